@@ -48,7 +48,7 @@ include server/ctl/local.mk
 include man/local.mk
 include scripts/local.mk
 include t/local.mk
-include t/dm8/local.mk
+include t/support/dm8-standin/local.mk
 include t/fuzz/local.mk
-include t/chaos/local.mk
+include t/support/local.mk
 include t/bench/local.mk

@@ -10,8 +10,6 @@ libserver_a_SOURCES += \
     server/mq/partition.c server/mq/partition.h \
     server/mq/producer.c server/mq/producer.h \
     server/mq/publisher.c
-canald_SOURCES += server/mq/sanitizer.c
-canalctl_SOURCES += server/mq/sanitizer.c
 endif
 
 dist_man_MANS += man/canald-kafka.7

@@ -1,4 +1,4 @@
-/* The structures that DDL leaves, in the cases that t/random-ddl.t seldom or never makes. */
+/* The structures that DDL leaves, in the cases that t/stress/random-ddl.t seldom or never makes. */
 #include "ddl_bench.h"
 
 #define T "CREATE TABLE t "

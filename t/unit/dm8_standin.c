@@ -142,7 +142,8 @@ int main(int argc, char **argv)
     (void)argc;
     char home[] = "/tmp/canald-XXXXXX";
     char *relative;
-    if (!mkdtemp(home) || asprintf(&relative, "%s/../dm8/libdm8standin.so", dirname(argv[0])) < 0)
+    if (!mkdtemp(home) ||
+        asprintf(&relative, "%s/../support/dm8-standin/libdm8standin.so", dirname(argv[0])) < 0)
         return 1;
     driver = realpath(relative, NULL);
     setenv("DM8_STANDIN_HOME", home, 1);

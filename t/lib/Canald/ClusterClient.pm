@@ -1,4 +1,4 @@
-# Canal's published Java cluster connector, in the loop of t/clients/java/Follow.java.
+# Canal's published Java cluster connector, in the loop of t/support/clients/java/Follow.java.
 #
 # cluster_clients()    those of java-1.0.12 and java-1.1.8 that are installed
 # Canald::ClusterClient->start(NAME, $cluster, OPTIONS)
@@ -27,7 +27,7 @@ sub cluster_clients () {
 }
 
 sub start ($class, $name, $cluster, %options) {
-    my ($jars, $sources) = (cache_dir() . '/' . $name =~ s/-/-client-/r, source_dir() . '/t/clients/java');
+    my ($jars, $sources) = (cache_dir() . '/' . $name =~ s/-/-client-/r, source_dir() . '/t/support/clients/java');
     my @command = (
         qw(java -Xmx256m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData),
         "-Dlogback.configurationFile=$sources/logback.xml",

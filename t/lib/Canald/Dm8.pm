@@ -1,4 +1,4 @@
-# A stand-in for a DM8 server; t/dm8/README says what it does and lists its controls.
+# A stand-in for a DM8 server; t/support/dm8-standin/README says what it does and lists its controls.
 #
 # Canald::Dm8->new(OPTIONS)
 #     schema => NAME      is created
@@ -53,12 +53,12 @@ sub preparation ($class) {
 
 # The client ends when its input closes, which is when the last object that uses it goes.
 sub _start_client ($connection_string) {
-    open2(my $from, my $to, build_dir() . '/t/dm8/dm8sql', $connection_string);
+    open2(my $from, my $to, build_dir() . '/t/support/dm8-standin/dm8sql', $connection_string);
     return { from => $from, to => $to };
 }
 
 sub address ($self) { return "127.0.0.1:$self->{port}" }
-sub driver  ($self) { return build_dir() . '/t/dm8/libdm8standin.so' }
+sub driver  ($self) { return build_dir() . '/t/support/dm8-standin/libdm8standin.so' }
 sub lsn     ($self) { return $self->value('SELECT CUR_LSN FROM V$RLOG') }
 
 sub connection_string ($self) {

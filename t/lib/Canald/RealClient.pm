@@ -46,7 +46,7 @@ sub _build_go_client () {
     my %env = (GOMODCACHE => "$home/modules", GOCACHE => "$home/objects", GOPROXY => 'off');
     my $build = run(
         [ qw(go build -buildvcs=false -o), $program ],
-        dir     => source_dir() . '/t/clients/go',
+        dir     => source_dir() . '/t/support/clients/go',
         env     => { %env, CGO_ENABLED => 0 },
         timeout => 300
     );
@@ -56,7 +56,7 @@ sub _build_go_client () {
 
 sub _command ($name) {
     return state $go = _build_go_client() if $name eq 'go';
-    my ($home, $sources) = (_home($name), source_dir() . '/t/clients');
+    my ($home, $sources) = (_home($name), source_dir() . '/t/support/clients');
     return "$home/bin/python", "$sources/python/tail.py" if $name eq 'python';
     return qw(java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -cp), "$home/*",
         "$sources/java/Tail.java";

@@ -3,7 +3,7 @@
 #     use v5.30;
 #     use warnings;
 #     use FindBin;
-#     use lib "$FindBin::Bin/lib";
+#     use lib "$FindBin::Bin/../lib";
 #     use Canald::Test;
 #     use Test::More;
 #

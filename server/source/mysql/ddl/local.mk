@@ -23,6 +23,6 @@ libserver_a_SOURCES += \
     server/source/mysql/ddl/undo.c \
     server/source/mysql/ddl/wording.c server/source/mysql/ddl/wording.h
 
-check_PROGRAMS += t/ddl/replay t/unit/ddl_name t/unit/ddl_shape t/unit/ddl_undo
+check_PROGRAMS += t/unit/ddl_name t/unit/ddl_shape t/unit/ddl_undo
 noinst_HEADERS += t/unit/ddl_bench.h
 dist_man_MANS += man/canald-ddl.7

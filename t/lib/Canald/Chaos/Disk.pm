@@ -1,4 +1,4 @@
-# Puts a daemon on the failing disk of t/chaos/disk.c, from its next start on.
+# Puts a daemon on the failing disk of t/support/disk.c, from its next start on.
 #
 # Canald::Chaos::Disk->new($canald)
 # ->spoil(ERRNO, CALL, PART)    fails such calls on the files whose path holds PART
@@ -16,7 +16,7 @@ use Canald::Util;
 
 # AddressSanitizer wants to be the first library, which matters only to one that allocates.
 sub new ($class, $canald) {
-    my $library = build_dir() . '/t/chaos/libdisk.so';
+    my $library = build_dir() . '/t/support/libdisk.so';
     -e $library or croak 'the stand-in for a disk is not built: run "make check"';
     my $self    = bless { map { $_ => $canald->dir . "/$_" } qw(order note) }, $class;
     my $options = join ':', $ENV{ASAN_OPTIONS} // (), 'verify_asan_link_order=0';

@@ -1,4 +1,4 @@
-# Gives a daemon the stand-in for DNS of t/chaos/dns.c, from its next start on. No name has an address
+# Gives a daemon the stand-in for DNS of t/support/dns.c, from its next start on. No name has an address
 # at first.
 #
 # Canald::Chaos::Dns->new($canald)
@@ -15,7 +15,7 @@ use Carp qw(croak);
 use Canald::Util;
 
 sub new ($class, $canald) {
-    my $library = build_dir() . '/t/chaos/libdns.so';
+    my $library = build_dir() . '/t/support/libdns.so';
     -e $library or croak 'the stand-in for DNS is not built: run "make check"';
     my $dir     = scratch_dir();
     my $options = join ':', $ENV{ASAN_OPTIONS} // (), 'verify_asan_link_order=0';

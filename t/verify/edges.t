@@ -1,0 +1,61 @@
+# canalctl verify does not call equal what it cannot look up.
+use v5.30;
+use warnings;
+use experimental 'signatures';
+
+use FindBin;
+use lib "$FindBin::Bin/../lib";
+
+use Canald::Verify;
+use Test::More;
+
+my $db     = start_db((servers('mysql84'), 'mariadb')[0], schema => 'shop', binlog => 0);
+my $canald = Canald::Daemon->new(source => $db, instance => { 'filter.regex' => 'shop\..*' });
+
+subtest 'a key that its character set does not define' => sub {
+    my $table = 'CREATE TABLE t (k VARCHAR(9) CHARSET gbk PRIMARY KEY)';
+    my $copy  = copy_in('mysql', $db);
+    $db->reset_schema->sql($table, q{INSERT INTO t VALUES (_gbk x'61AAA1'), ('b?')});
+    $copy->{sql}->($table);
+    is_deeply(
+        verify($canald, $copy)->{rows},
+        [ 'missing t b?', 'unsettled t a?' ],
+        'is not passed over where the copy lacks it'
+    );
+};
+
+subtest 'keys that the server compares otherwise than it sorts them' => sub {
+    my $members = join ',', map { "'m$_'" } 1 .. 64;
+    my %keys    = (
+        floats => [ 'FLOAT(32,8)',    1e24, -1e24, 1 .. 38 ],
+        sets   => [ "SET($members)",  map { "$_ << 58" } 1 .. 40 ],
+        labels => [ q{ENUM('z', '😀', 'a')}, (1) x 20, (2) x 140 ],
+    );
+    my $copy = copy_in('mysql', $db);
+    $db->reset_schema->sql(q{SET sql_mode = ''});
+    for my $name (keys %keys) {
+        my ($type, @values) = $keys{$name}->@*;
+        my $table = "CREATE TABLE $name (k $type, n INT, PRIMARY KEY (k, n)) CHARSET utf8mb4";
+        my $rows  = join ',', map { "($values[$_], $_)" } keys @values;
+        $db->sql($table, "INSERT INTO $name VALUES $rows");
+        $copy->{sql}->($table);
+    }
+    my $tables = verify($canald, $copy, qw(--looks 0))->{tables};
+    is_deeply(
+        [ $tables->{$_}{rows}{source}, $tables->{$_}{missing} ],
+        [ ($keys{$_}->$#*) x 2 ],
+        "all $_ are found missing, once"
+    ) for sort keys %keys;
+};
+
+subtest 'a PostgreSQL target that needs TLS' => sub {
+    my $copy = copy_in('postgresql');
+    $db->reset_schema->sql('CREATE TABLE t (id INT PRIMARY KEY)');
+    $copy->{sql}->('CREATE TABLE t (id INT PRIMARY KEY)');
+    $copy->{server}->require_tls;
+    is(verify($canald, $copy, qw(--map shop.*=public.*))->{status}, 0, 'gets it unasked');
+    like(verify($canald, { %$copy, target => "$copy->{target};sslmode=disable" })->{err},
+        qr/pg_hba\.conf/, 'unless the string says otherwise');
+};
+
+done_testing;
