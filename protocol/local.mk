@@ -18,9 +18,6 @@ libprotocol_a_SOURCES += \
 noinst_PROGRAMS = protocol/canal-cat
 protocol_canal_cat_LDADD = libprotocol.a $(DEPS_LIBS)
 
-check_PROGRAMS += t/unit/entry t/unit/flat t/unit/frame t/unit/render
-noinst_HEADERS += t/unit/entry_sample.h t/unit/hex.h
-
 proto_headers = protocol/canal_entry.pb-c.h protocol/canal_packet.pb-c.h
 proto_sources = protocol/canal_entry.pb-c.c protocol/canal_packet.pb-c.c
 nodist_libprotocol_a_SOURCES = $(proto_sources) $(proto_headers)
@@ -37,4 +34,5 @@ protocol/canal_entry.pb-c.h: protocol/canal_entry.pb-c.c
 protocol/canal_packet.pb-c.h: protocol/canal_packet.pb-c.c
 
 # BUILT_SOURCES does not hold when make is asked for a single target.
-$(libprotocol_a_OBJECTS) $(t_unit_entry_OBJECTS) $(t_unit_flat_OBJECTS) $(t_unit_frame_OBJECTS): $(proto_headers)
+$(libprotocol_a_OBJECTS) $(t_unit_protocol_entry_OBJECTS) $(t_unit_protocol_flat_OBJECTS) \
+    $(t_unit_protocol_frame_OBJECTS): $(proto_headers)

@@ -11,7 +11,8 @@ nodist_unit_DATA = scripts/canald.service
 dist_doc_DATA = README.md
 dist_example_DATA = scripts/canald-alerts.yml scripts/dm8-prepare.sql
 CLEANFILES += scripts/canald.service
-EXTRA_DIST += LICENSE
+EXTRA_DIST += LICENSE conf/canal.properties conf/example/instance.properties \
+    conf/dm8/instance.properties.sample
 
 # systemd makes a state directory only under /var/lib. Elsewhere the unit has to make its own.
 scripts/canald.service: scripts/canald.service.in Makefile

@@ -13,11 +13,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cluster/cluster.h"
-#include "mq/publisher.h"
-#include "net/listener.h"
+#include "output/runner.h"
+#include "output/canal/listener.h"
 #include "protocol/alloc.h"
-#include "service/notify.h"
-#include "service/reload.h"
+#include "notify.h"
+#include "reload.h"
 
 enum {
     /* The port opens when every instance has its start position, or after this long. */

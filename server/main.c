@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <sysexits.h>
 
-#include "admin/probe.h"
+#include "admin/source_query.h"
 #include "base/log.h"
 #include "base/utf8.h"
-#include "config/takeover.h"
+#include "state/canal_cursor.h"
 #include "daemon.h"
 #include "state/file.h"
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <sysexits.h>
 
-#include "admin/commands.h"
+#include "admin/cmd.h"
 #include "admin/role.h"
-#include "admin/seeks.h"
-#include "admin/web.h"
+#include "admin/seek_audit.h"
+#include "admin/http.h"
 #include "base/clock.h"
 #include "protocol/alloc.h"
 

@@ -2,7 +2,7 @@
  * the metrics port. Event loop only. */
 #pragma once
 
-#include "service/reload.h"
+#include "reload.h"
 
 /* All of it must outlive admin_close. */
 struct admin_setup {

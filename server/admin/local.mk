@@ -1,24 +1,24 @@
 libserver_a_SOURCES += \
     server/admin/admin.c server/admin/admin.h \
-    server/admin/call.c server/admin/call.h \
-    server/admin/check.c \
-    server/admin/column_records.c \
-    server/admin/commands.h \
-    server/admin/message.c server/admin/message.h \
+    server/admin/backlog.c server/admin/backlog.h \
+    server/admin/cmd.h \
+    server/admin/cmd_check.c \
+    server/admin/cmd_column_records.c \
+    server/admin/cmd_position.c \
+    server/admin/cmd_reload.c \
+    server/admin/cmd_schema.c \
+    server/admin/cmd_snapshot.c \
+    server/admin/cmd_tail.c \
+    server/admin/command.c server/admin/command.h \
+    server/admin/control_protocol.c server/admin/control_protocol.h \
+    server/admin/control_server.c server/admin/control_server.h \
+    server/admin/health.c server/admin/health.h \
+    server/admin/http.c server/admin/http.h \
     server/admin/metrics.c server/admin/metrics.h \
-    server/admin/page.c server/admin/page.h \
-    server/admin/probe.c server/admin/probe.h \
-    server/admin/publishing.c server/admin/publishing.h \
-    server/admin/reload.c \
+    server/admin/prometheus.c server/admin/prometheus.h \
     server/admin/role.c server/admin/role.h \
-    server/admin/schema.c \
-    server/admin/seeks.c server/admin/seeks.h \
-    server/admin/snapshot.c \
-    server/admin/snapshots.c server/admin/snapshots.h \
+    server/admin/seek_audit.c server/admin/seek_audit.h \
+    server/admin/source_query.c server/admin/source_query.h \
     server/admin/status.c \
-    server/admin/steer.c \
-    server/admin/survey.c server/admin/survey.h \
-    server/admin/tail.c \
-    server/admin/task.c server/admin/task.h \
-    server/admin/vitals.c server/admin/vitals.h \
-    server/admin/web.c server/admin/web.h
+    server/admin/status_output.c server/admin/status_output.h \
+    server/admin/status_snapshots.c server/admin/status_snapshots.h

@@ -6,11 +6,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "admin/page.h"
-#include "admin/publishing.h"
-#include "admin/snapshots.h"
-#include "admin/survey.h"
-#include "admin/vitals.h"
+#include "admin/prometheus.h"
+#include "admin/status_output.h"
+#include "admin/status_snapshots.h"
+#include "admin/backlog.h"
+#include "admin/health.h"
 #include "base/clock.h"
 #include "instance/sources.h"
 

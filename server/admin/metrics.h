@@ -1,6 +1,6 @@
 /* metrics.h: the series of canald-metrics(7). Event loop only. */
 #pragma once
 
-#include "admin/task.h"
+#include "admin/command.h"
 
 void metrics_write(struct desk *desk, struct buf *out);

@@ -1,7 +1,7 @@
 /* role.h: what an instance's place in a cluster means to its operator. Event loop only. */
 #pragma once
 
-#include "admin/message.h"
+#include "admin/control_protocol.h"
 #include "instance/instance.h"
 
 /* For the status: null outside a cluster. */

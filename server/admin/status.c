@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "admin/commands.h"
-#include "admin/publishing.h"
+#include "admin/cmd.h"
+#include "admin/status_output.h"
 #include "admin/role.h"
-#include "admin/snapshots.h"
-#include "admin/survey.h"
-#include "admin/vitals.h"
+#include "admin/status_snapshots.h"
+#include "admin/backlog.h"
+#include "admin/health.h"
 #include "base/clock.h"
 #include "instance/sources.h"
 #include "protocol/alloc.h"

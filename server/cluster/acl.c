@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "cluster/forms.h"
+#include "cluster/canal_nodes.h"
 #include "protocol/alloc.h"
 
 /* Under a destination. Every published client has the id 1001. */

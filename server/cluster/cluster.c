@@ -9,7 +9,7 @@
 #include "base/map.h"
 #include "cluster/acl.h"
 #include "cluster/address.h"
-#include "cluster/post.h"
+#include "cluster/election.h"
 #include "protocol/alloc.h"
 
 enum {

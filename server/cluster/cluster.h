@@ -4,7 +4,7 @@
  * ZooKeeper what the state writes of the instances that it has won. */
 #pragma once
 
-#include "instance/fleet.h"
+#include "instance/registry.h"
 
 struct cluster;
 

@@ -1,20 +1,21 @@
-libserver_a_SOURCES += server/cluster/cluster.h server/cluster/preflight.h
+libserver_a_SOURCES += \
+    server/cluster/settings.c server/cluster/settings.h
 
 if WITH_ZOOKEEPER
 libserver_a_SOURCES += \
     server/cluster/acl.c server/cluster/acl.h \
     server/cluster/address.c server/cluster/address.h \
-    server/cluster/clients.c server/cluster/clients.h \
-    server/cluster/cluster.c \
-    server/cluster/forms.c server/cluster/forms.h \
-    server/cluster/inherit.c server/cluster/inherit.h \
-    server/cluster/pieces.c server/cluster/pieces.h \
-    server/cluster/parcel.c server/cluster/parcel.h \
-    server/cluster/post.c server/cluster/post.h \
-    server/cluster/preflight.c \
+    server/cluster/canal_clients.c server/cluster/canal_clients.h \
+    server/cluster/canal_nodes.c server/cluster/canal_nodes.h \
+    server/cluster/cluster.c server/cluster/cluster.h \
+    server/cluster/election.c server/cluster/election.h \
+    server/cluster/liveness.c server/cluster/liveness.h \
+    server/cluster/preflight.c server/cluster/preflight.h \
     server/cluster/resolver.c server/cluster/resolver.h \
-    server/cluster/sentry.c server/cluster/sentry.h \
+    server/cluster/start_state.c server/cluster/start_state.h \
+    server/cluster/state_buffer.c server/cluster/state_buffer.h \
     server/cluster/tunnel.c server/cluster/tunnel.h \
-    server/cluster/vault.c server/cluster/vault.h \
-    server/cluster/zk.c server/cluster/zk.h
+    server/cluster/zk.c server/cluster/zk.h \
+    server/cluster/zk_history.c server/cluster/zk_history.h \
+    server/cluster/zk_state.c server/cluster/zk_state.h
 endif

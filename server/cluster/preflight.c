@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "cluster/acl.h"
-#include "cluster/clients.h"
-#include "cluster/forms.h"
+#include "cluster/canal_clients.h"
+#include "cluster/canal_nodes.h"
 #include "protocol/alloc.h"
 
 enum {

@@ -17,9 +17,9 @@
 
 #include "base/clock.h"
 #include "base/number.h"
-#include "base/stop.h"
-#include "config/text.h"
-#include "config/zookeeper.h"
+#include "base/cancel.h"
+#include "base/text.h"
+#include "cluster/settings.h"
 #include "protocol/alloc.h"
 
 enum {

@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "cluster/tunnel.h"
-#include "config/text.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 enum {

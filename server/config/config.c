@@ -5,13 +5,13 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "config/audit.h"
-#include "config/fields.h"
-#include "config/kafka.h"
-#include "config/names.h"
-#include "config/rules.h"
-#include "config/text.h"
-#include "config/zookeeper.h"
+#include "config/unknown_keys.h"
+#include "config/values.h"
+#include "output/kafka/settings.h"
+#include "config/destinations.h"
+#include "config/validate.h"
+#include "base/text.h"
+#include "cluster/settings.h"
 #include "protocol/alloc.h"
 
 #define SYSTEM_DIR SYSCONFDIR "/canald"

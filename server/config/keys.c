@@ -6,7 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "config/text.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 #include "protocol/attributes.h"
 

@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "base/number.h"
-#include "config/text.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 enum {

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "config/text.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 static bool replace(char **password, struct span text)

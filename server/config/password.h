@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/keys.h"
-#include "config/layers.h"
+#include "config/lookup.h"
 
 /* Replaces *password with what the file or the credential holds, if either is set. Their keys are
  * key.file and key.credential. */

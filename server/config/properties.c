@@ -11,9 +11,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/cursor.h"
+#include "base/input.h"
 #include "base/utf8.h"
-#include "config/text.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 struct parser {

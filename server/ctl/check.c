@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "ctl/command.h"
-#include "ctl/link.h"
-#include "ctl/local.h"
-#include "ctl/output.h"
+#include "ctl/control_client.h"
+#include "ctl/offline.h"
+#include "ctl/print.h"
 #include "schema/column_filter.h"
-#include "state/column_records.h"
+#include "state/column_filter_records.h"
 #include "state/cursor_history.h"
 #include "state/file.h"
 

@@ -1,7 +1,7 @@
 /* command.h: canalctl's commands. Each returns the exit code, having said what went wrong. */
 #pragma once
 
-#include "admin/message.h"
+#include "admin/control_protocol.h"
 
 /* The command line, checked against what the command takes. An option that is not given is NULL. */
 struct arguments {

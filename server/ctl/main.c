@@ -5,9 +5,9 @@
 
 #include "base/number.h"
 #include "ctl/command.h"
-#include "ctl/dm8.h"
-#include "ctl/output.h"
-#include "ctl/verify.h"
+#include "source/dm8/tools/command.h"
+#include "ctl/print.h"
+#include "verify/command.h"
 
 static const char usage[] =
     "Usage: canalctl [-c DIR] [--json] COMMAND\n"

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
 #include "ctl/command.h"
-#include "ctl/link.h"
-#include "ctl/output.h"
+#include "ctl/control_client.h"
+#include "ctl/print.h"
 
 enum {
     INDENT = 2

@@ -1,8 +1,8 @@
 #include <sysexits.h>
 
 #include "ctl/command.h"
-#include "ctl/link.h"
-#include "ctl/output.h"
+#include "ctl/control_client.h"
+#include "ctl/print.h"
 
 enum {
     ACTION_WIDTH = 10

@@ -1,8 +1,8 @@
 #include <sysexits.h>
 
 #include "ctl/command.h"
-#include "ctl/link.h"
-#include "ctl/output.h"
+#include "ctl/control_client.h"
+#include "ctl/print.h"
 
 /* Takes a name that is quoted as in SQL, or else runs up to one of `ends`. */
 static bool take_name(const char **text, const char *ends, struct buf *name)

@@ -3,14 +3,14 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "admin/seeks.h"
+#include "admin/seek_audit.h"
 #include "base/clock.h"
 #include "ctl/command.h"
-#include "ctl/link.h"
-#include "ctl/local.h"
-#include "ctl/moment.h"
-#include "ctl/output.h"
-#include "ctl/place.h"
+#include "ctl/control_client.h"
+#include "ctl/offline.h"
+#include "ctl/parse_time.h"
+#include "ctl/print.h"
+#include "ctl/format_position.h"
 #include "instance/sources.h"
 #include "protocol/alloc.h"
 

@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "ctl/command.h"
-#include "ctl/link.h"
-#include "ctl/output.h"
+#include "ctl/control_client.h"
+#include "ctl/print.h"
 
 enum {
     BAR_WIDTH = 24,

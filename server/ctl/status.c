@@ -2,10 +2,10 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "ctl/board.h"
+#include "ctl/status_text.h"
 #include "ctl/command.h"
-#include "ctl/link.h"
-#include "ctl/output.h"
+#include "ctl/control_client.h"
+#include "ctl/print.h"
 
 static const json_t *find_instance(const json_t *status, const json_t *name)
 {

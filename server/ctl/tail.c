@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "ctl/command.h"
-#include "ctl/link.h"
-#include "ctl/output.h"
+#include "ctl/control_client.h"
+#include "ctl/print.h"
 #include "protocol/flat.h"
 #include "protocol/render.h"
 #include "protocol/view.h"

@@ -9,7 +9,7 @@
 #include "config/config.h"
 #include "instance/sources.h"
 #include "protocol/alloc.h"
-#include "snapshot/docket.h"
+#include "snapshot/queue.h"
 
 /* Batch ids are reserved in the state file ahead of their use, so a crash skips some and repeats
  * none. A clean stop gives the unused ones back, but for a cluster, whose limit only ever rises. */

@@ -4,10 +4,10 @@
 
 #include <sys/queue.h>
 
-#include "instance/notes.h"
-#include "instance/outlet.h"
+#include "instance/stats.h"
+#include "output/output.h"
 #include "instance/reader.h"
-#include "instance/seat.h"
+#include "instance/leadership.h"
 #include "store/batches.h"
 
 struct event_base;

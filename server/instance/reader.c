@@ -8,11 +8,11 @@
 #include "instance/sources.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
-#include "snapshot/docket.h"
+#include "snapshot/queue.h"
 #include "snapshot/snapshot.h"
 #include "source/missing_rows.h"
 #include "source/remedy.h"
-#include "state/column_records.h"
+#include "state/column_filter_records.h"
 
 enum {
     FIRST_BACKOFF_MS = 100,

@@ -64,7 +64,7 @@ struct reader_job {
     struct schema_request request;
 
     struct buf text;   /* the table's structure, or the change that is passed */
-    struct buf tables; /* of that change, as packed names (snapshot/order.h) */
+    struct buf tables; /* of that change, as packed names (snapshot/request.h) */
     bool untold;       /* it has others, which cannot be named */
     uint64_t snapshot; /* the id, for READER_RESEND */
     struct error err;

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "base/record.h"
-#include "config/text.h"
+#include "base/write_batch.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 #include "schema/column_rules.h"
 

@@ -9,7 +9,7 @@
  *   3. column_filter_start, and column_check_tables. */
 #pragma once
 
-#include "config/filter.h"
+#include "schema/filter.h"
 #include "schema/history.h"
 
 #define COLUMN_FILTER_PREFIX "names/"
@@ -36,7 +36,7 @@ bool column_filter_active(const struct history *h);
 bool column_filter_covers(struct history *h, struct table_name name);
 bool column_filter_delivers(struct history *h, struct table_name name, const char *column);
 
-/* Appends to changes (base/record.h) a note that the records stand at that cursor, for when the
+/* Appends to changes (base/write_batch.h) a note that the records stand at that cursor, for when the
  * stored cursor jumps. Of several notes the oldest counts. */
 void column_filter_add_cursor(struct buf *changes, const char *cursor);
 /* Returns that cursor, which the caller frees, or NULL. */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "config/text.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 char *column_rules_fold(const char *name)

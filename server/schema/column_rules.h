@@ -11,8 +11,8 @@
  *     "names/cursor/TIME"          see column_filter_add_cursor */
 #pragma once
 
-#include "config/filter.h"
-#include "config/shadow.h"
+#include "schema/filter.h"
+#include "schema/shadow.h"
 #include "schema/history.h"
 
 #define COLUMN_RULES_TABLE "names/table/"

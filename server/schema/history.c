@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
-#include "base/record.h"
+#include "base/write_batch.h"
 #include "protocol/alloc.h"
 
 struct value {

@@ -36,7 +36,7 @@ bool history_key_starts(struct span key, const char *prefix);
 /* A number that differs after any change. */
 uint64_t history_version(const struct history *h);
 
-/* The rest is for the sink and the instance. Changes are lists of records (base/record.h). */
+/* The rest is for the sink and the instance. Changes are lists of records (base/write_batch.h). */
 
 bool history_pending(const struct history *h);
 /* Appends every record. */

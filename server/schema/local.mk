@@ -1,10 +1,11 @@
 libserver_a_SOURCES += \
-    server/schema/column_check.c server/schema/column_check.h \
-    server/schema/column_ddl.c server/schema/column_ddl.h \
     server/schema/column_filter.c server/schema/column_filter.h \
+    server/schema/column_filter_ddl.c server/schema/column_filter_ddl.h \
+    server/schema/column_filter_validate.c server/schema/column_filter_validate.h \
     server/schema/column_rules.c server/schema/column_rules.h \
+    server/schema/filter.c server/schema/filter.h \
     server/schema/history.c server/schema/history.h \
-    server/schema/undo_log.c server/schema/undo_log.h
-libserver_a_SOURCES += server/state/column_records.c server/state/column_records.h
-check_PROGRAMS += t/unit/alloc t/unit/column-filter
-dist_man_MANS += man/canald-columns.7
+    server/schema/patterns.c server/schema/patterns.h \
+    server/schema/shadow.c server/schema/shadow.h \
+    server/schema/undo_log.c server/schema/undo_log.h \
+    server/schema/value.c server/schema/value.h

@@ -1,7 +1,7 @@
 /* State files keep these records.
  *
- *     "undo/range"    words (base/words.h): see struct range
- *     "undo/step/N"   seek (1) | from, 0 | to, 0 | the values before it, as in base/record.h
+ *     "undo/range"    words (base/kvline.h): see struct range
+ *     "undo/step/N"   seek (1) | from, 0 | to, 0 | the values before it, as in base/write_batch.h
  *                     N has a fixed width, so that the keys sort as the numbers do
  *     "undo/left"     such a step with all the records and no `to`, while a seek is under way
  *
@@ -15,8 +15,8 @@
 
 #include <zlib.h>
 
-#include "base/record.h"
-#include "base/words.h"
+#include "base/write_batch.h"
+#include "base/kvline.h"
 #include "protocol/alloc.h"
 
 #define RANGE_KEY span_of("undo/range")

@@ -34,7 +34,7 @@ void undo_log_begin(struct history *h, const char *position);
 /* Before a source reads its catalog anew: drops every record but the lasting ones, and keeps them
  * as the end of a segment. position is where they stand, or NULL if there are none. */
 void undo_log_leave(struct history *h, const char *position);
-/* Appends to changes (base/record.h) the step for h's pending changes, which lead from one position
+/* Appends to changes (base/write_batch.h) the step for h's pending changes, which lead from one position
  * to another, and the removal of pruned steps. Call it before history_changes. */
 void undo_log_commit(struct history *h, struct span from, struct span to, struct buf *changes);
 

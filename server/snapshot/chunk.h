@@ -4,8 +4,8 @@
  * so a quiet table's rows are encoded once and copied once. */
 #pragma once
 
-#include "snapshot/delta.h"
-#include "snapshot/scan.h"
+#include "snapshot/row_keys.h"
+#include "source/table_reader.h"
 
 struct chunk_rules {
     size_t max_bytes;      /* which its first row may exceed */

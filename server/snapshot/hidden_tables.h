@@ -1,7 +1,7 @@
 /* hidden_tables.h: wanted tables that a source's list lacks, since the account may not see them. */
 #pragma once
 
-#include "snapshot/order.h"
+#include "snapshot/request.h"
 
 struct hidden_tables {
     const struct filter *filter;

@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-#include "base/cursor.h"
+#include "base/input.h"
 #include "base/map.h"
 #include "protocol/alloc.h"
 #include "protocol/fields.h"
 #include "snapshot/chunk.h"
-#include "snapshot/order.h"
+#include "snapshot/request.h"
 
 enum {
     MOST_KEYS = 500,      /* in one query */

@@ -8,8 +8,8 @@
  *     read_back_begin, read_back_add for each row, read_back_fill for each row in the same order */
 #pragma once
 
-#include "base/stop.h"
-#include "snapshot/scan.h"
+#include "base/cancel.h"
+#include "source/table_reader.h"
 
 /* The index of a column is that of its value in a row. */
 struct read_back_columns {

@@ -13,7 +13,7 @@
 
 #include "base/map.h"
 #include "protocol/alloc.h"
-#include "snapshot/delta.h"
+#include "snapshot/row_keys.h"
 
 enum {
     PAGE_BYTES = 4096,

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/stop.h"
+#include "base/cancel.h"
 #include "protocol/buf.h"
 
 enum row_state {

@@ -15,7 +15,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "protocol/alloc.h"
-#include "snapshot/outcome.h"
+#include "snapshot/window_finish.h"
 
 enum {
     /* Beyond this many keys to read again, it takes less memory to read the table again. */

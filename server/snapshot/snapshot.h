@@ -4,7 +4,7 @@
  * history's keys that start with "snapshot/" belong to this folder. */
 #pragma once
 
-#include "snapshot/scan.h"
+#include "source/table_reader.h"
 
 struct snapshot;
 

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "snapshot/repair.h"
-#include "snapshot/worker.h"
+#include "base/worker.h"
 
 enum {
     FIRST_ROWS = 64, /* until the size of a table's rows is known */

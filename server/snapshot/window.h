@@ -7,9 +7,9 @@
  * and once that has its rows, a window goes straight to the high mark. */
 #pragma once
 
-#include "snapshot/docket.h"
-#include "snapshot/job.h"
-#include "snapshot/sender.h"
+#include "snapshot/queue.h"
+#include "snapshot/task.h"
+#include "snapshot/window_emit.h"
 #include "source/source.h"
 
 enum window_stage {

@@ -1,11 +1,12 @@
 libserver_a_SOURCES += \
+    server/source/emitter.c server/source/emitter.h \
     server/source/missing_rows.c server/source/missing_rows.h \
-    server/source/oversize.c server/source/oversize.h \
     server/source/partition_key.c server/source/partition_key.h \
-    server/source/progress.h \
     server/source/remedy.c server/source/remedy.h \
-    server/source/sink.c server/source/sink.h \
     server/source/source.h \
-    server/source/spool.c server/source/spool.h
+    server/source/spool.c server/source/spool.h \
+    server/source/stats.h \
+    server/source/table_reader.h
 
-check_PROGRAMS += t/unit/spool
+include server/source/dm8/local.mk
+include server/source/mysql/local.mk

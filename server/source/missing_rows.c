@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "base/record.h"
+#include "base/write_batch.h"
 #include "snapshot/snapshot.h"
 #include "source/source.h"
 

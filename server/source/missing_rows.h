@@ -7,10 +7,10 @@
  * history under "skip/". It is stored at once, and goes when the cursor passes the transaction. */
 #pragma once
 
-#include "base/cursor.h"
+#include "base/input.h"
 #include "base/error.h"
 #include "base/map.h"
-#include "config/filter.h"
+#include "schema/filter.h"
 
 struct source_context;
 
@@ -57,5 +57,5 @@ static inline bool missing_rows_stopped(const struct missing_rows *m)
     return m->id.size > 0;
 }
 
-/* Appends to changes (base/record.h) the order that lets that change pass. */
+/* Appends to changes (base/write_batch.h) the order that lets that change pass. */
 void missing_rows_order_skip(const struct missing_rows *m, struct buf *changes);

@@ -2,10 +2,10 @@
 
 #include <strings.h>
 
-#include "config/routes.h"
+#include "output/mq/routes.h"
 #include "protocol/alloc.h"
 #include "source/missing_rows.h"
-#include "source/sink.h"
+#include "source/emitter.h"
 
 bool partition_key_in_use(const struct source_context *context)
 {

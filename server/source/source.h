@@ -1,20 +1,20 @@
 /* source.h: what every source does for its instance.
  *
  * A source turns a database's log into calls on a sink. It knows nothing of sockets, batches or
- * the state file. Its position is a line of KEY=VALUE words (base/words.h) that only it interprets
+ * the state file. Its position is a line of KEY=VALUE words (base/kvline.h) that only it interprets
  * and that operators see as it is. A position says where to resume reading and what was delivered
  * already. Stored positions and records must stay readable by every later release. */
 #pragma once
 
 #include "base/error.h"
 #include "base/map.h"
-#include "base/stop.h"
-#include "config/filter.h"
+#include "base/cancel.h"
+#include "schema/filter.h"
 #include "config/settings.h"
-#include "config/takeover.h"
+#include "state/canal_cursor.h"
 #include "schema/undo_log.h"
-#include "source/progress.h"
-#include "source/sink.h"
+#include "source/stats.h"
+#include "source/emitter.h"
 #include "source/spool.h"
 
 /* Everything here outlives the source, and belongs to the thread that calls it. */
@@ -136,16 +136,16 @@ struct source_ops {
      * yet. position is one for which survey has just found unread bytes. */
     bool (*next_change_time)(const struct source_context *context, const char *position,
                              int64_t *time_ms, struct error *err);
-    /* Brings the field filters' records in context->history (state/column_records.h) to the end of
+    /* Brings the field filters' records in context->history (state/column_filter_records.h) to the end of
      * the log. Fails with the stop that a name in those filters would cause. */
     bool (*update_column_filter)(const struct source_context *context, struct error *err);
     /* Called while run is not; context->history is that of position, and is not to be changed.
-     * Describes the table in text. An order is returned in changes (base/record.h), which the
+     * Describes the table in text. An order is returned in changes (base/write_batch.h), which the
      * caller applies to the history and stores at once, beside a cursor that may be older than
      * position: so the records must say from where on they hold. */
     bool (*schema)(const struct source_context *context, const char *position,
                    const struct schema_request *request, struct buf *text, struct buf *changes,
                    struct error *err);
 
-    const struct scan_ops *scan; /* see snapshot/scan.h */
+    const struct scan_ops *scan; /* see source/table_reader.h */
 };

@@ -14,7 +14,7 @@
 #include "base/crash.h"
 #include "base/log.h"
 #include "protocol/alloc.h"
-#include "state/seal.h"
+#include "state/checksum.h"
 
 enum {
     URGENT_MS = 1000,

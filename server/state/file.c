@@ -11,10 +11,10 @@
 #include <sqlite3.h>
 
 #include "base/crash.h"
-#include "base/record.h"
+#include "base/write_batch.h"
 #include "protocol/alloc.h"
 #include "state/backup.h"
-#include "state/seal.h"
+#include "state/checksum.h"
 
 enum {
     APPLICATION_ID = 0x636E6C64

@@ -11,7 +11,7 @@ struct stored_instance {
     bool paused;
     struct span clients; /* int16_t ids. In a write, no data leaves them as they are */
     bool forget;         /* in a write: drop the records first */
-    struct span changes; /* in a write: to the records (base/record.h) */
+    struct span changes; /* in a write: to the records (base/write_batch.h) */
 };
 
 struct state_file;

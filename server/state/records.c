@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/record.h"
+#include "base/write_batch.h"
 #include "protocol/alloc.h"
 
 #define AFTER_ALL_KEYS span_of("\xff") /* they begin with a letter */

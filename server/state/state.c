@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "base/record.h"
+#include "base/write_batch.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
 #include "schema/undo_log.h"

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/stop.h"
+#include "base/cancel.h"
 #include "protocol/buf.h"
 #include "schema/undo_log.h"
 #include "state/file.h"
@@ -55,7 +55,7 @@ struct ledger_facts {
 struct ledger_facts ledger_read(struct ledger *l);
 void ledger_facts_free(struct ledger_facts *facts);
 
-/* Moves the cursor, and applies changes (base/record.h) to the stored history. */
+/* Moves the cursor, and applies changes (base/write_batch.h) to the stored history. */
 void ledger_move(struct ledger *l, const char *source, struct span cursor, struct span changes);
 /* Moves the cursor to a place whose history is yet to be read. Of the stored one, only the lasting
  * records stay: see undo_log_leave. */

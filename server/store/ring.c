@@ -13,7 +13,7 @@
 
 #include "base/clock.h"
 #include "protocol/alloc.h"
-#include "store/marks.h"
+#include "store/checkpoints.h"
 
 enum {
     BLOCK_BYTES = 256 * 1024 - 64,

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/stop.h"
+#include "base/cancel.h"
 #include "protocol/buf.h"
 
 struct ring_setup {
@@ -40,7 +40,7 @@ uint8_t *ring_put(struct ring *r, const struct ring_entry *entry, struct stop *s
 /* After ring_put has failed: the bytes that it could not allocate, or 0. */
 size_t ring_lacking_bytes(const struct ring *r);
 void ring_publish(struct ring *r);
-/* Publishes, and leaves a mark. changes (base/record.h) go to the cursor with it.
+/* Publishes, and leaves a mark. changes (base/write_batch.h) go to the cursor with it.
  * Fails as ring_put does. */
 MUST_CHECK bool ring_mark(struct ring *r, struct span position, struct span changes,
                           struct stop *stop);

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "config/filter.h"
+#include "schema/filter.h"
 
 /* A zeroed one has no rules. */
 struct mapping {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
-#include "verify/dialect.h"
+#include "db/dialect.h"
 
 struct other_table {
     struct pair pair;

@@ -7,7 +7,7 @@
  *     it passes the filter, has the same columns, and the target has no copy of its own for it. */
 #pragma once
 
-#include "verify/look.h"
+#include "verify/recheck.h"
 
 /* A zeroed one is empty. Nothing is asked of either side until the first search. */
 struct other_tables {

@@ -2,7 +2,7 @@
 
 #include "base/number.h"
 #include "base/utf8.h"
-#include "verify/dialect.h"
+#include "db/dialect.h"
 
 struct draft {
     const struct pair *pair;

@@ -6,7 +6,7 @@
  * rows that meet the pair's condition for that side. */
 #pragma once
 
-#include "verify/pair.h"
+#include "verify/table_pair.h"
 
 /* Start with one that has only its pair and role. */
 struct ranges {

@@ -5,9 +5,9 @@
 #include <strings.h>
 
 #include "base/number.h"
-#include "config/rules.h"
+#include "config/validate.h"
 #include "protocol/alloc.h"
-#include "source/dm8/login.h"
+#include "db/odbc_login.h"
 
 enum {
     MYSQL_PORT = 3306

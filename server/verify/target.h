@@ -7,7 +7,7 @@
  * Either may hold a password, so no error repeats any of it. */
 #pragma once
 
-#include "verify/side.h"
+#include "db/db.h"
 
 /* Start with a zeroed one, and clear it after a failure too. */
 struct target {

@@ -6,9 +6,9 @@
 #include "protocol/alloc.h"
 #include "snapshot/hidden_tables.h"
 #include "source/mysql/ddl/name.h"
-#include "verify/dialect.h"
+#include "db/dialect.h"
 #include "verify/ranges.h"
-#include "verify/sweep.h"
+#include "verify/compare.h"
 
 /* A table that is to be compared, or that a rule may make a shard of one. */
 struct candidate {

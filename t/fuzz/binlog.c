@@ -5,7 +5,7 @@
 
 #include <zlib.h>
 
-#include "ctl/dm8_outlet.h"
+#include "source/dm8/tools/pipeline.h"
 #include "fuzz.h"
 #include "protocol/alloc.h"
 #include "source/mysql/stream.h"

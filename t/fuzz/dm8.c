@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
-#include "ctl/dm8_replay.h"
+#include "source/dm8/tools/replay.h"
 #include "fuzz.h"
 #include "protocol/alloc.h"
-#include "source/dm8/ddl.h"
-#include "source/dm8/redo.h"
+#include "source/dm8/ddl/parser.h"
+#include "source/dm8/row/redo.h"
 
 static void try_redo(struct span text, const struct dm8_table *table)
 {

@@ -4,7 +4,7 @@
 #include "base/utf8.h"
 #include "config/config.h"
 #include "config/properties.h"
-#include "config/takeover.h"
+#include "state/canal_cursor.h"
 #include "fuzz.h"
 #include "protocol/alloc.h"
 

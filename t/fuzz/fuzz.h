@@ -1,8 +1,8 @@
 /* fuzz.h: one function for each parser. It takes any bytes, and aborts if a promise is broken. */
 #pragma once
 
-#include "base/cursor.h"
-#include "source/mysql/link/server.h"
+#include "base/input.h"
+#include "db/mysql_server_info.h"
 
 struct fuzz_target {
     const char *name; /* its inputs are in t/fuzz/corpus/NAME */

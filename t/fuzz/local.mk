@@ -1,5 +1,5 @@
 check_PROGRAMS += t/unit/fuzz-corpus
-t_unit_fuzz_corpus_SOURCES = $(dm8_replay_sources) \
+t_unit_fuzz_corpus_SOURCES = \
     t/fuzz/main.c t/fuzz/fuzz.c t/fuzz/fuzz.h \
     t/fuzz/binlog.c t/fuzz/dm8.c t/fuzz/files.c t/fuzz/mysql.c t/fuzz/sockets.c
 t_unit_fuzz_corpus_LDFLAGS = $(AM_LDFLAGS) $(FUZZER_LDFLAGS) \

@@ -7,9 +7,9 @@
 #include "source/mysql/ddl/dependencies.h"
 #include "source/mysql/ddl/dml.h"
 #include "source/mysql/ddl/statement.h"
-#include "source/mysql/link/gtid.h"
-#include "source/mysql/row/json.h"
-#include "source/mysql/row/patch.h"
+#include "source/mysql/binlog/gtid.h"
+#include "source/mysql/row/jsonb.h"
+#include "source/mysql/row/jsonb_diff.h"
 
 enum {
     MAX_STATEMENTS = 16,

@@ -9,9 +9,9 @@
 #include <event2/thread.h>
 
 #include "admin/admin.h"
-#include "admin/message.h"
+#include "admin/control_protocol.h"
 #include "fuzz.h"
-#include "net/connection.h"
+#include "output/canal/connection.h"
 #include "protocol/alloc.h"
 
 static struct {

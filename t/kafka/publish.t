@@ -85,7 +85,7 @@ sub comparable ($message) {
 }
 
 # Each row of the UPDATE changes all that the one before it did. Otherwise canal's "old" would also
-# have columns that are unchanged, and canald's would not: t/unit/flat.c checks that. What else
+# have columns that are unchanged, and canald's would not: t/unit/protocol/flat.c checks that. What else
 # differs from canal, for changed keys and removed rows, is in t/kafka/partitions.t.
 subtest "every message is that of canal's producer, on its topic and partition" => sub {
     my %instances = (raw => { 'mq.flatMessage' => 'false' });

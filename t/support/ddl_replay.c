@@ -17,9 +17,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/record.h"
-#include "source/mysql/catalog/describe.h"
-#include "source/mysql/catalog/journal.h"
+#include "base/write_batch.h"
+#include "source/mysql/catalog/information_schema.h"
+#include "source/mysql/catalog/ddl_range.h"
 
 struct view {
     struct history *h;

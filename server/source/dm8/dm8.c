@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
-#include "source/dm8/check.h"
-#include "source/dm8/column_filter.h"
+#include "source/dm8/preflight.h"
+#include "source/dm8/ddl/column_filter.h"
 #include "source/dm8/lag.h"
-#include "source/dm8/orders.h"
-#include "source/dm8/reader.h"
-#include "source/dm8/replay.h"
-#include "source/dm8/scanner.h"
+#include "source/dm8/admin.h"
+#include "source/dm8/stream.h"
+#include "source/dm8/ddl/rewind.h"
+#include "source/dm8/select/table_reader.h"
 
 struct source {
     struct source_context context;

@@ -1,9 +1,9 @@
 #include "source/dm8/lag.h"
 
 #include "base/clock.h"
-#include "source/dm8/archiver.h"
-#include "source/dm8/mine.h"
-#include "source/dm8/moment.h"
+#include "source/dm8/logminer/unarchived.h"
+#include "source/dm8/logminer/logminer.h"
+#include "source/dm8/datetime.h"
 
 enum {
     FIRST_RUN_LSNS = 1000 /* each run is twice as long as the one before */

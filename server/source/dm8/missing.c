@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "config/shadow.h"
+#include "schema/shadow.h"
 #include "protocol/alloc.h"
-#include "source/dm8/statement.h"
+#include "source/dm8/ddl/ddl_event.h"
 
 enum {
     MOST_EMPTY = 4096

@@ -2,10 +2,10 @@
  */
 #pragma once
 
-#include "source/dm8/cascade.h"
-#include "source/dm8/server.h"
-#include "source/dm8/tables.h"
-#include "source/dm8/window.h"
+#include "source/dm8/ddl/cascade.h"
+#include "source/dm8/session.h"
+#include "source/dm8/ddl/schema.h"
+#include "source/dm8/logminer/reassembly.h"
 #include "source/missing_rows.h"
 #include "source/source.h"
 

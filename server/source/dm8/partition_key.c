@@ -6,7 +6,7 @@
 #include "protocol/alloc.h"
 #include "source/missing_rows.h"
 #include "source/partition_key.h"
-#include "source/sink.h"
+#include "source/emitter.h"
 
 static const char *former_name(const struct dm8_ddl *d, const char *name)
 {

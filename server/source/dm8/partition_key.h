@@ -1,9 +1,9 @@
 /* partition_key.h: applies source/partition_key.h to DM8's DDL. */
 #pragma once
 
-#include "source/dm8/ddl.h"
-#include "source/dm8/tables.h"
-#include "source/dm8/window.h"
+#include "source/dm8/ddl/parser.h"
+#include "source/dm8/ddl/schema.h"
+#include "source/dm8/logminer/reassembly.h"
 #include "source/source.h"
 
 /* Fails if the instance has to stop before d, which is part of commit and is qualified. ts are the

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/number.h"
-#include "base/words.h"
+#include "base/kvline.h"
 #include "protocol/alloc.h"
 #include "source/remedy.h"
 

@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "source/dm8/mine.h"
-#include "source/dm8/moment.h"
+#include "source/dm8/logminer/logminer.h"
+#include "source/dm8/datetime.h"
 
 static bool note_if_older(void *arg, const struct dm8_cell *row, struct error *err)
 {

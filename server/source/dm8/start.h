@@ -1,7 +1,7 @@
 /* start.h: finds the position for an SCN or a time. Each stops if its log has been purged. */
 #pragma once
 
-#include "source/dm8/server.h"
+#include "source/dm8/session.h"
 
 /* Just before the commits at scn. */
 MUST_CHECK bool dm8_start_at_scn(struct dm8_server *s, uint64_t scn, struct dm8_position *p,

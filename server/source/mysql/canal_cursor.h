@@ -1,7 +1,7 @@
 /* canal_cursor.h: turns a cursor in canal's form into a position. */
 #pragma once
 
-#include "config/takeover.h"
+#include "state/canal_cursor.h"
 #include "source/mysql/position.h"
 
 /* A cursor that canald wrote holds a whole position, which lacks only its schema history. Returns

@@ -9,8 +9,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "source/mysql/check/checker.h"
-#include "source/mysql/link/scan.h"
+#include "source/mysql/preflight/checker.h"
+#include "source/mysql/binlog/walk.h"
 #include "source/mysql/locate.h"
 #include "source/remedy.h"
 

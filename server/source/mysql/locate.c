@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "config/text.h"
-#include "source/mysql/link/scan.h"
+#include "base/text.h"
+#include "source/mysql/binlog/walk.h"
 #include "source/remedy.h"
 
 enum {

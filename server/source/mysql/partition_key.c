@@ -9,7 +9,7 @@
 #include "source/missing_rows.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/temporary.h"
-#include "source/sink.h"
+#include "source/emitter.h"
 
 static const char *former_name(const struct parsed *p, const struct table *before, const char *name)
 {

@@ -7,8 +7,8 @@
 #include <libdeflate.h>
 
 #include "base/number.h"
-#include "base/words.h"
-#include "config/text.h"
+#include "base/kvline.h"
+#include "base/text.h"
 #include "source/remedy.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* position.h: a point between two transactions of a MySQL or MariaDB server. */
 #pragma once
 
-#include "source/mysql/link/dump.h"
+#include "source/mysql/binlog/dump.h"
 
 /* How many RESET statements of any kind a server has run since it was started. */
 struct reset_count {

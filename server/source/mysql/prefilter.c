@@ -10,7 +10,7 @@
 #include "source/mysql/missing/effects.h"
 #include "source/mysql/row/rows_event.h"
 #include "source/mysql/row/table_map.h"
-#include "source/oversize.h"
+#include "base/oversize.h"
 
 enum {
     SMALL_TRANSACTION_BYTES = 32 * 1024,

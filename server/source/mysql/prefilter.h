@@ -8,7 +8,7 @@
  * images. So whatever reads the transaction still learns that the table was changed. */
 #pragma once
 
-#include "source/mysql/link/server.h"
+#include "db/mysql_server_info.h"
 #include "source/mysql/transaction.h"
 
 struct prefilter;

@@ -7,7 +7,7 @@
 #include "schema/column_filter.h"
 #include "source/mysql/ddl/dml.h"
 #include "source/mysql/ddl/name.h"
-#include "source/mysql/ddl/parsed.h"
+#include "source/mysql/ddl/parser.h"
 #include "source/mysql/missing/effects.h"
 #include "source/mysql/row/table_map.h"
 

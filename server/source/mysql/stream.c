@@ -5,11 +5,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "snapshot/snapshot.h"
-#include "source/mysql/catalog/key_drift.h"
+#include "source/mysql/catalog/foreign_key_drift.h"
 #include "source/mysql/continuity.h"
-#include "source/mysql/courier.h"
+#include "source/mysql/emit.h"
 #include "source/mysql/prefilter.h"
-#include "source/mysql/scan/generated.h"
+#include "source/mysql/select/read_back.h"
 #include "source/remedy.h"
 
 enum {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "source/mysql/position.h"
-#include "source/mysql/prepared.h"
-#include "source/mysql/scan/scanner.h"
+#include "source/mysql/xa.h"
+#include "source/mysql/select/table_reader.h"
 
 struct stream_setup {
     const struct source_context *context;

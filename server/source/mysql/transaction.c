@@ -5,7 +5,7 @@
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/lexer.h"
 #include "source/mysql/ddl/name.h"
-#include "source/oversize.h"
+#include "base/oversize.h"
 
 void transaction_init(struct transaction *t, struct spool *spool)
 {

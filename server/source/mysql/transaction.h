@@ -6,7 +6,7 @@
  * the spool as they are, which costs one copy. */
 #pragma once
 
-#include "source/mysql/link/scan.h"
+#include "source/mysql/binlog/walk.h"
 #include "source/source.h"
 
 enum outcome {

@@ -6,7 +6,7 @@
 #include "base/utf8.h"
 #include "source/mysql/row/charset.h"
 #include "source/mysql/row/decimal.h"
-#include "source/mysql/row/real.h"
+#include "base/float.h"
 
 enum {
     LAST_INSERT_ID = 1,

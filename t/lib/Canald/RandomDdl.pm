@@ -6,7 +6,7 @@
 # ->statement(TABLES)  TABLES is { 'schema.table' => { columns => [ { name, type, charset }... ],
 #                      indexes => [ NAME... ] } }. The schemas are rd1 and rd2, and rd1 is current.
 #
-# It leaves out the few statements that are meant to make a table unknown; t/unit/ddl_shape.c has those.
+# It leaves out the few statements that are meant to make a table unknown; t/unit/source/mysql/ddl_apply.c has those.
 package Canald::RandomDdl;
 
 use v5.30;

@@ -34,6 +34,3 @@ t_support_dm8_standin_libdm8standin_so_LDADD = $(SQLITE_LIBS) -lodbcinst
 
 t_support_dm8_standin_dm8sql_SOURCES = t/support/dm8-standin/dm8sql.c
 t_support_dm8_standin_dm8sql_LDADD = $(ODBC_LIBS)
-
-check_PROGRAMS += t/unit/dm8_standin
-t_unit_dm8_standin_LDADD = $(ODBC_LIBS)

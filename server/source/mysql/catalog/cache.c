@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "protocol/alloc.h"
-#include "source/mysql/catalog/describe.h"
+#include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/ddl/name.h"
 
 enum {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "source/mysql/ddl/table.h"
-#include "source/mysql/link/logs.h"
+#include "source/mysql/binlog/files.h"
 #include "source/source.h"
 
 struct catalog_cache;

@@ -6,10 +6,10 @@
 
 #include "protocol/alloc.h"
 #include "source/mysql/catalog/dependencies.h"
-#include "source/mysql/catalog/rehearsal.h"
-#include "source/mysql/catalog/snapshot.h"
+#include "source/mysql/catalog/unknown_rows.h"
+#include "source/mysql/catalog/load.h"
 #include "source/mysql/ddl/dependencies.h"
-#include "source/mysql/link/scan.h"
+#include "source/mysql/binlog/walk.h"
 
 static void undo(const struct journal *j, const struct server *server, struct history *h)
 {

@@ -1,7 +1,7 @@
 /* catalog.h: the schema history's first contents, and an operator's corrections to it. */
 #pragma once
 
-#include "source/mysql/link/logs.h"
+#include "source/mysql/binlog/files.h"
 #include "source/source.h"
 
 /* Fills an empty history with the structure that every table had at start, which lies between two

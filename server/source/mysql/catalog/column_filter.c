@@ -2,14 +2,14 @@
 
 #include <stdlib.h>
 
-#include "base/words.h"
-#include "config/text.h"
+#include "base/kvline.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
-#include "schema/column_check.h"
-#include "schema/column_ddl.h"
-#include "source/mysql/catalog/describe.h"
-#include "source/mysql/catalog/journal.h"
-#include "source/mysql/catalog/snapshot.h"
+#include "schema/column_filter_validate.h"
+#include "schema/column_filter_ddl.h"
+#include "source/mysql/catalog/information_schema.h"
+#include "source/mysql/catalog/ddl_range.h"
+#include "source/mysql/catalog/load.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/temporary.h"
 #include "source/mysql/locate.h"

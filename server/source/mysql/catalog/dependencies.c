@@ -15,9 +15,9 @@
 
 #include "base/number.h"
 #include "protocol/alloc.h"
-#include "source/mysql/catalog/describe.h"
-#include "source/mysql/catalog/journal.h"
-#include "source/mysql/catalog/snapshot.h"
+#include "source/mysql/catalog/information_schema.h"
+#include "source/mysql/catalog/ddl_range.h"
+#include "source/mysql/catalog/load.h"
 #include "source/mysql/ddl/dependencies.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/stored_objects.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "schema/history.h"
-#include "source/mysql/link/logs.h"
+#include "source/mysql/binlog/files.h"
 
 /* Replaces the history's with those at a place in the log, which lies between two transactions. */
 MUST_CHECK bool dependencies_read(const struct route *route, const struct log_place *at,

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "source/mysql/catalog/lookahead.h"
-#include "source/mysql/row/difference.h"
-#include "source/mysql/row/mapped.h"
+#include "source/mysql/row/table_diff.h"
+#include "source/mysql/row/table_cache.h"
 
 struct drift_setup {
     const struct source_context *context;

@@ -4,7 +4,7 @@
 
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/name.h"
-#include "source/mysql/ddl/parsed.h"
+#include "source/mysql/ddl/parser.h"
 
 /* A statement names a table or a database. */
 struct mention {

@@ -3,7 +3,7 @@
  * That part of the log is read once, on a connection of its own, for any number of tables. */
 #pragma once
 
-#include "source/mysql/catalog/journal.h"
+#include "source/mysql/catalog/ddl_range.h"
 
 /* A zeroed one is empty. */
 struct lookahead {

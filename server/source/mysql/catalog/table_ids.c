@@ -1,14 +1,14 @@
 /* State files keep these records.
  *
- *     "id/file"            words (base/words.h): the server and the log file in which the ids hold
+ *     "id/file"            words (base/kvline.h): the server and the log file in which the ids hold
  *     "id/" a table's key  id (6) | CRC-32 of the table's record (4) */
 #include "source/mysql/catalog/table_ids.h"
 
 #include <stdlib.h>
 #include <zlib.h>
 
-#include "base/cursor.h"
-#include "base/words.h"
+#include "base/input.h"
+#include "base/kvline.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/name.h"
 

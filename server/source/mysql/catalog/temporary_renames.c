@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
-#include "source/mysql/catalog/describe.h"
+#include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/stored_objects.h"

@@ -9,7 +9,7 @@
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/alter.h"
 #include "source/mysql/ddl/database.h"
-#include "source/mysql/ddl/encoding.h"
+#include "source/mysql/ddl/charset_names.h"
 #include "source/mysql/ddl/temporary.h"
 
 struct work {

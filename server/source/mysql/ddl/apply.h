@@ -1,7 +1,7 @@
 /* apply.h: moves the schema history over a statement, in either direction. */
 #pragma once
 
-#include "source/mysql/ddl/parsed.h"
+#include "source/mysql/ddl/parser.h"
 
 /* Returns NULL, or a sentence that the caller frees, about a table that became unknown. */
 char *apply_forward(const struct parsed *p, struct history *h);

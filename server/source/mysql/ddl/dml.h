@@ -1,7 +1,7 @@
 /* dml.h: the tables that a statement, or the body of a trigger, says that it changes. */
 #pragma once
 
-#include "config/filter.h"
+#include "schema/filter.h"
 #include "protocol/entry.h"
 #include "source/mysql/ddl/lexer.h"
 

@@ -4,7 +4,7 @@
  * to a parent has changed a child. All names here are folded: see name_add_folded. */
 #pragma once
 
-#include "base/cursor.h"
+#include "base/input.h"
 #include "source/mysql/ddl/table.h"
 
 /* The values are stored. */

@@ -13,7 +13,7 @@
 #include <strings.h>
 
 #include "protocol/alloc.h"
-#include "source/mysql/ddl/encoding.h"
+#include "source/mysql/ddl/charset_names.h"
 #include "source/mysql/ddl/name.h"
 
 enum {

@@ -5,7 +5,7 @@
 
 #include "base/utf8.h"
 #include "protocol/alloc.h"
-#include "source/mysql/ddl/encoding.h"
+#include "source/mysql/ddl/charset_names.h"
 #include "source/mysql/row/charset.h"
 
 enum {

@@ -4,8 +4,8 @@
  * recorded and the walk goes on, which lets a parser be plain code that is checked once. */
 #pragma once
 
-#include "base/cursor.h"
-#include "config/filter.h"
+#include "base/input.h"
+#include "schema/filter.h"
 
 /* What the meaning of a statement's text depends on. */
 struct dialect {

@@ -1,9 +1,9 @@
 /* name.h: the server's rules for comparing names, and the history's keys that follow from them. */
 #pragma once
 
-#include "base/cursor.h"
-#include "config/filter.h"
-#include "source/mysql/link/server.h"
+#include "base/input.h"
+#include "schema/filter.h"
+#include "db/mysql_server_info.h"
 
 /* For columns and indexes, whose case never counts. */
 bool name_equal(const char *a, const char *b);

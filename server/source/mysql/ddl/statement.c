@@ -5,12 +5,12 @@
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/apply.h"
 #include "source/mysql/ddl/dependencies.h"
-#include "source/mysql/ddl/encoding.h"
-#include "source/mysql/ddl/later.h"
+#include "source/mysql/ddl/charset_names.h"
+#include "source/mysql/ddl/redo_stack.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/stored_objects.h"
 #include "source/mysql/ddl/temporary.h"
-#include "source/mysql/ddl/wording.h"
+#include "source/mysql/ddl/server_generated.h"
 #include "source/mysql/row/charset.h"
 
 /* A copy of the name as rows spell it. NULL stays NULL. */

@@ -3,7 +3,7 @@
 
 #include "protocol/entry.h"
 #include "source/mysql/ddl/table.h"
-#include "source/mysql/link/query.h"
+#include "source/mysql/binlog/query.h"
 
 enum statement_kind {
     STATEMENT_SILENT, /* understood, and of a kind that has no entry */

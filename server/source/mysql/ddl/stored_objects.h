@@ -3,7 +3,7 @@
  * name_add_folded. */
 #pragma once
 
-#include "source/mysql/ddl/parsed.h"
+#include "source/mysql/ddl/parser.h"
 
 /* A trigger, or a function, which has no event. */
 struct stored_program {

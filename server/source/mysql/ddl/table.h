@@ -6,9 +6,9 @@
  * folder. */
 #pragma once
 
-#include "config/filter.h"
+#include "schema/filter.h"
 #include "schema/history.h"
-#include "source/mysql/link/server.h"
+#include "db/mysql_server_info.h"
 
 /* The values of these enums are stored. */
 enum column_origin {

@@ -2,7 +2,7 @@
  * A session that logs rows logs no DDL on them that matters, but for MariaDB's RENAME TABLE. */
 #pragma once
 
-#include "source/mysql/ddl/parsed.h"
+#include "source/mysql/ddl/parser.h"
 
 /* Sets p->temporary also for DDL that does not say TEMPORARY, but names only such tables. The
  * temporary tables of a RENAME move from p->tables to p->temporary_renames. h is the history from

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
-#include "source/mysql/ddl/encoding.h"
+#include "source/mysql/ddl/charset_names.h"
 
 enum {
     TINY_BYTES = 0xFF,

@@ -12,7 +12,7 @@
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/apply.h"
 #include "source/mysql/ddl/database.h"
-#include "source/mysql/ddl/encoding.h"
+#include "source/mysql/ddl/charset_names.h"
 #include "source/mysql/ddl/name.h"
 
 struct work {

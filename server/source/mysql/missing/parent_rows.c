@@ -8,8 +8,8 @@
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/dependencies.h"
 #include "source/mysql/ddl/name.h"
-#include "source/mysql/row/inflate.h"
-#include "source/mysql/row/match.h"
+#include "source/mysql/binlog/inflate.h"
+#include "source/mysql/row/table_map_check.h"
 #include "source/mysql/row/rows_event.h"
 #include "source/mysql/row/table_map.h"
 

@@ -3,7 +3,7 @@
  * Any row of a MERGE table counts too. */
 #pragma once
 
-#include "source/mysql/link/event.h"
+#include "source/mysql/binlog/event.h"
 #include "source/mysql/missing/effects.h"
 
 struct parent_rows;

@@ -1,7 +1,7 @@
 #include "source/mysql/missing/renames.h"
 
-#include "config/shadow.h"
-#include "source/mysql/check/unlogged.h"
+#include "schema/shadow.h"
+#include "source/mysql/preflight/unlogged.h"
 #include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/stored_objects.h"

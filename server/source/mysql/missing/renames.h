@@ -2,7 +2,7 @@
  * consumers lack them, unless it is empty or a migration's copy of the table that it replaces. */
 #pragma once
 
-#include "source/mysql/link/session.h"
+#include "db/mysql_session.h"
 #include "source/mysql/missing/effects.h"
 
 /* The unwanted tables that have been created since the dump began, and not written since. Set the

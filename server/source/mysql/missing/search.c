@@ -8,7 +8,7 @@
 #include "source/mysql/catalog/dependencies.h"
 #include "source/mysql/ddl/dependencies.h"
 #include "source/mysql/ddl/foreign_keys.h"
-#include "source/mysql/ddl/parsed.h"
+#include "source/mysql/ddl/parser.h"
 #include "source/mysql/ddl/temporary.h"
 #include "source/mysql/missing/parent_rows.h"
 #include "source/mysql/missing/renames.h"

@@ -3,7 +3,7 @@
  * and a negative one has all its other bits inverted. */
 #include "source/mysql/row/decimal.h"
 
-#include "base/cursor.h"
+#include "base/input.h"
 #include "base/digits.h"
 
 enum {

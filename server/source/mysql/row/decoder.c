@@ -5,11 +5,11 @@
 
 #include "base/log.h"
 #include "protocol/alloc.h"
-#include "source/mysql/link/dump.h"
+#include "source/mysql/binlog/dump.h"
 #include "source/mysql/row/image.h"
-#include "source/mysql/row/inflate.h"
+#include "source/mysql/binlog/inflate.h"
 #include "source/mysql/row/rows_event.h"
-#include "source/oversize.h"
+#include "base/oversize.h"
 
 struct decoder {
     const struct source_context *context;

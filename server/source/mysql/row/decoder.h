@@ -6,9 +6,9 @@
 #pragma once
 
 #include "snapshot/read_back.h"
-#include "source/mysql/link/event.h"
-#include "source/mysql/link/server.h"
-#include "source/mysql/row/mapped.h"
+#include "source/mysql/binlog/event.h"
+#include "db/mysql_server_info.h"
+#include "source/mysql/row/table_cache.h"
 #include "source/source.h"
 
 struct decoder;

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
-#include "source/mysql/row/inflate.h"
-#include "source/mysql/row/patch.h"
+#include "source/mysql/binlog/inflate.h"
+#include "source/mysql/row/jsonb_diff.h"
 #include "source/mysql/row/value.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* image.h: one image of a row, the one before or the one after a change, decoded into values. */
 #pragma once
 
-#include "base/cursor.h"
-#include "source/mysql/row/plan.h"
+#include "base/input.h"
+#include "source/mysql/row/row_codec.h"
 
 /* A zeroed one is empty. It is reused from row to row and from table to table, so that decoding
  * allocates nothing once it has grown. */

@@ -6,7 +6,7 @@
  * MariaDB's compressed events deflate the images alone. */
 #include "source/mysql/row/rows_event.h"
 
-#include "base/cursor.h"
+#include "base/input.h"
 
 /* Each is the first of three, for insert, update and delete, except PARTIAL_UPDATE. */
 enum {

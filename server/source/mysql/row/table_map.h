@@ -3,8 +3,8 @@
  *     id (6) | flags (2) | size (1), schema, 0 | size (1), table, 0 | description */
 #pragma once
 
-#include "base/cursor.h"
-#include "config/filter.h"
+#include "base/input.h"
+#include "schema/filter.h"
 
 /* It points into the event. */
 struct table_map {

@@ -8,8 +8,8 @@
  *   old, decimals     big-endian     a count of the last decimal's units, or seconds:32 and one */
 #include "source/mysql/row/temporal.h"
 
-#include "base/calendar.h"
-#include "base/cursor.h"
+#include "base/datetime.h"
+#include "base/input.h"
 #include "base/digits.h"
 
 enum {

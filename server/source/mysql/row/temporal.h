@@ -1,7 +1,7 @@
 /* temporal.h: dates and times in every form that a server has stored them, to text. */
 #pragma once
 
-#include "base/zone.h"
+#include "base/timezone.h"
 #include "protocol/buf.h"
 
 enum temporal_kind {

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
-#include "base/cursor.h"
+#include "base/input.h"
 #include "base/digits.h"
 #include "base/utf8.h"
 #include "source/mysql/row/decimal.h"
-#include "source/mysql/row/json.h"
-#include "source/mysql/row/real.h"
+#include "source/mysql/row/jsonb.h"
+#include "base/float.h"
 
 enum {
     MAX_SHORT_TEXT = REAL_MAX_TEXT, /* of any number, time or address */

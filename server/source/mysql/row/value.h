@@ -6,8 +6,8 @@
 #include "base/number.h"
 #include "base/utf8.h"
 #include "protocol/entry.h"
-#include "source/mysql/row/field.h"
-#include "source/mysql/row/style.h"
+#include "source/mysql/row/column_codec.h"
+#include "source/mysql/row/value_format.h"
 
 struct value_job {
     const struct style *style;

@@ -1,0 +1,72 @@
+#include <stdlib.h>
+
+#include "admin/cmd.h"
+#include "base/log.h"
+#include "protocol/alloc.h"
+
+struct pending_reload {
+    struct reload_observer observer;
+    struct call *call;
+    json_t *result;
+};
+
+static json_t *split_keys(const char *list)
+{
+    json_t *keys = message_pack("[]");
+    for (size_t size; (size = strcspn(list, ", ")) > 0; list += size + strspn(list + size, ", "))
+        message_append(keys, json_stringn(list, size));
+    return keys;
+}
+
+static void add_result(void *pending, const struct reload_result *r)
+{
+    static const char *const actions[] = {
+        [RELOAD_UNCHANGED] = "unchanged", [RELOAD_CHANGED] = "changed",
+        [RELOAD_ADDED] = "added",         [RELOAD_RESTARTED] = "restarted",
+        [RELOAD_REMOVED] = "removed",     [RELOAD_REFUSED] = "refused",
+    };
+    json_t *result = ((struct pending_reload *)pending)->result;
+    json_t *item =
+        message_pack("{ss so so}", "action", actions[r->action], "keys", split_keys(r->keys),
+                     "error", r->error ? message_error(r->error) : json_null());
+    if (r->error)
+        message_set(result, "in_force", json_false());
+    if (r->instance) {
+        message_set(item, "name", message_text(r->instance));
+        message_append(json_object_get(result, "instances"), item);
+    } else {
+        message_set(result, "server", item);
+    }
+}
+
+static void finish(void *pending)
+{
+    struct pending_reload *p = pending;
+    call_finish(p->call, p->result);
+    free(p);
+}
+
+static void on_call_event(void *pending, enum call_event event)
+{
+    struct pending_reload *p = pending;
+    if (event != CALL_GONE)
+        return;
+    reload_detach(&p->observer);
+    json_decref(p->result);
+    free(p);
+}
+
+void command_reload(struct desk *desk, struct call *call, json_t *request, struct instance *i)
+{
+    (void)request;
+    (void)i;
+    struct pending_reload *p = xmalloc(sizeof *p);
+    *p = (struct pending_reload){
+        .observer = { .result = add_result, .done = finish, .arg = p },
+        .call = call,
+        .result = message_pack("{sb sn s[]}", "in_force", true, "server", "instances"),
+    };
+    log_info(NULL, "reloading the configuration for %s", call_peer(call));
+    call_listen(call, on_call_event, p);
+    reload_request(desk->daemon.reload, &p->observer);
+}

@@ -1,0 +1,255 @@
+#include "admin/control_server.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <sys/stat.h>
+#include <sysexits.h>
+#include <unistd.h>
+
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/listener.h>
+
+#include "base/log.h"
+#include "base/socket.h"
+#include "protocol/alloc.h"
+
+enum {
+    MAX_CALLS = 64,
+    REQUEST_SECONDS = 10,
+    DEAF_SECONDS = 60, /* that a peer may take nothing of what waits for it */
+};
+
+struct call {
+    struct calls *all;
+    LIST_ENTRY(call) link;
+    struct bufferevent *stream;
+    char peer[48];
+    json_t *request;
+    bool finished;
+    void (*notice)(void *arg, enum call_event event);
+    void *arg;
+};
+
+struct calls {
+    char *path;
+    struct evconnlistener *listener;
+    void (*serve)(void *arg, struct call *c, json_t *request);
+    void *arg;
+    LIST_HEAD(, call) list;
+    size_t count;
+};
+
+static void notify(struct call *c, enum call_event event)
+{
+    if (c->notice)
+        c->notice(c->arg, event);
+}
+
+static void close_call(struct call *c)
+{
+    notify(c, CALL_GONE);
+    bufferevent_free(c->stream);
+    json_decref(c->request);
+    LIST_REMOVE(c, link);
+    c->all->count--;
+    free(c);
+}
+
+void call_listen(struct call *c, void (*notice)(void *arg, enum call_event event), void *arg)
+{
+    c->notice = notice;
+    c->arg = arg;
+}
+
+const char *call_peer(const struct call *c)
+{
+    return c->peer;
+}
+
+struct evbuffer *call_output(struct call *c)
+{
+    return bufferevent_get_output(c->stream);
+}
+
+static struct buf encode(json_t *message)
+{
+    struct buf bytes = { 0 };
+    message_add(&bytes, message);
+    return bytes;
+}
+
+void call_send(struct call *c, json_t *message)
+{
+    struct buf bytes = encode(message);
+    if (bufferevent_write(c->stream, bytes.data, bytes.size) != 0)
+        xcheck(NULL);
+    buf_free(&bytes);
+}
+
+void call_finish(struct call *c, json_t *result)
+{
+    call_send(c, result);
+    call_listen(c, NULL, NULL);
+    c->finished = true;
+    bufferevent_disable(c->stream, EV_READ);
+}
+
+static json_t *failure(int status, const struct error *err)
+{
+    return message_pack("{so si}", "error", message_error(err), "status", status);
+}
+
+void call_fail(struct call *c, int status, const struct error *err)
+{
+    call_finish(c, failure(status, err));
+}
+
+/* Takes message over. */
+static void take(struct call *c, json_t *message)
+{
+    if (c->request) {
+        if (message_get_flag(message, "confirm"))
+            notify(c, CALL_CONFIRMED);
+        json_decref(message);
+        return;
+    }
+    c->request = message;
+    bufferevent_set_timeouts(c->stream, NULL, &(struct timeval){ .tv_sec = DEAF_SECONDS });
+    c->all->serve(c->all->arg, c, message);
+}
+
+static void on_readable(struct bufferevent *stream, void *arg)
+{
+    struct call *c = arg;
+    struct evbuffer *in = bufferevent_get_input(stream);
+    uint8_t head[MESSAGE_HEAD_SIZE];
+    while (!c->finished && evbuffer_copyout(in, head, sizeof head) == sizeof head) {
+        size_t size = message_size(head);
+        json_t *message = NULL;
+        if (head[0] == MESSAGE_JSON && size <= MESSAGE_MAX_REQUEST) {
+            if (evbuffer_get_length(in) < sizeof head + size)
+                return;
+            const uint8_t *bytes = xcheck(evbuffer_pullup(in, (ssize_t)(sizeof head + size)));
+            message = message_parse((struct span){ bytes + sizeof head, size });
+            evbuffer_drain(in, sizeof head + size);
+        }
+        if (!message) {
+            log_warning(NULL, "closing the control connection from %s: it is not canalctl's",
+                        c->peer);
+            close_call(c);
+            return;
+        }
+        take(c, message);
+    }
+}
+
+static void on_drained(struct bufferevent *stream, void *arg)
+{
+    struct call *c = arg;
+    (void)stream;
+    if (c->finished)
+        close_call(c);
+    else
+        notify(c, CALL_DRAINED);
+}
+
+static void on_ended(struct bufferevent *stream, short what, void *arg)
+{
+    struct call *c = arg;
+    (void)stream;
+    if (what & BEV_EVENT_TIMEOUT)
+        log_warning(NULL, "closing the control connection from %s: it has %s nothing for too long",
+                    c->peer, what & BEV_EVENT_WRITING ? "read" : "asked");
+    close_call(c);
+}
+
+static void turn_away(int fd)
+{
+    struct error err;
+    error_set(&err, "canald is serving %d canalctl commands already", MAX_CALLS);
+    error_hint(&err, "End some of them.");
+    struct buf bytes = encode(failure(EX_TEMPFAIL, &err));
+    send(fd, bytes.data, bytes.size, MSG_NOSIGNAL);
+    buf_free(&bytes);
+    close(fd);
+}
+
+static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd,
+                        struct sockaddr *address, int address_size, void *arg)
+{
+    struct calls *all = arg;
+    (void)address;
+    (void)address_size;
+    if (all->count == MAX_CALLS) {
+        turn_away(fd);
+        return;
+    }
+    struct call *c = xcalloc(1, sizeof *c);
+    struct ucred peer = { .uid = (uid_t)-1 };
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer });
+    snprintf(c->peer, sizeof c->peer, "uid %u (pid %d)", peer.uid, peer.pid);
+    c->all = all;
+    LIST_INSERT_HEAD(&all->list, c, link);
+    all->count++;
+    c->stream = xcheck(
+        bufferevent_socket_new(evconnlistener_get_base(listener), fd, BEV_OPT_CLOSE_ON_FREE));
+    bufferevent_setcb(c->stream, on_readable, on_drained, on_ended, c);
+    bufferevent_set_timeouts(c->stream, &(struct timeval){ .tv_sec = REQUEST_SECONDS }, NULL);
+    bufferevent_enable(c->stream, EV_READ);
+    call_send(c, message_pack("{si}", "protocol", MESSAGE_PROTOCOL));
+}
+
+/* The state's lock is held, so a socket that is there is a dead daemon's. Nobody can connect before
+ * it listens, and by then it is private. */
+static int bind_socket(const char *state_dir)
+{
+    struct sockaddr_un address;
+    int dir = message_address(state_dir, &address);
+    if (dir < 0)
+        return -1;
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    unlinkat(dir, MESSAGE_SOCKET, 0);
+    if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+                    fchmodat(dir, MESSAGE_SOCKET, 0600, 0) != 0)) {
+        close(fd);
+        fd = -1;
+    }
+    close(dir);
+    return fd;
+}
+
+struct calls *calls_new(struct event_base *loop, const char *state_dir,
+                        void (*serve)(void *arg, struct call *c, json_t *request), void *arg,
+                        struct error *err)
+{
+    struct calls *all = xcalloc(1, sizeof *all);
+    *all = (struct calls){ .path = xasprintf("%s/" MESSAGE_SOCKET, state_dir),
+                           .serve = serve,
+                           .arg = arg };
+    int fd = bind_socket(state_dir);
+    all->listener = fd < 0 ? NULL : socket_listen(loop, fd);
+    if (all->listener) {
+        evconnlistener_set_cb(all->listener, on_accepted, all);
+        return all;
+    }
+    error_set(err, "cannot open the control socket %s: %m", all->path);
+    error_hint(err, "Put canald.state.dir on a local file system that canald's user may write to.");
+    calls_free(all);
+    return NULL;
+}
+
+void calls_free(struct calls *all)
+{
+    if (!all)
+        return;
+    for (struct call *c = LIST_FIRST(&all->list), *next; c; c = next) {
+        next = LIST_NEXT(c, link);
+        close_call(c);
+    }
+    if (all->listener)
+        evconnlistener_free(all->listener);
+    unlink(all->path);
+    free(all->path);
+    free(all);
+}

@@ -1,0 +1,16 @@
+/* status_snapshots.h: an instance's snapshots, for its status and its metrics. Event loop only. */
+#pragma once
+
+#include "admin/control_protocol.h"
+#include "admin/prometheus.h"
+#include "instance/instance.h"
+#include "snapshot/queue.h"
+
+/* NULL while the instance has not read its stored snapshots. */
+struct docket *snapshots_docket(const struct instance *i);
+/* For an instance that has a docket: whether it is stopped, or with or_paused paused. */
+bool snapshots_cannot_run(const struct instance *i, bool or_paused, struct error *why);
+json_t *snapshots_describe(const struct instance *i, const struct docket_report *r);
+/* An array, oldest first. Without `all` it has the unfinished ones, and the last if it failed. */
+json_t *snapshots_list(const struct instance *i, bool all);
+void snapshots_add_metrics(struct page *p, const struct instance *i);

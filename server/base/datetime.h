@@ -1,0 +1,36 @@
+/* datetime.h: days since 1970 and Gregorian dates.
+ * Both directions count in 400-year eras of years that start in March, so leap days come last. */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    SECONDS_PER_DAY = 86400,
+    DAYS_PER_ERA = 146097,
+    DAYS_BEFORE_1970 = 719468, /* from 0000-03-01 */
+};
+
+struct date {
+    unsigned year, month, day;
+};
+
+/* The year is at least 1. A month of 13 is the next January. */
+static inline int64_t calendar_days(struct date d)
+{
+    int64_t year = d.year - (d.month <= 2);
+    unsigned month = d.month > 2 ? d.month - 3 : d.month + 9;
+    return year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + d.day - 1 -
+           DAYS_BEFORE_1970;
+}
+
+/* The date of a moment that is not before the year 1. */
+static inline struct date calendar_date(int64_t seconds)
+{
+    uint64_t shifted = (uint64_t)(seconds + (int64_t)DAYS_BEFORE_1970 * SECONDS_PER_DAY);
+    unsigned days = (unsigned)(shifted / SECONDS_PER_DAY), in_era = days % DAYS_PER_ERA;
+    unsigned year = (in_era - in_era / 1460 + in_era / 36524 - in_era / 146096) / 365;
+    unsigned in_year = in_era - (365 * year + year / 4 - year / 100);
+    unsigned month = (5 * in_year + 2) / 153;
+    return (struct date){ days / DAYS_PER_ERA * 400 + year + (month >= 10),
+                          month < 10 ? month + 3 : month - 9, in_year - (153 * month + 2) / 5 + 1 };
+}

@@ -1,0 +1,109 @@
+/* input.h: the one way to read bytes from outside. A read that falls short consumes nothing. */
+#pragma once
+
+#include <endian.h>
+
+#include "protocol/buf.h"
+
+struct cursor {
+    const uint8_t *at;
+    size_t left;
+};
+
+static inline struct cursor cursor_over(struct span bytes)
+{
+    return (struct cursor){ bytes.data, bytes.size };
+}
+
+static inline struct span cursor_rest(const struct cursor *c)
+{
+    return (struct span){ c->at, c->left };
+}
+
+static inline MUST_CHECK bool cursor_skip(struct cursor *c, uint64_t size)
+{
+    if (size > c->left)
+        return false;
+    c->at += size;
+    c->left -= size;
+    return true;
+}
+
+static inline MUST_CHECK bool cursor_span(struct cursor *c, uint64_t size, struct span *out)
+{
+    *out = (struct span){ c->at, size };
+    return cursor_skip(c, size);
+}
+
+/* An unsigned integer of up to 8 bytes, least significant first. */
+static inline MUST_CHECK bool cursor_le(struct cursor *c, size_t width, uint64_t *out)
+{
+    *out = 0;
+    if (width > sizeof *out || width > c->left)
+        return false;
+    uint64_t value = 0;
+    if (__builtin_constant_p(width) && (width == 4 || width == 8)) {
+        memcpy(&value, c->at, width);
+        value = le64toh(value);
+    } else if (__builtin_constant_p(width) && width > 4) {
+        uint32_t low, high; /* they overlap */
+        memcpy(&low, c->at, sizeof low);
+        memcpy(&high, c->at + width - sizeof high, sizeof high);
+        value = le32toh(low) | (uint64_t)le32toh(high) << 8 * (width - sizeof high);
+    } else {
+        for (size_t i = 0; i < width; i++)
+            value |= (uint64_t)c->at[i] << (8 * i);
+    }
+    *out = value;
+    return cursor_skip(c, width);
+}
+
+/* The same, most significant first. */
+static inline MUST_CHECK bool cursor_be(struct cursor *c, size_t width, uint64_t *out)
+{
+    *out = 0;
+    if (width > sizeof *out || width > c->left)
+        return false;
+    uint64_t value = 0;
+    for (size_t i = 0; i < width; i++)
+        value = value << 8 | c->at[i];
+    *out = value;
+    return cursor_skip(c, width);
+}
+
+/* Bytes that follow their own count, which is width bytes, least significant first. */
+static inline MUST_CHECK bool cursor_counted(struct cursor *c, size_t width, struct span *out)
+{
+    struct cursor ahead = *c;
+    uint64_t size;
+    if (!cursor_le(&ahead, width, &size) || !cursor_span(&ahead, size, out))
+        return false;
+    *c = ahead;
+    return true;
+}
+
+/* MySQL's length-encoded integer. */
+static inline MUST_CHECK bool cursor_packed(struct cursor *c, uint64_t *out)
+{
+    struct cursor ahead = *c;
+    if (!cursor_le(&ahead, 1, out) || *out == 251 || *out == 255)
+        return false;
+    if (*out > 251 && !cursor_le(&ahead, *out == 252 ? 2 : *out == 253 ? 3 : 8, out))
+        return false;
+    *c = ahead;
+    return true;
+}
+
+/* The writing side of cursor_le. */
+static inline void buf_add_le(struct buf *b, size_t width, uint64_t value)
+{
+    value = htole64(value);
+    buf_add(b, &value, width);
+}
+
+/* The writing side of cursor_counted. */
+static inline void buf_add_counted(struct buf *b, size_t width, struct span bytes)
+{
+    buf_add_le(b, width, bytes.size);
+    buf_add_span(b, bytes);
+}

@@ -1,0 +1,67 @@
+#include "base/kvline.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/number.h"
+#include "protocol/alloc.h"
+
+static void add_key(struct buf *line, const char *key)
+{
+    if (line->size > 0)
+        buf_add_byte(line, ' ');
+    buf_add_text(line, key);
+    buf_add_byte(line, '=');
+}
+
+void words_add(struct buf *line, const char *key, struct span value)
+{
+    add_key(line, key);
+    for (size_t i = 0; i < value.size; i++) {
+        if (value.data[i] <= ' ' || value.data[i] == '%')
+            buf_printf(line, "%%%02X", value.data[i]);
+        else
+            buf_add_byte(line, value.data[i]);
+    }
+}
+
+void words_add_number(struct buf *line, const char *key, uint64_t value)
+{
+    add_key(line, key);
+    buf_add_number(line, value);
+}
+
+static char *unescape(const char *value, size_t size)
+{
+    char *text = xstrndup(value, size), *to = text;
+    for (const char *at = text; *at; at++) {
+        if (at[0] == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2])) {
+            *to++ = (char)strtol((char[]){ at[1], at[2], '\0' }, NULL, 16);
+            at += 2;
+        } else {
+            *to++ = *at;
+        }
+    }
+    *to = '\0';
+    return text;
+}
+
+char *words_get(const char *line, const char *key)
+{
+    size_t key_size = strlen(key);
+    while (*line) {
+        size_t size = strcspn(line, " ");
+        if (strncmp(line, key, key_size) == 0 && line[key_size] == '=')
+            return unescape(line + key_size + 1, size - key_size - 1);
+        line += size + (line[size] == ' ');
+    }
+    return NULL;
+}
+
+bool words_get_number(const char *line, const char *key, uint64_t *out)
+{
+    char *text = words_get(line, key);
+    bool found = text && number_parse(span_of(text), out);
+    free(text);
+    return found;
+}

@@ -1,0 +1,12 @@
+/* kvline.h: a line of KEY=VALUE words between blanks, the form of every position.
+ * In a value, a blank, a control character and % are written as %XX. */
+#pragma once
+
+#include "protocol/buf.h"
+
+void words_add(struct buf *line, const char *key, struct span value);
+void words_add_number(struct buf *line, const char *key, uint64_t value);
+/* Returns the value, which the caller frees, or NULL if line has no such key. */
+char *words_get(const char *line, const char *key);
+/* Leaves *out alone and returns false if the key is missing or its value is not a number. */
+bool words_get_number(const char *line, const char *key, uint64_t *out);

@@ -1,0 +1,157 @@
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <locale.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <wctype.h>
+
+#include "base/utf8.h"
+#include "protocol/alloc.h"
+
+enum {
+    MAX_FILE_MIB = 16,
+    READ_BYTES = 4096,
+};
+
+static bool read_all(int fd, const char *path, struct buf *out, struct error *err)
+{
+    struct stat st;
+    if (fstat(fd, &st) != 0 || !S_ISREG(st.st_mode))
+        return error_set(err, "%s is not a regular file", path);
+    while (out->size <= MAX_FILE_MIB << 20) {
+        ssize_t got = read(fd, buf_reserve(out, READ_BYTES), READ_BYTES);
+        if (got == 0)
+            return true;
+        if (got > 0)
+            out->size += (size_t)got;
+        else if (errno != EINTR)
+            return error_set(err, "cannot read %s: %s", path, strerror(errno));
+    }
+    return error_set(err, "%s is larger than %d MiB", path, MAX_FILE_MIB);
+}
+
+bool text_read_file(const char *path, struct buf *out, bool *missing, struct error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not hold us up */
+    if (missing)
+        *missing = fd < 0 && (errno == ENOENT || errno == ENOTDIR);
+    if (fd < 0 && errno == EACCES) {
+        error_set(err, "cannot read %s: %s", path, strerror(errno));
+        return error_hint(err,
+                          "Let canald's user read it, and give commands as that user or as root.");
+    }
+    if (fd < 0)
+        return (missing && *missing) || error_set(err, "cannot read %s: %s", path, strerror(errno));
+    bool done = read_all(fd, path, out, err);
+    close(fd);
+    return done;
+}
+
+struct span text_without_bom(struct span text)
+{
+    while (text.size >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0)
+        text = (struct span){ text.data + 3, text.size - 3 };
+    return text;
+}
+
+struct span text_trim_ascii(struct span text)
+{
+    while (text.size > 0 && text.data[0] <= ' ')
+        text = (struct span){ text.data + 1, text.size - 1 };
+    while (text.size > 0 && text.data[text.size - 1] <= ' ')
+        text.size--;
+    return text;
+}
+
+struct span text_trim(struct span text)
+{
+    static const char *const spaces[] = { "\u00A0", "\u200B", "\u202F", "\u3000" };
+    for (size_t before = 0; before != text.size;) {
+        before = text.size;
+        text = text_trim_ascii(text);
+        for (size_t i = 0; i < COUNT_OF(spaces); i++) {
+            size_t size = strlen(spaces[i]);
+            if (text.size >= size && memcmp(text.data, spaces[i], size) == 0)
+                text = (struct span){ text.data + size, text.size - size };
+            if (text.size >= size && memcmp(text.data + text.size - size, spaces[i], size) == 0)
+                text.size -= size;
+        }
+    }
+    return text;
+}
+
+bool text_next_item(struct span *rest, char separator, struct span *item)
+{
+    while (rest->size > 0) {
+        const uint8_t *end = memchr(rest->data, separator, rest->size);
+        size_t size = end ? (size_t)(end - rest->data) : rest->size;
+        size_t used = size + (end != NULL);
+        *item = text_trim((struct span){ rest->data, size });
+        *rest = (struct span){ rest->data + used, rest->size - used };
+        if (item->size > 0)
+            return true;
+    }
+    return false;
+}
+
+char *text_copy(struct span text)
+{
+    return xstrndup((const char *)text.data, text.size);
+}
+
+/* The C library's case tables, whatever locale the process runs in. Kept until exit. */
+static locale_t unicode;
+
+static void open_unicode(void)
+{
+    unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
+static uint32_t fold(uint32_t c)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (c < 0x80)
+        return c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c;
+    pthread_once(&once, open_unicode);
+    bool turkish_i = c == 0x130 || c == 0x131; /* Unicode folds neither to i */
+    return unicode && !turkish_i ? towlower_l(towupper_l(c, unicode), unicode) : c;
+}
+
+void text_add_folded(struct buf *out, struct span text)
+{
+    while (text.size > 0) {
+        uint32_t c;
+        size_t size = utf8_decode(text, &c);
+        utf8_add(out, size > 0 ? fold(c) : 0xFFFD);
+        size += size == 0;
+        text = (struct span){ text.data + size, text.size - size };
+    }
+}
+
+size_t text_distance(const char *a, const char *b)
+{
+    size_t size = strlen(b), *row = xcalloc(size + 1, sizeof *row);
+    for (size_t i = 0; i <= size; i++)
+        row[i] = i;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i <= size; i++) {
+            size_t replaced = diagonal + (strncasecmp(a, &b[i - 1], 1) != 0);
+            size_t shifted = (row[i] < row[i - 1] ? row[i] : row[i - 1]) + 1;
+            diagonal = row[i];
+            row[i] = replaced < shifted ? replaced : shifted;
+        }
+    }
+    size_t distance = row[size];
+    free(row);
+    return distance;
+}
+
+char *text_path(const char *dir, const char *path)
+{
+    return path[0] == '/' ? xstrdup(path) : xasprintf("%s/%s", dir, path);
+}

@@ -1,0 +1,182 @@
+#include "cluster/canal_clients.h"
+
+#include <stdlib.h>
+
+#include "protocol/alloc.h"
+
+enum {
+    USUAL_ID = 1001, /* every published client's, and that of canal's own MQ producer */
+    MOST_IDS = 16,
+    MOST_BYTES = 576 * 1024, /* of all their nodes, which share a transaction with `position` */
+};
+
+struct roll {
+    int16_t ids[MOST_IDS];
+    size_t count;
+};
+
+static struct client_nodes *add_client(struct clients *c, int16_t id)
+{
+    c->at = xrealloc(c->at, c->count + 1, sizeof *c->at);
+    c->at[c->count] = (struct client_nodes){ .id = id };
+    return &c->at[c->count++];
+}
+
+static void drop_client(struct clients *c, size_t index)
+{
+    buf_free(&c->at[index].cursor.data);
+    buf_free(&c->at[index].filter.data);
+    c->at[index] = c->at[--c->count];
+}
+
+void clients_clear(struct clients *c)
+{
+    while (c->count > 0)
+        drop_client(c, c->count - 1);
+    free(c->at);
+    c->at = NULL;
+}
+
+static bool read_child(const struct clients *c, int16_t id, const char *name, struct zk_node *out,
+                       struct error *err)
+{
+    char *path = xasprintf("%s/%d/%s", c->path, id, name);
+    bool good = zk_read(c->fence->zk, path, out, err);
+    free(path);
+    return good;
+}
+
+bool clients_read(struct clients *c, struct error *err)
+{
+    struct buf numbers = { 0 };
+    clients_clear(c);
+    bool good = zk_numbers(c->fence->zk, c->path, &numbers, err);
+    for (size_t at = 0; good && at < numbers.size; at += sizeof(int64_t)) {
+        int64_t id;
+        memcpy(&id, numbers.data + at, sizeof id);
+        if (id > INT16_MAX)
+            continue;
+        struct client_nodes *n = add_client(c, (int16_t)id);
+        good = read_child(c, n->id, "cursor", &n->cursor, err) &&
+               read_child(c, n->id, "filter", &n->filter, err);
+    }
+    buf_free(&numbers);
+    return good;
+}
+
+/* A node with a child cannot be deleted, so it is emptied instead: see acl.h. */
+static bool is_kept(const struct zk_node *node)
+{
+    return node->children > 0;
+}
+
+void clients_list_ids(const struct clients *c, struct buf *out)
+{
+    for (const struct client_nodes *n = c->at; n < c->at + c->count; n++) {
+        if (!is_kept(&n->cursor) || n->cursor.data.size > 0 || n->filter.data.size > 0)
+            buf_add(out, &n->id, sizeof n->id);
+    }
+}
+
+const char *clients_filter(struct clients *c)
+{
+    struct zk_node *last = NULL;
+    for (size_t n = 0; n < c->count; n++) {
+        struct zk_node *filter = &c->at[n].filter;
+        if (filter->data.size > 0 && (!last || filter->written > last->written))
+            last = filter;
+    }
+    return last ? buf_text(&last->data) : NULL;
+}
+
+/* The cursor is written even if nobody has subscribed. A negative id is no subscription to canal.
+ */
+static struct roll choose_ids(const struct clients_wish *wish)
+{
+    struct roll roll = { { USUAL_ID }, 0 };
+    size_t each = span_of(wish->cursor).size + span_of(wish->filter).size;
+    for (size_t at = 0; at < wish->ids.size && roll.count < MOST_IDS; at += sizeof(int16_t)) {
+        int16_t id;
+        memcpy(&id, wish->ids.data + at, sizeof id);
+        if (id >= 0 && (roll.count == 0 || (roll.count + 1) * each <= MOST_BYTES))
+            roll.ids[roll.count++] = id;
+    }
+    roll.count += roll.count == 0;
+    return roll;
+}
+
+static bool is_listed(const struct roll *roll, int16_t id)
+{
+    for (size_t n = 0; n < roll->count; n++) {
+        if (roll->ids[n] == id)
+            return true;
+    }
+    return false;
+}
+
+static bool make_client(struct clients *c, int16_t id, struct error *err)
+{
+    for (size_t n = 0; n < c->count; n++) {
+        if (c->at[n].id == id)
+            return true;
+    }
+    char *path = xasprintf("%s/%d", c->path, add_client(c, id)->id);
+    bool good = zk_make(c->fence->zk, path, err);
+    free(path);
+    return good;
+}
+
+/* A text of NULL removes the node. */
+static void put_child(const struct clients *c, int16_t id, const char *name, struct zk_node *node,
+                      const char *text, struct zk_batch *b)
+{
+    if (!text && is_kept(node))
+        text = "";
+    if (text ? node->exists && span_equal(buf_span(&node->data), span_of(text)) : !node->exists)
+        return;
+    enum zk_action action = node->exists ? ZK_SET : ZK_CREATE;
+    zk_add(b, text ? action : ZK_DELETE, ZK_ANY, span_of(text), "%s/%d/%s", c->path, id, name);
+    node->exists = text != NULL;
+    node->data.size = 0;
+    buf_add_text(&node->data, text ? text : "");
+}
+
+/* The client's own node stays while it has other children, such as the client's `running`. */
+static bool remove_client(struct clients *c, size_t index, struct error *err)
+{
+    struct client_nodes *n = &c->at[index];
+    struct zk_batch b = { 0 };
+    put_child(c, n->id, "cursor", &n->cursor, NULL, &b);
+    put_child(c, n->id, "filter", &n->filter, NULL, &b);
+    if (b.count > 0 && !zk_commit_fenced(c->fence, &b, err))
+        return false;
+    if (is_kept(&n->cursor))
+        return true;
+    zk_add(&b, ZK_DELETE, ZK_ANY, span_of(NULL), "%s/%d", c->path, n->id);
+    drop_client(c, index);
+    return zk_commit_fenced(c->fence, &b, err) || err->transient;
+}
+
+bool clients_commit(struct clients *c, const struct clients_wish *wish, struct zk_batch *b,
+                    struct error *err)
+{
+    struct roll roll = choose_ids(wish);
+    bool good = true;
+    for (size_t n = 0; good && n < roll.count; n++)
+        good = make_client(c, roll.ids[n], err);
+    if (!good) {
+        zk_discard(b);
+        return false;
+    }
+    for (struct client_nodes *n = c->at; n < c->at + c->count; n++) {
+        if (!is_listed(&roll, n->id))
+            continue;
+        if (wish->cursor)
+            put_child(c, n->id, "cursor", &n->cursor, wish->cursor, b);
+        put_child(c, n->id, "filter", &n->filter, wish->filter, b);
+    }
+    good = zk_commit_fenced(c->fence, b, err);
+    for (size_t n = c->count; good && wish->cursor && n-- > 0;)
+        good = is_listed(&roll, c->at[n].id) || remove_client(c, n, err);
+    return good;
+}

@@ -1,0 +1,186 @@
+#include "cluster/settings.h"
+
+#include <stdlib.h>
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include "base/number.h"
+#include "config/values.h"
+#include "config/networks.h"
+#include "config/password.h"
+#include "base/text.h"
+#include "protocol/alloc.h"
+
+enum {
+    ZOOKEEPER_PORT = 2181
+};
+
+#ifdef WITH_ZOOKEEPER
+static const bool with_zookeeper = true;
+#else
+static const bool with_zookeeper = false;
+#endif
+
+static bool refuse(const struct layers *l, const char *key, const char *cause, const char *remedy,
+                   struct error *err)
+{
+    error_set(err, "%s", cause);
+    error_hint(err, "%s", remedy);
+    return layers_blame(l, key, err);
+}
+
+/* Returns the list as ZooKeeper's C client wants it: without blanks, and with every port.
+ * Sets *remote if a server is not on loopback. */
+static char *plain_zk_servers(const char *list, bool *remote)
+{
+    const char *root = strchrnul(list, '/');
+    struct span rest = { (const uint8_t *)list, (size_t)(root - list) }, item;
+    struct buf plain = { 0 };
+    bool good = root[0] == '\0' || root[1] == '\0' || root[strlen(root) - 1] != '/';
+    while (good && text_next_item(&rest, ',', &item)) {
+        char *host = text_copy(item), *colon = strrchr(host, ':');
+        uint64_t port = ZOOKEEPER_PORT;
+        if (colon && !strchr(colon, ']')) {
+            *colon = '\0';
+            good = number_parse(span_of(colon + 1), &port) && port > 0 && port <= UINT16_MAX;
+        }
+        char *bare = host + (host[0] == '[');
+        bare[strcspn(bare, "]")] = '\0';
+        good = good && field_is_host(bare);
+        *remote |= !host_is_loopback(bare);
+        buf_printf(&plain, "%s%s:%u", plain.size > 0 ? "," : "", bare, (unsigned)port);
+        free(host);
+    }
+    char *text = good && plain.size > 0
+                     ? xasprintf("%s%s", buf_text(&plain), root[0] && root[1] ? root : "")
+                     : NULL;
+    buf_free(&plain);
+    return text;
+}
+
+static bool check_addresses(const struct layers *l, struct server_settings *s, bool *remote,
+                            struct error *err)
+{
+    if (!with_zookeeper)
+        return refuse(l, "canal.zkServers", "this canald was built without ZooKeeper",
+                      "Leave it blank, or build canald --with-zookeeper.", err);
+    char *plain = plain_zk_servers(s->zk_servers, remote);
+    free(s->zk_servers);
+    s->zk_servers = plain;
+    if (!s->zk_servers)
+        return refuse(l, "canal.zkServers", "the value is not a list of HOST:PORT",
+                      "Write it as zk1:2181,zk2:2181,zk3:2181, or with a /path at its end.", err);
+    const char *host = s->register_ip ? s->register_ip : s->ip;
+    if (host && (!field_is_host(host) || (strchr(host, ':') && strcmp(host, "::") != 0)))
+        return refuse(l, s->register_ip ? "canal.register.ip" : "canal.ip",
+                      "canal's clients cannot use this as a server's address",
+                      "Set canal.register.ip to an IPv4 address or a host name.", err);
+    return true;
+}
+
+/* Without this, OpenSSL would ask for a key's passphrase on the terminal. */
+static int no_passphrase(char *out, int room, int writing, void *arg)
+{
+    (void)out;
+    (void)room;
+    (void)writing;
+    (void)arg;
+    return 0;
+}
+
+static bool unusable(const char *path, const char *key, const char *contents, struct error *err)
+{
+    unsigned long code = ERR_peek_error();
+    const char *reason = ERR_GET_LIB(code) == ERR_LIB_SYS ? strerror(ERR_GET_REASON(code))
+                                                          : ERR_reason_error_string(code);
+    error_set(err, "cannot use %s: %s", path, reason ? reason : "unknown error");
+    return error_hint(err, "%s names a PEM file with %s.", key, contents);
+}
+
+static bool load_tls_files(SSL_CTX *context, const struct zookeeper_settings *s, struct error *err)
+{
+    const char *key = s->tls_key ? s->tls_key : s->tls_cert;
+    if (!s->tls_ca)
+        SSL_CTX_set_default_verify_paths(context);
+    else if (!SSL_CTX_load_verify_locations(context, s->tls_ca, NULL))
+        return unusable(s->tls_ca, "canald.zookeeper.tls.ca", "authorities' certificates", err);
+    if (!s->tls_cert)
+        return true;
+    if (!SSL_CTX_use_certificate_chain_file(context, s->tls_cert))
+        return unusable(s->tls_cert, "canald.zookeeper.tls.cert", "canald's certificate", err);
+    if (!SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) ||
+        !SSL_CTX_check_private_key(context))
+        return unusable(key, "canald.zookeeper.tls.key",
+                        "that certificate's private key, without a passphrase", err);
+    return true;
+}
+
+SSL_CTX *zookeeper_tls_context(const struct zookeeper_settings *s, struct error *err)
+{
+    SSL_CTX *context = xcheck(SSL_CTX_new(TLS_client_method()));
+    SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_default_passwd_cb(context, no_passphrase);
+    ERR_clear_error();
+    bool loaded = load_tls_files(context, s, err);
+    ERR_clear_error();
+    if (loaded)
+        return context;
+    SSL_CTX_free(context);
+    return NULL;
+}
+
+static bool check_tls(const struct layers *l, const struct zookeeper_settings *s, struct error *err)
+{
+    if (s->tls_key && !s->tls_cert)
+        return refuse(l, "canald.zookeeper.tls.key", "a key needs its certificate",
+                      "Set canald.zookeeper.tls.cert.", err);
+    if (!s->tls && (s->tls_ca || s->tls_cert))
+        return refuse(l, s->tls_ca ? "canald.zookeeper.tls.ca" : "canald.zookeeper.tls.cert",
+                      "TLS is off, so the link would be in clear text",
+                      "Set canald.zookeeper.tls=true, or leave this key blank.", err);
+    if (!s->tls)
+        return true;
+    SSL_CTX *context = zookeeper_tls_context(s, err);
+    bool usable = context != NULL;
+    SSL_CTX_free(context);
+    return usable || layers_blame(l, "canald.zookeeper.tls", err);
+}
+
+static bool load_login(const struct layers *l, struct server_values *v, bool remote,
+                       struct error *err)
+{
+    static const char user_key[] = "canald.zookeeper.user";
+    struct zookeeper_settings *s = &v->settings.zookeeper;
+    if (!password_fetch(l, "canald.zookeeper.password", v->zk_password_file,
+                        v->zk_password_credential, &s->password, err) ||
+        !password_fetch(l, "canald.zookeeper.previous.password", v->zk_previous_password_file, NULL,
+                        &s->previous_password, err))
+        return false;
+    if (!s->user)
+        return !(s->password || s->previous_password) ||
+               refuse(l, user_key, "a password for ZooKeeper needs a user",
+                      "Set it to a name such as canald, the same on every server.", err);
+    if (strchr(s->user, ':'))
+        return refuse(l, user_key, "the name has a colon",
+                      "Give the name alone, and the password in canald.zookeeper.password.", err);
+    if (!s->password || !s->password[0])
+        return refuse(l, user_key, "a user needs a password that is not empty",
+                      "Set canald.zookeeper.password, or its .file or .credential.", err);
+    if (remote && !s->tls && !v->zk_clear_password)
+        return refuse(l, user_key, "the password would cross the network in clear text",
+                      "Set canald.zookeeper.tls=true or, on a network that you trust, "
+                      "canald.zookeeper.password.clear.text=true.",
+                      err);
+    return true;
+}
+
+bool zookeeper_load_settings(const struct layers *l, struct server_values *v, struct error *err)
+{
+    bool remote = false;
+    if (!v->settings.zk_servers)
+        return true;
+    return check_addresses(l, &v->settings, &remote, err) &&
+           check_tls(l, &v->settings.zookeeper, err) && load_login(l, v, remote, err);
+}

@@ -1,0 +1,146 @@
+#include "config/destinations.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "base/number.h"
+#include "base/utf8.h"
+#include "base/text.h"
+#include "protocol/alloc.h"
+
+enum {
+    MAX_LISTED = 10000
+};
+
+static void add(struct names *n, struct span name)
+{
+    n->items = xrealloc(n->items, n->count + 1, sizeof *n->items);
+    n->items[n->count++] = text_copy(name);
+}
+
+bool names_check(struct span name, struct error *err)
+{
+    bool fit = name.size > 0 && name.size <= NAME_MAX && name.data[0] != '.' && utf8_valid(name);
+    for (size_t i = 0; fit && i < name.size; i++)
+        fit = name.data[i] >= ' ' && name.data[i] != 0x7F && name.data[i] != '/';
+    if (fit)
+        return true;
+    error_set(err, "\"%.*s\" cannot name an instance", name.size < 80 ? (int)name.size : 80,
+              (const char *)name.data);
+    return error_hint(err,
+                      "An instance is a folder: its name has 1 to %d bytes of UTF-8, no slash or "
+                      "control character, and no dot at its start.",
+                      NAME_MAX);
+}
+
+static bool add_listed(struct names *n, struct span name, struct error *err)
+{
+    if (n->count == MAX_LISTED)
+        return error_set(err, "it names more than %d instances", MAX_LISTED);
+    if (!names_check(name, err))
+        return false;
+    add(n, name);
+    return true;
+}
+
+static bool number_between(const char *start, const char *end, uint64_t *out)
+{
+    return number_parse(text_trim((struct span){ (const uint8_t *)start, (size_t)(end - start) }),
+                        out);
+}
+
+static bool add_range(struct names *n, const char *item, struct error *err)
+{
+    const char *open = strchr(item, '{');
+    const char *dash = open ? strchr(open, '-') : NULL;
+    const char *close = dash ? strchr(dash, '}') : NULL;
+    uint64_t first, last;
+    if (!strpbrk(item, "{}"))
+        return add_listed(n, span_of(item), err);
+    if (!close || strpbrk(close + 1, "{}") || !number_between(open + 1, dash, &first) ||
+        !number_between(dash + 1, close, &last) || first > last)
+        return error_set(err, "\"%.200s\" is not a name with one range, such as db{1-3}", item);
+    for (uint64_t i = first;; i++) {
+        char *name = xasprintf("%.*s%" PRIu64 "%s", (int)(open - item), item, i, close + 1);
+        bool added = add_listed(n, span_of(name), err);
+        free(name);
+        if (!added || i == last)
+            return added;
+    }
+}
+
+bool names_parse(struct names *n, const char *list, bool ranges, struct error *err)
+{
+    bool added = true;
+    for (struct span rest = span_of(list), item; added && text_next_item(&rest, ',', &item);) {
+        char *text = text_copy(item);
+        added = ranges ? add_range(n, text, err) : add_listed(n, item, err);
+        free(text);
+    }
+    return added;
+}
+
+/* A folder that cannot be entered counts, so that reading its file reports why. */
+static bool holds_instance(const char *dir, const char *name)
+{
+    if (name[0] == '.' || strcmp(name, "spring") == 0 || strcmp(name, "lost+found") == 0)
+        return false;
+    struct stat st;
+    char *path = xasprintf("%s/%s/instance.properties", dir, name);
+    bool holds = stat(path, &st) == 0 || (errno != ENOENT && errno != ENOTDIR);
+    free(path);
+    return holds;
+}
+
+bool names_scan(struct names *n, const char *dir, struct error *err)
+{
+    struct dirent **entries;
+    int count = scandir(dir, &entries, NULL, NULL);
+    if (count < 0)
+        return error_set(err, "cannot list %s: %s", dir, strerror(errno));
+    for (int i = 0; i < count; i++) {
+        if (holds_instance(dir, entries[i]->d_name))
+            add(n, span_of(entries[i]->d_name));
+        free(entries[i]);
+    }
+    free(entries);
+    return true;
+}
+
+void names_add_all(struct names *n, const struct names *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        add(n, span_of(more->items[i]));
+}
+
+static int compare(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void names_sort(struct names *n)
+{
+    if (n->count == 0)
+        return;
+    qsort(n->items, n->count, sizeof *n->items, compare);
+    size_t kept = 1;
+    for (size_t i = 1; i < n->count; i++) {
+        if (strcmp(n->items[i], n->items[kept - 1]) == 0)
+            free(n->items[i]);
+        else
+            n->items[kept++] = n->items[i];
+    }
+    n->count = kept;
+}
+
+void names_free(struct names *n)
+{
+    for (size_t i = 0; i < n->count; i++)
+        free(n->items[i]);
+    free(n->items);
+    *n = (struct names){ 0 };
+}

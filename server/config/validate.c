@@ -1,0 +1,324 @@
+#include "config/validate.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "config/values.h"
+#include "schema/filter.h"
+#include "config/networks.h"
+#include "config/password.h"
+#include "schema/patterns.h"
+#include "base/text.h"
+#include "protocol/alloc.h"
+
+enum {
+    MYSQL_PORT = 3306,
+    DM8_PORT = 5236,
+    SHA1_DIGITS = 40,
+};
+
+/* As milliseconds this is in 1973, and as seconds in the year 5138. */
+#define LEAST_LIKELY_MS INT64_C(100000000000)
+
+static bool refuse(const struct layers *l, const char *key, const char *cause, const char *remedy,
+                   struct error *err)
+{
+    error_set(err, "%s", cause);
+    error_hint(err, "%s", remedy);
+    return layers_blame(l, key, err);
+}
+
+static void replace(char **text, char *fresh)
+{
+    free(*text);
+    *text = fresh;
+}
+
+static bool check_login(const struct layers *l, struct server_settings *s, struct error *err)
+{
+    static const char remedy[] = "Set canal.passwd to the 40 hex digits from: printf %s PASSWORD | "
+                                 "openssl sha1 -binary | openssl sha1";
+    if (s->passwd && s->passwd[0] == '*') /* as MySQL's PASSWORD() prints it */
+        replace(&s->passwd, xstrdup(s->passwd + 1));
+    if (s->passwd && (strspn(s->passwd, "0123456789abcdefABCDEF") != SHA1_DIGITS ||
+                      s->passwd[SHA1_DIGITS] != '\0'))
+        return refuse(l, "canal.passwd", "the value is not a double SHA-1 digest", remedy, err);
+    if (s->user && !s->passwd)
+        return refuse(l, "canal.user", "a user needs a password", remedy, err);
+    return true;
+}
+
+static bool check_clients(const struct layers *l, const struct server_settings *s,
+                          struct error *err)
+{
+    struct networks allowed = { 0 };
+    bool good = networks_parse(&allowed, s->clients_allow, err);
+    networks_free(&allowed);
+    if (!good)
+        return layers_blame(l, "canald.clients.allow", err);
+    if (!s->passwd && !s->clients_allow && !s->without_listener &&
+        !(s->ip && host_is_loopback(s->ip)))
+        layers_warn(l, "canal.ip",
+                    "clients from other machines will be refused, as there is no password. Set "
+                    "canal.passwd, or name their networks in canald.clients.allow");
+    return true;
+}
+
+bool rules_server(const struct layers *l, struct server_settings *s, struct error *err)
+{
+#ifndef WITH_KAFKA
+    if (s->kafka)
+        return refuse(l, "canal.serverMode", "this canald was built without Kafka",
+                      "Install librdkafka-dev, and build it with --with-kafka.", err);
+#endif
+    s->without_listener |= s->kafka;
+    size_t size = s->ip ? strlen(s->ip) : 0;
+    if (size > 2 && s->ip[0] == '[' && s->ip[size - 1] == ']')
+        replace(&s->ip, xstrndup(s->ip + 1, size - 2));
+    if (s->ip && !field_is_host(s->ip))
+        return refuse(l, "canal.ip", "the value is not an IP address or a host name",
+                      "Give one address, without a port.", err);
+    if (s->port == s->metrics_port && !s->without_listener)
+        return refuse(l, "canal.metrics.pull.port", "canal.port is the same port",
+                      "Choose another, or 0 for no metrics.", err);
+    return check_login(l, s, err) && check_clients(l, s, err);
+}
+
+static bool check_start(const struct layers *l, const char *role, const struct endpoint *e,
+                        struct error *err)
+{
+    char key[64];
+    snprintf(key, sizeof key, "canal.instance.%s.timestamp", role);
+    if (e->timestamp_ms > 0 && e->timestamp_ms < LEAST_LIKELY_MS)
+        layers_warn(l, key, "this looks like seconds, and is read as milliseconds");
+    snprintf(key, sizeof key, "canal.instance.%s.position", role);
+    return e->position == 0 || e->journal_name ||
+           refuse(l, key, "an offset needs its file", "Set journal.name too, or neither.", err);
+}
+
+static bool check_source(const struct layers *l, struct instance_settings *s, struct error *err)
+{
+    bool dm8 = s->source == SOURCE_DM8;
+    if (!s->master.host && !(dm8 && s->dm8.dsn))
+        return refuse(l, "canal.instance.master.address", "the source's address is not set",
+                      dm8 ? "Set it to HOST:PORT, or set canald.dm8.dsn." : "Set it to HOST:PORT.",
+                      err);
+    if (s->master.port == 0)
+        s->master.port = dm8 ? DM8_PORT : MYSQL_PORT;
+    if (s->standby.port == 0)
+        s->standby.port = dm8 ? DM8_PORT : MYSQL_PORT;
+    if (!dm8 && (s->dm8.dsn || s->dm8.start_scn))
+        layers_warn(l, s->dm8.dsn ? "canald.dm8.dsn" : "canald.dm8.start.scn",
+                    "has no effect without canald.source=dm8");
+    return check_start(l, "master", &s->master, err) && check_start(l, "standby", &s->standby, err);
+}
+
+/* What DM8's reader cannot honour must not pass as if it did. */
+static bool check_dm8(const struct layers *l, const struct instance_settings *s, struct error *err)
+{
+    static const char cause[] = "this key does not apply to DM8";
+    static const char start[] = "Use canald.dm8.start.scn or canal.instance.master.timestamp.";
+    static const char tls[] = "Give the driver's own TLS options in canald.dm8.options.";
+    if (s->master.journal_name)
+        return refuse(l, "canal.instance.master.journal.name", cause, start, err);
+    if (s->master.gtid)
+        return refuse(l, "canal.instance.master.gtid", cause, start, err);
+    if (s->master.ssl_mode >= SSL_REQUIRED)
+        return refuse(l, "canal.instance.master.sslMode", cause, tls, err);
+    const char *file = s->tls_ca ? "canald.tls.ca" : "canald.tls.cert";
+    if ((s->tls_ca || s->tls_cert) && properties_get(&l->instance, file))
+        return refuse(l, file, cause, tls, err);
+    if (s->standby.host)
+        layers_warn(l, "canal.instance.standby.address", "%s", cause);
+    return true;
+}
+
+static bool check_readable(const struct layers *l, const char *key, const char *path,
+                           struct error *err)
+{
+    return !path || access(path, R_OK) == 0 ||
+           error_set(err, "cannot read %s: %s", path, strerror(errno)) || layers_blame(l, key, err);
+}
+
+enum ssl_mode rules_default_ssl_mode(const struct instance_settings *s, const char *host)
+{
+    if (s->tls_ca)
+        return SSL_VERIFY_CA;
+    return host_is_loopback(host) && !s->tls_cert ? SSL_DISABLED : SSL_PREFERRED;
+}
+
+static void choose_ssl_modes(struct instance_settings *s)
+{
+    struct endpoint *master = &s->master, *standby = &s->standby;
+    if (standby->host && standby->ssl_mode == SSL_UNSET)
+        standby->ssl_mode = master->ssl_mode != SSL_UNSET
+                                ? master->ssl_mode
+                                : rules_default_ssl_mode(s, standby->host);
+    if (standby->host && !standby->tls_versions)
+        standby->tls_versions = xstrdup(master->tls_versions);
+    if (master->ssl_mode == SSL_UNSET)
+        master->ssl_mode = rules_default_ssl_mode(s, master->host);
+}
+
+static bool check_tls(const struct layers *l, struct instance_settings *s, struct error *err)
+{
+    if (s->standby.host && s->standby.ssl_mode != SSL_UNSET &&
+        s->standby.ssl_mode < s->master.ssl_mode)
+        layers_warn(l, "canal.instance.standby.sslMode",
+                    "the standby's TLS is weaker than the master's");
+    choose_ssl_modes(s);
+    if (s->tls_key && !s->tls_cert)
+        return refuse(l, "canald.tls.key", "a key needs its certificate", "Set canald.tls.cert.",
+                      err);
+    if (s->tls_ca && s->master.ssl_mode < SSL_VERIFY_CA)
+        layers_warn(
+            l, "canald.tls.ca",
+            "the source is not verified, as canal.instance.master.sslMode is set to neither "
+            "VERIFY_CA nor VERIFY_IDENTITY");
+    return check_readable(l, "canald.tls.ca", s->tls_ca, err) &&
+           check_readable(l, "canald.tls.cert", s->tls_cert, err) &&
+           check_readable(l, "canald.tls.key", s->tls_key, err);
+}
+
+/* Turns +8, +0800 and Java's GMT+8 into +08:00. NULL if text is no offset. */
+static char *plain_offset(const char *text)
+{
+    if (strncasecmp(text, "GMT", 3) == 0 || strncasecmp(text, "UTC", 3) == 0)
+        text += 3;
+    if (!text[0] || strcmp(text, "Z") == 0)
+        return xstrdup("+00:00");
+    if ((text[0] != '+' && text[0] != '-') || !isdigit((uint8_t)text[1]))
+        return NULL;
+    char *end;
+    long hours = strtol(text + 1, &end, 10), minutes = 0;
+    if (end - text == 5) {
+        minutes = hours % 100;
+        hours /= 100;
+    } else if (end[0] == ':' && strspn(end + 1, "0123456789") == 2) {
+        minutes = strtol(end + 1, &end, 10);
+    }
+    bool valid = !*end && hours <= 14 && minutes < 60;
+    return valid ? xasprintf("%c%02ld:%02ld", text[0], hours, minutes) : NULL;
+}
+
+static bool is_zone(const char *dir, const char *name)
+{
+    struct error unused;
+    struct buf bytes = { 0 };
+    char *path = text_path(dir, name);
+    bool found = name[0] != '/' && !strstr(name, "..") &&
+                 text_read_file(path, &bytes, NULL, &unused) &&
+                 strncmp(buf_text(&bytes), "TZif", 4) == 0;
+    free(path);
+    buf_free(&bytes);
+    return found;
+}
+
+static bool check_timezone(const struct layers *l, char **zone, struct error *err)
+{
+    char *offset = plain_offset(*zone);
+    const char *dir = getenv("TZDIR");
+    if (!dir || !dir[0])
+        dir = "/usr/share/zoneinfo";
+    if (offset)
+        replace(zone, offset);
+    if (offset || is_zone(dir, *zone))
+        return true;
+    error_set(err, "\"%.200s\" is neither an offset nor a zone in %s", *zone, dir);
+    error_hint(err, "Write it as +08:00 or Asia/Shanghai. Names need the package tzdata.");
+    return layers_blame(l, "canald.timezone", err);
+}
+
+static bool check_patterns(const struct layers *l, const char *key, const char *list,
+                           const struct filter_settings *s, struct error *err)
+{
+    static const char doubled[] =
+        "the backslash is doubled once too often, and matches only a backslash in a name";
+    static const char remedy[] = "A dot is \\\\. in a file, and \\. in the environment.";
+    struct patterns *compiled = patterns_new(list, s, err);
+    if (!compiled)
+        return layers_blame(l, key, err);
+    patterns_free(compiled);
+    if (list == s->black_regex && !patterns_check_names(list, err))
+        return layers_blame(l, key, err);
+    if (!list || !strstr(list, "\\\\."))
+        return true;
+    if (list == s->black_regex && strcmp(list, "mysql\\\\.slave_.*") != 0) /* canal's stock list */
+        return refuse(l, key, doubled, remedy, err);
+    layers_warn(l, key, "%s. %s", doubled, remedy);
+    return true;
+}
+
+static bool is_field_item(struct span item)
+{
+    struct span table, columns, name;
+    if (!filter_split_field(item, &table, &columns) || !text_next_item(&columns, '/', &name))
+        return false;
+    for (const char *wildcard_or_quote = "*%\\`"; *wildcard_or_quote; wildcard_or_quote++) {
+        if (memchr(table.data, *wildcard_or_quote, table.size))
+            return false;
+    }
+    const uint8_t *dot = memchr(table.data, '.', table.size);
+    return dot && dot > table.data && table.data[table.size - 1] != '.';
+}
+
+static bool check_columns(const struct layers *l, const char *key, const char *list,
+                          struct error *err)
+{
+    for (struct span rest = span_of(list), item; text_next_item(&rest, ',', &item);) {
+        if (is_field_item(item))
+            continue;
+        error_set(err, "\"%.*s\" is not SCHEMA.TABLE:COLUMN/COLUMN",
+                  item.size < 200 ? (int)item.size : 200, (const char *)item.data);
+        error_hint(err,
+                   "A comma parts tables and a slash parts columns, as in "
+                   "shop.users:email/phone,shop.cards:number. Names take no quotes or patterns.");
+        return layers_blame(l, key, err);
+    }
+    return true;
+}
+
+static bool check_filters(const struct layers *l, const struct filter_settings *s,
+                          struct error *err)
+{
+    return check_columns(l, "canal.instance.filter.field", s->field, err) &&
+           check_columns(l, "canal.instance.filter.black.field", s->black_field, err) &&
+           check_patterns(l, "canal.instance.filter.regex", s->regex, s, err) &&
+           check_patterns(l, "canald.missing.rows.ignore", s->missing_rows_ignore, s, err) &&
+           check_patterns(l, "canal.instance.filter.black.regex", s->black_regex, s, err);
+}
+
+static bool is_utf8(const char *charset)
+{
+    return strcasecmp(charset, "UTF-8") == 0 || strncasecmp(charset, "utf8", 4) == 0;
+}
+
+/* Canal's files have connectionCharset=UTF-8 whatever the columns hold, so that says nothing. */
+static bool check_latin1(const struct layers *l, struct instance_values *v, struct error *err)
+{
+    char **charset = &v->settings.connection_charset;
+    if (is_utf8(*charset)) {
+        replace(charset, v->latin1_holds_utf8 ? xstrdup("UTF-8") : NULL);
+    } else if (v->latin1_holds_utf8) {
+        error_set(err, "canal.instance.connectionCharset says that latin1 columns hold %.100s",
+                  *charset);
+        error_hint(err, "Remove one of the two settings.");
+        return layers_blame(l, "canald.latin1.holds.utf8", err);
+    }
+    return true;
+}
+
+bool rules_instance(const struct layers *l, struct instance_values *v, struct error *err)
+{
+    struct instance_settings *s = &v->settings;
+    s->meta_path = xasprintf("%s/%s/meta.dat", v->data_dir, s->name);
+    s->filter.source = s->source;
+    return check_latin1(l, v, err) && check_source(l, s, err) &&
+           (s->source == SOURCE_DM8 ? check_dm8(l, s, err) : check_tls(l, s, err)) &&
+           (!s->timezone || check_timezone(l, &s->timezone, err)) &&
+           check_filters(l, &s->filter, err) && password_resolve(l, v, err);
+}

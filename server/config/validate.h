@@ -1,0 +1,13 @@
+/* validate.h: what the table of keys cannot say: syntax of its own, and how keys bear on each other.
+ */
+#pragma once
+
+#include "config/keys.h"
+#include "config/lookup.h"
+
+/* These check the loaded values, warn of doubtful ones, and work out those that follow. */
+MUST_CHECK bool rules_server(const struct layers *l, struct server_settings *s, struct error *err);
+MUST_CHECK bool rules_instance(const struct layers *l, struct instance_values *v,
+                               struct error *err);
+/* The use of TLS to a MySQL server at host, where no sslMode is given. */
+enum ssl_mode rules_default_ssl_mode(const struct instance_settings *s, const char *host);

@@ -1,5 +1,0 @@
-/* place.h: a position, shortened for people. --json has the whole of it. */
-#pragma once
-
-/* Appends it to the line in hand (output.h). */
-void place_add(const char *position);

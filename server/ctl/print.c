@@ -1,0 +1,175 @@
+#include "ctl/print.h"
+
+#include <locale.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+#include <wchar.h>
+
+#include "base/utf8.h"
+#include "protocol/alloc.h"
+
+enum {
+    ESCAPE = 033,
+    NARROWEST = 40,
+};
+
+static bool json;
+static struct buf line;
+
+void output_set_json(void)
+{
+    json = true;
+}
+
+bool output_is_json(void)
+{
+    return json;
+}
+
+bool output_has_colour(void)
+{
+    const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
+    return isatty(STDOUT_FILENO) && !(no_colour && no_colour[0]) && terminal &&
+           strcmp(terminal, "dumb") != 0;
+}
+
+/* Of the character that starts at this byte, if one does. Output is UTF-8 whatever the locale. */
+static size_t columns_at(const char *text)
+{
+    static locale_t utf8;
+    if ((*text & 0xC0) != 0xC0)
+        return (*text & 0xC0) != 0x80;
+    if (!utf8)
+        utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    locale_t usual = uselocale(utf8);
+    wchar_t character = L'?';
+    mbrtowc(&character, text, strnlen(text, 4), &(mbstate_t){ 0 });
+    int columns = wcwidth(character);
+    uselocale(usual);
+    return columns < 0 ? 1 : (size_t)columns;
+}
+
+size_t output_width(const char *text)
+{
+    size_t width = 0;
+    for (; *text; text++)
+        width += columns_at(text);
+    return width;
+}
+
+__attribute__((format(printf, 2, 0))) static void add_printable(struct buf *to, const char *format,
+                                                                va_list args)
+{
+    char *text;
+    if (vasprintf(&text, format, args) < 0)
+        abort();
+    utf8_add_printable(to, span_of(text));
+    free(text);
+}
+
+void output_add(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    add_printable(&line, format, args);
+    va_end(args);
+}
+
+void output_tinted(enum tint tint, const char *format, ...)
+{
+    bool coloured = tint != TINT_NONE && output_has_colour();
+    if (coloured)
+        buf_printf(&line, "%c[%dm", ESCAPE, (int)tint);
+    va_list args;
+    va_start(args, format);
+    add_printable(&line, format, args);
+    va_end(args);
+    if (coloured)
+        buf_printf(&line, "%c[m", ESCAPE);
+}
+
+/* The end of the words that fit in the columns, or of the first word that ends past `least`. */
+static const char *fold_point(const char *text, size_t columns, size_t least)
+{
+    const char *blank = NULL;
+    for (size_t used = 0; *text; text++) {
+        if (*text == ESCAPE) {
+            text = strchr(text, 'm');
+            continue;
+        }
+        if (*text == ' ' && used > least)
+            blank = text;
+        used += columns_at(text);
+        if (used > columns && blank)
+            return blank;
+    }
+    return text;
+}
+
+void output_end(size_t indent)
+{
+    struct winsize window;
+    bool folds =
+        ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col >= indent + NARROWEST;
+    const char *text = buf_text(&line);
+    for (size_t margin = 0;; margin = indent) {
+        const char *end =
+            fold_point(text, folds ? window.ws_col - margin : SIZE_MAX, indent - margin);
+        printf("%*s%.*s\n", (int)margin, "", (int)(end - text), text);
+        if (!*end)
+            break;
+        text = end + 1;
+    }
+    buf_free(&line);
+}
+
+void output_json(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_COMPACT | (isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0));
+    putchar('\n');
+}
+
+void output_note(const char *format, ...)
+{
+    struct buf text = { 0 };
+    va_list args;
+    va_start(args, format);
+    add_printable(&text, format, args);
+    va_end(args);
+    fflush(stdout);
+    fprintf(stderr, "canalctl: %s\n", buf_text(&text));
+    buf_free(&text);
+}
+
+void output_describe_error(struct buf *text, const json_t *error)
+{
+    const char *remedy = message_get_text(error, "remedy"), *code = message_get_text(error, "code");
+    buf_add_span(text, span_of(message_get_text(error, "cause")));
+    if (remedy)
+        buf_printf(text, ". %s", remedy);
+    if (code)
+        buf_printf(text, " [%s]", code);
+}
+
+int output_fail_with(int status, json_t *error)
+{
+    struct buf text = { 0 };
+    output_describe_error(&text, error);
+    output_note("%s", buf_text(&text));
+    buf_free(&text);
+    if (json) {
+        json_t *result = message_pack("{sO}", "error", error);
+        output_json(result);
+        json_decref(result);
+    }
+    return status;
+}
+
+int output_fail(int status, const struct error *err)
+{
+    json_t *error = message_error(err);
+    output_fail_with(status, error);
+    json_decref(error);
+    return status;
+}

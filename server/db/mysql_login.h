@@ -1,0 +1,18 @@
+/* mysql_login.h: connects and logs in, with the TLS that the settings ask for. Any thread. */
+#pragma once
+
+#include <mysql.h>
+
+#include "base/error.h"
+#include "db/mysql_conn_params.h"
+
+/* Returns a connection for mysql_close. With VERIFY_CA or VERIFY_IDENTITY, its certificate has been
+ * verified. */
+MYSQL *mysql_log_in(const struct route *route, struct error *err);
+
+/* For an error number that says the account is locked, expired or over a limit; else NULL. */
+const char *mysql_refusal_remedy(unsigned code);
+
+/* As poll for one socket, but it outlasts signals, and times out when stop, if not NULL, is
+ * requested. A timeout_ms of 0 or less is no limit. */
+int mysql_poll_socket(int fd, short events, int timeout_ms, struct stop *stop);

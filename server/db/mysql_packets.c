@@ -1,0 +1,173 @@
+/*   length (3) | sequence (1) | 0 | time (4) | type (1) | server (4) | event size (4) | ...
+ *
+ * A packet of the greatest length is continued by the next. */
+#include "db/mysql_packets.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "base/input.h"
+
+enum {
+    HEAD_SIZE = 4,
+    MAX_LENGTH = 0xFFFFFF,
+    EVENT_SIZE_AT = 10,
+    EVENT_SIZE_END = 14,
+    READ_BYTES = 64 * 1024,
+    KEPT_BYTES = 8 << 20, /* of room, while events keep coming */
+};
+
+static bool await_input(struct packets *p)
+{
+    if (p->in.size == 0)
+        buf_clear(&p->in);
+    int ready = poll(&(struct pollfd){ .fd = p->socket, .events = POLLIN }, 1, p->timeout_ms);
+    return ready > 0 || (ready < 0 && errno == EINTR);
+}
+
+static void drop_used(struct packets *p)
+{
+    if (p->used == 0)
+        return;
+    p->in.size -= p->used;
+    memmove(p->in.data, p->in.data + p->used, p->in.size);
+    p->used = 0;
+}
+
+static bool receive(struct packets *p, size_t size)
+{
+    struct buf *in = &p->in;
+    drop_used(p);
+    while (in->size < size) {
+        ssize_t got = recv(p->socket, buf_reserve(in, READ_BYTES), READ_BYTES, MSG_DONTWAIT);
+        if (got > 0)
+            in->size += (size_t)got;
+        else if (got == 0 || (errno != EINTR && (errno != EAGAIN || !await_input(p))))
+            return false;
+    }
+    return true;
+}
+
+/* Waits until size bytes are there from p->used on. */
+static inline bool need(struct packets *p, size_t size)
+{
+    return p->in.size - p->used >= size || receive(p, size);
+}
+
+static inline uint32_t word_at(const struct packets *p, size_t offset)
+{
+    uint32_t word;
+    memcpy(&word, p->in.data + p->used + offset, sizeof word);
+    return le32toh(word);
+}
+
+static inline bool read_head(struct packets *p, size_t offset, size_t *length)
+{
+    if (!need(p, offset + HEAD_SIZE))
+        return false;
+    uint32_t head = word_at(p, offset);
+    *length = head & MAX_LENGTH;
+    return head >> 24 == ++p->sequence;
+}
+
+static size_t part_length(uint64_t bytes_to_come)
+{
+    return bytes_to_come < MAX_LENGTH ? bytes_to_come : MAX_LENGTH;
+}
+
+/* Joins the continuations to the first part, closing up the gaps that their heads leave. */
+static bool join(struct packets *p, uint64_t whole, struct span *packet)
+{
+    size_t end = HEAD_SIZE + MAX_LENGTH, size = MAX_LENGTH;
+    for (size_t length = MAX_LENGTH; length == MAX_LENGTH; end += HEAD_SIZE + length) {
+        if (!read_head(p, end, &length) || length != part_length(whole - size) ||
+            !need(p, end + HEAD_SIZE + length))
+            return false;
+        uint8_t *start = p->in.data + p->used + HEAD_SIZE;
+        memmove(start + size, start + end, length);
+        size += length;
+    }
+    *packet = (struct span){ p->in.data + p->used + HEAD_SIZE, size };
+    p->used += end;
+    return true;
+}
+
+static bool next_part(struct packets *p)
+{
+    if (!read_head(p, 0, &p->part_unread) || p->part_unread != part_length(p->unread))
+        return false;
+    p->used += HEAD_SIZE;
+    p->continued = p->part_unread == MAX_LENGTH;
+    return true;
+}
+
+bool packets_more(struct packets *p, size_t most, struct span *piece)
+{
+    if (p->unread == 0 || (p->part_unread == 0 && !next_part(p)) || !need(p, 1))
+        return false;
+    size_t size = p->in.size - p->used;
+    size = size < most ? size : most;
+    size = size < p->part_unread ? size : p->part_unread;
+    *piece = (struct span){ p->in.data + p->used, size };
+    p->used += size;
+    p->unread -= size;
+    p->part_unread -= size;
+    return true;
+}
+
+static bool take_prefix(struct packets *p, uint64_t whole, struct span *packet)
+{
+    if (!need(p, HEAD_SIZE + PACKETS_PREFIX_BYTES))
+        return false;
+    *packet = (struct span){ p->in.data + p->used + HEAD_SIZE, PACKETS_PREFIX_BYTES };
+    p->used += HEAD_SIZE + PACKETS_PREFIX_BYTES;
+    p->unread = whole - PACKETS_PREFIX_BYTES;
+    p->part_unread = part_length(whole) - PACKETS_PREFIX_BYTES;
+    p->continued = whole >= MAX_LENGTH;
+    return true;
+}
+
+/* Makes room for the packet, its heads and the read that completes it, if it may be kept. */
+static bool reserve(struct packets *p, uint64_t whole)
+{
+    drop_used(p);
+    return whole - 1 <= p->max_event_bytes &&
+           buf_try_reserve(&p->in, whole + HEAD_SIZE * (whole / MAX_LENGTH + 1) + READ_BYTES);
+}
+
+bool packets_next(struct packets *p, struct span *packet)
+{
+    size_t length;
+    if (p->continued && !next_part(p)) /* an empty one, after a part of the greatest length */
+        return false;
+    /* So that a huge event is not in memory twice while it is decoded. */
+    if (p->in.capacity > KEPT_BYTES) {
+        drop_used(p);
+        buf_shrink(&p->in);
+    }
+    if (!read_head(p, 0, &length))
+        return false;
+    /* Heartbeats would feed the wait for a damaged length for hours, so it is checked first. */
+    if (length >= EVENT_SIZE_END) {
+        if (!need(p, HEAD_SIZE + EVENT_SIZE_END))
+            return false;
+        uint64_t whole = (uint64_t)word_at(p, HEAD_SIZE + EVENT_SIZE_AT) + 1;
+        if (length > READ_BYTES && length == part_length(whole) && !reserve(p, whole))
+            return take_prefix(p, whole, packet);
+        if (length == MAX_LENGTH && whole >= MAX_LENGTH)
+            return join(p, whole, packet);
+        if (length != whole && p->in.data[p->used + HEAD_SIZE] == 0)
+            length = EVENT_SIZE_END;
+    }
+    if (!need(p, HEAD_SIZE + length))
+        return false;
+    *packet = (struct span){ p->in.data + p->used + HEAD_SIZE, length };
+    p->used += HEAD_SIZE + length;
+    return true;
+}
+
+void packets_free(struct packets *p)
+{
+    buf_free(&p->in);
+}

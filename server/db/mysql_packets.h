@@ -1,0 +1,35 @@
+/* mysql_packets.h: the packets of a dump, read straight from a connection without TLS.
+ *
+ * libmariadb reads 16 KB at a time and copies each packet out of that. This reads more at a time
+ * and leaves each packet where it arrived. */
+#pragma once
+
+#include "protocol/buf.h"
+
+enum {
+    PACKETS_PREFIX_BYTES = 4096
+};
+
+/* Set the first three, and leave the rest zero, once the command has been sent. */
+struct packets {
+    int socket;
+    int timeout_ms; /* of silence */
+    uint64_t max_event_bytes;
+    struct buf in;
+    size_t used;
+    uint8_t sequence; /* of the last packet */
+
+    uint64_t unread;    /* of an event that comes in pieces */
+    size_t part_unread; /* of that, before the next head */
+    bool continued;     /* there is a next head */
+};
+
+/* The packet is valid until the next call. Fails if the connection ends, falls silent or loses a
+ * packet. If a packet's length is not that of its event, only its start is returned.
+ *
+ * Of an event that is over the limit, or for which there is no memory, it returns the first
+ * PACKETS_PREFIX_BYTES. The caller must then take all the rest with packets_more. */
+MUST_CHECK bool packets_next(struct packets *p, struct span *packet);
+/* At least one byte, and at most `most`. They are valid until the next call. */
+MUST_CHECK bool packets_more(struct packets *p, size_t most, struct span *piece);
+void packets_free(struct packets *p);

@@ -1,0 +1,70 @@
+#include "db/mysql_server_info.h"
+
+#include <stdlib.h>
+
+#include "protocol/alloc.h"
+
+static enum server_host host_of(const char *variable, const char *value)
+{
+    if (strcmp(variable, "aurora_version") == 0 ||
+        (strcmp(variable, "basedir") == 0 && strstr(value, "/rdsdbbin/")))
+        return HOST_AMAZON_RDS;
+    if (strcmp(variable, "version") == 0 && strstr(value, "OceanBase"))
+        return HOST_OCEANBASE;
+    if (strncmp(variable, "polarx_", strlen("polarx_")) == 0)
+        return HOST_POLARDB_X;
+    if (strncmp(variable, "rds_", strlen("rds_")) == 0 ||
+        strcmp(variable, "implicit_primary_key") == 0)
+        return HOST_ALIYUN_RDS;
+    return HOST_NONE;
+}
+
+void server_note_host(struct server *s, const char *variable, const char *value)
+{
+    enum server_host host = host_of(variable, value);
+    if (host > s->host)
+        s->host = host;
+}
+
+const char *server_row_id(const struct server *s)
+{
+    if (s->host == HOST_POLARDB_X)
+        return POLARDB_ROW_ID;
+    return s->host == HOST_ALIYUN_RDS ? ALIYUN_ROW_ID : NULL;
+}
+
+void server_add_collation(struct server *s, unsigned id, const char *charset)
+{
+    char *name = map_get(&s->charset_names, span_of(charset));
+    if (!name) {
+        name = xstrdup(charset);
+        map_put(&s->charset_names, span_of(charset), name);
+    }
+    if (id >= s->collation_count) {
+        size_t count = (id | 255) + 1;
+        s->charset_of_collation = xrealloc(s->charset_of_collation, count, sizeof(char *));
+        while (s->collation_count < count)
+            s->charset_of_collation[s->collation_count++] = NULL;
+    }
+    s->charset_of_collation[id] = name;
+}
+
+void server_clear(struct server *s)
+{
+    map_clear(&s->charset_names, free);
+    free(s->charset_of_collation);
+    *s = (struct server){ 0 };
+}
+
+unsigned server_parse_version(struct span text)
+{
+    unsigned version = 0;
+    size_t at = 0;
+    for (int i = 0; i < 3; i++, at++) {
+        unsigned part = 0;
+        while (at < text.size && text.data[at] >= '0' && text.data[at] <= '9')
+            part = part * 10 + (text.data[at++] - '0');
+        version = version * 100 + (part < 99 ? part : 99);
+    }
+    return version;
+}

@@ -1,0 +1,515 @@
+#include "db/odbc_driver.h"
+
+#include <ctype.h>
+#include <pthread.h>
+#include <sql.h>
+#include <sqlext.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/utf8.h"
+#include "protocol/alloc.h"
+#include "db/odbc_login.h"
+
+enum {
+    BATCH_ROWS = 512,
+    BATCH_BYTES = 256 << 10, /* of values that are read one at a time */
+    FIRST_PIECE_BYTES = 4096,
+    PIECE_BYTES = 1 << 16,
+    TOO_LONG = -2, /* in place of a length */
+    MAX_ARRAYS = 20,
+    /* 4000 characters of up to 4 bytes, and a terminator. The rest keeps rows off one cache set. */
+    REDO_BYTES = 16001 + 191,
+};
+
+/* One column of a batch. */
+struct array {
+    SQLSMALLINT type;
+    size_t width;
+    uint8_t *values;
+    SQLLEN lengths[BATCH_ROWS];
+};
+
+/* Where a value that was read by itself lies among the others. */
+struct place {
+    size_t offset;
+    SQLLEN length;
+};
+
+struct parameter {
+    struct buf value;
+    SQLSMALLINT type;
+    SQLLEN length;
+};
+
+struct dm8_odbc {
+    struct buf login; /* see dm8_login_add */
+    char *user;       /* for SQLConnect, or NULL */
+    char *password;
+    SQLHANDLE environment, connection, statement;
+    pthread_mutex_t statement_lock; /* held while it is cancelled */
+    int64_t waiting_since_ms;       /* for the server, or 0; under that lock */
+    atomic_bool abandoned;
+    bool connected, manual;
+    struct dm8_versions versions;
+    int code;
+    char state[6];
+
+    struct buf sql, shape;
+    struct parameter *parameters;
+    size_t parameter_count;
+    size_t limit;
+
+    SQLULEN count; /* of rows in the batch, which is in arrays or else in values */
+    struct array *arrays[MAX_ARRAYS];
+    size_t array_count;
+    struct buf values, places;
+    bool exhausted;
+    struct dm8_cell *cells;
+};
+
+struct dm8_odbc *dm8_odbc_new(const struct instance_settings *settings)
+{
+    struct dm8_odbc *o = xcalloc(1, sizeof *o);
+    pthread_mutex_init(&o->statement_lock, NULL);
+    o->password = xstrdup(settings->password);
+    if (dm8_login_needs_dsn(settings))
+        o->user = xstrdup(settings->username ? settings->username : "");
+    dm8_login_add(&o->login, settings);
+    return o;
+}
+
+static void mask(char *text, const char *secret)
+{
+    for (char *at; secret && *secret && (at = strstr(text, secret)); text = at + strlen(secret))
+        memset(at, '*', strlen(secret));
+}
+
+/* Returns whether result is a success, and otherwise says why not. */
+static bool checked(struct dm8_odbc *o, SQLRETURN result, SQLSMALLINT kind, SQLHANDLE handle,
+                    struct error *err)
+{
+    if (SQL_SUCCEEDED(result))
+        return true;
+    SQLCHAR state[6] = "?", message[640] = "the driver gives no reason";
+    SQLINTEGER code = 0;
+    SQLSMALLINT size;
+    SQLGetDiagRec(kind, handle, 1, state, &code, message, sizeof message - 1, &size);
+    o->code = code;
+    memcpy(o->state, state, sizeof o->state - 1);
+    if (!o->connected)
+        mask((char *)message, o->password);
+    struct buf text = { 0 };
+    utf8_add_printable(&text, span_of((char *)message));
+    error_retry(err, "%s (code %d, SQLSTATE %.5s)", buf_text(&text), o->code, (char *)state);
+    buf_free(&text);
+    return false;
+}
+
+static bool on_statement(struct dm8_odbc *o, SQLRETURN result, struct error *err)
+{
+    return checked(o, result, SQL_HANDLE_STMT, o->statement, err);
+}
+
+/* ODBC passes some numbers in place of a pointer. */
+static SQLPOINTER as_pointer(uintptr_t number)
+{
+    return (SQLPOINTER)number; // NOLINT(performance-no-int-to-ptr)
+}
+
+/* unixODBC notes where its files are on its first call, and takes no lock for that. */
+static void start_manager(void)
+{
+    SQLHANDLE environment;
+    if (SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_ENV, NULL, &environment)))
+        SQLFreeHandle(SQL_HANDLE_ENV, environment);
+}
+
+/* No login timeout is set: DM8 may count it in milliseconds, and the link has one. */
+bool dm8_odbc_connect(struct dm8_odbc *o, struct error *err)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_manager);
+    if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_ENV, NULL, &o->environment)) ||
+        !SQL_SUCCEEDED(
+            SQLSetEnvAttr(o->environment, SQL_ATTR_ODBC_VERSION, as_pointer(SQL_OV_ODBC3), 0)) ||
+        !SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_DBC, o->environment, &o->connection)))
+        return error_retry(err, "the ODBC driver manager cannot start");
+    SQLCHAR *login = (SQLCHAR *)buf_text(&o->login);
+    SQLRETURN result = o->user ? SQLConnect(o->connection, login, SQL_NTS, (SQLCHAR *)o->user,
+                                            SQL_NTS, (SQLCHAR *)o->password, SQL_NTS)
+                               : SQLDriverConnect(o->connection, NULL, login, SQL_NTS, NULL, 0,
+                                                  NULL, SQL_DRIVER_NOPROMPT);
+    o->connected = checked(o, result, SQL_HANDLE_DBC, o->connection, err);
+    return o->connected;
+}
+
+bool dm8_odbc_end_autocommit(struct dm8_odbc *o, struct error *err)
+{
+    o->manual = true;
+    SQLRETURN result =
+        SQLSetConnectAttr(o->connection, SQL_ATTR_AUTOCOMMIT, as_pointer(SQL_AUTOCOMMIT_OFF), 0);
+    return checked(o, result, SQL_HANDLE_DBC, o->connection, err);
+}
+
+bool dm8_odbc_read_versions(struct dm8_odbc *o, struct error *err)
+{
+    (void)err;
+    struct dm8_versions *v = &o->versions;
+    SQLSMALLINT size;
+    SQLGetInfo(o->connection, SQL_DRIVER_VER, v->driver, sizeof v->driver - 1, &size);
+    SQLGetInfo(o->connection, SQL_DBMS_VER, v->server, sizeof v->server - 1, &size);
+    return true;
+}
+
+const struct dm8_versions *dm8_odbc_versions(const struct dm8_odbc *o)
+{
+    return &o->versions;
+}
+
+static void end_statement(struct dm8_odbc *o)
+{
+    if (o->statement)
+        SQLFreeHandle(SQL_HANDLE_STMT, o->statement);
+    o->statement = NULL;
+    while (o->array_count > 0) {
+        struct array *a = o->arrays[--o->array_count];
+        free(a->values);
+        free(a);
+    }
+    buf_clear(&o->values);
+    o->count = 0;
+    o->exhausted = false;
+}
+
+static void drop_parameters(struct dm8_odbc *o)
+{
+    while (o->parameter_count > 0)
+        buf_free(&o->parameters[--o->parameter_count].value);
+}
+
+void dm8_odbc_stage(struct dm8_odbc *o, const struct dm8_query *query)
+{
+    o->sql.size = o->shape.size = 0;
+    buf_add_text(&o->sql, query->sql);
+    buf_add_span(&o->shape, span_of(query->shape));
+    o->cells = xrealloc(o->cells, o->shape.size + 1, sizeof *o->cells);
+    o->limit = query->limit;
+    drop_parameters(o);
+    o->parameter_count = query->parameter_count;
+    o->parameters = xrealloc(o->parameters, o->parameter_count + 1, sizeof *o->parameters);
+    for (size_t i = 0; i < o->parameter_count; i++) {
+        const struct dm8_parameter *p = &query->parameters[i];
+        SQLSMALLINT type = p->type == DM8_AS_BYTES  ? SQL_VARBINARY
+                           : p->type == DM8_AS_CHAR ? SQL_CHAR
+                                                    : SQL_VARCHAR;
+        o->parameters[i] = (struct parameter){ .type = type, .length = (SQLLEN)p->value.size };
+        buf_add_span(&o->parameters[i].value, p->value);
+    }
+}
+
+static bool bind_parameter(struct dm8_odbc *o, size_t i, struct error *err)
+{
+    struct parameter *p = &o->parameters[i];
+    SQLRETURN result = SQLBindParameter(o->statement, (SQLUSMALLINT)(i + 1), SQL_PARAM_INPUT,
+                                        p->type == SQL_VARBINARY ? SQL_C_BINARY : SQL_C_CHAR,
+                                        p->type, p->value.size + (p->value.size == 0), 0,
+                                        (SQLPOINTER)buf_text(&p->value), p->length, &p->length);
+    return on_statement(o, result, err);
+}
+
+static bool bind_array(struct dm8_odbc *o, uint8_t letter, struct error *err)
+{
+    struct array *a = o->arrays[o->array_count++] = xcalloc(1, sizeof *a);
+    a->type = letter == 'n' ? SQL_C_SBIGINT : letter == 'x' ? SQL_C_BINARY : SQL_C_CHAR;
+    a->width = letter == 'r' ? REDO_BYTES : letter == 's' ? 1088 : letter == 'w' ? 64 : 8;
+    a->values = xmalloc(BATCH_ROWS * a->width);
+    /* No valid length, whichever half a driver with a narrower SQLLEN might fill. */
+    memset(a->lengths, 0x55, sizeof a->lengths);
+    SQLRETURN result = SQLBindCol(o->statement, (SQLUSMALLINT)o->array_count, a->type, a->values,
+                                  (SQLLEN)a->width, a->lengths);
+    return on_statement(o, result, err);
+}
+
+static bool first_batch(struct dm8_odbc *o, struct error *err)
+{
+    SQLHANDLE s = o->statement;
+    if (!on_statement(o, SQLSetStmtAttr(s, SQL_ATTR_ROW_ARRAY_SIZE, as_pointer(BATCH_ROWS), 0),
+                      err) ||
+        !on_statement(o, SQLSetStmtAttr(s, SQL_ATTR_ROWS_FETCHED_PTR, &o->count, 0), err))
+        return false;
+    for (size_t i = 0; i < o->shape.size; i++) {
+        if (!bind_array(o, o->shape.data[i], err))
+            return false;
+    }
+    return dm8_odbc_fetch(o, err);
+}
+
+/* These two enclose each call that may wait for the server, so that it can be cancelled. Returns
+ * false if the call is not to be made. */
+static bool begin_call(struct dm8_odbc *o)
+{
+    pthread_mutex_lock(&o->statement_lock);
+    bool wanted = !o->abandoned;
+    o->waiting_since_ms = wanted ? clock_ms() : 0;
+    pthread_mutex_unlock(&o->statement_lock);
+    return wanted;
+}
+
+/* Waits for an SQLCancel that is using the statement. */
+static SQLRETURN end_call(struct dm8_odbc *o, SQLRETURN result)
+{
+    pthread_mutex_lock(&o->statement_lock);
+    o->waiting_since_ms = 0;
+    pthread_mutex_unlock(&o->statement_lock);
+    return result;
+}
+
+static SQLRETURN fetch_from_server(struct dm8_odbc *o)
+{
+    return begin_call(o) ? end_call(o, SQLFetch(o->statement)) : SQL_ERROR;
+}
+
+/* Makes a batch of the column names, and leaves the rows unread. */
+static bool describe(struct dm8_odbc *o, struct error *err)
+{
+    SQLSMALLINT count, ignored;
+    if (!on_statement(o, SQLNumResultCols(o->statement, &count), err))
+        return false;
+    o->places.size = 0;
+    o->exhausted = true;
+    for (; (SQLLEN)o->count < count; o->count++) {
+        char name[520] = "";
+        SQLRETURN result = SQLDescribeCol(o->statement, (SQLUSMALLINT)(o->count + 1),
+                                          (SQLCHAR *)name, sizeof name - 1, &ignored, &ignored,
+                                          &(SQLULEN){ 0 }, &ignored, &ignored);
+        if (!on_statement(o, result, err))
+            return false;
+        struct place p = { o->values.size, (SQLLEN)strlen(name) };
+        buf_add(&o->places, &p, sizeof p);
+        buf_add(&o->values, name, strlen(name) + 1);
+    }
+    return true;
+}
+
+bool dm8_odbc_execute(struct dm8_odbc *o, struct error *err)
+{
+    end_statement(o);
+    o->code = 0;
+    o->state[0] = '\0';
+    if (!checked(o, SQLAllocHandle(SQL_HANDLE_STMT, o->connection, &o->statement), SQL_HANDLE_DBC,
+                 o->connection, err))
+        return false;
+    for (size_t i = 0; i < o->parameter_count; i++) {
+        if (!bind_parameter(o, i, err))
+            return false;
+    }
+    if (!begin_call(o))
+        return error_retry(err, "interrupted");
+    SQLRETURN result =
+        end_call(o, SQLExecDirect(o->statement, (SQLCHAR *)buf_text(&o->sql), SQL_NTS));
+    if (result != SQL_NO_DATA && !on_statement(o, result, err))
+        return false;
+    if (o->shape.size == 0)
+        return true;
+    if (o->shape.data[0] == 'c')
+        return describe(o, err);
+    return strchr("tbdTB", o->shape.data[0]) ? dm8_odbc_fetch(o, err) : first_batch(o, err);
+}
+
+static bool lengths_fit(const struct dm8_odbc *o, const struct array *a)
+{
+    SQLLEN most = (SQLLEN)a->width - (a->type == SQL_C_CHAR);
+    for (size_t row = 0; row < o->count; row++) {
+        if (a->lengths[row] < SQL_NULL_DATA || a->lengths[row] > most)
+            return false;
+    }
+    return true;
+}
+
+/* A fetch in which only some rows failed is a success with a remark. */
+static bool only_warned(struct dm8_odbc *o, struct error *err)
+{
+    SQLCHAR state[6];
+    for (SQLSMALLINT i = 1;
+         SQL_SUCCEEDED(SQLGetDiagRec(SQL_HANDLE_STMT, o->statement, i, state, NULL, NULL, 0, NULL));
+         i++) {
+        if (memcmp(state, "01000", 5) != 0)
+            return on_statement(o, SQL_ERROR, err);
+    }
+    return true;
+}
+
+static bool bad_length(struct error *err)
+{
+    error_retry(err, "the driver cut a value short, or gave it an impossible length");
+    return error_hint(err, "Use a driver that is built for unixODBC with a 64-bit SQLLEN.");
+}
+
+static bool fetch_arrays(struct dm8_odbc *o, struct error *err)
+{
+    SQLRETURN result = fetch_from_server(o);
+    if (result == SQL_NO_DATA) {
+        end_statement(o);
+        return true;
+    }
+    if (!on_statement(o, result, err) || (result != SQL_SUCCESS && !only_warned(o, err)))
+        return false;
+    bool good = o->count > 0 && o->count <= BATCH_ROWS;
+    for (size_t i = 0; good && i < o->array_count; i++)
+        good = lengths_fit(o, o->arrays[i]);
+    return good || bad_length(err);
+}
+
+/* Appends the next piece of a value. *length is the driver's, and *more says if it goes on. */
+static bool get_piece(struct dm8_odbc *o, size_t column, size_t room, SQLLEN *length, bool *more,
+                      struct error *err)
+{
+    uint8_t letter = o->shape.data[column], *to = buf_reserve(&o->values, room);
+    bool text = letter == 't' || letter == 'T';
+    SQLSMALLINT type = text ? SQL_C_CHAR : letter == 'd' ? SQL_C_DOUBLE : SQL_C_BINARY;
+    size_t size = room - text;
+    memset(to + room - 4, 0xFF, 4);
+    *length = 0;
+    if (!begin_call(o))
+        return error_retry(err, "interrupted");
+    SQLRETURN result = end_call(
+        o, SQLGetData(o->statement, (SQLUSMALLINT)(column + 1), type, to, (SQLLEN)room, length));
+    if (result != SQL_NO_DATA && !on_statement(o, result, err))
+        return false;
+    *more = *length == SQL_NO_TOTAL || *length > (SQLLEN)size;
+    if (*more ? result != SQL_SUCCESS_WITH_INFO : *length < SQL_NULL_DATA)
+        return bad_length(err);
+    /* A driver may end a piece of text early, so as not to cut a character. */
+    while (text && *more && size > room - 4 && to[size] != 0)
+        size--;
+    o->values.size += *more ? size : *length > 0 ? (size_t)*length : 0;
+    return true;
+}
+
+static bool get_value(struct dm8_odbc *o, size_t column, struct error *err)
+{
+    while (o->shape.data[column] == 'd' && o->values.size % _Alignof(double) != 0)
+        buf_add_byte(&o->values, 0); /* the driver stores a double there */
+    struct place p = { .offset = o->values.size };
+    size_t limit = isupper(o->shape.data[column]) ? o->limit : SIZE_MAX, room = FIRST_PIECE_BYTES;
+    for (bool more = true; more && o->values.size - p.offset <= limit; room = PIECE_BYTES) {
+        if (!get_piece(o, column, room, &p.length, &more, err))
+            return false;
+    }
+    size_t size = o->values.size - p.offset;
+    if (p.length != SQL_NULL_DATA)
+        p.length = size > limit ? TOO_LONG : (SQLLEN)size;
+    buf_add_byte(&o->values, 0);
+    buf_add(&o->places, &p, sizeof p);
+    return true;
+}
+
+static bool fetch_values(struct dm8_odbc *o, struct error *err)
+{
+    buf_clear(&o->values);
+    o->places.size = 0;
+    for (o->count = 0; o->count < BATCH_ROWS && o->values.size < BATCH_BYTES; o->count++) {
+        SQLRETURN result = o->exhausted ? SQL_NO_DATA : fetch_from_server(o);
+        o->exhausted = result == SQL_NO_DATA;
+        if (o->exhausted)
+            break;
+        bool good = on_statement(o, result, err);
+        for (size_t i = 0; good && i < o->shape.size; i++)
+            good = get_value(o, i, err);
+        if (!good)
+            return false;
+    }
+    if (o->count == 0)
+        end_statement(o);
+    return true;
+}
+
+bool dm8_odbc_fetch(struct dm8_odbc *o, struct error *err)
+{
+    return o->array_count > 0 ? fetch_arrays(o, err) : fetch_values(o, err);
+}
+
+size_t dm8_odbc_count(const struct dm8_odbc *o)
+{
+    return o->count;
+}
+
+static struct dm8_cell cell_of(const uint8_t *value, SQLLEN length, bool number)
+{
+    struct dm8_cell cell = { length == SQL_NULL_DATA, length == TOO_LONG, 0, span_of("") };
+    if (length >= 0 && number)
+        memcpy(&cell.number, value, sizeof cell.number);
+    else if (length >= 0)
+        cell.text = (struct span){ value, (size_t)length };
+    return cell;
+}
+
+const struct dm8_cell *dm8_odbc_row(struct dm8_odbc *o, size_t row)
+{
+    for (size_t i = 0; i < o->array_count; i++) {
+        const struct array *a = o->arrays[i];
+        o->cells[i] =
+            cell_of(a->values + row * a->width, a->lengths[row], a->type == SQL_C_SBIGINT);
+    }
+    for (size_t i = 0; o->array_count == 0 && i < o->shape.size; i++) {
+        struct place p;
+        memcpy(&p, o->places.data + (row * o->shape.size + i) * sizeof p, sizeof p);
+        o->cells[i] = cell_of(o->values.data + p.offset, p.length, false);
+    }
+    return o->cells;
+}
+
+int dm8_odbc_code(const struct dm8_odbc *o)
+{
+    return o->code;
+}
+
+const char *dm8_odbc_state(const struct dm8_odbc *o)
+{
+    return o->state;
+}
+
+void dm8_odbc_abandon(struct dm8_odbc *o)
+{
+    o->abandoned = true;
+}
+
+/* unixODBC's SQLCancel frees the statement's diagnostics without a lock, as each other call does
+ * when it begins. So it is safe only well inside a call. */
+bool dm8_odbc_cancel(struct dm8_odbc *o)
+{
+    pthread_mutex_lock(&o->statement_lock);
+    bool inside =
+        o->waiting_since_ms != 0 && clock_ms() - o->waiting_since_ms >= DM8_CANCEL_AFTER_MS;
+    if (inside)
+        SQLCancel(o->statement);
+    pthread_mutex_unlock(&o->statement_lock);
+    return inside;
+}
+
+void dm8_odbc_free(struct dm8_odbc *o)
+{
+    end_statement(o);
+    pthread_mutex_destroy(&o->statement_lock);
+    if (o->manual)
+        SQLEndTran(SQL_HANDLE_DBC, o->connection, SQL_ROLLBACK);
+    if (o->connected)
+        SQLDisconnect(o->connection);
+    if (o->connection)
+        SQLFreeHandle(SQL_HANDLE_DBC, o->connection);
+    if (o->environment)
+        SQLFreeHandle(SQL_HANDLE_ENV, o->environment);
+    drop_parameters(o);
+    free(o->parameters);
+    free(o->user);
+    free(o->password);
+    buf_free(&o->login);
+    buf_free(&o->sql);
+    buf_free(&o->shape);
+    buf_free(&o->values);
+    buf_free(&o->places);
+    free(o->cells);
+    free(o);
+}

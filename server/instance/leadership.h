@@ -1,0 +1,32 @@
+/* leadership.h: an instance's place in a cluster of servers, of which one at a time runs it.
+ * Whoever holds the election keeps it up to date, and calls fleet_renew when `active` changes.
+ * Event loop only, but for the lease. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "config/settings.h"
+#include "state/canal_cursor.h"
+
+enum {
+    SEAT_ADDRESS_SIZE = 272,
+    SEAT_FILTER_BYTES = 512 * 1024, /* the longest subscriber's filter that can be shared */
+};
+
+struct seat {
+    bool active;
+    const _Atomic int64_t *lease_ms; /* by clock_ms: until then no other server can have won */
+    bool lapsed; /* set by whoever finds the lease run out; it ends the term, even if renewed */
+    struct takeover *takeover; /* canal's cursor as the cluster had it, or NULL */
+    int64_t created_ms; /* while active: when the instance's node was made, which tells clusters
+                           apart */
+    char holder[SEAT_ADDRESS_SIZE]; /* the active server, or empty if none is known */
+    struct error trouble;           /* its cause is empty if there is none */
+};
+
+struct seats {
+    /* Makes this server a candidate for the instance. The seat lives as long as the fleet. */
+    struct seat *(*enter)(struct seats *all, const struct instance_settings *settings);
+    /* The instance has been retired for good. */
+    void (*leave)(struct seats *all, const char *name);
+};

@@ -1,0 +1,134 @@
+#include "output/canal/listener.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <event2/event.h>
+
+#include "base/log.h"
+#include "config/networks.h"
+#include "output/canal/connection.h"
+#include "protocol/alloc.h"
+
+enum {
+    ACCEPT_PAUSE_US = 100 * 1000
+};
+
+struct listener {
+    int fd;
+    struct event *acceptable, *pause;
+    struct connections connections;
+    struct networks allowed; /* canald.clients.allow */
+};
+
+/* The error takes the place of the handshake. It fits any socket's buffer. */
+static void turn_away(int client, const char *peer)
+{
+    static const char reason[] = "canald.limit.connections is reached";
+    struct buf frame = { 0 };
+    log_peer("refused a connection", peer, NULL, reason);
+    frame_add_error(&frame, FRAME_REFUSED, reason);
+    send(client, frame.data, frame.size, MSG_NOSIGNAL);
+    buf_free(&frame);
+    close(client);
+}
+
+/* Why the peer at address is not served, or NULL if it is. */
+static const char *find_refusal(const struct listener *l, const struct sockaddr *address)
+{
+    const struct server_settings *settings = l->connections.settings;
+    if (address_is_loopback(address) || networks_contain(&l->allowed, address))
+        return NULL;
+    if (settings->clients_allow)
+        return "this address is not in the server's canald.clients.allow";
+    return settings->passwd ? NULL
+                            : "without a password canald serves only its own machine. On the "
+                              "server, set canal.passwd, or add this address to "
+                              "canald.clients.allow";
+}
+
+static void on_acceptable(evutil_socket_t fd, short what, void *arg)
+{
+    struct listener *l = arg;
+    struct sockaddr_storage address;
+    socklen_t size = sizeof address;
+    char peer[SOCKET_NAME_SIZE];
+    (void)what;
+    int client = accept4(fd, (struct sockaddr *)&address, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (client < 0) {
+        if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
+            return;
+        log_warning(NULL, "cannot accept a connection: %s. Raise the limit on open files.",
+                    strerror(errno));
+        event_del(l->acceptable);
+        event_add(l->pause, &(struct timeval){ .tv_usec = ACCEPT_PAUSE_US });
+        return;
+    }
+    socket_name((struct sockaddr *)&address, size, peer);
+    if (l->connections.count < l->connections.settings->max_connections)
+        connection_open(&l->connections, client, peer,
+                        find_refusal(l, (struct sockaddr *)&address));
+    else
+        turn_away(client, peer);
+}
+
+static void on_pause_over(evutil_socket_t fd, short what, void *arg)
+{
+    (void)fd;
+    (void)what;
+    event_add(((struct listener *)arg)->acceptable, NULL);
+}
+
+struct listener *listener_new(struct event_base *loop, const struct server_settings *settings,
+                              struct fleet *fleet, struct error *err)
+{
+    int fd = socket_bind(settings->ip, settings->port, "canal.port", err);
+    if (fd < 0)
+        return NULL;
+    struct listener *l = xcalloc(1, sizeof *l);
+    l->fd = fd;
+    l->acceptable = xcheck(event_new(loop, fd, EV_READ | EV_PERSIST, on_acceptable, l));
+    l->pause = xcheck(evtimer_new(loop, on_pause_over, l));
+    l->connections = (struct connections){ .loop = loop, .settings = settings, .fleet = fleet };
+    if (networks_parse(&l->allowed, settings->clients_allow, err))
+        return l;
+    listener_free(l);
+    return NULL;
+}
+
+bool listener_open(struct listener *l, struct error *err)
+{
+    struct sockaddr_storage address;
+    socklen_t size = sizeof address;
+    char name[SOCKET_NAME_SIZE];
+    if (listen(l->fd, SOMAXCONN) != 0 ||
+        getsockname(l->fd, (struct sockaddr *)&address, &size) != 0) {
+        error_set(err, "cannot listen for clients: %s", strerror(errno));
+        return error_hint(err, "Stop the program that has the port, or change canal.port.");
+    }
+    event_add(l->acceptable, NULL);
+    socket_name((struct sockaddr *)&address, size, name);
+    log_info(NULL, "listening on %s", name);
+    return true;
+}
+
+bool listener_drain(struct listener *l)
+{
+    event_del(l->acceptable);
+    event_del(l->pause);
+    l->connections.draining = true;
+    return l->connections.count > 0;
+}
+
+void listener_free(struct listener *l)
+{
+    if (!l)
+        return;
+    connections_close(&l->connections);
+    event_free(l->acceptable);
+    event_free(l->pause);
+    networks_free(&l->allowed);
+    close(l->fd);
+    free(l);
+}

@@ -1,0 +1,450 @@
+/* Most names are the same in both clients, and pass as they are; so do librdkafka's own. Each is
+ * tried on the library here, where a refusal can still name its file and line. */
+#include "output/kafka/options.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#ifdef WITH_KAFKA
+#include <librdkafka/rdkafka.h>
+#endif
+
+#include "base/number.h"
+#include "output/kafka/jaas.h"
+#include "config/keys.h"
+#include "base/text.h"
+#include "protocol/alloc.h"
+
+/* The key in hand. */
+struct job {
+    const struct layers *layers;
+    struct kafka_settings *settings;
+    const char *key, *value;
+    struct error *err;
+};
+
+struct translation {
+    const char *name; /* without the prefix; * stands for any text */
+    bool (*apply)(const struct job *j, const struct translation *t);
+    const char *to;
+    const char *accepted; /* by `keep`, between commas */
+};
+
+static const char *const defaults[][2] = {
+    { "client.id", "canald" },
+    { "enable.idempotence", "true" },
+    { "enable.gapless.guarantee", "true" },
+    { "message.timeout.ms", "0" },
+    { "message.max.bytes", "1048576" },
+    { "queue.buffering.max.kbytes", "32768" },
+    { "socket.keepalive.enable", "true" },
+    { "socket.nagle.disable", "true" },
+    { "ssl.endpoint.identification.algorithm", "https" },
+};
+
+/* Those of canal before 1.1.5, which outrank the newer ones. */
+static const char *const old_names[][2] = {
+    { "canal.mq.servers", "bootstrap.servers" },
+    { "canal.mq.acks", "acks" },
+    { "canal.mq.compressionType", "compression.type" },
+    { "canal.mq.retries", "retries" },
+    { "canal.mq.batchSize", "batch.size" },
+    { "canal.mq.lingerMs", "linger.ms" },
+    { "canal.mq.maxRequestSize", "max.request.size" },
+    { "canal.mq.bufferMemory", "buffer.memory" },
+};
+
+bool kafka_option_is_secret(const char *name)
+{
+    return strstr(name, "password") || strstr(name, "secret") || strstr(name, "passphrase") ||
+           strstr(name, "key.pem") || strstr(name, "oauthbearer.config");
+}
+
+static struct kafka_option *find(const struct kafka_settings *k, const char *name)
+{
+    for (size_t n = 0; n < k->option_count; n++) {
+        if (strcmp(k->options[n].name, name) == 0)
+            return &k->options[n];
+    }
+    return NULL;
+}
+
+static void store(struct kafka_settings *k, const char *name, const char *value)
+{
+    struct kafka_option *o = find(k, name);
+    if (!o) {
+        k->options = xrealloc(k->options, k->option_count + 1, sizeof *k->options);
+        o = &k->options[k->option_count++];
+        *o = (struct kafka_option){ .name = xstrdup(name) };
+    }
+    free(o->value);
+    o->value = xstrdup(value);
+}
+
+static bool try_option(const char *name, const char *value, bool *known, struct error *err)
+{
+#ifdef WITH_KAFKA
+    char why[512];
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    rd_kafka_conf_res_t result = rd_kafka_conf_set(conf, name, value, why, sizeof why);
+    rd_kafka_conf_destroy(conf);
+    *known = result != RD_KAFKA_CONF_UNKNOWN;
+    if (result == RD_KAFKA_CONF_OK)
+        return true;
+    if (!*known)
+        return error_set(err, "librdkafka %s has no such option", rd_kafka_version_str());
+    why[strcspn(why, "\n")] = '\0';
+    return error_set(err, "librdkafka refuses it: %s",
+                     kafka_option_is_secret(name) ? "the value is not valid" : why);
+#else
+    (void)name;
+    (void)value;
+    *known = true;
+    return error_set(err, "this canald was built without Kafka");
+#endif
+}
+
+static bool concerns_security(const char *name)
+{
+    static const char *const names[] = {
+        "security.protocol",     "sasl.mechanism",  "sasl.jaas.config",
+        "sasl.username",         "sasl.password",   "ssl.truststore.location",
+        "ssl.keystore.location", "ssl.ca.location", "kerberos.enable",
+    };
+    for (size_t n = 0; n < COUNT_OF(names); n++) {
+        if (key_is_typo(name, names[n]))
+            return true;
+    }
+    return key_mentions_tls(name);
+}
+
+/* An unknown name is only a warning, as in Java, unless security may depend on it. */
+static bool set(const struct job *j, const char *name, const char *value)
+{
+    bool known;
+    if (try_option(name, value, &known, j->err)) {
+        store(j->settings, name, value);
+        return true;
+    }
+    if (known || concerns_security(name))
+        return false;
+    layers_warn(j->layers, j->key, "ignored, as %s", j->err->cause);
+    return true;
+}
+
+static bool rename_to(const struct job *j, const struct translation *t)
+{
+    return set(j, t->to, j->value);
+}
+
+static bool drop(const struct job *j, const struct translation *t)
+{
+    (void)j;
+    (void)t;
+    return true;
+}
+
+static bool refuse(const struct job *j, const struct translation *t)
+{
+    error_set(j->err, "this key is not supported");
+    return error_hint(j->err, "%s", t->to);
+}
+
+/* What canald's promises rest on. */
+static bool keep(const struct job *j, const struct translation *t)
+{
+    for (struct span rest = span_of(t->accepted), item; text_next_item(&rest, ',', &item);) {
+        if (span_equal(item, span_of(j->value)))
+            return true;
+    }
+    layers_warn(j->layers, j->key, "overridden: %s", t->to);
+    return true;
+}
+
+static bool set_kibibytes(const struct job *j, const struct translation *t)
+{
+    uint64_t bytes;
+    if (!number_parse(span_of(j->value), &bytes) || bytes < 1024)
+        return error_set(j->err, "\"%.40s\" is not a whole number from 1024 up", j->value);
+    char *text = xasprintf("%llu", (unsigned long long)(bytes / 1024));
+    bool good = set(j, t->to, text);
+    free(text);
+    return good;
+}
+
+/* librdkafka sends one batch in a request, so Java's default would mean a request for each message.
+ */
+static bool set_batch_size(const struct job *j, const struct translation *t)
+{
+    if (strcmp(j->value, "16384") != 0)
+        return set(j, t->name, j->value);
+    layers_warn(j->layers, j->key, "overridden: Java's default would slow this producer down");
+    return true;
+}
+
+static bool set_buffer(const struct job *j, const struct translation *t)
+{
+    return set(j, t->to, strcmp(j->value, "-1") == 0 ? "0" : j->value);
+}
+
+/* Returns the file's path, which the caller frees, or NULL. canal runs in bin/, beside conf/. */
+static char *read_named_file(const struct job *j, const char *name, struct buf *contents)
+{
+    static const char stock[] = "../conf/";
+    name += strncmp(name, stock, strlen(stock)) == 0 ? strlen(stock) : 0;
+    char *path = text_path(j->layers->dir, name);
+    if (text_read_file(path, contents, NULL, j->err))
+        return path;
+    free(path);
+    return NULL;
+}
+
+static bool is_pem(struct buf *contents)
+{
+    return memmem(buf_text(contents), contents->size, "-----BEGIN ", 11) != NULL;
+}
+
+static bool set_file(const struct job *j, const struct translation *t)
+{
+    struct buf contents = { 0 };
+    char *path = read_named_file(j, j->value, &contents);
+    bool good = path && set(j, t->to ? t->to : t->name, path);
+    if (good && !is_pem(&contents)) {
+        error_set(j->err, "%s is not a PEM file", path);
+        good = error_hint(j->err, "Export a Java trust store with: keytool -list -rfc -keystore "
+                                  "STORE > ca.pem");
+    }
+    free(path);
+    buf_free(&contents);
+    return good;
+}
+
+/* librdkafka also takes a directory, or the word probe. */
+static bool set_authorities(const struct job *j, const struct translation *t)
+{
+    bool as_it_is = j->value[0] == '/' || strcmp(j->value, "probe") == 0;
+    return as_it_is ? set(j, t->name, j->value) : set_file(j, t);
+}
+
+static bool set_key_store(const struct job *j, const struct translation *t)
+{
+    struct buf contents = { 0 };
+    char *path = read_named_file(j, j->value, &contents);
+    bool good = path != NULL;
+    if (good && strncmp(buf_text(&contents), "\xfe\xed\xfe\xed", 4) == 0) {
+        error_set(j->err, "%s is a JKS key store", path);
+        good = error_hint(j->err, "Convert it with: keytool -importkeystore -srckeystore STORE "
+                                  "-destkeystore client.p12 -deststoretype PKCS12");
+    } else if (good && is_pem(&contents)) {
+        good = set(j, "ssl.certificate.location", path) && set(j, "ssl.key.location", path);
+    } else if (good) {
+        good = set(j, t->name, path);
+    }
+    free(path);
+    buf_free(&contents);
+    return good;
+}
+
+static bool set_login(const struct job *j, const char *jaas)
+{
+    static const char *const options[][2] = { { "username", "sasl.username" },
+                                              { "password", "sasl.password" },
+                                              { "principal", "sasl.kerberos.principal" },
+                                              { "keyTab", "sasl.kerberos.keytab" },
+                                              { "useTicketCache", NULL } };
+    bool any = false, good = true;
+    for (size_t n = 0; good && n < COUNT_OF(options); n++) {
+        char *value = jaas_option(jaas, options[n][0]);
+        any |= value != NULL;
+        good = !value || !options[n][1] || set(j, options[n][1], value);
+        free(value);
+    }
+    if (good && !find(j->settings, "sasl.kerberos.keytab") && strstr(jaas, "Krb5"))
+        store(j->settings, "sasl.kerberos.min.time.before.relogin", "0"); /* run no kinit */
+    if (any)
+        return good;
+    error_set(j->err, "the login module has no username, password, principal or keyTab");
+    return error_hint(j->err, "Use librdkafka's own kafka.sasl.* options for any other login.");
+}
+
+static bool set_jaas(const struct job *j, const struct translation *t)
+{
+    (void)t;
+    return set_login(j, j->value);
+}
+
+static const char never_gives_up[] = "the producer tries for as long as it takes";
+static const char in_flight[] = "the producer keeps its order with five requests in flight";
+static const char idempotent[] = "the producer is idempotent, and waits for every replica in sync";
+static const char by_bytes[] = "kafka.buffer.memory bounds what waits, and every answer counts";
+
+static const struct translation translations[] = {
+    { "max.request.size", rename_to, .to = "message.max.bytes" },
+    { "buffer.memory", set_kibibytes, .to = "queue.buffering.max.kbytes" },
+    { "batch.size", set_batch_size, .to = NULL },
+    { "send.buffer.bytes", set_buffer, .to = "socket.send.buffer.bytes" },
+    { "receive.buffer.bytes", set_buffer, .to = "socket.receive.buffer.bytes" },
+    { "metadata.broker.list", rename_to, .to = "bootstrap.servers" },
+
+    { "*acks", keep, idempotent, "all,-1" },
+    { "enable.idempotence", keep, idempotent, "true" },
+    { "enable.gapless.guarantee", keep, idempotent, "true" },
+    { "*queuing.strategy", keep, idempotent, "fifo" },
+    { "*retries", keep, never_gives_up, "2147483647" },
+    { "*delivery.timeout.ms", keep, never_gives_up, "0" },
+    { "*message.timeout.ms", keep, never_gives_up, "0" },
+    { "max.block.ms", keep, never_gives_up, "" },
+    { "max.in.flight*", keep, in_flight, "5" },
+    { "queue.buffering.max.messages", keep, by_bytes, "" },
+    { "delivery.report.only.error", keep, by_bytes, "false" },
+    { "transactional.id", refuse,
+      .to = "Each instance of a cluster gets its own: see canald.kafka.transactional.id.prefix." },
+    { "interceptor.classes", refuse, .to = "canald cannot run Java classes." },
+
+    { "sasl.jaas.config", set_jaas, .to = NULL },
+    { "ssl.truststore.location", set_file, .to = "ssl.ca.location" },
+    { "ssl.ca.location", set_authorities, .to = NULL },
+    { "ssl.certificate.location", set_file, .to = NULL },
+    { "ssl.key.location", set_file, .to = NULL },
+    { "ssl.keystore.location", set_key_store, .to = NULL },
+    { "ssl.truststore.certificates", rename_to, .to = "ssl.ca.pem" },
+    { "ssl.keystore.certificate.chain", rename_to, .to = "ssl.certificate.pem" },
+    { "ssl.keystore.key", rename_to, .to = "ssl.key.pem" },
+    { "ssl.*protocol*", keep, "OpenSSL's configuration chooses the versions of TLS", "TLS" },
+
+    { "ssl.*store.type", drop, .to = NULL }, /* the file itself tells */
+    { "ssl.truststore.password", drop, .to = NULL },
+    { "*.serializer", drop, .to = NULL }, /* canal has no use for these either */
+    { "partitioner.*", drop, .to = NULL },
+    { "kerberos.enable", drop, .to = NULL }, /* see load_kerberos */
+    { "kerberos.*.file", drop, .to = NULL },
+};
+
+static bool translate(const struct job *j, const char *name)
+{
+    if (!j->value[0]) /* which is how Java is told not to check the broker's name */
+        return strcmp(name, "ssl.endpoint.identification.algorithm") != 0 || set(j, name, "none");
+    for (size_t n = 0; n < COUNT_OF(translations); n++) {
+        if (fnmatch(translations[n].name, name, 0) == 0)
+            return translations[n].apply(j, &translations[n]);
+    }
+    return set(j, name, j->value);
+}
+
+static bool load_property(struct job j, const struct property *p, const char *name)
+{
+    struct expansion value;
+    bool good = layers_expand(j.layers, p, &value, j.err);
+    j.key = p->key;
+    j.value = value.text;
+    good = good && translate(&j, name);
+    free(value.text);
+    return good || layers_blame_line(p, p->key, j.err);
+}
+
+static bool load_prefixed(const struct job *j, const char *prefix)
+{
+    const struct layers *l = j->layers;
+    const struct properties *order[] = { &l->server, &l->instance, &l->environment };
+    size_t size = strlen(prefix);
+    for (size_t n = 0; n < COUNT_OF(order); n++) {
+        for (const struct property *p = order[n]->first; p; p = p->next) {
+            if (strncmp(p->key, prefix, size) == 0 && layers_find(l, p->key) == p &&
+                !load_property(*j, p, p->key + size))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool load_old_names(const struct job *j)
+{
+    for (size_t n = 0; n < COUNT_OF(old_names); n++) {
+        const struct property *p = layers_find(j->layers, old_names[n][0]);
+        if (p && !load_property(*j, p, old_names[n][1]))
+            return false;
+    }
+    return load_prefixed(j, "canal.mq.properties.");
+}
+
+static bool check_enabled(const struct job *j, bool *enabled)
+{
+    *enabled = strcasecmp(j->value, "true") == 0;
+    return true;
+}
+
+/* The Kerberos library takes its file from the environment, for the whole process. */
+static bool check_krb5(const struct job *j, bool *enabled)
+{
+    struct buf named = { 0 }, used = { 0 };
+    struct error unused;
+    const char *variable = getenv("KRB5_CONFIG");
+    char *path = read_named_file(j, j->value, &named);
+    *enabled = path &&
+               text_read_file(variable ? variable : "/etc/krb5.conf", &used, NULL, &unused) &&
+               span_equal(buf_span(&named), buf_span(&used));
+    if (path && !*enabled) {
+        error_set(j->err, "the Kerberos library would not read %s", path);
+        error_hint(j->err, "Name it in the variable KRB5_CONFIG, or copy it to /etc/krb5.conf.");
+    }
+    free(path);
+    buf_free(&named);
+    buf_free(&used);
+    return *enabled;
+}
+
+static bool load_jaas_file(const struct job *j, bool *enabled)
+{
+    struct buf text = { 0 };
+    char *path = read_named_file(j, j->value, &text);
+    *enabled = path && set_login(j, buf_text(&text));
+    free(path);
+    buf_free(&text);
+    return *enabled;
+}
+
+static bool load_kerberos(struct job j)
+{
+    static const struct {
+        const char *old_key, *key;
+        bool (*apply)(const struct job *j, bool *enabled);
+    } steps[] = {
+        { "canal.mq.kafka.kerberos.enable", "kafka.kerberos.enable", check_enabled },
+        { "canal.mq.kafka.kerberos.krb5FilePath", "kafka.kerberos.krb5.file", check_krb5 },
+        { "canal.mq.kafka.kerberos.jaasFilePath", "kafka.kerberos.jaas.file", load_jaas_file },
+    };
+    bool enabled = false;
+    for (size_t n = 0; n == 0 || (enabled && n < COUNT_OF(steps)); n++) {
+        j.key = layers_find(j.layers, steps[n].old_key) ? steps[n].old_key : steps[n].key;
+        const struct property *p = layers_find(j.layers, j.key);
+        struct expansion value = { 0 };
+        bool good = !p || layers_expand(j.layers, p, &value, j.err);
+        j.value = value.text;
+        good = good && (!j.value || !j.value[0] || steps[n].apply(&j, &enabled));
+        free(value.text);
+        if (!good)
+            return layers_blame(j.layers, j.key, j.err);
+    }
+    if (enabled && !find(j.settings, "security.protocol"))
+        store(j.settings, "security.protocol", "SASL_PLAINTEXT");
+    return true;
+}
+
+bool kafka_options_load(const struct layers *l, struct kafka_settings *k, struct error *err)
+{
+    struct job j = { .layers = l, .settings = k, .err = err };
+    for (size_t n = 0; n < COUNT_OF(defaults); n++)
+        store(k, defaults[n][0], defaults[n][1]);
+    if (!load_prefixed(&j, "kafka.") || !load_old_names(&j) || !load_kerberos(j))
+        return false;
+    if (!find(k, "bootstrap.servers")) {
+        error_set(err, "no broker is named");
+        error_hint(err, "Set it to HOST:PORT, or a comma list of those.");
+        return layers_blame(l, "kafka.bootstrap.servers", err);
+    }
+    k->servers = find(k, "bootstrap.servers")->value;
+    k->max_request_bytes = strtoll(find(k, "message.max.bytes")->value, NULL, 0);
+    k->buffer_bytes = strtoll(find(k, "queue.buffering.max.kbytes")->value, NULL, 0) * 1024;
+    return true;
+}

@@ -1,0 +1,13 @@
+/* settings.h: an instance's settings for canal.serverMode=kafka. */
+#pragma once
+
+#include "config/lookup.h"
+#include "config/settings.h"
+
+/* Fills s->kafka, which needs kafka_free even after a failure. The rest of s is loaded. */
+MUST_CHECK bool kafka_load(const struct layers *l, struct instance_settings *s, struct error *err);
+void kafka_free(struct kafka_settings *k);
+/* Either may be NULL. */
+bool kafka_same_options(const struct kafka_settings *a, const struct kafka_settings *b);
+/* The producer's options appear under librdkafka's names. k may be NULL. */
+void kafka_print(const struct kafka_settings *k, struct buf *out);

@@ -1,0 +1,355 @@
+/* A table name keeps its rules when its table is dropped or renamed, as a name in the setting
+ * does. The next table of that name usually replaces the former: a dump is loaded, a log table is
+ * rotated, or a copy is swapped in. A column's name keeps its rules only when the column is
+ * dropped. */
+#include "schema/column_filter_ddl.h"
+
+#include <stdlib.h>
+
+#include "protocol/alloc.h"
+#include "schema/column_rules.h"
+
+struct folded_change {
+    char *from, *to; /* swapped if the statement is undone */
+};
+
+struct alteration {
+    struct column_ddl ddl;
+    struct folded_change *changes;
+    size_t count;
+    const struct column_rules *before;
+};
+
+static const struct folded_change *change_of(const struct alteration *a, const char *column,
+                                             bool by_new_name)
+{
+    for (size_t i = 0; i < a->count; i++) {
+        const char *name = by_new_name ? a->changes[i].to : a->changes[i].from;
+        if (name && strcmp(name, column) == 0)
+            return &a->changes[i];
+    }
+    return NULL;
+}
+
+/* Whether the column that gets the rule's column name is one that the item does not list. */
+static bool is_usurped(const struct alteration *a, const struct column_rule *rule)
+{
+    const struct folded_change *arrival = change_of(a, rule->column, true);
+    return arrival && arrival->from && !column_rules_list(a->before, rule, arrival->from);
+}
+
+static unsigned literal_flags(const struct alteration *a, const struct column_rule *rule)
+{
+    const struct folded_change *departure = change_of(a, rule->column, false),
+                               *arrival = change_of(a, rule->column, true);
+    unsigned flags = rule->flags;
+    if (departure && !a->ddl.conditional)
+        flags |= RULE_SEEN;
+    if (departure && (flags & RULE_USURPED))
+        flags |= departure->to ? RULE_DROPPED : RULE_DROPPED | RULE_ONCE_USURPED;
+    if (!a->ddl.conditional && ((departure && departure->to) || (arrival && arrival->from)))
+        flags &= ~(unsigned)RULE_USURPED;
+    /* A name that the table has not had before can only mean the column that now gets it. */
+    if (is_usurped(a, rule) && (flags & RULE_SEEN) && (flags & (RULE_WHITE | RULE_NEW)) != RULE_NEW)
+        flags |= RULE_USURPED;
+    bool undoes_drop = arrival && !arrival->from && a->ddl.backward;
+    if (undoes_drop && !(flags & RULE_WHITE))
+        flags &= ~(unsigned)RULE_USURPED;
+    else if (undoes_drop && (flags & RULE_ONCE_USURPED))
+        flags |= RULE_USURPED;
+    if (arrival && !undoes_drop)
+        flags &= ~(unsigned)RULE_DROPPED;
+    return arrival ? flags | RULE_SEEN : flags;
+}
+
+/* Adds what one rule says of its own column name after the alteration. */
+static void keep_rule(const struct alteration *a, struct column_rule rule,
+                      struct column_rules *after)
+{
+    const struct folded_change *departure = change_of(a, rule.column, false);
+    bool white = rule.flags & RULE_WHITE;
+    if (column_rule_is_literal(&rule))
+        rule.flags = literal_flags(a, &rule);
+    else if (departure && !departure->to && !white && !a->ddl.backward)
+        rule.flags |= RULE_DROPPED;
+    else if ((departure && departure->to && !a->ddl.conditional && !(rule.flags & RULE_DROPPED)) ||
+             (white && is_usurped(a, &rule)))
+        return;
+    column_rules_add(after, rule);
+}
+
+/* Adds what one rule says of its column once that is renamed or dropped. */
+static void follow_rule(const struct alteration *a, struct column_rule rule,
+                        struct column_rules *after)
+{
+    const struct folded_change *departure = change_of(a, rule.column, false);
+    if (!departure ||
+        ((rule.flags & RULE_USURPED) && ((rule.flags & RULE_WHITE) || a->ddl.backward)))
+        return;
+    rule.flags &= RULE_WHITE | RULE_TRANSIENT;
+    rule.column = departure->to ? departure->to : rule.listed;
+    const struct column_rule *literal = column_rules_find(after, &rule);
+    if (!departure->to && literal && (literal->flags & RULE_SEEN))
+        rule.flags |= RULE_DROPPED;
+    column_rules_add(after, rule);
+}
+
+/* A name that is new in filter.field, and has belonged to two columns since the reader's position,
+ * may mean either of them. Neither is delivered. */
+static void hide_ambiguous(const struct alteration *a, struct column_rules *after)
+{
+    const unsigned new_white = RULE_NEW | RULE_WHITE;
+    for (size_t i = after->count; i-- > 0;) {
+        struct column_rule *rule = &after->rules[i];
+        struct column_rule *literal = column_rules_find(
+            after, &(struct column_rule){ 0, rule->item, rule->listed, rule->listed });
+        const struct folded_change *arrival = change_of(a, rule->listed, true);
+        if (literal && literal != rule && (literal->flags & new_white) == new_white && arrival) {
+            if (arrival->from || a->ddl.backward)
+                literal->flags |= RULE_USURPED;
+            column_rules_remove(after, rule);
+        }
+    }
+}
+
+static void add_change(struct alteration *a, const char *from, const char *to)
+{
+    struct folded_change c = { from ? column_rules_fold(from) : NULL,
+                               to ? column_rules_fold(to) : NULL };
+    if (c.from && c.to && strcmp(c.from, c.to) == 0) {
+        free(c.from);
+        free(c.to);
+    } else {
+        a->changes[a->count++] = c;
+    }
+}
+
+void column_ddl_alter(struct column_ddl ddl, struct table_name table,
+                      const struct column_change *changes, size_t count)
+{
+    struct column_rules before;
+    column_rules_load(&before, ddl.history, table);
+    struct column_rules after = { .table = xstrdup(before.table), .state = before.state };
+    struct alteration a = { ddl, xcalloc(count + 1, sizeof *a.changes), 0, &before };
+    for (size_t i = 0; i < count; i++) {
+        if (ddl.backward)
+            add_change(&a, changes[i].to, changes[i].from);
+        else
+            add_change(&a, changes[i].from, changes[i].to);
+    }
+    for (size_t i = 0; i < before.count; i++)
+        keep_rule(&a, before.rules[i], &after);
+    for (size_t i = 0; i < before.count; i++)
+        follow_rule(&a, before.rules[i], &after);
+    hide_ambiguous(&a, &after);
+    column_rules_store(&after, ddl.history);
+    for (size_t i = 0; i < a.count; i++) {
+        free(a.changes[i].from);
+        free(a.changes[i].to);
+    }
+    free(a.changes);
+    column_rules_free(&before);
+    column_rules_free(&after);
+}
+
+/* Another table takes the name, and need not have the columns of the former. But a white list that
+ * came to the name by DDL would hide all of an unrelated table, so there a missing column stops. */
+static void excuse_missing(const struct column_rules *r, struct column_rule *rule)
+{
+    if ((rule->flags & RULE_SEEN) &&
+        (!(rule->flags & RULE_WHITE) || strcmp(rule->item, r->table) == 0))
+        rule->flags |= RULE_DROPPED;
+}
+
+static bool is_renamed(const struct column_rules *r, const struct column_rule *literal)
+{
+    for (size_t i = 0; i < r->count; i++) {
+        const struct column_rule *rule = &r->rules[i];
+        if (!column_rule_is_literal(rule) && strcmp(rule->listed, literal->listed) == 0 &&
+            strcmp(rule->item, literal->item) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Gives `to` the rules of `from`, in place of those that it has of the same items. But a name
+ * that a black list has come to hide stays hidden. */
+static void replace_rules(struct column_ddl ddl, struct column_rules *to,
+                          const struct column_rules *from, bool transient)
+{
+    struct column_rules result = { .table = xstrdup(to->table),
+                                   .state = ddl.conditional ? NAME_VACATED : NAME_TAKEN };
+    for (size_t i = 0; i < to->count; i++) {
+        struct column_rule rule = to->rules[i];
+        bool replaced = column_rules_of_item(from, rule.item);
+        bool hides = !(rule.flags & RULE_WHITE) && !column_rule_is_literal(&rule);
+        if (!replaced)
+            excuse_missing(to, &rule);
+        else if (hides && !ddl.backward && !column_rules_find(from, &rule))
+            rule.flags |= RULE_DROPPED;
+        if (!replaced || hides || ddl.conditional)
+            column_rules_add(&result, rule);
+    }
+    for (size_t i = 0; i < from->count; i++) {
+        struct column_rule rule = from->rules[i];
+        const struct column_rule *former = column_rules_of_item(to, rule.item);
+        rule.flags &= ~(unsigned)RULE_TRANSIENT;
+        if (former ? former->flags & RULE_TRANSIENT : transient)
+            rule.flags |= RULE_TRANSIENT;
+        const struct column_rule *replaced = column_rules_find(to, &rule);
+        if (replaced && (replaced->flags & (RULE_USURPED | RULE_ONCE_USURPED)))
+            rule.flags |= RULE_ONCE_USURPED;
+        if (replaced && ((replaced->flags & RULE_ONCE_RENAMED) || is_renamed(to, replaced)))
+            rule.flags |= RULE_ONCE_RENAMED;
+        column_rules_add(&result, rule);
+    }
+    column_rules_free(to);
+    *to = result;
+}
+
+/* Undoes the arrival of a table whose rules came with it. What is left must be safe for any earlier
+ * table of the name. So a white list no longer delivers a column under another name, and if an
+ * earlier table needed that, the column's absence is a stop. */
+static void undo_arrival(struct column_rules *r)
+{
+    r->state = NAME_VACATED;
+    for (size_t i = r->count; i-- > 0;) {
+        struct column_rule *rule = &r->rules[i];
+        if (rule->flags & RULE_SEEN)
+            rule->flags |= RULE_DROPPED;
+        if (!(rule->flags & RULE_WHITE)) {
+            rule->flags &= ~(unsigned)RULE_USURPED;
+            continue;
+        }
+        if (rule->flags & RULE_ONCE_USURPED)
+            rule->flags |= RULE_USURPED;
+        if (rule->flags & RULE_ONCE_RENAMED)
+            rule->flags &= ~(unsigned)RULE_DROPPED;
+        if (!column_rule_is_literal(rule))
+            column_rules_remove(r, rule);
+    }
+}
+
+/* Before a copy was made, its original had the copy's columns. */
+static void merge_into_original(struct column_rules *original, const struct column_rules *copy)
+{
+    for (size_t i = 0; i < copy->count; i++) {
+        struct column_rule rule = copy->rules[i];
+        rule.flags &= ~(unsigned)RULE_TRANSIENT;
+        if (column_rules_of_item(original, rule.item))
+            column_rules_add(original, rule);
+    }
+}
+
+struct undone_shadow {
+    struct table_name name;
+    const struct column_rules *rules;
+};
+
+static void merge_if_original(void *undone_shadow, struct column_rules *r)
+{
+    const struct undone_shadow *u = undone_shadow;
+    if (column_rules_shadow_role(r, u->name) != SHADOW_NONE)
+        merge_into_original(r, u->rules);
+}
+
+void column_ddl_create(struct column_ddl ddl, const struct column_filter_table *table)
+{
+    struct column_rules r, original = { 0 };
+    column_rules_load(&r, ddl.history, table->name);
+    column_rules_load_original(&original, ddl.history, table->name);
+    bool shadow = original.count > 0;
+    if (shadow && ddl.backward)
+        column_rules_update(ddl.history, table->name.schema, merge_if_original,
+                            &(struct undone_shadow){ table->name, &r });
+    if (shadow && ddl.backward && !ddl.conditional)
+        undo_arrival(&r);
+    else
+        replace_rules(ddl, &r, &original, false);
+    for (size_t i = 0; shadow && i < r.count; i++)
+        r.rules[i].flags |= r.rules[i].flags & RULE_SEEN ? RULE_DROPPED : 0;
+    if (ddl.backward)
+        r.state = NAME_VACATED;
+    else if (!ddl.conditional)
+        column_rules_note_columns(&r, table->columns, table->count);
+    column_rules_store(&r, ddl.history);
+    column_rules_free(&r);
+    column_rules_free(&original);
+}
+
+void column_ddl_create_like(struct column_ddl ddl, struct table_name from, struct table_name to)
+{
+    struct column_rules original, copy;
+    column_rules_load(&original, ddl.history, from);
+    column_rules_load(&copy, ddl.history, to);
+    if (ddl.backward) {
+        merge_into_original(&original, &copy);
+        column_rules_store(&original, ddl.history);
+    }
+    if (!ddl.backward)
+        replace_rules(ddl, &copy, &original, false);
+    else if (!ddl.conditional)
+        undo_arrival(&copy);
+    column_rules_store(&copy, ddl.history);
+    column_rules_free(&original);
+    column_rules_free(&copy);
+}
+
+void column_ddl_move_rows(struct column_ddl ddl, struct table_name from, struct table_name to)
+{
+    struct column_rules giver, taker;
+    column_rules_load(&giver, ddl.history, from);
+    column_rules_load(&taker, ddl.history, to);
+    for (size_t i = 0; i < giver.count; i++)
+        column_rules_add(&taker, giver.rules[i]);
+    column_rules_store(&taker, ddl.history);
+    column_rules_free(&giver);
+    column_rules_free(&taker);
+}
+
+void column_ddl_rename(struct column_ddl ddl, struct table_name from, struct table_name to,
+                       bool transient)
+{
+    struct column_rules left, taken;
+    column_rules_load(&left, ddl.history, ddl.backward ? to : from);
+    column_rules_load(&taken, ddl.history, ddl.backward ? from : to);
+    if (strcmp(left.table, taken.table) != 0) {
+        replace_rules(ddl, &taken, &left, transient || ddl.backward);
+        column_rules_store(&taken, ddl.history);
+        for (size_t i = left.count; !ddl.conditional && i-- > 0;) {
+            if (left.rules[i].flags & RULE_TRANSIENT)
+                column_rules_remove(&left, &left.rules[i]);
+        }
+        if (ddl.backward && !ddl.conditional)
+            undo_arrival(&left);
+        left.state = NAME_VACATED;
+        column_rules_store(&left, ddl.history);
+    }
+    column_rules_free(&left);
+    column_rules_free(&taken);
+}
+
+/* A DROP that names a table which the source never had does not account for that name. */
+static void note_drop(void *arg, struct column_rules *r)
+{
+    (void)arg;
+    if (column_rules_seen(r))
+        r->state = NAME_VACATED;
+}
+
+void column_ddl_drop(struct column_ddl ddl, struct table_name name)
+{
+    if (!name.table) {
+        column_rules_update(ddl.history, name.schema, note_drop, NULL);
+        return;
+    }
+    char *table = column_rules_fold_table(name);
+    struct column_rules r;
+    column_rules_read(&r, ddl.history, table);
+    note_drop(NULL, &r);
+    if (!ddl.conditional)
+        r.state = NAME_VACATED;
+    column_rules_store(&r, ddl.history);
+    column_rules_free(&r);
+    free(table);
+}

@@ -1,0 +1,34 @@
+/* column_filter_ddl.h: carries the field filters over DDL, so that a hidden column stays hidden.
+ *
+ * A source reports each statement as it is written, in the order of the log. With `backward` it
+ * reports them from the newest to the oldest, and the parts of each from the last to the first.
+ * Undoing loses nothing that reading forward has found. So after going forward to the log's end and
+ * back, a column is known by the names that it had and by those that it will have. */
+#pragma once
+
+#include "schema/column_filter.h"
+
+struct column_ddl {
+    struct history *history;
+    bool backward;
+    bool conditional; /* IF EXISTS or IF NOT EXISTS: it may have done nothing */
+};
+
+/* A column is added if from is NULL, dropped if to is NULL, and else renamed. */
+struct column_change {
+    const char *from, *to;
+};
+
+/* The changes happen at once, so two columns may swap names. */
+void column_ddl_alter(struct column_ddl ddl, struct table_name table,
+                      const struct column_change *changes, size_t count);
+void column_ddl_create(struct column_ddl ddl, const struct column_filter_table *table);
+/* The table `to` is made with the columns of `from`. */
+void column_ddl_create_like(struct column_ddl ddl, struct table_name from, struct table_name to);
+/* Rows go from one table that exists to another with the same columns. */
+void column_ddl_move_rows(struct column_ddl ddl, struct table_name from, struct table_name to);
+/* transient says that the same statement renames `to` again. */
+void column_ddl_rename(struct column_ddl ddl, struct table_name from, struct table_name to,
+                       bool transient);
+/* With a NULL name.table, all tables of the schema are dropped. */
+void column_ddl_drop(struct column_ddl ddl, struct table_name name);

@@ -1,0 +1,280 @@
+#include "schema/filter.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "base/utf8.h"
+#include "schema/patterns.h"
+#include "schema/shadow.h"
+#include "base/text.h"
+#include "protocol/alloc.h"
+
+struct filter {
+    enum source_kind source;
+    char *text;
+    struct patterns *white, *black;
+    struct patterns *ceiling; /* the file's white list, when a client's may only narrow it */
+    bool has_ceiling;
+    struct patterns *missing_rows_ignored;
+};
+
+bool filter_split_field(struct span item, struct span *table, struct span *columns)
+{
+    struct span extra;
+    return text_next_item(&item, ':', table) && text_next_item(&item, ':', columns) &&
+           !text_next_item(&item, ':', &extra);
+}
+
+struct filter *filter_new(const struct filter_settings *settings, const char *client,
+                          struct error *err)
+{
+    const char *files = settings->regex ? settings->regex : "";
+    bool from_client = text_trim(span_of(client)).size > 0;
+    struct filter *f = xcalloc(1, sizeof *f);
+    f->source = settings->source;
+    f->text = xstrdup(from_client ? client : files);
+    f->white = patterns_new(f->text, settings, err);
+    if (f->white)
+        f->black = patterns_new(settings->black_regex, settings, err);
+    f->has_ceiling = from_client && settings->ceiling;
+    if (f->black)
+        f->ceiling = patterns_new(f->has_ceiling ? files : NULL, settings, err);
+    if (f->ceiling)
+        f->missing_rows_ignored = patterns_new(settings->missing_rows_ignore, settings, err);
+    if (!f->missing_rows_ignored) {
+        filter_free(f);
+        return NULL;
+    }
+    return f;
+}
+
+void filter_free(struct filter *f)
+{
+    if (!f)
+        return;
+    patterns_free(f->white);
+    patterns_free(f->black);
+    patterns_free(f->ceiling);
+    patterns_free(f->missing_rows_ignored);
+    free(f->text);
+    free(f);
+}
+
+const char *filter_text(const struct filter *f)
+{
+    return f->text;
+}
+
+struct verdict {
+    bool white, black;
+};
+
+static struct buf full_name(struct table_name name)
+{
+    struct buf full = { 0 };
+    utf8_add_repaired(&full, span_of(name.schema ? name.schema : ""));
+    buf_add_byte(&full, '.');
+    utf8_add_repaired(&full, span_of(name.table ? name.table : ""));
+    return full;
+}
+
+bool filter_is_system_schema(const struct filter *f, const char *schema)
+{
+    static const char *const mysql[] = { "mysql",
+                                         "sys",
+                                         "information_schema",
+                                         "performance_schema",
+                                         "ndbinfo",
+                                         "mysql_innodb_cluster_metadata",
+                                         NULL };
+    static const char *const dm8[] = { "SYS", "SYSAUDITOR", "SYSSSO", "SYSJOB", "CTISYS", NULL };
+    for (const char *const *name = f->source == SOURCE_DM8 ? dm8 : mysql; schema && *name; name++) {
+        if (strcmp(schema, *name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A pattern spells a schema's name out if it fails to match once any one letter is changed. */
+static bool spells_schema(const struct patterns *list, struct patterns_query query,
+                          size_t schema_size, bool *spelt, struct error *err)
+{
+    struct buf *misspelt = xcalloc(schema_size, sizeof *misspelt);
+    for (size_t i = 0; i < schema_size; i++) {
+        buf_add_span(&misspelt[i], query.name);
+        uint8_t *letter = &misspelt[i].data[i];
+        *letter = isalpha(*letter) ? *letter + 1 : 'x';
+    }
+    query.excluded = misspelt;
+    query.excluded_count = schema_size;
+    bool good = patterns_find(list, &query, spelt, err);
+    for (size_t i = 0; i < schema_size; i++)
+        buf_free(&misspelt[i]);
+    free(misspelt);
+    return good;
+}
+
+static bool admits(const struct filter *f, const struct patterns *list, const char *schema,
+                   struct patterns_query query, bool *admitted, struct error *err)
+{
+    if (filter_is_system_schema(f, schema))
+        return spells_schema(list, query, strlen(schema), admitted, err);
+    *admitted = true;
+    return patterns_empty(list) || patterns_find(list, &query, admitted, err);
+}
+
+static bool is_original_black(const struct filter *f, struct table_name name, bool *black,
+                              struct error *err)
+{
+    struct shadow_original *originals;
+    size_t count = shadow_originals(name.table, &originals);
+    bool good = true;
+    for (size_t i = 0; i < count && good && !*black; i++) {
+        char *original = text_copy(originals[i].name);
+        struct buf full = full_name((struct table_name){ name.schema, original });
+        struct patterns_query query = { .name = buf_span(&full) };
+        if (originals[i].cut)
+            query.extent = PATTERNS_SOME_EXTENSION;
+        good = patterns_find(f->black, &query, black, err);
+        buf_free(&full);
+        free(original);
+    }
+    free(originals);
+    return good;
+}
+
+/* The selftest tries what may stop a reader, and its rows are of no use to a consumer. */
+static bool hides_selftest(const struct filter *f, const char *table)
+{
+    return f->source == SOURCE_DM8 && table &&
+           strncmp(table, FILTER_SELFTEST_TABLE, strlen(FILTER_SELFTEST_TABLE)) == 0 &&
+           !strcasestr(f->text, FILTER_SELFTEST_TABLE);
+}
+
+/* With any_table, name.table is not set: v->white is then for some table, and v->black for all. */
+static bool judge(const struct filter *f, struct table_name name, bool any_table, struct verdict *v,
+                  struct error *err)
+{
+    struct buf full = full_name(name);
+    struct patterns_query white = { .name = buf_span(&full) }, black = white;
+    if (any_table) {
+        white.extent = PATTERNS_SOME_EXTENSION;
+        black.extent = PATTERNS_EVERY_EXTENSION;
+    }
+    v->white = true;
+    bool judged = (!f->has_ceiling || admits(f, f->ceiling, name.schema, white, &v->white, err)) &&
+                  (!v->white || admits(f, f->white, name.schema, white, &v->white, err)) &&
+                  patterns_find(f->black, &black, &v->black, err) &&
+                  (!name.table || is_original_black(f, name, &v->black, err));
+    v->white &= !hides_selftest(f, name.table);
+    buf_free(&full);
+    return judged;
+}
+
+bool filter_may_match_schema(const struct filter *f, const char *schema, bool *may,
+                             struct error *err)
+{
+    struct verdict v;
+    if (!judge(f, (struct table_name){ .schema = schema }, true, &v, err))
+        return false;
+    *may = v.white && !v.black;
+    return true;
+}
+
+bool filter_table(const struct filter *f, struct table_name name, bool *wanted, struct error *err)
+{
+    struct verdict v;
+    if (!judge(f, name, false, &v, err))
+        return false;
+    *wanted = v.white && !v.black;
+    return true;
+}
+
+bool filter_rename(const struct filter *f, struct table_name from, struct table_name to,
+                   bool *wanted, struct error *err)
+{
+    struct verdict before, after;
+    if (!judge(f, from, false, &before, err) || !judge(f, to, false, &after, err))
+        return false;
+    *wanted = (before.white || after.white) && !(before.black && after.black);
+    return true;
+}
+
+/* Whether a pattern of the white lists matches name, but not with other_schema in its place. */
+static bool tells_apart(const struct filter *f, struct table_name name, const char *other_schema,
+                        enum patterns_extent extent, bool *apart, struct error *err)
+{
+    struct buf full = full_name(name);
+    struct buf other = full_name((struct table_name){ other_schema, name.table });
+    struct patterns_query query = { buf_span(&full), extent, &other, 1 };
+    bool good = patterns_find(f->white, &query, apart, err) &&
+                (*apart || patterns_find(f->ceiling, &query, apart, err));
+    buf_free(&full);
+    buf_free(&other);
+    return good;
+}
+
+bool filter_requires_logging(const struct filter *f, struct table_name name, bool *required,
+                             struct error *err)
+{
+    static const char any_schema[] = "qzxjv";
+    enum patterns_extent extent = name.table ? PATTERNS_WHOLE_NAME : PATTERNS_SOME_EXTENSION;
+    struct buf full = full_name(name);
+    struct verdict v;
+    bool ignored;
+    *required = false;
+    bool good = judge(f, name, !name.table, &v, err) &&
+                patterns_find(f->missing_rows_ignored,
+                              &(struct patterns_query){ .name = buf_span(&full), .extent = extent },
+                              &ignored, err);
+    buf_free(&full);
+    if (!good || !v.white || v.black || ignored)
+        return good;
+    /* Some extension of any name matches .*_live\..*, but only some schemas do as they stand. */
+    return tells_apart(f, name, any_schema, PATTERNS_WHOLE_NAME, required, err) &&
+           (*required || name.table || tells_apart(f, name, any_schema, extent, required, err));
+}
+
+static bool add_if_schema(const struct filter *f, struct span word, struct map *schemas,
+                          struct error *err)
+{
+    if (map_get(schemas, word))
+        return true;
+    char *schema = text_copy(word), *longer = xasprintf("%sx", schema);
+    bool spelt;
+    bool good = tells_apart(f, (struct table_name){ .schema = schema }, longer,
+                            PATTERNS_SOME_EXTENSION, &spelt, err);
+    if (good && spelt)
+        map_put(schemas, word, schemas);
+    free(schema);
+    free(longer);
+    return good;
+}
+
+/* Each word before the first dot of a pattern may be a schema. */
+bool filter_list_schemas(const struct filter *f, struct map *schemas, struct error *err)
+{
+    size_t depth = 0;
+    bool past_dot = false;
+    for (const char *at = f->text; *at;) {
+        size_t size = strcspn(at, "\\^$.[]|()?*+{},: \t");
+        if (size > 0 && !past_dot &&
+            !add_if_schema(f, (struct span){ (const uint8_t *)at, size }, schemas, err))
+            return false;
+        depth += *at == '(';
+        depth -= *at == ')' && depth > 0;
+        past_dot = *at == '.' || (past_dot && !(depth == 0 && (*at == ',' || *at == '|')));
+        at += size > 0 ? size : 1;
+    }
+    return true;
+}
+
+bool filter_ignores_missing_rows(const struct filter *f, struct table_name name, bool *ignored,
+                                 struct error *err)
+{
+    struct buf full = full_name(name);
+    bool matched = patterns_match(f->missing_rows_ignored, buf_span(&full), ignored, err);
+    buf_free(&full);
+    return matched;
+}

@@ -1,8 +1,0 @@
-/* condition.h: the check of an operator's WHERE condition. Any thread. */
-#pragma once
-
-#include "base/error.h"
-
-/* Whether text, put between brackets, stays one expression that takes no lock and writes no file.
- * Its syntax is left to the server. With `escapes`, a backslash in a string is an escape. */
-MUST_CHECK bool condition_check(const char *text, bool escapes, struct error *err);

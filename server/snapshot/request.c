@@ -1,0 +1,216 @@
+#include "snapshot/request.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "protocol/alloc.h"
+#include "snapshot/hidden_tables.h"
+
+void order_free(struct order *o)
+{
+    buf_free(&o->where);
+    buf_free(&o->tables);
+    buf_free(&o->columns);
+    buf_free(&o->values);
+}
+
+bool order_can_send_rows(const struct filter_settings *filter, struct error *err)
+{
+    if (!filter->rows && !filter->dml_insert)
+        return true;
+    error_set(err, "the instance delivers no inserted rows");
+    return error_hint(err,
+                      "Turn off canal.instance.filter.rows and canal.instance.filter.dml.insert.");
+}
+
+void order_write(const struct order *o, struct buf *record)
+{
+    buf_add_byte(record, (uint8_t)o->kind);
+    buf_add_byte(record, o->create);
+    buf_add_le(record, 8, o->rate);
+    part_add(record, buf_span(&o->where));
+    part_add(record, buf_span(&o->tables));
+    part_add(record, buf_span(&o->columns));
+    part_add(record, buf_span(&o->values));
+}
+
+bool order_read(struct order *o, struct span record)
+{
+    struct cursor c = cursor_over(record);
+    uint64_t kind, create;
+    if (!cursor_le(&c, 1, &kind) || kind > ORDER_REPAIR || !cursor_le(&c, 1, &create))
+        return false;
+    o->kind = (enum order_kind)kind;
+    o->create = create;
+    return cursor_le(&c, 8, &o->rate) && part_copy(&c, &o->where) && part_copy(&c, &o->tables) &&
+           part_copy(&c, &o->columns) && part_copy(&c, &o->values);
+}
+
+bool part_text(struct cursor *parts, char *text, size_t size)
+{
+    struct span part;
+    if (!part_next(parts, &part))
+        return false;
+    snprintf(text, size, "%.*s", (int)part.size, (const char *)part.data);
+    return true;
+}
+
+void packed_name_add(struct buf *packed, struct table_name name)
+{
+    buf_add(packed, name.schema, strlen(name.schema) + 1);
+    buf_add(packed, name.table, strlen(name.table) + 1);
+}
+
+static bool next_text(struct cursor *c, const char **text)
+{
+    *text = (const char *)c->at;
+    return c->left > 0 && cursor_skip(c, strnlen(*text, c->left) + 1);
+}
+
+bool packed_name_next(struct cursor *packed, struct table_name *name)
+{
+    return next_text(packed, &name->schema) && next_text(packed, &name->table);
+}
+
+void order_add_table(struct order *o, const struct scan_listed *table)
+{
+    packed_name_add(&o->tables, table->name);
+    buf_add_le(&o->tables, 8, table->estimate);
+}
+
+bool order_next_table(struct cursor *tables, struct scan_listed *table)
+{
+    return packed_name_next(tables, &table->name) && cursor_le(tables, 8, &table->estimate);
+}
+
+struct candidate {
+    struct scan_listed table;
+    bool chosen;
+};
+
+struct choice {
+    struct order *order;
+    const struct scan_ops *ops;
+    struct scanner *scanner;
+    const struct filter *filter;
+    struct error *warning;
+    struct order listed; /* only its tables are used */
+    struct candidate *all;
+    size_t count;
+};
+
+static void add_candidate(void *list, const struct scan_listed *table)
+{
+    struct candidate c = { .table = *table };
+    c.table.name = (struct table_name){ xstrdup(table->name.schema), xstrdup(table->name.table) };
+    buf_add(list, &c, sizeof c);
+}
+
+static int compare_candidates(const void *a, const void *b)
+{
+    struct table_name x = ((const struct candidate *)a)->table.name;
+    struct table_name y = ((const struct candidate *)b)->table.name;
+    int by_schema = strcmp(x.schema, y.schema);
+    return by_schema ? by_schema : strcmp(x.table, y.table);
+}
+
+static void choose(struct choice *c, struct candidate *candidate)
+{
+    if (!candidate->chosen)
+        order_add_table(c->order, &candidate->table);
+    candidate->chosen = true;
+}
+
+static bool source_hides(void *choice, struct table_name name, bool *hidden, struct error *err)
+{
+    const struct choice *c = choice;
+    return c->ops->hides(c->scanner, name, hidden, err);
+}
+
+static bool choose_matching(struct choice *c, struct table_name pattern, size_t *found,
+                            struct error *err)
+{
+    for (struct candidate *t = c->all; t < c->all + c->count; t++) {
+        bool wanted;
+        if (t->table.system || fnmatch(pattern.schema, t->table.name.schema, 0) != 0 ||
+            fnmatch(pattern.table, t->table.name.table, 0) != 0)
+            continue;
+        if (!filter_table(c->filter, t->table.name, &wanted, err))
+            return false;
+        if (wanted)
+            choose(c, t);
+        *found += wanted;
+    }
+    struct hidden_tables hidden = {
+        .filter = c->filter,
+        .pattern = pattern,
+        .listed = buf_span(&c->listed.tables),
+        .hides = source_hides,
+        .arg = c,
+        .order = c->order,
+        .warning = c->warning,
+        .subject = "the snapshot",
+        .command = "send it with canalctl snapshot",
+    };
+    return !c->ops->hides || hidden_tables_find(&hidden, err);
+}
+
+static bool choose_named(struct choice *c, struct table_name name, bool wildcards,
+                         struct error *err)
+{
+    struct candidate sought = { .table.name = name };
+    struct candidate *t =
+        c->count ? bsearch(&sought, c->all, c->count, sizeof *t, compare_candidates) : NULL;
+    if (!t && wildcards && (strpbrk(name.schema, "*?[") || strpbrk(name.table, "*?["))) {
+        size_t found = 0;
+        return choose_matching(c, name, &found, err) &&
+               (found > 0 || error_set(err, "%s.%s matches no table that the instance delivers",
+                                       name.schema, name.table));
+    }
+    if (!t) {
+        error_set(err, "the source shows no table %s.%s", name.schema, name.table);
+        return error_hint(err, "Check the name and its case, and that the account may SELECT from "
+                               "it. A view has no snapshot.");
+    }
+    bool wanted;
+    if (!filter_table(c->filter, name, &wanted, err))
+        return false;
+    if (!wanted) {
+        error_set(err, "the instance's filter leaves out %s.%s", name.schema, name.table);
+        return error_hint(err, "canalctl status shows the filter in force.");
+    }
+    choose(c, t);
+    return true;
+}
+
+bool order_choose(struct order *o, const struct scan_ops *ops, struct scanner *scanner,
+                  const struct filter *filter, const struct table_name *names, size_t count,
+                  bool wildcards, struct error *warning, struct error *err)
+{
+    struct buf list = { 0 };
+    bool good = ops->list(scanner, add_candidate, &list, err);
+    struct choice c = { o,
+                        ops,
+                        scanner,
+                        filter,
+                        warning,
+                        .all = (struct candidate *)list.data,
+                        .count = list.size / sizeof *c.all };
+    *warning = (struct error){ 0 };
+    for (size_t i = 0; i < c.count; i++)
+        order_add_table(&c.listed, &c.all[i].table);
+    if (c.count > 0)
+        qsort(c.all, c.count, sizeof *c.all, compare_candidates);
+    if (good && count == 0)
+        good = choose_matching(&c, (struct table_name){ "*", "*" }, &(size_t){ 0 }, err);
+    for (size_t i = 0; good && i < count; i++)
+        good = choose_named(&c, names[i], wildcards, err);
+    for (size_t i = 0; i < c.count; i++) {
+        free((void *)c.all[i].table.name.schema);
+        free((void *)c.all[i].table.name.table);
+    }
+    order_free(&c.listed);
+    buf_free(&list);
+    return good;
+}

@@ -1,0 +1,72 @@
+#include "snapshot/where.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+static const char *const marks[] = { ";", "--", "/*", "#", ":=" };
+static const char *const words[] = { "INTO", "UPDATE", "SHARE", "GET_LOCK" };
+
+static bool refuse(struct error *err, const char *what)
+{
+    error_set(err, "the condition is refused: it has %s", what);
+    return error_hint(err, "Give one SQL expression, without comments. Quote a column whose name "
+                           "is the trouble.");
+}
+
+/* Returns what follows the closing quote, or NULL. A doubled quote reads as two strings. */
+static const char *pass_quoted(const char *at, bool escapes)
+{
+    for (char quote = *at++; *at; at++) {
+        if (*at == quote)
+            return at + 1;
+        if (*at == '\\' && escapes && quote != '`' && at[1])
+            at++;
+    }
+    return NULL;
+}
+
+static size_t word_size(const char *at)
+{
+    size_t size = 0;
+    while (isalpha((unsigned char)at[size]) || at[size] == '_')
+        size++;
+    return size;
+}
+
+static const char *forbidden(const char *at, size_t word)
+{
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (strncmp(at, marks[i], strlen(marks[i])) == 0)
+            return marks[i];
+    }
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (word == strlen(words[i]) && strncasecmp(at, words[i], word) == 0)
+            return words[i];
+    }
+    return NULL;
+}
+
+bool condition_check(const char *text, bool escapes, struct error *err)
+{
+    size_t depth = 0;
+    if (!text[strspn(text, " \t\r\n")])
+        return refuse(err, "no text");
+    for (const char *at = text; *at;) {
+        if (strchr("'\"`", *at)) {
+            at = pass_quoted(at, escapes);
+            if (!at)
+                return refuse(err, "a quote that is not closed");
+            continue;
+        }
+        size_t word = word_size(at);
+        const char *found = forbidden(at, word);
+        if (found)
+            return refuse(err, found);
+        depth += *at == '(';
+        if (*at == ')' && depth-- == 0)
+            return refuse(err, "a bracket that closes nothing");
+        at += word ? word : 1;
+    }
+    return depth == 0 || refuse(err, "a bracket that is not closed");
+}

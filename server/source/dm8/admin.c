@@ -1,0 +1,276 @@
+#include "source/dm8/admin.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/utf8.h"
+#include "source/dm8/logminer/unarchived.h"
+#include "source/dm8/ddl/catalog.h"
+#include "source/dm8/ddl/parser.h"
+#include "source/dm8/ddl/catalog_at.h"
+#include "source/dm8/row/redo.h"
+#include "source/dm8/start.h"
+
+static void describe_move(const char *cursor, const struct dm8_position *to, struct buf *effect)
+{
+    struct dm8_position from;
+    struct error ignored;
+    if (!cursor || !dm8_position_parse(&from, cursor, &ignored)) {
+        buf_printf(effect, "Delivery will start with the first commit after SCN %" PRIu64 ".",
+                   to->scn);
+        return;
+    }
+    if (strcmp(from.magic, to->magic) != 0)
+        buf_printf(effect,
+                   "The cursor is of another database, so what is skipped or repeated cannot be "
+                   "told. Delivery will start after SCN %" PRIu64 ".",
+                   to->scn);
+    else if (from.scn == to->scn)
+        buf_printf(effect, "The cursor is at SCN %" PRIu64 " already. Nothing will be repeated.",
+                   to->scn);
+    else
+        buf_printf(effect, "The commits after SCN %" PRIu64 ", up to %" PRIu64 ", will be %s.",
+                   from.scn < to->scn ? from.scn : to->scn, from.scn < to->scn ? to->scn : from.scn,
+                   from.scn < to->scn ? "skipped" : "repeated");
+    dm8_position_free(&from);
+}
+
+static bool find(struct dm8_server *s, const struct seek *seek, struct dm8_position *p,
+                 struct error *err)
+{
+    return seek->kind == SEEK_TO_END
+               ? dm8_server_end(s, p, err) && dm8_start_within_archives(s, p, err)
+           : seek->kind == SEEK_TO_OLDEST ? dm8_start_at_oldest(s, p, err)
+           : seek->kind == SEEK_TO_TIME   ? dm8_start_at_time(s, seek->time_ms, p, err)
+                                          : dm8_start_at_scn(s, seek->number, p, err);
+}
+
+bool dm8_locate(const struct source_context *context, const char *cursor, const struct seek *seek,
+                struct buf *position, struct buf *effect, struct error *err)
+{
+    if (seek->kind == SEEK_TO_OFFSET || seek->kind == SEEK_TO_GTID) {
+        error_set(err, "DM8 has neither binlog offsets nor GTIDs");
+        return error_hint(err, "Seek to an SCN, to a time or to the end.");
+    }
+    struct dm8_server s;
+    struct dm8_position p;
+    bool good =
+        dm8_server_open(&s, context->settings, context->stop, err) && find(&s, seek, &p, err);
+    struct dm8_position before;
+    if (good && seek->kind != SEEK_TO_END && cursor &&
+        dm8_position_parse(&before, cursor, &(struct error){ 0 })) {
+        dm8_start_inherit(&p, &before);
+        dm8_position_free(&before);
+    }
+    if (good) {
+        dm8_position_format(&p, position);
+        describe_move(cursor, &p, effect);
+        good = dm8_start_explain(&s, &p, effect, err);
+    }
+    dm8_server_close(&s);
+    return good;
+}
+
+bool dm8_check_first_start(const struct source_context *context, struct buf *text,
+                           struct error *err)
+{
+    const struct instance_settings *settings = context->settings;
+    struct seek seek = { .kind = SEEK_TO_TIME, .time_ms = settings->master.timestamp_ms };
+    if (settings->dm8.start_scn > 0) {
+        seek = (struct seek){ .kind = SEEK_TO_SCN, .number = (uint64_t)settings->dm8.start_scn };
+        buf_printf(text, "the configured SCN %" PRIu64, seek.number);
+    } else if (seek.time_ms > 0) {
+        buf_printf(text, "the configured time, %s", clock_date(seek.time_ms / 1000).text);
+    } else {
+        buf_add_text(text, "the end of the log");
+        return true;
+    }
+    struct dm8_server s;
+    struct dm8_position p;
+    struct buf caveat = { 0 };
+    bool found = dm8_server_open(&s, settings, context->stop, err) && find(&s, &seek, &p, err) &&
+                 dm8_start_explain(&s, &p, &caveat, err);
+    dm8_server_close(&s);
+    if (found)
+        buf_printf(text, "; the archives reach back to it%s%s", caveat.size > 0 ? ". " : "",
+                   buf_text(&caveat));
+    buf_free(&caveat);
+    return found;
+}
+
+/* Sets *at if the text is a position on this server. */
+static bool place(const struct dm8_server *s, const char *text, struct dm8_position *at)
+{
+    struct error ignored;
+    *at = (struct dm8_position){ 0 };
+    return text && dm8_position_parse(at, text, &ignored) && strcmp(at->magic, s->magic) == 0;
+}
+
+static int64_t bytes_after(const struct dm8_archives *a, const struct dm8_position *p)
+{
+    uint64_t lsn = p->scn > p->restart ? p->scn : p->restart;
+    return (int64_t)(dm8_archives_offset(a, UINT64_MAX) - dm8_archives_offset(a, lsn));
+}
+
+bool dm8_survey(const struct source_context *context, const char *read, const char *cursor,
+                struct survey *survey, struct error *err)
+{
+    *survey = survey_unknown();
+    struct dm8_server s;
+    struct dm8_archives a = { 0 };
+    struct dm8_position reading = { 0 }, acked = { 0 };
+    uint64_t flushed;
+    bool good = dm8_server_open(&s, context->settings, context->stop, err) &&
+                dm8_archiver_flushed(&s, &flushed, err) && dm8_archives_list(&a, &s, err);
+    if (good)
+        survey->unarchived_bytes = dm8_archiver_bytes(&a, flushed);
+    if (survey->unarchived_bytes > 0)
+        dm8_archiver_explain(&s, &survey->unarchived);
+    if (good && place(&s, read, &reading))
+        survey->unread_bytes = bytes_after(&a, &reading) + survey->unarchived_bytes;
+    if (good && place(&s, cursor, &acked)) {
+        survey->unacked_bytes = bytes_after(&a, &acked) + survey->unarchived_bytes;
+        survey->margin_bytes = (int64_t)dm8_archives_offset(&a, acked.restart);
+        survey->margin_files = 0;
+        for (size_t i = 0; i < a.count; i++)
+            survey->margin_files += a.files[i].last < acked.restart + acked.sealed;
+        uint64_t reach;
+        struct error gap;
+        if (!dm8_archives_cover(&a, acked.restart + acked.sealed, &reach, &gap))
+            survey->restart = gap;
+    }
+    dm8_position_free(&reading);
+    dm8_position_free(&acked);
+    dm8_archives_free(&a);
+    dm8_server_close(&s);
+    return good;
+}
+
+static void describe_table(const struct dm8_table *t, struct buf *text)
+{
+    if (t->state == DM8_KNOWN) {
+        dm8_add_definition(text, t);
+        buf_printf(text, " -- OBJ# %" PRIu64 "\n", t->id);
+        return;
+    }
+    buf_add_text(text, "-- ");
+    dm8_add_table_name(text, t);
+    buf_printf(text, " (OBJ# %" PRIu64 ") is %s: %s\n", t->id,
+               t->state == DM8_SKIPPED ? "skipped" : "not known", t->doubt ? t->doubt : "");
+}
+
+static const struct dm8_table *look_up(const struct dm8_tables *ts, struct table_name name)
+{
+    uint64_t id = dm8_redo_object(name.table);
+    return id ? dm8_tables_get(ts, id) : dm8_tables_find(ts, name.schema, name.table);
+}
+
+static bool no_such_table(struct table_name name, struct error *err)
+{
+    error_set(err, "no table %s.%s is known", name.schema, name.table);
+    return error_hint(err, "Spell it as the catalog does, which is mostly in capitals, or by its "
+                           "id, as in 'APP.OBJ# 1001'.");
+}
+
+static bool define(struct dm8_table *t, const char *sql, struct dm8_dialect dialect,
+                   struct error *err)
+{
+    struct dm8_ddl d;
+    dm8_ddl_parse(&d, span_of(sql), dialect);
+    bool good = d.kind == DM8_DDL_CREATE && d.table && utf8_valid(span_of(sql));
+    if (good && dm8_redo_object(t->name)) {
+        dm8_replace(&t->schema, d.schema ? d.schema : t->schema);
+        dm8_replace(&t->name, d.table);
+    }
+    if (good)
+        dm8_ddl_apply(&d, t);
+    dm8_ddl_free(&d);
+    if (good && t->state == DM8_KNOWN && t->count > 0)
+        return true;
+    error_set(err, "the definition is not a CREATE TABLE that lists its columns and their types");
+    return error_hint(err, "Write it like CREATE TABLE APP.T (ID INT PRIMARY KEY, C VARCHAR(30)).");
+}
+
+static bool reread(struct dm8_server *s, const struct dm8_position *at, struct dm8_table **t,
+                   struct error *err)
+{
+    struct dm8_table *past;
+    if (!dm8_server_owns(s, at, err) || !dm8_past_table(s, at, (*t)->id, &past, err))
+        return false;
+    if (past && past->state == DM8_KNOWN) {
+        dm8_table_free(*t);
+        *t = past;
+        return true;
+    }
+    error_set(err, "the catalog cannot tell how %s.%s stood at SCN %" PRIu64 ": %s", (*t)->schema,
+              (*t)->name, at->scn, past ? past->doubt : "it shows no such table for that time");
+    dm8_table_free(past);
+    return error_hint(err, "Give its CREATE TABLE of that time with --define, or use --skip.");
+}
+
+/* *t is the caller's to free, also after a failure. */
+static bool make_order(struct dm8_server *s, const struct dm8_position *at,
+                       const struct dm8_table *known, const struct schema_request *request,
+                       struct dm8_table **t, struct error *err)
+{
+    struct table_name name =
+        known ? (struct table_name){ known->schema, known->name } : request->name;
+    uint64_t id = known ? known->id : dm8_redo_object(name.table);
+    if (id == 0 && !dm8_catalog_find(s, name.schema, name.table, &id, err))
+        return false;
+    if (id == 0 || !utf8_valid(span_of(name.schema)))
+        return no_such_table(name, err);
+    *t = dm8_table_new(id, name.schema, name.table);
+    if (request->action == SCHEMA_DEFINE)
+        return define(*t, request->sql, s->dialect, err);
+    if (request->action == SCHEMA_REREAD)
+        return reread(s, at, t, err);
+    dm8_table_doubt(*t, "an operator has ordered its rows to be skipped");
+    (*t)->state = DM8_SKIPPED;
+    return true;
+}
+
+static bool answer(struct dm8_server *s, const struct dm8_position *at, struct dm8_tables *ts,
+                   const struct schema_request *request, struct buf *text, struct buf *changes,
+                   struct error *err)
+{
+    dm8_tables_detach(ts);
+    dm8_tables_reach(ts, dm8_position_next(at));
+    const struct dm8_table *known = look_up(ts, request->name);
+    if (request->action == SCHEMA_SHOW) {
+        if (known)
+            describe_table(known, text);
+        return known || no_such_table(request->name, err);
+    }
+    struct dm8_table *t = NULL;
+    bool good = make_order(s, at, known, request, &t, err);
+    if (good && t) {
+        describe_table(t, text);
+        dm8_tables_order(changes, t, dm8_position_next(at));
+    }
+    dm8_table_free(t);
+    return good;
+}
+
+bool dm8_schema(const struct source_context *context, const char *position,
+                const struct schema_request *request, struct buf *text, struct buf *changes,
+                struct error *err)
+{
+    if (!position || !dm8_tables_stored(context->history)) {
+        error_set(err, "the instance has not read its catalog yet");
+        return error_hint(err, "Let it start first. canalctl status says what keeps it.");
+    }
+    struct dm8_server s = { 0 };
+    struct dm8_position at;
+    struct dm8_tables *ts = NULL;
+    bool good = dm8_position_parse(&at, position, err) &&
+                (request->action == SCHEMA_SHOW ||
+                 dm8_server_open(&s, context->settings, context->stop, err));
+    if (good)
+        ts = dm8_tables_load(context->history, s.dialect, err);
+    good = ts && answer(&s, &at, ts, request, text, changes, err);
+    dm8_tables_free(ts);
+    dm8_position_free(&at);
+    dm8_server_close(&s);
+    return good;
+}

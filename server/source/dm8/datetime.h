@@ -1,0 +1,12 @@
+/* datetime.h: DM8's times, which have no zone.
+ * A moment is the server's wall clock in milliseconds, counted as if it were UTC. 0 is not known.
+ */
+#pragma once
+
+#include "base/timezone.h"
+#include "protocol/buf.h"
+
+/* text is like 2026-03-04 05:06:07.25 */
+int64_t dm8_moment_parse(struct span text);
+int64_t dm8_moment_to_utc(struct zone *zone, int64_t moment);
+int64_t dm8_moment_from_utc(struct zone *zone, int64_t utc_ms);

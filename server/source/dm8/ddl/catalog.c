@@ -1,0 +1,470 @@
+/* Tables and columns come from the system tables, which show everything. Keys come from ALL_ views,
+ * which show only the tables that the account may read; a DBA_ view would need a grant of its own.
+ * So a table is in doubt if SYSCONS lists a key that those views do not show. */
+#include "source/dm8/ddl/catalog.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/utf8.h"
+#include "protocol/alloc.h"
+#include "source/dm8/ddl/lexer.h"
+
+#define SCHEMAS "SELECT ID, NAME FROM SYS.SYSOBJECTS WHERE TYPE$ = 'SCH'"
+#define TABLES                                                                                     \
+    "SELECT ID, NAME, SCHID FROM SYS.SYSOBJECTS WHERE TYPE$ = 'SCHOBJ' AND SUBTYPE$ = 'UTAB'"
+#define KEYED "SELECT TABLEID FROM SYS.SYSCONS WHERE TYPE$ = 'P'"
+#define HIDDEN_KEY "its key is hidden from an account that lacks SELECT on it"
+
+enum {
+    JSONB_SCALE = 0x4000, /* of a BLOB */
+    INFO1_VIRTUAL = 1,
+};
+
+struct reading {
+    struct dm8_server *server;
+    struct map *tables;
+    struct map schemas;  /* id -> name */
+    struct map by_name;  /* see named() */
+    bool counts_letters; /* some column's length is in characters */
+    const struct dm8_table *only;
+    struct buf text;
+};
+
+static struct span id_of(const struct dm8_cell *cell)
+{
+    return (struct span){ (const uint8_t *)&cell->number, sizeof cell->number };
+}
+
+static struct span name_key(struct reading *r, const char *schema, const char *name)
+{
+    r->text.size = 0;
+    buf_add(&r->text, schema, strlen(schema) + 1);
+    buf_add_text(&r->text, name);
+    return buf_span(&r->text);
+}
+
+/* The table that the first two cells name, or NULL. */
+static struct dm8_table *named(struct reading *r, const struct dm8_cell *row)
+{
+    return map_get(&r->by_name, name_key(r, dm8_cell_text(&row[0]), dm8_cell_text(&row[1])));
+}
+
+char *dm8_catalog_name(struct span stored)
+{
+    struct buf name = { 0 };
+    (utf8_valid(stored) ? buf_add_span : utf8_add_printable)(&name, stored);
+    char *copy = xstrdup(buf_text(&name));
+    buf_free(&name);
+    return copy;
+}
+
+static void require_utf8(struct dm8_table *t, struct span name)
+{
+    if (!utf8_valid(name))
+        dm8_table_doubt(t, DM8_NAME_NOT_UTF8);
+}
+
+static bool take_schema(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct reading *r = arg;
+    free(map_put(&r->schemas, id_of(&row[0]), xstrdup(dm8_cell_text(&row[1]))));
+    return true;
+}
+
+static bool take_table(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct reading *r = arg;
+    const char *schema = map_get(&r->schemas, id_of(&row[2]));
+    if (!schema || map_get(r->tables, id_of(&row[0])))
+        return true;
+    char *owner = dm8_catalog_name(span_of(schema)), *name = dm8_catalog_name(row[1].text);
+    struct dm8_table *t = dm8_table_new((uint64_t)row[0].number, owner, name);
+    free(owner);
+    free(name);
+    require_utf8(t, span_of(schema));
+    require_utf8(t, row[1].text);
+    map_put(r->tables, id_of(&row[0]), t);
+    map_put(&r->by_name, name_key(r, t->schema, t->name), t);
+    r->only = t;
+    return true;
+}
+
+/* SCALE also marks a length in characters, and in its high byte a local time zone or JSON. */
+static void spell_type(struct reading *r, struct dm8_column *c, int64_t length, int64_t scale)
+{
+    struct buf *type = &r->text;
+    int word = (int)strcspn(c->type, " ");
+    type->size = 0;
+    switch (c->sql_type) {
+    case 1:
+    case 12:
+        if (scale == 7 || scale == 8) {
+            r->counts_letters = true;
+            return;
+        }
+        /* fall through */
+    case -2:
+    case -3:
+        buf_printf(type, "%s(%" PRId64 ")", c->type, length);
+        break;
+    case 2:
+    case 3:
+        if (length <= 0)
+            return;
+        buf_printf(type, "%s(%" PRId64 ",%" PRId64 ")", c->type, length, scale);
+        break;
+    case 92:
+    case 2013:
+    case 93:
+    case 2014:
+        if (scale == 0 && (c->sql_type == 92 || c->sql_type == 2013))
+            return;
+        buf_printf(type, "%.*s(%d)%s", word, c->type, (int)(scale & 0xFF),
+                   scale > 0xFF && !c->type[word] ? " WITH LOCAL TIME ZONE" : c->type + word);
+        break;
+    case 91:
+        buf_add_text(type, dm8_declared_type(r->server->dialect, c->type));
+        break;
+    case 2004:
+        if (scale != JSONB_SCALE)
+            return;
+        buf_add_text(type, "JSON");
+        break;
+    default:
+        return;
+    }
+    dm8_column_retype(c, buf_text(type));
+}
+
+static bool take_column(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct reading *r = arg;
+    struct dm8_table *t = map_get(r->tables, id_of(&row[0]));
+    if (!t)
+        return true;
+    require_utf8(t, row[1].text);
+    require_utf8(t, row[2].text);
+    if (t->state == DM8_KNOWN && t->count < DM8_MAX_COLUMNS)
+        spell_type(r, dm8_table_add(t, dm8_cell_text(&row[1]), dm8_cell_text(&row[2])),
+                   row[3].number, row[4].number);
+    return true;
+}
+
+static struct dm8_column *named_column(struct dm8_table *t, const struct dm8_cell *name)
+{
+    return t ? dm8_table_column(t, (struct dm8_dialect){ 0 }, dm8_cell_text(name)) : NULL;
+}
+
+static bool take_flags(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct reading *r = arg;
+    if (!(row[2].number & INFO1_VIRTUAL))
+        return true;
+    struct dm8_column *c = named_column(map_get(r->tables, id_of(&row[0])), &row[1]);
+    if (c)
+        c->is_virtual = true;
+    return true;
+}
+
+/* DEFVAL is a default or a virtual column's expression. Only the latter can name another column. */
+static bool take_expression(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct reading *r = arg;
+    struct dm8_table *t = map_get(r->tables, id_of(&row[0]));
+    struct dm8_column *c = named_column(t, &row[1]);
+    struct dm8_tokens tokens = dm8_tokens_over(row[2].text, r->server->dialect);
+    while (c && tokens.kind != DM8_TOKEN_END) {
+        char *name = dm8_tokens_name(&tokens);
+        if (!name) {
+            dm8_tokens_next(&tokens);
+        } else if (!dm8_tokens_at(&tokens, ".|(|'")) { /* no sequence, function or literal */
+            const struct dm8_column *operand = dm8_table_column(t, r->server->dialect, name);
+            c->is_virtual |= operand && operand != c;
+        }
+        free(name);
+    }
+    return true;
+}
+
+/* select has a WHERE, and calls SYSCOLUMNS C. */
+static bool read_columns(struct reading *r, const char *select, const char *shape,
+                         dm8_visit_cells *visit, struct error *err)
+{
+    char *sql =
+        r->only ? xasprintf("%s AND C.ID = %" PRIu64, select, r->only->id) : xstrdup(select);
+    bool good = dm8_server_query(r->server, sql, shape, visit, r, err);
+    free(sql);
+    return good;
+}
+
+/* Early builds have no SYSCOLINFOS. */
+static bool read_virtual(struct reading *r, struct error *err)
+{
+    return read_columns(r,
+                        "SELECT C.ID, C.NAME, I.INFO1 FROM SYS.SYSCOLUMNS C, SYS.SYSCOLINFOS I "
+                        "WHERE I.ID = C.ID AND I.COLID = C.COLID",
+                        "nsn", take_flags, err) ||
+           (dm8_server_refused(r->server) &&
+            read_columns(r,
+                         "SELECT C.ID, C.NAME, C.DEFVAL FROM SYS.SYSCOLUMNS C "
+                         "WHERE C.DEFVAL IS NOT NULL",
+                         "nsr", take_expression, err));
+}
+
+static bool take_letters(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct reading *r = arg;
+    struct dm8_column *c = named_column(named(r, row), &row[2]);
+    if (c && !strchr(c->type, '(')) {
+        r->text.size = 0;
+        buf_printf(&r->text, "%s(%" PRId64 " CHAR)", c->type, row[3].number);
+        dm8_column_retype(c, buf_text(&r->text));
+    }
+    return true;
+}
+
+static bool take_key(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct dm8_table *t = named(arg, row);
+    if (t)
+        dm8_replace(&t->key_name, dm8_cell_text(&row[2]));
+    return true;
+}
+
+static bool take_key_column(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct dm8_table *t = named(arg, row);
+    struct dm8_column *c = named_column(t, &row[3]);
+    if (c && t->key_name && strcmp(t->key_name, dm8_cell_text(&row[2])) == 0)
+        c->key = true;
+    return true;
+}
+
+static void hide_key(struct dm8_table *t)
+{
+    if (t && t->count > 0 && !t->key_name)
+        dm8_table_doubt(t, HIDDEN_KEY);
+}
+
+static bool take_keyed(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    const struct reading *r = arg;
+    hide_key(map_get(r->tables, id_of(&row[0])));
+    return true;
+}
+
+/* Without SYSCONS, a table is known to have no key only if the account can read it. */
+static bool probe_keyless(struct reading *r, struct error *err)
+{
+    for (struct map_walk w = { 0 }; map_next(r->tables, &w);) {
+        struct dm8_table *t = w.value;
+        struct dm8_word none;
+        if (t->key_name || t->count == 0)
+            continue;
+        r->text.size = 0;
+        buf_add_text(&r->text, "SELECT 1 FROM ");
+        dm8_add_table_name(&r->text, t);
+        buf_add_text(&r->text, " WHERE 1 = 0");
+        if (dm8_server_word(r->server, buf_text(&r->text), &none, err))
+            continue;
+        if (!dm8_server_refused(r->server))
+            return false;
+        hide_key(t);
+    }
+    return true;
+}
+
+static bool find_hidden_keys(struct reading *r, struct error *err)
+{
+    char *sql = r->only ? xasprintf(KEYED " AND TABLEID = %" PRIu64, r->only->id) : xstrdup(KEYED);
+    bool good = dm8_server_query(r->server, sql, "n", take_keyed, r, err) ||
+                (dm8_server_refused(r->server) && probe_keyless(r, err));
+    free(sql);
+    return good;
+}
+
+/* Reads a view that has the columns OWNER and TABLE_NAME. */
+static bool read_view(struct reading *r, const char *select, const char *shape,
+                      dm8_visit_cells *visit, struct error *err)
+{
+    struct dm8_query query = { .sql = select, .shape = shape };
+    struct dm8_parameter names[2];
+    char *narrowed = NULL;
+    if (r->only) {
+        query.sql = narrowed = xasprintf("%s %s OWNER = ? AND TABLE_NAME = ?", select,
+                                         strstr(select, " WHERE ") ? "AND" : "WHERE");
+        names[0] = (struct dm8_parameter){ .value = span_of(r->only->schema) };
+        names[1] = (struct dm8_parameter){ .value = span_of(r->only->name) };
+        query.parameters = names;
+        query.parameter_count = COUNT_OF(names);
+    }
+    bool good = dm8_link_query(r->server->link, &query, visit, r, err);
+    free(narrowed);
+    return good;
+}
+
+/* These only complete the spelling of a type, so the reader can do without them. */
+static bool read_lengths(struct reading *r, struct error *err)
+{
+    return !r->counts_letters ||
+           read_view(r,
+                     "SELECT OWNER, TABLE_NAME, COLUMN_NAME, CHAR_LENGTH "
+                     "FROM ALL_TAB_COLUMNS WHERE CHAR_USED = 'C'",
+                     "sssn", take_letters, err) ||
+           dm8_server_answers(r->server);
+}
+
+static bool read_details(struct reading *r, struct error *err)
+{
+    struct buf sql = { 0 };
+    buf_add_text(&sql, "SELECT ID, NAME, TYPE$, LENGTH$, SCALE FROM SYS.SYSCOLUMNS");
+    if (r->only)
+        buf_printf(&sql, " WHERE ID = %" PRIu64, r->only->id);
+    buf_add_text(&sql, " ORDER BY ID, COLID");
+    bool good = dm8_server_query(r->server, buf_text(&sql), "nssnn", take_column, r, err);
+    buf_free(&sql);
+    return good && read_virtual(r, err) && read_lengths(r, err) &&
+           read_view(r,
+                     "SELECT OWNER, TABLE_NAME, CONSTRAINT_NAME FROM ALL_CONSTRAINTS "
+                     "WHERE CONSTRAINT_TYPE = 'P'",
+                     "sss", take_key, err) &&
+           read_view(r,
+                     "SELECT OWNER, TABLE_NAME, CONSTRAINT_NAME, COLUMN_NAME FROM ALL_CONS_COLUMNS",
+                     "ssss", take_key_column, err) &&
+           find_hidden_keys(r, err);
+}
+
+static void judge(struct dm8_table *t)
+{
+    bool has_key = false;
+    for (size_t i = 0; i < t->count; i++)
+        has_key |= t->columns[i].key;
+    if (t->count == 0)
+        dm8_table_doubt(t, "the catalog shows no column of it");
+    else if (t->key_name && !has_key)
+        dm8_table_doubt(t, HIDDEN_KEY);
+}
+
+/* A partition is listed as a table whose parent is PID. Its rows are logged as that parent's. */
+static bool read_names(struct reading *r, uint64_t id, struct error *err)
+{
+    struct dm8_server *s = r->server;
+    char *sql = id ? xasprintf(TABLES " AND ID = %" PRIu64, id) : xstrdup(TABLES " AND PID <= 0");
+    bool good = dm8_server_query(s, SCHEMAS, "ns", take_schema, r, err) &&
+                (dm8_server_query(s, sql, "nsn", take_table, r, err) ||
+                 (id == 0 && dm8_server_refused(s) &&
+                  dm8_server_query(s, TABLES, "nsn", take_table, r, err)));
+    free(sql);
+    if (id == 0)
+        r->only = NULL;
+    return good;
+}
+
+static void end_reading(struct reading *r)
+{
+    map_clear(&r->schemas, free);
+    map_clear(&r->by_name, NULL);
+    buf_free(&r->text);
+}
+
+bool dm8_catalog_read(struct dm8_server *s, uint64_t id, struct map *tables, struct error *err)
+{
+    struct reading r = { .server = s, .tables = tables };
+    bool good = read_names(&r, id, err) && (tables->count == 0 || read_details(&r, err));
+    for (struct map_walk w = { 0 }; map_next(tables, &w);)
+        judge(w.value);
+    end_reading(&r);
+    return good;
+}
+
+/* With NUMBER_MODE=1, some builds make REAL decimal and others leave it binary. */
+static bool is_unsure(struct dm8_dialect dialect, const struct dm8_column *c)
+{
+    return !c->type[0] || (dialect.decimal_floats && c->sql_type == 7);
+}
+
+/* Whether c's type was declared, and shown's is what a server's mode has made of that. */
+static bool is_translation(const struct dm8_column *c, const struct dm8_column *shown)
+{
+    return (c->sql_type == 91 && shown->sql_type == 93) ||
+           (c->family == DM8_FLOAT && (shown->sql_type == 2 || shown->sql_type == 3));
+}
+
+static bool complete_column(struct dm8_column *c, const struct dm8_column *shown)
+{
+    bool retyped = !c->type[0] || is_translation(c, shown);
+    if (retyped)
+        dm8_column_retype(c, shown->type);
+    c->is_virtual |= shown->is_virtual;
+    return retyped;
+}
+
+bool dm8_catalog_may_add(const struct dm8_server *s, const struct dm8_table *t)
+{
+    bool unsure = t->old_format;
+    for (size_t i = 0; i < t->count; i++)
+        unsure |= is_unsure(s->dialect, &t->columns[i]);
+    return unsure && t->state == DM8_KNOWN && t->id > 0 && dm8_has_server_id(t);
+}
+
+bool dm8_catalog_complete(struct dm8_server *s, const struct dm8_table *t,
+                          struct dm8_table **completed, struct error *err)
+{
+    bool changed = t->old_format;
+    *completed = NULL;
+    if (!dm8_catalog_may_add(s, t))
+        return true;
+    struct map tables = { 0 };
+    bool good = dm8_catalog_read(s, t->id, &tables, err);
+    const struct dm8_table *now =
+        map_get(&tables, (struct span){ (const uint8_t *)&t->id, sizeof t->id });
+    struct dm8_table *copy = dm8_table_copy(t);
+    copy->old_format = false;
+    for (size_t i = 0; now && i < t->count; i++) {
+        const struct dm8_column *shown = dm8_table_column(now, s->dialect, t->columns[i].name);
+        if (shown)
+            changed |= complete_column(&copy->columns[i], shown);
+    }
+    map_clear(&tables, dm8_table_free);
+    if (good && changed)
+        *completed = copy;
+    else
+        dm8_table_free(copy);
+    return good;
+}
+
+bool dm8_catalog_has_schema(struct dm8_server *s, const char *schema, bool *exists,
+                            struct error *err)
+{
+    struct reading r = { .server = s };
+    bool good = dm8_server_query(s, SCHEMAS, "ns", take_schema, &r, err);
+    *exists = false;
+    for (struct map_walk w = { 0 }; map_next(&r.schemas, &w);)
+        *exists |= dm8_same_name(s->dialect, w.value, schema);
+    end_reading(&r);
+    return good;
+}
+
+bool dm8_catalog_find(struct dm8_server *s, const char *schema, const char *name, uint64_t *id,
+                      struct error *err)
+{
+    struct map tables = { 0 };
+    struct reading r = { .server = s, .tables = &tables };
+    bool good = read_names(&r, 0, err);
+    const struct dm8_table *t = map_get(&r.by_name, name_key(&r, schema, name));
+    *id = t ? t->id : 0;
+    end_reading(&r);
+    map_clear(&tables, dm8_table_free);
+    return good;
+}

@@ -1,0 +1,242 @@
+/* The catalog tells at little cost whether a table is still the one that a change was logged for.
+ * Its names do not prove that, as DDL can give them to other columns, so its version and its time
+ * of creation must fit too. Otherwise the log is mined for the DDL ahead. Each part of the log is
+ * mined for that only once. */
+#include "source/dm8/ddl/current_names.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "protocol/alloc.h"
+#include "source/dm8/ddl/catalog.h"
+#include "source/dm8/logminer/poll.h"
+#include "source/dm8/datetime.h"
+#include "source/dm8/ddl/ddl_event.h"
+
+struct later_statement {
+    struct dm8_statement statement;
+    uint64_t scn, commit_scn, xid;
+};
+
+static size_t later_count(const struct dm8_later_ddl *later)
+{
+    return later->statements.size / sizeof(struct later_statement);
+}
+
+static struct later_statement *later_at(const struct dm8_later_ddl *later, size_t i)
+{
+    return (struct later_statement *)later->statements.data + i;
+}
+
+void dm8_later_ddl_free(struct dm8_later_ddl *later)
+{
+    for (size_t i = 0; i < later_count(later); i++)
+        dm8_statement_free(&later_at(later, i)->statement);
+    buf_free(&later->statements);
+    dm8_position_free(&later->mined);
+}
+
+struct gathering {
+    struct dm8_later_ddl *later;
+    const struct dm8_commit *commit;
+};
+
+static bool take_change(void *gathering, const struct dm8_change *change, struct error *err)
+{
+    (void)err;
+    const struct gathering *g = gathering;
+    struct later_statement s = { .scn = change->scn,
+                                 .commit_scn = g->commit->scn,
+                                 .xid = g->commit->xid };
+    dm8_statement_read(&s.statement, change, g->later->server->dialect);
+    buf_free(&s.statement.sql);
+    if (dm8_statement_reshapes(&s.statement) || s.statement.ddl.kind == DM8_DDL_DROP_SCHEMA)
+        buf_add(&g->later->statements, &s, sizeof s);
+    else
+        dm8_statement_free(&s.statement);
+    return true;
+}
+
+static bool take_commit(void *later, const struct dm8_commit *commit, struct error *err)
+{
+    return dm8_commit_each(commit, take_change, &(struct gathering){ later, commit }, err);
+}
+
+/* Brings the list up to the server's present. */
+static bool mine_later(struct dm8_later_ddl *later, struct error *err)
+{
+    const struct dm8_commit *commit = later->commit;
+    struct dm8_miner miner = { .server = later->server,
+                               .keep = DM8_KEEP_DDL,
+                               .window_bytes = (uint64_t)later->server->settings->dm8.window_bytes,
+                               .visit = take_commit,
+                               .arg = later };
+    if (!dm8_server_lsn(later->server, &miner.limit, err))
+        return false;
+    if (later->mined.restart < commit->scn) {
+        dm8_later_ddl_free(later);
+        later->mined = dm8_position_after(later->at->magic, commit->scn - 1, later->change->scn);
+    }
+    miner.spool = dm8_window_memory();
+    miner.at = dm8_position_copy(&later->mined);
+    bool good = dm8_miner_reach_limit(&miner, err);
+    dm8_position_free(&later->mined);
+    later->mined = dm8_position_copy(&miner.at);
+    spool_free(miner.spool);
+    dm8_miner_free(&miner);
+    return good;
+}
+
+static void add_names(struct buf *catalog, const char *table, const char *column)
+{
+    dm8_add_name(catalog, table);
+    buf_add_byte(catalog, '.');
+    dm8_add_name(catalog, column);
+    buf_add_byte(catalog, ',');
+}
+
+static bool take_listing(void *listing, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct dm8_listing *l = listing;
+    add_names(&l->names, dm8_cell_text(&row[0]), dm8_cell_text(&row[1]));
+    l->version = (uint32_t)row[2].number;
+    l->created = dm8_moment_parse(row[3].text);
+    return true;
+}
+
+bool dm8_listing_read(struct dm8_listing *l, struct dm8_server *s, const struct dm8_table *t,
+                      struct error *err)
+{
+    buf_free(&l->names);
+    *l = (struct dm8_listing){ .id = t->id };
+    if (!dm8_has_server_id(t) && !dm8_catalog_find(s, t->schema, t->name, &l->id, err))
+        return false;
+    char *sql = xasprintf("SELECT T.NAME, C.NAME, T.\"VERSION\", T.CRTDATE "
+                          "FROM SYS.SYSOBJECTS T, SYS.SYSCOLUMNS C "
+                          "WHERE T.ID = %" PRIu64 " AND C.ID = T.ID ORDER BY C.COLID",
+                          l->id);
+    bool good = l->id == 0 || dm8_server_query(s, sql, "ssnw", take_listing, l, err);
+    free(sql);
+    return good;
+}
+
+bool dm8_listing_has_names(const struct dm8_listing *l, const struct dm8_table *t)
+{
+    struct buf names = { 0 };
+    for (size_t i = 0; i < t->count; i++) {
+        if (t->columns[i].name[0])
+            add_names(&names, t->name, t->columns[i].name);
+    }
+    bool has = names.size > 0 && l->names.size >= names.size &&
+               memcmp(l->names.data, names.data, names.size) == 0;
+    buf_free(&names);
+    return has;
+}
+
+static bool same_listing(const struct dm8_listing *a, const struct dm8_listing *b)
+{
+    return a->id == b->id && a->version == b->version && a->created == b->created &&
+           span_equal(buf_span(&a->names), buf_span(&b->names));
+}
+
+/* The server may give a new table the id of a dropped one. */
+static bool is_as_logged(const struct dm8_listing *l, const struct dm8_table *t,
+                         const struct dm8_later_ddl *later)
+{
+    return l->id == later->change->object && l->version + 1 == later->change->revision &&
+           l->created <= later->commit->time && dm8_listing_has_names(l, t);
+}
+
+void dm8_present_free(struct dm8_present *p)
+{
+    dm8_table_free(p->table);
+    buf_free(&p->listing.names);
+    p->table = NULL;
+}
+
+static bool refuse_unread(struct error *err)
+{
+    error_stop(
+        err, "dm8-value-unreadable",
+        "a later statement that is not understood may have given its name to another column");
+    return error_hint(err, "Hide the column with canal.instance.filter.black.field until the "
+                           "instance has passed that statement, and then order a snapshot.");
+}
+
+bool dm8_present_holds(struct dm8_present *p, const struct dm8_later_ddl *later, bool *holds,
+                       struct error *err)
+{
+    struct dm8_listing now = { 0 };
+    bool good = dm8_listing_read(&now, later->server, p->table, err);
+    bool first = p->listing.names.size == 0;
+    *holds =
+        good && (first ? is_as_logged(&now, p->table, later) : same_listing(&now, &p->listing));
+    if (first && *holds)
+        p->listing = now;
+    else
+        buf_free(&now.names);
+    if (*holds && p->unread && !dm8_listing_has_names(&p->listing, p->table))
+        return refuse_unread(err);
+    return good;
+}
+
+static void rename_columns(struct dm8_table *t, const struct dm8_ddl *d)
+{
+    for (const struct dm8_step *step = d->steps; step < d->steps + d->count; step++) {
+        bool drops = step->kind == DM8_DROP_COLUMN;
+        struct dm8_column *c = drops || step->kind == DM8_RENAME_COLUMN
+                                   ? dm8_table_column(t, d->dialect, step->name)
+                                   : NULL;
+        if (c)
+            dm8_replace(&c->name, drops ? "" : step->text);
+    }
+}
+
+static bool is_ahead(const struct dm8_later_ddl *later, const struct later_statement *s)
+{
+    if (s->commit_scn == later->commit->scn && s->xid == later->commit->xid)
+        return s->scn > later->change->scn;
+    return !dm8_position_covers(later->at, s->commit_scn, s->xid);
+}
+
+/* A set that has this table alone tells which statements concern it. */
+static void apply_later(struct dm8_present *p, const struct dm8_later_ddl *later)
+{
+    struct dm8_tables *ts = dm8_tables_new(later->server->dialect);
+    dm8_tables_put(ts, dm8_table_copy(p->table));
+    for (size_t i = 0; p->table && i < later_count(later); i++) {
+        const struct later_statement *s = later_at(later, i);
+        uint64_t version = dm8_tables_version(ts);
+        if (is_ahead(later, s))
+            dm8_statement_apply(&s->statement, ts);
+        const struct dm8_table *t = dm8_tables_get(ts, p->table->id);
+        if (!t) {
+            dm8_present_free(p);
+        } else if (version != dm8_tables_version(ts)) {
+            p->unread |= s->statement.ddl.unread;
+            dm8_replace(&p->table->schema, t->schema);
+            dm8_replace(&p->table->name, t->name);
+            rename_columns(p->table, &s->statement.ddl);
+        }
+    }
+    dm8_tables_free(ts);
+}
+
+/* The catalog is read first. DDL that comes after that makes the next dm8_present_holds false. */
+bool dm8_present_follow(struct dm8_present *p, const struct dm8_table *logged,
+                        struct dm8_later_ddl *later, struct error *err)
+{
+    if (!dm8_listing_read(&p->listing, later->server, p->table, err))
+        return false;
+    if (p->listing.names.size == 0 && dm8_has_server_id(logged)) {
+        dm8_present_free(p);
+        return true;
+    }
+    if (!mine_later(later, err))
+        return false;
+    dm8_table_free(p->table);
+    p->table = dm8_table_copy(logged);
+    apply_later(p, later);
+    return true;
+}

@@ -1,0 +1,142 @@
+#include "source/dm8/logminer/start_search.h"
+
+#include <stdlib.h>
+
+#include "protocol/alloc.h"
+#include "source/dm8/logminer/refetch.h"
+
+/* How many SCNs dm8_search_bound reads the commits of. */
+enum {
+    FEW_SCNS = 1000,
+    MANY_SCNS = 1000000,
+};
+
+struct mark {
+    uint64_t xid, scn;
+};
+
+/* A START whose end is in a later archive stays. It does no harm, since that XID commits no more.
+ */
+static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
+{
+    (void)err;
+    struct dm8_search *search = arg;
+    if (row->code == DM8_START) {
+        struct mark *start = xmalloc(sizeof *start);
+        *start = (struct mark){ row->xid, row->scn };
+        free(map_put(&search->starts, map_number_key(&row->xid), start));
+    } else if (dm8_row_commits(row) || dm8_row_aborts(row)) {
+        free(map_remove(&search->starts, map_number_key(&row->xid)));
+    }
+    return true;
+}
+
+static bool mine_ends(struct dm8_search *search, struct dm8_server *s,
+                      const struct dm8_archives *archives, struct dm8_range range,
+                      struct error *err)
+{
+    struct buf sql = { 0 };
+    buf_printf(&sql, "OPERATION_CODE IN (%d, %d, %d, %d) AND ", DM8_START, DM8_COMMIT, DM8_ROLLBACK,
+               DM8_XA_COMMIT);
+    dm8_add_not_within(&sql, range.from, range.to);
+    bool good = dm8_mine_where(s, archives, range, buf_text(&sql), take_row, search, err);
+    buf_free(&sql);
+    return good;
+}
+
+bool dm8_search_step(struct dm8_search *search, struct dm8_server *s,
+                     const struct dm8_archives *archives, bool *moved, struct error *err)
+{
+    struct dm8_range range = { dm8_archives_before(archives, search->from, 1), search->from - 1,
+                               true };
+    *moved = range.from < search->from;
+    if (!*moved)
+        return true;
+    search->from = range.from;
+    if (!search->unfiltered) {
+        if (mine_ends(search, s, archives, range, err))
+            return true;
+        if (!dm8_server_answers(s))
+            return false;
+        search->unfiltered = true;
+    }
+    return dm8_mine(s, archives, range, take_row, search, err);
+}
+
+struct sessions {
+    struct dm8_search *search;
+    struct map last_commits; /* by session */
+};
+
+/* XIDs rise, but are given at a transaction's first statement, which may come long before its
+ * START. So only a session's previous commit shows when one was given: after that commit. This does
+ * not hold for an XA transaction, which any session may commit. */
+static bool take_commit(void *arg, const struct dm8_row *row, struct error *err)
+{
+    (void)err;
+    struct sessions *sessions = arg;
+    if (row->session == 0 || !row->has_xid)
+        return true;
+    struct mark *last = map_get(&sessions->last_commits, map_number_key(&row->session));
+    if (!last)
+        map_put(&sessions->last_commits, map_number_key(&row->session),
+                last = xmalloc(sizeof *last));
+    else if (row->code == DM8_COMMIT && row->scn > last->scn && row->xid > last->xid &&
+             !dm8_search_covers(sessions->search, row->xid))
+        sessions->search->first_xid = row->xid;
+    *last = (struct mark){ row->xid, row->scn };
+    return true;
+}
+
+/* On the way it only spares an empty commit the search, and one bound is enough for most of those.
+ * At the oldest archive it spares the instance a stop. */
+bool dm8_search_bound(struct dm8_search *search, struct dm8_server *s,
+                      const struct dm8_archives *archives, uint64_t to, struct error *err)
+{
+    bool last = dm8_archives_before(archives, search->from, 1) == search->from;
+    if (s->lacks_session || search->bounded_at == search->from ||
+        (last ? dm8_search_complete(search, archives) : search->first_xid > 0))
+        return true;
+    search->bounded_at = search->from;
+    uint64_t end = search->from + (last ? MANY_SCNS : FEW_SCNS);
+    struct dm8_range range = { search->from, to < end ? to : end, true };
+    struct sessions sessions = { .search = search };
+    struct buf sql = { 0 };
+    buf_printf(&sql, "OPERATION_CODE IN (%d, %d)", DM8_COMMIT, DM8_XA_COMMIT);
+    bool good = dm8_mine_where(s, archives, range, buf_text(&sql), take_commit, &sessions, err);
+    map_clear(&sessions.last_commits, free);
+    buf_free(&sql);
+    return good;
+}
+
+bool dm8_search_covers(const struct dm8_search *search, uint64_t xid)
+{
+    return search->first_xid > 0 && xid >= search->first_xid;
+}
+
+uint64_t dm8_search_start(const struct dm8_search *search, uint64_t xid)
+{
+    const struct mark *start = map_get(&search->starts, map_number_key(&xid));
+    return start ? start->scn : 0;
+}
+
+uint64_t dm8_search_last_xid(const struct dm8_search *search)
+{
+    uint64_t last = 0;
+    for (struct map_walk w = { 0 }; map_next(&search->starts, &w);) {
+        const struct mark *start = w.value;
+        last = start->xid > last ? start->xid : last;
+    }
+    return last;
+}
+
+bool dm8_search_complete(const struct dm8_search *search, const struct dm8_archives *archives)
+{
+    return search->from > 0 && dm8_archives_none_before(archives, search->from);
+}
+
+void dm8_search_clear(struct dm8_search *search)
+{
+    map_clear(&search->starts, free);
+    *search = (struct dm8_search){ .unfiltered = search->unfiltered };
+}

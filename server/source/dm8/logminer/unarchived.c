@@ -1,0 +1,180 @@
+/* V$RLOG.CUR_LSN counts what is still in the log buffer, so an idle server or an open transaction
+ * can keep it ahead of the archives for any length of time. FILE_LSN counts only what is in the
+ * online log files, and FLUSH_LSN what is on its way there, as a commit is that has not waited for
+ * the disk. The archiver copies all that gets there. So the archives are behind exactly when they
+ * end before either of those two. */
+#include "source/dm8/logminer/unarchived.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/utf8.h"
+#include "protocol/alloc.h"
+#include "source/dm8/datetime.h"
+
+#define SUBJECT "ARCH_FLUSH_BUF_SIZE"
+#define LOCAL_DESTINATIONS " FROM V$DM_ARCH_INI WHERE ARCH_TYPE = 'LOCAL'"
+
+static bool take_flushed(void *flushed, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    int64_t lsn = row[0].number > row[1].number ? row[0].number : row[1].number;
+    *(uint64_t *)flushed = lsn > 0 ? (uint64_t)lsn : 0;
+    return true;
+}
+
+bool dm8_archiver_flushed(struct dm8_server *s, uint64_t *flushed, struct error *err)
+{
+    *flushed = 0;
+    return dm8_server_query(s, "SELECT FILE_LSN, FLUSH_LSN FROM V$RLOG", "nn", take_flushed,
+                            flushed, err) &&
+           (*flushed > 0 || error_retry(err, "V$RLOG shows no FILE_LSN"));
+}
+
+/* The highest LSN for which dm8_archives_passed holds. */
+static uint64_t archived(const struct dm8_archives *a)
+{
+    return a->fresh.first > 0 ? a->fresh.first - 1 : dm8_archives_end(a);
+}
+
+int64_t dm8_archiver_bytes(const struct dm8_archives *a, uint64_t flushed)
+{
+    if (dm8_archives_passed(a, flushed))
+        return 0;
+    double lsns = 1;
+    for (size_t i = 0; i < a->count; i++)
+        lsns += (double)(a->files[i].last - a->files[i].first);
+    double bytes_per_lsn = (double)dm8_archives_offset(a, UINT64_MAX) / lsns;
+    return 1 + (int64_t)(bytes_per_lsn * (double)(flushed - archived(a)));
+}
+
+bool dm8_archiver_since(struct dm8_server *s, const struct dm8_archives *a, struct zone *zone,
+                        int64_t *since_ms, struct error *err)
+{
+    char sql[96];
+    struct dm8_word time;
+    snprintf(sql, sizeof sql,
+             "SELECT MIN(RECORD_TIME) FROM V$RLOG_HISTORY WHERE FILE_LSN > %" PRIu64, archived(a));
+    if (!dm8_server_word(s, sql, &time, err))
+        return dm8_server_answers(s); /* a build may lack the view */
+    int64_t moment = dm8_moment_parse(span_of(time.text));
+    if (moment != 0 && dm8_moment_to_utc(zone, moment) < *since_ms)
+        *since_ms = dm8_moment_to_utc(zone, moment);
+    return true;
+}
+
+struct destination {
+    bool buffered;
+    struct error finding;
+};
+
+struct destinations {
+    struct dm8_dialect dialect;
+    struct buf list; /* of struct destination */
+};
+
+/* The remedy repeats the sizes, since MODIFY is not known to keep those that it leaves out. */
+static bool take_destination(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct destinations *found = arg;
+    struct destination d = { .buffered = row[1].number > 0 };
+    struct buf path = { 0 }, literal = { 0 };
+    utf8_add_printable(&path, row[0].text);
+    char *options = xasprintf("TYPE=LOCAL, DEST=%s, FILE_SIZE=%" PRId64 ", SPACE_LIMIT=%" PRId64
+                              ", " SUBJECT "=0",
+                              buf_text(&path), row[2].number, row[3].number);
+    dm8_add_string(&literal, options, found->dialect);
+    error_set(&d.finding, SUBJECT " is %" PRId64 " for %s%s", row[1].number, buf_text(&path),
+              d.buffered ? ", so commits get there only when that many MB have gathered" : "");
+    if (d.buffered)
+        error_hint(
+            &d.finding,
+            "Set it to 0 in dmarch.ini and restart DM8, or interrupt the service with: "
+            "ALTER DATABASE MOUNT; ALTER DATABASE MODIFY ARCHIVELOG %s; ALTER DATABASE OPEN;",
+            buf_text(&literal));
+    buf_add(&found->list, &d, sizeof d);
+    free(options);
+    buf_free(&path);
+    buf_free(&literal);
+    return true;
+}
+
+void dm8_archiver_check(struct dm8_server *s, struct report *report)
+{
+    struct destinations found = { .dialect = s->dialect };
+    struct error e, ignored;
+    struct dm8_word word;
+    if (!dm8_server_query(s,
+                          "SELECT ARCH_DEST, " SUBJECT
+                          ", ARCH_FILE_SIZE, ARCH_SPACE_LIMIT" LOCAL_DESTINATIONS
+                          " ORDER BY ARCH_DEST",
+                          "snnn", take_destination, &found, &e)) {
+        found.list.size = 0;
+        if (dm8_server_refused(s) &&
+            dm8_server_word(s, "SELECT COUNT(*)" LOCAL_DESTINATIONS, &word, &ignored))
+            report->add(report->arg, FINDING_GOOD, SUBJECT, SUBJECT " is not in this build", "");
+        else
+            report->add(report->arg, FINDING_WARNING, SUBJECT, e.cause,
+                        "Grant the role VTI, or see in dmarch.ini that " SUBJECT " is 0.");
+    }
+    const struct destination *all = (const void *)found.list.data;
+    size_t count = found.list.size / sizeof *all;
+    enum finding if_buffered = FINDING_FAILED;
+    for (size_t i = 0; i < count; i++) {
+        if (!all[i].buffered)
+            if_buffered = FINDING_WARNING;
+    }
+    for (size_t i = 0; i < count; i++)
+        report->add(report->arg, all[i].buffered ? if_buffered : FINDING_GOOD, SUBJECT,
+                    all[i].finding.cause, all[i].finding.remedy);
+    buf_free(&found.list);
+}
+
+static void keep_failure(void *why, enum finding finding, const char *subject, const char *text,
+                         const char *remedy)
+{
+    (void)subject;
+    if (finding != FINDING_FAILED)
+        return;
+    error_set(why, "%s", text);
+    error_hint(why, "%s", remedy);
+}
+
+bool dm8_archiver_explain(struct dm8_server *s, struct error *why)
+{
+    why->cause[0] = '\0';
+    dm8_archiver_check(s, &(struct report){ keep_failure, why });
+    if (why->cause[0])
+        return true;
+    error_set(why, "the archiver has not copied the end of the online log");
+    return error_hint(why, "Check the disks of the online log and the archives, V$ARCH_QUEUE and "
+                           "the server's log. Then run: ALTER SYSTEM ARCHIVE LOG CURRENT;");
+}
+
+/* Each two flushes become one, so the age of the second is overstated from then on. */
+static void halve(struct dm8_unarchived *u)
+{
+    u->count /= 2;
+    for (size_t i = 0; i < u->count; i++) {
+        u->flushes[i] = u->flushes[2 * i];
+        u->flushes[i].lsn = u->flushes[2 * i + 1].lsn;
+    }
+}
+
+void dm8_unarchived_update(struct dm8_unarchived *u, struct dm8_flush flush,
+                           const struct dm8_archives *a)
+{
+    while (u->count > 0 && u->flushes[u->count - 1].lsn > flush.lsn)
+        u->count--; /* lost in a crash, or the database has been restored */
+    if (u->count == DM8_FLUSHES)
+        halve(u);
+    if (u->count == 0 || flush.lsn > u->flushes[u->count - 1].lsn)
+        u->flushes[u->count++] = flush;
+    size_t passed = 0;
+    while (passed < u->count && dm8_archives_passed(a, u->flushes[passed].lsn))
+        passed++;
+    u->count -= passed;
+    memmove(u->flushes, u->flushes + passed, u->count * sizeof *u->flushes);
+}

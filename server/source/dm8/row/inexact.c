@@ -1,0 +1,87 @@
+#include "source/dm8/row/inexact.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "protocol/alloc.h"
+#include "source/dm8/row/redo_lexer.h"
+
+/* The earliest builds that have been seen to log these exactly. */
+enum {
+    EXACT_TIMES_BUILD = 20240621,
+    EXACT_FLOATS_BUILD = 20251113,
+    ROUNDED_DECIMALS = 6
+};
+
+/* An exact build writes 3.14159E0, and one that rounds writes 3.141590 or 3.14159. */
+static bool may_be_rounded(struct span logged, uint32_t build)
+{
+    struct scanner s = { .in = cursor_over(logged) };
+    size_t decimals = 0;
+    if (scan_peek(&s) == '-' || scan_peek(&s) == '+')
+        scan_step(&s, 1);
+    scan_digits(&s);
+    if (scan_mark(&s, '.'))
+        decimals = scan_digits(&s);
+    if (decimals > ROUNDED_DECIMALS)
+        return false;
+    if (s.in.left == 0)
+        return decimals == ROUNDED_DECIMALS || build < EXACT_FLOATS_BUILD;
+    /* No build is known to write a large number as printf's %E does, but that would round too. */
+    return decimals == ROUNDED_DECIMALS && build < EXACT_FLOATS_BUILD &&
+           memchr(s.in.at, '+', s.in.left);
+}
+
+bool dm8_inexact_column(const struct dm8_column *c, uint32_t build)
+{
+    if (c->family == DM8_FLOAT)
+        return build < EXACT_FLOATS_BUILD;
+    if (c->family != DM8_ZONED_TIME)
+        return c->family == DM8_LOCAL_TIMESTAMP;
+    const char *precision = strchr(c->type, '(');
+    return build < EXACT_TIMES_BUILD && precision && precision[1] != '0';
+}
+
+bool dm8_inexact_value(const struct dm8_column *c, const struct entry_value *logged, uint32_t build)
+{
+    if (logged->state != VALUE_PRESENT)
+        return false;
+    if (c->family == DM8_FLOAT)
+        return may_be_rounded(logged->text, build);
+    return dm8_inexact_column(c, build) &&
+           (c->family != DM8_ZONED_TIME || !memchr(logged->text.data, '.', logged->text.size));
+}
+
+void dm8_inexact_mark(struct dm8_redo *redo, const struct dm8_table *t, uint32_t build)
+{
+    for (size_t i = 0; redo->after && i < t->count; i++) {
+        if (!dm8_inexact_value(&t->columns[i], &redo->after[i], build))
+            continue;
+        /* A value that SET does not name is WHERE's own text. */
+        bool kept = redo->before && redo->before[i].text.data == redo->after[i].text.data;
+        redo->gaps[i] = kept ? DM8_GAP_KEPT : DM8_GAP_SET;
+        redo->any_gap = true;
+    }
+}
+
+static double number_of(struct span text)
+{
+    char *copy = xstrndup((const char *)text.data, text.size);
+    double number = strtod(copy, NULL);
+    free(copy);
+    return number;
+}
+
+/* It allows for a build that cuts decimals off, and for one that spells a REAL as a DOUBLE. */
+bool dm8_inexact_fits(const struct dm8_column *c, const struct entry_value *logged,
+                      const struct entry_value *read)
+{
+    if (read->state != VALUE_PRESENT || c->family != DM8_FLOAT)
+        return read->state == VALUE_PRESENT;
+    double stored = number_of(read->text);
+    if (logged->state == VALUE_ABSENT)
+        return !isfinite(stored);
+    double rounded = number_of(logged->text);
+    bool seven_digits = dm8_is_single(c) || memchr(logged->text.data, '+', logged->text.size);
+    return fabs(stored - rounded) <= 1e-6 + fabs(rounded) * (seven_digits ? 1e-6 : 1e-14);
+}

@@ -1,0 +1,326 @@
+/* A read goes by the names that the table is believed to have, and counts only if the catalog
+ * confirms those afterwards. Its rows have the names and the order of the log's. */
+#include "source/dm8/select/lookup.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/input.h"
+#include "protocol/alloc.h"
+#include "source/dm8/ddl/catalog.h"
+#include "source/dm8/select/select_keys.h"
+#include "source/dm8/row/table_cache.h"
+#include "base/oversize.h"
+
+enum {
+    PATIENCE_MS = 30000, /* for a logged commit to become visible */
+    MOST_TRIES = 4,      /* of a read that DDL overtakes */
+};
+
+struct scanner {
+    struct dm8_lookup lookup;
+    struct dm8_lookups *all;
+    struct dm8_server *server;
+    struct dm8_table *logged;
+    struct dm8_present present;
+    bool by_row_id;
+    size_t *key, *selected_key; /* the indexes of its columns in logged, and in selected */
+    struct entry_column *columns, *key_columns;
+    struct entry_layout *layout;
+    int64_t give_up_ms;
+    enum dm8_key_trial trial;
+    bool trial_due; /* a read has passed since the last */
+
+    /* Of a read. */
+    struct dm8_table *selected; /* the key's columns, and then the other wanted ones */
+    size_t *indexes;            /* which those have in the logged table */
+    struct entry_value *row;
+    struct chunk *chunk;
+    bool refused;
+    const char *too_long; /* a column */
+};
+
+void dm8_lookups_free(struct dm8_lookups *all)
+{
+    dm8_later_ddl_free(&all->later);
+    map_clear(&all->unseen, NULL);
+}
+
+static void mark_low(struct scanner *s)
+{
+    s->give_up_ms = clock_ms() + PATIENCE_MS;
+}
+
+static bool note_unseen(void *unseen, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    if (row[1].number > 0)
+        map_put(unseen, (struct span){ (const uint8_t *)&row[0].number, sizeof(uint64_t) }, unseen);
+    return true;
+}
+
+/* A commit may be in the archives before a SELECT can see it, and V$TRX lists it until then. */
+static bool low_visible(struct scanner *s, bool *visible, struct error *err)
+{
+    struct dm8_lookups *all = s->all;
+    const uint64_t *xid = &all->later.commit->xid;
+    if (!all->visible) {
+        map_clear(&all->unseen, NULL);
+        if (!dm8_server_transactions(s->server, note_unseen, &all->unseen, err))
+            return false;
+        all->visible = !map_get(&all->unseen, map_number_key(xid));
+    }
+    *visible = all->visible;
+    return *visible || clock_ms() < s->give_up_ms ||
+           error_retry(err, "V$TRX still lists transaction %" PRIu64 ", whose commit is in the log",
+                       *xid);
+}
+
+static void select_column(struct scanner *s, size_t index)
+{
+    const struct dm8_column *c = &s->present.table->columns[index];
+    for (size_t i = 0; i < s->lookup.key_count && i < s->selected->count; i++) {
+        if (s->indexes[i] == index)
+            return;
+    }
+    s->indexes[s->selected->count] = index;
+    dm8_table_add(s->selected, c->name, c->type);
+}
+
+static bool choose_columns(struct scanner *s, struct error *err)
+{
+    const struct dm8_table *t = s->present.table;
+    dm8_table_free(s->selected);
+    s->selected = dm8_table_new(t->id, t->schema, t->name);
+    for (size_t i = 0; !s->by_row_id && i < s->lookup.key_count; i++) {
+        if (!t->columns[s->key[i]].name[0])
+            return error_stop(err, "key-missing", "the key's column %s has been dropped since",
+                              s->key_columns[i].name);
+        select_column(s, s->key[i]);
+    }
+    for (size_t i = 0; i < t->count; i++) {
+        if (s->lookup.wanted[i] && t->columns[i].name[0])
+            select_column(s, i);
+    }
+    return true;
+}
+
+static bool take_row(void *scanner, const struct entry_value *row, struct span mark)
+{
+    (void)mark;
+    struct scanner *s = scanner;
+    for (size_t i = 0; i < s->selected->count; i++) {
+        s->row[s->indexes[i]] = row[i];
+        if (row[i].state == VALUE_ABSENT)
+            s->too_long = s->selected->columns[i].name;
+    }
+    s->refused = s->too_long || !chunk_add(s->chunk, s->layout, s->row);
+    return !s->refused;
+}
+
+/* The literal is the form in which SQL_REDO itself names a row. */
+static bool select_row_id(struct scanner *s, struct dm8_selection q, struct span key,
+                          struct error *err)
+{
+    struct cursor in = cursor_over(key);
+    struct entry_value *id = &s->row[s->logged->count];
+    if (!cursor_counted(&in, 4, &id->text) || !dm8_is_row_id(id->text))
+        return error_set(err, "the log has a malformed ROW_ID");
+    id->state = VALUE_PRESENT;
+    char where[64];
+    snprintf(where, sizeof where, "ROWID = '%.*s'", (int)id->text.size,
+             (const char *)id->text.data);
+    q.where = where;
+    return s->selected->count == 0 || dm8_select(s->server, &q, take_row, s, err);
+}
+
+/* Gives a failure of the SELECT its remedy. */
+static bool explain(const struct scanner *s, struct error *err)
+{
+    const struct instance_settings *settings = s->server->settings;
+    if (oversize_is_no_memory(err))
+        return false;
+    if (!err->transient) {
+        error_stop(err, "dm8-value-unreadable", "%s", err->cause);
+        return error_hint(err,
+                          "Correct the value in the table and run canalctl resume %s, or hide the "
+                          "column with canal.instance.filter.black.field.",
+                          settings->name);
+    }
+    int code = dm8_link_code(s->server->link);
+    if (code != DM8_NO_SELECT)
+        return code != 0 && error_hint(err, "If the server goes on refusing, hide the column with "
+                                            "canal.instance.filter.black.field.");
+    struct buf name = { 0 };
+    dm8_add_table_name(&name, s->selected);
+    error_hint(err, "Run: GRANT SELECT ON %s TO %s;", buf_text(&name),
+               settings->username ? settings->username : "USER");
+    buf_free(&name);
+    return false;
+}
+
+static bool select_rows(struct scanner *s, const struct scan_request *request, struct error *err)
+{
+    const struct instance_settings *settings = s->server->settings;
+    if (!choose_columns(s, err))
+        return false;
+    memset(s->row, 0, (s->logged->count + 1) * sizeof *s->row);
+    s->refused = false;
+    s->too_long = NULL;
+    struct dm8_selection q = { .table = s->selected,
+                               .lob_limit = (size_t)settings->max_inflated_bytes };
+    bool good = s->by_row_id ? select_row_id(s, q, request->keys, err)
+                             : dm8_select_keys(s->server, &q, s->selected_key, s->lookup.key_count,
+                                               request->keys, take_row, s, err);
+    if (!good)
+        return explain(s, err);
+    return !s->too_long || dm8_refuse_long_value(settings, s->too_long, err);
+}
+
+static bool read_rows(struct scanner *s, const struct scan_request *request, struct chunk *chunk,
+                      struct scan_result *result, struct error *err)
+{
+    struct dm8_lookups *all = s->all;
+    s->chunk = chunk;
+    for (int tries = 0; s->present.table; tries++) {
+        struct error later;
+        bool good = select_rows(s, request, err), holds;
+        if (!dm8_present_holds(&s->present, &all->later, &holds, &later)) {
+            *err = good || !later.transient ? later : *err;
+            return false;
+        }
+        if (holds) {
+            result->finished = !s->refused;
+            s->trial_due = s->trial == DM8_KEY_UNTRIED;
+            return good && dm8_server_lsn(s->server, &all->read_lsn, err);
+        }
+        if (tries == MOST_TRIES)
+            return error_retry(err, "the catalog does not show the table as its DDL leaves it");
+        chunk_clear(chunk);
+        if (!dm8_present_follow(&s->present, s->logged, &all->later, err))
+            return false;
+    }
+    result->finished = true;
+    return true;
+}
+
+static void find_key(struct scanner *s, const struct dm8_table *keyed)
+{
+    for (size_t i = 0; i < keyed->count; i++) {
+        if (!keyed->columns[i].key)
+            continue;
+        const struct dm8_column *c =
+            dm8_table_column(s->logged, s->server->dialect, keyed->columns[i].name);
+        if (!c) {
+            s->lookup.key_count = 0;
+            return;
+        }
+        s->key[s->lookup.key_count++] = (size_t)(c - s->logged->columns);
+    }
+}
+
+/* A primary key that has been added since serves for the rows that were logged without one. */
+static bool choose_key(struct scanner *s, struct error *err)
+{
+    if (s->by_row_id)
+        s->key[s->lookup.key_count++] = s->logged->count;
+    else
+        find_key(s, s->logged);
+    if (s->lookup.key_count > 0 || !dm8_has_server_id(s->logged))
+        return true;
+    struct map tables = { 0 };
+    bool good = dm8_catalog_read(s->server, s->logged->id, &tables, err);
+    for (struct map_walk w = { 0 }; good && map_next(&tables, &w);)
+        find_key(s, w.value);
+    map_clear(&tables, dm8_table_free);
+    return good;
+}
+
+static void lay_out(struct scanner *s)
+{
+    size_t count = s->logged->count;
+    s->columns = xcalloc(count + 1, sizeof *s->columns);
+    for (size_t i = 0; i < count; i++)
+        s->columns[i] = dm8_target_column(s->logged, i);
+    s->columns[count] =
+        (struct entry_column){ .name = "ROWID", .type = "", .index = (unsigned)count };
+    s->layout = entry_layout_new(s->columns, count + 1);
+    s->key_columns = xcalloc(s->lookup.key_count + 1, sizeof *s->key_columns);
+    s->selected_key = xcalloc(s->lookup.key_count + 1, sizeof *s->selected_key);
+    for (size_t i = 0; i < s->lookup.key_count; i++) {
+        s->key_columns[i] = s->columns[s->key[i]];
+        s->selected_key[i] = i;
+    }
+}
+
+struct dm8_lookup *dm8_lookup_new(struct dm8_lookups *all, const struct dm8_table *t,
+                                  bool by_row_id, struct error *err)
+{
+    static const struct scan_ops ops = { .mark_low = mark_low,
+                                         .low_visible = low_visible,
+                                         .read = read_rows };
+    struct scanner *s = xmalloc(sizeof *s);
+    *s = (struct scanner){ .all = all,
+                           .server = all->later.server,
+                           .logged = dm8_table_copy(t),
+                           .present = { .table = dm8_table_copy(t) },
+                           .by_row_id = by_row_id,
+                           .key = xcalloc(t->count + 1, sizeof *s->key),
+                           .indexes = xcalloc(t->count + 1, sizeof *s->indexes),
+                           .row = xcalloc(t->count + 1, sizeof *s->row) };
+    s->lookup = (struct dm8_lookup){ .key = s->key, .wanted = xcalloc(t->count + 1, sizeof(bool)) };
+    if (!choose_key(s, err)) {
+        dm8_lookup_free(&s->lookup);
+        return NULL;
+    }
+    lay_out(s);
+    if (s->lookup.key_count > 0)
+        s->lookup.read_back = read_back_new(&ops, s, s->server->stop);
+    return &s->lookup;
+}
+
+void dm8_lookup_free(struct dm8_lookup *l)
+{
+    struct scanner *s = (struct scanner *)l;
+    if (!s)
+        return;
+    read_back_free(l->read_back);
+    free(l->wanted);
+    if (s->layout)
+        entry_layout_free(s->layout);
+    dm8_table_free(s->logged);
+    dm8_table_free(s->selected);
+    dm8_present_free(&s->present);
+    free(s->key);
+    free(s->selected_key);
+    free(s->columns);
+    free(s->key_columns);
+    free(s->indexes);
+    free(s->row);
+    free(s);
+}
+
+bool dm8_lookup_misses_rows(struct dm8_lookup *l)
+{
+    struct scanner *s = (struct scanner *)l;
+    if (s->trial_due && s->present.table && !s->by_row_id) {
+        struct dm8_table *keys = dm8_table_copy(s->selected);
+        while (keys->count > l->key_count)
+            dm8_table_remove(keys, &keys->columns[keys->count - 1]);
+        s->trial = dm8_try_key(s->server, keys, s->selected_key);
+        dm8_table_free(keys);
+    }
+    s->trial_due = false;
+    return s->trial == DM8_KEY_FAILS;
+}
+
+bool dm8_lookup_begin(struct dm8_lookup *l, struct error *err)
+{
+    const struct scanner *s = (struct scanner *)l;
+    memset(l->wanted, 0, s->logged->count * sizeof *l->wanted);
+    struct read_back_columns columns = { s->key_columns, l->key_count, s->columns,
+                                         s->logged->count + 1 };
+    return read_back_begin(l->read_back, &columns, err);
+}

@@ -1,0 +1,252 @@
+/* The server alone compares keys, so any collation will do. A mark is a row's key as the server
+ * gave it: each value after its size (4). DM8 is not known to compare rows of values, so
+ * (a, b) > (?, ?) is spelt a >= ? AND (a > ? OR b > ?), which also starts an index scan. */
+#include "source/dm8/select/select.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/input.h"
+#include "base/utf8.h"
+#include "protocol/alloc.h"
+#include "source/dm8/select/select_value.h"
+
+struct statement {
+    const struct dm8_selection *selection;
+    struct buf sql, shape;
+    struct dm8_parameter *parameters;
+    size_t parameter_count;
+    const char *joint; /* what precedes the next condition */
+};
+
+struct dm8_parameter dm8_parameter_for(const struct dm8_column *c, struct span value)
+{
+    enum dm8_bound_as text = c->sql_type == 1 ? DM8_AS_CHAR : DM8_AS_VARCHAR;
+    return (struct dm8_parameter){ value, dm8_is_binary(c) ? DM8_AS_BYTES : text };
+}
+
+static bool is_skipped(const struct dm8_selection *q, size_t column)
+{
+    return q->skipped && q->skipped[column];
+}
+
+static void compare(struct statement *r, const struct dm8_column *c, const char *how,
+                    struct span value)
+{
+    dm8_add_name(&r->sql, c->name);
+    buf_printf(&r->sql, " %s ?", how);
+    r->parameters[r->parameter_count++] = dm8_parameter_for(c, value);
+}
+
+static void join(struct statement *r)
+{
+    buf_add_text(&r->sql, r->joint);
+    r->joint = " AND ";
+}
+
+static bool add_bound(struct statement *r, struct span mark, bool upper, struct error *err)
+{
+    const struct dm8_selection *q = r->selection;
+    struct cursor in = cursor_over(mark);
+    if (mark.size == 0)
+        return true;
+    join(r);
+    for (size_t i = 0; i < q->order_count; i++) {
+        const struct dm8_column *c = &q->table->columns[q->order[i]];
+        struct span value;
+        bool last = i + 1 == q->order_count;
+        if (!cursor_counted(&in, 4, &value) || (last && in.left > 0))
+            return error_set(err, "the place to go on from does not fit the table's key");
+        compare(r, c, upper ? "<=" : last ? ">" : ">=", value);
+        if (last)
+            break;
+        buf_add_text(&r->sql, " AND (");
+        compare(r, c, upper ? "<" : ">", value);
+        buf_add_text(&r->sql, " OR ");
+    }
+    for (size_t i = 1; i < q->order_count; i++)
+        buf_add_byte(&r->sql, ')');
+    return true;
+}
+
+static bool add_conditions(struct statement *r, struct error *err)
+{
+    const struct dm8_selection *q = r->selection;
+    for (size_t i = 0; i < q->parameter_count; i++)
+        r->parameters[r->parameter_count++] = q->parameters[i];
+    if (q->where) {
+        join(r);
+        buf_printf(&r->sql, "(%s)", q->where);
+    }
+    return add_bound(r, q->after, false, err) && add_bound(r, q->through, true, err);
+}
+
+static bool compose(struct statement *r, struct error *err)
+{
+    const struct dm8_selection *q = r->selection;
+    const struct dm8_table *t = q->table;
+    for (size_t i = 0; i < t->count; i++) {
+        buf_add_text(&r->sql, i == 0 ? "SELECT " : ", ");
+        if (is_skipped(q, i))
+            buf_add_byte(&r->sql, '0');
+        else
+            dm8_add_name(&r->sql, t->columns[i].name);
+        buf_add_byte(&r->shape,
+                     (uint8_t)(is_skipped(q, i) ? 't' : dm8_spelling_shape(&t->columns[i])));
+    }
+    buf_add_text(&r->sql, " FROM ");
+    dm8_add_table_name(&r->sql, t);
+    if (q->as_of > 0)
+        buf_printf(&r->sql, " AS OF SCN %" PRIu64, q->as_of);
+    if (!add_conditions(r, err))
+        return false;
+    for (size_t i = 0; i < q->order_count; i++) {
+        buf_add_text(&r->sql, i == 0 ? " ORDER BY " : ", ");
+        dm8_add_name(&r->sql, t->columns[q->order[i]].name);
+        buf_add_text(&r->sql, q->descending ? " DESC" : "");
+    }
+    if (q->limit > 0)
+        buf_printf(&r->sql, " FETCH FIRST %" PRIu64 " ROWS ONLY", q->limit);
+    return true;
+}
+
+static bool start(struct dm8_server *s, const struct dm8_selection *selection, struct error *err)
+{
+    struct statement r = { .selection = selection, .joint = " WHERE " };
+    r.parameters =
+        xcalloc(selection->parameter_count + 4 * selection->order_count + 1, sizeof *r.parameters);
+    bool good = compose(&r, err);
+    struct dm8_query query = { buf_text(&r.sql), buf_text(&r.shape), r.parameters,
+                               r.parameter_count, selection->lob_limit };
+    good = good && dm8_link_execute(s->link, &query, err);
+    buf_free(&r.sql);
+    buf_free(&r.shape);
+    free(r.parameters);
+    return good;
+}
+
+struct reading {
+    const struct dm8_selection *selection;
+    dm8_visit_selected *visit;
+    void *arg;
+    struct buf text, mark;
+    struct entry_value *row;
+    bool enough;
+};
+
+static struct span mark_of(struct reading *r, const struct dm8_cell *cells)
+{
+    const struct dm8_selection *q = r->selection;
+    r->mark.size = 0;
+    for (size_t i = 0; i < q->order_count; i++) {
+        r->text.size = 0;
+        dm8_spelling_add_parameter(&r->text, &q->table->columns[q->order[i]],
+                                   cells[q->order[i]].text);
+        buf_add_le(&r->mark, 4, r->text.size);
+        buf_add_span(&r->mark, buf_span(&r->text));
+    }
+    return buf_span(&r->mark);
+}
+
+static bool take_row(void *arg, const struct dm8_cell *cells, struct error *err)
+{
+    struct reading *r = arg;
+    const struct dm8_table *t = r->selection->table;
+    struct span mark = mark_of(r, cells);
+    r->text.size = 0;
+    for (size_t i = 0; i < t->count; i++) {
+        size_t start = r->text.size;
+        bool absent = cells[i].too_long || is_skipped(r->selection, i);
+        r->row[i].state = absent ? VALUE_ABSENT : cells[i].null ? VALUE_NULL : VALUE_PRESENT;
+        if (r->row[i].state == VALUE_PRESENT)
+            dm8_spelling_add(&r->text, &t->columns[i], cells[i].text);
+        r->row[i].updated = true;
+        r->row[i].text.size = r->text.size - start;
+    }
+    const uint8_t *at = buf_span(&r->text).data;
+    for (size_t i = 0; i < t->count; at += r->row[i++].text.size) {
+        r->row[i].text.data = at;
+        if (!utf8_valid(r->row[i].text))
+            return error_set(err, "a value of %s.%s.%s is not valid UTF-8", t->schema, t->name,
+                             t->columns[i].name);
+    }
+    r->enough = !r->visit(r->arg, r->row, mark);
+    return !r->enough;
+}
+
+static bool read_rows(struct dm8_server *s, const struct dm8_selection *selection,
+                      dm8_visit_selected *visit, void *arg, struct error *err)
+{
+    struct reading r = { .selection = selection, .visit = visit, .arg = arg };
+    r.row = xcalloc(selection->table->count + 1, sizeof *r.row);
+    bool good = dm8_link_rows(s->link, take_row, &r, err) || r.enough;
+    buf_free(&r.text);
+    buf_free(&r.mark);
+    free(r.row);
+    return good;
+}
+
+bool dm8_select(struct dm8_server *s, const struct dm8_selection *selection,
+                dm8_visit_selected *visit, void *arg, struct error *err)
+{
+    return start(s, selection, err) && read_rows(s, selection, visit, arg, err);
+}
+
+bool dm8_refuse_long_value(const struct instance_settings *s, const char *column, struct error *err)
+{
+    error_stop(err, "limit-exceeded",
+               "a value of %s is longer than canald.limit.inflated.bytes, which is %" PRId64,
+               column, s->max_inflated_bytes);
+    return error_hint(err, "Raise that setting, or hide the column with "
+                           "canal.instance.filter.black.field, and run canalctl reload.");
+}
+
+struct ordering {
+    const struct dm8_table *table;
+    struct dm8_dialect dialect;
+    size_t *order, count;
+};
+
+static void add_key_column(struct ordering *o, const struct dm8_column *c)
+{
+    if (!c || !c->key)
+        return;
+    size_t column = (size_t)(c - o->table->columns);
+    for (size_t i = 0; i < o->count; i++) {
+        if (o->order[i] == column)
+            return;
+    }
+    o->order[o->count++] = column;
+}
+
+static bool take_key_column(void *arg, const struct dm8_cell *row, struct error *err)
+{
+    (void)err;
+    struct ordering *o = arg;
+    add_key_column(o, dm8_table_column(o->table, o->dialect, dm8_cell_text(row)));
+    return true;
+}
+
+/* Any order of the key's columns is right, and the index's is fast. */
+bool dm8_select_order(struct dm8_server *s, const struct dm8_table *t, size_t **order,
+                      size_t *count, struct error *err)
+{
+    struct ordering o = { t, s->dialect, xcalloc(t->count + 1, sizeof *o.order), 0 };
+    struct dm8_parameter names[] = { { .value = span_of(t->schema) },
+                                     { .value = span_of(t->name) } };
+    struct dm8_query query = {
+        .sql = "SELECT C.COLUMN_NAME FROM ALL_CONS_COLUMNS C, ALL_CONSTRAINTS K "
+               "WHERE C.OWNER = ? AND C.TABLE_NAME = ? AND K.OWNER = C.OWNER AND "
+               "K.CONSTRAINT_NAME = C.CONSTRAINT_NAME AND K.CONSTRAINT_TYPE = 'P' "
+               "ORDER BY C.POSITION",
+        .shape = "s",
+        .parameters = names,
+        .parameter_count = COUNT_OF(names),
+    };
+    bool good = dm8_link_query(s->link, &query, take_key_column, &o, err);
+    for (size_t i = 0; i < t->count; i++)
+        add_key_column(&o, &t->columns[i]);
+    *order = o.order;
+    *count = o.count;
+    return good;
+}

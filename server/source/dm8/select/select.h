@@ -1,0 +1,37 @@
+/* select.h: reads a table's rows, with each value as the log would give it. */
+#pragma once
+
+#include "protocol/entry.h"
+#include "source/dm8/session.h"
+
+/* A zeroed member asks for nothing. */
+struct dm8_selection {
+    const struct dm8_table *table;
+    const size_t *order; /* the columns to sort by, none of them ever NULL or a LOB */
+    size_t order_count;
+    bool descending;
+    struct span after, through; /* marks of the same order, between which the rows lie */
+    const char *where;
+    const struct dm8_parameter *parameters; /* of where */
+    size_t parameter_count;
+    uint64_t limit;
+    uint64_t as_of;      /* an SCN; needs flashback */
+    size_t lob_limit;    /* a longer LOB is absent */
+    const bool *skipped; /* for each column: it is absent, and not read. None of them is in order */
+};
+
+/* A value to compare the column with. */
+struct dm8_parameter dm8_parameter_for(const struct dm8_column *c, struct span value);
+
+/* row has an updated value for each column, and mark is its place in the order. Both last for
+ * the call, which must not use the server. Returns whether to go on. */
+typedef bool dm8_visit_selected(void *arg, const struct entry_value *row, struct span mark);
+
+MUST_CHECK bool dm8_select(struct dm8_server *s, const struct dm8_selection *selection,
+                           dm8_visit_selected *visit, void *arg, struct error *err);
+/* Sets the error for a LOB that is longer than canald.limit.inflated.bytes. Returns false. */
+bool dm8_refuse_long_value(const struct instance_settings *s, const char *column,
+                           struct error *err);
+/* Sets *order, which the caller frees, to the primary key's columns as its index has them. */
+MUST_CHECK bool dm8_select_order(struct dm8_server *s, const struct dm8_table *t, size_t **order,
+                                 size_t *count, struct error *err);

@@ -1,0 +1,160 @@
+/* The log has no padding on a CHAR, no trailing zeros in a fraction and no leading zeros in a year.
+ * It writes a float as 3.14159E0. Drivers choose their own digits for those, so they come as
+ * doubles. */
+#include "source/dm8/select/select_value.h"
+
+#include <ctype.h>
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/utf8.h"
+#include "protocol/alloc.h"
+
+static bool is_float(const struct dm8_column *c)
+{
+    return c->family == DM8_FLOAT;
+}
+
+static bool is_date(const struct dm8_column *c)
+{
+    return c->sql_type == 91 || c->sql_type == 93 || c->sql_type == 2014;
+}
+
+char dm8_spelling_shape(const struct dm8_column *c)
+{
+    if (dm8_is_lob(c))
+        return dm8_is_binary(c) ? 'B' : 'T';
+    if (dm8_is_binary(c))
+        return 'b';
+    return is_float(c) ? 'd' : 't';
+}
+
+static void add_without_zeros(struct buf *out, struct span text)
+{
+    const uint8_t *point = memchr(text.data, '.', text.size);
+    size_t first = point ? (size_t)(point - text.data) : text.size, end = first + (point != NULL);
+    while (end < text.size && text.data[end] >= '0' && text.data[end] <= '9')
+        end++;
+    size_t kept = end;
+    while (kept > first && (text.data[kept - 1] == '0' || text.data[kept - 1] == '.'))
+        kept--;
+    buf_add(out, text.data, kept);
+    if (point && kept == first && (first == 0 || point[-1] == '-'))
+        buf_add_byte(out, '0');
+    buf_add(out, text.data + end, text.size - end);
+}
+
+static void add_date(struct buf *out, struct span text)
+{
+    size_t start = text.size > 0 && text.data[0] == '-';
+    buf_add(out, text.data, start);
+    while (start + 1 < text.size && text.data[start] == '0' && text.data[start + 1] != '-')
+        start++;
+    add_without_zeros(out, (struct span){ text.data + start, text.size - start });
+}
+
+/* The fewest digits that give the number back. Any that a type always keeps need no trial. */
+static void add_float(struct buf *out, struct span bytes, bool single)
+{
+    double number = 0;
+    memcpy(&number, bytes.data, bytes.size < sizeof number ? bytes.size : sizeof number);
+    if (single)
+        number = (float)number;
+    if (!isfinite(number)) { /* as Java reads them */
+        buf_add_text(out, isnan(number) ? "NaN" : number < 0 ? "-Infinity" : "Infinity");
+        return;
+    }
+    char text[40];
+    int digits = fabs(number) < (single ? FLT_MIN : DBL_MIN) ? 1 : single ? FLT_DIG : DBL_DIG;
+    do
+        snprintf(text, sizeof text, "%.*E", digits - 1, number);
+    while (digits++ < DBL_DECIMAL_DIG &&
+           (single ? strtof(text, NULL) : strtod(text, NULL)) != number);
+    size_t size = strcspn(text, "E");
+    add_without_zeros(out, (struct span){ (const uint8_t *)text, size });
+    buf_printf(out, "E%ld", strtol(text + size + 1, NULL, 10));
+}
+
+void dm8_spelling_add(struct buf *text, const struct dm8_column *c, struct span selected)
+{
+    switch (c->sql_type) {
+    case 1:
+        while (selected.size > 0 && selected.data[selected.size - 1] == ' ')
+            selected.size--;
+        buf_add_span(text, selected);
+        break;
+    case 2:
+    case 3:
+    case 92:
+    case 2013:
+        add_without_zeros(text, selected);
+        break;
+    default:
+        if (is_date(c))
+            add_date(text, selected);
+        else if (is_float(c))
+            add_float(text, selected, dm8_is_single(c));
+        else
+            (dm8_is_binary(c) ? utf8_add_binary : buf_add_span)(text, selected);
+    }
+}
+
+void dm8_spelling_add_parameter(struct buf *parameter, const struct dm8_column *c,
+                                struct span selected)
+{
+    if (is_float(c))
+        add_float(parameter, selected, false);
+    else
+        buf_add_span(parameter, selected);
+}
+
+void dm8_spelling_add_bound(struct buf *parameter, const struct dm8_column *c, struct span text)
+{
+    uint32_t code_point;
+    for (size_t size; dm8_is_binary(c) && (size = utf8_decode(text, &code_point)) > 0;) {
+        buf_add_byte(parameter, (uint8_t)code_point);
+        text = (struct span){ text.data + size, text.size - size };
+    }
+    if (is_date(c) && text.size > 1) { /* a short year could be taken for one of this century */
+        size_t sign = text.data[0] == '-';
+        buf_add(parameter, text.data, sign);
+        text = (struct span){ text.data + sign, text.size - sign };
+        const uint8_t *end = memchr(text.data, '-', text.size);
+        for (ptrdiff_t size = end ? end - text.data : 4; size < 4; size++)
+            buf_add_byte(parameter, '0');
+    }
+    buf_add_span(parameter, text);
+}
+
+static bool parse_hex(struct buf *bytes, const char *hex)
+{
+    for (; isxdigit((uint8_t)hex[0]) && isxdigit((uint8_t)hex[1]); hex += 2)
+        buf_add_byte(bytes, (uint8_t)strtol((char[]){ hex[0], hex[1], 0 }, NULL, 16));
+    return !*hex;
+}
+
+static bool is_number(const struct dm8_column *c)
+{
+    return (c->sql_type >= 2 && c->sql_type <= 8) || (c->sql_type >= -7 && c->sql_type <= -5);
+}
+
+bool dm8_spelling_add_printed(struct buf *text, const struct dm8_column *c, struct span printed)
+{
+    char *copy = xstrndup((const char *)printed.data, printed.size), *end;
+    struct buf bytes = { 0 };
+    double number = strtod(copy, &end);
+    bool good = is_number(c) ? end > copy && !*end && isfinite(number) : utf8_valid(printed);
+    if (dm8_is_binary(c))
+        good = parse_hex(&bytes, copy);
+    else if (is_float(c))
+        buf_add(&bytes, &number, sizeof number);
+    else
+        buf_add_span(&bytes, printed);
+    if (good)
+        dm8_spelling_add(text, c, buf_span(&bytes));
+    buf_free(&bytes);
+    free(copy);
+    return good;
+}

@@ -1,0 +1,18 @@
+/* select_value.h: a value that SELECT gives, in the words that the log has for it. */
+#pragma once
+
+#include "source/dm8/ddl/table.h"
+
+/* The letter of struct dm8_query's shape by which the column is to be read. */
+char dm8_spelling_shape(const struct dm8_column *c);
+/* Appends what a client gets for a value that was read so. */
+void dm8_spelling_add(struct buf *text, const struct dm8_column *c, struct span selected);
+/* Appends what to bind in order to compare the column with that value. */
+void dm8_spelling_add_parameter(struct buf *parameter, const struct dm8_column *c,
+                                struct span selected);
+/* The same for a value as a client gets it. */
+void dm8_spelling_add_bound(struct buf *parameter, const struct dm8_column *c, struct span text);
+/* Appends what a client gets for a value as SELECT prints it, in hex if it is binary. Returns false
+ * if it is not of the column's kind. */
+MUST_CHECK bool dm8_spelling_add_printed(struct buf *text, const struct dm8_column *c,
+                                         struct span printed);

@@ -1,0 +1,65 @@
+/* session.h: a session on a DM8 server, and the small questions that it answers. */
+#pragma once
+
+#include "db/odbc_conn.h"
+#include "source/dm8/position.h"
+#include "source/dm8/logminer/contents.h"
+#include "source/dm8/ddl/table.h"
+
+struct dm8_server {
+    const struct instance_settings *settings;
+    struct stop *stop;
+    struct dm8_link *link;
+    char magic[24]; /* DB_MAGIC */
+    struct dm8_dialect dialect;
+    uint32_t build; /* its date, as in 20240621, or 0 if the server does not tell it so */
+    /* What mine.c has learnt of the server. */
+    bool described; /* the columns of the mining view are known */
+    bool lacks_seq, lacks_session, lacks_rs_id, lacks_row_id, lacks_version;
+    bool lacks_place;  /* RBASQN, RBABLK and RBABYTE */
+    bool prefers_call; /* it took a CALL after refusing the same in a block */
+    /* If set, mining passes over the rows for which it is true. For the selftest. */
+    bool (*hides)(void *arg, const struct dm8_row *row);
+    void *hides_arg;
+};
+
+/* Connects. After a failure too, s may be closed. */
+MUST_CHECK bool dm8_server_connect(struct dm8_server *s, const struct instance_settings *settings,
+                                   struct stop *stop, struct error *err);
+/* Learns magic, dialect and build. */
+MUST_CHECK bool dm8_server_identify(struct dm8_server *s, struct error *err);
+/* Both of those. */
+MUST_CHECK bool dm8_server_open(struct dm8_server *s, const struct instance_settings *settings,
+                                struct stop *stop, struct error *err);
+void dm8_server_close(struct dm8_server *s);
+
+/* See struct dm8_query for shape. */
+MUST_CHECK bool dm8_server_query(struct dm8_server *s, const char *sql, const char *shape,
+                                 dm8_visit_cells *visit, void *arg, struct error *err);
+MUST_CHECK bool dm8_server_run(struct dm8_server *s, const char *sql, struct error *err);
+
+/* After a failure: whether the connection still works. That is enough to do without a query that
+ * may be too slow and on which no row's values or order depend. */
+bool dm8_server_answers(struct dm8_server *s);
+/* After a failure: whether the statement itself was refused, so that waiting will not help. */
+bool dm8_server_refused(struct dm8_server *s);
+
+struct dm8_word {
+    char text[64];
+};
+
+/* The value of a query for one short value. It is empty if there is none. */
+MUST_CHECK bool dm8_server_word(struct dm8_server *s, const char *sql, struct dm8_word *word,
+                                struct error *err);
+/* A parameter's value, empty if this build lacks it. name is a literal. */
+MUST_CHECK bool dm8_server_parameter(struct dm8_server *s, const char *name, struct dm8_word *word,
+                                     struct error *err);
+MUST_CHECK bool dm8_server_lsn(struct dm8_server *s, uint64_t *lsn, struct error *err);
+/* Visits the ID and the START_LSN of each transaction that has not ended. */
+MUST_CHECK bool dm8_server_transactions(struct dm8_server *s, dm8_visit_cells *visit, void *arg,
+                                        struct error *err);
+/* The position after all that is committed now. */
+MUST_CHECK bool dm8_server_end(struct dm8_server *s, struct dm8_position *p, struct error *err);
+/* Stops unless p belongs to this database's history. */
+MUST_CHECK bool dm8_server_owns(struct dm8_server *s, const struct dm8_position *p,
+                                struct error *err);

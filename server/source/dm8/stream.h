@@ -1,0 +1,16 @@
+/* stream.h: one run of the source, from connecting until something fails. */
+#pragma once
+
+#include "source/dm8/logminer/unarchived.h"
+#include "source/source.h"
+
+/* What one run leaves to the next. Zero it before the first. */
+struct dm8_run_memory {
+    struct dm8_unarchived unarchived;
+    int64_t raised_timeout_seconds; /* 0 unless a call has timed out lately */
+    bool warned_of_buffer;
+};
+
+/* The run of struct source_ops. */
+void dm8_read(const struct source_context *context, struct dm8_run_memory *memory,
+              const char *position, struct error *err);

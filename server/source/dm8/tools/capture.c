@@ -1,0 +1,237 @@
+/* A capture is one mining run. If a commit in the range began before it, the run is repeated from
+ * the earliest such start, so the rows wait in a temporary file until that is known. */
+#include "source/dm8/tools/capture.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "source/dm8/tools/capture_format.h"
+#include "protocol/alloc.h"
+#include "source/dm8/preflight.h"
+#include "source/dm8/ddl/parser.h"
+#include "source/dm8/logminer/logminer.h"
+#include "source/dm8/logminer/poll.h"
+#include "source/dm8/ddl/catalog_at.h"
+#include "source/dm8/start.h"
+
+/* A table that was created from a query, whose columns its DDL does not give. */
+struct copy {
+    uint64_t id, scn;
+};
+
+struct capture {
+    struct dm8_server server;
+    struct dm8_position start;
+    uint64_t from, to, count, last_scn;
+    struct dm8_proof proof; /* set only if a bare commit may lack it */
+    struct dm8_tables *tables;
+    struct copy *copies;
+    size_t copy_count;
+    FILE *rows;
+    struct buf ddl; /* the fragments of the statement in hand */
+};
+
+/* Takes over value. A failure shows in ferror. */
+static void write_json(FILE *out, json_t *value)
+{
+    json_dumpf(value, out, JSON_COMPACT);
+    putc('\n', out);
+    json_decref(value);
+}
+
+/* A secret may lie across fragments. So the last fragment of DDL is given the whole statement, less
+ * its secrets, and the others are empty. Returns the text for this one. */
+static struct span take_ddl(struct capture *c, const struct dm8_row *row)
+{
+    if (row->fragment == 0)
+        c->ddl.size = 0;
+    buf_add_span(&c->ddl, row->text);
+    if (row->continued)
+        return span_of("");
+    struct dm8_ddl d;
+    dm8_ddl_mask_keys(&c->ddl, c->server.dialect);
+    dm8_ddl_parse(&d, buf_span(&c->ddl), c->server.dialect);
+    struct span text = d.kind != DM8_DDL_SECRET ? buf_span(&c->ddl)
+                       : d.unlogged || d.unread ? span_of("/* withheld */")
+                                                : span_of("/* withheld */ IDENTIFIED");
+    if (d.from_query && row->object) {
+        c->copies = xrealloc(c->copies, c->copy_count + 1, sizeof *c->copies);
+        c->copies[c->copy_count++] = (struct copy){ row->object, row->scn };
+    }
+    dm8_ddl_free(&d);
+    return text;
+}
+
+static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
+{
+    struct capture *c = arg;
+    if (!row) {
+        c->count = c->copy_count = 0;
+        rewind(c->rows);
+        return ftruncate(fileno(c->rows), 0) == 0 || error_set(err, "cannot start over: %m");
+    }
+    struct dm8_row shown = *row;
+    if (row->code == DM8_DDL)
+        shown.text = take_ddl(c, row);
+    write_json(c->rows, json_pack("{so}", "row", dm8_row_to_json(&shown)));
+    c->count++;
+    c->last_scn = row->scn;
+    return !ferror(c->rows) || error_set(err, "cannot write to a temporary file: %m");
+}
+
+/* The start of the newest files before lsn that together fill a window. */
+static uint64_t recent(const struct dm8_archives *a, uint64_t lsn, uint64_t bytes)
+{
+    uint64_t from = lsn + 1, earlier;
+    while ((earlier = dm8_archives_before(a, from, 1)) < from) {
+        from = earlier;
+        if (dm8_archives_offset(a, lsn) - dm8_archives_offset(a, from) >= bytes)
+            break;
+    }
+    return from;
+}
+
+static bool choose_range(struct capture *c, struct error *err)
+{
+    struct dm8_archives a = { 0 };
+    bool good = dm8_archives_list(&a, &c->server, err);
+    uint64_t end = dm8_archives_end(&a);
+    if (c->to == 0 || c->to > end)
+        c->to = end;
+    if (c->from == 0) {
+        const struct dm8_settings *dm8 = &c->server.settings->dm8;
+        c->from = recent(&a, c->to, (uint64_t)dm8->window_bytes);
+        if (c->from < (uint64_t)dm8->start_scn && (uint64_t)dm8->start_scn <= c->to)
+            c->from = (uint64_t)dm8->start_scn;
+    }
+    dm8_archives_free(&a);
+    if (good && c->from > c->to)
+        return error_set(err, "the archives hold nothing in that range; they end at SCN %" PRIu64,
+                         end);
+    return good && dm8_start_at_scn(&c->server, c->from, &c->start, err);
+}
+
+/* What would stop an instance is what a capture is most wanted for. */
+static bool record_rows(struct capture *c, struct error *err)
+{
+    struct dm8_miner m = { .server = &c->server,
+                           .spool = dm8_window_memory(),
+                           .keep = DM8_KEEP_NOTHING,
+                           .window_bytes = UINT64_MAX,
+                           .limit = c->to,
+                           .at = dm8_position_copy(&c->start),
+                           .tap = take_row,
+                           .arg = c };
+    bool good = dm8_miner_catch_up(&m, err);
+    if (!good && error_has_code(err, "dm8-start-missing"))
+        c->proof = m.at.proof;
+    if (!good && err->code) {
+        log_failure(LOG_LEVEL_WARNING, c->server.settings->name, "an instance would stop here",
+                    err);
+        good = true;
+    }
+    if (good && m.earliest > 0) {
+        struct dm8_range range = { m.earliest, c->last_scn, false };
+        good = take_row(c, NULL, err) && dm8_mine(&c->server, &m.archives, range, take_row, c, err);
+    }
+    spool_free(m.spool);
+    dm8_miner_free(&m);
+    return good;
+}
+
+/* An instance would ask the server for these. Each goes by its id until its statement names it. */
+static bool describe_copies(struct capture *c, struct error *err)
+{
+    for (size_t i = 0; i < c->copy_count; i++) {
+        const struct copy *copy = &c->copies[i];
+        struct dm8_position at = dm8_position_after(c->server.magic, copy->scn, copy->scn + 1);
+        struct dm8_table *t = NULL;
+        if (!dm8_tables_get(c->tables, copy->id) &&
+            !dm8_past_table(&c->server, &at, copy->id, &t, err))
+            return false;
+        if (t) {
+            free(t->name);
+            t->name = xasprintf("OBJ# %" PRIu64, t->id);
+            dm8_tables_put(c->tables, t);
+        }
+    }
+    return true;
+}
+
+static void write_table(void *out, const struct dm8_table *t)
+{
+    write_json(out, json_pack("{so}", "table", dm8_table_to_json(t)));
+}
+
+static bool write_lines(struct capture *c, FILE *out)
+{
+    const struct dm8_server *s = &c->server;
+    json_t *head = dm8_header_to_json(s->dialect);
+    json_object_update_new(head, json_pack("{sI sI sb}", "from_scn", (json_int_t)c->from, "to_scn",
+                                           (json_int_t)c->to, "has_seq", !s->lacks_seq));
+    if (c->proof.proved > 0)
+        json_object_update_new(head, json_pack("{sI sI}", "proved_scn", (json_int_t)c->proof.proved,
+                                               "older_xid", (json_int_t)c->proof.older));
+    write_json(out, head);
+    dm8_tables_each(c->tables, write_table, out);
+    if (fseek(c->rows, 0, SEEK_SET) != 0)
+        return false;
+    char block[BUFSIZ];
+    while (!feof(c->rows) && !ferror(c->rows) && !ferror(out))
+        fwrite(block, 1, fread(block, 1, sizeof block, c->rows), out);
+    return !ferror(c->rows) && !ferror(out);
+}
+
+/* A capture holds the data of every table, so it is for its owner alone, also if the file exists.
+ */
+static int create_private(const char *path)
+{
+    struct stat file;
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0 || (fstat(fd, &file) == 0 && (!S_ISREG(file.st_mode) || fchmod(fd, 0600) == 0)))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+static bool write_file(struct capture *c, const char *path, struct error *err)
+{
+    int fd = strcmp(path, "-") == 0 ? dup(STDOUT_FILENO) : create_private(path);
+    FILE *out = fd >= 0 ? fdopen(fd, "w") : NULL;
+    if (!out)
+        return error_set(err, "cannot create %s: %m", path);
+    bool written = write_lines(c, out);
+    if (fclose(out) != 0 || !written)
+        return error_set(err, "cannot write %s: %m", path);
+    fprintf(stderr,
+            "Captured %" PRIu64 " rows for the commits from SCN %" PRIu64 " to %" PRIu64
+            ". They hold the data of every table that changed.\n",
+            c->count, c->from, c->to);
+    return true;
+}
+
+bool dm8_capture(const struct instance_settings *settings, uint64_t from, uint64_t to,
+                 const char *path, struct error *err)
+{
+    struct capture c = { .from = from, .to = to, .rows = tmpfile() };
+    if (!c.rows)
+        return error_set(err, "cannot create a temporary file: %m");
+    struct stop *stop = stop_new();
+    bool good = dm8_server_open(&c.server, settings, stop, err) &&
+                dm8_check_encoding(&c.server, err) && choose_range(&c, err);
+    c.tables = dm8_tables_new(c.server.dialect);
+    good = good && dm8_past_tables(&c.server, &c.start, c.tables, &(bool){ false }, err) &&
+           record_rows(&c, err) && describe_copies(&c, err) && write_file(&c, path, err);
+    dm8_tables_free(c.tables);
+    dm8_server_close(&c.server);
+    stop_free(stop);
+    free(c.copies);
+    buf_free(&c.ddl);
+    fclose(c.rows);
+    return good;
+}

@@ -1,0 +1,222 @@
+#include "source/dm8/tools/capture_format.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/number.h"
+#include "base/utf8.h"
+#include "protocol/alloc.h"
+
+static const char *const places[] = { "RBASQN", "RBABLK", "RBABYTE" };
+
+json_t *dm8_header_to_json(struct dm8_dialect dialect)
+{
+    return xcheck(json_pack("{si ss sb sb sb sb}", "capture", DM8_CAPTURE_FORMAT, "canald",
+                            PACKAGE_VERSION, "case_sensitive", !dialect.ignores_case,
+                            "backslash_escape", dialect.backslash_escapes, "dates_hold_time",
+                            dialect.dates_hold_time, "decimal_floats", dialect.decimal_floats));
+}
+
+json_t *dm8_table_to_json(const struct dm8_table *t)
+{
+    json_t *columns = xcheck(json_array());
+    for (size_t i = 0; i < t->count; i++) {
+        const struct dm8_column *c = &t->columns[i];
+        json_array_append_new(columns,
+                              xcheck(json_pack("{ss ss so* so*}", "name", c->name, "type", c->type,
+                                               "key", c->key ? json_true() : NULL, "virtual",
+                                               c->is_virtual ? json_true() : NULL)));
+    }
+    return xcheck(json_pack("{sI ss ss so ss*}", "id", (json_int_t)t->id, "schema", t->schema,
+                            "name", t->name, "columns", columns, "key_name", t->key_name));
+}
+
+static bool is_set(const json_t *flag)
+{
+    return json_is_true(flag) || json_integer_value(flag) != 0;
+}
+
+static bool add_column(struct dm8_table *t, json_t *object, json_error_t *why)
+{
+    const char *name, *type;
+    json_t *key = NULL, *computed = NULL;
+    if (json_unpack_ex(object, why, 0, "{ss ss s?o s?o}", "name", &name, "type", &type, "key", &key,
+                       "virtual", &computed) != 0)
+        return false;
+    struct dm8_column *c = dm8_table_add(t, name, type);
+    c->key = is_set(key);
+    c->is_virtual = is_set(computed);
+    return true;
+}
+
+struct dm8_table *dm8_table_from_json(json_t *object, struct error *err)
+{
+    json_int_t id;
+    const char *schema, *name, *key_name = NULL;
+    json_t *columns;
+    json_error_t why;
+    bool good = json_unpack_ex(object, &why, 0, "{sI ss ss so s?s}", "id", &id, "schema", &schema,
+                               "name", &name, "columns", &columns, "key_name", &key_name) == 0;
+    if (good && (!json_is_array(columns) || json_array_size(columns) > DM8_MAX_COLUMNS)) {
+        error_set(err, "the table's columns are not a list of at most %d", DM8_MAX_COLUMNS);
+        return NULL;
+    }
+    struct dm8_table *t = good ? dm8_table_new((uint64_t)id, schema, name) : NULL;
+    for (size_t i = 0; good && i < json_array_size(columns); i++)
+        good = add_column(t, json_array_get(columns, i), &why);
+    if (!good) {
+        dm8_table_free(t);
+        error_set(err, "the table is malformed: %s", why.text);
+        return NULL;
+    }
+    dm8_replace(&t->key_name, key_name);
+    if (t->count == 0)
+        dm8_table_doubt(t, "the capture lists no column of it");
+    return t;
+}
+
+static void set_number(json_t *object, const char *name, int64_t value)
+{
+    json_object_set_new(object, name, xcheck(json_integer(value)));
+}
+
+static void set_text(json_t *object, const char *name, struct span text)
+{
+    if (text.size == 0)
+        return;
+    struct buf valid = { 0 };
+    utf8_add_repaired(&valid, text);
+    json_object_set_new(object, name, xcheck(json_stringn(buf_text(&valid), valid.size)));
+    buf_free(&valid);
+}
+
+json_t *dm8_row_to_json(const struct dm8_row *row)
+{
+    json_t *o = xcheck(json_object());
+    set_number(o, "SCN", (int64_t)row->scn);
+    struct buf hex = { 0 };
+    if (row->has_xid)
+        buf_printf(&hex, "%016" PRIX64, row->xid);
+    set_text(o, "XID", buf_span(&hex));
+    if (row->code >= 0)
+        set_number(o, "OPERATION_CODE", row->code);
+    set_number(o, "ROLL_BACK", row->undone);
+    set_number(o, "SSN", (int64_t)row->fragment);
+    set_number(o, "CSF", row->continued);
+    set_text(o, "RS_ID", row->rs_id);
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        set_number(o, places[i], row->place[i]);
+    set_text(o, "TIMESTAMP", row->time);
+    if (row->object)
+        set_number(o, "DATA_OBJ#", (int64_t)row->object);
+    set_text(o, "ROW_ID", row->row_id);
+    set_text(o, "SEG_OWNER", row->owner);
+    set_text(o, "SQL_REDO", row->text);
+    hex.size = 0;
+    for (size_t i = utf8_valid(row->text) ? row->text.size : 0; i < row->text.size; i++)
+        buf_printf(&hex, "%02X", row->text.data[i]);
+    set_text(o, "SQL_REDO_HEX", buf_span(&hex));
+    buf_free(&hex);
+    return o;
+}
+
+/* Reads a row's members, and remembers one that has the wrong form. */
+struct members {
+    json_t *object;
+    const char *wrong;
+};
+
+static json_t *member(const struct members *m, const char *name)
+{
+    json_t *value = json_object_get(m->object, name);
+    return json_is_null(value) ? NULL : value;
+}
+
+static struct span span_of_json(const json_t *string)
+{
+    const char *text = json_string_value(string);
+    return (struct span){ (const uint8_t *)(text ? text : ""), json_string_length(string) };
+}
+
+static struct span text(struct members *m, const char *name)
+{
+    json_t *value = member(m, name);
+    if (value && !json_is_string(value))
+        m->wrong = name;
+    return span_of_json(value);
+}
+
+/* Tools that export a view often quote its numbers. */
+static int64_t number(struct members *m, const char *name, int64_t absent)
+{
+    json_t *value = member(m, name);
+    uint64_t quoted;
+    if (json_is_integer(value))
+        return json_integer_value(value);
+    if (number_parse(span_of_json(value), &quoted) && quoted <= INT64_MAX)
+        return (int64_t)quoted;
+    if (value)
+        m->wrong = name;
+    return absent;
+}
+
+static uint64_t natural(struct members *m, const char *name)
+{
+    int64_t value = number(m, name, 0);
+    return value > 0 ? (uint64_t)value : 0;
+}
+
+static void read_xid(struct members *m, struct dm8_row *row)
+{
+    struct span hex = text(m, "XID");
+    const char *start = (const char *)hex.data;
+    char *end;
+    row->xid = strtoull(start, &end, 16);
+    row->has_xid = hex.size > 0;
+    size_t most = strncasecmp(start, "0x", 2) == 0 ? 18 : 16;
+    if (row->has_xid && (!isxdigit(hex.data[0]) || end != start + hex.size || hex.size > most))
+        m->wrong = "XID";
+}
+
+static void read_text(struct members *m, struct dm8_row *row, struct buf *scratch)
+{
+    struct span hex = text(m, "SQL_REDO_HEX");
+    scratch->size = 0;
+    for (size_t i = 0; i < hex.size; i += 2) {
+        const char pair[] = { (char)hex.data[i], (char)hex.data[i + 1], '\0' };
+        if (!isxdigit(hex.data[i]) || !isxdigit(hex.data[i + 1]))
+            m->wrong = "SQL_REDO_HEX";
+        buf_add_byte(scratch, (uint8_t)strtoul(pair, NULL, 16));
+    }
+    row->text = hex.size > 0 ? buf_span(scratch) : text(m, "SQL_REDO");
+}
+
+bool dm8_row_from_json(struct dm8_row *row, json_t *object, struct buf *scratch, struct error *err)
+{
+    if (!json_is_object(object))
+        return error_set(err, "the row is not an object");
+    struct members m = { object, NULL };
+    json_t *rs_id = member(&m, "RS_ID");
+    if (json_is_integer(rs_id))
+        json_object_set_new(object, "RS_ID",
+                            json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(rs_id)));
+    *row = (struct dm8_row){ 0 };
+    row->scn = natural(&m, "SCN");
+    row->code = number(&m, "OPERATION_CODE", -1);
+    row->undone = number(&m, "ROLL_BACK", 0) != 0;
+    row->continued = number(&m, "CSF", 0) != 0;
+    row->fragment = natural(&m, "SSN");
+    row->object = natural(&m, "DATA_OBJ#");
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        row->place[i] = number(&m, places[i], 0);
+    row->rs_id = text(&m, "RS_ID");
+    row->row_id = text(&m, "ROW_ID");
+    row->time = text(&m, "TIMESTAMP");
+    row->owner = text(&m, "SEG_OWNER");
+    read_xid(&m, row);
+    read_text(&m, row, scratch);
+    if (row->scn == 0)
+        m.wrong = "SCN";
+    return !m.wrong || error_set(err, "the row's %s is malformed", m.wrong);
+}

@@ -1,0 +1,152 @@
+#include "source/dm8/tools/replay.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "source/dm8/tools/capture_format.h"
+#include "source/dm8/tools/pipeline.h"
+#include "protocol/flat.h"
+#include "source/dm8/emit.h"
+
+struct printer {
+    FILE *out;
+    struct buf line;
+    int64_t count;
+    bool failed;
+};
+
+struct replay {
+    struct dm8_position at;
+    struct dm8_tables *tables; /* NULL before the first line */
+    struct dm8_window *window;
+    struct dm8_publisher *publisher;
+    struct buf scratch;
+};
+
+static bool print_entry(void *arg, struct span entry)
+{
+    struct printer *p = arg;
+    buf_clear(&p->line);
+    p->failed = !flat_append(&p->line, entry, p->count + 1, clock_wall_ms());
+    if (!p->failed && p->line.size > 0) {
+        p->count++;
+        buf_add_byte(&p->line, '\n');
+        p->failed = fwrite(p->line.data, 1, p->line.size, p->out) != p->line.size;
+    }
+    return !p->failed;
+}
+
+static bool take_header(struct replay *r, json_t *line, struct error *err)
+{
+    json_t *format = json_object_get(line, "capture");
+    if (!format)
+        return error_set(err, "this is not a capture, which starts with {\"capture\":1}");
+    if (json_integer_value(format) != DM8_CAPTURE_FORMAT) {
+        error_set(err, "the capture is not in format %d", DM8_CAPTURE_FORMAT);
+        return error_hint(err, "Replay it with the release that made it.");
+    }
+    json_int_t from = json_integer_value(json_object_get(line, "from_scn"));
+    r->at = dm8_position_after("0", from > 0 ? (uint64_t)from - 1 : 0, 0);
+    json_int_t proved = json_integer_value(json_object_get(line, "proved_scn"));
+    r->at.proof.proved = proved > 0 ? (uint64_t)proved : 1;
+    r->at.proof.older = (uint64_t)json_integer_value(json_object_get(line, "older_xid"));
+    r->tables = dm8_tables_new((struct dm8_dialect){
+        .ignores_case = json_is_false(json_object_get(line, "case_sensitive")),
+        .dates_hold_time = json_is_true(json_object_get(line, "dates_hold_time")),
+        .decimal_floats = json_is_true(json_object_get(line, "decimal_floats")),
+        .backslash_escapes = json_is_true(json_object_get(line, "backslash_escape")) });
+    return true;
+}
+
+static bool take_object(struct replay *r, json_t *line, struct error *err)
+{
+    if (!json_is_object(line))
+        return error_set(err, "this is not a JSON object");
+    if (!r->tables)
+        return take_header(r, line, err);
+    json_t *table = json_object_get(line, "table"), *object = json_object_get(line, "row");
+    if (table) {
+        struct dm8_table *t = dm8_table_from_json(table, err);
+        if (!t)
+            return false;
+        dm8_tables_put(r->tables, t);
+    }
+    struct dm8_row row;
+    return !object || (dm8_row_from_json(&row, object, &r->scratch, err) &&
+                       dm8_window_add(r->window, &row, err));
+}
+
+static bool take_line(struct replay *r, const char *text, size_t size, struct error *err)
+{
+    static const char mark[] = "\xEF\xBB\xBF";
+    size_t start = strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+    if (start + strspn(text + start, " \t\r\n") == size)
+        return true;
+    json_error_t why;
+    json_t *line = json_loadb(text + start, size - start, JSON_ALLOW_NUL, &why);
+    bool good = line ? take_object(r, line, err) : error_set(err, "this is not JSON: %s", why.text);
+    json_decref(line);
+    return good;
+}
+
+static bool read_lines(struct replay *r, FILE *in, struct error *err)
+{
+    char *text = NULL;
+    size_t capacity = 0, number = 0;
+    bool good = true;
+    for (ssize_t size; good && (size = getline(&text, &capacity, in)) > 0;) {
+        number++;
+        good = take_line(r, text, (size_t)size, err) || error_prefix(err, "line %zu", number);
+    }
+    if (good && ferror(in))
+        good = error_set(err, "cannot read it: %m");
+    free(text);
+    return good && (r->tables || error_set(err, "it is empty"));
+}
+
+static bool take_commit(void *arg, const struct dm8_commit *c, struct error *err)
+{
+    struct replay *r = arg;
+    if (c->bare && !dm8_position_proves(&r->at, c->scn, c->xid))
+        return dm8_commit_lacks_start(c, err);
+    dm8_position_pass(&r->at, c->scn, c->xid, c->restart);
+    return dm8_publish(r->publisher, c, err);
+}
+
+static bool run(const struct source_context *context, struct zone *zone, FILE *in,
+                struct error *err)
+{
+    struct replay r = { 0 };
+    r.window = dm8_window_new(context->spool, &r.at, DM8_KEEP_ALL);
+    bool good = read_lines(&r, in, err) && dm8_window_close(r.window, err);
+    if (good) {
+        r.publisher = dm8_publisher_new(context, zone, r.tables, NULL, &r.at);
+        good = dm8_window_each(r.window, take_commit, &r, err);
+    }
+    dm8_publisher_free(r.publisher);
+    dm8_window_free(r.window);
+    dm8_tables_free(r.tables);
+    dm8_position_free(&r.at);
+    buf_free(&r.scratch);
+    return good;
+}
+
+bool dm8_replay(FILE *in, FILE *out, struct error *err)
+{
+    static char name[] = "INSTANCE";
+    const struct instance_settings settings = {
+        .name = name, .filter = { .max_length = INT32_MAX, .max_steps = INT32_MAX }
+    };
+    struct zone *zone = zone_open(NULL, err);
+    if (!zone)
+        return false;
+    struct printer printer = { .out = out };
+    struct dm8_outlet *outlet = dm8_outlet_new(&settings, print_entry, &printer, err);
+    bool good = outlet && run(dm8_outlet_context(outlet), zone, in, err);
+    dm8_outlet_free(outlet);
+    zone_free(zone);
+    buf_free(&printer.line);
+    if (printer.failed || fflush(out) != 0)
+        return error_set(err, "cannot write its changes out");
+    return good;
+}

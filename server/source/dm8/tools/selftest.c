@@ -1,0 +1,133 @@
+#include "source/dm8/tools/selftest.h"
+
+#include "source/dm8/tools/selftest_server.h"
+#include "source/dm8/tools/selftest_changes.h"
+#include "source/dm8/tools/selftest_transactions.h"
+#include "source/dm8/preflight.h"
+
+static volatile sig_atomic_t interrupted;
+
+static void note_signal(int number)
+{
+    (void)number;
+    interrupted = 1;
+}
+
+/* A second signal of the same kind ends the program at once, unless it is for a closed pipe. */
+static void put_off_signals(void)
+{
+    static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE };
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        struct sigaction action = { .sa_handler = note_signal, .sa_flags = SA_RESTART }, former;
+        action.sa_flags |= numbers[i] == SIGPIPE ? 0 : (int)SA_RESETHAND;
+        if (sigaction(numbers[i], NULL, &former) == 0 && former.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    }
+}
+
+static void describe_instance(const struct dm8_selftest *plan, struct dm8_report *report)
+{
+    const struct dm8_settings *s = &plan->reader->dm8;
+    dm8_report_add(report, "instance",
+                   json_pack("{sb sb sb sb sI sI}", "has_dsn", s->dsn != NULL, "has_options",
+                             s->options != NULL, "other_writer",
+                             plan->writer->username != plan->reader->username, "read_lobs",
+                             s->read_lobs, "call_timeout_seconds",
+                             (json_int_t)s->call_timeout_seconds, "window_bytes",
+                             (json_int_t)s->window_bytes));
+}
+
+/* The subject of a check is one of check.c's own words, and its text is not. */
+static void take_check(void *report, enum finding level, const char *subject, const char *text,
+                       const char *remedy)
+{
+    (void)remedy;
+    struct error why;
+    error_set(&why, "%s", text);
+    if (level == FINDING_FAILED)
+        dm8_report_finding(report, level, subject, &why, "canalctl check fails here");
+}
+
+static bool require_preconditions(struct dm8_trial *t, struct error *err)
+{
+    if (dm8_check_require(&t->reader, false, err))
+        return dm8_server_identify(&t->reader, err);
+    dm8_check_server(&t->reader, &(struct report){ take_check, t->report });
+    return false;
+}
+
+static void report_rows_seen(const struct dm8_trial *t)
+{
+    dm8_report_finding(t->report, t->fragments > 0 ? FINDING_GOOD : FINDING_WARNING, "fragments",
+                       NULL, "%zu were seen, and %zu of them cut a character", t->fragments,
+                       t->cut_characters);
+    struct buf codes = { 0 };
+    for (size_t code = 0; code < COUNT_OF(t->codes); code++) {
+        if (t->codes[code])
+            buf_printf(&codes, " %zu", code);
+    }
+    bool rare = t->codes[DM8_BATCH_UPDATE] || t->codes[DM8_LOB_NEW] || t->codes[DM8_LOB_DATA] ||
+                t->codes[DM8_PRE_COMMIT] || t->codes[DM8_XA_COMMIT];
+    dm8_report_finding(t->report, rare ? FINDING_WARNING : FINDING_GOOD, "operation codes", NULL,
+                       "seen were%s; %s of 4, 13, 14, 15 and 38, which no real server had shown",
+                       buf_text(&codes), rare ? "some" : "none");
+    buf_free(&codes);
+}
+
+static bool run(struct dm8_trial *t, const struct dm8_selftest *plan, struct stop *stop,
+                const char **ending, struct error *err)
+{
+    *ending = "canald.timezone cannot be used";
+    t->zone = zone_open(t->settings.timezone, err);
+    if (!t->zone)
+        return false;
+    *ending = "the instance's account cannot connect";
+    if (!dm8_server_connect(&t->reader, &t->settings, stop, err))
+        return false;
+    dm8_probes_describe(t);
+    *ending = "a precondition does not hold";
+    if (!require_preconditions(t, err))
+        return false;
+    dm8_report_begin(t->report, t->reader.dialect);
+    if (!dm8_probes_run(t, err))
+        return false;
+    *ending = "the scratch schema cannot be used";
+    if (!dm8_scratch_open(&t->scratch, plan->writer, plan->schema, err))
+        return false;
+    *ending = "the first commit cannot be made, or is not archived";
+    if (!dm8_transactions_try_archiving(t, err))
+        return false;
+    *ending = "the trials were broken off";
+    if (!dm8_transactions_run(t, err) || !dm8_scenarios_run(t, plan->all, err))
+        return false;
+    report_rows_seen(t);
+    *ending = "the trials came to their end";
+    return true;
+}
+
+bool dm8_selftest(const struct dm8_selftest *plan, struct dm8_report *report, const char **ending,
+                  struct error *err)
+{
+    static char regex[] = ".*\\." DM8_SCRATCH_TABLE;
+    struct dm8_trial t = { .report = report,
+                           .settings = *plan->reader,
+                           .scratch = { .reader = &t.reader, .report = report },
+                           .interrupted = &interrupted };
+    t.settings.dm8.read_lobs = true;
+    t.settings.filter = (struct filter_settings){
+        .source = SOURCE_DM8, .regex = regex, .max_length = INT32_MAX, .max_steps = INT32_MAX
+    };
+    struct stop *stop = stop_new();
+    put_off_signals();
+    describe_instance(plan, report);
+    bool good = run(&t, plan, stop, ending, err);
+    dm8_scratch_close(&t.scratch);
+    dm8_server_close(&t.reader);
+    stop_free(stop);
+    if (t.zone)
+        zone_free(t.zone);
+    if (!good || report->failures == 0)
+        return good;
+    error_set(err, "%zu of the trials failed", report->failures);
+    return error_hint(err, "Please report this, with the file that --report writes.");
+}

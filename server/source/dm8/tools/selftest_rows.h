@@ -1,0 +1,27 @@
+/* selftest_rows.h: the mined rows that are the selftest's own, among those of all sessions. */
+#pragma once
+
+#include "source/dm8/tools/selftest_scratch.h"
+#include "source/dm8/logminer/logminer.h"
+
+/* A zeroed one with its scratch is empty. */
+struct dm8_excerpt {
+    const struct dm8_scratch *scratch;
+    struct dm8_row *rows; /* in the order of the log */
+    size_t count;
+    uint64_t from;           /* the range's first SCN */
+    bool shared;             /* another session has written to the scratch tables */
+    bool quotable;           /* the transactions with rows are known to be the selftest's */
+    struct map transactions; /* all of the range, by XID */
+};
+
+/* Replaces the contents of e with the selftest's rows of one mining run, or of as much as came. */
+MUST_CHECK bool dm8_excerpt_read(struct dm8_excerpt *e, const struct dm8_archives *archives,
+                                 struct dm8_range range, struct error *err);
+void dm8_excerpt_clear(struct dm8_excerpt *e);
+/* Whether a row of that range is the selftest's own. */
+bool dm8_excerpt_owns(const struct dm8_excerpt *e, const struct dm8_row *row);
+/* Whether the range has nothing of a transaction but a COMMIT after its first SCN. */
+bool dm8_excerpt_only_commit(const struct dm8_excerpt *e, uint64_t xid);
+/* Adds the rows to the report. */
+void dm8_excerpt_report(const struct dm8_excerpt *e);

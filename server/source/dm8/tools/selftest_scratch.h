@@ -1,0 +1,45 @@
+/* selftest_scratch.h: the selftest's schema and tables, and the session that writes to them. */
+#pragma once
+
+#include "base/map.h"
+#include "schema/filter.h"
+#include "source/dm8/tools/selftest_report.h"
+#include "source/dm8/session.h"
+
+#define DM8_SCRATCH_TABLE FILTER_SELFTEST_TABLE
+#define DM8_SCRATCH_ALIAS "SCRATCH" /* what a report calls the schema */
+
+struct dm8_scratch {
+    struct dm8_server writer, *reader;
+    struct dm8_report *report;
+    char *schema, *quoted_schema;
+    char *table;               /* the first, as SQL spells it */
+    bool made_schema, made[2]; /* or may have been, if the connection failed meanwhile */
+
+    /* Since the last dm8_scratch_clear. */
+    uint64_t ids[2];       /* of the tables, or 0 */
+    uint64_t created_scn;  /* before it, other tables may have had these ids */
+    struct map statements; /* the text of each -> that text as a report has it */
+    size_t changes, ddl;   /* how many transactions changed rows, and how many were DDL */
+    bool in_transaction;
+};
+
+/* s is zeroed but for reader and report, and is to be closed after a failure too. Creates the
+ * schema if there is none. */
+MUST_CHECK bool dm8_scratch_open(struct dm8_scratch *s, const struct instance_settings *writer,
+                                 const char *schema, struct error *err);
+/* Drops all that was created, if need be over a new connection, or reports that it cannot. */
+void dm8_scratch_close(struct dm8_scratch *s);
+
+/* Runs statements, and adds them to the report. Each ends with a semicolon, but one before a
+ * newline is part of a block. In them @ is the first table, # the second, and ? is value. */
+MUST_CHECK bool dm8_scratch_write(struct dm8_scratch *s, const char *statements, const char *value,
+                                  struct error *err);
+/* The same for those that create the tables. The reader is given SELECT on them if it lacks that.
+ */
+MUST_CHECK bool dm8_scratch_create(struct dm8_scratch *s, const char *statements, const char *value,
+                                   struct error *err);
+/* Has a second session commit, by creating and dropping the second table unless that is in use. */
+void dm8_scratch_flush_log(struct dm8_scratch *s);
+/* Rolls back, and drops the tables. */
+MUST_CHECK bool dm8_scratch_clear(struct dm8_scratch *s, struct error *err);

@@ -1,0 +1,10 @@
+/* selftest_server.h: the trials of the driver, and of the server's views, calls and error numbers.
+ * They need no scratch table and no new archives. */
+#pragma once
+
+#include "source/dm8/tools/selftest_fixture.h"
+
+/* Reports the versions and the settings, as far as the account can read them. */
+void dm8_probes_describe(struct dm8_trial *t);
+/* Reports a finding for each. Fails if the archives cannot be listed. */
+MUST_CHECK bool dm8_probes_run(struct dm8_trial *t, struct error *err);

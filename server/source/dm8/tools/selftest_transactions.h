@@ -1,0 +1,10 @@
+/* selftest_transactions.h: the trials of when and how a transaction shows in the archives and views. */
+#pragma once
+
+#include "source/dm8/tools/selftest_fixture.h"
+
+/* Measures the time from a commit to its arrival in the archives. Fails if the scratch table cannot
+ * be made, or the commit does not arrive, since then no trial that mines can be made. */
+MUST_CHECK bool dm8_transactions_try_archiving(struct dm8_trial *t, struct error *err);
+/* Reports a finding for each of the others. Fails only if no further trial can be made. */
+MUST_CHECK bool dm8_transactions_run(struct dm8_trial *t, struct error *err);

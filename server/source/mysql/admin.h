@@ -1,0 +1,17 @@
+/* admin.h: the calls of source_ops that answer an operator, each on a connection of its own. */
+#pragma once
+
+#include "source/source.h"
+
+bool inquiry_locate(const struct source_context *context, const char *cursor,
+                    const struct seek *seek, struct buf *position, struct buf *effect,
+                    struct error *err);
+bool inquiry_list_unknown(const struct source_context *context, const char *position,
+                          struct map *tables, struct error *err);
+bool inquiry_survey(const struct source_context *context, const char *read, const char *cursor,
+                    struct survey *survey, struct error *err);
+bool inquiry_next_change_time(const struct source_context *context, const char *position,
+                              int64_t *time_ms, struct error *err);
+bool inquiry_schema(const struct source_context *context, const char *position,
+                    const struct schema_request *request, struct buf *text, struct buf *changes,
+                    struct error *err);

@@ -1,0 +1,156 @@
+/* A Query event's body:
+ *
+ *     thread (4) | seconds (4) | database size (1) | error (2) | status size (2)
+ *     status variables | database | 0 | statement
+ *
+ * The event that ends a LOAD DATA has 13 bytes of its own before the status variables.
+ *
+ * A status variable is a code and a value whose size only the code tells, so the first unknown
+ * code ends the reading. Servers mostly write new variables after the old ones for that reason. */
+#include "source/mysql/binlog/query.h"
+
+enum {
+    FIXED_SIZE = 13,
+    LOAD_FIXED_SIZE = 13,
+    Q_FLAGS2 = 0,
+    Q_SQL_MODE = 1,
+    Q_CHARSETS = 4,
+    Q_TIME_ZONE = 5,
+    Q_CATALOG = 6,
+    Q_DATABASE_COLLATION = 8,
+    Q_INVOKER = 11,
+    Q_UPDATED_DATABASES = 12,
+    Q_EXPLICIT_TIMESTAMPS = 16,
+    Q_MARIADB_FLAGS = 130,
+    Q_MARIADB_DEFAULT_COLLATIONS = 131, /* a count of 4-byte pairs; it precedes Q_CHARSETS */
+    TOO_MANY_DATABASES = 254,
+};
+
+/* The sizes of the values that are one number, by code. */
+static const uint8_t widths[] = {
+    [0] = 4,  [1] = 8,  [3] = 4,  [4] = 6,  [7] = 2,  [8] = 2,   [9] = 8,   [10] = 4,  [13] = 3,
+    [16] = 1, [17] = 8, [18] = 2, [19] = 1, [20] = 1, [128] = 3, [129] = 8, [130] = 1,
+};
+
+static bool read_databases(struct cursor *c, struct query *out)
+{
+    uint64_t count;
+    if (!cursor_le(c, 1, &count))
+        return false;
+    struct span rest = cursor_rest(c);
+    out->databases_withheld = count == TOO_MANY_DATABASES;
+    for (; count > 0 && !out->databases_withheld; count--) {
+        if (!cursor_skip(c, strnlen((const char *)c->at, c->left) + 1))
+            return false;
+    }
+    out->databases = (struct span){ rest.data, rest.size - c->left };
+    return true;
+}
+
+static bool read_variable(struct cursor *c, struct query *out)
+{
+    uint64_t code, value;
+    struct span text;
+    if (!cursor_le(c, 1, &code))
+        return false;
+    if (code == Q_TIME_ZONE || code == Q_CATALOG)
+        return cursor_counted(c, 1, &text);
+    if (code == Q_INVOKER) {
+        struct span host;
+        return cursor_counted(c, 1, &text) && cursor_counted(c, 1, &host);
+    }
+    if (code == Q_UPDATED_DATABASES)
+        return read_databases(c, out);
+    if (code == Q_MARIADB_DEFAULT_COLLATIONS)
+        return cursor_le(c, 1, &value) && cursor_skip(c, value * 4);
+    if (code >= sizeof widths || widths[code] == 0 || !cursor_le(c, widths[code], &value))
+        return false;
+    if (code == Q_FLAGS2) {
+        out->options = value;
+    } else if (code == Q_SQL_MODE) {
+        out->sql_mode = value;
+    } else if (code == Q_CHARSETS) {
+        out->client_collation = value & 0xFFFF;
+        out->connection_collation = value >> 16 & 0xFFFF;
+        out->server_collation = value >> 32 & 0xFFFF;
+    } else if (code == Q_DATABASE_COLLATION) {
+        out->database_collation = (unsigned)value;
+    } else if (code == Q_EXPLICIT_TIMESTAMPS) {
+        out->explicit_timestamps = value != 0;
+    } else if (code == Q_MARIADB_FLAGS) {
+        out->mariadb_flags = value;
+        return false; /* what follows depends on the flags */
+    }
+    return true;
+}
+
+bool query_parse(const struct log_event *event, struct query *out)
+{
+    struct cursor c = cursor_over(event->body);
+    uint64_t database_size, error_code, status_size;
+    struct span status;
+    *out = (struct query){ .explicit_timestamps = -1,
+                           .thread_specific = event->header.flags & LOG_FLAG_THREAD_SPECIFIC };
+    if (!cursor_le(&c, 4, &out->thread_id) || !cursor_skip(&c, 4) ||
+        !cursor_le(&c, 1, &database_size) || !cursor_le(&c, 2, &error_code) ||
+        !cursor_le(&c, 2, &status_size) ||
+        !cursor_skip(&c, event->header.type == LOG_EXECUTE_LOAD ? LOAD_FIXED_SIZE : 0) ||
+        !cursor_span(&c, status_size, &status) || !cursor_span(&c, database_size, &out->database) ||
+        !cursor_skip(&c, 1))
+        return false;
+    out->error_code = (unsigned)error_code;
+    out->sql = cursor_rest(&c);
+    for (c = cursor_over(status); read_variable(&c, out);)
+        continue;
+    return true;
+}
+
+uint32_t query_seconds(struct span body)
+{
+    struct cursor c = cursor_over(body);
+    uint64_t seconds;
+    /* It is negative on a replica whose clock is behind its primary's. */
+    return cursor_skip(&c, 4) && cursor_le(&c, 4, &seconds) && seconds <= INT32_MAX
+               ? (uint32_t)seconds
+               : 0;
+}
+
+size_t query_text_offset(struct span body)
+{
+    if (body.size < FIXED_SIZE)
+        return 0;
+    const uint8_t *b = body.data;
+    size_t offset = FIXED_SIZE + (size_t)(b[11] | b[12] << 8) + b[8] + 1;
+    return offset <= body.size ? offset : 0;
+}
+
+enum query_verb query_verb(struct span body, struct span *argument)
+{
+    static const struct {
+        const char *text;
+        size_t size;
+        bool has_argument;
+    } verbs[] = {
+        [VERB_BEGIN] = { "BEGIN", 5, false },
+        [VERB_COMMIT] = { "COMMIT", 6, false },
+        [VERB_ROLLBACK] = { "ROLLBACK", 8, false },
+        [VERB_SAVEPOINT] = { "SAVEPOINT", 9, true },
+        [VERB_ROLLBACK_TO] = { "ROLLBACK TO", 11, true },
+        [VERB_XA_START] = { "XA START", 8, true },
+        [VERB_XA_END] = { "XA END", 6, true },
+        [VERB_XA_COMMIT] = { "XA COMMIT", 9, true },
+        [VERB_XA_ROLLBACK] = { "XA ROLLBACK", 11, true },
+    };
+    size_t offset = query_text_offset(body), size = offset ? body.size - offset : 0;
+    const uint8_t *sql = body.data + offset;
+    for (size_t v = VERB_BEGIN; v < COUNT_OF(verbs); v++) {
+        size_t n = verbs[v].size;
+        if ((verbs[v].has_argument ? size > n && sql[n] == ' ' : size == n) &&
+            memcmp(sql, verbs[v].text, n) == 0) {
+            *argument = (struct span){ sql + n, size - n };
+            return (enum query_verb)v;
+        }
+    }
+    *argument = (struct span){ sql, size };
+    return VERB_OTHER;
+}

@@ -1,0 +1,174 @@
+/* Only a value of the column shows its label unspoiled. MariaDB makes one for each label in a
+ * recursive query, whose column takes the type of the table's. MySQL turns that column into text,
+ * so there the values are taken from the table's first rows, and a label that they lack stays as it
+ * was printed. */
+#include "source/mysql/catalog/enum_labels.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/number.h"
+#include "base/utf8.h"
+#include "protocol/alloc.h"
+#include "source/mysql/catalog/information_schema.h"
+
+enum {
+    SAMPLE_ROWS = 10000
+};
+
+struct label {
+    struct span printed; /* between its quotes in the column's type */
+    char *real;          /* NULL until a value shows it */
+};
+
+struct labels {
+    struct label *items;
+    size_t count;
+    bool set;
+};
+
+static bool may_be_spoiled(const struct column *column)
+{
+    return (strncmp(column->type, "enum(", 5) == 0 || strncmp(column->type, "set(", 4) == 0) &&
+           strchr(column->type, '?') && column->charset &&
+           (strcmp(column->charset, "utf8mb4") == 0 || strncmp(column->charset, "utf16", 5) == 0 ||
+            strcmp(column->charset, "utf32") == 0 || strcmp(column->charset, "gb18030") == 0);
+}
+
+static struct labels split(const char *type)
+{
+    struct labels labels = { .set = type[0] == 's' };
+    for (const char *at = type; (at = strchr(at, '\''));) {
+        const char *start = ++at;
+        while (*at && (*at != '\'' || at[1] == '\''))
+            at += *at == '\'' ? 2 : 1;
+        labels.items = xrealloc(labels.items, labels.count + 1, sizeof *labels.items);
+        labels.items[labels.count++] =
+            (struct label){ .printed = { (const uint8_t *)start, (size_t)(at - start) } };
+        at += *at != '\0';
+    }
+    return labels;
+}
+
+/* Gives each question mark of the printed label its real character. Escapes hold neither. */
+static void reveal(struct label *label, struct span value)
+{
+    struct buf real = { 0 };
+    size_t at = 0;
+    for (size_t i = 0; i < label->printed.size; i++) {
+        if (label->printed.data[i] != '?') {
+            buf_add_byte(&real, label->printed.data[i]);
+            continue;
+        }
+        while (at < value.size && value.data[at] != '?' && value.data[at] < 0xF0)
+            at++;
+        uint32_t character = '?';
+        if (at < value.size)
+            at += utf8_decode((struct span){ value.data + at, value.size - at }, &character);
+        utf8_add(&real, character);
+    }
+    free(label->real);
+    label->real = xstrdup(buf_text(&real));
+    buf_free(&real);
+}
+
+/* A row is a value as a number and as text. The labels of a SET hold no commas. */
+static bool note_value(void *labels, const struct span *cells, size_t count, struct error *err)
+{
+    (void)err;
+    struct labels *l = labels;
+    uint64_t number;
+    if (count != 2 || !cells[1].data || !number_parse(cells[0], &number))
+        return true;
+    if (!l->set && number >= 1 && number <= l->count)
+        reveal(&l->items[number - 1], cells[1]);
+    const char *at = (const char *)cells[1].data;
+    for (size_t i = 0; l->set && i < l->count && i < 64; i++) {
+        /* An empty label that comes first is printed without its comma. */
+        if (!(number >> i & 1) || (l->items[i].printed.size == 0 && *at != ','))
+            continue;
+        size_t size = strcspn(at, ",");
+        reveal(&l->items[i], (struct span){ (const uint8_t *)at, size });
+        at += size + (at[size] == ',');
+    }
+    return true;
+}
+
+static void write_query(struct buf *sql, const struct server *server, struct table_name name,
+                        const char *column, const struct labels *labels)
+{
+    buf_add_text(sql, server->mariadb ? "SET STATEMENT max_recursive_iterations = 65536 FOR"
+                                        " WITH RECURSIVE r (v, n) AS (SELECT t."
+                                      : "SELECT DISTINCT n, CONCAT(v) FROM (SELECT ");
+    sql_add_name(sql, column);
+    if (server->mariadb) {
+        buf_add_text(sql, ", 0 FROM (SELECT 1) d LEFT JOIN ");
+        describe_add_name(sql, name);
+        buf_printf(sql,
+                   " t ON FALSE UNION ALL SELECT %s, n + 1 FROM r WHERE n < %zu)"
+                   " SELECT CAST(v AS UNSIGNED), v FROM r",
+                   labels->set ? "1 << n" : "n + 1", labels->count);
+    } else {
+        buf_add_text(sql, " AS v, CAST(");
+        sql_add_name(sql, column);
+        buf_add_text(sql, " AS UNSIGNED) AS n FROM ");
+        describe_add_name(sql, name);
+        buf_printf(sql, " LIMIT %d) t", SAMPLE_ROWS);
+    }
+}
+
+/* Returns whether no question mark is left in doubt. */
+static bool rewrite_type(struct column *column, const struct labels *labels)
+{
+    struct buf type = { 0 };
+    const char *done = column->type;
+    bool sure = true;
+    for (size_t i = 0; i < labels->count; i++) {
+        const struct label *label = &labels->items[i];
+        if (!label->real) {
+            sure &= !memchr(label->printed.data, '?', label->printed.size);
+            continue;
+        }
+        buf_add(&type, done, (size_t)((const char *)label->printed.data - done));
+        buf_add_text(&type, label->real);
+        done = (const char *)label->printed.data + label->printed.size;
+    }
+    buf_add_text(&type, done);
+    free(column->type);
+    column->type = xstrdup(buf_text(&type));
+    buf_free(&type);
+    return sure;
+}
+
+static bool mend_column(struct session *s, struct table_name name, struct column *column, bool warn,
+                        struct error *err)
+{
+    const struct instance_settings *settings = session_route(s)->settings;
+    struct labels labels = split(column->type);
+    struct buf sql = { 0 };
+    write_query(&sql, session_server(s), name, column->name, &labels);
+    bool asked =
+        session_query(s, buf_text(&sql), note_value, &labels, err) || describe_was_refused(s);
+    if (asked && !rewrite_type(column, &labels) && warn && settings->sql_values)
+        log_warning(settings->name,
+                    "a label of %s.%s.%s has a \"?\", which the source also prints for any "
+                    "character beyond U+FFFF. If it stands for one, give the real labels with "
+                    "canalctl schema --define.",
+                    name.schema, name.table, column->name);
+    for (size_t i = 0; i < labels.count; i++)
+        free(labels.items[i].real);
+    free(labels.items);
+    buf_free(&sql);
+    return asked;
+}
+
+bool labels_mend(struct session *s, struct table_name name, struct table *t, bool warn,
+                 struct error *err)
+{
+    for (size_t i = 0; i < t->column_count; i++) {
+        struct column *column = &t->columns[i];
+        if (may_be_spoiled(column) && !mend_column(s, name, column, warn, err))
+            return false;
+    }
+    return true;
+}

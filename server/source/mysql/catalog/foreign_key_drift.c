@@ -1,0 +1,200 @@
+/* A key that the catalog has is taken to hold from the reader's position on, which may be too early
+ * and then stops the instance for nothing. One that the catalog lacks is dropped only at the log's
+ * end, since it may have acted on any row before.
+ *
+ * A new key must be found before the first change to its parent. MariaDB maps the child in that
+ * change. MySQL 8 does not, but gives the parent a new id and can look its children up. MySQL 5.7
+ * would have to open every table for that, so there the key is found at the child's next row. */
+#include "source/mysql/catalog/foreign_key_drift.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "protocol/alloc.h"
+#include "source/mysql/catalog/dependencies.h"
+#include "source/mysql/catalog/information_schema.h"
+#include "source/mysql/ddl/foreign_keys.h"
+#include "source/mysql/ddl/name.h"
+#include "source/mysql/row/table_map.h"
+
+enum {
+    ID_SLOTS = 8192,
+    /* Tables are asked about one by one: this many in a burst, and then one in each period. */
+    BURST = 32,
+    PERIOD_MS = 125,
+};
+
+struct key_drift {
+    struct drift_setup setup;
+    struct drift *drift;
+    uint64_t ids[ID_SLOTS]; /* one more than each id that has been noted, as far as there is room */
+    struct map waiting;     /* SCHEMA NUL TABLE; the values mean nothing */
+    int64_t busy_until_ms;  /* when the questions so far would have been asked, at one a period */
+    struct buf key;
+};
+
+struct key_drift *key_drift_new(const struct drift_setup *setup, struct drift *drift)
+{
+    struct key_drift *k = xcalloc(1, sizeof *k);
+    k->setup = *setup;
+    k->drift = drift;
+    return k;
+}
+
+void key_drift_free(struct key_drift *k)
+{
+    if (!k)
+        return;
+    map_clear(&k->waiting, NULL);
+    buf_free(&k->key);
+    free(k);
+}
+
+void key_drift_forget_ids(struct key_drift *k)
+{
+    memset(k->ids, 0, sizeof k->ids);
+}
+
+static bool asks_for_children(const struct key_drift *k)
+{
+    return !k->setup.server->mariadb && k->setup.server->version >= 80000;
+}
+
+void key_drift_note_map(struct key_drift *k, struct span body)
+{
+    struct cursor c = cursor_over(body);
+    uint64_t id;
+    if (!cursor_le(&c, 6, &id) || k->ids[id % ID_SLOTS] == id + 1)
+        return;
+    k->ids[id % ID_SLOTS] = id + 1;
+    struct table_map map;
+    struct error ignored; /* the decoder reports it */
+    bool wanted = asks_for_children(k);
+    if (k->waiting.count == ID_SLOTS || !table_map_read(body, &map) ||
+        (!wanted &&
+         (!filter_table(k->setup.context->filter, map.name, &wanted, &ignored) || !wanted)))
+        return;
+    k->key.size = 0;
+    buf_add(&k->key, map.name.schema, strlen(map.name.schema) + 1);
+    buf_add_text(&k->key, map.name.table);
+    map_put(&k->waiting, buf_span(&k->key), k);
+}
+
+static bool differ(const struct history *h, const struct history *seen, struct table_name name)
+{
+    struct history *trial = history_new();
+    foreign_keys_adopt(trial, h, name, false);
+    uint64_t version = history_version(trial);
+    foreign_keys_adopt(trial, seen, name, true);
+    bool changed = history_version(trial) != version;
+    history_free(trial);
+    return changed;
+}
+
+/* Whether logged DDL before `end` changes the table, or a parent of its keys in `seen`. */
+static bool find_ddl_ahead(struct key_drift *k, const struct history *seen, struct table_name name,
+                           const struct log_place *end, bool *ahead, struct error *err)
+{
+    struct projection p = { 0 };
+    struct buf keys = foreign_keys_load(seen, name);
+    struct cursor c = cursor_over(buf_span(&keys));
+    struct foreign_key key = { .parent = name };
+    bool good;
+    do
+        good = drift_project(k->drift, key.parent, end, &p, err);
+    while (good && !p.changed && foreign_keys_next(&c, &key));
+    *ahead = p.changed;
+    projection_clear(&p);
+    buf_free(&keys);
+    return good;
+}
+
+static bool adopt_keys(struct key_drift *k, struct session *s, const struct history *seen,
+                       struct table_name name, struct error *err)
+{
+    const struct source_context *context = k->setup.context;
+    struct log_place end;
+    bool ahead;
+    if (!logs_end(s, &end, err) || !find_ddl_ahead(k, seen, name, &end, &ahead, err))
+        return false;
+    /* The catalog shows no keys of a table that is gone, or that the account may not see. */
+    enum presence presence = PRESENCE_MISSING;
+    if (!ahead && log_place_compare(&end, k->setup.end) <= 0 &&
+        !describe_presence(s, name, &presence, err))
+        return false;
+    uint64_t version = history_version(context->history);
+    if (!ahead)
+        foreign_keys_adopt(context->history, seen, name, presence == PRESENCE_FOUND);
+    if (history_version(context->history) != version)
+        log_warning(context->settings->name,
+                    "taking the foreign keys of %s.%s from the source's catalog: DDL that was not "
+                    "logged has changed them",
+                    name.schema, name.table);
+    return true;
+}
+
+static bool read_keys(const struct key_drift *k, struct session *s, struct table_name name,
+                      struct history *seen, struct error *err)
+{
+    struct buf own = { 0 }, children = { 0 };
+    describe_add_condition(&own, name);
+    buf_add_text(&children, "REFERENCED_TABLE_SCHEMA = ");
+    sql_add_string(&children, name.schema);
+    buf_add_text(&children, " AND REFERENCED_TABLE_NAME = ");
+    sql_add_string(&children, name.table);
+    bool read =
+        catalog_read_foreign_keys(s, buf_text(&own), seen, err) &&
+        (!asks_for_children(k) || catalog_read_foreign_keys(s, buf_text(&children), seen, err));
+    buf_free(&own);
+    buf_free(&children);
+    return read;
+}
+
+static bool check_table(struct key_drift *k, struct session *s, const struct history *seen,
+                        struct table_name name, struct error *err)
+{
+    struct buf room = { 0 };
+    struct foreign_key key = { .child = name_fold(&room, k->setup.server, name) };
+    struct buf keys = foreign_keys_load(seen, key.child);
+    struct cursor c = cursor_over(buf_span(&keys));
+    bool good;
+    do
+        good = !differ(k->setup.context->history, seen, key.child) ||
+               adopt_keys(k, s, seen, key.child, err);
+    while (good && foreign_keys_next(&c, &key));
+    buf_free(&keys);
+    buf_free(&room);
+    return good;
+}
+
+/* A table that DDL keeps locked will have another id afterwards. */
+static bool ask_about(struct key_drift *k, struct table_name name, struct error *err)
+{
+    struct session *s = drift_session(k->drift, err);
+    if (!s)
+        return false;
+    struct history *seen = history_new();
+    bool good = read_keys(k, s, name, seen, err) ? check_table(k, s, seen, name, err)
+                                                 : describe_was_refused(s);
+    history_free(seen);
+    return good;
+}
+
+bool key_drift_check(struct key_drift *k, struct error *err)
+{
+    if (k->waiting.count == 0)
+        return true;
+    int64_t now = clock_ms();
+    if (k->busy_until_ms < now)
+        k->busy_until_ms = now;
+    for (struct map_walk w = { 0 };
+         k->busy_until_ms < now + (int64_t)BURST * PERIOD_MS && map_next(&k->waiting, &w);) {
+        if (!ask_about(k, table_name_in_key(w.key), err))
+            return false;
+        map_remove(&k->waiting, w.key);
+        k->busy_until_ms += PERIOD_MS;
+    }
+    drift_idle(k->drift);
+    return true;
+}

@@ -1,0 +1,512 @@
+/* Four queries cover any number of tables: the names, TABLES, STATISTICS and COLUMNS. Their rows
+ * come in no promised order, and asking for one would make the server sort them on disk. So they
+ * are packed into a draft for each table, which takes far less room than a struct table, and are
+ * matched here by the bytes of their names: the server's own comparison may ignore case and
+ * accents.
+ *
+ * A table that the server cannot open, or that DDL hides for a moment, is left out of an answer
+ * with a mere warning. The answers are therefore checked against each other. */
+#include "source/mysql/catalog/information_schema.h"
+
+#include <errmsg.h>
+#include <mysqld_error.h>
+#include <stdlib.h>
+
+#include "base/input.h"
+#include "base/map.h"
+#include "base/number.h"
+#include "base/utf8.h"
+#include "protocol/alloc.h"
+#include "source/mysql/catalog/enum_labels.h"
+#include "source/mysql/ddl/database.h"
+
+#define PARTIAL_KEY span_of("catalog/partial")
+#define COLUMN_GRANTS_KEY span_of("catalog/column-grants")
+
+/* A row of a draft is its kind and these cells, each with a zero byte after it. NULL is empty. */
+enum row_kind {
+    ROW_NAME,
+    ROW_TABLE,
+    ROW_PART,
+    ROW_COLUMN,
+};
+enum {
+    TABLE_TYPE,
+    TABLE_ENGINE,
+    TABLE_COLLATION,
+    TABLE_CELLS
+};
+enum {
+    PART_INDEX,
+    PART_NON_UNIQUE,
+    PART_COLUMN,
+    PART_PREFIX,
+    PART_CELLS
+};
+enum {
+    COLUMN_POSITION,
+    COLUMN_NAME,
+    COLUMN_TYPE,
+    COLUMN_CHARSET,
+    COLUMN_FLAGS, /* letters: see columns_sql */
+    COLUMN_CELLS
+};
+
+enum {
+    NAME_CELLS = 2, /* the schema and the table, which start each row from the server */
+    MOST_CELLS = COLUMN_CELLS,
+    MOST_TABLES_OPENED = 2000, /* see find_hashes */
+};
+
+static const size_t cell_count[] = { 0, TABLE_CELLS, PART_CELLS, COLUMN_CELLS };
+
+static const char names_sql[] = " FROM information_schema.TABLES";
+static const char tables_sql[] = ", TABLE_TYPE, ENGINE, TABLE_COLLATION"
+                                 " FROM information_schema.TABLES";
+static const char parts_sql[] = ", INDEX_NAME, NON_UNIQUE, COLUMN_NAME, SUB_PART"
+                                " FROM information_schema.STATISTICS";
+static const char columns_sql[] =
+    ", ORDINAL_POSITION, COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, CONCAT("
+    "IF(IS_NULLABLE = 'YES', 'n', ''), IF(COLUMN_KEY <> '', 'k', ''),"
+    " IF(EXTRA LIKE '%INVISIBLE%', 'i', ''),"
+    " IF(EXTRA LIKE '%STORED GENERATED%' OR EXTRA LIKE '%VIRTUAL GENERATED%',"
+    " CASE GENERATION_EXPRESSION WHEN 'ROW START' THEN 's' WHEN 'ROW END' THEN 'e' ELSE 'g' END,"
+    " '')) FROM information_schema.COLUMNS";
+
+struct drafts {
+    struct map rows; /* SCHEMA NUL TABLE -> struct buf */
+    enum row_kind kind;
+    struct buf key;
+};
+
+static void free_draft(void *draft)
+{
+    buf_free(draft);
+    free(draft);
+}
+
+static bool add_row(void *drafts, const struct span *cells, size_t count, struct error *err)
+{
+    struct drafts *d = drafts;
+    if (count != NAME_CELLS + cell_count[d->kind])
+        return error_retry(err, "information_schema gave a row of %zu cells", count);
+    d->key.size = 0;
+    buf_add_span(&d->key, cells[0]);
+    buf_add_byte(&d->key, 0);
+    buf_add_span(&d->key, cells[1]);
+    struct buf *draft = map_get(&d->rows, buf_span(&d->key));
+    if (!draft) {
+        draft = xcalloc(1, sizeof *draft);
+        map_put(&d->rows, buf_span(&d->key), draft);
+    }
+    buf_add_byte(draft, (uint8_t)d->kind);
+    for (size_t i = NAME_CELLS; i < count; i++) {
+        /* MySQL 5.7 prints the labels of a binary ENUM as they are, but for a zero byte. */
+        utf8_add_repaired(draft, span_of((const char *)cells[i].data));
+        buf_add_byte(draft, 0);
+    }
+    return true;
+}
+
+static bool fetch(struct session *s, struct drafts *d, const char *condition, struct error *err)
+{
+    static const char *const queries[] = { names_sql, tables_sql, parts_sql, columns_sql };
+    bool fetched = true;
+    for (d->kind = ROW_NAME; fetched && d->kind <= ROW_COLUMN; d->kind++) {
+        char *sql =
+            xasprintf("SELECT TABLE_SCHEMA, TABLE_NAME%s WHERE %s", queries[d->kind], condition);
+        fetched = session_query(s, sql, add_row, d, err);
+        free(sql);
+    }
+    buf_free(&d->key);
+    return fetched;
+}
+
+struct row {
+    enum row_kind kind;
+    const char *cells[MOST_CELLS];
+};
+
+/* *at is an offset into the draft. */
+static bool next_row(const struct buf *draft, size_t *at, struct row *row)
+{
+    if (*at == draft->size)
+        return false;
+    row->kind = draft->data[(*at)++];
+    for (size_t i = 0; i < MOST_CELLS; i++) {
+        bool present = i < cell_count[row->kind];
+        row->cells[i] = present ? (const char *)draft->data + *at : "";
+        *at += present ? strlen(row->cells[i]) + 1 : 0;
+    }
+    return true;
+}
+
+static unsigned number_or_zero(const char *cell)
+{
+    uint64_t number;
+    return number_parse(span_of(cell), &number) ? (unsigned)number : 0;
+}
+
+static char *copy_or_null(const char *cell)
+{
+    return *cell ? xstrdup(cell) : NULL;
+}
+
+static void set_table(struct table *t, const char *const *cells)
+{
+    const char *collation = cells[TABLE_COLLATION];
+    free(t->engine);
+    free(t->charset);
+    t->engine = copy_or_null(cells[TABLE_ENGINE]);
+    t->charset = *collation ? xstrndup(collation, strcspn(collation, "_")) : NULL;
+    t->versioned = strcmp(cells[TABLE_TYPE], "SYSTEM VERSIONED") == 0;
+}
+
+static void add_part(struct table *t, const char *const *cells)
+{
+    struct index *index = table_index(t, cells[PART_INDEX]);
+    if (!index)
+        index = table_add_index(t, cells[PART_INDEX]);
+    index->unique = !number_or_zero(cells[PART_NON_UNIQUE]);
+    if (*cells[PART_COLUMN]) /* else it is an expression */
+        table_add_part(index, cells[PART_COLUMN], number_or_zero(cells[PART_PREFIX]));
+}
+
+static void add_column(struct table *t, const char *const *cells)
+{
+    const char *flags = cells[COLUMN_FLAGS];
+    struct column *column = table_add_column(t, cells[COLUMN_NAME]);
+    column->type = xstrdup(cells[COLUMN_TYPE]);
+    column->charset = copy_or_null(cells[COLUMN_CHARSET]);
+    column->nullable = strchr(flags, 'n');
+    column->invisible = strchr(flags, 'i');
+    column->origin = strchr(flags, 'g')   ? COLUMN_GENERATED
+                     : strchr(flags, 's') ? COLUMN_ROW_START
+                     : strchr(flags, 'e') ? COLUMN_ROW_END
+                                          : COLUMN_PLAIN;
+}
+
+static int by_position(const void *a, const void *b)
+{
+    unsigned first = number_or_zero(((const struct row *)a)->cells[COLUMN_POSITION]);
+    unsigned second = number_or_zero(((const struct row *)b)->cells[COLUMN_POSITION]);
+    return (first > second) - (first < second);
+}
+
+/* Returns NULL for a view. */
+static struct table *assemble(const struct buf *draft)
+{
+    struct table *t = table_new();
+    struct buf columns = { 0 };
+    bool view = false, indexed = false;
+    struct row row;
+    for (size_t at = 0; next_row(draft, &at, &row);) {
+        if (row.kind == ROW_TABLE) {
+            view = strstr(row.cells[TABLE_TYPE], "VIEW");
+            set_table(t, row.cells);
+        } else if (row.kind == ROW_PART) {
+            add_part(t, row.cells);
+        } else if (row.kind == ROW_COLUMN) {
+            buf_add(&columns, &row, sizeof row);
+            indexed |= strchr(row.cells[COLUMN_FLAGS], 'k') != NULL;
+        }
+    }
+    struct row *sorted = (void *)columns.data;
+    size_t count = columns.size / sizeof row;
+    if (count > 0)
+        qsort(sorted, count, sizeof row, by_position);
+    for (size_t i = 0; i < count; i++)
+        add_column(t, sorted[i].cells);
+    buf_free(&columns);
+
+    if (!view && t->engine && count > 0 && (!indexed || t->index_count > 0))
+        return t;
+    table_free(t);
+    if (view)
+        return NULL;
+    t = table_new();
+    t->state = TABLE_UNKNOWN;
+    t->reason = xstrdup("the source listed it but did not describe it: it was damaged or locked, "
+                        "or the account may see only some of its columns");
+    return t;
+}
+
+void describe_add_condition(struct buf *sql, struct table_name name)
+{
+    buf_add_text(sql, "TABLE_SCHEMA = ");
+    sql_add_string(sql, name.schema);
+    buf_add_text(sql, " AND TABLE_NAME = ");
+    sql_add_string(sql, name.table);
+}
+
+static bool note_index_type(void *table, const struct span *cells, size_t count, struct error *err)
+{
+    (void)err;
+    struct table *t = table;
+    struct index *index =
+        count == 2 && cells[0].data ? table_index(t, (const char *)cells[0].data) : NULL;
+    if (index) {
+        index->hash = span_equal(cells[1], span_of("HASH"));
+        t->hashes_unsure = false;
+    }
+    return true;
+}
+
+/* MariaDB may keep a unique index as a hidden column of hashes. Only INDEX_TYPE tells, and for that
+ * the engine opens the table, which takes ten times as long as all else and pushes other tables out
+ * of the server's cache. Beyond a budget, the rows themselves are left to show such columns. */
+static bool find_hashes(struct session *s, struct table_name name, struct table *t, size_t *budget,
+                        struct error *err)
+{
+    for (size_t i = 0; session_server(s)->mariadb && i < t->index_count; i++)
+        t->hashes_unsure |= t->indexes[i].unique && strcmp(t->indexes[i].name, "PRIMARY") != 0;
+    if (!t->hashes_unsure || *budget == 0)
+        return true;
+    --*budget;
+    struct buf sql = { 0 };
+    buf_add_text(&sql, "SELECT INDEX_NAME, INDEX_TYPE FROM information_schema.STATISTICS WHERE ");
+    describe_add_condition(&sql, name);
+    bool asked = session_query(s, buf_text(&sql), note_index_type, t, err);
+    buf_free(&sql);
+    return asked;
+}
+
+static bool read_tables(struct session *s, const char *condition, bool thorough, struct history *h,
+                        struct error *err)
+{
+    struct drafts d = { 0 };
+    size_t budget = thorough ? MOST_TABLES_OPENED : 0;
+    bool read = fetch(s, &d, condition, err);
+    for (struct map_walk w = { 0 }; read && map_next(&d.rows, &w);) {
+        struct table_name name = { .schema = (const char *)w.key.data };
+        name.table = name.schema + strlen(name.schema) + 1;
+        struct table *t = assemble(w.value);
+        buf_free(w.value);
+        if (!t)
+            continue;
+        read = find_hashes(s, name, t, &budget, err) && labels_mend(s, name, t, thorough, err);
+        table_derive(t, session_server(s));
+        table_store(h, session_server(s), name, t);
+        table_free(t);
+    }
+    map_clear(&d.rows, free_draft);
+    return read;
+}
+
+static bool add_database(void *charsets, const struct span *cells, size_t count, struct error *err)
+{
+    (void)err;
+    if (count == 2 && cells[1].data)
+        free(map_put(charsets, cells[0], xstrdup((const char *)cells[1].data)));
+    return true;
+}
+
+static bool note_grant(void *history, const struct span *cells, size_t count, struct error *err)
+{
+    (void)err;
+    const char *line = count == 1 && cells[0].data ? (const char *)cells[0].data : "";
+    const char *columns = strchr(line, '('), *object = strstr(line, " ON ");
+    if (strncmp(line, "REVOKE ", 7) == 0)
+        history_put(history, PARTIAL_KEY, span_of(""));
+    else if (columns && object && columns < object)
+        history_put(history, COLUMN_GRANTS_KEY, span_of(""));
+    return true;
+}
+
+/* A database is not listed at all if the account has no privilege on it, or if MySQL 8 has revoked
+ * a global one there. */
+static bool note_narrow_grants(struct session *s, struct history *h, struct error *err)
+{
+    const struct server *server = session_server(s);
+    enum presence presence;
+    if (!describe_presence(s, (struct table_name){ "canald_no_such_database", "t" }, &presence,
+                           err))
+        return false;
+    if (presence == PRESENCE_DENIED)
+        history_put(h, PARTIAL_KEY, span_of(""));
+    bool may_revoke = !server->mariadb && server->version >= 80016;
+    return !(may_revoke || history_get(h, PARTIAL_KEY).data) ||
+           session_query(s, "SHOW GRANTS", note_grant, h, err) || describe_was_refused(s);
+}
+
+/* A database's record promises that the history has all its tables. The account sees them all if
+ * it may learn that a table is not there. */
+static bool read_databases(struct session *s, struct history *h, struct error *err)
+{
+    struct map charsets = { 0 };
+    bool read = session_query(
+        s,
+        "SELECT SCHEMA_NAME, DEFAULT_CHARACTER_SET_NAME"
+        " FROM information_schema.SCHEMATA WHERE " SQL_IS_STORED_SCHEMA("SCHEMA_NAME"),
+        add_database, &charsets, err);
+    for (struct map_walk w = { 0 }; read && map_next(&charsets, &w);) {
+        struct table_name any = { (const char *)w.key.data, "canald_no_such_table" };
+        enum presence presence;
+        read = describe_presence(s, any, &presence, err);
+        if (read && presence == PRESENCE_DENIED)
+            history_put(h, PARTIAL_KEY, span_of(""));
+        else if (read)
+            database_store(h, session_server(s), any.schema, w.value);
+    }
+    map_clear(&charsets, free);
+    return read;
+}
+
+/* The first release did not note it. */
+bool describe_was_partial(const struct history *h, const struct server *server)
+{
+    return history_get(h, PARTIAL_KEY).data || !database_is_listed(h, server, "mysql");
+}
+
+bool describe_had_column_grants(const struct history *h)
+{
+    return history_get(h, COLUMN_GRANTS_KEY).data;
+}
+
+bool describe_all(struct session *s, struct history *h, struct error *err)
+{
+    return read_databases(s, h, err) && note_narrow_grants(s, h, err) &&
+           read_tables(s, SQL_IS_STORED_SCHEMA("TABLE_SCHEMA"), true, h, err);
+}
+
+bool describe_table(struct session *s, struct table_name name, struct table **table,
+                    struct error *err)
+{
+    struct buf condition = { 0 };
+    describe_add_condition(&condition, name);
+    struct history *found = history_new();
+    bool read = read_tables(s, buf_text(&condition), true, found, err);
+    *table = read ? table_load(found, session_server(s), name) : NULL;
+    history_free(found);
+    buf_free(&condition);
+    return read;
+}
+
+/* Global settings could cut an answer short or hide a generated key. */
+bool describe_prepare(struct session *s, unsigned lock_seconds, struct error *err)
+{
+    const struct server *server = session_server(s);
+    char *sql =
+        xasprintf("SET SESSION autocommit = 1, completion_type = 0, lock_wait_timeout = %u,"
+                  " sql_big_selects = 1, %s = 0%s",
+                  lock_seconds, server->mariadb ? "max_statement_time" : "max_execution_time",
+                  !server->mariadb && server->version >= 80030
+                      ? ", show_gipk_in_create_table_and_information_schema = ON"
+                      : "");
+    bool prepared = session_query(s, sql, NULL, NULL, err);
+    free(sql);
+    return prepared;
+}
+
+bool describe_tables(struct session *s, const char *condition, struct history *h, struct error *err)
+{
+    return read_tables(s, condition, false, h, err);
+}
+
+static bool note_change_time(void *change_time, const struct span *cells, size_t count,
+                             struct error *err)
+{
+    (void)err;
+    struct change_time *time = change_time;
+    uint64_t seconds, now;
+    if (count == 3 && number_parse(cells[0], &seconds) && number_parse(cells[2], &now))
+        *time = (struct change_time){ (int64_t)seconds, span_equal(cells[1], span_of("1")),
+                                      (int64_t)now };
+    return true;
+}
+
+/* For an InnoDB table, MariaDB and MySQL 5.7 give the change time of its .frm file as CREATE_TIME.
+ * Other engines pass over an ALTER that rebuilds nothing, and MySQL 8 passes over a RENAME. */
+bool describe_change_time(struct session *s, struct table_name name, struct change_time *time,
+                          struct error *err)
+{
+    const struct server *server = session_server(s);
+    struct buf sql = { 0 };
+    buf_add_text(&sql,
+                 "SELECT UNIX_TIMESTAMP(CREATE_TIME), ENGINE = 'InnoDB' AND CREATE_OPTIONS NOT"
+                 " LIKE '%partitioned%', UNIX_TIMESTAMP() FROM information_schema.TABLES WHERE ");
+    describe_add_condition(&sql, name);
+    *time = (struct change_time){ 0 };
+    bool asked = session_query(s, buf_text(&sql), note_change_time, time, err);
+    time->exact &= time->seconds > 0 && (server->mariadb || server->version < 80000);
+    buf_free(&sql);
+    return asked;
+}
+
+struct listing {
+    describe_name_fn *visit;
+    void *arg;
+};
+
+static bool list_name(void *listing, const struct span *cells, size_t count, struct error *err)
+{
+    const struct listing *l = listing;
+    if (count != NAME_CELLS || !cells[0].data || !cells[1].data)
+        return true;
+    struct table_name name = { (const char *)cells[0].data, (const char *)cells[1].data };
+    return l->visit(l->arg, name, err);
+}
+
+/* To tell a table from a view, MariaDB and MySQL 5.7 wait for any DDL that has its name locked. */
+bool describe_names(struct session *s, describe_name_fn *visit, void *arg, struct error *err)
+{
+    return session_query(
+               s, "SET @canald_lock_wait = @@lock_wait_timeout, SESSION lock_wait_timeout = 1",
+               NULL, NULL, err) &&
+           session_query(
+               s,
+               "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE"
+               " TABLE_TYPE <> 'VIEW' AND " SQL_IS_STORED_SCHEMA("TABLE_SCHEMA") " ORDER BY 1, 2",
+               list_name, &(struct listing){ visit, arg }, err) &&
+           session_query(s, "SET SESSION lock_wait_timeout = @canald_lock_wait", NULL, NULL, err);
+}
+
+static enum presence presence_after(unsigned error)
+{
+    switch (error) {
+    case ER_NO_SUCH_TABLE:
+    case ER_BAD_DB_ERROR:
+    case ER_WRONG_TABLE_NAME:
+    case ER_WRONG_DB_NAME:
+    case ER_TOO_LONG_IDENT:
+    case ER_INVALID_CHARACTER_STRING:
+        return PRESENCE_MISSING;
+    case ER_TABLEACCESS_DENIED_ERROR:
+    case ER_DBACCESS_DENIED_ERROR:
+        return PRESENCE_DENIED;
+    case ER_LOCK_WAIT_TIMEOUT:
+    case ER_LOCK_DEADLOCK:
+        return PRESENCE_BUSY;
+    default:
+        return PRESENCE_FOUND; /* and damaged */
+    }
+}
+
+bool describe_presence(struct session *s, struct table_name name, enum presence *presence,
+                       struct error *err)
+{
+    struct buf sql = { 0 };
+    buf_add_text(&sql, name.table ? "SHOW CREATE TABLE " : "SHOW CREATE DATABASE ");
+    describe_add_name(&sql, name);
+    bool found = session_query(s, buf_text(&sql), NULL, NULL, err);
+    buf_free(&sql);
+    *presence = found ? PRESENCE_FOUND : presence_after(session_errno(s));
+    return found || describe_was_refused(s);
+}
+
+bool describe_was_refused(const struct session *s)
+{
+    unsigned error = session_errno(s);
+    return error > 0 && (error < CR_MIN_ERROR || error > CR_MAX_ERROR) &&
+           error != ER_QUERY_INTERRUPTED && error != ER_SERVER_SHUTDOWN &&
+           error != ER_CONNECTION_KILLED;
+}
+
+void describe_add_name(struct buf *sql, struct table_name name)
+{
+    sql_add_name(sql, name.schema);
+    if (name.table) {
+        buf_add_byte(sql, '.');
+        sql_add_name(sql, name.table);
+    }
+}

@@ -1,0 +1,321 @@
+/* information_schema is not read at a place in the log, so the log is asked what happened
+ * meanwhile.
+ *
+ * 1. Note the log's end, read all tables, and note it again. What no statement in between names is
+ *    right at both places. What one names is put in doubt: it is stored as unknown.
+ * 2. Look at each table in doubt again, inside a transaction that has selected no rows from it.
+ *    Like any reader's, that transaction keeps DDL on the one table from finishing, here for a few
+ *    milliseconds. So the log's end noted in it is a place where the table is as seen, however fast
+ *    the DDL comes.
+ * 3. Carry the history to the log's end by its statements, and put in each sighting at its place.
+ *    A table that was renamed before it was looked at is still in doubt: repeat from 2.
+ *
+ * Step 1 needs every logged change to be visible, and every visible change to be logged. MySQL 5.7
+ * and MariaDB change a table before they log, but hold its name until they have, and
+ * information_schema waits for the name. MySQL 8 logs before it commits to its dictionary, and
+ * information_schema waits for nothing: await_dictionary does that. */
+#include "source/mysql/catalog/load.h"
+
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "protocol/alloc.h"
+#include "source/mysql/catalog/information_schema.h"
+#include "source/mysql/catalog/ddl_range.h"
+#include "source/mysql/ddl/name.h"
+
+enum {
+    MOST_ROUNDS = 40,
+    /* A server says nothing until it has opened all its tables. */
+    ANSWER_SECONDS = 900,
+    LOCK_SECONDS = 5,
+    /* How often to look for a moment at which no commit is under way. */
+    QUIET_TRIES = 20,
+    /* Commits finish in the log's order by default, and then the last statement alone matters. */
+    STATEMENTS_AWAITED = 32,
+};
+
+static const char in_doubt[] = "DDL on it did not pause while the catalog was read";
+
+struct sighting {
+    char *schema, *table;
+    struct table *seen; /* NULL if there was no such table */
+    bool pinned;        /* DDL was held off, and it was so at place */
+    struct log_place place;
+};
+
+struct snapshot {
+    struct session *session;
+    const struct server *server;
+    struct history *history;
+    struct log_place place; /* where the history stands */
+
+    struct sighting *sightings; /* of this round, oldest first */
+    size_t sighting_count;
+    struct map named;    /* keys of the tables that this round's statements name */
+    struct map hopeless; /* keys of those that the server would not describe */
+    struct buf key;
+    bool first_round;
+};
+
+static struct span key_of(struct snapshot *s, struct table_name name)
+{
+    s->key.size = 0;
+    name_add_table_key(&s->key, s->server, name);
+    return buf_span(&s->key);
+}
+
+struct session *snapshot_open_session(const struct route *route, struct error *err)
+{
+    struct route patient = *route;
+    patient.timeout_seconds = ANSWER_SECONDS;
+    struct session *s = session_open(&patient, err);
+    if (s && describe_prepare(s, LOCK_SECONDS, err))
+        return s;
+    session_close(s);
+    return NULL;
+}
+
+static bool note_commit(void *committing, const struct span *cells, size_t count, struct error *err)
+{
+    (void)err;
+    if (count > 0 && cells[count - 1].size > 0 && !span_equal(cells[count - 1], span_of("0")))
+        *(bool *)committing = true;
+    return true;
+}
+
+/* A transaction owns a GTID, real or anonymous, from when it is logged until it is visible. */
+static bool find_quiet_moment(struct snapshot *s, bool *quiet, struct error *err)
+{
+    *quiet = false;
+    for (int i = 0; i < QUIET_TRIES && !*quiet; i++) {
+        bool committing = false;
+        if (!session_query(s->session, "SELECT @@global.gtid_owned", note_commit, &committing,
+                           err) ||
+            !session_query(s->session,
+                           "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'",
+                           note_commit, &committing, err))
+            return false;
+        *quiet = !committing;
+    }
+    return true;
+}
+
+struct waiter {
+    struct session *session;
+    struct error *err;
+    bool failed;
+};
+
+static void await_name(void *waiter, struct table_name name)
+{
+    struct waiter *w = waiter;
+    enum presence presence;
+    if (w->failed || !describe_presence(w->session, name, &presence, w->err)) {
+        w->failed = true;
+    } else if (presence == PRESENCE_BUSY) {
+        w->failed = true;
+        error_retry(w->err, "DDL on %s%s%s is taking long to commit", name.schema,
+                    name.table ? "." : "", name.table ? name.table : "");
+    }
+}
+
+/* Returns once all DDL logged before s->place is visible. A log file is not closed while a commit
+ * in it is under way, so only the newest can hold one. */
+static bool await_dictionary(struct snapshot *s, struct error *err)
+{
+    bool quiet = s->server->mariadb || s->server->version < 80000;
+    if (!quiet && !find_quiet_moment(s, &quiet, err))
+        return false;
+    if (quiet)
+        return true;
+
+    struct log_place first = s->place;
+    first.offset = 4;
+    struct journal j = { 0 };
+    struct waiter w = { .session = s->session, .err = err };
+    w.failed = !journal_read(&j, s->session, &first, &s->place, err);
+    for (size_t i = 0; i < j.count && i < STATEMENTS_AWAITED; i++)
+        journal_apply(j.entries[j.count - 1 - i], s->server, NULL, await_name, &w);
+    journal_clear(&j);
+    return !w.failed;
+}
+
+static bool add_if_unknown(void *snapshot, struct table_name name)
+{
+    struct snapshot *s = snapshot;
+    struct table *t = table_load(s->history, s->server, name);
+    if (t && t->state != TABLE_KNOWN && !map_get(&s->hopeless, key_of(s, name))) {
+        s->sightings = xrealloc(s->sightings, s->sighting_count + 1, sizeof *s->sightings);
+        s->sightings[s->sighting_count++] =
+            (struct sighting){ .schema = xstrdup(name.schema), .table = xstrdup(name.table) };
+    }
+    table_free(t);
+    return true;
+}
+
+static void clear_sightings(struct snapshot *s)
+{
+    for (size_t i = 0; i < s->sighting_count; i++) {
+        free(s->sightings[i].schema);
+        free(s->sightings[i].table);
+        table_free(s->sightings[i].seen);
+    }
+    free(s->sightings);
+    s->sightings = NULL;
+    s->sighting_count = 0;
+}
+
+static struct table_name name_of(const struct sighting *sighting)
+{
+    return (struct table_name){ sighting->schema, sighting->table };
+}
+
+static bool look_at(struct snapshot *s, struct sighting *sighting, struct error *err)
+{
+    struct buf sql = { 0 };
+    buf_add_text(&sql, "SELECT 1 FROM ");
+    describe_add_name(&sql, name_of(sighting));
+    buf_add_text(&sql, " LIMIT 0");
+    bool begun = session_query(s->session, "START TRANSACTION READ ONLY", NULL, NULL, err);
+    sighting->pinned = begun && session_query(s->session, buf_text(&sql), NULL, NULL, err);
+    buf_free(&sql);
+    if (sighting->pinned)
+        return logs_end(s->session, &sighting->place, err) &&
+               describe_table(s->session, name_of(sighting), &sighting->seen, err) &&
+               session_query(s->session, "ROLLBACK", NULL, NULL, err);
+
+    /* The table is gone, damaged or locked, or the account may not select from it. */
+    enum presence presence;
+    if (!begun || !describe_was_refused(s->session) ||
+        !session_query(s->session, "ROLLBACK", NULL, NULL, err) ||
+        !describe_presence(s->session, name_of(sighting), &presence, err))
+        return false;
+    if (presence == PRESENCE_MISSING)
+        return true;
+    if (presence != PRESENCE_BUSY &&
+        !describe_table(s->session, name_of(sighting), &sighting->seen, err))
+        return false;
+    if (!sighting->seen && presence != PRESENCE_DENIED) /* it is there, and stays unknown */
+        sighting->seen = table_load(s->history, s->server, name_of(sighting));
+    return true;
+}
+
+/* Should the link break inside a transaction, wait_timeout makes the server end it soon. */
+static bool look_at_all(struct snapshot *s, struct error *err)
+{
+    if (!session_query(s->session, "SET @canald_wait = @@wait_timeout, SESSION wait_timeout = 10",
+                       NULL, NULL, err))
+        return false;
+    for (size_t i = 0; i < s->sighting_count; i++) {
+        if (!look_at(s, &s->sightings[i], err))
+            return false;
+    }
+    return session_query(s->session, "SET SESSION wait_timeout = @canald_wait", NULL, NULL, err);
+}
+
+static void believe(struct snapshot *s, const struct sighting *sighting)
+{
+    if (!sighting->seen) {
+        table_drop(s->history, s->server, name_of(sighting));
+        return;
+    }
+    table_store(s->history, s->server, name_of(sighting), sighting->seen);
+    if (sighting->seen->state != TABLE_KNOWN)
+        map_put(&s->hopeless, key_of(s, name_of(sighting)), s);
+}
+
+/* Believes the pinned sightings from *next on that were made no later than place. */
+static void believe_until(struct snapshot *s, size_t *next, const struct log_place *place)
+{
+    for (; *next < s->sighting_count; ++*next) {
+        const struct sighting *sighting = &s->sightings[*next];
+        if (sighting->pinned && log_place_compare(&sighting->place, place) > 0)
+            return;
+        if (sighting->pinned)
+            believe(s, sighting);
+    }
+}
+
+static void note_name(void *snapshot, struct table_name name)
+{
+    struct snapshot *s = snapshot;
+    if (!name.table)
+        return;
+    map_put(&s->named, key_of(s, name), s);
+    map_remove(&s->hopeless, key_of(s, name));
+    if (s->first_round)
+        table_store_unknown(s->history, s->server, name, TABLE_UNKNOWN, in_doubt);
+}
+
+/* Carries the history to the log's end. */
+static bool catch_up(struct snapshot *s, struct error *err)
+{
+    struct log_place end;
+    struct journal j = { 0 };
+    bool read =
+        logs_end(s->session, &end, err) && journal_read(&j, s->session, &s->place, &end, err);
+    if (read) {
+        size_t next = 0;
+        for (size_t i = 0; i < j.count; i++) {
+            struct log_place at = journal_place(j.entries[i]);
+            believe_until(s, &next, &at);
+            journal_apply(j.entries[i], s->server, s->history, note_name, s);
+        }
+        believe_until(s, &next, &end);
+        for (size_t i = 0; i < s->sighting_count; i++) {
+            const struct sighting *sighting = &s->sightings[i];
+            if (!sighting->pinned && !map_get(&s->named, key_of(s, name_of(sighting))))
+                believe(s, sighting);
+        }
+        s->place = end;
+    }
+    journal_clear(&j);
+    map_clear(&s->named, NULL);
+    clear_sightings(s);
+    return read;
+}
+
+static bool take(struct snapshot *s, struct error *err)
+{
+    s->first_round = true;
+    if (!logs_end(s->session, &s->place, err) || !await_dictionary(s, err) ||
+        !describe_all(s->session, s->history, err) || !catch_up(s, err))
+        return false;
+    s->first_round = false;
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        table_each(s->history, s->server, NULL, add_if_unknown, s);
+        if (s->sighting_count == 0)
+            break;
+        if (!look_at_all(s, err) || !catch_up(s, err))
+            return false;
+    }
+    return true;
+}
+
+bool snapshot_take(const struct route *route, struct history *h, struct log_place *place,
+                   struct error *err)
+{
+    struct snapshot s = { .session = snapshot_open_session(route, err), .history = h };
+    if (!s.session)
+        return false;
+    s.server = session_server(s.session);
+    bool taken = take(&s, err);
+    *place = s.place;
+    clear_sightings(&s);
+    map_clear(&s.hopeless, NULL);
+    buf_free(&s.key);
+    session_close(s.session);
+    return taken;
+}
+
+static bool copy_record(void *to, struct span key, struct span value)
+{
+    history_put(to, key, value);
+    return true;
+}
+
+void snapshot_copy(struct history *from, const char *prefix, struct history *to)
+{
+    history_each(from, span_of(prefix), copy_record, to);
+}

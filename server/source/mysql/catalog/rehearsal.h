@@ -1,9 +1,0 @@
-/* rehearsal.h: finds out whether the reader would meet a row that undoing DDL has left nameless. */
-#pragma once
-
-#include "source/mysql/catalog/journal.h"
-
-/* j holds the statements from `from` on, and h is the history at that place. Changes h. */
-MUST_CHECK bool rehearsal_run(const struct session *s, const struct journal *j,
-                              const struct log_place *from, struct history *h, bool *stops,
-                              struct error *err);

@@ -1,0 +1,9 @@
+/* unknown_rows.h: finds out whether the reader would meet a row that undoing DDL has left nameless. */
+#pragma once
+
+#include "source/mysql/catalog/ddl_range.h"
+
+/* j holds the statements from `from` on, and h is the history at that place. Changes h. */
+MUST_CHECK bool rehearsal_run(const struct session *s, const struct journal *j,
+                              const struct log_place *from, struct history *h, bool *stops,
+                              struct error *err);

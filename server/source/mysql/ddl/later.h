@@ -1,9 +1,0 @@
-/* later.h: keeps what is known after each undone statement, until reading passes it again. */
-#pragma once
-
-#include "source/mysql/ddl/parsed.h"
-
-/* Call it before the statement is undone. */
-void later_save(const struct parsed *p, struct history *h);
-/* Call it after the statement is applied. Returns whether it put any record back. */
-bool later_restore(const struct parsed *p, struct history *h);

@@ -1,0 +1,118 @@
+/* redo_stack.c: a stack in the schema history, with one record for each undone statement.
+ *
+ * Statements are undone from the newest and read from the oldest, so the next one to be read is on
+ * top. Every statement that may change a structure has a record, even with nothing to save, so
+ * that equal statements cannot be taken for one another. The fingerprint only notices that reading
+ * has taken another way than undoing did. The stack is then worthless, and is dropped.
+ *
+ *     "later/count"   the height of the stack, in decimal
+ *     "later/N"       version (1) | fingerprint (4) | { size (4) | key | size (4) | value }...
+ *
+ * An empty value says that there is no such table. */
+#include "source/mysql/ddl/redo_stack.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <zlib.h>
+
+#include "base/number.h"
+#include "source/mysql/ddl/database.h"
+#include "source/mysql/ddl/name.h"
+
+enum {
+    RECORD_VERSION = 1
+};
+
+#define PREFIX "later/"
+#define COUNT_KEY span_of(PREFIX "count")
+
+static uint64_t fingerprint(const struct parsed *p)
+{
+    uLong crc = crc32_z((uint32_t)p->in->query->thread_id, (const Bytef *)p->default_schema,
+                        strlen(p->default_schema));
+    return crc32_z(crc, p->in->sql.data, p->in->sql.size);
+}
+
+static uint64_t height(const struct history *h)
+{
+    uint64_t count;
+    return number_parse(history_get(h, COUNT_KEY), &count) ? count : 0;
+}
+
+static void set_height(struct history *h, uint64_t count)
+{
+    uint8_t digits[NUMBER_MAX_DIGITS];
+    if (count == 0)
+        history_drop(h, COUNT_KEY);
+    else
+        history_put(h, COUNT_KEY,
+                    (struct span){ digits, (size_t)(number_write(digits, count) - digits) });
+}
+
+/* Appends the record that has that key, and empties key. */
+static void save_record(struct buf *saved, const struct history *h, struct buf *key)
+{
+    struct span value = history_get(h, buf_span(key));
+    buf_add_le(saved, 4, key->size);
+    buf_add_span(saved, buf_span(key));
+    buf_add_le(saved, 4, value.size);
+    buf_add_span(saved, value);
+    key->size = 0;
+}
+
+void later_save(const struct parsed *p, struct history *h)
+{
+    const struct server *server = p->in->server;
+    struct buf saved = { 0 }, key = { 0 };
+    buf_add_byte(&saved, RECORD_VERSION);
+    buf_add_le(&saved, 4, fingerprint(p));
+    for (size_t i = 0; i < p->table_count; i++) {
+        struct table *t = table_load(h, server, p->tables[i]);
+        if (t ? t->state == TABLE_KNOWN : database_is_listed(h, server, p->tables[i].schema)) {
+            name_add_table_key(&key, server, p->tables[i]);
+            save_record(&saved, h, &key);
+        }
+        table_free(t);
+    }
+    char *charset = NULL;
+    if (p->database && database_load(h, server, p->database, &charset) && charset) {
+        name_add_database_key(&key, server, p->database);
+        save_record(&saved, h, &key);
+    }
+    free(charset);
+    uint64_t count = height(h) + 1;
+    buf_printf(&key, PREFIX "%" PRIu64, count);
+    history_put(h, buf_span(&key), buf_span(&saved));
+    set_height(h, count);
+    buf_free(&saved);
+    buf_free(&key);
+}
+
+bool later_restore(const struct parsed *p, struct history *h)
+{
+    uint64_t count = height(h), version, print;
+    if (count == 0)
+        return false;
+    struct buf top = { 0 };
+    buf_printf(&top, PREFIX "%" PRIu64, count);
+    struct cursor saved = cursor_over(history_get(h, buf_span(&top)));
+    bool restored = false;
+    if (cursor_le(&saved, 1, &version) && version == RECORD_VERSION &&
+        cursor_le(&saved, 4, &print) && print == fingerprint(p)) {
+        struct span key, value;
+        while (cursor_counted(&saved, 4, &key) && cursor_counted(&saved, 4, &value) &&
+               !span_equal(key, buf_span(&top))) {
+            if (value.size > 0)
+                history_put(h, key, value);
+            else
+                history_drop(h, key);
+            restored = true;
+        }
+        history_drop(h, buf_span(&top));
+        set_height(h, count - 1);
+    } else {
+        history_drop_all(h, span_of(PREFIX));
+    }
+    buf_free(&top);
+    return restored;
+}

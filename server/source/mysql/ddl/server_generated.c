@@ -1,0 +1,42 @@
+/* server_generated.c: no flag marks the server's text, so it is known by its layout:
+ *
+ *     CREATE TABLE `t` (
+ *       `a` int DEFAULT NULL
+ *     ) only the options that the client gave
+ *
+ * A client may send what SHOW CREATE TABLE printed, which has the same layout and all options. */
+#include "source/mysql/ddl/server_generated.h"
+
+#include "base/utf8.h"
+#include "source/mysql/ddl/lexer.h"
+
+static const uint8_t *find(struct span text, const char *piece)
+{
+    return text.size > 0 ? memmem(text.data, text.size, piece, strlen(piece)) : NULL;
+}
+
+static bool has_layout(struct span sql)
+{
+    if (!span_equal((struct span){ sql.data, sql.size < 7 ? 0 : 7 }, span_of("CREATE ")))
+        return false;
+    const uint8_t *opening = find(sql, "` (\n  `");
+    if (!opening)
+        opening = find(sql, "\" (\n  \"");
+    return opening && find(sql, "\n") == opening + 3 && find(sql, "\n)");
+}
+
+enum wording wording_of(struct span sql)
+{
+    if (!has_layout(sql) || !utf8_valid(sql))
+        return WORDING_CLIENT;
+    bool shown = find(sql, "\n) ENGINE=") && find(sql, " CHARSET=");
+    return shown && !find(sql, " START TRANSACTION") ? WORDING_EITHER : WORDING_SERVER;
+}
+
+bool wording_hides_charset(const struct query *query)
+{
+    /* MariaDB marks any CREATE OR REPLACE that drops a table. */
+    bool copies_temporary = query->thread_specific && find(query->sql, "\n) ENGINE=") &&
+                            !find(query->sql, "CREATE OR REPLACE ");
+    return copies_temporary || query->sql_mode & MODES_WITHOUT_OPTIONS;
+}

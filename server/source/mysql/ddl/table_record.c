@@ -1,0 +1,272 @@
+/* table_record.c: tables as records of the schema history.
+ *
+ * State files keep these for good. A change of layout takes a new version, and the code that reads
+ * the old ones stays. A text ends with a zero byte, and an empty one stands for none.
+ *
+ *     table      version (1) | state (1) | reason                              if it is not known
+ *                version (1) | 0 | flags (1) | charset | engine | count (2) | column...
+ *                                                               | count (2) | index...
+ *     column     flags (1) | name | type | charset, only with HAS_OWN_CHARSET
+ *     index      flags (1) | name | count (1) | { column's position (2) | prefix (2) }... */
+#include <stdlib.h>
+
+#include "base/input.h"
+#include "protocol/alloc.h"
+#include "source/mysql/ddl/name.h"
+#include "source/mysql/ddl/table.h"
+
+enum {
+    RECORD_VERSION = 1,
+
+    IS_VERSIONED = 0x01, /* the flags of a table */
+    HASHES_UNSURE = 0x02,
+
+    IS_NULLABLE = 0x01, /* of a column */
+    NULLABLE_UNSURE = 0x02,
+    IS_KEY = 0x04,
+    IS_HIDDEN = 0x08,
+    IS_INVISIBLE = 0x10,
+    HAS_OWN_CHARSET = 0x20, /* it differs from that of the column before */
+    ORIGIN_SHIFT = 6,
+
+    IS_UNIQUE = 0x01, /* of an index */
+    IS_HASH = 0x02,
+};
+
+static void add_text(struct buf *b, const char *text)
+{
+    buf_add_span(b, span_of(text));
+    buf_add_byte(b, 0);
+}
+
+/* *text points into the record. */
+static bool take_text(struct cursor *c, const char **text)
+{
+    const uint8_t *end = c->left > 0 ? memchr(c->at, 0, c->left) : NULL;
+    if (!end)
+        return false;
+    *text = end == c->at ? NULL : (const char *)c->at;
+    return cursor_skip(c, (size_t)(end - c->at) + 1);
+}
+
+static bool take_copy(struct cursor *c, char **copy)
+{
+    const char *text;
+    if (!take_text(c, &text))
+        return false;
+    *copy = xstrdup(text);
+    return true;
+}
+
+static void add_column(struct buf *b, const struct column *column, const char *last_charset)
+{
+    bool own = !span_equal(span_of(column->charset), span_of(last_charset));
+    buf_add_le(b, 1,
+               (column->nullable ? IS_NULLABLE : 0U) |
+                   (column->nullable_unsure ? NULLABLE_UNSURE : 0U) | (column->key ? IS_KEY : 0U) |
+                   (column->hidden ? IS_HIDDEN : 0U) | (column->invisible ? IS_INVISIBLE : 0U) |
+                   (own ? HAS_OWN_CHARSET : 0U) | column->origin << ORIGIN_SHIFT);
+    add_text(b, column->name);
+    add_text(b, column->type);
+    if (own)
+        add_text(b, column->charset);
+}
+
+static bool take_column(struct cursor *c, struct table *t, const char **charset)
+{
+    uint64_t flags;
+    const char *name, *type;
+    if (!cursor_le(c, 1, &flags) || !take_text(c, &name) || !name || !take_text(c, &type) ||
+        !type || (flags & HAS_OWN_CHARSET && !take_text(c, charset)))
+        return false;
+    struct column *column = table_add_column(t, name);
+    column->type = xstrdup(type);
+    column->charset = xstrdup(*charset);
+    column->nullable = flags & IS_NULLABLE;
+    column->nullable_unsure = flags & NULLABLE_UNSURE;
+    column->key = flags & IS_KEY;
+    column->hidden = flags & IS_HIDDEN;
+    column->invisible = flags & IS_INVISIBLE;
+    column->origin = (enum column_origin)(flags >> ORIGIN_SHIFT);
+    return true;
+}
+
+static void add_index(struct buf *b, const struct table *t, const struct index *index)
+{
+    buf_add_le(b, 1, (index->unique ? IS_UNIQUE : 0U) | (index->hash ? IS_HASH : 0U));
+    add_text(b, index->name);
+    size_t count_at = b->size;
+    buf_add_byte(b, 0);
+    for (size_t i = 0; i < index->part_count && i < UINT8_MAX; i++) {
+        const struct column *column = table_column(t, index->parts[i].column);
+        if (!column || column->hidden)
+            continue;
+        buf_add_le(b, 2, (uint64_t)(column - t->columns));
+        buf_add_le(b, 2, index->parts[i].prefix);
+        b->data[count_at]++;
+    }
+}
+
+static bool take_index(struct cursor *c, struct table *t)
+{
+    uint64_t flags, count, position, prefix;
+    const char *name;
+    if (!cursor_le(c, 1, &flags) || !take_text(c, &name) || !name || !cursor_le(c, 1, &count))
+        return false;
+    struct index *index = table_add_index(t, name);
+    index->unique = flags & IS_UNIQUE;
+    index->hash = flags & IS_HASH;
+    while (count-- > 0) {
+        if (!cursor_le(c, 2, &position) || position >= t->column_count || !cursor_le(c, 2, &prefix))
+            return false;
+        table_add_part(index, t->columns[position].name, (unsigned)prefix);
+    }
+    return true;
+}
+
+static void add_table(struct buf *b, const struct table *t)
+{
+    buf_add_byte(b, RECORD_VERSION);
+    buf_add_le(b, 1, t->state);
+    if (t->state != TABLE_KNOWN) {
+        add_text(b, t->reason);
+        return;
+    }
+    buf_add_le(b, 1, (t->versioned ? IS_VERSIONED : 0U) | (t->hashes_unsure ? HASHES_UNSURE : 0U));
+    add_text(b, t->charset);
+    add_text(b, t->engine);
+    buf_add_le(b, 2, t->column_count);
+    for (size_t i = 0; i < t->column_count; i++)
+        add_column(b, &t->columns[i], i > 0 ? t->columns[i - 1].charset : NULL);
+    buf_add_le(b, 2, t->index_count);
+    for (size_t i = 0; i < t->index_count; i++)
+        add_index(b, t, &t->indexes[i]);
+}
+
+static bool take_table(struct cursor *c, struct table *t)
+{
+    uint64_t version, state, flags, count;
+    if (!cursor_le(c, 1, &version) || version != RECORD_VERSION || !cursor_le(c, 1, &state) ||
+        state > TABLE_SKIPPED)
+        return false;
+    t->state = (enum table_state)state;
+    if (t->state != TABLE_KNOWN)
+        return take_copy(c, &t->reason);
+    if (!cursor_le(c, 1, &flags) || !take_copy(c, &t->charset) || !take_copy(c, &t->engine) ||
+        !cursor_le(c, 2, &count))
+        return false;
+    t->versioned = flags & IS_VERSIONED;
+    t->hashes_unsure = flags & HASHES_UNSURE;
+    for (const char *charset = NULL; count > 0; count--) {
+        if (!take_column(c, t, &charset))
+            return false;
+    }
+    if (!cursor_le(c, 2, &count))
+        return false;
+    while (count > 0 && take_index(c, t))
+        count--;
+    return count == 0;
+}
+
+bool table_name_equal(const struct server *server, struct table_name a, struct table_name b)
+{
+    if (!a.schema || !a.table || !b.schema || !b.table)
+        return false;
+    struct buf first = { 0 }, second = { 0 };
+    name_add_table_key(&first, server, a);
+    name_add_table_key(&second, server, b);
+    bool same = span_equal(buf_span(&first), buf_span(&second));
+    buf_free(&first);
+    buf_free(&second);
+    return same;
+}
+
+bool table_exists(const struct history *h, const struct server *server, struct table_name name)
+{
+    struct buf key = { 0 };
+    name_add_table_key(&key, server, name);
+    bool found = history_get(h, buf_span(&key)).data != NULL;
+    buf_free(&key);
+    return found;
+}
+
+struct table *table_load(const struct history *h, const struct server *server,
+                         struct table_name name)
+{
+    struct buf key = { 0 };
+    name_add_table_key(&key, server, name);
+    struct cursor record = cursor_over(history_get(h, buf_span(&key)));
+    buf_free(&key);
+    if (!record.at)
+        return NULL;
+    struct table *t = table_new();
+    if (!take_table(&record, t) || record.left > 0) {
+        table_free(t);
+        t = table_new();
+        t->state = TABLE_UNKNOWN;
+    }
+    if (t->state != TABLE_KNOWN && !t->reason)
+        t->reason = xstrdup("its stored structure is damaged, or is from a newer canald");
+    return t;
+}
+
+void table_store(struct history *h, const struct server *server, struct table_name name,
+                 const struct table *t)
+{
+    struct buf key = { 0 }, record = { 0 };
+    name_add_table_key(&key, server, name);
+    add_table(&record, t);
+    history_put(h, buf_span(&key), buf_span(&record));
+    buf_free(&key);
+    buf_free(&record);
+}
+
+void table_store_unknown(struct history *h, const struct server *server, struct table_name name,
+                         enum table_state state, const char *reason)
+{
+    struct table t = { .state = state, .reason = xstrdup(reason) };
+    table_store(h, server, name, &t);
+    free(t.reason);
+}
+
+void table_drop(struct history *h, const struct server *server, struct table_name name)
+{
+    struct buf key = { 0 };
+    name_add_table_key(&key, server, name);
+    history_drop(h, buf_span(&key));
+    buf_free(&key);
+}
+
+struct walk {
+    bool (*visit)(void *arg, struct table_name name);
+    void *arg;
+    struct buf key; /* a copy, since visit may drop the record */
+};
+
+static bool visit_record(void *arg, struct span key, struct span value)
+{
+    (void)value;
+    struct walk *walk = arg;
+    walk->key.size = 0;
+    buf_add_span(&walk->key, key);
+    const char *text = buf_text(&walk->key);
+    size_t table_at = strlen(text) + 1;
+    if (table_at > key.size)
+        return true;
+    return walk->visit(walk->arg,
+                       (struct table_name){ text + strlen(NAME_TABLE_PREFIX), text + table_at });
+}
+
+void table_each(struct history *h, const struct server *server, const char *schema,
+                bool (*visit)(void *arg, struct table_name name), void *arg)
+{
+    struct walk walk = { .visit = visit, .arg = arg };
+    struct buf prefix = { 0 };
+    if (schema)
+        name_add_table_key(&prefix, server, (struct table_name){ schema, "" });
+    else
+        buf_add_text(&prefix, NAME_TABLE_PREFIX);
+    history_each(h, buf_span(&prefix), visit_record, &walk);
+    buf_free(&prefix);
+    buf_free(&walk.key);
+}

@@ -1,0 +1,6 @@
+/* foreign_keys.h: tells canalctl check of the foreign keys whose actions would stop the instance. */
+#pragma once
+
+#include "source/mysql/preflight/checker.h"
+
+bool check_foreign_keys(struct checker *c, struct error *err);

@@ -1,0 +1,429 @@
+/* A replica that does not log what it receives is caught in three ways:
+ *
+ *   - It is applying changes now, or it is a Galera node.
+ *   - It has applied some since the cursor was made, as position.applied shows. So a replica that
+ *     was promoted before the cursor may be read, and one that was promoted after it may not.
+ *   - On MySQL it has executed GTIDs that neither the cursor nor its log has.
+ *
+ * MariaDB refuses SHOW SLAVE STATUS to the documented grants, but anyone may read Slaves_running
+ * and gtid_slave_pos, which it keeps also for a replica that connects by file and offset. */
+#include "source/mysql/preflight/unlogged.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "protocol/alloc.h"
+#include "source/mysql/catalog/information_schema.h"
+#include "source/mysql/preflight/checker.h"
+#include "source/mysql/locate.h"
+
+enum {
+    POLL_MS = 10 * 1000,
+    IGNORED_POLL_MS = 5 * 60 * 1000, /* each poll then lists all tables */
+    /* The columns of SHOW REPLICA STATUS. */
+    APPLIED_FILE = 9,
+    APPLIER_RUNNING = 11,
+    APPLIED_OFFSET = 21,
+};
+
+struct ignoring {
+    const struct filter *filter;
+    bool all;
+};
+
+static bool note_ignored(void *ignoring, struct table_name name, struct error *err)
+{
+    struct ignoring *i = ignoring;
+    bool wanted = false;
+    return !i->all || (filter_table(i->filter, name, &wanted, err) &&
+                       (!wanted || filter_ignores_missing_rows(i->filter, name, &i->all, err)));
+}
+
+bool unlogged_all_ignored(struct session *s, const struct source_context *context, bool *ignored,
+                          struct error *err)
+{
+    const char *list = context->settings->filter.missing_rows_ignore;
+    struct ignoring i = { context->filter, list && list[0] };
+    bool good = !i.all || describe_names(s, note_ignored, &i, err);
+    *ignored = i.all;
+    return good;
+}
+
+struct replica {
+    const char *setting; /* the server's name for log_replica_updates */
+    bool logs_updates, galera, applying;
+    struct buf applied; /* as position.applied */
+
+    const char *evidence; /* that changes bypass the log, or NULL */
+    bool ignored;         /* canald.missing.rows.ignore lets them */
+    struct gtids *purged; /* MySQL's gtid_purged, if that is evidence too */
+};
+
+static void free_replica(struct replica *r)
+{
+    buf_free(&r->applied);
+    gtids_free(r->purged);
+}
+
+static bool take_channel(void *replica, const struct span *cells, size_t count, struct error *err)
+{
+    struct replica *r = replica;
+    if (count <= APPLIED_OFFSET || !cells[APPLIED_OFFSET].data)
+        return error_retry(err, "the source gave a malformed replica status");
+    r->applying |= span_equal(cells[APPLIER_RUNNING], span_of("Yes"));
+    if (cells[APPLIED_FILE].size > 0)
+        buf_printf(&r->applied, "%s%s:%s", r->applied.size > 0 ? "," : "", cells[APPLIED_FILE].data,
+                   cells[APPLIED_OFFSET].data);
+    return true;
+}
+
+static bool read_appliers(struct session *s, struct replica *r, struct error *err)
+{
+    const struct server *server = session_server(s);
+    if (!server->mariadb)
+        return session_query(s,
+                             server->version >= 80022 ? "SHOW REPLICA STATUS" : "SHOW SLAVE STATUS",
+                             take_channel, r, err);
+    struct map status = { 0 };
+    char *applied = checker_read_status(s, &status, err)
+                        ? session_value(s, "SELECT @@global.gtid_slave_pos", err)
+                        : NULL;
+    r->applying = strcmp(checker_variable(&status, "Slaves_running", "0"), "0") != 0;
+    map_clear(&status, free);
+    if (!applied)
+        return false;
+    buf_add_text(&r->applied, applied);
+    free(applied);
+    return true;
+}
+
+static bool read_replica(struct session *s, const struct position *at, struct replica *r,
+                         struct error *err)
+{
+    struct map v = { 0 };
+    bool good = checker_read_variables(s, &v, err);
+    r->setting = checker_variable(&v, "log_replica_updates", NULL) ? "log_replica_updates"
+                                                                   : "log_slave_updates";
+    r->logs_updates = strcmp(checker_variable(&v, r->setting, "ON"), "OFF") != 0;
+    r->galera = strcmp(checker_variable(&v, "wsrep_on", "OFF"), "ON") == 0 &&
+                strcasecmp(checker_variable(&v, "wsrep_provider", "none"), "none") != 0;
+    map_clear(&v, free);
+    return good && ((r->logs_updates && !at->applied) || read_appliers(s, r, err));
+}
+
+static bool has_applied_more(struct replica *r, const char *before)
+{
+    bool more = false;
+    for (struct span rest = buf_span(&r->applied), item;
+         !more && text_next_item(&rest, ',', &item);) {
+        char *text = text_copy(item);
+        more = !checker_listed(before, text);
+        free(text);
+    }
+    return more;
+}
+
+static bool has_applied_beyond(struct replica *r, const struct gtids *read)
+{
+    struct gtids *applied = gtids_parse(buf_text(&r->applied), true);
+    bool beyond = applied && !gtids_contain(read, applied);
+    gtids_free(applied);
+    return beyond;
+}
+
+static bool is_same_server(struct session *s, const struct position *at)
+{
+    return strcmp(at->server, session_server(s)->identity) == 0;
+}
+
+/* Whether the replica's own record shows changes after at that its log lacks. */
+static bool shows_unlogged(struct session *s, const struct position *at, struct replica *r)
+{
+    const struct server *server = session_server(s);
+    bool same = is_same_server(s, at), by_gtid = position_has_gtids_of(at, server);
+    if (same && at->applied) /* with MySQL's GTIDs, find_unlogged_gtids knows better */
+        return (server->mariadb || !by_gtid || !r->logs_updates) &&
+               has_applied_more(r, at->applied);
+    /* A position that was written without `booted` says nothing of how its server logged. */
+    return !r->logs_updates && server->mariadb && by_gtid && (!same || at->resets.booted) &&
+           has_applied_beyond(r, at->gtids);
+}
+
+static void find_evidence(struct session *s, const struct position *at, struct replica *r)
+{
+    bool by_time = at->server[0] && !is_same_server(s, at) &&
+                   !position_has_gtids_of(at, session_server(s)) &&
+                   session_route(s)->settings->standby.host;
+    if (!r->logs_updates && r->galera)
+        r->evidence = "is a Galera node that does not log the other nodes' changes";
+    else if (!r->logs_updates && (r->applying || by_time))
+        r->evidence = "is a replica that does not log the changes that it receives";
+    else if (shows_unlogged(s, at, r))
+        r->evidence = "has received changes since the cursor as a replica that did not log them";
+}
+
+/* MySQL counts a transaction that it has not logged as purged. That is no purge if the cursor's
+ * file is still there. */
+static bool find_unlogged_gtids(struct session *s, const struct position *at, struct replica *r,
+                                struct error *err)
+{
+    bool same = is_same_server(s, at);
+    if (session_server(s)->mariadb || !position_has_gtids_of(at, session_server(s)) ||
+        (same ? !at->place.file[0] : r->logs_updates))
+        return true;
+    struct gtids *set = locate_purged(s, err);
+    if (!set)
+        return false;
+    uint32_t born = at->born;
+    bool unlogged = !gtids_contain(at->gtids, set), good = true;
+    if (unlogged && same) {
+        unlogged = locate_listed(s, &at->place, err) && locate_birth(s, at->place.file, &born, err);
+        good = unlogged || !err->transient;
+    }
+    if (unlogged && born == at->born)
+        r->purged = set;
+    else
+        gtids_free(set);
+    if (r->purged && !r->evidence)
+        r->evidence = "has executed transactions since the cursor that are not in its log, as "
+                      "gtid_purged shows";
+    return good;
+}
+
+static bool judge_evidence(struct session *s, const struct source_context *context,
+                           struct replica *r, struct error *err)
+{
+    if (!r->evidence)
+        return true;
+    if (!unlogged_all_ignored(s, context, &r->ignored, err))
+        return false;
+    if (r->ignored)
+        return true;
+    const struct endpoint *e = session_route(s)->endpoint;
+    error_stop(err, "replica-not-logging", "%s:%" PRId64 " %s (%s is %s)", e->host, e->port,
+               r->evidence, r->setting, r->logs_updates ? "ON now" : "OFF");
+    return error_hint(err,
+                      "Read from the primary, or put %s=ON in this server's option file and "
+                      "restart it. If it has received changes since the cursor, then use canalctl "
+                      "seek and canalctl snapshot. To do without those changes, name every wanted "
+                      "table in canald.missing.rows.ignore.",
+                      r->setting);
+}
+
+/* at_rest is false for the position of a stream, which may lag behind files that are purged. */
+static bool examine_replica(struct session *s, const struct source_context *context,
+                            const struct position *at, struct replica *r, bool at_rest,
+                            struct error *err)
+{
+    if (!read_replica(s, at, r, err))
+        return false;
+    find_evidence(s, at, r);
+    return (!at_rest || find_unlogged_gtids(s, at, r, err)) && judge_evidence(s, context, r, err);
+}
+
+bool unlogged_check_replica(struct session *s, const struct source_context *context,
+                            const struct position *at, struct error *err)
+{
+    struct replica r = { 0 };
+    bool good = examine_replica(s, context, at, &r, true, err);
+    free_replica(&r);
+    return good;
+}
+
+bool check_relaying(struct checker *c, struct error *err)
+{
+    struct position at = { 0 };
+    if (c->cursor && !position_parse(&at, c->cursor, err))
+        position_clear(&at); /* check_cursor reports that */
+    struct replica r = { 0 };
+    bool good = examine_replica(c->session, c->context, &at, &r, true, err);
+    position_clear(&at);
+    free_replica(&r);
+    if (!good)
+        return err->code &&
+               checker_say(c, FINDING_FAILED, r.setting, err->remedy, "%s", err->cause);
+    if (r.ignored)
+        return checker_say(c, FINDING_WARNING, r.setting,
+                           "For those changes, read from the primary.",
+                           "the server %s; canald.missing.rows.ignore allows that", r.evidence);
+    if (r.logs_updates)
+        return checker_say(c, FINDING_GOOD, r.setting, NULL, "ON");
+    if (!c->context->settings->standby.host)
+        return checker_say(c, FINDING_GOOD, r.setting, NULL,
+                           "OFF, which matters only on a replica");
+    return checker_say(c, FINDING_WARNING, r.setting,
+                       "Set it to ON in the server's option file, and restart the server.",
+                       "OFF: once this server has been the other's replica, a failover to it "
+                       "stops the instance");
+}
+
+/* binlog-do-db or binlog-ignore-db. */
+struct schema_rule {
+    const struct filter *filter;
+    bool fold;  /* lower_case_table_names */
+    bool only;  /* it is binlog-do-db, beside which the other does not count */
+    char *list; /* with commas; NULL if all is logged */
+};
+
+static bool take_rule(void *rule, const struct span *cells, size_t count, struct error *err)
+{
+    struct schema_rule *r = rule;
+    (void)err;
+    r->only = count >= 4 && cells[2].size > 0;
+    if (!r->list && count >= 4 && (r->only || cells[3].size > 0))
+        r->list = text_copy(cells[r->only ? 2 : 3]);
+    return true;
+}
+
+static bool read_rule(struct session *s, struct schema_rule *r, struct error *err)
+{
+    r->fold = session_server(s)->lower_case_table_names != 0;
+    return logs_status(s, take_rule, r, err);
+}
+
+static bool is_logged(const struct schema_rule *r, const char *schema, bool fold)
+{
+    size_t size = strlen(schema);
+    for (const char *at = r->list; at; at = strchr(at, ',')) {
+        at += *at == ',';
+        if ((fold ? strncasecmp : strncmp)(at, schema, size) == 0 && strchr(",", at[size]))
+            return r->only;
+    }
+    return !r->only;
+}
+
+bool unlogged_schema_is_logged(struct session *s, const char *schema, bool *logged,
+                               struct error *err)
+{
+    struct schema_rule r = { 0 };
+    bool read = read_rule(s, &r, err);
+    *logged = read && is_logged(&r, schema, r.fold);
+    free(r.list);
+    return read;
+}
+
+static bool judge_name(const struct schema_rule *r, struct table_name name, bool fold,
+                       struct error *err)
+{
+    bool required = false;
+    if (!is_logged(r, name.schema, fold) &&
+        !filter_requires_logging(r->filter, name, &required, err))
+        return false;
+    if (!required)
+        return true;
+    error_stop(err, "schema-not-logged",
+               "the filter names the schema %s, which the source does not log: it has %s=%s",
+               name.schema, r->only ? "binlog-do-db" : "binlog-ignore-db", r->list);
+    return error_hint(err,
+                      "Correct the option in the source's option file, restart the source, and "
+                      "send the schema's tables with canalctl snapshot. Or take the schema "
+                      "out of the filter, or name it in canald.missing.rows.ignore.");
+}
+
+static bool judge_table(void *rule, struct table_name name, struct error *err)
+{
+    const struct schema_rule *r = rule;
+    return judge_name(r, name, r->fold, err);
+}
+
+static bool judge_schema(void *rule, const struct span *cells, size_t count, struct error *err)
+{
+    return count == 0 || !cells[0].data ||
+           judge_table(rule, (struct table_name){ .schema = (const char *)cells[0].data }, err);
+}
+
+/* A schema that the filter spells out need not exist yet. Filters ignore case. */
+static bool judge_spelt_schemas(const struct schema_rule *r, struct error *err)
+{
+    struct map spelt = { 0 };
+    bool good = filter_list_schemas(r->filter, &spelt, err);
+    for (struct map_walk w = { 0 }; good && map_next(&spelt, &w);)
+        good = judge_name(r, (struct table_name){ .schema = (const char *)w.key.data },
+                          r->fold || r->only, err);
+    map_clear(&spelt, NULL);
+    return good;
+}
+
+/* Only the list of tables, which is costly, shows that .*_live\.orders names a schema. */
+static bool examine_schemas(struct session *s, struct schema_rule *r, bool list_tables,
+                            struct error *err)
+{
+    if (!read_rule(s, r, err))
+        return false;
+    return !r->list || (judge_spelt_schemas(r, err) &&
+                        session_query(s, "SHOW DATABASES", judge_schema, r, err) &&
+                        (!list_tables || describe_names(s, judge_table, r, err)));
+}
+
+bool check_log_filters(struct checker *c, struct error *err)
+{
+    struct schema_rule r = { .filter = c->context->filter };
+    bool good = examine_schemas(c->session, &r, true, err);
+    if (good && r.list)
+        checker_say(c, FINDING_GOOD, "logged databases", NULL,
+                    "%s %s; the filter requires no other", r.only ? "only" : "all but", r.list);
+    else if (good)
+        checker_say(c, FINDING_GOOD, "logged databases", NULL, "all");
+    free(r.list);
+    return good;
+}
+
+bool unlogged_check(struct session *s, const struct source_context *context, struct position *at,
+                    char **applied, struct error *err)
+{
+    struct schema_rule rule = { .filter = context->filter };
+    struct replica r = { 0 };
+    bool good =
+        examine_schemas(s, &rule, true, err) && examine_replica(s, context, at, &r, true, err);
+    if (good && r.ignored) {
+        log_warning(context->settings->name,
+                    "the source %s; going on, as canald.missing.rows.ignore orders", r.evidence);
+        context->progress->skips++;
+    }
+    if (good && r.purged) { /* or the server would refuse a dump by GTID */
+        gtids_add_all(at->gtids, r.purged);
+        if (at->followed)
+            gtids_add_all(at->followed, r.purged);
+    }
+    *applied = good && !r.logs_updates ? xstrdup(buf_text(&r.applied)) : NULL;
+    free_replica(&r);
+    free(rule.list);
+    return good;
+}
+
+bool unlogged_watch_init(struct unlogged_watch *w, const struct source_context *context,
+                         struct session *s, const struct route *route, const struct position *at,
+                         struct error *err)
+{
+    struct schema_rule rule = { 0 };
+    bool good = read_rule(s, &rule, err);
+    *w = (struct unlogged_watch){ context, route, at, rule.list != NULL, clock_ms() + POLL_MS };
+    free(rule.list);
+    return good;
+}
+
+/* The options themselves change only with a restart of the server. */
+bool unlogged_watch_poll(struct unlogged_watch *w, struct error *err)
+{
+    if ((!w->at->applied && !w->filters_schemas) || clock_ms() < w->due_ms)
+        return true;
+    struct schema_rule rule = { .filter = w->context->filter };
+    struct replica r = { 0 };
+    struct error why;
+    struct session *s = session_open(w->route, &why);
+    bool failed = s && is_same_server(s, w->at) &&
+                  ((w->filters_schemas && !examine_schemas(s, &rule, false, &why)) ||
+                   (w->at->applied && !examine_replica(s, w->context, w->at, &r, false, &why)));
+    bool stops = failed && !why.transient;
+    session_close(s);
+    free_replica(&r);
+    free(rule.list);
+    w->due_ms = clock_ms() + (r.ignored ? IGNORED_POLL_MS : POLL_MS);
+    if (stops)
+        *err = why;
+    return !stops;
+}

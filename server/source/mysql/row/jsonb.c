@@ -1,0 +1,371 @@
+/* A document is a type byte and a value. Numbers are little-endian. An object or an array is
+ *
+ *     count | size | key offset, key size (2) ... | type (1), value offset ... | keys | values
+ *
+ * where an array has no keys, offsets count from the start, and counts and offsets take two bytes
+ * or, in the large form, four. A scalar that fits stands in the place of its offset. */
+#include "source/mysql/row/jsonb.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/input.h"
+#include "base/digits.h"
+#include "base/utf8.h"
+#include "source/mysql/row/decimal.h"
+#include "source/mysql/row/table_map_columns.h"
+#include "base/float.h"
+#include "source/mysql/row/temporal.h"
+
+enum json_type {
+    JSON_SMALL_OBJECT,
+    JSON_LARGE_OBJECT,
+    JSON_SMALL_ARRAY,
+    JSON_LARGE_ARRAY,
+    JSON_LITERAL,
+    JSON_INT16,
+    JSON_UINT16,
+    JSON_INT32,
+    JSON_UINT32,
+    JSON_INT64,
+    JSON_UINT64,
+    JSON_DOUBLE,
+    JSON_STRING,
+    JSON_OPAQUE = 15, /* a value of an SQL type */
+};
+
+struct json_value json_root(struct span document)
+{
+    if (document.size == 0)
+        return (struct json_value){ JSON_LITERAL, { (const uint8_t *)"", 1 } };
+    return (struct json_value){ document.data[0], { document.data + 1, document.size - 1 } };
+}
+
+bool json_is_container(struct json_value v)
+{
+    return v.type <= JSON_LARGE_ARRAY;
+}
+
+static inline bool read_offset(struct cursor *c, size_t width, uint64_t *out)
+{
+    return width == 2 ? cursor_le(c, 2, out) : cursor_le(c, 4, out);
+}
+
+bool json_open(struct json_value v, struct json_container *out)
+{
+    struct cursor c = cursor_over(v.bytes);
+    size_t width = v.type == JSON_LARGE_OBJECT || v.type == JSON_LARGE_ARRAY ? 4 : 2;
+    uint64_t count, size;
+    if (!read_offset(&c, width, &count) || !read_offset(&c, width, &size) || size > v.bytes.size ||
+        count > size)
+        return false;
+    *out = (struct json_container){
+        v.type <= JSON_LARGE_OBJECT, count, width, { v.bytes.data, size }
+    };
+    return true;
+}
+
+static inline bool read_key(const struct json_container *c, size_t index, struct span *key)
+{
+    struct cursor entry = cursor_over(c->bytes), text = entry;
+    uint64_t offset, size;
+    return cursor_skip(&entry, 2 * c->width + index * (c->width + 2)) &&
+           read_offset(&entry, c->width, &offset) && cursor_le(&entry, 2, &size) &&
+           cursor_skip(&text, offset) && cursor_span(&text, size, key);
+}
+
+bool json_member(const struct json_container *c, size_t index, struct span *key,
+                 struct json_value *out)
+{
+    struct cursor entry = cursor_over(c->bytes), value = entry;
+    size_t keys = c->object ? c->count * (c->width + 2) : 0;
+    uint64_t type, offset;
+    if ((c->object && !read_key(c, index, key)) ||
+        !cursor_skip(&entry, 2 * c->width + keys + index * (c->width + 1)) ||
+        !cursor_le(&entry, 1, &type))
+        return false;
+    out->type = (uint8_t)type;
+    if (type >= JSON_LITERAL && type <= (c->width == 2 ? JSON_UINT16 : JSON_UINT32))
+        return cursor_span(&entry, c->width, &out->bytes);
+    if (!read_offset(&entry, c->width, &offset) || !cursor_skip(&value, offset))
+        return false;
+    out->bytes = cursor_rest(&value);
+    return true;
+}
+
+static bool spend(struct json_writer *w, size_t bytes)
+{
+    if (bytes > w->budget)
+        return false;
+    w->budget -= bytes;
+    return true;
+}
+
+/* Bytes after their count, which has seven bits in each byte, lowest first. */
+static bool read_sized(struct json_writer *w, struct cursor *c, struct span *out)
+{
+    uint64_t size = 0, byte;
+    for (unsigned shift = 0; shift < 35 && cursor_le(c, 1, &byte); shift += 7) {
+        size |= (byte & 0x7F) << shift;
+        if (byte < 0x80)
+            return cursor_span(c, size, out) && spend(w, size);
+    }
+    return false;
+}
+
+/* Takes in what a formatter wrote at the end of out, unless it failed. */
+static bool written(struct buf *out, const uint8_t *end)
+{
+    if (end)
+        out->size = (size_t)(end - out->data);
+    return end != NULL;
+}
+
+static void write_escape(struct buf *out, uint8_t c, bool sql)
+{
+    static const char plain[] = "\"\\\n\r\t\b\f", letters[] = "\"\\nrtbf";
+    const char *found = memchr(plain, c, sql ? 7 : 5);
+    if (found)
+        buf_add(out, (char[]){ '\\', letters[found - plain] }, 2);
+    else
+        buf_printf(out, "\\u%04x", c);
+}
+
+/* Whether any of eight bytes is a control character, a quote, a backslash, DEL or not ASCII. */
+static inline bool needs_a_look(const uint8_t *at)
+{
+    const uint64_t ones = 0x0101010101010101U;
+    uint64_t w;
+    memcpy(&w, at, sizeof w);
+    return (w | (w + ones) | (w - ones * ' ') | ((w ^ ones * '"') - ones) |
+            ((w ^ ones * '\\') - ones)) &
+           ones * 0x80;
+}
+
+/* The size of the character that starts text, if it can stand in a string as it is. Canal escapes
+ * U+007F to U+00A0 too. */
+static inline size_t plain_size(struct span text, bool sql)
+{
+    uint32_t c = text.data[0];
+    if (c >= 0xE1 && c <= 0xEC && text.size >= 3 && text.data[1] >> 6 == 2 &&
+        text.data[2] >> 6 == 2)
+        return 3; /* U+1000 to U+CFFF, which has Chinese and Japanese, needs no further check */
+    size_t size = c < 0x80 ? 1 : utf8_decode(text, &c);
+    return c < ' ' || c == '"' || c == '\\' || (!sql && c >= 0x7F && c <= 0xA0) ? 0 : size;
+}
+
+static size_t plain_run(struct span text, bool sql)
+{
+    size_t at = 0;
+    while (at + 8 <= text.size && !needs_a_look(text.data + at))
+        at += 8;
+    for (size_t size = 1; at < text.size && size > 0; at += size)
+        size = plain_size((struct span){ text.data + at, text.size - at }, sql);
+    return at;
+}
+
+static void write_string(struct json_writer *w, struct span text)
+{
+    buf_add_byte(w->out, '"');
+    for (struct cursor c = cursor_over(text); c.left > 0;) {
+        size_t size = plain_run(cursor_rest(&c), w->style->sql);
+        uint32_t character;
+        if (size > 0) {
+            buf_add(w->out, c.at, size);
+        } else if ((size = utf8_decode(cursor_rest(&c), &character)) > 0) {
+            write_escape(w->out, (uint8_t)character, w->style->sql);
+        } else {
+            utf8_add(w->out, 0xFFFD);
+            size = 1;
+        }
+        c = (struct cursor){ c.at + size, c.left - size };
+    }
+    buf_add_byte(w->out, '"');
+}
+
+static bool write_integer(struct buf *out, enum json_type type, struct cursor c)
+{
+    size_t size = type <= JSON_UINT16 ? 2 : type <= JSON_UINT32 ? 4 : 8;
+    bool is_signed = type == JSON_INT16 || type == JSON_INT32 || type == JSON_INT64;
+    uint64_t n;
+    if (!cursor_le(&c, size, &n))
+        return false;
+    uint8_t *to = buf_reserve(out, NUMBER_MAX_DIGITS + 1);
+    return written(out, is_signed ? digits_signed(to, extend_sign(n, size)) : number_write(to, n));
+}
+
+static bool write_double(struct json_writer *w, struct cursor c)
+{
+    uint64_t bits;
+    double value;
+    if (!cursor_le(&c, 8, &bits))
+        return false;
+    memcpy(&value, &bits, sizeof value);
+    if (!isfinite(value))
+        return false;
+    uint8_t *start = buf_reserve(w->out, REAL_MAX_TEXT);
+    if (!w->style->sql)
+        return written(w->out, real_write_java_double(start, value));
+    uint8_t *end = real_write_sql_double(start, value);
+    size_t size = (size_t)(end - start);
+    /* Since 8.0 a whole number shows that it is a double. */
+    if (w->style->server->version >= 80000 && !memchr(start, '.', size) &&
+        !memchr(start, 'e', size))
+        end = mempcpy(end, ".0", 2);
+    return written(w->out, end);
+}
+
+static bool write_decimal(struct json_writer *w, struct cursor c)
+{
+    uint64_t precision, scale;
+    if (!cursor_le(&c, 1, &precision) || !cursor_le(&c, 1, &scale))
+        return false;
+    struct decimal_shape shape = { (unsigned)precision, (unsigned)scale };
+    uint8_t *to = buf_reserve(w->out, DECIMAL_MAX_TEXT);
+    return written(w->out, decimal_write(to, cursor_rest(&c), shape, w->style->sql));
+}
+
+static bool write_temporal(struct json_writer *w, enum temporal_kind kind, struct cursor c)
+{
+    uint64_t packed;
+    if (!cursor_le(&c, 8, &packed))
+        return false;
+    /* Canal gives a zero no fraction. */
+    struct temporal_shape shape = { .kind = kind,
+                                    .decimals =
+                                        packed || w->style->sql ? TEMPORAL_MAX_DECIMALS : 0 };
+    buf_add_byte(w->out, '"');
+    uint8_t *to = buf_reserve(w->out, TEMPORAL_MAX_TEXT);
+    bool valid = written(w->out, temporal_write_packed(to, (int64_t)packed, shape));
+    buf_add_byte(w->out, '"');
+    return valid;
+}
+
+static void write_base64(struct json_writer *w, unsigned type, struct span bytes)
+{
+    static const char alphabet[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    enum {
+        BYTES_PER_LINE = 57
+    };
+    buf_printf(w->out, "\"base64:type%u:", type);
+    for (size_t at = 0; at < bytes.size; at += 3) {
+        size_t count = bytes.size - at < 3 ? bytes.size - at : 3;
+        uint32_t group = 0;
+        for (size_t i = 0; i < count; i++)
+            group |= (uint32_t)bytes.data[at + i] << (16 - 8 * i);
+        if (at > 0 && at % BYTES_PER_LINE == 0)
+            buf_add_text(w->out, "\\n");
+        for (size_t i = 0; i < 4; i++)
+            buf_add_byte(w->out,
+                         (uint8_t)(i <= count ? alphabet[group >> (18 - 6 * i) & 63] : '='));
+    }
+    buf_add_byte(w->out, '"');
+}
+
+static bool write_opaque(struct json_writer *w, struct cursor c)
+{
+    uint64_t type;
+    struct span bytes;
+    if (!cursor_le(&c, 1, &type) || !read_sized(w, &c, &bytes))
+        return false;
+    switch (type) {
+    case TYPE_DECIMAL:
+        return write_decimal(w, cursor_over(bytes));
+    case TYPE_DATE:
+        return write_temporal(w, TEMPORAL_DATE, cursor_over(bytes));
+    case TYPE_OLD_TIME:
+        return write_temporal(w, TEMPORAL_TIME, cursor_over(bytes));
+    case TYPE_OLD_DATETIME:
+    case TYPE_OLD_TIMESTAMP:
+        return write_temporal(w, TEMPORAL_DATETIME, cursor_over(bytes));
+    default:
+        write_base64(w, (unsigned)type, bytes);
+        return true;
+    }
+}
+
+bool json_write_lead(struct json_writer *w, bool first, const struct span *key)
+{
+    if (!spend(w, 1 + (key ? key->size : 0)))
+        return false;
+    if (!first)
+        buf_add(w->out, ", ", 2);
+    if (key) {
+        write_string(w, *key);
+        buf_add(w->out, ": ", 2);
+    }
+    return true;
+}
+
+bool json_descend(struct json_writer *w)
+{
+    w->too_deep = ++w->depth > w->style->max_json_depth;
+    return !w->too_deep;
+}
+
+static bool write_container(struct json_writer *w, struct json_value v)
+{
+    struct json_container c;
+    if (!json_open(v, &c) || !json_descend(w))
+        return false;
+    buf_add_byte(w->out, c.object ? '{' : '[');
+    for (size_t i = 0; i < c.count; i++) {
+        struct span key;
+        struct json_value member;
+        if (!json_member(&c, i, &key, &member) ||
+            !json_write_lead(w, i == 0, c.object ? &key : NULL) || !json_write_value(w, member))
+            return false;
+    }
+    buf_add_byte(w->out, c.object ? '}' : ']');
+    w->depth--;
+    return true;
+}
+
+bool json_write_value(struct json_writer *w, struct json_value v)
+{
+    static const char *const literals[] = { "null", "true", "false" };
+    struct cursor c = cursor_over(v.bytes);
+    struct span text;
+    uint64_t literal;
+    switch (v.type) {
+    case JSON_SMALL_OBJECT ... JSON_LARGE_ARRAY:
+        return write_container(w, v);
+    case JSON_LITERAL:
+        if (!cursor_le(&c, 1, &literal) || literal >= COUNT_OF(literals))
+            return false;
+        buf_add_text(w->out, literals[literal]);
+        return true;
+    case JSON_INT16 ... JSON_UINT64:
+        return write_integer(w->out, v.type, c);
+    case JSON_DOUBLE:
+        return write_double(w, c);
+    case JSON_STRING:
+        if (!read_sized(w, &c, &text))
+            return false;
+        write_string(w, text);
+        return true;
+    case JSON_OPAQUE:
+        return write_opaque(w, c);
+    default:
+        return false;
+    }
+}
+
+bool json_failure(const struct json_writer *w, struct error *err)
+{
+    if (!w->too_deep)
+        return error_stop(err, "value-malformed", "a JSON value is damaged");
+    error_stop(err, "limit-exceeded", "a JSON value is nested more than %" PRIu64 " deep",
+               w->style->max_json_depth);
+    return error_hint(err, "Raise canald.limit.json.depth.");
+}
+
+bool json_write_document(struct buf *out, struct span document, const struct style *style,
+                         struct error *err)
+{
+    struct json_writer w = { .out = out, .style = style, .budget = document.size };
+    if (document.size == 0 && !style->sql)
+        return true;
+    return json_write_value(&w, json_root(document)) || json_failure(&w, err);
+}

@@ -1,9 +1,0 @@
-/* patch.h: partial JSON updates, which log changes to a document instead of its new value. */
-#pragma once
-
-#include "base/error.h"
-#include "source/mysql/row/style.h"
-
-/* Appends the text of the document after the changes to out, and uses work as it likes. */
-MUST_CHECK bool patch_apply(struct buf *out, struct span document, struct span changes,
-                            const struct style *style, struct buf *work, struct error *err);

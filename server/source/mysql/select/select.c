@@ -1,0 +1,312 @@
+#include "source/mysql/select/select.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/input.h"
+#include "protocol/alloc.h"
+#include "source/mysql/select/select_value.h"
+#include "source/mysql/select/key_sql.h"
+#include "base/oversize.h"
+
+enum {
+    MOST_WASTED_BYTES = 8 << 20,
+    /* The server looks up each JSON path in doubt in each row. With more than this many, a read
+     * ends early, and the next starts without them. */
+    MOST_PATHS = 200,
+    MOST_PASSES = 8,
+};
+
+/* One SELECT. Its cells are the columns', and then the types for each JSON column. */
+struct pass {
+    struct fetch *fetch;
+    struct outline *outline;
+    struct entry_value *values;
+    struct buf sql, bound, text;
+    size_t cell_count;
+    uint64_t limit;
+    /* The rows up to the bound come in any order, so a part of them is of no use. The server would
+     * otherwise have to sort whole rows, which fails for large ones. */
+    bool unordered;
+
+    uint64_t seen;
+    size_t wasted;
+    bool rehearsal; /* its rows only show which paths are in doubt */
+    bool last;      /* guesses have to do */
+    bool full;      /* it takes no more rows */
+};
+
+static bool has_doubts(const struct pass *p, const struct outline_column *c)
+{
+    return c->field.kind == FIELD_JSON && !p->fetch->style->sql;
+}
+
+static size_t count_paths(const struct outline *o)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < o->count; i++)
+        count += o->columns[i].doubts.numbers.count;
+    return count;
+}
+
+static void add_rows_after(struct pass *p)
+{
+    const struct scan_request *r = p->fetch->request;
+    buf_printf(&p->sql, " FROM %s%s WHERE TRUE", buf_text(&p->outline->name),
+               p->outline->primary ? " FORCE INDEX (PRIMARY)" : "");
+    if (r->key_count > 0 || r->after.size > 0)
+        buf_add_text(&p->sql, " AND ");
+    if (r->key_count > 0)
+        literal_add_keys(&p->sql, p->outline, p->fetch->style, r->keys);
+    else if (r->after.size > 0)
+        literal_add_after(&p->sql, p->outline, r->after);
+    if (p->limit > 0 && p->outline->last_key.size > 0) {
+        buf_add_text(&p->sql, " AND ");
+        literal_add_up_to(&p->sql, p->outline, buf_span(&p->outline->last_key));
+    }
+}
+
+static void add_order(struct pass *p, bool reversed)
+{
+    for (size_t i = 0; i < p->outline->key_count; i++) {
+        const struct outline_part *part = &p->outline->key[i];
+        buf_printf(&p->sql, "%s%s%s", i == 0 ? " ORDER BY " : ",", buf_text(&part->column->name),
+                   part->descending != reversed ? " DESC" : "");
+    }
+}
+
+static void add_part(struct buf *parts, struct span cell)
+{
+    buf_add_le(parts, 4, cell.size);
+    buf_add_span(parts, cell);
+}
+
+static bool take_bound(void *bound, const struct span *cells, size_t count, struct error *err)
+{
+    (void)err;
+    for (size_t i = 0; i < count; i++)
+        add_part(bound, cells[i]);
+    return true;
+}
+
+/* Sets key to that of the unread row at this offset from the first of them, or from the last. */
+static bool find_key_at(struct pass *p, uint64_t offset, bool from_end, struct buf *key,
+                        struct error *err)
+{
+    p->sql.size = key->size = 0;
+    for (size_t i = 0; i < p->outline->key_count; i++) {
+        buf_add_text(&p->sql, i == 0 ? "SELECT " : ",");
+        cell_add_sql(&p->sql, p->outline->key[i].column);
+    }
+    add_rows_after(p);
+    add_order(p, from_end);
+    buf_printf(&p->sql, " LIMIT 1 OFFSET %" PRIu64, offset);
+    return session_query(p->fetch->session, buf_text(&p->sql), take_bound, key, err);
+}
+
+/* With a condition that few rows meet, a LIMIT alone could have the server read the whole table. */
+static bool find_bound(struct pass *p, struct error *err)
+{
+    return find_key_at(p, p->limit - 1, false, &p->bound, err);
+}
+
+static bool find_last_key(struct pass *p, struct error *err)
+{
+    struct outline *o = p->outline;
+    if (p->fetch->request->after.size == 0) {
+        o->last_key.size = 0;
+        return true;
+    }
+    return o->last_key.size > 0 || !o->sorts_exactly || find_key_at(p, 0, true, &o->last_key, err);
+}
+
+static void write_select(struct pass *p)
+{
+    struct outline *o = p->outline;
+    p->sql.size = 0;
+    p->cell_count = o->count;
+    buf_add_text(&p->sql, o->count > 0 ? "SELECT " : "SELECT NULL");
+    for (size_t i = 0; i < o->count; i++) {
+        buf_add_text(&p->sql, i > 0 ? "," : "");
+        cell_add_sql(&p->sql, &o->columns[i]);
+    }
+    for (struct outline_column *c = o->columns; c < o->columns + o->count; c++) {
+        if (has_doubts(p, c)) {
+            buf_add_byte(&p->sql, ',');
+            doubts_add_sql(&c->doubts, buf_span(&c->name), &p->sql);
+            p->cell_count++;
+        }
+    }
+    add_rows_after(p);
+    if (p->bound.size > 0) {
+        buf_add_text(&p->sql, " AND ");
+        literal_add_up_to(&p->sql, o, buf_span(&p->bound));
+    }
+    if (p->fetch->where)
+        buf_printf(&p->sql, " AND (%s)", p->fetch->where);
+    if (p->limit > 0 && !p->unordered) {
+        add_order(p, false);
+        buf_printf(&p->sql, " LIMIT %" PRIu64, p->limit);
+    }
+}
+
+static void respell_document(struct pass *p, struct outline_column *c, struct span types,
+                             struct entry_value *value)
+{
+    p->text.size = 0;
+    if (!document_respell(&p->text, value->text, types, &c->doubts, p->fetch->style->server))
+        p->rehearsal |= !p->last;
+    struct buf spelled = p->text;
+    p->text = c->scratch;
+    c->scratch = spelled;
+    value->text = buf_span(&c->scratch);
+}
+
+static bool decode_row(struct pass *p, const struct span *cells, struct error *err)
+{
+    struct outline *o = p->outline;
+    const struct span *types = cells + o->count;
+    for (size_t i = 0; i < o->count; i++) {
+        struct outline_column *c = &o->columns[i];
+        struct entry_value *value = &p->values[i];
+        if (!cells[i].data)
+            value->state = VALUE_NULL;
+        else if (!cell_decode(c, cells[i], p->fetch->style, value, err))
+            return error_prefix(err, "column `%s`", c->column->name);
+        else if (has_doubts(p, c))
+            respell_document(p, c, *types, value);
+        types += has_doubts(p, c);
+    }
+    return true;
+}
+
+static bool waste_row(struct pass *p, const struct span *cells, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        p->wasted += cells[i].size;
+    if (!p->fetch->request->whole &&
+        (p->rehearsal || p->unordered || p->wasted < MOST_WASTED_BYTES))
+        return true;
+    session_sever(p->fetch->session);
+    p->fetch->severed = true;
+    return false;
+}
+
+static bool within_limit(const struct pass *p, const struct span *cells, struct error *err)
+{
+    const struct instance_settings *settings = session_route(p->fetch->session)->settings;
+    uint64_t size = 0;
+    for (size_t i = 0; i < p->outline->count; i++)
+        size += cells[i].size;
+    if (oversize_allows(settings, size, false))
+        return true;
+    oversize_refuse(settings, "a row", size, false, err);
+    return error_hint(err, "Raise canald.limit.event.bytes and run canalctl reload, or leave the "
+                           "row out with --where. Then run canalctl snapshot again.");
+}
+
+static bool take_row(void *arg, const struct span *cells, size_t count, struct error *err)
+{
+    struct pass *p = arg;
+    struct fetch *f = p->fetch;
+    if (count < p->cell_count)
+        return error_retry(err, "the source gave too few columns");
+    if (p->full)
+        return waste_row(p, cells, count);
+    if (!within_limit(p, cells, err) || !decode_row(p, cells, err))
+        return false;
+    if (p->rehearsal) {
+        p->seen++;
+        p->full = p->limit > 0 && count_paths(p->outline) > MOST_PATHS;
+        return true;
+    }
+    p->full = !chunk_add(f->chunk, p->outline->layout, p->values);
+    if (p->full)
+        return waste_row(p, cells, count);
+    p->seen++;
+    f->result->next.size = 0;
+    for (size_t i = 0; i < p->outline->key_count; i++)
+        add_part(&f->result->next, cells[p->outline->key[i].column - p->outline->columns]);
+    return true;
+}
+
+static bool run_pass(struct pass *p, struct error *err)
+{
+    p->seen = 0;
+    p->full = false;
+    write_select(p);
+    return session_query(p->fetch->session, buf_text(&p->sql), take_row, p, err) ||
+           p->fetch->severed;
+}
+
+/* The rows of a whole read cannot be taken back, so its doubts are gathered first. */
+static bool fetch_all(struct pass *p, struct error *err)
+{
+    for (size_t i = 0; i < p->outline->count; i++)
+        p->rehearsal |= has_doubts(p, &p->outline->columns[i]);
+    if (p->rehearsal && !run_pass(p, err))
+        return false;
+    p->rehearsal = false;
+    p->last = true;
+    return run_pass(p, err);
+}
+
+static bool fetch_some(struct pass *p, struct error *err)
+{
+    struct outline *o = p->outline;
+    bool crowded = count_paths(o) > MOST_PATHS;
+    for (size_t i = 0; crowded && i < o->count; i++)
+        doubts_clear(&o->columns[i].doubts);
+    for (int passes = 0; passes < MOST_PASSES;) {
+        size_t known = count_paths(o);
+        p->rehearsal = false;
+        if ((p->unordered && !find_bound(p, err)) || !run_pass(p, err))
+            return false;
+        if (!p->rehearsal && !(p->unordered && p->full))
+            return true;
+        passes += p->rehearsal || p->limit == 1;
+        if (p->rehearsal)
+            p->last = count_paths(o) == known; /* there is no room for more */
+        if (p->full)
+            p->limit = p->unordered ? (p->seen < p->limit ? p->seen : p->limit) / 2 : p->seen;
+        p->limit += p->full && p->limit == 0;
+        chunk_clear(p->fetch->chunk);
+    }
+    return error_retry(err, "the table's rows keep changing while they are read");
+}
+
+static void conclude(const struct pass *p)
+{
+    struct scan_result *result = p->fetch->result;
+    bool cut_short = p->full || (p->limit > 0 && !p->unordered && p->seen == p->limit);
+    result->finished = !cut_short && p->bound.size == 0;
+    if (cut_short || result->finished)
+        return;
+    result->looked = p->limit;
+    result->next.size = 0;
+    buf_add_span(&result->next, buf_span(&p->bound));
+}
+
+bool fetch_rows(struct fetch *f, struct error *err)
+{
+    struct outline *o = f->outline;
+    struct pass p = { .fetch = f,
+                      .outline = o,
+                      .values = xcalloc(o->count + 1, sizeof *p.values),
+                      .limit = f->request->key_count == 0 ? f->request->limit : 0 };
+    for (size_t i = 0; i < o->count; i++)
+        p.values[i].updated = true;
+    p.unordered = p.limit > 0 && !o->index_ordered;
+    bool good = (p.limit == 0 || find_last_key(&p, err)) &&
+                (p.limit == 0 || p.unordered || !f->where || find_bound(&p, err)) &&
+                (f->request->whole ? fetch_all(&p, err) : fetch_some(&p, err));
+    if (good)
+        conclude(&p);
+    for (size_t i = 0; i < o->count; i++)
+        buf_clear(&o->columns[i].scratch);
+    buf_free(&p.sql);
+    buf_free(&p.bound);
+    buf_free(&p.text);
+    free(p.values);
+    return good;
+}

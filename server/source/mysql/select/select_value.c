@@ -1,0 +1,181 @@
+#include "source/mysql/select/select_value.h"
+
+#include <stdlib.h>
+
+#include "base/datetime.h"
+#include "base/input.h"
+#include "base/digits.h"
+#include "base/utf8.h"
+#include "source/mysql/row/value.h"
+
+enum {
+    TIME_SIZE = sizeof "2000-01-01 00:00:00" - 1,
+    FIRST_YEAR = 1900,
+};
+
+void cell_add_sql(struct buf *sql, const struct outline_column *c)
+{
+    const struct field *f = &c->field;
+    const char *before = "", *after = "";
+    if (f->kind == FIELD_REAL) { /* or a FLOAT would keep six digits */
+        after = "*1e0";
+    } else if (f->kind == FIELD_BIT || f->kind == FIELD_ENUM || f->kind == FIELD_SET) {
+        before = "CAST(";
+        after = " AS UNSIGNED)";
+    } else if (f->kind == FIELD_YEAR && f->length == 2) {
+        before = "YEAR(";
+        after = ")";
+    }
+    const struct buf *value = c->utc.size > 0 ? &c->utc : &c->name;
+    buf_printf(sql, "%s%.*s%s", before, (int)value->size, value->data, after);
+}
+
+static unsigned two_digits(const uint8_t *at)
+{
+    return (unsigned)(at[0] & 15) * 10 + (at[1] & 15);
+}
+
+bool cell_read_time(struct span text, int64_t *seconds)
+{
+    if (text.size < TIME_SIZE)
+        return false;
+    const uint8_t *t = text.data;
+    struct date date = { two_digits(t) * 100 + two_digits(t + 2), two_digits(t + 5),
+                         two_digits(t + 8) };
+    if (date.year < FIRST_YEAR || date.month < 1 || date.month > 12)
+        return false;
+    *seconds = calendar_days(date) * SECONDS_PER_DAY + (int64_t)two_digits(t + 11) * 3600 +
+               (int64_t)two_digits(t + 14) * 60 + two_digits(t + 17);
+    return true;
+}
+
+void cell_add_time(struct buf *out, struct span text, int64_t seconds)
+{
+    struct date date = calendar_date(seconds);
+    uint32_t time = (uint32_t)((seconds % SECONDS_PER_DAY + SECONDS_PER_DAY) % SECONDS_PER_DAY);
+    buf_add_span(out, text);
+    uint8_t *to = out->data + out->size - text.size;
+    to = digits_fixed(to, date.year, 4);
+    to = digits_fixed(to + 1, date.month, 2);
+    to = digits_fixed(to + 1, date.day, 2);
+    to = digits_fixed(to + 1, time / 3600, 2);
+    to = digits_fixed(to + 1, time / 60 % 60, 2);
+    digits_fixed(to + 1, time % 60, 2);
+}
+
+static struct span in_zone(struct span utc, struct zone *zone, struct buf *scratch)
+{
+    int64_t seconds;
+    int32_t offset = cell_read_time(utc, &seconds) ? zone_offset(zone, (uint32_t)seconds) : 0;
+    if (offset == 0)
+        return utc;
+    scratch->size = 0;
+    cell_add_time(scratch, utc, seconds + offset);
+    return buf_span(scratch);
+}
+
+static struct span without_fill(const struct field *f, struct span cell, const struct style *style)
+{
+    while (f->zerofill && !style->sql && cell.size > 1 && cell.data[0] == '0' &&
+           cell.data[1] != '.')
+        cell = (struct span){ cell.data + 1, cell.size - 1 };
+    return cell;
+}
+
+/* bits are those of the value as the log stores it. */
+static bool decode_stored(const struct field *f, uint64_t bits, size_t size,
+                          const struct value_job *job)
+{
+    bits = htole64(bits);
+    return value_decode(f, (struct span){ (const uint8_t *)&bits, size }, job);
+}
+
+static bool decode_real(const struct field *f, struct span cell, const struct value_job *job)
+{
+    double wide = strtod((const char *)cell.data, NULL);
+    float narrow = (float)wide;
+    uint64_t bits;
+    uint32_t narrow_bits;
+    memcpy(&bits, &wide, sizeof bits);
+    memcpy(&narrow_bits, &narrow, sizeof narrow_bits);
+    return decode_stored(f, f->size == sizeof narrow ? narrow_bits : bits, f->size, job);
+}
+
+static bool decode_numbered(const struct field *f, struct span cell, const struct value_job *job)
+{
+    uint64_t n;
+    if (!number_parse(cell, &n))
+        return error_set(job->err, "the source gave something other than a number");
+    if (f->kind == FIELD_YEAR)
+        return decode_stored(f, n > FIRST_YEAR ? n - FIRST_YEAR : 0, 1, job);
+    return decode_stored(f, n, sizeof n, job);
+}
+
+static size_t count_plain(struct span text)
+{
+    size_t size = 0;
+    while (size < text.size && text.data[size] >= ' ')
+        size++;
+    return size;
+}
+
+/* MySQL 5.7 leaves U+001F and the newlines of base64 unescaped. */
+static struct span mend_document(struct span cell, const struct server *server, struct buf *scratch)
+{
+    if (utf8_valid(cell) && (server->version >= 80000 || count_plain(cell) == cell.size))
+        return cell;
+    struct span plain;
+    uint64_t control;
+    scratch->size = 0;
+    for (struct cursor c = cursor_over(cell);
+         c.left > 0 && cursor_span(&c, count_plain(cursor_rest(&c)), &plain);) {
+        utf8_add_repaired(scratch, plain);
+        if (!cursor_le(&c, 1, &control))
+            break;
+        if (control == '\n')
+            buf_add_text(scratch, "\\n");
+        else
+            buf_printf(scratch, "\\u%04x", (unsigned)control);
+    }
+    const char *terminated = buf_text(scratch);
+    return (struct span){ (const uint8_t *)terminated, scratch->size };
+}
+
+bool cell_decode(struct outline_column *c, struct span cell, const struct style *style,
+                 struct entry_value *out, struct error *err)
+{
+    const struct field *f = &c->field;
+    const struct value_job job = { style, &c->scratch, out, err };
+    uint64_t n;
+    out->state = VALUE_PRESENT;
+    out->text = cell;
+    switch (f->kind) {
+    case FIELD_INTEGER:
+        out->text = without_fill(f, cell, style);
+        if (f->is_unsigned && number_parse(cell, &n) && n >> (f->size * 8 - 1))
+            out->state = VALUE_PROMOTED;
+        return true;
+    case FIELD_DECIMAL:
+        out->text = style->sql ? cell : document_decimal(without_fill(f, cell, style));
+        return true;
+    case FIELD_TEMPORAL:
+        if (f->temporal.kind == TEMPORAL_TIMESTAMP)
+            out->text = in_zone(cell, style->zone, &c->scratch);
+        return true;
+    case FIELD_REAL:
+        return decode_real(f, cell, &job);
+    case FIELD_YEAR:
+    case FIELD_ENUM:
+    case FIELD_SET:
+        return decode_numbered(f, cell, &job);
+    case FIELD_TEXT:
+    case FIELD_BYTES:
+    case FIELD_PADDED_BYTES:
+        return value_decode(f, cell, &job);
+    case FIELD_JSON:
+        out->text = mend_document(cell, style->server, &c->scratch);
+        return true;
+    default:
+        return true;
+    }
+}

@@ -1,0 +1,135 @@
+/* table_reader.h: what a source does so that its tables' rows can be sent in its stream.
+ *
+ * The source only reads rows and compares places in its log. For each chunk, snapshot.c calls
+ *
+ *     prepare, mark_low, low_visible until it is, read, mark_high, high_reached until it is
+ *
+ * and lets the log flow between those calls. It applies the changes that pass between the two marks
+ * to the chunk, and then sends it. So a read may show each row as of any committed moment between
+ * the marks. For a table without a key, hold comes before read, and visibility is asked for each
+ * change to the table from then until the high mark.
+ *
+ * read runs on a thread of its own. Meanwhile the reader may go on, but calls only visibility.
+ *
+ * No failure here touches the live stream. A transient one is tried again later. Any other ends the
+ * table's snapshot, unless DDL on the table comes before the high mark: so a source need not care
+ * whether the history is behind the server's catalog. After a failure of either kind the scanner
+ * must be fit for further calls, and connects again if it has to. */
+#pragma once
+
+#include "base/error.h"
+#include "base/cancel.h"
+#include "schema/filter.h"
+#include "protocol/entry.h"
+
+struct chunk;
+struct scanner;
+struct source_context;
+
+/* Takes a row, in which every `updated` is set. Returns false if it did not: the read then ends. */
+MUST_CHECK bool chunk_add(struct chunk *c, const struct entry_layout *layout,
+                          const struct entry_value *values);
+/* Forgets the rows so far, for a source that starts its read again. Not for a whole read. */
+void chunk_clear(struct chunk *c);
+
+struct scan_listed {
+    struct table_name name; /* as entries spell it */
+    uint64_t estimate;      /* of its rows */
+    bool system;            /* the server's own, which no pattern includes */
+};
+
+/* What it points to is the scanner's, until the next prepare. */
+struct scan_shape {
+    bool missing; /* the history has no such table, and the rest is not set */
+    /* Columns that are unique together, never NULL, and all delivered. There may be none. */
+    const struct entry_column *key;
+    size_t key_count;
+    size_t column_count; /* in a whole image, as it is delivered */
+    /* A byte for each column index, set if no before image need have it. Empty if there is none. */
+    struct span unlogged;
+    /* Differs whenever DDL has made an earlier `next` meaningless. */
+    struct span order;
+    uint64_t table_id;
+};
+
+/* A key is the text that entries have for each column of shape.key, in that order, each after its
+ * size in four bytes: see cursor_counted. */
+struct scan_request {
+    /* If set, the read may take any time, and on a request it frees the server at once. */
+    struct stop *stop;
+    bool whole; /* after hold: all the rows, in any order. The members below do not count */
+
+    /* If there are any, the rows with these keys, which lie side by side. The other members do not
+     * count then. The server's collation may let a key find a row that spells it otherwise. */
+    struct span keys;
+    size_t key_count;
+
+    /* An earlier `next`, or empty for the table's start. The first read that has one notes the
+     * table's highest key, and the reads end there: a higher one comes with a change in the log. */
+    struct span after;
+    uint64_t limit; /* of rows to look at, whether or not they meet the condition */
+};
+
+/* Comes zeroed, but for the memory of next. */
+struct scan_result {
+    bool finished;   /* no row is left, and chunk_add refused none */
+    struct buf next; /* otherwise, where to go on. It is stored, and only the source reads it. */
+    uint64_t looked; /* at how many rows, if that is more than it added */
+};
+
+/* Whether a whole read shows a transaction's changes. */
+enum scan_visibility {
+    SCAN_SEEN,
+    SCAN_UNSURE,
+    SCAN_UNSEEN,
+};
+
+struct scan_ops {
+    /* For an operator's order, on any thread: context has only settings, filter, stop and progress,
+     * and nothing but list, hides, try_out and close is called. A running source makes its own
+     * scanner, which knows the reader's position, and hands that to snapshot_step. */
+    struct scanner *(*open)(const struct source_context *context);
+    void (*close)(struct scanner *s);
+    /* Visits the tables that the server has now. Views are not tables. */
+    bool (*list)(struct scanner *s, void (*visit)(void *arg, const struct scan_listed *table),
+                 void *arg, struct error *err);
+    /* Whether list would leave out the table if it existed, or with name.table NULL some table of
+     * the schema. NULL if list shows all. */
+    bool (*hides)(struct scanner *s, struct table_name name, bool *hidden, struct error *err);
+    /* Whether the account may read the table, and the server takes the condition or NULL. */
+    bool (*try_out)(struct scanner *s, struct table_name name, const char *where,
+                    struct error *err);
+
+    /* Notes the reader's position. */
+    void (*mark_low)(struct scanner *s);
+    /* Whether a read would see all that was committed up to that position. Does not wait. */
+    bool (*low_visible)(struct scanner *s, bool *visible, struct error *err);
+    /* Notes a position that lies after everything that the last read can have seen. */
+    bool (*mark_high)(struct scanner *s, struct error *err);
+    /* Whether the reader has passed it. Asked after each transaction, so it does no I/O. */
+    bool (*high_reached)(struct scanner *s);
+
+    /* Chooses the table and the condition for the calls below. It is called again only for another
+     * table, after a failure, and after DDL on this one. The condition may be NULL. It is one
+     * expression with balanced quotes and brackets, and has no comment. */
+    bool (*prepare)(struct scanner *s, struct table_name name, const char *where,
+                    struct scan_shape *shape, struct error *err);
+    /* Adds rows that meet the condition, with the values that the log would give. It ends a hold.
+     */
+    bool (*read)(struct scanner *s, const struct scan_request *request, struct chunk *chunk,
+                 struct scan_result *result, struct error *err);
+    /* Appends the text that entries have for a value of shape.key[column], which is given as SELECT
+     * prints it in UTC, or in hex if it is binary. Fails if the column cannot hold such a value. */
+    bool (*respell)(struct scanner *s, size_t column, struct span given, struct buf *text,
+                    struct error *err);
+    /* Fixes the moment that the next read shows, as far as the server can. It takes no lock. */
+    bool (*hold)(struct scanner *s, struct error *err);
+    /* For the transaction that the reader is delivering. Does no I/O. */
+    enum scan_visibility (*visibility)(struct scanner *s);
+    /* Ends a hold, if there is one. With `idle` nothing is left to do, so the connection may go. */
+    void (*release)(struct scanner *s, bool idle);
+    /* Appends the table's CREATE statement, as UTF-8. */
+    bool (*define)(struct scanner *s, struct buf *sql, struct error *err);
+    /* Sets file, offset, server_id and gtid for entries at the reader's position. */
+    void (*origin)(struct scanner *s, struct entry_origin *origin);
+};

@@ -1,0 +1,36 @@
+/* canal_cursor.h: reads canal's cursors: from its meta.dat, which is never written, or from ZooKeeper.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+#include "protocol/buf.h"
+
+/* The member that canald adds to a cursor of canal's form. Canal passes over it. */
+#define TAKEOVER_WHOLE_POSITION "canald"
+
+struct takeover {
+    char *origin; /* where it was found, for messages */
+    char *filter; /* the clients' filter, or NULL */
+    int *client_ids;
+    size_t client_count;
+
+    /* The oldest of the clients' cursors: the start of a begin, commit or DDL event. */
+    bool has_cursor;
+    char *host;
+    int64_t port;
+    char *journal_name, *gtid;                 /* NULL if blank */
+    int64_t position, timestamp_ms, server_id; /* 0 if missing */
+    char *whole_position; /* canald's own, if it made this cursor; NULL for one of canal's */
+};
+
+/* path is DIR/NAME/meta.dat. Sets *out to NULL if there is no such file. A file that cannot be
+ * understood is an error, and so is a missing DIR. */
+MUST_CHECK bool takeover_read(const char *path, struct takeover **out, struct error *err);
+/* Takes in one cursor object, if *t, which may be NULL, has none that is older. */
+MUST_CHECK bool takeover_add_cursor(struct takeover **t, struct span text, const char *origin,
+                                    struct error *err);
+struct takeover *takeover_copy(const struct takeover *t);
+void takeover_free(struct takeover *t);

@@ -1,0 +1,33 @@
+#include "state/column_filter_records.h"
+
+#include "base/write_batch.h"
+#include "schema/column_filter.h"
+
+static bool add_record(void *records, struct span key, struct span value)
+{
+    record_add(records, key, value);
+    return true;
+}
+
+bool column_records_export(struct ledger *l, struct buf *records, struct error *err)
+{
+    struct history *h = history_new();
+    struct ledger_facts facts = { 0 };
+    bool good = ledger_load(l, LEDGER_HISTORY, h, &facts, err);
+    history_each(h, span_of(COLUMN_FILTER_PREFIX), add_record, records);
+    if (facts.cursor)
+        column_filter_add_cursor(records, facts.cursor);
+    ledger_facts_free(&facts);
+    history_free(h);
+    return good;
+}
+
+bool column_records_load(struct ledger *l, struct history *h, struct error *err)
+{
+    struct buf records = { 0 };
+    bool good = column_records_export(l, &records, err);
+    if (good)
+        history_apply(h, buf_span(&records));
+    buf_free(&records);
+    return good;
+}

@@ -1,0 +1,388 @@
+#include "verify/report.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sysexits.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/utf8.h"
+#include "ctl/print.h"
+
+enum {
+    REDRAW_MS = 200,
+    PROGRESS_LINE_MS = 5000,
+    WORD_WIDTH = 10,
+    ESCAPE = 033,
+};
+
+/* From the best to the worst. */
+enum result {
+    RESULT_EQUAL,
+    RESULT_UNSETTLED,
+    RESULT_DIFFERENT,
+    RESULT_FAILED,
+    RESULTS
+};
+
+static const struct {
+    const char *name;
+    enum tint tint;
+    int status;
+} results[RESULTS] = {
+    [RESULT_EQUAL] = { "equal", TINT_GREEN, EX_OK },
+    [RESULT_UNSETTLED] = { "unsettled", TINT_YELLOW, EX_TEMPFAIL },
+    [RESULT_DIFFERENT] = { "different", TINT_RED, EXIT_FAILURE },
+    [RESULT_FAILED] = { "failed", TINT_RED, EX_DATAERR },
+};
+
+static const char *const verdicts[VERDICTS] = {
+    [VERDICT_MISSING] = "missing",     [VERDICT_EXTRA] = "extra",
+    [VERDICT_DIFFERS] = "differing",   [VERDICT_DUPLICATE] = "duplicate",
+    [VERDICT_COLLISION] = "collision", [VERDICT_UNSETTLED] = "unsettled",
+};
+
+static struct {
+    bool terminal, wanted, showing;
+    int64_t began_ms, due_ms, table_ms;
+    const struct pair *table;
+} progress;
+
+void verify_report_begin(const struct verify_options *o)
+{
+    progress.terminal = isatty(STDERR_FILENO);
+    progress.wanted = o->progress || (progress.terminal && !o->quiet);
+    progress.began_ms = clock_ms();
+}
+
+void verify_report_hide(void)
+{
+    if (progress.showing)
+        fprintf(stderr, "\r%c[K", ESCAPE);
+    progress.showing = false;
+}
+
+/* A line that wraps could not be taken back. No character is wider than its bytes are many. */
+static void show(struct buf *text)
+{
+    struct winsize window;
+    struct buf line = { 0 };
+    utf8_add_printable(&line, buf_span(text));
+    if (!progress.terminal) {
+        output_note("%s", buf_text(text));
+    } else {
+        if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 &&
+            line.size >= window.ws_col)
+            for (line.size = window.ws_col - 1u; (line.data[line.size] & 0xC0) == 0x80;)
+                line.size--;
+        fflush(stdout);
+        fprintf(stderr, "\r%s%c[K", buf_text(&line), ESCAPE);
+        progress.showing = true;
+    }
+    progress.due_ms = clock_ms() + (progress.terminal ? REDRAW_MS : PROGRESS_LINE_MS);
+    buf_free(&line);
+    buf_free(text);
+}
+
+void verify_report_advance(const struct pair *p, uint64_t rows)
+{
+    int64_t now = clock_ms();
+    if (progress.table != p)
+        progress.table_ms = now;
+    progress.table = p;
+    if (!progress.wanted || now < progress.due_ms)
+        return;
+    const struct shape *source = &p->shapes[SOURCE];
+    struct buf text = { 0 };
+    buf_printf(&text, "%s.%s: %" PRIu64 " rows", source->schema, source->name, rows);
+    uint64_t estimate = 0;
+    for (const struct pair *shard = p; shard && !p->where[SOURCE]; shard = shard->next_shard)
+        estimate += shard->shapes[SOURCE].estimate;
+    if (estimate > rows)
+        buf_printf(&text, " of about %" PRIu64 " (%" PRIu64 "%%)", estimate, rows * 100 / estimate);
+    buf_printf(&text, ", %" PRId64 " s", (now - progress.table_ms) / 1000);
+    show(&text);
+}
+
+void verify_report_waiting(uint64_t suspects)
+{
+    struct buf text = { 0 };
+    if (!progress.wanted)
+        return;
+    buf_printf(&text, "waiting to look again at %" PRIu64 " that may only be late", suspects);
+    show(&text);
+}
+
+/* Bytes are in hexadecimal. Returns whether the value was cut. */
+static bool add_value(struct buf *text, struct cell value, bool may_cut)
+{
+    bool cut = may_cut && value.data.size > LOOK_SHOWN_BYTES;
+    if (cut)
+        value.data.size = LOOK_SHOWN_BYTES;
+    while (cut && value.form != CELL_BYTES && value.data.size > 0 &&
+           (value.data.data[value.data.size] & 0xC0) == 0x80)
+        value.data.size--;
+    (value.form == CELL_BYTES ? hex_add : utf8_add_repaired)(text, value.data);
+    return cut;
+}
+
+static json_t *value_as_json(struct cell value, bool may_cut)
+{
+    struct buf text = { 0 };
+    if (add_value(&text, value, may_cut))
+        buf_add_text(&text, "...");
+    json_t *json = value.form == CELL_NULL ? json_null() : json_stringn(buf_text(&text), text.size);
+    buf_free(&text);
+    return json;
+}
+
+static void print_value(const struct shape_column *source, struct cell value, bool may_cut)
+{
+    struct buf text = { 0 }, printable = { 0 };
+    bool cut = add_value(&text, value, may_cut);
+    const char *quote = value.form == CELL_BYTES || kind_is_numeric(source->kind) ? "" : "'";
+    utf8_add_printable(&printable, buf_span(&text));
+    if (value.form == CELL_NULL)
+        output_add("NULL");
+    else
+        output_add("%s%s%s%s", value.form == CELL_BYTES ? "0x" : quote, buf_text(&printable), quote,
+                   cut ? "..." : "");
+    buf_free(&text);
+    buf_free(&printable);
+}
+
+static json_t *table_object(const char *type, const struct pair *p)
+{
+    return message_pack("{ss so so}", "type", type, "database",
+                        message_text(p->shapes[SOURCE].schema), "table",
+                        message_text(p->shapes[SOURCE].name));
+}
+
+static json_t *shard_object(const struct pair *shard)
+{
+    return message_pack("{so so}", "database", message_text(shard->shapes[SOURCE].schema), "table",
+                        message_text(shard->shapes[SOURCE].name));
+}
+
+static json_t *both(json_t *source, json_t *target)
+{
+    return message_pack("{so so}", "source", source, "target", target);
+}
+
+static json_t *tally(uint64_t number)
+{
+    return message_count((int64_t)number);
+}
+
+static void print_json(json_t *object)
+{
+    output_json(object);
+    json_decref(object);
+}
+
+static void difference_as_json(const struct pair *p, const struct difference *d)
+{
+    json_t *o = table_object("row", d->shard_count > 0 ? d->shards[0] : p);
+    json_t *key = message_pack("{}"), *columns = message_pack("{}");
+    struct span rest = buf_span(&d->suspect->key), source = d->values[SOURCE],
+                target = d->values[TARGET];
+    size_t width = pair_key_width(p);
+    for (size_t i = 0; i < width; i++)
+        message_set(key, p->columns[SOURCE][i]->name,
+                    value_as_json(tuple_take(&rest), !p->key_count));
+    for (size_t i = width; d->verdict == VERDICT_DIFFERS && i < p->count; i++) {
+        struct cell ours = tuple_take(&source), theirs = tuple_take(&target);
+        if (d->wrong[i - width])
+            message_set(columns, p->columns[SOURCE][i]->name,
+                        both(value_as_json(ours, true), value_as_json(theirs, true)));
+    }
+    message_set(o, "kind", message_text(verdicts[d->verdict]));
+    message_set(o, "key", key);
+    message_set(o, "rows", both(tally(d->rows[SOURCE]), tally(d->rows[TARGET])));
+    message_set(o, "columns", columns);
+    if (p->next_shard) {
+        json_t *shards = message_pack("[]");
+        for (size_t i = 0; i < d->shard_count; i++)
+            message_append(shards, shard_object(d->shards[i]));
+        message_set(o, "shards", shards);
+    }
+    print_json(o);
+}
+
+static void print_name(const struct shape *table)
+{
+    output_add("%s%s%s", table->schema ? table->schema : "", table->schema ? "." : "", table->name);
+}
+
+/* The tables that have the key. If none of several shards has it, that is their copy. */
+static void print_row_tables(const struct pair *p, const struct difference *d)
+{
+    if (d->shard_count == 0)
+        print_name(&p->shapes[p->next_shard ? TARGET : SOURCE]);
+    for (size_t i = 0; i < d->shard_count; i++) {
+        output_add("%s", i > 0 ? ", " : "");
+        print_name(&d->shards[i]->shapes[SOURCE]);
+    }
+}
+
+static void difference_as_text(const struct pair *p, const struct difference *d)
+{
+    struct span rest = buf_span(&d->suspect->key), source = d->values[SOURCE],
+                target = d->values[TARGET];
+    size_t width = pair_key_width(p);
+    output_tinted(d->verdict == VERDICT_UNSETTLED ? TINT_YELLOW : TINT_RED, "%-*s", WORD_WIDTH,
+                  verdicts[d->verdict]);
+    print_row_tables(p, d);
+    for (size_t i = 0; i < width; i++) {
+        output_add(" %s=", p->columns[SOURCE][i]->name);
+        print_value(p->columns[SOURCE][i], tuple_take(&rest), !p->key_count);
+    }
+    if (d->rows[SOURCE] > 1 || d->rows[TARGET] > 1)
+        output_add(": %" PRIu64 " in the source, %" PRIu64 " in the target", d->rows[SOURCE],
+                   d->rows[TARGET]);
+    output_end(WORD_WIDTH);
+    for (size_t i = width; d->verdict == VERDICT_DIFFERS && i < p->count; i++) {
+        struct cell ours = tuple_take(&source), theirs = tuple_take(&target);
+        if (!d->wrong[i - width])
+            continue;
+        output_add("%*s%s: ", WORD_WIDTH + 2, "", p->columns[SOURCE][i]->name);
+        print_value(p->columns[SOURCE][i], ours, true);
+        output_add(" in the source, ");
+        print_value(p->columns[SOURCE][i], theirs, true);
+        output_add(" in the target");
+        output_end(WORD_WIDTH + 4);
+    }
+}
+
+void verify_report_difference(const struct pair *p, const struct difference *d)
+{
+    verify_report_hide();
+    (output_is_json() ? difference_as_json : difference_as_text)(p, d);
+}
+
+static enum result result_of(const struct pair *p)
+{
+    if (p->failure)
+        return RESULT_FAILED;
+    if (pair_differs(p))
+        return RESULT_DIFFERENT;
+    return p->verdicts[VERDICT_UNSETTLED] || p->counts == COUNTS_OPEN ? RESULT_UNSETTLED
+                                                                      : RESULT_EQUAL;
+}
+
+static json_t *shards_as_json(const struct pair *p)
+{
+    json_t *shards = message_pack("[]");
+    for (const struct pair *shard = p; shard; shard = shard->next_shard) {
+        json_t *o = shard_object(shard);
+        message_set(o, "rows", p->failure ? json_null() : tally(shard->shard_rows));
+        message_append(shards, o);
+    }
+    return shards;
+}
+
+static void table_as_json(const struct verify *v, const struct pair *p)
+{
+    json_t *o = table_object("table", p);
+    message_set(o, "result", message_text(results[result_of(p)].name));
+    message_set(o, "target",
+                message_pack("{so so}", "schema", message_text(p->shapes[TARGET].schema), "table",
+                             message_text(p->shapes[TARGET].name)));
+    message_set(o, "rows",
+                p->failure ? json_null() : both(tally(p->rows[SOURCE]), tally(p->rows[TARGET])));
+    if (p->next_shard)
+        message_set(o, "shards", shards_as_json(p));
+    message_set(o, "sampled", v->depth == DEPTH_SAMPLE ? tally(p->sampled) : json_null());
+    for (size_t i = 0; i < VERDICTS; i++)
+        message_set(o, verdicts[i], tally(p->verdicts[i]));
+    message_set(o, "unlisted", tally(p->unlisted));
+    message_set(o, "resent", tally(p->resent));
+    message_set(o, "error", p->failure ? message_error(p->failure) : json_null());
+    print_json(o);
+}
+
+static void print_tallies(const struct verify *v, const struct pair *p)
+{
+    output_add("%" PRIu64 " %s", p->rows[SOURCE], p->rows[SOURCE] == 1 ? "row" : "rows");
+    if (p->rows[SOURCE] != p->rows[TARGET])
+        output_add(", %" PRIu64 " in the target", p->rows[TARGET]);
+    if (v->depth == DEPTH_SAMPLE)
+        output_add(", %" PRIu64 " sampled%s", p->sampled,
+                   p->sampled || p->key_count ? "" : " for want of a key");
+    for (size_t i = 0; i < VERDICTS; i++) {
+        if (p->verdicts[i])
+            output_add(", %" PRIu64 " %s", p->verdicts[i], verdicts[i]);
+    }
+    if (p->unlisted)
+        output_add(", %" PRIu64 " not listed", p->unlisted);
+    if (p->resent)
+        output_add(", %" PRIu64 " sent again", p->resent);
+}
+
+static void table_as_text(const struct verify *v, const struct pair *p)
+{
+    output_tinted(results[result_of(p)].tint, "%-*s", WORD_WIDTH, results[result_of(p)].name);
+    size_t others = 0;
+    for (const struct pair *shard = p->next_shard; shard; shard = shard->next_shard)
+        others++;
+    print_name(&p->shapes[SOURCE]);
+    if (others > 0) {
+        output_add(" and %zu more, merged in ", others);
+        print_name(&p->shapes[TARGET]);
+    }
+    output_add(": ");
+    if (p->failure)
+        output_add("%s%s%s", p->failure->cause, p->failure->remedy[0] ? ". " : "",
+                   p->failure->remedy);
+    else
+        print_tallies(v, p);
+    output_end(WORD_WIDTH);
+}
+
+static void summary_as_json(const struct verify_options *o, const uint64_t tables[RESULTS],
+                            enum result worst, int64_t lag_ms)
+{
+    json_t *counts = message_pack("{}");
+    for (size_t i = 0; i < RESULTS; i++)
+        message_set(counts, results[i].name, tally(tables[i]));
+    print_json(message_pack("{ss so ss ss so so so}", "type", "summary", "instance",
+                            message_text(o->instance), "depth", verify_depths[o->depth], "result",
+                            results[worst].name, "tables", counts, "lag_ms", message_count(lag_ms),
+                            "elapsed_ms", message_count(clock_ms() - progress.began_ms)));
+}
+
+static void summary_as_text(const struct verify *v, const uint64_t tables[RESULTS], int64_t lag_ms)
+{
+    output_add("%zu %s in %.1f s at depth %s", v->count, v->count == 1 ? "table" : "tables",
+               (double)(clock_ms() - progress.began_ms) / 1000, verify_depths[v->depth]);
+    const char *joint = ": ";
+    for (size_t i = 0; i < RESULTS; i++) {
+        if (tables[i])
+            output_add("%s%" PRIu64 " %s", joint, tables[i], results[i].name);
+        joint = tables[i] ? ", " : joint;
+    }
+    if (lag_ms >= 0)
+        output_add("; the lag is %.1f s", (double)lag_ms / 1000);
+    else
+        output_add("; the lag is not known");
+    output_end(0);
+}
+
+int verify_report_end(const struct verify_options *o, const struct verify *v, int64_t lag_ms)
+{
+    uint64_t tables[RESULTS] = { 0 };
+    enum result worst = RESULT_EQUAL;
+    verify_report_hide();
+    for (const struct pair *p = v->pairs; p < v->pairs + v->count; p++) {
+        tables[result_of(p)]++;
+        worst = result_of(p) > worst ? result_of(p) : worst;
+        if (!o->quiet || result_of(p) != RESULT_EQUAL)
+            (output_is_json() ? table_as_json : table_as_text)(v, p);
+    }
+    if (output_is_json())
+        summary_as_json(o, tables, worst, lag_ms);
+    else if (!o->quiet || worst != RESULT_EQUAL)
+        summary_as_text(v, tables, lag_ms);
+    return results[worst].status;
+}
