@@ -25,24 +25,24 @@ enum {
 };
 
 /* Prepared bytes, which may be read up to the end of their last block. */
-struct part {
+struct entry_fragment {
     const uint8_t *data;
     size_t size;
 };
 
-struct column {
-    struct part heads[VALUE_PROMOTED + 1], tail;
+struct entry_layout_column {
+    struct entry_fragment heads[VALUE_PROMOTED + 1], tail;
     bool hidden, required;
 };
 
 struct entry_layout {
     uint8_t *bytes; /* what the parts point into */
     size_t count;
-    struct column columns[];
+    struct entry_layout_column columns[];
 };
 
-static struct part prepare_head(struct wire *w, const struct entry_column *c, int sql_type,
-                                bool null)
+static struct entry_fragment prepare_head(struct wire *w, const struct entry_column *c,
+                                          int sql_type, bool null)
 {
     const uint8_t *start = w->at;
     wire_number(w, COLUMN_INDEX, c->index);
@@ -51,10 +51,11 @@ static struct part prepare_head(struct wire *w, const struct entry_column *c, in
     wire_number(w, COLUMN_IS_KEY, c->key);
     wire_number(w, COLUMN_UPDATED, false);
     wire_number(w, COLUMN_IS_NULL, null);
-    return (struct part){ start, w->counting ? 0 : (size_t)(w->at - start) };
+    return (struct entry_fragment){ start, w->counting ? 0 : (size_t)(w->at - start) };
 }
 
-static void prepare_column(struct wire *w, const struct entry_column *c, struct column *prepared)
+static void prepare_column(struct wire *w, const struct entry_column *c,
+                           struct entry_layout_column *prepared)
 {
     prepared->hidden = c->hidden;
     prepared->heads[VALUE_PRESENT] = prepare_head(w, c, c->sql_type, false);
@@ -62,12 +63,13 @@ static void prepare_column(struct wire *w, const struct entry_column *c, struct 
     prepared->heads[VALUE_PROMOTED] = prepare_head(w, c, c->sql_type_promoted, false);
     const uint8_t *start = w->at;
     wire_bytes(w, COLUMN_MYSQL_TYPE, span_of(c->type));
-    prepared->tail = (struct part){ start, w->counting ? 0 : (size_t)(w->at - start) };
+    prepared->tail = (struct entry_fragment){ start, w->counting ? 0 : (size_t)(w->at - start) };
 }
 
 struct entry_layout *entry_layout_new(const struct entry_column *columns, size_t count)
 {
-    struct entry_layout *layout = xcalloc(1, sizeof *layout + count * sizeof(struct column));
+    struct entry_layout *layout =
+        xcalloc(1, sizeof *layout + count * sizeof(struct entry_layout_column));
     layout->count = count;
 
     struct wire counter = wire_counter();
@@ -115,7 +117,8 @@ static ALWAYS_INLINE size_t field_size(size_t size)
     return 1 + wire_varint_size(size) + size;
 }
 
-static ALWAYS_INLINE size_t column_size(const struct column *c, const struct entry_value *v)
+static ALWAYS_INLINE size_t column_size(const struct entry_layout_column *c,
+                                        const struct entry_value *v)
 {
     size_t size = c->heads[v->state].size + c->tail.size;
     return v->state == VALUE_NULL ? size : size + field_size(v->text.size);
@@ -125,13 +128,14 @@ static ALWAYS_INLINE size_t image_size(const struct entry_layout *layout,
                                        const struct entry_value *v)
 {
     size_t size = 0;
-    for (const struct column *c = layout->columns, *end = c + layout->count; c < end; c++, v++)
+    for (const struct entry_layout_column *c = layout->columns, *end = c + layout->count; c < end;
+         c++, v++)
         if (v->state != VALUE_ABSENT)
             size += field_size(column_size(c, v));
     return size;
 }
 
-static ALWAYS_INLINE void put_part(struct wire *w, struct part part)
+static ALWAYS_INLINE void put_part(struct wire *w, struct entry_fragment part)
 {
     memcpy(w->at, part.data, BLOCK);
     for (size_t done = BLOCK; __builtin_expect(done < part.size, false); done += BLOCK)
@@ -142,12 +146,13 @@ static ALWAYS_INLINE void put_part(struct wire *w, struct part part)
 static ALWAYS_INLINE void put_image(struct wire *w, unsigned field,
                                     const struct entry_layout *layout, const struct entry_value *v)
 {
-    for (const struct column *c = layout->columns, *end = c + layout->count; c < end; c++, v++) {
+    for (const struct entry_layout_column *c = layout->columns, *end = c + layout->count; c < end;
+         c++, v++) {
         /* Copies, since the compiler must assume that any byte written changes the originals. */
         const struct entry_value value = *v;
         if (value.state == VALUE_ABSENT)
             continue;
-        const struct part head = c->heads[value.state], tail = c->tail;
+        const struct entry_fragment head = c->heads[value.state], tail = c->tail;
         wire_open(w, field, column_size(c, &value));
         put_part(w, head);
         if (field == ROWDATA_AFTER)
@@ -179,7 +184,7 @@ void entry_add_row(struct buf *rows, const struct entry_layout *layout,
 }
 
 /* A head is a whole Column without a value or a type. */
-static void add_head(struct buf *routing, unsigned field, const struct column *c)
+static void add_head(struct buf *routing, unsigned field, const struct entry_layout_column *c)
 {
     struct span head = { c->heads[VALUE_NULL].data, c->heads[VALUE_NULL].size };
     struct wire w = wire_append(routing, wire_field_size(field, head.size));

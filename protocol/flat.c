@@ -17,7 +17,7 @@
 static const char opening[] = "{\"data\":";
 
 /* A column that some row of the entry has had so far. */
-struct column {
+struct flat_column {
     int32_t index, sql_type; /* the type depends on the value, and canal keeps the last row's */
     struct span type;
     size_t label_at, label_size; /* "NAME": in the labels */
@@ -30,7 +30,7 @@ struct row_start {
 };
 
 struct flat {
-    struct column *columns;
+    struct flat_column *columns;
     size_t column_count, column_room;
     struct row_start *starts; /* one more than there are rows */
     size_t row_count, row_room;
@@ -145,7 +145,8 @@ void flat_clear(struct flat *f)
 }
 
 /* Images have their columns in one order, so the search starts behind the last find. */
-static ALWAYS_INLINE struct column *find_column(const struct flat *f, int32_t index, size_t *next)
+static ALWAYS_INLINE struct flat_column *find_column(const struct flat *f, int32_t index,
+                                                     size_t *next)
 {
     for (size_t tried = 0, at = *next; tried < f->column_count; tried++, at++) {
         at = at < f->column_count ? at : 0;
@@ -157,14 +158,14 @@ static ALWAYS_INLINE struct column *find_column(const struct flat *f, int32_t in
     return NULL;
 }
 
-static struct column *new_column(struct flat *f, const struct view_column *seen)
+static struct flat_column *new_column(struct flat *f, const struct view_column *seen)
 {
     if (f->column_count == f->column_room) {
         f->columns = xrealloc(f->columns, 2 * f->column_room + 16, sizeof *f->columns);
         f->column_room = 2 * f->column_room + 16;
     }
-    struct column *c = &f->columns[f->column_count++];
-    *c = (struct column){
+    struct flat_column *c = &f->columns[f->column_count++];
+    *c = (struct flat_column){
         .index = seen->index, .type = seen->type, .label_at = f->labels.size, .key = seen->key
     };
     add_string(&f->labels, seen->name);
@@ -173,15 +174,16 @@ static struct column *new_column(struct flat *f, const struct view_column *seen)
     return c;
 }
 
-static ALWAYS_INLINE void add_label(struct buf *json, const struct flat *f, const struct column *c)
+static ALWAYS_INLINE void add_label(struct buf *json, const struct flat *f,
+                                    const struct flat_column *c)
 {
     struct span label = { f->labels.data + c->label_at, c->label_size };
     wire_put_bytes(buf_reserve(json, label.size), label);
     json->size += label.size;
 }
 
-static ALWAYS_INLINE void add_value(struct buf *json, const struct flat *f, const struct column *c,
-                                    const struct view_column *seen)
+static ALWAYS_INLINE void add_value(struct buf *json, const struct flat *f,
+                                    const struct flat_column *c, const struct view_column *seen)
 {
     add_label(json, f, c);
     if (seen->null)
@@ -196,7 +198,7 @@ static bool add_data(struct flat *f, struct view_list image)
     bool first = f->column_count == 0;
     buf_add_byte(&f->data, '{');
     for (struct view_column seen; view_next_column(&image, &seen);) {
-        struct column *c = first ? NULL : find_column(f, seen.index, &next);
+        struct flat_column *c = first ? NULL : find_column(f, seen.index, &next);
         c = c ? c : new_column(f, &seen);
         c->sql_type = seen.sql_type;
         if (seen.updated)
@@ -213,7 +215,7 @@ static bool add_old(struct flat *f, struct view_list image)
     size_t next = 0;
     buf_add_byte(&f->old, '{');
     for (struct view_column seen; view_next_column(&image, &seen);) {
-        const struct column *c = find_column(f, seen.index, &next);
+        const struct flat_column *c = find_column(f, seen.index, &next);
         if (c && c->updated_rows > f->row_count)
             add_value(&f->old, f, c, &seen);
     }
@@ -247,7 +249,7 @@ static void add_types(struct buf *json, const struct flat *f, bool numbers)
         return;
     }
     buf_add_byte(json, '{');
-    for (const struct column *c = f->columns; c < f->columns + f->column_count; c++) {
+    for (const struct flat_column *c = f->columns; c < f->columns + f->column_count; c++) {
         add_label(json, f, c);
         if (numbers)
             add_number_member(json, "", c->sql_type);

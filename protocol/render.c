@@ -12,12 +12,12 @@
 #define GREEN "\033[32m"
 #define RESET "\033[0m"
 
-struct page {
+struct render_buffer {
     struct buf *out;
     bool colour;
 };
 
-static void add_style(struct page p, const char *style)
+static void add_style(struct render_buffer p, const char *style)
 {
     if (p.colour)
         buf_add_text(p.out, style);
@@ -99,7 +99,7 @@ static void add_word(struct buf *out, struct span text)
     buf_add_byte(out, '"');
 }
 
-static void add_origin(struct page p, const struct entry_origin *origin)
+static void add_origin(struct render_buffer p, const struct entry_origin *origin)
 {
     char when[sizeof "-2147483648-01-01 00:00:00"] = "";
     time_t seconds = (time_t)(origin->time_ms / 1000);
@@ -113,7 +113,7 @@ static void add_origin(struct page p, const struct entry_origin *origin)
     add_style(p, RESET);
 }
 
-static void add_heading(struct page p, const struct entry *e)
+static void add_heading(struct render_buffer p, const struct entry *e)
 {
     add_style(p, BOLD);
     if (e->type == ENTRY_ROWDATA)
@@ -145,7 +145,7 @@ static void add_statement(struct buf *out, struct span sql)
     }
 }
 
-static void add_column(struct page p, const struct view_column *c, bool changed)
+static void add_column(struct render_buffer p, const struct view_column *c, bool changed)
 {
     buf_add_byte(p.out, ' ');
     add_style(p, changed ? BOLD : "");
@@ -158,7 +158,7 @@ static void add_column(struct page p, const struct view_column *c, bool changed)
     add_style(p, changed ? NORMAL_WEIGHT : "");
 }
 
-static bool add_image(struct page p, const struct entry *e, struct span row, bool after)
+static bool add_image(struct render_buffer p, const struct entry *e, struct span row, bool after)
 {
     struct view_list image = after ? view_after(row) : view_before(row);
     struct view_updates updates = view_updates(row);
@@ -171,7 +171,7 @@ static bool add_image(struct page p, const struct entry *e, struct span row, boo
     return !image.broken;
 }
 
-static bool add_rows(struct page p, const struct entry *e)
+static bool add_rows(struct render_buffer p, const struct entry *e)
 {
     struct span row;
     for (struct view_list rows = view_rows(e); view_next(&rows, &row);) {
@@ -191,7 +191,7 @@ bool render_entry(struct buf *out, struct span entry, unsigned options)
     if (e.type != ENTRY_ROWDATA && !(options & RENDER_TRANSACTIONS))
         return true;
 
-    struct page p = { out, options & RENDER_COLOUR };
+    struct render_buffer p = { out, options & RENDER_COLOUR };
     size_t start = out->size;
     add_heading(p, &e);
     add_statement(out, e.sql);

@@ -123,31 +123,34 @@ static void read_batch_id(struct request *r, struct keeper *k, const void *messa
     r->batch_id = m->batch_id;
 }
 
-struct form {
+struct request_form {
     enum request_type type;
     const ProtobufCMessageDescriptor *body;
     void (*read)(struct request *r, struct keeper *k, const void *message);
 };
 
-static struct form form_of(Canal__PacketType type, bool as_login)
+static struct request_form form_of(Canal__PacketType type, bool as_login)
 {
     if (as_login && type == CANAL__PACKET_TYPE__GET)
-        return (struct form){ REQUEST_LOGIN, &canal__get__descriptor, read_get_as_login };
+        return (struct request_form){ REQUEST_LOGIN, &canal__get__descriptor, read_get_as_login };
     switch (as_login ? CANAL__PACKET_TYPE__CLIENTAUTHENTICATION : type) {
     case CANAL__PACKET_TYPE__CLIENTAUTHENTICATION:
-        return (struct form){ REQUEST_LOGIN, &canal__client_auth__descriptor, read_login };
+        return (struct request_form){ REQUEST_LOGIN, &canal__client_auth__descriptor, read_login };
     case CANAL__PACKET_TYPE__SUBSCRIPTION:
-        return (struct form){ REQUEST_SUBSCRIBE, &canal__sub__descriptor, read_subscription };
+        return (struct request_form){ REQUEST_SUBSCRIBE, &canal__sub__descriptor,
+                                      read_subscription };
     case CANAL__PACKET_TYPE__UNSUBSCRIPTION:
-        return (struct form){ REQUEST_UNSUBSCRIBE, &canal__sub__descriptor, read_subscription };
+        return (struct request_form){ REQUEST_UNSUBSCRIBE, &canal__sub__descriptor,
+                                      read_subscription };
     case CANAL__PACKET_TYPE__GET:
-        return (struct form){ REQUEST_GET, &canal__get__descriptor, read_get };
+        return (struct request_form){ REQUEST_GET, &canal__get__descriptor, read_get };
     case CANAL__PACKET_TYPE__CLIENTACK:
-        return (struct form){ REQUEST_ACK, &canal__client_ack__descriptor, read_batch_id };
+        return (struct request_form){ REQUEST_ACK, &canal__client_ack__descriptor, read_batch_id };
     case CANAL__PACKET_TYPE__CLIENTROLLBACK:
-        return (struct form){ REQUEST_ROLLBACK, &canal__client_ack__descriptor, read_batch_id };
+        return (struct request_form){ REQUEST_ROLLBACK, &canal__client_ack__descriptor,
+                                      read_batch_id };
     default:
-        return (struct form){ .type = REQUEST_UNSUPPORTED };
+        return (struct request_form){ .type = REQUEST_UNSUPPORTED };
     }
 }
 
@@ -158,7 +161,7 @@ static const char *type_name(const Canal__Packet *p)
     return p->has_type && value ? value->name : "UNKNOWN";
 }
 
-static bool read_body(struct request *r, struct form form, ProtobufCBinaryData body)
+static bool read_body(struct request *r, struct request_form form, ProtobufCBinaryData body)
 {
     ProtobufCMessage *message = unpack(form.body, (struct span){ body.data, body.len });
     if (!message)
@@ -184,7 +187,7 @@ enum request_result request_parse(struct request *r, struct span packet, bool as
     Canal__Packet *p = (Canal__Packet *)unpack(&canal__packet__descriptor, packet);
     if (!p)
         return REQUEST_BAD_PACKET;
-    struct form form = form_of(p->type, as_login);
+    struct request_form form = form_of(p->type, as_login);
     r->type = form.type;
     r->type_name = type_name(p);
     bool read = form.type == REQUEST_UNSUPPORTED || read_body(r, form, p->body);

@@ -7,7 +7,7 @@
 #define NUMBER(field) ((field) << 3 | WIRE_VARINT)
 #define BYTES(field) ((field) << 3 | WIRE_BYTES)
 
-struct field {
+struct view_field {
     uint64_t tag, number;
     struct span bytes;
 };
@@ -37,7 +37,7 @@ static ALWAYS_INLINE bool take_varint(struct span *rest, uint64_t *value)
     return false;
 }
 
-static ALWAYS_INLINE bool take_value(struct span *rest, struct field *f)
+static ALWAYS_INLINE bool take_value(struct span *rest, struct view_field *f)
 {
     switch (f->tag & 7) {
     case WIRE_VARINT:
@@ -54,10 +54,10 @@ static ALWAYS_INLINE bool take_value(struct span *rest, struct field *f)
 }
 
 /* Consumes nothing on failure, so a message was whole if and only if nothing is left of it. */
-static ALWAYS_INLINE bool take_field(struct span *message, struct field *f)
+static ALWAYS_INLINE bool take_field(struct span *message, struct view_field *f)
 {
     struct span rest = *message;
-    *f = (struct field){ 0 };
+    *f = (struct view_field){ 0 };
     if (!take_varint(&rest, &f->tag) || f->tag < NUMBER(1) || !take_value(&rest, f))
         return false;
     *message = rest;
@@ -66,7 +66,7 @@ static ALWAYS_INLINE bool take_field(struct span *message, struct field *f)
 
 bool view_next(struct view_list *list, struct span *value)
 {
-    for (struct field f; take_field(&list->rest, &f);) {
+    for (struct view_field f; take_field(&list->rest, &f);) {
         if (f.tag == BYTES(list->field)) {
             *value = f.bytes;
             return true;
@@ -78,7 +78,7 @@ bool view_next(struct view_list *list, struct span *value)
 
 bool view_number(struct span message, unsigned field, uint64_t *value)
 {
-    for (struct field f; take_field(&message, &f);)
+    for (struct view_field f; take_field(&message, &f);)
         if (f.tag == NUMBER(field))
             *value = f.number;
     return message.size == 0;
@@ -119,7 +119,7 @@ static void extend_props(struct span *props, const uint8_t *start, struct span p
 static bool read_header(struct span message, struct entry *e)
 {
     const uint8_t *start = message.data;
-    for (struct field f; take_field(&message, &f); start = message.data) {
+    for (struct view_field f; take_field(&message, &f); start = message.data) {
         if (f.tag == BYTES(HEADER_LOGFILE_NAME))
             e->origin.file = f.bytes;
         else if (f.tag == NUMBER(HEADER_LOGFILE_OFFSET))
@@ -154,7 +154,7 @@ static bool read_prop(struct span pair, struct entry *e)
 
 static bool read_transaction(struct span message, struct entry *e)
 {
-    for (struct field f; take_field(&message, &f);) {
+    for (struct view_field f; take_field(&message, &f);) {
         if (f.tag == BYTES(TRANSACTION_ID))
             e->transaction_id = f.bytes;
         else if (f.tag == NUMBER(TRANSACTION_THREAD_ID))
@@ -169,7 +169,7 @@ static bool read_change(struct span message, struct entry *e)
 {
     e->rows = message;
     e->event = EVENT_UPDATE;
-    for (struct field f; take_field(&message, &f);) {
+    for (struct view_field f; take_field(&message, &f);) {
         if (f.tag == BYTES(CHANGE_ROW_DATAS))
             e->row_count++;
         else if (f.tag == NUMBER(CHANGE_TABLE_ID))
@@ -192,7 +192,7 @@ bool view_entry(struct span entry, struct entry *e)
 {
     struct span header = { 0 }, store_value = { 0 }, routing = { 0 };
     uint64_t type = ENTRY_ROWDATA;
-    for (struct field f; take_field(&entry, &f);) {
+    for (struct view_field f; take_field(&entry, &f);) {
         if (f.tag == BYTES(ENTRY_HEADER))
             header = f.bytes;
         else if (f.tag == NUMBER(ENTRY_ENTRY_TYPE))
@@ -246,7 +246,7 @@ bool view_next_column(struct view_list *image, struct view_column *column)
     if (!view_next(image, &message))
         return false;
     *column = (struct view_column){ 0 };
-    for (struct field f; take_field(&message, &f);) {
+    for (struct view_field f; take_field(&message, &f);) {
         if (f.tag == NUMBER(COLUMN_INDEX))
             column->index = (int32_t)f.number;
         else if (f.tag == NUMBER(COLUMN_SQL_TYPE))

@@ -11,51 +11,51 @@ struct seen {
     uint64_t round;
 };
 
-struct scan {
+struct config_watch {
     struct config *config;
     struct state *state;
     struct map seen; /* by name */
     uint64_t round;
-    struct change *first, **end;
+    struct config_change *first, **end;
 };
 
-void change_free(struct change *c)
+void config_change_free(struct config_change *c)
 {
-    fleet_plan_free(&c->plan);
+    instance_config_free(&c->plan);
     buf_free(&c->keys);
     free(c->name);
     free(c);
 }
 
-struct scan *scan_new(struct config *config, struct state *state)
+struct config_watch *config_watch_new(struct config *config, struct state *state)
 {
-    struct scan *s = xcalloc(1, sizeof *s);
-    *s = (struct scan){ .config = config, .state = state };
+    struct config_watch *s = xcalloc(1, sizeof *s);
+    *s = (struct config_watch){ .config = config, .state = state };
     return s;
 }
 
-void scan_free(struct scan *s)
+void config_watch_free(struct config_watch *s)
 {
     if (s)
         map_clear(&s->seen, free);
     free(s);
 }
 
-static struct change *add_change(struct scan *s, const char *name)
+static struct config_change *add_change(struct config_watch *s, const char *name)
 {
-    struct change *c = xcalloc(1, sizeof *c);
+    struct config_change *c = xcalloc(1, sizeof *c);
     c->name = xstrdup(name);
     *s->end = c;
     s->end = &c->next;
     return c;
 }
 
-static bool reread_server(struct scan *s)
+static bool reread_server(struct config_watch *s)
 {
-    struct change *c = add_change(s, NULL);
+    struct config_change *c = add_change(s, NULL);
     struct buf need_restart = { 0 };
     bool good = config_reload(s->config, &c->keys, &need_restart, &c->err);
-    c->kind = good && need_restart.size == 0 ? CHANGE_SERVER_GOOD : CHANGE_BROKEN;
+    c->kind = good && need_restart.size == 0 ? CONFIG_CHANGE_SERVER_GOOD : CONFIG_CHANGE_BROKEN;
     if (good && need_restart.size > 0) {
         error_set(&c->err, "these keys take effect only at a start: %s", buf_text(&need_restart));
         error_hint(&c->err, "Restart canald.");
@@ -64,7 +64,7 @@ static bool reread_server(struct scan *s)
     return good;
 }
 
-static void look_at(struct scan *s, const char *name, bool everything)
+static void look_at(struct config_watch *s, const char *name, bool everything)
 {
     uint64_t stamp = config_instance_stamp(s->config, name);
     struct seen *seen = map_get(&s->seen, span_of(name));
@@ -76,19 +76,20 @@ static void look_at(struct scan *s, const char *name, bool everything)
     seen->round = s->round;
     if (!changed && !everything)
         return;
-    struct change *c = add_change(s, name);
+    struct config_change *c = add_change(s, name);
     if (stamp == 0 && (seen->stamp != 0 || seen->removed)) {
-        c->kind = CHANGE_REMOVE;
+        c->kind = CONFIG_CHANGE_REMOVE;
         seen->removed = true;
     } else {
-        c->kind =
-            fleet_plan(s->config, name, s->state, &c->plan, &c->err) ? CHANGE_PUT : CHANGE_BROKEN;
+        c->kind = instance_config_load(s->config, name, s->state, &c->plan, &c->err)
+                      ? CONFIG_CHANGE_PUT
+                      : CONFIG_CHANGE_BROKEN;
         seen->removed = false;
     }
     seen->stamp = stamp;
 }
 
-struct change *scan_run(struct scan *s, bool everything)
+struct config_change *config_watch_poll(struct config_watch *s, bool everything)
 {
     s->first = NULL;
     s->end = &s->first;
@@ -102,7 +103,7 @@ struct change *scan_run(struct scan *s, bool everything)
     config_free_names(names, count);
     for (struct map_walk w = { 0 }; map_next(&s->seen, &w);) {
         if (((struct seen *)w.value)->round != s->round) {
-            add_change(s, (const char *)w.key.data)->kind = CHANGE_REMOVE;
+            add_change(s, (const char *)w.key.data)->kind = CONFIG_CHANGE_REMOVE;
             free(map_remove(&s->seen, w.key));
         }
     }

@@ -13,10 +13,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "cluster/cluster.h"
-#include "output/runner.h"
-#include "output/canal/listener.h"
-#include "protocol/alloc.h"
 #include "notify.h"
+#include "output/canal/listener.h"
+#include "output/runner.h"
+#include "protocol/alloc.h"
 #include "reload.h"
 
 enum {
@@ -38,7 +38,7 @@ struct daemon {
     struct event *signals[COUNT_OF(handled_signals)], *settling, *watchdog;
     struct state *state;
     struct cluster *cluster;
-    struct fleet *fleet;
+    struct registry *registry;
     struct listener *listener;
     struct reload *reload;
     struct admin *admin;
@@ -89,7 +89,7 @@ static void on_settling(evutil_socket_t fd, short what, void *arg)
     struct error err;
     (void)fd;
     (void)what;
-    if (!fleet_settled(d->fleet) && clock_ms() - d->started_ms < SETTLE_MS)
+    if (!registry_ready(d->registry) && clock_ms() - d->started_ms < SETTLE_MS)
         return;
     event_del(d->settling);
     if (d->listener && !listener_open(d->listener, &err)) {
@@ -138,26 +138,25 @@ static bool start(struct daemon *d)
     d->state = state_open(d->settings->state_dir, d->settings->state_sync, &err);
     if (!d->state)
         return fail(d, err.transient ? EX_UNAVAILABLE : EX_IOERR, &err);
-    struct instance_home home = { .loop = d->loop,
-                                  .state = d->state,
-                                  .state_dir = d->settings->state_dir,
-                                  .outlet = d->settings->kafka ? PUBLISHER_OPS : NULL };
-    if (d->settings->zk_servers && !(d->cluster = cluster_new(d->settings, &home, &err)))
+    struct instance_env env = { .loop = d->loop,
+                                .state = d->state,
+                                .state_dir = d->settings->state_dir,
+                                .output = d->settings->kafka ? RUNNER_OPS : NULL };
+    if (d->settings->zk_servers && !(d->cluster = cluster_new(d->settings, &env, &err)))
         return fail(d, EX_CONFIG, &err);
-    d->fleet = fleet_new(&home);
+    d->registry = registry_new(&env);
     if (!d->settings->without_listener &&
-        !(d->listener = listener_new(d->loop, d->settings, d->fleet, &err)))
+        !(d->listener = listener_new(d->loop, d->settings, d->registry, &err)))
         return fail(d, EX_UNAVAILABLE, &err);
-    d->reload = reload_start(d->config, &home, d->fleet);
+    d->reload = reload_start(d->config, &env, d->registry);
     if (!d->reload) {
         d->status = EX_CONFIG;
         return false;
     }
-    struct admin_setup admin = {
-        d->loop, d->settings, d->fleet, d->state, home.state_dir, d->reload
-    };
+    struct admin_setup admin = { d->loop,  d->settings,   d->registry,
+                                 d->state, env.state_dir, d->reload };
     d->admin = admin_new(&admin, &err);
-    return (d->admin && (!d->cluster || cluster_start(d->cluster, d->fleet, &err))) ||
+    return (d->admin && (!d->cluster || cluster_start(d->cluster, d->registry, &err))) ||
            fail(d, EX_UNAVAILABLE, &err);
 }
 
@@ -166,11 +165,11 @@ static void stop(struct daemon *d)
     struct error err;
     listener_free(d->listener);
     int64_t deadline_ms = clock_ms() + LAST_CONFIRMATIONS_MS;
-    for (size_t n = 0; d->fleet && n < fleet_count(d->fleet); n++)
-        instance_drain(fleet_at(d->fleet, n), deadline_ms);
+    for (size_t n = 0; d->registry && n < registry_count(d->registry); n++)
+        instance_drain(registry_at(d->registry, n), deadline_ms);
     bool ended = admin_close(d->admin);
     reload_free(d->reload);
-    ended &= !d->fleet || fleet_close(d->fleet, READERS_END_MS);
+    ended &= !d->registry || registry_close(d->registry, READERS_END_MS);
     if (d->state && !state_finish(d->state, &err))
         fail(d, EX_IOERR, &err);
     ended &= cluster_close(d->cluster);
@@ -179,7 +178,7 @@ static void stop(struct daemon *d)
         _exit(d->status);
     }
     admin_free(d->admin);
-    fleet_free(d->fleet);
+    registry_free(d->registry);
     cluster_free(d->cluster);
     state_free(d->state);
     for (size_t i = 0; i < COUNT_OF(d->signals); i++)

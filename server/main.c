@@ -6,8 +6,8 @@
 #include "admin/source_query.h"
 #include "base/log.h"
 #include "base/utf8.h"
-#include "state/canal_cursor.h"
 #include "daemon.h"
+#include "state/canal_cursor.h"
 #include "state/file.h"
 
 static const char usage[] =
@@ -24,19 +24,19 @@ static const char usage[] =
 
 /* Returns false if the instance is sure to stop at its first start. */
 static bool check_first_start(const struct instance_settings *settings,
-                              const struct takeover *takeover, struct buf *text)
+                              const struct canal_cursor *canal_cursor, struct buf *text)
 {
     struct error err;
     struct buf start = { 0 };
-    struct stop *stop = stop_new();
-    bool found = probe_first_start(settings, takeover, stop, &start, &err);
+    struct cancel *cancel = cancel_new();
+    bool found = source_query_first_start(settings, canal_cursor, cancel, &start, &err);
     if (!found)
         log_failure(err.transient ? LOG_LEVEL_WARNING : LOG_LEVEL_ERROR, settings->name, NULL,
                     &err);
     buf_add_text(text, "# first start: ");
     utf8_add_printable(text, buf_span(&start));
     buf_add_byte(text, '\n');
-    stop_free(stop);
+    cancel_free(cancel);
     buf_free(&start);
     return found || err.transient;
 }
@@ -56,15 +56,15 @@ static bool check_start(const struct server_settings *server,
         buf_add_text(text, "# start: the stored cursor\n");
         return true;
     }
-    struct takeover *takeover;
-    bool good = takeover_read(settings->meta_path, &takeover, &err);
+    struct canal_cursor *canal_cursor;
+    bool good = canal_cursor_read(settings->meta_path, &canal_cursor, &err);
     if (!good)
         log_failure(LOG_LEVEL_ERROR, settings->name, NULL, &err);
     else if (server->zk_servers)
         buf_add_text(text, "# start: ZooKeeper may have a cursor; canalctl check asks it\n");
     else
-        good = check_first_start(settings, takeover, text);
-    takeover_free(takeover);
+        good = check_first_start(settings, canal_cursor, text);
+    canal_cursor_free(canal_cursor);
     return good;
 }
 

@@ -7,27 +7,27 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "protocol/alloc.h"
-#include "notify.h"
 #include "config_watch.h"
+#include "notify.h"
+#include "protocol/alloc.h"
 
 struct reload {
-    struct fleet *fleet;
+    struct registry *registry;
     struct map problems; /* instance, or "" for the server -> struct error */
     struct event *found;
     LIST_HEAD(, reload_observer) observers;
 
     const struct server_settings *settings; /* the thread's, for the interval */
-    struct scan *scan;
+    struct config_watch *config_watch;
     pthread_t thread;
     bool threaded;
 
     pthread_mutex_t lock;
     pthread_cond_t wake;
     bool requested, quit;
-    uint64_t requests;      /* so far */
-    struct change *changes; /* the thread waits until the loop has taken them */
-    uint64_t answered;      /* the last request before they were read; 0 for auto scan */
+    uint64_t requests;             /* so far */
+    struct config_change *changes; /* the thread waits until the loop has taken them */
+    uint64_t answered;             /* the last request before they were read; 0 for auto scan */
 };
 
 static void set_problem(struct reload *r, const char *name, const struct error *err)
@@ -38,9 +38,9 @@ static void set_problem(struct reload *r, const char *name, const struct error *
         map_put(&r->problems, key, memcpy(xmalloc(sizeof *err), err, sizeof *err));
 }
 
-static enum reload_action put_instance(struct reload *r, struct change *c, bool quietly)
+static enum reload_action put_instance(struct reload *r, struct config_change *c, bool quietly)
 {
-    struct instance *old = fleet_find(r->fleet, c->name);
+    struct instance *old = registry_find(r->registry, c->name);
     struct reader_status status = { 0 };
     if (old && instance_reader(old))
         reader_status(instance_reader(old), &status);
@@ -50,37 +50,37 @@ static enum reload_action put_instance(struct reload *r, struct change *c, bool 
         return RELOAD_UNCHANGED;
     if (!quietly)
         log_info(c->name, old ? "restarting with its settings as they are now" : "added");
-    fleet_put(r->fleet, c->plan);
-    c->plan = (struct instance_plan){ 0 };
+    registry_put(r->registry, c->plan);
+    c->plan = (struct instance_config){ 0 };
     return old ? RELOAD_RESTARTED : RELOAD_ADDED;
 }
 
-static enum reload_action apply(struct reload *r, struct change *c, bool quietly)
+static enum reload_action apply(struct reload *r, struct config_change *c, bool quietly)
 {
-    bool running = c->name && fleet_find(r->fleet, c->name);
-    set_problem(r, c->name, c->kind == CHANGE_BROKEN ? &c->err : NULL);
-    if (c->kind == CHANGE_PUT)
+    bool running = c->name && registry_find(r->registry, c->name);
+    set_problem(r, c->name, c->kind == CONFIG_CHANGE_BROKEN ? &c->err : NULL);
+    if (c->kind == CONFIG_CHANGE_PUT)
         return put_instance(r, c, quietly);
-    if (c->kind == CHANGE_BROKEN) {
+    if (c->kind == CONFIG_CHANGE_BROKEN) {
         log_failure(LOG_LEVEL_ERROR, c->name,
                     running || !c->name ? "an edit is not in force" : "not started", &c->err);
         return RELOAD_REFUSED;
     }
-    if (c->kind == CHANGE_REMOVE && running) {
+    if (c->kind == CONFIG_CHANGE_REMOVE && running) {
         log_info(c->name, "removed; its cursor is kept");
-        fleet_remove(r->fleet, c->name);
+        registry_remove(r->registry, c->name);
         return RELOAD_REMOVED;
     }
     return c->keys.size > 0 ? RELOAD_CHANGED : RELOAD_UNCHANGED;
 }
 
 /* Tells the observers of the requests up to `answered`. */
-static void report_result(const struct reload *r, uint64_t answered, struct change *c,
+static void report_result(const struct reload *r, uint64_t answered, struct config_change *c,
                           enum reload_action action)
 {
     struct reload_result result = { c->name, action, buf_text(&c->keys),
                                     action == RELOAD_REFUSED ? &c->err : NULL };
-    if (c->kind == CHANGE_REMOVE && action == RELOAD_UNCHANGED) /* it was gone already */
+    if (c->kind == CONFIG_CHANGE_REMOVE && action == RELOAD_UNCHANGED) /* it was gone already */
         return;
     for (struct reload_observer *o = LIST_FIRST(&r->observers); o; o = LIST_NEXT(o, link)) {
         if (o->request <= answered)
@@ -101,11 +101,11 @@ static void report_done(struct reload *r, uint64_t answered)
     }
 }
 
-static void free_changes(struct change *c)
+static void free_changes(struct config_change *c)
 {
-    for (struct change *next; c; c = next) {
+    for (struct config_change *next; c; c = next) {
         next = c->next;
-        change_free(c);
+        config_change_free(c);
     }
 }
 
@@ -115,12 +115,12 @@ static void on_found(evutil_socket_t fd, short what, void *arg)
     (void)fd;
     (void)what;
     pthread_mutex_lock(&r->lock);
-    struct change *changes = r->changes;
+    struct config_change *changes = r->changes;
     uint64_t answered = r->answered;
     r->changes = NULL;
     pthread_cond_signal(&r->wake);
     pthread_mutex_unlock(&r->lock);
-    for (struct change *c = changes; c; c = c->next)
+    for (struct config_change *c = changes; c; c = c->next)
         report_result(r, answered, c, apply(r, c, false));
     free_changes(changes);
     if (answered > 0)
@@ -148,7 +148,7 @@ static void *scan_until_quit(void *arg)
         uint64_t answered = r->requested ? r->requests : 0;
         r->requested = false;
         pthread_mutex_unlock(&r->lock);
-        struct change *changes = scan_run(r->scan, answered > 0);
+        struct config_change *changes = config_watch_poll(r->config_watch, answered > 0);
         pthread_mutex_lock(&r->lock);
         r->changes = changes;
         r->answered = answered;
@@ -162,27 +162,27 @@ static void *scan_until_quit(void *arg)
 /* No instance starts unless all can, so that a wrong file leaves no cursor behind. */
 static bool start_instances(struct reload *r)
 {
-    struct change *changes = scan_run(r->scan, true);
+    struct config_change *changes = config_watch_poll(r->config_watch, true);
     bool good = true;
-    for (struct change *c = changes; c; c = c->next) {
-        if (c->kind == CHANGE_BROKEN)
+    for (struct config_change *c = changes; c; c = c->next) {
+        if (c->kind == CONFIG_CHANGE_BROKEN)
             log_failure(LOG_LEVEL_ERROR, NULL, NULL, &c->err);
-        good &= c->kind != CHANGE_BROKEN;
+        good &= c->kind != CONFIG_CHANGE_BROKEN;
     }
-    for (struct change *c = changes; good && c; c = c->next)
+    for (struct config_change *c = changes; good && c; c = c->next)
         apply(r, c, true);
     free_changes(changes);
     return good;
 }
 
-struct reload *reload_start(struct config *config, const struct instance_home *home,
-                            struct fleet *fleet)
+struct reload *reload_start(struct config *config, const struct instance_env *env,
+                            struct registry *registry)
 {
     struct reload *r = xcalloc(1, sizeof *r);
-    r->fleet = fleet;
-    r->found = xcheck(event_new(home->loop, -1, 0, on_found, r));
+    r->registry = registry;
+    r->found = xcheck(event_new(env->loop, -1, 0, on_found, r));
     r->settings = config_server(config);
-    r->scan = scan_new(config, home->state);
+    r->config_watch = config_watch_new(config, env->state);
     pthread_mutex_init(&r->lock, NULL);
     clock_cond_init(&r->wake);
     if (start_instances(r)) {
@@ -207,7 +207,7 @@ void reload_free(struct reload *r)
     if (r->threaded)
         pthread_join(r->thread, NULL);
     free_changes(r->changes);
-    scan_free(r->scan);
+    config_watch_free(r->config_watch);
     event_free(r->found);
     map_clear(&r->problems, free);
     pthread_cond_destroy(&r->wake);

@@ -11,8 +11,8 @@
 struct reload;
 /* Starts the instances, all or none: after a wrong file it logs each fault and returns NULL.
  * From now on only the reload may use config, but for the server settings that need a restart. */
-struct reload *reload_start(struct config *config, const struct instance_home *home,
-                            struct fleet *fleet);
+struct reload *reload_start(struct config *config, const struct instance_env *env,
+                            struct registry *registry);
 void reload_free(struct reload *r);
 
 /* What a reload did about canal.properties or an instance. */

@@ -8,7 +8,7 @@
 struct admin_setup {
     struct event_base *loop;
     const struct server_settings *settings;
-    struct fleet *fleet;
+    struct registry *registry;
     struct state *state;
     const char *state_dir;
     struct reload *reload;
@@ -17,7 +17,7 @@ struct admin_setup {
 struct admin;
 /* Opens both. The state's lock must be held, and the instances must have been started. */
 struct admin *admin_new(const struct admin_setup *setup, struct error *err);
-/* After the loop has ended and before fleet_close: ends every command. Returns false if a thread
+/* After the loop has ended and before registry_close: ends every command. Returns false if a thread
  * is stuck in a library call; a must then be left as it is. Both of these take NULL. */
 bool admin_close(struct admin *a);
 void admin_free(struct admin *a);

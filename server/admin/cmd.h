@@ -2,18 +2,19 @@
  * Each ends the call, now or from a task. */
 #pragma once
 
-#include "admin/source_query.h"
 #include "admin/command.h"
+#include "admin/source_query.h"
 
-typedef void command_fn(struct desk *desk, struct call *call, json_t *request, struct instance *i);
+typedef void cmd_fn(struct admin_context *context, struct control_conn *call, json_t *request,
+                    struct instance *i);
 
-command_fn command_check, command_column_records, command_pause, command_reload, command_repair,
-    command_resume, command_schema, command_seek, command_snapshot, command_status, command_tail;
+cmd_fn cmd_check, cmd_column_records, cmd_pause, cmd_reload, cmd_repair, cmd_resume, cmd_schema,
+    cmd_seek, cmd_snapshot, cmd_status, cmd_tail;
 
-static inline struct probe command_probe(const struct task *t)
+static inline struct source_query command_source_query(const struct command *t)
 {
-    return (struct probe){ .settings = instance_settings(t->instance),
-                           .facts = &t->facts,
-                           .stop = t->stop,
-                           .server = t->desk->daemon.settings };
+    return (struct source_query){ .settings = instance_settings(t->instance),
+                                  .facts = &t->facts,
+                                  .cancel = t->cancel,
+                                  .server = t->context->daemon.settings };
 }

@@ -11,43 +11,43 @@
 
 struct export
 {
-    struct task task;
+    struct command command;
     struct buf records;
     struct error err;
     bool good;
 };
 
-static void work(struct task *t)
+static void work(struct command *t)
 {
     struct export *e = (struct export *)t;
-    e->good = column_records_export(
-        state_ledger(t->desk->daemon.state, instance_settings(t->instance)->name), &e->records,
-        &e->err);
+    e->good = column_filter_records_export(
+        state_get_instance(t->context->daemon.state, instance_settings(t->instance)->name),
+        &e->records, &e->err);
 }
 
-static bool step(struct task *t)
+static bool step(struct command *t)
 {
     struct export *e = (struct export *)t;
     if (e->good && t->call) {
         struct buf message = { 0 };
-        message_add_head(&message, MESSAGE_ENTRIES, e->records.size);
+        control_add_head(&message, CONTROL_ENTRIES, e->records.size);
         buf_add_span(&message, buf_span(&e->records));
-        if (evbuffer_add(call_output(t->call), message.data, message.size) != 0)
+        if (evbuffer_add(control_conn_output(t->call), message.data, message.size) != 0)
             xcheck(NULL);
         buf_free(&message);
-        task_finish(t, message_pack("{}"));
+        command_finish(t, control_pack("{}"));
     } else {
-        task_fail(t, EXIT_FAILURE, &e->err);
+        command_fail(t, EXIT_FAILURE, &e->err);
     }
     buf_free(&e->records);
     return true;
 }
 
-void command_column_records(struct desk *desk, struct call *call, json_t *request,
-                            struct instance *i)
+void cmd_column_records(struct admin_context *context, struct control_conn *call, json_t *request,
+                        struct instance *i)
 {
-    static const struct task_kind kind = { "verify", sizeof(struct export), 16, work, step };
-    struct task *t = task_new(desk, &kind, call, request, i);
+    static const struct command_kind kind = { "verify", sizeof(struct export), 16, work, step };
+    struct command *t = command_new(context, &kind, call, request, i);
     if (t)
-        task_start(t);
+        command_start(t);
 }

@@ -6,15 +6,15 @@
 
 struct pending_reload {
     struct reload_observer observer;
-    struct call *call;
+    struct control_conn *call;
     json_t *result;
 };
 
 static json_t *split_keys(const char *list)
 {
-    json_t *keys = message_pack("[]");
+    json_t *keys = control_pack("[]");
     for (size_t size; (size = strcspn(list, ", ")) > 0; list += size + strspn(list + size, ", "))
-        message_append(keys, json_stringn(list, size));
+        control_append(keys, json_stringn(list, size));
     return keys;
 }
 
@@ -27,36 +27,37 @@ static void add_result(void *pending, const struct reload_result *r)
     };
     json_t *result = ((struct pending_reload *)pending)->result;
     json_t *item =
-        message_pack("{ss so so}", "action", actions[r->action], "keys", split_keys(r->keys),
-                     "error", r->error ? message_error(r->error) : json_null());
+        control_pack("{ss so so}", "action", actions[r->action], "keys", split_keys(r->keys),
+                     "error", r->error ? control_error(r->error) : json_null());
     if (r->error)
-        message_set(result, "in_force", json_false());
+        control_set(result, "in_force", json_false());
     if (r->instance) {
-        message_set(item, "name", message_text(r->instance));
-        message_append(json_object_get(result, "instances"), item);
+        control_set(item, "name", control_text(r->instance));
+        control_append(json_object_get(result, "instances"), item);
     } else {
-        message_set(result, "server", item);
+        control_set(result, "server", item);
     }
 }
 
 static void finish(void *pending)
 {
     struct pending_reload *p = pending;
-    call_finish(p->call, p->result);
+    control_conn_finish(p->call, p->result);
     free(p);
 }
 
-static void on_call_event(void *pending, enum call_event event)
+static void on_call_event(void *pending, enum control_event event)
 {
     struct pending_reload *p = pending;
-    if (event != CALL_GONE)
+    if (event != CONTROL_GONE)
         return;
     reload_detach(&p->observer);
     json_decref(p->result);
     free(p);
 }
 
-void command_reload(struct desk *desk, struct call *call, json_t *request, struct instance *i)
+void cmd_reload(struct admin_context *context, struct control_conn *call, json_t *request,
+                struct instance *i)
 {
     (void)request;
     (void)i;
@@ -64,9 +65,9 @@ void command_reload(struct desk *desk, struct call *call, json_t *request, struc
     *p = (struct pending_reload){
         .observer = { .result = add_result, .done = finish, .arg = p },
         .call = call,
-        .result = message_pack("{sb sn s[]}", "in_force", true, "server", "instances"),
+        .result = control_pack("{sb sn s[]}", "in_force", true, "server", "instances"),
     };
-    log_info(NULL, "reloading the configuration for %s", call_peer(call));
-    call_listen(call, on_call_event, p);
-    reload_request(desk->daemon.reload, &p->observer);
+    log_info(NULL, "reloading the configuration for %s", control_conn_peer(call));
+    control_conn_listen(call, on_call_event, p);
+    reload_request(context->daemon.reload, &p->observer);
 }

@@ -16,8 +16,8 @@ enum {
     RING_BYTES = 512 * 1024,
 };
 
-struct tail {
-    struct task task;
+struct tail_command {
+    struct command command;
     struct ring *ring;
     struct reader *reader;
     bool quitting;
@@ -39,14 +39,14 @@ static void unpin(const void *bytes, size_t size, void *pin)
 }
 
 /* Without a copy, for which a huge row might leave no memory. */
-static void send_entries(struct tail *tail, struct ring_level level)
+static void send_entries(struct tail_command *tail, struct ring_bounds level)
 {
-    struct evbuffer *out = call_output(tail->task.call);
+    struct evbuffer *out = control_conn_output(tail->command.call);
     struct buf head = { 0 };
     for (uint64_t seq = level.acked; seq < level.written; head.size = 0) {
         struct ring_pin *pin;
         struct span bytes = ring_borrow(tail->ring, &seq, level.written, &pin);
-        message_add_head(&head, MESSAGE_ENTRIES, bytes.size);
+        control_add_head(&head, CONTROL_ENTRIES, bytes.size);
         if (evbuffer_add(out, head.data, head.size) != 0 ||
             evbuffer_add_reference(out, bytes.data, bytes.size, unpin, pin) != 0)
             xcheck(NULL);
@@ -56,54 +56,54 @@ static void send_entries(struct tail *tail, struct ring_level level)
 }
 
 /* Returns whether everything that was read has been sent. */
-static bool pump(struct tail *tail)
+static bool pump(struct tail_command *tail)
 {
-    if (evbuffer_get_length(call_output(tail->task.call)) > 0)
+    if (evbuffer_get_length(control_conn_output(tail->command.call)) > 0)
         return false;
-    struct ring_level level = ring_level(tail->ring);
+    struct ring_bounds level = ring_bounds(tail->ring);
     if (!ring_await(tail->ring, level.acked + 1, UINT64_MAX))
         return true;
-    send_entries(tail, ring_level(tail->ring));
+    send_entries(tail, ring_bounds(tail->ring));
     return false;
 }
 
 /* Once the position is fixed, every later change will be shown. */
-static void tell_state(struct tail *tail, const struct reader_status *status, bool settled)
+static void tell_state(struct tail_command *tail, const struct reader_status *status, bool settled)
 {
     enum reader_state state = status->state;
     if (state == READER_STARTING && settled)
         state = READER_STREAMING;
     if (state != tail->told && state == READER_STREAMING)
-        call_send(tail->task.call, message_pack("{sb}", "following", true));
+        control_conn_send(tail->command.call, control_pack("{sb}", "following", true));
     if (state != tail->told && state == READER_RETRYING)
-        call_send(tail->task.call,
-                  message_pack("{so}", "retrying", message_error(&status->failure)));
+        control_conn_send(tail->command.call,
+                          control_pack("{so}", "retrying", control_error(&status->failure)));
     tail->told = state;
 }
 
-static void serve(struct tail *tail)
+static void serve(struct tail_command *tail)
 {
-    struct task *t = &tail->task;
+    struct command *t = &tail->command;
     struct reader_status status;
-    bool settled = reader_settled(tail->reader); /* first, since a failure settles it too */
+    bool settled = reader_ready(tail->reader); /* first, since a failure settles it too */
     reader_status(tail->reader, &status);
-    if (task_outdated(t)) {
+    if (command_outdated(t)) {
         error_set(&status.failure, "the instance's settings have been changed or removed");
         error_hint(&status.failure, "Give the command again.");
-        task_fail(t, EX_TEMPFAIL, &status.failure);
+        command_fail(t, EX_TEMPFAIL, &status.failure);
         return;
     }
-    task_watch_instance(t);
+    command_watch_instance(t);
     tell_state(tail, &status, settled);
     if (pump(tail) && status.state == READER_STOPPED)
-        task_fail(t, EXIT_FAILURE, &status.failure);
+        command_fail(t, EXIT_FAILURE, &status.failure);
     if (status.state == READER_RETRYING) /* a reader does not say when it is back */
-        task_nudge_in(t, 1000);
+        command_wake_in(t, 1000);
 }
 
-static bool step(struct task *t)
+static bool step(struct command *t)
 {
-    struct tail *tail = (struct tail *)t;
+    struct tail_command *tail = (struct tail_command *)t;
     if (t->call)
         serve(tail);
     if (!t->call && !tail->quitting)
@@ -117,31 +117,34 @@ static bool step(struct task *t)
     return true;
 }
 
-void command_tail(struct desk *desk, struct call *call, json_t *request, struct instance *i)
+void cmd_tail(struct admin_context *context, struct control_conn *call, json_t *request,
+              struct instance *i)
 {
-    static const struct task_kind kind = { "tail", sizeof(struct tail), MAX_TAILS, NULL, step };
+    static const struct command_kind kind = { "tail", sizeof(struct tail_command), MAX_TAILS, NULL,
+                                              step };
     const struct instance_settings *settings = instance_settings(i);
-    const char *wish = message_get_text(request, "filter");
+    const char *wish = control_get_text(request, "filter");
     struct error err;
     struct filter *trial = filter_new(&settings->filter, wish, &err);
     if (!trial) {
-        call_fail(call, EX_USAGE, &err);
+        control_conn_fail(call, EX_USAGE, &err);
         return;
     }
     filter_free(trial);
-    struct tail *tail = task_new(desk, &kind, call, request, i);
+    struct tail_command *tail = command_new(context, &kind, call, request, i);
     if (!tail)
         return;
-    log_info(settings->name, "starting a tail for %s", call_peer(call));
-    tail->ring =
-        ring_new(&(struct ring_setup){ RING_ENTRIES, RING_BYTES, ignore_cursor, task_nudge, tail });
+    log_info(settings->name, "starting a tail for %s", control_conn_peer(call));
+    tail->ring = ring_new(
+        &(struct ring_setup){ RING_ENTRIES, RING_BYTES, ignore_cursor, command_wake, tail });
     struct reader_setup setup = { .settings = settings,
                                   .ring = tail->ring,
-                                  .spool_dir = desk->daemon.state_dir,
-                                  .observer_filter = wish ? wish : tail->task.facts.filter,
-                                  .observed = state_ledger(desk->daemon.state, settings->name),
-                                  .changed = task_nudge,
+                                  .spool_dir = context->daemon.state_dir,
+                                  .observer_filter = wish ? wish : tail->command.facts.filter,
+                                  .observed =
+                                      state_get_instance(context->daemon.state, settings->name),
+                                  .changed = command_wake,
                                   .arg = tail };
     tail->reader = reader_start(&setup, false);
-    task_start(&tail->task);
+    command_start(&tail->command);
 }

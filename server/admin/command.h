@@ -1,4 +1,4 @@
-/* command.h: a command that cannot be answered at once. Event loop only, but for task_nudge.
+/* command.h: a command that cannot be answered at once. Event loop only, but for command_wake.
  *
  * A task has one step, which looks at how things stand and does what can be done. It is run
  * whenever something may have changed, so a needless run must be harmless. A task outlives its
@@ -12,41 +12,41 @@
 #include "admin/control_server.h"
 
 /* What all commands share. */
-struct desk {
+struct admin_context {
     struct admin_setup daemon;
     int64_t started_ms; /* by the wall clock */
-    LIST_HEAD(, task) tasks;
-    size_t surveys;            /* that run */
-    int64_t survey_started_ms; /* the last of them, by clock_ms */
+    LIST_HEAD(, command) commands_running;
+    size_t backlog_queries;     /* that run */
+    int64_t backlog_started_ms; /* the last of them, by clock_ms */
     bool closing;
 };
 
-struct task;
+struct command;
 
-struct task_kind {
+struct command_kind {
     const char *name;
-    size_t size;  /* of a struct that begins with a struct task */
+    size_t size;  /* of a struct that begins with a struct command */
     size_t limit; /* how many may run at once */
     /* Runs on a thread of its own before the first step, and heeds t->stop. May be NULL. */
-    void (*work)(struct task *t);
+    void (*work)(struct command *t);
     /* Returns true, having freed its own members, when the task is over. Without a call it must
      * get there soon. */
-    bool (*step)(struct task *t);
+    bool (*step)(struct command *t);
 };
 
-struct task {
-    const struct task_kind *kind;
-    struct desk *desk;
-    struct call *call;         /* NULL once it has gone or has been answered */
+struct command {
+    const struct command_kind *kind;
+    struct admin_context *context;
+    struct control_conn *call; /* NULL once it has gone or has been answered */
     struct instance *instance; /* may be NULL, or retired */
     json_t *request;
-    struct ledger_facts facts; /* the instance's, as they were at the start */
-    struct stop *stop;         /* requested when the caller goes */
+    struct state_summary facts; /* the instance's, as they were at the start */
+    struct cancel *cancel;      /* requested when the caller goes */
     bool confirmed;
 
-    LIST_ENTRY(task) link;
+    LIST_ENTRY(command) link;
     struct event *wakeup;
-    struct waiter waiter;
+    struct instance_waiter waiter;
     pthread_t thread;
     bool threaded;
     atomic_bool worked;
@@ -54,23 +54,23 @@ struct task {
 
 /* Returns a zeroed struct of the kind's size. If there are too many it fails the call, which may be
  * NULL, and returns NULL. */
-void *task_new(struct desk *desk, const struct task_kind *kind, struct call *call, json_t *request,
-               struct instance *instance);
+void *command_new(struct admin_context *context, const struct command_kind *kind,
+                  struct control_conn *call, json_t *request, struct instance *instance);
 /* If no thread can be had, the call fails and the step is run without the work. */
-void task_start(struct task *t);
+void command_start(struct command *t);
 
 /* Has the step run soon. Any thread. */
-void task_nudge(void *task);
+void command_wake(void *command);
 /* Has it run after a while. If the work has not ended by then, it is asked to. */
-void task_nudge_in(struct task *t, int64_t ms);
+void command_wake_in(struct command *t, int64_t ms);
 /* Has it run at the next change in the instance. */
-void task_watch_instance(struct task *t);
+void command_watch_instance(struct command *t);
 /* Whether a reload has replaced or removed the instance. */
-bool task_outdated(const struct task *t);
+bool command_outdated(const struct command *t);
 
-/* As call_finish and call_fail, if the caller is still there. */
-void task_finish(struct task *t, json_t *result);
-void task_fail(struct task *t, int status, const struct error *err);
+/* As control_conn_finish and control_conn_fail, if the caller is still there. */
+void command_finish(struct command *t, json_t *result);
+void command_fail(struct command *t, int status, const struct error *err);
 
 /* Once the calls are gone: returns whether every task has ended within that time. */
-bool tasks_close(struct desk *desk, int64_t patience_ms);
+bool command_close_all(struct admin_context *context, int64_t patience_ms);

@@ -14,40 +14,40 @@
 #include "base/error.h"
 #include "protocol/buf.h"
 
-#define MESSAGE_SOCKET "control.sock"
+#define CONTROL_SOCKET "control.sock"
 
 enum {
-    MESSAGE_PROTOCOL = 1,
-    MESSAGE_HEAD_SIZE = 5,
-    MESSAGE_MAX_REQUEST = 1 << 20,
-    MESSAGE_JSON = 'J',
-    MESSAGE_ENTRIES = 'E',
+    CONTROL_PROTOCOL = 1,
+    CONTROL_HEAD_SIZE = 5,
+    CONTROL_MAX_REQUEST = 1 << 20,
+    CONTROL_JSON = 'J',
+    CONTROL_ENTRIES = 'E',
 };
 
 /* Names the socket in a state directory of any length. Returns a descriptor that must stay open
  * while the address is in use, or -1 with errno set. */
-int message_address(const char *state_dir, struct sockaddr_un *address);
+int control_address(const char *state_dir, struct sockaddr_un *address);
 
-void message_add_head(struct buf *out, uint8_t kind, size_t size);
-size_t message_size(const uint8_t head[MESSAGE_HEAD_SIZE]);
+void control_add_head(struct buf *out, uint8_t kind, size_t size);
+size_t control_message_size(const uint8_t head[CONTROL_HEAD_SIZE]);
 /* Takes message over. */
-void message_add(struct buf *out, json_t *message);
+void control_add_message(struct buf *out, json_t *message);
 /* NULL unless the bytes are a JSON object. */
-json_t *message_parse(struct span bytes);
+json_t *control_parse_message(struct span bytes);
 
-/* As json_pack, but it cannot fail. Give outside text as "o" with message_text. */
-json_t *message_pack(const char *format, ...);
+/* As json_pack, but it cannot fail. Give outside text as "o" with control_text. */
+json_t *control_pack(const char *format, ...);
 /* Takes value over. */
-void message_set(json_t *object, const char *key, json_t *value);
-void message_append(json_t *array, json_t *value);
+void control_set(json_t *object, const char *key, json_t *value);
+void control_append(json_t *array, json_t *value);
 /* Any bytes as a string, repaired if they are not UTF-8. NULL gives null. */
-json_t *message_text(const char *text);
+json_t *control_text(const char *text);
 /* A negative number, which means "not known", gives null. */
-json_t *message_count(int64_t number);
+json_t *control_count(int64_t number);
 /* {"code", "cause", "remedy"} */
-json_t *message_error(const struct error *err);
+json_t *control_error(const struct error *err);
 
 /* These give NULL, -1 and false for a member that is missing or of another type. */
-const char *message_get_text(const json_t *object, const char *key);
-int64_t message_get_count(const json_t *object, const char *key);
-bool message_get_flag(const json_t *object, const char *key);
+const char *control_get_text(const json_t *object, const char *key);
+int64_t control_get_count(const json_t *object, const char *key);
+bool control_get_flag(const json_t *object, const char *key);

@@ -20,35 +20,35 @@ enum {
     DEAF_SECONDS = 60, /* that a peer may take nothing of what waits for it */
 };
 
-struct call {
-    struct calls *all;
-    LIST_ENTRY(call) link;
+struct control_conn {
+    struct control_server *all;
+    LIST_ENTRY(control_conn) link;
     struct bufferevent *stream;
     char peer[48];
     json_t *request;
     bool finished;
-    void (*notice)(void *arg, enum call_event event);
+    void (*notice)(void *arg, enum control_event event);
     void *arg;
 };
 
-struct calls {
+struct control_server {
     char *path;
     struct evconnlistener *listener;
-    void (*serve)(void *arg, struct call *c, json_t *request);
+    void (*serve)(void *arg, struct control_conn *c, json_t *request);
     void *arg;
-    LIST_HEAD(, call) list;
+    LIST_HEAD(, control_conn) list;
     size_t count;
 };
 
-static void notify(struct call *c, enum call_event event)
+static void notify(struct control_conn *c, enum control_event event)
 {
     if (c->notice)
         c->notice(c->arg, event);
 }
 
-static void close_call(struct call *c)
+static void close_call(struct control_conn *c)
 {
-    notify(c, CALL_GONE);
+    notify(c, CONTROL_GONE);
     bufferevent_free(c->stream);
     json_decref(c->request);
     LIST_REMOVE(c, link);
@@ -56,18 +56,19 @@ static void close_call(struct call *c)
     free(c);
 }
 
-void call_listen(struct call *c, void (*notice)(void *arg, enum call_event event), void *arg)
+void control_conn_listen(struct control_conn *c,
+                         void (*notice)(void *arg, enum control_event event), void *arg)
 {
     c->notice = notice;
     c->arg = arg;
 }
 
-const char *call_peer(const struct call *c)
+const char *control_conn_peer(const struct control_conn *c)
 {
     return c->peer;
 }
 
-struct evbuffer *call_output(struct call *c)
+struct evbuffer *control_conn_output(struct control_conn *c)
 {
     return bufferevent_get_output(c->stream);
 }
@@ -75,11 +76,11 @@ struct evbuffer *call_output(struct call *c)
 static struct buf encode(json_t *message)
 {
     struct buf bytes = { 0 };
-    message_add(&bytes, message);
+    control_add_message(&bytes, message);
     return bytes;
 }
 
-void call_send(struct call *c, json_t *message)
+void control_conn_send(struct control_conn *c, json_t *message)
 {
     struct buf bytes = encode(message);
     if (bufferevent_write(c->stream, bytes.data, bytes.size) != 0)
@@ -87,30 +88,30 @@ void call_send(struct call *c, json_t *message)
     buf_free(&bytes);
 }
 
-void call_finish(struct call *c, json_t *result)
+void control_conn_finish(struct control_conn *c, json_t *result)
 {
-    call_send(c, result);
-    call_listen(c, NULL, NULL);
+    control_conn_send(c, result);
+    control_conn_listen(c, NULL, NULL);
     c->finished = true;
     bufferevent_disable(c->stream, EV_READ);
 }
 
 static json_t *failure(int status, const struct error *err)
 {
-    return message_pack("{so si}", "error", message_error(err), "status", status);
+    return control_pack("{so si}", "error", control_error(err), "status", status);
 }
 
-void call_fail(struct call *c, int status, const struct error *err)
+void control_conn_fail(struct control_conn *c, int status, const struct error *err)
 {
-    call_finish(c, failure(status, err));
+    control_conn_finish(c, failure(status, err));
 }
 
 /* Takes message over. */
-static void take(struct call *c, json_t *message)
+static void take(struct control_conn *c, json_t *message)
 {
     if (c->request) {
-        if (message_get_flag(message, "confirm"))
-            notify(c, CALL_CONFIRMED);
+        if (control_get_flag(message, "confirm"))
+            notify(c, CONTROL_CONFIRMED);
         json_decref(message);
         return;
     }
@@ -121,17 +122,17 @@ static void take(struct call *c, json_t *message)
 
 static void on_readable(struct bufferevent *stream, void *arg)
 {
-    struct call *c = arg;
+    struct control_conn *c = arg;
     struct evbuffer *in = bufferevent_get_input(stream);
-    uint8_t head[MESSAGE_HEAD_SIZE];
+    uint8_t head[CONTROL_HEAD_SIZE];
     while (!c->finished && evbuffer_copyout(in, head, sizeof head) == sizeof head) {
-        size_t size = message_size(head);
+        size_t size = control_message_size(head);
         json_t *message = NULL;
-        if (head[0] == MESSAGE_JSON && size <= MESSAGE_MAX_REQUEST) {
+        if (head[0] == CONTROL_JSON && size <= CONTROL_MAX_REQUEST) {
             if (evbuffer_get_length(in) < sizeof head + size)
                 return;
             const uint8_t *bytes = xcheck(evbuffer_pullup(in, (ssize_t)(sizeof head + size)));
-            message = message_parse((struct span){ bytes + sizeof head, size });
+            message = control_parse_message((struct span){ bytes + sizeof head, size });
             evbuffer_drain(in, sizeof head + size);
         }
         if (!message) {
@@ -146,17 +147,17 @@ static void on_readable(struct bufferevent *stream, void *arg)
 
 static void on_drained(struct bufferevent *stream, void *arg)
 {
-    struct call *c = arg;
+    struct control_conn *c = arg;
     (void)stream;
     if (c->finished)
         close_call(c);
     else
-        notify(c, CALL_DRAINED);
+        notify(c, CONTROL_DRAINED);
 }
 
 static void on_ended(struct bufferevent *stream, short what, void *arg)
 {
-    struct call *c = arg;
+    struct control_conn *c = arg;
     (void)stream;
     if (what & BEV_EVENT_TIMEOUT)
         log_warning(NULL, "closing the control connection from %s: it has %s nothing for too long",
@@ -178,14 +179,14 @@ static void turn_away(int fd)
 static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd,
                         struct sockaddr *address, int address_size, void *arg)
 {
-    struct calls *all = arg;
+    struct control_server *all = arg;
     (void)address;
     (void)address_size;
     if (all->count == MAX_CALLS) {
         turn_away(fd);
         return;
     }
-    struct call *c = xcalloc(1, sizeof *c);
+    struct control_conn *c = xcalloc(1, sizeof *c);
     struct ucred peer = { .uid = (uid_t)-1 };
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer });
     snprintf(c->peer, sizeof c->peer, "uid %u (pid %d)", peer.uid, peer.pid);
@@ -197,7 +198,7 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd,
     bufferevent_setcb(c->stream, on_readable, on_drained, on_ended, c);
     bufferevent_set_timeouts(c->stream, &(struct timeval){ .tv_sec = REQUEST_SECONDS }, NULL);
     bufferevent_enable(c->stream, EV_READ);
-    call_send(c, message_pack("{si}", "protocol", MESSAGE_PROTOCOL));
+    control_conn_send(c, control_pack("{si}", "protocol", CONTROL_PROTOCOL));
 }
 
 /* The state's lock is held, so a socket that is there is a dead daemon's. Nobody can connect before
@@ -205,13 +206,13 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd,
 static int bind_socket(const char *state_dir)
 {
     struct sockaddr_un address;
-    int dir = message_address(state_dir, &address);
+    int dir = control_address(state_dir, &address);
     if (dir < 0)
         return -1;
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    unlinkat(dir, MESSAGE_SOCKET, 0);
+    unlinkat(dir, CONTROL_SOCKET, 0);
     if (fd >= 0 && (bind(fd, (struct sockaddr *)&address, sizeof address) != 0 ||
-                    fchmodat(dir, MESSAGE_SOCKET, 0600, 0) != 0)) {
+                    fchmodat(dir, CONTROL_SOCKET, 0600, 0) != 0)) {
         close(fd);
         fd = -1;
     }
@@ -219,14 +220,15 @@ static int bind_socket(const char *state_dir)
     return fd;
 }
 
-struct calls *calls_new(struct event_base *loop, const char *state_dir,
-                        void (*serve)(void *arg, struct call *c, json_t *request), void *arg,
-                        struct error *err)
+struct control_server *control_server_new(struct event_base *loop, const char *state_dir,
+                                          void (*serve)(void *arg, struct control_conn *c,
+                                                        json_t *request),
+                                          void *arg, struct error *err)
 {
-    struct calls *all = xcalloc(1, sizeof *all);
-    *all = (struct calls){ .path = xasprintf("%s/" MESSAGE_SOCKET, state_dir),
-                           .serve = serve,
-                           .arg = arg };
+    struct control_server *all = xcalloc(1, sizeof *all);
+    *all = (struct control_server){ .path = xasprintf("%s/" CONTROL_SOCKET, state_dir),
+                                    .serve = serve,
+                                    .arg = arg };
     int fd = bind_socket(state_dir);
     all->listener = fd < 0 ? NULL : socket_listen(loop, fd);
     if (all->listener) {
@@ -235,15 +237,15 @@ struct calls *calls_new(struct event_base *loop, const char *state_dir,
     }
     error_set(err, "cannot open the control socket %s: %m", all->path);
     error_hint(err, "Put canald.state.dir on a local file system that canald's user may write to.");
-    calls_free(all);
+    control_server_free(all);
     return NULL;
 }
 
-void calls_free(struct calls *all)
+void control_server_free(struct control_server *all)
 {
     if (!all)
         return;
-    for (struct call *c = LIST_FIRST(&all->list), *next; c; c = next) {
+    for (struct control_conn *c = LIST_FIRST(&all->list), *next; c; c = next) {
         next = LIST_NEXT(c, link);
         close_call(c);
     }

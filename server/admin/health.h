@@ -6,28 +6,28 @@
 #include "instance/instance.h"
 
 enum {
-    VITALS_SURVEY_MS = 5 * 60 * 1000, /* for which a survey's findings count */
-    VITALS_STALL_MS = 60 * 1000,      /* without progress, unless the one who asks says otherwise */
+    HEALTH_BACKLOG_MS = 5 * 60 * 1000, /* for which a survey's findings count */
+    HEALTH_STALL_MS = 60 * 1000, /* without progress, unless the one who asks says otherwise */
 };
 
-enum vitals_state {
-    VITALS_LAZY,
-    VITALS_STARTING,
-    VITALS_STREAMING,
-    VITALS_RETRYING,
-    VITALS_PAUSED,
-    VITALS_STOPPED,
-    VITALS_STANDBY,
-    VITALS_STATES,
+enum health_state {
+    HEALTH_LAZY,
+    HEALTH_STARTING,
+    HEALTH_STREAMING,
+    HEALTH_RETRYING,
+    HEALTH_PAUSED,
+    HEALTH_STOPPED,
+    HEALTH_FOLLOWER,
+    HEALTH_STATES,
 };
 
-extern const char *const vitals_state_names[VITALS_STATES];
+extern const char *const health_state_names[HEALTH_STATES];
 
 /* An age of -1 is not known. */
-struct vitals {
-    enum vitals_state state;
+struct health {
+    enum health_state state;
     struct reader_status reader;
-    const struct progress *progress;
+    const struct source_stats *progress;
     struct ring_stats ring;
     uint64_t ring_bytes; /* its capacity */
     uint64_t skips;
@@ -39,13 +39,13 @@ struct vitals {
     int64_t archive_lag_ms; /* of the oldest log that the source has yet to archive, or 0 */
     const char *bottleneck; /* "source", "reader", "consumer" or NULL */
 
-    const char *trouble; /* its kind, or NULL if the instance is healthy */
+    const char *error; /* its kind, or NULL if the instance is healthy */
     struct error why;
 };
 
-void vitals_take(struct instance *i, int64_t stall_ms, struct vitals *out);
+void health_get(struct instance *i, int64_t stall_ms, struct health *out);
 /* For an instance that is lazy, paused, retrying or stopped, or has yet to read its first change:
  * appends the position that it reads on from. Returns false for any other, and if it has none. */
-bool vitals_resume_position(struct instance *i, const struct vitals *v, struct buf *position);
+bool health_resume_position(struct instance *i, const struct health *v, struct buf *position);
 /* Sets why to the cause and remedy of v->archive_lag_ms. */
-void vitals_explain_archive_lag(struct instance *i, const struct vitals *v, struct error *why);
+void health_explain_archive_lag(struct instance *i, const struct health *v, struct error *why);

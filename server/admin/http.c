@@ -11,14 +11,14 @@
 #include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 
-#include "admin/metrics.h"
 #include "admin/backlog.h"
 #include "admin/health.h"
+#include "admin/metrics.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/number.h"
-#include "base/utf8.h"
 #include "base/socket.h"
+#include "base/utf8.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -27,9 +27,9 @@ enum {
 };
 
 /* A connection. */
-struct guest {
-    struct web *web;
-    TAILQ_ENTRY(guest) link;
+struct http_conn {
+    struct http_server *web;
+    TAILQ_ENTRY(http_conn) link;
     struct bufferevent *stream;           /* referenced until connection is known */
     struct evhttp_connection *connection; /* evhttp's own */
     struct event *timer;
@@ -38,16 +38,16 @@ struct guest {
     int64_t asked_ms;
 };
 
-struct web {
-    struct desk *desk;
+struct http_server {
+    struct admin_context *context;
     struct evhttp *http;
-    TAILQ_HEAD(, guest) guests; /* oldest first */
+    TAILQ_HEAD(, http_conn) guests; /* oldest first */
     size_t count;
 };
 
 static void forget_guest(struct evhttp_connection *connection, void *arg)
 {
-    struct guest *g = arg;
+    struct http_conn *g = arg;
     (void)connection;
     /* evhttp frees a request with its connection, unless the peer has left before the reply. */
     if (g->request && !evhttp_request_get_connection(g->request))
@@ -62,7 +62,7 @@ static void forget_guest(struct evhttp_connection *connection, void *arg)
     free(g);
 }
 
-static void dismiss(struct guest *g)
+static void dismiss(struct http_conn *g)
 {
     struct evhttp_connection *connection = g->connection;
     forget_guest(NULL, g);
@@ -76,7 +76,7 @@ static void dismiss(struct guest *g)
  * makes the connection the argument of the stream's callbacks, before anything is read. */
 static void on_guest_timer(evutil_socket_t fd, short what, void *arg)
 {
-    struct guest *g = arg;
+    struct http_conn *g = arg;
     void *connection = NULL;
     (void)fd;
     (void)what;
@@ -90,10 +90,10 @@ static void on_guest_timer(evutil_socket_t fd, short what, void *arg)
     g->stream = NULL;
     g->connection = connection;
     evhttp_connection_set_closecb(g->connection, forget_guest, g);
-    const struct server_settings *limits = g->web->desk->daemon.settings;
+    const struct server_settings *limits = g->web->context->daemon.settings;
     event_add(g->timer, &(struct timeval){ .tv_sec = limits->http_life_ms / 1000,
                                            .tv_usec = limits->http_life_ms % 1000 * 1000 });
-    struct guest *oldest = TAILQ_FIRST(&g->web->guests);
+    struct http_conn *oldest = TAILQ_FIRST(&g->web->guests);
     if (g->web->count > (size_t)limits->max_http_connections && oldest->connection)
         dismiss(oldest);
 }
@@ -101,16 +101,17 @@ static void on_guest_timer(evutil_socket_t fd, short what, void *arg)
 /* The stream closes its own socket. evhttp would do so while the loop still watches it. */
 static struct bufferevent *welcome(struct event_base *loop, void *arg)
 {
-    struct web *w = arg;
-    struct guest *g = xcalloc(1, sizeof *g);
-    *g = (struct guest){ .web = w,
-                         .stream = xcheck(bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE)),
-                         .timer = xcheck(evtimer_new(loop, on_guest_timer, g)) };
+    struct http_server *w = arg;
+    struct http_conn *g = xcalloc(1, sizeof *g);
+    *g = (struct http_conn){ .web = w,
+                             .stream =
+                                 xcheck(bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE)),
+                             .timer = xcheck(evtimer_new(loop, on_guest_timer, g)) };
     TAILQ_INSERT_TAIL(&w->guests, g, link);
     w->count++;
     bufferevent_incref(g->stream);
     bufferevent_setwatermark(g->stream, EV_READ, 0,
-                             2 * (size_t)w->desk->daemon.settings->max_http_bytes);
+                             2 * (size_t)w->context->daemon.settings->max_http_bytes);
     event_active(g->timer, 0, 0);
     return g->stream;
 }
@@ -137,19 +138,19 @@ static void add_broken_edit(void *query, const char *instance, const struct erro
 }
 
 /* The kinds of trouble alone: causes name hosts and tables, which is not for anyone to read. */
-static bool add_troubles(const struct desk *desk, const char *name, int64_t stall_ms,
+static bool add_troubles(const struct admin_context *context, const char *name, int64_t stall_ms,
                          struct buf *out)
 {
     struct error err;
-    if (state_failing(desk->daemon.state, &err))
+    if (state_failing(context->daemon.state, &err))
         add_trouble(out, "state-file", NULL);
-    reload_problems(desk->daemon.reload, add_broken_edit, &(struct health_query){ name, out });
-    for (size_t n = 0; n < fleet_count(desk->daemon.fleet); n++) {
-        struct instance *i = fleet_at(desk->daemon.fleet, n);
-        struct vitals v;
-        vitals_take(i, stall_ms, &v);
-        if (v.trouble && (!name || strcmp(name, instance_settings(i)->name) == 0))
-            add_trouble(out, v.trouble, instance_settings(i)->name);
+    reload_problems(context->daemon.reload, add_broken_edit, &(struct health_query){ name, out });
+    for (size_t n = 0; n < registry_count(context->daemon.registry); n++) {
+        struct instance *i = registry_at(context->daemon.registry, n);
+        struct health v;
+        health_get(i, stall_ms, &v);
+        if (v.error && (!name || strcmp(name, instance_settings(i)->name) == 0))
+            add_trouble(out, v.error, instance_settings(i)->name);
     }
     return out->size > 0;
 }
@@ -160,24 +161,25 @@ static int say(struct buf *out, int code, const char *text)
     return code;
 }
 
-static int judge_health(const struct desk *desk, const struct evkeyvalq *query, struct buf *out)
+static int judge_health(const struct admin_context *context, const struct evkeyvalq *query,
+                        struct buf *out)
 {
     const char *name = evhttp_find_header(query, "instance");
     const char *stall = evhttp_find_header(query, "stall");
-    uint64_t seconds = VITALS_STALL_MS / 1000;
+    uint64_t seconds = HEALTH_STALL_MS / 1000;
     if (stall && (!number_parse(span_of(stall), &seconds) || seconds == 0 || seconds > INT32_MAX))
         return say(out, HTTP_BADREQUEST, "stall takes a number of seconds");
-    if (name && !fleet_find(desk->daemon.fleet, name))
+    if (name && !registry_find(context->daemon.registry, name))
         return say(out, HTTP_NOTFOUND, "there is no such instance");
-    return add_troubles(desk, name, (int64_t)seconds * 1000, out) ? HTTP_SERVUNAVAIL
-                                                                  : say(out, HTTP_OK, "ok");
+    return add_troubles(context, name, (int64_t)seconds * 1000, out) ? HTTP_SERVUNAVAIL
+                                                                     : say(out, HTTP_OK, "ok");
 }
 
-static int answer(struct desk *desk, const struct evhttp_uri *uri, struct buf *out)
+static int answer(struct admin_context *context, const struct evhttp_uri *uri, struct buf *out)
 {
     const char *path = evhttp_uri_get_path(uri), *text = evhttp_uri_get_query(uri);
     if (path && (strcmp(path, "/") == 0 || strcmp(path, "/metrics") == 0)) {
-        metrics_write(desk, out);
+        metrics_write(context, out);
         return HTTP_OK;
     }
     if (!path || strcmp(path, "/healthz") != 0)
@@ -185,15 +187,15 @@ static int answer(struct desk *desk, const struct evhttp_uri *uri, struct buf *o
     struct evkeyvalq query;
     if (evhttp_parse_query_str(text ? text : "", &query) != 0)
         return say(out, HTTP_BADREQUEST, "the query cannot be understood");
-    int code = judge_health(desk, &query, out);
+    int code = judge_health(context, &query, out);
     evhttp_clear_headers(&query);
     return code;
 }
 
-static void reply(struct web *w, struct evhttp_request *request)
+static void reply(struct http_server *w, struct evhttp_request *request)
 {
     struct buf body = { 0 };
-    int code = answer(w->desk, evhttp_request_get_evhttp_uri(request), &body);
+    int code = answer(w->context, evhttp_request_get_evhttp_uri(request), &body);
     struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
     evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
     evhttp_add_header(headers, "Connection", "close");
@@ -204,18 +206,18 @@ static void reply(struct web *w, struct evhttp_request *request)
     evhttp_send_reply(request, code, NULL, NULL);
 }
 
-static bool awaits_surveys(struct guest *g)
+static bool awaits_surveys(struct http_conn *g)
 {
-    struct desk *desk = g->web->desk;
+    struct admin_context *context = g->web->context;
     bool awaits = false;
-    for (size_t n = 0; n < fleet_count(desk->daemon.fleet); n++)
-        awaits |= survey_refresh_health(desk, fleet_at(desk->daemon.fleet, n));
+    for (size_t n = 0; n < registry_count(context->daemon.registry); n++)
+        awaits |= backlog_refresh_health(context, registry_at(context->daemon.registry, n));
     return awaits && clock_ms() - g->asked_ms < SURVEYS_MS;
 }
 
 static void on_poll(evutil_socket_t fd, short what, void *arg)
 {
-    struct guest *g = arg;
+    struct http_conn *g = arg;
     struct evhttp_request *request = g->request;
     (void)fd;
     (void)what;
@@ -229,9 +231,9 @@ static void on_poll(evutil_socket_t fd, short what, void *arg)
 
 static void on_request(struct evhttp_request *request, void *arg)
 {
-    struct web *w = arg;
+    struct http_server *w = arg;
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
-    struct guest *g = TAILQ_FIRST(&w->guests);
+    struct http_conn *g = TAILQ_FIRST(&w->guests);
     while (g && g->connection != evhttp_request_get_connection(request))
         g = TAILQ_NEXT(g, link);
     if (!g || g->poll || !path || strcmp(path, "/healthz") != 0) {
@@ -240,7 +242,7 @@ static void on_request(struct evhttp_request *request, void *arg)
     }
     g->request = request;
     g->asked_ms = clock_ms();
-    g->poll = xcheck(evtimer_new(w->desk->daemon.loop, on_poll, g));
+    g->poll = xcheck(evtimer_new(w->context->daemon.loop, on_poll, g));
     event_active(g->poll, 0, 0);
 }
 
@@ -264,16 +266,17 @@ static struct evconnlistener *open_port(const struct admin_setup *daemon, struct
     return listener;
 }
 
-struct web *web_new(struct desk *desk, struct error *err)
+struct http_server *http_server_new(struct admin_context *context, struct error *err)
 {
-    struct evconnlistener *listener = open_port(&desk->daemon, err);
+    struct evconnlistener *listener = open_port(&context->daemon, err);
     if (!listener)
         return NULL;
-    struct web *w = xcalloc(1, sizeof *w);
-    *w = (struct web){ .desk = desk, .http = xcheck(evhttp_new(desk->daemon.loop)) };
+    struct http_server *w = xcalloc(1, sizeof *w);
+    *w = (struct http_server){ .context = context,
+                               .http = xcheck(evhttp_new(context->daemon.loop)) };
     TAILQ_INIT(&w->guests);
     evhttp_set_allowed_methods(w->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
-    evhttp_set_max_headers_size(w->http, desk->daemon.settings->max_http_bytes);
+    evhttp_set_max_headers_size(w->http, context->daemon.settings->max_http_bytes);
     evhttp_set_max_body_size(w->http, 0);
     evhttp_set_bevcb(w->http, welcome, w);
     evhttp_set_gencb(w->http, on_request, w);
@@ -281,11 +284,11 @@ struct web *web_new(struct desk *desk, struct error *err)
     return w;
 }
 
-void web_free(struct web *w)
+void http_server_free(struct http_server *w)
 {
     if (!w)
         return;
-    for (struct guest *g = TAILQ_FIRST(&w->guests), *next; g; g = next) {
+    for (struct http_conn *g = TAILQ_FIRST(&w->guests), *next; g; g = next) {
         next = TAILQ_NEXT(g, link);
         dismiss(g);
     }

@@ -3,6 +3,6 @@
 
 #include "admin/command.h"
 
-struct web;
-struct web *web_new(struct desk *desk, struct error *err);
-void web_free(struct web *w);
+struct http_server;
+struct http_server *http_server_new(struct admin_context *context, struct error *err);
+void http_server_free(struct http_server *w);

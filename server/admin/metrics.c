@@ -6,11 +6,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "admin/backlog.h"
+#include "admin/health.h"
 #include "admin/prometheus.h"
 #include "admin/status_output.h"
 #include "admin/status_snapshots.h"
-#include "admin/backlog.h"
-#include "admin/health.h"
 #include "base/clock.h"
 #include "instance/sources.h"
 
@@ -19,64 +19,65 @@ enum {
     SURVEY_LAG_MS = 10 * 1000,
 };
 
-static void label_number(struct page *p, const char *name, int64_t number)
+static void label_number(struct prometheus_page *p, const char *name, int64_t number)
 {
     char text[24];
     snprintf(text, sizeof text, "%" PRId64, number);
-    page_label(p, name, text);
+    prometheus_label(p, name, text);
 }
 
 /* Has no sample for what is not known. */
-static void gauge_if_known(struct page *p, const char *name, int64_t value, double unit,
+static void gauge_if_known(struct prometheus_page *p, const char *name, int64_t value, double unit,
                            const char *help)
 {
     if (value >= 0)
-        page_gauge(p, name, (double)value / unit, help);
+        prometheus_gauge(p, name, (double)value / unit, help);
 }
 
-static void add_canal_reader(struct page *p, struct instance *i, const struct vitals *v)
+static void add_canal_reader(struct prometheus_page *p, struct instance *i, const struct health *v)
 {
-    struct ledger_facts facts = ledger_read(instance_ledger(i));
-    page_label(p, "mode", "spring");
-    page_gauge(p, "canal_instance", 1, "Always 1.");
-    page_gauge(p, "canal_instance_subscriptions", (double)facts.subscribers,
-               "Client ids that are subscribed.");
-    page_label(p, "parallel", "false");
-    page_gauge(p, "canal_instance_parser_mode", 1, "Always 1.");
-    page_label(p, "parser", "0");
-    page_counter(p, "canal_instance_received_binlog_bytes", (double)v->progress->received_bytes,
-                 "Bytes received from the source.");
-    page_label(p, "parser", "0");
-    page_counter(p, "canal_instance_publish_blocking_time", (double)v->ring.blocked_ms,
-                 "Milliseconds for which reading was held up.");
-    page_counter(p, "canal_instance_sink_blocking_time", (double)v->ring.blocked_ms,
-                 "Milliseconds spent waiting for room in the ring.");
-    page_counter(p, "canal_instance_transactions", (double)v->ring.put.transactions,
-                 "Ends of transactions put into the ring.");
+    struct state_summary facts = instance_state_read(instance_stored_state(i));
+    prometheus_label(p, "mode", "spring");
+    prometheus_gauge(p, "canal_instance", 1, "Always 1.");
+    prometheus_gauge(p, "canal_instance_subscriptions", (double)facts.subscribers,
+                     "Client ids that are subscribed.");
+    prometheus_label(p, "parallel", "false");
+    prometheus_gauge(p, "canal_instance_parser_mode", 1, "Always 1.");
+    prometheus_label(p, "parser", "0");
+    prometheus_counter(p, "canal_instance_received_binlog_bytes",
+                       (double)v->progress->received_bytes, "Bytes received from the source.");
+    prometheus_label(p, "parser", "0");
+    prometheus_counter(p, "canal_instance_publish_blocking_time", (double)v->ring.blocked_ms,
+                       "Milliseconds for which reading was held up.");
+    prometheus_counter(p, "canal_instance_sink_blocking_time", (double)v->ring.blocked_ms,
+                       "Milliseconds spent waiting for room in the ring.");
+    prometheus_counter(p, "canal_instance_transactions", (double)v->ring.put.transactions,
+                       "Ends of transactions put into the ring.");
     gauge_if_known(p, "canal_instance_traffic_delay", v->read_lag_ms, 1,
                    "Milliseconds by which reading is behind the source.");
-    ledger_facts_free(&facts);
+    state_summary_free(&facts);
 }
 
-static void add_canal_store(struct page *p, struct instance *i, const struct vitals *v)
+static void add_canal_store(struct prometheus_page *p, struct instance *i, const struct health *v)
 {
     const struct instance_settings *s = instance_settings(i);
-    const struct ring_tally *put = &v->ring.put, *acked = &v->ring.acked;
-    page_label(p, "batchMode", s->item_size ? "ITEMSIZE" : "MEMSIZE");
+    const struct ring_counters *put = &v->ring.put, *acked = &v->ring.acked;
+    prometheus_label(p, "batchMode", s->item_size ? "ITEMSIZE" : "MEMSIZE");
     label_number(p, "size", s->ring_entries);
-    page_gauge(p, "canal_instance_store", 1, "Always 1.");
-    page_counter(p, "canal_instance_store_produce_seq", (double)put->entries - 1,
-                 "Number of the last entry put into the ring.");
-    page_counter(p, "canal_instance_store_consume_seq", (double)acked->entries - 1,
-                 "Number of the last entry acknowledged.");
-    page_counter(p, "canal_instance_store_produce_mem", (double)put->bytes,
-                 "Bytes put into the ring.");
-    page_counter(p, "canal_instance_store_consume_mem", (double)acked->bytes,
-                 "Bytes acknowledged.");
-    page_counter(p, "canal_instance_put_rows", (double)put->rows, "Rows put into the ring.");
-    page_counter(p, "canal_instance_get_rows", (double)batches_tally(instance_batches(i))->rows,
-                 "Rows sent to clients, repeats included.");
-    page_counter(p, "canal_instance_ack_rows", (double)acked->rows, "Rows acknowledged.");
+    prometheus_gauge(p, "canal_instance_store", 1, "Always 1.");
+    prometheus_counter(p, "canal_instance_store_produce_seq", (double)put->entries - 1,
+                       "Number of the last entry put into the ring.");
+    prometheus_counter(p, "canal_instance_store_consume_seq", (double)acked->entries - 1,
+                       "Number of the last entry acknowledged.");
+    prometheus_counter(p, "canal_instance_store_produce_mem", (double)put->bytes,
+                       "Bytes put into the ring.");
+    prometheus_counter(p, "canal_instance_store_consume_mem", (double)acked->bytes,
+                       "Bytes acknowledged.");
+    prometheus_counter(p, "canal_instance_put_rows", (double)put->rows, "Rows put into the ring.");
+    prometheus_counter(p, "canal_instance_get_rows",
+                       (double)batches_counters(instance_batches(i))->rows,
+                       "Rows sent to clients, repeats included.");
+    prometheus_counter(p, "canal_instance_ack_rows", (double)acked->rows, "Rows acknowledged.");
     gauge_if_known(p, "canal_instance_put_delay", v->read_lag_ms, 1,
                    "Milliseconds by which the ring is behind the source.");
     gauge_if_known(p, "canal_instance_get_delay", v->get_lag_ms, 1,
@@ -85,71 +86,77 @@ static void add_canal_store(struct page *p, struct instance *i, const struct vit
                    "Milliseconds by which acknowledging is behind the source.");
 }
 
-static void add_request_errors(struct page *p, const struct traffic *t)
+static void add_request_errors(struct prometheus_page *p, const struct request_stats *t)
 {
-    for (int n = 0; n < TRAFFIC_ERRORS; n++) {
-        label_number(p, "errorCode", TRAFFIC_FIRST_ERROR + n);
-        page_counter(p, "canal_instance_client_request_error", (double)t->errors[n],
-                     "Requests that were refused.");
+    for (int n = 0; n < REQUEST_STATS_ERRORS; n++) {
+        label_number(p, "errorCode", REQUEST_STATS_FIRST_ERROR + n);
+        prometheus_counter(p, "canal_instance_client_request_error", (double)t->errors[n],
+                           "Requests that were refused.");
     }
 }
 
-static void add_canal_clients(struct page *p, const struct traffic *t)
+static void add_canal_clients(struct prometheus_page *p, const struct request_stats *t)
 {
-    static const char *const packets[TRAFFIC_PACKETS] = { "SUBSCRIPTION", "UNSUBSCRIPTION", "GET",
-                                                          "CLIENTACK", "CLIENTROLLBACK" };
-    static const char *const bounds[TRAFFIC_BUCKETS] = { "2.5", "10.0", "25.0", "100.0", "+Inf" };
-    for (size_t n = 0; n < TRAFFIC_PACKETS; n++) {
-        page_label(p, "packetType", packets[n]);
-        page_counter(p, "canal_instance_client_packets", (double)t->packets[n],
-                     "Requests served, without the GETs that found nothing.");
+    static const char *const packets[REQUEST_STATS_PACKETS] = { "SUBSCRIPTION", "UNSUBSCRIPTION",
+                                                                "GET", "CLIENTACK",
+                                                                "CLIENTROLLBACK" };
+    static const char *const bounds[REQUEST_STATS_BUCKETS] = { "2.5", "10.0", "25.0", "100.0",
+                                                               "+Inf" };
+    for (size_t n = 0; n < REQUEST_STATS_PACKETS; n++) {
+        prometheus_label(p, "packetType", packets[n]);
+        prometheus_counter(p, "canal_instance_client_packets", (double)t->packets[n],
+                           "Requests served, without the GETs that found nothing.");
     }
-    page_counter(p, "canal_instance_client_bytes", (double)t->bytes, "Bytes sent to clients.");
-    page_counter(p, "canal_instance_client_empty_batches", (double)t->empty_batches,
-                 "GETs that found nothing.");
+    prometheus_counter(p, "canal_instance_client_bytes", (double)t->bytes,
+                       "Bytes sent to clients.");
+    prometheus_counter(p, "canal_instance_client_empty_batches", (double)t->empty_batches,
+                       "GETs that found nothing.");
     add_request_errors(p, t);
-    page_family(p, "canal_instance_client_request_latency", "histogram",
-                "Milliseconds from a request to its reply.");
+    prometheus_family(p, "canal_instance_client_request_latency", "histogram",
+                      "Milliseconds from a request to its reply.");
     uint64_t count = 0;
-    for (size_t n = 0; n < TRAFFIC_BUCKETS; n++) {
+    for (size_t n = 0; n < REQUEST_STATS_BUCKETS; n++) {
         count += t->latencies[n];
-        page_label(p, "le", bounds[n]);
-        page_sample(p, "_bucket", (double)count);
+        prometheus_label(p, "le", bounds[n]);
+        prometheus_sample(p, "_bucket", (double)count);
     }
-    page_sample(p, "_count", (double)count);
-    page_sample(p, "_sum", (double)t->latency_us / 1000);
+    prometheus_sample(p, "_count", (double)count);
+    prometheus_sample(p, "_sum", (double)t->latency_us / 1000);
 }
 
-static void add_condition(struct page *p, struct instance *i, const struct vitals *v)
+static void add_condition(struct prometheus_page *p, struct instance *i, const struct health *v)
 {
-    page_label(p, "source", sources_for(instance_settings(i))->name);
-    page_gauge(p, "canald_instance_info", 1, "Always 1.");
-    for (enum vitals_state state = 0; state < VITALS_STATES; state++) {
-        page_label(p, "state", vitals_state_names[state]);
-        page_gauge(p, "canald_instance_state", state == v->state, "1 for the state that it is in.");
+    prometheus_label(p, "source", sources_for(instance_settings(i))->name);
+    prometheus_gauge(p, "canald_instance_info", 1, "Always 1.");
+    for (enum health_state state = 0; state < HEALTH_STATES; state++) {
+        prometheus_label(p, "state", health_state_names[state]);
+        prometheus_gauge(p, "canald_instance_state", state == v->state,
+                         "1 for the state that it is in.");
     }
-    page_gauge(p, "canald_instance_healthy", !v->trouble, "1 if /healthz finds no fault with it.");
-    if (v->state == VITALS_STOPPED) {
-        page_label(p, "code", v->reader.failure.code ? v->reader.failure.code : "");
-        page_gauge(p, "canald_instance_stop_info", 1, "The code of the error that has stopped it.");
+    prometheus_gauge(p, "canald_instance_healthy", !v->error,
+                     "1 if /healthz finds no fault with it.");
+    if (v->state == HEALTH_STOPPED) {
+        prometheus_label(p, "code", v->reader.failure.code ? v->reader.failure.code : "");
+        prometheus_gauge(p, "canald_instance_stop_info", 1,
+                         "The code of the error that has stopped it.");
     }
-    page_gauge(p, "canald_instance_on_standby", v->progress->on_standby,
-               "1 while it reads the standby server.");
-    page_counter(p, "canald_instance_errors_total", (double)v->reader.failures,
-                 "Failures of the reader, each retry included.");
-    page_counter(p, "canald_instance_skips_total", (double)v->skips,
-                 "Events, gaps and stretches of log passed over by an operator's order.");
-    page_counter(p, "canald_instance_seeks_total", (double)instance_notes(i)->seeks,
-                 "Moves of the cursor by canalctl seek.");
-    page_counter(p, "canald_instance_statements_without_rows_total",
-                 (double)v->progress->statements,
-                 "Changes that the source logged as statements, without their rows.");
+    prometheus_gauge(p, "canald_instance_on_standby", v->progress->on_standby,
+                     "1 while it reads the standby server.");
+    prometheus_counter(p, "canald_instance_errors_total", (double)v->reader.failures,
+                       "Failures of the reader, each retry included.");
+    prometheus_counter(p, "canald_instance_skips_total", (double)v->skips,
+                       "Events, gaps and stretches of log passed over by an operator's order.");
+    prometheus_counter(p, "canald_instance_seeks_total", (double)instance_stats(i)->seeks,
+                       "Moves of the cursor by canalctl seek.");
+    prometheus_counter(p, "canald_instance_statements_without_rows_total",
+                       (double)v->progress->statements,
+                       "Changes that the source logged as statements, without their rows.");
 }
 
-static void add_backlog(struct page *p, struct instance *i, const struct vitals *v)
+static void add_backlog(struct prometheus_page *p, struct instance *i, const struct health *v)
 {
     size_t clients = 0;
-    for (struct visitor *c = LIST_FIRST(&instance_notes(i)->visitors); c; c = LIST_NEXT(c, link))
+    for (struct client_info *c = LIST_FIRST(&instance_stats(i)->clients); c; c = LIST_NEXT(c, link))
         clients++;
     double by_entries = (double)v->ring.held_entries / (double)instance_settings(i)->ring_entries;
     double by_bytes = (double)v->ring.held_bytes / (double)v->ring_bytes;
@@ -157,30 +164,31 @@ static void add_backlog(struct page *p, struct instance *i, const struct vitals 
                    "Age of the oldest change that is not acknowledged.");
     gauge_if_known(p, "canald_instance_read_lag_seconds", v->read_lag_ms, 1000,
                    "Age of the oldest change that may not have been read.");
-    page_gauge(p, "canald_instance_archive_lag_seconds", (double)v->archive_lag_ms / 1000,
-               "Age of the oldest log that the source has yet to archive.");
+    prometheus_gauge(p, "canald_instance_archive_lag_seconds", (double)v->archive_lag_ms / 1000,
+                     "Age of the oldest log that the source has yet to archive.");
     gauge_if_known(p, "canald_instance_contact_age_seconds", v->contact_age_ms, 1000,
                    "Time since the source last showed life.");
-    page_gauge(p, "canald_instance_stall_seconds", (double)v->stalled_ms / 1000,
-               "Time for which changes have waited without any acknowledgement.");
-    page_gauge(p, "canald_instance_ring_fill_ratio", by_entries > by_bytes ? by_entries : by_bytes,
-               "How full the ring is, by entries or by bytes.");
-    page_gauge(p, "canald_instance_clients", (double)clients, "Connections that use it.");
-    page_gauge(p, "canald_instance_held_transactions", (double)v->progress->held,
-               "Transactions that are open or prepared, and held until they end.");
-    page_gauge(p, "canald_instance_held_age_seconds",
-               v->held_age_ms > 0 ? (double)v->held_age_ms / 1000 : 0,
-               "Age of the oldest transaction that is held.");
+    prometheus_gauge(p, "canald_instance_stall_seconds", (double)v->stalled_ms / 1000,
+                     "Time for which changes have waited without any acknowledgement.");
+    prometheus_gauge(p, "canald_instance_ring_fill_ratio",
+                     by_entries > by_bytes ? by_entries : by_bytes,
+                     "How full the ring is, by entries or by bytes.");
+    prometheus_gauge(p, "canald_instance_clients", (double)clients, "Connections that use it.");
+    prometheus_gauge(p, "canald_instance_held_transactions", (double)v->progress->held,
+                     "Transactions that are open or prepared, and held until they end.");
+    prometheus_gauge(p, "canald_instance_held_age_seconds",
+                     v->held_age_ms > 0 ? (double)v->held_age_ms / 1000 : 0,
+                     "Age of the oldest transaction that is held.");
 }
 
-static void add_survey(struct page *p, struct instance *i)
+static void add_survey(struct prometheus_page *p, struct instance *i)
 {
-    struct survey s = survey_recent(i);
+    struct backlog s = backlog_recent(i);
     gauge_if_known(p, "canald_instance_lag_bytes", s.unacked_bytes, 1,
                    "Log between the cursor and the log's end.");
-    if (s.unacked_bytes >= 0 || survey_misses_cursor(i))
-        page_gauge(p, "canald_instance_cursor_in_log", !survey_misses_cursor(i),
-                   "0 if the source's log does not have the cursor's place.");
+    if (s.unacked_bytes >= 0 || backlog_misses_cursor(i))
+        prometheus_gauge(p, "canald_instance_cursor_in_log", !backlog_misses_cursor(i),
+                         "0 if the source's log does not have the cursor's place.");
     gauge_if_known(p, "canald_instance_purge_margin_bytes", s.margin_bytes, 1,
                    "Log that the source still has before the cursor.");
     gauge_if_known(p, "canald_instance_purge_margin_seconds", s.margin_seconds, 1,
@@ -189,21 +197,22 @@ static void add_survey(struct page *p, struct instance *i)
                    "Log that may be written before the source's size limit removes that file.");
 }
 
-static void add_instance(struct page *p, struct desk *desk, struct instance *i)
+static void add_instance(struct prometheus_page *p, struct admin_context *context,
+                         struct instance *i)
 {
-    struct vitals v;
-    vitals_take(i, VITALS_STALL_MS, &v);
-    page_destination(p, instance_settings(i)->name);
+    struct health v;
+    health_get(i, HEALTH_STALL_MS, &v);
+    prometheus_destination(p, instance_settings(i)->name);
     add_canal_reader(p, i, &v);
     add_canal_store(p, i, &v);
-    add_canal_clients(p, &instance_notes(i)->traffic);
+    add_canal_clients(p, &instance_stats(i)->requests);
     add_condition(p, i, &v);
     add_backlog(p, i, &v);
-    snapshots_add_metrics(p, i);
-    publishing_add_metrics(p, i);
+    status_snapshots_add_metrics(p, i);
+    status_output_add_metrics(p, i);
     if (v.lag_ms >= SURVEY_LAG_MS || v.held_age_ms >= SURVEY_LAG_MS)
         add_survey(p, i);
-    survey_refresh_health(desk, i);
+    backlog_refresh_health(context, i);
 }
 
 static void count_problem(void *count, const char *instance, const struct error *err)
@@ -213,17 +222,17 @@ static void count_problem(void *count, const char *instance, const struct error 
     ++*(size_t *)count;
 }
 
-static void add_daemon(struct page *p, const struct desk *desk)
+static void add_daemon(struct prometheus_page *p, const struct admin_context *context)
 {
     struct error err;
     size_t problems = 0;
-    reload_problems(desk->daemon.reload, count_problem, &problems);
-    page_label(p, "version", PACKAGE_VERSION);
-    page_gauge(p, "canald_build_info", 1, "Always 1.");
-    page_gauge(p, "canald_state_file_failing", state_failing(desk->daemon.state, &err),
-               "1 while the state file cannot be written.");
-    page_gauge(p, "canald_reload_problems", (double)problems,
-               "Files whose edits are broken, and so not in force.");
+    reload_problems(context->daemon.reload, count_problem, &problems);
+    prometheus_label(p, "version", PACKAGE_VERSION);
+    prometheus_gauge(p, "canald_build_info", 1, "Always 1.");
+    prometheus_gauge(p, "canald_state_file_failing", state_failing(context->daemon.state, &err),
+                     "1 while the state file cannot be written.");
+    prometheus_gauge(p, "canald_reload_problems", (double)problems,
+                     "Files whose edits are broken, and so not in force.");
 }
 
 /* The number of names in a directory of /proc, or -1. */
@@ -239,48 +248,48 @@ static int64_t count_entries(const char *path)
     return count;
 }
 
-static void add_memory(struct page *p)
+static void add_memory(struct prometheus_page *p)
 {
     char line[128], *rest;
     FILE *statm = fopen("/proc/self/statm", "re");
     if (statm && fgets(line, sizeof line, statm)) {
-        double page_size = (double)sysconf(_SC_PAGESIZE);
-        page_gauge(p, "process_virtual_memory_bytes", strtod(line, &rest) * page_size,
-                   "Address space in use.");
-        page_gauge(p, "process_resident_memory_bytes", strtod(rest, NULL) * page_size,
-                   "Memory in use.");
+        double prometheus_size = (double)sysconf(_SC_PAGESIZE);
+        prometheus_gauge(p, "process_virtual_memory_bytes", strtod(line, &rest) * prometheus_size,
+                         "Address space in use.");
+        prometheus_gauge(p, "process_resident_memory_bytes", strtod(rest, NULL) * prometheus_size,
+                         "Memory in use.");
     }
     if (statm)
         fclose(statm);
 }
 
-static void add_process(struct page *p, const struct desk *desk)
+static void add_process(struct prometheus_page *p, const struct admin_context *context)
 {
     struct timespec cpu;
     struct rlimit files;
     if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu) == 0)
-        page_counter(p, "process_cpu_seconds_total", (double)cpu.tv_sec + (double)cpu.tv_nsec / 1e9,
-                     "Processor time used.");
-    page_gauge(p, "process_start_time_seconds", (double)desk->started_ms / 1000,
-               "When the daemon started, since 1970.");
+        prometheus_counter(p, "process_cpu_seconds_total",
+                           (double)cpu.tv_sec + (double)cpu.tv_nsec / 1e9, "Processor time used.");
+    prometheus_gauge(p, "process_start_time_seconds", (double)context->started_ms / 1000,
+                     "When the daemon started, since 1970.");
     add_memory(p);
     gauge_if_known(p, "process_threads", count_entries("/proc/self/task"), 1, "Threads.");
     gauge_if_known(p, "process_open_fds", count_entries("/proc/self/fd") - 1, 1,
                    "File descriptors in use.");
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        page_gauge(p, "process_max_fds", (double)files.rlim_cur, "File descriptors allowed.");
+        prometheus_gauge(p, "process_max_fds", (double)files.rlim_cur, "File descriptors allowed.");
 }
 
-void metrics_write(struct desk *desk, struct buf *out)
+void metrics_write(struct admin_context *context, struct buf *out)
 {
-    struct page p = { 0 };
-    struct fleet *fleet = desk->daemon.fleet;
-    for (size_t n = 0; n < fleet_count(fleet); n++)
-        add_instance(&p, desk, fleet_at(fleet, n));
-    page_destination(&p, "");
-    add_request_errors(&p, fleet_stray_traffic(fleet));
-    page_destination(&p, NULL);
-    add_daemon(&p, desk);
-    add_process(&p, desk);
-    page_finish(&p, out);
+    struct prometheus_page p = { 0 };
+    struct registry *registry = context->daemon.registry;
+    for (size_t n = 0; n < registry_count(registry); n++)
+        add_instance(&p, context, registry_at(registry, n));
+    prometheus_destination(&p, "");
+    add_request_errors(&p, registry_unmatched_requests(registry));
+    prometheus_destination(&p, NULL);
+    add_daemon(&p, context);
+    add_process(&p, context);
+    prometheus_finish(&p, out);
 }

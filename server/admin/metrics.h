@@ -3,4 +3,4 @@
 
 #include "admin/command.h"
 
-void metrics_write(struct desk *desk, struct buf *out);
+void metrics_write(struct admin_context *context, struct buf *out);

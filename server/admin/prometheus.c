@@ -5,21 +5,22 @@
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 
-struct family {
+struct prometheus_family {
     const char *name;
     struct buf text;
-    struct family *next;
+    struct prometheus_family *next;
 };
 
-void page_destination(struct page *p, const char *name)
+void prometheus_destination(struct prometheus_page *p, const char *name)
 {
     p->labels.size = 0;
     if (name)
-        page_label(p, "destination", name);
+        prometheus_label(p, "destination", name);
     p->lasting_labels = p->labels.size;
 }
 
-void page_family(struct page *p, const char *name, const char *type, const char *help)
+void prometheus_family(struct prometheus_page *p, const char *name, const char *type,
+                       const char *help)
 {
     p->current = map_get(&p->by_name, span_of(name));
     if (p->current)
@@ -32,7 +33,7 @@ void page_family(struct page *p, const char *name, const char *type, const char 
     p->last = p->current;
 }
 
-void page_label(struct page *p, const char *name, const char *value)
+void prometheus_label(struct prometheus_page *p, const char *name, const char *value)
 {
     struct buf text = { 0 };
     utf8_add_repaired(&text, span_of(value));
@@ -46,7 +47,7 @@ void page_label(struct page *p, const char *name, const char *value)
     buf_free(&text);
 }
 
-void page_sample(struct page *p, const char *suffix, double value)
+void prometheus_sample(struct prometheus_page *p, const char *suffix, double value)
 {
     struct buf *text = &p->current->text;
     buf_printf(text, "%s%s", p->current->name, suffix);
@@ -56,25 +57,25 @@ void page_sample(struct page *p, const char *suffix, double value)
     p->labels.size = p->lasting_labels;
 }
 
-void page_gauge(struct page *p, const char *name, double value, const char *help)
+void prometheus_gauge(struct prometheus_page *p, const char *name, double value, const char *help)
 {
-    page_family(p, name, "gauge", help);
-    page_sample(p, "", value);
+    prometheus_family(p, name, "gauge", help);
+    prometheus_sample(p, "", value);
 }
 
-void page_counter(struct page *p, const char *name, double value, const char *help)
+void prometheus_counter(struct prometheus_page *p, const char *name, double value, const char *help)
 {
-    page_family(p, name, "counter", help);
-    page_sample(p, "", value);
+    prometheus_family(p, name, "counter", help);
+    prometheus_sample(p, "", value);
 }
 
-void page_finish(struct page *p, struct buf *out)
+void prometheus_finish(struct prometheus_page *p, struct buf *out)
 {
-    for (struct family *f = p->first; f; f = f->next) {
+    for (struct prometheus_family *f = p->first; f; f = f->next) {
         buf_add_span(out, buf_span(&f->text));
         buf_free(&f->text);
     }
     map_clear(&p->by_name, free);
     buf_free(&p->labels);
-    *p = (struct page){ 0 };
+    *p = (struct prometheus_page){ 0 };
 }

@@ -2,25 +2,26 @@
 
 json_t *role_describe(const struct instance *i)
 {
-    const struct seat *seat = instance_seat(i);
-    if (!seat)
+    const struct leadership *leadership = instance_leadership(i);
+    if (!leadership)
         return json_null();
-    return message_pack("{ss so}", "role", instance_serving(i) ? "active" : "standby",
-                        "active_server", message_text(seat->holder[0] ? seat->holder : NULL));
+    return control_pack("{ss so}", "role", instance_serving(i) ? "active" : "standby",
+                        "active_server",
+                        control_text(leadership->holder[0] ? leadership->holder : NULL));
 }
 
-bool role_may_order(const struct instance *i, struct error *err)
+bool role_require_leader(const struct instance *i, struct error *err)
 {
     if (instance_serving(i))
         return true;
-    const char *holder = instance_seat(i)->holder;
+    const char *holder = instance_leadership(i)->holder;
     error_set(err, "this server is a standby for the instance, so nothing was changed");
     if (holder[0])
         return error_hint(err, "Give the command on the active server, %s.", holder);
     return error_hint(err, "No server is known to be active: see canalctl status.");
 }
 
-bool role_order_stands(const struct instance *i, struct error *err)
+bool role_confirm_leader(const struct instance *i, struct error *err)
 {
     if (instance_serving(i))
         return true;

@@ -14,7 +14,7 @@
 
 static const char *text_of(const json_t *move, const char *key)
 {
-    const char *text = message_get_text(move, key);
+    const char *text = control_get_text(move, key);
     return text ? text : "";
 }
 
@@ -24,12 +24,12 @@ static void log_move(const json_t *move, const char *who)
                 who, text_of(move, "effect"), text_of(move, "from"), text_of(move, "to"));
 }
 
-void seeks_explain_snapshots(struct ledger *ledger, struct buf *effect)
+void seek_explain_snapshots(struct instance_state *instance_state, struct buf *effect)
 {
     struct buf records = { 0 }, ids = { 0 };
     struct error err;
-    if (ledger_export_lasting(ledger, &records, &err))
-        docket_list_stored(buf_span(&records), &ids);
+    if (instance_state_export_lasting(instance_state, &records, &err))
+        snapshot_queue_list_stored(buf_span(&records), &ids);
     else
         buf_add_text(effect, " Any unfinished snapshot starts again from its first row.");
     size_t count = ids.size / sizeof(uint64_t);
@@ -46,22 +46,23 @@ void seeks_explain_snapshots(struct ledger *ledger, struct buf *effect)
     buf_free(&records);
 }
 
-static bool find_unknown(const struct probe *p, struct ledger *ledger, const char *position,
-                         struct map *tables, struct error *err)
+static bool find_unknown(const struct source_query *p, struct instance_state *instance_state,
+                         const char *position, struct map *tables, struct error *err)
 {
-    struct ledger_facts facts = { 0 };
+    struct state_summary facts = { 0 };
     struct filter *filter = NULL;
     struct source_context context = { .settings = p->settings,
-                                      .stop = p->stop,
+                                      .cancel = p->cancel,
                                       .history = history_new(),
-                                      .undo_log = ledger_undo_log(ledger) };
-    bool good = ledger_load(ledger, LEDGER_HISTORY, context.history, &facts, err) &&
-                (context.filter = filter = filter_new(&p->settings->filter, facts.filter, err));
+                                      .undo_log = instance_state_undo_log(instance_state) };
+    bool good =
+        instance_state_load(instance_state, INSTANCE_STATE_HISTORY, context.history, &facts, err) &&
+        (context.filter = filter = filter_new(&p->settings->filter, facts.filter, err));
     undo_log_leave(context.history, facts.cursor);
     good = good && sources_for(p->settings)->list_unknown(&context, position, tables, err);
     history_free(context.history);
     filter_free(filter);
-    ledger_facts_free(&facts);
+    state_summary_free(&facts);
     return good;
 }
 
@@ -79,12 +80,12 @@ static json_t *describe_unknown(const struct map *tables, struct buf *effect)
     for (struct map_walk w = { 0 }; map_next(tables, &w);)
         names[count++] = table_name_in_key(w.key);
     qsort(names, count, sizeof *names, by_name);
-    json_t *list = message_pack("[]");
+    json_t *list = control_pack("[]");
     for (size_t n = 0; n < count; n++) {
         buf_printf(effect, "%s %s.%s", n > 0 ? "," : " The structure would be unknown for",
                    names[n].schema, names[n].table);
-        message_append(list, message_pack("{so so}", "database", message_text(names[n].schema),
-                                          "table", message_text(names[n].table)));
+        control_append(list, control_pack("{so so}", "database", control_text(names[n].schema),
+                                          "table", control_text(names[n].table)));
     }
     if (count > 0)
         buf_add_text(effect, ". The instance stops at such a table's rows, until canalctl schema "
@@ -93,16 +94,17 @@ static json_t *describe_unknown(const struct map *tables, struct buf *effect)
     return list;
 }
 
-json_t *seeks_list_unknown(const struct probe *p, struct ledger *ledger, const json_t *request,
-                           struct move *m)
+json_t *seek_list_unknown_tables(const struct source_query *p,
+                                 struct instance_state *instance_state, const json_t *request,
+                                 struct seek_plan *m)
 {
-    if (!message_get_flag(request, "list_unknown"))
+    if (!control_get_flag(request, "list_unknown"))
         return json_null();
     struct map tables = { 0 };
     struct error err;
     json_t *list = json_null();
-    if (message_get_flag(request, "end") ||
-        find_unknown(p, ledger, buf_text(&m->position), &tables, &err))
+    if (control_get_flag(request, "end") ||
+        find_unknown(p, instance_state, buf_text(&m->position), &tables, &err))
         list = describe_unknown(&tables, &m->effect);
     else
         buf_printf(&m->effect, " Whether all tables would be known cannot be told: %s.", err.cause);
@@ -110,17 +112,17 @@ json_t *seeks_list_unknown(const struct probe *p, struct ledger *ledger, const j
     return list;
 }
 
-void seeks_record(struct instance *i, const json_t *move, const char *who)
+void seek_audit_record(struct instance *i, const json_t *move, const char *who)
 {
     log_move(move, who);
-    instance_notes(i)->seeks++;
-    instance_notes(i)->survey.asked_ms = 0;
-    instance_notes(i)->skipping_seeks += message_get_flag(move, "skips");
+    instance_stats(i)->seeks++;
+    instance_stats(i)->backlog.asked_ms = 0;
+    instance_stats(i)->skipping_seeks += control_get_flag(move, "skips");
 }
 
-bool seeks_leave_note(const char *state_dir, json_t *move, uid_t who, struct error *err)
+bool seek_audit_save_offline(const char *state_dir, json_t *move, uid_t who, struct error *err)
 {
-    json_t *note = message_pack("{sO sI}", "move", move, "uid", (json_int_t)who);
+    json_t *note = control_pack("{sO sI}", "move", move, "uid", (json_int_t)who);
     char *path = xasprintf("%s/" NOTES_FILE, state_dir), *line = xcheck(json_dumps(note, 0));
     int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     bool good = (fd >= 0 && dprintf(fd, "%s\n", line) > 0 && fsync(fd) == 0) ||
@@ -133,15 +135,15 @@ bool seeks_leave_note(const char *state_dir, json_t *move, uid_t who, struct err
     return good;
 }
 
-static void collect(const char *line, struct fleet *fleet)
+static void collect(const char *line, struct registry *registry)
 {
-    json_t *note = message_parse(span_of(line));
+    json_t *note = control_parse_message(span_of(line));
     const json_t *move = json_object_get(note, "move");
-    struct instance *i = fleet_find(fleet, text_of(move, "instance"));
+    struct instance *i = registry_find(registry, text_of(move, "instance"));
     char *who =
-        xasprintf("uid %lld while canald was down", (long long)message_get_count(note, "uid"));
+        xasprintf("uid %lld while canald was down", (long long)control_get_count(note, "uid"));
     if (i)
-        seeks_record(i, move, who);
+        seek_audit_record(i, move, who);
     else if (move)
         log_move(move, who);
     else
@@ -150,14 +152,14 @@ static void collect(const char *line, struct fleet *fleet)
     json_decref(note);
 }
 
-void seeks_collect_notes(const char *state_dir, struct fleet *fleet)
+void seek_audit_load_offline(const char *state_dir, struct registry *registry)
 {
     char *path = xasprintf("%s/" NOTES_FILE, state_dir), *line = NULL;
-    FILE *notes = fopen(path, "re");
-    if (notes) {
-        for (size_t room = 0; getline(&line, &room, notes) > 0;)
-            collect(line, fleet);
-        fclose(notes);
+    FILE *stats = fopen(path, "re");
+    if (stats) {
+        for (size_t room = 0; getline(&line, &room, stats) > 0;)
+            collect(line, registry);
+        fclose(stats);
         unlink(path);
     }
     free(line);

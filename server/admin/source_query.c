@@ -7,61 +7,64 @@
 #include "source/remedy.h"
 
 /* A cursor that another kind of source left means nothing to this one. */
-static const char *cursor_of(const struct probe *p)
+static const char *cursor_of(const struct source_query *p)
 {
     const char *source = p->facts->source;
     return source && strcmp(source, sources_for(p->settings)->name) != 0 ? NULL : p->facts->cursor;
 }
 
 /* A subscriber's filter that is refused by now must not stand in the way of a repair. */
-static struct filter *open_context(const struct probe *p, struct source_context *context,
+static struct filter *open_context(const struct source_query *p, struct source_context *context,
                                    struct error *err)
 {
     struct filter *filter = filter_new(&p->settings->filter, p->facts->filter, err);
     if (!filter)
         filter = filter_new(&p->settings->filter, NULL, err);
     *context =
-        (struct source_context){ .settings = p->settings, .filter = filter, .stop = p->stop };
+        (struct source_context){ .settings = p->settings, .filter = filter, .cancel = p->cancel };
     return filter;
 }
 
-static void add_finding(void *result, enum finding finding, const char *subject, const char *text,
-                        const char *remedy)
+static void add_finding(void *result, enum check_level finding, const char *subject,
+                        const char *text, const char *remedy)
 {
-    static const char *const verdicts[] = {
-        [FINDING_GOOD] = "good", [FINDING_WARNING] = "warning", [FINDING_FAILED] = "failed"
-    };
+    static const char *const verdicts[] = { [CHECK_LEVEL_GOOD] = "good",
+                                            [CHECK_LEVEL_WARNING] = "warning",
+                                            [CHECK_LEVEL_FAILED] = "failed" };
     struct error named;
     error_hint(&named, "%s", remedy ? remedy : "");
-    remedy_name_instance(&named, message_get_text(result, "instance"));
-    message_append(json_object_get(result, "findings"),
-                   message_pack("{ss so so so}", "verdict", verdicts[finding], "subject",
-                                message_text(subject), "text", message_text(text), "remedy",
-                                message_text(named.remedy[0] ? named.remedy : NULL)));
-    if (finding == FINDING_FAILED)
-        message_set(result, "passed", json_false());
+    remedy_name_instance(&named, control_get_text(result, "instance"));
+    control_append(json_object_get(result, "findings"),
+                   control_pack("{ss so so so}", "verdict", verdicts[finding], "subject",
+                                control_text(subject), "text", control_text(text), "remedy",
+                                control_text(named.remedy[0] ? named.remedy : NULL)));
+    if (finding == CHECK_LEVEL_FAILED)
+        control_set(result, "passed", json_false());
 }
 
 /* A source that cannot be reached has been reported by its own check. */
-static void check_column_filter(const struct probe *p, struct source_context context,
+static void check_column_filter(const struct source_query *p, struct source_context context,
                                 json_t *result)
 {
     struct error err;
     context.history = history_new();
     history_apply(context.history, p->column_records);
     if (sources_for(p->settings)->update_column_filter(&context, &err))
-        add_finding(result, FINDING_GOOD, "columns", "the field filters fit the wanted tables",
+        add_finding(result, CHECK_LEVEL_GOOD, "columns", "the field filters fit the wanted tables",
                     NULL);
-    else if (!err.transient || message_get_flag(result, "passed"))
-        add_finding(result, FINDING_FAILED, "columns", err.cause, err.remedy);
+    else if (!err.transient || control_get_flag(result, "passed"))
+        add_finding(result, CHECK_LEVEL_FAILED, "columns", err.cause, err.remedy);
     history_free(context.history);
 }
 
-bool probe_first_start(const struct instance_settings *settings, const struct takeover *takeover,
-                       struct stop *stop, struct buf *text, struct error *err)
+bool source_query_first_start(const struct instance_settings *settings,
+                              const struct canal_cursor *canal_cursor, struct cancel *cancel,
+                              struct buf *text, struct error *err)
 {
-    struct source_context context = { .settings = settings, .stop = stop, .takeover = takeover };
-    if (sources_for(settings)->check_first_start(&context, text, err))
+    struct source_context context = { .settings = settings,
+                                      .cancel = cancel,
+                                      .canal_cursor = canal_cursor };
+    if (sources_for(settings)->preflight_first_start(&context, text, err))
         return true;
     if (settings->auto_reset && error_has_code(err, "position-purged")) {
         buf_add_text(text, "; that is purged, so it skips to the end of the log, as "
@@ -76,74 +79,76 @@ bool probe_first_start(const struct instance_settings *settings, const struct ta
 }
 
 /* A cursor in ZooKeeper comes before one in meta.dat. */
-static bool read_takeover(const struct probe *p, struct takeover **out, struct error *err)
+static bool read_takeover(const struct source_query *p, struct canal_cursor **out,
+                          struct error *err)
 {
 #ifdef WITH_ZOOKEEPER
     if (p->server->zk_servers &&
-        !cluster_read_cursor(p->server, p->settings->name, p->stop, out, err))
+        !cluster_read_cursor(p->server, p->settings->name, p->cancel, out, err))
         return false;
 #endif
-    return *out || takeover_read(p->settings->meta_path, out, err);
+    return *out || canal_cursor_read(p->settings->meta_path, out, err);
 }
 
 /* What cannot be reached has been reported by its own check. */
-static void check_first_start(const struct probe *p, json_t *result)
+static void preflight_first_start(const struct source_query *p, json_t *result)
 {
-    struct takeover *takeover = NULL;
+    struct canal_cursor *canal_cursor = NULL;
     struct buf text = { 0 };
     struct error err;
-    bool good = read_takeover(p, &takeover, &err);
-    bool first = !takeover || !takeover->whole_position;
-    if (good && first && (good = probe_first_start(p->settings, takeover, p->stop, &text, &err)))
-        add_finding(result, FINDING_GOOD, "first start", buf_text(&text), NULL);
-    if (!good && (!err.transient || message_get_flag(result, "passed")))
-        add_finding(result, FINDING_FAILED, "first start", err.cause, err.remedy);
+    bool good = read_takeover(p, &canal_cursor, &err);
+    bool first = !canal_cursor || !canal_cursor->whole_position;
+    if (good && first &&
+        (good = source_query_first_start(p->settings, canal_cursor, p->cancel, &text, &err)))
+        add_finding(result, CHECK_LEVEL_GOOD, "first start", buf_text(&text), NULL);
+    if (!good && (!err.transient || control_get_flag(result, "passed")))
+        add_finding(result, CHECK_LEVEL_FAILED, "first start", err.cause, err.remedy);
     buf_free(&text);
-    takeover_free(takeover);
+    canal_cursor_free(canal_cursor);
 }
 
-json_t *probe_check(const struct probe *p)
+json_t *source_query_check(const struct source_query *p)
 {
-    json_t *result = message_pack("{so sb s[]}", "instance", message_text(p->settings->name),
+    json_t *result = control_pack("{so sb s[]}", "instance", control_text(p->settings->name),
                                   "passed", true, "findings");
     struct error err;
     struct source_context context;
     struct filter *filter = open_context(p, &context, &err);
     if (p->facts->cursor && !cursor_of(p))
         add_finding(
-            result, FINDING_FAILED, "cursor", "it was stored for another kind of source",
+            result, CHECK_LEVEL_FAILED, "cursor", "it was stored for another kind of source",
             "Set canald.source back, or run canalctl seek INSTANCE --end and canalctl snapshot.");
     context.history = p->history;
     if (filter)
         sources_for(p->settings)
-            ->check(&context, cursor_of(p), &(struct report){ add_finding, result });
+            ->preflight(&context, cursor_of(p), &(struct check_report){ add_finding, result });
     else
-        add_finding(result, FINDING_FAILED, "filter", err.cause, err.remedy);
+        add_finding(result, CHECK_LEVEL_FAILED, "filter", err.cause, err.remedy);
     if (filter && column_filter_is_set(&p->settings->filter))
         check_column_filter(p, context, result);
 #ifdef WITH_KAFKA
     if (p->settings->kafka)
-        mq_check(p->settings, p->stop, &(struct report){ add_finding, result });
+        kafka_preflight(p->settings, p->cancel, &(struct check_report){ add_finding, result });
 #endif
 #ifdef WITH_ZOOKEEPER
     if (p->server->zk_servers)
-        cluster_preflight(p->server, p->settings->name, p->stop,
-                          &(struct report){ add_finding, result });
+        cluster_preflight(p->server, p->settings->name, p->cancel,
+                          &(struct check_report){ add_finding, result });
 #endif
     if (!p->facts->cursor && !p->cursor_unknown)
-        check_first_start(p, result);
+        preflight_first_start(p, result);
     filter_free(filter);
     return result;
 }
 
 static bool read_target(const json_t *request, struct seek *seek, struct error *err)
 {
-    int64_t time_ms = message_get_count(request, "time_ms");
-    int64_t scn = message_get_count(request, "scn"), offset = message_get_count(request, "offset");
-    const char *gtid = message_get_text(request, "gtid"), *file = message_get_text(request, "file");
-    if (message_get_flag(request, "end"))
+    int64_t time_ms = control_get_count(request, "time_ms");
+    int64_t scn = control_get_count(request, "scn"), offset = control_get_count(request, "offset");
+    const char *gtid = control_get_text(request, "gtid"), *file = control_get_text(request, "file");
+    if (control_get_flag(request, "end"))
         *seek = (struct seek){ .kind = SEEK_TO_END };
-    else if (message_get_flag(request, "oldest"))
+    else if (control_get_flag(request, "oldest"))
         *seek = (struct seek){ .kind = SEEK_TO_OLDEST };
     else if (time_ms >= 0)
         *seek = (struct seek){ .kind = SEEK_TO_TIME, .time_ms = time_ms };
@@ -159,17 +164,18 @@ static bool read_target(const json_t *request, struct seek *seek, struct error *
 }
 
 /* Only a position that is known to lie no further on than the cursor skips nothing. */
-static bool may_skip(const struct probe *p, const char *position)
+static bool may_skip(const struct source_query *p, const char *position)
 {
-    struct survey survey;
+    struct backlog backlog;
     struct error err;
     if (!p->facts->cursor)
         return false;
-    return !probe_survey(p, position, &survey, &err) || survey.unacked_bytes < 0 ||
-           survey.unread_bytes < survey.unacked_bytes;
+    return !source_query_backlog(p, position, &backlog, &err) || backlog.unacked_bytes < 0 ||
+           backlog.unread_bytes < backlog.unacked_bytes;
 }
 
-bool probe_locate(const struct probe *p, const json_t *request, struct move *out, struct error *err)
+bool source_query_locate(const struct source_query *p, const json_t *request, struct seek_plan *out,
+                         struct error *err)
 {
     struct seek seek;
     struct source_context context;
@@ -184,25 +190,26 @@ bool probe_locate(const struct probe *p, const json_t *request, struct move *out
     return good;
 }
 
-json_t *probe_describe_move(const struct probe *p, struct move *m, bool done)
+json_t *seek_plan_describe(const struct source_query *p, struct seek_plan *m, bool done)
 {
-    return message_pack("{so so so so sb sb}", "instance", message_text(p->settings->name), "from",
-                        message_text(p->facts->cursor), "to", message_text(buf_text(&m->position)),
-                        "effect", message_text(buf_text(&m->effect)), "skips", m->skips, "done",
+    return control_pack("{so so so so sb sb}", "instance", control_text(p->settings->name), "from",
+                        control_text(p->facts->cursor), "to", control_text(buf_text(&m->position)),
+                        "effect", control_text(buf_text(&m->effect)), "skips", m->skips, "done",
                         done);
 }
 
-void probe_free_move(struct move *m)
+void seek_plan_free(struct seek_plan *m)
 {
     buf_free(&m->position);
     buf_free(&m->effect);
 }
 
-bool probe_survey(const struct probe *p, const char *read, struct survey *out, struct error *err)
+bool source_query_backlog(const struct source_query *p, const char *read, struct backlog *out,
+                          struct error *err)
 {
     struct source_context context;
     struct filter *filter = open_context(p, &context, err);
-    bool good = filter && sources_for(p->settings)->survey(&context, read, cursor_of(p), out, err);
+    bool good = filter && sources_for(p->settings)->backlog(&context, read, cursor_of(p), out, err);
     filter_free(filter);
     return good;
 }

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "admin/cmd.h"
-#include "admin/status_output.h"
-#include "admin/role.h"
-#include "admin/status_snapshots.h"
 #include "admin/backlog.h"
+#include "admin/cmd.h"
 #include "admin/health.h"
+#include "admin/role.h"
+#include "admin/status_output.h"
+#include "admin/status_snapshots.h"
 #include "base/clock.h"
 #include "instance/sources.h"
 #include "protocol/alloc.h"
@@ -21,8 +21,8 @@ enum {
     ARCHIVE_DELAY_MS = 1000, /* a shorter wait for the archiver needs no explanation */
 };
 
-struct status {
-    struct task task;
+struct status_command {
+    struct command command;
     const char *name; /* or NULL for all */
     int64_t began_ms;
     json_t *problems;
@@ -30,66 +30,66 @@ struct status {
 
 static json_t *tally(uint64_t number)
 {
-    return message_count((int64_t)number);
+    return control_count((int64_t)number);
 }
 
-static json_t *describe_source(const struct instance_settings *s, const struct vitals *v)
+static json_t *describe_source(const struct instance_settings *s, const struct health *v)
 {
     bool standby = v->progress->on_standby;
     const struct endpoint *at = standby ? &s->standby : &s->master;
     char *address = !at->host ? NULL
                               : xasprintf(strchr(at->host, ':') ? "[%s]:%" PRId64 : "%s:%" PRId64,
                                           at->host, at->port);
-    json_t *source = message_pack("{ss so sb so}", "kind", sources_for(s)->name, "address",
-                                  message_text(address), "standby", standby, "contact_age_ms",
-                                  message_count(v->contact_age_ms));
+    json_t *source = control_pack("{ss so sb so}", "kind", sources_for(s)->name, "address",
+                                  control_text(address), "standby", standby, "contact_age_ms",
+                                  control_count(v->contact_age_ms));
     free(address);
     return source;
 }
 
-static json_t *describe_positions(struct instance *i, const struct ledger_facts *facts)
+static json_t *describe_positions(struct instance *i, const struct state_summary *facts)
 {
     struct buf read = { 0 };
-    ring_last_mark(instance_ring(i), &read);
+    ring_last_checkpoint(instance_ring(i), &read);
     json_t *positions =
-        message_pack("{so so}", "read", message_text(read.size ? buf_text(&read) : facts->cursor),
-                     "acknowledged", message_text(facts->cursor));
+        control_pack("{so so}", "read", control_text(read.size ? buf_text(&read) : facts->cursor),
+                     "acknowledged", control_text(facts->cursor));
     buf_free(&read);
     return positions;
 }
 
 static json_t *describe_log(struct instance *i)
 {
-    struct survey s = survey_recent(i);
-    bool found = s.unacked_bytes >= 0, known = found || survey_misses_cursor(i);
-    int64_t age_ms = clock_ms() - instance_notes(i)->survey.asked_ms;
-    json_t *o = message_pack("{so}", "has_cursor", known ? json_boolean(found) : json_null());
-    message_set(o, "unread_bytes", message_count(s.unread_bytes));
-    message_set(o, "unacknowledged_bytes", message_count(s.unacked_bytes));
-    message_set(o, "unarchived_bytes", message_count(s.unarchived_bytes));
-    message_set(o, "margin_bytes", message_count(s.margin_bytes));
-    message_set(o, "margin_files", message_count(s.margin_files));
-    message_set(o, "margin_ms", message_count(s.margin_seconds * 1000));
-    message_set(o, "room_bytes", message_count(s.room_bytes));
-    message_set(o, "retention_unknown", json_boolean(s.retention_unknown));
-    message_set(o, "age_ms", message_count(known ? age_ms : -1));
-    message_set(o, "failure", message_text(survey_failure(i)));
+    struct backlog s = backlog_recent(i);
+    bool found = s.unacked_bytes >= 0, known = found || backlog_misses_cursor(i);
+    int64_t age_ms = clock_ms() - instance_stats(i)->backlog.asked_ms;
+    json_t *o = control_pack("{so}", "has_cursor", known ? json_boolean(found) : json_null());
+    control_set(o, "unread_bytes", control_count(s.unread_bytes));
+    control_set(o, "unacknowledged_bytes", control_count(s.unacked_bytes));
+    control_set(o, "unarchived_bytes", control_count(s.unarchived_bytes));
+    control_set(o, "margin_bytes", control_count(s.margin_bytes));
+    control_set(o, "margin_files", control_count(s.margin_files));
+    control_set(o, "margin_ms", control_count(s.margin_seconds * 1000));
+    control_set(o, "room_bytes", control_count(s.room_bytes));
+    control_set(o, "retention_unknown", json_boolean(s.retention_unknown));
+    control_set(o, "age_ms", control_count(known ? age_ms : -1));
+    control_set(o, "failure", control_text(backlog_failure(i)));
     return o;
 }
 
-static json_t *describe_archive_delay(struct instance *i, const struct vitals *v)
+static json_t *describe_archive_delay(struct instance *i, const struct health *v)
 {
     struct error why;
     if (v->archive_lag_ms < ARCHIVE_DELAY_MS)
         return json_null();
-    vitals_explain_archive_lag(i, v, &why);
-    return message_error(&why);
+    health_explain_archive_lag(i, v, &why);
+    return control_error(&why);
 }
 
-static json_t *describe_ring(struct instance *i, const struct vitals *v)
+static json_t *describe_ring(struct instance *i, const struct health *v)
 {
-    return message_pack("{so so so so sb so}", "entries", tally(v->ring.held_entries),
-                        "max_entries", message_count(instance_settings(i)->ring_entries), "bytes",
+    return control_pack("{so so so so sb so}", "entries", tally(v->ring.held_entries),
+                        "max_entries", control_count(instance_settings(i)->ring_entries), "bytes",
                         tally(v->ring.held_bytes), "max_bytes", tally(v->ring_bytes), "full",
                         v->ring.full, "outstanding_batches",
                         tally(batches_outstanding(instance_batches(i))));
@@ -97,26 +97,26 @@ static json_t *describe_ring(struct instance *i, const struct vitals *v)
 
 static json_t *describe_clients(struct instance *i)
 {
-    json_t *clients = message_pack("[]");
-    for (struct visitor *v = LIST_FIRST(&instance_notes(i)->visitors); v; v = LIST_NEXT(v, link))
-        message_append(clients,
-                       message_pack("{so si so}", "address", message_text(v->peer), "id", v->client,
-                                    "request_age_ms", message_count(clock_ms() - v->seen_ms)));
+    json_t *clients = control_pack("[]");
+    for (struct client_info *v = LIST_FIRST(&instance_stats(i)->clients); v; v = LIST_NEXT(v, link))
+        control_append(clients,
+                       control_pack("{so si so}", "address", control_text(v->peer), "id", v->client,
+                                    "request_age_ms", control_count(clock_ms() - v->seen_ms)));
     return clients;
 }
 
-static json_t *describe_filter(struct instance *i, const struct ledger_facts *facts)
+static json_t *describe_filter(struct instance *i, const struct state_summary *facts)
 {
     const struct filter_settings *f = &instance_settings(i)->filter;
     bool black = f->black_regex && f->black_regex[0];
-    return message_pack("{so so so sb}", "file", message_text(f->regex), "subscriber",
-                        message_text(facts->filter), "black",
-                        message_text(black ? f->black_regex : NULL), "ceiling", f->ceiling);
+    return control_pack("{so so so sb}", "file", control_text(f->regex), "subscriber",
+                        control_text(facts->filter), "black",
+                        control_text(black ? f->black_regex : NULL), "ceiling", f->ceiling);
 }
 
-static json_t *describe_totals(const struct vitals *v)
+static json_t *describe_totals(const struct health *v)
 {
-    return message_pack(
+    return control_pack(
         "{so so so so so so so so}", "received_bytes", tally(v->progress->received_bytes),
         "read_rows", tally(v->ring.put.rows), "read_transactions", tally(v->ring.put.transactions),
         "acknowledged_rows", tally(v->ring.acked.rows), "acknowledged_transactions",
@@ -128,57 +128,57 @@ static json_t *describe_last_error(const struct reader_status *r)
 {
     if (r->failed_at_ms == 0)
         return json_null();
-    json_t *error = message_error(&r->failure);
-    message_set(error, "time_ms", message_count(r->failed_at_ms));
+    json_t *error = control_error(&r->failure);
+    control_set(error, "time_ms", control_count(r->failed_at_ms));
     return error;
 }
 
-static void add_problem(struct status *s, const char *instance, const char *kind,
+static void add_problem(struct status_command *s, const char *instance, const char *kind,
                         const struct error *err)
 {
-    json_t *problem = message_error(err);
-    message_set(problem, "kind", message_text(kind));
-    message_set(problem, "instance", message_text(instance));
-    message_append(s->problems, problem);
+    json_t *problem = control_error(err);
+    control_set(problem, "kind", control_text(kind));
+    control_set(problem, "instance", control_text(instance));
+    control_append(s->problems, problem);
 }
 
-static json_t *describe_instance(struct status *s, struct instance *i)
+static json_t *describe_instance(struct status_command *s, struct instance *i)
 {
     const struct instance_settings *settings = instance_settings(i);
-    int64_t stall_ms = message_get_count(s->task.request, "stall_ms");
-    struct vitals v;
-    vitals_take(i, stall_ms > 0 ? stall_ms : VITALS_STALL_MS, &v);
-    if (v.trouble)
-        add_problem(s, settings->name, v.trouble, &v.why);
-    struct ledger_facts facts = { 0 };
-    if (!instance_standby(i))
-        facts = ledger_read(instance_ledger(i));
-    json_t *o = message_pack("{so ss sb}", "name", message_text(settings->name), "state",
-                             vitals_state_names[v.state], "healthy", !v.trouble);
-    message_set(o, "cluster", role_describe(i));
-    message_set(o, "source", describe_source(settings, &v));
-    message_set(o, "position", describe_positions(i, &facts));
-    message_set(o, "lag_ms", message_count(v.lag_ms));
-    message_set(o, "read_lag_ms", message_count(v.read_lag_ms));
-    message_set(o, "archive_lag_ms", message_count(v.archive_lag_ms));
-    message_set(o, "archive_delay", describe_archive_delay(i, &v));
-    message_set(o, "bottleneck", message_text(v.bottleneck));
-    message_set(o, "log", describe_log(i));
-    message_set(o, "ring", describe_ring(i, &v));
-    message_set(o, "held",
-                message_pack("{so so}", "transactions", tally(v.progress->held), "age_ms",
-                             message_count(v.held_age_ms)));
-    message_set(o, "clients", describe_clients(i));
-    message_set(o, "kafka", publishing_describe(i));
-    message_set(o, "filter", describe_filter(i, &facts));
-    message_set(o, "snapshots", snapshots_list(i, false));
-    message_set(o, "totals", describe_totals(&v));
-    message_set(o, "last_error", describe_last_error(&v.reader));
-    ledger_facts_free(&facts);
+    int64_t stall_ms = control_get_count(s->command.request, "stall_ms");
+    struct health v;
+    health_get(i, stall_ms > 0 ? stall_ms : HEALTH_STALL_MS, &v);
+    if (v.error)
+        add_problem(s, settings->name, v.error, &v.why);
+    struct state_summary facts = { 0 };
+    if (!instance_is_follower(i))
+        facts = instance_state_read(instance_stored_state(i));
+    json_t *o = control_pack("{so ss sb}", "name", control_text(settings->name), "state",
+                             health_state_names[v.state], "healthy", !v.error);
+    control_set(o, "cluster", role_describe(i));
+    control_set(o, "source", describe_source(settings, &v));
+    control_set(o, "position", describe_positions(i, &facts));
+    control_set(o, "lag_ms", control_count(v.lag_ms));
+    control_set(o, "read_lag_ms", control_count(v.read_lag_ms));
+    control_set(o, "archive_lag_ms", control_count(v.archive_lag_ms));
+    control_set(o, "archive_delay", describe_archive_delay(i, &v));
+    control_set(o, "bottleneck", control_text(v.bottleneck));
+    control_set(o, "log", describe_log(i));
+    control_set(o, "ring", describe_ring(i, &v));
+    control_set(o, "held",
+                control_pack("{so so}", "transactions", tally(v.progress->held), "age_ms",
+                             control_count(v.held_age_ms)));
+    control_set(o, "clients", describe_clients(i));
+    control_set(o, "kafka", status_output_describe(i));
+    control_set(o, "filter", describe_filter(i, &facts));
+    control_set(o, "snapshots", status_snapshots_list(i, false));
+    control_set(o, "totals", describe_totals(&v));
+    control_set(o, "last_error", describe_last_error(&v.reader));
+    state_summary_free(&facts);
     return o;
 }
 
-static bool concerns(const struct status *s, const char *instance)
+static bool concerns(const struct status_command *s, const char *instance)
 {
     return !s->name || !instance || strcmp(s->name, instance) == 0;
 }
@@ -189,56 +189,58 @@ static void add_broken_edit(void *status, const char *instance, const struct err
         add_problem(status, instance, "configuration", err);
 }
 
-static json_t *describe_daemon(struct status *s)
+static json_t *describe_daemon(struct status_command *s)
 {
-    const struct desk *desk = s->task.desk;
+    const struct admin_context *context = s->command.context;
     struct error err;
-    json_t *instances = message_pack("[]");
-    s->problems = message_pack("[]");
-    if (state_failing(desk->daemon.state, &err))
+    json_t *instances = control_pack("[]");
+    s->problems = control_pack("[]");
+    if (state_failing(context->daemon.state, &err))
         add_problem(s, NULL, "state-file", &err);
-    reload_problems(desk->daemon.reload, add_broken_edit, s);
-    for (size_t n = 0; n < fleet_count(desk->daemon.fleet); n++) {
-        struct instance *i = fleet_at(desk->daemon.fleet, n);
+    reload_problems(context->daemon.reload, add_broken_edit, s);
+    for (size_t n = 0; n < registry_count(context->daemon.registry); n++) {
+        struct instance *i = registry_at(context->daemon.registry, n);
         if (concerns(s, instance_settings(i)->name))
-            message_append(instances, describe_instance(s, i));
+            control_append(instances, describe_instance(s, i));
     }
-    return message_pack("{sb ss si so so so so}", "healthy", json_array_size(s->problems) == 0,
-                        "version", PACKAGE_VERSION, "pid", (int)getpid(), "started_ms",
-                        message_count(desk->started_ms), "time_ms", message_count(clock_wall_ms()),
-                        "problems", s->problems, "instances", instances);
+    return control_pack(
+        "{sb ss si so so so so}", "healthy", json_array_size(s->problems) == 0, "version",
+        PACKAGE_VERSION, "pid", (int)getpid(), "started_ms", control_count(context->started_ms),
+        "time_ms", control_count(clock_wall_ms()), "problems", s->problems, "instances", instances);
 }
 
-static bool awaits_surveys(const struct status *s)
+static bool awaits_surveys(const struct status_command *s)
 {
-    struct desk *desk = s->task.desk;
-    bool watching = message_get_flag(s->task.request, "watch"), awaits = false;
-    for (size_t n = 0; n < fleet_count(desk->daemon.fleet); n++) {
-        struct instance *i = fleet_at(desk->daemon.fleet, n);
+    struct admin_context *context = s->command.context;
+    bool watching = control_get_flag(s->command.request, "watch"), awaits = false;
+    for (size_t n = 0; n < registry_count(context->daemon.registry); n++) {
+        struct instance *i = registry_at(context->daemon.registry, n);
         if (concerns(s, instance_settings(i)->name))
-            awaits |= survey_refresh(desk, i, s->began_ms - (watching ? WATCH_SURVEY_MS : 0));
+            awaits |= backlog_refresh(context, i, s->began_ms - (watching ? WATCH_SURVEY_MS : 0));
     }
     return awaits && clock_ms() - s->began_ms < (watching ? WATCH_SURVEYS_MS : SURVEYS_MS);
 }
 
-static bool step(struct task *t)
+static bool step(struct command *t)
 {
-    struct status *s = (struct status *)t;
+    struct status_command *s = (struct status_command *)t;
     if (t->call && awaits_surveys(s)) {
-        task_nudge_in(t, SURVEYS_POLL_MS);
+        command_wake_in(t, SURVEYS_POLL_MS);
         return false;
     }
     if (t->call)
-        task_finish(t, describe_daemon(s));
+        command_finish(t, describe_daemon(s));
     return true;
 }
 
-void command_status(struct desk *desk, struct call *call, json_t *request, struct instance *i)
+void cmd_status(struct admin_context *context, struct control_conn *call, json_t *request,
+                struct instance *i)
 {
-    static const struct task_kind kind = { "status", sizeof(struct status), SIZE_MAX, NULL, step };
-    struct status *s = task_new(desk, &kind, call, request, NULL);
+    static const struct command_kind kind = { "status", sizeof(struct status_command), SIZE_MAX,
+                                              NULL, step };
+    struct status_command *s = command_new(context, &kind, call, request, NULL);
     (void)i;
-    s->name = message_get_text(request, "instance");
+    s->name = control_get_text(request, "instance");
     s->began_ms = clock_ms();
-    task_start(&s->task);
+    command_start(&s->command);
 }

@@ -2,36 +2,38 @@
 
 #include "admin/control_protocol.h"
 
-json_t *publishing_describe(const struct instance *i)
+json_t *status_output_describe(const struct instance *i)
 {
-    struct outlet_status s;
-    if (!instance_outlet_status(i, &s))
+    struct output_status s;
+    if (!instance_output_status(i, &s))
         return json_null();
     json_t *o =
-        message_pack("{so sb}", "servers", message_text(instance_settings(i)->kafka->servers),
+        control_pack("{so sb}", "servers", control_text(instance_settings(i)->kafka->servers),
                      "blocked", s.blocked);
-    message_set(o, "waiting_messages", message_count((int64_t)s.waiting_messages));
-    message_set(o, "waiting_bytes", message_count((int64_t)s.waiting_bytes));
-    message_set(o, "waiting_ms", message_count(s.waiting_ms));
-    message_set(o, "confirmed_messages", message_count((int64_t)s.confirmed_messages));
-    message_set(o, "confirmed_bytes", message_count((int64_t)s.confirmed_bytes));
-    message_set(o, "errors", message_count((int64_t)s.errors));
-    message_set(o, "failure", s.failure.cause[0] ? message_error(&s.failure) : json_null());
+    control_set(o, "waiting_messages", control_count((int64_t)s.waiting_messages));
+    control_set(o, "waiting_bytes", control_count((int64_t)s.waiting_bytes));
+    control_set(o, "waiting_ms", control_count(s.waiting_ms));
+    control_set(o, "confirmed_messages", control_count((int64_t)s.confirmed_messages));
+    control_set(o, "confirmed_bytes", control_count((int64_t)s.confirmed_bytes));
+    control_set(o, "errors", control_count((int64_t)s.errors));
+    control_set(o, "failure", s.failure.cause[0] ? control_error(&s.failure) : json_null());
     return o;
 }
 
-void publishing_add_metrics(struct page *p, const struct instance *i)
+void status_output_add_metrics(struct prometheus_page *p, const struct instance *i)
 {
-    struct outlet_status s;
-    if (!instance_outlet_status(i, &s))
+    struct output_status s;
+    if (!instance_output_status(i, &s))
         return;
-    page_gauge(p, "canald_kafka_blocked", s.blocked, "1 while messages wait because of a failure.");
-    page_gauge(p, "canald_kafka_waiting_messages", (double)s.waiting_messages,
-               "Messages that Kafka has yet to confirm.");
-    page_gauge(p, "canald_kafka_waiting_bytes", (double)s.waiting_bytes, "Their size.");
-    page_counter(p, "canald_kafka_confirmed_messages_total", (double)s.confirmed_messages,
-                 "Messages that Kafka has confirmed.");
-    page_counter(p, "canald_kafka_confirmed_bytes_total", (double)s.confirmed_bytes,
-                 "The size of the confirmed messages.");
-    page_counter(p, "canald_kafka_errors_total", (double)s.errors, "Failures of the producer.");
+    prometheus_gauge(p, "canald_kafka_blocked", s.blocked,
+                     "1 while messages wait because of a failure.");
+    prometheus_gauge(p, "canald_kafka_waiting_messages", (double)s.waiting_messages,
+                     "Messages that Kafka has yet to confirm.");
+    prometheus_gauge(p, "canald_kafka_waiting_bytes", (double)s.waiting_bytes, "Their size.");
+    prometheus_counter(p, "canald_kafka_confirmed_messages_total", (double)s.confirmed_messages,
+                       "Messages that Kafka has confirmed.");
+    prometheus_counter(p, "canald_kafka_confirmed_bytes_total", (double)s.confirmed_bytes,
+                       "The size of the confirmed messages.");
+    prometheus_counter(p, "canald_kafka_errors_total", (double)s.errors,
+                       "Failures of the producer.");
 }

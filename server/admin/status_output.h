@@ -7,5 +7,5 @@
 #include "instance/instance.h"
 
 /* null if it has none. */
-json_t *publishing_describe(const struct instance *i);
-void publishing_add_metrics(struct page *p, const struct instance *i);
+json_t *status_output_describe(const struct instance *i);
+void status_output_add_metrics(struct prometheus_page *p, const struct instance *i);

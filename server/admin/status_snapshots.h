@@ -7,10 +7,10 @@
 #include "snapshot/queue.h"
 
 /* NULL while the instance has not read its stored snapshots. */
-struct docket *snapshots_docket(const struct instance *i);
+struct snapshot_queue *status_snapshots_queue(const struct instance *i);
 /* For an instance that has a docket: whether it is stopped, or with or_paused paused. */
-bool snapshots_cannot_run(const struct instance *i, bool or_paused, struct error *why);
-json_t *snapshots_describe(const struct instance *i, const struct docket_report *r);
+bool status_snapshots_cannot_run(const struct instance *i, bool or_paused, struct error *why);
+json_t *status_snapshots_describe(const struct instance *i, const struct snapshot_report *r);
 /* An array, oldest first. Without `all` it has the unfinished ones, and the last if it failed. */
-json_t *snapshots_list(const struct instance *i, bool all);
-void snapshots_add_metrics(struct page *p, const struct instance *i);
+json_t *status_snapshots_list(const struct instance *i, bool all);
+void status_snapshots_add_metrics(struct prometheus_page *p, const struct instance *i);

@@ -6,22 +6,22 @@
 #include "base/clock.h"
 #include "protocol/alloc.h"
 
-struct stop {
+struct cancel {
     atomic_bool requested;
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct stop_hook *hooks;
+    struct cancel_hook *hooks;
 };
 
-struct stop *stop_new(void)
+struct cancel *cancel_new(void)
 {
-    struct stop *s = xcalloc(1, sizeof *s);
+    struct cancel *s = xcalloc(1, sizeof *s);
     pthread_mutex_init(&s->lock, NULL);
     clock_cond_init(&s->changed);
     return s;
 }
 
-void stop_free(struct stop *s)
+void cancel_free(struct cancel *s)
 {
     if (!s)
         return;
@@ -30,27 +30,27 @@ void stop_free(struct stop *s)
     free(s);
 }
 
-void stop_request(struct stop *s)
+void cancel_request(struct cancel *s)
 {
     pthread_mutex_lock(&s->lock);
     s->requested = true;
-    for (struct stop_hook *hook = s->hooks; hook; hook = hook->next)
+    for (struct cancel_hook *hook = s->hooks; hook; hook = hook->next)
         hook->wake(hook->arg);
     pthread_cond_broadcast(&s->changed);
     pthread_mutex_unlock(&s->lock);
 }
 
-void stop_clear(struct stop *s)
+void cancel_clear(struct cancel *s)
 {
     s->requested = false;
 }
 
-bool stop_requested(struct stop *s)
+bool cancel_requested(struct cancel *s)
 {
     return s->requested;
 }
 
-bool stop_sleep(struct stop *s, int64_t ms)
+bool cancel_sleep(struct cancel *s, int64_t ms)
 {
     int64_t deadline = clock_ms() + ms;
     pthread_mutex_lock(&s->lock);
@@ -60,7 +60,7 @@ bool stop_sleep(struct stop *s, int64_t ms)
     return !s->requested;
 }
 
-void stop_add_hook(struct stop *s, struct stop_hook *hook)
+void cancel_add_hook(struct cancel *s, struct cancel_hook *hook)
 {
     pthread_mutex_lock(&s->lock);
     hook->next = s->hooks;
@@ -70,10 +70,10 @@ void stop_add_hook(struct stop *s, struct stop_hook *hook)
     pthread_mutex_unlock(&s->lock);
 }
 
-void stop_remove_hook(struct stop *s, struct stop_hook *hook)
+void cancel_remove_hook(struct cancel *s, struct cancel_hook *hook)
 {
     pthread_mutex_lock(&s->lock);
-    struct stop_hook **link = &s->hooks;
+    struct cancel_hook **link = &s->hooks;
     while (*link != hook)
         link = &(*link)->next;
     *link = hook->next;

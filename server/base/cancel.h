@@ -4,26 +4,26 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct stop;
-struct stop *stop_new(void);
-void stop_free(struct stop *s);
+struct cancel;
+struct cancel *cancel_new(void);
+void cancel_free(struct cancel *s);
 
-/* The request stands until stop_clear. */
-void stop_request(struct stop *s);
-void stop_clear(struct stop *s);
+/* The request stands until cancel_clear. */
+void cancel_request(struct cancel *s);
+void cancel_clear(struct cancel *s);
 /* Cheap enough to ask for each event. */
-bool stop_requested(struct stop *s);
+bool cancel_requested(struct cancel *s);
 /* Returns false, as soon as it is made, if there is a request. */
-bool stop_sleep(struct stop *s, int64_t ms);
+bool cancel_sleep(struct cancel *s, int64_t ms);
 
 /* Ends a wait of another kind: wake(arg) runs on the requesting thread, and must not block. */
-struct stop_hook {
+struct cancel_hook {
     void (*wake)(void *arg);
     void *arg;
-    struct stop_hook *next;
+    struct cancel_hook *next;
 };
 
 /* hook stays the caller's. If a request stands already, wake is called at once. */
-void stop_add_hook(struct stop *s, struct stop_hook *hook);
+void cancel_add_hook(struct cancel *s, struct cancel_hook *hook);
 /* After this returns, wake is not running and will not be called. */
-void stop_remove_hook(struct stop *s, struct stop_hook *hook);
+void cancel_remove_hook(struct cancel *s, struct cancel_hook *hook);

@@ -15,7 +15,7 @@ struct date {
 };
 
 /* The year is at least 1. A month of 13 is the next January. */
-static inline int64_t calendar_days(struct date d)
+static inline int64_t datetime_to_days(struct date d)
 {
     int64_t year = d.year - (d.month <= 2);
     unsigned month = d.month > 2 ? d.month - 3 : d.month + 9;
@@ -24,7 +24,7 @@ static inline int64_t calendar_days(struct date d)
 }
 
 /* The date of a moment that is not before the year 1. */
-static inline struct date calendar_date(int64_t seconds)
+static inline struct date datetime_to_date(int64_t seconds)
 {
     uint64_t shifted = (uint64_t)(seconds + (int64_t)DAYS_BEFORE_1970 * SECONDS_PER_DAY);
     unsigned days = (unsigned)(shifted / SECONDS_PER_DAY), in_era = days % DAYS_PER_ERA;

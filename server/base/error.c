@@ -30,7 +30,7 @@ bool error_retry(struct error *err, const char *format, ...)
     return false;
 }
 
-bool error_stop(struct error *err, const char *code, const char *format, ...)
+bool error_fatal(struct error *err, const char *code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);

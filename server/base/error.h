@@ -19,7 +19,7 @@ PRINTF_LIKE(2) bool error_set(struct error *err, const char *format, ...);
 /* Something that may pass or be mended from outside. The instance tries again. */
 PRINTF_LIKE(2) bool error_retry(struct error *err, const char *format, ...);
 /* Something that stops the instance. */
-PRINTF_LIKE(3) bool error_stop(struct error *err, const char *code, const char *format, ...);
+PRINTF_LIKE(3) bool error_fatal(struct error *err, const char *code, const char *format, ...);
 
 bool error_has_code(const struct error *err, const char *code);
 

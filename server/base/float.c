@@ -188,12 +188,12 @@ static uint8_t *write_java(uint8_t *to, double value, struct binary v)
     return write_scientific(to, &d, 1, 'E');
 }
 
-uint8_t *real_write_java_float(uint8_t *to, float value)
+uint8_t *float_write_java(uint8_t *to, float value)
 {
     return write_java(to, value, split_float(value));
 }
 
-uint8_t *real_write_java_double(uint8_t *to, double value)
+uint8_t *double_write_java(uint8_t *to, double value)
 {
     return write_java(to, value, split_double(value));
 }
@@ -206,7 +206,7 @@ static uint8_t *write_sql(uint8_t *to, double value, const struct digits *d)
     return write_scientific(to, d, 0, 'e');
 }
 
-uint8_t *real_write_sql_float(uint8_t *to, float value)
+uint8_t *float_write_sql(uint8_t *to, float value)
 {
     struct digits d = shortest(split_float(value));
     if (d.count > FLT_DIG || fabsf(value) < FLT_MIN)
@@ -214,16 +214,16 @@ uint8_t *real_write_sql_float(uint8_t *to, float value)
     return write_sql(to, value, &d);
 }
 
-uint8_t *real_write_sql_double(uint8_t *to, double value)
+uint8_t *double_write_sql(uint8_t *to, double value)
 {
     struct digits d = shortest(split_double(value));
     return write_sql(to, value, &d);
 }
 
-uint8_t *real_write_sql_fixed(uint8_t *to, double value, unsigned decimals)
+uint8_t *double_write_sql_fixed(uint8_t *to, double value, unsigned decimals)
 {
     struct digits d = shortest(split_double(value));
     if (d.count - d.point > (int)decimals)
-        return to + snprintf((char *)to, REAL_MAX_TEXT, "%.*f", (int)decimals, value);
+        return to + snprintf((char *)to, FLOAT_MAX_TEXT, "%.*f", (int)decimals, value);
     return write_plain(write_sign(to, value), &d, d.point, (int)decimals);
 }

@@ -5,22 +5,22 @@
 
 #include "protocol/buf.h"
 
-struct cursor {
+struct input {
     const uint8_t *at;
     size_t left;
 };
 
-static inline struct cursor cursor_over(struct span bytes)
+static inline struct input input_over(struct span bytes)
 {
-    return (struct cursor){ bytes.data, bytes.size };
+    return (struct input){ bytes.data, bytes.size };
 }
 
-static inline struct span cursor_rest(const struct cursor *c)
+static inline struct span input_rest(const struct input *c)
 {
     return (struct span){ c->at, c->left };
 }
 
-static inline MUST_CHECK bool cursor_skip(struct cursor *c, uint64_t size)
+static inline MUST_CHECK bool input_skip(struct input *c, uint64_t size)
 {
     if (size > c->left)
         return false;
@@ -29,14 +29,14 @@ static inline MUST_CHECK bool cursor_skip(struct cursor *c, uint64_t size)
     return true;
 }
 
-static inline MUST_CHECK bool cursor_span(struct cursor *c, uint64_t size, struct span *out)
+static inline MUST_CHECK bool input_span(struct input *c, uint64_t size, struct span *out)
 {
     *out = (struct span){ c->at, size };
-    return cursor_skip(c, size);
+    return input_skip(c, size);
 }
 
 /* An unsigned integer of up to 8 bytes, least significant first. */
-static inline MUST_CHECK bool cursor_le(struct cursor *c, size_t width, uint64_t *out)
+static inline MUST_CHECK bool input_le(struct input *c, size_t width, uint64_t *out)
 {
     *out = 0;
     if (width > sizeof *out || width > c->left)
@@ -55,11 +55,11 @@ static inline MUST_CHECK bool cursor_le(struct cursor *c, size_t width, uint64_t
             value |= (uint64_t)c->at[i] << (8 * i);
     }
     *out = value;
-    return cursor_skip(c, width);
+    return input_skip(c, width);
 }
 
 /* The same, most significant first. */
-static inline MUST_CHECK bool cursor_be(struct cursor *c, size_t width, uint64_t *out)
+static inline MUST_CHECK bool input_be(struct input *c, size_t width, uint64_t *out)
 {
     *out = 0;
     if (width > sizeof *out || width > c->left)
@@ -68,40 +68,40 @@ static inline MUST_CHECK bool cursor_be(struct cursor *c, size_t width, uint64_t
     for (size_t i = 0; i < width; i++)
         value = value << 8 | c->at[i];
     *out = value;
-    return cursor_skip(c, width);
+    return input_skip(c, width);
 }
 
 /* Bytes that follow their own count, which is width bytes, least significant first. */
-static inline MUST_CHECK bool cursor_counted(struct cursor *c, size_t width, struct span *out)
+static inline MUST_CHECK bool input_counted(struct input *c, size_t width, struct span *out)
 {
-    struct cursor ahead = *c;
+    struct input ahead = *c;
     uint64_t size;
-    if (!cursor_le(&ahead, width, &size) || !cursor_span(&ahead, size, out))
+    if (!input_le(&ahead, width, &size) || !input_span(&ahead, size, out))
         return false;
     *c = ahead;
     return true;
 }
 
 /* MySQL's length-encoded integer. */
-static inline MUST_CHECK bool cursor_packed(struct cursor *c, uint64_t *out)
+static inline MUST_CHECK bool input_packed(struct input *c, uint64_t *out)
 {
-    struct cursor ahead = *c;
-    if (!cursor_le(&ahead, 1, out) || *out == 251 || *out == 255)
+    struct input ahead = *c;
+    if (!input_le(&ahead, 1, out) || *out == 251 || *out == 255)
         return false;
-    if (*out > 251 && !cursor_le(&ahead, *out == 252 ? 2 : *out == 253 ? 3 : 8, out))
+    if (*out > 251 && !input_le(&ahead, *out == 252 ? 2 : *out == 253 ? 3 : 8, out))
         return false;
     *c = ahead;
     return true;
 }
 
-/* The writing side of cursor_le. */
+/* The writing side of input_le. */
 static inline void buf_add_le(struct buf *b, size_t width, uint64_t value)
 {
     value = htole64(value);
     buf_add(b, &value, width);
 }
 
-/* The writing side of cursor_counted. */
+/* The writing side of input_counted. */
 static inline void buf_add_counted(struct buf *b, size_t width, struct span bytes)
 {
     buf_add_le(b, width, bytes.size);

@@ -14,7 +14,7 @@ static void add_key(struct buf *line, const char *key)
     buf_add_byte(line, '=');
 }
 
-void words_add(struct buf *line, const char *key, struct span value)
+void kvline_add(struct buf *line, const char *key, struct span value)
 {
     add_key(line, key);
     for (size_t i = 0; i < value.size; i++) {
@@ -25,7 +25,7 @@ void words_add(struct buf *line, const char *key, struct span value)
     }
 }
 
-void words_add_number(struct buf *line, const char *key, uint64_t value)
+void kvline_add_number(struct buf *line, const char *key, uint64_t value)
 {
     add_key(line, key);
     buf_add_number(line, value);
@@ -46,7 +46,7 @@ static char *unescape(const char *value, size_t size)
     return text;
 }
 
-char *words_get(const char *line, const char *key)
+char *kvline_get(const char *line, const char *key)
 {
     size_t key_size = strlen(key);
     while (*line) {
@@ -58,9 +58,9 @@ char *words_get(const char *line, const char *key)
     return NULL;
 }
 
-bool words_get_number(const char *line, const char *key, uint64_t *out)
+bool kvline_get_number(const char *line, const char *key, uint64_t *out)
 {
-    char *text = words_get(line, key);
+    char *text = kvline_get(line, key);
     bool found = text && number_parse(span_of(text), out);
     free(text);
     return found;

@@ -4,9 +4,9 @@
 
 #include "protocol/buf.h"
 
-void words_add(struct buf *line, const char *key, struct span value);
-void words_add_number(struct buf *line, const char *key, uint64_t value);
+void kvline_add(struct buf *line, const char *key, struct span value);
+void kvline_add_number(struct buf *line, const char *key, uint64_t value);
 /* Returns the value, which the caller frees, or NULL if line has no such key. */
-char *words_get(const char *line, const char *key);
+char *kvline_get(const char *line, const char *key);
 /* Leaves *out alone and returns false if the key is missing or its value is not a number. */
-bool words_get_number(const char *line, const char *key, uint64_t *out);
+bool kvline_get_number(const char *line, const char *key, uint64_t *out);

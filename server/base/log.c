@@ -22,24 +22,24 @@ enum {
     TEXT_BYTES = 4096,
 };
 
-struct meter {
+struct log_repeats {
     uint64_t key;
     int64_t since_ms;
     unsigned shown, hidden;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct meter by_text[METERS], by_format[METERS];
+static struct log_repeats by_text[METERS], by_format[METERS];
 static _Thread_local bool muted;
 
 /* Adds to *hidden how many lines were kept back since the last one shown. */
-static bool admit(struct meter *meters, uint64_t key, unsigned burst, unsigned *hidden)
+static bool admit(struct log_repeats *meters, uint64_t key, unsigned burst, unsigned *hidden)
 {
-    struct meter *m = &meters[key % METERS];
+    struct log_repeats *m = &meters[key % METERS];
     int64_t now = clock_ms();
     if (m->key != key || now - m->since_ms >= WINDOW_MS) {
         *hidden += m->key == key ? m->hidden : 0;
-        *m = (struct meter){ .key = key, .since_ms = now };
+        *m = (struct log_repeats){ .key = key, .since_ms = now };
     }
     if (m->shown == burst) {
         m->hidden++;

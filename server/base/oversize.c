@@ -11,18 +11,18 @@ bool oversize_refuse(const struct instance_settings *s, const char *what, uint64
         return oversize_no_memory(size, err);
     bool by_event = size > (uint64_t)s->max_event_bytes;
     const char *key = by_event ? "canald.limit.event.bytes" : "canald.limit.inflated.bytes";
-    error_stop(err, "limit-exceeded", "%s has %" PRIu64 " bytes%s, and %s is %" PRId64, what, size,
-               inflated ? " when inflated" : "", key,
-               by_event ? s->max_event_bytes : s->max_inflated_bytes);
+    error_fatal(err, "limit-exceeded", "%s has %" PRIu64 " bytes%s, and %s is %" PRId64, what, size,
+                inflated ? " when inflated" : "", key,
+                by_event ? s->max_event_bytes : s->max_inflated_bytes);
     return error_hint(err, "Raise %s, and run canalctl reload.", key);
 }
 
 bool oversize_no_memory(uint64_t size, struct error *err)
 {
     if (size > 0)
-        error_stop(err, "out-of-memory", "cannot allocate %" PRIu64 " bytes", size);
+        error_fatal(err, "out-of-memory", "cannot allocate %" PRIu64 " bytes", size);
     else
-        error_stop(err, "out-of-memory", "cannot allocate memory for what the source sends");
+        error_fatal(err, "out-of-memory", "cannot allocate memory for what the source sends");
     return error_hint(err, "Restart canald with more memory (ulimit -v, or LimitAS= for systemd); "
                            "canald-limits(7) says how much a row needs.");
 }

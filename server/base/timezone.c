@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 #include "base/datetime.h"
-#include "base/input.h"
 #include "base/digits.h"
+#include "base/input.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -25,13 +25,13 @@ struct period {
     int32_t offset;
 };
 
-struct zone {
+struct time_zone {
     struct period *periods; /* in order; the first starts at INT64_MIN */
     size_t count;
     size_t recent; /* the one that answered last, and most likely will again */
 };
 
-static void add_period(struct zone *z, int64_t start, int32_t offset)
+static void add_period(struct time_zone *z, int64_t start, int32_t offset)
 {
     if (z->count > 0 && start <= z->periods[z->count - 1].start) {
         if (start == z->periods[z->count - 1].start)
@@ -90,22 +90,22 @@ static bool take_day(const char **at, unsigned year, int64_t *day)
     unsigned month, week, weekday, n;
     if (take(at, 'J')) { /* never counts February 29 */
         bool valid = take_number(at, 1, 365, &n);
-        *day =
-            calendar_days(n < 60 ? (struct date){ year, 1, n } : (struct date){ year, 3, n - 59 });
+        *day = datetime_to_days(n < 60 ? (struct date){ year, 1, n }
+                                       : (struct date){ year, 3, n - 59 });
         return valid;
     }
     if (!take(at, 'M')) {
         bool valid = take_number(at, 0, 365, &n);
-        *day = calendar_days((struct date){ year, 1, n + 1 });
+        *day = datetime_to_days((struct date){ year, 1, n + 1 });
         return valid;
     }
     if (!take_number(at, 1, 12, &month) || !take(at, '.') || !take_number(at, 1, 5, &week) ||
         !take(at, '.') || !take_number(at, 0, 6, &weekday))
         return false;
-    int64_t first = calendar_days((struct date){ year, month, 1 });
+    int64_t first = datetime_to_days((struct date){ year, month, 1 });
     int64_t ahead = ((weekday - first - 4) % 7 + 7) % 7; /* day 0 was a Thursday */
     *day = first + ahead + 7 * (int64_t)(week - 1);
-    if (*day >= calendar_days((struct date){ year, month + 1, 1 }))
+    if (*day >= datetime_to_days((struct date){ year, month + 1, 1 }))
         *day -= 7;
     return true;
 }
@@ -122,7 +122,7 @@ static bool take_change(const char **at, unsigned year, int32_t offset, int64_t 
     return true;
 }
 
-static bool add_seasons(struct zone *z, const char *changes, int32_t winter, int32_t summer)
+static bool add_seasons(struct time_zone *z, const char *changes, int32_t winter, int32_t summer)
 {
     for (unsigned year = FIRST_YEAR; year <= LAST_YEAR; year++) {
         const char *at = changes;
@@ -138,7 +138,7 @@ static bool add_seasons(struct zone *z, const char *changes, int32_t winter, int
 }
 
 /* A rule counts its offsets westwards. */
-static bool add_rule(struct zone *z, const char *at)
+static bool add_rule(struct time_zone *z, const char *at)
 {
     int32_t winter, summer;
     if (!take_abbreviation(&at) || !take_time(&at, 24, &winter))
@@ -160,7 +160,7 @@ struct block {
     bool leap_seconds;
 };
 
-static bool take_block(struct cursor *c, size_t time_size, struct block *b)
+static bool take_block(struct input *c, size_t time_size, struct block *b)
 {
     enum {
         UT_FLAGS,
@@ -173,24 +173,24 @@ static bool take_block(struct cursor *c, size_t time_size, struct block *b)
     };
     uint64_t n[COUNTS];
     struct span magic;
-    if (!cursor_span(c, 4, &magic) || !span_equal(magic, span_of("TZif")) || !cursor_skip(c, 16))
+    if (!input_span(c, 4, &magic) || !span_equal(magic, span_of("TZif")) || !input_skip(c, 16))
         return false;
     for (size_t i = 0; i < COUNTS; i++) {
-        if (!cursor_be(c, 4, &n[i]))
+        if (!input_be(c, 4, &n[i]))
             return false;
     }
     b->leap_seconds = n[LEAPS] > 0;
-    return cursor_span(c, n[TIMES] * time_size, &b->times) &&
-           cursor_span(c, n[TIMES], &b->kinds_used) && cursor_span(c, n[KINDS] * 6, &b->kinds) &&
-           cursor_skip(c, n[CHARACTERS] + n[LEAPS] * (time_size + 4) + n[STANDARD_FLAGS] +
-                              n[UT_FLAGS]);
+    return input_span(c, n[TIMES] * time_size, &b->times) &&
+           input_span(c, n[TIMES], &b->kinds_used) && input_span(c, n[KINDS] * 6, &b->kinds) &&
+           input_skip(c,
+                      n[CHARACTERS] + n[LEAPS] * (time_size + 4) + n[STANDARD_FLAGS] + n[UT_FLAGS]);
 }
 
-static bool add_kind(struct zone *z, int64_t start, const struct block *b, size_t kind)
+static bool add_kind(struct time_zone *z, int64_t start, const struct block *b, size_t kind)
 {
-    struct cursor kinds = cursor_over(b->kinds);
+    struct input kinds = input_over(b->kinds);
     uint64_t offset;
-    if (!cursor_skip(&kinds, kind * 6) || !cursor_be(&kinds, 4, &offset) ||
+    if (!input_skip(&kinds, kind * 6) || !input_be(&kinds, 4, &offset) ||
         llabs(extend_sign(offset, 4)) > MAX_OFFSET)
         return false;
     add_period(z, start, (int32_t)extend_sign(offset, 4));
@@ -198,17 +198,17 @@ static bool add_kind(struct zone *z, int64_t start, const struct block *b, size_
 }
 
 /* The block with 32-bit times is followed by one with 64-bit times, then by the rule on a line. */
-static bool add_tzif(struct zone *z, struct span file)
+static bool add_tzif(struct time_zone *z, struct span file)
 {
-    struct cursor c = cursor_over(file);
+    struct input c = input_over(file);
     struct block b;
     if (!take_block(&c, 4, &b) || !take_block(&c, 8, &b) || b.leap_seconds ||
         !add_kind(z, INT64_MIN, &b, 0))
         return false;
-    struct cursor times = cursor_over(b.times);
+    struct input times = input_over(b.times);
     for (size_t i = 0; i < b.kinds_used.size; i++) {
         uint64_t start;
-        if (!cursor_be(&times, 8, &start) || !add_kind(z, (int64_t)start, &b, b.kinds_used.data[i]))
+        if (!input_be(&times, 8, &start) || !add_kind(z, (int64_t)start, &b, b.kinds_used.data[i]))
             return false;
     }
     if (c.left < 2 || c.at[0] != '\n' || c.at[c.left - 1] != '\n')
@@ -227,7 +227,7 @@ static bool refuse_file(const char *path, int cause, struct error *err)
     return false;
 }
 
-static bool add_file(struct zone *z, const char *name, struct error *err)
+static bool add_file(struct time_zone *z, const char *name, struct error *err)
 {
     const char *dir = getenv("TZDIR");
     char *path = *name == '/' ? xstrdup(name)
@@ -246,7 +246,7 @@ static bool add_file(struct zone *z, const char *name, struct error *err)
 }
 
 /* As the C library finds it, but that a TZ which makes no sense is an error and not UTC. */
-static bool add_process_zone(struct zone *z, struct error *err)
+static bool add_process_zone(struct time_zone *z, struct error *err)
 {
     const char *tz = getenv("TZ");
     const char *name = tz ? tz + (*tz == ':') : "/etc/localtime";
@@ -259,7 +259,7 @@ static bool add_process_zone(struct zone *z, struct error *err)
     return add_rule(z, name) || error_prefix(err, "TZ=%s", name);
 }
 
-static bool add_named_zone(struct zone *z, const char *name, struct error *err)
+static bool add_named_zone(struct time_zone *z, const char *name, struct error *err)
 {
     const char *at = name;
     int32_t offset;
@@ -276,9 +276,9 @@ static bool add_named_zone(struct zone *z, const char *name, struct error *err)
     return true;
 }
 
-struct zone *zone_open(const char *name, struct error *err)
+struct time_zone *timezone_open(const char *name, struct error *err)
 {
-    struct zone *z = xcalloc(1, sizeof *z);
+    struct time_zone *z = xcalloc(1, sizeof *z);
     if (name ? add_named_zone(z, name, err) : add_process_zone(z, err))
         return z;
     if (err->transient)
@@ -286,18 +286,18 @@ struct zone *zone_open(const char *name, struct error *err)
     else
         error_hint(err, "Set canald.timezone to an offset such as +08:00, or to a name such as "
                         "Asia/Shanghai. Names need the package tzdata.");
-    zone_free(z);
+    timezone_free(z);
     return NULL;
 }
 
-void zone_free(struct zone *z)
+void timezone_free(struct time_zone *z)
 {
     if (z)
         free(z->periods);
     free(z);
 }
 
-int32_t zone_offset(struct zone *z, uint32_t utc)
+int32_t timezone_offset(struct time_zone *z, uint32_t utc)
 {
     size_t at = z->recent;
     if (utc < z->periods[at].start || (at + 1 < z->count && utc >= z->periods[at + 1].start)) {

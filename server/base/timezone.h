@@ -5,10 +5,10 @@
 
 #include "base/error.h"
 
-struct zone;
+struct time_zone;
 /* name is an offset such as +08:00, a name from the system's zone database, or NULL for the zone
  * of the process. */
-struct zone *zone_open(const char *name, struct error *err);
-void zone_free(struct zone *z);
+struct time_zone *timezone_open(const char *name, struct error *err);
+void timezone_free(struct time_zone *z);
 /* The seconds to add to UTC, at a number of seconds since 1970. */
-int32_t zone_offset(struct zone *z, uint32_t utc);
+int32_t timezone_offset(struct time_zone *z, uint32_t utc);

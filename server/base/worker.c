@@ -7,44 +7,44 @@
 #include "protocol/alloc.h"
 
 struct worker {
-    void (*run)(void *arg, struct stop *stop);
+    void (*run)(void *arg, struct cancel *cancel);
     void *arg;
-    struct stop *parent, *stop;
-    struct stop *returned; /* requested when run has */
-    struct stop_hook hook;
+    struct cancel *parent, *cancel;
+    struct cancel *returned; /* requested when run has */
+    struct cancel_hook hook;
     pthread_t thread;
 };
 
 static void *work(void *worker)
 {
     struct worker *w = worker;
-    w->run(w->arg, w->stop);
-    stop_request(w->returned);
+    w->run(w->arg, w->cancel);
+    cancel_request(w->returned);
     return NULL;
 }
 
-static void pass_on_stop(void *stop)
+static void pass_on_stop(void *cancel)
 {
-    stop_request(stop);
+    cancel_request(cancel);
 }
 
 static void free_worker(struct worker *w)
 {
-    stop_remove_hook(w->parent, &w->hook);
-    stop_free(w->stop);
-    stop_free(w->returned);
+    cancel_remove_hook(w->parent, &w->hook);
+    cancel_free(w->cancel);
+    cancel_free(w->returned);
     free(w);
 }
 
-struct worker *worker_start(void (*run)(void *arg, struct stop *stop), void *arg,
-                            struct stop *parent, struct error *err)
+struct worker *worker_start(void (*run)(void *arg, struct cancel *cancel), void *arg,
+                            struct cancel *parent, struct error *err)
 {
     struct worker *w = xmalloc(sizeof *w);
     *w = (struct worker){
-        .run = run, .arg = arg, .parent = parent, .stop = stop_new(), .returned = stop_new()
+        .run = run, .arg = arg, .parent = parent, .cancel = cancel_new(), .returned = cancel_new()
     };
-    w->hook = (struct stop_hook){ .wake = pass_on_stop, .arg = w->stop };
-    stop_add_hook(parent, &w->hook);
+    w->hook = (struct cancel_hook){ .wake = pass_on_stop, .arg = w->cancel };
+    cancel_add_hook(parent, &w->hook);
     int failure = pthread_create(&w->thread, NULL, work, w);
     if (failure == 0)
         return w;
@@ -54,19 +54,19 @@ struct worker *worker_start(void (*run)(void *arg, struct stop *stop), void *arg
     return NULL;
 }
 
-struct stop *worker_stop(const struct worker *w)
+struct cancel *worker_stop(const struct worker *w)
 {
-    return w->stop;
+    return w->cancel;
 }
 
 bool worker_wait(struct worker *w, int64_t ms)
 {
-    return stop_requested(w->returned) || (ms > 0 && !stop_sleep(w->returned, ms));
+    return cancel_requested(w->returned) || (ms > 0 && !cancel_sleep(w->returned, ms));
 }
 
 void worker_end(struct worker *w)
 {
-    stop_request(w->stop);
+    cancel_request(w->cancel);
     pthread_join(w->thread, NULL);
     free_worker(w);
 }

@@ -6,7 +6,7 @@
 #include "base/input.h"
 
 /* A value whose data is NULL drops the record. */
-static inline void record_add(struct buf *changes, struct span key, struct span value)
+static inline void write_batch_add(struct buf *changes, struct span key, struct span value)
 {
     buf_add_le(changes, 4, key.size);
     buf_add_span(changes, key);
@@ -16,11 +16,11 @@ static inline void record_add(struct buf *changes, struct span key, struct span 
     buf_add(changes, value.data, size);
 }
 
-static inline bool record_next(struct cursor *changes, struct span *key, struct span *value)
+static inline bool write_batch_next(struct input *changes, struct span *key, struct span *value)
 {
     uint64_t present;
-    if (!cursor_counted(changes, 4, key) || !cursor_le(changes, 1, &present) ||
-        !cursor_counted(changes, 4, value))
+    if (!input_counted(changes, 4, key) || !input_le(changes, 1, &present) ||
+        !input_counted(changes, 4, value))
         return false;
     if (!present)
         *value = (struct span){ 0 };

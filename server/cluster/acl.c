@@ -14,7 +14,7 @@
 /* The rest of a path after its destination's, or "". */
 static const char *below_destination(const char *path)
 {
-    static const char prefix[] = FORMS_DESTINATIONS "/";
+    static const char prefix[] = CANAL_NODES_DESTINATIONS "/";
     return strncmp(path, prefix, strlen(prefix)) == 0 ? strchrnul(path + strlen(prefix), '/') : "";
 }
 
@@ -148,14 +148,14 @@ bool acl_close_rest(struct zk *z, struct error *err)
     bool changed = false;
     if (!zk_has_login(z))
         return true;
-    bool good = zk_set_acl(z, FORMS_ROOT, &changed, err) &&
-                zk_set_acl(z, FORMS_SERVERS, &changed, err) &&
-                zk_set_acl(z, FORMS_DESTINATIONS, &changed, err) &&
-                zk_list(z, FORMS_DESTINATIONS, &paths, err);
+    bool good = zk_set_acl(z, CANAL_NODES_ROOT, &changed, err) &&
+                zk_set_acl(z, CANAL_NODES_SERVERS, &changed, err) &&
+                zk_set_acl(z, CANAL_NODES_DESTINATIONS, &changed, err) &&
+                zk_list(z, CANAL_NODES_DESTINATIONS, &paths, err);
     for (size_t at = 0; good && at < paths.size; at += strlen((char *)paths.data + at) + 1)
         good = close_if_unused(z, (char *)paths.data + at, err);
-    good = good && zk_read(z, FORMS_TOP, &top, err) &&
-           (top.children > 1 || zk_set_acl(z, FORMS_TOP, &changed, err));
+    good = good && zk_read(z, CANAL_NODES_TOP, &top, err) &&
+           (top.children > 1 || zk_set_acl(z, CANAL_NODES_TOP, &changed, err));
     buf_free(&top.data);
     buf_free(&paths);
     return good;

@@ -33,7 +33,8 @@ static bool find_interface(char out[INET_ADDRSTRLEN])
     return found;
 }
 
-bool address_choose(const struct server_settings *s, char out[SEAT_ADDRESS_SIZE], struct error *err)
+bool address_choose(const struct server_settings *s, char out[LEADERSHIP_ADDRESS_SIZE],
+                    struct error *err)
 {
     char found[INET_ADDRSTRLEN];
     const char *host = s->register_ip ? s->register_ip : s->ip;
@@ -43,6 +44,6 @@ bool address_choose(const struct server_settings *s, char out[SEAT_ADDRESS_SIZE]
         error_set(err, "cannot find an address of this machine to publish in ZooKeeper");
         return error_hint(err, "Set canal.register.ip.");
     }
-    snprintf(out, SEAT_ADDRESS_SIZE, "%.255s:%" PRId64, host, s->port);
+    snprintf(out, LEADERSHIP_ADDRESS_SIZE, "%.255s:%" PRId64, host, s->port);
     return true;
 }

@@ -4,5 +4,5 @@
 #include "instance/leadership.h"
 
 /* canal.register.ip, else canal.ip, else the first IPv4 address of an interface that is up. */
-MUST_CHECK bool address_choose(const struct server_settings *s, char out[SEAT_ADDRESS_SIZE],
+MUST_CHECK bool address_choose(const struct server_settings *s, char out[LEADERSHIP_ADDRESS_SIZE],
                                struct error *err);

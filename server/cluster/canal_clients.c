@@ -15,21 +15,21 @@ struct roll {
     size_t count;
 };
 
-static struct client_nodes *add_client(struct clients *c, int16_t id)
+static struct canal_client *add_client(struct canal_clients *c, int16_t id)
 {
     c->at = xrealloc(c->at, c->count + 1, sizeof *c->at);
-    c->at[c->count] = (struct client_nodes){ .id = id };
+    c->at[c->count] = (struct canal_client){ .id = id };
     return &c->at[c->count++];
 }
 
-static void drop_client(struct clients *c, size_t index)
+static void drop_client(struct canal_clients *c, size_t index)
 {
     buf_free(&c->at[index].cursor.data);
     buf_free(&c->at[index].filter.data);
     c->at[index] = c->at[--c->count];
 }
 
-void clients_clear(struct clients *c)
+void canal_clients_clear(struct canal_clients *c)
 {
     while (c->count > 0)
         drop_client(c, c->count - 1);
@@ -37,8 +37,8 @@ void clients_clear(struct clients *c)
     c->at = NULL;
 }
 
-static bool read_child(const struct clients *c, int16_t id, const char *name, struct zk_node *out,
-                       struct error *err)
+static bool read_child(const struct canal_clients *c, int16_t id, const char *name,
+                       struct zk_node *out, struct error *err)
 {
     char *path = xasprintf("%s/%d/%s", c->path, id, name);
     bool good = zk_read(c->fence->zk, path, out, err);
@@ -46,17 +46,17 @@ static bool read_child(const struct clients *c, int16_t id, const char *name, st
     return good;
 }
 
-bool clients_read(struct clients *c, struct error *err)
+bool canal_clients_read(struct canal_clients *c, struct error *err)
 {
     struct buf numbers = { 0 };
-    clients_clear(c);
+    canal_clients_clear(c);
     bool good = zk_numbers(c->fence->zk, c->path, &numbers, err);
     for (size_t at = 0; good && at < numbers.size; at += sizeof(int64_t)) {
         int64_t id;
         memcpy(&id, numbers.data + at, sizeof id);
         if (id > INT16_MAX)
             continue;
-        struct client_nodes *n = add_client(c, (int16_t)id);
+        struct canal_client *n = add_client(c, (int16_t)id);
         good = read_child(c, n->id, "cursor", &n->cursor, err) &&
                read_child(c, n->id, "filter", &n->filter, err);
     }
@@ -70,15 +70,15 @@ static bool is_kept(const struct zk_node *node)
     return node->children > 0;
 }
 
-void clients_list_ids(const struct clients *c, struct buf *out)
+void canal_clients_list_ids(const struct canal_clients *c, struct buf *out)
 {
-    for (const struct client_nodes *n = c->at; n < c->at + c->count; n++) {
+    for (const struct canal_client *n = c->at; n < c->at + c->count; n++) {
         if (!is_kept(&n->cursor) || n->cursor.data.size > 0 || n->filter.data.size > 0)
             buf_add(out, &n->id, sizeof n->id);
     }
 }
 
-const char *clients_filter(struct clients *c)
+const char *canal_clients_filter(struct canal_clients *c)
 {
     struct zk_node *last = NULL;
     for (size_t n = 0; n < c->count; n++) {
@@ -91,13 +91,13 @@ const char *clients_filter(struct clients *c)
 
 /* The cursor is written even if nobody has subscribed. A negative id is no subscription to canal.
  */
-static struct roll choose_ids(const struct clients_wish *wish)
+static struct roll choose_ids(const struct canal_clients_update *update)
 {
     struct roll roll = { { USUAL_ID }, 0 };
-    size_t each = span_of(wish->cursor).size + span_of(wish->filter).size;
-    for (size_t at = 0; at < wish->ids.size && roll.count < MOST_IDS; at += sizeof(int16_t)) {
+    size_t each = span_of(update->cursor).size + span_of(update->filter).size;
+    for (size_t at = 0; at < update->ids.size && roll.count < MOST_IDS; at += sizeof(int16_t)) {
         int16_t id;
-        memcpy(&id, wish->ids.data + at, sizeof id);
+        memcpy(&id, update->ids.data + at, sizeof id);
         if (id >= 0 && (roll.count == 0 || (roll.count + 1) * each <= MOST_BYTES))
             roll.ids[roll.count++] = id;
     }
@@ -114,7 +114,7 @@ static bool is_listed(const struct roll *roll, int16_t id)
     return false;
 }
 
-static bool make_client(struct clients *c, int16_t id, struct error *err)
+static bool make_client(struct canal_clients *c, int16_t id, struct error *err)
 {
     for (size_t n = 0; n < c->count; n++) {
         if (c->at[n].id == id)
@@ -127,8 +127,8 @@ static bool make_client(struct clients *c, int16_t id, struct error *err)
 }
 
 /* A text of NULL removes the node. */
-static void put_child(const struct clients *c, int16_t id, const char *name, struct zk_node *node,
-                      const char *text, struct zk_batch *b)
+static void put_child(const struct canal_clients *c, int16_t id, const char *name,
+                      struct zk_node *node, const char *text, struct zk_batch *b)
 {
     if (!text && is_kept(node))
         text = "";
@@ -142,9 +142,9 @@ static void put_child(const struct clients *c, int16_t id, const char *name, str
 }
 
 /* The client's own node stays while it has other children, such as the client's `running`. */
-static bool remove_client(struct clients *c, size_t index, struct error *err)
+static bool remove_client(struct canal_clients *c, size_t index, struct error *err)
 {
-    struct client_nodes *n = &c->at[index];
+    struct canal_client *n = &c->at[index];
     struct zk_batch b = { 0 };
     put_child(c, n->id, "cursor", &n->cursor, NULL, &b);
     put_child(c, n->id, "filter", &n->filter, NULL, &b);
@@ -157,10 +157,10 @@ static bool remove_client(struct clients *c, size_t index, struct error *err)
     return zk_commit_fenced(c->fence, &b, err) || err->transient;
 }
 
-bool clients_commit(struct clients *c, const struct clients_wish *wish, struct zk_batch *b,
-                    struct error *err)
+bool canal_clients_commit(struct canal_clients *c, const struct canal_clients_update *update,
+                          struct zk_batch *b, struct error *err)
 {
-    struct roll roll = choose_ids(wish);
+    struct roll roll = choose_ids(update);
     bool good = true;
     for (size_t n = 0; good && n < roll.count; n++)
         good = make_client(c, roll.ids[n], err);
@@ -168,15 +168,15 @@ bool clients_commit(struct clients *c, const struct clients_wish *wish, struct z
         zk_discard(b);
         return false;
     }
-    for (struct client_nodes *n = c->at; n < c->at + c->count; n++) {
+    for (struct canal_client *n = c->at; n < c->at + c->count; n++) {
         if (!is_listed(&roll, n->id))
             continue;
-        if (wish->cursor)
-            put_child(c, n->id, "cursor", &n->cursor, wish->cursor, b);
-        put_child(c, n->id, "filter", &n->filter, wish->filter, b);
+        if (update->cursor)
+            put_child(c, n->id, "cursor", &n->cursor, update->cursor, b);
+        put_child(c, n->id, "filter", &n->filter, update->filter, b);
     }
     good = zk_commit_fenced(c->fence, b, err);
-    for (size_t n = c->count; good && wish->cursor && n-- > 0;)
+    for (size_t n = c->count; good && update->cursor && n-- > 0;)
         good = is_listed(&roll, c->at[n].id) || remove_client(c, n, err);
     return good;
 }

@@ -6,10 +6,10 @@
 
 #include "base/number.h"
 #include "base/utf8.h"
-#include "state/canal_cursor.h"
 #include "protocol/alloc.h"
 #include "source/dm8/position.h"
 #include "source/mysql/position.h"
+#include "state/canal_cursor.h"
 
 static json_t *text_of(const char *text)
 {
@@ -28,26 +28,26 @@ static char *dump(json_t *object)
     return text;
 }
 
-char *forms_running(const char *address)
+char *canal_nodes_running(const char *address)
 {
     return dump(json_pack("{sb so}", "active", true, "address", text_of(address)));
 }
 
-bool forms_read_running(struct span body, char address[SEAT_ADDRESS_SIZE])
+bool canal_nodes_read_running(struct span body, char address[LEADERSHIP_ADDRESS_SIZE])
 {
     json_t *object = json_loadb((const char *)body.data, body.size, 0, NULL);
     const char *text = json_string_value(json_object_get(object, "address"));
-    snprintf(address, SEAT_ADDRESS_SIZE, "%s", text && text[0] ? text : "?");
+    snprintf(address, LEADERSHIP_ADDRESS_SIZE, "%s", text && text[0] ? text : "?");
     bool active = !json_is_false(json_object_get(object, "active"));
     json_decref(object);
     return active;
 }
 
-struct forms_origin forms_origin(const struct instance_settings *s)
+struct canal_nodes_origin canal_nodes_origin(const struct instance_settings *s)
 {
-    struct forms_origin o = { .kind = s->source,
-                              .master.port = s->master.port,
-                              .standby.port = s->standby.port };
+    struct canal_nodes_origin o = { .kind = s->source,
+                                    .master.port = s->master.port,
+                                    .standby.port = s->standby.port };
     snprintf(o.master.host, sizeof o.master.host, "%s",
              s->master.host ? s->master.host : "localhost");
     snprintf(o.standby.host, sizeof o.standby.host, "%s",
@@ -55,7 +55,7 @@ struct forms_origin forms_origin(const struct instance_settings *s)
     return o;
 }
 
-static json_t *place(const char *file, uint64_t offset, const char *gtids)
+static json_t *pos(const char *file, uint64_t offset, const char *gtids)
 {
     return xcheck(json_pack("{so sb so sI}", "gtid", text_of(gtids), "included", false,
                             "journalName", text_of(file), "position", (json_int_t)offset));
@@ -63,19 +63,19 @@ static json_t *place(const char *file, uint64_t offset, const char *gtids)
 
 static json_t *mysql_place(const char *position, bool *standby)
 {
-    struct position p = { 0 };
+    struct mysql_position p = { 0 };
     struct error err;
     json_t *at = NULL;
-    if (position_parse(&p, position, &err)) {
+    if (mysql_position_parse(&p, position, &err)) {
         uint64_t server_id;
-        at = place(p.place.file, p.place.offset,
-                   p.gtids ? (const char *)gtids_text(p.gtids).data : "");
+        at = pos(p.pos.file, p.pos.offset,
+                 p.gtids ? (const char *)mysql_gtids_text(p.gtids).data : "");
         json_object_set_new(at, "timestamp", json_integer((json_int_t)p.time * 1000));
         if (number_parse(span_of(p.server), &server_id))
             json_object_set_new(at, "serverId", json_integer((json_int_t)server_id));
         *standby = p.standby;
     }
-    position_clear(&p);
+    mysql_position_clear(&p);
     return at;
 }
 
@@ -84,13 +84,13 @@ static json_t *dm8_place(const char *position)
 {
     struct dm8_position p = { 0 };
     struct error err;
-    json_t *at = dm8_position_parse(&p, position, &err) ? place("dm8", p.scn, "") : NULL;
+    json_t *at = dm8_position_parse(&p, position, &err) ? pos("dm8", p.scn, "") : NULL;
     dm8_position_free(&p);
     return at;
 }
 
 /* Sorted, the key "@type" comes first, which is where canal looks for it. */
-char *forms_cursor(const struct forms_origin *o, const char *position)
+char *canal_nodes_cursor(const struct canal_nodes_origin *o, const char *position)
 {
     bool standby = false;
     json_t *at = o->kind == SOURCE_DM8 ? dm8_place(position) : mysql_place(position, &standby);
@@ -101,5 +101,5 @@ char *forms_cursor(const struct forms_origin *o, const char *position)
                           "slaveId", -1, "sourceAddress", "address",
                           text_of(standby ? o->standby.host : o->master.host), "port",
                           (json_int_t)(standby ? o->standby.port : o->master.port), "postion", at,
-                          TAKEOVER_WHOLE_POSITION, text_of(position)));
+                          CANAL_CURSOR_WHOLE_POSITION, text_of(position)));
 }

@@ -11,30 +11,30 @@ struct cluster;
 #ifdef WITH_ZOOKEEPER
 
 /* Sets home->seats. Call it before anything else uses the state. */
-struct cluster *cluster_new(const struct server_settings *settings, struct instance_home *home,
-                            struct error *err);
+struct cluster *cluster_new(const struct server_settings *settings,
+                            struct instance_env *instance_env, struct error *err);
 /* Begins the elections, for the fleet that was made with that home. */
-MUST_CHECK bool cluster_start(struct cluster *c, struct fleet *fleet, struct error *err);
+MUST_CHECK bool cluster_start(struct cluster *c, struct registry *registry, struct error *err);
 /* After state_finish: stores the last cursors, and ends the session. Returns false if the thread
  * is stuck in a library call; c must then be left as it is. Both of these take NULL. */
 bool cluster_close(struct cluster *c);
-/* After fleet_free. */
+/* After registry_free. */
 void cluster_free(struct cluster *c);
 
 #else /* The settings are refused, so there is never a cluster. */
 
 static inline struct cluster *cluster_new(const struct server_settings *settings,
-                                          struct instance_home *home, struct error *err)
+                                          struct instance_env *instance_env, struct error *err)
 {
     (void)settings;
-    (void)home;
+    (void)instance_env;
     error_set(err, "this canald was built without ZooKeeper");
     return NULL;
 }
 
-static inline bool cluster_start(struct cluster *c, struct fleet *fleet, struct error *err)
+static inline bool cluster_start(struct cluster *c, struct registry *registry, struct error *err)
 {
-    (void)fleet;
+    (void)registry;
     (void)err;
     return !c;
 }

@@ -18,61 +18,61 @@ enum {
 
 /* What the loop has to say, copied for one turn. */
 struct orders {
-    enum post_phase phase;
-    bool wanted, stirred;
-    uint64_t last_ticket;
-    struct forms_origin origin;
+    enum election_phase phase;
+    bool wanted, watch_fired;
+    uint64_t last_write_seq;
+    struct canal_nodes_origin origin;
 };
 
-struct post *post_new(struct post_office *office, const struct instance_settings *settings)
+struct election *election_new(struct cluster_env *env, const struct instance_settings *settings)
 {
-    struct post *p = xcalloc(1, sizeof *p);
-    p->office = office;
+    struct election *p = xcalloc(1, sizeof *p);
+    p->env = env;
     p->name = xstrdup(settings->name);
     p->meta_path = xstrdup(settings->meta_path);
-    p->vault = vault_new(office->zk, p->name);
-    p->first_ticket = UINT64_MAX;
+    p->zk_state = zk_state_new(env->zk, p->name);
+    p->first_write_seq = UINT64_MAX;
     return p;
 }
 
-void post_free(struct post *p)
+void election_free(struct election *p)
 {
-    vault_free(p->vault);
-    parcel_free(&p->arrived);
-    parcel_free(&p->unsent);
-    takeover_free(p->takeover);
-    takeover_free(p->seat.takeover);
+    zk_state_free(p->zk_state);
+    state_buffer_free(&p->arrived);
+    state_buffer_free(&p->unsent);
+    canal_cursor_free(p->canal_cursor);
+    canal_cursor_free(p->leadership.canal_cursor);
     free(p->name);
     free(p->meta_path);
     free(p);
 }
 
-static void lock(struct post *p)
+static void lock(struct election *p)
 {
-    pthread_mutex_lock(&p->office->lock);
+    pthread_mutex_lock(&p->env->lock);
 }
 
-static void unlock(struct post *p, bool news)
+static void unlock(struct election *p, bool news)
 {
-    pthread_mutex_unlock(&p->office->lock);
+    pthread_mutex_unlock(&p->env->lock);
     if (news)
-        event_active(p->office->news, 0, 0);
+        event_active(p->env->news, 0, 0);
 }
 
 /* Transient errors are the link's, which is reported once for all, or pass with the next look. */
-static void set_trouble(struct post *p, const char *what, const struct error *err)
+static void set_trouble(struct election *p, const char *what, const struct error *err)
 {
     static const struct error none;
     lock(p);
-    bool changed = strcmp(p->trouble.cause, (err ? err : &none)->cause) != 0;
+    bool changed = strcmp(p->error.cause, (err ? err : &none)->cause) != 0;
     if (changed)
-        p->trouble = err ? *err : none;
+        p->error = err ? *err : none;
     unlock(p, changed);
     if (changed && err && !err->transient)
         log_failure(LOG_LEVEL_ERROR, p->name, what, err);
 }
 
-static bool set_holder(struct post *p, const char *address)
+static bool set_holder(struct election *p, const char *address)
 {
     lock(p);
     bool changed = strcmp(p->holder, address) != 0;
@@ -81,24 +81,25 @@ static bool set_holder(struct post *p, const char *address)
     return changed;
 }
 
-static void resign(struct post *p, const struct error *why)
+static void resign(struct election *p, const struct error *why)
 {
     lock(p);
-    bool serving = p->phase == POST_WON || p->phase == POST_ACTIVE;
+    bool serving = p->phase == ELECTION_WON || p->phase == ELECTION_ACTIVE;
     if (serving)
-        p->phase = POST_OUSTED;
+        p->phase = ELECTION_RESIGNED;
     unlock(p, serving);
     if (serving)
         log_failure(LOG_LEVEL_WARNING, p->name, "no longer active", why);
 }
 
-void post_oust(struct post *p, const struct error *why)
+void election_resign(struct election *p, const struct error *why)
 {
     p->holding = false;
     resign(p, why);
 }
 
-bool post_enrol(const struct post_office *o, const char *parent, bool wanted, struct error *err)
+bool election_register_server(const struct cluster_env *o, const char *parent, bool wanted,
+                              struct error *err)
 {
     struct zk_node node = { 0 };
     struct zk_batch b = { 0 };
@@ -115,17 +116,18 @@ bool post_enrol(const struct post_office *o, const char *parent, bool wanted, st
     return good;
 }
 
-static void see_holder(struct post *p, const struct zk_node *running, const struct orders *orders)
+static void see_holder(struct election *p, const struct zk_node *running,
+                       const struct orders *orders)
 {
-    char address[SEAT_ADDRESS_SIZE];
+    char address[LEADERSHIP_ADDRESS_SIZE];
     struct error why;
-    bool stays = forms_read_running(buf_span(&running->data), address);
+    bool stays = canal_nodes_read_running(buf_span(&running->data), address);
     p->vacant = false;
-    p->was_mine = strcmp(address, p->office->address) == 0;
+    p->was_mine = strcmp(address, p->env->address) == 0;
     p->follows |= !p->was_mine;
     if (running->mine && !stays && p->holding) {
         /* Twice the delay, so that another server gets there first if there is one. */
-        p->campaign_ms = clock_ms() + 2 * p->office->settings->standby_delay_ms;
+        p->campaign_ms = clock_ms() + 2 * p->env->settings->standby_delay_ms;
         error_set(&why, "its node in ZooKeeper has been given \"active\":false");
         resign(p, &why);
     }
@@ -141,47 +143,48 @@ static void see_holder(struct post *p, const struct zk_node *running, const stru
 }
 
 /* As in canal, the last owner may try at once, so that a hiccup does not move the clients. */
-static void see_vacancy(struct post *p)
+static void see_vacancy(struct election *p)
 {
-    int64_t delay_ms = p->seen && !p->was_mine ? p->office->settings->standby_delay_ms : 0;
+    int64_t delay_ms = p->seen && !p->was_mine ? p->env->settings->standby_delay_ms : 0;
     if (!p->vacant && p->campaign_ms < clock_ms() + delay_ms)
         p->campaign_ms = clock_ms() + delay_ms;
     p->vacant = true;
     set_holder(p, "");
 }
 
-static bool give_up_node(struct post *p, struct zk_node *running, struct error *err)
+static bool give_up_node(struct election *p, struct zk_node *running, struct error *err)
 {
     struct zk_batch b = { 0 };
-    zk_add(&b, ZK_DELETE, running->version, span_of(NULL), "%s", vault_running_path(p->vault));
+    zk_add(&b, ZK_DELETE, running->version, span_of(NULL), "%s",
+           zk_state_running_path(p->zk_state));
     running->exists = running->mine = false;
-    return zk_commit(p->office->zk, &b, err);
+    return zk_commit(p->env->zk, &b, err);
 }
 
-static bool check_first_start(struct post *p, struct error *err)
+static bool check_first_start(struct election *p, struct error *err)
 {
     struct zk_node node = { 0 };
-    const char *path = vault_first_start_path(p->vault);
-    bool good = zk_read(p->office->zk, path, &node, err) &&
-                inherit_check_first_start(state_ledger(p->office->state, p->name), p->meta_path,
-                                          &node, path, err);
+    const char *path = zk_state_first_start_path(p->zk_state);
+    bool good = zk_read(p->env->zk, path, &node, err) &&
+                validate_cluster_first_start(state_get_instance(p->env->state, p->name),
+                                             p->meta_path, &node, path, err);
     buf_free(&node.data);
     return good;
 }
 
-static bool look(struct post *p, const struct orders *orders, struct error *err)
+static bool look(struct election *p, const struct orders *orders, struct error *err)
 {
     struct zk_node running = { 0 };
-    char *members = xasprintf("%s/cluster", vault_path(p->vault));
+    char *members = xasprintf("%s/cluster", zk_state_path(p->zk_state));
     bool good =
-        (!orders->wanted || acl_make_destination(p->office->zk, vault_path(p->vault), err)) &&
-        post_enrol(p->office, members, orders->wanted, err) &&
-        zk_watch(p->office->zk, vault_running_path(p->vault), &running, err);
-    if (good && running.mine && orders->phase == POST_STANDBY)
+        (!orders->wanted || acl_make_destination(p->env->zk, zk_state_path(p->zk_state), err)) &&
+        election_register_server(p->env, members, orders->wanted, err) &&
+        zk_watch(p->env->zk, zk_state_running_path(p->zk_state), &running, err);
+    if (good && running.mine && orders->phase == ELECTION_FOLLOWER)
         good = give_up_node(p, &running, err);
     if (good && p->holding && !running.mine) {
         error_set(err, "its node in ZooKeeper has been removed");
-        post_oust(p, err);
+        election_resign(p, err);
     }
     if (good && running.exists)
         see_holder(p, &running, orders);
@@ -192,10 +195,10 @@ static bool look(struct post *p, const struct orders *orders, struct error *err)
     p->rival_term = 0;
     p->rival_session = running.owner;
     if (good && running.exists && !p->was_mine)
-        good = vault_term_of(p->vault, p->holder, &p->rival_term, err);
-    if (good && orders->wanted && orders->phase == POST_STANDBY)
+        good = zk_state_term_of(p->zk_state, p->holder, &p->rival_term, err);
+    if (good && orders->wanted && orders->phase == ELECTION_FOLLOWER)
         good = check_first_start(p, err);
-    if (good && running.exists && orders->phase == POST_STANDBY)
+    if (good && running.exists && orders->phase == ELECTION_FOLLOWER)
         set_trouble(p, NULL, NULL);
     free(members);
     buf_free(&running.data);
@@ -204,166 +207,167 @@ static bool look(struct post *p, const struct orders *orders, struct error *err)
 
 /* Writes of the state that are under way have the ledger as it was. They must not arrive after the
  * first one of the term, and that one must not be missed: so the ticket is taken under the lock. */
-static void take_office(struct post *p, struct vault_contents *found)
+static void take_office(struct election *p, struct zk_state_contents *found)
 {
-    struct stored_instance ledger = parcel_view(&found->ledger);
+    struct state_row stored = state_buffer_view(&found->stored);
     p->holding = p->owns_running = p->was_mine = true;
     p->vacant = p->written = false;
     lock(p);
-    p->first_ticket = ledger_replace(state_ledger(p->office->state, p->name), &ledger);
-    takeover_free(p->takeover);
-    p->takeover = found->takeover;
-    found->takeover = NULL;
+    p->first_write_seq =
+        instance_state_replace(state_get_instance(p->env->state, p->name), &stored);
+    canal_cursor_free(p->canal_cursor);
+    p->canal_cursor = found->canal_cursor;
+    found->canal_cursor = NULL;
     p->created_ms = found->created_ms;
-    p->phase = POST_WON;
-    p->stirred = true;
-    p->trouble.cause[0] = '\0';
-    snprintf(p->holder, sizeof p->holder, "%s", p->office->address);
+    p->phase = ELECTION_WON;
+    p->watch_fired = true;
+    p->error.cause[0] = '\0';
+    snprintf(p->holder, sizeof p->holder, "%s", p->env->address);
     unlock(p, true);
 }
 
 /* All is read first, so that the clients are sent here only when they can be served. */
-static bool campaign(struct post *p, const struct orders *orders, struct error *err)
+static bool campaign(struct election *p, const struct orders *orders, struct error *err)
 {
-    struct vault_contents found = { 0 };
+    struct zk_state_contents found = { 0 };
     const char *origin = NULL;
-    bool won = !state_failing(p->office->state, err) &&
-               vault_read(p->vault, &orders->origin, &found, err) &&
-               (origin = inherit(state_ledger(p->office->state, p->name), p->meta_path, &found,
-                                 p->follows, err)) &&
-               vault_claim(p->vault, p->office->address, found.first_start, err);
+    bool won = !state_failing(p->env->state, err) &&
+               zk_state_read(p->zk_state, &orders->origin, &found, err) &&
+               (origin = choose_start_state(state_get_instance(p->env->state, p->name),
+                                            p->meta_path, &found, p->follows, err)) &&
+               zk_state_claim(p->zk_state, p->env->address, found.first_start, err);
     if (won) {
-        log_info(p->name, "elected as the active server, at %s, %s", p->office->address, origin);
+        log_info(p->name, "elected as the active server, at %s, %s", p->env->address, origin);
         take_office(p, &found);
     }
-    vault_contents_free(&found);
+    zk_state_contents_free(&found);
     return won;
 }
 
-static void need_turn(struct round *round, int64_t at_ms)
+static void need_turn(struct election_pass *pass, int64_t at_ms)
 {
-    if (at_ms < round->due_ms)
-        round->due_ms = at_ms;
+    if (at_ms < pass->due_ms)
+        pass->due_ms = at_ms;
 }
 
 /* A server that is alive after all makes its nodes again, and is then left alone. */
-static bool watch_rival(struct post *p, struct round *round, struct error *err)
+static bool watch_rival(struct election *p, struct election_pass *pass, struct error *err)
 {
-    if (p->rival_term == 0 || p->rival_session == p->buried_session)
+    if (p->rival_term == 0 || p->rival_session == p->dead_session)
         return true;
-    need_turn(round, clock_ms() + SENTRY_MS);
-    if (!sentry_finds_dead(p->office->sentry, p->holder, p->rival_session))
+    need_turn(pass, clock_ms() + LIVENESS_INTERVAL_MS);
+    if (!liveness_is_dead(p->env->liveness, p->holder, p->rival_session))
         return true;
     struct zk_batch b = { 0 };
-    zk_add(&b, ZK_DELETE, ZK_ANY, span_of(NULL), FORMS_DESTINATIONS "/%s/cluster/%s", p->name,
+    zk_add(&b, ZK_DELETE, ZK_ANY, span_of(NULL), CANAL_NODES_DESTINATIONS "/%s/cluster/%s", p->name,
            p->holder);
-    if ((!zk_commit(p->office->zk, &b, err) && !err->transient) ||
-        !vault_end_term(p->vault, p->rival_term, err))
+    if ((!zk_commit(p->env->zk, &b, err) && !err->transient) ||
+        !zk_state_end_term(p->zk_state, p->rival_term, err))
         return false;
-    p->buried_session = p->rival_session;
+    p->dead_session = p->rival_session;
     log_warning(p->name, "the active server %s has closed its port, so its term is over",
                 p->holder);
     return true;
 }
 
-static void stand(struct post *p, const struct orders *orders, struct round *round)
+static void stand(struct election *p, const struct orders *orders, struct election_pass *pass)
 {
     struct error err;
-    p->must_look |= orders->stirred;
+    p->must_read |= orders->watch_fired;
     bool due = clock_ms() >= p->retry_ms, good = true;
-    if (due && p->must_look)
+    if (due && p->must_read)
         good = look(p, orders, &err);
     if (due && good && orders->wanted)
-        good = watch_rival(p, round, &err);
-    bool candidate = p->vacant && orders->wanted && orders->phase == POST_STANDBY;
+        good = watch_rival(p, pass, &err);
+    bool candidate = p->vacant && orders->wanted && orders->phase == ELECTION_FOLLOWER;
     if (due && good && candidate && clock_ms() >= p->campaign_ms)
         good = campaign(p, orders, &err);
     if (!good && !err.transient)
         set_trouble(p, "cannot be elected", &err);
     /* If `running` may not be deleted, only the session's end lets another server take over. */
-    if (!good && !err.transient && p->owns_running && orders->phase == POST_STANDBY)
-        zk_abandon(p->office->zk, &err);
+    if (!good && !err.transient && p->owns_running && orders->phase == ELECTION_FOLLOWER)
+        zk_abandon(p->env->zk, &err);
     if (!good)
         p->retry_ms = clock_ms() + (err.transient ? RETRY_MS : REFUSED_RETRY_MS);
     if (due)
-        p->must_look = !good || (candidate && !p->vacant);
-    if (p->must_look || candidate)
-        need_turn(round,
-                  p->must_look || p->retry_ms > p->campaign_ms ? p->retry_ms : p->campaign_ms);
+        p->must_read = !good || (candidate && !p->vacant);
+    if (p->must_read || candidate)
+        need_turn(pass,
+                  p->must_read || p->retry_ms > p->campaign_ms ? p->retry_ms : p->campaign_ms);
 }
 
-static void send_ledger(struct post *p, const struct orders *orders, struct round *round)
+static void send_ledger(struct election *p, const struct orders *orders, struct election_pass *pass)
 {
     struct error err;
-    bool urgent = round->awaited || round->closing || orders->phase == POST_LEAVING;
-    if (clock_ms() < p->write_ms && (!urgent || p->write_failed) && !round->closing) {
-        need_turn(round, p->write_ms);
+    bool urgent = pass->awaited || pass->closing || orders->phase == ELECTION_LEAVING;
+    if (clock_ms() < p->write_ms && (!urgent || p->write_failed) && !pass->closing) {
+        need_turn(pass, p->write_ms);
         return;
     }
-    p->write_failed = !vault_write(p->vault, &orders->origin, &p->unsent, &err);
+    p->write_failed = !zk_state_write(p->zk_state, &orders->origin, &p->unsent, &err);
     set_trouble(p, "cannot store the cursor", p->write_failed ? &err : NULL);
-    p->write_ms = clock_ms() + (p->write_failed ? RETRY_MS : p->office->settings->flush_ms);
+    p->write_ms = clock_ms() + (p->write_failed ? RETRY_MS : p->env->settings->flush_ms);
     if (!p->write_failed) {
-        parcel_delivered(&p->unsent);
-        round->term_begun |= !p->written;
+        state_buffer_clear_changes(&p->unsent);
+        pass->term_begun |= !p->written;
         p->written = true;
         return;
     }
-    need_turn(round, p->write_ms);
+    need_turn(pass, p->write_ms);
     if (!err.transient) {
         p->campaign_ms = clock_ms() + REFUSED_RETRY_MS;
-        post_oust(p, &err);
+        election_resign(p, &err);
     }
 }
 
 /* What could not be sent is still in the state file, and counts if this server is the next. */
-static void step_down(struct post *p, struct round *round)
+static void step_down(struct election *p, struct election_pass *pass)
 {
     lock(p);
-    p->phase = POST_STANDBY;
-    p->first_ticket = UINT64_MAX;
-    parcel_free(&p->arrived);
+    p->phase = ELECTION_FOLLOWER;
+    p->first_write_seq = UINT64_MAX;
+    state_buffer_free(&p->arrived);
     unlock(p, false);
-    parcel_free(&p->unsent);
+    state_buffer_free(&p->unsent);
     p->holding = p->write_failed = false;
-    p->must_look = true;
-    need_turn(round, 0);
+    p->must_read = true;
+    need_turn(pass, 0);
 }
 
-static struct orders take_orders(struct post *p)
+static struct orders take_orders(struct election *p)
 {
     lock(p);
-    struct orders orders = { p->phase, p->wanted, p->stirred, p->last_ticket, p->origin };
-    p->stirred = false;
+    struct orders orders = { p->phase, p->wanted, p->watch_fired, p->last_write_seq, p->origin };
+    p->watch_fired = false;
     if (p->arrived.filled) {
-        struct stored_instance write = parcel_view(&p->arrived);
-        parcel_add(&p->unsent, &write);
-        parcel_delivered(&p->arrived);
+        struct state_row write = state_buffer_view(&p->arrived);
+        state_buffer_add(&p->unsent, &write);
+        state_buffer_clear_changes(&p->arrived);
     }
     unlock(p, false);
     return orders;
 }
 
-void post_tend(struct post *p, struct round *round)
+void election_step(struct election *p, struct election_pass *pass)
 {
     struct orders orders = take_orders(p);
     struct error err;
-    if (round->connected && !round->closing)
-        stand(p, &orders, round);
+    if (pass->connected && !pass->closing)
+        stand(p, &orders, pass);
     else
-        p->must_look = true;
-    if (!round->connected) {
+        p->must_read = true;
+    if (!pass->connected) {
         p->vacant = false;
-        set_holder(p, orders.phase == POST_ACTIVE ? p->office->address : "");
+        set_holder(p, orders.phase == ELECTION_ACTIVE ? p->env->address : "");
     }
-    if (round->connected && p->holding && p->unsent.filled)
-        send_ledger(p, &orders, round);
-    if (orders.phase == POST_LEAVING) {
-        if (!round->connected || !p->holding || round->ticket >= orders.last_ticket ||
-            state_failing(p->office->state, &err))
-            step_down(p, round);
-        need_turn(round, clock_ms() + RETRY_MS);
+    if (pass->connected && p->holding && p->unsent.filled)
+        send_ledger(p, &orders, pass);
+    if (orders.phase == ELECTION_LEAVING) {
+        if (!pass->connected || !p->holding || pass->write_seq >= orders.last_write_seq ||
+            state_failing(p->env->state, &err))
+            step_down(p, pass);
+        need_turn(pass, clock_ms() + RETRY_MS);
     }
-    round->unsent |= p->unsent.filled;
-    round->engaged |= orders.phase != POST_STANDBY || p->holding;
+    pass->unsent |= p->unsent.filled;
+    pass->engaged |= orders.phase != ELECTION_FOLLOWER || p->holding;
 }

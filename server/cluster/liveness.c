@@ -23,13 +23,13 @@ struct port {
     int refusals;
 };
 
-struct sentry {
+struct liveness {
     struct map ports;
 };
 
-struct sentry *sentry_new(void)
+struct liveness *liveness_new(void)
 {
-    return xcalloc(1, sizeof(struct sentry));
+    return xcalloc(1, sizeof(struct liveness));
 }
 
 static void free_port(void *arg)
@@ -40,7 +40,7 @@ static void free_port(void *arg)
     free(p);
 }
 
-void sentry_free(struct sentry *s)
+void liveness_free(struct liveness *s)
 {
     map_clear(&s->ports, free_port);
     free(s);
@@ -89,7 +89,7 @@ static void try_again(struct port *p, const char *address)
         end_try(p, address, errno);
 }
 
-bool sentry_finds_dead(struct sentry *s, const char *address, int64_t session)
+bool liveness_is_dead(struct liveness *s, const char *address, int64_t session)
 {
     struct port *p = map_get(&s->ports, span_of(address));
     if (!p || p->session != session) {
@@ -98,7 +98,7 @@ bool sentry_finds_dead(struct sentry *s, const char *address, int64_t session)
         free_port(map_put(&s->ports, span_of(address), p));
     }
     if (clock_ms() >= p->due_ms) {
-        p->due_ms = clock_ms() + SENTRY_MS;
+        p->due_ms = clock_ms() + LIVENESS_INTERVAL_MS;
         try_again(p, address);
     }
     return p->reached && p->refusals >= REFUSALS;

@@ -10,12 +10,13 @@
 #include <stdint.h>
 
 enum {
-    SENTRY_MS = 400
+    LIVENESS_INTERVAL_MS = 400
 };
 
-struct sentry;
-struct sentry *sentry_new(void);
-void sentry_free(struct sentry *s);
-/* Call it every SENTRY_MS. However many ask, an address is tried once in that time. session tells
- * one process at the address from the next. A host name is not tried, since that could wait. */
-bool sentry_finds_dead(struct sentry *s, const char *address, int64_t session);
+struct liveness;
+struct liveness *liveness_new(void);
+void liveness_free(struct liveness *s);
+/* Call it every LIVENESS_INTERVAL_MS. However many ask, an address is tried once in that time.
+ * session tells one process at the address from the next. A host name is not tried, since that
+ * could wait. */
+bool liveness_is_dead(struct liveness *s, const char *address, int64_t session);

@@ -5,7 +5,8 @@
 
 /* Only in a build with ZooKeeper. */
 void cluster_preflight(const struct server_settings *settings, const char *instance,
-                       struct stop *stop, const struct report *report);
+                       struct cancel *cancel, const struct check_report *report);
 /* Sets *out to the instance's oldest cursor in canal's form, or to NULL if it has none. */
 MUST_CHECK bool cluster_read_cursor(const struct server_settings *settings, const char *instance,
-                                    struct stop *stop, struct takeover **out, struct error *err);
+                                    struct cancel *cancel, struct canal_cursor **out,
+                                    struct error *err);

@@ -6,10 +6,10 @@
 #include <openssl/ssl.h>
 
 #include "base/number.h"
-#include "config/values.h"
+#include "base/text.h"
 #include "config/networks.h"
 #include "config/password.h"
-#include "base/text.h"
+#include "config/values.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -22,12 +22,12 @@ static const bool with_zookeeper = true;
 static const bool with_zookeeper = false;
 #endif
 
-static bool refuse(const struct layers *l, const char *key, const char *cause, const char *remedy,
+static bool refuse(const struct lookup *l, const char *key, const char *cause, const char *remedy,
                    struct error *err)
 {
     error_set(err, "%s", cause);
     error_hint(err, "%s", remedy);
-    return layers_blame(l, key, err);
+    return lookup_add_location(l, key, err);
 }
 
 /* Returns the list as ZooKeeper's C client wants it: without blanks, and with every port.
@@ -47,7 +47,7 @@ static char *plain_zk_servers(const char *list, bool *remote)
         }
         char *bare = host + (host[0] == '[');
         bare[strcspn(bare, "]")] = '\0';
-        good = good && field_is_host(bare);
+        good = good && values_is_host(bare);
         *remote |= !host_is_loopback(bare);
         buf_printf(&plain, "%s%s:%u", plain.size > 0 ? "," : "", bare, (unsigned)port);
         free(host);
@@ -59,7 +59,7 @@ static char *plain_zk_servers(const char *list, bool *remote)
     return text;
 }
 
-static bool check_addresses(const struct layers *l, struct server_settings *s, bool *remote,
+static bool check_addresses(const struct lookup *l, struct server_settings *s, bool *remote,
                             struct error *err)
 {
     if (!with_zookeeper)
@@ -72,7 +72,7 @@ static bool check_addresses(const struct layers *l, struct server_settings *s, b
         return refuse(l, "canal.zkServers", "the value is not a list of HOST:PORT",
                       "Write it as zk1:2181,zk2:2181,zk3:2181, or with a /path at its end.", err);
     const char *host = s->register_ip ? s->register_ip : s->ip;
-    if (host && (!field_is_host(host) || (strchr(host, ':') && strcmp(host, "::") != 0)))
+    if (host && (!values_is_host(host) || (strchr(host, ':') && strcmp(host, "::") != 0)))
         return refuse(l, s->register_ip ? "canal.register.ip" : "canal.ip",
                       "canal's clients cannot use this as a server's address",
                       "Set canal.register.ip to an IPv4 address or a host name.", err);
@@ -116,7 +116,7 @@ static bool load_tls_files(SSL_CTX *context, const struct zookeeper_settings *s,
     return true;
 }
 
-SSL_CTX *zookeeper_tls_context(const struct zookeeper_settings *s, struct error *err)
+SSL_CTX *cluster_tls_context(const struct zookeeper_settings *s, struct error *err)
 {
     SSL_CTX *context = xcheck(SSL_CTX_new(TLS_client_method()));
     SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
@@ -131,7 +131,7 @@ SSL_CTX *zookeeper_tls_context(const struct zookeeper_settings *s, struct error 
     return NULL;
 }
 
-static bool check_tls(const struct layers *l, const struct zookeeper_settings *s, struct error *err)
+static bool check_tls(const struct lookup *l, const struct zookeeper_settings *s, struct error *err)
 {
     if (s->tls_key && !s->tls_cert)
         return refuse(l, "canald.zookeeper.tls.key", "a key needs its certificate",
@@ -142,13 +142,13 @@ static bool check_tls(const struct layers *l, const struct zookeeper_settings *s
                       "Set canald.zookeeper.tls=true, or leave this key blank.", err);
     if (!s->tls)
         return true;
-    SSL_CTX *context = zookeeper_tls_context(s, err);
+    SSL_CTX *context = cluster_tls_context(s, err);
     bool usable = context != NULL;
     SSL_CTX_free(context);
-    return usable || layers_blame(l, "canald.zookeeper.tls", err);
+    return usable || lookup_add_location(l, "canald.zookeeper.tls", err);
 }
 
-static bool load_login(const struct layers *l, struct server_values *v, bool remote,
+static bool load_login(const struct lookup *l, struct server_values *v, bool remote,
                        struct error *err)
 {
     static const char user_key[] = "canald.zookeeper.user";
@@ -176,7 +176,7 @@ static bool load_login(const struct layers *l, struct server_values *v, bool rem
     return true;
 }
 
-bool zookeeper_load_settings(const struct layers *l, struct server_values *v, struct error *err)
+bool cluster_load_settings(const struct lookup *l, struct server_values *v, struct error *err)
 {
     bool remote = false;
     if (!v->settings.zk_servers)

@@ -19,17 +19,17 @@ static void swap(char **a, char **b)
 }
 
 /* After this process's own term, the local ledger also has what could not be sent any more. */
-static bool use_local(struct ledger *local, struct ledger_facts *facts,
-                      struct vault_contents *found, struct error *err)
+static bool use_local(struct instance_state *local, struct state_summary *facts,
+                      struct zk_state_contents *found, struct error *err)
 {
-    struct parcel *p = &found->ledger;
+    struct state_buffer *p = &found->stored;
     swap(&p->source, &facts->source);
     swap(&p->cursor, &facts->cursor);
-    if (found->kind == VAULT_OWN || !p->filter)
+    if (found->kind == ZK_STATE_OWN || !p->filter)
         swap(&p->filter, &facts->filter);
-    p->paused = facts->paused || (found->kind != VAULT_OWN && p->paused);
+    p->paused = facts->paused || (found->kind != ZK_STATE_OWN && p->paused);
     p->clients.size = 0;
-    return ledger_export(local, &p->clients, &p->changes, err);
+    return instance_state_export(local, &p->clients, &p->changes, err);
 }
 
 /* ZooKeeper has lost the cursor, or canal never kept it there. A first start would skip changes. */
@@ -40,24 +40,24 @@ static void refuse_first_start(struct error *err)
     error_hint(err, "Start canald where the cursor is. To do without it, restart this one.");
 }
 
-static void note_first_start(struct vault_contents *found)
+static void note_first_start(struct zk_state_contents *found)
 {
     found->first_start = xasprintf("%" PRId64, clock_wall_ms());
-    record_add(&found->ledger.changes, span_of(FIRST_START), span_of(found->first_start));
+    write_batch_add(&found->stored.changes, span_of(FIRST_START), span_of(found->first_start));
 }
 
-const char *inherit(struct ledger *local, const char *meta_path, struct vault_contents *found,
-                    bool follows, struct error *err)
+const char *choose_start_state(struct instance_state *local, const char *meta_path,
+                               struct zk_state_contents *found, bool follows, struct error *err)
 {
-    struct ledger_facts facts = ledger_read(local);
+    struct state_summary facts = instance_state_read(local);
     const char *origin = NULL;
-    if (found->ledger.batch_limit < facts.batch_limit)
-        found->ledger.batch_limit = facts.batch_limit;
-    if (found->kind == VAULT_CANALD)
+    if (found->stored.batch_limit < facts.batch_limit)
+        found->stored.batch_limit = facts.batch_limit;
+    if (found->kind == ZK_STATE_CANALD)
         origin = "with the cursor in ZooKeeper";
-    else if (found->kind == VAULT_CANAL)
+    else if (found->kind == ZK_STATE_CANAL)
         origin = "with canal's cursor in ZooKeeper";
-    else if (found->kind == VAULT_OWN)
+    else if (found->kind == ZK_STATE_OWN)
         origin = "with its own cursor, since no other server has been active";
     else if (facts.cursor)
         origin = "with the state file's cursor, since ZooKeeper has none";
@@ -65,11 +65,12 @@ const char *inherit(struct ledger *local, const char *meta_path, struct vault_co
         refuse_first_start(err);
     else
         origin = "with no cursor in ZooKeeper or in the state file";
-    bool good = origin && (found->kind == VAULT_CANALD || found->kind == VAULT_CANAL ||
+    bool good = origin && (found->kind == ZK_STATE_CANALD || found->kind == ZK_STATE_CANAL ||
                            use_local(local, &facts, found, err));
-    if (good && found->kind == VAULT_EMPTY && !found->ledger.cursor && access(meta_path, F_OK) != 0)
+    if (good && found->kind == ZK_STATE_EMPTY && !found->stored.cursor &&
+        access(meta_path, F_OK) != 0)
         note_first_start(found);
-    ledger_facts_free(&facts);
+    state_summary_free(&facts);
     return good ? origin : NULL;
 }
 
@@ -77,21 +78,21 @@ static bool has_first_start(struct span records, struct span first_start)
 {
     struct span key, value;
     bool found = false;
-    for (struct cursor c = cursor_over(records); record_next(&c, &key, &value);) {
+    for (struct input c = input_over(records); write_batch_next(&c, &key, &value);) {
         if (span_equal(key, span_of(FIRST_START)))
             found = span_equal(value, first_start);
     }
     return found;
 }
 
-bool inherit_check_first_start(struct ledger *local, const char *meta_path,
-                               const struct zk_node *node, const char *path, struct error *err)
+bool validate_cluster_first_start(struct instance_state *local, const char *meta_path,
+                                  const struct zk_node *node, const char *path, struct error *err)
 {
     if (!node->exists)
         return true;
-    struct ledger_facts facts = ledger_read(local);
+    struct state_summary facts = instance_state_read(local);
     struct buf records = { 0 };
-    bool good = ledger_export_lasting(local, &records, err);
+    bool good = instance_state_export_lasting(local, &records, err);
     if (good && (facts.cursor || access(meta_path, F_OK) == 0) &&
         !has_first_start(buf_span(&records), buf_span(&node->data))) {
         error_set(err,
@@ -104,6 +105,6 @@ bool inherit_check_first_start(struct ledger *local, const char *meta_path,
                           path);
     }
     buf_free(&records);
-    ledger_facts_free(&facts);
+    state_summary_free(&facts);
     return good;
 }

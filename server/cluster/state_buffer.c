@@ -10,7 +10,7 @@ static void set_text(char **text, const char *to)
     *text = xstrdup(to);
 }
 
-void parcel_add(struct parcel *p, const struct stored_instance *write)
+void state_buffer_add(struct state_buffer *p, const struct state_row *write)
 {
     p->filled = true;
     set_text(&p->source, write->source);
@@ -28,30 +28,30 @@ void parcel_add(struct parcel *p, const struct stored_instance *write)
     buf_add_span(&p->changes, write->changes);
 }
 
-struct stored_instance parcel_view(const struct parcel *p)
+struct state_row state_buffer_view(const struct state_buffer *p)
 {
-    return (struct stored_instance){ .source = p->source,
-                                     .cursor = p->cursor,
-                                     .filter = p->filter,
-                                     .batch_limit = p->batch_limit,
-                                     .paused = p->paused,
-                                     .clients = buf_span(&p->clients),
-                                     .forget = p->forget,
-                                     .changes = buf_span(&p->changes) };
+    return (struct state_row){ .source = p->source,
+                               .cursor = p->cursor,
+                               .filter = p->filter,
+                               .batch_limit = p->batch_limit,
+                               .paused = p->paused,
+                               .clients = buf_span(&p->clients),
+                               .forget = p->forget,
+                               .changes = buf_span(&p->changes) };
 }
 
-void parcel_delivered(struct parcel *p)
+void state_buffer_clear_changes(struct state_buffer *p)
 {
     p->filled = p->forget = false;
     buf_free(&p->changes);
 }
 
-void parcel_free(struct parcel *p)
+void state_buffer_free(struct state_buffer *p)
 {
     free(p->source);
     free(p->cursor);
     free(p->filter);
     buf_free(&p->clients);
     buf_free(&p->changes);
-    *p = (struct parcel){ 0 };
+    *p = (struct state_buffer){ 0 };
 }

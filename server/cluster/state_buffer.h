@@ -4,7 +4,7 @@
 #include "state/file.h"
 
 /* A zeroed one is empty. */
-struct parcel {
+struct state_buffer {
     bool filled; /* it has something that is yet to be delivered */
     char *source, *cursor, *filter;
     int64_t batch_limit;
@@ -15,9 +15,9 @@ struct parcel {
 };
 
 /* Makes p what it is after that write. */
-void parcel_add(struct parcel *p, const struct stored_instance *write);
+void state_buffer_add(struct state_buffer *p, const struct state_row *write);
 /* Valid until p changes. */
-struct stored_instance parcel_view(const struct parcel *p);
+struct state_row state_buffer_view(const struct state_buffer *p);
 /* Drops the changes, and keeps the rest. */
-void parcel_delivered(struct parcel *p);
-void parcel_free(struct parcel *p);
+void state_buffer_clear_changes(struct state_buffer *p);
+void state_buffer_free(struct state_buffer *p);

@@ -15,9 +15,9 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include "base/cancel.h"
 #include "base/clock.h"
 #include "base/number.h"
-#include "base/cancel.h"
 #include "base/text.h"
 #include "cluster/settings.h"
 #include "protocol/alloc.h"
@@ -28,7 +28,7 @@ enum {
     ACCEPT_RETRY_MS = 100,
 };
 
-struct server {
+struct tunnel_server {
     char *host, *port;
     size_t tries;
     int64_t retry_ms;
@@ -38,11 +38,11 @@ struct server {
 struct tunnel {
     const struct server_settings *settings;
     struct resolver *resolver;
-    struct server *servers;
+    struct tunnel_server *servers;
     size_t count;
     int listener;
     char *address;
-    struct stop *stop;
+    struct cancel *cancel;
     pthread_t thread;
     bool threaded;
     pthread_mutex_t lock;
@@ -55,9 +55,9 @@ struct pending {
 };
 
 /* One connection of the library's, and the one to a server that carries it. */
-struct relay {
+struct tunnel_relay {
     struct tunnel *tunnel;
-    struct server *server;
+    struct tunnel_server *server;
     struct pollfd library, remote; /* events: what the last calls on each are waiting for */
     SSL *tls;
     int64_t deadline_ms; /* for the handshake; 0 after it */
@@ -66,7 +66,7 @@ struct relay {
     struct pending request, reply;
 };
 
-static void note_failure(const struct relay *r, const struct error *err)
+static void note_failure(const struct tunnel_relay *r, const struct error *err)
 {
     r->server->retry_ms = clock_ms() + RETRY_MS;
     pthread_mutex_lock(&r->tunnel->lock);
@@ -75,7 +75,7 @@ static void note_failure(const struct relay *r, const struct error *err)
     pthread_mutex_unlock(&r->tunnel->lock);
 }
 
-static void note_answer(struct relay *r)
+static void note_answer(struct tunnel_relay *r)
 {
     struct tunnel *t = r->tunnel;
     r->answered = true;
@@ -98,7 +98,7 @@ bool tunnel_failing(struct tunnel *t, struct error *err)
 }
 
 /* Returns false if the deadline passes, or the library has hung up and is not being read. */
-static bool await_events(struct relay *r)
+static bool await_events(struct tunnel_relay *r)
 {
     struct pollfd both[] = { { r->library.fd, (short)(r->library.events | POLLRDHUP), 0 },
                              { r->remote.events ? r->remote.fd : -1, r->remote.events, 0 } };
@@ -117,7 +117,7 @@ static void send_at_once(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 }
 
-static bool connect_to(struct relay *r, const struct addrinfo *to)
+static bool connect_to(struct tunnel_relay *r, const struct addrinfo *to)
 {
     int failure = 0;
     int fd = r->remote.fd = socket(to->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -133,7 +133,7 @@ static bool connect_to(struct relay *r, const struct addrinfo *to)
     return false;
 }
 
-static bool connect_address(struct relay *r, const char *address)
+static bool connect_address(struct tunnel_relay *r, const char *address)
 {
     static const struct addrinfo hints = { .ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM };
     struct addrinfo *to;
@@ -145,7 +145,7 @@ static bool connect_address(struct relay *r, const char *address)
 }
 
 /* A name may stand for several servers, so each try begins with another of its addresses. */
-static bool connect_server(struct relay *r)
+static bool connect_server(struct tunnel_relay *r)
 {
     struct buf all = { 0 };
     struct error err;
@@ -169,7 +169,7 @@ static bool connect_server(struct relay *r)
 }
 
 /* A server without a quorum closes connections too, so after the handshake only an alert counts. */
-static void explain_failure(const struct relay *r)
+static void explain_failure(const struct tunnel_relay *r)
 {
     struct error err;
     long verdict = SSL_get_verify_result(r->tls);
@@ -194,7 +194,7 @@ static void explain_failure(const struct relay *r)
 }
 
 /* Returns whether the TLS call that gave result only has to wait, and notes for what. */
-static bool tls_waits(struct relay *r, int result)
+static bool tls_waits(struct tunnel_relay *r, int result)
 {
     int reason = SSL_get_error(r->tls, result);
     if (reason != SSL_ERROR_WANT_READ && reason != SSL_ERROR_WANT_WRITE)
@@ -212,10 +212,10 @@ static bool expect_host(SSL *tls, char *host)
 }
 
 /* The files are read for each connection, so a renewed certificate needs no restart. */
-static bool shake_hands(struct relay *r)
+static bool shake_hands(struct tunnel_relay *r)
 {
     struct error err;
-    SSL_CTX *context = zookeeper_tls_context(&r->tunnel->settings->zookeeper, &err);
+    SSL_CTX *context = cluster_tls_context(&r->tunnel->settings->zookeeper, &err);
     if (!context) {
         note_failure(r, &err);
         return false;
@@ -236,7 +236,7 @@ static bool shake_hands(struct relay *r)
 
 /* These two return false when the connection is over. */
 
-static bool pass_request(struct relay *r)
+static bool pass_request(struct tunnel_relay *r)
 {
     struct pending *p = &r->request;
     if (p->end == 0) {
@@ -259,7 +259,7 @@ static bool pass_request(struct relay *r)
     return false;
 }
 
-static bool pass_reply(struct relay *r)
+static bool pass_reply(struct tunnel_relay *r)
 {
     struct pending *p = &r->reply;
     if (p->at == p->end) {
@@ -282,12 +282,12 @@ static bool pass_reply(struct relay *r)
 }
 
 /* The library gives up after two thirds of the session's timeout, and should not have to. */
-static void relay_connection(struct tunnel *t, int fd, struct server *server)
+static void relay_connection(struct tunnel *t, int fd, struct tunnel_server *server)
 {
-    struct relay r = { .tunnel = t,
-                       .server = server,
-                       .library.fd = fd,
-                       .deadline_ms = clock_ms() + t->settings->session_ms / 3 };
+    struct tunnel_relay r = { .tunnel = t,
+                              .server = server,
+                              .library.fd = fd,
+                              .deadline_ms = clock_ms() + t->settings->session_ms / 3 };
     if (clock_ms() < server->retry_ms || !connect_server(&r))
         return;
     send_at_once(fd);
@@ -342,10 +342,10 @@ static void *serve(void *arg)
     sigemptyset(&signals);
     sigaddset(&signals, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    for (size_t next = (size_t)clock_ms(); !stop_requested(t->stop);) {
+    for (size_t next = (size_t)clock_ms(); !cancel_requested(t->cancel);) {
         int fd = accept4(t->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0) {
-            stop_sleep(t->stop, ACCEPT_RETRY_MS);
+            cancel_sleep(t->cancel, ACCEPT_RETRY_MS);
             continue;
         }
         if (comes_from_this_process(fd))
@@ -361,7 +361,7 @@ static void list_servers(struct tunnel *t, struct span list)
         char *host = text_copy(item), *colon = strrchr(host, ':');
         *colon = '\0';
         t->servers = xrealloc(t->servers, t->count + 1, sizeof *t->servers);
-        t->servers[t->count++] = (struct server){ .host = host, .port = colon + 1 };
+        t->servers[t->count++] = (struct tunnel_server){ .host = host, .port = colon + 1 };
     }
 }
 
@@ -389,7 +389,7 @@ struct tunnel *tunnel_open(const struct server_settings *settings, struct resolv
     struct tunnel *t = xcalloc(1, sizeof *t);
     t->settings = settings;
     t->resolver = resolver;
-    t->stop = stop_new();
+    t->cancel = cancel_new();
     pthread_mutex_init(&t->lock, NULL);
     list_servers(t, (struct span){ (const uint8_t *)list, (size_t)(root - list) });
     if (start_serving(t, root, err))
@@ -404,7 +404,7 @@ void tunnel_close(struct tunnel *t)
     if (!t)
         return;
     if (t->threaded) {
-        stop_request(t->stop);
+        cancel_request(t->cancel);
         shutdown(t->listener, SHUT_RDWR); /* ends the wait in accept4 */
         pthread_join(t->thread, NULL);
     }
@@ -414,7 +414,7 @@ void tunnel_close(struct tunnel *t)
         free(t->servers[n].host);
     free(t->servers);
     free(t->address);
-    stop_free(t->stop);
+    cancel_free(t->cancel);
     pthread_mutex_destroy(&t->lock);
     free(t);
 }

@@ -11,8 +11,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/number.h"
-#include "cluster/tunnel.h"
 #include "base/text.h"
+#include "cluster/tunnel.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -62,7 +62,7 @@ static void on_event(zhandle_t *handle, int type, int state, const char *path, v
         z->admitted = false;
         z->state = state;
     }
-    z->setup.stir(z->setup.arg, type == ZOO_SESSION_EVENT ? NULL : path);
+    z->setup.on_watch(z->setup.arg, type == ZOO_SESSION_EVENT ? NULL : path);
 }
 
 struct zk *zk_new(const struct zk_setup *setup)
@@ -370,7 +370,7 @@ static bool silent_too_long(struct zk *z)
            2 * (z->timeout_ms ? z->timeout_ms : z->settings->session_ms);
 }
 
-enum zk_link zk_tend(struct zk *z, struct error *err)
+enum zk_session_state zk_poll(struct zk *z, struct error *err)
 {
     if (!z->handle && !open_session(z, err))
         return ZK_DOWN;

@@ -24,7 +24,7 @@ struct zk_setup {
     _Atomic int64_t *lease_ms; /* set to the lease's end, by clock_ms */
     /* Called on the library's thread when a watched node changes, or with NULL when the link does.
      */
-    void (*stir)(void *arg, const char *path);
+    void (*on_watch)(void *arg, const char *path);
     void *arg;
 };
 
@@ -32,7 +32,7 @@ struct zk;
 struct zk *zk_new(const struct zk_setup *setup);
 void zk_free(struct zk *z);
 
-enum zk_link {
+enum zk_session_state {
     ZK_UP,
     ZK_CONNECTING, /* too early to call it a failure */
     ZK_DOWN,       /* the session may come back */
@@ -41,12 +41,12 @@ enum zk_link {
 
 /* Opens a session if there is none, and renews the lease when that is due. Sets err for ZK_DOWN
  * and ZK_LOST. */
-enum zk_link zk_tend(struct zk *z, struct error *err);
-/* When zk_tend should be called again, by clock_ms. */
+enum zk_session_state zk_poll(struct zk *z, struct error *err);
+/* When zk_poll should be called again, by clock_ms. */
 int64_t zk_due_ms(const struct zk *z);
 /* Closes the session, which removes its ephemeral nodes. */
 void zk_end(struct zk *z);
-/* Has zk_tend report the session as lost, for that reason. */
+/* Has zk_poll report the session as lost, for that reason. */
 void zk_abandon(struct zk *z, const struct error *why);
 bool zk_has_login(const struct zk *z);
 

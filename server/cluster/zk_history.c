@@ -26,7 +26,7 @@ static bool unpack(const struct zk_node *node, struct buf *changes)
     return good;
 }
 
-static bool read_piece(const struct pieces *p, uint64_t number, struct buf *changes,
+static bool read_piece(const struct zk_history *p, uint64_t number, struct buf *changes,
                        struct error *err)
 {
     struct zk_node node = { 0 };
@@ -42,9 +42,9 @@ static bool read_piece(const struct pieces *p, uint64_t number, struct buf *chan
 /* Leaves in changes the beginning of a record that goes on in the next piece. */
 static void apply_whole_records(struct history *h, struct buf *changes)
 {
-    struct cursor rest = cursor_over(buf_span(changes));
+    struct input rest = input_over(buf_span(changes));
     struct span key, value;
-    for (struct cursor c = rest; record_next(&c, &key, &value);)
+    for (struct input c = rest; write_batch_next(&c, &key, &value);)
         rest = c;
     history_apply(h, (struct span){ changes->data, changes->size - rest.left });
     memmove(changes->data, rest.at, rest.left);
@@ -53,11 +53,12 @@ static void apply_whole_records(struct history *h, struct buf *changes)
 
 static bool add_record(void *records, struct span key, struct span value)
 {
-    record_add(records, key, value);
+    write_batch_add(records, key, value);
     return true;
 }
 
-static bool merge(const struct pieces *p, struct span later, struct buf *records, struct error *err)
+static bool merge(const struct zk_history *p, struct span later, struct buf *records,
+                  struct error *err)
 {
     struct history *h = history_new();
     struct buf changes = { 0 };
@@ -78,12 +79,12 @@ static bool merge(const struct pieces *p, struct span later, struct buf *records
     return good;
 }
 
-bool pieces_read(const struct pieces *p, struct buf *records, struct error *err)
+bool zk_history_read(const struct zk_history *p, struct buf *records, struct error *err)
 {
     return merge(p, span_of(""), records, err);
 }
 
-static bool write_pieces(struct pieces *p, struct span bytes, struct error *err)
+static bool write_pieces(struct zk_history *p, struct span bytes, struct error *err)
 {
     ZSTD_CCtx *packer = xcheck(ZSTD_createCCtx());
     ZSTD_CCtx_setParameter(packer, ZSTD_c_checksumFlag, 1);
@@ -108,7 +109,7 @@ static bool write_pieces(struct pieces *p, struct span bytes, struct error *err)
     return good;
 }
 
-bool pieces_replace(struct pieces *p, struct span records, struct error *err)
+bool zk_history_replace(struct zk_history *p, struct span records, struct error *err)
 {
     p->range.first = p->range.end;
     p->bytes = 0;
@@ -118,7 +119,7 @@ bool pieces_replace(struct pieces *p, struct span records, struct error *err)
     return good;
 }
 
-bool pieces_append(struct pieces *p, struct span changes, struct error *err)
+bool zk_history_append(struct zk_history *p, struct span changes, struct error *err)
 {
     if (changes.size == 0)
         return true;
@@ -126,12 +127,12 @@ bool pieces_append(struct pieces *p, struct span changes, struct error *err)
         p->bytes < 2 * p->base_bytes + SPARE_BYTES)
         return write_pieces(p, changes, err);
     struct buf records = { 0 };
-    bool good = merge(p, changes, &records, err) && pieces_replace(p, buf_span(&records), err);
+    bool good = merge(p, changes, &records, err) && zk_history_replace(p, buf_span(&records), err);
     buf_free(&records);
     return good;
 }
 
-bool pieces_sweep(const struct pieces *p, struct error *err)
+bool zk_history_prune(const struct zk_history *p, struct error *err)
 {
     struct buf numbers = { 0 };
     struct zk_batch b = { 0 };

@@ -5,13 +5,13 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "config/unknown_keys.h"
-#include "config/values.h"
-#include "output/kafka/settings.h"
-#include "config/destinations.h"
-#include "config/validate.h"
 #include "base/text.h"
 #include "cluster/settings.h"
+#include "config/destinations.h"
+#include "config/unknown_keys.h"
+#include "config/validate.h"
+#include "config/values.h"
+#include "output/kafka/settings.h"
 #include "protocol/alloc.h"
 
 #define SYSTEM_DIR SYSCONFDIR "/canald"
@@ -21,8 +21,9 @@ struct config {
     char *dir;
     bool quiet;
     struct server_values values;
-    struct names listed;
-    struct names *scanned; /* by the last scan that worked: one that fails stops no instance */
+    struct destinations listed;
+    struct destinations
+        *scanned; /* by the last scan that worked: one that fails stops no instance */
 };
 
 static char *plain_dir(const char *dir)
@@ -43,11 +44,12 @@ static char *default_state_dir(const char *dir)
     return is_systems ? xstrdup(SYSTEM_STATE_DIR) : text_path(dir, ".state");
 }
 
-static bool list_instances(struct config *c, const struct layers *l, struct error *err)
+static bool list_instances(struct config *c, const struct lookup *l, struct error *err)
 {
     const char *expr = c->values.destinations_expr;
-    return names_parse(&c->listed, expr ? expr : c->values.destinations, expr != NULL, err) ||
-           layers_blame(l, expr ? "canal.destinations.expr" : "canal.destinations", err);
+    return destinations_parse(&c->listed, expr ? expr : c->values.destinations, expr != NULL,
+                              err) ||
+           lookup_add_location(l, expr ? "canal.destinations.expr" : "canal.destinations", err);
 }
 
 static struct config *load_server(const char *dir, bool quiet, struct error *err)
@@ -57,14 +59,15 @@ static struct config *load_server(const char *dir, bool quiet, struct error *err
     c->quiet = quiet;
     c->scanned = xcalloc(1, sizeof *c->scanned);
     struct server_settings *s = &c->values.settings;
-    struct layers l = { .dir = c->dir, .quiet = quiet };
-    bool loaded = layers_open(&l, err) && audit_layer(&l, &l.server, err) &&
-                  audit_layer(&l, &l.environment, err) &&
-                  fields_load(&l, KEY_SERVER, &c->values, err) && rules_server(&l, s, err) &&
-                  zookeeper_load_settings(&l, &c->values, err) && list_instances(c, &l, err) &&
-                  (!s->auto_scan || names_scan(c->scanned, s->conf_dir, err) ||
-                   layers_blame(&l, "canal.conf.dir", err));
-    layers_close(&l);
+    struct lookup l = { .dir = c->dir, .quiet = quiet };
+    bool loaded = lookup_open(&l, err) && unknown_keys_validate(&l, &l.server, err) &&
+                  unknown_keys_validate(&l, &l.environment, err) &&
+                  values_load(&l, KEY_SERVER, &c->values, err) &&
+                  validate_server_settings(&l, s, err) &&
+                  cluster_load_settings(&l, &c->values, err) && list_instances(c, &l, err) &&
+                  (!s->auto_scan || destinations_add_folders(c->scanned, s->conf_dir, err) ||
+                   lookup_add_location(&l, "canal.conf.dir", err));
+    lookup_close(&l);
     if (!loaded) {
         config_free(c);
         return NULL;
@@ -93,10 +96,10 @@ void config_free(struct config *c)
 {
     if (!c)
         return;
-    fields_free(KEY_SERVER, &c->values);
+    values_free(KEY_SERVER, &c->values);
     free(c->values.settings.zookeeper.previous_password); /* no key points at it */
-    names_free(&c->listed);
-    names_free(c->scanned);
+    destinations_free(&c->listed);
+    destinations_free(c->scanned);
     free(c->scanned);
     free(c->dir);
     free(c);
@@ -118,38 +121,38 @@ bool config_reload(struct config *c, struct buf *applied, struct buf *need_resta
     struct config *fresh = load_server(c->dir, true, err);
     if (!fresh)
         return false;
-    for (const struct key *k = keys; k < keys + key_count; k++) {
-        if (k->scope != KEY_SERVER || field_same(k, &c->values, &fresh->values))
+    for (const struct config_key *k = keys; k < keys + key_count; k++) {
+        if (k->scope != KEY_SERVER || values_same(k, &c->values, &fresh->values))
             continue;
         if (k->live)
-            field_swap(k, &c->values, &fresh->values);
+            values_swap(k, &c->values, &fresh->values);
         add_key_name(k->live ? applied : need_restart, k->name);
     }
-    names_free(&c->listed);
-    names_add_all(&c->listed, &fresh->listed);
+    destinations_free(&c->listed);
+    destinations_add_all(&c->listed, &fresh->listed);
     config_free(fresh);
     return true;
 }
 
 char *config_state_dir(const char *dir, struct error *err)
 {
-    const struct key *k = key_find("canald.state.dir");
+    const struct config_key *k = key_find("canald.state.dir");
     char *plain = plain_dir(dir), *found = NULL;
     struct server_values v = { 0 };
-    struct layers l = { .dir = plain, .quiet = true };
-    if (layers_open(&l, err) && field_load(&l, k, k->name, &v, err))
+    struct lookup l = { .dir = plain, .quiet = true };
+    if (lookup_open(&l, err) && values_load_key(&l, k, k->name, &v, err))
         found = v.settings.state_dir ? v.settings.state_dir : default_state_dir(plain);
-    layers_close(&l);
+    lookup_close(&l);
     free(plain);
     return found;
 }
 
 static void scan_again(const struct config *c)
 {
-    struct names found = { 0 };
+    struct destinations found = { 0 };
     struct error err;
-    if (names_scan(&found, c->values.settings.conf_dir, &err)) {
-        names_free(c->scanned);
+    if (destinations_add_folders(&found, c->values.settings.conf_dir, &err)) {
+        destinations_free(c->scanned);
         *c->scanned = found;
     } else if (!c->quiet) {
         log_failure(LOG_LEVEL_WARNING, NULL, "auto scan", &err);
@@ -158,20 +161,20 @@ static void scan_again(const struct config *c)
 
 char **config_instance_names(const struct config *c, size_t *count)
 {
-    struct names all = { 0 };
-    names_add_all(&all, &c->listed);
+    struct destinations all = { 0 };
+    destinations_add_all(&all, &c->listed);
     if (c->values.settings.auto_scan) {
         scan_again(c);
-        names_add_all(&all, c->scanned);
+        destinations_add_all(&all, c->scanned);
     }
-    names_sort(&all);
+    destinations_sort(&all);
     *count = all.count;
     return all.items;
 }
 
 void config_free_names(char **names, size_t count)
 {
-    names_free(&(struct names){ names, count });
+    destinations_free(&(struct destinations){ names, count });
 }
 
 static char *instance_path(const struct config *c, const char *name)
@@ -180,11 +183,11 @@ static char *instance_path(const struct config *c, const char *name)
 }
 
 /* As in canal, an instance needs no file if its source is named elsewhere. */
-static bool read_instance_file(const struct config *c, struct layers *l, struct error *err)
+static bool read_instance_file(const struct config *c, struct lookup *l, struct error *err)
 {
     char *path = instance_path(c, l->name);
     bool missing, done = properties_read(&l->instance, path, &missing, err);
-    if (done && missing && !layers_find(l, "canal.instance.master.address")) {
+    if (done && missing && !lookup_find(l, "canal.instance.master.address")) {
         error_set(err, "%s does not exist", path);
         done = error_hint(err, "Create it, or take the name out of canal.destinations.");
     }
@@ -192,12 +195,12 @@ static bool read_instance_file(const struct config *c, struct layers *l, struct 
     return done;
 }
 
-static bool load_lazy(const struct layers *l, struct instance_values *v, struct error *err)
+static bool load_lazy(const struct lookup *l, struct instance_values *v, struct error *err)
 {
     char *key = xasprintf("canal.instance.%s.lazy", l->name);
-    const struct property *own = layers_find(l, key);
+    const struct property *own = lookup_find(l, key);
     bool loaded = !own || !own->value[0] ||
-                  field_load(l, key_find("canal.instance.global.lazy"), key, v, err);
+                  values_load_key(l, key_find("canal.instance.global.lazy"), key, v, err);
     free(key);
     return loaded;
 }
@@ -207,13 +210,13 @@ struct instance_settings *config_load_instance(const struct config *c, const cha
 {
     struct instance_values *v = xcalloc(1, sizeof *v);
     v->settings.name = xstrdup(name);
-    struct layers l = { .dir = c->dir, .name = name, .quiet = c->quiet };
-    bool loaded = names_check(span_of(name), err) && layers_open(&l, err) &&
-                  read_instance_file(c, &l, err) && audit_layer(&l, &l.instance, err) &&
-                  fields_load(&l, KEY_INSTANCE, v, err) && load_lazy(&l, v, err) &&
-                  rules_instance(&l, v, err) &&
-                  (!c->values.settings.kafka || kafka_load(&l, &v->settings, err));
-    layers_close(&l);
+    struct lookup l = { .dir = c->dir, .name = name, .quiet = c->quiet };
+    bool loaded = destinations_validate_name(span_of(name), err) && lookup_open(&l, err) &&
+                  read_instance_file(c, &l, err) && unknown_keys_validate(&l, &l.instance, err) &&
+                  values_load(&l, KEY_INSTANCE, v, err) && load_lazy(&l, v, err) &&
+                  validate_instance_settings(&l, v, err) &&
+                  (!c->values.settings.kafka || kafka_settings_load(&l, &v->settings, err));
+    lookup_close(&l);
     if (loaded && v->settings.kafka && !c->values.settings.zk_servers)
         v->settings.kafka->transactions = false;
     if (loaded)
@@ -226,8 +229,8 @@ void config_free_instance(struct instance_settings *s)
 {
     if (!s)
         return;
-    fields_free(KEY_INSTANCE, s);
-    kafka_free(s->kafka);
+    values_free(KEY_INSTANCE, s);
+    kafka_settings_free(s->kafka);
     free(s->name);
     free(s->meta_path);
     free(s);
@@ -236,11 +239,11 @@ void config_free_instance(struct instance_settings *s)
 void config_list_changes(const struct instance_settings *a, const struct instance_settings *b,
                          struct buf *changed)
 {
-    for (const struct key *k = keys; k < keys + key_count; k++) {
+    for (const struct config_key *k = keys; k < keys + key_count; k++) {
         if (!key_has_field(k))
             continue;
-        if ((k->scope == KEY_INSTANCE && !field_same(k, a, b)) ||
-            (k->scope == KEY_KAFKA && a->kafka && b->kafka && !field_same(k, a->kafka, b->kafka)))
+        if ((k->scope == KEY_INSTANCE && !values_same(k, a, b)) ||
+            (k->scope == KEY_KAFKA && a->kafka && b->kafka && !values_same(k, a->kafka, b->kafka)))
             add_key_name(changed, k->name);
     }
     if (!kafka_same_options(a->kafka, b->kafka))
@@ -271,12 +274,12 @@ uint64_t config_instance_stamp(const struct config *c, const char *name)
 
 void config_print_server(const struct config *c, struct buf *out)
 {
-    fields_print(KEY_SERVER, &c->values, out);
+    values_print(KEY_SERVER, &c->values, out);
 }
 
 void config_print_instance(const struct instance_settings *s, struct buf *out)
 {
     buf_printf(out, "\n# instance %s\n", s->name);
-    fields_print(KEY_INSTANCE, s, out);
-    kafka_print(s->kafka, out);
+    values_print(KEY_INSTANCE, s, out);
+    kafka_settings_print(s->kafka, out);
 }

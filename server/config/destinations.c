@@ -8,21 +8,21 @@
 #include <sys/stat.h>
 
 #include "base/number.h"
-#include "base/utf8.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "protocol/alloc.h"
 
 enum {
     MAX_LISTED = 10000
 };
 
-static void add(struct names *n, struct span name)
+static void add(struct destinations *n, struct span name)
 {
     n->items = xrealloc(n->items, n->count + 1, sizeof *n->items);
     n->items[n->count++] = text_copy(name);
 }
 
-bool names_check(struct span name, struct error *err)
+bool destinations_validate_name(struct span name, struct error *err)
 {
     bool fit = name.size > 0 && name.size <= NAME_MAX && name.data[0] != '.' && utf8_valid(name);
     for (size_t i = 0; fit && i < name.size; i++)
@@ -37,11 +37,11 @@ bool names_check(struct span name, struct error *err)
                       NAME_MAX);
 }
 
-static bool add_listed(struct names *n, struct span name, struct error *err)
+static bool add_listed(struct destinations *n, struct span name, struct error *err)
 {
     if (n->count == MAX_LISTED)
         return error_set(err, "it names more than %d instances", MAX_LISTED);
-    if (!names_check(name, err))
+    if (!destinations_validate_name(name, err))
         return false;
     add(n, name);
     return true;
@@ -53,7 +53,7 @@ static bool number_between(const char *start, const char *end, uint64_t *out)
                         out);
 }
 
-static bool add_range(struct names *n, const char *item, struct error *err)
+static bool add_range(struct destinations *n, const char *item, struct error *err)
 {
     const char *open = strchr(item, '{');
     const char *dash = open ? strchr(open, '-') : NULL;
@@ -73,7 +73,7 @@ static bool add_range(struct names *n, const char *item, struct error *err)
     }
 }
 
-bool names_parse(struct names *n, const char *list, bool ranges, struct error *err)
+bool destinations_parse(struct destinations *n, const char *list, bool ranges, struct error *err)
 {
     bool added = true;
     for (struct span rest = span_of(list), item; added && text_next_item(&rest, ',', &item);) {
@@ -96,7 +96,7 @@ static bool holds_instance(const char *dir, const char *name)
     return holds;
 }
 
-bool names_scan(struct names *n, const char *dir, struct error *err)
+bool destinations_add_folders(struct destinations *n, const char *dir, struct error *err)
 {
     struct dirent **entries;
     int count = scandir(dir, &entries, NULL, NULL);
@@ -111,7 +111,7 @@ bool names_scan(struct names *n, const char *dir, struct error *err)
     return true;
 }
 
-void names_add_all(struct names *n, const struct names *more)
+void destinations_add_all(struct destinations *n, const struct destinations *more)
 {
     for (size_t i = 0; i < more->count; i++)
         add(n, span_of(more->items[i]));
@@ -122,7 +122,7 @@ static int compare(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void names_sort(struct names *n)
+void destinations_sort(struct destinations *n)
 {
     if (n->count == 0)
         return;
@@ -137,10 +137,10 @@ void names_sort(struct names *n)
     n->count = kept;
 }
 
-void names_free(struct names *n)
+void destinations_free(struct destinations *n)
 {
     for (size_t i = 0; i < n->count; i++)
         free(n->items[i]);
     free(n->items);
-    *n = (struct names){ 0 };
+    *n = (struct destinations){ 0 };
 }

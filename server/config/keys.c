@@ -34,7 +34,7 @@ static const char no_key_stores[] =
 
 /* The first name that matches counts, so the patterns come last. */
 /* clang-format off */
-const struct key keys[] = {
+const struct config_key keys[] = {
     { "canal.serverMode", S(EITHER, kafka), "tcp",
       "where changes go; canald has no output to any other queue", .choices = "tcp,kafka" },
     { "canal.ip", S(TEXT, ip), NULL, .help = "the address to listen on" },
@@ -352,9 +352,9 @@ const struct key keys[] = {
 
 const size_t key_count = COUNT_OF(keys);
 
-const struct key *key_find(const char *name)
+const struct config_key *key_find(const char *name)
 {
-    for (const struct key *k = keys; k < keys + key_count; k++) {
+    for (const struct config_key *k = keys; k < keys + key_count; k++) {
         if (strchr(k->name, '*') ? fnmatch(k->name, name, 0) == 0 : strcmp(k->name, name) == 0)
             return k;
     }
@@ -403,7 +403,7 @@ const char *key_nearest(const char *name)
     const char *nearest = NULL;
     /* In halves of a letter, so that the right prefix breaks a tie. */
     size_t best = 2 * (strlen(stem(name)) / 3 + 2);
-    for (const struct key *k = keys; k < keys + key_count; k++) {
+    for (const struct config_key *k = keys; k < keys + key_count; k++) {
         size_t d = least(2 * text_distance(name, k->name),
                          2 * text_distance(stem(name), stem(k->name)) + 1);
         if (is_tail(stem(name), k->name))
@@ -427,11 +427,11 @@ static void drop_separators(const char *text, char out[LONGEST_NAME + 1])
     out[size] = '\0';
 }
 
-const char *key_spelt_as(const char *name)
+const char *key_find_misspelt(const char *name)
 {
     char given[LONGEST_NAME + 1], known[LONGEST_NAME + 1];
     drop_separators(name, given);
-    for (const struct key *k = keys; k < keys + key_count; k++) {
+    for (const struct config_key *k = keys; k < keys + key_count; k++) {
         drop_separators(k->name, known);
         if (key_has_field(k) && text_distance(given, known) <= 1)
             return k->name;

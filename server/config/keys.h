@@ -42,7 +42,7 @@ enum key_type {
     KEY_REFUSED,  /* canal's; could, unless it is blank or matches one of the choices */
 };
 
-struct key {
+struct config_key {
     const char *name;
     enum key_scope scope;
     enum key_type type;
@@ -56,20 +56,20 @@ struct key {
     bool live; /* a server key that a reload applies */
 };
 
-extern const struct key keys[];
+extern const struct config_key keys[];
 extern const size_t key_count;
 
-static inline bool key_has_field(const struct key *k)
+static inline bool key_has_field(const struct config_key *k)
 {
     return k->type < KEY_OVERRIDE;
 }
 
 /* NULL if the name is unknown. */
-const struct key *key_find(const char *name);
+const struct config_key *key_find(const char *name);
 /* The known name that name is probably a slip for, or NULL. */
 const char *key_nearest(const char *name);
 /* The known name that name is but for its case, its separators and one letter, or NULL. */
-const char *key_spelt_as(const char *name);
+const char *key_find_misspelt(const char *name);
 /* Whether name differs from known by no more than its case and two letters, or three if long. */
 bool key_is_typo(const char *name, const char *known);
 /* Whether the key is one for TLS, a filter or a login, which does harm if it is passed over. */

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "config/keys.h"
 #include "base/text.h"
+#include "config/keys.h"
 
 enum {
     MAX_DEPTH = 32,
@@ -14,7 +14,7 @@ enum {
     MAX_EXPANDED_BYTES = 16 << 20,
 };
 
-bool layers_open(struct layers *l, struct error *err)
+bool lookup_open(struct lookup *l, struct error *err)
 {
     properties_from_environment(&l->environment);
     char *path = text_path(l->dir, "canal.properties");
@@ -27,14 +27,14 @@ bool layers_open(struct layers *l, struct error *err)
     return done;
 }
 
-void layers_close(struct layers *l)
+void lookup_close(struct lookup *l)
 {
     properties_free(&l->environment);
     properties_free(&l->instance);
     properties_free(&l->server);
 }
 
-const struct property *layers_find(const struct layers *l, const char *key)
+const struct property *lookup_find(const struct lookup *l, const char *key)
 {
     /* As in canal, a blank variable hides a server key and not an instance key. */
     const struct property *p = properties_get(&l->environment, key);
@@ -45,7 +45,7 @@ const struct property *layers_find(const struct layers *l, const char *key)
 }
 
 struct expander {
-    const struct layers *layers;
+    const struct lookup *lookup;
     const struct property *open[MAX_DEPTH]; /* being expanded, outermost first */
     size_t open_count, depth, references;
     bool secret, unset;
@@ -71,7 +71,7 @@ static bool expand_property(struct expander *x, const struct property *p, struct
         if (x->open[i] == p)
             return error_set(x->err, "${%s} is defined in terms of itself", p->key);
     }
-    const struct key *k = key_find(p->key);
+    const struct config_key *k = key_find(p->key);
     x->secret |= k && k->secret;
     x->open[x->open_count++] = p;
     bool done = expand(x, span_of(p->value), out);
@@ -81,11 +81,11 @@ static bool expand_property(struct expander *x, const struct property *p, struct
 
 static bool expand_key(struct expander *x, const char *key, struct buf *out)
 {
-    if (x->layers->name && strcmp(key, "canal.instance.destination") == 0) {
-        buf_add_text(out, x->layers->name);
+    if (x->lookup->name && strcmp(key, "canal.instance.destination") == 0) {
+        buf_add_text(out, x->lookup->name);
         return true;
     }
-    const struct property *p = layers_find(x->layers, key);
+    const struct property *p = lookup_find(x->lookup, key);
     x->unset = !p;
     return !p || expand_property(x, p, out);
 }
@@ -93,9 +93,9 @@ static bool expand_key(struct expander *x, const char *key, struct buf *out)
 /* A blank would turn TLS, a filter or a login off. */
 static bool report_unset(const struct expander *x, const char *name)
 {
-    const struct key *k = key_find(x->open[0]->key);
+    const struct config_key *k = key_find(x->open[0]->key);
     if (!k || !key_has_field(k) || !key_is_for_safety(k->name)) {
-        layers_warn(x->layers, x->open[0]->key, "${%s} is not set, and counts as blank", name);
+        lookup_warn(x->lookup, x->open[0]->key, "${%s} is not set, and counts as blank", name);
         return true;
     }
     error_set(x->err, "${%s} is not set", name);
@@ -142,10 +142,10 @@ static bool expand(struct expander *x, struct span text, struct buf *out)
                      MAX_EXPANDED_BYTES);
 }
 
-bool layers_expand(const struct layers *l, const struct property *p, struct expansion *out,
+bool lookup_expand(const struct lookup *l, const struct property *p, struct expansion *out,
                    struct error *err)
 {
-    struct expander x = { .layers = l, .err = err };
+    struct expander x = { .lookup = l, .err = err };
     struct buf text = { 0 };
     bool done = expand_property(&x, p, &text);
     struct span trimmed = x.secret ? text_trim_ascii(buf_span(&text)) : text_trim(buf_span(&text));
@@ -154,21 +154,21 @@ bool layers_expand(const struct layers *l, const struct property *p, struct expa
     return done;
 }
 
-bool layers_blame_line(const struct property *p, const char *key, struct error *err)
+bool lookup_add_line_location(const struct property *p, const char *key, struct error *err)
 {
     return p->path ? error_prefix(err, "%s:%zu: %s", p->path, p->line, key)
                    : error_prefix(err, "environment: %s", key);
 }
 
-bool layers_blame(const struct layers *l, const char *key, struct error *err)
+bool lookup_add_location(const struct lookup *l, const char *key, struct error *err)
 {
-    const struct property *p = layers_find(l, key);
+    const struct property *p = lookup_find(l, key);
     if (p)
-        return layers_blame_line(p, key, err);
+        return lookup_add_line_location(p, key, err);
     return error_prefix(err, "%s: %s", l->name ? l->instance.path : l->server.path, key);
 }
 
-void layers_warn(const struct layers *l, const char *key, const char *format, ...)
+void lookup_warn(const struct lookup *l, const char *key, const char *format, ...)
 {
     if (l->quiet)
         return;
@@ -177,6 +177,6 @@ void layers_warn(const struct layers *l, const char *key, const char *format, ..
     va_start(args, format);
     vsnprintf(warning.cause, sizeof warning.cause, format, args);
     va_end(args);
-    layers_blame(l, key, &warning);
+    lookup_add_location(l, key, &warning);
     log_failure(LOG_LEVEL_WARNING, l->name, NULL, &warning);
 }

@@ -4,19 +4,19 @@
 #include "config/properties.h"
 
 /* The earlier of the three hides the later. */
-struct layers {
+struct lookup {
     struct properties environment, instance, server;
     const char *dir;  /* the configuration directory */
     const char *name; /* of the instance; NULL while server keys are read */
     bool quiet;       /* log no warnings */
 };
 
-/* Reads the environment and canal.properties. l needs layers_close even after a failure. */
-MUST_CHECK bool layers_open(struct layers *l, struct error *err);
-void layers_close(struct layers *l);
+/* Reads the environment and canal.properties. l needs lookup_close even after a failure. */
+MUST_CHECK bool lookup_open(struct lookup *l, struct error *err);
+void lookup_close(struct lookup *l);
 
 /* NULL if no layer has the key. */
-const struct property *layers_find(const struct layers *l, const char *key);
+const struct property *lookup_find(const struct lookup *l, const char *key);
 
 struct expansion {
     char *text;  /* trimmed; the caller frees it */
@@ -24,12 +24,12 @@ struct expansion {
 };
 
 /* Replaces each ${KEY} and ${KEY:DEFAULT} in the value of p. */
-MUST_CHECK bool layers_expand(const struct layers *l, const struct property *p,
+MUST_CHECK bool lookup_expand(const struct lookup *l, const struct property *p,
                               struct expansion *out, struct error *err);
 
 /* These put "FILE:LINE: KEY: " before the message, for the place where key is in force. */
-PRINTF_LIKE(3) void layers_warn(const struct layers *l, const char *key, const char *format, ...);
+PRINTF_LIKE(3) void lookup_warn(const struct lookup *l, const char *key, const char *format, ...);
 /* Returns false. */
-bool layers_blame(const struct layers *l, const char *key, struct error *err);
+bool lookup_add_location(const struct lookup *l, const char *key, struct error *err);
 /* The same for one line, which may be hidden by another. */
-bool layers_blame_line(const struct property *p, const char *key, struct error *err);
+bool lookup_add_line_location(const struct property *p, const char *key, struct error *err);

@@ -101,7 +101,7 @@ static bool decrypt(const char *public_key, char **password, struct error *err)
     return done;
 }
 
-bool password_fetch(const struct layers *l, const char *key, const char *file,
+bool password_fetch(const struct lookup *l, const char *key, const char *file,
                     const char *credential, char **password, struct error *err)
 {
     char file_key[64], credential_key[64];
@@ -109,15 +109,16 @@ bool password_fetch(const struct layers *l, const char *key, const char *file,
     snprintf(credential_key, sizeof credential_key, "%s.credential", key);
     if (file && credential)
         return error_set(err, "%s is set too", credential_key) ||
-               error_hint(err, "Leave one of the two blank.") || layers_blame(l, file_key, err);
+               error_hint(err, "Leave one of the two blank.") ||
+               lookup_add_location(l, file_key, err);
     if (file && !read_password(file, password, err))
-        return layers_blame(l, file_key, err);
+        return lookup_add_location(l, file_key, err);
     if (credential && !read_credential(credential, file_key, password, err))
-        return layers_blame(l, credential_key, err);
+        return lookup_add_location(l, credential_key, err);
     return true;
 }
 
-bool password_resolve(const struct layers *l, struct instance_values *v, struct error *err)
+bool password_resolve(const struct lookup *l, struct instance_values *v, struct error *err)
 {
     char **password = &v->settings.password;
     if (!*password)
@@ -126,6 +127,6 @@ bool password_resolve(const struct layers *l, struct instance_values *v, struct 
                         err))
         return false;
     if (v->druid && **password && !decrypt(v->druid_key, password, err))
-        return layers_blame(l, "canal.instance.pwdPublicKey", err);
+        return lookup_add_location(l, "canal.instance.pwdPublicKey", err);
     return true;
 }

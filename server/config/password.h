@@ -6,8 +6,8 @@
 
 /* Replaces *password with what the file or the credential holds, if either is set. Their keys are
  * key.file and key.credential. */
-MUST_CHECK bool password_fetch(const struct layers *l, const char *key, const char *file,
+MUST_CHECK bool password_fetch(const struct lookup *l, const char *key, const char *file,
                                const char *credential, char **password, struct error *err);
 /* Leaves the password in clear, and not NULL, in v's settings. */
-MUST_CHECK bool password_resolve(const struct layers *l, struct instance_values *v,
+MUST_CHECK bool password_resolve(const struct lookup *l, struct instance_values *v,
                                  struct error *err);

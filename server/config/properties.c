@@ -12,16 +12,16 @@
 #include <unistd.h>
 
 #include "base/input.h"
-#include "base/utf8.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "protocol/alloc.h"
 
-struct parser {
+struct properties_parser {
     struct properties *out;
-    struct cursor input;
+    struct input input;
     size_t lines_read, line; /* line is where the logical line in hand began */
     struct buf logical, plain;
-    struct cursor unsent; /* of plain */
+    struct input unsent; /* of plain */
     bool latin1, failed;
     struct error *err;
 };
@@ -39,15 +39,15 @@ static size_t skip_blanks(struct span text, size_t at)
 }
 
 /* Without its leading blanks and its end. Files that were joined have a BOM on later lines too. */
-static struct span physical_line(struct parser *p)
+static struct span physical_line(struct properties_parser *p)
 {
-    struct span rest = text_without_bom(cursor_rest(&p->input));
+    struct span rest = text_without_bom(input_rest(&p->input));
     size_t start = skip_blanks(rest, 0), end = start;
     while (end < rest.size && rest.data[end] != '\n' && rest.data[end] != '\r')
         end++;
     size_t next = end + (end < rest.size);
     next += next < rest.size && rest.data[end] == '\r' && rest.data[next] == '\n';
-    p->input = (struct cursor){ rest.data + next, rest.size - next };
+    p->input = (struct input){ rest.data + next, rest.size - next };
     p->lines_read++;
     return (struct span){ rest.data + start, end - start };
 }
@@ -60,7 +60,7 @@ static bool is_continued(struct span line)
     return count % 2 == 1;
 }
 
-static bool logical_line(struct parser *p)
+static bool logical_line(struct properties_parser *p)
 {
     p->logical.size = 0;
     while (p->input.left > 0) {
@@ -97,7 +97,7 @@ static size_t add_key(struct buf *plain, struct span line)
     return at;
 }
 
-static void make_plain(struct parser *p)
+static void make_plain(struct properties_parser *p)
 {
     struct buf converted = { 0 };
     struct span line = buf_span(&p->logical);
@@ -112,14 +112,14 @@ static void make_plain(struct parser *p)
     buf_add_byte(&p->plain, '=');
     buf_add(&p->plain, line.data + at, line.size - at);
     buf_add_byte(&p->plain, '\n');
-    p->unsent = cursor_over(buf_span(&p->plain));
+    p->unsent = input_over(buf_span(&p->plain));
     buf_free(&converted);
 }
 
 /* inih's fgets. */
 static char *next_line(char *to, int room, void *parser)
 {
-    struct parser *p = parser;
+    struct properties_parser *p = parser;
     if (p->unsent.left == 0) {
         if (p->failed || !logical_line(p))
             return NULL;
@@ -127,7 +127,7 @@ static char *next_line(char *to, int room, void *parser)
     }
     size_t most = (size_t)room - 1;
     struct span piece;
-    if (!cursor_span(&p->unsent, p->unsent.left < most ? p->unsent.left : most, &piece))
+    if (!input_span(&p->unsent, p->unsent.left < most ? p->unsent.left : most, &piece))
         return NULL;
     memcpy(to, piece.data, piece.size);
     to[piece.size] = '\0';
@@ -201,7 +201,7 @@ static struct property *add(struct properties *p, struct span key, struct span v
 static int take_pair(void *parser, const char *section, const char *name, const char *text)
 {
     (void)section;
-    struct parser *p = parser;
+    struct properties_parser *p = parser;
     struct buf key = { 0 }, value = { 0 };
     struct property of_key = { 0 }, of_value = { 0 };
     p->failed = !unescape(name, &key, &of_key) || !unescape(text, &value, &of_value);
@@ -234,11 +234,11 @@ static void configure_inih(void)
 /* Notepad's "Unicode". False unless bytes are a byte order mark and well-formed UTF-16. */
 static bool from_utf16(struct span bytes, struct buf *out)
 {
-    struct cursor c = cursor_over(bytes);
+    struct input c = input_over(bytes);
     uint64_t mark, unit, low;
-    if (!cursor_be(&c, 2, &mark) || (mark != 0xFEFF && mark != 0xFFFE))
+    if (!input_be(&c, 2, &mark) || (mark != 0xFEFF && mark != 0xFFFE))
         return false;
-    bool (*take)(struct cursor *, size_t, uint64_t *) = mark == 0xFEFF ? cursor_be : cursor_le;
+    bool (*take)(struct input *, size_t, uint64_t *) = mark == 0xFEFF ? input_be : input_le;
     while (take(&c, 2, &unit)) {
         if (is_surrogate(unit) && take(&c, 2, &low))
             unit = join_surrogates(unit, low);
@@ -257,7 +257,7 @@ static bool parse_text(struct properties *out, struct span text, struct error *e
         return error_hint(err, "Save it as UTF-8.");
     }
     pthread_once(&once, configure_inih);
-    struct parser p = { .out = out, .input = cursor_over(text), .err = err };
+    struct properties_parser p = { .out = out, .input = input_over(text), .err = err };
     int status = ini_parse_stream(next_line, &p, take_pair, &p);
     if (status != 0 && !p.failed)
         error_set(err, "%s:%zu: cannot read this line", out->path, p.line);

@@ -6,13 +6,13 @@
 #include <strings.h>
 
 #include "base/log.h"
-#include "config/values.h"
-#include "config/keys.h"
-#include "config/destinations.h"
 #include "base/text.h"
+#include "config/destinations.h"
+#include "config/keys.h"
+#include "config/values.h"
 #include "protocol/alloc.h"
 
-static bool is_accepted(const struct key *k, const char *value)
+static bool is_accepted(const struct config_key *k, const char *value)
 {
     bool accepted = !value[0];
     struct span rest = span_of(k->choices), choice;
@@ -25,41 +25,41 @@ static bool is_accepted(const struct key *k, const char *value)
 }
 
 /* Without ZooKeeper, the cursor that canal kept there would be passed over. */
-static bool is_cluster_store(const struct layers *l, const struct key *k, const char *value)
+static bool is_cluster_store(const struct lookup *l, const struct config_key *k, const char *value)
 {
     struct error unused;
     struct expansion servers;
-    const struct property *p = layers_find(l, "canal.zkServers");
+    const struct property *p = lookup_find(l, "canal.zkServers");
     if (!strstr(k->name, "spring.xml") || fnmatch("*default-instance.xml", value, 0) != 0 || !p ||
-        !layers_expand(l, p, &servers, &unused))
+        !lookup_expand(l, p, &servers, &unused))
         return false;
     bool set = servers.text[0] != '\0';
     free(servers.text);
     return set;
 }
 
-static bool check_refused(const struct layers *l, const struct key *k, const struct property *p,
-                          struct error *err)
+static bool check_refused(const struct lookup *l, const struct config_key *k,
+                          const struct property *p, struct error *err)
 {
     struct expansion value;
-    if (!layers_expand(l, p, &value, err))
-        return layers_blame_line(p, p->key, err);
+    if (!lookup_expand(l, p, &value, err))
+        return lookup_add_line_location(p, p->key, err);
     bool accepted = is_accepted(k, value.text) || is_cluster_store(l, k, value.text);
     if (accepted && strstr(value.text, "memory-instance.xml"))
-        layers_warn(l, p->key, "canald keeps the cursor across restarts all the same");
+        lookup_warn(l, p->key, "canald keeps the cursor across restarts all the same");
     if (!accepted && k->choices && !value.secret)
         error_set(err, "\"%.200s\" is not supported", value.text);
     else if (!accepted)
         error_set(err, "this key is not supported");
     free(value.text);
-    return accepted || error_hint(err, "%s", k->help) || layers_blame_line(p, p->key, err);
+    return accepted || error_hint(err, "%s", k->help) || lookup_add_line_location(p, p->key, err);
 }
 
 /* Whether the file has ${KEY}, or gives the variable's value to the key that it spells, as a script
  * that writes the file from the environment does. */
 static bool is_referred_to(const struct properties *file, const struct property *variable)
 {
-    const char *key = variable->key, *spelt = key_spelt_as(key);
+    const char *key = variable->key, *spelt = key_find_misspelt(key);
     const struct property *copy = spelt ? properties_get(file, spelt) : NULL;
     if (!variable->path && copy && strcmp(copy->value, variable->value) == 0)
         return true;
@@ -74,15 +74,15 @@ static bool is_referred_to(const struct properties *file, const struct property 
 }
 
 /* A name in canal.properties or the environment may be there for any instance's ${NAME}. */
-static bool is_referred_to_by_instances(const struct layers *l, const struct property *p)
+static bool is_referred_to_by_instances(const struct lookup *l, const struct property *p)
 {
-    const struct key *conf_dir = key_find("canal.conf.dir");
+    const struct config_key *conf_dir = key_find("canal.conf.dir");
     struct server_values v = { 0 };
-    struct names folders = { 0 };
+    struct destinations folders = { 0 };
     struct error unused;
     bool found = false;
-    if (field_load(l, conf_dir, conf_dir->name, &v, &unused) &&
-        names_scan(&folders, v.settings.conf_dir, &unused)) {
+    if (values_load_key(l, conf_dir, conf_dir->name, &v, &unused) &&
+        destinations_add_folders(&folders, v.settings.conf_dir, &unused)) {
         for (size_t i = 0; !found && i < folders.count; i++) {
             struct properties file = { 0 };
             char *path =
@@ -92,12 +92,12 @@ static bool is_referred_to_by_instances(const struct layers *l, const struct pro
             free(path);
         }
     }
-    names_free(&folders);
+    destinations_free(&folders);
     free(v.settings.conf_dir);
     return found;
 }
 
-static bool is_variable(const struct layers *l, const struct property *p)
+static bool is_variable(const struct lookup *l, const struct property *p)
 {
     return is_referred_to(&l->instance, p) || is_referred_to(&l->server, p) ||
            is_referred_to(&l->environment, p) || (!l->name && is_referred_to_by_instances(l, p));
@@ -122,7 +122,7 @@ static bool has_non_ascii(const char *text)
 }
 
 /* A line that resembles no key may be the rest of a password, and is not quoted. */
-static void warn_unknown(const struct layers *l, const struct property *p, const char *plain)
+static void warn_unknown(const struct lookup *l, const struct property *p, const char *plain)
 {
     struct error warning;
     const char *nearest = key_nearest(plain);
@@ -131,7 +131,7 @@ static void warn_unknown(const struct layers *l, const struct property *p, const
         error_hint(&warning, "Did you mean %s?", nearest);
     char *what = nearest || strncmp(plain, "canal", 5) == 0 ? xasprintf("unknown key %s", plain)
                                                             : xstrdup("unknown key");
-    layers_blame_line(p, what, &warning);
+    lookup_add_line_location(p, what, &warning);
     log_failure(LOG_LEVEL_WARNING, l->name, NULL, &warning);
     free(what);
 }
@@ -147,7 +147,7 @@ static bool refuse_near_miss(const struct property *p, const char *plain, const 
                         "remove it.");
     char *what = nearest || strncasecmp(plain, "canal", 5) == 0 ? xasprintf("unknown key %s", plain)
                                                                 : xstrdup("unknown key");
-    layers_blame_line(p, what, err);
+    lookup_add_line_location(p, what, err);
     free(what);
     return false;
 }
@@ -155,19 +155,19 @@ static bool refuse_near_miss(const struct property *p, const char *plain, const 
 /* canal.mq.* is otherwise ignored, as the keys of other queues are there. */
 static bool is_misplaced_kafka_key(const char *name)
 {
-    const struct key *k = key_find(name);
+    const struct config_key *k = key_find(name);
     return k && strcmp(k->name, "canal.mq.*") == 0 && key_mentions_tls(name);
 }
 
 /* A full-width colon or a no-break space looks right, and would leave the key at its default. */
-static bool check_unknown(const struct layers *l, const struct property *p, struct error *err)
+static bool check_unknown(const struct lookup *l, const struct property *p, struct error *err)
 {
     char *plain = plain_part(p->key);
     bool passed = true;
     if (has_non_ascii(p->key) && key_find(plain)) {
         error_set(err, "a character next to the key is not ASCII");
         error_hint(err, "Type the blanks and the = again, in their plain forms.");
-        passed = layers_blame_line(p, plain, err);
+        passed = lookup_add_line_location(p, plain, err);
     } else if (p->value[0] && (key_is_near_miss(plain) || is_misplaced_kafka_key(plain))) {
         passed = is_variable(l, p) || refuse_near_miss(p, plain, key_nearest(plain), err);
     } else if (!l->quiet && !is_variable(l, p)) {
@@ -179,19 +179,19 @@ static bool check_unknown(const struct layers *l, const struct property *p, stru
 
 static bool spells_safety_key(const char *name)
 {
-    const char *meant = key_spelt_as(name);
+    const char *meant = key_find_misspelt(name);
     return meant && key_is_for_safety(meant);
 }
 
 /* The environment is mostly other programs'. But CANAL_PASSWD is meant for canal.passwd, as Spring
  * would read it, and filter.black.regex for the key that ends so. */
-static bool check_foreign(const struct layers *l, const struct property *p, struct error *err)
+static bool check_foreign(const struct lookup *l, const struct property *p, struct error *err)
 {
     bool dotted = strchr(p->key, '.');
     if (!p->value[0] || (!dotted && strncasecmp(p->key, "canal", 5) != 0))
         return true;
     char *plain = plain_part(p->key);
-    const char *meant = key_spelt_as(plain);
+    const char *meant = key_find_misspelt(plain);
     bool missed = dotted ? !key_find(p->key) && key_is_near_miss(plain) : spells_safety_key(plain);
     bool passed = !missed || is_variable(l, p) ||
                   refuse_near_miss(p, plain, meant ? meant : key_nearest(plain), err);
@@ -201,30 +201,31 @@ static bool check_foreign(const struct layers *l, const struct property *p, stru
 
 /* These keys keep tables or columns back, and would let them out if a slip kept a name from
  * matching. */
-static bool hides_data(const struct key *k)
+static bool hides_data(const struct config_key *k)
 {
     return strstr(k->name, ".filter.black.") || strstr(k->name, ".filter.field");
 }
 
-static bool report_slip(const struct layers *l, const struct key *k, const struct property *p,
-                        const char *slip, const char *remedy, struct error *err)
+static bool report_slip(const struct lookup *l, const struct config_key *k,
+                        const struct property *p, const char *slip, const char *remedy,
+                        struct error *err)
 {
     if (!hides_data(k)) {
-        layers_warn(l, p->key, "%s. %s", slip, remedy);
+        lookup_warn(l, p->key, "%s. %s", slip, remedy);
         return true;
     }
     error_set(err, "%s", slip);
     error_hint(err, "%s", remedy);
-    return layers_blame_line(p, p->key, err);
+    return lookup_add_line_location(p, p->key, err);
 }
 
 /* Any text is valid, so these slips would otherwise pass in silence. */
-static bool check_text(const struct layers *l, const struct key *k, const struct property *p,
+static bool check_text(const struct lookup *l, const struct config_key *k, const struct property *p,
                        struct error *err)
 {
     struct span value = span_of(p->value);
     if (k->secret && text_trim(value).size != value.size)
-        layers_warn(l, p->key, "an invisible character at one end counts as part of the value");
+        lookup_warn(l, p->key, "an invisible character at one end counts as part of the value");
     if (value.size >= 2 && strchr("\"'", p->value[0]) && p->value[value.size - 1] == p->value[0])
         return report_slip(l, k, p, "the quotes count as part of the value",
                            "Remove them, unless they are meant.", err);
@@ -242,14 +243,14 @@ static bool check_text(const struct layers *l, const struct key *k, const struct
 static bool check_overridden(const struct properties *layer, const struct property *p,
                              struct error *err)
 {
-    const struct key *k = key_find(p->key);
+    const struct config_key *k = key_find(p->key);
     const struct property *later = properties_get(layer, p->key);
     if (!k || !hides_data(k) || strstr(later->value, p->value) ||
         strcmp(p->value, "mysql\\.slave_.*") == 0)
         return true;
     error_set(err, "line %zu has the same key, and would replace this one", later->line);
     error_hint(err, "Join the two lists with a comma, or remove one line.");
-    return layers_blame_line(p, p->key, err);
+    return lookup_add_line_location(p, p->key, err);
 }
 
 /* A list that goes on in the next line without a backslash: that line is read as a key. */
@@ -261,16 +262,16 @@ static bool is_cut_off(const struct property *p)
     return p->value[0] ? strchr(",/|", p->value[strlen(p->value) - 1]) != NULL : !next->value[0];
 }
 
-static bool check_used(const struct layers *l, const struct properties *layer, const struct key *k,
-                       const struct property *p, struct error *err)
+static bool check_used(const struct lookup *l, const struct properties *layer,
+                       const struct config_key *k, const struct property *p, struct error *err)
 {
     if (layer == &l->instance && k->scope == KEY_SERVER) {
         if (p->value[0] && key_is_for_safety(k->name)) {
             error_set(err, "this key has no effect in an instance's file");
             error_hint(err, "Move it to canal.properties, where it applies to every instance.");
-            return layers_blame_line(p, p->key, err);
+            return lookup_add_line_location(p, p->key, err);
         }
-        layers_warn(l, p->key, "has no effect here; it belongs in canal.properties");
+        lookup_warn(l, p->key, "has no effect here; it belongs in canal.properties");
     }
     if ((k->type == KEY_TEXT || k->type == KEY_PATH) && !check_text(l, k, p, err))
         return false;
@@ -284,11 +285,11 @@ static bool check_used(const struct layers *l, const struct properties *layer, c
         return report_slip(l, k, p, "a single backslash is dropped", "Write \\\\ to keep one.",
                            err);
     if (p->lost_backslash)
-        layers_warn(l, p->key, "a single backslash is dropped. Write \\\\ to keep one.");
+        lookup_warn(l, p->key, "a single backslash is dropped. Write \\\\ to keep one.");
     return true;
 }
 
-static void warn_ignored(const struct layers *l, const struct properties *layer, const bool *seen)
+static void warn_ignored(const struct lookup *l, const struct properties *layer, const bool *seen)
 {
     struct buf names = { 0 };
     for (size_t i = 0; i < key_count; i++) {
@@ -306,7 +307,8 @@ static bool is_foreign(const struct property *p)
     return !p->path && strncmp(p->key, "canal.", 6) != 0 && strncmp(p->key, "canald.", 7) != 0;
 }
 
-bool audit_layer(const struct layers *l, const struct properties *layer, struct error *err)
+bool unknown_keys_validate(const struct lookup *l, const struct properties *layer,
+                           struct error *err)
 {
     bool *ignored = xcalloc(key_count, sizeof *ignored), passed = true;
     for (const struct property *p = layer->first; p && passed; p = p->next) {
@@ -314,7 +316,7 @@ bool audit_layer(const struct layers *l, const struct properties *layer, struct 
             passed = check_overridden(layer, p, err);
             continue;
         }
-        const struct key *k = key_find(p->key);
+        const struct config_key *k = key_find(p->key);
         if (k && k->type == KEY_REFUSED && spells_safety_key(p->key))
             k = NULL; /* a pattern has caught a slip, as *.mode does master.ssl.mode */
         if (p->value[0] && is_misplaced_kafka_key(p->key))
@@ -325,7 +327,7 @@ bool audit_layer(const struct layers *l, const struct properties *layer, struct 
             passed = check_unknown(l, p, err);
         else if (k->type == KEY_IGNORED)
             ignored[k - keys] |= p->value[0] != '\0';
-        else if (layers_find(l, p->key) != p)
+        else if (lookup_find(l, p->key) != p)
             continue;
         else if (k->type == KEY_REFUSED)
             passed = check_refused(l, k, p, err);

@@ -6,5 +6,5 @@
 /* Refuses the keys of canal's that could change what is delivered. Warns of those that could not,
  * all in one line, and of unknown and misplaced keys, unless they are meant for TLS, a filter or a
  * login: these it refuses too. layer is one of l's. */
-MUST_CHECK bool audit_layer(const struct layers *l, const struct properties *layer,
-                            struct error *err);
+MUST_CHECK bool unknown_keys_validate(const struct lookup *l, const struct properties *layer,
+                                      struct error *err);

@@ -7,13 +7,13 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "config/values.h"
-#include "schema/filter.h"
+#include "base/text.h"
 #include "config/networks.h"
 #include "config/password.h"
-#include "schema/patterns.h"
-#include "base/text.h"
+#include "config/values.h"
 #include "protocol/alloc.h"
+#include "schema/filter.h"
+#include "schema/patterns.h"
 
 enum {
     MYSQL_PORT = 3306,
@@ -24,12 +24,12 @@ enum {
 /* As milliseconds this is in 1973, and as seconds in the year 5138. */
 #define LEAST_LIKELY_MS INT64_C(100000000000)
 
-static bool refuse(const struct layers *l, const char *key, const char *cause, const char *remedy,
+static bool refuse(const struct lookup *l, const char *key, const char *cause, const char *remedy,
                    struct error *err)
 {
     error_set(err, "%s", cause);
     error_hint(err, "%s", remedy);
-    return layers_blame(l, key, err);
+    return lookup_add_location(l, key, err);
 }
 
 static void replace(char **text, char *fresh)
@@ -38,7 +38,7 @@ static void replace(char **text, char *fresh)
     *text = fresh;
 }
 
-static bool check_login(const struct layers *l, struct server_settings *s, struct error *err)
+static bool check_login(const struct lookup *l, struct server_settings *s, struct error *err)
 {
     static const char remedy[] = "Set canal.passwd to the 40 hex digits from: printf %s PASSWORD | "
                                  "openssl sha1 -binary | openssl sha1";
@@ -52,23 +52,23 @@ static bool check_login(const struct layers *l, struct server_settings *s, struc
     return true;
 }
 
-static bool check_clients(const struct layers *l, const struct server_settings *s,
+static bool check_clients(const struct lookup *l, const struct server_settings *s,
                           struct error *err)
 {
     struct networks allowed = { 0 };
     bool good = networks_parse(&allowed, s->clients_allow, err);
     networks_free(&allowed);
     if (!good)
-        return layers_blame(l, "canald.clients.allow", err);
+        return lookup_add_location(l, "canald.clients.allow", err);
     if (!s->passwd && !s->clients_allow && !s->without_listener &&
         !(s->ip && host_is_loopback(s->ip)))
-        layers_warn(l, "canal.ip",
+        lookup_warn(l, "canal.ip",
                     "clients from other machines will be refused, as there is no password. Set "
                     "canal.passwd, or name their networks in canald.clients.allow");
     return true;
 }
 
-bool rules_server(const struct layers *l, struct server_settings *s, struct error *err)
+bool validate_server_settings(const struct lookup *l, struct server_settings *s, struct error *err)
 {
 #ifndef WITH_KAFKA
     if (s->kafka)
@@ -79,7 +79,7 @@ bool rules_server(const struct layers *l, struct server_settings *s, struct erro
     size_t size = s->ip ? strlen(s->ip) : 0;
     if (size > 2 && s->ip[0] == '[' && s->ip[size - 1] == ']')
         replace(&s->ip, xstrndup(s->ip + 1, size - 2));
-    if (s->ip && !field_is_host(s->ip))
+    if (s->ip && !values_is_host(s->ip))
         return refuse(l, "canal.ip", "the value is not an IP address or a host name",
                       "Give one address, without a port.", err);
     if (s->port == s->metrics_port && !s->without_listener)
@@ -88,19 +88,19 @@ bool rules_server(const struct layers *l, struct server_settings *s, struct erro
     return check_login(l, s, err) && check_clients(l, s, err);
 }
 
-static bool check_start(const struct layers *l, const char *role, const struct endpoint *e,
+static bool check_start(const struct lookup *l, const char *role, const struct endpoint *e,
                         struct error *err)
 {
     char key[64];
     snprintf(key, sizeof key, "canal.instance.%s.timestamp", role);
     if (e->timestamp_ms > 0 && e->timestamp_ms < LEAST_LIKELY_MS)
-        layers_warn(l, key, "this looks like seconds, and is read as milliseconds");
+        lookup_warn(l, key, "this looks like seconds, and is read as milliseconds");
     snprintf(key, sizeof key, "canal.instance.%s.position", role);
     return e->position == 0 || e->journal_name ||
            refuse(l, key, "an offset needs its file", "Set journal.name too, or neither.", err);
 }
 
-static bool check_source(const struct layers *l, struct instance_settings *s, struct error *err)
+static bool check_source(const struct lookup *l, struct instance_settings *s, struct error *err)
 {
     bool dm8 = s->source == SOURCE_DM8;
     if (!s->master.host && !(dm8 && s->dm8.dsn))
@@ -112,13 +112,13 @@ static bool check_source(const struct layers *l, struct instance_settings *s, st
     if (s->standby.port == 0)
         s->standby.port = dm8 ? DM8_PORT : MYSQL_PORT;
     if (!dm8 && (s->dm8.dsn || s->dm8.start_scn))
-        layers_warn(l, s->dm8.dsn ? "canald.dm8.dsn" : "canald.dm8.start.scn",
+        lookup_warn(l, s->dm8.dsn ? "canald.dm8.dsn" : "canald.dm8.start.scn",
                     "has no effect without canald.source=dm8");
     return check_start(l, "master", &s->master, err) && check_start(l, "standby", &s->standby, err);
 }
 
 /* What DM8's reader cannot honour must not pass as if it did. */
-static bool check_dm8(const struct layers *l, const struct instance_settings *s, struct error *err)
+static bool check_dm8(const struct lookup *l, const struct instance_settings *s, struct error *err)
 {
     static const char cause[] = "this key does not apply to DM8";
     static const char start[] = "Use canald.dm8.start.scn or canal.instance.master.timestamp.";
@@ -133,18 +133,19 @@ static bool check_dm8(const struct layers *l, const struct instance_settings *s,
     if ((s->tls_ca || s->tls_cert) && properties_get(&l->instance, file))
         return refuse(l, file, cause, tls, err);
     if (s->standby.host)
-        layers_warn(l, "canal.instance.standby.address", "%s", cause);
+        lookup_warn(l, "canal.instance.standby.address", "%s", cause);
     return true;
 }
 
-static bool check_readable(const struct layers *l, const char *key, const char *path,
+static bool check_readable(const struct lookup *l, const char *key, const char *path,
                            struct error *err)
 {
     return !path || access(path, R_OK) == 0 ||
-           error_set(err, "cannot read %s: %s", path, strerror(errno)) || layers_blame(l, key, err);
+           error_set(err, "cannot read %s: %s", path, strerror(errno)) ||
+           lookup_add_location(l, key, err);
 }
 
-enum ssl_mode rules_default_ssl_mode(const struct instance_settings *s, const char *host)
+enum ssl_mode config_default_ssl_mode(const struct instance_settings *s, const char *host)
 {
     if (s->tls_ca)
         return SSL_VERIFY_CA;
@@ -157,25 +158,25 @@ static void choose_ssl_modes(struct instance_settings *s)
     if (standby->host && standby->ssl_mode == SSL_UNSET)
         standby->ssl_mode = master->ssl_mode != SSL_UNSET
                                 ? master->ssl_mode
-                                : rules_default_ssl_mode(s, standby->host);
+                                : config_default_ssl_mode(s, standby->host);
     if (standby->host && !standby->tls_versions)
         standby->tls_versions = xstrdup(master->tls_versions);
     if (master->ssl_mode == SSL_UNSET)
-        master->ssl_mode = rules_default_ssl_mode(s, master->host);
+        master->ssl_mode = config_default_ssl_mode(s, master->host);
 }
 
-static bool check_tls(const struct layers *l, struct instance_settings *s, struct error *err)
+static bool check_tls(const struct lookup *l, struct instance_settings *s, struct error *err)
 {
     if (s->standby.host && s->standby.ssl_mode != SSL_UNSET &&
         s->standby.ssl_mode < s->master.ssl_mode)
-        layers_warn(l, "canal.instance.standby.sslMode",
+        lookup_warn(l, "canal.instance.standby.sslMode",
                     "the standby's TLS is weaker than the master's");
     choose_ssl_modes(s);
     if (s->tls_key && !s->tls_cert)
         return refuse(l, "canald.tls.key", "a key needs its certificate", "Set canald.tls.cert.",
                       err);
     if (s->tls_ca && s->master.ssl_mode < SSL_VERIFY_CA)
-        layers_warn(
+        lookup_warn(
             l, "canald.tls.ca",
             "the source is not verified, as canal.instance.master.sslMode is set to neither "
             "VERIFY_CA nor VERIFY_IDENTITY");
@@ -218,7 +219,7 @@ static bool is_zone(const char *dir, const char *name)
     return found;
 }
 
-static bool check_timezone(const struct layers *l, char **zone, struct error *err)
+static bool check_timezone(const struct lookup *l, char **zone, struct error *err)
 {
     char *offset = plain_offset(*zone);
     const char *dir = getenv("TZDIR");
@@ -230,10 +231,10 @@ static bool check_timezone(const struct layers *l, char **zone, struct error *er
         return true;
     error_set(err, "\"%.200s\" is neither an offset nor a zone in %s", *zone, dir);
     error_hint(err, "Write it as +08:00 or Asia/Shanghai. Names need the package tzdata.");
-    return layers_blame(l, "canald.timezone", err);
+    return lookup_add_location(l, "canald.timezone", err);
 }
 
-static bool check_patterns(const struct layers *l, const char *key, const char *list,
+static bool check_patterns(const struct lookup *l, const char *key, const char *list,
                            const struct filter_settings *s, struct error *err)
 {
     static const char doubled[] =
@@ -241,15 +242,15 @@ static bool check_patterns(const struct layers *l, const char *key, const char *
     static const char remedy[] = "A dot is \\\\. in a file, and \\. in the environment.";
     struct patterns *compiled = patterns_new(list, s, err);
     if (!compiled)
-        return layers_blame(l, key, err);
+        return lookup_add_location(l, key, err);
     patterns_free(compiled);
-    if (list == s->black_regex && !patterns_check_names(list, err))
-        return layers_blame(l, key, err);
+    if (list == s->black_regex && !patterns_validate_names(list, err))
+        return lookup_add_location(l, key, err);
     if (!list || !strstr(list, "\\\\."))
         return true;
     if (list == s->black_regex && strcmp(list, "mysql\\\\.slave_.*") != 0) /* canal's stock list */
         return refuse(l, key, doubled, remedy, err);
-    layers_warn(l, key, "%s. %s", doubled, remedy);
+    lookup_warn(l, key, "%s. %s", doubled, remedy);
     return true;
 }
 
@@ -266,7 +267,7 @@ static bool is_field_item(struct span item)
     return dot && dot > table.data && table.data[table.size - 1] != '.';
 }
 
-static bool check_columns(const struct layers *l, const char *key, const char *list,
+static bool check_columns(const struct lookup *l, const char *key, const char *list,
                           struct error *err)
 {
     for (struct span rest = span_of(list), item; text_next_item(&rest, ',', &item);) {
@@ -277,12 +278,12 @@ static bool check_columns(const struct layers *l, const char *key, const char *l
         error_hint(err,
                    "A comma parts tables and a slash parts columns, as in "
                    "shop.users:email/phone,shop.cards:number. Names take no quotes or patterns.");
-        return layers_blame(l, key, err);
+        return lookup_add_location(l, key, err);
     }
     return true;
 }
 
-static bool check_filters(const struct layers *l, const struct filter_settings *s,
+static bool check_filters(const struct lookup *l, const struct filter_settings *s,
                           struct error *err)
 {
     return check_columns(l, "canal.instance.filter.field", s->field, err) &&
@@ -298,7 +299,7 @@ static bool is_utf8(const char *charset)
 }
 
 /* Canal's files have connectionCharset=UTF-8 whatever the columns hold, so that says nothing. */
-static bool check_latin1(const struct layers *l, struct instance_values *v, struct error *err)
+static bool check_latin1(const struct lookup *l, struct instance_values *v, struct error *err)
 {
     char **charset = &v->settings.connection_charset;
     if (is_utf8(*charset)) {
@@ -307,12 +308,13 @@ static bool check_latin1(const struct layers *l, struct instance_values *v, stru
         error_set(err, "canal.instance.connectionCharset says that latin1 columns hold %.100s",
                   *charset);
         error_hint(err, "Remove one of the two settings.");
-        return layers_blame(l, "canald.latin1.holds.utf8", err);
+        return lookup_add_location(l, "canald.latin1.holds.utf8", err);
     }
     return true;
 }
 
-bool rules_instance(const struct layers *l, struct instance_values *v, struct error *err)
+bool validate_instance_settings(const struct lookup *l, struct instance_values *v,
+                                struct error *err)
 {
     struct instance_settings *s = &v->settings;
     s->meta_path = xasprintf("%s/%s/meta.dat", v->data_dir, s->name);

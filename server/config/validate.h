@@ -1,4 +1,5 @@
-/* validate.h: what the table of keys cannot say: syntax of its own, and how keys bear on each other.
+/* validate.h: what the table of keys cannot say: syntax of its own, and how keys bear on each
+ * other.
  */
 #pragma once
 
@@ -6,8 +7,9 @@
 #include "config/lookup.h"
 
 /* These check the loaded values, warn of doubtful ones, and work out those that follow. */
-MUST_CHECK bool rules_server(const struct layers *l, struct server_settings *s, struct error *err);
-MUST_CHECK bool rules_instance(const struct layers *l, struct instance_values *v,
-                               struct error *err);
+MUST_CHECK bool validate_server_settings(const struct lookup *l, struct server_settings *s,
+                                         struct error *err);
+MUST_CHECK bool validate_instance_settings(const struct lookup *l, struct instance_values *v,
+                                           struct error *err);
 /* The use of TLS to a MySQL server at host, where no sslMode is given. */
-enum ssl_mode rules_default_ssl_mode(const struct instance_settings *s, const char *host);
+enum ssl_mode config_default_ssl_mode(const struct instance_settings *s, const char *host);

@@ -12,7 +12,7 @@
 _Static_assert(sizeof(enum source_kind) == sizeof(int) && sizeof(enum ssl_mode) == sizeof(int),
                "a choice is stored as an int");
 
-static bool is_text(const struct key *k)
+static bool is_text(const struct config_key *k)
 {
     return k->type == KEY_TEXT || k->type == KEY_PATH || k->type == KEY_LIST;
 }
@@ -44,7 +44,7 @@ static bool parse_bool(const char *text, bool *out)
     return *out || find_choice("false,off,no,0", span_of(text)) >= 0;
 }
 
-static bool parse_choice(const struct key *k, const char *text, void *field)
+static bool parse_choice(const struct config_key *k, const char *text, void *field)
 {
     int index = find_choice(k->choices, span_of(text));
     if (k->type == KEY_EITHER)
@@ -54,7 +54,7 @@ static bool parse_choice(const struct key *k, const char *text, void *field)
     return index >= 0;
 }
 
-static bool parse_list(const struct key *k, const char *text, char **out)
+static bool parse_list(const struct config_key *k, const char *text, char **out)
 {
     struct buf list = { 0 };
     struct span rest = span_of(text), word;
@@ -68,7 +68,7 @@ static bool parse_list(const struct key *k, const char *text, char **out)
     return index >= 0;
 }
 
-static bool parse_number(const struct key *k, const char *text, int64_t *out)
+static bool parse_number(const struct config_key *k, const char *text, int64_t *out)
 {
     bool negative = text[0] == '-';
     uint64_t magnitude;
@@ -80,7 +80,7 @@ static bool parse_number(const struct key *k, const char *text, int64_t *out)
     return value >= k->min && value <= k->max;
 }
 
-bool field_is_host(const char *text)
+bool values_is_host(const char *text)
 {
     static const char allowed[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-:%";
@@ -108,7 +108,7 @@ static bool parse_address(const char *text, struct endpoint *out)
         host = (struct span){ host.data + 1, host.size - 2 };
     out->host = text_copy(host);
     out->port = (int64_t)port;
-    return field_is_host(out->host);
+    return values_is_host(out->host);
 }
 
 /* canal runs in bin/, from where ../conf is the configuration directory. */
@@ -118,7 +118,7 @@ static char *parse_path(const char *dir, const char *text)
     return stock ? xstrdup(dir) : text_path(dir, text);
 }
 
-static bool parse(const struct layers *l, const struct key *k, const char *text, void *field)
+static bool parse(const struct lookup *l, const struct config_key *k, const char *text, void *field)
 {
     switch (k->type) {
     case KEY_BOOL:
@@ -138,7 +138,7 @@ static bool parse(const struct layers *l, const struct key *k, const char *text,
     }
 }
 
-static void add_expected(struct buf *out, const struct key *k)
+static void add_expected(struct buf *out, const struct config_key *k)
 {
     if (k->type == KEY_BOOL)
         buf_add_text(out, "true or false");
@@ -153,7 +153,7 @@ static void add_expected(struct buf *out, const struct key *k)
                    k->max);
 }
 
-static bool refuse(const struct key *k, struct expansion value, struct error *err)
+static bool refuse(const struct config_key *k, struct expansion value, struct error *err)
 {
     struct buf expected = { 0 };
     add_expected(&expected, k);
@@ -169,7 +169,7 @@ static bool refuse(const struct key *k, struct expansion value, struct error *er
                           : "");
 }
 
-static void clear(const struct key *k, void *field)
+static void clear(const struct config_key *k, void *field)
 {
     if (k->type == KEY_NUMBER)
         *(int64_t *)field = k->unset;
@@ -182,14 +182,14 @@ static void clear(const struct key *k, void *field)
     }
 }
 
-bool field_load(const struct layers *l, const struct key *k, const char *name, void *values,
-                struct error *err)
+bool values_load_key(const struct lookup *l, const struct config_key *k, const char *name,
+                     void *values, struct error *err)
 {
     void *field = (char *)values + k->offset;
-    const struct property *p = layers_find(l, name);
+    const struct property *p = lookup_find(l, name);
     struct expansion value = { 0 };
-    if (p && !layers_expand(l, p, &value, err))
-        return layers_blame(l, name, err);
+    if (p && !lookup_expand(l, p, &value, err))
+        return lookup_add_location(l, name, err);
     if (!value.text || !value.text[0]) {
         free(value.text);
         value.text = xstrdup(p && k->secret ? NULL : k->fallback); /* a blank password is blank */
@@ -197,11 +197,11 @@ bool field_load(const struct layers *l, const struct key *k, const char *name, v
     clear(k, field);
     bool done = !value.text || parse(l, k, value.text, field) || refuse(k, value, err);
     free(value.text);
-    return done || layers_blame(l, name, err);
+    return done || lookup_add_location(l, name, err);
 }
 
 /* Appends nothing for what is not set. */
-static void add_value(struct buf *out, const struct key *k, const void *values)
+static void add_value(struct buf *out, const struct config_key *k, const void *values)
 {
     const void *field = (const char *)values + k->offset;
     if (is_text(k)) {
@@ -225,7 +225,7 @@ static void add_value(struct buf *out, const struct key *k, const void *values)
     }
 }
 
-bool field_same(const struct key *k, const void *a, const void *b)
+bool values_same(const struct config_key *k, const void *a, const void *b)
 {
     struct buf first = { 0 }, second = { 0 };
     add_value(&first, k, a);
@@ -236,7 +236,7 @@ bool field_same(const struct key *k, const void *a, const void *b)
     return same;
 }
 
-void field_swap(const struct key *k, void *a, void *b)
+void values_swap(const struct config_key *k, void *a, void *b)
 {
     size_t size = is_text(k)            ? sizeof(char *)
                   : k->type == KEY_BOOL ? sizeof(bool)
@@ -247,27 +247,27 @@ void field_swap(const struct key *k, void *a, void *b)
     memcpy((char *)b + k->offset, held, size);
 }
 
-bool fields_load(const struct layers *l, enum key_scope scope, void *values, struct error *err)
+bool values_load(const struct lookup *l, enum key_scope scope, void *values, struct error *err)
 {
-    for (const struct key *k = keys; k < keys + key_count; k++) {
-        if (k->scope == scope && key_has_field(k) && !field_load(l, k, k->name, values, err))
+    for (const struct config_key *k = keys; k < keys + key_count; k++) {
+        if (k->scope == scope && key_has_field(k) && !values_load_key(l, k, k->name, values, err))
             return false;
     }
     return true;
 }
 
-void fields_free(enum key_scope scope, void *values)
+void values_free(enum key_scope scope, void *values)
 {
-    for (const struct key *k = keys; k < keys + key_count; k++) {
+    for (const struct config_key *k = keys; k < keys + key_count; k++) {
         if (k->scope == scope && key_has_field(k))
             clear(k, (char *)values + k->offset);
     }
 }
 
-void fields_print(enum key_scope scope, const void *values, struct buf *out)
+void values_print(enum key_scope scope, const void *values, struct buf *out)
 {
     struct buf value = { 0 };
-    for (const struct key *k = keys; k < keys + key_count; k++) {
+    for (const struct config_key *k = keys; k < keys + key_count; k++) {
         if (k->scope != scope || !key_has_field(k))
             continue;
         value.size = 0;

@@ -6,17 +6,17 @@
 #include "config/lookup.h"
 
 /* Fills k's field from the key called name, or else with the default. */
-MUST_CHECK bool field_load(const struct layers *l, const struct key *k, const char *name,
-                           void *values, struct error *err);
-bool field_same(const struct key *k, const void *a, const void *b);
+MUST_CHECK bool values_load_key(const struct lookup *l, const struct config_key *k,
+                                const char *name, void *values, struct error *err);
+bool values_same(const struct config_key *k, const void *a, const void *b);
 /* k is a number, a boolean or a text. */
-void field_swap(const struct key *k, void *a, void *b);
+void values_swap(const struct config_key *k, void *a, void *b);
 
-/* values starts zeroed, and needs fields_free even after a failure. */
-MUST_CHECK bool fields_load(const struct layers *l, enum key_scope scope, void *values,
+/* values starts zeroed, and needs values_free even after a failure. */
+MUST_CHECK bool values_load(const struct lookup *l, enum key_scope scope, void *values,
                             struct error *err);
-void fields_free(enum key_scope scope, void *values);
-void fields_print(enum key_scope scope, const void *values, struct buf *out);
+void values_free(enum key_scope scope, void *values);
+void values_print(enum key_scope scope, const void *values, struct buf *out);
 
 /* A host name, or an IP address without brackets. */
-bool field_is_host(const char *text);
+bool values_is_host(const char *text);

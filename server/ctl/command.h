@@ -4,7 +4,7 @@
 #include "admin/control_protocol.h"
 
 /* The command line, checked against what the command takes. An option that is not given is NULL. */
-struct arguments {
+struct ctl_arguments {
     const char *command, *conf_dir, *instance, *table;
     const char *watch, *stall;                          /* status */
     const char *filter, *count, *transactions;          /* tail */
@@ -17,17 +17,17 @@ struct arguments {
     size_t table_count;
 };
 
-int ctl_check(const struct arguments *a);
-int ctl_pause(const struct arguments *a); /* and resume */
-int ctl_reload(const struct arguments *a);
-int ctl_schema(const struct arguments *a);
-int ctl_seek(const struct arguments *a);
-int ctl_snapshot(const struct arguments *a);
-int ctl_status(const struct arguments *a);
-int ctl_tail(const struct arguments *a);
+int ctl_check(const struct ctl_arguments *a);
+int ctl_pause(const struct ctl_arguments *a); /* and resume */
+int ctl_reload(const struct ctl_arguments *a);
+int ctl_schema(const struct ctl_arguments *a);
+int ctl_seek(const struct ctl_arguments *a);
+int ctl_snapshot(const struct ctl_arguments *a);
+int ctl_status(const struct ctl_arguments *a);
+int ctl_tail(const struct ctl_arguments *a);
 
 /* {"command", "instance"} */
-json_t *ctl_request(const struct arguments *a);
+json_t *ctl_request(const struct ctl_arguments *a);
 /* Reads DATABASE.TABLE into two members of object: database_key and "table". */
 MUST_CHECK bool ctl_table(json_t *object, const char *database_key, const char *text,
                           struct error *err);

@@ -14,21 +14,21 @@ enum {
     GREETING_SECONDS = 15
 };
 
-static bool fail(struct link *l, int status, const struct error *err)
+static bool fail(struct control_client *l, int status, const struct error *err)
 {
     l->status = status;
-    l->error = message_error(err);
+    l->error = control_error(err);
     return false;
 }
 
-static void set_patience(const struct link *l, int seconds)
+static void set_patience(const struct control_client *l, int seconds)
 {
     struct timeval limit = { .tv_sec = seconds };
     setsockopt(l->fd, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
     setsockopt(l->fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
 }
 
-static bool lost(struct link *l, int failure)
+static bool lost(struct control_client *l, int failure)
 {
     struct error err;
     if (failure == EAGAIN)
@@ -39,27 +39,27 @@ static bool lost(struct link *l, int failure)
     return fail(l, EX_UNAVAILABLE, &err);
 }
 
-static bool unreachable(struct link *l, const char *state_dir, int failure)
+static bool unreachable(struct control_client *l, const char *state_dir, int failure)
 {
     struct error err;
     if (failure == EAGAIN)
         return lost(l, failure);
     l->absent = failure == ENOENT || failure == ECONNREFUSED;
     if (l->absent) {
-        error_set(&err, "canald is not running: nothing answers at %s/" MESSAGE_SOCKET, state_dir);
+        error_set(&err, "canald is not running: nothing answers at %s/" CONTROL_SOCKET, state_dir);
         error_hint(&err, "Start it, or name its configuration directory with -c.");
         return fail(l, EX_UNAVAILABLE, &err);
     }
-    error_set(&err, "cannot reach %s/" MESSAGE_SOCKET ": %s", state_dir, strerror(failure));
+    error_set(&err, "cannot reach %s/" CONTROL_SOCKET ": %s", state_dir, strerror(failure));
     if (failure == EACCES)
         error_hint(&err, "Run canalctl as root or as canald's user.");
     return fail(l, failure == EACCES ? EX_NOPERM : EX_UNAVAILABLE, &err);
 }
 
-static bool dial(struct link *l, const char *state_dir)
+static bool dial(struct control_client *l, const char *state_dir)
 {
     struct sockaddr_un address;
-    int dir = message_address(state_dir, &address);
+    int dir = control_address(state_dir, &address);
     if (dir < 0)
         return unreachable(l, state_dir, errno);
     l->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -73,12 +73,12 @@ static bool dial(struct link *l, const char *state_dir)
 }
 
 /* Takes message over. A daemon that has hung up may have said why, which the next receive finds. */
-static bool transmit(struct link *l, json_t *message)
+static bool transmit(struct control_client *l, json_t *message)
 {
     struct error err;
     struct buf bytes = { 0 };
-    message_add(&bytes, message);
-    bool fits = bytes.size <= MESSAGE_MAX_REQUEST;
+    control_add_message(&bytes, message);
+    bool fits = bytes.size <= CONTROL_MAX_REQUEST;
     for (size_t sent = 0; fits && sent < bytes.size;) {
         ssize_t size = send(l->fd, bytes.data + sent, bytes.size - sent, MSG_NOSIGNAL);
         if (size < 0 && errno != EINTR)
@@ -87,11 +87,11 @@ static bool transmit(struct link *l, json_t *message)
     }
     buf_free(&bytes);
     if (!fits)
-        error_set(&err, "the request is longer than %d bytes", MESSAGE_MAX_REQUEST);
+        error_set(&err, "the request is longer than %d bytes", CONTROL_MAX_REQUEST);
     return fits || fail(l, EX_USAGE, &err);
 }
 
-static bool read_fully(struct link *l, uint8_t *to, size_t size)
+static bool read_fully(struct control_client *l, uint8_t *to, size_t size)
 {
     while (size > 0) {
         ssize_t got = read(l->fd, to, size);
@@ -105,7 +105,7 @@ static bool read_fully(struct link *l, uint8_t *to, size_t size)
     return true;
 }
 
-static bool misunderstood(struct link *l)
+static bool misunderstood(struct control_client *l)
 {
     struct error err;
     error_set(&err, "the running canald is of another release than this canalctl");
@@ -113,66 +113,67 @@ static bool misunderstood(struct link *l)
     return fail(l, EX_PROTOCOL, &err);
 }
 
-bool link_receive(struct link *l)
+bool control_client_receive(struct control_client *l)
 {
-    uint8_t head[MESSAGE_HEAD_SIZE];
+    uint8_t head[CONTROL_HEAD_SIZE];
     json_decref(l->reply);
     l->reply = NULL;
     l->entries = (struct span){ 0 };
     buf_clear(&l->bytes);
     if (!read_fully(l, head, sizeof head) ||
-        !read_fully(l, buf_reserve(&l->bytes, message_size(head)), message_size(head)))
+        !read_fully(l, buf_reserve(&l->bytes, control_message_size(head)),
+                    control_message_size(head)))
         return false;
-    l->bytes.size = message_size(head);
-    if (head[0] == MESSAGE_ENTRIES) {
+    l->bytes.size = control_message_size(head);
+    if (head[0] == CONTROL_ENTRIES) {
         l->entries = buf_span(&l->bytes);
         return true;
     }
-    l->reply = message_parse(buf_span(&l->bytes));
+    l->reply = control_parse_message(buf_span(&l->bytes));
     if (!l->reply)
         return misunderstood(l);
     l->error = json_incref(json_object_get(l->reply, "error"));
-    l->status = l->error ? (int)message_get_count(l->reply, "status") : 0;
+    l->status = l->error ? (int)control_get_count(l->reply, "status") : 0;
     return !l->error;
 }
 
-bool link_open(struct link *l, const char *conf_dir, json_t *request)
+bool control_client_open(struct control_client *l, const char *conf_dir, json_t *request)
 {
     struct error err;
     char *state_dir = config_state_dir(conf_dir, &err);
     if (!state_dir)
         return fail(l, EX_CONFIG, &err);
-    bool good = dial(l, state_dir) && link_receive(l) &&
-                (message_get_count(l->reply, "protocol") == MESSAGE_PROTOCOL || misunderstood(l));
+    bool good = dial(l, state_dir) && control_client_receive(l) &&
+                (control_get_count(l->reply, "protocol") == CONTROL_PROTOCOL || misunderstood(l));
     free(state_dir);
     if (good)
         set_patience(l, 0);
     return good && transmit(l, json_incref(request));
 }
 
-bool link_confirm(struct link *l)
+bool control_client_confirm(struct control_client *l)
 {
-    return transmit(l, message_pack("{sb}", "confirm", true));
+    return transmit(l, control_pack("{sb}", "confirm", true));
 }
 
-bool link_ask(struct link *l, const char *conf_dir, json_t *request)
+bool control_client_ask(struct control_client *l, const char *conf_dir, json_t *request)
 {
-    return link_open(l, conf_dir, request) && link_receive(l);
+    return control_client_open(l, conf_dir, request) && control_client_receive(l);
 }
 
-void link_drop(struct link *l)
+void control_client_drop(struct control_client *l)
 {
     if (l->open)
         close(l->fd);
     json_decref(l->error);
     json_decref(l->reply);
     buf_free(&l->bytes);
-    *l = (struct link){ 0 };
+    *l = (struct control_client){ 0 };
 }
 
-int link_close(struct link *l)
+int control_client_close(struct control_client *l)
 {
-    int status = l->error ? output_fail_with(l->status, l->error) : EX_OK;
-    link_drop(l);
+    int status = l->error ? print_fail_with(l->status, l->error) : EX_OK;
+    control_client_drop(l);
     return status;
 }

@@ -1,11 +1,11 @@
 /* control_client.h: canalctl's connection to the daemon, for one command.
- * A call that fails returns false, and link_close then says why. */
+ * A call that fails returns false, and control_client_close then says why. */
 #pragma once
 
 #include "admin/control_protocol.h"
 
 /* Start with a zeroed one. */
-struct link {
+struct control_client {
     int fd;
     bool open;
     bool absent; /* no daemon runs */
@@ -19,14 +19,15 @@ struct link {
 };
 
 /* Connects and sends the request, which stays the caller's. */
-MUST_CHECK bool link_open(struct link *l, const char *conf_dir, json_t *request);
-MUST_CHECK bool link_confirm(struct link *l);
+MUST_CHECK bool control_client_open(struct control_client *l, const char *conf_dir,
+                                    json_t *request);
+MUST_CHECK bool control_client_confirm(struct control_client *l);
 /* Waits for the next message. An error that the daemon sends is a failure. */
-MUST_CHECK bool link_receive(struct link *l);
-/* link_open and link_receive. */
-MUST_CHECK bool link_ask(struct link *l, const char *conf_dir, json_t *request);
+MUST_CHECK bool control_client_receive(struct control_client *l);
+/* control_client_open and control_client_receive. */
+MUST_CHECK bool control_client_ask(struct control_client *l, const char *conf_dir, json_t *request);
 
 /* Returns 0, or reports the failure and returns its exit code. */
-int link_close(struct link *l);
+int control_client_close(struct control_client *l);
 /* Closes it without a word. */
-void link_drop(struct link *l);
+void control_client_drop(struct control_client *l);

@@ -22,15 +22,15 @@ static bool is_left_out(const char *word)
     return false;
 }
 
-void place_add(const char *position)
+void format_position(const char *position)
 {
     struct buf text = { 0 };
-    char *file = words_get(position, "file"), when[32];
+    char *file = kvline_get(position, "file"), when[32];
     uint64_t offset, seconds;
     struct tm local;
-    if (file && words_get_number(position, "offset", &offset))
+    if (file && kvline_get_number(position, "offset", &offset))
         buf_printf(&text, " %s:%" PRIu64, file, offset);
-    if (words_get_number(position, "time", &seconds) && seconds > 0 &&
+    if (kvline_get_number(position, "time", &seconds) && seconds > 0 &&
         localtime_r(&(time_t){ (time_t)seconds }, &local) &&
         strftime(when, sizeof when, "%F %T", &local) > 0)
         buf_printf(&text, " (%s)", when);
@@ -40,7 +40,7 @@ void place_add(const char *position)
             buf_printf(&text, " %.*s", (int)size, word);
         word += size;
     }
-    output_add("%s", text.size > 0 ? buf_text(&text) + 1 : position);
+    print_add("%s", text.size > 0 ? buf_text(&text) + 1 : position);
     buf_free(&text);
     free(file);
 }

@@ -2,4 +2,4 @@
 #pragma once
 
 /* Appends it to the line in hand (output.h). */
-void place_add(const char *position);
+void format_position(const char *position);

@@ -5,8 +5,8 @@
 
 #include "base/number.h"
 #include "ctl/command.h"
-#include "source/dm8/tools/command.h"
 #include "ctl/print.h"
+#include "source/dm8/tools/command.h"
 #include "verify/command.h"
 
 static const char usage[] =
@@ -47,10 +47,10 @@ static const char usage[] =
     "\n"
     "check and seek also work while canald is down. See canalctl(1).\n";
 
-static const struct command {
+static const struct ctl_command {
     const char *name, *operands;
     int least, most;
-    int (*run)(const struct arguments *a);
+    int (*run)(const struct ctl_arguments *a);
 } commands[] = {
     { "status", "one INSTANCE at most", 0, 1, ctl_status },
     { "tail", "INSTANCE", 1, 1, ctl_tail },
@@ -63,9 +63,9 @@ static const struct command {
     { "snapshot", "INSTANCE, and any DATABASE.TABLE", 1, INT32_MAX, ctl_snapshot },
 };
 
-#define FIELD(name) offsetof(struct arguments, name)
+#define FIELD(name) offsetof(struct ctl_arguments, name)
 
-static const struct choice {
+static const struct ctl_option {
     const char *command, *name;
     bool has_value;
     char letter;
@@ -111,9 +111,9 @@ enum {
     FIRST_LONG_ONLY = 256,
 };
 
-json_t *ctl_request(const struct arguments *a)
+json_t *ctl_request(const struct ctl_arguments *a)
 {
-    return message_pack("{ss so}", "command", a->command, "instance", message_text(a->instance));
+    return control_pack("{ss so}", "command", a->command, "instance", control_text(a->instance));
 }
 
 bool ctl_number(const char *option, const char *text, int64_t max, int64_t *out, struct error *err)
@@ -129,23 +129,23 @@ bool ctl_number(const char *option, const char *text, int64_t max, int64_t *out,
 static int misused(struct error *err)
 {
     error_hint(err, "See canalctl --help.");
-    return output_fail(EX_USAGE, err);
+    return print_fail(EX_USAGE, err);
 }
 
-static int key_of(const struct choice *c)
+static int key_of(const struct ctl_option *c)
 {
     return c->letter ? c->letter : FIRST_LONG_ONLY + (int)(c - choices);
 }
 
-static bool offered(const struct choice *c, const struct arguments *a)
+static bool offered(const struct ctl_option *c, const struct ctl_arguments *a)
 {
     return a->command && strcmp(c->command, a->command) == 0;
 }
 
-static int take_choice(struct arguments *a, int key, const char *word)
+static int take_choice(struct ctl_arguments *a, int key, const char *word)
 {
     struct error err;
-    for (const struct choice *c = choices; c < choices + COUNT_OF(choices); c++) {
+    for (const struct ctl_option *c = choices; c < choices + COUNT_OF(choices); c++) {
         if (!offered(c, a) || key != key_of(c))
             continue;
         const char **field = (const char **)(void *)((char *)a + c->field);
@@ -164,12 +164,12 @@ static int take_choice(struct arguments *a, int key, const char *word)
 }
 
 /* Reads the options before the command, or all of the command's. Returns GO_ON or an exit code. */
-static int take_options(struct arguments *a, int argc, char **argv)
+static int take_options(struct ctl_arguments *a, int argc, char **argv)
 {
     struct option options[COUNT_OF(common_options) + COUNT_OF(choices) + 1] = { 0 };
     size_t count = COUNT_OF(common_options);
     memcpy(options, common_options, sizeof common_options);
-    for (const struct choice *c = choices; c < choices + COUNT_OF(choices); c++) {
+    for (const struct ctl_option *c = choices; c < choices + COUNT_OF(choices); c++) {
         if (offered(c, a))
             options[count++] = (struct option){ c->name, c->has_value, NULL, key_of(c) };
     }
@@ -184,17 +184,17 @@ static int take_options(struct arguments *a, int argc, char **argv)
         else if (key == 'c')
             a->conf_dir = optarg;
         else if (key == 'j')
-            output_set_json();
+            print_set_json();
         else
             status = take_choice(a, key, argv[optind - (optarg == argv[optind - 1] ? 2 : 1)]);
     }
     return status;
 }
 
-static int run_command(struct arguments *a, int argc, char **argv)
+static int run_command(struct ctl_arguments *a, int argc, char **argv)
 {
     struct error err;
-    const struct command *c = commands;
+    const struct ctl_command *c = commands;
     while (c < commands + COUNT_OF(commands) && strcmp(c->name, argv[0]) != 0)
         c++;
     if (c == commands + COUNT_OF(commands)) {
@@ -218,7 +218,7 @@ static int run_command(struct arguments *a, int argc, char **argv)
 
 static int run(int argc, char **argv)
 {
-    struct arguments a = { 0 };
+    struct ctl_arguments a = { 0 };
     int status = take_options(&a, argc, argv);
     if (status != GO_ON)
         return status;
@@ -227,7 +227,7 @@ static int run(int argc, char **argv)
         return EX_USAGE;
     }
     if (strcmp(argv[optind], "dm8") == 0)
-        return ctl_dm8(a.conf_dir, argc - optind, argv + optind);
+        return dm8_command(a.conf_dir, argc - optind, argv + optind);
     if (strcmp(argv[optind], "verify") == 0)
         return ctl_verify(a.conf_dir, argc - optind, argv + optind);
     return run_command(&a, argc - optind, argv + optind);
@@ -238,6 +238,6 @@ int main(int argc, char **argv)
     int status = run(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
-    output_note("cannot write the output: %m");
+    print_note("cannot write the output: %m");
     return status == EX_OK ? EX_IOERR : status;
 }

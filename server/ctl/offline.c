@@ -10,17 +10,18 @@
 
 #include "protocol/alloc.h"
 
-int local_open(struct local *l, const char *conf_dir, const char *instance, struct error *err)
+int offline_open(struct offline_instance *l, const char *conf_dir, const char *instance,
+                 struct error *err)
 {
     l->config = config_load_quietly(conf_dir, err);
     l->settings = l->config ? config_load_instance(l->config, instance, err) : NULL;
     if (!l->settings)
         return EX_CONFIG;
     l->state_dir = config_server(l->config)->state_dir;
-    l->probe = (struct probe){ .settings = l->settings,
-                               .facts = &l->facts,
-                               .stop = stop_new(),
-                               .server = config_server(l->config) };
+    l->probe = (struct source_query){ .settings = l->settings,
+                                      .facts = &l->facts,
+                                      .cancel = cancel_new(),
+                                      .server = config_server(l->config) };
     return EX_OK;
 }
 
@@ -42,7 +43,7 @@ static bool become(uid_t user, gid_t group)
            setgid(group) == 0 && setuid(user) == 0;
 }
 
-int local_lock(struct local *l, struct error *err)
+int offline_lock(struct offline_instance *l, struct error *err)
 {
     if (config_server(l->config)->zk_servers) {
         error_set(err, "canald is not running here, and the cursor is kept in ZooKeeper");
@@ -59,22 +60,22 @@ int local_lock(struct local *l, struct error *err)
     l->state = state_open(l->state_dir, true, err);
     if (!l->state)
         return err->transient ? EX_TEMPFAIL : EX_IOERR;
-    l->facts = ledger_read(state_ledger(l->state, l->settings->name));
+    l->facts = instance_state_read(state_get_instance(l->state, l->settings->name));
     return EX_OK;
 }
 
-void local_unlock(struct local *l)
+void offline_unlock(struct offline_instance *l)
 {
     state_free(l->state);
     l->state = NULL;
 }
 
-void local_close(struct local *l)
+void offline_close(struct offline_instance *l)
 {
-    local_unlock(l);
-    ledger_facts_free(&l->facts);
-    if (l->probe.stop)
-        stop_free(l->probe.stop);
+    offline_unlock(l);
+    state_summary_free(&l->facts);
+    if (l->probe.cancel)
+        cancel_free(l->probe.cancel);
     config_free_instance(l->settings);
     config_free(l->config);
 }

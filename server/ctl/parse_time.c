@@ -92,7 +92,7 @@ static bool parse_ago(const char *text, int64_t *ms)
     return true;
 }
 
-bool moment_parse(const char *text, int64_t *ms, struct error *err)
+bool parse_time(const char *text, int64_t *ms, struct error *err)
 {
     uint64_t number;
     if (strlen(text) == MILLISECOND_DIGITS && number_parse(span_of(text), &number)) {

@@ -9,4 +9,4 @@
  * nothing for the process's zone; a date alone, for its midnight; "2 hours ago"; or canal's
  * milliseconds since 1970. A local time that a change of the clocks skipped or repeated is refused.
  */
-MUST_CHECK bool moment_parse(const char *text, int64_t *ms, struct error *err);
+MUST_CHECK bool parse_time(const char *text, int64_t *ms, struct error *err);

@@ -11,26 +11,26 @@ enum {
 static void print_skip(const json_t *result, const json_t *skipped)
 {
     const json_t *tables = json_object_get(skipped, "tables");
-    int64_t snapshot = message_get_count(result, "snapshot");
-    bool unnamed = message_get_flag(skipped, "unnamed_tables");
-    output_add("%s is resumed, and skips one change: %s.", message_get_text(result, "instance"),
-               message_get_text(skipped, "cause"));
-    output_end(INDENT);
-    output_add("Its tables:");
+    int64_t snapshot = control_get_count(result, "snapshot");
+    bool unnamed = control_get_flag(skipped, "unnamed_tables");
+    print_add("%s is resumed, and skips one change: %s.", control_get_text(result, "instance"),
+              control_get_text(skipped, "cause"));
+    print_end_line(INDENT);
+    print_add("Its tables:");
     for (size_t n = 0; n < json_array_size(tables); n++)
-        output_add("%s %s.%s", n > 0 ? "," : "",
-                   message_get_text(json_array_get(tables, n), "database"),
-                   message_get_text(json_array_get(tables, n), "table"));
+        print_add("%s %s.%s", n > 0 ? "," : "",
+                  control_get_text(json_array_get(tables, n), "database"),
+                  control_get_text(json_array_get(tables, n), "table"));
     if (unnamed)
-        output_add(json_array_size(tables) > 0 ? ", and others that are not known" : " not known");
-    output_end(INDENT);
+        print_add(json_array_size(tables) > 0 ? ", and others that are not known" : " not known");
+    print_end_line(INDENT);
     if (snapshot < 0)
-        output_add("Consumers do not get its rows. canalctl verify --repair corrects a copy.");
+        print_add("Consumers do not get its rows. canalctl verify --repair corrects a copy.");
     else
-        output_add("Snapshot %" PRId64 " sends the present rows of %s. If the change deleted rows "
-                   "or changed keys, remove the old rows with canalctl verify --repair.",
-                   snapshot, unnamed ? "every table that the filter passes" : "those tables");
-    output_end(0);
+        print_add("Snapshot %" PRId64 " sends the present rows of %s. If the change deleted rows "
+                  "or changed keys, remove the old rows with canalctl verify --repair.",
+                  snapshot, unnamed ? "every table that the filter passes" : "those tables");
+    print_end_line(0);
 }
 
 static void print_result(const json_t *result)
@@ -39,27 +39,27 @@ static void print_result(const json_t *result)
         { "was not paused.", "is resumed." },
         { "was paused already.", "is paused. Its clients get what has been read, and no more." },
     };
-    if (output_is_json()) {
-        output_json(result);
+    if (print_is_json()) {
+        print_json_line(result);
         return;
     }
     if (json_object_get(result, "skipped")) {
         print_skip(result, json_object_get(result, "skipped"));
         return;
     }
-    output_add("%s %s", message_get_text(result, "instance"),
-               outcomes[message_get_flag(result, "paused")][message_get_flag(result, "changed")]);
-    output_end(0);
+    print_add("%s %s", control_get_text(result, "instance"),
+              outcomes[control_get_flag(result, "paused")][control_get_flag(result, "changed")]);
+    print_end_line(0);
 }
 
-int ctl_pause(const struct arguments *a)
+int ctl_pause(const struct ctl_arguments *a)
 {
-    struct link link = { 0 };
+    struct control_client link = { 0 };
     json_t *request = ctl_request(a);
-    message_set(request, "skip", json_boolean(a->skip));
-    message_set(request, "resend", json_boolean(a->resend));
-    if (link_ask(&link, a->conf_dir, request))
+    control_set(request, "skip", json_boolean(a->skip));
+    control_set(request, "resend", json_boolean(a->resend));
+    if (control_client_ask(&link, a->conf_dir, request))
         print_result(link.reply);
     json_decref(request);
-    return link_close(&link);
+    return control_client_close(&link);
 }

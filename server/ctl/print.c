@@ -17,17 +17,17 @@ enum {
 static bool json;
 static struct buf line;
 
-void output_set_json(void)
+void print_set_json(void)
 {
     json = true;
 }
 
-bool output_is_json(void)
+bool print_is_json(void)
 {
     return json;
 }
 
-bool output_has_colour(void)
+bool print_has_colour(void)
 {
     const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
     return isatty(STDOUT_FILENO) && !(no_colour && no_colour[0]) && terminal &&
@@ -50,7 +50,7 @@ static size_t columns_at(const char *text)
     return columns < 0 ? 1 : (size_t)columns;
 }
 
-size_t output_width(const char *text)
+size_t print_width(const char *text)
 {
     size_t width = 0;
     for (; *text; text++)
@@ -68,7 +68,7 @@ __attribute__((format(printf, 2, 0))) static void add_printable(struct buf *to, 
     free(text);
 }
 
-void output_add(const char *format, ...)
+void print_add(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -76,11 +76,11 @@ void output_add(const char *format, ...)
     va_end(args);
 }
 
-void output_tinted(enum tint tint, const char *format, ...)
+void print_coloured(enum colour colour, const char *format, ...)
 {
-    bool coloured = tint != TINT_NONE && output_has_colour();
+    bool coloured = colour != COLOUR_NONE && print_has_colour();
     if (coloured)
-        buf_printf(&line, "%c[%dm", ESCAPE, (int)tint);
+        buf_printf(&line, "%c[%dm", ESCAPE, (int)colour);
     va_list args;
     va_start(args, format);
     add_printable(&line, format, args);
@@ -107,7 +107,7 @@ static const char *fold_point(const char *text, size_t columns, size_t least)
     return text;
 }
 
-void output_end(size_t indent)
+void print_end_line(size_t indent)
 {
     struct winsize window;
     bool folds =
@@ -124,13 +124,13 @@ void output_end(size_t indent)
     buf_free(&line);
 }
 
-void output_json(const json_t *value)
+void print_json_line(const json_t *value)
 {
     json_dumpf(value, stdout, JSON_COMPACT | (isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0));
     putchar('\n');
 }
 
-void output_note(const char *format, ...)
+void print_note(const char *format, ...)
 {
     struct buf text = { 0 };
     va_list args;
@@ -142,34 +142,34 @@ void output_note(const char *format, ...)
     buf_free(&text);
 }
 
-void output_describe_error(struct buf *text, const json_t *error)
+void print_describe_error(struct buf *text, const json_t *error)
 {
-    const char *remedy = message_get_text(error, "remedy"), *code = message_get_text(error, "code");
-    buf_add_span(text, span_of(message_get_text(error, "cause")));
+    const char *remedy = control_get_text(error, "remedy"), *code = control_get_text(error, "code");
+    buf_add_span(text, span_of(control_get_text(error, "cause")));
     if (remedy)
         buf_printf(text, ". %s", remedy);
     if (code)
         buf_printf(text, " [%s]", code);
 }
 
-int output_fail_with(int status, json_t *error)
+int print_fail_with(int status, json_t *error)
 {
     struct buf text = { 0 };
-    output_describe_error(&text, error);
-    output_note("%s", buf_text(&text));
+    print_describe_error(&text, error);
+    print_note("%s", buf_text(&text));
     buf_free(&text);
     if (json) {
-        json_t *result = message_pack("{sO}", "error", error);
-        output_json(result);
+        json_t *result = control_pack("{sO}", "error", error);
+        print_json_line(result);
         json_decref(result);
     }
     return status;
 }
 
-int output_fail(int status, const struct error *err)
+int print_fail(int status, const struct error *err)
 {
-    json_t *error = message_error(err);
-    output_fail_with(status, error);
+    json_t *error = control_error(err);
+    print_fail_with(status, error);
     json_decref(error);
     return status;
 }

@@ -29,44 +29,44 @@ bool ctl_table(json_t *object, const char *database_key, const char *text, struc
     const char *at = text;
     bool good =
         take_name(&at, ".", &database) && *at++ == '.' && take_name(&at, "", &table) && !*at;
-    message_set(object, database_key, message_text(buf_text(&database)));
-    message_set(object, "table", message_text(buf_text(&table)));
+    control_set(object, database_key, control_text(buf_text(&database)));
+    control_set(object, "table", control_text(buf_text(&table)));
     buf_free(&database);
     buf_free(&table);
     return good || error_set(err, "\"%s\" is not DATABASE.TABLE", text);
 }
 
-static bool add_action(json_t *request, const struct arguments *a, struct error *err)
+static bool add_action(json_t *request, const struct ctl_arguments *a, struct error *err)
 {
     const char *action = a->reread ? "reread" : a->define ? "define" : a->skip ? "skip" : "show";
-    message_set(request, "action", message_text(action));
-    message_set(request, "sql", message_text(a->define));
+    control_set(request, "action", control_text(action));
+    control_set(request, "sql", control_text(a->define));
     return !!a->reread + !!a->define + !!a->skip <= 1 ||
            error_set(err, "give only one of --reread, --define and --skip");
 }
 
 static void print_result(const json_t *result)
 {
-    if (output_is_json()) {
-        output_json(result);
+    if (print_is_json()) {
+        print_json_line(result);
         return;
     }
-    for (const char *text = message_get_text(result, "text"); *text;) {
+    for (const char *text = control_get_text(result, "text"); *text;) {
         size_t size = strcspn(text, "\n");
-        output_add("%.*s", (int)size, text);
-        output_end(4);
+        print_add("%.*s", (int)size, text);
+        print_end_line(4);
         text += size + (text[size] != '\0');
     }
 }
 
-int ctl_schema(const struct arguments *a)
+int ctl_schema(const struct ctl_arguments *a)
 {
     struct error err;
-    struct link link = { 0 };
+    struct control_client link = { 0 };
     json_t *request = ctl_request(a);
     bool usable = ctl_table(request, "database", a->table, &err) && add_action(request, a, &err);
-    if (usable && link_ask(&link, a->conf_dir, request))
+    if (usable && control_client_ask(&link, a->conf_dir, request))
         print_result(link.reply);
     json_decref(request);
-    return usable ? link_close(&link) : output_fail(EX_USAGE, &err);
+    return usable ? control_client_close(&link) : print_fail(EX_USAGE, &err);
 }

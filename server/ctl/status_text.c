@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "ctl/print.h"
 #include "ctl/format_position.h"
+#include "ctl/print.h"
 #include "ctl/snapshot.h"
 
 enum {
@@ -13,7 +13,7 @@ enum {
     MOST_SNAPSHOTS = 4,
 };
 
-/* Short texts that are returned by value, for use within one call of output_add. */
+/* Short texts that are returned by value, for use within one call of print_add. */
 struct phrase {
     char text[48];
 };
@@ -56,37 +56,38 @@ static struct phrase counted(int64_t count, const char *one, const char *many)
 
 static int64_t number(const json_t *instance, const char *part, const char *key)
 {
-    return message_get_count(json_object_get(instance, part), key);
+    return control_get_count(json_object_get(instance, part), key);
 }
 
 static const char *text(const json_t *instance, const char *part, const char *key)
 {
-    return message_get_text(json_object_get(instance, part), key);
+    return control_get_text(json_object_get(instance, part), key);
 }
 
 static void label(const char *name)
 {
-    output_add("  %-*s", INDENT - 2, name);
+    print_add("  %-*s", INDENT - 2, name);
 }
 
-static enum tint tint_of(const json_t *instance)
+static enum colour tint_of(const json_t *instance)
 {
-    if (!message_get_flag(instance, "healthy"))
-        return TINT_RED;
-    return strcmp(message_get_text(instance, "state"), "streaming") == 0 ? TINT_GREEN : TINT_YELLOW;
+    if (!control_get_flag(instance, "healthy"))
+        return COLOUR_RED;
+    return strcmp(control_get_text(instance, "state"), "streaming") == 0 ? COLOUR_GREEN
+                                                                         : COLOUR_YELLOW;
 }
 
-static void add_error(const json_t *error, enum tint tint)
+static void add_error(const json_t *error, enum colour colour)
 {
-    const char *code = message_get_text(error, "code"), *remedy = message_get_text(error, "remedy");
-    output_tinted(tint, "%s", message_get_text(error, "cause"));
+    const char *code = control_get_text(error, "code"), *remedy = control_get_text(error, "remedy");
+    print_coloured(colour, "%s", control_get_text(error, "cause"));
     if (code)
-        output_add(" [%s]", code);
-    output_end(INDENT);
+        print_add(" [%s]", code);
+    print_end_line(INDENT);
     if (remedy) {
         label("remedy");
-        output_add("%s", remedy);
-        output_end(INDENT);
+        print_add("%s", remedy);
+        print_end_line(INDENT);
     }
 }
 
@@ -99,9 +100,9 @@ static void print_problems(const json_t *status, const json_t *name)
         if (!json_equal(json_object_get(problem, "instance"), name ? name : json_null()))
             continue;
         label("problem");
-        if (strcmp(message_get_text(problem, "kind"), "configuration") == 0)
-            output_add("an edit is not in force: ");
-        add_error(problem, TINT_RED);
+        if (strcmp(control_get_text(problem, "kind"), "configuration") == 0)
+            print_add("an edit is not in force: ");
+        add_error(problem, COLOUR_RED);
     }
 }
 
@@ -110,43 +111,43 @@ static void print_source(const json_t *i)
     const char *address = text(i, "source", "address");
     int64_t age_ms = number(i, "source", "contact_age_ms");
     label("source");
-    output_add("%s%s%s", text(i, "source", "kind"), address ? " at " : "", address ? address : "");
-    if (message_get_flag(json_object_get(i, "source"), "standby"))
-        output_tinted(TINT_YELLOW, " (the standby)");
+    print_add("%s%s%s", text(i, "source", "kind"), address ? " at " : "", address ? address : "");
+    if (control_get_flag(json_object_get(i, "source"), "standby"))
+        print_coloured(COLOUR_YELLOW, " (the standby)");
     if (age_ms >= 0)
-        output_add(", last heard %s ago", duration(age_ms).text);
-    output_end(INDENT);
+        print_add(", last heard %s ago", duration(age_ms).text);
+    print_end_line(INDENT);
 }
 
 static void add_lag(int64_t ms, int64_t size)
 {
-    output_add("%s", duration(ms).text);
+    print_add("%s", duration(ms).text);
     if (size >= 0)
-        output_add(", %s", bytes(size).text);
+        print_add(", %s", bytes(size).text);
 }
 
 static void print_lag(const json_t *i)
 {
-    const char *side = message_get_text(i, "bottleneck");
-    int64_t lag_ms = message_get_count(i, "lag_ms"), read_ms = message_get_count(i, "read_lag_ms");
+    const char *side = control_get_text(i, "bottleneck");
+    int64_t lag_ms = control_get_count(i, "lag_ms"), read_ms = control_get_count(i, "read_lag_ms");
     if (lag_ms < 0)
         return;
     label("lag");
     add_lag(lag_ms, number(i, "log", "unacknowledged_bytes"));
     if (number(i, "ring", "entries") > 0) {
-        output_add(" (unread: ");
+        print_add(" (unread: ");
         add_lag(read_ms, number(i, "log", "unread_bytes"));
-        output_add(")");
+        print_add(")");
     }
     if (side) {
-        output_add("; ");
-        output_tinted(TINT_YELLOW, "the slow side is the %s", side);
+        print_add("; ");
+        print_coloured(COLOUR_YELLOW, "the slow side is the %s", side);
     }
-    output_end(INDENT);
+    print_end_line(INDENT);
     const json_t *delay = json_object_get(i, "archive_delay");
-    if (json_is_object(delay) && message_get_flag(i, "healthy")) {
+    if (json_is_object(delay) && control_get_flag(i, "healthy")) {
         label("archive");
-        add_error(delay, TINT_YELLOW);
+        add_error(delay, COLOUR_YELLOW);
     }
 }
 
@@ -155,15 +156,15 @@ static void print_positions(const json_t *i)
     const char *read = text(i, "position", "read"), *acked = text(i, "position", "acknowledged");
     label("read");
     if (read)
-        place_add(read);
+        format_position(read);
     else
-        output_add("no position yet");
-    output_end(INDENT);
+        print_add("no position yet");
+    print_end_line(INDENT);
     if (!read || !acked)
         return;
     label("acked");
-    place_add(acked);
-    output_end(INDENT);
+    format_position(acked);
+    print_end_line(INDENT);
 }
 
 static void add_margin(const json_t *i)
@@ -171,20 +172,20 @@ static void add_margin(const json_t *i)
     int64_t margin_ms = number(i, "log", "margin_ms"), files = number(i, "log", "margin_files");
     int64_t room = number(i, "log", "room_bytes");
     if (margin_ms == 0)
-        output_tinted(TINT_RED, "may come at any time; ");
+        print_coloured(COLOUR_RED, "may come at any time; ");
     else if (margin_ms > 0 && room > 0)
-        output_add("after %s or %s more of log; ", duration(margin_ms).text, bytes(room).text);
+        print_add("after %s or %s more of log; ", duration(margin_ms).text, bytes(room).text);
     else if (margin_ms > 0)
-        output_add("not for %s; ", duration(margin_ms).text);
+        print_add("not for %s; ", duration(margin_ms).text);
     else if (room > 0)
-        output_add("after %s more of log; ", bytes(room).text);
-    if (message_get_flag(json_object_get(i, "log"), "retention_unknown"))
-        output_add("the source's retention is unknown; ");
+        print_add("after %s more of log; ", bytes(room).text);
+    if (control_get_flag(json_object_get(i, "log"), "retention_unknown"))
+        print_add("the source's retention is unknown; ");
     if (files == 0)
-        output_add("the cursor is in the oldest log file");
+        print_add("the cursor is in the oldest log file");
     else
-        output_add("the cursor is %s and %s into the log", counted(files, "file", "files").text,
-                   bytes(number(i, "log", "margin_bytes")).text);
+        print_add("the cursor is %s and %s into the log", counted(files, "file", "files").text,
+                  bytes(number(i, "log", "margin_bytes")).text);
 }
 
 static void print_purge(const json_t *i)
@@ -196,34 +197,34 @@ static void print_purge(const json_t *i)
         return;
     label("purge");
     if (failure && cause && strcmp(failure, cause) == 0)
-        output_add("not known");
+        print_add("not known");
     else if (failure)
-        output_add("not known: %s", failure);
+        print_add("not known: %s", failure);
     else if (json_is_true(has_cursor))
         add_margin(i);
     else
-        output_tinted(TINT_RED, "this server's log does not have the cursor's place");
-    output_end(INDENT);
+        print_coloured(COLOUR_RED, "this server's log does not have the cursor's place");
+    print_end_line(INDENT);
 }
 
 static void print_ring(const json_t *i)
 {
     label("ring");
-    if (message_get_flag(json_object_get(i, "ring"), "full"))
-        output_tinted(TINT_YELLOW, "full: ");
-    output_add("%" PRId64 " of %" PRId64 " entries, %s of %s; %s out", number(i, "ring", "entries"),
-               number(i, "ring", "max_entries"), bytes(number(i, "ring", "bytes")).text,
-               bytes(number(i, "ring", "max_bytes")).text,
-               counted(number(i, "ring", "outstanding_batches"), "batch", "batches").text);
-    output_end(INDENT);
+    if (control_get_flag(json_object_get(i, "ring"), "full"))
+        print_coloured(COLOUR_YELLOW, "full: ");
+    print_add("%" PRId64 " of %" PRId64 " entries, %s of %s; %s out", number(i, "ring", "entries"),
+              number(i, "ring", "max_entries"), bytes(number(i, "ring", "bytes")).text,
+              bytes(number(i, "ring", "max_bytes")).text,
+              counted(number(i, "ring", "outstanding_batches"), "batch", "batches").text);
+    print_end_line(INDENT);
     if (number(i, "held", "transactions") <= 0)
         return;
     label("held");
-    output_add(
+    print_add(
         "%s, the oldest for %s",
         counted(number(i, "held", "transactions"), "open transaction", "open transactions").text,
         duration(number(i, "held", "age_ms")).text);
-    output_end(INDENT);
+    print_end_line(INDENT);
 }
 
 static void print_clients(const json_t *i)
@@ -234,14 +235,14 @@ static void print_clients(const json_t *i)
         const json_t *client = json_array_get(clients, n);
         label(n == 0 ? "clients" : "");
         if (!client)
-            output_add("none");
+            print_add("none");
         else if (n == MOST_CLIENTS)
-            output_add("and %zu more", count - n);
+            print_add("and %zu more", count - n);
         else
-            output_add("%s, id %" PRId64 ", last request %s ago",
-                       message_get_text(client, "address"), message_get_count(client, "id"),
-                       duration(message_get_count(client, "request_age_ms")).text);
-        output_end(INDENT);
+            print_add("%s, id %" PRId64 ", last request %s ago",
+                      control_get_text(client, "address"), control_get_count(client, "id"),
+                      duration(control_get_count(client, "request_age_ms")).text);
+        print_end_line(INDENT);
     }
 }
 
@@ -249,17 +250,17 @@ static void print_kafka(const json_t *i)
 {
     int64_t waiting = number(i, "kafka", "waiting_messages");
     label("kafka");
-    output_add("%s; %s confirmed", text(i, "kafka", "servers"),
-               counted(number(i, "kafka", "confirmed_messages"), "message", "messages").text);
+    print_add("%s; %s confirmed", text(i, "kafka", "servers"),
+              counted(number(i, "kafka", "confirmed_messages"), "message", "messages").text);
     if (waiting > 0) {
-        output_add("; ");
-        if (message_get_flag(json_object_get(i, "kafka"), "blocked"))
-            output_tinted(TINT_RED, "back-pressure: ");
-        output_add("%s of %s waiting for %s", counted(waiting, "message", "messages").text,
-                   bytes(number(i, "kafka", "waiting_bytes")).text,
-                   duration(number(i, "kafka", "waiting_ms")).text);
+        print_add("; ");
+        if (control_get_flag(json_object_get(i, "kafka"), "blocked"))
+            print_coloured(COLOUR_RED, "back-pressure: ");
+        print_add("%s of %s waiting for %s", counted(waiting, "message", "messages").text,
+                  bytes(number(i, "kafka", "waiting_bytes")).text,
+                  duration(number(i, "kafka", "waiting_ms")).text);
     }
-    output_end(INDENT);
+    print_end_line(INDENT);
 }
 
 static void print_snapshots(const json_t *i)
@@ -272,12 +273,12 @@ static void print_snapshots(const json_t *i)
         if (n == MOST_SNAPSHOTS)
             buf_printf(&summary, "and %zu more", count - n);
         else
-            snapshot_add_summary(&summary, snapshot);
-        if (n < MOST_SNAPSHOTS && strcmp(message_get_text(snapshot, "state"), "done") == 0)
+            ctl_snapshot_add_summary(&summary, snapshot);
+        if (n < MOST_SNAPSHOTS && strcmp(control_get_text(snapshot, "state"), "done") == 0)
             buf_add_text(&summary, ", not all acknowledged yet");
         label(n == 0 ? "snapshot" : "");
-        output_add("%s", buf_text(&summary));
-        output_end(INDENT);
+        print_add("%s", buf_text(&summary));
+        print_end_line(INDENT);
         buf_free(&summary);
     }
 }
@@ -289,63 +290,63 @@ static void print_filter(const json_t *i)
     file = file && file[0] ? file : "every table";
     label("filter");
     if (subscriber)
-        output_add("%s from a subscriber, %s the file's ", subscriber,
-                   message_get_flag(json_object_get(i, "filter"), "ceiling") ? "within"
-                                                                             : "in place of");
-    output_add("%s", file);
+        print_add("%s from a subscriber, %s the file's ", subscriber,
+                  control_get_flag(json_object_get(i, "filter"), "ceiling") ? "within"
+                                                                            : "in place of");
+    print_add("%s", file);
     if (black)
-        output_add(" except %s", black);
-    output_end(INDENT);
+        print_add(" except %s", black);
+    print_end_line(INDENT);
 }
 
 static void add_if_any(const json_t *i, const char *key, const char *one, const char *many)
 {
     if (number(i, "totals", key) > 0) {
-        output_add("; ");
-        output_tinted(TINT_YELLOW, "%s", counted(number(i, "totals", key), one, many).text);
+        print_add("; ");
+        print_coloured(COLOUR_YELLOW, "%s", counted(number(i, "totals", key), one, many).text);
     }
 }
 
 static void print_totals(const json_t *i)
 {
     label("total");
-    output_add("%s read, %" PRId64 " acked",
-               counted(number(i, "totals", "read_rows"), "row", "rows").text,
-               number(i, "totals", "acknowledged_rows"));
+    print_add("%s read, %" PRId64 " acked",
+              counted(number(i, "totals", "read_rows"), "row", "rows").text,
+              number(i, "totals", "acknowledged_rows"));
     add_if_any(i, "errors", "error", "errors");
     add_if_any(i, "skips", "skip", "skips");
     add_if_any(i, "statements_without_rows", "statement without rows", "statements without rows");
-    output_end(INDENT);
+    print_end_line(INDENT);
     if (!json_object_get(i, "per_second"))
         return;
     label("rate");
-    output_add("%s read, %s acked, %s, %s/s of log",
-               counted(number(i, "per_second", "read_rows"), "row/s", "rows/s").text,
-               counted(number(i, "per_second", "acknowledged_rows"), "row/s", "rows/s").text,
-               counted(number(i, "per_second", "read_transactions"), "commit/s", "commits/s").text,
-               bytes(number(i, "per_second", "received_bytes")).text);
-    output_end(INDENT);
+    print_add("%s read, %s acked, %s, %s/s of log",
+              counted(number(i, "per_second", "read_rows"), "row/s", "rows/s").text,
+              counted(number(i, "per_second", "acknowledged_rows"), "row/s", "rows/s").text,
+              counted(number(i, "per_second", "read_transactions"), "commit/s", "commits/s").text,
+              bytes(number(i, "per_second", "received_bytes")).text);
+    print_end_line(INDENT);
 }
 
 /* One that still holds has been printed as a problem. */
 static void print_past_error(const json_t *status, const json_t *i)
 {
-    const char *state = message_get_text(i, "state");
+    const char *state = control_get_text(i, "state");
     int64_t time_ms = number(i, "last_error", "time_ms");
     if (time_ms < 0 || strcmp(state, "stopped") == 0 || strcmp(state, "retrying") == 0)
         return;
     label("error");
-    output_add("%s ago: ", duration(message_get_count(status, "time_ms") - time_ms).text);
-    add_error(json_object_get(i, "last_error"), TINT_NONE);
+    print_add("%s ago: ", duration(control_get_count(status, "time_ms") - time_ms).text);
+    add_error(json_object_get(i, "last_error"), COLOUR_NONE);
 }
 
-static void print_heading(const char *name, const char *state, enum tint tint)
+static void print_heading(const char *name, const char *state, enum colour colour)
 {
-    output_end(0);
-    output_tinted(TINT_BOLD, "%s", name);
-    output_add(": ");
-    output_tinted(tint, "%s", state);
-    output_end(0);
+    print_end_line(0);
+    print_coloured(COLOUR_BOLD, "%s", name);
+    print_add(": ");
+    print_coloured(colour, "%s", state);
+    print_end_line(0);
 }
 
 /* Returns false for a standby, of which there is no more to say. */
@@ -357,16 +358,16 @@ static bool print_role(const json_t *i)
     bool standby = strcmp(role, "standby") == 0;
     label("role");
     if (active)
-        output_add(standby ? "standby for %s" : "active, as %s", active);
+        print_add(standby ? "standby for %s" : "active, as %s", active);
     else
-        output_add("%s%s", role, standby ? "; no server is known to be active" : "");
-    output_end(INDENT);
+        print_add("%s%s", role, standby ? "; no server is known to be active" : "");
+    print_end_line(INDENT);
     return !standby;
 }
 
 static void print_instance(const json_t *status, const json_t *i)
 {
-    print_heading(message_get_text(i, "name"), message_get_text(i, "state"), tint_of(i));
+    print_heading(control_get_text(i, "name"), control_get_text(i, "state"), tint_of(i));
     print_problems(status, json_object_get(i, "name"));
     if (!print_role(i))
         return;
@@ -387,17 +388,17 @@ static void print_instance(const json_t *status, const json_t *i)
 
 static void print_row(const json_t *i, int width, bool rates)
 {
-    const char *side = message_get_text(i, "bottleneck");
-    const char *name = message_get_text(i, "name");
-    output_add("%s%*s  ", name, width - (int)output_width(name), "");
-    output_tinted(tint_of(i), "%-9s", message_get_text(i, "state"));
-    output_add(" %11s %9s %7" PRId64 " %7zu", duration(message_get_count(i, "lag_ms")).text,
-               bytes(number(i, "log", "unacknowledged_bytes")).text, number(i, "ring", "entries"),
-               json_array_size(json_object_get(i, "clients")));
+    const char *side = control_get_text(i, "bottleneck");
+    const char *name = control_get_text(i, "name");
+    print_add("%s%*s  ", name, width - (int)print_width(name), "");
+    print_coloured(tint_of(i), "%-9s", control_get_text(i, "state"));
+    print_add(" %11s %9s %7" PRId64 " %7zu", duration(control_get_count(i, "lag_ms")).text,
+              bytes(number(i, "log", "unacknowledged_bytes")).text, number(i, "ring", "entries"),
+              json_array_size(json_object_get(i, "clients")));
     if (rates)
-        output_add(" %8s", counted(number(i, "per_second", "acknowledged_rows"), "", "").text);
-    output_add("  %s", side ? side : "-");
-    output_end(0);
+        print_add(" %8s", counted(number(i, "per_second", "acknowledged_rows"), "", "").text);
+    print_add("  %s", side ? side : "-");
+    print_end_line(0);
 }
 
 static void print_table(const json_t *instances)
@@ -405,14 +406,14 @@ static void print_table(const json_t *instances)
     size_t width = strlen("INSTANCE");
     bool rates = false;
     for (size_t n = 0; n < json_array_size(instances); n++) {
-        size_t size = output_width(message_get_text(json_array_get(instances, n), "name"));
+        size_t size = print_width(control_get_text(json_array_get(instances, n), "name"));
         width = size > width ? size : width;
         rates |= json_object_get(json_array_get(instances, n), "per_second") != NULL;
     }
-    output_end(0);
-    output_tinted(TINT_BOLD, "%-*s  %-9s %11s %9s %7s %7s%s  SLOW", (int)width, "INSTANCE", "STATE",
-                  "LAG", "BYTES", "RING", "CLIENTS", rates ? "  ROWS/S " : "");
-    output_end(0);
+    print_end_line(0);
+    print_coloured(COLOUR_BOLD, "%-*s  %-9s %11s %9s %7s %7s%s  SLOW", (int)width, "INSTANCE",
+                   "STATE", "LAG", "BYTES", "RING", "CLIENTS", rates ? "  ROWS/S " : "");
+    print_end_line(0);
     for (size_t n = 0; n < json_array_size(instances); n++)
         print_row(json_array_get(instances, n), (int)width, rates);
 }
@@ -437,23 +438,23 @@ static void print_other_problems(const json_t *status, size_t in_full)
             names(instances, in_full, "name", name))
             continue;
         bool runs = names(instances, json_array_size(instances), "name", name);
-        print_heading(json_string_value(name), runs ? "not healthy" : "not running", TINT_RED);
+        print_heading(json_string_value(name), runs ? "not healthy" : "not running", COLOUR_RED);
         print_problems(status, name);
     }
 }
 
-void board_print(const json_t *status)
+void status_text_print(const json_t *status)
 {
     const json_t *instances = json_object_get(status, "instances");
     size_t count = json_array_size(instances), in_full = count <= MOST_IN_FULL ? count : 0;
     int64_t problems = (int64_t)json_array_size(json_object_get(status, "problems"));
-    int64_t up_ms = message_get_count(status, "time_ms") - message_get_count(status, "started_ms");
-    output_add("canald %s, pid %" PRId64 ", up %s: ", message_get_text(status, "version"),
-               message_get_count(status, "pid"), duration(up_ms).text);
-    output_tinted(problems ? TINT_RED : TINT_GREEN, "%s",
-                  problems ? counted(problems, "problem", "problems").text : "healthy");
-    output_add("%s", count == 0 ? ", and no instance runs" : "");
-    output_end(0);
+    int64_t up_ms = control_get_count(status, "time_ms") - control_get_count(status, "started_ms");
+    print_add("canald %s, pid %" PRId64 ", up %s: ", control_get_text(status, "version"),
+              control_get_count(status, "pid"), duration(up_ms).text);
+    print_coloured(problems ? COLOUR_RED : COLOUR_GREEN, "%s",
+                   problems ? counted(problems, "problem", "problems").text : "healthy");
+    print_add("%s", count == 0 ? ", and no instance runs" : "");
+    print_end_line(0);
     print_problems(status, NULL);
     for (size_t n = 0; n < in_full; n++)
         print_instance(status, json_array_get(instances, n));

@@ -3,4 +3,4 @@
 
 #include "admin/control_protocol.h"
 
-void board_print(const json_t *status);
+void status_text_print(const json_t *status);

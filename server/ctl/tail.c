@@ -10,21 +10,21 @@
 #include "protocol/render.h"
 #include "protocol/view.h"
 
-struct tail {
+struct tail_printer {
     unsigned options;
     int64_t left;  /* changes to show */
     int64_t batch; /* flat JSON's id */
     struct buf text;
 };
 
-static bool add_entry(struct tail *t, struct span entry)
+static bool add_entry(struct tail_printer *t, struct span entry)
 {
     struct entry e;
     if (!view_entry(entry, &e))
         return false;
     /* The text that a source logs ahead of a statement's rows is not a change of its own. */
     t->left -= e.type == ENTRY_ROWDATA && (e.event != EVENT_QUERY || e.is_ddl == FLAG_TRUE);
-    if (!output_is_json())
+    if (!print_is_json())
         return render_entry(&t->text, entry, t->options);
     if (!flat_append(&t->text, entry, t->batch, clock_wall_ms()))
         return false;
@@ -50,14 +50,14 @@ static void escape_controls(struct buf *json)
 }
 
 /* Returns an exit code. */
-static int print_entries(struct tail *t, struct span entries)
+static int print_entries(struct tail_printer *t, struct span entries)
 {
     struct view_list list = view_entries(entries);
     bool good = true;
     t->batch++;
     for (struct span entry; good && t->left > 0 && view_next(&list, &entry);)
         good = add_entry(t, entry);
-    if (output_is_json() && isatty(STDOUT_FILENO))
+    if (print_is_json() && isatty(STDOUT_FILENO))
         escape_controls(&t->text);
     bool written =
         fwrite(buf_text(&t->text), 1, t->text.size, stdout) == t->text.size && fflush(stdout) == 0;
@@ -66,50 +66,50 @@ static int print_entries(struct tail *t, struct span entries)
         return written ? EX_OK : EX_IOERR;
     struct error err;
     error_set(&err, "canald has sent an entry that cannot be decoded");
-    return output_fail(EX_PROTOCOL, &err);
+    return print_fail(EX_PROTOCOL, &err);
 }
 
 static void print_news(const char *instance, const json_t *news)
 {
     struct buf why = { 0 };
-    output_describe_error(&why, json_object_get(news, "retrying"));
-    if (message_get_flag(news, "following"))
-        output_note("following %s", instance);
+    print_describe_error(&why, json_object_get(news, "retrying"));
+    if (control_get_flag(news, "following"))
+        print_note("following %s", instance);
     else
-        output_note("will keep trying: %s", buf_text(&why));
+        print_note("will keep trying: %s", buf_text(&why));
     buf_free(&why);
 }
 
-static int follow(const struct arguments *a, struct tail *t)
+static int follow(const struct ctl_arguments *a, struct tail_printer *t)
 {
-    struct link link = { 0 };
+    struct control_client link = { 0 };
     json_t *request = ctl_request(a);
-    message_set(request, "filter", message_text(a->filter));
-    bool open = link_open(&link, a->conf_dir, request);
+    control_set(request, "filter", control_text(a->filter));
+    bool open = control_client_open(&link, a->conf_dir, request);
     json_decref(request);
     int status = EX_OK;
-    while (open && status == EX_OK && t->left > 0 && link_receive(&link)) {
+    while (open && status == EX_OK && t->left > 0 && control_client_receive(&link)) {
         if (link.reply)
             print_news(a->instance, link.reply);
         else
             status = print_entries(t, link.entries);
     }
-    int link_status = link_close(&link);
+    int link_status = control_client_close(&link);
     return status != EX_OK ? status : link_status;
 }
 
-int ctl_tail(const struct arguments *a)
+int ctl_tail(const struct ctl_arguments *a)
 {
     struct error err;
-    struct tail t = { .left = INT64_MAX };
+    struct tail_printer t = { .left = INT64_MAX };
     if (a->count && !ctl_number("count", a->count, INT64_MAX, &t.left, &err))
-        return output_fail(EX_USAGE, &err);
-    if (a->transactions && output_is_json()) {
+        return print_fail(EX_USAGE, &err);
+    if (a->transactions && print_is_json()) {
         error_set(&err, "flat JSON has no form for --transactions");
-        return output_fail(EX_USAGE, &err);
+        return print_fail(EX_USAGE, &err);
     }
     t.options =
-        (output_has_colour() ? RENDER_COLOUR : 0) | (a->transactions ? RENDER_TRANSACTIONS : 0);
+        (print_has_colour() ? RENDER_COLOUR : 0) | (a->transactions ? RENDER_TRANSACTIONS : 0);
     int status = follow(a, &t);
     buf_free(&t.text);
     return status;

@@ -5,20 +5,20 @@
 #include "config/settings.h"
 
 enum {
-    FINGERPRINT_SIZE = 256
+    MYSQL_FINGERPRINT_SIZE = 256
 };
 
-struct route {
+struct mysql_conn_params {
     const struct instance_settings *settings;
     const struct endpoint *endpoint;
-    struct stop *stop;       /* a request makes every call on the session fail promptly */
+    struct cancel *cancel;   /* a request makes every call on the session fail promptly */
     int64_t timeout_seconds; /* 0: the instance's */
     /* Tells the one server that may answer from all others behind the address, even from those
      * with its id. Empty: any may. */
-    char fingerprint[FINGERPRINT_SIZE];
+    char fingerprint[MYSQL_FINGERPRINT_SIZE];
 };
 
-static inline int64_t route_timeout(const struct route *r)
+static inline int64_t mysql_conn_timeout(const struct mysql_conn_params *r)
 {
     return r->timeout_seconds ? r->timeout_seconds : r->settings->timeout_seconds;
 }

@@ -22,9 +22,9 @@
 
 #include "base/clock.h"
 #include "base/input.h"
+#include "db/mysql_server_info.h"
 #include "protocol/alloc.h"
 #include "protocol/buf.h"
-#include "db/mysql_server_info.h"
 
 enum {
     CONNECT_SECONDS = 10,
@@ -53,7 +53,7 @@ static const char safe_plugins[] = SAFE_PLUGINS;
 static const char clear_plugins[] = SAFE_PLUGINS ",mysql_clear_password,dialog,mysql_old_password";
 
 struct login {
-    const struct route *route;
+    const struct mysql_conn_params *conn_params;
     enum ssl_mode mode;
     MYSQL *mysql;
     int connect_errno; /* of the last TCP connect, which the library does not pass on */
@@ -67,7 +67,7 @@ static _Thread_local struct login *current;
 
 static void allow_plugins(const struct login *l, const char *plugins)
 {
-    if (plugins == safe_plugins && l->route->settings->clear_password)
+    if (plugins == safe_plugins && l->conn_params->settings->clear_password)
         plugins = clear_plugins;
     mysql_optionsv(l->mysql, MARIADB_OPT_RESTRICTED_AUTH, plugins);
 }
@@ -76,7 +76,7 @@ static void allow_plugins(const struct login *l, const char *plugins)
  * no TLS, and caching_sha2_password would then send the password itself. */
 static void use_tls(const struct login *l, bool on)
 {
-    const struct instance_settings *s = l->route->settings;
+    const struct instance_settings *s = l->conn_params->settings;
     bool verifies = l->mode >= SSL_VERIFY_CA;
     mysql_options(l->mysql, MYSQL_OPT_SSL_CA, on && verifies ? s->tls_ca : NULL);
     /* Given no authorities, the library loads all the system's, a megabyte for each connection. */
@@ -86,12 +86,13 @@ static void use_tls(const struct login *l, bool on)
     mysql_options(l->mysql, MYSQL_OPT_SSL_ENFORCE, &(my_bool){ on });
 }
 
-int mysql_poll_socket(int fd, short events, int timeout_ms, struct stop *stop)
+int mysql_poll_socket(int fd, short events, int timeout_ms, struct cancel *cancel)
 {
     struct pollfd p = { .fd = fd, .events = events };
     int64_t deadline = clock_ms() + (timeout_ms > 0 ? timeout_ms : INT32_MAX);
-    for (int64_t left; (left = deadline - clock_ms()) > 0 && !(stop && stop_requested(stop));) {
-        int ready = poll(&p, 1, stop ? STOP_CHECK_MS : (int)left);
+    for (int64_t left;
+         (left = deadline - clock_ms()) > 0 && !(cancel && cancel_requested(cancel));) {
+        int ready = poll(&p, 1, cancel ? STOP_CHECK_MS : (int)left);
         if (ready > 0 || (ready < 0 && errno != EINTR))
             return ready;
     }
@@ -103,7 +104,7 @@ int mysql_poll_socket(int fd, short events, int timeout_ms, struct stop *stop)
 static bool peek(const struct login *l, int fd, uint8_t *bytes, int size, int timeout_ms)
 {
     setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &size, sizeof size);
-    bool whole = mysql_poll_socket(fd, POLLIN, timeout_ms, l->route->stop) > 0 &&
+    bool whole = mysql_poll_socket(fd, POLLIN, timeout_ms, l->conn_params->cancel) > 0 &&
                  recv(fd, bytes, (size_t)size, MSG_PEEK | MSG_DONTWAIT) == size;
     setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){ 1 }, sizeof(int));
     return whole;
@@ -114,7 +115,7 @@ static bool may_have_yassl(struct span text)
 {
     if (text.size > 6 && memcmp(text.data, "5.5.5-", 6) == 0)
         text = (struct span){ text.data + 6, text.size - 6 };
-    unsigned version = server_parse_version(text);
+    unsigned version = mysql_server_parse_version(text);
     return version < MYSQL_WITHOUT_YASSL ||
            (version >= FIRST_MARIADB_10 && version < MARIADB_WITHOUT_YASSL &&
             memmem(text.data, text.size, "MariaDB", 7));
@@ -122,14 +123,14 @@ static bool may_have_yassl(struct span text)
 
 /* The greeting: 10 | version, 0 | thread (4) | seed (9) | capabilities (2) | ...
  * An error can come in its place, which is left for the library to report. */
-static void judge_greeting(struct login *l, struct cursor c)
+static void judge_greeting(struct login *l, struct input c)
 {
     uint64_t protocol = 0, capabilities;
     bool offers_tls = false;
-    if (cursor_le(&c, 1, &protocol) && protocol == PROTOCOL_VERSION) {
+    if (input_le(&c, 1, &protocol) && protocol == PROTOCOL_VERSION) {
         struct span version = { c.at, strnlen((const char *)c.at, c.left) };
         l->may_have_yassl = may_have_yassl(version);
-        offers_tls = cursor_skip(&c, version.size + 1 + 4 + 9) && cursor_le(&c, 2, &capabilities) &&
+        offers_tls = input_skip(&c, version.size + 1 + 4 + 9) && input_le(&c, 2, &capabilities) &&
                      (capabilities & CLIENT_SSL);
     }
     l->greeted = true;
@@ -142,14 +143,14 @@ static void judge_greeting(struct login *l, struct cursor c)
 static bool await_greeting(struct login *l, int fd, int timeout_ms)
 {
     uint8_t bytes[GREETING_PEEK_SIZE];
-    struct cursor header = { bytes, HEADER_SIZE };
+    struct input header = { bytes, HEADER_SIZE };
     uint64_t size;
-    if (!peek(l, fd, bytes, HEADER_SIZE, timeout_ms) || !cursor_le(&header, 3, &size))
+    if (!peek(l, fd, bytes, HEADER_SIZE, timeout_ms) || !input_le(&header, 3, &size))
         return false;
     size = size < sizeof bytes - HEADER_SIZE ? size : sizeof bytes - HEADER_SIZE;
     if (!peek(l, fd, bytes, HEADER_SIZE + (int)size, timeout_ms))
         return false;
-    judge_greeting(l, (struct cursor){ bytes + HEADER_SIZE, size });
+    judge_greeting(l, (struct input){ bytes + HEADER_SIZE, size });
     return true;
 }
 
@@ -158,8 +159,8 @@ static bool await_greeting(struct login *l, int fd, int timeout_ms)
 static int wait_for_socket(my_socket fd, my_bool reading, int timeout_ms)
 {
     struct login *l = current;
-    int ready =
-        mysql_poll_socket(fd, reading ? POLLIN : POLLOUT, timeout_ms, l ? l->route->stop : NULL);
+    int ready = mysql_poll_socket(fd, reading ? POLLIN : POLLOUT, timeout_ms,
+                                  l ? l->conn_params->cancel : NULL);
     if (reading || !l || l->greeted)
         return ready;
     l->connect_errno = ready > 0 ? 0 : errno;
@@ -184,7 +185,7 @@ static int judge_certificate(int trusted, X509_STORE_CTX *chain)
 {
     struct login *l = current;
     if (trusted && l && l->mode == SSL_VERIFY_IDENTITY &&
-        !is_for_host(X509_STORE_CTX_get0_cert(chain), l->route->endpoint->host)) {
+        !is_for_host(X509_STORE_CTX_get0_cert(chain), l->conn_params->endpoint->host)) {
         X509_STORE_CTX_set_error(chain, X509_V_ERR_HOSTNAME_MISMATCH);
         trusted = 0;
     }
@@ -240,7 +241,7 @@ static void watch_openssl(void)
 
 static void set_options(const struct login *l)
 {
-    unsigned timeout = (unsigned)route_timeout(l->route);
+    unsigned timeout = (unsigned)mysql_conn_timeout(l->conn_params);
     unsigned connect_timeout = timeout < CONNECT_SECONDS ? timeout : CONNECT_SECONDS;
     unsigned protocol = MYSQL_PROTOCOL_TCP, local_files = 0;
     mysql_options(l->mysql, MYSQL_OPT_PROTOCOL, &protocol);
@@ -252,25 +253,28 @@ static void set_options(const struct login *l)
     mysql_optionsv(l->mysql, MARIADB_OPT_IO_WAIT, wait_for_socket);
     mysql_optionsv(l->mysql, MYSQL_OPT_CONNECT_ATTR_ADD, "program_name", "canald");
     mysql_options(l->mysql, MYSQL_OPT_SSL_VERIFY_SERVER_CERT, &(my_bool){ false });
-    if (l->route->endpoint->tls_versions)
-        mysql_options(l->mysql, MARIADB_OPT_TLS_VERSION, l->route->endpoint->tls_versions);
+    if (l->conn_params->endpoint->tls_versions)
+        mysql_options(l->mysql, MARIADB_OPT_TLS_VERSION, l->conn_params->endpoint->tls_versions);
     use_tls(l, false);
     allow_plugins(l, l->mode == SSL_DISABLED ? safe_plugins : no_plugins);
 }
 
-static bool try_login(struct login *l, const struct route *route, enum ssl_mode mode)
+static bool try_login(struct login *l, const struct mysql_conn_params *conn_params,
+                      enum ssl_mode mode)
 {
     static pthread_once_t library_once = PTHREAD_ONCE_INIT, openssl_once = PTHREAD_ONCE_INIT;
     pthread_once(&library_once, start_library);
     if (mode != SSL_DISABLED)
         pthread_once(&openssl_once, watch_openssl);
-    const struct instance_settings *s = route->settings;
-    *l = (struct login){ .route = route, .mode = mode, .mysql = xcheck(mysql_init(NULL)) };
+    const struct instance_settings *s = conn_params->settings;
+    *l = (struct login){ .conn_params = conn_params,
+                         .mode = mode,
+                         .mysql = xcheck(mysql_init(NULL)) };
     set_options(l);
     current = l;
-    bool done = mysql_real_connect(l->mysql, route->endpoint->host, s->username,
+    bool done = mysql_real_connect(l->mysql, conn_params->endpoint->host, s->username,
                                    s->password ? s->password : "", NULL,
-                                   (unsigned)route->endpoint->port, NULL, 0);
+                                   (unsigned)conn_params->endpoint->port, NULL, 0);
     current = NULL;
     return done;
 }
@@ -280,7 +284,7 @@ struct setting_names {
     const char *address, *mode, *ca, *files, *clear, *account;
 };
 
-static const struct setting_names *names_of(const struct route *route)
+static const struct setting_names *names_of(const struct mysql_conn_params *conn_params)
 {
     static const char account[] = "canal.instance.dbUsername and dbPassword";
     static const struct setting_names master = { "canal.instance.master.address",
@@ -301,17 +305,17 @@ static const struct setting_names *names_of(const struct route *route)
                                                  "ssl-*",
                                                  "password-clear-text",
                                                  "the target's user and password" };
-    if (!route->settings->name)
+    if (!conn_params->settings->name)
         return &target;
-    return route->endpoint == &route->settings->standby ? &standby : &master;
+    return conn_params->endpoint == &conn_params->settings->standby ? &standby : &master;
 }
 
 /* The server gives one answer to a wrong password, and to a link that lacks what the account
  * requires. */
 static void hint_at_account(const struct login *l, struct error *err)
 {
-    const struct setting_names *names = names_of(l->route);
-    const char *user = l->route->settings->username;
+    const struct setting_names *names = names_of(l->conn_params);
+    const char *user = l->conn_params->settings->username;
     struct buf text = { 0 };
     buf_printf(&text, "Correct %s.", names->account);
     if (l->mode != SSL_DISABLED && !l->lacks_tls)
@@ -319,7 +323,7 @@ static void hint_at_account(const struct login *l, struct error *err)
                    names->files);
     else
         buf_printf(&text, " If the account requires TLS, set %s=REQUIRED.", names->mode);
-    if (l->route->settings->name)
+    if (l->conn_params->settings->name)
         buf_printf(&text,
                    " Or make the account: CREATE USER '%s'@'%%' IDENTIFIED BY '...'; GRANT SELECT, "
                    "REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO '%s'@'%%';",
@@ -352,7 +356,7 @@ const char *mysql_refusal_remedy(unsigned code)
 
 static void explain_library_error(const struct login *l, struct error *err)
 {
-    const struct setting_names *names = names_of(l->route);
+    const struct setting_names *names = names_of(l->conn_params);
     const char *text = mysql_error(l->mysql);
     unsigned code = mysql_errno(l->mysql);
     if (code == CR_CONNECTION_ERROR && l->connect_errno != 0)
@@ -373,8 +377,8 @@ static void explain_library_error(const struct login *l, struct error *err)
 
 static void explain_failure(const struct login *l, struct error *err)
 {
-    const struct setting_names *names = names_of(l->route);
-    const struct endpoint *at = l->route->endpoint;
+    const struct setting_names *names = names_of(l->conn_params);
+    const struct endpoint *at = l->conn_params->endpoint;
     if (l->lacks_tls && l->mode >= SSL_REQUIRED) {
         error_retry(err, "the server does not offer TLS");
         error_hint(err, "Set ssl_cert and ssl_key on the server, or lower %s.", names->mode);
@@ -397,20 +401,20 @@ static void explain_failure(const struct login *l, struct error *err)
     error_prefix(err, "cannot connect to %s:%" PRId64, at->host, at->port);
 }
 
-MYSQL *mysql_log_in(const struct route *route, struct error *err)
+MYSQL *mysql_log_in(const struct mysql_conn_params *conn_params, struct error *err)
 {
-    enum ssl_mode mode = route->endpoint->ssl_mode;
-    if (mode == SSL_VERIFY_CA && !route->settings->tls_ca) {
-        error_retry(err, "%s is VERIFY_CA, but no authority is named", names_of(route)->mode);
+    enum ssl_mode mode = conn_params->endpoint->ssl_mode;
+    if (mode == SSL_VERIFY_CA && !conn_params->settings->tls_ca) {
+        error_retry(err, "%s is VERIFY_CA, but no authority is named", names_of(conn_params)->mode);
         error_hint(err, "Set canald.tls.ca to the PEM file of the server's authority.");
         return NULL;
     }
     struct login l;
-    bool done = try_login(&l, route, mode);
+    bool done = try_login(&l, conn_params, mode);
     if (!done && mode == SSL_PREFERRED && l.may_have_yassl &&
         mysql_errno(l.mysql) == CR_SSL_CONNECTION_ERROR) {
         mysql_close(l.mysql);
-        done = try_login(&l, route, SSL_DISABLED);
+        done = try_login(&l, conn_params, SSL_DISABLED);
     }
     if (!done) {
         explain_failure(&l, err);

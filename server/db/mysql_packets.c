@@ -18,7 +18,7 @@ enum {
     KEPT_BYTES = 8 << 20, /* of room, while events keep coming */
 };
 
-static bool await_input(struct packets *p)
+static bool await_input(struct mysql_packets *p)
 {
     if (p->in.size == 0)
         buf_clear(&p->in);
@@ -26,7 +26,7 @@ static bool await_input(struct packets *p)
     return ready > 0 || (ready < 0 && errno == EINTR);
 }
 
-static void drop_used(struct packets *p)
+static void drop_used(struct mysql_packets *p)
 {
     if (p->used == 0)
         return;
@@ -35,7 +35,7 @@ static void drop_used(struct packets *p)
     p->used = 0;
 }
 
-static bool receive(struct packets *p, size_t size)
+static bool receive(struct mysql_packets *p, size_t size)
 {
     struct buf *in = &p->in;
     drop_used(p);
@@ -50,19 +50,19 @@ static bool receive(struct packets *p, size_t size)
 }
 
 /* Waits until size bytes are there from p->used on. */
-static inline bool need(struct packets *p, size_t size)
+static inline bool need(struct mysql_packets *p, size_t size)
 {
     return p->in.size - p->used >= size || receive(p, size);
 }
 
-static inline uint32_t word_at(const struct packets *p, size_t offset)
+static inline uint32_t word_at(const struct mysql_packets *p, size_t offset)
 {
     uint32_t word;
     memcpy(&word, p->in.data + p->used + offset, sizeof word);
     return le32toh(word);
 }
 
-static inline bool read_head(struct packets *p, size_t offset, size_t *length)
+static inline bool read_head(struct mysql_packets *p, size_t offset, size_t *length)
 {
     if (!need(p, offset + HEAD_SIZE))
         return false;
@@ -77,7 +77,7 @@ static size_t part_length(uint64_t bytes_to_come)
 }
 
 /* Joins the continuations to the first part, closing up the gaps that their heads leave. */
-static bool join(struct packets *p, uint64_t whole, struct span *packet)
+static bool join(struct mysql_packets *p, uint64_t whole, struct span *packet)
 {
     size_t end = HEAD_SIZE + MAX_LENGTH, size = MAX_LENGTH;
     for (size_t length = MAX_LENGTH; length == MAX_LENGTH; end += HEAD_SIZE + length) {
@@ -93,7 +93,7 @@ static bool join(struct packets *p, uint64_t whole, struct span *packet)
     return true;
 }
 
-static bool next_part(struct packets *p)
+static bool next_part(struct mysql_packets *p)
 {
     if (!read_head(p, 0, &p->part_unread) || p->part_unread != part_length(p->unread))
         return false;
@@ -102,7 +102,7 @@ static bool next_part(struct packets *p)
     return true;
 }
 
-bool packets_more(struct packets *p, size_t most, struct span *piece)
+bool mysql_packets_more(struct mysql_packets *p, size_t most, struct span *piece)
 {
     if (p->unread == 0 || (p->part_unread == 0 && !next_part(p)) || !need(p, 1))
         return false;
@@ -116,27 +116,27 @@ bool packets_more(struct packets *p, size_t most, struct span *piece)
     return true;
 }
 
-static bool take_prefix(struct packets *p, uint64_t whole, struct span *packet)
+static bool take_prefix(struct mysql_packets *p, uint64_t whole, struct span *packet)
 {
-    if (!need(p, HEAD_SIZE + PACKETS_PREFIX_BYTES))
+    if (!need(p, HEAD_SIZE + MYSQL_PACKETS_PREFIX_BYTES))
         return false;
-    *packet = (struct span){ p->in.data + p->used + HEAD_SIZE, PACKETS_PREFIX_BYTES };
-    p->used += HEAD_SIZE + PACKETS_PREFIX_BYTES;
-    p->unread = whole - PACKETS_PREFIX_BYTES;
-    p->part_unread = part_length(whole) - PACKETS_PREFIX_BYTES;
+    *packet = (struct span){ p->in.data + p->used + HEAD_SIZE, MYSQL_PACKETS_PREFIX_BYTES };
+    p->used += HEAD_SIZE + MYSQL_PACKETS_PREFIX_BYTES;
+    p->unread = whole - MYSQL_PACKETS_PREFIX_BYTES;
+    p->part_unread = part_length(whole) - MYSQL_PACKETS_PREFIX_BYTES;
     p->continued = whole >= MAX_LENGTH;
     return true;
 }
 
 /* Makes room for the packet, its heads and the read that completes it, if it may be kept. */
-static bool reserve(struct packets *p, uint64_t whole)
+static bool reserve(struct mysql_packets *p, uint64_t whole)
 {
     drop_used(p);
     return whole - 1 <= p->max_event_bytes &&
            buf_try_reserve(&p->in, whole + HEAD_SIZE * (whole / MAX_LENGTH + 1) + READ_BYTES);
 }
 
-bool packets_next(struct packets *p, struct span *packet)
+bool mysql_packets_next(struct mysql_packets *p, struct span *packet)
 {
     size_t length;
     if (p->continued && !next_part(p)) /* an empty one, after a part of the greatest length */
@@ -167,7 +167,7 @@ bool packets_next(struct packets *p, struct span *packet)
     return true;
 }
 
-void packets_free(struct packets *p)
+void mysql_packets_free(struct mysql_packets *p)
 {
     buf_free(&p->in);
 }

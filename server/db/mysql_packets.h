@@ -7,11 +7,11 @@
 #include "protocol/buf.h"
 
 enum {
-    PACKETS_PREFIX_BYTES = 4096
+    MYSQL_PACKETS_PREFIX_BYTES = 4096
 };
 
 /* Set the first three, and leave the rest zero, once the command has been sent. */
-struct packets {
+struct mysql_packets {
     int socket;
     int timeout_ms; /* of silence */
     uint64_t max_event_bytes;
@@ -28,8 +28,8 @@ struct packets {
  * packet. If a packet's length is not that of its event, only its start is returned.
  *
  * Of an event that is over the limit, or for which there is no memory, it returns the first
- * PACKETS_PREFIX_BYTES. The caller must then take all the rest with packets_more. */
-MUST_CHECK bool packets_next(struct packets *p, struct span *packet);
+ * MYSQL_PACKETS_PREFIX_BYTES. The caller must then take all the rest with mysql_packets_more. */
+MUST_CHECK bool mysql_packets_next(struct mysql_packets *p, struct span *packet);
 /* At least one byte, and at most `most`. They are valid until the next call. */
-MUST_CHECK bool packets_more(struct packets *p, size_t most, struct span *piece);
-void packets_free(struct packets *p);
+MUST_CHECK bool mysql_packets_more(struct mysql_packets *p, size_t most, struct span *piece);
+void mysql_packets_free(struct mysql_packets *p);

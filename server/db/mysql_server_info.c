@@ -4,36 +4,36 @@
 
 #include "protocol/alloc.h"
 
-static enum server_host host_of(const char *variable, const char *value)
+static enum mysql_server_host host_of(const char *variable, const char *value)
 {
     if (strcmp(variable, "aurora_version") == 0 ||
         (strcmp(variable, "basedir") == 0 && strstr(value, "/rdsdbbin/")))
-        return HOST_AMAZON_RDS;
+        return MYSQL_HOST_AMAZON_RDS;
     if (strcmp(variable, "version") == 0 && strstr(value, "OceanBase"))
-        return HOST_OCEANBASE;
+        return MYSQL_HOST_OCEANBASE;
     if (strncmp(variable, "polarx_", strlen("polarx_")) == 0)
-        return HOST_POLARDB_X;
+        return MYSQL_HOST_POLARDB_X;
     if (strncmp(variable, "rds_", strlen("rds_")) == 0 ||
         strcmp(variable, "implicit_primary_key") == 0)
-        return HOST_ALIYUN_RDS;
-    return HOST_NONE;
+        return MYSQL_HOST_ALIYUN_RDS;
+    return MYSQL_HOST_NONE;
 }
 
-void server_note_host(struct server *s, const char *variable, const char *value)
+void mysql_server_note_host(struct mysql_server_info *s, const char *variable, const char *value)
 {
-    enum server_host host = host_of(variable, value);
+    enum mysql_server_host host = host_of(variable, value);
     if (host > s->host)
         s->host = host;
 }
 
-const char *server_row_id(const struct server *s)
+const char *mysql_server_row_id(const struct mysql_server_info *s)
 {
-    if (s->host == HOST_POLARDB_X)
-        return POLARDB_ROW_ID;
-    return s->host == HOST_ALIYUN_RDS ? ALIYUN_ROW_ID : NULL;
+    if (s->host == MYSQL_HOST_POLARDB_X)
+        return MYSQL_POLARDB_ROW_ID;
+    return s->host == MYSQL_HOST_ALIYUN_RDS ? MYSQL_ALIYUN_ROW_ID : NULL;
 }
 
-void server_add_collation(struct server *s, unsigned id, const char *charset)
+void mysql_server_add_collation(struct mysql_server_info *s, unsigned id, const char *charset)
 {
     char *name = map_get(&s->charset_names, span_of(charset));
     if (!name) {
@@ -49,14 +49,14 @@ void server_add_collation(struct server *s, unsigned id, const char *charset)
     s->charset_of_collation[id] = name;
 }
 
-void server_clear(struct server *s)
+void mysql_server_clear(struct mysql_server_info *s)
 {
     map_clear(&s->charset_names, free);
     free(s->charset_of_collation);
-    *s = (struct server){ 0 };
+    *s = (struct mysql_server_info){ 0 };
 }
 
-unsigned server_parse_version(struct span text)
+unsigned mysql_server_parse_version(struct span text)
 {
     unsigned version = 0;
     size_t at = 0;

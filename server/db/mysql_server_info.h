@@ -1,24 +1,25 @@
-/* mysql_server_info.h: the facts about a MySQL or MariaDB server that decide how its log is read. */
+/* mysql_server_info.h: the facts about a MySQL or MariaDB server that decide how its log is read.
+ */
 #pragma once
 
 #include "base/map.h"
 
 /* A server that has the marks of several is the last of them. */
-enum server_host {
-    HOST_NONE,
-    HOST_ALIYUN_RDS,
-    HOST_POLARDB_X,
-    HOST_OCEANBASE,
-    HOST_AMAZON_RDS, /* or Aurora */
+enum mysql_server_host {
+    MYSQL_HOST_NONE,
+    MYSQL_HOST_ALIYUN_RDS,
+    MYSQL_HOST_POLARDB_X,
+    MYSQL_HOST_OCEANBASE,
+    MYSQL_HOST_AMAZON_RDS, /* or Aurora */
 };
 
 /* The key columns that hosted servers log after those of a table without a primary key. */
-#define ALIYUN_ROW_ID "__#alibaba_rds_row_id#__"
-#define POLARDB_ROW_ID "_drds_implicit_id_"
+#define MYSQL_ALIYUN_ROW_ID "__#alibaba_rds_row_id#__"
+#define MYSQL_POLARDB_ROW_ID "_drds_implicit_id_"
 
-struct server {
+struct mysql_server_info {
     bool mariadb;
-    enum server_host host;
+    enum mysql_server_host host;
     unsigned version; /* 80402 for 8.4.2, 101119 for 10.11.19 */
     unsigned lower_case_table_names;
     uint64_t id;
@@ -26,23 +27,24 @@ struct server {
     bool has_gtids;    /* every transaction gets one */
     bool utf8_is_mb4;  /* by MariaDB's global old_mode; the log does not have a session's */
 
-    /* For server_charset. */
+    /* For mysql_server_charset. */
     const char **charset_of_collation;
     size_t collation_count;
     struct map charset_names; /* owns the names */
 };
 
 /* The character set of a collation id, as the server spells it, or NULL if it has no such id. */
-static inline const char *server_charset(const struct server *s, uint64_t collation)
+static inline const char *mysql_server_charset(const struct mysql_server_info *s,
+                                               uint64_t collation)
 {
     return collation < s->collation_count ? s->charset_of_collation[collation] : NULL;
 }
 
 /* Sets s->host if the global variable shows it. */
-void server_note_host(struct server *s, const char *variable, const char *value);
+void mysql_server_note_host(struct mysql_server_info *s, const char *variable, const char *value);
 /* The name of the key column that the server may add to a table, or NULL. */
-const char *server_row_id(const struct server *s);
-void server_add_collation(struct server *s, unsigned id, const char *charset);
-void server_clear(struct server *s);
+const char *mysql_server_row_id(const struct mysql_server_info *s);
+void mysql_server_add_collation(struct mysql_server_info *s, unsigned id, const char *charset);
+void mysql_server_clear(struct mysql_server_info *s);
 /* The number for a version such as "8.4.2-log". */
-unsigned server_parse_version(struct span text);
+unsigned mysql_server_parse_version(struct span text);

@@ -17,11 +17,11 @@
 #include "base/clock.h"
 #include "base/input.h"
 #include "base/number.h"
-#include "protocol/alloc.h"
+#include "base/oversize.h"
 #include "db/mysql_login.h"
 #include "db/mysql_packets.h"
 #include "db/mysql_quota.h"
-#include "base/oversize.h"
+#include "protocol/alloc.h"
 
 enum {
     TRICKLE_BYTES_PER_MS = 4,
@@ -30,29 +30,29 @@ enum {
     HASH_TEXT_SIZE = 3 + 16 + 1,
 };
 
-struct session {
+struct mysql_session {
     MYSQL *mysql;
-    struct route route;
-    struct server server;
-    struct quota_share *share; /* NULL for a stream */
+    struct mysql_conn_params conn_params;
+    struct mysql_server_info server;
+    struct mysql_quota_share *share; /* NULL for a stream */
     int socket; /* a duplicate, which a stop request shuts down whatever the library is doing */
-    struct stop_hook hook;
-    struct packets packets; /* in use if it has a timeout */
-    int64_t waited_ms;      /* for the packet in hand, less what its bytes have made up for */
+    struct cancel_hook hook;
+    struct mysql_packets packets; /* in use if it has a timeout */
+    int64_t waited_ms;            /* for the packet in hand, less what its bytes have made up for */
     bool (*keep_waiting)(void *arg);
     void *waiter;
     bool silent; /* the last query timed out */
 };
 
 /* The session that this thread reads a dump from, for the library's calls of wait_for_socket. */
-static _Thread_local struct session *receiving;
-/* Likewise the one that it is in session_query for. */
-static _Thread_local struct session *querying;
+static _Thread_local struct mysql_session *receiving;
+/* Likewise the one that it is in mysql_session_query for. */
+static _Thread_local struct mysql_session *querying;
 
 /* No checksum covers a packet's length. If damage raises it, the events and heartbeats that follow
  * are taken for the rest of the packet, and could keep it from timing out for days. So a trickle
  * counts as silence. */
-static int wait_within_packet(struct session *s, int fd, int timeout_ms)
+static int wait_within_packet(struct mysql_session *s, int fd, int timeout_ms)
 {
     if (s->waited_ms >= timeout_ms) {
         errno = ETIMEDOUT;
@@ -71,7 +71,7 @@ static int wait_for_socket(my_socket fd, my_bool reading, int timeout_ms)
 {
     if (receiving && reading && timeout_ms > 0)
         return wait_within_packet(receiving, fd, timeout_ms);
-    const struct session *s = reading && querying && querying->keep_waiting ? querying : NULL;
+    const struct mysql_session *s = reading && querying && querying->keep_waiting ? querying : NULL;
     int ready = mysql_poll_socket(fd, reading ? POLLIN : POLLOUT, timeout_ms, NULL);
     /* One more wait follows the last answer, since the result may be on its way by then. */
     for (bool waits = s != NULL; ready == 0 && waits;) {
@@ -83,7 +83,7 @@ static int wait_for_socket(my_socket fd, my_bool reading, int timeout_ms)
     return ready;
 }
 
-void session_on_silence(struct session *s, bool (*keep_waiting)(void *arg), void *arg)
+void mysql_session_on_silence(struct mysql_session *s, bool (*keep_waiting)(void *arg), void *arg)
 {
     s->keep_waiting = keep_waiting;
     s->waiter = arg;
@@ -91,32 +91,32 @@ void session_on_silence(struct session *s, bool (*keep_waiting)(void *arg), void
 
 static void shut_down(void *arg)
 {
-    shutdown(((struct session *)arg)->socket, SHUT_RDWR);
+    shutdown(((struct mysql_session *)arg)->socket, SHUT_RDWR);
 }
 
-void session_sever(struct session *s)
+void mysql_session_abort(struct mysql_session *s)
 {
     shut_down(s);
 }
 
-static bool connect_server(struct session *s, struct error *err)
+static bool connect_server(struct mysql_session *s, struct error *err)
 {
-    s->share = quota_take(&s->route, err);
+    s->share = mysql_quota_acquire(&s->conn_params, err);
     if (!s->share)
         return false;
-    s->mysql = mysql_log_in(&s->route, err);
+    s->mysql = mysql_log_in(&s->conn_params, err);
     if (!s->mysql)
         return false;
-    quota_connected(s->share);
+    mysql_quota_connected(s->share);
     mysql_optionsv(s->mysql, MARIADB_OPT_IO_WAIT, wait_for_socket);
     s->socket = fcntl(mysql_get_socket(s->mysql), F_DUPFD_CLOEXEC, 0);
     if (s->socket < 0) {
         error_retry(err, "cannot connect to the source: %s", strerror(errno));
         return error_hint(err, "Raise the limit on open files.");
     }
-    s->hook = (struct stop_hook){ .wake = shut_down, .arg = s };
-    if (s->route.stop)
-        stop_add_hook(s->route.stop, &s->hook);
+    s->hook = (struct cancel_hook){ .wake = shut_down, .arg = s };
+    if (s->conn_params.cancel)
+        cancel_add_hook(s->conn_params.cancel, &s->hook);
     return true;
 }
 
@@ -132,47 +132,49 @@ static bool add_to_fingerprint(void *text, const struct span *cells, size_t coun
 
 /* Ids are not enough: MariaDB has only server_id, which is 1 unless it is set, and a copy of a
  * MySQL server keeps its server_uuid. A text that is too long ends in the hash of the whole. */
-static bool read_fingerprint(struct session *s, char out[FINGERPRINT_SIZE], struct error *err)
+static bool read_fingerprint(struct mysql_session *s, char out[MYSQL_FINGERPRINT_SIZE],
+                             struct error *err)
 {
     struct buf text = { 0 };
     bool good =
-        session_query(s,
-                      "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('datadir', 'hostname', "
-                      "'port', 'server_id', 'server_uid', 'server_uuid')",
-                      add_to_fingerprint, &text, err);
-    if (snprintf(out, FINGERPRINT_SIZE, "%s", buf_text(&text) + (text.size > 0)) >=
-        FINGERPRINT_SIZE)
-        snprintf(out + FINGERPRINT_SIZE - HASH_TEXT_SIZE, HASH_TEXT_SIZE, "...%016" PRIx64,
+        mysql_session_query(s,
+                            "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('datadir', 'hostname', "
+                            "'port', 'server_id', 'server_uid', 'server_uuid')",
+                            add_to_fingerprint, &text, err);
+    if (snprintf(out, MYSQL_FINGERPRINT_SIZE, "%s", buf_text(&text) + (text.size > 0)) >=
+        MYSQL_FINGERPRINT_SIZE)
+        snprintf(out + MYSQL_FINGERPRINT_SIZE - HASH_TEXT_SIZE, HASH_TEXT_SIZE, "...%016" PRIx64,
                  map_hash(buf_span(&text)));
     buf_free(&text);
     return good;
 }
 
-static bool identify_server(struct session *s, struct error *err)
+static bool identify_server(struct mysql_session *s, struct error *err)
 {
-    struct route *route = &s->route;
-    char found[FINGERPRINT_SIZE];
+    struct mysql_conn_params *conn_params = &s->conn_params;
+    char found[MYSQL_FINGERPRINT_SIZE];
     if (!read_fingerprint(s, found, err))
         return false;
-    if (!route->fingerprint[0] || strcmp(found, route->fingerprint) == 0) {
-        memcpy(route->fingerprint, found, sizeof found);
+    if (!conn_params->fingerprint[0] || strcmp(found, conn_params->fingerprint) == 0) {
+        memcpy(conn_params->fingerprint, found, sizeof found);
         return true;
     }
-    error_retry(err,
-                "a second connection to %s:%" PRId64
-                " reached another server (%s) than the first (%s)",
-                route->endpoint->host, route->endpoint->port, found, route->fingerprint);
+    error_retry(
+        err,
+        "a second connection to %s:%" PRId64 " reached another server (%s) than the first (%s)",
+        conn_params->endpoint->host, conn_params->endpoint->port, found, conn_params->fingerprint);
     return error_hint(err, "Give the address of one server, and not of a load balancer.");
 }
 
-struct session *session_open_bare(const struct route *route, struct error *err)
+struct mysql_session *mysql_session_open_bare(const struct mysql_conn_params *conn_params,
+                                              struct error *err)
 {
-    struct session *s = xcalloc(1, sizeof *s);
-    s->route = *route;
+    struct mysql_session *s = xcalloc(1, sizeof *s);
+    s->conn_params = *conn_params;
     s->socket = -1;
     if (connect_server(s, err) && identify_server(s, err))
         return s;
-    session_close(s);
+    mysql_session_close(s);
     return NULL;
 }
 
@@ -184,15 +186,15 @@ static unsigned number_in(struct span cell)
 
 static bool take_variable(void *arg, const struct span *cells, size_t count, struct error *err)
 {
-    struct server *server = arg;
+    struct mysql_server_info *server = arg;
     if (count < 2 || !cells[0].data)
         return error_retry(err, "the source gave a malformed list of variables");
     const char *name = (const char *)cells[0].data;
     const char *value = cells[1].data ? (const char *)cells[1].data : "";
-    server_note_host(server, name, value);
+    mysql_server_note_host(server, name, value);
     if (strcmp(name, "version") == 0) {
         server->mariadb = strstr(value, "MariaDB") != NULL;
-        server->version = server_parse_version(cells[1]);
+        server->version = mysql_server_parse_version(cells[1]);
     } else if (strcmp(name, "server_id") == 0) {
         server->id = number_in(cells[1]);
     } else if (strcmp(name, "server_uuid") == 0) {
@@ -212,18 +214,19 @@ static bool take_collation(void *arg, const struct span *cells, size_t count, st
     (void)err;
     unsigned id = count == 2 ? number_in(cells[0]) : 0;
     if (id > 0 && id <= MAX_COLLATION_ID && cells[1].data)
-        server_add_collation(arg, id, (const char *)cells[1].data);
+        mysql_server_add_collation(arg, id, (const char *)cells[1].data);
     return true;
 }
 
-static bool read_server(struct session *s, struct error *err)
+static bool read_server(struct mysql_session *s, struct error *err)
 {
-    struct server *server = &s->server;
-    if (!session_query(s,
-                       "SET NAMES utf8mb4, sql_mode = '', time_zone = '+00:00', autocommit = 1, "
-                       "sql_quote_show_create = 1, sql_select_limit = 18446744073709551615",
-                       NULL, NULL, err) ||
-        !session_query(
+    struct mysql_server_info *server = &s->server;
+    if (!mysql_session_query(
+            s,
+            "SET NAMES utf8mb4, sql_mode = '', time_zone = '+00:00', autocommit = 1, "
+            "sql_quote_show_create = 1, sql_select_limit = 18446744073709551615",
+            NULL, NULL, err) ||
+        !mysql_session_query(
             s,
             "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', "
             "'server_uuid', 'gtid_mode', 'lower_case_table_names', 'basedir', "
@@ -235,94 +238,96 @@ static bool read_server(struct session *s, struct error *err)
     if (server->mariadb || !server->identity[0])
         snprintf(server->identity, sizeof server->identity, "%" PRIu64, server->id);
     /* From 10.10 on, a MariaDB collation has an id for each character set that it serves. */
-    return session_query(s,
-                         server->mariadb && server->version >= 101000
-                             ? "SELECT ID, CHARACTER_SET_NAME FROM "
-                               "information_schema.COLLATION_CHARACTER_SET_APPLICABILITY"
-                             : "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS",
-                         take_collation, server, err);
+    return mysql_session_query(
+        s,
+        server->mariadb && server->version >= 101000
+            ? "SELECT ID, CHARACTER_SET_NAME FROM "
+              "information_schema.COLLATION_CHARACTER_SET_APPLICABILITY"
+            : "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS",
+        take_collation, server, err);
 }
 
-struct session *session_open(const struct route *route, struct error *err)
+struct mysql_session *mysql_session_open(const struct mysql_conn_params *conn_params,
+                                         struct error *err)
 {
-    struct session *s = session_open_bare(route, err);
+    struct mysql_session *s = mysql_session_open_bare(conn_params, err);
     if (s && !read_server(s, err)) {
-        session_close(s);
+        mysql_session_close(s);
         return NULL;
     }
     return s;
 }
 
-void session_close(struct session *s)
+void mysql_session_close(struct mysql_session *s)
 {
     if (!s)
         return;
     if (s->socket >= 0) {
-        if (s->route.stop)
-            stop_remove_hook(s->route.stop, &s->hook);
+        if (s->conn_params.cancel)
+            cancel_remove_hook(s->conn_params.cancel, &s->hook);
         close(s->socket);
     }
     if (s->mysql)
         mysql_close(s->mysql);
-    quota_give_back(s->share, s->silent);
-    server_clear(&s->server);
-    packets_free(&s->packets);
+    mysql_quota_release(s->share, s->silent);
+    mysql_server_clear(&s->server);
+    mysql_packets_free(&s->packets);
     free(s);
 }
 
-void session_idle(struct session **s)
+void mysql_session_idle(struct mysql_session **s)
 {
-    if (*s && !quota_change_use((*s)->share, QUOTA_IDLE)) {
-        session_close(*s);
+    if (*s && !mysql_quota_change_use((*s)->share, MYSQL_QUOTA_IDLE)) {
+        mysql_session_close(*s);
         *s = NULL;
     }
 }
 
-bool session_allow_long_read(struct session *s, struct error *err)
+bool mysql_session_allow_long_read(struct mysql_session *s, struct error *err)
 {
-    if (quota_change_use(s->share, QUOTA_LONG_READ))
+    if (mysql_quota_change_use(s->share, MYSQL_QUOTA_LONG_READ))
         return true;
     error_retry(err, "other instances are reading whole tables from the same server");
     return error_hint(err, "It goes on when one of them has finished.");
 }
 
-void session_leave_quota(struct session *s)
+void mysql_session_leave_quota(struct mysql_session *s)
 {
-    quota_give_back(s->share, false);
+    mysql_quota_release(s->share, false);
     s->share = NULL;
 }
 
-struct server session_end(struct session *s)
+struct mysql_server_info mysql_session_end(struct mysql_session *s)
 {
-    struct server server = s->server;
-    s->server = (struct server){ 0 };
-    session_close(s);
+    struct mysql_server_info server = s->server;
+    s->server = (struct mysql_server_info){ 0 };
+    mysql_session_close(s);
     return server;
 }
 
-const struct server *session_server(const struct session *s)
+const struct mysql_server_info *mysql_session_server(const struct mysql_session *s)
 {
     return &s->server;
 }
 
-const struct route *session_route(const struct session *s)
+const struct mysql_conn_params *mysql_session_params(const struct mysql_session *s)
 {
-    return &s->route;
+    return &s->conn_params;
 }
 
-const char *session_cipher(const struct session *s)
+const char *mysql_session_cipher(const struct mysql_session *s)
 {
     return mysql_get_ssl_cipher(s->mysql);
 }
 
-unsigned session_errno(const struct session *s)
+unsigned mysql_session_errno(const struct mysql_session *s)
 {
     return mysql_errno(s->mysql);
 }
 
-static bool fail(const struct session *s, struct error *err)
+static bool fail(const struct mysql_session *s, struct error *err)
 {
-    const struct endpoint *at = s->route.endpoint;
+    const struct endpoint *at = s->conn_params.endpoint;
     unsigned code = mysql_errno(s->mysql);
     /* The library reports a buffer that it cannot grow as a lost connection. */
     if (code == CR_OUT_OF_MEMORY || (code == CR_SERVER_LOST && errno == ENOMEM))
@@ -336,7 +341,7 @@ static bool fail(const struct session *s, struct error *err)
         error_hint(err,
                    "On the source, run: GRANT SELECT, REPLICATION SLAVE, REPLICATION CLIENT ON "
                    "*.* TO '%s'@'%%';",
-                   s->route.settings->username);
+                   s->conn_params.settings->username);
     else if (mysql_refusal_remedy(code))
         error_hint(err, "%s", mysql_refusal_remedy(code));
     return false;
@@ -345,7 +350,7 @@ static bool fail(const struct session *s, struct error *err)
 struct row_reading {
     MYSQL_RES *result;
     struct span *cells;
-    session_row_fn *row;
+    mysql_session_row_fn *row;
     void *arg;
 };
 
@@ -363,7 +368,8 @@ static bool read_rows(void *reading, struct error *err)
     return true;
 }
 
-static bool read_result(struct session *s, session_row_fn *row, void *arg, struct error *err)
+static bool read_result(struct mysql_session *s, mysql_session_row_fn *row, void *arg,
+                        struct error *err)
 {
     MYSQL_RES *result = mysql_use_result(s->mysql);
     if (!result)
@@ -377,10 +383,10 @@ static bool read_result(struct session *s, session_row_fn *row, void *arg, struc
     return good;
 }
 
-bool session_query(struct session *s, const char *sql, session_row_fn *row, void *arg,
-                   struct error *err)
+bool mysql_session_query(struct mysql_session *s, const char *sql, mysql_session_row_fn *row,
+                         void *arg, struct error *err)
 {
-    struct session *outer = querying;
+    struct mysql_session *outer = querying;
     querying = s;
     errno = 0;
     bool good = mysql_real_query(s->mysql, sql, strlen(sql)) == 0 ? read_result(s, row, arg, err)
@@ -391,7 +397,7 @@ bool session_query(struct session *s, const char *sql, session_row_fn *row, void
     return good;
 }
 
-bool session_allow_multi_statements(struct session *s, bool allowed, struct error *err)
+bool mysql_session_allow_multi_statements(struct mysql_session *s, bool allowed, struct error *err)
 {
     return mysql_set_server_option(s->mysql, allowed ? MYSQL_OPTION_MULTI_STATEMENTS_ON
                                                      : MYSQL_OPTION_MULTI_STATEMENTS_OFF) == 0 ||
@@ -407,21 +413,22 @@ static bool take_first(void *arg, const struct span *cells, size_t count, struct
     return true;
 }
 
-char *session_value(struct session *s, const char *sql, struct error *err)
+char *mysql_session_value(struct mysql_session *s, const char *sql, struct error *err)
 {
     char *value = NULL;
-    if (session_query(s, sql, take_first, &value, err))
+    if (mysql_session_query(s, sql, take_first, &value, err))
         return value ? value : xstrdup("");
     free(value);
     return NULL;
 }
 
-bool session_send(struct session *s, unsigned command, struct span arguments, struct error *err)
+bool mysql_session_send(struct mysql_session *s, unsigned command, struct span arguments,
+                        struct error *err)
 {
-    int64_t timeout_ms = route_timeout(&s->route) * 1000;
+    int64_t timeout_ms = mysql_conn_timeout(&s->conn_params) * 1000;
     s->packets.socket = s->socket;
-    s->packets.max_event_bytes = (uint64_t)s->route.settings->max_event_bytes;
-    if (!session_cipher(s))
+    s->packets.max_event_bytes = (uint64_t)s->conn_params.settings->max_event_bytes;
+    if (!mysql_session_cipher(s))
         s->packets.timeout_ms = timeout_ms < INT32_MAX ? (int)timeout_ms : INT32_MAX;
     return s->mysql->methods->db_command(s->mysql, (enum enum_server_command)command,
                                          (const char *)arguments.data, arguments.size, 1,
@@ -430,23 +437,23 @@ bool session_send(struct session *s, unsigned command, struct span arguments, st
 }
 
 /* Puts the error where the library would have:  0xFF | number (2) | [# state (5)] | text */
-static bool fail_directly(struct session *s, struct span packet, struct error *err)
+static bool fail_directly(struct mysql_session *s, struct span packet, struct error *err)
 {
     NET *net = &s->mysql->net;
-    struct cursor c = cursor_over(packet);
+    struct input c = input_over(packet);
     uint64_t code;
-    if (!cursor_skip(&c, 1) || !cursor_le(&c, 2, &code) ||
-        (c.left > 0 && c.at[0] == '#' && !cursor_skip(&c, 1 + SQLSTATE_LENGTH)))
+    if (!input_skip(&c, 1) || !input_le(&c, 2, &code) ||
+        (c.left > 0 && c.at[0] == '#' && !input_skip(&c, 1 + SQLSTATE_LENGTH)))
         code = CR_SERVER_LOST;
     net->last_errno = (unsigned)code;
     snprintf(net->last_error, sizeof net->last_error, "%.*s", (int)c.left, c.at);
     return fail(s, err);
 }
 
-bool session_receive(struct session *s, struct span *packet, struct error *err)
+bool mysql_session_receive(struct mysql_session *s, struct span *packet, struct error *err)
 {
     if (s->packets.timeout_ms > 0) {
-        if (!packets_next(&s->packets, packet))
+        if (!mysql_packets_next(&s->packets, packet))
             return fail_directly(s, span_of(""), err);
         return packet->size == 0 || packet->data[0] != PACKET_ERROR ||
                fail_directly(s, *packet, err);
@@ -462,9 +469,10 @@ bool session_receive(struct session *s, struct span *packet, struct error *err)
     return true;
 }
 
-bool session_receive_more(struct session *s, size_t most, struct span *piece, struct error *err)
+bool mysql_session_receive_more(struct mysql_session *s, size_t most, struct span *piece,
+                                struct error *err)
 {
-    return packets_more(&s->packets, most, piece) || fail_directly(s, span_of(""), err);
+    return mysql_packets_more(&s->packets, most, piece) || fail_directly(s, span_of(""), err);
 }
 
 static void add_quoted(struct buf *sql, char quote, const char *doubled, const char *text)
@@ -478,17 +486,17 @@ static void add_quoted(struct buf *sql, char quote, const char *doubled, const c
     buf_add_byte(sql, (uint8_t)quote);
 }
 
-void sql_add_string(struct buf *sql, const char *text)
+void mysql_add_string(struct buf *sql, const char *text)
 {
     add_quoted(sql, '\'', "'\\", text);
 }
 
-void sql_add_name(struct buf *sql, const char *name)
+void mysql_add_name(struct buf *sql, const char *name)
 {
     add_quoted(sql, '`', "`", name);
 }
 
-void sql_add_bytes(struct buf *sql, struct span bytes)
+void mysql_add_bytes(struct buf *sql, struct span bytes)
 {
     buf_add_text(sql, "X'");
     for (size_t i = 0; i < bytes.size; i++) {

@@ -3,61 +3,68 @@
 #pragma once
 
 #include "base/error.h"
-#include "protocol/buf.h"
 #include "db/mysql_conn_params.h"
 #include "db/mysql_server_info.h"
+#include "protocol/buf.h"
 
-struct session;
+struct mysql_session;
 /* Waits for its turn: see quota.h. Fails if route has a fingerprint, and another server answers. */
-struct session *session_open(const struct route *route, struct error *err);
-void session_close(struct session *s);
+struct mysql_session *mysql_session_open(const struct mysql_conn_params *conn_params,
+                                         struct error *err);
+void mysql_session_close(struct mysql_session *s);
 /* To be called before a session is left open for later. If the server has too many such, closes it
  * and sets *s, which may be NULL, to NULL. */
-void session_idle(struct session **s);
+void mysql_session_idle(struct mysql_session **s);
 /* To be called before a query that reads a whole table. A failure is transient. */
-MUST_CHECK bool session_allow_long_read(struct session *s, struct error *err);
-/* Closes the session, and gives its server facts to the caller, for server_clear. */
-struct server session_end(struct session *s);
+MUST_CHECK bool mysql_session_allow_long_read(struct mysql_session *s, struct error *err);
+/* Closes the session, and gives its server facts to the caller, for mysql_server_clear. */
+struct mysql_server_info mysql_session_end(struct mysql_session *s);
 /* Valid while the session is open. */
-const struct server *session_server(const struct session *s);
+const struct mysql_server_info *mysql_session_server(const struct mysql_session *s);
 /* It has the server's fingerprint, so each session that is opened from it reaches the same one. */
-const struct route *session_route(const struct session *s);
+const struct mysql_conn_params *mysql_session_params(const struct mysql_session *s);
 
 /* Receives a row. A NULL has no data; other cells are followed by a zero byte. */
-typedef bool session_row_fn(void *arg, const struct span *cells, size_t count, struct error *err);
+typedef bool mysql_session_row_fn(void *arg, const struct span *cells, size_t count,
+                                  struct error *err);
 /* Runs sql and streams its rows to row, which may be NULL. The server's errors are transient. */
-MUST_CHECK bool session_query(struct session *s, const char *sql, session_row_fn *row, void *arg,
-                              struct error *err);
+MUST_CHECK bool mysql_session_query(struct mysql_session *s, const char *sql,
+                                    mysql_session_row_fn *row, void *arg, struct error *err);
 /* The first cell of the first row, which the caller frees; "" for NULL or no row. */
-char *session_value(struct session *s, const char *sql, struct error *err);
-/* Whether one session_query may hold several statements. Its callback gets the rows of them all. */
-MUST_CHECK bool session_allow_multi_statements(struct session *s, bool allowed, struct error *err);
+char *mysql_session_value(struct mysql_session *s, const char *sql, struct error *err);
+/* Whether one mysql_session_query may hold several statements. Its callback gets the rows of them
+ * all. */
+MUST_CHECK bool mysql_session_allow_multi_statements(struct mysql_session *s, bool allowed,
+                                                     struct error *err);
 /* Has keep_waiting called whenever a query has been silent for the route's timeout. The query goes
  * on while that returns true. It may use other sessions. NULL restores the plain timeout. */
-void session_on_silence(struct session *s, bool (*keep_waiting)(void *arg), void *arg);
+void mysql_session_on_silence(struct mysql_session *s, bool (*keep_waiting)(void *arg), void *arg);
 /* From a row's callback or another thread: cuts the connection, so that the rest of the result need
  * not be read. */
-void session_sever(struct session *s);
+void mysql_session_abort(struct mysql_session *s);
 /* The server's number for the last error. */
-unsigned session_errno(const struct session *s);
+unsigned mysql_session_errno(const struct mysql_session *s);
 
 /* For dump.h: sends a command without waiting for its reply, and reads the reply packet by packet.
  * A packet is valid until the next read. */
-MUST_CHECK bool session_send(struct session *s, unsigned command, struct span arguments,
-                             struct error *err);
-MUST_CHECK bool session_receive(struct session *s, struct span *packet, struct error *err);
-/* For an event of which session_receive gave only the start: see packets_next. */
-MUST_CHECK bool session_receive_more(struct session *s, size_t most, struct span *piece,
-                                     struct error *err);
+MUST_CHECK bool mysql_session_send(struct mysql_session *s, unsigned command, struct span arguments,
+                                   struct error *err);
+MUST_CHECK bool mysql_session_receive(struct mysql_session *s, struct span *packet,
+                                      struct error *err);
+/* For an event of which mysql_session_receive gave only the start: see mysql_packets_next. */
+MUST_CHECK bool mysql_session_receive_more(struct mysql_session *s, size_t most, struct span *piece,
+                                           struct error *err);
 /* For the connection on which an instance streams. */
-void session_leave_quota(struct session *s);
+void mysql_session_leave_quota(struct mysql_session *s);
 /* The TLS cipher, or NULL on a clear connection. */
-const char *session_cipher(const struct session *s);
-/* As session_open, but the server facts are not read: session_server is not to be used. */
-struct session *session_open_bare(const struct route *route, struct error *err);
+const char *mysql_session_cipher(const struct mysql_session *s);
+/* As mysql_session_open, but the server facts are not read: mysql_session_server is not to be used.
+ */
+struct mysql_session *mysql_session_open_bare(const struct mysql_conn_params *conn_params,
+                                              struct error *err);
 
 /* Append text to sql as a quoted string, or as a quoted identifier. */
-void sql_add_string(struct buf *sql, const char *text);
-void sql_add_name(struct buf *sql, const char *name);
+void mysql_add_string(struct buf *sql, const char *text);
+void mysql_add_name(struct buf *sql, const char *name);
 /* Appends X'...', in lower case. */
-void sql_add_bytes(struct buf *sql, struct span bytes);
+void mysql_add_bytes(struct buf *sql, struct span bytes);

@@ -10,10 +10,10 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "protocol/alloc.h"
-#include "db/odbc_login.h"
-#include "db/odbc_driver.h"
 #include "base/oversize.h"
+#include "db/odbc_driver.h"
+#include "db/odbc_login.h"
+#include "protocol/alloc.h"
 
 enum {
     MAX_LEFT_BEHIND = 8, /* workers, for each instance */
@@ -22,13 +22,13 @@ enum {
     LONGEST_RAISED_SECONDS = 3600, /* for which a dead network can go unnoticed */
 };
 
-typedef bool driver_call(struct dm8_odbc *o, struct error *err);
+typedef bool driver_call(struct odbc_driver *o, struct error *err);
 
-struct dm8_link {
+struct odbc_conn {
     char *instance;
     int64_t timeout_seconds;
-    struct stop *stop;
-    struct stop_hook hook;
+    struct cancel *cancel;
+    struct cancel_hook hook;
     pthread_t worker;
     bool dead, timed_out;
     int code;
@@ -37,119 +37,119 @@ struct dm8_link {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     driver_call *call; /* while set, odbc and the outcome are the worker's */
-    struct dm8_odbc *odbc;
+    struct odbc_driver *odbc;
     bool succeeded;
     struct error failure;
     bool closing, cancelling, finished, left_behind;
-    struct dm8_link *next_left_behind;
+    struct odbc_conn *next_left_behind;
 };
 
 /* Taken after a link's lock. */
 static pthread_mutex_t left_behind_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct dm8_link *left_behind;
+static struct odbc_conn *left_behind;
 
 static int count_left_behind(const char *instance)
 {
     int count = 0;
     pthread_mutex_lock(&left_behind_lock);
-    for (const struct dm8_link *l = left_behind; l; l = l->next_left_behind)
+    for (const struct odbc_conn *l = left_behind; l; l = l->next_left_behind)
         count += strcmp(l->instance, instance) == 0;
     pthread_mutex_unlock(&left_behind_lock);
     return count;
 }
 
-static void leave_behind(struct dm8_link *link)
+static void leave_behind(struct odbc_conn *conn)
 {
-    link->left_behind = true;
-    pthread_detach(link->worker);
+    conn->left_behind = true;
+    pthread_detach(conn->worker);
     pthread_mutex_lock(&left_behind_lock);
-    link->next_left_behind = left_behind;
-    left_behind = link;
+    conn->next_left_behind = left_behind;
+    left_behind = conn;
     pthread_mutex_unlock(&left_behind_lock);
 }
 
-static void destroy(struct dm8_link *link)
+static void destroy(struct odbc_conn *conn)
 {
     pthread_mutex_lock(&left_behind_lock);
-    for (struct dm8_link **l = &left_behind; *l; l = &(*l)->next_left_behind) {
-        if (*l == link) {
-            *l = link->next_left_behind;
+    for (struct odbc_conn **l = &left_behind; *l; l = &(*l)->next_left_behind) {
+        if (*l == conn) {
+            *l = conn->next_left_behind;
             break;
         }
     }
     pthread_mutex_unlock(&left_behind_lock);
-    pthread_cond_destroy(&link->changed);
-    pthread_mutex_destroy(&link->lock);
-    free(link->instance);
-    free(link);
+    pthread_cond_destroy(&conn->changed);
+    pthread_mutex_destroy(&conn->lock);
+    free(conn->instance);
+    free(conn);
 }
 
 static bool make_call(void *arg, struct error *err)
 {
-    struct dm8_link *link = arg;
-    return link->call(link->odbc, err);
+    struct odbc_conn *conn = arg;
+    return conn->call(conn->odbc, err);
 }
 
 static void *work(void *arg)
 {
-    struct dm8_link *link = arg;
-    pthread_mutex_lock(&link->lock);
-    while (!link->closing) {
-        if (!link->call) {
-            pthread_cond_wait(&link->changed, &link->lock);
+    struct odbc_conn *conn = arg;
+    pthread_mutex_lock(&conn->lock);
+    while (!conn->closing) {
+        if (!conn->call) {
+            pthread_cond_wait(&conn->changed, &conn->lock);
             continue;
         }
-        pthread_mutex_unlock(&link->lock);
-        link->succeeded = oversize_guard(make_call, link, &link->failure);
-        pthread_mutex_lock(&link->lock);
-        link->call = NULL;
-        pthread_cond_broadcast(&link->changed);
+        pthread_mutex_unlock(&conn->lock);
+        conn->succeeded = oversize_guard(make_call, conn, &conn->failure);
+        pthread_mutex_lock(&conn->lock);
+        conn->call = NULL;
+        pthread_cond_broadcast(&conn->changed);
     }
-    while (link->cancelling)
-        pthread_cond_wait(&link->changed, &link->lock);
-    pthread_mutex_unlock(&link->lock);
-    dm8_odbc_free(link->odbc);
+    while (conn->cancelling)
+        pthread_cond_wait(&conn->changed, &conn->lock);
+    pthread_mutex_unlock(&conn->lock);
+    odbc_driver_free(conn->odbc);
 
-    pthread_mutex_lock(&link->lock);
-    link->finished = true;
-    bool last = link->left_behind;
-    pthread_cond_broadcast(&link->changed);
-    pthread_mutex_unlock(&link->lock);
+    pthread_mutex_lock(&conn->lock);
+    conn->finished = true;
+    bool last = conn->left_behind;
+    pthread_cond_broadcast(&conn->changed);
+    pthread_mutex_unlock(&conn->lock);
     if (last)
-        destroy(link);
+        destroy(conn);
     return NULL;
 }
 
-bool dm8_link_call_ended(struct dm8_link *link, int64_t wait_ms)
+bool odbc_conn_call_ended(struct odbc_conn *conn, int64_t wait_ms)
 {
     int64_t deadline = clock_ms() + wait_ms;
-    pthread_mutex_lock(&link->lock);
-    while (link->call && clock_cond_wait(&link->changed, &link->lock, deadline))
+    pthread_mutex_lock(&conn->lock);
+    while (conn->call && clock_cond_wait(&conn->changed, &conn->lock, deadline))
         continue;
-    bool ended = !link->call;
-    pthread_mutex_unlock(&link->lock);
+    bool ended = !conn->call;
+    pthread_mutex_unlock(&conn->lock);
     return ended;
 }
 
 /* The driver begins no further call, so one that is too young to cancel is old enough soon. */
-static void *cancel(void *arg)
+static void *cancel_call(void *arg)
 {
-    struct dm8_link *link = arg;
-    if (!dm8_odbc_cancel(link->odbc) && !dm8_link_call_ended(link, DM8_CANCEL_AFTER_MS + 1))
-        dm8_odbc_cancel(link->odbc);
-    pthread_mutex_lock(&link->lock);
-    link->cancelling = false;
-    pthread_cond_broadcast(&link->changed);
-    pthread_mutex_unlock(&link->lock);
+    struct odbc_conn *conn = arg;
+    if (!odbc_driver_cancel(conn->odbc) && !odbc_conn_call_ended(conn, ODBC_CANCEL_AFTER_MS + 1))
+        odbc_driver_cancel(conn->odbc);
+    pthread_mutex_lock(&conn->lock);
+    conn->cancelling = false;
+    pthread_cond_broadcast(&conn->changed);
+    pthread_mutex_unlock(&conn->lock);
     return NULL;
 }
 
 static void wake(void *arg)
 {
-    struct dm8_link *link = arg;
-    pthread_mutex_lock(&link->lock);
-    pthread_cond_broadcast(&link->changed);
-    pthread_mutex_unlock(&link->lock);
+    struct odbc_conn *conn = arg;
+    pthread_mutex_lock(&conn->lock);
+    pthread_cond_broadcast(&conn->changed);
+    pthread_mutex_unlock(&conn->lock);
 }
 
 /* Signals are for the program's own threads, so these are born with all of them blocked. */
@@ -166,210 +166,211 @@ static int start_thread(pthread_t *thread, void *(*run)(void *arg), void *arg)
 }
 
 /* Under the link's lock. */
-static void abandon_call(struct dm8_link *link)
+static void abandon_call(struct odbc_conn *conn)
 {
     pthread_t canceller;
-    dm8_odbc_abandon(link->odbc);
-    link->cancelling = start_thread(&canceller, cancel, link) == 0;
-    if (link->cancelling)
+    odbc_driver_abandon(conn->odbc);
+    conn->cancelling = start_thread(&canceller, cancel_call, conn) == 0;
+    if (conn->cancelling)
         pthread_detach(canceller);
 }
 
-static bool perform(struct dm8_link *link, driver_call *call, struct error *err)
+static bool perform(struct odbc_conn *conn, driver_call *call, struct error *err)
 {
-    int64_t deadline = clock_ms() + link->timeout_seconds * 1000;
-    pthread_mutex_lock(&link->lock);
-    link->call = call;
-    pthread_cond_broadcast(&link->changed);
-    while (link->call && !stop_requested(link->stop) &&
-           clock_cond_wait(&link->changed, &link->lock, deadline))
+    int64_t deadline = clock_ms() + conn->timeout_seconds * 1000;
+    pthread_mutex_lock(&conn->lock);
+    conn->call = call;
+    pthread_cond_broadcast(&conn->changed);
+    while (conn->call && !cancel_requested(conn->cancel) &&
+           clock_cond_wait(&conn->changed, &conn->lock, deadline))
         continue;
-    link->timed_out = link->call && !stop_requested(link->stop);
-    link->dead = link->call || stop_requested(link->stop);
-    if (link->call)
-        abandon_call(link);
-    pthread_mutex_unlock(&link->lock);
+    conn->timed_out = conn->call && !cancel_requested(conn->cancel);
+    conn->dead = conn->call || cancel_requested(conn->cancel);
+    if (conn->call)
+        abandon_call(conn);
+    pthread_mutex_unlock(&conn->lock);
 
-    link->code = link->dead ? 0 : dm8_odbc_code(link->odbc);
-    if (!link->dead) {
-        if (!link->succeeded)
-            *err = link->failure;
-        return link->succeeded;
+    conn->code = conn->dead ? 0 : odbc_driver_code(conn->odbc);
+    if (!conn->dead) {
+        if (!conn->succeeded)
+            *err = conn->failure;
+        return conn->succeeded;
     }
-    if (!link->timed_out)
+    if (!conn->timed_out)
         return error_retry(err, "interrupted");
     error_retry(err, "the ODBC driver has not answered in %lld s and is taken to hang",
-                (long long)link->timeout_seconds);
+                (long long)conn->timeout_seconds);
     return error_hint(err, "If the server is only slow, raise canald.dm8.call.timeout.seconds.");
 }
 
-struct dm8_link *dm8_link_open(const struct instance_settings *settings, struct stop *stop,
-                               struct error *err)
+struct odbc_conn *odbc_conn_open(const struct instance_settings *settings, struct cancel *cancel,
+                                 struct error *err)
 {
-    if (!dm8_login_check(settings, err))
+    if (!odbc_login_validate(settings, err))
         return NULL;
     if (count_left_behind(settings->name) >= MAX_LEFT_BEHIND) {
         error_retry(err, "%d earlier calls of the ODBC driver still hang", MAX_LEFT_BEHIND);
         error_hint(err, "End this account's sessions on the server, or restart canald.");
         return NULL;
     }
-    struct dm8_link *link = xmalloc(sizeof *link);
-    *link = (struct dm8_link){ .instance = xstrdup(settings->name),
-                               .timeout_seconds = settings->dm8.call_timeout_seconds,
-                               .stop = stop,
-                               .hook = { .wake = wake, .arg = link },
-                               .odbc = dm8_odbc_new(settings) };
-    pthread_mutex_init(&link->lock, NULL);
-    clock_cond_init(&link->changed);
-    int failure = start_thread(&link->worker, work, link);
+    struct odbc_conn *conn = xmalloc(sizeof *conn);
+    *conn = (struct odbc_conn){ .instance = xstrdup(settings->name),
+                                .timeout_seconds = settings->dm8.call_timeout_seconds,
+                                .cancel = cancel,
+                                .hook = { .wake = wake, .arg = conn },
+                                .odbc = odbc_driver_new(settings) };
+    pthread_mutex_init(&conn->lock, NULL);
+    clock_cond_init(&conn->changed);
+    int failure = start_thread(&conn->worker, work, conn);
     if (failure) {
-        dm8_odbc_free(link->odbc);
-        destroy(link);
+        odbc_driver_free(conn->odbc);
+        destroy(conn);
         error_retry(err, "cannot start a thread: %s", strerror(failure));
         return NULL;
     }
-    stop_add_hook(stop, &link->hook);
-    if (perform(link, dm8_odbc_connect, err))
-        return link;
-    dm8_link_close(link);
+    cancel_add_hook(cancel, &conn->hook);
+    if (perform(conn, odbc_driver_connect, err))
+        return conn;
+    odbc_conn_close(conn);
     return NULL;
 }
 
-void dm8_link_close(struct dm8_link *link)
+void odbc_conn_close(struct odbc_conn *conn)
 {
-    if (!link)
+    if (!conn)
         return;
-    stop_remove_hook(link->stop, &link->hook);
+    cancel_remove_hook(conn->cancel, &conn->hook);
     int64_t deadline = clock_ms() + GOODBYE_MS;
-    pthread_mutex_lock(&link->lock);
-    link->closing = true;
-    pthread_cond_broadcast(&link->changed);
-    while (!link->finished && clock_cond_wait(&link->changed, &link->lock, deadline))
+    pthread_mutex_lock(&conn->lock);
+    conn->closing = true;
+    pthread_cond_broadcast(&conn->changed);
+    while (!conn->finished && clock_cond_wait(&conn->changed, &conn->lock, deadline))
         continue;
-    bool last = link->finished;
+    bool last = conn->finished;
     if (!last)
-        leave_behind(link);
-    pthread_mutex_unlock(&link->lock);
+        leave_behind(conn);
+    pthread_mutex_unlock(&conn->lock);
     if (last) {
-        pthread_join(link->worker, NULL);
-        destroy(link);
+        pthread_join(conn->worker, NULL);
+        destroy(conn);
     }
 }
 
-void dm8_link_set_limits(struct dm8_link *link, struct stop *stop, int64_t timeout_seconds)
+void odbc_conn_set_limits(struct odbc_conn *conn, struct cancel *cancel, int64_t timeout_seconds)
 {
-    stop_remove_hook(link->stop, &link->hook);
-    link->stop = stop;
-    link->timeout_seconds = timeout_seconds;
-    stop_add_hook(stop, &link->hook);
+    cancel_remove_hook(conn->cancel, &conn->hook);
+    conn->cancel = cancel;
+    conn->timeout_seconds = timeout_seconds;
+    cancel_add_hook(cancel, &conn->hook);
 }
 
-bool dm8_link_end_autocommit(struct dm8_link *link, struct error *err)
+bool odbc_conn_end_autocommit(struct odbc_conn *conn, struct error *err)
 {
-    return perform(link, dm8_odbc_end_autocommit, err);
+    return perform(conn, odbc_driver_end_autocommit, err);
 }
 
-bool dm8_link_versions(struct dm8_link *link, struct dm8_versions *versions, struct error *err)
+bool odbc_conn_versions(struct odbc_conn *conn, struct odbc_versions *versions, struct error *err)
 {
-    if (link->dead)
+    if (conn->dead)
         return error_retry(err, "the connection has been given up");
-    if (!perform(link, dm8_odbc_read_versions, err))
+    if (!perform(conn, odbc_driver_read_versions, err))
         return false;
-    *versions = *dm8_odbc_versions(link->odbc);
+    *versions = *odbc_driver_versions(conn->odbc);
     return true;
 }
 
-static bool failed(const struct dm8_link *link, struct error *err)
+static bool failed(const struct odbc_conn *conn, struct error *err)
 {
-    return error_prefix(err, "%s", link->doing);
+    return error_prefix(err, "%s", conn->doing);
 }
 
-bool dm8_link_execute(struct dm8_link *link, const struct dm8_query *query, struct error *err)
+bool odbc_conn_execute(struct odbc_conn *conn, const struct odbc_query *query, struct error *err)
 {
     const char *from = strstr(query->sql, " FROM ");
     if (from)
-        snprintf(link->doing, sizeof link->doing, "reading %.*s", (int)strcspn(from + 6, " "),
+        snprintf(conn->doing, sizeof conn->doing, "reading %.*s", (int)strcspn(from + 6, " "),
                  from + 6);
     else
-        snprintf(link->doing, sizeof link->doing, "%.120s", query->sql);
-    if (link->dead)
-        return error_retry(err, "%s: the connection has been given up", link->doing);
-    dm8_odbc_stage(link->odbc, query);
-    return perform(link, dm8_odbc_execute, err) || failed(link, err);
+        snprintf(conn->doing, sizeof conn->doing, "%.120s", query->sql);
+    if (conn->dead)
+        return error_retry(err, "%s: the connection has been given up", conn->doing);
+    odbc_driver_stage(conn->odbc, query);
+    return perform(conn, odbc_driver_execute, err) || failed(conn, err);
 }
 
-struct batch {
-    struct dm8_odbc *odbc;
-    dm8_visit_cells *visit;
+struct odbc_fetch_batch {
+    struct odbc_driver *odbc;
+    odbc_visit_row *visit;
     void *arg;
 };
 
 static bool visit_batch(void *arg, struct error *err)
 {
-    const struct batch *b = arg;
-    for (size_t row = 0, count = dm8_odbc_count(b->odbc); row < count; row++) {
-        if (!b->visit(b->arg, dm8_odbc_row(b->odbc, row), err))
+    const struct odbc_fetch_batch *b = arg;
+    for (size_t row = 0, count = odbc_driver_count(b->odbc); row < count; row++) {
+        if (!b->visit(b->arg, odbc_driver_row(b->odbc, row), err))
             return false;
     }
     return true;
 }
 
-bool dm8_link_rows(struct dm8_link *link, dm8_visit_cells *visit, void *arg, struct error *err)
+bool odbc_conn_rows(struct odbc_conn *conn, odbc_visit_row *visit, void *arg, struct error *err)
 {
-    while (dm8_odbc_count(link->odbc) > 0) {
-        if (!oversize_guard(visit_batch, &(struct batch){ link->odbc, visit, arg }, err))
+    while (odbc_driver_count(conn->odbc) > 0) {
+        if (!oversize_guard(visit_batch, &(struct odbc_fetch_batch){ conn->odbc, visit, arg }, err))
             return false;
-        if (!perform(link, dm8_odbc_fetch, err))
-            return failed(link, err);
+        if (!perform(conn, odbc_driver_fetch, err))
+            return failed(conn, err);
     }
     return true;
 }
 
-bool dm8_link_query(struct dm8_link *link, const struct dm8_query *query, dm8_visit_cells *visit,
-                    void *arg, struct error *err)
+bool odbc_conn_query(struct odbc_conn *conn, const struct odbc_query *query, odbc_visit_row *visit,
+                     void *arg, struct error *err)
 {
-    return dm8_link_execute(link, query, err) && dm8_link_rows(link, visit, arg, err);
+    return odbc_conn_execute(conn, query, err) && odbc_conn_rows(conn, visit, arg, err);
 }
 
-bool dm8_link_value(struct dm8_link *link, const struct dm8_query *query, size_t limit,
-                    struct buf *value, bool *found, struct error *err)
+bool odbc_conn_value(struct odbc_conn *conn, const struct odbc_query *query, size_t limit,
+                     struct buf *value, bool *found, struct error *err)
 {
-    struct dm8_query limited = *query;
+    struct odbc_query limited = *query;
     limited.limit = limit;
     buf_clear(value);
-    if (!dm8_link_execute(link, &limited, err))
+    if (!odbc_conn_execute(conn, &limited, err))
         return false;
-    const struct dm8_cell *cell = dm8_odbc_count(link->odbc) ? dm8_odbc_row(link->odbc, 0) : NULL;
+    const struct odbc_value *cell =
+        odbc_driver_count(conn->odbc) ? odbc_driver_row(conn->odbc, 0) : NULL;
     *found = cell && !cell->null && !cell->too_long;
     if (*found)
         buf_add_span(value, cell->text);
     return true;
 }
 
-int dm8_link_code(const struct dm8_link *link)
+int odbc_conn_code(const struct odbc_conn *conn)
 {
-    return link->code;
+    return conn->code;
 }
 
-const char *dm8_link_state(const struct dm8_link *link)
+const char *odbc_conn_state(const struct odbc_conn *conn)
 {
-    return link->dead ? "" : dm8_odbc_state(link->odbc);
+    return conn->dead ? "" : odbc_driver_state(conn->odbc);
 }
 
-bool dm8_link_timed_out(const struct dm8_link *link)
+bool odbc_conn_timed_out(const struct odbc_conn *conn)
 {
-    return link && link->timed_out;
+    return conn && conn->timed_out;
 }
 
-int64_t dm8_link_longer_timeout(const struct dm8_link *link)
+int64_t odbc_conn_longer_timeout(const struct odbc_conn *conn)
 {
-    int64_t seconds = link->timeout_seconds;
+    int64_t seconds = conn->timeout_seconds;
     if (seconds * TIMEOUT_GROWTH < LONGEST_RAISED_SECONDS)
         return seconds * TIMEOUT_GROWTH;
     return seconds > LONGEST_RAISED_SECONDS ? seconds : LONGEST_RAISED_SECONDS;
 }
 
-bool dm8_link_alive(const struct dm8_link *link)
+bool odbc_conn_alive(const struct odbc_conn *conn)
 {
-    return !link->dead;
+    return !conn->dead;
 }

@@ -9,8 +9,8 @@
 
 #include "base/clock.h"
 #include "base/utf8.h"
-#include "protocol/alloc.h"
 #include "db/odbc_login.h"
+#include "protocol/alloc.h"
 
 enum {
     BATCH_ROWS = 512,
@@ -32,19 +32,19 @@ struct array {
 };
 
 /* Where a value that was read by itself lies among the others. */
-struct place {
+struct odbc_value_extent {
     size_t offset;
     SQLLEN length;
 };
 
-struct parameter {
+struct odbc_bound_param {
     struct buf value;
     SQLSMALLINT type;
     SQLLEN length;
 };
 
-struct dm8_odbc {
-    struct buf login; /* see dm8_login_add */
+struct odbc_driver {
+    struct buf login; /* see odbc_login_add */
     char *user;       /* for SQLConnect, or NULL */
     char *password;
     SQLHANDLE environment, connection, statement;
@@ -52,12 +52,12 @@ struct dm8_odbc {
     int64_t waiting_since_ms;       /* for the server, or 0; under that lock */
     atomic_bool abandoned;
     bool connected, manual;
-    struct dm8_versions versions;
+    struct odbc_versions versions;
     int code;
     char state[6];
 
-    struct buf sql, shape;
-    struct parameter *parameters;
+    struct buf sql, column_types;
+    struct odbc_bound_param *parameters;
     size_t parameter_count;
     size_t limit;
 
@@ -66,17 +66,17 @@ struct dm8_odbc {
     size_t array_count;
     struct buf values, places;
     bool exhausted;
-    struct dm8_cell *cells;
+    struct odbc_value *cells;
 };
 
-struct dm8_odbc *dm8_odbc_new(const struct instance_settings *settings)
+struct odbc_driver *odbc_driver_new(const struct instance_settings *settings)
 {
-    struct dm8_odbc *o = xcalloc(1, sizeof *o);
+    struct odbc_driver *o = xcalloc(1, sizeof *o);
     pthread_mutex_init(&o->statement_lock, NULL);
     o->password = xstrdup(settings->password);
-    if (dm8_login_needs_dsn(settings))
+    if (odbc_login_needs_dsn(settings))
         o->user = xstrdup(settings->username ? settings->username : "");
-    dm8_login_add(&o->login, settings);
+    odbc_login_add(&o->login, settings);
     return o;
 }
 
@@ -87,7 +87,7 @@ static void mask(char *text, const char *secret)
 }
 
 /* Returns whether result is a success, and otherwise says why not. */
-static bool checked(struct dm8_odbc *o, SQLRETURN result, SQLSMALLINT kind, SQLHANDLE handle,
+static bool checked(struct odbc_driver *o, SQLRETURN result, SQLSMALLINT kind, SQLHANDLE handle,
                     struct error *err)
 {
     if (SQL_SUCCEEDED(result))
@@ -107,7 +107,7 @@ static bool checked(struct dm8_odbc *o, SQLRETURN result, SQLSMALLINT kind, SQLH
     return false;
 }
 
-static bool on_statement(struct dm8_odbc *o, SQLRETURN result, struct error *err)
+static bool on_statement(struct odbc_driver *o, SQLRETURN result, struct error *err)
 {
     return checked(o, result, SQL_HANDLE_STMT, o->statement, err);
 }
@@ -127,7 +127,7 @@ static void start_manager(void)
 }
 
 /* No login timeout is set: DM8 may count it in milliseconds, and the link has one. */
-bool dm8_odbc_connect(struct dm8_odbc *o, struct error *err)
+bool odbc_driver_connect(struct odbc_driver *o, struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_manager);
@@ -145,7 +145,7 @@ bool dm8_odbc_connect(struct dm8_odbc *o, struct error *err)
     return o->connected;
 }
 
-bool dm8_odbc_end_autocommit(struct dm8_odbc *o, struct error *err)
+bool odbc_driver_end_autocommit(struct odbc_driver *o, struct error *err)
 {
     o->manual = true;
     SQLRETURN result =
@@ -153,22 +153,22 @@ bool dm8_odbc_end_autocommit(struct dm8_odbc *o, struct error *err)
     return checked(o, result, SQL_HANDLE_DBC, o->connection, err);
 }
 
-bool dm8_odbc_read_versions(struct dm8_odbc *o, struct error *err)
+bool odbc_driver_read_versions(struct odbc_driver *o, struct error *err)
 {
     (void)err;
-    struct dm8_versions *v = &o->versions;
+    struct odbc_versions *v = &o->versions;
     SQLSMALLINT size;
     SQLGetInfo(o->connection, SQL_DRIVER_VER, v->driver, sizeof v->driver - 1, &size);
     SQLGetInfo(o->connection, SQL_DBMS_VER, v->server, sizeof v->server - 1, &size);
     return true;
 }
 
-const struct dm8_versions *dm8_odbc_versions(const struct dm8_odbc *o)
+const struct odbc_versions *odbc_driver_versions(const struct odbc_driver *o)
 {
     return &o->versions;
 }
 
-static void end_statement(struct dm8_odbc *o)
+static void end_statement(struct odbc_driver *o)
 {
     if (o->statement)
         SQLFreeHandle(SQL_HANDLE_STMT, o->statement);
@@ -183,35 +183,36 @@ static void end_statement(struct dm8_odbc *o)
     o->exhausted = false;
 }
 
-static void drop_parameters(struct dm8_odbc *o)
+static void drop_parameters(struct odbc_driver *o)
 {
     while (o->parameter_count > 0)
         buf_free(&o->parameters[--o->parameter_count].value);
 }
 
-void dm8_odbc_stage(struct dm8_odbc *o, const struct dm8_query *query)
+void odbc_driver_stage(struct odbc_driver *o, const struct odbc_query *query)
 {
-    o->sql.size = o->shape.size = 0;
+    o->sql.size = o->column_types.size = 0;
     buf_add_text(&o->sql, query->sql);
-    buf_add_span(&o->shape, span_of(query->shape));
-    o->cells = xrealloc(o->cells, o->shape.size + 1, sizeof *o->cells);
+    buf_add_span(&o->column_types, span_of(query->column_types));
+    o->cells = xrealloc(o->cells, o->column_types.size + 1, sizeof *o->cells);
     o->limit = query->limit;
     drop_parameters(o);
     o->parameter_count = query->parameter_count;
     o->parameters = xrealloc(o->parameters, o->parameter_count + 1, sizeof *o->parameters);
     for (size_t i = 0; i < o->parameter_count; i++) {
-        const struct dm8_parameter *p = &query->parameters[i];
-        SQLSMALLINT type = p->type == DM8_AS_BYTES  ? SQL_VARBINARY
-                           : p->type == DM8_AS_CHAR ? SQL_CHAR
-                                                    : SQL_VARCHAR;
-        o->parameters[i] = (struct parameter){ .type = type, .length = (SQLLEN)p->value.size };
+        const struct odbc_param *p = &query->parameters[i];
+        SQLSMALLINT type = p->type == ODBC_AS_BYTES  ? SQL_VARBINARY
+                           : p->type == ODBC_AS_CHAR ? SQL_CHAR
+                                                     : SQL_VARCHAR;
+        o->parameters[i] =
+            (struct odbc_bound_param){ .type = type, .length = (SQLLEN)p->value.size };
         buf_add_span(&o->parameters[i].value, p->value);
     }
 }
 
-static bool bind_parameter(struct dm8_odbc *o, size_t i, struct error *err)
+static bool bind_parameter(struct odbc_driver *o, size_t i, struct error *err)
 {
-    struct parameter *p = &o->parameters[i];
+    struct odbc_bound_param *p = &o->parameters[i];
     SQLRETURN result = SQLBindParameter(o->statement, (SQLUSMALLINT)(i + 1), SQL_PARAM_INPUT,
                                         p->type == SQL_VARBINARY ? SQL_C_BINARY : SQL_C_CHAR,
                                         p->type, p->value.size + (p->value.size == 0), 0,
@@ -219,7 +220,7 @@ static bool bind_parameter(struct dm8_odbc *o, size_t i, struct error *err)
     return on_statement(o, result, err);
 }
 
-static bool bind_array(struct dm8_odbc *o, uint8_t letter, struct error *err)
+static bool bind_array(struct odbc_driver *o, uint8_t letter, struct error *err)
 {
     struct array *a = o->arrays[o->array_count++] = xcalloc(1, sizeof *a);
     a->type = letter == 'n' ? SQL_C_SBIGINT : letter == 'x' ? SQL_C_BINARY : SQL_C_CHAR;
@@ -232,23 +233,23 @@ static bool bind_array(struct dm8_odbc *o, uint8_t letter, struct error *err)
     return on_statement(o, result, err);
 }
 
-static bool first_batch(struct dm8_odbc *o, struct error *err)
+static bool first_batch(struct odbc_driver *o, struct error *err)
 {
     SQLHANDLE s = o->statement;
     if (!on_statement(o, SQLSetStmtAttr(s, SQL_ATTR_ROW_ARRAY_SIZE, as_pointer(BATCH_ROWS), 0),
                       err) ||
         !on_statement(o, SQLSetStmtAttr(s, SQL_ATTR_ROWS_FETCHED_PTR, &o->count, 0), err))
         return false;
-    for (size_t i = 0; i < o->shape.size; i++) {
-        if (!bind_array(o, o->shape.data[i], err))
+    for (size_t i = 0; i < o->column_types.size; i++) {
+        if (!bind_array(o, o->column_types.data[i], err))
             return false;
     }
-    return dm8_odbc_fetch(o, err);
+    return odbc_driver_fetch(o, err);
 }
 
 /* These two enclose each call that may wait for the server, so that it can be cancelled. Returns
  * false if the call is not to be made. */
-static bool begin_call(struct dm8_odbc *o)
+static bool begin_call(struct odbc_driver *o)
 {
     pthread_mutex_lock(&o->statement_lock);
     bool wanted = !o->abandoned;
@@ -258,7 +259,7 @@ static bool begin_call(struct dm8_odbc *o)
 }
 
 /* Waits for an SQLCancel that is using the statement. */
-static SQLRETURN end_call(struct dm8_odbc *o, SQLRETURN result)
+static SQLRETURN end_call(struct odbc_driver *o, SQLRETURN result)
 {
     pthread_mutex_lock(&o->statement_lock);
     o->waiting_since_ms = 0;
@@ -266,13 +267,13 @@ static SQLRETURN end_call(struct dm8_odbc *o, SQLRETURN result)
     return result;
 }
 
-static SQLRETURN fetch_from_server(struct dm8_odbc *o)
+static SQLRETURN fetch_from_server(struct odbc_driver *o)
 {
     return begin_call(o) ? end_call(o, SQLFetch(o->statement)) : SQL_ERROR;
 }
 
 /* Makes a batch of the column names, and leaves the rows unread. */
-static bool describe(struct dm8_odbc *o, struct error *err)
+static bool describe(struct odbc_driver *o, struct error *err)
 {
     SQLSMALLINT count, ignored;
     if (!on_statement(o, SQLNumResultCols(o->statement, &count), err))
@@ -286,14 +287,14 @@ static bool describe(struct dm8_odbc *o, struct error *err)
                                           &(SQLULEN){ 0 }, &ignored, &ignored);
         if (!on_statement(o, result, err))
             return false;
-        struct place p = { o->values.size, (SQLLEN)strlen(name) };
+        struct odbc_value_extent p = { o->values.size, (SQLLEN)strlen(name) };
         buf_add(&o->places, &p, sizeof p);
         buf_add(&o->values, name, strlen(name) + 1);
     }
     return true;
 }
 
-bool dm8_odbc_execute(struct dm8_odbc *o, struct error *err)
+bool odbc_driver_execute(struct odbc_driver *o, struct error *err)
 {
     end_statement(o);
     o->code = 0;
@@ -311,14 +312,15 @@ bool dm8_odbc_execute(struct dm8_odbc *o, struct error *err)
         end_call(o, SQLExecDirect(o->statement, (SQLCHAR *)buf_text(&o->sql), SQL_NTS));
     if (result != SQL_NO_DATA && !on_statement(o, result, err))
         return false;
-    if (o->shape.size == 0)
+    if (o->column_types.size == 0)
         return true;
-    if (o->shape.data[0] == 'c')
+    if (o->column_types.data[0] == 'c')
         return describe(o, err);
-    return strchr("tbdTB", o->shape.data[0]) ? dm8_odbc_fetch(o, err) : first_batch(o, err);
+    return strchr("tbdTB", o->column_types.data[0]) ? odbc_driver_fetch(o, err)
+                                                    : first_batch(o, err);
 }
 
-static bool lengths_fit(const struct dm8_odbc *o, const struct array *a)
+static bool lengths_fit(const struct odbc_driver *o, const struct array *a)
 {
     SQLLEN most = (SQLLEN)a->width - (a->type == SQL_C_CHAR);
     for (size_t row = 0; row < o->count; row++) {
@@ -329,7 +331,7 @@ static bool lengths_fit(const struct dm8_odbc *o, const struct array *a)
 }
 
 /* A fetch in which only some rows failed is a success with a remark. */
-static bool only_warned(struct dm8_odbc *o, struct error *err)
+static bool only_warned(struct odbc_driver *o, struct error *err)
 {
     SQLCHAR state[6];
     for (SQLSMALLINT i = 1;
@@ -347,7 +349,7 @@ static bool bad_length(struct error *err)
     return error_hint(err, "Use a driver that is built for unixODBC with a 64-bit SQLLEN.");
 }
 
-static bool fetch_arrays(struct dm8_odbc *o, struct error *err)
+static bool fetch_arrays(struct odbc_driver *o, struct error *err)
 {
     SQLRETURN result = fetch_from_server(o);
     if (result == SQL_NO_DATA) {
@@ -363,10 +365,10 @@ static bool fetch_arrays(struct dm8_odbc *o, struct error *err)
 }
 
 /* Appends the next piece of a value. *length is the driver's, and *more says if it goes on. */
-static bool get_piece(struct dm8_odbc *o, size_t column, size_t room, SQLLEN *length, bool *more,
+static bool get_piece(struct odbc_driver *o, size_t column, size_t room, SQLLEN *length, bool *more,
                       struct error *err)
 {
-    uint8_t letter = o->shape.data[column], *to = buf_reserve(&o->values, room);
+    uint8_t letter = o->column_types.data[column], *to = buf_reserve(&o->values, room);
     bool text = letter == 't' || letter == 'T';
     SQLSMALLINT type = text ? SQL_C_CHAR : letter == 'd' ? SQL_C_DOUBLE : SQL_C_BINARY;
     size_t size = room - text;
@@ -388,12 +390,13 @@ static bool get_piece(struct dm8_odbc *o, size_t column, size_t room, SQLLEN *le
     return true;
 }
 
-static bool get_value(struct dm8_odbc *o, size_t column, struct error *err)
+static bool get_value(struct odbc_driver *o, size_t column, struct error *err)
 {
-    while (o->shape.data[column] == 'd' && o->values.size % _Alignof(double) != 0)
+    while (o->column_types.data[column] == 'd' && o->values.size % _Alignof(double) != 0)
         buf_add_byte(&o->values, 0); /* the driver stores a double there */
-    struct place p = { .offset = o->values.size };
-    size_t limit = isupper(o->shape.data[column]) ? o->limit : SIZE_MAX, room = FIRST_PIECE_BYTES;
+    struct odbc_value_extent p = { .offset = o->values.size };
+    size_t limit = isupper(o->column_types.data[column]) ? o->limit : SIZE_MAX,
+           room = FIRST_PIECE_BYTES;
     for (bool more = true; more && o->values.size - p.offset <= limit; room = PIECE_BYTES) {
         if (!get_piece(o, column, room, &p.length, &more, err))
             return false;
@@ -406,7 +409,7 @@ static bool get_value(struct dm8_odbc *o, size_t column, struct error *err)
     return true;
 }
 
-static bool fetch_values(struct dm8_odbc *o, struct error *err)
+static bool fetch_values(struct odbc_driver *o, struct error *err)
 {
     buf_clear(&o->values);
     o->places.size = 0;
@@ -416,7 +419,7 @@ static bool fetch_values(struct dm8_odbc *o, struct error *err)
         if (o->exhausted)
             break;
         bool good = on_statement(o, result, err);
-        for (size_t i = 0; good && i < o->shape.size; i++)
+        for (size_t i = 0; good && i < o->column_types.size; i++)
             good = get_value(o, i, err);
         if (!good)
             return false;
@@ -426,19 +429,19 @@ static bool fetch_values(struct dm8_odbc *o, struct error *err)
     return true;
 }
 
-bool dm8_odbc_fetch(struct dm8_odbc *o, struct error *err)
+bool odbc_driver_fetch(struct odbc_driver *o, struct error *err)
 {
     return o->array_count > 0 ? fetch_arrays(o, err) : fetch_values(o, err);
 }
 
-size_t dm8_odbc_count(const struct dm8_odbc *o)
+size_t odbc_driver_count(const struct odbc_driver *o)
 {
     return o->count;
 }
 
-static struct dm8_cell cell_of(const uint8_t *value, SQLLEN length, bool number)
+static struct odbc_value cell_of(const uint8_t *value, SQLLEN length, bool number)
 {
-    struct dm8_cell cell = { length == SQL_NULL_DATA, length == TOO_LONG, 0, span_of("") };
+    struct odbc_value cell = { length == SQL_NULL_DATA, length == TOO_LONG, 0, span_of("") };
     if (length >= 0 && number)
         memcpy(&cell.number, value, sizeof cell.number);
     else if (length >= 0)
@@ -446,50 +449,50 @@ static struct dm8_cell cell_of(const uint8_t *value, SQLLEN length, bool number)
     return cell;
 }
 
-const struct dm8_cell *dm8_odbc_row(struct dm8_odbc *o, size_t row)
+const struct odbc_value *odbc_driver_row(struct odbc_driver *o, size_t row)
 {
     for (size_t i = 0; i < o->array_count; i++) {
         const struct array *a = o->arrays[i];
         o->cells[i] =
             cell_of(a->values + row * a->width, a->lengths[row], a->type == SQL_C_SBIGINT);
     }
-    for (size_t i = 0; o->array_count == 0 && i < o->shape.size; i++) {
-        struct place p;
-        memcpy(&p, o->places.data + (row * o->shape.size + i) * sizeof p, sizeof p);
+    for (size_t i = 0; o->array_count == 0 && i < o->column_types.size; i++) {
+        struct odbc_value_extent p;
+        memcpy(&p, o->places.data + (row * o->column_types.size + i) * sizeof p, sizeof p);
         o->cells[i] = cell_of(o->values.data + p.offset, p.length, false);
     }
     return o->cells;
 }
 
-int dm8_odbc_code(const struct dm8_odbc *o)
+int odbc_driver_code(const struct odbc_driver *o)
 {
     return o->code;
 }
 
-const char *dm8_odbc_state(const struct dm8_odbc *o)
+const char *odbc_driver_state(const struct odbc_driver *o)
 {
     return o->state;
 }
 
-void dm8_odbc_abandon(struct dm8_odbc *o)
+void odbc_driver_abandon(struct odbc_driver *o)
 {
     o->abandoned = true;
 }
 
 /* unixODBC's SQLCancel frees the statement's diagnostics without a lock, as each other call does
  * when it begins. So it is safe only well inside a call. */
-bool dm8_odbc_cancel(struct dm8_odbc *o)
+bool odbc_driver_cancel(struct odbc_driver *o)
 {
     pthread_mutex_lock(&o->statement_lock);
     bool inside =
-        o->waiting_since_ms != 0 && clock_ms() - o->waiting_since_ms >= DM8_CANCEL_AFTER_MS;
+        o->waiting_since_ms != 0 && clock_ms() - o->waiting_since_ms >= ODBC_CANCEL_AFTER_MS;
     if (inside)
         SQLCancel(o->statement);
     pthread_mutex_unlock(&o->statement_lock);
     return inside;
 }
 
-void dm8_odbc_free(struct dm8_odbc *o)
+void odbc_driver_free(struct odbc_driver *o)
 {
     end_statement(o);
     pthread_mutex_destroy(&o->statement_lock);
@@ -507,7 +510,7 @@ void dm8_odbc_free(struct dm8_odbc *o)
     free(o->password);
     buf_free(&o->login);
     buf_free(&o->sql);
-    buf_free(&o->shape);
+    buf_free(&o->column_types);
     buf_free(&o->values);
     buf_free(&o->places);
     free(o->cells);

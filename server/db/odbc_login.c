@@ -6,7 +6,7 @@ enum {
 
 /* unixODBC hands the string on unchanged, but also looks through it for keys of its own. It does
  * end a value that starts with a brace at the closing one, and takes what follows for a key. */
-bool dm8_login_fits(const char *value)
+bool odbc_login_fits(const char *value)
 {
     static const char *const manager_keys[] = { "DRIVER=", "DSN=", "SAVEFILE=", "ATTR=" };
     for (size_t i = 0; value && *value == '{' && i < COUNT_OF(manager_keys); i++) {
@@ -19,18 +19,18 @@ bool dm8_login_fits(const char *value)
 /* A brace that a user name opens could be closed by the password. */
 static bool user_fits(const char *name)
 {
-    return dm8_login_fits(name) && !(name && *name == '{');
+    return odbc_login_fits(name) && !(name && *name == '{');
 }
 
-bool dm8_login_needs_dsn(const struct instance_settings *settings)
+bool odbc_login_needs_dsn(const struct instance_settings *settings)
 {
-    return !user_fits(settings->username) || !dm8_login_fits(settings->password);
+    return !user_fits(settings->username) || !odbc_login_fits(settings->password);
 }
 
-bool dm8_login_check(const struct instance_settings *settings, struct error *err)
+bool odbc_login_validate(const struct instance_settings *settings, struct error *err)
 {
     const struct dm8_settings *dm8 = &settings->dm8;
-    if (!dm8_login_needs_dsn(settings) || (dm8->dsn && !dm8->options && !settings->master.host))
+    if (!odbc_login_needs_dsn(settings) || (dm8->dsn && !dm8->options && !settings->master.host))
         return true;
     error_retry(err,
                 "the %s cannot stand in DM8's connection string, which has no quoting for a "
@@ -68,10 +68,10 @@ static void add_address(struct buf *login, const struct endpoint *address, bool 
                    address->host, (int)address->port);
 }
 
-void dm8_login_add(struct buf *login, const struct instance_settings *settings)
+void odbc_login_add(struct buf *login, const struct instance_settings *settings)
 {
     const struct dm8_settings *dm8 = &settings->dm8;
-    if (dm8_login_needs_dsn(settings)) {
+    if (odbc_login_needs_dsn(settings)) {
         buf_add_span(login, span_of(dm8->dsn));
         return;
     }

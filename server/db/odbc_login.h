@@ -9,11 +9,11 @@
 #include "protocol/buf.h"
 
 /* Whether value, which may be NULL, can stand in a connection string. */
-bool dm8_login_fits(const char *value);
+bool odbc_login_fits(const char *value);
 /* Whether to call SQLConnect with canald.dm8.dsn, the user name and the password. */
-bool dm8_login_needs_dsn(const struct instance_settings *settings);
+bool odbc_login_needs_dsn(const struct instance_settings *settings);
 /* Fails if the account cannot be passed in either way. */
-MUST_CHECK bool dm8_login_check(const struct instance_settings *settings, struct error *err);
+MUST_CHECK bool odbc_login_validate(const struct instance_settings *settings, struct error *err);
 /* Appends the connection string with the password, or only the name of the DSN if that is needed.
  */
-void dm8_login_add(struct buf *login, const struct instance_settings *settings);
+void odbc_login_add(struct buf *login, const struct instance_settings *settings);

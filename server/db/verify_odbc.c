@@ -8,17 +8,17 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "protocol/alloc.h"
-#include "db/dialect.h"
 #include "db/db.h"
+#include "db/dialect.h"
+#include "protocol/alloc.h"
 
 enum {
     PIECE_BYTES = 1 << 15,
     ROWS_BETWEEN_ALARMS = 256,
 };
 
-struct odbc_side {
-    struct side side;
+struct verify_odbc_conn {
+    struct db_conn conn;
     SQLHANDLE environment, connection;
     bool connected;
     char *password;
@@ -31,14 +31,15 @@ static void mask(char *text, const char *secret)
         memset(at, '*', strlen(secret));
 }
 
-static bool is_dead(const struct odbc_side *o)
+static bool is_dead(const struct verify_odbc_conn *o)
 {
     SQLULEN dead = SQL_CD_FALSE;
     SQLGetConnectAttr(o->connection, SQL_ATTR_CONNECTION_DEAD, &dead, 0, NULL);
     return dead == SQL_CD_TRUE;
 }
 
-static bool checked(struct odbc_side *o, SQLRETURN result, SQLHANDLE statement, struct error *err)
+static bool checked(struct verify_odbc_conn *o, SQLRETURN result, SQLHANDLE statement,
+                    struct error *err)
 {
     if (SQL_SUCCEEDED(result))
         return true;
@@ -53,7 +54,7 @@ static bool checked(struct odbc_side *o, SQLRETURN result, SQLHANDLE statement, 
         size--;
     error_set(err, "%.*s (SQLSTATE %s)", size, text, state);
     err->transient = !o->connected || strncmp(state, "08", 2) == 0 || is_dead(o);
-    o->side.misfit = strncmp(state, "22", 2) == 0;
+    o->conn.type_error = strncmp(state, "22", 2) == 0;
     return false;
 }
 
@@ -63,12 +64,12 @@ static SQLPOINTER as_pointer(uintptr_t number)
     return (SQLPOINTER)number; // NOLINT(performance-no-int-to-ptr)
 }
 
-static bool bind_all(struct odbc_side *o, SQLHANDLE statement, struct span parameters,
+static bool bind_all(struct verify_odbc_conn *o, SQLHANDLE statement, struct span parameters,
                      SQLLEN *lengths, struct error *err)
 {
     for (SQLUSMALLINT i = 0; parameters.size > 0; i++) {
-        struct cell c = tuple_take(&parameters);
-        bool bytes = c.form == CELL_BYTES;
+        struct db_value c = tuple_take(&parameters);
+        bool bytes = c.form == DB_VALUE_BYTES;
         lengths[i] = (SQLLEN)c.data.size;
         SQLRETURN result =
             SQLBindParameter(statement, i + 1, SQL_PARAM_INPUT, bytes ? SQL_C_BINARY : SQL_C_CHAR,
@@ -80,17 +81,18 @@ static bool bind_all(struct odbc_side *o, SQLHANDLE statement, struct span param
     return true;
 }
 
-typedef bool result_reader(struct odbc_side *o, SQLHANDLE statement, void *arg, struct error *err);
+typedef bool result_reader(struct verify_odbc_conn *o, SQLHANDLE statement, void *arg,
+                           struct error *err);
 
-static bool execute(struct odbc_side *o, struct side_query *q, result_reader *read_result,
+static bool execute(struct verify_odbc_conn *o, struct db_query *q, result_reader *read_result,
                     void *arg, struct error *err)
 {
     SQLHANDLE statement;
-    o->side.misfit = false;
+    o->conn.type_error = false;
     if (!checked(o, SQLAllocHandle(SQL_HANDLE_STMT, o->connection, &statement), NULL, err))
         return false;
     alarm(o->timeout_seconds);
-    if (q->limit && o->side.dialect == DIALECT_OTHER) /* a driver that refuses is only slower */
+    if (q->limit && o->conn.dialect == DIALECT_OTHER) /* a driver that refuses is only slower */
         SQLSetStmtAttr(statement, SQL_ATTR_MAX_ROWS, as_pointer(q->limit), 0);
     size_t count = 0;
     for (struct span rest = buf_span(&q->parameters); rest.size > 0; count++)
@@ -107,10 +109,10 @@ static bool execute(struct odbc_side *o, struct side_query *q, result_reader *re
 }
 
 /* Appends a column of the current row to a tuple. */
-static bool read_cell(struct odbc_side *o, SQLHANDLE statement, SQLUSMALLINT number,
-                      enum cell_form form, struct buf *row, struct error *err)
+static bool read_cell(struct verify_odbc_conn *o, SQLHANDLE statement, SQLUSMALLINT number,
+                      enum db_value_form form, struct buf *row, struct error *err)
 {
-    bool text = form != CELL_BYTES;
+    bool text = form != DB_VALUE_BYTES;
     size_t begun = tuple_begin(row);
     for (SQLLEN room = PIECE_BYTES - text, length = SQL_NO_TOTAL;
          length == SQL_NO_TOTAL || length > room;) {
@@ -128,7 +130,7 @@ static bool read_cell(struct odbc_side *o, SQLHANDLE statement, SQLUSMALLINT num
         for (int i = 0; text && more && i < 3 && to[size - 1] == 0; i++)
             size--;
         row->size += size;
-        form = length == SQL_NULL_DATA ? CELL_NULL : form;
+        form = length == SQL_NULL_DATA ? DB_VALUE_NULL : form;
     }
     tuple_end(row, begun, form);
     return true;
@@ -140,13 +142,14 @@ static uint8_t hex_value(uint8_t digit)
 }
 
 /* Undoes SQLite's quote() in place. T'...' is text in hexadecimal. */
-static struct cell unquote(uint8_t *text, size_t size)
+static struct db_value unquote(uint8_t *text, size_t size)
 {
     if (size < 2 || text[size - 1] != '\'') {
         bool null = span_equal((struct span){ text, size }, span_of("NULL"));
-        return (struct cell){ null ? CELL_NULL : CELL_NUMBER, { text, null ? 0 : size } };
+        return (struct db_value){ null ? DB_VALUE_NULL : DB_VALUE_NUMBER,
+                                  { text, null ? 0 : size } };
     }
-    struct cell cell = { text[0] == 'X' ? CELL_BYTES : CELL_TEXT, { text, 0 } };
+    struct db_value cell = { text[0] == 'X' ? DB_VALUE_BYTES : DB_VALUE_TEXT, { text, 0 } };
     if (text[0] == '\'') {
         for (size_t i = 1; i < size - 1; i += text[i] == '\'' ? 2 : 1)
             text[cell.data.size++] = text[i];
@@ -157,34 +160,35 @@ static struct cell unquote(uint8_t *text, size_t size)
     return cell;
 }
 
-struct fetch {
-    const struct side_query *query;
-    side_visit *visit;
+struct verify_odbc_fetch {
+    const struct db_query *query;
+    db_visit *visit;
     void *arg;
-    struct cell *cells;
+    struct db_value *cells;
     struct buf row;
 };
 
-static bool read_row(struct odbc_side *o, SQLHANDLE statement, struct fetch *f, struct error *err)
+static bool read_row(struct verify_odbc_conn *o, SQLHANDLE statement, struct verify_odbc_fetch *f,
+                     struct error *err)
 {
     f->row.size = 0;
     for (size_t i = 0; i < f->query->count; i++) {
-        if (!read_cell(o, statement, (SQLUSMALLINT)(i + 1), kind_form(f->query->columns[i]->kind),
-                       &f->row, err))
+        if (!read_cell(o, statement, (SQLUSMALLINT)(i + 1),
+                       db_kind_form(f->query->columns[i]->kind), &f->row, err))
             return false;
     }
     struct span rest = buf_span(&f->row);
     for (size_t i = 0; i < f->query->count; i++) {
-        struct cell c = f->cells[i] = tuple_take(&rest);
-        if (f->query->columns[i]->kind == KIND_ANY && c.form != CELL_NULL)
+        struct db_value c = f->cells[i] = tuple_take(&rest);
+        if (f->query->columns[i]->kind == DB_KIND_ANY && c.form != DB_VALUE_NULL)
             f->cells[i] = unquote(f->row.data + (c.data.data - f->row.data), c.data.size);
     }
     return true;
 }
 
-static bool read_rows(struct odbc_side *o, SQLHANDLE statement, void *arg, struct error *err)
+static bool read_rows(struct verify_odbc_conn *o, SQLHANDLE statement, void *arg, struct error *err)
 {
-    struct fetch *f = arg;
+    struct verify_odbc_fetch *f = arg;
     for (uint64_t rows = 1; !f->query->limit || rows <= f->query->limit; rows++) {
         SQLRETURN result = SQLFetch(statement);
         if (result == SQL_NO_DATA)
@@ -198,17 +202,18 @@ static bool read_rows(struct odbc_side *o, SQLHANDLE statement, void *arg, struc
     return true;
 }
 
-static bool query(struct side *s, struct side_query *q, side_visit *visit, void *arg,
+static bool query(struct db_conn *s, struct db_query *q, db_visit *visit, void *arg,
                   struct error *err)
 {
-    struct fetch f = { q, visit, arg, xcalloc(q->count + 1, sizeof *f.cells), { 0 } };
-    bool good = execute((struct odbc_side *)s, q, visit ? read_rows : NULL, &f, err);
+    struct verify_odbc_fetch f = { q, visit, arg, xcalloc(q->count + 1, sizeof *f.cells), { 0 } };
+    bool good = execute((struct verify_odbc_conn *)s, q, visit ? read_rows : NULL, &f, err);
     free(f.cells);
     buf_free(&f.row);
     return good;
 }
 
-static bool read_columns(struct odbc_side *o, SQLHANDLE statement, void *shape, struct error *err)
+static bool read_columns(struct verify_odbc_conn *o, SQLHANDLE statement, void *shape,
+                         struct error *err)
 {
     SQLSMALLINT count = 0;
     if (!checked(o, SQLNumResultCols(statement, &count), statement, err))
@@ -222,27 +227,27 @@ static bool read_columns(struct odbc_side *o, SQLHANDLE statement, void *shape, 
                                     &ignored, &ignored),
                      statement, err))
             return false;
-        enum kind kind = o->side.dialect == DIALECT_SQLITE ? KIND_ANY : dialect_kind(type);
-        shape_add(shape, (char *)name, kind)->size = (unsigned)size;
+        enum db_kind kind = o->conn.dialect == DIALECT_SQLITE ? DB_KIND_ANY : dialect_kind(type);
+        verify_table_add_column(shape, (char *)name, kind)->size = (unsigned)size;
     }
     return true;
 }
 
-static bool describe(struct side *s, struct shape *shape, struct error *err)
+static bool describe(struct db_conn *s, struct verify_table *shape, struct error *err)
 {
-    struct side_query q = { 0 };
+    struct db_query q = { 0 };
     buf_add_text(&q.sql, "SELECT * FROM ");
     dialect_add_table(&q.sql, s, shape);
     buf_add_text(&q.sql, " WHERE 1 = 0");
-    bool good = execute((struct odbc_side *)s, &q, read_columns, shape, err) &&
+    bool good = execute((struct verify_odbc_conn *)s, &q, read_columns, shape, err) &&
                 (s->dialect != DIALECT_POSTGRESQL || dialect_refine_postgresql(s, shape, err));
     buf_free(&q.sql);
     return good;
 }
 
-static void end(struct side *s)
+static void end(struct db_conn *s)
 {
-    struct odbc_side *o = (struct odbc_side *)s;
+    struct verify_odbc_conn *o = (struct verify_odbc_conn *)s;
     alarm(o->timeout_seconds);
     if (o->connected)
         SQLDisconnect(o->connection);
@@ -262,7 +267,7 @@ static bool open_environment(SQLHANDLE *environment)
                SQLSetEnvAttr(*environment, SQL_ATTR_ODBC_VERSION, as_pointer(SQL_OV_ODBC3), 0));
 }
 
-char *side_odbc_driver(const char *dsn)
+char *db_odbc_driver(const char *dsn)
 {
     SQLHANDLE environment = NULL;
     char name[256], driver[1024], *found = NULL;
@@ -280,7 +285,7 @@ char *side_odbc_driver(const char *dsn)
     return found;
 }
 
-static bool log_in(struct odbc_side *o, const char *login, struct error *err)
+static bool log_in(struct verify_odbc_conn *o, const char *login, struct error *err)
 {
     if (!open_environment(&o->environment) ||
         !SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_DBC, o->environment, &o->connection)))
@@ -294,31 +299,31 @@ static bool log_in(struct odbc_side *o, const char *login, struct error *err)
     return o->connected = checked(o, result, NULL, err);
 }
 
-static bool prepare(struct odbc_side *o, struct error *err)
+static bool prepare(struct verify_odbc_conn *o, struct error *err)
 {
     char product[64] = "", quote[4] = "";
     SQLGetInfo(o->connection, SQL_DBMS_NAME, product, sizeof product - 1, &(SQLSMALLINT){ 0 });
     SQLGetInfo(o->connection, SQL_IDENTIFIER_QUOTE_CHAR, quote, sizeof quote - 1,
                &(SQLSMALLINT){ 0 });
-    o->side.dialect = dialect_of(product);
-    o->side.quote = quote[0] == '`' ? '`' : '"';
-    if (o->side.dialect == DIALECT_OTHER) /* a hint, which a driver may refuse */
+    o->conn.dialect = dialect_of(product);
+    o->conn.quote = quote[0] == '`' ? '`' : '"';
+    if (o->conn.dialect == DIALECT_OTHER) /* a hint, which a driver may refuse */
         SQLSetConnectAttr(o->connection, SQL_ATTR_ACCESS_MODE, as_pointer(SQL_MODE_READ_ONLY), 0);
-    return dialect_prepare(&o->side, err);
+    return dialect_prepare(&o->conn, err);
 }
 
-struct side *side_open_odbc(const char *login, const char *password, int64_t timeout_seconds,
-                            struct error *err)
+struct db_conn *db_open_odbc(const char *login, const char *password, int64_t timeout_seconds,
+                             struct error *err)
 {
-    static const struct side_ops ops = { query, describe, NULL, end, NULL };
+    static const struct db_ops ops = { query, describe, NULL, end, NULL };
     /* The driver manager and Unicode drivers convert text to and from the locale's encoding. */
     setlocale(LC_CTYPE, "C.UTF-8");
-    struct odbc_side *o = xmalloc(sizeof *o);
-    *o = (struct odbc_side){ .side.ops = &ops,
-                             .password = xstrdup(password),
-                             .timeout_seconds = (unsigned)timeout_seconds };
+    struct verify_odbc_conn *o = xmalloc(sizeof *o);
+    *o = (struct verify_odbc_conn){ .conn.ops = &ops,
+                                    .password = xstrdup(password),
+                                    .timeout_seconds = (unsigned)timeout_seconds };
     if (log_in(o, login, err) && prepare(o, err))
-        return &o->side;
-    end(&o->side);
+        return &o->conn;
+    end(&o->conn);
     return NULL;
 }

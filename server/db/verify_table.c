@@ -7,26 +7,27 @@
 #include "protocol/alloc.h"
 
 enum {
-    CELL_HEAD = 5,
+    DB_VALUE_HEAD = 5,
     SET_MEMBERS = 64,
 };
 
-struct shape_column *shape_add(struct shape *s, const char *name, enum kind kind)
+struct verify_column *verify_table_add_column(struct verify_table *s, const char *name,
+                                              enum db_kind kind)
 {
     s->columns = xrealloc(s->columns, s->count + 1, sizeof *s->columns);
-    s->columns[s->count] = (struct shape_column){ .name = xstrdup(name), .kind = kind };
+    s->columns[s->count] = (struct verify_column){ .name = xstrdup(name), .kind = kind };
     return &s->columns[s->count++];
 }
 
-void shape_add_key(struct shape *s, const struct shape_column *c)
+void verify_table_add_key(struct verify_table *s, const struct verify_column *c)
 {
     s->key = xrealloc(s->key, s->key_count + 1, sizeof *s->key);
     s->key[s->key_count++] = (size_t)(c - s->columns);
 }
 
-const struct shape_column *shape_find(const struct shape *s, const char *name)
+const struct verify_column *verify_table_find_column(const struct verify_table *s, const char *name)
 {
-    const struct shape_column *alike = NULL;
+    const struct verify_column *alike = NULL;
     for (size_t i = 0; i < s->count; i++) {
         if (strcmp(s->columns[i].name, name) == 0)
             return &s->columns[i];
@@ -36,10 +37,10 @@ const struct shape_column *shape_find(const struct shape *s, const char *name)
     return alike;
 }
 
-void shape_clear(struct shape *s)
+void verify_table_clear(struct verify_table *s)
 {
     for (size_t i = 0; i < s->count; i++) {
-        struct shape_column *c = &s->columns[i];
+        struct verify_column *c = &s->columns[i];
         while (c->label_count > 0)
             free(c->labels[--c->label_count]);
         free(c->labels);
@@ -51,17 +52,17 @@ void shape_clear(struct shape *s)
     free(s->key);
     free(s->schema);
     free(s->name);
-    *s = (struct shape){ 0 };
+    *s = (struct verify_table){ 0 };
 }
 
-void shape_reinterpret(struct shape *s, const struct charset *held)
+void verify_table_reinterpret(struct verify_table *s, const struct mysql_charset *held)
 {
     struct buf scratch = { 0 };
-    for (struct shape_column *c = s->columns; held && c < s->columns + s->count; c++) {
+    for (struct verify_column *c = s->columns; held && c < s->columns + s->count; c++) {
         c->held = c->is_latin1 ? held : NULL;
         for (size_t i = 0; c->held && i < c->label_count; i++) {
             char *read = c->labels[i];
-            struct span label = shape_text(c, span_of(read), &scratch);
+            struct span label = verify_column_text(c, span_of(read), &scratch);
             c->labels[i] = xstrndup((const char *)label.data, label.size);
             free(read);
         }
@@ -69,12 +70,12 @@ void shape_reinterpret(struct shape *s, const struct charset *held)
     buf_free(&scratch);
 }
 
-struct span shape_text(const struct shape_column *c, struct span read, struct buf *scratch)
+struct span verify_column_text(const struct verify_column *c, struct span read, struct buf *scratch)
 {
-    return c->held ? charset_reinterpret(c->held, read, scratch) : read;
+    return c->held ? mysql_charset_reinterpret(c->held, read, scratch) : read;
 }
 
-size_t shape_label(const struct shape_column *c, struct span label)
+size_t verify_column_label(const struct verify_column *c, struct span label)
 {
     for (size_t i = 0; i < c->label_count; i++) {
         if (span_equal(span_of(c->labels[i]), label))
@@ -83,15 +84,15 @@ size_t shape_label(const struct shape_column *c, struct span label)
     return 0;
 }
 
-bool shape_label_number(const struct shape_column *c, struct span text, uint64_t *number)
+bool verify_column_label_number(const struct verify_column *c, struct span text, uint64_t *number)
 {
-    *number = c->kind == KIND_ENUM ? shape_label(c, text) : 0;
-    if (c->kind == KIND_ENUM)
+    *number = c->kind == DB_KIND_ENUM ? verify_column_label(c, text) : 0;
+    if (c->kind == DB_KIND_ENUM)
         return *number > 0 || text.size == 0;
     while (text.size > 0) {
         const uint8_t *comma = memchr(text.data, ',', text.size);
         size_t size = comma ? (size_t)(comma - text.data) : text.size;
-        size_t label = shape_label(c, (struct span){ text.data, size });
+        size_t label = verify_column_label(c, (struct span){ text.data, size });
         if (label == 0 || label > SET_MEMBERS)
             return false;
         *number |= (uint64_t)1 << (label - 1);
@@ -103,36 +104,36 @@ bool shape_label_number(const struct shape_column *c, struct span text, uint64_t
 
 size_t tuple_begin(struct buf *tuple)
 {
-    buf_reserve(tuple, CELL_HEAD);
-    return tuple->size += CELL_HEAD;
+    buf_reserve(tuple, DB_VALUE_HEAD);
+    return tuple->size += DB_VALUE_HEAD;
 }
 
-void tuple_end(struct buf *tuple, size_t begun, enum cell_form form)
+void tuple_end(struct buf *tuple, size_t begun, enum db_value_form form)
 {
-    uint8_t *head = tuple->data + begun - CELL_HEAD;
+    uint8_t *head = tuple->data + begun - DB_VALUE_HEAD;
     size_t size = tuple->size - begun;
     head[0] = (uint8_t)form;
-    for (int i = CELL_HEAD - 1; i > 0; i--, size >>= 8)
+    for (int i = DB_VALUE_HEAD - 1; i > 0; i--, size >>= 8)
         head[i] = (uint8_t)size;
 }
 
-void tuple_add(struct buf *tuple, struct cell cell)
+void tuple_add(struct buf *tuple, struct db_value cell)
 {
     size_t begun = tuple_begin(tuple);
     buf_add_span(tuple, cell.data);
     tuple_end(tuple, begun, cell.form);
 }
 
-struct cell tuple_take(struct span *tuple)
+struct db_value tuple_take(struct span *tuple)
 {
-    assert(tuple->size >= CELL_HEAD);
+    assert(tuple->size >= DB_VALUE_HEAD);
     const uint8_t *head = tuple->data;
     size_t size = 0;
-    for (int i = 1; i < CELL_HEAD; i++)
+    for (int i = 1; i < DB_VALUE_HEAD; i++)
         size = size << 8 | head[i];
-    assert(size <= tuple->size - CELL_HEAD);
-    *tuple = (struct span){ head + CELL_HEAD + size, tuple->size - CELL_HEAD - size };
-    return (struct cell){ (enum cell_form)head[0], { head + CELL_HEAD, size } };
+    assert(size <= tuple->size - DB_VALUE_HEAD);
+    *tuple = (struct span){ head + DB_VALUE_HEAD + size, tuple->size - DB_VALUE_HEAD - size };
+    return (struct db_value){ (enum db_value_form)head[0], { head + DB_VALUE_HEAD, size } };
 }
 
 void hex_add(struct buf *out, struct span bytes)

@@ -18,25 +18,25 @@ enum {
 };
 
 struct instance {
-    struct instance_home home;
-    struct instance_plan plan;
+    struct instance_env env;
+    struct instance_config plan;
     size_t *plan_users; /* how many instances have that plan */
-    struct seat *seat;
-    struct takeover *takeover; /* the cluster's, else the plan's */
+    struct leadership *leadership;
+    struct canal_cursor *canal_cursor; /* the cluster's, else the plan's */
     bool standby, deposed;
     const char *source;
-    struct ledger *ledger;
-    struct docket *docket;
+    struct instance_state *instance_state;
+    struct snapshot_queue *docket;
     struct ring *ring;
     struct batches *batches;
     struct reader *reader;
-    struct outlet *outlet;
+    struct output *output;
     char *filter;
-    struct notes notes;
+    struct instance_stats stats;
     size_t holds;
 
     struct event *wakeup;
-    LIST_HEAD(, waiter) waiters;
+    LIST_HEAD(, instance_waiter) waiters;
 
     int64_t stored_limit, asked_limit;
     uint64_t limit_ticket, subscription_ticket;
@@ -45,36 +45,36 @@ struct instance {
 static void move_cursor(void *arg, struct span position, struct span changes)
 {
     struct instance *i = arg;
-    ledger_move(i->ledger, i->source, position, changes);
+    instance_state_move(i->instance_state, i->source, position, changes);
     if (changes.size > 0)
-        docket_acknowledge(i->docket, changes);
+        snapshot_queue_acknowledge(i->docket, changes);
 }
 
-static void store_order(void *ledger, struct span changes)
+static void store_order(void *instance_state, struct span changes)
 {
-    ledger_change(ledger, changes);
+    instance_state_change(instance_state, changes);
 }
 
 /* The next subscriber may bring another filter. So while there is none, the cursor does not pass
  * what the present filter drops, and the initial snapshot does not choose its tables. */
 static void follow_subscribers(struct instance *i)
 {
-    struct ledger_facts facts = ledger_read(i->ledger);
-    bool subscribed = facts.subscribers > 0 || i->home.outlet;
-    ledger_facts_free(&facts);
-    ring_hold_cursor(i->ring, !subscribed);
-    if (subscribed && docket_allow_initial(i->docket))
+    struct state_summary facts = instance_state_read(i->instance_state);
+    bool subscribed = facts.subscribers > 0 || i->env.output;
+    state_summary_free(&facts);
+    ring_defer_cursor(i->ring, !subscribed);
+    if (subscribed && snapshot_queue_allow_initial(i->docket))
         reader_wake(i->reader);
 }
 
-void instance_nudge(struct instance *i)
+void instance_wake(struct instance *i)
 {
     event_active(i->wakeup, 0, 0);
 }
 
 static void nudge(void *i)
 {
-    instance_nudge(i);
+    instance_wake(i);
 }
 
 /* A waiter that waits again from its callback is not woken twice. */
@@ -83,25 +83,25 @@ static void wake_waiters(evutil_socket_t fd, short what, void *arg)
     struct instance *i = arg;
     (void)fd;
     (void)what;
-    LIST_HEAD(, waiter) due = LIST_HEAD_INITIALIZER(due);
-    for (struct waiter *w; (w = LIST_FIRST(&i->waiters));) {
+    LIST_HEAD(, instance_waiter) due = LIST_HEAD_INITIALIZER(due);
+    for (struct instance_waiter *w; (w = LIST_FIRST(&i->waiters));) {
         LIST_REMOVE(w, link);
         LIST_INSERT_HEAD(&due, w, link);
     }
-    for (struct waiter *w; (w = LIST_FIRST(&due));) {
+    for (struct instance_waiter *w; (w = LIST_FIRST(&due));) {
         instance_unwait(w);
         w->wake(w);
     }
 }
 
-void instance_wait(struct instance *i, struct waiter *w)
+void instance_wait(struct instance *i, struct instance_waiter *w)
 {
     instance_unwait(w);
     LIST_INSERT_HEAD(&i->waiters, w, link);
     w->listed = true;
 }
 
-void instance_unwait(struct waiter *w)
+void instance_unwait(struct instance_waiter *w)
 {
     if (w->listed)
         LIST_REMOVE(w, link);
@@ -111,21 +111,21 @@ void instance_unwait(struct waiter *w)
 static void reserve_ids(struct instance *i)
 {
     i->asked_limit = batches_next_id(i->batches) + RESERVED_IDS;
-    ledger_set_batch_limit(i->ledger, i->asked_limit);
-    i->limit_ticket = state_ticket(i->home.state);
+    instance_state_set_batch_limit(i->instance_state, i->asked_limit);
+    i->limit_ticket = state_request_write(i->env.state);
 }
 
 bool instance_serving(const struct instance *i)
 {
-    if (!i->seat || i->standby || i->deposed)
-        return !i->seat;
-    i->seat->lapsed |= clock_ms() >= *i->seat->lease_ms;
-    return !i->seat->lapsed;
+    if (!i->leadership || i->standby || i->deposed)
+        return !i->leadership;
+    i->leadership->lapsed |= clock_ms() >= *i->leadership->lease_ms;
+    return !i->leadership->lapsed;
 }
 
 static void note_stored_ids(struct instance *i)
 {
-    if (i->stored_limit < i->asked_limit && state_has_stored(i->home.state, i->limit_ticket))
+    if (i->stored_limit < i->asked_limit && state_has_stored(i->env.state, i->limit_ticket))
         i->stored_limit = i->asked_limit;
 }
 
@@ -141,16 +141,16 @@ static bool has_id(struct instance *i)
 }
 
 /* Until it has a cursor of its own, an instance has canal's subscribers. */
-static void take_over(struct instance *i, struct ledger_facts *facts)
+static void take_over(struct instance *i, struct state_summary *facts)
 {
-    const struct takeover *t = i->takeover;
+    const struct canal_cursor *t = i->canal_cursor;
     if (!t || t->client_count == 0 || facts->cursor || facts->subscribers > 0)
         return;
     for (size_t n = 0; n < t->client_count; n++)
-        ledger_set_subscribed(i->ledger, (int16_t)t->client_ids[n], true);
-    ledger_set_filter(i->ledger, t->filter);
-    ledger_facts_free(facts);
-    *facts = ledger_read(i->ledger);
+        instance_state_set_subscribed(i->instance_state, (int16_t)t->client_ids[n], true);
+    instance_state_set_filter(i->instance_state, t->filter);
+    state_summary_free(facts);
+    *facts = instance_state_read(i->instance_state);
 }
 
 /* Returns the white list that a subscriber's filter puts in force, or NULL if it is refused. */
@@ -174,26 +174,27 @@ static void log_filter(const struct instance *i, const char *client)
 
 static void take_seat(struct instance *i)
 {
-    struct seats *seats = i->home.seats;
-    i->seat = seats ? seats->enter(seats, i->plan.settings) : NULL;
-    i->standby = i->seat && !i->seat->active;
+    struct election_ops *election_ops = i->env.election_ops;
+    i->leadership = election_ops ? election_ops->enter(election_ops, i->plan.settings) : NULL;
+    i->standby = i->leadership && !i->leadership->active;
     if (!i->standby)
-        i->takeover =
-            takeover_copy(i->seat && i->seat->takeover ? i->seat->takeover : i->plan.takeover);
+        i->canal_cursor = canal_cursor_copy(i->leadership && i->leadership->canal_cursor
+                                                ? i->leadership->canal_cursor
+                                                : i->plan.canal_cursor);
 }
 
-static struct instance *create(const struct instance_home *home, struct instance_plan plan,
+static struct instance *create(const struct instance_env *env, struct instance_config plan,
                                size_t *plan_users)
 {
     const struct instance_settings *s = plan.settings;
     struct instance *i = xcalloc(1, sizeof *i);
-    *i = (struct instance){ .home = *home, .plan = plan, .source = sources_for(s)->name };
+    *i = (struct instance){ .env = *env, .plan = plan, .source = sources_for(s)->name };
     i->plan_users = plan_users;
     ++*plan_users;
     take_seat(i);
-    i->ledger = state_ledger(home->state, s->name);
-    i->docket = docket_new(store_order, i->ledger);
-    i->wakeup = xcheck(event_new(home->loop, -1, 0, wake_waiters, i));
+    i->instance_state = state_get_instance(env->state, s->name);
+    i->docket = snapshot_queue_new(store_order, i->instance_state);
+    i->wakeup = xcheck(event_new(env->loop, -1, 0, wake_waiters, i));
     i->ring = ring_new(&(struct ring_setup){
         .max_entries = (size_t)s->ring_entries,
         .max_bytes = (uint64_t)s->ring_entries * (uint64_t)s->ring_unit,
@@ -201,14 +202,14 @@ static struct instance *create(const struct instance_home *home, struct instance
         .ready = nudge,
         .arg = i,
     });
-    struct ledger_facts facts = ledger_read(i->ledger);
+    struct state_summary facts = instance_state_read(i->instance_state);
     take_over(i, &facts);
     follow_subscribers(i);
     struct batch_rules rules = { .unit = s->item_size ? 0 : (uint64_t)s->ring_unit,
                                  .ddl_alone =
                                      s->ddl_isolation || (s->kafka && s->kafka->partition_hash),
                                  .max_outstanding = (size_t)s->max_batches };
-    struct batch_ids ids = ledger_take_batch_ids(i->ledger);
+    struct batch_ids ids = instance_state_take_batch_ids(i->instance_state);
     i->stored_limit = ids.stored_limit;
     i->batches = batches_new(i->ring, &rules, ids.next);
     if (!i->standby)
@@ -217,112 +218,113 @@ static struct instance *create(const struct instance_home *home, struct instance
     i->filter = resolve_filter(i, facts.filter, &err);
     if (facts.filter && !i->standby)
         log_filter(i, facts.filter);
-    ledger_facts_free(&facts);
-    if (home->outlet && !i->standby)
-        i->outlet = home->outlet->open(i);
+    state_summary_free(&facts);
+    if (env->output && !i->standby)
+        i->output = env->output->open(i);
     if (!s->lazy)
         instance_start(i);
     return i;
 }
 
-struct instance *instance_new(const struct instance_home *home, struct instance_plan plan)
+struct instance *instance_new(const struct instance_env *env, struct instance_config plan)
 {
-    return create(home, plan, xcalloc(1, sizeof(size_t)));
+    return create(env, plan, xcalloc(1, sizeof(size_t)));
 }
 
 struct instance *instance_successor(struct instance *retired)
 {
-    return create(&retired->home, retired->plan, retired->plan_users);
+    return create(&retired->env, retired->plan, retired->plan_users);
 }
 
 void instance_start(struct instance *i)
 {
     if (i->reader || i->standby)
         return;
-    struct ledger_facts facts = ledger_read(i->ledger);
+    struct state_summary facts = instance_state_read(i->instance_state);
     if (facts.paused)
         log_warning(i->plan.settings->name, "paused by an operator; canalctl resume goes on");
     struct reader_setup setup = { .settings = i->plan.settings,
-                                  .takeover = i->takeover,
+                                  .canal_cursor = i->canal_cursor,
                                   .ring = i->ring,
-                                  .spool_dir = i->home.state_dir,
-                                  .state = i->home.state,
-                                  .ledger = i->ledger,
+                                  .spool_dir = i->env.state_dir,
+                                  .state = i->env.state,
+                                  .instance_state = i->instance_state,
                                   .docket = i->docket,
                                   .changed = nudge,
                                   .arg = i };
-    i->notes.started_ms = clock_wall_ms();
+    i->stats.started_ms = clock_wall_ms();
     i->reader = reader_start(&setup, facts.paused);
-    ledger_facts_free(&facts);
+    state_summary_free(&facts);
 }
 
 void instance_drain(struct instance *i, int64_t deadline_ms)
 {
-    if (i->outlet)
-        i->home.outlet->drain(i->outlet, deadline_ms);
+    if (i->output)
+        i->env.output->drain(i->output, deadline_ms);
 }
 
 void instance_retire(struct instance *i)
 {
-    if (i->outlet)
-        i->home.outlet->close(i->outlet);
+    if (i->output)
+        i->env.output->close(i->output);
     batches_rollback(i->batches, 0);
     if (i->reader)
         reader_quit(i->reader);
     note_stored_ids(i);
     if (!i->standby)
-        ledger_return_batch_ids(i->ledger, (struct batch_ids){ batches_next_id(i->batches),
-                                                               i->stored_limit, i->asked_limit });
+        instance_state_return_batch_ids(
+            i->instance_state,
+            (struct batch_ids){ batches_next_id(i->batches), i->stored_limit, i->asked_limit });
     i->deposed = true;
-    instance_nudge(i);
+    instance_wake(i);
 }
 
 bool instance_ended(struct instance *i)
 {
     return i->holds == 0 && (!i->reader || reader_ended(i->reader)) &&
-           (!i->outlet || i->home.outlet->ended(i->outlet));
+           (!i->output || i->env.output->ended(i->output));
 }
 
-void instance_hold(struct instance *i)
+void instance_ref(struct instance *i)
 {
     i->holds++;
 }
 
-void instance_release(struct instance *i)
+void instance_unref(struct instance *i)
 {
     i->holds--;
 }
 
 void instance_free(struct instance *i)
 {
-    if (i->outlet)
-        i->home.outlet->free(i->outlet);
+    if (i->output)
+        i->env.output->free(i->output);
     reader_free(i->reader);
     wake_waiters(-1, 0, i);
-    while (!LIST_EMPTY(&i->notes.visitors))
-        visitor_leave(LIST_FIRST(&i->notes.visitors));
-    free(i->notes.survey.failure);
+    while (!LIST_EMPTY(&i->stats.clients))
+        client_info_unlink(LIST_FIRST(&i->stats.clients));
+    free(i->stats.backlog.failure);
     event_free(i->wakeup);
     batches_free(i->batches);
     ring_free(i->ring);
-    docket_free(i->docket);
+    snapshot_queue_free(i->docket);
     if (--*i->plan_users == 0) {
         config_free_instance(i->plan.settings);
-        takeover_free(i->plan.takeover);
+        canal_cursor_free(i->plan.canal_cursor);
         free(i->plan_users);
     }
-    takeover_free(i->takeover);
+    canal_cursor_free(i->canal_cursor);
     free(i->filter);
     free(i);
 }
 
-bool instance_settled(struct instance *i)
+bool instance_ready(struct instance *i)
 {
     struct error err;
-    if (i->standby || state_failing(i->home.state, &err))
+    if (i->standby || state_failing(i->env.state, &err))
         return true;
-    return (!i->reader || reader_settled(i->reader)) && has_id(i) &&
-           state_has_stored(i->home.state, i->subscription_ticket);
+    return (!i->reader || reader_ready(i->reader)) && has_id(i) &&
+           state_has_stored(i->env.state, i->subscription_ticket);
 }
 
 bool instance_filter_differs(const struct instance *i, const char *filter)
@@ -339,21 +341,21 @@ bool instance_filter_differs(const struct instance *i, const char *filter)
 /* Those who subscribed under the former filter must not take the new one's changes for theirs. */
 static void end_subscriptions(struct instance *i)
 {
-    struct ledger_facts facts = ledger_read(i->ledger);
+    struct state_summary facts = instance_state_read(i->instance_state);
     if (facts.subscribers > 0 && facts.cursor && i->filter)
         log_warning(i->plan.settings->name,
                     "the filter \"%.200s\" is replaced at the cursor \"%s\"; to get later changes "
                     "under it, subscribe with it and go back there with canalctl seek",
                     i->filter, facts.cursor);
-    ledger_facts_free(&facts);
-    ledger_unsubscribe_all(i->ledger);
+    state_summary_free(&facts);
+    instance_state_unsubscribe_all(i->instance_state);
 }
 
 bool instance_subscribe(struct instance *i, int16_t client, const char *filter, struct error *err)
 {
-    if (i->seat && strlen(filter) > SEAT_FILTER_BYTES)
+    if (i->leadership && strlen(filter) > LEADERSHIP_FILTER_BYTES)
         return error_set(err, "a filter of more than %d bytes does not fit into ZooKeeper",
-                         SEAT_FILTER_BYTES);
+                         LEADERSHIP_FILTER_BYTES);
     filter = filter[0] ? filter : NULL;
     char *in_force = resolve_filter(i, filter, err);
     if (!in_force)
@@ -363,15 +365,15 @@ bool instance_subscribe(struct instance *i, int16_t client, const char *filter, 
         end_subscriptions(i);
     free(i->filter);
     i->filter = in_force;
-    bool stored = ledger_set_filter(i->ledger, filter);
+    bool stored = instance_state_set_filter(i->instance_state, filter);
     if (stored)
         log_filter(i, filter);
     if (changed && i->reader) {
         batches_rollback(i->batches, 0);
         reader_restart(i->reader, NULL);
     }
-    if (ledger_set_subscribed(i->ledger, client, true) || stored)
-        i->subscription_ticket = state_ticket(i->home.state);
+    if (instance_state_set_subscribed(i->instance_state, client, true) || stored)
+        i->subscription_ticket = state_request_write(i->env.state);
     follow_subscribers(i);
     instance_start(i);
     return true;
@@ -379,13 +381,13 @@ bool instance_subscribe(struct instance *i, int16_t client, const char *filter, 
 
 void instance_unsubscribe(struct instance *i, int16_t client)
 {
-    ledger_set_subscribed(i->ledger, client, false);
+    instance_state_set_subscribed(i->instance_state, client, false);
     follow_subscribers(i);
 }
 
 bool instance_subscribed(struct instance *i, int16_t client)
 {
-    return ledger_subscribed(i->ledger, client);
+    return instance_state_subscribed(i->instance_state, client);
 }
 
 bool instance_await(struct instance *i, uint32_t size)
@@ -411,17 +413,17 @@ void instance_ack(struct instance *i, int64_t id)
 void instance_rollback(struct instance *i, int64_t id)
 {
     batches_rollback(i->batches, id);
-    for (struct waiter *w = LIST_FIRST(&i->waiters); w; w = LIST_NEXT(w, link))
+    for (struct instance_waiter *w = LIST_FIRST(&i->waiters); w; w = LIST_NEXT(w, link))
         w->displaced |= id == 0;
     if (!LIST_EMPTY(&i->waiters))
-        instance_nudge(i);
+        instance_wake(i);
 }
 
 void instance_abandon(struct instance *i, const void *owner)
 {
     batches_abandon(i->batches, owner);
     if (!LIST_EMPTY(&i->waiters))
-        instance_nudge(i);
+        instance_wake(i);
 }
 
 void instance_seek(struct instance *i, const char *cursor)
@@ -430,16 +432,16 @@ void instance_seek(struct instance *i, const char *cursor)
     if (i->reader)
         reader_restart(i->reader, cursor);
     else
-        ledger_reset(i->ledger, i->source, cursor);
-    i->subscription_ticket = state_ticket(i->home.state);
+        instance_state_reset(i->instance_state, i->source, cursor);
+    i->subscription_ticket = state_request_write(i->env.state);
 }
 
 void instance_pause(struct instance *i, bool paused)
 {
-    ledger_set_paused(i->ledger, paused);
+    instance_state_set_paused(i->instance_state, paused);
     if (i->reader)
         reader_pause(i->reader, paused);
-    instance_nudge(i);
+    instance_wake(i);
 }
 
 const struct instance_settings *instance_settings(const struct instance *i)
@@ -447,12 +449,12 @@ const struct instance_settings *instance_settings(const struct instance *i)
     return i->plan.settings;
 }
 
-const struct seat *instance_seat(const struct instance *i)
+const struct leadership *instance_leadership(const struct instance *i)
 {
-    return i->seat;
+    return i->leadership;
 }
 
-bool instance_standby(const struct instance *i)
+bool instance_is_follower(const struct instance *i)
 {
     return i->standby;
 }
@@ -462,14 +464,14 @@ const char *instance_filter(const struct instance *i)
     return i->filter ? i->filter : "";
 }
 
-struct state *instance_state(const struct instance *i)
+struct state *instance_daemon_state(const struct instance *i)
 {
-    return i->home.state;
+    return i->env.state;
 }
 
-struct ledger *instance_ledger(const struct instance *i)
+struct instance_state *instance_stored_state(const struct instance *i)
 {
-    return i->ledger;
+    return i->instance_state;
 }
 
 struct ring *instance_ring(const struct instance *i)
@@ -482,16 +484,16 @@ struct batches *instance_batches(const struct instance *i)
     return i->batches;
 }
 
-struct notes *instance_notes(struct instance *i)
+struct instance_stats *instance_stats(struct instance *i)
 {
-    return &i->notes;
+    return &i->stats;
 }
 
-bool instance_outlet_status(const struct instance *i, struct outlet_status *out)
+bool instance_output_status(const struct instance *i, struct output_status *out)
 {
-    if (i->outlet)
-        i->home.outlet->status(i->outlet, out);
-    return i->outlet != NULL;
+    if (i->output)
+        i->env.output->status(i->output, out);
+    return i->output != NULL;
 }
 
 struct reader *instance_reader(const struct instance *i)

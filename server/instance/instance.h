@@ -4,32 +4,32 @@
 
 #include <sys/queue.h>
 
+#include "instance/leadership.h"
+#include "instance/reader.h"
 #include "instance/stats.h"
 #include "output/output.h"
-#include "instance/reader.h"
-#include "instance/leadership.h"
 #include "store/batches.h"
 
 struct event_base;
 
 /* What all instances share. */
-struct instance_home {
+struct instance_env {
     struct event_base *loop;
     struct state *state;
     const char *state_dir;
-    const struct outlet_ops *outlet; /* NULL: clients take the batches */
-    struct seats *seats;             /* NULL outside a cluster */
+    const struct output_ops *output;   /* NULL: clients take the batches */
+    struct election_ops *election_ops; /* NULL outside a cluster */
 };
 
 /* What the configuration directory says of an instance. */
-struct instance_plan {
+struct instance_config {
     struct instance_settings *settings;
-    struct takeover *takeover; /* or NULL */
+    struct canal_cursor *canal_cursor; /* or NULL */
 };
 
 struct instance;
 /* Takes over what plan holds. Unless it is lazy, the instance starts reading. */
-struct instance *instance_new(const struct instance_home *home, struct instance_plan plan);
+struct instance *instance_new(const struct instance_env *env, struct instance_config plan);
 /* Another with the same plan, for one that is retired. */
 struct instance *instance_successor(struct instance *retired);
 /* See the outlet's drain. */
@@ -40,33 +40,33 @@ void instance_retire(struct instance *i);
 bool instance_ended(struct instance *i);
 void instance_free(struct instance *i);
 /* Keeps it and its settings in memory, even if it is retired meanwhile. */
-void instance_hold(struct instance *i);
-void instance_release(struct instance *i);
+void instance_ref(struct instance *i);
+void instance_unref(struct instance *i);
 
 /* Someone who waits for a change in an instance. A zeroed one with wake set is ready for use. */
-struct waiter {
-    void (*wake)(struct waiter *w); /* once; the instance may be retired by then */
-    LIST_ENTRY(waiter) link;
+struct instance_waiter {
+    void (*wake)(struct instance_waiter *w); /* once; the instance may be retired by then */
+    LIST_ENTRY(instance_waiter) link;
     bool listed;
     bool displaced; /* set when all batches are rolled back while it waits */
 };
 
-void instance_wait(struct instance *i, struct waiter *w);
-void instance_unwait(struct waiter *w);
+void instance_wait(struct instance *i, struct instance_waiter *w);
+void instance_unwait(struct instance_waiter *w);
 /* Has the waiters woken soon. Any thread. */
-void instance_nudge(struct instance *i);
+void instance_wake(struct instance *i);
 
 /* NULL outside a cluster. */
-const struct seat *instance_seat(const struct instance *i);
+const struct leadership *instance_leadership(const struct instance *i);
 /* In a cluster, an instance is made either as a standby, which never reads and leaves its ledger
  * alone, or to be active. It hands out batches and takes acknowledgements only while it serves. */
-bool instance_standby(const struct instance *i);
+bool instance_is_follower(const struct instance *i);
 bool instance_serving(const struct instance *i);
 
 /* Starts a lazy instance. */
 void instance_start(struct instance *i);
 /* Whether the start position and the subscription are stored, or cannot be for now. */
-bool instance_settled(struct instance *i);
+bool instance_ready(struct instance *i);
 
 /* Whether subscribing with filter would put another in the place of one that works. */
 bool instance_filter_differs(const struct instance *i, const char *filter);
@@ -92,12 +92,12 @@ void instance_pause(struct instance *i, bool paused);
 const struct instance_settings *instance_settings(const struct instance *i);
 /* The white list in force. */
 const char *instance_filter(const struct instance *i);
-struct state *instance_state(const struct instance *i);
-struct ledger *instance_ledger(const struct instance *i);
+struct state *instance_daemon_state(const struct instance *i);
+struct instance_state *instance_stored_state(const struct instance *i);
 struct ring *instance_ring(const struct instance *i);
 struct batches *instance_batches(const struct instance *i);
-struct notes *instance_notes(struct instance *i);
+struct instance_stats *instance_stats(struct instance *i);
 /* False if it has no outlet. */
-bool instance_outlet_status(const struct instance *i, struct outlet_status *out);
+bool instance_output_status(const struct instance *i, struct output_status *out);
 /* NULL while a lazy instance has not started. */
 struct reader *instance_reader(const struct instance *i);

@@ -1,5 +1,5 @@
 /* leadership.h: an instance's place in a cluster of servers, of which one at a time runs it.
- * Whoever holds the election keeps it up to date, and calls fleet_renew when `active` changes.
+ * Whoever holds the election keeps it up to date, and calls registry_renew when `active` changes.
  * Event loop only, but for the lease. */
 #pragma once
 
@@ -9,24 +9,24 @@
 #include "state/canal_cursor.h"
 
 enum {
-    SEAT_ADDRESS_SIZE = 272,
-    SEAT_FILTER_BYTES = 512 * 1024, /* the longest subscriber's filter that can be shared */
+    LEADERSHIP_ADDRESS_SIZE = 272,
+    LEADERSHIP_FILTER_BYTES = 512 * 1024, /* the longest subscriber's filter that can be shared */
 };
 
-struct seat {
+struct leadership {
     bool active;
     const _Atomic int64_t *lease_ms; /* by clock_ms: until then no other server can have won */
     bool lapsed; /* set by whoever finds the lease run out; it ends the term, even if renewed */
-    struct takeover *takeover; /* canal's cursor as the cluster had it, or NULL */
+    struct canal_cursor *canal_cursor; /* canal's cursor as the cluster had it, or NULL */
     int64_t created_ms; /* while active: when the instance's node was made, which tells clusters
                            apart */
-    char holder[SEAT_ADDRESS_SIZE]; /* the active server, or empty if none is known */
-    struct error trouble;           /* its cause is empty if there is none */
+    char holder[LEADERSHIP_ADDRESS_SIZE]; /* the active server, or empty if none is known */
+    struct error error;                   /* its cause is empty if there is none */
 };
 
-struct seats {
+struct election_ops {
     /* Makes this server a candidate for the instance. The seat lives as long as the fleet. */
-    struct seat *(*enter)(struct seats *all, const struct instance_settings *settings);
+    struct leadership *(*enter)(struct election_ops *all, const struct instance_settings *settings);
     /* The instance has been retired for good. */
-    void (*leave)(struct seats *all, const char *name);
+    void (*leave)(struct election_ops *all, const char *name);
 };

@@ -23,7 +23,7 @@ enum {
 /* What the consumer thread has asked for. */
 struct wishes {
     bool quit, restart, paused, retry, halted;
-    struct reader_job *job;
+    struct reader_command *job;
 };
 
 struct reader {
@@ -31,9 +31,9 @@ struct reader {
     const struct source_ops *ops;
     pthread_t thread;
     bool threaded;
-    struct stop *stop;
-    struct progress progress;
-    struct docket *docket;
+    struct cancel *cancel;
+    struct source_stats progress;
+    struct snapshot_queue *docket;
     atomic_bool settled, ended;
 
     pthread_mutex_t lock;
@@ -60,7 +60,7 @@ static bool store_first_position(void *arg)
 {
     struct reader *r = arg;
     bool has_cursor = r->settled && r->position; /* so a crash would not skip to the log's end */
-    if (r->setup.state && !(has_cursor ? state_try_sync : state_sync)(r->setup.state, r->stop))
+    if (r->setup.state && !(has_cursor ? state_try_sync : state_sync)(r->setup.state, r->cancel))
         return false;
     settle(r);
     return true;
@@ -77,11 +77,13 @@ static void before_first_position(void *arg)
 static void open_snapshots(struct reader *r, bool first_start)
 {
     const struct snapshot_settings *s = &r->setup.settings->snapshot;
-    docket_load(r->docket, r->context.history);
+    snapshot_queue_load(r->docket, r->context.history);
     first_start |= history_get(r->context.history, span_of(HISTORY_FIRST_START)).data != NULL;
     if (first_start && s->initial)
-        docket_post_initial(r->docket, &(struct order){ ORDER_INITIAL, .create = s->create });
-    r->context.snapshot = snapshot_new(&r->context, r->ops->scan, r->docket, r->setup.spool_dir);
+        snapshot_queue_add_initial(
+            r->docket, &(struct snapshot_request){ SNAPSHOT_KIND_INITIAL, .create = s->create });
+    r->context.snapshot =
+        snapshot_new(&r->context, r->ops->table_reader, r->docket, r->setup.spool_dir);
 }
 
 static void unload(struct reader *r)
@@ -89,13 +91,13 @@ static void unload(struct reader *r)
     if (r->source)
         r->ops->close(r->source);
     snapshot_free(r->context.snapshot);
-    sink_free(r->context.sink);
+    emitter_free(r->context.emitter);
     history_free(r->context.history);
     filter_free(r->filter);
     missing_rows_clear(&r->missing_rows);
     r->source = NULL;
     r->context.snapshot = NULL;
-    r->context.sink = NULL;
+    r->context.emitter = NULL;
     r->context.history = NULL;
     r->filter = NULL;
 }
@@ -107,15 +109,15 @@ static void log_stored_start(const struct reader *r, const char *cursor)
         s->master.journal_name || s->master.gtid || s->master.timestamp_ms || s->dm8.start_scn;
     log_info(s->name, "starting from the stored cursor %s%s%s", cursor,
              configured ? "; ignoring the configured start position" : "",
-             r->setup.takeover ? "; ignoring canal's meta.dat" : "");
+             r->setup.canal_cursor ? "; ignoring canal's meta.dat" : "");
 }
 
 /* There may be records without a cursor, since snapshots can be ordered before the first start. */
 static bool load_history(struct reader *r, const char *cursor, struct error *err)
 {
     struct history *h = r->context.history;
-    if ((cursor && !state_try_sync(r->setup.state, r->stop)) ||
-        !ledger_load(r->setup.ledger, LEDGER_HISTORY, h, NULL, err)) {
+    if ((cursor && !state_try_sync(r->setup.state, r->cancel)) ||
+        !instance_state_load(r->setup.instance_state, INSTANCE_STATE_HISTORY, h, NULL, err)) {
         err->transient = true;
         return false;
     }
@@ -124,48 +126,49 @@ static bool load_history(struct reader *r, const char *cursor, struct error *err
     if (history_pending(h)) {
         struct buf changes = { 0 };
         history_changes(h, &changes);
-        history_settle(h);
-        ledger_change(r->setup.ledger, buf_span(&changes));
+        history_commit(h);
+        instance_state_change(r->setup.instance_state, buf_span(&changes));
         buf_free(&changes);
     }
-    r->context.undo_log = ledger_undo_log(r->setup.ledger);
+    r->context.undo_log = instance_state_undo_log(r->setup.instance_state);
     return true;
 }
 
-static bool open_at(struct reader *r, const struct ledger_facts *facts, struct error *err)
+static bool open_at(struct reader *r, const struct state_summary *facts, struct error *err)
 {
     const struct instance_settings *settings = r->setup.settings;
     if (facts->cursor && facts->source && strcmp(facts->source, r->ops->name) != 0) {
-        error_stop(err, "source-changed", "the stored cursor is for a %s source", facts->source);
+        error_fatal(err, "source-changed", "the stored cursor is for a %s source", facts->source);
         error_hint(err, "Set canald.source back.");
         return remedy_add_seek(err, settings->name, "--end");
     }
     r->filter = filter_new(&settings->filter, facts->filter, err);
     if (!r->filter) {
-        error_stop(err, "filter-invalid", "the subscribers' filter cannot be used: %s", err->cause);
+        error_fatal(err, "filter-invalid", "the subscribers' filter cannot be used: %s",
+                    err->cause);
         return error_hint(err, "Subscribe again with another filter, or with an empty one.");
     }
     r->context.filter = r->filter;
     r->context.history = history_new();
     if (r->setup.observed && column_filter_is_set(&settings->filter) &&
-        !column_records_load(r->setup.observed, r->context.history, err))
+        !column_filter_records_load(r->setup.observed, r->context.history, err))
         return false;
-    if (r->setup.ledger && !load_history(r, facts->cursor, err))
+    if (r->setup.instance_state && !load_history(r, facts->cursor, err))
         return false;
     if (facts->cursor)
         log_stored_start(r, facts->cursor);
     const struct kafka_settings *kafka = settings->kafka;
-    struct sink_setup sink = { .ring = r->setup.ring,
-                               .history = r->context.history,
-                               .stop = r->stop,
-                               .without_markers = settings->filter.transaction_entry,
-                               .with_routing =
-                                   kafka && (kafka->partition_hash || kafka->dynamic_topic),
-                               .store = store_first_position,
-                               .starting = before_first_position,
-                               .arg = r };
-    r->context.sink = sink_new(&sink, facts->cursor);
-    r->position = sink_rewind(r->context.sink);
+    struct emitter_setup emitter = { .ring = r->setup.ring,
+                                     .history = r->context.history,
+                                     .cancel = r->cancel,
+                                     .without_markers = settings->filter.transaction_entry,
+                                     .with_routing =
+                                         kafka && (kafka->partition_hash || kafka->dynamic_topic),
+                                     .store = store_first_position,
+                                     .starting = before_first_position,
+                                     .arg = r };
+    r->context.emitter = emitter_new(&emitter, facts->cursor);
+    r->position = emitter_rewind(r->context.emitter);
     if (r->docket)
         open_snapshots(r, !facts->cursor);
     r->source = r->ops->open(&r->context);
@@ -178,15 +181,15 @@ static bool load(struct reader *r, struct error *err)
 {
     if (r->source)
         return true;
-    struct ledger_facts facts = { 0 };
-    if (r->setup.ledger)
-        facts = ledger_read(r->setup.ledger);
+    struct state_summary facts = { 0 };
+    if (r->setup.instance_state)
+        facts = instance_state_read(r->setup.instance_state);
     else
         facts.filter = xstrdup(r->setup.observer_filter);
     if (facts.cursor && !r->settled)
         settle(r);
     bool good = open_at(r, &facts, err);
-    ledger_facts_free(&facts);
+    state_summary_free(&facts);
     if (!good)
         unload(r);
     return good;
@@ -235,13 +238,13 @@ static bool attempt(struct reader *r)
     if (load(r, &err) && (r->settled || !r->position || store_first_position(r))) {
         if (!r->context.snapshot || snapshot_rewind(r->context.snapshot))
             r->ops->run(r->source, r->position, &err);
-        sink_explain(r->context.sink, &err);
-        r->position = sink_rewind(r->context.sink);
+        emitter_explain(r->context.emitter, &err);
+        r->position = emitter_rewind(r->context.emitter);
     }
     bool was_streaming = atomic_exchange(&r->progress.streaming, false);
     /* Taking the lock waits out a wish that has closed the ring, and is about to ask for a stop. */
     pthread_mutex_lock(&r->lock);
-    bool interrupted = stop_requested(r->stop);
+    bool interrupted = cancel_requested(r->cancel);
     pthread_mutex_unlock(&r->lock);
     if (interrupted) {
         set_state(r, READER_STARTING);
@@ -253,18 +256,18 @@ static bool attempt(struct reader *r)
         return false;
     if (was_streaming && clock_ms() - began_ms > r->backoff_ms)
         r->backoff_ms = FIRST_BACKOFF_MS;
-    stop_sleep(r->stop, r->backoff_ms);
+    cancel_sleep(r->cancel, r->backoff_ms);
     r->backoff_ms = r->backoff_ms < LAST_BACKOFF_MS / 2 ? r->backoff_ms * 2 : LAST_BACKOFF_MS;
     return true;
 }
 
-static void finish_job(struct reader *r, struct reader_job *job)
+static void finish_job(struct reader *r, struct reader_command *job)
 {
     job->done = true;
     r->setup.changed(r->setup.arg);
 }
 
-static bool call_schema(struct reader *r, struct reader_job *job, struct buf *changes)
+static bool call_schema(struct reader *r, struct reader_command *job, struct buf *changes)
 {
     error_set(&job->err, "the instance was restarted meanwhile");
     if (!load(r, &job->err))
@@ -280,16 +283,18 @@ static bool call_schema(struct reader *r, struct reader_job *job, struct buf *ch
 static uint64_t order_resend(struct reader *r)
 {
     const struct missing_rows *m = &r->missing_rows;
-    struct order order = { ORDER_TABLES, .create = r->setup.settings->snapshot.create };
-    for (struct map_walk w = { 0 }; !m->untold && map_next(&m->tables, &w);)
-        order_add_table(&order, &(struct scan_listed){ .name = table_name_in_key(w.key) });
-    uint64_t id = docket_post(r->docket, &order);
-    order_free(&order);
+    struct snapshot_request order = { SNAPSHOT_KIND_TABLES,
+                                      .create = r->setup.settings->snapshot.create };
+    for (struct map_walk w = { 0 }; !m->unnamed && map_next(&m->tables, &w);)
+        snapshot_request_add_table(&order,
+                                   &(struct listed_table){ .name = table_name_in_key(w.key) });
+    uint64_t id = snapshot_queue_add(r->docket, &order);
+    snapshot_request_free(&order);
     return id;
 }
 
 /* The snapshot reaches the ledger before the skip, so no write can have the skip alone. */
-static bool order_skip(struct reader *r, struct reader_job *job, struct buf *changes)
+static bool order_skip(struct reader *r, struct reader_command *job, struct buf *changes)
 {
     struct missing_rows *m = &r->missing_rows;
     if (!missing_rows_stopped(m)) {
@@ -300,27 +305,27 @@ static bool order_skip(struct reader *r, struct reader_job *job, struct buf *cha
         error_set(&job->err, "too many snapshots are unfinished, so nothing was changed");
         return error_hint(&job->err, "Cancel some with canalctl snapshot --cancel.");
     }
-    missing_rows_order_skip(m, changes);
+    missing_rows_request_skip(m, changes);
     buf_add_text(&job->text, m->cause);
     for (struct map_walk w = { 0 }; map_next(&m->tables, &w);)
         packed_name_add(&job->tables, table_name_in_key(w.key));
-    job->untold = m->untold;
+    job->unnamed = m->unnamed;
     missing_rows_clear(m);
     return true;
 }
 
 /* Returns whether an order was given. */
-static bool do_job(struct reader *r, struct reader_job *job)
+static bool do_job(struct reader *r, struct reader_command *job)
 {
     struct buf changes = { 0 };
     job->good = (job->kind == READER_SCHEMA ? call_schema : order_skip)(r, job, &changes);
     bool ordered = job->good && changes.size > 0;
     if (ordered) {
         history_apply(r->context.history, buf_span(&changes));
-        ledger_change(r->setup.ledger, buf_span(&changes));
+        instance_state_change(r->setup.instance_state, buf_span(&changes));
     }
     if (ordered && job->kind == READER_SCHEMA) /* who orders a skip waits for the write itself */
-        state_try_sync(r->setup.state, r->stop);
+        state_try_sync(r->setup.state, r->cancel);
     buf_free(&changes);
     return ordered;
 }
@@ -331,7 +336,7 @@ static struct wishes take_wishes(struct reader *r)
     struct wishes wishes = r->wishes;
     r->wishes =
         (struct wishes){ .quit = wishes.quit, .paused = wishes.paused, .halted = wishes.halted };
-    stop_clear(r->stop);
+    cancel_clear(r->cancel);
     if (wishes.restart && !wishes.quit)
         ring_reopen(r->setup.ring);
     pthread_mutex_unlock(&r->lock);
@@ -349,7 +354,7 @@ static void *read_until_quit(void *arg)
         if (wishes.restart)
             unload(r);
         if (wishes.restart && r->docket)
-            docket_rewind(r->docket);
+            snapshot_queue_rewind(r->docket);
         bool ordered = wishes.job && do_job(r, wishes.job);
         if (wishes.restart || wishes.retry || ordered) {
             stopped = false;
@@ -368,7 +373,7 @@ static void *read_until_quit(void *arg)
             load(r, &(struct error){ 0 }); /* to list its snapshots; resuming reports a failure */
         }
         if (wishes.paused || stopped)
-            stop_sleep(r->stop, FOR_EVER_MS);
+            cancel_sleep(r->cancel, FOR_EVER_MS);
         else
             stopped = !attempt(r);
     }
@@ -389,27 +394,27 @@ struct reader *reader_start(const struct reader_setup *setup, bool paused)
     struct reader *r = xcalloc(1, sizeof *r);
     r->setup = *setup;
     r->ops = sources_for(settings);
-    r->stop = stop_new();
-    r->docket = r->ops->scan ? setup->docket : NULL;
+    r->cancel = cancel_new();
+    r->docket = r->ops->table_reader ? setup->docket : NULL;
     r->wishes.paused = paused;
     r->status.since_ms = clock_ms();
     r->backoff_ms = FIRST_BACKOFF_MS;
     pthread_mutex_init(&r->lock, NULL);
     r->context = (struct source_context){
         .settings = settings,
-        .stop = r->stop,
+        .cancel = r->cancel,
         .spool = spool_new(setup->spool_dir, (uint64_t)settings->spool_memory_bytes,
                            (uint64_t)settings->max_spool_bytes),
         .progress = &r->progress,
         .missing_rows = &r->missing_rows,
-        .takeover = setup->takeover,
-        .observer = !setup->ledger,
+        .canal_cursor = setup->canal_cursor,
+        .observer = !setup->instance_state,
     };
     int failure = pthread_create(&r->thread, NULL, read_until_quit, r);
     r->threaded = failure == 0;
     if (!r->threaded) {
         struct error err;
-        error_stop(&err, "no-thread", "cannot start a thread: %s", strerror(failure));
+        error_fatal(&err, "no-thread", "cannot start a thread: %s", strerror(failure));
         error_hint(&err, "Raise the limit on tasks, and restart canald.");
         record_failure(r, &err, false);
         spool_free(r->context.spool);
@@ -420,7 +425,7 @@ struct reader *reader_start(const struct reader_setup *setup, bool paused)
 
 static void wish(struct reader *r)
 {
-    stop_request(r->stop);
+    cancel_request(r->cancel);
     pthread_mutex_unlock(&r->lock);
 }
 
@@ -443,7 +448,7 @@ void reader_free(struct reader *r)
         return;
     if (r->threaded)
         pthread_join(r->thread, NULL);
-    stop_free(r->stop);
+    cancel_free(r->cancel);
     pthread_mutex_destroy(&r->lock);
     free(r);
 }
@@ -453,7 +458,7 @@ void reader_restart(struct reader *r, const char *cursor)
     pthread_mutex_lock(&r->lock);
     ring_close(r->setup.ring);
     if (cursor)
-        ledger_reset(r->setup.ledger, r->ops->name, cursor);
+        instance_state_reset(r->setup.instance_state, r->ops->name, cursor);
     r->wishes.restart = true;
     r->wishes.halted = false;
     wish(r);
@@ -490,12 +495,12 @@ void reader_wake(struct reader *r)
     wish(r);
 }
 
-struct docket *reader_docket(const struct reader *r)
+struct snapshot_queue *reader_snapshot_queue(const struct reader *r)
 {
     return r->docket;
 }
 
-bool reader_submit(struct reader *r, struct reader_job *job)
+bool reader_submit(struct reader *r, struct reader_command *job)
 {
     pthread_mutex_lock(&r->lock);
     if (r->wishes.job || r->wishes.quit || r->ended) {
@@ -516,12 +521,12 @@ void reader_status(struct reader *r, struct reader_status *out)
         out->state = READER_STREAMING;
 }
 
-bool reader_settled(struct reader *r)
+bool reader_ready(struct reader *r)
 {
     return r->settled;
 }
 
-const struct progress *reader_progress(const struct reader *r)
+const struct source_stats *reader_source_stats(const struct reader *r)
 {
     return &r->progress;
 }

@@ -8,22 +8,23 @@
 #include "state/state.h"
 #include "store/ring.h"
 
-struct docket;
+struct snapshot_queue;
 
 /* All of it must outlive the reader. */
 struct reader_setup {
     const struct instance_settings *settings;
-    const struct takeover *takeover;
+    const struct canal_cursor *canal_cursor;
     struct ring *ring;
     const char *spool_dir;
 
     /* Without these three the reader is an observer: it starts at the log's end, stores nothing,
      * and takes observer_filter for the subscribers' filter. */
     struct state *state;
-    struct ledger *ledger;
-    struct docket *docket;
+    struct instance_state *instance_state;
+    struct snapshot_queue *docket;
     const char *observer_filter;
-    struct ledger *observed; /* the instance's, whose field filters an observer takes over */
+    struct instance_state
+        *observed; /* the instance's, whose field filters an observer takes over */
 
     /* Called on the reader's thread when it has settled, failed, done a job or ended. */
     void (*changed)(void *arg);
@@ -51,21 +52,21 @@ bool reader_halted(struct reader *r);
 /* Has a reader that waits for an idle source look at its docket. It connects again to do so. */
 void reader_wake(struct reader *r);
 /* Its snapshots. NULL if it can have none. */
-struct docket *reader_docket(const struct reader *r);
+struct snapshot_queue *reader_snapshot_queue(const struct reader *r);
 
 /* An operator's order that needs the history. It is the reader's from reader_submit until done is
  * set, and the caller frees its buffers. */
-struct reader_job {
+struct reader_command {
     enum {
         READER_SCHEMA, /* calls the source's `schema` with request */
         READER_SKIP,   /* passes the change without rows at which the reader has stopped */
         READER_RESEND, /* and orders a snapshot of its tables */
     } kind;
-    struct schema_request request;
+    struct schema_override request;
 
     struct buf text;   /* the table's structure, or the change that is passed */
     struct buf tables; /* of that change, as packed names (snapshot/request.h) */
-    bool untold;       /* it has others, which cannot be named */
+    bool unnamed;      /* it has others, which cannot be named */
     uint64_t snapshot; /* the id, for READER_RESEND */
     struct error err;
     bool good;
@@ -73,7 +74,7 @@ struct reader_job {
 };
 
 /* Returns false if another job is waiting. */
-MUST_CHECK bool reader_submit(struct reader *r, struct reader_job *job);
+MUST_CHECK bool reader_submit(struct reader *r, struct reader_command *job);
 
 enum reader_state {
     READER_STARTING,
@@ -94,5 +95,5 @@ struct reader_status {
 
 void reader_status(struct reader *r, struct reader_status *out);
 /* Whether a cursor is stored, so that no later change can be missed, or a try has failed. */
-bool reader_settled(struct reader *r);
-const struct progress *reader_progress(const struct reader *r);
+bool reader_ready(struct reader *r);
+const struct source_stats *reader_source_stats(const struct reader *r);

@@ -13,46 +13,46 @@ enum {
     TIDY_SECONDS = 5
 };
 
-struct list {
+struct instance_list {
     struct instance **at;
     size_t count;
 };
 
-struct fleet {
-    struct instance_home home;
-    struct list running; /* sorted by name */
-    struct list retired; /* until their readers have ended */
+struct registry {
+    struct instance_env env;
+    struct instance_list running; /* sorted by name */
+    struct instance_list retired; /* until their readers have ended */
     struct event *stored, *tidy;
     uint64_t activity; /* at the last tidying */
     bool untrimmed;
     struct subscribers subscribers;
-    struct traffic strays;
+    struct request_stats strays;
 };
 
-bool fleet_plan(const struct config *config, const char *name, struct state *state,
-                struct instance_plan *out, struct error *err)
+bool instance_config_load(const struct config *config, const char *name, struct state *state,
+                          struct instance_config *out, struct error *err)
 {
-    *out = (struct instance_plan){ .settings = config_load_instance(config, name, err) };
+    *out = (struct instance_config){ .settings = config_load_instance(config, name, err) };
     if (!out->settings)
         return false;
-    if (takeover_read(out->settings->meta_path, &out->takeover, err))
+    if (canal_cursor_read(out->settings->meta_path, &out->canal_cursor, err))
         return true;
-    struct ledger_facts facts = ledger_read(state_ledger(state, name));
+    struct state_summary facts = instance_state_read(state_get_instance(state, name));
     bool unneeded = facts.cursor != NULL;
-    ledger_facts_free(&facts);
+    state_summary_free(&facts);
     if (!unneeded)
-        fleet_plan_free(out);
+        instance_config_free(out);
     return unneeded;
 }
 
-void fleet_plan_free(struct instance_plan *plan)
+void instance_config_free(struct instance_config *plan)
 {
     config_free_instance(plan->settings);
-    takeover_free(plan->takeover);
-    *plan = (struct instance_plan){ 0 };
+    canal_cursor_free(plan->canal_cursor);
+    *plan = (struct instance_config){ 0 };
 }
 
-static void insert(struct list *list, size_t index, struct instance *i)
+static void insert(struct instance_list *list, size_t index, struct instance *i)
 {
     list->at = xrealloc(list->at, list->count + 1, sizeof(struct instance *));
     memmove(&list->at[index + 1], &list->at[index],
@@ -60,7 +60,7 @@ static void insert(struct list *list, size_t index, struct instance *i)
     list->at[index] = i;
 }
 
-static struct instance *extract(struct list *list, size_t index)
+static struct instance *extract(struct instance_list *list, size_t index)
 {
     struct instance *i = list->at[index];
     memmove(&list->at[index], &list->at[index + 1],
@@ -68,7 +68,7 @@ static struct instance *extract(struct list *list, size_t index)
     return i;
 }
 
-static void bury(struct fleet *f)
+static void bury(struct registry *f)
 {
     for (size_t n = f->retired.count; n-- > 0;) {
         if (instance_ended(f->retired.at[n]))
@@ -80,7 +80,7 @@ static void bury(struct fleet *f)
  * the midst of its heaps, and a ring frees memory only at the tidying after its last use. */
 static void tidy(evutil_socket_t fd, short what, void *arg)
 {
-    struct fleet *f = arg;
+    struct registry *f = arg;
     (void)fd;
     (void)what;
     uint64_t activity = f->retired.count + 1;
@@ -89,7 +89,7 @@ static void tidy(evutil_socket_t fd, short what, void *arg)
         struct ring *ring = instance_ring(f->running.at[n]);
         ring_trim(ring);
         struct reader *reader = instance_reader(f->running.at[n]);
-        activity += ring_level(ring).written + (reader && reader_progress(reader)->streaming);
+        activity += ring_bounds(ring).written + (reader && reader_source_stats(reader)->streaming);
     }
     if (activity != f->activity || f->untrimmed)
         malloc_trim(0);
@@ -99,11 +99,11 @@ static void tidy(evutil_socket_t fd, short what, void *arg)
 
 static void nudge_all(evutil_socket_t fd, short what, void *arg)
 {
-    struct fleet *f = arg;
+    struct registry *f = arg;
     (void)fd;
     (void)what;
     for (size_t n = 0; n < f->running.count; n++)
-        instance_nudge(f->running.at[n]);
+        instance_wake(f->running.at[n]);
 }
 
 static void on_stored(void *arg)
@@ -111,25 +111,25 @@ static void on_stored(void *arg)
     event_active(arg, 0, 0);
 }
 
-struct fleet *fleet_new(const struct instance_home *home)
+struct registry *registry_new(const struct instance_env *env)
 {
-    struct fleet *f = xcalloc(1, sizeof *f);
-    f->home = *home;
-    f->stored = xcheck(event_new(home->loop, -1, 0, nudge_all, f));
-    f->tidy = xcheck(event_new(home->loop, -1, EV_PERSIST, tidy, f));
+    struct registry *f = xcalloc(1, sizeof *f);
+    f->env = *env;
+    f->stored = xcheck(event_new(env->loop, -1, 0, nudge_all, f));
+    f->tidy = xcheck(event_new(env->loop, -1, EV_PERSIST, tidy, f));
     event_add(f->tidy, &(struct timeval){ .tv_sec = TIDY_SECONDS });
-    state_watch(home->state, on_stored, f->stored);
+    state_watch(env->state, on_stored, f->stored);
     return f;
 }
 
-static void retire(struct fleet *f, size_t index)
+static void retire(struct registry *f, size_t index)
 {
     struct instance *i = extract(&f->running, index);
     instance_retire(i);
     insert(&f->retired, f->retired.count, i);
 }
 
-bool fleet_close(struct fleet *f, int64_t patience_ms)
+bool registry_close(struct registry *f, int64_t patience_ms)
 {
     while (f->running.count > 0)
         retire(f, f->running.count - 1);
@@ -141,11 +141,11 @@ bool fleet_close(struct fleet *f, int64_t patience_ms)
     return true;
 }
 
-void fleet_free(struct fleet *f)
+void registry_free(struct registry *f)
 {
     if (!f)
         return;
-    state_watch(f->home.state, NULL, NULL);
+    state_watch(f->env.state, NULL, NULL);
     event_free(f->stored);
     event_free(f->tidy);
     free(f->running.at);
@@ -154,7 +154,7 @@ void fleet_free(struct fleet *f)
 }
 
 /* Where the name is, or would go. */
-static size_t search(const struct fleet *f, const char *name, bool *found)
+static size_t search(const struct registry *f, const char *name, bool *found)
 {
     size_t low = 0, high = f->running.count;
     while (low < high) {
@@ -171,7 +171,7 @@ static size_t search(const struct fleet *f, const char *name, bool *found)
     return low;
 }
 
-void fleet_put(struct fleet *f, struct instance_plan plan)
+void registry_put(struct registry *f, struct instance_config plan)
 {
     bool found;
     size_t index = search(f, plan.settings->name, &found);
@@ -179,10 +179,10 @@ void fleet_put(struct fleet *f, struct instance_plan plan)
         retire(f, index);
         malloc_trim(0); /* the new reader may not allocate from the heap that had the old ring */
     }
-    insert(&f->running, index, instance_new(&f->home, plan));
+    insert(&f->running, index, instance_new(&f->env, plan));
 }
 
-void fleet_renew(struct fleet *f, const char *name)
+void registry_renew(struct registry *f, const char *name)
 {
     bool found;
     size_t index = search(f, name, &found);
@@ -193,48 +193,48 @@ void fleet_renew(struct fleet *f, const char *name)
     insert(&f->running, index, instance_successor(old));
 }
 
-void fleet_remove(struct fleet *f, const char *name)
+void registry_remove(struct registry *f, const char *name)
 {
     bool found;
     size_t index = search(f, name, &found);
     if (found)
         retire(f, index);
-    if (found && f->home.seats)
-        f->home.seats->leave(f->home.seats, name);
+    if (found && f->env.election_ops)
+        f->env.election_ops->leave(f->env.election_ops, name);
 }
 
-struct instance *fleet_find(const struct fleet *f, const char *name)
+struct instance *registry_find(const struct registry *f, const char *name)
 {
     bool found;
     size_t index = search(f, name, &found);
     return found ? f->running.at[index] : NULL;
 }
 
-size_t fleet_count(const struct fleet *f)
+size_t registry_count(const struct registry *f)
 {
     return f->running.count;
 }
 
-struct instance *fleet_at(const struct fleet *f, size_t index)
+struct instance *registry_at(const struct registry *f, size_t index)
 {
     return f->running.at[index];
 }
 
-bool fleet_settled(const struct fleet *f)
+bool registry_ready(const struct registry *f)
 {
     for (size_t n = 0; n < f->running.count; n++) {
-        if (!instance_settled(f->running.at[n]))
+        if (!instance_ready(f->running.at[n]))
             return false;
     }
     return true;
 }
 
-struct subscribers *fleet_subscribers(struct fleet *f)
+struct subscribers *registry_subscribers(struct registry *f)
 {
     return &f->subscribers;
 }
 
-struct traffic *fleet_stray_traffic(struct fleet *f)
+struct request_stats *registry_unmatched_requests(struct registry *f)
 {
     return &f->strays;
 }

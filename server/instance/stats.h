@@ -5,41 +5,42 @@
 
 #include "source/source.h"
 
-enum traffic_packet {
-    TRAFFIC_SUBSCRIBE,
-    TRAFFIC_UNSUBSCRIBE,
-    TRAFFIC_GET, /* one that brought a batch */
-    TRAFFIC_ACK,
-    TRAFFIC_ROLLBACK,
-    TRAFFIC_PACKETS,
+enum request_stats_packet {
+    REQUEST_STATS_SUBSCRIBE,
+    REQUEST_STATS_UNSUBSCRIBE,
+    REQUEST_STATS_GET, /* one that brought a batch */
+    REQUEST_STATS_ACK,
+    REQUEST_STATS_ROLLBACK,
+    REQUEST_STATS_PACKETS,
 };
 
 enum {
-    TRAFFIC_FIRST_ERROR = 400,
-    TRAFFIC_ERRORS = 2,
-    TRAFFIC_BUCKETS = 5,
+    REQUEST_STATS_FIRST_ERROR = 400,
+    REQUEST_STATS_ERRORS = 2,
+    REQUEST_STATS_BUCKETS = 5,
 };
 
 /* The longest latency of each bucket. */
-static const int64_t traffic_bucket_us[TRAFFIC_BUCKETS] = { 2500, 10000, 25000, 100000, INT64_MAX };
+static const int64_t request_stats_bucket_us[REQUEST_STATS_BUCKETS] = { 2500, 10000, 25000, 100000,
+                                                                        INT64_MAX };
 
 /* Clients' requests, counted as canal counts them. */
-struct traffic {
-    uint64_t packets[TRAFFIC_PACKETS], errors[TRAFFIC_ERRORS];
+struct request_stats {
+    uint64_t packets[REQUEST_STATS_PACKETS], errors[REQUEST_STATS_ERRORS];
     uint64_t bytes, empty_batches;
-    uint64_t latencies[TRAFFIC_BUCKETS], latency_us;
+    uint64_t latencies[REQUEST_STATS_BUCKETS], latency_us;
 };
 
 /* A connection, listed with the instance that its last request was for. */
-struct visitor {
+struct client_info {
     const char *peer;
     int16_t client;
     int64_t seen_ms; /* by clock_ms */
-    LIST_ENTRY(visitor) link;
+    LIST_ENTRY(client_info) link;
     bool listed;
 };
 
-static inline void visitor_leave(struct visitor *v)
+static inline void client_info_unlink(struct client_info *v)
 {
     if (v->listed)
         LIST_REMOVE(v, link);
@@ -47,16 +48,16 @@ static inline void visitor_leave(struct visitor *v)
 }
 
 /* The last survey of the source's log. Times are by clock_ms, and 0 is never. */
-struct survey_note {
+struct backlog_status {
     int64_t queued_since_ms, running_since_ms;
     int64_t asked_ms; /* when the one that has ended began */
-    struct survey result;
+    struct backlog result;
     bool misses_cursor;
     char *failure;
 };
 
 /* What the surveys have found after the position of a reader that is not reading. */
-struct unread_note {
+struct unread_status {
     uint64_t position_hash;
     int64_t bytes;       /* that were unread when oldest_ms was looked for */
     int64_t oldest_ms;   /* the time of the first change, or 0 if none has been found */
@@ -65,11 +66,11 @@ struct unread_note {
     bool empty;          /* the last survey found none */
 };
 
-struct notes {
+struct instance_stats {
     int64_t started_ms; /* of the reader, by the wall clock */
-    struct traffic traffic;
-    LIST_HEAD(, visitor) visitors;
+    struct request_stats requests;
+    LIST_HEAD(, client_info) clients;
     uint64_t seeks, skipping_seeks;
-    struct survey_note survey;
-    struct unread_note unread;
+    struct backlog_status backlog;
+    struct unread_status unread;
 };

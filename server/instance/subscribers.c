@@ -12,11 +12,11 @@ enum {
 struct subscriber *subscribers_get(struct subscribers *all, struct subscriber **own,
                                    const struct instance *i, const char *peer)
 {
-    while (*own && (*own)->ledger != instance_ledger(i))
+    while (*own && (*own)->instance_state != instance_stored_state(i))
         own = &(*own)->next;
     if (!*own) {
         *own = xcalloc(1, sizeof **own);
-        **own = (struct subscriber){ .peer = peer, .ledger = instance_ledger(i) };
+        **own = (struct subscriber){ .peer = peer, .instance_state = instance_stored_state(i) };
         LIST_INSERT_HEAD(all, *own, link);
     }
     return *own;
@@ -33,7 +33,8 @@ void subscribers_free(struct subscriber *own)
 
 static bool takes_beside(const struct subscriber *other, const struct subscriber *s)
 {
-    return other != s && other->ledger == s->ledger && other->state == SUBSCRIBER_TAKING;
+    return other != s && other->instance_state == s->instance_state &&
+           other->state == SUBSCRIBER_TAKING;
 }
 
 /* A client may work on a batch for long. If its host has gone, TCP's probes end the connection. */
@@ -49,8 +50,8 @@ const struct subscriber *subscribers_find_active(const struct subscribers *all,
     for (const struct subscriber *other = LIST_FIRST(all); other; other = LIST_NEXT(other, link)) {
         if (!takes_beside(other, s) || !is_active(other))
             continue;
-        if (match == MATCH_ANY ||
-            (other->client == s->client && (match == MATCH_SAME_ID || other->replaced)))
+        if (match == SUBSCRIBER_MATCH_ANY ||
+            (other->client == s->client && (match == SUBSCRIBER_MATCH_SAME_ID || other->replaced)))
             return other;
     }
     return NULL;

@@ -12,7 +12,8 @@
 /* One connection's use of one instance. */
 struct subscriber {
     const char *peer;
-    const struct ledger *ledger; /* stands for the instance, and outlasts its reloads */
+    const struct instance_state
+        *instance_state; /* stands for the instance, and outlasts its reloads */
     int16_t client;
     enum {
         SUBSCRIBER_IDLE,    /* it has neither subscribed nor fetched, or has unsubscribed */
@@ -38,9 +39,9 @@ struct subscriber *subscribers_get(struct subscribers *all, struct subscriber **
 void subscribers_free(struct subscriber *own);
 
 enum subscriber_match {
-    MATCH_ANY,
-    MATCH_SAME_ID,
-    MATCH_REPLACER, /* with the same id, and with `replaced` set */
+    SUBSCRIBER_MATCH_ANY,
+    SUBSCRIBER_MATCH_SAME_ID,
+    SUBSCRIBER_MATCH_REPLACER, /* with the same id, and with `replaced` set */
 };
 
 /* Another subscriber of s's instance that is active, or NULL. */

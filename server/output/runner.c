@@ -13,10 +13,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "instance/instance.h"
-#include "output/mq/copies.h"
-#include "output/mq/encoder.h"
 #include "output/kafka/client.h"
 #include "output/kafka/producer.h"
+#include "output/mq/copies.h"
+#include "output/mq/encoder.h"
 #include "protocol/alloc.h"
 #include "protocol/view.h"
 
@@ -28,16 +28,16 @@ enum {
     FRESH_RENEWALS = 2, /* of the lease: the request for the first may be older than a fencing */
 };
 
-struct job {
+struct pending_batch {
     int64_t batch_id;
     struct span *entries;
     struct ring_pin **pins;
     size_t count;
-    struct job *next;
+    struct pending_batch *next;
 };
 
-struct outlet {
-    struct waiter waiter; /* first, so that a pointer to it leads back here */
+struct output {
+    struct instance_waiter waiter; /* first, so that a pointer to it leads back here */
     struct instance *instance;
     pthread_t thread;
     bool threaded;
@@ -47,28 +47,28 @@ struct outlet {
     /* The loop's. */
     int64_t acked_id, taken_id;
     bool halted;
-    struct job *removal;     /* taken, and waiting for the cursor before it to be stored */
-    uint64_t removal_ticket; /* for that; 0 while earlier batches are unacknowledged */
+    struct pending_batch *removal; /* taken, and waiting for the cursor before it to be stored */
+    uint64_t removal_ticket;       /* for that; 0 while earlier batches are unacknowledged */
 
     pthread_mutex_t lock;
     pthread_cond_t wake, reported;
-    struct job *first, *last;
+    struct pending_batch *first, *last;
     size_t job_count;
     bool woken, rewind, quit;
-    struct producer_report report;
+    struct kafka_producer_report report;
 
     /* The thread's. */
-    struct producer *producer;
-    struct cutter *cutter;
+    struct kafka_producer *producer;
+    struct mq_encoder *encoder;
     struct error refusal; /* of the cutter; its code is NULL if there is none */
     uint64_t fencings;
     int64_t seen_lease_ms;
     int renewals_due; /* of the lease, before a fenced producer may start again */
 };
 
-static void free_jobs(struct job *job)
+static void free_jobs(struct pending_batch *job)
 {
-    for (struct job *next; job; job = next) {
+    for (struct pending_batch *next; job; job = next) {
         next = job->next;
         for (size_t n = 0; n < job->count; n++)
             ring_unpin(job->pins[n]);
@@ -80,7 +80,7 @@ static void free_jobs(struct job *job)
 
 static void wake_thread(void *arg)
 {
-    struct outlet *o = arg;
+    struct output *o = arg;
     pthread_mutex_lock(&o->lock);
     o->woken = true;
     pthread_mutex_unlock(&o->lock);
@@ -89,7 +89,7 @@ static void wake_thread(void *arg)
 
 /* A fenced producer starts again only once ZooKeeper has confirmed the session anew. The lease
  * alone would not do on a machine that was suspended, since its clock stood still. */
-static bool awaits_renewal(struct outlet *o, int64_t lease_ms)
+static bool awaits_renewal(struct output *o, int64_t lease_ms)
 {
     if (o->renewals_due > 0 && lease_ms != o->seen_lease_ms) {
         o->seen_lease_ms = lease_ms;
@@ -100,29 +100,29 @@ static bool awaits_renewal(struct outlet *o, int64_t lease_ms)
 
 /* A process that wakes from a freeze must not publish its backlog while the loop has yet to notice
  * that another server has taken over. */
-static bool may_send(struct outlet *o)
+static bool may_send(struct output *o)
 {
-    const struct seat *seat = instance_seat(o->instance);
+    const struct leadership *leadership = instance_leadership(o->instance);
     pthread_mutex_lock(&o->lock);
     bool wanted = !o->rewind;
     pthread_mutex_unlock(&o->lock);
-    if (!seat)
+    if (!leadership)
         return wanted;
-    int64_t lease_ms = *seat->lease_ms;
+    int64_t lease_ms = *leadership->lease_ms;
     return !awaits_renewal(o, lease_ms) && wanted && clock_ms() < lease_ms;
 }
 
 /* The cutter's refusal is made known only when all before it has arrived, so that an operator who
  * seeks past it skips nothing else. Returns when the next step is due. */
-static int64_t step(struct outlet *o)
+static int64_t step(struct output *o)
 {
     if (!may_send(o))
         return clock_ms() + LAPSED_MS;
-    int64_t due_ms = producer_step(o->producer);
-    const struct producer_report *now = producer_report(o->producer);
+    int64_t due_ms = kafka_producer_step(o->producer);
+    const struct kafka_producer_report *now = kafka_producer_report(o->producer);
     if (now->fencings != o->fencings) {
         o->fencings = now->fencings;
-        o->seen_lease_ms = *instance_seat(o->instance)->lease_ms;
+        o->seen_lease_ms = *instance_leadership(o->instance)->lease_ms;
         o->renewals_due = FRESH_RENEWALS;
     }
     pthread_mutex_lock(&o->lock);
@@ -139,12 +139,12 @@ static int64_t step(struct outlet *o)
     pthread_mutex_unlock(&o->lock);
     pthread_cond_signal(&o->reported);
     if (news)
-        instance_nudge(o->instance);
+        instance_wake(o->instance);
     return due_ms;
 }
 
 /* Called with the lock. Returns false if what the thread is doing is no longer wanted. */
-static bool await(struct outlet *o, int64_t due_ms, bool for_job)
+static bool await(struct output *o, int64_t due_ms, bool for_job)
 {
     while (!o->woken && !o->rewind && !o->quit && !(for_job && o->first)) {
         if (due_ms == INT64_MAX)
@@ -156,33 +156,33 @@ static bool await(struct outlet *o, int64_t due_ms, bool for_job)
     return !o->rewind && !o->quit;
 }
 
-static uint8_t *add_message(void *arg, const struct kafka_envelope *to, size_t size)
+static uint8_t *add_message(void *arg, const struct mq_envelope *to, size_t size)
 {
-    struct outlet *o = arg;
-    for (int64_t due_ms = 0; !producer_has_room(o->producer, size); due_ms = step(o)) {
+    struct output *o = arg;
+    for (int64_t due_ms = 0; !kafka_producer_has_room(o->producer, size); due_ms = step(o)) {
         pthread_mutex_lock(&o->lock);
         bool wanted = await(o, due_ms, false);
         pthread_mutex_unlock(&o->lock);
         if (!wanted)
             return NULL;
     }
-    return producer_add(o->producer, to, size);
+    return kafka_producer_add(o->producer, to, size);
 }
 
-static void do_job(struct outlet *o, struct job *job)
+static void do_job(struct output *o, struct pending_batch *job)
 {
     struct error err;
-    if (cutter_cut(o->cutter, job->batch_id, job->entries, job->count, &err))
-        producer_mark(o->producer, job->batch_id);
+    if (mq_encode(o->encoder, job->batch_id, job->entries, job->count, &err))
+        kafka_producer_end_batch(o->producer, job->batch_id);
     else if (err.code)
         o->refusal = err;
     free_jobs(job);
 }
 
 /* Called with the lock. */
-static struct job *take_job(struct outlet *o)
+static struct pending_batch *take_job(struct output *o)
 {
-    struct job *job = o->first;
+    struct pending_batch *job = o->first;
     if (job) {
         o->first = job->next;
         o->job_count--;
@@ -191,12 +191,12 @@ static struct job *take_job(struct outlet *o)
     return job;
 }
 
-static void reduce_messages(struct outlet *o)
+static void reduce_messages(struct output *o)
 {
-    const struct producer_report *report = producer_report(o->producer);
+    const struct kafka_producer_report *report = kafka_producer_report(o->producer);
     if (report->reducible_bytes == 0)
         return;
-    cutter_reduce(o->cutter, report->reducible_bytes / 2);
+    mq_encoder_reduce(o->encoder, report->reducible_bytes / 2);
     log_warning(instance_settings(o->instance)->name,
                 "%s. It had %zu bytes, so messages are now cut at half of that, and some may "
                 "repeat. To avoid this, lower kafka.max.request.size to the topic's "
@@ -205,22 +205,22 @@ static void reduce_messages(struct outlet *o)
 }
 
 /* Returns false when it is time to end. */
-static bool turn(struct outlet *o)
+static bool turn(struct output *o)
 {
     int64_t due_ms = step(o);
-    bool working = !o->refusal.code && !producer_report(o->producer)->refused;
+    bool working = !o->refusal.code && !kafka_producer_report(o->producer)->refused;
     pthread_mutex_lock(&o->lock);
-    struct job *job = await(o, due_ms, working) && working ? take_job(o) : NULL;
+    struct pending_batch *job = await(o, due_ms, working) && working ? take_job(o) : NULL;
     bool hungry = job && o->job_count == MOST_JOBS / 2, rewind = o->rewind, quit = o->quit;
     o->rewind = false;
     pthread_mutex_unlock(&o->lock);
     if (hungry)
-        instance_nudge(o->instance);
+        instance_wake(o->instance);
     if (job)
         do_job(o, job);
     if (rewind) {
         reduce_messages(o);
-        producer_reset(o->producer);
+        kafka_producer_reset(o->producer);
         o->refusal.code = NULL;
     }
     return !quit;
@@ -228,37 +228,38 @@ static bool turn(struct outlet *o)
 
 static void *publish_until_quit(void *arg)
 {
-    struct outlet *o = arg;
+    struct output *o = arg;
     const struct instance_settings *s = instance_settings(o->instance);
     if (o->transactional_id)
         log_info(s->name, "publishing with the transactional id %s", o->transactional_id);
-    o->cutter = cutter_new(s, (struct cutter_output){ add_message, o });
-    o->producer = producer_new(&(struct producer_setup){ s, o->transactional_id, wake_thread, o });
+    o->encoder = mq_encoder_new(s, (struct mq_encoder_output){ add_message, o });
+    o->producer = kafka_producer_new(
+        &(struct kafka_producer_setup){ s, o->transactional_id, wake_thread, o });
     while (turn(o))
         continue;
-    producer_free(o->producer);
-    cutter_free(o->cutter);
+    kafka_producer_free(o->producer);
+    mq_encoder_free(o->encoder);
     o->ended = true;
     return NULL;
 }
 
-static void start_thread(struct outlet *o)
+static void start_thread(struct output *o)
 {
     int failure = pthread_create(&o->thread, NULL, publish_until_quit, o);
     o->threaded = failure == 0;
     if (o->threaded)
         return;
-    error_stop(&o->report.status.failure, "no-thread", "cannot start a thread: %s",
-               strerror(failure));
+    error_fatal(&o->report.status.failure, "no-thread", "cannot start a thread: %s",
+                strerror(failure));
     error_hint(&o->report.status.failure, "Raise the limit on tasks, and restart canald.");
     o->report.refused = true;
 }
 
 /* Makes the thread give up all that it has. */
-static void interrupt(struct outlet *o, bool quit)
+static void interrupt(struct output *o, bool quit)
 {
     pthread_mutex_lock(&o->lock);
-    struct job *jobs = o->first;
+    struct pending_batch *jobs = o->first;
     o->first = NULL;
     o->job_count = 0;
     o->rewind = true;
@@ -273,14 +274,14 @@ static void interrupt(struct outlet *o, bool quit)
     o->halted = false;
 }
 
-static void start_again(struct outlet *o)
+static void start_again(struct output *o)
 {
     instance_rollback(o->instance, 0);
     interrupt(o, false);
 }
 
 /* A seek takes the batches back, and an operator ends a halt. */
-static void follow_instance(struct outlet *o)
+static void follow_instance(struct output *o)
 {
     size_t outstanding = batches_outstanding(instance_batches(o->instance));
     if (outstanding != (size_t)(o->taken_id - o->acked_id) ||
@@ -288,7 +289,7 @@ static void follow_instance(struct outlet *o)
         start_again(o);
 }
 
-static void acknowledge(struct outlet *o)
+static void acknowledge(struct output *o)
 {
     pthread_mutex_lock(&o->lock);
     int64_t confirmed = o->report.confirmed_batch;
@@ -297,7 +298,7 @@ static void acknowledge(struct outlet *o)
         instance_ack(o->instance, ++o->acked_id);
 }
 
-static void handle_refusal(struct outlet *o)
+static void handle_refusal(struct output *o)
 {
     struct error why;
     pthread_mutex_lock(&o->lock);
@@ -306,7 +307,7 @@ static void handle_refusal(struct outlet *o)
         why = o->report.status.failure;
     pthread_mutex_unlock(&o->lock);
     /* A first start has to store its position, or the changes until the next would be missed. */
-    if (!refused || o->halted || !reader_settled(instance_reader(o->instance)))
+    if (!refused || o->halted || !reader_ready(instance_reader(o->instance)))
         return;
     acknowledge(o);
     if (reducible) {
@@ -317,9 +318,9 @@ static void handle_refusal(struct outlet *o)
     o->halted = true;
 }
 
-static struct job *pin_batch(struct ring *ring, const struct batch *batch)
+static struct pending_batch *pin_batch(struct ring *ring, const struct batch *batch)
 {
-    struct job *job = xcalloc(1, sizeof *job);
+    struct pending_batch *job = xcalloc(1, sizeof *job);
     job->batch_id = batch->id;
     for (uint64_t seq = batch->first; seq < batch->end; job->count++) {
         job->entries = xrealloc(job->entries, job->count + 1, sizeof *job->entries);
@@ -330,7 +331,7 @@ static struct job *pin_batch(struct ring *ring, const struct batch *batch)
 }
 
 /* With canal.mq.partitionHash, such a statement is alone in its batch. */
-static bool is_removal(struct outlet *o, const struct batch *batch, const struct job *job)
+static bool is_removal(struct output *o, const struct batch *batch, const struct pending_batch *job)
 {
     if (!instance_settings(o->instance)->kafka->partition_hash || job->count == 0 ||
         !ring_entry(instance_ring(o->instance), batch->first)->ddl)
@@ -338,23 +339,23 @@ static bool is_removal(struct outlet *o, const struct batch *batch, const struct
     struct view_list list = view_entries(job->entries[0]);
     struct span bytes;
     struct entry e;
-    return view_next(&list, &bytes) && view_entry(bytes, &e) && kafka_removes_rows(&e);
+    return view_next(&list, &bytes) && view_entry(bytes, &e) && mq_removes_rows(&e);
 }
 
 /* A consumer that has applied a TRUNCATE passes over its repeats, so the rows that it removed must
  * never come again: the copies wait until the cursor before them is stored. */
-static bool may_send_removal(struct outlet *o)
+static bool may_send_removal(struct output *o)
 {
-    struct state *state = instance_state(o->instance);
+    struct state *state = instance_daemon_state(o->instance);
     if (o->acked_id != o->removal->batch_id - 1)
         return false;
     if (o->removal_ticket == 0)
-        o->removal_ticket = state_ticket(state);
+        o->removal_ticket = state_request_write(state);
     return state_has_stored(state, o->removal_ticket);
 }
 
 /* Returns NULL if there is none for now. */
-static struct job *next_job(struct outlet *o)
+static struct pending_batch *next_job(struct output *o)
 {
     const struct instance_settings *s = instance_settings(o->instance);
     struct batch batch;
@@ -362,7 +363,7 @@ static struct job *next_job(struct outlet *o)
         if (o->taken_id - o->acked_id >= s->max_batches || !instance_await(o->instance, 0) ||
             !instance_take(o->instance, (uint32_t)s->kafka->batch_size, o, &batch))
             return NULL;
-        struct job *job = pin_batch(instance_ring(o->instance), &batch);
+        struct pending_batch *job = pin_batch(instance_ring(o->instance), &batch);
         o->acked_id = o->acked_id == o->taken_id ? batch.id - 1 : o->acked_id;
         o->taken_id = batch.id;
         if (!is_removal(o, &batch, job))
@@ -370,19 +371,19 @@ static struct job *next_job(struct outlet *o)
         o->removal = job;
         o->removal_ticket = 0;
     }
-    struct job *job = may_send_removal(o) ? o->removal : NULL;
+    struct pending_batch *job = may_send_removal(o) ? o->removal : NULL;
     if (job)
         o->removal = NULL;
     return job;
 }
 
-static void take_batches(struct outlet *o)
+static void take_batches(struct output *o)
 {
     pthread_mutex_lock(&o->lock);
     size_t jobs = o->job_count;
     pthread_mutex_unlock(&o->lock);
     bool any = false;
-    for (struct job *job; jobs < MOST_JOBS && (job = next_job(o)); any = true) {
+    for (struct pending_batch *job; jobs < MOST_JOBS && (job = next_job(o)); any = true) {
         pthread_mutex_lock(&o->lock);
         *(o->first ? &o->last->next : &o->first) = job;
         o->last = job;
@@ -393,9 +394,9 @@ static void take_batches(struct outlet *o)
         pthread_cond_signal(&o->wake);
 }
 
-static void on_wake(struct waiter *w)
+static void on_wake(struct instance_waiter *w)
 {
-    struct outlet *o = (struct outlet *)w;
+    struct output *o = (struct output *)w;
     instance_wait(o->instance, w);
     if (!instance_reader(o->instance))
         return;
@@ -413,16 +414,16 @@ static char *choose_transactional_id(const struct instance *i)
 {
     if (!instance_settings(i)->kafka->transactions)
         return NULL;
-    char *suffix = xasprintf("%" PRId64, instance_seat(i)->created_ms);
+    char *suffix = xasprintf("%" PRId64, instance_leadership(i)->created_ms);
     char *id = kafka_transactional_id(instance_settings(i), suffix);
     free(suffix);
     return id;
 }
 
 /* As canal's does, it subscribes without a filter, which puts the file's in force. */
-static struct outlet *open_outlet(struct instance *i)
+static struct output *open_outlet(struct instance *i)
 {
-    struct outlet *o = xcalloc(1, sizeof *o);
+    struct output *o = xcalloc(1, sizeof *o);
     struct error unused; /* the reader reports it */
     o->instance = i;
     o->waiter.wake = on_wake;
@@ -433,11 +434,11 @@ static struct outlet *open_outlet(struct instance *i)
     if (!instance_subscribe(i, CLIENT_ID, "", &unused))
         instance_start(i);
     instance_wait(i, &o->waiter);
-    instance_nudge(i);
+    instance_wake(i);
     return o;
 }
 
-static void drain(struct outlet *o, int64_t deadline_ms)
+static void drain(struct output *o, int64_t deadline_ms)
 {
     int64_t last_id = o->taken_id - (o->removal != NULL);
     if (o->acked_id == last_id)
@@ -449,19 +450,19 @@ static void drain(struct outlet *o, int64_t deadline_ms)
     pthread_mutex_unlock(&o->lock);
 }
 
-static void close_outlet(struct outlet *o)
+static void close_outlet(struct output *o)
 {
     instance_unwait(&o->waiter);
     acknowledge(o);
     interrupt(o, true);
 }
 
-static bool has_ended(struct outlet *o)
+static bool has_ended(struct output *o)
 {
     return !o->threaded || o->ended;
 }
 
-static void free_outlet(struct outlet *o)
+static void free_outlet(struct output *o)
 {
     if (o->threaded)
         pthread_join(o->thread, NULL);
@@ -472,7 +473,7 @@ static void free_outlet(struct outlet *o)
     free(o);
 }
 
-static void get_status(struct outlet *o, struct outlet_status *out)
+static void get_status(struct output *o, struct output_status *out)
 {
     pthread_mutex_lock(&o->lock);
     *out = o->report.status;
@@ -481,6 +482,6 @@ static void get_status(struct outlet *o, struct outlet_status *out)
     out->blocked = out->failure.cause[0] && out->waiting_ms >= BLOCKED_MS;
 }
 
-const struct outlet_ops publisher_ops = {
+const struct output_ops runner_ops = {
     open_outlet, drain, close_outlet, has_ended, free_outlet, get_status,
 };

@@ -4,8 +4,8 @@
 #include "output/output.h"
 
 #ifdef WITH_KAFKA
-extern const struct outlet_ops publisher_ops;
-#define PUBLISHER_OPS (&publisher_ops)
+extern const struct output_ops runner_ops;
+#define RUNNER_OPS (&runner_ops)
 #else
-#define PUBLISHER_OPS NULL /* the configuration refuses that mode */
+#define RUNNER_OPS NULL /* the configuration refuses that mode */
 #endif

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "base/write_batch.h"
 #include "base/text.h"
+#include "base/write_batch.h"
 #include "protocol/alloc.h"
 #include "schema/column_rules.h"
 
@@ -37,10 +37,11 @@ static void add_names(struct column_rules *item, struct span names, unsigned fla
     static char no_name[] = "";
     for (struct span name; text_next_item(&names, '/', &name);) {
         char *listed = fold_span(name);
-        struct column_rule rule = { flags, item->table, listed, listed };
-        const struct column_rule *equal = column_rules_find(item, &rule);
+        struct column_filter_rule rule = { flags, item->table, listed, listed };
+        const struct column_filter_rule *equal = column_rules_find(item, &rule);
         if (equal && ((equal->flags ^ flags) & RULE_WHITE))
-            rule = (struct column_rule){ flags | RULE_DROPPED, item->table, no_name, no_name };
+            rule =
+                (struct column_filter_rule){ flags | RULE_DROPPED, item->table, no_name, no_name };
         column_rules_add(item, rule);
         free(listed);
     }
@@ -80,16 +81,16 @@ static void add_new_names(struct configuration *c, struct column_rules *r,
 }
 
 /* Returns the literal rule that the settings have for rule's item and listed name, or NULL. */
-static const struct column_rule *find_setting(const struct configuration *c,
-                                              const struct column_rule *rule)
+static const struct column_filter_rule *find_setting(const struct configuration *c,
+                                                     const struct column_filter_rule *rule)
 {
     const struct column_rules *item = map_get(&c->items, span_of(rule->item));
-    struct column_rule literal = { 0, rule->item, rule->listed, rule->listed };
+    struct column_filter_rule literal = { 0, rule->item, rule->listed, rule->listed };
     return item ? column_rules_find(item, &literal) : NULL;
 }
 
 struct succession {
-    const struct column_rule *former, *present;
+    const struct column_filter_rule *former, *present;
 };
 
 static void hand_over_rules(void *succession, struct column_rules *r)
@@ -100,16 +101,16 @@ static void hand_over_rules(void *succession, struct column_rules *r)
         return;
     bool renamed = column_rules_find(r, s->former);
     for (size_t i = r->count; i-- > 0;) {
-        struct column_rule rule = r->rules[i];
+        struct column_filter_rule rule = r->rules[i];
         if (strcmp(rule.item, s->former->item) != 0 || strcmp(rule.listed, s->former->listed) != 0)
             continue;
-        unsigned flags = rule.flags & ~(unsigned)RULE_USURPED;
-        bool literal = column_rule_is_literal(&rule);
+        unsigned flags = rule.flags & ~(unsigned)RULE_NAME_REUSED;
+        bool literal = column_rules_is_literal(&rule);
         if (literal)
-            column_rules_add(r, (struct column_rule){ flags, item, listed, listed });
-        if (!literal || !(renamed || (rule.flags & RULE_USURPED)))
-            column_rules_add(r,
-                             (struct column_rule){ flags & RULE_WHITE, item, listed, rule.column });
+            column_rules_add(r, (struct column_filter_rule){ flags, item, listed, listed });
+        if (!literal || !(renamed || (rule.flags & RULE_NAME_REUSED)))
+            column_rules_add(
+                r, (struct column_filter_rule){ flags & RULE_WHITE, item, listed, rule.column });
     }
 }
 
@@ -121,11 +122,11 @@ static void hand_over_item(const struct configuration *c, struct history *h,
     struct column_rules r;
     column_rules_read(&r, h, item->table);
     for (size_t i = 0; i < r.count; i++) {
-        const struct column_rule *former = &r.rules[i];
-        const struct column_rule *present = column_rules_find(
-            item, &(struct column_rule){ 0, item->table, former->column, former->column });
+        const struct column_filter_rule *former = &r.rules[i];
+        const struct column_filter_rule *present = column_rules_find(
+            item, &(struct column_filter_rule){ 0, item->table, former->column, former->column });
         if (present && !((present->flags ^ former->flags) & RULE_WHITE) &&
-            !(former->flags & RULE_USURPED) && !find_setting(c, former) &&
+            !(former->flags & RULE_NAME_REUSED) && !find_setting(c, former) &&
             !column_rules_find(&r, present))
             column_rules_update(h, NULL, hand_over_rules, &(struct succession){ former, present });
     }
@@ -141,8 +142,8 @@ static void configure_table(void *configuration, struct column_rules *r)
             add_new_names(c, r, map_get(&c->items, span_of(r->rules[i].item)));
     }
     for (size_t i = r->count; i-- > 0;) {
-        struct column_rule *rule = &r->rules[i];
-        const struct column_rule *set = find_setting(c, rule);
+        struct column_filter_rule *rule = &r->rules[i];
+        const struct column_filter_rule *set = find_setting(c, rule);
         if (!set)
             column_rules_remove(r, rule);
         else /* the item may have moved to the other setting */
@@ -224,7 +225,7 @@ bool column_filter_delivers(struct history *h, struct table_name name, const cha
 void column_filter_add_cursor(struct buf *changes, const char *cursor)
 {
     char *key = xasprintf(CURSOR_PREFIX "%020" PRId64, clock_wall_ms());
-    record_add(changes, span_of(key), span_of(cursor));
+    write_batch_add(changes, span_of(key), span_of(cursor));
     free(key);
 }
 

@@ -4,9 +4,9 @@
  * the answers are those of the history's position. Before a source reads rows, it does this:
  *
  *   1. column_filter_configure.
- *   2. If that finds new names, if the position has jumped, or if column_check_tables fails: it
- *      reports the DDL from the records' position to the log's end, and back to its own position.
- *   3. column_filter_start, and column_check_tables. */
+ *   2. If that finds new names, if the position has jumped, or if column_filter_validate_all fails:
+ * it reports the DDL from the records' position to the log's end, and back to its own position.
+ *   3. column_filter_start, and column_filter_validate_all. */
 #pragma once
 
 #include "schema/filter.h"
@@ -36,8 +36,8 @@ bool column_filter_active(const struct history *h);
 bool column_filter_covers(struct history *h, struct table_name name);
 bool column_filter_delivers(struct history *h, struct table_name name, const char *column);
 
-/* Appends to changes (base/write_batch.h) a note that the records stand at that cursor, for when the
- * stored cursor jumps. Of several notes the oldest counts. */
+/* Appends to changes (base/write_batch.h) a note that the records stand at that cursor, for when
+ * the stored cursor jumps. Of several notes the oldest counts. */
 void column_filter_add_cursor(struct buf *changes, const char *cursor);
 /* Returns that cursor, which the caller frees, or NULL. */
 char *column_filter_cursor(struct history *h);

@@ -14,7 +14,7 @@ struct folded_change {
 };
 
 struct alteration {
-    struct column_ddl ddl;
+    struct column_filter_ddl ddl;
     struct folded_change *changes;
     size_t count;
     const struct column_rules *before;
@@ -32,43 +32,43 @@ static const struct folded_change *change_of(const struct alteration *a, const c
 }
 
 /* Whether the column that gets the rule's column name is one that the item does not list. */
-static bool is_usurped(const struct alteration *a, const struct column_rule *rule)
+static bool is_usurped(const struct alteration *a, const struct column_filter_rule *rule)
 {
     const struct folded_change *arrival = change_of(a, rule->column, true);
     return arrival && arrival->from && !column_rules_list(a->before, rule, arrival->from);
 }
 
-static unsigned literal_flags(const struct alteration *a, const struct column_rule *rule)
+static unsigned literal_flags(const struct alteration *a, const struct column_filter_rule *rule)
 {
     const struct folded_change *departure = change_of(a, rule->column, false),
                                *arrival = change_of(a, rule->column, true);
     unsigned flags = rule->flags;
     if (departure && !a->ddl.conditional)
         flags |= RULE_SEEN;
-    if (departure && (flags & RULE_USURPED))
-        flags |= departure->to ? RULE_DROPPED : RULE_DROPPED | RULE_ONCE_USURPED;
+    if (departure && (flags & RULE_NAME_REUSED))
+        flags |= departure->to ? RULE_DROPPED : RULE_DROPPED | RULE_ONCE_NAME_REUSED;
     if (!a->ddl.conditional && ((departure && departure->to) || (arrival && arrival->from)))
-        flags &= ~(unsigned)RULE_USURPED;
+        flags &= ~(unsigned)RULE_NAME_REUSED;
     /* A name that the table has not had before can only mean the column that now gets it. */
     if (is_usurped(a, rule) && (flags & RULE_SEEN) && (flags & (RULE_WHITE | RULE_NEW)) != RULE_NEW)
-        flags |= RULE_USURPED;
+        flags |= RULE_NAME_REUSED;
     bool undoes_drop = arrival && !arrival->from && a->ddl.backward;
     if (undoes_drop && !(flags & RULE_WHITE))
-        flags &= ~(unsigned)RULE_USURPED;
-    else if (undoes_drop && (flags & RULE_ONCE_USURPED))
-        flags |= RULE_USURPED;
+        flags &= ~(unsigned)RULE_NAME_REUSED;
+    else if (undoes_drop && (flags & RULE_ONCE_NAME_REUSED))
+        flags |= RULE_NAME_REUSED;
     if (arrival && !undoes_drop)
         flags &= ~(unsigned)RULE_DROPPED;
     return arrival ? flags | RULE_SEEN : flags;
 }
 
 /* Adds what one rule says of its own column name after the alteration. */
-static void keep_rule(const struct alteration *a, struct column_rule rule,
+static void keep_rule(const struct alteration *a, struct column_filter_rule rule,
                       struct column_rules *after)
 {
     const struct folded_change *departure = change_of(a, rule.column, false);
     bool white = rule.flags & RULE_WHITE;
-    if (column_rule_is_literal(&rule))
+    if (column_rules_is_literal(&rule))
         rule.flags = literal_flags(a, &rule);
     else if (departure && !departure->to && !white && !a->ddl.backward)
         rule.flags |= RULE_DROPPED;
@@ -79,16 +79,16 @@ static void keep_rule(const struct alteration *a, struct column_rule rule,
 }
 
 /* Adds what one rule says of its column once that is renamed or dropped. */
-static void follow_rule(const struct alteration *a, struct column_rule rule,
+static void follow_rule(const struct alteration *a, struct column_filter_rule rule,
                         struct column_rules *after)
 {
     const struct folded_change *departure = change_of(a, rule.column, false);
     if (!departure ||
-        ((rule.flags & RULE_USURPED) && ((rule.flags & RULE_WHITE) || a->ddl.backward)))
+        ((rule.flags & RULE_NAME_REUSED) && ((rule.flags & RULE_WHITE) || a->ddl.backward)))
         return;
     rule.flags &= RULE_WHITE | RULE_TRANSIENT;
     rule.column = departure->to ? departure->to : rule.listed;
-    const struct column_rule *literal = column_rules_find(after, &rule);
+    const struct column_filter_rule *literal = column_rules_find(after, &rule);
     if (!departure->to && literal && (literal->flags & RULE_SEEN))
         rule.flags |= RULE_DROPPED;
     column_rules_add(after, rule);
@@ -100,13 +100,13 @@ static void hide_ambiguous(const struct alteration *a, struct column_rules *afte
 {
     const unsigned new_white = RULE_NEW | RULE_WHITE;
     for (size_t i = after->count; i-- > 0;) {
-        struct column_rule *rule = &after->rules[i];
-        struct column_rule *literal = column_rules_find(
-            after, &(struct column_rule){ 0, rule->item, rule->listed, rule->listed });
+        struct column_filter_rule *rule = &after->rules[i];
+        struct column_filter_rule *literal = column_rules_find(
+            after, &(struct column_filter_rule){ 0, rule->item, rule->listed, rule->listed });
         const struct folded_change *arrival = change_of(a, rule->listed, true);
         if (literal && literal != rule && (literal->flags & new_white) == new_white && arrival) {
             if (arrival->from || a->ddl.backward)
-                literal->flags |= RULE_USURPED;
+                literal->flags |= RULE_NAME_REUSED;
             column_rules_remove(after, rule);
         }
     }
@@ -124,8 +124,8 @@ static void add_change(struct alteration *a, const char *from, const char *to)
     }
 }
 
-void column_ddl_alter(struct column_ddl ddl, struct table_name table,
-                      const struct column_change *changes, size_t count)
+void column_filter_ddl_alter(struct column_filter_ddl ddl, struct table_name table,
+                             const struct column_filter_change *changes, size_t count)
 {
     struct column_rules before;
     column_rules_load(&before, ddl.history, table);
@@ -154,18 +154,18 @@ void column_ddl_alter(struct column_ddl ddl, struct table_name table,
 
 /* Another table takes the name, and need not have the columns of the former. But a white list that
  * came to the name by DDL would hide all of an unrelated table, so there a missing column stops. */
-static void excuse_missing(const struct column_rules *r, struct column_rule *rule)
+static void excuse_missing(const struct column_rules *r, struct column_filter_rule *rule)
 {
     if ((rule->flags & RULE_SEEN) &&
         (!(rule->flags & RULE_WHITE) || strcmp(rule->item, r->table) == 0))
         rule->flags |= RULE_DROPPED;
 }
 
-static bool is_renamed(const struct column_rules *r, const struct column_rule *literal)
+static bool is_renamed(const struct column_rules *r, const struct column_filter_rule *literal)
 {
     for (size_t i = 0; i < r->count; i++) {
-        const struct column_rule *rule = &r->rules[i];
-        if (!column_rule_is_literal(rule) && strcmp(rule->listed, literal->listed) == 0 &&
+        const struct column_filter_rule *rule = &r->rules[i];
+        if (!column_rules_is_literal(rule) && strcmp(rule->listed, literal->listed) == 0 &&
             strcmp(rule->item, literal->item) == 0)
             return true;
     }
@@ -174,15 +174,15 @@ static bool is_renamed(const struct column_rules *r, const struct column_rule *l
 
 /* Gives `to` the rules of `from`, in place of those that it has of the same items. But a name
  * that a black list has come to hide stays hidden. */
-static void replace_rules(struct column_ddl ddl, struct column_rules *to,
+static void replace_rules(struct column_filter_ddl ddl, struct column_rules *to,
                           const struct column_rules *from, bool transient)
 {
     struct column_rules result = { .table = xstrdup(to->table),
                                    .state = ddl.conditional ? NAME_VACATED : NAME_TAKEN };
     for (size_t i = 0; i < to->count; i++) {
-        struct column_rule rule = to->rules[i];
+        struct column_filter_rule rule = to->rules[i];
         bool replaced = column_rules_of_item(from, rule.item);
-        bool hides = !(rule.flags & RULE_WHITE) && !column_rule_is_literal(&rule);
+        bool hides = !(rule.flags & RULE_WHITE) && !column_rules_is_literal(&rule);
         if (!replaced)
             excuse_missing(to, &rule);
         else if (hides && !ddl.backward && !column_rules_find(from, &rule))
@@ -191,14 +191,14 @@ static void replace_rules(struct column_ddl ddl, struct column_rules *to,
             column_rules_add(&result, rule);
     }
     for (size_t i = 0; i < from->count; i++) {
-        struct column_rule rule = from->rules[i];
-        const struct column_rule *former = column_rules_of_item(to, rule.item);
+        struct column_filter_rule rule = from->rules[i];
+        const struct column_filter_rule *former = column_rules_of_item(to, rule.item);
         rule.flags &= ~(unsigned)RULE_TRANSIENT;
         if (former ? former->flags & RULE_TRANSIENT : transient)
             rule.flags |= RULE_TRANSIENT;
-        const struct column_rule *replaced = column_rules_find(to, &rule);
-        if (replaced && (replaced->flags & (RULE_USURPED | RULE_ONCE_USURPED)))
-            rule.flags |= RULE_ONCE_USURPED;
+        const struct column_filter_rule *replaced = column_rules_find(to, &rule);
+        if (replaced && (replaced->flags & (RULE_NAME_REUSED | RULE_ONCE_NAME_REUSED)))
+            rule.flags |= RULE_ONCE_NAME_REUSED;
         if (replaced && ((replaced->flags & RULE_ONCE_RENAMED) || is_renamed(to, replaced)))
             rule.flags |= RULE_ONCE_RENAMED;
         column_rules_add(&result, rule);
@@ -214,18 +214,18 @@ static void undo_arrival(struct column_rules *r)
 {
     r->state = NAME_VACATED;
     for (size_t i = r->count; i-- > 0;) {
-        struct column_rule *rule = &r->rules[i];
+        struct column_filter_rule *rule = &r->rules[i];
         if (rule->flags & RULE_SEEN)
             rule->flags |= RULE_DROPPED;
         if (!(rule->flags & RULE_WHITE)) {
-            rule->flags &= ~(unsigned)RULE_USURPED;
+            rule->flags &= ~(unsigned)RULE_NAME_REUSED;
             continue;
         }
-        if (rule->flags & RULE_ONCE_USURPED)
-            rule->flags |= RULE_USURPED;
+        if (rule->flags & RULE_ONCE_NAME_REUSED)
+            rule->flags |= RULE_NAME_REUSED;
         if (rule->flags & RULE_ONCE_RENAMED)
             rule->flags &= ~(unsigned)RULE_DROPPED;
-        if (!column_rule_is_literal(rule))
+        if (!column_rules_is_literal(rule))
             column_rules_remove(r, rule);
     }
 }
@@ -234,7 +234,7 @@ static void undo_arrival(struct column_rules *r)
 static void merge_into_original(struct column_rules *original, const struct column_rules *copy)
 {
     for (size_t i = 0; i < copy->count; i++) {
-        struct column_rule rule = copy->rules[i];
+        struct column_filter_rule rule = copy->rules[i];
         rule.flags &= ~(unsigned)RULE_TRANSIENT;
         if (column_rules_of_item(original, rule.item))
             column_rules_add(original, rule);
@@ -253,7 +253,7 @@ static void merge_if_original(void *undone_shadow, struct column_rules *r)
         merge_into_original(r, u->rules);
 }
 
-void column_ddl_create(struct column_ddl ddl, const struct column_filter_table *table)
+void column_filter_ddl_create(struct column_filter_ddl ddl, const struct column_filter_table *table)
 {
     struct column_rules r, original = { 0 };
     column_rules_load(&r, ddl.history, table->name);
@@ -277,7 +277,8 @@ void column_ddl_create(struct column_ddl ddl, const struct column_filter_table *
     column_rules_free(&original);
 }
 
-void column_ddl_create_like(struct column_ddl ddl, struct table_name from, struct table_name to)
+void column_filter_ddl_create_like(struct column_filter_ddl ddl, struct table_name from,
+                                   struct table_name to)
 {
     struct column_rules original, copy;
     column_rules_load(&original, ddl.history, from);
@@ -295,7 +296,8 @@ void column_ddl_create_like(struct column_ddl ddl, struct table_name from, struc
     column_rules_free(&copy);
 }
 
-void column_ddl_move_rows(struct column_ddl ddl, struct table_name from, struct table_name to)
+void column_filter_ddl_move_rows(struct column_filter_ddl ddl, struct table_name from,
+                                 struct table_name to)
 {
     struct column_rules giver, taker;
     column_rules_load(&giver, ddl.history, from);
@@ -307,8 +309,8 @@ void column_ddl_move_rows(struct column_ddl ddl, struct table_name from, struct 
     column_rules_free(&taker);
 }
 
-void column_ddl_rename(struct column_ddl ddl, struct table_name from, struct table_name to,
-                       bool transient)
+void column_filter_ddl_rename(struct column_filter_ddl ddl, struct table_name from,
+                              struct table_name to, bool transient)
 {
     struct column_rules left, taken;
     column_rules_load(&left, ddl.history, ddl.backward ? to : from);
@@ -337,7 +339,7 @@ static void note_drop(void *arg, struct column_rules *r)
         r->state = NAME_VACATED;
 }
 
-void column_ddl_drop(struct column_ddl ddl, struct table_name name)
+void column_filter_ddl_drop(struct column_filter_ddl ddl, struct table_name name)
 {
     if (!name.table) {
         column_rules_update(ddl.history, name.schema, note_drop, NULL);

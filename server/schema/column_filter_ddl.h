@@ -8,27 +8,30 @@
 
 #include "schema/column_filter.h"
 
-struct column_ddl {
+struct column_filter_ddl {
     struct history *history;
     bool backward;
     bool conditional; /* IF EXISTS or IF NOT EXISTS: it may have done nothing */
 };
 
 /* A column is added if from is NULL, dropped if to is NULL, and else renamed. */
-struct column_change {
+struct column_filter_change {
     const char *from, *to;
 };
 
 /* The changes happen at once, so two columns may swap names. */
-void column_ddl_alter(struct column_ddl ddl, struct table_name table,
-                      const struct column_change *changes, size_t count);
-void column_ddl_create(struct column_ddl ddl, const struct column_filter_table *table);
+void column_filter_ddl_alter(struct column_filter_ddl ddl, struct table_name table,
+                             const struct column_filter_change *changes, size_t count);
+void column_filter_ddl_create(struct column_filter_ddl ddl,
+                              const struct column_filter_table *table);
 /* The table `to` is made with the columns of `from`. */
-void column_ddl_create_like(struct column_ddl ddl, struct table_name from, struct table_name to);
+void column_filter_ddl_create_like(struct column_filter_ddl ddl, struct table_name from,
+                                   struct table_name to);
 /* Rows go from one table that exists to another with the same columns. */
-void column_ddl_move_rows(struct column_ddl ddl, struct table_name from, struct table_name to);
+void column_filter_ddl_move_rows(struct column_filter_ddl ddl, struct table_name from,
+                                 struct table_name to);
 /* transient says that the same statement renames `to` again. */
-void column_ddl_rename(struct column_ddl ddl, struct table_name from, struct table_name to,
-                       bool transient);
+void column_filter_ddl_rename(struct column_filter_ddl ddl, struct table_name from,
+                              struct table_name to, bool transient);
 /* With a NULL name.table, all tables of the schema are dropped. */
-void column_ddl_drop(struct column_ddl ddl, struct table_name name);
+void column_filter_ddl_drop(struct column_filter_ddl ddl, struct table_name name);

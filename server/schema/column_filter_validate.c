@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/write_batch.h"
 #include "base/text.h"
+#include "base/write_batch.h"
 #include "protocol/alloc.h"
 #include "schema/column_rules.h"
 
@@ -13,20 +13,20 @@ enum {
     MISSPELT_BYTES = 2
 };
 
-static const char *setting_of(const struct column_rule *rule)
+static const char *setting_of(const struct column_filter_rule *rule)
 {
     return rule->flags & RULE_WHITE ? "canal.instance.filter.field"
                                     : "canal.instance.filter.black.field";
 }
 
-static bool stop_at_column(const struct column_rules *r, const struct column_rule *rule,
+static bool stop_at_column(const struct column_rules *r, const struct column_filter_rule *rule,
                            struct table_name name, struct error *err)
 {
-    error_stop(err, "field-unknown", "%s lists %s:%s, but %s.%s %s", setting_of(rule), rule->item,
-               rule->listed, name.schema, name.table,
-               rule->flags & RULE_SEEN
-                   ? "no longer has that column, and no DDL that was read says what became of it"
-                   : "has no such column, and is not known to have had one");
+    error_fatal(err, "field-unknown", "%s lists %s:%s, but %s.%s %s", setting_of(rule), rule->item,
+                rule->listed, name.schema, name.table,
+                rule->flags & RULE_SEEN
+                    ? "no longer has that column, and no DDL that was read says what became of it"
+                    : "has no such column, and is not known to have had one");
     if (strcmp(rule->item, r->table) != 0)
         return error_hint(err,
                           "The item applies because this table is a renamed, copied or shadow "
@@ -45,8 +45,8 @@ static bool check_columns(const struct column_rules *r, const struct column_filt
         return true;
     bool has_own_item = column_rules_of_item(r, r->table);
     for (size_t i = 0; i < r->count; i++) {
-        const struct column_rule *rule = &r->rules[i];
-        if (column_rule_is_literal(rule) && (!has_own_item || strcmp(rule->item, r->table) == 0) &&
+        const struct column_filter_rule *rule = &r->rules[i];
+        if (column_rules_is_literal(rule) && (!has_own_item || strcmp(rule->item, r->table) == 0) &&
             !(rule->flags & RULE_DROPPED) && !column_rules_present(r, rule, t->columns, t->count))
             return stop_at_column(r, rule, t->name, err);
     }
@@ -60,9 +60,9 @@ static bool is_near(const char *item, const char *table)
            text_distance(item, table) <= MISSPELT_BYTES;
 }
 
-static const struct column_rule *first_rule(const struct column_rules *r)
+static const struct column_filter_rule *first_rule(const struct column_rules *r)
 {
-    const struct column_rule *own = column_rules_of_item(r, r->table);
+    const struct column_filter_rule *own = column_rules_of_item(r, r->table);
     return own ? own : r->rules;
 }
 
@@ -73,11 +73,11 @@ static bool may_be_meant(const struct column_rules *missing, const struct column
 {
     if (missing->count == 0 || missing->state != NAME_UNTOUCHED)
         return false;
-    const struct column_rule *first = first_rule(missing);
+    const struct column_filter_rule *first = first_rule(missing);
     bool white = first->flags & RULE_WHITE, has_all = true, has_any = false, would_hide = false;
     for (size_t i = 0; i < missing->count; i++) {
-        const struct column_rule *rule = &missing->rules[i];
-        if (strcmp(rule->item, first->item) != 0 || !column_rule_is_literal(rule))
+        const struct column_filter_rule *rule = &missing->rules[i];
+        if (strcmp(rule->item, first->item) != 0 || !column_rules_is_literal(rule))
             continue;
         bool present = column_rules_present(missing, rule, t->columns, t->count);
         has_all &= present || (rule->flags & RULE_DROPPED);
@@ -95,21 +95,22 @@ static bool may_be_meant(const struct column_rules *missing, const struct column
 static bool stop_at_table(const struct column_rules *missing, struct table_name name,
                           struct error *err)
 {
-    const struct column_rule *rule = first_rule(missing);
+    const struct column_filter_rule *rule = first_rule(missing);
     if (column_rules_seen(missing)) {
-        error_stop(err, "field-unknown",
-                   "%s, which %s covers, is gone without DDL in the log, and may have been renamed "
-                   "to %s.%s, which would deliver a hidden column",
-                   missing->table, setting_of(rule), name.schema, name.table);
+        error_fatal(
+            err, "field-unknown",
+            "%s, which %s covers, is gone without DDL in the log, and may have been renamed "
+            "to %s.%s, which would deliver a hidden column",
+            missing->table, setting_of(rule), name.schema, name.table);
         return error_hint(err,
                           "If so, name %s.%s in the item for %s. Otherwise remove that item, and "
                           "put it back if other tables need it.",
                           name.schema, name.table, rule->item);
     }
-    error_stop(err, "field-unknown",
-               "%s names the table %s, which the source does not have, and %s.%s would deliver a "
-               "column that the item is to hide",
-               setting_of(rule), missing->table, name.schema, name.table);
+    error_fatal(err, "field-unknown",
+                "%s names the table %s, which the source does not have, and %s.%s would deliver a "
+                "column that the item is to hide",
+                setting_of(rule), missing->table, name.schema, name.table);
     return error_hint(err,
                       "If the item means %s.%s, correct its name. If %s is yet to be created, "
                       "create it and run canalctl resume. Otherwise remove the item.",
@@ -135,8 +136,8 @@ static bool check_missing_tables(const struct history *h, const struct column_ru
     return good;
 }
 
-bool column_check_table(struct history *h, const struct column_filter_table *table,
-                        struct error *err)
+bool column_filter_validate(struct history *h, const struct column_filter_table *table,
+                            struct error *err)
 {
     if (!column_filter_active(h) || table->count == 0)
         return true;
@@ -147,7 +148,7 @@ bool column_check_table(struct history *h, const struct column_filter_table *tab
     return good;
 }
 
-struct walk {
+struct filter_validation {
     struct history *history;
     const struct filter *filter;
     struct map existing; /* folded SCHEMA.TABLE of the tables that have a record */
@@ -158,7 +159,7 @@ struct walk {
 
 static void note_table(void *walk, const struct column_filter_table *t)
 {
-    struct walk *w = walk;
+    struct filter_validation *w = walk;
     char *table = column_rules_fold_table(t->name);
     struct column_rules r;
     column_rules_read(&r, w->history, table);
@@ -181,7 +182,7 @@ static bool is_missing(const struct column_rules *r, const struct map *existing)
 
 static void note_if_missing(void *walk, struct column_rules *r)
 {
-    struct walk *w = walk;
+    struct filter_validation *w = walk;
     if (!is_missing(r, &w->existing))
         return;
     r->state = NAME_UNTOUCHED;
@@ -190,21 +191,21 @@ static void note_if_missing(void *walk, struct column_rules *r)
 
 static void check_if_wanted(void *walk, const struct column_filter_table *t)
 {
-    struct walk *w = walk;
+    struct filter_validation *w = walk;
     struct column_rules original = { 0 };
     bool wanted = false;
     column_rules_load_original(&original, w->history, t->name);
     if (!w->failed && original.count == 0)
         w->failed = !filter_table(w->filter, t->name, &wanted, w->err) ||
-                    (wanted && !column_check_table(w->history, t, w->err));
+                    (wanted && !column_filter_validate(w->history, t, w->err));
     column_rules_free(&original);
 }
 
-bool column_check_tables(struct history *h, const struct filter_settings *settings,
-                         const struct filter *filter, struct column_check_catalog catalog,
-                         struct error *err)
+bool column_filter_validate_all(struct history *h, const struct filter_settings *settings,
+                                const struct filter *filter, struct column_filter_catalog catalog,
+                                struct error *err)
 {
-    struct walk w = { .history = h, .filter = filter, .err = err };
+    struct filter_validation w = { .history = h, .filter = filter, .err = err };
     if (column_filter_active(h)) {
         catalog.each(catalog.source, note_table, &w);
         column_rules_update(h, NULL, note_if_missing, &w);
@@ -240,8 +241,8 @@ static void inherit_if_meant(void *arrival, struct column_rules *r)
     a->inherited = true;
 }
 
-void column_check_inherit(struct history *copy, const struct column_filter_table *table,
-                          const struct map *existing, struct buf *changes)
+void column_filter_inherit(struct history *copy, const struct column_filter_table *table,
+                           const struct map *existing, struct buf *changes)
 {
     struct arrival a = { .table = table, .existing = existing };
     column_rules_load(&a.rules, copy, table->name);
@@ -249,13 +250,13 @@ void column_check_inherit(struct history *copy, const struct column_filter_table
     if (a.inherited) {
         char *key = xasprintf(COLUMN_RULES_TABLE "%s", a.rules.table);
         column_rules_store(&a.rules, copy);
-        record_add(changes, span_of(key), history_get(copy, span_of(key)));
+        write_batch_add(changes, span_of(key), history_get(copy, span_of(key)));
         free(key);
     }
     column_rules_free(&a.rules);
 }
 
-void column_check_add_name(struct map *existing, struct table_name name)
+void column_filter_add_existing(struct map *existing, struct table_name name)
 {
     char *table = column_rules_fold_table(name);
     map_put(existing, span_of(table), existing);

@@ -21,10 +21,11 @@ char *column_rules_fold_table(struct table_name name)
     return folded;
 }
 
-struct column_rule *column_rules_find(const struct column_rules *r, const struct column_rule *like)
+struct column_filter_rule *column_rules_find(const struct column_rules *r,
+                                             const struct column_filter_rule *like)
 {
     for (size_t i = 0; i < r->count; i++) {
-        struct column_rule *rule = &r->rules[i];
+        struct column_filter_rule *rule = &r->rules[i];
         if (strcmp(rule->column, like->column) == 0 && strcmp(rule->listed, like->listed) == 0 &&
             strcmp(rule->item, like->item) == 0)
             return rule;
@@ -32,23 +33,24 @@ struct column_rule *column_rules_find(const struct column_rules *r, const struct
     return NULL;
 }
 
-static void append_rule(struct column_rules *r, struct column_rule rule)
+static void append_rule(struct column_rules *r, struct column_filter_rule rule)
 {
     r->rules = xrealloc(r->rules, r->count + 1, sizeof *r->rules);
-    r->rules[r->count++] = (struct column_rule){ rule.flags, xstrdup(rule.item),
-                                                 xstrdup(rule.listed), xstrdup(rule.column) };
+    r->rules[r->count++] =
+        (struct column_filter_rule){ rule.flags, xstrdup(rule.item), xstrdup(rule.listed),
+                                     xstrdup(rule.column) };
 }
 
-void column_rules_add(struct column_rules *r, struct column_rule rule)
+void column_rules_add(struct column_rules *r, struct column_filter_rule rule)
 {
-    struct column_rule *equal = column_rules_find(r, &rule);
+    struct column_filter_rule *equal = column_rules_find(r, &rule);
     if (equal)
         equal->flags |= rule.flags;
     else
         append_rule(r, rule);
 }
 
-void column_rules_remove(struct column_rules *r, struct column_rule *rule)
+void column_rules_remove(struct column_rules *r, struct column_filter_rule *rule)
 {
     free(rule->item);
     free(rule->listed);
@@ -56,7 +58,8 @@ void column_rules_remove(struct column_rules *r, struct column_rule *rule)
     memmove(rule, rule + 1, (size_t)(r->rules + --r->count - rule) * sizeof *rule);
 }
 
-const struct column_rule *column_rules_of_item(const struct column_rules *r, const char *item)
+const struct column_filter_rule *column_rules_of_item(const struct column_rules *r,
+                                                      const char *item)
 {
     for (size_t i = 0; i < r->count; i++) {
         if (strcmp(r->rules[i].item, item) == 0)
@@ -74,17 +77,17 @@ bool column_rules_seen(const struct column_rules *r)
 }
 
 /* A table's white item and its black item have the same name. */
-static bool is_same_item(const struct column_rule *a, const struct column_rule *b)
+static bool is_same_item(const struct column_filter_rule *a, const struct column_filter_rule *b)
 {
     return !((a->flags ^ b->flags) & RULE_WHITE) && strcmp(a->item, b->item) == 0;
 }
 
-bool column_rules_list(const struct column_rules *r, const struct column_rule *like,
+bool column_rules_list(const struct column_rules *r, const struct column_filter_rule *like,
                        const char *column)
 {
-    const unsigned barred = RULE_WHITE | RULE_USURPED;
+    const unsigned barred = RULE_WHITE | RULE_NAME_REUSED;
     for (size_t i = 0; i < r->count; i++) {
-        const struct column_rule *rule = &r->rules[i];
+        const struct column_filter_rule *rule = &r->rules[i];
         if (strcmp(rule->column, column) == 0 && is_same_item(rule, like) &&
             (rule->flags & barred) != barred)
             return true;
@@ -108,7 +111,7 @@ bool column_rules_deliver(const struct column_rules *r, const char *column)
     for (size_t i = 0; i < r->count; i++)
         overridden |= (r->rules[i].flags & RULE_WHITE) && strcmp(r->rules[i].item, r->table) == 0;
     for (size_t i = 0; i < r->count && delivered; i++) {
-        const struct column_rule *rule = &r->rules[i];
+        const struct column_filter_rule *rule = &r->rules[i];
         bool judged = i > 0 && is_same_item(rule, rule - 1);
         if (!judged && (!overridden || strcmp(rule->item, r->table) == 0))
             delivered = column_rules_list(r, rule, folded) == !!(rule->flags & RULE_WHITE);
@@ -117,13 +120,13 @@ bool column_rules_deliver(const struct column_rules *r, const char *column)
     return delivered;
 }
 
-bool column_rules_present(const struct column_rules *r, const struct column_rule *literal,
+bool column_rules_present(const struct column_rules *r, const struct column_filter_rule *literal,
                           const char *const *columns, size_t count)
 {
     bool present = false;
     for (size_t i = 0; i < count && !present; i++) {
-        struct column_rule rule = { 0, literal->item, literal->listed,
-                                    column_rules_fold(columns[i]) };
+        struct column_filter_rule rule = { 0, literal->item, literal->listed,
+                                           column_rules_fold(columns[i]) };
         present = column_rules_find(r, &rule);
         free(rule.column);
     }
@@ -133,8 +136,8 @@ bool column_rules_present(const struct column_rules *r, const struct column_rule
 void column_rules_note_columns(struct column_rules *r, const char *const *columns, size_t count)
 {
     for (size_t i = 0; i < r->count; i++) {
-        struct column_rule *rule = &r->rules[i];
-        if (column_rule_is_literal(rule) && column_rules_present(r, rule, columns, count))
+        struct column_filter_rule *rule = &r->rules[i];
+        if (column_rules_is_literal(rule) && column_rules_present(r, rule, columns, count))
             rule->flags = (rule->flags | RULE_SEEN) & ~(unsigned)RULE_DROPPED;
     }
 }
@@ -166,8 +169,9 @@ void column_rules_read(struct column_rules *r, const struct history *h, const ch
     *r = (struct column_rules){ .table = xstrdup(table) };
     if (take_flags(&rest, &state))
         r->state = state;
-    for (struct column_rule rule; take_flags(&rest, &rule.flags) && take_text(&rest, &rule.item) &&
-                                  take_text(&rest, &rule.listed) && take_text(&rest, &rule.column);)
+    for (struct column_filter_rule rule;
+         take_flags(&rest, &rule.flags) && take_text(&rest, &rule.item) &&
+         take_text(&rest, &rule.listed) && take_text(&rest, &rule.column);)
         append_rule(r, rule);
     free(key);
 }
@@ -178,7 +182,7 @@ void column_rules_store(const struct column_rules *r, struct history *h)
     struct buf record = { 0 };
     buf_add_byte(&record, (uint8_t)r->state);
     for (size_t i = 0; i < r->count; i++) {
-        const struct column_rule *rule = &r->rules[i];
+        const struct column_filter_rule *rule = &r->rules[i];
         buf_add_byte(&record, (uint8_t)rule->flags);
         buf_add(&record, rule->item, strlen(rule->item) + 1);
         buf_add(&record, rule->listed, strlen(rule->listed) + 1);
@@ -245,14 +249,14 @@ enum shadow_role column_rules_shadow_role(const struct column_rules *r, struct t
     return role;
 }
 
-struct search {
+struct shadow_search {
     struct table_name shadow;
     struct column_rules *found;
 };
 
 static void add_if_original(void *search, struct column_rules *r)
 {
-    const struct search *s = search;
+    const struct shadow_search *s = search;
     enum shadow_role role = column_rules_shadow_role(r, s->shadow);
     if (role == SHADOW_NONE)
         return;
@@ -266,7 +270,7 @@ void column_rules_load_original(struct column_rules *r, struct history *h, struc
     char *table = column_rules_fold(name.table);
     struct shadow_original *originals;
     if (shadow_originals(table, &originals) > 0)
-        column_rules_update(h, name.schema, add_if_original, &(struct search){ name, r });
+        column_rules_update(h, name.schema, add_if_original, &(struct shadow_search){ name, r });
     free(originals);
     free(table);
 }
@@ -280,7 +284,7 @@ void column_rules_load(struct column_rules *r, struct history *h, struct table_n
     r->role = original.role;
     size_t own_count = r->count;
     for (size_t i = 0; i < original.count; i++) {
-        const struct column_rule *own = column_rules_of_item(r, original.rules[i].item);
+        const struct column_filter_rule *own = column_rules_of_item(r, original.rules[i].item);
         if (!own || own >= r->rules + own_count)
             append_rule(r, original.rules[i]);
     }

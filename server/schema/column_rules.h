@@ -12,27 +12,28 @@
 #pragma once
 
 #include "schema/filter.h"
-#include "schema/shadow.h"
 #include "schema/history.h"
+#include "schema/shadow.h"
 
 #define COLUMN_RULES_TABLE "names/table/"
 #define COLUMN_RULES_ACTIVE "names/active"
 
 /* The numbers are stored. */
-enum column_rule_flag {
+enum column_rules_flag {
     RULE_WHITE = 1,     /* of filter.field, and not of filter.black.field */
     RULE_TRANSIENT = 2, /* it leaves this table name at the table's next rename */
     /* The rest matter where column is the listed name itself. Elsewhere RULE_DROPPED says that a
      * hidden column had the name when it was dropped, which keeps the rule for good. */
-    RULE_SEEN = 4,           /* the table has had the column */
-    RULE_DROPPED = 8,        /* DDL accounts for the column's absence */
-    RULE_USURPED = 16,       /* a column that the item did not list has been renamed to the name */
-    RULE_NEW = 32,           /* the name was added to the setting since the reader last started */
-    RULE_ONCE_USURPED = 64,  /* RULE_USURPED was set for an earlier column or table of the name */
+    RULE_SEEN = 4,         /* the table has had the column */
+    RULE_DROPPED = 8,      /* DDL accounts for the column's absence */
+    RULE_NAME_REUSED = 16, /* a column that the item did not list has been renamed to the name */
+    RULE_NEW = 32,         /* the name was added to the setting since the reader last started */
+    RULE_ONCE_NAME_REUSED =
+        64, /* RULE_NAME_REUSED was set for an earlier column or table of the name */
     RULE_ONCE_RENAMED = 128, /* in an earlier table of the name, the column had another name */
 };
 
-struct column_rule {
+struct column_filter_rule {
     unsigned flags;
     char *item;   /* SCHEMA.TABLE of the item */
     char *listed; /* a column's name in the item */
@@ -40,7 +41,7 @@ struct column_rule {
 };
 
 /* What DDL has done to a table name since the catalog was last checked. The numbers are stored. */
-enum column_table_state {
+enum column_rules_name_state {
     NAME_UNTOUCHED = 0,
     NAME_VACATED = 1, /* there need be no such table */
     NAME_TAKEN = 2,
@@ -49,9 +50,9 @@ enum column_table_state {
 /* The rules of one table name. A zeroed one has none. */
 struct column_rules {
     char *table; /* SCHEMA.TABLE */
-    enum column_table_state state;
+    enum column_rules_name_state state;
     enum shadow_role role; /* if it is a shadow table, and its original has rules */
-    struct column_rule *rules;
+    struct column_filter_rule *rules;
     size_t count;
 };
 
@@ -74,26 +75,28 @@ void column_rules_update(struct history *h, const char *schema,
                          void (*change)(void *arg, struct column_rules *r), void *arg);
 
 /* Returns the rule with the three names of like, or NULL. */
-struct column_rule *column_rules_find(const struct column_rules *r, const struct column_rule *like);
+struct column_filter_rule *column_rules_find(const struct column_rules *r,
+                                             const struct column_filter_rule *like);
 /* Adds a copy of rule, or its flags to an equal one. */
-void column_rules_add(struct column_rules *r, struct column_rule rule);
-void column_rules_remove(struct column_rules *r, struct column_rule *rule);
+void column_rules_add(struct column_rules *r, struct column_filter_rule rule);
+void column_rules_remove(struct column_rules *r, struct column_filter_rule *rule);
 /* Returns any rule of the item, or NULL. */
-const struct column_rule *column_rules_of_item(const struct column_rules *r, const char *item);
+const struct column_filter_rule *column_rules_of_item(const struct column_rules *r,
+                                                      const char *item);
 /* Whether the source has had the table, as far as its listed columns show. */
 bool column_rules_seen(const struct column_rules *r);
 /* Whether the item of like lists the column, under that name or another. */
-bool column_rules_list(const struct column_rules *r, const struct column_rule *like,
+bool column_rules_list(const struct column_rules *r, const struct column_filter_rule *like,
                        const char *column);
 /* Whether the table's rows have the column, whose name need not be folded. */
 bool column_rules_deliver(const struct column_rules *r, const char *column);
 /* Whether one of the columns is the one that a literal rule lists, under that name or another. */
-bool column_rules_present(const struct column_rules *r, const struct column_rule *literal,
+bool column_rules_present(const struct column_rules *r, const struct column_filter_rule *literal,
                           const char *const *columns, size_t count);
 /* Sets RULE_SEEN and clears RULE_DROPPED for those of the listed columns that are present. */
 void column_rules_note_columns(struct column_rules *r, const char *const *columns, size_t count);
 
-static inline bool column_rule_is_literal(const struct column_rule *rule)
+static inline bool column_rules_is_literal(const struct column_filter_rule *rule)
 {
     return strcmp(rule->listed, rule->column) == 0;
 }

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "base/text.h"
 #include "base/utf8.h"
+#include "protocol/alloc.h"
 #include "schema/patterns.h"
 #include "schema/shadow.h"
-#include "base/text.h"
-#include "protocol/alloc.h"
 
 struct filter {
     enum source_kind source;
@@ -66,7 +66,7 @@ const char *filter_text(const struct filter *f)
     return f->text;
 }
 
-struct verdict {
+struct filter_match {
     bool white, black;
 };
 
@@ -153,8 +153,8 @@ static bool hides_selftest(const struct filter *f, const char *table)
 }
 
 /* With any_table, name.table is not set: v->white is then for some table, and v->black for all. */
-static bool judge(const struct filter *f, struct table_name name, bool any_table, struct verdict *v,
-                  struct error *err)
+static bool judge(const struct filter *f, struct table_name name, bool any_table,
+                  struct filter_match *v, struct error *err)
 {
     struct buf full = full_name(name);
     struct patterns_query white = { .name = buf_span(&full) }, black = white;
@@ -175,7 +175,7 @@ static bool judge(const struct filter *f, struct table_name name, bool any_table
 bool filter_may_match_schema(const struct filter *f, const char *schema, bool *may,
                              struct error *err)
 {
-    struct verdict v;
+    struct filter_match v;
     if (!judge(f, (struct table_name){ .schema = schema }, true, &v, err))
         return false;
     *may = v.white && !v.black;
@@ -184,7 +184,7 @@ bool filter_may_match_schema(const struct filter *f, const char *schema, bool *m
 
 bool filter_table(const struct filter *f, struct table_name name, bool *wanted, struct error *err)
 {
-    struct verdict v;
+    struct filter_match v;
     if (!judge(f, name, false, &v, err))
         return false;
     *wanted = v.white && !v.black;
@@ -194,7 +194,7 @@ bool filter_table(const struct filter *f, struct table_name name, bool *wanted, 
 bool filter_rename(const struct filter *f, struct table_name from, struct table_name to,
                    bool *wanted, struct error *err)
 {
-    struct verdict before, after;
+    struct filter_match before, after;
     if (!judge(f, from, false, &before, err) || !judge(f, to, false, &after, err))
         return false;
     *wanted = (before.white || after.white) && !(before.black && after.black);
@@ -221,7 +221,7 @@ bool filter_requires_logging(const struct filter *f, struct table_name name, boo
     static const char any_schema[] = "qzxjv";
     enum patterns_extent extent = name.table ? PATTERNS_WHOLE_NAME : PATTERNS_SOME_EXTENSION;
     struct buf full = full_name(name);
-    struct verdict v;
+    struct filter_match v;
     bool ignored;
     *required = false;
     bool good = judge(f, name, !name.table, &v, err) &&

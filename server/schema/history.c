@@ -6,18 +6,18 @@
 #include "base/write_batch.h"
 #include "protocol/alloc.h"
 
-struct value {
+struct history_value {
     size_t size;
     uint8_t bytes[];
 };
 
 struct history {
-    struct map records; /* key -> struct value */
+    struct map records; /* key -> struct history_value */
     struct map undo;    /* key of each pending change -> its settled value, or &absent */
     uint64_t version;
 };
 
-static struct value absent;
+static struct history_value absent;
 
 static void free_value(void *value)
 {
@@ -25,7 +25,7 @@ static void free_value(void *value)
         free(value);
 }
 
-static struct span bytes_of(const struct value *value)
+static struct span bytes_of(const struct history_value *value)
 {
     return value ? (struct span){ value->bytes, value->size } : (struct span){ 0 };
 }
@@ -49,18 +49,19 @@ struct span history_get(const struct history *h, struct span key)
     return bytes_of(map_get(&h->records, key));
 }
 
-static struct value *new_value(struct span bytes)
+static struct history_value *new_value(struct span bytes)
 {
     if (!bytes.data)
         return NULL;
-    struct value *value = xmalloc(sizeof *value + bytes.size);
+    struct history_value *value = xmalloc(sizeof *value + bytes.size);
     value->size = bytes.size;
     memcpy(value->bytes, bytes.data, bytes.size);
     return value;
 }
 
 /* NULL removes the record. Returns the former value, or NULL. */
-static struct value *exchange(struct history *h, struct span key, struct value *value)
+static struct history_value *exchange(struct history *h, struct span key,
+                                      struct history_value *value)
 {
     h->version++;
     return value ? map_put(&h->records, key, value) : map_remove(&h->records, key);
@@ -68,11 +69,11 @@ static struct value *exchange(struct history *h, struct span key, struct value *
 
 static void change(struct history *h, struct span key, struct span bytes)
 {
-    struct value *current = map_get(&h->records, key);
+    struct history_value *current = map_get(&h->records, key);
     if (current ? bytes.data && span_equal(bytes_of(current), bytes) : !bytes.data)
         return;
     /* Made first, since alloc_guard must not abandon this while current is in both maps. */
-    struct value *value = new_value(bytes);
+    struct history_value *value = new_value(bytes);
     bool first = !map_get(&h->undo, key);
     if (first)
         map_put(&h->undo, key, current ? current : &absent);
@@ -135,7 +136,7 @@ void history_reset(struct history *h)
 void history_export(const struct history *h, struct buf *records)
 {
     for (struct map_walk w = { 0 }; map_next(&h->records, &w);)
-        record_add(records, w.key, bytes_of(w.value));
+        write_batch_add(records, w.key, bytes_of(w.value));
 }
 
 uint64_t history_version(const struct history *h)
@@ -160,10 +161,10 @@ void history_each_pending(const struct history *h,
 void history_changes(const struct history *h, struct buf *changes)
 {
     for (struct map_walk w = { 0 }; map_next(&h->undo, &w);)
-        record_add(changes, w.key, history_get(h, w.key));
+        write_batch_add(changes, w.key, history_get(h, w.key));
 }
 
-void history_settle(struct history *h)
+void history_commit(struct history *h)
 {
     map_clear(&h->undo, free_value);
 }
@@ -183,6 +184,6 @@ void history_restore(struct history *h, struct span key, struct span value)
 void history_apply(struct history *h, struct span changes)
 {
     struct span key, value;
-    for (struct cursor c = cursor_over(changes); record_next(&c, &key, &value);)
+    for (struct input c = input_over(changes); write_batch_next(&c, &key, &value);)
         history_restore(h, key, value);
 }

@@ -42,13 +42,13 @@ bool history_pending(const struct history *h);
 /* Appends every record. */
 void history_export(const struct history *h, struct buf *records);
 /* Calls visit, until it returns false, for each record that has changed since the last
- * history_settle, with the value that it had then. */
+ * history_commit, with the value that it had then. */
 void history_each_pending(const struct history *h,
                           bool (*visit)(void *arg, struct span key, struct span before), void *arg);
-/* Appends the changes made since the last history_settle. */
+/* Appends the changes made since the last history_commit. */
 void history_changes(const struct history *h, struct buf *changes);
-void history_settle(struct history *h);
-/* Undoes the changes made since the last history_settle. */
+void history_commit(struct history *h);
+/* Undoes the changes made since the last history_commit. */
 void history_revert(struct history *h);
 /* Applies changes that are stored already, or are stored by other means. */
 void history_apply(struct history *h, struct span changes);

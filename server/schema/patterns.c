@@ -14,8 +14,8 @@
 #include <stdlib.h>
 
 #include "base/map.h"
-#include "base/utf8.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -162,16 +162,16 @@ static bool add_code(struct patterns *p, const char *piece, struct error *err)
 }
 
 /* HEAD(A|B|C)TAIL or A|B|C, with every part plain. */
-struct group {
+struct pattern_alternatives {
     struct span head;
     const char *first, *tail;
 };
 
-static bool find_group(const char *piece, struct group *g)
+static bool find_group(const char *piece, struct pattern_alternatives *g)
 {
     const char *at = piece + plain_size(piece);
     bool bracketed = *at == '(';
-    *g = (struct group){ .head = { (const uint8_t *)piece, 0 }, .first = piece };
+    *g = (struct pattern_alternatives){ .head = { (const uint8_t *)piece, 0 }, .first = piece };
     if (bracketed) {
         g->head.size = (size_t)(at - piece);
         g->first = at + (strncmp(at, "(?:", 3) == 0 ? 3 : 1);
@@ -187,7 +187,7 @@ static bool find_group(const char *piece, struct group *g)
 
 static bool add_piece(struct patterns *p, const char *piece, struct error *err)
 {
-    struct group g;
+    struct pattern_alternatives g;
     if (!find_group(piece, &g))
         return add_code(p, piece, err);
     struct buf name = { 0 };
@@ -301,7 +301,7 @@ static bool add_list(struct patterns *p, const char *list, struct error *err)
     return added;
 }
 
-bool patterns_check_names(const char *list, struct error *err)
+bool patterns_validate_names(const char *list, struct error *err)
 {
     bool good = true;
     for (const char *at = list ? list : "", *end; good && *at; at = end + (*end == ',')) {
@@ -462,8 +462,8 @@ bool patterns_find(const struct patterns *p, const struct patterns_query *q, boo
     pcre2_match_context_free(m.context);
     if (!m.exhausted)
         return true;
-    error_stop(err, "filter-too-costly", "matching the filter against %.*s takes too much effort",
-               (int)q->name.size, (const char *)q->name.data);
+    error_fatal(err, "filter-too-costly", "matching the filter against %.*s takes too much effort",
+                (int)q->name.size, (const char *)q->name.data);
     return error_hint(err, "Simplify nested repeats such as (a+)+ in the filter, or raise "
                            "canald.limit.filter.steps.");
 }

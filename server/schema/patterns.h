@@ -35,4 +35,4 @@ MUST_CHECK bool patterns_find(const struct patterns *p, const struct patterns_qu
 
 /* Fails for a pattern that is valid but cannot have been meant: a schema or a table alone, or one
  * with SQL's quotes or wildcard, or with a semicolon for a comma. */
-MUST_CHECK bool patterns_check_names(const char *list, struct error *err);
+MUST_CHECK bool patterns_validate_names(const char *list, struct error *err);

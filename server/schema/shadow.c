@@ -14,7 +14,7 @@ enum {
 static const char placeholder[] = "online_schema_change_temp_tbl";
 
 /* In the prefix and the suffix, # stands for a digit. */
-static const struct form {
+static const struct shadow_name_form {
     const char *prefix, *suffix;
     enum shadow_role role;
     bool keeps_suffix;     /* a name that is too long is cut before its suffix, not at its end */
@@ -62,7 +62,8 @@ static bool may_be_cut(const char *table)
 }
 
 /* rest is a name without its prefix. */
-static void add_originals(struct buf *list, const struct form *form, const char *rest, bool cut)
+static void add_originals(struct buf *list, const struct shadow_name_form *form, const char *rest,
+                          bool cut)
 {
     size_t size = strlen(rest), whole = strlen(form->suffix);
     if (strcmp(rest, placeholder) == 0) {
@@ -83,7 +84,7 @@ size_t shadow_originals(const char *table, struct shadow_original **out)
 {
     struct buf list = { 0 };
     bool cut = may_be_cut(table);
-    for (const struct form *form = forms; form < forms + COUNT_OF(forms); form++) {
+    for (const struct shadow_name_form *form = forms; form < forms + COUNT_OF(forms); form++) {
         size_t start = matched_size(table, form->prefix);
         if (form->prefix[start])
             continue;

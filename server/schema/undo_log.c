@@ -1,6 +1,6 @@
 /* State files keep these records.
  *
- *     "undo/range"    words (base/kvline.h): see struct range
+ *     "undo/range"    words (base/kvline.h): see struct undo_range
  *     "undo/step/N"   seek (1) | from, 0 | to, 0 | the values before it, as in base/write_batch.h
  *                     N has a fixed width, so that the keys sort as the numbers do
  *     "undo/left"     such a step with all the records and no `to`, while a seek is under way
@@ -15,8 +15,8 @@
 
 #include <zlib.h>
 
-#include "base/write_batch.h"
 #include "base/kvline.h"
+#include "base/write_batch.h"
 #include "protocol/alloc.h"
 
 #define RANGE_KEY span_of("undo/range")
@@ -26,7 +26,7 @@ enum {
     PAGE_STEPS = 512, /* that are in memory at a time */
 };
 
-struct range {
+struct undo_range {
     uint64_t stored, first,
         end;     /* the steps from stored to first are pruned, and yet to be removed */
     char *since; /* where the segment of the first step begins */
@@ -34,7 +34,7 @@ struct range {
     uint64_t checksum;
 };
 
-struct step {
+struct undo_step {
     bool seek;
     const char *from, *to;
     struct span before;
@@ -71,31 +71,31 @@ static void add_patch(struct buf *values, struct span key, struct span before, s
     buf_add_le(&patch, 4, head);
     buf_add_le(&patch, 4, tail);
     buf_add(&patch, before.data + head, before.size - head - tail);
-    record_add(values, key, buf_span(&patch));
+    write_batch_add(values, key, buf_span(&patch));
     buf_free(&patch);
 }
 
 static void apply_patch(struct history *h, struct span key, struct span patch)
 {
     struct span after = history_get(h, key);
-    struct cursor c = cursor_over(patch);
+    struct input c = input_over(patch);
     uint64_t head, tail;
-    if (!cursor_le(&c, 4, &head) || !cursor_le(&c, 4, &tail) || head + tail > after.size)
+    if (!input_le(&c, 4, &head) || !input_le(&c, 4, &tail) || head + tail > after.size)
         return;
     struct buf before = { 0 };
     if (head > 0)
         buf_add(&before, after.data, head);
-    buf_add_span(&before, cursor_rest(&c));
+    buf_add_span(&before, input_rest(&c));
     if (tail > 0)
         buf_add(&before, after.data + after.size - tail, tail);
     history_restore(h, key, buf_span(&before));
     buf_free(&before);
 }
 
-static void undo_step(struct history *h, const struct step *step)
+static void undo_step(struct history *h, const struct undo_step *step)
 {
     struct span key, value;
-    for (struct cursor c = cursor_over(step->before); record_next(&c, &key, &value);) {
+    for (struct input c = input_over(step->before); write_batch_next(&c, &key, &value);) {
         if (value.data && is_list(key))
             apply_patch(h, key, value);
         else
@@ -110,38 +110,38 @@ static struct span step_key(struct step_key *key, uint64_t number)
 }
 
 /* Returns false if the log has not been begun. The caller frees r->since. */
-static bool range_load(const struct history *h, struct range *r)
+static bool range_load(const struct history *h, struct undo_range *r)
 {
     struct span value = history_get(h, RANGE_KEY);
-    *r = (struct range){ 0 };
+    *r = (struct undo_range){ 0 };
     if (!value.data)
         return false;
     char *line = xstrndup((const char *)value.data, value.size);
-    words_get_number(line, "stored", &r->stored);
-    words_get_number(line, "first", &r->first);
-    words_get_number(line, "end", &r->end);
-    words_get_number(line, "checksum", &r->checksum);
-    r->since = words_get(line, "since");
+    kvline_get_number(line, "stored", &r->stored);
+    kvline_get_number(line, "first", &r->first);
+    kvline_get_number(line, "end", &r->end);
+    kvline_get_number(line, "checksum", &r->checksum);
+    r->since = kvline_get(line, "since");
     free(line);
     return true;
 }
 
 /* Frees r->since. */
-static void range_store(struct history *h, struct range *r)
+static void range_store(struct history *h, struct undo_range *r)
 {
     struct buf line = { 0 };
-    words_add_number(&line, "stored", r->stored);
-    words_add_number(&line, "first", r->first);
-    words_add_number(&line, "end", r->end);
-    words_add_number(&line, "checksum", r->checksum);
+    kvline_add_number(&line, "stored", r->stored);
+    kvline_add_number(&line, "first", r->first);
+    kvline_add_number(&line, "end", r->end);
+    kvline_add_number(&line, "checksum", r->checksum);
     if (r->since)
-        words_add(&line, "since", span_of(r->since));
+        kvline_add(&line, "since", span_of(r->since));
     history_put(h, RANGE_KEY, buf_span(&line));
     buf_free(&line);
     free(r->since);
 }
 
-static void range_cut(struct range *r, uint64_t first, const char *since)
+static void range_cut(struct undo_range *r, uint64_t first, const char *since)
 {
     free(r->since);
     r->since = xstrdup(since);
@@ -150,7 +150,7 @@ static void range_cut(struct range *r, uint64_t first, const char *since)
 
 bool undo_log_has_steps(const struct history *h)
 {
-    struct range r;
+    struct undo_range r;
     range_load(h, &r);
     free(r.since);
     return r.first < r.end;
@@ -170,27 +170,27 @@ static void step_add_head(struct buf *value, bool seek, struct span from, struct
     buf_add_byte(value, 0);
 }
 
-static bool take_text(struct cursor *c, const char **text)
+static bool take_text(struct input *c, const char **text)
 {
     *text = (const char *)c->at;
-    return cursor_skip(c, strnlen(*text, c->left) + 1);
+    return input_skip(c, strnlen(*text, c->left) + 1);
 }
 
 /* out points into h. */
-static bool step_load(const struct history *h, struct span key, struct step *out)
+static bool step_load(const struct history *h, struct span key, struct undo_step *out)
 {
-    struct cursor c = cursor_over(history_get(h, key));
+    struct input c = input_over(history_get(h, key));
     uint64_t seek;
-    if (!cursor_le(&c, 1, &seek) || !take_text(&c, &out->from) || !take_text(&c, &out->to))
+    if (!input_le(&c, 1, &seek) || !take_text(&c, &out->from) || !take_text(&c, &out->to))
         return false;
     out->seek = seek != 0;
-    out->before = cursor_rest(&c);
+    out->before = input_rest(&c);
     return true;
 }
 
 void undo_log_copy_left(const struct history *h, struct history *to)
 {
-    struct step left;
+    struct undo_step left;
     if (step_load(h, LEFT_KEY, &left))
         history_apply(to, left.before);
 }
@@ -201,7 +201,7 @@ static uint64_t checksum_of(struct span key, struct span value)
     return value.data ? crc32_z(crc32_z(0, key.data, key.size), value.data, value.size) : 0;
 }
 
-struct collector {
+struct undo_collector {
     const struct history *other;
     struct buf *values; /* may be NULL */
     size_t count;
@@ -210,11 +210,11 @@ struct collector {
 
 static bool collect(void *collector, struct span key, struct span value)
 {
-    struct collector *c = collector;
+    struct undo_collector *c = collector;
     if (!is_logged(key))
         return true;
     if (c->values)
-        record_add(c->values, key, value);
+        write_batch_add(c->values, key, value);
     c->count++;
     c->checksum ^= checksum_of(key, value);
     return true;
@@ -223,7 +223,7 @@ static bool collect(void *collector, struct span key, struct span value)
 /* Collects a value that c->other does not have under that key, and sums up the difference. */
 static bool collect_if_replaced(void *collector, struct span key, struct span value)
 {
-    struct collector *c = collector;
+    struct undo_collector *c = collector;
     struct span now = history_get(c->other, key);
     bool same = now.data && value.data ? span_equal(now, value) : now.data == value.data;
     if (same || !is_logged(key))
@@ -233,20 +233,20 @@ static bool collect_if_replaced(void *collector, struct span key, struct span va
     if (value.data && is_list(key))
         add_patch(c->values, key, value, now);
     else
-        record_add(c->values, key, value);
+        write_batch_add(c->values, key, value);
     return true;
 }
 
 static bool collect_if_new(void *collector, struct span key, struct span value)
 {
-    const struct collector *c = collector;
+    const struct undo_collector *c = collector;
     (void)value;
     return history_get(c->other, key).data || collect(collector, key, (struct span){ 0 });
 }
 
-static struct collector collect_all(struct history *h, struct buf *values)
+static struct undo_collector collect_all(struct history *h, struct buf *values)
 {
-    struct collector c = { .values = values };
+    struct undo_collector c = { .values = values };
     history_each(h, span_of(""), collect, &c);
     return c;
 }
@@ -255,18 +255,19 @@ void undo_log_begin(struct history *h, const char *position)
 {
     if (history_get(h, RANGE_KEY).data)
         return;
-    struct collector all = collect_all(h, NULL);
+    struct undo_collector all = collect_all(h, NULL);
     if (all.count > 0)
-        range_store(h, &(struct range){ .since = xstrdup(position), .checksum = all.checksum });
+        range_store(h,
+                    &(struct undo_range){ .since = xstrdup(position), .checksum = all.checksum });
 }
 
 void undo_log_leave(struct history *h, const char *position)
 {
     struct buf left = { 0 };
     step_add_head(&left, true, span_of(position), span_of(""));
-    struct collector all = collect_all(h, &left);
+    struct undo_collector all = collect_all(h, &left);
     if (all.count > 0 && position) {
-        struct range r;
+        struct undo_range r;
         if (!range_load(h, &r) || r.checksum != all.checksum)
             range_cut(&r, r.end, position);
         range_store(h, &r);
@@ -280,7 +281,7 @@ void undo_log_leave(struct history *h, const char *position)
 
 void undo_log_forget(struct history *h)
 {
-    struct range r;
+    struct undo_range r;
     history_drop(h, LEFT_KEY);
     if (!range_load(h, &r))
         return;
@@ -289,22 +290,23 @@ void undo_log_forget(struct history *h)
 }
 
 /* Of all the records that a seek left, the step needs only those that differ now. */
-static void add_seek(struct history *h, const struct step *left, struct span to, struct buf *step)
+static void add_seek(struct history *h, const struct undo_step *left, struct span to,
+                     struct buf *step)
 {
     struct history *before = history_new();
     history_apply(before, left->before);
     step_add_head(step, true, span_of(left->from), to);
     history_each(before, span_of(""), collect_if_replaced,
-                 &(struct collector){ .other = h, .values = step });
+                 &(struct undo_collector){ .other = h, .values = step });
     history_each(h, span_of(""), collect_if_new,
-                 &(struct collector){ .other = before, .values = step });
+                 &(struct undo_collector){ .other = before, .values = step });
     history_free(before);
 }
 
 void undo_log_commit(struct history *h, struct span from, struct span to, struct buf *changes)
 {
-    struct range r;
-    struct step left;
+    struct undo_range r;
+    struct undo_step left;
     struct step_key key;
     struct buf step = { 0 };
     range_load(h, &r);
@@ -316,7 +318,7 @@ void undo_log_commit(struct history *h, struct span from, struct span to, struct
         history_drop(h, LEFT_KEY);
         r.checksum = collect_all(h, NULL).checksum;
     } else {
-        struct collector replaced = { .other = h, .values = &step };
+        struct undo_collector replaced = { .other = h, .values = &step };
         step_add_head(&step, false, from, to);
         history_each_pending(h, collect_if_replaced, &replaced);
         r.checksum ^= replaced.checksum;
@@ -324,9 +326,9 @@ void undo_log_commit(struct history *h, struct span from, struct span to, struct
             step.size = 0;
     }
     if (step.size > 0)
-        record_add(changes, step_key(&key, r.end++), buf_span(&step));
+        write_batch_add(changes, step_key(&key, r.end++), buf_span(&step));
     for (; r.stored < r.first; r.stored++)
-        record_add(changes, step_key(&key, r.stored), (struct span){ 0 });
+        write_batch_add(changes, step_key(&key, r.stored), (struct span){ 0 });
     range_store(h, &r);
     buf_free(&step);
 }
@@ -340,7 +342,7 @@ struct steps {
 };
 
 /* out is valid until the next call. A step that waits for an acknowledgement is not stored yet. */
-static bool steps_get(struct steps *steps, uint64_t number, struct step *out)
+static bool steps_get(struct steps *steps, uint64_t number, struct undo_step *out)
 {
     struct step_key key, end;
     uint64_t first = number - number % PAGE_STEPS;
@@ -369,9 +371,9 @@ static void set_start(struct segment *s, const char *start)
 
 /* Completes the segment that ends with s->end and s->finish. Returns the finish of the one before
  * it, or NULL. The log begins after any step that is not stored. */
-static char *find_start(struct steps *steps, const struct range *r, struct segment *s)
+static char *find_start(struct steps *steps, const struct undo_range *r, struct segment *s)
 {
-    struct step step;
+    struct undo_step step;
     set_start(s, s->finish);
     for (s->first = s->end; s->first > r->first; s->first--) {
         if (!steps_get(steps, s->first - 1, &step))
@@ -386,8 +388,8 @@ static char *find_start(struct steps *steps, const struct range *r, struct segme
 }
 
 /* The newest comes first. */
-static struct segment *list_segments(struct steps *steps, const struct range *r, const char *last,
-                                     size_t *count)
+static struct segment *list_segments(struct steps *steps, const struct undo_range *r,
+                                     const char *last, size_t *count)
 {
     struct segment *list = NULL;
     uint64_t end = r->end;
@@ -407,13 +409,13 @@ static void consider(const struct undo_log_search *search, const struct segment 
                      struct segment *best, struct undo_log_match *m)
 {
     void *arg = search->arg;
-    unsigned kind = search->reached(arg, search->target, NULL, s->finish)  ? MATCH_EARLIER
-                    : search->reached(arg, search->target, NULL, s->start) ? MATCH_EXACT
-                                                                           : MATCH_LATER;
+    unsigned kind = search->reached(arg, search->target, NULL, s->finish)  ? UNDO_MATCH_EARLIER
+                    : search->reached(arg, search->target, NULL, s->start) ? UNDO_MATCH_EXACT
+                                                                           : UNDO_MATCH_LATER;
     bool better = kind > m->kind;
     if (kind == m->kind)
-        better = kind == MATCH_LATER ? !search->reached(arg, s->start, NULL, best->start)
-                                     : !search->reached(arg, best->finish, NULL, s->finish);
+        better = kind == UNDO_MATCH_LATER ? !search->reached(arg, s->start, NULL, best->start)
+                                          : !search->reached(arg, best->finish, NULL, s->finish);
     if (better && search->in_log(arg, s->finish)) {
         *best = *s;
         m->kind = kind;
@@ -423,7 +425,7 @@ static void consider(const struct undo_log_search *search, const struct segment 
 static void visit_values(const struct undo_log_search *search, struct span values)
 {
     struct span key, value;
-    for (struct cursor c = cursor_over(values); record_next(&c, &key, &value);) {
+    for (struct input c = input_over(values); write_batch_next(&c, &key, &value);) {
         if (value.data && !is_list(key))
             search->visit(search->arg, key, value);
     }
@@ -431,10 +433,10 @@ static void visit_values(const struct undo_log_search *search, struct span value
 
 /* Visits what was replaced after the target. left is the step that ends the newest segment, and
  * NULL for any other. */
-static void visit_segment(struct steps *steps, const struct segment *s, const struct step *left,
-                          const struct undo_log_search *search)
+static void visit_segment(struct steps *steps, const struct segment *s,
+                          const struct undo_step *left, const struct undo_log_search *search)
 {
-    struct step step;
+    struct undo_step step;
     if (search->reached(search->arg, search->target, NULL, s->finish) ||
         !search->in_log(search->arg, s->finish))
         return;
@@ -452,22 +454,22 @@ static void visit_segment(struct steps *steps, const struct segment *s, const st
 static void rewind_to(struct steps *steps, uint64_t end, const struct segment *s,
                       const struct undo_log_search *search, struct undo_log_match *m)
 {
-    struct step step;
+    struct undo_step step;
     for (; end > s->end && steps_get(steps, end - 1, &step); end--)
         undo_step(m->history, &step);
-    if (m->kind == MATCH_EARLIER) {
+    if (m->kind == UNDO_MATCH_EARLIER) {
         m->position = xstrdup(s->finish);
         return;
     }
     history_each(m->history, span_of(""), search->visit, search->arg);
     for (; end > s->first && steps_get(steps, end - 1, &step); end--) {
         if (search->reached(search->arg, search->target, step.from, step.to)) {
-            m->kind = MATCH_EXACT;
+            m->kind = UNDO_MATCH_EXACT;
             break;
         }
         undo_step(m->history, &step);
     }
-    if (m->kind == MATCH_LATER)
+    if (m->kind == UNDO_MATCH_LATER)
         m->position = xstrdup(s->start);
 }
 
@@ -475,8 +477,8 @@ bool undo_log_find(const struct history *h, struct undo_log_store store,
                    const struct undo_log_search *search, struct undo_log_match *out,
                    struct error *err)
 {
-    struct step left;
-    struct range r;
+    struct undo_step left;
+    struct undo_range r;
     *out = (struct undo_log_match){ 0 };
     if (!store.load || !step_load(h, LEFT_KEY, &left))
         return true;
@@ -484,9 +486,9 @@ bool undo_log_find(const struct history *h, struct undo_log_store store,
     struct steps steps = { .store = store, .err = err };
     size_t count;
     struct segment *segments = list_segments(&steps, &r, left.from, &count), best = { 0 };
-    for (size_t i = 0; i < count && out->kind != MATCH_EXACT; i++)
+    for (size_t i = 0; i < count && out->kind != UNDO_MATCH_EXACT; i++)
         consider(search, &segments[i], &best, out);
-    if (out->kind != MATCH_NONE) {
+    if (out->kind != UNDO_MATCH_NONE) {
         for (size_t i = count; i-- > 0;)
             visit_segment(&steps, &segments[i], i == 0 ? &left : NULL, search);
         out->history = history_new();
@@ -516,8 +518,8 @@ bool undo_log_prune(struct history *h, struct undo_log_store store,
 {
     if (!store.load || !undo_log_has_steps(h))
         return true;
-    struct range r;
-    struct step step;
+    struct undo_range r;
+    struct undo_step step;
     struct steps steps = { .store = store, .err = err };
     range_load(h, &r);
     while (r.first < r.end && steps_get(&steps, r.first, &step) &&

@@ -34,8 +34,8 @@ void undo_log_begin(struct history *h, const char *position);
 /* Before a source reads its catalog anew: drops every record but the lasting ones, and keeps them
  * as the end of a segment. position is where they stand, or NULL if there are none. */
 void undo_log_leave(struct history *h, const char *position);
-/* Appends to changes (base/write_batch.h) the step for h's pending changes, which lead from one position
- * to another, and the removal of pruned steps. Call it before history_changes. */
+/* Appends to changes (base/write_batch.h) the step for h's pending changes, which lead from one
+ * position to another, and the removal of pruned steps. Call it before history_changes. */
 void undo_log_commit(struct history *h, struct span from, struct span to, struct buf *changes);
 
 /* What the source knows about positions. */
@@ -54,10 +54,10 @@ struct undo_log_search {
 /* The kept state that is of most use for a target. */
 struct undo_log_match {
     enum {
-        MATCH_NONE,
-        MATCH_LATER,   /* it is that of position, which lies after the target */
-        MATCH_EARLIER, /* position lies before the target, or is the target */
-        MATCH_EXACT,   /* a segment covers the target; there is no position */
+        UNDO_MATCH_NONE,
+        UNDO_MATCH_LATER,   /* it is that of position, which lies after the target */
+        UNDO_MATCH_EARLIER, /* position lies before the target, or is the target */
+        UNDO_MATCH_EXACT,   /* a segment covers the target; there is no position */
     } kind;
     struct history *history; /* without lasting records */
     char *position;

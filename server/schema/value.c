@@ -7,23 +7,23 @@
 #include <jansson.h>
 
 #include "base/datetime.h"
-#include "base/input.h"
 #include "base/digits.h"
+#include "base/float.h"
+#include "base/input.h"
 #include "base/number.h"
 #include "protocol/alloc.h"
-#include "base/float.h"
 
 enum {
     MAX_EXPONENT = 400,
     MAX_FIELD_DIGITS = 9,
 };
 
-static bool accept(struct cursor *c, char mark)
+static bool accept(struct input *c, char mark)
 {
-    return c->left > 0 && *c->at == (uint8_t)mark && cursor_skip(c, 1);
+    return c->left > 0 && *c->at == (uint8_t)mark && input_skip(c, 1);
 }
 
-static struct span digits(struct cursor *c)
+static struct span digits(struct input *c)
 {
     struct span run = { c->at, 0 };
     for (; c->left > 0 && *c->at >= '0' && *c->at <= '9'; c->at++, c->left--)
@@ -31,7 +31,7 @@ static struct span digits(struct cursor *c)
     return run;
 }
 
-static bool field(struct cursor *c, unsigned *value)
+static bool field(struct input *c, unsigned *value)
 {
     struct span run = digits(c);
     *value = 0;
@@ -41,14 +41,14 @@ static bool field(struct cursor *c, unsigned *value)
 }
 
 /* Returns whether the sign is a minus. */
-static bool sign(struct cursor *c)
+static bool sign(struct input *c)
 {
     return !accept(c, '+') && accept(c, '-');
 }
 
-static struct cursor without_blanks(struct span text)
+static struct input without_blanks(struct span text)
 {
-    struct cursor c = cursor_over(text);
+    struct input c = input_over(text);
     while (accept(&c, ' '))
         continue;
     while (c.left > 0 && c.at[c.left - 1] == ' ')
@@ -69,9 +69,9 @@ static uint8_t digit_at(const struct numeral *n, ptrdiff_t place)
     return i < n->whole.size ? n->whole.data[i] : n->fraction.data[i - n->whole.size];
 }
 
-bool plain_number(struct buf *out, struct span text)
+bool normalize_number(struct buf *out, struct span text)
 {
-    struct cursor c = without_blanks(text);
+    struct input c = without_blanks(text);
     bool negative = sign(&c);
     struct numeral n = { .whole = digits(&c) };
     if (accept(&c, '.'))
@@ -104,8 +104,8 @@ bool plain_number(struct buf *out, struct span text)
 
 static bool parse_any_real(struct span text, double *value)
 {
-    char copy[REAL_MAX_TEXT + 1], *end;
-    struct cursor c = without_blanks(text);
+    char copy[FLOAT_MAX_TEXT + 1], *end;
+    struct input c = without_blanks(text);
     if (c.left == 0 || c.left >= sizeof copy)
         return false;
     memcpy(copy, c.at, c.left);
@@ -119,7 +119,7 @@ static bool parse_real(struct span text, double *value)
     return parse_any_real(text, value) && isfinite(*value);
 }
 
-bool plain_non_finite(struct buf *out, struct span text)
+bool normalize_non_finite(struct buf *out, struct span text)
 {
     double value;
     if (!parse_any_real(text, &value) || isfinite(value))
@@ -129,36 +129,35 @@ bool plain_non_finite(struct buf *out, struct span text)
 }
 
 /* Zero is written without its sign, which many databases do not keep. */
-bool plain_double(struct buf *out, struct span text)
+bool normalize_double(struct buf *out, struct span text)
 {
     double value;
     if (!parse_real(text, &value))
         return false;
-    uint8_t *to = buf_reserve(out, REAL_MAX_TEXT);
-    out->size += (size_t)(real_write_sql_double(to, value == 0 ? 0 : value) - to);
+    uint8_t *to = buf_reserve(out, FLOAT_MAX_TEXT);
+    out->size += (size_t)(double_write_sql(to, value == 0 ? 0 : value) - to);
     return true;
 }
 
-bool plain_float(struct buf *out, struct span text, bool six_digits)
+bool normalize_float(struct buf *out, struct span text, bool six_digits)
 {
     double wide;
     if (!parse_real(text, &wide) || !isfinite((float)wide))
         return false;
     float value = (float)wide == 0 ? 0 : (float)wide;
-    uint8_t *to = buf_reserve(out, REAL_MAX_TEXT);
-    out->size +=
-        (size_t)((six_digits ? real_write_sql_float : real_write_java_float)(to, value) - to);
+    uint8_t *to = buf_reserve(out, FLOAT_MAX_TEXT);
+    out->size += (size_t)((six_digits ? float_write_sql : float_write_java)(to, value) - to);
     return true;
 }
 
-struct reading {
+struct parsed_time_of_day {
     unsigned hour, minute, second;
     struct span fraction; /* without trailing zeros */
     bool has_offset;
     int offset; /* seconds ahead of UTC */
 };
 
-static bool parse_offset(struct cursor *c, struct reading *r)
+static bool parse_offset(struct input *c, struct parsed_time_of_day *r)
 {
     accept(c, ' ');
     r->has_offset = c->left > 0;
@@ -181,7 +180,7 @@ static bool parse_offset(struct cursor *c, struct reading *r)
     return true;
 }
 
-static bool parse_reading(struct cursor *c, struct reading *r)
+static bool parse_reading(struct input *c, struct parsed_time_of_day *r)
 {
     if (!field(c, &r->hour) || !accept(c, ':') || !field(c, &r->minute) ||
         (accept(c, ':') && !field(c, &r->second)) || r->minute > 59 || r->second > 59)
@@ -193,7 +192,7 @@ static bool parse_reading(struct cursor *c, struct reading *r)
     return parse_offset(c, r);
 }
 
-static bool is_zero(const struct reading *r)
+static bool is_zero(const struct parsed_time_of_day *r)
 {
     return r->hour == 0 && r->minute == 0 && r->second == 0 && r->fraction.size == 0;
 }
@@ -207,7 +206,7 @@ static void add_field(struct buf *out, const char *before, unsigned value, unsig
     out->size += width;
 }
 
-static void add_reading(struct buf *out, const char *before, const struct reading *r)
+static void add_reading(struct buf *out, const char *before, const struct parsed_time_of_day *r)
 {
     add_field(out, before, r->hour, 2);
     add_field(out, ":", r->minute, 2);
@@ -217,10 +216,10 @@ static void add_reading(struct buf *out, const char *before, const struct readin
     buf_add_span(out, r->fraction);
 }
 
-bool plain_time(struct buf *out, struct span text)
+bool normalize_time(struct buf *out, struct span text)
 {
-    struct cursor c = without_blanks(text);
-    struct reading r = { 0 };
+    struct input c = without_blanks(text);
+    struct parsed_time_of_day r = { 0 };
     bool negative = sign(&c);
     if (!parse_reading(&c, &r))
         return false;
@@ -232,38 +231,39 @@ bool plain_time(struct buf *out, struct span text)
     return true;
 }
 
-static int32_t offset_at(struct zone *zone, int64_t utc)
+static int32_t offset_at(struct time_zone *zone, int64_t utc)
 {
-    return zone ? zone_offset(zone, utc < 0            ? 0
-                                    : utc > UINT32_MAX ? UINT32_MAX
-                                                       : (uint32_t)utc)
+    return zone ? timezone_offset(zone, utc < 0            ? 0
+                                        : utc > UINT32_MAX ? UINT32_MAX
+                                                           : (uint32_t)utc)
                 : 0;
 }
 
 /* A date that the calendar lacks, such as MySQL's zero date, is on no clock and stays as it is. */
-static void change_clock(struct date *d, struct reading *r, struct clocks clocks)
+static void change_clock(struct date *d, struct parsed_time_of_day *r,
+                         struct normalize_timezones clocks)
 {
     if (d->year < 2 || d->year > 9999 || d->month < 1 || d->month > 12 || d->day < 1 ||
         r->hour > 23)
         return;
-    int64_t at = calendar_days(*d) * SECONDS_PER_DAY;
-    if (calendar_date(at).day != d->day)
+    int64_t at = datetime_to_days(*d) * SECONDS_PER_DAY;
+    if (datetime_to_date(at).day != d->day)
         return;
     at += r->hour * 3600 + r->minute * 60 + r->second;
     at -= r->has_offset ? r->offset : offset_at(clocks.from, at - offset_at(clocks.from, at));
     at += offset_at(clocks.to, at);
-    *d = calendar_date(at);
-    unsigned seconds = (unsigned)(at - calendar_days(*d) * SECONDS_PER_DAY);
+    *d = datetime_to_date(at);
+    unsigned seconds = (unsigned)(at - datetime_to_days(*d) * SECONDS_PER_DAY);
     r->hour = seconds / 3600;
     r->minute = seconds / 60 % 60;
     r->second = seconds % 60;
 }
 
-bool plain_moment(struct buf *out, struct span text, struct clocks clocks)
+bool normalize_datetime(struct buf *out, struct span text, struct normalize_timezones clocks)
 {
-    struct cursor c = without_blanks(text);
+    struct input c = without_blanks(text);
     struct date d;
-    struct reading r = { 0 };
+    struct parsed_time_of_day r = { 0 };
     if (!field(&c, &d.year) || !accept(&c, '-') || !field(&c, &d.month) || !accept(&c, '-') ||
         !field(&c, &d.day))
         return false;
@@ -280,7 +280,7 @@ bool plain_moment(struct buf *out, struct span text, struct clocks clocks)
 }
 
 /* Takes a JSON string, a number, or any one byte. Sets *is_number. */
-static struct span take_json_token(struct cursor *c, bool *is_number)
+static struct span take_json_token(struct input *c, bool *is_number)
 {
     const uint8_t *start = c->at;
     *is_number = *start == '-' || isdigit(*start);
@@ -291,7 +291,7 @@ static struct span take_json_token(struct cursor *c, bool *is_number)
         open = start[size] != '"';
         size += start[size] == '\\' && size + 1 < c->left;
     }
-    *c = (struct cursor){ start + size, c->left - size };
+    *c = (struct input){ start + size, c->left - size };
     return (struct span){ start, size };
 }
 
@@ -302,9 +302,9 @@ static void add_json_number(struct buf *out, struct span text)
     double value;
     if (memchr(text.data, '.', text.size) && parse_real(text, &value))
         buf_printf(&longest, "%.17g", value);
-    if (span_equal(text, buf_span(&longest)) && plain_double(&shortest, text))
+    if (span_equal(text, buf_span(&longest)) && normalize_double(&shortest, text))
         text = buf_span(&shortest);
-    if (!plain_number(out, text))
+    if (!normalize_number(out, text))
         buf_add_span(out, text);
     buf_free(&longest);
     buf_free(&shortest);
@@ -312,11 +312,11 @@ static void add_json_number(struct buf *out, struct span text)
 
 /* Jansson sorts the members, but would round numbers. So each number is put aside in a list of
  * strings, and Jansson gets its offset there. */
-bool plain_json(struct buf *out, struct span text)
+bool normalize_json(struct buf *out, struct span text)
 {
     struct buf numbers = { 0 }, document = { 0 };
     bool is_number;
-    for (struct cursor c = cursor_over(text); c.left > 0;) {
+    for (struct input c = input_over(text); c.left > 0;) {
         struct span token = take_json_token(&c, &is_number);
         if (!is_number) {
             buf_add_span(&document, token);
@@ -331,7 +331,7 @@ bool plain_json(struct buf *out, struct span text)
     bool valid = value != NULL;
     char *sorted =
         valid ? xcheck(json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_SORT_KEYS)) : NULL;
-    for (struct cursor c = cursor_over(span_of(sorted)); c.left > 0;) {
+    for (struct input c = input_over(span_of(sorted)); c.left > 0;) {
         struct span token = take_json_token(&c, &is_number);
         uint64_t offset;
         if (is_number && number_parse(token, &offset) && offset < numbers.size)

@@ -6,21 +6,21 @@
 #include "protocol/buf.h"
 
 /* Exact, with no exponent and no needless zero or sign. */
-bool plain_number(struct buf *out, struct span text);
-bool plain_double(struct buf *out, struct span text);
+bool normalize_number(struct buf *out, struct span text);
+bool normalize_double(struct buf *out, struct span text);
 /* The nearest 32-bit float, with all of its digits or with the six that MySQL prints. */
-bool plain_float(struct buf *out, struct span text, bool six_digits);
+bool normalize_float(struct buf *out, struct span text, bool six_digits);
 /* Infinity, -Infinity or NaN, which the last two refuse. */
-bool plain_non_finite(struct buf *out, struct span text);
+bool normalize_non_finite(struct buf *out, struct span text);
 /* A time of day or a duration. */
-bool plain_time(struct buf *out, struct span text);
+bool normalize_time(struct buf *out, struct span text);
 /* Members in order, no blanks, and whole numbers without a fraction. */
-bool plain_json(struct buf *out, struct span text);
+bool normalize_json(struct buf *out, struct span text);
 
 /* The clocks are those of a zone, or UTC for NULL. An offset in the text overrides `from`. */
-struct clocks {
-    struct zone *from, *to;
+struct normalize_timezones {
+    struct time_zone *from, *to;
 };
 
 /* A date, and its time unless that is midnight. */
-bool plain_moment(struct buf *out, struct span text, struct clocks clocks);
+bool normalize_datetime(struct buf *out, struct span text, struct normalize_timezones clocks);

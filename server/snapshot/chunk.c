@@ -14,7 +14,7 @@
 #include "base/map.h"
 #include "protocol/alloc.h"
 
-struct slot {
+struct chunk_slot {
     size_t start, size; /* in rows */
     struct buf *newer;  /* takes the place of that */
     bool gone;
@@ -25,19 +25,19 @@ struct chunk {
     struct buf rows, slots;
     size_t newer_bytes;
     bool indexed;
-    struct map index;   /* key -> struct slot */
+    struct map index;   /* key -> struct chunk_slot */
     struct map missing; /* of the expected keys; the values mean nothing */
     struct buf scratch;
 };
 
-static struct slot *slot_at(const struct chunk *c, size_t index)
+static struct chunk_slot *slot_at(const struct chunk *c, size_t index)
 {
-    return (struct slot *)c->slots.data + index;
+    return (struct chunk_slot *)c->slots.data + index;
 }
 
 size_t chunk_count(const struct chunk *c)
 {
-    return c->slots.size / sizeof(struct slot);
+    return c->slots.size / sizeof(struct chunk_slot);
 }
 
 size_t chunk_bytes(const struct chunk *c)
@@ -90,7 +90,7 @@ bool chunk_add(struct chunk *c, const struct entry_layout *layout, const struct 
             return false;
         chunk_clear(c);
     }
-    struct slot slot = { .start = c->rows.size };
+    struct chunk_slot slot = { .start = c->rows.size };
     entry_add_row(&c->rows, layout, NULL, values);
     slot.size = c->rows.size - slot.start;
     buf_add(&c->slots, &slot, sizeof slot);
@@ -101,27 +101,27 @@ bool chunk_add_encoded(struct chunk *c, struct span row)
 {
     if (c->rows.size >= c->rules.max_bytes)
         return false;
-    buf_add(&c->slots, &(struct slot){ .start = c->rows.size, .size = row.size },
-            sizeof(struct slot));
+    buf_add(&c->slots, &(struct chunk_slot){ .start = c->rows.size, .size = row.size },
+            sizeof(struct chunk_slot));
     buf_add_span(&c->rows, row);
     return true;
 }
 
-static struct span bytes_of(const struct chunk *c, const struct slot *slot)
+static struct span bytes_of(const struct chunk *c, const struct chunk_slot *slot)
 {
     return slot->newer ? buf_span(slot->newer)
                        : (struct span){ c->rows.data + slot->start, slot->size };
 }
 
-static struct view_list image_of(const struct chunk *c, const struct slot *slot)
+static struct view_list image_of(const struct chunk *c, const struct chunk_slot *slot)
 {
-    return delta_row_image(bytes_of(c, slot));
+    return row_image_of(bytes_of(c, slot));
 }
 
-static struct slot *find(struct chunk *c, struct span key)
+static struct chunk_slot *find(struct chunk *c, struct span key)
 {
     for (size_t i = 0; !c->indexed && i < chunk_count(c); i++) {
-        if (delta_key(image_of(c, slot_at(c, i)), NULL, c->rules.key_names, &c->scratch))
+        if (row_key_build(image_of(c, slot_at(c, i)), NULL, c->rules.key_names, &c->scratch))
             map_put(&c->index, buf_span(&c->scratch), slot_at(c, i));
     }
     c->indexed = true;
@@ -142,7 +142,7 @@ bool chunk_lacks(const struct chunk *c, struct span key)
 /* Returns whether the row was still there. */
 static bool drop(struct chunk *c, const struct buf *key)
 {
-    struct slot *slot = find(c, buf_span(key));
+    struct chunk_slot *slot = find(c, buf_span(key));
     map_remove(&c->missing, buf_span(key));
     bool there = slot && !slot->gone;
     if (there)
@@ -150,19 +150,19 @@ static bool drop(struct chunk *c, const struct buf *key)
     return there;
 }
 
-static void merge(struct chunk *c, struct slot *slot, struct view_list after)
+static void merge(struct chunk *c, struct chunk_slot *slot, struct view_list after)
 {
     struct view_list image = image_of(c, slot);
     if (!slot->newer)
         slot->newer = xcalloc(1, sizeof *slot->newer);
     c->newer_bytes -= slot->newer->capacity;
-    delta_write_row(slot->newer, image, after, &c->scratch);
+    row_image_merge(slot->newer, image, after, &c->scratch);
     c->newer_bytes += slot->newer->capacity;
 }
 
 static bool is_whole(const struct chunk *c, struct view_list image)
 {
-    return delta_is_whole(image, c->rules.column_count);
+    return row_image_is_whole(image, c->rules.column_count);
 }
 
 /* Without a before image, a JSON value may come as an expression that edits the old one. */
@@ -183,7 +183,7 @@ static bool can_merge(const struct chunk *c, struct span row)
            (c->rules.second_read && !may_hold_edits(view_after(row)));
 }
 
-bool chunk_apply(struct chunk *c, const struct delta *delta)
+bool chunk_apply(struct chunk *c, const struct row_keys *delta)
 {
     if (delta->event == EVENT_INSERT)
         return drop(c, &delta->after) && !is_whole(c, view_after(delta->row));
@@ -191,11 +191,11 @@ bool chunk_apply(struct chunk *c, const struct delta *delta)
         drop(c, &delta->before);
         return false;
     }
-    if (delta_moves_key(delta)) {
+    if (row_keys_differ(delta)) {
         bool had_old = drop(c, &delta->before);
         return drop(c, &delta->after) || had_old;
     }
-    struct slot *slot = find(c, buf_span(&delta->before));
+    struct chunk_slot *slot = find(c, buf_span(&delta->before));
     if (!slot || slot->gone || !can_merge(c, delta->row))
         return drop(c, &delta->before);
     merge(c, slot, view_after(delta->row));
@@ -213,7 +213,7 @@ bool chunk_next_run(const struct chunk *c, size_t *at, size_t run_bytes, struct 
     size_t first = (*at)++;
     *rows = bytes_of(c, slot_at(c, first));
     for (; !slot_at(c, first)->newer && *at < end; ++*at) {
-        const struct slot *slot = slot_at(c, *at);
+        const struct chunk_slot *slot = slot_at(c, *at);
         if (slot->gone || slot->newer || rows->size + slot->size > run_bytes)
             break;
         rows->size += slot->size;

@@ -9,7 +9,7 @@
 
 struct chunk_rules {
     size_t max_bytes;      /* which its first row may exceed */
-    struct span key_names; /* for delta_key; stays the caller's */
+    struct span key_names; /* for row_key_build; stays the caller's */
     size_t column_count;
     bool second_read; /* its rows were changed under an earlier one */
     /* If set, it is called whenever max_bytes are reached, and the chunk is then emptied. */
@@ -34,7 +34,7 @@ bool chunk_lacks(const struct chunk *c, struct span key);
 
 /* Brings the chunk up to a change. Returns true if the row with its new key has to be read again.
  */
-bool chunk_apply(struct chunk *c, const struct delta *delta);
+bool chunk_apply(struct chunk *c, const struct row_keys *delta);
 
 /* Gives the rows that remain, in runs of about run_bytes. *at starts at 0. */
 bool chunk_next_run(const struct chunk *c, size_t *at, size_t run_bytes, struct span *rows,

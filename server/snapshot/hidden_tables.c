@@ -25,8 +25,8 @@ static bool split_plain_name(char *item, struct table_name *name)
 /* Filters ignore case. */
 static bool is_among(struct span tables, struct table_name name)
 {
-    struct scan_listed table;
-    for (struct cursor c = cursor_over(tables); order_next_table(&c, &table);) {
+    struct listed_table table;
+    for (struct input c = input_over(tables); snapshot_request_next_table(&c, &table);) {
         if (strcasecmp(table.name.table, name.table) == 0 &&
             strcasecmp(table.name.schema, name.schema) == 0)
             return true;
@@ -45,7 +45,7 @@ static bool check_table(const struct hidden_tables *s, struct table_name name, s
         (wanted && !s->hides(s->arg, name, &hidden, err)))
         return false;
     if (hidden)
-        order_add_table(s->order, &(struct scan_listed){ .name = name });
+        snapshot_request_add_table(s->order, &(struct listed_table){ .name = name });
     return true;
 }
 
@@ -70,8 +70,8 @@ static bool check_schema(const struct hidden_tables *s, const char *schema, stru
 static bool check_schemas(const struct hidden_tables *s, struct error *err)
 {
     struct map schemas = { 0 };
-    struct scan_listed table;
-    for (struct cursor c = cursor_over(s->listed); order_next_table(&c, &table);)
+    struct listed_table table;
+    for (struct input c = input_over(s->listed); snapshot_request_next_table(&c, &table);)
         map_put(&schemas, span_of(table.name.schema), &schemas);
     bool good = filter_list_schemas(s->filter, &schemas, err);
     for (struct map_walk w = { 0 }; good && map_next(&schemas, &w);)

@@ -10,7 +10,7 @@ struct hidden_tables {
     bool (*hides)(void *arg, struct table_name name, bool *hidden, struct error *err); /* scan.h */
     void *arg;
     /* Gets those that the filter spells out, so that they fail by name when they are read. */
-    struct order *order;
+    struct snapshot_request *order;
     struct error *warning;         /* gets a cause if there may be others, unless it has one */
     const char *subject, *command; /* for the warning: what may lack them, and what to do then */
 };

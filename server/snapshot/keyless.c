@@ -38,8 +38,8 @@ struct keyless {
     struct keyless_setup setup;
     struct row_spool *rows; /* the first read's, until its high mark */
     struct spool *spool;
-    struct hold *backlog; /* the changes until then; NULL afterwards */
-    struct map doubts;    /* values -> struct doubt; no key comes or goes during a read */
+    struct txn_buffer *backlog; /* the changes until then; NULL afterwards */
+    struct map doubts;          /* values -> struct doubt; no key comes or goes during a read */
     struct map doubted; /* logged values -> struct buf, of the row in doubt; empty if several are */
     size_t doubt_bytes;
     struct buf unlogged; /* for setup */
@@ -80,7 +80,7 @@ struct keyless *keyless_new(const struct keyless_setup *setup, struct error *err
     k->setup.unlogged = buf_span(&unlogged);
     for (size_t i = 0; i < unlogged.size; i++)
         k->logged_count -= unlogged.data[i] != 0;
-    k->backlog = hold_new(k->spool);
+    k->backlog = txn_buffer_new(k->spool);
     return k;
 }
 
@@ -101,7 +101,7 @@ void keyless_free(struct keyless *k)
     if (!k)
         return;
     row_spool_close(k->rows);
-    hold_free(k->backlog);
+    txn_buffer_free(k->backlog);
     spool_free(k->spool);
     map_clear(&k->doubts, free_doubt);
     map_clear(&k->doubted, free_row);
@@ -148,7 +148,7 @@ static bool take_batch(void *load)
     struct span row;
     for (size_t at = 0, count; chunk_next_run(l->batch, &at, 0, &row, &count);) {
         struct doubt *d =
-            k->backlog ? NULL : map_get(&k->doubts, delta_row_values(row, &l->values));
+            k->backlog ? NULL : map_get(&k->doubts, row_image_values(row, &l->values));
         if (d)
             d->counted++;
         if (k->backlog && !row_spool_load(k->rows, row, &l->failure))
@@ -157,15 +157,16 @@ static bool take_batch(void *load)
     return true;
 }
 
-bool keyless_read(struct keyless *k, const struct scan_ops *ops, struct scanner *scanner,
-                  struct stop *stop, struct error *err)
+bool keyless_read(struct keyless *k, const struct table_reader_ops *ops,
+                  struct table_reader *scanner, struct cancel *cancel, struct error *err)
 {
     struct load l = { .keyless = k, .batch = chunk_new() };
-    struct scan_result result = { 0 };
+    struct table_reader_result result = { 0 };
     chunk_begin(l.batch,
                 &(struct chunk_rules){ .max_bytes = BATCH_BYTES, .spill = take_batch, .arg = &l });
-    bool good = ops->read(scanner, &(struct scan_request){ .whole = true, .stop = stop }, l.batch,
-                          &result, err);
+    bool good =
+        ops->read(scanner, &(struct table_reader_request){ .whole = true, .cancel = cancel },
+                  l.batch, &result, err);
     if (good && (!result.finished || !take_batch(&l))) {
         *err = l.failure;
         good = false;
@@ -173,7 +174,7 @@ bool keyless_read(struct keyless *k, const struct scan_ops *ops, struct scanner 
     buf_free(&result.next);
     buf_free(&l.values);
     chunk_free(l.batch);
-    return good && (!k->backlog || row_spool_index(k->rows, stop, err));
+    return good && (!k->backlog || row_spool_index(k->rows, cancel, err));
 }
 
 static bool refuse_partial_image(const struct keyless *k, struct error *err)
@@ -191,7 +192,7 @@ static struct doubt *find_doubt(struct keyless *k, const struct buf *row)
 {
     if (k->doubts.count == 0)
         return NULL;
-    return map_get(&k->doubts, delta_row_values(buf_span(row), &k->values));
+    return map_get(&k->doubts, row_image_values(buf_span(row), &k->values));
 }
 
 static bool add_doubt(struct keyless *k, const struct buf *row, struct error *err)
@@ -203,11 +204,11 @@ static bool add_doubt(struct keyless *k, const struct buf *row, struct error *er
                                 "its read began, so it is read again");
     struct doubt *d = xcalloc(1, sizeof *d);
     buf_add_span(&d->row, buf_span(row));
-    map_put(&k->doubts, delta_row_values(buf_span(row), &k->values), d);
+    map_put(&k->doubts, row_image_values(buf_span(row), &k->values), d);
     k->doubt_bytes += d->row.capacity + k->values.size;
     if (k->unlogged.size == 0)
         return true;
-    struct span logged = delta_logged_values(buf_span(row), k->setup.unlogged, &k->values);
+    struct span logged = row_image_logged_values(buf_span(row), k->setup.unlogged, &k->values);
     struct buf *only = xcalloc(1, sizeof *only), *other = map_put(&k->doubted, logged, only);
     if (other)
         free_row(other);
@@ -219,12 +220,12 @@ static bool add_doubt(struct keyless *k, const struct buf *row, struct error *er
 
 /* Returns whether the number of such rows is in doubt. */
 static bool count_change(struct keyless *k, const struct buf *row, int change,
-                         enum scan_visibility visibility)
+                         enum read_visibility visibility)
 {
     struct doubt *d = row->size > 0 ? find_doubt(k, row) : NULL;
     if (d) {
-        d->unsure |= visibility == SCAN_UNSURE;
-        d->unseen += visibility == SCAN_UNSEEN ? change : 0;
+        d->unsure |= visibility == READ_UNSURE;
+        d->unseen += visibility == READ_UNSEEN ? change : 0;
     }
     return d != NULL;
 }
@@ -256,12 +257,12 @@ static bool have_same_columns(struct view_list a, struct view_list b)
 static bool note_partial_row(struct keyless *k, struct view_list image)
 {
     for (size_t i = 0; i < k->partial_count; i++) {
-        if (have_same_columns(delta_row_image(buf_span(&k->partial[i])), image))
+        if (have_same_columns(row_image_of(buf_span(&k->partial[i])), image))
             return true;
     }
     if (k->partial_count == MOST_COLUMN_SETS)
         return false;
-    delta_write_row(&k->partial[k->partial_count++], image, image, &k->values);
+    row_image_merge(&k->partial[k->partial_count++], image, image, &k->values);
     return true;
 }
 
@@ -275,25 +276,25 @@ static bool add_match(void *match, struct span row)
     struct match *m = match;
     if (m->row.size == 0) {
         buf_add_span(&m->row, row);
-        delta_row_values(row, &m->values);
+        row_image_values(row, &m->values);
     }
-    m->several |= !span_equal(delta_row_values(row, &m->other_values), buf_span(&m->values));
+    m->several |= !span_equal(row_image_values(row, &m->other_values), buf_span(&m->values));
     return !m->several;
 }
 
 /* Gives k->before, which is of a DELETE, its unlogged columns. A row in doubt may be missing from
  * the spool. If there is no such row, the first read may have come after the DELETE. */
-static bool complete_before(struct keyless *k, enum scan_visibility visibility, struct error *err)
+static bool complete_before(struct keyless *k, enum read_visibility visibility, struct error *err)
 {
     struct match m = { 0 };
     struct span before = buf_span(&k->before);
     const struct buf *doubted =
-        map_get(&k->doubted, delta_logged_values(before, k->setup.unlogged, &k->values));
+        map_get(&k->doubted, row_image_logged_values(before, k->setup.unlogged, &k->values));
     if (doubted)
         m.several = doubted->size == 0 || !add_match(&m, buf_span(doubted));
     bool good = row_spool_each_like(k->rows, before, add_match, &m, err) &&
                 (!m.several || refuse_partial_image(k, err));
-    if (m.row.size > 0 || (k->backlog && visibility == SCAN_UNSURE)) {
+    if (m.row.size > 0 || (k->backlog && visibility == READ_UNSURE)) {
         k->before.size = 0;
         buf_add_span(&k->before, buf_span(&m.row));
     }
@@ -305,22 +306,22 @@ static bool complete_before(struct keyless *k, enum scan_visibility visibility, 
 
 /* Puts the change's two images in k->before and k->after, each as a row, or empty. */
 static bool read_images(struct keyless *k, enum entry_event event, struct span change,
-                        enum scan_visibility visibility, struct error *err)
+                        enum read_visibility visibility, struct error *err)
 {
     struct view_list before = selected_columns(k, view_before(change));
     struct view_list after = selected_columns(k, view_after(change));
-    bool whole = delta_is_whole(event == EVENT_INSERT ? after : before, k->setup.column_count);
+    bool whole = row_image_is_whole(event == EVENT_INSERT ? after : before, k->setup.column_count);
     bool completes = !whole && event == EVENT_DELETE && k->unlogged.size > 0 &&
-                     delta_count_logged(before, k->setup.unlogged) == k->logged_count;
+                     row_image_count_logged(before, k->setup.unlogged) == k->logged_count;
     if (!whole && !completes &&
-        (event != EVENT_INSERT || visibility != SCAN_UNSEEN || k->doubts.count > 0 ||
+        (event != EVENT_INSERT || visibility != READ_UNSEEN || k->doubts.count > 0 ||
          !note_partial_row(k, after)))
         return refuse_partial_image(k, err);
     k->before.size = k->after.size = 0;
     if (event != EVENT_INSERT)
-        delta_write_row(&k->before, before, before, &k->values);
+        row_image_merge(&k->before, before, before, &k->values);
     if (event != EVENT_DELETE)
-        delta_write_row(&k->after, event == EVENT_INSERT ? after : before, after, &k->values);
+        row_image_merge(&k->after, event == EVENT_INSERT ? after : before, after, &k->values);
     return !completes || complete_before(k, visibility, err);
 }
 
@@ -332,8 +333,8 @@ static bool remove_before(struct keyless *k, enum row_state *state, struct error
         return false;
     for (size_t i = 0; i < k->partial_count; i++) {
         enum row_state partial;
-        delta_write_row(&k->projected, delta_row_image(buf_span(&k->partial[i])),
-                        delta_row_image(buf_span(&k->before)), &k->values);
+        row_image_merge(&k->projected, row_image_of(buf_span(&k->partial[i])),
+                        row_image_of(buf_span(&k->before)), &k->values);
         if (!row_spool_remove(k->rows, buf_span(&k->projected), &partial, err))
             return false;
         if (partial != ROW_NONE && *state != ROW_NONE)
@@ -346,7 +347,7 @@ static bool remove_before(struct keyless *k, enum row_state *state, struct error
 
 /* Does to the spool what the change has done to the source, and notes what the consumers have made
  * of it: they take a new row, and ignore a change to one that they lack. */
-static bool apply(struct keyless *k, enum scan_visibility visibility, struct error *err)
+static bool apply(struct keyless *k, enum read_visibility visibility, struct error *err)
 {
     enum row_state state = k->replaced ? ROW_SENT : ROW_UNSENT;
     bool in_doubt = count_change(k, &k->before, -1, visibility);
@@ -368,23 +369,23 @@ static bool apply(struct keyless *k, enum scan_visibility visibility, struct err
 }
 
 static bool add_to_backlog(struct keyless *k, enum entry_event event, struct span change,
-                           enum scan_visibility visibility, struct error *err)
+                           enum read_visibility visibility, struct error *err)
 {
     const uint8_t head[] = { (uint8_t)event, (uint8_t)visibility };
-    if (visibility == SCAN_SEEN ||
-        hold_append(k->backlog, (struct span){ head, sizeof head }, change, err))
+    if (visibility == READ_SEEN ||
+        txn_buffer_append(k->backlog, (struct span){ head, sizeof head }, change, err))
         return true;
     err->transient = false;
     return error_prefix(err, "the table has no usable key, so its changes wait for its read");
 }
 
-size_t keyless_see_rows(struct keyless *k, const struct entry *e, enum scan_visibility visibility,
+size_t keyless_see_rows(struct keyless *k, const struct entry *e, enum read_visibility visibility,
                         struct span *ahead)
 {
     k->ahead.size = k->ahead_count = 0;
     struct view_list changes = view_rows(e);
     struct error *err = &k->failure;
-    visibility = k->reading ? visibility : SCAN_UNSEEN;
+    visibility = k->reading ? visibility : READ_UNSEEN;
     for (struct span change; !k->failed && view_next(&changes, &change);) {
         if (k->backlog)
             k->failed = !add_to_backlog(k, e->event, change, visibility, err);
@@ -399,20 +400,20 @@ size_t keyless_see_rows(struct keyless *k, const struct entry *e, enum scan_visi
 static bool apply_backlog(struct keyless *k, struct error *err)
 {
     struct span record;
-    for (uint64_t at = 0; at < hold_end(k->backlog);) {
-        if (!hold_view(k->backlog, &at, &record, err))
+    for (uint64_t at = 0; at < txn_buffer_end(k->backlog);) {
+        if (!txn_buffer_view(k->backlog, &at, &record, err))
             return false;
-        enum scan_visibility visibility = record.data[1];
+        enum read_visibility visibility = record.data[1];
         struct span change = { record.data + 2, record.size - 2 };
         if (!read_images(k, record.data[0], change, visibility, err))
             return false;
-        if (visibility == SCAN_UNSURE &&
+        if (visibility == READ_UNSURE &&
             (!add_doubt(k, &k->before, err) || !add_doubt(k, &k->after, err)))
             return false;
         if (!apply(k, visibility, err))
             return false;
     }
-    hold_free(k->backlog);
+    txn_buffer_free(k->backlog);
     k->backlog = NULL;
     return true;
 }
@@ -445,14 +446,14 @@ bool keyless_end_read(struct keyless *k, struct error *err)
     return is_good(k, err) && (k->backlog ? apply_backlog(k, err) : apply_counts(k, err));
 }
 
-struct filling {
+struct keyless_fill {
     struct chunk *chunk;
     uint64_t limit;
 };
 
 static bool fill(void *filling, struct span row)
 {
-    const struct filling *f = filling;
+    const struct keyless_fill *f = filling;
     return chunk_count(f->chunk) < f->limit && chunk_add_encoded(f->chunk, row);
 }
 
@@ -461,6 +462,6 @@ bool keyless_next_chunk(struct keyless *k, struct chunk *chunk, uint64_t limit,
 {
     out->replaces = !k->replaced;
     k->replaced = k->sending = true;
-    return is_good(k, err) &&
-           row_spool_take(k->rows, fill, &(struct filling){ chunk, limit }, &out->finished, err);
+    return is_good(k, err) && row_spool_take(k->rows, fill, &(struct keyless_fill){ chunk, limit },
+                                             &out->finished, err);
 }

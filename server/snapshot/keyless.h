@@ -24,8 +24,9 @@ void keyless_free(struct keyless *k);
 /* At the low mark. */
 void keyless_begin_read(struct keyless *k);
 /* After scan_ops.hold, on any thread. keyless_see_rows may be called meanwhile. */
-MUST_CHECK bool keyless_read(struct keyless *k, const struct scan_ops *ops, struct scanner *scanner,
-                             struct stop *stop, struct error *err);
+MUST_CHECK bool keyless_read(struct keyless *k, const struct table_reader_ops *ops,
+                             struct table_reader *scanner, struct cancel *cancel,
+                             struct error *err);
 /* At the high mark. */
 MUST_CHECK bool keyless_end_read(struct keyless *k, struct error *err);
 /* Whether it is between those marks. */
@@ -36,7 +37,7 @@ bool keyless_is_exact(const struct keyless *k);
 /* visibility says whether the read shows the change, and counts only between the marks. A failure
  * is returned by the next keyless_end_read or keyless_next_chunk. Returns how many unsent rows e
  * updates. They are to be sent ahead of e, and *ahead has them until the next call. */
-size_t keyless_see_rows(struct keyless *k, const struct entry *e, enum scan_visibility visibility,
+size_t keyless_see_rows(struct keyless *k, const struct entry *e, enum read_visibility visibility,
                         struct span *ahead);
 
 struct keyless_chunk {

@@ -3,9 +3,10 @@
  * The records:
  *
  *     snapshot/last        the highest id given out
- *     snapshot/ID/order    see order_write
- *     snapshot/ID/wish     one byte; missing means WISH_RUN
- *     snapshot/ID/failed   in the place of those two, once it has failed: see docket_write_failed
+ *     snapshot/ID/order    see snapshot_request_write
+ *     snapshot/ID/wish     one byte; missing means SNAPSHOT_DESIRED_RUN
+ *     snapshot/ID/failed   in the place of those two, once it has failed: see
+ * snapshot_queue_write_failed
  */
 #include "snapshot/queue.h"
 
@@ -28,12 +29,12 @@ enum {
 };
 
 struct item {
-    struct docket_report report;
+    struct snapshot_report report;
     struct buf record; /* until it is finished */
     struct item *next;
 };
 
-struct docket {
+struct snapshot_queue {
     void (*store)(void *arg, struct span changes);
     void *arg;
     atomic_bool open, news;
@@ -42,14 +43,14 @@ struct docket {
     struct item *items; /* by id */
     uint64_t last_id;
     bool initial_allowed;
-    struct docket_totals totals;
+    struct snapshot_totals totals;
     uint64_t watched_id;
-    struct stop *watcher;
+    struct cancel *watcher;
 };
 
-struct docket *docket_new(void (*store)(void *arg, struct span changes), void *arg)
+struct snapshot_queue *snapshot_queue_new(void (*store)(void *arg, struct span changes), void *arg)
 {
-    struct docket *d = xcalloc(1, sizeof *d);
+    struct snapshot_queue *d = xcalloc(1, sizeof *d);
     d->store = store;
     d->arg = arg;
     pthread_mutex_init(&d->lock, NULL);
@@ -64,7 +65,7 @@ static void remove_item(struct item **link)
     free(item);
 }
 
-void docket_free(struct docket *d)
+void snapshot_queue_free(struct snapshot_queue *d)
 {
     while (d->items)
         remove_item(&d->items);
@@ -72,14 +73,14 @@ void docket_free(struct docket *d)
     free(d);
 }
 
-struct span docket_key(struct buf *key, uint64_t id, const char *what)
+struct span snapshot_queue_key(struct buf *key, uint64_t id, const char *what)
 {
     key->size = 0;
     buf_printf(key, PREFIX "%" PRIu64 "/%s", id, what);
     return buf_span(key);
 }
 
-static struct item **link_to(struct docket *d, uint64_t id)
+static struct item **link_to(struct snapshot_queue *d, uint64_t id)
 {
     struct item **link = &d->items;
     while (*link && (*link)->report.id < id)
@@ -87,7 +88,7 @@ static struct item **link_to(struct docket *d, uint64_t id)
     return link;
 }
 
-static struct item *find(struct docket *d, uint64_t id)
+static struct item *find(struct snapshot_queue *d, uint64_t id)
 {
     struct item *item = *link_to(d, id);
     return item && item->report.id == id ? item : NULL;
@@ -101,11 +102,12 @@ static bool is_finished(const struct item *item)
 
 static bool has_failed(const struct item *item)
 {
-    const struct docket_report *r = &item->report;
-    return r->progress.ended && r->progress.tables_failed > 0 && r->wish != WISH_CANCEL;
+    const struct snapshot_report *r = &item->report;
+    return r->progress.ended && r->progress.tables_failed > 0 &&
+           r->desired != SNAPSHOT_DESIRED_CANCEL;
 }
 
-static size_t count_items(const struct docket *d, bool finished)
+static size_t count_items(const struct snapshot_queue *d, bool finished)
 {
     size_t count = 0;
     for (const struct item *item = d->items; item; item = item->next)
@@ -113,7 +115,7 @@ static size_t count_items(const struct docket *d, bool finished)
     return count;
 }
 
-static struct item *insert_item(struct docket *d, uint64_t id)
+static struct item *insert_item(struct snapshot_queue *d, uint64_t id)
 {
     struct item **link = link_to(d, id), *item = xcalloc(1, sizeof *item);
     item->report.id = id;
@@ -124,45 +126,47 @@ static struct item *insert_item(struct docket *d, uint64_t id)
     return item;
 }
 
-static struct item *add_item(struct docket *d, uint64_t id, const struct order *order)
+static struct item *add_item(struct snapshot_queue *d, uint64_t id,
+                             const struct snapshot_request *order)
 {
     struct item *item = insert_item(d, id);
-    struct docket_report *r = &item->report;
+    struct snapshot_report *r = &item->report;
     struct span where = buf_span(&order->where);
-    struct scan_listed table;
+    struct listed_table table;
     r->kind = order->kind;
     snprintf(r->where, sizeof r->where, "%.*s", (int)where.size, where.data);
-    for (struct cursor c = cursor_over(buf_span(&order->tables)); order_next_table(&c, &table);) {
+    for (struct input c = input_over(buf_span(&order->tables));
+         snapshot_request_next_table(&c, &table);) {
         if (r->progress.tables++ == 0)
             snprintf(r->progress.table, sizeof r->progress.table, "%s.%s", table.name.schema,
                      table.name.table);
-        r->progress.estimate += order->kind == ORDER_REPAIR ? 0 : table.estimate;
+        r->progress.estimate += order->kind == SNAPSHOT_KIND_REPAIR ? 0 : table.estimate;
     }
-    order_write(order, &item->record);
+    snapshot_request_write(order, &item->record);
     d->news = true;
     return item;
 }
 
 /* With the lock held, so that the stored wish is the last one. what may be NULL. */
-static void store(struct docket *d, uint64_t id, const char *what, struct span value)
+static void store(struct snapshot_queue *d, uint64_t id, const char *what, struct span value)
 {
     struct buf changes = { 0 }, key = { 0 }, last = { 0 };
     buf_add_le(&last, 8, d->last_id);
-    record_add(&changes, span_of(LAST_ID), buf_span(&last));
+    write_batch_add(&changes, span_of(LAST_ID), buf_span(&last));
     if (what)
-        record_add(&changes, docket_key(&key, id, what), value);
+        write_batch_add(&changes, snapshot_queue_key(&key, id, what), value);
     d->store(d->arg, buf_span(&changes));
     buf_free(&changes);
     buf_free(&key);
     buf_free(&last);
 }
 
-bool docket_is_open(struct docket *d)
+bool snapshot_queue_is_open(struct snapshot_queue *d)
 {
     return d->open;
 }
 
-uint64_t docket_post(struct docket *d, const struct order *order)
+uint64_t snapshot_queue_add(struct snapshot_queue *d, const struct snapshot_request *order)
 {
     pthread_mutex_lock(&d->lock);
     uint64_t id = count_items(d, false) < MOST_UNFINISHED ? d->last_id + 1 : 0;
@@ -172,21 +176,21 @@ uint64_t docket_post(struct docket *d, const struct order *order)
     return id;
 }
 
-static struct item *find_initial(const struct docket *d)
+static struct item *find_initial(const struct snapshot_queue *d)
 {
     struct item *item = d->items;
-    while (item && (item->report.kind != ORDER_INITIAL || is_finished(item)))
+    while (item && (item->report.kind != SNAPSHOT_KIND_INITIAL || is_finished(item)))
         item = item->next;
     return item;
 }
 
-static bool awaits_subscriber(const struct docket *d, const struct docket_report *r)
+static bool awaits_subscriber(const struct snapshot_queue *d, const struct snapshot_report *r)
 {
-    return r->kind == ORDER_INITIAL && r->wish == WISH_RUN && !r->progress.ended &&
-           !d->initial_allowed;
+    return r->kind == SNAPSHOT_KIND_INITIAL && r->desired == SNAPSHOT_DESIRED_RUN &&
+           !r->progress.ended && !d->initial_allowed;
 }
 
-bool docket_allow_initial(struct docket *d)
+bool snapshot_queue_allow_initial(struct snapshot_queue *d)
 {
     pthread_mutex_lock(&d->lock);
     bool waited = !d->initial_allowed && find_initial(d);
@@ -197,7 +201,7 @@ bool docket_allow_initial(struct docket *d)
     return waited;
 }
 
-void docket_post_initial(struct docket *d, const struct order *order)
+void snapshot_queue_add_initial(struct snapshot_queue *d, const struct snapshot_request *order)
 {
     pthread_mutex_lock(&d->lock);
     if (!find_initial(d))
@@ -205,28 +209,30 @@ void docket_post_initial(struct docket *d, const struct order *order)
     pthread_mutex_unlock(&d->lock);
 }
 
-static void tell_watcher(struct docket *d)
+static void tell_watcher(struct snapshot_queue *d)
 {
     const struct item *item = d->watcher ? find(d, d->watched_id) : NULL;
-    if (item && item->report.wish != WISH_RUN)
-        stop_request(d->watcher);
+    if (item && item->report.desired != SNAPSHOT_DESIRED_RUN)
+        cancel_request(d->watcher);
 }
 
-size_t docket_wish(struct docket *d, uint64_t id, enum docket_wish wish)
+size_t snapshot_queue_set_desired(struct snapshot_queue *d, uint64_t id,
+                                  enum snapshot_desired_state desired)
 {
     size_t changed = 0;
     pthread_mutex_lock(&d->lock);
     for (struct item *item = d->items; item; item = item->next) {
-        struct docket_report *r = &item->report;
-        bool open =
-            !r->progress.ended || (wish == WISH_CANCEL && (!r->acknowledged || has_failed(item)));
-        if ((id && r->id != id) || !open || r->wish == wish || r->wish == WISH_CANCEL)
+        struct snapshot_report *r = &item->report;
+        bool open = !r->progress.ended ||
+                    (desired == SNAPSHOT_DESIRED_CANCEL && (!r->acknowledged || has_failed(item)));
+        if ((id && r->id != id) || !open || r->desired == desired ||
+            r->desired == SNAPSHOT_DESIRED_CANCEL)
             continue;
-        r->wish = wish;
+        r->desired = desired;
         if (r->acknowledged)
             store(d, r->id, "failed", (struct span){ 0 });
         else
-            store(d, r->id, "wish", (struct span){ &(uint8_t){ (uint8_t)wish }, 1 });
+            store(d, r->id, "wish", (struct span){ &(uint8_t){ (uint8_t)desired }, 1 });
         d->news = true;
         changed++;
     }
@@ -235,30 +241,30 @@ size_t docket_wish(struct docket *d, uint64_t id, enum docket_wish wish)
     return changed;
 }
 
-struct docket_report *docket_reports(struct docket *d, size_t *count)
+struct snapshot_report *snapshot_queue_reports(struct snapshot_queue *d, size_t *count)
 {
     struct buf all = { 0 };
     pthread_mutex_lock(&d->lock);
     for (const struct item *item = d->items; item; item = item->next) {
-        struct docket_report r = item->report;
+        struct snapshot_report r = item->report;
         if (awaits_subscriber(d, &r))
-            error_retry(&r.progress.trouble, "it waits for a client to subscribe");
+            error_retry(&r.progress.last_error, "it waits for a client to subscribe");
         buf_add(&all, &r, sizeof r);
     }
     pthread_mutex_unlock(&d->lock);
-    *count = all.size / sizeof(struct docket_report);
-    return (struct docket_report *)all.data;
+    *count = all.size / sizeof(struct snapshot_report);
+    return (struct snapshot_report *)all.data;
 }
 
-struct docket_totals docket_totals(struct docket *d)
+struct snapshot_totals snapshot_queue_totals(struct snapshot_queue *d)
 {
     pthread_mutex_lock(&d->lock);
-    struct docket_totals totals = d->totals;
+    struct snapshot_totals totals = d->totals;
     pthread_mutex_unlock(&d->lock);
     return totals;
 }
 
-bool docket_has_news(struct docket *d)
+bool snapshot_queue_has_changes(struct snapshot_queue *d)
 {
     return atomic_load_explicit(&d->news, memory_order_relaxed);
 }
@@ -276,45 +282,46 @@ static uint64_t id_in(struct span key, const char *what)
     return found ? id : 0;
 }
 
-static enum docket_wish stored_wish(const struct history *h, uint64_t id)
+static enum snapshot_desired_state stored_wish(const struct history *h, uint64_t id)
 {
     struct buf key = { 0 };
-    struct span wish = history_get(h, docket_key(&key, id, "wish"));
+    struct span desired = history_get(h, snapshot_queue_key(&key, id, "wish"));
     buf_free(&key);
-    return wish.size == 1 && wish.data[0] <= WISH_CANCEL ? wish.data[0] : WISH_RUN;
+    return desired.size == 1 && desired.data[0] <= SNAPSHOT_DESIRED_CANCEL ? desired.data[0]
+                                                                           : SNAPSHOT_DESIRED_RUN;
 }
 
-void docket_write_failed(struct docket *d, uint64_t id, const struct docket_progress *progress,
-                         struct buf *record)
+void snapshot_queue_write_failed(struct snapshot_queue *d, uint64_t id,
+                                 const struct snapshot_progress *progress, struct buf *record)
 {
     pthread_mutex_lock(&d->lock);
-    const struct docket_report *r = &find(d, id)->report;
+    const struct snapshot_report *r = &find(d, id)->report;
     buf_add_byte(record, (uint8_t)r->kind);
-    part_add(record, span_of(r->where));
+    counted_part_add(record, span_of(r->where));
     pthread_mutex_unlock(&d->lock);
     buf_add_le(record, 8, progress->tables);
     buf_add_le(record, 8, progress->tables_failed);
     buf_add_le(record, 8, progress->rows);
     buf_add_le(record, 8, progress->looked);
-    part_add(record, span_of(progress->table));
-    part_add(record, span_of(progress->trouble.cause));
-    part_add(record, span_of(progress->trouble.remedy));
+    counted_part_add(record, span_of(progress->table));
+    counted_part_add(record, span_of(progress->last_error.cause));
+    counted_part_add(record, span_of(progress->last_error.remedy));
 }
 
-static void load_failed(struct docket *d, uint64_t id, struct span record)
+static void load_failed(struct snapshot_queue *d, uint64_t id, struct span record)
 {
-    struct docket_report r = { .id = id, .acknowledged = true };
-    struct docket_progress *p = &r.progress;
-    struct cursor c = cursor_over(record);
+    struct snapshot_report r = { .id = id, .acknowledged = true };
+    struct snapshot_progress *p = &r.progress;
+    struct input c = input_over(record);
     uint64_t kind;
-    if (!cursor_le(&c, 1, &kind) || kind > ORDER_REPAIR ||
-        !part_text(&c, r.where, sizeof r.where) || !cursor_le(&c, 8, &p->tables) ||
-        !cursor_le(&c, 8, &p->tables_failed) || !cursor_le(&c, 8, &p->rows) ||
-        !cursor_le(&c, 8, &p->looked) || !part_text(&c, p->table, sizeof p->table) ||
-        !part_text(&c, p->trouble.cause, sizeof p->trouble.cause) ||
-        !part_text(&c, p->trouble.remedy, sizeof p->trouble.remedy))
+    if (!input_le(&c, 1, &kind) || kind > SNAPSHOT_KIND_REPAIR ||
+        !counted_part_text(&c, r.where, sizeof r.where) || !input_le(&c, 8, &p->tables) ||
+        !input_le(&c, 8, &p->tables_failed) || !input_le(&c, 8, &p->rows) ||
+        !input_le(&c, 8, &p->looked) || !counted_part_text(&c, p->table, sizeof p->table) ||
+        !counted_part_text(&c, p->last_error.cause, sizeof p->last_error.cause) ||
+        !counted_part_text(&c, p->last_error.remedy, sizeof p->last_error.remedy))
         return;
-    r.kind = (enum order_kind)kind;
+    r.kind = (enum snapshot_kind)kind;
     p->begun = p->ended = true;
     p->tables_done = p->tables - p->tables_failed;
     p->estimate = p->looked;
@@ -322,62 +329,63 @@ static void load_failed(struct docket *d, uint64_t id, struct span record)
 }
 
 struct loading {
-    struct docket *docket;
+    struct snapshot_queue *docket;
     struct history *history;
 };
 
 static bool load_record(void *arg, struct span key, struct span value)
 {
     struct loading *l = arg;
-    struct order order = { 0 };
+    struct snapshot_request order = { 0 };
     uint64_t id = id_in(key, "order"), failed = id_in(key, "failed");
-    if (id && !find(l->docket, id) && order_read(&order, value))
-        add_item(l->docket, id, &order)->report.wish = stored_wish(l->history, id);
+    if (id && !find(l->docket, id) && snapshot_request_read(&order, value))
+        add_item(l->docket, id, &order)->report.desired = stored_wish(l->history, id);
     if (failed && !l->docket->open) /* later, the history may have one that was dismissed */
         load_failed(l->docket, failed, value);
-    order_free(&order);
+    snapshot_request_free(&order);
     return true;
 }
 
-void docket_load(struct docket *d, struct history *h)
+void snapshot_queue_load(struct snapshot_queue *d, struct history *h)
 {
     struct loading l = { .docket = d, .history = h };
-    struct cursor last = cursor_over(history_get(h, span_of(LAST_ID)));
+    struct input last = input_over(history_get(h, span_of(LAST_ID)));
     uint64_t id;
     pthread_mutex_lock(&d->lock);
-    if (cursor_le(&last, 8, &id) && id > d->last_id)
+    if (input_le(&last, 8, &id) && id > d->last_id)
         d->last_id = id;
     history_each(h, span_of(PREFIX), load_record, &l);
     d->open = d->news = true;
     pthread_mutex_unlock(&d->lock);
 }
 
-void docket_take(struct docket *d,
-                 void (*visit)(void *arg, uint64_t id, struct span record, enum docket_wish wish),
-                 void *arg)
+void snapshot_queue_take(struct snapshot_queue *d,
+                         void (*visit)(void *arg, uint64_t id, struct span record,
+                                       enum snapshot_desired_state desired),
+                         void *arg)
 {
     pthread_mutex_lock(&d->lock);
     d->news = false;
     for (const struct item *item = d->items; item; item = item->next) {
-        const struct docket_report *r = &item->report;
+        const struct snapshot_report *r = &item->report;
         if (!r->progress.ended)
             visit(arg, r->id, buf_span(&item->record),
-                  awaits_subscriber(d, r) ? WISH_PAUSE : r->wish);
+                  awaits_subscriber(d, r) ? SNAPSHOT_DESIRED_PAUSE : r->desired);
     }
     pthread_mutex_unlock(&d->lock);
 }
 
-void docket_watch(struct docket *d, uint64_t id, struct stop *stop)
+void snapshot_queue_watch(struct snapshot_queue *d, uint64_t id, struct cancel *cancel)
 {
     pthread_mutex_lock(&d->lock);
     d->watched_id = id;
-    d->watcher = stop;
+    d->watcher = cancel;
     tell_watcher(d);
     pthread_mutex_unlock(&d->lock);
 }
 
 /* Returns the link to the oldest finished item but kept that has failed, or has not. */
-static struct item **oldest_finished(struct docket *d, const struct item *kept, bool failed)
+static struct item **oldest_finished(struct snapshot_queue *d, const struct item *kept, bool failed)
 {
     struct item **link = &d->items;
     while (*link && (*link == kept || !is_finished(*link) || has_failed(*link) != failed))
@@ -386,7 +394,7 @@ static struct item **oldest_finished(struct docket *d, const struct item *kept, 
 }
 
 /* Keeps the list within bounds. A failure is the last to go. */
-static void retire(struct docket *d, struct item *finished)
+static void retire(struct snapshot_queue *d, struct item *finished)
 {
     buf_free(&finished->record);
     if (count_items(d, true) <= MOST_ENDED)
@@ -401,7 +409,8 @@ static void retire(struct docket *d, struct item *finished)
     remove_item(link);
 }
 
-void docket_report(struct docket *d, uint64_t id, const struct docket_progress *progress)
+void snapshot_queue_report(struct snapshot_queue *d, uint64_t id,
+                           const struct snapshot_progress *progress)
 {
     pthread_mutex_lock(&d->lock);
     struct item *item = find(d, id);
@@ -412,19 +421,20 @@ void docket_report(struct docket *d, uint64_t id, const struct docket_progress *
     pthread_mutex_unlock(&d->lock);
 }
 
-static void acknowledge(struct docket *d, struct item *item)
+static void acknowledge(struct snapshot_queue *d, struct item *item)
 {
     item->report.acknowledged = true;
-    if (item->report.wish == WISH_CANCEL) /* perhaps after the reader wrote that it had failed */
+    if (item->report.desired ==
+        SNAPSHOT_DESIRED_CANCEL) /* perhaps after the reader wrote that it had failed */
         store(d, item->report.id, "failed", (struct span){ 0 });
     if (is_finished(item))
         retire(d, item);
 }
 
-void docket_acknowledge(struct docket *d, struct span changes)
+void snapshot_queue_acknowledge(struct snapshot_queue *d, struct span changes)
 {
     struct span key, value;
-    for (struct cursor c = cursor_over(changes); record_next(&c, &key, &value);) {
+    for (struct input c = input_over(changes); write_batch_next(&c, &key, &value);) {
         uint64_t id = value.data ? 0 : id_in(key, "order");
         if (id == 0)
             continue;
@@ -435,16 +445,16 @@ void docket_acknowledge(struct docket *d, struct span changes)
     }
 }
 
-void docket_rewind(struct docket *d)
+void snapshot_queue_rewind(struct snapshot_queue *d)
 {
     pthread_mutex_lock(&d->lock);
     for (struct item *item = d->items; item; item = item->next) {
-        struct docket_progress *p = &item->report.progress;
+        struct snapshot_progress *p = &item->report.progress;
         if (item->report.acknowledged)
             continue;
         p->begun = p->ended = false;
         p->tables_done = p->tables_failed = p->rows = p->looked = 0;
-        p->trouble = (struct error){ 0 };
+        p->last_error = (struct error){ 0 };
     }
     pthread_mutex_unlock(&d->lock);
 }
@@ -455,14 +465,14 @@ static int compare_ids(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-void docket_list_stored(struct span records, struct buf *ids)
+void snapshot_queue_list_stored(struct span records, struct buf *ids)
 {
     struct history *h = history_new();
     history_apply(h, records);
     struct span key, value;
-    for (struct cursor c = cursor_over(records); record_next(&c, &key, &value);) {
+    for (struct input c = input_over(records); write_batch_next(&c, &key, &value);) {
         uint64_t id = id_in(key, "order");
-        if (id && stored_wish(h, id) != WISH_CANCEL)
+        if (id && stored_wish(h, id) != SNAPSHOT_DESIRED_CANCEL)
             buf_add(ids, &id, sizeof id);
     }
     history_free(h);
@@ -470,7 +480,7 @@ void docket_list_stored(struct span records, struct buf *ids)
         qsort(ids->data, ids->size / sizeof(uint64_t), sizeof(uint64_t), compare_ids);
 }
 
-void docket_count(struct docket *d, struct docket_totals more)
+void snapshot_queue_count(struct snapshot_queue *d, struct snapshot_totals more)
 {
     pthread_mutex_lock(&d->lock);
     d->totals.rows += more.rows;

@@ -9,86 +9,89 @@
 #include "snapshot/request.h"
 
 /* The values are stored. */
-enum docket_wish {
-    WISH_RUN = 0,
-    WISH_PAUSE = 1,
-    WISH_CANCEL = 2,
+enum snapshot_desired_state {
+    SNAPSHOT_DESIRED_RUN = 0,
+    SNAPSHOT_DESIRED_PAUSE = 1,
+    SNAPSHOT_DESIRED_CANCEL = 2,
 };
 
 /* How far the reader has come with an order. */
-struct docket_progress {
+struct snapshot_progress {
     bool begun;
     bool ended; /* its last row is in the ring */
     uint64_t tables, tables_done, tables_failed;
     uint64_t rows;             /* that were sent */
     uint64_t looked, estimate; /* at rows, so far and in the end */
     char table[320];           /* the one in hand, or empty */
-    struct error trouble;      /* the last table's failure, or what is holding it up */
+    struct error last_error;   /* the last table's failure, or what is holding it up */
 };
 
-struct docket_report {
+struct snapshot_report {
     uint64_t id;
-    enum order_kind kind;
-    enum docket_wish wish;
+    enum snapshot_kind kind;
+    enum snapshot_desired_state desired;
     bool acknowledged; /* the cursor has passed its end */
     char where[256];   /* cut short if need be */
-    struct docket_progress progress;
+    struct snapshot_progress progress;
 };
 
-struct docket_totals {
+struct snapshot_totals {
     uint64_t rows, chunks, failures;
 };
 
-struct docket;
+struct snapshot_queue;
 /* store gets changes to the history (base/write_batch.h), on any thread, and must not block. */
-struct docket *docket_new(void (*store)(void *arg, struct span changes), void *arg);
-void docket_free(struct docket *d);
+struct snapshot_queue *snapshot_queue_new(void (*store)(void *arg, struct span changes), void *arg);
+void snapshot_queue_free(struct snapshot_queue *d);
 
 /* For the operator. */
 
 /* Whether the stored orders have been read. Until then there are none, and none can be given. */
-bool docket_is_open(struct docket *d);
+bool snapshot_queue_is_open(struct snapshot_queue *d);
 /* Returns the order's id, or 0 if too many are unfinished. */
-uint64_t docket_post(struct docket *d, const struct order *order);
-/* An id of 0 stands for all. Returns how many orders it changed. WISH_CANCEL also dismisses those
- * that have failed, which are stored until then. */
-size_t docket_wish(struct docket *d, uint64_t id, enum docket_wish wish);
+uint64_t snapshot_queue_add(struct snapshot_queue *d, const struct snapshot_request *order);
+/* An id of 0 stands for all. Returns how many orders it changed. SNAPSHOT_DESIRED_CANCEL also
+ * dismisses those that have failed, which are stored until then. */
+size_t snapshot_queue_set_desired(struct snapshot_queue *d, uint64_t id,
+                                  enum snapshot_desired_state desired);
 /* Oldest first, with the latest that have ended. The caller frees the result. */
-struct docket_report *docket_reports(struct docket *d, size_t *count);
-struct docket_totals docket_totals(struct docket *d);
+struct snapshot_report *snapshot_queue_reports(struct snapshot_queue *d, size_t *count);
+struct snapshot_totals snapshot_queue_totals(struct snapshot_queue *d);
 /* Whether there is an order or a wish that the reader has not seen. Takes no lock. */
-bool docket_has_news(struct docket *d);
+bool snapshot_queue_has_changes(struct snapshot_queue *d);
 
-/* Appends the id (uint64_t) of each order in records (base/write_batch.h) that is unfinished and not
- * cancelled, in ascending order. */
-void docket_list_stored(struct span records, struct buf *ids);
+/* Appends the id (uint64_t) of each order in records (base/write_batch.h) that is unfinished and
+ * not cancelled, in ascending order. */
+void snapshot_queue_list_stored(struct span records, struct buf *ids);
 
 /* For the instance. */
 
 /* Call it with each list of changes that the cursor passes, after the ledger has them. */
-void docket_acknowledge(struct docket *d, struct span changes);
+void snapshot_queue_acknowledge(struct snapshot_queue *d, struct span changes);
 /* Lets the initial snapshot begin. Returns whether there is one that has waited for this. */
-bool docket_allow_initial(struct docket *d);
+bool snapshot_queue_allow_initial(struct snapshot_queue *d);
 
 /* For the reader. */
 
 /* Opens the docket, and adds the history's orders that it lacks. */
-void docket_load(struct docket *d, struct history *h);
+void snapshot_queue_load(struct snapshot_queue *d, struct history *h);
 /* Once the ring has been emptied: the unfinished orders have not ended, whatever was reported. */
-void docket_rewind(struct docket *d);
+void snapshot_queue_rewind(struct snapshot_queue *d);
 /* Adds the initial snapshot, unless it is there. It is for the reader to store. */
-void docket_post_initial(struct docket *d, const struct order *order);
+void snapshot_queue_add_initial(struct snapshot_queue *d, const struct snapshot_request *order);
 /* Visits each unfinished order, oldest first, with the docket locked. */
-void docket_take(struct docket *d,
-                 void (*visit)(void *arg, uint64_t id, struct span record, enum docket_wish wish),
-                 void *arg);
+void snapshot_queue_take(struct snapshot_queue *d,
+                         void (*visit)(void *arg, uint64_t id, struct span record,
+                                       enum snapshot_desired_state desired),
+                         void *arg);
 /* Has stop requested as soon as that order is paused or cancelled, until a call with NULL. */
-void docket_watch(struct docket *d, uint64_t id, struct stop *stop);
-void docket_report(struct docket *d, uint64_t id, const struct docket_progress *progress);
+void snapshot_queue_watch(struct snapshot_queue *d, uint64_t id, struct cancel *cancel);
+void snapshot_queue_report(struct snapshot_queue *d, uint64_t id,
+                           const struct snapshot_progress *progress);
 /* Appends the record under which an order that has failed is kept. */
-void docket_write_failed(struct docket *d, uint64_t id, const struct docket_progress *progress,
-                         struct buf *record);
-void docket_count(struct docket *d, struct docket_totals more);
+void snapshot_queue_write_failed(struct snapshot_queue *d, uint64_t id,
+                                 const struct snapshot_progress *progress, struct buf *record);
+void snapshot_queue_count(struct snapshot_queue *d, struct snapshot_totals more);
 
 /* Replaces the contents of key with that of an order's record, and returns them. */
-struct span docket_key(struct buf *key, uint64_t id, const char *what);
+struct span snapshot_queue_key(struct buf *key, uint64_t id, const char *what);

@@ -16,11 +16,11 @@ enum {
 };
 
 struct read_back {
-    const struct scan_ops *ops;
-    struct scanner *scanner;
-    struct stop *stop;
+    const struct table_reader_ops *ops;
+    struct table_reader *scanner;
+    struct cancel *cancel;
     struct read_back_columns columns;
-    struct buf key_names; /* for delta_key */
+    struct buf key_names; /* for row_key_build */
 
     struct buf keys;   /* a part for each row: its key, or nothing if its images lack that */
     size_t next, read; /* offsets in keys: of the next row to fill, and of the first not read */
@@ -32,11 +32,13 @@ struct read_back {
     bool one_key; /* at a time, since the scanner spells keys otherwise than the log */
 };
 
-struct read_back *read_back_new(const struct scan_ops *ops, struct scanner *scanner,
-                                struct stop *stop)
+struct read_back *read_back_new(const struct table_reader_ops *ops, struct table_reader *scanner,
+                                struct cancel *cancel)
 {
     struct read_back *r = xcalloc(1, sizeof *r);
-    *r = (struct read_back){ .ops = ops, .scanner = scanner, .stop = stop, .chunk = chunk_new() };
+    *r = (struct read_back){
+        .ops = ops, .scanner = scanner, .cancel = cancel, .chunk = chunk_new()
+    };
     r->most = MOST_KEYS;
     return r;
 }
@@ -62,15 +64,15 @@ bool read_back_begin(struct read_back *r, const struct read_back_columns *column
     r->max_bytes = MOST_BYTES;
     r->one_key = false;
     for (size_t i = 0; i < columns->key_count; i++)
-        part_add(&r->key_names, span_of(columns->key[i].name));
-    r->ops->mark_low(r->scanner);
+        counted_part_add(&r->key_names, span_of(columns->key[i].name));
+    r->ops->set_low_watermark(r->scanner);
     for (int64_t wait_ms = 1;; wait_ms += wait_ms < LONGEST_WAIT_MS ? wait_ms : 0) {
         bool visible;
         if (!r->ops->low_visible(r->scanner, &visible, err))
             return false;
         if (visible)
             return true;
-        if (!stop_sleep(r->stop, wait_ms))
+        if (!cancel_sleep(r->cancel, wait_ms))
             return error_retry(err, "the wait for a commit was interrupted");
     }
 }
@@ -87,14 +89,14 @@ void read_back_add(struct read_back *r, const struct entry_value *before,
             r->scratch.size = 0;
             break;
         }
-        part_add(&r->scratch, value->text);
+        counted_part_add(&r->scratch, value->text);
     }
-    part_add(&r->keys, buf_span(&r->scratch));
+    counted_part_add(&r->keys, buf_span(&r->scratch));
 }
 
-static struct cursor unfilled_keys(const struct read_back *r)
+static struct input unfilled_keys(const struct read_back *r)
 {
-    return cursor_over((struct span){ r->keys.data + r->next, r->keys.size - r->next });
+    return input_over((struct span){ r->keys.data + r->next, r->keys.size - r->next });
 }
 
 void read_back_limit(struct read_back *r, size_t max_bytes)
@@ -118,17 +120,18 @@ void read_back_trim(struct read_back *r)
 
 /* Asks for up to `most` different keys from r->next on, and moves r->read past them. */
 static void list_keys(struct read_back *r, size_t most, struct map *asked,
-                      struct scan_request *request)
+                      struct table_reader_request *request)
 {
     struct span key;
-    struct cursor c = unfilled_keys(r);
+    struct input c = unfilled_keys(r);
     r->scratch.size = 0;
     map_clear(asked, NULL);
-    while (asked->count < most && part_next(&c, &key)) {
+    while (asked->count < most && counted_part_next(&c, &key)) {
         if (key.size > 0 && !map_put(asked, key, r))
             buf_add_span(&r->scratch, key);
     }
-    *request = (struct scan_request){ .keys = buf_span(&r->scratch), .key_count = asked->count };
+    *request =
+        (struct table_reader_request){ .keys = buf_span(&r->scratch), .key_count = asked->count };
     r->read = r->keys.size - c.left;
 }
 
@@ -140,7 +143,7 @@ static bool index_rows(struct read_back *r, const struct map *asked)
     struct span run, row;
     for (size_t at = 0, count; chunk_next_run(r->chunk, &at, SIZE_MAX, &run, &count);) {
         for (struct view_list rows = view_list(run, CHANGE_ROW_DATAS); view_next(&rows, &row);) {
-            if (!delta_key(view_after(row), NULL, buf_span(&r->key_names), &r->scratch))
+            if (!row_key_build(view_after(row), NULL, buf_span(&r->key_names), &r->scratch))
                 continue;
             struct span key = alone ? only.key : buf_span(&r->scratch);
             if (!map_get(asked, key))
@@ -166,8 +169,8 @@ static size_t keys_that_fit(const struct read_back *r)
 /* A read that is refused is repeated for the next row alone, which may not be the one at fault. */
 static bool read_rows(struct read_back *r, struct error *err)
 {
-    struct scan_result result = { 0 };
-    struct scan_request request;
+    struct table_reader_result result = { 0 };
+    struct table_reader_request request;
     struct map asked = { 0 };
     bool good;
     for (size_t most = r->most;;) {
@@ -215,9 +218,9 @@ static void copy_columns(const struct read_back_columns *columns, struct span ro
 
 static struct span take_key(struct read_back *r)
 {
-    struct cursor c = unfilled_keys(r);
+    struct input c = unfilled_keys(r);
     struct span key;
-    if (!part_next(&c, &key))
+    if (!counted_part_next(&c, &key))
         abort(); /* more rows are taken than were added */
     r->next = r->keys.size - c.left;
     if (r->read < r->next)

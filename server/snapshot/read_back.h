@@ -21,8 +21,8 @@ struct read_back_columns {
 
 struct read_back;
 /* The arguments must outlive it. */
-struct read_back *read_back_new(const struct scan_ops *ops, struct scanner *scanner,
-                                struct stop *stop);
+struct read_back *read_back_new(const struct table_reader_ops *ops, struct table_reader *scanner,
+                                struct cancel *cancel);
 void read_back_free(struct read_back *r);
 
 /* The scanner is prepared for the rows' table, and its position lies after their transaction. Waits

@@ -4,5 +4,6 @@
 #include "snapshot/task.h"
 
 /* For a job whose order is a repair, and a scanner that is prepared for its table. */
-MUST_CHECK bool repair_begin(struct job *j, const struct scan_ops *ops, struct scanner *scanner,
-                             const struct scan_shape *shape, struct error *err);
+MUST_CHECK bool snapshot_repair_begin(struct snapshot_task *j, const struct table_reader_ops *ops,
+                                      struct table_reader *scanner,
+                                      const struct table_reader_info *shape, struct error *err);

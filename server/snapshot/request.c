@@ -7,7 +7,7 @@
 #include "protocol/alloc.h"
 #include "snapshot/hidden_tables.h"
 
-void order_free(struct order *o)
+void snapshot_request_free(struct snapshot_request *o)
 {
     buf_free(&o->where);
     buf_free(&o->tables);
@@ -15,7 +15,7 @@ void order_free(struct order *o)
     buf_free(&o->values);
 }
 
-bool order_can_send_rows(const struct filter_settings *filter, struct error *err)
+bool snapshot_request_can_send_rows(const struct filter_settings *filter, struct error *err)
 {
     if (!filter->rows && !filter->dml_insert)
         return true;
@@ -24,33 +24,34 @@ bool order_can_send_rows(const struct filter_settings *filter, struct error *err
                       "Turn off canal.instance.filter.rows and canal.instance.filter.dml.insert.");
 }
 
-void order_write(const struct order *o, struct buf *record)
+void snapshot_request_write(const struct snapshot_request *o, struct buf *record)
 {
     buf_add_byte(record, (uint8_t)o->kind);
     buf_add_byte(record, o->create);
     buf_add_le(record, 8, o->rate);
-    part_add(record, buf_span(&o->where));
-    part_add(record, buf_span(&o->tables));
-    part_add(record, buf_span(&o->columns));
-    part_add(record, buf_span(&o->values));
+    counted_part_add(record, buf_span(&o->where));
+    counted_part_add(record, buf_span(&o->tables));
+    counted_part_add(record, buf_span(&o->columns));
+    counted_part_add(record, buf_span(&o->values));
 }
 
-bool order_read(struct order *o, struct span record)
+bool snapshot_request_read(struct snapshot_request *o, struct span record)
 {
-    struct cursor c = cursor_over(record);
+    struct input c = input_over(record);
     uint64_t kind, create;
-    if (!cursor_le(&c, 1, &kind) || kind > ORDER_REPAIR || !cursor_le(&c, 1, &create))
+    if (!input_le(&c, 1, &kind) || kind > SNAPSHOT_KIND_REPAIR || !input_le(&c, 1, &create))
         return false;
-    o->kind = (enum order_kind)kind;
+    o->kind = (enum snapshot_kind)kind;
     o->create = create;
-    return cursor_le(&c, 8, &o->rate) && part_copy(&c, &o->where) && part_copy(&c, &o->tables) &&
-           part_copy(&c, &o->columns) && part_copy(&c, &o->values);
+    return input_le(&c, 8, &o->rate) && counted_part_copy(&c, &o->where) &&
+           counted_part_copy(&c, &o->tables) && counted_part_copy(&c, &o->columns) &&
+           counted_part_copy(&c, &o->values);
 }
 
-bool part_text(struct cursor *parts, char *text, size_t size)
+bool counted_part_text(struct input *parts, char *text, size_t size)
 {
     struct span part;
-    if (!part_next(parts, &part))
+    if (!counted_part_next(parts, &part))
         return false;
     snprintf(text, size, "%.*s", (int)part.size, (const char *)part.data);
     return true;
@@ -62,76 +63,76 @@ void packed_name_add(struct buf *packed, struct table_name name)
     buf_add(packed, name.table, strlen(name.table) + 1);
 }
 
-static bool next_text(struct cursor *c, const char **text)
+static bool next_text(struct input *c, const char **text)
 {
     *text = (const char *)c->at;
-    return c->left > 0 && cursor_skip(c, strnlen(*text, c->left) + 1);
+    return c->left > 0 && input_skip(c, strnlen(*text, c->left) + 1);
 }
 
-bool packed_name_next(struct cursor *packed, struct table_name *name)
+bool packed_name_next(struct input *packed, struct table_name *name)
 {
     return next_text(packed, &name->schema) && next_text(packed, &name->table);
 }
 
-void order_add_table(struct order *o, const struct scan_listed *table)
+void snapshot_request_add_table(struct snapshot_request *o, const struct listed_table *table)
 {
     packed_name_add(&o->tables, table->name);
     buf_add_le(&o->tables, 8, table->estimate);
 }
 
-bool order_next_table(struct cursor *tables, struct scan_listed *table)
+bool snapshot_request_next_table(struct input *tables, struct listed_table *table)
 {
-    return packed_name_next(tables, &table->name) && cursor_le(tables, 8, &table->estimate);
+    return packed_name_next(tables, &table->name) && input_le(tables, 8, &table->estimate);
 }
 
-struct candidate {
-    struct scan_listed table;
+struct request_candidate {
+    struct listed_table table;
     bool chosen;
 };
 
-struct choice {
-    struct order *order;
-    const struct scan_ops *ops;
-    struct scanner *scanner;
+struct request_choice {
+    struct snapshot_request *order;
+    const struct table_reader_ops *ops;
+    struct table_reader *scanner;
     const struct filter *filter;
     struct error *warning;
-    struct order listed; /* only its tables are used */
-    struct candidate *all;
+    struct snapshot_request listed; /* only its tables are used */
+    struct request_candidate *all;
     size_t count;
 };
 
-static void add_candidate(void *list, const struct scan_listed *table)
+static void add_candidate(void *list, const struct listed_table *table)
 {
-    struct candidate c = { .table = *table };
+    struct request_candidate c = { .table = *table };
     c.table.name = (struct table_name){ xstrdup(table->name.schema), xstrdup(table->name.table) };
     buf_add(list, &c, sizeof c);
 }
 
 static int compare_candidates(const void *a, const void *b)
 {
-    struct table_name x = ((const struct candidate *)a)->table.name;
-    struct table_name y = ((const struct candidate *)b)->table.name;
+    struct table_name x = ((const struct request_candidate *)a)->table.name;
+    struct table_name y = ((const struct request_candidate *)b)->table.name;
     int by_schema = strcmp(x.schema, y.schema);
     return by_schema ? by_schema : strcmp(x.table, y.table);
 }
 
-static void choose(struct choice *c, struct candidate *candidate)
+static void choose(struct request_choice *c, struct request_candidate *candidate)
 {
     if (!candidate->chosen)
-        order_add_table(c->order, &candidate->table);
+        snapshot_request_add_table(c->order, &candidate->table);
     candidate->chosen = true;
 }
 
 static bool source_hides(void *choice, struct table_name name, bool *hidden, struct error *err)
 {
-    const struct choice *c = choice;
+    const struct request_choice *c = choice;
     return c->ops->hides(c->scanner, name, hidden, err);
 }
 
-static bool choose_matching(struct choice *c, struct table_name pattern, size_t *found,
+static bool choose_matching(struct request_choice *c, struct table_name pattern, size_t *found,
                             struct error *err)
 {
-    for (struct candidate *t = c->all; t < c->all + c->count; t++) {
+    for (struct request_candidate *t = c->all; t < c->all + c->count; t++) {
         bool wanted;
         if (t->table.system || fnmatch(pattern.schema, t->table.name.schema, 0) != 0 ||
             fnmatch(pattern.table, t->table.name.table, 0) != 0)
@@ -156,11 +157,11 @@ static bool choose_matching(struct choice *c, struct table_name pattern, size_t 
     return !c->ops->hides || hidden_tables_find(&hidden, err);
 }
 
-static bool choose_named(struct choice *c, struct table_name name, bool wildcards,
+static bool choose_named(struct request_choice *c, struct table_name name, bool wildcards,
                          struct error *err)
 {
-    struct candidate sought = { .table.name = name };
-    struct candidate *t =
+    struct request_candidate sought = { .table.name = name };
+    struct request_candidate *t =
         c->count ? bsearch(&sought, c->all, c->count, sizeof *t, compare_candidates) : NULL;
     if (!t && wildcards && (strpbrk(name.schema, "*?[") || strpbrk(name.table, "*?["))) {
         size_t found = 0;
@@ -184,22 +185,23 @@ static bool choose_named(struct choice *c, struct table_name name, bool wildcard
     return true;
 }
 
-bool order_choose(struct order *o, const struct scan_ops *ops, struct scanner *scanner,
-                  const struct filter *filter, const struct table_name *names, size_t count,
-                  bool wildcards, struct error *warning, struct error *err)
+bool snapshot_request_choose(struct snapshot_request *o, const struct table_reader_ops *ops,
+                             struct table_reader *scanner, const struct filter *filter,
+                             const struct table_name *names, size_t count, bool wildcards,
+                             struct error *warning, struct error *err)
 {
     struct buf list = { 0 };
     bool good = ops->list(scanner, add_candidate, &list, err);
-    struct choice c = { o,
-                        ops,
-                        scanner,
-                        filter,
-                        warning,
-                        .all = (struct candidate *)list.data,
-                        .count = list.size / sizeof *c.all };
+    struct request_choice c = { o,
+                                ops,
+                                scanner,
+                                filter,
+                                warning,
+                                .all = (struct request_candidate *)list.data,
+                                .count = list.size / sizeof *c.all };
     *warning = (struct error){ 0 };
     for (size_t i = 0; i < c.count; i++)
-        order_add_table(&c.listed, &c.all[i].table);
+        snapshot_request_add_table(&c.listed, &c.all[i].table);
     if (c.count > 0)
         qsort(c.all, c.count, sizeof *c.all, compare_candidates);
     if (good && count == 0)
@@ -210,7 +212,7 @@ bool order_choose(struct order *o, const struct scan_ops *ops, struct scanner *s
         free((void *)c.all[i].table.name.schema);
         free((void *)c.all[i].table.name.table);
     }
-    order_free(&c.listed);
+    snapshot_request_free(&c.listed);
     buf_free(&list);
     return good;
 }

@@ -13,49 +13,49 @@ static bool find_column(struct view_list image, struct span name, struct view_co
     return false;
 }
 
-bool delta_key(struct view_list image, const struct view_list *fallback, struct span names,
-               struct buf *key)
+bool row_key_build(struct view_list image, const struct view_list *fallback, struct span names,
+                   struct buf *key)
 {
     struct span name;
     key->size = 0;
-    for (struct cursor c = cursor_over(names); part_next(&c, &name);) {
+    for (struct input c = input_over(names); counted_part_next(&c, &name);) {
         struct view_column column;
         if (!find_column(image, name, &column) &&
             !(fallback && find_column(*fallback, name, &column)))
             return false;
-        part_add(key, column.value);
+        counted_part_add(key, column.value);
     }
     return true;
 }
 
-bool delta_read(struct delta *d, enum entry_event event, struct span row, struct span names)
+bool row_keys_read(struct row_keys *d, enum entry_event event, struct span row, struct span names)
 {
     struct view_list before = view_before(row), after = view_after(row);
     d->event = event;
     d->row = row;
     d->before.size = d->after.size = 0;
     if (event == EVENT_INSERT) {
-        if (!delta_key(after, NULL, names, &d->after))
+        if (!row_key_build(after, NULL, names, &d->after))
             d->after.size = 0;
         return true;
     }
-    return delta_key(before, NULL, names, &d->before) &&
-           (event == EVENT_DELETE || delta_key(after, &before, names, &d->after));
+    return row_key_build(before, NULL, names, &d->before) &&
+           (event == EVENT_DELETE || row_key_build(after, &before, names, &d->after));
 }
 
-bool delta_key_is_lossy(const struct delta *d)
+bool row_keys_are_lossy(const struct row_keys *d)
 {
     struct span key = buf_span(&d->after);
     return memmem(key.data, key.size, "\xEF\xBF\xBD", 3) != NULL;
 }
 
-void delta_free(struct delta *d)
+void row_keys_free(struct row_keys *d)
 {
     buf_free(&d->before);
     buf_free(&d->after);
 }
 
-bool delta_is_whole(struct view_list image, size_t column_count)
+bool row_image_is_whole(struct view_list image, size_t column_count)
 {
     size_t count = 0;
     for (struct span column; view_next(&image, &column);)
@@ -68,7 +68,7 @@ static bool is_logged(const struct view_column *column, struct span unlogged)
     return (size_t)column->index >= unlogged.size || !unlogged.data[column->index];
 }
 
-size_t delta_count_logged(struct view_list image, struct span unlogged)
+size_t row_image_count_logged(struct view_list image, struct span unlogged)
 {
     size_t count = 0;
     for (struct view_column column; view_next_column(&image, &column);)
@@ -76,7 +76,7 @@ size_t delta_count_logged(struct view_list image, struct span unlogged)
     return count;
 }
 
-void delta_write_row(struct buf *row, struct view_list image, struct view_list newer,
+void row_image_merge(struct buf *row, struct view_list image, struct view_list newer,
                      struct buf *scratch)
 {
     struct view_column old, new;
@@ -95,27 +95,27 @@ void delta_write_row(struct buf *row, struct view_list image, struct view_list n
     wire_finish(&w, row);
 }
 
-struct view_list delta_row_image(struct span row)
+struct view_list row_image_of(struct span row)
 {
     struct view_list rows = view_list(row, CHANGE_ROW_DATAS);
     return view_after(view_next(&rows, &row) ? row : span_of(""));
 }
 
-struct span delta_row_values(struct span row, struct buf *values)
+struct span row_image_values(struct span row, struct buf *values)
 {
-    return delta_logged_values(row, span_of(""), values);
+    return row_image_logged_values(row, span_of(""), values);
 }
 
-struct span delta_logged_values(struct span row, struct span unlogged, struct buf *values)
+struct span row_image_logged_values(struct span row, struct span unlogged, struct buf *values)
 {
-    struct view_list image = delta_row_image(row);
+    struct view_list image = row_image_of(row);
     values->size = 0;
     for (struct view_column column; view_next_column(&image, &column);) {
         if (!is_logged(&column, unlogged))
             continue;
         buf_add_byte(values, column.null);
         if (!column.null)
-            part_add(values, column.value);
+            counted_part_add(values, column.value);
     }
     return buf_span(values);
 }

@@ -20,7 +20,7 @@ enum {
     INDEX_BATCH_ROWS = 100000, /* which are sorted in memory */
 };
 
-enum statement {
+enum row_spool_prepared {
     ADD_ROW,
     INDEX_ROWS,
     FIND_ROWS,
@@ -58,7 +58,7 @@ struct row_spool {
     sqlite3 *db;
     sqlite3_stmt *statements[STATEMENTS];
     int64_t lowest, highest, last_sent; /* ids */
-    struct buf values, other_values;    /* see delta_row_values */
+    struct buf values, other_values;    /* see row_image_values */
 };
 
 static bool fail_on_disk(const struct row_spool *s, const char *reason, struct error *err)
@@ -135,7 +135,8 @@ void row_spool_close(struct row_spool *s)
 }
 
 /* A statement ignores a number that it has no parameter for. */
-static sqlite3_stmt *bind(struct row_spool *s, enum statement which, int64_t first, int64_t second)
+static sqlite3_stmt *bind(struct row_spool *s, enum row_spool_prepared which, int64_t first,
+                          int64_t second)
 {
     sqlite3_stmt *statement = s->statements[which];
     sqlite3_bind_int64(statement, 1, first);
@@ -168,9 +169,9 @@ static struct span found_row(sqlite3_stmt *statement)
  * s->values. */
 static int64_t hash_of(struct row_spool *s, struct span row)
 {
-    uint64_t all = map_hash(delta_row_values(row, &s->values)), logged = all;
+    uint64_t all = map_hash(row_image_values(row, &s->values)), logged = all;
     if (s->unlogged.size > 0)
-        logged = map_hash(delta_logged_values(row, s->unlogged, &s->other_values));
+        logged = map_hash(row_image_logged_values(row, s->unlogged, &s->other_values));
     return (int64_t)((logged >> 33 << 32) | (all & UINT32_MAX));
 }
 
@@ -187,10 +188,10 @@ bool row_spool_load(struct row_spool *s, struct span row, struct error *err)
     return insert(s, ++s->highest, row, err);
 }
 
-bool row_spool_index(struct row_spool *s, struct stop *stop, struct error *err)
+bool row_spool_index(struct row_spool *s, struct cancel *cancel, struct error *err)
 {
     for (int64_t id = 1; id <= s->highest; id += INDEX_BATCH_ROWS) {
-        if (stop_requested(stop))
+        if (cancel_requested(cancel))
             return error_retry(err, "interrupted");
         if (!run(s, bind(s, INDEX_ROWS, id, id + INDEX_BATCH_ROWS - 1), err))
             return false;
@@ -211,7 +212,7 @@ static bool find(struct row_spool *s, struct span row, int64_t after, int64_t mo
     sqlite3_stmt *statement = bind(s, FIND_ROWS, hash_of(s, row), after);
     int result = SQLITE_DONE;
     for (*count = 0; *count < most && (result = sqlite3_step(statement)) == SQLITE_ROW;) {
-        if (span_equal(delta_row_values(found_row(statement), &s->other_values),
+        if (span_equal(row_image_values(found_row(statement), &s->other_values),
                        buf_span(&s->values))) {
             *id = sqlite3_column_int64(statement, 0);
             ++*count;
@@ -241,7 +242,7 @@ bool row_spool_each_like(struct row_spool *s, struct span row,
                          bool (*take)(void *arg, struct span row), void *arg, struct error *err)
 {
     int64_t last = hash_of(s, row) | UINT32_MAX, hash = last - UINT32_MAX - 1;
-    struct span values = delta_logged_values(row, s->unlogged, &s->values);
+    struct span values = row_image_logged_values(row, s->unlogged, &s->values);
     for (bool more = true; more && hash < last;) {
         sqlite3_stmt *statement = bind(s, FIRST_IN_RANGE, hash + 1, last);
         int result = sqlite3_step(statement);
@@ -249,7 +250,8 @@ bool row_spool_each_like(struct row_spool *s, struct span row,
         if (more) {
             struct span found = found_row(statement);
             hash = sqlite3_column_int64(statement, 0);
-            more = !span_equal(delta_logged_values(found, s->unlogged, &s->other_values), values) ||
+            more = !span_equal(row_image_logged_values(found, s->unlogged, &s->other_values),
+                               values) ||
                    take(arg, found);
         }
         if (!finish(s, statement, result, err))

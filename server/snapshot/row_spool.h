@@ -4,8 +4,8 @@
  * number of times. The file has no name, and is not kept across restarts. */
 #pragma once
 
-#include "base/error.h"
 #include "base/cancel.h"
+#include "base/error.h"
 #include "protocol/buf.h"
 
 enum row_state {
@@ -23,7 +23,7 @@ void row_spool_close(struct row_spool *s);
 
 /* Loads an unsent row. After the last, and before any call below, call row_spool_index. */
 MUST_CHECK bool row_spool_load(struct row_spool *s, struct span row, struct error *err);
-MUST_CHECK bool row_spool_index(struct row_spool *s, struct stop *stop, struct error *err);
+MUST_CHECK bool row_spool_index(struct row_spool *s, struct cancel *cancel, struct error *err);
 
 MUST_CHECK bool row_spool_add(struct row_spool *s, struct span row, enum row_state state,
                               struct error *err);

@@ -24,15 +24,16 @@ enum {
 
 struct snapshot {
     const struct source_context *context;
-    struct docket *docket;
-    struct job *jobs;   /* oldest first */
-    uint64_t newest_id; /* when the window was opened */
+    struct snapshot_queue *docket;
+    struct snapshot_task *jobs; /* oldest first */
+    uint64_t newest_id;         /* when the window was opened */
     struct window window;
-    struct delta delta;
+    struct row_keys delta;
 };
 
-struct snapshot *snapshot_new(const struct source_context *context, const struct scan_ops *ops,
-                              struct docket *docket, const char *spool_dir)
+struct snapshot *snapshot_new(const struct source_context *context,
+                              const struct table_reader_ops *ops, struct snapshot_queue *docket,
+                              const char *spool_dir)
 {
     struct snapshot *s = xcalloc(1, sizeof *s);
     s->context = context;
@@ -41,16 +42,16 @@ struct snapshot *snapshot_new(const struct source_context *context, const struct
                                  .ops = ops,
                                  .docket = docket,
                                  .spool_dir = spool_dir,
-                                 .sender.sink = context->sink };
+                                 .sender.emitter = context->emitter };
     return s;
 }
 
 static void forget_jobs(struct snapshot *s)
 {
-    window_rest(&s->window);
-    for (struct job *j; (j = s->jobs);) {
+    window_trim_memory(&s->window);
+    for (struct snapshot_task *j; (j = s->jobs);) {
         s->jobs = j->next;
-        job_free(j);
+        snapshot_task_free(j);
     }
 }
 
@@ -59,12 +60,12 @@ void snapshot_free(struct snapshot *s)
     if (!s)
         return;
     forget_jobs(s);
-    sender_free(&s->window.sender);
-    delta_free(&s->delta);
+    window_emit_free(&s->window.sender);
+    row_keys_free(&s->delta);
     free(s);
 }
 
-void snapshot_forget_scanner(struct snapshot *s, const struct scanner *scanner)
+void snapshot_forget_table_reader(struct snapshot *s, const struct table_reader *scanner)
 {
     if (!s || s->window.scanner != scanner)
         return;
@@ -72,71 +73,73 @@ void snapshot_forget_scanner(struct snapshot *s, const struct scanner *scanner)
     s->window.scanner = NULL;
 }
 
-static bool window_is_for(const struct snapshot *s, const struct job *j)
+static bool window_is_for(const struct snapshot *s, const struct snapshot_task *j)
 {
     return s->window.stage != WINDOW_CLOSED && s->window.job == j;
 }
 
-static void spoil(struct snapshot *s, struct job *j)
+static void spoil(struct snapshot *s, struct snapshot_task *j)
 {
     if (s->window.prepared == j->current)
         s->window.prepared = NULL;
     if (window_is_for(s, j))
-        window_spoil(&s->window);
-    job_drop_rows(j);
+        window_invalidate(&s->window);
+    snapshot_task_drop_rows(j);
 }
 
-static void follow_keys(struct snapshot *s, struct job *j, const struct entry *e)
+static void follow_keys(struct snapshot *s, struct snapshot_task *j, const struct entry *e)
 {
     struct view_list rows = view_rows(e);
     for (struct span row; view_next(&rows, &row);) {
-        if (delta_read(&s->delta, e->event, row, buf_span(&j->current->key_names)) &&
+        if (row_keys_read(&s->delta, e->event, row, buf_span(&j->current->key_names)) &&
             j->rereads.count < MOST_REREADS &&
-            !(delta_moves_key(&s->delta) && delta_key_is_lossy(&s->delta))) {
-            job_follow(j, &s->delta);
+            !(row_keys_differ(&s->delta) && row_keys_are_lossy(&s->delta))) {
+            snapshot_task_follow(j, &s->delta);
             continue;
         }
         log_info(s->context->settings->name,
                  "snapshot %" PRIu64 " starts %s.%s again, since it cannot follow the changes to "
                  "its keys",
-                 j->id, target_name(j->current).schema, target_name(j->current).table);
+                 j->id, snapshot_table_name(j->current).schema,
+                 snapshot_table_name(j->current).table);
         spoil(s, j);
-        job_restart(j);
+        snapshot_task_restart(j);
         return;
     }
 }
 
 /* A change that comes before the read may be in the log, and yet not be committed. */
-static enum scan_visibility visibility_for(const struct snapshot *s, const struct job *j)
+static enum read_visibility visibility_for(const struct snapshot *s, const struct snapshot_task *j)
 {
     const struct window *w = &s->window;
     return window_is_for(s, j) && w->stage != WINDOW_LOW ? w->ops->visibility(w->scanner)
-                                                         : SCAN_UNSURE;
+                                                         : READ_UNSURE;
 }
 
-static void see_keyless_rows(struct snapshot *s, struct job *j, const struct entry *e)
+static void see_keyless_rows(struct snapshot *s, struct snapshot_task *j, const struct entry *e)
 {
     struct span rows;
     size_t count = keyless_see_rows(j->keyless, e, visibility_for(s, j), &rows);
     if (count == 0)
         return;
-    sender_address(&s->window.sender, j->id, &e->origin, target_name(j->current), e->table_id);
-    if (!sender_insert_ahead(&s->window.sender, rows, count)) {
+    window_emit_set_table(&s->window.sender, j->id, &e->origin, snapshot_table_name(j->current),
+                          e->table_id);
+    if (!window_emit_insert_ahead(&s->window.sender, rows, count)) {
         spoil(s, j);
         return;
     }
     j->current->rows += count;
     j->current->looked += count;
-    docket_count(s->docket, (struct docket_totals){ .rows = count });
+    snapshot_queue_count(s->docket, (struct snapshot_totals){ .rows = count });
 }
 
 static void see_rows(void *arg, const struct entry *e)
 {
     struct snapshot *s = arg;
-    for (struct job *j = s->jobs; j; j = j->next) {
-        if (!target_begun(j->current))
+    for (struct snapshot_task *j = s->jobs; j; j = j->next) {
+        if (!snapshot_table_begun(j->current))
             continue;
-        struct table_name name = target_name(j->current);
+        struct table_name name = snapshot_table_name(j->current);
         if (!span_equal(e->table, span_of(name.table)) ||
             !span_equal(e->schema, span_of(name.schema)))
             continue;
@@ -151,10 +154,10 @@ static void see_rows(void *arg, const struct entry *e)
 
 void snapshot_altered(struct snapshot *s, struct table_name name)
 {
-    for (struct job *j = s ? s->jobs : NULL; j; j = j->next) {
+    for (struct snapshot_task *j = s ? s->jobs : NULL; j; j = j->next) {
         if (!j->current)
             continue;
-        struct table_name own = target_name(j->current);
+        struct table_name own = snapshot_table_name(j->current);
         if (!name.schema || (strcmp(name.schema, own.schema) == 0 &&
                              (!name.table || strcmp(name.table, own.table) == 0)))
             spoil(s, j);
@@ -165,43 +168,44 @@ void snapshot_renamed(struct snapshot *s, struct table_name from, struct table_n
 {
     snapshot_altered(s, from);
     snapshot_altered(s, to);
-    for (struct job *j = s ? s->jobs : NULL; j; j = j->next)
-        job_rename(j, from, to);
+    for (struct snapshot_task *j = s ? s->jobs : NULL; j; j = j->next)
+        snapshot_task_rename(j, from, to);
 }
 
-static void report(struct snapshot *s, const struct job *j, bool ended)
+static void report(struct snapshot *s, const struct snapshot_task *j, bool ended)
 {
-    struct docket_progress p;
-    job_describe(j, &p);
+    struct snapshot_progress p;
+    snapshot_task_describe(j, &p);
     p.ended = ended;
-    docket_report(s->docket, j->id, &p);
-    if (ended && (j->order.kind != ORDER_REPAIR || j->wish == WISH_CANCEL))
+    snapshot_queue_report(s->docket, j->id, &p);
+    if (ended && (j->order.kind != SNAPSHOT_KIND_REPAIR || j->desired == SNAPSHOT_DESIRED_CANCEL))
         log_info(s->context->settings->name,
                  "snapshot %" PRIu64 " %s: %" PRIu64 " rows, %" PRIu64 " of %" PRIu64 " tables",
-                 j->id, j->wish == WISH_CANCEL ? "is cancelled" : "has ended", p.rows,
-                 p.tables_done, p.tables);
+                 j->id, j->desired == SNAPSHOT_DESIRED_CANCEL ? "is cancelled" : "has ended",
+                 p.rows, p.tables_done, p.tables);
 }
 
-static void take_order(void *arg, uint64_t id, struct span record, enum docket_wish wish)
+static void take_order(void *arg, uint64_t id, struct span record,
+                       enum snapshot_desired_state desired)
 {
     struct snapshot *s = arg;
-    struct job **link = &s->jobs;
+    struct snapshot_task **link = &s->jobs;
     while (*link && (*link)->id != id)
         link = &(*link)->next;
     if (!*link)
-        *link = job_open(s->context->history, id, record);
-    (*link)->wish = wish;
+        *link = snapshot_task_open(s->context->history, id, record);
+    (*link)->desired = desired;
 }
 
 static void take_news(struct snapshot *s)
 {
-    docket_take(s->docket, take_order, s);
-    sink_watch(s->context->sink, s->jobs ? see_rows : NULL, s);
-    if (s->window.stage != WINDOW_CLOSED && s->window.job->wish != WISH_RUN)
+    snapshot_queue_take(s->docket, take_order, s);
+    emitter_watch(s->context->emitter, s->jobs ? see_rows : NULL, s);
+    if (s->window.stage != WINDOW_CLOSED && s->window.job->desired != SNAPSHOT_DESIRED_RUN)
         window_close(&s->window);
-    for (struct job *j = s->jobs; j; j = j->next) {
-        if (j->wish != WISH_RUN)
-            job_drop_rows(j);
+    for (struct snapshot_task *j = s->jobs; j; j = j->next) {
+        if (j->desired != SNAPSHOT_DESIRED_RUN)
+            snapshot_task_drop_rows(j);
     }
 }
 
@@ -210,8 +214,8 @@ void snapshot_restart(struct snapshot *s)
     forget_jobs(s);
     take_news(s);
     history_drop(s->context->history, span_of(HISTORY_FIRST_START));
-    for (struct job *j = s->jobs; j; j = j->next) {
-        job_start_over(j);
+    for (struct snapshot_task *j = s->jobs; j; j = j->next) {
+        snapshot_task_start_over(j);
         report(s, j, false);
     }
 }
@@ -220,89 +224,91 @@ bool snapshot_rewind(struct snapshot *s)
 {
     forget_jobs(s);
     take_news(s);
-    for (const struct job *j = s->jobs; j; j = j->next) {
+    for (const struct snapshot_task *j = s->jobs; j; j = j->next) {
         if (j->targets)
             report(s, j, false);
     }
-    return sender_close(&s->window.sender);
+    return window_emit_close(&s->window.sender);
 }
 
 bool snapshot_busy(struct snapshot *s)
 {
-    for (const struct job *j = s ? s->jobs : NULL; j; j = j->next) {
-        if (j->wish == WISH_CANCEL ||
-            (j->wish == WISH_RUN && (!j->listed || j->current || job_has_ended(j))))
+    for (const struct snapshot_task *j = s ? s->jobs : NULL; j; j = j->next) {
+        if (j->desired == SNAPSHOT_DESIRED_CANCEL ||
+            (j->desired == SNAPSHOT_DESIRED_RUN &&
+             (!j->listed || j->current || snapshot_task_has_ended(j))))
             return true;
     }
-    return s && docket_has_news(s->docket);
+    return s && snapshot_queue_has_changes(s->docket);
 }
 
-static void keep_if_failed(struct snapshot *s, struct job *j)
+static void keep_if_failed(struct snapshot *s, struct snapshot_task *j)
 {
-    struct docket_progress p;
-    job_describe(j, &p);
-    if (p.tables_failed == 0 || j->wish == WISH_CANCEL)
+    struct snapshot_progress p;
+    snapshot_task_describe(j, &p);
+    if (p.tables_failed == 0 || j->desired == SNAPSHOT_DESIRED_CANCEL)
         return;
     j->value.size = 0;
-    docket_write_failed(s->docket, j->id, &p, &j->value);
-    history_put(j->history, docket_key(&j->key, j->id, "failed"), buf_span(&j->value));
+    snapshot_queue_write_failed(s->docket, j->id, &p, &j->value);
+    history_put(j->history, snapshot_queue_key(&j->key, j->id, "failed"), buf_span(&j->value));
 }
 
 /* Returns whether there were any. */
 static bool remove_ended(struct snapshot *s, bool *refused)
 {
     bool removed = false;
-    for (struct job **link = &s->jobs, *j; !*refused && (j = *link);) {
-        if (j->wish != WISH_CANCEL && !job_has_ended(j)) {
+    for (struct snapshot_task **link = &s->jobs, *j; !*refused && (j = *link);) {
+        if (j->desired != SNAPSHOT_DESIRED_CANCEL && !snapshot_task_has_ended(j)) {
             link = &j->next;
             continue;
         }
         spoil(s, j);
-        job_erase(j);
+        snapshot_task_erase(j);
         keep_if_failed(s, j);
-        *refused = !sink_recommit(s->context->sink);
+        *refused = !emitter_recommit(s->context->emitter);
         if (!*refused)
             report(s, j, true);
         *link = j->next;
-        job_free(j);
+        snapshot_task_free(j);
         removed = true;
     }
     return removed;
 }
 
 /* Repairs come first: they are short, and somebody waits for them. */
-static struct job *choose_job(const struct snapshot *s, int64_t now_ms)
+static struct snapshot_task *choose_job(const struct snapshot *s, int64_t now_ms)
 {
-    struct job *chosen = NULL;
-    for (struct job *j = s->jobs; j; j = j->next) {
-        if (j->wish != WISH_RUN || j->retry_ms > now_ms || (j->listed && !j->current))
+    struct snapshot_task *chosen = NULL;
+    for (struct snapshot_task *j = s->jobs; j; j = j->next) {
+        if (j->desired != SNAPSHOT_DESIRED_RUN || j->retry_ms > now_ms ||
+            (j->listed && !j->current))
             continue;
-        if (j->order.kind == ORDER_REPAIR)
+        if (j->order.kind == SNAPSHOT_KIND_REPAIR)
             return j;
         chosen = chosen ? chosen : j;
     }
     return chosen;
 }
 
-static void list_tables(struct snapshot *s, struct job *j)
+static void list_tables(struct snapshot *s, struct snapshot_task *j)
 {
     struct error warning, err;
     j->order.tables.size = 0;
-    if (!order_choose(&j->order, s->window.ops, s->window.scanner, s->context->filter, NULL, 0,
-                      false, &warning, &err)) {
+    if (!snapshot_request_choose(&j->order, s->window.ops, s->window.scanner, s->context->filter,
+                                 NULL, 0, false, &warning, &err)) {
         window_delay(&s->window, j, &err);
         return;
     }
     if (warning.cause[0])
         log_failure(LOG_LEVEL_WARNING, s->context->settings->name, NULL, &warning);
-    job_list(j);
+    snapshot_task_list(j);
 }
 
-static void open_window(struct snapshot *s, struct job *job)
+static void open_window(struct snapshot *s, struct snapshot_task *job)
 {
     if (!job->listed)
         list_tables(s, job);
-    for (const struct job *j = s->jobs; j; j = j->next)
+    for (const struct snapshot_task *j = s->jobs; j; j = j->next)
         s->newest_id = j->id;
     if (job->listed && job->current)
         window_open(&s->window, job);
@@ -312,9 +318,9 @@ static void open_window(struct snapshot *s, struct job *job)
 /* Returns false if the sink refuses. */
 static bool close_window(struct snapshot *s)
 {
-    for (struct job *j = s->jobs; j && j->id <= s->newest_id; j = j->next)
-        job_anchor(j);
-    if (!outcome_settle(&s->window) || !sink_recommit(s->context->sink))
+    for (struct snapshot_task *j = s->jobs; j && j->id <= s->newest_id; j = j->next)
+        snapshot_task_resolve_names(j);
+    if (!window_finish(&s->window) || !emitter_recommit(s->context->emitter))
         return false;
     report(s, s->window.job, false);
     return true;
@@ -325,18 +331,18 @@ static bool at_high_mark(const struct window *w)
     return w->stage == WINDOW_HIGH && w->ops->high_reached(w->scanner);
 }
 
-static enum snapshot_pace advance(struct snapshot *s)
+static enum snapshot_status advance(struct snapshot *s)
 {
     struct window *w = &s->window;
     /* Consumers have a part of a transaction that lies ahead of the reader. */
-    if (sink_unfinished(s->context->sink).size > 0)
+    if (emitter_unfinished(s->context->emitter).size > 0)
         return SNAPSHOT_WAITING;
     if (at_high_mark(w) && !close_window(s))
         return SNAPSHOT_REFUSED;
     int64_t now_ms = clock_ms();
     if (w->stage == WINDOW_HIGH || now_ms < w->due_ms)
         return SNAPSHOT_WAITING;
-    struct job *job = w->stage == WINDOW_CLOSED ? choose_job(s, now_ms) : NULL;
+    struct snapshot_task *job = w->stage == WINDOW_CLOSED ? choose_job(s, now_ms) : NULL;
     if (job)
         open_window(s, job);
     if (w->stage == WINDOW_LOW || w->stage == WINDOW_READING) {
@@ -349,23 +355,23 @@ static enum snapshot_pace advance(struct snapshot *s)
     return close_window(s) ? SNAPSHOT_AGAIN : SNAPSHOT_REFUSED;
 }
 
-enum snapshot_pace snapshot_step(struct snapshot *s, struct scanner *scanner)
+enum snapshot_status snapshot_step(struct snapshot *s, struct table_reader *scanner)
 {
     if (!snapshot_busy(s))
         return SNAPSHOT_IDLE;
     if (s->window.stage == WINDOW_CLOSED) /* otherwise the worker may be reading it */
         s->window.scanner = scanner;
-    if (docket_has_news(s->docket))
+    if (snapshot_queue_has_changes(s->docket))
         take_news(s);
-    enum snapshot_pace pace = advance(s);
+    enum snapshot_status pace = advance(s);
     bool refused = pace == SNAPSHOT_REFUSED;
     if (remove_ended(s, &refused) && !s->jobs)
-        sink_watch(s->context->sink, NULL, NULL);
-    if (refused || (history_pending(s->context->history) && !sink_recommit(s->context->sink)))
+        emitter_watch(s->context->emitter, NULL, NULL);
+    if (refused || (history_pending(s->context->history) && !emitter_recommit(s->context->emitter)))
         return SNAPSHOT_REFUSED;
     if (snapshot_busy(s))
         return pace;
     s->window.ops->release(scanner, true);
-    window_rest(&s->window);
+    window_trim_memory(&s->window);
     return SNAPSHOT_IDLE;
 }

@@ -5,93 +5,94 @@
 #pragma once
 
 #include "base/map.h"
-#include "snapshot/row_keys.h"
-#include "snapshot/queue.h"
 #include "snapshot/keyless.h"
+#include "snapshot/queue.h"
+#include "snapshot/row_keys.h"
 
 /* The values are stored. */
-enum target_state {
-    TARGET_WAITING = 0,
-    TARGET_SCANNING = 1,
-    TARGET_MENDING = 2, /* only keys to read again are left */
-    TARGET_DONE = 3,
-    TARGET_FAILED = 4,
+enum snapshot_table_state {
+    SNAPSHOT_TABLE_WAITING = 0,
+    SNAPSHOT_TABLE_READING = 1,
+    SNAPSHOT_TABLE_REREADING = 2, /* only keys to read again are left */
+    SNAPSHOT_TABLE_DONE = 3,
+    SNAPSHOT_TABLE_FAILED = 4,
 };
 
 /* One table of an order. */
-struct target {
+struct snapshot_table {
     struct buf first_name, name; /* packed: as it was ordered, and after renames */
     struct buf other_name;       /* to try if there is no table of that name; may be empty */
-    enum target_state state;
+    enum snapshot_table_state state;
     bool defined;  /* its CREATE statement was sent */
     bool excluded; /* by the filter in force, so it waits for another */
     uint64_t estimate, looked, rows;
     struct buf key_names, order, after; /* from the scanner's shape and its last result */
-    struct target *next;
+    struct snapshot_table *next;
 };
 
 /* A key whose row has to be read again. */
-struct reread {
+struct snapshot_reread {
     bool deletes; /* if there is no such row, a DELETE is sent */
     bool asked;   /* the chunk in hand settles it */
 };
 
-struct job {
+struct snapshot_task {
     uint64_t id;
-    struct order order;
-    enum docket_wish wish;
+    struct snapshot_request order;
+    enum snapshot_desired_state desired;
     struct history *history;
-    bool whole;    /* it is for every table that the filter passes */
-    bool listed;   /* targets is complete */
-    bool anchored; /* the reader has reached the moment at which the targets had their names */
-    bool sought;   /* a part of the log may have been skipped since it was ordered */
-    struct target *targets, **last;
+    bool whole;  /* it is for every table that the filter passes */
+    bool listed; /* targets is complete */
+    bool
+        names_resolved; /* the reader has reached the moment at which the targets had their names */
+    bool sought;        /* a part of the log may have been skipped since it was ordered */
+    struct snapshot_table *targets, **last;
     struct map by_first_name;
-    struct target *current;  /* NULL when all have ended or are excluded */
-    struct map rereads;      /* of the current target: key -> struct reread */
-    struct keyless *keyless; /* its rows, if it has no key; they are not in the history */
+    struct snapshot_table *current; /* NULL when all have ended or are excluded */
+    struct map rereads;             /* of the current target: key -> struct snapshot_reread */
+    struct keyless *keyless;        /* its rows, if it has no key; they are not in the history */
 
-    struct error failure; /* of the last target to fail */
-    struct error trouble; /* what is holding it up */
+    struct error failure;    /* of the last target to fail */
+    struct error last_error; /* what is holding it up */
     int64_t retry_ms, backoff_ms;
     struct buf key, value;
-    struct job *next;
+    struct snapshot_task *next;
 };
 
 /* Goes on from what the history says, and puts the order there if it is missing. */
-struct job *job_open(struct history *h, uint64_t id, struct span record);
-void job_free(struct job *j);
+struct snapshot_task *snapshot_task_open(struct history *h, uint64_t id, struct span record);
+void snapshot_task_free(struct snapshot_task *j);
 /* Drops its records. */
-void job_erase(struct job *j);
+void snapshot_task_erase(struct snapshot_task *j);
 /* Takes every target back to waiting, under the name that it has by now. */
-void job_start_over(struct job *j);
+void snapshot_task_start_over(struct snapshot_task *j);
 /* Whether every target has ended. */
-bool job_has_ended(const struct job *j);
-void job_describe(const struct job *j, struct docket_progress *out);
+bool snapshot_task_has_ended(const struct snapshot_task *j);
+void snapshot_task_describe(const struct snapshot_task *j, struct snapshot_progress *out);
 
 /* Adds the tables in j->order that are not among its targets. */
-void job_list(struct job *j);
-void job_anchor(struct job *j);
-void job_rename(struct job *j, struct table_name from, struct table_name to);
+void snapshot_task_list(struct snapshot_task *j);
+void snapshot_task_resolve_names(struct snapshot_task *j);
+void snapshot_task_rename(struct snapshot_task *j, struct table_name from, struct table_name to);
 
-struct table_name target_name(const struct target *t);
-bool target_begun(const struct target *t);
+struct table_name snapshot_table_name(const struct snapshot_table *t);
+bool snapshot_table_begun(const struct snapshot_table *t);
 
 /* The rest concerns the current target. */
 
-void job_save(struct job *j);
+void snapshot_task_save(struct snapshot_task *j);
 /* Drops j->keyless, so that the table is read again. */
-void job_drop_rows(struct job *j);
+void snapshot_task_drop_rows(struct snapshot_task *j);
 /* Takes it back to waiting. */
-void job_restart(struct job *j);
+void snapshot_task_restart(struct snapshot_task *j);
 /* These three go on to the next. */
-void job_end_target(struct job *j, enum target_state state);
+void snapshot_task_end_table(struct snapshot_task *j, enum snapshot_table_state state);
 /* Ends it as failed, and stores j->failure. */
-void job_fail_target(struct job *j);
+void snapshot_task_fail_table(struct snapshot_task *j);
 /* For one that the filter leaves out. */
-void job_exclude_target(struct job *j);
+void snapshot_task_exclude_table(struct snapshot_task *j);
 
-void job_reread(struct job *j, struct span key, bool deletes);
-void job_settle(struct job *j, struct span key);
+void snapshot_task_reread(struct snapshot_task *j, struct span key, bool deletes);
+void snapshot_task_finish_reread(struct snapshot_task *j, struct span key);
 /* Notes the new key of a row that the scan could miss, since it has moved. */
-void job_follow(struct job *j, const struct delta *delta);
+void snapshot_task_follow(struct snapshot_task *j, const struct row_keys *delta);

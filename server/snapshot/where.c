@@ -47,7 +47,7 @@ static const char *forbidden(const char *at, size_t word)
     return NULL;
 }
 
-bool condition_check(const char *text, bool escapes, struct error *err)
+bool where_validate(const char *text, bool escapes, struct error *err)
 {
     size_t depth = 0;
     if (!text[strspn(text, " \t\r\n")])

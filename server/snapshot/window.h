@@ -22,32 +22,32 @@ enum window_stage {
 /* Start with a zeroed one that has the first four members. */
 struct window {
     const struct source_context *context;
-    const struct scan_ops *ops;
-    struct docket *docket;
+    const struct table_reader_ops *ops;
+    struct snapshot_queue *docket;
     const char *spool_dir;
 
     enum window_stage stage;
-    struct scanner *scanner;
-    struct job *job;
+    struct table_reader *scanner;
+    struct snapshot_task *job;
     int64_t due_ms;    /* nothing is asked of the source before this */
     int64_t opened_ms; /* when the low mark was noted */
 
-    const struct target *prepared; /* what shape and limits are for */
-    struct scan_shape shape;
+    const struct snapshot_table *prepared; /* what shape and limits are for */
+    struct table_reader_info shape;
     uint64_t row_limit, key_limit;
 
     bool unwanted; /* shape is missing because the filter leaves the table out */
-    bool mends;    /* the request is for keys */
-    bool spoiled;  /* something between the marks has made the read worthless */
+    bool by_keys;  /* the request is for keys */
+    bool invalid;  /* something between the marks has made the read worthless */
     bool changed;  /* the table's rows, between the marks */
     bool failed;   /* for good, unless it turns out to be spoiled */
     struct error failure;
     struct buf backlog, keys, definition;
-    struct scan_request request;
-    struct scan_result result;
+    struct table_reader_request request;
+    struct table_reader_result result;
     struct chunk *chunk;
-    struct delta delta;
-    struct sender sender;
+    struct row_keys delta;
+    struct window_emit sender;
 
     struct worker *worker;
     bool was_read;             /* what the worker's read returned */
@@ -55,27 +55,27 @@ struct window {
 };
 
 /* Notes the low mark for the job's current target. */
-void window_open(struct window *w, struct job *job);
+void window_open(struct window *w, struct snapshot_task *job);
 /* Begins to read if the low mark is visible, and goes on to the high mark if the read has ended. */
 void window_read(struct window *w);
 /* Gives up whatever has not been sent. */
 void window_close(struct window *w);
 /* Gives memory back. Call it when it is closed, or when its run is over. */
-void window_rest(struct window *w);
+void window_trim_memory(struct window *w);
 
 /* For what the log says of the target's table while the window is open. */
 void window_see_rows(struct window *w, const struct entry *e);
-void window_spoil(struct window *w);
+void window_invalidate(struct window *w);
 
 /* Has the job tried again later. */
-void window_delay(struct window *w, struct job *job, const struct error *err);
+void window_delay(struct window *w, struct snapshot_task *job, const struct error *err);
 
 /* Rows a second, or 0. */
 uint64_t window_rate(const struct window *w);
 /* The most rows that the rate lets one chunk have. */
 uint64_t window_rate_rows(const struct window *w);
 /* Takes one key off a cursor over request.keys. */
-bool window_next_key(const struct window *w, struct cursor *keys, struct span *key);
+bool window_next_key(const struct window *w, struct input *keys, struct span *key);
 
 static inline bool window_is_keyless(const struct window *w)
 {

@@ -11,7 +11,7 @@ enum {
     ENTRY_BYTES = 16 << 10
 };
 
-void sender_free(struct sender *s)
+void window_emit_free(struct window_emit *s)
 {
     struct buf *const bufs[] = { &s->file, &s->gtid, &s->schema, &s->table, &s->props };
     for (size_t i = 0; i < COUNT_OF(bufs); i++)
@@ -25,8 +25,9 @@ static struct span keep(struct buf *copy, struct span text)
     return text.data ? buf_span(copy) : text;
 }
 
-void sender_address(struct sender *s, uint64_t snapshot, const struct entry_origin *origin,
-                    struct table_name name, uint64_t table_id)
+void window_emit_set_table(struct window_emit *s, uint64_t snapshot,
+                           const struct entry_origin *origin, struct table_name name,
+                           uint64_t table_id)
 {
     uint8_t id[NUMBER_MAX_DIGITS];
     s->props.size = s->rows = 0;
@@ -47,27 +48,27 @@ void sender_address(struct sender *s, uint64_t snapshot, const struct entry_orig
     };
 }
 
-bool sender_define(struct sender *s, struct span sql)
+bool window_emit_create(struct window_emit *s, struct span sql)
 {
     struct entry e = s->model;
     e.event = EVENT_CREATE;
     e.is_ddl = FLAG_TRUE;
     e.sql = sql;
     e.ddl_schema = e.schema;
-    return sink_insert(s->sink, &e);
+    return emitter_insert(s->emitter, &e);
 }
 
-static bool send_marker(const struct sender *s, enum entry_type type)
+static bool send_marker(const struct window_emit *s, enum entry_type type)
 {
     struct entry e = { .type = type,
                        .origin = s->model.origin,
                        .schema = span_of(""),
                        .table = span_of(""),
                        .transaction_id = span_of("0") };
-    return sink_insert(s->sink, &e);
+    return emitter_insert(s->emitter, &e);
 }
 
-static bool send_rows(struct sender *s, enum entry_event event, struct span rows, size_t count)
+static bool send_rows(struct window_emit *s, enum entry_event event, struct span rows, size_t count)
 {
     s->open = s->open || send_marker(s, ENTRY_BEGIN);
     struct buf props = { 0 };
@@ -80,14 +81,14 @@ static bool send_rows(struct sender *s, enum entry_event event, struct span rows
         entry_add_prop(&props, "snapshotReplaces", span_of("true"));
         e.origin.props = buf_span(&props);
     }
-    bool sent = s->open && sink_insert(s->sink, &e);
+    bool sent = s->open && emitter_insert(s->emitter, &e);
     buf_free(&props);
     s->replaces = false;
     s->rows += count;
     return sent;
 }
 
-bool sender_insert(struct sender *s, const struct chunk *chunk)
+bool window_emit_insert(struct window_emit *s, const struct chunk *chunk)
 {
     struct span rows;
     /* Kafka repeats an entry's header in each piece that it cuts, so snapshotReplaces goes with one
@@ -100,17 +101,17 @@ bool sender_insert(struct sender *s, const struct chunk *chunk)
     return !s->replaces || send_rows(s, EVENT_INSERT, span_of(""), 0);
 }
 
-bool sender_insert_ahead(const struct sender *s, struct span rows, size_t count)
+bool window_emit_insert_ahead(const struct window_emit *s, struct span rows, size_t count)
 {
     struct entry e = s->model;
     e.event = EVENT_INSERT;
     e.rows = rows;
     e.row_count = count;
-    return sink_insert_ahead(s->sink, &e);
+    return emitter_insert_ahead(s->emitter, &e);
 }
 
 /* An image has its columns in the table's order, which need not be the key's. */
-static size_t rank_of(const struct scan_shape *shape, size_t column)
+static size_t rank_of(const struct table_reader_info *shape, size_t column)
 {
     size_t rank = 0;
     for (size_t i = 0; i < shape->key_count; i++)
@@ -118,15 +119,17 @@ static size_t rank_of(const struct scan_shape *shape, size_t column)
     return rank;
 }
 
-bool sender_delete(struct sender *s, const struct scan_shape *shape, struct span key)
+bool window_emit_delete(struct window_emit *s, const struct table_reader_info *shape,
+                        struct span key)
 {
     struct entry_column *columns = xcalloc(shape->key_count, sizeof *columns);
     struct entry_value *values = xcalloc(shape->key_count, sizeof *values);
-    struct cursor parts = cursor_over(key);
+    struct input parts = input_over(key);
     for (size_t i = 0; i < shape->key_count; i++) {
         size_t rank = rank_of(shape, i);
         columns[rank] = shape->key[i];
-        values[rank].state = part_next(&parts, &values[rank].text) ? VALUE_PRESENT : VALUE_ABSENT;
+        values[rank].state =
+            counted_part_next(&parts, &values[rank].text) ? VALUE_PRESENT : VALUE_ABSENT;
     }
     struct entry_layout *layout = entry_layout_new(columns, shape->key_count);
     struct buf row = { 0 };
@@ -139,7 +142,7 @@ bool sender_delete(struct sender *s, const struct scan_shape *shape, struct span
     return sent;
 }
 
-bool sender_close(struct sender *s)
+bool window_emit_close(struct window_emit *s)
 {
     s->open = s->open && !send_marker(s, ENTRY_END);
     return !s->open;

@@ -5,4 +5,4 @@
 
 /* Sends the chunk if it is good, moves the job on, and closes the window. Fails if the sink
  * refuses. */
-MUST_CHECK bool outcome_settle(struct window *w);
+MUST_CHECK bool window_finish(struct window *w);

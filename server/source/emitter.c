@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "base/oversize.h"
 #include "protocol/alloc.h"
 #include "schema/undo_log.h"
-#include "base/oversize.h"
 #include "store/ring.h"
 
 /* A frame's length is a signed 32-bit number. */
@@ -22,28 +22,28 @@ enum {
 
 /* How much of a transaction. Rows are counted rather than their entries, since two servers may
  * cut the same rows into different events. */
-struct extent {
+struct emitted_counts {
     uint64_t rows, statements;
     bool begin, end;
 };
 
-struct sink {
-    struct sink_setup setup;
+struct emitter {
+    struct emitter_setup setup;
     struct buf position, resumed; /* the last committed; a copy for the run to keep */
     struct buf changes;
 
     struct buf id;    /* of the transaction or statement in hand */
     struct buf begin; /* its begin entry, while that is held back */
     int64_t begin_time_ms;
-    struct extent sent;   /* what the ring has of it */
-    bool given;           /* this run has come to it */
-    struct extent repeat; /* what this run has yet to drop, since an earlier run sent it */
+    struct emitted_counts sent;   /* what the ring has of it */
+    bool given;                   /* this run has come to it */
+    struct emitted_counts repeat; /* what this run has yet to drop, since an earlier run sent it */
 
     struct buf rows;
     size_t row_count;
     struct buf routing, row_routing; /* of those rows, and of the last of them */
     struct error refusal;            /* of an entry; its code is NULL if there is none */
-    struct map empty_tables;         /* schema, zero byte, table: see sink_note_empty */
+    struct map empty_tables;         /* schema, zero byte, table: see emitter_note_empty */
     struct buf table_key;
 
     void (*see)(void *arg, const struct entry *e);
@@ -51,15 +51,15 @@ struct sink {
     struct buf repeated; /* rows that only the watcher gets */
 };
 
-struct sink *sink_new(const struct sink_setup *setup, const char *position)
+struct emitter *emitter_new(const struct emitter_setup *setup, const char *position)
 {
-    struct sink *s = xcalloc(1, sizeof *s);
+    struct emitter *s = xcalloc(1, sizeof *s);
     s->setup = *setup;
     buf_add_span(&s->position, span_of(position));
     return s;
 }
 
-void sink_free(struct sink *s)
+void emitter_free(struct emitter *s)
 {
     if (!s)
         return;
@@ -72,7 +72,7 @@ void sink_free(struct sink *s)
     free(s);
 }
 
-static struct span table_key(struct sink *s, struct span schema, struct span table)
+static struct span table_key(struct emitter *s, struct span schema, struct span table)
 {
     s->table_key.size = 0;
     buf_add_span(&s->table_key, schema);
@@ -81,7 +81,7 @@ static struct span table_key(struct sink *s, struct span schema, struct span tab
     return buf_span(&s->table_key);
 }
 
-void sink_note_empty(struct sink *s, const char *schema, const char *table, bool empty)
+void emitter_note_empty(struct emitter *s, const char *schema, const char *table, bool empty)
 {
     struct span key = table_key(s, span_of(schema), span_of(table));
     if (s->empty_tables.count == MOST_EMPTY_TABLES)
@@ -92,21 +92,21 @@ void sink_note_empty(struct sink *s, const char *schema, const char *table, bool
         map_remove(&s->empty_tables, key);
 }
 
-bool sink_is_empty(struct sink *s, const char *schema, const char *table)
+bool emitter_is_empty(struct emitter *s, const char *schema, const char *table)
 {
     return map_get(&s->empty_tables, table_key(s, span_of(schema), span_of(table)));
 }
 
-bool sink_has_sent(const struct sink *s)
+bool emitter_has_sent(const struct emitter *s)
 {
     return s->sent.begin || s->sent.rows > 0 || s->sent.statements > 0;
 }
 
-void sink_begin(struct sink *s, const struct entry *begin, struct span id)
+void emitter_begin(struct emitter *s, const struct entry *begin, struct span id)
 {
     /* Another transaction than the one cut short: that one comes again later, whole. */
-    if (sink_has_sent(s) && !span_equal(buf_span(&s->id), id))
-        s->sent = s->repeat = (struct extent){ 0 };
+    if (emitter_has_sent(s) && !span_equal(buf_span(&s->id), id))
+        s->sent = s->repeat = (struct emitted_counts){ 0 };
     s->given = true;
     s->id.size = s->begin.size = 0;
     buf_add_span(&s->id, id);
@@ -119,10 +119,10 @@ void sink_begin(struct sink *s, const struct entry *begin, struct span id)
     s->begin_time_ms = begin->origin.time_ms;
 }
 
-static bool put_begin(struct sink *s)
+static bool put_begin(struct emitter *s)
 {
     struct ring_entry slot = { .time_ms = s->begin_time_ms, .size = (uint32_t)s->begin.size };
-    uint8_t *to = ring_put(s->setup.ring, &slot, s->setup.stop);
+    uint8_t *to = ring_put(s->setup.ring, &slot, s->setup.cancel);
     if (!to)
         return false;
     memcpy(to, s->begin.data, s->begin.size);
@@ -132,11 +132,11 @@ static bool put_begin(struct sink *s)
 }
 
 /* For an entry of that size which did not get into the ring. */
-static bool note_refusal(struct sink *s, const struct entry *e, size_t size)
+static bool note_refusal(struct emitter *s, const struct entry *e, size_t size)
 {
     struct error *why = &s->refusal;
     if (size > MAX_ENTRY_BYTES) {
-        error_stop(why, "entry-too-large", "an entry of %zu bytes does not fit in a frame", size);
+        error_fatal(why, "entry-too-large", "an entry of %zu bytes does not fit in a frame", size);
         error_hint(why, "Leave the large column out with canal.instance.filter.black.field.");
     } else if (ring_lacking_bytes(s->setup.ring) > 0) {
         oversize_no_memory(ring_lacking_bytes(s->setup.ring), why);
@@ -152,7 +152,7 @@ static bool note_refusal(struct sink *s, const struct entry *e, size_t size)
                         e->origin.offset);
 }
 
-static bool put(struct sink *s, const struct entry *e)
+static bool put(struct emitter *s, const struct entry *e)
 {
     struct entry_sizes sizes;
     size_t size = entry_measure(e, &sizes);
@@ -166,7 +166,7 @@ static bool put(struct sink *s, const struct entry *e)
                                .ddl =
                                    entry_event_is_ddl(e->event) || (e->sql.data && e->routing.data),
                                .end = e->type == ENTRY_END };
-    uint8_t *to = ring_put(s->setup.ring, &slot, s->setup.stop);
+    uint8_t *to = ring_put(s->setup.ring, &slot, s->setup.cancel);
     if (!to)
         return note_refusal(s, e, size);
     entry_write(e, &sizes, to);
@@ -174,7 +174,7 @@ static bool put(struct sink *s, const struct entry *e)
 }
 
 /* As a rule the rows of an entry all lack the same columns, which are then noted once. */
-static void note_absent(struct sink *s, const struct entry_layout *layout,
+static void note_absent(struct emitter *s, const struct entry_layout *layout,
                         const struct entry_value *before, const struct entry_value *after)
 {
     struct buf *all = &s->routing, *row = &s->row_routing;
@@ -184,8 +184,8 @@ static void note_absent(struct sink *s, const struct entry_layout *layout,
         buf_add_span(all, buf_span(row));
 }
 
-bool sink_row(struct sink *s, const struct entry_layout *layout, const struct entry_value *before,
-              const struct entry_value *after)
+bool emitter_row(struct emitter *s, const struct entry_layout *layout,
+                 const struct entry_value *before, const struct entry_value *after)
 {
     if (s->repeat.rows > 0) {
         s->repeat.rows--;
@@ -201,30 +201,30 @@ bool sink_row(struct sink *s, const struct entry_layout *layout, const struct en
 }
 
 /* If the earlier run omitted it too, a later row is sent twice. */
-void sink_omit_row(struct sink *s)
+void emitter_omit_row(struct emitter *s)
 {
     s->repeat.rows -= s->repeat.rows > 0;
 }
 
-size_t sink_rows_size(const struct sink *s)
+size_t emitter_rows_size(const struct emitter *s)
 {
     return s->rows.size;
 }
 
-static void drop_rows(struct sink *s)
+static void drop_rows(struct emitter *s)
 {
     buf_clear(&s->rows);
     s->row_count = s->routing.size = 0;
 }
 
-static void show_rows(struct sink *s, struct entry *e, const struct buf *rows)
+static void show_rows(struct emitter *s, struct entry *e, const struct buf *rows)
 {
     e->rows = buf_span(rows);
     if (rows->size > 0)
         s->see(s->watcher, e);
 }
 
-bool sink_rows(struct sink *s, struct entry *e)
+bool emitter_rows(struct emitter *s, struct entry *e)
 {
     if (s->see) {
         show_rows(s, e, &s->repeated);
@@ -243,15 +243,15 @@ bool sink_rows(struct sink *s, struct entry *e)
     return true;
 }
 
-bool sink_wants_routing(const struct sink *s)
+bool emitter_wants_routing(const struct emitter *s)
 {
     return s->setup.with_routing;
 }
 
-bool sink_statement(struct sink *s, const struct entry *e)
+bool emitter_statement(struct emitter *s, const struct entry *e)
 {
     if (!s->given && s->id.size > 0) /* not the transaction that was cut short */
-        s->sent = s->repeat = (struct extent){ 0 };
+        s->sent = s->repeat = (struct emitted_counts){ 0 };
     s->given = true;
     if (s->repeat.statements > 0) {
         s->repeat.statements--;
@@ -263,7 +263,7 @@ bool sink_statement(struct sink *s, const struct entry *e)
     return true;
 }
 
-bool sink_end(struct sink *s, const struct entry *e)
+bool emitter_end(struct emitter *s, const struct entry *e)
 {
     s->begin.size = 0;
     if (s->sent.begin && !s->sent.end)
@@ -271,7 +271,7 @@ bool sink_end(struct sink *s, const struct entry *e)
     return s->sent.end == s->sent.begin;
 }
 
-static inline bool mark(struct sink *s, struct span position)
+static inline bool mark(struct emitter *s, struct span position)
 {
     struct history *history = s->setup.history;
     bool changed = history_pending(history);
@@ -279,14 +279,14 @@ static inline bool mark(struct sink *s, struct span position)
         undo_log_commit(history, buf_span(&s->position), position, &s->changes);
         history_changes(history, &s->changes);
     }
-    bool marked = ring_mark(s->setup.ring, position, buf_span(&s->changes), s->setup.stop);
+    bool marked = ring_checkpoint(s->setup.ring, position, buf_span(&s->changes), s->setup.cancel);
     buf_clear(&s->changes);
     if (marked && changed)
-        history_settle(history);
+        history_commit(history);
     return marked;
 }
 
-bool sink_commit(struct sink *s, struct span position)
+bool emitter_commit(struct emitter *s, struct span position)
 {
     if (!mark(s, position))
         return false;
@@ -294,45 +294,45 @@ bool sink_commit(struct sink *s, struct span position)
     buf_add_span(&s->position, position);
     /* A run may move its position before it comes to the transaction that was cut short. */
     if (s->given) {
-        s->sent = s->repeat = (struct extent){ 0 };
+        s->sent = s->repeat = (struct emitted_counts){ 0 };
         s->id.size = 0;
         s->given = false;
     }
     return true;
 }
 
-void sink_watch(struct sink *s, void (*see)(void *arg, const struct entry *e), void *arg)
+void emitter_watch(struct emitter *s, void (*see)(void *arg, const struct entry *e), void *arg)
 {
     s->see = see;
     s->watcher = arg;
 }
 
-bool sink_insert(struct sink *s, const struct entry *e)
+bool emitter_insert(struct emitter *s, const struct entry *e)
 {
     s->begin.size = 0;
     return (e->type != ENTRY_ROWDATA && s->setup.without_markers) || put(s, e);
 }
 
-bool sink_insert_ahead(struct sink *s, const struct entry *e)
+bool emitter_insert_ahead(struct emitter *s, const struct entry *e)
 {
     return put(s, e);
 }
 
-bool sink_recommit(struct sink *s)
+bool emitter_recommit(struct emitter *s)
 {
     return mark(s, buf_span(&s->position));
 }
 
-bool sink_start(struct sink *s, struct span position)
+bool emitter_start(struct emitter *s, struct span position)
 {
     if (s->setup.starting)
         s->setup.starting(s->setup.arg);
-    return sink_commit(s, position) && (!s->setup.store || s->setup.store(s->setup.arg));
+    return emitter_commit(s, position) && (!s->setup.store || s->setup.store(s->setup.arg));
 }
 
-const char *sink_rewind(struct sink *s)
+const char *emitter_rewind(struct emitter *s)
 {
-    ring_publish(s->setup.ring);
+    ring_flush(s->setup.ring);
     history_revert(s->setup.history);
     drop_rows(s);
     buf_clear(&s->repeated);
@@ -344,12 +344,12 @@ const char *sink_rewind(struct sink *s)
     return s->position.size > 0 ? buf_text(&s->resumed) : NULL;
 }
 
-struct span sink_unfinished(const struct sink *s)
+struct span emitter_unfinished(const struct emitter *s)
 {
-    return sink_has_sent(s) ? buf_span(&s->id) : span_of("");
+    return emitter_has_sent(s) ? buf_span(&s->id) : span_of("");
 }
 
-bool sink_explain(const struct sink *s, struct error *err)
+bool emitter_explain(const struct emitter *s, struct error *err)
 {
     if (!s->refusal.code)
         return false;

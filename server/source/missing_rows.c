@@ -12,7 +12,7 @@ void missing_rows_clear(struct missing_rows *m)
 {
     map_clear(&m->tables, NULL);
     buf_free(&m->id);
-    m->untold = false;
+    m->unnamed = false;
     m->cause[0] = m->ignored[0] = '\0';
 }
 
@@ -47,8 +47,8 @@ bool missing_rows_add(struct missing_rows *m, const struct filter *filter, struc
     return true;
 }
 
-bool missing_rows_add_untold(struct missing_rows *m, const struct filter *filter,
-                             struct table_name through, struct error *err, const char *format, ...)
+bool missing_rows_add_unnamed(struct missing_rows *m, const struct filter *filter,
+                              struct table_name through, struct error *err, const char *format, ...)
 {
     bool ignored;
     if (!filter_ignores_missing_rows(filter, through, &ignored, err))
@@ -57,7 +57,7 @@ bool missing_rows_add_untold(struct missing_rows *m, const struct filter *filter
     va_start(args, format);
     note_cause(m, ignored, format, args);
     va_end(args);
-    m->untold |= !ignored;
+    m->unnamed |= !ignored;
     return true;
 }
 
@@ -69,10 +69,10 @@ static struct buf order_key(struct span id)
     return key;
 }
 
-void missing_rows_order_skip(const struct missing_rows *m, struct buf *changes)
+void missing_rows_request_skip(const struct missing_rows *m, struct buf *changes)
 {
     struct buf key = order_key(buf_span(&m->id));
-    record_add(changes, buf_span(&key), span_of("1"));
+    write_batch_add(changes, buf_span(&key), span_of("1"));
     buf_free(&key);
 }
 
@@ -90,11 +90,11 @@ static bool refuse(const struct missing_rows *m, const char *instance, const cha
                    struct error *err)
 {
     char others[64] = "";
-    if (m->tables.count + m->untold > 1)
+    if (m->tables.count + m->unnamed > 1)
         snprintf(others, sizeof others, " (%zu%s tables in all)", m->tables.count,
-                 m->untold ? " or more" : "");
-    error_stop(err, "rows-missing", "at %s: the log lacks the rows of a change: %s%s", place,
-               m->cause, others);
+                 m->unnamed ? " or more" : "");
+    error_fatal(err, "rows-missing", "at %s: the log lacks the rows of a change: %s%s", place,
+                m->cause, others);
     return error_hint(err,
                       "To go on and send the present rows of its tables, run canalctl resume %s "
                       "--resend; to go on without them, use --skip. To let such changes pass "
@@ -102,8 +102,8 @@ static bool refuse(const struct missing_rows *m, const char *instance, const cha
                       instance);
 }
 
-bool missing_rows_judge(struct missing_rows *m, const struct source_context *context,
-                        struct span id, const char *place, struct error *err)
+bool missing_rows_enforce(struct missing_rows *m, const struct source_context *context,
+                          struct span id, const char *place, struct error *err)
 {
     const char *instance = context->settings->name;
     bool ordered = take_order(context->history, id);

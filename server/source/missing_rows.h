@@ -2,13 +2,13 @@
  * foreign key's cascade. Reader thread only.
  *
  * Before it delivers any part of a transaction, a source adds the tables that such changes touch
- * and calls missing_rows_judge. The instance stops there, unless canald.missing.rows.ignore names
+ * and calls missing_rows_enforce. The instance stops there, unless canald.missing.rows.ignore names
  * them all or an operator has ordered the transaction to pass. That order is a record of the
  * history under "skip/". It is stored at once, and goes when the cursor passes the transaction. */
 #pragma once
 
-#include "base/input.h"
 #include "base/error.h"
+#include "base/input.h"
 #include "base/map.h"
 #include "schema/filter.h"
 
@@ -17,7 +17,7 @@ struct source_context;
 /* A zeroed one is empty. */
 struct missing_rows {
     struct map tables; /* that stop the instance; a key is SCHEMA, a zero byte and TABLE */
-    bool untold;       /* so do others, which cannot be named */
+    bool unnamed;      /* so do others, which cannot be named */
     char cause[512];   /* of the first of them */
     char ignored[512]; /* the cause for the first table that the setting lets pass, or empty */
     struct buf id;     /* of the transaction, once it has stopped the instance */
@@ -34,9 +34,9 @@ MUST_CHECK bool missing_rows_add(struct missing_rows *m, const struct filter *fi
 /* The same for a change to tables that cannot be named. It passes if the setting matches `through`,
  * the name by which the change reached them. */
 PRINTF_LIKE(5)
-MUST_CHECK bool missing_rows_add_untold(struct missing_rows *m, const struct filter *filter,
-                                        struct table_name through, struct error *err,
-                                        const char *format, ...);
+MUST_CHECK bool missing_rows_add_unnamed(struct missing_rows *m, const struct filter *filter,
+                                         struct table_name through, struct error *err,
+                                         const char *format, ...);
 
 static inline bool missing_rows_any(const struct missing_rows *m)
 {
@@ -46,8 +46,8 @@ static inline bool missing_rows_any(const struct missing_rows *m)
 /* Returns true if the transaction may be delivered, which is logged and counted. Otherwise it moves
  * m to context->missing_rows, and fails with the code rows-missing. id tells the transaction from
  * every other, and place says where it is. Leaves m empty. */
-MUST_CHECK bool missing_rows_judge(struct missing_rows *m, const struct source_context *context,
-                                   struct span id, const char *place, struct error *err);
+MUST_CHECK bool missing_rows_enforce(struct missing_rows *m, const struct source_context *context,
+                                     struct span id, const char *place, struct error *err);
 
 /* The rest is for whoever runs the source. It calls missing_rows_clear before each run. */
 
@@ -58,4 +58,4 @@ static inline bool missing_rows_stopped(const struct missing_rows *m)
 }
 
 /* Appends to changes (base/write_batch.h) the order that lets that change pass. */
-void missing_rows_order_skip(const struct missing_rows *m, struct buf *changes);
+void missing_rows_request_skip(const struct missing_rows *m, struct buf *changes);

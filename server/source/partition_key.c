@@ -4,8 +4,8 @@
 
 #include "output/mq/routes.h"
 #include "protocol/alloc.h"
-#include "source/missing_rows.h"
 #include "source/emitter.h"
+#include "source/missing_rows.h"
 
 bool partition_key_in_use(const struct source_context *context)
 {
@@ -83,7 +83,7 @@ bool partition_key_compare(const struct source_context *context,
                            struct error *err)
 {
     struct table_name name = change->name;
-    if (sink_is_empty(context->sink, name.schema, name.table))
+    if (emitter_is_empty(context->emitter, name.schema, name.table))
         return true;
     struct error unused; /* no row can have been published of a table without a route */
     const char *key, *column = NULL;
@@ -99,10 +99,10 @@ bool partition_key_compare(const struct source_context *context,
                                        name.schema, name.table, column);
 }
 
-bool partition_key_judge(const struct source_context *context, struct missing_rows *m,
-                         struct span id, const char *place, struct error *err)
+bool partition_key_enforce(const struct source_context *context, struct missing_rows *m,
+                           struct span id, const char *place, struct error *err)
 {
-    if (!missing_rows_any(m) || missing_rows_judge(m, context, id, place, err))
+    if (!missing_rows_any(m) || missing_rows_enforce(m, context, id, place, err))
         return true;
     return error_hint(err,
                       "Let the consumers catch up. If they merge the partitions, run canalctl "

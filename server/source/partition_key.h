@@ -26,6 +26,6 @@ bool partition_key_in_use(const struct source_context *context);
 MUST_CHECK bool partition_key_compare(const struct source_context *context,
                                       const struct partition_key_change *change,
                                       struct missing_rows *m, struct error *err);
-/* As missing_rows_judge, with the remedy for partitions. m may be empty. */
-MUST_CHECK bool partition_key_judge(const struct source_context *context, struct missing_rows *m,
-                                    struct span id, const char *place, struct error *err);
+/* As missing_rows_enforce, with the remedy for partitions. m may be empty. */
+MUST_CHECK bool partition_key_enforce(const struct source_context *context, struct missing_rows *m,
+                                      struct span id, const char *place, struct error *err);

@@ -6,45 +6,45 @@
  * already. Stored positions and records must stay readable by every later release. */
 #pragma once
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/map.h"
-#include "base/cancel.h"
-#include "schema/filter.h"
 #include "config/settings.h"
-#include "state/canal_cursor.h"
+#include "schema/filter.h"
 #include "schema/undo_log.h"
-#include "source/stats.h"
 #include "source/emitter.h"
 #include "source/spool.h"
+#include "source/stats.h"
+#include "state/canal_cursor.h"
 
 /* Everything here outlives the source, and belongs to the thread that calls it. */
 struct source_context {
     const struct instance_settings *settings;
     const struct filter *filter;
-    struct stop *stop; /* on a request, every call must return promptly */
+    struct cancel *cancel; /* on a request, every call must return promptly */
 
     struct history *history;        /* for open, list_unknown, schema and update_column_filter */
     struct undo_log_store undo_log; /* the steps that belong to history */
 
     /* For open alone. */
-    struct sink *sink;
+    struct emitter *emitter;
     struct spool *spool;
-    struct progress *progress;
-    struct snapshot *snapshot;         /* see snapshot/snapshot.h; may be NULL */
-    const struct takeover *takeover;   /* canal's cursor, or NULL */
-    struct missing_rows *missing_rows; /* see source/missing_rows.h; may be NULL */
+    struct source_stats *progress;
+    struct snapshot *snapshot;               /* see snapshot/snapshot.h; may be NULL */
+    const struct canal_cursor *canal_cursor; /* canal's cursor, or NULL */
+    struct missing_rows *missing_rows;       /* see source/missing_rows.h; may be NULL */
     bool observer; /* a second reader beside the instance's own: it starts at the log's end */
 };
 
-enum finding {
-    FINDING_GOOD,
-    FINDING_WARNING,
-    FINDING_FAILED,
+enum check_level {
+    CHECK_LEVEL_GOOD,
+    CHECK_LEVEL_WARNING,
+    CHECK_LEVEL_FAILED,
 };
 
 /* Receives the outcome of each precondition. remedy is empty for a good one. */
-struct report {
-    void (*add)(void *arg, enum finding finding, const char *subject, const char *text,
+struct check_report {
+    void (*add)(void *arg, enum check_level finding, const char *subject, const char *text,
                 const char *remedy);
     void *arg;
 };
@@ -65,7 +65,7 @@ struct seek {
 };
 
 /* How the positions lie in the log that the source still has. -1 is not known. */
-struct survey {
+struct backlog {
     int64_t unread_bytes;     /* from the read position to the log's end */
     int64_t unacked_bytes;    /* from the cursor to the log's end */
     int64_t margin_bytes;     /* from the start of the oldest file to the cursor */
@@ -78,12 +78,12 @@ struct survey {
     struct error restart;     /* what a restart from the cursor would stop at; no code if nothing */
 };
 
-static inline struct survey survey_unknown(void)
+static inline struct backlog backlog_unknown(void)
 {
-    return (struct survey){ .unread_bytes = -1, -1, -1, -1, -1, -1, -1 };
+    return (struct backlog){ .unread_bytes = -1, -1, -1, -1, -1, -1, -1 };
 }
 
-struct schema_request {
+struct schema_override {
     enum {
         SCHEMA_SHOW,
         SCHEMA_REREAD,
@@ -104,7 +104,7 @@ struct source_ops {
     /* Connects, checks the preconditions and feeds the sink from position on, until it fails.
      * position is the one last committed to the sink, and the history is that of its moment.
      * If it is NULL, or came from locate, the history is empty: the source finds where to start,
-     * reads its catalog, and calls sink_start. After a stop request err may be left unset.
+     * reads its catalog, and calls emitter_start. After a stop request err may be left unset.
      * It is called again after a transient error or a stop request. */
     void (*run)(struct source *source, const char *position, struct error *err);
     void (*close)(struct source *source);
@@ -116,11 +116,12 @@ struct source_ops {
     /* The rest make their own connection and may run on any thread. */
 
     /* Tests every precondition. cursor may be NULL. */
-    void (*check)(const struct source_context *context, const char *cursor, struct report *report);
+    void (*preflight)(const struct source_context *context, const char *cursor,
+                      struct check_report *report);
     /* For an instance without a cursor: appends to text where it will begin, such as "the end of
      * the log". Unless it is there, fails if the source does not have the place. */
-    bool (*check_first_start)(const struct source_context *context, struct buf *text,
-                              struct error *err);
+    bool (*preflight_first_start)(const struct source_context *context, struct buf *text,
+                                  struct error *err);
     /* Finds the position for a seek, and says in effect, as a sentence, what going there from
      * cursor (which may be NULL) would skip or repeat. */
     bool (*locate)(const struct source_context *context, const char *cursor,
@@ -130,22 +131,22 @@ struct source_ops {
      * seek to position. context->history is a copy of the cursor's, after undo_log_leave. */
     bool (*list_unknown)(const struct source_context *context, const char *position,
                          struct map *tables, struct error *err);
-    bool (*survey)(const struct source_context *context, const char *read, const char *cursor,
-                   struct survey *survey, struct error *err);
+    bool (*backlog)(const struct source_context *context, const char *read, const char *cursor,
+                    struct backlog *backlog, struct error *err);
     /* Sets *time_ms to the time of the first transaction after position, or to 0 if there is none
      * yet. position is one for which survey has just found unread bytes. */
     bool (*next_change_time)(const struct source_context *context, const char *position,
                              int64_t *time_ms, struct error *err);
-    /* Brings the field filters' records in context->history (state/column_filter_records.h) to the end of
-     * the log. Fails with the stop that a name in those filters would cause. */
+    /* Brings the field filters' records in context->history (state/column_filter_records.h) to the
+     * end of the log. Fails with the stop that a name in those filters would cause. */
     bool (*update_column_filter)(const struct source_context *context, struct error *err);
     /* Called while run is not; context->history is that of position, and is not to be changed.
      * Describes the table in text. An order is returned in changes (base/write_batch.h), which the
      * caller applies to the history and stores at once, beside a cursor that may be older than
      * position: so the records must say from where on they hold. */
     bool (*schema)(const struct source_context *context, const char *position,
-                   const struct schema_request *request, struct buf *text, struct buf *changes,
+                   const struct schema_override *request, struct buf *text, struct buf *changes,
                    struct error *err);
 
-    const struct scan_ops *scan; /* see source/table_reader.h */
+    const struct table_reader_ops *table_reader; /* see source/table_reader.h */
 };

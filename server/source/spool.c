@@ -20,17 +20,17 @@ enum {
     HOLDS_PER_CUT = 16, /* see shorten_file */
 };
 
-struct extent {
+struct spool_extent {
     uint64_t offset; /* in the hold */
     uint64_t at;     /* in the file */
     uint64_t size;
 };
 
-struct hold {
+struct txn_buffer {
     struct spool *spool;
-    LIST_ENTRY(hold) link, tail_link;
+    LIST_ENTRY(txn_buffer) link, tail_link;
     bool in_tails;
-    struct extent *extents;
+    struct spool_extent *extents;
     size_t extent_count;
     uint64_t spilled; /* the offset of the tail */
     struct buf tail;
@@ -40,8 +40,8 @@ struct spool {
     char *dir;
     uint64_t memory_limit, disk_limit;
     uint64_t memory, disk;
-    LIST_HEAD(, hold) holds;
-    LIST_HEAD(, hold) tails; /* every hold that has a tail, and some that had one */
+    LIST_HEAD(, txn_buffer) holds;
+    LIST_HEAD(, txn_buffer) tails; /* every hold that has a tail, and some that had one */
     size_t hold_count, cuts;
     int fd;
     uint64_t end;
@@ -69,20 +69,20 @@ void spool_free(struct spool *s)
     free(s);
 }
 
-struct hold *hold_new(struct spool *s)
+struct txn_buffer *txn_buffer_new(struct spool *s)
 {
-    struct hold *h = xcalloc(1, sizeof *h);
+    struct txn_buffer *h = xcalloc(1, sizeof *h);
     h->spool = s;
     LIST_INSERT_HEAD(&s->holds, h, link);
     s->hold_count++;
     return h;
 }
 
-void hold_free(struct hold *h)
+void txn_buffer_free(struct txn_buffer *h)
 {
     if (!h)
         return;
-    hold_truncate(h, 0);
+    txn_buffer_truncate(h, 0);
     LIST_REMOVE(h, link);
     h->spool->hold_count--;
     if (h->in_tails)
@@ -121,15 +121,15 @@ static bool write_at(int fd, struct span bytes, uint64_t *at)
 }
 
 /* Moves the tail to the file, followed by the parts of one more record. */
-static bool spill(struct hold *h, const struct span *parts, size_t count, struct error *err)
+static bool spill(struct txn_buffer *h, const struct span *parts, size_t count, struct error *err)
 {
     struct spool *s = h->spool;
     uint64_t size = h->tail.size, at = s->end;
     for (size_t i = 0; i < count; i++)
         size += parts[i].size;
     if (s->disk + size > s->disk_limit) {
-        error_stop(err, "limit-exceeded",
-                   "held transactions take more than %" PRIu64 " bytes on disk", s->disk_limit);
+        error_fatal(err, "limit-exceeded",
+                    "held transactions take more than %" PRIu64 " bytes on disk", s->disk_limit);
         return error_hint(err, "Raise canald.limit.spool.bytes.");
     }
     bool written = (s->fd >= 0 || open_file(s)) && write_at(s->fd, buf_span(&h->tail), &at);
@@ -138,12 +138,12 @@ static bool spill(struct hold *h, const struct span *parts, size_t count, struct
     if (!written)
         return fail(s, "write", err);
 
-    struct extent *last = h->extent_count ? &h->extents[h->extent_count - 1] : NULL;
+    struct spool_extent *last = h->extent_count ? &h->extents[h->extent_count - 1] : NULL;
     if (last && last->at + last->size == s->end) {
         last->size += size;
     } else {
         h->extents = xrealloc(h->extents, h->extent_count + 1, sizeof *h->extents);
-        h->extents[h->extent_count++] = (struct extent){ h->spilled, s->end, size };
+        h->extents[h->extent_count++] = (struct spool_extent){ h->spilled, s->end, size };
     }
     h->spilled += size;
     s->disk += size;
@@ -153,9 +153,9 @@ static bool spill(struct hold *h, const struct span *parts, size_t count, struct
     return true;
 }
 
-static bool spill_others(struct hold *keep, struct error *err)
+static bool spill_others(struct txn_buffer *keep, struct error *err)
 {
-    for (struct hold *h = LIST_FIRST(&keep->spool->tails), *next; h; h = next) {
+    for (struct txn_buffer *h = LIST_FIRST(&keep->spool->tails), *next; h; h = next) {
         next = LIST_NEXT(h, tail_link);
         if (h == keep)
             continue;
@@ -167,7 +167,7 @@ static bool spill_others(struct hold *keep, struct error *err)
     return true;
 }
 
-bool hold_append(struct hold *h, struct span head, struct span tail, struct error *err)
+bool txn_buffer_append(struct txn_buffer *h, struct span head, struct span tail, struct error *err)
 {
     struct spool *s = h->spool;
     uint64_t size = head.size + tail.size, total = sizeof size + size;
@@ -189,7 +189,7 @@ bool hold_append(struct hold *h, struct span head, struct span tail, struct erro
     return true;
 }
 
-uint64_t hold_end(const struct hold *h)
+uint64_t txn_buffer_end(const struct txn_buffer *h)
 {
     return h->spilled + h->tail.size;
 }
@@ -202,7 +202,7 @@ static void shorten_file(struct spool *s)
     if (s->disk > 0 && ++s->cuts < s->hold_count / HOLDS_PER_CUT)
         return;
     s->end = s->cuts = 0;
-    for (struct hold *h = LIST_FIRST(&s->holds); h && s->disk > 0; h = LIST_NEXT(h, link)) {
+    for (struct txn_buffer *h = LIST_FIRST(&s->holds); h && s->disk > 0; h = LIST_NEXT(h, link)) {
         for (size_t i = 0; i < h->extent_count; i++) {
             uint64_t end = h->extents[i].at + h->extents[i].size;
             s->end = end > s->end ? end : s->end;
@@ -214,7 +214,7 @@ static void shorten_file(struct spool *s)
     }
 }
 
-void hold_truncate(struct hold *h, uint64_t offset)
+void txn_buffer_truncate(struct txn_buffer *h, uint64_t offset)
 {
     struct spool *s = h->spool;
     size_t kept = offset > h->spilled ? offset - h->spilled : 0;
@@ -225,7 +225,7 @@ void hold_truncate(struct hold *h, uint64_t offset)
     if (offset >= h->spilled)
         return;
     while (h->spilled > offset) {
-        struct extent *last = &h->extents[h->extent_count - 1];
+        struct spool_extent *last = &h->extents[h->extent_count - 1];
         uint64_t cut = last->offset >= offset ? last->size : h->spilled - offset;
         last->size -= cut;
         h->spilled -= cut;
@@ -237,12 +237,12 @@ void hold_truncate(struct hold *h, uint64_t offset)
     shorten_file(s);
 }
 
-void hold_shrink(struct hold *h)
+void txn_buffer_shrink(struct txn_buffer *h)
 {
     buf_shrink(&h->tail);
 }
 
-static const struct extent *extent_of(const struct hold *h, uint64_t offset)
+static const struct spool_extent *extent_of(const struct txn_buffer *h, uint64_t offset)
 {
     size_t low = 0, high = h->extent_count - 1;
     while (low < high) {
@@ -276,11 +276,11 @@ static const uint8_t *read_at(struct spool *s, uint64_t at, uint64_t size, uint6
     return s->window.data;
 }
 
-/* Inlined, it would make hold_view save registers for each record in memory too. */
-static NEVER_INLINE bool view_spilled(struct hold *h, uint64_t *offset, struct span *record,
+/* Inlined, it would make txn_buffer_view save registers for each record in memory too. */
+static NEVER_INLINE bool view_spilled(struct txn_buffer *h, uint64_t *offset, struct span *record,
                                       struct error *err)
 {
-    const struct extent *extent = extent_of(h, *offset);
+    const struct spool_extent *extent = extent_of(h, *offset);
     uint64_t size, at = extent->at + (*offset - extent->offset), limit = extent->at + extent->size;
     const uint8_t *bytes = read_at(h->spool, at, sizeof size, limit);
     if (!bytes)
@@ -293,7 +293,7 @@ static NEVER_INLINE bool view_spilled(struct hold *h, uint64_t *offset, struct s
     return true;
 }
 
-bool hold_view(struct hold *h, uint64_t *offset, struct span *record, struct error *err)
+bool txn_buffer_view(struct txn_buffer *h, uint64_t *offset, struct span *record, struct error *err)
 {
     if (*offset < h->spilled)
         return view_spilled(h, offset, record, err);
@@ -305,10 +305,10 @@ bool hold_view(struct hold *h, uint64_t *offset, struct span *record, struct err
     return true;
 }
 
-bool hold_read(struct hold *h, uint64_t *offset, struct buf *record, struct error *err)
+bool txn_buffer_read(struct txn_buffer *h, uint64_t *offset, struct buf *record, struct error *err)
 {
     struct span bytes = { 0 };
-    if (!hold_view(h, offset, &bytes, err))
+    if (!txn_buffer_view(h, offset, &bytes, err))
         return false;
     buf_clear(record);
     buf_add_span(record, bytes);

@@ -14,18 +14,21 @@ struct spool *spool_new(const char *dir, uint64_t memory_bytes, uint64_t max_byt
 void spool_free(struct spool *s);
 
 /* A list of records. */
-struct hold;
-struct hold *hold_new(struct spool *s);
-void hold_free(struct hold *h);
+struct txn_buffer;
+struct txn_buffer *txn_buffer_new(struct spool *s);
+void txn_buffer_free(struct txn_buffer *h);
 /* Appends one record: head followed by tail. Copies both. */
-MUST_CHECK bool hold_append(struct hold *h, struct span head, struct span tail, struct error *err);
+MUST_CHECK bool txn_buffer_append(struct txn_buffer *h, struct span head, struct span tail,
+                                  struct error *err);
 /* Where the next record will start. The first starts at 0. */
-uint64_t hold_end(const struct hold *h);
+uint64_t txn_buffer_end(const struct txn_buffer *h);
 /* Drops the records from offset on. */
-void hold_truncate(struct hold *h, uint64_t offset);
+void txn_buffer_truncate(struct txn_buffer *h, uint64_t offset);
 /* For a hold that will be kept a while: gives back the memory that its records do not need. */
-void hold_shrink(struct hold *h);
+void txn_buffer_shrink(struct txn_buffer *h);
 /* Replaces the contents of record with the one at *offset, and moves *offset to the next. */
-MUST_CHECK bool hold_read(struct hold *h, uint64_t *offset, struct buf *record, struct error *err);
+MUST_CHECK bool txn_buffer_read(struct txn_buffer *h, uint64_t *offset, struct buf *record,
+                                struct error *err);
 /* The same without a copy. The record is valid until the next call on any hold of the spool. */
-MUST_CHECK bool hold_view(struct hold *h, uint64_t *offset, struct span *record, struct error *err);
+MUST_CHECK bool txn_buffer_view(struct txn_buffer *h, uint64_t *offset, struct span *record,
+                                struct error *err);

@@ -5,10 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct progress {
+struct source_stats {
     atomic_bool streaming;  /* connected and reading; cleared by the instance when run returns */
     atomic_bool on_standby; /* reading from standby.address */
-    atomic_bool dozing;     /* between transactions, in a wait that may last seconds */
+    atomic_bool idle;       /* between transactions, in a wait that may last seconds */
     atomic_uint_fast64_t received_bytes;
     atomic_int_fast64_t contact_ms; /* clock_wall_ms() when the source last showed life */
     /* Everything that the source logged before this time has been read: the time of the newest

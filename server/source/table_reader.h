@@ -2,7 +2,8 @@
  *
  * The source only reads rows and compares places in its log. For each chunk, snapshot.c calls
  *
- *     prepare, mark_low, low_visible until it is, read, mark_high, high_reached until it is
+ *     prepare, set_low_watermark, low_visible until it is, read, set_high_watermark, high_reached
+ * until it is
  *
  * and lets the log flow between those calls. It applies the changes that pass between the two marks
  * to the chunk, and then sends it. So a read may show each row as of any committed moment between
@@ -17,13 +18,13 @@
  * must be fit for further calls, and connects again if it has to. */
 #pragma once
 
-#include "base/error.h"
 #include "base/cancel.h"
-#include "schema/filter.h"
+#include "base/error.h"
 #include "protocol/entry.h"
+#include "schema/filter.h"
 
 struct chunk;
-struct scanner;
+struct table_reader;
 struct source_context;
 
 /* Takes a row, in which every `updated` is set. Returns false if it did not: the read then ends. */
@@ -32,14 +33,14 @@ MUST_CHECK bool chunk_add(struct chunk *c, const struct entry_layout *layout,
 /* Forgets the rows so far, for a source that starts its read again. Not for a whole read. */
 void chunk_clear(struct chunk *c);
 
-struct scan_listed {
+struct listed_table {
     struct table_name name; /* as entries spell it */
     uint64_t estimate;      /* of its rows */
     bool system;            /* the server's own, which no pattern includes */
 };
 
 /* What it points to is the scanner's, until the next prepare. */
-struct scan_shape {
+struct table_reader_info {
     bool missing; /* the history has no such table, and the rest is not set */
     /* Columns that are unique together, never NULL, and all delivered. There may be none. */
     const struct entry_column *key;
@@ -53,10 +54,10 @@ struct scan_shape {
 };
 
 /* A key is the text that entries have for each column of shape.key, in that order, each after its
- * size in four bytes: see cursor_counted. */
-struct scan_request {
+ * size in four bytes: see input_counted. */
+struct table_reader_request {
     /* If set, the read may take any time, and on a request it frees the server at once. */
-    struct stop *stop;
+    struct cancel *cancel;
     bool whole; /* after hold: all the rows, in any order. The members below do not count */
 
     /* If there are any, the rows with these keys, which lie side by side. The other members do not
@@ -71,65 +72,65 @@ struct scan_request {
 };
 
 /* Comes zeroed, but for the memory of next. */
-struct scan_result {
+struct table_reader_result {
     bool finished;   /* no row is left, and chunk_add refused none */
     struct buf next; /* otherwise, where to go on. It is stored, and only the source reads it. */
     uint64_t looked; /* at how many rows, if that is more than it added */
 };
 
 /* Whether a whole read shows a transaction's changes. */
-enum scan_visibility {
-    SCAN_SEEN,
-    SCAN_UNSURE,
-    SCAN_UNSEEN,
+enum read_visibility {
+    READ_SEEN,
+    READ_UNSURE,
+    READ_UNSEEN,
 };
 
-struct scan_ops {
+struct table_reader_ops {
     /* For an operator's order, on any thread: context has only settings, filter, stop and progress,
-     * and nothing but list, hides, try_out and close is called. A running source makes its own
+     * and nothing but list, hides, validate and close is called. A running source makes its own
      * scanner, which knows the reader's position, and hands that to snapshot_step. */
-    struct scanner *(*open)(const struct source_context *context);
-    void (*close)(struct scanner *s);
+    struct table_reader *(*open)(const struct source_context *context);
+    void (*close)(struct table_reader *s);
     /* Visits the tables that the server has now. Views are not tables. */
-    bool (*list)(struct scanner *s, void (*visit)(void *arg, const struct scan_listed *table),
+    bool (*list)(struct table_reader *s, void (*visit)(void *arg, const struct listed_table *table),
                  void *arg, struct error *err);
     /* Whether list would leave out the table if it existed, or with name.table NULL some table of
      * the schema. NULL if list shows all. */
-    bool (*hides)(struct scanner *s, struct table_name name, bool *hidden, struct error *err);
+    bool (*hides)(struct table_reader *s, struct table_name name, bool *hidden, struct error *err);
     /* Whether the account may read the table, and the server takes the condition or NULL. */
-    bool (*try_out)(struct scanner *s, struct table_name name, const char *where,
-                    struct error *err);
+    bool (*validate)(struct table_reader *s, struct table_name name, const char *where,
+                     struct error *err);
 
     /* Notes the reader's position. */
-    void (*mark_low)(struct scanner *s);
+    void (*set_low_watermark)(struct table_reader *s);
     /* Whether a read would see all that was committed up to that position. Does not wait. */
-    bool (*low_visible)(struct scanner *s, bool *visible, struct error *err);
+    bool (*low_visible)(struct table_reader *s, bool *visible, struct error *err);
     /* Notes a position that lies after everything that the last read can have seen. */
-    bool (*mark_high)(struct scanner *s, struct error *err);
+    bool (*set_high_watermark)(struct table_reader *s, struct error *err);
     /* Whether the reader has passed it. Asked after each transaction, so it does no I/O. */
-    bool (*high_reached)(struct scanner *s);
+    bool (*high_reached)(struct table_reader *s);
 
     /* Chooses the table and the condition for the calls below. It is called again only for another
      * table, after a failure, and after DDL on this one. The condition may be NULL. It is one
      * expression with balanced quotes and brackets, and has no comment. */
-    bool (*prepare)(struct scanner *s, struct table_name name, const char *where,
-                    struct scan_shape *shape, struct error *err);
+    bool (*prepare)(struct table_reader *s, struct table_name name, const char *where,
+                    struct table_reader_info *shape, struct error *err);
     /* Adds rows that meet the condition, with the values that the log would give. It ends a hold.
      */
-    bool (*read)(struct scanner *s, const struct scan_request *request, struct chunk *chunk,
-                 struct scan_result *result, struct error *err);
+    bool (*read)(struct table_reader *s, const struct table_reader_request *request,
+                 struct chunk *chunk, struct table_reader_result *result, struct error *err);
     /* Appends the text that entries have for a value of shape.key[column], which is given as SELECT
      * prints it in UTC, or in hex if it is binary. Fails if the column cannot hold such a value. */
-    bool (*respell)(struct scanner *s, size_t column, struct span given, struct buf *text,
-                    struct error *err);
+    bool (*parse_key)(struct table_reader *s, size_t column, struct span given, struct buf *text,
+                      struct error *err);
     /* Fixes the moment that the next read shows, as far as the server can. It takes no lock. */
-    bool (*hold)(struct scanner *s, struct error *err);
+    bool (*begin_consistent_read)(struct table_reader *s, struct error *err);
     /* For the transaction that the reader is delivering. Does no I/O. */
-    enum scan_visibility (*visibility)(struct scanner *s);
+    enum read_visibility (*visibility)(struct table_reader *s);
     /* Ends a hold, if there is one. With `idle` nothing is left to do, so the connection may go. */
-    void (*release)(struct scanner *s, bool idle);
+    void (*release)(struct table_reader *s, bool idle);
     /* Appends the table's CREATE statement, as UTF-8. */
-    bool (*define)(struct scanner *s, struct buf *sql, struct error *err);
+    bool (*create_statement)(struct table_reader *s, struct buf *sql, struct error *err);
     /* Sets file, offset, server_id and gtid for entries at the reader's position. */
-    void (*origin)(struct scanner *s, struct entry_origin *origin);
+    void (*origin)(struct table_reader *s, struct entry_origin *origin);
 };

@@ -45,7 +45,7 @@ static bool copy_database(const struct backup *b, struct error *err)
     bool good = sqlite3_open_v2(b->source, &db, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK &&
                 sqlite3_busy_timeout(db, 1000) == SQLITE_OK &&
                 sqlite3_exec(db, "PRAGMA cache_size = -256", NULL, NULL, NULL) == SQLITE_OK;
-    const char *damage = good ? seal_check(db) : NULL;
+    const char *damage = good ? checksum_verify_rows(db) : NULL;
     good = good && !damage && sqlite3_exec(db, sql, NULL, NULL, NULL) == SQLITE_OK;
     if (!good)
         error_set(err, "%s", damage ? damage : sqlite3_errmsg(db));

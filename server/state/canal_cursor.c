@@ -18,7 +18,7 @@
 #include "protocol/alloc.h"
 
 /* Its texts belong to the JSON document. */
-struct client {
+struct meta_client {
     int64_t id;
     const char *filter;
     bool has_cursor;
@@ -54,7 +54,7 @@ static bool get_number(const json_t *object, const char *key, int64_t *out, stru
     return true;
 }
 
-static bool read_cursor(const json_t *cursor, struct client *c, struct error *err)
+static bool read_cursor(const json_t *cursor, struct meta_client *c, struct error *err)
 {
     const json_t *identity, *address, *at;
     if (!get(cursor, "identity", JSON_OBJECT, &identity, err) ||
@@ -66,14 +66,14 @@ static bool read_cursor(const json_t *cursor, struct client *c, struct error *er
         !get_number(at, "position", &c->position, err) || !get_text(at, "gtid", &c->gtid, err) ||
         !get_number(at, "timestamp", &c->timestamp_ms, err) ||
         !get_number(at, "serverId", &c->server_id, err) ||
-        !get_text(cursor, TAKEOVER_WHOLE_POSITION, &c->whole_position, err))
+        !get_text(cursor, CANAL_CURSOR_WHOLE_POSITION, &c->whole_position, err))
         return false;
     c->has_cursor = true;
     return c->journal_name || c->gtid || c->timestamp_ms > 0 ||
            error_set(err, "a cursor has no file, GTID or time");
 }
 
-static bool read_client(const json_t *data, struct client *c, struct error *err)
+static bool read_client(const json_t *data, struct meta_client *c, struct error *err)
 {
     const json_t *identity, *cursor;
     if (!get(data, "clientIdentity", JSON_OBJECT, &identity, err) ||
@@ -87,7 +87,7 @@ static bool read_client(const json_t *data, struct client *c, struct error *err)
 }
 
 /* Offsets are exact, but mean nothing between servers. */
-static bool is_older(const struct client *a, const struct client *b)
+static bool is_older(const struct meta_client *a, const struct meta_client *b)
 {
     if (!a->journal_name || !b->journal_name || a->server_id != b->server_id)
         return a->timestamp_ms < b->timestamp_ms;
@@ -98,7 +98,7 @@ static bool is_older(const struct client *a, const struct client *b)
     return order != 0 ? order < 0 : a->position < b->position;
 }
 
-static void set_cursor(struct takeover *t, const struct client *c)
+static void set_cursor(struct canal_cursor *t, const struct meta_client *c)
 {
     t->has_cursor = c->has_cursor;
     t->host = xstrdup(c->host);
@@ -111,30 +111,30 @@ static void set_cursor(struct takeover *t, const struct client *c)
     t->server_id = c->server_id;
 }
 
-static struct client cursor_of(const struct takeover *t)
+static struct meta_client cursor_of(const struct canal_cursor *t)
 {
-    return (struct client){ .has_cursor = t->has_cursor,
-                            .host = t->host,
-                            .journal_name = t->journal_name,
-                            .gtid = t->gtid,
-                            .whole_position = t->whole_position,
-                            .port = t->port,
-                            .position = t->position,
-                            .timestamp_ms = t->timestamp_ms,
-                            .server_id = t->server_id };
+    return (struct meta_client){ .has_cursor = t->has_cursor,
+                                 .host = t->host,
+                                 .journal_name = t->journal_name,
+                                 .gtid = t->gtid,
+                                 .whole_position = t->whole_position,
+                                 .port = t->port,
+                                 .position = t->position,
+                                 .timestamp_ms = t->timestamp_ms,
+                                 .server_id = t->server_id };
 }
 
 /* canal has one filter for an instance. When it starts, the last client that has one sets it. */
-static bool read_clients(const json_t *root, struct takeover *t, struct error *err)
+static bool read_clients(const json_t *root, struct canal_cursor *t, struct error *err)
 {
     const json_t *clients = json_object_get(root, "clientDatas");
     if (!json_is_array(clients))
         return error_set(err, "it has no \"clientDatas\" list");
-    struct client oldest = { 0 };
+    struct meta_client oldest = { 0 };
     const char *filter = NULL;
     t->client_ids = xcalloc(json_array_size(clients) + 1, sizeof *t->client_ids);
     for (size_t i = 0; i < json_array_size(clients); i++) {
-        struct client c = { 0 };
+        struct meta_client c = { 0 };
         if (!read_client(json_array_get(clients, i), &c, err))
             return false;
         t->client_ids[t->client_count++] = (int)c.id;
@@ -157,15 +157,15 @@ static json_t *load(struct span text, struct error *err)
     return root;
 }
 
-static struct takeover *parse(struct span text, const char *origin, struct error *err)
+static struct canal_cursor *parse(struct span text, const char *origin, struct error *err)
 {
     json_t *root = load(text, err);
     if (!root)
         return NULL;
-    struct takeover *t = xcalloc(1, sizeof *t);
+    struct canal_cursor *t = xcalloc(1, sizeof *t);
     t->origin = xstrdup(origin);
     if (!read_clients(root, t, err)) {
-        takeover_free(t);
+        canal_cursor_free(t);
         t = NULL;
     }
     json_decref(root);
@@ -179,10 +179,10 @@ static bool check_data_dir(const char *path, struct error *err)
     const char *dir = dirname(dirname(copy));
     bool there = access(dir, F_OK) == 0;
     if (!there) {
-        error_stop(err, "meta-dat-unreadable",
-                   "cannot look for canal's cursor: canal.file.data.dir is %s, which does not "
-                   "exist, or is hidden by the service's sandbox",
-                   dir);
+        error_fatal(err, "meta-dat-unreadable",
+                    "cannot look for canal's cursor: canal.file.data.dir is %s, which does not "
+                    "exist, or is hidden by the service's sandbox",
+                    dir);
         error_hint(err, "Copy each NAME/meta.dat, if canal left any, beside its "
                         "instance.properties, and remove the key.");
     }
@@ -190,7 +190,7 @@ static bool check_data_dir(const char *path, struct error *err)
     return there;
 }
 
-bool takeover_read(const char *path, struct takeover **out, struct error *err)
+bool canal_cursor_read(const char *path, struct canal_cursor **out, struct error *err)
 {
     struct buf bytes = { 0 };
     bool missing;
@@ -203,7 +203,7 @@ bool takeover_read(const char *path, struct takeover **out, struct error *err)
     buf_free(&bytes);
     if (done)
         return !missing || check_data_dir(path, err);
-    error_stop(err, "meta-dat-unreadable", "cannot take over canal's cursor: %s", err->cause);
+    error_fatal(err, "meta-dat-unreadable", "cannot take over canal's cursor: %s", err->cause);
     char *copy = xstrdup(path);
     error_hint(err,
                "Mend or restore the file, or choose a position with canalctl seek %s --time TIME.",
@@ -212,14 +212,14 @@ bool takeover_read(const char *path, struct takeover **out, struct error *err)
     return false;
 }
 
-bool takeover_add_cursor(struct takeover **t, struct span text, const char *origin,
-                         struct error *err)
+bool canal_cursor_add(struct canal_cursor **t, struct span text, const char *origin,
+                      struct error *err)
 {
     json_t *root = load(text, err);
-    struct client c = { 0 }, held = *t ? cursor_of(*t) : c;
+    struct meta_client c = { 0 }, held = *t ? cursor_of(*t) : c;
     bool good = root && read_cursor(root, &c, err);
     if (good && (!held.has_cursor || is_older(&c, &held))) {
-        takeover_free(*t);
+        canal_cursor_free(*t);
         *t = xcalloc(1, sizeof **t);
         (*t)->origin = xstrdup(origin);
         set_cursor(*t, &c);
@@ -228,12 +228,12 @@ bool takeover_add_cursor(struct takeover **t, struct span text, const char *orig
     return good;
 }
 
-struct takeover *takeover_copy(const struct takeover *t)
+struct canal_cursor *canal_cursor_copy(const struct canal_cursor *t)
 {
     if (!t)
         return NULL;
-    struct takeover *copy = xcalloc(1, sizeof *copy);
-    struct client c = cursor_of(t);
+    struct canal_cursor *copy = xcalloc(1, sizeof *copy);
+    struct meta_client c = cursor_of(t);
     set_cursor(copy, &c);
     copy->origin = xstrdup(t->origin);
     copy->filter = xstrdup(t->filter);
@@ -243,7 +243,7 @@ struct takeover *takeover_copy(const struct takeover *t)
     return copy;
 }
 
-void takeover_free(struct takeover *t)
+void canal_cursor_free(struct canal_cursor *t)
 {
     if (!t)
         return;

@@ -1,4 +1,5 @@
-/* canal_cursor.h: reads canal's cursors: from its meta.dat, which is never written, or from ZooKeeper.
+/* canal_cursor.h: reads canal's cursors: from its meta.dat, which is never written, or from
+ * ZooKeeper.
  */
 #pragma once
 
@@ -9,9 +10,9 @@
 #include "protocol/buf.h"
 
 /* The member that canald adds to a cursor of canal's form. Canal passes over it. */
-#define TAKEOVER_WHOLE_POSITION "canald"
+#define CANAL_CURSOR_WHOLE_POSITION "canald"
 
-struct takeover {
+struct canal_cursor {
     char *origin; /* where it was found, for messages */
     char *filter; /* the clients' filter, or NULL */
     int *client_ids;
@@ -28,9 +29,9 @@ struct takeover {
 
 /* path is DIR/NAME/meta.dat. Sets *out to NULL if there is no such file. A file that cannot be
  * understood is an error, and so is a missing DIR. */
-MUST_CHECK bool takeover_read(const char *path, struct takeover **out, struct error *err);
+MUST_CHECK bool canal_cursor_read(const char *path, struct canal_cursor **out, struct error *err);
 /* Takes in one cursor object, if *t, which may be NULL, has none that is older. */
-MUST_CHECK bool takeover_add_cursor(struct takeover **t, struct span text, const char *origin,
-                                    struct error *err);
-struct takeover *takeover_copy(const struct takeover *t);
-void takeover_free(struct takeover *t);
+MUST_CHECK bool canal_cursor_add(struct canal_cursor **t, struct span text, const char *origin,
+                                 struct error *err);
+struct canal_cursor *canal_cursor_copy(const struct canal_cursor *t);
+void canal_cursor_free(struct canal_cursor *t);

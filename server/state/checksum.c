@@ -18,19 +18,19 @@ static void seal(sqlite3_context *context, int count, sqlite3_value **values)
     sqlite3_result_int64(context, (sqlite3_int64)sum);
 }
 
-void seal_register(sqlite3 *db)
+void checksum_register(sqlite3 *db)
 {
     sqlite3_create_function(db, "seal", -1, SQLITE_UTF8, NULL, seal, NULL, NULL);
 }
 
-const char *seal_check(sqlite3 *db)
+const char *checksum_verify_rows(sqlite3 *db)
 {
     static const char find_broken[] =
         "SELECT 1 FROM record WHERE seal IS NOT seal(instance, key, value) UNION ALL "
         "SELECT 1 FROM instance"
         "  WHERE seal IS NOT seal(name, source, cursor, filter, batch_limit, paused)";
     sqlite3_stmt *query;
-    seal_register(db);
+    checksum_register(db);
     if (sqlite3_prepare_v2(db, find_broken, -1, &query, NULL) != SQLITE_OK)
         return sqlite3_errmsg(db);
     int code = sqlite3_step(query);

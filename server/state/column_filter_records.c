@@ -5,27 +5,27 @@
 
 static bool add_record(void *records, struct span key, struct span value)
 {
-    record_add(records, key, value);
+    write_batch_add(records, key, value);
     return true;
 }
 
-bool column_records_export(struct ledger *l, struct buf *records, struct error *err)
+bool column_filter_records_export(struct instance_state *l, struct buf *records, struct error *err)
 {
     struct history *h = history_new();
-    struct ledger_facts facts = { 0 };
-    bool good = ledger_load(l, LEDGER_HISTORY, h, &facts, err);
+    struct state_summary facts = { 0 };
+    bool good = instance_state_load(l, INSTANCE_STATE_HISTORY, h, &facts, err);
     history_each(h, span_of(COLUMN_FILTER_PREFIX), add_record, records);
     if (facts.cursor)
         column_filter_add_cursor(records, facts.cursor);
-    ledger_facts_free(&facts);
+    state_summary_free(&facts);
     history_free(h);
     return good;
 }
 
-bool column_records_load(struct ledger *l, struct history *h, struct error *err)
+bool column_filter_records_load(struct instance_state *l, struct history *h, struct error *err)
 {
     struct buf records = { 0 };
-    bool good = column_records_export(l, &records, err);
+    bool good = column_filter_records_export(l, &records, err);
     if (good)
         history_apply(h, buf_span(&records));
     buf_free(&records);

@@ -5,4 +5,4 @@
 
 /* Replaces *facts with the ledger's, and returns the history of their cursor, which the caller
  * frees. Returns NULL if the disk cannot be read. */
-struct history *cursor_history_read(struct ledger *l, struct ledger_facts *facts);
+struct history *cursor_history_read(struct instance_state *l, struct state_summary *facts);

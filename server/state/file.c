@@ -30,7 +30,7 @@ static const char *const migrations[] = {
     "  PRIMARY KEY (instance, key)) WITHOUT ROWID;",
 };
 
-enum statement {
+enum prepared_sql {
     GET_INSTANCES,
     GET_CLIENTS,
     GET_RECORDS,
@@ -174,7 +174,7 @@ static bool inspect(struct state_file *f, size_t *format, struct error *err)
                   f->path, *format, COUNT_OF(migrations));
         error_hint(err, "It has been left as it is. Run the newer canald that wrote it.");
     } else {
-        const char *why = strcmp(verdict, "ok") == 0 ? seal_check(f->db) : verdict;
+        const char *why = strcmp(verdict, "ok") == 0 ? checksum_verify_rows(f->db) : verdict;
         good = !why || refuse_damaged(f, why, err);
     }
     free(id);
@@ -190,7 +190,7 @@ static bool attach(struct state_file *f, struct error *err)
         return fail(f, "open", err);
     sqlite3_db_config(f->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_busy_timeout(f->db, 1000);
-    seal_register(f->db);
+    checksum_register(f->db);
     if (!inspect(f, &format, err))
         return false;
     if (!run(f, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512;"
@@ -251,7 +251,7 @@ void state_file_close(struct state_file *f)
 }
 
 /* Nearly every statement's first parameter is the instance. */
-static sqlite3_stmt *start(struct state_file *f, enum statement which, const char *instance)
+static sqlite3_stmt *start(struct state_file *f, enum prepared_sql which, const char *instance)
 {
     sqlite3_bind_text(f->statements[which], 1, instance, -1, SQLITE_STATIC);
     return f->statements[which];
@@ -279,9 +279,8 @@ static struct span blob_at(sqlite3_stmt *row, int column)
     return data ? (struct span){ data, (size_t)sqlite3_column_bytes(row, column) } : span_of("");
 }
 
-bool state_file_instances(struct state_file *f,
-                          void (*visit)(void *arg, const struct stored_instance *), void *arg,
-                          struct error *err)
+bool state_file_instances(struct state_file *f, void (*visit)(void *arg, const struct state_row *),
+                          void *arg, struct error *err)
 {
     sqlite3_stmt *row = f->statements[GET_INSTANCES];
     struct buf clients = { 0 };
@@ -292,13 +291,13 @@ bool state_file_instances(struct state_file *f,
             buf_add(&clients, &(int16_t){ (int16_t)sqlite3_column_int(client, 0) },
                     sizeof(int16_t));
         good = finish(client);
-        visit(arg, &(struct stored_instance){ .name = text_at(row, 0),
-                                              .source = text_at(row, 1),
-                                              .cursor = text_at(row, 2),
-                                              .filter = text_at(row, 3),
-                                              .batch_limit = sqlite3_column_int64(row, 4),
-                                              .paused = sqlite3_column_int(row, 5) != 0,
-                                              .clients = buf_span(&clients) });
+        visit(arg, &(struct state_row){ .name = text_at(row, 0),
+                                        .source = text_at(row, 1),
+                                        .cursor = text_at(row, 2),
+                                        .filter = text_at(row, 3),
+                                        .batch_limit = sqlite3_column_int64(row, 4),
+                                        .paused = sqlite3_column_int(row, 5) != 0,
+                                        .clients = buf_span(&clients) });
     }
     buf_free(&clients);
     return (good && finish(row)) || fail(f, "read", err);
@@ -316,7 +315,7 @@ bool state_file_records(struct state_file *f, const char *instance, struct key_r
     return finish(row) || fail(f, "read", err);
 }
 
-static bool write_clients(struct state_file *f, const struct stored_instance *in)
+static bool write_clients(struct state_file *f, const struct state_row *in)
 {
     bool good = execute(start(f, DROP_CLIENTS, in->name));
     for (size_t at = 0; good && at < in->clients.size; at += sizeof(int16_t)) {
@@ -329,11 +328,11 @@ static bool write_clients(struct state_file *f, const struct stored_instance *in
     return good;
 }
 
-static bool write_records(struct state_file *f, const struct stored_instance *in)
+static bool write_records(struct state_file *f, const struct state_row *in)
 {
     bool good = !in->forget || execute(start(f, DROP_RECORDS, in->name));
     struct span key, value;
-    for (struct cursor c = cursor_over(in->changes); good && record_next(&c, &key, &value);) {
+    for (struct input c = input_over(in->changes); good && write_batch_next(&c, &key, &value);) {
         sqlite3_stmt *change = start(f, value.data ? PUT_RECORD : DROP_RECORD, in->name);
         sqlite3_bind_blob64(change, 2, key.data, key.size, SQLITE_STATIC);
         if (value.data)
@@ -343,7 +342,7 @@ static bool write_records(struct state_file *f, const struct stored_instance *in
     return good;
 }
 
-static bool write_instance(struct state_file *f, const struct stored_instance *in)
+static bool write_instance(struct state_file *f, const struct state_row *in)
 {
     sqlite3_stmt *put = start(f, PUT_INSTANCE, in->name);
     sqlite3_bind_text(put, 2, in->source, -1, SQLITE_STATIC);
@@ -356,7 +355,7 @@ static bool write_instance(struct state_file *f, const struct stored_instance *i
     return good && (!in->clients.data || write_clients(f, in)) && write_records(f, in);
 }
 
-static bool commit(struct state_file *f, const struct stored_instance *instances, size_t count,
+static bool commit(struct state_file *f, const struct state_row *instances, size_t count,
                    struct error *err)
 {
     f->synced = false;
@@ -389,14 +388,14 @@ static bool sync_log(struct state_file *f, struct error *err)
     return error_hint(err, "Check that disk's health and free space.");
 }
 
-bool state_file_write(struct state_file *f, const struct stored_instance *instances, size_t count,
-                      enum write_care care, struct error *err)
+bool state_file_write(struct state_file *f, const struct state_row *instances, size_t count,
+                      enum durability durability, struct error *err)
 {
     if (count == 0 && f->synced)
         return true;
     if ((count > 0 && !commit(f, instances, count, err)) ||
-        (care != WRITE_PLAIN && !sync_log(f, err)))
+        (durability != DURABILITY_PLAIN && !sync_log(f, err)))
         return false;
-    backup_note_change(f->backup, care == WRITE_AWAITED);
+    backup_note_change(f->backup, durability == DURABILITY_AWAITED);
     return true;
 }

@@ -5,7 +5,7 @@
 #include "protocol/buf.h"
 
 /* An instance as it is stored. Texts may be NULL. */
-struct stored_instance {
+struct state_row {
     const char *name, *source, *cursor, *filter;
     int64_t batch_limit;
     bool paused;
@@ -23,8 +23,8 @@ MUST_CHECK bool state_file_has_cursor(const char *dir, const char *instance, boo
                                       struct error *err);
 
 MUST_CHECK bool state_file_instances(struct state_file *f,
-                                     void (*visit)(void *arg, const struct stored_instance *),
-                                     void *arg, struct error *err);
+                                     void (*visit)(void *arg, const struct state_row *), void *arg,
+                                     struct error *err);
 
 /* The keys that sort, byte by byte, from first to before end. */
 struct key_range {
@@ -36,13 +36,13 @@ MUST_CHECK bool state_file_records(struct state_file *f, const char *instance,
                                    void (*visit)(void *arg, struct span key, struct span value),
                                    void *arg, struct error *err);
 
-enum write_care {
-    WRITE_PLAIN,   /* it survives a crash of the process */
-    WRITE_SYNCED,  /* and a power cut */
-    WRITE_AWAITED, /* and is more than a cursor's progress, so it soon reaches the backup */
+enum durability {
+    DURABILITY_PLAIN,   /* it survives a crash of the process */
+    DURABILITY_SYNCED,  /* and a power cut */
+    DURABILITY_AWAITED, /* and is more than a cursor's progress, so it soon reaches the backup */
 };
 
 /* Writes all or nothing. The care extends to earlier writes, also when count is 0. A write that
  * fails may still have reached the file, and can be made again. */
-MUST_CHECK bool state_file_write(struct state_file *f, const struct stored_instance *instances,
-                                 size_t count, enum write_care care, struct error *err);
+MUST_CHECK bool state_file_write(struct state_file *f, const struct state_row *instances,
+                                 size_t count, enum durability durability, struct error *err);

@@ -34,7 +34,7 @@ bool records_load_steps(struct records r, struct key_range keys, struct history 
 {
     bool good = load_stored(r, keys, h, err);
     struct span key, value;
-    for (struct cursor c = cursor_over(r.changes); record_next(&c, &key, &value);) {
+    for (struct input c = input_over(r.changes); write_batch_next(&c, &key, &value);) {
         if (is_within(keys, key))
             history_restore(h, key, value);
     }
@@ -48,18 +48,18 @@ bool records_load_history(struct records r, struct history *h, struct buf *plain
         !load_stored(r, (struct key_range){ steps.end, AFTER_ALL_KEYS }, h, err))
         return false;
     struct span key, value;
-    for (struct cursor c = cursor_over(r.changes); record_next(&c, &key, &value);) {
+    for (struct input c = input_over(r.changes); write_batch_next(&c, &key, &value);) {
         if (key.size == 0) {
             char *cursor = xstrndup((const char *)value.data, value.size);
             undo_log_leave(h, cursor[0] ? cursor : NULL);
             if (plain)
                 history_changes(h, plain);
-            history_settle(h);
+            history_commit(h);
             free(cursor);
             continue;
         }
         if (plain)
-            record_add(plain, key, value);
+            write_batch_add(plain, key, value);
         if (!is_within(steps, key))
             history_restore(h, key, value);
     }

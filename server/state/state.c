@@ -17,12 +17,13 @@ enum {
     RETRY_MS = 500,
 };
 
-struct ledger {
+struct instance_state {
     struct state *state;
     char *name, *source, *filter;
     struct buf cursor;
     int64_t batch_limit;
-    struct batch_ids unused; /* see ledger_return_batch_ids; zeroed while an instance has them */
+    struct batch_ids
+        unused; /* see instance_state_return_batch_ids; zeroed while an instance has them */
     bool paused;
     struct buf clients; /* int16_t */
 
@@ -41,7 +42,7 @@ struct state {
 
     pthread_mutex_t lock;
     pthread_cond_t work, written;
-    struct map ledgers;
+    struct map instance_states;
     uint64_t asked, stored, confirmed; /* tickets */
     state_copy_fn *copy;
     void *copy_arg;
@@ -51,15 +52,15 @@ struct state {
     void *watcher_arg;
 };
 
-static struct ledger *add_ledger(struct state *s, const char *name)
+static struct instance_state *add_ledger(struct state *s, const char *name)
 {
-    struct ledger *l = xcalloc(1, sizeof *l);
-    *l = (struct ledger){ .state = s, .name = xstrdup(name), .batch_limit = 1 };
-    map_put(&s->ledgers, span_of(name), l);
+    struct instance_state *l = xcalloc(1, sizeof *l);
+    *l = (struct instance_state){ .state = s, .name = xstrdup(name), .batch_limit = 1 };
+    map_put(&s->instance_states, span_of(name), l);
     return l;
 }
 
-static void clear_ledger(struct ledger *l)
+static void clear_ledger(struct instance_state *l)
 {
     free(l->name);
     free(l->source);
@@ -75,9 +76,9 @@ static void free_ledger(void *l)
     free(l);
 }
 
-static void restore_ledger(void *arg, const struct stored_instance *stored)
+static void restore_ledger(void *arg, const struct state_row *stored)
 {
-    struct ledger *l = add_ledger(arg, stored->name ? stored->name : "");
+    struct instance_state *l = add_ledger(arg, stored->name ? stored->name : "");
     l->source = xstrdup(stored->source);
     l->filter = xstrdup(stored->filter);
     l->batch_limit = stored->batch_limit;
@@ -87,19 +88,19 @@ static void restore_ledger(void *arg, const struct stored_instance *stored)
 }
 
 /* Copies a dirty ledger for the write, which takes its changes over. */
-static struct stored_instance take_copy(struct ledger *l, struct ledger *copy)
+static struct state_row take_copy(struct instance_state *l, struct instance_state *copy)
 {
-    *copy = (struct ledger){ .state = l->state,
-                             .name = xstrdup(l->name),
-                             .source = xstrdup(l->source),
-                             .filter = xstrdup(l->filter),
-                             .forget = l->forget,
-                             .seeks = l->seeks,
-                             .changes = l->changes };
+    *copy = (struct instance_state){ .state = l->state,
+                                     .name = xstrdup(l->name),
+                                     .source = xstrdup(l->source),
+                                     .filter = xstrdup(l->filter),
+                                     .forget = l->forget,
+                                     .seeks = l->seeks,
+                                     .changes = l->changes };
     buf_add_span(&copy->cursor, buf_span(&l->cursor));
     if (l->clients_dirty)
         buf_add_span(&copy->clients, buf_span(&l->clients));
-    struct stored_instance stored = {
+    struct state_row stored = {
         .name = copy->name,
         .source = copy->source,
         .cursor = copy->cursor.size > 0 ? buf_text(&copy->cursor) : NULL,
@@ -116,9 +117,9 @@ static struct stored_instance take_copy(struct ledger *l, struct ledger *copy)
 }
 
 /* After a failed write, the copy's changes come before those made meanwhile. */
-static void give_back(struct state *s, struct ledger *copy)
+static void give_back(struct state *s, struct instance_state *copy)
 {
-    struct ledger *l = map_get(&s->ledgers, span_of(copy->name));
+    struct instance_state *l = map_get(&s->instance_states, span_of(copy->name));
     s->dirty = l->dirty = l->clients_dirty = true;
     if (l->forget)
         return;
@@ -131,14 +132,14 @@ static void give_back(struct state *s, struct ledger *copy)
 }
 
 /* What is read from it needs file_lock. */
-static struct records records_of(const struct ledger *copy)
+static struct records records_of(const struct instance_state *copy)
 {
     return (struct records){ copy->state->file, copy->name, copy->forget,
                              buf_span(&copy->changes) };
 }
 
 /* The file and a second copy take only plain changes, which may be applied twice. */
-static bool apply_seeks(struct ledger *copy, struct stored_instance *row, struct error *err)
+static bool apply_seeks(struct instance_state *copy, struct state_row *row, struct error *err)
 {
     struct history *h = history_new();
     struct buf plain = { 0 };
@@ -155,35 +156,35 @@ static bool apply_seeks(struct ledger *copy, struct stored_instance *row, struct
 
 /* Called with the lock, which it gives up while it writes. Whoever else has file_lock finds every
  * change either in the file or in its ledger. */
-static bool write_dirty(struct state *s, enum write_care care, struct error *err)
+static bool write_dirty(struct state *s, enum durability durability, struct error *err)
 {
     pthread_mutex_unlock(&s->lock);
     pthread_mutex_lock(&s->file_lock);
     pthread_mutex_lock(&s->lock);
-    struct ledger *copies = xcalloc(s->ledgers.count, sizeof *copies);
-    struct stored_instance *rows = xcalloc(s->ledgers.count, sizeof *rows);
+    struct instance_state *copies = xcalloc(s->instance_states.count, sizeof *copies);
+    struct state_row *rows = xcalloc(s->instance_states.count, sizeof *rows);
     size_t count = 0;
-    for (struct map_walk w = { 0 }; map_next(&s->ledgers, &w);) {
-        if (((struct ledger *)w.value)->dirty) {
+    for (struct map_walk w = { 0 }; map_next(&s->instance_states, &w);) {
+        if (((struct instance_state *)w.value)->dirty) {
             rows[count] = take_copy(w.value, &copies[count]);
             count++;
         }
     }
     s->dirty = false;
-    uint64_t ticket = s->asked;
+    uint64_t write_seq = s->asked;
     state_copy_fn *copy = s->copy;
     pthread_mutex_unlock(&s->lock);
     bool good = true;
     for (size_t i = 0; good && i < count; i++)
         good = !copies[i].seeks || apply_seeks(&copies[i], &rows[i], err);
-    good = good && state_file_write(s->file, rows, count, care, err);
+    good = good && state_file_write(s->file, rows, count, durability, err);
     pthread_mutex_lock(&s->lock);
     for (size_t i = 0; !good && i < count; i++)
         give_back(s, &copies[i]);
     pthread_mutex_unlock(&s->lock);
     pthread_mutex_unlock(&s->file_lock);
     if (good && copy)
-        copy(s->copy_arg, rows, count, ticket);
+        copy(s->copy_arg, rows, count, write_seq);
     for (size_t i = 0; i < count; i++)
         clear_ledger(&copies[i]);
     free(copies);
@@ -194,15 +195,15 @@ static bool write_dirty(struct state *s, enum write_care care, struct error *err
 
 static void write_once(struct state *s)
 {
-    uint64_t ticket = s->asked;
-    bool awaited = ticket > s->stored, was_failing = s->failing;
+    uint64_t write_seq = s->asked;
+    bool awaited = write_seq > s->stored, was_failing = s->failing;
     struct error err;
-    enum write_care care = s->sync || s->finishing ? WRITE_SYNCED : WRITE_PLAIN;
-    s->failing = !write_dirty(s, awaited ? WRITE_AWAITED : care, &err);
+    enum durability durability = s->sync || s->finishing ? DURABILITY_SYNCED : DURABILITY_PLAIN;
+    s->failing = !write_dirty(s, awaited ? DURABILITY_AWAITED : durability, &err);
     if (s->failing)
         s->failure = err;
     else
-        s->stored = ticket;
+        s->stored = write_seq;
     pthread_cond_broadcast(&s->written);
     if (awaited && s->watcher)
         s->watcher(s->watcher_arg);
@@ -219,8 +220,8 @@ static void write_once(struct state *s)
 
 static void give_up_unused_ids(struct state *s)
 {
-    for (struct map_walk w = { 0 }; map_next(&s->ledgers, &w);) {
-        struct ledger *l = w.value;
+    for (struct map_walk w = { 0 }; map_next(&s->instance_states, &w);) {
+        struct instance_state *l = w.value;
         if (l->unused.next > 0 && !s->copy) {
             l->batch_limit = l->unused.next;
             l->dirty = true;
@@ -292,7 +293,7 @@ void state_free(struct state *s)
     if (!s->finished && !state_finish(s, &err))
         log_failure(LOG_LEVEL_ERROR, NULL, NULL, &err);
     state_file_close(s->file);
-    map_clear(&s->ledgers, free_ledger);
+    map_clear(&s->instance_states, free_ledger);
     pthread_cond_destroy(&s->work);
     pthread_cond_destroy(&s->written);
     pthread_mutex_destroy(&s->lock);
@@ -308,13 +309,13 @@ void state_watch(struct state *s, void (*stored)(void *arg), void *arg)
     pthread_mutex_unlock(&s->lock);
 }
 
-uint64_t state_ticket(struct state *s)
+uint64_t state_request_write(struct state *s)
 {
     pthread_mutex_lock(&s->lock);
-    uint64_t ticket = ++s->asked;
+    uint64_t write_seq = ++s->asked;
     pthread_cond_signal(&s->work);
     pthread_mutex_unlock(&s->lock);
-    return ticket;
+    return write_seq;
 }
 
 void state_share(struct state *s, state_copy_fn *copy, void *arg)
@@ -325,25 +326,25 @@ void state_share(struct state *s, state_copy_fn *copy, void *arg)
     pthread_mutex_unlock(&s->lock);
 }
 
-void state_confirm(struct state *s, uint64_t ticket)
+void state_confirm(struct state *s, uint64_t write_seq)
 {
     pthread_mutex_lock(&s->lock);
-    s->confirmed = ticket;
+    s->confirmed = write_seq;
     pthread_cond_broadcast(&s->written);
     if (s->watcher)
         s->watcher(s->watcher_arg);
     pthread_mutex_unlock(&s->lock);
 }
 
-static bool is_stored(const struct state *s, uint64_t ticket)
+static bool is_stored(const struct state *s, uint64_t write_seq)
 {
-    return s->stored >= ticket && (!s->copy || s->confirmed >= ticket);
+    return s->stored >= write_seq && (!s->copy || s->confirmed >= write_seq);
 }
 
-bool state_has_stored(struct state *s, uint64_t ticket)
+bool state_has_stored(struct state *s, uint64_t write_seq)
 {
     pthread_mutex_lock(&s->lock);
-    bool stored = is_stored(s, ticket);
+    bool stored = is_stored(s, write_seq);
     pthread_mutex_unlock(&s->lock);
     return stored;
 }
@@ -356,29 +357,29 @@ static void wake_waiters(void *arg)
     pthread_mutex_unlock(&s->lock);
 }
 
-static bool await_ticket(struct state *s, struct stop *stop, bool even_if_failing)
+static bool await_ticket(struct state *s, struct cancel *cancel, bool even_if_failing)
 {
-    struct stop_hook hook = { .wake = wake_waiters, .arg = s };
-    uint64_t ticket = state_ticket(s);
-    stop_add_hook(stop, &hook);
+    struct cancel_hook hook = { .wake = wake_waiters, .arg = s };
+    uint64_t write_seq = state_request_write(s);
+    cancel_add_hook(cancel, &hook);
     pthread_mutex_lock(&s->lock);
     bool over;
-    while (!(over = is_stored(s, ticket) || (s->failing && !even_if_failing)) &&
-           !stop_requested(stop))
+    while (!(over = is_stored(s, write_seq) || (s->failing && !even_if_failing)) &&
+           !cancel_requested(cancel))
         pthread_cond_wait(&s->written, &s->lock);
     pthread_mutex_unlock(&s->lock);
-    stop_remove_hook(stop, &hook);
+    cancel_remove_hook(cancel, &hook);
     return over;
 }
 
-bool state_sync(struct state *s, struct stop *stop)
+bool state_sync(struct state *s, struct cancel *cancel)
 {
-    return await_ticket(s, stop, true);
+    return await_ticket(s, cancel, true);
 }
 
-bool state_try_sync(struct state *s, struct stop *stop)
+bool state_try_sync(struct state *s, struct cancel *cancel)
 {
-    return await_ticket(s, stop, false);
+    return await_ticket(s, cancel, false);
 }
 
 bool state_failing(struct state *s, struct error *err)
@@ -391,22 +392,22 @@ bool state_failing(struct state *s, struct error *err)
     return failing;
 }
 
-struct ledger *state_ledger(struct state *s, const char *instance)
+struct instance_state *state_get_instance(struct state *s, const char *instance)
 {
     pthread_mutex_lock(&s->lock);
-    struct ledger *l = map_get(&s->ledgers, span_of(instance));
+    struct instance_state *l = map_get(&s->instance_states, span_of(instance));
     if (!l)
         l = add_ledger(s, instance);
     pthread_mutex_unlock(&s->lock);
     return l;
 }
 
-static void lock(struct ledger *l)
+static void lock(struct instance_state *l)
 {
     pthread_mutex_lock(&l->state->lock);
 }
 
-static void unlock(struct ledger *l, bool changed)
+static void unlock(struct instance_state *l, bool changed)
 {
     struct state *s = l->state;
     if (changed && !s->dirty)
@@ -416,9 +417,9 @@ static void unlock(struct ledger *l, bool changed)
     pthread_mutex_unlock(&s->lock);
 }
 
-static struct ledger_facts copy_facts(struct ledger *l)
+static struct state_summary copy_facts(struct instance_state *l)
 {
-    return (struct ledger_facts){
+    return (struct state_summary){
         .source = xstrdup(l->source),
         .cursor = l->cursor.size > 0 ? xstrdup(buf_text(&l->cursor)) : NULL,
         .filter = xstrdup(l->filter),
@@ -428,20 +429,20 @@ static struct ledger_facts copy_facts(struct ledger *l)
     };
 }
 
-struct ledger_facts ledger_read(struct ledger *l)
+struct state_summary instance_state_read(struct instance_state *l)
 {
     lock(l);
-    struct ledger_facts facts = copy_facts(l);
+    struct state_summary facts = copy_facts(l);
     unlock(l, false);
     return facts;
 }
 
-void ledger_facts_free(struct ledger_facts *facts)
+void state_summary_free(struct state_summary *facts)
 {
     free(facts->source);
     free(facts->cursor);
     free(facts->filter);
-    *facts = (struct ledger_facts){ 0 };
+    *facts = (struct state_summary){ 0 };
 }
 
 static bool replace_text(char **text, const char *by)
@@ -453,14 +454,15 @@ static bool replace_text(char **text, const char *by)
     return true;
 }
 
-static void set_cursor(struct ledger *l, const char *source, struct span cursor)
+static void set_cursor(struct instance_state *l, const char *source, struct span cursor)
 {
     replace_text(&l->source, source);
     l->cursor.size = 0;
     buf_add_span(&l->cursor, cursor);
 }
 
-void ledger_move(struct ledger *l, const char *source, struct span cursor, struct span changes)
+void instance_state_move(struct instance_state *l, const char *source, struct span cursor,
+                         struct span changes)
 {
     lock(l);
     set_cursor(l, source, cursor);
@@ -468,20 +470,20 @@ void ledger_move(struct ledger *l, const char *source, struct span cursor, struc
     unlock(l, true);
 }
 
-void ledger_reset(struct ledger *l, const char *source, const char *cursor)
+void instance_state_reset(struct instance_state *l, const char *source, const char *cursor)
 {
     lock(l);
     if (l->cursor.size == 0)
-        record_add(&l->changes, span_of(HISTORY_FIRST_START), span_of(""));
+        write_batch_add(&l->changes, span_of(HISTORY_FIRST_START), span_of(""));
     else
         column_filter_add_cursor(&l->changes, buf_text(&l->cursor));
-    record_add(&l->changes, span_of(""), buf_span(&l->cursor));
+    write_batch_add(&l->changes, span_of(""), buf_span(&l->cursor));
     l->seeks = true;
     set_cursor(l, source, span_of(cursor));
     unlock(l, true);
 }
 
-void ledger_change(struct ledger *l, struct span changes)
+void instance_state_change(struct instance_state *l, struct span changes)
 {
     lock(l);
     buf_add_span(&l->changes, changes);
@@ -489,55 +491,57 @@ void ledger_change(struct ledger *l, struct span changes)
 }
 
 /* Takes file_lock, and returns what the file lacks. */
-static struct ledger begin_load(struct ledger *l, struct ledger_facts *facts)
+static struct instance_state begin_load(struct instance_state *l, struct state_summary *facts)
 {
     pthread_mutex_lock(&l->state->file_lock);
     lock(l);
-    struct ledger copy = { .state = l->state, .name = xstrdup(l->name), .forget = l->forget };
+    struct instance_state copy = { .state = l->state,
+                                   .name = xstrdup(l->name),
+                                   .forget = l->forget };
     buf_add_span(&copy.changes, buf_span(&l->changes));
     if (facts) {
-        ledger_facts_free(facts);
+        state_summary_free(facts);
         *facts = copy_facts(l);
     }
     unlock(l, false);
     return copy;
 }
 
-static void end_load(struct ledger *copy)
+static void end_load(struct instance_state *copy)
 {
     pthread_mutex_unlock(&copy->state->file_lock);
     clear_ledger(copy);
 }
 
-bool ledger_load(struct ledger *l, enum ledger_part part, struct history *h,
-                 struct ledger_facts *facts, struct error *err)
+bool instance_state_load(struct instance_state *l, enum instance_state_part part, struct history *h,
+                         struct state_summary *facts, struct error *err)
 {
-    struct ledger copy = begin_load(l, facts);
-    bool good =
-        records_load_history(records_of(&copy), h, NULL, err) &&
-        (part != LEDGER_ALL || records_load_steps(records_of(&copy), RECORDS_ALL_STEPS, h, err));
+    struct instance_state copy = begin_load(l, facts);
+    bool good = records_load_history(records_of(&copy), h, NULL, err) &&
+                (part != INSTANCE_STATE_ALL ||
+                 records_load_steps(records_of(&copy), RECORDS_ALL_STEPS, h, err));
     end_load(&copy);
     return good;
 }
 
-static bool load_undo_steps(void *ledger, struct span first, struct span end, struct history *h,
-                            struct error *err)
+static bool load_undo_steps(void *instance_state, struct span first, struct span end,
+                            struct history *h, struct error *err)
 {
-    struct ledger copy = begin_load(ledger, NULL);
+    struct instance_state copy = begin_load(instance_state, NULL);
     bool good = records_load_steps(records_of(&copy), (struct key_range){ first, end }, h, err);
     end_load(&copy);
     return good;
 }
 
-struct undo_log_store ledger_undo_log(struct ledger *l)
+struct undo_log_store instance_state_undo_log(struct instance_state *l)
 {
     return (struct undo_log_store){ load_undo_steps, l };
 }
 
-bool ledger_export_lasting(struct ledger *l, struct buf *records, struct error *err)
+bool instance_state_export_lasting(struct instance_state *l, struct buf *records, struct error *err)
 {
     struct history *h = history_new();
-    bool good = ledger_load(l, LEDGER_HISTORY, h, NULL, err);
+    bool good = instance_state_load(l, INSTANCE_STATE_HISTORY, h, NULL, err);
     history_reset(h);
     if (good)
         history_export(h, records);
@@ -545,25 +549,26 @@ bool ledger_export_lasting(struct ledger *l, struct buf *records, struct error *
     return good;
 }
 
-bool ledger_export(struct ledger *l, struct buf *clients, struct buf *records, struct error *err)
+bool instance_state_export(struct instance_state *l, struct buf *clients, struct buf *records,
+                           struct error *err)
 {
     struct state *s = l->state;
-    uint64_t ticket = state_ticket(s);
+    uint64_t write_seq = state_request_write(s);
     lock(l);
-    while (s->stored < ticket && !s->failing && !s->finishing)
+    while (s->stored < write_seq && !s->failing && !s->finishing)
         pthread_cond_wait(&s->written, &s->lock);
-    bool good = s->stored >= ticket || error_retry(err, "the state file is not being written");
+    bool good = s->stored >= write_seq || error_retry(err, "the state file is not being written");
     buf_add_span(clients, buf_span(&l->clients));
     unlock(l, false);
     struct history *h = history_new();
-    good = good && ledger_load(l, LEDGER_ALL, h, NULL, err);
+    good = good && instance_state_load(l, INSTANCE_STATE_ALL, h, NULL, err);
     if (good)
         history_export(h, records);
     history_free(h);
     return good;
 }
 
-uint64_t ledger_replace(struct ledger *l, const struct stored_instance *by)
+uint64_t instance_state_replace(struct instance_state *l, const struct state_row *by)
 {
     lock(l);
     set_cursor(l, by->source, span_of(by->cursor));
@@ -575,13 +580,13 @@ uint64_t ledger_replace(struct ledger *l, const struct stored_instance *by)
     buf_add_span(&l->changes, by->changes);
     l->clients_dirty = l->forget = true;
     l->seeks = false;
-    uint64_t ticket = ++l->state->asked;
+    uint64_t write_seq = ++l->state->asked;
     pthread_cond_signal(&l->state->work);
     unlock(l, true);
-    return ticket;
+    return write_seq;
 }
 
-bool ledger_set_filter(struct ledger *l, const char *filter)
+bool instance_state_set_filter(struct instance_state *l, const char *filter)
 {
     lock(l);
     bool changed = replace_text(&l->filter, filter);
@@ -589,14 +594,14 @@ bool ledger_set_filter(struct ledger *l, const char *filter)
     return changed;
 }
 
-void ledger_set_batch_limit(struct ledger *l, int64_t limit)
+void instance_state_set_batch_limit(struct instance_state *l, int64_t limit)
 {
     lock(l);
     l->batch_limit = limit;
     unlock(l, true);
 }
 
-struct batch_ids ledger_take_batch_ids(struct ledger *l)
+struct batch_ids instance_state_take_batch_ids(struct instance_state *l)
 {
     lock(l);
     bool inherits = l->unused.next > 0 && l->unused.asked_limit == l->batch_limit;
@@ -606,14 +611,14 @@ struct batch_ids ledger_take_batch_ids(struct ledger *l)
     return ids;
 }
 
-void ledger_return_batch_ids(struct ledger *l, struct batch_ids unused)
+void instance_state_return_batch_ids(struct instance_state *l, struct batch_ids unused)
 {
     lock(l);
     l->unused = unused;
     unlock(l, false);
 }
 
-void ledger_set_paused(struct ledger *l, bool paused)
+void instance_state_set_paused(struct instance_state *l, bool paused)
 {
     lock(l);
     l->paused = paused;
@@ -621,7 +626,7 @@ void ledger_set_paused(struct ledger *l, bool paused)
 }
 
 /* Returns the list's size if the client is not in it. */
-static size_t find_client(const struct ledger *l, int16_t client)
+static size_t find_client(const struct instance_state *l, int16_t client)
 {
     size_t at = 0;
     while (at < l->clients.size && memcmp(l->clients.data + at, &client, sizeof client) != 0)
@@ -629,7 +634,7 @@ static size_t find_client(const struct ledger *l, int16_t client)
     return at;
 }
 
-bool ledger_set_subscribed(struct ledger *l, int16_t client, bool subscribed)
+bool instance_state_set_subscribed(struct instance_state *l, int16_t client, bool subscribed)
 {
     lock(l);
     size_t at = find_client(l, client);
@@ -645,7 +650,7 @@ bool ledger_set_subscribed(struct ledger *l, int16_t client, bool subscribed)
     return changed;
 }
 
-void ledger_unsubscribe_all(struct ledger *l)
+void instance_state_unsubscribe_all(struct instance_state *l)
 {
     lock(l);
     l->clients.size = 0;
@@ -653,7 +658,7 @@ void ledger_unsubscribe_all(struct ledger *l)
     unlock(l, true);
 }
 
-bool ledger_subscribed(struct ledger *l, int16_t client)
+bool instance_state_subscribed(struct instance_state *l, int16_t client)
 {
     lock(l);
     bool subscribed = find_client(l, client) < l->clients.size;

@@ -5,8 +5,8 @@
  * under which it moved are always stored together. Any thread. */
 #pragma once
 
-#include "base/error.h"
 #include "base/cancel.h"
+#include "base/error.h"
 #include "protocol/buf.h"
 #include "schema/undo_log.h"
 #include "state/file.h"
@@ -22,28 +22,28 @@ void state_free(struct state *s);
 /* stored(arg) is called on the state's thread after each write that a ticket waits for. */
 void state_watch(struct state *s, void (*stored)(void *arg), void *arg);
 /* Asks for every change so far to be written now, and synced. */
-uint64_t state_ticket(struct state *s);
-bool state_has_stored(struct state *s, uint64_t ticket);
+uint64_t state_request_write(struct state *s);
+bool state_has_stored(struct state *s, uint64_t write_seq);
 /* Waits for a new ticket. Returns false on a stop request. */
-bool state_sync(struct state *s, struct stop *stop);
+bool state_sync(struct state *s, struct cancel *cancel);
 /* The same, but also returns true once a write has failed. */
-bool state_try_sync(struct state *s, struct stop *stop);
+bool state_try_sync(struct state *s, struct cancel *cancel);
 /* Returns true, and sets err, if the last write failed. It is tried again until it works. */
 bool state_failing(struct state *s, struct error *err);
 
 /* Has a second copy kept elsewhere. copy is called on the state's thread after each write, and must
  * not wait. From now on a ticket counts as stored only once it has been confirmed too. */
-typedef void state_copy_fn(void *arg, const struct stored_instance *rows, size_t count,
-                           uint64_t ticket);
+typedef void state_copy_fn(void *arg, const struct state_row *rows, size_t count,
+                           uint64_t write_seq);
 void state_share(struct state *s, state_copy_fn *copy, void *arg);
-void state_confirm(struct state *s, uint64_t ticket);
+void state_confirm(struct state *s, uint64_t write_seq);
 
 /* Lives as long as the state. */
-struct ledger;
-struct ledger *state_ledger(struct state *s, const char *instance);
+struct instance_state;
+struct instance_state *state_get_instance(struct state *s, const char *instance);
 
 /* A copy of what a ledger holds. */
-struct ledger_facts {
+struct state_summary {
     char *source;        /* the kind of source that the cursor belongs to */
     char *cursor;        /* NULL until the first start */
     char *filter;        /* the subscribers'; NULL leaves the file's in force */
@@ -52,50 +52,53 @@ struct ledger_facts {
     size_t subscribers;
 };
 
-struct ledger_facts ledger_read(struct ledger *l);
-void ledger_facts_free(struct ledger_facts *facts);
+struct state_summary instance_state_read(struct instance_state *l);
+void state_summary_free(struct state_summary *facts);
 
 /* Moves the cursor, and applies changes (base/write_batch.h) to the stored history. */
-void ledger_move(struct ledger *l, const char *source, struct span cursor, struct span changes);
+void instance_state_move(struct instance_state *l, const char *source, struct span cursor,
+                         struct span changes);
 /* Moves the cursor to a place whose history is yet to be read. Of the stored one, only the lasting
  * records stay: see undo_log_leave. */
-void ledger_reset(struct ledger *l, const char *source, const char *cursor);
-void ledger_change(struct ledger *l, struct span changes);
+void instance_state_reset(struct instance_state *l, const char *source, const char *cursor);
+void instance_state_change(struct instance_state *l, struct span changes);
 
-enum ledger_part {
-    LEDGER_HISTORY, /* without the steps of the undo log */
-    LEDGER_ALL,
+enum instance_state_part {
+    INSTANCE_STATE_HISTORY, /* without the steps of the undo log */
+    INSTANCE_STATE_ALL,
 };
 
 /* Adds the records to an empty history, and replaces *facts, unless that is NULL, with those of the
  * same moment. It reads the disk, and includes what could not be written there. */
-MUST_CHECK bool ledger_load(struct ledger *l, enum ledger_part part, struct history *h,
-                            struct ledger_facts *facts, struct error *err);
-struct undo_log_store ledger_undo_log(struct ledger *l);
-/* Appends the lasting records of LEDGER_HISTORY. */
-MUST_CHECK bool ledger_export_lasting(struct ledger *l, struct buf *records, struct error *err);
+MUST_CHECK bool instance_state_load(struct instance_state *l, enum instance_state_part part,
+                                    struct history *h, struct state_summary *facts,
+                                    struct error *err);
+struct undo_log_store instance_state_undo_log(struct instance_state *l);
+/* Appends the lasting records of INSTANCE_STATE_HISTORY. */
+MUST_CHECK bool instance_state_export_lasting(struct instance_state *l, struct buf *records,
+                                              struct error *err);
 /* Appends the subscribers and the stored history. Waits for the disk, but not for a second copy. */
-MUST_CHECK bool ledger_export(struct ledger *l, struct buf *clients, struct buf *records,
-                              struct error *err);
+MUST_CHECK bool instance_state_export(struct instance_state *l, struct buf *clients,
+                                      struct buf *records, struct error *err);
 /* Replaces everything, with by->changes as the history. Returns a ticket for that. */
-uint64_t ledger_replace(struct ledger *l, const struct stored_instance *by);
+uint64_t instance_state_replace(struct instance_state *l, const struct state_row *by);
 
 struct batch_ids {
     int64_t next;
     int64_t stored_limit; /* the ids below this one are reserved in the file */
-    int64_t asked_limit;  /* the instance's last ledger_set_batch_limit */
+    int64_t asked_limit;  /* the instance's last instance_state_set_batch_limit */
 };
 
 /* Gives a new instance the ids that its predecessor has returned, unless another server of a
  * cluster has reserved some since. */
-struct batch_ids ledger_take_batch_ids(struct ledger *l);
+struct batch_ids instance_state_take_batch_ids(struct instance_state *l);
 /* They stay reserved until state_finish, and in a cluster for good, so that a successor can use
  * them without a write. */
-void ledger_return_batch_ids(struct ledger *l, struct batch_ids unused);
-void ledger_set_batch_limit(struct ledger *l, int64_t limit);
-void ledger_set_paused(struct ledger *l, bool paused);
+void instance_state_return_batch_ids(struct instance_state *l, struct batch_ids unused);
+void instance_state_set_batch_limit(struct instance_state *l, int64_t limit);
+void instance_state_set_paused(struct instance_state *l, bool paused);
 /* These two return whether anything changed. */
-bool ledger_set_filter(struct ledger *l, const char *filter);
-bool ledger_set_subscribed(struct ledger *l, int16_t client, bool subscribed);
-bool ledger_subscribed(struct ledger *l, int16_t client);
-void ledger_unsubscribe_all(struct ledger *l);
+bool instance_state_set_filter(struct instance_state *l, const char *filter);
+bool instance_state_set_subscribed(struct instance_state *l, int16_t client, bool subscribed);
+bool instance_state_subscribed(struct instance_state *l, int16_t client);
+void instance_state_unsubscribe_all(struct instance_state *l);

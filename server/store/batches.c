@@ -29,7 +29,7 @@ struct batches {
     int64_t next_id;
     struct outstanding *list; /* [first, count) in the order of their ids */
     size_t first, count, capacity;
-    struct ring_tally taken;
+    struct ring_counters taken;
     size_t early_acks;  /* outstanding batches that are acked */
     unsigned doublings; /* of the patience, since the ring was last acknowledged */
     int64_t last_ack_ms;
@@ -58,7 +58,7 @@ size_t batches_outstanding(const struct batches *b)
     return b->count - b->first;
 }
 
-static struct outstanding read_pointer(const struct batches *b, const struct ring_level *level)
+static struct outstanding read_pointer(const struct batches *b, const struct ring_bounds *level)
 {
     if (batches_outstanding(b) > 0)
         return b->list[b->count - 1];
@@ -67,20 +67,20 @@ static struct outstanding read_pointer(const struct batches *b, const struct rin
 
 bool batches_any_unread(struct batches *b)
 {
-    struct ring_level level = ring_level(b->ring);
+    struct ring_bounds level = ring_bounds(b->ring);
     return read_pointer(b, &level).end < level.written;
 }
 
 int64_t batches_unread_ms(struct batches *b)
 {
-    struct ring_level level = ring_level(b->ring);
+    struct ring_bounds level = ring_bounds(b->ring);
     uint64_t next = read_pointer(b, &level).end;
     return next < level.written ? ring_entry(b->ring, next)->time_ms : 0;
 }
 
 bool batches_await(struct batches *b, uint32_t size)
 {
-    struct ring_level level = ring_level(b->ring);
+    struct ring_bounds level = ring_bounds(b->ring);
     struct outstanding read = read_pointer(b, &level);
     if (size > 0 && b->rules.unit > 0)
         return ring_await(b->ring, UINT64_MAX, read.end_bytes + size * b->rules.unit);
@@ -102,7 +102,7 @@ static void append(struct batches *b, struct outstanding batch)
 
 bool batches_take(struct batches *b, uint32_t size, const void *owner, struct batch *out)
 {
-    struct ring_level level = ring_level(b->ring);
+    struct ring_bounds level = ring_bounds(b->ring);
     struct outstanding read = read_pointer(b, &level);
     if (read.end == level.written || batches_outstanding(b) >= b->rules.max_outstanding)
         return false;
@@ -117,7 +117,7 @@ bool batches_take(struct batches *b, uint32_t size, const void *owner, struct ba
         out->end++;
         out->wire_size += entry->size;
         bytes += ring_entry_bytes(entry);
-        ring_tally_add(&b->taken, entry);
+        ring_counters_add(&b->taken, entry);
         more = !alone &&
                (b->rules.unit > 0 ? bytes <= size * b->rules.unit : out->end - out->first < size);
     }
@@ -196,7 +196,7 @@ int64_t batches_find_forgotten(struct batches *b, const void *owner, int64_t now
     if (b->early_acks == 0 || b->list[b->first].owner != owner)
         return 0;
     const struct outstanding *oldest = &b->list[b->first];
-    struct ring_level level = ring_level(b->ring);
+    struct ring_bounds level = ring_bounds(b->ring);
     bool blocking = (level.full && read_pointer(b, &level).end == level.written) ||
                     batches_outstanding(b) >= b->rules.max_outstanding;
     int64_t patience_ms = blocking ? BLOCKING_PATIENCE_MS : PATIENCE_MS;
@@ -219,7 +219,7 @@ int64_t batches_next_id(const struct batches *b)
     return b->next_id;
 }
 
-const struct ring_tally *batches_tally(const struct batches *b)
+const struct ring_counters *batches_counters(const struct batches *b)
 {
     return &b->taken;
 }

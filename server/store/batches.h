@@ -45,4 +45,4 @@ int64_t batches_find_forgotten(struct batches *b, const void *owner, int64_t now
 int64_t batches_next_id(const struct batches *b);
 size_t batches_outstanding(const struct batches *b);
 /* What has been handed out, repeats included. */
-const struct ring_tally *batches_tally(const struct batches *b);
+const struct ring_counters *batches_counters(const struct batches *b);

@@ -30,7 +30,7 @@ struct ring_pin { /* a block */
     uint8_t data[];
 };
 
-struct slot {
+struct ring_slot {
     struct ring_entry entry;
     struct ring_pin *block;
     uint8_t *data;
@@ -38,21 +38,21 @@ struct slot {
 
 struct ring {
     struct ring_setup setup;
-    struct slot *slots; /* NULL while trimmed */
+    struct ring_slot *slots; /* NULL while trimmed */
     size_t mask;
 
     /* The writer's, and whoever holds the lock while it is not writing. */
-    struct ring_tally staged;
+    struct ring_counters staged;
     uint64_t entry_limit, byte_limit;
     uint8_t *free_at, *free_end;
     size_t lacking_bytes;
 
     pthread_mutex_t lock;
     pthread_cond_t room;
-    struct ring_tally put, acked;
+    struct ring_counters put, acked;
     struct ring_pin *first, *last, *spare;
     size_t spare_count, fewest_spares; /* the latter since ring_trim */
-    struct marks marks;
+    struct checkpoints checkpoints;
     struct buf last_mark;
     uint64_t wake_entries, wake_bytes;
     uint64_t blocked_ms, trimmed_at;
@@ -80,7 +80,7 @@ void ring_unpin(struct ring_pin *pin)
         free(pin);
 }
 
-size_t ring_pin_stranded(const struct ring_pin *pin)
+size_t ring_pin_orphan_bytes(const struct ring_pin *pin)
 {
     return pin->disowned ? pin->capacity : 0;
 }
@@ -108,7 +108,7 @@ static void release_memory(struct ring *r)
     r->free_at = r->free_end = NULL;
     free(r->slots);
     r->slots = NULL;
-    marks_free(&r->marks);
+    checkpoints_free(&r->checkpoints);
 }
 
 void ring_free(struct ring *r)
@@ -150,13 +150,13 @@ static void publish(struct ring *r)
 
 static bool is_empty(const struct ring *r)
 {
-    return r->put.entries == r->acked.entries && marks_size(&r->marks) == 0;
+    return r->put.entries == r->acked.entries && checkpoints_size(&r->checkpoints) == 0;
 }
 
 static bool has_room(const struct ring *r, uint64_t size)
 {
     uint64_t entries = r->put.entries - r->acked.entries, limit = r->setup.max_bytes;
-    if (marks_size(&r->marks) >= limit)
+    if (checkpoints_size(&r->checkpoints) >= limit)
         return false;
     if (entries == 0)
         return true;
@@ -173,16 +173,16 @@ static void wake_writer(void *arg)
 }
 
 /* size is that of an entry, or 0 for a mark. A stop's lock comes before the ring's. */
-static bool await_room(struct ring *r, uint64_t size, struct stop *stop)
+static bool await_room(struct ring *r, uint64_t size, struct cancel *cancel)
 {
     if (r->closed || has_room(r, size))
         return !r->closed;
-    struct stop_hook hook = { .wake = wake_writer, .arg = r };
+    struct cancel_hook hook = { .wake = wake_writer, .arg = r };
     pthread_mutex_unlock(&r->lock);
-    stop_add_hook(stop, &hook);
+    cancel_add_hook(cancel, &hook);
     pthread_mutex_lock(&r->lock);
     r->blocked_since = clock_ms();
-    while (!r->closed && !has_room(r, size) && !stop_requested(stop)) {
+    while (!r->closed && !has_room(r, size) && !cancel_requested(cancel)) {
         r->full = true;
         wake_consumer(r);
         pthread_cond_wait(&r->room, &r->lock);
@@ -191,7 +191,7 @@ static bool await_room(struct ring *r, uint64_t size, struct stop *stop)
     r->blocked_ms += (uint64_t)(clock_ms() - r->blocked_since);
     r->blocked_since = 0;
     pthread_mutex_unlock(&r->lock);
-    stop_remove_hook(stop, &hook);
+    cancel_remove_hook(cancel, &hook);
     pthread_mutex_lock(&r->lock);
     return !r->closed && has_room(r, size);
 }
@@ -270,12 +270,12 @@ static bool provide_memory(struct ring *r, size_t size)
 }
 
 /* Publishes what is staged, waits until the entry fits, and starts the next stretch of writing. */
-static bool make_room(struct ring *r, size_t size, struct stop *stop)
+static bool make_room(struct ring *r, size_t size, struct cancel *cancel)
 {
     pthread_mutex_lock(&r->lock);
     publish(r);
     r->lacking_bytes = 0;
-    r->writing = await_room(r, size, stop) && provide_memory(r, size);
+    r->writing = await_room(r, size, cancel) && provide_memory(r, size);
     if (r->writing) {
         r->entry_limit = r->acked.entries + r->setup.max_entries;
         r->byte_limit = r->acked.bytes + r->setup.max_bytes;
@@ -287,17 +287,17 @@ static bool make_room(struct ring *r, size_t size, struct stop *stop)
     return made;
 }
 
-uint8_t *ring_put(struct ring *r, const struct ring_entry *entry, struct stop *stop)
+uint8_t *ring_put(struct ring *r, const struct ring_entry *entry, struct cancel *cancel)
 {
     bool fits = r->staged.entries < r->entry_limit && r->staged.bytes < r->byte_limit &&
                 entry->size <= (size_t)(r->free_end - r->free_at) &&
                 entry->size <= r->setup.max_bytes;
-    if (!fits && !make_room(r, entry->size, stop))
+    if (!fits && !make_room(r, entry->size, cancel))
         return NULL;
     uint8_t *data = r->free_at;
-    r->slots[r->staged.entries & r->mask] = (struct slot){ *entry, r->last, data };
+    r->slots[r->staged.entries & r->mask] = (struct ring_slot){ *entry, r->last, data };
     r->free_at += entry->size;
-    ring_tally_add(&r->staged, entry);
+    ring_counters_add(&r->staged, entry);
     return data;
 }
 
@@ -306,26 +306,27 @@ size_t ring_lacking_bytes(const struct ring *r)
     return r->lacking_bytes;
 }
 
-void ring_publish(struct ring *r)
+void ring_flush(struct ring *r)
 {
     pthread_mutex_lock(&r->lock);
     publish(r);
     pthread_mutex_unlock(&r->lock);
 }
 
-bool ring_mark(struct ring *r, struct span position, struct span changes, struct stop *stop)
+bool ring_checkpoint(struct ring *r, struct span position, struct span changes,
+                     struct cancel *cancel)
 {
     pthread_mutex_lock(&r->lock);
     /* The entries and their mark appear together, so that acknowledging one moves the cursor. */
     publish(r);
-    bool marked = await_room(r, 0, stop);
+    bool marked = await_room(r, 0, cancel);
     if (marked) {
         r->last_mark.size = 0;
         buf_add_span(&r->last_mark, position);
         if (is_empty(r) && (!r->cursor_held || r->starting))
             r->setup.moved(r->setup.arg, position, changes);
         else
-            marks_add(&r->marks, r->put.entries, position, changes);
+            checkpoints_add(&r->checkpoints, r->put.entries, position, changes);
     }
     r->starting = false;
     pthread_mutex_unlock(&r->lock);
@@ -352,12 +353,12 @@ void ring_reopen(struct ring *r)
     pthread_mutex_unlock(&r->lock);
 }
 
-struct ring_level ring_level(struct ring *r)
+struct ring_bounds ring_bounds(struct ring *r)
 {
     pthread_mutex_lock(&r->lock);
-    const struct ring_tally *written = r->closed ? &r->acked : &r->put;
-    struct ring_level level = { written->entries, r->acked.entries, written->bytes, r->acked.bytes,
-                                r->full };
+    const struct ring_counters *written = r->closed ? &r->acked : &r->put;
+    struct ring_bounds level = { written->entries, r->acked.entries, written->bytes, r->acked.bytes,
+                                 r->full };
     pthread_mutex_unlock(&r->lock);
     return level;
 }
@@ -374,7 +375,7 @@ bool ring_await(struct ring *r, uint64_t entries, uint64_t bytes)
     return now;
 }
 
-static const struct slot *slot_at(const struct ring *r, uint64_t seq)
+static const struct ring_slot *slot_at(const struct ring *r, uint64_t seq)
 {
     return &r->slots[seq & r->mask];
 }
@@ -386,7 +387,7 @@ const struct ring_entry *ring_entry(const struct ring *r, uint64_t seq)
 
 struct span ring_borrow(struct ring *r, uint64_t *seq, uint64_t end, struct ring_pin **pin)
 {
-    const struct slot *first = slot_at(r, *seq), *last = first;
+    const struct ring_slot *first = slot_at(r, *seq), *last = first;
     while (++*seq < end && slot_at(r, *seq)->block == first->block)
         last = slot_at(r, *seq);
     *pin = first->block;
@@ -396,9 +397,9 @@ struct span ring_borrow(struct ring *r, uint64_t *seq, uint64_t end, struct ring
 
 void ring_ack(struct ring *r, uint64_t seq)
 {
-    struct ring_tally acked = r->acked; /* only this thread changes it in an open ring */
+    struct ring_counters acked = r->acked; /* only this thread changes it in an open ring */
     while (acked.entries < seq)
-        ring_tally_add(&acked, ring_entry(r, acked.entries));
+        ring_counters_add(&acked, ring_entry(r, acked.entries));
 
     pthread_mutex_lock(&r->lock);
     assert(!r->closed && seq <= r->put.entries);
@@ -406,18 +407,18 @@ void ring_ack(struct ring *r, uint64_t seq)
         r->moved_ms = clock_ms();
     r->acked = acked;
     retire_blocks(r, seq < r->put.entries ? slot_at(r, seq)->block : r->last);
-    marks_pass(&r->marks, seq, r->setup.moved, r->setup.arg);
+    checkpoints_advance(&r->checkpoints, seq, r->setup.moved, r->setup.arg);
     r->full = false; /* the writer says so again if this was not enough */
     pthread_mutex_unlock(&r->lock);
     pthread_cond_signal(&r->room);
 }
 
-void ring_hold_cursor(struct ring *r, bool held)
+void ring_defer_cursor(struct ring *r, bool held)
 {
     pthread_mutex_lock(&r->lock);
     r->cursor_held = held;
     if (!held && !r->closed)
-        marks_pass(&r->marks, r->acked.entries, r->setup.moved, r->setup.arg);
+        checkpoints_advance(&r->checkpoints, r->acked.entries, r->setup.moved, r->setup.arg);
     if (is_empty(r))
         r->full = false;
     pthread_mutex_unlock(&r->lock);
@@ -442,7 +443,7 @@ void ring_trim(struct ring *r)
     if (!r->writing && is_empty(r) && r->trimmed_at == r->put.entries)
         release_memory(r);
     drop_spares(r, r->fewest_spares);
-    marks_trim(&r->marks);
+    checkpoints_trim(&r->checkpoints);
     r->fewest_spares = r->spare_count;
     r->trimmed_at = r->put.entries;
     pthread_mutex_unlock(&r->lock);
@@ -464,7 +465,7 @@ struct ring_stats ring_stats(struct ring *r)
     return stats;
 }
 
-void ring_last_mark(struct ring *r, struct buf *position)
+void ring_last_checkpoint(struct ring *r, struct buf *position)
 {
     pthread_mutex_lock(&r->lock);
     if (!r->closed)

@@ -34,17 +34,17 @@ struct ring_entry {
 /* Writer. */
 
 /* Waits for room, and returns where to write the entry before the next call. The consumer may not
- * see it until ring_publish. Returns NULL on a stop request, if the ring is closed, or for want of
+ * see it until ring_flush. Returns NULL on a stop request, if the ring is closed, or for want of
  * memory. */
-uint8_t *ring_put(struct ring *r, const struct ring_entry *entry, struct stop *stop);
+uint8_t *ring_put(struct ring *r, const struct ring_entry *entry, struct cancel *cancel);
 /* After ring_put has failed: the bytes that it could not allocate, or 0. */
 size_t ring_lacking_bytes(const struct ring *r);
-void ring_publish(struct ring *r);
+void ring_flush(struct ring *r);
 /* Publishes, and leaves a mark. changes (base/write_batch.h) go to the cursor with it.
  * Fails as ring_put does. */
-MUST_CHECK bool ring_mark(struct ring *r, struct span position, struct span changes,
-                          struct stop *stop);
-/* Says that the next mark is a first position, which ring_hold_cursor does not keep back. */
+MUST_CHECK bool ring_checkpoint(struct ring *r, struct span position, struct span changes,
+                                struct cancel *cancel);
+/* Says that the next mark is a first position, which ring_defer_cursor does not keep back. */
 void ring_expect_start(struct ring *r);
 /* Makes a closed ring empty and open. */
 void ring_reopen(struct ring *r);
@@ -52,18 +52,18 @@ void ring_reopen(struct ring *r);
 /* Consumer. */
 
 /* What has passed a point of the ring since it was made. */
-struct ring_tally {
+struct ring_counters {
     uint64_t entries, bytes, rows, transactions;
     int64_t time_ms; /* of the last entry */
 };
 
-struct ring_level {
+struct ring_bounds {
     uint64_t written, acked; /* equal in a closed ring */
     uint64_t written_bytes, acked_bytes;
     bool full; /* the writer waits for an acknowledgement */
 };
 
-struct ring_level ring_level(struct ring *r);
+struct ring_bounds ring_bounds(struct ring *r);
 /* Returns true if `entries` entries or `bytes` bytes have been written, or the ring is full.
  * If not, ready is called once when that comes true. */
 bool ring_await(struct ring *r, uint64_t entries, uint64_t bytes);
@@ -75,11 +75,11 @@ struct ring_pin;
 struct span ring_borrow(struct ring *r, uint64_t *seq, uint64_t end, struct ring_pin **pin);
 void ring_unpin(struct ring_pin *pin);
 /* The memory that the ring is done with and that only pins keep: all of the pin's, or 0. */
-size_t ring_pin_stranded(const struct ring_pin *pin);
+size_t ring_pin_orphan_bytes(const struct ring_pin *pin);
 /* Acknowledges the entries before seq. */
 void ring_ack(struct ring *r, uint64_t seq);
 /* While it is held, the cursor passes filtered work only with an acknowledgement. */
-void ring_hold_cursor(struct ring *r, bool held);
+void ring_defer_cursor(struct ring *r, bool held);
 /* Voids and frees the entries, freezes the cursor and refuses the writer, until ring_reopen. */
 void ring_close(struct ring *r);
 /* Gives back the memory that has not been needed since the last call. */
@@ -94,7 +94,7 @@ static inline uint32_t ring_entry_bytes(const struct ring_entry *entry)
     return size;
 }
 
-static inline void ring_tally_add(struct ring_tally *tally, const struct ring_entry *entry)
+static inline void ring_counters_add(struct ring_counters *tally, const struct ring_entry *entry)
 {
     tally->entries++;
     tally->bytes += ring_entry_bytes(entry);
@@ -106,7 +106,7 @@ static inline void ring_tally_add(struct ring_tally *tally, const struct ring_en
 /* Any thread. */
 
 struct ring_stats {
-    struct ring_tally put, acked;
+    struct ring_counters put, acked;
     uint64_t held_entries, held_bytes;
     int64_t oldest_ms;   /* the time of the first unacknowledged entry, or 0 */
     int64_t still_ms;    /* since the last acknowledgement, or since it ceased to be empty */
@@ -116,4 +116,4 @@ struct ring_stats {
 
 struct ring_stats ring_stats(struct ring *r);
 /* Appends the position of the last mark, if there has been one since the ring was opened. */
-void ring_last_mark(struct ring *r, struct buf *position);
+void ring_last_checkpoint(struct ring *r, struct buf *position);

@@ -20,8 +20,8 @@ enum {
     ACCOUNT_BYTES = 256, /* what an open balance takes beside its key */
 };
 
-static bool count_table(const struct sweep *s, const struct pair *shard, enum role role,
-                        uint64_t *rows, struct error *err)
+static bool count_table(const struct compare_pass *s, const struct table_pair *shard,
+                        enum verify_role role, uint64_t *rows, struct error *err)
 {
     struct ranges r = { .pair = shard, .role = role };
     bool good;
@@ -32,11 +32,11 @@ static bool count_table(const struct sweep *s, const struct pair *shard, enum ro
     return good;
 }
 
-bool sweep_count(const struct sweep *s, enum role role, struct error *err)
+bool compare_count(const struct compare_pass *s, enum verify_role role, struct error *err)
 {
     uint64_t *rows = &s->pair->rows[role];
     *rows = 0;
-    for (struct pair *shard = s->pair; shard; shard = pair_next(shard, role)) {
+    for (struct table_pair *shard = s->pair; shard; shard = table_pair_next(shard, role)) {
         uint64_t before = *rows;
         if (!count_table(s, shard, role, rows, err))
             return false;
@@ -47,13 +47,13 @@ bool sweep_count(const struct sweep *s, enum role role, struct error *err)
 }
 
 /* After a failure the balances so far are still taken off the sheet. */
-static bool settle(const struct sweep *s, bool good, struct error *err)
+static bool settle(const struct compare_pass *s, bool good, struct error *err)
 {
-    struct pair *p = s->pair;
-    if (!sheet_settle(s->sheet, &p->first_suspect, &p->last_suspect,
-                      good ? err : &(struct error){ 0 }))
+    struct table_pair *p = s->pair;
+    if (!scratch_db_make_candidates(s->scratch_db, &p->first_candidate, &p->last_candidate,
+                                    good ? err : &(struct error){ 0 }))
         return false;
-    p->suspects = (uint64_t)(p->last_suspect + 1 - p->first_suspect);
+    p->candidates = (uint64_t)(p->last_candidate + 1 - p->first_candidate);
     return good;
 }
 
@@ -83,22 +83,22 @@ static uint64_t *draw_ranks(uint64_t size, uint64_t rows)
     return ranks;
 }
 
-static bool suspect_bound(const struct sweep *s, const struct ranges *r, struct error *err)
+static bool suspect_bound(const struct compare_pass *s, const struct ranges *r, struct error *err)
 {
-    struct buf key = { 0 }, spelled[ROLES] = { 0 };
+    struct buf key = { 0 }, key_text[ROLES] = { 0 };
     struct span rest = buf_span(&r->up_to);
     for (size_t i = 0; i < s->pair->key_count; i++)
-        canon_add(&key, &r->pair->canons[i], r->role, tuple_take(&rest));
-    spelled[r->role] = r->up_to;
-    bool good =
-        sheet_add_balance(s->sheet, buf_span(&key), (struct balance){ .rows = 1 }, spelled, err);
+        normalize_value(&key, &r->pair->normalizers[i], r->role, tuple_take(&rest));
+    key_text[r->role] = r->up_to;
+    bool good = scratch_db_add_digest(s->scratch_db, buf_span(&key),
+                                      (struct key_digest){ .rows = 1 }, key_text, err);
     buf_free(&key);
     return good;
 }
 
 /* Hops along the key from one drawn row to the next. `at` rows come before the table's first. */
-static bool sample_table(const struct sweep *s, struct ranges r, uint64_t at, const uint64_t *ranks,
-                         uint64_t count, struct error *err)
+static bool sample_table(const struct compare_pass *s, struct ranges r, uint64_t at,
+                         const uint64_t *ranks, uint64_t count, struct error *err)
 {
     bool good = true;
     for (uint64_t i = 0; good && i < count;) {
@@ -115,12 +115,14 @@ static bool sample_table(const struct sweep *s, struct ranges r, uint64_t at, co
     return good;
 }
 
-static bool sample_side(const struct sweep *s, enum role role, uint64_t size, struct error *err)
+static bool sample_side(const struct compare_pass *s, enum verify_role role, uint64_t size,
+                        struct error *err)
 {
     size = size < s->pair->rows[role] ? size : s->pair->rows[role];
     uint64_t *ranks = draw_ranks(size, s->pair->rows[role]), passed = 0, next = 0;
     bool good = true;
-    for (const struct pair *shard = s->pair; good && shard; shard = pair_next(shard, role)) {
+    for (const struct table_pair *shard = s->pair; good && shard;
+         shard = table_pair_next(shard, role)) {
         uint64_t first = next, rows = role == SOURCE ? shard->shard_rows : shard->rows[TARGET];
         while (next < size && ranks[next] <= passed + rows)
             next++;
@@ -132,27 +134,27 @@ static bool sample_side(const struct sweep *s, enum role role, uint64_t size, st
     return good;
 }
 
-bool sweep_sample(const struct sweep *s, uint64_t size, struct error *err)
+bool compare_sample(const struct compare_pass *s, uint64_t size, struct error *err)
 {
     bool good =
         settle(s, sample_side(s, SOURCE, size, err) && sample_side(s, TARGET, size, err), err);
-    s->pair->sampled = s->pair->suspects;
+    s->pair->sampled = s->pair->candidates;
     return good;
 }
 
 struct account {
-    struct balance balance;
-    struct buf spelled[ROLES];
+    struct key_digest balance;
+    struct buf key_text[ROLES];
 };
 
 struct books {
-    const struct sweep *sweep;
+    const struct compare_pass *sweep;
     struct map open; /* canonical key -> struct account */
     size_t open_bytes;
     struct buf row;
 
-    struct pair *shards[ROLES]; /* that are being read */
-    enum role role;             /* whose turn it is */
+    struct table_pair *shards[ROLES]; /* that are being read */
+    enum verify_role role;            /* whose turn it is */
     uint64_t range_rows, range_bytes;
     int64_t lead; /* the open balances' rows: how far the source is ahead */
 };
@@ -160,8 +162,8 @@ struct books {
 static void free_account(void *account)
 {
     struct account *a = account;
-    buf_free(&a->spelled[SOURCE]);
-    buf_free(&a->spelled[TARGET]);
+    buf_free(&a->key_text[SOURCE]);
+    buf_free(&a->key_text[TARGET]);
     free(a);
 }
 
@@ -170,7 +172,7 @@ static bool write_out(struct books *b, struct error *err)
     bool good = true;
     for (struct map_walk w = { 0 }; good && map_next(&b->open, &w);) {
         const struct account *a = w.value;
-        good = sheet_add_balance(b->sweep->sheet, w.key, a->balance, a->spelled, err);
+        good = scratch_db_add_digest(b->sweep->scratch_db, w.key, a->balance, a->key_text, err);
     }
     map_clear(&b->open, free_account);
     b->open_bytes = 0;
@@ -178,16 +180,17 @@ static bool write_out(struct books *b, struct error *err)
     return good;
 }
 
-static bool enter_row(void *books, const struct cell *cells, struct error *err)
+static bool enter_row(void *books, const struct db_value *cells, struct error *err)
 {
     struct books *b = books;
-    struct pair *p = b->shards[b->role], *first = b->sweep->pair;
+    struct table_pair *p = b->shards[b->role], *first = b->sweep->pair;
     b->row.size = 0;
-    pair_add_key(p, b->role, cells, &b->row);
+    table_pair_add_key(p, b->role, cells, &b->row);
     size_t key_size = b->row.size;
-    for (size_t i = pair_key_width(p); i < p->count; i++)
-        canon_add(&b->row, &p->canons[i], b->role, cells[i]);
-    uint64_t digest = pair_digest((struct span){ b->row.data + key_size, b->row.size - key_size });
+    for (size_t i = table_pair_key_width(p); i < p->count; i++)
+        normalize_value(&b->row, &p->normalizers[i], b->role, cells[i]);
+    uint64_t digest =
+        table_pair_digest((struct span){ b->row.data + key_size, b->row.size - key_size });
     b->range_rows++;
     b->range_bytes += b->row.size;
     p->shard_rows += b->role == SOURCE;
@@ -206,9 +209,9 @@ static bool enter_row(void *books, const struct cell *cells, struct error *err)
     if (a->balance.rows == 0 && a->balance.digests == 0) {
         free_account(map_remove(&b->open, key));
         b->open_bytes -= ACCOUNT_BYTES + 3 * key_size;
-    } else if (a->spelled[b->role].size == 0) {
+    } else if (a->key_text[b->role].size == 0) {
         for (size_t i = 0; i < p->key_count; i++)
-            tuple_add(&a->spelled[b->role], cells[i]);
+            tuple_add(&a->key_text[b->role], cells[i]);
     }
     return b->open_bytes < OPEN_BYTES || write_out(b, err);
 }
@@ -225,7 +228,7 @@ static bool take_turn(struct books *b, struct ranges *r, uint64_t *rows, struct 
     *rows = *rows * 8 < fitting ? *rows * 8 : fitting;
     *rows = *rows < RANGE_ROWS ? *rows : RANGE_ROWS;
     b->sweep->advance(b->sweep->pair, b->sweep->pair->rows[SOURCE]);
-    if (r->stage == RANGES_ENDED && pair_next(r->pair, r->role)) {
+    if (r->stage == RANGES_ENDED && table_pair_next(r->pair, r->role)) {
         ranges_free(r);
         b->shards[SOURCE] = r->pair->next_shard;
         *r = (struct ranges){ .pair = b->shards[SOURCE], .role = SOURCE };
@@ -234,7 +237,7 @@ static bool take_turn(struct books *b, struct ranges *r, uint64_t *rows, struct 
     return true;
 }
 
-bool sweep_all(const struct sweep *s, struct error *err)
+bool compare_all(const struct compare_pass *s, struct error *err)
 {
     struct books b = { .sweep = s, .shards = { s->pair, s->pair } };
     struct ranges r[ROLES] = { { .pair = s->pair, .role = SOURCE },
@@ -242,10 +245,10 @@ bool sweep_all(const struct sweep *s, struct error *err)
     uint64_t rows[ROLES] = { FIRST_RANGE_ROWS, FIRST_RANGE_ROWS };
     bool good = true;
     s->pair->rows[SOURCE] = s->pair->rows[TARGET] = 0;
-    for (struct pair *shard = s->pair; shard; shard = shard->next_shard)
+    for (struct table_pair *shard = s->pair; shard; shard = shard->next_shard)
         shard->shard_rows = 0;
     while (good && (r[SOURCE].stage != RANGES_ENDED || r[TARGET].stage != RANGES_ENDED)) {
-        enum role role = b.lead > 0 ? TARGET : SOURCE;
+        enum verify_role role = b.lead > 0 ? TARGET : SOURCE;
         role = r[role].stage == RANGES_ENDED ? !role : role;
         good = take_turn(&b, &r[role], &rows[role], err);
     }

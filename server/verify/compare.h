@@ -2,20 +2,21 @@
  * judges them. */
 #pragma once
 
-#include "verify/table_pair.h"
 #include "verify/scratch_db.h"
+#include "verify/table_pair.h"
 
-struct sweep {
-    struct pair *pair;
-    struct sheet *sheet;
+struct compare_pass {
+    struct table_pair *pair;
+    struct scratch_db *scratch_db;
     /* Told now and then how many of the source's rows are behind. */
-    void (*advance)(const struct pair *p, uint64_t rows);
+    void (*advance)(const struct table_pair *p, uint64_t rows);
 };
 
 /* Sets the pair's number of rows on that side. */
-MUST_CHECK bool sweep_count(const struct sweep *s, enum role role, struct error *err);
+MUST_CHECK bool compare_count(const struct compare_pass *s, enum verify_role role,
+                              struct error *err);
 /* Makes suspects of that many random keys of each side. The pair has a key, and has been counted
  * to have more rows than that on a side. */
-MUST_CHECK bool sweep_sample(const struct sweep *s, uint64_t size, struct error *err);
+MUST_CHECK bool compare_sample(const struct compare_pass *s, uint64_t size, struct error *err);
 /* Makes a suspect of each key whose rows differ, and counts the rows. */
-MUST_CHECK bool sweep_all(const struct sweep *s, struct error *err);
+MUST_CHECK bool compare_all(const struct compare_pass *s, struct error *err);

@@ -15,7 +15,7 @@ enum rule_kind {
     RULE_CHOICE,
 };
 
-struct names {
+struct mapping_names {
     char **at;
     size_t count;
 };
@@ -23,7 +23,7 @@ struct names {
 struct mapping_rule {
     enum rule_kind kind;
     char *text;
-    struct names from, to;
+    struct mapping_names from, to;
     bool table_seen, column_seen;
 };
 
@@ -43,7 +43,7 @@ static bool read_name(const char **at, char separator, struct buf *name)
     return name->size > 0;
 }
 
-static bool read_names(const char **at, char separator, struct names *names)
+static bool read_names(const char **at, char separator, struct mapping_names *names)
 {
     for (;; ++*at) {
         struct buf name = { 0 };
@@ -99,7 +99,7 @@ bool mapping_add_choice(struct mapping *m, const char *name, struct error *err)
            error_set(err, "a table is not written as DATABASE.TABLE or DATABASE.*");
 }
 
-static void free_names(struct names *names)
+static void free_names(struct mapping_names *names)
 {
     while (names->count > 0)
         free(names->at[--names->count]);

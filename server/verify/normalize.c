@@ -8,29 +8,31 @@
 #include "base/utf8.h"
 #include "schema/value.h"
 
-static bool either(const struct canon *c, enum kind kind)
+static bool either(const struct normalizer *c, enum db_kind kind)
 {
     return c->columns[SOURCE]->kind == kind || c->columns[TARGET]->kind == kind;
 }
 
-static bool is_textual(enum kind k)
+static bool is_textual(enum db_kind k)
 {
-    return k == KIND_TEXT || k == KIND_CHAR || k == KIND_ANY;
+    return k == DB_KIND_TEXT || k == DB_KIND_CHAR || k == DB_KIND_ANY;
 }
 
 /* A text that the target has parsed is compared as what it was parsed into. */
-static enum kind ruling_kind(const struct canon *c)
+static enum db_kind ruling_kind(const struct normalizer *c)
 {
-    enum kind source = c->columns[SOURCE]->kind, target = c->columns[TARGET]->kind;
-    return is_textual(source) && (target == KIND_JSON || target == KIND_UUID) ? target : source;
+    enum db_kind source = c->columns[SOURCE]->kind, target = c->columns[TARGET]->kind;
+    return is_textual(source) && (target == DB_KIND_JSON || target == DB_KIND_UUID) ? target
+                                                                                    : source;
 }
 
 /* Instants are compared in UTC. Beside a wall clock they are shown on the stream's. */
-static struct clocks clocks_for(const struct canon *c, enum role role)
+static struct normalize_timezones clocks_for(const struct normalizer *c, enum verify_role role)
 {
-    bool instant = c->columns[role]->kind == KIND_INSTANT;
-    bool both = instant && c->columns[!role]->kind == KIND_INSTANT;
-    return (struct clocks){ instant ? NULL : c->manner->zone, both ? NULL : c->manner->zone };
+    bool instant = c->columns[role]->kind == DB_KIND_INSTANT;
+    bool both = instant && c->columns[!role]->kind == DB_KIND_INSTANT;
+    return (struct normalize_timezones){ instant ? NULL : c->value_options->zone,
+                                         both ? NULL : c->value_options->zone };
 }
 
 static bool is_word(struct span text, const char *word)
@@ -50,11 +52,11 @@ static bool add_bits(struct buf *out, struct span text)
     return true;
 }
 
-static bool add_number(struct buf *out, enum kind own, struct span text)
+static bool add_number(struct buf *out, enum db_kind own, struct span text)
 {
-    if (own == KIND_BITS)
+    if (own == DB_KIND_BITS)
         return add_bits(out, text);
-    if (plain_number(out, text))
+    if (normalize_number(out, text))
         return true;
     if (!is_word(text, "true") && !is_word(text, "false"))
         return false;
@@ -67,14 +69,14 @@ static bool add_through_float(struct buf *out, struct span text,
                               bool (*plain)(struct buf *, struct span))
 {
     struct buf shortest = { 0 };
-    bool good = plain_float(&shortest, text, false) && plain(out, buf_span(&shortest));
+    bool good = normalize_float(&shortest, text, false) && plain(out, buf_span(&shortest));
     buf_free(&shortest);
     return good;
 }
 
-static bool add_labels(struct buf *out, const struct shape_column *c, uint64_t number)
+static bool add_labels(struct buf *out, const struct verify_column *c, uint64_t number)
 {
-    if (c->kind == KIND_ENUM) {
+    if (c->kind == DB_KIND_ENUM) {
         if (number > 0 && number <= c->label_count)
             buf_add_text(out, c->labels[number - 1]);
         return number <= c->label_count;
@@ -91,14 +93,15 @@ static bool add_labels(struct buf *out, const struct shape_column *c, uint64_t n
 }
 
 /* Where digits could be a label or the number of one, they are what the stream would have sent. */
-static bool add_labelled(struct buf *out, const struct canon *c, enum role role, struct cell value)
+static bool add_labelled(struct buf *out, const struct normalizer *c, enum verify_role role,
+                         struct db_value value)
 {
-    const struct shape_column *source = c->columns[SOURCE];
+    const struct verify_column *source = c->columns[SOURCE];
     uint64_t number, label;
-    bool numeric = !kind_has_labels(c->columns[role]->kind) && number_parse(value.data, &number);
-    if (numeric && !c->manner->sql_values && add_labels(out, source, number))
+    bool numeric = !db_kind_has_labels(c->columns[role]->kind) && number_parse(value.data, &number);
+    if (numeric && !c->value_options->sql_values && add_labels(out, source, number))
         return true;
-    if (shape_label_number(source, value.data, &label))
+    if (verify_column_label_number(source, value.data, &label))
         return add_labels(out, source, label);
     return numeric && add_labels(out, source, number);
 }
@@ -127,33 +130,34 @@ static bool add_lower_case(struct buf *out, struct span text)
     return true;
 }
 
-static bool add_typed(struct buf *out, const struct canon *c, enum role role, struct cell value)
+static bool add_typed(struct buf *out, const struct normalizer *c, enum verify_role role,
+                      struct db_value value)
 {
-    enum kind own = c->columns[role]->kind;
+    enum db_kind own = c->columns[role]->kind;
     switch (ruling_kind(c)) {
-    case KIND_NUMBER:
-        return own == KIND_FLOAT ? add_through_float(out, value.data, plain_number)
-                                 : add_number(out, own, value.data);
-    case KIND_DOUBLE:
-        return own == KIND_FLOAT ? add_through_float(out, value.data, plain_double)
-                                 : plain_double(out, value.data);
-    case KIND_FLOAT:
-        return plain_float(out, value.data, c->manner->sql_values);
-    case KIND_MOMENT:
-    case KIND_INSTANT:
-        return plain_moment(out, value.data, clocks_for(c, role));
-    case KIND_TIME:
-        return plain_time(out, value.data);
-    case KIND_ENUM:
-    case KIND_SET:
+    case DB_KIND_NUMBER:
+        return own == DB_KIND_FLOAT ? add_through_float(out, value.data, normalize_number)
+                                    : add_number(out, own, value.data);
+    case DB_KIND_DOUBLE:
+        return own == DB_KIND_FLOAT ? add_through_float(out, value.data, normalize_double)
+                                    : normalize_double(out, value.data);
+    case DB_KIND_FLOAT:
+        return normalize_float(out, value.data, c->value_options->sql_values);
+    case DB_KIND_DATETIME:
+    case DB_KIND_INSTANT:
+        return normalize_datetime(out, value.data, clocks_for(c, role));
+    case DB_KIND_TIME:
+        return normalize_time(out, value.data);
+    case DB_KIND_ENUM:
+    case DB_KIND_SET:
         return add_labelled(out, c, role, value);
-    case KIND_JSON:
-        return plain_json(out, value.data);
-    case KIND_UUID:
+    case DB_KIND_JSON:
+        return normalize_json(out, value.data);
+    case DB_KIND_UUID:
         return add_lower_case(out, value.data);
-    case KIND_BYTES:
-    case KIND_BINARY:
-        return value.form != CELL_BYTES && add_code_points(out, value.data);
+    case DB_KIND_BYTES:
+    case DB_KIND_BINARY:
+        return value.form != DB_VALUE_BYTES && add_code_points(out, value.data);
     default:
         return false;
     }
@@ -165,27 +169,29 @@ static void trim(struct buf *out, size_t start, uint8_t padding)
         out->size--;
 }
 
-void canon_add(struct buf *tuple, const struct canon *c, enum role role, struct cell value)
+void normalize_value(struct buf *tuple, const struct normalizer *c, enum verify_role role,
+                     struct db_value value)
 {
     size_t begun = tuple_begin(tuple);
-    if (value.form == CELL_NULL) {
-        tuple_end(tuple, begun, CELL_NULL);
+    if (value.form == DB_VALUE_NULL) {
+        tuple_end(tuple, begun, DB_VALUE_NULL);
         return;
     }
-    while (c->columns[role]->kind == KIND_CHAR && value.data.size > 0 &&
+    while (c->columns[role]->kind == DB_KIND_CHAR && value.data.size > 0 &&
            value.data.data[value.data.size - 1] == ' ')
         value.data.size--;
     struct buf scratch = { 0 };
-    value.data = shape_text(c->columns[role], value.data, &scratch);
-    bool real = either(c, KIND_FLOAT) || either(c, KIND_DOUBLE);
-    if (!add_typed(tuple, c, role, value) && !(real && plain_non_finite(tuple, value.data)))
+    value.data = verify_column_text(c->columns[role], value.data, &scratch);
+    bool real = either(c, DB_KIND_FLOAT) || either(c, DB_KIND_DOUBLE);
+    if (!add_typed(tuple, c, role, value) && !(real && normalize_non_finite(tuple, value.data)))
         buf_add_span(tuple, value.data);
     buf_free(&scratch);
-    if (either(c, KIND_CHAR))
+    if (either(c, DB_KIND_CHAR))
         trim(tuple, begun, ' ');
-    if (either(c, KIND_BINARY))
+    if (either(c, DB_KIND_BINARY))
         trim(tuple, begun, '\0');
-    tuple_end(tuple, begun, kind_is_bytes(c->columns[SOURCE]->kind) ? CELL_BYTES : CELL_TEXT);
+    tuple_end(tuple, begun,
+              db_kind_is_bytes(c->columns[SOURCE]->kind) ? DB_VALUE_BYTES : DB_VALUE_TEXT);
 }
 
 /* Gives what was written from `start` on that many decimals, if it has fewer. */
@@ -200,13 +206,13 @@ static void pad_fraction(struct buf *out, size_t start, unsigned scale)
 }
 
 /* As the stream has it, with no needless zero, and as in ISO 8601. */
-static void spell_moment(struct buf *out, const struct canon *c, enum role role, struct span text,
-                         int spelling)
+static void spell_moment(struct buf *out, const struct normalizer *c, enum verify_role role,
+                         struct span text, int text_form)
 {
-    struct clocks forth = clocks_for(c, role);
-    const struct shape_column *source = c->columns[SOURCE];
+    struct normalize_timezones forth = clocks_for(c, role);
+    const struct verify_column *source = c->columns[SOURCE];
     size_t start = out->size;
-    if (!plain_moment(out, text, (struct clocks){ forth.to, forth.from })) {
+    if (!normalize_datetime(out, text, (struct normalize_timezones){ forth.to, forth.from })) {
         buf_add_span(out, text);
         return;
     }
@@ -214,25 +220,25 @@ static void spell_moment(struct buf *out, const struct canon *c, enum role role,
         return;
     if (!memchr(out->data + start, ' ', out->size - start))
         buf_add_text(out, " 00:00:00");
-    if (spelling != 1)
+    if (text_form != 1)
         pad_fraction(out, start, source->scale);
-    if (spelling == 2)
+    if (text_form == 2)
         *(uint8_t *)memchr(out->data + start, ' ', out->size - start) = 'T';
 }
 
-static enum cell_form spell_labels(struct buf *out, const struct canon *c, enum role role,
-                                   struct span text, int spelling)
+static enum db_value_form spell_labels(struct buf *out, const struct normalizer *c,
+                                       enum verify_role role, struct span text, int text_form)
 {
-    enum kind own = c->columns[role]->kind;
+    enum db_kind own = c->columns[role]->kind;
     uint64_t number;
-    bool numbered =
-        kind_is_numeric(own) || (is_textual(own) && (spelling == 0) != c->manner->sql_values);
-    if (numbered && shape_label_number(c->columns[SOURCE], text, &number)) {
+    bool numbered = db_kind_is_numeric(own) ||
+                    (is_textual(own) && (text_form == 0) != c->value_options->sql_values);
+    if (numbered && verify_column_label_number(c->columns[SOURCE], text, &number)) {
         buf_add_number(out, number);
-        return own == KIND_ANY ? CELL_NUMBER : kind_form(own);
+        return own == DB_KIND_ANY ? DB_VALUE_NUMBER : db_kind_form(own);
     }
     buf_add_span(out, text);
-    return CELL_TEXT;
+    return DB_VALUE_TEXT;
 }
 
 /* SQL would take a float's short digits for a double, which is another number. */
@@ -244,35 +250,38 @@ static void spell_float(struct buf *out, struct span text)
     buf_free(&copy);
 }
 
-static enum cell_form spell(struct buf *out, const struct canon *c, enum role role,
-                            struct span text, int spelling)
+static enum db_value_form spell(struct buf *out, const struct normalizer *c, enum verify_role role,
+                                struct span text, int text_form)
 {
-    const struct shape_column *source = c->columns[SOURCE], *own = c->columns[role];
-    bool varies = is_textual(own->kind) && spelling > 0;
-    enum cell_form form = kind_form(own->kind == KIND_ANY && !varies ? source->kind : own->kind);
+    const struct verify_column *source = c->columns[SOURCE], *own = c->columns[role];
+    bool varies = is_textual(own->kind) && text_form > 0;
+    enum db_value_form form =
+        db_kind_form(own->kind == DB_KIND_ANY && !varies ? source->kind : own->kind);
     size_t start = out->size;
-    if (kind_has_labels(source->kind))
-        return spell_labels(out, c, role, text, spelling);
-    if (source->kind == KIND_MOMENT || source->kind == KIND_INSTANT)
-        spell_moment(out, c, role, text, spelling);
-    else if (kind_is_bytes(source->kind) && form != CELL_BYTES)
+    if (db_kind_has_labels(source->kind))
+        return spell_labels(out, c, role, text, text_form);
+    if (source->kind == DB_KIND_DATETIME || source->kind == DB_KIND_INSTANT)
+        spell_moment(out, c, role, text, text_form);
+    else if (db_kind_is_bytes(source->kind) && form != DB_VALUE_BYTES)
         utf8_add_binary(out, text);
-    else if (own->kind == KIND_FLOAT || (source->kind == KIND_FLOAT && spelling > 0))
+    else if (own->kind == DB_KIND_FLOAT || (source->kind == DB_KIND_FLOAT && text_form > 0))
         spell_float(out, text);
     else
         buf_add_span(out, text);
-    if (varies && (source->kind == KIND_NUMBER || source->kind == KIND_TIME))
-        pad_fraction(out, start, spelling == 1 || source->scale == 0 ? source->scale : 1);
-    const struct shape_column *padded = own->kind == KIND_BINARY ? own : source;
-    while (form == CELL_BYTES && padded->kind == KIND_BINARY && out->size - start < padded->size)
+    if (varies && (source->kind == DB_KIND_NUMBER || source->kind == DB_KIND_TIME))
+        pad_fraction(out, start, text_form == 1 || source->scale == 0 ? source->scale : 1);
+    const struct verify_column *padded = own->kind == DB_KIND_BINARY ? own : source;
+    while (form == DB_VALUE_BYTES && padded->kind == DB_KIND_BINARY &&
+           out->size - start < padded->size)
         buf_add_byte(out, 0);
-    return own->held ? CELL_HELD_TEXT : form;
+    return own->held ? DB_VALUE_HELD_TEXT : form;
 }
 
-void canon_spell(struct buf *tuple, const struct canon *c, enum role role, struct cell value,
-                 int spelling)
+void normalize_add_text_form(struct buf *tuple, const struct normalizer *c, enum verify_role role,
+                             struct db_value value, int text_form)
 {
     size_t begun = tuple_begin(tuple);
     tuple_end(tuple, begun,
-              value.form == CELL_NULL ? CELL_NULL : spell(tuple, c, role, value.data, spelling));
+              value.form == DB_VALUE_NULL ? DB_VALUE_NULL
+                                          : spell(tuple, c, role, value.data, text_form));
 }

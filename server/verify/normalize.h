@@ -8,25 +8,26 @@
 #include "db/verify_table.h"
 
 /* How the stream wrote the values that the copy was made from. */
-struct manner {
-    struct zone *zone;
+struct normalize_options {
+    struct time_zone *zone;
     bool sql_values;
-    const struct charset *latin1; /* what latin1 columns really hold, or NULL */
+    const struct mysql_charset *latin1; /* what latin1 columns really hold, or NULL */
 };
 
-struct canon {
-    const struct shape_column *columns[ROLES];
-    const struct manner *manner;
+struct normalizer {
+    const struct verify_column *columns[ROLES];
+    const struct normalize_options *value_options;
 };
 
 /* Appends the canonical form of a side's value to a tuple. */
-void canon_add(struct buf *tuple, const struct canon *c, enum role role, struct cell value);
+void normalize_value(struct buf *tuple, const struct normalizer *c, enum verify_role role,
+                     struct db_value value);
 
 enum {
-    CANON_SPELLINGS = 3
+    NORMALIZE_TEXT_FORMS = 3
 };
 
 /* The reverse, to look a key up: appends what the side would hold. A copy that keeps a number, a
  * time or a label as text may do so in several spellings, which are numbered from 0. */
-void canon_spell(struct buf *tuple, const struct canon *c, enum role role, struct cell value,
-                 int spelling);
+void normalize_add_text_form(struct buf *tuple, const struct normalizer *c, enum verify_role role,
+                             struct db_value value, int text_form);

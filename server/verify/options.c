@@ -144,8 +144,8 @@ static bool take_target(struct verify_options *o, struct given *g, struct error 
     bool good = target_parse(&o->target, optarg, err);
     if (good && o->target.settings.password) {
         memset(optarg, '*', strlen(optarg));
-        output_note("other users may have seen the password on the command line: give it with "
-                    "--password-file or in " PASSWORD_VARIABLE);
+        print_note("other users may have seen the password on the command line: give it with "
+                   "--password-file or in " PASSWORD_VARIABLE);
     }
     return good;
 }
@@ -177,7 +177,7 @@ static bool take_option(struct verify_options *o, struct given *g, int key, stru
     case 'X':
         return take_condition("target-where", &o->target_where, err);
     case 'l':
-        return take_number("looks", 0, MAX_LOOKS, &o->looks, err);
+        return take_number("looks", 0, MAX_LOOKS, &o->rechecks, err);
     case 'S':
         return take_seconds("settle", &o->settle_ms, err);
     case 'w':
@@ -189,7 +189,7 @@ static bool take_option(struct verify_options *o, struct given *g, int key, stru
         return strcmp(optarg, "all") == 0 ||
                take_number("list", 0, INT32_MAX, &o->most_listed, err);
     case 'j':
-        output_set_json();
+        print_set_json();
         break;
     default:
         o->conf_dir = key == 'c' ? optarg : o->conf_dir;
@@ -235,7 +235,7 @@ bool verify_options_parse(struct verify_options *o, int argc, char **argv, struc
     struct given g = { 0 };
     *o = (struct verify_options){ .conf_dir = o->conf_dir,
                                   .sample = 1000,
-                                  .looks = 3,
+                                  .rechecks = 3,
                                   .settle_ms = 5000,
                                   .wait_ms = 300000,
                                   .timeout_seconds = 300,

@@ -8,10 +8,10 @@
 struct verify_options {
     const char *conf_dir, *instance, *timezone;
     const char *where, *target_where; /* as given, or NULL */
-    struct target target;
+    struct verify_target target;
     struct mapping mapping;
-    enum depth depth;
-    int64_t sample, looks, settle_ms, wait_ms, timeout_seconds, most_listed;
+    enum verify_depth depth;
+    int64_t sample, rechecks, settle_ms, wait_ms, timeout_seconds, most_listed;
     bool repair, progress, quiet, help;
 };
 

@@ -2,23 +2,23 @@
 
 #include <stdlib.h>
 
-#include "protocol/alloc.h"
 #include "db/dialect.h"
+#include "protocol/alloc.h"
 
 struct other_table {
-    struct pair pair;
+    struct table_pair pair;
     bool passes;
     bool copy_sought, described;
-    struct buf copy; /* from pair_identify_copy */
+    struct buf copy; /* from table_pair_identify_copy */
 };
 
-void other_tables_add(struct other_tables *o, const struct pair *p, bool passes)
+void other_tables_add(struct other_tables *o, const struct table_pair *p, bool passes)
 {
     struct other_table t = { .passes = passes };
-    for (enum role role = SOURCE; role < ROLES; role++) {
-        t.pair.sides[role] = p->sides[role];
-        t.pair.shapes[role].schema = xstrdup(p->shapes[role].schema);
-        t.pair.shapes[role].name = xstrdup(p->shapes[role].name);
+    for (enum verify_role role = SOURCE; role < ROLES; role++) {
+        t.pair.conns[role] = p->conns[role];
+        t.pair.tables[role].schema = xstrdup(p->tables[role].schema);
+        t.pair.tables[role].name = xstrdup(p->tables[role].name);
     }
     o->all = xrealloc(o->all, o->count + 1, sizeof t);
     o->all[o->count++] = t;
@@ -28,57 +28,58 @@ void other_tables_clear(struct other_tables *o)
 {
     while (o->count > 0) {
         struct other_table *t = &o->all[--o->count];
-        pair_clear(&t->pair);
+        table_pair_clear(&t->pair);
         buf_free(&t->copy);
     }
     free(o->all);
 }
 
-static bool is_shard_of(const struct pair *p, const struct shape *table)
+static bool is_shard_of(const struct table_pair *p, const struct verify_table *table)
 {
     for (; p; p = p->next_shard) {
-        const struct shape *shard = &p->shapes[SOURCE];
+        const struct verify_table *shard = &p->tables[SOURCE];
         if (strcmp(shard->schema, table->schema) == 0 && strcmp(shard->name, table->name) == 0)
             return true;
     }
     return false;
 }
 
-static bool is_copy_of(const struct pair *p, const struct shape *table)
+static bool is_copy_of(const struct table_pair *p, const struct verify_table *table)
 {
-    const struct shape *copy = &p->shapes[TARGET];
+    const struct verify_table *copy = &p->tables[TARGET];
     return copy->schema && strcmp(copy->schema, table->schema) == 0 &&
-           strcmp(copy->name, table->name) == 0 && dialect_is_same_server(p->sides);
+           strcmp(copy->name, table->name) == 0 && dialect_is_same_server(p->conns);
 }
 
-static bool has_columns_of(const struct shape *table, const struct shape *model)
+static bool has_columns_of(const struct verify_table *table, const struct verify_table *model)
 {
     for (size_t i = 0; i < model->count; i++) {
-        if (!shape_find(table, model->columns[i].name))
+        if (!verify_table_find_column(table, model->columns[i].name))
             return false;
     }
     return table->count == model->count;
 }
 
-static bool has_key_of(const struct shape *table, const struct pair *p)
+static bool has_key_of(const struct verify_table *table, const struct table_pair *p)
 {
     for (size_t i = 0; i < p->key_count && i < table->key_count; i++) {
-        if (shape_find(table, p->columns[SOURCE][i]->name) != &table->columns[table->key[i]])
+        if (verify_table_find_column(table, p->columns[SOURCE][i]->name) !=
+            &table->columns[table->key[i]])
             return false;
     }
     return table->key_count == p->key_count;
 }
 
 /* copy identifies p's. A table that the source does not describe has no key, and so is no shard. */
-static bool may_be_shard(struct other_table *t, const struct pair *p, struct span copy, bool *may,
-                         struct error *err)
+static bool may_be_shard(struct other_table *t, const struct table_pair *p, struct span copy,
+                         bool *may, struct error *err)
 {
-    struct side *source = t->pair.sides[SOURCE];
-    struct shape *shape = &t->pair.shapes[SOURCE];
+    struct db_conn *source = t->pair.conns[SOURCE];
+    struct verify_table *shape = &t->pair.tables[SOURCE];
     *may = false;
     if (is_shard_of(p, shape) || is_copy_of(p, shape))
         return true;
-    if (!t->copy_sought && !pair_identify_copy(&t->pair, &t->copy, err))
+    if (!t->copy_sought && !table_pair_identify_copy(&t->pair, &t->copy, err))
         return false;
     t->copy_sought = true;
     bool same_copy = span_equal(buf_span(&t->copy), copy);
@@ -86,50 +87,53 @@ static bool may_be_shard(struct other_table *t, const struct pair *p, struct spa
         return true;
     if (!t->described) {
         if (!source->ops->describe(source, shape, err) && err->transient)
-            return pair_blame(SOURCE, err);
-        shape_reinterpret(shape, p->canons[0].manner->latin1);
+            return table_pair_prefix_error(SOURCE, err);
+        verify_table_reinterpret(shape, p->normalizers[0].value_options->latin1);
         t->described = true;
     }
-    *may = has_key_of(shape, p) && (same_copy || has_columns_of(shape, &p->shapes[SOURCE]));
+    *may = has_key_of(shape, p) && (same_copy || has_columns_of(shape, &p->tables[SOURCE]));
     return true;
 }
 
 /* Reads the table as a shard that has only p's key. */
-static bool search_table(const struct shape *table, const struct pair *p, struct key_location *keys,
-                         size_t count, const struct shape **holders, struct error *err)
+static bool search_table(const struct verify_table *table, const struct table_pair *p,
+                         struct key_location *keys, size_t count,
+                         const struct verify_table **holders, struct error *err)
 {
-    struct pair shard = {
-        .sides[SOURCE] = p->sides[SOURCE],
-        .shapes[SOURCE] = *table,
-        .columns[SOURCE] = xcalloc(p->key_count, sizeof(struct shape_column *)),
-        .canons = xcalloc(p->key_count, sizeof *shard.canons),
+    struct table_pair shard = {
+        .conns[SOURCE] = p->conns[SOURCE],
+        .tables[SOURCE] = *table,
+        .columns[SOURCE] = xcalloc(p->key_count, sizeof(struct verify_column *)),
+        .normalizers = xcalloc(p->key_count, sizeof *shard.normalizers),
         .count = p->key_count,
         .key_count = p->key_count,
     };
     for (size_t i = 0; i < p->key_count; i++) {
-        shard.canons[i] = p->canons[i];
-        shard.canons[i].columns[SOURCE] = shard.columns[SOURCE][i] = &table->columns[table->key[i]];
+        shard.normalizers[i] = p->normalizers[i];
+        shard.normalizers[i].columns[SOURCE] = shard.columns[SOURCE][i] =
+            &table->columns[table->key[i]];
     }
-    bool good = look_locate(&shard, keys, count, err);
+    bool good = recheck_locate_keys(&shard, keys, count, err);
     for (size_t i = 0; i < count; i++) {
         holders[i] = keys[i].shard && !holders[i] ? table : holders[i];
         keys[i].shard = NULL;
     }
     free(shard.columns[SOURCE]);
-    free(shard.canons);
+    free(shard.normalizers);
     return good || error_prefix(err, "%s.%s", table->schema, table->name);
 }
 
-bool other_tables_search(struct other_tables *o, const struct pair *p, struct key_location *keys,
-                         size_t count, const struct shape **holders, struct error *err)
+bool other_tables_search(struct other_tables *o, const struct table_pair *p,
+                         struct key_location *keys, size_t count,
+                         const struct verify_table **holders, struct error *err)
 {
     struct buf copy = { 0 };
-    bool good = pair_identify_copy(p, &copy, err), may;
+    bool good = table_pair_identify_copy(p, &copy, err), may;
     for (size_t i = 0; i < count; i++)
         holders[i] = NULL;
     for (struct other_table *t = o->all; good && t < o->all + o->count; t++)
         good = may_be_shard(t, p, buf_span(&copy), &may, err) &&
-               (!may || search_table(&t->pair.shapes[SOURCE], p, keys, count, holders, err));
+               (!may || search_table(&t->pair.tables[SOURCE], p, keys, count, holders, err));
     buf_free(&copy);
     return good;
 }

@@ -5,11 +5,11 @@
 #include "db/dialect.h"
 
 struct draft {
-    const struct pair *pair;
-    enum role role;
-    struct side *side;
-    const struct shape_column *const *columns;
-    struct side_query query;
+    const struct table_pair *pair;
+    enum verify_role role;
+    struct db_conn *conn;
+    const struct verify_column *const *columns;
+    struct db_query query;
     bool has_where;
 };
 
@@ -19,33 +19,32 @@ static void add(struct draft *d, const char *text)
 }
 
 /* Selects the pair's first `count` columns, or for 0 the number of rows. */
-static struct draft begin(const struct pair *p, enum role role, size_t count)
+static struct draft begin(const struct table_pair *p, enum verify_role role, size_t count)
 {
-    static const struct shape_column number = { .kind = KIND_NUMBER };
-    static const struct shape_column *const total[] = { &number };
+    static const struct verify_column number = { .kind = DB_KIND_NUMBER };
+    static const struct verify_column *const total[] = { &number };
     struct draft d = {
-        .pair = p, .role = role, .side = p->sides[role], .columns = p->columns[role]
+        .pair = p, .role = role, .conn = p->conns[role], .columns = p->columns[role]
     };
-    d.query =
-        (struct side_query){ .columns = count ? d.columns : total, .count = count ? count : 1 };
-    d.query.in_server_zone = p->shapes[role].in_server_zone;
+    d.query = (struct db_query){ .columns = count ? d.columns : total, .count = count ? count : 1 };
+    d.query.in_server_zone = p->tables[role].in_server_zone;
     add(&d, count ? "SELECT " : "SELECT COUNT(*)");
     for (size_t i = 0; i < count; i++) {
         add(&d, i ? ", " : "");
-        dialect_add_reading(&d.query.sql, d.side, d.columns[i]);
+        dialect_add_select_expr(&d.query.sql, d.conn, d.columns[i]);
     }
     add(&d, " FROM ");
-    dialect_add_table(&d.query.sql, d.side, &p->shapes[role]);
+    dialect_add_table(&d.query.sql, d.conn, &p->tables[role]);
     add(&d, " t");
     return d;
 }
 
-static bool run(struct draft *d, side_visit *visit, void *arg, struct error *err)
+static bool run(struct draft *d, db_visit *visit, void *arg, struct error *err)
 {
-    bool good = d->side->ops->query(d->side, &d->query, visit, arg, err);
+    bool good = d->conn->ops->query(d->conn, &d->query, visit, arg, err);
     buf_free(&d->query.sql);
     buf_free(&d->query.parameters);
-    return good || err->code || pair_blame(d->role, err);
+    return good || err->code || table_pair_prefix_error(d->role, err);
 }
 
 static void add_clause(struct draft *d)
@@ -54,10 +53,10 @@ static void add_clause(struct draft *d)
     d->has_where = true;
 }
 
-static void add_condition(struct draft *d, bool second_look)
+static void add_condition(struct draft *d, bool is_recheck)
 {
     const char *where = d->pair->where[d->role];
-    if (!where || (second_look && d->pair->where[SOURCE]))
+    if (!where || (is_recheck && d->pair->where[SOURCE]))
         return;
     add_clause(d);
     buf_printf(&d->query.sql, "(%s)", where);
@@ -65,15 +64,15 @@ static void add_condition(struct draft *d, bool second_look)
 
 static void add_test(struct draft *d, size_t column, const char *test)
 {
-    dialect_add_column(&d->query.sql, d->side, d->columns[column]);
+    dialect_add_column(&d->query.sql, d->conn, d->columns[column]);
     add(d, test);
 }
 
-static void add_comparison(struct draft *d, size_t column, const char *sign, struct cell value)
+static void add_comparison(struct draft *d, size_t column, const char *sign, struct db_value value)
 {
-    add_test(d, column, value.form == CELL_NULL ? " IS NULL" : sign);
-    if (value.form != CELL_NULL)
-        dialect_add_value(&d->query, d->side, d->columns[column], value);
+    add_test(d, column, value.form == DB_VALUE_NULL ? " IS NULL" : sign);
+    if (value.form != DB_VALUE_NULL)
+        dialect_add_value(&d->query, d->conn, d->columns[column], value);
 }
 
 /* (a, b) > (1, 2), the one form for which PostgreSQL and SQLite use all of an index. */
@@ -86,7 +85,7 @@ static void add_row_bound(struct draft *d, struct span key, const char *sign)
     buf_printf(&d->query.sql, ")%s", sign);
     for (size_t i = 0; i < d->pair->key_count; i++) {
         add(d, i ? ", " : "(");
-        dialect_add_value(&d->query, d->side, d->columns[i], tuple_take(&key));
+        dialect_add_value(&d->query, d->conn, d->columns[i], tuple_take(&key));
     }
     add(d, ")");
 }
@@ -99,12 +98,12 @@ static void add_bound(struct draft *d, const struct buf *bound, bool lower)
     if (key.size == 0)
         return;
     add_clause(d);
-    if (d->side->dialect == DIALECT_POSTGRESQL || d->side->dialect == DIALECT_SQLITE) {
+    if (d->conn->dialect == DIALECT_POSTGRESQL || d->conn->dialect == DIALECT_SQLITE) {
         add_row_bound(d, key, lower ? " > " : " <= ");
         return;
     }
     for (size_t i = 0; i < last; i++) {
-        struct cell value = tuple_take(&key);
+        struct db_value value = tuple_take(&key);
         add_comparison(d, i, lower ? " >= " : " <= ", value);
         add(d, " AND (");
         add_comparison(d, i, lower ? " > " : " < ", value);
@@ -142,7 +141,7 @@ static void add_null_range(struct draft *d)
 
 static void add_range(struct draft *d, const struct ranges *r)
 {
-    add_condition(d, r->second_look);
+    add_condition(d, r->is_recheck);
     if (r->stage == RANGES_NULLS) {
         add_null_range(d);
         return;
@@ -162,7 +161,7 @@ struct bound_search {
     uint64_t to_pass;
 };
 
-static bool take_bound(void *arg, const struct cell *cells, struct error *err)
+static bool take_bound(void *arg, const struct db_value *cells, struct error *err)
 {
     (void)err;
     struct bound_search *s = arg;
@@ -185,7 +184,7 @@ static bool find_bound(struct ranges *r, uint64_t rows, struct error *err)
         add(&d, i ? ", " : " ORDER BY ");
         add_test(&d, i, "");
     }
-    struct bound_search search = { r, dialect_add_nth(&d.query, d.side, rows) ? 0 : rows - 1 };
+    struct bound_search search = { r, dialect_add_nth(&d.query, d.conn, rows) ? 0 : rows - 1 };
     if (!run(&d, take_bound, &search, err))
         return false;
     r->stage = r->up_to.size ? RANGES_BOUNDED : RANGES_TAIL;
@@ -193,7 +192,7 @@ static bool find_bound(struct ranges *r, uint64_t rows, struct error *err)
         return true;
     error_set(err, "a key does not equal the text that is read for it");
     error_hint(err, "Name other columns that tell the rows apart, with --key.");
-    return pair_blame(r->role, err);
+    return table_pair_prefix_error(r->role, err);
 }
 
 bool ranges_next(struct ranges *r, uint64_t rows, struct error *err)
@@ -207,14 +206,14 @@ bool ranges_next(struct ranges *r, uint64_t rows, struct error *err)
     return true;
 }
 
-bool ranges_read(struct ranges *r, side_visit *visit, void *arg, struct error *err)
+bool ranges_read(struct ranges *r, db_visit *visit, void *arg, struct error *err)
 {
     struct draft d = begin(r->pair, r->role, r->pair->count);
     add_range(&d, r);
     return run(&d, visit, arg, err);
 }
 
-static bool take_count(void *total, const struct cell *cells, struct error *err)
+static bool take_count(void *total, const struct db_value *cells, struct error *err)
 {
     uint64_t count;
     if (!number_parse(cells[0].data, &count))
@@ -230,7 +229,7 @@ bool ranges_count(struct ranges *r, uint64_t *total, struct error *err)
     return run(&d, take_count, total, err);
 }
 
-bool ranges_try_condition(const struct pair *p, enum role role, struct error *err)
+bool ranges_try_condition(const struct table_pair *p, enum verify_role role, struct error *err)
 {
     struct draft d = begin(p, role, 0);
     add_condition(&d, false);
@@ -245,27 +244,29 @@ void ranges_free(struct ranges *r)
 }
 
 /* A latin1 column that holds another character set may have one text in both, in two rows. */
-static void add_match(struct draft *d, size_t column, struct cell value)
+static void add_match(struct draft *d, size_t column, struct db_value value)
 {
-    const struct shape_column *c = d->columns[column];
+    const struct verify_column *c = d->columns[column];
     if (!c->held || !c->charset || utf8_is_ascii(value.data)) {
         add_comparison(d, column, " = ", value);
         return;
     }
     struct buf scratch = { 0 };
     struct span text =
-        value.form == CELL_HELD_TEXT ? value.data : shape_text(c, value.data, &scratch);
+        value.form == DB_VALUE_HELD_TEXT ? value.data : verify_column_text(c, value.data, &scratch);
     add_comparison(d, column, " IN (", value);
     add(d, ", ");
-    dialect_add_value(&d->query, d->side, c, (struct cell){ .form = CELL_HELD_TEXT, .data = text });
+    dialect_add_value(&d->query, d->conn, c,
+                      (struct db_value){ .form = DB_VALUE_HELD_TEXT, .data = text });
     add(d, ", ");
-    dialect_add_value(&d->query, d->side, c, (struct cell){ .form = CELL_TEXT, .data = text });
+    dialect_add_value(&d->query, d->conn, c,
+                      (struct db_value){ .form = DB_VALUE_TEXT, .data = text });
     add(d, ")");
     buf_free(&scratch);
 }
 
-bool ranges_find(const struct pair *p, enum role role, struct span keys, side_visit *visit,
-                 void *arg, struct error *err)
+bool ranges_find(const struct table_pair *p, enum verify_role role, struct span keys,
+                 db_visit *visit, void *arg, struct error *err)
 {
     struct draft d = begin(p, role, p->count);
     add_condition(&d, true);

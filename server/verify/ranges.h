@@ -10,9 +10,9 @@
 
 /* Start with one that has only its pair and role. */
 struct ranges {
-    const struct pair *pair;
-    enum role role;
-    bool second_look;        /* see ranges_find for what that does to the pair's conditions */
+    const struct table_pair *pair;
+    enum verify_role role;
+    bool is_recheck;         /* see ranges_find for what that does to the pair's conditions */
     struct buf after, up_to; /* keys as this side spells them; empty for no bound */
     enum {
         RANGES_UNBEGUN,
@@ -26,12 +26,13 @@ struct ranges {
 /* Moves on to the next range, of about that many rows, or to RANGES_ENDED. */
 MUST_CHECK bool ranges_next(struct ranges *r, uint64_t rows, struct error *err);
 /* Visits the pair's columns of each row in the range. */
-MUST_CHECK bool ranges_read(struct ranges *r, side_visit *visit, void *arg, struct error *err);
+MUST_CHECK bool ranges_read(struct ranges *r, db_visit *visit, void *arg, struct error *err);
 /* Adds the number of rows in the range. */
 MUST_CHECK bool ranges_count(struct ranges *r, uint64_t *total, struct error *err);
 void ranges_free(struct ranges *r);
 /* Fails if the side refuses the pair's condition. It reads no row. */
-MUST_CHECK bool ranges_try_condition(const struct pair *p, enum role role, struct error *err);
+MUST_CHECK bool ranges_try_condition(const struct table_pair *p, enum verify_role role,
+                                     struct error *err);
 
 /* Visits the rows that have the keys, which follow one another in a tuple, and any others whose
  * keys the side takes for equal to them.
@@ -39,5 +40,5 @@ MUST_CHECK bool ranges_try_condition(const struct pair *p, enum role role, struc
  * If the source has a condition, neither side's applies here. A row may meet it on one side only,
  * and is then neither missing nor extra. A condition for the target alone does apply: it tells this
  * source's rows from those of others. */
-MUST_CHECK bool ranges_find(const struct pair *p, enum role role, struct span keys,
-                            side_visit *visit, void *arg, struct error *err);
+MUST_CHECK bool ranges_find(const struct table_pair *p, enum verify_role role, struct span keys,
+                            db_visit *visit, void *arg, struct error *err);

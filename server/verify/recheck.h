@@ -5,44 +5,45 @@
  * in a row. So the caller lets the stream catch up between two looks. */
 #pragma once
 
-#include "verify/table_pair.h"
 #include "verify/scratch_db.h"
+#include "verify/table_pair.h"
 
 enum {
-    LOOK_SHOWN_BYTES = 64
+    RECHECK_SHOWN_BYTES = 64
 };
 
-struct difference {
-    enum verdict verdict;
-    const struct suspect *suspect;
+struct verify_difference {
+    enum verify_verdict verdict;
+    const struct recheck_candidate *candidate;
     uint64_t rows[ROLES];
-    const struct pair *const *shards; /* those that have the key */
+    const struct table_pair *const *shards; /* those that have the key */
     size_t shard_count;
     /* For VERDICT_DIFFERS. The tuples have the canonical values of the columns after the key, cut
-     * just after LOOK_SHOWN_BYTES. wrong has an entry for each of those that is not 0 if it
+     * just after RECHECK_SHOWN_BYTES. wrong has an entry for each of those that is not 0 if it
      * differs. */
     struct span values[ROLES];
     const uint64_t *wrong;
 };
 
-struct look {
-    struct pair *pair;
-    struct sheet *sheet;
-    unsigned streak; /* the looks after the first that it takes */
-    bool lagging;    /* the stream has not caught up, so this look can only clear */
-    bool last;       /* what it leaves is unsettled */
-    bool (*report)(void *arg, struct pair *p, const struct difference *d, struct error *err);
+struct recheck {
+    struct table_pair *pair;
+    struct scratch_db *scratch_db;
+    unsigned repeats; /* the looks after the first that it takes */
+    bool lagging;     /* the stream has not caught up, so this look can only clear */
+    bool last;        /* what it leaves is unsettled */
+    bool (*report)(void *arg, struct table_pair *p, const struct verify_difference *d,
+                   struct error *err);
     void *arg;
 };
 
 /* Takes each suspect that it decides off the sheet, and counts it in the pair. */
-MUST_CHECK bool look_again(const struct look *l, struct error *err);
+MUST_CHECK bool recheck_candidates(const struct recheck *l, struct error *err);
 
 struct key_location {
-    struct suspect suspect;   /* only its key and the source's spelling are used */
-    const struct pair *shard; /* the first that has the key, or NULL */
+    struct recheck_candidate candidate; /* only its key and the source's spelling are used */
+    const struct table_pair *shard;     /* the first that has the key, or NULL */
 };
 
 /* Finds in which of p's shards each key is now. */
-MUST_CHECK bool look_locate(const struct pair *p, struct key_location *keys, size_t count,
-                            struct error *err);
+MUST_CHECK bool recheck_locate_keys(const struct table_pair *p, struct key_location *keys,
+                                    size_t count, struct error *err);

@@ -5,14 +5,14 @@
 #include "verify/options.h"
 
 /* The instance as canalctl status has it, or NULL if no daemon says. The caller releases it. */
-json_t *verify_stream_status(const struct verify_options *o);
+json_t *repair_instance_status(const struct verify_options *o);
 /* Waits until all that the source has logged so far is acknowledged, and then lets the copy settle.
  * Returns false, having said why, if the stream is known not to get there. */
-bool verify_stream_catch_up(const struct verify_options *o);
+bool repair_wait_for_stream(const struct verify_options *o);
 
 /* Notes a difference's key for the next. */
-MUST_CHECK bool verify_stream_note(const struct verify *v, const struct pair *p,
-                                   const struct difference *d, struct error *err);
+MUST_CHECK bool repair_add_key(const struct verify *v, const struct table_pair *p,
+                               const struct verify_difference *d, struct error *err);
 /* Has the daemon send the keys of each table again. Returns an exit code, having said what failed.
  */
-int verify_stream_repair(const struct verify_options *o, struct verify *v);
+int repair_resend(const struct verify_options *o, struct verify *v);

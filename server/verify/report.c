@@ -28,13 +28,13 @@ enum result {
 
 static const struct {
     const char *name;
-    enum tint tint;
+    enum colour colour;
     int status;
 } results[RESULTS] = {
-    [RESULT_EQUAL] = { "equal", TINT_GREEN, EX_OK },
-    [RESULT_UNSETTLED] = { "unsettled", TINT_YELLOW, EX_TEMPFAIL },
-    [RESULT_DIFFERENT] = { "different", TINT_RED, EXIT_FAILURE },
-    [RESULT_FAILED] = { "failed", TINT_RED, EX_DATAERR },
+    [RESULT_EQUAL] = { "equal", COLOUR_GREEN, EX_OK },
+    [RESULT_UNSETTLED] = { "unsettled", COLOUR_YELLOW, EX_TEMPFAIL },
+    [RESULT_DIFFERENT] = { "different", COLOUR_RED, EXIT_FAILURE },
+    [RESULT_FAILED] = { "failed", COLOUR_RED, EX_DATAERR },
 };
 
 static const char *const verdicts[VERDICTS] = {
@@ -46,7 +46,7 @@ static const char *const verdicts[VERDICTS] = {
 static struct {
     bool terminal, wanted, showing;
     int64_t began_ms, due_ms, table_ms;
-    const struct pair *table;
+    const struct table_pair *table;
 } progress;
 
 void verify_report_begin(const struct verify_options *o)
@@ -70,7 +70,7 @@ static void show(struct buf *text)
     struct buf line = { 0 };
     utf8_add_printable(&line, buf_span(text));
     if (!progress.terminal) {
-        output_note("%s", buf_text(text));
+        print_note("%s", buf_text(text));
     } else {
         if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 &&
             line.size >= window.ws_col)
@@ -85,7 +85,7 @@ static void show(struct buf *text)
     buf_free(text);
 }
 
-void verify_report_advance(const struct pair *p, uint64_t rows)
+void verify_report_advance(const struct table_pair *p, uint64_t rows)
 {
     int64_t now = clock_ms();
     if (progress.table != p)
@@ -93,280 +93,281 @@ void verify_report_advance(const struct pair *p, uint64_t rows)
     progress.table = p;
     if (!progress.wanted || now < progress.due_ms)
         return;
-    const struct shape *source = &p->shapes[SOURCE];
+    const struct verify_table *source = &p->tables[SOURCE];
     struct buf text = { 0 };
     buf_printf(&text, "%s.%s: %" PRIu64 " rows", source->schema, source->name, rows);
     uint64_t estimate = 0;
-    for (const struct pair *shard = p; shard && !p->where[SOURCE]; shard = shard->next_shard)
-        estimate += shard->shapes[SOURCE].estimate;
+    for (const struct table_pair *shard = p; shard && !p->where[SOURCE]; shard = shard->next_shard)
+        estimate += shard->tables[SOURCE].estimate;
     if (estimate > rows)
         buf_printf(&text, " of about %" PRIu64 " (%" PRIu64 "%%)", estimate, rows * 100 / estimate);
     buf_printf(&text, ", %" PRId64 " s", (now - progress.table_ms) / 1000);
     show(&text);
 }
 
-void verify_report_waiting(uint64_t suspects)
+void verify_report_waiting(uint64_t candidates)
 {
     struct buf text = { 0 };
     if (!progress.wanted)
         return;
-    buf_printf(&text, "waiting to look again at %" PRIu64 " that may only be late", suspects);
+    buf_printf(&text, "waiting to look again at %" PRIu64 " that may only be late", candidates);
     show(&text);
 }
 
 /* Bytes are in hexadecimal. Returns whether the value was cut. */
-static bool add_value(struct buf *text, struct cell value, bool may_cut)
+static bool add_value(struct buf *text, struct db_value value, bool may_cut)
 {
-    bool cut = may_cut && value.data.size > LOOK_SHOWN_BYTES;
+    bool cut = may_cut && value.data.size > RECHECK_SHOWN_BYTES;
     if (cut)
-        value.data.size = LOOK_SHOWN_BYTES;
-    while (cut && value.form != CELL_BYTES && value.data.size > 0 &&
+        value.data.size = RECHECK_SHOWN_BYTES;
+    while (cut && value.form != DB_VALUE_BYTES && value.data.size > 0 &&
            (value.data.data[value.data.size] & 0xC0) == 0x80)
         value.data.size--;
-    (value.form == CELL_BYTES ? hex_add : utf8_add_repaired)(text, value.data);
+    (value.form == DB_VALUE_BYTES ? hex_add : utf8_add_repaired)(text, value.data);
     return cut;
 }
 
-static json_t *value_as_json(struct cell value, bool may_cut)
+static json_t *value_as_json(struct db_value value, bool may_cut)
 {
     struct buf text = { 0 };
     if (add_value(&text, value, may_cut))
         buf_add_text(&text, "...");
-    json_t *json = value.form == CELL_NULL ? json_null() : json_stringn(buf_text(&text), text.size);
+    json_t *json =
+        value.form == DB_VALUE_NULL ? json_null() : json_stringn(buf_text(&text), text.size);
     buf_free(&text);
     return json;
 }
 
-static void print_value(const struct shape_column *source, struct cell value, bool may_cut)
+static void print_value(const struct verify_column *source, struct db_value value, bool may_cut)
 {
     struct buf text = { 0 }, printable = { 0 };
     bool cut = add_value(&text, value, may_cut);
-    const char *quote = value.form == CELL_BYTES || kind_is_numeric(source->kind) ? "" : "'";
+    const char *quote = value.form == DB_VALUE_BYTES || db_kind_is_numeric(source->kind) ? "" : "'";
     utf8_add_printable(&printable, buf_span(&text));
-    if (value.form == CELL_NULL)
-        output_add("NULL");
+    if (value.form == DB_VALUE_NULL)
+        print_add("NULL");
     else
-        output_add("%s%s%s%s", value.form == CELL_BYTES ? "0x" : quote, buf_text(&printable), quote,
-                   cut ? "..." : "");
+        print_add("%s%s%s%s", value.form == DB_VALUE_BYTES ? "0x" : quote, buf_text(&printable),
+                  quote, cut ? "..." : "");
     buf_free(&text);
     buf_free(&printable);
 }
 
-static json_t *table_object(const char *type, const struct pair *p)
+static json_t *table_object(const char *type, const struct table_pair *p)
 {
-    return message_pack("{ss so so}", "type", type, "database",
-                        message_text(p->shapes[SOURCE].schema), "table",
-                        message_text(p->shapes[SOURCE].name));
+    return control_pack("{ss so so}", "type", type, "database",
+                        control_text(p->tables[SOURCE].schema), "table",
+                        control_text(p->tables[SOURCE].name));
 }
 
-static json_t *shard_object(const struct pair *shard)
+static json_t *shard_object(const struct table_pair *shard)
 {
-    return message_pack("{so so}", "database", message_text(shard->shapes[SOURCE].schema), "table",
-                        message_text(shard->shapes[SOURCE].name));
+    return control_pack("{so so}", "database", control_text(shard->tables[SOURCE].schema), "table",
+                        control_text(shard->tables[SOURCE].name));
 }
 
 static json_t *both(json_t *source, json_t *target)
 {
-    return message_pack("{so so}", "source", source, "target", target);
+    return control_pack("{so so}", "source", source, "target", target);
 }
 
 static json_t *tally(uint64_t number)
 {
-    return message_count((int64_t)number);
+    return control_count((int64_t)number);
 }
 
 static void print_json(json_t *object)
 {
-    output_json(object);
+    print_json_line(object);
     json_decref(object);
 }
 
-static void difference_as_json(const struct pair *p, const struct difference *d)
+static void difference_as_json(const struct table_pair *p, const struct verify_difference *d)
 {
     json_t *o = table_object("row", d->shard_count > 0 ? d->shards[0] : p);
-    json_t *key = message_pack("{}"), *columns = message_pack("{}");
-    struct span rest = buf_span(&d->suspect->key), source = d->values[SOURCE],
+    json_t *key = control_pack("{}"), *columns = control_pack("{}");
+    struct span rest = buf_span(&d->candidate->key), source = d->values[SOURCE],
                 target = d->values[TARGET];
-    size_t width = pair_key_width(p);
+    size_t width = table_pair_key_width(p);
     for (size_t i = 0; i < width; i++)
-        message_set(key, p->columns[SOURCE][i]->name,
+        control_set(key, p->columns[SOURCE][i]->name,
                     value_as_json(tuple_take(&rest), !p->key_count));
     for (size_t i = width; d->verdict == VERDICT_DIFFERS && i < p->count; i++) {
-        struct cell ours = tuple_take(&source), theirs = tuple_take(&target);
+        struct db_value ours = tuple_take(&source), theirs = tuple_take(&target);
         if (d->wrong[i - width])
-            message_set(columns, p->columns[SOURCE][i]->name,
+            control_set(columns, p->columns[SOURCE][i]->name,
                         both(value_as_json(ours, true), value_as_json(theirs, true)));
     }
-    message_set(o, "kind", message_text(verdicts[d->verdict]));
-    message_set(o, "key", key);
-    message_set(o, "rows", both(tally(d->rows[SOURCE]), tally(d->rows[TARGET])));
-    message_set(o, "columns", columns);
+    control_set(o, "kind", control_text(verdicts[d->verdict]));
+    control_set(o, "key", key);
+    control_set(o, "rows", both(tally(d->rows[SOURCE]), tally(d->rows[TARGET])));
+    control_set(o, "columns", columns);
     if (p->next_shard) {
-        json_t *shards = message_pack("[]");
+        json_t *shards = control_pack("[]");
         for (size_t i = 0; i < d->shard_count; i++)
-            message_append(shards, shard_object(d->shards[i]));
-        message_set(o, "shards", shards);
+            control_append(shards, shard_object(d->shards[i]));
+        control_set(o, "shards", shards);
     }
     print_json(o);
 }
 
-static void print_name(const struct shape *table)
+static void print_name(const struct verify_table *table)
 {
-    output_add("%s%s%s", table->schema ? table->schema : "", table->schema ? "." : "", table->name);
+    print_add("%s%s%s", table->schema ? table->schema : "", table->schema ? "." : "", table->name);
 }
 
 /* The tables that have the key. If none of several shards has it, that is their copy. */
-static void print_row_tables(const struct pair *p, const struct difference *d)
+static void print_row_tables(const struct table_pair *p, const struct verify_difference *d)
 {
     if (d->shard_count == 0)
-        print_name(&p->shapes[p->next_shard ? TARGET : SOURCE]);
+        print_name(&p->tables[p->next_shard ? TARGET : SOURCE]);
     for (size_t i = 0; i < d->shard_count; i++) {
-        output_add("%s", i > 0 ? ", " : "");
-        print_name(&d->shards[i]->shapes[SOURCE]);
+        print_add("%s", i > 0 ? ", " : "");
+        print_name(&d->shards[i]->tables[SOURCE]);
     }
 }
 
-static void difference_as_text(const struct pair *p, const struct difference *d)
+static void difference_as_text(const struct table_pair *p, const struct verify_difference *d)
 {
-    struct span rest = buf_span(&d->suspect->key), source = d->values[SOURCE],
+    struct span rest = buf_span(&d->candidate->key), source = d->values[SOURCE],
                 target = d->values[TARGET];
-    size_t width = pair_key_width(p);
-    output_tinted(d->verdict == VERDICT_UNSETTLED ? TINT_YELLOW : TINT_RED, "%-*s", WORD_WIDTH,
-                  verdicts[d->verdict]);
+    size_t width = table_pair_key_width(p);
+    print_coloured(d->verdict == VERDICT_UNSETTLED ? COLOUR_YELLOW : COLOUR_RED, "%-*s", WORD_WIDTH,
+                   verdicts[d->verdict]);
     print_row_tables(p, d);
     for (size_t i = 0; i < width; i++) {
-        output_add(" %s=", p->columns[SOURCE][i]->name);
+        print_add(" %s=", p->columns[SOURCE][i]->name);
         print_value(p->columns[SOURCE][i], tuple_take(&rest), !p->key_count);
     }
     if (d->rows[SOURCE] > 1 || d->rows[TARGET] > 1)
-        output_add(": %" PRIu64 " in the source, %" PRIu64 " in the target", d->rows[SOURCE],
-                   d->rows[TARGET]);
-    output_end(WORD_WIDTH);
+        print_add(": %" PRIu64 " in the source, %" PRIu64 " in the target", d->rows[SOURCE],
+                  d->rows[TARGET]);
+    print_end_line(WORD_WIDTH);
     for (size_t i = width; d->verdict == VERDICT_DIFFERS && i < p->count; i++) {
-        struct cell ours = tuple_take(&source), theirs = tuple_take(&target);
+        struct db_value ours = tuple_take(&source), theirs = tuple_take(&target);
         if (!d->wrong[i - width])
             continue;
-        output_add("%*s%s: ", WORD_WIDTH + 2, "", p->columns[SOURCE][i]->name);
+        print_add("%*s%s: ", WORD_WIDTH + 2, "", p->columns[SOURCE][i]->name);
         print_value(p->columns[SOURCE][i], ours, true);
-        output_add(" in the source, ");
+        print_add(" in the source, ");
         print_value(p->columns[SOURCE][i], theirs, true);
-        output_add(" in the target");
-        output_end(WORD_WIDTH + 4);
+        print_add(" in the target");
+        print_end_line(WORD_WIDTH + 4);
     }
 }
 
-void verify_report_difference(const struct pair *p, const struct difference *d)
+void verify_report_difference(const struct table_pair *p, const struct verify_difference *d)
 {
     verify_report_hide();
-    (output_is_json() ? difference_as_json : difference_as_text)(p, d);
+    (print_is_json() ? difference_as_json : difference_as_text)(p, d);
 }
 
-static enum result result_of(const struct pair *p)
+static enum result result_of(const struct table_pair *p)
 {
     if (p->failure)
         return RESULT_FAILED;
-    if (pair_differs(p))
+    if (table_pair_differs(p))
         return RESULT_DIFFERENT;
     return p->verdicts[VERDICT_UNSETTLED] || p->counts == COUNTS_OPEN ? RESULT_UNSETTLED
                                                                       : RESULT_EQUAL;
 }
 
-static json_t *shards_as_json(const struct pair *p)
+static json_t *shards_as_json(const struct table_pair *p)
 {
-    json_t *shards = message_pack("[]");
-    for (const struct pair *shard = p; shard; shard = shard->next_shard) {
+    json_t *shards = control_pack("[]");
+    for (const struct table_pair *shard = p; shard; shard = shard->next_shard) {
         json_t *o = shard_object(shard);
-        message_set(o, "rows", p->failure ? json_null() : tally(shard->shard_rows));
-        message_append(shards, o);
+        control_set(o, "rows", p->failure ? json_null() : tally(shard->shard_rows));
+        control_append(shards, o);
     }
     return shards;
 }
 
-static void table_as_json(const struct verify *v, const struct pair *p)
+static void table_as_json(const struct verify *v, const struct table_pair *p)
 {
     json_t *o = table_object("table", p);
-    message_set(o, "result", message_text(results[result_of(p)].name));
-    message_set(o, "target",
-                message_pack("{so so}", "schema", message_text(p->shapes[TARGET].schema), "table",
-                             message_text(p->shapes[TARGET].name)));
-    message_set(o, "rows",
+    control_set(o, "result", control_text(results[result_of(p)].name));
+    control_set(o, "target",
+                control_pack("{so so}", "schema", control_text(p->tables[TARGET].schema), "table",
+                             control_text(p->tables[TARGET].name)));
+    control_set(o, "rows",
                 p->failure ? json_null() : both(tally(p->rows[SOURCE]), tally(p->rows[TARGET])));
     if (p->next_shard)
-        message_set(o, "shards", shards_as_json(p));
-    message_set(o, "sampled", v->depth == DEPTH_SAMPLE ? tally(p->sampled) : json_null());
+        control_set(o, "shards", shards_as_json(p));
+    control_set(o, "sampled", v->depth == DEPTH_SAMPLE ? tally(p->sampled) : json_null());
     for (size_t i = 0; i < VERDICTS; i++)
-        message_set(o, verdicts[i], tally(p->verdicts[i]));
-    message_set(o, "unlisted", tally(p->unlisted));
-    message_set(o, "resent", tally(p->resent));
-    message_set(o, "error", p->failure ? message_error(p->failure) : json_null());
+        control_set(o, verdicts[i], tally(p->verdicts[i]));
+    control_set(o, "unlisted", tally(p->unlisted));
+    control_set(o, "resent", tally(p->resent));
+    control_set(o, "error", p->failure ? control_error(p->failure) : json_null());
     print_json(o);
 }
 
-static void print_tallies(const struct verify *v, const struct pair *p)
+static void print_tallies(const struct verify *v, const struct table_pair *p)
 {
-    output_add("%" PRIu64 " %s", p->rows[SOURCE], p->rows[SOURCE] == 1 ? "row" : "rows");
+    print_add("%" PRIu64 " %s", p->rows[SOURCE], p->rows[SOURCE] == 1 ? "row" : "rows");
     if (p->rows[SOURCE] != p->rows[TARGET])
-        output_add(", %" PRIu64 " in the target", p->rows[TARGET]);
+        print_add(", %" PRIu64 " in the target", p->rows[TARGET]);
     if (v->depth == DEPTH_SAMPLE)
-        output_add(", %" PRIu64 " sampled%s", p->sampled,
-                   p->sampled || p->key_count ? "" : " for want of a key");
+        print_add(", %" PRIu64 " sampled%s", p->sampled,
+                  p->sampled || p->key_count ? "" : " for want of a key");
     for (size_t i = 0; i < VERDICTS; i++) {
         if (p->verdicts[i])
-            output_add(", %" PRIu64 " %s", p->verdicts[i], verdicts[i]);
+            print_add(", %" PRIu64 " %s", p->verdicts[i], verdicts[i]);
     }
     if (p->unlisted)
-        output_add(", %" PRIu64 " not listed", p->unlisted);
+        print_add(", %" PRIu64 " not listed", p->unlisted);
     if (p->resent)
-        output_add(", %" PRIu64 " sent again", p->resent);
+        print_add(", %" PRIu64 " sent again", p->resent);
 }
 
-static void table_as_text(const struct verify *v, const struct pair *p)
+static void table_as_text(const struct verify *v, const struct table_pair *p)
 {
-    output_tinted(results[result_of(p)].tint, "%-*s", WORD_WIDTH, results[result_of(p)].name);
+    print_coloured(results[result_of(p)].colour, "%-*s", WORD_WIDTH, results[result_of(p)].name);
     size_t others = 0;
-    for (const struct pair *shard = p->next_shard; shard; shard = shard->next_shard)
+    for (const struct table_pair *shard = p->next_shard; shard; shard = shard->next_shard)
         others++;
-    print_name(&p->shapes[SOURCE]);
+    print_name(&p->tables[SOURCE]);
     if (others > 0) {
-        output_add(" and %zu more, merged in ", others);
-        print_name(&p->shapes[TARGET]);
+        print_add(" and %zu more, merged in ", others);
+        print_name(&p->tables[TARGET]);
     }
-    output_add(": ");
+    print_add(": ");
     if (p->failure)
-        output_add("%s%s%s", p->failure->cause, p->failure->remedy[0] ? ". " : "",
-                   p->failure->remedy);
+        print_add("%s%s%s", p->failure->cause, p->failure->remedy[0] ? ". " : "",
+                  p->failure->remedy);
     else
         print_tallies(v, p);
-    output_end(WORD_WIDTH);
+    print_end_line(WORD_WIDTH);
 }
 
 static void summary_as_json(const struct verify_options *o, const uint64_t tables[RESULTS],
                             enum result worst, int64_t lag_ms)
 {
-    json_t *counts = message_pack("{}");
+    json_t *counts = control_pack("{}");
     for (size_t i = 0; i < RESULTS; i++)
-        message_set(counts, results[i].name, tally(tables[i]));
-    print_json(message_pack("{ss so ss ss so so so}", "type", "summary", "instance",
-                            message_text(o->instance), "depth", verify_depths[o->depth], "result",
-                            results[worst].name, "tables", counts, "lag_ms", message_count(lag_ms),
-                            "elapsed_ms", message_count(clock_ms() - progress.began_ms)));
+        control_set(counts, results[i].name, tally(tables[i]));
+    print_json(control_pack("{ss so ss ss so so so}", "type", "summary", "instance",
+                            control_text(o->instance), "depth", verify_depths[o->depth], "result",
+                            results[worst].name, "tables", counts, "lag_ms", control_count(lag_ms),
+                            "elapsed_ms", control_count(clock_ms() - progress.began_ms)));
 }
 
 static void summary_as_text(const struct verify *v, const uint64_t tables[RESULTS], int64_t lag_ms)
 {
-    output_add("%zu %s in %.1f s at depth %s", v->count, v->count == 1 ? "table" : "tables",
-               (double)(clock_ms() - progress.began_ms) / 1000, verify_depths[v->depth]);
+    print_add("%zu %s in %.1f s at depth %s", v->count, v->count == 1 ? "table" : "tables",
+              (double)(clock_ms() - progress.began_ms) / 1000, verify_depths[v->depth]);
     const char *joint = ": ";
     for (size_t i = 0; i < RESULTS; i++) {
         if (tables[i])
-            output_add("%s%" PRIu64 " %s", joint, tables[i], results[i].name);
+            print_add("%s%" PRIu64 " %s", joint, tables[i], results[i].name);
         joint = tables[i] ? ", " : joint;
     }
     if (lag_ms >= 0)
-        output_add("; the lag is %.1f s", (double)lag_ms / 1000);
+        print_add("; the lag is %.1f s", (double)lag_ms / 1000);
     else
-        output_add("; the lag is not known");
-    output_end(0);
+        print_add("; the lag is not known");
+    print_end_line(0);
 }
 
 int verify_report_end(const struct verify_options *o, const struct verify *v, int64_t lag_ms)
@@ -374,13 +375,13 @@ int verify_report_end(const struct verify_options *o, const struct verify *v, in
     uint64_t tables[RESULTS] = { 0 };
     enum result worst = RESULT_EQUAL;
     verify_report_hide();
-    for (const struct pair *p = v->pairs; p < v->pairs + v->count; p++) {
+    for (const struct table_pair *p = v->pairs; p < v->pairs + v->count; p++) {
         tables[result_of(p)]++;
         worst = result_of(p) > worst ? result_of(p) : worst;
         if (!o->quiet || result_of(p) != RESULT_EQUAL)
-            (output_is_json() ? table_as_json : table_as_text)(v, p);
+            (print_is_json() ? table_as_json : table_as_text)(v, p);
     }
-    if (output_is_json())
+    if (print_is_json())
         summary_as_json(o, tables, worst, lag_ms);
     else if (!o->quiet || worst != RESULT_EQUAL)
         summary_as_text(v, tables, lag_ms);

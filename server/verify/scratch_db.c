@@ -5,7 +5,7 @@
 
 #include "protocol/alloc.h"
 
-enum statement {
+enum scratch_db_prepared {
     ADD_BALANCE,
     READ_BALANCES,
     CLEAR_BALANCES,
@@ -39,21 +39,21 @@ static const char *const texts[STATEMENTS] = {
     [READ_REPAIRS] = "SELECT key FROM repair WHERE pair = ? ORDER BY in_source",
 };
 
-struct sheet {
+struct scratch_db {
     sqlite3 *db;
     sqlite3_stmt *statements[STATEMENTS];
     int64_t last_number;
 };
 
-static bool fail(const struct sheet *s, struct error *err)
+static bool fail(const struct scratch_db *s, struct error *err)
 {
-    error_stop(err, SHEET_FAILED, "cannot use a temporary file: %s", sqlite3_errmsg(s->db));
+    error_fatal(err, SCRATCH_DB_FAILED, "cannot use a temporary file: %s", sqlite3_errmsg(s->db));
     return error_hint(err, "Set TMPDIR to a directory with more room.");
 }
 
-struct sheet *sheet_open(struct error *err)
+struct scratch_db *scratch_db_open(struct error *err)
 {
-    struct sheet *s = xcalloc(1, sizeof *s);
+    struct scratch_db *s = xcalloc(1, sizeof *s);
     bool good = sqlite3_open("", &s->db) == SQLITE_OK &&
                 sqlite3_exec(s->db, schema, NULL, NULL, NULL) == SQLITE_OK;
     for (size_t i = 0; good && i < STATEMENTS; i++)
@@ -61,11 +61,11 @@ struct sheet *sheet_open(struct error *err)
     if (good)
         return s;
     fail(s, err);
-    sheet_close(s);
+    scratch_db_close(s);
     return NULL;
 }
 
-void sheet_close(struct sheet *s)
+void scratch_db_close(struct scratch_db *s)
 {
     if (!s)
         return;
@@ -75,11 +75,11 @@ void sheet_close(struct sheet *s)
     free(s);
 }
 
-void suspect_free(struct suspect *s)
+void recheck_candidate_free(struct recheck_candidate *s)
 {
     buf_free(&s->key);
-    buf_free(&s->spelled[SOURCE]);
-    buf_free(&s->spelled[TARGET]);
+    buf_free(&s->key_text[SOURCE]);
+    buf_free(&s->key_text[TARGET]);
     buf_free(&s->stuck);
 }
 
@@ -88,11 +88,11 @@ static void bind_bytes(sqlite3_stmt *q, int place, struct span bytes)
     sqlite3_bind_blob64(q, place, bytes.data, bytes.size, SQLITE_STATIC);
 }
 
-static void bind_key(sqlite3_stmt *q, struct span key, const struct buf spelled[ROLES])
+static void bind_key(sqlite3_stmt *q, struct span key, const struct buf key_text[ROLES])
 {
     bind_bytes(q, 1, key);
-    bind_bytes(q, 2, buf_span(&spelled[SOURCE]));
-    bind_bytes(q, 3, buf_span(&spelled[TARGET]));
+    bind_bytes(q, 2, buf_span(&key_text[SOURCE]));
+    bind_bytes(q, 3, buf_span(&key_text[TARGET]));
 }
 
 static struct span bytes_at(sqlite3_stmt *q, int column)
@@ -107,48 +107,49 @@ static void copy_bytes(struct buf *to, sqlite3_stmt *q, int column)
     buf_add_span(to, bytes_at(q, column));
 }
 
-static bool finish(const struct sheet *s, sqlite3_stmt *q, struct error *err)
+static bool finish(const struct scratch_db *s, sqlite3_stmt *q, struct error *err)
 {
     return sqlite3_reset(q) == SQLITE_OK || fail(s, err);
 }
 
-static bool perform(const struct sheet *s, sqlite3_stmt *q, struct error *err)
+static bool perform(const struct scratch_db *s, sqlite3_stmt *q, struct error *err)
 {
     sqlite3_step(q);
     return finish(s, q, err);
 }
 
-bool sheet_add_balance(struct sheet *s, struct span key, struct balance balance,
-                       const struct buf spelled[ROLES], struct error *err)
+bool scratch_db_add_digest(struct scratch_db *s, struct span key, struct key_digest balance,
+                           const struct buf key_text[ROLES], struct error *err)
 {
     sqlite3_stmt *q = s->statements[ADD_BALANCE];
-    bind_key(q, key, spelled);
+    bind_key(q, key, key_text);
     sqlite3_bind_int64(q, 4, balance.rows);
     sqlite3_bind_int64(q, 5, (int64_t)balance.digests);
     return perform(s, q, err);
 }
 
 /* Ends a key's account, and leaves both empty for the next. */
-static bool close_account(struct sheet *s, struct suspect *account, struct balance *sum,
-                          struct error *err)
+static bool close_account(struct scratch_db *s, struct recheck_candidate *account,
+                          struct key_digest *sum, struct error *err)
 {
     bool good = true;
     if (sum->rows != 0 || sum->digests != 0) {
         sqlite3_stmt *q = s->statements[ADD_SUSPECT];
-        bind_key(q, buf_span(&account->key), account->spelled);
+        bind_key(q, buf_span(&account->key), account->key_text);
         sqlite3_bind_int64(q, 4, ++s->last_number);
         good = perform(s, q, err);
     }
-    *sum = (struct balance){ 0 };
-    account->spelled[SOURCE].size = account->spelled[TARGET].size = 0;
+    *sum = (struct key_digest){ 0 };
+    account->key_text[SOURCE].size = account->key_text[TARGET].size = 0;
     return good;
 }
 
-bool sheet_settle(struct sheet *s, int64_t *first, int64_t *last, struct error *err)
+bool scratch_db_make_candidates(struct scratch_db *s, int64_t *first, int64_t *last,
+                                struct error *err)
 {
     sqlite3_stmt *q = s->statements[READ_BALANCES];
-    struct suspect account = { 0 };
-    struct balance sum = { 0 };
+    struct recheck_candidate account = { 0 };
+    struct key_digest sum = { 0 };
     bool good = true;
     *first = s->last_number + 1;
     while (good && sqlite3_step(q) == SQLITE_ROW) {
@@ -157,8 +158,8 @@ bool sheet_settle(struct sheet *s, int64_t *first, int64_t *last, struct error *
             copy_bytes(&account.key, q, 0);
         }
         for (int role = SOURCE; role < ROLES; role++) {
-            if (account.spelled[role].size == 0)
-                copy_bytes(&account.spelled[role], q, 1 + role);
+            if (account.key_text[role].size == 0)
+                copy_bytes(&account.key_text[role], q, 1 + role);
         }
         sum.rows += sqlite3_column_int64(q, 3);
         sum.digests += (uint64_t)sqlite3_column_int64(q, 4);
@@ -166,12 +167,12 @@ bool sheet_settle(struct sheet *s, int64_t *first, int64_t *last, struct error *
     good = finish(s, q, err) && good && close_account(s, &account, &sum, err) &&
            perform(s, s->statements[CLEAR_BALANCES], err);
     *last = s->last_number;
-    suspect_free(&account);
+    recheck_candidate_free(&account);
     return good;
 }
 
-bool sheet_find(struct sheet *s, int64_t first, int64_t last, struct suspect *found,
-                struct error *err)
+bool scratch_db_find(struct scratch_db *s, int64_t first, int64_t last,
+                     struct recheck_candidate *found, struct error *err)
 {
     sqlite3_stmt *q = s->statements[FIND_SUSPECT];
     sqlite3_bind_int64(q, 1, first);
@@ -180,35 +181,37 @@ bool sheet_find(struct sheet *s, int64_t first, int64_t last, struct suspect *fo
     if (sqlite3_step(q) == SQLITE_ROW) {
         found->number = sqlite3_column_int64(q, 0);
         copy_bytes(&found->key, q, 1);
-        copy_bytes(&found->spelled[SOURCE], q, 2);
-        copy_bytes(&found->spelled[TARGET], q, 3);
-        found->looks = (unsigned)sqlite3_column_int(q, 4);
-        found->streak = (unsigned)sqlite3_column_int(q, 5);
+        copy_bytes(&found->key_text[SOURCE], q, 2);
+        copy_bytes(&found->key_text[TARGET], q, 3);
+        found->rechecks = (unsigned)sqlite3_column_int(q, 4);
+        found->repeats = (unsigned)sqlite3_column_int(q, 5);
         found->source_digest = (uint64_t)sqlite3_column_int64(q, 6);
         copy_bytes(&found->stuck, q, 7);
     }
     return finish(s, q, err);
 }
 
-bool sheet_update(struct sheet *s, const struct suspect *suspect, struct error *err)
+bool scratch_db_update(struct scratch_db *s, const struct recheck_candidate *candidate,
+                       struct error *err)
 {
     sqlite3_stmt *q = s->statements[UPDATE_SUSPECT];
-    sqlite3_bind_int64(q, 1, suspect->looks);
-    sqlite3_bind_int64(q, 2, suspect->streak);
-    sqlite3_bind_int64(q, 3, (int64_t)suspect->source_digest);
-    bind_bytes(q, 4, buf_span(&suspect->stuck));
-    sqlite3_bind_int64(q, 5, suspect->number);
+    sqlite3_bind_int64(q, 1, candidate->rechecks);
+    sqlite3_bind_int64(q, 2, candidate->repeats);
+    sqlite3_bind_int64(q, 3, (int64_t)candidate->source_digest);
+    bind_bytes(q, 4, buf_span(&candidate->stuck));
+    sqlite3_bind_int64(q, 5, candidate->number);
     return perform(s, q, err);
 }
 
-bool sheet_remove(struct sheet *s, const struct suspect *suspect, struct error *err)
+bool scratch_db_remove(struct scratch_db *s, const struct recheck_candidate *candidate,
+                       struct error *err)
 {
-    sqlite3_bind_int64(s->statements[REMOVE_SUSPECT], 1, suspect->number);
+    sqlite3_bind_int64(s->statements[REMOVE_SUSPECT], 1, candidate->number);
     return perform(s, s->statements[REMOVE_SUSPECT], err);
 }
 
-bool sheet_add_repair(struct sheet *s, size_t table, bool in_source, struct span key,
-                      struct error *err)
+bool scratch_db_add_repair(struct scratch_db *s, size_t table, bool in_source, struct span key,
+                           struct error *err)
 {
     sqlite3_stmt *q = s->statements[ADD_REPAIR];
     sqlite3_bind_int64(q, 1, (int64_t)table);
@@ -217,8 +220,8 @@ bool sheet_add_repair(struct sheet *s, size_t table, bool in_source, struct span
     return perform(s, q, err);
 }
 
-bool sheet_repairs(struct sheet *s, size_t table, sheet_visit_key *visit, void *arg,
-                   struct error *err)
+bool scratch_db_repairs(struct scratch_db *s, size_t table, scratch_db_visit_key *visit, void *arg,
+                        struct error *err)
 {
     sqlite3_stmt *q = s->statements[READ_REPAIRS];
     bool good = true;

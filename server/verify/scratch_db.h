@@ -1,52 +1,56 @@
 /* scratch_db.h: the scratch paper of a comparison, for all that can outgrow memory.
  *
  * It is a temporary SQLite database, which uses a file that has no name once its cache is full.
- * Its errors have the code SHEET_FAILED. */
+ * Its errors have the code SCRATCH_DB_FAILED. */
 #pragma once
 
 #include "base/error.h"
 #include "db/verify_table.h"
 
-#define SHEET_FAILED "scratch-file"
+#define SCRATCH_DB_FAILED "scratch-file"
 
-struct sheet;
-struct sheet *sheet_open(struct error *err);
-void sheet_close(struct sheet *s);
+struct scratch_db;
+struct scratch_db *scratch_db_open(struct error *err);
+void scratch_db_close(struct scratch_db *s);
 
 /* The rows with one canonical key: the source's less the target's. All is well if both are zero. */
-struct balance {
+struct key_digest {
     int64_t rows;
     uint64_t digests;
 };
 
 /* A key that may differ. */
-struct suspect {
+struct recheck_candidate {
     int64_t number;
     struct buf key;
-    struct buf spelled[ROLES]; /* as each side had it; empty if it was not seen there */
+    struct buf key_text[ROLES]; /* as each side had it; empty if it was not seen there */
     /* What the looks so far have seen. */
-    unsigned looks, streak;
+    unsigned rechecks, repeats;
     uint64_t source_digest;
     struct buf stuck;
 };
 
-void suspect_free(struct suspect *s);
+void recheck_candidate_free(struct recheck_candidate *s);
 
-MUST_CHECK bool sheet_add_balance(struct sheet *s, struct span key, struct balance balance,
-                                  const struct buf spelled[ROLES], struct error *err);
+MUST_CHECK bool scratch_db_add_digest(struct scratch_db *s, struct span key,
+                                      struct key_digest balance, const struct buf key_text[ROLES],
+                                      struct error *err);
 /* Sums the balances up, and makes a suspect of each key that is not even. They are numbered from
  * *first to *last, in the order of their keys. */
-MUST_CHECK bool sheet_settle(struct sheet *s, int64_t *first, int64_t *last, struct error *err);
+MUST_CHECK bool scratch_db_make_candidates(struct scratch_db *s, int64_t *first, int64_t *last,
+                                           struct error *err);
 
 /* Reads the first suspect between two numbers. Its number is 0 if there is none. */
-MUST_CHECK bool sheet_find(struct sheet *s, int64_t first, int64_t last, struct suspect *found,
-                           struct error *err);
-MUST_CHECK bool sheet_update(struct sheet *s, const struct suspect *suspect, struct error *err);
-MUST_CHECK bool sheet_remove(struct sheet *s, const struct suspect *suspect, struct error *err);
+MUST_CHECK bool scratch_db_find(struct scratch_db *s, int64_t first, int64_t last,
+                                struct recheck_candidate *found, struct error *err);
+MUST_CHECK bool scratch_db_update(struct scratch_db *s, const struct recheck_candidate *candidate,
+                                  struct error *err);
+MUST_CHECK bool scratch_db_remove(struct scratch_db *s, const struct recheck_candidate *candidate,
+                                  struct error *err);
 
 /* Keys to send again. Those that the source lacks come back first. */
-MUST_CHECK bool sheet_add_repair(struct sheet *s, size_t table, bool in_source, struct span key,
-                                 struct error *err);
-typedef bool sheet_visit_key(void *arg, struct span key, struct error *err);
-MUST_CHECK bool sheet_repairs(struct sheet *s, size_t table, sheet_visit_key *visit, void *arg,
-                              struct error *err);
+MUST_CHECK bool scratch_db_add_repair(struct scratch_db *s, size_t table, bool in_source,
+                                      struct span key, struct error *err);
+typedef bool scratch_db_visit_key(void *arg, struct span key, struct error *err);
+MUST_CHECK bool scratch_db_repairs(struct scratch_db *s, size_t table, scratch_db_visit_key *visit,
+                                   void *arg, struct error *err);

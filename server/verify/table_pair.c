@@ -5,14 +5,14 @@
 
 #include <openssl/evp.h>
 
-#include "protocol/alloc.h"
 #include "db/dialect.h"
+#include "protocol/alloc.h"
 
 enum {
     LONGEST_IN_KEY = 128 /* of a value in a table without a key */
 };
 
-bool pair_blame(enum role role, struct error *err)
+bool table_pair_prefix_error(enum verify_role role, struct error *err)
 {
     return error_prefix(err, role == SOURCE ? "the source" : "the target");
 }
@@ -26,19 +26,19 @@ static char *in_case(const char *name, int (*fold)(int))
 }
 
 /* Most databases fold a name that was not quoted, to one case or to the other. */
-static bool describe_target(struct side *side, struct shape *shape, struct error *err)
+static bool describe_target(struct db_conn *conn, struct verify_table *shape, struct error *err)
 {
     static int (*const folds[])(int) = { tolower, toupper };
-    if (side->ops->describe(side, shape, err))
+    if (conn->ops->describe(conn, shape, err))
         return true;
     for (size_t i = 0; i < COUNT_OF(folds) * 2 && !err->transient; i++) {
         struct error ignored;
         int (*fold)(int) = folds[i / 2];
-        struct shape other = { .schema =
-                                   i % 2 ? in_case(shape->schema, fold) : xstrdup(shape->schema),
-                               .name = in_case(shape->name, fold) };
-        bool found = side->ops->describe(side, &other, &ignored);
-        shape_clear(found ? shape : &other);
+        struct verify_table other = { .schema = i % 2 ? in_case(shape->schema, fold)
+                                                      : xstrdup(shape->schema),
+                                      .name = in_case(shape->name, fold) };
+        bool found = conn->ops->describe(conn, &other, &ignored);
+        verify_table_clear(found ? shape : &other);
         if (found) {
             *shape = other;
             return true;
@@ -46,23 +46,23 @@ static bool describe_target(struct side *side, struct shape *shape, struct error
     }
     if (!err->transient && !err->remedy[0])
         error_hint(err, "If the copy has another name, give it with --map.");
-    return pair_blame(TARGET, err);
+    return table_pair_prefix_error(TARGET, err);
 }
 
-bool pair_identify_copy(const struct pair *p, struct buf *identity, struct error *err)
+bool table_pair_identify_copy(const struct table_pair *p, struct buf *identity, struct error *err)
 {
-    struct shape copy = { .schema = xstrdup(p->shapes[TARGET].schema),
-                          .name = xstrdup(p->shapes[TARGET].name) };
-    bool found = describe_target(p->sides[TARGET], &copy, err) &&
-                 dialect_add_identity(identity, p->sides[TARGET], &copy, err);
-    shape_clear(&copy);
+    struct verify_table copy = { .schema = xstrdup(p->tables[TARGET].schema),
+                                 .name = xstrdup(p->tables[TARGET].name) };
+    bool found = describe_target(p->conns[TARGET], &copy, err) &&
+                 dialect_add_identity(identity, p->conns[TARGET], &copy, err);
+    verify_table_clear(&copy);
     return found || !err->transient;
 }
 
-static bool take_given_key(struct pair *p, const struct mapping *mapping, struct table_name name,
-                           struct error *err)
+static bool take_given_key(struct table_pair *p, const struct mapping *mapping,
+                           struct table_name name, struct error *err)
 {
-    struct shape *source = &p->shapes[SOURCE];
+    struct verify_table *source = &p->tables[SOURCE];
     char **names;
     size_t count = mapping_key(mapping, name, &names), own_count = source->key_count;
     if (count == 0)
@@ -70,7 +70,7 @@ static bool take_given_key(struct pair *p, const struct mapping *mapping, struct
     p->other_key = count != own_count;
     source->key_count = 0;
     for (size_t i = 0; i < count; i++) {
-        const struct shape_column *c = shape_find(source, names[i]);
+        const struct verify_column *c = verify_table_find_column(source, names[i]);
         if (!c)
             return error_set(err, "--key names %s, which is no column of the source", names[i]);
         p->other_key |= count == own_count && c != &source->columns[source->key[i]];
@@ -81,30 +81,31 @@ static bool take_given_key(struct pair *p, const struct mapping *mapping, struct
         if (count == own_count)
             source->key[source->key_count++] = (size_t)(c - source->columns);
         else
-            shape_add_key(source, c);
+            verify_table_add_key(source, c);
     }
     return true;
 }
 
 struct matching {
-    struct pair *pair;
+    struct table_pair *pair;
     struct mapping *mapping;
     struct history *column_filter;
-    const struct manner *manner;
+    const struct normalize_options *value_options;
     struct table_name name;
 };
 
 static bool match_column(const struct matching *m, size_t index, bool in_key, struct error *err)
 {
-    struct pair *p = m->pair;
-    const struct shape_column *source = &p->shapes[SOURCE].columns[index];
+    struct table_pair *p = m->pair;
+    const struct verify_column *source = &p->tables[SOURCE].columns[index];
     char *name = mapping_column(m->mapping, m->name, source->name);
     bool wanted = name && column_filter_delivers(m->column_filter, m->name, source->name);
-    const struct shape_column *target = wanted ? shape_find(&p->shapes[TARGET], name) : NULL;
+    const struct verify_column *target =
+        wanted ? verify_table_find_column(&p->tables[TARGET], name) : NULL;
     if (target) {
         p->columns[SOURCE][p->count] = source;
         p->columns[TARGET][p->count] = target;
-        p->canons[p->count++] = (struct canon){ { source, target }, m->manner };
+        p->normalizers[p->count++] = (struct normalizer){ { source, target }, m->value_options };
     } else if (wanted) {
         error_set(err, "the target has no column %s", name);
         error_hint(err, "Give its name with --map %s.%s.%s=COLUMN, or no name to leave it out.",
@@ -119,11 +120,11 @@ static bool match_column(const struct matching *m, size_t index, bool in_key, st
 
 static bool match_columns(const struct matching *m, struct error *err)
 {
-    struct pair *p = m->pair;
-    const struct shape *source = &p->shapes[SOURCE];
-    p->canons = xcalloc(source->count + 1, sizeof *p->canons);
-    for (enum role role = SOURCE; role < ROLES; role++)
-        p->columns[role] = xcalloc(source->count + 1, sizeof(struct shape_column *));
+    struct table_pair *p = m->pair;
+    const struct verify_table *source = &p->tables[SOURCE];
+    p->normalizers = xcalloc(source->count + 1, sizeof *p->normalizers);
+    for (enum verify_role role = SOURCE; role < ROLES; role++)
+        p->columns[role] = xcalloc(source->count + 1, sizeof(struct verify_column *));
     for (p->key_count = 0; p->key_count < source->key_count; p->key_count++) {
         if (!match_column(m, source->key[p->key_count], true, err))
             return false;
@@ -138,33 +139,36 @@ static bool match_columns(const struct matching *m, struct error *err)
     return p->count > 0 || error_set(err, "every column is left out");
 }
 
-static bool match_shard(struct pair *p, struct mapping *mapping, struct history *column_filter,
-                        const struct manner *manner, struct error *err)
+static bool match_shard(struct table_pair *p, struct mapping *mapping,
+                        struct history *column_filter,
+                        const struct normalize_options *value_options, struct error *err)
 {
-    struct shape *source = &p->shapes[SOURCE];
-    struct matching m = { p, mapping, column_filter, manner, { source->schema, source->name } };
-    if (!p->sides[SOURCE]->ops->describe(p->sides[SOURCE], source, err))
-        return pair_blame(SOURCE, err);
-    if (!describe_target(p->sides[TARGET], &p->shapes[TARGET], err))
+    struct verify_table *source = &p->tables[SOURCE];
+    struct matching m = {
+        p, mapping, column_filter, value_options, { source->schema, source->name }
+    };
+    if (!p->conns[SOURCE]->ops->describe(p->conns[SOURCE], source, err))
+        return table_pair_prefix_error(SOURCE, err);
+    if (!describe_target(p->conns[TARGET], &p->tables[TARGET], err))
         return false;
-    for (enum role role = SOURCE; role < ROLES; role++)
-        shape_reinterpret(&p->shapes[role], manner->latin1);
+    for (enum verify_role role = SOURCE; role < ROLES; role++)
+        verify_table_reinterpret(&p->tables[role], value_options->latin1);
     return take_given_key(p, mapping, m.name, err) && match_columns(&m, err) &&
            mapping_check_columns(mapping, m.name, err);
 }
 
-static void swap_columns(struct pair *p, size_t a, size_t b)
+static void swap_columns(struct table_pair *p, size_t a, size_t b)
 {
-    struct canon canon = p->canons[a];
-    p->canons[a] = p->canons[b];
-    p->canons[b] = canon;
-    for (enum role role = SOURCE; role < ROLES; role++) {
-        p->columns[role][a] = p->canons[a].columns[role];
-        p->columns[role][b] = p->canons[b].columns[role];
+    struct normalizer canon = p->normalizers[a];
+    p->normalizers[a] = p->normalizers[b];
+    p->normalizers[b] = canon;
+    for (enum verify_role role = SOURCE; role < ROLES; role++) {
+        p->columns[role][a] = p->normalizers[a].columns[role];
+        p->columns[role][b] = p->normalizers[b].columns[role];
     }
 }
 
-static bool is_same_column(const struct canon *a, const struct canon *b)
+static bool is_same_column(const struct normalizer *a, const struct normalizer *b)
 {
     return strcmp(a->columns[TARGET]->name, b->columns[TARGET]->name) == 0 &&
            a->columns[SOURCE]->kind == b->columns[SOURCE]->kind &&
@@ -172,13 +176,13 @@ static bool is_same_column(const struct canon *a, const struct canon *b)
 }
 
 /* Puts the shard's columns in the first's order. Returns false if the two do not have the same. */
-static bool align_columns(const struct pair *first, struct pair *shard)
+static bool align_columns(const struct table_pair *first, struct table_pair *shard)
 {
     if (shard->count != first->count || shard->key_count != first->key_count)
         return false;
     for (size_t i = 0; i < first->count; i++) {
         size_t found = i, end = i < first->key_count ? i + 1 : first->count;
-        while (found < end && !is_same_column(&first->canons[i], &shard->canons[found]))
+        while (found < end && !is_same_column(&first->normalizers[i], &shard->normalizers[found]))
             found++;
         if (found == end)
             return false;
@@ -187,19 +191,19 @@ static bool align_columns(const struct pair *first, struct pair *shard)
     return true;
 }
 
-bool pair_match(struct pair *p, struct mapping *mapping, struct history *column_filter,
-                const struct manner *manner, struct error *err)
+bool table_pair_match(struct table_pair *p, struct mapping *mapping, struct history *column_filter,
+                      const struct normalize_options *value_options, struct error *err)
 {
-    const struct shape *first = &p->shapes[SOURCE];
-    for (struct pair *shard = p; shard; shard = shard->next_shard) {
-        const struct shape *own = &shard->shapes[SOURCE];
-        if (!match_shard(shard, mapping, column_filter, manner, err))
+    const struct verify_table *first = &p->tables[SOURCE];
+    for (struct table_pair *shard = p; shard; shard = shard->next_shard) {
+        const struct verify_table *own = &shard->tables[SOURCE];
+        if (!match_shard(shard, mapping, column_filter, value_options, err))
             return p->next_shard && error_prefix(err, "%s.%s", own->schema, own->name);
         if (!align_columns(p, shard)) {
             error_set(err,
                       "%s.%s and %s.%s both have their copy in %s, but differ in their keys, "
                       "columns or types",
-                      first->schema, first->name, own->schema, own->name, p->shapes[TARGET].name);
+                      first->schema, first->name, own->schema, own->name, p->tables[TARGET].name);
             return error_hint(err, "With --map, give each its own copy or leave out the columns "
                                    "that differ. --key gives them one key.");
         }
@@ -208,19 +212,19 @@ bool pair_match(struct pair *p, struct mapping *mapping, struct history *column_
     return true;
 }
 
-static void clear_shard(struct pair *p)
+static void clear_shard(struct table_pair *p)
 {
-    for (enum role role = SOURCE; role < ROLES; role++) {
-        shape_clear(&p->shapes[role]);
+    for (enum verify_role role = SOURCE; role < ROLES; role++) {
+        verify_table_clear(&p->tables[role]);
         free(p->columns[role]);
     }
-    free(p->canons);
+    free(p->normalizers);
     free(p->failure);
 }
 
-void pair_clear(struct pair *p)
+void table_pair_clear(struct table_pair *p)
 {
-    for (struct pair *shard = p->next_shard, *next; shard; shard = next) {
+    for (struct table_pair *shard = p->next_shard, *next; shard; shard = next) {
         next = shard->next_shard;
         clear_shard(shard);
         free(shard);
@@ -228,15 +232,16 @@ void pair_clear(struct pair *p)
     clear_shard(p);
 }
 
-void pair_add_key(const struct pair *p, enum role role, const struct cell *row, struct buf *key)
+void table_pair_add_key(const struct table_pair *p, enum verify_role role,
+                        const struct db_value *row, struct buf *key)
 {
-    for (size_t i = 0; i < pair_key_width(p); i++) {
+    for (size_t i = 0; i < table_pair_key_width(p); i++) {
         size_t start = key->size;
-        canon_add(key, &p->canons[i], role, row[i]);
-        struct cell whole = tuple_take(&(struct span){ key->data + start, key->size - start });
+        normalize_value(key, &p->normalizers[i], role, row[i]);
+        struct db_value whole = tuple_take(&(struct span){ key->data + start, key->size - start });
         if (p->key_count || whole.data.size <= LONGEST_IN_KEY)
             continue;
-        uint64_t digest = pair_digest(whole.data);
+        uint64_t digest = table_pair_digest(whole.data);
         size_t begun = (size_t)(whole.data.data - key->data);
         key->size = begun + LONGEST_IN_KEY;
         buf_add(key, &digest, sizeof digest);
@@ -244,7 +249,7 @@ void pair_add_key(const struct pair *p, enum role role, const struct cell *row, 
     }
 }
 
-uint64_t pair_digest(struct span bytes)
+uint64_t table_pair_digest(struct span bytes)
 {
     static EVP_MD_CTX *context; /* kept, since finding the algorithm costs more than a row */
     const EVP_MD *algorithm = context ? NULL : EVP_sha256();

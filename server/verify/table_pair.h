@@ -4,12 +4,12 @@
  * it leads to the others, reads the copy, and holds the results. */
 #pragma once
 
-#include "schema/column_filter.h"
-#include "verify/normalize.h"
-#include "verify/mapping.h"
 #include "db/db.h"
+#include "schema/column_filter.h"
+#include "verify/mapping.h"
+#include "verify/normalize.h"
 
-enum verdict {
+enum verify_verdict {
     VERDICT_MISSING,
     VERDICT_EXTRA,
     VERDICT_DIFFERS,
@@ -19,16 +19,16 @@ enum verdict {
     VERDICTS
 };
 
-struct pair {
-    struct side *sides[ROLES];
-    struct shape shapes[ROLES];
-    struct pair *next_shard;  /* owned; its columns are in the order of this pair's */
-    const char *where[ROLES]; /* chooses the rows of the first pass, or is NULL */
-    uint64_t shard_rows;      /* this table's part of rows[SOURCE] */
+struct table_pair {
+    struct db_conn *conns[ROLES];
+    struct verify_table tables[ROLES];
+    struct table_pair *next_shard; /* owned; its columns are in the order of this pair's */
+    const char *where[ROLES];      /* chooses the rows of the first pass, or is NULL */
+    uint64_t shard_rows;           /* this table's part of rows[SOURCE] */
 
     /* The columns that are compared, the key's first. */
-    const struct shape_column **columns[ROLES];
-    struct canon *canons;
+    const struct verify_column **columns[ROLES];
+    struct normalizer *normalizers;
     size_t count, key_count;
     bool other_key; /* the key was given, and is not the one that the stream goes by */
 
@@ -38,40 +38,43 @@ struct pair {
         COUNTS_OPEN,
         COUNTS_DIFFER,
     } counts;
-    unsigned count_streak;                 /* looks that gave the same counts as the one before */
-    int64_t first_suspect, last_suspect;   /* their numbers on the sheet */
-    uint64_t suspects, verdicts[VERDICTS]; /* rows */
-    uint64_t listed, unlisted, resent;     /* keys */
-    struct error *failure;                 /* why the table could not be compared, or NULL */
+    unsigned count_repeats;                  /* looks that gave the same counts as the one before */
+    int64_t first_candidate, last_candidate; /* their numbers on the sheet */
+    uint64_t candidates, verdicts[VERDICTS]; /* rows */
+    uint64_t listed, unlisted, resent;       /* keys */
+    struct error *failure;                   /* why the table could not be compared, or NULL */
 };
 
 /* For a pair that has its sides and its shapes' names. Reads the shapes of each shard and matches
  * their columns, less those that the field filters keep out of the stream. manner must outlive the
  * pair. */
-MUST_CHECK bool pair_match(struct pair *p, struct mapping *mapping, struct history *column_filter,
-                           const struct manner *manner, struct error *err);
+MUST_CHECK bool table_pair_match(struct table_pair *p, struct mapping *mapping,
+                                 struct history *column_filter,
+                                 const struct normalize_options *value_options, struct error *err);
 /* Appends a text that is the same for all pairs with that copy, or nothing if the target does not
  * show the copy. Only a transient error is a failure. */
-MUST_CHECK bool pair_identify_copy(const struct pair *p, struct buf *identity, struct error *err);
-void pair_clear(struct pair *p);
+MUST_CHECK bool table_pair_identify_copy(const struct table_pair *p, struct buf *identity,
+                                         struct error *err);
+void table_pair_clear(struct table_pair *p);
 
 /* Names the side in a failure of its own. Returns false. */
-bool pair_blame(enum role role, struct error *err);
+bool table_pair_prefix_error(enum verify_role role, struct error *err);
 /* Appends the canonical key of a row. In a table without a key that is the whole row. */
-void pair_add_key(const struct pair *p, enum role role, const struct cell *row, struct buf *key);
+void table_pair_add_key(const struct table_pair *p, enum verify_role role,
+                        const struct db_value *row, struct buf *key);
 
 /* The pair that is read after this one for that side, or NULL. */
-static inline struct pair *pair_next(const struct pair *p, enum role role)
+static inline struct table_pair *table_pair_next(const struct table_pair *p, enum verify_role role)
 {
     return role == SOURCE ? p->next_shard : NULL;
 }
 
-static inline size_t pair_key_width(const struct pair *p)
+static inline size_t table_pair_key_width(const struct table_pair *p)
 {
     return p->key_count ? p->key_count : p->count;
 }
 
-static inline bool pair_differs(const struct pair *p)
+static inline bool table_pair_differs(const struct table_pair *p)
 {
     return p->counts == COUNTS_DIFFER || p->verdicts[VERDICT_MISSING] ||
            p->verdicts[VERDICT_EXTRA] || p->verdicts[VERDICT_DIFFERS] ||
@@ -79,4 +82,4 @@ static inline bool pair_differs(const struct pair *p)
 }
 
 /* 64 bits of a cryptographic hash, so that sums of them tell sets apart. */
-uint64_t pair_digest(struct span bytes);
+uint64_t table_pair_digest(struct span bytes);

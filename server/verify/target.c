@@ -6,8 +6,8 @@
 
 #include "base/number.h"
 #include "config/validate.h"
-#include "protocol/alloc.h"
 #include "db/odbc_login.h"
+#include "protocol/alloc.h"
 
 enum {
     MYSQL_PORT = 3306
@@ -50,7 +50,7 @@ static char *find_value(const char *login, const char *name, const char **rest)
     return found;
 }
 
-static bool parse_odbc(struct target *t, const char *login, struct error *err)
+static bool parse_odbc(struct verify_target *t, const char *login, struct error *err)
 {
     const char *rest;
     t->login = xstrdup(login);
@@ -122,7 +122,7 @@ static bool parse_options(struct instance_settings *s, const char *at, struct er
             *options[i].value = unescape(at, strcspn(at, "&"));
         }
     }
-    s->master.ssl_mode = rules_default_ssl_mode(s, s->master.host);
+    s->master.ssl_mode = config_default_ssl_mode(s, s->master.host);
     s->clear_password = clear && strcasecmp(clear, "true") == 0;
     if (good && clear && !s->clear_password && strcasecmp(clear, "false") != 0)
         good = error_set(err, "the target's password-clear-text is neither true nor false");
@@ -171,7 +171,7 @@ static bool parse_mysql(struct instance_settings *s, const char *text, struct er
     return parse_options(s, at + path, err);
 }
 
-bool target_parse(struct target *t, const char *text, struct error *err)
+bool target_parse(struct verify_target *t, const char *text, struct error *err)
 {
     if (strncmp(text, "odbc:", 5) == 0)
         return parse_odbc(t, text + 5, err);
@@ -190,7 +190,7 @@ static bool names_dm8_driver(const char *login)
 {
     char *driver = find_value(login, "DRIVER", NULL), *dsn = find_value(login, "DSN", NULL);
     if (!driver && dsn)
-        driver = side_odbc_driver(dsn);
+        driver = db_odbc_driver(dsn);
     const char *name = driver && strrchr(driver, '/') ? strrchr(driver, '/') : driver;
     bool dm8 = name && (strcasestr(name, "DM8") || strcasestr(name, "DM ODBC") ||
                         strcasestr(name, "dameng") || strstr(name, "libdodbc"));
@@ -199,13 +199,13 @@ static bool names_dm8_driver(const char *login)
     return dm8;
 }
 
-bool target_set_password(struct target *t, const char *password, struct error *err)
+bool target_set_password(struct verify_target *t, const char *password, struct error *err)
 {
     t->settings.password = xstrdup(password);
     if (!t->login)
         return true;
     bool literal = names_dm8_driver(t->login);
-    if (literal && !dm8_login_fits(password)) {
+    if (literal && !odbc_login_fits(password)) {
         error_set(err, "the target's password cannot stand in DM8's connection string");
         return error_hint(err, "Put it in a data source in odbc.ini, and write odbc:DSN=NAME.");
     }
@@ -246,7 +246,8 @@ static bool lacks_ssl_mode(const char *login)
 
 /* Unless told otherwise, the drivers of PostgreSQL and SQLite keep a whole result in memory, and
  * SQLite's creates a missing file. ODBC has a driver pass over the keys that it does not know. */
-static struct side *open_odbc(const struct target *t, int64_t timeout_seconds, struct error *err)
+static struct db_conn *open_odbc(const struct verify_target *t, int64_t timeout_seconds,
+                                 struct error *err)
 {
     static const char *const defaults[][2] = {
         { "UseDeclareFetch", "1" }, { "Fetch", "256" }, { "StepAPI", "1" }, { "NoCreat", "1" }
@@ -261,22 +262,23 @@ static struct side *open_odbc(const struct target *t, int64_t timeout_seconds, s
         buf_printf(&login, "%sSSLmode=prefer", joint(buf_text(&login)));
     if (names_dm8_driver(t->login) && !has_key(t->login, "CHARACTER_CODE"))
         buf_printf(&login, "%sCHARACTER_CODE=PG_UTF8", joint(buf_text(&login)));
-    struct side *s = side_open_odbc(buf_text(&login), t->settings.password, timeout_seconds, err);
+    struct db_conn *s = db_open_odbc(buf_text(&login), t->settings.password, timeout_seconds, err);
     buf_free(&login);
     return s;
 }
 
-struct side *target_open(const struct target *t, int64_t timeout_seconds, struct error *err)
+struct db_conn *target_open(const struct verify_target *t, int64_t timeout_seconds,
+                            struct error *err)
 {
     if (t->login)
         return open_odbc(t, timeout_seconds, err);
-    struct side *s = side_open_mysql(&t->settings, &t->settings.master, timeout_seconds, err);
+    struct db_conn *s = db_open_mysql(&t->settings, &t->settings.master, timeout_seconds, err);
     if (s)
         s->schema = xstrdup(t->settings.default_database);
     return s;
 }
 
-void target_clear(struct target *t)
+void target_clear(struct verify_target *t)
 {
     struct instance_settings *s = &t->settings;
     char *texts[] = { t->login,  s->master.host, s->username, s->password, s->default_database,

@@ -10,14 +10,16 @@
 #include "db/db.h"
 
 /* Start with a zeroed one, and clear it after a failure too. */
-struct target {
+struct verify_target {
     char *login;                       /* ODBC's connection string, or NULL for MySQL */
     struct instance_settings settings; /* MySQL's account and address; the password of either */
 };
 
-MUST_CHECK bool target_parse(struct target *t, const char *text, struct error *err);
+MUST_CHECK bool target_parse(struct verify_target *t, const char *text, struct error *err);
 /* For a target that has no password of its own. */
-MUST_CHECK bool target_set_password(struct target *t, const char *password, struct error *err);
+MUST_CHECK bool target_set_password(struct verify_target *t, const char *password,
+                                    struct error *err);
 /* t must outlive the side. */
-struct side *target_open(const struct target *t, int64_t timeout_seconds, struct error *err);
-void target_clear(struct target *t);
+struct db_conn *target_open(const struct verify_target *t, int64_t timeout_seconds,
+                            struct error *err);
+void target_clear(struct verify_target *t);

@@ -3,38 +3,38 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "db/dialect.h"
 #include "protocol/alloc.h"
 #include "snapshot/hidden_tables.h"
 #include "source/mysql/ddl/name.h"
-#include "db/dialect.h"
-#include "verify/ranges.h"
 #include "verify/compare.h"
+#include "verify/ranges.h"
 
 /* A table that is to be compared, or that a rule may make a shard of one. */
-struct candidate {
-    struct pair pair;
+struct listed_pair {
+    struct table_pair pair;
     bool chosen;
     struct buf copy; /* the same for all tables that have that copy */
 };
 
-struct listing {
+struct pair_list {
     struct verify *verify;
-    struct candidate *all;
+    struct listed_pair *all;
     size_t count;
-    struct order listed; /* only its tables are used */
+    struct snapshot_request listed; /* only its tables are used */
 };
 
 /* Without a rule or a database in its address, a MySQL target has the source's database names. */
 static bool add_candidate(void *listing, struct table_name name, struct error *err)
 {
-    struct listing *l = listing;
+    struct pair_list *l = listing;
     struct verify *v = l->verify;
-    const struct side *target = v->sides[TARGET];
-    struct pair p = { .sides = { v->sides[SOURCE], v->sides[TARGET] },
-                      .where = { v->where[SOURCE], v->where[TARGET] } };
-    struct shape *copy = &p.shapes[TARGET];
+    const struct db_conn *target = v->conns[TARGET];
+    struct table_pair p = { .conns = { v->conns[SOURCE], v->conns[TARGET] },
+                            .where = { v->where[SOURCE], v->where[TARGET] } };
+    struct verify_table *copy = &p.tables[TARGET];
     bool passes;
-    order_add_table(&l->listed, &(struct scan_listed){ .name = name });
+    snapshot_request_add_table(&l->listed, &(struct listed_table){ .name = name });
     if (!filter_table(v->filter, name, &passes, err))
         return false;
     if (!passes && filter_is_system_schema(v->filter, name.schema))
@@ -47,81 +47,81 @@ static bool add_candidate(void *listing, struct table_name name, struct error *e
         return true;
     if (!copy->schema && target->dialect == DIALECT_MYSQL)
         copy->schema = xstrdup(target->schema ? target->schema : name.schema);
-    p.shapes[SOURCE] =
-        (struct shape){ .schema = xstrdup(name.schema), .name = xstrdup(name.table) };
+    p.tables[SOURCE] =
+        (struct verify_table){ .schema = xstrdup(name.schema), .name = xstrdup(name.table) };
     other_tables_add(&v->others, &p, passes);
     if (chosen || (passes && has_rule)) {
         l->all = xrealloc(l->all, l->count + 1, sizeof *l->all);
-        l->all[l->count++] = (struct candidate){ .pair = p, .chosen = chosen };
+        l->all[l->count++] = (struct listed_pair){ .pair = p, .chosen = chosen };
     } else {
-        pair_clear(&p);
+        table_pair_clear(&p);
     }
     return true;
 }
 
-static bool source_hides(void *side, struct table_name name, bool *hidden, struct error *err)
+static bool source_hides(void *conn, struct table_name name, bool *hidden, struct error *err)
 {
-    return ((struct side *)side)->ops->hides(side, name, hidden, err);
+    return ((struct db_conn *)conn)->ops->hides(conn, name, hidden, err);
 }
 
-static bool add_hidden_candidates(struct listing *l, struct error *err)
+static bool add_hidden_candidates(struct pair_list *l, struct error *err)
 {
     struct verify *v = l->verify;
-    struct order found = { 0 };
+    struct snapshot_request found = { 0 };
     struct hidden_tables hidden = {
         .filter = v->filter,
         .pattern = { "*", "*" },
         .listed = buf_span(&l->listed.tables),
         .hides = source_hides,
-        .arg = v->sides[SOURCE],
+        .arg = v->conns[SOURCE],
         .order = &found,
         .warning = &v->warning,
         .subject = "the comparison",
         .command = "compare again",
     };
-    bool good = !v->sides[SOURCE]->ops->hides || hidden_tables_find(&hidden, err);
-    struct scan_listed table;
-    for (struct cursor c = cursor_over(buf_span(&found.tables));
-         good && order_next_table(&c, &table);)
+    bool good = !v->conns[SOURCE]->ops->hides || hidden_tables_find(&hidden, err);
+    struct listed_table table;
+    for (struct input c = input_over(buf_span(&found.tables));
+         good && snapshot_request_next_table(&c, &table);)
         good = add_candidate(l, table.name, err);
-    order_free(&found);
+    snapshot_request_free(&found);
     return good;
 }
 
 static int compare_names(const void *a, const void *b)
 {
-    const struct shape *x = ((const struct candidate *)a)->pair.shapes;
-    const struct shape *y = ((const struct candidate *)b)->pair.shapes;
+    const struct verify_table *x = ((const struct listed_pair *)a)->pair.tables;
+    const struct verify_table *y = ((const struct listed_pair *)b)->pair.tables;
     int order = strcmp(x->schema, y->schema);
     return order ? order : strcmp(x->name, y->name);
 }
 
 /* The key is the copy's name without its schema, in lower case. */
-static struct span key_of_namesakes(const struct candidate *c, struct buf *key)
+static struct span key_of_namesakes(const struct listed_pair *c, struct buf *key)
 {
     key->size = 0;
-    name_add_folded(key, &(struct server){ .lower_case_table_names = 1 },
-                    c->pair.shapes[TARGET].name);
+    mysql_name_add_folded(key, &(struct mysql_server_info){ .lower_case_table_names = 1 },
+                          c->pair.tables[TARGET].name);
     return buf_span(key);
 }
 
 /* Names that differ in case or in their schema may be one table's, which only the target knows. */
-static bool identify_copies(struct listing *l, struct error *err)
+static bool identify_copies(struct pair_list *l, struct error *err)
 {
     struct map latest = { 0 }, in_doubt = { 0 };
     struct buf key = { 0 };
-    for (struct candidate *c = l->all; c < l->all + l->count; c++) {
-        dialect_add_table(&c->copy, c->pair.sides[TARGET], &c->pair.shapes[TARGET]);
-        const struct candidate *namesake = map_put(&latest, key_of_namesakes(c, &key), c);
+    for (struct listed_pair *c = l->all; c < l->all + l->count; c++) {
+        dialect_add_table(&c->copy, c->pair.conns[TARGET], &c->pair.tables[TARGET]);
+        const struct listed_pair *namesake = map_put(&latest, key_of_namesakes(c, &key), c);
         if (namesake && !span_equal(buf_span(&namesake->copy), buf_span(&c->copy)))
             map_put(&in_doubt, buf_span(&key), c);
     }
     bool good = true;
-    for (struct candidate *c = l->all; good && c < l->all + l->count; c++) {
+    for (struct listed_pair *c = l->all; good && c < l->all + l->count; c++) {
         if (!map_get(&in_doubt, key_of_namesakes(c, &key)))
             continue;
         key.size = 0;
-        good = pair_identify_copy(&c->pair, &key, err);
+        good = table_pair_identify_copy(&c->pair, &key, err);
         c->copy.size = key.size > 0 ? 0 : c->copy.size;
         buf_add_span(&c->copy, buf_span(&key));
     }
@@ -133,29 +133,29 @@ static bool identify_copies(struct listing *l, struct error *err)
 
 /* Hands each table over to the one before it that has the same copy. Choosing one shard chooses
  * them all, or the others' rows would be extra ones. */
-static void link_shards(struct listing *l)
+static void link_shards(struct pair_list *l)
 {
     struct map later = { 0 }; /* by the copy */
     for (size_t i = l->count; i-- > 0;) {
-        struct candidate *c = &l->all[i];
-        struct candidate *next = map_put(&later, buf_span(&c->copy), c);
+        struct listed_pair *c = &l->all[i];
+        struct listed_pair *next = map_put(&later, buf_span(&c->copy), c);
         buf_free(&c->copy);
         if (!next)
             continue;
         c->pair.next_shard = memcpy(xmalloc(sizeof next->pair), &next->pair, sizeof next->pair);
         c->chosen |= next->chosen;
-        *next = (struct candidate){ 0 };
+        *next = (struct listed_pair){ 0 };
     }
     map_clear(&later, NULL);
 }
 
 bool verify_plan(struct verify *v, struct error *err)
 {
-    struct listing l = { .verify = v };
-    bool listed = (v->sides[SOURCE]->ops->list(v->sides[SOURCE], add_candidate, &l, err) &&
+    struct pair_list l = { .verify = v };
+    bool listed = (v->conns[SOURCE]->ops->list(v->conns[SOURCE], add_candidate, &l, err) &&
                    add_hidden_candidates(&l, err)) ||
-                  pair_blame(SOURCE, err);
-    order_free(&l.listed);
+                  table_pair_prefix_error(SOURCE, err);
+    snapshot_request_free(&l.listed);
     if (l.count > 0)
         qsort(l.all, l.count, sizeof *l.all, compare_names);
     listed = listed && identify_copies(&l, err);
@@ -165,7 +165,7 @@ bool verify_plan(struct verify *v, struct error *err)
         if (l.all[i].chosen)
             v->pairs[v->count++] = l.all[i].pair;
         else
-            pair_clear(&l.all[i].pair);
+            table_pair_clear(&l.all[i].pair);
     }
     free(l.all);
     if (!listed || !mapping_check_tables(v->mapping, err))
@@ -176,15 +176,15 @@ bool verify_plan(struct verify *v, struct error *err)
     return error_hint(err, "Check the instance's filter, and that its account has SELECT.");
 }
 
-static bool try_conditions(const struct pair *p, struct error *err)
+static bool try_conditions(const struct table_pair *p, struct error *err)
 {
     static const char *const remedies[ROLES] = {
         [SOURCE] = "Write --where as it would follow WHERE on the source, for each table compared.",
         [TARGET] = "Give the condition in the target's SQL and names with --target-where.",
     };
-    for (enum role role = SOURCE; role < ROLES; role++) {
-        for (const struct pair *shard = p; shard && p->where[role];
-             shard = pair_next(shard, role)) {
+    for (enum verify_role role = SOURCE; role < ROLES; role++) {
+        for (const struct table_pair *shard = p; shard && p->where[role];
+             shard = table_pair_next(shard, role)) {
             if (!ranges_try_condition(shard, role, err))
                 return !err->transient && error_hint(err, "%s", remedies[role]);
         }
@@ -192,49 +192,50 @@ static bool try_conditions(const struct pair *p, struct error *err)
     return true;
 }
 
-static bool first_pass(struct verify *v, struct pair *p, struct error *err)
+static bool first_pass(struct verify *v, struct table_pair *p, struct error *err)
 {
-    struct sweep s = { p, v->sheet, v->advance };
+    struct compare_pass s = { p, v->scratch_db, v->advance };
     if (v->depth == DEPTH_FULL)
-        return sweep_all(&s, err);
-    if (!sweep_count(&s, SOURCE, err) || !sweep_count(&s, TARGET, err))
+        return compare_all(&s, err);
+    if (!compare_count(&s, SOURCE, err) || !compare_count(&s, TARGET, err))
         return false;
     if (v->depth == DEPTH_SAMPLE && p->rows[SOURCE] <= v->sample && p->rows[TARGET] <= v->sample) {
-        bool good = sweep_all(&s, err);
+        bool good = compare_all(&s, err);
         p->sampled = p->rows[SOURCE];
         return good;
     }
     if (p->rows[SOURCE] != p->rows[TARGET])
-        p->counts = v->looks > 0 ? COUNTS_OPEN : COUNTS_DIFFER;
-    return v->depth == DEPTH_COUNT || p->key_count == 0 || sweep_sample(&s, v->sample, err);
+        p->counts = v->rechecks > 0 ? COUNTS_OPEN : COUNTS_DIFFER;
+    return v->depth == DEPTH_COUNT || p->key_count == 0 || compare_sample(&s, v->sample, err);
 }
 
 /* The target's count is taken between two of the source's, and may be anything between those. */
-static bool count_again(const struct verify *v, struct pair *p, bool lagging, struct error *err)
+static bool count_again(const struct verify *v, struct table_pair *p, bool lagging,
+                        struct error *err)
 {
-    struct sweep s = { p, v->sheet, v->advance };
+    struct compare_pass s = { p, v->scratch_db, v->advance };
     uint64_t before[ROLES] = { p->rows[SOURCE], p->rows[TARGET] };
-    if (!sweep_count(&s, TARGET, err) || !sweep_count(&s, SOURCE, err))
+    if (!compare_count(&s, TARGET, err) || !compare_count(&s, SOURCE, err))
         return false;
     uint64_t source = p->rows[SOURCE], target = p->rows[TARGET];
-    p->count_streak =
-        source == before[SOURCE] && target == before[TARGET] ? p->count_streak + 1 : 0;
+    p->count_repeats =
+        source == before[SOURCE] && target == before[TARGET] ? p->count_repeats + 1 : 0;
     if ((target >= before[SOURCE] && target <= source) ||
         (target >= source && target <= before[SOURCE]))
         p->counts = COUNTS_AGREE;
-    else if (p->count_streak >= v->looks && !lagging)
+    else if (p->count_repeats >= v->rechecks && !lagging)
         p->counts = COUNTS_DIFFER;
     return true;
 }
 
 /* Returns whether the other tables can go on. */
-static bool give_up(struct pair *p, const struct error *err)
+static bool give_up(struct table_pair *p, const struct error *err)
 {
     if (err->transient || err->code)
         return false;
     p->failure = xmalloc(sizeof *p->failure);
     *p->failure = *err;
-    p->suspects = 0;
+    p->candidates = 0;
     p->counts = COUNTS_AGREE;
     return true;
 }
@@ -242,21 +243,21 @@ static bool give_up(struct pair *p, const struct error *err)
 static uint64_t open_questions(const struct verify *v)
 {
     uint64_t count = 0;
-    for (const struct pair *p = v->pairs; p < v->pairs + v->count; p++)
-        count += p->suspects + (p->counts == COUNTS_OPEN);
+    for (const struct table_pair *p = v->pairs; p < v->pairs + v->count; p++)
+        count += p->candidates + (p->counts == COUNTS_OPEN);
     return count;
 }
 
 /* A row that changes starts its streak anew, so there is room for two. */
-static bool look_until_settled(struct verify *v, struct look *l, struct error *err)
+static bool look_until_settled(struct verify *v, struct recheck *l, struct error *err)
 {
     for (unsigned round = 1; !l->last && open_questions(v) > 0; round++) {
         l->lagging = !v->catch_up(v->arg, open_questions(v));
-        l->last = l->lagging || round == 2 * v->looks;
+        l->last = l->lagging || round == 2 * v->rechecks;
         for (l->pair = v->pairs; l->pair < v->pairs + v->count; l->pair++) {
-            struct pair *p = l->pair;
+            struct table_pair *p = l->pair;
             bool good = (p->counts != COUNTS_OPEN || count_again(v, p, l->lagging, err)) &&
-                        look_again(l, err);
+                        recheck_candidates(l, err);
             if (!good && !give_up(p, err))
                 return false;
         }
@@ -266,13 +267,16 @@ static bool look_until_settled(struct verify *v, struct look *l, struct error *e
 
 bool verify_run(struct verify *v, struct error *err)
 {
-    if (!(v->sheet = sheet_open(err)))
+    if (!(v->scratch_db = scratch_db_open(err)))
         return false;
-    struct look l = { .sheet = v->sheet, .streak = v->looks, .report = v->report, .arg = v->arg };
+    struct recheck l = {
+        .scratch_db = v->scratch_db, .repeats = v->rechecks, .report = v->report, .arg = v->arg
+    };
     for (l.pair = v->pairs; l.pair < v->pairs + v->count; l.pair++) {
-        bool good = pair_match(l.pair, v->mapping, v->column_filter, &v->manner, err) &&
-                    try_conditions(l.pair, err) && first_pass(v, l.pair, err) &&
-                    look_again(&l, err);
+        bool good =
+            table_pair_match(l.pair, v->mapping, v->column_filter, &v->value_options, err) &&
+            try_conditions(l.pair, err) && first_pass(v, l.pair, err) &&
+            recheck_candidates(&l, err);
         if (!good && !give_up(l.pair, err))
             return false;
     }
@@ -282,8 +286,8 @@ bool verify_run(struct verify *v, struct error *err)
 void verify_clear(struct verify *v)
 {
     while (v->count > 0)
-        pair_clear(&v->pairs[--v->count]);
+        table_pair_clear(&v->pairs[--v->count]);
     free(v->pairs);
     other_tables_clear(&v->others);
-    sheet_close(v->sheet);
+    scratch_db_close(v->scratch_db);
 }

@@ -3,7 +3,7 @@
 
 #include "verify/other_tables.h"
 
-enum depth {
+enum verify_depth {
     DEPTH_COUNT,
     DEPTH_SAMPLE,
     DEPTH_FULL,
@@ -11,24 +11,25 @@ enum depth {
 
 /* Fill in the first part, and zero the rest. */
 struct verify {
-    struct side *sides[ROLES];
+    struct db_conn *conns[ROLES];
     struct mapping *mapping;
     const struct filter *filter;
     struct history *column_filter; /* has the records of schema/column_filter.h */
-    struct manner manner;
-    const char *where[ROLES]; /* see struct pair */
-    enum depth depth;
+    struct normalize_options value_options;
+    const char *where[ROLES]; /* see struct table_pair */
+    enum verify_depth depth;
     uint64_t sample;
-    unsigned looks; /* after the first, that a difference must outlast */
+    unsigned rechecks; /* after the first, that a difference must outlast */
 
-    void (*advance)(const struct pair *p, uint64_t rows);
+    void (*advance)(const struct table_pair *p, uint64_t rows);
     /* Waits until the copy should have all that the source has now. Returns false if it gave up. */
-    bool (*catch_up)(void *arg, uint64_t suspects);
-    bool (*report)(void *arg, struct pair *p, const struct difference *d, struct error *err);
+    bool (*catch_up)(void *arg, uint64_t candidates);
+    bool (*report)(void *arg, struct table_pair *p, const struct verify_difference *d,
+                   struct error *err);
     void *arg;
 
-    struct sheet *sheet;
-    struct pair *pairs; /* one for each copy, in the order of their names */
+    struct scratch_db *scratch_db;
+    struct table_pair *pairs; /* one for each copy, in the order of their names */
     size_t count;
     struct other_tables others;
     struct error warning; /* has a cause if the source may hide tables */

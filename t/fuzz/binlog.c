@@ -5,9 +5,9 @@
 
 #include <zlib.h>
 
-#include "source/dm8/tools/pipeline.h"
 #include "fuzz.h"
 #include "protocol/alloc.h"
+#include "source/dm8/tools/pipeline.h"
 #include "source/mysql/stream.h"
 
 enum {
@@ -18,85 +18,87 @@ enum {
 };
 
 static _Thread_local struct {
-    const struct route *route; /* set until the one session is opened */
-    struct route opened;
-    struct cursor events;
+    const struct mysql_conn_params *conn_params; /* set until the one session is opened */
+    struct mysql_conn_params opened;
+    struct input events;
     struct buf packet;
     bool mend;
 } stand_in;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 #define WRAPPED(name) __typeof__(name) __wrap_##name
-WRAPPED(session_open);
-WRAPPED(session_open_bare);
-WRAPPED(session_close);
-WRAPPED(session_leave_quota);
-WRAPPED(session_route);
-WRAPPED(session_errno);
-WRAPPED(session_query);
-WRAPPED(session_send);
-WRAPPED(session_receive);
+WRAPPED(mysql_session_open);
+WRAPPED(mysql_session_open_bare);
+WRAPPED(mysql_session_close);
+WRAPPED(mysql_session_leave_quota);
+WRAPPED(mysql_session_params);
+WRAPPED(mysql_session_errno);
+WRAPPED(mysql_session_query);
+WRAPPED(mysql_session_send);
+WRAPPED(mysql_session_receive);
 
-struct session *__wrap_session_open(const struct route *route, struct error *err)
+struct mysql_session *__wrap_mysql_session_open(const struct mysql_conn_params *conn_params,
+                                                struct error *err)
 {
-    (void)route;
+    (void)conn_params;
     error_retry(err, "a fuzzer connects to nothing");
     return NULL;
 }
 
-struct session *__wrap_session_open_bare(const struct route *route, struct error *err)
+struct mysql_session *__wrap_mysql_session_open_bare(const struct mysql_conn_params *conn_params,
+                                                     struct error *err)
 {
-    if (!stand_in.route)
-        return __wrap_session_open(route, err);
-    stand_in.opened = *stand_in.route;
-    stand_in.route = NULL;
-    return (struct session *)&stand_in;
+    if (!stand_in.conn_params)
+        return __wrap_mysql_session_open(conn_params, err);
+    stand_in.opened = *stand_in.conn_params;
+    stand_in.conn_params = NULL;
+    return (struct mysql_session *)&stand_in;
 }
 
-void __wrap_session_close(struct session *s)
-{
-    (void)s;
-}
-
-void __wrap_session_leave_quota(struct session *s)
+void __wrap_mysql_session_close(struct mysql_session *s)
 {
     (void)s;
 }
 
-const struct route *__wrap_session_route(const struct session *s)
+void __wrap_mysql_session_leave_quota(struct mysql_session *s)
+{
+    (void)s;
+}
+
+const struct mysql_conn_params *__wrap_mysql_session_params(const struct mysql_session *s)
 {
     (void)s;
     return &stand_in.opened;
 }
 
-unsigned __wrap_session_errno(const struct session *s)
+unsigned __wrap_mysql_session_errno(const struct mysql_session *s)
 {
     (void)s;
     return 0;
 }
 
-bool __wrap_session_query(struct session *s, const char *sql, session_row_fn *row, void *arg,
-                          struct error *err)
+bool __wrap_mysql_session_query(struct mysql_session *s, const char *sql, mysql_session_row_fn *row,
+                                void *arg, struct error *err)
 {
     (void)s, (void)sql, (void)row, (void)arg, (void)err;
     return true;
 }
 
-bool __wrap_session_send(struct session *s, unsigned command, struct span arguments,
-                         struct error *err)
+bool __wrap_mysql_session_send(struct mysql_session *s, unsigned command, struct span arguments,
+                               struct error *err)
 {
     (void)s, (void)command, (void)arguments, (void)err;
     return true;
 }
 
-bool __wrap_session_receive(struct session *s, struct span *packet, struct error *err)
+bool __wrap_mysql_session_receive(struct mysql_session *s, struct span *packet, struct error *err)
 {
-    struct cursor head = stand_in.events;
+    struct input head = stand_in.events;
     struct span event;
     uint64_t size;
     (void)s;
-    if (!cursor_skip(&head, SIZE_AT) || !cursor_le(&head, 4, &size) || size < 4 ||
-        !cursor_span(&stand_in.events, size, &event))
+    if (!input_skip(&head, SIZE_AT) || !input_le(&head, 4, &size) || size < 4 ||
+        !input_span(&stand_in.events, size, &event))
         return error_retry(err, "the input has ended");
     struct buf *p = &stand_in.packet;
     buf_free(p);
@@ -116,10 +118,10 @@ static bool tick(void *arg, struct error *err)
     return true;
 }
 
-void fuzz_binlog(struct cursor input)
+void fuzz_binlog(struct input input)
 {
     unsigned options = take_options(&input);
-    const struct server *server = server_for(options);
+    const struct mysql_server_info *server = server_for(options);
     struct instance_settings settings = {
         .name = (char *)"fuzz",
         .master.host = (char *)"stand-in",
@@ -133,29 +135,31 @@ void fuzz_binlog(struct cursor input)
         .max_inflated_bytes = 1 << 20,
     };
     struct error err = { 0 };
-    struct dm8_outlet *outlet = xcheck(dm8_outlet_new(&settings, require_sound_entry, NULL, &err));
-    const struct source_context *context = dm8_outlet_context(outlet);
-    struct route route = { .settings = &settings,
-                           .endpoint = &settings.master,
-                           .stop = context->stop };
-    struct position at = { .server = "1", .place = { "bin.000001", LOG_FIRST_OFFSET } };
-    struct prepared prepared = { 0 };
-    at.gtids = gtids_parse("", server->mariadb);
-    stand_in.route = &route;
+    struct dm8_pipeline *output =
+        xcheck(dm8_pipeline_new(&settings, require_sound_entry, NULL, &err));
+    const struct source_context *context = dm8_pipeline_context(output);
+    struct mysql_conn_params conn_params = { .settings = &settings,
+                                             .endpoint = &settings.master,
+                                             .cancel = context->cancel };
+    struct mysql_position at = { .server = "1", .pos = { "bin.000001", BINLOG_FIRST_OFFSET } };
+    struct mysql_xa prepared = { 0 };
+    at.gtids = mysql_gtids_parse("", server->mariadb);
+    stand_in.conn_params = &conn_params;
     stand_in.events = input;
     stand_in.mend = !(options & KEEP_CHECKSUMS);
 
-    stream_run(&(struct stream_setup){ context, &route, server, &prepared, 1, tick, NULL, NULL,
-                                       &(struct passage){ 0 } },
-               &at, &err);
+    mysql_stream_run(&(struct mysql_stream_setup){ context, &conn_params, server, &prepared, 1,
+                                                   tick, NULL, NULL,
+                                                   &(struct mysql_recent_commits){ 0 } },
+                     &at, &err);
     require(err.cause[0] != '\0', "a stream that ends says why");
-    struct position again = { 0 };
-    position_text(&at);
-    require(position_parse(&again, buf_text(&at.text), &err), "a position can be read back");
+    struct mysql_position again = { 0 };
+    mysql_position_text(&at);
+    require(mysql_position_parse(&again, buf_text(&at.text), &err), "a position can be read back");
 
-    position_clear(&again);
-    position_clear(&at);
-    prepared_clear(&prepared, context);
+    mysql_position_clear(&again);
+    mysql_position_clear(&at);
+    mysql_xa_clear(&prepared, context);
     buf_free(&stand_in.packet);
-    dm8_outlet_free(outlet);
+    dm8_pipeline_free(output);
 }

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
-#include "source/dm8/tools/replay.h"
 #include "fuzz.h"
 #include "protocol/alloc.h"
 #include "source/dm8/ddl/parser.h"
 #include "source/dm8/row/redo.h"
+#include "source/dm8/tools/replay.h"
 
 static void try_redo(struct span text, const struct dm8_table *table)
 {
@@ -20,12 +20,12 @@ static void try_redo(struct span text, const struct dm8_table *table)
             require(utf8_valid(image[i / 2].text), "a value is UTF-8");
     }
     dm8_redo_free(&redo);
-    dm8_table_free(dm8_redo_target(text));
+    dm8_table_free(dm8_redo_table(text));
 }
 
 /* An option byte, then statements between ";\n". Each is tried as DDL on one table, and as a row.
  */
-void fuzz_redo(struct cursor input)
+void fuzz_redo(struct input input)
 {
     unsigned options = take_options(&input);
     struct dm8_table *table = dm8_table_new(1001, "APP", "T");
@@ -34,7 +34,7 @@ void fuzz_redo(struct cursor input)
         struct dm8_ddl ddl;
         dm8_ddl_parse(
             &ddl, text,
-            (struct dm8_dialect){ .ignores_case = options & 1, .backslash_escapes = options & 2 });
+            (struct dm8_syntax){ .ignores_case = options & 1, .backslash_escapes = options & 2 });
         if (ddl.kind == DM8_DDL_CREATE || ddl.kind == DM8_DDL_ALTER)
             dm8_ddl_apply(&ddl, table);
         if (ddl.kind == DM8_DDL_ALTER && options & 4)
@@ -46,7 +46,7 @@ void fuzz_redo(struct cursor input)
     dm8_table_free(table);
 }
 
-void fuzz_capture(struct cursor input)
+void fuzz_capture(struct input input)
 {
     if (input.left == 0)
         return;

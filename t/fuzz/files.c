@@ -4,9 +4,9 @@
 #include "base/utf8.h"
 #include "config/config.h"
 #include "config/properties.h"
-#include "state/canal_cursor.h"
 #include "fuzz.h"
 #include "protocol/alloc.h"
+#include "state/canal_cursor.h"
 
 static void require_round_trip(const struct property *p)
 {
@@ -44,26 +44,27 @@ static void load_directory(struct span bytes)
     free(dir);
 }
 
-void fuzz_properties(struct cursor input)
+void fuzz_properties(struct input input)
 {
     struct properties p = { 0 };
     struct error err;
-    bool parsed = properties_parse(&p, "input", cursor_rest(&input), &err), reads_files = false;
+    bool parsed = properties_parse(&p, "input", input_rest(&input), &err), reads_files = false;
     for (const struct property *one = p.first; parsed && one; one = one->next) {
         require_round_trip(one);
         reads_files |= strstr(one->key, "canald.password.") || strstr(one->key, ".dir");
     }
     if (parsed && !reads_files) /* they would be other files than the fuzzer's own */
-        load_directory(cursor_rest(&input));
+        load_directory(input_rest(&input));
     properties_free(&p);
 }
 
-void fuzz_meta(struct cursor input)
+void fuzz_meta(struct input input)
 {
-    struct takeover *t = NULL;
+    struct canal_cursor *t = NULL;
     struct error err = { 0 };
-    require(takeover_read(scratch_file("meta.dat", cursor_rest(&input)), &t, &err) ? t != NULL
-                                                                                   : err.cause[0],
+    require(canal_cursor_read(scratch_file("meta.dat", input_rest(&input)), &t, &err)
+                ? t != NULL
+                : err.cause[0],
             "a file that is there is taken over, or refused with a reason");
-    takeover_free(t);
+    canal_cursor_free(t);
 }

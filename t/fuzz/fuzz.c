@@ -36,27 +36,27 @@ bool require_sound_entry(void *unused, struct span entry)
     return true;
 }
 
-unsigned take_options(struct cursor *input)
+unsigned take_options(struct input *input)
 {
     uint64_t options;
-    return cursor_le(input, 1, &options) ? (unsigned)options : 0;
+    return input_le(input, 1, &options) ? (unsigned)options : 0;
 }
 
-struct span take_part(struct cursor *input, const char *separator)
+struct span take_part(struct input *input, const char *separator)
 {
     size_t size = strlen(separator);
     const uint8_t *end = input->left ? memmem(input->at, input->left, separator, size) : NULL;
     struct span part = { input->at, end ? (size_t)(end - input->at) : input->left };
-    require(cursor_skip(input, part.size + (end ? size : 0)), "a part lies within its input");
+    require(input_skip(input, part.size + (end ? size : 0)), "a part lies within its input");
     return part;
 }
 
-const struct server *server_for(unsigned options)
+const struct mysql_server_info *server_for(unsigned options)
 {
-    static struct server servers[] = { { .version = 80402 },
-                                       { .version = 101119, .mariadb = true },
-                                       { .version = 50720, .lower_case_table_names = 1 },
-                                       { .version = 90600 } };
+    static struct mysql_server_info servers[] = { { .version = 80402 },
+                                                  { .version = 101119, .mariadb = true },
+                                                  { .version = 50720, .lower_case_table_names = 1 },
+                                                  { .version = 90600 } };
     static const struct {
         unsigned id;
         const char *charset;
@@ -64,9 +64,9 @@ const struct server *server_for(unsigned options)
                        { 33, "utf8mb3" }, { 35, "ucs2" },  { 45, "utf8mb4" }, { 46, "utf8mb4" },
                        { 54, "utf16" },   { 60, "utf32" }, { 63, "binary" },  { 248, "gb18030" },
                        { 255, "utf8mb4" } };
-    struct server *s = &servers[options % COUNT_OF(servers)];
+    struct mysql_server_info *s = &servers[options % COUNT_OF(servers)];
     for (size_t i = s->collation_count ? COUNT_OF(collations) : 0; i < COUNT_OF(collations); i++)
-        server_add_collation(s, collations[i].id, collations[i].charset);
+        mysql_server_add_collation(s, collations[i].id, collations[i].charset);
     return s;
 }
 

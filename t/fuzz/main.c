@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         signal(SIGPIPE, SIG_IGN);
     }
     require(target != NULL, "CANALD_FUZZ_TARGET names a target");
-    target->run((struct cursor){ data, size });
+    target->run((struct input){ data, size });
     return 0;
 }
 #else
@@ -36,7 +36,7 @@ static bool replay(const struct fuzz_target *target, const char *path)
     printf("# %s\n", path);
     fflush(stdout);
     if (good)
-        target->run((struct cursor){ bytes, (size_t)size });
+        target->run((struct input){ bytes, (size_t)size });
     if (file)
         fclose(file);
     free(bytes);

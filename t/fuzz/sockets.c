@@ -16,8 +16,8 @@
 
 static struct {
     struct config *config;
-    struct instance_home home;
-    struct fleet *fleet;
+    struct instance_env env;
+    struct registry *registry;
     struct reload *reload;
     struct admin *admin;
 } the;
@@ -26,11 +26,11 @@ static void stop_daemon(void)
 {
     require(admin_close(the.admin), "the commands end");
     reload_free(the.reload);
-    require(fleet_close(the.fleet, 10000), "the readers end");
+    require(registry_close(the.registry, 10000), "the readers end");
     admin_free(the.admin);
-    fleet_free(the.fleet);
-    state_free(the.home.state);
-    event_base_free(the.home.loop);
+    registry_free(the.registry);
+    state_free(the.env.state);
+    event_base_free(the.env.loop);
     config_free(the.config);
 }
 
@@ -49,19 +49,19 @@ static void start_daemon(void)
     free(dir);
     const struct server_settings *s = config_server(the.config);
     evthread_use_pthreads();
-    the.home = (struct instance_home){ .loop = xcheck(event_base_new()),
-                                       .state = xcheck(state_open(s->state_dir, false, &err)),
-                                       .state_dir = s->state_dir };
-    the.fleet = fleet_new(&the.home);
-    the.reload = xcheck(reload_start(the.config, &the.home, the.fleet));
-    the.admin = xcheck(admin_new(&(struct admin_setup){ the.home.loop, s, the.fleet, the.home.state,
-                                                        s->state_dir, the.reload },
+    the.env = (struct instance_env){ .loop = xcheck(event_base_new()),
+                                     .state = xcheck(state_open(s->state_dir, false, &err)),
+                                     .state_dir = s->state_dir };
+    the.registry = registry_new(&the.env);
+    the.reload = xcheck(reload_start(the.config, &the.env, the.registry));
+    the.admin = xcheck(admin_new(&(struct admin_setup){ the.env.loop, s, the.registry,
+                                                        the.env.state, s->state_dir, the.reload },
                                  &err));
     atexit(stop_daemon);
 }
 
 /* Sends the input in two parts, with the daemon running in between, and then hangs up. */
-static void converse(int fd, struct cursor input)
+static void converse(int fd, struct input input)
 {
     uint8_t reply[4096];
     size_t sizes[] = { input.left / 3, input.left - input.left / 3, 0 };
@@ -69,15 +69,15 @@ static void converse(int fd, struct cursor input)
         if (sizes[i] > 0)
             send(fd, input.at, sizes[i], MSG_DONTWAIT | MSG_NOSIGNAL);
         do
-            event_base_loop(the.home.loop, EVLOOP_NONBLOCK);
+            event_base_loop(the.env.loop, EVLOOP_NONBLOCK);
         while (recv(fd, reply, sizeof reply, MSG_DONTWAIT) > 0);
     }
     close(fd);
-    event_base_loop(the.home.loop, EVLOOP_NONBLOCK);
+    event_base_loop(the.env.loop, EVLOOP_NONBLOCK);
 }
 
 /* An option byte, and the bytes of a connection. */
-void fuzz_frames(struct cursor input)
+void fuzz_frames(struct input input)
 {
     start_daemon();
     unsigned options = take_options(&input);
@@ -87,7 +87,9 @@ void fuzz_frames(struct cursor input)
         settings.passwd = (char *)"E3619321C1A937C46A0D8BD1DAC39F93B27D4458"; /* of "canal" */
         settings.clear_password = options & 2;
     }
-    struct connections all = { .loop = the.home.loop, .settings = &settings, .fleet = the.fleet };
+    struct connections all = { .loop = the.env.loop,
+                               .settings = &settings,
+                               .registry = the.registry };
     int pair[2];
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair) == 0, "there is a socket");
     connection_open(&all, pair[0], "fuzzer", NULL);
@@ -96,7 +98,7 @@ void fuzz_frames(struct cursor input)
 }
 
 /* Lines, each of which is sent as a message. One that starts with a blank is sent as it is. */
-void fuzz_control(struct cursor input)
+void fuzz_control(struct input input)
 {
     struct buf bytes = { 0 };
     struct sockaddr_un address;
@@ -105,13 +107,13 @@ void fuzz_control(struct cursor input)
         struct span line = take_part(&input, "\n");
         bool raw = line.size > 0 && line.data[0] == ' ';
         if (!raw)
-            message_add_head(&bytes, MESSAGE_JSON, line.size);
+            control_add_head(&bytes, CONTROL_JSON, line.size);
         buf_add(&bytes, line.data + raw, line.size - raw);
     }
-    int dir = message_address(the.home.state_dir, &address), fd = socket(AF_UNIX, SOCK_STREAM, 0);
+    int dir = control_address(the.env.state_dir, &address), fd = socket(AF_UNIX, SOCK_STREAM, 0);
     require(dir >= 0 && fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof address) == 0,
             "the control socket answers");
     close(dir);
-    converse(fd, cursor_over(buf_span(&bytes)));
+    converse(fd, input_over(buf_span(&bytes)));
     buf_free(&bytes);
 }

@@ -18,12 +18,12 @@
 #include <stdlib.h>
 
 #include "base/write_batch.h"
-#include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/catalog/ddl_range.h"
+#include "source/mysql/catalog/information_schema.h"
 
 struct view {
     struct history *h;
-    const struct server *server;
+    const struct mysql_server_info *server;
 };
 
 static const char *or_else(const char *text, const char *instead)
@@ -37,11 +37,11 @@ static bool print_table(void *arg, struct table_name name)
     const struct view *v = arg;
     if (strncmp(name.schema, "rd", 2) != 0)
         return true;
-    struct table *t = table_load(v->h, v->server, name);
+    struct mysql_table *t = mysql_table_load(v->h, v->server, name);
     size_t hidden = 0;
     printf("\t%s.%s\037%s", name.schema, name.table,
-           t->state == TABLE_KNOWN ? or_else(t->charset, "?") : "unknown");
-    for (const struct column *c = t->columns; c < t->columns + t->column_count; c++) {
+           t->state == MYSQL_TABLE_KNOWN ? or_else(t->charset, "?") : "unknown");
+    for (const struct mysql_column *c = t->columns; c < t->columns + t->column_count; c++) {
         hidden += c->hidden;
         if (!c->hidden)
             printf("\037%s\037%s\037%s\037%s\037%d", c->name, c->type, or_else(c->charset, ""),
@@ -52,35 +52,35 @@ static bool print_table(void *arg, struct table_name name)
     }
     if (t->hashes_unsure)
         printf("\037%s\n", "?");
-    else if (t->state == TABLE_KNOWN)
+    else if (t->state == MYSQL_TABLE_KNOWN)
         printf("\037%zu\n", hidden);
     else
         printf("\037%s\n", t->reason);
-    table_free(t);
+    mysql_table_free(t);
     return true;
 }
 
 static void print_state(struct view *v, const char *pass, uint64_t offset)
 {
     printf("%s %" PRIu64 "\n", pass, offset);
-    table_each(v->h, v->server, NULL, print_table, v);
+    mysql_table_each(v->h, v->server, NULL, print_table, v);
 }
 
-static void read_entry(struct view *v, const struct journal_entry *e)
+static void read_entry(struct view *v, const struct mysql_ddl_range_entry *e)
 {
-    struct statement_input in = journal_input(e, v->server);
-    struct statement statement;
-    statement_read(&in, v->h, &statement);
-    statement_free(&statement);
+    struct mysql_statement_input in = mysql_ddl_range_input(e, v->server);
+    struct mysql_statement statement;
+    mysql_statement_read(&in, v->h, &statement);
+    mysql_statement_free(&statement);
 }
 
-static void undo_entry(struct view *v, const struct journal_entry *e)
+static void undo_entry(struct view *v, const struct mysql_ddl_range_entry *e)
 {
-    struct statement_input in = journal_input(e, v->server);
-    statement_undo(&in, v->h, "undone");
+    struct mysql_statement_input in = mysql_ddl_range_input(e, v->server);
+    mysql_statement_undo(&in, v->h, "undone");
 }
 
-/* The others, such as those of foreign keys, are not for statement_undo to restore. */
+/* The others, such as those of foreign keys, are not for mysql_statement_undo to restore. */
 static bool is_of_tables(struct span key)
 {
     static const char *const prefixes[] = { "table/", "database/", "temporary/", "later/" };
@@ -99,20 +99,20 @@ static void expect_settled(struct history *h, uint64_t offset)
     history_changes(h, &changes);
     history_revert(h);
     struct span key, value;
-    for (struct cursor c = cursor_over(buf_span(&changes)); record_next(&c, &key, &value);) {
+    for (struct input c = input_over(buf_span(&changes)); write_batch_next(&c, &key, &value);) {
         if (is_of_tables(key) && !span_equal(history_get(h, key), value))
             printf("fault %" PRIu64 " %.*s\n", offset, (int)key.size, key.data);
     }
     buf_free(&changes);
 }
 
-static void go_forwards(struct view *v, const struct journal *j)
+static void go_forwards(struct view *v, const struct mysql_ddl_range *j)
 {
     for (size_t i = 0; i < j->count; i++) {
-        const struct journal_entry *e = j->entries[i];
+        const struct mysql_ddl_range_entry *e = j->entries[i];
         read_entry(v, e);
         print_state(v, "read", e->offset + 1);
-        history_settle(v->h);
+        history_commit(v->h);
         undo_entry(v, e);
         print_state(v, "step", e->offset);
         read_entry(v, e);
@@ -120,9 +120,9 @@ static void go_forwards(struct view *v, const struct journal *j)
     }
 }
 
-static void go_back_and_forth(struct view *v, const struct journal *j)
+static void go_back_and_forth(struct view *v, const struct mysql_ddl_range *j)
 {
-    history_settle(v->h);
+    history_commit(v->h);
     for (size_t i = j->count; i-- > 0;) {
         undo_entry(v, j->entries[i]);
         print_state(v, "undo", j->entries[i]->offset);
@@ -134,28 +134,28 @@ static void go_back_and_forth(struct view *v, const struct journal *j)
     expect_settled(v->h, 0);
 }
 
-static bool replay(struct session *s, const struct log_place *from, const struct log_place *to,
-                   struct error *err)
+static bool replay(struct mysql_session *s, const struct binlog_pos *from,
+                   const struct binlog_pos *to, struct error *err)
 {
-    struct journal j = { 0 };
-    struct view fresh = { history_new(), session_server(s) };
-    struct view catalog = { history_new(), session_server(s) };
-    bool read = journal_read(&j, s, from, to, err) && describe_all(s, catalog.h, err);
+    struct mysql_ddl_range j = { 0 };
+    struct view fresh = { history_new(), mysql_session_server(s) };
+    struct view catalog = { history_new(), mysql_session_server(s) };
+    bool read = mysql_ddl_range_read(&j, s, from, to, err) && mysql_describe_all(s, catalog.h, err);
     if (read) {
         go_forwards(&fresh, &j);
         go_back_and_forth(&catalog, &j);
     }
     history_free(fresh.h);
     history_free(catalog.h);
-    journal_clear(&j);
+    mysql_ddl_range_clear(&j);
     return read;
 }
 
 int main(int argc, char **argv)
 {
-    struct log_place from, to;
-    if (argc != 5 || !log_place_set(&from, span_of(argv[2]), strtoull(argv[3], NULL, 10)) ||
-        !log_place_set(&to, span_of(argv[2]), strtoull(argv[4], NULL, 10))) {
+    struct binlog_pos from, to;
+    if (argc != 5 || !binlog_pos_set(&from, span_of(argv[2]), strtoull(argv[3], NULL, 10)) ||
+        !binlog_pos_set(&to, span_of(argv[2]), strtoull(argv[4], NULL, 10))) {
         fputs("usage: replay PORT FILE FROM TO\n", stderr);
         return 2;
     }
@@ -169,11 +169,11 @@ int main(int argc, char **argv)
         .max_inflated_bytes = INT32_MAX,
     };
     struct error err;
-    struct route route = { .settings = &settings, .endpoint = &settings.master };
-    struct session *s = session_open(&route, &err);
+    struct mysql_conn_params route = { .settings = &settings, .endpoint = &settings.master };
+    struct mysql_session *s = mysql_session_open(&route, &err);
     bool done = s && replay(s, &from, &to, &err);
     if (s)
-        session_close(s);
+        mysql_session_close(s);
     if (!done)
         fprintf(stderr, "replay: %s\n", err.cause);
     return !done;

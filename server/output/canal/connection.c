@@ -27,7 +27,7 @@ enum {
 };
 
 struct connection {
-    struct dialog dialog;
+    struct canal_session session;
     struct connections *all;
     LIST_ENTRY(connection) link;
     int fd;
@@ -42,7 +42,7 @@ struct connection {
 static size_t frame_limit(const struct connection *c)
 {
     size_t limit = (size_t)c->all->settings->max_request_bytes;
-    return c->dialog.logged_in || limit < LOGIN_BYTES ? limit : LOGIN_BYTES;
+    return c->session.logged_in || limit < LOGIN_BYTES ? limit : LOGIN_BYTES;
 }
 
 /* Returns the bytes read, which may be none, or -1 at the end of the input. */
@@ -73,19 +73,19 @@ static void take_last_acks(struct connection *c)
     while (c->in.size <= frame_limit(c) && receive(c) > 0)
         continue;
     struct span packet;
-    for (size_t at = 0; frame_at(c, at, &packet) && dialog_take_leftover(&c->dialog, packet);)
+    for (size_t at = 0; frame_at(c, at, &packet) && session_take_leftover(&c->session, packet);)
         at += FRAME_LENGTH_SIZE + packet.size;
 }
 
 static void close_connection(struct connection *c)
 {
-    if (c->dialog.logged_in)
+    if (c->session.logged_in)
         take_last_acks(c);
-    dialog_close(&c->dialog);
+    session_close(&c->session);
     event_free(c->readable);
     event_free(c->writable);
     event_free(c->timer);
-    evbuffer_free(c->dialog.out);
+    evbuffer_free(c->session.out);
     buf_free(&c->in);
     close(c->fd);
     LIST_REMOVE(c, link);
@@ -100,26 +100,26 @@ static void set_option(int fd, int level, int option, int value)
 
 static bool has_output(const struct connection *c)
 {
-    return evbuffer_get_length(c->dialog.out) > 0;
+    return evbuffer_get_length(c->session.out) > 0;
 }
 
 static bool flush(struct connection *c)
 {
     if (!has_output(c))
         return true;
-    if (evbuffer_write(c->dialog.out, c->fd) > 0)
+    if (evbuffer_write(c->session.out, c->fd) > 0)
         c->active_ms = clock_ms();
     else if (errno != EAGAIN && errno != EINTR)
         return false;
     if (has_output(c))
         return event_add(c->writable, NULL) == 0;
-    dialog_sent(&c->dialog);
+    session_sent(&c->session);
     return true;
 }
 
 static void log_closing(const struct connection *c, const char *reason)
 {
-    log_peer("closing the connection", c->dialog.peer, NULL, reason);
+    log_peer("closing the connection", c->session.peer, NULL, reason);
 }
 
 /* Judges the next frame by its length, before the rest has come. */
@@ -128,12 +128,12 @@ static bool admit_frame(const struct connection *c)
     uint32_t size = c->in.size < FRAME_LENGTH_SIZE ? 0 : frame_length(c->in.data);
     if (size <= frame_limit(c))
         return true;
-    const char *limit = c->dialog.logged_in || size <= LOGIN_BYTES
+    const char *limit = c->session.logged_in || size <= LOGIN_BYTES
                             ? "canald.limit.request.bytes allows fewer"
                             : "that is too much for a login, so it is hardly a canal client";
     char reason[128];
     snprintf(reason, sizeof reason, "it announced a frame of %" PRIu32 " bytes; %s", size, limit);
-    log_peer("closing the connection", c->dialog.peer, limit, reason);
+    log_peer("closing the connection", c->session.peer, limit, reason);
     return false;
 }
 
@@ -141,7 +141,7 @@ static bool admit_frame(const struct connection *c)
 static void refuse_peer(struct connection *c)
 {
     struct buf frame = { 0 };
-    log_peer("refused a connection", c->dialog.peer, NULL, c->refusal);
+    log_peer("refused a connection", c->session.peer, NULL, c->refusal);
     frame_add_error(&frame, FRAME_REFUSED, c->refusal);
     send(c->fd, frame.data, frame.size, MSG_NOSIGNAL);
     buf_free(&frame);
@@ -158,12 +158,12 @@ static bool serve_frames(struct connection *c)
             return false;
         }
         bool blocked = has_output(c);
-        enum dialog_result result = dialog_take(&c->dialog, packet, blocked || c->all->draining);
-        good = result != DIALOG_BROKEN && (blocked || flush(c));
-        if (result != DIALOG_TAKEN)
+        enum session_result result = session_take(&c->session, packet, blocked || c->all->draining);
+        good = result != SESSION_BROKEN && (blocked || flush(c));
+        if (result != SESSION_TAKEN)
             break;
         used += FRAME_LENGTH_SIZE + packet.size;
-        if (c->dialog.compiled && used < c->in.size) { /* the others' turn comes first */
+        if (c->session.compiled && used < c->in.size) { /* the others' turn comes first */
             event_add(c->writable, NULL);
             break;
         }
@@ -178,7 +178,7 @@ static bool serve_frames(struct connection *c)
 
 static size_t burden_of(const struct connection *c)
 {
-    size_t bytes = c->in.capacity + dialog_burden(&c->dialog);
+    size_t bytes = c->in.capacity + session_held_bytes(&c->session);
     return bytes > OWN_BYTES ? bytes : 0;
 }
 
@@ -215,10 +215,10 @@ static bool make_room(struct connection *c)
 
 static int64_t deadline_of(const struct connection *c)
 {
-    if (c->dialog.waiting)
-        return c->all->draining ? INT64_MAX : c->dialog.deadline_ms;
-    if (c->dialog.logged_in)
-        return c->active_ms + c->dialog.idle_ms;
+    if (c->session.waiting)
+        return c->all->draining ? INT64_MAX : c->session.deadline_ms;
+    if (c->session.logged_in)
+        return c->active_ms + c->session.idle_ms;
     return c->opened_ms + c->all->settings->login_timeout_ms;
 }
 
@@ -238,13 +238,13 @@ static void set_timer(struct connection *c)
 static bool advance(struct connection *c)
 {
     if (!c->all->draining)
-        dialog_resume(&c->dialog);
+        session_resume(&c->session);
     if (!flush(c) || !serve_frames(c) || !make_room(c)) {
         close_connection(c);
         return false;
     }
     bool deaf = c->in.size >= frame_limit(c) + FRAME_LENGTH_SIZE;
-    if (deaf && c->dialog.waiting) { /* its closing would go unnoticed for as long as it waits */
+    if (deaf && c->session.waiting) { /* its closing would go unnoticed for as long as it waits */
         log_closing(c, "too many requests behind a waiting one");
         close_connection(c);
         return false;
@@ -278,9 +278,9 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
     advance(arg);
 }
 
-static void on_wake(struct waiter *w)
+static void on_wake(struct instance_waiter *w)
 {
-    advance((struct connection *)((char *)w - offsetof(struct connection, dialog.waiter)));
+    advance((struct connection *)((char *)w - offsetof(struct connection, session.waiter)));
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
@@ -289,23 +289,23 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     (void)fd;
     (void)what;
     c->timer_ms = INT64_MAX;
-    if (c->dialog.waiting || clock_ms() < deadline_of(c)) {
+    if (c->session.waiting || clock_ms() < deadline_of(c)) {
         advance(c);
         return;
     }
-    log_closing(c, c->dialog.logged_in ? "it has been idle too long"
-                                       : "it did not log in within canald.limit.login.ms");
+    log_closing(c, c->session.logged_in ? "it has been idle too long"
+                                        : "it did not log in within canald.limit.login.ms");
     close_connection(c);
 }
 
 void connection_open(struct connections *all, int fd, const char *peer, const char *refusal)
 {
     struct connection *c = xcalloc(1, sizeof *c);
-    c->dialog = (struct dialog){ .settings = all->settings,
-                                 .fleet = all->fleet,
-                                 .out = xcheck(evbuffer_new()),
-                                 .waiter.wake = on_wake };
-    snprintf(c->dialog.peer, sizeof c->dialog.peer, "%s", peer);
+    c->session = (struct canal_session){ .settings = all->settings,
+                                         .registry = all->registry,
+                                         .out = xcheck(evbuffer_new()),
+                                         .waiter.wake = on_wake };
+    snprintf(c->session.peer, sizeof c->session.peer, "%s", peer);
     c->all = all;
     c->fd = fd;
     c->refusal = refusal;
@@ -322,7 +322,7 @@ void connection_open(struct connections *all, int fd, const char *peer, const ch
     set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, PROBES);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     event_add(c->readable, NULL);
-    dialog_open(&c->dialog);
+    session_open(&c->session);
     advance(c);
 }
 

@@ -9,7 +9,7 @@ struct connection;
 struct connections {
     struct event_base *loop;
     const struct server_settings *settings;
-    struct fleet *fleet;
+    struct registry *registry;
     bool draining; /* only acknowledgements are taken */
     LIST_HEAD(, connection) list;
     int64_t count;

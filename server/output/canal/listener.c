@@ -81,7 +81,7 @@ static void on_pause_over(evutil_socket_t fd, short what, void *arg)
 }
 
 struct listener *listener_new(struct event_base *loop, const struct server_settings *settings,
-                              struct fleet *fleet, struct error *err)
+                              struct registry *registry, struct error *err)
 {
     int fd = socket_bind(settings->ip, settings->port, "canal.port", err);
     if (fd < 0)
@@ -90,7 +90,8 @@ struct listener *listener_new(struct event_base *loop, const struct server_setti
     l->fd = fd;
     l->acceptable = xcheck(event_new(loop, fd, EV_READ | EV_PERSIST, on_acceptable, l));
     l->pause = xcheck(evtimer_new(loop, on_pause_over, l));
-    l->connections = (struct connections){ .loop = loop, .settings = settings, .fleet = fleet };
+    l->connections =
+        (struct connections){ .loop = loop, .settings = settings, .registry = registry };
     if (networks_parse(&l->allowed, settings->clients_allow, err))
         return l;
     listener_free(l);

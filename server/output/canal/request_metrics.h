@@ -5,12 +5,12 @@
 #include "protocol/frame.h"
 
 /* What a request has been answered with. A zeroed one is no answer. */
-struct outcome {
+struct reply_info {
     size_t bytes;
     enum frame_error error;
     bool empty;
 };
 
-int64_t meter_now_us(void);
-void meter_count(struct traffic *t, const struct request *r, struct outcome outcome,
-                 int64_t began_us);
+int64_t request_metrics_now_us(void);
+void request_metrics_count(struct request_stats *t, const struct request *r,
+                           struct reply_info reply_info, int64_t began_us);

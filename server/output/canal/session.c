@@ -20,48 +20,51 @@ enum {
     SETTLE_MS = 20 * 1000, /* less than any client waits for a reply */
 };
 
-static void send_reply(struct dialog *d)
+static void send_reply(struct canal_session *d)
 {
     if (evbuffer_add(d->out, d->reply.data, d->reply.size) != 0)
         xcheck(NULL);
-    d->outcome.bytes += d->reply.size;
+    d->reply_info.bytes += d->reply.size;
     d->reply.size = 0;
 }
 
-static void count_request(struct dialog *d, const struct request *r, int64_t began_us)
+static void count_request(struct canal_session *d, const struct request *r, int64_t began_us)
 {
-    struct instance *i = fleet_find(d->fleet, r->destination);
-    meter_count(i ? &instance_notes(i)->traffic : fleet_stray_traffic(d->fleet), r, d->outcome,
-                began_us);
-    d->outcome = (struct outcome){ 0 };
+    struct instance *i = registry_find(d->registry, r->destination);
+    request_metrics_count(i ? &instance_stats(i)->requests
+                            : registry_unmatched_requests(d->registry),
+                          r, d->reply_info, began_us);
+    d->reply_info = (struct reply_info){ 0 };
 }
 
-static struct instance *visit(struct dialog *d, struct instance *i, int16_t client)
+static struct instance *visit(struct canal_session *d, struct instance *i, int16_t client)
 {
-    visitor_leave(&d->visitor);
-    d->visitor = (struct visitor){
+    client_info_unlink(&d->client_info);
+    d->client_info = (struct client_info){
         .peer = d->peer, .client = client, .seen_ms = clock_ms(), .listed = true
     };
-    LIST_INSERT_HEAD(&instance_notes(i)->visitors, &d->visitor, link);
+    LIST_INSERT_HEAD(&instance_stats(i)->clients, &d->client_info, link);
     return i;
 }
 
-static struct subscriber *subscriber_of(struct dialog *d, const struct instance *i, int16_t client)
+static struct subscriber *subscriber_of(struct canal_session *d, const struct instance *i,
+                                        int16_t client)
 {
     struct subscriber *s =
-        subscribers_get(fleet_subscribers(d->fleet), &d->subscribers, i, d->peer);
+        subscribers_get(registry_subscribers(d->registry), &d->subscribers, i, d->peer);
     s->client = client;
-    s->seen_ms = d->visitor.seen_ms;
+    s->seen_ms = d->client_info.seen_ms;
     return s;
 }
 
-static void send_ack(struct dialog *d)
+static void send_ack(struct canal_session *d)
 {
     frame_add_ack(&d->reply);
     send_reply(d);
 }
 
-PRINTF_LIKE(3) static void refuse(struct dialog *d, enum frame_error code, const char *format, ...)
+PRINTF_LIKE(3)
+static void refuse(struct canal_session *d, enum frame_error code, const char *format, ...)
 {
     char text[1024];
     struct buf message = { 0 };
@@ -73,11 +76,11 @@ PRINTF_LIKE(3) static void refuse(struct dialog *d, enum frame_error code, const
     utf8_add_repaired(&message, span_of(text));
     frame_add_error(&d->reply, code, buf_text(&message));
     buf_free(&message);
-    d->outcome.error = code;
+    d->reply_info.error = code;
     send_reply(d);
 }
 
-void dialog_open(struct dialog *d)
+void session_open(struct canal_session *d)
 {
     if (getrandom(d->seed, sizeof d->seed, 0) != sizeof d->seed)
         abort(); /* so small a request cannot fail, and a known seed would let a login be replayed
@@ -85,10 +88,10 @@ void dialog_open(struct dialog *d)
     d->idle_ms = LEAST_IDLE_MS;
     frame_add_handshake(&d->reply, d->seed);
     send_reply(d);
-    d->outcome = (struct outcome){ 0 };
+    d->reply_info = (struct reply_info){ 0 };
 }
 
-static void stop_waiting(struct dialog *d)
+static void stop_waiting(struct canal_session *d)
 {
     if (d->getter) {
         d->getter->waiting = false;
@@ -103,29 +106,29 @@ static void stop_waiting(struct dialog *d)
     d->waiting = false;
 }
 
-void dialog_sent(struct dialog *d)
+void session_sent(struct canal_session *d)
 {
     while (d->pin_count > 0)
         ring_unpin(d->pins[--d->pin_count]);
 }
 
-size_t dialog_burden(const struct dialog *d)
+size_t session_held_bytes(const struct canal_session *d)
 {
     size_t bytes = d->request_size;
     for (size_t n = 0; n < d->pin_count; n++)
-        bytes += ring_pin_stranded(d->pins[n]);
+        bytes += ring_pin_orphan_bytes(d->pins[n]);
     return bytes;
 }
 
-void dialog_close(struct dialog *d)
+void session_close(struct canal_session *d)
 {
-    dialog_sent(d);
+    session_sent(d);
     free(d->pins);
     stop_waiting(d);
-    visitor_leave(&d->visitor);
+    client_info_unlink(&d->client_info);
     subscribers_free(d->subscribers);
-    for (size_t n = 0; d->logged_in && n < fleet_count(d->fleet); n++)
-        instance_abandon(fleet_at(d->fleet, n), d);
+    for (size_t n = 0; d->logged_in && n < registry_count(d->registry); n++)
+        instance_abandon(registry_at(d->registry, n), d);
     buf_free(&d->reply);
 }
 
@@ -141,17 +144,17 @@ static bool parse_client_id(const char *text, int16_t *id)
 }
 
 /* Clients take any refusal as the sign to ask ZooKeeper again. */
-static void refuse_as_standby(struct dialog *d, const struct instance *i)
+static void refuse_as_standby(struct canal_session *d, const struct instance *i)
 {
-    const char *holder = instance_standby(i) ? instance_seat(i)->holder : "";
+    const char *holder = instance_is_follower(i) ? instance_leadership(i)->holder : "";
     refuse(d, FRAME_REFUSED, "destination:%.255s should start first; this server is a standby%s%s",
            instance_settings(i)->name, holder[0] ? " for " : "", holder);
 }
 
 /* Returns the instance that the request is for, or refuses the request. */
-static struct instance *address(struct dialog *d, const struct request *r, int16_t *client)
+static struct instance *address(struct canal_session *d, const struct request *r, int16_t *client)
 {
-    struct instance *i = fleet_find(d->fleet, r->destination);
+    struct instance *i = registry_find(d->registry, r->destination);
     if (!r->destination[0] || !r->client_id[0])
         refuse(d, FRAME_NO_IDENTITY, "destination or clientId is null");
     else if (!parse_client_id(r->client_id, client))
@@ -167,7 +170,7 @@ static struct instance *address(struct dialog *d, const struct request *r, int16
     return NULL;
 }
 
-static struct ring_pin **add_pin(struct dialog *d)
+static struct ring_pin **add_pin(struct canal_session *d)
 {
     if (d->pin_count == d->pin_room) {
         d->pin_room = 2 * d->pin_room + 4;
@@ -176,7 +179,7 @@ static struct ring_pin **add_pin(struct dialog *d)
     return &d->pins[d->pin_count++];
 }
 
-static void send_batch(struct dialog *d, struct instance *i, uint32_t size)
+static void send_batch(struct canal_session *d, struct instance *i, uint32_t size)
 {
     struct batch batch = { 0 };
     if (i && instance_take(i, size, d, &batch))
@@ -184,9 +187,9 @@ static void send_batch(struct dialog *d, struct instance *i, uint32_t size)
     else
         frame_add_empty_batch(&d->reply);
     send_reply(d);
-    d->outcome.bytes += batch.wire_size;
-    d->outcome.empty = batch.first == batch.end;
-    if (!d->outcome.empty)
+    d->reply_info.bytes += batch.wire_size;
+    d->reply_info.empty = batch.first == batch.end;
+    if (!d->reply_info.empty)
         d->getter->batch_id = batch.id;
     for (uint64_t seq = batch.first; seq < batch.end;) {
         struct span bytes = ring_borrow(instance_ring(i), &seq, batch.end, add_pin(d));
@@ -196,7 +199,7 @@ static void send_batch(struct dialog *d, struct instance *i, uint32_t size)
 }
 
 /* With canald.get.linger.ms, the first entry brings the deadline forward. */
-static bool batch_is_due(struct dialog *d, struct instance *i, uint32_t size)
+static bool batch_is_due(struct canal_session *d, struct instance *i, uint32_t size)
 {
     int64_t linger_ms = instance_settings(i)->linger_ms;
     if (linger_ms >= 0 && instance_await(i, 0) && clock_ms() + linger_ms < d->deadline_ms)
@@ -206,7 +209,7 @@ static bool batch_is_due(struct dialog *d, struct instance *i, uint32_t size)
 
 /* Canal refuses an early acknowledgement, which makes such a client start afresh. Here it would
  * never learn that it holds the cursor back. */
-static void take_back_forgotten(struct dialog *d, struct instance *i)
+static void take_back_forgotten(struct canal_session *d, struct instance *i)
 {
     int64_t id = batches_find_forgotten(instance_batches(i), d, clock_ms());
     if (id == 0)
@@ -220,7 +223,7 @@ static void take_back_forgotten(struct dialog *d, struct instance *i)
 }
 
 /* These return whether they have answered. */
-static bool resume_get(struct dialog *d, struct instance *i)
+static bool resume_get(struct canal_session *d, struct instance *i)
 {
     int32_t asked = d->request.fetch_size;
     uint32_t size = asked > 0 ? (uint32_t)asked : 0;
@@ -245,22 +248,22 @@ static bool resume_get(struct dialog *d, struct instance *i)
 }
 
 /* A client may take the reply to mean that whatever is committed from now on will reach it. */
-static bool resume_subscribe(struct dialog *d, struct instance *i)
+static bool resume_subscribe(struct canal_session *d, struct instance *i)
 {
     if (i && !instance_serving(i))
         refuse_as_standby(d, i);
-    else if (i && !instance_settled(i) && clock_ms() < d->deadline_ms)
+    else if (i && !instance_ready(i) && clock_ms() < d->deadline_ms)
         return false;
     else
         send_ack(d);
     return true;
 }
 
-void dialog_resume(struct dialog *d)
+void session_resume(struct canal_session *d)
 {
     if (!d->waiting)
         return;
-    struct instance *i = fleet_find(d->fleet, d->request.destination);
+    struct instance *i = registry_find(d->registry, d->request.destination);
     if (d->request.type == REQUEST_GET ? resume_get(d, i) : resume_subscribe(d, i)) {
         count_request(d, &d->request, d->began_us);
         stop_waiting(d);
@@ -270,14 +273,14 @@ void dialog_resume(struct dialog *d)
 }
 
 /* Takes r over. */
-static void wait_with(struct dialog *d, struct request *r, int64_t ms)
+static void wait_with(struct canal_session *d, struct request *r, int64_t ms)
 {
     int64_t now = clock_ms();
     d->request = *r;
     *r = (struct request){ 0 };
     d->waiting = true;
     d->deadline_ms = ms == 0 ? 0 : ms < INT64_MAX - now - 1 ? now + ms + 1 : INT64_MAX;
-    dialog_resume(d);
+    session_resume(d);
 }
 
 static void start_taking(struct instance *i, struct subscriber *s)
@@ -288,11 +291,11 @@ static void start_taking(struct instance *i, struct subscriber *s)
     s->state = SUBSCRIBER_TAKING;
 }
 
-static bool admit(struct dialog *d, struct instance *i, struct subscriber *s, const char *filter,
-                  struct error *err)
+static bool admit(struct canal_session *d, struct instance *i, struct subscriber *s,
+                  const char *filter, struct error *err)
 {
     const struct subscriber *other =
-        subscribers_find_active(fleet_subscribers(d->fleet), s, MATCH_ANY);
+        subscribers_find_active(registry_subscribers(d->registry), s, SUBSCRIBER_MATCH_ANY);
     if (other && instance_filter_differs(i, filter)) {
         if (s->state == SUBSCRIBER_IDLE)
             s->state = SUBSCRIBER_SHUT_OUT;
@@ -306,7 +309,7 @@ static bool admit(struct dialog *d, struct instance *i, struct subscriber *s, co
     bool follows_another = s->state != SUBSCRIBER_TAKING && instance_subscribed(i, s->client);
     bool good = instance_subscribe(i, s->client, filter, err);
     if (strcmp(former, instance_filter(i)) != 0) {
-        subscribers_shut_out_others(fleet_subscribers(d->fleet), s);
+        subscribers_shut_out_others(registry_subscribers(d->registry), s);
         s->replaced |= follows_another;
     }
     free(former);
@@ -315,7 +318,7 @@ static bool admit(struct dialog *d, struct instance *i, struct subscriber *s, co
     return good;
 }
 
-static void subscribe(struct dialog *d, struct request *r)
+static void subscribe(struct canal_session *d, struct request *r)
 {
     int16_t client;
     struct error err;
@@ -327,7 +330,7 @@ static void subscribe(struct dialog *d, struct request *r)
         refuse(d, FRAME_REFUSED, "%s%s%s", err.cause, err.remedy[0] ? ". " : "", err.remedy);
 }
 
-static void unsubscribe(struct dialog *d, const struct request *r)
+static void unsubscribe(struct canal_session *d, const struct request *r)
 {
     int16_t client;
     struct instance *i = address(d, r, &client);
@@ -338,12 +341,12 @@ static void unsubscribe(struct dialog *d, const struct request *r)
         s->state = SUBSCRIBER_IDLE;
     /* A client that was refused unsubscribes as it ends, with the id of the one that is served. */
     if (s->state != SUBSCRIBER_SHUT_OUT &&
-        !subscribers_find_active(fleet_subscribers(d->fleet), s, MATCH_SAME_ID))
+        !subscribers_find_active(registry_subscribers(d->registry), s, SUBSCRIBER_MATCH_SAME_ID))
         instance_unsubscribe(i, client);
     send_ack(d);
 }
 
-static void get(struct dialog *d, struct request *r)
+static void get(struct canal_session *d, struct request *r)
 {
     int16_t client;
     struct instance *i = address(d, r, &client);
@@ -351,9 +354,10 @@ static void get(struct dialog *d, struct request *r)
         return;
     struct subscriber *s = subscriber_of(d, i, client);
     /* Old Java clients reconnect without subscribing, and this may be the one that was replaced. */
-    bool shut_out = s->state == SUBSCRIBER_SHUT_OUT ||
-                    (s->state == SUBSCRIBER_IDLE &&
-                     subscribers_find_active(fleet_subscribers(d->fleet), s, MATCH_REPLACER));
+    bool shut_out =
+        s->state == SUBSCRIBER_SHUT_OUT ||
+        (s->state == SUBSCRIBER_IDLE &&
+         subscribers_find_active(registry_subscribers(d->registry), s, SUBSCRIBER_MATCH_REPLACER));
     if (shut_out || !instance_subscribed(i, client)) {
         refuse(d, FRAME_REFUSED, "ClientIdentity:%s/%d should subscribe first%s", r->destination,
                client, shut_out ? "; another filter is in force" : "");
@@ -366,10 +370,10 @@ static void get(struct dialog *d, struct request *r)
     wait_with(d, r, r->wait_ms);
 }
 
-static void settle_batch(struct dialog *d, const struct request *r)
+static void settle_batch(struct canal_session *d, const struct request *r)
 {
     int16_t client;
-    struct instance *i = fleet_find(d->fleet, r->destination);
+    struct instance *i = registry_find(d->registry, r->destination);
     if (!i || !parse_client_id(r->client_id, &client) || !instance_subscribed(i, client))
         return;
     struct subscriber *s = subscriber_of(d, visit(d, i, client), client);
@@ -379,7 +383,7 @@ static void settle_batch(struct dialog *d, const struct request *r)
     /* Clients roll back as they connect. One whose filter is then refused, again and again, would
      * keep taking the batches of the one that is served. */
     if (undoes_all && s->state == SUBSCRIBER_IDLE &&
-        subscribers_find_active(fleet_subscribers(d->fleet), s, MATCH_ANY)) {
+        subscribers_find_active(registry_subscribers(d->registry), s, SUBSCRIBER_MATCH_ANY)) {
         s->rollback_due = true;
         return;
     }
@@ -392,7 +396,7 @@ static void settle_batch(struct dialog *d, const struct request *r)
 }
 
 /* A refusal depends on the form of the password alone, so it does not show that a name is right. */
-static bool authenticate(struct dialog *d, const struct request *r)
+static bool authenticate(struct canal_session *d, const struct request *r)
 {
     const struct server_settings *s = d->settings;
     enum scramble_result result = SCRAMBLE_ACCEPTED;
@@ -415,7 +419,7 @@ static bool authenticate(struct dialog *d, const struct request *r)
     return false;
 }
 
-static void log_in(struct dialog *d, struct request *r)
+static void log_in(struct canal_session *d, struct request *r)
 {
     if (!authenticate(d, r))
         return;
@@ -428,7 +432,7 @@ static void log_in(struct dialog *d, struct request *r)
         send_ack(d);
 }
 
-static void serve(struct dialog *d, struct request *r, bool readable)
+static void serve(struct canal_session *d, struct request *r, bool readable)
 {
     if (r->type == REQUEST_ACK || r->type == REQUEST_ROLLBACK) {
         if (readable)
@@ -446,35 +450,35 @@ static void serve(struct dialog *d, struct request *r, bool readable)
     }
 }
 
-enum dialog_result dialog_take(struct dialog *d, struct span packet, bool acks_only)
+enum session_result session_take(struct canal_session *d, struct span packet, bool acks_only)
 {
     struct request r;
     enum request_result parsed = request_parse(&r, packet, !d->logged_in);
-    enum dialog_result result = DIALOG_TAKEN;
-    int64_t began_us = meter_now_us();
+    enum session_result result = SESSION_TAKEN;
+    int64_t began_us = request_metrics_now_us();
     d->compiled = false;
     if (!d->waiting)
         d->began_us = began_us;
     /* An ack may overtake a waiting GET, which may be waiting for the room that it makes. */
     if ((acks_only || d->waiting) && (parsed == REQUEST_BAD_PACKET || r.type != REQUEST_ACK)) {
-        result = DIALOG_LATER;
+        result = SESSION_LATER;
     } else if (parsed == REQUEST_BAD_PACKET || (!d->logged_in && parsed != REQUEST_PARSED)) {
         log_peer("closing the connection", d->peer, NULL, "a frame cannot be decoded");
-        result = DIALOG_BROKEN;
+        result = SESSION_BROKEN;
     } else if (!d->logged_in) {
         log_in(d, &r);
     } else {
         serve(d, &r, parsed == REQUEST_PARSED);
     }
-    if (result == DIALOG_TAKEN && r.destination) /* else it was taken over, to wait */
+    if (result == SESSION_TAKEN && r.destination) /* else it was taken over, to wait */
         count_request(d, &r, began_us);
-    else if (result == DIALOG_TAKEN && d->waiting)
+    else if (result == SESSION_TAKEN && d->waiting)
         d->request_size = packet.size;
     request_free(&r);
     return result;
 }
 
-bool dialog_take_leftover(struct dialog *d, struct span packet)
+bool session_take_leftover(struct canal_session *d, struct span packet)
 {
     struct request r;
     bool readable = request_parse(&r, packet, false) == REQUEST_PARSED;
@@ -482,7 +486,7 @@ bool dialog_take_leftover(struct dialog *d, struct span packet)
                                  (r.type == REQUEST_ROLLBACK && r.batch_id < 0));
     if (harmless && r.type == REQUEST_ACK) {
         settle_batch(d, &r);
-        count_request(d, &r, meter_now_us());
+        count_request(d, &r, request_metrics_now_us());
     }
     request_free(&r);
     return harmless;

@@ -1,19 +1,20 @@
-/* session.h: canal's requests and replies on one connection, apart from its socket. Event loop only.
+/* session.h: canal's requests and replies on one connection, apart from its socket. Event loop
+ * only.
  *
  * Clients pair replies with requests by their order alone, and read none after an ack or a
  * rollback. So those two are never answered, and a request that has to wait holds up the rest. */
 #pragma once
 
+#include "base/socket.h"
 #include "instance/registry.h"
 #include "output/canal/request_metrics.h"
-#include "base/socket.h"
 #include "protocol/frame.h"
 
 struct evbuffer;
 
-struct dialog {
+struct canal_session {
     const struct server_settings *settings;
-    struct fleet *fleet;
+    struct registry *registry;
     struct evbuffer *out;
     char peer[SOCKET_NAME_SIZE];
     uint8_t seed[SCRAMBLE_SEED_SIZE];
@@ -27,7 +28,7 @@ struct dialog {
     struct request request;
     size_t request_size;
     int64_t deadline_ms; /* by clock_ms */
-    struct waiter waiter;
+    struct instance_waiter waiter;
     struct subscriber *getter; /* whose GET it is */
     struct buf reply;
 
@@ -36,30 +37,30 @@ struct dialog {
     size_t pin_count, pin_room;
 
     /* For the operator. */
-    struct visitor visitor;
-    struct outcome outcome;
+    struct client_info client_info;
+    struct reply_info reply_info;
     int64_t began_us; /* of the last request, or of the one that waits */
 };
 
 /* Sends the handshake. The members before seed and waiter.wake must be set, and the rest zero. */
-void dialog_open(struct dialog *d);
+void session_open(struct canal_session *d);
 /* Takes back the batches that the peer has not acknowledged. */
-void dialog_close(struct dialog *d);
+void session_close(struct canal_session *d);
 
-enum dialog_result {
-    DIALOG_TAKEN,
-    DIALOG_LATER,  /* give it again once nothing waits and out is empty */
-    DIALOG_BROKEN, /* close the connection */
+enum session_result {
+    SESSION_TAKEN,
+    SESSION_LATER,  /* give it again once nothing waits and out is empty */
+    SESSION_BROKEN, /* close the connection */
 };
 
 /* packet is a frame without its length. With acks_only, anything else is left for later. */
-enum dialog_result dialog_take(struct dialog *d, struct span packet, bool acks_only);
+enum session_result session_take(struct canal_session *d, struct span packet, bool acks_only);
 /* For a frame that is left when the connection ends: takes an ack, and passes over a GET.
  * Returns false for a frame that may change what the later ones mean. */
-bool dialog_take_leftover(struct dialog *d, struct span packet);
+bool session_take_leftover(struct canal_session *d, struct span packet);
 /* Answers the waiting request if it can be answered, or if its deadline has passed. */
-void dialog_resume(struct dialog *d);
+void session_resume(struct canal_session *d);
 /* To be called when out has become empty. */
-void dialog_sent(struct dialog *d);
+void session_sent(struct canal_session *d);
 /* The memory that closing it would free: a waiting request, and an unsent batch that is void. */
-size_t dialog_burden(const struct dialog *d);
+size_t session_held_bytes(const struct canal_session *d);

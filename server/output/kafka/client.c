@@ -24,8 +24,8 @@ static bool configure(const struct kafka_settings *k, rd_kafka_conf_t *conf, cha
     return good;
 }
 
-rd_kafka_t *library_open(const struct kafka_settings *k, const char *transactional_id,
-                         size_t batch_bytes, rd_kafka_conf_t *conf, struct error *err)
+rd_kafka_t *kafka_client_open(const struct kafka_settings *k, const char *transactional_id,
+                              size_t batch_bytes, rd_kafka_conf_t *conf, struct error *err)
 {
     char why[512], batch_size[24];
     rd_kafka_t *handle = NULL;
@@ -38,13 +38,13 @@ rd_kafka_t *library_open(const struct kafka_settings *k, const char *transaction
         handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, why, sizeof why);
     if (!handle) {
         rd_kafka_conf_destroy(conf);
-        error_stop(err, "kafka-settings", "the producer cannot start: %s", why);
+        error_fatal(err, "kafka-settings", "the producer cannot start: %s", why);
         error_hint(err, "Correct the kafka.* keys, and reload.");
     }
     return handle;
 }
 
-size_t library_batch_bytes(rd_kafka_t *handle)
+size_t kafka_client_batch_bytes(rd_kafka_t *handle)
 {
     char text[24] = "";
     rd_kafka_conf_get(rd_kafka_conf(handle), "batch.size", text, &(size_t){ sizeof text });
@@ -89,7 +89,7 @@ bool kafka_is_fenced(rd_kafka_resp_err_t code)
            code == RD_KAFKA_RESP_ERR_INVALID_PRODUCER_EPOCH;
 }
 
-const char *library_remedy(rd_kafka_resp_err_t code)
+const char *kafka_error_remedy(rd_kafka_resp_err_t code)
 {
     if (kafka_is_fenced(code))
         return "Another server was elected, or a transaction outlasted "
@@ -123,11 +123,11 @@ const char *library_remedy(rd_kafka_resp_err_t code)
     }
 }
 
-void library_explain(int code, const char *reason, struct error *err)
+void kafka_explain_error(int code, const char *reason, struct error *err)
 {
     /* The library ends with timings, which would make each repeat look new. */
     const char *timings = strstr(reason, " (after ");
     error_retry(err, "Kafka: %.*s", (int)(timings ? (size_t)(timings - reason) : strlen(reason)),
                 reason);
-    error_hint(err, "%s", library_remedy((rd_kafka_resp_err_t)code));
+    error_hint(err, "%s", kafka_error_remedy((rd_kafka_resp_err_t)code));
 }

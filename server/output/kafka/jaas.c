@@ -50,7 +50,7 @@ static int next_token(const char **text, struct buf *word)
     return kind;
 }
 
-char *jaas_option(const char *text, const char *name)
+char *kafka_jaas_option(const char *text, const char *name)
 {
     struct buf word = { 0 }, last = { 0 };
     char *value = NULL;

@@ -3,4 +3,4 @@
 
 /* text is one module, `CLASS required NAME="VALUE" ...;`, or a file of sections, of which
  * KafkaClient counts. Returns that option's value, which the caller frees, or NULL. */
-char *jaas_option(const char *text, const char *name);
+char *kafka_jaas_option(const char *text, const char *name);

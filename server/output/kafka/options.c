@@ -11,14 +11,14 @@
 #endif
 
 #include "base/number.h"
-#include "output/kafka/jaas.h"
-#include "config/keys.h"
 #include "base/text.h"
+#include "config/keys.h"
+#include "output/kafka/jaas.h"
 #include "protocol/alloc.h"
 
 /* The key in hand. */
-struct job {
-    const struct layers *layers;
+struct kafka_option_context {
+    const struct lookup *lookup;
     struct kafka_settings *settings;
     const char *key, *value;
     struct error *err;
@@ -26,7 +26,7 @@ struct job {
 
 struct translation {
     const char *name; /* without the prefix; * stands for any text */
-    bool (*apply)(const struct job *j, const struct translation *t);
+    bool (*apply)(const struct kafka_option_context *j, const struct translation *t);
     const char *to;
     const char *accepted; /* by `keep`, between commas */
 };
@@ -120,7 +120,7 @@ static bool concerns_security(const char *name)
 }
 
 /* An unknown name is only a warning, as in Java, unless security may depend on it. */
-static bool set(const struct job *j, const char *name, const char *value)
+static bool set(const struct kafka_option_context *j, const char *name, const char *value)
 {
     bool known;
     if (try_option(name, value, &known, j->err)) {
@@ -129,40 +129,40 @@ static bool set(const struct job *j, const char *name, const char *value)
     }
     if (known || concerns_security(name))
         return false;
-    layers_warn(j->layers, j->key, "ignored, as %s", j->err->cause);
+    lookup_warn(j->lookup, j->key, "ignored, as %s", j->err->cause);
     return true;
 }
 
-static bool rename_to(const struct job *j, const struct translation *t)
+static bool rename_to(const struct kafka_option_context *j, const struct translation *t)
 {
     return set(j, t->to, j->value);
 }
 
-static bool drop(const struct job *j, const struct translation *t)
+static bool drop(const struct kafka_option_context *j, const struct translation *t)
 {
     (void)j;
     (void)t;
     return true;
 }
 
-static bool refuse(const struct job *j, const struct translation *t)
+static bool refuse(const struct kafka_option_context *j, const struct translation *t)
 {
     error_set(j->err, "this key is not supported");
     return error_hint(j->err, "%s", t->to);
 }
 
 /* What canald's promises rest on. */
-static bool keep(const struct job *j, const struct translation *t)
+static bool keep(const struct kafka_option_context *j, const struct translation *t)
 {
     for (struct span rest = span_of(t->accepted), item; text_next_item(&rest, ',', &item);) {
         if (span_equal(item, span_of(j->value)))
             return true;
     }
-    layers_warn(j->layers, j->key, "overridden: %s", t->to);
+    lookup_warn(j->lookup, j->key, "overridden: %s", t->to);
     return true;
 }
 
-static bool set_kibibytes(const struct job *j, const struct translation *t)
+static bool set_kibibytes(const struct kafka_option_context *j, const struct translation *t)
 {
     uint64_t bytes;
     if (!number_parse(span_of(j->value), &bytes) || bytes < 1024)
@@ -175,25 +175,26 @@ static bool set_kibibytes(const struct job *j, const struct translation *t)
 
 /* librdkafka sends one batch in a request, so Java's default would mean a request for each message.
  */
-static bool set_batch_size(const struct job *j, const struct translation *t)
+static bool set_batch_size(const struct kafka_option_context *j, const struct translation *t)
 {
     if (strcmp(j->value, "16384") != 0)
         return set(j, t->name, j->value);
-    layers_warn(j->layers, j->key, "overridden: Java's default would slow this producer down");
+    lookup_warn(j->lookup, j->key, "overridden: Java's default would slow this producer down");
     return true;
 }
 
-static bool set_buffer(const struct job *j, const struct translation *t)
+static bool set_buffer(const struct kafka_option_context *j, const struct translation *t)
 {
     return set(j, t->to, strcmp(j->value, "-1") == 0 ? "0" : j->value);
 }
 
 /* Returns the file's path, which the caller frees, or NULL. canal runs in bin/, beside conf/. */
-static char *read_named_file(const struct job *j, const char *name, struct buf *contents)
+static char *read_named_file(const struct kafka_option_context *j, const char *name,
+                             struct buf *contents)
 {
     static const char stock[] = "../conf/";
     name += strncmp(name, stock, strlen(stock)) == 0 ? strlen(stock) : 0;
-    char *path = text_path(j->layers->dir, name);
+    char *path = text_path(j->lookup->dir, name);
     if (text_read_file(path, contents, NULL, j->err))
         return path;
     free(path);
@@ -205,7 +206,7 @@ static bool is_pem(struct buf *contents)
     return memmem(buf_text(contents), contents->size, "-----BEGIN ", 11) != NULL;
 }
 
-static bool set_file(const struct job *j, const struct translation *t)
+static bool set_file(const struct kafka_option_context *j, const struct translation *t)
 {
     struct buf contents = { 0 };
     char *path = read_named_file(j, j->value, &contents);
@@ -221,13 +222,13 @@ static bool set_file(const struct job *j, const struct translation *t)
 }
 
 /* librdkafka also takes a directory, or the word probe. */
-static bool set_authorities(const struct job *j, const struct translation *t)
+static bool set_authorities(const struct kafka_option_context *j, const struct translation *t)
 {
     bool as_it_is = j->value[0] == '/' || strcmp(j->value, "probe") == 0;
     return as_it_is ? set(j, t->name, j->value) : set_file(j, t);
 }
 
-static bool set_key_store(const struct job *j, const struct translation *t)
+static bool set_key_store(const struct kafka_option_context *j, const struct translation *t)
 {
     struct buf contents = { 0 };
     char *path = read_named_file(j, j->value, &contents);
@@ -246,7 +247,7 @@ static bool set_key_store(const struct job *j, const struct translation *t)
     return good;
 }
 
-static bool set_login(const struct job *j, const char *jaas)
+static bool set_login(const struct kafka_option_context *j, const char *jaas)
 {
     static const char *const options[][2] = { { "username", "sasl.username" },
                                               { "password", "sasl.password" },
@@ -255,7 +256,7 @@ static bool set_login(const struct job *j, const char *jaas)
                                               { "useTicketCache", NULL } };
     bool any = false, good = true;
     for (size_t n = 0; good && n < COUNT_OF(options); n++) {
-        char *value = jaas_option(jaas, options[n][0]);
+        char *value = kafka_jaas_option(jaas, options[n][0]);
         any |= value != NULL;
         good = !value || !options[n][1] || set(j, options[n][1], value);
         free(value);
@@ -268,7 +269,7 @@ static bool set_login(const struct job *j, const char *jaas)
     return error_hint(j->err, "Use librdkafka's own kafka.sasl.* options for any other login.");
 }
 
-static bool set_jaas(const struct job *j, const struct translation *t)
+static bool set_jaas(const struct kafka_option_context *j, const struct translation *t)
 {
     (void)t;
     return set_login(j, j->value);
@@ -321,7 +322,7 @@ static const struct translation translations[] = {
     { "kerberos.*.file", drop, .to = NULL },
 };
 
-static bool translate(const struct job *j, const char *name)
+static bool translate(const struct kafka_option_context *j, const char *name)
 {
     if (!j->value[0]) /* which is how Java is told not to check the broker's name */
         return strcmp(name, "ssl.endpoint.identification.algorithm") != 0 || set(j, name, "none");
@@ -332,25 +333,25 @@ static bool translate(const struct job *j, const char *name)
     return set(j, name, j->value);
 }
 
-static bool load_property(struct job j, const struct property *p, const char *name)
+static bool load_property(struct kafka_option_context j, const struct property *p, const char *name)
 {
     struct expansion value;
-    bool good = layers_expand(j.layers, p, &value, j.err);
+    bool good = lookup_expand(j.lookup, p, &value, j.err);
     j.key = p->key;
     j.value = value.text;
     good = good && translate(&j, name);
     free(value.text);
-    return good || layers_blame_line(p, p->key, j.err);
+    return good || lookup_add_line_location(p, p->key, j.err);
 }
 
-static bool load_prefixed(const struct job *j, const char *prefix)
+static bool load_prefixed(const struct kafka_option_context *j, const char *prefix)
 {
-    const struct layers *l = j->layers;
+    const struct lookup *l = j->lookup;
     const struct properties *order[] = { &l->server, &l->instance, &l->environment };
     size_t size = strlen(prefix);
     for (size_t n = 0; n < COUNT_OF(order); n++) {
         for (const struct property *p = order[n]->first; p; p = p->next) {
-            if (strncmp(p->key, prefix, size) == 0 && layers_find(l, p->key) == p &&
+            if (strncmp(p->key, prefix, size) == 0 && lookup_find(l, p->key) == p &&
                 !load_property(*j, p, p->key + size))
                 return false;
         }
@@ -358,24 +359,24 @@ static bool load_prefixed(const struct job *j, const char *prefix)
     return true;
 }
 
-static bool load_old_names(const struct job *j)
+static bool load_old_names(const struct kafka_option_context *j)
 {
     for (size_t n = 0; n < COUNT_OF(old_names); n++) {
-        const struct property *p = layers_find(j->layers, old_names[n][0]);
+        const struct property *p = lookup_find(j->lookup, old_names[n][0]);
         if (p && !load_property(*j, p, old_names[n][1]))
             return false;
     }
     return load_prefixed(j, "canal.mq.properties.");
 }
 
-static bool check_enabled(const struct job *j, bool *enabled)
+static bool check_enabled(const struct kafka_option_context *j, bool *enabled)
 {
     *enabled = strcasecmp(j->value, "true") == 0;
     return true;
 }
 
 /* The Kerberos library takes its file from the environment, for the whole process. */
-static bool check_krb5(const struct job *j, bool *enabled)
+static bool check_krb5(const struct kafka_option_context *j, bool *enabled)
 {
     struct buf named = { 0 }, used = { 0 };
     struct error unused;
@@ -394,7 +395,7 @@ static bool check_krb5(const struct job *j, bool *enabled)
     return *enabled;
 }
 
-static bool load_jaas_file(const struct job *j, bool *enabled)
+static bool load_jaas_file(const struct kafka_option_context *j, bool *enabled)
 {
     struct buf text = { 0 };
     char *path = read_named_file(j, j->value, &text);
@@ -404,11 +405,11 @@ static bool load_jaas_file(const struct job *j, bool *enabled)
     return *enabled;
 }
 
-static bool load_kerberos(struct job j)
+static bool load_kerberos(struct kafka_option_context j)
 {
     static const struct {
         const char *old_key, *key;
-        bool (*apply)(const struct job *j, bool *enabled);
+        bool (*apply)(const struct kafka_option_context *j, bool *enabled);
     } steps[] = {
         { "canal.mq.kafka.kerberos.enable", "kafka.kerberos.enable", check_enabled },
         { "canal.mq.kafka.kerberos.krb5FilePath", "kafka.kerberos.krb5.file", check_krb5 },
@@ -416,24 +417,24 @@ static bool load_kerberos(struct job j)
     };
     bool enabled = false;
     for (size_t n = 0; n == 0 || (enabled && n < COUNT_OF(steps)); n++) {
-        j.key = layers_find(j.layers, steps[n].old_key) ? steps[n].old_key : steps[n].key;
-        const struct property *p = layers_find(j.layers, j.key);
+        j.key = lookup_find(j.lookup, steps[n].old_key) ? steps[n].old_key : steps[n].key;
+        const struct property *p = lookup_find(j.lookup, j.key);
         struct expansion value = { 0 };
-        bool good = !p || layers_expand(j.layers, p, &value, j.err);
+        bool good = !p || lookup_expand(j.lookup, p, &value, j.err);
         j.value = value.text;
         good = good && (!j.value || !j.value[0] || steps[n].apply(&j, &enabled));
         free(value.text);
         if (!good)
-            return layers_blame(j.layers, j.key, j.err);
+            return lookup_add_location(j.lookup, j.key, j.err);
     }
     if (enabled && !find(j.settings, "security.protocol"))
         store(j.settings, "security.protocol", "SASL_PLAINTEXT");
     return true;
 }
 
-bool kafka_options_load(const struct layers *l, struct kafka_settings *k, struct error *err)
+bool kafka_options_load(const struct lookup *l, struct kafka_settings *k, struct error *err)
 {
-    struct job j = { .layers = l, .settings = k, .err = err };
+    struct kafka_option_context j = { .lookup = l, .settings = k, .err = err };
     for (size_t n = 0; n < COUNT_OF(defaults); n++)
         store(k, defaults[n][0], defaults[n][1]);
     if (!load_prefixed(&j, "kafka.") || !load_old_names(&j) || !load_kerberos(j))
@@ -441,7 +442,7 @@ bool kafka_options_load(const struct layers *l, struct kafka_settings *k, struct
     if (!find(k, "bootstrap.servers")) {
         error_set(err, "no broker is named");
         error_hint(err, "Set it to HOST:PORT, or a comma list of those.");
-        return layers_blame(l, "kafka.bootstrap.servers", err);
+        return lookup_add_location(l, "kafka.bootstrap.servers", err);
     }
     k->servers = find(k, "bootstrap.servers")->value;
     k->max_request_bytes = strtoll(find(k, "message.max.bytes")->value, NULL, 0);

@@ -6,6 +6,6 @@
 #include "config/settings.h"
 
 /* Fills k's options, and what is worked out from them. */
-MUST_CHECK bool kafka_options_load(const struct layers *l, struct kafka_settings *k,
+MUST_CHECK bool kafka_options_load(const struct lookup *l, struct kafka_settings *k,
                                    struct error *err);
 bool kafka_option_is_secret(const char *name);

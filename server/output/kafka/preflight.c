@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "output/mq/routes.h"
 #include "output/kafka/client.h"
+#include "output/mq/routes.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -17,11 +17,11 @@ static void on_error(rd_kafka_t *handle, int code, const char *reason, void *err
 {
     (void)handle;
     if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
-        library_explain(code, reason, err);
+        kafka_explain_error(code, reason, err);
 }
 
-static void say(const struct report *report, enum finding finding, const char *subject, char *text,
-                const char *remedy)
+static void say(const struct check_report *report, enum check_level finding, const char *subject,
+                char *text, const char *remedy)
 {
     report->add(report->arg, finding, subject, text, remedy);
     free(text);
@@ -38,24 +38,25 @@ static const struct rd_kafka_metadata_topic *find_topic(const rd_kafka_metadata_
 }
 
 static void check_topic_entry(const struct kafka_settings *k, const char *topic,
-                              const rd_kafka_ConfigEntry_t *entry, const struct report *report)
+                              const rd_kafka_ConfigEntry_t *entry,
+                              const struct check_report *report)
 {
     const char *name = rd_kafka_ConfigEntry_name(entry), *value = rd_kafka_ConfigEntry_value(entry);
     if (value && strcmp(name, "cleanup.policy") == 0 && strstr(value, "compact"))
-        say(report, FINDING_FAILED, "topic", xasprintf("%s is compacted", topic),
-            library_remedy(RD_KAFKA_RESP_ERR_INVALID_RECORD));
+        say(report, CHECK_LEVEL_FAILED, "topic", xasprintf("%s is compacted", topic),
+            kafka_error_remedy(RD_KAFKA_RESP_ERR_INVALID_RECORD));
     if (value && strcmp(name, "max.message.bytes") == 0 &&
         strtoll(value, NULL, 10) < k->max_request_bytes)
-        say(report, FINDING_WARNING, "topic",
+        say(report, CHECK_LEVEL_WARNING, "topic",
             xasprintf("%s takes messages of up to %s bytes, and a larger row stops the instance",
                       topic, value),
-            library_remedy(RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE));
+            kafka_error_remedy(RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE));
 }
 
 /* Finds nothing if the account may not read the topic's configuration, which canald does not need.
  */
 static void check_topic_config(const struct kafka_settings *k, rd_kafka_t *handle,
-                               const char *topic, const struct report *report)
+                               const char *topic, const struct check_report *report)
 {
     rd_kafka_queue_t *queue = rd_kafka_queue_new(handle);
     rd_kafka_ConfigResource_t *asked = rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic);
@@ -78,7 +79,7 @@ static void check_topic_config(const struct kafka_settings *k, rd_kafka_t *handl
 
 /* The other topics are not known before their tables are. */
 static void check_topic(const struct instance_settings *s, rd_kafka_t *handle,
-                        const rd_kafka_metadata_t *cluster, const struct report *report)
+                        const rd_kafka_metadata_t *cluster, const struct check_report *report)
 {
     struct error err;
     struct route route;
@@ -87,28 +88,29 @@ static void check_topic(const struct instance_settings *s, rd_kafka_t *handle,
     bool found = routes_find(routes, span_of(""), span_of(""), &route, &err);
     routes_free(routes);
     if (!found) {
-        say(report, FINDING_FAILED, "topic", xstrdup(err.cause), err.remedy);
+        say(report, CHECK_LEVEL_FAILED, "topic", xstrdup(err.cause), err.remedy);
         return;
     }
     const struct rd_kafka_metadata_topic *topic = find_topic(cluster, route.topic);
     int64_t needed = s->kafka->partition_hash ? route.partitions : s->kafka->partition + 1;
     if (!topic)
-        say(report, FINDING_WARNING, "topic",
+        say(report, CHECK_LEVEL_WARNING, "topic",
             xasprintf("%s does not exist, or the account may not see it", route.topic),
             "Create it, unless the brokers make topics on first use.");
     else if (topic->partition_cnt < needed)
-        say(report, FINDING_FAILED, "topic",
+        say(report, CHECK_LEVEL_FAILED, "topic",
             xasprintf("%s has %d of the %lld partitions that the settings need", route.topic,
                       topic->partition_cnt, (long long)needed),
-            library_remedy(RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION));
+            kafka_error_remedy(RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION));
     else
-        say(report, FINDING_GOOD, "topic", xasprintf("%s has enough partitions", route.topic), "");
+        say(report, CHECK_LEVEL_GOOD, "topic", xasprintf("%s has enough partitions", route.topic),
+            "");
     if (topic)
         check_topic_config(s->kafka, handle, route.topic, report);
 }
 
 /* Of several servers, another may yet answer when one has failed. */
-static const rd_kafka_metadata_t *ask(rd_kafka_t *handle, struct stop *stop, bool one_server,
+static const rd_kafka_metadata_t *ask(rd_kafka_t *handle, struct cancel *cancel, bool one_server,
                                       struct error *err)
 {
     const rd_kafka_metadata_t *cluster = NULL;
@@ -116,11 +118,11 @@ static const rd_kafka_metadata_t *ask(rd_kafka_t *handle, struct stop *stop, boo
     int64_t deadline_ms = clock_ms() + PATIENCE_MS;
     while ((code = rd_kafka_metadata(handle, true, NULL, &cluster, TRY_MS))) {
         rd_kafka_poll(handle, 0);
-        if ((one_server && err->cause[0]) || clock_ms() >= deadline_ms || !stop_sleep(stop, 50))
+        if ((one_server && err->cause[0]) || clock_ms() >= deadline_ms || !cancel_sleep(cancel, 50))
             break;
     }
     if (code && !err->cause[0])
-        library_explain(code, rd_kafka_err2str(code), err);
+        kafka_explain_error(code, rd_kafka_err2str(code), err);
     return code ? NULL : cluster;
 }
 
@@ -131,10 +133,10 @@ static rd_kafka_t *open_handle(const struct instance_settings *s, const char *tr
     rd_kafka_conf_set_opaque(conf, err);
     rd_kafka_conf_set_error_cb(conf, on_error);
     rd_kafka_conf_set_log_cb(conf, NULL);
-    return library_open(s->kafka, transactional_id, 0, conf, err);
+    return kafka_client_open(s->kafka, transactional_id, 0, conf, err);
 }
 
-static rd_kafka_resp_err_t try_transactions(rd_kafka_t *handle, struct stop *stop)
+static rd_kafka_resp_err_t try_transactions(rd_kafka_t *handle, struct cancel *cancel)
 {
     for (int64_t deadline_ms = clock_ms() + PATIENCE_MS;;) {
         rd_kafka_error_t *error = rd_kafka_init_transactions(handle, TRY_MS);
@@ -143,47 +145,48 @@ static rd_kafka_resp_err_t try_transactions(rd_kafka_t *handle, struct stop *sto
         rd_kafka_error_destroy(error);
         if (!again)
             return code;
-        if (clock_ms() >= deadline_ms || !stop_sleep(stop, 50))
+        if (clock_ms() >= deadline_ms || !cancel_sleep(cancel, 50))
             return RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE;
     }
 }
 
 /* With an id of its own, since the instance's would fence the active server. */
-static void check_transactions(const struct instance_settings *s, struct stop *stop,
-                               const struct report *report)
+static void check_transactions(const struct instance_settings *s, struct cancel *cancel,
+                               const struct check_report *report)
 {
     struct error err;
     char *id = kafka_transactional_id(s, "check");
     rd_kafka_t *handle = open_handle(s, id, &err);
-    rd_kafka_resp_err_t code = handle ? try_transactions(handle, stop) : RD_KAFKA_RESP_ERR__FAIL;
+    rd_kafka_resp_err_t code = handle ? try_transactions(handle, cancel) : RD_KAFKA_RESP_ERR__FAIL;
     if (handle && code)
         kafka_explain_no_transactions(code, id, &err);
     if (code)
-        say(report, FINDING_FAILED, "transactions", xstrdup(err.cause), err.remedy);
+        say(report, CHECK_LEVEL_FAILED, "transactions", xstrdup(err.cause), err.remedy);
     else
-        say(report, FINDING_GOOD, "transactions", xasprintf("granted to %s", id), "");
+        say(report, CHECK_LEVEL_GOOD, "transactions", xasprintf("granted to %s", id), "");
     if (handle)
         rd_kafka_destroy(handle);
     free(id);
 }
 
-void mq_check(const struct instance_settings *s, struct stop *stop, const struct report *report)
+void kafka_preflight(const struct instance_settings *s, struct cancel *cancel,
+                     const struct check_report *report)
 {
     struct error err = { 0 };
     rd_kafka_t *handle = open_handle(s, NULL, &err);
     const rd_kafka_metadata_t *cluster =
-        handle ? ask(handle, stop, !strchr(s->kafka->servers, ','), &err) : NULL;
+        handle ? ask(handle, cancel, !strchr(s->kafka->servers, ','), &err) : NULL;
     if (cluster) {
-        say(report, FINDING_GOOD, "kafka",
+        say(report, CHECK_LEVEL_GOOD, "kafka",
             xasprintf("%d broker%s, through %s", cluster->broker_cnt,
                       cluster->broker_cnt == 1 ? "" : "s", cluster->orig_broker_name),
             "");
         check_topic(s, handle, cluster, report);
         if (s->kafka->transactions)
-            check_transactions(s, stop, report);
+            check_transactions(s, cancel, report);
         rd_kafka_metadata_destroy(cluster);
     } else {
-        say(report, FINDING_FAILED, "kafka", xstrdup(err.cause), err.remedy);
+        say(report, CHECK_LEVEL_FAILED, "kafka", xstrdup(err.cause), err.remedy);
     }
     if (handle)
         rd_kafka_destroy(handle);

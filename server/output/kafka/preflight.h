@@ -4,4 +4,5 @@
 #include "source/source.h"
 
 /* Only in a build with Kafka. */
-void mq_check(const struct instance_settings *s, struct stop *stop, const struct report *report);
+void kafka_preflight(const struct instance_settings *s, struct cancel *cancel,
+                     const struct check_report *report);

@@ -78,9 +78,9 @@ struct message {
     uint8_t data[];
 };
 
-struct producer {
-    struct producer_setup setup;
-    struct producer_report report;
+struct kafka_producer {
+    struct kafka_producer_setup setup;
+    struct kafka_producer_report report;
     struct map topics;
     struct message *first, *last, *unsent;
 
@@ -101,14 +101,14 @@ struct producer {
     uint64_t isolated_until; /* in confirmed_messages: one partition to a transaction till then */
 };
 
-static const char *name_of(const struct producer *p)
+static const char *name_of(const struct kafka_producer *p)
 {
     return p->setup.settings->name;
 }
 
-static void note_failure(struct producer *p, const struct error *err)
+static void note_failure(struct kafka_producer *p, const struct error *err)
 {
-    struct outlet_status *s = &p->report.status;
+    struct output_status *s = &p->report.status;
     s->errors++;
     if (err->transient && strcmp(s->failure.cause, err->cause) != 0)
         log_failure(LOG_LEVEL_WARNING, name_of(p), "will keep trying", err);
@@ -116,7 +116,7 @@ static void note_failure(struct producer *p, const struct error *err)
 }
 
 /* The first reason counts; what follows are its effects. */
-static void fail(struct producer *p, const struct error *err)
+static void fail(struct kafka_producer *p, const struct error *err)
 {
     if (p->failed)
         return;
@@ -127,9 +127,9 @@ static void fail(struct producer *p, const struct error *err)
 }
 
 /* m was refused for its size. Returns true if a smaller batch may get it through. */
-static bool reduce_size(struct producer *p, const struct message *m)
+static bool reduce_size(struct kafka_producer *p, const struct message *m)
 {
-    size_t batch_bytes = library_batch_bytes(p->handle);
+    size_t batch_bytes = kafka_client_batch_bytes(p->handle);
     bool alone = m->lane->scout == m || m->size >= batch_bytes;
     if (!alone)
         p->batch_bytes = batch_bytes / 2;
@@ -138,7 +138,8 @@ static bool reduce_size(struct producer *p, const struct message *m)
     return !alone;
 }
 
-static void fail_message(struct producer *p, const struct message *m, rd_kafka_resp_err_t code)
+static void fail_message(struct kafka_producer *p, const struct message *m,
+                         rd_kafka_resp_err_t code)
 {
     struct error err;
     char *what = xasprintf("Kafka does not take a message for partition %d of %s: %s",
@@ -147,21 +148,21 @@ static void fail_message(struct producer *p, const struct message *m, rd_kafka_r
                      code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE;
     bool halved = too_large && !p->failed && reduce_size(p, m);
     if (!halved && (too_large || code == RD_KAFKA_RESP_ERR_INVALID_RECORD))
-        error_stop(&err, "kafka-refused", "%s", what);
+        error_fatal(&err, "kafka-refused", "%s", what);
     else
         error_retry(&err, "%s", what);
     error_hint(&err, "%s",
                halved
                    ? "Smaller batches are tried. To start with those, set kafka.batch.size "
                      "below the topic's max.message.bytes, and not to 16384, which is overridden."
-                   : library_remedy(code));
+                   : kafka_error_remedy(code));
     free(what);
     p->exposed |= m->lane->scout != m;
     p->fenced |= kafka_is_fenced(code);
     fail(p, &err);
 }
 
-static rd_kafka_resp_err_t produce(struct producer *p, struct message *m)
+static rd_kafka_resp_err_t produce(struct kafka_producer *p, struct message *m)
 {
     rd_kafka_topic_t *topic = m->lane->topic->handle;
     if (!m->headers) {
@@ -178,7 +179,7 @@ static rd_kafka_resp_err_t produce(struct producer *p, struct message *m)
     return code;
 }
 
-static void send_message(struct producer *p, struct message *m)
+static void send_message(struct kafka_producer *p, struct message *m)
 {
     struct topic *t = m->lane->topic;
     if (!t->handle)
@@ -192,7 +193,7 @@ static void send_message(struct producer *p, struct message *m)
         fail_message(p, m, code);
 }
 
-static void send_or_hold(struct producer *p, struct message *m)
+static void send_or_hold(struct kafka_producer *p, struct message *m)
 {
     struct lane *l = m->lane;
     m->held = NULL;
@@ -206,7 +207,7 @@ static void send_or_hold(struct producer *p, struct message *m)
     send_message(p, m);
 }
 
-static void note_delivery(struct producer *p, struct message *m)
+static void note_delivery(struct kafka_producer *p, struct message *m)
 {
     m->lane->known_until_ms = clock_ms() + KNOWN_MS;
     if (m->lane->scout != m)
@@ -218,7 +219,7 @@ static void note_delivery(struct producer *p, struct message *m)
 
 static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void *arg)
 {
-    struct producer *p = arg;
+    struct kafka_producer *p = arg;
     struct message *m = answer->_private;
     (void)handle;
     p->lent--;
@@ -233,13 +234,13 @@ static void on_answer(rd_kafka_t *handle, const rd_kafka_message_t *answer, void
 
 static void on_error(rd_kafka_t *handle, int code, const char *reason, void *arg)
 {
-    struct producer *p = arg;
+    struct kafka_producer *p = arg;
     struct error err;
     (void)handle;
     if (p->failed || code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN ||
         code == RD_KAFKA_RESP_ERR__FATAL)
         return;
-    library_explain(code, reason, &err);
+    kafka_explain_error(code, reason, &err);
     note_failure(p, &err);
 }
 
@@ -265,19 +266,19 @@ static void on_log(const rd_kafka_t *handle, int level, const char *facility, co
 
 static void on_event(rd_kafka_t *handle, void *arg)
 {
-    const struct producer *p = arg;
+    const struct kafka_producer *p = arg;
     (void)handle;
     p->setup.wake(p->setup.arg);
 }
 
-static void watch_events(struct producer *p, bool on)
+static void watch_events(struct kafka_producer *p, bool on)
 {
     rd_kafka_queue_t *queue = rd_kafka_queue_get_main(p->handle);
     rd_kafka_queue_cb_event_enable(queue, on ? on_event : NULL, p);
     rd_kafka_queue_destroy(queue);
 }
 
-static void open_handle(struct producer *p)
+static void open_handle(struct kafka_producer *p)
 {
     struct error err;
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
@@ -285,8 +286,8 @@ static void open_handle(struct producer *p)
     rd_kafka_conf_set_dr_msg_cb(conf, on_answer);
     rd_kafka_conf_set_error_cb(conf, on_error);
     rd_kafka_conf_set_log_cb(conf, on_log);
-    p->handle = library_open(p->setup.settings->kafka, p->setup.transactional_id, p->batch_bytes,
-                             conf, &err);
+    p->handle = kafka_client_open(p->setup.settings->kafka, p->setup.transactional_id,
+                                  p->batch_bytes, conf, &err);
     p->phase = p->setup.transactional_id ? PHASE_INITIALIZING : PHASE_NO_TRANSACTIONS;
     p->phase_end_ms = clock_ms() + COORDINATOR_MS;
     if (p->handle)
@@ -313,7 +314,7 @@ static void free_topic(void *topic)
     free(topic);
 }
 
-static void close_handle(struct producer *p)
+static void close_handle(struct kafka_producer *p)
 {
     if (!p->handle)
         return;
@@ -333,16 +334,16 @@ static void close_handle(struct producer *p)
     p->failed = p->exposed = p->fenced = false;
 }
 
-struct producer *producer_new(const struct producer_setup *setup)
+struct kafka_producer *kafka_producer_new(const struct kafka_producer_setup *setup)
 {
-    struct producer *p = xcalloc(1, sizeof *p);
+    struct kafka_producer *p = xcalloc(1, sizeof *p);
     p->setup = *setup;
     p->backoff_ms = FIRST_BACKOFF_MS;
     p->most_bytes = UINT64_MAX;
     return p;
 }
 
-static void remove_first(struct producer *p)
+static void remove_first(struct kafka_producer *p)
 {
     struct message *m = p->first;
     p->first = m->next;
@@ -355,7 +356,7 @@ static void remove_first(struct producer *p)
     free(m);
 }
 
-void producer_reset(struct producer *p)
+void kafka_producer_reset(struct kafka_producer *p)
 {
     close_handle(p);
     while (p->first)
@@ -368,21 +369,21 @@ void producer_reset(struct producer *p)
     p->isolated_until = 0;
 }
 
-void producer_free(struct producer *p)
+void kafka_producer_free(struct kafka_producer *p)
 {
     if (p)
-        producer_reset(p);
+        kafka_producer_reset(p);
     free(p);
 }
 
-bool producer_has_room(const struct producer *p, size_t size)
+bool kafka_producer_has_room(const struct kafka_producer *p, size_t size)
 {
-    const struct outlet_status *s = &p->report.status;
+    const struct output_status *s = &p->report.status;
     uint64_t used = s->waiting_bytes + s->waiting_messages * (sizeof *p->first + LIBRARY_BYTES);
     return !p->first || used + size <= (uint64_t)p->setup.settings->kafka->buffer_bytes;
 }
 
-static struct topic *find_topic(struct producer *p, const char *name)
+static struct topic *find_topic(struct kafka_producer *p, const char *name)
 {
     if (p->last && strcmp(p->last->lane->topic->name, name) == 0)
         return p->last->lane->topic;
@@ -407,7 +408,7 @@ static struct lane *find_lane(struct topic *t, int32_t partition)
     return l;
 }
 
-uint8_t *producer_add(struct producer *p, const struct kafka_envelope *to, size_t size)
+uint8_t *kafka_producer_add(struct kafka_producer *p, const struct mq_envelope *to, size_t size)
 {
     struct message *m = xmalloc(sizeof *m + size);
     m->next = NULL;
@@ -429,12 +430,12 @@ uint8_t *producer_add(struct producer *p, const struct kafka_envelope *to, size_
     return m->data;
 }
 
-void producer_mark(struct producer *p, int64_t batch_id)
+void kafka_producer_end_batch(struct kafka_producer *p, int64_t batch_id)
 {
     *(p->last ? &p->last->ends_batch : &p->report.confirmed_batch) = batch_id;
 }
 
-static void take_answers(struct producer *p)
+static void take_answers(struct kafka_producer *p)
 {
     char why[512];
     rd_kafka_poll(p->handle, 0);
@@ -444,14 +445,14 @@ static void take_answers(struct producer *p)
     /* The answer that was fatal says more, and may still be on its way. */
     rd_kafka_flush(p->handle, LAST_ANSWERS_MS);
     struct error err;
-    library_explain(code, why, &err);
+    kafka_explain_error(code, why, &err);
     p->fenced |= kafka_is_fenced(code);
     fail(p, &err);
 }
 
-static void pass_confirmed(struct producer *p)
+static void pass_confirmed(struct kafka_producer *p)
 {
-    struct outlet_status *s = &p->report.status;
+    struct output_status *s = &p->report.status;
     if (!p->first || !p->first->confirmed)
         return;
     while (p->first && p->first->confirmed) {
@@ -469,7 +470,7 @@ static void pass_confirmed(struct producer *p)
     }
 }
 
-static void plan_resending(struct producer *p)
+static void plan_resending(struct kafka_producer *p)
 {
     for (struct message *m = p->first; m; m = m->next) {
         m->lane->broken |= !m->confirmed;
@@ -479,7 +480,7 @@ static void plan_resending(struct producer *p)
 }
 
 /* Requests that are under way get a little time, or their messages would be repeated. */
-static void wind_down(struct producer *p)
+static void wind_down(struct kafka_producer *p)
 {
     if (p->exposed)
         rd_kafka_purge(p->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_NON_BLOCKING);
@@ -497,7 +498,7 @@ static void wind_down(struct producer *p)
     p->backoff_ms = p->backoff_ms < LAST_BACKOFF_MS / 2 ? p->backoff_ms * 2 : LAST_BACKOFF_MS;
 }
 
-static void send_unsent(struct producer *p)
+static void send_unsent(struct kafka_producer *p)
 {
     for (; p->unsent && !p->failed && p->phase != PHASE_COMMITTING; p->unsent = p->unsent->next) {
         if (p->sent_bytes >= p->most_bytes)
@@ -510,7 +511,7 @@ static void send_unsent(struct producer *p)
 }
 
 /* Takes over the result of a call. Returns whether the call is done, and has worked. */
-static bool check_call(struct producer *p, rd_kafka_error_t *error)
+static bool check_call(struct kafka_producer *p, rd_kafka_error_t *error)
 {
     if (!error)
         return true;
@@ -519,7 +520,7 @@ static bool check_call(struct producer *p, rd_kafka_error_t *error)
     if (p->phase == PHASE_INITIALIZING && !kafka_is_fenced(code))
         kafka_explain_no_transactions(code, p->setup.transactional_id, &err);
     else
-        library_explain(code, rd_kafka_error_string(error), &err);
+        kafka_explain_error(code, rd_kafka_error_string(error), &err);
     p->fenced |= kafka_is_fenced(code);
     if (!rd_kafka_error_is_retriable(error)) {
         rd_kafka_poll(p->handle, 0); /* a message's own failure says more */
@@ -530,7 +531,7 @@ static bool check_call(struct producer *p, rd_kafka_error_t *error)
 }
 
 /* While no broker is known, the failure to connect is the one to report. */
-static void initialize(struct producer *p)
+static void initialize(struct kafka_producer *p)
 {
     struct error err;
     if (check_call(p, rd_kafka_init_transactions(p->handle, CALL_MS))) {
@@ -546,7 +547,7 @@ static void initialize(struct producer *p)
 }
 
 /* What was held or passed over goes into the next transaction. */
-static void commit(struct producer *p)
+static void commit(struct kafka_producer *p)
 {
     if (!check_call(p, rd_kafka_commit_transaction(p->handle, CALL_MS)) || p->failed)
         return;
@@ -560,7 +561,7 @@ static void commit(struct producer *p)
 
 /* Some failures of a transaction leave its messages without an answer, and show only in a commit.
  * Returns when the next step is due. */
-static int64_t step_transaction(struct producer *p)
+static int64_t step_transaction(struct kafka_producer *p)
 {
     if (p->phase == PHASE_INITIALIZING) {
         initialize(p);
@@ -586,7 +587,7 @@ static int64_t step_transaction(struct producer *p)
     return p->first ? 0 : INT64_MAX;
 }
 
-int64_t producer_step(struct producer *p)
+int64_t kafka_producer_step(struct kafka_producer *p)
 {
     int64_t due_ms = INT64_MAX;
     if (!p->handle && !p->report.refused && clock_ms() >= p->due_ms)
@@ -606,7 +607,7 @@ int64_t producer_step(struct producer *p)
     return p->handle && !p->failed ? due_ms : p->due_ms;
 }
 
-const struct producer_report *producer_report(const struct producer *p)
+const struct kafka_producer_report *kafka_producer_report(const struct kafka_producer *p)
 {
     return &p->report;
 }

@@ -4,20 +4,20 @@
 #include <stddef.h>
 
 #include "config/settings.h"
-#include "output/output.h"
 #include "output/mq/envelope.h"
+#include "output/output.h"
 
-struct producer_setup {
+struct kafka_producer_setup {
     const struct instance_settings *settings;
     const char *transactional_id; /* NULL for no transactions; outlives the producer */
     void (*wake)(void *arg);      /* asks for a step; on any thread, and must not block */
     void *arg;
 };
 
-struct producer_report {
+struct kafka_producer_report {
     int64_t confirmed_batch;     /* the last whose messages, and all before, have arrived; or 0 */
     int64_t waiting_since_ms;    /* by clock_ms */
-    struct outlet_status status; /* but for waiting_ms and blocked */
+    struct output_status status; /* but for waiting_ms and blocked */
     bool refused;                /* status.failure stops the instance */
     size_t reducible_bytes;      /* with refused: the message's size, if it is reducible; else 0 */
     /* How often Kafka has ended this producer's epoch, perhaps for another server's. The step after
@@ -25,20 +25,20 @@ struct producer_report {
     uint64_t fencings;
 };
 
-struct producer;
-struct producer *producer_new(const struct producer_setup *setup);
+struct kafka_producer;
+struct kafka_producer *kafka_producer_new(const struct kafka_producer_setup *setup);
 /* These two may wait for the library's threads. A reset gives up what waits, and a refusal. */
-void producer_free(struct producer *p);
-void producer_reset(struct producer *p);
+void kafka_producer_free(struct kafka_producer *p);
+void kafka_producer_reset(struct kafka_producer *p);
 
 /* A message of any size has room when no other waits. */
-bool producer_has_room(const struct producer *p, size_t size);
+bool kafka_producer_has_room(const struct kafka_producer *p, size_t size);
 /* Returns where to write the message before the next step. */
-uint8_t *producer_add(struct producer *p, const struct kafka_envelope *to, size_t size);
+uint8_t *kafka_producer_add(struct kafka_producer *p, const struct mq_envelope *to, size_t size);
 /* Says that the messages so far complete that batch. */
-void producer_mark(struct producer *p, int64_t batch_id);
+void kafka_producer_end_batch(struct kafka_producer *p, int64_t batch_id);
 
 /* Sends what was added, and takes the brokers' answers. Returns the time by clock_ms at which it
  * needs another step unless it asks for one, or INT64_MAX. */
-int64_t producer_step(struct producer *p);
-const struct producer_report *producer_report(const struct producer *p);
+int64_t kafka_producer_step(struct kafka_producer *p);
+const struct kafka_producer_report *kafka_producer_report(const struct kafka_producer *p);

@@ -9,15 +9,15 @@
 
 struct copy_plan {
     struct map by_topic; /* for a dropped database */
-    struct kafka_copies *first, *last;
+    struct mq_copies *first, *last;
 };
 
-bool kafka_removes_rows(const struct entry *e)
+bool mq_removes_rows(const struct entry *e)
 {
     return e->sql.data && e->routing.data;
 }
 
-static void add_partition(struct kafka_copies *copies, int32_t partition)
+static void add_partition(struct mq_copies *copies, int32_t partition)
 {
     size_t at = copies->count;
     while (at > 0 && copies->partitions[at - 1] > partition)
@@ -30,13 +30,13 @@ static void add_partition(struct kafka_copies *copies, int32_t partition)
     copies->partitions[at] = partition;
 }
 
-static struct kafka_copies *append(struct copy_plan *plan, struct span schema, struct span table,
-                                   const struct route *route)
+static struct mq_copies *append(struct copy_plan *plan, struct span schema, struct span table,
+                                const struct route *route)
 {
-    struct kafka_copies *copies = xmalloc(sizeof *copies);
-    *copies = (struct kafka_copies){ .schema = schema,
-                                     .table = table,
-                                     .number = plan->last ? plan->last->number + 1 : 1 };
+    struct mq_copies *copies = xmalloc(sizeof *copies);
+    *copies = (struct mq_copies){ .schema = schema,
+                                  .table = table,
+                                  .number = plan->last ? plan->last->number + 1 : 1 };
     memcpy(copies->topic, route->topic, sizeof copies->topic);
     add_partition(copies, route->statement_partition);
     *(plan->last ? &plan->last->next : &plan->first) = copies;
@@ -44,12 +44,12 @@ static struct kafka_copies *append(struct copy_plan *plan, struct span schema, s
     return plan->last = copies;
 }
 
-static struct kafka_copies *copies_for(struct copy_plan *plan, struct span schema,
-                                       struct span table, const struct route *route)
+static struct mq_copies *copies_for(struct copy_plan *plan, struct span schema, struct span table,
+                                    const struct route *route)
 {
-    struct kafka_copies *own = plan->first;
+    struct mq_copies *own = plan->first;
     if (own->table.size == 0) {
-        struct kafka_copies *known = map_get(&plan->by_topic, span_of(route->topic));
+        struct mq_copies *known = map_get(&plan->by_topic, span_of(route->topic));
         return known ? known : append(plan, own->schema, own->table, route);
     }
     if (span_equal(own->schema, schema) && span_equal(own->table, table))
@@ -57,8 +57,8 @@ static struct kafka_copies *copies_for(struct copy_plan *plan, struct span schem
     return append(plan, schema, table, route);
 }
 
-struct kafka_copies *kafka_plan_copies(const struct entry *e, const struct route *own,
-                                       const struct routes *routes)
+struct mq_copies *mq_plan_copies(const struct entry *e, const struct route *own,
+                                 const struct routes *routes)
 {
     struct copy_plan plan = { 0 };
     append(&plan, e->schema, e->table, own);
@@ -70,7 +70,7 @@ struct kafka_copies *kafka_plan_copies(const struct entry *e, const struct route
         if (!view_bytes(pair, PAIR_KEY, &schema) || !view_bytes(pair, PAIR_VALUE, &table) ||
             !routes_find(routes, schema, table, &route, &unused))
             continue;
-        struct kafka_copies *copies = copies_for(&plan, schema, table, &route);
+        struct mq_copies *copies = copies_for(&plan, schema, table, &route);
         if (route.spread == ROUTE_FIXED)
             add_partition(copies, route.partition);
         for (int32_t n = 0; route.spread != ROUTE_FIXED && n < route.partitions; n++)
@@ -80,9 +80,9 @@ struct kafka_copies *kafka_plan_copies(const struct entry *e, const struct route
     return plan.first;
 }
 
-void kafka_free_copies(struct kafka_copies *list)
+void mq_free_copies(struct mq_copies *list)
 {
-    for (struct kafka_copies *next; list; list = next) {
+    for (struct mq_copies *next; list; list = next) {
         next = list->next;
         free(list->partitions);
         free(list);

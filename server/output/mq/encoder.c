@@ -12,16 +12,16 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "output/mq/routes.h"
+#include "base/oversize.h"
 #include "output/mq/copies.h"
 #include "output/mq/partition.h"
+#include "output/mq/routes.h"
 #include "protocol/alloc.h"
 #include "protocol/fields.h"
 #include "protocol/flat.h"
 #include "protocol/packet.h"
 #include "protocol/update.h"
 #include "protocol/view.h"
-#include "base/oversize.h"
 
 enum {
     RECORD_OVERHEAD = 100, /* more than Kafka puts around one message */
@@ -36,15 +36,15 @@ struct open_packet {
     bool reducible;
 };
 
-struct row {
+struct partitioned_row {
     struct span bytes;
     int32_t partition;
 };
 
-struct cutter {
+struct mq_encoder {
     const struct instance_settings *instance;
     const struct kafka_settings *settings;
-    struct cutter_output output;
+    struct mq_encoder_output output;
     size_t limit, reducible_limit; /* for any message, and for one that is reducible */
     struct routes *routes;
     struct map known; /* schema, zero byte, table -> struct route */
@@ -63,14 +63,15 @@ struct cutter {
     struct span bytes;
     struct entry entry;
     const struct route *route;
-    struct row *rows;
+    struct partitioned_row *rows;
     size_t *order; /* of the rows: by partition, and within one as they came */
     size_t row_room;
 };
 
-struct cutter *cutter_new(const struct instance_settings *s, struct cutter_output output)
+struct mq_encoder *mq_encoder_new(const struct instance_settings *s,
+                                  struct mq_encoder_output output)
 {
-    struct cutter *c = xcalloc(1, sizeof *c);
+    struct mq_encoder *c = xcalloc(1, sizeof *c);
     struct error unused;
     const char *key;
     c->instance = s;
@@ -82,7 +83,7 @@ struct cutter *cutter_new(const struct instance_settings *s, struct cutter_outpu
     return c;
 }
 
-void cutter_reduce(struct cutter *c, size_t bytes)
+void mq_encoder_reduce(struct mq_encoder *c, size_t bytes)
 {
     c->reducible_limit = bytes;
 }
@@ -95,7 +96,7 @@ static void free_packet(void *packet)
     free(p);
 }
 
-void cutter_free(struct cutter *c)
+void mq_encoder_free(struct mq_encoder *c)
 {
     if (!c)
         return;
@@ -108,7 +109,7 @@ void cutter_free(struct cutter *c)
     free(c);
 }
 
-static bool find_route(struct cutter *c)
+static bool find_route(struct mq_encoder *c)
 {
     c->key.size = 0;
     buf_add_span(&c->key, c->entry.schema);
@@ -129,7 +130,7 @@ static bool find_route(struct cutter *c)
 
 static int compare_rows(const void *first, const void *second, void *all)
 {
-    const struct row *rows = all;
+    const struct partitioned_row *rows = all;
     size_t a = *(const size_t *)first, b = *(const size_t *)second;
     if (rows[a].partition != rows[b].partition)
         return rows[a].partition < rows[b].partition ? -1 : 1;
@@ -137,7 +138,7 @@ static int compare_rows(const void *first, const void *second, void *all)
 }
 
 /* Returns whether a row is rekeyed: see partition.h. */
-static bool spread_rows(struct cutter *c)
+static bool spread_rows(struct mq_encoder *c)
 {
     if (c->entry.row_count > c->row_room) {
         size_t room = 2 * c->entry.row_count;
@@ -150,7 +151,7 @@ static bool spread_rows(struct cutter *c)
     bool rekeyed = false;
     for (struct span row; view_next(&list, &row); count++) {
         c->rows[count] =
-            (struct row){ row, kafka_row_partition(&c->entry, c->route, row, &rekeyed) };
+            (struct partitioned_row){ row, mq_row_partition(&c->entry, c->route, row, &rekeyed) };
         c->order[count] = count;
     }
     if (c->route->spread != ROUTE_FIXED)
@@ -158,7 +159,7 @@ static bool spread_rows(struct cutter *c)
     return rekeyed;
 }
 
-static bool refuse_size(const struct cutter *c, bool row, size_t size)
+static bool refuse_size(const struct mq_encoder *c, bool row, size_t size)
 {
     const struct entry *e = &c->entry;
     struct buf what = { 0 };
@@ -171,7 +172,7 @@ static bool refuse_size(const struct cutter *c, bool row, size_t size)
     }
     buf_add_text(&what, " at ");
     buf_add_span(&what, e->origin.file);
-    error_stop(
+    error_fatal(
         c->err, "kafka-row-too-large",
         "%s:%" PRIu64 " needs a message of %zu bytes, and kafka.max.request.size is %" PRId64,
         buf_text(&what), e->origin.offset, size + RECORD_OVERHEAD, c->settings->max_request_bytes);
@@ -183,7 +184,7 @@ static bool refuse_size(const struct cutter *c, bool row, size_t size)
                           : "such statements out with canal.instance.filter.query.dml");
 }
 
-static uint8_t *add_message(const struct cutter *c, const struct kafka_envelope *to, size_t size)
+static uint8_t *add_message(const struct mq_encoder *c, const struct mq_envelope *to, size_t size)
 {
     uint8_t *room = c->output.add(c->output.arg, to, size);
     if (!room)
@@ -192,16 +193,17 @@ static uint8_t *add_message(const struct cutter *c, const struct kafka_envelope 
 }
 
 /* With rules, canal builds packets anew, without the batch's id and without begin and end. */
-static int64_t packet_id(const struct cutter *c)
+static int64_t packet_id(const struct mq_encoder *c)
 {
     return c->settings->dynamic_topic || c->settings->partition_hash ? PACKET_NO_ID : c->batch_id;
 }
 
-static bool send_packet(const struct cutter *c, struct open_packet *p, const char *const *headers)
+static bool send_packet(const struct mq_encoder *c, struct open_packet *p,
+                        const char *const *headers)
 {
     if (p->entries.size == 0)
         return true;
-    struct kafka_envelope to = { p->topic, p->partition, headers, p->reducible };
+    struct mq_envelope to = { p->topic, p->partition, headers, p->reducible };
     uint8_t *room = add_message(c, &to, packet_size(packet_id(c), p->entries.size));
     if (room)
         packet_write(packet_id(c), buf_span(&p->entries), room);
@@ -210,7 +212,7 @@ static bool send_packet(const struct cutter *c, struct open_packet *p, const cha
     return room != NULL;
 }
 
-static struct open_packet *find_packet(struct cutter *c, const char *topic, int32_t partition)
+static struct open_packet *find_packet(struct mq_encoder *c, const char *topic, int32_t partition)
 {
     c->key.size = 0;
     buf_add(&c->key, &partition, sizeof partition);
@@ -225,7 +227,7 @@ static struct open_packet *find_packet(struct cutter *c, const char *topic, int3
 }
 
 /* Returns the entries of a packet that has room for size more bytes of them. */
-static struct buf *packet_for(struct cutter *c, int32_t partition, size_t size, bool reducible)
+static struct buf *packet_for(struct mq_encoder *c, int32_t partition, size_t size, bool reducible)
 {
     struct open_packet *p = find_packet(c, c->route->topic, partition);
     if (packet_size(packet_id(c), p->entries.size + size) > c->reducible_limit &&
@@ -240,20 +242,20 @@ static bool accompanies_rows(const struct entry *e)
     return e->event == EVENT_QUERY && e->is_ddl == FLAG_UNSET;
 }
 
-static size_t row_size(const struct cutter *c, size_t row)
+static size_t row_size(const struct mq_encoder *c, size_t row)
 {
     return c->settings->flat ? flat_row_size(c->flat, row) : packet_row_size(c->rows[row].bytes);
 }
 
 /* The size of a message that has nothing but the entry in hand, with that many bytes of rows. */
-static size_t message_size(const struct cutter *c, size_t rows_size)
+static size_t message_size(const struct mq_encoder *c, size_t rows_size)
 {
     if (c->settings->flat)
         return flat_base_size(c->flat) + rows_size;
     return packet_size(packet_id(c), packet_entry_size(c->bytes, &c->entry, rows_size));
 }
 
-static bool put_piece(struct cutter *c, int32_t partition, const size_t *rows, size_t count,
+static bool put_piece(struct mq_encoder *c, int32_t partition, const size_t *rows, size_t count,
                       size_t rows_size)
 {
     size_t size = message_size(c, rows_size);
@@ -262,7 +264,7 @@ static bool put_piece(struct cutter *c, int32_t partition, const size_t *rows, s
         return refuse_size(c, count > 0, size);
     if (c->settings->flat) {
         uint8_t *room = add_message(
-            c, &(struct kafka_envelope){ c->route->topic, partition, NULL, reducible }, size);
+            c, &(struct mq_envelope){ c->route->topic, partition, NULL, reducible }, size);
         if (room)
             flat_write(c->flat, rows, count, room);
         return room != NULL;
@@ -277,14 +279,14 @@ static bool put_piece(struct cutter *c, int32_t partition, const size_t *rows, s
     return true;
 }
 
-static void load_flat(struct cutter *c)
+static void load_flat(struct mq_encoder *c)
 {
     if (c->settings->flat && !flat_load(c->flat, &c->entry, c->batch_id, c->now_ms))
         abort(); /* the ring holds only what entry_write wrote */
 }
 
 /* To the partitions that c->rows have. */
-static bool put_rows(struct cutter *c)
+static bool put_rows(struct mq_encoder *c)
 {
     bool singly = !c->settings->flat && c->route->spread != ROUTE_FIXED; /* as canal does */
     load_flat(c);
@@ -305,7 +307,7 @@ static bool put_rows(struct cutter *c)
     return true;
 }
 
-static bool put_rows_everywhere(struct cutter *c)
+static bool put_rows_everywhere(struct mq_encoder *c)
 {
     for (int32_t partition = 0; partition < c->route->partitions; partition++) {
         for (size_t n = 0; n < c->entry.row_count; n++)
@@ -317,7 +319,7 @@ static bool put_rows_everywhere(struct cutter *c)
 }
 
 /* Takes c->bytes in hand, and cuts off the field that is not canal's. */
-static void read_entry(struct cutter *c)
+static void read_entry(struct mq_encoder *c)
 {
     if (!view_entry(c->bytes, &c->entry))
         abort(); /* the ring holds only what entry_write wrote */
@@ -327,10 +329,10 @@ static void read_entry(struct cutter *c)
     }
 }
 
-static bool put_rewritten_update(struct cutter *c)
+static bool put_rewritten_update(struct mq_encoder *c)
 {
     struct buf entries = { 0 };
-    bool good = kafka_rewrite_update(&c->entry, c->route, &entries, c->err);
+    bool good = mq_rewrite_update(&c->entry, c->route, &entries, c->err);
     for (struct view_list list = view_entries(buf_span(&entries));
          good && view_next(&list, &c->bytes);) {
         read_entry(c);
@@ -341,26 +343,26 @@ static bool put_rewritten_update(struct cutter *c)
     return good;
 }
 
-static bool put_change(struct cutter *c)
+static bool put_change(struct mq_encoder *c)
 {
     const struct entry *e = &c->entry;
-    if (!kafka_check_hash_columns(e, c->route, c->err))
+    if (!mq_check_hash_columns(e, c->route, c->err))
         return false;
     if (spread_rows(c) || update_is_partial(e))
         return put_rewritten_update(c);
-    return kafka_needs_all_partitions(e, c->route) ? put_rows_everywhere(c) : put_rows(c);
+    return mq_needs_all_partitions(e, c->route) ? put_rows_everywhere(c) : put_rows(c);
 }
 
 /* The entry with snapshotReplaces has one row or none. The table's other partitions get it without
  * a row, so that their consumers empty their copies too. The flat form has no props. */
-static bool put_replacement(struct cutter *c)
+static bool put_replacement(struct mq_encoder *c)
 {
     struct view_list rows = view_rows(&c->entry);
     struct span row;
     bool has_row = view_next(&rows, &row), unused = false;
     row = has_row ? row : span_of("");
-    int32_t own = kafka_row_partition(&c->entry, c->route, row, &unused);
-    bool spread = !c->settings->flat && kafka_spreads_table(c->route, row);
+    int32_t own = mq_row_partition(&c->entry, c->route, row, &unused);
+    bool spread = !c->settings->flat && mq_spreads_table(c->route, row);
     for (int32_t partition = 0; spread && partition < c->route->partitions; partition++) {
         if (partition != own && !put_piece(c, partition, NULL, 0, 0))
             return false;
@@ -368,7 +370,7 @@ static bool put_replacement(struct cutter *c)
     return has_row ? put_change(c) : c->settings->flat || put_piece(c, own, NULL, 0, 0);
 }
 
-static bool put_statement(struct cutter *c)
+static bool put_statement(struct mq_encoder *c)
 {
     const struct entry *e = &c->entry;
     load_flat(c);
@@ -382,7 +384,7 @@ static bool put_statement(struct cutter *c)
 }
 
 /* A copy is a message of its own, so that its headers are about nothing else. */
-static bool put_copy(struct cutter *c, const struct kafka_envelope *to)
+static bool put_copy(struct mq_encoder *c, const struct mq_envelope *to)
 {
     size_t size = message_size(c, 0), header_size = 0;
     for (const char *const *text = to->headers; *text; text++)
@@ -402,7 +404,7 @@ static bool put_copy(struct cutter *c, const struct kafka_envelope *to)
     return send_packet(c, p, to->headers);
 }
 
-static bool put_copies(struct cutter *c, const struct kafka_copies *copies)
+static bool put_copies(struct mq_encoder *c, const struct mq_copies *copies)
 {
     struct buf bytes = { 0 }, count = { 0 };
     struct entry e = c->entry;
@@ -424,7 +426,7 @@ static bool put_copies(struct cutter *c, const struct kafka_copies *copies)
     bool good = true;
     for (size_t n = 0; good && n < copies->count; n++)
         good = put_copy(
-            c, &(struct kafka_envelope){ copies->topic, copies->partitions[n], headers, false });
+            c, &(struct mq_envelope){ copies->topic, copies->partitions[n], headers, false });
     c->entry = original;
     free(id);
     buf_free(&count);
@@ -432,17 +434,17 @@ static bool put_copies(struct cutter *c, const struct kafka_copies *copies)
     return good;
 }
 
-static bool put_removal(struct cutter *c)
+static bool put_removal(struct mq_encoder *c)
 {
-    struct kafka_copies *list = kafka_plan_copies(&c->entry, c->route, c->routes);
+    struct mq_copies *list = mq_plan_copies(&c->entry, c->route, c->routes);
     bool good = true;
-    for (const struct kafka_copies *copies = list; good && copies; copies = copies->next)
+    for (const struct mq_copies *copies = list; good && copies; copies = copies->next)
         good = put_copies(c, copies);
-    kafka_free_copies(list);
+    mq_free_copies(list);
     return good;
 }
 
-static bool put_entry(struct cutter *c)
+static bool put_entry(struct mq_encoder *c)
 {
     read_entry(c);
     if (c->bytes.size > c->largest_bytes && c->entry.row_count > 0) {
@@ -458,12 +460,12 @@ static bool put_entry(struct cutter *c)
         return put_replacement(c);
     if (c->entry.row_count > 0)
         return put_change(c);
-    return kafka_removes_rows(&c->entry) ? put_removal(c) : put_statement(c);
+    return mq_removes_rows(&c->entry) ? put_removal(c) : put_statement(c);
 }
 
-static bool put_entries(void *cutter, struct error *err)
+static bool put_entries(void *encoder, struct error *err)
 {
-    struct cutter *c = cutter;
+    struct mq_encoder *c = encoder;
     (void)err;
     while (view_next(&c->entries, &c->bytes)) {
         if (!put_entry(c))
@@ -472,9 +474,9 @@ static bool put_entries(void *cutter, struct error *err)
     return true;
 }
 
-static bool send_packets(void *cutter, struct error *err)
+static bool send_packets(void *encoder, struct error *err)
 {
-    struct cutter *c = cutter;
+    struct mq_encoder *c = encoder;
     (void)err;
     for (struct map_walk w = { 0 }; map_next(&c->packets, &w);) {
         if (!send_packet(c, w.value, NULL))
@@ -483,8 +485,8 @@ static bool send_packets(void *cutter, struct error *err)
     return true;
 }
 
-bool cutter_cut(struct cutter *c, int64_t batch_id, const struct span *entries, size_t span_count,
-                struct error *err)
+bool mq_encode(struct mq_encoder *c, int64_t batch_id, const struct span *entries,
+               size_t span_count, struct error *err)
 {
     c->batch_id = batch_id;
     c->now_ms = clock_wall_ms();

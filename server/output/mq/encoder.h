@@ -7,20 +7,21 @@
 #include "output/mq/envelope.h"
 #include "protocol/buf.h"
 
-struct cutter_output {
+struct mq_encoder_output {
     /* Returns where to write the message before the next call, or NULL to give the batch up. */
-    uint8_t *(*add)(void *arg, const struct kafka_envelope *to, size_t size);
+    uint8_t *(*add)(void *arg, const struct mq_envelope *to, size_t size);
     void *arg;
 };
 
-struct cutter;
+struct mq_encoder;
 /* s has been checked, and outlives the cutter. */
-struct cutter *cutter_new(const struct instance_settings *s, struct cutter_output output);
-void cutter_free(struct cutter *c);
+struct mq_encoder *mq_encoder_new(const struct instance_settings *s,
+                                  struct mq_encoder_output output);
+void mq_encoder_free(struct mq_encoder *c);
 /* From now on only a message that is not reducible may be larger than that. */
-void cutter_reduce(struct cutter *c, size_t bytes);
+void mq_encoder_reduce(struct mq_encoder *c, size_t bytes);
 
 /* entries lie side by side, as in the ring. If the output gave up, err's code is NULL; any other
  * failure stops the instance, and the entries before it have been put out. */
-MUST_CHECK bool cutter_cut(struct cutter *c, int64_t batch_id, const struct span *entries,
-                           size_t span_count, struct error *err);
+MUST_CHECK bool mq_encode(struct mq_encoder *c, int64_t batch_id, const struct span *entries,
+                          size_t span_count, struct error *err);

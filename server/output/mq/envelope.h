@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct kafka_envelope {
+struct mq_envelope {
     const char *topic;
     int32_t partition;
     const char *const *headers; /* NULL, or names and values in turn and then NULL */

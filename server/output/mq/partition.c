@@ -10,14 +10,14 @@
 
 static bool refuse(const struct entry *e, const char *what, struct span column, struct error *err)
 {
-    return error_stop(err, "kafka-column-missing",
-                      "a row of %.*s.%.*s at %.*s:%" PRIu64 " lacks the column `%.*s`, %s",
-                      (int)e->schema.size, e->schema.data, (int)e->table.size, e->table.data,
-                      (int)e->origin.file.size, e->origin.file.data, e->origin.offset,
-                      (int)column.size, column.data, what);
+    return error_fatal(err, "kafka-column-missing",
+                       "a row of %.*s.%.*s at %.*s:%" PRIu64 " lacks the column `%.*s`, %s",
+                       (int)e->schema.size, e->schema.data, (int)e->table.size, e->table.data,
+                       (int)e->origin.file.size, e->origin.file.data, e->origin.offset,
+                       (int)column.size, column.data, what);
 }
 
-bool kafka_check_hash_columns(const struct entry *e, const struct route *route, struct error *err)
+bool mq_check_hash_columns(const struct entry *e, const struct route *route, struct error *err)
 {
     struct view_list absent = view_list(e->routing, ROUTING_ABSENT);
     if (route->spread == ROUTE_FIXED || route->partitions == 1)
@@ -33,7 +33,7 @@ bool kafka_check_hash_columns(const struct entry *e, const struct route *route, 
     return true;
 }
 
-bool kafka_needs_all_partitions(const struct entry *e, const struct route *route)
+bool mq_needs_all_partitions(const struct entry *e, const struct route *route)
 {
     if (e->event != EVENT_DELETE || route->spread != ROUTE_BY_COLUMNS ||
         !view_has_prop(e, "snapshot"))
@@ -49,7 +49,7 @@ bool kafka_needs_all_partitions(const struct entry *e, const struct route *route
     return lacking > 0;
 }
 
-bool kafka_spreads_table(const struct route *route, struct span row)
+bool mq_spreads_table(const struct route *route, struct span row)
 {
     struct view_list image = view_after(row);
     for (struct view_column column; view_next_column(&image, &column);) {
@@ -71,8 +71,8 @@ static int32_t image_partition(const struct route *route, struct view_list image
     return route_partition(hash, route->partitions);
 }
 
-int32_t kafka_row_partition(const struct entry *e, const struct route *route, struct span row,
-                            bool *rekeyed)
+int32_t mq_row_partition(const struct entry *e, const struct route *route, struct span row,
+                         bool *rekeyed)
 {
     if (route->spread == ROUTE_FIXED)
         return route->partition;
@@ -118,7 +118,7 @@ static bool rewrite_row(struct rewriting *r, const struct entry *e, const struct
     struct view_list list = view_list(e->routing, ROUTING_UNLOGGED);
     struct view_column unlogged;
     bool rekeyed = false, unused = false;
-    int32_t partition = kafka_row_partition(e, route, row, &rekeyed);
+    int32_t partition = mq_row_partition(e, route, row, &rekeyed);
     if (rekeyed && !view_next_column(&list, &unlogged)) {
         end_entry(r, EVENT_UPDATE);
         add_half(r, row, EVENT_DELETE);
@@ -135,8 +135,8 @@ static bool rewrite_row(struct rewriting *r, const struct entry *e, const struct
     return true;
 }
 
-bool kafka_rewrite_update(const struct entry *e, const struct route *route, struct buf *entries,
-                          struct error *err)
+bool mq_rewrite_update(const struct entry *e, const struct route *route, struct buf *entries,
+                       struct error *err)
 {
     struct buf completed = { 0 };
     if (!update_complete(e, &completed))

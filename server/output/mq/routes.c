@@ -7,12 +7,12 @@
 #include <strings.h>
 
 #include "base/number.h"
-#include "base/utf8.h"
-#include "schema/patterns.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "protocol/alloc.h"
+#include "schema/patterns.h"
 
-enum list {
+enum route_rule_list {
     TOPICS,
     HASHES,
     COUNTS,
@@ -96,7 +96,7 @@ static bool check_topic(const char *name, struct error *err)
 }
 
 /* Takes the argument out of item, and returns the pattern. */
-static char *split_rule(enum list list, const char *item, struct rule *rule)
+static char *split_rule(enum route_rule_list list, const char *item, struct rule *rule)
 {
     const char *colon = list == TOPICS ? strchr(item, ':') : strrchr(item, ':');
     if (!colon || (colon == item && list != TOPICS))
@@ -121,7 +121,8 @@ static bool read_count(struct rule *rule, struct error *err)
            error_set(err, "a topic cannot have %.40s partitions", rule->argument);
 }
 
-static const char *find_slip(enum list list, const char *pattern, const struct rule *rule)
+static const char *find_slip(enum route_rule_list list, const char *pattern,
+                             const struct rule *rule)
 {
     const char *columns = list == HASHES && rule->argument ? rule->argument : "";
     if (has_blank_end(pattern))
@@ -133,16 +134,16 @@ static const char *find_slip(enum list list, const char *pattern, const struct r
     return NULL;
 }
 
-static bool read_rule(const struct routes *r, enum list list, const char *item, struct rule *rule,
-                      const struct routes_critic *critic, struct error *err)
+static bool read_rule(const struct routes *r, enum route_rule_list list, const char *item,
+                      struct rule *rule, const struct routes_warner *warner, struct error *err)
 {
     char *pattern = split_rule(list, item, rule);
     bool good = !rule->argument || list == HASHES ||
                 (list == TOPICS ? check_topic(rule->argument, err) : read_count(rule, err));
     const char *slip = find_slip(list, pattern, rule);
-    if (good && slip && critic) {
+    if (good && slip && warner) {
         error_set(err, "the rule \"%.200s\" %s, as in canal", item, slip);
-        critic->object(critic->arg, list_keys[list], err);
+        warner->warn(warner->arg, list_keys[list], err);
     }
     if (good && strpbrk(pattern, "*?+|(){}[]\\$^") && !has_blank_end(pattern)) {
         rule->regex = patterns_new(pattern, &r->settings->filter, err);
@@ -156,8 +157,8 @@ static bool read_rule(const struct routes *r, enum list list, const char *item, 
     return good;
 }
 
-static bool read_list(struct routes *r, enum list list, const char *text,
-                      const struct routes_critic *critic, struct error *err)
+static bool read_list(struct routes *r, enum route_rule_list list, const char *text,
+                      const struct routes_warner *warner, struct error *err)
 {
     struct rule **end = &r->lists[list];
     bool good = true;
@@ -165,14 +166,14 @@ static bool read_list(struct routes *r, enum list list, const char *text,
         char *item = xstrndup(text, strcspn(text, ",;"));
         text += strlen(item);
         *end = xcalloc(1, sizeof **end);
-        good = read_rule(r, list, item, *end, critic, err);
+        good = read_rule(r, list, item, *end, warner, err);
         end = &(*end)->next;
         free(item);
     }
     return good;
 }
 
-struct routes *routes_new(const struct instance_settings *s, const struct routes_critic *critic,
+struct routes *routes_new(const struct instance_settings *s, const struct routes_warner *warner,
                           const char **key, struct error *err)
 {
     const char *texts[LISTS] = { [TOPICS] = s->kafka->dynamic_topic,
@@ -182,9 +183,9 @@ struct routes *routes_new(const struct instance_settings *s, const struct routes
     r->settings = s;
     *key = "canal.mq.topic";
     bool good = check_topic(s->kafka->topic, err);
-    for (enum list list = 0; good && list < LISTS; list++) {
+    for (enum route_rule_list list = 0; good && list < LISTS; list++) {
         *key = list_keys[list];
-        good = read_list(r, list, texts[list], critic, err);
+        good = read_list(r, list, texts[list], warner, err);
     }
     if (good)
         return r;
@@ -194,7 +195,7 @@ struct routes *routes_new(const struct instance_settings *s, const struct routes
 
 void routes_free(struct routes *r)
 {
-    for (enum list list = 0; r && list < LISTS; list++) {
+    for (enum route_rule_list list = 0; r && list < LISTS; list++) {
         for (struct rule *rule = r->lists[list], *next; rule; rule = next) {
             next = rule->next;
             patterns_free(rule->regex);
@@ -207,7 +208,7 @@ void routes_free(struct routes *r)
 }
 
 /* Leaves *found NULL if no rule matches. */
-static bool match(const struct routes *r, enum list list, struct span name,
+static bool match(const struct routes *r, enum route_rule_list list, struct span name,
                   const struct rule **found, struct error *err)
 {
     struct buf folded = { 0 };
@@ -245,10 +246,10 @@ static bool find_topic(const struct routes *r, struct span schema, struct span f
     if (valid) {
         memcpy(out->topic, topic, strlen(topic) + 1);
     } else {
-        error_stop(err, "kafka-topic-invalid",
-                   "%.*s would go to \"%s\", which Kafka does not allow "
-                   "as the name of a topic",
-                   (int)full.size, (const char *)full.data, topic);
+        error_fatal(err, "kafka-topic-invalid",
+                    "%.*s would go to \"%s\", which Kafka does not allow "
+                    "as the name of a topic",
+                    (int)full.size, (const char *)full.data, topic);
         error_hint(err, "Put a rule TOPIC:PATTERN for it first in canal.mq.dynamicTopic.");
     }
     free(topic);

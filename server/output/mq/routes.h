@@ -27,14 +27,14 @@ struct route {
 };
 
 /* Told of each rule that can have no effect. */
-struct routes_critic {
-    void (*object)(void *arg, const char *key, const struct error *why);
+struct routes_warner {
+    void (*warn)(void *arg, const char *key, const struct error *why);
     void *arg;
 };
 
 struct routes;
 /* s must outlive the result. critic may be NULL. On failure *key names the setting. */
-struct routes *routes_new(const struct instance_settings *s, const struct routes_critic *critic,
+struct routes *routes_new(const struct instance_settings *s, const struct routes_warner *warner,
                           const char **key, struct error *err);
 void routes_free(struct routes *r);
 

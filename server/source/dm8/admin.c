@@ -4,10 +4,10 @@
 
 #include "base/clock.h"
 #include "base/utf8.h"
-#include "source/dm8/logminer/unarchived.h"
 #include "source/dm8/ddl/catalog.h"
-#include "source/dm8/ddl/parser.h"
 #include "source/dm8/ddl/catalog_at.h"
+#include "source/dm8/ddl/parser.h"
+#include "source/dm8/logminer/unarchived.h"
 #include "source/dm8/row/redo.h"
 #include "source/dm8/start.h"
 
@@ -35,27 +35,28 @@ static void describe_move(const char *cursor, const struct dm8_position *to, str
     dm8_position_free(&from);
 }
 
-static bool find(struct dm8_server *s, const struct seek *seek, struct dm8_position *p,
+static bool find(struct dm8_session *s, const struct seek *seek, struct dm8_position *p,
                  struct error *err)
 {
     return seek->kind == SEEK_TO_END
-               ? dm8_server_end(s, p, err) && dm8_start_within_archives(s, p, err)
+               ? dm8_session_end(s, p, err) && dm8_start_within_archives(s, p, err)
            : seek->kind == SEEK_TO_OLDEST ? dm8_start_at_oldest(s, p, err)
            : seek->kind == SEEK_TO_TIME   ? dm8_start_at_time(s, seek->time_ms, p, err)
                                           : dm8_start_at_scn(s, seek->number, p, err);
 }
 
-bool dm8_locate(const struct source_context *context, const char *cursor, const struct seek *seek,
-                struct buf *position, struct buf *effect, struct error *err)
+bool dm8_admin_locate(const struct source_context *context, const char *cursor,
+                      const struct seek *seek, struct buf *position, struct buf *effect,
+                      struct error *err)
 {
     if (seek->kind == SEEK_TO_OFFSET || seek->kind == SEEK_TO_GTID) {
         error_set(err, "DM8 has neither binlog offsets nor GTIDs");
         return error_hint(err, "Seek to an SCN, to a time or to the end.");
     }
-    struct dm8_server s;
+    struct dm8_session s;
     struct dm8_position p;
     bool good =
-        dm8_server_open(&s, context->settings, context->stop, err) && find(&s, seek, &p, err);
+        dm8_session_open(&s, context->settings, context->cancel, err) && find(&s, seek, &p, err);
     struct dm8_position before;
     if (good && seek->kind != SEEK_TO_END && cursor &&
         dm8_position_parse(&before, cursor, &(struct error){ 0 })) {
@@ -67,12 +68,12 @@ bool dm8_locate(const struct source_context *context, const char *cursor, const 
         describe_move(cursor, &p, effect);
         good = dm8_start_explain(&s, &p, effect, err);
     }
-    dm8_server_close(&s);
+    dm8_session_close(&s);
     return good;
 }
 
-bool dm8_check_first_start(const struct source_context *context, struct buf *text,
-                           struct error *err)
+bool dm8_admin_check_first_start(const struct source_context *context, struct buf *text,
+                                 struct error *err)
 {
     const struct instance_settings *settings = context->settings;
     struct seek seek = { .kind = SEEK_TO_TIME, .time_ms = settings->master.timestamp_ms };
@@ -85,12 +86,12 @@ bool dm8_check_first_start(const struct source_context *context, struct buf *tex
         buf_add_text(text, "the end of the log");
         return true;
     }
-    struct dm8_server s;
+    struct dm8_session s;
     struct dm8_position p;
     struct buf caveat = { 0 };
-    bool found = dm8_server_open(&s, settings, context->stop, err) && find(&s, &seek, &p, err) &&
+    bool found = dm8_session_open(&s, settings, context->cancel, err) && find(&s, &seek, &p, err) &&
                  dm8_start_explain(&s, &p, &caveat, err);
-    dm8_server_close(&s);
+    dm8_session_close(&s);
     if (found)
         buf_printf(text, "; the archives reach back to it%s%s", caveat.size > 0 ? ". " : "",
                    buf_text(&caveat));
@@ -99,7 +100,7 @@ bool dm8_check_first_start(const struct source_context *context, struct buf *tex
 }
 
 /* Sets *at if the text is a position on this server. */
-static bool place(const struct dm8_server *s, const char *text, struct dm8_position *at)
+static bool place(const struct dm8_session *s, const char *text, struct dm8_position *at)
 {
     struct error ignored;
     *at = (struct dm8_position){ 0 };
@@ -112,37 +113,37 @@ static int64_t bytes_after(const struct dm8_archives *a, const struct dm8_positi
     return (int64_t)(dm8_archives_offset(a, UINT64_MAX) - dm8_archives_offset(a, lsn));
 }
 
-bool dm8_survey(const struct source_context *context, const char *read, const char *cursor,
-                struct survey *survey, struct error *err)
+bool dm8_admin_backlog(const struct source_context *context, const char *read, const char *cursor,
+                       struct backlog *backlog, struct error *err)
 {
-    *survey = survey_unknown();
-    struct dm8_server s;
+    *backlog = backlog_unknown();
+    struct dm8_session s;
     struct dm8_archives a = { 0 };
     struct dm8_position reading = { 0 }, acked = { 0 };
     uint64_t flushed;
-    bool good = dm8_server_open(&s, context->settings, context->stop, err) &&
-                dm8_archiver_flushed(&s, &flushed, err) && dm8_archives_list(&a, &s, err);
+    bool good = dm8_session_open(&s, context->settings, context->cancel, err) &&
+                dm8_flushed_lsn(&s, &flushed, err) && dm8_archives_list(&a, &s, err);
     if (good)
-        survey->unarchived_bytes = dm8_archiver_bytes(&a, flushed);
-    if (survey->unarchived_bytes > 0)
-        dm8_archiver_explain(&s, &survey->unarchived);
+        backlog->unarchived_bytes = dm8_unarchived_bytes(&a, flushed);
+    if (backlog->unarchived_bytes > 0)
+        dm8_unarchived_explain(&s, &backlog->unarchived);
     if (good && place(&s, read, &reading))
-        survey->unread_bytes = bytes_after(&a, &reading) + survey->unarchived_bytes;
+        backlog->unread_bytes = bytes_after(&a, &reading) + backlog->unarchived_bytes;
     if (good && place(&s, cursor, &acked)) {
-        survey->unacked_bytes = bytes_after(&a, &acked) + survey->unarchived_bytes;
-        survey->margin_bytes = (int64_t)dm8_archives_offset(&a, acked.restart);
-        survey->margin_files = 0;
+        backlog->unacked_bytes = bytes_after(&a, &acked) + backlog->unarchived_bytes;
+        backlog->margin_bytes = (int64_t)dm8_archives_offset(&a, acked.restart);
+        backlog->margin_files = 0;
         for (size_t i = 0; i < a.count; i++)
-            survey->margin_files += a.files[i].last < acked.restart + acked.sealed;
+            backlog->margin_files += a.files[i].last < acked.restart + acked.sealed;
         uint64_t reach;
         struct error gap;
         if (!dm8_archives_cover(&a, acked.restart + acked.sealed, &reach, &gap))
-            survey->restart = gap;
+            backlog->restart = gap;
     }
     dm8_position_free(&reading);
     dm8_position_free(&acked);
     dm8_archives_free(&a);
-    dm8_server_close(&s);
+    dm8_session_close(&s);
     return good;
 }
 
@@ -156,13 +157,14 @@ static void describe_table(const struct dm8_table *t, struct buf *text)
     buf_add_text(text, "-- ");
     dm8_add_table_name(text, t);
     buf_printf(text, " (OBJ# %" PRIu64 ") is %s: %s\n", t->id,
-               t->state == DM8_SKIPPED ? "skipped" : "not known", t->doubt ? t->doubt : "");
+               t->state == DM8_SKIPPED ? "skipped" : "not known",
+               t->unknown_reason ? t->unknown_reason : "");
 }
 
-static const struct dm8_table *look_up(const struct dm8_tables *ts, struct table_name name)
+static const struct dm8_table *look_up(const struct dm8_schema *ts, struct table_name name)
 {
     uint64_t id = dm8_redo_object(name.table);
-    return id ? dm8_tables_get(ts, id) : dm8_tables_find(ts, name.schema, name.table);
+    return id ? dm8_schema_get(ts, id) : dm8_schema_find(ts, name.schema, name.table);
 }
 
 static bool no_such_table(struct table_name name, struct error *err)
@@ -172,15 +174,15 @@ static bool no_such_table(struct table_name name, struct error *err)
                            "id, as in 'APP.OBJ# 1001'.");
 }
 
-static bool define(struct dm8_table *t, const char *sql, struct dm8_dialect dialect,
+static bool define(struct dm8_table *t, const char *sql, struct dm8_syntax syntax,
                    struct error *err)
 {
     struct dm8_ddl d;
-    dm8_ddl_parse(&d, span_of(sql), dialect);
+    dm8_ddl_parse(&d, span_of(sql), syntax);
     bool good = d.kind == DM8_DDL_CREATE && d.table && utf8_valid(span_of(sql));
     if (good && dm8_redo_object(t->name)) {
-        dm8_replace(&t->schema, d.schema ? d.schema : t->schema);
-        dm8_replace(&t->name, d.table);
+        dm8_replace_string(&t->schema, d.schema ? d.schema : t->schema);
+        dm8_replace_string(&t->name, d.table);
     }
     if (good)
         dm8_ddl_apply(&d, t);
@@ -191,11 +193,12 @@ static bool define(struct dm8_table *t, const char *sql, struct dm8_dialect dial
     return error_hint(err, "Write it like CREATE TABLE APP.T (ID INT PRIMARY KEY, C VARCHAR(30)).");
 }
 
-static bool reread(struct dm8_server *s, const struct dm8_position *at, struct dm8_table **t,
+static bool reread(struct dm8_session *s, const struct dm8_position *at, struct dm8_table **t,
                    struct error *err)
 {
     struct dm8_table *past;
-    if (!dm8_server_owns(s, at, err) || !dm8_past_table(s, at, (*t)->id, &past, err))
+    if (!dm8_session_validate_position(s, at, err) ||
+        !dm8_catalog_table_at(s, at, (*t)->id, &past, err))
         return false;
     if (past && past->state == DM8_KNOWN) {
         dm8_table_free(*t);
@@ -203,14 +206,15 @@ static bool reread(struct dm8_server *s, const struct dm8_position *at, struct d
         return true;
     }
     error_set(err, "the catalog cannot tell how %s.%s stood at SCN %" PRIu64 ": %s", (*t)->schema,
-              (*t)->name, at->scn, past ? past->doubt : "it shows no such table for that time");
+              (*t)->name, at->scn,
+              past ? past->unknown_reason : "it shows no such table for that time");
     dm8_table_free(past);
     return error_hint(err, "Give its CREATE TABLE of that time with --define, or use --skip.");
 }
 
 /* *t is the caller's to free, also after a failure. */
-static bool make_order(struct dm8_server *s, const struct dm8_position *at,
-                       const struct dm8_table *known, const struct schema_request *request,
+static bool make_order(struct dm8_session *s, const struct dm8_position *at,
+                       const struct dm8_table *known, const struct schema_override *request,
                        struct dm8_table **t, struct error *err)
 {
     struct table_name name =
@@ -222,20 +226,20 @@ static bool make_order(struct dm8_server *s, const struct dm8_position *at,
         return no_such_table(name, err);
     *t = dm8_table_new(id, name.schema, name.table);
     if (request->action == SCHEMA_DEFINE)
-        return define(*t, request->sql, s->dialect, err);
+        return define(*t, request->sql, s->syntax, err);
     if (request->action == SCHEMA_REREAD)
         return reread(s, at, t, err);
-    dm8_table_doubt(*t, "an operator has ordered its rows to be skipped");
+    dm8_table_set_unknown(*t, "an operator has ordered its rows to be skipped");
     (*t)->state = DM8_SKIPPED;
     return true;
 }
 
-static bool answer(struct dm8_server *s, const struct dm8_position *at, struct dm8_tables *ts,
-                   const struct schema_request *request, struct buf *text, struct buf *changes,
+static bool answer(struct dm8_session *s, const struct dm8_position *at, struct dm8_schema *ts,
+                   const struct schema_override *request, struct buf *text, struct buf *changes,
                    struct error *err)
 {
-    dm8_tables_detach(ts);
-    dm8_tables_reach(ts, dm8_position_next(at));
+    dm8_schema_detach(ts);
+    dm8_schema_apply_overrides(ts, dm8_position_next(at));
     const struct dm8_table *known = look_up(ts, request->name);
     if (request->action == SCHEMA_SHOW) {
         if (known)
@@ -246,31 +250,31 @@ static bool answer(struct dm8_server *s, const struct dm8_position *at, struct d
     bool good = make_order(s, at, known, request, &t, err);
     if (good && t) {
         describe_table(t, text);
-        dm8_tables_order(changes, t, dm8_position_next(at));
+        dm8_schema_add_override(changes, t, dm8_position_next(at));
     }
     dm8_table_free(t);
     return good;
 }
 
-bool dm8_schema(const struct source_context *context, const char *position,
-                const struct schema_request *request, struct buf *text, struct buf *changes,
-                struct error *err)
+bool dm8_admin_override_schema(const struct source_context *context, const char *position,
+                               const struct schema_override *request, struct buf *text,
+                               struct buf *changes, struct error *err)
 {
-    if (!position || !dm8_tables_stored(context->history)) {
+    if (!position || !dm8_schema_stored(context->history)) {
         error_set(err, "the instance has not read its catalog yet");
         return error_hint(err, "Let it start first. canalctl status says what keeps it.");
     }
-    struct dm8_server s = { 0 };
+    struct dm8_session s = { 0 };
     struct dm8_position at;
-    struct dm8_tables *ts = NULL;
+    struct dm8_schema *ts = NULL;
     bool good = dm8_position_parse(&at, position, err) &&
                 (request->action == SCHEMA_SHOW ||
-                 dm8_server_open(&s, context->settings, context->stop, err));
+                 dm8_session_open(&s, context->settings, context->cancel, err));
     if (good)
-        ts = dm8_tables_load(context->history, s.dialect, err);
+        ts = dm8_schema_load(context->history, s.syntax, err);
     good = ts && answer(&s, &at, ts, request, text, changes, err);
-    dm8_tables_free(ts);
+    dm8_schema_free(ts);
     dm8_position_free(&at);
-    dm8_server_close(&s);
+    dm8_session_close(&s);
     return good;
 }

@@ -3,12 +3,13 @@
 
 #include "source/source.h"
 
-bool dm8_locate(const struct source_context *context, const char *cursor, const struct seek *seek,
-                struct buf *position, struct buf *effect, struct error *err);
-bool dm8_survey(const struct source_context *context, const char *read, const char *cursor,
-                struct survey *survey, struct error *err);
-bool dm8_schema(const struct source_context *context, const char *position,
-                const struct schema_request *request, struct buf *text, struct buf *changes,
-                struct error *err);
-bool dm8_check_first_start(const struct source_context *context, struct buf *text,
-                           struct error *err);
+bool dm8_admin_locate(const struct source_context *context, const char *cursor,
+                      const struct seek *seek, struct buf *position, struct buf *effect,
+                      struct error *err);
+bool dm8_admin_backlog(const struct source_context *context, const char *read, const char *cursor,
+                       struct backlog *backlog, struct error *err);
+bool dm8_admin_override_schema(const struct source_context *context, const char *position,
+                               const struct schema_override *request, struct buf *text,
+                               struct buf *changes, struct error *err);
+bool dm8_admin_check_first_start(const struct source_context *context, struct buf *text,
+                                 struct error *err);

@@ -7,6 +7,6 @@
 #include "protocol/buf.h"
 
 /* text is like 2026-03-04 05:06:07.25 */
-int64_t dm8_moment_parse(struct span text);
-int64_t dm8_moment_to_utc(struct zone *zone, int64_t moment);
-int64_t dm8_moment_from_utc(struct zone *zone, int64_t utc_ms);
+int64_t dm8_datetime_parse(struct span text);
+int64_t dm8_datetime_to_utc(struct time_zone *zone, int64_t moment);
+int64_t dm8_datetime_from_utc(struct time_zone *zone, int64_t utc_ms);

@@ -3,17 +3,17 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
-#include "source/dm8/preflight.h"
-#include "source/dm8/ddl/column_filter.h"
-#include "source/dm8/lag.h"
 #include "source/dm8/admin.h"
-#include "source/dm8/stream.h"
+#include "source/dm8/ddl/column_filter.h"
 #include "source/dm8/ddl/rewind.h"
+#include "source/dm8/lag.h"
+#include "source/dm8/preflight.h"
 #include "source/dm8/select/table_reader.h"
+#include "source/dm8/stream.h"
 
 struct source {
     struct source_context context;
-    struct dm8_run_memory memory;
+    struct dm8_stream_state memory;
 };
 
 static struct source *open_source(const struct source_context *context)
@@ -25,7 +25,7 @@ static struct source *open_source(const struct source_context *context)
 
 static void run_source(struct source *source, const char *position, struct error *err)
 {
-    dm8_read(&source->context, &source->memory, position, err);
+    dm8_stream_run(&source->context, &source->memory, position, err);
 }
 
 static void close_source(struct source *source)
@@ -38,13 +38,13 @@ const struct source_ops dm8_source = {
     .open = open_source,
     .run = run_source,
     .close = close_source,
-    .check = dm8_check,
-    .check_first_start = dm8_check_first_start,
-    .locate = dm8_locate,
+    .preflight = dm8_preflight,
+    .preflight_first_start = dm8_admin_check_first_start,
+    .locate = dm8_admin_locate,
     .list_unknown = dm8_list_unknown,
-    .survey = dm8_survey,
+    .backlog = dm8_admin_backlog,
     .next_change_time = dm8_next_change_time,
     .update_column_filter = dm8_column_filter_update,
-    .schema = dm8_schema,
-    .scan = &dm8_scan,
+    .schema = dm8_admin_override_schema,
+    .table_reader = &dm8_table_reader_ops,
 };

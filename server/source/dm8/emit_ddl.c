@@ -52,29 +52,29 @@ static void list_if_wanted(void *arg, const struct dm8_table *t)
 }
 
 /* To be called before d is applied to the tables. */
-static void list_emptied(const struct source_context *context, const struct dm8_tables *ts,
+static void list_emptied(const struct source_context *context, const struct dm8_schema *ts,
                          const struct dm8_ddl *d, struct buf *routing)
 {
-    if (!d->removes_rows || !d->schema || !sink_wants_routing(context->sink))
+    if (!d->removes_rows || !d->schema || !emitter_wants_routing(context->emitter))
         return;
     if (d->table)
         entry_add_emptied(routing, d->schema, d->table);
     else
-        dm8_tables_each(ts, list_if_wanted,
+        dm8_schema_each(ts, list_if_wanted,
                         &(struct emptied_list){ context->filter, d->schema, routing });
 }
 
 /* Before the statement is applied. Sets *first to its first wanted part, if there is one. */
-static bool prepare(const struct source_context *context, const struct dm8_tables *ts,
-                    const struct dm8_commit *commit, const struct dm8_statement *s,
+static bool prepare(const struct source_context *context, const struct dm8_schema *ts,
+                    const struct dm8_commit *commit, const struct dm8_ddl_event *s,
                     const struct dm8_ddl **first, struct buf *routing, struct error *err)
 {
-    const struct dm8_table *t = dm8_tables_get(ts, s->object);
+    const struct dm8_table *t = dm8_schema_get(ts, s->object);
     if (t)
         snapshot_altered(context->snapshot, (struct table_name){ t->schema, t->name });
     for (const struct dm8_ddl *d = &s->ddl; d; d = d->next) {
         bool wanted;
-        if (!dm8_partition_key_check(context, d, ts, commit, err) ||
+        if (!dm8_partition_key_validate(context, d, ts, commit, err) ||
             !is_wanted(context->filter, d, &wanted, err))
             return false;
         tell_snapshot(context->snapshot, d);
@@ -86,17 +86,17 @@ static bool prepare(const struct source_context *context, const struct dm8_table
     return true;
 }
 
-bool dm8_publish_ddl(const struct source_context *context, struct dm8_tables *ts,
-                     const struct dm8_commit *commit, struct dm8_statement *s, struct entry e,
-                     struct error *err)
+bool dm8_emit_ddl(const struct source_context *context, struct dm8_schema *ts,
+                  const struct dm8_commit *commit, struct dm8_ddl_event *s, struct entry e,
+                  struct error *err)
 {
     const struct dm8_ddl *d = NULL;
     struct buf routing = { 0 };
-    dm8_statement_qualify(s, ts);
+    dm8_ddl_event_qualify(s, ts);
     bool good = prepare(context, ts, commit, s, &d, &routing, err);
     if (good) {
-        dm8_column_filter_follow(s, ts, context->history);
-        dm8_statement_apply(s, ts);
+        dm8_column_filter_apply_ddl(s, ts, context->history);
+        dm8_ddl_event_apply(s, ts);
     }
     if (good && d && !is_withheld(context, &s->ddl)) {
         struct table_name name =
@@ -109,7 +109,7 @@ bool dm8_publish_ddl(const struct source_context *context, struct dm8_tables *ts
         e.sql = buf_span(&s->sql);
         e.ddl_schema = span_of(d->schema);
         e.routing = (struct span){ routing.data, routing.size };
-        good = sink_statement(context->sink, &e) || error_retry(err, "interrupted");
+        good = emitter_statement(context->emitter, &e) || error_retry(err, "interrupted");
     }
     buf_free(&routing);
     return good;

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "schema/shadow.h"
 #include "protocol/alloc.h"
+#include "schema/shadow.h"
 #include "source/dm8/ddl/ddl_event.h"
 
 enum {
@@ -44,7 +44,7 @@ bool dm8_missing_admit(struct dm8_missing *m, const struct dm8_change *change)
 
 static const struct dm8_table *table_of(const struct dm8_missing *m, const struct dm8_ddl *d)
 {
-    return d->schema && d->table ? dm8_tables_find(m->tables, d->schema, d->table) : NULL;
+    return d->schema && d->table ? dm8_schema_find(m->tables, d->schema, d->table) : NULL;
 }
 
 static bool add(struct dm8_missing *m, struct table_name name, const char *cause, struct error *err)
@@ -61,7 +61,7 @@ static bool add_all(struct dm8_missing *m, const struct buf *ids, const char *ca
     for (size_t at = 0; good && at < ids->size; at += sizeof(uint64_t)) {
         uint64_t id;
         memcpy(&id, ids->data + at, sizeof id);
-        const struct dm8_table *t = dm8_tables_get(m->tables, id);
+        const struct dm8_table *t = dm8_schema_get(m->tables, id);
         good = add(m, (struct table_name){ t->schema, t->name }, cause, err);
     }
     return good;
@@ -75,7 +75,7 @@ struct namesakes {
 static void list_if_named(void *namesakes, const struct dm8_table *t)
 {
     struct namesakes *n = namesakes;
-    if (dm8_same_name(n->ddl->dialect, t->name, n->ddl->table))
+    if (dm8_same_name(n->ddl->syntax, t->name, n->ddl->table))
         buf_add(&n->ids, &t->id, sizeof t->id);
 }
 
@@ -83,7 +83,7 @@ static bool add_unlogged(struct dm8_missing *m, const struct dm8_ddl *d, struct 
 {
     struct namesakes n = { .ddl = d };
     if (d->table && !d->schema)
-        dm8_tables_each(m->tables, list_if_named, &n);
+        dm8_schema_each(m->tables, list_if_named, &n);
     char *cause = xasprintf("is changed by %s", d->unlogged);
     struct table_name name = { d->schema ? d->schema : "?", d->table ? d->table : "?" };
     bool good;
@@ -92,15 +92,15 @@ static bool add_unlogged(struct dm8_missing *m, const struct dm8_ddl *d, struct 
     else if (d->schema && d->table)
         good = add(m, name, cause, err);
     else
-        good = missing_rows_add_untold(&m->rows, m->context->filter, name, err,
-                                       "%s has changed a table that the log does not name",
-                                       d->unlogged);
+        good = missing_rows_add_unnamed(&m->rows, m->context->filter, name, err,
+                                        "%s has changed a table that the log does not name",
+                                        d->unlogged);
     free(cause);
     buf_free(&n.ids);
     return good;
 }
 
-static bool add_cascade(struct dm8_missing *m, const struct dm8_statement *s, struct error *err)
+static bool add_cascade(struct dm8_missing *m, const struct dm8_ddl_event *s, struct error *err)
 {
     const struct dm8_ddl *d = &s->ddl;
     struct table_name name = { d->schema ? d->schema : "?", d->table };
@@ -116,25 +116,25 @@ static bool add_cascade(struct dm8_missing *m, const struct dm8_statement *s, st
     if (good && told)
         good = add_all(m, &ids, cause, err);
     else if (good)
-        good = missing_rows_add_untold(&m->rows, m->context->filter, name, err,
-                                       "TRUNCATE ... CASCADE has emptied the tables that referred "
-                                       "to %s.%s, and no catalog tells which those were",
-                                       name.schema, name.table);
+        good = missing_rows_add_unnamed(&m->rows, m->context->filter, name, err,
+                                        "TRUNCATE ... CASCADE has emptied the tables that referred "
+                                        "to %s.%s, and no catalog tells which those were",
+                                        name.schema, name.table);
     free(cause);
     buf_free(&ids);
     return good;
 }
 
 /* The text is not quoted, since it may hold anything. */
-static bool add_unread(struct dm8_missing *m, const struct dm8_statement *s, struct error *err)
+static bool add_unread(struct dm8_missing *m, const struct dm8_ddl_event *s, struct error *err)
 {
     struct buf ids = { 0 };
-    dm8_statement_suspects(s, m->tables, &ids);
-    if (ids.size == 0 && s->ddl.untold && s->object == 0)
-        return missing_rows_add_untold(&m->rows, m->context->filter,
-                                       (struct table_name){ "?", "?" }, err,
-                                       "a statement that is not understood may have changed a "
-                                       "table that the log does not name");
+    dm8_ddl_event_affected(s, m->tables, &ids);
+    if (ids.size == 0 && s->ddl.unnamed && s->object == 0)
+        return missing_rows_add_unnamed(&m->rows, m->context->filter,
+                                        (struct table_name){ "?", "?" }, err,
+                                        "a statement that is not understood may have changed a "
+                                        "table that the log does not name");
     if (ids.size == 0)
         log_warning(m->context->settings->name,
                     "passing a statement at SCN %" PRIu64
@@ -149,8 +149,8 @@ static bool add_unread(struct dm8_missing *m, const struct dm8_statement *s, str
 static struct table_name last_name(const struct dm8_ddl *d, struct table_name name)
 {
     for (; d; d = d->next) {
-        if (d->new_name && d->schema && dm8_same_name(d->dialect, d->schema, name.schema) &&
-            dm8_same_name(d->dialect, d->table, name.table))
+        if (d->new_name && d->schema && dm8_same_name(d->syntax, d->schema, name.schema) &&
+            dm8_same_name(d->syntax, d->table, name.table))
             name = dm8_ddl_new_name(d);
     }
     return name;
@@ -172,7 +172,7 @@ static bool add_rename(struct dm8_missing *m, const struct dm8_ddl *statement,
 }
 
 /* Follows which tables are empty, since such a one may be renamed into the filter. */
-static bool note_empty(struct dm8_missing *m, const struct dm8_statement *s, struct error *err)
+static bool note_empty(struct dm8_missing *m, const struct dm8_ddl_event *s, struct error *err)
 {
     const struct dm8_ddl *d = &s->ddl;
     const struct dm8_table *t = table_of(m, d);
@@ -188,7 +188,7 @@ static bool note_empty(struct dm8_missing *m, const struct dm8_statement *s, str
     return true;
 }
 
-static bool add_statement(struct dm8_missing *m, const struct dm8_statement *s, struct error *err)
+static bool add_statement(struct dm8_missing *m, const struct dm8_ddl_event *s, struct error *err)
 {
     for (const struct dm8_ddl *d = &s->ddl; d; d = d->next) {
         const struct dm8_table *t = table_of(m, d);
@@ -213,27 +213,27 @@ bool dm8_missing_add(struct dm8_missing *m, const struct dm8_commit *commit,
         note_row(m, change);
         return true;
     }
-    struct dm8_statement s;
-    dm8_statement_read(&s, change, dm8_tables_dialect(m->tables));
-    dm8_statement_qualify(&s, m->tables);
+    struct dm8_ddl_event s;
+    dm8_ddl_event_read(&s, change, dm8_schema_syntax(m->tables));
+    dm8_ddl_event_qualify(&s, m->tables);
     /* DM8 may log the rows that a new HASH partition takes from the others, as for a SPLIT. */
     if (s.ddl.adds_hash_partition && commit->has_rows) {
         s.ddl.unlogged = "ADD PARTITION";
         s.ddl.moves_rows = true;
     }
     bool good = m->context->settings->filter.rows || add_statement(m, &s, err);
-    dm8_statement_free(&s);
+    dm8_ddl_event_free(&s);
     return good;
 }
 
-bool dm8_missing_judge(struct dm8_missing *m, const struct dm8_commit *commit, struct error *err)
+bool dm8_missing_validate(struct dm8_missing *m, const struct dm8_commit *commit, struct error *err)
 {
     if (!missing_rows_any(&m->rows))
         return true;
-    /* The id differs from that of dm8_partition_key_check, which needs an order of its own. */
+    /* The id differs from that of dm8_partition_key_validate, which needs an order of its own. */
     char *place = xasprintf("SCN %" PRIu64 ", XID %016" PRIX64, commit->scn, commit->xid),
          *id = xasprintf("rows of %s", place);
-    bool good = missing_rows_judge(&m->rows, m->context, span_of(id), place, err);
+    bool good = missing_rows_enforce(&m->rows, m->context, span_of(id), place, err);
     free(place);
     free(id);
     return good;

@@ -4,14 +4,14 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
+#include "source/emitter.h"
 #include "source/missing_rows.h"
 #include "source/partition_key.h"
-#include "source/emitter.h"
 
 static const char *former_name(const struct dm8_ddl *d, const char *name)
 {
-    for (const struct dm8_step *step = d->steps; step < d->steps + d->count; step++) {
-        if (step->kind == DM8_RENAME_COLUMN && dm8_same_name(d->dialect, step->text, name))
+    for (const struct dm8_alter_step *step = d->steps; step < d->steps + d->count; step++) {
+        if (step->kind == DM8_RENAME_COLUMN && dm8_same_name(d->syntax, step->text, name))
             return step->name;
     }
     return name;
@@ -42,7 +42,7 @@ static bool check_alter(const struct source_context *context, const struct dm8_d
     struct missing_rows m = { 0 };
     char *place = xasprintf("SCN %" PRIu64 ", XID %016" PRIX64, commit->scn, commit->xid);
     bool good = (after->state != DM8_KNOWN || partition_key_compare(context, &change, &m, err)) &&
-                partition_key_judge(context, &m, span_of(place), place, err);
+                partition_key_enforce(context, &m, span_of(place), place, err);
     missing_rows_clear(&m);
     free(place);
     free(change.before);
@@ -51,18 +51,18 @@ static bool check_alter(const struct source_context *context, const struct dm8_d
     return good;
 }
 
-bool dm8_partition_key_check(const struct source_context *context, const struct dm8_ddl *d,
-                             const struct dm8_tables *ts, const struct dm8_commit *commit,
-                             struct error *err)
+bool dm8_partition_key_validate(const struct source_context *context, const struct dm8_ddl *d,
+                                const struct dm8_schema *ts, const struct dm8_commit *commit,
+                                struct error *err)
 {
     if (!partition_key_in_use(context) || !d->schema || !d->table)
         return true;
-    const struct dm8_table *t = dm8_tables_find(ts, d->schema, d->table);
+    const struct dm8_table *t = dm8_schema_find(ts, d->schema, d->table);
     if (d->event == EVENT_TRUNCATE ||
         (d->kind == DM8_DDL_CREATE && !d->unlogged && !(d->optional && t)))
-        sink_note_empty(context->sink, d->schema, d->table, true);
+        emitter_note_empty(context->emitter, d->schema, d->table, true);
     if (d->new_name)
-        sink_note_empty(context->sink, dm8_ddl_new_name(d).schema, d->new_name, false);
+        emitter_note_empty(context->emitter, dm8_ddl_new_name(d).schema, d->new_name, false);
     return d->kind != DM8_DDL_ALTER || !t || t->state != DM8_KNOWN ||
            check_alter(context, d, t, commit, err);
 }

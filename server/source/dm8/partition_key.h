@@ -8,6 +8,6 @@
 
 /* Fails if the instance has to stop before d, which is part of commit and is qualified. ts are the
  * tables before d. */
-MUST_CHECK bool dm8_partition_key_check(const struct source_context *context,
-                                        const struct dm8_ddl *d, const struct dm8_tables *ts,
-                                        const struct dm8_commit *commit, struct error *err);
+MUST_CHECK bool dm8_partition_key_validate(const struct source_context *context,
+                                           const struct dm8_ddl *d, const struct dm8_schema *ts,
+                                           const struct dm8_commit *commit, struct error *err);

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/number.h"
 #include "base/kvline.h"
+#include "base/number.h"
 #include "protocol/alloc.h"
 #include "source/remedy.h"
 
@@ -50,22 +50,22 @@ static bool parse_xids(struct dm8_position *p, char *list)
 
 bool dm8_position_parse(struct dm8_position *p, const char *line, struct error *err)
 {
-    char *magic = words_get(line, "magic"), *xids = words_get(line, "xids");
+    char *magic = kvline_get(line, "magic"), *xids = kvline_get(line, "xids");
     uint64_t sealed;
     *p = dm8_position_after(magic ? magic : "", 0, 0);
-    p->sealed = words_get_number(line, "sealed", &sealed) && sealed == 1;
-    words_get_number(line, "proved", &p->proof.proved);
-    words_get_number(line, "older", &p->proof.older);
-    words_get_number(line, "since", &p->proof.since);
-    words_get_number(line, "accepted", &p->proof.accepted);
-    bool good = magic && words_get_number(line, "scn", &p->scn) &&
-                words_get_number(line, "restart", &p->restart) && parse_xids(p, xids);
+    p->sealed = kvline_get_number(line, "sealed", &sealed) && sealed == 1;
+    kvline_get_number(line, "proved", &p->proof.proved);
+    kvline_get_number(line, "older", &p->proof.older);
+    kvline_get_number(line, "since", &p->proof.since);
+    kvline_get_number(line, "accepted", &p->proof.accepted);
+    bool good = magic && kvline_get_number(line, "scn", &p->scn) &&
+                kvline_get_number(line, "restart", &p->restart) && parse_xids(p, xids);
     free(magic);
     free(xids);
     if (good)
         return true;
     dm8_position_free(p);
-    error_stop(err, "source-changed", "the stored position \"%s\" is not one of DM8's", line);
+    error_fatal(err, "source-changed", "the stored position \"%s\" is not one of DM8's", line);
     error_hint(err, "Set canald.source back.");
     return remedy_add_seek(err, NULL, "--end");
 }
@@ -73,19 +73,19 @@ bool dm8_position_parse(struct dm8_position *p, const char *line, struct error *
 static void add_unless_zero(struct buf *line, const char *key, uint64_t value)
 {
     if (value > 0)
-        words_add_number(line, key, value);
+        kvline_add_number(line, key, value);
 }
 
 struct span dm8_position_format(const struct dm8_position *p, struct buf *line)
 {
     line->size = 0;
-    words_add(line, "magic", span_of(p->magic));
-    words_add_number(line, "scn", p->scn);
+    kvline_add(line, "magic", span_of(p->magic));
+    kvline_add_number(line, "scn", p->scn);
     for (size_t i = 0; i < p->xid_count; i++) {
         buf_add_text(line, i == 0 ? " xids=" : ",");
         buf_add_number(line, p->xids[i]);
     }
-    words_add_number(line, "restart", p->restart);
+    kvline_add_number(line, "restart", p->restart);
     add_unless_zero(line, "sealed", p->sealed);
     add_unless_zero(line, "proved", p->proof.proved);
     add_unless_zero(line, "older", p->proof.older);
@@ -115,7 +115,7 @@ void dm8_position_add_older(struct dm8_position *p, uint64_t xid)
         p->proof.older = xid;
 }
 
-void dm8_position_pass(struct dm8_position *p, uint64_t scn, uint64_t xid, uint64_t restart)
+void dm8_position_advance(struct dm8_position *p, uint64_t scn, uint64_t xid, uint64_t restart)
 {
     if (scn != p->scn)
         p->xid_count = 0;

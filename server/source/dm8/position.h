@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "protocol/buf.h"
 
-#define DM8_LOG_NAME "dm8" /* the logfileName of entries */
+#define DM8_LOGFILE_NAME "dm8" /* the logfileName of entries */
 
 /* DM8 may log a COMMIT with neither START nor rows. A transaction that logged all else before
  * restart looks the same, so a position says where there is no such transaction. */
@@ -50,7 +50,7 @@ bool dm8_position_proves(const struct dm8_position *p, uint64_t scn, uint64_t xi
 /* Notes that a transaction which may yet commit began before p->restart. */
 void dm8_position_add_older(struct dm8_position *p, uint64_t xid);
 /* Moves p past a commit that it does not cover. */
-void dm8_position_pass(struct dm8_position *p, uint64_t scn, uint64_t xid, uint64_t restart);
+void dm8_position_advance(struct dm8_position *p, uint64_t scn, uint64_t xid, uint64_t restart);
 /* The lowest SCN at which a commit may still be undelivered. */
 uint64_t dm8_position_next(const struct dm8_position *p);
 /* The serverId of entries. */

@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 
-#include "schema/column_filter.h"
-#include "source/dm8/logminer/unarchived.h"
-#include "source/dm8/ddl/catalog.h"
-#include "source/dm8/select/unlogged.h"
 #include "db/odbc_login.h"
+#include "schema/column_filter.h"
+#include "source/dm8/ddl/catalog.h"
 #include "source/dm8/logminer/logminer.h"
+#include "source/dm8/logminer/unarchived.h"
+#include "source/dm8/select/unlogged.h"
 
 #define ADD_DESTINATION                                                                            \
     "ALTER DATABASE ADD ARCHIVELOG 'TYPE=LOCAL, DEST=/dmdata/arch, FILE_SIZE=64, "                 \
@@ -16,27 +16,27 @@
 #define LETTER "\xE6\x96\x87"
 
 struct inspection {
-    struct dm8_server *server;
-    struct report *report; /* or NULL, to keep the first failure instead */
+    struct dm8_session *server;
+    struct check_report *report; /* or NULL, to keep the first failure instead */
     struct error failure;
     bool failed, lossy;
 };
 
 /* The text and the remedy of a finding are those of an error. */
-static void note(struct inspection *in, enum finding finding, const char *subject,
+static void note(struct inspection *in, enum check_level finding, const char *subject,
                  const struct error *what)
 {
     if (in->report)
         in->report->add(in->report->arg, finding, subject, what->cause,
-                        finding == FINDING_GOOD ? "" : what->remedy);
-    else if (finding == FINDING_FAILED && !in->failed)
+                        finding == CHECK_LEVEL_GOOD ? "" : what->remedy);
+    else if (finding == CHECK_LEVEL_FAILED && !in->failed)
         in->failure = *what;
-    in->failed |= finding == FINDING_FAILED;
+    in->failed |= finding == CHECK_LEVEL_FAILED;
 }
 
 static void judge(struct inspection *in, bool good, const char *subject, const struct error *what)
 {
-    note(in, good ? FINDING_GOOD : FINDING_FAILED, subject, what);
+    note(in, good ? CHECK_LEVEL_GOOD : CHECK_LEVEL_FAILED, subject, what);
 }
 
 /* For a setting without which changes are not logged at all. */
@@ -50,7 +50,7 @@ static void judge_logging(struct inspection *in, bool good, const char *subject,
 static void hint_grant(const struct inspection *in, const char *grant, struct error *e)
 {
     const char *user = in->server->settings->username;
-    if (!e->remedy[0] && dm8_link_alive(in->server->link))
+    if (!e->remedy[0] && odbc_conn_alive(in->server->conn))
         error_hint(e, "If a privilege is lacking, run: GRANT %s TO %s;", grant,
                    user ? user : "USER");
 }
@@ -67,11 +67,11 @@ static void check_grants(struct inspection *in)
         { "SELECT CONSTRAINT_TYPE FROM ALL_CONSTRAINTS WHERE OWNER = 'SYS'", "SOI" },
     };
     struct error e;
-    struct dm8_word word;
+    struct dm8_scalar word;
     const char *lacking = "";
     for (size_t i = 0; i < COUNT_OF(probes); i++) {
         if (strcmp(probes[i].grant, lacking) == 0 ||
-            dm8_server_word(in->server, probes[i].sql, &word, &e))
+            dm8_session_scalar(in->server, probes[i].sql, &word, &e))
             continue;
         lacking = probes[i].grant;
         hint_grant(in, lacking, &e);
@@ -85,9 +85,9 @@ static void check_grants(struct inspection *in)
 static void check_archiving(struct inspection *in)
 {
     struct error e;
-    struct dm8_word mode, file;
-    if (!dm8_server_word(in->server, "SELECT ARCH_MODE FROM V$DATABASE", &mode, &e) ||
-        !dm8_server_word(in->server, "SELECT MAX(ARCH_LSN) FROM V$ARCH_FILE", &file, &e)) {
+    struct dm8_scalar mode, file;
+    if (!dm8_session_scalar(in->server, "SELECT ARCH_MODE FROM V$DATABASE", &mode, &e) ||
+        !dm8_session_scalar(in->server, "SELECT MAX(ARCH_LSN) FROM V$ARCH_FILE", &file, &e)) {
         hint_grant(in, "VTI", &e);
         judge(in, false, "archive mode", &e);
     } else if (strcmp(mode.text, "Y") != 0) {
@@ -101,27 +101,30 @@ static void check_archiving(struct inspection *in)
     }
 }
 
-static const struct parameter {
+static const struct dm8_required_parameter {
     const char *name, *need;
     bool optional; /* a build may lack it */
     bool lossy;
-    enum finding otherwise;
+    enum check_level otherwise;
     const char *effect;
 } parameters[] = {
-    { "RLOG_APPEND_LOGIC", "2", false, true, FINDING_FAILED, "whole rows are not logged" },
-    { "RLOG_IGNORE_TABLE_SET", "1", true, true, FINDING_FAILED, "only marked tables are logged" },
-    { "RLOG_LLOG_COMPRESS", "0", true, true, FINDING_FAILED, "logged values can be incomplete" },
-    { "RLOG_APPEND_SYSTAB_LOGIC", "0", true, false, FINDING_FAILED, "system tables are logged" },
-    { "LOGMNR_GEN_UNDO", "0", true, false, FINDING_WARNING, "SQL_UNDO is made to no purpose" },
-    { "LOGMNR_DELAY_ANALYZE", "0", true, false, FINDING_WARNING, "its effects are not known" },
-    { "MPP_INI", "0", true, false, FINDING_FAILED, "an MPP cluster cannot be mined" },
+    { "RLOG_APPEND_LOGIC", "2", false, true, CHECK_LEVEL_FAILED, "whole rows are not logged" },
+    { "RLOG_IGNORE_TABLE_SET", "1", true, true, CHECK_LEVEL_FAILED,
+      "only marked tables are logged" },
+    { "RLOG_LLOG_COMPRESS", "0", true, true, CHECK_LEVEL_FAILED,
+      "logged values can be incomplete" },
+    { "RLOG_APPEND_SYSTAB_LOGIC", "0", true, false, CHECK_LEVEL_FAILED,
+      "system tables are logged" },
+    { "LOGMNR_GEN_UNDO", "0", true, false, CHECK_LEVEL_WARNING, "SQL_UNDO is made to no purpose" },
+    { "LOGMNR_DELAY_ANALYZE", "0", true, false, CHECK_LEVEL_WARNING, "its effects are not known" },
+    { "MPP_INI", "0", true, false, CHECK_LEVEL_FAILED, "an MPP cluster cannot be mined" },
 };
 
-static void check_parameter(struct inspection *in, const struct parameter *p)
+static void check_parameter(struct inspection *in, const struct dm8_required_parameter *p)
 {
     struct error e;
-    struct dm8_word value;
-    if (!dm8_server_parameter(in->server, p->name, &value, &e)) {
+    struct dm8_scalar value;
+    if (!dm8_session_parameter(in->server, p->name, &value, &e)) {
         hint_grant(in, "VTI", &e);
         judge(in, false, p->name, &e);
     } else if (strcmp(value.text, p->need) == 0 || (p->optional && !value.text[0])) {
@@ -152,50 +155,54 @@ static void check_logging(struct inspection *in)
 /* A call is the test. SF_CHECK_SYSTEM_PACKAGE, which a build may lack, only explains a failure. */
 static void check_package(struct inspection *in)
 {
-    struct dm8_server *s = in->server;
+    struct dm8_session *s = in->server;
     struct error e, ignored;
-    struct dm8_word exists;
-    enum finding finding = FINDING_FAILED;
-    int code = dm8_mine_end(s, &e);
+    struct dm8_scalar exists;
+    enum check_level finding = CHECK_LEVEL_FAILED;
+    int code = dm8_logminer_end(s, &e);
     if (code == 0 || code == DM8_NO_RUN) {
         error_set(&e, "DBMS_LOGMNR exists and may be called");
-        finding = FINDING_GOOD;
+        finding = CHECK_LEVEL_GOOD;
     } else if (code == DM8_UNKNOWN_MEMBER ||
-               (dm8_server_word(s, "SELECT SF_CHECK_SYSTEM_PACKAGE('DBMS_LOGMNR')", &exists,
-                                &ignored) &&
+               (dm8_session_scalar(s, "SELECT SF_CHECK_SYSTEM_PACKAGE('DBMS_LOGMNR')", &exists,
+                                   &ignored) &&
                 strcmp(exists.text, "0") == 0)) {
         error_set(&e, "the package DBMS_LOGMNR has not been created");
         error_hint(&e, "Run as a DBA: SP_CREATE_SYSTEM_PACKAGES(1, 'DBMS_LOGMNR');");
-    } else if (dm8_server_answers(s)) {
+    } else if (dm8_session_alive(s)) {
         hint_grant(in, "EXECUTE ON DBMS_LOGMNR", &e);
         if (code != DM8_NO_EXECUTE && code != DM8_NO_SELECT)
-            finding = FINDING_WARNING; /* it may mean no more than that no run is open */
+            finding = CHECK_LEVEL_WARNING; /* it may mean no more than that no run is open */
     }
     note(in, finding, "package", &e);
 }
 
-static bool take_state(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_state(void *arg, const struct odbc_value *row, struct error *err)
 {
-    bool open = strcmp(dm8_cell_text(&row[1]), "OPEN") == 0;
-    bool standby = strcmp(dm8_cell_text(&row[0]), "STANDBY") == 0;
-    error_set(err, "the server's mode is %s and its state %s", dm8_cell_text(&row[0]),
-              dm8_cell_text(&row[1]));
+    bool open = strcmp(odbc_value_text(&row[1]), "OPEN") == 0;
+    bool standby = strcmp(odbc_value_text(&row[0]), "STANDBY") == 0;
+    error_set(err, "the server's mode is %s and its state %s", odbc_value_text(&row[0]),
+              odbc_value_text(&row[1]));
     error_hint(err, open ? "Older builds cannot mine on a standby, and a standby does not list the "
                            "open transactions. Prefer the primary."
                          : "Run: ALTER DATABASE OPEN;");
-    note(arg, !open ? FINDING_FAILED : standby ? FINDING_WARNING : FINDING_GOOD, "server", err);
+    note(arg,
+         !open     ? CHECK_LEVEL_FAILED
+         : standby ? CHECK_LEVEL_WARNING
+                   : CHECK_LEVEL_GOOD,
+         "server", err);
     return true;
 }
 
-bool dm8_check_encoding(struct dm8_server *s, struct error *err)
+bool dm8_preflight_encoding(struct dm8_session *s, struct error *err)
 {
-    struct dm8_word echo;
+    struct dm8_scalar echo;
     error_set(err, "it came back changed");
-    if (dm8_server_word(s, "SELECT '" LETTER "'", &echo, err) && strcmp(echo.text, LETTER) == 0)
+    if (dm8_session_scalar(s, "SELECT '" LETTER "'", &echo, err) && strcmp(echo.text, LETTER) == 0)
         return true;
     error_prefix(err, "a character in UTF-8 did not pass through the driver");
     return error_hint(err, "%s, or run canald in a UTF-8 locale.",
-                      dm8_login_needs_dsn(s->settings)
+                      odbc_login_needs_dsn(s->settings)
                           ? "Add LINK_ATTR = CHARACTER_CODE=PG_UTF8 to the data source in odbc.ini"
                           : "Use a driver that honours CHARACTER_CODE=PG_UTF8");
 }
@@ -206,15 +213,15 @@ static void check_encoding(struct inspection *in)
     const char *options = in->server->settings->dm8.options;
     const char *own = options ? strcasestr(options, "CHARACTER_CODE") : NULL;
     struct error e;
-    struct dm8_word flag;
-    bool good = dm8_server_word(in->server, "SELECT SF_GET_UNICODE_FLAG()", &flag, &e) ||
-                dm8_server_answers(in->server);
+    struct dm8_scalar flag;
+    bool good = dm8_session_scalar(in->server, "SELECT SF_GET_UNICODE_FLAG()", &flag, &e) ||
+                dm8_session_alive(in->server);
     if (own && !strcasestr(own, "PG_UTF8")) {
         error_set(&e, "canald.dm8.options asks the driver for an encoding other than UTF-8");
         good = error_hint(&e, "Take CHARACTER_CODE out of it.");
     } else if (good) {
         size_t i = (size_t)(flag.text[0] - '0');
-        good = dm8_check_encoding(in->server, &e);
+        good = dm8_preflight_encoding(in->server, &e);
         if (good)
             error_set(&e, "the database is in %s, and the driver speaks UTF-8",
                       i < COUNT_OF(names) ? names[i] : "an unknown encoding");
@@ -225,12 +232,12 @@ static void check_encoding(struct inspection *in)
 static void check_server(struct inspection *in)
 {
     struct error e;
-    if (!dm8_server_query(in->server, "SELECT MODE$, STATUS$ FROM V$INSTANCE", "ww", take_state, in,
-                          &e)) {
+    if (!dm8_session_query(in->server, "SELECT MODE$, STATUS$ FROM V$INSTANCE", "ww", take_state,
+                           in, &e)) {
         hint_grant(in, "VTI", &e);
         judge(in, false, "server", &e);
     }
-    if (!dm8_link_alive(in->server->link))
+    if (!odbc_conn_alive(in->server->conn))
         return;
     check_grants(in);
     check_logging(in);
@@ -243,7 +250,7 @@ static bool verdict(const struct inspection *in, bool has_position, struct error
     if (!in->failed)
         return true;
     if (in->lossy && has_position) {
-        error_stop(err, "dm8-logging-off", "%s", in->failure.cause);
+        error_fatal(err, "dm8-logging-off", "%s", in->failure.cause);
         return error_hint(
             err, "%s Then resume the instance. Changes made meanwhile may be missing from the log.",
             in->failure.remedy);
@@ -253,19 +260,19 @@ static bool verdict(const struct inspection *in, bool has_position, struct error
     return false;
 }
 
-bool dm8_check_require(struct dm8_server *s, bool has_position, struct error *err)
+bool dm8_preflight_require(struct dm8_session *s, bool has_position, struct error *err)
 {
     struct inspection in = { .server = s };
     check_server(&in);
     return verdict(&in, has_position, err);
 }
 
-void dm8_check_server(struct dm8_server *s, struct report *report)
+void dm8_preflight_server(struct dm8_session *s, struct check_report *report)
 {
     check_server(&(struct inspection){ .server = s, .report = report });
 }
 
-bool dm8_check_again(struct dm8_server *s, struct error *err)
+bool dm8_preflight_settings(struct dm8_session *s, struct error *err)
 {
     struct inspection in = { .server = s };
     check_logging(&in);
@@ -278,12 +285,13 @@ static bool ignore_row(void *arg, const struct dm8_row *row, struct error *err)
     return true;
 }
 
-static bool try_mining(struct dm8_server *s, struct dm8_archives *a, struct error *e)
+static bool try_mining(struct dm8_session *s, struct dm8_archives *a, struct error *e)
 {
     if (!dm8_archives_list(a, s, e))
         return false;
     uint64_t end = dm8_archives_end(a);
-    if (end > 0 && !dm8_mine(s, a, (struct dm8_range){ end, end, false }, ignore_row, NULL, e))
+    if (end > 0 &&
+        !dm8_logminer_run(s, a, (struct dm8_scn_range){ end, end, false }, ignore_row, NULL, e))
         return false;
     error_set(e,
               "%zu archive files hold SCN %" PRIu64 " to %" PRIu64 ", and the newest can be mined",
@@ -301,7 +309,8 @@ static void check_log(struct inspection *in, const char *cursor)
     if (cursor) {
         error_set(&e, "the archives hold everything from the cursor on");
         judge(in,
-              dm8_position_parse(&p, cursor, &e) && dm8_server_owns(in->server, &p, &e) &&
+              dm8_position_parse(&p, cursor, &e) &&
+                  dm8_session_validate_position(in->server, &p, &e) &&
                   dm8_archives_cover(&a, p.restart + p.sealed, &reach, &e),
               "cursor", &e);
     }
@@ -326,13 +335,14 @@ static void check_tables(struct inspection *in, const struct source_context *con
             struct buf grant = { 0 };
             buf_add_text(&grant, "SELECT ON ");
             dm8_add_table_name(&grant, t);
-            error_set(&e, "%s.%s cannot be followed: %s", t->schema, t->name, t->doubt);
-            if (strcmp(t->doubt, DM8_NAME_NOT_UTF8) == 0)
+            error_set(&e, "%s.%s cannot be followed: %s", t->schema, t->name, t->unknown_reason);
+            if (strcmp(t->unknown_reason, DM8_NAME_NOT_UTF8) == 0)
                 error_hint(&e, "Rename it, or leave the table out of the filter.");
             hint_grant(in, buf_text(&grant), &e);
             judge(in, false, "tables", &e);
             buf_free(&grant);
-        } else if (good && wanted && !dm8_gaps_check(context, in->server, field_filters, t, &e)) {
+        } else if (good && wanted &&
+                   !dm8_unlogged_check(context, in->server, field_filters, t, &e)) {
             judge(in, false, "tables", &e);
         }
     }
@@ -340,26 +350,32 @@ static void check_tables(struct inspection *in, const struct source_context *con
         error_set(&e, "the filter matches %zu of %zu tables", count, tables.count);
         error_hint(&e, "canal.instance.filter.regex is matched against SCHEMA.TABLE.");
     }
-    note(in, !good ? FINDING_FAILED : count ? FINDING_GOOD : FINDING_WARNING, "tables", &e);
+    note(in,
+         !good   ? CHECK_LEVEL_FAILED
+         : count ? CHECK_LEVEL_GOOD
+                 : CHECK_LEVEL_WARNING,
+         "tables", &e);
     map_clear(&tables, dm8_table_free);
     history_free(field_filters);
 }
 
-void dm8_check(const struct source_context *context, const char *cursor, struct report *report)
+void dm8_preflight(const struct source_context *context, const char *cursor,
+                   struct check_report *report)
 {
-    struct dm8_server server;
+    struct dm8_session server;
     struct inspection in = { .server = &server, .report = report };
     struct error e;
     error_set(&e, "the ODBC driver is loaded, and the server accepts the login");
-    judge(&in, dm8_server_connect(&server, context->settings, context->stop, &e), "connection", &e);
+    judge(&in, dm8_session_connect(&server, context->settings, context->cancel, &e), "connection",
+          &e);
     if (!in.failed)
         check_server(&in);
-    if (!in.failed && !dm8_server_identify(&server, &e))
+    if (!in.failed && !dm8_session_identify(&server, &e))
         judge(&in, false, "server", &e);
     if (!in.failed) {
-        dm8_archiver_check(&server, report);
+        dm8_unarchived_check(&server, report);
         check_log(&in, cursor);
         check_tables(&in, context);
     }
-    dm8_server_close(&server);
+    dm8_session_close(&server);
 }

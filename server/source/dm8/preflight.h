@@ -5,14 +5,15 @@
 #include "source/source.h"
 
 /* The check of struct source_ops. */
-void dm8_check(const struct source_context *context, const char *cursor, struct report *report);
+void dm8_preflight(const struct source_context *context, const char *cursor,
+                   struct check_report *report);
 /* Fails with the first precondition that does not hold. If the reader has a position already, a
  * setting that keeps changes out of the log is a stop: mending it does not bring them back. */
-MUST_CHECK bool dm8_check_require(struct dm8_server *s, bool has_position, struct error *err);
+MUST_CHECK bool dm8_preflight_require(struct dm8_session *s, bool has_position, struct error *err);
 /* One of them, for whoever reads text without the others: the driver must speak UTF-8. */
-MUST_CHECK bool dm8_check_encoding(struct dm8_server *s, struct error *err);
+MUST_CHECK bool dm8_preflight_encoding(struct dm8_session *s, struct error *err);
 /* Reports on each of those preconditions. */
-void dm8_check_server(struct dm8_server *s, struct report *report);
-/* The same as dm8_check_require for the settings alone, which can change while the reader is
+void dm8_preflight_server(struct dm8_session *s, struct check_report *report);
+/* The same as dm8_preflight_require for the settings alone, which can change while the reader is
  * connected. */
-MUST_CHECK bool dm8_check_again(struct dm8_server *s, struct error *err);
+MUST_CHECK bool dm8_preflight_settings(struct dm8_session *s, struct error *err);

@@ -6,12 +6,12 @@
 #include "base/number.h"
 #include "source/remedy.h"
 
-bool dm8_server_connect(struct dm8_server *s, const struct instance_settings *settings,
-                        struct stop *stop, struct error *err)
+bool dm8_session_connect(struct dm8_session *s, const struct instance_settings *settings,
+                         struct cancel *cancel, struct error *err)
 {
-    *s = (struct dm8_server){ .settings = settings, .stop = stop };
-    s->link = dm8_link_open(settings, stop, err);
-    if (s->link)
+    *s = (struct dm8_session){ .settings = settings, .cancel = cancel };
+    s->conn = odbc_conn_open(settings, cancel, err);
+    if (s->conn)
         return true;
     if (!err->remedy[0])
         error_hint(err, "Check canal.instance.master.address, dbUsername and dbPassword, that "
@@ -21,11 +21,11 @@ bool dm8_server_connect(struct dm8_server *s, const struct instance_settings *se
 }
 
 /* One line of the banner is like 03134284194-20240621-232765-20108. */
-static bool take_build(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_build(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct dm8_server *s = arg;
-    const char *date = strchr(dm8_cell_text(row), '-');
+    struct dm8_session *s = arg;
+    const char *date = strchr(odbc_value_text(row), '-');
     uint64_t number;
     if (date && strncmp(date, "-20", 3) == 0 && strcspn(date + 1, "-") == strlen("YYYYMMDD") &&
         number_parse((struct span){ (const uint8_t *)date + 1, strlen("YYYYMMDD") }, &number))
@@ -33,72 +33,72 @@ static bool take_build(void *arg, const struct dm8_cell *row, struct error *err)
     return true;
 }
 
-bool dm8_server_identify(struct dm8_server *s, struct error *err)
+bool dm8_session_identify(struct dm8_session *s, struct error *err)
 {
-    struct dm8_word magic, sensitive, escapes, compatible, numbers;
-    if (!dm8_server_word(s, "SELECT DB_MAGIC FROM V$RLOG", &magic, err) ||
-        !dm8_server_word(s, "SELECT SF_GET_CASE_SENSITIVE_FLAG()", &sensitive, err) ||
-        !dm8_server_parameter(s, "BACKSLASH_ESCAPE", &escapes, err) ||
-        !dm8_server_parameter(s, "COMPATIBLE_MODE", &compatible, err) ||
-        !dm8_server_parameter(s, "NUMBER_MODE", &numbers, err) ||
-        (!dm8_server_query(s, "SELECT BANNER FROM V$VERSION", "s", take_build, s, err) &&
-         !dm8_server_refused(s)))
+    struct dm8_scalar magic, sensitive, escapes, compatible, numbers;
+    if (!dm8_session_scalar(s, "SELECT DB_MAGIC FROM V$RLOG", &magic, err) ||
+        !dm8_session_scalar(s, "SELECT SF_GET_CASE_SENSITIVE_FLAG()", &sensitive, err) ||
+        !dm8_session_parameter(s, "BACKSLASH_ESCAPE", &escapes, err) ||
+        !dm8_session_parameter(s, "COMPATIBLE_MODE", &compatible, err) ||
+        !dm8_session_parameter(s, "NUMBER_MODE", &numbers, err) ||
+        (!dm8_session_query(s, "SELECT BANNER FROM V$VERSION", "s", take_build, s, err) &&
+         !dm8_session_refused(s)))
         return false;
     snprintf(s->magic, sizeof s->magic, "%.23s", magic.text);
-    s->dialect.ignores_case = strcmp(sensitive.text, "0") == 0;
-    s->dialect.backslash_escapes = strcmp(escapes.text, "1") == 0;
-    s->dialect.dates_hold_time = strcmp(compatible.text, "2") == 0;
-    s->dialect.decimal_floats = strcmp(numbers.text, "1") == 0;
+    s->syntax.ignores_case = strcmp(sensitive.text, "0") == 0;
+    s->syntax.backslash_escapes = strcmp(escapes.text, "1") == 0;
+    s->syntax.dates_hold_time = strcmp(compatible.text, "2") == 0;
+    s->syntax.decimal_floats = strcmp(numbers.text, "1") == 0;
     return s->magic[0] || error_retry(err, "V$RLOG shows no DB_MAGIC");
 }
 
-bool dm8_server_open(struct dm8_server *s, const struct instance_settings *settings,
-                     struct stop *stop, struct error *err)
+bool dm8_session_open(struct dm8_session *s, const struct instance_settings *settings,
+                      struct cancel *cancel, struct error *err)
 {
-    return dm8_server_connect(s, settings, stop, err) && dm8_server_identify(s, err);
+    return dm8_session_connect(s, settings, cancel, err) && dm8_session_identify(s, err);
 }
 
-void dm8_server_close(struct dm8_server *s)
+void dm8_session_close(struct dm8_session *s)
 {
-    dm8_link_close(s->link);
-    s->link = NULL;
+    odbc_conn_close(s->conn);
+    s->conn = NULL;
 }
 
-bool dm8_server_query(struct dm8_server *s, const char *sql, const char *shape,
-                      dm8_visit_cells *visit, void *arg, struct error *err)
+bool dm8_session_query(struct dm8_session *s, const char *sql, const char *column_types,
+                       odbc_visit_row *visit, void *arg, struct error *err)
 {
-    return dm8_link_query(s->link, &(struct dm8_query){ .sql = sql, .shape = shape }, visit, arg,
-                          err);
+    return odbc_conn_query(
+        s->conn, &(struct odbc_query){ .sql = sql, .column_types = column_types }, visit, arg, err);
 }
 
-bool dm8_server_run(struct dm8_server *s, const char *sql, struct error *err)
+bool dm8_session_run(struct dm8_session *s, const char *sql, struct error *err)
 {
-    return dm8_server_query(s, sql, NULL, NULL, NULL, err);
+    return dm8_session_query(s, sql, NULL, NULL, NULL, err);
 }
 
-static bool take_word(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_word(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct dm8_word *word = arg;
-    snprintf(word->text, sizeof word->text, "%s", dm8_cell_text(row));
+    struct dm8_scalar *word = arg;
+    snprintf(word->text, sizeof word->text, "%s", odbc_value_text(row));
     return true;
 }
 
-bool dm8_server_word(struct dm8_server *s, const char *sql, struct dm8_word *word,
-                     struct error *err)
+bool dm8_session_scalar(struct dm8_session *s, const char *sql, struct dm8_scalar *word,
+                        struct error *err)
 {
     word->text[0] = '\0';
-    return dm8_server_query(s, sql, "w", take_word, word, err);
+    return dm8_session_query(s, sql, "w", take_word, word, err);
 }
 
-bool dm8_server_answers(struct dm8_server *s)
+bool dm8_session_alive(struct dm8_session *s)
 {
-    struct dm8_word word;
+    struct dm8_scalar word;
     struct error ignored;
-    return dm8_server_word(s, "SELECT 1", &word, &ignored);
+    return dm8_session_scalar(s, "SELECT 1", &word, &ignored);
 }
 
-bool dm8_server_refused(struct dm8_server *s)
+bool dm8_session_refused(struct dm8_session *s)
 {
     static const int passing[] = {
         0,                   /* a failure that is not the server's */
@@ -107,34 +107,34 @@ bool dm8_server_refused(struct dm8_server *s)
         -7120, -9801,        /* undo that has expired, which a later read does not need */
     };
     for (size_t i = 0; i < COUNT_OF(passing); i++) {
-        if (dm8_link_code(s->link) == passing[i])
+        if (odbc_conn_code(s->conn) == passing[i])
             return false;
     }
-    return dm8_server_answers(s);
+    return dm8_session_alive(s);
 }
 
-bool dm8_server_parameter(struct dm8_server *s, const char *name, struct dm8_word *word,
-                          struct error *err)
+bool dm8_session_parameter(struct dm8_session *s, const char *name, struct dm8_scalar *word,
+                           struct error *err)
 {
     char sql[160];
     snprintf(sql, sizeof sql, "SELECT PARA_VALUE FROM V$DM_INI WHERE PARA_NAME = '%s'", name);
-    return dm8_server_word(s, sql, word, err);
+    return dm8_session_scalar(s, sql, word, err);
 }
 
-bool dm8_server_lsn(struct dm8_server *s, uint64_t *lsn, struct error *err)
+bool dm8_session_lsn(struct dm8_session *s, uint64_t *lsn, struct error *err)
 {
-    struct dm8_word word;
-    return dm8_server_word(s, "SELECT CUR_LSN FROM V$RLOG", &word, err) &&
+    struct dm8_scalar word;
+    return dm8_session_scalar(s, "SELECT CUR_LSN FROM V$RLOG", &word, err) &&
            (number_parse(span_of(word.text), lsn) || error_retry(err, "V$RLOG shows no CUR_LSN"));
 }
 
-bool dm8_server_transactions(struct dm8_server *s, dm8_visit_cells *visit, void *arg,
-                             struct error *err)
+bool dm8_session_transactions(struct dm8_session *s, odbc_visit_row *visit, void *arg,
+                              struct error *err)
 {
-    return dm8_server_query(s, "SELECT ID, START_LSN FROM V$TRX", "nn", visit, arg, err);
+    return dm8_session_query(s, "SELECT ID, START_LSN FROM V$TRX", "nn", visit, arg, err);
 }
 
-static bool hold_back(void *arg, const struct dm8_cell *row, struct error *err)
+static bool hold_back(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     uint64_t *restart = arg;
@@ -144,26 +144,27 @@ static bool hold_back(void *arg, const struct dm8_cell *row, struct error *err)
 }
 
 /* A transaction that commits after the last reading began after the first, or shows between. */
-bool dm8_server_end(struct dm8_server *s, struct dm8_position *p, struct error *err)
+bool dm8_session_end(struct dm8_session *s, struct dm8_position *p, struct error *err)
 {
     *p = dm8_position_after(s->magic, 0, 0);
-    return dm8_server_lsn(s, &p->restart, err) &&
-           dm8_server_transactions(s, hold_back, &p->restart, err) &&
-           dm8_server_lsn(s, &p->scn, err);
+    return dm8_session_lsn(s, &p->restart, err) &&
+           dm8_session_transactions(s, hold_back, &p->restart, err) &&
+           dm8_session_lsn(s, &p->scn, err);
 }
 
-bool dm8_server_owns(struct dm8_server *s, const struct dm8_position *p, struct error *err)
+bool dm8_session_validate_position(struct dm8_session *s, const struct dm8_position *p,
+                                   struct error *err)
 {
     uint64_t lsn;
-    if (!dm8_server_lsn(s, &lsn, err))
+    if (!dm8_session_lsn(s, &lsn, err))
         return false;
     if (strcmp(p->magic, s->magic) != 0)
-        error_stop(err, "source-changed", "the server has DB_MAGIC %s, but the position is of %s",
-                   s->magic, p->magic);
+        error_fatal(err, "source-changed", "the server has DB_MAGIC %s, but the position is of %s",
+                    s->magic, p->magic);
     else if (p->scn > lsn || p->restart > lsn + 1)
-        error_stop(err, "source-changed",
-                   "the server's log ends at SCN %" PRIu64 ", before the position's %" PRIu64, lsn,
-                   p->scn > lsn ? p->scn : p->restart);
+        error_fatal(err, "source-changed",
+                    "the server's log ends at SCN %" PRIu64 ", before the position's %" PRIu64, lsn,
+                    p->scn > lsn ? p->scn : p->restart);
     else
         return true;
     error_hint(err,

@@ -2,16 +2,16 @@
 #pragma once
 
 #include "db/odbc_conn.h"
-#include "source/dm8/position.h"
-#include "source/dm8/logminer/contents.h"
 #include "source/dm8/ddl/table.h"
+#include "source/dm8/logminer/contents.h"
+#include "source/dm8/position.h"
 
-struct dm8_server {
+struct dm8_session {
     const struct instance_settings *settings;
-    struct stop *stop;
-    struct dm8_link *link;
+    struct cancel *cancel;
+    struct odbc_conn *conn;
     char magic[24]; /* DB_MAGIC */
-    struct dm8_dialect dialect;
+    struct dm8_syntax syntax;
     uint32_t build; /* its date, as in 20240621, or 0 if the server does not tell it so */
     /* What mine.c has learnt of the server. */
     bool described; /* the columns of the mining view are known */
@@ -24,42 +24,42 @@ struct dm8_server {
 };
 
 /* Connects. After a failure too, s may be closed. */
-MUST_CHECK bool dm8_server_connect(struct dm8_server *s, const struct instance_settings *settings,
-                                   struct stop *stop, struct error *err);
+MUST_CHECK bool dm8_session_connect(struct dm8_session *s, const struct instance_settings *settings,
+                                    struct cancel *cancel, struct error *err);
 /* Learns magic, dialect and build. */
-MUST_CHECK bool dm8_server_identify(struct dm8_server *s, struct error *err);
+MUST_CHECK bool dm8_session_identify(struct dm8_session *s, struct error *err);
 /* Both of those. */
-MUST_CHECK bool dm8_server_open(struct dm8_server *s, const struct instance_settings *settings,
-                                struct stop *stop, struct error *err);
-void dm8_server_close(struct dm8_server *s);
+MUST_CHECK bool dm8_session_open(struct dm8_session *s, const struct instance_settings *settings,
+                                 struct cancel *cancel, struct error *err);
+void dm8_session_close(struct dm8_session *s);
 
-/* See struct dm8_query for shape. */
-MUST_CHECK bool dm8_server_query(struct dm8_server *s, const char *sql, const char *shape,
-                                 dm8_visit_cells *visit, void *arg, struct error *err);
-MUST_CHECK bool dm8_server_run(struct dm8_server *s, const char *sql, struct error *err);
+/* See struct odbc_query for shape. */
+MUST_CHECK bool dm8_session_query(struct dm8_session *s, const char *sql, const char *column_types,
+                                  odbc_visit_row *visit, void *arg, struct error *err);
+MUST_CHECK bool dm8_session_run(struct dm8_session *s, const char *sql, struct error *err);
 
 /* After a failure: whether the connection still works. That is enough to do without a query that
  * may be too slow and on which no row's values or order depend. */
-bool dm8_server_answers(struct dm8_server *s);
+bool dm8_session_alive(struct dm8_session *s);
 /* After a failure: whether the statement itself was refused, so that waiting will not help. */
-bool dm8_server_refused(struct dm8_server *s);
+bool dm8_session_refused(struct dm8_session *s);
 
-struct dm8_word {
+struct dm8_scalar {
     char text[64];
 };
 
 /* The value of a query for one short value. It is empty if there is none. */
-MUST_CHECK bool dm8_server_word(struct dm8_server *s, const char *sql, struct dm8_word *word,
-                                struct error *err);
+MUST_CHECK bool dm8_session_scalar(struct dm8_session *s, const char *sql, struct dm8_scalar *word,
+                                   struct error *err);
 /* A parameter's value, empty if this build lacks it. name is a literal. */
-MUST_CHECK bool dm8_server_parameter(struct dm8_server *s, const char *name, struct dm8_word *word,
-                                     struct error *err);
-MUST_CHECK bool dm8_server_lsn(struct dm8_server *s, uint64_t *lsn, struct error *err);
+MUST_CHECK bool dm8_session_parameter(struct dm8_session *s, const char *name,
+                                      struct dm8_scalar *word, struct error *err);
+MUST_CHECK bool dm8_session_lsn(struct dm8_session *s, uint64_t *lsn, struct error *err);
 /* Visits the ID and the START_LSN of each transaction that has not ended. */
-MUST_CHECK bool dm8_server_transactions(struct dm8_server *s, dm8_visit_cells *visit, void *arg,
-                                        struct error *err);
+MUST_CHECK bool dm8_session_transactions(struct dm8_session *s, odbc_visit_row *visit, void *arg,
+                                         struct error *err);
 /* The position after all that is committed now. */
-MUST_CHECK bool dm8_server_end(struct dm8_server *s, struct dm8_position *p, struct error *err);
+MUST_CHECK bool dm8_session_end(struct dm8_session *s, struct dm8_position *p, struct error *err);
 /* Stops unless p belongs to this database's history. */
-MUST_CHECK bool dm8_server_owns(struct dm8_server *s, const struct dm8_position *p,
-                                struct error *err);
+MUST_CHECK bool dm8_session_validate_position(struct dm8_session *s, const struct dm8_position *p,
+                                              struct error *err);

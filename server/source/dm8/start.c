@@ -3,10 +3,10 @@
 
 #include <inttypes.h>
 
-#include "source/dm8/logminer/logminer.h"
 #include "source/dm8/datetime.h"
+#include "source/dm8/logminer/logminer.h"
 
-static bool note_if_older(void *arg, const struct dm8_cell *row, struct error *err)
+static bool note_if_older(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     struct dm8_position *p = arg;
@@ -17,12 +17,12 @@ static bool note_if_older(void *arg, const struct dm8_cell *row, struct error *e
 
 /* What commits after the LSN was listed before it, or began later. A standby is not known to list
  * the transactions of its primary. */
-bool dm8_start_prove(struct dm8_server *s, struct dm8_position *p, struct error *err)
+bool dm8_start_prove(struct dm8_session *s, struct dm8_position *p, struct error *err)
 {
-    struct dm8_word mode;
+    struct dm8_scalar mode;
     uint64_t lsn;
-    if (!dm8_server_word(s, "SELECT MODE$ FROM V$INSTANCE", &mode, err) ||
-        !dm8_server_transactions(s, note_if_older, p, err) || !dm8_server_lsn(s, &lsn, err))
+    if (!dm8_session_scalar(s, "SELECT MODE$ FROM V$INSTANCE", &mode, err) ||
+        !dm8_session_transactions(s, note_if_older, p, err) || !dm8_session_lsn(s, &lsn, err))
         return false;
     p->proof.proved = strcmp(mode.text, "STANDBY") == 0 ? DM8_NEVER_PROVED : lsn + 1;
     return true;
@@ -40,7 +40,7 @@ void dm8_start_inherit(struct dm8_position *p, const struct dm8_position *cursor
     dm8_position_add_older(p, known->older);
 }
 
-bool dm8_start_explain(struct dm8_server *s, const struct dm8_position *p, struct buf *text,
+bool dm8_start_explain(struct dm8_session *s, const struct dm8_position *p, struct buf *text,
                        struct error *err)
 {
     struct dm8_archives a = { 0 };
@@ -56,14 +56,15 @@ bool dm8_start_explain(struct dm8_server *s, const struct dm8_position *p, struc
     return good;
 }
 
-bool dm8_start_at_scn(struct dm8_server *s, uint64_t scn, struct dm8_position *p, struct error *err)
+bool dm8_start_at_scn(struct dm8_session *s, uint64_t scn, struct dm8_position *p,
+                      struct error *err)
 {
     uint64_t lsn, reach;
-    if (!dm8_server_lsn(s, &lsn, err))
+    if (!dm8_session_lsn(s, &lsn, err))
         return false;
     if (scn == 0 || scn - 1 > lsn) {
-        error_stop(err, "position-invalid",
-                   "there is no SCN %" PRIu64 ": the server's log ends at %" PRIu64, scn, lsn);
+        error_fatal(err, "position-invalid",
+                    "there is no SCN %" PRIu64 ": the server's log ends at %" PRIu64, scn, lsn);
         return error_hint(err,
                           "Give an SCN of this database. SELECT CUR_LSN FROM V$RLOG shows one.");
     }
@@ -75,7 +76,7 @@ bool dm8_start_at_scn(struct dm8_server *s, uint64_t scn, struct dm8_position *p
     return good && dm8_start_prove(s, p, err);
 }
 
-bool dm8_start_at_oldest(struct dm8_server *s, struct dm8_position *p, struct error *err)
+bool dm8_start_at_oldest(struct dm8_session *s, struct dm8_position *p, struct error *err)
 {
     struct dm8_archives a = { 0 };
     bool good = dm8_archives_list(&a, s, err) &&
@@ -85,7 +86,7 @@ bool dm8_start_at_oldest(struct dm8_server *s, struct dm8_position *p, struct er
     return good && dm8_start_at_scn(s, first > 0 ? first : 1, p, err);
 }
 
-bool dm8_start_within_archives(struct dm8_server *s, struct dm8_position *p, struct error *err)
+bool dm8_start_within_archives(struct dm8_session *s, struct dm8_position *p, struct error *err)
 {
     struct dm8_archives a = { 0 };
     struct error gap;
@@ -105,7 +106,7 @@ bool dm8_start_within_archives(struct dm8_server *s, struct dm8_position *p, str
     return true;
 }
 
-struct search {
+struct dm8_time_search {
     int64_t moment;
     bool saw_earlier;
     uint64_t found; /* the SCN of the first commit that is not earlier */
@@ -114,28 +115,29 @@ struct search {
 static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
 {
     (void)err;
-    struct search *search = arg;
+    struct dm8_time_search *search = arg;
     if (search->found || !dm8_row_commits(row))
         return true;
-    if (dm8_moment_parse(row->time) >= search->moment)
+    if (dm8_datetime_parse(row->time) >= search->moment)
         search->found = row->scn;
     else
         search->saw_earlier = true;
     return true;
 }
 
-static bool search_file(struct dm8_server *s, const struct dm8_archives *a, size_t i,
-                        struct search *search, struct error *err)
+static bool search_file(struct dm8_session *s, const struct dm8_archives *a, size_t i,
+                        struct dm8_time_search *search, struct error *err)
 {
     search->found = 0;
     search->saw_earlier = false;
-    return dm8_mine(s, a, (struct dm8_range){ a->files[i].first, a->files[i].last, true }, take_row,
-                    search, err);
+    return dm8_logminer_run(s, a,
+                            (struct dm8_scn_range){ a->files[i].first, a->files[i].last, true },
+                            take_row, search, err);
 }
 
 static bool purged(const struct dm8_archive *oldest, struct error *err)
 {
-    error_stop(err, "position-purged", "the archives do not reach back to that time");
+    error_fatal(err, "position-purged", "the archives do not reach back to that time");
     return error_hint(err,
                       "Put the older archive files back, or start at SCN %" PRIu64
                       ", the oldest that there is.",
@@ -143,8 +145,8 @@ static bool purged(const struct dm8_archive *oldest, struct error *err)
 }
 
 /* The files' own times only say where to look first. */
-static bool search_files(struct dm8_server *s, const struct dm8_archives *a, struct search *search,
-                         struct error *err)
+static bool search_files(struct dm8_session *s, const struct dm8_archives *a,
+                         struct dm8_time_search *search, struct error *err)
 {
     size_t i = a->count - 1;
     while (i > 0 && a->files[i].created > search->moment)
@@ -171,14 +173,14 @@ static bool search_files(struct dm8_server *s, const struct dm8_archives *a, str
     return true;
 }
 
-bool dm8_start_at_time(struct dm8_server *s, int64_t time_ms, struct dm8_position *p,
+bool dm8_start_at_time(struct dm8_session *s, int64_t time_ms, struct dm8_position *p,
                        struct error *err)
 {
-    struct zone *zone = zone_open(s->settings->timezone, err);
+    struct time_zone *zone = timezone_open(s->settings->timezone, err);
     if (!zone)
         return false;
-    struct search search = { .moment = dm8_moment_from_utc(zone, time_ms) };
-    zone_free(zone);
+    struct dm8_time_search search = { .moment = dm8_datetime_from_utc(zone, time_ms) };
+    timezone_free(zone);
     struct dm8_archives a = { 0 };
     bool good = dm8_archives_list(&a, s, err) &&
                 (a.count > 0 || error_retry(err, "nothing has been archived yet")) &&

@@ -7,12 +7,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "snapshot/snapshot.h"
-#include "source/dm8/preflight.h"
-#include "source/dm8/ddl/column_filter.h"
-#include "source/dm8/logminer/poll.h"
 #include "source/dm8/ddl/catalog_at.h"
-#include "source/dm8/emit.h"
+#include "source/dm8/ddl/column_filter.h"
 #include "source/dm8/ddl/rewind.h"
+#include "source/dm8/emit.h"
+#include "source/dm8/logminer/poll.h"
+#include "source/dm8/preflight.h"
 #include "source/dm8/select/table_reader.h"
 #include "source/dm8/start.h"
 #include "source/missing_rows.h"
@@ -24,47 +24,47 @@ enum {
     RECHECK_MS = 30000, /* logging can be turned off while the server runs */
 };
 
-struct reader {
+struct dm8_stream {
     const struct source_context *context;
     const struct instance_settings *settings;
-    struct dm8_run_memory *memory;
-    struct dm8_server server;
-    struct dm8_miner miner;
-    struct dm8_tables *tables;
-    struct dm8_publisher *publisher;
-    struct scanner *scanner;
-    struct zone *zone;
+    struct dm8_stream_state *memory;
+    struct dm8_session server;
+    struct dm8_poll poller;
+    struct dm8_schema *tables;
+    struct dm8_emit *emit;
+    struct table_reader *scanner;
+    struct time_zone *zone;
     struct buf position;
     struct dm8_position offered; /* to the sink, without its XIDs */
-    uint64_t oldest_lsn;         /* for dm8_replay_prune */
+    uint64_t oldest_lsn;         /* for dm8_rewind_prune */
     int64_t polled_ms;           /* by the wall clock, when the last whole poll began; or 0 */
 };
 
-static struct span position_text(struct reader *r)
+static struct span position_text(struct dm8_stream *r)
 {
-    return dm8_position_format(&r->miner.at, &r->position);
+    return dm8_position_format(&r->poller.at, &r->position);
 }
 
-static void log_start(struct reader *r, const char *where)
+static void log_start(struct dm8_stream *r, const char *where)
 {
     const struct instance_settings *s = r->settings;
     position_text(r);
     log_info(s->name, "starting at %s: %s", where, buf_text(&r->position));
 }
 
-static bool start_now(struct reader *r, struct error *err)
+static bool start_now(struct dm8_stream *r, struct error *err)
 {
-    if (!dm8_past_now(&r->server, &r->miner.at, r->tables, err) ||
-        !dm8_start_within_archives(&r->server, &r->miner.at, err))
+    if (!dm8_catalog_at_end(&r->server, &r->poller.at, r->tables, err) ||
+        !dm8_start_within_archives(&r->server, &r->poller.at, err))
         return false;
     log_start(r, "the end of the log");
     return true;
 }
 
-static bool warn_of_purge(struct reader *r, struct error *err)
+static bool warn_of_purge(struct dm8_stream *r, struct error *err)
 {
     struct buf text = { 0 };
-    bool good = dm8_start_explain(&r->server, &r->miner.at, &text, err);
+    bool good = dm8_start_explain(&r->server, &r->poller.at, &text, err);
     if (text.size > 0)
         log_warning(r->settings->name, "%s", buf_text(&text));
     buf_free(&text);
@@ -72,12 +72,12 @@ static bool warn_of_purge(struct reader *r, struct error *err)
 }
 
 /* sought says that the position is set, by canalctl seek. */
-static bool start(struct reader *r, bool sought, struct error *err)
+static bool start(struct dm8_stream *r, bool sought, struct error *err)
 {
     const struct instance_settings *s = r->settings;
-    struct dm8_position *at = &r->miner.at;
+    struct dm8_position *at = &r->poller.at;
     bool by_scn = !sought && s->dm8.start_scn > 0, by_time = !sought && s->master.timestamp_ms > 0;
-    dm8_tables_reset(r->tables, NULL);
+    dm8_schema_reset(r->tables, NULL);
     if (!sought && (r->context->observer || (!by_scn && !by_time)))
         return start_now(r, err);
     if (by_scn && by_time)
@@ -88,22 +88,22 @@ static bool start(struct reader *r, bool sought, struct error *err)
     log_start(r, by_scn    ? "canald.dm8.start.scn"
                  : by_time ? "canal.instance.master.timestamp"
                            : "the position that was sought");
-    return dm8_replay_tables(r->context, &r->server, at, r->tables, err);
+    return dm8_rewind_schema(r->context, &r->server, at, r->tables, err);
 }
 
-static bool connect_server(struct reader *r, struct error *err)
+static bool connect_server(struct dm8_stream *r, struct error *err)
 {
-    if (!dm8_server_connect(&r->server, r->settings, r->context->stop, err))
+    if (!dm8_session_connect(&r->server, r->settings, r->context->cancel, err))
         return false;
     if (r->memory->raised_timeout_seconds > 0)
-        dm8_link_set_limits(r->server.link, r->context->stop, r->memory->raised_timeout_seconds);
+        odbc_conn_set_limits(r->server.conn, r->context->cancel, r->memory->raised_timeout_seconds);
     return true;
 }
 
 /* The same call comes again in the next run, and would load the server to no purpose. */
-static void raise_timeout(struct reader *r, struct error *err)
+static void raise_timeout(struct dm8_stream *r, struct error *err)
 {
-    r->memory->raised_timeout_seconds = dm8_link_longer_timeout(r->server.link);
+    r->memory->raised_timeout_seconds = odbc_conn_longer_timeout(r->server.conn);
     if (err->transient)
         error_hint(err,
                    "The next try waits %" PRId64 " s. If the server is often this slow, raise "
@@ -113,37 +113,39 @@ static void raise_timeout(struct reader *r, struct error *err)
 
 /* Once it has caught up with a poll that took less than the configured timeout, that holds again.
  */
-static void restore_timeout(struct reader *r, enum dm8_poll result)
+static void restore_timeout(struct dm8_stream *r, enum dm8_poll_result result)
 {
     int64_t seconds = r->settings->dm8.call_timeout_seconds;
     if (r->memory->raised_timeout_seconds == 0 || result == DM8_POLL_BEHIND ||
         clock_wall_ms() - r->polled_ms >= seconds * 1000)
         return;
     r->memory->raised_timeout_seconds = 0;
-    dm8_link_set_limits(r->server.link, r->context->stop, seconds);
+    odbc_conn_set_limits(r->server.conn, r->context->cancel, seconds);
 }
 
-static bool prepare(struct reader *r, const char *position, struct error *err)
+static bool prepare(struct dm8_stream *r, const char *position, struct error *err)
 {
     const struct source_context *c = r->context;
-    bool resuming = position && dm8_tables_stored(c->history);
-    if ((position && !dm8_position_parse(&r->miner.at, position, err)) || !connect_server(r, err) ||
-        !dm8_check_require(&r->server, resuming, err) || !dm8_server_identify(&r->server, err) ||
-        (position && !dm8_server_owns(&r->server, &r->miner.at, err)))
+    bool resuming = position && dm8_schema_stored(c->history);
+    if ((position && !dm8_position_parse(&r->poller.at, position, err)) ||
+        !connect_server(r, err) || !dm8_preflight_require(&r->server, resuming, err) ||
+        !dm8_session_identify(&r->server, err) ||
+        (position && !dm8_session_validate_position(&r->server, &r->poller.at, err)))
         return false;
-    r->zone = zone_open(r->settings->timezone, err);
-    r->tables = r->zone ? dm8_tables_load(c->history, r->server.dialect, err) : NULL;
+    r->zone = timezone_open(r->settings->timezone, err);
+    r->tables = r->zone ? dm8_schema_load(c->history, r->server.syntax, err) : NULL;
     if (!r->tables)
         return false;
-    return resuming || (start(r, position, err) && warn_of_purge(r, err) &&
-                        dm8_column_filter_move(c, &r->server, r->tables, &r->miner.at, err) &&
-                        (sink_start(c->sink, position_text(r)) || error_retry(err, "interrupted")));
+    return resuming ||
+           (start(r, position, err) && warn_of_purge(r, err) &&
+            dm8_column_filter_move(c, &r->server, r->tables, &r->poller.at, err) &&
+            (emitter_start(c->emitter, position_text(r)) || error_retry(err, "interrupted")));
 }
 
 /* Offers what has moved without a commit, so that an idle cursor keeps ahead of the purge. */
-static bool offer_position(struct reader *r)
+static bool offer_position(struct dm8_stream *r)
 {
-    const struct dm8_position *at = &r->miner.at;
+    const struct dm8_position *at = &r->poller.at;
     if (at->scn == r->offered.scn && at->restart == r->offered.restart &&
         at->sealed == r->offered.sealed &&
         memcmp(&at->proof, &r->offered.proof, sizeof at->proof) == 0)
@@ -151,17 +153,18 @@ static bool offer_position(struct reader *r)
     r->offered = dm8_position_after(at->magic, at->scn, at->restart);
     r->offered.sealed = at->sealed;
     r->offered.proof = at->proof;
-    return sink_commit(r->context->sink, position_text(r));
+    return emitter_commit(r->context->emitter, position_text(r));
 }
 
 /* flushed is the server's LSN at polled_ms. What waits at the first poll may be of any age. */
-static bool track_archiver(struct reader *r, uint64_t flushed, int64_t polled_ms, struct error *err)
+static bool track_archiver(struct dm8_stream *r, uint64_t flushed, int64_t polled_ms,
+                           struct error *err)
 {
-    const struct dm8_archives *a = &r->miner.archives;
+    const struct dm8_archives *a = &r->poller.archives;
     struct dm8_flush flush = { flushed, r->polled_ms, polled_ms };
     if (r->polled_ms == 0) {
         if (!dm8_archives_passed(a, flushed) &&
-            !dm8_archiver_since(&r->server, a, r->zone, &flush.seen_ms, err))
+            !dm8_unarchived_since(&r->server, a, r->zone, &flush.seen_ms, err))
             return false;
         flush.after_ms = flush.seen_ms - 1;
     }
@@ -170,15 +173,15 @@ static bool track_archiver(struct reader *r, uint64_t flushed, int64_t polled_ms
     return true;
 }
 
-static void report_progress(struct reader *r, enum dm8_poll result)
+static void report_progress(struct dm8_stream *r, enum dm8_poll_result result)
 {
-    struct progress *p = r->context->progress;
-    struct dm8_miner *m = &r->miner;
+    struct source_stats *p = r->context->progress;
+    struct dm8_poll *m = &r->poller;
     const struct dm8_unarchived *u = &r->memory->unarchived;
     /* The time that it took to learn of nothing new is no lag. */
     p->contact_ms = result == DM8_POLL_IDLE ? r->polled_ms : clock_wall_ms();
     p->held = m->open_count;
-    p->held_since_ms = m->open_count > 0 ? dm8_moment_to_utc(r->zone, m->open[0].since) : 0;
+    p->held_since_ms = m->open_count > 0 ? dm8_datetime_to_utc(r->zone, m->open[0].since) : 0;
     p->unarchived_ms = u->count > 0 ? r->polled_ms - u->flushes[0].seen_ms + 1 : 0;
     if (result == DM8_POLL_BEHIND)
         return;
@@ -188,38 +191,39 @@ static void report_progress(struct reader *r, enum dm8_poll result)
 
 static bool take_commit(void *arg, const struct dm8_commit *commit, struct error *err)
 {
-    struct reader *r = arg;
-    if (!dm8_publish(r->publisher, commit, err))
+    struct dm8_stream *r = arg;
+    if (!dm8_emit_txn(r->emit, commit, err))
         return false;
     r->context->progress->before_first_change = false;
-    dm8_scanner_committed(r->scanner, commit);
+    dm8_table_reader_committed(r->scanner, commit);
     return snapshot_step(r->context->snapshot, r->scanner) != SNAPSHOT_REFUSED ||
            error_retry(err, "interrupted");
 }
 
-/* See struct dm8_miner. The stop is one that canalctl resume --skip can pass. */
+/* See struct dm8_poll. The stop is one that canalctl resume --skip can pass. */
 static bool accept_bare(void *arg, const struct dm8_commit *commit, struct error *err)
 {
-    const struct reader *r = arg;
+    const struct dm8_stream *r = arg;
     struct missing_rows m = { 0 };
     char place[64];
     snprintf(place, sizeof place, "SCN %" PRIu64 ", XID %016" PRIX64, commit->scn, commit->xid);
-    if (!missing_rows_add_untold(&m, r->context->filter, (struct table_name){ "", "" }, err,
-                                 "a COMMIT has neither START nor rows, which may have been purged"))
+    if (!missing_rows_add_unnamed(
+            &m, r->context->filter, (struct table_name){ "", "" }, err,
+            "a COMMIT has neither START nor rows, which may have been purged"))
         return false;
-    if (missing_rows_judge(&m, r->context, span_of(place), place, err))
+    if (missing_rows_enforce(&m, r->context, span_of(place), place, err))
         return true;
     dm8_commit_lacks_start(commit, err);
-    error_stop(err, err->code, "%s, nor is any row: it is empty, or they were all purged",
-               err->cause);
+    error_fatal(err, err->code, "%s, nor is any row: it is empty, or they were all purged",
+                err->cause);
     error_hint(err, "Put the older archive files back, or pass all such commits so far with "
                     "canalctl resume INSTANCE --skip, or with --resend to send the tables again.");
     return remedy_add_seek(err, NULL, "--scn %" PRIu64, commit->scn + 1);
 }
 
 /* How long to pause after a poll, given the pause before it. */
-static int64_t next_pause(const struct reader *r, enum dm8_poll result, enum snapshot_pace pace,
-                          int64_t pause_ms)
+static int64_t next_pause(const struct dm8_stream *r, enum dm8_poll_result result,
+                          enum snapshot_status pace, int64_t pause_ms)
 {
     if (result == DM8_POLL_BEHIND || pace == SNAPSHOT_AGAIN)
         return 0;
@@ -231,28 +235,28 @@ static int64_t next_pause(const struct reader *r, enum dm8_poll result, enum sna
 
 static bool rest(const struct source_context *c, int64_t ms)
 {
-    c->progress->dozing = ms > DOZE_MS;
-    bool rested = stop_sleep(c->stop, ms);
-    c->progress->dozing = false;
+    c->progress->idle = ms > DOZE_MS;
+    bool rested = cancel_sleep(c->cancel, ms);
+    c->progress->idle = false;
     return rested;
 }
 
 /* The buffer delays changes and loses none, so it is no reason not to read. */
-static void warn_of_buffer(struct reader *r)
+static void warn_of_buffer(struct dm8_stream *r)
 {
     struct error why;
-    bool buffered = dm8_archiver_explain(&r->server, &why);
+    bool buffered = dm8_unarchived_explain(&r->server, &why);
     if (buffered && !r->memory->warned_of_buffer)
         log_failure(LOG_LEVEL_WARNING, r->settings->name, "changes can be minutes late", &why);
     r->memory->warned_of_buffer = buffered;
 }
 
-static void follow(struct reader *r, struct error *err)
+static void follow(struct dm8_stream *r, struct error *err)
 {
     const struct source_context *c = r->context;
-    struct dm8_miner *m = &r->miner;
-    r->publisher = dm8_publisher_new(c, r->zone, r->tables, &r->server, &m->at);
-    r->scanner = dm8_scanner_new(c, m, r->tables);
+    struct dm8_poll *m = &r->poller;
+    r->emit = dm8_emit_new(c, r->zone, r->tables, &r->server, &m->at);
+    r->scanner = dm8_table_reader_new(c, m, r->tables);
     m->server = &r->server;
     m->spool = c->spool;
     m->window_bytes = (uint64_t)r->settings->dm8.window_bytes;
@@ -265,23 +269,23 @@ static void follow(struct reader *r, struct error *err)
     c->progress->streaming = true;
     for (int64_t pause_ms = 0, checked_ms = clock_ms();;) {
         if (clock_ms() - checked_ms >= RECHECK_MS) {
-            if (!dm8_check_again(&r->server, err))
+            if (!dm8_preflight_settings(&r->server, err))
                 return;
             checked_ms = clock_ms();
         }
         int64_t polled_ms = clock_wall_ms();
         uint64_t flushed;
-        if (!dm8_archiver_flushed(&r->server, &flushed, err))
+        if (!dm8_flushed_lsn(&r->server, &flushed, err))
             return;
-        enum dm8_poll result = dm8_miner_poll(m, err);
+        enum dm8_poll_result result = dm8_poll_once(m, err);
         if (result == DM8_POLL_FAILED || !track_archiver(r, flushed, polled_ms, err))
             return;
-        dm8_replay_prune(c, &r->server, &m->archives, &r->oldest_lsn);
+        dm8_rewind_prune(c, &r->server, &m->archives, &r->oldest_lsn);
         if (!offer_position(r))
             return;
         report_progress(r, result);
-        dm8_scanner_polled(r->scanner, result, r->memory->unarchived.count == 0);
-        enum snapshot_pace pace = snapshot_step(c->snapshot, r->scanner);
+        dm8_table_reader_polled(r->scanner, result, r->memory->unarchived.count == 0);
+        enum snapshot_status pace = snapshot_step(c->snapshot, r->scanner);
         restore_timeout(r, result);
         pause_ms = next_pause(r, result, pace, pause_ms);
         if (pace == SNAPSHOT_REFUSED || !rest(c, pause_ms))
@@ -290,17 +294,17 @@ static void follow(struct reader *r, struct error *err)
 }
 
 /* canal.auto.reset.latest.pos.mode is a standing order to give up what has been purged. */
-static void skip_to_end(struct reader *r, struct error *err)
+static void skip_to_end(struct dm8_stream *r, struct error *err)
 {
     struct error gap = *err;
     position_text(r);
-    dm8_tables_reset(r->tables, buf_text(&r->position));
-    dm8_position_free(&r->miner.at);
+    dm8_schema_reset(r->tables, buf_text(&r->position));
+    dm8_position_free(&r->poller.at);
     if (!start_now(r, err))
         return;
     if (r->context->snapshot)
         snapshot_restart(r->context->snapshot);
-    if (!sink_commit(r->context->sink, position_text(r)))
+    if (!emitter_commit(r->context->emitter, position_text(r)))
         return;
     r->context->progress->skips++;
     error_retry(err,
@@ -308,28 +312,28 @@ static void skip_to_end(struct reader *r, struct error *err)
                 gap.cause);
 }
 
-void dm8_read(const struct source_context *context, struct dm8_run_memory *memory,
-              const char *position, struct error *err)
+void dm8_stream_run(const struct source_context *context, struct dm8_stream_state *memory,
+                    const char *position, struct error *err)
 {
-    struct reader r = { .context = context, .settings = context->settings, .memory = memory };
+    struct dm8_stream r = { .context = context, .settings = context->settings, .memory = memory };
     context->progress->before_first_change = true;
     error_retry(err, "interrupted");
     if (prepare(&r, position, err)) {
-        if (dm8_column_filter_start(context, &r.server, r.tables, &r.miner.at, err))
+        if (dm8_column_filter_start(context, &r.server, r.tables, &r.poller.at, err))
             follow(&r, err);
         if (r.settings->auto_reset && error_has_code(err, "position-purged") &&
-            sink_unfinished(context->sink).size == 0)
+            emitter_unfinished(context->emitter).size == 0)
             skip_to_end(&r, err);
     }
-    if (dm8_link_timed_out(r.server.link))
+    if (odbc_conn_timed_out(r.server.conn))
         raise_timeout(&r, err);
     context->progress->unarchived_ms = 0;
-    dm8_scan.close(r.scanner);
-    dm8_publisher_free(r.publisher);
-    dm8_tables_free(r.tables);
-    dm8_miner_free(&r.miner);
-    dm8_server_close(&r.server);
+    dm8_table_reader_ops.close(r.scanner);
+    dm8_emit_free(r.emit);
+    dm8_schema_free(r.tables);
+    dm8_poll_free(&r.poller);
+    dm8_session_close(&r.server);
     if (r.zone)
-        zone_free(r.zone);
+        timezone_free(r.zone);
     buf_free(&r.position);
 }

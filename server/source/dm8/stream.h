@@ -5,12 +5,12 @@
 #include "source/source.h"
 
 /* What one run leaves to the next. Zero it before the first. */
-struct dm8_run_memory {
+struct dm8_stream_state {
     struct dm8_unarchived unarchived;
     int64_t raised_timeout_seconds; /* 0 unless a call has timed out lately */
     bool warned_of_buffer;
 };
 
 /* The run of struct source_ops. */
-void dm8_read(const struct source_context *context, struct dm8_run_memory *memory,
-              const char *position, struct error *err);
+void dm8_stream_run(const struct source_context *context, struct dm8_stream_state *memory,
+                    const char *position, struct error *err);

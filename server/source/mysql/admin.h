@@ -3,15 +3,15 @@
 
 #include "source/source.h"
 
-bool inquiry_locate(const struct source_context *context, const char *cursor,
-                    const struct seek *seek, struct buf *position, struct buf *effect,
-                    struct error *err);
-bool inquiry_list_unknown(const struct source_context *context, const char *position,
-                          struct map *tables, struct error *err);
-bool inquiry_survey(const struct source_context *context, const char *read, const char *cursor,
-                    struct survey *survey, struct error *err);
-bool inquiry_next_change_time(const struct source_context *context, const char *position,
-                              int64_t *time_ms, struct error *err);
-bool inquiry_schema(const struct source_context *context, const char *position,
-                    const struct schema_request *request, struct buf *text, struct buf *changes,
-                    struct error *err);
+bool mysql_admin_locate(const struct source_context *context, const char *cursor,
+                        const struct seek *seek, struct buf *position, struct buf *effect,
+                        struct error *err);
+bool mysql_admin_list_unknown(const struct source_context *context, const char *position,
+                              struct map *tables, struct error *err);
+bool mysql_admin_backlog(const struct source_context *context, const char *read, const char *cursor,
+                         struct backlog *backlog, struct error *err);
+bool mysql_admin_next_change_time(const struct source_context *context, const char *position,
+                                  int64_t *time_ms, struct error *err);
+bool mysql_admin_override_schema(const struct source_context *context, const char *position,
+                                 const struct schema_override *request, struct buf *text,
+                                 struct buf *changes, struct error *err);

@@ -1,13 +1,13 @@
 /* canal_cursor.h: turns a cursor in canal's form into a position. */
 #pragma once
 
-#include "state/canal_cursor.h"
 #include "source/mysql/position.h"
+#include "state/canal_cursor.h"
 
 /* A cursor that canald wrote holds a whole position, which lacks only its schema history. Returns
  * false, and leaves out empty, for any other cursor, and for one that has been edited since. */
-bool canal_cursor_adopt(const struct takeover *t, struct position *out);
+bool mysql_canal_cursor_adopt(const struct canal_cursor *t, struct mysql_position *out);
 /* For those others; of an edited one only the changes count. Stops the instance if the cursor is
  * not one of this log. */
-MUST_CHECK bool canal_cursor_locate(struct session *s, const struct takeover *t,
-                                    struct position *out, struct error *err);
+MUST_CHECK bool mysql_canal_cursor_locate(struct mysql_session *s, const struct canal_cursor *t,
+                                          struct mysql_position *out, struct error *err);

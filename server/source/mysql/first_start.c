@@ -17,9 +17,9 @@ enum start_kind {
 };
 
 static enum start_kind choose(const struct instance_settings *settings, const struct endpoint *e,
-                              const struct takeover *takeover)
+                              const struct canal_cursor *canal_cursor)
 {
-    if (takeover && takeover->has_cursor)
+    if (canal_cursor && canal_cursor->has_cursor)
         return START_AT_TAKEOVER;
     if (e->gtid && (settings->gtid_on || (!e->journal_name && !e->timestamp_ms)))
         return START_AT_GTIDS;
@@ -28,7 +28,7 @@ static enum start_kind choose(const struct instance_settings *settings, const st
     return e->timestamp_ms ? START_AT_TIME : START_AT_END;
 }
 
-static void describe_takeover(const struct takeover *t, struct buf *text)
+static void describe_takeover(const struct canal_cursor *t, struct buf *text)
 {
     buf_printf(text, "canal's cursor in %s", t->origin);
     if (t->journal_name)
@@ -39,12 +39,12 @@ static void describe_takeover(const struct takeover *t, struct buf *text)
         buf_printf(text, " (%s)", clock_date(t->timestamp_ms / 1000).text);
 }
 
-bool first_start_describe(const struct instance_settings *settings, const struct endpoint *e,
-                          const struct takeover *takeover, struct buf *text)
+bool mysql_first_start_describe(const struct instance_settings *settings, const struct endpoint *e,
+                                const struct canal_cursor *canal_cursor, struct buf *text)
 {
-    enum start_kind kind = choose(settings, e, takeover);
+    enum start_kind kind = choose(settings, e, canal_cursor);
     if (kind == START_AT_TAKEOVER) {
-        describe_takeover(takeover, text);
+        describe_takeover(canal_cursor, text);
         if (e->journal_name || e->gtid || e->timestamp_ms)
             buf_add_text(text, "; ignoring the configured start position");
         return true;
@@ -66,55 +66,57 @@ bool first_start_describe(const struct instance_settings *settings, const struct
     return kind != START_AT_END;
 }
 
-static bool locate_configured_place(struct session *s, struct position *out, struct error *err)
+static bool locate_configured_place(struct mysql_session *s, struct mysql_position *out,
+                                    struct error *err)
 {
-    const struct route *route = session_route(s);
-    int64_t offset = route->endpoint->position;
-    struct log_place place = { .offset = offset > 0 ? (uint64_t)offset : LOG_FIRST_OFFSET };
-    snprintf(place.file, sizeof place.file, "%s", route->endpoint->journal_name);
-    if (!locate_place(s, &place, out, err))
+    const struct mysql_conn_params *conn_params = mysql_session_params(s);
+    int64_t offset = conn_params->endpoint->position;
+    struct binlog_pos pos = { .offset = offset > 0 ? (uint64_t)offset : BINLOG_FIRST_OFFSET };
+    snprintf(pos.file, sizeof pos.file, "%s", conn_params->endpoint->journal_name);
+    if (!mysql_locate_pos(s, &pos, out, err))
         return false;
-    if (log_place_compare(&out->place, &place) < 0)
-        log_warning(route->settings->name,
+    if (binlog_pos_compare(&out->pos, &pos) < 0)
+        log_warning(conn_params->settings->name,
                     "%s:%" PRIu64
                     " lies inside a transaction; going back to its start, %s:%" PRIu64,
-                    place.file, place.offset, out->place.file, out->place.offset);
+                    pos.file, pos.offset, out->pos.file, out->pos.offset);
     return true;
 }
 
-bool first_start_locate(struct session *s, const struct takeover *takeover, struct position *out,
-                        struct error *err)
+bool mysql_first_start_locate(struct mysql_session *s, const struct canal_cursor *canal_cursor,
+                              struct mysql_position *out, struct error *err)
 {
-    const struct endpoint *e = session_route(s)->endpoint;
-    switch (choose(session_route(s)->settings, e, takeover)) {
+    const struct endpoint *e = mysql_session_params(s)->endpoint;
+    switch (choose(mysql_session_params(s)->settings, e, canal_cursor)) {
     case START_AT_TAKEOVER:
-        return canal_cursor_locate(s, takeover, out, err);
+        return mysql_canal_cursor_locate(s, canal_cursor, out, err);
     case START_AT_GTIDS:
-        return locate_gtids(s, e->gtid, out, err);
+        return mysql_locate_gtids(s, e->gtid, out, err);
     case START_AT_PLACE:
         return locate_configured_place(s, out, err);
     case START_AT_TIME:
-        return locate_time(s, e->journal_name, e->timestamp_ms, out, err);
+        return mysql_locate_time(s, e->journal_name, e->timestamp_ms, out, err);
     default:
-        return locate_end(s, out, err);
+        return mysql_locate_end(s, out, err);
     }
 }
 
-bool first_start_check(const struct source_context *context, struct buf *text, struct error *err)
+bool mysql_first_start_check(const struct source_context *context, struct buf *text,
+                             struct error *err)
 {
     const struct instance_settings *settings = context->settings;
-    if (!first_start_describe(settings, &settings->master, context->takeover, text))
+    if (!mysql_first_start_describe(settings, &settings->master, context->canal_cursor, text))
         return true;
-    struct route route = { .settings = settings,
-                           .endpoint = &settings->master,
-                           .stop = context->stop };
-    struct position at = { 0 };
-    struct session *s = session_open(&route, err);
-    bool found = s && first_start_locate(s, context->takeover, &at, err);
+    struct mysql_conn_params conn_params = { .settings = settings,
+                                             .endpoint = &settings->master,
+                                             .cancel = context->cancel };
+    struct mysql_position at = { 0 };
+    struct mysql_session *s = mysql_session_open(&conn_params, err);
+    bool found = s && mysql_first_start_locate(s, context->canal_cursor, &at, err);
     if (found)
-        buf_printf(text, "; the source has its log from there on, from %s:%" PRIu64, at.place.file,
-                   at.place.offset);
-    session_close(s);
-    position_clear(&at);
+        buf_printf(text, "; the source has its log from there on, from %s:%" PRIu64, at.pos.file,
+                   at.pos.offset);
+    mysql_session_close(s);
+    mysql_position_clear(&at);
     return found;
 }

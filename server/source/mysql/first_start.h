@@ -7,10 +7,11 @@
 
 /* Appends a phrase such as "the configured GTID set". takeover may be NULL. Returns false if the
  * start is at the end of the log. */
-bool first_start_describe(const struct instance_settings *settings, const struct endpoint *e,
-                          const struct takeover *takeover, struct buf *text);
-MUST_CHECK bool first_start_locate(struct session *s, const struct takeover *takeover,
-                                   struct position *out, struct error *err);
+bool mysql_first_start_describe(const struct instance_settings *settings, const struct endpoint *e,
+                                const struct canal_cursor *canal_cursor, struct buf *text);
+MUST_CHECK bool mysql_first_start_locate(struct mysql_session *s,
+                                         const struct canal_cursor *canal_cursor,
+                                         struct mysql_position *out, struct error *err);
 /* For source_ops. */
-MUST_CHECK bool first_start_check(const struct source_context *context, struct buf *text,
-                                  struct error *err);
+MUST_CHECK bool mysql_first_start_check(const struct source_context *context, struct buf *text,
+                                        struct error *err);

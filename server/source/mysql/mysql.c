@@ -6,14 +6,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/kvline.h"
+#include "base/log.h"
 #include "protocol/alloc.h"
+#include "source/mysql/admin.h"
 #include "source/mysql/catalog/column_filter.h"
+#include "source/mysql/first_start.h"
 #include "source/mysql/preflight.h"
 #include "source/mysql/preflight/unlogged.h"
-#include "source/mysql/first_start.h"
-#include "source/mysql/admin.h"
 #include "source/mysql/row/charset.h"
 #include "source/mysql/start.h"
 #include "source/mysql/stream.h"
@@ -27,12 +27,12 @@ enum {
 struct source {
     struct source_context context;
     uint32_t replica_id;
-    struct prepared prepared;
+    struct mysql_xa prepared;
 
     bool started, standby;
-    struct route watched;   /* to the server that this run has checked, and no other */
-    struct session *health; /* runs detecting.sql */
-    struct unlogged_watch unlogged;
+    struct mysql_conn_params watched; /* to the server that this run has checked, and no other */
+    struct mysql_session *health;     /* runs detecting.sql */
+    struct mysql_unlogged_watch unlogged;
     int64_t checked_ms;
     int64_t failing_since_ms; /* 0 while the server is well */
 
@@ -62,32 +62,34 @@ static struct source *open_source(const struct source_context *context)
     struct source *src = xcalloc(1, sizeof *src);
     src->context = *context;
     src->replica_id = choose_replica_id(context);
-    charset_prepare();
+    mysql_charset_prepare();
     return src;
 }
 
 static void close_source(struct source *src)
 {
-    prepared_clear(&src->prepared, &src->context);
+    mysql_xa_clear(&src->prepared, &src->context);
     free(src);
 }
 
-static struct route current_route(const struct source *src)
+static struct mysql_conn_params current_route(const struct source *src)
 {
     const struct instance_settings *settings = src->context.settings;
-    return (struct route){ .settings = settings,
-                           .endpoint = src->standby ? &settings->standby : &settings->master,
-                           .stop = src->context.stop };
+    return (struct mysql_conn_params){ .settings = settings,
+                                       .endpoint =
+                                           src->standby ? &settings->standby : &settings->master,
+                                       .cancel = src->context.cancel };
 }
 
 /* With detecting on, silence for as long as the failures that it allows is a dead link. */
-static struct route watched_route(struct route route)
+static struct mysql_conn_params watched_route(struct mysql_conn_params conn_params)
 {
-    const struct instance_settings *settings = route.settings;
+    const struct instance_settings *settings = conn_params.settings;
     int64_t seconds = settings->detecting_seconds * (settings->detecting_threshold + 1);
     if (settings->detecting && seconds < settings->timeout_seconds)
-        route.timeout_seconds = seconds > MIN_DETECTING_TIMEOUT ? seconds : MIN_DETECTING_TIMEOUT;
-    return route;
+        conn_params.timeout_seconds =
+            seconds > MIN_DETECTING_TIMEOUT ? seconds : MIN_DETECTING_TIMEOUT;
+    return conn_params;
 }
 
 static bool must_fail_over(const struct source *src)
@@ -106,15 +108,16 @@ static void note_failure(struct source *src, int64_t since_ms)
 }
 
 /* detecting.sql is the one statement that may name a table without its database. */
-static struct session *open_health(const struct route *route, struct error *err)
+static struct mysql_session *open_health(const struct mysql_conn_params *conn_params,
+                                         struct error *err)
 {
-    struct session *s = session_open_bare(route, err);
+    struct mysql_session *s = mysql_session_open_bare(conn_params, err);
     struct buf use = { 0 };
-    if (s && route->settings->default_database) {
+    if (s && conn_params->settings->default_database) {
         buf_add_text(&use, "USE ");
-        sql_add_name(&use, route->settings->default_database);
-        if (!session_query(s, buf_text(&use), NULL, NULL, err)) {
-            session_close(s);
+        mysql_add_name(&use, conn_params->settings->default_database);
+        if (!mysql_session_query(s, buf_text(&use), NULL, NULL, err)) {
+            mysql_session_close(s);
             s = NULL;
         }
     }
@@ -126,7 +129,7 @@ static bool check_health(void *arg, struct error *err)
 {
     struct source *src = arg;
     const struct instance_settings *settings = src->context.settings;
-    if (!unlogged_watch_poll(&src->unlogged, err))
+    if (!mysql_unlogged_watch_poll(&src->unlogged, err))
         return false;
     int64_t now = clock_ms();
     if (now - src->checked_ms < settings->detecting_seconds * 1000)
@@ -135,48 +138,50 @@ static bool check_health(void *arg, struct error *err)
     bool asks = settings->detecting && settings->detecting_sql && !src->context.observer;
     if (asks && !src->health)
         src->health = open_health(&src->watched, err);
-    if (!asks ||
-        (src->health && session_query(src->health, settings->detecting_sql, NULL, NULL, err))) {
+    if (!asks || (src->health &&
+                  mysql_session_query(src->health, settings->detecting_sql, NULL, NULL, err))) {
         src->failing_since_ms = 0;
-        session_idle(&src->health);
+        mysql_session_idle(&src->health);
         return true;
     }
-    session_close(src->health);
+    mysql_session_close(src->health);
     src->health = NULL;
     note_failure(src, now);
     if (must_fail_over(src))
         return error_prefix(err, "canal.instance.detecting.sql keeps failing");
-    if (!stop_requested(src->context.stop))
+    if (!cancel_requested(src->context.cancel))
         log_failure(LOG_LEVEL_WARNING, settings->name, "canal.instance.detecting.sql failed", err);
     return true;
 }
 
 static void read_server(struct source *src, const char *position, struct error *err)
 {
-    struct route route = current_route(src);
-    struct position at = { 0 };
-    struct session *session = session_open(&route, err);
-    if (session && mysql_check_source(session, &src->context, err) &&
-        start_reading(&src->context, session, position, &at, err) &&
-        unlogged_watch_init(&src->unlogged, &src->context, session, &src->watched, &at, err)) {
-        route = *session_route(session);
-        src->watched = watched_route(route);
-        struct server server = session_end(session);
-        struct passage passage = { 0 };
-        struct scanner *scanner = scanner_new(&src->context, &route, &server, &at, &passage);
-        struct stream_setup setup = { &src->context,   &src->watched, &server, &src->prepared,
-                                      src->replica_id, check_health,  src,     scanner,
-                                      &passage };
+    struct mysql_conn_params conn_params = current_route(src);
+    struct mysql_position at = { 0 };
+    struct mysql_session *session = mysql_session_open(&conn_params, err);
+    if (session && mysql_preflight_source(session, &src->context, err) &&
+        mysql_start_reading(&src->context, session, position, &at, err) &&
+        mysql_unlogged_watch_init(&src->unlogged, &src->context, session, &src->watched, &at,
+                                  err)) {
+        conn_params = *mysql_session_params(session);
+        src->watched = watched_route(conn_params);
+        struct mysql_server_info server = mysql_session_end(session);
+        struct mysql_recent_commits passage = { 0 };
+        struct table_reader *scanner =
+            mysql_table_reader_new(&src->context, &conn_params, &server, &at, &passage);
+        struct mysql_stream_setup setup = { &src->context,   &src->watched, &server, &src->prepared,
+                                            src->replica_id, check_health,  src,     scanner,
+                                            &passage };
         session = NULL;
-        while (stream_run(&setup, &at, err))
+        while (mysql_stream_run(&setup, &at, err))
             continue;
-        mysql_scan.close(scanner);
-        server_clear(&server);
+        mysql_table_reader_ops.close(scanner);
+        mysql_server_clear(&server);
     }
-    session_close(session);
-    session_close(src->health);
+    mysql_session_close(session);
+    mysql_session_close(src->health);
     src->health = NULL;
-    position_clear(&at);
+    mysql_position_clear(&at);
 }
 
 static void judge_fault(struct source *src, struct error *err)
@@ -191,12 +196,12 @@ static void judge_fault(struct source *src, struct error *err)
 static void run(struct source *src, const char *position, struct error *err)
 {
     const struct instance_settings *settings = src->context.settings;
-    struct progress *progress = src->context.progress;
+    struct source_stats *progress = src->context.progress;
     uint64_t standby = 0;
-    const struct takeover *takeover = src->context.takeover;
-    const char *cursor = !position && takeover ? takeover->whole_position : position;
+    const struct canal_cursor *canal_cursor = src->context.canal_cursor;
+    const char *cursor = !position && canal_cursor ? canal_cursor->whole_position : position;
     if (!src->started && cursor && settings->standby.host)
-        src->standby = words_get_number(cursor, "standby", &standby) && standby;
+        src->standby = kvline_get_number(cursor, "standby", &standby) && standby;
     src->started = true;
     if (must_fail_over(src)) {
         src->standby = !src->standby;
@@ -208,7 +213,7 @@ static void run(struct source *src, const char *position, struct error *err)
 
     int64_t began_ms = clock_ms();
     read_server(src, position, err);
-    if (stop_requested(src->context.stop))
+    if (cancel_requested(src->context.cancel))
         return;
     judge_fault(src, err);
     note_failure(src, progress->streaming ? clock_ms() : began_ms);
@@ -216,10 +221,10 @@ static void run(struct source *src, const char *position, struct error *err)
 
 static int64_t time_of_position(const char *position)
 {
-    struct position at = { 0 };
+    struct mysql_position at = { 0 };
     struct error unused;
-    int64_t time_ms = position_parse(&at, position, &unused) ? (int64_t)at.time * 1000 : 0;
-    position_clear(&at);
+    int64_t time_ms = mysql_position_parse(&at, position, &unused) ? (int64_t)at.time * 1000 : 0;
+    mysql_position_clear(&at);
     return time_ms;
 }
 
@@ -229,13 +234,13 @@ const struct source_ops mysql_source = {
     .run = run,
     .close = close_source,
     .position_time = time_of_position,
-    .check = mysql_check,
-    .check_first_start = first_start_check,
-    .locate = inquiry_locate,
-    .list_unknown = inquiry_list_unknown,
-    .survey = inquiry_survey,
-    .next_change_time = inquiry_next_change_time,
-    .schema = inquiry_schema,
+    .preflight = mysql_preflight,
+    .preflight_first_start = mysql_first_start_check,
+    .locate = mysql_admin_locate,
+    .list_unknown = mysql_admin_list_unknown,
+    .backlog = mysql_admin_backlog,
+    .next_change_time = mysql_admin_next_change_time,
+    .schema = mysql_admin_override_schema,
     .update_column_filter = mysql_column_filter_update,
-    .scan = &mysql_scan,
+    .table_reader = &mysql_table_reader_ops,
 };

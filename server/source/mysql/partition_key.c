@@ -6,42 +6,44 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
+#include "source/emitter.h"
 #include "source/missing_rows.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/temporary.h"
-#include "source/emitter.h"
 
-static const char *former_name(const struct parsed *p, const struct table *before, const char *name)
+static const char *former_name(const struct mysql_ddl *p, const struct mysql_table *before,
+                               const char *name)
 {
     for (size_t i = 0; i < p->clause_count; i++) {
-        const struct clause *c = &p->clauses[i];
-        if (c->kind > CLAUSE_RENAME_COLUMN || !name_equal(c->new_name, name))
+        const struct mysql_clause *c = &p->clauses[i];
+        if (c->kind > MYSQL_CLAUSE_RENAME_COLUMN || !mysql_name_equal(c->new_name, name))
             continue;
-        if (c->kind == CLAUSE_ADD_COLUMN)
+        if (c->kind == MYSQL_CLAUSE_ADD_COLUMN)
             return c->conditional ? name : NULL;
-        return table_column(before, c->name) ? c->name : name;
+        return mysql_table_column(before, c->name) ? c->name : name;
     }
     return name;
 }
 
 /* The caller frees the result, whose texts stay t's. */
-static struct partition_column *list_columns(const struct table *t, size_t *count)
+static struct partition_column *list_columns(const struct mysql_table *t, size_t *count)
 {
     struct partition_column *list = xcalloc(t->column_count + 1, sizeof *list);
-    for (const struct column *c = t->columns; c < t->columns + t->column_count; c++) {
+    for (const struct mysql_column *c = t->columns; c < t->columns + t->column_count; c++) {
         if (!c->hidden)
             list[(*count)++] = (struct partition_column){ c->name, c->type, c->key, NULL };
     }
     return list;
 }
 
-static bool compare(const struct source_context *context, const struct parsed *p,
-                    struct table_name name, const struct table *before, struct missing_rows *m,
-                    struct error *err)
+static bool compare(const struct source_context *context, const struct mysql_ddl *p,
+                    struct table_name name, const struct mysql_table *before,
+                    struct missing_rows *m, struct error *err)
 {
-    struct table *after = table_load(context->history, p->in->server, name);
+    struct mysql_table *after = mysql_table_load(context->history, p->in->server, name);
     bool good = true;
-    if (before && after && before->state == TABLE_KNOWN && after->state == TABLE_KNOWN) {
+    if (before && after && before->state == MYSQL_TABLE_KNOWN &&
+        after->state == MYSQL_TABLE_KNOWN) {
         struct partition_key_change change = { .name = name };
         change.before = list_columns(before, &change.before_count);
         change.after = list_columns(after, &change.after_count);
@@ -51,42 +53,42 @@ static bool compare(const struct source_context *context, const struct parsed *p
         free(change.before);
         free(change.after);
     }
-    table_free(after);
+    mysql_table_free(after);
     return good;
 }
 
-static bool judge(const struct source_context *context, const struct transaction *t,
+static bool judge(const struct source_context *context, const struct binlog_txn *t,
                   struct missing_rows *m, struct error *err)
 {
-    struct transaction_id id = transaction_id(t);
-    char *place = xasprintf("%s:%" PRIu64, t->start.file, t->start.offset);
-    bool passes = partition_key_judge(context, m, (struct span){ (const uint8_t *)&id, sizeof id },
-                                      place, err);
-    free(place);
+    struct binlog_txn_id id = binlog_txn_id(t);
+    char *pos = xasprintf("%s:%" PRIu64, t->start.file, t->start.offset);
+    bool passes = partition_key_enforce(context, m,
+                                        (struct span){ (const uint8_t *)&id, sizeof id }, pos, err);
+    free(pos);
     return passes;
 }
 
-static bool apply_change(const struct source_context *context, const struct transaction *t,
-                         const struct parsed *p, struct statement *out, struct error *err)
+static bool apply_change(const struct source_context *context, const struct binlog_txn *t,
+                         const struct mysql_ddl *p, struct mysql_statement *out, struct error *err)
 {
-    const struct server *server = p->in->server;
-    struct table **before = xcalloc(p->table_count, sizeof(struct table *));
+    const struct mysql_server_info *server = p->in->server;
+    struct mysql_table **before = xcalloc(p->table_count, sizeof(struct mysql_table *));
     for (size_t i = 0; i < p->table_count; i++)
-        before[i] = table_load(context->history, server, p->tables[i]);
-    statement_read(p->in, context->history, out);
+        before[i] = mysql_table_load(context->history, server, p->tables[i]);
+    mysql_statement_read(p->in, context->history, out);
 
     struct missing_rows m = { 0 };
     struct buf room = { 0 };
     bool good = true;
     for (size_t i = 0; i < p->table_count; i++) {
-        good =
-            good && compare(context, p, name_fold(&room, server, p->tables[i]), before[i], &m, err);
-        table_free(before[i]);
+        good = good && compare(context, p, mysql_name_fold(&room, server, p->tables[i]), before[i],
+                               &m, err);
+        mysql_table_free(before[i]);
     }
     good = good && judge(context, t, &m, err);
     for (size_t i = 0; p->table_count > 1 && i < p->table_count; i++) {
-        struct table_name name = name_fold(&room, server, p->tables[i]);
-        sink_note_empty(context->sink, name.schema, name.table, false);
+        struct table_name name = mysql_name_fold(&room, server, p->tables[i]);
+        emitter_note_empty(context->emitter, name.schema, name.table, false);
     }
     missing_rows_clear(&m);
     buf_free(&room);
@@ -94,32 +96,33 @@ static bool apply_change(const struct source_context *context, const struct tran
     return good;
 }
 
-static void note_if_emptied(const struct source_context *context, const struct parsed *p)
+static void note_if_emptied(const struct source_context *context, const struct mysql_ddl *p)
 {
     struct buf room = { 0 };
-    struct table_name name = name_fold(&room, p->in->server, p->tables[0]);
-    struct table *known = table_load(context->history, p->in->server, name);
-    if (p->event == EVENT_TRUNCATE || (p->verb == VERB_CREATE && !(p->conditional && known)))
-        sink_note_empty(context->sink, name.schema, name.table, true);
-    table_free(known);
+    struct table_name name = mysql_name_fold(&room, p->in->server, p->tables[0]);
+    struct mysql_table *known = mysql_table_load(context->history, p->in->server, name);
+    if (p->event == EVENT_TRUNCATE || (p->verb == MYSQL_DDL_CREATE && !(p->conditional && known)))
+        emitter_note_empty(context->emitter, name.schema, name.table, true);
+    mysql_table_free(known);
     buf_free(&room);
 }
 
-bool mysql_partition_key_apply(const struct source_context *context, const struct transaction *t,
-                               const struct statement_input *in, struct statement *out,
+bool mysql_partition_key_apply(const struct source_context *context, const struct binlog_txn *t,
+                               const struct mysql_statement_input *in, struct mysql_statement *out,
                                struct error *err)
 {
-    struct parsed p;
-    parsed_read(&p, in);
-    temporary_resolve(&p, context->history);
-    bool on_tables = p.kind == STATEMENT_TABLE && !p.temporary && p.table_count > 0, good = true;
-    if (on_tables && (p.verb == VERB_ALTER || p.verb == VERB_RENAME)) {
+    struct mysql_ddl p;
+    mysql_ddl_parse(&p, in);
+    mysql_temporary_resolve(&p, context->history);
+    bool on_tables = p.kind == MYSQL_STATEMENT_TABLE && !p.temporary && p.table_count > 0,
+         good = true;
+    if (on_tables && (p.verb == MYSQL_DDL_ALTER || p.verb == MYSQL_DDL_RENAME)) {
         good = apply_change(context, t, &p, out, err);
     } else {
         if (on_tables)
             note_if_emptied(context, &p);
-        statement_read(in, context->history, out);
+        mysql_statement_read(in, context->history, out);
     }
-    parsed_free(&p);
+    mysql_ddl_free(&p);
     return good;
 }

@@ -6,8 +6,8 @@
 
 #include <libdeflate.h>
 
-#include "base/number.h"
 #include "base/kvline.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "source/remedy.h"
 
@@ -22,11 +22,11 @@ struct prepared_xa {
 static uint32_t small_number(const char *text, const char *key)
 {
     uint64_t value;
-    return words_get_number(text, key, &value) ? (uint32_t)value : 0;
+    return kvline_get_number(text, key, &value) ? (uint32_t)value : 0;
 }
 
 /* The list is FILE:CHECKSUM,... */
-static bool parse_prepared(struct position *p, const char *list)
+static bool parse_prepared(struct mysql_position *p, const char *list)
 {
     struct span rest = span_of(list), item, part;
     while (text_next_item(&rest, ',', &item)) {
@@ -41,16 +41,16 @@ static bool parse_prepared(struct position *p, const char *list)
 }
 
 /* Any of these words may be missing. */
-static bool parse_evidence(struct position *p, const char *text)
+static bool parse_evidence(struct mysql_position *p, const char *text)
 {
-    words_get_number(text, "last", &p->last_event.offset);
+    kvline_get_number(text, "last", &p->last_event.offset);
     p->last_event.checksum = small_number(text, "crc");
     p->last_rows.server_id = small_number(text, "rows_server");
     p->last_rows.time = small_number(text, "rows_time");
     p->resets.booted = small_number(text, "booted");
-    words_get_number(text, "resets", &p->resets.count);
-    p->applied = words_get(text, "applied");
-    char *prepared = words_get(text, "prepared");
+    kvline_get_number(text, "resets", &p->resets.count);
+    p->applied = kvline_get(text, "applied");
+    char *prepared = kvline_get(text, "prepared");
     bool good = !prepared || parse_prepared(p, prepared);
     free(prepared);
     return good;
@@ -61,25 +61,25 @@ static bool flag(const char *text, const char *key)
     return small_number(text, key) != 0;
 }
 
-bool position_parse(struct position *p, const char *text, struct error *err)
+bool mysql_position_parse(struct mysql_position *p, const char *text, struct error *err)
 {
-    char *server = words_get(text, "server"), *file = words_get(text, "file");
-    char *mysql_set = words_get(text, "gtid"), *mariadb_set = words_get(text, "mariadb_gtid");
+    char *server = kvline_get(text, "server"), *file = kvline_get(text, "file");
+    char *mysql_set = kvline_get(text, "gtid"), *mariadb_set = kvline_get(text, "mariadb_gtid");
     const char *set = mysql_set ? mysql_set : mariadb_set;
-    uint64_t offset = 0, born = 0, time = 0;
-    position_clear(p);
-    p->gtids = set ? gtids_parse(set, !mysql_set) : NULL;
-    char *followed = words_get(text, "followed");
-    p->followed = followed && set ? gtids_parse(followed, !mysql_set) : NULL;
-    char *needed = words_get(text, "needed");
-    p->needed = needed && set ? gtids_parse(needed, !mysql_set) : NULL;
-    bool good = server && (!set || p->gtids) && (!followed || p->followed) && (set || file) &&
-                words_get_number(text, "offset", &offset) &&
-                words_get_number(text, "born", &born) && words_get_number(text, "time", &time) &&
-                (!file || log_place_set(&p->place, span_of(file), offset)) &&
-                parse_evidence(p, text);
+    uint64_t offset = 0, created = 0, time = 0;
+    mysql_position_clear(p);
+    p->gtids = set ? mysql_gtids_parse(set, !mysql_set) : NULL;
+    char *followed = kvline_get(text, "followed");
+    p->followed = followed && set ? mysql_gtids_parse(followed, !mysql_set) : NULL;
+    char *needed = kvline_get(text, "needed");
+    p->needed = needed && set ? mysql_gtids_parse(needed, !mysql_set) : NULL;
+    bool good =
+        server && (!set || p->gtids) && (!followed || p->followed) && (set || file) &&
+        kvline_get_number(text, "offset", &offset) && kvline_get_number(text, "born", &created) &&
+        kvline_get_number(text, "time", &time) &&
+        (!file || binlog_pos_set(&p->pos, span_of(file), offset)) && parse_evidence(p, text);
     snprintf(p->server, sizeof p->server, "%s", server ? server : "");
-    p->born = (uint32_t)born;
+    p->created = (uint32_t)created;
     p->time = (uint32_t)time;
     p->by_gtid = p->gtids && (flag(text, "by_gtid") || !file);
     p->standby = flag(text, "standby");
@@ -92,36 +92,36 @@ bool position_parse(struct position *p, const char *text, struct error *err)
     free(needed);
     if (good)
         return true;
-    error_stop(err, "cursor-invalid", "the stored cursor \"%s\" cannot be understood", text);
+    error_fatal(err, "cursor-invalid", "the stored cursor \"%s\" cannot be understood", text);
     return remedy_add_seek(err, NULL, "--time TIME");
 }
 
-static void write_fixed_part(struct position *p)
+static void write_fixed_part(struct mysql_position *p)
 {
     p->text.size = 0;
-    words_add(&p->text, "server", span_of(p->server));
+    kvline_add(&p->text, "server", span_of(p->server));
     if (p->standby)
-        words_add_number(&p->text, "standby", 1);
+        kvline_add_number(&p->text, "standby", 1);
     if (p->by_gtid)
-        words_add_number(&p->text, "by_gtid", 1);
+        kvline_add_number(&p->text, "by_gtid", 1);
     if (p->fresh)
-        words_add_number(&p->text, "fresh", 1);
+        kvline_add_number(&p->text, "fresh", 1);
     if (p->resets.booted)
-        words_add_number(&p->text, "booted", p->resets.booted);
+        kvline_add_number(&p->text, "booted", p->resets.booted);
     if (p->resets.count)
-        words_add_number(&p->text, "resets", p->resets.count);
+        kvline_add_number(&p->text, "resets", p->resets.count);
     if (p->applied)
-        words_add(&p->text, "applied", span_of(p->applied));
-    words_add_number(&p->text, "born", p->born);
-    if (p->place.file[0])
-        words_add(&p->text, "file", span_of(p->place.file));
+        kvline_add(&p->text, "applied", span_of(p->applied));
+    kvline_add_number(&p->text, "born", p->created);
+    if (p->pos.file[0])
+        kvline_add(&p->text, "file", span_of(p->pos.file));
     p->fixed = p->text.size;
 }
 
-static struct span times_text(struct position *p)
+static struct span times_text(struct mysql_position *p)
 {
-    struct position_times *t = &p->times;
-    struct last_rows rows = p->gtids ? (struct last_rows){ 0 } : p->last_rows;
+    struct mysql_position_times *t = &p->times;
+    struct binlog_last_rows rows = p->gtids ? (struct binlog_last_rows){ 0 } : p->last_rows;
     if (t->text.size > 0 && t->time == p->time && t->rows.time == rows.time &&
         t->rows.server_id == rows.server_id)
         return buf_span(&t->text);
@@ -135,7 +135,7 @@ static struct span times_text(struct position *p)
     return buf_span(&t->text);
 }
 
-static void write_evidence(struct position *p)
+static void write_evidence(struct mysql_position *p)
 {
     if (p->last_event.offset) {
         buf_add_text(&p->text, " last=");
@@ -152,38 +152,39 @@ static void write_evidence(struct position *p)
     }
 }
 
-struct span position_text(struct position *p)
+struct span mysql_position_text(struct mysql_position *p)
 {
     if (p->fixed == 0)
         write_fixed_part(p);
     p->text.size = p->fixed;
     buf_add_text(&p->text, " offset=");
-    buf_add_number(&p->text, p->place.offset);
+    buf_add_number(&p->text, p->pos.offset);
     buf_add_span(&p->text, times_text(p));
     write_evidence(p);
     if (p->gtids) {
-        buf_add_text(&p->text, gtids_are_mariadb(p->gtids) ? " mariadb_gtid=" : " gtid=");
-        buf_add_span(&p->text, gtids_text(p->gtids));
+        buf_add_text(&p->text, mysql_gtids_are_mariadb(p->gtids) ? " mariadb_gtid=" : " gtid=");
+        buf_add_span(&p->text, mysql_gtids_text(p->gtids));
     }
     if (p->followed)
-        words_add(&p->text, "followed", gtids_text(p->followed));
-    if (p->needed && !span_equal(gtids_text(p->needed), gtids_text(p->gtids))) {
+        kvline_add(&p->text, "followed", mysql_gtids_text(p->followed));
+    if (p->needed && !span_equal(mysql_gtids_text(p->needed), mysql_gtids_text(p->gtids))) {
         buf_add_text(&p->text, " needed=");
-        buf_add_span(&p->text, gtids_text(p->needed));
+        buf_add_span(&p->text, mysql_gtids_text(p->needed));
     }
     return buf_span(&p->text);
 }
 
 /* By GTID a dump starts at the head of a file, which may be behind the position. */
-bool position_move(struct position *p, const struct dump_state *dump, bool concluded)
+bool mysql_position_move(struct mysql_position *p, const struct binlog_dump_state *dump,
+                         bool concluded)
 {
-    if (dump->born == p->born && strcmp(dump->place.file, p->place.file) == 0) {
-        if (!concluded && dump->place.offset <= p->place.offset)
+    if (dump->created == p->created && strcmp(dump->pos.file, p->pos.file) == 0) {
+        if (!concluded && dump->pos.offset <= p->pos.offset)
             return false;
-        p->place.offset = dump->place.offset;
-    } else if (concluded || !p->place.file[0] || log_place_compare(&dump->place, &p->place) > 0) {
-        p->place = dump->place;
-        p->born = dump->born;
+        p->pos.offset = dump->pos.offset;
+    } else if (concluded || !p->pos.file[0] || binlog_pos_compare(&dump->pos, &p->pos) > 0) {
+        p->pos = dump->pos;
+        p->created = dump->created;
         p->fixed = 0;
     } else {
         return false;
@@ -194,16 +195,16 @@ bool position_move(struct position *p, const struct dump_state *dump, bool concl
     return true;
 }
 
-void position_add_prepared(struct position *p, struct span xid, const char *file)
+void mysql_position_add_prepared(struct mysql_position *p, struct span xid, const char *file)
 {
-    struct prepared_xa xa = { (uint32_t)logs_file_number(file),
+    struct prepared_xa xa = { (uint32_t)binlog_file_number(file),
                               libdeflate_crc32(0, xid.data, xid.size) };
-    position_drop_prepared(p, xid);
+    mysql_position_drop_prepared(p, xid);
     if (p->prepared.size < MAX_PREPARED * sizeof xa)
         buf_add(&p->prepared, &xa, sizeof xa);
 }
 
-void position_drop_prepared(struct position *p, struct span xid)
+void mysql_position_drop_prepared(struct mysql_position *p, struct span xid)
 {
     struct prepared_xa *xa = (struct prepared_xa *)p->prepared.data;
     uint32_t checksum = libdeflate_crc32(0, xid.data, xid.size);
@@ -215,64 +216,64 @@ void position_drop_prepared(struct position *p, struct span xid)
     p->prepared.size = kept * sizeof *xa;
 }
 
-uint64_t position_oldest_prepared(const struct position *p)
+uint64_t mysql_position_oldest_prepared(const struct mysql_position *p)
 {
     return p->prepared.size > 0 ? ((const struct prepared_xa *)p->prepared.data)->file : 0;
 }
 
-void position_follow(struct position *p, struct gtids *set)
+void mysql_position_follow(struct mysql_position *p, struct mysql_gtids *set)
 {
-    p->followed = gtids_contain(set, p->gtids) ? NULL : set;
+    p->followed = mysql_gtids_contain(set, p->gtids) ? NULL : set;
     if (!p->followed)
-        gtids_free(set);
+        mysql_gtids_free(set);
 }
 
-static bool pass_while_following(struct position *p, const struct gtid *id)
+static bool pass_while_following(struct mysql_position *p, const struct mysql_gtid *id)
 {
-    struct gtids *ahead = gtids_lacking(p->followed, p->gtids);
-    bool wanted = !gtids_has(ahead, id);
-    gtids_free(ahead);
+    struct mysql_gtids *ahead = mysql_gtids_lacking(p->followed, p->gtids);
+    bool wanted = !mysql_gtids_has(ahead, id);
+    mysql_gtids_free(ahead);
     if (wanted)
-        gtids_add(p->gtids, id);
-    gtids_add(p->followed, id);
-    position_follow(p, p->followed);
+        mysql_gtids_add(p->gtids, id);
+    mysql_gtids_add(p->followed, id);
+    mysql_position_follow(p, p->followed);
     return wanted;
 }
 
 /* MariaDB's position has one id for a domain. If another server lacks the one that comes now,
  * reading can go on there only from an earlier one. */
-static void keep_needed(struct position *p, const struct gtid *id)
+static void keep_needed(struct mysql_position *p, const struct mysql_gtid *id)
 {
     if (!p->needed)
-        p->needed = gtids_copy(p->gtids);
-    else if (gtids_are_mariadb(p->gtids) &&
-             !gtids_has(p->needed, &(struct gtid){ .origin = id->origin, .number = 1 }))
-        gtids_add_origin(p->needed, p->gtids, &id->origin);
+        p->needed = mysql_gtids_copy(p->gtids);
+    else if (mysql_gtids_are_mariadb(p->gtids) &&
+             !mysql_gtids_has(p->needed, &(struct mysql_gtid){ .origin = id->origin, .number = 1 }))
+        mysql_gtids_add_origin(p->needed, p->gtids, &id->origin);
 }
 
-void position_need(struct position *p, const struct gtid *id)
+void mysql_position_add_needed(struct mysql_position *p, const struct mysql_gtid *id)
 {
-    if (!p->needed || gtids_add_next(p->needed, id))
+    if (!p->needed || mysql_gtids_add_next(p->needed, id))
         return;
-    struct gtid before = *id;
+    struct mysql_gtid before = *id;
     before.number--;
-    if (gtids_has(p->needed, &before))
-        gtids_add(p->needed, id);
+    if (mysql_gtids_has(p->needed, &before))
+        mysql_gtids_add(p->needed, id);
     else
-        gtids_add_origin(p->needed, p->gtids, &id->origin);
+        mysql_gtids_add_origin(p->needed, p->gtids, &id->origin);
 }
 
-bool position_pass(struct position *p, const struct gtid *id)
+bool mysql_position_add_read(struct mysql_position *p, const struct mysql_gtid *id)
 {
     if (p->gtids && id->number != 0) {
         keep_needed(p, id);
         if (p->followed)
             return pass_while_following(p, id);
-        gtids_add(p->gtids, id);
+        mysql_gtids_add(p->gtids, id);
     } else if (p->gtids) { /* the set no longer says what has been read */
-        gtids_free(p->gtids);
-        gtids_free(p->followed);
-        gtids_free(p->needed);
+        mysql_gtids_free(p->gtids);
+        mysql_gtids_free(p->followed);
+        mysql_gtids_free(p->needed);
         p->gtids = p->followed = p->needed = NULL;
         p->by_gtid = false;
         p->fixed = 0;
@@ -280,24 +281,24 @@ bool position_pass(struct position *p, const struct gtid *id)
     return true;
 }
 
-void position_clear(struct position *p)
+void mysql_position_clear(struct mysql_position *p)
 {
-    gtids_free(p->gtids);
-    gtids_free(p->followed);
-    gtids_free(p->needed);
+    mysql_gtids_free(p->gtids);
+    mysql_gtids_free(p->followed);
+    mysql_gtids_free(p->needed);
     free(p->applied);
     buf_free(&p->prepared);
     buf_free(&p->text);
     buf_free(&p->times.text);
-    *p = (struct position){ 0 };
+    *p = (struct mysql_position){ 0 };
 }
 
-const char *position_describe(struct position *p)
+const char *mysql_position_describe(struct mysql_position *p)
 {
     p->text.size = p->fixed = 0;
     if (p->by_gtid)
-        buf_printf(&p->text, "the GTID set \"%s\"", gtids_text(p->gtids).data);
+        buf_printf(&p->text, "the GTID set \"%s\"", mysql_gtids_text(p->gtids).data);
     else
-        buf_printf(&p->text, "%s:%" PRIu64, p->place.file, p->place.offset);
+        buf_printf(&p->text, "%s:%" PRIu64, p->pos.file, p->pos.offset);
     return buf_text(&p->text);
 }

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "base/oversize.h"
 #include "protocol/alloc.h"
 #include "source/mysql/catalog/dependencies.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/missing/effects.h"
 #include "source/mysql/row/rows_event.h"
 #include "source/mysql/row/table_map.h"
-#include "base/oversize.h"
 
 enum {
     SMALL_TRANSACTION_BYTES = 32 * 1024,
@@ -18,16 +18,16 @@ enum {
     MOST_TABLES = 16384,
 };
 
-struct verdict {
+struct prefilter_table {
     bool needed[EVENT_DELETE + 1]; /* the rows of that kind of change */
     uint64_t marked_round;         /* in which marked_flags is valid */
     /* For each kind, one more than the flags of the event without images that is held, or 0. */
     uint32_t marked_flags[EVENT_DELETE + 1];
 };
 
-struct prefilter {
+struct mysql_prefilter {
     const struct source_context *context;
-    const struct server *server;
+    const struct mysql_server_info *server;
     struct map verdicts; /* by the names in a TABLE_MAP */
     uint64_t history_version;
     uint64_t round; /* changes with each transaction, and each rollback within one */
@@ -38,53 +38,55 @@ struct prefilter {
     uint64_t start;          /* in the hold */
     struct buf maps;         /* for each a header, a size (4) and a body */
     uint64_t last_id;
-    struct verdict *last; /* on the table of last_id, or NULL */
+    struct prefilter_table *last; /* on the table of last_id, or NULL */
 };
 
-struct prefilter *prefilter_new(const struct source_context *context, const struct server *server)
+struct mysql_prefilter *mysql_prefilter_new(const struct source_context *context,
+                                            const struct mysql_server_info *server)
 {
-    struct prefilter *f = xcalloc(1, sizeof *f);
-    *f = (struct prefilter){ .context = context, .server = server, .round = 1 };
+    struct mysql_prefilter *f = xcalloc(1, sizeof *f);
+    *f = (struct mysql_prefilter){ .context = context, .server = server, .round = 1 };
     return f;
 }
 
-void prefilter_free(struct prefilter *f)
+void mysql_prefilter_free(struct mysql_prefilter *f)
 {
     map_clear(&f->verdicts, free);
     buf_free(&f->maps);
     free(f);
 }
 
-static bool next_map(struct cursor *maps, struct log_event *event)
+static bool next_map(struct input *maps, struct binlog_event *event)
 {
     struct span header;
-    if (!cursor_span(maps, sizeof event->header, &header))
+    if (!input_span(maps, sizeof event->header, &header))
         return false;
     memcpy(&event->header, header.data, sizeof event->header);
-    return cursor_counted(maps, 4, &event->body);
+    return input_counted(maps, 4, &event->body);
 }
 
-static bool find_map(const struct prefilter *f, uint64_t id, struct table_map *map)
+static bool find_map(const struct mysql_prefilter *f, uint64_t id, struct binlog_table_map *map)
 {
-    struct log_event event;
-    for (struct cursor c = cursor_over(buf_span(&f->maps)); next_map(&c, &event);) {
-        if (table_map_read(event.body, map) && map->id == id)
+    struct binlog_event event;
+    for (struct input c = input_over(buf_span(&f->maps)); next_map(&c, &event);) {
+        if (binlog_table_map_read(event.body, map) && map->id == id)
             return true;
     }
     return false;
 }
 
-static bool judge(const struct prefilter *f, struct table_name name, struct verdict *v,
-                  struct error *err)
+static bool judge(const struct mysql_prefilter *f, struct table_name name,
+                  struct prefilter_table *v, struct error *err)
 {
     struct buf room = { 0 };
     bool wanted, good = filter_table(f->context->filter, name, &wanted, err);
     for (enum entry_event change = EVENT_INSERT; good && change <= EVENT_DELETE; change++) {
-        struct effects e = { .context = f->context, .server = f->server };
-        bool known = wanted || !dependencies_were_read(f->context->history);
-        good = known || effects_of_row(&e, name_fold(&room, f->server, name), change, NULL, err);
+        struct mysql_effects e = { .context = f->context, .server = f->server };
+        bool known = wanted || !mysql_dependencies_were_read(f->context->history);
+        good = known ||
+               mysql_effects_of_row(&e, mysql_name_fold(&room, f->server, name), change, NULL, err);
         v->needed[change] = known || missing_rows_any(&e.missing);
-        effects_clear(&e);
+        mysql_effects_clear(&e);
     }
     /* A row of a system-versioned table is deleted by an update. */
     v->needed[EVENT_UPDATE] |= v->needed[EVENT_DELETE] && f->server->mariadb;
@@ -93,9 +95,9 @@ static bool judge(const struct prefilter *f, struct table_name name, struct verd
 }
 
 /* Sets f->last. A damaged or missing map leaves it NULL, and is for the decoder to report. */
-static bool look_up(struct prefilter *f, uint64_t id, struct error *err)
+static bool look_up(struct mysql_prefilter *f, uint64_t id, struct error *err)
 {
-    struct table_map map;
+    struct binlog_table_map map;
     uint64_t version = history_version(f->context->history);
     if (f->last && f->last_id == id)
         return true;
@@ -106,7 +108,7 @@ static bool look_up(struct prefilter *f, uint64_t id, struct error *err)
     f->history_version = version;
     if (!find_map(f, id, &map) || (f->last = map_get(&f->verdicts, map.names)))
         return true;
-    struct verdict v = { 0 };
+    struct prefilter_table v = { 0 };
     if (!judge(f, map.name, &v, err))
         return false;
     f->last = memcpy(xmalloc(sizeof v), &v, sizeof v);
@@ -115,10 +117,10 @@ static bool look_up(struct prefilter *f, uint64_t id, struct error *err)
 }
 
 /* Returns whether this is the first such change to its table. */
-static bool mark_change(struct prefilter *f, const struct rows_event *rows)
+static bool mark_change(struct mysql_prefilter *f, const struct binlog_rows_event *rows)
 {
-    struct verdict *v = f->last;
-    uint32_t flags = (uint32_t)(rows->flags & ~(uint64_t)ROWS_END_STATEMENT) + 1;
+    struct prefilter_table *v = f->last;
+    uint32_t flags = (uint32_t)(rows->flags & ~(uint64_t)BINLOG_ROWS_END_STATEMENT) + 1;
     if (v->marked_round != f->round)
         memset(v->marked_flags, 0, sizeof v->marked_flags);
     v->marked_round = f->round;
@@ -128,39 +130,41 @@ static bool mark_change(struct prefilter *f, const struct rows_event *rows)
 }
 
 /* The text of a statement that changes an unwanted table is never delivered. */
-static bool drop_text(struct prefilter *f, struct transaction *t, struct error *err)
+static bool drop_text(struct mysql_prefilter *f, struct binlog_txn *t, struct error *err)
 {
-    struct scan_event map = { 0 };
-    hold_truncate(t->hold, f->start);
-    for (struct cursor c = cursor_over(buf_span(&f->maps)); next_map(&c, &map.event);) {
-        if (!transaction_add(t, &map, err))
+    struct binlog_walk_event map = { 0 };
+    txn_buffer_truncate(t->buffer, f->start);
+    for (struct input c = input_over(buf_span(&f->maps)); next_map(&c, &map.event);) {
+        if (!binlog_txn_add(t, &map, err))
             return false;
     }
     return true;
 }
 
-static bool add_unwanted(struct prefilter *f, struct transaction *t, const struct scan_event *seen,
-                         const struct rows_event *rows, struct error *err)
+static bool add_unwanted(struct mysql_prefilter *f, struct binlog_txn *t,
+                         const struct binlog_walk_event *seen, const struct binlog_rows_event *rows,
+                         struct error *err)
 {
-    bool last = rows->flags & ROWS_END_STATEMENT;
+    bool last = rows->flags & BINLOG_ROWS_END_STATEMENT;
     /* The decoder needs to see the end of a statement that it has seen any part of. */
     if (!mark_change(f, rows) && !(last && f->has_rows)) {
         if (last)
-            hold_truncate(t->hold, f->start);
+            txn_buffer_truncate(t->buffer, f->start);
         return true;
     }
     if (f->has_text && !f->has_rows && !drop_text(f, t, err))
         return false;
-    struct scan_event head = *seen;
+    struct binlog_walk_event head = *seen;
     head.event.body.size -= rows->images.size;
     head.event.header.left_out += (uint32_t)rows->images.size;
     f->has_rows = true;
-    return transaction_add(t, &head, err);
+    return binlog_txn_add(t, &head, err);
 }
 
-static void note_size(const struct prefilter *f, struct transaction *t, uint64_t id, uint64_t bytes)
+static void note_size(const struct mysql_prefilter *f, struct binlog_txn *t, uint64_t id,
+                      uint64_t bytes)
 {
-    struct table_map map;
+    struct binlog_table_map map;
     if (bytes < LARGE_STATEMENT_BYTES || bytes <= t->largest_bytes || !find_map(f, id, &map))
         return;
     t->largest_bytes = bytes;
@@ -170,42 +174,42 @@ static void note_size(const struct prefilter *f, struct transaction *t, uint64_t
 }
 
 /* If this and the next two were inlined, every event would pay for saving their registers. */
-static NEVER_INLINE bool filter_rows(struct prefilter *f, struct transaction *t,
-                                     const struct scan_event *seen, struct error *err)
+static NEVER_INLINE bool filter_rows(struct mysql_prefilter *f, struct binlog_txn *t,
+                                     const struct binlog_walk_event *seen, struct error *err)
 {
-    const struct log_event *event = &seen->event;
-    struct rows_event rows;
-    if (rows_event_parse(event->header.type, event->body, &rows)) {
+    const struct binlog_event *event = &seen->event;
+    struct binlog_rows_event rows;
+    if (binlog_rows_event_parse(event->header.type, event->body, &rows)) {
         if (!look_up(f, rows.table_id, err))
             return false;
         if (f->last && !f->last->needed[rows.change])
             return add_unwanted(f, t, seen, &rows, err);
-        note_size(f, t, rows.table_id, hold_end(t->hold) + event->body.size - f->start);
+        note_size(f, t, rows.table_id, txn_buffer_end(t->buffer) + event->body.size - f->start);
     }
     f->has_rows = true;
-    return transaction_add(t, seen, err);
+    return binlog_txn_add(t, seen, err);
 }
 
-static NEVER_INLINE bool add_rows(struct prefilter *f, struct transaction *t,
-                                  const struct scan_event *seen, struct error *err)
+static NEVER_INLINE bool add_rows(struct mysql_prefilter *f, struct binlog_txn *t,
+                                  const struct binlog_walk_event *seen, struct error *err)
 {
     struct span body = seen->event.body;
     bool open = f->open;
-    f->open = open && !log_rows_end_statement(body);
-    if (open && hold_end(t->hold) + body.size > SMALL_TRANSACTION_BYTES)
+    f->open = open && !binlog_rows_end_statement(body);
+    if (open && txn_buffer_end(t->buffer) + body.size > SMALL_TRANSACTION_BYTES)
         return filter_rows(f, t, seen, err);
     f->has_rows = true;
-    return transaction_add(t, seen, err);
+    return binlog_txn_add(t, seen, err);
 }
 
 /* For a statement's text, or one of its maps. */
-static NEVER_INLINE bool add_heading(struct prefilter *f, struct transaction *t,
-                                     const struct scan_event *seen, struct error *err)
+static NEVER_INLINE bool add_heading(struct mysql_prefilter *f, struct binlog_txn *t,
+                                     const struct binlog_walk_event *seen, struct error *err)
 {
-    const struct log_event *event = &seen->event;
-    bool text = event->header.type != LOG_TABLE_MAP;
+    const struct binlog_event *event = &seen->event;
+    bool text = event->header.type != BINLOG_TABLE_MAP;
     if (text || !f->open) {
-        f->start = hold_end(t->hold);
+        f->start = txn_buffer_end(t->buffer);
         f->has_text = text;
         f->has_rows = false;
         f->maps.size = 0;
@@ -216,31 +220,31 @@ static NEVER_INLINE bool add_heading(struct prefilter *f, struct transaction *t,
         buf_add_counted(&f->maps, 4, event->body);
     }
     f->open = !seen->step.first;
-    return transaction_add(t, seen, err);
+    return binlog_txn_add(t, seen, err);
 }
 
-bool prefilter_add(struct prefilter *f, struct transaction *t, const struct scan_event *seen,
-                   struct error *err)
+bool mysql_prefilter_add(struct mysql_prefilter *f, struct binlog_txn *t,
+                         const struct binlog_walk_event *seen, struct error *err)
 {
     unsigned type = seen->event.header.type;
-    if (seen->step.first || seen->step.verb == VERB_ROLLBACK_TO) {
+    if (seen->step.first || seen->step.verb == BINLOG_TXN_ROLLBACK_TO) {
         f->round++;
         f->open = false;
     }
-    if (log_is_rows(type))
+    if (binlog_is_rows(type))
         return add_rows(f, t, seen, err);
-    if (type == LOG_TABLE_MAP || type == LOG_ANNOTATE_ROWS || type == LOG_ROWS_QUERY)
+    if (type == BINLOG_TABLE_MAP || type == BINLOG_ANNOTATE_ROWS || type == BINLOG_ROWS_QUERY)
         return add_heading(f, t, seen, err);
     f->open = false;
-    return transaction_add(t, seen, err);
+    return binlog_txn_add(t, seen, err);
 }
 
-void prefilter_name_table(const struct prefilter *f, struct error *err)
+void mysql_prefilter_name_table(const struct mysql_prefilter *f, struct error *err)
 {
-    struct cursor maps = cursor_over(buf_span(&f->maps));
-    struct log_event event;
-    struct table_map map;
+    struct input maps = input_over(buf_span(&f->maps));
+    struct binlog_event event;
+    struct binlog_table_map map;
     if (f->open && oversize_is_no_memory(err) && next_map(&maps, &event) &&
-        table_map_read(event.body, &map))
+        binlog_table_map_read(event.body, &map))
         error_prefix(err, "table %s.%s", map.name.schema, map.name.table);
 }

@@ -11,13 +11,14 @@
 #include "db/mysql_server_info.h"
 #include "source/mysql/transaction.h"
 
-struct prefilter;
+struct mysql_prefilter;
 /* Both arguments must outlive it. */
-struct prefilter *prefilter_new(const struct source_context *context, const struct server *server);
-void prefilter_free(struct prefilter *f);
+struct mysql_prefilter *mysql_prefilter_new(const struct source_context *context,
+                                            const struct mysql_server_info *server);
+void mysql_prefilter_free(struct mysql_prefilter *f);
 
-/* Passes a member of a group on to transaction_add, or as much of it as is needed. */
-MUST_CHECK bool prefilter_add(struct prefilter *f, struct transaction *t,
-                              const struct scan_event *seen, struct error *err);
+/* Passes a member of a group on to binlog_txn_add, or as much of it as is needed. */
+MUST_CHECK bool mysql_prefilter_add(struct mysql_prefilter *f, struct binlog_txn *t,
+                                    const struct binlog_walk_event *seen, struct error *err);
 /* If err is for want of memory, and a rows event was due, adds the first table of its statement. */
-void prefilter_name_table(const struct prefilter *f, struct error *err);
+void mysql_prefilter_name_table(const struct mysql_prefilter *f, struct error *err);

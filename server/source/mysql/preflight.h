@@ -5,9 +5,10 @@
 #include "source/source.h"
 
 /* For each connect. The error is transient, and names the statement or setting that mends it. */
-MUST_CHECK bool mysql_check_source(struct session *s, const struct source_context *context,
-                                   struct error *err);
+MUST_CHECK bool mysql_preflight_source(struct mysql_session *s,
+                                       const struct source_context *context, struct error *err);
 /* Logs a warning if the filter matches no table of context->history. */
-void mysql_check_filter(const struct source_context *context);
+void mysql_preflight_filter(const struct source_context *context);
 /* source_ops.check. */
-void mysql_check(const struct source_context *context, const char *cursor, struct report *report);
+void mysql_preflight(const struct source_context *context, const char *cursor,
+                     struct check_report *report);

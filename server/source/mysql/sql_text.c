@@ -17,9 +17,9 @@ enum {
 
 static char shown, withheld; /* their addresses are the verdicts */
 
-struct sql_text {
+struct mysql_sql_text {
     const struct source_context *context;
-    const struct server *server;
+    const struct mysql_server_info *server;
     struct buf mapped; /* the names in each TABLE_MAP of a statement, as the event has them */
 
     uint64_t history_version; /* of the rest */
@@ -27,22 +27,23 @@ struct sql_text {
     const char *all_tables;   /* the verdict on them all, or NULL */
 };
 
-struct sql_text *sql_text_new(const struct source_context *context, const struct server *server)
+struct mysql_sql_text *mysql_sql_text_new(const struct source_context *context,
+                                          const struct mysql_server_info *server)
 {
-    struct sql_text *s = xcalloc(1, sizeof *s);
+    struct mysql_sql_text *s = xcalloc(1, sizeof *s);
     s->context = context;
     s->server = server;
     return s;
 }
 
-void sql_text_free(struct sql_text *s)
+void mysql_sql_text_free(struct mysql_sql_text *s)
 {
     map_clear(&s->verdicts, NULL);
     buf_free(&s->mapped);
     free(s);
 }
 
-static void forget_outdated(struct sql_text *s)
+static void forget_outdated(struct mysql_sql_text *s)
 {
     uint64_t version = history_version(s->context->history);
     if (s->history_version == version && s->verdicts.count < MOST_VERDICTS)
@@ -52,7 +53,7 @@ static void forget_outdated(struct sql_text *s)
     s->history_version = version;
 }
 
-static bool allows_table(const struct sql_text *s, struct table_name name, bool *allowed,
+static bool allows_table(const struct mysql_sql_text *s, struct table_name name, bool *allowed,
                          struct error *err)
 {
     if (!filter_table(s->context->filter, name, allowed, err))
@@ -62,7 +63,7 @@ static bool allows_table(const struct sql_text *s, struct table_name name, bool 
 }
 
 struct all_tables_verdict {
-    const struct sql_text *s;
+    const struct mysql_sql_text *s;
     bool allowed;
 };
 
@@ -77,26 +78,26 @@ static bool judge_table(void *verdict, struct table_name name)
 }
 
 /* For text whose tables cannot be told. */
-static bool allows_all_tables(struct sql_text *s)
+static bool allows_all_tables(struct mysql_sql_text *s)
 {
     forget_outdated(s);
     if (!s->all_tables) {
         struct all_tables_verdict all = { s, true };
-        table_each(s->context->history, s->server, NULL, judge_table, &all);
+        mysql_table_each(s->context->history, s->server, NULL, judge_table, &all);
         s->all_tables = all.allowed ? &shown : &withheld;
     }
     return s->all_tables == &shown;
 }
 
 /* A table that no DDL has made may be one with hidden columns, renamed without logging. */
-static bool may_be_renamed(const struct sql_text *s, struct table_name name)
+static bool may_be_renamed(const struct mysql_sql_text *s, struct table_name name)
 {
     const struct history *h = s->context->history;
-    return column_filter_active(h) && !table_exists(h, s->server, name);
+    return column_filter_active(h) && !mysql_table_exists(h, s->server, name);
 }
 
-static bool allows_mapped(struct sql_text *s, const struct table_map *map, bool *allowed,
-                          struct error *err)
+static bool allows_mapped(struct mysql_sql_text *s, const struct binlog_table_map *map,
+                          bool *allowed, struct error *err)
 {
     const char *verdict = map_get(&s->verdicts, map->names);
     if (verdict) {
@@ -112,46 +113,46 @@ static bool allows_mapped(struct sql_text *s, const struct table_map *map, bool 
 
 /* Judges the tables that are mapped from offset to the statement's end, and lists them. A damaged
  * event is left for the decoder to report. */
-static bool allows_maps(struct sql_text *s, const struct transaction *t, uint64_t offset,
+static bool allows_maps(struct mysql_sql_text *s, const struct binlog_txn *t, uint64_t offset,
                         bool *allowed, struct error *err)
 {
-    struct log_event event;
-    struct table_map map;
+    struct binlog_event event;
+    struct binlog_table_map map;
     s->mapped.size = 0;
     *allowed = false;
-    for (uint64_t end = hold_end(t->hold); offset < end;) {
-        if (!transaction_next(t, &offset, &event, err))
+    for (uint64_t end = txn_buffer_end(t->buffer); offset < end;) {
+        if (!binlog_txn_next(t, &offset, &event, err))
             return false;
-        if (event.header.type == LOG_TABLE_MAP && table_map_read(event.body, &map)) {
+        if (event.header.type == BINLOG_TABLE_MAP && binlog_table_map_read(event.body, &map)) {
             if (!allows_mapped(s, &map, allowed, err))
                 return false;
             buf_add_span(&s->mapped, map.names);
-            if (!*allowed || transaction_has_one_map(t))
+            if (!*allowed || binlog_txn_has_one_map(t))
                 break;
-        } else if (!log_is_rows(event.header.type) || log_rows_end_statement(event.body)) {
+        } else if (!binlog_is_rows(event.header.type) || binlog_rows_end_statement(event.body)) {
             break;
         }
     }
     return true;
 }
 
-static ALWAYS_INLINE bool take_byte(struct cursor *c, uint8_t byte)
+static ALWAYS_INLINE bool take_byte(struct input *c, uint8_t byte)
 {
-    return c->left > 0 && c->at[0] == byte && cursor_skip(c, 1);
+    return c->left > 0 && c->at[0] == byte && input_skip(c, 1);
 }
 
 /* Passes the words if they come next, in either case. As a rule memcmp settles it, with no call. */
-static ALWAYS_INLINE bool take_words(struct cursor *c, const char *words)
+static ALWAYS_INLINE bool take_words(struct input *c, const char *words)
 {
     size_t size = strlen(words);
     return size <= c->left &&
            (memcmp(c->at, words, size) == 0 ||
             strncasecmp((const char *)c->at, words, size) == 0) &&
-           cursor_skip(c, size);
+           input_skip(c, size);
 }
 
 /* Passes the name, with or without its quotes. */
-static ALWAYS_INLINE bool take_name(struct cursor *c, const char *name)
+static ALWAYS_INLINE bool take_name(struct input *c, const char *name)
 {
     bool quoted = take_byte(c, '`');
     while (*name && take_byte(c, (uint8_t)*name))
@@ -162,11 +163,11 @@ static ALWAYS_INLINE bool take_name(struct cursor *c, const char *name)
 /* Recognises the commonest forms of a change to that table alone, so that they need no parsing. */
 static bool plainly_changes(struct span sql, struct table_name name)
 {
-    struct cursor c = cursor_over(sql);
+    struct input c = input_over(sql);
     bool inserts = take_words(&c, "INSERT INTO ");
     if (!inserts && !take_words(&c, "UPDATE ") && !take_words(&c, "DELETE FROM "))
         return false;
-    struct cursor qualified = c;
+    struct input qualified = c;
     if (take_name(&qualified, name.schema) && take_byte(&qualified, '.'))
         c = qualified;
     return take_name(&c, name.table) &&
@@ -174,16 +175,17 @@ static bool plainly_changes(struct span sql, struct table_name name)
                     : take_words(&c, " SET ") || take_words(&c, " WHERE "));
 }
 
-static ALWAYS_INLINE bool next_mapped(struct cursor *c, struct table_name *name)
+static ALWAYS_INLINE bool next_mapped(struct input *c, struct table_name *name)
 {
-    return table_map_take_name(c, &name->schema) && table_map_take_name(c, &name->table);
+    return binlog_table_map_take_name(c, &name->schema) &&
+           binlog_table_map_take_name(c, &name->table);
 }
 
-static bool is_mapped(const struct sql_text *s, struct table_name name)
+static bool is_mapped(const struct mysql_sql_text *s, struct table_name name)
 {
     struct table_name mapped;
-    for (struct cursor c = cursor_over(buf_span(&s->mapped)); next_mapped(&c, &mapped);) {
-        if (name_same_table(mapped, name))
+    for (struct input c = input_over(buf_span(&s->mapped)); next_mapped(&c, &mapped);) {
+        if (mysql_name_same_table(mapped, name))
             return true;
     }
     return false;
@@ -191,58 +193,61 @@ static bool is_mapped(const struct sql_text *s, struct table_name name)
 
 /* A server may log one statement's changes to two engines in two transactions, and its text with
  * the first. So the text must name no other table. The log lacks its default schema. */
-static bool allows_named(struct sql_text *s, struct span sql, unsigned version)
+static bool allows_named(struct mysql_sql_text *s, struct span sql, unsigned version)
 {
-    struct cursor mapped = cursor_over(buf_span(&s->mapped));
+    struct input mapped = input_over(buf_span(&s->mapped));
     struct table_name first;
     if (!next_mapped(&mapped, &first))
         return false;
     if (plainly_changes(sql, first))
         return true;
-    struct dml text;
+    struct mysql_dml text;
     struct buf room = { 0 };
     bool all_mapped = true;
-    dml_read(&text, sql, (struct dialect){ .mariadb = s->server->mariadb, .version = version },
-             first.schema);
+    mysql_dml_read(&text, sql,
+                   (struct mysql_syntax){ .mariadb = s->server->mariadb, .version = version },
+                   first.schema);
     for (size_t i = 0; all_mapped && i < text.write_count; i++)
-        all_mapped = is_mapped(s, name_fold(&room, s->server, text.writes[i].table));
+        all_mapped = is_mapped(s, mysql_name_fold(&room, s->server, text.writes[i].table));
     buf_free(&room);
-    dml_free(&text);
+    mysql_dml_free(&text);
     return all_mapped || allows_all_tables(s);
 }
 
-struct span sql_text_of(const struct log_event *event)
+struct span mysql_sql_text_of(const struct binlog_event *event)
 {
     /* A rows query starts with a length that is too short to be of use. */
-    size_t skipped = event->header.type == LOG_ROWS_QUERY && event->body.size > 0;
+    size_t skipped = event->header.type == BINLOG_ROWS_QUERY && event->body.size > 0;
     return (struct span){ event->body.data + skipped, event->body.size - skipped };
 }
 
-bool sql_text_allows_annotation(struct sql_text *s, const struct transaction *t, uint64_t start,
-                                uint64_t end, struct log_event *event, bool *allowed,
-                                struct error *err)
+bool mysql_sql_text_allows_annotation(struct mysql_sql_text *s, const struct binlog_txn *t,
+                                      uint64_t start, uint64_t end, struct binlog_event *event,
+                                      bool *allowed, struct error *err)
 {
     forget_outdated(s);
-    if (!allows_maps(s, t, end, allowed, err) || !transaction_next(t, &start, event, err))
+    if (!allows_maps(s, t, end, allowed, err) || !binlog_txn_next(t, &start, event, err))
         return false;
-    *allowed = *allowed && allows_named(s, sql_text_of(event), t->version);
+    *allowed = *allowed && allows_named(s, mysql_sql_text_of(event), t->version);
     return true;
 }
 
-bool sql_text_allows_statement(struct sql_text *s, const struct statement_input *in,
-                               bool for_variables, bool *allowed, struct error *err)
+bool mysql_sql_text_allows_statement(struct mysql_sql_text *s,
+                                     const struct mysql_statement_input *in, bool for_variables,
+                                     bool *allowed, struct error *err)
 {
-    struct effects e = { .context = s->context, .server = s->server };
+    struct mysql_effects e = { .context = s->context, .server = s->server };
     struct table_name name;
-    struct parsed p;
-    parsed_read(&p, in);
-    bool good = effects_of_statement(&e, &p, INSIDE_TRANSACTION, err);
-    parsed_free(&p);
-    *allowed =
-        e.untold || (for_variables && e.lacks_triggers) ? allows_all_tables(s) : e.changed.size > 0;
-    for (struct cursor c = cursor_over(buf_span(&e.changed));
-         good && *allowed && name_list_next(&c, &name.schema) && name_list_next(&c, &name.table);)
+    struct mysql_ddl p;
+    mysql_ddl_parse(&p, in);
+    bool good = mysql_effects_of_statement(&e, &p, MYSQL_INSIDE_TXN, err);
+    mysql_ddl_free(&p);
+    *allowed = e.unnamed || (for_variables && e.lacks_triggers) ? allows_all_tables(s)
+                                                                : e.changed.size > 0;
+    for (struct input c = input_over(buf_span(&e.changed));
+         good && *allowed && mysql_name_list_next(&c, &name.schema) &&
+         mysql_name_list_next(&c, &name.table);)
         good = allows_table(s, name, allowed, err);
-    effects_clear(&e);
+    mysql_effects_clear(&e);
     return good;
 }

@@ -7,19 +7,23 @@
 #include "source/mysql/ddl/statement.h"
 #include "source/mysql/transaction.h"
 
-struct sql_text;
+struct mysql_sql_text;
 /* Both arguments must outlive it. */
-struct sql_text *sql_text_new(const struct source_context *context, const struct server *server);
-void sql_text_free(struct sql_text *s);
+struct mysql_sql_text *mysql_sql_text_new(const struct source_context *context,
+                                          const struct mysql_server_info *server);
+void mysql_sql_text_free(struct mysql_sql_text *s);
 
 /* The text of an annotation or a rows query, in the client's character set. */
-struct span sql_text_of(const struct log_event *event);
+struct span mysql_sql_text_of(const struct binlog_event *event);
 /* For such an event, which lies in t from start to end. Looking ahead ends the life of the event in
  * hand, so this reads it again. */
-MUST_CHECK bool sql_text_allows_annotation(struct sql_text *s, const struct transaction *t,
-                                           uint64_t start, uint64_t end, struct log_event *event,
-                                           bool *allowed, struct error *err);
+MUST_CHECK bool mysql_sql_text_allows_annotation(struct mysql_sql_text *s,
+                                                 const struct binlog_txn *t, uint64_t start,
+                                                 uint64_t end, struct binlog_event *event,
+                                                 bool *allowed, struct error *err);
 /* For a statement that is logged in place of its rows, before it is applied to the history. Or for
  * its variables, which a trigger may have put in any table. */
-MUST_CHECK bool sql_text_allows_statement(struct sql_text *s, const struct statement_input *in,
-                                          bool for_variables, bool *allowed, struct error *err);
+MUST_CHECK bool mysql_sql_text_allows_statement(struct mysql_sql_text *s,
+                                                const struct mysql_statement_input *in,
+                                                bool for_variables, bool *allowed,
+                                                struct error *err);

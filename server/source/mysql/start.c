@@ -10,135 +10,136 @@
 #include "source/mysql/catalog/catalog.h"
 #include "source/mysql/catalog/column_filter.h"
 #include "source/mysql/catalog/restore.h"
-#include "source/mysql/preflight.h"
-#include "source/mysql/preflight/unlogged.h"
 #include "source/mysql/continuity.h"
 #include "source/mysql/first_start.h"
 #include "source/mysql/locate.h"
+#include "source/mysql/preflight.h"
+#include "source/mysql/preflight/unlogged.h"
 #include "source/mysql/transaction.h"
 #include "source/remedy.h"
 
-struct start {
+struct mysql_start {
     const struct source_context *context;
     const struct instance_settings *settings;
-    struct session *session;
-    const char *stored; /* as for start_reading */
-    struct position *at;
+    struct mysql_session *session;
+    const char *stored; /* as for mysql_start_reading */
+    struct mysql_position *at;
     bool resumes;  /* at is where an earlier reader was */
     bool at_end;   /* no earlier place was asked for */
     char *applied; /* these two are for at, once that is found */
-    struct reset_count resets;
+    struct mysql_reset_count resets;
 };
 
-static bool start_at_end(struct start *st, struct error *err)
+static bool start_at_end(struct mysql_start *st, struct error *err)
 {
     st->at_end = true;
-    return locate_end(st->session, st->at, err);
+    return mysql_locate_end(st->session, st->at, err);
 }
 
-static bool adopt_cursor(struct start *st)
+static bool adopt_cursor(struct mysql_start *st)
 {
-    const struct takeover *t = st->context->takeover;
-    if (!t || st->context->observer || !canal_cursor_adopt(t, st->at))
+    const struct canal_cursor *t = st->context->canal_cursor;
+    if (!t || st->context->observer || !mysql_canal_cursor_adopt(t, st->at))
         return false;
     log_info(st->settings->name, "starting from canald's cursor in %s", t->origin);
     return true;
 }
 
-static bool start_first(struct start *st, struct error *err)
+static bool start_first(struct mysql_start *st, struct error *err)
 {
-    const struct takeover *takeover = st->context->takeover;
+    const struct canal_cursor *canal_cursor = st->context->canal_cursor;
     if (st->context->observer)
         return start_at_end(st, err);
     struct buf text = { 0 };
-    st->at_end =
-        !first_start_describe(st->settings, session_route(st->session)->endpoint, takeover, &text);
+    st->at_end = !mysql_first_start_describe(
+        st->settings, mysql_session_params(st->session)->endpoint, canal_cursor, &text);
     log_info(st->settings->name, "starting from %s", buf_text(&text));
     buf_free(&text);
-    return first_start_locate(st->session, takeover, st->at, err);
+    return mysql_first_start_locate(st->session, canal_cursor, st->at, err);
 }
 
-static bool can_use_gtids(const struct start *st)
+static bool can_use_gtids(const struct mysql_start *st)
 {
-    return position_has_gtids_of(st->at, session_server(st->session));
+    return mysql_position_has_gtids_of(st->at, mysql_session_server(st->session));
 }
 
 /* What the server must have. A transaction that clients have a part of counts as delivered. A MySQL
  * server that lacks some of its own GTIDs will give their numbers to other transactions. */
-static struct gtids *required_gtids(const struct start *st)
+static struct mysql_gtids *required_gtids(const struct mysql_start *st)
 {
-    const struct position *at = st->at;
-    struct gtids *required = gtids_copy(at->needed ? at->needed : at->gtids);
-    struct gtid_origin own;
-    struct gtid begun;
-    if (gtid_parse_origin(session_server(st->session)->identity, &own))
-        gtids_add_origin(required, at->gtids, &own);
-    if (transaction_id_gtid(sink_unfinished(st->context->sink), &begun))
-        gtids_add(required, &begun);
+    const struct mysql_position *at = st->at;
+    struct mysql_gtids *required = mysql_gtids_copy(at->needed ? at->needed : at->gtids);
+    struct mysql_gtid_origin own;
+    struct mysql_gtid begun;
+    if (mysql_gtid_parse_origin(mysql_session_server(st->session)->identity, &own))
+        mysql_gtids_add_origin(required, at->gtids, &own);
+    if (binlog_txn_id_gtid(emitter_unfinished(st->context->emitter), &begun))
+        mysql_gtids_add(required, &begun);
     return required;
 }
 
-static bool check_gtids(struct start *st, struct error *err)
+static bool check_gtids(struct mysql_start *st, struct error *err)
 {
-    struct gtids *required = required_gtids(st);
-    bool good = locate_executed(st->session, required, err) &&
-                locate_unpurged(st->session, position_read_set(st->at), err);
-    gtids_free(required);
+    struct mysql_gtids *required = required_gtids(st);
+    bool good = mysql_locate_executed(st->session, required, err) &&
+                mysql_locate_unpurged(st->session, mysql_position_read_set(st->at), err);
+    mysql_gtids_free(required);
     return good;
 }
 
 /* MariaDB sends nothing after a GTID that it has never had, so this tries the last needed ones
  * instead. The transactions between gave no entry. If the log no longer reaches back so far, the
  * server may still catch up. */
-static bool check_gtids_or_go_back(struct start *st, struct error *err)
+static bool check_gtids_or_go_back(struct mysql_start *st, struct error *err)
 {
-    struct position *at = st->at;
+    struct mysql_position *at = st->at;
     if (check_gtids(st, err))
         return true;
-    if (!err->transient || !at->needed || at->followed || !gtids_are_mariadb(at->gtids))
+    if (!err->transient || !at->needed || at->followed || !mysql_gtids_are_mariadb(at->gtids))
         return false;
-    gtids_add_all(at->gtids, at->needed);
+    mysql_gtids_add_all(at->gtids, at->needed);
     return check_gtids(st, &(struct error){ 0 });
 }
 
 /* MariaDB finds a GTID by its number, and so misses it where a domain's numbers have gone back. Its
  * log is read by GTID only while the position's GTIDs are not just those before its place. */
-static bool wants_dump_by_gtid(const struct start *st)
+static bool wants_dump_by_gtid(const struct mysql_start *st)
 {
-    return st->settings->gtid_on && can_use_gtids(st) && !session_server(st->session)->mariadb;
+    return st->settings->gtid_on && can_use_gtids(st) &&
+           !mysql_session_server(st->session)->mariadb;
 }
 
-static bool prefer_place(struct start *st, struct error *err)
+static bool prefer_place(struct mysql_start *st, struct error *err)
 {
-    struct position *at = st->at;
-    struct gtids *before = locate_gtids_before(st->session, &at->place, err);
+    struct mysql_position *at = st->at;
+    struct mysql_gtids *before = mysql_locate_gtids_before(st->session, &at->pos, err);
     if (!before)
         return false;
-    at->by_gtid = !span_equal(gtids_text(before), gtids_text(at->gtids));
-    gtids_free(before);
+    at->by_gtid = !span_equal(mysql_gtids_text(before), mysql_gtids_text(at->gtids));
+    mysql_gtids_free(before);
     return true;
 }
 
 /* The catalog is read for a place. */
-static bool place_by_gtids(struct start *st, struct error *err)
+static bool place_by_gtids(struct mysql_start *st, struct error *err)
 {
-    char *set = xstrdup((const char *)gtids_text(st->at->gtids).data);
-    bool found = locate_gtids(st->session, set, st->at, err);
+    char *set = xstrdup((const char *)mysql_gtids_text(st->at->gtids).data);
+    bool found = mysql_locate_gtids(st->session, set, st->at, err);
     free(set);
     st->at->fresh = true;
     return found;
 }
 
-static bool resume_on_same_server(struct start *st, struct error *err)
+static bool resume_on_same_server(struct mysql_start *st, struct error *err)
 {
-    struct position *at = st->at;
+    struct mysql_position *at = st->at;
     bool in_file;
-    if (!continuity_check(st->session, at, &in_file, err))
+    if (!mysql_continuity_check(st->session, at, &in_file, err))
         return false;
-    if (in_file && !at->gtids && session_server(st->session)->has_gtids) {
-        struct log_place place = at->place;
+    if (in_file && !at->gtids && mysql_session_server(st->session)->has_gtids) {
+        struct binlog_pos pos = at->pos;
         bool fresh = at->fresh;
-        if (!locate_place(st->session, &place, at, err))
+        if (!mysql_locate_pos(st->session, &pos, at, err))
             return false;
         at->fresh = fresh;
         return true; /* by file still: what follows may have been logged without GTIDs */
@@ -149,17 +150,18 @@ static bool resume_on_same_server(struct start *st, struct error *err)
         error_hint(err, "Set gtid_mode=ON on the source.");
         return remedy_add_seek(err, st->settings->name, "--end");
     }
-    if (at->by_gtid && in_file && session_server(st->session)->mariadb && !prefer_place(st, err))
+    if (at->by_gtid && in_file && mysql_session_server(st->session)->mariadb &&
+        !prefer_place(st, err))
         return false;
     return !at->by_gtid ||
            (check_gtids(st, err) && (in_file || !at->fresh || place_by_gtids(st, err)));
 }
 
-static bool resume_on_other_server(struct start *st, struct error *err)
+static bool resume_on_other_server(struct mysql_start *st, struct error *err)
 {
-    struct position *at = st->at;
-    const char *identity = session_server(st->session)->identity;
-    bool standby = session_route(st->session)->endpoint == &st->settings->standby;
+    struct mysql_position *at = st->at;
+    const char *identity = mysql_session_server(st->session)->identity;
+    bool standby = mysql_session_params(st->session)->endpoint == &st->settings->standby;
     if (can_use_gtids(st)) {
         if (!check_gtids_or_go_back(st, err))
             return false;
@@ -168,92 +170,92 @@ static bool resume_on_other_server(struct start *st, struct error *err)
         if (at->fresh)
             return place_by_gtids(st, err);
         snprintf(at->server, sizeof at->server, "%s", identity);
-        at->place = (struct log_place){ 0 };
+        at->pos = (struct binlog_pos){ 0 };
         at->last_event.offset = at->prepared.size = 0;
         at->by_gtid = true;
         return true;
     }
     if (st->settings->standby.host && standby != at->standby) {
-        const struct position former = { .time = at->time, .last_rows = at->last_rows };
-        bool found = continuity_locate_by_time(
+        const struct mysql_position former = { .time = at->time, .last_rows = at->last_rows };
+        bool found = mysql_continuity_locate_by_time(
             st->session, &former, "the cursor is the other server's, and there are no GTIDs", at,
             err);
         at->fresh = true;
         return found;
     }
-    return continuity_refuse_server(st->session, at, err);
+    return mysql_continuity_refuse_server(st->session, at, err);
 }
 
 /* The history is that of a place in the log, so it follows all that was logged after that place. */
-static bool follow_from_place(struct start *st, struct error *err)
+static bool follow_from_place(struct mysql_start *st, struct error *err)
 {
-    struct position there = { 0 };
-    bool found = locate_place(st->session, &st->at->place, &there, err);
+    struct mysql_position there = { 0 };
+    bool found = mysql_locate_pos(st->session, &st->at->pos, &there, err);
     if (found && there.gtids) {
-        gtids_free(st->at->followed);
-        position_follow(st->at, there.gtids);
+        mysql_gtids_free(st->at->followed);
+        mysql_position_follow(st->at, there.gtids);
         there.gtids = NULL;
     }
-    position_clear(&there);
+    mysql_position_clear(&there);
     return found;
 }
 
 /* Adds to the position what a later connect compares the server with. */
-static void stamp_position(struct start *st)
+static void stamp_position(struct mysql_start *st)
 {
-    struct position *at = st->at;
+    struct mysql_position *at = st->at;
     free(at->applied);
     at->applied = st->applied ? xstrdup(st->applied) : NULL;
     at->resets = st->resets;
-    at->standby = session_route(st->session)->endpoint == &st->settings->standby;
+    at->standby = mysql_session_params(st->session)->endpoint == &st->settings->standby;
     at->fixed = 0;
 }
 
-static bool read_history(struct start *st, struct error *err)
+static bool read_history(struct mysql_start *st, struct error *err)
 {
     struct history *history = st->context->history;
-    struct position *at = st->at;
-    struct log_place place = at->place, end = place;
-    if (!st->at_end && !logs_end(st->session, &end, err))
+    struct mysql_position *at = st->at;
+    struct binlog_pos pos = at->pos, end = pos;
+    if (!st->at_end && !binlog_end(st->session, &end, err))
         return false;
     undo_log_leave(history, st->stored);
-    if (!(st->at_end ? catalog_read_at_end(st->session, &place, history, err)
-                     : catalog_read(st->session, &place, history, err)))
+    if (!(st->at_end ? mysql_catalog_read_at_end(st->session, &pos, history, err)
+                     : mysql_catalog_read(st->session, &pos, history, err)))
         return false;
-    if (log_place_compare(&place, &at->place) != 0 && !locate_place(st->session, &place, at, err))
+    if (binlog_pos_compare(&pos, &at->pos) != 0 && !mysql_locate_pos(st->session, &pos, at, err))
         return false;
     if (at->by_gtid && !follow_from_place(st, err))
         return false;
-    if (!replay_restore(st->context, st->session, at, &end, err))
+    if (!mysql_history_restore(st->context, st->session, at, &end, err))
         return false;
-    if (!at->gtids && st->settings->standby.host && !locate_last_rows(st->session, at, err))
+    if (!at->gtids && st->settings->standby.host && !mysql_locate_last_rows(st->session, at, err))
         return false;
     at->by_gtid |= wants_dump_by_gtid(st);
     at->fresh = false;
-    if (at->gtids && !st->stored && !st->context->takeover)
-        at->needed = gtids_parse("", gtids_are_mariadb(at->gtids));
+    if (at->gtids && !st->stored && !st->context->canal_cursor)
+        at->needed = mysql_gtids_parse("", mysql_gtids_are_mariadb(at->gtids));
     stamp_position(st);
     return mysql_column_filter_move(st->context, st->session, st->stored, at, err) &&
-           sink_start(st->context->sink, position_text(at));
+           emitter_start(st->context->emitter, mysql_position_text(at));
 }
 
-static bool find_position(struct start *st, struct error *err)
+static bool find_position(struct mysql_start *st, struct error *err)
 {
     if (!st->resumes) {
         bool found = start_first(st, err);
         st->at->fresh = true;
         return found;
     }
-    return strcmp(st->at->server, session_server(st->session)->identity) == 0
+    return strcmp(st->at->server, mysql_session_server(st->session)->identity) == 0
                ? resume_on_same_server(st, err)
                : resume_on_other_server(st, err);
 }
 
 /* err says why no position was found. */
-static bool skip_purged(struct start *st, struct error *err)
+static bool skip_purged(struct mysql_start *st, struct error *err)
 {
     struct error gap = *err;
-    if (!locate_found_gap(err) || !st->settings->auto_reset || !start_at_end(st, err))
+    if (!mysql_locate_found_gap(err) || !st->settings->auto_reset || !start_at_end(st, err))
         return false;
     log_warning(st->settings->name,
                 "%s; skipping to the end of the log, as canal.auto.reset.latest.pos.mode orders",
@@ -263,21 +265,21 @@ static bool skip_purged(struct start *st, struct error *err)
     return true;
 }
 
-bool start_reading(const struct source_context *context, struct session *s, const char *stored,
-                   struct position *at, struct error *err)
+bool mysql_start_reading(const struct source_context *context, struct mysql_session *s,
+                         const char *stored, struct mysql_position *at, struct error *err)
 {
-    struct start st = {
+    struct mysql_start st = {
         .context = context, .settings = context->settings, .session = s, .stored = stored, .at = at
     };
     st.resumes = stored || adopt_cursor(&st);
-    bool good = (!stored || position_parse(at, stored, err)) &&
-                continuity_count_resets(s, &st.resets, err) &&
-                unlogged_check(s, context, at, &st.applied, err) &&
+    bool good = (!stored || mysql_position_parse(at, stored, err)) &&
+                mysql_continuity_count_resets(s, &st.resets, err) &&
+                mysql_unlogged_check(s, context, at, &st.applied, err) &&
                 (find_position(&st, err) || skip_purged(&st, err)) &&
                 (!at->fresh || read_history(&st, err));
     if (good) {
         stamp_position(&st);
-        mysql_check_filter(context);
+        mysql_preflight_filter(context);
     }
     free(st.applied);
     return good && mysql_column_filter_start(context, s, at, err);

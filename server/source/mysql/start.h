@@ -6,5 +6,6 @@
 
 /* stored is the position last committed, or NULL on a first start. On success at is a position of
  * this server, and the history is that of its moment. err is left alone if the sink refuses. */
-MUST_CHECK bool start_reading(const struct source_context *context, struct session *s,
-                              const char *stored, struct position *at, struct error *err);
+MUST_CHECK bool mysql_start_reading(const struct source_context *context, struct mysql_session *s,
+                                    const char *stored, struct mysql_position *at,
+                                    struct error *err);

@@ -22,30 +22,30 @@ enum {
 };
 
 struct stream {
-    const struct stream_setup *setup;
+    const struct mysql_stream_setup *setup;
     const struct source_context *context;
-    struct position *at;
-    struct decoder *decoder;
-    struct courier *courier;
-    struct drift *drift; /* these three are NULL without a scanner */
-    struct key_drift *key_drift;
-    struct generated *generated;
-    struct prefilter *prefilter;
-    struct transaction transaction;
-    struct scan_event seen;
+    struct mysql_position *at;
+    struct mysql_decoder *decoder;
+    struct mysql_emit *courier;
+    struct mysql_drift *drift; /* these three are NULL without a scanner */
+    struct mysql_fk_drift *key_drift;
+    struct mysql_read_back *generated;
+    struct mysql_prefilter *prefilter;
+    struct binlog_txn transaction;
+    struct binlog_walk_event seen;
     uint64_t reported_bytes;
     unsigned unreported;
     bool rotated;          /* the server has closed the last file, and gone on to the next */
     int64_t huge_ms;       /* when the last huge event came; 0 if none has */
-    bool brisk;            /* see dump_start */
+    bool fast_heartbeat;   /* see dump_start */
     bool needs_all;        /* need_all_gtids has been called */
     int64_t waited_ms;     /* when a snapshot last waited */
-    int64_t idle_check_ms; /* when continuity_check_idle is next due */
+    int64_t idle_check_ms; /* when mysql_continuity_check_idle is next due */
 };
 
 static void report(struct stream *s, int64_t read_until_ms)
 {
-    struct progress *progress = s->context->progress;
+    struct source_stats *progress = s->context->progress;
     progress->received_bytes += s->seen.dump->received_bytes - s->reported_bytes;
     progress->contact_ms = clock_wall_ms();
     if (read_until_ms > 0)
@@ -56,11 +56,11 @@ static void report(struct stream *s, int64_t read_until_ms)
 
 static bool commit(struct stream *s, bool concluded)
 {
-    struct position *at = s->at;
-    if (!position_move(at, s->seen.dump, concluded))
+    struct mysql_position *at = s->at;
+    if (!mysql_position_move(at, s->seen.dump, concluded))
         return true;
-    courier_obey(s->courier, &at->place);
-    return sink_commit(s->context->sink, position_text(at));
+    mysql_emit_apply_overrides(s->courier, &at->pos);
+    return emitter_commit(s->context->emitter, mysql_position_text(at));
 }
 
 /* For the transaction in hand. DDL that a switch keeps from consumers still shapes their rows. On
@@ -69,58 +69,59 @@ static bool affects_consumers(const struct stream *s)
 {
     const struct source_context *c = s->context;
     bool needs_ddl = c->settings->filter.query_ddl || s->setup->server->mariadb;
-    return sink_has_sent(c->sink) || (needs_ddl && history_pending(c->history));
+    return emitter_has_sent(c->emitter) || (needs_ddl && history_pending(c->history));
 }
 
 static bool conclude(struct stream *s, struct error *err)
 {
-    struct transaction *t = &s->transaction;
-    struct prepared *prepared = s->setup->prepared;
-    enum outcome outcome = t->outcome;
-    if (s->key_drift && !key_drift_check(s->key_drift, err))
+    struct binlog_txn *t = &s->transaction;
+    struct mysql_xa *prepared = s->setup->prepared;
+    enum binlog_txn_status status = t->status;
+    if (s->key_drift && !mysql_fk_drift_check(s->key_drift, err))
         return false;
     s->at->time = s->seen.event.header.timestamp;
-    bool wanted = position_pass(s->at, &t->gtid);
+    bool wanted = mysql_position_add_read(s->at, &t->gtid);
     s->setup->passage->transactions++;
-    if (outcome == OUTCOME_PREPARED)
-        passage_prepare_xa(s->setup->passage, buf_span(&t->xid));
-    if (outcome == OUTCOME_XA_COMMIT)
-        passage_commit_xa(s->setup->passage, buf_span(&t->xid));
+    if (status == BINLOG_STATUS_PREPARED)
+        mysql_recent_commits_prepare_xa(s->setup->passage, buf_span(&t->xid));
+    if (status == BINLOG_STATUS_XA_COMMIT)
+        mysql_recent_commits_commit_xa(s->setup->passage, buf_span(&t->xid));
     bool with_gtids = s->at->gtids && s->context->settings->gtid_on;
-    courier_label(s->courier, t, with_gtids ? gtids_text(s->at->gtids) : (struct span){ 0 });
-    if (outcome == OUTCOME_PREPARED) {
-        position_add_prepared(s->at, buf_span(&t->xid), t->start.file);
-        prepared_keep(prepared, s->context, t, s->at->time);
+    mysql_emit_set_gtid(s->courier, t,
+                        with_gtids ? mysql_gtids_text(s->at->gtids) : (struct span){ 0 });
+    if (status == BINLOG_STATUS_PREPARED) {
+        mysql_position_add_prepared(s->at, buf_span(&t->xid), t->start.file);
+        mysql_xa_keep(prepared, s->context, t, s->at->time);
     }
-    if (outcome == OUTCOME_XA_COMMIT && wanted) {
-        const struct transaction *held =
-            prepared_find(prepared, s->context, s->setup->server, s->setup->route, t, err);
+    if (status == BINLOG_STATUS_XA_COMMIT && wanted) {
+        const struct binlog_txn *held =
+            mysql_xa_find(prepared, s->context, s->setup->server, s->setup->conn_params, t, err);
         if (!held)
             return error_prefix(err, "at %s:%" PRIu64 "-%" PRIu64, t->start.file, t->start.offset,
-                                s->seen.dump->place.offset);
-        if (!courier_deliver(s->courier, held, err))
+                                s->seen.dump->pos.offset);
+        if (!mysql_emit_txn(s->courier, held, err))
             return false;
     }
-    if ((outcome == OUTCOME_COMMITTED || outcome == OUTCOME_XA_COMMIT) &&
-        !(wanted ? courier_deliver : courier_follow)(s->courier, t, err))
+    if ((status == BINLOG_STATUS_COMMITTED || status == BINLOG_STATUS_XA_COMMIT) &&
+        !(wanted ? mysql_emit_txn : mysql_apply_ddl)(s->courier, t, err))
         return false;
-    if (outcome == OUTCOME_XA_COMMIT || outcome == OUTCOME_XA_ROLLBACK)
-        position_drop_prepared(s->at, buf_span(&t->xid));
+    if (status == BINLOG_STATUS_XA_COMMIT || status == BINLOG_STATUS_XA_ROLLBACK)
+        mysql_position_drop_prepared(s->at, buf_span(&t->xid));
     if (affects_consumers(s))
-        position_need(s->at, &t->gtid);
+        mysql_position_add_needed(s->at, &t->gtid);
     if (!commit(s, true))
         return false;
-    if (outcome == OUTCOME_XA_COMMIT || outcome == OUTCOME_XA_ROLLBACK)
-        prepared_forget(prepared, s->context, buf_span(&t->xid));
-    hold_truncate(t->hold, 0);
+    if (status == BINLOG_STATUS_XA_COMMIT || status == BINLOG_STATUS_XA_ROLLBACK)
+        mysql_xa_forget(prepared, s->context, buf_span(&t->xid));
+    txn_buffer_truncate(t->buffer, 0);
     return true;
 }
 
 static bool tick(struct stream *s, struct error *err)
 {
     if (s->drift) {
-        drift_trim(s->drift);
-        generated_trim(s->generated);
+        mysql_drift_trim(s->drift);
+        mysql_read_back_trim(s->generated);
     }
     return s->setup->tick(s->setup->arg, err);
 }
@@ -130,7 +131,7 @@ static bool hint_seek_past_transaction(const struct stream *s, struct error *err
 {
     static const char *const codes[] = { "source-incident", "event-unknown", "event-malformed",
                                          "savepoint-unknown", "xa-missing" };
-    const struct log_place *end = &s->seen.dump->place;
+    const struct binlog_pos *end = &s->seen.dump->pos;
     const char *name = s->context->settings->name;
     for (size_t i = 0; i < COUNT_OF(codes); i++) {
         if (!error_has_code(err, codes[i]))
@@ -144,66 +145,66 @@ static bool hint_seek_past_transaction(const struct stream *s, struct error *err
 
 static bool take_member(struct stream *s, struct error *err)
 {
-    const struct log_header *header = &s->seen.event.header;
-    if (!prefilter_add(s->prefilter, &s->transaction, &s->seen, err))
-        return error_prefix(err, "at %s:%" PRIu64, s->seen.dump->place.file, header->offset);
-    if (header->type == LOG_TABLE_MAP && s->key_drift)
-        key_drift_note_map(s->key_drift, s->seen.event.body);
+    const struct binlog_header *header = &s->seen.event.header;
+    if (!mysql_prefilter_add(s->prefilter, &s->transaction, &s->seen, err))
+        return error_prefix(err, "at %s:%" PRIu64, s->seen.dump->pos.file, header->offset);
+    if (header->type == BINLOG_TABLE_MAP && s->key_drift)
+        mysql_fk_drift_note_map(s->key_drift, s->seen.event.body);
     bool last = s->seen.step.last, new_second = last && header->timestamp != s->at->time;
     if (new_second || ++s->unreported == EVENTS_PER_REPORT)
         report(s, new_second ? (int64_t)header->timestamp * 1000 : 0);
     return !last || (conclude(s, err) && (!new_second || tick(s, err)));
 }
 
-static bool is_heartbeat(const struct log_event *event)
+static bool is_heartbeat(const struct binlog_event *event)
 {
-    return event->header.type == LOG_HEARTBEAT || event->header.type == LOG_HEARTBEAT_V2;
+    return event->header.type == BINLOG_HEARTBEAT || event->header.type == BINLOG_HEARTBEAT_V2;
 }
 
 /* A file that no rotate event leads to may be that of a restarted server. */
 static void follow_files(struct stream *s)
 {
-    const struct log_header *header = &s->seen.event.header;
-    const struct dump_state *dump = s->seen.dump;
-    s->rotated |= header->type == LOG_ROTATE && !(header->flags & LOG_FLAG_ARTIFICIAL);
-    if (header->type != LOG_FORMAT)
+    const struct binlog_header *header = &s->seen.event.header;
+    const struct binlog_dump_state *dump = s->seen.dump;
+    s->rotated |= header->type == BINLOG_ROTATE && !(header->flags & BINLOG_FLAG_ARTIFICIAL);
+    if (header->type != BINLOG_FORMAT)
         return;
-    courier_enter_file(s->courier, &s->seen.event);
-    if (s->drift && !drift_enter_file(s->drift, dump->place.file, dump->born, s->rotated)) {
-        decoder_forget_ids(s->decoder);
-        key_drift_forget_ids(s->key_drift);
+    mysql_emit_enter_file(s->courier, &s->seen.event);
+    if (s->drift && !mysql_drift_enter_file(s->drift, dump->pos.file, dump->created, s->rotated)) {
+        mysql_decoder_forget_ids(s->decoder);
+        mysql_fk_drift_forget_ids(s->key_drift);
     }
     s->rotated = false;
 }
 
 static bool check_idle(struct stream *s, struct error *err)
 {
-    if (s->brisk || clock_ms() < s->idle_check_ms)
+    if (s->fast_heartbeat || clock_ms() < s->idle_check_ms)
         return true;
     s->idle_check_ms = clock_ms() + IDLE_CHECK_MS;
-    return continuity_check_idle(s->setup->route, s->at, err);
+    return mysql_continuity_check_idle(s->setup->conn_params, s->at, err);
 }
 
 static bool take_between(struct stream *s, struct error *err)
 {
     follow_files(s);
     report(s, is_heartbeat(&s->seen.event) ? clock_wall_ms() : 0);
-    if (s->seen.event.header.type == LOG_FORMAT &&
-        !continuity_check_next_file(s->setup->route, s->at, s->seen.dump, err))
+    if (s->seen.event.header.type == BINLOG_FORMAT &&
+        !mysql_continuity_check_next_file(s->setup->conn_params, s->at, s->seen.dump, err))
         return false;
     if (is_heartbeat(&s->seen.event) && !check_idle(s, err))
         return false;
-    return s->seen.dump->born == 0 || (commit(s, false) && tick(s, err));
+    return s->seen.dump->created == 0 || (commit(s, false) && tick(s, err));
 }
 
 /* Whether to connect again now, for the sake of memory. Beyond 4 GiB that would read the file from
  * its head, and the next file is near. */
-static bool wants_new_link(struct stream *s, const struct group *group)
+static bool wants_new_link(struct stream *s, const struct binlog_boundary *group)
 {
     if (s->seen.event.header.size > HUGE_EVENT_BYTES)
         s->huge_ms = clock_ms();
     if (group->open || s->seen.dump->largest_event <= HUGE_EVENT_BYTES ||
-        s->seen.dump->place.offset > UINT32_MAX)
+        s->seen.dump->pos.offset > UINT32_MAX)
         return false;
     return is_heartbeat(&s->seen.event) ||
            (s->huge_ms != 0 && clock_ms() - s->huge_ms > HUGE_EVENT_KEPT_MS);
@@ -215,21 +216,21 @@ static bool need_all_gtids(struct stream *s)
     s->needs_all = true;
     if (!s->at->needed)
         return true;
-    gtids_add_all(s->at->needed, s->at->gtids);
-    return sink_commit(s->context->sink, position_text(s->at));
+    mysql_gtids_add_all(s->at->needed, s->at->gtids);
+    return emitter_commit(s->context->emitter, mysql_position_text(s->at));
 }
 
 /* While the log stands still, chunk follows chunk. */
-static enum snapshot_pace serve_snapshots(struct stream *s, struct error *err)
+static enum snapshot_status serve_snapshots(struct stream *s, struct error *err)
 {
     if (!snapshot_busy(s->context->snapshot))
         return SNAPSHOT_IDLE;
     if (!s->needs_all && !need_all_gtids(s))
         return SNAPSHOT_REFUSED;
-    enum snapshot_pace pace;
+    enum snapshot_status pace;
     while ((pace = snapshot_step(s->context->snapshot, s->setup->scanner)) == SNAPSHOT_AGAIN) {
         report(s, clock_wall_ms());
-        if (stop_requested(s->context->stop) || !s->setup->tick(s->setup->arg, err))
+        if (cancel_requested(s->context->cancel) || !s->setup->tick(s->setup->arg, err))
             return SNAPSHOT_REFUSED;
     }
     return pace;
@@ -237,125 +238,128 @@ static enum snapshot_pace serve_snapshots(struct stream *s, struct error *err)
 
 /* Only an event ends the wait for one, so a snapshot that waits needs frequent heartbeats. Their
  * period is set when the link is made. */
-static bool wants_other_heartbeat(struct stream *s, enum snapshot_pace pace)
+static bool wants_other_heartbeat(struct stream *s, enum snapshot_status pace)
 {
-    if (!s->brisk)
+    if (!s->fast_heartbeat)
         return pace == SNAPSHOT_WAITING;
     if (pace == SNAPSHOT_WAITING)
         s->waited_ms = clock_ms();
     return is_heartbeat(&s->seen.event) && clock_ms() - s->waited_ms > BRISK_KEPT_MS;
 }
 
-static bool next_event(struct stream *s, struct dump *dump, const struct group *group,
-                       struct error *err)
+static bool next_event(struct stream *s, struct binlog_dump *dump,
+                       const struct binlog_boundary *group, struct error *err)
 {
-    atomic_bool *dozing = &s->context->progress->dozing;
-    atomic_store_explicit(dozing, !group->open && !s->brisk, memory_order_relaxed);
-    bool read =
-        !stop_requested(s->context->stop) && dump_next(dump, &s->seen.event, err) == DUMP_EVENT;
-    atomic_store_explicit(dozing, false, memory_order_relaxed);
+    atomic_bool *idle = &s->context->progress->idle;
+    atomic_store_explicit(idle, !group->open && !s->fast_heartbeat, memory_order_relaxed);
+    bool read = !cancel_requested(s->context->cancel) &&
+                binlog_dump_next(dump, &s->seen.event, err) == BINLOG_DUMP_EVENT;
+    atomic_store_explicit(idle, false, memory_order_relaxed);
     if (!read && !err->transient) {
-        courier_name_table(s->courier, &s->seen.event, err);
-        prefilter_name_table(s->prefilter, err);
+        mysql_emit_name_table(s->courier, &s->seen.event, err);
+        mysql_prefilter_name_table(s->prefilter, err);
     }
     /* What looks like a missing file may be a log that was reset to a higher number. */
     struct error reset;
     if (!read && error_has_code(err, "position-missing") &&
-        !continuity_check_idle(s->setup->route, s->at, &reset))
+        !mysql_continuity_check_idle(s->setup->conn_params, s->at, &reset))
         *err = reset;
     return read;
 }
 
-static bool read_events(struct stream *s, struct dump *dump, struct error *err)
+static bool read_events(struct stream *s, struct binlog_dump *dump, struct error *err)
 {
     const char *name = s->context->settings->name;
-    struct group group = { 0 };
+    struct binlog_boundary group = { 0 };
     while (next_event(s, dump, &group, err)) {
         if (!s->context->progress->streaming) {
-            log_info(name, "reading %s:%" PRId64 " from %s", s->setup->route->endpoint->host,
-                     s->setup->route->endpoint->port, position_describe(s->at));
+            log_info(name, "reading %s:%" PRId64 " from %s", s->setup->conn_params->endpoint->host,
+                     s->setup->conn_params->endpoint->port, mysql_position_describe(s->at));
             s->context->progress->streaming = true;
         }
-        group_step(&group, &s->seen.event, &s->seen.step);
-        if (s->seen.step.torn)
+        binlog_boundary_step(&group, &s->seen.event, &s->seen.step);
+        if (s->seen.step.incomplete)
             log_warning(name, "the transaction at %s:%" PRIu64 " has no end, so it never committed",
                         s->transaction.start.file, s->transaction.start.offset);
-        if (s->seen.step.member && !take_member(s, err))
+        if (s->seen.step.in_txn && !take_member(s, err))
             return hint_seek_past_transaction(s, err);
-        if (!s->seen.step.member && !group.open && !take_between(s, err))
+        if (!s->seen.step.in_txn && !group.open && !take_between(s, err))
             return false;
         if (wants_new_link(s, &group))
             return true;
-        if (group.open || s->seen.dump->born == 0)
+        if (group.open || s->seen.dump->created == 0)
             continue;
-        enum snapshot_pace pace = serve_snapshots(s, err);
+        enum snapshot_status pace = serve_snapshots(s, err);
         if (pace == SNAPSHOT_REFUSED || wants_other_heartbeat(s, pace))
             return pace != SNAPSHOT_REFUSED;
     }
     return false;
 }
 
-static bool check_table(void *stream, const struct mapped_table *t, uint64_t id,
+static bool check_table(void *stream, const struct mysql_cached_table *t, uint64_t id,
                         const struct entry_origin *row, struct error *err)
 {
     struct stream *s = stream;
-    bool good = drift_check_table(s->drift, t, id, row, err);
-    drift_idle(s->drift);
+    bool good = mysql_drift_check_table(s->drift, t, id, row, err);
+    mysql_drift_idle(s->drift);
     return good;
 }
 
-static bool begin_read_back(void *stream, const struct mapped_table *t, struct read_back **r,
+static bool begin_read_back(void *stream, const struct mysql_cached_table *t, struct read_back **r,
                             struct read_back_columns *columns, struct error *err)
 {
     struct stream *s = stream;
-    bool good = generated_begin(s->generated, t, r, columns, err);
-    drift_idle(s->drift);
+    bool good = mysql_read_back_begin(s->generated, t, r, columns, err);
+    mysql_drift_idle(s->drift);
     return good;
 }
 
 /* Lets the decoder ask the server for what the log does not say. */
 static void hook_decoder(struct stream *s)
 {
-    const struct stream_setup *setup = s->setup;
-    struct drift_setup drift = { s->context, setup->route, setup->server, &s->at->place,
-                                 &s->seen.dump->place };
-    s->drift = drift_new(&drift);
-    s->key_drift = key_drift_new(&drift, s->drift);
-    s->generated = generated_new(&drift, s->drift, setup->passage);
-    decoder_set_hooks(s->decoder, &(struct decoder_hooks){ check_table, begin_read_back, s });
+    const struct mysql_stream_setup *setup = s->setup;
+    struct mysql_drift_setup drift = { s->context, setup->conn_params, setup->server, &s->at->pos,
+                                       &s->seen.dump->pos };
+    s->drift = mysql_drift_new(&drift);
+    s->key_drift = mysql_fk_drift_new(&drift, s->drift);
+    s->generated = mysql_read_back_new(&drift, s->drift, setup->passage);
+    mysql_decoder_set_hooks(s->decoder,
+                            &(struct mysql_decoder_hooks){ check_table, begin_read_back, s });
 }
 
-bool stream_run(const struct stream_setup *setup, struct position *at, struct error *err)
+bool mysql_stream_run(const struct mysql_stream_setup *setup, struct mysql_position *at,
+                      struct error *err)
 {
     struct stream s = { .setup = setup, .context = setup->context, .at = at };
-    s.brisk = snapshot_busy(s.context->snapshot);
+    s.fast_heartbeat = snapshot_busy(s.context->snapshot);
     s.waited_ms = clock_ms();
-    struct dump_start start = { .place = at->by_gtid ? NULL : &at->place,
-                                .gtids = position_read_set(at),
-                                .replica_id = setup->replica_id,
-                                .brisk = s.brisk };
-    s.decoder = decoder_new(s.context, setup->server, err);
-    s.courier = s.decoder ? courier_new(s.context, setup->server, setup->route, s.decoder) : NULL;
-    struct dump *dump = s.courier ? dump_open(setup->route, &start, err) : NULL;
+    struct binlog_dump_start start = { .pos = at->by_gtid ? NULL : &at->pos,
+                                       .gtids = mysql_position_read_set(at),
+                                       .replica_id = setup->replica_id,
+                                       .fast_heartbeat = s.fast_heartbeat };
+    s.decoder = mysql_decoder_new(s.context, setup->server, err);
+    s.courier =
+        s.decoder ? mysql_emit_new(s.context, setup->server, setup->conn_params, s.decoder) : NULL;
+    struct binlog_dump *dump = s.courier ? binlog_dump_open(setup->conn_params, &start, err) : NULL;
     bool again = false;
     if (dump) {
-        s.seen.dump = dump_state(dump);
+        s.seen.dump = binlog_dump_state(dump);
         if (setup->scanner)
             hook_decoder(&s);
-        s.prefilter = prefilter_new(s.context, setup->server);
-        prepared_forget_search(setup->prepared);
-        transaction_init(&s.transaction, s.context->spool);
-        if (at->place.file[0])
-            courier_obey(s.courier, &at->place);
+        s.prefilter = mysql_prefilter_new(s.context, setup->server);
+        mysql_xa_forget_search(setup->prepared);
+        binlog_txn_init(&s.transaction, s.context->spool);
+        if (at->pos.file[0])
+            mysql_emit_apply_overrides(s.courier, &at->pos);
         again = read_events(&s, dump, err);
-        transaction_clear(&s.transaction);
-        prefilter_free(s.prefilter);
+        binlog_txn_clear(&s.transaction);
+        mysql_prefilter_free(s.prefilter);
     }
-    generated_free(s.generated);
-    key_drift_free(s.key_drift);
-    drift_free(s.drift);
-    dump_close(dump);
-    courier_free(s.courier);
-    decoder_free(s.decoder);
+    mysql_read_back_free(s.generated);
+    mysql_fk_drift_free(s.key_drift);
+    mysql_drift_free(s.drift);
+    binlog_dump_close(dump);
+    mysql_emit_free(s.courier);
+    mysql_decoder_free(s.decoder);
     return again;
 }

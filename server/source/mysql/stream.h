@@ -2,21 +2,22 @@
 #pragma once
 
 #include "source/mysql/position.h"
-#include "source/mysql/xa.h"
 #include "source/mysql/select/table_reader.h"
+#include "source/mysql/xa.h"
 
-struct stream_setup {
+struct mysql_stream_setup {
     const struct source_context *context;
-    const struct route *route;
-    const struct server *server;
-    struct prepared *prepared;
+    const struct mysql_conn_params *conn_params;
+    const struct mysql_server_info *server;
+    struct mysql_xa *prepared;
     uint32_t replica_id;
     /* Called between transactions, at least every few seconds. A failure ends the stream. */
     bool (*tick)(void *arg, struct error *err);
     void *arg;
-    struct scanner *scanner; /* if NULL, the server is asked for nothing but its log */
-    struct passage *passage; /* the scanner's */
+    struct table_reader *scanner;         /* if NULL, the server is asked for nothing but its log */
+    struct mysql_recent_commits *passage; /* the scanner's */
 };
 
 /* Moves at along. Returns true if it should be called again at once, on a new connection. */
-bool stream_run(const struct stream_setup *setup, struct position *at, struct error *err);
+bool mysql_stream_run(const struct mysql_stream_setup *setup, struct mysql_position *at,
+                      struct error *err);

@@ -9,23 +9,23 @@
 #include "source/mysql/binlog/walk.h"
 #include "source/source.h"
 
-enum outcome {
-    OUTCOME_COMMITTED,
-    OUTCOME_PREPARED,
-    OUTCOME_XA_COMMIT, /* it is the statement that decides a prepared one */
-    OUTCOME_XA_ROLLBACK,
+enum binlog_txn_status {
+    BINLOG_STATUS_COMMITTED,
+    BINLOG_STATUS_PREPARED,
+    BINLOG_STATUS_XA_COMMIT, /* it is the statement that decides a prepared one */
+    BINLOG_STATUS_XA_ROLLBACK,
 };
 
-struct transaction {
-    struct hold *hold;
-    struct log_place start;
+struct binlog_txn {
+    struct txn_buffer *buffer;
+    struct binlog_pos start;
     unsigned version; /* of the server that wrote it */
-    struct gtid gtid;
-    struct buf xid;        /* as XA statements spell it, with its leading blank */
-    enum outcome outcome;  /* once the last event has been added */
-    struct hold *undone;   /* its statements that were rolled back */
-    bool begun;            /* it is a transaction, and not a statement outside one */
-    bool changes_old_rows; /* it has the rows of an UPDATE or a DELETE */
+    struct mysql_gtid gtid;
+    struct buf xid;                /* as XA statements spell it, with its leading blank */
+    enum binlog_txn_status status; /* once the last event has been added */
+    struct txn_buffer *undone;     /* its statements that were rolled back */
+    bool begun;                    /* it is a transaction, and not a statement outside one */
+    bool changes_old_rows;         /* it has the rows of an UPDATE or a DELETE */
 
     /* For the message if memory runs out: the table of its largest statement, if that is large. */
     struct buf largest_table; /* SCHEMA NUL TABLE */
@@ -37,36 +37,36 @@ struct transaction {
     unsigned map_count; /* of the TABLE_MAP events that were added */
 };
 
-void transaction_init(struct transaction *t, struct spool *spool);
-void transaction_clear(struct transaction *t);
+void binlog_txn_init(struct binlog_txn *t, struct spool *spool);
+void binlog_txn_clear(struct binlog_txn *t);
 /* Adds a member of a group. The first one replaces what t held. */
-MUST_CHECK bool transaction_add(struct transaction *t, const struct scan_event *seen,
-                                struct error *err);
-/* Reads the event at *offset, which starts at 0 and is short of hold_end. Events of type 0 are to
- * be passed over. The body is valid as hold_view says. */
-MUST_CHECK bool transaction_next(const struct transaction *t, uint64_t *offset,
-                                 struct log_event *event, struct error *err);
+MUST_CHECK bool binlog_txn_add(struct binlog_txn *t, const struct binlog_walk_event *seen,
+                               struct error *err);
+/* Reads the event at *offset, which starts at 0 and is short of txn_buffer_end. Events of type 0
+ * are to be passed over. The body is valid as txn_buffer_view says. */
+MUST_CHECK bool binlog_txn_next(const struct binlog_txn *t, uint64_t *offset,
+                                struct binlog_event *event, struct error *err);
 
-static inline bool transaction_has_one_map(const struct transaction *t)
+static inline bool binlog_txn_has_one_map(const struct binlog_txn *t)
 {
     return t->map_count == 1;
 }
 
-/* As transaction_next, for t->undone. */
-MUST_CHECK bool transaction_next_undone(const struct transaction *t, uint64_t *offset,
-                                        struct log_event *event, struct error *err);
+/* As binlog_txn_next, for t->undone. */
+MUST_CHECK bool binlog_txn_next_undone(const struct binlog_txn *t, uint64_t *offset,
+                                       struct binlog_event *event, struct error *err);
 /* Whether the event holds a statement that does not merely control the transaction. */
-bool transaction_is_statement(const struct log_event *event);
+bool binlog_txn_is_statement(const struct binlog_event *event);
 
 /* If err is for want of memory, adds the table of the largest statement. Returns false. */
-bool transaction_name_largest(const struct transaction *t, struct error *err);
+bool binlog_txn_name_largest(const struct binlog_txn *t, struct error *err);
 
 /* What tells a transaction from every other, for the sink. */
-struct transaction_id {
-    struct gtid_origin origin;
+struct binlog_txn_id {
+    struct mysql_gtid_origin origin;
     uint64_t server_id, number, offset;
 };
 
-struct transaction_id transaction_id(const struct transaction *t);
+struct binlog_txn_id binlog_txn_id(const struct binlog_txn *t);
 /* Returns false if id is empty or has no GTID. */
-bool transaction_id_gtid(struct span id, struct gtid *gtid);
+bool binlog_txn_id_gtid(struct span id, struct mysql_gtid *gtid);

@@ -12,22 +12,23 @@
 #include "source/mysql/transaction.h"
 
 /* A zeroed one is empty. */
-struct prepared {
+struct mysql_xa {
     struct map by_xid;
     TAILQ_HEAD(kept_queue, kept) by_age; /* valid while by_xid is not empty */
-    struct log_place searched;           /* the log has been searched from here on, if at all */
+    struct binlog_pos searched;          /* the log has been searched from here on, if at all */
     struct map decided; /* since then, and prepared before; the values mean nothing */
 };
 
 /* Takes over what t holds, and leaves t empty. */
-void prepared_keep(struct prepared *p, const struct source_context *context, struct transaction *t,
+void mysql_xa_keep(struct mysql_xa *p, const struct source_context *context, struct binlog_txn *t,
                    uint32_t time);
 /* The transaction that an XA COMMIT decides. It stays in p. */
-const struct transaction *prepared_find(struct prepared *p, const struct source_context *context,
-                                        const struct server *server, const struct route *route,
-                                        const struct transaction *commit, struct error *err);
+const struct binlog_txn *mysql_xa_find(struct mysql_xa *p, const struct source_context *context,
+                                       const struct mysql_server_info *server,
+                                       const struct mysql_conn_params *conn_params,
+                                       const struct binlog_txn *commit, struct error *err);
 /* For a transaction that has been decided. */
-void prepared_forget(struct prepared *p, const struct source_context *context, struct span xid);
+void mysql_xa_forget(struct mysql_xa *p, const struct source_context *context, struct span xid);
 /* For a new connection, which may lead to another log. */
-void prepared_forget_search(struct prepared *p);
-void prepared_clear(struct prepared *p, const struct source_context *context);
+void mysql_xa_forget_search(struct mysql_xa *p);
+void mysql_xa_clear(struct mysql_xa *p, const struct source_context *context);

@@ -19,10 +19,10 @@ static bool zone_is_tried_again(const char *name)
 {
     struct error err = { 0 };
     run_out();
-    struct zone *z = zone_open(name, &err);
+    struct time_zone *z = timezone_open(name, &err);
     setrlimit(RLIMIT_NOFILE, &usual);
     bool refused = !z;
-    zone_free(z);
+    timezone_free(z);
     return refused && err.transient && strstr(err.remedy, "open files");
 }
 
@@ -35,7 +35,7 @@ static void *relieve(void *log)
     return NULL;
 }
 
-static const struct charset *find_in_shortage(const char *name)
+static const struct mysql_charset *find_in_shortage(const char *name)
 {
     int log[2], errors = dup(STDERR_FILENO);
     pthread_t thread;
@@ -44,7 +44,7 @@ static const struct charset *find_in_shortage(const char *name)
     dup2(log[1], STDERR_FILENO);
     close(log[1]);
     run_out();
-    const struct charset *cs = charset_find(name);
+    const struct mysql_charset *cs = mysql_charset_find(name);
     setrlimit(RLIMIT_NOFILE, &usual);
     dup2(errors, STDERR_FILENO);
     pthread_join(thread, NULL);
@@ -60,10 +60,10 @@ int main(void)
     setenv("TZ", "EST5EDT", 1);
     ok(zone_is_tried_again(NULL), "TZ is not taken for a rule while it may name a file");
 
-    charset_prepare();
-    const struct charset *gbk = find_in_shortage("gbk");
+    mysql_charset_prepare();
+    const struct mysql_charset *gbk = find_in_shortage("gbk");
     struct buf scratch = { 0 };
-    ok(gbk && span_equal(charset_decode(gbk, span_of("\xD1\xA9"), &scratch), span_of("雪")),
+    ok(gbk && span_equal(mysql_charset_decode(gbk, span_of("\xD1\xA9"), &scratch), span_of("雪")),
        "the first use of a character set waits for a descriptor");
     buf_free(&scratch);
     return done_testing();

@@ -6,7 +6,7 @@
 #include "base/float.h"
 #include "t/unit/tap.h"
 
-static char text[REAL_MAX_TEXT + 1];
+static char text[FLOAT_MAX_TEXT + 1];
 static uint8_t *const to = (uint8_t *)text;
 
 static const char *ended(uint8_t *end)
@@ -36,7 +36,7 @@ static int significant_digits(const char *number)
 
 static bool is_shortest(double value, bool narrow)
 {
-    ended(narrow ? real_write_java_float(to, (float)value) : real_write_java_double(to, value));
+    ended(narrow ? float_write_java(to, (float)value) : double_write_java(to, value));
     int count = significant_digits(text);
     char shorter[40], nearest[40];
     snprintf(shorter, sizeof shorter, "%.*e", count > 2 ? count - 2 : 0, value);
@@ -50,7 +50,7 @@ static bool has_six_digits(float value)
 {
     char expected[40];
     snprintf(expected, sizeof expected, "%.5e", value);
-    return strtod(ended(real_write_sql_float(to, value)), NULL) == strtod(expected, NULL);
+    return strtod(ended(float_write_sql(to, value)), NULL) == strtod(expected, NULL);
 }
 
 static int faults_at(double wide, float narrow)
@@ -106,15 +106,12 @@ int main(void)
         { -DBL_MAX, "-1.7976931348623157E308", "-1.7976931348623157e308" },
     };
     for (size_t i = 0; i < sizeof doubles / sizeof *doubles; i++) {
-        is_text(ended(real_write_java_double(to, doubles[i].value)), doubles[i].java,
-                "Java's form");
-        is_text(ended(real_write_sql_double(to, doubles[i].value)), doubles[i].sql,
-                "SELECT's form");
+        is_text(ended(double_write_java(to, doubles[i].value)), doubles[i].java, "Java's form");
+        is_text(ended(double_write_sql(to, doubles[i].value)), doubles[i].sql, "SELECT's form");
     }
-    is_text(ended(real_write_java_float(to, 1.5e10F)), "1.5E10",
-            "a float has its own shortest form");
-    is_text(ended(real_write_sql_fixed(to, 0.1, 20)), "0.10000000000000000000", "fixed decimals");
-    ok(real_write_sql_fixed(to, -DBL_MAX, REAL_MAX_DECIMALS) - to <= REAL_MAX_TEXT,
+    is_text(ended(float_write_java(to, 1.5e10F)), "1.5E10", "a float has its own shortest form");
+    is_text(ended(double_write_sql_fixed(to, 0.1, 20)), "0.10000000000000000000", "fixed decimals");
+    ok(double_write_sql_fixed(to, -DBL_MAX, FLOAT_MAX_DECIMALS) - to <= FLOAT_MAX_TEXT,
        "the longest fits");
     test_against_library();
     return done_testing();

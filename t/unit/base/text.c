@@ -49,11 +49,11 @@ static void test_ascii(void)
     ok(right, "a high byte is found at any place of any length, and none beyond it");
 }
 
-static void test_shortcut(struct field f, const char *name)
+static void test_shortcut(struct mysql_column_codec f, const char *name)
 {
     struct buf quick_room = { 0 }, plain_room = { 0 };
     size_t taken = 0, same = 0;
-    f.shortcut = value_shortcut(&f);
+    f.shortcut = mysql_value_shortcut(&f);
     for (unsigned i = 0; i < 20000; i++) {
         uint64_t words[] = { random_bits() >> i % 64, random_bits() & 0x7F7F7F7F7F7F7F7F };
         words[0] &= i % 3 ? UINT64_MAX : 0x7F7F7F7F7F7F7F7F;
@@ -61,21 +61,21 @@ static void test_shortcut(struct field f, const char *name)
         memcpy(bytes, words, sizeof bytes);
         struct span stored = { bytes, f.counted ? i % 17 : f.size }, text;
         struct entry_value plain;
-        struct value_job job = { &(struct style){ .sql = i % 2 }, &plain_room, &plain,
-                                 &(struct error){ 0 } };
-        if (!value_decode_quickly(&f, stored, &quick_room, &text))
+        struct mysql_value_context job = { &(struct mysql_value_format){ .sql = i % 2 },
+                                           &plain_room, &plain, &(struct error){ 0 } };
+        if (!mysql_value_decode_quickly(&f, stored, &quick_room, &text))
             continue;
         taken++;
-        same += value_decode(&f, stored, &job) && plain.state == VALUE_PRESENT &&
+        same += mysql_value_decode(&f, stored, &job) && plain.state == VALUE_PRESENT &&
                 span_equal(plain.text, text);
     }
-    ok(same == taken && (taken > 0) == (f.shortcut != SHORTCUT_NONE), "%s: %zu shortcuts agree",
-       name, taken);
+    ok(same == taken && (taken > 0) == (f.shortcut != MYSQL_SHORTCUT_NONE),
+       "%s: %zu shortcuts agree", name, taken);
     buf_free(&quick_room);
     buf_free(&plain_room);
 }
 
-static bool same_values(const struct image *a, const struct image *b, size_t count)
+static bool same_values(const struct binlog_image *a, const struct binlog_image *b, size_t count)
 {
     bool same = true;
     for (size_t i = 0; i < count; i++) {
@@ -87,44 +87,51 @@ static bool same_values(const struct image *a, const struct image *b, size_t cou
 }
 
 /* Reads the bytes as an update's two images, the first in the quick way or in the general one. */
-static bool read_update(struct image *images, struct image_reading *r, bool quickly)
+static bool read_update(struct binlog_image *images, struct binlog_image_reading *r, bool quickly)
 {
     struct error err;
     for (size_t i = 0; i < 2; i++)
-        image_begin(&images[i], r->plan, span_of("\xFF\xFF"));
+        binlog_image_begin(&images[i], r->plan, span_of("\xFF\xFF"));
     if (!images[0].plain)
         abort();
     images[0].plain = quickly;
-    return image_read(&images[0], r, NULL, &err) && image_read(&images[1], r, &images[0], &err);
+    return binlog_image_read(&images[0], r, NULL, &err) &&
+           binlog_image_read(&images[1], r, &images[0], &err);
 }
 
 static void test_rows(void)
 {
-    const struct field kinds[] = {
+    const struct mysql_column_codec kinds[] = {
         { .size = 4 },
         { .size = 8, .is_unsigned = true },
         { .size = 1 },
-        { .kind = FIELD_TEXT, .size = 1, .counted = true, .charset = charset_find("utf8mb4") },
-        { .kind = FIELD_BYTES, .size = 1, .counted = true, .charset = charset_find("binary") },
+        { .kind = MYSQL_CODEC_TEXT,
+          .size = 1,
+          .counted = true,
+          .charset = mysql_charset_find("utf8mb4") },
+        { .kind = MYSQL_CODEC_BYTES,
+          .size = 1,
+          .counted = true,
+          .charset = mysql_charset_find("binary") },
     };
     const size_t count = 2 * COUNT_OF(kinds);
-    struct row_plan *plan = xcalloc(1, sizeof *plan + count * sizeof *plan->fields);
+    struct mysql_row_codec *plan = xcalloc(1, sizeof *plan + count * sizeof *plan->fields);
     for (; plan->count < count; plan->count++) {
-        struct field *f = &plan->fields[plan->count];
+        struct mysql_column_codec *f = &plan->fields[plan->count];
         *f = kinds[plan->count % COUNT_OF(kinds)];
         f->wanted = true;
-        f->shortcut = value_shortcut(f);
+        f->shortcut = mysql_value_shortcut(f);
     }
-    struct image quick[2] = { 0 }, plain[2] = { 0 };
+    struct binlog_image quick[2] = { 0 }, plain[2] = { 0 };
     size_t whole = 0, cut = 0, different = 0;
     for (unsigned i = 0; i < 20000; i++) {
         uint8_t bytes[128];
         for (size_t k = 0; k < sizeof bytes; k++)
             bytes[k] = (uint8_t)(random_bits() >> 32) & (random_bits() % 8 ? 0x03 : 0xFF);
-        struct image_reading a = {
-            plan, &(struct style){ .sql = i % 2 }, { bytes, i % 129 }, true, false
+        struct binlog_image_reading a = {
+            plan, &(struct mysql_value_format){ .sql = i % 2 }, { bytes, i % 129 }, true, false
         };
-        struct image_reading b = a;
+        struct binlog_image_reading b = a;
         bool read = read_update(quick, &a, true);
         ++*(read ? &whole : &cut);
         different += read != read_update(plain, &b, false) ||
@@ -134,8 +141,8 @@ static void test_rows(void)
     ok(different == 0 && whole > 0 && cut > 0, "both ways agree on %zu whole rows and %zu cut ones",
        whole, cut);
     for (size_t i = 0; i < 2; i++) {
-        image_free(&quick[i]);
-        image_free(&plain[i]);
+        binlog_image_free(&quick[i]);
+        binlog_image_free(&plain[i]);
     }
     free(plan);
 }
@@ -147,15 +154,17 @@ int main(void)
     test_numbers();
     test_ascii();
     test_rows();
-    test_shortcut((struct field){ .size = 4 }, "INT");
-    test_shortcut((struct field){ .size = 4, .is_unsigned = true }, "INT UNSIGNED");
-    test_shortcut((struct field){ .size = 8 }, "BIGINT");
-    test_shortcut((struct field){ .size = 8, .is_unsigned = true }, "BIGINT UNSIGNED");
-    test_shortcut((struct field){ .size = 4, .zerofill = true, .length = 9 }, "INT ZEROFILL");
+    test_shortcut((struct mysql_column_codec){ .size = 4 }, "INT");
+    test_shortcut((struct mysql_column_codec){ .size = 4, .is_unsigned = true }, "INT UNSIGNED");
+    test_shortcut((struct mysql_column_codec){ .size = 8 }, "BIGINT");
+    test_shortcut((struct mysql_column_codec){ .size = 8, .is_unsigned = true }, "BIGINT UNSIGNED");
+    test_shortcut((struct mysql_column_codec){ .size = 4, .zerofill = true, .length = 9 },
+                  "INT ZEROFILL");
     for (size_t i = 0; i < COUNT_OF(charsets); i++) {
-        const struct charset *cs = charset_find(charsets[i]);
-        test_shortcut((struct field){ .kind = FIELD_TEXT, .counted = true, .charset = cs },
-                      charsets[i]);
+        const struct mysql_charset *cs = mysql_charset_find(charsets[i]);
+        test_shortcut(
+            (struct mysql_column_codec){ .kind = MYSQL_CODEC_TEXT, .counted = true, .charset = cs },
+            charsets[i]);
     }
     return done_testing();
 }

@@ -6,12 +6,13 @@
 #include "source/mysql/row/temporal.h"
 #include "t/unit/tap.h"
 
-static const char *timestamp_in(struct zone *z, uint32_t utc)
+static const char *timestamp_in(struct time_zone *z, uint32_t utc)
 {
-    static uint8_t text[TEMPORAL_MAX_TEXT];
+    static uint8_t text[MYSQL_TEMPORAL_MAX_TEXT];
     uint32_t stored = htobe32(utc);
-    struct temporal_shape shape = { .kind = TEMPORAL_TIMESTAMP };
-    *temporal_write(text, (struct span){ (uint8_t *)&stored, sizeof stored }, shape, z) = '\0';
+    struct mysql_temporal_type shape = { .kind = MYSQL_TEMPORAL_TIMESTAMP };
+    *mysql_temporal_write(text, (struct span){ (uint8_t *)&stored, sizeof stored }, shape, z) =
+        '\0';
     return (char *)text;
 }
 
@@ -21,7 +22,7 @@ static struct tm local(int64_t utc)
     return *localtime_r(&(time_t){ utc }, &tm);
 }
 
-static bool agrees_at(struct zone *z, int64_t utc)
+static bool agrees_at(struct time_zone *z, int64_t utc)
 {
     char expected[64];
     struct tm tm = local(utc);
@@ -30,7 +31,7 @@ static bool agrees_at(struct zone *z, int64_t utc)
 }
 
 /* Steps through all time, and looks at both sides of each change of offset. */
-static bool agrees_always(struct zone *z)
+static bool agrees_always(struct time_zone *z)
 {
     for (int64_t start = 1, step = 1000003; start + step <= UINT32_MAX; start += step) {
         int64_t early = start, late = start + step;
@@ -48,17 +49,17 @@ static void test_zone(const char *tz, const char *setting)
 {
     struct error err;
     setenv("TZ", setting ? "Asia/Tokyo" : tz, 1);
-    struct zone *z = zone_open(setting, &err);
+    struct time_zone *z = timezone_open(setting, &err);
     setenv("TZ", tz, 1);
     tzset();
     ok(z && agrees_always(z), "%s %s", setting ? "the setting" : "TZ", setting ? setting : tz);
-    zone_free(z);
+    timezone_free(z);
 }
 
 static void test_refused(const char *setting, const char *cause)
 {
     struct error err;
-    ok(!zone_open(setting, &err) && strstr(err.cause, cause) &&
+    ok(!timezone_open(setting, &err) && strstr(err.cause, cause) &&
            strstr(err.remedy, "canald.timezone"),
        "refused: %s", cause);
 }
@@ -73,9 +74,9 @@ static void test_cut_files(void)
     setenv("TZ", path, 1);
     for (size_t i = 0; i < size; i++) {
         struct error err;
-        struct zone *z = zone_open(NULL, &err);
+        struct time_zone *z = timezone_open(NULL, &err);
         refused += !z && write(file, &bytes[i], 1) == 1;
-        zone_free(z);
+        timezone_free(z);
     }
     ok(size > 0 && refused == size, "a file that is cut anywhere is refused");
     unlink(path);

@@ -28,7 +28,7 @@ static char *copy_until(const char *start, const char *mark)
     return xstrndup(start, end ? (size_t)(end - start) : strlen(start));
 }
 
-static bool describes(const char *item, const struct key *k)
+static bool describes(const char *item, const struct config_key *k)
 {
     char *ending = k->fallback ? xasprintf("Default:\n.Ql %s .\nReload: ", k->fallback)
                                : xstrdup("Default: none.\nReload: ");
@@ -41,7 +41,7 @@ static bool describes(const char *item, const struct key *k)
     return right;
 }
 
-static bool names_choices(const char *item, const struct key *k)
+static bool names_choices(const char *item, const struct config_key *k)
 {
     bool named = true;
     for (struct span rest = span_of(k->choices), choice; text_next_item(&rest, ',', &choice);)
@@ -49,14 +49,14 @@ static bool names_choices(const char *item, const struct key *k)
     return named || strstr(k->name, ".standby."); /* these refer to the master's */
 }
 
-static const char *section_of(const struct key *k)
+static const char *section_of(const struct config_key *k)
 {
     return k->type == KEY_IGNORED   ? "\n.Sh IGNORED KEYS"
            : k->type == KEY_REFUSED ? "\n.Sh REFUSED KEYS"
                                     : "\n.Sh SETTINGS";
 }
 
-static bool belongs_in(const struct key *k, enum key_scope page)
+static bool belongs_in(const struct config_key *k, enum key_scope page)
 {
     bool in_both_files = k->type == KEY_IGNORED || k->type == KEY_REFUSED;
     return page == (in_both_files || k->scope == KEY_SERVER ? KEY_SERVER : KEY_INSTANCE);
@@ -65,7 +65,7 @@ static bool belongs_in(const struct key *k, enum key_scope page)
 static void check_name(const char *name, const char *item, const char *section, enum key_scope page,
                        int *mentions)
 {
-    const struct key *k = keys;
+    const struct config_key *k = keys;
     while (k < keys + key_count && strcmp(k->name, name) != 0)
         k++;
     if (k == keys + key_count) {

@@ -59,30 +59,30 @@ static void *send_all(void *arg)
     return NULL;
 }
 
-static struct packets start(struct feed *f)
+static struct mysql_packets start(struct feed *f)
 {
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, f->sockets) != 0 ||
         pthread_create(&f->thread, NULL, send_all, f) != 0)
         abort();
-    return (struct packets){ .socket = f->sockets[0],
-                             .timeout_ms = 60000,
-                             .max_event_bytes = UINT32_MAX };
+    return (struct mysql_packets){ .socket = f->sockets[0],
+                                   .timeout_ms = 60000,
+                                   .max_event_bytes = UINT32_MAX };
 }
 
-static void finish(struct feed *f, struct packets *p)
+static void finish(struct feed *f, struct mysql_packets *p)
 {
     close(f->sockets[0]);
     pthread_join(f->thread, NULL);
     close(f->sockets[1]);
     buf_free(&f->bytes);
-    packets_free(p);
+    mysql_packets_free(p);
 }
 
-static bool comes(struct packets *p, size_t size)
+static bool comes(struct mysql_packets *p, size_t size)
 {
     struct span packet;
     struct buf expected = event_packet(size);
-    bool same = packets_next(p, &packet) && span_equal(packet, buf_span(&expected));
+    bool same = mysql_packets_next(p, &packet) && span_equal(packet, buf_span(&expected));
     buf_free(&expected);
     return same;
 }
@@ -95,23 +95,23 @@ static void test_sizes(void)
         add_event(&f, size);
     for (size_t i = 0; i < COUNT_OF(large); i++)
         add_event(&f, large[i]);
-    struct packets p = start(&f);
+    struct mysql_packets p = start(&f);
     bool all = true;
     for (size_t size = 20; size < 1000; size++)
         all = all && comes(&p, size);
     ok(all, "small packets come whole, however they are cut and as their numbers wrap");
     for (size_t i = 0; i < COUNT_OF(large); i++)
         ok(comes(&p, large[i]), "a packet of %zu bytes comes whole", large[i]);
-    ok(!packets_next(&p, &(struct span){ 0 }), "the connection's end is a failure");
+    ok(!mysql_packets_next(&p, &(struct span){ 0 }), "the connection's end is a failure");
     finish(&f, &p);
 }
 
-static bool comes_in_pieces(struct packets *p, size_t size)
+static bool comes_in_pieces(struct mysql_packets *p, size_t size)
 {
     struct span piece;
     struct buf got = { 0 }, expected = event_packet(size);
-    bool good = packets_next(p, &piece) && piece.size == PACKETS_PREFIX_BYTES;
-    for (; good; good = got.size < size && packets_more(p, size - got.size, &piece))
+    bool good = mysql_packets_next(p, &piece) && piece.size == MYSQL_PACKETS_PREFIX_BYTES;
+    for (; good; good = got.size < size && mysql_packets_more(p, size - got.size, &piece))
         buf_add_span(&got, piece);
     good = span_equal(buf_span(&got), buf_span(&expected));
     buf_free(&got);
@@ -127,7 +127,7 @@ static void test_limit(void)
         add_event(&f, large[i]);
         add_event(&f, 100001);
     }
-    struct packets p = start(&f);
+    struct mysql_packets p = start(&f);
     p.max_event_bytes = 100000;
     for (size_t i = 0; i < COUNT_OF(large); i++)
         ok(comes_in_pieces(&p, large[i]) && p.in.capacity < 1 << 20 && comes(&p, 100001),
@@ -141,8 +141,8 @@ static size_t size_after_damage(size_t offset)
     struct span packet = { 0 };
     add_event(&f, 100);
     f.bytes.data[offset] ^= 0x40;
-    struct packets p = start(&f);
-    size_t size = packets_next(&p, &packet) ? packet.size : 0;
+    struct mysql_packets p = start(&f);
+    size_t size = mysql_packets_next(&p, &packet) ? packet.size : 0;
     finish(&f, &p);
     return size;
 }

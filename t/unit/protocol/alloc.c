@@ -47,7 +47,7 @@ static void test_history(void)
 {
     struct history *h = history_new();
     history_put(h, span_of("key"), span_of("settled"));
-    history_settle(h);
+    history_commit(h);
     ok(is_abandoned(put_large_value, h), "a large value for the history is refused");
     ok(!history_pending(h), "which leaves no change pending");
     history_revert(h);

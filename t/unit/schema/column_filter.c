@@ -2,8 +2,8 @@
  * so few names that they are used again all the time. */
 #include <stdlib.h>
 
-#include "schema/column_filter_validate.h"
 #include "schema/column_filter_ddl.h"
+#include "schema/column_filter_validate.h"
 #include "t/unit/tap.h"
 
 enum {
@@ -93,24 +93,25 @@ static void invent(struct run *r)
     }
 }
 
-static void report(struct column_ddl ddl, struct step s)
+static void report(struct column_filter_ddl ddl, struct step s)
 {
     const char *one = column_names[s.column], *other = column_names[s.other_column];
-    struct column_change changes[] = { { s.kind == ADD ? NULL : one, s.kind == ADD    ? one
-                                                                     : s.kind == DROP ? NULL
-                                                                                      : other },
-                                       { other, one } };
+    struct column_filter_change changes[] = { { s.kind == ADD ? NULL : one, s.kind == ADD ? one
+                                                                            : s.kind == DROP
+                                                                                ? NULL
+                                                                                : other },
+                                              { other, one } };
     if (s.kind == RENAME_TABLE)
-        column_ddl_rename(ddl, name_of(s.table), name_of(s.other_table), false);
+        column_filter_ddl_rename(ddl, name_of(s.table), name_of(s.other_table), false);
     else if (s.kind == COPY_TABLE)
-        column_ddl_create_like(ddl, name_of(s.table), name_of(s.other_table));
+        column_filter_ddl_create_like(ddl, name_of(s.table), name_of(s.other_table));
     else if (s.kind == DROP_TABLE)
-        column_ddl_drop(ddl, name_of(s.table));
+        column_filter_ddl_drop(ddl, name_of(s.table));
     else if (s.kind != NOTHING)
-        column_ddl_alter(ddl, name_of(s.table), changes, s.kind == SWAP ? 2 : 1);
+        column_filter_ddl_alter(ddl, name_of(s.table), changes, s.kind == SWAP ? 2 : 1);
 }
 
-static void visit_model(const void *model, column_check_visit *visit, void *arg)
+static void visit_model(const void *model, column_filter_visit_fn *visit, void *arg)
 {
     const struct model *m = model;
     for (int t = 0; t < TABLES; t++) {
@@ -143,9 +144,9 @@ static void start(struct reader *r)
 {
     struct error err;
     column_filter_start(r->history);
-    bool good = column_check_tables(
+    bool good = column_filter_validate_all(
         r->history, r->settings, r->filter,
-        (struct column_check_catalog){ visit_model, &r->run->models[r->at] }, &err);
+        (struct column_filter_catalog){ visit_model, &r->run->models[r->at] }, &err);
     r->tally->stops += !good && r->exact;
 }
 
@@ -163,9 +164,9 @@ static void seek(struct reader *r, int to)
 {
     r->exact = !r->settings->field || !has_step(r->run, DROP_TABLE);
     for (; r->at < STEPS; r->at++)
-        report((struct column_ddl){ .history = r->history }, r->run->steps[r->at]);
+        report((struct column_filter_ddl){ .history = r->history }, r->run->steps[r->at]);
     for (; r->at > to; r->at--)
-        report((struct column_ddl){ .history = r->history, .backward = true },
+        report((struct column_filter_ddl){ .history = r->history, .backward = true },
                r->run->steps[r->at - 1]);
     start(r);
 }
@@ -200,7 +201,7 @@ static void read_until(struct reader *r, int end)
         }
         if (r->at == end)
             return;
-        report((struct column_ddl){ .history = r->history }, r->run->steps[r->at]);
+        report((struct column_filter_ddl){ .history = r->history }, r->run->steps[r->at]);
     }
 }
 
@@ -320,11 +321,12 @@ static void test_both_lists(void)
            !column_filter_delivers(h, t, "c"),
        "a column on both lists is hidden");
     ok(!column_filter_delivers(h, u, "a") && !column_filter_delivers(h, u, "c") &&
-           column_check_table(h, &(struct column_filter_table){ u, column_names, COLUMNS }, &err),
+           column_filter_validate(h, &(struct column_filter_table){ u, column_names, COLUMNS },
+                                  &err),
        "a white item that is left with no name delivers none");
 
-    column_ddl_alter((struct column_ddl){ .history = h }, t,
-                     (struct column_change[]){ { "a", "x" }, { "b", "y" } }, 2);
+    column_filter_ddl_alter((struct column_filter_ddl){ .history = h }, t,
+                            (struct column_filter_change[]){ { "a", "x" }, { "b", "y" } }, 2);
     ok(!column_filter_delivers(h, t, "x") && column_filter_delivers(h, t, "y"),
        "both lists follow renames");
     s.black_field = (char[]){ "db.t:y" };

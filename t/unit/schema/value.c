@@ -86,28 +86,28 @@ static const char *const moments_back[][2] = {
     { "2024-10-27 03:00:00", "2024-10-27 02:00:00" },
 };
 
-static struct zone *berlin;
+static struct time_zone *berlin;
 
 static bool to_berlin(struct buf *out, struct span text)
 {
-    return plain_moment(out, text, (struct clocks){ NULL, berlin });
+    return normalize_datetime(out, text, (struct normalize_timezones){ NULL, berlin });
 }
 
 static bool from_berlin(struct buf *out, struct span text)
 {
-    return plain_moment(out, text, (struct clocks){ berlin, NULL });
+    return normalize_datetime(out, text, (struct normalize_timezones){ berlin, NULL });
 }
 
 int main(void)
 {
     struct error err;
-    check(plain_number, numbers, COUNT_OF(numbers));
-    check(plain_double, doubles, COUNT_OF(doubles));
-    check(plain_time, times, COUNT_OF(times));
-    check(plain_json, documents, COUNT_OF(documents));
-    berlin = zone_open("Europe/Berlin", &err);
+    check(normalize_number, numbers, COUNT_OF(numbers));
+    check(normalize_double, doubles, COUNT_OF(doubles));
+    check(normalize_time, times, COUNT_OF(times));
+    check(normalize_json, documents, COUNT_OF(documents));
+    berlin = timezone_open("Europe/Berlin", &err);
     check(to_berlin, moments, COUNT_OF(moments));
     check(from_berlin, moments_back, COUNT_OF(moments_back));
-    zone_free(berlin);
+    timezone_free(berlin);
     return done_testing();
 }

@@ -12,7 +12,7 @@ enum {
 };
 
 struct model {
-    struct hold *hold;
+    struct txn_buffer *hold;
     struct {
         uint64_t offset;
         size_t start, size;
@@ -32,11 +32,11 @@ static bool append(struct model *m, struct error *err)
 {
     size_t start = below(MAX_SIZE), size = below(below(30) ? 2000 : MAX_SIZE),
            cut = below(size + 1);
-    m->records[m->count].offset = hold_end(m->hold);
+    m->records[m->count].offset = txn_buffer_end(m->hold);
     m->records[m->count].start = start;
     m->records[m->count++].size = size;
-    return hold_append(m->hold, (struct span){ noise + start, cut },
-                       (struct span){ noise + start + cut, size - cut }, err);
+    return txn_buffer_append(m->hold, (struct span){ noise + start, cut },
+                             (struct span){ noise + start + cut, size - cut }, err);
 }
 
 static bool agrees(struct model *m, struct error *err)
@@ -44,11 +44,11 @@ static bool agrees(struct model *m, struct error *err)
     uint64_t offset = 0;
     struct span got;
     for (size_t i = 0; i < m->count; i++) {
-        if (!hold_view(m->hold, &offset, &got, err) ||
+        if (!txn_buffer_view(m->hold, &offset, &got, err) ||
             !span_equal(got, (struct span){ noise + m->records[i].start, m->records[i].size }))
             return false;
     }
-    return offset == hold_end(m->hold);
+    return offset == txn_buffer_end(m->hold);
 }
 
 static void test_random(const char *dir)
@@ -58,12 +58,12 @@ static void test_random(const char *dir)
     struct error err = { 0 };
     bool right = true;
     for (size_t i = 0; i < HOLDS; i++)
-        models[i].hold = hold_new(s);
+        models[i].hold = txn_buffer_new(s);
     for (int step = 0; right && step < 5000; step++) {
         struct model *m = &models[below(HOLDS)];
         if (m->count == MAX_RECORDS || (m->count > 0 && below(12) == 0)) {
             m->count = below(m->count);
-            hold_truncate(m->hold, m->records[m->count].offset);
+            txn_buffer_truncate(m->hold, m->records[m->count].offset);
         } else {
             right = append(m, &err);
         }
@@ -71,7 +71,7 @@ static void test_random(const char *dir)
     }
     ok(right, "interleaved holds read back as written and cut %s", err.cause);
     for (size_t i = 0; i < HOLDS; i++)
-        hold_free(models[i].hold);
+        txn_buffer_free(models[i].hold);
     spool_free(s);
 }
 
@@ -86,30 +86,30 @@ static size_t allocated(void)
 static void test_many_holds(const char *dir)
 {
     struct spool *s = spool_new(dir, 300000, UINT64_MAX);
-    struct hold *holds[100];
+    struct txn_buffer *holds[100];
     struct error err = { 0 };
     bool held = true;
     size_t before = allocated();
     for (size_t i = 0; i < COUNT_OF(holds); i++) {
-        holds[i] = hold_new(s);
+        holds[i] = txn_buffer_new(s);
         for (int n = 0; n < 2; n++)
-            held &= hold_append(holds[i], (struct span){ noise, 200000 }, span_of(""), &err);
+            held &= txn_buffer_append(holds[i], (struct span){ noise, 200000 }, span_of(""), &err);
     }
     ok(held && allocated() < before + 600000, "holds that are on disk keep no memory%s",
        getenv("CANALD_TEST_SANITIZED") ? " # SKIP sanitizers have their own heap" : "");
     for (size_t i = 0; i < COUNT_OF(holds); i++)
-        hold_free(holds[i]);
+        txn_buffer_free(holds[i]);
     spool_free(s);
 }
 
 static struct error overflow(const char *dir)
 {
     struct spool *s = spool_new(dir, 100, 1000);
-    struct hold *h = hold_new(s);
+    struct txn_buffer *h = txn_buffer_new(s);
     struct error err = { 0 };
-    while (hold_append(h, (struct span){ noise, 60 }, span_of(""), &err))
+    while (txn_buffer_append(h, (struct span){ noise, 60 }, span_of(""), &err))
         continue;
-    hold_free(h);
+    txn_buffer_free(h);
     spool_free(s);
     return err;
 }

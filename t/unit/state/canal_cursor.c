@@ -19,7 +19,7 @@ static const char *shown(const char *text)
     return text ? text : "-";
 }
 
-static void describe(struct buf *out, const struct takeover *t)
+static void describe(struct buf *out, const struct canal_cursor *t)
 {
     buf_add_text(out, shown(t->filter));
     for (size_t i = 0; i < t->client_count; i++)
@@ -38,15 +38,15 @@ static void gives(const char *json, const char *expected, const char *name)
     for (char *quote = text; (quote = strchr(quote, '\''));)
         *quote = '"';
     put_file("meta.dat", text);
-    struct takeover *t;
+    struct canal_cursor *t;
     struct error err;
     struct buf got = { 0 };
-    if (takeover_read("meta.dat", &t, &err))
+    if (canal_cursor_read("meta.dat", &t, &err))
         describe(&got, t);
     else
         buf_printf(&got, "[%s] %s", err.code, err.cause);
     has_text(buf_text(&got), expected, name);
-    takeover_free(t);
+    canal_cursor_free(t);
     buf_free(&got);
     free(text);
 }
@@ -88,12 +88,12 @@ static void test_damage(void)
 int main(void)
 {
     char *scratch = enter_scratch();
-    struct takeover *t;
+    struct canal_cursor *t;
     struct error err;
-    ok(takeover_read("none/meta.dat", &t, &err) && !t, "no file is no error");
-    ok(!takeover_read("hidden/one/meta.dat", &t, &err) && strstr(err.cause, "is hidden, which"),
+    ok(canal_cursor_read("none/meta.dat", &t, &err) && !t, "no file is no error");
+    ok(!canal_cursor_read("hidden/one/meta.dat", &t, &err) && strstr(err.cause, "is hidden, which"),
        "but a directory that is not there is");
-    ok(!takeover_read(".", &t, &err), "what cannot be read is one");
+    ok(!canal_cursor_read(".", &t, &err), "what cannot be read is one");
     test_cursors();
     test_damage();
     leave_scratch(scratch);

@@ -32,10 +32,10 @@ int fdatasync(int fildes)
     return fsync(fildes);
 }
 
-static void move_unasked(struct ledger *l, const char *cursor)
+static void move_unasked(struct instance_state *l, const char *cursor)
 {
     long long size = log_size();
-    ledger_move(l, "mysql", span_of(cursor), span_of(""));
+    instance_state_move(l, "mysql", span_of(cursor), span_of(""));
     while (log_size() == size)
         usleep(1000);
 }
@@ -43,14 +43,15 @@ static void move_unasked(struct ledger *l, const char *cursor)
 static void test_syncs(struct state *s)
 {
     struct error err;
-    struct stop *stop = stop_new();
-    struct ledger *l = state_ledger(s, "example");
+    struct cancel *cancel = cancel_new();
+    struct instance_state *l = state_get_instance(s, "example");
     move_unasked(l, "first");
-    ok(state_sync(s, stop) && synced_size == log_size(), "a ticket syncs what was written before");
+    ok(state_sync(s, cancel) && synced_size == log_size(),
+       "a ticket syncs what was written before");
     move_unasked(l, "second");
     ok(synced_size < log_size(), "a cursor's progress is not synced");
     ok(state_finish(s, &err) && synced_size == log_size(), "until the end");
-    stop_free(stop);
+    cancel_free(cancel);
 }
 
 int main(void)

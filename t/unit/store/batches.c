@@ -16,13 +16,13 @@ static void ignore_move(void *arg, struct span position, struct span changes)
 static void hand_out(struct ring *r, struct batches *b, const void *owner)
 {
     struct batch batch;
-    struct stop *stop = stop_new();
-    if (!ring_put(r, &(struct ring_entry){ .size = 10 }, stop))
+    struct cancel *cancel = cancel_new();
+    if (!ring_put(r, &(struct ring_entry){ .size = 10 }, cancel))
         abort();
-    ring_publish(r);
+    ring_flush(r);
     if (!batches_take(b, 1, owner, &batch))
         abort();
-    stop_free(stop);
+    cancel_free(cancel);
 }
 
 int main(void)

@@ -11,7 +11,7 @@ enum {
     GROUP = 3, /* entries between marks */
 };
 
-static struct stop *stop;
+static struct cancel *cancel;
 static uint64_t cursor, changes_seen;
 static bool cursor_went_back;
 
@@ -37,7 +37,7 @@ static struct ring *new_ring(size_t entries, uint64_t bytes)
 
 static bool put(struct ring *r, uint32_t size, uint8_t fill)
 {
-    uint8_t *to = ring_put(r, &(struct ring_entry){ .size = size }, stop);
+    uint8_t *to = ring_put(r, &(struct ring_entry){ .size = size }, cancel);
     return to && memset(to, fill, size);
 }
 
@@ -45,7 +45,7 @@ static bool mark(struct ring *r, uint64_t at, const char *changes)
 {
     uint8_t digits[NUMBER_MAX_DIGITS];
     struct span position = { digits, (size_t)(number_write(digits, at) - digits) };
-    return ring_mark(r, position, span_of(changes), stop);
+    return ring_checkpoint(r, position, span_of(changes), cancel);
 }
 
 /* Mostly small; some fill a block, and a few are larger than the ring. */
@@ -135,7 +135,7 @@ static void test_cursor(void)
     if (put(r, 10, 7) && mark(r, 4, ""))
         lent = ring_borrow(r, &(uint64_t){ 2 }, 3, &pin);
     ring_close(r);
-    ok(!mark(r, 5, "") && ring_level(r).written == ring_level(r).acked, "a closed ring is void");
+    ok(!mark(r, 5, "") && ring_bounds(r).written == ring_bounds(r).acked, "a closed ring is void");
     ring_reopen(r);
     ok(cursor == 3 && put(r, 10, 8) && mark(r, 6, ""), "it reopens with the cursor where it was");
     ring_free(r);
@@ -147,17 +147,17 @@ static void test_cursor(void)
 static void test_held_cursor(void)
 {
     struct ring *r = new_ring(8, 1000);
-    ring_hold_cursor(r, true);
+    ring_defer_cursor(r, true);
     ring_expect_start(r);
     ok(mark(r, 1, "") && mark(r, 2, "x") && cursor == 1, "a held cursor takes only the start");
     ring_trim(r);
     uint64_t last = 2;
-    stop_request(stop);
+    cancel_request(cancel);
     while (last < 1000 && mark(r, last + 1, "x"))
         last++;
-    stop_clear(stop);
+    cancel_clear(cancel);
     ok(last < 1000, "the marks that wait are bounded");
-    ring_hold_cursor(r, false);
+    ring_defer_cursor(r, false);
     ok(cursor == last && changes_seen == last - 1, "and all pass once it is let go");
     ring_free(r);
 }
@@ -169,9 +169,9 @@ static void test_huge_entry(void)
     if (!put(r, 3 << 20, 0) || !mark(r, 1, ""))
         abort();
     ring_borrow(r, &(uint64_t){ 0 }, 1, &pin);
-    ok(ring_pin_stranded(pin) == 0, "the ring keeps a huge entry until it is acknowledged");
+    ok(ring_pin_orphan_bytes(pin) == 0, "the ring keeps a huge entry until it is acknowledged");
     ring_ack(r, 1);
-    ok(put(r, 10, 0) && ring_pin_stranded(pin) >= 3 << 20,
+    ok(put(r, 10, 0) && ring_pin_orphan_bytes(pin) >= 3 << 20,
        "and then lets it go, though a small one follows");
     ring_unpin(pin);
     ring_free(r);
@@ -180,15 +180,15 @@ static void test_huge_entry(void)
 static void test_stop(void)
 {
     struct ring *r = new_ring(1, 1000);
-    stop_request(stop);
+    cancel_request(cancel);
     ok(put(r, 10, 0) && !put(r, 10, 0), "a stop request ends the wait for room");
-    stop_clear(stop);
+    cancel_clear(cancel);
     ring_free(r);
 }
 
 int main(void)
 {
-    stop = stop_new();
+    cancel = cancel_new();
     static const uint32_t sizes[][2] = { { 2, 0 },         { 129, 127 },     { 131, 128 },
                                          { 16386, 16383 }, { 16388, 16384 }, { 2097157, 2097152 } };
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
@@ -199,6 +199,6 @@ int main(void)
     test_huge_entry();
     test_stop();
     test_against_writer();
-    stop_free(stop);
+    cancel_free(cancel);
     return done_testing();
 }

@@ -13,28 +13,28 @@
     "SELECT C.TABLEID, I.PID FROM SYS.SYSCONS C, SYS.SYSOBJECTS I "                                \
     "WHERE C.TYPE$ = 'F' AND I.ID = C.FINDEXID"
 
-struct node {
+struct dm8_cascade_node {
     uint64_t id;
-    struct node **children; /* the tables that refer to this one */
+    struct dm8_cascade_node **children; /* the tables that refer to this one */
     size_t count;
     bool reached;
     bool orphans; /* later DDL may have removed the foreign keys of its children */
-    struct node *next_reached;
+    struct dm8_cascade_node *next_reached;
 };
 
 struct graph {
-    const struct dm8_tables *tables;
-    struct map nodes;     /* by id */
-    struct node *reached; /* those whose children are yet to be visited */
+    const struct dm8_schema *tables;
+    struct map nodes;                 /* by id */
+    struct dm8_cascade_node *reached; /* those whose children are yet to be visited */
 };
 
-static struct node *node_of(struct graph *g, uint64_t id)
+static struct dm8_cascade_node *node_of(struct graph *g, uint64_t id)
 {
     struct span key = map_number_key(&id);
-    struct node *n = map_get(&g->nodes, key);
+    struct dm8_cascade_node *n = map_get(&g->nodes, key);
     if (!n) {
         n = xmalloc(sizeof *n);
-        *n = (struct node){ .id = id };
+        *n = (struct dm8_cascade_node){ .id = id };
         map_put(&g->nodes, key, n);
     }
     return n;
@@ -42,12 +42,12 @@ static struct node *node_of(struct graph *g, uint64_t id)
 
 static void free_node(void *node)
 {
-    struct node *n = node;
+    struct dm8_cascade_node *n = node;
     free((void *)n->children);
     free(n);
 }
 
-static void reach(struct graph *g, struct node *n)
+static void reach(struct graph *g, struct dm8_cascade_node *n)
 {
     if (n->reached)
         return;
@@ -61,7 +61,7 @@ static void add_foreign_keys(struct graph *g, const struct buf *keys)
     uint64_t ids[2];
     for (size_t at = 0; at < keys->size; at += sizeof ids) {
         memcpy(ids, keys->data + at, sizeof ids);
-        struct node *child = node_of(g, ids[0]), *parent = node_of(g, ids[1]);
+        struct dm8_cascade_node *child = node_of(g, ids[0]), *parent = node_of(g, ids[1]);
         parent->children =
             (void *)xrealloc((void *)parent->children, parent->count + 1, sizeof(void *));
         parent->children[parent->count++] = child;
@@ -70,15 +70,15 @@ static void add_foreign_keys(struct graph *g, const struct buf *keys)
 
 static bool may_remove_key(const struct dm8_ddl *d)
 {
-    bool may = d->kind == DM8_DDL_DROP || (d->obscure && d->kind != DM8_DDL_CREATE);
-    for (const struct dm8_step *s = d->steps; s < d->steps + d->count; s++)
+    bool may = d->kind == DM8_DDL_DROP || (d->unparsed && d->kind != DM8_DDL_CREATE);
+    for (const struct dm8_alter_step *s = d->steps; s < d->steps + d->count; s++)
         may |= s->kind == DM8_DROP_CONSTRAINT || s->kind == DM8_DROP_COLUMN;
     return may;
 }
 
 static void note_removal(struct graph *g, uint64_t id, bool orphans)
 {
-    struct node *n = node_of(g, id);
+    struct dm8_cascade_node *n = node_of(g, id);
     n->orphans |= orphans;
     reach(g, n);
 }
@@ -91,42 +91,42 @@ struct dropped_schema {
 static void reach_if_dropped(void *dropped_schema, const struct dm8_table *t)
 {
     const struct dropped_schema *u = dropped_schema;
-    if (dm8_same_name(u->ddl->dialect, t->schema, u->ddl->schema))
+    if (dm8_same_name(u->ddl->syntax, t->schema, u->ddl->schema))
         note_removal(u->graph, t->id, true);
 }
 
 /* A table that has been renamed meanwhile is found by DATA_OBJ# alone. */
-static void take_later(struct graph *g, const struct dm8_statement *s, const struct dm8_ddl *d)
+static void take_later(struct graph *g, const struct dm8_ddl_event *s, const struct dm8_ddl *d)
 {
     if (d->kind == DM8_DDL_DROP_SCHEMA)
-        dm8_tables_each(g->tables, reach_if_dropped, &(struct dropped_schema){ g, d });
+        dm8_schema_each(g->tables, reach_if_dropped, &(struct dropped_schema){ g, d });
     if (!may_remove_key(d))
         return;
-    const struct dm8_table *t = dm8_tables_get(g->tables, s->object);
+    const struct dm8_table *t = dm8_schema_get(g->tables, s->object);
     if (d->schema && d->table && (s->ddl.next || s->object == 0))
-        t = dm8_tables_find(g->tables, d->schema, d->table);
+        t = dm8_schema_find(g->tables, d->schema, d->table);
     if (t)
         note_removal(g, t->id, d->cascades || d->unread);
 }
 
-static void add_later(struct graph *g, struct dm8_past_ddl *later, uint64_t scn)
+static void add_later(struct graph *g, struct dm8_ddl_range *later, uint64_t scn)
 {
     for (size_t i = 0; i < later->count; i++) {
-        struct dm8_statement *s = &later->statements[i];
+        struct dm8_ddl_event *s = &later->statements[i];
         if (s->scn < scn)
             continue;
-        dm8_statement_qualify(s, g->tables);
+        dm8_ddl_event_qualify(s, g->tables);
         for (const struct dm8_ddl *d = &s->ddl; d; d = d->next)
             take_later(g, s, d);
     }
 }
 
 /* Returns false if the children of a table that it reaches cannot be told. */
-static bool walk(struct graph *g, const struct node *truncated, struct buf *ids)
+static bool walk(struct graph *g, const struct dm8_cascade_node *truncated, struct buf *ids)
 {
     while (g->reached) {
-        const struct node *n = g->reached;
-        const struct dm8_table *t = dm8_tables_get(g->tables, n->id);
+        const struct dm8_cascade_node *n = g->reached;
+        const struct dm8_table *t = dm8_schema_get(g->tables, n->id);
         g->reached = n->next_reached;
         if (n->orphans)
             return false;
@@ -141,11 +141,11 @@ static bool walk(struct graph *g, const struct node *truncated, struct buf *ids)
 void dm8_cascades_clear(struct dm8_cascades *c)
 {
     buf_free(&c->foreign_keys);
-    dm8_past_ddl_free(&c->later);
+    dm8_ddl_range_free(&c->later);
     *c = (struct dm8_cascades){ 0 };
 }
 
-static bool take_foreign_key(void *keys, const struct dm8_cell *row, struct error *err)
+static bool take_foreign_key(void *keys, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     uint64_t ids[] = { (uint64_t)row[0].number, (uint64_t)row[1].number };
@@ -154,28 +154,28 @@ static bool take_foreign_key(void *keys, const struct dm8_cell *row, struct erro
 }
 
 /* Leaves c->until at 0 if the server refuses to tell. */
-static bool ask(struct dm8_cascades *c, struct dm8_server *s, uint64_t scn, struct error *err)
+static bool ask(struct dm8_cascades *c, struct dm8_session *s, uint64_t scn, struct error *err)
 {
     struct dm8_position at = dm8_position_after(s->magic, scn, scn);
     uint64_t before, after;
     dm8_cascades_clear(c);
-    if (!dm8_server_lsn(s, &before, err))
+    if (!dm8_session_lsn(s, &before, err))
         return false;
-    if (!dm8_server_query(s, FOREIGN_KEYS, "nn", take_foreign_key, &c->foreign_keys, err))
-        return dm8_server_refused(s);
-    if (!dm8_server_lsn(s, &after, err) || !dm8_past_ddl_read(&c->later, s, &at, after, err))
+    if (!dm8_session_query(s, FOREIGN_KEYS, "nn", take_foreign_key, &c->foreign_keys, err))
+        return dm8_session_refused(s);
+    if (!dm8_session_lsn(s, &after, err) || !dm8_ddl_range_read(&c->later, s, &at, after, err))
         return false;
     c->until = before > scn ? before : scn;
     return true;
 }
 
-bool dm8_cascade_find(struct dm8_cascades *c, struct dm8_server *s, const struct dm8_tables *ts,
+bool dm8_cascade_find(struct dm8_cascades *c, struct dm8_session *s, const struct dm8_schema *ts,
                       uint64_t id, uint64_t scn, struct buf *ids, bool *told, struct error *err)
 {
     if (scn > c->until && !ask(c, s, scn, err))
         return false;
     struct graph g = { .tables = ts };
-    struct node *truncated = node_of(&g, id);
+    struct dm8_cascade_node *truncated = node_of(&g, id);
     reach(&g, truncated);
     add_foreign_keys(&g, &c->foreign_keys);
     add_later(&g, &c->later, scn);

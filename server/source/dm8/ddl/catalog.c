@@ -22,8 +22,8 @@ enum {
     INFO1_VIRTUAL = 1,
 };
 
-struct reading {
-    struct dm8_server *server;
+struct dm8_catalog_load {
+    struct dm8_session *server;
     struct map *tables;
     struct map schemas;  /* id -> name */
     struct map by_name;  /* see named() */
@@ -32,12 +32,12 @@ struct reading {
     struct buf text;
 };
 
-static struct span id_of(const struct dm8_cell *cell)
+static struct span id_of(const struct odbc_value *cell)
 {
     return (struct span){ (const uint8_t *)&cell->number, sizeof cell->number };
 }
 
-static struct span name_key(struct reading *r, const char *schema, const char *name)
+static struct span name_key(struct dm8_catalog_load *r, const char *schema, const char *name)
 {
     r->text.size = 0;
     buf_add(&r->text, schema, strlen(schema) + 1);
@@ -46,9 +46,9 @@ static struct span name_key(struct reading *r, const char *schema, const char *n
 }
 
 /* The table that the first two cells name, or NULL. */
-static struct dm8_table *named(struct reading *r, const struct dm8_cell *row)
+static struct dm8_table *named(struct dm8_catalog_load *r, const struct odbc_value *row)
 {
-    return map_get(&r->by_name, name_key(r, dm8_cell_text(&row[0]), dm8_cell_text(&row[1])));
+    return map_get(&r->by_name, name_key(r, odbc_value_text(&row[0]), odbc_value_text(&row[1])));
 }
 
 char *dm8_catalog_name(struct span stored)
@@ -63,21 +63,21 @@ char *dm8_catalog_name(struct span stored)
 static void require_utf8(struct dm8_table *t, struct span name)
 {
     if (!utf8_valid(name))
-        dm8_table_doubt(t, DM8_NAME_NOT_UTF8);
+        dm8_table_set_unknown(t, DM8_NAME_NOT_UTF8);
 }
 
-static bool take_schema(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_schema(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct reading *r = arg;
-    free(map_put(&r->schemas, id_of(&row[0]), xstrdup(dm8_cell_text(&row[1]))));
+    struct dm8_catalog_load *r = arg;
+    free(map_put(&r->schemas, id_of(&row[0]), xstrdup(odbc_value_text(&row[1]))));
     return true;
 }
 
-static bool take_table(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_table(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct reading *r = arg;
+    struct dm8_catalog_load *r = arg;
     const char *schema = map_get(&r->schemas, id_of(&row[2]));
     if (!schema || map_get(r->tables, id_of(&row[0])))
         return true;
@@ -94,7 +94,8 @@ static bool take_table(void *arg, const struct dm8_cell *row, struct error *err)
 }
 
 /* SCALE also marks a length in characters, and in its high byte a local time zone or JSON. */
-static void spell_type(struct reading *r, struct dm8_column *c, int64_t length, int64_t scale)
+static void spell_type(struct dm8_catalog_load *r, struct dm8_column *c, int64_t length,
+                       int64_t scale)
 {
     struct buf *type = &r->text;
     int word = (int)strcspn(c->type, " ");
@@ -127,7 +128,7 @@ static void spell_type(struct reading *r, struct dm8_column *c, int64_t length, 
                    scale > 0xFF && !c->type[word] ? " WITH LOCAL TIME ZONE" : c->type + word);
         break;
     case 91:
-        buf_add_text(type, dm8_declared_type(r->server->dialect, c->type));
+        buf_add_text(type, dm8_declared_type(r->server->syntax, c->type));
         break;
     case 2004:
         if (scale != JSONB_SCALE)
@@ -140,30 +141,30 @@ static void spell_type(struct reading *r, struct dm8_column *c, int64_t length, 
     dm8_column_retype(c, buf_text(type));
 }
 
-static bool take_column(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_column(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct reading *r = arg;
+    struct dm8_catalog_load *r = arg;
     struct dm8_table *t = map_get(r->tables, id_of(&row[0]));
     if (!t)
         return true;
     require_utf8(t, row[1].text);
     require_utf8(t, row[2].text);
     if (t->state == DM8_KNOWN && t->count < DM8_MAX_COLUMNS)
-        spell_type(r, dm8_table_add(t, dm8_cell_text(&row[1]), dm8_cell_text(&row[2])),
+        spell_type(r, dm8_table_add(t, odbc_value_text(&row[1]), odbc_value_text(&row[2])),
                    row[3].number, row[4].number);
     return true;
 }
 
-static struct dm8_column *named_column(struct dm8_table *t, const struct dm8_cell *name)
+static struct dm8_column *named_column(struct dm8_table *t, const struct odbc_value *name)
 {
-    return t ? dm8_table_column(t, (struct dm8_dialect){ 0 }, dm8_cell_text(name)) : NULL;
+    return t ? dm8_table_column(t, (struct dm8_syntax){ 0 }, odbc_value_text(name)) : NULL;
 }
 
-static bool take_flags(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_flags(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct reading *r = arg;
+    struct dm8_catalog_load *r = arg;
     if (!(row[2].number & INFO1_VIRTUAL))
         return true;
     struct dm8_column *c = named_column(map_get(r->tables, id_of(&row[0])), &row[1]);
@@ -173,19 +174,19 @@ static bool take_flags(void *arg, const struct dm8_cell *row, struct error *err)
 }
 
 /* DEFVAL is a default or a virtual column's expression. Only the latter can name another column. */
-static bool take_expression(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_expression(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct reading *r = arg;
+    struct dm8_catalog_load *r = arg;
     struct dm8_table *t = map_get(r->tables, id_of(&row[0]));
     struct dm8_column *c = named_column(t, &row[1]);
-    struct dm8_tokens tokens = dm8_tokens_over(row[2].text, r->server->dialect);
+    struct dm8_lexer tokens = dm8_lexer_init(row[2].text, r->server->syntax);
     while (c && tokens.kind != DM8_TOKEN_END) {
-        char *name = dm8_tokens_name(&tokens);
+        char *name = dm8_lexer_name(&tokens);
         if (!name) {
-            dm8_tokens_next(&tokens);
-        } else if (!dm8_tokens_at(&tokens, ".|(|'")) { /* no sequence, function or literal */
-            const struct dm8_column *operand = dm8_table_column(t, r->server->dialect, name);
+            dm8_lexer_next(&tokens);
+        } else if (!dm8_lexer_at(&tokens, ".|(|'")) { /* no sequence, function or literal */
+            const struct dm8_column *operand = dm8_table_column(t, r->server->syntax, name);
             c->is_virtual |= operand && operand != c;
         }
         free(name);
@@ -194,34 +195,34 @@ static bool take_expression(void *arg, const struct dm8_cell *row, struct error 
 }
 
 /* select has a WHERE, and calls SYSCOLUMNS C. */
-static bool read_columns(struct reading *r, const char *select, const char *shape,
-                         dm8_visit_cells *visit, struct error *err)
+static bool read_columns(struct dm8_catalog_load *r, const char *select, const char *column_types,
+                         odbc_visit_row *visit, struct error *err)
 {
     char *sql =
         r->only ? xasprintf("%s AND C.ID = %" PRIu64, select, r->only->id) : xstrdup(select);
-    bool good = dm8_server_query(r->server, sql, shape, visit, r, err);
+    bool good = dm8_session_query(r->server, sql, column_types, visit, r, err);
     free(sql);
     return good;
 }
 
 /* Early builds have no SYSCOLINFOS. */
-static bool read_virtual(struct reading *r, struct error *err)
+static bool read_virtual(struct dm8_catalog_load *r, struct error *err)
 {
     return read_columns(r,
                         "SELECT C.ID, C.NAME, I.INFO1 FROM SYS.SYSCOLUMNS C, SYS.SYSCOLINFOS I "
                         "WHERE I.ID = C.ID AND I.COLID = C.COLID",
                         "nsn", take_flags, err) ||
-           (dm8_server_refused(r->server) &&
+           (dm8_session_refused(r->server) &&
             read_columns(r,
                          "SELECT C.ID, C.NAME, C.DEFVAL FROM SYS.SYSCOLUMNS C "
                          "WHERE C.DEFVAL IS NOT NULL",
                          "nsr", take_expression, err));
 }
 
-static bool take_letters(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_letters(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct reading *r = arg;
+    struct dm8_catalog_load *r = arg;
     struct dm8_column *c = named_column(named(r, row), &row[2]);
     if (c && !strchr(c->type, '(')) {
         r->text.size = 0;
@@ -231,21 +232,21 @@ static bool take_letters(void *arg, const struct dm8_cell *row, struct error *er
     return true;
 }
 
-static bool take_key(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_key(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     struct dm8_table *t = named(arg, row);
     if (t)
-        dm8_replace(&t->key_name, dm8_cell_text(&row[2]));
+        dm8_replace_string(&t->key_name, odbc_value_text(&row[2]));
     return true;
 }
 
-static bool take_key_column(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_key_column(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     struct dm8_table *t = named(arg, row);
     struct dm8_column *c = named_column(t, &row[3]);
-    if (c && t->key_name && strcmp(t->key_name, dm8_cell_text(&row[2])) == 0)
+    if (c && t->key_name && strcmp(t->key_name, odbc_value_text(&row[2])) == 0)
         c->key = true;
     return true;
 }
@@ -253,86 +254,86 @@ static bool take_key_column(void *arg, const struct dm8_cell *row, struct error 
 static void hide_key(struct dm8_table *t)
 {
     if (t && t->count > 0 && !t->key_name)
-        dm8_table_doubt(t, HIDDEN_KEY);
+        dm8_table_set_unknown(t, HIDDEN_KEY);
 }
 
-static bool take_keyed(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_keyed(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    const struct reading *r = arg;
+    const struct dm8_catalog_load *r = arg;
     hide_key(map_get(r->tables, id_of(&row[0])));
     return true;
 }
 
 /* Without SYSCONS, a table is known to have no key only if the account can read it. */
-static bool probe_keyless(struct reading *r, struct error *err)
+static bool probe_keyless(struct dm8_catalog_load *r, struct error *err)
 {
     for (struct map_walk w = { 0 }; map_next(r->tables, &w);) {
         struct dm8_table *t = w.value;
-        struct dm8_word none;
+        struct dm8_scalar none;
         if (t->key_name || t->count == 0)
             continue;
         r->text.size = 0;
         buf_add_text(&r->text, "SELECT 1 FROM ");
         dm8_add_table_name(&r->text, t);
         buf_add_text(&r->text, " WHERE 1 = 0");
-        if (dm8_server_word(r->server, buf_text(&r->text), &none, err))
+        if (dm8_session_scalar(r->server, buf_text(&r->text), &none, err))
             continue;
-        if (!dm8_server_refused(r->server))
+        if (!dm8_session_refused(r->server))
             return false;
         hide_key(t);
     }
     return true;
 }
 
-static bool find_hidden_keys(struct reading *r, struct error *err)
+static bool find_hidden_keys(struct dm8_catalog_load *r, struct error *err)
 {
     char *sql = r->only ? xasprintf(KEYED " AND TABLEID = %" PRIu64, r->only->id) : xstrdup(KEYED);
-    bool good = dm8_server_query(r->server, sql, "n", take_keyed, r, err) ||
-                (dm8_server_refused(r->server) && probe_keyless(r, err));
+    bool good = dm8_session_query(r->server, sql, "n", take_keyed, r, err) ||
+                (dm8_session_refused(r->server) && probe_keyless(r, err));
     free(sql);
     return good;
 }
 
 /* Reads a view that has the columns OWNER and TABLE_NAME. */
-static bool read_view(struct reading *r, const char *select, const char *shape,
-                      dm8_visit_cells *visit, struct error *err)
+static bool read_view(struct dm8_catalog_load *r, const char *select, const char *column_types,
+                      odbc_visit_row *visit, struct error *err)
 {
-    struct dm8_query query = { .sql = select, .shape = shape };
-    struct dm8_parameter names[2];
+    struct odbc_query query = { .sql = select, .column_types = column_types };
+    struct odbc_param names[2];
     char *narrowed = NULL;
     if (r->only) {
         query.sql = narrowed = xasprintf("%s %s OWNER = ? AND TABLE_NAME = ?", select,
                                          strstr(select, " WHERE ") ? "AND" : "WHERE");
-        names[0] = (struct dm8_parameter){ .value = span_of(r->only->schema) };
-        names[1] = (struct dm8_parameter){ .value = span_of(r->only->name) };
+        names[0] = (struct odbc_param){ .value = span_of(r->only->schema) };
+        names[1] = (struct odbc_param){ .value = span_of(r->only->name) };
         query.parameters = names;
         query.parameter_count = COUNT_OF(names);
     }
-    bool good = dm8_link_query(r->server->link, &query, visit, r, err);
+    bool good = odbc_conn_query(r->server->conn, &query, visit, r, err);
     free(narrowed);
     return good;
 }
 
 /* These only complete the spelling of a type, so the reader can do without them. */
-static bool read_lengths(struct reading *r, struct error *err)
+static bool read_lengths(struct dm8_catalog_load *r, struct error *err)
 {
     return !r->counts_letters ||
            read_view(r,
                      "SELECT OWNER, TABLE_NAME, COLUMN_NAME, CHAR_LENGTH "
                      "FROM ALL_TAB_COLUMNS WHERE CHAR_USED = 'C'",
                      "sssn", take_letters, err) ||
-           dm8_server_answers(r->server);
+           dm8_session_alive(r->server);
 }
 
-static bool read_details(struct reading *r, struct error *err)
+static bool read_details(struct dm8_catalog_load *r, struct error *err)
 {
     struct buf sql = { 0 };
     buf_add_text(&sql, "SELECT ID, NAME, TYPE$, LENGTH$, SCALE FROM SYS.SYSCOLUMNS");
     if (r->only)
         buf_printf(&sql, " WHERE ID = %" PRIu64, r->only->id);
     buf_add_text(&sql, " ORDER BY ID, COLID");
-    bool good = dm8_server_query(r->server, buf_text(&sql), "nssnn", take_column, r, err);
+    bool good = dm8_session_query(r->server, buf_text(&sql), "nssnn", take_column, r, err);
     buf_free(&sql);
     return good && read_virtual(r, err) && read_lengths(r, err) &&
            read_view(r,
@@ -351,36 +352,36 @@ static void judge(struct dm8_table *t)
     for (size_t i = 0; i < t->count; i++)
         has_key |= t->columns[i].key;
     if (t->count == 0)
-        dm8_table_doubt(t, "the catalog shows no column of it");
+        dm8_table_set_unknown(t, "the catalog shows no column of it");
     else if (t->key_name && !has_key)
-        dm8_table_doubt(t, HIDDEN_KEY);
+        dm8_table_set_unknown(t, HIDDEN_KEY);
 }
 
 /* A partition is listed as a table whose parent is PID. Its rows are logged as that parent's. */
-static bool read_names(struct reading *r, uint64_t id, struct error *err)
+static bool read_names(struct dm8_catalog_load *r, uint64_t id, struct error *err)
 {
-    struct dm8_server *s = r->server;
+    struct dm8_session *s = r->server;
     char *sql = id ? xasprintf(TABLES " AND ID = %" PRIu64, id) : xstrdup(TABLES " AND PID <= 0");
-    bool good = dm8_server_query(s, SCHEMAS, "ns", take_schema, r, err) &&
-                (dm8_server_query(s, sql, "nsn", take_table, r, err) ||
-                 (id == 0 && dm8_server_refused(s) &&
-                  dm8_server_query(s, TABLES, "nsn", take_table, r, err)));
+    bool good = dm8_session_query(s, SCHEMAS, "ns", take_schema, r, err) &&
+                (dm8_session_query(s, sql, "nsn", take_table, r, err) ||
+                 (id == 0 && dm8_session_refused(s) &&
+                  dm8_session_query(s, TABLES, "nsn", take_table, r, err)));
     free(sql);
     if (id == 0)
         r->only = NULL;
     return good;
 }
 
-static void end_reading(struct reading *r)
+static void end_reading(struct dm8_catalog_load *r)
 {
     map_clear(&r->schemas, free);
     map_clear(&r->by_name, NULL);
     buf_free(&r->text);
 }
 
-bool dm8_catalog_read(struct dm8_server *s, uint64_t id, struct map *tables, struct error *err)
+bool dm8_catalog_read(struct dm8_session *s, uint64_t id, struct map *tables, struct error *err)
 {
-    struct reading r = { .server = s, .tables = tables };
+    struct dm8_catalog_load r = { .server = s, .tables = tables };
     bool good = read_names(&r, id, err) && (tables->count == 0 || read_details(&r, err));
     for (struct map_walk w = { 0 }; map_next(tables, &w);)
         judge(w.value);
@@ -389,9 +390,9 @@ bool dm8_catalog_read(struct dm8_server *s, uint64_t id, struct map *tables, str
 }
 
 /* With NUMBER_MODE=1, some builds make REAL decimal and others leave it binary. */
-static bool is_unsure(struct dm8_dialect dialect, const struct dm8_column *c)
+static bool is_unsure(struct dm8_syntax syntax, const struct dm8_column *c)
 {
-    return !c->type[0] || (dialect.decimal_floats && c->sql_type == 7);
+    return !c->type[0] || (syntax.decimal_floats && c->sql_type == 7);
 }
 
 /* Whether c's type was declared, and shown's is what a server's mode has made of that. */
@@ -410,15 +411,15 @@ static bool complete_column(struct dm8_column *c, const struct dm8_column *shown
     return retyped;
 }
 
-bool dm8_catalog_may_add(const struct dm8_server *s, const struct dm8_table *t)
+bool dm8_catalog_may_add(const struct dm8_session *s, const struct dm8_table *t)
 {
     bool unsure = t->old_format;
     for (size_t i = 0; i < t->count; i++)
-        unsure |= is_unsure(s->dialect, &t->columns[i]);
+        unsure |= is_unsure(s->syntax, &t->columns[i]);
     return unsure && t->state == DM8_KNOWN && t->id > 0 && dm8_has_server_id(t);
 }
 
-bool dm8_catalog_complete(struct dm8_server *s, const struct dm8_table *t,
+bool dm8_catalog_complete(struct dm8_session *s, const struct dm8_table *t,
                           struct dm8_table **completed, struct error *err)
 {
     bool changed = t->old_format;
@@ -432,7 +433,7 @@ bool dm8_catalog_complete(struct dm8_server *s, const struct dm8_table *t,
     struct dm8_table *copy = dm8_table_copy(t);
     copy->old_format = false;
     for (size_t i = 0; now && i < t->count; i++) {
-        const struct dm8_column *shown = dm8_table_column(now, s->dialect, t->columns[i].name);
+        const struct dm8_column *shown = dm8_table_column(now, s->syntax, t->columns[i].name);
         if (shown)
             changed |= complete_column(&copy->columns[i], shown);
     }
@@ -444,23 +445,23 @@ bool dm8_catalog_complete(struct dm8_server *s, const struct dm8_table *t,
     return good;
 }
 
-bool dm8_catalog_has_schema(struct dm8_server *s, const char *schema, bool *exists,
+bool dm8_catalog_has_schema(struct dm8_session *s, const char *schema, bool *exists,
                             struct error *err)
 {
-    struct reading r = { .server = s };
-    bool good = dm8_server_query(s, SCHEMAS, "ns", take_schema, &r, err);
+    struct dm8_catalog_load r = { .server = s };
+    bool good = dm8_session_query(s, SCHEMAS, "ns", take_schema, &r, err);
     *exists = false;
     for (struct map_walk w = { 0 }; map_next(&r.schemas, &w);)
-        *exists |= dm8_same_name(s->dialect, w.value, schema);
+        *exists |= dm8_same_name(s->syntax, w.value, schema);
     end_reading(&r);
     return good;
 }
 
-bool dm8_catalog_find(struct dm8_server *s, const char *schema, const char *name, uint64_t *id,
+bool dm8_catalog_find(struct dm8_session *s, const char *schema, const char *name, uint64_t *id,
                       struct error *err)
 {
     struct map tables = { 0 };
-    struct reading r = { .server = s, .tables = &tables };
+    struct dm8_catalog_load r = { .server = s, .tables = &tables };
     bool good = read_names(&r, 0, err);
     const struct dm8_table *t = map_get(&r.by_name, name_key(&r, schema, name));
     *id = t ? t->id : 0;

@@ -3,29 +3,30 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
-#include "schema/column_filter_validate.h"
 #include "schema/column_filter_ddl.h"
+#include "schema/column_filter_validate.h"
 #include "source/dm8/ddl/catalog_at.h"
 #include "source/dm8/start.h"
 
 /* Several clauses are MySQL's form, in which they happen at once. What an unread statement seems to
  * drop may live on under another name, so that accounts for no missing column. */
-static void report_steps(struct column_ddl ddl, struct table_name name, const struct dm8_ddl *d)
+static void report_steps(struct column_filter_ddl ddl, struct table_name name,
+                         const struct dm8_ddl *d)
 {
-    struct column_change *changes = xcalloc(d->count + 1, sizeof *changes);
+    struct column_filter_change *changes = xcalloc(d->count + 1, sizeof *changes);
     size_t count = 0;
     ddl.conditional = d->unread;
-    for (const struct dm8_step *step = d->steps; step < d->steps + d->count; step++) {
+    for (const struct dm8_alter_step *step = d->steps; step < d->steps + d->count; step++) {
         if (step->kind == DM8_ADD_COLUMN)
             changes[count++].to = step->name;
         else if (step->kind == DM8_DROP_COLUMN && !d->unread)
             changes[count++].from = step->name;
         else if (step->kind == DM8_RENAME_COLUMN)
-            changes[count++] = (struct column_change){ step->name, step->text };
+            changes[count++] = (struct column_filter_change){ step->name, step->text };
         ddl.conditional |= step->optional;
     }
     if (count > 0)
-        column_ddl_alter(ddl, name, changes, count);
+        column_filter_ddl_alter(ddl, name, changes, count);
     free(changes);
 }
 
@@ -33,24 +34,26 @@ static void report_steps(struct column_ddl ddl, struct table_name name, const st
 static bool is_renamed_again(const struct dm8_ddl *d)
 {
     for (const struct dm8_ddl *later = d->next; later; later = later->next) {
-        if (later->new_name && dm8_same_name(d->dialect, later->table, d->new_name))
+        if (later->new_name && dm8_same_name(d->syntax, later->table, d->new_name))
             return true;
     }
     return false;
 }
 
-static void report_alter(struct column_ddl ddl, struct table_name name, const struct dm8_ddl *d)
+static void report_alter(struct column_filter_ddl ddl, struct table_name name,
+                         const struct dm8_ddl *d)
 {
     struct table_name to = { d->new_schema ? d->new_schema : name.schema, d->new_name };
     if (!ddl.backward)
         report_steps(ddl, name, d);
     if (d->new_name)
-        column_ddl_rename(ddl, name, to, is_renamed_again(d));
+        column_filter_ddl_rename(ddl, name, to, is_renamed_again(d));
     if (ddl.backward)
         report_steps(ddl, name, d);
 }
 
-static void report_create(struct column_ddl ddl, struct table_name name, const struct dm8_ddl *d)
+static void report_create(struct column_filter_ddl ddl, struct table_name name,
+                          const struct dm8_ddl *d)
 {
     const char **columns = xcalloc(d->count + 1, sizeof *columns);
     struct column_filter_table table = { name, columns, 0 };
@@ -58,57 +61,57 @@ static void report_create(struct column_ddl ddl, struct table_name name, const s
         if (d->steps[i].kind == DM8_ADD_COLUMN)
             columns[table.count++] = d->steps[i].name;
     }
-    column_ddl_create(ddl, &table);
+    column_filter_ddl_create(ddl, &table);
     free(columns);
 }
 
 /* DATA_OBJ# keeps its schema, so ts may be of any time. */
-static struct table_name name_of(const struct dm8_statement *s, const struct dm8_tables *ts,
+static struct table_name name_of(const struct dm8_ddl_event *s, const struct dm8_schema *ts,
                                  const char *schema, const char *table)
 {
-    const struct dm8_table *t = dm8_tables_get(ts, s->object);
+    const struct dm8_table *t = dm8_schema_get(ts, s->object);
     if (!schema)
         schema = t ? t->schema : s->owner;
     return (struct table_name){ schema, schema ? table : NULL };
 }
 
-static void report_part(struct column_ddl ddl, const struct dm8_statement *s,
-                        const struct dm8_ddl *d, const struct dm8_tables *ts)
+static void report_part(struct column_filter_ddl ddl, const struct dm8_ddl_event *s,
+                        const struct dm8_ddl *d, const struct dm8_schema *ts)
 {
     struct table_name name = name_of(s, ts, d->schema, d->table),
                       like = name_of(s, ts, d->like_schema, d->like);
     if (d->kind == DM8_DDL_DROP_SCHEMA && d->schema)
-        column_ddl_drop(ddl, (struct table_name){ d->schema, NULL });
+        column_filter_ddl_drop(ddl, (struct table_name){ d->schema, NULL });
     if (!name.table)
         return;
     if (like.table)
-        column_ddl_create_like(ddl, like, name);
+        column_filter_ddl_create_like(ddl, like, name);
     else if (d->kind == DM8_DDL_CREATE && !d->unlogged) /* else it is back as it was dropped */
         report_create(ddl, name, d);
     else if (d->kind == DM8_DDL_DROP)
-        column_ddl_drop(ddl, name);
+        column_filter_ddl_drop(ddl, name);
     else if (d->kind == DM8_DDL_ALTER)
         report_alter(ddl, name, d);
     if (d->kind != DM8_DDL_ALTER || !d->unlogged || !d->next)
         return;
     struct table_name exchanged = name_of(s, ts, d->next->schema, d->next->table);
     if (exchanged.table) {
-        column_ddl_move_rows(ddl, name, exchanged);
-        column_ddl_move_rows(ddl, exchanged, name);
+        column_filter_ddl_move_rows(ddl, name, exchanged);
+        column_filter_ddl_move_rows(ddl, exchanged, name);
     }
 }
 
-static void report_statement(const struct dm8_statement *s, const struct dm8_tables *ts,
+static void report_statement(const struct dm8_ddl_event *s, const struct dm8_schema *ts,
                              struct history *h, bool backward)
 {
-    struct column_ddl ddl = { h, backward, s->ddl.optional };
+    struct column_filter_ddl ddl = { h, backward, s->ddl.optional };
     for (const struct dm8_ddl *d = backward ? dm8_ddl_before(&s->ddl, NULL) : &s->ddl; d;
          d = backward ? dm8_ddl_before(&s->ddl, d) : d->next)
         report_part(ddl, s, d, ts);
 }
 
-void dm8_column_filter_follow(const struct dm8_statement *s, const struct dm8_tables *ts,
-                              struct history *h)
+void dm8_column_filter_apply_ddl(const struct dm8_ddl_event *s, const struct dm8_schema *ts,
+                                 struct history *h)
 {
     if (column_filter_active(h))
         report_statement(s, ts, h, false);
@@ -123,70 +126,71 @@ static struct column_filter_table list_columns(const struct dm8_table *t)
     return (struct column_filter_table){ { t->schema, t->name }, columns, t->count };
 }
 
-bool dm8_column_filter_check(struct history *h, const struct dm8_table *t, struct error *err)
+bool dm8_column_filter_validate(struct history *h, const struct dm8_table *t, struct error *err)
 {
     struct column_filter_table table = list_columns(t);
-    bool good = column_check_table(h, &table, err);
+    bool good = column_filter_validate(h, &table, err);
     free((void *)table.columns);
     return good;
 }
 
 bool dm8_column_filter_trusts_catalog(struct history *h, const struct dm8_table *t)
 {
-    return !t->doubt || strcmp(t->doubt, DM8_DOUBT_UNREAD) != 0 ||
+    return !t->unknown_reason || strcmp(t->unknown_reason, DM8_REASON_UNPARSED) != 0 ||
            !column_filter_covers(h, (struct table_name){ t->schema, t->name });
 }
 
-struct visitor {
-    column_check_visit *visit;
+struct dm8_filter_visitor {
+    column_filter_visit_fn *visit;
     void *arg;
 };
 
 static void visit_table(void *visitor, const struct dm8_table *t)
 {
-    const struct visitor *v = visitor;
+    const struct dm8_filter_visitor *v = visitor;
     struct column_filter_table table = list_columns(t);
     v->visit(v->arg, &table);
     free((void *)table.columns);
 }
 
-static void visit_tables(const void *ts, column_check_visit *visit, void *arg)
+static void visit_tables(const void *ts, column_filter_visit_fn *visit, void *arg)
 {
-    dm8_tables_each(ts, visit_table, &(struct visitor){ visit, arg });
+    dm8_schema_each(ts, visit_table, &(struct dm8_filter_visitor){ visit, arg });
 }
 
-static bool check_tables(const struct source_context *context, const struct dm8_tables *ts,
+static bool check_tables(const struct source_context *context, const struct dm8_schema *ts,
                          struct error *err)
 {
-    return column_check_tables(context->history, &context->settings->filter, context->filter,
-                               (struct column_check_catalog){ visit_tables, ts }, err);
+    return column_filter_validate_all(context->history, &context->settings->filter, context->filter,
+                                      (struct column_filter_catalog){ visit_tables, ts }, err);
 }
 
 /* Reports the DDL between `from` and the SCN `end`. After a failure it has reported none. */
-static bool report_log(struct dm8_server *s, const struct dm8_tables *ts,
-                       const struct dm8_position *from, uint64_t end, struct column_ddl ddl,
+static bool report_log(struct dm8_session *s, const struct dm8_schema *ts,
+                       const struct dm8_position *from, uint64_t end, struct column_filter_ddl ddl,
                        struct error *err)
 {
-    struct dm8_past_ddl past = { 0 };
-    bool good = dm8_past_ddl_read(&past, s, from, end, err);
+    struct dm8_ddl_range past = { 0 };
+    bool good = dm8_ddl_range_read(&past, s, from, end, err);
     for (size_t n = 0; good && n < past.count; n++)
         report_statement(&past.statements[ddl.backward ? past.count - 1 - n : n], ts, ddl.history,
                          ddl.backward);
-    dm8_past_ddl_free(&past);
+    dm8_ddl_range_free(&past);
     return good;
 }
 
 /* Takes the records to the SCN `end`, from the cursor at which they stand. If the archives no
  * longer reach back to that, or there is none, they are taken to stand at `otherwise`. */
-static bool move_forward(struct dm8_server *s, const struct dm8_tables *ts, struct history *h,
+static bool move_forward(struct dm8_session *s, const struct dm8_schema *ts, struct history *h,
                          const struct dm8_position *otherwise, uint64_t end, struct error *err)
 {
-    struct column_ddl ddl = { .history = h };
+    struct column_filter_ddl ddl = { .history = h };
     struct dm8_position from = { 0 };
     struct error why = { 0 };
     char *cursor = column_filter_cursor(h);
     bool moved = cursor && dm8_position_parse(&from, cursor, &why) &&
-                 dm8_server_owns(s, &from, &why) && report_log(s, ts, &from, end, ddl, &why);
+                 dm8_session_validate_position(s, &from, &why) &&
+                 report_log(s, ts, &from, end, ddl, &why);
     dm8_position_free(&from);
     free(cursor);
     if (moved || !why.transient)
@@ -195,29 +199,29 @@ static bool move_forward(struct dm8_server *s, const struct dm8_tables *ts, stru
     return false;
 }
 
-static bool move_records(struct dm8_server *s, const struct dm8_tables *ts, struct history *h,
+static bool move_records(struct dm8_session *s, const struct dm8_schema *ts, struct history *h,
                          const struct dm8_position *to, struct error *err)
 {
     struct dm8_position end = { 0 };
     bool good = !column_filter_active(h) ||
-                (dm8_server_end(s, &end, err) && move_forward(s, ts, h, to, end.scn, err) &&
+                (dm8_session_end(s, &end, err) && move_forward(s, ts, h, to, end.scn, err) &&
                  report_log(s, ts, to, end.scn,
-                            (struct column_ddl){ .history = h, .backward = true }, err));
+                            (struct column_filter_ddl){ .history = h, .backward = true }, err));
     dm8_position_free(&end);
     column_filter_start(h);
     return good;
 }
 
-bool dm8_column_filter_move(const struct source_context *context, struct dm8_server *s,
-                            const struct dm8_tables *ts, const struct dm8_position *at,
+bool dm8_column_filter_move(const struct source_context *context, struct dm8_session *s,
+                            const struct dm8_schema *ts, const struct dm8_position *at,
                             struct error *err)
 {
     column_filter_configure(context->history, &context->settings->filter);
     return move_records(s, ts, context->history, at, err);
 }
 
-bool dm8_column_filter_start(const struct source_context *context, struct dm8_server *s,
-                             const struct dm8_tables *ts, const struct dm8_position *at,
+bool dm8_column_filter_start(const struct source_context *context, struct dm8_session *s,
+                             const struct dm8_schema *ts, const struct dm8_position *at,
                              struct error *err)
 {
     struct error first;
@@ -228,8 +232,8 @@ bool dm8_column_filter_start(const struct source_context *context, struct dm8_se
 }
 
 /* Before its first start, an instance with a start position has yet to read some of the log. */
-static bool update_records(const struct source_context *context, struct dm8_server *s,
-                           struct dm8_tables *ts, struct error *err)
+static bool update_records(const struct source_context *context, struct dm8_session *s,
+                           struct dm8_schema *ts, struct error *err)
 {
     const struct instance_settings *settings = context->settings;
     struct history *h = context->history;
@@ -244,7 +248,7 @@ static bool update_records(const struct source_context *context, struct dm8_serv
                    dm8_start_at_time(s, settings->master.timestamp_ms, &start, &unreachable));
     free(cursor);
     column_filter_configure(h, &settings->filter);
-    bool good = dm8_past_now(s, &end, ts, err) &&
+    bool good = dm8_catalog_at_end(s, &end, ts, err) &&
                 move_forward(s, ts, h, starts_early ? &start : &end, end.scn, err);
     column_filter_start(h);
     dm8_position_free(&start);
@@ -254,14 +258,14 @@ static bool update_records(const struct source_context *context, struct dm8_serv
 
 bool dm8_column_filter_update(const struct source_context *context, struct error *err)
 {
-    struct dm8_server s;
-    bool good = dm8_server_connect(&s, context->settings, context->stop, err) &&
-                dm8_server_identify(&s, err);
+    struct dm8_session s;
+    bool good = dm8_session_connect(&s, context->settings, context->cancel, err) &&
+                dm8_session_identify(&s, err);
     if (good) {
-        struct dm8_tables *ts = dm8_tables_new(s.dialect);
+        struct dm8_schema *ts = dm8_schema_new(s.syntax);
         good = update_records(context, &s, ts, err);
-        dm8_tables_free(ts);
+        dm8_schema_free(ts);
     }
-    dm8_server_close(&s);
+    dm8_session_close(&s);
     return good;
 }

@@ -8,13 +8,13 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
-#include "source/dm8/ddl/catalog.h"
-#include "source/dm8/logminer/poll.h"
 #include "source/dm8/datetime.h"
+#include "source/dm8/ddl/catalog.h"
 #include "source/dm8/ddl/ddl_event.h"
+#include "source/dm8/logminer/poll.h"
 
 struct later_statement {
-    struct dm8_statement statement;
+    struct dm8_ddl_event statement;
     uint64_t scn, commit_scn, xid;
 };
 
@@ -31,7 +31,7 @@ static struct later_statement *later_at(const struct dm8_later_ddl *later, size_
 void dm8_later_ddl_free(struct dm8_later_ddl *later)
 {
     for (size_t i = 0; i < later_count(later); i++)
-        dm8_statement_free(&later_at(later, i)->statement);
+        dm8_ddl_event_free(&later_at(later, i)->statement);
     buf_free(&later->statements);
     dm8_position_free(&later->mined);
 }
@@ -48,12 +48,12 @@ static bool take_change(void *gathering, const struct dm8_change *change, struct
     struct later_statement s = { .scn = change->scn,
                                  .commit_scn = g->commit->scn,
                                  .xid = g->commit->xid };
-    dm8_statement_read(&s.statement, change, g->later->server->dialect);
+    dm8_ddl_event_read(&s.statement, change, g->later->server->syntax);
     buf_free(&s.statement.sql);
-    if (dm8_statement_reshapes(&s.statement) || s.statement.ddl.kind == DM8_DDL_DROP_SCHEMA)
+    if (dm8_ddl_event_alters(&s.statement) || s.statement.ddl.kind == DM8_DDL_DROP_SCHEMA)
         buf_add(&g->later->statements, &s, sizeof s);
     else
-        dm8_statement_free(&s.statement);
+        dm8_ddl_event_free(&s.statement);
     return true;
 }
 
@@ -66,24 +66,24 @@ static bool take_commit(void *later, const struct dm8_commit *commit, struct err
 static bool mine_later(struct dm8_later_ddl *later, struct error *err)
 {
     const struct dm8_commit *commit = later->commit;
-    struct dm8_miner miner = { .server = later->server,
+    struct dm8_poll poller = { .server = later->server,
                                .keep = DM8_KEEP_DDL,
                                .window_bytes = (uint64_t)later->server->settings->dm8.window_bytes,
                                .visit = take_commit,
                                .arg = later };
-    if (!dm8_server_lsn(later->server, &miner.limit, err))
+    if (!dm8_session_lsn(later->server, &poller.limit, err))
         return false;
     if (later->mined.restart < commit->scn) {
         dm8_later_ddl_free(later);
         later->mined = dm8_position_after(later->at->magic, commit->scn - 1, later->change->scn);
     }
-    miner.spool = dm8_window_memory();
-    miner.at = dm8_position_copy(&later->mined);
-    bool good = dm8_miner_reach_limit(&miner, err);
+    poller.spool = dm8_memory_spool();
+    poller.at = dm8_position_copy(&later->mined);
+    bool good = dm8_poll_reach_limit(&poller, err);
     dm8_position_free(&later->mined);
-    later->mined = dm8_position_copy(&miner.at);
-    spool_free(miner.spool);
-    dm8_miner_free(&miner);
+    later->mined = dm8_position_copy(&poller.at);
+    spool_free(poller.spool);
+    dm8_poll_free(&poller);
     return good;
 }
 
@@ -95,33 +95,33 @@ static void add_names(struct buf *catalog, const char *table, const char *column
     buf_add_byte(catalog, ',');
 }
 
-static bool take_listing(void *listing, const struct dm8_cell *row, struct error *err)
+static bool take_listing(void *listing, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct dm8_listing *l = listing;
-    add_names(&l->names, dm8_cell_text(&row[0]), dm8_cell_text(&row[1]));
+    struct dm8_catalog_entry *l = listing;
+    add_names(&l->names, odbc_value_text(&row[0]), odbc_value_text(&row[1]));
     l->version = (uint32_t)row[2].number;
-    l->created = dm8_moment_parse(row[3].text);
+    l->created = dm8_datetime_parse(row[3].text);
     return true;
 }
 
-bool dm8_listing_read(struct dm8_listing *l, struct dm8_server *s, const struct dm8_table *t,
-                      struct error *err)
+bool dm8_catalog_entry_read(struct dm8_catalog_entry *l, struct dm8_session *s,
+                            const struct dm8_table *t, struct error *err)
 {
     buf_free(&l->names);
-    *l = (struct dm8_listing){ .id = t->id };
+    *l = (struct dm8_catalog_entry){ .id = t->id };
     if (!dm8_has_server_id(t) && !dm8_catalog_find(s, t->schema, t->name, &l->id, err))
         return false;
     char *sql = xasprintf("SELECT T.NAME, C.NAME, T.\"VERSION\", T.CRTDATE "
                           "FROM SYS.SYSOBJECTS T, SYS.SYSCOLUMNS C "
                           "WHERE T.ID = %" PRIu64 " AND C.ID = T.ID ORDER BY C.COLID",
                           l->id);
-    bool good = l->id == 0 || dm8_server_query(s, sql, "ssnw", take_listing, l, err);
+    bool good = l->id == 0 || dm8_session_query(s, sql, "ssnw", take_listing, l, err);
     free(sql);
     return good;
 }
 
-bool dm8_listing_has_names(const struct dm8_listing *l, const struct dm8_table *t)
+bool dm8_catalog_entry_has_names(const struct dm8_catalog_entry *l, const struct dm8_table *t)
 {
     struct buf names = { 0 };
     for (size_t i = 0; i < t->count; i++) {
@@ -134,21 +134,21 @@ bool dm8_listing_has_names(const struct dm8_listing *l, const struct dm8_table *
     return has;
 }
 
-static bool same_listing(const struct dm8_listing *a, const struct dm8_listing *b)
+static bool same_listing(const struct dm8_catalog_entry *a, const struct dm8_catalog_entry *b)
 {
     return a->id == b->id && a->version == b->version && a->created == b->created &&
            span_equal(buf_span(&a->names), buf_span(&b->names));
 }
 
 /* The server may give a new table the id of a dropped one. */
-static bool is_as_logged(const struct dm8_listing *l, const struct dm8_table *t,
+static bool is_as_logged(const struct dm8_catalog_entry *l, const struct dm8_table *t,
                          const struct dm8_later_ddl *later)
 {
     return l->id == later->change->object && l->version + 1 == later->change->revision &&
-           l->created <= later->commit->time && dm8_listing_has_names(l, t);
+           l->created <= later->commit->time && dm8_catalog_entry_has_names(l, t);
 }
 
-void dm8_present_free(struct dm8_present *p)
+void dm8_current_names_free(struct dm8_current_names *p)
 {
     dm8_table_free(p->table);
     buf_free(&p->listing.names);
@@ -157,18 +157,18 @@ void dm8_present_free(struct dm8_present *p)
 
 static bool refuse_unread(struct error *err)
 {
-    error_stop(
+    error_fatal(
         err, "dm8-value-unreadable",
         "a later statement that is not understood may have given its name to another column");
     return error_hint(err, "Hide the column with canal.instance.filter.black.field until the "
                            "instance has passed that statement, and then order a snapshot.");
 }
 
-bool dm8_present_holds(struct dm8_present *p, const struct dm8_later_ddl *later, bool *holds,
-                       struct error *err)
+bool dm8_current_names_valid(struct dm8_current_names *p, const struct dm8_later_ddl *later,
+                             bool *holds, struct error *err)
 {
-    struct dm8_listing now = { 0 };
-    bool good = dm8_listing_read(&now, later->server, p->table, err);
+    struct dm8_catalog_entry now = { 0 };
+    bool good = dm8_catalog_entry_read(&now, later->server, p->table, err);
     bool first = p->listing.names.size == 0;
     *holds =
         good && (first ? is_as_logged(&now, p->table, later) : same_listing(&now, &p->listing));
@@ -176,20 +176,20 @@ bool dm8_present_holds(struct dm8_present *p, const struct dm8_later_ddl *later,
         p->listing = now;
     else
         buf_free(&now.names);
-    if (*holds && p->unread && !dm8_listing_has_names(&p->listing, p->table))
+    if (*holds && p->unread && !dm8_catalog_entry_has_names(&p->listing, p->table))
         return refuse_unread(err);
     return good;
 }
 
 static void rename_columns(struct dm8_table *t, const struct dm8_ddl *d)
 {
-    for (const struct dm8_step *step = d->steps; step < d->steps + d->count; step++) {
+    for (const struct dm8_alter_step *step = d->steps; step < d->steps + d->count; step++) {
         bool drops = step->kind == DM8_DROP_COLUMN;
         struct dm8_column *c = drops || step->kind == DM8_RENAME_COLUMN
-                                   ? dm8_table_column(t, d->dialect, step->name)
+                                   ? dm8_table_column(t, d->syntax, step->name)
                                    : NULL;
         if (c)
-            dm8_replace(&c->name, drops ? "" : step->text);
+            dm8_replace_string(&c->name, drops ? "" : step->text);
     }
 }
 
@@ -201,36 +201,37 @@ static bool is_ahead(const struct dm8_later_ddl *later, const struct later_state
 }
 
 /* A set that has this table alone tells which statements concern it. */
-static void apply_later(struct dm8_present *p, const struct dm8_later_ddl *later)
+static void apply_later(struct dm8_current_names *p, const struct dm8_later_ddl *later)
 {
-    struct dm8_tables *ts = dm8_tables_new(later->server->dialect);
-    dm8_tables_put(ts, dm8_table_copy(p->table));
+    struct dm8_schema *ts = dm8_schema_new(later->server->syntax);
+    dm8_schema_put(ts, dm8_table_copy(p->table));
     for (size_t i = 0; p->table && i < later_count(later); i++) {
         const struct later_statement *s = later_at(later, i);
-        uint64_t version = dm8_tables_version(ts);
+        uint64_t version = dm8_schema_version(ts);
         if (is_ahead(later, s))
-            dm8_statement_apply(&s->statement, ts);
-        const struct dm8_table *t = dm8_tables_get(ts, p->table->id);
+            dm8_ddl_event_apply(&s->statement, ts);
+        const struct dm8_table *t = dm8_schema_get(ts, p->table->id);
         if (!t) {
-            dm8_present_free(p);
-        } else if (version != dm8_tables_version(ts)) {
+            dm8_current_names_free(p);
+        } else if (version != dm8_schema_version(ts)) {
             p->unread |= s->statement.ddl.unread;
-            dm8_replace(&p->table->schema, t->schema);
-            dm8_replace(&p->table->name, t->name);
+            dm8_replace_string(&p->table->schema, t->schema);
+            dm8_replace_string(&p->table->name, t->name);
             rename_columns(p->table, &s->statement.ddl);
         }
     }
-    dm8_tables_free(ts);
+    dm8_schema_free(ts);
 }
 
-/* The catalog is read first. DDL that comes after that makes the next dm8_present_holds false. */
-bool dm8_present_follow(struct dm8_present *p, const struct dm8_table *logged,
-                        struct dm8_later_ddl *later, struct error *err)
+/* The catalog is read first. DDL that comes after that makes the next dm8_current_names_valid
+ * false. */
+bool dm8_current_names_follow(struct dm8_current_names *p, const struct dm8_table *logged,
+                              struct dm8_later_ddl *later, struct error *err)
 {
-    if (!dm8_listing_read(&p->listing, later->server, p->table, err))
+    if (!dm8_catalog_entry_read(&p->listing, later->server, p->table, err))
         return false;
     if (p->listing.names.size == 0 && dm8_has_server_id(logged)) {
-        dm8_present_free(p);
+        dm8_current_names_free(p);
         return true;
     }
     if (!mine_later(later, err))

@@ -5,12 +5,12 @@ static void drop_key(struct dm8_table *t)
 {
     for (size_t i = 0; i < t->count; i++)
         t->columns[i].key = false;
-    dm8_replace(&t->key_name, NULL);
+    dm8_replace_string(&t->key_name, NULL);
 }
 
 static bool is_key(const struct dm8_ddl *d, const struct dm8_table *t, const char *constraint)
 {
-    return t->key_name && dm8_same_name(d->dialect, t->key_name, constraint);
+    return t->key_name && dm8_same_name(d->syntax, t->key_name, constraint);
 }
 
 static bool has_key(const struct dm8_table *t)
@@ -31,11 +31,11 @@ static bool may_be_unnamed_key(const struct dm8_table *t, const char *constraint
 static bool rename_column(const struct dm8_ddl *d, struct dm8_table *t, const char *from,
                           const char *to)
 {
-    struct dm8_column *c = dm8_table_column(t, d->dialect, from),
-                      *rival = dm8_table_column(t, d->dialect, to);
+    struct dm8_column *c = dm8_table_column(t, d->syntax, from),
+                      *rival = dm8_table_column(t, d->syntax, to);
     if (!c || (rival && rival != c))
         return false;
-    dm8_replace(&c->name, to);
+    dm8_replace_string(&c->name, to);
     return true;
 }
 
@@ -50,31 +50,31 @@ static void move_to_end(struct dm8_table *t, struct dm8_column *c)
 static void place_column(const struct dm8_ddl *d, struct dm8_table *t, const struct dm8_column *c,
                          const char *after)
 {
-    bool stays = c == t->columns ? !after : after && dm8_same_name(d->dialect, c[-1].name, after);
+    bool stays = c == t->columns ? !after : after && dm8_same_name(d->syntax, c[-1].name, after);
     if (!stays)
-        dm8_table_doubt(t, "the server may or may not have heeded a FIRST or an AFTER");
+        dm8_table_set_unknown(t, "the server may or may not have heeded a FIRST or an AFTER");
 }
 
-static bool has_step(const struct dm8_ddl *d, enum dm8_step_kind kind, const char *name)
+static bool has_step(const struct dm8_ddl *d, enum dm8_alter_kind kind, const char *name)
 {
-    for (const struct dm8_step *s = d->steps; s < d->steps + d->count; s++) {
+    for (const struct dm8_alter_step *s = d->steps; s < d->steps + d->count; s++) {
         if (s->kind == kind && strcmp(s->name, name) == 0)
             return true;
     }
     return false;
 }
 
-static bool add_column(const struct dm8_ddl *d, const struct dm8_step *s, struct dm8_table *t)
+static bool add_column(const struct dm8_ddl *d, const struct dm8_alter_step *s, struct dm8_table *t)
 {
     if (t->count >= DM8_MAX_COLUMNS)
         return false;
-    dm8_table_add(t, s->name, dm8_declared_type(d->dialect, s->text))->is_virtual = s->is_virtual;
+    dm8_table_add(t, s->name, dm8_declared_type(d->syntax, s->text))->is_virtual = s->is_virtual;
     return true;
 }
 
-static bool forwards(const struct dm8_ddl *d, const struct dm8_step *s, struct dm8_table *t)
+static bool forwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, struct dm8_table *t)
 {
-    struct dm8_column *c = dm8_table_column(t, d->dialect, s->name);
+    struct dm8_column *c = dm8_table_column(t, d->syntax, s->name);
     switch (s->kind) {
     case DM8_ADD_COLUMN:
         if (!c)
@@ -92,7 +92,7 @@ static bool forwards(const struct dm8_ddl *d, const struct dm8_step *s, struct d
     case DM8_RETYPE_COLUMN:
         if (!c)
             return false;
-        dm8_column_retype(c, dm8_declared_type(d->dialect, s->text));
+        dm8_column_retype(c, dm8_declared_type(d->syntax, s->text));
         c->is_virtual |= s->is_virtual;
         return true;
     case DM8_MOVE_COLUMN:
@@ -102,7 +102,7 @@ static bool forwards(const struct dm8_ddl *d, const struct dm8_step *s, struct d
     case DM8_ADD_TO_KEY:
         if (c)
             c->key = true;
-        dm8_replace(&t->key_name, s->text);
+        dm8_replace_string(&t->key_name, s->text);
         return c;
     case DM8_DROP_KEY:
     case DM8_DROP_CONSTRAINT:
@@ -111,16 +111,16 @@ static bool forwards(const struct dm8_ddl *d, const struct dm8_step *s, struct d
         return !may_be_unnamed_key(t, s->name);
     case DM8_RENAME_CONSTRAINT:
         if (is_key(d, t, s->name))
-            dm8_replace(&t->key_name, s->text);
+            dm8_replace_string(&t->key_name, s->text);
         return !may_be_unnamed_key(t, s->name);
     }
     return false;
 }
 
 /* A statement does not say what it removes or replaces, so only additions and renames go back. */
-static bool backwards(const struct dm8_ddl *d, const struct dm8_step *s, struct dm8_table *t)
+static bool backwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, struct dm8_table *t)
 {
-    struct dm8_column *c = dm8_table_column(t, d->dialect, s->name);
+    struct dm8_column *c = dm8_table_column(t, d->syntax, s->name);
     switch (s->kind) {
     case DM8_ADD_COLUMN:
         if (s->optional || !c || c != &t->columns[t->count - 1])
@@ -141,7 +141,7 @@ static bool backwards(const struct dm8_ddl *d, const struct dm8_step *s, struct 
         return has_key(t);
     case DM8_RENAME_CONSTRAINT:
         if (is_key(d, t, s->text))
-            dm8_replace(&t->key_name, s->name);
+            dm8_replace_string(&t->key_name, s->name);
         return true;
     default:
         return false;
@@ -150,31 +150,31 @@ static bool backwards(const struct dm8_ddl *d, const struct dm8_step *s, struct 
 
 void dm8_ddl_apply(const struct dm8_ddl *d, struct dm8_table *t)
 {
-    if (d->new_schema && !dm8_same_name(d->dialect, d->new_schema, t->schema))
-        dm8_replace(&t->schema, d->new_schema);
+    if (d->new_schema && !dm8_same_name(d->syntax, d->new_schema, t->schema))
+        dm8_replace_string(&t->schema, d->new_schema);
     if (d->new_name)
-        dm8_replace(&t->name, d->new_name);
-    if (d->obscure)
-        dm8_table_doubt(t, d->from_query ? "it was created from a query"
-                                         : "a DDL statement on it does not give its columns");
+        dm8_replace_string(&t->name, d->new_name);
+    if (d->unparsed)
+        dm8_table_set_unknown(t, d->from_query ? "it was created from a query"
+                                               : "a DDL statement on it does not give its columns");
     if (d->unread && t->state == DM8_UNKNOWN)
-        dm8_replace(&t->doubt, DM8_DOUBT_UNREAD);
+        dm8_replace_string(&t->unknown_reason, DM8_REASON_UNPARSED);
     /* Keys come last, since a table's key may be declared before its columns. */
     for (int keys = 0; keys <= 1; keys++) {
         for (size_t i = 0; i < d->count && t->state == DM8_KNOWN; i++) {
             if ((d->steps[i].kind == DM8_ADD_TO_KEY) == keys && !forwards(d, &d->steps[i], t))
-                dm8_table_doubt(t, "a DDL statement did not fit what was known of it");
+                dm8_table_set_unknown(t, "a DDL statement did not fit what was known of it");
         }
     }
 }
 
 void dm8_ddl_undo(const struct dm8_ddl *d, struct dm8_table *t)
 {
-    if (d->new_schema && d->schema && !dm8_same_name(d->dialect, d->schema, t->schema))
-        dm8_replace(&t->schema, d->schema);
+    if (d->new_schema && d->schema && !dm8_same_name(d->syntax, d->schema, t->schema))
+        dm8_replace_string(&t->schema, d->schema);
     if (d->new_name && d->table)
-        dm8_replace(&t->name, d->table);
-    bool good = !d->obscure;
+        dm8_replace_string(&t->name, d->table);
+    bool good = !d->unparsed;
     for (int keys = 1; keys >= 0; keys--) {
         for (size_t i = d->count; good && i > 0 && t->state == DM8_KNOWN; i--) {
             if ((d->steps[i - 1].kind == DM8_ADD_TO_KEY) == keys)
@@ -182,5 +182,5 @@ void dm8_ddl_undo(const struct dm8_ddl *d, struct dm8_table *t)
         }
     }
     if (!good)
-        dm8_table_doubt(t, "it has been altered since, in a way that cannot be traced back");
+        dm8_table_set_unknown(t, "it has been altered since, in a way that cannot be traced back");
 }

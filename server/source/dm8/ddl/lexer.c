@@ -6,22 +6,22 @@
 
 #include "protocol/alloc.h"
 
-static bool starts(const struct dm8_tokens *t, const char *text)
+static bool starts(const struct dm8_lexer *t, const char *text)
 {
     size_t size = strlen(text);
     return t->rest.left >= size && strncasecmp((const char *)t->rest.at, text, size) == 0;
 }
 
 /* Moves on by size bytes, or to the end. */
-static void advance(struct dm8_tokens *t, size_t size)
+static void advance(struct dm8_lexer *t, size_t size)
 {
-    if (!cursor_skip(&t->rest, size))
+    if (!input_skip(&t->rest, size))
         t->rest.left = 0;
 }
 
 /* Moves past the next occurrence of end. Returns false, at the end of the text, if there is none.
  */
-static bool pass(struct dm8_tokens *t, const char *end)
+static bool pass(struct dm8_lexer *t, const char *end)
 {
     const uint8_t *found = memmem(t->rest.at, t->rest.left, end, strlen(end));
     advance(t, found ? (size_t)(found - t->rest.at) + strlen(end) : t->rest.left);
@@ -29,7 +29,7 @@ static bool pass(struct dm8_tokens *t, const char *end)
 }
 
 /* A hint is a comment too, but MySQL would execute one that starts with "!". */
-static void pass_block_comment(struct dm8_tokens *t)
+static void pass_block_comment(struct dm8_lexer *t)
 {
     size_t depth = 0;
     t->broken |= starts(t, "/*!");
@@ -44,7 +44,7 @@ static void pass_block_comment(struct dm8_tokens *t)
 }
 
 /* Whether a carriage return alone ends the line is not known. */
-static void pass_line_comment(struct dm8_tokens *t)
+static void pass_line_comment(struct dm8_lexer *t)
 {
     for (bool returned = false; t->rest.left > 0 && *t->rest.at != '\n'; advance(t, 1)) {
         returned |= *t->rest.at == '\r';
@@ -52,7 +52,7 @@ static void pass_line_comment(struct dm8_tokens *t)
     }
 }
 
-static void pass_blanks(struct dm8_tokens *t)
+static void pass_blanks(struct dm8_lexer *t)
 {
     while (t->rest.left > 0) {
         if (*t->rest.at <= ' ')
@@ -66,7 +66,7 @@ static void pass_blanks(struct dm8_tokens *t)
     }
 }
 
-static void pass_quoted(struct dm8_tokens *t, bool backslash_escapes)
+static void pass_quoted(struct dm8_lexer *t, bool backslash_escapes)
 {
     uint8_t quote = *t->rest.at;
     for (advance(t, 1); t->rest.left > 0;) {
@@ -80,7 +80,7 @@ static void pass_quoted(struct dm8_tokens *t, bool backslash_escapes)
 }
 
 /* Q'[...]', with any delimiter. */
-static void pass_delimited(struct dm8_tokens *t)
+static void pass_delimited(struct dm8_lexer *t)
 {
     static const char opening[] = "([{<", closing[] = ")]}>";
     char end[] = { (char)t->rest.at[2], '\'', '\0' };
@@ -97,7 +97,7 @@ static bool in_word(uint8_t c)
 }
 
 /* The size of the DM8_TOKEN_FULL_WIDTH that comes next, or 0 if there is none. */
-static size_t full_width_size(const struct dm8_tokens *t)
+static size_t full_width_size(const struct dm8_lexer *t)
 {
     static const char *const separators[] = { "\u00A0", "\u3000", "（", "）", "，", "．", "；" };
     for (size_t i = 0; *t->rest.at >= 0x80 && i < COUNT_OF(separators); i++) {
@@ -107,7 +107,7 @@ static size_t full_width_size(const struct dm8_tokens *t)
     return 0;
 }
 
-static enum dm8_token_kind scan(struct dm8_tokens *t)
+static enum dm8_token_kind scan(struct dm8_lexer *t)
 {
     if (t->rest.left == 0)
         return DM8_TOKEN_END;
@@ -115,10 +115,10 @@ static enum dm8_token_kind scan(struct dm8_tokens *t)
     if (c == ';') {
         for (; starts(t, ";"); pass_blanks(t))
             advance(t, 1);
-        return t->rest.left > 0 ? DM8_TOKEN_MARK : DM8_TOKEN_END;
+        return t->rest.left > 0 ? DM8_TOKEN_PUNCT : DM8_TOKEN_END;
     }
     if (c == '"' || c == '`' || c == '\'') {
-        pass_quoted(t, c == '\'' && t->dialect.backslash_escapes);
+        pass_quoted(t, c == '\'' && t->syntax.backslash_escapes);
         return c == '\'' ? DM8_TOKEN_STRING : DM8_TOKEN_QUOTED;
     }
     if (starts(t, "Q'") && t->rest.left > 2) {
@@ -133,10 +133,10 @@ static enum dm8_token_kind scan(struct dm8_tokens *t)
     do
         advance(t, 1);
     while (in_word(c) && t->rest.left > 0 && in_word(*t->rest.at) && full_width_size(t) == 0);
-    return in_word(c) ? DM8_TOKEN_WORD : DM8_TOKEN_MARK;
+    return in_word(c) ? DM8_TOKEN_WORD : DM8_TOKEN_PUNCT;
 }
 
-void dm8_tokens_next(struct dm8_tokens *t)
+void dm8_lexer_next(struct dm8_lexer *t)
 {
     pass_blanks(t);
     const uint8_t *start = t->rest.at;
@@ -147,10 +147,10 @@ void dm8_tokens_next(struct dm8_tokens *t)
 }
 
 /* Whether all that is opened is closed, and no comment ends that has not begun. */
-static bool is_balanced(struct dm8_tokens t, enum dm8_nesting nesting)
+static bool is_balanced(struct dm8_lexer t, enum dm8_nesting nesting)
 {
     t.nesting = nesting;
-    for (dm8_tokens_next(&t); t.kind != DM8_TOKEN_END; dm8_tokens_next(&t)) {
+    for (dm8_lexer_next(&t); t.kind != DM8_TOKEN_END; dm8_lexer_next(&t)) {
         if (t.text.data[0] == '*' && starts(&t, "/") && !starts(&t, "/*"))
             return false;
     }
@@ -158,7 +158,7 @@ static bool is_balanced(struct dm8_tokens t, enum dm8_nesting nesting)
 }
 
 /* The server has accepted the text, so a way of reading it that fails was not the server's. */
-static enum dm8_nesting find_nesting(struct dm8_tokens t)
+static enum dm8_nesting find_nesting(struct dm8_lexer t)
 {
     if (!memmem(t.rest.at, t.rest.left, "/*", 2))
         return DM8_NESTING_UNKNOWN;
@@ -166,15 +166,15 @@ static enum dm8_nesting find_nesting(struct dm8_tokens t)
     return on == off ? DM8_NESTING_UNKNOWN : on ? DM8_NESTING_ON : DM8_NESTING_OFF;
 }
 
-struct dm8_tokens dm8_tokens_over(struct span sql, struct dm8_dialect dialect)
+struct dm8_lexer dm8_lexer_init(struct span sql, struct dm8_syntax syntax)
 {
-    struct dm8_tokens t = { .rest = cursor_over(sql.data ? sql : span_of("")), .dialect = dialect };
+    struct dm8_lexer t = { .rest = input_over(sql.data ? sql : span_of("")), .syntax = syntax };
     t.nesting = find_nesting(t);
-    dm8_tokens_next(&t);
+    dm8_lexer_next(&t);
     return t;
 }
 
-static bool matches(const struct dm8_tokens *t, const char *word, size_t size)
+static bool matches(const struct dm8_lexer *t, const char *word, size_t size)
 {
     switch (*word) {
     case '@':
@@ -185,34 +185,34 @@ static bool matches(const struct dm8_tokens *t, const char *word, size_t size)
         return t->kind == DM8_TOKEN_STRING || (t->kind == DM8_TOKEN_QUOTED && *t->text.data == '"');
     case '(':
     case ';':
-        return t->kind == DM8_TOKEN_MARK && t->text.data[0] == (uint8_t)*word;
+        return t->kind == DM8_TOKEN_PUNCT && t->text.data[0] == (uint8_t)*word;
     default:
-        return (t->kind == DM8_TOKEN_WORD || t->kind == DM8_TOKEN_MARK) &&
+        return (t->kind == DM8_TOKEN_WORD || t->kind == DM8_TOKEN_PUNCT) &&
                (word[size - 1] == '_' ? t->text.size >= size : t->text.size == size) &&
                strncasecmp((const char *)t->text.data, word, size) == 0;
     }
 }
 
-static bool take_phrase(struct dm8_tokens *t, const char *phrase)
+static bool take_phrase(struct dm8_lexer *t, const char *phrase)
 {
     for (;;) {
         size_t size = strcspn(phrase, " |");
         if (!matches(t, phrase, size))
             return false;
         if (strncmp(phrase, "()", 2) == 0)
-            dm8_tokens_skip(t);
+            dm8_lexer_skip(t);
         else
-            dm8_tokens_next(t);
+            dm8_lexer_next(t);
         if (phrase[size] != ' ')
             return true;
         phrase += size + 1;
     }
 }
 
-bool dm8_tokens_take(struct dm8_tokens *t, const char *phrases)
+bool dm8_lexer_take(struct dm8_lexer *t, const char *phrases)
 {
     for (;;) {
-        struct dm8_tokens ahead = *t;
+        struct dm8_lexer ahead = *t;
         if (take_phrase(&ahead, phrases)) {
             *t = ahead;
             return true;
@@ -224,19 +224,19 @@ bool dm8_tokens_take(struct dm8_tokens *t, const char *phrases)
     }
 }
 
-void dm8_tokens_take_all(struct dm8_tokens *t, const char *phrases)
+void dm8_lexer_take_all(struct dm8_lexer *t, const char *phrases)
 {
-    while (dm8_tokens_take(t, phrases))
+    while (dm8_lexer_take(t, phrases))
         continue;
 }
 
-bool dm8_tokens_at(const struct dm8_tokens *t, const char *phrases)
+bool dm8_lexer_at(const struct dm8_lexer *t, const char *phrases)
 {
-    struct dm8_tokens ahead = *t;
-    return dm8_tokens_take(&ahead, phrases);
+    struct dm8_lexer ahead = *t;
+    return dm8_lexer_take(&ahead, phrases);
 }
 
-char *dm8_tokens_name(struct dm8_tokens *t)
+char *dm8_lexer_name(struct dm8_lexer *t)
 {
     bool quoted = t->kind == DM8_TOKEN_QUOTED;
     if (!quoted && t->kind != DM8_TOKEN_WORD)
@@ -244,33 +244,33 @@ char *dm8_tokens_name(struct dm8_tokens *t)
     char *name = xcalloc(t->text.size + 1, 1), *to = name;
     for (size_t i = quoted; i < t->text.size - quoted; i++) {
         uint8_t c = t->text.data[i];
-        bool folded = !quoted && !t->dialect.ignores_case && c < 0x80;
+        bool folded = !quoted && !t->syntax.ignores_case && c < 0x80;
         *to++ = (char)(folded ? toupper(c) : c);
         i += quoted && c == t->text.data[0];
     }
-    dm8_tokens_next(t);
+    dm8_lexer_next(t);
     return name;
 }
 
-char *dm8_tokens_qualified(struct dm8_tokens *t, char **schema)
+char *dm8_lexer_qualified(struct dm8_lexer *t, char **schema)
 {
-    char *name = dm8_tokens_name(t);
-    if (!name || !dm8_tokens_take(t, "."))
+    char *name = dm8_lexer_name(t);
+    if (!name || !dm8_lexer_take(t, "."))
         return name;
     free(*schema);
     *schema = name;
-    return dm8_tokens_name(t);
+    return dm8_lexer_name(t);
 }
 
-void dm8_tokens_skip(struct dm8_tokens *t)
+void dm8_lexer_skip(struct dm8_lexer *t)
 {
     size_t depth = 0;
     do {
-        if (t->kind == DM8_TOKEN_MARK && t->text.data[0] == '(')
+        if (t->kind == DM8_TOKEN_PUNCT && t->text.data[0] == '(')
             depth++;
-        else if (t->kind == DM8_TOKEN_MARK && t->text.data[0] == ')' && depth > 0)
+        else if (t->kind == DM8_TOKEN_PUNCT && t->text.data[0] == ')' && depth > 0)
             depth--;
-        dm8_tokens_next(t);
+        dm8_lexer_next(t);
     } while (depth > 0 && t->kind != DM8_TOKEN_END);
     t->broken |= depth > 0;
 }

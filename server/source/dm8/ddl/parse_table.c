@@ -33,7 +33,7 @@
     "UPDATE GLOBAL INDEXES|UPDATE INDEXES"
 
 /* Takes over name and text. Returns false if there is no name. */
-static bool add_step(struct dm8_ddl *d, enum dm8_step_kind kind, char *name, char *text)
+static bool add_step(struct dm8_ddl *d, enum dm8_alter_kind kind, char *name, char *text)
 {
     if (!name || d->count >= 2 * (size_t)DM8_MAX_COLUMNS) {
         free(name);
@@ -41,60 +41,60 @@ static bool add_step(struct dm8_ddl *d, enum dm8_step_kind kind, char *name, cha
         return false;
     }
     d->steps = xrealloc(d->steps, d->count + 1, sizeof *d->steps);
-    d->steps[d->count++] = (struct dm8_step){ .kind = kind, .name = name, .text = text };
+    d->steps[d->count++] = (struct dm8_alter_step){ .kind = kind, .name = name, .text = text };
     return true;
 }
 
-static bool at_item_end(const struct dm8_tokens *t)
+static bool at_item_end(const struct dm8_lexer *t)
 {
-    return t->kind == DM8_TOKEN_END || t->kind == DM8_TOKEN_FULL_WIDTH || dm8_tokens_at(t, ",|)|;");
+    return t->kind == DM8_TOKEN_END || t->kind == DM8_TOKEN_FULL_WIDTH || dm8_lexer_at(t, ",|)|;");
 }
 
 /* In CREATE TABLE a comma ends each item, so no change can hide behind an unknown word. */
-static bool pass_unknown(const struct dm8_ddl *d, struct dm8_tokens *t)
+static bool pass_unknown(const struct dm8_ddl *d, struct dm8_lexer *t)
 {
     if (d->kind != DM8_DDL_CREATE || at_item_end(t))
         return false;
-    dm8_tokens_skip(t);
+    dm8_lexer_skip(t);
     return true;
 }
 
-static bool operand(struct dm8_tokens *t)
+static bool operand(struct dm8_lexer *t)
 {
-    dm8_tokens_take_all(t, "+|-|~|.|NEXT VALUE FOR");
-    if (dm8_tokens_take(t, "INTERVAL '|INTERVAL - '|INTERVAL + '|INTERVAL 0")) {
-        dm8_tokens_take_all(t, INTERVAL_FIELDS "|()");
+    dm8_lexer_take_all(t, "+|-|~|.|NEXT VALUE FOR");
+    if (dm8_lexer_take(t, "INTERVAL '|INTERVAL - '|INTERVAL + '|INTERVAL 0")) {
+        dm8_lexer_take_all(t, INTERVAL_FIELDS "|()");
         return true;
     }
-    if (!dm8_tokens_at(t, "CASE"))
-        return dm8_tokens_take(t, "()|@ ()|@ '|@|'");
+    if (!dm8_lexer_at(t, "CASE"))
+        return dm8_lexer_take(t, "()|@ ()|@ '|@|'");
     size_t depth = 0;
     do {
-        depth = depth + dm8_tokens_at(t, "CASE") - dm8_tokens_at(t, "END");
-        dm8_tokens_skip(t);
+        depth = depth + dm8_lexer_at(t, "CASE") - dm8_lexer_at(t, "END");
+        dm8_lexer_skip(t);
     } while (depth > 0 && !at_item_end(t));
     return depth == 0;
 }
 
-static bool expression(struct dm8_tokens *t)
+static bool expression(struct dm8_lexer *t)
 {
     for (;;) {
         if (!operand(t))
             return false;
-        if (t->kind == DM8_TOKEN_MARK && t->text.data[0] == '|') {
-            while (t->kind == DM8_TOKEN_MARK && t->text.data[0] == '|')
-                dm8_tokens_next(t);
-        } else if (!dm8_tokens_take(t, "+|-|*|/|%|&|^|< <|> >|.|: :|AT TIME ZONE")) {
+        if (t->kind == DM8_TOKEN_PUNCT && t->text.data[0] == '|') {
+            while (t->kind == DM8_TOKEN_PUNCT && t->text.data[0] == '|')
+                dm8_lexer_next(t);
+        } else if (!dm8_lexer_take(t, "+|-|*|/|%|&|^|< <|> >|.|: :|AT TIME ZONE")) {
             return true;
         }
     }
 }
 
 /* Appends the tokens from `from` up to `to`, spaced and capitalized as the catalog would. */
-static void spell(struct buf *type, struct dm8_tokens from, const struct dm8_tokens *to)
+static void spell(struct buf *type, struct dm8_lexer from, const struct dm8_lexer *to)
 {
-    for (; from.text.data < to->text.data && from.kind != DM8_TOKEN_END; dm8_tokens_next(&from)) {
-        if (from.kind != DM8_TOKEN_MARK && type->size > 0 &&
+    for (; from.text.data < to->text.data && from.kind != DM8_TOKEN_END; dm8_lexer_next(&from)) {
+        if (from.kind != DM8_TOKEN_PUNCT && type->size > 0 &&
             !strchr("(,.", type->data[type->size - 1]))
             buf_add_byte(type, ' ');
         for (size_t i = 0; i < from.text.size; i++) {
@@ -105,29 +105,29 @@ static void spell(struct buf *type, struct dm8_tokens from, const struct dm8_tok
 }
 
 /* Returns NULL if the column is given no type. */
-static char *column_type(struct dm8_tokens *t)
+static char *column_type(struct dm8_lexer *t)
 {
     if (at_item_end(t) ||
-        dm8_tokens_at(t, "AS|GENERATED|DEFAULT|NULL|NOT|IDENTITY|AUTO_INCREMENT|REFERENCES|"
-                         "VISIBLE|INVISIBLE|ENCRYPT|COMPRESS|COLLATE|COMMENT|ON|FIRST|"
-                         "AFTER|" CONSTRAINT))
+        dm8_lexer_at(t, "AS|GENERATED|DEFAULT|NULL|NOT|IDENTITY|AUTO_INCREMENT|REFERENCES|"
+                        "VISIBLE|INVISIBLE|ENCRYPT|COMPRESS|COLLATE|COMMENT|ON|FIRST|"
+                        "AFTER|" CONSTRAINT))
         return NULL;
-    struct dm8_tokens start = *t;
-    bool interval = dm8_tokens_at(t, "INTERVAL");
-    if (!dm8_tokens_take(t, "DOUBLE PRECISION|NATIONAL CHARACTER|NATIONAL CHAR|LONG RAW|"
-                            "LONG VARCHAR|LONG VARBINARY"))
-        dm8_tokens_next(t);
+    struct dm8_lexer start = *t;
+    bool interval = dm8_lexer_at(t, "INTERVAL");
+    if (!dm8_lexer_take(t, "DOUBLE PRECISION|NATIONAL CHARACTER|NATIONAL CHAR|LONG RAW|"
+                           "LONG VARCHAR|LONG VARBINARY"))
+        dm8_lexer_next(t);
     for (;;) {
-        if (dm8_tokens_at(t, "(") || dm8_tokens_take(t, "."))
-            dm8_tokens_skip(t);
-        else if (!dm8_tokens_take(t, "VARYING|WITH TIME ZONE|WITH LOCAL TIME ZONE|"
-                                     "WITHOUT TIME ZONE|LARGE OBJECT|UNSIGNED|SIGNED|ZEROFILL") &&
-                 !(interval && dm8_tokens_take(t, INTERVAL_FIELDS)))
+        if (dm8_lexer_at(t, "(") || dm8_lexer_take(t, "."))
+            dm8_lexer_skip(t);
+        else if (!dm8_lexer_take(t, "VARYING|WITH TIME ZONE|WITH LOCAL TIME ZONE|"
+                                    "WITHOUT TIME ZONE|LARGE OBJECT|UNSIGNED|SIGNED|ZEROFILL") &&
+                 !(interval && dm8_lexer_take(t, INTERVAL_FIELDS)))
             break;
     }
     struct buf type = { 0 };
-    struct dm8_tokens second = start;
-    if (dm8_tokens_take(&second, "TIMESTAMP|DATETIME") && !dm8_tokens_at(&second, "(")) {
+    struct dm8_lexer second = start;
+    if (dm8_lexer_take(&second, "TIMESTAMP|DATETIME") && !dm8_lexer_at(&second, "(")) {
         spell(&type, start, &second);
         buf_add_text(&type, "(6)"); /* as the catalog will show it */
         start = second;
@@ -139,23 +139,23 @@ static char *column_type(struct dm8_tokens *t)
 }
 
 /* What follows a column's type. */
-static bool column_options(struct dm8_ddl *d, struct dm8_tokens *t, const char *column,
+static bool column_options(struct dm8_ddl *d, struct dm8_lexer *t, const char *column,
                            bool *is_virtual)
 {
     for (bool good = true; good;) {
-        char *constraint = dm8_tokens_take(t, "CONSTRAINT") && !dm8_tokens_at(t, CONSTRAINT)
-                               ? dm8_tokens_name(t)
+        char *constraint = dm8_lexer_take(t, "CONSTRAINT") && !dm8_lexer_at(t, CONSTRAINT)
+                               ? dm8_lexer_name(t)
                                : NULL;
-        if (dm8_tokens_take(t, KEY "|KEY")) {
+        if (dm8_lexer_take(t, KEY "|KEY")) {
             good = add_step(d, DM8_ADD_TO_KEY, xstrdup(column), constraint);
             continue;
         }
         free(constraint);
-        if (dm8_tokens_take(t, COLUMN_OPTIONS))
+        if (dm8_lexer_take(t, COLUMN_OPTIONS))
             continue;
-        if (dm8_tokens_take(t, "GENERATED ALWAYS AS ()|AS ()"))
+        if (dm8_lexer_take(t, "GENERATED ALWAYS AS ()|AS ()"))
             *is_virtual = true;
-        else if (dm8_tokens_take(t, "DEFAULT ON NULL|DEFAULT|ON UPDATE"))
+        else if (dm8_lexer_take(t, "DEFAULT ON NULL|DEFAULT|ON UPDATE"))
             good = expression(t);
         else if (!pass_unknown(d, t))
             return true;
@@ -163,242 +163,242 @@ static bool column_options(struct dm8_ddl *d, struct dm8_tokens *t, const char *
     return false;
 }
 
-static bool column_place(struct dm8_ddl *d, struct dm8_tokens *t, const char *column)
+static bool column_place(struct dm8_ddl *d, struct dm8_lexer *t, const char *column)
 {
-    if (dm8_tokens_take(t, "FIRST"))
+    if (dm8_lexer_take(t, "FIRST"))
         return add_step(d, DM8_MOVE_COLUMN, xstrdup(column), NULL);
-    if (!dm8_tokens_at(t, "AFTER @"))
+    if (!dm8_lexer_at(t, "AFTER @"))
         return true;
-    dm8_tokens_next(t);
-    return add_step(d, DM8_MOVE_COLUMN, xstrdup(column), dm8_tokens_name(t));
+    dm8_lexer_next(t);
+    return add_step(d, DM8_MOVE_COLUMN, xstrdup(column), dm8_lexer_name(t));
 }
 
-static bool column(struct dm8_ddl *d, struct dm8_tokens *t, enum dm8_step_kind kind, bool optional)
+static bool column(struct dm8_ddl *d, struct dm8_lexer *t, enum dm8_alter_kind kind, bool optional)
 {
-    char *name = dm8_tokens_name(t);
+    char *name = dm8_lexer_name(t);
     if (!name)
         return false;
     char *type = column_type(t);
     /* Besides a virtual column, only one that exists can do without a type. */
-    if (!type && kind == DM8_ADD_COLUMN && dm8_tokens_at(t, "GENERATED ALWAYS AS ()|AS ()"))
+    if (!type && kind == DM8_ADD_COLUMN && dm8_lexer_at(t, "GENERATED ALWAYS AS ()|AS ()"))
         type = xstrdup("");
     size_t step = d->count;
     bool typed = type, is_virtual = false;
     bool good = typed ? add_step(d, kind, xstrdup(name), type)
                       : kind == DM8_RETYPE_COLUMN || (d->kind == DM8_DDL_ALTER &&
-                                                      dm8_tokens_at(t, "IDENTITY|AUTO_INCREMENT"));
+                                                      dm8_lexer_at(t, "IDENTITY|AUTO_INCREMENT"));
     good = good && column_options(d, t, name, &is_virtual) && column_place(d, t, name);
     if (good && typed) {
         d->steps[step].optional = optional;
         d->steps[step].is_virtual = is_virtual;
     }
     if (good && !typed && is_virtual) /* its type follows from the new expression */
-        d->obscure = true;
+        d->unparsed = true;
     free(name);
     return good;
 }
 
-static bool key_columns(struct dm8_ddl *d, struct dm8_tokens *t, const char *constraint)
+static bool key_columns(struct dm8_ddl *d, struct dm8_lexer *t, const char *constraint)
 {
-    if (!dm8_tokens_take(t, "(|USING @ (|@ ("))
+    if (!dm8_lexer_take(t, "(|USING @ (|@ ("))
         return false;
     do {
-        if (!add_step(d, DM8_ADD_TO_KEY, dm8_tokens_name(t), xstrdup(constraint)))
+        if (!add_step(d, DM8_ADD_TO_KEY, dm8_lexer_name(t), xstrdup(constraint)))
             return false;
-        dm8_tokens_take_all(t, "( 0 )|ASC|DESC");
-    } while (dm8_tokens_take(t, ","));
-    return dm8_tokens_take(t, ")");
+        dm8_lexer_take_all(t, "( 0 )|ASC|DESC");
+    } while (dm8_lexer_take(t, ","));
+    return dm8_lexer_take(t, ")");
 }
 
 /* KEY is not reserved, so KEY VARCHAR(9) is a column and KEY K(C) an index. */
-static bool at_index(struct dm8_tokens t)
+static bool at_index(struct dm8_lexer t)
 {
-    dm8_tokens_take(&t, "FULLTEXT|SPATIAL");
-    if (dm8_tokens_take(&t, "INDEX"))
+    dm8_lexer_take(&t, "FULLTEXT|SPATIAL");
+    if (dm8_lexer_take(&t, "INDEX"))
         return true;
-    return dm8_tokens_take(&t, "KEY") && !dm8_tokens_at(&t, "AS|CHECK|DEFAULT") &&
-           dm8_tokens_take(&t, "(|USING @ (|@ USING @ (|@ (") && dm8_tokens_at(&t, "@") &&
-           !dm8_tokens_at(&t, "0");
+    return dm8_lexer_take(&t, "KEY") && !dm8_lexer_at(&t, "AS|CHECK|DEFAULT") &&
+           dm8_lexer_take(&t, "(|USING @ (|@ USING @ (|@ (") && dm8_lexer_at(&t, "@") &&
+           !dm8_lexer_at(&t, "0");
 }
 
 /* What follows a constraint's name, which may be NULL. */
-static bool constraint_body(struct dm8_ddl *d, struct dm8_tokens *t, const char *name)
+static bool constraint_body(struct dm8_ddl *d, struct dm8_lexer *t, const char *name)
 {
-    if (dm8_tokens_take(t, KEY)) {
+    if (dm8_lexer_take(t, KEY)) {
         if (!key_columns(d, t, name))
             return false;
     } else {
-        dm8_tokens_take_all(t, "NOT CLUSTER|CLUSTER|UNIQUE|FOREIGN|FULLTEXT|SPATIAL|KEY|INDEX");
-        if (!dm8_tokens_take(t, "()|USING @ ()|@ USING @ ()|@ ()"))
+        dm8_lexer_take_all(t, "NOT CLUSTER|CLUSTER|UNIQUE|FOREIGN|FULLTEXT|SPATIAL|KEY|INDEX");
+        if (!dm8_lexer_take(t, "()|USING @ ()|@ USING @ ()|@ ()"))
             return false;
     }
     do
-        dm8_tokens_take_all(t, CONSTRAINT_OPTIONS);
+        dm8_lexer_take_all(t, CONSTRAINT_OPTIONS);
     while (pass_unknown(d, t));
     return true;
 }
 
-static bool table_constraint(struct dm8_ddl *d, struct dm8_tokens *t)
+static bool table_constraint(struct dm8_ddl *d, struct dm8_lexer *t)
 {
-    bool named = dm8_tokens_take(t, "CONSTRAINT") && !dm8_tokens_at(t, CONSTRAINT);
-    char *name = named ? dm8_tokens_name(t) : NULL;
+    bool named = dm8_lexer_take(t, "CONSTRAINT") && !dm8_lexer_at(t, CONSTRAINT);
+    char *name = named ? dm8_lexer_name(t) : NULL;
     bool good = constraint_body(d, t, name);
     free(name);
     return good;
 }
 
 /* One column or constraint, or several in parentheses. */
-static bool elements(struct dm8_ddl *d, struct dm8_tokens *t, enum dm8_step_kind kind)
+static bool elements(struct dm8_ddl *d, struct dm8_lexer *t, enum dm8_alter_kind kind)
 {
-    bool optional = dm8_tokens_take(t, "IF NOT EXISTS"), list = dm8_tokens_take(t, "(");
+    bool optional = dm8_lexer_take(t, "IF NOT EXISTS"), list = dm8_lexer_take(t, "(");
     do {
-        bool good = dm8_tokens_at(t, CONSTRAINT) || at_index(*t)
+        bool good = dm8_lexer_at(t, CONSTRAINT) || at_index(*t)
                         ? kind == DM8_ADD_COLUMN && table_constraint(d, t)
-                        : !dm8_tokens_at(t, "LIKE") && column(d, t, kind, optional);
+                        : !dm8_lexer_at(t, "LIKE") && column(d, t, kind, optional);
         if (!good)
             return false;
-    } while (list && dm8_tokens_take(t, ","));
-    return !list || dm8_tokens_take(t, ")");
+    } while (list && dm8_lexer_take(t, ","));
+    return !list || dm8_lexer_take(t, ")");
 }
 
-bool dm8_clauses_create(struct dm8_ddl *d, struct dm8_tokens *t)
+bool dm8_parse_create(struct dm8_ddl *d, struct dm8_lexer *t)
 {
-    return dm8_tokens_at(t, "(") && elements(d, t, DM8_ADD_COLUMN);
+    return dm8_lexer_at(t, "(") && elements(d, t, DM8_ADD_COLUMN);
 }
 
-static bool drop_columns(struct dm8_ddl *d, struct dm8_tokens *t)
+static bool drop_columns(struct dm8_ddl *d, struct dm8_lexer *t)
 {
-    dm8_tokens_take(t, "COLUMN");
-    bool optional = dm8_tokens_take(t, "IF EXISTS"), list = dm8_tokens_take(t, "(");
+    dm8_lexer_take(t, "COLUMN");
+    bool optional = dm8_lexer_take(t, "IF EXISTS"), list = dm8_lexer_take(t, "(");
     do {
-        if (!add_step(d, DM8_DROP_COLUMN, dm8_tokens_name(t), NULL))
+        if (!add_step(d, DM8_DROP_COLUMN, dm8_lexer_name(t), NULL))
             return false;
         d->steps[d->count - 1].optional = optional;
-    } while (list && dm8_tokens_take(t, ","));
-    return !list || dm8_tokens_take(t, ")");
+    } while (list && dm8_lexer_take(t, ","));
+    return !list || dm8_lexer_take(t, ")");
 }
 
 /* MySQL calls the primary key's index PRIMARY. */
-static bool drop_index(struct dm8_ddl *d, struct dm8_tokens *t)
+static bool drop_index(struct dm8_ddl *d, struct dm8_lexer *t)
 {
-    dm8_tokens_take(t, "INDEX IF EXISTS|INDEX|KEY");
-    char *name = dm8_tokens_name(t);
+    dm8_lexer_take(t, "INDEX IF EXISTS|INDEX|KEY");
+    char *name = dm8_lexer_name(t);
     bool good =
         name && (strcasecmp(name, "PRIMARY") != 0 || add_step(d, DM8_DROP_KEY, xstrdup(""), NULL));
     free(name);
     return good;
 }
 
-static bool drop_clause(struct dm8_ddl *d, struct dm8_tokens *t)
+static bool drop_clause(struct dm8_ddl *d, struct dm8_lexer *t)
 {
     bool good = true;
-    if (dm8_tokens_take(t, "PRIMARY KEY"))
+    if (dm8_lexer_take(t, "PRIMARY KEY"))
         good = add_step(d, DM8_DROP_KEY, xstrdup(""), NULL);
-    else if (dm8_tokens_take(t, "CONSTRAINT IF EXISTS|CONSTRAINT|FOREIGN KEY"))
-        good = add_step(d, DM8_DROP_CONSTRAINT, dm8_tokens_name(t), NULL);
-    else if (dm8_tokens_at(t, "INDEX|KEY @") && !dm8_tokens_at(t, "KEY CASCADE|KEY RESTRICT"))
+    else if (dm8_lexer_take(t, "CONSTRAINT IF EXISTS|CONSTRAINT|FOREIGN KEY"))
+        good = add_step(d, DM8_DROP_CONSTRAINT, dm8_lexer_name(t), NULL);
+    else if (dm8_lexer_at(t, "INDEX|KEY @") && !dm8_lexer_at(t, "KEY CASCADE|KEY RESTRICT"))
         good = drop_index(d, t);
-    else if (!dm8_tokens_take(t, "UNIQUE ()|CHECK @"))
+    else if (!dm8_lexer_take(t, "UNIQUE ()|CHECK @"))
         good = drop_columns(d, t);
-    d->cascades |= dm8_tokens_take(t, "CASCADE CONSTRAINTS|CASCADE");
-    dm8_tokens_take(t, "RESTRICT|KEEP INDEX");
-    if (!dm8_tokens_at(t, "DROP INDEX @"))
-        dm8_tokens_take(t, "DROP INDEX");
+    d->cascades |= dm8_lexer_take(t, "CASCADE CONSTRAINTS|CASCADE");
+    dm8_lexer_take(t, "RESTRICT|KEEP INDEX");
+    if (!dm8_lexer_at(t, "DROP INDEX @"))
+        dm8_lexer_take(t, "DROP INDEX");
     return good;
 }
 
 /* NAME, then the words of link, then another name. */
-static bool renaming(struct dm8_ddl *d, struct dm8_tokens *t, enum dm8_step_kind kind,
-                     const char *link)
+static bool renaming(struct dm8_ddl *d, struct dm8_lexer *t, enum dm8_alter_kind kind,
+                     const char *conn)
 {
-    char *from = dm8_tokens_name(t), *to = dm8_tokens_take(t, link) ? dm8_tokens_name(t) : NULL;
+    char *from = dm8_lexer_name(t), *to = dm8_lexer_take(t, conn) ? dm8_lexer_name(t) : NULL;
     if (to)
         return add_step(d, kind, from, to);
     free(from);
     return false;
 }
 
-bool dm8_clauses_new_name(struct dm8_ddl *d, struct dm8_tokens *t)
+bool dm8_parse_new_name(struct dm8_ddl *d, struct dm8_lexer *t)
 {
     free(d->new_name);
-    d->new_name = dm8_tokens_qualified(t, &d->new_schema);
+    d->new_name = dm8_lexer_qualified(t, &d->new_schema);
     d->event = EVENT_RENAME;
     return d->new_name;
 }
 
-static bool rename_clause(struct dm8_ddl *d, struct dm8_tokens *t)
+static bool rename_clause(struct dm8_ddl *d, struct dm8_lexer *t)
 {
-    if (dm8_tokens_take(t, "CONSTRAINT"))
+    if (dm8_lexer_take(t, "CONSTRAINT"))
         return renaming(d, t, DM8_RENAME_CONSTRAINT, "TO");
-    if (dm8_tokens_take(t, "COLUMN"))
+    if (dm8_lexer_take(t, "COLUMN"))
         return renaming(d, t, DM8_RENAME_COLUMN, "TO");
-    if (dm8_tokens_at(t, "@ TO") && !dm8_tokens_at(t, "TO"))
+    if (dm8_lexer_at(t, "@ TO") && !dm8_lexer_at(t, "TO"))
         return renaming(d, t, DM8_RENAME_COLUMN, "TO");
-    dm8_tokens_take(t, "TO|AS");
-    return dm8_clauses_new_name(d, t);
+    dm8_lexer_take(t, "TO|AS");
+    return dm8_parse_new_name(d, t);
 }
 
 /* MySQL's: the old name, and then a whole definition. */
-static bool change_clause(struct dm8_ddl *d, struct dm8_tokens *t)
+static bool change_clause(struct dm8_ddl *d, struct dm8_lexer *t)
 {
-    if (!dm8_tokens_at(t, "@ @"))
+    if (!dm8_lexer_at(t, "@ @"))
         return false;
-    char *from = dm8_tokens_name(t);
-    struct dm8_tokens ahead = *t;
-    return add_step(d, DM8_RENAME_COLUMN, from, dm8_tokens_name(&ahead)) &&
+    char *from = dm8_lexer_name(t);
+    struct dm8_lexer ahead = *t;
+    return add_step(d, DM8_RENAME_COLUMN, from, dm8_lexer_name(&ahead)) &&
            column(d, t, DM8_RETYPE_COLUMN, false);
 }
 
 /* Another constraint takes the place and the name of one. */
-static bool replace_constraint(struct dm8_ddl *d, struct dm8_tokens *t)
+static bool replace_constraint(struct dm8_ddl *d, struct dm8_lexer *t)
 {
-    char *name = dm8_tokens_name(t);
-    bool good = dm8_tokens_take(t, "TO") && add_step(d, DM8_DROP_CONSTRAINT, xstrdup(name), NULL) &&
+    char *name = dm8_lexer_name(t);
+    bool good = dm8_lexer_take(t, "TO") && add_step(d, DM8_DROP_CONSTRAINT, xstrdup(name), NULL) &&
                 constraint_body(d, t, name);
     d->cascades = true; /* it may have had that option */
     free(name);
     return good;
 }
 
-void dm8_clauses_removal(struct dm8_ddl *d, struct dm8_tokens *t)
+void dm8_parse_removal(struct dm8_ddl *d, struct dm8_lexer *t)
 {
     d->removes_rows = true;
     do
-        dm8_tokens_take_all(t, "DROP STORAGE|REUSE STORAGE|UPDATE GLOBAL INDEXES|UPDATE INDEXES|"
-                               "PRESERVE MATERIALIZED VIEW LOG|PURGE MATERIALIZED VIEW LOG");
-    while (dm8_tokens_take(t, "CASCADE") && (d->cascades = true));
+        dm8_lexer_take_all(t, "DROP STORAGE|REUSE STORAGE|UPDATE GLOBAL INDEXES|UPDATE INDEXES|"
+                              "PRESERVE MATERIALIZED VIEW LOG|PURGE MATERIALIZED VIEW LOG");
+    while (dm8_lexer_take(t, "CASCADE") && (d->cascades = true));
 }
 
 /* MySQL lists several. The comma before another clause has more than a name after it. */
-static bool partition_names(struct dm8_tokens *t)
+static bool partition_names(struct dm8_lexer *t)
 {
-    if (!dm8_tokens_take(t, "FOR IF EXISTS ()|FOR ()|IF EXISTS @|()|@"))
+    if (!dm8_lexer_take(t, "FOR IF EXISTS ()|FOR ()|IF EXISTS @|()|@"))
         return false;
-    while (dm8_tokens_at(t, ", @") && (!dm8_tokens_at(t, ", @ @") || dm8_tokens_at(t, ", @ INTO")))
-        dm8_tokens_take(t, ", @");
+    while (dm8_lexer_at(t, ", @") && (!dm8_lexer_at(t, ", @ @") || dm8_lexer_at(t, ", @ INTO")))
+        dm8_lexer_take(t, ", @");
     return true;
 }
 
-static bool exchange(struct dm8_ddl *d, struct dm8_tokens *t)
+static bool exchange(struct dm8_ddl *d, struct dm8_lexer *t)
 {
-    if (d->next || !partition_names(t) || !dm8_tokens_take(t, "WITH TABLE"))
+    if (d->next || !partition_names(t) || !dm8_lexer_take(t, "WITH TABLE"))
         return false;
     d->unlogged = "EXCHANGE PARTITION";
     d->next = xmalloc(sizeof *d->next);
     *d->next =
-        (struct dm8_ddl){ .event = EVENT_ALTER, .unlogged = d->unlogged, .dialect = d->dialect };
-    d->next->table = dm8_tokens_qualified(t, &d->next->schema);
-    dm8_tokens_take_all(t, "WITH VALIDATION|WITHOUT VALIDATION|INCLUDING INDEXES|"
-                           "EXCLUDING INDEXES|UPDATE GLOBAL INDEXES|UPDATE INDEXES");
+        (struct dm8_ddl){ .event = EVENT_ALTER, .unlogged = d->unlogged, .syntax = d->syntax };
+    d->next->table = dm8_lexer_qualified(t, &d->next->schema);
+    dm8_lexer_take_all(t, "WITH VALIDATION|WITHOUT VALIDATION|INCLUDING INDEXES|"
+                          "EXCLUDING INDEXES|UPDATE GLOBAL INDEXES|UPDATE INDEXES");
     return d->next->table;
 }
 
-static bool move_rows(struct dm8_ddl *d, struct dm8_tokens *t, const char *clause)
+static bool move_rows(struct dm8_ddl *d, struct dm8_lexer *t, const char *clause)
 {
     d->unlogged = clause;
     d->moves_rows = true;
     bool good = partition_names(t);
-    dm8_tokens_take_all(t, PARTITION_OPTIONS);
+    dm8_lexer_take_all(t, PARTITION_OPTIONS);
     return good;
 }
 
@@ -437,66 +437,66 @@ static const struct {
       NULL },
 };
 
-static bool alter_column(struct dm8_ddl *d, struct dm8_tokens *t)
+static bool alter_column(struct dm8_ddl *d, struct dm8_lexer *t)
 {
-    if (dm8_tokens_take(t, "@ SET DEFAULT ON NULL|@ SET DEFAULT"))
+    if (dm8_lexer_take(t, "@ SET DEFAULT ON NULL|@ SET DEFAULT"))
         return expression(t);
-    return dm8_tokens_take(t, "@ DROP DEFAULT|@ SET NULL|@ SET NOT NULL|@ DROP NOT NULL|"
-                              "@ SET VISIBLE|@ SET NOT VISIBLE|@ SET INVISIBLE|@ ADD USER ()|"
-                              "@ DROP USER ()|@ SET STAT NONE|() SET STAT NONE|() SET STAT") ||
+    return dm8_lexer_take(t, "@ DROP DEFAULT|@ SET NULL|@ SET NOT NULL|@ DROP NOT NULL|"
+                             "@ SET VISIBLE|@ SET NOT VISIBLE|@ SET INVISIBLE|@ ADD USER ()|"
+                             "@ DROP USER ()|@ SET STAT NONE|() SET STAT NONE|() SET STAT") ||
            renaming(d, t, DM8_RENAME_COLUMN, "RENAME TO");
 }
 
-static bool adds_hash_partition(struct dm8_tokens t)
+static bool adds_hash_partition(struct dm8_lexer t)
 {
-    dm8_tokens_take(&t, "MODIFY PARTITION @|MODIFY SUBPARTITION @");
-    return dm8_tokens_take(&t, "ADD PARTITION|ADD SUBPARTITION") &&
-           dm8_tokens_take(&t, "IF NOT EXISTS @|@") && !dm8_tokens_at(&t, "VALUES");
+    dm8_lexer_take(&t, "MODIFY PARTITION @|MODIFY SUBPARTITION @");
+    return dm8_lexer_take(&t, "ADD PARTITION|ADD SUBPARTITION") &&
+           dm8_lexer_take(&t, "IF NOT EXISTS @|@") && !dm8_lexer_at(&t, "VALUES");
 }
 
-static bool clause(struct dm8_ddl *d, struct dm8_tokens *t)
+static bool clause(struct dm8_ddl *d, struct dm8_lexer *t)
 {
     d->adds_hash_partition |= adds_hash_partition(*t);
     for (size_t i = 0; i < COUNT_OF(neutral); i++) {
-        if (!dm8_tokens_take(t, neutral[i].start))
+        if (!dm8_lexer_take(t, neutral[i].start))
             continue;
         if (neutral[i].options)
-            dm8_tokens_take_all(t, neutral[i].options);
+            dm8_lexer_take_all(t, neutral[i].options);
         return true;
     }
-    if (dm8_tokens_take(t, "DROP PARTITION|DROP SUBPARTITION|TRUNCATE PARTITION|"
-                           "TRUNCATE SUBPARTITION")) {
+    if (dm8_lexer_take(t, "DROP PARTITION|DROP SUBPARTITION|TRUNCATE PARTITION|"
+                          "TRUNCATE SUBPARTITION")) {
         bool good = partition_names(t);
-        dm8_clauses_removal(d, t);
+        dm8_parse_removal(d, t);
         return good;
     }
-    if (dm8_tokens_take(t, "EXCHANGE PARTITION|EXCHANGE SUBPARTITION"))
+    if (dm8_lexer_take(t, "EXCHANGE PARTITION|EXCHANGE SUBPARTITION"))
         return exchange(d, t);
-    if (dm8_tokens_take(t, "SPLIT PARTITION|SPLIT SUBPARTITION"))
+    if (dm8_lexer_take(t, "SPLIT PARTITION|SPLIT SUBPARTITION"))
         return move_rows(d, t, "SPLIT PARTITION");
-    if (dm8_tokens_take(t,
-                        "MERGE PARTITIONS|MERGE SUBPARTITIONS|MERGE PARTITION|MERGE SUBPARTITION"))
+    if (dm8_lexer_take(t,
+                       "MERGE PARTITIONS|MERGE SUBPARTITIONS|MERGE PARTITION|MERGE SUBPARTITION"))
         return move_rows(d, t, "MERGE PARTITIONS");
-    if (dm8_tokens_take(t, "ADD COLUMN|ADD"))
+    if (dm8_lexer_take(t, "ADD COLUMN|ADD"))
         return elements(d, t, DM8_ADD_COLUMN);
-    if (dm8_tokens_take(t, "MODIFY CONSTRAINT"))
+    if (dm8_lexer_take(t, "MODIFY CONSTRAINT"))
         return replace_constraint(d, t);
-    if (dm8_tokens_take(t, "MODIFY COLUMN|MODIFY"))
+    if (dm8_lexer_take(t, "MODIFY COLUMN|MODIFY"))
         return elements(d, t, DM8_RETYPE_COLUMN);
-    if (dm8_tokens_take(t, "CHANGE COLUMN|CHANGE"))
+    if (dm8_lexer_take(t, "CHANGE COLUMN|CHANGE"))
         return change_clause(d, t);
-    if (dm8_tokens_take(t, "DROP"))
+    if (dm8_lexer_take(t, "DROP"))
         return drop_clause(d, t);
-    if (dm8_tokens_take(t, "RENAME"))
+    if (dm8_lexer_take(t, "RENAME"))
         return rename_clause(d, t);
-    return dm8_tokens_take(t, "ALTER COLUMN|ALTER") && alter_column(d, t);
+    return dm8_lexer_take(t, "ALTER COLUMN|ALTER") && alter_column(d, t);
 }
 
-bool dm8_clauses_alter(struct dm8_ddl *d, struct dm8_tokens *t)
+bool dm8_parse_alter(struct dm8_ddl *d, struct dm8_lexer *t)
 {
     do {
         if (!clause(d, t))
             return false;
-    } while (dm8_tokens_take(t, ",") || t->kind != DM8_TOKEN_END);
+    } while (dm8_lexer_take(t, ",") || t->kind != DM8_TOKEN_END);
     return true;
 }

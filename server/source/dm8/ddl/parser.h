@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/map.h"
-#include "schema/filter.h"
 #include "protocol/entry.h"
+#include "schema/filter.h"
 #include "source/dm8/ddl/table.h"
 
 enum dm8_ddl_kind {
@@ -16,7 +16,7 @@ enum dm8_ddl_kind {
     DM8_DDL_DROP_SCHEMA,
 };
 
-enum dm8_step_kind {
+enum dm8_alter_kind {
     DM8_ADD_COLUMN, /* text is the type */
     DM8_DROP_COLUMN,
     DM8_RENAME_COLUMN, /* text is the new name */
@@ -28,8 +28,8 @@ enum dm8_step_kind {
     DM8_RENAME_CONSTRAINT, /* text is the new name */
 };
 
-struct dm8_step {
-    enum dm8_step_kind kind;
+struct dm8_alter_step {
+    enum dm8_alter_kind kind;
     char *name, *text;
     bool optional; /* IF EXISTS or IF NOT EXISTS */
     bool is_virtual;
@@ -49,19 +49,19 @@ struct dm8_ddl {
     bool from_query;          /* CREATE TABLE AS SELECT */
     bool removes_rows;        /* it truncates or drops a table, a partition or a schema */
     bool cascades;            /* what it truncates or drops, it does with CASCADE */
-    bool obscure;             /* the steps do not tell all that it does to the structure */
+    bool unparsed;            /* the steps do not tell all that it does to the structure */
     /* It is obscure, and may have done anything to this table and to the mentioned ones. */
     bool unread;
-    bool untold;          /* it is unread, and may also have changed tables that it does not name */
+    bool unnamed;         /* it is unread, and may also have changed tables that it does not name */
     struct map mentioned; /* see dm8_ddl_mentions */
-    struct dm8_dialect dialect;
-    struct dm8_step *steps;
+    struct dm8_syntax syntax;
+    struct dm8_alter_step *steps;
     size_t count;
     struct dm8_ddl *next; /* for the statement's next table, or NULL */
 };
 
 /* The doubt that an unread statement leaves on a table. */
-#define DM8_DOUBT_UNREAD "a statement that was not understood may have changed it"
+#define DM8_REASON_UNPARSED "a statement that was not understood may have changed it"
 
 static inline struct table_name dm8_ddl_new_name(const struct dm8_ddl *d)
 {
@@ -84,9 +84,9 @@ static inline const struct dm8_ddl *dm8_ddl_before(const struct dm8_ddl *d,
 }
 
 /* Any text gives a result. */
-void dm8_ddl_parse(struct dm8_ddl *d, struct span sql, struct dm8_dialect dialect);
+void dm8_ddl_parse(struct dm8_ddl *d, struct span sql, struct dm8_syntax syntax);
 /* Overwrites the password or key of each column's ENCRYPT clause with letters X. */
-void dm8_ddl_mask_keys(struct buf *sql, struct dm8_dialect dialect);
+void dm8_ddl_mask_keys(struct buf *sql, struct dm8_syntax syntax);
 void dm8_ddl_free(struct dm8_ddl *d);
 /* Whether the unread part of the text has that name. schema is "" for a name without one. */
 bool dm8_ddl_mentions(const struct dm8_ddl *d, const char *schema, const char *name);

@@ -22,49 +22,49 @@
 #define ORDER "order "
 #define TAKEN "taken "
 
-struct order {
+struct dm8_schema_override {
     uint64_t scn;
     struct dm8_table *table;
-    struct order *next;
+    struct dm8_schema_override *next;
 };
 
-struct dm8_tables {
+struct dm8_schema {
     struct history *history; /* NULL once detached */
-    struct dm8_dialect dialect;
+    struct dm8_syntax syntax;
     struct map by_id; /* owns the tables */
     struct map by_name;
-    struct order *orders; /* earliest first */
+    struct dm8_schema_override *orders; /* earliest first */
     uint64_t version;
     bool damaged;
 };
 
-struct key {
+struct dm8_record_key {
     char text[64];
 };
 
-static struct span table_key(struct key *key, uint64_t id)
+static struct span table_key(struct dm8_record_key *key, uint64_t id)
 {
     snprintf(key->text, sizeof key->text, TABLE "%" PRIu64, id);
     return span_of(key->text);
 }
 
-static struct span order_key(struct key *key, uint64_t scn, uint64_t id)
+static struct span order_key(struct dm8_record_key *key, uint64_t scn, uint64_t id)
 {
     snprintf(key->text, sizeof key->text, ORDER "%" PRIu64 " %" PRIu64, scn, id);
     return span_of(key->text);
 }
 
-static struct buf name_key(const struct dm8_tables *ts, const char *schema, const char *name)
+static struct buf name_key(const struct dm8_schema *ts, const char *schema, const char *name)
 {
     struct buf key = { 0 };
     buf_add(&key, schema, strlen(schema) + 1);
     buf_add_text(&key, name);
-    for (size_t i = 0; ts->dialect.ignores_case && i < key.size; i++)
+    for (size_t i = 0; ts->syntax.ignores_case && i < key.size; i++)
         key.data[i] = key.data[i] < 0x80 ? (uint8_t)toupper(key.data[i]) : key.data[i];
     return key;
 }
 
-static void remember(struct dm8_tables *ts, struct dm8_table *t)
+static void remember(struct dm8_schema *ts, struct dm8_table *t)
 {
     struct buf key = name_key(ts, t->schema, t->name);
     map_put(&ts->by_id, map_number_key(&t->id), t);
@@ -75,7 +75,7 @@ static void remember(struct dm8_tables *ts, struct dm8_table *t)
 static bool load_table(void *arg, struct span key, struct span value)
 {
     (void)key;
-    struct dm8_tables *ts = arg;
+    struct dm8_schema *ts = arg;
     struct dm8_table *t = dm8_table_decode(value);
     if (t)
         remember(ts, t);
@@ -85,65 +85,65 @@ static bool load_table(void *arg, struct span key, struct span value)
 
 static bool load_order(void *arg, struct span key, struct span value)
 {
-    struct dm8_tables *ts = arg;
+    struct dm8_schema *ts = arg;
     char *text = xstrndup((const char *)key.data, key.size);
-    struct order *o = xmalloc(sizeof *o), **link = &ts->orders;
+    struct dm8_schema_override *o = xmalloc(sizeof *o), **conn = &ts->orders;
     o->scn = strtoull(text + strlen(ORDER), NULL, 10);
     free(text);
     o->table = dm8_table_decode(value);
-    while (*link && (*link)->scn < o->scn)
-        link = &(*link)->next;
-    o->next = *link;
-    *link = o;
+    while (*conn && (*conn)->scn < o->scn)
+        conn = &(*conn)->next;
+    o->next = *conn;
+    *conn = o;
     ts->damaged |= !o->table;
     return o->table;
 }
 
-struct dm8_tables *dm8_tables_new(struct dm8_dialect dialect)
+struct dm8_schema *dm8_schema_new(struct dm8_syntax syntax)
 {
-    struct dm8_tables *ts = xcalloc(1, sizeof *ts);
-    ts->dialect = dialect;
+    struct dm8_schema *ts = xcalloc(1, sizeof *ts);
+    ts->syntax = syntax;
     return ts;
 }
 
-bool dm8_tables_stored(const struct history *history)
+bool dm8_schema_stored(const struct history *history)
 {
     return history_get(history, span_of(MARK)).data;
 }
 
-struct dm8_tables *dm8_tables_load(struct history *history, struct dm8_dialect dialect,
+struct dm8_schema *dm8_schema_load(struct history *history, struct dm8_syntax syntax,
                                    struct error *err)
 {
-    struct dm8_tables *ts = dm8_tables_new(dialect);
+    struct dm8_schema *ts = dm8_schema_new(syntax);
     ts->history = history;
-    if (!dm8_tables_stored(history))
+    if (!dm8_schema_stored(history))
         return ts;
     history_each(history, span_of(TABLE), load_table, ts);
     history_each(history, span_of(ORDER), load_order, ts);
     if (!ts->damaged && span_equal(history_get(history, span_of(MARK)), span_of(FORMAT)))
         return ts;
-    dm8_tables_free(ts);
-    error_stop(err, "state-damaged", "the stored table structures cannot be read");
+    dm8_schema_free(ts);
+    error_fatal(err, "state-damaged", "the stored table structures cannot be read");
     error_hint(err, "Use the release that stored them, or read them afresh with canalctl seek "
                     "INSTANCE --scn and the SCN that canalctl status shows.");
     return NULL;
 }
 
-void dm8_tables_detach(struct dm8_tables *ts)
+void dm8_schema_detach(struct dm8_schema *ts)
 {
     ts->history = NULL;
 }
 
-static struct dm8_table *take_order(struct dm8_tables *ts)
+static struct dm8_table *take_order(struct dm8_schema *ts)
 {
-    struct order *o = ts->orders;
+    struct dm8_schema_override *o = ts->orders;
     struct dm8_table *t = o->table;
     ts->orders = o->next;
     free(o);
     return t;
 }
 
-static void forget_all(struct dm8_tables *ts)
+static void forget_all(struct dm8_schema *ts)
 {
     while (ts->orders)
         dm8_table_free(take_order(ts));
@@ -152,36 +152,36 @@ static void forget_all(struct dm8_tables *ts)
     ts->version++;
 }
 
-void dm8_tables_free(struct dm8_tables *ts)
+void dm8_schema_free(struct dm8_schema *ts)
 {
     if (ts)
         forget_all(ts);
     free(ts);
 }
 
-void dm8_tables_reset(struct dm8_tables *ts, const char *position)
+void dm8_schema_reset(struct dm8_schema *ts, const char *position)
 {
     forget_all(ts);
     undo_log_leave(ts->history, position);
     history_put(ts->history, span_of(MARK), span_of(FORMAT));
 }
 
-struct dm8_dialect dm8_tables_dialect(const struct dm8_tables *ts)
+struct dm8_syntax dm8_schema_syntax(const struct dm8_schema *ts)
 {
-    return ts->dialect;
+    return ts->syntax;
 }
 
-uint64_t dm8_tables_version(const struct dm8_tables *ts)
+uint64_t dm8_schema_version(const struct dm8_schema *ts)
 {
     return ts->version;
 }
 
-const struct dm8_table *dm8_tables_get(const struct dm8_tables *ts, uint64_t id)
+const struct dm8_table *dm8_schema_get(const struct dm8_schema *ts, uint64_t id)
 {
     return map_get(&ts->by_id, map_number_key(&id));
 }
 
-const struct dm8_table *dm8_tables_find(const struct dm8_tables *ts, const char *schema,
+const struct dm8_table *dm8_schema_find(const struct dm8_schema *ts, const char *schema,
                                         const char *name)
 {
     struct buf key = name_key(ts, schema, name);
@@ -190,14 +190,14 @@ const struct dm8_table *dm8_tables_find(const struct dm8_tables *ts, const char 
     return t;
 }
 
-void dm8_tables_each(const struct dm8_tables *ts,
+void dm8_schema_each(const struct dm8_schema *ts,
                      void (*visit)(void *arg, const struct dm8_table *t), void *arg)
 {
     for (struct map_walk w = { 0 }; map_next(&ts->by_id, &w);)
         visit(arg, w.value);
 }
 
-void dm8_tables_drop(struct dm8_tables *ts, uint64_t id)
+void dm8_schema_drop(struct dm8_schema *ts, uint64_t id)
 {
     struct dm8_table *t = map_remove(&ts->by_id, map_number_key(&id));
     if (!t)
@@ -207,51 +207,51 @@ void dm8_tables_drop(struct dm8_tables *ts, uint64_t id)
     buf_free(&name);
     dm8_table_free(t);
     ts->version++;
-    struct key key;
+    struct dm8_record_key key;
     if (ts->history)
         history_drop(ts->history, table_key(&key, id));
 }
 
-void dm8_tables_put(struct dm8_tables *ts, struct dm8_table *t)
+void dm8_schema_put(struct dm8_schema *ts, struct dm8_table *t)
 {
-    const struct dm8_table *namesake = dm8_tables_find(ts, t->schema, t->name);
+    const struct dm8_table *namesake = dm8_schema_find(ts, t->schema, t->name);
     if (namesake)
-        dm8_tables_drop(ts, namesake->id);
-    dm8_tables_drop(ts, t->id);
+        dm8_schema_drop(ts, namesake->id);
+    dm8_schema_drop(ts, t->id);
     remember(ts, t);
     ts->version++;
     if (!ts->history)
         return;
-    struct key key;
+    struct dm8_record_key key;
     struct buf record = { 0 };
     dm8_table_encode(t, &record);
     history_put(ts->history, table_key(&key, t->id), buf_span(&record));
     buf_free(&record);
 }
 
-void dm8_tables_drop_schema(struct dm8_tables *ts, const char *schema)
+void dm8_schema_drop_namespace(struct dm8_schema *ts, const char *schema)
 {
     for (struct map_walk w = { 0 }; map_next(&ts->by_id, &w);) {
         const struct dm8_table *t = w.value;
-        if (dm8_same_name(ts->dialect, t->schema, schema))
-            dm8_tables_drop(ts, t->id);
+        if (dm8_same_name(ts->syntax, t->schema, schema))
+            dm8_schema_drop(ts, t->id);
     }
 }
 
-void dm8_tables_order(struct buf *changes, const struct dm8_table *t, uint64_t scn)
+void dm8_schema_add_override(struct buf *changes, const struct dm8_table *t, uint64_t scn)
 {
-    struct key key;
+    struct dm8_record_key key;
     struct buf record = { 0 };
     dm8_table_encode(t, &record);
-    record_add(changes, order_key(&key, scn, t->id), buf_span(&record));
+    write_batch_add(changes, order_key(&key, scn, t->id), buf_span(&record));
     buf_free(&record);
 }
 
-void dm8_tables_note_taken(struct dm8_tables *ts, const struct dm8_table *t, uint64_t scn)
+void dm8_schema_note_taken(struct dm8_schema *ts, const struct dm8_table *t, uint64_t scn)
 {
     if (!ts->history)
         return;
-    struct key key;
+    struct dm8_record_key key;
     struct buf record = { 0 };
     dm8_table_encode(t, &record);
     snprintf(key.text, sizeof key.text, TAKEN "%" PRIu64 " %" PRIu64, scn, t->id);
@@ -261,17 +261,17 @@ void dm8_tables_note_taken(struct dm8_tables *ts, const struct dm8_table *t, uin
 
 static uint64_t scn_of_note(struct span key)
 {
-    struct key copy;
+    struct dm8_record_key copy;
     snprintf(copy.text, sizeof copy.text, "%.*s", (int)key.size, (const char *)key.data);
     return strtoull(copy.text + strlen(TAKEN), NULL, 10);
 }
 
-void dm8_tables_repeat_taken(struct dm8_tables *ts, struct span key, struct span value,
+void dm8_schema_repeat_taken(struct dm8_schema *ts, struct span key, struct span value,
                              uint64_t after)
 {
     uint64_t scn = history_key_starts(key, TAKEN) ? scn_of_note(key) : 0;
     struct dm8_table *t = scn > after ? dm8_table_decode(value) : NULL;
-    struct key order;
+    struct dm8_record_key order;
     if (t && load_order(ts, order_key(&order, scn, t->id), value) && ts->history) {
         history_put(ts->history, span_of(order.text), value);
         history_put(ts->history, key, value);
@@ -293,17 +293,17 @@ static bool drop_if_old(void *old_notes, struct span key, struct span value)
     return true;
 }
 
-void dm8_tables_forget_taken(struct history *history, uint64_t before)
+void dm8_schema_forget_taken(struct history *history, uint64_t before)
 {
     history_each(history, span_of(TAKEN), drop_if_old, &(struct old_notes){ history, before });
 }
 
-void dm8_tables_reach(struct dm8_tables *ts, uint64_t scn)
+void dm8_schema_apply_overrides(struct dm8_schema *ts, uint64_t scn)
 {
     while (ts->orders && ts->orders->scn <= scn) {
-        struct key key;
+        struct dm8_record_key key;
         if (ts->history)
             history_drop(ts->history, order_key(&key, ts->orders->scn, ts->orders->table->id));
-        dm8_tables_put(ts, take_order(ts));
+        dm8_schema_put(ts, take_order(ts));
     }
 }

@@ -22,7 +22,7 @@ enum {
 /* By a type's first word. The numbers are those of java.sql.Types. */
 static const struct {
     int sql_type;
-    enum dm8_family family;
+    enum dm8_type_family family;
     const char *words;
 } types[] = {
     { -7, DM8_BIT, "BIT BOOLEAN BOOL" },
@@ -85,7 +85,7 @@ static void refine(struct dm8_column *c)
 
 void dm8_column_retype(struct dm8_column *c, const char *type)
 {
-    dm8_replace(&c->type, type);
+    dm8_replace_string(&c->type, type);
     size_t i = 0;
     while (i < COUNT_OF(types) && !is_one_of(c->type, types[i].words))
         i++;
@@ -101,17 +101,17 @@ bool dm8_is_single(const struct dm8_column *c)
            (precision && !strchr(precision, ',') && strtol(precision + 1, NULL, 10) <= REAL_BITS);
 }
 
-const char *dm8_declared_type(struct dm8_dialect dialect, const char *declared)
+const char *dm8_declared_type(struct dm8_syntax syntax, const char *declared)
 {
-    if (dialect.dates_hold_time && is_one_of(declared, "DATE"))
+    if (syntax.dates_hold_time && is_one_of(declared, "DATE"))
         return "TIMESTAMP(0)";
-    if (dialect.decimal_floats &&
+    if (syntax.decimal_floats &&
         (is_one_of(declared, "FLOAT") || strcasestr(declared, "DOUBLE PRECISION")))
         return "NUMBER";
     return declared;
 }
 
-void dm8_replace(char **text, const char *value)
+void dm8_replace_string(char **text, const char *value)
 {
     char *copy = xstrdup(value);
     free(*text);
@@ -140,7 +140,7 @@ void dm8_table_free(void *table)
     free(t->columns);
     free(t->schema);
     free(t->name);
-    free(t->doubt);
+    free(t->unknown_reason);
     free(t->key_name);
     free(t);
 }
@@ -149,7 +149,7 @@ struct dm8_table *dm8_table_copy(const struct dm8_table *t)
 {
     struct dm8_table *copy = dm8_table_new(t->id, t->schema, t->name);
     copy->state = t->state;
-    copy->doubt = xstrdup(t->doubt);
+    copy->unknown_reason = xstrdup(t->unknown_reason);
     copy->key_name = xstrdup(t->key_name);
     copy->old_format = t->old_format;
     for (size_t i = 0; i < t->count; i++) {
@@ -177,25 +177,25 @@ void dm8_table_remove(struct dm8_table *t, struct dm8_column *column)
     memmove(column, column + 1, (size_t)(t->columns + t->count - column) * sizeof *column);
 }
 
-void dm8_table_doubt(struct dm8_table *t, const char *why)
+void dm8_table_set_unknown(struct dm8_table *t, const char *why)
 {
     if (t->state != DM8_KNOWN)
         return;
     t->state = DM8_UNKNOWN;
-    dm8_replace(&t->doubt, why);
+    dm8_replace_string(&t->unknown_reason, why);
     remove_all(t);
 }
 
-bool dm8_same_name(struct dm8_dialect dialect, const char *a, const char *b)
+bool dm8_same_name(struct dm8_syntax syntax, const char *a, const char *b)
 {
-    return (dialect.ignores_case ? strcasecmp(a, b) : strcmp(a, b)) == 0;
+    return (syntax.ignores_case ? strcasecmp(a, b) : strcmp(a, b)) == 0;
 }
 
-struct dm8_column *dm8_table_column(const struct dm8_table *t, struct dm8_dialect dialect,
+struct dm8_column *dm8_table_column(const struct dm8_table *t, struct dm8_syntax syntax,
                                     const char *name)
 {
     for (size_t i = 0; i < t->count; i++) {
-        if (dm8_same_name(dialect, t->columns[i].name, name))
+        if (dm8_same_name(syntax, t->columns[i].name, name))
             return &t->columns[i];
     }
     return NULL;
@@ -212,11 +212,11 @@ void dm8_add_name(struct buf *sql, const char *name)
     buf_add_byte(sql, '"');
 }
 
-void dm8_add_string(struct buf *sql, const char *text, struct dm8_dialect dialect)
+void dm8_add_string(struct buf *sql, const char *text, struct dm8_syntax syntax)
 {
     buf_add_byte(sql, '\'');
     for (; *text; text++) {
-        if (*text == '\'' || (*text == '\\' && dialect.backslash_escapes))
+        if (*text == '\'' || (*text == '\\' && syntax.backslash_escapes))
             buf_add_byte(sql, (uint8_t)*text);
         buf_add_byte(sql, (uint8_t)*text);
     }
@@ -263,7 +263,7 @@ void dm8_table_encode(const struct dm8_table *t, struct buf *record)
     buf_add_byte(record, (uint8_t)t->state);
     encode_text(record, t->schema);
     encode_text(record, t->name);
-    encode_text(record, t->doubt);
+    encode_text(record, t->unknown_reason);
     encode_text(record, t->key_name);
     for (size_t i = 0; i < t->count; i++) {
         encode_text(record, t->columns[i].name);
@@ -274,10 +274,10 @@ void dm8_table_encode(const struct dm8_table *t, struct buf *record)
 }
 
 /* An empty text leaves *text as it is. */
-static bool decode_text(struct cursor *c, char **text)
+static bool decode_text(struct input *c, char **text)
 {
     struct span bytes;
-    if (!cursor_counted(c, 4, &bytes))
+    if (!input_counted(c, 4, &bytes))
         return false;
     if (bytes.size > 0) {
         free(*text);
@@ -286,11 +286,10 @@ static bool decode_text(struct cursor *c, char **text)
     return true;
 }
 
-static bool decode_column(struct cursor *c, struct dm8_column *column)
+static bool decode_column(struct input *c, struct dm8_column *column)
 {
     uint64_t flags;
-    if (!decode_text(c, &column->name) || !decode_text(c, &column->type) ||
-        !cursor_le(c, 1, &flags))
+    if (!decode_text(c, &column->name) || !decode_text(c, &column->type) || !input_le(c, 1, &flags))
         return false;
     column->key = flags & FLAG_KEY;
     column->is_virtual = flags & FLAG_VIRTUAL;
@@ -300,16 +299,16 @@ static bool decode_column(struct cursor *c, struct dm8_column *column)
 
 struct dm8_table *dm8_table_decode(struct span record)
 {
-    struct cursor c = cursor_over(record);
+    struct input c = input_over(record);
     uint64_t format, id, state;
-    if (!cursor_le(&c, 1, &format) || (format != FORMAT && format != OLD_FORMAT) ||
-        !cursor_le(&c, 8, &id) || !cursor_le(&c, 1, &state) || state > DM8_SKIPPED)
+    if (!input_le(&c, 1, &format) || (format != FORMAT && format != OLD_FORMAT) ||
+        !input_le(&c, 8, &id) || !input_le(&c, 1, &state) || state > DM8_SKIPPED)
         return NULL;
     struct dm8_table *t = dm8_table_new(id, "", "");
     t->state = (enum dm8_table_state)state;
     t->old_format = format == OLD_FORMAT;
     bool good = decode_text(&c, &t->schema) && decode_text(&c, &t->name) &&
-                decode_text(&c, &t->doubt) && decode_text(&c, &t->key_name);
+                decode_text(&c, &t->unknown_reason) && decode_text(&c, &t->key_name);
     while (good && c.left > 0)
         good = decode_column(&c, dm8_table_add(t, "", ""));
     if (good)

@@ -3,7 +3,7 @@
 
 #include "protocol/buf.h"
 
-enum dm8_family {
+enum dm8_type_family {
     DM8_PLAIN,
     DM8_BIT,
     DM8_BINARY,
@@ -20,7 +20,7 @@ struct dm8_column {
     bool key;
     bool is_virtual; /* the server computes it, and the log leaves it out or calls it NULL */
     int sql_type;    /* this and family follow from type */
-    enum dm8_family family;
+    enum dm8_type_family family;
 };
 
 /* The numbers are stored. */
@@ -34,8 +34,8 @@ struct dm8_table {
     uint64_t id; /* DATA_OBJ# */
     char *schema, *name;
     enum dm8_table_state state;
-    char *doubt;    /* why it is not known, or NULL */
-    char *key_name; /* of the primary key's constraint, or NULL if the server chose it */
+    char *unknown_reason; /* why it is not known, or NULL */
+    char *key_name;       /* of the primary key's constraint, or NULL if the server chose it */
     struct dm8_column *columns;
     size_t count;
     /* Stored in format 1, which has no virtual columns and has types as the DDL wrote them. */
@@ -43,7 +43,7 @@ struct dm8_table {
 };
 
 /* How a server reads names, strings and types. */
-struct dm8_dialect {
+struct dm8_syntax {
     bool ignores_case, backslash_escapes;
     bool dates_hold_time; /* COMPATIBLE_MODE is 2 */
     bool decimal_floats;  /* NUMBER_MODE is 1 */
@@ -88,19 +88,19 @@ struct dm8_column *dm8_table_add(struct dm8_table *t, const char *name, const ch
 void dm8_table_remove(struct dm8_table *t, struct dm8_column *column);
 void dm8_column_retype(struct dm8_column *c, const char *type);
 /* The type that a column gets if DDL declares it so. That is declared itself, or a constant. */
-const char *dm8_declared_type(struct dm8_dialect dialect, const char *declared);
+const char *dm8_declared_type(struct dm8_syntax syntax, const char *declared);
 /* Forgets the columns. A table that is not known already keeps its state and its first doubt. */
-void dm8_table_doubt(struct dm8_table *t, const char *why);
+void dm8_table_set_unknown(struct dm8_table *t, const char *why);
 /* Frees *text and puts a copy of value, which may be NULL, in its place. */
-void dm8_replace(char **text, const char *value);
+void dm8_replace_string(char **text, const char *value);
 
-bool dm8_same_name(struct dm8_dialect dialect, const char *a, const char *b);
-struct dm8_column *dm8_table_column(const struct dm8_table *t, struct dm8_dialect dialect,
+bool dm8_same_name(struct dm8_syntax syntax, const char *a, const char *b);
+struct dm8_column *dm8_table_column(const struct dm8_table *t, struct dm8_syntax syntax,
                                     const char *name);
 /* Appends a name in double quotes, fit for SQL. */
 void dm8_add_name(struct buf *sql, const char *name);
 /* Appends a string literal. */
-void dm8_add_string(struct buf *sql, const char *text, struct dm8_dialect dialect);
+void dm8_add_string(struct buf *sql, const char *text, struct dm8_syntax syntax);
 /* Appends "SCHEMA"."TABLE". */
 void dm8_add_table_name(struct buf *sql, const struct dm8_table *t);
 /* Appends a CREATE TABLE with the columns, their types and the key. */

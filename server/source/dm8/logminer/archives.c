@@ -15,31 +15,31 @@
     "SELECT PATH, ARCH_LSN, CLSN, PREV_LSN, LEN, FREE, CREATE_TIME, STATUS, DB_MAGIC FROM "        \
     "V$ARCH_FILE"
 
-struct listing {
+struct dm8_archive_listing {
     struct dm8_archives *archives;
     const char *magic;
 };
 
-static uint64_t natural(const struct dm8_cell *cell)
+static uint64_t natural(const struct odbc_value *cell)
 {
     return cell->number > 0 ? (uint64_t)cell->number : 0;
 }
 
-static bool take_file(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_file(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    const struct listing *l = arg;
+    const struct dm8_archive_listing *l = arg;
     struct dm8_archives *a = l->archives;
     struct dm8_archive f = { .first = natural(&row[1]),
                              .last = natural(&row[2]),
                              .previous = natural(&row[3]),
                              .bytes = natural(&row[4]),
                              .fill = natural(&row[5]),
-                             .created = dm8_moment_parse(row[6].text),
-                             .active = strcmp(dm8_cell_text(&row[7]), "ACTIVE") == 0 };
-    if (!row[8].null && strcmp(dm8_cell_text(&row[8]), l->magic) != 0)
+                             .created = dm8_datetime_parse(row[6].text),
+                             .active = strcmp(odbc_value_text(&row[7]), "ACTIVE") == 0 };
+    if (!row[8].null && strcmp(odbc_value_text(&row[8]), l->magic) != 0)
         return true; /* left over from before a restore */
-    f.path = xstrdup(dm8_cell_text(&row[0]));
+    f.path = xstrdup(odbc_value_text(&row[0]));
     a->files = xrealloc(a->files, a->count + 1, sizeof f);
     a->files[a->count++] = f;
     return true;
@@ -155,7 +155,7 @@ static void keep_chain(struct dm8_archives *a)
     free(used);
 }
 
-void dm8_archives_settle(struct dm8_archives *a)
+void dm8_archives_normalize(struct dm8_archives *a)
 {
     if (a->count > 0)
         qsort(a->files, a->count, sizeof *a->files, compare_files);
@@ -180,12 +180,13 @@ void dm8_archives_settle(struct dm8_archives *a)
         a->fresh = (struct dm8_archive){ 0 };
 }
 
-bool dm8_archives_list(struct dm8_archives *a, struct dm8_server *s, struct error *err)
+bool dm8_archives_list(struct dm8_archives *a, struct dm8_session *s, struct error *err)
 {
     dm8_archives_free(a);
-    if (!dm8_server_query(s, LIST, "snnnnnwww", take_file, &(struct listing){ a, s->magic }, err))
+    if (!dm8_session_query(s, LIST, "snnnnnwww", take_file,
+                           &(struct dm8_archive_listing){ a, s->magic }, err))
         return false;
-    dm8_archives_settle(a);
+    dm8_archives_normalize(a);
     return true;
 }
 
@@ -230,9 +231,9 @@ uint64_t dm8_archives_stamp(const struct dm8_archives *a)
 
 static bool gap(uint64_t from, const struct dm8_archive *next, struct error *err)
 {
-    error_stop(err, "position-purged",
-               "there is a gap in the archives: no file holds SCN %" PRIu64 " to %" PRIu64, from,
-               next->first - 1);
+    error_fatal(err, "position-purged",
+                "there is a gap in the archives: no file holds SCN %" PRIu64 " to %" PRIu64, from,
+                next->first - 1);
     error_hint(err, "Put the missing archive files back.");
     return remedy_add_seek(err, NULL, "--scn %" PRIu64, next->first);
 }
@@ -262,7 +263,7 @@ bool dm8_archives_cover(const struct dm8_archives *a, uint64_t from, uint64_t *r
     return a->fresh.previous < from || starts_by(&a->fresh, from) || gap(from, &a->fresh, err);
 }
 
-uint64_t dm8_archives_window(const struct dm8_archives *a, uint64_t from, uint64_t bytes)
+uint64_t dm8_archives_run_end(const struct dm8_archives *a, uint64_t from, uint64_t bytes)
 {
     uint64_t sum = 0;
     for (size_t i = 0; i < a->count; i++) {

@@ -21,10 +21,10 @@ struct dm8_archives {
 };
 
 /* Replaces the contents of a. */
-MUST_CHECK bool dm8_archives_list(struct dm8_archives *a, struct dm8_server *s, struct error *err);
+MUST_CHECK bool dm8_archives_list(struct dm8_archives *a, struct dm8_session *s, struct error *err);
 void dm8_archives_free(struct dm8_archives *a);
 /* Sorts the files, and drops empty ones and second copies. dm8_archives_list does this. */
-void dm8_archives_settle(struct dm8_archives *a);
+void dm8_archives_normalize(struct dm8_archives *a);
 
 /* Lends *part the files that a run from `from` may have, so that it sees no row twice. Returns the
  * LSN at which that run must end, or UINT64_MAX. */
@@ -42,7 +42,7 @@ uint64_t dm8_archives_stamp(const struct dm8_archives *a);
 MUST_CHECK bool dm8_archives_cover(const struct dm8_archives *a, uint64_t from, uint64_t *reach,
                                    struct error *err);
 /* Where a run from `from` should end, so as to read about so many bytes and yet make headway. */
-uint64_t dm8_archives_window(const struct dm8_archives *a, uint64_t from, uint64_t bytes);
+uint64_t dm8_archives_run_end(const struct dm8_archives *a, uint64_t from, uint64_t bytes);
 /* The first LSN of the file that lies up to count files before lsn, with no gap between. That is
  * lsn itself if there is nothing earlier. */
 uint64_t dm8_archives_before(const struct dm8_archives *a, uint64_t lsn, size_t count);

@@ -7,7 +7,7 @@
 #include "protocol/entry.h"
 
 /* OPERATION_CODE */
-enum dm8_code {
+enum dm8_operation {
     DM8_INTERNAL = 0,
     DM8_INSERT = 1,
     DM8_DELETE = 2,

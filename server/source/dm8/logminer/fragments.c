@@ -31,8 +31,8 @@ bool dm8_fragments_add(struct dm8_fragments *f, const struct dm8_row *row,
         row->code != f->row.code || !span_equal(row->rs_id, buf_span(&f->rs_id)))
         return broken(f, err);
     if (f->text.size > MAX_STATEMENT_BYTES) {
-        error_stop(err, "limit-exceeded", "a statement at SCN %" PRIu64 " is longer than %d bytes",
-                   row->scn, MAX_STATEMENT_BYTES);
+        error_fatal(err, "limit-exceeded", "a statement at SCN %" PRIu64 " is longer than %d bytes",
+                    row->scn, MAX_STATEMENT_BYTES);
         return remedy_add_seek(err, NULL, "--scn SCN_AFTER_ITS_COMMIT");
     }
     buf_add_span(&f->text, row->text);

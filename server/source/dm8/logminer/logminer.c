@@ -32,15 +32,15 @@ static const char *const columns[] = { "SEQ",       "RS_ID",   "ROW_ID",        
 
 #define PLACE "RBASQN, RBABLK, RBABYTE, "
 
-struct run {
-    const struct dm8_server *server;
+struct dm8_logminer_visit {
+    const struct dm8_session *server;
     dm8_visit_row *visit;
     void *arg;
 };
 
-static bool take_row(void *arg, const struct dm8_cell *cell, struct error *err)
+static bool take_row(void *arg, const struct odbc_value *cell, struct error *err)
 {
-    const struct run *run = arg;
+    const struct dm8_logminer_visit *run = arg;
     struct dm8_row row = { .scn = (uint64_t)cell[0].number,
                            .code = cell[2].null ? -1 : cell[2].number,
                            .undone = cell[3].number != 0,
@@ -55,18 +55,18 @@ static bool take_row(void *arg, const struct dm8_cell *cell, struct error *err)
                            .row_id = cell[14].text,
                            .revision = cell[15].null ? 0 : (uint32_t)cell[15].number + 1,
                            .session = cell[16].number > 0 ? (uint64_t)cell[16].number : 0 };
-    struct cursor xid = cursor_over(cell[1].text);
-    row.has_xid = xid.left > 0 && cursor_be(&xid, xid.left, &row.xid);
-    const struct dm8_server *s = run->server;
+    struct input xid = input_over(cell[1].text);
+    row.has_xid = xid.left > 0 && input_be(&xid, xid.left, &row.xid);
+    const struct dm8_session *s = run->server;
     return (s->hides && s->hides(s->hides_arg, &row)) || run->visit(run->arg, &row, err);
 }
 
-static bool take_column(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_column(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     bool *present = arg;
     for (size_t i = 0; i < COUNT_OF(columns); i++)
-        present[i] |= strcasecmp(dm8_cell_text(row), columns[i]) == 0;
+        present[i] |= strcasecmp(odbc_value_text(row), columns[i]) == 0;
     return true;
 }
 
@@ -74,19 +74,20 @@ static bool take_column(void *arg, const struct dm8_cell *row, struct error *err
  * documented columns, which are all but SEQ and give the log's order without it. Without RS_ID a
  * full rollback looks like one to a savepoint, and the transaction is forgotten once V$TRX has
  * stopped listing it. */
-static bool describe_view(struct dm8_server *s, struct error *err)
+static bool describe_view(struct dm8_session *s, struct error *err)
 {
     bool present[COUNT_OF(columns)] = { 0 };
-    if (!dm8_server_query(s, "SELECT * FROM V$LOGMNR_CONTENTS WHERE 1 = 0", "c", take_column,
-                          present, err)) {
-        if (!dm8_server_answers(s))
+    if (!dm8_session_query(s, "SELECT * FROM V$LOGMNR_CONTENTS WHERE 1 = 0", "c", take_column,
+                           present, err)) {
+        if (!dm8_session_alive(s))
             return false;
         for (size_t i = 0; i < COUNT_OF(columns); i++)
             present[i] = i != SEQ;
     }
     for (size_t i = present[SEQ] ? ESSENTIAL : RBASQN; i < COUNT_OF(columns); i++) {
         if (!present[i]) {
-            error_stop(err, "dm8-column-missing", "V$LOGMNR_CONTENTS has no column %s", columns[i]);
+            error_fatal(err, "dm8-column-missing", "V$LOGMNR_CONTENTS has no column %s",
+                        columns[i]);
             return error_hint(err, "Upgrade the server, and then resume the instance.");
         }
     }
@@ -99,8 +100,8 @@ static bool describe_view(struct dm8_server *s, struct error *err)
     return s->described = true;
 }
 
-static bool read_rows(struct dm8_server *s, struct dm8_range range, const char *condition,
-                      struct run *run, struct error *err)
+static bool read_rows(struct dm8_session *s, struct dm8_scn_range range, const char *condition,
+                      struct dm8_logminer_visit *run, struct error *err)
 {
     if (!s->described && !describe_view(s, err))
         return false;
@@ -117,20 +118,20 @@ static bool read_rows(struct dm8_server *s, struct dm8_range range, const char *
         buf_printf(&sql, "%s (%s) ", range.without_dml ? "AND" : "WHERE", condition);
     buf_printf(&sql, "ORDER BY SCN, XID, %s%sSSN", s->lacks_seq ? "" : "SEQ, ",
                s->lacks_place ? "" : PLACE);
-    bool good = dm8_server_query(s, buf_text(&sql), "nxnnnnnnnnwwsrwnn", take_row, run, err);
+    bool good = dm8_session_query(s, buf_text(&sql), "nxnnnnnnnnwwsrwnn", take_row, run, err);
     buf_free(&sql);
     return good;
 }
 
 /* Returns 0, or DM8's code for the failure, or 1 if that has none. */
-static int run_call(struct dm8_server *s, bool in_block, const char *procedure, const char *name,
+static int run_call(struct dm8_session *s, bool in_block, const char *procedure, const char *name,
                     const char *arguments, struct error *err)
 {
     char *sql = in_block ? xasprintf("BEGIN DBMS_LOGMNR.%s(%s%s); END;", procedure, name, arguments)
                          : xasprintf("CALL DBMS_LOGMNR.%s(%s)", procedure, arguments);
-    bool good = dm8_server_run(s, sql, err);
+    bool good = dm8_session_run(s, sql, err);
     free(sql);
-    return good ? 0 : dm8_link_code(s->link) < 0 ? dm8_link_code(s->link) : 1;
+    return good ? 0 : odbc_conn_code(s->conn) < 0 ? odbc_conn_code(s->conn) : 1;
 }
 
 /* Whether the procedure ran, though it may have failed: the package's own codes are -2844 to -2853.
@@ -142,11 +143,11 @@ static bool was_called(int code)
 
 /* A block and CALL are both known to work with literal arguments, but neither through ODBC. Only
  * the block names the first argument, with name. Returns as run_call does. */
-static int call(struct dm8_server *s, const char *procedure, const char *name,
+static int call(struct dm8_session *s, const char *procedure, const char *name,
                 const char *arguments, struct error *err)
 {
     int code = run_call(s, !s->prefers_call, procedure, name, arguments, err);
-    if (was_called(code) || !dm8_server_refused(s))
+    if (was_called(code) || !dm8_session_refused(s))
         return code;
     struct error second;
     int other = run_call(s, s->prefers_call, procedure, name, arguments, &second);
@@ -158,10 +159,10 @@ static int call(struct dm8_server *s, const char *procedure, const char *name,
     return other;
 }
 
-static int add_file(struct dm8_server *s, const char *path, struct error *err)
+static int add_file(struct dm8_session *s, const char *path, struct error *err)
 {
     struct buf literal = { 0 };
-    dm8_add_string(&literal, path, s->dialect);
+    dm8_add_string(&literal, path, s->syntax);
     int code = call(s, "ADD_LOGFILE", "LOGFILENAME => ", buf_text(&literal), err);
     if (code == DM8_NO_FILE)
         error_hint(err, "If this lasts, see that the server can read %s.", path);
@@ -169,8 +170,8 @@ static int add_file(struct dm8_server *s, const char *path, struct error *err)
     return code;
 }
 
-static int start(struct dm8_server *s, const struct dm8_archives *archives, struct dm8_range range,
-                 struct error *err)
+static int start(struct dm8_session *s, const struct dm8_archives *archives,
+                 struct dm8_scn_range range, struct error *err)
 {
     for (size_t i = 0; i < archives->count; i++) {
         const struct dm8_archive *f = &archives->files[i];
@@ -185,23 +186,23 @@ static int start(struct dm8_server *s, const struct dm8_archives *archives, stru
     return call(s, "START_LOGMNR", "", arguments, err);
 }
 
-int dm8_mine_end(struct dm8_server *s, struct error *err)
+int dm8_logminer_end(struct dm8_session *s, struct error *err)
 {
     return call(s, "END_LOGMNR", "", "", err);
 }
 
-static bool take_path(void *paths, const struct dm8_cell *row, struct error *err)
+static bool take_path(void *paths, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     map_put(paths, row[0].text, paths);
     return true;
 }
 
-static bool none_purged(struct dm8_server *s, const struct dm8_archives *before,
-                        struct dm8_range range, struct error *err)
+static bool none_purged(struct dm8_session *s, const struct dm8_archives *before,
+                        struct dm8_scn_range range, struct error *err)
 {
     struct map paths = { 0 };
-    bool good = dm8_server_query(s, "SELECT PATH FROM V$ARCH_FILE", "s", take_path, &paths, err);
+    bool good = dm8_session_query(s, "SELECT PATH FROM V$ARCH_FILE", "s", take_path, &paths, err);
     for (size_t i = 0; good && i < before->count; i++) {
         const struct dm8_archive *f = &before->files[i];
         if (dm8_archive_overlaps(f, range.from, range.to) && !map_get(&paths, span_of(f->path)))
@@ -211,15 +212,16 @@ static bool none_purged(struct dm8_server *s, const struct dm8_archives *before,
     return good;
 }
 
-bool dm8_mine(struct dm8_server *s, const struct dm8_archives *archives, struct dm8_range range,
-              dm8_visit_row *visit, void *arg, struct error *err)
+bool dm8_logminer_run(struct dm8_session *s, const struct dm8_archives *archives,
+                      struct dm8_scn_range range, dm8_visit_row *visit, void *arg,
+                      struct error *err)
 {
-    return dm8_mine_where(s, archives, range, NULL, visit, arg, err);
+    return dm8_logminer_run_where(s, archives, range, NULL, visit, arg, err);
 }
 
-static bool run_once(struct dm8_server *s, const struct dm8_archives *archives,
-                     struct dm8_range range, const char *condition, struct run *run,
-                     struct error *err)
+static bool run_once(struct dm8_session *s, const struct dm8_archives *archives,
+                     struct dm8_scn_range range, const char *condition,
+                     struct dm8_logminer_visit *run, struct error *err)
 {
     bool any = false;
     for (size_t i = 0; i < archives->count; i++)
@@ -229,23 +231,23 @@ static bool run_once(struct dm8_server *s, const struct dm8_archives *archives,
     struct error ignored;
     int code = start(s, archives, range, err);
     if (code == DM8_RUN_OPEN || code == DM8_FILE_LISTED || code == DM8_FILE_ADDED_LATE) {
-        dm8_mine_end(s, &ignored); /* an earlier run was left open on this connection */
+        dm8_logminer_end(s, &ignored); /* an earlier run was left open on this connection */
         code = start(s, archives, range, err);
     }
     bool good = code == 0 && read_rows(s, range, condition, run, err);
-    bool ended = dm8_mine_end(s, good ? err : &ignored) == 0;
+    bool ended = dm8_logminer_end(s, good ? err : &ignored) == 0;
     return good && ended && none_purged(s, archives, range, err);
 }
 
-bool dm8_mine_where(struct dm8_server *s, const struct dm8_archives *archives,
-                    struct dm8_range range, const char *condition, dm8_visit_row *visit, void *arg,
-                    struct error *err)
+bool dm8_logminer_run_where(struct dm8_session *s, const struct dm8_archives *archives,
+                            struct dm8_scn_range range, const char *condition, dm8_visit_row *visit,
+                            void *arg, struct error *err)
 {
-    for (struct dm8_range r = range;; r.from = r.to + 1) {
+    for (struct dm8_scn_range r = range;; r.from = r.to + 1) {
         struct dm8_archives part;
         uint64_t end = dm8_archives_part(archives, r.from, &part);
         r.to = end < range.to ? end : range.to;
-        if (!run_once(s, &part, r, condition, &(struct run){ s, visit, arg }, err))
+        if (!run_once(s, &part, r, condition, &(struct dm8_logminer_visit){ s, visit, arg }, err))
             return false;
         if (r.to == range.to)
             return true;

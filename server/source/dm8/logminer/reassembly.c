@@ -12,8 +12,8 @@
 #include "base/input.h"
 #include "base/map.h"
 #include "protocol/alloc.h"
-#include "source/dm8/logminer/fragments.h"
 #include "source/dm8/datetime.h"
+#include "source/dm8/logminer/fragments.h"
 #include "source/remedy.h"
 
 enum {
@@ -33,39 +33,39 @@ struct queued {
     bool partial;
 };
 
-struct transaction {
-    struct dm8_open open;
-    struct transaction *older, *newer;
+struct dm8_txn {
+    struct dm8_open_txn open;
+    struct dm8_txn *older, *newer;
     bool whole; /* this run holds its start */
     bool again; /* its rows from before the window are being mined again */
     bool bare;  /* only its COMMIT has been seen */
     bool has_rows, has_ddl, has_others;
     struct buf block;
-    struct hold *hold;
+    struct txn_buffer *buffer;
 
-    struct transaction *next_ending; /* these are of its commit */
+    struct dm8_txn *next_ending; /* these are of its commit */
     bool ending;
     int64_t place[3], time;
     uint64_t commit_scn, second_run; /* the one that is to supply its rows, from 0 */
 };
 
-struct dm8_window {
+struct dm8_reassembly {
     struct spool *spool;
     const struct dm8_position *done;
     enum dm8_keep keep;
 
     struct map by_xid;
-    struct transaction *oldest, *newest, *recent;
+    struct dm8_txn *oldest, *newest, *recent;
     size_t block_bytes;
     struct map ended_as_xa;
 
     uint64_t from, scn, missing_scn;
-    struct transaction *ending; /* those that commit at scn, in the order of the log */
+    struct dm8_txn *ending; /* those that commit at scn, in the order of the log */
 
     struct dm8_fragments fragments;
-    struct hold *queue;
+    struct txn_buffer *queue;
     struct buf big;      /* the holds that the queue points to */
-    struct buf partials; /* an array of struct dm8_partial */
+    struct buf partials; /* an array of struct dm8_partial_txn */
     struct map refilled; /* by XID */
     size_t starts_due;
     uint64_t second_runs;  /* that have ended */
@@ -79,23 +79,23 @@ static struct span bytes_of(const void *object, size_t size)
     return (struct span){ object, size };
 }
 
-static bool take(struct cursor *c, void *object, size_t size)
+static bool take(struct input *c, void *object, size_t size)
 {
     struct span bytes;
-    return cursor_span(c, size, &bytes) && memcpy(object, bytes.data, size);
+    return input_span(c, size, &bytes) && memcpy(object, bytes.data, size);
 }
 
-static struct transaction *find(struct dm8_window *w, uint64_t xid)
+static struct dm8_txn *find(struct dm8_reassembly *w, uint64_t xid)
 {
     if (!w->recent || w->recent->open.xid != xid)
         w->recent = map_get(&w->by_xid, bytes_of(&xid, sizeof xid));
     return w->recent;
 }
 
-static struct transaction *begin(struct dm8_window *w, const struct dm8_open *open)
+static struct dm8_txn *begin(struct dm8_reassembly *w, const struct dm8_open_txn *open)
 {
-    struct transaction *t = xmalloc(sizeof *t);
-    *t = (struct transaction){ .open = *open, .older = w->newest };
+    struct dm8_txn *t = xmalloc(sizeof *t);
+    *t = (struct dm8_txn){ .open = *open, .older = w->newest };
     while (t->older && t->older->open.start > open->start) {
         t->newer = t->older;
         t->older = t->older->older;
@@ -106,16 +106,16 @@ static struct transaction *begin(struct dm8_window *w, const struct dm8_open *op
     return w->recent = t;
 }
 
-static void drop_changes(struct dm8_window *w, struct transaction *t)
+static void drop_changes(struct dm8_reassembly *w, struct dm8_txn *t)
 {
     w->block_bytes -= t->block.size;
     buf_free(&t->block);
-    if (t->hold)
-        hold_free(t->hold);
-    t->hold = NULL;
+    if (t->buffer)
+        txn_buffer_free(t->buffer);
+    t->buffer = NULL;
 }
 
-static void forget(struct dm8_window *w, struct transaction *t)
+static void forget(struct dm8_reassembly *w, struct dm8_txn *t)
 {
     *(t == w->oldest ? &w->oldest : &t->older->newer) = t->newer;
     *(t == w->newest ? &w->newest : &t->newer->older) = t->older;
@@ -125,21 +125,22 @@ static void forget(struct dm8_window *w, struct transaction *t)
     free(t);
 }
 
-struct spool *dm8_window_memory(void)
+struct spool *dm8_memory_spool(void)
 {
     return spool_new("", INT64_MAX, INT64_MAX);
 }
 
-struct dm8_window *dm8_window_new(struct spool *spool, const struct dm8_position *done,
-                                  enum dm8_keep keep)
+struct dm8_reassembly *dm8_reassembly_new(struct spool *spool, const struct dm8_position *done,
+                                          enum dm8_keep keep)
 {
-    struct dm8_window *w = xmalloc(sizeof *w);
-    *w =
-        (struct dm8_window){ .spool = spool, .done = done, .keep = keep, .queue = hold_new(spool) };
+    struct dm8_reassembly *w = xmalloc(sizeof *w);
+    *w = (struct dm8_reassembly){
+        .spool = spool, .done = done, .keep = keep, .queue = txn_buffer_new(spool)
+    };
     return w;
 }
 
-void dm8_window_free(struct dm8_window *w)
+void dm8_reassembly_free(struct dm8_reassembly *w)
 {
     if (!w)
         return;
@@ -149,10 +150,10 @@ void dm8_window_free(struct dm8_window *w)
         drop_changes(w, walk.value);
     map_clear(&w->refilled, free);
     buf_free(&w->partials);
-    void *hold;
-    for (struct cursor c = cursor_over(buf_span(&w->big)); take(&c, &hold, sizeof hold);)
-        hold_free(hold);
-    hold_free(w->queue);
+    void *buffer;
+    for (struct input c = input_over(buf_span(&w->big)); take(&c, &buffer, sizeof buffer);)
+        txn_buffer_free(buffer);
+    txn_buffer_free(w->queue);
     map_clear(&w->by_xid, NULL);
     map_clear(&w->ended_as_xa, NULL);
     buf_free(&w->big);
@@ -160,15 +161,15 @@ void dm8_window_free(struct dm8_window *w)
     free(w);
 }
 
-void dm8_window_resume(struct dm8_window *w, uint64_t from, uint64_t missing_scn)
+void dm8_reassembly_resume(struct dm8_reassembly *w, uint64_t from, uint64_t missing_scn)
 {
     w->from = from;
     w->missing_scn = missing_scn;
 }
 
-void dm8_window_carry(struct dm8_window *w, const struct dm8_open *open, bool again)
+void dm8_reassembly_carry(struct dm8_reassembly *w, const struct dm8_open_txn *open, bool again)
 {
-    struct transaction *t = begin(w, open);
+    struct dm8_txn *t = begin(w, open);
     t->open.carried++;
     t->again = again;
     w->starts_due += again;
@@ -176,12 +177,12 @@ void dm8_window_carry(struct dm8_window *w, const struct dm8_open *open, bool ag
 
 static bool stop_at_record(uint64_t scn, const char *what, int64_t code, struct error *err)
 {
-    error_stop(err, "dm8-operation", "the log has %s (OPERATION_CODE %" PRId64 ") at SCN %" PRIu64,
-               what, code, scn);
+    error_fatal(err, "dm8-operation", "the log has %s (OPERATION_CODE %" PRId64 ") at SCN %" PRIu64,
+                what, code, scn);
     return remedy_add_seek(err, NULL, "--scn %" PRIu64, scn + 1);
 }
 
-static void cannot_follow(struct dm8_window *w, uint64_t scn, const char *what, int64_t code)
+static void cannot_follow(struct dm8_reassembly *w, uint64_t scn, const char *what, int64_t code)
 {
     if (!w->blocked)
         stop_at_record(scn, what, code, &w->obstacle);
@@ -190,38 +191,38 @@ static void cannot_follow(struct dm8_window *w, uint64_t scn, const char *what, 
 
 bool dm8_commit_lacks_start(const struct dm8_commit *c, struct error *err)
 {
-    error_stop(err, "dm8-start-missing",
-               "the transaction with XID %016" PRIX64 " commits at SCN %" PRIu64
-               ", but its start is not in the log at hand",
-               c->xid, c->scn);
+    error_fatal(err, "dm8-start-missing",
+                "the transaction with XID %016" PRIX64 " commits at SCN %" PRIu64
+                ", but its start is not in the log at hand",
+                c->xid, c->scn);
     error_hint(err, "Put the older archive files back.");
     return remedy_add_seek(err, NULL, "--scn %" PRIu64, c->scn + 1);
 }
 
-static bool spill(struct dm8_window *w, struct transaction *t, struct error *err)
+static bool spill(struct dm8_reassembly *w, struct dm8_txn *t, struct error *err)
 {
-    if (!t->hold)
-        t->hold = hold_new(w->spool);
-    bool good = hold_append(t->hold, buf_span(&t->block), span_of(""), err);
+    if (!t->buffer)
+        t->buffer = txn_buffer_new(w->spool);
+    bool good = txn_buffer_append(t->buffer, buf_span(&t->block), span_of(""), err);
     w->block_bytes -= t->block.size;
     buf_free(&t->block);
     return good;
 }
 
 /* Describes t's changes in c, but for its block. */
-static bool describe_changes(struct dm8_window *w, struct transaction *t, struct dm8_commit *c,
+static bool describe_changes(struct dm8_reassembly *w, struct dm8_txn *t, struct dm8_commit *c,
                              struct error *err)
 {
     c->has_rows = t->has_rows;
     c->has_ddl = t->has_ddl;
     c->has_others = t->has_others;
-    c->hold = t->hold;
-    return !t->hold || t->block.size == 0 || spill(w, t, err);
+    c->buffer = t->buffer;
+    return !t->buffer || t->block.size == 0 || spill(w, t, err);
 }
 
-static bool enqueue(struct dm8_window *w, struct transaction *t, bool ends_scn, struct error *err)
+static bool enqueue(struct dm8_reassembly *w, struct dm8_txn *t, bool ends_scn, struct error *err)
 {
-    const struct transaction *other = w->oldest == t ? t->newer : w->oldest;
+    const struct dm8_txn *other = w->oldest == t ? t->newer : w->oldest;
     struct queued q;
     memset(&q, 0, sizeof q); /* its padding may be written to a file */
     struct dm8_commit *c = &q.commit;
@@ -233,23 +234,23 @@ static bool enqueue(struct dm8_window *w, struct transaction *t, bool ends_scn, 
     c->ends_scn = ends_scn;
     q.partial = !t->whole && !(t->bare && dm8_position_proves(w->done, c->scn, c->xid));
     if (q.partial) {
-        struct dm8_partial p = { c->xid, t->open.has_start ? t->open.start : 0, t->open.last,
-                                 c->scn, t->bare };
+        struct dm8_partial_txn p = { c->xid, t->open.has_start ? t->open.start : 0, t->open.last,
+                                     c->scn, t->bare };
         buf_add(&w->partials, &p, sizeof p);
     }
     if (!describe_changes(w, t, c, err))
         return false;
-    if (t->hold)
-        buf_add(&w->big, (const void *)&t->hold, sizeof(void *));
-    t->hold = NULL;
-    return hold_append(w->queue, bytes_of(&q, sizeof q), buf_span(&t->block), err);
+    if (t->buffer)
+        buf_add(&w->big, (const void *)&t->buffer, sizeof(void *));
+    t->buffer = NULL;
+    return txn_buffer_append(w->queue, bytes_of(&q, sizeof q), buf_span(&t->block), err);
 }
 
 /* Once the SCN is left behind. Rows come by XID within it, which is not the order of commits. */
-static bool end_transactions(struct dm8_window *w, bool saw_later, struct error *err)
+static bool end_transactions(struct dm8_reassembly *w, bool saw_later, struct error *err)
 {
     while (w->ending) {
-        struct transaction *t = w->ending;
+        struct dm8_txn *t = w->ending;
         w->ending = t->next_ending;
         if (w->missing_scn > 0 && t->open.start <= w->missing_scn)
             cannot_follow(w, w->missing_scn, "a hole", DM8_MISSING_SCN);
@@ -265,15 +266,15 @@ static bool logged_after(const int64_t *a, const int64_t *b)
     return a[0] != b[0] ? a[0] > b[0] : a[1] != b[1] ? a[1] > b[1] : a[2] > b[2];
 }
 
-static struct transaction *begin_at(struct dm8_window *w, const struct dm8_row *row)
+static struct dm8_txn *begin_at(struct dm8_reassembly *w, const struct dm8_row *row)
 {
-    return begin(w, &(struct dm8_open){ .xid = row->xid,
-                                        .start = row->scn,
-                                        .last = row->scn,
-                                        .since = dm8_moment_parse(row->time) });
+    return begin(w, &(struct dm8_open_txn){ .xid = row->xid,
+                                            .start = row->scn,
+                                            .last = row->scn,
+                                            .since = dm8_datetime_parse(row->time) });
 }
 
-static void commit(struct dm8_window *w, struct transaction *t, const struct dm8_row *row)
+static void commit(struct dm8_reassembly *w, struct dm8_txn *t, const struct dm8_row *row)
 {
     struct span xid = bytes_of(&row->xid, sizeof row->xid);
     bool repeated = row->code == DM8_XA_COMMIT ? map_put(&w->ended_as_xa, xid, w)
@@ -289,22 +290,22 @@ static void commit(struct dm8_window *w, struct transaction *t, const struct dm8
         forget(w, t);
     } else if (!t->ending) {
         t->ending = true;
-        t->time = dm8_moment_parse(row->time);
+        t->time = dm8_datetime_parse(row->time);
         memcpy(t->place, row->place, sizeof t->place);
-        struct transaction **link = &w->ending;
-        while (*link && !logged_after((*link)->place, t->place))
-            link = &(*link)->next_ending;
-        t->next_ending = *link;
-        *link = t;
+        struct dm8_txn **conn = &w->ending;
+        while (*conn && !logged_after((*conn)->place, t->place))
+            conn = &(*conn)->next_ending;
+        t->next_ending = *conn;
+        *conn = t;
     }
 }
 
-static bool is_start(const struct dm8_window *w, const struct dm8_row *row)
+static bool is_start(const struct dm8_reassembly *w, const struct dm8_row *row)
 {
     return row->code == (w->keep == DM8_KEEP_DDL ? DM8_DDL : DM8_START);
 }
 
-static void start(struct dm8_window *w, struct transaction *t, const struct dm8_row *row)
+static void start(struct dm8_reassembly *w, struct dm8_txn *t, const struct dm8_row *row)
 {
     if (t->whole || !t->open.has_start || t->open.start != row->scn)
         return;
@@ -313,7 +314,7 @@ static void start(struct dm8_window *w, struct transaction *t, const struct dm8_
     w->starts_due -= t->again;
 }
 
-static bool keep(struct dm8_window *w, struct transaction *t, const struct dm8_row *row,
+static bool keep(struct dm8_reassembly *w, struct dm8_txn *t, const struct dm8_row *row,
                  struct error *err)
 {
     bool ddl = row->code == DM8_DDL;
@@ -338,7 +339,7 @@ static bool changes_nothing(const struct dm8_row *row)
            row->code == DM8_SELECT_FOR_UPDATE || (row->code == DM8_UNSUPPORTED && !row->object);
 }
 
-static bool track(struct dm8_window *w, const struct dm8_row *row, struct error *err)
+static bool track(struct dm8_reassembly *w, const struct dm8_row *row, struct error *err)
 {
     if (changes_nothing(row))
         return true;
@@ -351,7 +352,7 @@ static bool track(struct dm8_window *w, const struct dm8_row *row, struct error 
                           row->code);
         return true;
     }
-    struct transaction *t = find(w, row->xid);
+    struct dm8_txn *t = find(w, row->xid);
     if (row->scn < w->from && !(t && t->again))
         return true;
     if (is_start(w, row)) {
@@ -384,16 +385,17 @@ static bool track(struct dm8_window *w, const struct dm8_row *row, struct error 
     return w->blocked || keep(w, t, row, err);
 }
 
-static bool check_order(const struct dm8_window *w, const struct dm8_row *row, struct error *err)
+static bool check_order(const struct dm8_reassembly *w, const struct dm8_row *row,
+                        struct error *err)
 {
     return row->scn >= w->scn ||
            error_retry(err, "mined rows are out of order: SCN %" PRIu64 " follows %" PRIu64,
                        row->scn, w->scn);
 }
 
-bool dm8_window_add(void *window, const struct dm8_row *row, struct error *err)
+bool dm8_reassembly_add(void *reassembly, const struct dm8_row *row, struct error *err)
 {
-    struct dm8_window *w = window;
+    struct dm8_reassembly *w = reassembly;
     if (!check_order(w, row, err))
         return false;
     if (row->scn > w->scn && !end_transactions(w, true, err))
@@ -403,46 +405,46 @@ bool dm8_window_add(void *window, const struct dm8_row *row, struct error *err)
     return dm8_fragments_add(&w->fragments, row, &whole, err) && (!whole || track(w, whole, err));
 }
 
-bool dm8_window_close(struct dm8_window *w, struct error *err)
+bool dm8_reassembly_close(struct dm8_reassembly *w, struct error *err)
 {
     bool good = dm8_fragments_end(&w->fragments, err) && end_transactions(w, false, err);
     w->scn = 0; /* for a second run */
     return good;
 }
 
-size_t dm8_window_partials(struct dm8_window *w, struct dm8_partial **partials)
+size_t dm8_reassembly_partials(struct dm8_reassembly *w, struct dm8_partial_txn **partials)
 {
     *partials = (void *)w->partials.data;
     return w->partials.size / sizeof **partials;
 }
 
-void dm8_window_expect(struct dm8_window *w, const struct dm8_partial *p)
+void dm8_reassembly_expect(struct dm8_reassembly *w, const struct dm8_partial_txn *p)
 {
     struct span xid = bytes_of(&p->xid, sizeof p->xid);
-    struct transaction *t = map_get(&w->refilled, xid);
+    struct dm8_txn *t = map_get(&w->refilled, xid);
     w->starts_due += !t || t->whole;
     if (t)
         drop_changes(w, t);
     else
         map_put(&w->refilled, xid, t = xmalloc(sizeof *t));
-    *t = (struct transaction){ .open = { .xid = p->xid, .start = p->start, .has_start = true },
-                               .again = true,
-                               .commit_scn = p->commit,
-                               .second_run = w->second_runs };
+    *t = (struct dm8_txn){ .open = { .xid = p->xid, .start = p->start, .has_start = true },
+                           .again = true,
+                           .commit_scn = p->commit,
+                           .second_run = w->second_runs };
 }
 
-void dm8_window_lose(struct dm8_window *w, const struct dm8_partial *p)
+void dm8_reassembly_lose(struct dm8_reassembly *w, const struct dm8_partial_txn *p)
 {
-    struct transaction *t = xmalloc(sizeof *t);
-    *t = (struct transaction){ .commit_scn = p->commit, .second_run = UINT64_MAX };
+    struct dm8_txn *t = xmalloc(sizeof *t);
+    *t = (struct dm8_txn){ .commit_scn = p->commit, .second_run = UINT64_MAX };
     free(map_put(&w->refilled, bytes_of(&p->xid, sizeof p->xid), t));
 }
 
-static bool refill(struct dm8_window *w, const struct dm8_row *row, struct error *err)
+static bool refill(struct dm8_reassembly *w, const struct dm8_row *row, struct error *err)
 {
     if (row->code == DM8_MISSING_SCN && row->scn > w->earlier_hole)
         w->earlier_hole = row->scn;
-    struct transaction *t = map_get(&w->refilled, bytes_of(&row->xid, sizeof row->xid));
+    struct dm8_txn *t = map_get(&w->refilled, bytes_of(&row->xid, sizeof row->xid));
     if (!t || t->second_run != w->second_runs || row->scn > t->commit_scn || changes_nothing(row))
         return true;
     if (is_start(w, row))
@@ -455,9 +457,9 @@ static bool refill(struct dm8_window *w, const struct dm8_row *row, struct error
     return commits || row->code == DM8_START || row->code == DM8_ROLLBACK || keep(w, t, row, err);
 }
 
-bool dm8_window_refill(void *window, const struct dm8_row *row, struct error *err)
+bool dm8_reassembly_refill(void *reassembly, const struct dm8_row *row, struct error *err)
 {
-    struct dm8_window *w = window;
+    struct dm8_reassembly *w = reassembly;
     const struct dm8_row *whole;
     if (!check_order(w, row, err) || !dm8_fragments_add(&w->fragments, row, &whole, err))
         return false;
@@ -465,27 +467,27 @@ bool dm8_window_refill(void *window, const struct dm8_row *row, struct error *er
     return !whole || refill(w, whole, err);
 }
 
-bool dm8_window_end_refill(struct dm8_window *w, struct error *err)
+bool dm8_reassembly_end_refill(struct dm8_reassembly *w, struct error *err)
 {
     w->second_runs++;
     w->scn = 0;
     return dm8_fragments_end(&w->fragments, err);
 }
 
-size_t dm8_window_starts_due(const struct dm8_window *w)
+size_t dm8_reassembly_starts_due(const struct dm8_reassembly *w)
 {
     return w->starts_due;
 }
 
-uint64_t dm8_window_missing_scn(const struct dm8_window *w)
+uint64_t dm8_reassembly_missing_scn(const struct dm8_reassembly *w)
 {
     return w->missing_scn;
 }
 
 /* Gives the commit of a partial transaction the changes that a second run found. */
-static bool complete(struct dm8_window *w, struct dm8_commit *c, struct error *err)
+static bool complete(struct dm8_reassembly *w, struct dm8_commit *c, struct error *err)
 {
-    struct transaction *t = map_get(&w->refilled, bytes_of(&c->xid, sizeof c->xid));
+    struct dm8_txn *t = map_get(&w->refilled, bytes_of(&c->xid, sizeof c->xid));
     if (!t || t->commit_scn != c->scn)
         return c->bare || dm8_commit_lacks_start(c, err);
     if (!t->whole)
@@ -499,18 +501,18 @@ static bool complete(struct dm8_window *w, struct dm8_commit *c, struct error *e
 }
 
 /* In advance, a commit that cannot be completed only ends the visit. */
-static bool each_queued(struct dm8_window *w, uint64_t at, bool in_advance, dm8_visit_commit *visit,
-                        void *arg, struct error *err)
+static bool each_queued(struct dm8_reassembly *w, uint64_t at, bool in_advance,
+                        dm8_visit_commit *visit, void *arg, struct error *err)
 {
     struct buf record = { 0 };
     bool good = true, whole = true;
-    while (good && whole && at < hold_end(w->queue)) {
+    while (good && whole && at < txn_buffer_end(w->queue)) {
         struct queued q;
-        good = hold_read(w->queue, &at, &record, err);
-        struct cursor in = cursor_over(buf_span(&record));
+        good = txn_buffer_read(w->queue, &at, &record, err);
+        struct input in = input_over(buf_span(&record));
         if (good && take(&in, &q, sizeof q)) {
-            q.commit.block = cursor_rest(&in);
-            q.commit.window = w;
+            q.commit.block = input_rest(&in);
+            q.commit.reassembly = w;
             q.commit.next = at;
             whole = !q.partial || complete(w, &q.commit, err);
             good = whole ? visit(arg, &q.commit, err) : in_advance;
@@ -520,7 +522,8 @@ static bool each_queued(struct dm8_window *w, uint64_t at, bool in_advance, dm8_
     return good;
 }
 
-bool dm8_window_each(struct dm8_window *w, dm8_visit_commit *visit, void *arg, struct error *err)
+bool dm8_reassembly_each(struct dm8_reassembly *w, dm8_visit_commit *visit, void *arg,
+                         struct error *err)
 {
     bool good = each_queued(w, 0, false, visit, arg, err);
     if (good && w->blocked)
@@ -531,29 +534,29 @@ bool dm8_window_each(struct dm8_window *w, dm8_visit_commit *visit, void *arg, s
 bool dm8_commit_each_later(const struct dm8_commit *c, dm8_visit_commit *visit, void *arg,
                            struct error *err)
 {
-    return each_queued(c->window, c->next, true, visit, arg, err);
+    return each_queued(c->reassembly, c->next, true, visit, arg, err);
 }
 
-size_t dm8_window_open(const struct dm8_window *w, struct dm8_open **open)
+size_t dm8_reassembly_open_txns(const struct dm8_reassembly *w, struct dm8_open_txn **open)
 {
     size_t count = 0;
     *open = xrealloc(*open, w->by_xid.count + 1, sizeof **open);
-    for (const struct transaction *t = w->oldest; t; t = t->newer)
+    for (const struct dm8_txn *t = w->oldest; t; t = t->newer)
         (*open)[count++] = t->open;
     return count;
 }
 
-static bool each_in_block(struct span block, struct dm8_place place, dm8_visit_change *visit,
-                          void *arg, struct error *err)
+static bool each_in_block(struct span block, struct dm8_change_offset place,
+                          dm8_visit_change *visit, void *arg, struct error *err)
 {
     struct framed f;
-    struct cursor in = cursor_over(block);
-    for (bool more = cursor_skip(&in, place.offset); more && take(&in, &f, sizeof f);) {
+    struct input in = input_over(block);
+    for (bool more = input_skip(&in, place.offset); more && take(&in, &f, sizeof f);) {
         struct dm8_change change = {
             .code = f.code, .scn = f.scn, .object = f.object, .revision = f.revision, .place = place
         };
-        if (!cursor_span(&in, f.name_size, f.code == DM8_DDL ? &change.owner : &change.row_id) ||
-            !cursor_span(&in, f.text_size, &change.text))
+        if (!input_span(&in, f.name_size, f.code == DM8_DDL ? &change.owner : &change.row_id) ||
+            !input_span(&in, f.text_size, &change.text))
             return error_retry(err, "the spool gave back a damaged record");
         if (!visit(arg, &change, err))
             return false;
@@ -562,16 +565,16 @@ static bool each_in_block(struct span block, struct dm8_place place, dm8_visit_c
     return true;
 }
 
-bool dm8_commit_each_from(const struct dm8_commit *c, struct dm8_place from,
+bool dm8_commit_each_from(const struct dm8_commit *c, struct dm8_change_offset from,
                           dm8_visit_change *visit, void *arg, struct error *err)
 {
-    if (!c->hold)
+    if (!c->buffer)
         return each_in_block(c->block, from, visit, arg, err);
     struct buf block = { 0 };
     bool good = true;
-    for (uint64_t at = from.block; good && at < hold_end(c->hold);
-         from = (struct dm8_place){ at, 0 })
-        good = hold_read(c->hold, &at, &block, err) &&
+    for (uint64_t at = from.block; good && at < txn_buffer_end(c->buffer);
+         from = (struct dm8_change_offset){ at, 0 })
+        good = txn_buffer_read(c->buffer, &at, &block, err) &&
                each_in_block(buf_span(&block), from, visit, arg, err);
     buf_free(&block);
     return good;
@@ -580,5 +583,5 @@ bool dm8_commit_each_from(const struct dm8_commit *c, struct dm8_place from,
 bool dm8_commit_each(const struct dm8_commit *c, dm8_visit_change *visit, void *arg,
                      struct error *err)
 {
-    return dm8_commit_each_from(c, (struct dm8_place){ 0 }, visit, arg, err);
+    return dm8_commit_each_from(c, (struct dm8_change_offset){ 0 }, visit, arg, err);
 }

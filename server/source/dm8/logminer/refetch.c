@@ -7,7 +7,7 @@ enum {
 };
 
 /* XID is a BINARY(8), and this is the server's own spelling of such a value. */
-static void add_xids(struct buf *sql, const struct dm8_remine *r)
+static void add_xids(struct buf *sql, const struct dm8_refetch *r)
 {
     for (size_t i = 0; i < r->count; i++)
         buf_printf(sql, "%s0x%016" PRIX64, i == 0 ? " OR XID IN (" : ", ", r->partials[i].xid);
@@ -15,9 +15,9 @@ static void add_xids(struct buf *sql, const struct dm8_remine *r)
 }
 
 /* Ranges that overlap are joined, and so are neighbours if there are too many. */
-static void add_ranges(struct buf *sql, const struct dm8_remine *r)
+static void add_ranges(struct buf *sql, const struct dm8_refetch *r)
 {
-    const struct dm8_partial *p = r->partials;
+    const struct dm8_partial_txn *p = r->partials;
     size_t group = (r->count + MAX_RANGES - 1) / MAX_RANGES;
     for (size_t i = 0; i < r->count;) {
         uint64_t first = p[i].start, last = 0;
@@ -27,16 +27,16 @@ static void add_ranges(struct buf *sql, const struct dm8_remine *r)
     }
 }
 
-bool dm8_remine(struct dm8_server *s, const struct dm8_archives *archives,
-                const struct dm8_remine *r, dm8_visit_row *visit, void *arg, struct error *err)
+bool dm8_refetch(struct dm8_session *s, const struct dm8_archives *archives,
+                 const struct dm8_refetch *r, dm8_visit_row *visit, void *arg, struct error *err)
 {
     struct buf sql = { 0 };
     buf_printf(&sql, "OPERATION_CODE = %d", DM8_MISSING_SCN);
     if (r->rest_from > 0)
         buf_printf(&sql, " OR SCN >= %" PRIu64, r->rest_from);
     (r->by_scn ? add_ranges : add_xids)(&sql, r);
-    struct dm8_range range = { r->partials[0].start, r->to, r->without_dml };
-    bool good = dm8_mine_where(s, archives, range, buf_text(&sql), visit, arg, err);
+    struct dm8_scn_range range = { r->partials[0].start, r->to, r->without_dml };
+    bool good = dm8_logminer_run_where(s, archives, range, buf_text(&sql), visit, arg, err);
     buf_free(&sql);
     return good;
 }

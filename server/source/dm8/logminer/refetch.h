@@ -5,11 +5,11 @@
 #include "source/dm8/logminer/reassembly.h"
 
 enum {
-    DM8_REMINE_XIDS = 500 /* the most that one query names */
+    DM8_REFETCH_XIDS = 500 /* the most that one query names */
 };
 
-struct dm8_remine {
-    const struct dm8_partial *partials; /* at least one, in the order of their starts */
+struct dm8_refetch {
+    const struct dm8_partial_txn *partials; /* at least one, in the order of their starts */
     size_t count;
     uint64_t rest_from; /* every row from this SCN on is fetched as well. 0: none */
     uint64_t to;
@@ -19,10 +19,10 @@ struct dm8_remine {
     bool by_scn;
 };
 
-/* As dm8_mine, from the first of their starts. Holes in the log are visited too. */
-MUST_CHECK bool dm8_remine(struct dm8_server *s, const struct dm8_archives *archives,
-                           const struct dm8_remine *r, dm8_visit_row *visit, void *arg,
-                           struct error *err);
+/* As dm8_logminer_run, from the first of their starts. Holes in the log are visited too. */
+MUST_CHECK bool dm8_refetch(struct dm8_session *s, const struct dm8_archives *archives,
+                            const struct dm8_refetch *r, dm8_visit_row *visit, void *arg,
+                            struct error *err);
 
 /* Appends a condition that leaves out the transactions which start and commit from first to last.
  */

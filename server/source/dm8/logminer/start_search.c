@@ -5,7 +5,7 @@
 #include "protocol/alloc.h"
 #include "source/dm8/logminer/refetch.h"
 
-/* How many SCNs dm8_search_bound reads the commits of. */
+/* How many SCNs dm8_start_search_bound reads the commits of. */
 enum {
     FEW_SCNS = 1000,
     MANY_SCNS = 1000000,
@@ -20,7 +20,7 @@ struct mark {
 static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
 {
     (void)err;
-    struct dm8_search *search = arg;
+    struct dm8_start_search *search = arg;
     if (row->code == DM8_START) {
         struct mark *start = xmalloc(sizeof *start);
         *start = (struct mark){ row->xid, row->scn };
@@ -31,24 +31,24 @@ static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
     return true;
 }
 
-static bool mine_ends(struct dm8_search *search, struct dm8_server *s,
-                      const struct dm8_archives *archives, struct dm8_range range,
+static bool mine_ends(struct dm8_start_search *search, struct dm8_session *s,
+                      const struct dm8_archives *archives, struct dm8_scn_range range,
                       struct error *err)
 {
     struct buf sql = { 0 };
     buf_printf(&sql, "OPERATION_CODE IN (%d, %d, %d, %d) AND ", DM8_START, DM8_COMMIT, DM8_ROLLBACK,
                DM8_XA_COMMIT);
     dm8_add_not_within(&sql, range.from, range.to);
-    bool good = dm8_mine_where(s, archives, range, buf_text(&sql), take_row, search, err);
+    bool good = dm8_logminer_run_where(s, archives, range, buf_text(&sql), take_row, search, err);
     buf_free(&sql);
     return good;
 }
 
-bool dm8_search_step(struct dm8_search *search, struct dm8_server *s,
-                     const struct dm8_archives *archives, bool *moved, struct error *err)
+bool dm8_start_search_step(struct dm8_start_search *search, struct dm8_session *s,
+                           const struct dm8_archives *archives, bool *moved, struct error *err)
 {
-    struct dm8_range range = { dm8_archives_before(archives, search->from, 1), search->from - 1,
-                               true };
+    struct dm8_scn_range range = { dm8_archives_before(archives, search->from, 1), search->from - 1,
+                                   true };
     *moved = range.from < search->from;
     if (!*moved)
         return true;
@@ -56,15 +56,15 @@ bool dm8_search_step(struct dm8_search *search, struct dm8_server *s,
     if (!search->unfiltered) {
         if (mine_ends(search, s, archives, range, err))
             return true;
-        if (!dm8_server_answers(s))
+        if (!dm8_session_alive(s))
             return false;
         search->unfiltered = true;
     }
-    return dm8_mine(s, archives, range, take_row, search, err);
+    return dm8_logminer_run(s, archives, range, take_row, search, err);
 }
 
 struct sessions {
-    struct dm8_search *search;
+    struct dm8_start_search *search;
     struct map last_commits; /* by session */
 };
 
@@ -82,7 +82,7 @@ static bool take_commit(void *arg, const struct dm8_row *row, struct error *err)
         map_put(&sessions->last_commits, map_number_key(&row->session),
                 last = xmalloc(sizeof *last));
     else if (row->code == DM8_COMMIT && row->scn > last->scn && row->xid > last->xid &&
-             !dm8_search_covers(sessions->search, row->xid))
+             !dm8_start_search_covers(sessions->search, row->xid))
         sessions->search->first_xid = row->xid;
     *last = (struct mark){ row->xid, row->scn };
     return true;
@@ -90,37 +90,38 @@ static bool take_commit(void *arg, const struct dm8_row *row, struct error *err)
 
 /* On the way it only spares an empty commit the search, and one bound is enough for most of those.
  * At the oldest archive it spares the instance a stop. */
-bool dm8_search_bound(struct dm8_search *search, struct dm8_server *s,
-                      const struct dm8_archives *archives, uint64_t to, struct error *err)
+bool dm8_start_search_bound(struct dm8_start_search *search, struct dm8_session *s,
+                            const struct dm8_archives *archives, uint64_t to, struct error *err)
 {
     bool last = dm8_archives_before(archives, search->from, 1) == search->from;
     if (s->lacks_session || search->bounded_at == search->from ||
-        (last ? dm8_search_complete(search, archives) : search->first_xid > 0))
+        (last ? dm8_start_search_complete(search, archives) : search->first_xid > 0))
         return true;
     search->bounded_at = search->from;
     uint64_t end = search->from + (last ? MANY_SCNS : FEW_SCNS);
-    struct dm8_range range = { search->from, to < end ? to : end, true };
+    struct dm8_scn_range range = { search->from, to < end ? to : end, true };
     struct sessions sessions = { .search = search };
     struct buf sql = { 0 };
     buf_printf(&sql, "OPERATION_CODE IN (%d, %d)", DM8_COMMIT, DM8_XA_COMMIT);
-    bool good = dm8_mine_where(s, archives, range, buf_text(&sql), take_commit, &sessions, err);
+    bool good =
+        dm8_logminer_run_where(s, archives, range, buf_text(&sql), take_commit, &sessions, err);
     map_clear(&sessions.last_commits, free);
     buf_free(&sql);
     return good;
 }
 
-bool dm8_search_covers(const struct dm8_search *search, uint64_t xid)
+bool dm8_start_search_covers(const struct dm8_start_search *search, uint64_t xid)
 {
     return search->first_xid > 0 && xid >= search->first_xid;
 }
 
-uint64_t dm8_search_start(const struct dm8_search *search, uint64_t xid)
+uint64_t dm8_start_search_scn(const struct dm8_start_search *search, uint64_t xid)
 {
     const struct mark *start = map_get(&search->starts, map_number_key(&xid));
     return start ? start->scn : 0;
 }
 
-uint64_t dm8_search_last_xid(const struct dm8_search *search)
+uint64_t dm8_start_search_last_xid(const struct dm8_start_search *search)
 {
     uint64_t last = 0;
     for (struct map_walk w = { 0 }; map_next(&search->starts, &w);) {
@@ -130,13 +131,14 @@ uint64_t dm8_search_last_xid(const struct dm8_search *search)
     return last;
 }
 
-bool dm8_search_complete(const struct dm8_search *search, const struct dm8_archives *archives)
+bool dm8_start_search_complete(const struct dm8_start_search *search,
+                               const struct dm8_archives *archives)
 {
     return search->from > 0 && dm8_archives_none_before(archives, search->from);
 }
 
-void dm8_search_clear(struct dm8_search *search)
+void dm8_start_search_clear(struct dm8_start_search *search)
 {
     map_clear(&search->starts, free);
-    *search = (struct dm8_search){ .unfiltered = search->unfiltered };
+    *search = (struct dm8_start_search){ .unfiltered = search->unfiltered };
 }

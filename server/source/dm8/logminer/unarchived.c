@@ -16,7 +16,7 @@
 #define SUBJECT "ARCH_FLUSH_BUF_SIZE"
 #define LOCAL_DESTINATIONS " FROM V$DM_ARCH_INI WHERE ARCH_TYPE = 'LOCAL'"
 
-static bool take_flushed(void *flushed, const struct dm8_cell *row, struct error *err)
+static bool take_flushed(void *flushed, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     int64_t lsn = row[0].number > row[1].number ? row[0].number : row[1].number;
@@ -24,11 +24,11 @@ static bool take_flushed(void *flushed, const struct dm8_cell *row, struct error
     return true;
 }
 
-bool dm8_archiver_flushed(struct dm8_server *s, uint64_t *flushed, struct error *err)
+bool dm8_flushed_lsn(struct dm8_session *s, uint64_t *flushed, struct error *err)
 {
     *flushed = 0;
-    return dm8_server_query(s, "SELECT FILE_LSN, FLUSH_LSN FROM V$RLOG", "nn", take_flushed,
-                            flushed, err) &&
+    return dm8_session_query(s, "SELECT FILE_LSN, FLUSH_LSN FROM V$RLOG", "nn", take_flushed,
+                             flushed, err) &&
            (*flushed > 0 || error_retry(err, "V$RLOG shows no FILE_LSN"));
 }
 
@@ -38,7 +38,7 @@ static uint64_t archived(const struct dm8_archives *a)
     return a->fresh.first > 0 ? a->fresh.first - 1 : dm8_archives_end(a);
 }
 
-int64_t dm8_archiver_bytes(const struct dm8_archives *a, uint64_t flushed)
+int64_t dm8_unarchived_bytes(const struct dm8_archives *a, uint64_t flushed)
 {
     if (dm8_archives_passed(a, flushed))
         return 0;
@@ -49,18 +49,18 @@ int64_t dm8_archiver_bytes(const struct dm8_archives *a, uint64_t flushed)
     return 1 + (int64_t)(bytes_per_lsn * (double)(flushed - archived(a)));
 }
 
-bool dm8_archiver_since(struct dm8_server *s, const struct dm8_archives *a, struct zone *zone,
-                        int64_t *since_ms, struct error *err)
+bool dm8_unarchived_since(struct dm8_session *s, const struct dm8_archives *a,
+                          struct time_zone *zone, int64_t *since_ms, struct error *err)
 {
     char sql[96];
-    struct dm8_word time;
+    struct dm8_scalar time;
     snprintf(sql, sizeof sql,
              "SELECT MIN(RECORD_TIME) FROM V$RLOG_HISTORY WHERE FILE_LSN > %" PRIu64, archived(a));
-    if (!dm8_server_word(s, sql, &time, err))
-        return dm8_server_answers(s); /* a build may lack the view */
-    int64_t moment = dm8_moment_parse(span_of(time.text));
-    if (moment != 0 && dm8_moment_to_utc(zone, moment) < *since_ms)
-        *since_ms = dm8_moment_to_utc(zone, moment);
+    if (!dm8_session_scalar(s, sql, &time, err))
+        return dm8_session_alive(s); /* a build may lack the view */
+    int64_t moment = dm8_datetime_parse(span_of(time.text));
+    if (moment != 0 && dm8_datetime_to_utc(zone, moment) < *since_ms)
+        *since_ms = dm8_datetime_to_utc(zone, moment);
     return true;
 }
 
@@ -70,12 +70,12 @@ struct destination {
 };
 
 struct destinations {
-    struct dm8_dialect dialect;
+    struct dm8_syntax syntax;
     struct buf list; /* of struct destination */
 };
 
 /* The remedy repeats the sizes, since MODIFY is not known to keep those that it leaves out. */
-static bool take_destination(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_destination(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     struct destinations *found = arg;
@@ -85,7 +85,7 @@ static bool take_destination(void *arg, const struct dm8_cell *row, struct error
     char *options = xasprintf("TYPE=LOCAL, DEST=%s, FILE_SIZE=%" PRId64 ", SPACE_LIMIT=%" PRId64
                               ", " SUBJECT "=0",
                               buf_text(&path), row[2].number, row[3].number);
-    dm8_add_string(&literal, options, found->dialect);
+    dm8_add_string(&literal, options, found->syntax);
     error_set(&d.finding, SUBJECT " is %" PRId64 " for %s%s", row[1].number, buf_text(&path),
               d.buffered ? ", so commits get there only when that many MB have gathered" : "");
     if (d.buffered)
@@ -101,51 +101,52 @@ static bool take_destination(void *arg, const struct dm8_cell *row, struct error
     return true;
 }
 
-void dm8_archiver_check(struct dm8_server *s, struct report *report)
+void dm8_unarchived_check(struct dm8_session *s, struct check_report *report)
 {
-    struct destinations found = { .dialect = s->dialect };
+    struct destinations found = { .syntax = s->syntax };
     struct error e, ignored;
-    struct dm8_word word;
-    if (!dm8_server_query(s,
-                          "SELECT ARCH_DEST, " SUBJECT
-                          ", ARCH_FILE_SIZE, ARCH_SPACE_LIMIT" LOCAL_DESTINATIONS
-                          " ORDER BY ARCH_DEST",
-                          "snnn", take_destination, &found, &e)) {
+    struct dm8_scalar word;
+    if (!dm8_session_query(s,
+                           "SELECT ARCH_DEST, " SUBJECT
+                           ", ARCH_FILE_SIZE, ARCH_SPACE_LIMIT" LOCAL_DESTINATIONS
+                           " ORDER BY ARCH_DEST",
+                           "snnn", take_destination, &found, &e)) {
         found.list.size = 0;
-        if (dm8_server_refused(s) &&
-            dm8_server_word(s, "SELECT COUNT(*)" LOCAL_DESTINATIONS, &word, &ignored))
-            report->add(report->arg, FINDING_GOOD, SUBJECT, SUBJECT " is not in this build", "");
+        if (dm8_session_refused(s) &&
+            dm8_session_scalar(s, "SELECT COUNT(*)" LOCAL_DESTINATIONS, &word, &ignored))
+            report->add(report->arg, CHECK_LEVEL_GOOD, SUBJECT, SUBJECT " is not in this build",
+                        "");
         else
-            report->add(report->arg, FINDING_WARNING, SUBJECT, e.cause,
+            report->add(report->arg, CHECK_LEVEL_WARNING, SUBJECT, e.cause,
                         "Grant the role VTI, or see in dmarch.ini that " SUBJECT " is 0.");
     }
     const struct destination *all = (const void *)found.list.data;
     size_t count = found.list.size / sizeof *all;
-    enum finding if_buffered = FINDING_FAILED;
+    enum check_level if_buffered = CHECK_LEVEL_FAILED;
     for (size_t i = 0; i < count; i++) {
         if (!all[i].buffered)
-            if_buffered = FINDING_WARNING;
+            if_buffered = CHECK_LEVEL_WARNING;
     }
     for (size_t i = 0; i < count; i++)
-        report->add(report->arg, all[i].buffered ? if_buffered : FINDING_GOOD, SUBJECT,
+        report->add(report->arg, all[i].buffered ? if_buffered : CHECK_LEVEL_GOOD, SUBJECT,
                     all[i].finding.cause, all[i].finding.remedy);
     buf_free(&found.list);
 }
 
-static void keep_failure(void *why, enum finding finding, const char *subject, const char *text,
+static void keep_failure(void *why, enum check_level finding, const char *subject, const char *text,
                          const char *remedy)
 {
     (void)subject;
-    if (finding != FINDING_FAILED)
+    if (finding != CHECK_LEVEL_FAILED)
         return;
     error_set(why, "%s", text);
     error_hint(why, "%s", remedy);
 }
 
-bool dm8_archiver_explain(struct dm8_server *s, struct error *why)
+bool dm8_unarchived_explain(struct dm8_session *s, struct error *why)
 {
     why->cause[0] = '\0';
-    dm8_archiver_check(s, &(struct report){ keep_failure, why });
+    dm8_unarchived_check(s, &(struct check_report){ keep_failure, why });
     if (why->cause[0])
         return true;
     error_set(why, "the archiver has not copied the end of the online log");

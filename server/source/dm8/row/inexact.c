@@ -16,13 +16,13 @@ enum {
 /* An exact build writes 3.14159E0, and one that rounds writes 3.141590 or 3.14159. */
 static bool may_be_rounded(struct span logged, uint32_t build)
 {
-    struct scanner s = { .in = cursor_over(logged) };
+    struct dm8_redo_lexer s = { .in = input_over(logged) };
     size_t decimals = 0;
-    if (scan_peek(&s) == '-' || scan_peek(&s) == '+')
-        scan_step(&s, 1);
-    scan_digits(&s);
-    if (scan_mark(&s, '.'))
-        decimals = scan_digits(&s);
+    if (dm8_lex_peek(&s) == '-' || dm8_lex_peek(&s) == '+')
+        dm8_lex_step(&s, 1);
+    dm8_lex_digits(&s);
+    if (dm8_lex_punct(&s, '.'))
+        decimals = dm8_lex_digits(&s);
     if (decimals > ROUNDED_DECIMALS)
         return false;
     if (s.in.left == 0)
@@ -52,15 +52,15 @@ bool dm8_inexact_value(const struct dm8_column *c, const struct entry_value *log
            (c->family != DM8_ZONED_TIME || !memchr(logged->text.data, '.', logged->text.size));
 }
 
-void dm8_inexact_mark(struct dm8_redo *redo, const struct dm8_table *t, uint32_t build)
+void dm8_inexact_set_unlogged(struct dm8_redo *redo, const struct dm8_table *t, uint32_t build)
 {
     for (size_t i = 0; redo->after && i < t->count; i++) {
         if (!dm8_inexact_value(&t->columns[i], &redo->after[i], build))
             continue;
         /* A value that SET does not name is WHERE's own text. */
         bool kept = redo->before && redo->before[i].text.data == redo->after[i].text.data;
-        redo->gaps[i] = kept ? DM8_GAP_KEPT : DM8_GAP_SET;
-        redo->any_gap = true;
+        redo->unlogged[i] = kept ? DM8_UNLOGGED_KEPT : DM8_UNLOGGED_SET;
+        redo->any_unlogged = true;
     }
 }
 

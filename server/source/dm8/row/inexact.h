@@ -2,7 +2,7 @@
  *
  * Builds up to 2024 round floats to six decimals, the build of 2022 drops the fraction of TIME WITH
  * TIME ZONE, and all give TIMESTAMP WITH LOCAL TIME ZONE in the writer's zone without naming it.
- * build is as in struct dm8_server. */
+ * build is as in struct dm8_session. */
 #pragma once
 
 #include "source/dm8/row/redo.h"
@@ -13,7 +13,7 @@ bool dm8_inexact_column(const struct dm8_column *c, uint32_t build);
 bool dm8_inexact_value(const struct dm8_column *c, const struct entry_value *logged,
                        uint32_t build);
 /* Makes a gap of each such value of the after image, which keeps its text. */
-void dm8_inexact_mark(struct dm8_redo *redo, const struct dm8_table *t, uint32_t build);
+void dm8_inexact_set_unlogged(struct dm8_redo *redo, const struct dm8_table *t, uint32_t build);
 /* Whether what has been read back can be the value that was logged so, and not a later one.
  * A float that is absent from the log is an infinity or a NaN. */
 bool dm8_inexact_fits(const struct dm8_column *c, const struct entry_value *logged,

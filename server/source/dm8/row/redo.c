@@ -17,17 +17,17 @@
 #include "protocol/alloc.h"
 #include "source/dm8/row/redo_value.h"
 
-struct parser {
-    struct scanner text;
+struct dm8_redo_parser {
+    struct dm8_redo_lexer text;
     const struct dm8_table *table;
     bool numbered, promoted;
     size_t next_column;   /* the likeliest */
     struct span stranger; /* a name that the table lacks */
 };
 
-static bool value(struct parser *p, size_t column, struct entry_value *image)
+static bool value(struct dm8_redo_parser *p, size_t column, struct entry_value *image)
 {
-    bool good = dm8_literal(&p->text, &p->table->columns[column], &image[column]);
+    bool good = dm8_redo_value(&p->text, &p->table->columns[column], &image[column]);
     p->promoted |= image[column].state == VALUE_PROMOTED;
     return good;
 }
@@ -35,15 +35,15 @@ static bool value(struct parser *p, size_t column, struct entry_value *image)
 /* The n of PREFIXn, or 0. */
 static inline uint64_t numeral(struct span name, const char *prefix)
 {
-    struct cursor c = cursor_over(name);
+    struct input c = input_over(name);
     struct span head;
     uint64_t n;
-    bool good = cursor_span(&c, strlen(prefix), &head) && span_equal(head, span_of(prefix)) &&
-                number_parse(cursor_rest(&c), &n);
+    bool good = input_span(&c, strlen(prefix), &head) && span_equal(head, span_of(prefix)) &&
+                number_parse(input_rest(&c), &n);
     return good ? n : 0;
 }
 
-static bool find_column(const struct parser *p, struct span name, size_t *column)
+static bool find_column(const struct dm8_redo_parser *p, struct span name, size_t *column)
 {
     const struct dm8_table *t = p->table;
     uint64_t n = numeral(name, "COL ");
@@ -56,10 +56,10 @@ static bool find_column(const struct parser *p, struct span name, size_t *column
     return n > 0 && n <= t->count;
 }
 
-static bool column_name(struct parser *p, size_t *column)
+static bool column_name(struct dm8_redo_parser *p, size_t *column)
 {
     struct span name;
-    if (!scan_quoted(&p->text, '"', &name))
+    if (!dm8_lex_quoted(&p->text, '"', &name))
         return false;
     if (!find_column(p, name, column)) {
         p->stranger = name;
@@ -69,38 +69,38 @@ static bool column_name(struct parser *p, size_t *column)
     return true;
 }
 
-static bool item(struct parser *p, struct entry_value *image)
+static bool item(struct dm8_redo_parser *p, struct entry_value *image)
 {
     size_t column;
     if (!column_name(p, &column) || image[column].state != VALUE_ABSENT)
         return false;
-    if (scan_mark(&p->text, '='))
+    if (dm8_lex_punct(&p->text, '='))
         return value(p, column, image);
     image[column].state = VALUE_NULL;
-    return scan_keyword(&p->text, "IS") && scan_keyword(&p->text, "NULL");
+    return dm8_lex_keyword(&p->text, "IS") && dm8_lex_keyword(&p->text, "NULL");
 }
 
-static bool where(struct parser *p, struct entry_value *before)
+static bool where(struct dm8_redo_parser *p, struct entry_value *before)
 {
-    if (!scan_keyword(&p->text, "WHERE"))
+    if (!dm8_lex_keyword(&p->text, "WHERE"))
         return false;
     p->next_column = 0;
     do {
         struct span row_id;
-        if (scan_peek_token(&p->text) != '"')
-            return scan_keyword(&p->text, "ROWID") && scan_mark(&p->text, '=') &&
-                   scan_quoted(&p->text, '\'', &row_id);
+        if (dm8_lex_peek_token(&p->text) != '"')
+            return dm8_lex_keyword(&p->text, "ROWID") && dm8_lex_punct(&p->text, '=') &&
+                   dm8_lex_quoted(&p->text, '\'', &row_id);
         if (!item(p, before))
             return false;
-    } while (scan_keyword(&p->text, "AND"));
+    } while (dm8_lex_keyword(&p->text, "AND"));
     return true;
 }
 
-static bool insert(struct parser *p, struct entry_value *after)
+static bool insert(struct dm8_redo_parser *p, struct entry_value *after)
 {
     uint16_t order[DM8_MAX_COLUMNS];
     size_t count = 0, column;
-    if (!scan_mark(&p->text, '('))
+    if (!dm8_lex_punct(&p->text, '('))
         return false;
     do {
         if (!column_name(p, &column) || after[column].state != VALUE_ABSENT ||
@@ -108,65 +108,65 @@ static bool insert(struct parser *p, struct entry_value *after)
             return false;
         after[column].state = VALUE_NULL;
         order[count++] = (uint16_t)column;
-    } while (scan_mark(&p->text, ','));
-    if (!scan_mark(&p->text, ')') || !scan_keyword(&p->text, "VALUES"))
+    } while (dm8_lex_punct(&p->text, ','));
+    if (!dm8_lex_punct(&p->text, ')') || !dm8_lex_keyword(&p->text, "VALUES"))
         return false;
     for (size_t i = 0; i < count; i++) {
-        if (!scan_mark(&p->text, i == 0 ? '(' : ',') || !value(p, order[i], after))
+        if (!dm8_lex_punct(&p->text, i == 0 ? '(' : ',') || !value(p, order[i], after))
             return false;
     }
-    return scan_mark(&p->text, ')');
+    return dm8_lex_punct(&p->text, ')');
 }
 
-static bool assignments(struct parser *p, struct entry_value *after)
+static bool assignments(struct dm8_redo_parser *p, struct entry_value *after)
 {
-    if (!scan_keyword(&p->text, "SET"))
+    if (!dm8_lex_keyword(&p->text, "SET"))
         return false;
     do {
         if (!item(p, after))
             return false;
-    } while (scan_mark(&p->text, ','));
+    } while (dm8_lex_punct(&p->text, ','));
     return true;
 }
 
-static bool table_name(struct parser *p, struct span *schema, struct span *table)
+static bool table_name(struct dm8_redo_parser *p, struct span *schema, struct span *table)
 {
-    return scan_quoted(&p->text, '"', schema) && scan_mark(&p->text, '.') &&
-           scan_quoted(&p->text, '"', table);
+    return dm8_lex_quoted(&p->text, '"', schema) && dm8_lex_punct(&p->text, '.') &&
+           dm8_lex_quoted(&p->text, '"', table);
 }
 
 /* Goes past the keyword, if that comes before any quote. */
-static bool skip_to(struct parser *p, const char *keyword)
+static bool skip_to(struct dm8_redo_parser *p, const char *keyword)
 {
-    while (!scan_keyword(&p->text, keyword)) {
-        uint8_t c = scan_peek(&p->text);
+    while (!dm8_lex_keyword(&p->text, keyword)) {
+        uint8_t c = dm8_lex_peek(&p->text);
         if (c == 0 || c == '"' || c == '\'')
             return false;
-        scan_step(&p->text, 1);
+        dm8_lex_step(&p->text, 1);
     }
     return true;
 }
 
-static bool locator_head(struct parser *p, struct span *column, struct span *schema,
+static bool locator_head(struct dm8_redo_parser *p, struct span *column, struct span *schema,
                          struct span *table)
 {
-    return skip_to(p, "SELECT") && scan_quoted(&p->text, '"', column) && skip_to(p, "FROM") &&
+    return skip_to(p, "SELECT") && dm8_lex_quoted(&p->text, '"', column) && skip_to(p, "FROM") &&
            table_name(p, schema, table);
 }
 
-static enum entry_event head(struct parser *p, struct span *schema, struct span *table)
+static enum entry_event head(struct dm8_redo_parser *p, struct span *schema, struct span *table)
 {
     enum entry_event event = EVENT_NONE;
-    if (scan_keyword(&p->text, "INSERT"))
-        event = scan_keyword(&p->text, "INTO") ? EVENT_INSERT : EVENT_NONE;
-    else if (scan_keyword(&p->text, "UPDATE"))
+    if (dm8_lex_keyword(&p->text, "INSERT"))
+        event = dm8_lex_keyword(&p->text, "INTO") ? EVENT_INSERT : EVENT_NONE;
+    else if (dm8_lex_keyword(&p->text, "UPDATE"))
         event = EVENT_UPDATE;
-    else if (scan_keyword(&p->text, "DELETE"))
-        event = scan_keyword(&p->text, "FROM") ? EVENT_DELETE : EVENT_NONE;
+    else if (dm8_lex_keyword(&p->text, "DELETE"))
+        event = dm8_lex_keyword(&p->text, "FROM") ? EVENT_DELETE : EVENT_NONE;
     return event != EVENT_NONE && table_name(p, schema, table) ? event : EVENT_NONE;
 }
 
-static bool statement(struct parser *p, struct dm8_redo *r)
+static bool statement(struct dm8_redo_parser *p, struct dm8_redo *r)
 {
     struct span schema, table;
     r->event = head(p, &schema, &table);
@@ -179,8 +179,8 @@ static bool statement(struct parser *p, struct dm8_redo *r)
         return false;
     if (r->before && !where(p, r->before))
         return false;
-    scan_mark(&p->text, ';');
-    scan_peek_token(&p->text);
+    dm8_lex_punct(&p->text, ';');
+    dm8_lex_peek_token(&p->text);
     return p->text.in.left == 0;
 }
 
@@ -196,24 +196,25 @@ static bool is_logged(const struct dm8_column *c, const struct entry_value *v)
 }
 
 /* before is settled, or NULL. A virtual column changes without being set. */
-static enum dm8_gap settle_after(const struct dm8_column *c, const struct entry_value *before,
-                                 struct entry_value *after)
+static enum dm8_unlogged_reason settle_after(const struct dm8_column *c,
+                                             const struct entry_value *before,
+                                             struct entry_value *after)
 {
     if (before && after->state == VALUE_ABSENT && !c->is_virtual) {
         *after = *before;
-        return after->state == VALUE_ABSENT ? DM8_GAP_KEPT : DM8_GAP_NONE;
+        return after->state == VALUE_ABSENT ? DM8_UNLOGGED_KEPT : DM8_UNLOGGED_NONE;
     }
     if (is_logged(c, after))
-        return DM8_GAP_NONE;
+        return DM8_UNLOGGED_NONE;
     *after = (struct entry_value){ 0 };
-    return DM8_GAP_SET;
+    return DM8_UNLOGGED_SET;
 }
 
 /* Completes the images. Returns a column that should have been named and was not, or NULL. */
 static const struct dm8_column *settle(struct dm8_redo *r, const struct dm8_table *t)
 {
     const struct entry_value *whole = r->values + (r->before ? 0 : t->count);
-    r->any_gap = false;
+    r->any_unlogged = false;
     for (size_t i = 0; i < t->count; i++) {
         const struct dm8_column *c = &t->columns[i];
         struct entry_value *before = r->before ? &r->before[i] : NULL;
@@ -221,20 +222,22 @@ static const struct dm8_column *settle(struct dm8_redo *r, const struct dm8_tabl
             return c;
         if (before && !is_logged(c, before))
             *before = (struct entry_value){ 0 };
-        r->gaps[i] = (uint8_t)(r->after ? settle_after(c, before, &r->after[i]) : DM8_GAP_NONE);
-        r->any_gap |= r->gaps[i] != DM8_GAP_NONE;
+        r->unlogged[i] =
+            (uint8_t)(r->after ? settle_after(c, before, &r->after[i]) : DM8_UNLOGGED_NONE);
+        r->any_unlogged |= r->unlogged[i] != DM8_UNLOGGED_NONE;
     }
     return NULL;
 }
 
-static struct parser parser_over(struct span text, struct buf *scratch)
+static struct dm8_redo_parser parser_over(struct span text, struct buf *scratch)
 {
     scratch->size = 0;
     buf_reserve(scratch, text.size + 1);
-    return (struct parser){ .text = { cursor_over(text), scratch } };
+    return (struct dm8_redo_parser){ .text = { input_over(text), scratch } };
 }
 
-static enum dm8_redo_result explain(const struct parser *p, struct span text, struct error *err)
+static enum dm8_redo_result explain(const struct dm8_redo_parser *p, struct span text,
+                                    struct error *err)
 {
     if (!p->stranger.data) {
         error_set(err, "SQL_REDO cannot be parsed at byte %zu of %zu", text.size - p->text.in.left,
@@ -252,7 +255,7 @@ static void clear_images(struct dm8_redo *r, const struct dm8_table *table)
     if (table->count >= r->capacity) {
         r->capacity = table->count + 1;
         r->values = xrealloc(r->values, 2 * r->capacity, sizeof *r->values);
-        r->gaps = xrealloc(r->gaps, r->capacity, sizeof *r->gaps);
+        r->unlogged = xrealloc(r->unlogged, r->capacity, sizeof *r->unlogged);
     }
     memset(r->values, 0, 2 * table->count * sizeof *r->values);
 }
@@ -265,7 +268,7 @@ enum dm8_redo_result dm8_redo_parse(struct dm8_redo *r, struct span text,
         return DM8_REDO_UNREADABLE;
     }
     clear_images(r, table);
-    struct parser p = parser_over(text, &r->scratch);
+    struct dm8_redo_parser p = parser_over(text, &r->scratch);
     p.table = table;
     if (!statement(&p, r))
         return explain(&p, text, err);
@@ -277,7 +280,7 @@ enum dm8_redo_result dm8_redo_parse(struct dm8_redo *r, struct span text,
     return r->before ? DM8_REDO_INCOMPLETE : DM8_REDO_MISMATCH;
 }
 
-static bool locator(struct parser *p, struct dm8_redo *r)
+static bool locator(struct dm8_redo_parser *p, struct dm8_redo *r)
 {
     struct span name, schema, table;
     size_t column;
@@ -287,12 +290,12 @@ static bool locator(struct parser *p, struct dm8_redo *r)
     if (!find_column(p, name, &column))
         return false;
     r->after[column].state = DM8_NOT_LOGGED;
-    return where(p, r->before) && scan_keyword(&p->text, "FOR");
+    return where(p, r->before) && dm8_lex_keyword(&p->text, "FOR");
 }
 
 bool dm8_redo_parse_write(struct dm8_redo *r, struct span text, const struct dm8_table *table)
 {
-    struct parser p = parser_over(text, &r->scratch), again = p;
+    struct dm8_redo_parser p = parser_over(text, &r->scratch), again = p;
     p.table = again.table = table;
     clear_images(r, table);
     bool said = utf8_valid(text) && statement(&p, r) && r->event == EVENT_UPDATE;
@@ -312,23 +315,23 @@ bool dm8_redo_parse_write(struct dm8_redo *r, struct span text, const struct dm8
             r->before[i] = (struct entry_value){ 0 };
         if (dm8_is_lob(c) && r->after[i].state != VALUE_ABSENT)
             r->after[i].state = DM8_NOT_LOGGED; /* it may be only the part that was written */
-        r->gaps[i] = (uint8_t)settle_after(c, &r->before[i], &r->after[i]);
+        r->unlogged[i] = (uint8_t)settle_after(c, &r->before[i], &r->after[i]);
     }
-    r->any_gap = true;
+    r->any_unlogged = true;
     return said;
 }
 
 void dm8_redo_free(struct dm8_redo *r)
 {
     free(r->values);
-    free(r->gaps);
+    free(r->unlogged);
     buf_free(&r->scratch);
 }
 
-struct dm8_table *dm8_redo_target(struct span text)
+struct dm8_table *dm8_redo_table(struct span text)
 {
     struct buf scratch = { 0 }, schema = { 0 }, name = { 0 };
-    struct parser p = parser_over(text, &scratch);
+    struct dm8_redo_parser p = parser_over(text, &scratch);
     struct span first, second, column;
     struct dm8_table *t = NULL;
     if (head(&p, &first, &second) != EVENT_NONE || locator_head(&p, &column, &first, &second)) {

@@ -6,18 +6,18 @@
 #include "source/dm8/ddl/table.h"
 
 /* Why the after image lacks a column's value. */
-enum dm8_gap {
-    DM8_GAP_NONE,
-    DM8_GAP_SET,  /* the statement gave it a value that the log lacks, or may have */
-    DM8_GAP_KEPT, /* an UPDATE did not set it, and WHERE does not give it */
+enum dm8_unlogged_reason {
+    DM8_UNLOGGED_NONE,
+    DM8_UNLOGGED_SET,  /* the statement gave it a value that the log lacks, or may have */
+    DM8_UNLOGGED_KEPT, /* an UPDATE did not set it, and WHERE does not give it */
 };
 
 /* A zeroed one is ready. Each parse replaces its results, which may point into the text. */
 struct dm8_redo {
     enum entry_event event;
     struct entry_value *before, *after; /* one value for each column, or NULL */
-    uint8_t *gaps;                      /* an enum dm8_gap for each column */
-    bool any_gap;
+    uint8_t *unlogged;                  /* an enum dm8_unlogged_reason for each column */
+    bool any_unlogged;
     bool any_promoted; /* some value is VALUE_PROMOTED */
 
     struct entry_value *values;
@@ -41,6 +41,6 @@ bool dm8_redo_parse_write(struct dm8_redo *r, struct span text, const struct dm8
 void dm8_redo_free(struct dm8_redo *r);
 
 /* A table with no columns, named as text names it, or NULL. "OBJ# n" gives it the id n. */
-struct dm8_table *dm8_redo_target(struct span text);
+struct dm8_table *dm8_redo_table(struct span text);
 /* The n of "OBJ# n", or 0 for any other name. */
 uint64_t dm8_redo_object(const char *name);

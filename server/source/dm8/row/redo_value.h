@@ -2,12 +2,12 @@
 #pragma once
 
 #include "protocol/entry.h"
-#include "source/dm8/row/redo_lexer.h"
 #include "source/dm8/ddl/table.h"
+#include "source/dm8/row/redo_lexer.h"
 
 /* The state of a word that stands in for a value, such as OUT_CLOB. It must not reach an entry. */
 #define DM8_NOT_LOGGED ((enum value_state)(VALUE_PROMOTED + 1))
 
 /* A DATE that holds a time is VALUE_PROMOTED. */
-MUST_CHECK bool dm8_literal(struct scanner *s, const struct dm8_column *column,
-                            struct entry_value *v);
+MUST_CHECK bool dm8_redo_value(struct dm8_redo_lexer *s, const struct dm8_column *column,
+                               struct entry_value *v);

@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "protocol/alloc.h"
 #include "source/dm8/ddl/catalog.h"
-#include "source/dm8/ddl/column_filter.h"
 #include "source/dm8/ddl/catalog_at.h"
+#include "source/dm8/ddl/column_filter.h"
 
 enum {
     SQL_TYPE_TIMESTAMP = 93 /* of a DATE that holds a time */
@@ -15,7 +15,7 @@ enum {
 
 static void free_target(void *arg)
 {
-    struct dm8_target *t = arg;
+    struct dm8_table_plan *t = arg;
     if (t->layout)
         entry_layout_free(t->layout);
     free(t->hidden);
@@ -23,12 +23,12 @@ static void free_target(void *arg)
     free(t);
 }
 
-void dm8_targets_free(struct dm8_targets *ts)
+void dm8_table_cache_free(struct dm8_table_cache *ts)
 {
     map_clear(&ts->by_id, free_target);
 }
 
-struct entry_column dm8_target_column(const struct dm8_table *t, size_t i)
+struct entry_column dm8_entry_column(const struct dm8_table *t, size_t i)
 {
     const struct dm8_column *c = &t->columns[i];
     return (struct entry_column){ .name = c->name,
@@ -40,50 +40,50 @@ struct entry_column dm8_target_column(const struct dm8_table *t, size_t i)
                                   .sql_type_promoted = SQL_TYPE_TIMESTAMP };
 }
 
-void dm8_target_lay_out(struct dm8_target *target, struct history *history)
+void dm8_table_plan_set_layout(struct dm8_table_plan *plan, struct history *history)
 {
-    const struct dm8_table *t = target->table;
+    const struct dm8_table *t = plan->table;
     struct entry_column *columns = xcalloc(t->count + 1, sizeof *columns);
     for (size_t i = 0; i < t->count; i++) {
-        columns[i] = dm8_target_column(t, i);
-        target->may_be_inexact |=
+        columns[i] = dm8_entry_column(t, i);
+        plan->may_be_inexact |=
             dm8_may_be_inexact(&t->columns[i]) || (t->columns[i].key && t->columns[i].is_virtual);
-        if (target->promoted && target->promoted[i])
+        if (plan->promoted && plan->promoted[i])
             columns[i].sql_type = columns[i].sql_type_null = columns[i].sql_type_promoted;
         if (column_filter_delivers(history, (struct table_name){ t->schema, t->name },
                                    columns[i].name))
             continue;
-        if (!target->hidden)
-            target->hidden = xcalloc(t->count, sizeof *target->hidden);
-        target->hidden[i] = columns[i].hidden = true;
+        if (!plan->hidden)
+            plan->hidden = xcalloc(t->count, sizeof *plan->hidden);
+        plan->hidden[i] = columns[i].hidden = true;
     }
-    target->layout = entry_layout_new(columns, t->count);
+    plan->layout = entry_layout_new(columns, t->count);
     free(columns);
 }
 
 /* Finds the table by what the statement itself says, or makes a note of a stranger. */
-static const struct dm8_table *identify(struct dm8_targets *ts, const struct dm8_change *change)
+static const struct dm8_table *identify(struct dm8_table_cache *ts, const struct dm8_change *change)
 {
-    struct dm8_table *said = dm8_redo_target(change->text);
+    struct dm8_table *said = dm8_redo_table(change->text);
     if (!said) {
         char *name = xasprintf("OBJ# %" PRIu64, change->object);
         said = dm8_table_new(change->object, "?", name);
         free(name);
     }
-    const struct dm8_table *t = said->id ? dm8_tables_get(ts->tables, said->id)
-                                         : dm8_tables_find(ts->tables, said->schema, said->name);
+    const struct dm8_table *t = said->id ? dm8_schema_get(ts->tables, said->id)
+                                         : dm8_schema_find(ts->tables, said->schema, said->name);
     if (t) {
         dm8_table_free(said);
         return t;
     }
     if (change->object)
         said->id = change->object;
-    dm8_table_doubt(said, "neither the catalog nor any DDL has shown it");
-    dm8_tables_put(ts->tables, said);
+    dm8_table_set_unknown(said, "neither the catalog nor any DDL has shown it");
+    dm8_schema_put(ts->tables, said);
     return said;
 }
 
-static bool is_wanted(const struct dm8_targets *ts, const struct dm8_table *t, bool *wanted,
+static bool is_wanted(const struct dm8_table_cache *ts, const struct dm8_table *t, bool *wanted,
                       struct error *err)
 {
     *wanted = true;
@@ -91,47 +91,48 @@ static bool is_wanted(const struct dm8_targets *ts, const struct dm8_table *t, b
            filter_table(ts->filter, (struct table_name){ t->schema, t->name }, wanted, err);
 }
 
-static bool is_to_be_asked(const struct dm8_targets *ts, const struct dm8_table *t)
+static bool is_to_be_asked(const struct dm8_table_cache *ts, const struct dm8_table *t)
 {
     return t->state == DM8_UNKNOWN && ts->server && t->id > 0 && dm8_has_server_id(t) &&
            dm8_column_filter_trusts_catalog(ts->history, t);
 }
 
 /* Replaces *t with what the server can tell of it. */
-static bool ask(struct dm8_targets *ts, const struct dm8_table **t, struct error *err)
+static bool ask(struct dm8_table_cache *ts, const struct dm8_table **t, struct error *err)
 {
     struct dm8_table *past;
-    if (!dm8_past_table(ts->server, ts->at, (*t)->id, &past, err))
+    if (!dm8_catalog_table_at(ts->server, ts->at, (*t)->id, &past, err))
         return false;
     if (!past)
         return true;
     if (past->state == DM8_KNOWN)
         log_info(ts->server->settings->name, "read the structure of %s.%s from the catalog, as %s",
-                 past->schema, past->name, (*t)->doubt ? (*t)->doubt : "it was not known");
-    dm8_tables_put(ts->tables, past);
+                 past->schema, past->name,
+                 (*t)->unknown_reason ? (*t)->unknown_reason : "it was not known");
+    dm8_schema_put(ts->tables, past);
     if (past->state == DM8_KNOWN)
-        dm8_tables_note_taken(ts->tables, past, ts->at->scn);
+        dm8_schema_note_taken(ts->tables, past, ts->at->scn);
     *t = past;
     return true;
 }
 
-static void drop_stale(struct dm8_targets *ts)
+static void drop_stale(struct dm8_table_cache *ts)
 {
-    if (ts->version != dm8_tables_version(ts->tables))
-        dm8_targets_free(ts);
-    ts->version = dm8_tables_version(ts->tables);
+    if (ts->version != dm8_schema_version(ts->tables))
+        dm8_table_cache_free(ts);
+    ts->version = dm8_schema_version(ts->tables);
 }
 
 /* *t has no target yet. Those of other tables stay, since a look ahead may be in the middle of a
  * row of theirs. */
-static bool complete(struct dm8_targets *ts, const struct dm8_table **t, struct error *err)
+static bool complete(struct dm8_table_cache *ts, const struct dm8_table **t, struct error *err)
 {
     struct dm8_table *completed;
     if (!dm8_catalog_complete(ts->server, *t, &completed, err))
         return false;
     if (completed) {
-        dm8_tables_put(ts->tables, completed);
-        ts->version = dm8_tables_version(ts->tables);
+        dm8_schema_put(ts->tables, completed);
+        ts->version = dm8_schema_version(ts->tables);
         *t = completed;
     }
     return true;
@@ -142,21 +143,21 @@ static struct span key_of(const struct dm8_table *t)
     return (struct span){ (const uint8_t *)&t->id, sizeof t->id };
 }
 
-bool dm8_targets_is_settled(const struct dm8_targets *ts, const struct dm8_table *t)
+bool dm8_table_cache_is_stable(const struct dm8_table_cache *ts, const struct dm8_table *t)
 {
     return map_get(&ts->by_id, key_of(t)) || !ts->server || !dm8_catalog_may_add(ts->server, t);
 }
 
-const struct dm8_target *dm8_targets_find(struct dm8_targets *ts, const struct dm8_change *change,
-                                          struct error *err)
+const struct dm8_table_plan *
+dm8_table_cache_find(struct dm8_table_cache *ts, const struct dm8_change *change, struct error *err)
 {
-    const struct dm8_table *t = change->object ? dm8_tables_get(ts->tables, change->object) : NULL;
+    const struct dm8_table *t = change->object ? dm8_schema_get(ts->tables, change->object) : NULL;
     if (!t)
         t = identify(ts, change);
     drop_stale(ts);
-    struct dm8_target *target = map_get(&ts->by_id, key_of(t));
-    if (target)
-        return target;
+    struct dm8_table_plan *plan = map_get(&ts->by_id, key_of(t));
+    if (plan)
+        return plan;
 
     bool wanted;
     if (!is_wanted(ts, t, &wanted, err))
@@ -166,20 +167,20 @@ const struct dm8_target *dm8_targets_find(struct dm8_targets *ts, const struct d
     drop_stale(ts);
     if (wanted && ts->server && !complete(ts, &t, err))
         return NULL;
-    if (wanted && !dm8_column_filter_check(ts->history, t, err))
+    if (wanted && !dm8_column_filter_validate(ts->history, t, err))
         return NULL;
-    target = xmalloc(sizeof *target);
-    *target = (struct dm8_target){ .table = t, .wanted = wanted };
+    plan = xmalloc(sizeof *plan);
+    *plan = (struct dm8_table_plan){ .table = t, .wanted = wanted };
     if (wanted && t->state == DM8_KNOWN)
-        dm8_target_lay_out(target, ts->history);
-    map_put(&ts->by_id, key_of(t), target);
-    return target;
+        dm8_table_plan_set_layout(plan, ts->history);
+    map_put(&ts->by_id, key_of(t), plan);
+    return plan;
 }
 
-void dm8_targets_promote(struct dm8_targets *ts, const struct dm8_target *target,
-                         const struct dm8_redo *redo)
+void dm8_table_cache_promote(struct dm8_table_cache *ts, const struct dm8_table_plan *plan,
+                             const struct dm8_redo *redo)
 {
-    struct dm8_target *own = map_get(&ts->by_id, key_of(target->table));
+    struct dm8_table_plan *own = map_get(&ts->by_id, key_of(plan->table));
     if (!own->promoted)
         own->promoted = xcalloc(own->table->count, sizeof *own->promoted);
     for (size_t i = 0; i < own->table->count; i++) {
@@ -188,6 +189,6 @@ void dm8_targets_promote(struct dm8_targets *ts, const struct dm8_target *target
             continue;
         own->promoted[i] = true;
         entry_layout_free(own->layout);
-        dm8_target_lay_out(own, ts->history);
+        dm8_table_plan_set_layout(own, ts->history);
     }
 }

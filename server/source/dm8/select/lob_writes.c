@@ -36,9 +36,9 @@ struct written {
 };
 
 /* Of one table, or of the records and statements whose table is not known. */
-struct balance {
+struct lob_write_counts {
     const struct dm8_table *table; /* or NULL */
-    uint64_t untold;               /* writes whose row cannot be told */
+    uint64_t unnamed;              /* writes whose row cannot be told */
     const char *why;               /* it cannot */
     bool partial;                  /* as in struct written */
     uint64_t long_values;          /* of the statements whose rows no write names */
@@ -47,14 +47,14 @@ struct balance {
 
 struct dm8_lob_writes {
     const struct source_context *context;
-    struct dm8_server *server;
-    struct dm8_targets *targets;
+    struct dm8_session *server;
+    struct dm8_table_cache *table_cache;
     struct dm8_redo redo;
     struct buf name;
 
     struct map by_first; /* ordinal -> struct written, which it owns */
     struct map by_name;  /* see key_name and row_id_name -> the same */
-    struct map balances; /* object -> struct balance */
+    struct map balances; /* object -> struct lob_write_counts */
     struct map proved;   /* see partition_name. It outlasts the transaction. */
 
     /* Of a survey. */
@@ -70,10 +70,12 @@ struct dm8_lob_writes {
 };
 
 struct dm8_lob_writes *dm8_lob_writes_new(const struct source_context *context,
-                                          struct dm8_server *server, struct dm8_targets *targets)
+                                          struct dm8_session *server,
+                                          struct dm8_table_cache *table_cache)
 {
     struct dm8_lob_writes *w = xmalloc(sizeof *w);
-    *w = (struct dm8_lob_writes){ .context = context, .server = server, .targets = targets };
+    *w =
+        (struct dm8_lob_writes){ .context = context, .server = server, .table_cache = table_cache };
     return w;
 }
 
@@ -128,10 +130,10 @@ static struct written *named(const struct dm8_lob_writes *w, struct span name)
     return name.size > 0 ? map_get(&w->by_name, name) : NULL;
 }
 
-static struct balance *balance_of(struct dm8_lob_writes *w, const struct dm8_table *t)
+static struct lob_write_counts *balance_of(struct dm8_lob_writes *w, const struct dm8_table *t)
 {
     uint64_t object = t ? t->id : 0;
-    struct balance *b = map_get(&w->balances, map_number_key(&object));
+    struct lob_write_counts *b = map_get(&w->balances, map_number_key(&object));
     if (!b) {
         map_put(&w->balances, map_number_key(&object), b = xcalloc(1, sizeof *b));
         b->table = t;
@@ -139,17 +141,17 @@ static struct balance *balance_of(struct dm8_lob_writes *w, const struct dm8_tab
     return b;
 }
 
-/* Unlike dm8_targets_find, this leaves the tables as they are for the transaction's DDL. */
+/* Unlike dm8_table_cache_find, this leaves the tables as they are for the transaction's DDL. */
 static const struct dm8_table *table_of(const struct dm8_lob_writes *w,
                                         const struct dm8_change *change)
 {
-    const struct dm8_tables *ts = w->targets->tables;
+    const struct dm8_schema *ts = w->table_cache->tables;
     if (change->object != 0)
-        return dm8_tables_get(ts, change->object);
-    struct dm8_table *said = dm8_redo_target(change->text);
+        return dm8_schema_get(ts, change->object);
+    struct dm8_table *said = dm8_redo_table(change->text);
     const struct dm8_table *t = !said      ? NULL
-                                : said->id ? dm8_tables_get(ts, said->id)
-                                           : dm8_tables_find(ts, said->schema, said->name);
+                                : said->id ? dm8_schema_get(ts, said->id)
+                                           : dm8_schema_find(ts, said->schema, said->name);
     dm8_table_free(said);
     return t;
 }
@@ -193,7 +195,7 @@ static bool parse_statement(struct dm8_lob_writes *w, const struct dm8_table *t,
 
 static bool is_set(const struct dm8_redo *r, size_t column)
 {
-    return r->gaps[column] == DM8_GAP_SET ||
+    return r->unlogged[column] == DM8_UNLOGGED_SET ||
            !(r->before && r->before[column].text.data == r->after[column].text.data &&
              r->before[column].state == r->after[column].state);
 }
@@ -207,7 +209,8 @@ static size_t count_long_values(const struct dm8_table *t, const struct dm8_redo
 {
     size_t count = 0;
     for (size_t i = 0; r->after && i < t->count; i++)
-        count += may_be_lob(&t->columns[i]) && (r->gaps[i] == DM8_GAP_SET || is_long(r, i));
+        count +=
+            may_be_lob(&t->columns[i]) && (r->unlogged[i] == DM8_UNLOGGED_SET || is_long(r, i));
     return count;
 }
 
@@ -262,7 +265,7 @@ static size_t named_column(const struct dm8_table *t, const struct dm8_redo *r)
 {
     size_t column = SIZE_MAX, count = 0;
     for (size_t i = 0; i < t->count; i++) {
-        if (may_be_lob(&t->columns[i]) && r->gaps[i] == DM8_GAP_SET && count++ == 0)
+        if (may_be_lob(&t->columns[i]) && r->unlogged[i] == DM8_UNLOGGED_SET && count++ == 0)
             column = i;
     }
     return count == 1 ? column : SIZE_MAX;
@@ -285,9 +288,9 @@ static bool continues(const struct dm8_lob_writes *w, const struct dm8_change *c
             span_equal(span_of(w->previous.row_id), change->row_id));
 }
 
-static void add_untold(struct balance *b, bool partial, const char *why)
+static void add_untold(struct lob_write_counts *b, bool partial, const char *why)
 {
-    b->untold++;
+    b->unnamed++;
     b->partial |= partial;
     b->why = why;
 }
@@ -356,7 +359,7 @@ static bool cover_row(struct dm8_lob_writes *w, const struct dm8_table *t, struc
 static void survey_statement(struct dm8_lob_writes *w, const struct dm8_change *change)
 {
     const struct dm8_table *t = table_of(w, change);
-    struct balance *b = balance_of(w, t);
+    struct lob_write_counts *b = balance_of(w, t);
     if (!parse_statement(w, t, change)) {
         b->long_values +=
             count_words(change->text, "OUT_CLOB") + count_words(change->text, "OUT_BLOB");
@@ -392,12 +395,12 @@ static bool is_proved(struct dm8_lob_writes *w, const struct written *row)
 static bool try_row_id(struct dm8_lob_writes *w, struct written *row, struct error *err)
 {
     struct buf sql = { 0 };
-    struct dm8_word word;
+    struct dm8_scalar word;
     buf_add_text(&sql, "SELECT 1 FROM ");
     dm8_add_table_name(&sql, row->table);
     buf_printf(&sql, " WHERE ROWID = '%s'", row->row_id);
-    bool good = dm8_server_word(w->server, buf_text(&sql), &word, err);
-    int code = dm8_link_code(w->server->link);
+    bool good = dm8_session_scalar(w->server, buf_text(&sql), &word, err);
+    int code = odbc_conn_code(w->server->conn);
     buf_free(&sql);
     bool trusted = word.text[0] || strspn(row->row_id, "A") >= PARTITION_DIGITS;
     if (good && trusted) {
@@ -407,7 +410,7 @@ static bool try_row_id(struct dm8_lob_writes *w, struct written *row, struct err
     }
     row->missed = good && !trusted;
     return good || code == DM8_UNKNOWN_TABLE || code == DM8_NO_SELECT ||
-           (balance_of(w, row->table)->refuses_row_id = dm8_server_refused(w->server));
+           (balance_of(w, row->table)->refuses_row_id = dm8_session_refused(w->server));
 }
 
 static bool find_delete(void *writes, const struct dm8_change *change, struct error *err)
@@ -435,7 +438,7 @@ static bool judge_rows(struct dm8_lob_writes *w, const struct dm8_commit *commit
         struct written *row = walk.value;
         if (row->covered || row->has_key)
             continue;
-        struct balance *b = balance_of(w, row->table);
+        struct lob_write_counts *b = balance_of(w, row->table);
         b->refuses_row_id |= !w->server || leaves_lobs_out(w);
         if (!b->refuses_row_id && !is_proved(w, row) && !try_row_id(w, row, err))
             return false;
@@ -473,27 +476,27 @@ static void search_lobs(void *search, const struct dm8_table *t)
 /* Writes that name no table may belong to the statements of any. */
 static void lend_to_tableless(struct dm8_lob_writes *w)
 {
-    struct balance *tableless = balance_of(w, NULL);
+    struct lob_write_counts *tableless = balance_of(w, NULL);
     for (struct map_walk walk = { 0 }; map_next(&w->balances, &walk);) {
-        const struct balance *b = walk.value;
-        if (b->table && b->long_values > b->untold)
-            tableless->long_values += b->long_values - b->untold;
+        const struct lob_write_counts *b = walk.value;
+        if (b->table && b->long_values > b->unnamed)
+            tableless->long_values += b->long_values - b->unnamed;
     }
 }
 
-static bool judge_untold(struct dm8_lob_writes *w, const struct balance *b,
+static bool judge_untold(struct dm8_lob_writes *w, const struct lob_write_counts *b,
                          struct missing_rows *missing, struct error *err)
 {
     const struct dm8_table *t = b->table;
-    if (!b->partial && b->untold <= b->long_values)
+    if (!b->partial && b->unnamed <= b->long_values)
         return true;
     struct lob_search search = { w, t != NULL };
     if (!t)
-        dm8_tables_each(w->targets->tables, search_lobs, &search);
+        dm8_schema_each(w->table_cache->tables, search_lobs, &search);
     if (!search.found)
         return true;
     if (!t)
-        return missing_rows_add_untold(
+        return missing_rows_add_unnamed(
             missing, w->context->filter, (struct table_name){ "?", "?" }, err,
             "a LOB is written to, and the log does not say in which table");
     return missing_rows_add(missing, w->context->filter, (struct table_name){ t->schema, t->name },
@@ -501,8 +504,8 @@ static bool judge_untold(struct dm8_lob_writes *w, const struct balance *b,
                             b->why);
 }
 
-bool dm8_lob_writes_survey(struct dm8_lob_writes *w, const struct dm8_commit *commit,
-                           struct missing_rows *missing, struct error *err)
+bool dm8_lob_writes_collect(struct dm8_lob_writes *w, const struct dm8_commit *commit,
+                            struct missing_rows *missing, struct error *err)
 {
     if (!commit->has_others)
         return true;
@@ -523,27 +526,28 @@ bool dm8_lob_writes_survey(struct dm8_lob_writes *w, const struct dm8_commit *co
     return true;
 }
 
-static void open_gap(struct dm8_redo *redo, size_t column)
+static void set_unlogged(struct dm8_redo *redo, size_t column)
 {
     redo->after[column] = (struct entry_value){ 0 };
-    redo->gaps[column] = DM8_GAP_SET;
-    redo->any_gap = true;
+    redo->unlogged[column] = DM8_UNLOGGED_SET;
+    redo->any_unlogged = true;
 }
 
 /* A value that the statement gives stands if the writes came before it. */
-static void mark_written(const struct written *row, const struct dm8_changed *c)
+static void mark_written(const struct written *row, const struct dm8_row_change *c)
 {
-    const struct dm8_table *t = c->target->table;
+    const struct dm8_table *t = c->plan->table;
     for (size_t i = 0; i < t->count; i++) {
         if (may_be_lob(&t->columns[i]) && (row->column == SIZE_MAX || row->column == i) &&
-            (row->last >= c->ordinal || c->redo->gaps[i] != DM8_GAP_NONE || !is_set(c->redo, i)))
-            open_gap(c->redo, i);
+            (row->last >= c->ordinal || c->redo->unlogged[i] != DM8_UNLOGGED_NONE ||
+             !is_set(c->redo, i)))
+            set_unlogged(c->redo, i);
     }
 }
 
-void dm8_lob_writes_mark(struct dm8_lob_writes *w, const struct dm8_changed *c)
+void dm8_lob_writes_set_unlogged(struct dm8_lob_writes *w, const struct dm8_row_change *c)
 {
-    const struct dm8_table *t = c->target->table;
+    const struct dm8_table *t = c->plan->table;
     if (!c->commit->has_others || !c->redo->after)
         return;
     /* Where nothing is read back, the storage of one value must not cost the row its others. */
@@ -562,10 +566,10 @@ bool dm8_lob_writes_is_update(const struct dm8_lob_writes *w, uint64_t ordinal)
     return row && !row->covered && !dm8_is_filtered(&w->context->settings->filter, EVENT_UPDATE);
 }
 
-bool dm8_lob_writes_parse(struct dm8_lob_writes *w, const struct dm8_changed *c)
+bool dm8_lob_writes_parse(struct dm8_lob_writes *w, const struct dm8_row_change *c)
 {
     const struct written *row = map_get(&w->by_first, map_number_key(&c->ordinal));
-    bool said = dm8_redo_parse_write(c->redo, c->change->text, c->target->table);
+    bool said = dm8_redo_parse_write(c->redo, c->change->text, c->plan->table);
     mark_written(row, c);
     return said && row->has_key;
 }

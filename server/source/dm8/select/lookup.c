@@ -8,29 +8,29 @@
 
 #include "base/clock.h"
 #include "base/input.h"
+#include "base/oversize.h"
 #include "protocol/alloc.h"
 #include "source/dm8/ddl/catalog.h"
-#include "source/dm8/select/select_keys.h"
 #include "source/dm8/row/table_cache.h"
-#include "base/oversize.h"
+#include "source/dm8/select/select_keys.h"
 
 enum {
     PATIENCE_MS = 30000, /* for a logged commit to become visible */
     MOST_TRIES = 4,      /* of a read that DDL overtakes */
 };
 
-struct scanner {
+struct table_reader {
     struct dm8_lookup lookup;
     struct dm8_lookups *all;
-    struct dm8_server *server;
+    struct dm8_session *server;
     struct dm8_table *logged;
-    struct dm8_present present;
+    struct dm8_current_names present;
     bool by_row_id;
     size_t *key, *selected_key; /* the indexes of its columns in logged, and in selected */
     struct entry_column *columns, *key_columns;
     struct entry_layout *layout;
     int64_t give_up_ms;
-    enum dm8_key_trial trial;
+    enum dm8_key_test trial;
     bool trial_due; /* a read has passed since the last */
 
     /* Of a read. */
@@ -48,12 +48,12 @@ void dm8_lookups_free(struct dm8_lookups *all)
     map_clear(&all->unseen, NULL);
 }
 
-static void mark_low(struct scanner *s)
+static void set_low_watermark(struct table_reader *s)
 {
     s->give_up_ms = clock_ms() + PATIENCE_MS;
 }
 
-static bool note_unseen(void *unseen, const struct dm8_cell *row, struct error *err)
+static bool note_unseen(void *unseen, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     if (row[1].number > 0)
@@ -62,13 +62,13 @@ static bool note_unseen(void *unseen, const struct dm8_cell *row, struct error *
 }
 
 /* A commit may be in the archives before a SELECT can see it, and V$TRX lists it until then. */
-static bool low_visible(struct scanner *s, bool *visible, struct error *err)
+static bool low_visible(struct table_reader *s, bool *visible, struct error *err)
 {
     struct dm8_lookups *all = s->all;
     const uint64_t *xid = &all->later.commit->xid;
     if (!all->visible) {
         map_clear(&all->unseen, NULL);
-        if (!dm8_server_transactions(s->server, note_unseen, &all->unseen, err))
+        if (!dm8_session_transactions(s->server, note_unseen, &all->unseen, err))
             return false;
         all->visible = !map_get(&all->unseen, map_number_key(xid));
     }
@@ -78,7 +78,7 @@ static bool low_visible(struct scanner *s, bool *visible, struct error *err)
                        *xid);
 }
 
-static void select_column(struct scanner *s, size_t index)
+static void select_column(struct table_reader *s, size_t index)
 {
     const struct dm8_column *c = &s->present.table->columns[index];
     for (size_t i = 0; i < s->lookup.key_count && i < s->selected->count; i++) {
@@ -89,15 +89,15 @@ static void select_column(struct scanner *s, size_t index)
     dm8_table_add(s->selected, c->name, c->type);
 }
 
-static bool choose_columns(struct scanner *s, struct error *err)
+static bool choose_columns(struct table_reader *s, struct error *err)
 {
     const struct dm8_table *t = s->present.table;
     dm8_table_free(s->selected);
     s->selected = dm8_table_new(t->id, t->schema, t->name);
     for (size_t i = 0; !s->by_row_id && i < s->lookup.key_count; i++) {
         if (!t->columns[s->key[i]].name[0])
-            return error_stop(err, "key-missing", "the key's column %s has been dropped since",
-                              s->key_columns[i].name);
+            return error_fatal(err, "key-missing", "the key's column %s has been dropped since",
+                               s->key_columns[i].name);
         select_column(s, s->key[i]);
     }
     for (size_t i = 0; i < t->count; i++) {
@@ -110,7 +110,7 @@ static bool choose_columns(struct scanner *s, struct error *err)
 static bool take_row(void *scanner, const struct entry_value *row, struct span mark)
 {
     (void)mark;
-    struct scanner *s = scanner;
+    struct table_reader *s = scanner;
     for (size_t i = 0; i < s->selected->count; i++) {
         s->row[s->indexes[i]] = row[i];
         if (row[i].state == VALUE_ABSENT)
@@ -121,12 +121,12 @@ static bool take_row(void *scanner, const struct entry_value *row, struct span m
 }
 
 /* The literal is the form in which SQL_REDO itself names a row. */
-static bool select_row_id(struct scanner *s, struct dm8_selection q, struct span key,
+static bool select_row_id(struct table_reader *s, struct dm8_selection q, struct span key,
                           struct error *err)
 {
-    struct cursor in = cursor_over(key);
+    struct input in = input_over(key);
     struct entry_value *id = &s->row[s->logged->count];
-    if (!cursor_counted(&in, 4, &id->text) || !dm8_is_row_id(id->text))
+    if (!input_counted(&in, 4, &id->text) || !dm8_is_row_id(id->text))
         return error_set(err, "the log has a malformed ROW_ID");
     id->state = VALUE_PRESENT;
     char where[64];
@@ -137,19 +137,19 @@ static bool select_row_id(struct scanner *s, struct dm8_selection q, struct span
 }
 
 /* Gives a failure of the SELECT its remedy. */
-static bool explain(const struct scanner *s, struct error *err)
+static bool explain(const struct table_reader *s, struct error *err)
 {
     const struct instance_settings *settings = s->server->settings;
     if (oversize_is_no_memory(err))
         return false;
     if (!err->transient) {
-        error_stop(err, "dm8-value-unreadable", "%s", err->cause);
+        error_fatal(err, "dm8-value-unreadable", "%s", err->cause);
         return error_hint(err,
                           "Correct the value in the table and run canalctl resume %s, or hide the "
                           "column with canal.instance.filter.black.field.",
                           settings->name);
     }
-    int code = dm8_link_code(s->server->link);
+    int code = odbc_conn_code(s->server->conn);
     if (code != DM8_NO_SELECT)
         return code != 0 && error_hint(err, "If the server goes on refusing, hide the column with "
                                             "canal.instance.filter.black.field.");
@@ -161,7 +161,8 @@ static bool explain(const struct scanner *s, struct error *err)
     return false;
 }
 
-static bool select_rows(struct scanner *s, const struct scan_request *request, struct error *err)
+static bool select_rows(struct table_reader *s, const struct table_reader_request *request,
+                        struct error *err)
 {
     const struct instance_settings *settings = s->server->settings;
     if (!choose_columns(s, err))
@@ -179,40 +180,40 @@ static bool select_rows(struct scanner *s, const struct scan_request *request, s
     return !s->too_long || dm8_refuse_long_value(settings, s->too_long, err);
 }
 
-static bool read_rows(struct scanner *s, const struct scan_request *request, struct chunk *chunk,
-                      struct scan_result *result, struct error *err)
+static bool read_rows(struct table_reader *s, const struct table_reader_request *request,
+                      struct chunk *chunk, struct table_reader_result *result, struct error *err)
 {
     struct dm8_lookups *all = s->all;
     s->chunk = chunk;
     for (int tries = 0; s->present.table; tries++) {
         struct error later;
         bool good = select_rows(s, request, err), holds;
-        if (!dm8_present_holds(&s->present, &all->later, &holds, &later)) {
+        if (!dm8_current_names_valid(&s->present, &all->later, &holds, &later)) {
             *err = good || !later.transient ? later : *err;
             return false;
         }
         if (holds) {
             result->finished = !s->refused;
-            s->trial_due = s->trial == DM8_KEY_UNTRIED;
-            return good && dm8_server_lsn(s->server, &all->read_lsn, err);
+            s->trial_due = s->trial == DM8_KEY_UNTESTED;
+            return good && dm8_session_lsn(s->server, &all->read_lsn, err);
         }
         if (tries == MOST_TRIES)
             return error_retry(err, "the catalog does not show the table as its DDL leaves it");
         chunk_clear(chunk);
-        if (!dm8_present_follow(&s->present, s->logged, &all->later, err))
+        if (!dm8_current_names_follow(&s->present, s->logged, &all->later, err))
             return false;
     }
     result->finished = true;
     return true;
 }
 
-static void find_key(struct scanner *s, const struct dm8_table *keyed)
+static void find_key(struct table_reader *s, const struct dm8_table *keyed)
 {
     for (size_t i = 0; i < keyed->count; i++) {
         if (!keyed->columns[i].key)
             continue;
         const struct dm8_column *c =
-            dm8_table_column(s->logged, s->server->dialect, keyed->columns[i].name);
+            dm8_table_column(s->logged, s->server->syntax, keyed->columns[i].name);
         if (!c) {
             s->lookup.key_count = 0;
             return;
@@ -222,7 +223,7 @@ static void find_key(struct scanner *s, const struct dm8_table *keyed)
 }
 
 /* A primary key that has been added since serves for the rows that were logged without one. */
-static bool choose_key(struct scanner *s, struct error *err)
+static bool choose_key(struct table_reader *s, struct error *err)
 {
     if (s->by_row_id)
         s->key[s->lookup.key_count++] = s->logged->count;
@@ -238,12 +239,12 @@ static bool choose_key(struct scanner *s, struct error *err)
     return good;
 }
 
-static void lay_out(struct scanner *s)
+static void lay_out(struct table_reader *s)
 {
     size_t count = s->logged->count;
     s->columns = xcalloc(count + 1, sizeof *s->columns);
     for (size_t i = 0; i < count; i++)
-        s->columns[i] = dm8_target_column(s->logged, i);
+        s->columns[i] = dm8_entry_column(s->logged, i);
     s->columns[count] =
         (struct entry_column){ .name = "ROWID", .type = "", .index = (unsigned)count };
     s->layout = entry_layout_new(s->columns, count + 1);
@@ -258,18 +259,18 @@ static void lay_out(struct scanner *s)
 struct dm8_lookup *dm8_lookup_new(struct dm8_lookups *all, const struct dm8_table *t,
                                   bool by_row_id, struct error *err)
 {
-    static const struct scan_ops ops = { .mark_low = mark_low,
-                                         .low_visible = low_visible,
-                                         .read = read_rows };
-    struct scanner *s = xmalloc(sizeof *s);
-    *s = (struct scanner){ .all = all,
-                           .server = all->later.server,
-                           .logged = dm8_table_copy(t),
-                           .present = { .table = dm8_table_copy(t) },
-                           .by_row_id = by_row_id,
-                           .key = xcalloc(t->count + 1, sizeof *s->key),
-                           .indexes = xcalloc(t->count + 1, sizeof *s->indexes),
-                           .row = xcalloc(t->count + 1, sizeof *s->row) };
+    static const struct table_reader_ops ops = { .set_low_watermark = set_low_watermark,
+                                                 .low_visible = low_visible,
+                                                 .read = read_rows };
+    struct table_reader *s = xmalloc(sizeof *s);
+    *s = (struct table_reader){ .all = all,
+                                .server = all->later.server,
+                                .logged = dm8_table_copy(t),
+                                .present = { .table = dm8_table_copy(t) },
+                                .by_row_id = by_row_id,
+                                .key = xcalloc(t->count + 1, sizeof *s->key),
+                                .indexes = xcalloc(t->count + 1, sizeof *s->indexes),
+                                .row = xcalloc(t->count + 1, sizeof *s->row) };
     s->lookup = (struct dm8_lookup){ .key = s->key, .wanted = xcalloc(t->count + 1, sizeof(bool)) };
     if (!choose_key(s, err)) {
         dm8_lookup_free(&s->lookup);
@@ -277,13 +278,13 @@ struct dm8_lookup *dm8_lookup_new(struct dm8_lookups *all, const struct dm8_tabl
     }
     lay_out(s);
     if (s->lookup.key_count > 0)
-        s->lookup.read_back = read_back_new(&ops, s, s->server->stop);
+        s->lookup.read_back = read_back_new(&ops, s, s->server->cancel);
     return &s->lookup;
 }
 
 void dm8_lookup_free(struct dm8_lookup *l)
 {
-    struct scanner *s = (struct scanner *)l;
+    struct table_reader *s = (struct table_reader *)l;
     if (!s)
         return;
     read_back_free(l->read_back);
@@ -292,7 +293,7 @@ void dm8_lookup_free(struct dm8_lookup *l)
         entry_layout_free(s->layout);
     dm8_table_free(s->logged);
     dm8_table_free(s->selected);
-    dm8_present_free(&s->present);
+    dm8_current_names_free(&s->present);
     free(s->key);
     free(s->selected_key);
     free(s->columns);
@@ -304,12 +305,12 @@ void dm8_lookup_free(struct dm8_lookup *l)
 
 bool dm8_lookup_misses_rows(struct dm8_lookup *l)
 {
-    struct scanner *s = (struct scanner *)l;
+    struct table_reader *s = (struct table_reader *)l;
     if (s->trial_due && s->present.table && !s->by_row_id) {
         struct dm8_table *keys = dm8_table_copy(s->selected);
         while (keys->count > l->key_count)
             dm8_table_remove(keys, &keys->columns[keys->count - 1]);
-        s->trial = dm8_try_key(s->server, keys, s->selected_key);
+        s->trial = dm8_test_key(s->server, keys, s->selected_key);
         dm8_table_free(keys);
     }
     s->trial_due = false;
@@ -318,7 +319,7 @@ bool dm8_lookup_misses_rows(struct dm8_lookup *l)
 
 bool dm8_lookup_begin(struct dm8_lookup *l, struct error *err)
 {
-    const struct scanner *s = (struct scanner *)l;
+    const struct table_reader *s = (struct table_reader *)l;
     memset(l->wanted, 0, s->logged->count * sizeof *l->wanted);
     struct read_back_columns columns = { s->key_columns, l->key_count, s->columns,
                                          s->logged->count + 1 };

@@ -11,18 +11,18 @@
 #include "protocol/alloc.h"
 #include "source/dm8/select/select_value.h"
 
-struct statement {
+struct dm8_select_sql {
     const struct dm8_selection *selection;
-    struct buf sql, shape;
-    struct dm8_parameter *parameters;
+    struct buf sql, column_types;
+    struct odbc_param *parameters;
     size_t parameter_count;
     const char *joint; /* what precedes the next condition */
 };
 
-struct dm8_parameter dm8_parameter_for(const struct dm8_column *c, struct span value)
+struct odbc_param dm8_parameter_for(const struct dm8_column *c, struct span value)
 {
-    enum dm8_bound_as text = c->sql_type == 1 ? DM8_AS_CHAR : DM8_AS_VARCHAR;
-    return (struct dm8_parameter){ value, dm8_is_binary(c) ? DM8_AS_BYTES : text };
+    enum odbc_param_type text = c->sql_type == 1 ? ODBC_AS_CHAR : ODBC_AS_VARCHAR;
+    return (struct odbc_param){ value, dm8_is_binary(c) ? ODBC_AS_BYTES : text };
 }
 
 static bool is_skipped(const struct dm8_selection *q, size_t column)
@@ -30,7 +30,7 @@ static bool is_skipped(const struct dm8_selection *q, size_t column)
     return q->skipped && q->skipped[column];
 }
 
-static void compare(struct statement *r, const struct dm8_column *c, const char *how,
+static void compare(struct dm8_select_sql *r, const struct dm8_column *c, const char *how,
                     struct span value)
 {
     dm8_add_name(&r->sql, c->name);
@@ -38,24 +38,25 @@ static void compare(struct statement *r, const struct dm8_column *c, const char 
     r->parameters[r->parameter_count++] = dm8_parameter_for(c, value);
 }
 
-static void join(struct statement *r)
+static void join(struct dm8_select_sql *r)
 {
     buf_add_text(&r->sql, r->joint);
     r->joint = " AND ";
 }
 
-static bool add_bound(struct statement *r, struct span mark, bool upper, struct error *err)
+static bool add_bound(struct dm8_select_sql *r, struct span resume_key, bool upper,
+                      struct error *err)
 {
     const struct dm8_selection *q = r->selection;
-    struct cursor in = cursor_over(mark);
-    if (mark.size == 0)
+    struct input in = input_over(resume_key);
+    if (resume_key.size == 0)
         return true;
     join(r);
     for (size_t i = 0; i < q->order_count; i++) {
         const struct dm8_column *c = &q->table->columns[q->order[i]];
         struct span value;
         bool last = i + 1 == q->order_count;
-        if (!cursor_counted(&in, 4, &value) || (last && in.left > 0))
+        if (!input_counted(&in, 4, &value) || (last && in.left > 0))
             return error_set(err, "the place to go on from does not fit the table's key");
         compare(r, c, upper ? "<=" : last ? ">" : ">=", value);
         if (last)
@@ -69,7 +70,7 @@ static bool add_bound(struct statement *r, struct span mark, bool upper, struct 
     return true;
 }
 
-static bool add_conditions(struct statement *r, struct error *err)
+static bool add_conditions(struct dm8_select_sql *r, struct error *err)
 {
     const struct dm8_selection *q = r->selection;
     for (size_t i = 0; i < q->parameter_count; i++)
@@ -81,7 +82,7 @@ static bool add_conditions(struct statement *r, struct error *err)
     return add_bound(r, q->after, false, err) && add_bound(r, q->through, true, err);
 }
 
-static bool compose(struct statement *r, struct error *err)
+static bool compose(struct dm8_select_sql *r, struct error *err)
 {
     const struct dm8_selection *q = r->selection;
     const struct dm8_table *t = q->table;
@@ -91,8 +92,8 @@ static bool compose(struct statement *r, struct error *err)
             buf_add_byte(&r->sql, '0');
         else
             dm8_add_name(&r->sql, t->columns[i].name);
-        buf_add_byte(&r->shape,
-                     (uint8_t)(is_skipped(q, i) ? 't' : dm8_spelling_shape(&t->columns[i])));
+        buf_add_byte(&r->column_types,
+                     (uint8_t)(is_skipped(q, i) ? 't' : dm8_select_value_type(&t->columns[i])));
     }
     buf_add_text(&r->sql, " FROM ");
     dm8_add_table_name(&r->sql, t);
@@ -110,56 +111,56 @@ static bool compose(struct statement *r, struct error *err)
     return true;
 }
 
-static bool start(struct dm8_server *s, const struct dm8_selection *selection, struct error *err)
+static bool start(struct dm8_session *s, const struct dm8_selection *selection, struct error *err)
 {
-    struct statement r = { .selection = selection, .joint = " WHERE " };
+    struct dm8_select_sql r = { .selection = selection, .joint = " WHERE " };
     r.parameters =
         xcalloc(selection->parameter_count + 4 * selection->order_count + 1, sizeof *r.parameters);
     bool good = compose(&r, err);
-    struct dm8_query query = { buf_text(&r.sql), buf_text(&r.shape), r.parameters,
-                               r.parameter_count, selection->lob_limit };
-    good = good && dm8_link_execute(s->link, &query, err);
+    struct odbc_query query = { buf_text(&r.sql), buf_text(&r.column_types), r.parameters,
+                                r.parameter_count, selection->lob_limit };
+    good = good && odbc_conn_execute(s->conn, &query, err);
     buf_free(&r.sql);
-    buf_free(&r.shape);
+    buf_free(&r.column_types);
     free(r.parameters);
     return good;
 }
 
-struct reading {
+struct dm8_select_fetch {
     const struct dm8_selection *selection;
     dm8_visit_selected *visit;
     void *arg;
-    struct buf text, mark;
+    struct buf text, resume_key;
     struct entry_value *row;
     bool enough;
 };
 
-static struct span mark_of(struct reading *r, const struct dm8_cell *cells)
+static struct span mark_of(struct dm8_select_fetch *r, const struct odbc_value *cells)
 {
     const struct dm8_selection *q = r->selection;
-    r->mark.size = 0;
+    r->resume_key.size = 0;
     for (size_t i = 0; i < q->order_count; i++) {
         r->text.size = 0;
-        dm8_spelling_add_parameter(&r->text, &q->table->columns[q->order[i]],
-                                   cells[q->order[i]].text);
-        buf_add_le(&r->mark, 4, r->text.size);
-        buf_add_span(&r->mark, buf_span(&r->text));
+        dm8_select_value_add_parameter(&r->text, &q->table->columns[q->order[i]],
+                                       cells[q->order[i]].text);
+        buf_add_le(&r->resume_key, 4, r->text.size);
+        buf_add_span(&r->resume_key, buf_span(&r->text));
     }
-    return buf_span(&r->mark);
+    return buf_span(&r->resume_key);
 }
 
-static bool take_row(void *arg, const struct dm8_cell *cells, struct error *err)
+static bool take_row(void *arg, const struct odbc_value *cells, struct error *err)
 {
-    struct reading *r = arg;
+    struct dm8_select_fetch *r = arg;
     const struct dm8_table *t = r->selection->table;
-    struct span mark = mark_of(r, cells);
+    struct span resume_key = mark_of(r, cells);
     r->text.size = 0;
     for (size_t i = 0; i < t->count; i++) {
         size_t start = r->text.size;
         bool absent = cells[i].too_long || is_skipped(r->selection, i);
         r->row[i].state = absent ? VALUE_ABSENT : cells[i].null ? VALUE_NULL : VALUE_PRESENT;
         if (r->row[i].state == VALUE_PRESENT)
-            dm8_spelling_add(&r->text, &t->columns[i], cells[i].text);
+            dm8_select_value_add(&r->text, &t->columns[i], cells[i].text);
         r->row[i].updated = true;
         r->row[i].text.size = r->text.size - start;
     }
@@ -170,23 +171,23 @@ static bool take_row(void *arg, const struct dm8_cell *cells, struct error *err)
             return error_set(err, "a value of %s.%s.%s is not valid UTF-8", t->schema, t->name,
                              t->columns[i].name);
     }
-    r->enough = !r->visit(r->arg, r->row, mark);
+    r->enough = !r->visit(r->arg, r->row, resume_key);
     return !r->enough;
 }
 
-static bool read_rows(struct dm8_server *s, const struct dm8_selection *selection,
+static bool read_rows(struct dm8_session *s, const struct dm8_selection *selection,
                       dm8_visit_selected *visit, void *arg, struct error *err)
 {
-    struct reading r = { .selection = selection, .visit = visit, .arg = arg };
+    struct dm8_select_fetch r = { .selection = selection, .visit = visit, .arg = arg };
     r.row = xcalloc(selection->table->count + 1, sizeof *r.row);
-    bool good = dm8_link_rows(s->link, take_row, &r, err) || r.enough;
+    bool good = odbc_conn_rows(s->conn, take_row, &r, err) || r.enough;
     buf_free(&r.text);
-    buf_free(&r.mark);
+    buf_free(&r.resume_key);
     free(r.row);
     return good;
 }
 
-bool dm8_select(struct dm8_server *s, const struct dm8_selection *selection,
+bool dm8_select(struct dm8_session *s, const struct dm8_selection *selection,
                 dm8_visit_selected *visit, void *arg, struct error *err)
 {
     return start(s, selection, err) && read_rows(s, selection, visit, arg, err);
@@ -194,16 +195,16 @@ bool dm8_select(struct dm8_server *s, const struct dm8_selection *selection,
 
 bool dm8_refuse_long_value(const struct instance_settings *s, const char *column, struct error *err)
 {
-    error_stop(err, "limit-exceeded",
-               "a value of %s is longer than canald.limit.inflated.bytes, which is %" PRId64,
-               column, s->max_inflated_bytes);
+    error_fatal(err, "limit-exceeded",
+                "a value of %s is longer than canald.limit.inflated.bytes, which is %" PRId64,
+                column, s->max_inflated_bytes);
     return error_hint(err, "Raise that setting, or hide the column with "
                            "canal.instance.filter.black.field, and run canalctl reload.");
 }
 
 struct ordering {
     const struct dm8_table *table;
-    struct dm8_dialect dialect;
+    struct dm8_syntax syntax;
     size_t *order, count;
 };
 
@@ -219,31 +220,30 @@ static void add_key_column(struct ordering *o, const struct dm8_column *c)
     o->order[o->count++] = column;
 }
 
-static bool take_key_column(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_key_column(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     struct ordering *o = arg;
-    add_key_column(o, dm8_table_column(o->table, o->dialect, dm8_cell_text(row)));
+    add_key_column(o, dm8_table_column(o->table, o->syntax, odbc_value_text(row)));
     return true;
 }
 
 /* Any order of the key's columns is right, and the index's is fast. */
-bool dm8_select_order(struct dm8_server *s, const struct dm8_table *t, size_t **order,
+bool dm8_select_order(struct dm8_session *s, const struct dm8_table *t, size_t **order,
                       size_t *count, struct error *err)
 {
-    struct ordering o = { t, s->dialect, xcalloc(t->count + 1, sizeof *o.order), 0 };
-    struct dm8_parameter names[] = { { .value = span_of(t->schema) },
-                                     { .value = span_of(t->name) } };
-    struct dm8_query query = {
+    struct ordering o = { t, s->syntax, xcalloc(t->count + 1, sizeof *o.order), 0 };
+    struct odbc_param names[] = { { .value = span_of(t->schema) }, { .value = span_of(t->name) } };
+    struct odbc_query query = {
         .sql = "SELECT C.COLUMN_NAME FROM ALL_CONS_COLUMNS C, ALL_CONSTRAINTS K "
                "WHERE C.OWNER = ? AND C.TABLE_NAME = ? AND K.OWNER = C.OWNER AND "
                "K.CONSTRAINT_NAME = C.CONSTRAINT_NAME AND K.CONSTRAINT_TYPE = 'P' "
                "ORDER BY C.POSITION",
-        .shape = "s",
+        .column_types = "s",
         .parameters = names,
         .parameter_count = COUNT_OF(names),
     };
-    bool good = dm8_link_query(s->link, &query, take_key_column, &o, err);
+    bool good = odbc_conn_query(s->conn, &query, take_key_column, &o, err);
     for (size_t i = 0; i < t->count; i++)
         add_key_column(&o, &t->columns[i]);
     *order = o.order;

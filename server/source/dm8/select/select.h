@@ -12,7 +12,7 @@ struct dm8_selection {
     bool descending;
     struct span after, through; /* marks of the same order, between which the rows lie */
     const char *where;
-    const struct dm8_parameter *parameters; /* of where */
+    const struct odbc_param *parameters; /* of where */
     size_t parameter_count;
     uint64_t limit;
     uint64_t as_of;      /* an SCN; needs flashback */
@@ -21,17 +21,17 @@ struct dm8_selection {
 };
 
 /* A value to compare the column with. */
-struct dm8_parameter dm8_parameter_for(const struct dm8_column *c, struct span value);
+struct odbc_param dm8_parameter_for(const struct dm8_column *c, struct span value);
 
 /* row has an updated value for each column, and mark is its place in the order. Both last for
  * the call, which must not use the server. Returns whether to go on. */
-typedef bool dm8_visit_selected(void *arg, const struct entry_value *row, struct span mark);
+typedef bool dm8_visit_selected(void *arg, const struct entry_value *row, struct span resume_key);
 
-MUST_CHECK bool dm8_select(struct dm8_server *s, const struct dm8_selection *selection,
+MUST_CHECK bool dm8_select(struct dm8_session *s, const struct dm8_selection *selection,
                            dm8_visit_selected *visit, void *arg, struct error *err);
 /* Sets the error for a LOB that is longer than canald.limit.inflated.bytes. Returns false. */
 bool dm8_refuse_long_value(const struct instance_settings *s, const char *column,
                            struct error *err);
 /* Sets *order, which the caller frees, to the primary key's columns as its index has them. */
-MUST_CHECK bool dm8_select_order(struct dm8_server *s, const struct dm8_table *t, size_t **order,
+MUST_CHECK bool dm8_select_order(struct dm8_session *s, const struct dm8_table *t, size_t **order,
                                  size_t *count, struct error *err);

@@ -5,17 +5,17 @@
 #include "base/number.h"
 #include "protocol/alloc.h"
 #include "source/dm8/ddl/column_filter.h"
+#include "source/dm8/row/table_cache.h"
 #include "source/dm8/select/select_keys.h"
 #include "source/dm8/select/select_value.h"
-#include "source/dm8/row/table_cache.h"
 
 enum {
     USUAL_IN_ROW_BYTES = 900,
 };
 
-struct dm8_subject {
+struct dm8_select_plan {
     struct dm8_table *table;
-    struct dm8_target target;
+    struct dm8_table_plan plan;
     char *where;
     size_t lob_limit;
     bool whole_lobs; /* a longer LOB is an error, and not left out */
@@ -28,11 +28,11 @@ struct dm8_subject {
 };
 
 /* The log holds the LOBs that fit their row, and canald.dm8.read.lobs adds the others. */
-static bool find_lob_limit(struct dm8_server *s, size_t *limit, struct error *err)
+static bool find_lob_limit(struct dm8_session *s, size_t *limit, struct error *err)
 {
-    struct dm8_word word;
+    struct dm8_scalar word;
     uint64_t in_row;
-    if (!dm8_server_parameter(s, "LOB_MAX_INROW_LEN", &word, err))
+    if (!dm8_session_parameter(s, "LOB_MAX_INROW_LEN", &word, err))
         return false;
     *limit = number_parse(span_of(word.text), &in_row) ? in_row : USUAL_IN_ROW_BYTES;
     if (s->settings->dm8.read_lobs && (size_t)s->settings->max_inflated_bytes > *limit)
@@ -40,10 +40,10 @@ static bool find_lob_limit(struct dm8_server *s, size_t *limit, struct error *er
     return true;
 }
 
-static void describe(struct dm8_subject *u, struct scan_shape *shape)
+static void describe(struct dm8_select_plan *u, struct table_reader_info *shape)
 {
     const struct dm8_table *t = u->table;
-    const bool *hidden = u->target.hidden;
+    const bool *hidden = u->plan.hidden;
     for (size_t i = 0; hidden && i < u->key_count; i++) {
         if (hidden[u->order[i]])
             u->key_count = 0;
@@ -54,14 +54,14 @@ static void describe(struct dm8_subject *u, struct scan_shape *shape)
     for (size_t i = 0; i < u->key_count; i++) {
         const struct dm8_column *c = &t->columns[u->order[i]];
         dm8_table_add(u->keys, c->name, c->type);
-        u->key[i] = dm8_target_column(t, u->order[i]);
+        u->key[i] = dm8_entry_column(t, u->order[i]);
         dm8_add_name(&u->order_text, c->name);
         buf_add_text(&u->order_text, c->type);
     }
-    *shape = (struct scan_shape){ .key = u->key,
-                                  .key_count = u->key_count,
-                                  .order = buf_span(&u->order_text),
-                                  .table_id = t->id & INT64_MAX };
+    *shape = (struct table_reader_info){ .key = u->key,
+                                         .key_count = u->key_count,
+                                         .order = buf_span(&u->order_text),
+                                         .table_id = t->id & INT64_MAX };
     for (size_t i = 0; i < t->count; i++) {
         bool delivered = !hidden || !hidden[i];
         bool unlogged = delivered && (dm8_is_lob(&t->columns[i]) || t->columns[i].is_virtual);
@@ -73,31 +73,31 @@ static void describe(struct dm8_subject *u, struct scan_shape *shape)
     shape->unlogged.data = u->unlogged.data;
 }
 
-struct dm8_subject *dm8_subject_new(struct dm8_server *s, struct dm8_table *t,
-                                    struct history *history, const char *where,
-                                    struct scan_shape *shape, struct error *err)
+struct dm8_select_plan *dm8_select_plan_new(struct dm8_session *s, struct dm8_table *t,
+                                            struct history *history, const char *where,
+                                            struct table_reader_info *shape, struct error *err)
 {
-    struct dm8_subject *u = xmalloc(sizeof *u);
-    *u = (struct dm8_subject){ .table = t,
-                               .target = { .table = t },
-                               .where = xstrdup(where),
-                               .whole_lobs = s->settings->dm8.read_lobs };
-    dm8_target_lay_out(&u->target, history);
-    if (!dm8_column_filter_check(history, t, err) || !find_lob_limit(s, &u->lob_limit, err) ||
+    struct dm8_select_plan *u = xmalloc(sizeof *u);
+    *u = (struct dm8_select_plan){ .table = t,
+                                   .plan = { .table = t },
+                                   .where = xstrdup(where),
+                                   .whole_lobs = s->settings->dm8.read_lobs };
+    dm8_table_plan_set_layout(&u->plan, history);
+    if (!dm8_column_filter_validate(history, t, err) || !find_lob_limit(s, &u->lob_limit, err) ||
         !dm8_select_order(s, t, &u->order, &u->key_count, err)) {
-        dm8_subject_free(u);
+        dm8_select_plan_free(u);
         return NULL;
     }
     describe(u, shape);
     return u;
 }
 
-void dm8_subject_free(struct dm8_subject *u)
+void dm8_select_plan_free(struct dm8_select_plan *u)
 {
     if (!u)
         return;
-    entry_layout_free(u->target.layout);
-    free(u->target.hidden);
+    entry_layout_free(u->plan.layout);
+    free(u->plan.hidden);
     dm8_table_free(u->table);
     dm8_table_free(u->keys);
     buf_free(&u->order_text);
@@ -109,49 +109,49 @@ void dm8_subject_free(struct dm8_subject *u)
     free(u);
 }
 
-const struct dm8_table *dm8_subject_table(const struct dm8_subject *u)
+const struct dm8_table *dm8_select_plan_table(const struct dm8_select_plan *u)
 {
     return u->table;
 }
 
-struct filling {
-    struct dm8_subject *subject;
+struct dm8_chunk_fill {
+    struct dm8_select_plan *subject;
     struct chunk *chunk; /* or NULL, to count the rows and keep the last mark */
-    struct buf *mark;
+    struct buf *resume_key;
     uint64_t count;
     bool refused;
     const char *too_long; /* a column */
 };
 
-static bool take_row(void *arg, const struct entry_value *row, struct span mark)
+static bool take_row(void *arg, const struct entry_value *row, struct span resume_key)
 {
-    struct filling *f = arg;
-    struct dm8_subject *u = f->subject;
+    struct dm8_chunk_fill *f = arg;
+    struct dm8_select_plan *u = f->subject;
     for (size_t i = 0; f->chunk && u->whole_lobs && i < u->table->count; i++) {
-        if (row[i].state == VALUE_ABSENT && !(u->target.hidden && u->target.hidden[i]))
+        if (row[i].state == VALUE_ABSENT && !(u->plan.hidden && u->plan.hidden[i]))
             f->too_long = u->table->columns[i].name;
     }
-    f->refused = f->too_long || (f->chunk && !chunk_add(f->chunk, u->target.layout, row));
+    f->refused = f->too_long || (f->chunk && !chunk_add(f->chunk, u->plan.layout, row));
     if (f->refused)
         return false;
     f->count++;
-    f->mark->size = 0;
-    buf_add_span(f->mark, mark);
+    f->resume_key->size = 0;
+    buf_add_span(f->resume_key, resume_key);
     return true;
 }
 
-static struct dm8_selection selection_of(const struct dm8_subject *u, uint64_t as_of)
+static struct dm8_selection selection_of(const struct dm8_select_plan *u, uint64_t as_of)
 {
     return (struct dm8_selection){ .table = u->table,
                                    .where = u->where,
                                    .as_of = as_of,
                                    .lob_limit = u->lob_limit,
-                                   .skipped = u->target.hidden };
+                                   .skipped = u->plan.hidden };
 }
 
 /* Passes over the keys of the rows that q would read if it had no condition. */
-static bool survey(struct dm8_server *s, struct dm8_selection q, struct filling *f,
-                   struct error *err)
+static bool backlog(struct dm8_session *s, struct dm8_selection q, struct dm8_chunk_fill *f,
+                    struct error *err)
 {
     size_t *order = xcalloc(q.order_count, sizeof *order);
     for (size_t i = 0; i < q.order_count; i++)
@@ -167,7 +167,7 @@ static bool survey(struct dm8_server *s, struct dm8_selection q, struct filling 
 
 /* The key is kept only if a query up to it still finds it. A server that takes a bound value for a
  * lower one would otherwise leave the last row out. */
-static bool find_last_key(struct dm8_subject *u, struct dm8_server *s, struct dm8_selection q,
+static bool find_last_key(struct dm8_select_plan *u, struct dm8_session *s, struct dm8_selection q,
                           struct error *err)
 {
     if (q.after.size == 0) {
@@ -179,9 +179,11 @@ static bool find_last_key(struct dm8_subject *u, struct dm8_server *s, struct dm
     struct buf highest = { 0 }, found = { 0 };
     q.descending = true;
     q.limit = 1;
-    bool good = survey(s, q, &(struct filling){ .subject = u, .mark = &highest }, err);
+    bool good =
+        backlog(s, q, &(struct dm8_chunk_fill){ .subject = u, .resume_key = &highest }, err);
     q.through = buf_span(&highest);
-    good = good && survey(s, q, &(struct filling){ .subject = u, .mark = &found }, err);
+    good =
+        good && backlog(s, q, &(struct dm8_chunk_fill){ .subject = u, .resume_key = &found }, err);
     if (good && span_equal(q.through, buf_span(&found)))
         buf_add_span(&u->last_key, q.through);
     buf_free(&highest);
@@ -191,15 +193,15 @@ static bool find_last_key(struct dm8_subject *u, struct dm8_server *s, struct dm
 
 /* A condition that few rows meet must not turn one chunk into a scan of the whole table. So the
  * chunk's end is found first, without it. */
-static bool read_range(struct dm8_server *s, struct dm8_selection q, struct filling *f,
-                       struct scan_result *result, struct error *err)
+static bool read_range(struct dm8_session *s, struct dm8_selection q, struct dm8_chunk_fill *f,
+                       struct table_reader_result *result, struct error *err)
 {
     if (!find_last_key(f->subject, s, q, err))
         return false;
     q.through = buf_span(&f->subject->last_key);
     struct buf end = { 0 };
-    struct filling surveyed = { .subject = f->subject, .mark = &end };
-    bool good = !q.where || survey(s, q, &surveyed, err);
+    struct dm8_chunk_fill surveyed = { .subject = f->subject, .resume_key = &end };
+    bool good = !q.where || backlog(s, q, &surveyed, err);
     bool goes_on = surveyed.count == q.limit;
     if (goes_on)
         q.through = buf_span(&end);
@@ -208,19 +210,19 @@ static bool read_range(struct dm8_server *s, struct dm8_selection q, struct fill
     result->finished = drained && !goes_on;
     if (drained && !result->finished) {
         result->looked = surveyed.count;
-        f->mark->size = 0;
-        buf_add_span(f->mark, q.through);
+        f->resume_key->size = 0;
+        buf_add_span(f->resume_key, q.through);
     }
     buf_free(&end);
     return good;
 }
 
-bool dm8_subject_read(struct dm8_subject *u, struct dm8_server *s, uint64_t as_of,
-                      const struct scan_request *request, struct chunk *chunk,
-                      struct scan_result *result, struct error *err)
+bool dm8_select_plan_read(struct dm8_select_plan *u, struct dm8_session *s, uint64_t as_of,
+                          const struct table_reader_request *request, struct chunk *chunk,
+                          struct table_reader_result *result, struct error *err)
 {
     struct dm8_selection q = selection_of(u, as_of);
-    struct filling f = { .subject = u, .chunk = chunk, .mark = &result->next };
+    struct dm8_chunk_fill f = { .subject = u, .chunk = chunk, .resume_key = &result->next };
     result->next.size = result->looked = 0;
     bool good;
     if (request->whole || request->key_count > 0) {
@@ -239,10 +241,10 @@ bool dm8_subject_read(struct dm8_subject *u, struct dm8_server *s, uint64_t as_o
     return good && (!f.too_long || dm8_refuse_long_value(s->settings, f.too_long, err));
 }
 
-bool dm8_subject_respell(const struct dm8_subject *u, size_t column, struct span given,
-                         struct buf *text, struct error *err)
+bool dm8_select_plan_parse_key(const struct dm8_select_plan *u, size_t column, struct span given,
+                               struct buf *text, struct error *err)
 {
     const struct dm8_column *c = &u->keys->columns[column];
-    return dm8_spelling_add_printed(text, c, given) ||
+    return dm8_select_value_add_printed(text, c, given) ||
            error_set(err, "a value given for %s is not of the type %s", c->name, c->type);
 }

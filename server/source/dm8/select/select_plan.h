@@ -2,22 +2,23 @@
 #pragma once
 
 #include "schema/history.h"
-#include "source/table_reader.h"
 #include "source/dm8/session.h"
+#include "source/table_reader.h"
 
-struct dm8_subject;
+struct dm8_select_plan;
 
 /* Takes over t, whose structure is known. history has the field filters. where may be
  * NULL. */
-struct dm8_subject *dm8_subject_new(struct dm8_server *s, struct dm8_table *t,
-                                    struct history *history, const char *where,
-                                    struct scan_shape *shape, struct error *err);
-void dm8_subject_free(struct dm8_subject *u);
-const struct dm8_table *dm8_subject_table(const struct dm8_subject *u);
+struct dm8_select_plan *dm8_select_plan_new(struct dm8_session *s, struct dm8_table *t,
+                                            struct history *history, const char *where,
+                                            struct table_reader_info *shape, struct error *err);
+void dm8_select_plan_free(struct dm8_select_plan *u);
+const struct dm8_table *dm8_select_plan_table(const struct dm8_select_plan *u);
 
 /* as_of is an SCN, or 0 for the present. */
-MUST_CHECK bool dm8_subject_read(struct dm8_subject *u, struct dm8_server *s, uint64_t as_of,
-                                 const struct scan_request *request, struct chunk *chunk,
-                                 struct scan_result *result, struct error *err);
-MUST_CHECK bool dm8_subject_respell(const struct dm8_subject *u, size_t column, struct span given,
-                                    struct buf *text, struct error *err);
+MUST_CHECK bool dm8_select_plan_read(struct dm8_select_plan *u, struct dm8_session *s,
+                                     uint64_t as_of, const struct table_reader_request *request,
+                                     struct chunk *chunk, struct table_reader_result *result,
+                                     struct error *err);
+MUST_CHECK bool dm8_select_plan_parse_key(const struct dm8_select_plan *u, size_t column,
+                                          struct span given, struct buf *text, struct error *err);

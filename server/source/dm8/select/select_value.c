@@ -22,7 +22,7 @@ static bool is_date(const struct dm8_column *c)
     return c->sql_type == 91 || c->sql_type == 93 || c->sql_type == 2014;
 }
 
-char dm8_spelling_shape(const struct dm8_column *c)
+char dm8_select_value_type(const struct dm8_column *c)
 {
     if (dm8_is_lob(c))
         return dm8_is_binary(c) ? 'B' : 'T';
@@ -77,7 +77,7 @@ static void add_float(struct buf *out, struct span bytes, bool single)
     buf_printf(out, "E%ld", strtol(text + size + 1, NULL, 10));
 }
 
-void dm8_spelling_add(struct buf *text, const struct dm8_column *c, struct span selected)
+void dm8_select_value_add(struct buf *text, const struct dm8_column *c, struct span selected)
 {
     switch (c->sql_type) {
     case 1:
@@ -101,8 +101,8 @@ void dm8_spelling_add(struct buf *text, const struct dm8_column *c, struct span 
     }
 }
 
-void dm8_spelling_add_parameter(struct buf *parameter, const struct dm8_column *c,
-                                struct span selected)
+void dm8_select_value_add_parameter(struct buf *parameter, const struct dm8_column *c,
+                                    struct span selected)
 {
     if (is_float(c))
         add_float(parameter, selected, false);
@@ -110,7 +110,7 @@ void dm8_spelling_add_parameter(struct buf *parameter, const struct dm8_column *
         buf_add_span(parameter, selected);
 }
 
-void dm8_spelling_add_bound(struct buf *parameter, const struct dm8_column *c, struct span text)
+void dm8_select_value_add_bound(struct buf *parameter, const struct dm8_column *c, struct span text)
 {
     uint32_t code_point;
     for (size_t size; dm8_is_binary(c) && (size = utf8_decode(text, &code_point)) > 0;) {
@@ -140,7 +140,7 @@ static bool is_number(const struct dm8_column *c)
     return (c->sql_type >= 2 && c->sql_type <= 8) || (c->sql_type >= -7 && c->sql_type <= -5);
 }
 
-bool dm8_spelling_add_printed(struct buf *text, const struct dm8_column *c, struct span printed)
+bool dm8_select_value_add_printed(struct buf *text, const struct dm8_column *c, struct span printed)
 {
     char *copy = xstrndup((const char *)printed.data, printed.size), *end;
     struct buf bytes = { 0 };
@@ -153,7 +153,7 @@ bool dm8_spelling_add_printed(struct buf *text, const struct dm8_column *c, stru
     else
         buf_add_span(&bytes, printed);
     if (good)
-        dm8_spelling_add(text, c, buf_span(&bytes));
+        dm8_select_value_add(text, c, buf_span(&bytes));
     buf_free(&bytes);
     free(copy);
     return good;

@@ -17,13 +17,13 @@ enum {
     TEMPORARY = 64,
 };
 
-struct member {
+struct dm8_listed_table {
     char *schema, *table;
     bool system;
 };
 
 struct roster {
-    struct member *members;
+    struct dm8_listed_table *members;
     size_t count;
 };
 
@@ -38,52 +38,53 @@ static bool is_system(const char *table, int64_t info)
     return system;
 }
 
-static bool take_member(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_member(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     struct roster *r = arg;
     char *schema = dm8_catalog_name(row[0].text), *table = dm8_catalog_name(row[1].text);
     r->members = xrealloc(r->members, r->count + 1, sizeof *r->members);
-    r->members[r->count++] = (struct member){ schema, table, is_system(table, row[2].number) };
+    r->members[r->count++] =
+        (struct dm8_listed_table){ schema, table, is_system(table, row[2].number) };
     return true;
 }
 
 /* A partition is listed as a table whose parent is PID. Its rows are that parent's. */
-static bool read_members(struct dm8_server *s, struct roster *r, struct error *err)
+static bool read_members(struct dm8_session *s, struct roster *r, struct error *err)
 {
-    return dm8_server_query(s, TABLES " AND T.PID <= 0", "ssn", take_member, r, err) ||
-           (r->count == 0 && dm8_server_refused(s) &&
-            dm8_server_query(s, TABLES, "ssn", take_member, r, err));
+    return dm8_session_query(s, TABLES " AND T.PID <= 0", "ssn", take_member, r, err) ||
+           (r->count == 0 && dm8_session_refused(s) &&
+            dm8_session_query(s, TABLES, "ssn", take_member, r, err));
 }
 
-static bool count_rows(struct dm8_server *s, struct table_name name, const char *where,
+static bool count_rows(struct dm8_session *s, struct table_name name, const char *where,
                        uint64_t *count, struct error *err)
 {
     struct buf sql = { 0 };
-    struct dm8_word word;
+    struct dm8_scalar word;
     buf_add_text(&sql, "SELECT COUNT(*) FROM ");
     dm8_add_name(&sql, name.schema);
     buf_add_byte(&sql, '.');
     dm8_add_name(&sql, name.table);
     if (where)
         buf_printf(&sql, " WHERE %s", where);
-    bool good = dm8_server_word(s, buf_text(&sql), &word, err);
+    bool good = dm8_session_scalar(s, buf_text(&sql), &word, err);
     if (!good || !number_parse(span_of(word.text), count))
         *count = 0;
     buf_free(&sql);
     return good;
 }
 
-bool dm8_roster_list(struct dm8_server *s, const struct filter *filter,
-                     void (*visit)(void *arg, const struct scan_listed *table), void *arg,
+bool dm8_list_tables(struct dm8_session *s, const struct filter *filter,
+                     void (*visit)(void *arg, const struct listed_table *table), void *arg,
                      struct error *err)
 {
     struct roster r = { 0 };
     bool good = read_members(s, &r, err);
     int64_t deadline = clock_ms() + COUNTING_MS;
     for (size_t i = 0; i < r.count; i++) {
-        struct member *m = &r.members[i];
-        struct scan_listed listed = { .name = { m->schema, m->table }, .system = m->system };
+        struct dm8_listed_table *m = &r.members[i];
+        struct listed_table listed = { .name = { m->schema, m->table }, .system = m->system };
         struct error ignored; /* whoever reads the table will meet it again */
         bool wanted;
         if (good && !m->system && clock_ms() < deadline &&
@@ -98,8 +99,8 @@ bool dm8_roster_list(struct dm8_server *s, const struct filter *filter,
     return good;
 }
 
-bool dm8_roster_try(struct dm8_server *s, struct table_name name, const char *where,
-                    struct error *err)
+bool dm8_validate_select(struct dm8_session *s, struct table_name name, const char *where,
+                         struct error *err)
 {
     uint64_t count;
     if (!count_rows(s, name, "1 = 0", &count, err))

@@ -35,9 +35,9 @@ struct gap_table {
     bool warned;
 };
 
-struct dm8_gaps {
+struct dm8_unlogged {
     const struct source_context *context;
-    struct dm8_targets *targets;
+    struct dm8_table_cache *table_cache;
     struct dm8_lookups lookups;
     uint64_t commits;
 
@@ -59,16 +59,17 @@ static bool is_before(struct turn a, struct turn b)
     return a.commit != b.commit ? a.commit < b.commit : a.ordinal < b.ordinal;
 }
 
-struct dm8_gaps *dm8_gaps_new(const struct source_context *context, struct dm8_server *server,
-                              struct dm8_targets *targets)
+struct dm8_unlogged *dm8_unlogged_new(const struct source_context *context,
+                                      struct dm8_session *server,
+                                      struct dm8_table_cache *table_cache)
 {
-    struct dm8_gaps *g = xmalloc(sizeof *g);
-    *g = (struct dm8_gaps){ .context = context,
-                            .targets = targets,
-                            .lookups.later = { .server = server, .at = targets->at },
-                            .read = xcalloc(DM8_MAX_COLUMNS + 1, sizeof *g->read) };
+    struct dm8_unlogged *g = xmalloc(sizeof *g);
+    *g = (struct dm8_unlogged){ .context = context,
+                                .table_cache = table_cache,
+                                .lookups.later = { .server = server, .at = table_cache->at },
+                                .read = xcalloc(DM8_MAX_COLUMNS + 1, sizeof *g->read) };
     /* An earlier run may have read until now. */
-    if (server && !dm8_server_lsn(server, &g->lookups.read_lsn, &(struct error){ 0 }))
+    if (server && !dm8_session_lsn(server, &g->lookups.read_lsn, &(struct error){ 0 }))
         g->lookups.read_lsn = UINT64_MAX;
     return g;
 }
@@ -83,16 +84,16 @@ static void free_table(void *table)
     free(t);
 }
 
-static void forget_tables(struct dm8_gaps *g)
+static void forget_tables(struct dm8_unlogged *g)
 {
     map_clear(&g->tables, free_table);
-    g->version = dm8_tables_version(g->targets->tables);
+    g->version = dm8_schema_version(g->table_cache->tables);
     g->last = NULL;
     g->members.size = 0;
     g->end = (struct turn){ 0 };
 }
 
-void dm8_gaps_free(struct dm8_gaps *g)
+void dm8_unlogged_free(struct dm8_unlogged *g)
 {
     map_clear(&g->tables, free_table);
     map_clear(&g->reported, NULL);
@@ -103,36 +104,37 @@ void dm8_gaps_free(struct dm8_gaps *g)
     free(g);
 }
 
-void dm8_gaps_next_commit(struct dm8_gaps *g)
+void dm8_unlogged_next_commit(struct dm8_unlogged *g)
 {
     g->lookups.visible = is_before((struct turn){ ++g->commits, 0 }, g->end);
 }
 
-static bool is_wanted(const struct dm8_gaps *g, const struct dm8_target *target, size_t column)
+static bool is_wanted(const struct dm8_unlogged *g, const struct dm8_table_plan *plan,
+                      size_t column)
 {
-    return !(target->hidden && target->hidden[column]) &&
-           (!dm8_is_lob(&target->table->columns[column]) || !g->lookups.later.server ||
+    return !(plan->hidden && plan->hidden[column]) &&
+           (!dm8_is_lob(&plan->table->columns[column]) || !g->lookups.later.server ||
             g->context->settings->dm8.read_lobs);
 }
 
-bool dm8_gaps_select(const struct dm8_gaps *g, const struct dm8_target *target,
-                     struct dm8_redo *redo)
+bool dm8_unlogged_select(const struct dm8_unlogged *g, const struct dm8_table_plan *plan,
+                         struct dm8_redo *redo)
 {
-    const struct dm8_server *server = g->lookups.later.server;
-    if (server && target->may_be_inexact)
-        dm8_inexact_mark(redo, target->table, server->build);
-    if (!redo->any_gap)
+    const struct dm8_session *server = g->lookups.later.server;
+    if (server && plan->may_be_inexact)
+        dm8_inexact_set_unlogged(redo, plan->table, server->build);
+    if (!redo->any_unlogged)
         return false;
-    redo->any_gap = false;
-    for (size_t i = 0; i < target->table->count; i++) {
-        if (!is_wanted(g, target, i))
-            redo->gaps[i] = DM8_GAP_NONE;
-        redo->any_gap |= redo->gaps[i] != DM8_GAP_NONE;
+    redo->any_unlogged = false;
+    for (size_t i = 0; i < plan->table->count; i++) {
+        if (!is_wanted(g, plan, i))
+            redo->unlogged[i] = DM8_UNLOGGED_NONE;
+        redo->any_unlogged |= redo->unlogged[i] != DM8_UNLOGGED_NONE;
     }
-    return redo->any_gap;
+    return redo->any_unlogged;
 }
 
-static struct gap_table *find_table(struct dm8_gaps *g, const struct dm8_table *t)
+static struct gap_table *find_table(struct dm8_unlogged *g, const struct dm8_table *t)
 {
     struct gap_table *table = map_get(&g->tables, map_number_key(&t->id));
     if (!table)
@@ -140,7 +142,7 @@ static struct gap_table *find_table(struct dm8_gaps *g, const struct dm8_table *
     return table;
 }
 
-static bool open_lookup(struct dm8_gaps *g, struct dm8_lookup **l, const struct dm8_table *t,
+static bool open_lookup(struct dm8_unlogged *g, struct dm8_lookup **l, const struct dm8_table *t,
                         bool by_row_id, struct error *err)
 {
     if (!*l)
@@ -148,7 +150,7 @@ static bool open_lookup(struct dm8_gaps *g, struct dm8_lookup **l, const struct 
     return *l;
 }
 
-static bool is_inexact(const struct dm8_gaps *g, const struct dm8_column *column,
+static bool is_inexact(const struct dm8_unlogged *g, const struct dm8_column *column,
                        const struct entry_value *logged)
 {
     return dm8_inexact_value(column, logged, g->lookups.later.server->build);
@@ -161,8 +163,8 @@ static bool is_special(const struct dm8_column *column, const struct entry_value
 }
 
 /* Whether an image has the exact values of l's key. */
-static bool has_key(const struct dm8_gaps *g, const struct dm8_lookup *l, const struct dm8_table *t,
-                    const struct entry_value *image)
+static bool has_key(const struct dm8_unlogged *g, const struct dm8_lookup *l,
+                    const struct dm8_table *t, const struct entry_value *image)
 {
     for (size_t i = 0; i < l->key_count; i++) {
         const struct entry_value *value = &image[l->key[i]];
@@ -174,19 +176,20 @@ static bool has_key(const struct dm8_gaps *g, const struct dm8_lookup *l, const 
 
 static bool refuse_key(const struct dm8_lookup *l, struct error *err)
 {
-    return error_stop(err, "key-missing",
-                      l->key_count == 0 ? "the table has no primary key"
-                                        : "the log lacks the exact value of its key");
+    return error_fatal(err, "key-missing",
+                       l->key_count == 0 ? "the table has no primary key"
+                                         : "the log lacks the exact value of its key");
 }
 
-static void want_gaps(struct dm8_lookup *l, const struct dm8_table *t, const struct dm8_redo *redo)
+static void want_unlogged(struct dm8_lookup *l, const struct dm8_table *t,
+                          const struct dm8_redo *redo)
 {
     for (size_t i = 0; i < t->count; i++)
-        l->wanted[i] |= redo->gaps[i] != DM8_GAP_NONE;
+        l->wanted[i] |= redo->unlogged[i] != DM8_UNLOGGED_NONE;
 }
 
 /* Adds the row at g->end to the batch, if it has a key. */
-static bool add_row(struct dm8_gaps *g, const struct dm8_table *t, const struct dm8_redo *redo,
+static bool add_row(struct dm8_unlogged *g, const struct dm8_table *t, const struct dm8_redo *redo,
                     struct error *err)
 {
     struct gap_table *table = find_table(g, t);
@@ -200,7 +203,7 @@ static bool add_row(struct dm8_gaps *g, const struct dm8_table *t, const struct 
             return false;
         buf_add(&g->members, (const void *)&table, sizeof(void *));
     }
-    want_gaps(l, t, redo);
+    want_unlogged(l, t, redo);
     read_back_add(l->read_back, NULL, redo->after);
     buf_add(&table->turns, &g->end, sizeof g->end);
     g->rows++;
@@ -210,7 +213,7 @@ static bool add_row(struct dm8_gaps *g, const struct dm8_table *t, const struct 
 }
 
 struct preview {
-    struct dm8_gaps *gaps;
+    struct dm8_unlogged *unlogged;
     uint64_t skipped; /* changes that are yet to be passed over */
     bool has_others;  /* of the commit */
     bool ended;       /* it is no error that the visit has failed */
@@ -221,13 +224,13 @@ static void expect_writes(const struct dm8_table *t, struct dm8_redo *redo)
 {
     for (size_t i = 0; i < t->count; i++) {
         if (dm8_is_lob(&t->columns[i]))
-            redo->gaps[i] = DM8_GAP_SET;
-        redo->any_gap |= redo->gaps[i] != DM8_GAP_NONE;
+            redo->unlogged[i] = DM8_UNLOGGED_SET;
+        redo->any_unlogged |= redo->unlogged[i] != DM8_UNLOGGED_NONE;
     }
 }
 
 /* Spares the other tables a second parse. A row that this misses is read by itself. */
-static bool may_have_gaps(const struct dm8_table *t)
+static bool may_have_unlogged(const struct dm8_table *t)
 {
     for (const struct dm8_column *c = t->columns; c < t->columns + t->count; c++) {
         if (c->is_virtual ||
@@ -238,41 +241,41 @@ static bool may_have_gaps(const struct dm8_table *t)
 }
 
 /* What is wrong with a change is left for its own turn to report. */
-static const struct dm8_target *parse_ahead(const struct preview *p,
-                                            const struct dm8_change *change)
+static const struct dm8_table_plan *parse_ahead(const struct preview *p,
+                                                const struct dm8_change *change)
 {
-    struct dm8_gaps *g = p->gaps;
+    struct dm8_unlogged *g = p->unlogged;
     struct error ignored;
     enum entry_event event = dm8_event_of(change->code);
-    const struct dm8_table *t = dm8_tables_get(g->targets->tables, change->object);
+    const struct dm8_table *t = dm8_schema_get(g->table_cache->tables, change->object);
     if ((event != EVENT_INSERT && event != EVENT_UPDATE) || !t || t->state != DM8_KNOWN ||
-        !may_have_gaps(t) || !dm8_targets_is_settled(g->targets, t) ||
+        !may_have_unlogged(t) || !dm8_table_cache_is_stable(g->table_cache, t) ||
         dm8_is_filtered(&g->context->settings->filter, event))
         return NULL;
-    const struct dm8_target *target = dm8_targets_find(g->targets, change, &ignored);
-    if (!target || !target->wanted ||
-        dm8_redo_parse(&g->redo, change->text, target->table, &ignored) != DM8_REDO_GOOD ||
+    const struct dm8_table_plan *plan = dm8_table_cache_find(g->table_cache, change, &ignored);
+    if (!plan || !plan->wanted ||
+        dm8_redo_parse(&g->redo, change->text, plan->table, &ignored) != DM8_REDO_GOOD ||
         !g->redo.after)
         return NULL;
     if (p->has_others)
-        expect_writes(target->table, &g->redo);
-    return target;
+        expect_writes(plan->table, &g->redo);
+    return plan;
 }
 
 static bool preview_change(void *preview, const struct dm8_change *change, struct error *err)
 {
     struct preview *p = preview;
-    struct dm8_gaps *g = p->gaps;
+    struct dm8_unlogged *g = p->unlogged;
     if (p->skipped > 0) {
         p->skipped--;
         return true;
     }
     p->ended = change->code == DM8_DDL || g->rows >= BATCH_ROWS ||
-               g->key_bytes >= BATCH_KEY_BYTES || stop_requested(g->context->stop);
+               g->key_bytes >= BATCH_KEY_BYTES || cancel_requested(g->context->cancel);
     if (p->ended)
         return false;
-    const struct dm8_target *target = parse_ahead(p, change);
-    if (target && dm8_gaps_select(g, target, &g->redo) && !add_row(g, target->table, &g->redo, err))
+    const struct dm8_table_plan *plan = parse_ahead(p, change);
+    if (plan && dm8_unlogged_select(g, plan, &g->redo) && !add_row(g, plan->table, &g->redo, err))
         return false;
     g->end.ordinal++;
     return true;
@@ -281,25 +284,25 @@ static bool preview_change(void *preview, const struct dm8_change *change, struc
 static bool preview_commit(void *preview, const struct dm8_commit *commit, struct error *err)
 {
     struct preview *p = preview;
-    struct dm8_gaps *g = p->gaps;
+    struct dm8_unlogged *g = p->unlogged;
     g->end = (struct turn){ g->end.commit + 1, 0 };
     p->has_others = commit->has_others;
     p->ended = map_get(&g->lookups.unseen, map_number_key(&commit->xid));
     return !p->ended && dm8_commit_each(commit, preview_change, p, err);
 }
 
-static size_t member_count(const struct dm8_gaps *g)
+static size_t member_count(const struct dm8_unlogged *g)
 {
     return g->members.size / sizeof(void *);
 }
 
-static struct gap_table *member(const struct dm8_gaps *g, size_t i)
+static struct gap_table *member(const struct dm8_unlogged *g, size_t i)
 {
     return ((struct gap_table **)g->members.data)[i];
 }
 
 /* c is its first row, which has a key. */
-static bool begin_batch(struct dm8_gaps *g, const struct dm8_changed *c, struct error *err)
+static bool begin_batch(struct dm8_unlogged *g, const struct dm8_row_change *c, struct error *err)
 {
     for (size_t i = 0; i < member_count(g); i++) {
         read_back_forget(member(g, i)->batched->read_back);
@@ -309,10 +312,10 @@ static bool begin_batch(struct dm8_gaps *g, const struct dm8_changed *c, struct 
     g->members.size = g->rows = g->key_bytes = 0;
     g->end = (struct turn){ g->commits, c->ordinal };
     g->lookups.visible = false; /* so that unseen is younger than every commit of the batch */
-    if (!add_row(g, c->target->table, c->redo, err))
+    if (!add_row(g, c->plan->table, c->redo, err))
         return false;
     g->end.ordinal++;
-    struct preview p = { .gaps = g, .skipped = 1, .has_others = c->commit->has_others };
+    struct preview p = { .unlogged = g, .skipped = 1, .has_others = c->commit->has_others };
     bool good = dm8_commit_each_from(c->commit, c->change->place, preview_change, &p, err) &&
                 dm8_commit_each_later(c->commit, preview_commit, &p, err);
     for (size_t i = 0; i < member_count(g); i++)
@@ -321,8 +324,8 @@ static bool begin_batch(struct dm8_gaps *g, const struct dm8_changed *c, struct 
 }
 
 /* Whether the row is the next that table->batched gives, with all the columns that it lacks. */
-static bool is_foreseen(const struct dm8_gaps *g, struct gap_table *table,
-                        const struct dm8_changed *c)
+static bool is_foreseen(const struct dm8_unlogged *g, struct gap_table *table,
+                        const struct dm8_row_change *c)
 {
     struct turn own = { g->commits, c->ordinal }, next;
     for (;; table->next += sizeof next) {
@@ -333,18 +336,18 @@ static bool is_foreseen(const struct dm8_gaps *g, struct gap_table *table,
             break;
         read_back_skip(table->batched->read_back);
     }
-    for (size_t i = 0; i < c->target->table->count; i++) {
-        if (c->redo->gaps[i] != DM8_GAP_NONE && !table->batched->wanted[i])
+    for (size_t i = 0; i < c->plan->table->count; i++) {
+        if (c->redo->unlogged[i] != DM8_UNLOGGED_NONE && !table->batched->wanted[i])
             return false;
     }
     table->next += is_before(own, next) ? 0 : sizeof next;
     return !is_before(own, next);
 }
 
-static bool moves_key(const struct dm8_lookup *l, const struct dm8_changed *c)
+static bool moves_key(const struct dm8_lookup *l, const struct dm8_row_change *c)
 {
     for (size_t i = 0; c->redo->before && i < l->key_count; i++) {
-        if (l->key[i] < c->target->table->count && c->redo->after[l->key[i]].updated)
+        if (l->key[i] < c->plan->table->count && c->redo->after[l->key[i]].updated)
             return true;
     }
     return false;
@@ -352,9 +355,9 @@ static bool moves_key(const struct dm8_lookup *l, const struct dm8_changed *c)
 
 /* Whether the log tells enough of a value to show that g->read does not have it. The change that
  * has replaced or deleted it follows. */
-static bool is_overtaken(const struct dm8_gaps *g, const struct dm8_changed *c, size_t i)
+static bool is_overtaken(const struct dm8_unlogged *g, const struct dm8_row_change *c, size_t i)
 {
-    const struct dm8_column *column = &c->target->table->columns[i];
+    const struct dm8_column *column = &c->plan->table->columns[i];
     const struct entry_value *logged = &c->redo->after[i];
     bool special = is_special(column, logged) && !dm8_is_lob_record(c->change->code);
     return (special || is_inexact(g, column, logged)) &&
@@ -363,17 +366,17 @@ static bool is_overtaken(const struct dm8_gaps *g, const struct dm8_changed *c, 
 
 /* Whether a value that was read for an unchanged column goes into the before image too. It replaces
  * an inexact one in both, and a LOB write has no other old row. */
-static bool serves_as_old(const struct dm8_changed *c, const struct dm8_column *column)
+static bool serves_as_old(const struct dm8_row_change *c, const struct dm8_column *column)
 {
     return dm8_may_be_inexact(column) ||
            (dm8_is_lob_record(c->change->code) && !dm8_is_lob(column));
 }
 
 /* Takes the next row of l. */
-static bool fill(struct dm8_gaps *g, struct dm8_lookup *l, const struct dm8_changed *c,
+static bool fill(struct dm8_unlogged *g, struct dm8_lookup *l, const struct dm8_row_change *c,
                  struct error *err)
 {
-    const struct dm8_table *t = c->target->table;
+    const struct dm8_table *t = c->plan->table;
     struct dm8_redo *redo = c->redo;
     bool overtook = c->commit->scn <= g->lookups.read_lsn && moves_key(l, c), lost;
     if (g->last && g->last != l)
@@ -383,33 +386,33 @@ static bool fill(struct dm8_gaps *g, struct dm8_lookup *l, const struct dm8_chan
     if (!read_back_fill(l->read_back, g->read, &lost, err))
         return false;
     if (lost || (g->read[l->key[0]].state == VALUE_ABSENT && dm8_lookup_misses_rows(l)))
-        return error_stop(err, "key-missing", "its key does not find a single row");
+        return error_fatal(err, "key-missing", "its key does not find a single row");
     for (size_t i = 0; i < t->count; i++) {
-        if (redo->gaps[i] == DM8_GAP_NONE || g->read[i].state == VALUE_ABSENT ||
+        if (redo->unlogged[i] == DM8_UNLOGGED_NONE || g->read[i].state == VALUE_ABSENT ||
             is_overtaken(g, c, i))
             continue;
         redo->after[i] = g->read[i];
-        redo->after[i].updated = redo->gaps[i] == DM8_GAP_SET || overtook;
-        if (redo->gaps[i] == DM8_GAP_KEPT && serves_as_old(c, &t->columns[i]))
+        redo->after[i].updated = redo->unlogged[i] == DM8_UNLOGGED_SET || overtook;
+        if (redo->unlogged[i] == DM8_UNLOGGED_KEPT && serves_as_old(c, &t->columns[i]))
             redo->before[i] = g->read[i];
     }
     return true;
 }
 
-static bool fill_alone(struct dm8_gaps *g, struct dm8_lookup *l, const struct entry_value *key,
-                       const struct dm8_changed *c, struct error *err)
+static bool fill_alone(struct dm8_unlogged *g, struct dm8_lookup *l, const struct entry_value *key,
+                       const struct dm8_row_change *c, struct error *err)
 {
     if (!dm8_lookup_begin(l, err))
         return false;
-    want_gaps(l, c->target->table, c->redo);
+    want_unlogged(l, c->plan->table, c->redo);
     read_back_add(l->read_back, NULL, key);
     return fill(g, l, c, err);
 }
 
-static bool fill_by_key(struct dm8_gaps *g, struct gap_table *table, const struct dm8_changed *c,
-                        struct error *err)
+static bool fill_by_key(struct dm8_unlogged *g, struct gap_table *table,
+                        const struct dm8_row_change *c, struct error *err)
 {
-    const struct dm8_table *t = c->target->table;
+    const struct dm8_table *t = c->plan->table;
     if (!open_lookup(g, &table->batched, t, false, err))
         return false;
     if (!has_key(g, table->batched, t, c->redo->after))
@@ -431,18 +434,18 @@ static bool hint_key(struct error *err)
                            "canald.dm8.read.lobs=false leaves out all LOBs that the log lacks.");
 }
 
-static bool name_gap(const struct dm8_changed *c, struct error *err)
+static bool name_unlogged(const struct dm8_row_change *c, struct error *err)
 {
     size_t i = 0;
-    while (c->redo->gaps[i] == DM8_GAP_NONE)
+    while (c->redo->unlogged[i] == DM8_UNLOGGED_NONE)
         i++;
     return error_prefix(err, "cannot read back %s, whose value the log lacks",
-                        c->target->table->columns[i].name);
+                        c->plan->table->columns[i].name);
 }
 
 /* err says why the row cannot be found. */
-static bool pass_without_key(struct dm8_gaps *g, struct gap_table *table, const struct dm8_table *t,
-                             struct error *err)
+static bool pass_without_key(struct dm8_unlogged *g, struct gap_table *table,
+                             const struct dm8_table *t, struct error *err)
 {
     const struct source_context *context = g->context;
     bool ignored;
@@ -462,7 +465,8 @@ static bool pass_without_key(struct dm8_gaps *g, struct gap_table *table, const 
 
 #define LEFT_OUT "is left out where the log lacks it"
 
-static void report(struct dm8_gaps *g, const struct dm8_table *t, size_t column, const char *what)
+static void report(struct dm8_unlogged *g, const struct dm8_table *t, size_t column,
+                   const char *what)
 {
     char *text = xasprintf("%s.%s.%s %s", t->schema, t->name, t->columns[column].name, what);
     if (!map_put(&g->reported, span_of(text), g))
@@ -470,16 +474,16 @@ static void report(struct dm8_gaps *g, const struct dm8_table *t, size_t column,
     free(text);
 }
 
-static void report_left_out(struct dm8_gaps *g, const struct dm8_changed *c)
+static void report_left_out(struct dm8_unlogged *g, const struct dm8_row_change *c)
 {
-    for (size_t i = 0; i < c->target->table->count; i++) {
-        if (c->redo->gaps[i] != DM8_GAP_NONE && c->redo->after[i].state == VALUE_ABSENT)
-            report(g, c->target->table, i, LEFT_OUT);
+    for (size_t i = 0; i < c->plan->table->count; i++) {
+        if (c->redo->unlogged[i] != DM8_UNLOGGED_NONE && c->redo->after[i].state == VALUE_ABSENT)
+            report(g, c->plan->table, i, LEFT_OUT);
     }
 }
 
 /* A capture names no build, so this tells only of values that are inexact on any. */
-static void report_inexact(struct dm8_gaps *g, const struct dm8_table *t,
+static void report_inexact(struct dm8_unlogged *g, const struct dm8_table *t,
                            const struct entry_value *image)
 {
     for (size_t i = 0; image && i < t->count; i++) {
@@ -490,26 +494,26 @@ static void report_inexact(struct dm8_gaps *g, const struct dm8_table *t,
     }
 }
 
-static struct gap_table *table_in_hand(struct dm8_gaps *g, const struct dm8_changed *c)
+static struct gap_table *table_in_hand(struct dm8_unlogged *g, const struct dm8_row_change *c)
 {
     bool in_batch = is_before((struct turn){ g->commits, c->ordinal }, g->end);
-    if (g->version != dm8_tables_version(g->targets->tables) ||
+    if (g->version != dm8_schema_version(g->table_cache->tables) ||
         (g->tables.count > MOST_TABLES && !in_batch))
         forget_tables(g);
     g->lookups.later.commit = c->commit;
     g->lookups.later.change = c->change;
-    return find_table(g, c->target->table);
+    return find_table(g, c->plan->table);
 }
 
-static void mark_updated(const struct dm8_changed *c)
+static void mark_updated(const struct dm8_row_change *c)
 {
-    for (size_t i = 0; i < c->target->table->count; i++) {
-        if (c->redo->gaps[i] != DM8_GAP_NONE)
-            c->redo->after[i].updated = c->redo->gaps[i] == DM8_GAP_SET;
+    for (size_t i = 0; i < c->plan->table->count; i++) {
+        if (c->redo->unlogged[i] != DM8_UNLOGGED_NONE)
+            c->redo->after[i].updated = c->redo->unlogged[i] == DM8_UNLOGGED_SET;
     }
 }
 
-bool dm8_gaps_fill(struct dm8_gaps *g, const struct dm8_changed *c, struct error *err)
+bool dm8_unlogged_fill(struct dm8_unlogged *g, const struct dm8_row_change *c, struct error *err)
 {
     mark_updated(c);
     if (!g->lookups.later.server) {
@@ -519,29 +523,31 @@ bool dm8_gaps_fill(struct dm8_gaps *g, const struct dm8_changed *c, struct error
     struct gap_table *table = table_in_hand(g, c);
     if (fill_by_key(g, table, c, err))
         return true;
-    name_gap(c, err);
-    return error_has_code(err, "key-missing") && pass_without_key(g, table, c->target->table, err);
+    name_unlogged(c, err);
+    return error_has_code(err, "key-missing") && pass_without_key(g, table, c->plan->table, err);
 }
 
 /* The first column that is delivered and by which the old row cannot be matched, or NULL. */
-static const struct dm8_column *find_inexact(const struct dm8_gaps *g, const struct dm8_changed *c)
+static const struct dm8_column *find_inexact(const struct dm8_unlogged *g,
+                                             const struct dm8_row_change *c)
 {
-    const struct dm8_table *t = c->target->table;
+    const struct dm8_table *t = c->plan->table;
     for (size_t i = 0; i < t->count; i++) {
         const struct dm8_column *column = &t->columns[i];
         const struct entry_value *value = &c->redo->before[i];
         bool lacking = (value->state == VALUE_ABSENT && column->key) || is_special(column, value);
-        if ((lacking || is_inexact(g, column, value)) && is_wanted(g, c->target, i))
+        if ((lacking || is_inexact(g, column, value)) && is_wanted(g, c->plan, i))
             return column;
     }
     return NULL;
 }
 
-bool dm8_gaps_check_inexact(struct dm8_gaps *g, const struct dm8_changed *c, struct error *err)
+bool dm8_unlogged_validate_inexact(struct dm8_unlogged *g, const struct dm8_row_change *c,
+                                   struct error *err)
 {
-    const struct dm8_table *t = c->target->table;
+    const struct dm8_table *t = c->plan->table;
     const struct entry_value *before = c->redo->before;
-    if (!c->target->may_be_inexact)
+    if (!c->plan->may_be_inexact)
         return true;
     if (!g->lookups.later.server) {
         report_inexact(g, t, before);
@@ -562,47 +568,48 @@ bool dm8_gaps_check_inexact(struct dm8_gaps *g, const struct dm8_changed *c, str
     return pass_without_key(g, table, t, err);
 }
 
-bool dm8_gaps_fill_by_row_id(struct dm8_gaps *g, const struct dm8_changed *c, bool *found,
-                             struct error *err)
+bool dm8_unlogged_fill_by_row_id(struct dm8_unlogged *g, const struct dm8_row_change *c,
+                                 bool *found, struct error *err)
 {
-    const struct dm8_table *t = c->target->table;
+    const struct dm8_table *t = c->plan->table;
     struct gap_table *table = table_in_hand(g, c);
     mark_updated(c);
     g->read[t->count] = (struct entry_value){ c->change->row_id, VALUE_PRESENT, false };
     bool good = open_lookup(g, &table->by_row_id, t, true, err) &&
                 fill_alone(g, table->by_row_id, g->read, c, err);
     *found = g->read[t->count].state != VALUE_ABSENT;
-    return good || name_gap(c, err);
+    return good || name_unlogged(c, err);
 }
 
-static bool will_be_gap(const struct dm8_server *s, const struct dm8_column *c)
+static bool will_be_unlogged(const struct dm8_session *s, const struct dm8_column *c)
 {
     return c->is_virtual || dm8_inexact_column(c, s->build) ||
            (dm8_is_lob(c) && s->settings->dm8.read_lobs);
 }
 
-bool dm8_gaps_check(const struct source_context *context, const struct dm8_server *server,
-                    struct history *history, const struct dm8_table *t, struct error *err)
+bool dm8_unlogged_check(const struct source_context *context, const struct dm8_session *server,
+                        struct history *history, const struct dm8_table *t, struct error *err)
 {
     const struct instance_settings *s = context->settings;
     struct table_name name = { t->schema, t->name };
-    const char *gap = NULL;
+    const char *unlogged_column = NULL;
     bool keyed = false, exact = true, ignored;
     for (const struct dm8_column *c = t->columns; c < t->columns + t->count; c++) {
         keyed |= c->key;
-        exact &= !c->key || !will_be_gap(server, c);
-        if (!gap && will_be_gap(server, c) && column_filter_delivers(history, name, c->name))
-            gap = c->name;
+        exact &= !c->key || !will_be_unlogged(server, c);
+        if (!unlogged_column && will_be_unlogged(server, c) &&
+            column_filter_delivers(history, name, c->name))
+            unlogged_column = c->name;
     }
     if (!filter_ignores_missing_rows(context->filter, name, &ignored, err))
         return false;
-    if ((keyed && exact) || !gap || ignored ||
+    if ((keyed && exact) || !unlogged_column || ignored ||
         (dm8_is_filtered(&s->filter, EVENT_INSERT) && dm8_is_filtered(&s->filter, EVENT_UPDATE)))
         return true;
     error_set(
         err,
         "%s.%s will stop the instance: the log lacks values of %s, and there is no exact key by "
         "which to read them back",
-        t->schema, t->name, gap);
+        t->schema, t->name, unlogged_column);
     return hint_key(err);
 }

@@ -10,14 +10,14 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "source/dm8/tools/capture_format.h"
 #include "protocol/alloc.h"
-#include "source/dm8/preflight.h"
+#include "source/dm8/ddl/catalog_at.h"
 #include "source/dm8/ddl/parser.h"
 #include "source/dm8/logminer/logminer.h"
 #include "source/dm8/logminer/poll.h"
-#include "source/dm8/ddl/catalog_at.h"
+#include "source/dm8/preflight.h"
 #include "source/dm8/start.h"
+#include "source/dm8/tools/capture_format.h"
 
 /* A table that was created from a query, whose columns its DDL does not give. */
 struct copy {
@@ -25,11 +25,11 @@ struct copy {
 };
 
 struct capture {
-    struct dm8_server server;
+    struct dm8_session server;
     struct dm8_position start;
     uint64_t from, to, count, last_scn;
     struct dm8_proof proof; /* set only if a bare commit may lack it */
-    struct dm8_tables *tables;
+    struct dm8_schema *tables;
     struct copy *copies;
     size_t copy_count;
     FILE *rows;
@@ -54,8 +54,8 @@ static struct span take_ddl(struct capture *c, const struct dm8_row *row)
     if (row->continued)
         return span_of("");
     struct dm8_ddl d;
-    dm8_ddl_mask_keys(&c->ddl, c->server.dialect);
-    dm8_ddl_parse(&d, buf_span(&c->ddl), c->server.dialect);
+    dm8_ddl_mask_keys(&c->ddl, c->server.syntax);
+    dm8_ddl_parse(&d, buf_span(&c->ddl), c->server.syntax);
     struct span text = d.kind != DM8_DDL_SECRET ? buf_span(&c->ddl)
                        : d.unlogged || d.unread ? span_of("/* withheld */")
                                                 : span_of("/* withheld */ IDENTIFIED");
@@ -119,15 +119,15 @@ static bool choose_range(struct capture *c, struct error *err)
 /* What would stop an instance is what a capture is most wanted for. */
 static bool record_rows(struct capture *c, struct error *err)
 {
-    struct dm8_miner m = { .server = &c->server,
-                           .spool = dm8_window_memory(),
-                           .keep = DM8_KEEP_NOTHING,
-                           .window_bytes = UINT64_MAX,
-                           .limit = c->to,
-                           .at = dm8_position_copy(&c->start),
-                           .tap = take_row,
-                           .arg = c };
-    bool good = dm8_miner_catch_up(&m, err);
+    struct dm8_poll m = { .server = &c->server,
+                          .spool = dm8_memory_spool(),
+                          .keep = DM8_KEEP_NOTHING,
+                          .window_bytes = UINT64_MAX,
+                          .limit = c->to,
+                          .at = dm8_position_copy(&c->start),
+                          .tap = take_row,
+                          .arg = c };
+    bool good = dm8_poll_catch_up(&m, err);
     if (!good && error_has_code(err, "dm8-start-missing"))
         c->proof = m.at.proof;
     if (!good && err->code) {
@@ -136,11 +136,12 @@ static bool record_rows(struct capture *c, struct error *err)
         good = true;
     }
     if (good && m.earliest > 0) {
-        struct dm8_range range = { m.earliest, c->last_scn, false };
-        good = take_row(c, NULL, err) && dm8_mine(&c->server, &m.archives, range, take_row, c, err);
+        struct dm8_scn_range range = { m.earliest, c->last_scn, false };
+        good = take_row(c, NULL, err) &&
+               dm8_logminer_run(&c->server, &m.archives, range, take_row, c, err);
     }
     spool_free(m.spool);
-    dm8_miner_free(&m);
+    dm8_poll_free(&m);
     return good;
 }
 
@@ -151,13 +152,13 @@ static bool describe_copies(struct capture *c, struct error *err)
         const struct copy *copy = &c->copies[i];
         struct dm8_position at = dm8_position_after(c->server.magic, copy->scn, copy->scn + 1);
         struct dm8_table *t = NULL;
-        if (!dm8_tables_get(c->tables, copy->id) &&
-            !dm8_past_table(&c->server, &at, copy->id, &t, err))
+        if (!dm8_schema_get(c->tables, copy->id) &&
+            !dm8_catalog_table_at(&c->server, &at, copy->id, &t, err))
             return false;
         if (t) {
             free(t->name);
             t->name = xasprintf("OBJ# %" PRIu64, t->id);
-            dm8_tables_put(c->tables, t);
+            dm8_schema_put(c->tables, t);
         }
     }
     return true;
@@ -170,15 +171,15 @@ static void write_table(void *out, const struct dm8_table *t)
 
 static bool write_lines(struct capture *c, FILE *out)
 {
-    const struct dm8_server *s = &c->server;
-    json_t *head = dm8_header_to_json(s->dialect);
+    const struct dm8_session *s = &c->server;
+    json_t *head = dm8_header_to_json(s->syntax);
     json_object_update_new(head, json_pack("{sI sI sb}", "from_scn", (json_int_t)c->from, "to_scn",
                                            (json_int_t)c->to, "has_seq", !s->lacks_seq));
     if (c->proof.proved > 0)
         json_object_update_new(head, json_pack("{sI sI}", "proved_scn", (json_int_t)c->proof.proved,
                                                "older_xid", (json_int_t)c->proof.older));
     write_json(out, head);
-    dm8_tables_each(c->tables, write_table, out);
+    dm8_schema_each(c->tables, write_table, out);
     if (fseek(c->rows, 0, SEEK_SET) != 0)
         return false;
     char block[BUFSIZ];
@@ -221,15 +222,15 @@ bool dm8_capture(const struct instance_settings *settings, uint64_t from, uint64
     struct capture c = { .from = from, .to = to, .rows = tmpfile() };
     if (!c.rows)
         return error_set(err, "cannot create a temporary file: %m");
-    struct stop *stop = stop_new();
-    bool good = dm8_server_open(&c.server, settings, stop, err) &&
-                dm8_check_encoding(&c.server, err) && choose_range(&c, err);
-    c.tables = dm8_tables_new(c.server.dialect);
-    good = good && dm8_past_tables(&c.server, &c.start, c.tables, &(bool){ false }, err) &&
+    struct cancel *cancel = cancel_new();
+    bool good = dm8_session_open(&c.server, settings, cancel, err) &&
+                dm8_preflight_encoding(&c.server, err) && choose_range(&c, err);
+    c.tables = dm8_schema_new(c.server.syntax);
+    good = good && dm8_catalog_at(&c.server, &c.start, c.tables, &(bool){ false }, err) &&
            record_rows(&c, err) && describe_copies(&c, err) && write_file(&c, path, err);
-    dm8_tables_free(c.tables);
-    dm8_server_close(&c.server);
-    stop_free(stop);
+    dm8_schema_free(c.tables);
+    dm8_session_close(&c.server);
+    cancel_free(cancel);
     free(c.copies);
     buf_free(&c.ddl);
     fclose(c.rows);

@@ -10,12 +10,12 @@
 
 static const char *const places[] = { "RBASQN", "RBABLK", "RBABYTE" };
 
-json_t *dm8_header_to_json(struct dm8_dialect dialect)
+json_t *dm8_header_to_json(struct dm8_syntax syntax)
 {
     return xcheck(json_pack("{si ss sb sb sb sb}", "capture", DM8_CAPTURE_FORMAT, "canald",
-                            PACKAGE_VERSION, "case_sensitive", !dialect.ignores_case,
-                            "backslash_escape", dialect.backslash_escapes, "dates_hold_time",
-                            dialect.dates_hold_time, "decimal_floats", dialect.decimal_floats));
+                            PACKAGE_VERSION, "case_sensitive", !syntax.ignores_case,
+                            "backslash_escape", syntax.backslash_escapes, "dates_hold_time",
+                            syntax.dates_hold_time, "decimal_floats", syntax.decimal_floats));
 }
 
 json_t *dm8_table_to_json(const struct dm8_table *t)
@@ -70,9 +70,9 @@ struct dm8_table *dm8_table_from_json(json_t *object, struct error *err)
         error_set(err, "the table is malformed: %s", why.text);
         return NULL;
     }
-    dm8_replace(&t->key_name, key_name);
+    dm8_replace_string(&t->key_name, key_name);
     if (t->count == 0)
-        dm8_table_doubt(t, "the capture lists no column of it");
+        dm8_table_set_unknown(t, "the capture lists no column of it");
     return t;
 }
 

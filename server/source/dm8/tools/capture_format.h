@@ -3,15 +3,15 @@
 
 #include <jansson.h>
 
-#include "source/dm8/logminer/contents.h"
 #include "source/dm8/ddl/table.h"
+#include "source/dm8/logminer/contents.h"
 
 enum {
     DM8_CAPTURE_FORMAT = 1
 };
 
 /* The first line, with what a replay needs to know of the server. */
-json_t *dm8_header_to_json(struct dm8_dialect dialect);
+json_t *dm8_header_to_json(struct dm8_syntax syntax);
 
 json_t *dm8_table_to_json(const struct dm8_table *t);
 struct dm8_table *dm8_table_from_json(json_t *object, struct error *err);

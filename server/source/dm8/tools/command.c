@@ -26,7 +26,7 @@ static const char usage[] =
     "\n"
     "FILE may be - for standard output or input. See canald-dm8(7).\n";
 
-struct arguments {
+struct dm8_command_args {
     const char *words[3]; /* the command first */
     size_t count;
     const char *from, *to, *user, *report;
@@ -65,12 +65,12 @@ static bool option(char ***argv, const char *name, const char **value)
     return true;
 }
 
-static bool is_command(const struct arguments *a, const char *name, size_t operands)
+static bool is_command(const struct dm8_command_args *a, const char *name, size_t operands)
 {
     return a->count == operands + 1 && strcmp(a->words[0], name) == 0;
 }
 
-static bool parse(struct arguments *a, char **argv, struct error *err)
+static bool parse(struct dm8_command_args *a, char **argv, struct error *err)
 {
     while (*++argv) {
         if (option(&argv, "--from", &a->from) || option(&argv, "--to", &a->to) ||
@@ -126,8 +126,8 @@ static struct instance_settings *load(const char *conf_dir, const char *name, st
     return NULL;
 }
 
-static int run_selftest(const char *conf_dir, const struct arguments *a, struct dm8_report *report,
-                        const char **ending, struct error *err)
+static int run_selftest(const char *conf_dir, const struct dm8_command_args *a,
+                        struct dm8_report *report, const char **ending, struct error *err)
 {
     struct dm8_selftest plan = { .schema = a->words[2], .all = a->all };
     *ending = "the configuration cannot be used";
@@ -151,7 +151,7 @@ static int run_selftest(const char *conf_dir, const struct arguments *a, struct 
     return code;
 }
 
-static int selftest(const char *conf_dir, const struct arguments *a)
+static int selftest(const char *conf_dir, const struct dm8_command_args *a)
 {
     struct dm8_report report;
     struct error failure, err;
@@ -166,13 +166,13 @@ static int selftest(const char *conf_dir, const struct arguments *a)
     return code;
 }
 
-int ctl_dm8(const char *conf_dir, int argc, char **argv)
+int dm8_command(const char *conf_dir, int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[argc - 1], "--help") == 0) {
         fputs(usage, stdout);
         return EXIT_SUCCESS;
     }
-    struct arguments a = { 0 };
+    struct dm8_command_args a = { 0 };
     struct error err;
     uint64_t from, to;
     if (!parse(&a, argv, &err) || !parse_scn(a.from, &from, &err) || !parse_scn(a.to, &to, &err))

@@ -3,4 +3,4 @@
 
 /* argv[0] is "dm8". conf_dir may be NULL. Returns the exit code: 0 good, 1 failed, 64 for wrong
  * usage and 78 for a wrong configuration. */
-int ctl_dm8(const char *conf_dir, int argc, char **argv);
+int dm8_command(const char *conf_dir, int argc, char **argv);

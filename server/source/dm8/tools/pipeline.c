@@ -14,10 +14,10 @@ enum {
     SPOOL_BYTES = 16 << 20,
 };
 
-struct dm8_outlet {
+struct dm8_pipeline {
     struct source_context context;
     struct filter *filter;
-    struct progress progress;
+    struct source_stats progress;
     struct ring *ring;
     dm8_take_entry *take;
     void *arg;
@@ -34,7 +34,7 @@ static void ignore_cursor(void *arg, struct span position, struct span changes)
 
 static void wake(void *arg)
 {
-    sem_post(&((struct dm8_outlet *)arg)->work);
+    sem_post(&((struct dm8_pipeline *)arg)->work);
 }
 
 static void await(sem_t *semaphore)
@@ -44,15 +44,15 @@ static void await(sem_t *semaphore)
 }
 
 /* Returns the number of the next entry to come. */
-static uint64_t take_all(struct dm8_outlet *o)
+static uint64_t take_all(struct dm8_pipeline *o)
 {
-    struct ring_level level = ring_level(o->ring);
+    struct ring_bounds level = ring_bounds(o->ring);
     for (uint64_t seq = level.acked; seq < level.written;) {
         struct ring_pin *pin;
         struct view_list entries = view_entries(ring_borrow(o->ring, &seq, level.written, &pin));
         for (struct span entry; view_next(&entries, &entry);) {
-            if (!stop_requested(o->context.stop) && !o->take(o->arg, entry))
-                stop_request(o->context.stop);
+            if (!cancel_requested(o->context.cancel) && !o->take(o->arg, entry))
+                cancel_request(o->context.cancel);
         }
         ring_unpin(pin);
         ring_ack(o->ring, seq);
@@ -62,7 +62,7 @@ static uint64_t take_all(struct dm8_outlet *o)
 
 static void *consume(void *arg)
 {
-    struct dm8_outlet *o = arg;
+    struct dm8_pipeline *o = arg;
     while (!o->closing) {
         bool draining = atomic_exchange(&o->draining, false);
         uint64_t next = take_all(o);
@@ -74,14 +74,14 @@ static void *consume(void *arg)
     return NULL;
 }
 
-struct dm8_outlet *dm8_outlet_new(const struct instance_settings *settings, dm8_take_entry *take,
-                                  void *arg, struct error *err)
+struct dm8_pipeline *dm8_pipeline_new(const struct instance_settings *settings,
+                                      dm8_take_entry *take, void *arg, struct error *err)
 {
     struct filter *filter = filter_new(&settings->filter, NULL, err);
     if (!filter)
         return NULL;
     const char *dir = getenv("TMPDIR");
-    struct dm8_outlet *o = xcalloc(1, sizeof *o);
+    struct dm8_pipeline *o = xcalloc(1, sizeof *o);
     struct source_context *c = &o->context;
     o->filter = filter;
     o->take = take;
@@ -93,46 +93,47 @@ struct dm8_outlet *dm8_outlet_new(const struct instance_settings *settings, dm8_
                                              .arg = o });
     *c = (struct source_context){ .settings = settings,
                                   .filter = filter,
-                                  .stop = stop_new(),
+                                  .cancel = cancel_new(),
                                   .history = history_new(),
                                   .spool = spool_new(dir ? dir : "/tmp", SPOOL_BYTES, INT64_MAX),
                                   .progress = &o->progress };
-    c->sink = sink_new(
-        &(struct sink_setup){ .ring = o->ring, .history = c->history, .stop = c->stop }, NULL);
+    c->emitter = emitter_new(
+        &(struct emitter_setup){ .ring = o->ring, .history = c->history, .cancel = c->cancel },
+        NULL);
     sem_init(&o->work, 0, 0);
     sem_init(&o->drained, 0, 0);
     xcheck(pthread_create(&o->thread, NULL, consume, o) == 0 ? o : NULL);
     return o;
 }
 
-const struct source_context *dm8_outlet_context(const struct dm8_outlet *o)
+const struct source_context *dm8_pipeline_context(const struct dm8_pipeline *o)
 {
     return &o->context;
 }
 
-void dm8_outlet_drain(struct dm8_outlet *o)
+void dm8_pipeline_drain(struct dm8_pipeline *o)
 {
-    ring_publish(o->ring);
+    ring_flush(o->ring);
     o->draining = true;
     wake(o);
     await(&o->drained);
 }
 
-void dm8_outlet_free(struct dm8_outlet *o)
+void dm8_pipeline_free(struct dm8_pipeline *o)
 {
     if (!o)
         return;
-    dm8_outlet_drain(o);
+    dm8_pipeline_drain(o);
     o->closing = true;
     wake(o);
     pthread_join(o->thread, NULL);
     sem_destroy(&o->work);
     sem_destroy(&o->drained);
-    sink_free(o->context.sink);
+    emitter_free(o->context.emitter);
     ring_free(o->ring);
     spool_free(o->context.spool);
     history_free(o->context.history);
-    stop_free(o->context.stop);
+    cancel_free(o->context.cancel);
     filter_free(o->filter);
     free(o);
 }

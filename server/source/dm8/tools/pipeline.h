@@ -7,12 +7,12 @@
  * source. */
 typedef bool dm8_take_entry(void *arg, struct span entry);
 
-struct dm8_outlet;
+struct dm8_pipeline;
 /* Borrows settings. Fails if their filter is wrong. */
-struct dm8_outlet *dm8_outlet_new(const struct instance_settings *settings, dm8_take_entry *take,
-                                  void *arg, struct error *err);
-const struct source_context *dm8_outlet_context(const struct dm8_outlet *o);
+struct dm8_pipeline *dm8_pipeline_new(const struct instance_settings *settings,
+                                      dm8_take_entry *take, void *arg, struct error *err);
+const struct source_context *dm8_pipeline_context(const struct dm8_pipeline *o);
 /* Returns once all that the sink has been given is taken. */
-void dm8_outlet_drain(struct dm8_outlet *o);
+void dm8_pipeline_drain(struct dm8_pipeline *o);
 /* Drains it first. */
-void dm8_outlet_free(struct dm8_outlet *o);
+void dm8_pipeline_free(struct dm8_pipeline *o);

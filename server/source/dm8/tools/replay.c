@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "source/dm8/tools/capture_format.h"
-#include "source/dm8/tools/pipeline.h"
 #include "protocol/flat.h"
 #include "source/dm8/emit.h"
+#include "source/dm8/tools/capture_format.h"
+#include "source/dm8/tools/pipeline.h"
 
 struct printer {
     FILE *out;
@@ -17,9 +17,9 @@ struct printer {
 
 struct replay {
     struct dm8_position at;
-    struct dm8_tables *tables; /* NULL before the first line */
-    struct dm8_window *window;
-    struct dm8_publisher *publisher;
+    struct dm8_schema *tables; /* NULL before the first line */
+    struct dm8_reassembly *reassembly;
+    struct dm8_emit *emit;
     struct buf scratch;
 };
 
@@ -50,7 +50,7 @@ static bool take_header(struct replay *r, json_t *line, struct error *err)
     json_int_t proved = json_integer_value(json_object_get(line, "proved_scn"));
     r->at.proof.proved = proved > 0 ? (uint64_t)proved : 1;
     r->at.proof.older = (uint64_t)json_integer_value(json_object_get(line, "older_xid"));
-    r->tables = dm8_tables_new((struct dm8_dialect){
+    r->tables = dm8_schema_new((struct dm8_syntax){
         .ignores_case = json_is_false(json_object_get(line, "case_sensitive")),
         .dates_hold_time = json_is_true(json_object_get(line, "dates_hold_time")),
         .decimal_floats = json_is_true(json_object_get(line, "decimal_floats")),
@@ -69,11 +69,11 @@ static bool take_object(struct replay *r, json_t *line, struct error *err)
         struct dm8_table *t = dm8_table_from_json(table, err);
         if (!t)
             return false;
-        dm8_tables_put(r->tables, t);
+        dm8_schema_put(r->tables, t);
     }
     struct dm8_row row;
     return !object || (dm8_row_from_json(&row, object, &r->scratch, err) &&
-                       dm8_window_add(r->window, &row, err));
+                       dm8_reassembly_add(r->reassembly, &row, err));
 }
 
 static bool take_line(struct replay *r, const char *text, size_t size, struct error *err)
@@ -109,23 +109,23 @@ static bool take_commit(void *arg, const struct dm8_commit *c, struct error *err
     struct replay *r = arg;
     if (c->bare && !dm8_position_proves(&r->at, c->scn, c->xid))
         return dm8_commit_lacks_start(c, err);
-    dm8_position_pass(&r->at, c->scn, c->xid, c->restart);
-    return dm8_publish(r->publisher, c, err);
+    dm8_position_advance(&r->at, c->scn, c->xid, c->restart);
+    return dm8_emit_txn(r->emit, c, err);
 }
 
-static bool run(const struct source_context *context, struct zone *zone, FILE *in,
+static bool run(const struct source_context *context, struct time_zone *zone, FILE *in,
                 struct error *err)
 {
     struct replay r = { 0 };
-    r.window = dm8_window_new(context->spool, &r.at, DM8_KEEP_ALL);
-    bool good = read_lines(&r, in, err) && dm8_window_close(r.window, err);
+    r.reassembly = dm8_reassembly_new(context->spool, &r.at, DM8_KEEP_ALL);
+    bool good = read_lines(&r, in, err) && dm8_reassembly_close(r.reassembly, err);
     if (good) {
-        r.publisher = dm8_publisher_new(context, zone, r.tables, NULL, &r.at);
-        good = dm8_window_each(r.window, take_commit, &r, err);
+        r.emit = dm8_emit_new(context, zone, r.tables, NULL, &r.at);
+        good = dm8_reassembly_each(r.reassembly, take_commit, &r, err);
     }
-    dm8_publisher_free(r.publisher);
-    dm8_window_free(r.window);
-    dm8_tables_free(r.tables);
+    dm8_emit_free(r.emit);
+    dm8_reassembly_free(r.reassembly);
+    dm8_schema_free(r.tables);
     dm8_position_free(&r.at);
     buf_free(&r.scratch);
     return good;
@@ -137,14 +137,14 @@ bool dm8_replay(FILE *in, FILE *out, struct error *err)
     const struct instance_settings settings = {
         .name = name, .filter = { .max_length = INT32_MAX, .max_steps = INT32_MAX }
     };
-    struct zone *zone = zone_open(NULL, err);
+    struct time_zone *zone = timezone_open(NULL, err);
     if (!zone)
         return false;
     struct printer printer = { .out = out };
-    struct dm8_outlet *outlet = dm8_outlet_new(&settings, print_entry, &printer, err);
-    bool good = outlet && run(dm8_outlet_context(outlet), zone, in, err);
-    dm8_outlet_free(outlet);
-    zone_free(zone);
+    struct dm8_pipeline *pipeline = dm8_pipeline_new(&settings, print_entry, &printer, err);
+    bool good = pipeline && run(dm8_pipeline_context(pipeline), zone, in, err);
+    dm8_pipeline_free(pipeline);
+    timezone_free(zone);
     buf_free(&printer.line);
     if (printer.failed || fflush(out) != 0)
         return error_set(err, "cannot write its changes out");

@@ -1,9 +1,9 @@
 #include "source/dm8/tools/selftest.h"
 
-#include "source/dm8/tools/selftest_server.h"
-#include "source/dm8/tools/selftest_changes.h"
-#include "source/dm8/tools/selftest_transactions.h"
 #include "source/dm8/preflight.h"
+#include "source/dm8/tools/selftest_changes.h"
+#include "source/dm8/tools/selftest_server.h"
+#include "source/dm8/tools/selftest_transactions.h"
 
 static volatile sig_atomic_t interrupted;
 
@@ -38,29 +38,29 @@ static void describe_instance(const struct dm8_selftest *plan, struct dm8_report
 }
 
 /* The subject of a check is one of check.c's own words, and its text is not. */
-static void take_check(void *report, enum finding level, const char *subject, const char *text,
+static void take_check(void *report, enum check_level level, const char *subject, const char *text,
                        const char *remedy)
 {
     (void)remedy;
     struct error why;
     error_set(&why, "%s", text);
-    if (level == FINDING_FAILED)
-        dm8_report_finding(report, level, subject, &why, "canalctl check fails here");
+    if (level == CHECK_LEVEL_FAILED)
+        dm8_report_result(report, level, subject, &why, "canalctl check fails here");
 }
 
-static bool require_preconditions(struct dm8_trial *t, struct error *err)
+static bool require_preconditions(struct dm8_fixture *t, struct error *err)
 {
-    if (dm8_check_require(&t->reader, false, err))
-        return dm8_server_identify(&t->reader, err);
-    dm8_check_server(&t->reader, &(struct report){ take_check, t->report });
+    if (dm8_preflight_require(&t->reader, false, err))
+        return dm8_session_identify(&t->reader, err);
+    dm8_preflight_server(&t->reader, &(struct check_report){ take_check, t->report });
     return false;
 }
 
-static void report_rows_seen(const struct dm8_trial *t)
+static void report_rows_seen(const struct dm8_fixture *t)
 {
-    dm8_report_finding(t->report, t->fragments > 0 ? FINDING_GOOD : FINDING_WARNING, "fragments",
-                       NULL, "%zu were seen, and %zu of them cut a character", t->fragments,
-                       t->cut_characters);
+    dm8_report_result(t->report, t->fragments > 0 ? CHECK_LEVEL_GOOD : CHECK_LEVEL_WARNING,
+                      "fragments", NULL, "%zu were seen, and %zu of them cut a character",
+                      t->fragments, t->cut_characters);
     struct buf codes = { 0 };
     for (size_t code = 0; code < COUNT_OF(t->codes); code++) {
         if (t->codes[code])
@@ -68,37 +68,38 @@ static void report_rows_seen(const struct dm8_trial *t)
     }
     bool rare = t->codes[DM8_BATCH_UPDATE] || t->codes[DM8_LOB_NEW] || t->codes[DM8_LOB_DATA] ||
                 t->codes[DM8_PRE_COMMIT] || t->codes[DM8_XA_COMMIT];
-    dm8_report_finding(t->report, rare ? FINDING_WARNING : FINDING_GOOD, "operation codes", NULL,
-                       "seen were%s; %s of 4, 13, 14, 15 and 38, which no real server had shown",
-                       buf_text(&codes), rare ? "some" : "none");
+    dm8_report_result(t->report, rare ? CHECK_LEVEL_WARNING : CHECK_LEVEL_GOOD, "operation codes",
+                      NULL,
+                      "seen were%s; %s of 4, 13, 14, 15 and 38, which no real server had shown",
+                      buf_text(&codes), rare ? "some" : "none");
     buf_free(&codes);
 }
 
-static bool run(struct dm8_trial *t, const struct dm8_selftest *plan, struct stop *stop,
+static bool run(struct dm8_fixture *t, const struct dm8_selftest *plan, struct cancel *cancel,
                 const char **ending, struct error *err)
 {
     *ending = "canald.timezone cannot be used";
-    t->zone = zone_open(t->settings.timezone, err);
+    t->zone = timezone_open(t->settings.timezone, err);
     if (!t->zone)
         return false;
     *ending = "the instance's account cannot connect";
-    if (!dm8_server_connect(&t->reader, &t->settings, stop, err))
+    if (!dm8_session_connect(&t->reader, &t->settings, cancel, err))
         return false;
-    dm8_probes_describe(t);
+    dm8_selftest_describe_server(t);
     *ending = "a precondition does not hold";
     if (!require_preconditions(t, err))
         return false;
-    dm8_report_begin(t->report, t->reader.dialect);
-    if (!dm8_probes_run(t, err))
+    dm8_report_begin(t->report, t->reader.syntax);
+    if (!dm8_selftest_server(t, err))
         return false;
     *ending = "the scratch schema cannot be used";
     if (!dm8_scratch_open(&t->scratch, plan->writer, plan->schema, err))
         return false;
     *ending = "the first commit cannot be made, or is not archived";
-    if (!dm8_transactions_try_archiving(t, err))
+    if (!dm8_selftest_archiving(t, err))
         return false;
     *ending = "the trials were broken off";
-    if (!dm8_transactions_run(t, err) || !dm8_scenarios_run(t, plan->all, err))
+    if (!dm8_selftest_transactions(t, err) || !dm8_selftest_changes(t, plan->all, err))
         return false;
     report_rows_seen(t);
     *ending = "the trials came to their end";
@@ -109,23 +110,23 @@ bool dm8_selftest(const struct dm8_selftest *plan, struct dm8_report *report, co
                   struct error *err)
 {
     static char regex[] = ".*\\." DM8_SCRATCH_TABLE;
-    struct dm8_trial t = { .report = report,
-                           .settings = *plan->reader,
-                           .scratch = { .reader = &t.reader, .report = report },
-                           .interrupted = &interrupted };
+    struct dm8_fixture t = { .report = report,
+                             .settings = *plan->reader,
+                             .scratch = { .reader = &t.reader, .report = report },
+                             .interrupted = &interrupted };
     t.settings.dm8.read_lobs = true;
     t.settings.filter = (struct filter_settings){
         .source = SOURCE_DM8, .regex = regex, .max_length = INT32_MAX, .max_steps = INT32_MAX
     };
-    struct stop *stop = stop_new();
+    struct cancel *cancel = cancel_new();
     put_off_signals();
     describe_instance(plan, report);
-    bool good = run(&t, plan, stop, ending, err);
+    bool good = run(&t, plan, cancel, ending, err);
     dm8_scratch_close(&t.scratch);
-    dm8_server_close(&t.reader);
-    stop_free(stop);
+    dm8_session_close(&t.reader);
+    cancel_free(cancel);
     if (t.zone)
-        zone_free(t.zone);
+        timezone_free(t.zone);
     if (!good || report->failures == 0)
         return good;
     error_set(err, "%zu of the trials failed", report->failures);

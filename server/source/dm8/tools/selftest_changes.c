@@ -18,7 +18,7 @@
  * the rows of the last of them: by the first sign that fits, or else by their count. */
 struct scenario {
     const char *subject;
-    const char *create; /* NULL for DM8_TRIAL_CREATE */
+    const char *create; /* NULL for DM8_FIXTURE_CREATE */
     const char *type;   /* ? in create; NULL for INT */
     const char *value;  /* ? in the others; NULL for the SCN between them */
     const char *first, *second;
@@ -164,14 +164,14 @@ static const char sample_statements[] =
     "INSERT INTO @ VALUES (1, ?); INSERT INTO @ VALUES (2, ?); INSERT INTO @ VALUES (3, NULL);"
     "UPDATE @ SET V = NULL WHERE ID = 2; UPDATE @ SET V = ? WHERE ID = 3; COMMIT;";
 
-struct run {
-    struct dm8_trial *trial;
+struct dm8_change_tests {
+    struct dm8_fixture *fixture;
     bool with_rowless;
     struct buf interval; /* as it was delivered */
     struct buf respelt;  /* the values that a snapshot spells otherwise than the stream */
 };
 
-static bool fits(const struct dm8_excerpt *e, uint64_t after, const char *text)
+static bool fits(const struct dm8_test_rows *e, uint64_t after, const char *text)
 {
     for (const struct dm8_row *row = e->rows; row < e->rows + e->count; row++) {
         if (row->scn > after && row->code != DM8_DDL &&
@@ -181,7 +181,7 @@ static bool fits(const struct dm8_excerpt *e, uint64_t after, const char *text)
     return false;
 }
 
-static void add_counts(struct buf *text, const struct dm8_excerpt *e, uint64_t after)
+static void add_counts(struct buf *text, const struct dm8_test_rows *e, uint64_t after)
 {
     static const char *const names[] = {
         [DM8_INSERT] = "INSERT", [DM8_DELETE] = "DELETE", [DM8_UPDATE] = "UPDATE", [DM8_DDL] = "DDL"
@@ -203,7 +203,7 @@ static void add_counts(struct buf *text, const struct dm8_excerpt *e, uint64_t a
         buf_add_text(text, "no change was mined");
 }
 
-static void describe_log(struct buf *text, const struct scenario *c, const struct dm8_excerpt *e,
+static void describe_log(struct buf *text, const struct scenario *c, const struct dm8_test_rows *e,
                          uint64_t after)
 {
     for (size_t i = 0; i < COUNT_OF(c->signs) && c->signs[i].text; i++) {
@@ -216,61 +216,61 @@ static void describe_log(struct buf *text, const struct scenario *c, const struc
 }
 
 /* Whether what SELECT has just given can only be what the selftest wrote. */
-static bool has_own_values(struct dm8_trial *t)
+static bool has_own_values(struct dm8_fixture *t)
 {
     struct error unused;
-    return dm8_trial_observe(t, &unused) && t->excerpt.quotable;
+    return dm8_fixture_observe(t, &unused) && t->test_rows.quotable;
 }
 
 /* stop is why the reader failed, or NULL. */
-static void judge(struct dm8_trial *t, const struct scenario *c, uint64_t after,
+static void judge(struct dm8_fixture *t, const struct scenario *c, uint64_t after,
                   const struct error *stop)
 {
     struct buf log = { 0 };
     struct error e;
-    describe_log(&log, c, &t->excerpt, after);
-    bool same = !stop && dm8_mirror_compare(&t->mirror, &t->scratch.writer, t->scratch.table,
-                                            c->columns ? c->columns : 2, &e);
+    describe_log(&log, c, &t->test_rows, after);
+    bool same = !stop && dm8_copy_compare(&t->copy, &t->scratch.writer, t->scratch.table,
+                                          c->columns ? c->columns : 2, &e);
     bool unread = !stop && !same && e.transient;
     bool quotable = !stop && !same && !unread && has_own_values(t);
     const char *did = buf_text(&log);
-    if (t->excerpt.shared)
-        dm8_report_finding(t->report, FINDING_WARNING, c->subject, NULL,
-                           "not tried, as another session changed the scratch table");
+    if (t->test_rows.shared)
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, c->subject, NULL,
+                          "not tried, as another session changed the scratch table");
     else if (same)
-        dm8_report_finding(t->report, FINDING_GOOD, c->subject, NULL,
-                           "%s; the copy equals the table", did);
+        dm8_report_result(t->report, CHECK_LEVEL_GOOD, c->subject, NULL,
+                          "%s; the copy equals the table", did);
     else if (stop && c->rowless && error_has_code(stop, "rows-missing"))
-        dm8_report_finding(t->report, FINDING_GOOD, c->subject, NULL,
-                           "%s; canald stops before it, as at any change without rows", did);
+        dm8_report_result(t->report, CHECK_LEVEL_GOOD, c->subject, NULL,
+                          "%s; canald stops before it, as at any change without rows", did);
     else if (stop)
-        dm8_report_finding(t->report, FINDING_FAILED, c->subject, stop, "%s; canald fails", did);
+        dm8_report_result(t->report, CHECK_LEVEL_FAILED, c->subject, stop, "%s; canald fails", did);
     else if (unread)
-        dm8_report_finding(t->report, FINDING_WARNING, c->subject, &e,
-                           "%s; not compared, as the SELECT fails", did);
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, c->subject, &e,
+                          "%s; not compared, as the SELECT fails", did);
     else
-        dm8_report_finding(t->report, FINDING_FAILED, c->subject, quotable ? NULL : &e, "%s; %s",
-                           did, quotable ? e.cause : "the copy does not match the table");
+        dm8_report_result(t->report, CHECK_LEVEL_FAILED, c->subject, quotable ? NULL : &e, "%s; %s",
+                          did, quotable ? e.cause : "the copy does not match the table");
     buf_free(&log);
 }
 
 /* Returns false if the server refuses a statement. */
-static bool try_scenario(struct dm8_trial *t, const struct scenario *c, struct error *refusal)
+static bool try_scenario(struct dm8_fixture *t, const struct scenario *c, struct error *refusal)
 {
     struct dm8_scratch *s = &t->scratch;
     struct error stop;
     uint64_t after = 0;
-    if (!dm8_scratch_create(s, c->create ? c->create : DM8_TRIAL_CREATE, c->type ? c->type : "INT",
-                            refusal) ||
+    if (!dm8_scratch_create(s, c->create ? c->create : DM8_FIXTURE_CREATE,
+                            c->type ? c->type : "INT", refusal) ||
         !dm8_scratch_write(s, c->first, c->value, refusal))
         return false;
-    bool mined = dm8_trial_mine(t, &stop);
+    bool mined = dm8_fixture_mine(t, &stop);
     if (mined && c->second) {
         char scn[24];
         snprintf(scn, sizeof scn, "%" PRIu64, after = t->last_scn);
         if (!dm8_scratch_write(s, c->second, c->value ? c->value : scn, refusal))
             return false;
-        mined = dm8_trial_mine(t, &stop);
+        mined = dm8_fixture_mine(t, &stop);
     }
     judge(t, c, after, mined ? NULL : &stop);
     return true;
@@ -283,20 +283,20 @@ static bool keep_value(void *text, const struct entry_value *row, struct span ma
     return true;
 }
 
-static void try_spelling(struct run *r, const char *type)
+static void try_spelling(struct dm8_change_tests *r, const char *type)
 {
-    struct dm8_trial *t = r->trial;
-    const char *mined = dm8_mirror_value(&t->mirror, "1", "V");
-    struct dm8_selection q = { .table = dm8_tables_get(t->tables, t->scratch.ids[0]),
+    struct dm8_fixture *t = r->fixture;
+    const char *mined = dm8_copy_value(&t->copy, "1", "V");
+    struct dm8_selection q = { .table = dm8_schema_get(t->tables, t->scratch.ids[0]),
                                .where = "ID = 1",
                                .lob_limit = SIZE_MAX };
-    if (!mined || t->excerpt.shared || !q.table || q.table->count != 2)
+    if (!mined || t->test_rows.shared || !q.table || q.table->count != 2)
         return;
     struct buf selected = { 0 };
     struct error e;
     bool interval = strncmp(type, "INTERVAL", 8) == 0;
     if (!dm8_select(&t->scratch.writer, &q, keep_value, &selected, &e))
-        dm8_report_finding(t->report, FINDING_WARNING, type, &e, "a snapshot cannot read it");
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, type, &e, "a snapshot cannot read it");
     else if (strcmp(buf_text(&selected), mined) != 0 && has_own_values(t))
         buf_printf(&r->respelt, "%s%s is %s in the stream, and %s in a snapshot",
                    r->respelt.size > 0 ? "; " : "", type, mined, buf_text(&selected));
@@ -305,38 +305,38 @@ static void try_spelling(struct run *r, const char *type)
     buf_free(&selected);
 }
 
-static bool run_scenario(struct run *r, const struct scenario *c, struct error *err)
+static bool run_scenario(struct dm8_change_tests *r, const struct scenario *c, struct error *err)
 {
-    struct dm8_trial *t = r->trial;
+    struct dm8_fixture *t = r->fixture;
     if (c->rowless && !r->with_rowless) {
-        dm8_report_finding(t->report, FINDING_WARNING, c->subject, NULL,
-                           "not tried without --all, as it can stop this server's instances");
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, c->subject, NULL,
+                          "not tried without --all, as it can stop this server's instances");
         return true;
     }
-    bool good = dm8_trial_begin(t, c->subject, err);
+    bool good = dm8_fixture_begin(t, c->subject, err);
     bool tried = good && try_scenario(t, c, err);
     if (tried && c->first == sample_statements)
         try_spelling(r, c->type);
-    if (good && !tried && (good = dm8_server_answers(&t->scratch.writer)))
-        dm8_report_finding(t->report, FINDING_WARNING, c->subject, err,
-                           "not tried, as the server refuses a statement");
-    return dm8_trial_end(t, good, err);
+    if (good && !tried && (good = dm8_session_alive(&t->scratch.writer)))
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, c->subject, err,
+                          "not tried, as the server refuses a statement");
+    return dm8_fixture_end(t, good, err);
 }
 
-static void report_samples(struct run *r)
+static void report_samples(struct dm8_change_tests *r)
 {
-    struct dm8_report *report = r->trial->report;
+    struct dm8_report *report = r->fixture->report;
     bool mined = r->interval.size > 0, respelt = r->respelt.size > 0;
-    dm8_report_finding(report, mined ? FINDING_GOOD : FINDING_WARNING, "INTERVAL text", NULL, "%s",
-                       mined ? buf_text(&r->interval) : "none was mined");
-    dm8_report_finding(report, respelt ? FINDING_WARNING : FINDING_GOOD, "values in a snapshot",
-                       NULL, "%s",
-                       respelt ? buf_text(&r->respelt) : "each is spelt as in the stream");
+    dm8_report_result(report, mined ? CHECK_LEVEL_GOOD : CHECK_LEVEL_WARNING, "INTERVAL text", NULL,
+                      "%s", mined ? buf_text(&r->interval) : "none was mined");
+    dm8_report_result(report, respelt ? CHECK_LEVEL_WARNING : CHECK_LEVEL_GOOD,
+                      "values in a snapshot", NULL, "%s",
+                      respelt ? buf_text(&r->respelt) : "each is spelt as in the stream");
 }
 
-bool dm8_scenarios_run(struct dm8_trial *t, bool with_rowless, struct error *err)
+bool dm8_selftest_changes(struct dm8_fixture *t, bool with_rowless, struct error *err)
 {
-    struct run r = { .trial = t, .with_rowless = with_rowless };
+    struct dm8_change_tests r = { .fixture = t, .with_rowless = with_rowless };
     bool good = true;
     for (size_t i = 0; good && i < COUNT_OF(samples); i++) {
         struct scenario sample = { samples[i].type, .type = samples[i].type,

@@ -4,4 +4,4 @@
 #include "source/dm8/tools/selftest_fixture.h"
 
 /* Reports a finding for each. Fails only if no further trial can be made. */
-MUST_CHECK bool dm8_scenarios_run(struct dm8_trial *t, bool with_rowless, struct error *err);
+MUST_CHECK bool dm8_selftest_changes(struct dm8_fixture *t, bool with_rowless, struct error *err);

@@ -9,7 +9,7 @@
 #include "protocol/view.h"
 
 /* The columns of a row are a map from a name to one of these. */
-struct value {
+struct dm8_copy_value {
     struct dm8_column column; /* of which only the type is set */
     bool null, is_date;
     char text[];
@@ -18,7 +18,7 @@ struct value {
 static void free_value(void *value)
 {
     if (value)
-        free(((struct value *)value)->column.type);
+        free(((struct dm8_copy_value *)value)->column.type);
     free(value);
 }
 
@@ -29,12 +29,12 @@ static void free_row(void *row)
     free(row);
 }
 
-void dm8_mirror_free(struct dm8_mirror *m)
+void dm8_copy_free(struct dm8_copy *m)
 {
     map_clear(&m->rows, free_row);
 }
 
-static void put_row(struct dm8_mirror *m, struct view_list image)
+static void put_row(struct dm8_copy *m, struct view_list image)
 {
     struct map *row = NULL;
     for (struct view_column c; view_next_column(&image, &c);) {
@@ -42,7 +42,7 @@ static void put_row(struct dm8_mirror *m, struct view_list image)
             row = xcalloc(1, sizeof *row);
             free_row(map_put(&m->rows, c.value, row));
         }
-        struct value *v = xcalloc(1, sizeof *v + c.value.size + 1);
+        struct dm8_copy_value *v = xcalloc(1, sizeof *v + c.value.size + 1);
         char *type = xstrndup((const char *)c.type.data, c.type.size);
         dm8_column_retype(&v->column, type);
         free(type);
@@ -54,14 +54,14 @@ static void put_row(struct dm8_mirror *m, struct view_list image)
     }
 }
 
-bool dm8_mirror_take(void *mirror, struct span entry)
+bool dm8_copy_take(void *copy, struct span entry)
 {
-    struct dm8_mirror *m = mirror;
+    struct dm8_copy *m = copy;
     struct entry e;
     if (!view_entry(entry, &e))
         return false;
     if (e.event == EVENT_TRUNCATE || e.event == EVENT_ERASE)
-        dm8_mirror_free(m);
+        dm8_copy_free(m);
     struct view_list rows = view_rows(&e);
     for (struct span row; e.row_count > 0 && view_next(&rows, &row);) {
         struct view_list before = view_before(row);
@@ -73,10 +73,10 @@ bool dm8_mirror_take(void *mirror, struct span entry)
     return true;
 }
 
-const char *dm8_mirror_value(const struct dm8_mirror *m, const char *id, const char *column)
+const char *dm8_copy_value(const struct dm8_copy *m, const char *id, const char *column)
 {
     const struct map *row = map_get(&m->rows, span_of(id));
-    const struct value *v = row ? map_get(row, span_of(column)) : NULL;
+    const struct dm8_copy_value *v = row ? map_get(row, span_of(column)) : NULL;
     return v && !v->null ? v->text : NULL;
 }
 
@@ -127,8 +127,8 @@ static bool same_value(const struct dm8_column *c, const char *mined, const char
     return same;
 }
 
-static bool compare_value(struct dm8_server *s, const char *table, const char *id, const char *name,
-                          const struct value *v, struct error *err)
+static bool compare_value(struct dm8_session *s, const char *table, const char *id,
+                          const char *name, const struct dm8_copy_value *v, struct error *err)
 {
     if (v->is_date && strchr(v->text, ':'))
         return error_set(err, "%s of row %s has a time, but the sqlType of a date", name, id);
@@ -137,8 +137,8 @@ static bool compare_value(struct dm8_server *s, const char *table, const char *i
     dm8_add_name(&sql, name);
     buf_printf(&sql, " FROM %s WHERE ID = %lld", table, strtoll(id, NULL, 10));
     bool binary = dm8_is_binary(&v->column), found;
-    struct dm8_query query = { .sql = buf_text(&sql), .shape = binary ? "B" : "T" };
-    bool good = dm8_link_value(s->link, &query, SIZE_MAX, &raw, &found, err);
+    struct odbc_query query = { .sql = buf_text(&sql), .column_types = binary ? "B" : "T" };
+    bool good = odbc_conn_value(s->conn, &query, SIZE_MAX, &raw, &found, err);
     (binary ? utf8_add_binary : utf8_add_repaired)(&text, buf_span(&raw));
     if (good && (found == v->null || (found && !same_value(&v->column, v->text, buf_text(&text)))))
         good = error_set(err, "%s of row %s is mined as %.80s, but SELECT gives %.80s", name, id,
@@ -150,24 +150,24 @@ static bool compare_value(struct dm8_server *s, const char *table, const char *i
 }
 
 struct census {
-    const struct dm8_mirror *mirror;
+    const struct dm8_copy *copy;
     size_t count;
 };
 
-static bool count_row(void *arg, const struct dm8_cell *row, struct error *err)
+static bool count_row(void *arg, const struct odbc_value *row, struct error *err)
 {
     struct census *c = arg;
     c->count++;
-    return map_get(&c->mirror->rows, row[0].text) ||
-           error_set(err, "row %s was not delivered", dm8_cell_text(row));
+    return map_get(&c->copy->rows, row[0].text) ||
+           error_set(err, "row %s was not delivered", odbc_value_text(row));
 }
 
-bool dm8_mirror_compare(const struct dm8_mirror *m, struct dm8_server *s, const char *table,
-                        size_t columns, struct error *err)
+bool dm8_copy_compare(const struct dm8_copy *m, struct dm8_session *s, const char *table,
+                      size_t columns, struct error *err)
 {
     struct census census = { m, 0 };
     char *sql = xasprintf("SELECT ID FROM %s", table);
-    bool good = dm8_server_query(s, sql, "w", count_row, &census, err);
+    bool good = dm8_session_query(s, sql, "w", count_row, &census, err);
     free(sql);
     if (good && census.count != m->rows.count)
         return error_set(err, "the table has %zu rows, and the copy %zu", census.count,

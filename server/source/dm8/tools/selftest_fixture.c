@@ -12,42 +12,42 @@ enum {
 
 static bool is_foreign(void *arg, const struct dm8_row *row)
 {
-    const struct dm8_trial *t = arg;
-    return !dm8_excerpt_owns(&t->excerpt, row) &&
+    const struct dm8_fixture *t = arg;
+    return !dm8_test_rows_owns(&t->test_rows, row) &&
            !map_get(&t->bare_commits, (struct span){ (const uint8_t *)&row->xid, sizeof row->xid });
 }
 
 static bool publish(void *arg, const struct dm8_commit *commit, struct error *err)
 {
-    return dm8_publish(((struct dm8_trial *)arg)->publisher, commit, err);
+    return dm8_emit_txn(((struct dm8_fixture *)arg)->emit, commit, err);
 }
 
-bool dm8_trial_begin(struct dm8_trial *t, const char *subject, struct error *err)
+bool dm8_fixture_begin(struct dm8_fixture *t, const char *subject, struct error *err)
 {
     dm8_report_add(t->report, "trial", json_string(subject));
-    t->excerpt.scratch = &t->scratch;
-    t->outlet = dm8_outlet_new(&t->settings, dm8_mirror_take, &t->mirror, err);
-    if (!t->outlet || !dm8_server_lsn(&t->reader, &t->first_scn, err))
+    t->test_rows.scratch = &t->scratch;
+    t->pipeline = dm8_pipeline_new(&t->settings, dm8_copy_take, &t->copy, err);
+    if (!t->pipeline || !dm8_session_lsn(&t->reader, &t->first_scn, err))
         return false;
-    const struct source_context *c = dm8_outlet_context(t->outlet);
+    const struct source_context *c = dm8_pipeline_context(t->pipeline);
     t->last_scn = t->first_scn;
-    t->tables = dm8_tables_new(t->reader.dialect);
-    t->miner =
-        (struct dm8_miner){ .server = &t->reader,
-                            .spool = c->spool,
-                            .window_bytes = (uint64_t)t->settings.dm8.window_bytes,
-                            .at = dm8_position_after(t->reader.magic, t->first_scn, t->first_scn),
-                            .visit = publish,
-                            .arg = t };
-    t->miner.at.proof.proved = t->first_scn + 1; /* the reader is shown nothing older */
-    t->publisher = dm8_publisher_new(c, t->zone, t->tables, &t->reader, &t->miner.at);
+    t->tables = dm8_schema_new(t->reader.syntax);
+    t->poller =
+        (struct dm8_poll){ .server = &t->reader,
+                           .spool = c->spool,
+                           .window_bytes = (uint64_t)t->settings.dm8.window_bytes,
+                           .at = dm8_position_after(t->reader.magic, t->first_scn, t->first_scn),
+                           .visit = publish,
+                           .arg = t };
+    t->poller.at.proof.proved = t->first_scn + 1; /* the reader is shown nothing older */
+    t->emit = dm8_emit_new(c, t->zone, t->tables, &t->reader, &t->poller.at);
     return true;
 }
 
-static void count_rows(struct dm8_trial *t)
+static void count_rows(struct dm8_fixture *t)
 {
-    for (size_t i = 0; i < t->excerpt.count; i++) {
-        const struct dm8_row *row = &t->excerpt.rows[i];
+    for (size_t i = 0; i < t->test_rows.count; i++) {
+        const struct dm8_row *row = &t->test_rows.rows[i];
         if (row->code >= 0 && (size_t)row->code < COUNT_OF(t->codes))
             t->codes[row->code] = true;
         t->fragments += row->continued;
@@ -55,23 +55,23 @@ static void count_rows(struct dm8_trial *t)
     }
 }
 
-bool dm8_trial_end(struct dm8_trial *t, bool good, struct error *err)
+bool dm8_fixture_end(struct dm8_fixture *t, bool good, struct error *err)
 {
     count_rows(t);
-    dm8_excerpt_report(&t->excerpt);
-    dm8_excerpt_clear(&t->excerpt);
+    dm8_test_rows_report(&t->test_rows);
+    dm8_test_rows_clear(&t->test_rows);
     dm8_archives_free(&t->archives);
     map_clear(&t->bare_commits, NULL);
-    dm8_publisher_free(t->publisher);
-    dm8_tables_free(t->tables);
-    dm8_miner_free(&t->miner);
-    dm8_outlet_free(t->outlet);
-    dm8_mirror_free(&t->mirror);
-    t->publisher = NULL;
+    dm8_emit_free(t->emit);
+    dm8_schema_free(t->tables);
+    dm8_poll_free(&t->poller);
+    dm8_pipeline_free(t->pipeline);
+    dm8_copy_free(&t->copy);
+    t->emit = NULL;
     t->tables = NULL;
-    t->outlet = NULL;
+    t->pipeline = NULL;
     uint64_t lsn;
-    if (!good || !dm8_scratch_clear(&t->scratch, err) || !dm8_server_lsn(&t->reader, &lsn, err))
+    if (!good || !dm8_scratch_clear(&t->scratch, err) || !dm8_session_lsn(&t->reader, &lsn, err))
         return false;
     if (t->stalls >= MAX_STALLS)
         return error_retry(err, "the archives have fallen behind %d times", MAX_STALLS);
@@ -84,20 +84,20 @@ static bool ignore_row(void *arg, const struct dm8_row *row, struct error *err)
     return true;
 }
 
-bool dm8_trial_fetch(struct dm8_trial *t, const struct dm8_archives *a, uint64_t from, uint64_t to,
-                     struct error *err)
+bool dm8_fixture_fetch(struct dm8_fixture *t, const struct dm8_archives *a, uint64_t from,
+                       uint64_t to, struct error *err)
 {
-    return dm8_mine(&t->reader, a, (struct dm8_range){ .from = from, .to = to }, ignore_row, NULL,
-                    err);
+    return dm8_logminer_run(&t->reader, a, (struct dm8_scn_range){ .from = from, .to = to },
+                            ignore_row, NULL, err);
 }
 
 /* Log that no commit follows may stay in the server's buffer, and then another session commits. */
-bool dm8_trial_await(struct dm8_trial *t, struct error *err)
+bool dm8_fixture_await(struct dm8_fixture *t, struct error *err)
 {
     int64_t timeout = t->settings.dm8.call_timeout_seconds, start_ms = clock_ms();
     int64_t seconds = timeout < PATIENCE_SECONDS ? timeout : PATIENCE_SECONDS;
     bool flushed = false;
-    if (!dm8_server_lsn(&t->reader, &t->last_scn, err))
+    if (!dm8_session_lsn(&t->reader, &t->last_scn, err))
         return false;
     while (dm8_archives_list(&t->archives, &t->reader, err)) {
         int64_t waited_ms = clock_ms() - start_ms;
@@ -110,29 +110,30 @@ bool dm8_trial_await(struct dm8_trial *t, struct error *err)
             t->stalls++;
             return error_retry(err, "after %d s, the archives still lack what was written",
                                (int)seconds);
-        } else if (*t->interrupted || !stop_sleep(t->reader.stop, PAUSE_MS)) {
+        } else if (*t->interrupted || !cancel_sleep(t->reader.cancel, PAUSE_MS)) {
             return error_retry(err, "interrupted");
         }
     }
     return false;
 }
 
-bool dm8_trial_observe(struct dm8_trial *t, struct error *err)
+bool dm8_fixture_observe(struct dm8_fixture *t, struct error *err)
 {
-    return dm8_trial_await(t, err) &&
-           dm8_excerpt_read(&t->excerpt, &t->archives,
-                            (struct dm8_range){ .from = t->first_scn, .to = t->last_scn }, err);
+    return dm8_fixture_await(t, err) &&
+           dm8_test_rows_read(&t->test_rows, &t->archives,
+                              (struct dm8_scn_range){ .from = t->first_scn, .to = t->last_scn },
+                              err);
 }
 
-bool dm8_trial_mine(struct dm8_trial *t, struct error *err)
+bool dm8_fixture_mine(struct dm8_fixture *t, struct error *err)
 {
-    if (!dm8_trial_observe(t, err))
+    if (!dm8_fixture_observe(t, err))
         return false;
-    t->miner.limit = t->last_scn;
+    t->poller.limit = t->last_scn;
     t->reader.hides = is_foreign;
     t->reader.hides_arg = t;
-    bool good = dm8_miner_reach_limit(&t->miner, err);
+    bool good = dm8_poll_reach_limit(&t->poller, err);
     t->reader.hides = NULL;
-    dm8_outlet_drain(t->outlet);
+    dm8_pipeline_drain(t->pipeline);
     return good;
 }

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/utf8.h"
-#include "source/dm8/tools/capture_format.h"
 #include "protocol/alloc.h"
+#include "source/dm8/tools/capture_format.h"
 
 static void write_line(struct dm8_report *r, json_t *line)
 {
@@ -35,13 +35,13 @@ bool dm8_report_open(struct dm8_report *r, const char *path, struct error *err)
     return true;
 }
 
-void dm8_report_begin(struct dm8_report *r, struct dm8_dialect dialect)
+void dm8_report_begin(struct dm8_report *r, struct dm8_syntax syntax)
 {
     json_t *early = r->early;
     if (!early)
         return;
     r->early = NULL;
-    write_line(r, dm8_header_to_json(dialect));
+    write_line(r, dm8_header_to_json(syntax));
     for (size_t i = 0; i < json_array_size(early); i++)
         write_line(r, json_incref(json_array_get(early, i)));
     json_decref(early);
@@ -72,14 +72,14 @@ bool dm8_report_close(struct dm8_report *r, const char *ending, const struct err
 {
     if (!r->file)
         return true;
-    dm8_report_begin(r, (struct dm8_dialect){ 0 });
+    dm8_report_begin(r, (struct dm8_syntax){ 0 });
     dm8_report_add(r, "end", json_pack("{ss so*}", "text", ending, "error", numbers_of(failure)));
     bool written = !ferror(r->file);
     return (fclose(r->file) == 0 && written) || error_set(err, "cannot write the report: %m");
 }
 
-void dm8_report_finding(struct dm8_report *r, enum finding level, const char *subject,
-                        const struct error *why, const char *format, ...)
+void dm8_report_result(struct dm8_report *r, enum check_level level, const char *subject,
+                       const struct error *why, const char *format, ...)
 {
     static const char *const labels[] = { "ok", "warning", "FAILED" };
     char text[1024];
@@ -100,5 +100,5 @@ void dm8_report_finding(struct dm8_report *r, enum finding level, const char *su
     fprintf(r->terminal, "%-8s %s: %s\n", labels[level], subject, buf_text(&line));
     fflush(r->terminal);
     buf_free(&line);
-    r->failures += level == FINDING_FAILED;
+    r->failures += level == CHECK_LEVEL_FAILED;
 }

@@ -21,7 +21,7 @@ struct dm8_report {
 /* path may be NULL. If it is -, the file is standard output, and the terminal standard error. */
 MUST_CHECK bool dm8_report_open(struct dm8_report *r, const char *path, struct error *err);
 /* Writes the file's first line, and then what has been added so far. */
-void dm8_report_begin(struct dm8_report *r, struct dm8_dialect dialect);
+void dm8_report_begin(struct dm8_report *r, struct dm8_syntax syntax);
 /* Ends the file with how the run ended. failure is NULL if it passed. */
 MUST_CHECK bool dm8_report_close(struct dm8_report *r, const char *ending,
                                  const struct error *failure, struct error *err);
@@ -30,5 +30,5 @@ MUST_CHECK bool dm8_report_close(struct dm8_report *r, const char *ending,
 void dm8_report_add(struct dm8_report *r, const char *key, json_t *value);
 /* why may be NULL. Of it the file gets only DM8's error number, the SQLSTATE and canald's code. */
 PRINTF_LIKE(5)
-void dm8_report_finding(struct dm8_report *r, enum finding level, const char *subject,
-                        const struct error *why, const char *format, ...);
+void dm8_report_result(struct dm8_report *r, enum check_level level, const char *subject,
+                       const struct error *why, const char *format, ...);

@@ -9,10 +9,10 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "source/dm8/tools/capture_format.h"
 #include "protocol/alloc.h"
+#include "source/dm8/tools/capture_format.h"
 
-struct transaction {
+struct dm8_test_txn {
     bool has_rows, has_ddl; /* on the scratch tables */
     bool committed, more_than_commit;
 };
@@ -44,19 +44,19 @@ static bool names_no_table(const struct dm8_row *row)
     return is_boundary(row) || (row->object == 0 && row->code != DM8_DDL);
 }
 
-bool dm8_excerpt_owns(const struct dm8_excerpt *e, const struct dm8_row *row)
+bool dm8_test_rows_owns(const struct dm8_test_rows *e, const struct dm8_row *row)
 {
     if (on_scratch_table(e->scratch, row) || sent_as(e->scratch, row))
         return true;
-    const struct transaction *t = map_get(&e->transactions, map_number_key(&row->xid));
+    const struct dm8_test_txn *t = map_get(&e->transactions, map_number_key(&row->xid));
     if (!t || !row->has_xid || !names_no_table(row))
         return false;
     return is_boundary(row) ? t->has_rows || t->has_ddl : t->has_rows && !t->has_ddl;
 }
 
-bool dm8_excerpt_only_commit(const struct dm8_excerpt *e, uint64_t xid)
+bool dm8_test_rows_only_commit(const struct dm8_test_rows *e, uint64_t xid)
 {
-    const struct transaction *t = map_get(&e->transactions, map_number_key(&xid));
+    const struct dm8_test_txn *t = map_get(&e->transactions, map_number_key(&xid));
     return t && t->committed && !t->more_than_commit;
 }
 
@@ -81,8 +81,8 @@ static void free_row(struct dm8_row *row)
 static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
 {
     (void)err;
-    struct dm8_excerpt *e = arg;
-    struct transaction *t = map_get(&e->transactions, map_number_key(&row->xid));
+    struct dm8_test_rows *e = arg;
+    struct dm8_test_txn *t = map_get(&e->transactions, map_number_key(&row->xid));
     if (!t)
         map_put(&e->transactions, map_number_key(&row->xid), t = xcalloc(1, sizeof *t));
     bool own = on_scratch_table(e->scratch, row) || sent_as(e->scratch, row);
@@ -102,22 +102,22 @@ static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
     return true;
 }
 
-bool dm8_excerpt_read(struct dm8_excerpt *e, const struct dm8_archives *archives,
-                      struct dm8_range range, struct error *err)
+bool dm8_test_rows_read(struct dm8_test_rows *e, const struct dm8_archives *archives,
+                        struct dm8_scn_range range, struct error *err)
 {
-    dm8_excerpt_clear(e);
+    dm8_test_rows_clear(e);
     e->from = range.from;
-    bool good = dm8_mine(e->scratch->reader, archives, range, take_row, e, err);
+    bool good = dm8_logminer_run(e->scratch->reader, archives, range, take_row, e, err);
     size_t kept = 0, changes = 0, ddl = 0;
     for (size_t i = 0; i < e->count; i++) {
-        if (dm8_excerpt_owns(e, &e->rows[i]))
+        if (dm8_test_rows_owns(e, &e->rows[i]))
             e->rows[kept++] = e->rows[i];
         else
             free_row(&e->rows[i]);
     }
     e->count = kept;
     for (struct map_walk w = { 0 }; map_next(&e->transactions, &w);) {
-        const struct transaction *t = w.value;
+        const struct dm8_test_txn *t = w.value;
         changes += t->has_rows && !t->has_ddl;
         ddl += t->has_ddl;
     }
@@ -126,13 +126,13 @@ bool dm8_excerpt_read(struct dm8_excerpt *e, const struct dm8_archives *archives
     return good;
 }
 
-void dm8_excerpt_clear(struct dm8_excerpt *e)
+void dm8_test_rows_clear(struct dm8_test_rows *e)
 {
     while (e->count > 0)
         free_row(&e->rows[--e->count]);
     free(e->rows);
     map_clear(&e->transactions, free);
-    *e = (struct dm8_excerpt){ .scratch = e->scratch };
+    *e = (struct dm8_test_rows){ .scratch = e->scratch };
 }
 
 static bool is_word_byte(uint8_t byte)
@@ -180,7 +180,7 @@ static void add_aliased(struct buf *shown, struct span text)
     }
 }
 
-static void add_text(const struct dm8_excerpt *e, const struct dm8_row *row, struct buf *shown)
+static void add_text(const struct dm8_test_rows *e, const struct dm8_row *row, struct buf *shown)
 {
     const char *sent = sent_as(e->scratch, row);
     if (row->text.size == 0)
@@ -195,7 +195,7 @@ static void add_text(const struct dm8_excerpt *e, const struct dm8_row *row, str
         buf_add_span(shown, row->text);
 }
 
-void dm8_excerpt_report(const struct dm8_excerpt *e)
+void dm8_test_rows_report(const struct dm8_test_rows *e)
 {
     struct buf text = { 0 };
     for (size_t i = 0; i < e->count; i++) {

@@ -1,11 +1,11 @@
 /* selftest_rows.h: the mined rows that are the selftest's own, among those of all sessions. */
 #pragma once
 
-#include "source/dm8/tools/selftest_scratch.h"
 #include "source/dm8/logminer/logminer.h"
+#include "source/dm8/tools/selftest_scratch.h"
 
 /* A zeroed one with its scratch is empty. */
-struct dm8_excerpt {
+struct dm8_test_rows {
     const struct dm8_scratch *scratch;
     struct dm8_row *rows; /* in the order of the log */
     size_t count;
@@ -16,12 +16,12 @@ struct dm8_excerpt {
 };
 
 /* Replaces the contents of e with the selftest's rows of one mining run, or of as much as came. */
-MUST_CHECK bool dm8_excerpt_read(struct dm8_excerpt *e, const struct dm8_archives *archives,
-                                 struct dm8_range range, struct error *err);
-void dm8_excerpt_clear(struct dm8_excerpt *e);
+MUST_CHECK bool dm8_test_rows_read(struct dm8_test_rows *e, const struct dm8_archives *archives,
+                                   struct dm8_scn_range range, struct error *err);
+void dm8_test_rows_clear(struct dm8_test_rows *e);
 /* Whether a row of that range is the selftest's own. */
-bool dm8_excerpt_owns(const struct dm8_excerpt *e, const struct dm8_row *row);
+bool dm8_test_rows_owns(const struct dm8_test_rows *e, const struct dm8_row *row);
 /* Whether the range has nothing of a transaction but a COMMIT after its first SCN. */
-bool dm8_excerpt_only_commit(const struct dm8_excerpt *e, uint64_t xid);
+bool dm8_test_rows_only_commit(const struct dm8_test_rows *e, uint64_t xid);
 /* Adds the rows to the report. */
-void dm8_excerpt_report(const struct dm8_excerpt *e);
+void dm8_test_rows_report(const struct dm8_test_rows *e);

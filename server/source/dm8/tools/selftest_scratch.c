@@ -31,9 +31,9 @@ static void to_upper(char *text)
 }
 
 /* Takes over sql. */
-static bool run(struct dm8_server *server, char *sql, struct error *err)
+static bool run(struct dm8_session *server, char *sql, struct error *err)
 {
-    bool good = dm8_server_run(server, sql, err);
+    bool good = dm8_session_run(server, sql, err);
     free(sql);
     return good;
 }
@@ -41,36 +41,36 @@ static bool run(struct dm8_server *server, char *sql, struct error *err)
 /* With DDL_AUTO_COMMIT=0, DDL waits for this like any change. */
 static bool commit(struct dm8_scratch *s, struct error *err)
 {
-    return dm8_server_run(&s->writer, "COMMIT", err);
+    return dm8_session_run(&s->writer, "COMMIT", err);
 }
 
-static bool take_id(void *arg, const struct dm8_cell *row, struct error *err)
+static bool take_id(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     uint64_t *ids = arg;
-    ids[strcasecmp(dm8_cell_text(&row[1]), names[0]) != 0] = (uint64_t)row[0].number;
+    ids[strcasecmp(odbc_value_text(&row[1]), names[0]) != 0] = (uint64_t)row[0].number;
     return true;
 }
 
 static bool read_ids(struct dm8_scratch *s, struct error *err)
 {
-    struct dm8_query query = {
+    struct odbc_query query = {
         .sql = "SELECT ID, NAME FROM SYS.SYSOBJECTS WHERE SUBTYPE$ = 'UTAB' AND NAME IN "
                "('" DM8_SCRATCH_TABLE "', '" SECOND_TABLE "') AND SCHID IN "
                "(SELECT ID FROM SYS.SYSOBJECTS WHERE TYPE$ = 'SCH' AND NAME = ?)",
-        .shape = "ns",
-        .parameters = &(struct dm8_parameter){ .value = span_of(s->schema) },
+        .column_types = "ns",
+        .parameters = &(struct odbc_param){ .value = span_of(s->schema) },
         .parameter_count = 1,
     };
-    return dm8_link_query(s->reader->link, &query, take_id, s->ids, err);
+    return odbc_conn_query(s->reader->conn, &query, take_id, s->ids, err);
 }
 
 static bool connect_writer(struct dm8_scratch *s, const struct instance_settings *writer,
                            struct error *err)
 {
-    dm8_server_close(&s->writer);
-    return dm8_server_open(&s->writer, writer, s->reader->stop, err) &&
-           dm8_link_end_autocommit(s->writer.link, err);
+    dm8_session_close(&s->writer);
+    return dm8_session_open(&s->writer, writer, s->reader->cancel, err) &&
+           odbc_conn_end_autocommit(s->writer.conn, err);
 }
 
 bool dm8_scratch_open(struct dm8_scratch *s, const struct instance_settings *writer,
@@ -80,7 +80,7 @@ bool dm8_scratch_open(struct dm8_scratch *s, const struct instance_settings *wri
     s->schema = xstrdup(schema);
     if (!connect_writer(s, writer, err) || !dm8_catalog_has_schema(s->reader, schema, &exists, err))
         return false;
-    if (!exists || s->reader->dialect.ignores_case)
+    if (!exists || s->reader->syntax.ignores_case)
         to_upper(s->schema);
     if (!dm8_catalog_has_schema(s->reader, s->schema, &exists, err) || !read_ids(s, err))
         return false;
@@ -93,7 +93,7 @@ bool dm8_scratch_open(struct dm8_scratch *s, const struct instance_settings *wri
     if (exists)
         return true;
     bool good = run(&s->writer, xasprintf("CREATE SCHEMA %s", s->quoted_schema), err);
-    s->made_schema = good || !dm8_server_answers(&s->writer);
+    s->made_schema = good || !dm8_session_alive(&s->writer);
     return good ? commit(s, err)
                 : error_hint(err, "Create the schema first, or give --user an account that may.");
 }
@@ -131,11 +131,11 @@ static bool write_one(struct dm8_scratch *s, const char *statement, const char *
     dm8_report_add(s->report, "sql", json_string(buf_text(&shown)));
     free(map_put(&s->statements, buf_span(&sql), xstrdup(buf_text(&shown))));
     size_t ddl = s->ddl;
-    bool good = dm8_server_run(&s->writer, buf_text(&sql), err);
+    bool good = dm8_session_run(&s->writer, buf_text(&sql), err);
     if (good)
         count_transaction(s, statement);
     if (starts(statement, "CREATE TABLE "))
-        s->made[starts(statement, "CREATE TABLE #")] = good || !dm8_server_answers(&s->writer);
+        s->made[starts(statement, "CREATE TABLE #")] = good || !dm8_session_alive(&s->writer);
     buf_free(&sql);
     buf_free(&shown);
     return good && (s->ddl == ddl || commit(s, err));
@@ -177,21 +177,22 @@ bool dm8_scratch_create(struct dm8_scratch *s, const char *statements, const cha
     if (!dm8_scratch_write(s, statements, value, err))
         return false;
     let_reader_select(s);
-    return dm8_server_lsn(s->reader, &s->created_scn, err) && read_ids(s, err);
+    return dm8_session_lsn(s->reader, &s->created_scn, err) && read_ids(s, err);
 }
 
 void dm8_scratch_flush_log(struct dm8_scratch *s)
 {
-    struct dm8_server other = { 0 };
+    struct dm8_session other = { 0 };
     struct error unused;
-    if (!s->made[1] && dm8_server_connect(&other, s->writer.settings, s->reader->stop, &unused)) {
+    if (!s->made[1] &&
+        dm8_session_connect(&other, s->writer.settings, s->reader->cancel, &unused)) {
         char *table = xasprintf("%s.%s", s->quoted_schema, names[1]);
         s->made[1] = run(&other, xasprintf("CREATE TABLE %s (ID INT)", table), &unused)
                          ? !run(&other, xasprintf("DROP TABLE %s", table), &unused)
-                         : !dm8_server_answers(&other);
+                         : !dm8_session_alive(&other);
         free(table);
     }
-    dm8_server_close(&other);
+    dm8_session_close(&other);
 }
 
 /* Takes over sql. */
@@ -206,12 +207,12 @@ bool dm8_scratch_clear(struct dm8_scratch *s, struct error *err)
     map_clear(&s->statements, free);
     s->ids[0] = s->ids[1] = s->changes = s->ddl = 0;
     s->in_transaction = false;
-    if (!dm8_server_run(&s->writer, "ROLLBACK", err))
+    if (!dm8_session_run(&s->writer, "ROLLBACK", err))
         return false;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (s->made[i] &&
             !drop(s, xasprintf("DROP TABLE %s.%s", s->quoted_schema, names[i]), err) &&
-            dm8_link_code(s->writer.link) != DM8_UNKNOWN_TABLE)
+            odbc_conn_code(s->writer.conn) != DM8_UNKNOWN_TABLE)
             return false;
         s->made[i] = false;
     }
@@ -229,10 +230,10 @@ void dm8_scratch_close(struct dm8_scratch *s)
     struct error e;
     if ((s->made_schema || s->made[0] || s->made[1]) && !drop_all(s, &e) &&
         !(connect_writer(s, s->writer.settings, &e) && drop_all(s, &e)))
-        dm8_report_finding(s->report, FINDING_FAILED, "clean-up", &e,
-                           "drop what is left of the tables %s and %s%s", names[0], names[1],
-                           s->made_schema ? ", and their schema" : "");
-    dm8_server_close(&s->writer);
+        dm8_report_result(s->report, CHECK_LEVEL_FAILED, "clean-up", &e,
+                          "drop what is left of the tables %s and %s%s", names[0], names[1],
+                          s->made_schema ? ", and their schema" : "");
+    dm8_session_close(&s->writer);
     map_clear(&s->statements, free);
     free(s->schema);
     free(s->quoted_schema);

@@ -3,14 +3,14 @@
 
 #include "base/map.h"
 #include "schema/filter.h"
-#include "source/dm8/tools/selftest_report.h"
 #include "source/dm8/session.h"
+#include "source/dm8/tools/selftest_report.h"
 
 #define DM8_SCRATCH_TABLE FILTER_SELFTEST_TABLE
 #define DM8_SCRATCH_ALIAS "SCRATCH" /* what a report calls the schema */
 
 struct dm8_scratch {
-    struct dm8_server writer, *reader;
+    struct dm8_session writer, *reader;
     struct dm8_report *report;
     char *schema, *quoted_schema;
     char *table;               /* the first, as SQL spells it */

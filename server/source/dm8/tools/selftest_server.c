@@ -21,19 +21,19 @@ static json_t *printable(const char *text)
     return string;
 }
 
-static bool take_text(void *list, const struct dm8_cell *row, struct error *err)
+static bool take_text(void *list, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    json_array_append_new(list, printable(dm8_cell_text(row)));
+    json_array_append_new(list, printable(odbc_value_text(row)));
     return true;
 }
 
 /* Other lines of the banner tell of the licence. This one is like
  * 03134284194-20240621-232765-20108. */
-static bool take_build(void *versions, const struct dm8_cell *row, struct error *err)
+static bool take_build(void *versions, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    const char *line = dm8_cell_text(row);
+    const char *line = odbc_value_text(row);
     int size = 0;
     sscanf(line, "%*[0-9]-%*[0-9]-%*[0-9]-%*[-.0-9]%n", &size);
     if (size > 0)
@@ -41,25 +41,25 @@ static bool take_build(void *versions, const struct dm8_cell *row, struct error 
     return true;
 }
 
-static json_t *versions_of(struct dm8_server *s)
+static json_t *versions_of(struct dm8_session *s)
 {
     json_t *versions = xcheck(json_object());
-    struct dm8_versions odbc;
-    struct dm8_word build;
+    struct odbc_versions odbc;
+    struct dm8_scalar build;
     struct error unused;
-    if (dm8_link_versions(s->link, &odbc, &unused)) {
+    if (odbc_conn_versions(s->conn, &odbc, &unused)) {
         json_object_set_new(versions, "SQL_DRIVER_VER", printable(odbc.driver));
         json_object_set_new(versions, "SQL_DBMS_VER", printable(odbc.server));
     }
-    if (dm8_server_word(s, "SELECT BUILD_VERSION FROM V$INSTANCE", &build, &unused))
+    if (dm8_session_scalar(s, "SELECT BUILD_VERSION FROM V$INSTANCE", &build, &unused))
         json_object_set_new(versions, "BUILD_VERSION", printable(build.text));
-    if (!dm8_server_query(s, "SELECT BANNER FROM V$VERSION", "s", take_build, versions, &unused))
+    if (!dm8_session_query(s, "SELECT BANNER FROM V$VERSION", "s", take_build, versions, &unused))
         json_object_set_new(versions, "BANNER", json_null());
     return versions;
 }
 
 /* Anything but a number becomes null. */
-static void set_number(json_t *object, const char *name, bool known, const struct dm8_word *word)
+static void set_number(json_t *object, const char *name, bool known, const struct dm8_scalar *word)
 {
     char *end;
     long long number = strtoll(known ? word->text : "", &end, 10);
@@ -67,7 +67,7 @@ static void set_number(json_t *object, const char *name, bool known, const struc
     json_object_set_new(object, name, whole ? json_integer(number) : json_null());
 }
 
-static json_t *settings_of(struct dm8_server *s)
+static json_t *settings_of(struct dm8_session *s)
 {
     static const char *const parameters[] = {
         "ARCH_INI",
@@ -97,21 +97,21 @@ static json_t *settings_of(struct dm8_server *s)
     } others[] = {
         { "UNICODE_FLAG", "SELECT SF_GET_UNICODE_FLAG()" },
         { "CASE_SENSITIVE", "SELECT SF_GET_CASE_SENSITIVE_FLAG()" },
-        { "ARCH_FLUSH_BUF_SIZE", DM8_TRIAL_FLUSH_BUFFER },
+        { "ARCH_FLUSH_BUF_SIZE", DM8_FIXTURE_FLUSH_BUFFER },
     };
     json_t *settings = xcheck(json_object());
-    struct dm8_word word;
+    struct dm8_scalar word;
     struct error unused;
     for (size_t i = 0; i < COUNT_OF(parameters); i++)
-        set_number(settings, parameters[i], dm8_server_parameter(s, parameters[i], &word, &unused),
+        set_number(settings, parameters[i], dm8_session_parameter(s, parameters[i], &word, &unused),
                    &word);
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        set_number(settings, others[i].name, dm8_server_word(s, others[i].sql, &word, &unused),
+        set_number(settings, others[i].name, dm8_session_scalar(s, others[i].sql, &word, &unused),
                    &word);
     return settings;
 }
 
-void dm8_probes_describe(struct dm8_trial *t)
+void dm8_selftest_describe_server(struct dm8_fixture *t)
 {
     dm8_report_add(t->report, "versions", versions_of(&t->reader));
     dm8_report_add(t->report, "settings", settings_of(&t->reader));
@@ -120,31 +120,31 @@ void dm8_probes_describe(struct dm8_trial *t)
 /* A query by the instance's account. */
 static const struct view_probe {
     const char *subject, *sql;
-    enum finding if_refused;
+    enum check_level if_refused;
     const char *consequence;
 } view_probes[] = {
-    { "ALL_CONSTRAINTS", "SELECT CONSTRAINT_TYPE FROM ALL_CONSTRAINTS WHERE 1 = 0", FINDING_FAILED,
+    { "ALL_CONSTRAINTS", "SELECT CONSTRAINT_TYPE FROM ALL_CONSTRAINTS WHERE 1 = 0",
+      CHECK_LEVEL_FAILED, "canald reads keys from it" },
+    { "ALL_CONS_COLUMNS", "SELECT POSITION FROM ALL_CONS_COLUMNS WHERE 1 = 0", CHECK_LEVEL_FAILED,
       "canald reads keys from it" },
-    { "ALL_CONS_COLUMNS", "SELECT POSITION FROM ALL_CONS_COLUMNS WHERE 1 = 0", FINDING_FAILED,
-      "canald reads keys from it" },
-    { "DBA_CONSTRAINTS", "SELECT CONSTRAINT_TYPE FROM DBA_CONSTRAINTS WHERE 1 = 0", FINDING_GOOD,
-      "canald does not use it" },
+    { "DBA_CONSTRAINTS", "SELECT CONSTRAINT_TYPE FROM DBA_CONSTRAINTS WHERE 1 = 0",
+      CHECK_LEVEL_GOOD, "canald does not use it" },
     { "ALL_TAB_COLUMNS", "SELECT CHAR_LENGTH FROM ALL_TAB_COLUMNS WHERE 1 = 0 AND CHAR_USED = 'C'",
-      FINDING_WARNING, "only a length in characters, in mysqlType, depends on it" },
+      CHECK_LEVEL_WARNING, "only a length in characters, in mysqlType, depends on it" },
     { "V$RLOG_HISTORY", "SELECT MIN(RECORD_TIME) FROM V$RLOG_HISTORY WHERE FILE_LSN > 0",
-      FINDING_WARNING, "only the age of a lag that is older than the instance depends on it" },
-    { "SF_CHECK_SYSTEM_PACKAGE", "SELECT SF_CHECK_SYSTEM_PACKAGE('DBMS_LOGMNR')", FINDING_GOOD,
+      CHECK_LEVEL_WARNING, "only the age of a lag that is older than the instance depends on it" },
+    { "SF_CHECK_SYSTEM_PACKAGE", "SELECT SF_CHECK_SYSTEM_PACKAGE('DBMS_LOGMNR')", CHECK_LEVEL_GOOD,
       "canald starts without it" },
 };
 
-static void try_view(struct dm8_trial *t, const struct view_probe *p)
+static void try_view(struct dm8_fixture *t, const struct view_probe *p)
 {
-    struct dm8_word word;
+    struct dm8_scalar word;
     struct error e;
-    bool good = dm8_server_word(&t->reader, p->sql, &word, &e);
-    dm8_report_finding(t->report, good ? FINDING_GOOD : p->if_refused, p->subject, good ? NULL : &e,
-                       "the instance's account %s; %s", good ? "may use it" : "is refused",
-                       p->consequence);
+    bool good = dm8_session_scalar(&t->reader, p->sql, &word, &e);
+    dm8_report_result(t->report, good ? CHECK_LEVEL_GOOD : p->if_refused, p->subject,
+                      good ? NULL : &e, "the instance's account %s; %s",
+                      good ? "may use it" : "is refused", p->consequence);
 }
 
 /* The archive that the calls are tried on. */
@@ -155,28 +155,29 @@ struct file {
 
 /* Returns 0, or DM8's error number, or 1 if it gave none. In sql, %s is the archive's path, or its
  * last SCN after STARTSCN, and ? is the path as a parameter. */
-static int number_for(struct dm8_trial *t, const char *sql, const struct file *f, struct error *err)
+static int number_for(struct dm8_fixture *t, const char *sql, const struct file *f,
+                      struct error *err)
 {
     struct buf text = { 0 };
     const char *mark = strstr(sql, "%s");
     buf_add(&text, sql, mark ? (size_t)(mark - sql) : strlen(sql));
     if (mark)
         buf_printf(&text, "%s%s", strstr(sql, "STARTSCN") ? f->last_scn : f->literal, mark + 2);
-    struct dm8_query query = { .sql = buf_text(&text),
-                               .parameters = &(struct dm8_parameter){ .value = span_of(f->path) },
-                               .parameter_count = strchr(sql, '?') != NULL };
-    bool good = dm8_link_execute(t->reader.link, &query, err);
+    struct odbc_query query = { .sql = buf_text(&text),
+                                .parameters = &(struct odbc_param){ .value = span_of(f->path) },
+                                .parameter_count = strchr(sql, '?') != NULL };
+    bool good = odbc_conn_execute(t->reader.conn, &query, err);
     buf_free(&text);
-    return good ? 0 : dm8_link_code(t->reader.link) ? dm8_link_code(t->reader.link) : 1;
+    return good ? 0 : odbc_conn_code(t->reader.conn) ? odbc_conn_code(t->reader.conn) : 1;
 }
 
-static void end_run(struct dm8_trial *t)
+static void end_run(struct dm8_fixture *t)
 {
     struct error unused;
-    dm8_mine_end(&t->reader, &unused);
+    dm8_logminer_end(&t->reader, &unused);
 }
 
-static const struct form {
+static const struct dm8_call_form {
     const char *subject, *sql, *consequence;
 } forms[] = {
     { "ADD_LOGFILE with a literal", ADD_FILE, "canald tries this first" },
@@ -185,12 +186,12 @@ static const struct form {
       "canald does not use this" },
 };
 
-static void try_form(struct dm8_trial *t, const struct form *form, const struct file *f)
+static void try_form(struct dm8_fixture *t, const struct dm8_call_form *form, const struct file *f)
 {
     struct error e;
     bool good = number_for(t, form->sql, f, &e) == 0;
-    dm8_report_finding(t->report, FINDING_GOOD, form->subject, good ? NULL : &e,
-                       "the server %s it; %s", good ? "takes" : "refuses", form->consequence);
+    dm8_report_result(t->report, CHECK_LEVEL_GOOD, form->subject, good ? NULL : &e,
+                      "the server %s it; %s", good ? "takes" : "refuses", form->consequence);
     end_run(t);
 }
 
@@ -216,13 +217,13 @@ static const struct provocation {
     { "a file added during a run", ADD_FILE, -2853, STARTED },
 };
 
-static bool enter_state(struct dm8_trial *t, int state, const struct file *f, struct error *err)
+static bool enter_state(struct dm8_fixture *t, int state, const struct file *f, struct error *err)
 {
     return (state < FILE_ADDED || number_for(t, ADD_FILE, f, err) == 0) &&
            (state < STARTED || number_for(t, START, f, err) == 0);
 }
 
-static void provoke(struct dm8_trial *t, const struct provocation *p, const struct file *f)
+static void provoke(struct dm8_fixture *t, const struct provocation *p, const struct file *f)
 {
     char subject[24];
     struct error e;
@@ -230,41 +231,42 @@ static void provoke(struct dm8_trial *t, const struct provocation *p, const stru
     bool ready = enter_state(t, p->state, f, &e);
     int number = ready ? number_for(t, p->sql, f, &e) : 0;
     if (!ready)
-        dm8_report_finding(t->report, FINDING_WARNING, subject, &e,
-                           "not tried, as no run can be started from a block");
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, &e,
+                          "not tried, as no run can be started from a block");
     else if (number == p->number)
-        dm8_report_finding(t->report, FINDING_GOOD, subject, NULL, "%s gives it", p->what);
+        dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, NULL, "%s gives it", p->what);
     else
-        dm8_report_finding(t->report, FINDING_WARNING, subject, number ? &e : NULL,
-                           "%s gives %s, so canald may misname that fault", p->what,
-                           number ? "another" : "no error");
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, number ? &e : NULL,
+                          "%s gives %s, so canald may misname that fault", p->what,
+                          number ? "another" : "no error");
     end_run(t);
 }
 
-static void try_columns(struct dm8_trial *t, const struct dm8_archives *a, const struct file *f)
+static void try_columns(struct dm8_fixture *t, const struct dm8_archives *a, const struct file *f)
 {
-    struct dm8_server *s = &t->reader;
+    struct dm8_session *s = &t->reader;
     json_t *names = xcheck(json_array());
     struct error e, unused;
-    if (enter_state(t, STARTED, f, &unused) && dm8_server_query(s, VIEW, "c", take_text, names, &e))
+    if (enter_state(t, STARTED, f, &unused) &&
+        dm8_session_query(s, VIEW, "c", take_text, names, &e))
         dm8_report_add(t->report, "columns", json_incref(names));
     end_run(t);
-    if (dm8_trial_fetch(t, a, dm8_archives_end(a), dm8_archives_end(a), &e))
-        dm8_report_finding(t->report, FINDING_GOOD, "column list", NULL,
-                           "the view is described with %zu columns, %s SEQ; canald can mine it",
-                           json_array_size(names), s->lacks_seq ? "without" : "with");
+    if (dm8_fixture_fetch(t, a, dm8_archives_end(a), dm8_archives_end(a), &e))
+        dm8_report_result(t->report, CHECK_LEVEL_GOOD, "column list", NULL,
+                          "the view is described with %zu columns, %s SEQ; canald can mine it",
+                          json_array_size(names), s->lacks_seq ? "without" : "with");
     else
-        dm8_report_finding(t->report, FINDING_FAILED, "column list", &e,
-                           "the view is described with %zu columns; canald cannot mine it",
-                           json_array_size(names));
+        dm8_report_result(t->report, CHECK_LEVEL_FAILED, "column list", &e,
+                          "the view is described with %zu columns; canald cannot mine it",
+                          json_array_size(names));
     json_decref(names);
 }
 
-static void try_calls(struct dm8_trial *t, const struct dm8_archives *a)
+static void try_calls(struct dm8_fixture *t, const struct dm8_archives *a)
 {
     struct buf literal = { 0 };
     struct file f = { .path = a->files[a->count - 1].path };
-    dm8_add_string(&literal, f.path, t->reader.dialect);
+    dm8_add_string(&literal, f.path, t->reader.syntax);
     f.literal = (char *)buf_text(&literal);
     f.last_scn = xasprintf("%llu", (unsigned long long)dm8_archives_end(a));
     for (size_t i = 0; i < COUNT_OF(forms); i++)
@@ -277,39 +279,39 @@ static void try_calls(struct dm8_trial *t, const struct dm8_archives *a)
 }
 
 /* Whether a connection with this encoding passes UTF-8 through. */
-static bool speaks_utf8(struct dm8_trial *t, const char *encoding)
+static bool speaks_utf8(struct dm8_fixture *t, const char *encoding)
 {
     struct instance_settings settings = t->settings;
     const char *options = settings.dm8.options;
     settings.dm8.options = xasprintf("CHARACTER_CODE=%s;%s", encoding, options ? options : "");
-    struct dm8_server s;
-    struct dm8_word echo;
+    struct dm8_session s;
+    struct dm8_scalar echo;
     struct error unused;
-    bool same = dm8_server_connect(&s, &settings, t->reader.stop, &unused) &&
-                dm8_server_word(&s, "SELECT '" LETTER "'", &echo, &unused) &&
+    bool same = dm8_session_connect(&s, &settings, t->reader.cancel, &unused) &&
+                dm8_session_scalar(&s, "SELECT '" LETTER "'", &echo, &unused) &&
                 strcmp(echo.text, LETTER) == 0;
-    dm8_server_close(&s);
+    dm8_session_close(&s);
     free(settings.dm8.options);
     return same;
 }
 
 /* Braces around the password would be a failed login, and could lock the account. A driver that
  * keeps them knows neither of these two encodings, and so treats both alike. */
-static void try_braces(struct dm8_trial *t)
+static void try_braces(struct dm8_fixture *t)
 {
     const char *subject = "braces in a connection string";
     if (!speaks_utf8(t, "PG_UTF8") || speaks_utf8(t, "PG_GB18030"))
-        dm8_report_finding(t->report, FINDING_WARNING, subject, NULL,
-                           "not tried, as CHARACTER_CODE makes no difference that can be seen");
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, NULL,
+                          "not tried, as CHARACTER_CODE makes no difference that can be seen");
     else
-        dm8_report_finding(t->report, FINDING_GOOD, subject, NULL,
-                           "the driver %s; canald's login works",
-                           speaks_utf8(t, "{PG_UTF8}") && !speaks_utf8(t, "{PG_GB18030}")
-                               ? "takes them off a value"
-                               : "keeps them as part of a value");
+        dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, NULL,
+                          "the driver %s; canald's login works",
+                          speaks_utf8(t, "{PG_UTF8}") && !speaks_utf8(t, "{PG_GB18030}")
+                              ? "takes them off a value"
+                              : "keeps them as part of a value");
 }
 
-bool dm8_probes_run(struct dm8_trial *t, struct error *err)
+bool dm8_selftest_server(struct dm8_fixture *t, struct error *err)
 {
     struct dm8_archives a = { 0 };
     for (size_t i = 0; i < COUNT_OF(view_probes); i++)
@@ -319,8 +321,8 @@ bool dm8_probes_run(struct dm8_trial *t, struct error *err)
     if (good && a.count > 0)
         try_calls(t, &a);
     else if (good)
-        dm8_report_finding(t->report, FINDING_WARNING, "DBMS_LOGMNR", NULL,
-                           "not tried, as the archives are empty");
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, "DBMS_LOGMNR", NULL,
+                          "not tried, as the archives are empty");
     dm8_archives_free(&a);
     return good;
 }

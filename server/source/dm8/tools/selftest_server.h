@@ -5,6 +5,6 @@
 #include "source/dm8/tools/selftest_fixture.h"
 
 /* Reports the versions and the settings, as far as the account can read them. */
-void dm8_probes_describe(struct dm8_trial *t);
+void dm8_selftest_describe_server(struct dm8_fixture *t);
 /* Reports a finding for each. Fails if the archives cannot be listed. */
-MUST_CHECK bool dm8_probes_run(struct dm8_trial *t, struct error *err);
+MUST_CHECK bool dm8_selftest_server(struct dm8_fixture *t, struct error *err);

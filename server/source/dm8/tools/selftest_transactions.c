@@ -5,10 +5,10 @@
 
 #include "base/clock.h"
 #include "protocol/alloc.h"
-#include "source/dm8/logminer/unarchived.h"
 #include "source/dm8/ddl/catalog.h"
 #include "source/dm8/ddl/current_names.h"
 #include "source/dm8/logminer/refetch.h"
+#include "source/dm8/logminer/unarchived.h"
 
 #define IN_CHARACTERS "VARCHAR(9 CHAR)"
 #define INSERT "INSERT INTO @ VALUES (1, 1);"
@@ -20,67 +20,70 @@ enum {
     CANCEL_PATIENCE_MS = 2000,
 };
 
-static bool run_sql(struct dm8_trial *t, const char *statements, struct error *err)
+static bool run_sql(struct dm8_fixture *t, const char *statements, struct error *err)
 {
     return dm8_scratch_write(&t->scratch, statements, "", err);
 }
 
 /* The selftest's row with this code that so many others follow. Its SCN is 0 if there is none. */
-static struct dm8_row row_from_end(const struct dm8_trial *t, enum dm8_code code, size_t others)
+static struct dm8_row row_from_end(const struct dm8_fixture *t, enum dm8_operation code,
+                                   size_t others)
 {
-    for (size_t i = t->excerpt.count; i-- > 0;) {
-        if (t->excerpt.rows[i].code == code && others-- == 0)
-            return t->excerpt.rows[i];
+    for (size_t i = t->test_rows.count; i-- > 0;) {
+        if (t->test_rows.rows[i].code == code && others-- == 0)
+            return t->test_rows.rows[i];
     }
     return (struct dm8_row){ 0 };
 }
 
-static struct dm8_row last_row(const struct dm8_trial *t, enum dm8_code code)
+static struct dm8_row last_row(const struct dm8_fixture *t, enum dm8_operation code)
 {
     return row_from_end(t, code, 0);
 }
 
-static bool time_commit(struct dm8_trial *t, const char *subject, struct error *err)
+static bool time_commit(struct dm8_fixture *t, const char *subject, struct error *err)
 {
-    struct dm8_word word;
+    struct dm8_scalar word;
     struct error e;
     char size[24] = "not shown";
-    if (dm8_server_word(&t->reader, DM8_TRIAL_FLUSH_BUFFER, &word, &e) && word.text[0])
+    if (dm8_session_scalar(&t->reader, DM8_FIXTURE_FLUSH_BUFFER, &word, &e) && word.text[0])
         snprintf(size, sizeof size, "%lld", strtoll(word.text, NULL, 10));
-    if (!dm8_scratch_create(&t->scratch, DM8_TRIAL_CREATE, "INT", err) ||
+    if (!dm8_scratch_create(&t->scratch, DM8_FIXTURE_CREATE, "INT", err) ||
         !run_sql(t, INSERT "COMMIT;", err))
         return error_hint(err, "Give --user an account that may create a table in that schema.");
     int64_t start_ms = clock_ms();
-    bool arrived = dm8_trial_await(t, err);
+    bool arrived = dm8_fixture_await(t, err);
     int64_t ms = clock_ms() - start_ms;
     if (!arrived && t->stalls == 0)
         return false;
     bool buffered = strtoll(size, NULL, 10) > 0;
-    dm8_report_finding(t->report,
-                       !arrived                            ? FINDING_FAILED
-                       : buffered || ms > SLOW_ARCHIVER_MS ? FINDING_WARNING
-                                                           : FINDING_GOOD,
-                       subject, NULL, "it is %s, and a commit %s after %" PRId64 " ms%s", size,
-                       arrived ? "was in the archives" : "was still not in the archives", ms,
-                       arrived ? "" : "; canald would lag as long, and nothing is mined here");
+    dm8_report_result(t->report,
+                      !arrived                            ? CHECK_LEVEL_FAILED
+                      : buffered || ms > SLOW_ARCHIVER_MS ? CHECK_LEVEL_WARNING
+                                                          : CHECK_LEVEL_GOOD,
+                      subject, NULL, "it is %s, and a commit %s after %" PRId64 " ms%s", size,
+                      arrived ? "was in the archives" : "was still not in the archives", ms,
+                      arrived ? "" : "; canald would lag as long, and nothing is mined here");
     if (!arrived)
-        dm8_archiver_explain(&t->reader, err);
+        dm8_unarchived_explain(&t->reader, err);
     return arrived;
 }
 
-bool dm8_transactions_try_archiving(struct dm8_trial *t, struct error *err)
+bool dm8_selftest_archiving(struct dm8_fixture *t, struct error *err)
 {
     const char *subject = "ARCH_FLUSH_BUF_SIZE";
-    return dm8_trial_end(t, dm8_trial_begin(t, subject, err) && time_commit(t, subject, err), err);
+    return dm8_fixture_end(t, dm8_fixture_begin(t, subject, err) && time_commit(t, subject, err),
+                           err);
 }
 
 /* Each of the following has an empty scratch table. It reports its finding, or else fails. */
 
-/* The archives must get there by themselves, so dm8_trial_await, which may commit, comes later. */
-static bool try_flushed_lsn(struct dm8_trial *t, const char *subject, struct error *err)
+/* The archives must get there by themselves, so dm8_fixture_await, which may commit, comes later.
+ */
+static bool try_flushed_lsn(struct dm8_fixture *t, const char *subject, struct error *err)
 {
     uint64_t flushed;
-    if (!run_sql(t, INSERT "COMMIT;", err) || !dm8_archiver_flushed(&t->reader, &flushed, err))
+    if (!run_sql(t, INSERT "COMMIT;", err) || !dm8_flushed_lsn(&t->reader, &flushed, err))
         return false;
     bool reached;
     int64_t end_ms = clock_ms() + SLOW_ARCHIVER_MS;
@@ -88,46 +91,47 @@ static bool try_flushed_lsn(struct dm8_trial *t, const char *subject, struct err
         if (!dm8_archives_list(&t->archives, &t->reader, err))
             return false;
         reached = dm8_archives_passed(&t->archives, flushed);
-    } while (!reached && clock_ms() < end_ms && stop_sleep(t->reader.stop, PAUSE_MS));
-    if (!dm8_trial_observe(t, err))
+    } while (!reached && clock_ms() < end_ms && cancel_sleep(t->reader.cancel, PAUSE_MS));
+    if (!dm8_fixture_observe(t, err))
         return false;
     bool covers = flushed >= last_row(t, DM8_COMMIT).scn;
-    dm8_report_finding(t->report, covers && reached ? FINDING_GOOD : FINDING_WARNING, subject, NULL,
-                       !covers    ? "it stays below a commit, so canald's lag can be too low"
-                       : !reached ? "the archives stay below it, so canald's lag can be too high"
-                                  : "it covers a commit, and the archives reach it");
+    dm8_report_result(t->report, covers && reached ? CHECK_LEVEL_GOOD : CHECK_LEVEL_WARNING,
+                      subject, NULL,
+                      !covers    ? "it stays below a commit, so canald's lag can be too low"
+                      : !reached ? "the archives stay below it, so canald's lag can be too high"
+                                 : "it covers a commit, and the archives reach it");
     return true;
 }
 
-static bool try_row_id(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_row_id(struct dm8_fixture *t, const char *subject, struct error *err)
 {
     if (!run_sql(t, INSERT "INSERT INTO @ VALUES (2, 2); COMMIT;", err) ||
-        !dm8_trial_observe(t, err))
+        !dm8_fixture_observe(t, err))
         return false;
     struct span row_id = last_row(t, DM8_INSERT).row_id;
     if (!dm8_is_row_id(row_id)) {
-        dm8_report_finding(t->report, FINDING_WARNING, subject, NULL,
-                           "not tried, as the log gives an INSERT no ROW_ID");
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, NULL,
+                          "not tried, as the log gives an INSERT no ROW_ID");
         return true;
     }
     char *sql = xasprintf("SELECT ID FROM %s WHERE ROWID = '%.*s'", t->scratch.table,
                           (int)row_id.size, (const char *)row_id.data);
-    struct dm8_word id;
+    struct dm8_scalar id;
     struct error e;
-    if (!dm8_server_word(&t->reader, sql, &id, &e))
-        dm8_report_finding(t->report, FINDING_WARNING, subject, &e,
-                           "the server refuses it, so a partial LOB write can stop canald");
+    if (!dm8_session_scalar(&t->reader, sql, &id, &e))
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, &e,
+                          "the server refuses it, so a partial LOB write can stop canald");
     else if (strcmp(id.text, "2") == 0)
-        dm8_report_finding(t->report, FINDING_GOOD, subject, NULL, "it finds the logged row");
+        dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, NULL, "it finds the logged row");
     else
-        dm8_report_finding(
-            t->report, FINDING_FAILED, subject, NULL,
+        dm8_report_result(
+            t->report, CHECK_LEVEL_FAILED, subject, NULL,
             "it does not find the logged row, so canald can lose a partial LOB write");
     free(sql);
     return true;
 }
 
-static bool try_catalog(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_catalog(struct dm8_fixture *t, const char *subject, struct error *err)
 {
     struct map tables = { 0 };
     uint64_t id = t->scratch.ids[0];
@@ -138,30 +142,30 @@ static bool try_catalog(struct dm8_trial *t, const char *subject, struct error *
     bool whole = table && table->count >= 3 && table->columns[0].key && !table->columns[1].key;
     bool exact = whole && strcmp(table->columns[2].type, IN_CHARACTERS) == 0;
     if (good)
-        dm8_report_finding(t->report,
-                           exact   ? FINDING_GOOD
-                           : whole ? FINDING_WARNING
-                                   : FINDING_FAILED,
-                           subject, NULL, "the instance's account %s",
-                           exact   ? "sees the table with its key, and a length in characters"
-                           : whole ? "sees the table with its key, but no length in characters"
-                                   : "does not see the table with its key");
+        dm8_report_result(t->report,
+                          exact   ? CHECK_LEVEL_GOOD
+                          : whole ? CHECK_LEVEL_WARNING
+                                  : CHECK_LEVEL_FAILED,
+                          subject, NULL, "the instance's account %s",
+                          exact   ? "sees the table with its key, and a length in characters"
+                          : whole ? "sees the table with its key, but no length in characters"
+                                  : "does not see the table with its key");
     map_clear(&tables, dm8_table_free);
     return good;
 }
 
-static bool read_version(struct dm8_trial *t, int64_t *version, struct error *err)
+static bool read_version(struct dm8_fixture *t, int64_t *version, struct error *err)
 {
-    struct dm8_listing listing = { 0 };
-    bool good =
-        dm8_listing_read(&listing, &t->reader, &(struct dm8_table){ .id = t->scratch.ids[0] }, err);
+    struct dm8_catalog_entry listing = { 0 };
+    bool good = dm8_catalog_entry_read(&listing, &t->reader,
+                                       &(struct dm8_table){ .id = t->scratch.ids[0] }, err);
     *version = listing.version;
     buf_free(&listing.names);
     return good;
 }
 
 /* The reader takes a table with the version of a row to have the columns of that row. */
-static bool try_version(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_version(struct dm8_fixture *t, const char *subject, struct error *err)
 {
     int64_t listed[2], logged[2];
     if (!read_version(t, &listed[0], err) ||
@@ -169,61 +173,61 @@ static bool try_version(struct dm8_trial *t, const char *subject, struct error *
                  INSERT "COMMIT; ALTER TABLE @ RENAME COLUMN V TO W;"
                         "INSERT INTO @ VALUES (2, 2); COMMIT;",
                  err) ||
-        !read_version(t, &listed[1], err) || !dm8_trial_observe(t, err))
+        !read_version(t, &listed[1], err) || !dm8_fixture_observe(t, err))
         return false;
     for (size_t i = 0; i < 2; i++)
         logged[i] = (int64_t)row_from_end(t, DM8_INSERT, 1 - i).revision - 1;
     bool misleads = listed[1] == listed[0] || listed[1] == logged[0];
     bool same = listed[0] == logged[0] && listed[1] == logged[1];
-    dm8_report_finding(t->report,
-                       misleads ? FINDING_FAILED
-                       : same   ? FINDING_GOOD
-                                : FINDING_WARNING,
-                       subject, NULL,
-                       "it is %" PRId64 " and then %" PRId64 ", and the catalog's VERSION %" PRId64
-                       " and then %" PRId64 "; canald %s",
-                       logged[0], logged[1], listed[0], listed[1],
-                       misleads ? "can read back the wrong column if two exchange their names"
-                       : same   ? "sees from them that a table has been altered"
-                                : "mines for later DDL before it reads a value back");
+    dm8_report_result(t->report,
+                      misleads ? CHECK_LEVEL_FAILED
+                      : same   ? CHECK_LEVEL_GOOD
+                               : CHECK_LEVEL_WARNING,
+                      subject, NULL,
+                      "it is %" PRId64 " and then %" PRId64 ", and the catalog's VERSION %" PRId64
+                      " and then %" PRId64 "; canald %s",
+                      logged[0], logged[1], listed[0], listed[1],
+                      misleads ? "can read back the wrong column if two exchange their names"
+                      : same   ? "sees from them that a table has been altered"
+                               : "mines for later DDL before it reads a value back");
     return true;
 }
 
 /* Two commits of one session, and one of another between them. */
-static bool try_sessions(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_sessions(struct dm8_fixture *t, const char *subject, struct error *err)
 {
-    struct dm8_server other = { 0 };
+    struct dm8_session other = { 0 };
     char *sql = xasprintf("INSERT INTO %s VALUES (2, 2)", t->scratch.table);
     bool good = run_sql(t, INSERT "COMMIT;", err) &&
-                dm8_server_connect(&other, t->scratch.writer.settings, t->reader.stop, err) &&
-                dm8_server_run(&other, sql, err);
+                dm8_session_connect(&other, t->scratch.writer.settings, t->reader.cancel, err) &&
+                dm8_session_run(&other, sql, err);
     t->scratch.changes += good;
     good = good && run_sql(t, "INSERT INTO @ VALUES (3, 3); COMMIT;", err);
-    dm8_server_close(&other);
+    dm8_session_close(&other);
     free(sql);
-    if (!good || !dm8_trial_observe(t, err))
+    if (!good || !dm8_fixture_observe(t, err))
         return false;
     struct dm8_row first = row_from_end(t, DM8_COMMIT, 2), between = row_from_end(t, DM8_COMMIT, 1),
                    last = last_row(t, DM8_COMMIT);
-    if (t->excerpt.shared)
-        dm8_report_finding(t->report, FINDING_WARNING, subject, NULL,
-                           "not tried, as another session changed the scratch table");
+    if (t->test_rows.shared)
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, NULL,
+                          "not tried, as another session changed the scratch table");
     else if (first.session != 0 && first.session == between.session)
-        dm8_report_finding(t->report, FINDING_FAILED, subject, NULL,
-                           "two sessions share it, so after a start in the past canald can take "
-                           "an older transaction for empty");
+        dm8_report_result(t->report, CHECK_LEVEL_FAILED, subject, NULL,
+                          "two sessions share it, so after a start in the past canald can take "
+                          "an older transaction for empty");
     else if (first.session == 0 || first.session != last.session)
-        dm8_report_finding(t->report, FINDING_WARNING, subject, NULL,
-                           "a COMMIT lacks it or has its own, so after a start in the past an "
-                           "empty one can stop canald");
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, NULL,
+                          "a COMMIT lacks it or has its own, so after a start in the past an "
+                          "empty one can stop canald");
     else
-        dm8_report_finding(t->report, FINDING_GOOD, subject, NULL,
-                           "it tells the COMMITs of two sessions apart");
+        dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, NULL,
+                          "it tells the COMMITs of two sessions apart");
     return true;
 }
 
 /* Visits V$TRX, for a map from an XID to its START_LSN. */
-static bool take_transaction(void *open, const struct dm8_cell *row, struct error *err)
+static bool take_transaction(void *open, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     int64_t *start = xmalloc(sizeof *start);
@@ -233,57 +237,58 @@ static bool take_transaction(void *open, const struct dm8_cell *row, struct erro
 }
 
 /* A wrong START_LSN costs a search, and an XID that is not listed lets the cursor pass it. */
-static bool try_open_transaction(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_open_transaction(struct dm8_fixture *t, const char *subject, struct error *err)
 {
     struct map open = { 0 };
     bool good = run_sql(t, INSERT, err) &&
-                dm8_server_transactions(&t->reader, take_transaction, &open, err) &&
-                run_sql(t, "COMMIT;", err) && dm8_trial_observe(t, err);
+                dm8_session_transactions(&t->reader, take_transaction, &open, err) &&
+                run_sql(t, "COMMIT;", err) && dm8_fixture_observe(t, err);
     struct dm8_row start = last_row(t, DM8_START);
     const int64_t *listed =
         map_get(&open, (struct span){ (uint8_t *)&start.xid, sizeof start.xid });
     if (good && listed)
-        dm8_report_finding(
-            t->report,
-            *listed > 0 && (uint64_t)*listed <= start.scn ? FINDING_GOOD : FINDING_WARNING, subject,
-            NULL, "it is %" PRId64 ", and the START row is at SCN %" PRIu64, *listed, start.scn);
+        dm8_report_result(t->report,
+                          *listed > 0 && (uint64_t)*listed <= start.scn ? CHECK_LEVEL_GOOD
+                                                                        : CHECK_LEVEL_WARNING,
+                          subject, NULL, "it is %" PRId64 ", and the START row is at SCN %" PRIu64,
+                          *listed, start.scn);
     else if (good)
-        dm8_report_finding(t->report, FINDING_WARNING, subject, NULL,
-                           "V$TRX does not list the open transaction under its XID");
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, NULL,
+                          "V$TRX does not list the open transaction under its XID");
     map_clear(&open, free);
     return good;
 }
 
 /* Those of other sessions count too, unless their START may lie before the trial. */
-static size_t show_bare_commits(struct dm8_trial *t, const struct map *older)
+static size_t show_bare_commits(struct dm8_fixture *t, const struct map *older)
 {
-    for (struct map_walk w = { 0 }; map_next(&t->excerpt.transactions, &w);) {
+    for (struct map_walk w = { 0 }; map_next(&t->test_rows.transactions, &w);) {
         uint64_t xid;
         memcpy(&xid, w.key.data, sizeof xid);
-        if (dm8_excerpt_only_commit(&t->excerpt, xid) && !map_get(older, w.key))
+        if (dm8_test_rows_only_commit(&t->test_rows, xid) && !map_get(older, w.key))
             map_put(&t->bare_commits, w.key, t);
     }
     return t->bare_commits.count;
 }
 
-static bool try_bare_commits(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_bare_commits(struct dm8_fixture *t, const char *subject, struct error *err)
 {
     enum {
         ROWS = 8
     };
     struct map older = { 0 };
-    bool good = dm8_server_transactions(&t->reader, take_transaction, &older, err);
+    bool good = dm8_session_transactions(&t->reader, take_transaction, &older, err);
     for (int id = 1; good && id <= ROWS; id++)
         good = dm8_scratch_write(&t->scratch,
                                  "SELECT ID FROM @; COMMIT; SAVEPOINT S; COMMIT;"
                                  "INSERT INTO @ VALUES (?, 1); COMMIT;",
                                  (char[]){ (char)('0' + id), 0 }, err);
-    if (good && (good = dm8_trial_observe(t, err))) {
+    if (good && (good = dm8_fixture_observe(t, err))) {
         struct error e;
         size_t count = show_bare_commits(t, &older);
-        bool mined = dm8_trial_mine(t, &e), whole = mined && t->mirror.rows.count >= ROWS;
-        dm8_report_finding(
-            t->report, whole ? FINDING_GOOD : FINDING_FAILED, subject, mined ? NULL : &e,
+        bool mined = dm8_fixture_mine(t, &e), whole = mined && t->copy.rows.count >= ROWS;
+        dm8_report_result(
+            t->report, whole ? CHECK_LEVEL_GOOD : CHECK_LEVEL_FAILED, subject, mined ? NULL : &e,
             "the log has %s with neither START nor rows; canald %s", count > 0 ? "some" : "none",
             whole ? "delivers the commits around them" : "does not get past");
     }
@@ -291,7 +296,7 @@ static bool try_bare_commits(struct dm8_trial *t, const char *subject, struct er
     return good;
 }
 
-struct tally {
+struct dm8_xid_counts {
     uint64_t xid;
     size_t of_xid, others;
     bool started;
@@ -300,129 +305,131 @@ struct tally {
 static bool tally_row(void *arg, const struct dm8_row *row, struct error *err)
 {
     (void)err;
-    struct tally *tally = arg;
+    struct dm8_xid_counts *tally = arg;
     ++*(row->xid == tally->xid ? &tally->of_xid : &tally->others);
     tally->started |= row->xid == tally->xid && row->code == DM8_START;
     return true;
 }
 
-static bool try_mining_by_xid(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_mining_by_xid(struct dm8_fixture *t, const char *subject, struct error *err)
 {
-    if (!run_sql(t, INSERT "COMMIT;", err) || !dm8_trial_observe(t, err))
+    if (!run_sql(t, INSERT "COMMIT;", err) || !dm8_fixture_observe(t, err))
         return false;
     struct dm8_row commit = last_row(t, DM8_COMMIT);
-    struct dm8_partial partial = { .xid = commit.xid, .start = t->first_scn, .last = commit.scn };
-    struct dm8_remine run = { .partials = &partial, .count = 1, .to = t->last_scn };
-    struct tally all = { .xid = commit.xid }, by_xid = all, by_scn = all;
-    for (size_t i = 0; i < t->excerpt.count; i++)
-        tally_row(&all, &t->excerpt.rows[i], err);
+    struct dm8_partial_txn partial = { .xid = commit.xid,
+                                       .start = t->first_scn,
+                                       .last = commit.scn };
+    struct dm8_refetch run = { .partials = &partial, .count = 1, .to = t->last_scn };
+    struct dm8_xid_counts all = { .xid = commit.xid }, by_xid = all, by_scn = all;
+    for (size_t i = 0; i < t->test_rows.count; i++)
+        tally_row(&all, &t->test_rows.rows[i], err);
     struct error e;
-    bool taken = dm8_remine(&t->reader, &t->archives, &run, tally_row, &by_xid, &e);
+    bool taken = dm8_refetch(&t->reader, &t->archives, &run, tally_row, &by_xid, &e);
     if (taken && all.of_xid > 0 && by_xid.of_xid == all.of_xid) {
-        dm8_report_finding(t->report, FINDING_GOOD, subject, NULL,
-                           "the server gives that transaction's rows, and %zu others",
-                           by_xid.others);
+        dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, NULL,
+                          "the server gives that transaction's rows, and %zu others",
+                          by_xid.others);
         return true;
     }
     run.by_scn = true;
-    if (!dm8_remine(&t->reader, &t->archives, &run, tally_row, &by_scn, err))
+    if (!dm8_refetch(&t->reader, &t->archives, &run, tally_row, &by_scn, err))
         return false;
     /* The reader notices a refusal, or a START that does not come, and nothing else. */
     bool copes = all.of_xid > 0 && by_scn.of_xid == all.of_xid && (!taken || !by_xid.started);
-    dm8_report_finding(t->report, copes ? FINDING_WARNING : FINDING_FAILED, subject,
-                       taken ? NULL : &e, "the server %s; canald %s",
-                       taken ? "leaves rows out" : "refuses it",
-                       copes ? "mines by SCN instead, which fetches more" : "can lose rows");
+    dm8_report_result(t->report, copes ? CHECK_LEVEL_WARNING : CHECK_LEVEL_FAILED, subject,
+                      taken ? NULL : &e, "the server %s; canald %s",
+                      taken ? "leaves rows out" : "refuses it",
+                      copes ? "mines by SCN instead, which fetches more" : "can lose rows");
     return true;
 }
 
-static bool try_flashback_query(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_flashback_query(struct dm8_fixture *t, const char *subject, struct error *err)
 {
-    if (!run_sql(t, INSERT "COMMIT;", err) || !dm8_trial_observe(t, err))
+    if (!run_sql(t, INSERT "COMMIT;", err) || !dm8_fixture_observe(t, err))
         return false;
     struct error e;
-    struct dm8_word id;
-    struct dm8_server *writer = &t->scratch.writer;
+    struct dm8_scalar id;
+    struct dm8_session *writer = &t->scratch.writer;
     char *sql = xasprintf("SELECT ID FROM %s AS OF SCN %" PRIu64, t->scratch.table,
                           last_row(t, DM8_COMMIT).scn);
-    if (dm8_server_word(writer, sql, &id, &e))
-        dm8_report_finding(t->report, id.text[0] ? FINDING_GOOD : FINDING_WARNING, subject, NULL,
-                           "AS OF SCN %s it", id.text[0] ? "includes" : "does not include");
+    if (dm8_session_scalar(writer, sql, &id, &e))
+        dm8_report_result(t->report, id.text[0] ? CHECK_LEVEL_GOOD : CHECK_LEVEL_WARNING, subject,
+                          NULL, "AS OF SCN %s it", id.text[0] ? "includes" : "does not include");
     else
-        dm8_report_finding(t->report, FINDING_WARNING, subject, &e, "not tried, as %s",
-                           dm8_link_code(writer->link) == -9803 ? "it needs ENABLE_FLASHBACK=1"
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, &e, "not tried, as %s",
+                          odbc_conn_code(writer->conn) == -9803 ? "it needs ENABLE_FLASHBACK=1"
                                                                 : "the server refuses AS OF SCN");
     free(sql);
     return true;
 }
 
-static bool try_purged_range(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_purged_range(struct dm8_fixture *t, const char *subject, struct error *err)
 {
-    if (!dm8_trial_await(t, err))
+    if (!dm8_fixture_await(t, err))
         return false;
     uint64_t first = t->archives.files[0].first;
     struct error e;
     if (first <= 1)
-        dm8_report_finding(t->report, FINDING_WARNING, subject, NULL,
-                           "not tried, as nothing precedes the archives");
-    else if (dm8_trial_fetch(t, &t->archives, 1, first, &e))
-        dm8_report_finding(t->report, FINDING_GOOD, subject, NULL,
-                           "the server mines what is left in silence, as assumed");
+        dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, NULL,
+                          "not tried, as nothing precedes the archives");
+    else if (dm8_fixture_fetch(t, &t->archives, 1, first, &e))
+        dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, NULL,
+                          "the server mines what is left in silence, as assumed");
     else
-        dm8_report_finding(t->report, FINDING_GOOD, subject, &e, "the server refuses it");
+        dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, &e, "the server refuses it");
     return true;
 }
 
-static bool try_poll_cost(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_poll_cost(struct dm8_fixture *t, const char *subject, struct error *err)
 {
     const struct dm8_archives *a = &t->archives;
-    if (!dm8_trial_await(t, err))
+    if (!dm8_fixture_await(t, err))
         return false;
     uint64_t end = dm8_archives_end(a);
     int64_t start_ms = clock_ms();
-    if (!dm8_trial_fetch(t, a, end, end, err))
+    if (!dm8_fixture_fetch(t, a, end, end, err))
         return false;
     int64_t ms = clock_ms() - start_ms;
     uint64_t bytes =
         dm8_archives_offset(a, end) - dm8_archives_offset(a, a->files[a->count - 1].first);
-    dm8_report_finding(t->report, ms < SLOW_POLL_MS ? FINDING_GOOD : FINDING_WARNING, subject, NULL,
-                       "%" PRId64 " ms at the end of an active file of about %" PRIu64 " KiB", ms,
-                       bytes >> 10);
+    dm8_report_result(
+        t->report, ms < SLOW_POLL_MS ? CHECK_LEVEL_GOOD : CHECK_LEVEL_WARNING, subject, NULL,
+        "%" PRId64 " ms at the end of an active file of about %" PRIu64 " KiB", ms, bytes >> 10);
     return true;
 }
 
 /* A statement that waits for a row's lock costs the server nothing, and ends with the trial. */
-static bool try_cancel(struct dm8_trial *t, const char *subject, struct error *err)
+static bool try_cancel(struct dm8_fixture *t, const char *subject, struct error *err)
 {
-    struct dm8_server other = { 0 };
+    struct dm8_session other = { 0 };
     bool good = run_sql(t, INSERT "COMMIT; UPDATE @ SET V = 2;", err) &&
-                dm8_server_connect(&other, t->scratch.writer.settings, t->reader.stop, err) &&
-                dm8_link_end_autocommit(other.link, err);
+                dm8_session_connect(&other, t->scratch.writer.settings, t->reader.cancel, err) &&
+                odbc_conn_end_autocommit(other.conn, err);
     if (good) {
         struct error e;
         char *sql = xasprintf("UPDATE %s SET V = V + 1", t->scratch.table);
-        dm8_link_set_limits(other.link, t->reader.stop, 1);
-        bool ran = dm8_server_run(&other, sql, &e);
-        if (ran || !dm8_link_timed_out(other.link))
-            dm8_report_finding(t->report, FINDING_WARNING, subject, ran ? NULL : &e,
-                               "not tried, as an UPDATE of a locked row does not wait");
-        else if (dm8_link_call_ended(other.link, CANCEL_PATIENCE_MS))
-            dm8_report_finding(t->report, FINDING_GOOD, subject, NULL,
-                               "it ends a statement that waits, so a timeout frees the server");
+        odbc_conn_set_limits(other.conn, t->reader.cancel, 1);
+        bool ran = dm8_session_run(&other, sql, &e);
+        if (ran || !odbc_conn_timed_out(other.conn))
+            dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, ran ? NULL : &e,
+                              "not tried, as an UPDATE of a locked row does not wait");
+        else if (odbc_conn_call_ended(other.conn, CANCEL_PATIENCE_MS))
+            dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, NULL,
+                              "it ends a statement that waits, so a timeout frees the server");
         else
-            dm8_report_finding(t->report, FINDING_WARNING, subject, NULL,
-                               "it does not end a statement that waits; canald leaves such a call "
-                               "behind, and connects again");
+            dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, NULL,
+                              "it does not end a statement that waits; canald leaves such a call "
+                              "behind, and connects again");
         free(sql);
         good = run_sql(t, "ROLLBACK;", err); /* so that the other connection can end */
     }
-    dm8_server_close(&other);
+    dm8_session_close(&other);
     return good;
 }
 
 static const struct {
     const char *subject;
-    bool (*run)(struct dm8_trial *t, const char *subject, struct error *err);
+    bool (*run)(struct dm8_fixture *t, const char *subject, struct error *err);
 } trials[] = {
     { "V$RLOG.FILE_LSN", try_flushed_lsn },
     { "catalog", try_catalog },
@@ -438,17 +445,17 @@ static const struct {
     { "SQLCancel", try_cancel },
 };
 
-bool dm8_transactions_run(struct dm8_trial *t, struct error *err)
+bool dm8_selftest_transactions(struct dm8_fixture *t, struct error *err)
 {
     bool good = true;
     for (size_t i = 0; good && i < COUNT_OF(trials); i++) {
         struct error e;
-        good = dm8_trial_begin(t, trials[i].subject, err);
-        if (good && !(dm8_scratch_create(&t->scratch, DM8_TRIAL_CREATE, "INT", &e) &&
+        good = dm8_fixture_begin(t, trials[i].subject, err);
+        if (good && !(dm8_scratch_create(&t->scratch, DM8_FIXTURE_CREATE, "INT", &e) &&
                       trials[i].run(t, trials[i].subject, &e)))
-            dm8_report_finding(t->report, FINDING_FAILED, trials[i].subject, &e,
-                               "the trial cannot be completed");
-        good = dm8_trial_end(t, good, err);
+            dm8_report_result(t->report, CHECK_LEVEL_FAILED, trials[i].subject, &e,
+                              "the trial cannot be completed");
+        good = dm8_fixture_end(t, good, err);
     }
     return good;
 }

@@ -10,24 +10,25 @@
 #include "source/mysql/binlog/query.h"
 
 /* A zeroed one stands between two groups. */
-struct group {
+struct binlog_boundary {
     bool open;
     bool transaction; /* it has begun, so that a statement does not end it */
 };
 
-struct group_step {
-    bool member; /* the event belongs to a group */
+struct binlog_boundary_step {
+    bool in_txn; /* the event belongs to a group */
     bool first, last;
-    bool begins; /* it begins a transaction */
-    bool torn;   /* the group before it never ended: the server crashed while writing it */
-    enum query_verb verb;
-    struct span argument; /* see query_verb */
+    bool begins;     /* it begins a transaction */
+    bool incomplete; /* the group before it never ended: the server crashed while writing it */
+    enum binlog_txn_verb verb;
+    struct span argument; /* see binlog_query_verb */
 };
 
-void group_step(struct group *g, const struct log_event *event, struct group_step *step);
+void binlog_boundary_step(struct binlog_boundary *g, const struct binlog_event *event,
+                          struct binlog_boundary_step *step);
 
-static inline bool group_is_gtid(unsigned type)
+static inline bool binlog_is_gtid(unsigned type)
 {
-    return type == LOG_GTID || type == LOG_ANONYMOUS_GTID || type == LOG_TAGGED_GTID ||
-           type == LOG_MARIADB_GTID;
+    return type == BINLOG_GTID || type == BINLOG_ANONYMOUS_GTID || type == BINLOG_TAGGED_GTID ||
+           type == BINLOG_MARIADB_GTID;
 }

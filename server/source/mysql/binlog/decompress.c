@@ -5,9 +5,9 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/oversize.h"
 #include "protocol/alloc.h"
 #include "source/mysql/binlog/query.h"
-#include "base/oversize.h"
 
 enum {
     FIELD_END = 0,
@@ -19,26 +19,27 @@ enum {
     PREFIX_BYTES = 4096,
 };
 
-struct unpack {
+struct binlog_decompress {
     const struct instance_settings *settings;
-    unpack_more_fn *more;
+    binlog_decompress_more_fn *more;
     void *arg;
     struct buf event;
     ZSTD_DCtx *zstd;
-    struct log_header outer;
+    struct binlog_header outer;
     ZSTD_inBuffer input;
     bool stored;   /* the payload is not compressed after all */
     uint64_t left; /* inflated bytes still to come */
 };
 
-struct unpack *unpack_new(const struct instance_settings *settings, unpack_more_fn *more, void *arg)
+struct binlog_decompress *binlog_decompress_new(const struct instance_settings *settings,
+                                                binlog_decompress_more_fn *more, void *arg)
 {
-    struct unpack *u = xcalloc(1, sizeof *u);
-    *u = (struct unpack){ .settings = settings, .more = more, .arg = arg };
+    struct binlog_decompress *u = xcalloc(1, sizeof *u);
+    *u = (struct binlog_decompress){ .settings = settings, .more = more, .arg = arg };
     return u;
 }
 
-void unpack_free(struct unpack *u)
+void binlog_decompress_free(struct binlog_decompress *u)
 {
     if (!u)
         return;
@@ -49,20 +50,21 @@ void unpack_free(struct unpack *u)
 
 static bool malformed(struct error *err)
 {
-    return log_malformed(err, "a compressed");
+    return binlog_malformed(err, "a compressed");
 }
 
-bool unpack_payload(struct unpack *u, const struct log_event *payload, struct error *err)
+bool binlog_decompress_payload(struct binlog_decompress *u, const struct binlog_event *payload,
+                               struct error *err)
 {
-    struct cursor c = cursor_over(payload->body);
+    struct input c = input_over(payload->body);
     uint64_t field = 1, size, method = METHOD_NONE, inflated = 0;
-    while (cursor_packed(&c, &field) && field != FIELD_END) {
+    while (input_packed(&c, &field) && field != FIELD_END) {
         struct span bytes;
-        if (!cursor_packed(&c, &size) || !cursor_span(&c, size, &bytes))
+        if (!input_packed(&c, &size) || !input_span(&c, size, &bytes))
             return malformed(err);
-        struct cursor value = cursor_over(bytes);
-        if ((field == FIELD_METHOD && !cursor_packed(&value, &method)) ||
-            (field == FIELD_INFLATED_SIZE && !cursor_packed(&value, &inflated)))
+        struct input value = input_over(bytes);
+        if ((field == FIELD_METHOD && !input_packed(&value, &method)) ||
+            (field == FIELD_INFLATED_SIZE && !input_packed(&value, &inflated)))
             return malformed(err);
     }
     u->stored = method == METHOD_NONE;
@@ -79,12 +81,12 @@ bool unpack_payload(struct unpack *u, const struct log_event *payload, struct er
     return true;
 }
 
-bool unpack_has_more(const struct unpack *u)
+bool binlog_decompress_has_more(const struct binlog_decompress *u)
 {
     return u->left > 0;
 }
 
-static bool inflate_some(struct unpack *u, ZSTD_outBuffer *output)
+static bool inflate_some(struct binlog_decompress *u, ZSTD_outBuffer *output)
 {
     ZSTD_inBuffer *input = &u->input;
     if (!u->stored)
@@ -98,7 +100,7 @@ static bool inflate_some(struct unpack *u, ZSTD_outBuffer *output)
 }
 
 /* Writes the payload's next bytes to `to`. */
-static bool inflate_next(struct unpack *u, void *to, size_t size, struct error *err)
+static bool inflate_next(struct binlog_decompress *u, void *to, size_t size, struct error *err)
 {
     if (size > u->left)
         return malformed(err);
@@ -119,7 +121,7 @@ static bool inflate_next(struct unpack *u, void *to, size_t size, struct error *
     return true;
 }
 
-static bool discard(struct unpack *u, size_t size, struct error *err)
+static bool discard(struct binlog_decompress *u, size_t size, struct error *err)
 {
     uint8_t bytes[4 * PREFIX_BYTES];
     for (size_t piece; size > 0; size -= piece) {
@@ -130,14 +132,15 @@ static bool discard(struct unpack *u, size_t size, struct error *err)
     return true;
 }
 
-bool unpack_next(struct unpack *u, struct log_event *event, struct error *err)
+bool binlog_decompress_next(struct binlog_decompress *u, struct binlog_event *event,
+                            struct error *err)
 {
-    uint8_t head[LOG_HEADER_SIZE] = { 0 };
+    uint8_t head[BINLOG_HEADER_SIZE] = { 0 };
     uint32_t end;
     if (!inflate_next(u, head, sizeof head, err))
         return false;
-    struct cursor c = cursor_over((struct span){ head, sizeof head });
-    if (!log_read_header(&c, &event->header, &end) || event->header.size - sizeof head > u->left)
+    struct input c = input_over((struct span){ head, sizeof head });
+    if (!binlog_read_header(&c, &event->header, &end) || event->header.size - sizeof head > u->left)
         return malformed(err);
     size_t size = event->header.size - sizeof head;
     buf_clear(&u->event);
@@ -162,13 +165,14 @@ bool unpack_next(struct unpack *u, struct log_event *event, struct error *err)
 }
 
 /* The statement is a byte 0x80 + n, its inflated size in n bytes, and a zlib stream. */
-bool unpack_query(struct unpack *u, struct log_event *event, struct error *err)
+bool binlog_decompress_query(struct binlog_decompress *u, struct binlog_event *event,
+                             struct error *err)
 {
-    struct cursor c = cursor_over(event->body);
+    struct input c = input_over(event->body);
     struct span head;
     uint64_t mark, size;
-    if (!cursor_span(&c, query_text_offset(event->body), &head) || head.size == 0 ||
-        !cursor_le(&c, 1, &mark) || (mark & 0xF8) != 0x80 || !cursor_be(&c, mark & 7, &size))
+    if (!input_span(&c, binlog_query_text_offset(event->body), &head) || head.size == 0 ||
+        !input_le(&c, 1, &mark) || (mark & 0xF8) != 0x80 || !input_be(&c, mark & 7, &size))
         return malformed(err);
     buf_clear(&u->event);
     if (!oversize_allows(u->settings, size, true) || !buf_try_reserve(&u->event, head.size + size))
@@ -178,7 +182,7 @@ bool unpack_query(struct unpack *u, struct log_event *event, struct error *err)
     if (uncompress(buf_reserve(&u->event, size), &made, c.at, c.left) != Z_OK || made != size)
         return malformed(err);
     u->event.size += size;
-    event->header.type = LOG_QUERY;
+    event->header.type = BINLOG_QUERY;
     event->body = buf_span(&u->event);
     return true;
 }

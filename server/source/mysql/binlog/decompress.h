@@ -6,21 +6,23 @@
 #include "config/settings.h"
 #include "source/mysql/binlog/event.h"
 
-struct unpack;
+struct binlog_decompress;
 /* Gives the next piece of a payload that was not received whole, or an empty one at its end. */
-typedef bool unpack_more_fn(void *arg, struct span *piece, struct error *err);
+typedef bool binlog_decompress_more_fn(void *arg, struct span *piece, struct error *err);
 /* The settings must outlive it. */
-struct unpack *unpack_new(const struct instance_settings *settings, unpack_more_fn *more,
-                          void *arg);
-void unpack_free(struct unpack *u);
+struct binlog_decompress *binlog_decompress_new(const struct instance_settings *settings,
+                                                binlog_decompress_more_fn *more, void *arg);
+void binlog_decompress_free(struct binlog_decompress *u);
 
 /* Starts on a TRANSACTION_PAYLOAD event, whose body must stay valid until it is used up. What the
  * body lacks is taken from `more`. */
-MUST_CHECK bool unpack_payload(struct unpack *u, const struct log_event *payload,
-                               struct error *err);
-bool unpack_has_more(const struct unpack *u);
+MUST_CHECK bool binlog_decompress_payload(struct binlog_decompress *u,
+                                          const struct binlog_event *payload, struct error *err);
+bool binlog_decompress_has_more(const struct binlog_decompress *u);
 /* The event is valid until the next call. Of one that is too large, only the start is kept. */
-MUST_CHECK bool unpack_next(struct unpack *u, struct log_event *event, struct error *err);
+MUST_CHECK bool binlog_decompress_next(struct binlog_decompress *u, struct binlog_event *event,
+                                       struct error *err);
 
 /* Turns a compressed Query event into a plain one, valid until the next call. */
-MUST_CHECK bool unpack_query(struct unpack *u, struct log_event *event, struct error *err);
+MUST_CHECK bool binlog_decompress_query(struct binlog_decompress *u, struct binlog_event *event,
+                                        struct error *err);

@@ -6,10 +6,10 @@
 #include <libdeflate.h>
 #include <mysqld_error.h>
 
-#include "protocol/alloc.h"
-#include "db/mysql_packets.h"
-#include "source/mysql/binlog/decompress.h"
 #include "base/oversize.h"
+#include "db/mysql_packets.h"
+#include "protocol/alloc.h"
+#include "source/mysql/binlog/decompress.h"
 #include "source/remedy.h"
 
 enum {
@@ -29,11 +29,11 @@ enum {
     BRISK_HEARTBEAT_MS = 10,
 };
 
-struct dump {
+struct binlog_dump {
     const struct instance_settings *settings;
-    struct session *session;
-    struct unpack *unpack;
-    struct dump_state state;
+    struct mysql_session *session;
+    struct binlog_decompress *unpack;
+    struct binlog_dump_state state;
     bool checksums;
     bool waits;
     bool bounds_only;
@@ -44,15 +44,17 @@ struct dump {
     uint64_t unread; /* of its body */
     uint32_t crc;    /* of what has come */
     bool unverified;
-    struct last_event pending; /* the state gets it when the checksum has come */
+    struct binlog_last_event pending; /* the state gets it when the checksum has come */
 };
 
-static unpack_more_fn next_piece;
+static binlog_decompress_more_fn next_piece;
 
-static bool prepare_session(struct dump *d, const struct dump_start *start, struct error *err)
+static bool prepare_session(struct binlog_dump *d, const struct binlog_dump_start *start,
+                            struct error *err)
 {
-    int64_t heartbeat_ms =
-        start->brisk ? BRISK_HEARTBEAT_MS : route_timeout(session_route(d->session)) * 1000 / 3;
+    int64_t heartbeat_ms = start->fast_heartbeat
+                               ? BRISK_HEARTBEAT_MS
+                               : mysql_conn_timeout(mysql_session_params(d->session)) * 1000 / 3;
     int64_t period = (heartbeat_ms < HEARTBEAT_MS ? heartbeat_ms : HEARTBEAT_MS) * 1000000;
     /* A full ring may keep the reader from reading for as long as it likes. */
     struct buf sql = { 0 };
@@ -61,25 +63,25 @@ static bool prepare_session(struct dump *d, const struct dump_start *start, stru
                "@master_binlog_checksum = 'CRC32', @source_binlog_checksum = 'CRC32', "
                "@master_heartbeat_period = %" PRId64 ", @source_heartbeat_period = %" PRId64,
                period, period);
-    if (!start->place && gtids_are_mariadb(start->gtids)) {
+    if (!start->pos && mysql_gtids_are_mariadb(start->gtids)) {
         buf_printf(&sql,
                    ", @slave_gtid_strict_mode = %d, @slave_gtid_ignore_duplicates = 0, "
                    "@slave_connect_state = ",
                    start->strict);
-        sql_add_string(&sql, (const char *)gtids_text(start->gtids).data);
+        mysql_add_string(&sql, (const char *)mysql_gtids_text(start->gtids).data);
     }
-    bool good = session_query(d->session, buf_text(&sql), NULL, NULL, err);
+    bool good = mysql_session_query(d->session, buf_text(&sql), NULL, NULL, err);
     buf_free(&sql);
     return good;
 }
 
 /* OceanBase overlooks DUMP_DO_NOT_WAIT unless it stands alone, and only MariaDB needs more. */
-static bool choose_flags(struct dump *d, bool by_set, unsigned *flags, struct error *err)
+static bool choose_flags(struct binlog_dump *d, bool by_set, unsigned *flags, struct error *err)
 {
     *flags = by_set ? DUMP_THROUGH_GTID : DUMP_SEND_ANNOTATIONS;
     if (d->waits)
         return true;
-    char *version = session_value(d->session, "SELECT VERSION()", err);
+    char *version = mysql_session_value(d->session, "SELECT VERSION()", err);
     if (!version)
         return false;
     *flags = DUMP_DO_NOT_WAIT | (strstr(version, "MariaDB") ? DUMP_SEND_ANNOTATIONS : 0);
@@ -87,83 +89,87 @@ static bool choose_flags(struct dump *d, bool by_set, unsigned *flags, struct er
     return true;
 }
 
-static bool send_command(struct dump *d, const struct dump_start *start, struct error *err)
+static bool send_command(struct binlog_dump *d, const struct binlog_dump_start *start,
+                         struct error *err)
 {
     struct buf command = { 0 }, set = { 0 };
-    bool by_set = !start->place && !gtids_are_mariadb(start->gtids);
+    bool by_set = !start->pos && !mysql_gtids_are_mariadb(start->gtids);
     unsigned flags;
     if (!choose_flags(d, by_set, &flags, err))
         return false;
     if (by_set) {
-        gtids_encode(start->gtids, &set);
+        mysql_gtids_encode(start->gtids, &set);
         buf_add_le(&command, 2, flags);
         buf_add_le(&command, 4, start->replica_id);
         buf_add_le(&command, 4, 0); /* no file name */
-        buf_add_le(&command, 8, LOG_FIRST_OFFSET);
+        buf_add_le(&command, 8, BINLOG_FIRST_OFFSET);
         buf_add_le(&command, 4, set.size);
         buf_add_span(&command, buf_span(&set));
     } else {
-        uint64_t offset = start->place ? start->place->offset : LOG_FIRST_OFFSET;
+        uint64_t offset = start->pos ? start->pos->offset : BINLOG_FIRST_OFFSET;
         d->skip_until = offset > UINT32_MAX ? offset : 0;
-        buf_add_le(&command, 4, d->skip_until ? LOG_FIRST_OFFSET : offset);
+        buf_add_le(&command, 4, d->skip_until ? BINLOG_FIRST_OFFSET : offset);
         buf_add_le(&command, 2, flags);
         buf_add_le(&command, 4, start->replica_id);
-        buf_add_text(&command, start->place ? start->place->file : "");
+        buf_add_text(&command, start->pos ? start->pos->file : "");
     }
-    bool good = session_send(d->session, by_set ? COMMAND_DUMP_GTID : COMMAND_DUMP,
-                             buf_span(&command), err);
+    bool good = mysql_session_send(d->session, by_set ? COMMAND_DUMP_GTID : COMMAND_DUMP,
+                                   buf_span(&command), err);
     buf_free(&command);
     buf_free(&set);
     return good;
 }
 
-struct dump *dump_open(const struct route *route, const struct dump_start *start, struct error *err)
+struct binlog_dump *binlog_dump_open(const struct mysql_conn_params *conn_params,
+                                     const struct binlog_dump_start *start, struct error *err)
 {
-    struct dump *d = xcalloc(1, sizeof *d);
-    d->settings = route->settings;
-    d->unpack = unpack_new(d->settings, next_piece, d);
+    struct binlog_dump *d = xcalloc(1, sizeof *d);
+    d->settings = conn_params->settings;
+    d->unpack = binlog_decompress_new(d->settings, next_piece, d);
     d->checksums = true; /* the first event obeys the session variable */
     d->waits = start->replica_id != 0;
     d->bounds_only = start->bounds_only;
-    if (start->place)
-        d->state.place = *start->place;
-    d->session = session_open_bare(route, err);
+    if (start->pos)
+        d->state.pos = *start->pos;
+    d->session = mysql_session_open_bare(conn_params, err);
     if (!d->session || !prepare_session(d, start, err) || !send_command(d, start, err)) {
-        dump_close(d);
+        binlog_dump_close(d);
         return NULL;
     }
     if (d->waits)
-        session_leave_quota(d->session);
+        mysql_session_leave_quota(d->session);
     return d;
 }
 
-void dump_close(struct dump *d)
+void binlog_dump_close(struct binlog_dump *d)
 {
     if (!d)
         return;
-    session_close(d->session);
-    unpack_free(d->unpack);
+    mysql_session_close(d->session);
+    binlog_decompress_free(d->unpack);
     buf_free(&d->prefix);
     free(d);
 }
 
-const struct dump_state *dump_state(const struct dump *d)
+const struct binlog_dump_state *binlog_dump_state(const struct binlog_dump *d)
 {
     return &d->state;
 }
 
-static enum dump_result suspect(const struct dump *d, const char *code, struct error *err)
+static enum binlog_dump_result suspect(const struct binlog_dump *d, const char *code,
+                                       struct error *err)
 {
     err->code = code;
-    if (d->state.place.file[0])
-        error_prefix(err, "at %s:%" PRIu64, d->state.place.file, d->state.place.offset);
+    if (d->state.pos.file[0])
+        error_prefix(err, "at %s:%" PRIu64, d->state.pos.file, d->state.pos.offset);
     error_hint(err, "Check the file with mysqlbinlog, and read from a replica if it is damaged.");
-    remedy_add_seek(err, session_route(d->session)->settings->name,
+    remedy_add_seek(err, mysql_session_params(d->session)->settings->name,
                     "--offset FILE:OFFSET_OF_A_LATER_TRANSACTION");
-    return DUMP_FAILED;
+    return BINLOG_DUMP_FAILED;
 }
 
-static enum dump_result damaged(const struct dump *d, const char *what, struct error *err)
+static enum binlog_dump_result damaged(const struct binlog_dump *d, const char *what,
+                                       struct error *err)
 {
     error_retry(err, "%s", what);
     return suspect(d, "event-damaged", err);
@@ -171,18 +177,18 @@ static enum dump_result damaged(const struct dump *d, const char *what, struct e
 
 /* The number of the file that the server opens next. One that was closed by a shutdown or a crash
  * has no rotate event to name it. */
-static uint64_t next_file_number(const struct dump *d)
+static uint64_t next_file_number(const struct binlog_dump *d)
 {
-    return logs_file_number(d->state.place.file) + (d->state.born != 0);
+    return binlog_file_number(d->state.pos.file) + (d->state.created != 0);
 }
 
-static bool cannot_open_file(const struct dump *d, const struct error *err)
+static bool cannot_open_file(const struct binlog_dump *d, const struct error *err)
 {
-    return d->state.place.file[0] && (session_errno(d->session) == FILE_NOT_FOUND ||
-                                      strstr(err->cause, "Could not open log file"));
+    return d->state.pos.file[0] && (mysql_session_errno(d->session) == FILE_NOT_FOUND ||
+                                    strstr(err->cause, "Could not open log file"));
 }
 
-static enum dump_result refused(const struct dump *d, struct error *err)
+static enum binlog_dump_result refused(const struct binlog_dump *d, struct error *err)
 {
     if (strstr(err->cause, "same server_")) {
         error_hint(err, "Another replica uses this one's id: give canal.instance.mysql.slaveId a "
@@ -192,15 +198,15 @@ static enum dump_result refused(const struct dump *d, struct error *err)
         error_hint(
             err,
             "This server lacks transactions that were delivered. Read from one that has them.");
-        remedy_add_seek(err, session_route(d->session)->settings->name, "--end");
+        remedy_add_seek(err, mysql_session_params(d->session)->settings->name, "--end");
     } else if (cannot_open_file(d, err)) {
         err->code = "dump-refused";
-        error_prefix(err, "at %s:%" PRIu64, d->state.place.file, d->state.place.offset);
-        logs_hint_at_missing(d->session, d->state.place.file, next_file_number(d) + 1, err);
-    } else if (session_errno(d->session) == ER_MASTER_FATAL_ERROR_READING_BINLOG) {
+        error_prefix(err, "at %s:%" PRIu64, d->state.pos.file, d->state.pos.offset);
+        binlog_hint_missing_files(d->session, d->state.pos.file, next_file_number(d) + 1, err);
+    } else if (mysql_session_errno(d->session) == ER_MASTER_FATAL_ERROR_READING_BINLOG) {
         return suspect(d, "dump-refused", err);
     }
-    return DUMP_FAILED;
+    return BINLOG_DUMP_FAILED;
 }
 
 /* The event must have at least CHECKSUM_SIZE bytes. */
@@ -218,66 +224,69 @@ static inline bool checksum_holds(struct span event)
 
 /* A format event always ends in a method byte and room for a checksum. The sum is taken as if the
  * method were CRC32, so that damage to that very byte cannot turn the checks off. */
-static bool read_format(struct dump *d, struct span whole, const struct log_header *header)
+static bool read_format(struct binlog_dump *d, struct span whole,
+                        const struct binlog_header *header)
 {
-    if (whole.size < LOG_HEADER_SIZE + 2 + VERSION_SIZE + 1 + CHECKSUM_SIZE)
+    if (whole.size < BINLOG_HEADER_SIZE + 2 + VERSION_SIZE + 1 + CHECKSUM_SIZE)
         return false;
     struct buf copy = { 0 };
     buf_add_span(&copy, whole);
     size_t method_at = whole.size - CHECKSUM_SIZE - 1;
-    copy.data[FLAGS_OFFSET] &= (uint8_t)~LOG_FLAG_IN_USE;
+    copy.data[FLAGS_OFFSET] &= (uint8_t)~BINLOG_FLAG_IN_USE;
     copy.data[method_at] = 1;
     bool summed = checksum_holds(buf_span(&copy));
     buf_free(&copy);
     if (whole.data[method_at] != summed)
         return false;
     d->checksums = summed;
-    d->state.born = header->timestamp;
-    d->state.version =
-        server_parse_version((struct span){ whole.data + LOG_HEADER_SIZE + 2, VERSION_SIZE });
+    d->state.created = header->timestamp;
+    d->state.version = mysql_server_parse_version(
+        (struct span){ whole.data + BINLOG_HEADER_SIZE + 2, VERSION_SIZE });
     return true;
 }
 
 /* The server goes by its index, and silently passes over a file that was taken out of that. It
  * makes up a rotate event for each file that it opens. */
-static enum dump_result rotate(struct dump *d, const struct log_event *event, struct error *err)
+static enum binlog_dump_result rotate(struct binlog_dump *d, const struct binlog_event *event,
+                                      struct error *err)
 {
-    struct cursor c = cursor_over(event->body);
-    struct log_place *at = &d->state.place, next;
+    struct input c = input_over(event->body);
+    struct binlog_pos *at = &d->state.pos, next;
     uint64_t offset;
-    if (!cursor_le(&c, 8, &offset) || !log_place_set(&next, cursor_rest(&c), offset))
+    if (!input_le(&c, 8, &offset) || !binlog_pos_set(&next, input_rest(&c), offset))
         return damaged(d, "a rotate event names no file", err);
-    if (event->header.flags & LOG_FLAG_ARTIFICIAL && logs_precedes(at->file, next.file) &&
-        logs_file_number(next.file) > next_file_number(d)) {
-        error_stop(err, "position-missing",
-                   "the log from %s:%" PRIu64 " up to the start of %s has been removed", at->file,
-                   at->offset, next.file);
-        logs_hint_at_missing(d->session, next.file, logs_file_number(next.file), err);
-        return DUMP_FAILED;
+    if (event->header.flags & BINLOG_FLAG_ARTIFICIAL && binlog_file_precedes(at->file, next.file) &&
+        binlog_file_number(next.file) > next_file_number(d)) {
+        error_fatal(err, "position-missing",
+                    "the log from %s:%" PRIu64 " up to the start of %s has been removed", at->file,
+                    at->offset, next.file);
+        binlog_hint_missing_files(d->session, next.file, binlog_file_number(next.file), err);
+        return BINLOG_DUMP_FAILED;
     }
-    if (d->state.born != 0)
+    if (d->state.created != 0)
         d->skip_until = 0;
-    d->state.born = 0;
+    d->state.created = 0;
     d->state.last_event.offset = 0;
     *at = next;
-    return DUMP_EVENT;
+    return BINLOG_DUMP_EVENT;
 }
 
 /* Gives the event its offset. Events name only the low 32 bits of their end. Some name none:
  * those that the server makes up for the dump, and since MariaDB 11.4 those inside a transaction.
  */
-static void advance(struct dump *d, struct log_header *header, uint32_t end)
+static void advance(struct binlog_dump *d, struct binlog_header *header, uint32_t end)
 {
-    uint64_t *at = &d->state.place.offset;
-    bool heartbeat = header->type == LOG_HEARTBEAT || header->type == LOG_HEARTBEAT_V2;
-    bool resent = !end && (header->type == LOG_FORMAT || header->type == LOG_START_ENCRYPTION);
-    if (heartbeat || resent || header->flags & LOG_FLAG_ARTIFICIAL) {
-        header->flags |= LOG_FLAG_ARTIFICIAL;
+    uint64_t *at = &d->state.pos.offset;
+    bool heartbeat = header->type == BINLOG_HEARTBEAT || header->type == BINLOG_HEARTBEAT_V2;
+    bool resent =
+        !end && (header->type == BINLOG_FORMAT || header->type == BINLOG_START_ENCRYPTION);
+    if (heartbeat || resent || header->flags & BINLOG_FLAG_ARTIFICIAL) {
+        header->flags |= BINLOG_FLAG_ARTIFICIAL;
         header->offset = *at;
         /* These two tell how far the server has come in passing over known GTIDs. Just after a
          * rotate event, OceanBase's heartbeat still names the end of the former file. */
-        if ((header->type == LOG_HEARTBEAT || header->type == LOG_GTID_LIST) && end > *at &&
-            d->state.born != 0)
+        if ((header->type == BINLOG_HEARTBEAT || header->type == BINLOG_GTID_LIST) && end > *at &&
+            d->state.created != 0)
             *at = end;
         return;
     }
@@ -286,21 +295,22 @@ static void advance(struct dump *d, struct log_header *header, uint32_t end)
 }
 
 /* The events that open a file are left out, since the server alters them as it sends them. */
-static void note_last_event(struct dump *d, const struct log_header *header, struct span whole)
+static void note_last_event(struct binlog_dump *d, const struct binlog_header *header,
+                            struct span whole)
 {
-    if (header->flags & LOG_FLAG_ARTIFICIAL || header->type == LOG_FORMAT ||
-        header->type == LOG_START_ENCRYPTION)
+    if (header->flags & BINLOG_FLAG_ARTIFICIAL || header->type == BINLOG_FORMAT ||
+        header->type == BINLOG_START_ENCRYPTION)
         return;
     size_t summed = whole.size < SUMMED_SIZE ? whole.size : SUMMED_SIZE;
     uint32_t sum = d->checksums ? sent_checksum(whole) : libdeflate_crc32(0, whole.data, summed);
-    d->state.last_event = (struct last_event){ header->offset, sum };
+    d->state.last_event = (struct binlog_last_event){ header->offset, sum };
 }
 
 static bool next_piece(void *dump, struct span *piece, struct error *err)
 {
-    struct dump *d = dump;
+    struct binlog_dump *d = dump;
     *piece = span_of("");
-    if (d->unread > 0 && !session_receive_more(d->session, d->unread, piece, err))
+    if (d->unread > 0 && !mysql_session_receive_more(d->session, d->unread, piece, err))
         return false;
     d->unread -= piece->size;
     d->state.received_bytes += piece->size;
@@ -308,23 +318,23 @@ static bool next_piece(void *dump, struct span *piece, struct error *err)
     return true;
 }
 
-static bool is_prefix(struct span packet, const struct log_header *header)
+static bool is_prefix(struct span packet, const struct binlog_header *header)
 {
-    return packet.size == PACKETS_PREFIX_BYTES &&
-           header->size > PACKETS_PREFIX_BYTES + CHECKSUM_SIZE;
+    return packet.size == MYSQL_PACKETS_PREFIX_BYTES &&
+           header->size > MYSQL_PACKETS_PREFIX_BYTES + CHECKSUM_SIZE;
 }
 
 /* With TLS the library has received the whole event, but the limit still keeps it from the rest. */
-static void truncate_event(struct log_event *event)
+static void truncate_event(struct binlog_event *event)
 {
-    if (event->header.type == LOG_PAYLOAD)
+    if (event->header.type == BINLOG_PAYLOAD)
         return;
-    event->header.left_out = (uint32_t)(event->body.size - PACKETS_PREFIX_BYTES);
-    event->body.size = PACKETS_PREFIX_BYTES;
+    event->header.left_out = (uint32_t)(event->body.size - MYSQL_PACKETS_PREFIX_BYTES);
+    event->body.size = MYSQL_PACKETS_PREFIX_BYTES;
 }
 
 /* Keeps the start of an event whose rest is yet to be received. */
-static void begin_pieces(struct dump *d, struct span start, struct log_event *event)
+static void begin_pieces(struct binlog_dump *d, struct span start, struct binlog_event *event)
 {
     d->prefix.size = 0;
     buf_add_span(&d->prefix, start);
@@ -332,11 +342,12 @@ static void begin_pieces(struct dump *d, struct span start, struct log_event *ev
     d->unread = event->header.size - start.size - (d->checksums ? CHECKSUM_SIZE : 0);
     d->unverified = true;
     event->header.left_out = (uint32_t)d->unread;
-    event->body = (struct span){ d->prefix.data + LOG_HEADER_SIZE, start.size - LOG_HEADER_SIZE };
+    event->body =
+        (struct span){ d->prefix.data + BINLOG_HEADER_SIZE, start.size - BINLOG_HEADER_SIZE };
 }
 
 /* Drops what has not been taken of such an event, and verifies the whole. */
-static bool end_pieces(struct dump *d, struct error *err)
+static bool end_pieces(struct binlog_dump *d, struct error *err)
 {
     uint8_t sum[CHECKSUM_SIZE];
     struct span piece;
@@ -349,7 +360,7 @@ static bool end_pieces(struct dump *d, struct error *err)
     if (!d->checksums)
         return true;
     for (size_t got = 0; got < sizeof sum; got += piece.size) {
-        if (!session_receive_more(d->session, sizeof sum - got, &piece, err))
+        if (!mysql_session_receive_more(d->session, sizeof sum - got, &piece, err))
             return false;
         memcpy(sum + got, piece.data, piece.size);
     }
@@ -360,31 +371,32 @@ static bool end_pieces(struct dump *d, struct error *err)
     return false;
 }
 
-static enum dump_result receive(struct dump *d, struct log_event *event, struct error *err)
+static enum binlog_dump_result receive(struct binlog_dump *d, struct binlog_event *event,
+                                       struct error *err)
 {
     struct span packet;
-    if (!session_receive(d->session, &packet, err))
+    if (!mysql_session_receive(d->session, &packet, err))
         return refused(d, err);
     if (packet.size > 0 && packet.size < 9 && packet.data[0] == PACKET_END) {
         error_retry(err, "the source ended the dump");
-        return d->waits ? DUMP_FAILED : DUMP_END;
+        return d->waits ? BINLOG_DUMP_FAILED : BINLOG_DUMP_END;
     }
     d->state.received_bytes += packet.size;
     if (packet.size > LARGE_EVENT_BYTES && packet.size > d->state.largest_event &&
-        session_cipher(d->session))
+        mysql_session_cipher(d->session))
         d->state.largest_event = packet.size;
 
-    struct cursor c = cursor_over(packet);
+    struct input c = input_over(packet);
     uint64_t mark;
     uint32_t end;
-    if (!cursor_le(&c, 1, &mark) || mark != 0 || !log_read_header(&c, &event->header, &end) ||
+    if (!input_le(&c, 1, &mark) || mark != 0 || !binlog_read_header(&c, &event->header, &end) ||
         (event->header.size != packet.size - 1 && !is_prefix(packet, &event->header)))
         return damaged(d, "an event's header does not fit its packet", err);
     struct span whole = { packet.data + 1, packet.size - 1 };
-    event->body = cursor_rest(&c);
+    event->body = input_rest(&c);
     if (event->header.size != whole.size) {
         begin_pieces(d, whole, event);
-    } else if (event->header.type == LOG_FORMAT) {
+    } else if (event->header.type == BINLOG_FORMAT) {
         if (!read_format(d, whole, &event->header))
             return damaged(d, "a format event fails its checksum", err);
     } else if (d->checksums) {
@@ -400,75 +412,82 @@ static enum dump_result receive(struct dump *d, struct log_event *event, struct 
     } else if (!oversize_allows(d->settings, event->header.size, false)) {
         truncate_event(event);
     }
-    return event->header.type == LOG_ROTATE ? rotate(d, event, err) : DUMP_EVENT;
+    return event->header.type == BINLOG_ROTATE ? rotate(d, event, err) : BINLOG_DUMP_EVENT;
 }
 
 /* The pieces of a compressed transaction are left to be inflated as they come. */
-static enum dump_result receive_wanted(struct dump *d, struct log_event *event, struct error *err)
+static enum binlog_dump_result receive_wanted(struct binlog_dump *d, struct binlog_event *event,
+                                              struct error *err)
 {
     for (;;) {
-        enum dump_result result = receive(d, event, err);
-        if (result != DUMP_EVENT)
+        enum binlog_dump_result result = receive(d, event, err);
+        if (result != BINLOG_DUMP_EVENT)
             return result;
         bool wanted = event->header.offset >= d->skip_until;
-        if (d->unverified && !(wanted && event->header.type == LOG_PAYLOAD) && !end_pieces(d, err))
-            return DUMP_FAILED;
+        if (d->unverified && !(wanted && event->header.type == BINLOG_PAYLOAD) &&
+            !end_pieces(d, err))
+            return BINLOG_DUMP_FAILED;
         if (wanted)
-            return DUMP_EVENT;
+            return BINLOG_DUMP_EVENT;
     }
 }
 
-bool dump_refuse_event(const struct instance_settings *settings, const struct log_event *event,
-                       struct error *err)
+bool binlog_dump_refuse_event(const struct instance_settings *settings,
+                              const struct binlog_event *event, struct error *err)
 {
-    const struct log_header *h = &event->header;
-    uint64_t size = h->packed ? LOG_HEADER_SIZE + event->body.size + h->left_out : h->size;
-    return oversize_refuse(settings, log_is_rows(h->type) ? "a rows event" : "an event", size,
+    const struct binlog_header *h = &event->header;
+    uint64_t size = h->packed ? BINLOG_HEADER_SIZE + event->body.size + h->left_out : h->size;
+    return oversize_refuse(settings, binlog_is_rows(h->type) ? "a rows event" : "an event", size,
                            h->packed, err);
 }
 
-static bool is_usable(const struct dump *d, const struct log_event *event, struct error *err)
+static bool is_usable(const struct binlog_dump *d, const struct binlog_event *event,
+                      struct error *err)
 {
     unsigned type = event->header.type;
-    return event->header.left_out == 0 || log_is_rows(type) || type == LOG_ANNOTATE_ROWS ||
-           type == LOG_ROWS_QUERY || type == LOG_BEGIN_LOAD || type == LOG_APPEND_BLOCK ||
-           type == LOG_PAYLOAD || d->bounds_only || dump_refuse_event(d->settings, event, err);
+    return event->header.left_out == 0 || binlog_is_rows(type) || type == BINLOG_ANNOTATE_ROWS ||
+           type == BINLOG_ROWS_QUERY || type == BINLOG_BEGIN_LOAD || type == BINLOG_APPEND_BLOCK ||
+           type == BINLOG_PAYLOAD || d->bounds_only ||
+           binlog_dump_refuse_event(d->settings, event, err);
 }
 
-static enum dump_result next_unpacked(struct dump *d, struct log_event *event, struct error *err)
+static enum binlog_dump_result next_unpacked(struct binlog_dump *d, struct binlog_event *event,
+                                             struct error *err)
 {
     bool good = true;
-    if (!unpack_has_more(d->unpack)) {
-        enum dump_result result = receive_wanted(d, event, err);
-        if (result != DUMP_EVENT)
+    if (!binlog_decompress_has_more(d->unpack)) {
+        enum binlog_dump_result result = receive_wanted(d, event, err);
+        if (result != BINLOG_DUMP_EVENT)
             return result;
-        if (event->header.type == LOG_COMPRESSED_QUERY && d->bounds_only)
-            event->header.type = LOG_QUERY; /* BEGIN and COMMIT are too short to be compressed */
+        if (event->header.type == BINLOG_COMPRESSED_QUERY && d->bounds_only)
+            event->header.type = BINLOG_QUERY; /* BEGIN and COMMIT are too short to be compressed */
         if (!is_usable(d, event, err))
             good = false;
-        else if (event->header.type == LOG_COMPRESSED_QUERY)
-            good = unpack_query(d->unpack, event, err);
-        else if (event->header.type == LOG_PAYLOAD)
-            good = unpack_payload(d->unpack, event, err);
+        else if (event->header.type == BINLOG_COMPRESSED_QUERY)
+            good = binlog_decompress_query(d->unpack, event, err);
+        else if (event->header.type == BINLOG_PAYLOAD)
+            good = binlog_decompress_payload(d->unpack, event, err);
         else
-            return DUMP_EVENT;
+            return BINLOG_DUMP_EVENT;
     }
-    if (good && unpack_has_more(d->unpack))
-        good = unpack_next(d->unpack, event, err) && is_usable(d, event, err);
+    if (good && binlog_decompress_has_more(d->unpack))
+        good = binlog_decompress_next(d->unpack, event, err) && is_usable(d, event, err);
     /* The commit is not given before the checksum, and damage by the link is no reason to stop. */
-    if (d->unverified && (good ? !unpack_has_more(d->unpack) : !err->transient) &&
+    if (d->unverified && (good ? !binlog_decompress_has_more(d->unpack) : !err->transient) &&
         !end_pieces(d, err))
-        return DUMP_FAILED;
+        return BINLOG_DUMP_FAILED;
     if (good)
-        return DUMP_EVENT;
-    error_prefix(err, "before %s:%" PRIu64, d->state.place.file, d->state.place.offset);
-    return DUMP_FAILED;
+        return BINLOG_DUMP_EVENT;
+    error_prefix(err, "before %s:%" PRIu64, d->state.pos.file, d->state.pos.offset);
+    return BINLOG_DUMP_FAILED;
 }
 
-enum dump_result dump_next(struct dump *d, struct log_event *event, struct error *err)
+enum binlog_dump_result binlog_dump_next(struct binlog_dump *d, struct binlog_event *event,
+                                         struct error *err)
 {
-    enum dump_result result = next_unpacked(d, event, err);
-    if (result == DUMP_EVENT && event->header.type == LOG_TABLE_MAP)
-        d->state.last_rows = (struct last_rows){ event->header.server_id, event->header.timestamp };
+    enum binlog_dump_result result = next_unpacked(d, event, err);
+    if (result == BINLOG_DUMP_EVENT && event->header.type == BINLOG_TABLE_MAP)
+        d->state.last_rows =
+            (struct binlog_last_rows){ event->header.server_id, event->header.timestamp };
     return result;
 }

@@ -17,15 +17,15 @@ enum {
 
 #define COMMIT_WAS_REPLICATED (UINT64_C(1) << 55) /* a flag in the time of a commit */
 
-struct range {
-    struct gtid_origin origin;
+struct gtid_range {
+    struct mysql_gtid_origin origin;
     uint32_t server_id;
     uint64_t first, last;
 };
 
-struct gtids {
+struct mysql_gtids {
     bool mariadb;
-    struct range *ranges; /* by origin, then by number; none touches another */
+    struct gtid_range *ranges; /* by origin, then by number; none touches another */
     size_t count;
 
     /* Nearly every id added is the successor of the one before, so the text is kept and the digits
@@ -36,7 +36,7 @@ struct gtids {
     size_t hot_digits; /* where its end's digits end in text; 0 if they are not there */
 };
 
-static int compare_origins(const struct gtid_origin *a, const struct gtid_origin *b)
+static int compare_origins(const struct mysql_gtid_origin *a, const struct mysql_gtid_origin *b)
 {
     int order = memcmp(a->uuid, b->uuid, sizeof a->uuid);
     if (order == 0)
@@ -44,9 +44,9 @@ static int compare_origins(const struct gtid_origin *a, const struct gtid_origin
     return order ? order : (a->domain > b->domain) - (a->domain < b->domain);
 }
 
-static void add_range(struct gtids *set, struct range range)
+static void add_range(struct mysql_gtids *set, struct gtid_range range)
 {
-    struct range *r = set->ranges;
+    struct gtid_range *r = set->ranges;
     size_t from = 0;
     for (int order; from < set->count; from++) {
         order = compare_origins(&r[from].origin, &range.origin);
@@ -71,12 +71,12 @@ static void add_range(struct gtids *set, struct range range)
     set->text_valid = false;
 }
 
-static bool same_origin(const struct gtid_origin *a, const struct gtid_origin *b)
+static bool same_origin(const struct mysql_gtid_origin *a, const struct mysql_gtid_origin *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
 }
 
-static void count_up_text(struct gtids *set)
+static void count_up_text(struct mysql_gtids *set)
 {
     if (!set->text_valid || set->hot_digits == 0) {
         set->text_valid = false;
@@ -91,19 +91,19 @@ static void count_up_text(struct gtids *set)
         ++*digit;
 }
 
-bool gtids_has(const struct gtids *set, const struct gtid *id)
+bool mysql_gtids_has(const struct mysql_gtids *set, const struct mysql_gtid *id)
 {
     for (size_t i = 0; i < set->count; i++) {
-        const struct range *r = &set->ranges[i];
+        const struct gtid_range *r = &set->ranges[i];
         if (r->first <= id->number && id->number <= r->last && same_origin(&r->origin, &id->origin))
             return true;
     }
     return false;
 }
 
-bool gtids_add_next(struct gtids *set, const struct gtid *id)
+bool mysql_gtids_add_next(struct mysql_gtids *set, const struct mysql_gtid *id)
 {
-    struct range *hot = set->count ? &set->ranges[set->hot] : NULL;
+    struct gtid_range *hot = set->count ? &set->ranges[set->hot] : NULL;
     if (hot && id->number == hot->last + 1 && id->server_id == hot->server_id &&
         same_origin(&hot->origin, &id->origin) &&
         (set->hot + 1 == set->count || hot[1].first != id->number + 1)) {
@@ -114,20 +114,21 @@ bool gtids_add_next(struct gtids *set, const struct gtid *id)
     return false;
 }
 
-void gtids_add(struct gtids *set, const struct gtid *id)
+void mysql_gtids_add(struct mysql_gtids *set, const struct mysql_gtid *id)
 {
-    if (!gtids_add_next(set, id))
-        add_range(set, (struct range){ id->origin, id->server_id, set->mariadb ? 1 : id->number,
-                                       id->number });
+    if (!mysql_gtids_add_next(set, id))
+        add_range(set, (struct gtid_range){ id->origin, id->server_id,
+                                            set->mariadb ? 1 : id->number, id->number });
 }
 
-void gtids_add_all(struct gtids *set, const struct gtids *more)
+void mysql_gtids_add_all(struct mysql_gtids *set, const struct mysql_gtids *more)
 {
     for (size_t i = 0; i < more->count; i++)
         add_range(set, more->ranges[i]);
 }
 
-void gtids_add_origin(struct gtids *set, const struct gtids *from, const struct gtid_origin *origin)
+void mysql_gtids_add_origin(struct mysql_gtids *set, const struct mysql_gtids *from,
+                            const struct mysql_gtid_origin *origin)
 {
     for (size_t i = 0; i < from->count; i++) {
         if (compare_origins(&from->ranges[i].origin, origin) == 0)
@@ -149,8 +150,8 @@ static void add_uuid(struct buf *text, const uint8_t *uuid)
 }
 
 /* Appends r to a text that ends with the range before, if there is one. */
-static void add_range_text(struct buf *text, const struct range *r, const struct range *before,
-                           bool mariadb)
+static void add_range_text(struct buf *text, const struct gtid_range *r,
+                           const struct gtid_range *before, bool mariadb)
 {
     bool same_uuid = !mariadb && before &&
                      memcmp(before->origin.uuid, r->origin.uuid, sizeof r->origin.uuid) == 0;
@@ -174,18 +175,18 @@ static void add_range_text(struct buf *text, const struct range *r, const struct
     }
 }
 
-void gtid_add_text(struct buf *text, const struct gtid *id, bool mariadb)
+void mysql_gtid_add_text(struct buf *text, const struct mysql_gtid *id, bool mariadb)
 {
-    add_range_text(text, &(struct range){ id->origin, id->server_id, id->number, id->number }, NULL,
-                   mariadb);
+    add_range_text(text, &(struct gtid_range){ id->origin, id->server_id, id->number, id->number },
+                   NULL, mariadb);
 }
 
-static NEVER_INLINE void write_text(struct gtids *set)
+static NEVER_INLINE void write_text(struct mysql_gtids *set)
 {
-    const struct range *before = NULL;
+    const struct gtid_range *before = NULL;
     set->text.size = set->hot_digits = 0;
     for (size_t i = 0; i < set->count; i++) {
-        const struct range *r = &set->ranges[i];
+        const struct gtid_range *r = &set->ranges[i];
         add_range_text(&set->text, r, before, set->mariadb);
         before = r;
         if (i == set->hot && r->last > r->first)
@@ -195,7 +196,7 @@ static NEVER_INLINE void write_text(struct gtids *set)
     set->text_valid = true;
 }
 
-struct span gtids_text(struct gtids *set)
+struct span mysql_gtids_text(struct mysql_gtids *set)
 {
     if (!set->text_valid)
         write_text(set);
@@ -217,19 +218,19 @@ static bool take_number(const char **text, uint64_t max, uint64_t *out)
     return number_parse(digits, out) && *out <= max;
 }
 
-static bool parse_mariadb(struct gtids *set, const char **text)
+static bool parse_mariadb(struct mysql_gtids *set, const char **text)
 {
     uint64_t domain, server_id, number;
     if (!take_number(text, UINT32_MAX, &domain) || !take(text, '-') ||
         !take_number(text, UINT32_MAX, &server_id) || !take(text, '-') ||
         !take_number(text, MAX_MARIADB_NUMBER, &number))
         return false;
-    add_range(set,
-              (struct range){ { .domain = (uint32_t)domain }, (uint32_t)server_id, 1, number });
+    add_range(
+        set, (struct gtid_range){ { .domain = (uint32_t)domain }, (uint32_t)server_id, 1, number });
     return true;
 }
 
-static bool set_tag(struct gtid_origin *origin, struct span tag)
+static bool set_tag(struct mysql_gtid_origin *origin, struct span tag)
 {
     memset(origin->tag, 0, sizeof origin->tag);
     for (size_t i = 0; i < tag.size; i++) {
@@ -240,9 +241,9 @@ static bool set_tag(struct gtid_origin *origin, struct span tag)
     return !isdigit((uint8_t)origin->tag[0]);
 }
 
-static bool take_uuid(const char **text, struct gtid_origin *origin)
+static bool take_uuid(const char **text, struct mysql_gtid_origin *origin)
 {
-    *origin = (struct gtid_origin){ 0 };
+    *origin = (struct mysql_gtid_origin){ 0 };
     for (size_t i = 0; i < sizeof origin->uuid; i++, *text += 2) {
         take(text, '-');
         if (!isxdigit((uint8_t)(*text)[0]) || !isxdigit((uint8_t)(*text)[1]))
@@ -252,14 +253,14 @@ static bool take_uuid(const char **text, struct gtid_origin *origin)
     return true;
 }
 
-bool gtid_parse_origin(const char *uuid, struct gtid_origin *out)
+bool mysql_gtid_parse_origin(const char *uuid, struct mysql_gtid_origin *out)
 {
     return take_uuid(&uuid, out);
 }
 
-static bool parse_mysql(struct gtids *set, const char **text)
+static bool parse_mysql(struct mysql_gtids *set, const char **text)
 {
-    struct range r = { 0 };
+    struct gtid_range r = { 0 };
     if (!take_uuid(text, &r.origin))
         return false;
     bool complete = false;
@@ -283,9 +284,9 @@ static bool parse_mysql(struct gtids *set, const char **text)
     return complete;
 }
 
-struct gtids *gtids_parse(const char *text, bool mariadb)
+struct mysql_gtids *mysql_gtids_parse(const char *text, bool mariadb)
 {
-    struct gtids *set = xcalloc(1, sizeof *set);
+    struct mysql_gtids *set = xcalloc(1, sizeof *set);
     set->mariadb = mariadb;
     struct buf bare = { 0 };
     for (; *text; text++) {
@@ -299,18 +300,18 @@ struct gtids *gtids_parse(const char *text, bool mariadb)
     buf_free(&bare);
     if (good)
         return set;
-    gtids_free(set);
+    mysql_gtids_free(set);
     return NULL;
 }
 
-struct gtids *gtids_copy(const struct gtids *set)
+struct mysql_gtids *mysql_gtids_copy(const struct mysql_gtids *set)
 {
-    struct gtids *copy = gtids_parse("", set->mariadb);
-    gtids_add_all(copy, set);
+    struct mysql_gtids *copy = mysql_gtids_parse("", set->mariadb);
+    mysql_gtids_add_all(copy, set);
     return copy;
 }
 
-void gtids_free(struct gtids *set)
+void mysql_gtids_free(struct mysql_gtids *set)
 {
     if (!set)
         return;
@@ -319,23 +320,24 @@ void gtids_free(struct gtids *set)
     free(set);
 }
 
-bool gtids_are_mariadb(const struct gtids *set)
+bool mysql_gtids_are_mariadb(const struct mysql_gtids *set)
 {
     return set->mariadb;
 }
 
-struct gtids *gtids_lacking(const struct gtids *set, const struct gtids *wanted)
+struct mysql_gtids *mysql_gtids_lacking(const struct mysql_gtids *set,
+                                        const struct mysql_gtids *wanted)
 {
-    struct gtids *lacking = gtids_parse("", wanted->mariadb);
+    struct mysql_gtids *lacking = mysql_gtids_parse("", wanted->mariadb);
     for (size_t w = 0; w < wanted->count; w++) {
-        struct range rest = wanted->ranges[w];
+        struct gtid_range rest = wanted->ranges[w];
         for (size_t i = 0; i < set->count && rest.first <= rest.last; i++) {
-            const struct range *r = &set->ranges[i];
+            const struct gtid_range *r = &set->ranges[i];
             if (compare_origins(&r->origin, &rest.origin) != 0 || r->last < rest.first ||
                 r->first > rest.last)
                 continue;
             if (r->first > rest.first)
-                add_range(lacking, (struct range){ rest.origin, 0, rest.first, r->first - 1 });
+                add_range(lacking, (struct gtid_range){ rest.origin, 0, rest.first, r->first - 1 });
             rest.first = r->last + 1;
         }
         if (rest.first <= rest.last)
@@ -344,15 +346,15 @@ struct gtids *gtids_lacking(const struct gtids *set, const struct gtids *wanted)
     return lacking;
 }
 
-bool gtids_contain(const struct gtids *set, const struct gtids *wanted)
+bool mysql_gtids_contain(const struct mysql_gtids *set, const struct mysql_gtids *wanted)
 {
-    struct gtids *lacking = gtids_lacking(set, wanted);
+    struct mysql_gtids *lacking = mysql_gtids_lacking(set, wanted);
     bool contained = lacking->count == 0;
-    gtids_free(lacking);
+    mysql_gtids_free(lacking);
     return contained;
 }
 
-static size_t ranges_of_origin(const struct gtids *set, size_t from)
+static size_t ranges_of_origin(const struct mysql_gtids *set, size_t from)
 {
     size_t to = from;
     while (to < set->count &&
@@ -366,7 +368,7 @@ static size_t ranges_of_origin(const struct gtids *set, size_t from)
  *     origins (8), or with tags: 1 (1) | origins (6) | 1 (1)
  *     for each: uuid (16) | with tags: 2 x size (1), tag | ranges (8) | first (8), last + 1 (8)...
  */
-void gtids_encode(const struct gtids *set, struct buf *out)
+void mysql_gtids_encode(const struct mysql_gtids *set, struct buf *out)
 {
     uint64_t origins = 0;
     bool tagged = false;
@@ -375,7 +377,7 @@ void gtids_encode(const struct gtids *set, struct buf *out)
     buf_add_le(out, 8,
                tagged ? (uint64_t)TAGGED_FORMAT << 56 | origins << 8 | TAGGED_FORMAT : origins);
     for (size_t i = 0; i < set->count;) {
-        const struct gtid_origin *origin = &set->ranges[i].origin;
+        const struct mysql_gtid_origin *origin = &set->ranges[i].origin;
         size_t count = ranges_of_origin(set, i);
         buf_add(out, origin->uuid, sizeof origin->uuid);
         if (tagged) {
@@ -391,47 +393,47 @@ void gtids_encode(const struct gtids *set, struct buf *out)
 }
 
 /* The integer of tagged events: the first byte's trailing ones count the bytes that follow. */
-static bool read_varlen(struct cursor *c, uint64_t *out)
+static bool read_varlen(struct input *c, uint64_t *out)
 {
     if (c->left > 0 && c->at[0] == 0xFF)
-        return cursor_skip(c, 1) && cursor_le(c, 8, out);
+        return input_skip(c, 1) && input_le(c, 8, out);
     size_t width = c->left > 0 ? (size_t)__builtin_ctz(~(unsigned)c->at[0]) + 1 : 1;
-    if (!cursor_le(c, width, out))
+    if (!input_le(c, width, out))
         return false;
     *out >>= width;
     return true;
 }
 
-static bool read_uuid(struct cursor *c, struct gtid_origin *origin)
+static bool read_uuid(struct input *c, struct mysql_gtid_origin *origin)
 {
     struct span uuid;
-    if (!cursor_span(c, sizeof origin->uuid, &uuid))
+    if (!input_span(c, sizeof origin->uuid, &uuid))
         return false;
     memcpy(origin->uuid, uuid.data, sizeof origin->uuid);
     return true;
 }
 
-static bool read_tag(struct cursor *c, struct gtid_origin *origin)
+static bool read_tag(struct input *c, struct mysql_gtid_origin *origin)
 {
     uint64_t size;
     struct span tag;
-    return read_varlen(c, &size) && cursor_span(c, size, &tag) && set_tag(origin, tag);
+    return read_varlen(c, &size) && input_span(c, size, &tag) && set_tag(origin, tag);
 }
 
-static bool add_mysql_list(struct gtids *set, struct cursor *c)
+static bool add_mysql_list(struct mysql_gtids *set, struct input *c)
 {
     uint64_t origins, count, end;
-    if (!cursor_le(c, 8, &origins))
+    if (!input_le(c, 8, &origins))
         return false;
     bool tagged = origins >> 56 == TAGGED_FORMAT;
     for (origins = tagged ? origins << 8 >> 16 : origins; origins > 0; origins--) {
-        struct range r = { 0 };
+        struct gtid_range r = { 0 };
         if (!read_uuid(c, &r.origin) || (tagged && !read_tag(c, &r.origin)) ||
-            !cursor_le(c, 8, &count))
+            !input_le(c, 8, &count))
             return false;
         for (; count > 0; count--) {
-            if (!cursor_le(c, 8, &r.first) || !cursor_le(c, 8, &end) || !r.first ||
-                end <= r.first || end - 1 > MAX_MYSQL_NUMBER)
+            if (!input_le(c, 8, &r.first) || !input_le(c, 8, &end) || !r.first || end <= r.first ||
+                end - 1 > MAX_MYSQL_NUMBER)
                 return false;
             r.last = end - 1;
             add_range(set, r);
@@ -441,31 +443,31 @@ static bool add_mysql_list(struct gtids *set, struct cursor *c)
 }
 
 /* The list has an id for each server of a domain, the domain's newest last. */
-static bool add_mariadb_list(struct gtids *set, struct cursor *c)
+static bool add_mariadb_list(struct mysql_gtids *set, struct input *c)
 {
     uint64_t count, domain, server_id, number;
-    if (!cursor_le(c, 4, &count))
+    if (!input_le(c, 4, &count))
         return false;
     for (count &= 0x0FFFFFFF; count > 0; count--) {
-        if (!cursor_le(c, 4, &domain) || !cursor_le(c, 4, &server_id) ||
-            !cursor_le(c, 8, &number) || number > MAX_MARIADB_NUMBER)
+        if (!input_le(c, 4, &domain) || !input_le(c, 4, &server_id) || !input_le(c, 8, &number) ||
+            number > MAX_MARIADB_NUMBER)
             return false;
-        add_range(set,
-                  (struct range){ { .domain = (uint32_t)domain }, (uint32_t)server_id, 1, number });
+        add_range(set, (struct gtid_range){
+                           { .domain = (uint32_t)domain }, (uint32_t)server_id, 1, number });
     }
     return true;
 }
 
-bool gtids_add_listed(struct gtids *set, const struct log_event *event)
+bool mysql_gtids_add_listed(struct mysql_gtids *set, const struct binlog_event *event)
 {
-    struct cursor c = cursor_over(event->body);
+    struct input c = input_over(event->body);
     return set->mariadb ? add_mariadb_list(set, &c) : add_mysql_list(set, &c);
 }
 
 /* Three numbers of framing, then fields that each follow their own number: flags, UUID, number,
  * tag, the logical clock, and the time of the commit. Signed values, which are those before the
  * time, have their sign in the lowest bit. */
-static bool read_tagged(struct cursor *c, struct gtid *out)
+static bool read_tagged(struct input *c, struct mysql_gtid *out)
 {
     uint64_t *const numbers[] = {
         [2] = &out->number, [4] = &out->last_committed, &out->sequence, &out->commit_us
@@ -491,27 +493,27 @@ static bool read_tagged(struct cursor *c, struct gtid *out)
     return out->number != 0;
 }
 
-bool gtid_read(const struct log_event *event, struct gtid *out)
+bool mysql_gtid_read(const struct binlog_event *event, struct mysql_gtid *out)
 {
-    struct cursor c = cursor_over(event->body);
+    struct input c = input_over(event->body);
     uint64_t domain;
-    *out = (struct gtid){ 0 };
-    if (event->header.type == LOG_TAGGED_GTID)
+    *out = (struct mysql_gtid){ 0 };
+    if (event->header.type == BINLOG_TAGGED_GTID)
         return read_tagged(&c, out);
-    if (event->header.type == LOG_MARIADB_GTID) {
-        if (!cursor_le(&c, 8, &out->number) || !cursor_le(&c, 4, &domain))
+    if (event->header.type == BINLOG_MARIADB_GTID) {
+        if (!input_le(&c, 8, &out->number) || !input_le(&c, 4, &domain))
             return false;
         out->origin.domain = (uint32_t)domain;
         out->server_id = event->header.server_id;
         return out->number <= MAX_MARIADB_NUMBER;
     }
-    if (!cursor_skip(&c, 1) || !read_uuid(&c, &out->origin) || !cursor_le(&c, 8, &out->number) ||
+    if (!input_skip(&c, 1) || !read_uuid(&c, &out->origin) || !input_le(&c, 8, &out->number) ||
         out->number > MAX_MYSQL_NUMBER)
         return false;
-    if (c.left > 0 && !(cursor_skip(&c, 1) && cursor_le(&c, 8, &out->last_committed) &&
-                        cursor_le(&c, 8, &out->sequence)))
+    if (c.left > 0 && !(input_skip(&c, 1) && input_le(&c, 8, &out->last_committed) &&
+                        input_le(&c, 8, &out->sequence)))
         return false;
-    if (cursor_le(&c, 7, &out->commit_us))
+    if (input_le(&c, 7, &out->commit_us))
         out->commit_us &= ~COMMIT_WAS_REPLICATED;
     return true;
 }

@@ -19,31 +19,31 @@ enum {
 
 static bool damaged(struct error *err)
 {
-    return error_stop(err, "value-malformed", "compressed data is damaged");
+    return error_fatal(err, "value-malformed", "compressed data is damaged");
 }
 
-uint64_t inflate_size(struct span packed)
+uint64_t binlog_inflate_size(struct span packed)
 {
-    struct cursor c = cursor_over(packed);
+    struct input c = input_over(packed);
     uint64_t header, size;
-    bool read = cursor_le(&c, 1, &header) && cursor_be(&c, header & HEADER_SIZE_WIDTH, &size);
+    bool read = input_le(&c, 1, &header) && input_be(&c, header & HEADER_SIZE_WIDTH, &size);
     return read && size / BEST_RATIO <= c.left ? size : 0;
 }
 
-bool inflate_packed(struct span packed, uint64_t max_bytes, struct buf *scratch, struct span *plain,
-                    struct error *err)
+bool binlog_inflate_packed(struct span packed, uint64_t max_bytes, struct buf *scratch,
+                           struct span *plain, struct error *err)
 {
-    struct cursor c = cursor_over(packed);
+    struct input c = input_over(packed);
     uint64_t header, size;
-    if (!cursor_le(&c, 1, &header) || header == 0) {
-        *plain = cursor_rest(&c);
+    if (!input_le(&c, 1, &header) || header == 0) {
+        *plain = input_rest(&c);
         return true;
     }
     if ((header & HEADER_METHOD) != METHOD_ZLIB ||
-        !cursor_be(&c, header & HEADER_SIZE_WIDTH, &size) || size / BEST_RATIO > c.left)
+        !input_be(&c, header & HEADER_SIZE_WIDTH, &size) || size / BEST_RATIO > c.left)
         return damaged(err);
     if (size > max_bytes) {
-        error_stop(err, "limit-exceeded", "compressed data would take %" PRIu64 " bytes", size);
+        error_fatal(err, "limit-exceeded", "compressed data would take %" PRIu64 " bytes", size);
         return error_hint(err, "Raise canald.limit.inflated.bytes, which is %" PRIu64 ".",
                           max_bytes);
     }

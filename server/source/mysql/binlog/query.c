@@ -32,38 +32,38 @@ static const uint8_t widths[] = {
     [16] = 1, [17] = 8, [18] = 2, [19] = 1, [20] = 1, [128] = 3, [129] = 8, [130] = 1,
 };
 
-static bool read_databases(struct cursor *c, struct query *out)
+static bool read_databases(struct input *c, struct binlog_query *out)
 {
     uint64_t count;
-    if (!cursor_le(c, 1, &count))
+    if (!input_le(c, 1, &count))
         return false;
-    struct span rest = cursor_rest(c);
+    struct span rest = input_rest(c);
     out->databases_withheld = count == TOO_MANY_DATABASES;
     for (; count > 0 && !out->databases_withheld; count--) {
-        if (!cursor_skip(c, strnlen((const char *)c->at, c->left) + 1))
+        if (!input_skip(c, strnlen((const char *)c->at, c->left) + 1))
             return false;
     }
     out->databases = (struct span){ rest.data, rest.size - c->left };
     return true;
 }
 
-static bool read_variable(struct cursor *c, struct query *out)
+static bool read_variable(struct input *c, struct binlog_query *out)
 {
     uint64_t code, value;
     struct span text;
-    if (!cursor_le(c, 1, &code))
+    if (!input_le(c, 1, &code))
         return false;
     if (code == Q_TIME_ZONE || code == Q_CATALOG)
-        return cursor_counted(c, 1, &text);
+        return input_counted(c, 1, &text);
     if (code == Q_INVOKER) {
         struct span host;
-        return cursor_counted(c, 1, &text) && cursor_counted(c, 1, &host);
+        return input_counted(c, 1, &text) && input_counted(c, 1, &host);
     }
     if (code == Q_UPDATED_DATABASES)
         return read_databases(c, out);
     if (code == Q_MARIADB_DEFAULT_COLLATIONS)
-        return cursor_le(c, 1, &value) && cursor_skip(c, value * 4);
-    if (code >= sizeof widths || widths[code] == 0 || !cursor_le(c, widths[code], &value))
+        return input_le(c, 1, &value) && input_skip(c, value * 4);
+    if (code >= sizeof widths || widths[code] == 0 || !input_le(c, widths[code], &value))
         return false;
     if (code == Q_FLAGS2) {
         out->options = value;
@@ -84,38 +84,39 @@ static bool read_variable(struct cursor *c, struct query *out)
     return true;
 }
 
-bool query_parse(const struct log_event *event, struct query *out)
+bool binlog_query_parse(const struct binlog_event *event, struct binlog_query *out)
 {
-    struct cursor c = cursor_over(event->body);
+    struct input c = input_over(event->body);
     uint64_t database_size, error_code, status_size;
     struct span status;
-    *out = (struct query){ .explicit_timestamps = -1,
-                           .thread_specific = event->header.flags & LOG_FLAG_THREAD_SPECIFIC };
-    if (!cursor_le(&c, 4, &out->thread_id) || !cursor_skip(&c, 4) ||
-        !cursor_le(&c, 1, &database_size) || !cursor_le(&c, 2, &error_code) ||
-        !cursor_le(&c, 2, &status_size) ||
-        !cursor_skip(&c, event->header.type == LOG_EXECUTE_LOAD ? LOAD_FIXED_SIZE : 0) ||
-        !cursor_span(&c, status_size, &status) || !cursor_span(&c, database_size, &out->database) ||
-        !cursor_skip(&c, 1))
+    *out = (struct binlog_query){ .explicit_timestamps = -1,
+                                  .thread_specific =
+                                      event->header.flags & BINLOG_FLAG_THREAD_SPECIFIC };
+    if (!input_le(&c, 4, &out->thread_id) || !input_skip(&c, 4) ||
+        !input_le(&c, 1, &database_size) || !input_le(&c, 2, &error_code) ||
+        !input_le(&c, 2, &status_size) ||
+        !input_skip(&c, event->header.type == BINLOG_EXECUTE_LOAD ? LOAD_FIXED_SIZE : 0) ||
+        !input_span(&c, status_size, &status) || !input_span(&c, database_size, &out->database) ||
+        !input_skip(&c, 1))
         return false;
     out->error_code = (unsigned)error_code;
-    out->sql = cursor_rest(&c);
-    for (c = cursor_over(status); read_variable(&c, out);)
+    out->sql = input_rest(&c);
+    for (c = input_over(status); read_variable(&c, out);)
         continue;
     return true;
 }
 
-uint32_t query_seconds(struct span body)
+uint32_t binlog_query_seconds(struct span body)
 {
-    struct cursor c = cursor_over(body);
+    struct input c = input_over(body);
     uint64_t seconds;
     /* It is negative on a replica whose clock is behind its primary's. */
-    return cursor_skip(&c, 4) && cursor_le(&c, 4, &seconds) && seconds <= INT32_MAX
+    return input_skip(&c, 4) && input_le(&c, 4, &seconds) && seconds <= INT32_MAX
                ? (uint32_t)seconds
                : 0;
 }
 
-size_t query_text_offset(struct span body)
+size_t binlog_query_text_offset(struct span body)
 {
     if (body.size < FIXED_SIZE)
         return 0;
@@ -124,33 +125,33 @@ size_t query_text_offset(struct span body)
     return offset <= body.size ? offset : 0;
 }
 
-enum query_verb query_verb(struct span body, struct span *argument)
+enum binlog_txn_verb binlog_query_verb(struct span body, struct span *argument)
 {
     static const struct {
         const char *text;
         size_t size;
         bool has_argument;
     } verbs[] = {
-        [VERB_BEGIN] = { "BEGIN", 5, false },
-        [VERB_COMMIT] = { "COMMIT", 6, false },
-        [VERB_ROLLBACK] = { "ROLLBACK", 8, false },
-        [VERB_SAVEPOINT] = { "SAVEPOINT", 9, true },
-        [VERB_ROLLBACK_TO] = { "ROLLBACK TO", 11, true },
-        [VERB_XA_START] = { "XA START", 8, true },
-        [VERB_XA_END] = { "XA END", 6, true },
-        [VERB_XA_COMMIT] = { "XA COMMIT", 9, true },
-        [VERB_XA_ROLLBACK] = { "XA ROLLBACK", 11, true },
+        [BINLOG_TXN_BEGIN] = { "BEGIN", 5, false },
+        [BINLOG_TXN_COMMIT] = { "COMMIT", 6, false },
+        [BINLOG_TXN_ROLLBACK] = { "ROLLBACK", 8, false },
+        [BINLOG_TXN_SAVEPOINT] = { "SAVEPOINT", 9, true },
+        [BINLOG_TXN_ROLLBACK_TO] = { "ROLLBACK TO", 11, true },
+        [BINLOG_TXN_XA_START] = { "XA START", 8, true },
+        [BINLOG_TXN_XA_END] = { "XA END", 6, true },
+        [BINLOG_TXN_XA_COMMIT] = { "XA COMMIT", 9, true },
+        [BINLOG_TXN_XA_ROLLBACK] = { "XA ROLLBACK", 11, true },
     };
-    size_t offset = query_text_offset(body), size = offset ? body.size - offset : 0;
+    size_t offset = binlog_query_text_offset(body), size = offset ? body.size - offset : 0;
     const uint8_t *sql = body.data + offset;
-    for (size_t v = VERB_BEGIN; v < COUNT_OF(verbs); v++) {
+    for (size_t v = BINLOG_TXN_BEGIN; v < COUNT_OF(verbs); v++) {
         size_t n = verbs[v].size;
         if ((verbs[v].has_argument ? size > n && sql[n] == ' ' : size == n) &&
             memcmp(sql, verbs[v].text, n) == 0) {
             *argument = (struct span){ sql + n, size - n };
-            return (enum query_verb)v;
+            return (enum binlog_txn_verb)v;
         }
     }
     *argument = (struct span){ sql, size };
-    return VERB_OTHER;
+    return BINLOG_TXN_OTHER;
 }

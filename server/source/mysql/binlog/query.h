@@ -4,7 +4,7 @@
 #include "source/mysql/binlog/event.h"
 
 /* The spans point into the event. */
-struct query {
+struct binlog_query {
     struct span sql;      /* in the client's character set */
     struct span database; /* UTF-8; empty if there was no default database */
     uint64_t thread_id;
@@ -14,7 +14,7 @@ struct query {
     unsigned client_collation, server_collation; /* ids; 0 if the event has none */
     unsigned connection_collation, database_collation;
     int explicit_timestamps; /* MySQL's explicit_defaults_for_timestamp; -1 if not logged */
-    unsigned version;        /* of the server that wrote the file, as in struct server */
+    unsigned version;        /* of the server that wrote the file, as in struct mysql_server_info */
     uint64_t mariadb_flags;  /* Q_GTID_FLAGS3, which marks the phases of a two-phase ALTER */
     bool thread_specific;    /* it used something of its session's, such as a temporary table */
     /* MySQL lists the databases of all tables that the statement read or changed, each with a zero
@@ -25,25 +25,26 @@ struct query {
 };
 
 /* Also takes the event that ends a LOAD DATA. */
-MUST_CHECK bool query_parse(const struct log_event *event, struct query *out);
+MUST_CHECK bool binlog_query_parse(const struct binlog_event *event, struct binlog_query *out);
 
 /* What a Query event does to a transaction. The server writes these statements itself. */
-enum query_verb {
-    VERB_OTHER,
-    VERB_BEGIN,
-    VERB_COMMIT,
-    VERB_ROLLBACK,
-    VERB_SAVEPOINT,
-    VERB_ROLLBACK_TO,
-    VERB_XA_START,
-    VERB_XA_END,
-    VERB_XA_COMMIT,
-    VERB_XA_ROLLBACK,
+enum binlog_txn_verb {
+    BINLOG_TXN_OTHER,
+    BINLOG_TXN_BEGIN,
+    BINLOG_TXN_COMMIT,
+    BINLOG_TXN_ROLLBACK,
+    BINLOG_TXN_SAVEPOINT,
+    BINLOG_TXN_ROLLBACK_TO,
+    BINLOG_TXN_XA_START,
+    BINLOG_TXN_XA_END,
+    BINLOG_TXN_XA_COMMIT,
+    BINLOG_TXN_XA_ROLLBACK,
 };
 
-/* Much cheaper than query_parse. argument is what follows the verb, its leading blank included. */
-enum query_verb query_verb(struct span body, struct span *argument);
+/* Much cheaper than binlog_query_parse. argument is what follows the verb, its leading blank
+ * included. */
+enum binlog_txn_verb binlog_query_verb(struct span body, struct span *argument);
 /* For how long the statement had run when the event was written. */
-uint32_t query_seconds(struct span body);
+uint32_t binlog_query_seconds(struct span body);
 /* Where the statement starts in body, or 0 if body is malformed. */
-size_t query_text_offset(struct span body);
+size_t binlog_query_text_offset(struct span body);

@@ -1,31 +1,33 @@
 /* walk.h: looks through a part of the log on a connection of its own. */
 #pragma once
 
-#include "source/mysql/binlog/dump.h"
 #include "source/mysql/binlog/boundary.h"
+#include "source/mysql/binlog/dump.h"
 
-enum scan_verdict {
-    SCAN_ON,
-    SCAN_DONE,
-    SCAN_FAILED,
+enum binlog_walk_result {
+    BINLOG_WALK_CONTINUE,
+    BINLOG_WALK_DONE,
+    BINLOG_WALK_FAILED,
 };
 
-struct scan_event {
-    struct log_event event;
-    struct group_step step;
-    const struct dump_state *dump;
+struct binlog_walk_event {
+    struct binlog_event event;
+    struct binlog_boundary_step step;
+    const struct binlog_dump_state *dump;
 };
 
-typedef enum scan_verdict scan_fn(void *arg, const struct scan_event *seen, struct error *err);
+typedef enum binlog_walk_result binlog_walk_fn(void *arg, const struct binlog_walk_event *seen,
+                                               struct error *err);
 /* Calls visit for each event from start, which lies between two groups, up to the log's end. */
-MUST_CHECK bool scan_events(const struct route *route, const struct dump_start *start,
-                            scan_fn *visit, void *arg, struct error *err);
+MUST_CHECK bool binlog_walk_events(const struct mysql_conn_params *conn_params,
+                                   const struct binlog_dump_start *start, binlog_walk_fn *visit,
+                                   void *arg, struct error *err);
 
 /* at is where the event starts. */
-typedef bool scan_query_fn(void *arg, const struct log_place *at, const struct query *query,
-                           struct error *err);
+typedef bool binlog_walk_query_fn(void *arg, const struct binlog_pos *at,
+                                  const struct binlog_query *query, struct error *err);
 /* Calls visit, in order, for each Query event that starts in [from, to), those in compressed
  * events and transactions included, but for BEGIN and COMMIT. */
-MUST_CHECK bool scan_queries(const struct route *route, const struct log_place *from,
-                             const struct log_place *to, scan_query_fn *visit, void *arg,
-                             struct error *err);
+MUST_CHECK bool binlog_walk_queries(const struct mysql_conn_params *conn_params,
+                                    const struct binlog_pos *from, const struct binlog_pos *to,
+                                    binlog_walk_query_fn *visit, void *arg, struct error *err);

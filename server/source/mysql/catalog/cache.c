@@ -25,21 +25,21 @@ enum {
 };
 
 struct single_reading {
-    struct reading_time time;
+    struct mysql_catalog_read_span time;
     struct history *table;
 };
 
-struct catalog_cache {
+struct mysql_catalog_cache {
     const struct source_context *context;
-    const struct server *server;
-    struct route route;
-    struct session *session;
+    const struct mysql_server_info *server;
+    struct mysql_conn_params conn_params;
+    struct mysql_session *session;
     int64_t used_ms;
 
     struct map singles; /* a table's key -> struct single_reading */
     struct history *all;
-    struct reading_time all_time;
-    struct log_place newest; /* the `before` of the last reading of either kind */
+    struct mysql_catalog_read_span all_time;
+    struct binlog_pos newest; /* the `before` of the last reading of either kind */
     int64_t pause_end_ms;
 
     size_t wanted; /* tables, when they were last counted */
@@ -48,12 +48,15 @@ struct catalog_cache {
     struct buf key;
 };
 
-struct catalog_cache *catalog_cache_new(const struct source_context *context,
-                                        const struct route *route, const struct server *server)
+struct mysql_catalog_cache *mysql_catalog_cache_new(const struct source_context *context,
+                                                    const struct mysql_conn_params *conn_params,
+                                                    const struct mysql_server_info *server)
 {
-    struct catalog_cache *c = xcalloc(1, sizeof *c);
-    *c = (struct catalog_cache){ .context = context, .server = server, .route = *route };
-    c->route.timeout_seconds = 0;
+    struct mysql_catalog_cache *c = xcalloc(1, sizeof *c);
+    *c = (struct mysql_catalog_cache){ .context = context,
+                                       .server = server,
+                                       .conn_params = *conn_params };
+    c->conn_params.timeout_seconds = 0;
     return c;
 }
 
@@ -64,77 +67,77 @@ static void free_single(void *reading)
     free(reading);
 }
 
-void catalog_cache_forget(struct catalog_cache *c)
+void mysql_catalog_cache_forget(struct mysql_catalog_cache *c)
 {
     map_clear(&c->singles, free_single);
     history_free(c->all);
     c->all = NULL;
 }
 
-static void disconnect(struct catalog_cache *c)
+static void disconnect(struct mysql_catalog_cache *c)
 {
-    session_close(c->session);
+    mysql_session_close(c->session);
     c->session = NULL;
 }
 
-void catalog_cache_free(struct catalog_cache *c)
+void mysql_catalog_cache_free(struct mysql_catalog_cache *c)
 {
     if (!c)
         return;
     disconnect(c);
-    catalog_cache_forget(c);
+    mysql_catalog_cache_forget(c);
     buf_free(&c->key);
     free(c);
 }
 
-void catalog_cache_trim(struct catalog_cache *c, const struct log_place *at)
+void mysql_catalog_cache_trim(struct mysql_catalog_cache *c, const struct binlog_pos *at)
 {
     if (c->session && clock_ms() - c->used_ms > IDLE_MS)
         disconnect(c);
-    if ((c->all || c->singles.count > 0) && log_place_compare(&c->newest, at) < 0)
-        catalog_cache_forget(c);
+    if ((c->all || c->singles.count > 0) && binlog_pos_compare(&c->newest, at) < 0)
+        mysql_catalog_cache_forget(c);
 }
 
-void catalog_cache_idle(struct catalog_cache *c)
+void mysql_catalog_cache_idle(struct mysql_catalog_cache *c)
 {
-    session_idle(&c->session);
+    mysql_session_idle(&c->session);
 }
 
-struct session *catalog_cache_session(struct catalog_cache *c, struct error *err)
+struct mysql_session *mysql_catalog_cache_session(struct mysql_catalog_cache *c, struct error *err)
 {
     /* The server may have closed it meanwhile, as after wait_timeout. */
     if (c->session && clock_ms() - c->used_ms > TRUSTED_MS &&
-        !session_query(c->session, "DO 1", NULL, NULL, err))
+        !mysql_session_query(c->session, "DO 1", NULL, NULL, err))
         disconnect(c);
-    if (!c->session && (c->session = session_open(&c->route, err)) &&
-        !describe_prepare(c->session, LOCK_SECONDS, err))
+    if (!c->session && (c->session = mysql_session_open(&c->conn_params, err)) &&
+        !mysql_describe_prepare(c->session, LOCK_SECONDS, err))
         disconnect(c);
     c->used_ms = clock_ms();
     return c->session;
 }
 
 /* Returns the tables that meet the condition, or NULL. */
-static struct history *read_tables(struct catalog_cache *c, const char *condition,
-                                   struct reading_time *time, struct error *err)
+static struct history *read_tables(struct mysql_catalog_cache *c, const char *condition,
+                                   struct mysql_catalog_read_span *time, struct error *err)
 {
     struct history *tables = history_new();
-    if (!catalog_cache_session(c, err) || !logs_end(c->session, &time->before, err) ||
-        !describe_tables(c->session, condition, tables, err) ||
-        !logs_end(c->session, &time->after, err)) {
+    if (!mysql_catalog_cache_session(c, err) || !binlog_end(c->session, &time->before, err) ||
+        !mysql_describe_tables(c->session, condition, tables, err) ||
+        !binlog_end(c->session, &time->after, err)) {
         history_free(tables);
         return NULL;
     }
-    history_settle(tables);
+    history_commit(tables);
     c->newest = time->before;
     c->used_ms = clock_ms();
     return tables;
 }
 
-static bool read_single(struct catalog_cache *c, struct table_name name, struct error *err)
+static bool read_single(struct mysql_catalog_cache *c, struct table_name name, struct error *err)
 {
     struct single_reading *r = xmalloc(sizeof *r);
     struct buf condition = { 0 };
-    describe_add_condition(&condition, name);
+    mysql_describe_add_condition(&condition, name);
     r->table = read_tables(c, buf_text(&condition), &r->time, err);
     buf_free(&condition);
     bool read = r->table != NULL;
@@ -167,40 +170,41 @@ static void add_list(struct buf *sql, const char *column, const struct map *name
     buf_printf(sql, "%s IN (''", column);
     for (struct map_walk w = { 0 }; map_next(names, &w);) {
         buf_add_byte(sql, ',');
-        sql_add_string(sql, (const char *)w.key.data);
+        mysql_add_string(sql, (const char *)w.key.data);
     }
     buf_add_byte(sql, ')');
 }
 
 /* Counts the wanted tables, and writes a condition that they all meet. */
-static void list_wanted(struct catalog_cache *c, struct buf *condition)
+static void list_wanted(struct mysql_catalog_cache *c, struct buf *condition)
 {
     struct wanted_names w = { .filter = c->context->filter };
-    table_each(c->context->history, c->server, NULL, note_if_wanted, &w);
+    mysql_table_each(c->context->history, c->server, NULL, note_if_wanted, &w);
     add_list(condition, "TABLE_SCHEMA", &w.schemas);
     if (w.tables.count <= MOST_NAMES_LISTED)
         add_list(condition, " AND TABLE_NAME", &w.tables);
     map_clear(&w.schemas, NULL);
     map_clear(&w.tables, NULL);
     c->wanted = w.count;
-    int64_t timeout = c->route.settings->timeout_seconds + (int64_t)w.count / TABLES_PER_SECOND;
-    if (timeout > route_timeout(&c->route)) {
-        c->route.timeout_seconds = timeout;
+    int64_t timeout =
+        c->conn_params.settings->timeout_seconds + (int64_t)w.count / TABLES_PER_SECOND;
+    if (timeout > mysql_conn_timeout(&c->conn_params)) {
+        c->conn_params.timeout_seconds = timeout;
         disconnect(c);
     }
 }
 
-static double burst(const struct catalog_cache *c)
+static double burst(const struct mysql_catalog_cache *c)
 {
     return MIN_BURST + (double)c->wanted / TABLES_PER_BURST;
 }
 
-bool catalog_cache_is_busy(const struct catalog_cache *c)
+bool mysql_catalog_cache_is_busy(const struct mysql_catalog_cache *c)
 {
     return c->demand > burst(c);
 }
 
-static void count_request(struct catalog_cache *c)
+static void count_request(struct mysql_catalog_cache *c)
 {
     int64_t now = clock_ms();
     double rate = MIN_RATE + (double)c->wanted / TABLES_PER_RATE;
@@ -210,17 +214,17 @@ static void count_request(struct catalog_cache *c)
 }
 
 /* Reads nothing if the count of the wanted tables shows that single readings are still cheaper. */
-static bool read_all(struct catalog_cache *c, struct error *err)
+static bool read_all(struct mysql_catalog_cache *c, struct error *err)
 {
     int64_t pause_ms = c->pause_end_ms - clock_ms();
-    if (pause_ms > 0 && !stop_sleep(c->context->stop, pause_ms))
+    if (pause_ms > 0 && !cancel_sleep(c->context->cancel, pause_ms))
         return error_retry(err, "the reading was interrupted");
     struct buf condition = { 0 };
     list_wanted(c, &condition);
     bool good = true;
-    if (catalog_cache_is_busy(c)) {
+    if (mysql_catalog_cache_is_busy(c)) {
         int64_t began_ms = clock_ms();
-        catalog_cache_forget(c);
+        mysql_catalog_cache_forget(c);
         c->all = read_tables(c, buf_text(&condition), &c->all_time, err);
         c->asked_ms = clock_ms(); /* the requests of that time are yet to be counted */
         c->pause_end_ms = c->asked_ms + MIN_PAUSE_MS + PAUSE_FACTOR * (c->asked_ms - began_ms);
@@ -230,17 +234,18 @@ static bool read_all(struct catalog_cache *c, struct error *err)
     return good;
 }
 
-static bool all_reach(const struct catalog_cache *c, const struct log_place *since)
+static bool all_reach(const struct mysql_catalog_cache *c, const struct binlog_pos *since)
 {
-    return c->all && log_place_compare(&c->all_time.before, since) >= 0;
+    return c->all && binlog_pos_compare(&c->all_time.before, since) >= 0;
 }
 
 /* Returns the reading that has c->key, or NULL. */
-static const struct history *find_reading(const struct catalog_cache *c,
-                                          const struct log_place *since, struct reading_time *time)
+static const struct history *find_reading(const struct mysql_catalog_cache *c,
+                                          const struct binlog_pos *since,
+                                          struct mysql_catalog_read_span *time)
 {
     const struct single_reading *single = map_get(&c->singles, buf_span(&c->key));
-    if (single && log_place_compare(&single->time.before, since) >= 0) {
+    if (single && binlog_pos_compare(&single->time.before, since) >= 0) {
         *time = single->time;
         return single->table;
     }
@@ -250,14 +255,14 @@ static const struct history *find_reading(const struct catalog_cache *c,
     return c->all;
 }
 
-bool catalog_cache_get(struct catalog_cache *c, struct table_name name,
-                       const struct log_place *since, struct table **table,
-                       struct reading_time *time, struct error *err)
+bool mysql_catalog_cache_get(struct mysql_catalog_cache *c, struct table_name name,
+                             const struct binlog_pos *since, struct mysql_table **table,
+                             struct mysql_catalog_read_span *time, struct error *err)
 {
     count_request(c);
     c->key.size = 0;
-    name_add_table_key(&c->key, c->server, name);
-    if (!find_reading(c, since, time) && catalog_cache_is_busy(c) && !all_reach(c, since) &&
+    mysql_name_add_table_key(&c->key, c->server, name);
+    if (!find_reading(c, since, time) && mysql_catalog_cache_is_busy(c) && !all_reach(c, since) &&
         !read_all(c, err))
         return false;
     if (!find_reading(c, since, time) && !read_single(c, name, err))
@@ -266,9 +271,9 @@ bool catalog_cache_get(struct catalog_cache *c, struct table_name name,
     if (!reading)
         return error_retry(err, "the source's log now ends before %s:%llu", since->file,
                            (unsigned long long)since->offset);
-    *table = table_load(reading, c->server, name);
-    if (*table && (*table)->state != TABLE_KNOWN) {
-        table_free(*table);
+    *table = mysql_table_load(reading, c->server, name);
+    if (*table && (*table)->state != MYSQL_TABLE_KNOWN) {
+        mysql_table_free(*table);
         *table = NULL;
     }
     return true;

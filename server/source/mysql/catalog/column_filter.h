@@ -8,23 +8,25 @@
 #include "source/source.h"
 
 /* Call it before the reader applies a statement to the history. */
-void mysql_column_filter_follow(const struct statement_input *in, struct history *h);
+void mysql_column_filter_follow(const struct mysql_statement_input *in, struct history *h);
 /* Fails, and stops the instance, if a field filter has a name that does not fit the table. */
 MUST_CHECK bool mysql_column_filter_check(struct history *h, struct table_name name,
-                                          const struct table *t, struct error *err);
-/* For a table that an operator's order adds to the history: see column_check_inherit. */
-MUST_CHECK bool mysql_column_filter_inherit(const struct source_context *context, struct session *s,
-                                            struct table_name name, const struct table *t,
-                                            struct buf *changes, struct error *err);
+                                          const struct mysql_table *t, struct error *err);
+/* For a table that an operator's order adds to the history: see column_filter_inherit. */
+MUST_CHECK bool mysql_column_filter_inherit(const struct source_context *context,
+                                            struct mysql_session *s, struct table_name name,
+                                            const struct mysql_table *t, struct buf *changes,
+                                            struct error *err);
 
 /* Brings the records to `at`, for which the catalog has just been read. stored is the position that
  * the run was given, or NULL. */
-MUST_CHECK bool mysql_column_filter_move(const struct source_context *context, struct session *s,
-                                         const char *stored, const struct position *at,
-                                         struct error *err);
+MUST_CHECK bool mysql_column_filter_move(const struct source_context *context,
+                                         struct mysql_session *s, const char *stored,
+                                         const struct mysql_position *at, struct error *err);
 /* Call it before each run reads from `at`. It takes up changed settings, and checks their names. */
-MUST_CHECK bool mysql_column_filter_start(const struct source_context *context, struct session *s,
-                                          const struct position *at, struct error *err);
+MUST_CHECK bool mysql_column_filter_start(const struct source_context *context,
+                                          struct mysql_session *s, const struct mysql_position *at,
+                                          struct error *err);
 
 /* source_ops.update_column_filter */
 MUST_CHECK bool mysql_column_filter_update(const struct source_context *context, struct error *err);

@@ -6,9 +6,9 @@
 #include "protocol/alloc.h"
 #include "source/mysql/binlog/walk.h"
 
-struct collector {
-    struct journal *journal;
-    const struct server *server;
+struct ddl_range_collector {
+    struct mysql_ddl_range *journal;
+    const struct mysql_server_info *server;
     struct buf scratch;
 };
 
@@ -23,12 +23,12 @@ static bool controls_transaction(struct span sql)
     return false;
 }
 
-static bool changes_rows(const struct statement_input *in)
+static bool changes_rows(const struct mysql_statement_input *in)
 {
-    struct statement statement;
-    statement_read(in, NULL, &statement);
-    bool change = statement.kind == STATEMENT_CHANGE;
-    statement_free(&statement);
+    struct mysql_statement statement;
+    mysql_statement_read(in, NULL, &statement);
+    bool change = statement.kind == MYSQL_STATEMENT_CHANGE;
+    mysql_statement_free(&statement);
     return change;
 }
 
@@ -39,18 +39,19 @@ static struct span keep(struct buf *bytes, struct span text)
     return kept;
 }
 
-static bool collect(void *collector, const struct log_place *at, const struct query *query,
+static bool collect(void *collector, const struct binlog_pos *at, const struct binlog_query *query,
                     struct error *err)
 {
     (void)err;
-    struct collector *c = collector;
+    struct ddl_range_collector *c = collector;
     if (controls_transaction(query->sql))
         return true;
-    struct span sql = statement_text(query, c->server, &c->scratch);
-    if (changes_rows(&(struct statement_input){ .sql = sql, .query = query, .server = c->server }))
+    struct span sql = mysql_statement_text(query, c->server, &c->scratch);
+    if (changes_rows(
+            &(struct mysql_statement_input){ .sql = sql, .query = query, .server = c->server }))
         return true;
 
-    struct journal_entry *e = xcalloc(1, sizeof *e + strlen(at->file) + 1);
+    struct mysql_ddl_range_entry *e = xcalloc(1, sizeof *e + strlen(at->file) + 1);
     memcpy(e->file, at->file, strlen(at->file));
     e->offset = at->offset;
     e->query = *query;
@@ -61,42 +62,43 @@ static bool collect(void *collector, const struct log_place *at, const struct qu
     e->query.sql = keep(&e->bytes, query->sql);
     e->sql = converted ? keep(&e->bytes, sql) : e->query.sql;
 
-    struct journal *j = c->journal;
-    j->entries = xrealloc(j->entries, j->count + 1, sizeof(struct journal_entry *));
+    struct mysql_ddl_range *j = c->journal;
+    j->entries = xrealloc(j->entries, j->count + 1, sizeof(struct mysql_ddl_range_entry *));
     j->entries[j->count++] = e;
     return true;
 }
 
-bool journal_read(struct journal *j, const struct session *s, const struct log_place *from,
-                  const struct log_place *to, struct error *err)
+bool mysql_ddl_range_read(struct mysql_ddl_range *j, const struct mysql_session *s,
+                          const struct binlog_pos *from, const struct binlog_pos *to,
+                          struct error *err)
 {
-    if (log_place_compare(from, to) >= 0)
+    if (binlog_pos_compare(from, to) >= 0)
         return true;
-    struct collector c = { .journal = j, .server = session_server(s) };
-    bool read = scan_queries(session_route(s), from, to, collect, &c, err);
+    struct ddl_range_collector c = { .journal = j, .server = mysql_session_server(s) };
+    bool read = binlog_walk_queries(mysql_session_params(s), from, to, collect, &c, err);
     buf_free(&c.scratch);
     return read;
 }
 
-bool journal_each_file_back(struct session *s, const struct log_place *from,
-                            const struct log_place *to, journal_fn *visit, struct history *h,
-                            struct error *err)
+bool mysql_ddl_range_each_file_back(struct mysql_session *s, const struct binlog_pos *from,
+                                    const struct binlog_pos *to, mysql_ddl_range_fn *visit,
+                                    struct history *h, struct error *err)
 {
     size_t count;
-    struct log_place *ends = logs_list(s, &count, err);
+    struct binlog_pos *ends = binlog_list_files(s, &count, err);
     if (!ends)
         return false;
     bool read = true, reached = false;
     while (read && !reached && count-- > 0) {
-        struct log_place head = ends[count];
-        head.offset = LOG_FIRST_OFFSET;
+        struct binlog_pos head = ends[count];
+        head.offset = BINLOG_FIRST_OFFSET;
         reached = strcmp(head.file, from->file) == 0;
-        const struct log_place *end = log_place_compare(&ends[count], to) < 0 ? &ends[count] : to;
-        struct journal j = { 0 };
-        read = journal_read(&j, s, reached ? from : &head, end, err);
+        const struct binlog_pos *end = binlog_pos_compare(&ends[count], to) < 0 ? &ends[count] : to;
+        struct mysql_ddl_range j = { 0 };
+        read = mysql_ddl_range_read(&j, s, reached ? from : &head, end, err);
         if (read)
-            visit(&j, session_server(s), h);
-        journal_clear(&j);
+            visit(&j, mysql_session_server(s), h);
+        mysql_ddl_range_clear(&j);
     }
     free(ends);
     if (read && !reached)
@@ -104,40 +106,42 @@ bool journal_each_file_back(struct session *s, const struct log_place *from,
     return read;
 }
 
-void journal_clear(struct journal *j)
+void mysql_ddl_range_clear(struct mysql_ddl_range *j)
 {
     for (size_t i = 0; i < j->count; i++) {
         buf_free(&j->entries[i]->bytes);
         free(j->entries[i]);
     }
     free(j->entries);
-    *j = (struct journal){ 0 };
+    *j = (struct mysql_ddl_range){ 0 };
 }
 
-struct log_place journal_place(const struct journal_entry *e)
+struct binlog_pos mysql_ddl_range_pos(const struct mysql_ddl_range_entry *e)
 {
-    struct log_place place = { .offset = e->offset };
-    snprintf(place.file, sizeof place.file, "%s", e->file);
-    return place;
+    struct binlog_pos pos = { .offset = e->offset };
+    snprintf(pos.file, sizeof pos.file, "%s", e->file);
+    return pos;
 }
 
-struct statement_input journal_input(const struct journal_entry *e, const struct server *server)
+struct mysql_statement_input mysql_ddl_range_input(const struct mysql_ddl_range_entry *e,
+                                                   const struct mysql_server_info *server)
 {
-    return (struct statement_input){ .sql = e->sql, .query = &e->query, .server = server };
+    return (struct mysql_statement_input){ .sql = e->sql, .query = &e->query, .server = server };
 }
 
-void journal_apply(const struct journal_entry *e, const struct server *server, struct history *h,
-                   void (*visit)(void *arg, struct table_name name), void *arg)
+void mysql_ddl_range_apply(const struct mysql_ddl_range_entry *e,
+                           const struct mysql_server_info *server, struct history *h,
+                           void (*visit)(void *arg, struct table_name name), void *arg)
 {
-    struct statement_input in = journal_input(e, server);
-    struct statement statement;
-    statement_read(&in, h, &statement);
+    struct mysql_statement_input in = mysql_ddl_range_input(e, server);
+    struct mysql_statement statement;
+    mysql_statement_read(&in, h, &statement);
     for (size_t i = 0; i < statement.target_count; i++) {
-        const struct statement_target *t = &statement.targets[i];
+        const struct mysql_ddl_table_ref *t = &statement.targets[i];
         if (t->schema)
             visit(arg, (struct table_name){ t->schema, t->table });
         if (t->old_schema && t->old_table)
             visit(arg, (struct table_name){ t->old_schema, t->old_table });
     }
-    statement_free(&statement);
+    mysql_statement_free(&statement);
 }

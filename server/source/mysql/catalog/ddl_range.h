@@ -1,41 +1,46 @@
 /* ddl_range.h: the statements in a stretch of the log that may change a table or a database. */
 #pragma once
 
-#include "source/mysql/ddl/statement.h"
 #include "source/mysql/binlog/files.h"
+#include "source/mysql/ddl/statement.h"
 
-struct journal_entry {
-    uint64_t offset;    /* where its event starts */
-    struct query query; /* its spans point into bytes */
-    struct span sql;    /* as UTF-8 */
+struct mysql_ddl_range_entry {
+    uint64_t offset;           /* where its event starts */
+    struct binlog_query query; /* its spans point into bytes */
+    struct span sql;           /* as UTF-8 */
     struct buf bytes;
     char file[];
 };
 
 /* A zeroed journal is empty. The entries are in the log's order. */
-struct journal {
-    struct journal_entry **entries;
+struct mysql_ddl_range {
+    struct mysql_ddl_range_entry **entries;
     size_t count;
 };
 
 /* Appends the statements that start in [from, to). */
-MUST_CHECK bool journal_read(struct journal *j, const struct session *s,
-                             const struct log_place *from, const struct log_place *to,
-                             struct error *err);
-typedef void journal_fn(const struct journal *j, const struct server *server, struct history *h);
+MUST_CHECK bool mysql_ddl_range_read(struct mysql_ddl_range *j, const struct mysql_session *s,
+                                     const struct binlog_pos *from, const struct binlog_pos *to,
+                                     struct error *err);
+typedef void mysql_ddl_range_fn(const struct mysql_ddl_range *j,
+                                const struct mysql_server_info *server, struct history *h);
 /* Visits the statements in [from, to) a log file at a time, to bound the memory, newest file first.
  */
-MUST_CHECK bool journal_each_file_back(struct session *s, const struct log_place *from,
-                                       const struct log_place *to, journal_fn *visit,
-                                       struct history *h, struct error *err);
+MUST_CHECK bool mysql_ddl_range_each_file_back(struct mysql_session *s,
+                                               const struct binlog_pos *from,
+                                               const struct binlog_pos *to,
+                                               mysql_ddl_range_fn *visit, struct history *h,
+                                               struct error *err);
 /* Leaves j empty. */
-void journal_clear(struct journal *j);
+void mysql_ddl_range_clear(struct mysql_ddl_range *j);
 
-struct log_place journal_place(const struct journal_entry *e);
+struct binlog_pos mysql_ddl_range_pos(const struct mysql_ddl_range_entry *e);
 /* Valid as long as e and server are. */
-struct statement_input journal_input(const struct journal_entry *e, const struct server *server);
+struct mysql_statement_input mysql_ddl_range_input(const struct mysql_ddl_range_entry *e,
+                                                   const struct mysql_server_info *server);
 
 /* Calls visit for each table that the statement names, and with a NULL table for a database. Also
  * applies the statement to h, unless that is NULL. */
-void journal_apply(const struct journal_entry *e, const struct server *server, struct history *h,
-                   void (*visit)(void *arg, struct table_name name), void *arg);
+void mysql_ddl_range_apply(const struct mysql_ddl_range_entry *e,
+                           const struct mysql_server_info *server, struct history *h,
+                           void (*visit)(void *arg, struct table_name name), void *arg);

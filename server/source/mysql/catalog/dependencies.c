@@ -15,8 +15,8 @@
 
 #include "base/number.h"
 #include "protocol/alloc.h"
-#include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/catalog/ddl_range.h"
+#include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/catalog/load.h"
 #include "source/mysql/ddl/dependencies.h"
 #include "source/mysql/ddl/name.h"
@@ -30,67 +30,68 @@ enum {
     SEARCHED_BYTES = 1 << 30,
 };
 
-static const char all_tables[] = SQL_IS_STORED_SCHEMA("TABLE_SCHEMA");
+static const char all_tables[] = MYSQL_IS_STORED_SCHEMA("TABLE_SCHEMA");
 
 /* Appends each cell to a list of names. */
 static bool add_cells(void *list, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
     for (size_t i = 0; i < count; i++)
-        name_list_add(list, cells[i].data ? (const char *)cells[i].data : "");
+        mysql_name_list_add(list, cells[i].data ? (const char *)cells[i].data : "");
     return true;
 }
 
 PRINTF_LIKE(4)
-static bool fetch(struct session *s, struct buf *list, struct error *err, const char *format, ...)
+static bool fetch(struct mysql_session *s, struct buf *list, struct error *err, const char *format,
+                  ...)
 {
     char *sql;
     va_list args;
     va_start(args, format);
     int size = vasprintf(&sql, format, args);
     va_end(args);
-    bool fetched = session_query(s, xcheck(size < 0 ? NULL : sql), add_cells, list, err);
+    bool fetched = mysql_session_query(s, xcheck(size < 0 ? NULL : sql), add_cells, list, err);
     free(sql);
     return fetched;
 }
 
-static bool next_table(struct cursor *list, struct table_name *name)
+static bool next_table(struct input *list, struct table_name *name)
 {
-    return name_list_next(list, &name->schema) && name_list_next(list, &name->table);
+    return mysql_name_list_next(list, &name->schema) && mysql_name_list_next(list, &name->table);
 }
 
-static void add_declared_keys(const struct server *server, struct table_name name, const char *sql,
-                              struct history *h)
+static void add_declared_keys(const struct mysql_server_info *server, struct table_name name,
+                              const char *sql, struct history *h)
 {
-    struct query query = { .sql = span_of(sql), .database = span_of(name.schema) };
-    struct statement_input in = { .sql = query.sql, .query = &query, .server = server };
-    struct parsed p;
+    struct binlog_query query = { .sql = span_of(sql), .database = span_of(name.schema) };
+    struct mysql_statement_input in = { .sql = query.sql, .query = &query, .server = server };
+    struct mysql_ddl p;
     struct buf room = { 0 };
-    parsed_read(&p, &in);
-    foreign_keys_apply(&p, h, name_fold(&room, server, name));
-    parsed_free(&p);
+    mysql_ddl_parse(&p, &in);
+    mysql_foreign_keys_apply(&p, h, mysql_name_fold(&room, server, name));
+    mysql_ddl_free(&p);
     buf_free(&room);
 }
 
 /* A table that has gone meanwhile, or that the account may not see whole, is refused. */
-static bool read_keys_of(struct session *s, struct table_name name, struct history *h,
+static bool read_keys_of(struct mysql_session *s, struct table_name name, struct history *h,
                          struct error *err)
 {
     struct buf quoted = { 0 }, cells = { 0 };
     const char *shown, *sql;
-    describe_add_name(&quoted, name);
+    mysql_describe_add_name(&quoted, name);
     bool read = fetch(s, &cells, err, "SHOW CREATE TABLE %s", buf_text(&quoted)) ||
-                (describe_was_refused(s) && session_errno(s) != ER_LOCK_WAIT_TIMEOUT);
-    struct cursor c = cursor_over(buf_span(&cells));
-    if (name_list_next(&c, &shown) && name_list_next(&c, &sql))
-        add_declared_keys(session_server(s), name, sql, h);
+                (mysql_describe_was_refused(s) && mysql_session_errno(s) != ER_LOCK_WAIT_TIMEOUT);
+    struct input c = input_over(buf_span(&cells));
+    if (mysql_name_list_next(&c, &shown) && mysql_name_list_next(&c, &sql))
+        add_declared_keys(mysql_session_server(s), name, sql, h);
     buf_free(&quoted);
     buf_free(&cells);
     return read;
 }
 
-bool catalog_read_foreign_keys(struct session *s, const char *condition, struct history *h,
-                               struct error *err)
+bool mysql_catalog_read_foreign_keys(struct mysql_session *s, const char *condition,
+                                     struct history *h, struct error *err)
 {
     struct buf children = { 0 };
     struct table_name name;
@@ -99,7 +100,7 @@ bool catalog_read_foreign_keys(struct session *s, const char *condition, struct 
                       " FROM information_schema.KEY_COLUMN_USAGE"
                       " WHERE REFERENCED_TABLE_NAME IS NOT NULL AND %s",
                       condition);
-    for (struct cursor c = cursor_over(buf_span(&children)); read && next_table(&c, &name);)
+    for (struct input c = input_over(buf_span(&children)); read && next_table(&c, &name);)
         read = read_keys_of(s, name, h, err);
     buf_free(&children);
     return read;
@@ -107,45 +108,46 @@ bool catalog_read_foreign_keys(struct session *s, const char *condition, struct 
 
 static uint64_t mode_of(const char *names)
 {
-    return (strstr(names, "ANSI_QUOTES") ? MODE_ANSI_QUOTES : 0U) |
-           (strstr(names, "NO_BACKSLASH_ESCAPES") ? MODE_NO_BACKSLASH_ESCAPES : 0U);
+    return (strstr(names, "ANSI_QUOTES") ? MYSQL_MODE_ANSI_QUOTES : 0U) |
+           (strstr(names, "NO_BACKSLASH_ESCAPES") ? MYSQL_MODE_NO_BACKSLASH_ESCAPES : 0U);
 }
 
 /* An account that sees one trigger of a table sees them all. */
-static bool read_visible_triggers(struct session *s, struct history *h, struct error *err)
+static bool read_visible_triggers(struct mysql_session *s, struct history *h, struct error *err)
 {
     struct buf cells = { 0 }, room = { 0 };
     struct table_name name;
-    struct stored_program trigger;
+    struct mysql_stored_program trigger;
     const char *event, *mode, *body;
     bool read = fetch(s, &cells, err,
                       "SELECT EVENT_OBJECT_SCHEMA, EVENT_OBJECT_TABLE, TRIGGER_NAME,"
                       " EVENT_MANIPULATION, SQL_MODE, ACTION_STATEMENT"
                       " FROM information_schema.TRIGGERS");
-    for (struct cursor c = cursor_over(buf_span(&cells));
-         next_table(&c, &name) && name_list_next(&c, &trigger.name) && name_list_next(&c, &event) &&
-         name_list_next(&c, &mode) && name_list_next(&c, &body);) {
+    for (struct input c = input_over(buf_span(&cells));
+         next_table(&c, &name) && mysql_name_list_next(&c, &trigger.name) &&
+         mysql_name_list_next(&c, &event) && mysql_name_list_next(&c, &mode) &&
+         mysql_name_list_next(&c, &body);) {
         trigger.event = strcmp(event, "INSERT") == 0   ? EVENT_INSERT
                         : strcmp(event, "UPDATE") == 0 ? EVENT_UPDATE
                         : strcmp(event, "DELETE") == 0 ? EVENT_DELETE
                                                        : EVENT_NONE;
         trigger.sql_mode = mode_of(mode);
         trigger.body = span_of(body);
-        name = name_fold(&room, session_server(s), name);
-        triggers_add(h, name, &trigger);
-        triggers_set_complete(h, name);
+        name = mysql_name_fold(&room, mysql_session_server(s), name);
+        mysql_triggers_add(h, name, &trigger);
+        mysql_triggers_set_complete(h, name);
     }
     buf_free(&cells);
     buf_free(&room);
     return read;
 }
 
-static bool count_loaded(struct session *s, uint64_t *count, struct error *err)
+static bool count_loaded(struct mysql_session *s, uint64_t *count, struct error *err)
 {
     struct buf cells = { 0 };
     struct table_name row = { "", "" };
     bool read = fetch(s, &cells, err, "SHOW SESSION STATUS LIKE 'Feature_trigger'");
-    struct cursor c = cursor_over(buf_span(&cells));
+    struct input c = input_over(buf_span(&cells));
     if (read && !(next_table(&c, &row) && number_parse(span_of(row.table), count)))
         read = error_retry(err, "the source has no status variable Feature_trigger");
     buf_free(&cells);
@@ -154,25 +156,26 @@ static bool count_loaded(struct session *s, uint64_t *count, struct error *err)
 
 /* How many tables have triggers, of those with that name, or of the schema if name.table is NULL.
  */
-static bool count_tables_with_triggers(struct session *s, struct table_name name, uint64_t *count,
-                                       struct error *err)
+static bool count_tables_with_triggers(struct mysql_session *s, struct table_name name,
+                                       uint64_t *count, struct error *err)
 {
     struct buf sql = { 0 };
     uint64_t before = 0;
     buf_add_text(&sql, "SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = ");
-    sql_add_string(&sql, name.schema);
+    mysql_add_string(&sql, name.schema);
     if (name.table) {
         buf_add_text(&sql, " AND EVENT_OBJECT_TABLE = ");
-        sql_add_string(&sql, name.table);
+        mysql_add_string(&sql, name.table);
     }
     bool counted = count_loaded(s, &before, err) &&
-                   session_query(s, buf_text(&sql), NULL, NULL, err) && count_loaded(s, count, err);
+                   mysql_session_query(s, buf_text(&sql), NULL, NULL, err) &&
+                   count_loaded(s, count, err);
     *count -= before;
     buf_free(&sql);
     return counted;
 }
 
-static bool find_hidden_triggers(struct session *s, struct history *h, struct error *err)
+static bool find_hidden_triggers(struct mysql_session *s, struct history *h, struct error *err)
 {
     struct buf tables = { 0 }, room = { 0 };
     struct table_name name;
@@ -183,7 +186,7 @@ static bool find_hidden_triggers(struct session *s, struct history *h, struct er
                       " WHERE TABLE_TYPE <> 'VIEW' AND %s"
                       " ORDER BY CAST(TABLE_SCHEMA AS BINARY)",
                       all_tables);
-    for (struct cursor c = cursor_over(buf_span(&tables)); read && next_table(&c, &name);) {
+    for (struct input c = input_over(buf_span(&tables)); read && next_table(&c, &name);) {
         uint64_t count = 0;
         if (strcmp(schema, name.schema) != 0)
             read =
@@ -191,22 +194,23 @@ static bool find_hidden_triggers(struct session *s, struct history *h, struct er
         schema = name.schema;
         read = read && (left == 0 || count_tables_with_triggers(s, name, &count, err));
         left -= count > 0;
-        name = name_fold(&room, session_server(s), name);
-        if (count > 0 && !triggers_are_complete(h, name))
-            triggers_add(h, name, &(struct stored_program){ .name = "", .body = span_of("") });
+        name = mysql_name_fold(&room, mysql_session_server(s), name);
+        if (count > 0 && !mysql_triggers_are_complete(h, name))
+            mysql_triggers_add(h, name,
+                               &(struct mysql_stored_program){ .name = "", .body = span_of("") });
     }
     buf_free(&tables);
     buf_free(&room);
     return read;
 }
 
-static bool sees_all_triggers(struct session *s)
+static bool sees_all_triggers(struct mysql_session *s)
 {
     struct buf lines = { 0 };
     struct error refusal; /* a proxy may not tell */
     const char *line;
     bool sees = false, revoked = !fetch(s, &lines, &refusal, "SHOW GRANTS");
-    for (struct cursor c = cursor_over(buf_span(&lines)); name_list_next(&c, &line);) {
+    for (struct input c = input_over(buf_span(&lines)); mysql_name_list_next(&c, &line);) {
         const char *on = strstr(line, " ON *.* "), *trigger = strstr(line, " TRIGGER");
         sees |= on && ((trigger && trigger < on) || strstr(line, "GRANT ALL ") == line);
         revoked |= strstr(line, "REVOKE ") == line;
@@ -215,7 +219,7 @@ static bool sees_all_triggers(struct session *s)
     return sees && !revoked;
 }
 
-static bool read_functions(struct session *s, struct history *h, struct error *err)
+static bool read_functions(struct mysql_session *s, struct history *h, struct error *err)
 {
     struct buf cells = { 0 }, room = { 0 };
     struct table_name name;
@@ -224,17 +228,19 @@ static bool read_functions(struct session *s, struct history *h, struct error *e
                       "SELECT ROUTINE_SCHEMA, ROUTINE_NAME, SQL_MODE, ROUTINE_DEFINITION"
                       " FROM information_schema.ROUTINES"
                       " WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'");
-    for (struct cursor c = cursor_over(buf_span(&cells));
-         next_table(&c, &name) && name_list_next(&c, &mode) && name_list_next(&c, &body);)
-        function_add(
-            h, session_server(s), name_fold(&room, session_server(s), name).schema,
-            &(struct stored_program){ name.table, EVENT_NONE, mode_of(mode), span_of(body) });
+    for (struct input c = input_over(buf_span(&cells)); next_table(&c, &name) &&
+                                                        mysql_name_list_next(&c, &mode) &&
+                                                        mysql_name_list_next(&c, &body);)
+        mysql_function_add(
+            h, mysql_session_server(s),
+            mysql_name_fold(&room, mysql_session_server(s), name).schema,
+            &(struct mysql_stored_program){ name.table, EVENT_NONE, mode_of(mode), span_of(body) });
     buf_free(&cells);
     buf_free(&room);
     return read;
 }
 
-static bool read_views(struct session *s, struct history *h, struct error *err)
+static bool read_views(struct mysql_session *s, struct history *h, struct error *err)
 {
     struct buf cells = { 0 }, room = { 0 };
     struct table_name name;
@@ -242,22 +248,22 @@ static bool read_views(struct session *s, struct history *h, struct error *err)
                       "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES"
                       " WHERE TABLE_TYPE = 'VIEW' AND %s",
                       all_tables);
-    for (struct cursor c = cursor_over(buf_span(&cells)); next_table(&c, &name);)
-        view_add(h, name_fold(&room, session_server(s), name));
+    for (struct input c = input_over(buf_span(&cells)); next_table(&c, &name);)
+        mysql_view_add(h, mysql_name_fold(&room, mysql_session_server(s), name));
     buf_free(&cells);
     buf_free(&room);
     return read;
 }
 
-static bool read_stored_objects(struct session *s, struct history *h, struct error *err)
+static bool read_stored_objects(struct mysql_session *s, struct history *h, struct error *err)
 {
-    bool mariadb = session_server(s)->mariadb, sees_all = sees_all_triggers(s);
-    triggers_clear(h);
+    bool mariadb = mysql_session_server(s)->mariadb, sees_all = sees_all_triggers(s);
+    mysql_triggers_clear(h);
     if (!read_visible_triggers(s, h, err) ||
         (mariadb && !sees_all && !find_hidden_triggers(s, h, err)))
         return false;
     if (mariadb || sees_all)
-        triggers_set_complete(h, (struct table_name){ 0 });
+        mysql_triggers_set_complete(h, (struct table_name){ 0 });
     return read_functions(s, h, err) && read_views(s, h, err);
 }
 
@@ -267,110 +273,113 @@ struct outdated {
     bool stored_objects;
 };
 
-static void note_statement(const struct journal_entry *e, const struct server *server,
-                           const struct history *h, struct outdated *o)
+static void note_statement(const struct mysql_ddl_range_entry *e,
+                           const struct mysql_server_info *server, const struct history *h,
+                           struct outdated *o)
 {
-    struct statement_input in = journal_input(e, server);
-    struct parsed p;
+    struct mysql_statement_input in = mysql_ddl_range_input(e, server);
+    struct mysql_ddl p;
     struct buf room = { 0 };
-    parsed_read(&p, &in);
-    bool renames = p.verb == VERB_RENAME || p.second == SECOND_NEW_NAME;
+    mysql_ddl_parse(&p, &in);
+    bool renames = p.verb == MYSQL_DDL_RENAME || p.second == MYSQL_SECOND_TABLE_NEW_NAME;
     bool on_keys = renames || p.foreign_key_count > 0 || p.dropped_constraints.size > 0;
-    o->stored_objects |= renames || stored_objects_are_named(&p);
+    o->stored_objects |= renames || mysql_stored_objects_are_named(&p);
     for (size_t i = 0; i < p.table_count; i++) {
-        struct table_name name = name_fold(&room, server, p.tables[i]);
-        struct buf keys = foreign_keys_load(h, name);
-        struct foreign_key key = { .child = name };
-        struct cursor c = cursor_over(buf_span(&keys));
-        for (bool more = on_keys || keys.size > 0; more; more = foreign_keys_next(&c, &key)) {
-            struct buf child = name_record_key("", key.child);
+        struct table_name name = mysql_name_fold(&room, server, p.tables[i]);
+        struct buf keys = mysql_foreign_keys_load(h, name);
+        struct mysql_foreign_key key = { .child = name };
+        struct input c = input_over(buf_span(&keys));
+        for (bool more = on_keys || keys.size > 0; more; more = mysql_foreign_keys_next(&c, &key)) {
+            struct buf child = mysql_name_record_key("", key.child);
             map_put(&o->tables, buf_span(&child), o);
             buf_free(&child);
         }
         buf_free(&keys);
     }
     buf_free(&room);
-    parsed_free(&p);
+    mysql_ddl_free(&p);
 }
 
 /* Moves *now to the log's end, and reads again what the DDL up to there may have changed. */
-static bool read_outdated(struct session *s, struct log_place *now, struct history *h, bool *any,
-                          struct error *err)
+static bool read_outdated(struct mysql_session *s, struct binlog_pos *now, struct history *h,
+                          bool *any, struct error *err)
 {
-    struct log_place from = *now;
-    struct journal j = { 0 };
+    struct binlog_pos from = *now;
+    struct mysql_ddl_range j = { 0 };
     struct outdated o = { 0 };
-    bool read = logs_end(s, now, err) && journal_read(&j, s, &from, now, err);
+    bool read = binlog_end(s, now, err) && mysql_ddl_range_read(&j, s, &from, now, err);
     for (size_t i = 0; i < j.count; i++)
-        note_statement(j.entries[i], session_server(s), h, &o);
+        note_statement(j.entries[i], mysql_session_server(s), h, &o);
     *any = o.stored_objects || o.tables.count > 0;
     for (struct map_walk w = { 0 }; read && map_next(&o.tables, &w);) {
         struct table_name name = table_name_in_key(w.key);
-        foreign_keys_drop(h, name);
+        mysql_foreign_keys_drop(h, name);
         read = read_keys_of(s, name, h, err);
     }
     map_clear(&o.tables, NULL);
-    journal_clear(&j);
+    mysql_ddl_range_clear(&j);
     return read && (!o.stored_objects || read_stored_objects(s, h, err));
 }
 
-static void undo(const struct journal *j, const struct server *server, struct history *h)
+static void undo(const struct mysql_ddl_range *j, const struct mysql_server_info *server,
+                 struct history *h)
 {
     for (size_t i = j->count; i-- > 0;) {
-        struct statement_input in = journal_input(j->entries[i], server);
-        dependencies_undo(&in, h);
+        struct mysql_statement_input in = mysql_ddl_range_input(j->entries[i], server);
+        mysql_dependencies_undo(&in, h);
     }
 }
 
 struct merge_search {
     const struct history *h;
-    const struct server *server;
+    const struct mysql_server_info *server;
     bool found;
 };
 
 static bool find_merge_table(void *search, struct table_name name)
 {
     struct merge_search *m = search;
-    struct table *t = table_load(m->h, m->server, name);
-    m->found = t && engine_is_merge(t->engine);
-    table_free(t);
+    struct mysql_table *t = mysql_table_load(m->h, m->server, name);
+    m->found = t && mysql_engine_is_merge(t->engine);
+    mysql_table_free(t);
     return !m->found;
 }
 
-bool dependencies_read(const struct route *route, const struct log_place *at, struct history *h,
-                       struct error *err)
+bool mysql_dependencies_read(const struct mysql_conn_params *conn_params,
+                             const struct binlog_pos *at, struct history *h, struct error *err)
 {
-    struct log_place now;
-    foreign_keys_clear(h);
-    struct session *s = snapshot_open_session(route, err);
+    struct binlog_pos now;
+    mysql_foreign_keys_clear(h);
+    struct mysql_session *s = mysql_catalog_connect(conn_params, err);
     bool outdated = true;
-    bool read = s && logs_end(s, &now, err) && catalog_read_foreign_keys(s, all_tables, h, err) &&
+    bool read = s && binlog_end(s, &now, err) &&
+                mysql_catalog_read_foreign_keys(s, all_tables, h, err) &&
                 read_stored_objects(s, h, err);
     for (int round = 0; read && outdated && round < MOST_ROUNDS; round++)
         read = read_outdated(s, &now, h, &outdated, err);
-    read = read && journal_each_file_back(s, at, &now, undo, h, err);
-    struct merge_search merge = { h, read ? session_server(s) : NULL, false };
+    read = read && mysql_ddl_range_each_file_back(s, at, &now, undo, h, err);
+    struct merge_search merge = { h, read ? mysql_session_server(s) : NULL, false };
     if (read)
-        table_each(h, merge.server, NULL, find_merge_table, &merge);
+        mysql_table_each(h, merge.server, NULL, find_merge_table, &merge);
     if (merge.found)
-        dependencies_note_merge_table(h);
-    session_close(s);
+        mysql_dependencies_note_merge_table(h);
+    mysql_session_close(s);
     if (read)
         history_put(h, READ_KEY, span_of("1"));
     return read;
 }
 
-bool dependencies_were_read(const struct history *h)
+bool mysql_dependencies_were_read(const struct history *h)
 {
     return history_get(h, READ_KEY).data != NULL;
 }
 
-bool dependencies_were_searched(const struct history *h)
+bool mysql_dependencies_were_searched(const struct history *h)
 {
     return history_get(h, SEARCHED_KEY).data != NULL;
 }
 
-void dependencies_forget_search(struct history *h)
+void mysql_dependencies_forget_search(struct history *h)
 {
     history_drop(h, SEARCHED_KEY);
 }
@@ -388,19 +397,19 @@ struct adoption {
 static bool adopt(void *adoption, struct table_name name)
 {
     const struct adoption *a = adoption;
-    if (!triggers_are_complete(a->from, name)) /* its CREATE TABLE was not in the log */
+    if (!mysql_triggers_are_complete(a->from, name)) /* its CREATE TABLE was not in the log */
         return true;
-    triggers_copy(a->from, a->to, name);
-    if (dependencies_were_lost(a->to, name))
-        foreign_keys_adopt(a->to, a->from, name, true);
+    mysql_triggers_copy(a->from, a->to, name);
+    if (mysql_dependencies_were_lost(a->to, name))
+        mysql_foreign_keys_adopt(a->to, a->from, name, true);
     return true;
 }
 
-bool dependencies_search_log(struct session *s, const struct log_place *at, struct history *h,
-                             struct error *err)
+bool mysql_dependencies_search_binlog(struct mysql_session *s, const struct binlog_pos *at,
+                                      struct history *h, struct error *err)
 {
     size_t count;
-    struct log_place *ends = logs_list(s, &count, err);
+    struct binlog_pos *ends = binlog_list_files(s, &count, err);
     if (!ends)
         return false;
     while (count > 0 && strcmp(ends[count - 1].file, at->file) != 0)
@@ -413,17 +422,17 @@ bool dependencies_search_log(struct session *s, const struct log_place *at, stru
     struct history *past = history_new();
     bool read = true;
     for (size_t file = first; read && file < count; file++) {
-        struct log_place head = ends[file];
-        struct journal j = { 0 };
-        head.offset = LOG_FIRST_OFFSET;
-        read = journal_read(&j, s, &head, file + 1 < count ? &ends[file] : at, err);
+        struct binlog_pos head = ends[file];
+        struct mysql_ddl_range j = { 0 };
+        head.offset = BINLOG_FIRST_OFFSET;
+        read = mysql_ddl_range_read(&j, s, &head, file + 1 < count ? &ends[file] : at, err);
         for (size_t i = 0; i < j.count; i++)
-            journal_apply(j.entries[i], session_server(s), past, ignore_name, NULL);
-        journal_clear(&j);
+            mysql_ddl_range_apply(j.entries[i], mysql_session_server(s), past, ignore_name, NULL);
+        mysql_ddl_range_clear(&j);
     }
     if (read) {
-        table_each(past, session_server(s), NULL, adopt, &(struct adoption){ past, h });
-        dependencies_forget_losses(h);
+        mysql_table_each(past, mysql_session_server(s), NULL, adopt, &(struct adoption){ past, h });
+        mysql_dependencies_forget_losses(h);
         history_put(h, SEARCHED_KEY, span_of("1"));
     }
     history_free(past);

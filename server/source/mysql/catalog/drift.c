@@ -6,7 +6,7 @@
  *     the row has the id of an earlier one     the history is right, and the catalog is not asked
  *     its TABLE_MAP fits only the history      the same, if it shows every difference that matters
  *     its TABLE_MAP fits only the catalog      the catalog is right, on that condition
- *     it is newer than the table's last change the catalog is right; see describe_change_time
+ *     it is newer than the table's last change the catalog is right; see mysql_describe_change_time
  *
  * Any other row stops the instance. A table that is gone, or that DDL keeps locked or keeps
  * changing, cannot be compared, and the history stands. */
@@ -35,108 +35,111 @@ enum {
     CLOCK_SLACK_SECONDS = 5,
 };
 
-struct drift {
-    struct drift_setup setup;
-    struct catalog_cache *cache;
-    struct lookahead lookahead;
-    struct table_ids ids;
-    struct order *orders;
+struct mysql_drift {
+    struct mysql_drift_setup setup;
+    struct mysql_catalog_cache *cache;
+    struct mysql_lookahead lookahead;
+    struct mysql_table_ids ids;
+    struct mysql_override *orders;
     size_t order_count;
-    struct map hopeless;          /* keys of the tables that read_unknown_tables could not get */
-    struct log_place oldest_file; /* for replay_prune */
+    struct map hopeless;           /* keys of the tables that read_unknown_tables could not get */
+    struct binlog_pos oldest_file; /* for mysql_history_prune */
 };
 
-struct drift *drift_new(const struct drift_setup *setup)
+struct mysql_drift *mysql_drift_new(const struct mysql_drift_setup *setup)
 {
-    struct drift *d = xcalloc(1, sizeof *d);
+    struct mysql_drift *d = xcalloc(1, sizeof *d);
     d->setup = *setup;
-    d->cache = catalog_cache_new(setup->context, setup->route, setup->server);
-    d->ids = (struct table_ids){ .history = setup->context->history, .server = setup->server };
-    d->orders = orders_load(setup->context->history, &d->order_count);
+    d->cache = mysql_catalog_cache_new(setup->context, setup->conn_params, setup->server);
+    d->ids =
+        (struct mysql_table_ids){ .history = setup->context->history, .server = setup->server };
+    d->orders = mysql_override_list_load(setup->context->history, &d->order_count);
     return d;
 }
 
-void drift_free(struct drift *d)
+void mysql_drift_free(struct mysql_drift *d)
 {
     if (!d)
         return;
-    catalog_cache_free(d->cache);
-    lookahead_clear(&d->lookahead);
-    table_ids_clear(&d->ids);
-    orders_free(d->orders, d->order_count);
+    mysql_catalog_cache_free(d->cache);
+    mysql_lookahead_clear(&d->lookahead);
+    mysql_table_ids_clear(&d->ids);
+    mysql_override_list_free(d->orders, d->order_count);
     map_clear(&d->hopeless, NULL);
     free(d);
 }
 
-bool drift_enter_file(struct drift *d, const char *file, uint32_t born, bool rotated)
+bool mysql_drift_enter_file(struct mysql_drift *d, const char *file, uint32_t created, bool rotated)
 {
     if (rotated) /* so the notes have been committed */
-        orders_forget_taken(d->setup.context->history);
-    replay_prune(d->setup.context, d->setup.route, &d->oldest_file);
-    return table_ids_enter_file(&d->ids, file, born, rotated);
+        mysql_override_forget_taken(d->setup.context->history);
+    mysql_history_prune(d->setup.context, d->setup.conn_params, &d->oldest_file);
+    return mysql_table_ids_enter_file(&d->ids, file, created, rotated);
 }
 
-void drift_trim(struct drift *d)
+void mysql_drift_trim(struct mysql_drift *d)
 {
-    catalog_cache_trim(d->cache, d->setup.end);
-    if (d->lookahead.journal.count > 0 && log_place_compare(&d->lookahead.end, d->setup.end) <= 0)
-        lookahead_clear(&d->lookahead);
+    mysql_catalog_cache_trim(d->cache, d->setup.end);
+    if (d->lookahead.journal.count > 0 && binlog_pos_compare(&d->lookahead.end, d->setup.end) <= 0)
+        mysql_lookahead_clear(&d->lookahead);
 }
 
-struct session *drift_session(struct drift *d, struct error *err)
+struct mysql_session *mysql_drift_session(struct mysql_drift *d, struct error *err)
 {
-    return catalog_cache_session(d->cache, err);
+    return mysql_catalog_cache_session(d->cache, err);
 }
 
-void drift_idle(struct drift *d)
+void mysql_drift_idle(struct mysql_drift *d)
 {
-    catalog_cache_idle(d->cache);
+    mysql_catalog_cache_idle(d->cache);
 }
 
-bool drift_describe(struct drift *d, struct table_name name, struct table **table,
-                    struct error *err)
+bool mysql_drift_describe(struct mysql_drift *d, struct table_name name, struct mysql_table **table,
+                          struct error *err)
 {
-    struct reading_time time;
-    return catalog_cache_get(d->cache, name, d->setup.end, table, &time, err);
+    struct mysql_catalog_read_span time;
+    return mysql_catalog_cache_get(d->cache, name, d->setup.end, table, &time, err);
 }
 
-bool drift_project(struct drift *d, struct table_name name, const struct log_place *to,
-                   struct projection *p, struct error *err)
+bool mysql_drift_project(struct mysql_drift *d, struct table_name name, const struct binlog_pos *to,
+                         struct mysql_projection *p, struct error *err)
 {
-    const struct drift_setup *setup = &d->setup;
-    struct session *s = catalog_cache_session(d->cache, err);
-    projection_clear(p);
-    struct log_place end;
-    if (!s || (!to && !logs_end(s, &end, err)))
+    const struct mysql_drift_setup *setup = &d->setup;
+    struct mysql_session *s = mysql_catalog_cache_session(d->cache, err);
+    mysql_projection_clear(p);
+    struct binlog_pos end;
+    if (!s || (!to && !binlog_end(s, &end, err)))
         return false;
     to = to ? to : &end;
-    if (!lookahead_read(&d->lookahead, s, setup->end, to, err))
+    if (!mysql_lookahead_read(&d->lookahead, s, setup->end, to, err))
         return false;
-    lookahead_project(&d->lookahead, setup->context->history, setup->server, name, setup->end, to,
-                      p);
+    mysql_lookahead_project(&d->lookahead, setup->context->history, setup->server, name, setup->end,
+                            to, p);
     return true;
 }
 
-static bool is_known(const struct table *t)
+static bool is_known(const struct mysql_table *t)
 {
-    return t && t->state == TABLE_KNOWN;
+    return t && t->state == MYSQL_TABLE_KNOWN;
 }
 
 /* Reads the catalog again for as long as the log shows that the table was changed during the
  * reading, or has another name by now. time is that of the reading in c->catalog. */
-static bool follow_logged_ddl(struct drift *d, struct table_name name, struct reading_time *time,
-                              struct comparison *c, struct error *err)
+static bool follow_logged_ddl(struct mysql_drift *d, struct table_name name,
+                              struct mysql_catalog_read_span *time,
+                              struct mysql_drift_comparison *c, struct error *err)
 {
-    struct projection *p = &c->expected;
+    struct mysql_projection *p = &c->expected;
     struct buf schema = { 0 }, table = { 0 };
     struct table_name read = name;
     bool good;
-    for (int readings = 1; (good = drift_project(d, name, &time->after, p, err)); readings++) {
-        bool overtaken = p->changed && log_place_compare(&p->last, &time->before) >= 0;
-        if (!overtaken &&
-            table_name_equal(d->setup.server, read, (struct table_name){ p->schema, p->name }))
+    for (int readings = 1; (good = mysql_drift_project(d, name, &time->after, p, err));
+         readings++) {
+        bool overtaken = p->changed && binlog_pos_compare(&p->last, &time->before) >= 0;
+        if (!overtaken && mysql_table_name_equal(d->setup.server, read,
+                                                 (struct table_name){ p->schema, p->name }))
             break;
-        table_free(c->catalog);
+        mysql_table_free(c->catalog);
         c->catalog = NULL;
         if (!p->table || readings == MOST_READINGS)
             break;
@@ -144,10 +147,10 @@ static bool follow_logged_ddl(struct drift *d, struct table_name name, struct re
         buf_add_text(&schema, p->schema);
         buf_add_text(&table, p->name);
         read = (struct table_name){ buf_text(&schema), buf_text(&table) };
-        struct log_place since = overtaken      ? time->after
-                                 : readings > 1 ? time->before
-                                                : *d->setup.end;
-        if (!(good = catalog_cache_get(d->cache, read, &since, &c->catalog, time, err)))
+        struct binlog_pos since = overtaken      ? time->after
+                                  : readings > 1 ? time->before
+                                                 : *d->setup.end;
+        if (!(good = mysql_catalog_cache_get(d->cache, read, &since, &c->catalog, time, err)))
             break;
     }
     buf_free(&schema);
@@ -156,41 +159,41 @@ static bool follow_logged_ddl(struct drift *d, struct table_name name, struct re
 }
 
 /* The type that DDL ahead gives to a column says nothing of the rows before it. */
-static void compare_projection(struct comparison *c)
+static void compare_projection(struct mysql_drift_comparison *c)
 {
-    const struct table *expected = c->expected.table;
+    const struct mysql_table *expected = c->expected.table;
     bool *redefined = xcalloc(expected->column_count + 1, sizeof *redefined);
     for (size_t i = 0; i < expected->column_count; i++)
         redefined[i] = true;
     for (size_t i = 0; i < c->known->column_count; i++) {
         const char *name = c->expected.column_names[i];
-        const struct column *column = name ? table_column(expected, name) : NULL;
-        if (column && difference_same_type(&c->known->columns[i], column))
+        const struct mysql_column *column = name ? mysql_table_column(expected, name) : NULL;
+        if (column && mysql_table_diff_same_type(&c->known->columns[i], column))
             redefined[column - expected->columns] = false;
     }
-    struct difference whole;
-    difference_find(expected, NULL, c->catalog, &whole);
-    difference_find(expected, redefined, c->catalog, &c->difference);
+    struct mysql_table_diff whole;
+    mysql_table_diff_find(expected, NULL, c->catalog, &whole);
+    mysql_table_diff_find(expected, redefined, c->catalog, &c->difference);
     c->differs_later = whole.kinds != c->difference.kinds;
     free(redefined);
 }
 
-static bool compare_once(struct drift *d, struct table_name name, struct comparison *c,
-                         struct error *err)
+static bool compare_once(struct mysql_drift *d, struct table_name name,
+                         struct mysql_drift_comparison *c, struct error *err)
 {
-    struct reading_time time;
-    *c = (struct comparison){ .known =
-                                  table_load(d->setup.context->history, d->setup.server, name) };
+    struct mysql_catalog_read_span time;
+    *c = (struct mysql_drift_comparison){ .known = mysql_table_load(d->setup.context->history,
+                                                                    d->setup.server, name) };
     /* The DDL that has been read ahead may drop the table, which then costs no query. */
     if (d->lookahead.journal.count > 0)
-        lookahead_project(&d->lookahead, d->setup.context->history, d->setup.server, name,
-                          d->setup.end, &d->lookahead.end, &c->expected);
+        mysql_lookahead_project(&d->lookahead, d->setup.context->history, d->setup.server, name,
+                                d->setup.end, &d->lookahead.end, &c->expected);
     if (c->expected.dropped)
         return true;
-    if (!catalog_cache_get(d->cache, name, d->setup.end, &c->catalog, &time, err))
+    if (!mysql_catalog_cache_get(d->cache, name, d->setup.end, &c->catalog, &time, err))
         return false;
     if (is_known(c->known) && c->catalog && !c->expected.changed) {
-        difference_find(c->known, NULL, c->catalog, &c->difference);
+        mysql_table_diff_find(c->known, NULL, c->catalog, &c->difference);
         if (c->difference.kinds == 0)
             return true;
     }
@@ -205,54 +208,57 @@ static bool compare_once(struct drift *d, struct table_name name, struct compari
 /* MySQL 8 logs DDL before it commits it, and information_schema does not wait for that. So a
  * difference counts only if it is read after a wait for the last logged change, as SHOW CREATE
  * TABLE makes it. */
-bool drift_compare(struct drift *d, struct table_name name, struct comparison *c, struct error *err)
+bool mysql_drift_compare(struct mysql_drift *d, struct table_name name,
+                         struct mysql_drift_comparison *c, struct error *err)
 {
-    const struct projection *p = &c->expected;
+    const struct mysql_projection *p = &c->expected;
     bool logs_first = !d->setup.server->mariadb && d->setup.server->version >= 80000;
-    struct log_place awaited = { 0 };
+    struct binlog_pos awaited = { 0 };
     for (int readings = 1; compare_once(d, name, c, err); readings++) {
         if (!logs_first || c->difference.kinds == 0 || !p->changed ||
-            (readings > 1 && log_place_compare(&p->last, &awaited) == 0))
+            (readings > 1 && binlog_pos_compare(&p->last, &awaited) == 0))
             return true;
-        enum presence presence;
-        struct session *s = catalog_cache_session(d->cache, err);
-        if (!s || !describe_presence(s, (struct table_name){ p->schema, p->name }, &presence, err))
+        enum mysql_presence presence;
+        struct mysql_session *s = mysql_catalog_cache_session(d->cache, err);
+        if (!s ||
+            !mysql_describe_presence(s, (struct table_name){ p->schema, p->name }, &presence, err))
             return false;
-        if (presence == PRESENCE_BUSY || readings == MOST_READINGS) {
-            table_free(c->catalog);
+        if (presence == MYSQL_PRESENCE_BUSY || readings == MOST_READINGS) {
+            mysql_table_free(c->catalog);
             c->catalog = NULL;
             c->difference.kinds = 0;
             return true;
         }
         awaited = p->last;
-        catalog_cache_forget(d->cache);
-        comparison_clear(c);
+        mysql_catalog_cache_forget(d->cache);
+        mysql_drift_comparison_clear(c);
     }
     return false;
 }
 
-void comparison_clear(struct comparison *c)
+void mysql_drift_comparison_clear(struct mysql_drift_comparison *c)
 {
-    table_free(c->known);
-    table_free(c->catalog);
-    projection_clear(&c->expected);
+    mysql_table_free(c->known);
+    mysql_table_free(c->catalog);
+    mysql_projection_clear(&c->expected);
 }
 
 /* Negative, zero or positive as the order holds from before, at or after the transaction in hand.
  */
-static int compare_order(const struct drift *d, const struct order *order)
+static int compare_order(const struct mysql_drift *d, const struct mysql_override *order)
 {
     if (strcmp(order->identity, d->setup.server->identity) != 0 || !d->setup.start->file[0])
         return -1;
-    return log_place_compare(&order->place, d->setup.start);
+    return binlog_pos_compare(&order->pos, d->setup.start);
 }
 
-bool drift_has_order(const struct drift *d, struct table_name name)
+bool mysql_drift_has_override(const struct mysql_drift *d, struct table_name name)
 {
-    for (const struct order *o = d->orders; o != d->orders + d->order_count; o++) {
-        bool logged = !o->end.file[0] || log_place_compare(d->setup.end, &o->end) <= 0;
+    for (const struct mysql_override *o = d->orders; o != d->orders + d->order_count; o++) {
+        bool logged = !o->end.file[0] || binlog_pos_compare(d->setup.end, &o->end) <= 0;
         if (compare_order(d, o) >= 0 && logged &&
-            table_name_equal(d->setup.server, name, (struct table_name){ o->schema, o->table }))
+            mysql_table_name_equal(d->setup.server, name,
+                                   (struct table_name){ o->schema, o->table }))
             return true;
     }
     return false;
@@ -261,77 +267,80 @@ bool drift_has_order(const struct drift *d, struct table_name name)
 /* An order is the operator's word for the rows at which it was given, if those were logged by then.
  * The rows before any order were delivered once already, while the catalog may still have agreed.
  * But those of a table that is not known were not wanted then. */
-static bool is_settled_by_order(const struct drift *d, struct table_name name)
+static bool is_settled_by_order(const struct mysql_drift *d, struct table_name name)
 {
-    for (const struct order *o = d->orders; o != d->orders + d->order_count; o++) {
-        if (strcmp(o->action, ORDER_REPEAT) != 0 && compare_order(d, o) > 0)
+    for (const struct mysql_override *o = d->orders; o != d->orders + d->order_count; o++) {
+        if (strcmp(o->action, MYSQL_OVERRIDE_REPEAT) != 0 && compare_order(d, o) > 0)
             return true;
     }
-    struct table *t = drift_has_order(d, name)
-                          ? table_load(d->setup.context->history, d->setup.server, name)
-                          : NULL;
+    struct mysql_table *t = mysql_drift_has_override(d, name)
+                                ? mysql_table_load(d->setup.context->history, d->setup.server, name)
+                                : NULL;
     bool known = is_known(t);
-    table_free(t);
+    mysql_table_free(t);
     return known;
 }
 
 /* Whether the history may lack a table only because the account was not yet allowed to see it. */
-static bool was_out_of_sight(const struct drift *d, struct table_name name)
+static bool was_out_of_sight(const struct mysql_drift *d, struct table_name name)
 {
     const struct history *h = d->setup.context->history;
-    return !database_is_recorded(h, d->setup.server, name.schema) &&
-           describe_was_partial(h, d->setup.server);
+    return !mysql_database_is_recorded(h, d->setup.server, name.schema) &&
+           mysql_describe_was_partial(h, d->setup.server);
 }
 
-bool drift_has_new_grants(const struct drift *d, struct table_name name, const struct comparison *c)
+bool mysql_drift_has_new_grants(const struct mysql_drift *d, struct table_name name,
+                                const struct mysql_drift_comparison *c)
 {
-    return c->difference.kinds == DIFFERS_BY_ADDITION && was_out_of_sight(d, name) &&
-           describe_had_column_grants(d->setup.context->history);
+    return c->difference.kinds == MYSQL_DIFFERS_BY_ADDITION && was_out_of_sight(d, name) &&
+           mysql_describe_had_column_grants(d->setup.context->history);
 }
 
 /* A table that logged DDL or the account's grants left unknown is read as the first reading would
  * have read it. One whose creation, or whose database's, was not logged may have been altered in
  * the same way since. */
-static bool needs_no_proof(const struct drift *d, struct table_name name, const struct table *known)
+static bool needs_no_proof(const struct mysql_drift *d, struct table_name name,
+                           const struct mysql_table *known)
 {
     return was_out_of_sight(d, name) ||
-           (known && database_is_listed(d->setup.context->history, d->setup.server, name.schema));
+           (known &&
+            mysql_database_is_listed(d->setup.context->history, d->setup.server, name.schema));
 }
 
 /* Column filters go by name, and the log does not say which name became which. */
-static bool may_escape_filter(const struct drift *d, struct table_name name,
-                              const struct table *known, unsigned differences)
+static bool may_escape_filter(const struct mysql_drift *d, struct table_name name,
+                              const struct mysql_table *known, unsigned differences)
 {
     const struct source_context *context = d->setup.context;
     if (!column_filter_is_set(&context->settings->filter))
         return false;
     if (is_known(known))
-        return differences & DIFFERS_IN_NAMES;
+        return differences & MYSQL_DIFFERS_IN_NAMES;
     return !was_out_of_sight(d, name) || (known && column_filter_covers(context->history, name));
 }
 
 /* A table that is new to the history may be one with a field filter, under another name. */
-static bool inherit_column_filter(struct drift *d, struct table_name name, const struct table *t,
-                                  struct error *err)
+static bool inherit_column_filter(struct mysql_drift *d, struct table_name name,
+                                  const struct mysql_table *t, struct error *err)
 {
     const struct source_context *context = d->setup.context;
-    struct session *s = catalog_cache_session(d->cache, err);
+    struct mysql_session *s = mysql_catalog_cache_session(d->cache, err);
     struct buf changes = { 0 };
     struct span key, value;
     bool good = s && mysql_column_filter_inherit(context, s, name, t, &changes, err);
-    for (struct cursor c = cursor_over(buf_span(&changes)); record_next(&c, &key, &value);)
+    for (struct input c = input_over(buf_span(&changes)); write_batch_next(&c, &key, &value);)
         history_put(context->history, key, value);
     buf_free(&changes);
     return good;
 }
 
 /* difference is NULL for a table that was not known. */
-static bool take_catalog(struct drift *d, struct table_name name, const struct table *t,
+static bool take_catalog(struct mysql_drift *d, struct table_name name, const struct mysql_table *t,
                          const char *difference, struct error *err)
 {
     const struct source_context *context = d->setup.context;
-    const struct log_place *at = d->setup.start;
-    bool listed = table_exists(context->history, d->setup.server, name);
+    const struct binlog_pos *at = d->setup.start;
+    bool listed = mysql_table_exists(context->history, d->setup.server, name);
     if (!listed && !inherit_column_filter(d, name, t, err))
         return false;
     log_warning(context->settings->name,
@@ -341,34 +350,34 @@ static bool take_catalog(struct drift *d, struct table_name name, const struct t
                 : listed                    ? "it was not known"
                 : was_out_of_sight(d, name) ? "the account had not seen it before"
                                             : "its creation was not logged");
-    table_store(context->history, d->setup.server, name, t);
-    order_note_taken(context->history, d->setup.server, name, at);
+    mysql_table_store(context->history, d->setup.server, name, t);
+    mysql_override_note_taken(context->history, d->setup.server, name, at);
     snapshot_altered(context->snapshot, name);
     return true;
 }
 
 /* Whether the table is unknown, and a reading of the catalog for the reader's place may be used. */
-static bool may_take_unknown(const struct drift *d, struct table_name name)
+static bool may_take_unknown(const struct mysql_drift *d, struct table_name name)
 {
-    struct table *t = table_load(d->setup.context->history, d->setup.server, name);
-    bool may = (!t || t->state == TABLE_UNKNOWN) && needs_no_proof(d, name, t) &&
+    struct mysql_table *t = mysql_table_load(d->setup.context->history, d->setup.server, name);
+    bool may = (!t || t->state == MYSQL_TABLE_UNKNOWN) && needs_no_proof(d, name, t) &&
                !may_escape_filter(d, name, t, 0);
-    table_free(t);
+    mysql_table_free(t);
     return may;
 }
 
-static bool is_hopeless(struct drift *d, struct table_name name, bool from_now_on)
+static bool is_hopeless(struct mysql_drift *d, struct table_name name, bool from_now_on)
 {
     struct buf key = { 0 };
-    name_add_table_key(&key, d->setup.server, name);
+    mysql_name_add_table_key(&key, d->setup.server, name);
     bool hopeless = from_now_on ? map_put(&d->hopeless, buf_span(&key), d)
                                 : map_get(&d->hopeless, buf_span(&key));
     buf_free(&key);
     return hopeless;
 }
 
-struct reading {
-    struct drift *drift;
+struct drift_reading {
+    struct mysql_drift *drift;
     struct history *tables;
     bool good;
     struct error *err;
@@ -376,33 +385,33 @@ struct reading {
 
 static bool take_if_unknown(void *reading, struct table_name name)
 {
-    struct reading *r = reading;
-    struct drift *d = r->drift;
+    struct drift_reading *r = reading;
+    struct mysql_drift *d = r->drift;
     bool wanted;
     r->good = filter_table(d->setup.context->filter, name, &wanted, r->err);
-    struct table *t = r->good && wanted && may_take_unknown(d, name)
-                          ? table_load(r->tables, d->setup.server, name)
-                          : NULL;
+    struct mysql_table *t = r->good && wanted && may_take_unknown(d, name)
+                                ? mysql_table_load(r->tables, d->setup.server, name)
+                                : NULL;
     if (is_known(t))
         r->good = take_catalog(d, name, t, NULL, r->err);
     else if (t)
         is_hopeless(d, name, true);
-    table_free(t);
+    mysql_table_free(t);
     return r->good;
 }
 
 /* For an unknown table that DDL ahead of the reader changes. The whole catalog is read and that DDL
  * undone, since the table may have any name by now. One reading serves all such tables. */
-static bool read_unknown_tables(struct drift *d, struct table_name name, struct error *err)
+static bool read_unknown_tables(struct mysql_drift *d, struct table_name name, struct error *err)
 {
     if (!may_take_unknown(d, name) || is_hopeless(d, name, false))
         return true;
-    struct session *s = catalog_cache_session(d->cache, err);
-    struct reading r = { d, history_new(), false, err };
-    r.good = s && catalog_read(s, d->setup.end, r.tables, err);
+    struct mysql_session *s = mysql_catalog_cache_session(d->cache, err);
+    struct drift_reading r = { d, history_new(), false, err };
+    r.good = s && mysql_catalog_read(s, d->setup.end, r.tables, err);
     map_clear(&d->hopeless, NULL);
     if (r.good)
-        table_each(r.tables, d->setup.server, NULL, take_if_unknown, &r);
+        mysql_table_each(r.tables, d->setup.server, NULL, take_if_unknown, &r);
     if (r.good && may_take_unknown(d, name))
         is_hopeless(d, name, true);
     history_free(r.tables);
@@ -410,12 +419,12 @@ static bool read_unknown_tables(struct drift *d, struct table_name name, struct 
 }
 
 /* The time of a replicated event is that of another server, and a session may set any time. */
-static bool ask_if_newer(struct drift *d, struct table_name name, const struct entry_origin *row,
-                         bool *newer, struct error *err)
+static bool ask_if_newer(struct mysql_drift *d, struct table_name name,
+                         const struct entry_origin *row, bool *newer, struct error *err)
 {
-    struct session *s = catalog_cache_session(d->cache, err);
-    struct change_time changed;
-    if (!s || !describe_change_time(s, name, &changed, err))
+    struct mysql_session *s = mysql_catalog_cache_session(d->cache, err);
+    struct mysql_change_time changed;
+    if (!s || !mysql_describe_change_time(s, name, &changed, err))
         return false;
     int64_t began = row->time_ms / 1000;
     *newer = changed.exact && row->server_id == d->setup.server->id && began <= changed.now &&
@@ -423,34 +432,35 @@ static bool ask_if_newer(struct drift *d, struct table_name name, const struct e
     return true;
 }
 
-bool drift_would_take(struct drift *d, struct table_name name, const struct table *catalog,
-                      struct span description, const struct entry_origin *row, bool *taken,
-                      struct error *err)
+bool mysql_drift_would_take(struct mysql_drift *d, struct table_name name,
+                            const struct mysql_table *catalog, struct span description,
+                            const struct entry_origin *row, bool *taken, struct error *err)
 {
-    const struct server *server = d->setup.server;
-    struct table *t = table_load(d->setup.context->history, server, name);
-    bool may = is_known(catalog) && difference_fits(catalog, description, server) &&
+    const struct mysql_server_info *server = d->setup.server;
+    struct mysql_table *t = mysql_table_load(d->setup.context->history, server, name);
+    bool may = is_known(catalog) && mysql_table_diff_fits(catalog, description, server) &&
                !may_escape_filter(d, name, t, 0);
-    *taken = may &&
-             (difference_shown(description, server) == SHOWN_BY_FULL || needs_no_proof(d, name, t));
-    table_free(t);
+    *taken = may && (mysql_table_diff_shown(description, server) == MYSQL_SHOWN_BY_FULL ||
+                     needs_no_proof(d, name, t));
+    mysql_table_free(t);
     return !may || *taken || ask_if_newer(d, name, row, taken, err);
 }
 
-static bool refuse(const struct drift *d, struct table_name name, const struct comparison *c,
-                   bool fits_history, struct error *err)
+static bool refuse(const struct mysql_drift *d, struct table_name name,
+                   const struct mysql_drift_comparison *c, bool fits_history, struct error *err)
 {
-    error_stop(err, "table-mismatch", "DDL that was not logged has changed it (%s)%s",
-               c->difference.text,
-               fits_history ? ", and the log does not show whether before this row or after" : "");
-    return row_plan_hint(d->setup.context, name, err);
+    error_fatal(err, "table-mismatch", "DDL that was not logged has changed it (%s)%s",
+                c->difference.text,
+                fits_history ? ", and the log does not show whether before this row or after" : "");
+    return mysql_row_codec_hint(d->setup.context, name, err);
 }
 
-static bool judge(struct drift *d, const struct mapped_table *t, const struct entry_origin *row,
-                  const struct comparison *c, struct error *err)
+static bool judge(struct mysql_drift *d, const struct mysql_cached_table *t,
+                  const struct entry_origin *row, const struct mysql_drift_comparison *c,
+                  struct error *err)
 {
-    const struct server *server = d->setup.server;
-    const struct difference *difference = &c->difference;
+    const struct mysql_server_info *server = d->setup.server;
+    const struct mysql_table_diff *difference = &c->difference;
     bool known = is_known(c->known);
     if (!known && c->expected.changed)
         return read_unknown_tables(d, t->name, err);
@@ -458,53 +468,54 @@ static bool judge(struct drift *d, const struct mapped_table *t, const struct en
         return true;
     bool taken;
     if (!known) /* if it stays so, the decoder says that */
-        return drift_would_take(d, t->name, c->catalog, t->description, row, &taken, err) &&
+        return mysql_drift_would_take(d, t->name, c->catalog, t->description, row, &taken, err) &&
                (!taken || take_catalog(d, t->name, c->catalog, NULL, err));
-    unsigned shown = difference_shown(t->description, server);
-    bool fits_history = difference_fits(c->known, t->description, server);
-    if (!fits_history && drift_has_new_grants(d, t->name, c)) {
-        if (!c->expected.changed && difference_fits(c->catalog, t->description, server))
+    unsigned shown = mysql_table_diff_shown(t->description, server);
+    bool fits_history = mysql_table_diff_fits(c->known, t->description, server);
+    if (!fits_history && mysql_drift_has_new_grants(d, t->name, c)) {
+        if (!c->expected.changed && mysql_table_diff_fits(c->catalog, t->description, server))
             return take_catalog(d, t->name, c->catalog, difference->text, err);
-        table_store_unknown(d->setup.context->history, server, t->name, TABLE_UNKNOWN,
-                            "the account could see only some of its columns");
+        mysql_table_store_unknown(d->setup.context->history, server, t->name, MYSQL_TABLE_UNKNOWN,
+                                  "the account could see only some of its columns");
         return read_unknown_tables(d, t->name, err);
     }
-    bool fits_catalog = !c->expected.changed && difference_fits(c->catalog, t->description, server);
+    bool fits_catalog =
+        !c->expected.changed && mysql_table_diff_fits(c->catalog, t->description, server);
     if (fits_catalog && !may_escape_filter(d, t->name, c->known, difference->kinds)) {
-        bool proved = difference->kinds == DIFFERS_IN_SPELLING ||
-                      (!fits_history && difference_is_confirmed(difference, shown));
+        bool proved = difference->kinds == MYSQL_DIFFERS_IN_TYPE_TEXT ||
+                      (!fits_history && mysql_table_diff_is_confirmed(difference, shown));
         if (!proved && !ask_if_newer(d, t->name, row, &proved, err))
             return false;
         if (proved)
             return take_catalog(d, t->name, c->catalog, difference->text, err);
     }
-    if (fits_history && !fits_catalog && difference_lies_ahead(difference, shown))
+    if (fits_history && !fits_catalog && mysql_table_diff_lies_ahead(difference, shown))
         return true;
     return refuse(d, t->name, c, fits_history, err);
 }
 
-static bool is_skipped(const struct drift *d, struct table_name name)
+static bool is_skipped(const struct mysql_drift *d, struct table_name name)
 {
-    struct table *t = table_load(d->setup.context->history, d->setup.server, name);
-    bool skipped = t && t->state == TABLE_SKIPPED;
-    table_free(t);
+    struct mysql_table *t = mysql_table_load(d->setup.context->history, d->setup.server, name);
+    bool skipped = t && t->state == MYSQL_TABLE_SKIPPED;
+    mysql_table_free(t);
     return skipped;
 }
 
-bool drift_check_table(struct drift *d, const struct mapped_table *t, uint64_t id,
-                       const struct entry_origin *row, struct error *err)
+bool mysql_drift_check_table(struct mysql_drift *d, const struct mysql_cached_table *t, uint64_t id,
+                             const struct entry_origin *row, struct error *err)
 {
-    if (table_ids_agree(&d->ids, t->name, id) ||
-        lookahead_is_confirmed(&d->lookahead, d->setup.server, t->name, d->setup.end))
+    if (mysql_table_ids_agree(&d->ids, t->name, id) ||
+        mysql_lookahead_is_confirmed(&d->lookahead, d->setup.server, t->name, d->setup.end))
         return true;
-    struct comparison c = { 0 };
+    struct mysql_drift_comparison c = { 0 };
     bool good = is_settled_by_order(d, t->name) || is_skipped(d, t->name) ||
-                (drift_compare(d, t->name, &c, err) && judge(d, t, row, &c, err));
+                (mysql_drift_compare(d, t->name, &c, err) && judge(d, t, row, &c, err));
     if (good)
-        table_ids_note(&d->ids, t->name, id, catalog_cache_is_busy(d->cache));
+        mysql_table_ids_note(&d->ids, t->name, id, mysql_catalog_cache_is_busy(d->cache));
     if (good && c.expected.changed && is_known(c.known) && c.difference.kinds == 0 &&
         !c.differs_later)
-        lookahead_confirm(&d->lookahead, &c.expected);
-    comparison_clear(&c);
+        mysql_lookahead_confirm(&d->lookahead, &c.expected);
+    mysql_drift_comparison_clear(&c);
     return good;
 }

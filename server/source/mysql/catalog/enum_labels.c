@@ -16,18 +16,18 @@ enum {
     SAMPLE_ROWS = 10000
 };
 
-struct label {
+struct recovered_label {
     struct span printed; /* between its quotes in the column's type */
     char *real;          /* NULL until a value shows it */
 };
 
-struct labels {
-    struct label *items;
+struct recovered_labels {
+    struct recovered_label *items;
     size_t count;
     bool set;
 };
 
-static bool may_be_spoiled(const struct column *column)
+static bool may_be_spoiled(const struct mysql_column *column)
 {
     return (strncmp(column->type, "enum(", 5) == 0 || strncmp(column->type, "set(", 4) == 0) &&
            strchr(column->type, '?') && column->charset &&
@@ -35,23 +35,23 @@ static bool may_be_spoiled(const struct column *column)
             strcmp(column->charset, "utf32") == 0 || strcmp(column->charset, "gb18030") == 0);
 }
 
-static struct labels split(const char *type)
+static struct recovered_labels split(const char *type)
 {
-    struct labels labels = { .set = type[0] == 's' };
+    struct recovered_labels labels = { .set = type[0] == 's' };
     for (const char *at = type; (at = strchr(at, '\''));) {
         const char *start = ++at;
         while (*at && (*at != '\'' || at[1] == '\''))
             at += *at == '\'' ? 2 : 1;
         labels.items = xrealloc(labels.items, labels.count + 1, sizeof *labels.items);
         labels.items[labels.count++] =
-            (struct label){ .printed = { (const uint8_t *)start, (size_t)(at - start) } };
+            (struct recovered_label){ .printed = { (const uint8_t *)start, (size_t)(at - start) } };
         at += *at != '\0';
     }
     return labels;
 }
 
 /* Gives each question mark of the printed label its real character. Escapes hold neither. */
-static void reveal(struct label *label, struct span value)
+static void reveal(struct recovered_label *label, struct span value)
 {
     struct buf real = { 0 };
     size_t at = 0;
@@ -76,7 +76,7 @@ static void reveal(struct label *label, struct span value)
 static bool note_value(void *labels, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
-    struct labels *l = labels;
+    struct recovered_labels *l = labels;
     uint64_t number;
     if (count != 2 || !cells[1].data || !number_parse(cells[0], &number))
         return true;
@@ -94,37 +94,38 @@ static bool note_value(void *labels, const struct span *cells, size_t count, str
     return true;
 }
 
-static void write_query(struct buf *sql, const struct server *server, struct table_name name,
-                        const char *column, const struct labels *labels)
+static void write_query(struct buf *sql, const struct mysql_server_info *server,
+                        struct table_name name, const char *column,
+                        const struct recovered_labels *labels)
 {
     buf_add_text(sql, server->mariadb ? "SET STATEMENT max_recursive_iterations = 65536 FOR"
                                         " WITH RECURSIVE r (v, n) AS (SELECT t."
                                       : "SELECT DISTINCT n, CONCAT(v) FROM (SELECT ");
-    sql_add_name(sql, column);
+    mysql_add_name(sql, column);
     if (server->mariadb) {
         buf_add_text(sql, ", 0 FROM (SELECT 1) d LEFT JOIN ");
-        describe_add_name(sql, name);
+        mysql_describe_add_name(sql, name);
         buf_printf(sql,
                    " t ON FALSE UNION ALL SELECT %s, n + 1 FROM r WHERE n < %zu)"
                    " SELECT CAST(v AS UNSIGNED), v FROM r",
                    labels->set ? "1 << n" : "n + 1", labels->count);
     } else {
         buf_add_text(sql, " AS v, CAST(");
-        sql_add_name(sql, column);
+        mysql_add_name(sql, column);
         buf_add_text(sql, " AS UNSIGNED) AS n FROM ");
-        describe_add_name(sql, name);
+        mysql_describe_add_name(sql, name);
         buf_printf(sql, " LIMIT %d) t", SAMPLE_ROWS);
     }
 }
 
 /* Returns whether no question mark is left in doubt. */
-static bool rewrite_type(struct column *column, const struct labels *labels)
+static bool rewrite_type(struct mysql_column *column, const struct recovered_labels *labels)
 {
     struct buf type = { 0 };
     const char *done = column->type;
     bool sure = true;
     for (size_t i = 0; i < labels->count; i++) {
-        const struct label *label = &labels->items[i];
+        const struct recovered_label *label = &labels->items[i];
         if (!label->real) {
             sure &= !memchr(label->printed.data, '?', label->printed.size);
             continue;
@@ -140,15 +141,15 @@ static bool rewrite_type(struct column *column, const struct labels *labels)
     return sure;
 }
 
-static bool mend_column(struct session *s, struct table_name name, struct column *column, bool warn,
-                        struct error *err)
+static bool mend_column(struct mysql_session *s, struct table_name name,
+                        struct mysql_column *column, bool warn, struct error *err)
 {
-    const struct instance_settings *settings = session_route(s)->settings;
-    struct labels labels = split(column->type);
+    const struct instance_settings *settings = mysql_session_params(s)->settings;
+    struct recovered_labels labels = split(column->type);
     struct buf sql = { 0 };
-    write_query(&sql, session_server(s), name, column->name, &labels);
-    bool asked =
-        session_query(s, buf_text(&sql), note_value, &labels, err) || describe_was_refused(s);
+    write_query(&sql, mysql_session_server(s), name, column->name, &labels);
+    bool asked = mysql_session_query(s, buf_text(&sql), note_value, &labels, err) ||
+                 mysql_describe_was_refused(s);
     if (asked && !rewrite_type(column, &labels) && warn && settings->sql_values)
         log_warning(settings->name,
                     "a label of %s.%s.%s has a \"?\", which the source also prints for any "
@@ -162,11 +163,11 @@ static bool mend_column(struct session *s, struct table_name name, struct column
     return asked;
 }
 
-bool labels_mend(struct session *s, struct table_name name, struct table *t, bool warn,
-                 struct error *err)
+bool mysql_recover_enum_labels(struct mysql_session *s, struct table_name name,
+                               struct mysql_table *t, bool warn, struct error *err)
 {
     for (size_t i = 0; i < t->column_count; i++) {
-        struct column *column = &t->columns[i];
+        struct mysql_column *column = &t->columns[i];
         if (may_be_spoiled(column) && !mend_column(s, name, column, warn, err))
             return false;
     }

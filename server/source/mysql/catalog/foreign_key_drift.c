@@ -25,24 +25,25 @@ enum {
     PERIOD_MS = 125,
 };
 
-struct key_drift {
-    struct drift_setup setup;
-    struct drift *drift;
+struct mysql_fk_drift {
+    struct mysql_drift_setup setup;
+    struct mysql_drift *drift;
     uint64_t ids[ID_SLOTS]; /* one more than each id that has been noted, as far as there is room */
     struct map waiting;     /* SCHEMA NUL TABLE; the values mean nothing */
     int64_t busy_until_ms;  /* when the questions so far would have been asked, at one a period */
     struct buf key;
 };
 
-struct key_drift *key_drift_new(const struct drift_setup *setup, struct drift *drift)
+struct mysql_fk_drift *mysql_fk_drift_new(const struct mysql_drift_setup *setup,
+                                          struct mysql_drift *drift)
 {
-    struct key_drift *k = xcalloc(1, sizeof *k);
+    struct mysql_fk_drift *k = xcalloc(1, sizeof *k);
     k->setup = *setup;
     k->drift = drift;
     return k;
 }
 
-void key_drift_free(struct key_drift *k)
+void mysql_fk_drift_free(struct mysql_fk_drift *k)
 {
     if (!k)
         return;
@@ -51,27 +52,27 @@ void key_drift_free(struct key_drift *k)
     free(k);
 }
 
-void key_drift_forget_ids(struct key_drift *k)
+void mysql_fk_drift_forget_ids(struct mysql_fk_drift *k)
 {
     memset(k->ids, 0, sizeof k->ids);
 }
 
-static bool asks_for_children(const struct key_drift *k)
+static bool asks_for_children(const struct mysql_fk_drift *k)
 {
     return !k->setup.server->mariadb && k->setup.server->version >= 80000;
 }
 
-void key_drift_note_map(struct key_drift *k, struct span body)
+void mysql_fk_drift_note_map(struct mysql_fk_drift *k, struct span body)
 {
-    struct cursor c = cursor_over(body);
+    struct input c = input_over(body);
     uint64_t id;
-    if (!cursor_le(&c, 6, &id) || k->ids[id % ID_SLOTS] == id + 1)
+    if (!input_le(&c, 6, &id) || k->ids[id % ID_SLOTS] == id + 1)
         return;
     k->ids[id % ID_SLOTS] = id + 1;
-    struct table_map map;
+    struct binlog_table_map map;
     struct error ignored; /* the decoder reports it */
     bool wanted = asks_for_children(k);
-    if (k->waiting.count == ID_SLOTS || !table_map_read(body, &map) ||
+    if (k->waiting.count == ID_SLOTS || !binlog_table_map_read(body, &map) ||
         (!wanted &&
          (!filter_table(k->setup.context->filter, map.name, &wanted, &ignored) || !wanted)))
         return;
@@ -84,48 +85,49 @@ void key_drift_note_map(struct key_drift *k, struct span body)
 static bool differ(const struct history *h, const struct history *seen, struct table_name name)
 {
     struct history *trial = history_new();
-    foreign_keys_adopt(trial, h, name, false);
+    mysql_foreign_keys_adopt(trial, h, name, false);
     uint64_t version = history_version(trial);
-    foreign_keys_adopt(trial, seen, name, true);
+    mysql_foreign_keys_adopt(trial, seen, name, true);
     bool changed = history_version(trial) != version;
     history_free(trial);
     return changed;
 }
 
 /* Whether logged DDL before `end` changes the table, or a parent of its keys in `seen`. */
-static bool find_ddl_ahead(struct key_drift *k, const struct history *seen, struct table_name name,
-                           const struct log_place *end, bool *ahead, struct error *err)
+static bool find_ddl_ahead(struct mysql_fk_drift *k, const struct history *seen,
+                           struct table_name name, const struct binlog_pos *end, bool *ahead,
+                           struct error *err)
 {
-    struct projection p = { 0 };
-    struct buf keys = foreign_keys_load(seen, name);
-    struct cursor c = cursor_over(buf_span(&keys));
-    struct foreign_key key = { .parent = name };
+    struct mysql_projection p = { 0 };
+    struct buf keys = mysql_foreign_keys_load(seen, name);
+    struct input c = input_over(buf_span(&keys));
+    struct mysql_foreign_key key = { .parent = name };
     bool good;
     do
-        good = drift_project(k->drift, key.parent, end, &p, err);
-    while (good && !p.changed && foreign_keys_next(&c, &key));
+        good = mysql_drift_project(k->drift, key.parent, end, &p, err);
+    while (good && !p.changed && mysql_foreign_keys_next(&c, &key));
     *ahead = p.changed;
-    projection_clear(&p);
+    mysql_projection_clear(&p);
     buf_free(&keys);
     return good;
 }
 
-static bool adopt_keys(struct key_drift *k, struct session *s, const struct history *seen,
-                       struct table_name name, struct error *err)
+static bool adopt_keys(struct mysql_fk_drift *k, struct mysql_session *s,
+                       const struct history *seen, struct table_name name, struct error *err)
 {
     const struct source_context *context = k->setup.context;
-    struct log_place end;
+    struct binlog_pos end;
     bool ahead;
-    if (!logs_end(s, &end, err) || !find_ddl_ahead(k, seen, name, &end, &ahead, err))
+    if (!binlog_end(s, &end, err) || !find_ddl_ahead(k, seen, name, &end, &ahead, err))
         return false;
     /* The catalog shows no keys of a table that is gone, or that the account may not see. */
-    enum presence presence = PRESENCE_MISSING;
-    if (!ahead && log_place_compare(&end, k->setup.end) <= 0 &&
-        !describe_presence(s, name, &presence, err))
+    enum mysql_presence presence = MYSQL_PRESENCE_MISSING;
+    if (!ahead && binlog_pos_compare(&end, k->setup.end) <= 0 &&
+        !mysql_describe_presence(s, name, &presence, err))
         return false;
     uint64_t version = history_version(context->history);
     if (!ahead)
-        foreign_keys_adopt(context->history, seen, name, presence == PRESENCE_FOUND);
+        mysql_foreign_keys_adopt(context->history, seen, name, presence == MYSQL_PRESENCE_FOUND);
     if (history_version(context->history) != version)
         log_warning(context->settings->name,
                     "taking the foreign keys of %s.%s from the source's catalog: DDL that was not "
@@ -134,54 +136,54 @@ static bool adopt_keys(struct key_drift *k, struct session *s, const struct hist
     return true;
 }
 
-static bool read_keys(const struct key_drift *k, struct session *s, struct table_name name,
-                      struct history *seen, struct error *err)
+static bool read_keys(const struct mysql_fk_drift *k, struct mysql_session *s,
+                      struct table_name name, struct history *seen, struct error *err)
 {
     struct buf own = { 0 }, children = { 0 };
-    describe_add_condition(&own, name);
+    mysql_describe_add_condition(&own, name);
     buf_add_text(&children, "REFERENCED_TABLE_SCHEMA = ");
-    sql_add_string(&children, name.schema);
+    mysql_add_string(&children, name.schema);
     buf_add_text(&children, " AND REFERENCED_TABLE_NAME = ");
-    sql_add_string(&children, name.table);
-    bool read =
-        catalog_read_foreign_keys(s, buf_text(&own), seen, err) &&
-        (!asks_for_children(k) || catalog_read_foreign_keys(s, buf_text(&children), seen, err));
+    mysql_add_string(&children, name.table);
+    bool read = mysql_catalog_read_foreign_keys(s, buf_text(&own), seen, err) &&
+                (!asks_for_children(k) ||
+                 mysql_catalog_read_foreign_keys(s, buf_text(&children), seen, err));
     buf_free(&own);
     buf_free(&children);
     return read;
 }
 
-static bool check_table(struct key_drift *k, struct session *s, const struct history *seen,
-                        struct table_name name, struct error *err)
+static bool check_table(struct mysql_fk_drift *k, struct mysql_session *s,
+                        const struct history *seen, struct table_name name, struct error *err)
 {
     struct buf room = { 0 };
-    struct foreign_key key = { .child = name_fold(&room, k->setup.server, name) };
-    struct buf keys = foreign_keys_load(seen, key.child);
-    struct cursor c = cursor_over(buf_span(&keys));
+    struct mysql_foreign_key key = { .child = mysql_name_fold(&room, k->setup.server, name) };
+    struct buf keys = mysql_foreign_keys_load(seen, key.child);
+    struct input c = input_over(buf_span(&keys));
     bool good;
     do
         good = !differ(k->setup.context->history, seen, key.child) ||
                adopt_keys(k, s, seen, key.child, err);
-    while (good && foreign_keys_next(&c, &key));
+    while (good && mysql_foreign_keys_next(&c, &key));
     buf_free(&keys);
     buf_free(&room);
     return good;
 }
 
 /* A table that DDL keeps locked will have another id afterwards. */
-static bool ask_about(struct key_drift *k, struct table_name name, struct error *err)
+static bool ask_about(struct mysql_fk_drift *k, struct table_name name, struct error *err)
 {
-    struct session *s = drift_session(k->drift, err);
+    struct mysql_session *s = mysql_drift_session(k->drift, err);
     if (!s)
         return false;
     struct history *seen = history_new();
     bool good = read_keys(k, s, name, seen, err) ? check_table(k, s, seen, name, err)
-                                                 : describe_was_refused(s);
+                                                 : mysql_describe_was_refused(s);
     history_free(seen);
     return good;
 }
 
-bool key_drift_check(struct key_drift *k, struct error *err)
+bool mysql_fk_drift_check(struct mysql_fk_drift *k, struct error *err)
 {
     if (k->waiting.count == 0)
         return true;
@@ -195,6 +197,6 @@ bool key_drift_check(struct key_drift *k, struct error *err)
         map_remove(&k->waiting, w.key);
         k->busy_until_ms += PERIOD_MS;
     }
-    drift_idle(k->drift);
+    mysql_drift_idle(k->drift);
     return true;
 }

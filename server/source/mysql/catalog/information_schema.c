@@ -1,7 +1,7 @@
 /* Four queries cover any number of tables: the names, TABLES, STATISTICS and COLUMNS. Their rows
  * come in no promised order, and asking for one would make the server sort them on disk. So they
- * are packed into a draft for each table, which takes far less room than a struct table, and are
- * matched here by the bytes of their names: the server's own comparison may ignore case and
+ * are packed into a draft for each table, which takes far less room than a struct mysql_table, and
+ * are matched here by the bytes of their names: the server's own comparison may ignore case and
  * accents.
  *
  * A table that the server cannot open, or that DDL hides for a moment, is left out of an answer
@@ -108,27 +108,28 @@ static bool add_row(void *drafts, const struct span *cells, size_t count, struct
     return true;
 }
 
-static bool fetch(struct session *s, struct drafts *d, const char *condition, struct error *err)
+static bool fetch(struct mysql_session *s, struct drafts *d, const char *condition,
+                  struct error *err)
 {
     static const char *const queries[] = { names_sql, tables_sql, parts_sql, columns_sql };
     bool fetched = true;
     for (d->kind = ROW_NAME; fetched && d->kind <= ROW_COLUMN; d->kind++) {
         char *sql =
             xasprintf("SELECT TABLE_SCHEMA, TABLE_NAME%s WHERE %s", queries[d->kind], condition);
-        fetched = session_query(s, sql, add_row, d, err);
+        fetched = mysql_session_query(s, sql, add_row, d, err);
         free(sql);
     }
     buf_free(&d->key);
     return fetched;
 }
 
-struct row {
+struct describe_row {
     enum row_kind kind;
     const char *cells[MOST_CELLS];
 };
 
 /* *at is an offset into the draft. */
-static bool next_row(const struct buf *draft, size_t *at, struct row *row)
+static bool next_row(const struct buf *draft, size_t *at, struct describe_row *row)
 {
     if (*at == draft->size)
         return false;
@@ -152,7 +153,7 @@ static char *copy_or_null(const char *cell)
     return *cell ? xstrdup(cell) : NULL;
 }
 
-static void set_table(struct table *t, const char *const *cells)
+static void set_table(struct mysql_table *t, const char *const *cells)
 {
     const char *collation = cells[TABLE_COLLATION];
     free(t->engine);
@@ -162,44 +163,44 @@ static void set_table(struct table *t, const char *const *cells)
     t->versioned = strcmp(cells[TABLE_TYPE], "SYSTEM VERSIONED") == 0;
 }
 
-static void add_part(struct table *t, const char *const *cells)
+static void add_part(struct mysql_table *t, const char *const *cells)
 {
-    struct index *index = table_index(t, cells[PART_INDEX]);
+    struct mysql_index *index = mysql_table_index(t, cells[PART_INDEX]);
     if (!index)
-        index = table_add_index(t, cells[PART_INDEX]);
+        index = mysql_table_add_index(t, cells[PART_INDEX]);
     index->unique = !number_or_zero(cells[PART_NON_UNIQUE]);
     if (*cells[PART_COLUMN]) /* else it is an expression */
-        table_add_part(index, cells[PART_COLUMN], number_or_zero(cells[PART_PREFIX]));
+        mysql_table_add_part(index, cells[PART_COLUMN], number_or_zero(cells[PART_PREFIX]));
 }
 
-static void add_column(struct table *t, const char *const *cells)
+static void add_column(struct mysql_table *t, const char *const *cells)
 {
     const char *flags = cells[COLUMN_FLAGS];
-    struct column *column = table_add_column(t, cells[COLUMN_NAME]);
+    struct mysql_column *column = mysql_table_add_column(t, cells[COLUMN_NAME]);
     column->type = xstrdup(cells[COLUMN_TYPE]);
     column->charset = copy_or_null(cells[COLUMN_CHARSET]);
     column->nullable = strchr(flags, 'n');
     column->invisible = strchr(flags, 'i');
-    column->origin = strchr(flags, 'g')   ? COLUMN_GENERATED
-                     : strchr(flags, 's') ? COLUMN_ROW_START
-                     : strchr(flags, 'e') ? COLUMN_ROW_END
-                                          : COLUMN_PLAIN;
+    column->origin = strchr(flags, 'g')   ? MYSQL_COLUMN_GENERATED
+                     : strchr(flags, 's') ? MYSQL_COLUMN_ROW_START
+                     : strchr(flags, 'e') ? MYSQL_COLUMN_ROW_END
+                                          : MYSQL_COLUMN_PLAIN;
 }
 
 static int by_position(const void *a, const void *b)
 {
-    unsigned first = number_or_zero(((const struct row *)a)->cells[COLUMN_POSITION]);
-    unsigned second = number_or_zero(((const struct row *)b)->cells[COLUMN_POSITION]);
+    unsigned first = number_or_zero(((const struct describe_row *)a)->cells[COLUMN_POSITION]);
+    unsigned second = number_or_zero(((const struct describe_row *)b)->cells[COLUMN_POSITION]);
     return (first > second) - (first < second);
 }
 
 /* Returns NULL for a view. */
-static struct table *assemble(const struct buf *draft)
+static struct mysql_table *assemble(const struct buf *draft)
 {
-    struct table *t = table_new();
+    struct mysql_table *t = mysql_table_new();
     struct buf columns = { 0 };
     bool view = false, indexed = false;
-    struct row row;
+    struct describe_row row;
     for (size_t at = 0; next_row(draft, &at, &row);) {
         if (row.kind == ROW_TABLE) {
             view = strstr(row.cells[TABLE_TYPE], "VIEW");
@@ -211,7 +212,7 @@ static struct table *assemble(const struct buf *draft)
             indexed |= strchr(row.cells[COLUMN_FLAGS], 'k') != NULL;
         }
     }
-    struct row *sorted = (void *)columns.data;
+    struct describe_row *sorted = (void *)columns.data;
     size_t count = columns.size / sizeof row;
     if (count > 0)
         qsort(sorted, count, sizeof row, by_position);
@@ -221,30 +222,30 @@ static struct table *assemble(const struct buf *draft)
 
     if (!view && t->engine && count > 0 && (!indexed || t->index_count > 0))
         return t;
-    table_free(t);
+    mysql_table_free(t);
     if (view)
         return NULL;
-    t = table_new();
-    t->state = TABLE_UNKNOWN;
+    t = mysql_table_new();
+    t->state = MYSQL_TABLE_UNKNOWN;
     t->reason = xstrdup("the source listed it but did not describe it: it was damaged or locked, "
                         "or the account may see only some of its columns");
     return t;
 }
 
-void describe_add_condition(struct buf *sql, struct table_name name)
+void mysql_describe_add_condition(struct buf *sql, struct table_name name)
 {
     buf_add_text(sql, "TABLE_SCHEMA = ");
-    sql_add_string(sql, name.schema);
+    mysql_add_string(sql, name.schema);
     buf_add_text(sql, " AND TABLE_NAME = ");
-    sql_add_string(sql, name.table);
+    mysql_add_string(sql, name.table);
 }
 
 static bool note_index_type(void *table, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
-    struct table *t = table;
-    struct index *index =
-        count == 2 && cells[0].data ? table_index(t, (const char *)cells[0].data) : NULL;
+    struct mysql_table *t = table;
+    struct mysql_index *index =
+        count == 2 && cells[0].data ? mysql_table_index(t, (const char *)cells[0].data) : NULL;
     if (index) {
         index->hash = span_equal(cells[1], span_of("HASH"));
         t->hashes_unsure = false;
@@ -255,24 +256,24 @@ static bool note_index_type(void *table, const struct span *cells, size_t count,
 /* MariaDB may keep a unique index as a hidden column of hashes. Only INDEX_TYPE tells, and for that
  * the engine opens the table, which takes ten times as long as all else and pushes other tables out
  * of the server's cache. Beyond a budget, the rows themselves are left to show such columns. */
-static bool find_hashes(struct session *s, struct table_name name, struct table *t, size_t *budget,
-                        struct error *err)
+static bool find_hashes(struct mysql_session *s, struct table_name name, struct mysql_table *t,
+                        size_t *budget, struct error *err)
 {
-    for (size_t i = 0; session_server(s)->mariadb && i < t->index_count; i++)
+    for (size_t i = 0; mysql_session_server(s)->mariadb && i < t->index_count; i++)
         t->hashes_unsure |= t->indexes[i].unique && strcmp(t->indexes[i].name, "PRIMARY") != 0;
     if (!t->hashes_unsure || *budget == 0)
         return true;
     --*budget;
     struct buf sql = { 0 };
     buf_add_text(&sql, "SELECT INDEX_NAME, INDEX_TYPE FROM information_schema.STATISTICS WHERE ");
-    describe_add_condition(&sql, name);
-    bool asked = session_query(s, buf_text(&sql), note_index_type, t, err);
+    mysql_describe_add_condition(&sql, name);
+    bool asked = mysql_session_query(s, buf_text(&sql), note_index_type, t, err);
     buf_free(&sql);
     return asked;
 }
 
-static bool read_tables(struct session *s, const char *condition, bool thorough, struct history *h,
-                        struct error *err)
+static bool read_tables(struct mysql_session *s, const char *condition, bool thorough,
+                        struct history *h, struct error *err)
 {
     struct drafts d = { 0 };
     size_t budget = thorough ? MOST_TABLES_OPENED : 0;
@@ -280,14 +281,15 @@ static bool read_tables(struct session *s, const char *condition, bool thorough,
     for (struct map_walk w = { 0 }; read && map_next(&d.rows, &w);) {
         struct table_name name = { .schema = (const char *)w.key.data };
         name.table = name.schema + strlen(name.schema) + 1;
-        struct table *t = assemble(w.value);
+        struct mysql_table *t = assemble(w.value);
         buf_free(w.value);
         if (!t)
             continue;
-        read = find_hashes(s, name, t, &budget, err) && labels_mend(s, name, t, thorough, err);
-        table_derive(t, session_server(s));
-        table_store(h, session_server(s), name, t);
-        table_free(t);
+        read = find_hashes(s, name, t, &budget, err) &&
+               mysql_recover_enum_labels(s, name, t, thorough, err);
+        mysql_table_derive(t, mysql_session_server(s));
+        mysql_table_store(h, mysql_session_server(s), name, t);
+        mysql_table_free(t);
     }
     map_clear(&d.rows, free_draft);
     return read;
@@ -315,77 +317,78 @@ static bool note_grant(void *history, const struct span *cells, size_t count, st
 
 /* A database is not listed at all if the account has no privilege on it, or if MySQL 8 has revoked
  * a global one there. */
-static bool note_narrow_grants(struct session *s, struct history *h, struct error *err)
+static bool note_narrow_grants(struct mysql_session *s, struct history *h, struct error *err)
 {
-    const struct server *server = session_server(s);
-    enum presence presence;
-    if (!describe_presence(s, (struct table_name){ "canald_no_such_database", "t" }, &presence,
-                           err))
+    const struct mysql_server_info *server = mysql_session_server(s);
+    enum mysql_presence presence;
+    if (!mysql_describe_presence(s, (struct table_name){ "canald_no_such_database", "t" },
+                                 &presence, err))
         return false;
-    if (presence == PRESENCE_DENIED)
+    if (presence == MYSQL_PRESENCE_DENIED)
         history_put(h, PARTIAL_KEY, span_of(""));
     bool may_revoke = !server->mariadb && server->version >= 80016;
     return !(may_revoke || history_get(h, PARTIAL_KEY).data) ||
-           session_query(s, "SHOW GRANTS", note_grant, h, err) || describe_was_refused(s);
+           mysql_session_query(s, "SHOW GRANTS", note_grant, h, err) ||
+           mysql_describe_was_refused(s);
 }
 
 /* A database's record promises that the history has all its tables. The account sees them all if
  * it may learn that a table is not there. */
-static bool read_databases(struct session *s, struct history *h, struct error *err)
+static bool read_databases(struct mysql_session *s, struct history *h, struct error *err)
 {
     struct map charsets = { 0 };
-    bool read = session_query(
+    bool read = mysql_session_query(
         s,
         "SELECT SCHEMA_NAME, DEFAULT_CHARACTER_SET_NAME"
-        " FROM information_schema.SCHEMATA WHERE " SQL_IS_STORED_SCHEMA("SCHEMA_NAME"),
+        " FROM information_schema.SCHEMATA WHERE " MYSQL_IS_STORED_SCHEMA("SCHEMA_NAME"),
         add_database, &charsets, err);
     for (struct map_walk w = { 0 }; read && map_next(&charsets, &w);) {
         struct table_name any = { (const char *)w.key.data, "canald_no_such_table" };
-        enum presence presence;
-        read = describe_presence(s, any, &presence, err);
-        if (read && presence == PRESENCE_DENIED)
+        enum mysql_presence presence;
+        read = mysql_describe_presence(s, any, &presence, err);
+        if (read && presence == MYSQL_PRESENCE_DENIED)
             history_put(h, PARTIAL_KEY, span_of(""));
         else if (read)
-            database_store(h, session_server(s), any.schema, w.value);
+            mysql_database_store(h, mysql_session_server(s), any.schema, w.value);
     }
     map_clear(&charsets, free);
     return read;
 }
 
 /* The first release did not note it. */
-bool describe_was_partial(const struct history *h, const struct server *server)
+bool mysql_describe_was_partial(const struct history *h, const struct mysql_server_info *server)
 {
-    return history_get(h, PARTIAL_KEY).data || !database_is_listed(h, server, "mysql");
+    return history_get(h, PARTIAL_KEY).data || !mysql_database_is_listed(h, server, "mysql");
 }
 
-bool describe_had_column_grants(const struct history *h)
+bool mysql_describe_had_column_grants(const struct history *h)
 {
     return history_get(h, COLUMN_GRANTS_KEY).data;
 }
 
-bool describe_all(struct session *s, struct history *h, struct error *err)
+bool mysql_describe_all(struct mysql_session *s, struct history *h, struct error *err)
 {
     return read_databases(s, h, err) && note_narrow_grants(s, h, err) &&
-           read_tables(s, SQL_IS_STORED_SCHEMA("TABLE_SCHEMA"), true, h, err);
+           read_tables(s, MYSQL_IS_STORED_SCHEMA("TABLE_SCHEMA"), true, h, err);
 }
 
-bool describe_table(struct session *s, struct table_name name, struct table **table,
-                    struct error *err)
+bool mysql_describe_table(struct mysql_session *s, struct table_name name,
+                          struct mysql_table **table, struct error *err)
 {
     struct buf condition = { 0 };
-    describe_add_condition(&condition, name);
+    mysql_describe_add_condition(&condition, name);
     struct history *found = history_new();
     bool read = read_tables(s, buf_text(&condition), true, found, err);
-    *table = read ? table_load(found, session_server(s), name) : NULL;
+    *table = read ? mysql_table_load(found, mysql_session_server(s), name) : NULL;
     history_free(found);
     buf_free(&condition);
     return read;
 }
 
 /* Global settings could cut an answer short or hide a generated key. */
-bool describe_prepare(struct session *s, unsigned lock_seconds, struct error *err)
+bool mysql_describe_prepare(struct mysql_session *s, unsigned lock_seconds, struct error *err)
 {
-    const struct server *server = session_server(s);
+    const struct mysql_server_info *server = mysql_session_server(s);
     char *sql =
         xasprintf("SET SESSION autocommit = 1, completion_type = 0, lock_wait_timeout = %u,"
                   " sql_big_selects = 1, %s = 0%s",
@@ -393,12 +396,13 @@ bool describe_prepare(struct session *s, unsigned lock_seconds, struct error *er
                   !server->mariadb && server->version >= 80030
                       ? ", show_gipk_in_create_table_and_information_schema = ON"
                       : "");
-    bool prepared = session_query(s, sql, NULL, NULL, err);
+    bool prepared = mysql_session_query(s, sql, NULL, NULL, err);
     free(sql);
     return prepared;
 }
 
-bool describe_tables(struct session *s, const char *condition, struct history *h, struct error *err)
+bool mysql_describe_tables(struct mysql_session *s, const char *condition, struct history *h,
+                           struct error *err)
 {
     return read_tables(s, condition, false, h, err);
 }
@@ -407,40 +411,40 @@ static bool note_change_time(void *change_time, const struct span *cells, size_t
                              struct error *err)
 {
     (void)err;
-    struct change_time *time = change_time;
+    struct mysql_change_time *time = change_time;
     uint64_t seconds, now;
     if (count == 3 && number_parse(cells[0], &seconds) && number_parse(cells[2], &now))
-        *time = (struct change_time){ (int64_t)seconds, span_equal(cells[1], span_of("1")),
-                                      (int64_t)now };
+        *time = (struct mysql_change_time){ (int64_t)seconds, span_equal(cells[1], span_of("1")),
+                                            (int64_t)now };
     return true;
 }
 
 /* For an InnoDB table, MariaDB and MySQL 5.7 give the change time of its .frm file as CREATE_TIME.
  * Other engines pass over an ALTER that rebuilds nothing, and MySQL 8 passes over a RENAME. */
-bool describe_change_time(struct session *s, struct table_name name, struct change_time *time,
-                          struct error *err)
+bool mysql_describe_change_time(struct mysql_session *s, struct table_name name,
+                                struct mysql_change_time *time, struct error *err)
 {
-    const struct server *server = session_server(s);
+    const struct mysql_server_info *server = mysql_session_server(s);
     struct buf sql = { 0 };
     buf_add_text(&sql,
                  "SELECT UNIX_TIMESTAMP(CREATE_TIME), ENGINE = 'InnoDB' AND CREATE_OPTIONS NOT"
                  " LIKE '%partitioned%', UNIX_TIMESTAMP() FROM information_schema.TABLES WHERE ");
-    describe_add_condition(&sql, name);
-    *time = (struct change_time){ 0 };
-    bool asked = session_query(s, buf_text(&sql), note_change_time, time, err);
+    mysql_describe_add_condition(&sql, name);
+    *time = (struct mysql_change_time){ 0 };
+    bool asked = mysql_session_query(s, buf_text(&sql), note_change_time, time, err);
     time->exact &= time->seconds > 0 && (server->mariadb || server->version < 80000);
     buf_free(&sql);
     return asked;
 }
 
-struct listing {
-    describe_name_fn *visit;
+struct describe_listing {
+    mysql_describe_name_fn *visit;
     void *arg;
 };
 
 static bool list_name(void *listing, const struct span *cells, size_t count, struct error *err)
 {
-    const struct listing *l = listing;
+    const struct describe_listing *l = listing;
     if (count != NAME_CELLS || !cells[0].data || !cells[1].data)
         return true;
     struct table_name name = { (const char *)cells[0].data, (const char *)cells[1].data };
@@ -448,20 +452,22 @@ static bool list_name(void *listing, const struct span *cells, size_t count, str
 }
 
 /* To tell a table from a view, MariaDB and MySQL 5.7 wait for any DDL that has its name locked. */
-bool describe_names(struct session *s, describe_name_fn *visit, void *arg, struct error *err)
+bool mysql_describe_names(struct mysql_session *s, mysql_describe_name_fn *visit, void *arg,
+                          struct error *err)
 {
-    return session_query(
+    return mysql_session_query(
                s, "SET @canald_lock_wait = @@lock_wait_timeout, SESSION lock_wait_timeout = 1",
                NULL, NULL, err) &&
-           session_query(
+           mysql_session_query(
                s,
                "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE"
-               " TABLE_TYPE <> 'VIEW' AND " SQL_IS_STORED_SCHEMA("TABLE_SCHEMA") " ORDER BY 1, 2",
-               list_name, &(struct listing){ visit, arg }, err) &&
-           session_query(s, "SET SESSION lock_wait_timeout = @canald_lock_wait", NULL, NULL, err);
+               " TABLE_TYPE <> 'VIEW' AND " MYSQL_IS_STORED_SCHEMA("TABLE_SCHEMA") " ORDER BY 1, 2",
+               list_name, &(struct describe_listing){ visit, arg }, err) &&
+           mysql_session_query(s, "SET SESSION lock_wait_timeout = @canald_lock_wait", NULL, NULL,
+                               err);
 }
 
-static enum presence presence_after(unsigned error)
+static enum mysql_presence presence_after(unsigned error)
 {
     switch (error) {
     case ER_NO_SUCH_TABLE:
@@ -470,43 +476,43 @@ static enum presence presence_after(unsigned error)
     case ER_WRONG_DB_NAME:
     case ER_TOO_LONG_IDENT:
     case ER_INVALID_CHARACTER_STRING:
-        return PRESENCE_MISSING;
+        return MYSQL_PRESENCE_MISSING;
     case ER_TABLEACCESS_DENIED_ERROR:
     case ER_DBACCESS_DENIED_ERROR:
-        return PRESENCE_DENIED;
+        return MYSQL_PRESENCE_DENIED;
     case ER_LOCK_WAIT_TIMEOUT:
     case ER_LOCK_DEADLOCK:
-        return PRESENCE_BUSY;
+        return MYSQL_PRESENCE_BUSY;
     default:
-        return PRESENCE_FOUND; /* and damaged */
+        return MYSQL_PRESENCE_FOUND; /* and damaged */
     }
 }
 
-bool describe_presence(struct session *s, struct table_name name, enum presence *presence,
-                       struct error *err)
+bool mysql_describe_presence(struct mysql_session *s, struct table_name name,
+                             enum mysql_presence *presence, struct error *err)
 {
     struct buf sql = { 0 };
     buf_add_text(&sql, name.table ? "SHOW CREATE TABLE " : "SHOW CREATE DATABASE ");
-    describe_add_name(&sql, name);
-    bool found = session_query(s, buf_text(&sql), NULL, NULL, err);
+    mysql_describe_add_name(&sql, name);
+    bool found = mysql_session_query(s, buf_text(&sql), NULL, NULL, err);
     buf_free(&sql);
-    *presence = found ? PRESENCE_FOUND : presence_after(session_errno(s));
-    return found || describe_was_refused(s);
+    *presence = found ? MYSQL_PRESENCE_FOUND : presence_after(mysql_session_errno(s));
+    return found || mysql_describe_was_refused(s);
 }
 
-bool describe_was_refused(const struct session *s)
+bool mysql_describe_was_refused(const struct mysql_session *s)
 {
-    unsigned error = session_errno(s);
+    unsigned error = mysql_session_errno(s);
     return error > 0 && (error < CR_MIN_ERROR || error > CR_MAX_ERROR) &&
            error != ER_QUERY_INTERRUPTED && error != ER_SERVER_SHUTDOWN &&
            error != ER_CONNECTION_KILLED;
 }
 
-void describe_add_name(struct buf *sql, struct table_name name)
+void mysql_describe_add_name(struct buf *sql, struct table_name name)
 {
-    sql_add_name(sql, name.schema);
+    mysql_add_name(sql, name.schema);
     if (name.table) {
         buf_add_byte(sql, '.');
-        sql_add_name(sql, name.table);
+        mysql_add_name(sql, name.table);
     }
 }

@@ -10,29 +10,29 @@
 struct mention {
     uint64_t hash;
     size_t entry; /* in the journal */
-    /* See lookahead_confirm. It is about the table that has the name before the statement. */
+    /* See mysql_lookahead_confirm. It is about the table that has the name before the statement. */
     bool confirmed;
 };
 
-void lookahead_clear(struct lookahead *l)
+void mysql_lookahead_clear(struct mysql_lookahead *l)
 {
-    journal_clear(&l->journal);
+    mysql_ddl_range_clear(&l->journal);
     buf_free(&l->names);
-    *l = (struct lookahead){ 0 };
+    *l = (struct mysql_lookahead){ 0 };
 }
 
 /* name.table is NULL for a database. */
-static uint64_t hash_name(const struct server *server, struct table_name name)
+static uint64_t hash_name(const struct mysql_server_info *server, struct table_name name)
 {
     struct buf key = { 0 };
-    uint64_t hash = map_hash(name_key(&key, server, name));
+    uint64_t hash = map_hash(mysql_name_key(&key, server, name));
     buf_free(&key);
     return hash;
 }
 
 struct indexer {
     struct buf *names;
-    const struct server *server;
+    const struct mysql_server_info *server;
     size_t entry;
 };
 
@@ -44,17 +44,17 @@ static void add_mention(void *indexer, struct table_name name)
 }
 
 /* Indexes the entries from `first` on, and drops those that lie before `from` or name nothing. */
-static void index_entries(struct lookahead *l, const struct server *server, size_t first,
-                          const struct log_place *from)
+static void index_entries(struct mysql_lookahead *l, const struct mysql_server_info *server,
+                          size_t first, const struct binlog_pos *from)
 {
-    struct journal *j = &l->journal;
+    struct mysql_ddl_range *j = &l->journal;
     struct indexer x = { &l->names, server, first };
     for (size_t i = first; i < j->count; i++) {
-        struct journal_entry *e = j->entries[i];
-        struct log_place at = journal_place(e);
+        struct mysql_ddl_range_entry *e = j->entries[i];
+        struct binlog_pos at = mysql_ddl_range_pos(e);
         size_t size = l->names.size;
-        if (log_place_compare(&at, from) >= 0)
-            journal_apply(e, server, NULL, add_mention, &x);
+        if (binlog_pos_compare(&at, from) >= 0)
+            mysql_ddl_range_apply(e, server, NULL, add_mention, &x);
         if (l->names.size > size) {
             j->entries[x.entry++] = e;
         } else {
@@ -65,53 +65,55 @@ static void index_entries(struct lookahead *l, const struct server *server, size
     j->count = x.entry;
 }
 
-static bool is_half_passed(const struct journal *j, const struct log_place *from)
+static bool is_half_passed(const struct mysql_ddl_range *j, const struct binlog_pos *from)
 {
     if (j->count == 0)
         return false;
-    struct log_place middle = journal_place(j->entries[j->count / 2]);
-    return log_place_compare(&middle, from) < 0;
+    struct binlog_pos middle = mysql_ddl_range_pos(j->entries[j->count / 2]);
+    return binlog_pos_compare(&middle, from) < 0;
 }
 
-bool lookahead_read(struct lookahead *l, struct session *s, const struct log_place *from,
-                    const struct log_place *to, struct error *err)
+bool mysql_lookahead_read(struct mysql_lookahead *l, struct mysql_session *s,
+                          const struct binlog_pos *from, const struct binlog_pos *to,
+                          struct error *err)
 {
-    if (!l->end.file[0] || log_place_compare(&l->end, from) <= 0) {
-        lookahead_clear(l);
+    if (!l->end.file[0] || binlog_pos_compare(&l->end, from) <= 0) {
+        mysql_lookahead_clear(l);
         l->end = *from;
     }
-    if (log_place_compare(&l->end, to) >= 0)
+    if (binlog_pos_compare(&l->end, to) >= 0)
         return true;
     size_t first = l->journal.count;
     if (is_half_passed(&l->journal, from))
         first = l->names.size = 0;
-    if (!journal_read(&l->journal, s, &l->end, to, err)) {
-        lookahead_clear(l);
+    if (!mysql_ddl_range_read(&l->journal, s, &l->end, to, err)) {
+        mysql_lookahead_clear(l);
         return false;
     }
-    index_entries(l, session_server(s), first, from);
+    index_entries(l, mysql_session_server(s), first, from);
     l->end = *to;
     return true;
 }
 
-static struct mention *mention_at(const struct lookahead *l, size_t index)
+static struct mention *mention_at(const struct mysql_lookahead *l, size_t index)
 {
     return (struct mention *)(void *)l->names.data + index;
 }
 
-static size_t mention_count(const struct lookahead *l)
+static size_t mention_count(const struct mysql_lookahead *l)
 {
     return l->names.size / sizeof(struct mention);
 }
 
 /* The index of the first mention at that place or later. */
-static size_t first_mention(const struct lookahead *l, const struct log_place *from)
+static size_t first_mention(const struct mysql_lookahead *l, const struct binlog_pos *from)
 {
     size_t low = 0, high = mention_count(l);
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        struct log_place at = journal_place(l->journal.entries[mention_at(l, middle)->entry]);
-        if (log_place_compare(&at, from) < 0)
+        struct binlog_pos at =
+            mysql_ddl_range_pos(l->journal.entries[mention_at(l, middle)->entry]);
+        if (binlog_pos_compare(&at, from) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -123,12 +125,12 @@ static size_t first_mention(const struct lookahead *l, const struct log_place *f
 struct follower {
     const struct history *source;
     struct history *history;
-    const struct server *server;
-    struct projection *p;
+    const struct mysql_server_info *server;
+    struct mysql_projection *p;
     uint64_t table_hash, database_hash;
 };
 
-static struct table_name current_name(const struct projection *p)
+static struct table_name current_name(const struct mysql_projection *p)
 {
     return (struct table_name){ p->schema, p->name };
 }
@@ -143,15 +145,15 @@ static void set_name(struct follower *f, struct table_name name)
     uint64_t database_hash = hash_name(f->server, (struct table_name){ .schema = name.schema });
     char *charset = NULL;
     if (database_hash != f->database_hash &&
-        database_load(f->source, f->server, name.schema, &charset))
-        database_store(f->history, f->server, name.schema, charset);
+        mysql_database_load(f->source, f->server, name.schema, &charset))
+        mysql_database_store(f->history, f->server, name.schema, charset);
     free(charset);
     f->database_hash = database_hash;
 }
 
-static void follow_renames(struct follower *f, const struct statement *s)
+static void follow_renames(struct follower *f, const struct mysql_statement *s)
 {
-    for (const struct statement_target *t = s->targets; t < s->targets + s->target_count; t++) {
+    for (const struct mysql_ddl_table_ref *t = s->targets; t < s->targets + s->target_count; t++) {
         struct table_name old = { t->old_schema, t->old_table };
         if (old.schema && old.table && t->schema && t->table &&
             hash_name(f->server, old) == f->table_hash)
@@ -159,73 +161,77 @@ static void follow_renames(struct follower *f, const struct statement *s)
     }
 }
 
-static const char *name_after(const struct parsed *parsed, const char *name)
+static const char *name_after(const struct mysql_ddl *parsed, const char *name)
 {
-    for (const struct clause *c = parsed->clauses; c < parsed->clauses + parsed->clause_count;
+    for (const struct mysql_clause *c = parsed->clauses; c < parsed->clauses + parsed->clause_count;
          c++) {
-        bool renames = c->kind == CLAUSE_CHANGE_COLUMN || c->kind == CLAUSE_RENAME_COLUMN;
-        if ((renames || c->kind == CLAUSE_DROP_COLUMN) && name_equal(c->name, name))
+        bool renames =
+            c->kind == MYSQL_CLAUSE_CHANGE_COLUMN || c->kind == MYSQL_CLAUSE_RENAME_COLUMN;
+        if ((renames || c->kind == MYSQL_CLAUSE_DROP_COLUMN) && mysql_name_equal(c->name, name))
             return renames ? c->new_name : NULL;
     }
     return name;
 }
 
 /* Returns whether the statement replaces the table with another. */
-static bool follow_columns(struct follower *f, const struct statement_input *in)
+static bool follow_columns(struct follower *f, const struct mysql_statement_input *in)
 {
-    struct parsed parsed;
-    parsed_read(&parsed, in);
+    struct mysql_ddl parsed;
+    mysql_ddl_parse(&parsed, in);
     bool about_table = parsed.table_count > 0 && parsed.tables[0].schema &&
                        parsed.tables[0].table &&
                        hash_name(f->server, parsed.tables[0]) == f->table_hash;
-    for (size_t i = 0; about_table && parsed.verb == VERB_ALTER && i < f->p->column_count; i++) {
+    for (size_t i = 0; about_table && parsed.verb == MYSQL_DDL_ALTER && i < f->p->column_count;
+         i++) {
         char *former = f->p->column_names[i];
         f->p->column_names[i] = former ? xstrdup(name_after(&parsed, former)) : NULL;
         free(former);
     }
     bool replaces =
-        about_table && parsed.verb == VERB_CREATE && parsed.replaces && !parsed.temporary;
-    parsed_free(&parsed);
+        about_table && parsed.verb == MYSQL_DDL_CREATE && parsed.replaces && !parsed.temporary;
+    mysql_ddl_free(&parsed);
     return replaces;
 }
 
-static void follow_statement(struct follower *f, const struct journal_entry *e, bool names_table)
+static void follow_statement(struct follower *f, const struct mysql_ddl_range_entry *e,
+                             bool names_table)
 {
-    struct projection *p = f->p;
-    struct statement_input in = journal_input(e, f->server);
-    struct statement s;
+    struct mysql_projection *p = f->p;
+    struct mysql_statement_input in = mysql_ddl_range_input(e, f->server);
+    struct mysql_statement s;
     bool replaced = follow_columns(f, &in);
-    statement_read(&in, f->history, &s);
+    mysql_statement_read(&in, f->history, &s);
     follow_renames(f, &s);
     bool emptied = s.event == EVENT_TRUNCATE;
-    statement_free(&s);
-    struct table *t = replaced ? NULL : table_load(f->history, f->server, current_name(p));
+    mysql_statement_free(&s);
+    struct mysql_table *t =
+        replaced ? NULL : mysql_table_load(f->history, f->server, current_name(p));
     if (t && (!names_table || emptied)) {
-        table_free(t);
+        mysql_table_free(t);
         return;
     }
-    table_free(p->table);
+    mysql_table_free(p->table);
     p->table = t;
     p->dropped = !t;
     /* It may have been about a temporary table of the same name. */
-    if (t && (t->state != TABLE_KNOWN || e->query.thread_specific)) {
-        table_free(t);
+    if (t && (t->state != MYSQL_TABLE_KNOWN || e->query.thread_specific)) {
+        mysql_table_free(t);
         p->table = NULL;
     }
     p->changed = true;
-    p->last = journal_place(e);
+    p->last = mysql_ddl_range_pos(e);
 }
 
-void lookahead_project(const struct lookahead *l, const struct history *h,
-                       const struct server *server, struct table_name name,
-                       const struct log_place *from, const struct log_place *to,
-                       struct projection *p)
+void mysql_lookahead_project(const struct mysql_lookahead *l, const struct history *h,
+                             const struct mysql_server_info *server, struct table_name name,
+                             const struct binlog_pos *from, const struct binlog_pos *to,
+                             struct mysql_projection *p)
 {
-    *p = (struct projection){ .table = table_load(h, server, name) };
+    *p = (struct mysql_projection){ .table = mysql_table_load(h, server, name) };
     struct follower f = { .source = h, .history = history_new(), .server = server, .p = p };
     set_name(&f, name);
     if (p->table) {
-        table_store(f.history, server, name, p->table);
+        mysql_table_store(f.history, server, name, p->table);
         p->column_names = xcalloc(p->table->column_count + 1, sizeof *p->column_names);
         for (; p->column_count < p->table->column_count; p->column_count++)
             p->column_names[p->column_count] = xstrdup(p->table->columns[p->column_count].name);
@@ -241,15 +247,16 @@ void lookahead_project(const struct lookahead *l, const struct history *h,
     history_free(f.history);
 }
 
-void lookahead_confirm(struct lookahead *l, const struct projection *p)
+void mysql_lookahead_confirm(struct mysql_lookahead *l, const struct mysql_projection *p)
 {
     const size_t *indexes = (const void *)p->mentions.data;
     for (size_t i = 0; i < p->mentions.size / sizeof *indexes; i++)
         mention_at(l, indexes[i])->confirmed = true;
 }
 
-bool lookahead_is_confirmed(const struct lookahead *l, const struct server *server,
-                            struct table_name name, const struct log_place *at)
+bool mysql_lookahead_is_confirmed(const struct mysql_lookahead *l,
+                                  const struct mysql_server_info *server, struct table_name name,
+                                  const struct binlog_pos *at)
 {
     uint64_t hash = hash_name(server, name);
     for (size_t i = first_mention(l, at); i < mention_count(l); i++) {
@@ -259,14 +266,14 @@ bool lookahead_is_confirmed(const struct lookahead *l, const struct server *serv
     return false;
 }
 
-void projection_clear(struct projection *p)
+void mysql_projection_clear(struct mysql_projection *p)
 {
-    table_free(p->table);
+    mysql_table_free(p->table);
     free(p->schema);
     free(p->name);
     for (size_t i = 0; i < p->column_count; i++)
         free(p->column_names[i]);
     free(p->column_names);
     buf_free(&p->mentions);
-    *p = (struct projection){ 0 };
+    *p = (struct mysql_projection){ 0 };
 }

@@ -3,65 +3,66 @@
  *     key     "order/" SERIAL
  *     value   words (base/kvline.h) | a zero byte | the table's record
  *
- * A note from order_note_taken has such a value under "taken/" and the table's key. */
+ * A note from mysql_override_note_taken has such a value under "taken/" and the table's key. */
 #include "source/mysql/catalog/override.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/kvline.h"
 #include "base/number.h"
 #include "base/write_batch.h"
-#include "base/kvline.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/name.h"
 
 static const char prefix[] = "order/", taken_prefix[] = "taken/";
 
 struct loader {
-    struct order *orders;
+    struct mysql_override *orders;
     size_t count;
 };
 
-static void add_key(struct buf *key, const struct order *order)
+static void add_key(struct buf *key, const struct mysql_override *order)
 {
     buf_add_text(key, prefix);
     buf_add_number(key, order->serial);
 }
 
-static void add_value(struct buf *value, const struct order *order)
+static void add_value(struct buf *value, const struct mysql_override *order)
 {
-    words_add(value, "action", span_of(order->action));
-    words_add(value, "server", span_of(order->identity));
-    words_add(value, "file", span_of(order->place.file));
-    words_add_number(value, "offset", order->place.offset);
-    words_add(value, "end_file", span_of(order->end.file));
-    words_add_number(value, "end_offset", order->end.offset);
-    words_add(value, "schema", span_of(order->schema));
-    words_add(value, "table", span_of(order->table));
-    words_add_number(value, "unborn", order->unborn);
+    kvline_add(value, "action", span_of(order->action));
+    kvline_add(value, "server", span_of(order->identity));
+    kvline_add(value, "file", span_of(order->pos.file));
+    kvline_add_number(value, "offset", order->pos.offset);
+    kvline_add(value, "end_file", span_of(order->end.file));
+    kvline_add_number(value, "end_offset", order->end.offset);
+    kvline_add(value, "schema", span_of(order->schema));
+    kvline_add(value, "table", span_of(order->table));
+    kvline_add_number(value, "unborn", order->unborn);
     buf_add_byte(value, 0);
     buf_add_span(value, buf_span(&order->structure));
 }
 
-void order_add_record(struct buf *changes, const struct order *order)
+void mysql_override_add_record(struct buf *changes, const struct mysql_override *order)
 {
     struct buf key = { 0 }, value = { 0 };
     add_key(&key, order);
     add_value(&value, order);
-    record_add(changes, buf_span(&key), buf_span(&value));
+    write_batch_add(changes, buf_span(&key), buf_span(&value));
     buf_free(&key);
     buf_free(&value);
 }
 
-void order_put_structure(struct history *h, const struct server *server, const struct order *order)
+void mysql_override_put_definition(struct history *h, const struct mysql_server_info *server,
+                                   const struct mysql_override *order)
 {
     struct buf key = { 0 };
-    name_add_table_key(&key, server, (struct table_name){ order->schema, order->table });
+    mysql_name_add_table_key(&key, server, (struct table_name){ order->schema, order->table });
     history_put(h, buf_span(&key), buf_span(&order->structure));
     buf_free(&key);
 }
 
-void order_drop(struct history *h, const struct order *order)
+void mysql_override_drop(struct history *h, const struct mysql_override *order)
 {
     struct buf key = { 0 };
     add_key(&key, order);
@@ -69,7 +70,7 @@ void order_drop(struct history *h, const struct order *order)
     buf_free(&key);
 }
 
-static void free_members(struct order *order)
+static void free_members(struct mysql_override *order)
 {
     free(order->action);
     free(order->identity);
@@ -78,34 +79,34 @@ static void free_members(struct order *order)
     buf_free(&order->structure);
 }
 
-static bool parse(struct span value, struct order *order)
+static bool parse(struct span value, struct mysql_override *order)
 {
     const char *line = (const char *)value.data;
     if (!memchr(line, 0, value.size))
         return false;
     buf_add(&order->structure, line + strlen(line) + 1, value.size - strlen(line) - 1);
-    order->action = words_get(line, "action");
-    order->identity = words_get(line, "server");
-    order->schema = words_get(line, "schema");
-    order->table = words_get(line, "table");
+    order->action = kvline_get(line, "action");
+    order->identity = kvline_get(line, "server");
+    order->schema = kvline_get(line, "schema");
+    order->table = kvline_get(line, "table");
     uint64_t unborn;
-    order->unborn = words_get_number(line, "unborn", &unborn) && unborn;
-    char *file = words_get(line, "file");
-    snprintf(order->place.file, sizeof order->place.file, "%s", file ? file : "");
+    order->unborn = kvline_get_number(line, "unborn", &unborn) && unborn;
+    char *file = kvline_get(line, "file");
+    snprintf(order->pos.file, sizeof order->pos.file, "%s", file ? file : "");
     free(file);
-    file = words_get(line, "end_file");
-    if (file && words_get_number(line, "end_offset", &order->end.offset))
+    file = kvline_get(line, "end_file");
+    if (file && kvline_get_number(line, "end_offset", &order->end.offset))
         snprintf(order->end.file, sizeof order->end.file, "%s", file);
     free(file);
-    return order->action && order->identity && order->schema && order->table &&
-           *order->place.file && words_get_number(line, "offset", &order->place.offset);
+    return order->action && order->identity && order->schema && order->table && *order->pos.file &&
+           kvline_get_number(line, "offset", &order->pos.offset);
 }
 
 /* A damaged order is passed over: the instance then stops where it did before it was given. */
 static bool load(void *loader, struct span key, struct span value)
 {
     struct loader *l = loader;
-    struct order order = { 0 };
+    struct mysql_override order = { 0 };
     struct span serial = { key.data + strlen(prefix), key.size - strlen(prefix) };
     if (number_parse(serial, &order.serial) && parse(value, &order)) {
         l->orders = xrealloc(l->orders, l->count + 1, sizeof order);
@@ -118,14 +119,14 @@ static bool load(void *loader, struct span key, struct span value)
 
 static int by_due(const void *a, const void *b)
 {
-    const struct order *first = a, *second = b;
+    const struct mysql_override *first = a, *second = b;
     int sign = strcmp(first->identity, second->identity);
     if (sign == 0)
-        sign = log_place_compare(&first->place, &second->place);
+        sign = binlog_pos_compare(&first->pos, &second->pos);
     return sign != 0 ? sign : (first->serial > second->serial) - (first->serial < second->serial);
 }
 
-struct order *orders_load(struct history *h, size_t *count)
+struct mysql_override *mysql_override_list_load(struct history *h, size_t *count)
 {
     struct loader l = { 0 };
     history_each(h, span_of(prefix), load, &l);
@@ -135,51 +136,51 @@ struct order *orders_load(struct history *h, size_t *count)
     return l.orders;
 }
 
-void orders_free(struct order *orders, size_t count)
+void mysql_override_list_free(struct mysql_override *orders, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         free_members(&orders[i]);
     free(orders);
 }
 
-void order_note_taken(struct history *h, const struct server *server, struct table_name name,
-                      const struct log_place *place)
+void mysql_override_note_taken(struct history *h, const struct mysql_server_info *server,
+                               struct table_name name, const struct binlog_pos *pos)
 {
-    struct order order = { .action = xstrdup(ORDER_REPEAT),
-                           .identity = xstrdup(server->identity),
-                           .place = *place,
-                           .schema = xstrdup(name.schema),
-                           .table = xstrdup(name.table),
-                           .unborn = true };
+    struct mysql_override order = { .action = xstrdup(MYSQL_OVERRIDE_REPEAT),
+                                    .identity = xstrdup(server->identity),
+                                    .pos = *pos,
+                                    .schema = xstrdup(name.schema),
+                                    .table = xstrdup(name.table),
+                                    .unborn = true };
     struct buf key = { 0 }, value = { 0 };
-    name_add_table_key(&key, server, name);
+    mysql_name_add_table_key(&key, server, name);
     buf_add_span(&order.structure, history_get(h, buf_span(&key)));
     add_value(&value, &order);
     key.size = 0;
     buf_add_text(&key, taken_prefix);
-    name_add_table_key(&key, server, name);
+    mysql_name_add_table_key(&key, server, name);
     history_put(h, buf_span(&key), buf_span(&value));
     free_members(&order);
     buf_free(&key);
     buf_free(&value);
 }
 
-void orders_forget_taken(struct history *h)
+void mysql_override_forget_taken(struct history *h)
 {
     history_drop_all(h, span_of(taken_prefix));
 }
 
 /* The serials stay far below those of operators' orders, which come from the clock. */
-void order_repeat_taken(struct history *orders, struct span key, struct span value,
-                        const char *identity, const struct log_place *from)
+void mysql_override_repeat_taken(struct history *orders, struct span key, struct span value,
+                                 const char *identity, const struct binlog_pos *from)
 {
     if (!history_key_starts(key, taken_prefix))
         return;
-    struct order order = { .serial = history_version(orders) };
+    struct mysql_override order = { .serial = history_version(orders) };
     struct buf record = { 0 };
     if (parse(value, &order) && strcmp(order.identity, identity) == 0 &&
-        log_place_compare(&order.place, from) >= 0)
-        order_add_record(&record, &order);
+        binlog_pos_compare(&order.pos, from) >= 0)
+        mysql_override_add_record(&record, &order);
     history_apply(orders, buf_span(&record));
     buf_free(&record);
     free_members(&order);

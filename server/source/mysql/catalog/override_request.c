@@ -8,20 +8,20 @@
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 #include "source/mysql/catalog/column_filter.h"
-#include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/catalog/ddl_range.h"
+#include "source/mysql/catalog/information_schema.h"
+#include "source/mysql/catalog/load.h"
 #include "source/mysql/catalog/override.h"
 #include "source/mysql/catalog/reread_check.h"
-#include "source/mysql/catalog/load.h"
 #include "source/mysql/ddl/name.h"
 
-struct job {
-    struct session *session;
-    const struct server *server;
+struct override_call {
+    struct mysql_session *session;
+    const struct mysql_server_info *server;
     struct history *history; /* the reader's: not to be changed */
     const char *identity;
-    const struct log_place *at;
-    struct log_place end; /* of the log, before an action */
+    const struct binlog_pos *at;
+    struct binlog_pos end; /* of the log, before an action */
     struct table_name name;
 
     struct history *draft; /* where the action leaves the table */
@@ -31,37 +31,38 @@ struct job {
 static const char name_hint[] =
     "Write the name as DATABASE.TABLE, in the case that the source uses.";
 
-static bool on_same_server(const struct job *j)
+static bool on_same_server(const struct override_call *j)
 {
     return strcmp(j->identity, j->server->identity) == 0;
 }
 
-static void print_table(const struct job *j, const struct table *t, const char *when,
-                        struct buf *text)
+static void print_table(const struct override_call *j, const struct mysql_table *t,
+                        const char *when, struct buf *text)
 {
     buf_printf(text, "%s.%s %s %s:%llu:\n", j->name.schema, j->name.table, when, j->at->file,
                (unsigned long long)j->at->offset);
-    table_print(t, text);
+    mysql_table_print(t, text);
 }
 
-static bool show(const struct job *j, struct buf *text, struct error *err)
+static bool show(const struct override_call *j, struct buf *text, struct error *err)
 {
-    struct table *t = table_load(j->history, j->server, j->name);
+    struct mysql_table *t = mysql_table_load(j->history, j->server, j->name);
     bool found = t;
     if (t)
         print_table(j, t, "at", text);
-    table_free(t);
+    mysql_table_free(t);
 
     size_t count;
-    struct order *orders = orders_load(j->history, &count);
-    for (const struct order *o = orders; o != orders + count; o++) {
-        if (table_name_equal(j->server, j->name, (struct table_name){ o->schema, o->table })) {
-            buf_printf(text, "An order to %s it holds from %s:%llu on.\n", o->action, o->place.file,
-                       (unsigned long long)o->place.offset);
+    struct mysql_override *orders = mysql_override_list_load(j->history, &count);
+    for (const struct mysql_override *o = orders; o != orders + count; o++) {
+        if (mysql_table_name_equal(j->server, j->name,
+                                   (struct table_name){ o->schema, o->table })) {
+            buf_printf(text, "An order to %s it holds from %s:%llu on.\n", o->action, o->pos.file,
+                       (unsigned long long)o->pos.offset);
             found = true;
         }
     }
-    orders_free(orders, count);
+    mysql_override_list_free(orders, count);
     if (found)
         return true;
     error_set(err, "the schema history has no table %s.%s at %s:%llu", j->name.schema,
@@ -70,17 +71,17 @@ static bool show(const struct job *j, struct buf *text, struct error *err)
 }
 
 /* The whole catalog is read, since the table may have had any number of names since. */
-static bool reread(struct job *j, struct error *err)
+static bool reread(struct override_call *j, struct error *err)
 {
     if (!on_same_server(j)) {
         error_set(err, "the reader's position is in the log of the server %s, and the source is %s",
                   j->identity, j->server->identity);
         return error_hint(err, "Let the instance connect first, or use --define or --skip.");
     }
-    if (!catalog_read(j->session, j->at, j->draft, err))
+    if (!mysql_catalog_read(j->session, j->at, j->draft, err))
         return false;
-    struct table *t = table_load(j->draft, j->server, j->name);
-    bool known = t && t->state == TABLE_KNOWN;
+    struct mysql_table *t = mysql_table_load(j->draft, j->server, j->name);
+    bool known = t && t->state == MYSQL_TABLE_KNOWN;
     if (!t) {
         error_set(err, "the source shows no table that was %s.%s at %s:%llu", j->name.schema,
                   j->name.table, j->at->file, (unsigned long long)j->at->offset);
@@ -95,83 +96,86 @@ static bool reread(struct job *j, struct error *err)
         error_hint(err, "Give the CREATE TABLE of that moment with --define, or drop the table's "
                         "rows with --skip.");
     }
-    struct table *former = table_load(j->history, j->server, j->name);
-    bool good = known && reread_check(j->session, j->at, j->name, former, t, err);
-    table_free(former);
-    table_free(t);
+    struct mysql_table *former = mysql_table_load(j->history, j->server, j->name);
+    bool good = known && mysql_reread_check(j->session, j->at, j->name, former, t, err);
+    mysql_table_free(former);
+    mysql_table_free(t);
     return good;
 }
 
-static bool judge_definition(const struct job *j, const struct statement *s, struct error *err)
+static bool judge_definition(const struct override_call *j, const struct mysql_statement *s,
+                             struct error *err)
 {
-    const struct statement_target *target = s->target_count == 1 ? s->targets : NULL;
-    if (s->kind != STATEMENT_TABLE || s->event != EVENT_CREATE || !target || !target->schema ||
-        !target->table)
+    const struct mysql_ddl_table_ref *target = s->target_count == 1 ? s->targets : NULL;
+    if (s->kind != MYSQL_STATEMENT_TABLE || s->event != EVENT_CREATE || !target ||
+        !target->schema || !target->table)
         return error_set(err, "the definition is not a CREATE TABLE statement");
-    if (!table_name_equal(j->server, j->name, (struct table_name){ target->schema, target->table }))
+    if (!mysql_table_name_equal(j->server, j->name,
+                                (struct table_name){ target->schema, target->table }))
         return error_set(err, "the definition is of %s.%s, not of %s.%s", target->schema,
                          target->table, j->name.schema, j->name.table);
-    struct table *t = table_load(j->draft, j->server, j->name);
-    bool known = t && t->state == TABLE_KNOWN;
+    struct mysql_table *t = mysql_table_load(j->draft, j->server, j->name);
+    bool known = t && t->state == MYSQL_TABLE_KNOWN;
     if (!known)
         error_set(err, "the definition does not give the structure of %s.%s: %s", j->name.schema,
                   j->name.table,
                   t && t->reason ? t->reason : "a temporary table or a view is not a table");
-    table_free(t);
+    mysql_table_free(t);
     return known;
 }
 
-static bool define(struct job *j, const char *sql, struct error *err)
+static bool define(struct override_call *j, const char *sql, struct error *err)
 {
     if (!sql || !utf8_valid(span_of(sql)))
         return error_set(err, "the definition is not UTF-8 text");
     /* For LIKE, and for the database's character set. */
-    snapshot_copy(j->history, NAME_TABLE_PREFIX, j->draft);
-    table_drop(j->draft, j->server, j->name);
+    mysql_catalog_copy_records(j->history, MYSQL_TABLE_KEY_PREFIX, j->draft);
+    mysql_table_drop(j->draft, j->server, j->name);
     char *charset = NULL;
-    database_load(j->history, j->server, j->name.schema, &charset);
-    database_store(j->draft, j->server, j->name.schema, charset);
+    mysql_database_load(j->history, j->server, j->name.schema, &charset);
+    mysql_database_store(j->draft, j->server, j->name.schema, charset);
     free(charset);
 
-    struct query query = { .sql = span_of(sql),
-                           .database = span_of(j->name.schema),
-                           .explicit_timestamps = -1,
-                           .version = j->server->version };
-    struct statement statement;
-    statement_read(
-        &(struct statement_input){ .sql = query.sql, .query = &query, .server = j->server },
+    struct binlog_query query = { .sql = span_of(sql),
+                                  .database = span_of(j->name.schema),
+                                  .explicit_timestamps = -1,
+                                  .version = j->server->version };
+    struct mysql_statement statement;
+    mysql_statement_read(
+        &(struct mysql_statement_input){ .sql = query.sql, .query = &query, .server = j->server },
         j->draft, &statement);
     bool defined = judge_definition(j, &statement, err);
-    statement_free(&statement);
+    mysql_statement_free(&statement);
     return defined || error_hint(err, "Give one statement as SHOW CREATE TABLE prints it, with the "
                                       "columns and the character set that the table had then.");
 }
 
 static void note_mention(void *job, struct table_name name)
 {
-    struct job *j = job;
+    struct override_call *j = job;
     if (!name.table)
         name.table = j->name.table;
-    j->mentioned |= table_name_equal(j->server, j->name, name);
+    j->mentioned |= mysql_table_name_equal(j->server, j->name, name);
 }
 
 /* A mistyped name must not pass for an order. But rows may come of a table that the history lacks:
  * one that the account cannot see, that was made without being logged, or whose database is gone.
  */
-static bool check_exists(struct job *j, struct error *err)
+static bool check_exists(struct override_call *j, struct error *err)
 {
-    struct table *t = table_load(j->history, j->server, j->name);
-    enum presence presence = PRESENCE_FOUND;
-    bool asked = t || !on_same_server(j) || describe_presence(j->session, j->name, &presence, err);
-    table_free(t);
-    if (!asked || presence != PRESENCE_MISSING)
+    struct mysql_table *t = mysql_table_load(j->history, j->server, j->name);
+    enum mysql_presence presence = MYSQL_PRESENCE_FOUND;
+    bool asked =
+        t || !on_same_server(j) || mysql_describe_presence(j->session, j->name, &presence, err);
+    mysql_table_free(t);
+    if (!asked || presence != MYSQL_PRESENCE_MISSING)
         return asked;
 
-    struct journal journal = { 0 };
-    asked = journal_read(&journal, j->session, j->at, &j->end, err);
+    struct mysql_ddl_range journal = { 0 };
+    asked = mysql_ddl_range_read(&journal, j->session, j->at, &j->end, err);
     for (size_t i = 0; i < journal.count; i++)
-        journal_apply(journal.entries[i], j->server, NULL, note_mention, j);
-    journal_clear(&journal);
+        mysql_ddl_range_apply(journal.entries[i], j->server, NULL, note_mention, j);
+    mysql_ddl_range_clear(&journal);
     if (!asked || j->mentioned)
         return asked;
     error_set(err, "neither the schema history, the source nor its log has a table %s.%s",
@@ -179,10 +183,10 @@ static bool check_exists(struct job *j, struct error *err)
     return error_hint(err, "%s", name_hint);
 }
 
-static bool skip(struct job *j, struct error *err)
+static bool skip(struct override_call *j, struct error *err)
 {
-    table_store_unknown(j->draft, j->server, j->name, TABLE_SKIPPED,
-                        "an operator ordered its rows to be dropped");
+    mysql_table_store_unknown(j->draft, j->server, j->name, MYSQL_TABLE_SKIPPED,
+                              "an operator ordered its rows to be dropped");
     return check_exists(j, err);
 }
 
@@ -192,64 +196,66 @@ static uint64_t next_serial(struct history *h)
 {
     uint64_t serial = (uint64_t)clock_wall_ms();
     size_t count;
-    struct order *orders = orders_load(h, &count);
+    struct mysql_override *orders = mysql_override_list_load(h, &count);
     for (size_t i = 0; i < count; i++) {
         if (serial <= orders[i].serial)
             serial = orders[i].serial + 1;
     }
-    orders_free(orders, count);
+    mysql_override_list_free(orders, count);
     return serial;
 }
 
-static bool inherit_column_filter(const struct job *j, const struct source_context *context,
-                                  struct buf *changes, struct error *err)
+static bool inherit_column_filter(const struct override_call *j,
+                                  const struct source_context *context, struct buf *changes,
+                                  struct error *err)
 {
-    struct table *former = table_load(j->history, j->server, j->name);
-    struct table *t = table_load(j->draft, j->server, j->name);
+    struct mysql_table *former = mysql_table_load(j->history, j->server, j->name);
+    struct mysql_table *t = mysql_table_load(j->draft, j->server, j->name);
     bool good =
         former || mysql_column_filter_inherit(context, j->session, j->name, t, changes, err);
-    table_free(former);
-    table_free(t);
+    mysql_table_free(former);
+    mysql_table_free(t);
     return good;
 }
 
-static void give_order(const struct job *j, const char *action, struct buf *text,
+static void give_order(const struct override_call *j, const char *action, struct buf *text,
                        struct buf *changes)
 {
-    struct order *order = xmalloc(sizeof *order);
-    *order = (struct order){ .serial = next_serial(j->history),
-                             .action = xstrdup(action),
-                             .identity = xstrdup(j->identity),
-                             .place = *j->at,
-                             .end = j->end,
-                             .schema = xstrdup(j->name.schema),
-                             .table = xstrdup(j->name.table) };
+    struct mysql_override *order = xmalloc(sizeof *order);
+    *order = (struct mysql_override){ .serial = next_serial(j->history),
+                                      .action = xstrdup(action),
+                                      .identity = xstrdup(j->identity),
+                                      .pos = *j->at,
+                                      .end = j->end,
+                                      .schema = xstrdup(j->name.schema),
+                                      .table = xstrdup(j->name.table) };
     struct buf key = { 0 };
-    name_add_table_key(&key, j->server, j->name);
+    mysql_name_add_table_key(&key, j->server, j->name);
     order->unborn = !history_get(j->history, buf_span(&key)).data;
     buf_add_span(&order->structure, history_get(j->draft, buf_span(&key)));
     buf_free(&key);
-    order_add_record(changes, order);
-    orders_free(order, 1);
+    mysql_override_add_record(changes, order);
+    mysql_override_list_free(order, 1);
 
-    struct table *t = table_load(j->draft, j->server, j->name);
+    struct mysql_table *t = mysql_table_load(j->draft, j->server, j->name);
     print_table(j, t, "from", text);
-    table_free(t);
+    mysql_table_free(t);
 }
 
-bool catalog_order(const struct source_context *context, struct session *s, const char *identity,
-                   const struct log_place *at, const struct schema_request *request,
-                   struct buf *text, struct buf *changes, struct error *err)
+bool mysql_override_schema(const struct source_context *context, struct mysql_session *s,
+                           const char *identity, const struct binlog_pos *at,
+                           const struct schema_override *request, struct buf *text,
+                           struct buf *changes, struct error *err)
 {
     static const char *const actions[] = {
         [SCHEMA_REREAD] = "reread", [SCHEMA_DEFINE] = "define", [SCHEMA_SKIP] = "skip"
     };
-    struct job j = { .session = s,
-                     .server = session_server(s),
-                     .history = context->history,
-                     .identity = identity,
-                     .at = at,
-                     .name = request->name };
+    struct override_call j = { .session = s,
+                               .server = mysql_session_server(s),
+                               .history = context->history,
+                               .identity = identity,
+                               .at = at,
+                               .name = request->name };
     if (request->action == SCHEMA_SHOW)
         return show(&j, text, err);
 
@@ -259,7 +265,7 @@ bool catalog_order(const struct source_context *context, struct session *s, cons
         return error_hint(err, "Let the instance connect first.");
     }
 
-    if (!logs_end(s, &j.end, err))
+    if (!binlog_end(s, &j.end, err))
         return false;
     j.draft = history_new();
     bool done = request->action == SCHEMA_REREAD   ? reread(&j, err)

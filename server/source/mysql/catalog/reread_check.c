@@ -4,23 +4,23 @@
 
 #include <inttypes.h>
 
+#include "source/mysql/binlog/walk.h"
 #include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/ddl/lexer.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/statement.h"
-#include "source/mysql/binlog/walk.h"
 #include "source/mysql/row/table_diff.h"
 #include "source/mysql/row/table_map.h"
 
 struct row_search {
-    const struct server *server;
+    const struct mysql_server_info *server;
     struct table_name name;
-    const struct table *known;
+    const struct mysql_table *known;
     struct buf scratch;
 
     bool found; /* the table's next row, which the rest describes */
     uint64_t id;
-    struct log_header header;
+    struct binlog_header header;
     bool rotated; /* as in stream.c */
 
     enum {
@@ -28,63 +28,67 @@ struct row_search {
         NO_DOUBT, /* the row is newer than `known`, or later signs have a logged cause */
         OTHER_ID,
     } outcome;
-    struct log_place other; /* where the row with another id ends */
+    struct binlog_pos other; /* where the row with another id ends */
 };
 
-static bool reopens_table(struct row_search *r, const struct scan_event *seen)
+static bool reopens_table(struct row_search *r, const struct binlog_walk_event *seen)
 {
-    struct query query;
-    if (seen->step.verb != VERB_OTHER || !query_parse(&seen->event, &query))
+    struct binlog_query query;
+    if (seen->step.verb != BINLOG_TXN_OTHER || !binlog_query_parse(&seen->event, &query))
         return false;
     query.version = seen->dump->version;
-    struct statement_input in = { .sql = statement_text(&query, r->server, &r->scratch),
-                                  .query = &query,
-                                  .server = r->server };
-    struct lexer l;
-    lexer_open(&l, in.sql, (struct dialect){ .version = query.version });
-    bool reopens = lexer_sees(&l, "FLUSH|ANALYZE|OPTIMIZE|REPAIR");
-    lexer_close(&l);
-    struct statement s;
-    statement_read(&in, NULL, &s);
-    for (const struct statement_target *t = s.targets; t < s.targets + s.target_count; t++) {
+    struct mysql_statement_input in = { .sql = mysql_statement_text(&query, r->server, &r->scratch),
+                                        .query = &query,
+                                        .server = r->server };
+    struct mysql_lexer l;
+    mysql_lexer_open(&l, in.sql, (struct mysql_syntax){ .version = query.version });
+    bool reopens = mysql_lexer_sees(&l, "FLUSH|ANALYZE|OPTIMIZE|REPAIR");
+    mysql_lexer_close(&l);
+    struct mysql_statement s;
+    mysql_statement_read(&in, NULL, &s);
+    for (const struct mysql_ddl_table_ref *t = s.targets; t < s.targets + s.target_count; t++) {
         struct table_name name = { t->schema, t->table }, old = { t->old_schema, t->old_table };
-        reopens |= s.kind == STATEMENT_TABLE && (table_name_equal(r->server, name, r->name) ||
-                                                 table_name_equal(r->server, old, r->name));
+        reopens |=
+            s.kind == MYSQL_STATEMENT_TABLE && (mysql_table_name_equal(r->server, name, r->name) ||
+                                                mysql_table_name_equal(r->server, old, r->name));
     }
-    statement_free(&s);
+    mysql_statement_free(&s);
     return reopens;
 }
 
-static void note_map(struct row_search *r, const struct scan_event *seen)
+static void note_map(struct row_search *r, const struct binlog_walk_event *seen)
 {
-    struct table_map map;
-    if (!table_map_read(seen->event.body, &map) || !table_name_equal(r->server, map.name, r->name))
+    struct binlog_table_map map;
+    if (!binlog_table_map_read(seen->event.body, &map) ||
+        !mysql_table_name_equal(r->server, map.name, r->name))
         return;
     if (!r->found) {
         r->found = true;
         r->id = map.id;
         r->header = seen->event.header;
-        r->outcome = difference_fits(r->known, map.description, r->server) ? NO_SIGN : NO_DOUBT;
+        r->outcome =
+            mysql_table_diff_fits(r->known, map.description, r->server) ? NO_SIGN : NO_DOUBT;
     } else if (map.id != r->id) {
         r->outcome = OTHER_ID;
-        r->other = seen->dump->place;
+        r->other = seen->dump->pos;
     }
 }
 
-static enum scan_verdict visit(void *search, const struct scan_event *seen, struct error *err)
+static enum binlog_walk_result visit(void *search, const struct binlog_walk_event *seen,
+                                     struct error *err)
 {
     (void)err;
     struct row_search *r = search;
-    const struct log_header *header = &seen->event.header;
-    bool restarted = header->type == LOG_FORMAT && r->found && !r->rotated;
-    if (header->type == LOG_ROTATE || header->type == LOG_FORMAT)
-        r->rotated =
-            header->type == LOG_ROTATE && (r->rotated || !(header->flags & LOG_FLAG_ARTIFICIAL));
-    if (header->type == LOG_TABLE_MAP)
+    const struct binlog_header *header = &seen->event.header;
+    bool restarted = header->type == BINLOG_FORMAT && r->found && !r->rotated;
+    if (header->type == BINLOG_ROTATE || header->type == BINLOG_FORMAT)
+        r->rotated = header->type == BINLOG_ROTATE &&
+                     (r->rotated || !(header->flags & BINLOG_FLAG_ARTIFICIAL));
+    if (header->type == BINLOG_TABLE_MAP)
         note_map(r, seen);
-    else if (restarted || (header->type == LOG_QUERY && reopens_table(r, seen)))
+    else if (restarted || (header->type == BINLOG_QUERY && reopens_table(r, seen)))
         r->outcome = NO_DOUBT;
-    return r->outcome == NO_SIGN ? SCAN_ON : SCAN_DONE;
+    return r->outcome == NO_SIGN ? BINLOG_WALK_CONTINUE : BINLOG_WALK_DONE;
 }
 
 static bool refuse(struct error *err)
@@ -95,17 +99,19 @@ static bool refuse(struct error *err)
                       "the instance stops again at the change, where --reread works.");
 }
 
-bool reread_check(struct session *s, const struct log_place *at, struct table_name name,
-                  const struct table *known, const struct table *reread, struct error *err)
+bool mysql_reread_check(struct mysql_session *s, const struct binlog_pos *at,
+                        struct table_name name, const struct mysql_table *known,
+                        const struct mysql_table *reread, struct error *err)
 {
-    if (!known || known->state != TABLE_KNOWN)
+    if (!known || known->state != MYSQL_TABLE_KNOWN)
         return true;
-    struct difference difference;
-    difference_find(known, NULL, reread, &difference);
-    if (difference.kinds <= DIFFERS_IN_SPELLING)
+    struct mysql_table_diff difference;
+    mysql_table_diff_find(known, NULL, reread, &difference);
+    if (difference.kinds <= MYSQL_DIFFERS_IN_TYPE_TEXT)
         return true;
-    struct row_search r = { .server = session_server(s), .name = name, .known = known };
-    bool good = scan_events(session_route(s), &(struct dump_start){ .place = at }, visit, &r, err);
+    struct row_search r = { .server = mysql_session_server(s), .name = name, .known = known };
+    bool good = binlog_walk_events(mysql_session_params(s),
+                                   &(struct binlog_dump_start){ .pos = at }, visit, &r, err);
     buf_free(&r.scratch);
     if (good && r.outcome == OTHER_ID) {
         error_set(err,
@@ -117,8 +123,8 @@ bool reread_check(struct session *s, const struct log_place *at, struct table_na
     /* The time of a replicated event is that of another server. */
     if (!good || !r.found || r.outcome == NO_DOUBT || r.header.server_id != r.server->id)
         return good;
-    struct change_time changed;
-    if (!describe_change_time(s, name, &changed, err))
+    struct mysql_change_time changed;
+    if (!mysql_describe_change_time(s, name, &changed, err))
         return false;
     if (changed.seconds <= (int64_t)r.header.timestamp + 1)
         return true;

@@ -14,73 +14,75 @@
 #include "base/text.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
+#include "source/mysql/binlog/walk.h"
 #include "source/mysql/catalog/catalog.h"
 #include "source/mysql/catalog/column_filter.h"
 #include "source/mysql/catalog/dependencies.h"
-#include "source/mysql/catalog/override.h"
 #include "source/mysql/catalog/load.h"
+#include "source/mysql/catalog/override.h"
 #include "source/mysql/continuity.h"
 #include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/statement.h"
 #include "source/mysql/ddl/stored_objects.h"
-#include "source/mysql/binlog/walk.h"
 #include "source/mysql/locate.h"
 #include "source/mysql/row/table_diff.h"
 
 #define DATABASE_PREFIX "database/"
 
-struct log {
-    struct session *session;
-    const struct server *server;
-    struct log_place oldest; /* the first file */
+struct restore_binlog {
+    struct mysql_session *session;
+    const struct mysql_server_info *server;
+    struct binlog_pos oldest; /* the first file */
     uint32_t oldest_born;
 };
 
-static bool log_open(struct log *log, struct session *s, struct error *err)
+static bool log_open(struct restore_binlog *log, struct mysql_session *s, struct error *err)
 {
     size_t count;
-    struct log_place *files = logs_list(s, &count, err);
+    struct binlog_pos *files = binlog_list_files(s, &count, err);
     if (!files)
         return false;
-    *log = (struct log){ .session = s, .server = session_server(s), .oldest = files[0] };
+    *log = (struct restore_binlog){ .session = s,
+                                    .server = mysql_session_server(s),
+                                    .oldest = files[0] };
     free(files);
     return true;
 }
 
-static bool is_this_servers(const struct log *log, const struct position *p)
+static bool is_this_servers(const struct restore_binlog *log, const struct mysql_position *p)
 {
-    return p->place.file[0] && strcmp(p->server, log->server->identity) == 0;
+    return p->pos.file[0] && strcmp(p->server, log->server->identity) == 0;
 }
 
 /* A server that was rebuilt between two failovers keeps its id, and has younger files. */
-static bool goes_by_place(const struct log *log, const struct position *p)
+static bool goes_by_place(const struct restore_binlog *log, const struct mysql_position *p)
 {
-    return is_this_servers(log, p) &&
-           (!position_has_gtids_of(p, log->server) || (!p->by_gtid && p->born >= log->oldest_born));
+    return is_this_servers(log, p) && (!mysql_position_has_gtids_of(p, log->server) ||
+                                       (!p->by_gtid && p->created >= log->oldest_born));
 }
 
-static struct position parse(const char *text)
+static struct mysql_position parse(const char *text)
 {
-    struct position p = { 0 };
-    if (text && !position_parse(&p, text, &(struct error){ 0 }))
-        position_clear(&p);
+    struct mysql_position p = { 0 };
+    if (text && !mysql_position_parse(&p, text, &(struct error){ 0 }))
+        mysql_position_clear(&p);
     return p;
 }
 
-struct search {
-    struct log log;
-    const struct log_place *place; /* the target's */
-    bool at_end;                   /* place was the log's end when the catalog was read */
-    struct history *orders;        /* that repeat what was taken from the catalog after place */
-    bool hides_columns;            /* a field filter is set */
-    bool unordered;                /* a step could not be compared with the target */
-    bool reset;                    /* this server's log is not the one that was read from it */
+struct restore_search {
+    struct restore_binlog log;
+    const struct binlog_pos *pos; /* the target's */
+    bool at_end;                  /* place was the log's end when the catalog was read */
+    struct history *orders;       /* that repeat what was taken from the catalog after place */
+    bool hides_columns;           /* a field filter is set */
+    bool unordered;               /* a step could not be compared with the target */
+    bool reset;                   /* this server's log is not the one that was read from it */
     bool failed;
     struct error *err;
 };
 
 /* A damaged or missing part of the log only makes a state useless. */
-static bool note_failure(struct search *search, const struct error *why)
+static bool note_failure(struct restore_search *search, const struct error *why)
 {
     if (why->transient && !why->code && !search->failed) {
         search->failed = true;
@@ -90,148 +92,153 @@ static bool note_failure(struct search *search, const struct error *why)
 }
 
 /* A replica may log independent transactions in another order, so only the step's own count. */
-static bool has_step(const struct position *at, const struct position *from,
-                     const struct position *to, const struct server *server)
+static bool has_step(const struct mysql_position *at, const struct mysql_position *from,
+                     const struct mysql_position *to, const struct mysql_server_info *server)
 {
-    struct gtids *own = position_has_gtids_of(from, server)
-                            ? gtids_lacking(position_read_set(from), position_read_set(to))
-                            : NULL;
-    bool has = gtids_contain(position_read_set(at),
-                             own && gtids_text(own).size > 0 ? own : position_read_set(to));
-    gtids_free(own);
+    struct mysql_gtids *own =
+        mysql_position_has_gtids_of(from, server)
+            ? mysql_gtids_lacking(mysql_position_read_set(from), mysql_position_read_set(to))
+            : NULL;
+    bool has = mysql_gtids_contain(
+        mysql_position_read_set(at),
+        own && mysql_gtids_text(own).size > 0 ? own : mysql_position_read_set(to));
+    mysql_gtids_free(own);
     return has;
 }
 
 static bool reached(void *arg, const char *at_text, const char *from_text, const char *to_text)
 {
-    struct search *search = arg;
-    const struct log *log = &search->log;
-    struct position at = parse(at_text), from = parse(from_text), to = parse(to_text);
-    bool by_gtid = position_has_gtids_of(&at, log->server) &&
-                   position_has_gtids_of(&to, log->server) &&
+    struct restore_search *search = arg;
+    const struct restore_binlog *log = &search->log;
+    struct mysql_position at = parse(at_text), from = parse(from_text), to = parse(to_text);
+    bool by_gtid = mysql_position_has_gtids_of(&at, log->server) &&
+                   mysql_position_has_gtids_of(&to, log->server) &&
                    !(goes_by_place(log, &at) && goes_by_place(log, &to));
     bool by_place = !by_gtid && is_this_servers(log, &at) && is_this_servers(log, &to);
     bool result = by_gtid ? has_step(&at, &from, &to, log->server)
-                          : by_place && log_place_compare(&at.place, &to.place) >= 0;
+                          : by_place && binlog_pos_compare(&at.pos, &to.pos) >= 0;
     search->unordered |= from_text && !by_gtid && !by_place;
-    position_clear(&at);
-    position_clear(&from);
-    position_clear(&to);
+    mysql_position_clear(&at);
+    mysql_position_clear(&from);
+    mysql_position_clear(&to);
     return result;
 }
 
 /* Sets *place to just before the first transaction that p lacks. Any log has an empty set. */
-static bool find_gtids(const struct log *log, const struct position *p, struct log_place *place)
+static bool find_gtids(const struct restore_binlog *log, const struct mysql_position *p,
+                       struct binlog_pos *pos)
 {
-    if (!position_has_gtids_of(p, log->server))
+    if (!mysql_position_has_gtids_of(p, log->server))
         return false;
-    char *set = text_copy(gtids_text(position_read_set(p)));
-    struct position found = { 0 };
+    char *set = text_copy(mysql_gtids_text(mysql_position_read_set(p)));
+    struct mysql_position found = { 0 };
     bool good = (set[0] || is_this_servers(log, p)) &&
-                locate_gtids(log->session, set, &found, &(struct error){ 0 });
-    *place = found.place;
-    position_clear(&found);
+                mysql_locate_gtids(log->session, set, &found, &(struct error){ 0 });
+    *pos = found.pos;
+    mysql_position_clear(&found);
     free(set);
     return good;
 }
 
 static bool in_log(void *arg, const char *text)
 {
-    struct search *search = arg;
-    struct position p = parse(text);
+    struct restore_search *search = arg;
+    struct mysql_position p = parse(text);
     struct error why;
-    struct log_place place;
+    struct binlog_pos pos;
     bool has, in_file;
     if (!is_this_servers(&search->log, &p)) {
-        has = find_gtids(&search->log, &p, &place);
-    } else if (!(has = continuity_check(search->log.session, &p, &in_file, &why))) {
+        has = find_gtids(&search->log, &p, &pos);
+    } else if (!(has = mysql_continuity_check(search->log.session, &p, &in_file, &why))) {
         search->reset |=
             error_has_code(&why, "source-changed") || error_has_code(&why, "position-missing");
         note_failure(search, &why);
     }
-    position_clear(&p);
+    mysql_position_clear(&p);
     return has;
 }
 
 /* Finds the place before which the log has exactly what precedes the position. */
-static bool find_place(const struct log *log, const char *text, struct log_place *place)
+static bool find_place(const struct restore_binlog *log, const char *text, struct binlog_pos *pos)
 {
-    struct position p = parse(text), there = { 0 };
-    *place = p.place;
+    struct mysql_position p = parse(text), there = { 0 };
+    *pos = p.pos;
     bool found = goes_by_place(log, &p) ||
-                 (find_gtids(log, &p, place) &&
-                  locate_place(log->session, place, &there, &(struct error){ 0 }) && there.gtids &&
-                  gtids_contain(there.gtids, position_read_set(&p)));
-    position_clear(&p);
-    position_clear(&there);
+                 (find_gtids(log, &p, pos) &&
+                  mysql_locate_pos(log->session, pos, &there, &(struct error){ 0 }) &&
+                  there.gtids && mysql_gtids_contain(there.gtids, mysql_position_read_set(&p)));
+    mysql_position_clear(&p);
+    mysql_position_clear(&there);
     return found;
 }
 
 static bool note_value(void *arg, struct span key, struct span value)
 {
-    struct search *search = arg;
-    order_repeat_taken(search->orders, key, value, search->log.server->identity, search->place);
+    struct restore_search *search = arg;
+    mysql_override_repeat_taken(search->orders, key, value, search->log.server->identity,
+                                search->pos);
     return true;
 }
 
-struct merge {
-    const struct server *server;
+struct restore_merge {
+    const struct mysql_server_info *server;
     struct history *from, *to;
     bool lost; /* for has_losses */
 };
 
-static enum table_state state_in_result(const struct merge *m, struct table_name name)
+static enum mysql_table_state state_in_result(const struct restore_merge *m, struct table_name name)
 {
-    struct table *t = table_load(m->to, m->server, name);
-    enum table_state state = t ? t->state : TABLE_UNKNOWN;
-    table_free(t);
+    struct mysql_table *t = mysql_table_load(m->to, m->server, name);
+    enum mysql_table_state state = t ? t->state : MYSQL_TABLE_UNKNOWN;
+    mysql_table_free(t);
     return state;
 }
 
 static bool end_skip(void *merge, struct table_name name)
 {
-    const struct merge *m = merge;
-    if (state_in_result(m, name) == TABLE_SKIPPED)
-        table_store_unknown(m->to, m->server, name, TABLE_UNKNOWN,
-                            "its rows were skipped when they were first read");
+    const struct restore_merge *m = merge;
+    if (state_in_result(m, name) == MYSQL_TABLE_SKIPPED)
+        mysql_table_store_unknown(m->to, m->server, name, MYSQL_TABLE_UNKNOWN,
+                                  "its rows were skipped when they were first read");
     return true;
 }
 
 /* What the earlier state lacks is left to drift.h, which knows when the catalog may be believed. */
-static void prefer_earlier_state(const struct search *search, struct history *earlier,
+static void prefer_earlier_state(const struct restore_search *search, struct history *earlier,
                                  struct history *h)
 {
-    struct merge m = { .server = search->log.server, .to = earlier };
-    table_each(earlier, m.server, NULL, end_skip, &m);
+    struct restore_merge m = { .server = search->log.server, .to = earlier };
+    mysql_table_each(earlier, m.server, NULL, end_skip, &m);
     history_reset(h);
-    snapshot_copy(earlier, "", h);
+    mysql_catalog_copy_records(earlier, "", h);
 }
 
 static bool add_from_earlier_state(void *merge, struct table_name name)
 {
-    const struct merge *m = merge;
-    struct table *t = table_load(m->from, m->server, name);
-    if (t->state == TABLE_KNOWN && state_in_result(m, name) != TABLE_KNOWN)
-        table_store(m->to, m->server, name, t);
-    table_free(t);
+    const struct restore_merge *m = merge;
+    struct mysql_table *t = mysql_table_load(m->from, m->server, name);
+    if (t->state == MYSQL_TABLE_KNOWN && state_in_result(m, name) != MYSQL_TABLE_KNOWN)
+        mysql_table_store(m->to, m->server, name, t);
+    mysql_table_free(t);
     return true;
 }
 
 static bool drop_if_not_yet_created(void *merge, struct table_name name)
 {
-    const struct merge *m = merge;
-    if (state_in_result(m, name) != TABLE_KNOWN &&
-        database_is_listed(m->from, m->server, name.schema) &&
-        !table_exists(m->from, m->server, name))
-        table_drop(m->to, m->server, name);
+    const struct restore_merge *m = merge;
+    if (state_in_result(m, name) != MYSQL_TABLE_KNOWN &&
+        mysql_database_is_listed(m->from, m->server, name.schema) &&
+        !mysql_table_exists(m->from, m->server, name))
+        mysql_table_drop(m->to, m->server, name);
     return true;
 }
 
 /* Whether undoing DDL has lost the database, or its character set. */
-static bool is_lost_database(const struct merge *m, struct span key)
+static bool is_lost_database(const struct restore_merge *m, struct span key)
 {
     char *charset = NULL;
-    database_load(m->to, m->server, (const char *)key.data + strlen(DATABASE_PREFIX), &charset);
+    mysql_database_load(m->to, m->server, (const char *)key.data + strlen(DATABASE_PREFIX),
+                        &charset);
     bool lost = !charset;
     free(charset);
     return lost;
@@ -239,7 +246,7 @@ static bool is_lost_database(const struct merge *m, struct span key)
 
 static bool restore_database(void *merge, struct span key, struct span value)
 {
-    const struct merge *m = merge;
+    const struct restore_merge *m = merge;
     (void)value;
     struct span earlier = history_get(m->from, key);
     if (earlier.data && is_lost_database(m, key))
@@ -249,7 +256,7 @@ static bool restore_database(void *merge, struct span key, struct span value)
 
 static bool find_lost_database(void *merge, struct span key, struct span value)
 {
-    struct merge *m = merge;
+    struct restore_merge *m = merge;
     (void)value;
     m->lost |= is_lost_database(m, key);
     return !m->lost;
@@ -257,90 +264,91 @@ static bool find_lost_database(void *merge, struct span key, struct span value)
 
 static bool find_lost_table(void *merge, struct table_name name)
 {
-    struct merge *m = merge;
-    m->lost |= state_in_result(m, name) != TABLE_KNOWN;
+    struct restore_merge *m = merge;
+    m->lost |= state_in_result(m, name) != MYSQL_TABLE_KNOWN;
     return !m->lost;
 }
 
-static bool has_losses(struct history *h, const struct server *server)
+static bool has_losses(struct history *h, const struct mysql_server_info *server)
 {
-    struct merge m = { .server = server, .to = h };
+    struct restore_merge m = { .server = server, .to = h };
     history_each(h, span_of(DATABASE_PREFIX), find_lost_database, &m);
-    table_each(h, server, NULL, find_lost_table, &m);
+    mysql_table_each(h, server, NULL, find_lost_table, &m);
     return m.lost;
 }
 
-static void make_up_losses(const struct search *search, struct history *earlier, struct history *h)
+static void make_up_losses(const struct restore_search *search, struct history *earlier,
+                           struct history *h)
 {
-    struct merge m = { search->log.server, earlier, h, false };
-    table_each(earlier, m.server, NULL, add_from_earlier_state, &m);
-    table_each(h, m.server, NULL, drop_if_not_yet_created, &m);
+    struct restore_merge m = { search->log.server, earlier, h, false };
+    mysql_table_each(earlier, m.server, NULL, add_from_earlier_state, &m);
+    mysql_table_each(h, m.server, NULL, drop_if_not_yet_created, &m);
     history_each(h, span_of(DATABASE_PREFIX), restore_database, &m);
 }
 
 static bool copy_triggers(void *merge, struct table_name name)
 {
-    const struct merge *m = merge;
-    struct buf triggers = triggers_load(m->from, name);
+    const struct restore_merge *m = merge;
+    struct buf triggers = mysql_triggers_load(m->from, name);
     if (triggers.size > 0)
-        triggers_copy(m->from, m->to, name);
+        mysql_triggers_copy(m->from, m->to, name);
     buf_free(&triggers);
     return true;
 }
 
 /* A column that is renamed while a new one gets its name looks like an addition in front of it. */
-static bool may_have_renamed(const struct table *then, const struct table *now)
+static bool may_have_renamed(const struct mysql_table *then, const struct mysql_table *now)
 {
-    struct difference d;
-    difference_find(then, NULL, now, &d);
+    struct mysql_table_diff d;
+    mysql_table_diff_find(then, NULL, now, &d);
     size_t last = then->column_count - 1;
-    return (d.kinds & DIFFERS_IN_NAMES) ||
-           ((d.kinds & DIFFERS_BY_ADDITION) && then->column_count > 0 &&
-            table_column(now, then->columns[last].name) != &now->columns[last]);
+    return (d.kinds & MYSQL_DIFFERS_IN_NAMES) ||
+           ((d.kinds & MYSQL_DIFFERS_BY_ADDITION) && then->column_count > 0 &&
+            mysql_table_column(now, then->columns[last].name) != &now->columns[last]);
 }
 
 /* A table that has lost a listed name is left to the field filter's own check, which names it. */
 static bool distrust_if_renamed(void *merge, struct table_name name)
 {
-    const struct merge *m = merge;
-    struct table *then = table_load(m->from, m->server, name);
-    struct table *now = table_load(m->to, m->server, name);
-    if (then && then->state == TABLE_KNOWN && now->state == TABLE_KNOWN &&
+    const struct restore_merge *m = merge;
+    struct mysql_table *then = mysql_table_load(m->from, m->server, name);
+    struct mysql_table *now = mysql_table_load(m->to, m->server, name);
+    if (then && then->state == MYSQL_TABLE_KNOWN && now->state == MYSQL_TABLE_KNOWN &&
         may_have_renamed(then, now) && column_filter_covers(m->from, name) &&
         mysql_column_filter_check(m->from, name, now, &(struct error){ 0 }))
-        table_store_unknown(m->to, m->server, name, TABLE_UNKNOWN,
-                            "DDL that cannot be read may have renamed a hidden column");
-    table_free(then);
-    table_free(now);
+        mysql_table_store_unknown(m->to, m->server, name, MYSQL_TABLE_UNKNOWN,
+                                  "DDL that cannot be read may have renamed a hidden column");
+    mysql_table_free(then);
+    mysql_table_free(now);
     return true;
 }
 
 /* For a seek that no earlier state could be taken to. */
-static void distrust_renamed_tables(const struct server *server, struct history *h)
+static void distrust_renamed_tables(const struct mysql_server_info *server, struct history *h)
 {
-    struct merge m = { server, history_new(), h, false };
+    struct restore_merge m = { server, history_new(), h, false };
     undo_log_copy_left(h, m.from);
-    snapshot_copy(h, COLUMN_FILTER_PREFIX, m.from);
-    table_each(h, server, NULL, distrust_if_renamed, &m);
+    mysql_catalog_copy_records(h, COLUMN_FILTER_PREFIX, m.from);
+    mysql_table_each(h, server, NULL, distrust_if_renamed, &m);
     history_free(m.from);
 }
 
 /* Takes the match's history to the target. */
-static bool carry(struct search *search, const struct undo_log_match *match)
+static bool carry(struct restore_search *search, const struct undo_log_match *match)
 {
-    struct session *s = search->log.session;
-    struct log_place place;
+    struct mysql_session *s = search->log.session;
+    struct binlog_pos pos;
     struct error why;
-    if (match->kind == MATCH_EXACT)
+    if (match->kind == UNDO_MATCH_EXACT)
         return true;
-    if (!find_place(&search->log, match->position, &place))
+    if (!find_place(&search->log, match->position, &pos))
         return false;
     bool good;
-    if (log_place_compare(&place, search->place) <= 0) {
-        good = catalog_redo(s, &place, search->place, match->history, &why);
+    if (binlog_pos_compare(&pos, search->pos) <= 0) {
+        good = mysql_catalog_redo(s, &pos, search->pos, match->history, &why);
     } else {
-        dependencies_forget_search(match->history);
-        good = catalog_undo(s, search->place, &place, match->history, &why);
+        mysql_dependencies_forget_search(match->history);
+        good = mysql_catalog_undo(s, search->pos, &pos, match->history, &why);
     }
     return good || note_failure(search, &why);
 }
@@ -348,46 +356,49 @@ static bool carry(struct search *search, const struct undo_log_match *match)
 /* The catalog may show DDL that was not logged, and drift.h can notice that only against the
  * earlier state. At the log's end no row is older than such DDL, but it may have renamed a hidden
  * column. Returns whether the earlier state was used. */
-static bool use_match(struct search *search, const struct undo_log_match *match, struct history *h)
+static bool use_match(struct restore_search *search, const struct undo_log_match *match,
+                      struct history *h)
 {
-    const struct server *server = search->log.server;
-    if (search->reset || search->unordered || match->kind == MATCH_NONE)
+    const struct mysql_server_info *server = search->log.server;
+    if (search->reset || search->unordered || match->kind == UNDO_MATCH_NONE)
         return false;
-    bool forwards = match->kind == MATCH_EARLIER;
+    bool forwards = match->kind == UNDO_MATCH_EARLIER;
     bool catalog_stands = forwards && search->at_end && !search->hides_columns;
     bool carried = (!catalog_stands || has_losses(h, server)) && carry(search, match);
     if (carried && catalog_stands) {
         make_up_losses(search, match->history, h);
     } else if (carried) {
         if (forwards) /* nothing else finds a trigger whose creation was not logged */
-            table_each(h, server, NULL, copy_triggers,
-                       &(struct merge){ server, h, match->history, false });
+            mysql_table_each(h, server, NULL, copy_triggers,
+                             &(struct restore_merge){ server, h, match->history, false });
         prefer_earlier_state(search, match->history, h);
     }
-    snapshot_copy(search->orders, "", h);
+    mysql_catalog_copy_records(search->orders, "", h);
     return carried;
 }
 
-bool replay_restore(const struct source_context *context, struct session *s,
-                    const struct position *at, const struct log_place *end, struct error *err)
+bool mysql_history_restore(const struct source_context *context, struct mysql_session *s,
+                           const struct mysql_position *at, const struct binlog_pos *end,
+                           struct error *err)
 {
     if (!undo_log_is_left(context->history))
         return true;
-    struct search search = { .hides_columns = column_filter_is_set(&context->settings->filter),
-                             .at_end = log_place_compare(&at->place, end) >= 0,
-                             .place = &at->place,
-                             .orders = history_new(),
-                             .err = err };
-    struct position target = { .place = at->place, .born = at->born };
+    struct restore_search search = { .hides_columns =
+                                         column_filter_is_set(&context->settings->filter),
+                                     .at_end = binlog_pos_compare(&at->pos, end) >= 0,
+                                     .pos = &at->pos,
+                                     .orders = history_new(),
+                                     .err = err };
+    struct mysql_position target = { .pos = at->pos, .created = at->created };
     struct undo_log_match match = { 0 };
     /* The history is that of the place, whatever later transactions a GTID set may hold. */
     memcpy(target.server, at->server, sizeof target.server);
-    target.gtids = position_read_set(at);
-    position_text(&target);
+    target.gtids = mysql_position_read_set(at);
+    mysql_position_text(&target);
     target.gtids = NULL;
     struct undo_log_search how = { buf_text(&target.text), in_log, reached, note_value, &search };
     bool good = log_open(&search.log, s, err) &&
-                locate_birth(s, search.log.oldest.file, &search.log.oldest_born, err) &&
+                mysql_locate_created(s, search.log.oldest.file, &search.log.oldest_born, err) &&
                 undo_log_find(context->history, context->undo_log, &how, &match, err);
     if (good && !search.failed) {
         if (!use_match(&search, &match, context->history) && search.hides_columns)
@@ -396,50 +407,51 @@ bool replay_restore(const struct source_context *context, struct session *s,
             undo_log_forget(context->history);
     }
     undo_log_match_clear(&match);
-    position_clear(&target);
+    mysql_position_clear(&target);
     history_free(search.orders);
     return good && !search.failed;
 }
 
 struct purge {
-    struct log log;
-    struct gtids *purged; /* NULL if the server has no GTIDs */
-    struct position end;  /* found when it is first needed */
+    struct restore_binlog log;
+    struct mysql_gtids *purged; /* NULL if the server has no GTIDs */
+    struct mysql_position end;  /* found when it is first needed */
 };
 
 /* What belongs to no log that is in sight goes when this one has nothing as old. */
 static bool is_purged(void *purge, const char *text)
 {
     struct purge *g = purge;
-    const struct log *log = &g->log;
-    struct position p = parse(text);
+    const struct restore_binlog *log = &g->log;
+    struct mysql_position p = parse(text);
     bool purged = p.time < log->oldest_born;
     if (goes_by_place(log, &p)) {
-        purged = logs_precedes(p.place.file, log->oldest.file);
-    } else if (position_has_gtids_of(&p, log->server)) {
-        bool gone = gtids_contain(g->purged, position_read_set(&p));
+        purged = binlog_file_precedes(p.pos.file, log->oldest.file);
+    } else if (mysql_position_has_gtids_of(&p, log->server)) {
+        bool gone = mysql_gtids_contain(g->purged, mysql_position_read_set(&p));
         bool asked = gone || !purged || g->end.gtids ||
-                     locate_end(log->session, &g->end, &(struct error){ 0 });
-        purged = gone || (purged && asked && g->end.gtids && !gtids_contain(g->end.gtids, p.gtids));
+                     mysql_locate_end(log->session, &g->end, &(struct error){ 0 });
+        purged = gone ||
+                 (purged && asked && g->end.gtids && !mysql_gtids_contain(g->end.gtids, p.gtids));
     }
-    position_clear(&p);
+    mysql_position_clear(&p);
     return purged;
 }
 
-void replay_prune(const struct source_context *context, const struct route *route,
-                  struct log_place *oldest)
+void mysql_history_prune(const struct source_context *context,
+                         const struct mysql_conn_params *conn_params, struct binlog_pos *oldest)
 {
     if (!context->undo_log.load || !undo_log_has_steps(context->history))
         return;
     struct error err;
     struct purge g = { 0 };
-    struct session *s = session_open(route, &err);
+    struct mysql_session *s = mysql_session_open(conn_params, &err);
     if (s && log_open(&g.log, s, &err) && strcmp(g.log.oldest.file, oldest->file) != 0 &&
-        locate_birth(s, g.log.oldest.file, &g.log.oldest_born, &err) &&
-        (!g.log.server->has_gtids || (g.purged = locate_purged(s, &err))) &&
+        mysql_locate_created(s, g.log.oldest.file, &g.log.oldest_born, &err) &&
+        (!g.log.server->has_gtids || (g.purged = mysql_locate_purged(s, &err))) &&
         undo_log_prune(context->history, context->undo_log, is_purged, &g, &err))
         *oldest = g.log.oldest;
-    gtids_free(g.purged);
-    position_clear(&g.end);
-    session_close(s);
+    mysql_gtids_free(g.purged);
+    mysql_position_clear(&g.end);
+    mysql_session_close(s);
 }

@@ -26,7 +26,7 @@ static void free_noted(void *value)
     free(value);
 }
 
-void table_ids_clear(struct table_ids *ids)
+void mysql_table_ids_clear(struct mysql_table_ids *ids)
 {
     map_clear(&ids->tables, free_noted);
     buf_free(&ids->file);
@@ -51,9 +51,9 @@ static bool drop_if_gone(void *history, struct span key, struct span value)
 }
 
 /* Drops the ids of tables that the history no longer has. */
-static void sweep(struct table_ids *ids)
+static void sweep(struct mysql_table_ids *ids)
 {
-    history_each(ids->history, span_of(PREFIX NAME_TABLE_PREFIX), drop_if_gone, ids->history);
+    history_each(ids->history, span_of(PREFIX MYSQL_TABLE_KEY_PREFIX), drop_if_gone, ids->history);
     for (struct map_walk w = { 0 }; map_next(&ids->tables, &w);) {
         if (!history_get(ids->history, table_key(w.key)).data)
             free_noted(map_remove(&ids->tables, w.key));
@@ -61,13 +61,14 @@ static void sweep(struct table_ids *ids)
     ids->swept_count = ids->tables.count;
 }
 
-bool table_ids_enter_file(struct table_ids *ids, const char *file, uint32_t born, bool rotated)
+bool mysql_table_ids_enter_file(struct mysql_table_ids *ids, const char *file, uint32_t created,
+                                bool rotated)
 {
     bool first = ids->file.size == 0;
     ids->file.size = 0;
-    words_add(&ids->file, "server", span_of(ids->server->identity));
-    words_add(&ids->file, "file", span_of(file));
-    words_add_number(&ids->file, "born", born);
+    kvline_add(&ids->file, "server", span_of(ids->server->identity));
+    kvline_add(&ids->file, "file", span_of(file));
+    kvline_add_number(&ids->file, "born", created);
     struct span stored = history_get(ids->history, FILE_KEY);
     if (rotated && stored.data)
         history_put(ids->history, FILE_KEY, buf_span(&ids->file));
@@ -83,15 +84,15 @@ bool table_ids_enter_file(struct table_ids *ids, const char *file, uint32_t born
     return false;
 }
 
-static struct span id_key(struct table_ids *ids, struct table_name name)
+static struct span id_key(struct mysql_table_ids *ids, struct table_name name)
 {
     ids->key.size = 0;
     buf_add_text(&ids->key, PREFIX);
-    name_add_table_key(&ids->key, ids->server, name);
+    mysql_name_add_table_key(&ids->key, ids->server, name);
     return buf_span(&ids->key);
 }
 
-static void write_value(const struct table_ids *ids, struct span key, uint64_t id,
+static void write_value(const struct mysql_table_ids *ids, struct span key, uint64_t id,
                         struct buf *value)
 {
     struct span record = history_get(ids->history, table_key(key));
@@ -100,7 +101,7 @@ static void write_value(const struct table_ids *ids, struct span key, uint64_t i
     buf_add_le(value, 4, crc32_z(0, record.data, record.size));
 }
 
-bool table_ids_agree(struct table_ids *ids, struct table_name name, uint64_t id)
+bool mysql_table_ids_agree(struct mysql_table_ids *ids, struct table_name name, uint64_t id)
 {
     struct span key = id_key(ids, name);
     const struct buf *noted = map_get(&ids->tables, key);
@@ -112,7 +113,7 @@ bool table_ids_agree(struct table_ids *ids, struct table_name name, uint64_t id)
     return same;
 }
 
-static struct buf *find_or_add(struct table_ids *ids, struct span key)
+static struct buf *find_or_add(struct mysql_table_ids *ids, struct span key)
 {
     struct buf *noted = map_get(&ids->tables, key);
     if (noted)
@@ -124,7 +125,8 @@ static struct buf *find_or_add(struct table_ids *ids, struct span key)
     return noted;
 }
 
-void table_ids_note(struct table_ids *ids, struct table_name name, uint64_t id, bool thrashing)
+void mysql_table_ids_note(struct mysql_table_ids *ids, struct table_name name, uint64_t id,
+                          bool thrashing)
 {
     struct span key = id_key(ids, name);
     struct buf *noted = find_or_add(ids, key);

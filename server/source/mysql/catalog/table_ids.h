@@ -8,22 +8,24 @@
 #include "source/mysql/ddl/table.h"
 
 /* Set history and server in a zeroed one. */
-struct table_ids {
+struct mysql_table_ids {
     struct history *history;
-    const struct server *server;
+    const struct mysql_server_info *server;
     struct map tables;    /* a table's key -> a buf as in its record, which may be older */
     size_t swept_count;   /* of tables, after those that are gone were last dropped */
     struct buf file, key; /* file: the value of the record that says where the ids hold */
 };
 
-void table_ids_clear(struct table_ids *ids);
+void mysql_table_ids_clear(struct mysql_table_ids *ids);
 
 /* The reader enters a log file, which was begun at `born`. rotated says that the running server
  * went there from the file before. Returns false if the ids so far mean nothing in it. */
-bool table_ids_enter_file(struct table_ids *ids, const char *file, uint32_t born, bool rotated);
+bool mysql_table_ids_enter_file(struct mysql_table_ids *ids, const char *file, uint32_t created,
+                                bool rotated);
 
 /* Whether the table's record is known to be right for a row with that id. */
-bool table_ids_agree(struct table_ids *ids, struct table_name name, uint64_t id);
+bool mysql_table_ids_agree(struct mysql_table_ids *ids, struct table_name name, uint64_t id);
 /* Notes that the table's record is right for that id. With `thrashing`, only the first id that a
  * table has in this run is stored. */
-void table_ids_note(struct table_ids *ids, struct table_name name, uint64_t id, bool thrashing);
+void mysql_table_ids_note(struct mysql_table_ids *ids, struct table_name name, uint64_t id,
+                          bool thrashing);

@@ -20,38 +20,41 @@ enum {
     LOCK_SECONDS = 1 /* after which a table that DDL holds is not known to be there */
 };
 
-struct temporary_renames {
+struct mysql_temporary_renames {
     const struct source_context *context;
-    const struct server *server;
-    const struct route *route;
-    const struct log_place *at; /* where the transaction in hand starts */
-    struct session *session;    /* kept for one statement */
+    const struct mysql_server_info *server;
+    const struct mysql_conn_params *conn_params;
+    const struct binlog_pos *at;   /* where the transaction in hand starts */
+    struct mysql_session *session; /* kept for one statement */
     bool marked;
     struct buf text, later_text, key;
 
     /* Of the log from the reader up to read_until. A table's or a database's key -> the struct
      * log_place of the last statement that may have made it, or removed it. */
     struct map made, removed;
-    struct log_place read_until;
+    struct binlog_pos read_until;
 };
 
-struct temporary_renames *temporary_renames_new(const struct source_context *context,
-                                                const struct server *server,
-                                                const struct route *route)
+struct mysql_temporary_renames *
+mysql_temporary_renames_new(const struct source_context *context,
+                            const struct mysql_server_info *server,
+                            const struct mysql_conn_params *conn_params)
 {
-    struct temporary_renames *r = xcalloc(1, sizeof *r);
-    *r = (struct temporary_renames){ .context = context, .server = server, .route = route };
+    struct mysql_temporary_renames *r = xcalloc(1, sizeof *r);
+    *r = (struct mysql_temporary_renames){ .context = context,
+                                           .server = server,
+                                           .conn_params = conn_params };
     return r;
 }
 
-static void forget_later(struct temporary_renames *r)
+static void forget_later(struct mysql_temporary_renames *r)
 {
     map_clear(&r->made, free);
     map_clear(&r->removed, free);
     r->read_until.file[0] = '\0';
 }
 
-void temporary_renames_free(struct temporary_renames *r)
+void mysql_temporary_renames_free(struct mysql_temporary_renames *r)
 {
     if (!r)
         return;
@@ -63,81 +66,82 @@ void temporary_renames_free(struct temporary_renames *r)
 }
 
 /* name.table is NULL for a database. */
-static struct span key_of(struct temporary_renames *r, struct table_name name)
+static struct span key_of(struct mysql_temporary_renames *r, struct table_name name)
 {
-    return name_key(&r->key, r->server, name);
+    return mysql_name_key(&r->key, r->server, name);
 }
 
-static void note_place(struct map *places, struct span key, const struct log_place *at)
+static void note_place(struct map *places, struct span key, const struct binlog_pos *at)
 {
     free(map_put(places, key, memcpy(xmalloc(sizeof *at), at, sizeof *at)));
 }
 
 /* For a statement that lies ahead, once those before it have been noted. */
-static bool may_be_real(struct temporary_renames *r, struct table_name name)
+static bool may_be_real(struct mysql_temporary_renames *r, struct table_name name)
 {
-    return table_exists(r->context->history, r->server, name) ||
-           !database_is_listed(r->context->history, r->server, name.schema) ||
+    return mysql_table_exists(r->context->history, r->server, name) ||
+           !mysql_database_is_listed(r->context->history, r->server, name.schema) ||
            map_get(&r->made, key_of(r, name));
 }
 
-static bool note_later(void *renames, const struct log_place *at, const struct query *query,
+static bool note_later(void *renames, const struct binlog_pos *at, const struct binlog_query *query,
                        struct error *err)
 {
     (void)err;
-    struct temporary_renames *r = renames;
-    struct statement_input in = { .sql = statement_text(query, r->server, &r->later_text),
-                                  .query = query,
-                                  .server = r->server };
-    struct parsed p;
-    parsed_read(&p, &in);
-    bool unclear = p.verb == VERB_OBSCURE || p.second != SECOND_NONE;
+    struct mysql_temporary_renames *r = renames;
+    struct mysql_statement_input in = { .sql =
+                                            mysql_statement_text(query, r->server, &r->later_text),
+                                        .query = query,
+                                        .server = r->server };
+    struct mysql_ddl p;
+    mysql_ddl_parse(&p, &in);
+    bool unclear = p.verb == MYSQL_DDL_UNPARSED || p.second != MYSQL_SECOND_TABLE_NONE;
     for (size_t i = 0; i < p.table_count && !p.temporary; i++) {
-        bool moves = p.verb == VERB_RENAME && may_be_real(r, p.tables[i - i % 2]);
-        if (unclear || (p.verb == VERB_CREATE && i == 0) || (moves && i % 2 == 1))
+        bool moves = p.verb == MYSQL_DDL_RENAME && may_be_real(r, p.tables[i - i % 2]);
+        if (unclear || (p.verb == MYSQL_DDL_CREATE && i == 0) || (moves && i % 2 == 1))
             note_place(&r->made, key_of(r, p.tables[i]), at);
-        if (unclear || p.verb == VERB_DROP || (moves && i % 2 == 0))
+        if (unclear || p.verb == MYSQL_DDL_DROP || (moves && i % 2 == 0))
             note_place(&r->removed, key_of(r, p.tables[i]), at);
     }
-    if (p.verb == VERB_DROP_DATABASE || p.verb == VERB_CREATE_DATABASE)
+    if (p.verb == MYSQL_DDL_DROP_DATABASE || p.verb == MYSQL_DDL_CREATE_DATABASE)
         note_place(&r->removed, key_of(r, (struct table_name){ .schema = p.database }), at);
-    parsed_free(&p);
+    mysql_ddl_free(&p);
     return true;
 }
 
-static bool read_later(struct temporary_renames *r, struct error *err)
+static bool read_later(struct mysql_temporary_renames *r, struct error *err)
 {
-    struct log_place end;
+    struct binlog_pos end;
     if (!r->read_until.file[0])
         r->read_until = *r->at;
-    if (!logs_end(r->session, &end, err) ||
-        (log_place_compare(&r->read_until, &end) < 0 &&
-         !scan_queries(r->route, &r->read_until, &end, note_later, r, err)))
+    if (!binlog_end(r->session, &end, err) ||
+        (binlog_pos_compare(&r->read_until, &end) < 0 &&
+         !binlog_walk_queries(r->conn_params, &r->read_until, &end, note_later, r, err)))
         return false;
     r->read_until = end;
     return true;
 }
 
-static bool lies_ahead(struct temporary_renames *r, const struct map *places,
+static bool lies_ahead(struct mysql_temporary_renames *r, const struct map *places,
                        struct table_name name)
 {
-    const struct log_place *at = map_get(places, key_of(r, name));
-    return at && log_place_compare(at, r->at) >= 0;
+    const struct binlog_pos *at = map_get(places, key_of(r, name));
+    return at && binlog_pos_compare(at, r->at) >= 0;
 }
 
 /* The log is read after the catalog, so that it has all DDL that the catalog has shown. */
-static bool ask_source(struct temporary_renames *r, const struct table_name pair[2],
+static bool ask_source(struct mysql_temporary_renames *r, const struct table_name pair[2],
                        bool *temporary, struct error *err)
 {
-    if (!r->session && !((r->session = session_open(r->route, err)) &&
-                         describe_prepare(r->session, LOCK_SECONDS, err)))
+    if (!r->session && !((r->session = mysql_session_open(r->conn_params, err)) &&
+                         mysql_describe_prepare(r->session, LOCK_SECONDS, err)))
         return false;
     for (size_t i = 0; i < 2; i++) {
-        enum presence presence;
-        if (!describe_presence(r->session, pair[i], &presence, err))
+        enum mysql_presence presence;
+        if (!mysql_describe_presence(r->session, pair[i], &presence, err))
             return false;
-        bool existed = table_exists(r->context->history, r->server, pair[i]);
-        if (presence != (existed ? PRESENCE_FOUND : PRESENCE_MISSING))
+        bool existed = mysql_table_exists(r->context->history, r->server, pair[i]);
+        if (presence != (existed ? MYSQL_PRESENCE_FOUND : MYSQL_PRESENCE_MISSING))
             return true;
     }
     if (!read_later(r, err))
@@ -147,32 +151,32 @@ static bool ask_source(struct temporary_renames *r, const struct table_name pair
     return true;
 }
 
-static bool judge_pair(struct temporary_renames *r, const struct table_name pair[2],
+static bool judge_pair(struct mysql_temporary_renames *r, const struct table_name pair[2],
                        bool *temporary, struct error *err)
 {
     const struct source_context *context = r->context;
-    const struct server *server = r->server;
+    const struct mysql_server_info *server = r->server;
     struct buf room[2] = { 0 };
-    struct table_name from = name_fold(&room[0], server, pair[0]),
-                      to = name_fold(&room[1], server, pair[1]);
-    struct table *taken = table_load(context->history, server, to);
-    bool absent = !table_exists(context->history, server, from);
-    bool unseen = absent && (view_is_known(context->history, from) ||
-                             !database_is_listed(context->history, server, from.schema));
+    struct table_name from = mysql_name_fold(&room[0], server, pair[0]),
+                      to = mysql_name_fold(&room[1], server, pair[1]);
+    struct mysql_table *taken = mysql_table_load(context->history, server, to);
+    bool absent = !mysql_table_exists(context->history, server, from);
+    bool unseen = absent && (mysql_view_is_known(context->history, from) ||
+                             !mysql_database_is_listed(context->history, server, from.schema));
     bool wanted, good = filter_rename(context->filter, from, to, &wanted, err);
     *temporary = false;
     if (good && wanted && !unseen) {
-        *temporary = absent && taken && taken->state == TABLE_KNOWN;
+        *temporary = absent && taken && taken->state == MYSQL_TABLE_KNOWN;
         good = *temporary || ask_source(r, pair, temporary, err);
     }
-    table_free(taken);
+    mysql_table_free(taken);
     buf_free(&room[0]);
     buf_free(&room[1]);
     return good;
 }
 
 /* Which names exist afterwards says nothing of a swap. */
-static bool repeats_name(struct temporary_renames *r, const struct parsed *p)
+static bool repeats_name(struct mysql_temporary_renames *r, const struct mysql_ddl *p)
 {
     struct map names = { 0 };
     for (size_t i = 0; i < p->table_count; i++)
@@ -182,45 +186,45 @@ static bool repeats_name(struct temporary_renames *r, const struct parsed *p)
     return repeats;
 }
 
-static bool mark_statement(struct temporary_renames *r, const struct query *query,
+static bool mark_statement(struct mysql_temporary_renames *r, const struct binlog_query *query,
                            struct error *err)
 {
     struct history *h = r->context->history;
-    struct statement_input in = { .sql = statement_text(query, r->server, &r->text),
-                                  .query = query,
-                                  .server = r->server };
-    struct parsed p;
-    parsed_read(&p, &in);
-    temporary_resolve(&p, h);
+    struct mysql_statement_input in = { .sql = mysql_statement_text(query, r->server, &r->text),
+                                        .query = query,
+                                        .server = r->server };
+    struct mysql_ddl p;
+    mysql_ddl_parse(&p, &in);
+    mysql_temporary_resolve(&p, h);
     bool good = true, temporary;
-    if (p.verb == VERB_RENAME && !p.lexer.at.trouble && !repeats_name(r, &p)) {
+    if (p.verb == MYSQL_DDL_RENAME && !p.lexer.at.error && !repeats_name(r, &p)) {
         for (size_t i = 0; good && i + 1 < p.table_count; i += 2) {
             if ((good = judge_pair(r, &p.tables[i], &temporary, err)) && temporary) {
-                temporary_mark(&p, h, p.tables[i]);
+                mysql_temporary_exclude_rename(&p, h, p.tables[i]);
                 r->marked = true;
             }
         }
-        session_close(r->session);
+        mysql_session_close(r->session);
         r->session = NULL;
     }
-    parsed_free(&p);
+    mysql_ddl_free(&p);
     return good;
 }
 
-bool temporary_renames_mark(struct temporary_renames *r, const struct transaction *t,
-                            struct error *err)
+bool mysql_temporary_renames_exclude(struct mysql_temporary_renames *r, const struct binlog_txn *t,
+                                     struct error *err)
 {
     if (!r->server->mariadb || t->begun)
         return true;
     r->at = &t->start;
-    if (r->read_until.file[0] && log_place_compare(&r->read_until, r->at) <= 0)
+    if (r->read_until.file[0] && binlog_pos_compare(&r->read_until, r->at) <= 0)
         forget_later(r);
-    for (uint64_t offset = 0, end = hold_end(t->hold); offset < end;) {
-        struct log_event event;
-        struct query query;
-        if (!transaction_next(t, &offset, &event, err))
+    for (uint64_t offset = 0, end = txn_buffer_end(t->buffer); offset < end;) {
+        struct binlog_event event;
+        struct binlog_query query;
+        if (!binlog_txn_next(t, &offset, &event, err))
             return false;
-        if (!transaction_is_statement(&event) || !query_parse(&event, &query))
+        if (!binlog_txn_is_statement(&event) || !binlog_query_parse(&event, &query))
             continue;
         query.version = t->version;
         if (!mark_statement(r, &query, err))
@@ -229,9 +233,9 @@ bool temporary_renames_mark(struct temporary_renames *r, const struct transactio
     return true;
 }
 
-void temporary_renames_unmark(struct temporary_renames *r)
+void mysql_temporary_renames_clear(struct mysql_temporary_renames *r)
 {
     if (r->marked)
-        temporary_unmark_all(r->context->history);
+        mysql_temporary_clear_exclusions(r->context->history);
     r->marked = false;
 }

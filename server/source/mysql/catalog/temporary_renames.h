@@ -6,15 +6,16 @@
 
 #include "source/mysql/transaction.h"
 
-struct temporary_renames;
+struct mysql_temporary_renames;
 /* The arguments must outlive it. */
-struct temporary_renames *temporary_renames_new(const struct source_context *context,
-                                                const struct server *server,
-                                                const struct route *route);
-void temporary_renames_free(struct temporary_renames *r);
+struct mysql_temporary_renames *
+mysql_temporary_renames_new(const struct source_context *context,
+                            const struct mysql_server_info *server,
+                            const struct mysql_conn_params *conn_params);
+void mysql_temporary_renames_free(struct mysql_temporary_renames *r);
 
-/* Call it before t is read. Marks such tables for temporary_resolve. */
-MUST_CHECK bool temporary_renames_mark(struct temporary_renames *r, const struct transaction *t,
-                                       struct error *err);
+/* Call it before t is read. Marks such tables for mysql_temporary_resolve. */
+MUST_CHECK bool mysql_temporary_renames_exclude(struct mysql_temporary_renames *r,
+                                                const struct binlog_txn *t, struct error *err);
 /* Call it after that, before the history is committed. */
-void temporary_renames_unmark(struct temporary_renames *r);
+void mysql_temporary_renames_clear(struct mysql_temporary_renames *r);

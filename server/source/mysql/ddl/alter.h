@@ -5,5 +5,5 @@
 
 /* Returns the table that the clauses make of old, which is known. If that cannot be told, returns
  * NULL and sets *trouble. database_charset may be NULL. */
-struct table *alter_table(const struct parsed *p, const struct table *old,
-                          const char *database_charset, const char **trouble);
+struct mysql_table *mysql_ddl_alter_table(const struct mysql_ddl *p, const struct mysql_table *old,
+                                          const char *database_charset, const char **error);

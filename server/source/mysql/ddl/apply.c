@@ -8,201 +8,205 @@
 
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/alter.h"
-#include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/charset_names.h"
+#include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/temporary.h"
 
-struct work {
-    const struct parsed *parsed;
+struct ddl_apply_state {
+    const struct mysql_ddl *parsed;
     struct history *h;
-    const struct server *server;
-    char *trouble;
+    const struct mysql_server_info *server;
+    char *error;
 };
 
 static const char unseen[] = "the table may have existed before, and was never seen";
 
-static void lose(struct work *w, struct table_name name, const char *why)
+static void lose(struct ddl_apply_state *w, struct table_name name, const char *why)
 {
     char *reason = xasprintf("a statement on it could not be followed: %s", why);
-    table_store_unknown(w->h, w->server, name, TABLE_UNKNOWN, reason);
-    if (!w->trouble)
-        w->trouble = xasprintf("the structure of %s.%s is not known, since %s", name.schema,
-                               name.table, reason);
+    mysql_table_store_unknown(w->h, w->server, name, MYSQL_TABLE_UNKNOWN, reason);
+    if (!w->error)
+        w->error = xasprintf("the structure of %s.%s is not known, since %s", name.schema,
+                             name.table, reason);
     free(reason);
 }
 
 /* Leaves a table that is unknown or skipped already as it is, and a name that is no table. */
-static void doubt(struct work *w, struct table_name name, const char *why)
+static void doubt(struct ddl_apply_state *w, struct table_name name, const char *why)
 {
-    struct table *t = table_load(w->h, w->server, name);
-    if (t && t->state == TABLE_KNOWN)
+    struct mysql_table *t = mysql_table_load(w->h, w->server, name);
+    if (t && t->state == MYSQL_TABLE_KNOWN)
         lose(w, name, why);
-    table_free(t);
+    mysql_table_free(t);
 }
 
-static void doubt_all(struct work *w, const char *why)
+static void doubt_all(struct ddl_apply_state *w, const char *why)
 {
     for (size_t i = 0; i < w->parsed->table_count; i++)
         doubt(w, w->parsed->tables[i], why);
 }
 
-static void store_altered(struct work *w, const struct parsed *p, const struct table *old,
-                          struct table_name name)
+static void store_altered(struct ddl_apply_state *w, const struct mysql_ddl *p,
+                          const struct mysql_table *old, struct table_name name)
 {
     char *charset;
-    const char *trouble;
-    database_load(w->h, w->server, name.schema, &charset);
-    struct table *t = alter_table(p, old, charset, &trouble);
+    const char *error;
+    mysql_database_load(w->h, w->server, name.schema, &charset);
+    struct mysql_table *t = mysql_ddl_alter_table(p, old, charset, &error);
     if (t)
-        table_store(w->h, w->server, name, t);
+        mysql_table_store(w->h, w->server, name, t);
     else
-        lose(w, name, trouble);
-    table_free(t);
+        lose(w, name, error);
+    mysql_table_free(t);
     free(charset);
 }
 
-static void copy_table(struct work *w, struct table_name from, struct table_name to)
+static void copy_table(struct ddl_apply_state *w, struct table_name from, struct table_name to)
 {
-    struct table *t = table_load(w->h, w->server, from);
-    bool hidden = w->parsed->in->query->thread_specific && temporary_exists(w->parsed, w->h, from);
-    if (t && t->state == TABLE_KNOWN && !hidden)
+    struct mysql_table *t = mysql_table_load(w->h, w->server, from);
+    bool hidden =
+        w->parsed->in->query->thread_specific && mysql_temporary_exists(w->parsed, w->h, from);
+    if (t && t->state == MYSQL_TABLE_KNOWN && !hidden)
         store_altered(w, w->parsed, t, to);
     else
         lose(w, to, "it copies a table whose structure is not known");
-    table_free(t);
+    mysql_table_free(t);
 }
 
-static void create_table(struct work *w)
+static void create_table(struct ddl_apply_state *w)
 {
-    const struct parsed *p = w->parsed;
+    const struct mysql_ddl *p = w->parsed;
     struct table_name name = p->tables[0];
-    if (p->conditional && table_exists(w->h, w->server, name))
+    if (p->conditional && mysql_table_exists(w->h, w->server, name))
         return;
-    if (p->conditional && !database_is_listed(w->h, w->server, name.schema)) {
+    if (p->conditional && !mysql_database_is_listed(w->h, w->server, name.schema)) {
         lose(w, name, unseen);
-    } else if (p->lexer.at.trouble) {
-        lose(w, name, p->lexer.at.trouble);
+    } else if (p->lexer.at.error) {
+        lose(w, name, p->lexer.at.error);
     } else if (p->table_count > 1) {
         copy_table(w, p->tables[1], name);
     } else {
-        struct table *t = table_new();
+        struct mysql_table *t = mysql_table_new();
         if (!p->hides_charset)
-            database_load(w->h, w->server, name.schema, &t->charset);
+            mysql_database_load(w->h, w->server, name.schema, &t->charset);
         store_altered(w, p, t, name);
-        table_free(t);
+        mysql_table_free(t);
     }
 }
 
-static void rename_table(struct work *w, struct table_name from, struct table_name to)
+static void rename_table(struct ddl_apply_state *w, struct table_name from, struct table_name to)
 {
-    struct table *t = table_load(w->h, w->server, from);
+    struct mysql_table *t = mysql_table_load(w->h, w->server, from);
     if (t) {
-        table_drop(w->h, w->server, from);
-        table_store(w->h, w->server, to, t);
-    } else if (!database_is_listed(w->h, w->server, from.schema) &&
-               !(w->parsed->conditional && table_exists(w->h, w->server, to))) {
+        mysql_table_drop(w->h, w->server, from);
+        mysql_table_store(w->h, w->server, to, t);
+    } else if (!mysql_database_is_listed(w->h, w->server, from.schema) &&
+               !(w->parsed->conditional && mysql_table_exists(w->h, w->server, to))) {
         lose(w, to, "it renames a table that was never seen");
     }
-    table_free(t);
+    mysql_table_free(t);
 }
 
-static void reshape_table(struct work *w, const struct parsed *p, struct table_name name)
+static void reshape_table(struct ddl_apply_state *w, const struct mysql_ddl *p,
+                          struct table_name name)
 {
-    struct table *t = table_load(w->h, w->server, name);
-    if (t && t->state == TABLE_KNOWN)
+    struct mysql_table *t = mysql_table_load(w->h, w->server, name);
+    if (t && t->state == MYSQL_TABLE_KNOWN)
         store_altered(w, p, t, name);
-    table_free(t);
+    mysql_table_free(t);
 }
 
-static void alter_tables(struct work *w)
+static void alter_tables(struct ddl_apply_state *w)
 {
-    const struct parsed *p = w->parsed;
-    if (p->lexer.at.trouble)
-        doubt(w, p->tables[0], p->lexer.at.trouble);
+    const struct mysql_ddl *p = w->parsed;
+    if (p->lexer.at.error)
+        doubt(w, p->tables[0], p->lexer.at.error);
     else
         reshape_table(w, p, p->tables[0]);
-    if (p->second == SECOND_NEW_NAME)
+    if (p->second == MYSQL_SECOND_TABLE_NEW_NAME)
         rename_table(w, p->tables[0], p->tables[1]);
-    else if (p->second == SECOND_FROM_PARTITION)
+    else if (p->second == MYSQL_SECOND_TABLE_FROM_PARTITION)
         copy_table(w, p->tables[0], p->tables[1]);
-    else if (p->second == SECOND_TO_PARTITION)
-        table_drop(w->h, w->server, p->tables[1]);
+    else if (p->second == MYSQL_SECOND_TABLE_TO_PARTITION)
+        mysql_table_drop(w->h, w->server, p->tables[1]);
 }
 
-static void create_database(struct work *w)
+static void create_database(struct ddl_apply_state *w)
 {
-    const struct parsed *p = w->parsed;
-    if (p->conditional && database_is_recorded(w->h, w->server, p->database))
+    const struct mysql_ddl *p = w->parsed;
+    if (p->conditional && mysql_database_is_recorded(w->h, w->server, p->database))
         return;
     const char *charset = p->charset;
     if (!charset || strcmp(charset, "default") == 0)
-        charset = server_charset(w->server, p->in->query->server_collation);
-    database_erase(w->h, w->server, p->database);
-    database_store(w->h, w->server, p->database, p->lexer.at.trouble ? NULL : charset);
+        charset = mysql_server_charset(w->server, p->in->query->server_collation);
+    mysql_database_erase(w->h, w->server, p->database);
+    mysql_database_store(w->h, w->server, p->database, p->lexer.at.error ? NULL : charset);
 }
 
-static void alter_database(struct work *w)
+static void alter_database(struct ddl_apply_state *w)
 {
-    const struct parsed *p = w->parsed;
-    if (!(p->charset || p->lexer.at.trouble) || !database_is_listed(w->h, w->server, p->database))
+    const struct mysql_ddl *p = w->parsed;
+    if (!(p->charset || p->lexer.at.error) ||
+        !mysql_database_is_listed(w->h, w->server, p->database))
         return;
     /* Servers differ on what DEFAULT means here. */
-    bool known = !p->lexer.at.trouble && encoding_width(p->charset) > 0;
-    database_store(w->h, w->server, p->database, known ? p->charset : NULL);
+    bool known = !p->lexer.at.error && mysql_charset_max_bytes(p->charset) > 0;
+    mysql_database_store(w->h, w->server, p->database, known ? p->charset : NULL);
 }
 
 /* DROP SEQUENCE IF EXISTS is logged also when it has passed over an ordinary table. */
-static void drop_table(struct work *w, struct table_name name)
+static void drop_table(struct ddl_apply_state *w, struct table_name name)
 {
-    struct table *t = w->parsed->drops_sequences ? table_load(w->h, w->server, name) : NULL;
-    if (!t || t->state != TABLE_KNOWN || table_column(t, "next_not_cached_value"))
-        table_drop(w->h, w->server, name);
-    table_free(t);
+    struct mysql_table *t =
+        w->parsed->drops_sequences ? mysql_table_load(w->h, w->server, name) : NULL;
+    if (!t || t->state != MYSQL_TABLE_KNOWN || mysql_table_column(t, "next_not_cached_value"))
+        mysql_table_drop(w->h, w->server, name);
+    mysql_table_free(t);
 }
 
-static void change_tables(struct work *w)
+static void change_tables(struct ddl_apply_state *w)
 {
-    const struct parsed *p = w->parsed;
+    const struct mysql_ddl *p = w->parsed;
     for (size_t i = 0; i < p->table_count; i++) {
-        if (p->verb == VERB_DROP)
+        if (p->verb == MYSQL_DDL_DROP)
             drop_table(w, p->tables[i]);
-        else if (p->verb == VERB_OPTIMIZE)
+        else if (p->verb == MYSQL_DDL_OPTIMIZE)
             reshape_table(w, p, p->tables[i]);
         else if (i % 2 == 1)
             rename_table(w, p->tables[i - 1], p->tables[i]);
     }
 }
 
-char *apply_forward(const struct parsed *p, struct history *h)
+char *mysql_ddl_apply(const struct mysql_ddl *p, struct history *h)
 {
-    struct work w = { p, h, p->in->server, NULL };
+    struct ddl_apply_state w = { p, h, p->in->server, NULL };
     switch (p->verb) {
-    case VERB_NONE:
+    case MYSQL_DDL_NONE:
         break;
-    case VERB_CREATE:
+    case MYSQL_DDL_CREATE:
         create_table(&w);
         break;
-    case VERB_ALTER:
+    case MYSQL_DDL_ALTER:
         alter_tables(&w);
         break;
-    case VERB_RENAME:
-    case VERB_DROP:
-    case VERB_OPTIMIZE:
-    case VERB_OBSCURE:
-        if (p->lexer.at.trouble)
-            doubt_all(&w, p->lexer.at.trouble);
+    case MYSQL_DDL_RENAME:
+    case MYSQL_DDL_DROP:
+    case MYSQL_DDL_OPTIMIZE:
+    case MYSQL_DDL_UNPARSED:
+        if (p->lexer.at.error)
+            doubt_all(&w, p->lexer.at.error);
         else
             change_tables(&w);
         break;
-    case VERB_CREATE_DATABASE:
+    case MYSQL_DDL_CREATE_DATABASE:
         create_database(&w);
         break;
-    case VERB_ALTER_DATABASE:
+    case MYSQL_DDL_ALTER_DATABASE:
         alter_database(&w);
         break;
-    case VERB_DROP_DATABASE:
-        database_erase(h, w.server, p->database);
+    case MYSQL_DDL_DROP_DATABASE:
+        mysql_database_erase(h, w.server, p->database);
         break;
     }
-    return w.trouble;
+    return w.error;
 }

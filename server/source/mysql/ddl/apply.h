@@ -4,6 +4,6 @@
 #include "source/mysql/ddl/parser.h"
 
 /* Returns NULL, or a sentence that the caller frees, about a table that became unknown. */
-char *apply_forward(const struct parsed *p, struct history *h);
+char *mysql_ddl_apply(const struct mysql_ddl *p, struct history *h);
 /* What cannot be worked out becomes unknown, for the given reason. */
-void apply_backward(const struct parsed *p, struct history *h, const char *reason);
+void mysql_ddl_undo(const struct mysql_ddl *p, struct history *h, const char *reason);

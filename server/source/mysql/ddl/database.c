@@ -11,22 +11,22 @@ enum {
     RECORD_VERSION = 1
 };
 
-static struct span get_record(const struct history *h, const struct server *server,
+static struct span get_record(const struct history *h, const struct mysql_server_info *server,
                               const char *name)
 {
     struct buf key = { 0 };
-    name_add_database_key(&key, server, name);
+    mysql_name_add_database_key(&key, server, name);
     struct span record = history_get(h, buf_span(&key));
     buf_free(&key);
     return record;
 }
 
 /* A record whose data is NULL is dropped. */
-static void set_record(struct history *h, const struct server *server, const char *name,
+static void set_record(struct history *h, const struct mysql_server_info *server, const char *name,
                        struct span record)
 {
     struct buf key = { 0 };
-    name_add_database_key(&key, server, name);
+    mysql_name_add_database_key(&key, server, name);
     if (record.data)
         history_put(h, buf_span(&key), record);
     else
@@ -40,18 +40,20 @@ static bool is_listing(struct span record)
            record.data[record.size - 1] == 0;
 }
 
-bool database_is_listed(const struct history *h, const struct server *server, const char *name)
+bool mysql_database_is_listed(const struct history *h, const struct mysql_server_info *server,
+                              const char *name)
 {
     return is_listing(get_record(h, server, name));
 }
 
-bool database_is_recorded(const struct history *h, const struct server *server, const char *name)
+bool mysql_database_is_recorded(const struct history *h, const struct mysql_server_info *server,
+                                const char *name)
 {
     return get_record(h, server, name).data != NULL;
 }
 
-bool database_load(const struct history *h, const struct server *server, const char *name,
-                   char **charset)
+bool mysql_database_load(const struct history *h, const struct mysql_server_info *server,
+                         const char *name, char **charset)
 {
     struct span record = get_record(h, server, name);
     bool listed = is_listing(record);
@@ -59,8 +61,8 @@ bool database_load(const struct history *h, const struct server *server, const c
     return listed;
 }
 
-void database_store(struct history *h, const struct server *server, const char *name,
-                    const char *charset)
+void mysql_database_store(struct history *h, const struct mysql_server_info *server,
+                          const char *name, const char *charset)
 {
     struct buf record = { 0 };
     buf_add_byte(&record, RECORD_VERSION);
@@ -70,31 +72,34 @@ void database_store(struct history *h, const struct server *server, const char *
     buf_free(&record);
 }
 
-void database_drop(struct history *h, const struct server *server, const char *name)
+void mysql_database_drop(struct history *h, const struct mysql_server_info *server,
+                         const char *name)
 {
     set_record(h, server, name, (struct span){ 0 });
 }
 
-struct place {
+struct database_ref {
     struct history *h;
-    const struct server *server;
+    const struct mysql_server_info *server;
 };
 
 static bool drop_table(void *arg, struct table_name name)
 {
-    const struct place *place = arg;
-    table_drop(place->h, place->server, name);
+    const struct database_ref *place = arg;
+    mysql_table_drop(place->h, place->server, name);
     return true;
 }
 
-void database_erase(struct history *h, const struct server *server, const char *name)
+void mysql_database_erase(struct history *h, const struct mysql_server_info *server,
+                          const char *name)
 {
-    table_each(h, server, name, drop_table, &(struct place){ h, server });
-    database_drop(h, server, name);
+    mysql_table_each(h, server, name, drop_table, &(struct database_ref){ h, server });
+    mysql_database_drop(h, server, name);
 }
 
-void database_lose(struct history *h, const struct server *server, const char *name)
+void mysql_database_lose(struct history *h, const struct mysql_server_info *server,
+                         const char *name)
 {
-    database_erase(h, server, name);
+    mysql_database_erase(h, server, name);
     set_record(h, server, name, span_of(""));
 }

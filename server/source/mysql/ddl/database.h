@@ -4,11 +4,15 @@
 #include "source/mysql/ddl/table.h"
 
 /* Whether the history has all the tables of that database. */
-bool database_is_listed(const struct history *h, const struct server *server, const char *name);
+bool mysql_database_is_listed(const struct history *h, const struct mysql_server_info *server,
+                              const char *name);
 /* Whether it is listed or lost. */
-bool database_is_recorded(const struct history *h, const struct server *server, const char *name);
+bool mysql_database_is_recorded(const struct history *h, const struct mysql_server_info *server,
+                                const char *name);
 
 /* Drops the database's record and all its tables. */
-void database_erase(struct history *h, const struct server *server, const char *name);
+void mysql_database_erase(struct history *h, const struct mysql_server_info *server,
+                          const char *name);
 /* Erases it, and records it as lost: it may exist, with tables that the history does not have. */
-void database_lose(struct history *h, const struct server *server, const char *name);
+void mysql_database_lose(struct history *h, const struct mysql_server_info *server,
+                         const char *name);

@@ -1,8 +1,8 @@
 /* These records are present or not:
  *
  *     "dependencies/merge"                    there has been a MERGE table
- *     "dependencies/lost"                     see dependencies_any_lost
- *     "dependencies/lost/" SCHEMA NUL TABLE   see dependencies_were_lost */
+ *     "dependencies/lost"                     see mysql_dependencies_any_lost
+ *     "dependencies/lost/" SCHEMA NUL TABLE   see mysql_dependencies_were_lost */
 #include "source/mysql/ddl/dependencies.h"
 
 #include <stdlib.h>
@@ -14,24 +14,24 @@
 #define MERGE_KEY span_of("dependencies/merge")
 #define LOST "dependencies/lost"
 
-bool engine_is_merge(const char *engine)
+bool mysql_engine_is_merge(const char *engine)
 {
-    return engine && (name_equal(engine, "MRG_MyISAM") || name_equal(engine, "MERGE"));
+    return engine && (mysql_name_equal(engine, "MRG_MyISAM") || mysql_name_equal(engine, "MERGE"));
 }
 
-void dependencies_note_merge_table(struct history *h)
+void mysql_dependencies_note_merge_table(struct history *h)
 {
     history_put(h, MERGE_KEY, span_of("1"));
 }
 
-bool dependencies_may_merge(const struct history *h)
+bool mysql_dependencies_may_merge(const struct history *h)
 {
     return history_get(h, MERGE_KEY).data != NULL;
 }
 
-bool dependencies_were_lost(const struct history *h, struct table_name table)
+bool mysql_dependencies_were_lost(const struct history *h, struct table_name table)
 {
-    struct buf key = name_record_key(LOST "/", table);
+    struct buf key = mysql_name_record_key(LOST "/", table);
     bool lost = history_get(h, buf_span(&key)).data != NULL;
     buf_free(&key);
     return lost;
@@ -39,7 +39,7 @@ bool dependencies_were_lost(const struct history *h, struct table_name table)
 
 static void set_lost(struct history *h, struct table_name table, bool lost)
 {
-    struct buf key = name_record_key(LOST "/", table);
+    struct buf key = mysql_name_record_key(LOST "/", table);
     if (lost) {
         history_put(h, buf_span(&key), span_of("1"));
         history_put(h, span_of(LOST), span_of("1"));
@@ -49,112 +49,114 @@ static void set_lost(struct history *h, struct table_name table, bool lost)
     buf_free(&key);
 }
 
-bool dependencies_any_lost(const struct history *h)
+bool mysql_dependencies_any_lost(const struct history *h)
 {
     return history_get(h, span_of(LOST)).data != NULL;
 }
 
-void dependencies_forget_losses(struct history *h)
+void mysql_dependencies_forget_losses(struct history *h)
 {
     history_drop_all(h, span_of(LOST));
 }
 
-struct work {
-    const struct parsed *p;
+struct dependency_update {
+    const struct mysql_ddl *p;
     struct history *h;
     struct buf room[2];
 };
 
 /* The statement's nth table. Two neighbours can be in use at once. */
-static struct table_name table_at(struct work *w, size_t n)
+static struct table_name table_at(struct dependency_update *w, size_t n)
 {
-    return name_fold(&w->room[n % 2], w->p->in->server, w->p->tables[n]);
+    return mysql_name_fold(&w->room[n % 2], w->p->in->server, w->p->tables[n]);
 }
 
 static bool drop_table(void *history, struct table_name name)
 {
-    foreign_keys_drop(history, name);
-    triggers_drop(history, name);
+    mysql_foreign_keys_drop(history, name);
+    mysql_triggers_drop(history, name);
     return true;
 }
 
-static void rename_table(struct work *w, size_t from, size_t to)
+static void rename_table(struct dependency_update *w, size_t from, size_t to)
 {
-    foreign_keys_rename(w->h, table_at(w, from), table_at(w, to));
-    triggers_rename(w->h, table_at(w, from), table_at(w, to));
+    mysql_foreign_keys_rename(w->h, table_at(w, from), table_at(w, to));
+    mysql_triggers_rename(w->h, table_at(w, from), table_at(w, to));
 }
 
 static bool list_table(void *names, struct table_name name)
 {
-    name_list_add(names, name.schema);
-    name_list_add(names, name.table);
+    mysql_name_list_add(names, name.schema);
+    mysql_name_list_add(names, name.table);
     return true;
 }
 
 /* The tables are listed first, since a walk over the history may change no other record. */
-static void drop_database(struct work *w)
+static void drop_database(struct dependency_update *w)
 {
     struct buf names = { 0 };
     struct table_name name;
-    table_each(w->h, w->p->in->server, w->p->database, list_table, &names);
-    for (struct cursor c = cursor_over(buf_span(&names));
-         name_list_next(&c, &name.schema) && name_list_next(&c, &name.table);)
+    mysql_table_each(w->h, w->p->in->server, w->p->database, list_table, &names);
+    for (struct input c = input_over(buf_span(&names));
+         mysql_name_list_next(&c, &name.schema) && mysql_name_list_next(&c, &name.table);)
         drop_table(w->h, name);
     buf_free(&names);
 }
 
-static void create_table(struct work *w)
+static void create_table(struct dependency_update *w)
 {
     struct table_name name = table_at(w, 0);
-    struct table *old = w->p->conditional ? table_load(w->h, w->p->in->server, name) : NULL;
+    struct mysql_table *old =
+        w->p->conditional ? mysql_table_load(w->h, w->p->in->server, name) : NULL;
     char *charset = NULL;
     if (!w->p->conditional ||
-        (!old && database_load(w->h, w->p->in->server, name.schema, &charset))) {
+        (!old && mysql_database_load(w->h, w->p->in->server, name.schema, &charset))) {
         drop_table(w->h, name);
-        triggers_set_complete(w->h, name);
+        mysql_triggers_set_complete(w->h, name);
     }
     if (!old)
-        foreign_keys_apply(w->p, w->h, name);
+        mysql_foreign_keys_apply(w->p, w->h, name);
     free(charset);
-    table_free(old);
+    mysql_table_free(old);
 }
 
-static void alter_table_dependencies(struct work *w)
+static void alter_table_dependencies(struct dependency_update *w)
 {
-    const struct parsed *p = w->p;
-    foreign_keys_apply(p, w->h, table_at(w, 0));
-    if (p->second == SECOND_NEW_NAME)
+    const struct mysql_ddl *p = w->p;
+    mysql_foreign_keys_apply(p, w->h, table_at(w, 0));
+    if (p->second == MYSQL_SECOND_TABLE_NEW_NAME)
         rename_table(w, 0, 1);
-    else if (p->second == SECOND_TO_PARTITION)
+    else if (p->second == MYSQL_SECOND_TABLE_TO_PARTITION)
         drop_table(w->h, table_at(w, 1));
 }
 
-void dependencies_apply(const struct parsed *p, struct history *h)
+void mysql_dependencies_apply(const struct mysql_ddl *p, struct history *h)
 {
-    struct work w = { .p = p, .h = h };
-    stored_objects_apply(p, h);
-    if (engine_is_merge(p->engine))
-        dependencies_note_merge_table(h);
-    if (p->verb == VERB_CREATE)
+    struct dependency_update w = { .p = p, .h = h };
+    mysql_stored_objects_apply(p, h);
+    if (mysql_engine_is_merge(p->engine))
+        mysql_dependencies_note_merge_table(h);
+    if (p->verb == MYSQL_DDL_CREATE)
         create_table(&w);
-    else if (p->verb == VERB_ALTER)
+    else if (p->verb == MYSQL_DDL_ALTER)
         alter_table_dependencies(&w);
-    else if (p->verb == VERB_DROP_DATABASE || (p->verb == VERB_CREATE_DATABASE && p->replaces))
+    else if (p->verb == MYSQL_DDL_DROP_DATABASE ||
+             (p->verb == MYSQL_DDL_CREATE_DATABASE && p->replaces))
         drop_database(&w);
     /* DROP VIEW and DROP SEQUENCE have that verb too, and no entry. */
-    for (size_t i = 0; p->kind == STATEMENT_TABLE && i < p->table_count; i++) {
-        if (p->verb == VERB_DROP)
+    for (size_t i = 0; p->kind == MYSQL_STATEMENT_TABLE && i < p->table_count; i++) {
+        if (p->verb == MYSQL_DDL_DROP)
             drop_table(h, table_at(&w, i));
-        else if (p->verb == VERB_RENAME && i % 2 == 1)
+        else if (p->verb == MYSQL_DDL_RENAME && i % 2 == 1)
             rename_table(&w, i - 1, i);
     }
     buf_free(&w.room[0]);
     buf_free(&w.room[1]);
 }
 
-static void undo_renaming(struct work *w, size_t from, size_t to)
+static void undo_renaming(struct dependency_update *w, size_t from, size_t to)
 {
-    bool lost = dependencies_were_lost(w->h, table_at(w, to));
+    bool lost = mysql_dependencies_were_lost(w->h, table_at(w, to));
     rename_table(w, to, from);
     set_lost(w->h, table_at(w, to), false);
     set_lost(w->h, table_at(w, from), lost);
@@ -162,50 +164,50 @@ static void undo_renaming(struct work *w, size_t from, size_t to)
 
 /* gh-ost and pt-osc put a copy in a table's place with one RENAME, and then drop the original.
  * Consumers keep their rows through that, so the original is taken to have had the copy's keys. */
-static void undo_renamings(struct work *w)
+static void undo_renamings(struct dependency_update *w)
 {
-    const struct parsed *p = w->p;
+    const struct mysql_ddl *p = w->p;
     for (size_t i = p->table_count; i >= 2; i -= 2)
         undo_renaming(w, i - 2, i - 1);
     for (size_t i = 0; i + 3 < p->table_count; i += 2) {
-        if (name_same_table(table_at(w, i), table_at(w, i + 3)) &&
-            dependencies_were_lost(w->h, table_at(w, i + 3)))
-            foreign_keys_copy(w->h, table_at(w, i + 2), table_at(w, i + 3));
+        if (mysql_name_same_table(table_at(w, i), table_at(w, i + 3)) &&
+            mysql_dependencies_were_lost(w->h, table_at(w, i + 3)))
+            mysql_foreign_keys_copy(w->h, table_at(w, i + 2), table_at(w, i + 3));
     }
 }
 
-static void undo_parsed(struct work *w)
+static void undo_parsed(struct dependency_update *w)
 {
-    const struct parsed *p = w->p;
-    if (!stored_objects_undo(p, w->h))
+    const struct mysql_ddl *p = w->p;
+    if (!mysql_stored_objects_undo(p, w->h))
         history_put(w->h, span_of(LOST), span_of("1"));
-    if (p->verb == VERB_CREATE && !p->conditional) {
+    if (p->verb == MYSQL_DDL_CREATE && !p->conditional) {
         drop_table(w->h, table_at(w, 0));
         set_lost(w->h, table_at(w, 0), p->replaces);
-    } else if (p->verb == VERB_ALTER) {
-        if (p->second == SECOND_NEW_NAME)
+    } else if (p->verb == MYSQL_DDL_ALTER) {
+        if (p->second == MYSQL_SECOND_TABLE_NEW_NAME)
             undo_renaming(w, 0, 1);
-        foreign_keys_undo(p, w->h, table_at(w, 0));
+        mysql_foreign_keys_undo(p, w->h, table_at(w, 0));
         if (p->dropped_constraints.size > 0)
             set_lost(w->h, table_at(w, 0), true);
-    } else if (p->verb == VERB_RENAME) {
+    } else if (p->verb == MYSQL_DDL_RENAME) {
         undo_renamings(w);
     }
-    for (size_t i = 0; p->verb == VERB_DROP && p->kind == STATEMENT_TABLE && i < p->table_count;
-         i++) {
+    for (size_t i = 0;
+         p->verb == MYSQL_DDL_DROP && p->kind == MYSQL_STATEMENT_TABLE && i < p->table_count; i++) {
         set_lost(w->h, table_at(w, i), true);
-        triggers_add(w->h, table_at(w, i), &(struct stored_program){ .name = "" });
+        mysql_triggers_add(w->h, table_at(w, i), &(struct mysql_stored_program){ .name = "" });
     }
 }
 
-void dependencies_undo(const struct statement_input *in, struct history *h)
+void mysql_dependencies_undo(const struct mysql_statement_input *in, struct history *h)
 {
-    struct parsed p;
-    struct work w = { .p = &p, .h = h };
-    parsed_read(&p, in);
+    struct mysql_ddl p;
+    struct dependency_update w = { .p = &p, .h = h };
+    mysql_ddl_parse(&p, in);
     if (!p.temporary)
         undo_parsed(&w);
     buf_free(&w.room[0]);
     buf_free(&w.room[1]);
-    parsed_free(&p);
+    mysql_ddl_free(&p);
 }

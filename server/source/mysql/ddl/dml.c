@@ -23,209 +23,213 @@ struct references {
     size_t count;
 };
 
-static void add_write(struct dml *d, struct dml_write write)
+static void add_write(struct mysql_dml *d, struct mysql_dml_write write)
 {
     d->writes = xrealloc(d->writes, d->write_count + 1, sizeof *d->writes);
     d->writes[d->write_count++] = write;
 }
 
-static bool at_end(struct lexer *l, const char *ends)
+static bool at_end(struct mysql_lexer *l, const char *ends)
 {
-    return l->at.kind == TOKEN_END || lexer_sees(l, ends);
+    return l->at.kind == MYSQL_TOKEN_END || mysql_lexer_sees(l, ends);
 }
 
-static void read_reference(struct lexer *l, const char *schema, struct references *list)
+static void read_reference(struct mysql_lexer *l, const char *schema, struct references *list)
 {
-    while (!lexer_sees(l, "( SELECT|( WITH|( VALUES|( TABLE") && lexer_take(l, "(|{ OJ"))
+    while (!mysql_lexer_sees(l, "( SELECT|( WITH|( VALUES|( TABLE") &&
+           mysql_lexer_take(l, "(|{ OJ"))
         continue;
-    if (!lexer_sees_table_name(l) || lexer_sees(l, "LATERAL|JSON_TABLE ("))
+    if (!mysql_lexer_sees_table_name(l) || mysql_lexer_sees(l, "LATERAL|JSON_TABLE ("))
         return; /* a derived table, which cannot be changed */
-    struct reference r = { .table = lexer_table_name(l, schema) };
-    if (lexer_take(l, "PARTITION"))
-        lexer_skip(l);
-    if (lexer_take(l, "AS") || (lexer_sees_name(l) && !lexer_sees(l, not_aliases)))
-        r.alias = lexer_name(l);
+    struct reference r = { .table = mysql_lexer_table_name(l, schema) };
+    if (mysql_lexer_take(l, "PARTITION"))
+        mysql_lexer_skip(l);
+    if (mysql_lexer_take(l, "AS") ||
+        (mysql_lexer_sees_name(l) && !mysql_lexer_sees(l, not_aliases)))
+        r.alias = mysql_lexer_name(l);
     list->at = xrealloc(list->at, list->count + 1, sizeof r);
     list->at[list->count++] = r;
 }
 
-static struct references read_references(struct lexer *l, const char *schema)
+static struct references read_references(struct mysql_lexer *l, const char *schema)
 {
     struct references list = { 0 };
     do {
         read_reference(l, schema, &list);
-        while (!at_end(l, list_ends) && !lexer_sees(l, joins)) {
-            if (!lexer_take(l, "FOR JOIN|FOR ORDER BY")) /* in a hint on indexes */
-                lexer_skip(l);
+        while (!at_end(l, list_ends) && !mysql_lexer_sees(l, joins)) {
+            if (!mysql_lexer_take(l, "FOR JOIN|FOR ORDER BY")) /* in a hint on indexes */
+                mysql_lexer_skip(l);
         }
-    } while (lexer_take(l, joins));
+    } while (mysql_lexer_take(l, joins));
     return list;
 }
 
 /* Adds the write for each table that goes by that name in the statement. Its schema may be NULL,
  * and without a table it stands for all. */
-static void write_through(struct dml *d, const struct references *list, struct table_name name,
-                          struct dml_write write)
+static void write_through(struct mysql_dml *d, const struct references *list,
+                          struct table_name name, struct mysql_dml_write write)
 {
     size_t before = d->write_count;
     for (size_t i = 0; i < list->count; i++) {
         const struct reference *r = &list->at[i];
         write.table = r->table;
-        if (!name.table || (name_equal(name.table, r->alias ? r->alias : r->table.table) &&
-                            (!name.schema || name_equal(name.schema, r->table.schema))))
+        if (!name.table || (mysql_name_equal(name.table, r->alias ? r->alias : r->table.table) &&
+                            (!name.schema || mysql_name_equal(name.schema, r->table.schema))))
             add_write(d, write);
     }
     d->opaque |= d->write_count == before;
 }
 
 /* Reads [[[schema].]table.]last, and returns last. What is not there is NULL in *before. */
-static const char *read_qualified(struct lexer *l, struct table_name *before)
+static const char *read_qualified(struct mysql_lexer *l, struct table_name *before)
 {
-    lexer_take(l, ".");
-    const char *last = lexer_name(l);
+    mysql_lexer_take(l, ".");
+    const char *last = mysql_lexer_name(l);
     *before = (struct table_name){ 0 };
-    while (!lexer_take(l, ". *") && lexer_take(l, ".")) {
+    while (!mysql_lexer_take(l, ". *") && mysql_lexer_take(l, ".")) {
         *before = (struct table_name){ before->table, last };
-        last = lexer_name(l);
+        last = mysql_lexer_name(l);
     }
     return last;
 }
 
-static void read_update(struct dml *d, const char *schema)
+static void read_update(struct mysql_dml *d, const char *schema)
 {
-    struct lexer *l = &d->lexer;
+    struct mysql_lexer *l = &d->lexer;
     struct references list = read_references(l, schema);
-    lexer_expect(l, "SET");
+    mysql_lexer_expect(l, "SET");
     do {
         struct table_name table;
         const char *column = read_qualified(l, &table);
         write_through(d, &list, list.count > 1 ? table : (struct table_name){ 0 },
-                      (struct dml_write){ .event = EVENT_UPDATE,
-                                          .column = column,
-                                          .if_it_has = list.count > 1 && !table.table });
+                      (struct mysql_dml_write){ .event = EVENT_UPDATE,
+                                                .column = column,
+                                                .if_it_has = list.count > 1 && !table.table });
         while (!at_end(l, ",|WHERE|ORDER BY|LIMIT|RETURNING|;"))
-            lexer_skip(l);
-    } while (lexer_take(l, ","));
+            mysql_lexer_skip(l);
+    } while (mysql_lexer_take(l, ","));
     free(list.at);
 }
 
 /* DELETE FROM t, DELETE a, b FROM references, or DELETE FROM a, b USING references. */
-static void read_delete(struct dml *d, const char *schema)
+static void read_delete(struct mysql_dml *d, const char *schema)
 {
-    struct lexer *l = &d->lexer;
-    lexer_take(l, "FROM");
-    const struct lexer_place start = l->at;
+    struct mysql_lexer *l = &d->lexer;
+    mysql_lexer_take(l, "FROM");
+    const struct mysql_lexer_state start = l->at;
     struct table_name before;
     do
         read_qualified(l, &before);
-    while (lexer_take(l, ","));
-    struct dml_write write = { .event = EVENT_DELETE };
-    bool several = lexer_take(l, "FROM|USING");
+    while (mysql_lexer_take(l, ","));
+    struct mysql_dml_write write = { .event = EVENT_DELETE };
+    bool several = mysql_lexer_take(l, "FROM|USING");
     if (!several)
         l->at = start;
     struct references list = read_references(l, schema);
-    const struct lexer_place end = l->at;
+    const struct mysql_lexer_state end = l->at;
     l->at = start;
     do {
         const char *name = read_qualified(l, &before);
         write_through(d, &list, (struct table_name){ before.table, several ? name : NULL }, write);
-    } while (lexer_take(l, ","));
+    } while (mysql_lexer_take(l, ","));
     l->at = end;
     free(list.at);
 }
 
-static void skip_modifiers(struct lexer *l)
+static void skip_modifiers(struct mysql_lexer *l)
 {
-    while (lexer_take(l, modifiers))
+    while (mysql_lexer_take(l, modifiers))
         continue;
 }
 
 /* *inserted is the table of the last INSERT. */
-static bool take_insert(struct dml *d, const char *schema, struct table_name *inserted)
+static bool take_insert(struct mysql_dml *d, const char *schema, struct table_name *inserted)
 {
-    struct lexer *l = &d->lexer;
-    bool replaces = lexer_sees(l, "REPLACE");
-    if (lexer_take(l, "ON DUPLICATE KEY UPDATE") && inserted->table) {
+    struct mysql_lexer *l = &d->lexer;
+    bool replaces = mysql_lexer_sees(l, "REPLACE");
+    if (mysql_lexer_take(l, "ON DUPLICATE KEY UPDATE") && inserted->table) {
         do {
             struct table_name table;
             const char *column = read_qualified(l, &table);
-            add_write(d, (struct dml_write){ *inserted, EVENT_UPDATE, column, false });
+            add_write(d, (struct mysql_dml_write){ *inserted, EVENT_UPDATE, column, false });
             while (!at_end(l, ",|RETURNING|;"))
-                lexer_skip(l);
-        } while (lexer_take(l, ","));
+                mysql_lexer_skip(l);
+        } while (mysql_lexer_take(l, ","));
         return true;
     }
     /* The first two are string functions, and the last is in LOAD DATA. */
-    if (lexer_sees(l, "INSERT (|REPLACE (") || !lexer_take(l, "INSERT|REPLACE|INTO TABLE"))
+    if (mysql_lexer_sees(l, "INSERT (|REPLACE (") ||
+        !mysql_lexer_take(l, "INSERT|REPLACE|INTO TABLE"))
         return false;
     skip_modifiers(l);
-    lexer_take(l, "INTO TABLE|INTO");
-    *inserted = lexer_table_name(l, schema);
-    add_write(d, (struct dml_write){ .table = *inserted, .event = EVENT_INSERT });
+    mysql_lexer_take(l, "INTO TABLE|INTO");
+    *inserted = mysql_lexer_table_name(l, schema);
+    add_write(d, (struct mysql_dml_write){ .table = *inserted, .event = EVENT_INSERT });
     if (replaces)
-        add_write(d, (struct dml_write){ .table = *inserted, .event = EVENT_DELETE });
+        add_write(d, (struct mysql_dml_write){ .table = *inserted, .event = EVENT_DELETE });
     return true;
 }
 
-void dml_read(struct dml *d, struct span sql, struct dialect dialect, const char *schema)
+void mysql_dml_read(struct mysql_dml *d, struct span sql, struct mysql_syntax dialect,
+                    const char *schema)
 {
-    struct lexer *l = &d->lexer;
+    struct mysql_lexer *l = &d->lexer;
     struct table_name inserted = { 0 };
-    *d = (struct dml){ 0 };
-    lexer_open(l, sql, dialect);
-    while (lexer_take(l, "SET STATEMENT")) {
-        while (l->at.kind != TOKEN_END && !lexer_take(l, "FOR"))
-            lexer_skip(l);
+    *d = (struct mysql_dml){ 0 };
+    mysql_lexer_open(l, sql, dialect);
+    while (mysql_lexer_take(l, "SET STATEMENT")) {
+        while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_take(l, "FOR"))
+            mysql_lexer_skip(l);
     }
-    while (l->at.kind != TOKEN_END) {
-        if (l->at.kind != TOKEN_WORD) {
-            if (lexer_sees(l, ".|@")) /* what follows is a name, whatever its spelling */
-                lexer_next(l);
-            lexer_next(l);
-        } else if (lexer_take(l, "FOR UPDATE|DELETE HISTORY FROM") ||
+    while (l->at.kind != MYSQL_TOKEN_END) {
+        if (l->at.kind != MYSQL_TOKEN_WORD) {
+            if (mysql_lexer_sees(l, ".|@")) /* what follows is a name, whatever its spelling */
+                mysql_lexer_next(l);
+            mysql_lexer_next(l);
+        } else if (mysql_lexer_take(l, "FOR UPDATE|DELETE HISTORY FROM") ||
                    take_insert(d, schema, &inserted)) {
             continue;
-        } else if (lexer_take(l, "UPDATE")) {
+        } else if (mysql_lexer_take(l, "UPDATE")) {
             skip_modifiers(l);
             read_update(d, schema);
-        } else if (lexer_take(l, "DELETE")) {
+        } else if (mysql_lexer_take(l, "DELETE")) {
             skip_modifiers(l);
             read_delete(d, schema);
         } else {
-            d->opaque |= lexer_sees(l, "CALL");
-            lexer_next(l);
+            d->opaque |= mysql_lexer_sees(l, "CALL");
+            mysql_lexer_next(l);
         }
     }
-    d->opaque |= l->at.trouble != NULL;
+    d->opaque |= l->at.error != NULL;
 }
 
-void dml_free(struct dml *d)
+void mysql_dml_free(struct mysql_dml *d)
 {
-    lexer_close(&d->lexer);
+    mysql_lexer_close(&d->lexer);
     free(d->writes);
 }
 
-void dml_each_name(struct span sql, struct dialect dialect, const char *schema, dml_name_fn *visit,
-                   void *arg)
+void mysql_dml_each_name(struct span sql, struct mysql_syntax dialect, const char *schema,
+                         mysql_dml_name_fn *visit, void *arg)
 {
-    struct lexer l;
-    lexer_open(&l, sql, dialect);
-    for (bool more = true; more && l.at.kind != TOKEN_END;) {
-        if (!lexer_sees_name(&l)) {
-            lexer_next(&l);
+    struct mysql_lexer l;
+    mysql_lexer_open(&l, sql, dialect);
+    for (bool more = true; more && l.at.kind != MYSQL_TOKEN_END;) {
+        if (!mysql_lexer_sees_name(&l)) {
+            mysql_lexer_next(&l);
             continue;
         }
         const uint8_t *first_end = l.at.rest.at;
-        struct table_name name = { schema, lexer_name(&l) };
+        struct table_name name = { schema, mysql_lexer_name(&l) };
         bool qualified = false, blank_follows = l.at.text.data != first_end;
-        for (; lexer_take(&l, ".") && lexer_sees_name(&l); qualified = true)
-            name = (struct table_name){ name.table, lexer_name(&l) };
-        more = visit(arg, name, lexer_sees(&l, "("), qualified);
+        for (; mysql_lexer_take(&l, ".") && mysql_lexer_sees_name(&l); qualified = true)
+            name = (struct table_name){ name.table, mysql_lexer_name(&l) };
+        more = visit(arg, name, mysql_lexer_sees(&l, "("), qualified);
         /* In FROM .t the first word is no schema, although in db .t it is. */
         if (more && qualified && blank_follows)
             more = visit(arg, (struct table_name){ schema, name.table }, false, false);
-        l.at.trouble = NULL;
-        lexer_close(&l); /* frees the names so far, and the walk goes on */
+        l.at.error = NULL;
+        mysql_lexer_close(&l); /* frees the names so far, and the walk goes on */
     }
-    lexer_close(&l);
+    mysql_lexer_close(&l);
 }

@@ -21,32 +21,34 @@
 /* InnoDB names an unnamed key TABLE_ibfk_N. */
 static const char generated_infix[] = "_ibfk_";
 
-struct buf foreign_keys_load(const struct history *h, struct table_name name)
+struct buf mysql_foreign_keys_load(const struct history *h, struct table_name name)
 {
-    struct buf key = name_record_key(PREFIX, name), keys = { 0 };
+    struct buf key = mysql_name_record_key(PREFIX, name), keys = { 0 };
     buf_add_span(&keys, history_get(h, buf_span(&key)));
     buf_free(&key);
     return keys;
 }
 
-bool foreign_keys_next(struct cursor *keys, struct foreign_key *key)
+bool mysql_foreign_keys_next(struct input *keys, struct mysql_foreign_key *key)
 {
     struct span bytes;
     uint64_t on_delete, on_update;
-    if (!cursor_counted(keys, 4, &bytes))
+    if (!input_counted(keys, 4, &bytes))
         return false;
-    struct cursor c = cursor_over(bytes);
-    if (!cursor_le(&c, 1, &on_delete) || !cursor_le(&c, 1, &on_update))
+    struct input c = input_over(bytes);
+    if (!input_le(&c, 1, &on_delete) || !input_le(&c, 1, &on_update))
         return false;
-    *key = (struct foreign_key){ .on_delete = (enum referential_action)on_delete,
-                                 .on_update = (enum referential_action)on_update };
-    return name_list_next(&c, &key->name) && name_list_next(&c, &key->alias) &&
-           name_list_next(&c, &key->child.schema) && name_list_next(&c, &key->child.table) &&
-           name_list_next(&c, &key->parent.schema) && name_list_next(&c, &key->parent.table) &&
-           cursor_counted(&c, 4, &key->columns) && cursor_counted(&c, 4, &key->parent_columns);
+    *key = (struct mysql_foreign_key){ .on_delete = (enum mysql_fk_action)on_delete,
+                                       .on_update = (enum mysql_fk_action)on_update };
+    return mysql_name_list_next(&c, &key->name) && mysql_name_list_next(&c, &key->alias) &&
+           mysql_name_list_next(&c, &key->child.schema) &&
+           mysql_name_list_next(&c, &key->child.table) &&
+           mysql_name_list_next(&c, &key->parent.schema) &&
+           mysql_name_list_next(&c, &key->parent.table) && input_counted(&c, 4, &key->columns) &&
+           input_counted(&c, 4, &key->parent_columns);
 }
 
-static struct buf encode(const struct foreign_key *key)
+static struct buf encode(const struct mysql_foreign_key *key)
 {
     struct buf b = { 0 };
     const char *const names[] = {
@@ -56,7 +58,7 @@ static struct buf encode(const struct foreign_key *key)
     buf_add_le(&b, 1, key->on_delete);
     buf_add_le(&b, 1, key->on_update);
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        name_list_add(&b, names[i]);
+        mysql_name_list_add(&b, names[i]);
     buf_add_counted(&b, 4, key->columns);
     buf_add_counted(&b, 4, key->parent_columns);
     return b;
@@ -66,10 +68,10 @@ static struct buf encode(const struct foreign_key *key)
 static void set_in_record(struct history *h, struct table_name table, struct span encoded,
                           bool present)
 {
-    struct buf key = name_record_key(PREFIX, table), record = { 0 };
+    struct buf key = mysql_name_record_key(PREFIX, table), record = { 0 };
     struct span other;
-    for (struct cursor c = cursor_over(history_get(h, buf_span(&key)));
-         cursor_counted(&c, 4, &other);) {
+    for (struct input c = input_over(history_get(h, buf_span(&key)));
+         input_counted(&c, 4, &other);) {
         if (!span_equal(other, encoded))
             buf_add_counted(&record, 4, other);
     }
@@ -83,35 +85,36 @@ static void set_in_record(struct history *h, struct table_name table, struct spa
     buf_free(&record);
 }
 
-static void set_key(struct history *h, const struct foreign_key *key, bool present)
+static void set_key(struct history *h, const struct mysql_foreign_key *key, bool present)
 {
     struct buf encoded = encode(key);
     set_in_record(h, key->child, buf_span(&encoded), present);
     set_in_record(h, key->parent, buf_span(&encoded), present);
-    if (present && (key->on_delete != ACTION_NONE || key->on_update != ACTION_NONE))
+    if (present && (key->on_delete != MYSQL_FK_NONE || key->on_update != MYSQL_FK_NONE))
         history_put(h, ACT_KEY, span_of("1"));
     buf_free(&encoded);
 }
 
-bool foreign_keys_may_act(const struct history *h)
+bool mysql_foreign_keys_may_act(const struct history *h)
 {
     return history_get(h, ACT_KEY).data != NULL;
 }
 
 static bool has_record(const struct history *h, struct table_name name)
 {
-    struct buf keys = foreign_keys_load(h, name);
+    struct buf keys = mysql_foreign_keys_load(h, name);
     bool found = keys.size > 0;
     buf_free(&keys);
     return found;
 }
 
-bool foreign_keys_may_refer_to(const struct history *h, struct table_name name)
+bool mysql_foreign_keys_may_refer_to(const struct history *h, struct table_name name)
 {
     struct buf room = { 0 };
     bool may =
-        has_record(h, name) || has_record(h, UNKNOWN_PARENT) ||
-        has_record(h, name_fold(&room, &(struct server){ .lower_case_table_names = 1 }, name));
+        has_record(h, name) || has_record(h, MYSQL_UNKNOWN_PARENT) ||
+        has_record(h, mysql_name_fold(
+                          &room, &(struct mysql_server_info){ .lower_case_table_names = 1 }, name));
     buf_free(&room);
     return may;
 }
@@ -121,18 +124,18 @@ static const char *generated_suffix(const char *name, const char *table)
 {
     const char *infix = strstr(name + strnlen(name, strlen(table)), generated_infix);
     char *stem = infix ? xstrndup(name, (size_t)(infix - name)) : NULL;
-    bool generated = stem && name_equal(stem, table);
+    bool generated = stem && mysql_name_equal(stem, table);
     free(stem);
     return generated ? infix + strlen(generated_infix) : NULL;
 }
 
 /* Finds one of the table's own keys among those that were loaded. */
 static bool find(const struct buf *keys, struct table_name table, const char *name,
-                 struct foreign_key *key)
+                 struct mysql_foreign_key *key)
 {
-    for (struct cursor c = cursor_over(buf_span(keys)); foreign_keys_next(&c, key);) {
-        if (name_same_table(key->child, table) &&
-            (name_equal(key->name, name) || name_equal(key->alias, name)))
+    for (struct input c = input_over(buf_span(keys)); mysql_foreign_keys_next(&c, key);) {
+        if (mysql_name_same_table(key->child, table) &&
+            (mysql_name_equal(key->name, name) || mysql_name_equal(key->alias, name)))
             return true;
     }
     return false;
@@ -141,44 +144,45 @@ static bool find(const struct buf *keys, struct table_name table, const char *na
 static uint64_t highest_number(const struct buf *keys, struct table_name table)
 {
     uint64_t highest = 0, number;
-    struct foreign_key key;
-    for (struct cursor c = cursor_over(buf_span(keys)); foreign_keys_next(&c, &key);) {
+    struct mysql_foreign_key key;
+    for (struct input c = input_over(buf_span(keys)); mysql_foreign_keys_next(&c, &key);) {
         const char *suffix = generated_suffix(key.name, table.table);
-        if (name_same_table(key.child, table) && suffix && number_parse(span_of(suffix), &number) &&
-            number > highest)
+        if (mysql_name_same_table(key.child, table) && suffix &&
+            number_parse(span_of(suffix), &number) && number > highest)
             highest = number;
     }
     return highest;
 }
 
-static struct span rename_in_list(const struct parsed *p, bool backward, struct span list,
+static struct span rename_in_list(const struct mysql_ddl *p, bool backward, struct span list,
                                   struct buf *out)
 {
     const char *name;
     out->size = 0;
-    for (struct cursor c = cursor_over(list); name_list_next(&c, &name);) {
-        for (const struct clause *k = p->clauses; k != p->clauses + p->clause_count; k++) {
-            bool renames = k->kind == CLAUSE_CHANGE_COLUMN || k->kind == CLAUSE_RENAME_COLUMN;
-            if (renames && name_equal(backward ? k->new_name : k->name, name)) {
+    for (struct input c = input_over(list); mysql_name_list_next(&c, &name);) {
+        for (const struct mysql_clause *k = p->clauses; k != p->clauses + p->clause_count; k++) {
+            bool renames =
+                k->kind == MYSQL_CLAUSE_CHANGE_COLUMN || k->kind == MYSQL_CLAUSE_RENAME_COLUMN;
+            if (renames && mysql_name_equal(backward ? k->new_name : k->name, name)) {
                 name = backward ? k->name : k->new_name;
                 break;
             }
         }
-        name_list_add(out, name);
+        mysql_name_list_add(out, name);
     }
     return buf_span(out);
 }
 
-static void rename_columns(const struct parsed *p, bool backward, struct history *h,
+static void rename_columns(const struct mysql_ddl *p, bool backward, struct history *h,
                            struct table_name table)
 {
-    struct buf keys = foreign_keys_load(h, table), columns = { 0 }, parent_columns = { 0 };
-    struct foreign_key old;
-    for (struct cursor c = cursor_over(buf_span(&keys)); foreign_keys_next(&c, &old);) {
-        struct foreign_key key = old;
-        if (name_same_table(key.child, table))
+    struct buf keys = mysql_foreign_keys_load(h, table), columns = { 0 }, parent_columns = { 0 };
+    struct mysql_foreign_key old;
+    for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &old);) {
+        struct mysql_foreign_key key = old;
+        if (mysql_name_same_table(key.child, table))
             key.columns = rename_in_list(p, backward, old.columns, &columns);
-        if (name_same_table(key.parent, table))
+        if (mysql_name_same_table(key.parent, table))
             key.parent_columns = rename_in_list(p, backward, old.parent_columns, &parent_columns);
         if (span_equal(key.columns, old.columns) &&
             span_equal(key.parent_columns, old.parent_columns))
@@ -192,40 +196,42 @@ static void rename_columns(const struct parsed *p, bool backward, struct history
 }
 
 /* The statement's nth key, with the tables that it joins. room holds the parent's name. */
-static struct foreign_key declared(const struct parsed *p, size_t n, struct table_name table,
-                                   struct buf *room)
+static struct mysql_foreign_key declared(const struct mysql_ddl *p, size_t n,
+                                         struct table_name table, struct buf *room)
 {
-    struct foreign_key key = p->foreign_keys[n];
+    struct mysql_foreign_key key = p->foreign_keys[n];
     key.child = table;
     key.parent.schema = key.parent.schema ? key.parent.schema : table.schema;
-    key.parent = name_fold(room, p->in->server, key.parent);
+    key.parent = mysql_name_fold(room, p->in->server, key.parent);
     return key;
 }
 
 /* Other engines accept the clause and forget it. The log does not name the default engine. */
-static bool keeps_keys(const struct parsed *p, const struct history *h, struct table_name table)
+static bool keeps_keys(const struct mysql_ddl *p, const struct history *h, struct table_name table)
 {
-    struct table *t = p->verb == VERB_ALTER ? table_load(h, p->in->server, table) : NULL;
+    struct mysql_table *t =
+        p->verb == MYSQL_DDL_ALTER ? mysql_table_load(h, p->in->server, table) : NULL;
     const char *engine = p->engine ? p->engine : t ? t->engine : NULL;
-    bool keeps = !engine || name_equal(engine, "innodb") || strncasecmp(engine, "ndb", 3) == 0;
-    table_free(t);
+    bool keeps =
+        !engine || mysql_name_equal(engine, "innodb") || strncasecmp(engine, "ndb", 3) == 0;
+    mysql_table_free(t);
     return keeps;
 }
 
-void foreign_keys_apply(const struct parsed *p, struct history *h, struct table_name table)
+void mysql_foreign_keys_apply(const struct mysql_ddl *p, struct history *h, struct table_name table)
 {
-    struct buf before = foreign_keys_load(h, table), room = { 0 };
-    struct foreign_key old;
+    struct buf before = mysql_foreign_keys_load(h, table), room = { 0 };
+    struct mysql_foreign_key old;
     const char *name;
-    for (struct cursor c = cursor_over(buf_span(&p->dropped_constraints));
-         name_list_next(&c, &name);) {
+    for (struct input c = input_over(buf_span(&p->dropped_constraints));
+         mysql_name_list_next(&c, &name);) {
         if (find(&before, table, name, &old))
             set_key(h, &old, false);
     }
     rename_columns(p, false, h, table);
     uint64_t number = highest_number(&before, table);
     for (size_t n = 0; n < p->foreign_key_count && keeps_keys(p, h, table); n++) {
-        struct foreign_key key = declared(p, n, table, &room);
+        struct mysql_foreign_key key = declared(p, n, table, &room);
         if (key.conditional && key.name && find(&before, table, key.name, &old))
             continue;
         char *generated =
@@ -240,79 +246,79 @@ void foreign_keys_apply(const struct parsed *p, struct history *h, struct table_
 
 static bool same_list(struct span a, struct span b)
 {
-    struct cursor first = cursor_over(a), second = cursor_over(b);
+    struct input first = input_over(a), second = input_over(b);
     const char *x, *y;
-    while (name_list_next(&first, &x)) {
-        if (!name_list_next(&second, &y) || !name_equal(x, y))
+    while (mysql_name_list_next(&first, &x)) {
+        if (!mysql_name_list_next(&second, &y) || !mysql_name_equal(x, y))
             return false;
     }
     return second.left == 0;
 }
 
-static bool same_effect(const struct foreign_key *a, const struct foreign_key *b)
+static bool same_effect(const struct mysql_foreign_key *a, const struct mysql_foreign_key *b)
 {
-    return name_same_table(a->child, b->child) && name_same_table(a->parent, b->parent) &&
-           same_list(a->columns, b->columns) && a->on_delete == b->on_delete &&
-           a->on_update == b->on_update;
+    return mysql_name_same_table(a->child, b->child) &&
+           mysql_name_same_table(a->parent, b->parent) && same_list(a->columns, b->columns) &&
+           a->on_delete == b->on_delete && a->on_update == b->on_update;
 }
 
 /* An unnamed key is found by what it joins. */
-static void undo_addition(struct history *h, const struct foreign_key *added)
+static void undo_addition(struct history *h, const struct mysql_foreign_key *added)
 {
-    struct buf keys = foreign_keys_load(h, added->child);
-    struct foreign_key key;
+    struct buf keys = mysql_foreign_keys_load(h, added->child);
+    struct mysql_foreign_key key;
     bool found = added->name && find(&keys, added->child, added->name, &key);
-    for (struct cursor c = cursor_over(buf_span(&keys));
-         !added->name && !found && foreign_keys_next(&c, &key);)
+    for (struct input c = input_over(buf_span(&keys));
+         !added->name && !found && mysql_foreign_keys_next(&c, &key);)
         found = same_effect(&key, added);
     if (found)
         set_key(h, &key, false);
     buf_free(&keys);
 }
 
-void foreign_keys_undo(const struct parsed *p, struct history *h, struct table_name table)
+void mysql_foreign_keys_undo(const struct mysql_ddl *p, struct history *h, struct table_name table)
 {
     struct buf room = { 0 };
     for (size_t n = 0; n < p->foreign_key_count; n++) {
-        struct foreign_key key = declared(p, n, table, &room);
+        struct mysql_foreign_key key = declared(p, n, table, &room);
         if (!key.conditional)
             undo_addition(h, &key);
     }
     buf_free(&room);
     rename_columns(p, true, h, table);
-    struct foreign_key lost = { .child = table,
-                                .parent = UNKNOWN_PARENT,
-                                .on_delete = ACTION_CASCADE,
-                                .on_update = ACTION_CASCADE };
-    for (struct cursor c = cursor_over(buf_span(&p->dropped_constraints));
-         name_list_next(&c, &lost.name);)
+    struct mysql_foreign_key lost = { .child = table,
+                                      .parent = MYSQL_UNKNOWN_PARENT,
+                                      .on_delete = MYSQL_FK_CASCADE,
+                                      .on_update = MYSQL_FK_CASCADE };
+    for (struct input c = input_over(buf_span(&p->dropped_constraints));
+         mysql_name_list_next(&c, &lost.name);)
         set_key(h, &lost, true);
 }
 
-void foreign_keys_rename(struct history *h, struct table_name from, struct table_name to)
+void mysql_foreign_keys_rename(struct history *h, struct table_name from, struct table_name to)
 {
-    struct buf keys = foreign_keys_load(h, from);
-    struct foreign_key key;
-    for (struct cursor c = cursor_over(buf_span(&keys)); foreign_keys_next(&c, &key);) {
+    struct buf keys = mysql_foreign_keys_load(h, from);
+    struct mysql_foreign_key key;
+    for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
         set_key(h, &key, false);
-        bool own = name_same_table(key.child, from);
+        bool own = mysql_name_same_table(key.child, from);
         const char *suffix = own ? generated_suffix(key.name, from.table) : NULL;
         char *name = suffix ? xasprintf("%s%s%s", to.table, generated_infix, suffix) : NULL;
         key.name = name ? name : key.name;
         key.child = own ? to : key.child;
-        key.parent = name_same_table(key.parent, from) ? to : key.parent;
+        key.parent = mysql_name_same_table(key.parent, from) ? to : key.parent;
         set_key(h, &key, true);
         free(name);
     }
     buf_free(&keys);
 }
 
-void foreign_keys_copy(struct history *h, struct table_name from, struct table_name to)
+void mysql_foreign_keys_copy(struct history *h, struct table_name from, struct table_name to)
 {
-    struct buf keys = foreign_keys_load(h, from);
-    struct foreign_key key;
-    for (struct cursor c = cursor_over(buf_span(&keys)); foreign_keys_next(&c, &key);) {
-        bool own = name_same_table(key.child, from);
+    struct buf keys = mysql_foreign_keys_load(h, from);
+    struct mysql_foreign_key key;
+    for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
+        bool own = mysql_name_same_table(key.child, from);
         key.child = to;
         if (own)
             set_key(h, &key, true);
@@ -320,12 +326,12 @@ void foreign_keys_copy(struct history *h, struct table_name from, struct table_n
     buf_free(&keys);
 }
 
-void foreign_keys_drop(struct history *h, struct table_name table)
+void mysql_foreign_keys_drop(struct history *h, struct table_name table)
 {
-    struct buf keys = foreign_keys_load(h, table);
-    struct foreign_key key;
-    for (struct cursor c = cursor_over(buf_span(&keys)); foreign_keys_next(&c, &key);) {
-        if (name_same_table(key.child, table))
+    struct buf keys = mysql_foreign_keys_load(h, table);
+    struct mysql_foreign_key key;
+    for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
+        if (mysql_name_same_table(key.child, table))
             set_key(h, &key, false);
     }
     buf_free(&keys);
@@ -336,26 +342,27 @@ void foreign_keys_drop(struct history *h, struct table_name table)
 static void set_difference(const struct history *from, const struct history *but,
                            struct table_name table, struct history *to, bool present)
 {
-    struct buf keys = foreign_keys_load(from, table), others = foreign_keys_load(but, table);
-    struct foreign_key key, other;
-    for (struct cursor c = cursor_over(buf_span(&keys)); foreign_keys_next(&c, &key);) {
+    struct buf keys = mysql_foreign_keys_load(from, table),
+               others = mysql_foreign_keys_load(but, table);
+    struct mysql_foreign_key key, other;
+    for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
         bool shared = find(&others, table, key.name, &other) && same_effect(&key, &other);
-        if (name_same_table(key.child, table) && !shared)
+        if (mysql_name_same_table(key.child, table) && !shared)
             set_key(to, &key, present);
     }
     buf_free(&keys);
     buf_free(&others);
 }
 
-void foreign_keys_adopt(struct history *h, const struct history *seen, struct table_name table,
-                        bool exactly)
+void mysql_foreign_keys_adopt(struct history *h, const struct history *seen,
+                              struct table_name table, bool exactly)
 {
     if (exactly)
         set_difference(h, seen, table, h, false);
     set_difference(seen, h, table, h, true);
 }
 
-void foreign_keys_clear(struct history *h)
+void mysql_foreign_keys_clear(struct history *h)
 {
     history_drop_all(h, span_of(PREFIX));
 }

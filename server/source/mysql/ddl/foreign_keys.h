@@ -1,55 +1,56 @@
 /* foreign_keys.h: the foreign keys in the schema history, and what DDL does to them.
  *
  * InnoDB carries out CASCADE and SET NULL below the binary log, so only the keys tell that a change
- * to a parent has changed a child. All names here are folded: see name_add_folded. */
+ * to a parent has changed a child. All names here are folded: see mysql_name_add_folded. */
 #pragma once
 
 #include "base/input.h"
 #include "source/mysql/ddl/table.h"
 
 /* The values are stored. */
-enum referential_action {
-    ACTION_NONE = 0, /* RESTRICT and the like, which change no row */
-    ACTION_CASCADE = 1,
-    ACTION_SET_NULL = 2,
+enum mysql_fk_action {
+    MYSQL_FK_NONE = 0, /* RESTRICT and the like, which change no row */
+    MYSQL_FK_CASCADE = 1,
+    MYSQL_FK_SET_NULL = 2,
 };
 
-struct foreign_key {
+struct mysql_foreign_key {
     const char *name;
     const char *alias; /* another name that the server may have given it, or NULL */
     struct table_name child, parent;
-    /* Lists of names: see name_list_next. Without parent_columns, it is the primary key. */
+    /* Lists of names: see mysql_name_list_next. Without parent_columns, it is the primary key. */
     struct span columns, parent_columns;
-    enum referential_action on_delete, on_update;
+    enum mysql_fk_action on_delete, on_update;
     bool conditional; /* in a statement: IF NOT EXISTS */
 };
 
 /* The parent of a key that was dropped before the catalog was read. It may have been any table. */
-#define UNKNOWN_PARENT ((struct table_name){ "", "" })
+#define MYSQL_UNKNOWN_PARENT ((struct table_name){ "", "" })
 
-/* A copy of the keys in which a table is the child or the parent, for foreign_keys_next. */
-struct buf foreign_keys_load(const struct history *h, struct table_name name);
+/* A copy of the keys in which a table is the child or the parent, for mysql_foreign_keys_next. */
+struct buf mysql_foreign_keys_load(const struct history *h, struct table_name name);
 /* keys starts as a cursor over what was loaded, into which *key then points. */
-bool foreign_keys_next(struct cursor *keys, struct foreign_key *key);
+bool mysql_foreign_keys_next(struct input *keys, struct mysql_foreign_key *key);
 
 /* False only if no key has an action. */
-bool foreign_keys_may_act(const struct history *h);
+bool mysql_foreign_keys_may_act(const struct history *h);
 /* False only if no key refers to the table, whose name need not be folded. */
-bool foreign_keys_may_refer_to(const struct history *h, struct table_name name);
+bool mysql_foreign_keys_may_refer_to(const struct history *h, struct table_name name);
 
 /* The rest is for dependencies.c and the catalog. */
 
-struct parsed;
+struct mysql_ddl;
 
 /* Apply or undo the clauses of a CREATE TABLE or ALTER TABLE, but for a new name of the table. */
-void foreign_keys_apply(const struct parsed *p, struct history *h, struct table_name table);
-void foreign_keys_undo(const struct parsed *p, struct history *h, struct table_name table);
-void foreign_keys_rename(struct history *h, struct table_name from, struct table_name to);
+void mysql_foreign_keys_apply(const struct mysql_ddl *p, struct history *h,
+                              struct table_name table);
+void mysql_foreign_keys_undo(const struct mysql_ddl *p, struct history *h, struct table_name table);
+void mysql_foreign_keys_rename(struct history *h, struct table_name from, struct table_name to);
 /* Adds to a table the keys of another's own. */
-void foreign_keys_copy(struct history *h, struct table_name from, struct table_name to);
+void mysql_foreign_keys_copy(struct history *h, struct table_name from, struct table_name to);
 /* Drops the table's own keys. Those that refer to it stay, for the next table of its name. */
-void foreign_keys_drop(struct history *h, struct table_name table);
+void mysql_foreign_keys_drop(struct history *h, struct table_name table);
 /* Gives the table the keys of its own that `seen` has. With `exactly`, it loses all others. */
-void foreign_keys_adopt(struct history *h, const struct history *seen, struct table_name table,
-                        bool exactly);
-void foreign_keys_clear(struct history *h);
+void mysql_foreign_keys_adopt(struct history *h, const struct history *seen,
+                              struct table_name table, bool exactly);
+void mysql_foreign_keys_clear(struct history *h);

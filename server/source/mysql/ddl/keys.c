@@ -25,174 +25,178 @@ enum {
 
 static const char misfit[] = "it does not fit the keys that were known";
 
-struct work {
-    const struct parsed *parsed;
-    const struct dialect *dialect;
-    const struct table *old;
+struct key_rebuild {
+    const struct mysql_ddl *parsed;
+    const struct mysql_syntax *dialect;
+    const struct mysql_table *old;
     const char *const *former;
-    struct table *t;
-    const char *trouble;
+    struct mysql_table *t;
+    const char *error;
 };
 
 static bool is_primary(const char *name)
 {
-    return name && name_equal(name, "PRIMARY");
+    return name && mysql_name_equal(name, "PRIMARY");
 }
 
-static bool has_engine(const struct table *t, const char *engine)
+static bool has_engine(const struct mysql_table *t, const char *engine)
 {
     return t->engine && strcasecmp(t->engine, engine) == 0;
 }
 
-static const struct clause *find_clause(const struct parsed *p, enum clause_kind kind,
-                                        const char *name)
+static const struct mysql_clause *find_clause(const struct mysql_ddl *p,
+                                              enum mysql_clause_kind kind, const char *name)
 {
     for (size_t i = 0; i < p->clause_count; i++) {
-        const struct clause *c = &p->clauses[i];
-        if (c->kind == kind && name_equal(c->name, name))
+        const struct mysql_clause *c = &p->clauses[i];
+        if (c->kind == kind && mysql_name_equal(c->name, name))
             return c;
     }
     return NULL;
 }
 
 /* MariaDB's DROP CONSTRAINT IF EXISTS overlooks a unique index that is kept as a hash. */
-static bool is_dropped(const struct parsed *p, const char *name, bool unique, bool hash)
+static bool is_dropped(const struct mysql_ddl *p, const char *name, bool unique, bool hash)
 {
-    const struct clause *constraint = find_clause(p, CLAUSE_DROP_CONSTRAINT, name);
-    return find_clause(p, CLAUSE_DROP_INDEX, name) ||
+    const struct mysql_clause *constraint = find_clause(p, MYSQL_CLAUSE_DROP_CONSTRAINT, name);
+    return find_clause(p, MYSQL_CLAUSE_DROP_INDEX, name) ||
            (unique && constraint && !(hash && constraint->conditional));
 }
 
 /* The server looks for it by name, so a column that is dropped and added stays in its indexes. */
-static struct column *successor(const struct work *w, const char *old_name)
+static struct mysql_column *successor(const struct key_rebuild *w, const char *old_name)
 {
     for (size_t i = 0; i < w->t->column_count; i++) {
-        if (name_equal(w->former[i], old_name))
+        if (mysql_name_equal(w->former[i], old_name))
             return &w->t->columns[i];
     }
     return NULL;
 }
 
-static void forbid_null(struct column *column)
+static void forbid_null(struct mysql_column *column)
 {
     column->nullable = column->nullable_unsure = false;
 }
 
-static void mark_key(struct work *w, struct column *column)
+static void mark_key(struct key_rebuild *w, struct mysql_column *column)
 {
     if (!column) {
-        w->trouble = misfit;
+        w->error = misfit;
         return;
     }
     column->key = true;
     forbid_null(column);
 }
 
-static void keep_primary(struct work *w)
+static void keep_primary(struct key_rebuild *w)
 {
     if (is_dropped(w->parsed, "PRIMARY", true, false))
         return;
     for (size_t i = 0; i < w->old->column_count; i++) {
-        const struct column *old = &w->old->columns[i];
-        struct column *column = old->key ? successor(w, old->name) : NULL;
+        const struct mysql_column *old = &w->old->columns[i];
+        struct mysql_column *column = old->key ? successor(w, old->name) : NULL;
         if (column)
             mark_key(w, column);
     }
 }
 
-static void add_primary(struct work *w, const struct clause *c)
+static void add_primary(struct key_rebuild *w, const struct mysql_clause *c)
 {
-    if (table_has_key(w->t))
-        w->trouble = misfit;
+    if (mysql_table_has_key(w->t))
+        w->error = misfit;
     for (size_t i = 0; i < c->part_count; i++) {
-        const struct part *part = &c->parts[i];
+        const struct mysql_clause_part *part = &c->parts[i];
         if (!part->period) {
-            mark_key(w, part->column ? table_column(w->t, part->column) : NULL);
+            mark_key(w, part->column ? mysql_table_column(w->t, part->column) : NULL);
             continue;
         }
-        const struct clause *period = find_clause(w->parsed, CLAUSE_ADD_PERIOD, part->column);
+        const struct mysql_clause *period =
+            find_clause(w->parsed, MYSQL_CLAUSE_ADD_PERIOD, part->column);
         if (!period)
-            w->trouble = "its primary key includes a period whose columns are not known";
+            w->error = "its primary key includes a period whose columns are not known";
         for (size_t k = 0; period && k < period->part_count && period->parts[k].column; k++)
-            mark_key(w, table_column(w->t, period->parts[k].column));
+            mark_key(w, mysql_table_column(w->t, period->parts[k].column));
     }
 }
 
 /* A prefix that covers its column, or that its type cannot have, is forgotten. */
-static void add_part(const struct work *w, struct index *index, const struct column *column,
-                     unsigned prefix)
+static void add_part(const struct key_rebuild *w, struct mysql_index *index,
+                     const struct mysql_column *column, unsigned prefix)
 {
     if (prefix > 0) {
-        struct type type = type_of(column, w->dialect);
-        bool sized = type.family == TYPE_CHAR || type.family == TYPE_VARCHAR;
-        if (sized ? prefix >= type.length : type.family != TYPE_TEXT)
+        struct mysql_ddl_type type = mysql_ddl_type_of(column, w->dialect);
+        bool sized = type.family == MYSQL_DDL_TYPE_CHAR || type.family == MYSQL_DDL_TYPE_VARCHAR;
+        if (sized ? prefix >= type.length : type.family != MYSQL_DDL_TYPE_TEXT)
             prefix = 0;
     }
-    table_add_part(index, column->name, prefix);
+    mysql_table_add_part(index, column->name, prefix);
 }
 
-static void keep_index(struct work *w, const struct index *old)
+static void keep_index(struct key_rebuild *w, const struct mysql_index *old)
 {
     if (is_dropped(w->parsed, old->name, old->unique, old->hash))
         return;
-    const struct clause *renaming = find_clause(w->parsed, CLAUSE_RENAME_INDEX, old->name);
-    struct index *index = table_add_index(w->t, renaming ? renaming->new_name : old->name);
+    const struct mysql_clause *renaming =
+        find_clause(w->parsed, MYSQL_CLAUSE_RENAME_INDEX, old->name);
+    struct mysql_index *index =
+        mysql_table_add_index(w->t, renaming ? renaming->new_name : old->name);
     index->unique = old->unique;
     index->hash = old->hash;
     for (size_t i = 0; i < old->part_count; i++) {
-        const struct column *column = successor(w, old->parts[i].column);
+        const struct mysql_column *column = successor(w, old->parts[i].column);
         if (column)
             add_part(w, index, column, old->parts[i].prefix);
         /* A new column that takes an old one's place takes its length as a prefix. */
-        if (old->unique && find_clause(w->parsed, CLAUSE_ADD_COLUMN, old->parts[i].column))
+        if (old->unique && find_clause(w->parsed, MYSQL_CLAUSE_ADD_COLUMN, old->parts[i].column))
             w->t->hashes_unsure = true;
     }
     if (index->part_count == 0)
-        table_remove_index(w->t, index);
+        mysql_table_remove_index(w->t, index);
 }
 
 /* The name by which IF NOT EXISTS judges an index. */
-static const char *tested_name(const struct clause *c)
+static const char *tested_name(const struct mysql_clause *c)
 {
     return c->name ? c->name : c->parts[0].column ? c->parts[0].column : "";
 }
 
-static bool exists_already(const struct work *w, const struct clause *c)
+static bool exists_already(const struct key_rebuild *w, const struct mysql_clause *c)
 {
     const char *name = tested_name(c);
-    if (is_primary(c->name) ? table_has_key(w->old) : table_index(w->old, name) != NULL)
+    if (is_primary(c->name) ? mysql_table_has_key(w->old) : mysql_table_index(w->old, name) != NULL)
         return true;
-    for (const struct clause *earlier = w->parsed->clauses; earlier < c; earlier++) {
-        if (earlier->kind == CLAUSE_ADD_INDEX && earlier->unique == c->unique &&
-            name_equal(tested_name(earlier), name))
+    for (const struct mysql_clause *earlier = w->parsed->clauses; earlier < c; earlier++) {
+        if (earlier->kind == MYSQL_CLAUSE_ADD_INDEX && earlier->unique == c->unique &&
+            mysql_name_equal(tested_name(earlier), name))
             return true;
     }
     return false;
 }
 
-static void add_index(struct work *w, const struct clause *c)
+static void add_index(struct key_rebuild *w, const struct mysql_clause *c)
 {
     char *name = xstrdup(tested_name(c));
-    for (unsigned n = 2; !c->name && (table_index(w->t, name) || is_primary(name)); n++) {
+    for (unsigned n = 2; !c->name && (mysql_table_index(w->t, name) || is_primary(name)); n++) {
         free(name);
         name = xasprintf("%s_%u", tested_name(c), n);
     }
-    struct index *index = table_add_index(w->t, name);
+    struct mysql_index *index = mysql_table_add_index(w->t, name);
     free(name);
     index->unique = c->unique;
     index->hash = c->hash;
     for (size_t i = 0; i < c->part_count; i++) {
-        const struct part *part = &c->parts[i];
-        const struct column *column = part->column ? table_column(w->t, part->column) : NULL;
+        const struct mysql_clause_part *part = &c->parts[i];
+        const struct mysql_column *column =
+            part->column ? mysql_table_column(w->t, part->column) : NULL;
         if (column && !part->period)
             add_part(w, index, column, part->prefix);
     }
 }
 
-static void add_period(struct work *w, const struct clause *c)
+static void add_period(struct key_rebuild *w, const struct mysql_clause *c)
 {
     for (size_t i = 0; i < c->part_count && c->parts[i].column; i++) {
-        struct column *column = table_column(w->t, c->parts[i].column);
+        struct mysql_column *column = mysql_table_column(w->t, c->parts[i].column);
         if (column)
             forbid_null(column);
     }
@@ -207,66 +211,68 @@ static bool is_made_from(const char *name, const char *column)
 }
 
 /* A clause that uses such a name may mean another index than it seems to. */
-static void doubt_names(struct work *w, const struct clause *c)
+static void doubt_names(struct key_rebuild *w, const struct mysql_clause *c)
 {
     for (size_t i = 0; i < w->old->index_count; i++) {
-        const struct index *index = &w->old->indexes[i];
+        const struct mysql_index *index = &w->old->indexes[i];
         const char *column = index->part_count > 0 ? index->parts[0].column : "";
         if (index->unique && is_made_from(index->name, column) && is_made_from(c->name, column))
             w->t->hashes_unsure = true;
     }
 }
 
-static void apply_clause(struct work *w, const struct clause *c)
+static void apply_clause(struct key_rebuild *w, const struct mysql_clause *c)
 {
-    if (c->kind == CLAUSE_ADD_PERIOD) {
+    if (c->kind == MYSQL_CLAUSE_ADD_PERIOD) {
         add_period(w, c);
-    } else if (c->kind > CLAUSE_ADD_INDEX) {
+    } else if (c->kind > MYSQL_CLAUSE_ADD_INDEX) {
         doubt_names(w, c);
-    } else if (c->kind == CLAUSE_ADD_INDEX && !(c->conditional && exists_already(w, c))) {
+    } else if (c->kind == MYSQL_CLAUSE_ADD_INDEX && !(c->conditional && exists_already(w, c))) {
         if (is_primary(c->name))
             add_primary(w, c);
         else if (w->t->index_count == MAX_INDEXES)
-            w->trouble = misfit;
+            w->error = misfit;
         else if (w->dialect->mariadb)
             add_index(w, c);
     }
 }
 
 /* A versioned table's primary key ends with its row end, if that is a declared column. */
-static void extend_primary(struct work *w)
+static void extend_primary(struct key_rebuild *w)
 {
-    struct column *end = NULL;
+    struct mysql_column *end = NULL;
     for (size_t i = 0; i < w->t->column_count; i++) {
-        if (w->t->columns[i].origin == COLUMN_ROW_END)
+        if (w->t->columns[i].origin == MYSQL_COLUMN_ROW_END)
             end = &w->t->columns[i];
     }
-    if (end && table_has_key(w->t))
+    if (end && mysql_table_has_key(w->t))
         mark_key(w, end);
 }
 
-enum need {
+enum key_need {
     NEED_NO,
     NEED_MAYBE,
     NEED_YES,
 };
 
-static enum need needs_hash(const struct work *w, const struct index *index)
+static enum key_need needs_hash(const struct key_rebuild *w, const struct mysql_index *index)
 {
     uint64_t least = 0, doubt = w->t->versioned ? FIXED_PART_BYTES : 0;
     for (size_t i = 0; i < index->part_count; i++) {
-        const struct index_part *part = &index->parts[i];
-        struct type type = type_of(table_column(w->t, part->column), w->dialect);
-        if (type.family == TYPE_TEXT && part->prefix == 0)
+        const struct mysql_index_part *part = &index->parts[i];
+        struct mysql_ddl_type type =
+            mysql_ddl_type_of(mysql_table_column(w->t, part->column), w->dialect);
+        if (type.family == MYSQL_DDL_TYPE_TEXT && part->prefix == 0)
             return NEED_YES;
-        if (type.family == TYPE_GEOMETRY)
+        if (type.family == MYSQL_DDL_TYPE_GEOMETRY)
             doubt += INNODB_KEY_BYTES + 1;
         else if (strcmp(type.name, "vector") == 0)
             least += part->prefix ? part->prefix : type.length * sizeof(float);
-        else if (type.family < TYPE_CHAR || type.family > TYPE_TEXT)
+        else if (type.family < MYSQL_DDL_TYPE_CHAR || type.family > MYSQL_DDL_TYPE_TEXT)
             doubt += FIXED_PART_BYTES;
         else
-            least += (part->prefix ? part->prefix : type.length) * encoding_width(type.charset);
+            least +=
+                (part->prefix ? part->prefix : type.length) * mysql_charset_max_bytes(type.charset);
     }
     if (least > (has_engine(w->t, "myisam") ? MYISAM_KEY_BYTES : INNODB_KEY_BYTES))
         return NEED_YES;
@@ -275,24 +281,24 @@ static enum need needs_hash(const struct work *w, const struct index *index)
 }
 
 /* An ALTER does nothing if IF EXISTS and IF NOT EXISTS leave none of its clauses. */
-static bool may_keep_definition(const struct parsed *p)
+static bool may_keep_definition(const struct mysql_ddl *p)
 {
     size_t conditional = 0;
     for (size_t i = 0; i < p->clause_count; i++)
         conditional += p->clauses[i].conditional;
-    return p->rebuild == REBUILD_MAYBE || (conditional > 0 && conditional == p->clause_count);
+    return p->rebuild == MYSQL_REBUILD_MAYBE || (conditional > 0 && conditional == p->clause_count);
 }
 
 /* The first `kept` indexes are the old table's. */
-static void choose_hashes(struct work *w, size_t kept)
+static void choose_hashes(struct key_rebuild *w, size_t kept)
 {
-    if (w->parsed->rebuild == REBUILD_NO || has_engine(w->t, "memory"))
+    if (w->parsed->rebuild == MYSQL_REBUILD_NO || has_engine(w->t, "memory"))
         return;
     for (size_t i = 0; i < w->t->index_count; i++) {
-        struct index *index = &w->t->indexes[i];
+        struct mysql_index *index = &w->t->indexes[i];
         if (!index->unique || (i >= kept && index->hash))
             continue;
-        enum need need = needs_hash(w, index);
+        enum key_need need = needs_hash(w, index);
         /* A USING HASH outlives MEMORY, where information_schema shows it for every index. */
         bool may_stay = i < kept && (has_engine(w->old, "memory") ||
                                      (index->hash && may_keep_definition(w->parsed)));
@@ -302,10 +308,10 @@ static void choose_hashes(struct work *w, size_t kept)
     }
 }
 
-const char *keys_rebuild(const struct parsed *p, const struct table *old, const char *const *former,
-                         struct table *t)
+const char *mysql_ddl_rebuild_keys(const struct mysql_ddl *p, const struct mysql_table *old,
+                                   const char *const *former, struct mysql_table *t)
 {
-    struct work w = { p, &p->lexer.dialect, old, former, t, NULL };
+    struct key_rebuild w = { p, &p->lexer.dialect, old, former, t, NULL };
     keep_primary(&w);
     for (size_t i = 0; i < old->index_count; i++)
         keep_index(&w, &old->indexes[i]);
@@ -314,6 +320,6 @@ const char *keys_rebuild(const struct parsed *p, const struct table *old, const 
         apply_clause(&w, &p->clauses[i]);
     extend_primary(&w);
     choose_hashes(&w, kept);
-    table_derive(t, p->in->server);
-    return w.trouble;
+    mysql_table_derive(t, p->in->server);
+    return w.error;
 }

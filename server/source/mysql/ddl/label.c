@@ -14,47 +14,47 @@ enum {
 };
 
 /* Digits of 4 bits or of 1, with zeros in front up to whole bytes. */
-static struct span bytes_of_digits(struct lexer *l, struct span digits, unsigned bits)
+static struct span bytes_of_digits(struct mysql_lexer *l, struct span digits, unsigned bits)
 {
     size_t size = (digits.size * bits + 7) / 8;
-    uint8_t *bytes = lexer_own(l, xcalloc(size + 1, 1));
+    uint8_t *bytes = mysql_lexer_own(l, xcalloc(size + 1, 1));
     for (size_t i = 0; i < digits.size; i++) {
         int digit = tolower(digits.data[digits.size - 1 - i]);
         unsigned value = (unsigned)(isdigit(digit) ? digit - '0' : digit - 'a' + 10);
         if (!isxdigit(digit) || value >> bits)
-            lexer_refuse(l, "a label has a wrong digit");
+            mysql_lexer_refuse(l, "a label has a wrong digit");
         bytes[size - 1 - i * bits / 8] |= (uint8_t)(value << i * bits % 8);
     }
     return (struct span){ bytes, size };
 }
 
-static struct label parse_label(struct lexer *l)
+static struct mysql_label parse_label(struct mysql_lexer *l)
 {
     struct span word = l->at.text;
-    if (l->at.kind != TOKEN_WORD)
-        return (struct label){ lexer_string(l), false };
-    if (lexer_take(l, "X|B"))
-        return (struct label){
-            bytes_of_digits(l, lexer_string(l), tolower(word.data[0]) == 'x' ? 4 : 1), true
+    if (l->at.kind != MYSQL_TOKEN_WORD)
+        return (struct mysql_label){ mysql_lexer_string(l), false };
+    if (mysql_lexer_take(l, "X|B"))
+        return (struct mysql_label){
+            bytes_of_digits(l, mysql_lexer_string(l), tolower(word.data[0]) == 'x' ? 4 : 1), true
         };
     if (word.size < 3 || word.data[0] != '0' || (word.data[1] != 'x' && word.data[1] != 'b'))
-        return (struct label){ lexer_string(l), false };
-    lexer_next(l);
+        return (struct mysql_label){ mysql_lexer_string(l), false };
+    mysql_lexer_next(l);
     struct span digits = { word.data + 2, word.size - 2 };
-    return (struct label){ bytes_of_digits(l, digits, word.data[1] == 'x' ? 4 : 1), true };
+    return (struct mysql_label){ bytes_of_digits(l, digits, word.data[1] == 'x' ? 4 : 1), true };
 }
 
-const struct label *label_parse_list(struct lexer *l, size_t *count)
+const struct mysql_label *mysql_label_parse_list(struct mysql_lexer *l, size_t *count)
 {
     struct buf list = { 0 };
-    lexer_expect(l, "(");
+    mysql_lexer_expect(l, "(");
     do {
-        struct label label = parse_label(l);
+        struct mysql_label label = parse_label(l);
         buf_add(&list, &label, sizeof label);
-    } while (lexer_take(l, ","));
-    lexer_expect(l, ")");
-    *count = list.size / sizeof(struct label);
-    return lexer_own(l, list.data);
+    } while (mysql_lexer_take(l, ","));
+    mysql_lexer_expect(l, ")");
+    *count = list.size / sizeof(struct mysql_label);
+    return mysql_lexer_own(l, list.data);
 }
 
 /* The characters that a set can hold, found when first needed by decoding all that it spells. */
@@ -63,19 +63,19 @@ struct repertoire {
     bool *holds; /* PLANE_SIZE of them */
 };
 
-static void note_character(struct repertoire *r, const struct charset *cs, struct span bytes,
+static void note_character(struct repertoire *r, const struct mysql_charset *cs, struct span bytes,
                            struct buf *scratch)
 {
     uint32_t c;
-    struct span text = charset_decode(cs, bytes, scratch);
+    struct span text = mysql_charset_decode(cs, bytes, scratch);
     if (text.size > 0 && utf8_decode(text, &c) == text.size && c < PLANE_SIZE)
         r->holds[c] = true;
 }
 
-static void survey(struct repertoire *r)
+static void backlog(struct repertoire *r)
 {
-    const struct charset *cs = charset_find(r->charset);
-    unsigned width = encoding_width(r->charset);
+    const struct mysql_charset *cs = mysql_charset_find(r->charset);
+    unsigned width = mysql_charset_max_bytes(r->charset);
     struct buf scratch = { 0 };
     r->holds = xcalloc(PLANE_SIZE, sizeof *r->holds);
     for (unsigned lead = 0x80; cs && lead <= 0xFF; lead++) {
@@ -93,18 +93,19 @@ static void survey(struct repertoire *r)
 
 static bool can_hold(struct repertoire *r, uint32_t c)
 {
-    if (c < 0x80 || !r->charset || encoding_is_binary(r->charset) ||
-        encoding_width(r->charset) == 4)
+    if (c < 0x80 || !r->charset || mysql_charset_name_is_binary(r->charset) ||
+        mysql_charset_max_bytes(r->charset) == 4)
         return true;
-    if (c >= PLANE_SIZE || encoding_is_utf8(r->charset) || encoding_is_wide(r->charset))
+    if (c >= PLANE_SIZE || mysql_charset_name_is_utf8(r->charset) ||
+        mysql_charset_name_is_wide(r->charset))
         return c < PLANE_SIZE;
     if (!r->holds)
-        survey(r);
+        backlog(r);
     return r->holds[c];
 }
 
-struct speller {
-    const struct dialect *dialect;
+struct label_formatter {
+    const struct mysql_syntax *dialect;
     const char *client;
     struct repertoire connection, column;
     struct buf scratch;
@@ -124,7 +125,7 @@ static void add_character(struct buf *out, uint32_t c)
         utf8_add(out, c);
 }
 
-void label_add_escaped(struct buf *out, struct span text)
+void mysql_label_add_escaped(struct buf *out, struct span text)
 {
     uint32_t c;
     for (size_t size; text.size > 0 && (size = utf8_decode(text, &c)) > 0;) {
@@ -135,42 +136,44 @@ void label_add_escaped(struct buf *out, struct span text)
 
 static bool is_read_as_utf8(const char *charset)
 {
-    return charset && (encoding_is_binary(charset) || encoding_is_utf8(charset));
+    return charset &&
+           (mysql_charset_name_is_binary(charset) || mysql_charset_name_is_utf8(charset));
 }
 
 /* Whether the server keeps a character beyond ASCII in a way that can be foretold. */
-static bool is_foreseeable(const struct speller *s, const struct label *label, uint32_t c)
+static bool is_foreseeable(const struct label_formatter *s, const struct mysql_label *label,
+                           uint32_t c)
 {
     if (c == REPLACEMENT)
         return false;
-    if (encoding_is_binary(s->column.charset))
-        return c < PLANE_SIZE &&
-               (label->raw || !s->connection.charset || encoding_is_utf8(s->connection.charset));
-    if (label->raw ||
-        (!encoding_is_binary(s->client) && !encoding_is_binary(s->connection.charset)))
+    if (mysql_charset_name_is_binary(s->column.charset))
+        return c < PLANE_SIZE && (label->raw || !s->connection.charset ||
+                                  mysql_charset_name_is_utf8(s->connection.charset));
+    if (label->raw || (!mysql_charset_name_is_binary(s->client) &&
+                       !mysql_charset_name_is_binary(s->connection.charset)))
         return true;
     /* The bytes reach the column as they were sent. */
     return is_read_as_utf8(s->client) && is_read_as_utf8(s->connection.charset) &&
-           encoding_is_utf8(s->column.charset) &&
-           (c < PLANE_SIZE || encoding_width(s->column.charset) == 4);
+           mysql_charset_name_is_utf8(s->column.charset) &&
+           (c < PLANE_SIZE || mysql_charset_max_bytes(s->column.charset) == 4);
 }
 
-static bool spell_label(struct speller *s, const struct label *label, struct buf *out)
+static bool spell_label(struct label_formatter *s, const struct mysql_label *label, struct buf *out)
 {
     struct span text = label->value;
-    bool binary = encoding_is_binary(s->column.charset);
+    bool binary = mysql_charset_name_is_binary(s->column.charset);
     if (label->raw && !binary) {
-        const struct charset *cs = charset_find(s->column.charset);
+        const struct mysql_charset *cs = mysql_charset_find(s->column.charset);
         if (!cs)
             return false;
-        text = charset_decode(cs, text, &s->scratch);
+        text = mysql_charset_decode(cs, text, &s->scratch);
     }
     while (!binary && text.size > 0 && text.data[text.size - 1] == ' ')
         text.size--;
-    for (struct cursor rest = cursor_over(text); rest.left > 0;) {
+    for (struct input rest = input_over(text); rest.left > 0;) {
         uint32_t c;
-        size_t size = utf8_decode(cursor_rest(&rest), &c);
-        if (size == 0 || !cursor_skip(&rest, size) || (c >= 0x80 && !is_foreseeable(s, label, c)))
+        size_t size = utf8_decode(input_rest(&rest), &c);
+        if (size == 0 || !input_skip(&rest, size) || (c >= 0x80 && !is_foreseeable(s, label, c)))
             return false;
         if (c == 0 && !s->dialect->mariadb && s->dialect->version < 80000)
             return false; /* 5.7 garbles such a label */
@@ -180,10 +183,11 @@ static bool spell_label(struct speller *s, const struct label *label, struct buf
     return true;
 }
 
-bool label_spell_list(const struct label *labels, size_t count, const char *charset,
-                      struct label_route route, const struct dialect *d, struct buf *out)
+bool mysql_label_format_list(const struct mysql_label *labels, size_t count, const char *charset,
+                             struct mysql_literal_charsets route, const struct mysql_syntax *d,
+                             struct buf *out)
 {
-    struct speller s = {
+    struct label_formatter s = {
         .dialect = d,
         .client = route.client,
         .connection.charset = route.connection,

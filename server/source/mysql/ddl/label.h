@@ -4,22 +4,22 @@
 
 #include "source/mysql/ddl/lexer.h"
 
-struct label {
+struct mysql_label {
     struct span value;
     bool raw; /* written in hex or bits: bytes of the column's character set, and not UTF-8 */
 };
 
 /* The character sets that a literal passed through on its way to the column, or NULL. */
-struct label_route {
+struct mysql_literal_charsets {
     const char *client, *connection;
 };
 
 /* Reads "(literal, ...)". The lexer owns the result. */
-const struct label *label_parse_list(struct lexer *l, size_t *count);
+const struct mysql_label *mysql_label_parse_list(struct mysql_lexer *l, size_t *count);
 /* Appends the list for a column of that character set. Fails if its spelling cannot be told.
  * Characters beyond U+FFFF are kept, though information_schema shows question marks for them. */
-MUST_CHECK bool label_spell_list(const struct label *labels, size_t count, const char *charset,
-                                 struct label_route route, const struct dialect *d,
-                                 struct buf *out);
+MUST_CHECK bool mysql_label_format_list(const struct mysql_label *labels, size_t count,
+                                        const char *charset, struct mysql_literal_charsets route,
+                                        const struct mysql_syntax *d, struct buf *out);
 /* Appends UTF-8 text as it stands between the quotes of a type. */
-void label_add_escaped(struct buf *out, struct span text);
+void mysql_label_add_escaped(struct buf *out, struct span text);

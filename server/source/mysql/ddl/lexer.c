@@ -13,24 +13,24 @@ enum {
 };
 
 /* The byte that many places ahead, or 0. */
-static uint8_t peek(const struct cursor *c, size_t ahead)
+static uint8_t peek(const struct input *c, size_t ahead)
 {
     return ahead < c->left ? c->at[ahead] : 0;
 }
 
-static void pass(struct cursor *c, size_t size)
+static void pass(struct input *c, size_t size)
 {
-    if (!cursor_skip(c, size))
-        *c = (struct cursor){ c->at + c->left, 0 };
+    if (!input_skip(c, size))
+        *c = (struct input){ c->at + c->left, 0 };
 }
 
-static bool pass_text(struct cursor *c, const char *text)
+static bool pass_text(struct input *c, const char *text)
 {
     size_t size = strlen(text);
-    return size <= c->left && memcmp(c->at, text, size) == 0 && cursor_skip(c, size);
+    return size <= c->left && memcmp(c->at, text, size) == 0 && input_skip(c, size);
 }
 
-static size_t digits_at(const struct cursor *c, size_t from)
+static size_t digits_at(const struct input *c, size_t from)
 {
     size_t count = 0;
     while (isdigit(peek(c, from + count)))
@@ -44,9 +44,9 @@ static bool is_word_byte(uint8_t byte)
 }
 
 /* Passes the rest of a comment, which may hold one other if it is a version comment. */
-static void pass_comment(struct lexer *l, bool may_nest)
+static void pass_comment(struct mysql_lexer *l, bool may_nest)
 {
-    struct cursor *c = &l->at.rest;
+    struct input *c = &l->at.rest;
     for (bool nested = false; c->left > 0;) {
         if (pass_text(c, "*/")) {
             if (!nested)
@@ -58,13 +58,13 @@ static void pass_comment(struct lexer *l, bool may_nest)
             pass(c, 1);
         }
     }
-    lexer_refuse(l, "a comment has no end");
+    mysql_lexer_refuse(l, "a comment has no end");
 }
 
-static void enter_version_comment(struct lexer *l, bool for_mariadb)
+static void enter_version_comment(struct mysql_lexer *l, bool for_mariadb)
 {
-    struct cursor *c = &l->at.rest;
-    const struct dialect *d = &l->dialect;
+    struct input *c = &l->at.rest;
+    const struct mysql_syntax *d = &l->dialect;
     size_t digits = digits_at(c, 0);
     bool six = digits >= 6 && (d->mariadb || (d->version >= 80034 && isspace(peek(c, 6))));
     size_t size = six ? 6 : digits >= 5 ? 5 : 0;
@@ -80,9 +80,9 @@ static void enter_version_comment(struct lexer *l, bool for_mariadb)
         l->at.in_version_comment = true;
 }
 
-static void pass_blanks(struct lexer *l)
+static void pass_blanks(struct mysql_lexer *l)
 {
-    for (struct cursor *c = &l->at.rest; c->left > 0;) {
+    for (struct input *c = &l->at.rest; c->left > 0;) {
         uint8_t byte = peek(c, 0);
         if (isspace(byte) || byte == 0) {
             pass(c, 1);
@@ -108,31 +108,32 @@ static uint8_t closing_quote(uint8_t opening)
     return opening == '[' ? ']' : opening;
 }
 
-static bool has_escapes(const struct lexer *l)
+static bool has_escapes(const struct mysql_lexer *l)
 {
-    return l->at.kind == TOKEN_STRING && !(l->dialect.mode & MODE_NO_BACKSLASH_ESCAPES);
+    return l->at.kind == MYSQL_TOKEN_STRING && !(l->dialect.mode & MYSQL_MODE_NO_BACKSLASH_ESCAPES);
 }
 
-static size_t quoted_size(struct lexer *l)
+static size_t quoted_size(struct mysql_lexer *l)
 {
-    const struct cursor *c = &l->at.rest;
+    const struct input *c = &l->at.rest;
     uint8_t quote = closing_quote(peek(c, 0));
     for (size_t i = 1; i < c->left; i++) {
         uint8_t byte = peek(c, i);
         if (byte == '\\' && l->dialect.mode_unsure)
-            lexer_refuse(l, "the log does not tell under which sql_mode a backslash was read");
+            mysql_lexer_refuse(l,
+                               "the log does not tell under which sql_mode a backslash was read");
         if ((byte == '\\' && has_escapes(l)) || (byte == quote && peek(c, i + 1) == quote))
             i++;
         else if (byte == quote)
             return i + 1;
     }
-    lexer_refuse(l, "a quotation has no end");
-    l->at.kind = TOKEN_END;
+    mysql_lexer_refuse(l, "a quotation has no end");
+    l->at.kind = MYSQL_TOKEN_END;
     return c->left;
 }
 
 /* 0 if no number is next. A name may start with digits too. */
-static size_t number_size(const struct cursor *c)
+static size_t number_size(const struct input *c)
 {
     size_t whole = digits_at(c, 0), size = whole;
     if (peek(c, size) == '.' && (whole > 0 || isdigit(peek(c, 1))))
@@ -145,38 +146,38 @@ static size_t number_size(const struct cursor *c)
     return size == whole && is_word_byte(peek(c, size)) ? 0 : size;
 }
 
-static enum token_kind kind_of_quote(const struct dialect *d, uint8_t byte)
+static enum mysql_token_kind kind_of_quote(const struct mysql_syntax *d, uint8_t byte)
 {
-    if (byte == '`' || (byte == '"' && d->mode & MODE_ANSI_QUOTES) ||
-        (byte == '[' && d->mariadb && d->mode & MODE_MSSQL))
-        return TOKEN_NAME;
-    return byte == '\'' || byte == '"' ? TOKEN_STRING : TOKEN_SIGN;
+    if (byte == '`' || (byte == '"' && d->mode & MYSQL_MODE_ANSI_QUOTES) ||
+        (byte == '[' && d->mariadb && d->mode & MYSQL_MODE_MSSQL))
+        return MYSQL_TOKEN_NAME;
+    return byte == '\'' || byte == '"' ? MYSQL_TOKEN_STRING : MYSQL_TOKEN_PUNCT;
 }
 
 /* Sets the kind of the token that is next, and returns its size. */
-static size_t measure(struct lexer *l, bool may_be_number)
+static size_t measure(struct mysql_lexer *l, bool may_be_number)
 {
-    const struct cursor *c = &l->at.rest;
-    l->at.kind = c->left == 0 ? TOKEN_END : kind_of_quote(&l->dialect, peek(c, 0));
-    if (l->at.kind != TOKEN_SIGN)
-        return l->at.kind == TOKEN_END ? 0 : quoted_size(l);
+    const struct input *c = &l->at.rest;
+    l->at.kind = c->left == 0 ? MYSQL_TOKEN_END : kind_of_quote(&l->dialect, peek(c, 0));
+    if (l->at.kind != MYSQL_TOKEN_PUNCT)
+        return l->at.kind == MYSQL_TOKEN_END ? 0 : quoted_size(l);
     size_t size = may_be_number ? number_size(c) : 0;
     if (size > 0) {
-        l->at.kind = TOKEN_NUMBER;
+        l->at.kind = MYSQL_TOKEN_NUMBER;
         return size;
     }
     while (is_word_byte(peek(c, size)))
         size++;
     if (size > 0)
-        l->at.kind = TOKEN_WORD;
+        l->at.kind = MYSQL_TOKEN_WORD;
     return size > 0 ? size : 1;
 }
 
-void lexer_next(struct lexer *l)
+void mysql_lexer_next(struct mysql_lexer *l)
 {
     const uint8_t *last_end = l->at.rest.at;
-    bool after_dot = l->at.kind == TOKEN_SIGN && l->at.text.data[0] == '.';
-    bool after_name = l->at.kind == TOKEN_WORD || l->at.kind == TOKEN_NAME;
+    bool after_dot = l->at.kind == MYSQL_TOKEN_PUNCT && l->at.text.data[0] == '.';
+    bool after_name = l->at.kind == MYSQL_TOKEN_WORD || l->at.kind == MYSQL_TOKEN_NAME;
     pass_blanks(l);
     /* In db.1e2 neither the dot nor what follows it is a number. */
     bool qualified =
@@ -186,19 +187,20 @@ void lexer_next(struct lexer *l)
     pass(&l->at.rest, size);
 }
 
-void lexer_open(struct lexer *l, struct span sql, struct dialect dialect)
+void mysql_lexer_open(struct mysql_lexer *l, struct span sql, struct mysql_syntax dialect)
 {
-    *l = (struct lexer){ .at.rest = cursor_over(sql.data ? sql : span_of("")), .dialect = dialect };
-    lexer_next(l);
+    *l = (struct mysql_lexer){ .at.rest = input_over(sql.data ? sql : span_of("")),
+                               .dialect = dialect };
+    mysql_lexer_next(l);
 }
 
-void *lexer_own(struct lexer *l, void *memory)
+void *mysql_lexer_own(struct mysql_lexer *l, void *memory)
 {
     buf_add(&l->owned, &memory, sizeof memory);
     return memory;
 }
 
-void lexer_close(struct lexer *l)
+void mysql_lexer_close(struct mysql_lexer *l)
 {
     void **owned = (void **)l->owned.data;
     for (size_t i = 0; i < l->owned.size / sizeof *owned; i++)
@@ -206,42 +208,42 @@ void lexer_close(struct lexer *l)
     buf_free(&l->owned);
 }
 
-static bool holds(const struct lexer *l, const char *word, size_t size)
+static bool holds(const struct mysql_lexer *l, const char *word, size_t size)
 {
-    return (l->at.kind == TOKEN_WORD || l->at.kind == TOKEN_SIGN) && l->at.text.size == size &&
-           strncasecmp((const char *)l->at.text.data, word, size) == 0;
+    return (l->at.kind == MYSQL_TOKEN_WORD || l->at.kind == MYSQL_TOKEN_PUNCT) &&
+           l->at.text.size == size && strncasecmp((const char *)l->at.text.data, word, size) == 0;
 }
 
-void lexer_skip(struct lexer *l)
+void mysql_lexer_skip(struct mysql_lexer *l)
 {
     size_t depth = 0;
     do {
-        if (l->at.kind == TOKEN_END) {
-            lexer_fail(l);
+        if (l->at.kind == MYSQL_TOKEN_END) {
+            mysql_lexer_fail(l);
             return;
         }
         if (holds(l, "(", 1))
             depth++;
         else if (depth > 0 && holds(l, ")", 1))
             depth--;
-        lexer_next(l);
+        mysql_lexer_next(l);
     } while (depth > 0);
 }
 
 /* A word is no keyword if a dot and a name follow it without a blank, as in key.a. */
-static bool is_qualifier(const struct lexer *l)
+static bool is_qualifier(const struct mysql_lexer *l)
 {
-    return l->at.kind == TOKEN_WORD && peek(&l->at.rest, 0) == '.' &&
+    return l->at.kind == MYSQL_TOKEN_WORD && peek(&l->at.rest, 0) == '.' &&
            is_word_byte(peek(&l->at.rest, 1));
 }
 
-bool lexer_take(struct lexer *l, const char *pattern)
+bool mysql_lexer_take(struct mysql_lexer *l, const char *pattern)
 {
-    const struct lexer_place start = l->at;
+    const struct mysql_lexer_state start = l->at;
     for (const char *word = pattern; *word; word += *word != 0) {
         size_t size = strcspn(word, " |");
         if (holds(l, word, size) && (!is_qualifier(l) || strncmp(word + size, " .", 2) == 0)) {
-            lexer_next(l);
+            mysql_lexer_next(l);
             word += size;
             if (*word != ' ')
                 return true;
@@ -253,18 +255,18 @@ bool lexer_take(struct lexer *l, const char *pattern)
     return false;
 }
 
-bool lexer_sees(struct lexer *l, const char *pattern)
+bool mysql_lexer_sees(struct mysql_lexer *l, const char *pattern)
 {
-    const struct lexer_place start = l->at;
-    bool seen = lexer_take(l, pattern);
+    const struct mysql_lexer_state start = l->at;
+    bool seen = mysql_lexer_take(l, pattern);
     l->at = start;
     return seen;
 }
 
-void lexer_expect(struct lexer *l, const char *pattern)
+void mysql_lexer_expect(struct mysql_lexer *l, const char *pattern)
 {
-    if (!lexer_take(l, pattern))
-        lexer_fail(l);
+    if (!mysql_lexer_take(l, pattern))
+        mysql_lexer_fail(l);
 }
 
 static void add_escaped(struct buf *b, uint8_t byte)
@@ -277,13 +279,13 @@ static void add_escaped(struct buf *b, uint8_t byte)
 }
 
 /* Passes the token and returns its value, which a zero byte follows. */
-static struct buf take_value(struct lexer *l)
+static struct buf take_value(struct mysql_lexer *l)
 {
     struct span text = l->at.text;
     struct buf value = { 0 };
-    if (l->at.kind == TOKEN_WORD)
+    if (l->at.kind == MYSQL_TOKEN_WORD)
         buf_add_span(&value, text);
-    for (size_t i = 1; l->at.kind != TOKEN_WORD && i + 1 < text.size; i++) {
+    for (size_t i = 1; l->at.kind != MYSQL_TOKEN_WORD && i + 1 < text.size; i++) {
         if (text.data[i] == '\\' && has_escapes(l)) {
             add_escaped(&value, text.data[++i]);
         } else {
@@ -292,110 +294,110 @@ static struct buf take_value(struct lexer *l)
         }
     }
     buf_text(&value);
-    lexer_own(l, value.data);
-    lexer_next(l);
+    mysql_lexer_own(l, value.data);
+    mysql_lexer_next(l);
     return value;
 }
 
 /* Where a name or a string is due, the place tells what double quotes meant. */
-static bool is_either(const struct lexer *l)
+static bool is_either(const struct mysql_lexer *l)
 {
-    return l->dialect.mode_unsure && l->at.kind != TOKEN_END && l->at.text.data[0] == '"';
+    return l->dialect.mode_unsure && l->at.kind != MYSQL_TOKEN_END && l->at.text.data[0] == '"';
 }
 
-bool lexer_sees_name(const struct lexer *l)
+bool mysql_lexer_sees_name(const struct mysql_lexer *l)
 {
     struct span text = l->at.text;
-    if (l->at.kind == TOKEN_NAME || is_either(l))
+    if (l->at.kind == MYSQL_TOKEN_NAME || is_either(l))
         return text.size > 2 && !memchr(text.data, 0, text.size);
-    return l->at.kind == TOKEN_WORD;
+    return l->at.kind == MYSQL_TOKEN_WORD;
 }
 
-const char *lexer_name(struct lexer *l)
+const char *mysql_lexer_name(struct mysql_lexer *l)
 {
-    if (lexer_sees_name(l))
+    if (mysql_lexer_sees_name(l))
         return (const char *)take_value(l).data;
-    lexer_fail(l);
+    mysql_lexer_fail(l);
     return "";
 }
 
-bool lexer_sees_table_name(struct lexer *l)
+bool mysql_lexer_sees_table_name(struct mysql_lexer *l)
 {
-    return lexer_sees_name(l) || lexer_sees(l, ".");
+    return mysql_lexer_sees_name(l) || mysql_lexer_sees(l, ".");
 }
 
-struct table_name lexer_table_name(struct lexer *l, const char *default_schema)
+struct table_name mysql_lexer_table_name(struct mysql_lexer *l, const char *default_schema)
 {
-    lexer_take(l, ".");
-    const char *first = lexer_name(l);
-    if (lexer_take(l, "."))
-        return (struct table_name){ first, lexer_name(l) };
+    mysql_lexer_take(l, ".");
+    const char *first = mysql_lexer_name(l);
+    if (mysql_lexer_take(l, "."))
+        return (struct table_name){ first, mysql_lexer_name(l) };
     return (struct table_name){ default_schema, first };
 }
 
-const char *lexer_member_name(struct lexer *l)
+const char *mysql_lexer_member_name(struct mysql_lexer *l)
 {
-    int dots_left = lexer_take(l, ".") ? 0 : 2;
-    const char *name = lexer_name(l);
-    while (dots_left-- > 0 && lexer_take(l, "."))
-        name = lexer_name(l);
+    int dots_left = mysql_lexer_take(l, ".") ? 0 : 2;
+    const char *name = mysql_lexer_name(l);
+    while (dots_left-- > 0 && mysql_lexer_take(l, "."))
+        name = mysql_lexer_name(l);
     return name;
 }
 
-struct span lexer_string(struct lexer *l)
+struct span mysql_lexer_string(struct mysql_lexer *l)
 {
-    if (l->at.kind != TOKEN_STRING && !is_either(l)) {
-        lexer_fail(l);
+    if (l->at.kind != MYSQL_TOKEN_STRING && !is_either(l)) {
+        mysql_lexer_fail(l);
         return span_of("");
     }
     struct buf value = take_value(l);
     return buf_span(&value);
 }
 
-const char *lexer_setting(struct lexer *l)
+const char *mysql_lexer_setting(struct mysql_lexer *l)
 {
-    if (l->at.kind != TOKEN_STRING && !lexer_sees_name(l))
-        return lexer_name(l);
+    if (l->at.kind != MYSQL_TOKEN_STRING && !mysql_lexer_sees_name(l))
+        return mysql_lexer_name(l);
     struct buf value = take_value(l);
     for (size_t i = 0; i < value.size; i++)
         value.data[i] = (uint8_t)tolower(value.data[i]);
     return (const char *)value.data;
 }
 
-uint64_t lexer_number(struct lexer *l)
+uint64_t mysql_lexer_number(struct mysql_lexer *l)
 {
-    struct cursor text = cursor_over(l->at.text);
+    struct input text = input_over(l->at.text);
     uint64_t value;
-    if (l->at.kind != TOKEN_NUMBER ||
+    if (l->at.kind != MYSQL_TOKEN_NUMBER ||
         !number_parse((struct span){ text.at, digits_at(&text, 0) }, &value) ||
         value > UINT32_MAX) {
-        lexer_fail(l);
+        mysql_lexer_fail(l);
         return 0;
     }
-    lexer_next(l);
+    mysql_lexer_next(l);
     return value;
 }
 
-void lexer_refuse(struct lexer *l, const char *trouble)
+void mysql_lexer_refuse(struct mysql_lexer *l, const char *error)
 {
-    if (!l->at.trouble)
-        l->at.trouble = trouble;
+    if (!l->at.error)
+        l->at.error = error;
 }
 
-void lexer_fail(struct lexer *l)
+void mysql_lexer_fail(struct mysql_lexer *l)
 {
-    if (l->at.kind == TOKEN_END)
-        lexer_refuse(l, "its text ends too soon");
-    if (l->at.trouble)
+    if (l->at.kind == MYSQL_TOKEN_END)
+        mysql_lexer_refuse(l, "its text ends too soon");
+    if (l->at.error)
         return;
     /* One token and never a string, since a table's options may hold a password. */
-    struct span near = l->at.kind == TOKEN_STRING ? span_of("'...'") : l->at.text;
+    struct span near = l->at.kind == MYSQL_TOKEN_STRING ? span_of("'...'") : l->at.text;
     if (near.size > QUOTED_IN_TROUBLE)
         near.size = QUOTED_IN_TROUBLE;
     struct buf text = { 0 };
     buf_add_text(&text, "its text is not understood at \"");
     utf8_add_printable(&text, near);
     buf_add_byte(&text, '"');
-    l->at.trouble = buf_text(&text);
-    lexer_own(l, text.data);
+    l->at.error = buf_text(&text);
+    mysql_lexer_own(l, text.data);
 }

@@ -8,82 +8,82 @@
 #include "schema/filter.h"
 
 /* What the meaning of a statement's text depends on. */
-struct dialect {
+struct mysql_syntax {
     bool mariadb;
     unsigned version;
     uint64_t mode;    /* sql_mode */
     bool mode_unsure; /* the text may have been parsed under another sql_mode */
-    bool utf8_is_mb4; /* as in struct server */
+    bool utf8_is_mb4; /* as in struct mysql_server_info */
 };
 
 enum {
-    MODE_REAL_AS_FLOAT = 1 << 0,
-    MODE_ANSI_QUOTES = 1 << 2,
-    MODE_ORACLE = 1 << 9,
-    MODE_MSSQL = 1 << 10,
-    MODE_MAXDB = 1 << 12,
-    MODE_NO_BACKSLASH_ESCAPES = 1 << 20,
+    MYSQL_MODE_REAL_AS_FLOAT = 1 << 0,
+    MYSQL_MODE_ANSI_QUOTES = 1 << 2,
+    MYSQL_MODE_ORACLE = 1 << 9,
+    MYSQL_MODE_MSSQL = 1 << 10,
+    MYSQL_MODE_MAXDB = 1 << 12,
+    MYSQL_MODE_NO_BACKSLASH_ESCAPES = 1 << 20,
     /* POSTGRESQL to MAXDB, NO_TABLE_OPTIONS, MYSQL323, MYSQL40 and ANSI */
-    MODES_WITHOUT_OPTIONS = 0x1F << 8 | 1 << 14 | 0x7 << 16,
+    MYSQL_MODES_WITHOUT_OPTIONS = 0x1F << 8 | 1 << 14 | 0x7 << 16,
 };
 
-enum token_kind {
-    TOKEN_END,
-    TOKEN_WORD,   /* a keyword or a bare name; also 0x41 and 0b1 */
-    TOKEN_NUMBER, /* without a sign */
-    TOKEN_NAME,   /* a quoted name */
-    TOKEN_STRING,
-    TOKEN_SIGN, /* any other single byte */
+enum mysql_token_kind {
+    MYSQL_TOKEN_END,
+    MYSQL_TOKEN_WORD,   /* a keyword or a bare name; also 0x41 and 0b1 */
+    MYSQL_TOKEN_NUMBER, /* without a sign */
+    MYSQL_TOKEN_NAME,   /* a quoted name */
+    MYSQL_TOKEN_STRING,
+    MYSQL_TOKEN_PUNCT, /* any other single byte */
 };
 
 /* A copy of this is a place to which a parser can return. */
-struct lexer_place {
-    enum token_kind kind; /* of the token in hand */
-    struct span text;     /* with its quotes */
-    struct cursor rest;
+struct mysql_lexer_state {
+    enum mysql_token_kind kind; /* of the token in hand */
+    struct span text;           /* with its quotes */
+    struct input rest;
     bool in_version_comment;
-    const char *trouble; /* the first failure, as a clause for a message */
+    const char *error; /* the first failure, as a clause for a message */
 };
 
-struct lexer {
-    struct lexer_place at;
-    struct dialect dialect;
-    struct buf owned; /* pointers, for lexer_close */
+struct mysql_lexer {
+    struct mysql_lexer_state at;
+    struct mysql_syntax dialect;
+    struct buf owned; /* pointers, for mysql_lexer_close */
 };
 
 /* sql is UTF-8, and must outlive the lexer. */
-void lexer_open(struct lexer *l, struct span sql, struct dialect dialect);
+void mysql_lexer_open(struct mysql_lexer *l, struct span sql, struct mysql_syntax dialect);
 /* Frees all that the functions below have returned. */
-void lexer_close(struct lexer *l);
+void mysql_lexer_close(struct mysql_lexer *l);
 /* Hands memory to the lexer, and returns it. */
-void *lexer_own(struct lexer *l, void *memory);
+void *mysql_lexer_own(struct mysql_lexer *l, void *memory);
 
-void lexer_next(struct lexer *l);
+void mysql_lexer_next(struct mysql_lexer *l);
 /* Passes one token, or everything up to the matching parenthesis. */
-void lexer_skip(struct lexer *l);
+void mysql_lexer_skip(struct mysql_lexer *l);
 
 /* A pattern is phrases between bars, and a phrase is upper-case words and signs between blanks:
- * "IF EXISTS|( LIKE". lexer_take passes the first phrase that is next in the text. */
-bool lexer_sees(struct lexer *l, const char *pattern);
-bool lexer_take(struct lexer *l, const char *pattern);
-void lexer_expect(struct lexer *l, const char *pattern);
+ * "IF EXISTS|( LIKE". mysql_lexer_take passes the first phrase that is next in the text. */
+bool mysql_lexer_sees(struct mysql_lexer *l, const char *pattern);
+bool mysql_lexer_take(struct mysql_lexer *l, const char *pattern);
+void mysql_lexer_expect(struct mysql_lexer *l, const char *pattern);
 
-bool lexer_sees_name(const struct lexer *l);
+bool mysql_lexer_sees_name(const struct mysql_lexer *l);
 /* These pass a token and return its value. On any other token they fail, and give "" or 0. */
-const char *lexer_name(struct lexer *l);
+const char *mysql_lexer_name(struct mysql_lexer *l);
 /* Tables are written as table, schema.table, or before MySQL 8 and on MariaDB as .table. */
-bool lexer_sees_table_name(struct lexer *l);
-struct table_name lexer_table_name(struct lexer *l, const char *default_schema);
+bool mysql_lexer_sees_table_name(struct mysql_lexer *l);
+struct table_name mysql_lexer_table_name(struct mysql_lexer *l, const char *default_schema);
 /* The name of a column, an index or a constraint. Those servers also take .name, table.name and
  * schema.table.name for it. */
-const char *lexer_member_name(struct lexer *l);
-struct span lexer_string(struct lexer *l);
+const char *mysql_lexer_member_name(struct mysql_lexer *l);
+struct span mysql_lexer_string(struct mysql_lexer *l);
 /* A name or a string, as character sets and engines may be written, in lower case. */
-const char *lexer_setting(struct lexer *l);
+const char *mysql_lexer_setting(struct mysql_lexer *l);
 /* Drops a fraction, as the server does in a length. */
-uint64_t lexer_number(struct lexer *l);
+uint64_t mysql_lexer_number(struct mysql_lexer *l);
 
 /* Fails, quoting the text at the token in hand. */
-void lexer_fail(struct lexer *l);
+void mysql_lexer_fail(struct mysql_lexer *l);
 /* Fails for another reason, which must outlive the lexer. */
-void lexer_refuse(struct lexer *l, const char *trouble);
+void mysql_lexer_refuse(struct mysql_lexer *l, const char *error);

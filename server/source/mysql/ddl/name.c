@@ -29,7 +29,7 @@ static uint32_t take_lower(const char **text)
     return unicode ? towlower_l(c, unicode) : c;
 }
 
-bool name_equal(const char *a, const char *b)
+bool mysql_name_equal(const char *a, const char *b)
 {
     while (*a && *b) {
         if (take_lower(&a) != take_lower(&b))
@@ -38,7 +38,7 @@ bool name_equal(const char *a, const char *b)
     return *a == *b;
 }
 
-void name_add_folded(struct buf *b, const struct server *server, const char *name)
+void mysql_name_add_folded(struct buf *b, const struct mysql_server_info *server, const char *name)
 {
     if (server->lower_case_table_names == 0) {
         buf_add_text(b, name);
@@ -48,62 +48,66 @@ void name_add_folded(struct buf *b, const struct server *server, const char *nam
         utf8_add(b, take_lower(&name));
 }
 
-struct table_name name_fold(struct buf *room, const struct server *server, struct table_name name)
+struct table_name mysql_name_fold(struct buf *room, const struct mysql_server_info *server,
+                                  struct table_name name)
 {
     room->size = 0;
-    name_add_folded(room, server, name.schema ? name.schema : "");
+    mysql_name_add_folded(room, server, name.schema ? name.schema : "");
     buf_add_byte(room, 0);
     size_t table_at = room->size;
-    name_add_folded(room, server, name.table ? name.table : "");
+    mysql_name_add_folded(room, server, name.table ? name.table : "");
     const char *text = buf_text(room);
     return (struct table_name){ text, name.table ? text + table_at : NULL };
 }
 
-bool name_same_table(struct table_name a, struct table_name b)
+bool mysql_name_same_table(struct table_name a, struct table_name b)
 {
     return strcmp(a.schema, b.schema) == 0 && strcmp(a.table, b.table) == 0;
 }
 
-struct buf name_record_key(const char *prefix, struct table_name name)
+struct buf mysql_name_record_key(const char *prefix, struct table_name name)
 {
     struct buf key = { 0 };
     buf_add_text(&key, prefix);
-    name_list_add(&key, name.schema);
+    mysql_name_list_add(&key, name.schema);
     buf_add_text(&key, name.table);
     return key;
 }
 
-void name_list_add(struct buf *list, const char *name)
+void mysql_name_list_add(struct buf *list, const char *name)
 {
     buf_add(list, name, strlen(name) + 1);
 }
 
-bool name_list_next(struct cursor *list, const char **name)
+bool mysql_name_list_next(struct input *list, const char **name)
 {
     *name = (const char *)list->at;
-    return list->left > 0 && cursor_skip(list, strnlen(*name, list->left) + 1);
+    return list->left > 0 && input_skip(list, strnlen(*name, list->left) + 1);
 }
 
-void name_add_table_key(struct buf *key, const struct server *server, struct table_name name)
+void mysql_name_add_table_key(struct buf *key, const struct mysql_server_info *server,
+                              struct table_name name)
 {
-    buf_add_text(key, NAME_TABLE_PREFIX);
-    name_add_folded(key, server, name.schema);
+    buf_add_text(key, MYSQL_TABLE_KEY_PREFIX);
+    mysql_name_add_folded(key, server, name.schema);
     buf_add_byte(key, 0);
-    name_add_folded(key, server, name.table);
+    mysql_name_add_folded(key, server, name.table);
 }
 
-void name_add_database_key(struct buf *key, const struct server *server, const char *name)
+void mysql_name_add_database_key(struct buf *key, const struct mysql_server_info *server,
+                                 const char *name)
 {
     buf_add_text(key, "database/");
-    name_add_folded(key, server, name);
+    mysql_name_add_folded(key, server, name);
 }
 
-struct span name_key(struct buf *room, const struct server *server, struct table_name name)
+struct span mysql_name_key(struct buf *room, const struct mysql_server_info *server,
+                           struct table_name name)
 {
     room->size = 0;
     if (name.table)
-        name_add_table_key(room, server, name);
+        mysql_name_add_table_key(room, server, name);
     else
-        name_add_database_key(room, server, name.schema);
+        mysql_name_add_database_key(room, server, name.schema);
     return buf_span(room);
 }

@@ -3,138 +3,140 @@
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/name.h"
 
-void definition_add(struct parsed *p, struct clause clause)
+void mysql_ddl_add_clause(struct mysql_ddl *p, struct mysql_clause clause)
 {
     p->clauses = xrealloc(p->clauses, p->clause_count + 1, sizeof *p->clauses);
     p->clauses[p->clause_count++] = clause;
 }
 
-static bool at_element_end(struct lexer *l)
+static bool at_element_end(struct mysql_lexer *l)
 {
-    return l->at.kind == TOKEN_END || lexer_sees(l, ",|)|;|PARTITION BY|REMOVE PARTITIONING");
+    return l->at.kind == MYSQL_TOKEN_END ||
+           mysql_lexer_sees(l, ",|)|;|PARTITION BY|REMOVE PARTITIONING");
 }
 
-void definition_skip(struct lexer *l)
+void mysql_parse_skip_element(struct mysql_lexer *l)
 {
     while (!at_element_end(l))
-        lexer_skip(l);
+        mysql_lexer_skip(l);
 }
 
 /* Passes the rest of CASE ... END, or of an ODBC escape. */
-static void skip_nested(struct lexer *l, const char *opening, const char *closing)
+static void skip_nested(struct mysql_lexer *l, const char *opening, const char *closing)
 {
-    for (size_t depth = 1; depth > 0 && !l->at.trouble;) {
-        if (lexer_take(l, opening))
+    for (size_t depth = 1; depth > 0 && !l->at.error;) {
+        if (mysql_lexer_take(l, opening))
             depth++;
-        else if (lexer_take(l, closing))
+        else if (mysql_lexer_take(l, closing))
             depth--;
         else
-            lexer_skip(l);
+            mysql_lexer_skip(l);
     }
 }
 
-void definition_skip_value(struct lexer *l)
+void mysql_parse_skip_value(struct mysql_lexer *l)
 {
-    while (lexer_take(l, "-|+|@|NEXT VALUE FOR|PREVIOUS VALUE FOR|\\"))
+    while (mysql_lexer_take(l, "-|+|@|NEXT VALUE FOR|PREVIOUS VALUE FOR|\\"))
         continue;
     if (at_element_end(l)) {
-        lexer_fail(l);
-    } else if (lexer_take(l, "CASE")) {
+        mysql_lexer_fail(l);
+    } else if (mysql_lexer_take(l, "CASE")) {
         skip_nested(l, "CASE", "END");
-    } else if (lexer_take(l, "{")) {
+    } else if (mysql_lexer_take(l, "{")) {
         skip_nested(l, "{", "}");
     } else {
-        bool introducer = l->at.kind == TOKEN_WORD && l->at.text.data[0] == '_';
-        lexer_skip(l);
-        if (introducer && l->at.kind == TOKEN_WORD && l->at.text.data[0] == '0')
-            lexer_next(l);
+        bool introducer = l->at.kind == MYSQL_TOKEN_WORD && l->at.text.data[0] == '_';
+        mysql_lexer_skip(l);
+        if (introducer && l->at.kind == MYSQL_TOKEN_WORD && l->at.text.data[0] == '0')
+            mysql_lexer_next(l);
         else if (introducer)
-            lexer_take(l, "X|B");
-        while (lexer_take(l, "."))
-            lexer_name(l);
-        while (l->at.kind == TOKEN_STRING || lexer_sees(l, "("))
-            lexer_skip(l);
+            mysql_lexer_take(l, "X|B");
+        while (mysql_lexer_take(l, "."))
+            mysql_lexer_name(l);
+        while (l->at.kind == MYSQL_TOKEN_STRING || mysql_lexer_sees(l, "("))
+            mysql_lexer_skip(l);
     }
 }
 
-bool definition_take_assignment(struct lexer *l)
+bool mysql_parse_assignment(struct mysql_lexer *l)
 {
-    const struct lexer_place start = l->at;
-    bool named = lexer_sees_name(l);
-    lexer_next(l);
-    if (!named || !lexer_take(l, "=")) {
+    const struct mysql_lexer_state start = l->at;
+    bool named = mysql_lexer_sees_name(l);
+    mysql_lexer_next(l);
+    if (!named || !mysql_lexer_take(l, "=")) {
         l->at = start;
         return false;
     }
-    definition_skip_value(l);
+    mysql_parse_skip_value(l);
     return true;
 }
 
 /* Reads "(name, ...)" into a list that the lexer owns. */
-static struct span parse_names(struct lexer *l)
+static struct span parse_names(struct mysql_lexer *l)
 {
     struct buf names = { 0 };
-    lexer_expect(l, "(");
+    mysql_lexer_expect(l, "(");
     do {
-        name_list_add(&names, lexer_name(l));
-        while (l->at.kind != TOKEN_END && !lexer_sees(l, ",|)"))
-            lexer_skip(l);
-    } while (lexer_take(l, ","));
-    lexer_expect(l, ")");
-    lexer_own(l, names.data);
+        mysql_name_list_add(&names, mysql_lexer_name(l));
+        while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_sees(l, ",|)"))
+            mysql_lexer_skip(l);
+    } while (mysql_lexer_take(l, ","));
+    mysql_lexer_expect(l, ")");
+    mysql_lexer_own(l, names.data);
     return buf_span(&names);
 }
 
 /* Reads what follows REFERENCES. */
-static void parse_reference(struct lexer *l, struct foreign_key *key)
+static void parse_reference(struct mysql_lexer *l, struct mysql_foreign_key *key)
 {
-    key->parent = lexer_table_name(l, NULL);
-    if (lexer_sees(l, "("))
+    key->parent = mysql_lexer_table_name(l, NULL);
+    if (mysql_lexer_sees(l, "("))
         key->parent_columns = parse_names(l);
     else if (l->dialect.mariadb)
         key->parent_columns = key->columns;
-    lexer_take(l, "MATCH FULL|MATCH PARTIAL|MATCH SIMPLE");
-    while (lexer_sees(l, "ON DELETE|ON UPDATE")) {
-        enum referential_action *action =
-            lexer_sees(l, "ON DELETE") ? &key->on_delete : &key->on_update;
-        lexer_take(l, "ON DELETE|ON UPDATE");
-        if (lexer_take(l, "CASCADE"))
-            *action = ACTION_CASCADE;
-        else if (lexer_take(l, "SET NULL"))
-            *action = ACTION_SET_NULL;
-        else if (!lexer_take(l, "RESTRICT|SET DEFAULT|NO ACTION"))
-            definition_skip_value(l); /* the column's own ON UPDATE */
+    mysql_lexer_take(l, "MATCH FULL|MATCH PARTIAL|MATCH SIMPLE");
+    while (mysql_lexer_sees(l, "ON DELETE|ON UPDATE")) {
+        enum mysql_fk_action *action =
+            mysql_lexer_sees(l, "ON DELETE") ? &key->on_delete : &key->on_update;
+        mysql_lexer_take(l, "ON DELETE|ON UPDATE");
+        if (mysql_lexer_take(l, "CASCADE"))
+            *action = MYSQL_FK_CASCADE;
+        else if (mysql_lexer_take(l, "SET NULL"))
+            *action = MYSQL_FK_SET_NULL;
+        else if (!mysql_lexer_take(l, "RESTRICT|SET DEFAULT|NO ACTION"))
+            mysql_parse_skip_value(l); /* the column's own ON UPDATE */
     }
 }
 
-static void add_foreign_key(struct parsed *p, struct foreign_key key)
+static void add_foreign_key(struct mysql_ddl *p, struct mysql_foreign_key key)
 {
     p->foreign_keys = xrealloc(p->foreign_keys, p->foreign_key_count + 1, sizeof key);
     p->foreign_keys[p->foreign_key_count++] = key;
 }
 
 /* Older servers accept a reference among a column's attributes, and forget it. */
-static void parse_inline_reference(struct parsed *p, const char *column, const char *name)
+static void parse_inline_reference(struct mysql_ddl *p, const char *column, const char *name)
 {
-    const struct dialect *d = &p->lexer.dialect;
-    struct foreign_key key = { .name = name,
-                               .columns = { (const uint8_t *)column, strlen(column) + 1 } };
+    const struct mysql_syntax *d = &p->lexer.dialect;
+    struct mysql_foreign_key key = { .name = name,
+                                     .columns = { (const uint8_t *)column, strlen(column) + 1 } };
     parse_reference(&p->lexer, &key);
     if (d->version >= (d->mariadb ? 100500 : 90000))
         add_foreign_key(p, key);
 }
 
 /* Reads what follows FOREIGN KEY. The name after it is its index's, and on some servers its own. */
-static void parse_foreign_key(struct parsed *p, const char *constraint, bool qualified)
+static void parse_foreign_key(struct mysql_ddl *p, const char *constraint, bool qualified)
 {
-    struct lexer *l = &p->lexer;
-    const struct dialect *d = &l->dialect;
-    struct foreign_key key = { .name = constraint, .conditional = lexer_take(l, "IF NOT EXISTS") };
-    const char *index = lexer_sees(l, "(") ? NULL : lexer_member_name(l);
+    struct mysql_lexer *l = &p->lexer;
+    const struct mysql_syntax *d = &l->dialect;
+    struct mysql_foreign_key key = { .name = constraint,
+                                     .conditional = mysql_lexer_take(l, "IF NOT EXISTS") };
+    const char *index = mysql_lexer_sees(l, "(") ? NULL : mysql_lexer_member_name(l);
     if (!key.name && (d->mariadb || (d->version >= 80000 && d->version < 80016)))
         key.name = index;
     /* These take the index's name if they add the key without copying the table. */
-    if (key.name && p->verb == VERB_ALTER && (d->mariadb || d->version < 80000))
+    if (key.name && p->verb == MYSQL_DDL_ALTER && (d->mariadb || d->version < 80000))
         key.alias = index;
     /* Where 5.7's InnoDB reads the text for itself, it takes a qualified name for none. */
     if (qualified && !d->mariadb) {
@@ -142,24 +144,24 @@ static void parse_foreign_key(struct parsed *p, const char *constraint, bool qua
         key.name = NULL;
     }
     key.columns = parse_names(l);
-    lexer_expect(l, "REFERENCES");
+    mysql_lexer_expect(l, "REFERENCES");
     parse_reference(l, &key);
     add_foreign_key(p, key);
 }
 
 /* Passes an attribute that does not shape a row, if one is next. */
-static bool take_idle_attribute(struct lexer *l)
+static bool take_idle_attribute(struct mysql_lexer *l)
 {
-    if (lexer_take(l, "COMMENT")) {
-        lexer_string(l);
-    } else if (lexer_take(l, "DEFAULT|ON UPDATE|CHECK|SRID|COLUMN_FORMAT|STORAGE")) {
-        definition_skip_value(l);
-    } else if (!lexer_take(l, "VIRTUAL|STORED|PERSISTENT|ENFORCED|NOT ENFORCED|NOT SECONDARY|"
-                              "GENERATED ALWAYS|WITHOUT SYSTEM VERSIONING") &&
-               !definition_take_assignment(l)) {
-        if (!lexer_take(l, "ENGINE_ATTRIBUTE|SECONDARY_ENGINE_ATTRIBUTE"))
+    if (mysql_lexer_take(l, "COMMENT")) {
+        mysql_lexer_string(l);
+    } else if (mysql_lexer_take(l, "DEFAULT|ON UPDATE|CHECK|SRID|COLUMN_FORMAT|STORAGE")) {
+        mysql_parse_skip_value(l);
+    } else if (!mysql_lexer_take(l, "VIRTUAL|STORED|PERSISTENT|ENFORCED|NOT ENFORCED|NOT SECONDARY|"
+                                    "GENERATED ALWAYS|WITHOUT SYSTEM VERSIONING") &&
+               !mysql_parse_assignment(l)) {
+        if (!mysql_lexer_take(l, "ENGINE_ATTRIBUTE|SECONDARY_ENGINE_ATTRIBUTE"))
             return false;
-        lexer_string(l);
+        mysql_lexer_string(l);
     }
     return true;
 }
@@ -168,188 +170,190 @@ struct inline_keys {
     bool primary, unique;
 };
 
-static bool take_attribute(struct parsed *p, struct clause *column, struct inline_keys *keys)
+static bool take_attribute(struct mysql_ddl *p, struct mysql_clause *column,
+                           struct inline_keys *keys)
 {
-    struct lexer *l = &p->lexer;
-    if (lexer_take(l, "NOT NULL ENABLE|NOT NULL|AUTO_INCREMENT")) {
-        column->nullability = NULL_FORBIDDEN;
-    } else if (lexer_take(l, "NULL")) {
-        column->nullability = NULL_ALLOWED;
-    } else if (lexer_take(l, "SERIAL DEFAULT VALUE")) {
-        column->nullability = NULL_FORBIDDEN;
+    struct mysql_lexer *l = &p->lexer;
+    if (mysql_lexer_take(l, "NOT NULL ENABLE|NOT NULL|AUTO_INCREMENT")) {
+        column->nullability = MYSQL_NULL_FORBIDDEN;
+    } else if (mysql_lexer_take(l, "NULL")) {
+        column->nullability = MYSQL_NULL_ALLOWED;
+    } else if (mysql_lexer_take(l, "SERIAL DEFAULT VALUE")) {
+        column->nullability = MYSQL_NULL_FORBIDDEN;
         keys->unique = true;
-    } else if (lexer_take(l, "PRIMARY KEY|KEY")) {
-        column->nullability = NULL_FORBIDDEN;
+    } else if (mysql_lexer_take(l, "PRIMARY KEY|KEY")) {
+        column->nullability = MYSQL_NULL_FORBIDDEN;
         keys->primary = true;
-    } else if (lexer_take(l, "UNIQUE KEY|UNIQUE")) {
+    } else if (mysql_lexer_take(l, "UNIQUE KEY|UNIQUE")) {
         keys->unique = true;
-    } else if (lexer_sees(l, "INVISIBLE|VISIBLE")) {
-        column->invisible = lexer_sees(l, "INVISIBLE");
-        lexer_next(l);
-    } else if (lexer_take(l, "AS ROW START")) {
-        column->origin = COLUMN_ROW_START;
-    } else if (lexer_take(l, "AS ROW END")) {
-        column->origin = COLUMN_ROW_END;
-    } else if (lexer_take(l, "AS")) {
-        column->origin = COLUMN_GENERATED;
-        definition_skip_value(l);
-    } else if (lexer_sees(l, "CONSTRAINT|REFERENCES")) {
-        bool named = lexer_take(l, "CONSTRAINT") && !lexer_sees(l, "CHECK|REFERENCES");
-        const char *name = named ? lexer_member_name(l) : NULL;
-        if (lexer_take(l, "REFERENCES"))
+    } else if (mysql_lexer_sees(l, "INVISIBLE|VISIBLE")) {
+        column->invisible = mysql_lexer_sees(l, "INVISIBLE");
+        mysql_lexer_next(l);
+    } else if (mysql_lexer_take(l, "AS ROW START")) {
+        column->origin = MYSQL_COLUMN_ROW_START;
+    } else if (mysql_lexer_take(l, "AS ROW END")) {
+        column->origin = MYSQL_COLUMN_ROW_END;
+    } else if (mysql_lexer_take(l, "AS")) {
+        column->origin = MYSQL_COLUMN_GENERATED;
+        mysql_parse_skip_value(l);
+    } else if (mysql_lexer_sees(l, "CONSTRAINT|REFERENCES")) {
+        bool named = mysql_lexer_take(l, "CONSTRAINT") && !mysql_lexer_sees(l, "CHECK|REFERENCES");
+        const char *name = named ? mysql_lexer_member_name(l) : NULL;
+        if (mysql_lexer_take(l, "REFERENCES"))
             parse_inline_reference(p, column->new_name, name);
-    } else if (lexer_take(l, "WITH SYSTEM VERSIONING")) {
-        p->adds_versioning |= p->verb == VERB_CREATE;
+    } else if (mysql_lexer_take(l, "WITH SYSTEM VERSIONING")) {
+        p->adds_versioning |= p->verb == MYSQL_DDL_CREATE;
     } else {
-        return type_take_modifier(l, &column->type) || take_idle_attribute(l);
+        return mysql_ddl_type_take_modifier(l, &column->type) || take_idle_attribute(l);
     }
     return true;
 }
 
-static void add_inline_key(struct parsed *p, const struct clause *column, const char *name)
+static void add_inline_key(struct mysql_ddl *p, const struct mysql_clause *column, const char *name)
 {
-    struct part *part = lexer_own(&p->lexer, xcalloc(1, sizeof *part));
+    struct mysql_clause_part *part = mysql_lexer_own(&p->lexer, xcalloc(1, sizeof *part));
     part->column = column->new_name;
-    definition_add(p, (struct clause){ .kind = CLAUSE_ADD_INDEX,
-                                       .name = name,
-                                       .conditional = column->conditional,
-                                       .unique = true,
-                                       .parts = part,
-                                       .part_count = 1 });
+    mysql_ddl_add_clause(p, (struct mysql_clause){ .kind = MYSQL_CLAUSE_ADD_INDEX,
+                                                   .name = name,
+                                                   .conditional = column->conditional,
+                                                   .unique = true,
+                                                   .parts = part,
+                                                   .part_count = 1 });
 }
 
-void definition_parse_column(struct parsed *p, struct clause column)
+void mysql_parse_column(struct mysql_ddl *p, struct mysql_clause column)
 {
-    struct lexer *l = &p->lexer;
-    type_parse(l, &column.type);
+    struct mysql_lexer *l = &p->lexer;
+    mysql_ddl_type_parse(l, &column.type);
     struct inline_keys keys = { .unique = column.type.serial };
     if (column.type.serial)
-        column.nullability = NULL_FORBIDDEN;
+        column.nullability = MYSQL_NULL_FORBIDDEN;
     while (take_attribute(p, &column, &keys))
         continue;
-    column.first = lexer_take(l, "FIRST");
-    if (!column.first && lexer_take(l, "AFTER"))
-        column.after = lexer_name(l);
-    definition_add(p, column);
+    column.first = mysql_lexer_take(l, "FIRST");
+    if (!column.first && mysql_lexer_take(l, "AFTER"))
+        column.after = mysql_lexer_name(l);
+    mysql_ddl_add_clause(p, column);
     if (keys.primary || keys.unique)
         add_inline_key(p, &column, keys.primary ? "PRIMARY" : NULL);
 }
 
-static struct part parse_part(struct lexer *l)
+static struct mysql_clause_part parse_part(struct mysql_lexer *l)
 {
-    struct part part = { 0 };
-    if (lexer_sees(l, "("))
-        lexer_skip(l);
+    struct mysql_clause_part part = { 0 };
+    if (mysql_lexer_sees(l, "("))
+        mysql_lexer_skip(l);
     else
-        part.column = lexer_name(l);
-    if (lexer_take(l, "(")) {
-        part.prefix = (unsigned)lexer_number(l);
-        lexer_expect(l, ")");
+        part.column = mysql_lexer_name(l);
+    if (mysql_lexer_take(l, "(")) {
+        part.prefix = (unsigned)mysql_lexer_number(l);
+        mysql_lexer_expect(l, ")");
     }
-    part.period = lexer_take(l, "WITHOUT OVERLAPS");
-    lexer_take(l, "ASC|DESC");
+    part.period = mysql_lexer_take(l, "WITHOUT OVERLAPS");
+    mysql_lexer_take(l, "ASC|DESC");
     return part;
 }
 
-static void parse_parts(struct lexer *l, struct clause *clause)
+static void parse_parts(struct mysql_lexer *l, struct mysql_clause *clause)
 {
     struct buf list = { 0 };
-    lexer_expect(l, "(");
+    mysql_lexer_expect(l, "(");
     do {
-        struct part part = parse_part(l);
+        struct mysql_clause_part part = parse_part(l);
         buf_add(&list, &part, sizeof part);
-    } while (lexer_take(l, ","));
-    lexer_expect(l, ")");
-    clause->parts = lexer_own(l, list.data);
-    clause->part_count = list.size / sizeof(struct part);
+    } while (mysql_lexer_take(l, ","));
+    mysql_lexer_expect(l, ")");
+    clause->parts = mysql_lexer_own(l, list.data);
+    clause->part_count = list.size / sizeof(struct mysql_clause_part);
 }
 
-static bool take_algorithm(struct lexer *l, struct clause *index)
+static bool take_algorithm(struct mysql_lexer *l, struct mysql_clause *index)
 {
-    if (!lexer_take(l, "USING|TYPE"))
+    if (!mysql_lexer_take(l, "USING|TYPE"))
         return false;
-    index->hash = lexer_sees(l, "HASH");
-    lexer_name(l);
+    index->hash = mysql_lexer_sees(l, "HASH");
+    mysql_lexer_name(l);
     return true;
 }
 
-void definition_parse_index(struct parsed *p, struct clause index)
+void mysql_parse_index(struct mysql_ddl *p, struct mysql_clause index)
 {
-    struct lexer *l = &p->lexer;
-    index.kind = CLAUSE_ADD_INDEX;
+    struct mysql_lexer *l = &p->lexer;
+    index.kind = MYSQL_CLAUSE_ADD_INDEX;
     take_algorithm(l, &index);
     parse_parts(l, &index);
     while (!at_element_end(l)) {
         if (!take_algorithm(l, &index))
-            lexer_skip(l);
+            mysql_lexer_skip(l);
     }
-    definition_add(p, index);
+    mysql_ddl_add_clause(p, index);
 }
 
-static void parse_key(struct parsed *p, const char *constraint)
+static void parse_key(struct mysql_ddl *p, const char *constraint)
 {
-    struct lexer *l = &p->lexer;
-    bool primary = lexer_sees(l, "PRIMARY");
-    struct clause index = { .name = constraint, .unique = primary || lexer_sees(l, "UNIQUE") };
-    lexer_take(l, "PRIMARY|UNIQUE|FULLTEXT|SPATIAL|VECTOR");
-    lexer_take(l, "KEY|INDEX");
-    index.conditional = lexer_take(l, "IF NOT EXISTS");
-    if (!lexer_sees(l, "(|USING"))
-        index.name = lexer_member_name(l);
+    struct mysql_lexer *l = &p->lexer;
+    bool primary = mysql_lexer_sees(l, "PRIMARY");
+    struct mysql_clause index = { .name = constraint,
+                                  .unique = primary || mysql_lexer_sees(l, "UNIQUE") };
+    mysql_lexer_take(l, "PRIMARY|UNIQUE|FULLTEXT|SPATIAL|VECTOR");
+    mysql_lexer_take(l, "KEY|INDEX");
+    index.conditional = mysql_lexer_take(l, "IF NOT EXISTS");
+    if (!mysql_lexer_sees(l, "(|USING"))
+        index.name = mysql_lexer_member_name(l);
     if (primary)
         index.name = "PRIMARY";
-    definition_parse_index(p, index);
+    mysql_parse_index(p, index);
 }
 
-static void parse_period(struct parsed *p)
+static void parse_period(struct mysql_ddl *p)
 {
-    struct lexer *l = &p->lexer;
-    bool system = lexer_sees(l, "SYSTEM_TIME");
-    struct clause period = { .kind = CLAUSE_ADD_PERIOD, .name = lexer_name(l) };
+    struct mysql_lexer *l = &p->lexer;
+    bool system = mysql_lexer_sees(l, "SYSTEM_TIME");
+    struct mysql_clause period = { .kind = MYSQL_CLAUSE_ADD_PERIOD, .name = mysql_lexer_name(l) };
     parse_parts(l, &period);
     if (!system)
-        definition_add(p, period);
+        mysql_ddl_add_clause(p, period);
 }
 
-static bool sees_qualified_name(struct lexer *l)
+static bool sees_qualified_name(struct mysql_lexer *l)
 {
-    const struct lexer_place start = l->at;
-    if (lexer_sees_name(l))
-        lexer_next(l);
-    bool seen = lexer_sees(l, ".");
+    const struct mysql_lexer_state start = l->at;
+    if (mysql_lexer_sees_name(l))
+        mysql_lexer_next(l);
+    bool seen = mysql_lexer_sees(l, ".");
     l->at = start;
     return seen;
 }
 
-enum entry_event definition_parse(struct parsed *p, bool conditional)
+enum entry_event mysql_parse_element(struct mysql_ddl *p, bool conditional)
 {
-    struct lexer *l = &p->lexer;
+    struct mysql_lexer *l = &p->lexer;
     const char *constraint = NULL;
     bool qualified = false;
-    if (lexer_take(l, "CONSTRAINT IF NOT EXISTS|CONSTRAINT") &&
-        !lexer_sees(l, "PRIMARY|UNIQUE|FOREIGN|CHECK")) {
+    if (mysql_lexer_take(l, "CONSTRAINT IF NOT EXISTS|CONSTRAINT") &&
+        !mysql_lexer_sees(l, "PRIMARY|UNIQUE|FOREIGN|CHECK")) {
         qualified = sees_qualified_name(l);
-        constraint = lexer_member_name(l);
+        constraint = mysql_lexer_member_name(l);
     }
-    if (lexer_sees(l, "FOREIGN KEY|CHECK")) {
-        if (lexer_take(l, "FOREIGN KEY"))
+    if (mysql_lexer_sees(l, "FOREIGN KEY|CHECK")) {
+        if (mysql_lexer_take(l, "FOREIGN KEY"))
             parse_foreign_key(p, constraint, qualified);
-        definition_skip(l);
+        mysql_parse_skip_element(l);
         return EVENT_NONE;
     }
-    if (lexer_sees(l, "PRIMARY KEY|UNIQUE|KEY|INDEX|FULLTEXT|SPATIAL") ||
-        (l->dialect.mariadb && l->dialect.version >= 110700 && lexer_sees(l, "VECTOR"))) {
+    if (mysql_lexer_sees(l, "PRIMARY KEY|UNIQUE|KEY|INDEX|FULLTEXT|SPATIAL") ||
+        (l->dialect.mariadb && l->dialect.version >= 110700 && mysql_lexer_sees(l, "VECTOR"))) {
         parse_key(p, constraint);
         return EVENT_CINDEX;
     }
-    if (lexer_take(l, "PERIOD FOR|PERIOD IF NOT EXISTS FOR")) {
+    if (mysql_lexer_take(l, "PERIOD FOR|PERIOD IF NOT EXISTS FOR")) {
         parse_period(p);
         return EVENT_ALTER;
     }
-    const char *name = lexer_member_name(l);
-    definition_parse_column(p, (struct clause){ .kind = CLAUSE_ADD_COLUMN,
-                                                .name = name,
-                                                .new_name = name,
-                                                .conditional = conditional });
+    const char *name = mysql_lexer_member_name(l);
+    mysql_parse_column(p, (struct mysql_clause){ .kind = MYSQL_CLAUSE_ADD_COLUMN,
+                                                 .name = name,
+                                                 .new_name = name,
+                                                 .conditional = conditional });
     return EVENT_ALTER;
 }

@@ -26,7 +26,7 @@ enum {
 #define PREFIX "later/"
 #define COUNT_KEY span_of(PREFIX "count")
 
-static uint64_t fingerprint(const struct parsed *p)
+static uint64_t fingerprint(const struct mysql_ddl *p)
 {
     uLong crc = crc32_z((uint32_t)p->in->query->thread_id, (const Bytef *)p->default_schema,
                         strlen(p->default_schema));
@@ -60,23 +60,24 @@ static void save_record(struct buf *saved, const struct history *h, struct buf *
     key->size = 0;
 }
 
-void later_save(const struct parsed *p, struct history *h)
+void mysql_redo_stack_push(const struct mysql_ddl *p, struct history *h)
 {
-    const struct server *server = p->in->server;
+    const struct mysql_server_info *server = p->in->server;
     struct buf saved = { 0 }, key = { 0 };
     buf_add_byte(&saved, RECORD_VERSION);
     buf_add_le(&saved, 4, fingerprint(p));
     for (size_t i = 0; i < p->table_count; i++) {
-        struct table *t = table_load(h, server, p->tables[i]);
-        if (t ? t->state == TABLE_KNOWN : database_is_listed(h, server, p->tables[i].schema)) {
-            name_add_table_key(&key, server, p->tables[i]);
+        struct mysql_table *t = mysql_table_load(h, server, p->tables[i]);
+        if (t ? t->state == MYSQL_TABLE_KNOWN
+              : mysql_database_is_listed(h, server, p->tables[i].schema)) {
+            mysql_name_add_table_key(&key, server, p->tables[i]);
             save_record(&saved, h, &key);
         }
-        table_free(t);
+        mysql_table_free(t);
     }
     char *charset = NULL;
-    if (p->database && database_load(h, server, p->database, &charset) && charset) {
-        name_add_database_key(&key, server, p->database);
+    if (p->database && mysql_database_load(h, server, p->database, &charset) && charset) {
+        mysql_name_add_database_key(&key, server, p->database);
         save_record(&saved, h, &key);
     }
     free(charset);
@@ -88,19 +89,19 @@ void later_save(const struct parsed *p, struct history *h)
     buf_free(&key);
 }
 
-bool later_restore(const struct parsed *p, struct history *h)
+bool mysql_redo_stack_pop(const struct mysql_ddl *p, struct history *h)
 {
     uint64_t count = height(h), version, print;
     if (count == 0)
         return false;
     struct buf top = { 0 };
     buf_printf(&top, PREFIX "%" PRIu64, count);
-    struct cursor saved = cursor_over(history_get(h, buf_span(&top)));
+    struct input saved = input_over(history_get(h, buf_span(&top)));
     bool restored = false;
-    if (cursor_le(&saved, 1, &version) && version == RECORD_VERSION &&
-        cursor_le(&saved, 4, &print) && print == fingerprint(p)) {
+    if (input_le(&saved, 1, &version) && version == RECORD_VERSION && input_le(&saved, 4, &print) &&
+        print == fingerprint(p)) {
         struct span key, value;
-        while (cursor_counted(&saved, 4, &key) && cursor_counted(&saved, 4, &value) &&
+        while (input_counted(&saved, 4, &key) && input_counted(&saved, 4, &value) &&
                !span_equal(key, buf_span(&top))) {
             if (value.size > 0)
                 history_put(h, key, value);

@@ -4,6 +4,6 @@
 #include "source/mysql/ddl/parser.h"
 
 /* Call it before the statement is undone. */
-void later_save(const struct parsed *p, struct history *h);
+void mysql_redo_stack_push(const struct mysql_ddl *p, struct history *h);
 /* Call it after the statement is applied. Returns whether it put any record back. */
-bool later_restore(const struct parsed *p, struct history *h);
+bool mysql_redo_stack_pop(const struct mysql_ddl *p, struct history *h);

@@ -25,18 +25,18 @@ static bool has_layout(struct span sql)
     return opening && find(sql, "\n") == opening + 3 && find(sql, "\n)");
 }
 
-enum wording wording_of(struct span sql)
+enum mysql_create_author mysql_create_author_of(struct span sql)
 {
     if (!has_layout(sql) || !utf8_valid(sql))
-        return WORDING_CLIENT;
+        return MYSQL_AUTHOR_CLIENT;
     bool shown = find(sql, "\n) ENGINE=") && find(sql, " CHARSET=");
-    return shown && !find(sql, " START TRANSACTION") ? WORDING_EITHER : WORDING_SERVER;
+    return shown && !find(sql, " START TRANSACTION") ? MYSQL_AUTHOR_EITHER : MYSQL_AUTHOR_SERVER;
 }
 
-bool wording_hides_charset(const struct query *query)
+bool mysql_create_hides_charset(const struct binlog_query *query)
 {
     /* MariaDB marks any CREATE OR REPLACE that drops a table. */
     bool copies_temporary = query->thread_specific && find(query->sql, "\n) ENGINE=") &&
                             !find(query->sql, "CREATE OR REPLACE ");
-    return copies_temporary || query->sql_mode & MODES_WITHOUT_OPTIONS;
+    return copies_temporary || query->sql_mode & MYSQL_MODES_WITHOUT_OPTIONS;
 }

@@ -4,31 +4,31 @@
 
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/apply.h"
-#include "source/mysql/ddl/dependencies.h"
 #include "source/mysql/ddl/charset_names.h"
-#include "source/mysql/ddl/redo_stack.h"
+#include "source/mysql/ddl/dependencies.h"
 #include "source/mysql/ddl/name.h"
+#include "source/mysql/ddl/redo_stack.h"
+#include "source/mysql/ddl/server_generated.h"
 #include "source/mysql/ddl/stored_objects.h"
 #include "source/mysql/ddl/temporary.h"
-#include "source/mysql/ddl/server_generated.h"
 #include "source/mysql/row/charset.h"
 
 /* A copy of the name as rows spell it. NULL stays NULL. */
-static char *copy_folded(const struct parsed *p, const char *name)
+static char *copy_folded(const struct mysql_ddl *p, const char *name)
 {
     struct buf folded = { 0 };
     if (!name)
         return NULL;
-    name_add_folded(&folded, p->in->server, name);
+    mysql_name_add_folded(&folded, p->in->server, name);
     buf_text(&folded);
     return (char *)folded.data;
 }
 
-static void add_target(const struct parsed *p, struct statement *s, struct table_name name,
+static void add_target(const struct mysql_ddl *p, struct mysql_statement *s, struct table_name name,
                        struct table_name old)
 {
     s->targets = xrealloc(s->targets, s->target_count + 1, sizeof *s->targets);
-    s->targets[s->target_count++] = (struct statement_target){
+    s->targets[s->target_count++] = (struct mysql_ddl_table_ref){
         copy_folded(p, name.schema),
         copy_folded(p, name.table),
         copy_folded(p, old.schema),
@@ -36,13 +36,13 @@ static void add_target(const struct parsed *p, struct statement *s, struct table
     };
 }
 
-static void add_plain_target(const struct parsed *p, struct statement *s, const char *schema,
-                             const char *table)
+static void add_plain_target(const struct mysql_ddl *p, struct mysql_statement *s,
+                             const char *schema, const char *table)
 {
     add_target(p, s, (struct table_name){ schema, table }, (struct table_name){ 0 });
 }
 
-static void name_tables(const struct parsed *p, struct statement *s)
+static void name_tables(const struct mysql_ddl *p, struct mysql_statement *s)
 {
     const struct table_name *tables = p->tables;
     if (s->event == EVENT_RENAME) {
@@ -50,90 +50,95 @@ static void name_tables(const struct parsed *p, struct statement *s)
             add_target(p, s, tables[i], tables[i - 1]);
         return;
     }
-    size_t count = s->event == EVENT_CREATE || p->second == SECOND_NEW_NAME ? 1 : p->table_count;
+    size_t count =
+        s->event == EVENT_CREATE || p->second == MYSQL_SECOND_TABLE_NEW_NAME ? 1 : p->table_count;
     for (size_t i = 0; i < count; i++)
         add_plain_target(p, s, tables[i].schema, tables[i].table);
-    if (p->second == SECOND_NEW_NAME)
+    if (p->second == MYSQL_SECOND_TABLE_NEW_NAME)
         add_target(p, s, tables[1], tables[0]);
 }
 
-static void name_statement(const struct parsed *p, struct statement *s)
+static void name_statement(const struct mysql_ddl *p, struct mysql_statement *s)
 {
-    if (s->kind == STATEMENT_TABLE || (s->kind == STATEMENT_CHANGE && p->table_count > 0))
+    if (s->kind == MYSQL_STATEMENT_TABLE ||
+        (s->kind == MYSQL_STATEMENT_CHANGE && p->table_count > 0))
         name_tables(p, s);
     else if (p->database)
         add_plain_target(p, s, p->database, NULL);
 }
 
-static void name_by_keyword(const struct parsed *p, struct statement *s)
+static void name_by_keyword(const struct mysql_ddl *p, struct mysql_statement *s)
 {
-    if (s->kind == STATEMENT_TABLE) {
+    if (s->kind == MYSQL_STATEMENT_TABLE) {
         if (p->alters_table)
             s->event = EVENT_ALTER;
         name_tables(p, s);
     } else if (s->event != EVENT_NONE) {
-        if (s->kind == STATEMENT_SILENT)
-            *s = (struct statement){ .kind = STATEMENT_OTHER, .event = EVENT_QUERY };
+        if (s->kind == MYSQL_STATEMENT_SILENT)
+            *s = (struct mysql_statement){ .kind = MYSQL_STATEMENT_OTHER, .event = EVENT_QUERY };
         add_plain_target(p, s, p->default_schema, NULL);
     }
 }
 
-struct span statement_text(const struct query *query, const struct server *server,
-                           struct buf *scratch)
+struct span mysql_statement_text(const struct binlog_query *query,
+                                 const struct mysql_server_info *server, struct buf *scratch)
 {
-    const char *client = server_charset(server, query->client_collation);
+    const char *client = mysql_server_charset(server, query->client_collation);
     /* The server takes the names of a binary client for UTF-8. */
-    const struct charset *cs = client && !encoding_is_binary(client) ? charset_find(client) : NULL;
-    enum wording wording = wording_of(query->sql);
+    const struct mysql_charset *cs =
+        client && !mysql_charset_name_is_binary(client) ? mysql_charset_find(client) : NULL;
+    enum mysql_create_author wording = mysql_create_author_of(query->sql);
     /* Text in another set of several bytes is hardly ever valid UTF-8 by chance. But a client that
      * claims latin1 often sends UTF-8, and the server takes it at its word. */
-    if (wording == WORDING_SERVER || (wording == WORDING_EITHER && cs && charset_width(cs) > 1))
+    if (wording == MYSQL_AUTHOR_SERVER ||
+        (wording == MYSQL_AUTHOR_EITHER && cs && mysql_charset_width(cs) > 1))
         cs = NULL;
-    return charset_decode(cs ? cs : charset_find("utf8mb4"), query->sql, scratch);
+    return mysql_charset_decode(cs ? cs : mysql_charset_find("utf8mb4"), query->sql, scratch);
 }
 
-/* Whether statement_undo has a record for the statement. p is not yet resolved. */
-static bool is_undoable(const struct parsed *p)
+/* Whether mysql_statement_undo has a record for the statement. p is not yet resolved. */
+static bool is_undoable(const struct mysql_ddl *p)
 {
-    return p->verb != VERB_NONE && !p->temporary;
+    return p->verb != MYSQL_DDL_NONE && !p->temporary;
 }
 
 /* Returns the statement's trouble. */
-static char *apply_statement(const struct parsed *p, bool undoable, struct history *h)
+static char *apply_statement(const struct mysql_ddl *p, bool undoable, struct history *h)
 {
-    temporary_apply(p, h);
+    mysql_temporary_apply(p, h);
     if (!p->temporary)
-        dependencies_apply(p, h);
-    char *trouble = p->temporary ? NULL : apply_forward(p, h);
-    if (!undoable || !later_restore(p, h))
-        return trouble;
-    free(trouble);
+        mysql_dependencies_apply(p, h);
+    char *error = p->temporary ? NULL : mysql_ddl_apply(p, h);
+    if (!undoable || !mysql_redo_stack_pop(p, h))
+        return error;
+    free(error);
     return NULL;
 }
 
-void statement_read(const struct statement_input *in, struct history *h, struct statement *out)
+void mysql_statement_read(const struct mysql_statement_input *in, struct history *h,
+                          struct mysql_statement *out)
 {
-    struct parsed p;
-    parsed_read(&p, in);
+    struct mysql_ddl p;
+    mysql_ddl_parse(&p, in);
     bool undoable = is_undoable(&p);
     if (h)
-        temporary_resolve(&p, h);
-    *out = (struct statement){ .kind = p.kind, .event = p.event };
+        mysql_temporary_resolve(&p, h);
+    *out = (struct mysql_statement){ .kind = p.kind, .event = p.event };
     if (p.temporary && !p.selects) /* the query may call a function that writes */
-        out->kind = STATEMENT_SILENT;
+        out->kind = MYSQL_STATEMENT_SILENT;
     else if (in->by_keyword)
         name_by_keyword(&p, out);
     else
         name_statement(&p, out);
-    out->lacks_rows = p.kind == STATEMENT_CHANGE || (p.selects && p.verb == VERB_CREATE);
-    out->unrecognised = p.verb == VERB_OBSCURE;
+    out->lacks_rows = p.kind == MYSQL_STATEMENT_CHANGE || (p.selects && p.verb == MYSQL_DDL_CREATE);
+    out->unrecognised = p.verb == MYSQL_DDL_UNPARSED;
     out->on_accounts = p.on_accounts;
     if (h)
-        out->trouble = apply_statement(&p, undoable, h);
-    parsed_free(&p);
+        out->error = apply_statement(&p, undoable, h);
+    mysql_ddl_free(&p);
 }
 
-void statement_free(struct statement *s)
+void mysql_statement_free(struct mysql_statement *s)
 {
     for (size_t i = 0; i < s->target_count; i++) {
         free(s->targets[i].schema);
@@ -142,47 +147,49 @@ void statement_free(struct statement *s)
         free(s->targets[i].old_table);
     }
     free(s->targets);
-    free(s->trouble);
-    *s = (struct statement){ 0 };
+    free(s->error);
+    *s = (struct mysql_statement){ 0 };
 }
 
-void statement_end_sessions(struct history *h)
+void mysql_statement_end_sessions(struct history *h)
 {
-    temporary_drop_all(h);
+    mysql_temporary_drop_all(h);
 }
 
-bool statement_empties_memory_table(const struct statement_input *in, const struct history *h,
-                                    struct buf *truncate)
+bool mysql_statement_empties_memory_table(const struct mysql_statement_input *in,
+                                          const struct history *h, struct buf *truncate)
 {
-    struct lexer l;
-    lexer_open(&l, in->sql, (struct dialect){ 0 });
-    bool deletes = lexer_take(&l, "DELETE FROM") && l.at.kind == TOKEN_NAME;
+    struct mysql_lexer l;
+    mysql_lexer_open(&l, in->sql, (struct mysql_syntax){ 0 });
+    bool deletes = mysql_lexer_take(&l, "DELETE FROM") && l.at.kind == MYSQL_TOKEN_NAME;
     const uint8_t *quoted = l.at.text.data;
-    struct table_name name = deletes ? lexer_table_name(&l, NULL) : (struct table_name){ 0 };
-    struct table *t =
-        name.schema && l.at.kind == TOKEN_END ? table_load(h, in->server, name) : NULL;
+    struct table_name name = deletes ? mysql_lexer_table_name(&l, NULL) : (struct table_name){ 0 };
+    struct mysql_table *t =
+        name.schema && l.at.kind == MYSQL_TOKEN_END ? mysql_table_load(h, in->server, name) : NULL;
     struct buf room = { 0 };
-    struct buf triggers = t ? triggers_load(h, name_fold(&room, in->server, name)) : room;
+    struct buf triggers =
+        t ? mysql_triggers_load(h, mysql_name_fold(&room, in->server, name)) : room;
     /* A client's DELETE of the same form would fire them. */
-    bool empties = t && t->engine && name_equal(t->engine, "MEMORY") && triggers.size == 0;
+    bool empties = t && t->engine && mysql_name_equal(t->engine, "MEMORY") && triggers.size == 0;
     buf_free(&triggers);
     buf_free(&room);
     if (empties && truncate) {
         buf_add_text(truncate, "TRUNCATE TABLE ");
         buf_add(truncate, quoted, (size_t)(in->sql.data + in->sql.size - quoted));
     }
-    table_free(t);
-    lexer_close(&l);
+    mysql_table_free(t);
+    mysql_lexer_close(&l);
     return empties;
 }
 
-void statement_undo(const struct statement_input *in, struct history *h, const char *reason)
+void mysql_statement_undo(const struct mysql_statement_input *in, struct history *h,
+                          const char *reason)
 {
-    struct parsed p;
-    parsed_read(&p, in);
+    struct mysql_ddl p;
+    mysql_ddl_parse(&p, in);
     if (is_undoable(&p)) {
-        later_save(&p, h);
-        apply_backward(&p, h, reason);
+        mysql_redo_stack_push(&p, h);
+        mysql_ddl_undo(&p, h, reason);
     }
-    parsed_free(&p);
+    mysql_ddl_free(&p);
 }

@@ -21,7 +21,7 @@
 
 static struct span get_record(const struct history *h, const char *prefix, struct table_name name)
 {
-    struct buf key = name_record_key(prefix, name);
+    struct buf key = mysql_name_record_key(prefix, name);
     struct span record = history_get(h, buf_span(&key));
     buf_free(&key);
     return record;
@@ -31,7 +31,7 @@ static struct span get_record(const struct history *h, const char *prefix, struc
 static void set_record(struct history *h, const char *prefix, struct table_name name,
                        struct span record)
 {
-    struct buf key = name_record_key(prefix, name);
+    struct buf key = mysql_name_record_key(prefix, name);
     if (record.size > 0)
         history_put(h, buf_span(&key), record);
     else
@@ -39,85 +39,89 @@ static void set_record(struct history *h, const char *prefix, struct table_name 
     buf_free(&key);
 }
 
-struct buf triggers_load(const struct history *h, struct table_name table)
+struct buf mysql_triggers_load(const struct history *h, struct table_name table)
 {
     struct buf triggers = { 0 };
     buf_add_span(&triggers, get_record(h, TRIGGERS, table));
     return triggers;
 }
 
-bool triggers_next(struct cursor *triggers, struct stored_program *trigger)
+bool mysql_triggers_next(struct input *triggers, struct mysql_stored_program *trigger)
 {
     uint64_t event;
-    bool read = cursor_le(triggers, 1, &event) && cursor_le(triggers, 8, &trigger->sql_mode) &&
-                name_list_next(triggers, &trigger->name) &&
-                cursor_counted(triggers, 4, &trigger->body);
+    bool read = input_le(triggers, 1, &event) && input_le(triggers, 8, &trigger->sql_mode) &&
+                mysql_name_list_next(triggers, &trigger->name) &&
+                input_counted(triggers, 4, &trigger->body);
     trigger->event = (enum entry_event)event;
     return read;
 }
 
-static void encode(struct buf *record, const struct stored_program *trigger)
+static void encode(struct buf *record, const struct mysql_stored_program *trigger)
 {
     buf_add_le(record, 1, trigger->event);
     buf_add_le(record, 8, trigger->sql_mode);
-    name_list_add(record, trigger->name);
+    mysql_name_list_add(record, trigger->name);
     buf_add_counted(record, 4, trigger->body);
 }
 
-void triggers_add(struct history *h, struct table_name table, const struct stored_program *trigger)
+void mysql_triggers_add(struct history *h, struct table_name table,
+                        const struct mysql_stored_program *trigger)
 {
-    struct buf record = triggers_load(h, table);
+    struct buf record = mysql_triggers_load(h, table);
     encode(&record, trigger);
     set_record(h, TRIGGERS, table, buf_span(&record));
     buf_free(&record);
 }
 
-bool triggers_are_complete(const struct history *h, struct table_name table)
+bool mysql_triggers_are_complete(const struct history *h, struct table_name table)
 {
     return history_get(h, ALL_COMPLETE).data || get_record(h, COMPLETE, table).data;
 }
 
-void triggers_set_complete(struct history *h, struct table_name table)
+void mysql_triggers_set_complete(struct history *h, struct table_name table)
 {
     if (!table.table)
         history_put(h, ALL_COMPLETE, span_of("1"));
-    else if (!triggers_are_complete(h, table))
+    else if (!mysql_triggers_are_complete(h, table))
         set_record(h, COMPLETE, table, span_of("1"));
 }
 
 static struct buf function_key(struct table_name name)
 {
-    struct buf key = name_record_key(FUNCTION, (struct table_name){ name.schema, "" });
-    name_add_folded(&key, &(struct server){ .lower_case_table_names = 1 }, name.table);
+    struct buf key = mysql_name_record_key(FUNCTION, (struct table_name){ name.schema, "" });
+    mysql_name_add_folded(&key, &(struct mysql_server_info){ .lower_case_table_names = 1 },
+                          name.table);
     return key;
 }
 
-bool function_find(const struct history *h, struct table_name name, struct stored_program *function)
+bool mysql_function_find(const struct history *h, struct table_name name,
+                         struct mysql_stored_program *function)
 {
     struct buf key = function_key(name);
-    struct cursor record = cursor_over(history_get(h, buf_span(&key)));
+    struct input record = input_over(history_get(h, buf_span(&key)));
     buf_free(&key);
-    return triggers_next(&record, function);
+    return mysql_triggers_next(&record, function);
 }
 
-bool functions_may_write(const struct history *h)
+bool mysql_functions_may_write(const struct history *h)
 {
     return history_get(h, FUNCTIONS_WRITE).data != NULL;
 }
 
-void function_add(struct history *h, const struct server *server, const char *schema,
-                  const struct stored_program *function)
+void mysql_function_add(struct history *h, const struct mysql_server_info *server,
+                        const char *schema, const struct mysql_stored_program *function)
 {
     struct buf key = function_key((struct table_name){ schema, function->name }), record = { 0 };
-    struct dml text;
+    struct mysql_dml text;
     encode(&record, function);
     history_put(h, buf_span(&key), buf_span(&record));
-    dml_read(&text, function->body,
-             (struct dialect){ server->mariadb, server->version, .mode = function->sql_mode },
-             schema);
+    mysql_dml_read(
+        &text, function->body,
+        (struct mysql_syntax){ server->mariadb, server->version, .mode = function->sql_mode },
+        schema);
     if (function->body.size == 0 || text.opaque || text.write_count > 0)
         history_put(h, FUNCTIONS_WRITE, span_of("1"));
-    dml_free(&text);
+    mysql_dml_free(&text);
     buf_free(&key);
     buf_free(&record);
 }
@@ -129,19 +133,19 @@ static void function_drop(struct history *h, struct table_name name)
     buf_free(&key);
 }
 
-bool view_is_known(const struct history *h, struct table_name name)
+bool mysql_view_is_known(const struct history *h, struct table_name name)
 {
     return get_record(h, VIEW, name).data != NULL;
 }
 
-void view_add(struct history *h, struct table_name name)
+void mysql_view_add(struct history *h, struct table_name name)
 {
     set_record(h, VIEW, name, span_of("1"));
 }
 
 /* CREATE or DROP of a stored object. */
 struct object_statement {
-    struct lexer lexer;
+    struct mysql_lexer lexer;
     bool creates, conditional;
     enum {
         OBJECT_NONE,
@@ -149,52 +153,53 @@ struct object_statement {
         OBJECT_FUNCTION,
         OBJECT_VIEW
     } kind;
-    struct stored_program program;
+    struct mysql_stored_program program;
     struct buf room;
     struct table_name table; /* that has the trigger; or the object's own name */
 };
 
 static void read_trigger_head(struct object_statement *s)
 {
-    struct lexer *l = &s->lexer;
-    lexer_next(l); /* BEFORE or AFTER */
-    s->program.event = lexer_sees(l, "INSERT OR|UPDATE OR|DELETE OR") ? EVENT_NONE
-                       : lexer_sees(l, "INSERT")                      ? EVENT_INSERT
-                       : lexer_sees(l, "UPDATE")                      ? EVENT_UPDATE
-                                                                      : EVENT_DELETE;
-    while (l->at.kind != TOKEN_END && !lexer_take(l, "ON"))
-        lexer_next(l);
-    s->table = lexer_table_name(l, s->table.schema);
+    struct mysql_lexer *l = &s->lexer;
+    mysql_lexer_next(l); /* BEFORE or AFTER */
+    s->program.event = mysql_lexer_sees(l, "INSERT OR|UPDATE OR|DELETE OR") ? EVENT_NONE
+                       : mysql_lexer_sees(l, "INSERT")                      ? EVENT_INSERT
+                       : mysql_lexer_sees(l, "UPDATE")                      ? EVENT_UPDATE
+                                                                            : EVENT_DELETE;
+    while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_take(l, "ON"))
+        mysql_lexer_next(l);
+    s->table = mysql_lexer_table_name(l, s->table.schema);
 }
 
-static void read_statement(struct object_statement *s, const struct parsed *p)
+static void read_statement(struct object_statement *s, const struct mysql_ddl *p)
 {
-    struct lexer *l = &s->lexer;
+    struct mysql_lexer *l = &s->lexer;
     *s = (struct object_statement){ 0 };
-    lexer_open(l, p->in->sql, p->lexer.dialect);
-    s->creates = lexer_take(l, "CREATE");
-    if (p->kind != STATEMENT_SILENT || (!s->creates && !lexer_take(l, "DROP")))
+    mysql_lexer_open(l, p->in->sql, p->lexer.dialect);
+    s->creates = mysql_lexer_take(l, "CREATE");
+    if (p->kind != MYSQL_STATEMENT_SILENT || (!s->creates && !mysql_lexer_take(l, "DROP")))
         return;
     /* The server logs the definer in quotes, so that it holds none of these words. */
-    while (s->creates && l->at.kind != TOKEN_END &&
-           !lexer_sees(l, "TRIGGER|FUNCTION|PROCEDURE|VIEW|EVENT|PACKAGE|USER|ROLE|SERVER"))
-        lexer_next(l);
-    s->kind = lexer_take(l, "TRIGGER")    ? OBJECT_TRIGGER
-              : lexer_take(l, "FUNCTION") ? OBJECT_FUNCTION
-              : lexer_take(l, "VIEW")     ? OBJECT_VIEW
-                                          : OBJECT_NONE;
-    s->conditional = lexer_take(l, "IF NOT EXISTS|IF EXISTS");
-    s->table = lexer_table_name(l, p->default_schema);
-    s->program = (struct stored_program){ .name = s->table.table, .sql_mode = l->dialect.mode };
+    while (s->creates && l->at.kind != MYSQL_TOKEN_END &&
+           !mysql_lexer_sees(l, "TRIGGER|FUNCTION|PROCEDURE|VIEW|EVENT|PACKAGE|USER|ROLE|SERVER"))
+        mysql_lexer_next(l);
+    s->kind = mysql_lexer_take(l, "TRIGGER")    ? OBJECT_TRIGGER
+              : mysql_lexer_take(l, "FUNCTION") ? OBJECT_FUNCTION
+              : mysql_lexer_take(l, "VIEW")     ? OBJECT_VIEW
+                                                : OBJECT_NONE;
+    s->conditional = mysql_lexer_take(l, "IF NOT EXISTS|IF EXISTS");
+    s->table = mysql_lexer_table_name(l, p->default_schema);
+    s->program =
+        (struct mysql_stored_program){ .name = s->table.table, .sql_mode = l->dialect.mode };
     if (s->creates && s->kind == OBJECT_TRIGGER)
         read_trigger_head(s);
     s->program.body = (struct span){ l->at.text.data, l->at.text.size + l->at.rest.left };
-    s->table = name_fold(&s->room, p->in->server, s->table);
+    s->table = mysql_name_fold(&s->room, p->in->server, s->table);
 }
 
 static void free_statement(struct object_statement *s)
 {
-    lexer_close(&s->lexer);
+    mysql_lexer_close(&s->lexer);
     buf_free(&s->room);
 }
 
@@ -207,8 +212,8 @@ static bool remove_from_record(void *removal, struct span key, struct span value
 {
     const struct removal *r = removal;
     struct buf kept = { 0 };
-    struct stored_program trigger;
-    for (struct cursor c = cursor_over(value); triggers_next(&c, &trigger);) {
+    struct mysql_stored_program trigger;
+    for (struct input c = input_over(value); mysql_triggers_next(&c, &trigger);) {
         if (strcmp(trigger.name, r->name) != 0)
             encode(&kept, &trigger);
     }
@@ -222,12 +227,12 @@ static bool remove_from_record(void *removal, struct span key, struct span value
 
 static void remove_trigger(struct history *h, const char *schema, const char *name)
 {
-    struct buf prefix = name_record_key(TRIGGERS, (struct table_name){ schema, "" });
+    struct buf prefix = mysql_name_record_key(TRIGGERS, (struct table_name){ schema, "" });
     history_each(h, buf_span(&prefix), remove_from_record, &(struct removal){ h, name });
     buf_free(&prefix);
 }
 
-bool stored_objects_are_named(const struct parsed *p)
+bool mysql_stored_objects_are_named(const struct mysql_ddl *p)
 {
     struct object_statement s;
     read_statement(&s, p);
@@ -235,37 +240,37 @@ bool stored_objects_are_named(const struct parsed *p)
     return s.kind != OBJECT_NONE;
 }
 
-void stored_objects_apply(const struct parsed *p, struct history *h)
+void mysql_stored_objects_apply(const struct mysql_ddl *p, struct history *h)
 {
     struct object_statement s;
-    struct stored_program old;
+    struct mysql_stored_program old;
     read_statement(&s, p);
     if (s.kind == OBJECT_VIEW)
-        view_add(h, s.table);
+        mysql_view_add(h, s.table);
     if (s.kind == OBJECT_FUNCTION && !s.creates)
         function_drop(h, s.table);
     if (s.kind == OBJECT_FUNCTION && s.creates &&
-        !(s.conditional && function_find(h, s.table, &old)))
-        function_add(h, p->in->server, s.table.schema, &s.program);
+        !(s.conditional && mysql_function_find(h, s.table, &old)))
+        mysql_function_add(h, p->in->server, s.table.schema, &s.program);
     if (s.kind == OBJECT_TRIGGER && (!s.creates || p->replaces))
         remove_trigger(h, s.table.schema, s.program.name);
     if (s.kind == OBJECT_TRIGGER && s.creates)
-        triggers_add(h, s.table, &s.program);
+        mysql_triggers_add(h, s.table, &s.program);
     free_statement(&s);
 }
 
-bool stored_objects_undo(const struct parsed *p, struct history *h)
+bool mysql_stored_objects_undo(const struct mysql_ddl *p, struct history *h)
 {
     struct object_statement s;
     read_statement(&s, p);
     bool destroyed = !s.creates || p->replaces, adds = s.creates && !s.conditional;
     s.program.body.size = 0;
     if (s.kind == OBJECT_VIEW)
-        view_add(h, s.table);
+        mysql_view_add(h, s.table);
     if (s.kind == OBJECT_FUNCTION && adds)
         function_drop(h, s.table);
     if (s.kind == OBJECT_FUNCTION && destroyed)
-        function_add(h, p->in->server, s.table.schema, &s.program);
+        mysql_function_add(h, p->in->server, s.table.schema, &s.program);
     if (s.kind == OBJECT_TRIGGER && adds)
         remove_trigger(h, s.table.schema, s.program.name);
     /* DROP TRIGGER does not say which table had the trigger. */
@@ -282,28 +287,28 @@ static void copy_records(const struct history *from, struct table_name from_name
     set_record(to, COMPLETE, to_name, get_record(from, COMPLETE, from_name));
 }
 
-void triggers_copy(const struct history *from, struct history *to, struct table_name table)
+void mysql_triggers_copy(const struct history *from, struct history *to, struct table_name table)
 {
     copy_records(from, table, to, table);
 }
 
-void triggers_drop(struct history *h, struct table_name table)
+void mysql_triggers_drop(struct history *h, struct table_name table)
 {
     set_record(h, TRIGGERS, table, span_of(""));
     set_record(h, COMPLETE, table, span_of(""));
 }
 
-void triggers_rename(struct history *h, struct table_name from, struct table_name to)
+void mysql_triggers_rename(struct history *h, struct table_name from, struct table_name to)
 {
-    if (name_same_table(from, to))
+    if (mysql_name_same_table(from, to))
         return;
-    if (view_is_known(h, from))
-        view_add(h, to);
+    if (mysql_view_is_known(h, from))
+        mysql_view_add(h, to);
     copy_records(h, from, h, to);
-    triggers_drop(h, from);
+    mysql_triggers_drop(h, from);
 }
 
-void triggers_clear(struct history *h)
+void mysql_triggers_clear(struct history *h)
 {
     history_drop_all(h, span_of(TRIGGERS));
     history_drop_all(h, ALL_COMPLETE);

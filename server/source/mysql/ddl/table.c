@@ -7,23 +7,23 @@
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/name.h"
 
-struct table *table_new(void)
+struct mysql_table *mysql_table_new(void)
 {
-    return xcalloc(1, sizeof(struct table));
+    return xcalloc(1, sizeof(struct mysql_table));
 }
 
-static void remove_indexes(struct table *t)
+static void remove_indexes(struct mysql_table *t)
 {
     while (t->index_count > 0)
-        table_remove_index(t, &t->indexes[t->index_count - 1]);
+        mysql_table_remove_index(t, &t->indexes[t->index_count - 1]);
 }
 
-void table_free(struct table *t)
+void mysql_table_free(struct mysql_table *t)
 {
     if (!t)
         return;
     while (t->column_count > 0)
-        table_remove_column(t, &t->columns[t->column_count - 1]);
+        mysql_table_remove_column(t, &t->columns[t->column_count - 1]);
     remove_indexes(t);
     free(t->columns);
     free(t->indexes);
@@ -33,45 +33,45 @@ void table_free(struct table *t)
     free(t);
 }
 
-struct column *table_add_column(struct table *t, const char *name)
+struct mysql_column *mysql_table_add_column(struct mysql_table *t, const char *name)
 {
     t->columns = xrealloc(t->columns, t->column_count + 1, sizeof *t->columns);
-    t->columns[t->column_count] = (struct column){ .name = xstrdup(name) };
+    t->columns[t->column_count] = (struct mysql_column){ .name = xstrdup(name) };
     return &t->columns[t->column_count++];
 }
 
-struct index *table_add_index(struct table *t, const char *name)
+struct mysql_index *mysql_table_add_index(struct mysql_table *t, const char *name)
 {
     t->indexes = xrealloc(t->indexes, t->index_count + 1, sizeof *t->indexes);
-    t->indexes[t->index_count] = (struct index){ .name = xstrdup(name) };
+    t->indexes[t->index_count] = (struct mysql_index){ .name = xstrdup(name) };
     return &t->indexes[t->index_count++];
 }
 
-void table_add_part(struct index *index, const char *column, unsigned prefix)
+void mysql_table_add_part(struct mysql_index *index, const char *column, unsigned prefix)
 {
     index->parts = xrealloc(index->parts, index->part_count + 1, sizeof *index->parts);
-    index->parts[index->part_count++] = (struct index_part){ xstrdup(column), prefix };
+    index->parts[index->part_count++] = (struct mysql_index_part){ xstrdup(column), prefix };
 }
 
-struct column *table_column(const struct table *t, const char *name)
+struct mysql_column *mysql_table_column(const struct mysql_table *t, const char *name)
 {
     for (size_t i = 0; i < t->column_count; i++) {
-        if (name_equal(t->columns[i].name, name))
+        if (mysql_name_equal(t->columns[i].name, name))
             return &t->columns[i];
     }
     return NULL;
 }
 
-struct index *table_index(const struct table *t, const char *name)
+struct mysql_index *mysql_table_index(const struct mysql_table *t, const char *name)
 {
     for (size_t i = 0; i < t->index_count; i++) {
-        if (t->indexes[i].name && name_equal(t->indexes[i].name, name))
+        if (t->indexes[i].name && mysql_name_equal(t->indexes[i].name, name))
             return &t->indexes[i];
     }
     return NULL;
 }
 
-void table_remove_column(struct table *t, struct column *column)
+void mysql_table_remove_column(struct mysql_table *t, struct mysql_column *column)
 {
     free(column->name);
     free(column->type);
@@ -80,7 +80,7 @@ void table_remove_column(struct table *t, struct column *column)
     memmove(column, column + 1, (size_t)(t->columns + t->column_count - column) * sizeof *column);
 }
 
-void table_remove_index(struct table *t, struct index *index)
+void mysql_table_remove_index(struct mysql_table *t, struct mysql_index *index)
 {
     for (size_t i = 0; i < index->part_count; i++)
         free(index->parts[i].column);
@@ -90,15 +90,15 @@ void table_remove_index(struct table *t, struct index *index)
     memmove(index, index + 1, (size_t)(t->indexes + t->index_count - index) * sizeof *index);
 }
 
-void table_remove_hidden(struct table *t)
+void mysql_table_remove_hidden(struct mysql_table *t)
 {
     for (size_t i = t->column_count; i-- > 0;) {
         if (t->columns[i].hidden)
-            table_remove_column(t, &t->columns[i]);
+            mysql_table_remove_column(t, &t->columns[i]);
     }
 }
 
-bool table_has_key(const struct table *t)
+bool mysql_table_has_key(const struct mysql_table *t)
 {
     for (size_t i = 0; i < t->column_count; i++) {
         if (t->columns[i].key)
@@ -107,55 +107,55 @@ bool table_has_key(const struct table *t)
     return false;
 }
 
-static struct column *add_hidden(struct table *t, const char *name, const char *type)
+static struct mysql_column *add_hidden(struct mysql_table *t, const char *name, const char *type)
 {
-    struct column *column = table_add_column(t, name);
+    struct mysql_column *column = mysql_table_add_column(t, name);
     column->type = xstrdup(type);
     column->hidden = true;
     return column;
 }
 
-static void derive_key(struct table *t)
+static void derive_key(struct mysql_table *t)
 {
-    struct index *primary = table_index(t, "PRIMARY");
+    struct mysql_index *primary = mysql_table_index(t, "PRIMARY");
     if (!primary)
         return;
     for (size_t i = 0; i < primary->part_count; i++) {
-        struct column *column = table_column(t, primary->parts[i].column);
+        struct mysql_column *column = mysql_table_column(t, primary->parts[i].column);
         if (column)
             column->key = true;
     }
-    table_remove_index(t, primary);
+    mysql_table_remove_index(t, primary);
 }
 
-static void derive_period(struct table *t)
+static void derive_period(struct mysql_table *t)
 {
     for (size_t i = 0; i < t->column_count; i++) {
-        if (t->columns[i].origin == COLUMN_ROW_START)
+        if (t->columns[i].origin == MYSQL_COLUMN_ROW_START)
             return;
     }
-    add_hidden(t, "row_start", "timestamp(6)")->origin = COLUMN_ROW_START;
-    add_hidden(t, "row_end", "timestamp(6)")->origin = COLUMN_ROW_END;
+    add_hidden(t, "row_start", "timestamp(6)")->origin = MYSQL_COLUMN_ROW_START;
+    add_hidden(t, "row_end", "timestamp(6)")->origin = MYSQL_COLUMN_ROW_END;
 }
 
-static void add_hash_column(struct table *t)
+static void add_hash_column(struct mysql_table *t)
 {
     struct buf name = { 0 };
     unsigned number = 0;
     do {
         name.size = 0;
         buf_printf(&name, "DB_ROW_HASH_%u", ++number);
-    } while (table_column(t, buf_text(&name)));
+    } while (mysql_table_column(t, buf_text(&name)));
     add_hidden(t, buf_text(&name), "bigint(20) unsigned")->nullable_unsure = true;
     buf_free(&name);
 }
 
-static void derive_hashes(struct table *t)
+static void derive_hashes(struct mysql_table *t)
 {
     /* MEMORY has real hash indexes, which need no column. */
     bool native = t->engine && strcasecmp(t->engine, "MEMORY") == 0;
     for (size_t i = 0; i < t->index_count; i++) {
-        struct index *index = &t->indexes[i];
+        struct mysql_index *index = &t->indexes[i];
         index->hash = index->hash && index->unique && !native && !t->hashes_unsure;
         if (index->hash)
             add_hash_column(t);
@@ -163,24 +163,24 @@ static void derive_hashes(struct table *t)
 }
 
 /* Beside a primary key of other columns, a column of that name is the table's own. */
-static void remove_row_id(struct table *t, const char *name)
+static void remove_row_id(struct mysql_table *t, const char *name)
 {
     if (!name || t->column_count < 2)
         return;
-    struct column *last = &t->columns[t->column_count - 1];
-    for (const struct column *column = t->columns; column < last; column++) {
+    struct mysql_column *last = &t->columns[t->column_count - 1];
+    for (const struct mysql_column *column = t->columns; column < last; column++) {
         if (column->key)
             return;
     }
     if (strcmp(last->name, name) == 0)
-        table_remove_column(t, last);
+        mysql_table_remove_column(t, last);
 }
 
-void table_derive(struct table *t, const struct server *server)
+void mysql_table_derive(struct mysql_table *t, const struct mysql_server_info *server)
 {
-    table_remove_hidden(t);
+    mysql_table_remove_hidden(t);
     derive_key(t);
-    remove_row_id(t, server_row_id(server));
+    remove_row_id(t, mysql_server_row_id(server));
     if (!server->mariadb) {
         remove_indexes(t);
         t->versioned = t->hashes_unsure = false;
@@ -198,12 +198,12 @@ static void print_after(struct buf *text, const char *label, const char *value)
     utf8_add_printable(text, span_of(value));
 }
 
-static void print_column(const struct column *column, size_t position, struct buf *text)
+static void print_column(const struct mysql_column *column, size_t position, struct buf *text)
 {
     static const char *const origins[] = {
-        [COLUMN_GENERATED] = "generated",
-        [COLUMN_ROW_START] = "row start",
-        [COLUMN_ROW_END] = "row end",
+        [MYSQL_COLUMN_GENERATED] = "generated",
+        [MYSQL_COLUMN_ROW_START] = "row start",
+        [MYSQL_COLUMN_ROW_END] = "row end",
     };
     buf_printf(text, "%4zu", position);
     print_after(text, "  ", column->name);
@@ -217,10 +217,10 @@ static void print_column(const struct column *column, size_t position, struct bu
     buf_add_byte(text, '\n');
 }
 
-void table_print(const struct table *t, struct buf *text)
+void mysql_table_print(const struct mysql_table *t, struct buf *text)
 {
-    if (t->state != TABLE_KNOWN) {
-        buf_add_text(text, t->state == TABLE_SKIPPED ? "skipped" : "unknown");
+    if (t->state != MYSQL_TABLE_KNOWN) {
+        buf_add_text(text, t->state == MYSQL_TABLE_SKIPPED ? "skipped" : "unknown");
         print_after(text, ": ", t->reason);
         buf_add_byte(text, '\n');
     }

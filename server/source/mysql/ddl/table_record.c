@@ -40,16 +40,16 @@ static void add_text(struct buf *b, const char *text)
 }
 
 /* *text points into the record. */
-static bool take_text(struct cursor *c, const char **text)
+static bool take_text(struct input *c, const char **text)
 {
     const uint8_t *end = c->left > 0 ? memchr(c->at, 0, c->left) : NULL;
     if (!end)
         return false;
     *text = end == c->at ? NULL : (const char *)c->at;
-    return cursor_skip(c, (size_t)(end - c->at) + 1);
+    return input_skip(c, (size_t)(end - c->at) + 1);
 }
 
-static bool take_copy(struct cursor *c, char **copy)
+static bool take_copy(struct input *c, char **copy)
 {
     const char *text;
     if (!take_text(c, &text))
@@ -58,7 +58,7 @@ static bool take_copy(struct cursor *c, char **copy)
     return true;
 }
 
-static void add_column(struct buf *b, const struct column *column, const char *last_charset)
+static void add_column(struct buf *b, const struct mysql_column *column, const char *last_charset)
 {
     bool own = !span_equal(span_of(column->charset), span_of(last_charset));
     buf_add_le(b, 1,
@@ -72,14 +72,14 @@ static void add_column(struct buf *b, const struct column *column, const char *l
         add_text(b, column->charset);
 }
 
-static bool take_column(struct cursor *c, struct table *t, const char **charset)
+static bool take_column(struct input *c, struct mysql_table *t, const char **charset)
 {
     uint64_t flags;
     const char *name, *type;
-    if (!cursor_le(c, 1, &flags) || !take_text(c, &name) || !name || !take_text(c, &type) ||
-        !type || (flags & HAS_OWN_CHARSET && !take_text(c, charset)))
+    if (!input_le(c, 1, &flags) || !take_text(c, &name) || !name || !take_text(c, &type) || !type ||
+        (flags & HAS_OWN_CHARSET && !take_text(c, charset)))
         return false;
-    struct column *column = table_add_column(t, name);
+    struct mysql_column *column = mysql_table_add_column(t, name);
     column->type = xstrdup(type);
     column->charset = xstrdup(*charset);
     column->nullable = flags & IS_NULLABLE;
@@ -87,18 +87,18 @@ static bool take_column(struct cursor *c, struct table *t, const char **charset)
     column->key = flags & IS_KEY;
     column->hidden = flags & IS_HIDDEN;
     column->invisible = flags & IS_INVISIBLE;
-    column->origin = (enum column_origin)(flags >> ORIGIN_SHIFT);
+    column->origin = (enum mysql_column_origin)(flags >> ORIGIN_SHIFT);
     return true;
 }
 
-static void add_index(struct buf *b, const struct table *t, const struct index *index)
+static void add_index(struct buf *b, const struct mysql_table *t, const struct mysql_index *index)
 {
     buf_add_le(b, 1, (index->unique ? IS_UNIQUE : 0U) | (index->hash ? IS_HASH : 0U));
     add_text(b, index->name);
     size_t count_at = b->size;
     buf_add_byte(b, 0);
     for (size_t i = 0; i < index->part_count && i < UINT8_MAX; i++) {
-        const struct column *column = table_column(t, index->parts[i].column);
+        const struct mysql_column *column = mysql_table_column(t, index->parts[i].column);
         if (!column || column->hidden)
             continue;
         buf_add_le(b, 2, (uint64_t)(column - t->columns));
@@ -107,28 +107,28 @@ static void add_index(struct buf *b, const struct table *t, const struct index *
     }
 }
 
-static bool take_index(struct cursor *c, struct table *t)
+static bool take_index(struct input *c, struct mysql_table *t)
 {
     uint64_t flags, count, position, prefix;
     const char *name;
-    if (!cursor_le(c, 1, &flags) || !take_text(c, &name) || !name || !cursor_le(c, 1, &count))
+    if (!input_le(c, 1, &flags) || !take_text(c, &name) || !name || !input_le(c, 1, &count))
         return false;
-    struct index *index = table_add_index(t, name);
+    struct mysql_index *index = mysql_table_add_index(t, name);
     index->unique = flags & IS_UNIQUE;
     index->hash = flags & IS_HASH;
     while (count-- > 0) {
-        if (!cursor_le(c, 2, &position) || position >= t->column_count || !cursor_le(c, 2, &prefix))
+        if (!input_le(c, 2, &position) || position >= t->column_count || !input_le(c, 2, &prefix))
             return false;
-        table_add_part(index, t->columns[position].name, (unsigned)prefix);
+        mysql_table_add_part(index, t->columns[position].name, (unsigned)prefix);
     }
     return true;
 }
 
-static void add_table(struct buf *b, const struct table *t)
+static void add_table(struct buf *b, const struct mysql_table *t)
 {
     buf_add_byte(b, RECORD_VERSION);
     buf_add_le(b, 1, t->state);
-    if (t->state != TABLE_KNOWN) {
+    if (t->state != MYSQL_TABLE_KNOWN) {
         add_text(b, t->reason);
         return;
     }
@@ -143,17 +143,17 @@ static void add_table(struct buf *b, const struct table *t)
         add_index(b, t, &t->indexes[i]);
 }
 
-static bool take_table(struct cursor *c, struct table *t)
+static bool take_table(struct input *c, struct mysql_table *t)
 {
     uint64_t version, state, flags, count;
-    if (!cursor_le(c, 1, &version) || version != RECORD_VERSION || !cursor_le(c, 1, &state) ||
-        state > TABLE_SKIPPED)
+    if (!input_le(c, 1, &version) || version != RECORD_VERSION || !input_le(c, 1, &state) ||
+        state > MYSQL_TABLE_SKIPPED)
         return false;
-    t->state = (enum table_state)state;
-    if (t->state != TABLE_KNOWN)
+    t->state = (enum mysql_table_state)state;
+    if (t->state != MYSQL_TABLE_KNOWN)
         return take_copy(c, &t->reason);
-    if (!cursor_le(c, 1, &flags) || !take_copy(c, &t->charset) || !take_copy(c, &t->engine) ||
-        !cursor_le(c, 2, &count))
+    if (!input_le(c, 1, &flags) || !take_copy(c, &t->charset) || !take_copy(c, &t->engine) ||
+        !input_le(c, 2, &count))
         return false;
     t->versioned = flags & IS_VERSIONED;
     t->hashes_unsure = flags & HASHES_UNSURE;
@@ -161,83 +161,87 @@ static bool take_table(struct cursor *c, struct table *t)
         if (!take_column(c, t, &charset))
             return false;
     }
-    if (!cursor_le(c, 2, &count))
+    if (!input_le(c, 2, &count))
         return false;
     while (count > 0 && take_index(c, t))
         count--;
     return count == 0;
 }
 
-bool table_name_equal(const struct server *server, struct table_name a, struct table_name b)
+bool mysql_table_name_equal(const struct mysql_server_info *server, struct table_name a,
+                            struct table_name b)
 {
     if (!a.schema || !a.table || !b.schema || !b.table)
         return false;
     struct buf first = { 0 }, second = { 0 };
-    name_add_table_key(&first, server, a);
-    name_add_table_key(&second, server, b);
+    mysql_name_add_table_key(&first, server, a);
+    mysql_name_add_table_key(&second, server, b);
     bool same = span_equal(buf_span(&first), buf_span(&second));
     buf_free(&first);
     buf_free(&second);
     return same;
 }
 
-bool table_exists(const struct history *h, const struct server *server, struct table_name name)
+bool mysql_table_exists(const struct history *h, const struct mysql_server_info *server,
+                        struct table_name name)
 {
     struct buf key = { 0 };
-    name_add_table_key(&key, server, name);
+    mysql_name_add_table_key(&key, server, name);
     bool found = history_get(h, buf_span(&key)).data != NULL;
     buf_free(&key);
     return found;
 }
 
-struct table *table_load(const struct history *h, const struct server *server,
-                         struct table_name name)
+struct mysql_table *mysql_table_load(const struct history *h,
+                                     const struct mysql_server_info *server, struct table_name name)
 {
     struct buf key = { 0 };
-    name_add_table_key(&key, server, name);
-    struct cursor record = cursor_over(history_get(h, buf_span(&key)));
+    mysql_name_add_table_key(&key, server, name);
+    struct input record = input_over(history_get(h, buf_span(&key)));
     buf_free(&key);
     if (!record.at)
         return NULL;
-    struct table *t = table_new();
+    struct mysql_table *t = mysql_table_new();
     if (!take_table(&record, t) || record.left > 0) {
-        table_free(t);
-        t = table_new();
-        t->state = TABLE_UNKNOWN;
+        mysql_table_free(t);
+        t = mysql_table_new();
+        t->state = MYSQL_TABLE_UNKNOWN;
     }
-    if (t->state != TABLE_KNOWN && !t->reason)
+    if (t->state != MYSQL_TABLE_KNOWN && !t->reason)
         t->reason = xstrdup("its stored structure is damaged, or is from a newer canald");
     return t;
 }
 
-void table_store(struct history *h, const struct server *server, struct table_name name,
-                 const struct table *t)
+void mysql_table_store(struct history *h, const struct mysql_server_info *server,
+                       struct table_name name, const struct mysql_table *t)
 {
     struct buf key = { 0 }, record = { 0 };
-    name_add_table_key(&key, server, name);
+    mysql_name_add_table_key(&key, server, name);
     add_table(&record, t);
     history_put(h, buf_span(&key), buf_span(&record));
     buf_free(&key);
     buf_free(&record);
 }
 
-void table_store_unknown(struct history *h, const struct server *server, struct table_name name,
-                         enum table_state state, const char *reason)
+void mysql_table_store_unknown(struct history *h, const struct mysql_server_info *server,
+                               struct table_name name, enum mysql_table_state state,
+                               const char *reason)
 {
-    struct table t = { .state = state, .reason = xstrdup(reason) };
-    table_store(h, server, name, &t);
+    struct mysql_table t = { .state = state, .reason = xstrdup(reason) };
+    mysql_table_store(h, server, name, &t);
     free(t.reason);
 }
 
-void table_drop(struct history *h, const struct server *server, struct table_name name)
+void mysql_table_drop(struct history *h, const struct mysql_server_info *server,
+                      struct table_name name)
 {
     struct buf key = { 0 };
-    name_add_table_key(&key, server, name);
+    mysql_name_add_table_key(&key, server, name);
     history_drop(h, buf_span(&key));
     buf_free(&key);
 }
 
-struct walk {
+struct table_record_walk {
     bool (*visit)(void *arg, struct table_name name);
     void *arg;
     struct buf key; /* a copy, since visit may drop the record */
@@ -246,26 +250,26 @@ struct walk {
 static bool visit_record(void *arg, struct span key, struct span value)
 {
     (void)value;
-    struct walk *walk = arg;
+    struct table_record_walk *walk = arg;
     walk->key.size = 0;
     buf_add_span(&walk->key, key);
     const char *text = buf_text(&walk->key);
     size_t table_at = strlen(text) + 1;
     if (table_at > key.size)
         return true;
-    return walk->visit(walk->arg,
-                       (struct table_name){ text + strlen(NAME_TABLE_PREFIX), text + table_at });
+    return walk->visit(
+        walk->arg, (struct table_name){ text + strlen(MYSQL_TABLE_KEY_PREFIX), text + table_at });
 }
 
-void table_each(struct history *h, const struct server *server, const char *schema,
-                bool (*visit)(void *arg, struct table_name name), void *arg)
+void mysql_table_each(struct history *h, const struct mysql_server_info *server, const char *schema,
+                      bool (*visit)(void *arg, struct table_name name), void *arg)
 {
-    struct walk walk = { .visit = visit, .arg = arg };
+    struct table_record_walk walk = { .visit = visit, .arg = arg };
     struct buf prefix = { 0 };
     if (schema)
-        name_add_table_key(&prefix, server, (struct table_name){ schema, "" });
+        mysql_name_add_table_key(&prefix, server, (struct table_name){ schema, "" });
     else
-        buf_add_text(&prefix, NAME_TABLE_PREFIX);
+        buf_add_text(&prefix, MYSQL_TABLE_KEY_PREFIX);
     history_each(h, buf_span(&prefix), visit_record, &walk);
     buf_free(&prefix);
     buf_free(&walk.key);

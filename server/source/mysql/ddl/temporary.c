@@ -8,15 +8,16 @@
 
 static const char mark_prefix[] = "temporary/marked/";
 
-static struct buf key_of(const struct parsed *p, struct table_name name)
+static struct buf key_of(const struct mysql_ddl *p, struct table_name name)
 {
     struct buf key = { 0 };
     buf_printf(&key, "temporary/%" PRIu64 "/", p->in->query->thread_id);
-    name_add_table_key(&key, p->in->server, name);
+    mysql_name_add_table_key(&key, p->in->server, name);
     return key;
 }
 
-bool temporary_exists(const struct parsed *p, const struct history *h, struct table_name name)
+bool mysql_temporary_exists(const struct mysql_ddl *p, const struct history *h,
+                            struct table_name name)
 {
     struct buf key = key_of(p, name);
     bool exists = history_get(h, buf_span(&key)).data != NULL;
@@ -24,7 +25,8 @@ bool temporary_exists(const struct parsed *p, const struct history *h, struct ta
     return exists;
 }
 
-void temporary_set(const struct parsed *p, struct history *h, struct table_name name, bool exists)
+void mysql_temporary_set(const struct mysql_ddl *p, struct history *h, struct table_name name,
+                         bool exists)
 {
     struct buf key = key_of(p, name);
     if (exists)
@@ -34,32 +36,33 @@ void temporary_set(const struct parsed *p, struct history *h, struct table_name 
     buf_free(&key);
 }
 
-void temporary_drop_all(struct history *h)
+void mysql_temporary_drop_all(struct history *h)
 {
     history_drop_all(h, span_of("temporary/"));
 }
 
-static struct buf mark_of(const struct parsed *p, struct table_name name)
+static struct buf mark_of(const struct mysql_ddl *p, struct table_name name)
 {
     struct buf key = { 0 };
     buf_add_text(&key, mark_prefix);
-    name_add_table_key(&key, p->in->server, name);
+    mysql_name_add_table_key(&key, p->in->server, name);
     return key;
 }
 
-void temporary_mark(const struct parsed *p, struct history *h, struct table_name name)
+void mysql_temporary_exclude_rename(const struct mysql_ddl *p, struct history *h,
+                                    struct table_name name)
 {
     struct buf key = mark_of(p, name);
     history_put(h, buf_span(&key), span_of(""));
     buf_free(&key);
 }
 
-void temporary_unmark_all(struct history *h)
+void mysql_temporary_clear_exclusions(struct history *h)
 {
     history_drop_all(h, span_of(mark_prefix));
 }
 
-static bool is_marked(const struct parsed *p, const struct history *h, struct table_name name)
+static bool is_marked(const struct mysql_ddl *p, const struct history *h, struct table_name name)
 {
     struct buf key = mark_of(p, name);
     bool marked = history_get(h, buf_span(&key)).data != NULL;
@@ -67,26 +70,26 @@ static bool is_marked(const struct parsed *p, const struct history *h, struct ta
     return marked;
 }
 
-static const struct table_name *temporary_renames(const struct parsed *p, size_t *count)
+static const struct table_name *temporary_renames(const struct mysql_ddl *p, size_t *count)
 {
     *count = p->temporary_renames.size / sizeof(struct table_name);
     return (const void *)p->temporary_renames.data;
 }
 
 /* Whether the name is a temporary table's after the renames that have been resolved so far. */
-static bool exists_after_renames(const struct parsed *p, const struct history *h,
+static bool exists_after_renames(const struct mysql_ddl *p, const struct history *h,
                                  struct table_name name)
 {
     size_t count;
     const struct table_name *names = temporary_renames(p, &count);
     while (count-- > 0) {
-        if (table_name_equal(p->in->server, names[count], name))
+        if (mysql_table_name_equal(p->in->server, names[count], name))
             return count % 2 == 1;
     }
-    return temporary_exists(p, h, name);
+    return mysql_temporary_exists(p, h, name);
 }
 
-static void resolve_renames(struct parsed *p, const struct history *h)
+static void resolve_renames(struct mysql_ddl *p, const struct history *h)
 {
     size_t kept = 0;
     for (size_t i = 0; i + 1 < p->table_count; i += 2) {
@@ -103,30 +106,30 @@ static void resolve_renames(struct parsed *p, const struct history *h)
 
 /* MySQL's RENAME TABLE takes the real table. MariaDB's does not, yet lacks the event's flag. The
  * flag alone does not tell either: in a stored routine it stays set for later statements. */
-void temporary_resolve(struct parsed *p, const struct history *h)
+void mysql_temporary_resolve(struct mysql_ddl *p, const struct history *h)
 {
-    if (p->kind != STATEMENT_TABLE || p->table_count == 0)
+    if (p->kind != MYSQL_STATEMENT_TABLE || p->table_count == 0)
         return;
-    if (p->verb == VERB_RENAME && p->in->server->mariadb)
+    if (p->verb == MYSQL_DDL_RENAME && p->in->server->mariadb)
         resolve_renames(p, h);
-    else if (p->verb == VERB_ALTER || p->event == EVENT_TRUNCATE)
-        p->temporary = p->in->query->thread_specific && temporary_exists(p, h, p->tables[0]);
+    else if (p->verb == MYSQL_DDL_ALTER || p->event == EVENT_TRUNCATE)
+        p->temporary = p->in->query->thread_specific && mysql_temporary_exists(p, h, p->tables[0]);
 }
 
-void temporary_apply(const struct parsed *p, struct history *h)
+void mysql_temporary_apply(const struct mysql_ddl *p, struct history *h)
 {
     size_t count;
     const struct table_name *renames = temporary_renames(p, &count);
     for (size_t i = 0; i < count; i++)
-        temporary_set(p, h, renames[i], i % 2 == 1);
+        mysql_temporary_set(p, h, renames[i], i % 2 == 1);
     if (!p->temporary)
         return;
-    if (p->verb == VERB_CREATE) {
-        temporary_set(p, h, p->tables[0], true);
-    } else if (p->second == SECOND_NEW_NAME) {
-        temporary_set(p, h, p->tables[0], false);
-        temporary_set(p, h, p->tables[1], true);
+    if (p->verb == MYSQL_DDL_CREATE) {
+        mysql_temporary_set(p, h, p->tables[0], true);
+    } else if (p->second == MYSQL_SECOND_TABLE_NEW_NAME) {
+        mysql_temporary_set(p, h, p->tables[0], false);
+        mysql_temporary_set(p, h, p->tables[1], true);
     }
-    for (size_t i = 0; p->verb == VERB_DROP && i < p->table_count; i++)
-        temporary_set(p, h, p->tables[i], false);
+    for (size_t i = 0; p->verb == MYSQL_DDL_DROP && i < p->table_count; i++)
+        mysql_temporary_set(p, h, p->tables[i], false);
 }

@@ -7,16 +7,20 @@
 /* Sets p->temporary also for DDL that does not say TEMPORARY, but names only such tables. The
  * temporary tables of a RENAME move from p->tables to p->temporary_renames. h is the history from
  * before the statement. */
-void temporary_resolve(struct parsed *p, const struct history *h);
+void mysql_temporary_resolve(struct mysql_ddl *p, const struct history *h);
 /* Records what a resolved statement does to temporary tables. That is never undone. */
-void temporary_apply(const struct parsed *p, struct history *h);
+void mysql_temporary_apply(const struct mysql_ddl *p, struct history *h);
 
 /* Whether the name is that of a temporary table of the statement's session. */
-bool temporary_exists(const struct parsed *p, const struct history *h, struct table_name name);
-void temporary_set(const struct parsed *p, struct history *h, struct table_name name, bool exists);
-void temporary_drop_all(struct history *h);
+bool mysql_temporary_exists(const struct mysql_ddl *p, const struct history *h,
+                            struct table_name name);
+void mysql_temporary_set(const struct mysql_ddl *p, struct history *h, struct table_name name,
+                         bool exists);
+void mysql_temporary_drop_all(struct history *h);
 
-/* Has temporary_resolve leave out the rename of that table, until the marks are dropped. Its new
- * name is not recorded, since the server logs no DROP for a table whose CREATE it did not log. */
-void temporary_mark(const struct parsed *p, struct history *h, struct table_name name);
-void temporary_unmark_all(struct history *h);
+/* Has mysql_temporary_resolve leave out the rename of that table, until the marks are dropped. Its
+ * new name is not recorded, since the server logs no DROP for a table whose CREATE it did not log.
+ */
+void mysql_temporary_exclude_rename(const struct mysql_ddl *p, struct history *h,
+                                    struct table_name name);
+void mysql_temporary_clear_exclusions(struct history *h);

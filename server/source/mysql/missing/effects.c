@@ -31,8 +31,8 @@ struct write {
     bool has_unseen_triggers;
 };
 
-struct walk {
-    struct effects *e;
+struct effects_walk {
+    struct mysql_effects *e;
     const struct history *h;
     const struct filter *filter;
     struct error *err;
@@ -41,29 +41,29 @@ struct walk {
     size_t count;
 
     /* For a statement. */
-    const struct parsed *p;
+    const struct mysql_ddl *p;
     bool rolled_back;
-    const struct dml *text; /* the one whose names are being looked at */
-    struct map schemas;     /* of the tables that its texts name */
-    bool names_parent;      /* a foreign key refers to one of those */
+    const struct mysql_dml *text; /* the one whose names are being looked at */
+    struct map schemas;           /* of the tables that its texts name */
+    bool names_parent;            /* a foreign key refers to one of those */
     bool failed;
 };
 
-void effects_clear(struct effects *e)
+void mysql_effects_clear(struct mysql_effects *e)
 {
     missing_rows_clear(&e->missing);
     buf_free(&e->changed);
     history_free(e->temporary);
     e->temporary = NULL;
-    e->untold = e->lacks_triggers = false;
+    e->unnamed = e->lacks_triggers = false;
 }
 
 /* Takes over cause. */
-static void queue(struct walk *w, struct dml_write what, bool by_text, char *cause)
+static void queue(struct effects_walk *w, struct mysql_dml_write what, bool by_text, char *cause)
 {
     struct write *write = xcalloc(1, sizeof *write);
-    write->table = name_fold(&write->room, w->e->server, what.table);
-    struct buf key = name_record_key("", write->table);
+    write->table = mysql_name_fold(&write->room, w->e->server, what.table);
+    struct buf key = mysql_name_record_key("", write->table);
     buf_add_byte(&key, 0);
     buf_printf(&key, "%d %d %s", (int)what.event, by_text, what.column ? what.column : "");
     if (map_put(&w->taken, buf_span(&key), w)) {
@@ -81,7 +81,7 @@ static void queue(struct walk *w, struct dml_write what, bool by_text, char *cau
     buf_free(&key);
 }
 
-static void free_walk(struct walk *w)
+static void free_walk(struct effects_walk *w)
 {
     for (size_t i = 0; i < w->count; i++) {
         buf_free(&w->writes[i]->room);
@@ -95,12 +95,12 @@ static void free_walk(struct walk *w)
 }
 
 /* event is EVENT_NONE for any. */
-static bool note_changed(struct effects *e, struct table_name table, enum entry_event event,
+static bool note_changed(struct mysql_effects *e, struct table_name table, enum entry_event event,
                          const char *cause, struct error *err)
 {
     const struct filter_settings *off = &e->context->settings->filter;
-    name_list_add(&e->changed, table.schema);
-    name_list_add(&e->changed, table.table);
+    mysql_name_list_add(&e->changed, table.schema);
+    mysql_name_list_add(&e->changed, table.table);
     if (off->rows || (event == EVENT_INSERT && off->dml_insert) ||
         (event == EVENT_UPDATE && off->dml_update) || (event == EVENT_DELETE && off->dml_delete))
         return true;
@@ -108,18 +108,18 @@ static bool note_changed(struct effects *e, struct table_name table, enum entry_
                             table.schema, table.table, cause);
 }
 
-static bool note_untold(struct walk *w, struct table_name through, const char *what)
+static bool note_untold(struct effects_walk *w, struct table_name through, const char *what)
 {
-    w->e->untold = true;
+    w->e->unnamed = true;
     return w->e->context->settings->filter.rows ||
-           missing_rows_add_untold(&w->e->missing, w->filter, through, w->err,
-                                   "%s may have changed any table through %s %s.%s", as_statement,
-                                   what, through.schema, through.table);
+           missing_rows_add_unnamed(&w->e->missing, w->filter, through, w->err,
+                                    "%s may have changed any table through %s %s.%s", as_statement,
+                                    what, through.schema, through.table);
 }
 
 static bool has_triggers(const struct history *h, struct table_name table)
 {
-    struct buf triggers = triggers_load(h, table);
+    struct buf triggers = mysql_triggers_load(h, table);
     bool any = triggers.size > 0;
     buf_free(&triggers);
     return any;
@@ -127,55 +127,56 @@ static bool has_triggers(const struct history *h, struct table_name table)
 
 /* A statement also changes columns that it does not name: through a trigger, an expression or ON
  * UPDATE CURRENT_TIMESTAMP. */
-static bool changes_column(const struct walk *w, const struct write *write, const struct table *t,
-                           const char *name)
+static bool changes_column(const struct effects_walk *w, const struct write *write,
+                           const struct mysql_table *t, const char *name)
 {
-    const struct column *column = t ? table_column(t, name) : NULL;
-    return name_equal(name, write->column) ||
+    const struct mysql_column *column = t ? mysql_table_column(t, name) : NULL;
+    return mysql_name_equal(name, write->column) ||
            (write->by_text &&
-            (!column || column->origin == COLUMN_GENERATED ||
+            (!column || column->origin == MYSQL_COLUMN_GENERATED ||
              strncmp(column->type, "timestamp", 9) == 0 ||
              strncmp(column->type, "datetime", 8) == 0 || has_triggers(w->h, write->table)));
 }
 
-static bool changes_referenced(const struct walk *w, const struct foreign_key *key,
+static bool changes_referenced(const struct effects_walk *w, const struct mysql_foreign_key *key,
                                const struct write *write)
 {
     if (!write->column)
         return true;
-    struct table *t = table_load(w->h, w->e->server, write->table);
+    struct mysql_table *t = mysql_table_load(w->h, w->e->server, write->table);
     bool primary = key->parent_columns.size == 0;
-    bool changes = primary && (!t || t->state != TABLE_KNOWN);
+    bool changes = primary && (!t || t->state != MYSQL_TABLE_KNOWN);
     const char *name;
-    for (struct cursor c = cursor_over(key->parent_columns); name_list_next(&c, &name);)
+    for (struct input c = input_over(key->parent_columns); mysql_name_list_next(&c, &name);)
         changes |= changes_column(w, write, t, name);
     for (size_t i = 0; primary && t && i < t->column_count; i++)
         changes |= t->columns[i].key && changes_column(w, write, t, t->columns[i].name);
-    table_free(t);
+    mysql_table_free(t);
     return changes;
 }
 
-static void queue_action(struct walk *w, const struct foreign_key *key, const struct write *write)
+static void queue_action(struct effects_walk *w, const struct mysql_foreign_key *key,
+                         const struct write *write)
 {
     bool deletes = write->event == EVENT_DELETE;
-    enum referential_action action = deletes ? key->on_delete : key->on_update;
-    if (action == ACTION_NONE || !changes_referenced(w, key, write))
+    enum mysql_fk_action action = deletes ? key->on_delete : key->on_update;
+    if (action == MYSQL_FK_NONE || !changes_referenced(w, key, write))
         return;
-    struct dml_write child = { .table = key->child, .event = EVENT_UPDATE };
-    struct cursor columns = cursor_over(key->columns);
-    if (deletes && action == ACTION_CASCADE) {
+    struct mysql_dml_write child = { .table = key->child, .event = EVENT_UPDATE };
+    struct input columns = input_over(key->columns);
+    if (deletes && action == MYSQL_FK_CASCADE) {
         child.event = EVENT_DELETE;
         columns.left = 0;
     }
     do {
-        if (!name_list_next(&columns, &child.column))
+        if (!mysql_name_list_next(&columns, &child.column))
             child.column = NULL;
         queue(w, child, false,
               *key->parent.table
                   ? xasprintf("its foreign key %s (ON %s %s), if it has rows that refer to the "
                               "changed rows of %s.%s",
                               key->name, deletes ? "DELETE" : "UPDATE",
-                              action == ACTION_CASCADE ? "CASCADE" : "SET NULL",
+                              action == MYSQL_FK_CASCADE ? "CASCADE" : "SET NULL",
                               write->table.schema, write->table.table)
                   : xasprintf("its constraint %s, if that was a foreign key to %s.%s: it was "
                               "dropped before the catalog was read",
@@ -183,16 +184,16 @@ static void queue_action(struct walk *w, const struct foreign_key *key, const st
     } while (columns.left > 0);
 }
 
-static void follow_foreign_keys(struct walk *w, const struct write *write)
+static void follow_foreign_keys(struct effects_walk *w, const struct write *write)
 {
-    const struct table_name parents[] = { write->table, UNKNOWN_PARENT };
+    const struct table_name parents[] = { write->table, MYSQL_UNKNOWN_PARENT };
     size_t count = filter_is_system_schema(w->filter, write->table.schema) ? 1 : 2;
     for (size_t i = 0; i < count && (write->event == EVENT_UPDATE || write->event == EVENT_DELETE);
          i++) {
-        struct buf keys = foreign_keys_load(w->h, parents[i]);
-        struct foreign_key key;
-        for (struct cursor c = cursor_over(buf_span(&keys)); foreign_keys_next(&c, &key);) {
-            if (name_same_table(key.parent, parents[i]))
+        struct buf keys = mysql_foreign_keys_load(w->h, parents[i]);
+        struct mysql_foreign_key key;
+        for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
+            if (mysql_name_same_table(key.parent, parents[i]))
                 queue_action(w, &key, write);
         }
         buf_free(&keys);
@@ -201,30 +202,31 @@ static void follow_foreign_keys(struct walk *w, const struct write *write)
 
 static bool is_parent(const struct history *h, struct table_name table)
 {
-    struct buf keys = foreign_keys_load(h, table);
-    struct foreign_key key;
+    struct buf keys = mysql_foreign_keys_load(h, table);
+    struct mysql_foreign_key key;
     bool parent = false;
-    for (struct cursor c = cursor_over(buf_span(&keys)); !parent && foreign_keys_next(&c, &key);)
-        parent = name_same_table(key.parent, table);
+    for (struct input c = input_over(buf_span(&keys));
+         !parent && mysql_foreign_keys_next(&c, &key);)
+        parent = mysql_name_same_table(key.parent, table);
     buf_free(&keys);
     return parent;
 }
 
-static bool is_written(const struct dml *text, struct table_name name)
+static bool is_written(const struct mysql_dml *text, struct table_name name)
 {
     for (size_t i = 0; i < text->write_count; i++) {
-        if (name_same_table(text->writes[i].table, name))
+        if (mysql_name_same_table(text->writes[i].table, name))
             return true;
     }
     return false;
 }
 
 /* A name with a parenthesis may also be that of an INSERT's table, or of a built-in function. */
-static bool note_call(struct walk *w, struct table_name name, bool qualified)
+static bool note_call(struct effects_walk *w, struct table_name name, bool qualified)
 {
-    struct stored_program function;
-    if (function_find(w->h, name, &function)) {
-        queue(w, (struct dml_write){ .table = name, .event = EVENT_QUERY }, true, NULL);
+    struct mysql_stored_program function;
+    if (mysql_function_find(w->h, name, &function)) {
+        queue(w, (struct mysql_dml_write){ .table = name, .event = EVENT_QUERY }, true, NULL);
         return true;
     }
     return !qualified || filter_is_system_schema(w->filter, name.schema) ||
@@ -233,32 +235,34 @@ static bool note_call(struct walk *w, struct table_name name, bool qualified)
 
 static bool note_name(void *walk, struct table_name given, bool called, bool qualified)
 {
-    struct walk *w = walk;
+    struct effects_walk *w = walk;
     struct buf room = { 0 };
-    struct table_name name = name_fold(&room, w->e->server, given);
-    bool is_table = table_exists(w->h, w->e->server, name);
-    if (is_table || !database_is_listed(w->h, w->e->server, name.schema))
+    struct table_name name = mysql_name_fold(&room, w->e->server, given);
+    bool is_table = mysql_table_exists(w->h, w->e->server, name);
+    if (is_table || !mysql_database_is_listed(w->h, w->e->server, name.schema))
         map_put(&w->schemas, span_of(name.schema), w);
     w->names_parent |= is_table && is_parent(w->h, name);
     if (called && !is_written(w->text, given))
         w->failed = !note_call(w, name, qualified && !is_table);
-    else if (!is_table && view_is_known(w->h, name) && functions_may_write(w->h))
+    else if (!is_table && mysql_view_is_known(w->h, name) && mysql_functions_may_write(w->h))
         w->failed = !note_untold(w, name, "the view");
     buf_free(&room);
     return !w->failed;
 }
 
 /* An unqualified column that one table has is no other's, or the server would have refused it. */
-static bool is_column_of_another(const struct walk *w, const struct dml *text,
-                                 const struct dml_write *write)
+static bool is_column_of_another(const struct effects_walk *w, const struct mysql_dml *text,
+                                 const struct mysql_dml_write *write)
 {
     bool another = false;
-    for (const struct dml_write *other = text->writes;
+    for (const struct mysql_dml_write *other = text->writes;
          write->if_it_has && other != text->writes + text->write_count; other++) {
-        struct table *t =
-            other->column == write->column ? table_load(w->h, w->e->server, other->table) : NULL;
-        bool known = t && t->state == TABLE_KNOWN, has = known && table_column(t, write->column);
-        table_free(t);
+        struct mysql_table *t = other->column == write->column
+                                    ? mysql_table_load(w->h, w->e->server, other->table)
+                                    : NULL;
+        bool known = t && t->state == MYSQL_TABLE_KNOWN,
+             has = known && mysql_table_column(t, write->column);
+        mysql_table_free(t);
         if (other == write && known)
             return !has;
         another |= has;
@@ -266,39 +270,39 @@ static bool is_column_of_another(const struct walk *w, const struct dml *text,
     return another;
 }
 
-static bool is_temporary(const struct walk *w, struct table_name name)
+static bool is_temporary(const struct effects_walk *w, struct table_name name)
 {
     return w->p->in->query->thread_specific &&
-           (temporary_exists(w->p, w->h, name) ||
-            (w->e->temporary && temporary_exists(w->p, w->e->temporary, name)));
+           (mysql_temporary_exists(w->p, w->h, name) ||
+            (w->e->temporary && mysql_temporary_exists(w->p, w->e->temporary, name)));
 }
 
 /* Queues the writes of a statement or a trigger. `source` names it, and has its default schema. */
-static bool follow_text(struct walk *w, struct span sql, struct dialect dialect,
+static bool follow_text(struct effects_walk *w, struct span sql, struct mysql_syntax dialect,
                         struct table_name source, const char *cause)
 {
-    struct dml text;
-    dml_read(&text, sql, dialect, source.schema);
-    for (const struct dml_write *write = text.writes; write != text.writes + text.write_count;
+    struct mysql_dml text;
+    mysql_dml_read(&text, sql, dialect, source.schema);
+    for (const struct mysql_dml_write *write = text.writes; write != text.writes + text.write_count;
          write++) {
         if (!is_temporary(w, write->table) && !is_column_of_another(w, &text, write))
             queue(w, *write, true, xstrdup(cause));
     }
     w->text = &text;
-    dml_each_name(sql, dialect, source.schema, note_name, w);
+    mysql_dml_each_name(sql, dialect, source.schema, note_name, w);
     bool good = !w->failed && (!text.opaque || note_untold(w, source, "what it runs on"));
     w->text = NULL;
-    dml_free(&text);
+    mysql_dml_free(&text);
     return good;
 }
 
 /* kind is like "a trigger of", and owner is its table or the function itself. */
-static bool follow_program(struct walk *w, const struct stored_program *program, const char *kind,
-                           struct table_name owner)
+static bool follow_program(struct effects_walk *w, const struct mysql_stored_program *program,
+                           const char *kind, struct table_name owner)
 {
     if (program->body.size == 0)
         return note_untold(w, owner, kind);
-    struct dialect dialect = w->p->lexer.dialect;
+    struct mysql_syntax dialect = w->p->lexer.dialect;
     dialect.mode = program->sql_mode;
     char *cause = xasprintf("%s %s.%s, under %s", kind, owner.schema, owner.table, as_statement);
     bool good = follow_text(w, program->body, dialect, owner, cause);
@@ -306,12 +310,13 @@ static bool follow_program(struct walk *w, const struct stored_program *program,
     return good;
 }
 
-static bool follow_triggers(struct walk *w, const struct write *write)
+static bool follow_triggers(struct effects_walk *w, const struct write *write)
 {
-    struct buf triggers = triggers_load(w->h, write->table);
-    struct stored_program trigger;
+    struct buf triggers = mysql_triggers_load(w->h, write->table);
+    struct mysql_stored_program trigger;
     bool good = true;
-    for (struct cursor c = cursor_over(buf_span(&triggers)); good && triggers_next(&c, &trigger);) {
+    for (struct input c = input_over(buf_span(&triggers));
+         good && mysql_triggers_next(&c, &trigger);) {
         if (trigger.event != EVENT_NONE && trigger.event != write->event)
             continue;
         w->e->lacks_triggers |= trigger.body.size == 0;
@@ -321,67 +326,68 @@ static bool follow_triggers(struct walk *w, const struct write *write)
     return good;
 }
 
-struct merge {
-    struct walk *w;
-    const struct table *table;
+struct merge_table_effects {
+    struct effects_walk *w;
+    const struct mysql_table *table;
     struct table_name name;
     enum entry_event event;
 };
 
 static bool note_if_united(void *merge, struct table_name name)
 {
-    const struct merge *m = merge;
-    struct walk *w = m->w;
-    struct table *t = table_load(w->h, w->e->server, name);
-    bool fits =
-        t->engine && name_equal(t->engine, "MyISAM") && t->column_count == m->table->column_count;
+    const struct merge_table_effects *m = merge;
+    struct effects_walk *w = m->w;
+    struct mysql_table *t = mysql_table_load(w->h, w->e->server, name);
+    bool fits = t->engine && mysql_name_equal(t->engine, "MyISAM") &&
+                t->column_count == m->table->column_count;
     for (size_t i = 0; fits && i < t->column_count; i++)
         fits = t->columns[i].nullable == m->table->columns[i].nullable &&
                strncmp(t->columns[i].type, m->table->columns[i].type,
                        strcspn(t->columns[i].type, "( ")) == 0;
-    table_free(t);
+    mysql_table_free(t);
     if (fits)
-        queue(w, (struct dml_write){ .table = name, .event = m->event }, false,
+        queue(w, (struct mysql_dml_write){ .table = name, .event = m->event }, false,
               xasprintf("a write to the MERGE table %s.%s, if that unites it", m->name.schema,
                         m->name.table));
     return true;
 }
 
 /* A MERGE table can unite the MyISAM tables that have its types of columns. */
-static void follow_merge(struct walk *w, const struct write *write)
+static void follow_merge(struct effects_walk *w, const struct write *write)
 {
-    struct table *t =
-        dependencies_may_merge(w->h) ? table_load(w->h, w->e->server, write->table) : NULL;
-    if (t && engine_is_merge(t->engine))
-        table_each(w->e->context->history, w->e->server, NULL, note_if_united,
-                   &(struct merge){ w, t, write->table, write->event });
-    table_free(t);
+    struct mysql_table *t = mysql_dependencies_may_merge(w->h)
+                                ? mysql_table_load(w->h, w->e->server, write->table)
+                                : NULL;
+    if (t && mysql_engine_is_merge(t->engine))
+        mysql_table_each(w->e->context->history, w->e->server, NULL, note_if_united,
+                         &(struct merge_table_effects){ w, t, write->table, write->event });
+    mysql_table_free(t);
 }
 
-static bool follow_statement_write(struct walk *w, struct write *write)
+static bool follow_statement_write(struct effects_walk *w, struct write *write)
 {
-    struct stored_program function;
+    struct mysql_stored_program function;
     if (write->event == EVENT_QUERY)
-        return !function_find(w->h, write->table, &function) ||
+        return !mysql_function_find(w->h, write->table, &function) ||
                follow_program(w, &function, "the function", write->table);
     follow_merge(w, write);
     bool system = filter_is_system_schema(w->filter, write->table.schema);
-    struct table *t = table_load(w->h, w->e->server, write->table);
+    struct mysql_table *t = mysql_table_load(w->h, w->e->server, write->table);
     /* A name that the account cannot see may be a view too. MySQL's list of databases tells. */
-    bool view =
-        !t && !system &&
-        (w->e->server->mariadb || database_is_listed(w->h, w->e->server, write->table.schema));
-    bool undone = w->rolled_back && t && t->engine && name_equal(t->engine, "InnoDB");
-    table_free(t);
+    bool view = !t && !system &&
+                (w->e->server->mariadb ||
+                 mysql_database_is_listed(w->h, w->e->server, write->table.schema));
+    bool undone = w->rolled_back && t && t->engine && mysql_name_equal(t->engine, "InnoDB");
+    mysql_table_free(t);
     if (view)
         return note_untold(w, write->table, "the view, or unknown table,");
     map_put(&w->schemas, span_of(write->table.schema), w);
-    write->has_unseen_triggers = !system && !triggers_are_complete(w->h, write->table);
+    write->has_unseen_triggers = !system && !mysql_triggers_are_complete(w->h, write->table);
     return (undone || note_changed(w->e, write->table, write->event, write->cause, w->err)) &&
            follow_triggers(w, write);
 }
 
-static bool follow_writes(struct walk *w, bool foreign_keys_act)
+static bool follow_writes(struct effects_walk *w, bool foreign_keys_act)
 {
     for (size_t i = 0; i < w->count; i++) {
         struct write *write = w->writes[i];
@@ -396,12 +402,12 @@ static bool follow_writes(struct walk *w, bool foreign_keys_act)
 }
 
 /* Whether MySQL lists a database that may have a wanted table, and that is not in `but`. */
-static bool lists_wanted_database(const struct walk *w, const struct map *but, bool *listed)
+static bool lists_wanted_database(const struct effects_walk *w, const struct map *but, bool *listed)
 {
     const char *schema;
     *listed = false;
-    for (struct cursor c = cursor_over(w->p->in->query->databases);
-         !*listed && name_list_next(&c, &schema);) {
+    for (struct input c = input_over(w->p->in->query->databases);
+         !*listed && mysql_name_list_next(&c, &schema);) {
         if (!map_get(but, span_of(schema)) &&
             !filter_may_match_schema(w->filter, schema, listed, w->err))
             return false;
@@ -412,7 +418,7 @@ static bool lists_wanted_database(const struct walk *w, const struct map *but, b
 /* A trigger that reaches into another database puts that in MySQL's list, or has the list withheld.
  * One that stays in its own leaves no trace. That counts for an unwanted table among wanted ones,
  * which would otherwise pass in silence. */
-static bool judge_unseen_triggers(struct walk *w)
+static bool judge_unseen_triggers(struct effects_walk *w)
 {
     bool unexplained;
     if (!lists_wanted_database(w, &w->schemas, &unexplained))
@@ -434,10 +440,10 @@ static bool judge_unseen_triggers(struct walk *w)
     return true;
 }
 
-static bool follow_change(struct walk *w)
+static bool follow_change(struct effects_walk *w)
 {
-    const struct parsed *p = w->p;
-    const struct query *query = p->in->query;
+    const struct mysql_ddl *p = w->p;
+    const struct binlog_query *query = p->in->query;
     bool listed = true;
     if (query->databases.size > 0 && !lists_wanted_database(w, &(struct map){ 0 }, &listed))
         return false;
@@ -449,65 +455,66 @@ static bool follow_change(struct walk *w)
            follow_writes(w, checks) && judge_unseen_triggers(w);
 }
 
-static bool note_ddl_table(struct walk *w, size_t n, const char *cause)
+static bool note_ddl_table(struct effects_walk *w, size_t n, const char *cause)
 {
     struct buf room = { 0 };
     bool noted = is_temporary(w, w->p->tables[n]) ||
-                 note_changed(w->e, name_fold(&room, w->e->server, w->p->tables[n]), EVENT_NONE,
-                              cause, w->err);
+                 note_changed(w->e, mysql_name_fold(&room, w->e->server, w->p->tables[n]),
+                              EVENT_NONE, cause, w->err);
     buf_free(&room);
     return noted;
 }
 
 /* A table that only loses a partition is told so by the statement's entry. */
-static bool follow_ddl(struct walk *w)
+static bool follow_ddl(struct effects_walk *w)
 {
-    const struct parsed *p = w->p;
-    if (p->verb == VERB_CREATE && p->selects) {
-        w->text = &(struct dml){ .writes = &(struct dml_write){ .table = p->tables[0] },
-                                 .write_count = 1 };
-        dml_each_name(p->in->sql, p->lexer.dialect, p->default_schema, note_name, w);
+    const struct mysql_ddl *p = w->p;
+    if (p->verb == MYSQL_DDL_CREATE && p->selects) {
+        w->text = &(struct mysql_dml){ .writes = &(struct mysql_dml_write){ .table = p->tables[0] },
+                                       .write_count = 1 };
+        mysql_dml_each_name(p->in->sql, p->lexer.dialect, p->default_schema, note_name, w);
         w->text = NULL;
         return !w->failed && follow_writes(w, true) &&
                (p->temporary || note_ddl_table(w, 0, as_statement));
     }
-    if (p->verb != VERB_ALTER)
+    if (p->verb != MYSQL_DDL_ALTER)
         return true;
-    if (p->second == SECOND_EXCHANGED)
+    if (p->second == MYSQL_SECOND_TABLE_EXCHANGED)
         return note_ddl_table(w, 0, "EXCHANGE PARTITION") &&
                note_ddl_table(w, 1, "EXCHANGE PARTITION");
-    if (p->second == SECOND_FROM_PARTITION)
+    if (p->second == MYSQL_SECOND_TABLE_FROM_PARTITION)
         return note_ddl_table(w, 1, "CONVERT PARTITION");
-    if (p->second == SECOND_TO_PARTITION)
+    if (p->second == MYSQL_SECOND_TABLE_TO_PARTITION)
         return note_ddl_table(w, 0, "CONVERT TABLE");
     if (p->imports)
         return note_ddl_table(w, 0, "IMPORT TABLESPACE");
     if (p->relists)
         return note_ddl_table(w, 0, "REORGANIZE PARTITION, if its lists leave values out");
-    return !p->ignores || p->rebuild != REBUILD_YES ||
+    return !p->ignores || p->rebuild != MYSQL_REBUILD_YES ||
            note_ddl_table(w, 0, "ALTER IGNORE, which deletes the rows that do not fit");
 }
 
-static struct walk start_walk(struct effects *e, struct error *err)
+static struct effects_walk start_walk(struct mysql_effects *e, struct error *err)
 {
-    return (
-        struct walk){ .e = e, .h = e->context->history, .filter = e->context->filter, .err = err };
+    return (struct effects_walk){
+        .e = e, .h = e->context->history, .filter = e->context->filter, .err = err
+    };
 }
 
-bool effects_of_statement(struct effects *e, const struct parsed *p, enum statement_place place,
-                          struct error *err)
+bool mysql_effects_of_statement(struct mysql_effects *e, const struct mysql_ddl *p,
+                                enum mysql_statement_scope place, struct error *err)
 {
-    struct walk w = start_walk(e, err);
+    struct effects_walk w = start_walk(e, err);
     w.p = p;
-    w.rolled_back = place == ROLLED_BACK;
-    if (p->temporary && p->verb == VERB_CREATE) {
+    w.rolled_back = place == MYSQL_ROLLED_BACK;
+    if (p->temporary && p->verb == MYSQL_DDL_CREATE) {
         e->temporary = e->temporary ? e->temporary : history_new();
-        temporary_set(p, e->temporary, p->tables[0], true);
+        mysql_temporary_set(p, e->temporary, p->tables[0], true);
     }
     bool good;
-    if (p->kind == STATEMENT_CHANGE)
+    if (p->kind == MYSQL_STATEMENT_CHANGE)
         good = follow_change(&w);
-    else if (p->verb == VERB_OBSCURE && place != OUTSIDE_TRANSACTION)
+    else if (p->verb == MYSQL_DDL_UNPARSED && place != MYSQL_OUTSIDE_TXN)
         good = note_untold(&w, (struct table_name){ p->default_schema, "" }, "what it runs on");
     else
         good = follow_ddl(&w);
@@ -515,10 +522,10 @@ bool effects_of_statement(struct effects *e, const struct parsed *p, enum statem
     return good;
 }
 
-bool effects_of_row(struct effects *e, struct table_name table, enum entry_event event,
-                    const char *column, struct error *err)
+bool mysql_effects_of_row(struct mysql_effects *e, struct table_name table, enum entry_event event,
+                          const char *column, struct error *err)
 {
-    struct walk w = start_walk(e, err);
+    struct effects_walk w = start_walk(e, err);
     struct write parent = { .table = table, .event = event, .column = xstrdup(column) };
     follow_foreign_keys(&w, &parent);
     follow_merge(&w, &parent);

@@ -6,12 +6,12 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
+#include "source/mysql/binlog/inflate.h"
 #include "source/mysql/ddl/dependencies.h"
 #include "source/mysql/ddl/name.h"
-#include "source/mysql/binlog/inflate.h"
-#include "source/mysql/row/table_map_check.h"
 #include "source/mysql/row/rows_event.h"
 #include "source/mysql/row/table_map.h"
+#include "source/mysql/row/table_map_check.h"
 
 enum {
     NO_FOREIGN_KEY_CHECKS = 0x02, /* in the flags of a rows event */
@@ -27,7 +27,7 @@ struct reach {
 };
 
 struct parent_column {
-    uint8_t size; /* as in struct field */
+    uint8_t size; /* as in struct mysql_column_codec */
     bool counted;
     struct reach on_delete, on_update; /* when it loses its value in that way */
     struct span before;                /* in the row in hand; no data if NULL or absent */
@@ -39,34 +39,34 @@ struct parent {
     struct buf room;
     struct table_name name;
     struct reach on[EVENT_DELETE + 1]; /* for any of its columns */
-    struct table *table;               /* NULL if its rows cannot be taken apart, or need not be */
+    struct mysql_table *table;         /* NULL if its rows cannot be taken apart, or need not be */
     bool omits_generated;              /* an after image may lack generated columns that changed */
     size_t count, json_count;
     struct parent_column *columns;
 };
 
-struct binding {
+struct parent_id_binding {
     uint64_t id;
     struct parent *parent;
 };
 
-struct parent_rows {
+struct mysql_parent_rows {
     struct map parents; /* by their TABLE_MAP, from its names on */
     uint64_t history_version, round;
     struct buf bindings; /* of the statement in hand */
     struct buf inflated;
 };
 
-struct parent_rows *parent_rows_new(void)
+struct mysql_parent_rows *mysql_parent_rows_new(void)
 {
-    return xcalloc(1, sizeof(struct parent_rows));
+    return xcalloc(1, sizeof(struct mysql_parent_rows));
 }
 
 static void free_parent(void *arg)
 {
     struct parent *parent = arg;
     buf_free(&parent->room);
-    table_free(parent->table);
+    mysql_table_free(parent->table);
     for (size_t i = 0; i < COUNT_OF(parent->on); i++)
         free(parent->on[i].ignored);
     for (size_t i = 0; i < parent->count; i++) {
@@ -77,7 +77,7 @@ static void free_parent(void *arg)
     free(parent);
 }
 
-void parent_rows_free(struct parent_rows *p)
+void mysql_parent_rows_free(struct mysql_parent_rows *p)
 {
     map_clear(&p->parents, free_parent);
     buf_free(&p->bindings);
@@ -85,74 +85,78 @@ void parent_rows_free(struct parent_rows *p)
     free(p);
 }
 
-void parent_rows_begin(struct parent_rows *p)
+void mysql_parent_rows_begin(struct mysql_parent_rows *p)
 {
     p->round++;
     p->bindings.size = 0;
 }
 
-static bool find_reach(const struct effects *e, struct table_name name, enum entry_event event,
-                       const char *column, struct reach *reach, struct error *err)
+static bool find_reach(const struct mysql_effects *e, struct table_name name,
+                       enum entry_event event, const char *column, struct reach *reach,
+                       struct error *err)
 {
-    struct effects trial = { .context = e->context, .server = e->server };
-    bool good = effects_of_row(&trial, name, event, column, err);
+    struct mysql_effects trial = { .context = e->context, .server = e->server };
+    bool good = mysql_effects_of_row(&trial, name, event, column, err);
     reach->any = missing_rows_any(&trial.missing);
     reach->ignored = reach->any && !trial.missing.cause[0] ? xstrdup(trial.missing.ignored) : NULL;
-    effects_clear(&trial);
+    mysql_effects_clear(&trial);
     return good;
 }
 
 /* Follows the keys at most once in a transaction, and not at all where that changes nothing. */
-static bool add_reach(const struct parent_rows *p, const struct parent *parent,
+static bool add_reach(const struct mysql_parent_rows *p, const struct parent *parent,
                       enum entry_event event, const char *column, struct reach *reach,
-                      struct effects *e, struct error *err)
+                      struct mysql_effects *e, struct error *err)
 {
     if (!reach->any || reach->round == p->round)
         return true;
     reach->round = p->round;
     if (!reach->ignored)
-        return effects_of_row(e, parent->name, event, column, err);
+        return mysql_effects_of_row(e, parent->name, event, column, err);
     snprintf(e->missing.ignored, sizeof e->missing.ignored, "%s", reach->ignored);
     return true;
 }
 
 /* Columns beyond those that are known are the server's own keys and hashes. */
-static bool measure_column(const struct table *t, size_t i, const struct logged_column *logged,
-                           const struct server *server, struct parent_column *out)
+static bool measure_column(const struct mysql_table *t, size_t i,
+                           const struct binlog_column *logged,
+                           const struct mysql_server_info *server, struct parent_column *out)
 {
-    struct field f = { .size = 8 };
+    struct mysql_column_codec f = { .size = 8 };
     struct error why;
-    bool fits = i < t->column_count ? field_parse(&f, &t->columns[i], &why) &&
-                                          field_match(&f, &t->columns[i], logged, server, &why)
-                                    : logged->type == TYPE_LONGLONG;
+    bool fits = i < t->column_count
+                    ? mysql_column_codec_parse(&f, &t->columns[i], &why) &&
+                          mysql_column_codec_match(&f, &t->columns[i], logged, server, &why)
+                    : logged->type == BINLOG_TYPE_LONGLONG;
     *out = (struct parent_column){ .size = f.size, .counted = f.counted };
-    field_free(&f);
+    mysql_column_codec_free(&f);
     return fits;
 }
 
-static void measure_columns(struct parent *parent, const struct effects *e, struct span description)
+static void measure_columns(struct parent *parent, const struct mysql_effects *e,
+                            struct span description)
 {
-    struct table *t = table_load(e->context->history, e->server, parent->name);
-    struct logged_table logged;
-    bool fits = logged_read(description, e->server, &logged) && t && t->state == TABLE_KNOWN &&
-                logged.count >= t->column_count;
+    struct mysql_table *t = mysql_table_load(e->context->history, e->server, parent->name);
+    struct binlog_table logged;
+    bool fits = binlog_table_read(description, e->server, &logged) && t &&
+                t->state == MYSQL_TABLE_KNOWN && logged.count >= t->column_count;
     parent->count = logged.count;
     parent->columns = xcalloc(logged.count + 1, sizeof *parent->columns);
     for (size_t i = 0; fits && i < logged.count; i++) {
         fits = measure_column(t, i, &logged.columns[i], e->server, &parent->columns[i]);
-        parent->json_count += logged.columns[i].type == TYPE_JSON;
+        parent->json_count += logged.columns[i].type == BINLOG_TYPE_JSON;
     }
     free(logged.columns);
     if (fits)
         parent->table = t;
     else
-        table_free(t);
+        mysql_table_free(t);
 }
 
-static bool describe(struct parent *parent, const struct table_map *map, const struct effects *e,
-                     struct error *err)
+static bool describe(struct parent *parent, const struct binlog_table_map *map,
+                     const struct mysql_effects *e, struct error *err)
 {
-    struct table_name name = parent->name = name_fold(&parent->room, e->server, map->name);
+    struct table_name name = parent->name = mysql_name_fold(&parent->room, e->server, map->name);
     for (enum entry_event event = EVENT_INSERT; event <= EVENT_DELETE; event++) {
         if (!find_reach(e, name, event, NULL, &parent->on[event], err))
             return false;
@@ -170,11 +174,11 @@ static bool describe(struct parent *parent, const struct table_map *map, const s
 }
 
 /* A damaged event is left for the decoder to report. */
-static bool take_map(struct parent_rows *p, struct span body, const struct effects *e,
+static bool take_map(struct mysql_parent_rows *p, struct span body, const struct mysql_effects *e,
                      struct error *err)
 {
-    struct table_map map;
-    if (!table_map_read(body, &map))
+    struct binlog_table_map map;
+    if (!binlog_table_map_read(body, &map))
         return true;
     uint64_t version = history_version(e->context->history);
     if (p->history_version != version ||
@@ -183,7 +187,7 @@ static bool take_map(struct parent_rows *p, struct span body, const struct effec
         p->bindings.size = 0;
         p->history_version = version;
     }
-    struct binding binding = { map.id, map_get(&p->parents, map.from_names) };
+    struct parent_id_binding binding = { map.id, map_get(&p->parents, map.from_names) };
     if (!binding.parent) {
         binding.parent = xcalloc(1, sizeof *binding.parent);
         if (!describe(binding.parent, &map, e, err)) {
@@ -201,34 +205,37 @@ static bool bit_at(struct span bits, size_t index)
     return bits.data[index / 8] >> index % 8 & 1;
 }
 
-struct image {
-    struct cursor *rows;
+struct parent_image {
+    struct input *rows;
     struct span present, nulls;
     size_t place; /* of the next present column */
 };
 
-static bool open_image(struct image *image, struct cursor *rows, struct span present, size_t count)
+static bool open_image(struct parent_image *image, struct input *rows, struct span present,
+                       size_t count)
 {
     size_t present_count = 0;
     for (size_t i = 0; i < count; i++)
         present_count += bit_at(present, i);
-    *image = (struct image){ .rows = rows, .present = present };
-    return cursor_span(rows, (present_count + 7) / 8, &image->nulls);
+    *image = (struct parent_image){ .rows = rows, .present = present };
+    return input_span(rows, (present_count + 7) / 8, &image->nulls);
 }
 
 /* Call it for each present column in turn. A NULL has no data. */
-static bool take_value(struct image *image, const struct parent_column *column, struct span *value)
+static bool take_value(struct parent_image *image, const struct parent_column *column,
+                       struct span *value)
 {
     *value = (struct span){ 0 };
     if (bit_at(image->nulls, image->place++))
         return true;
-    return column->counted ? cursor_counted(image->rows, column->size, value)
-                           : cursor_span(image->rows, column->size, value);
+    return column->counted ? input_counted(image->rows, column->size, value)
+                           : input_span(image->rows, column->size, value);
 }
 
-static bool read_before(struct parent *parent, const struct rows_event *event, struct cursor *rows)
+static bool read_before(struct parent *parent, const struct binlog_rows_event *event,
+                        struct input *rows)
 {
-    struct image image;
+    struct parent_image image;
     if (!open_image(&image, rows, event->present, parent->count))
         return false;
     for (size_t i = 0; i < parent->count; i++) {
@@ -250,11 +257,11 @@ enum {
 static bool is_past_version(const struct parent *parent)
 {
     for (size_t i = 0; parent->table->versioned && i < parent->table->column_count; i++) {
-        struct cursor end = cursor_over(parent->columns[i].before);
+        struct input end = input_over(parent->columns[i].before);
         uint64_t seconds;
-        if (parent->table->columns[i].origin == COLUMN_ROW_END &&
+        if (parent->table->columns[i].origin == MYSQL_COLUMN_ROW_END &&
             strncmp(parent->table->columns[i].type, "timestamp", 9) == 0 &&
-            cursor_be(&end, 4, &seconds))
+            input_be(&end, 4, &seconds))
             return seconds != INT32_MAX && seconds != UINT32_MAX;
     }
     return false;
@@ -267,22 +274,23 @@ static void note_deleted(const struct parent *parent, uint8_t *lost)
 }
 
 /* A row of a system-versioned table is deleted by an update of its row end. */
-static bool read_after(const struct parent *parent, const struct rows_event *event,
-                       struct cursor *rows, uint8_t *lost)
+static bool read_after(const struct parent *parent, const struct binlog_rows_event *event,
+                       struct input *rows, uint8_t *lost)
 {
-    struct image image;
+    struct parent_image image;
     uint64_t options = 0;
-    if ((event->partial_json && !cursor_packed(rows, &options)) ||
-        !cursor_skip(rows, options ? (parent->json_count + 7) / 8 : 0) ||
+    if ((event->partial_json && !input_packed(rows, &options)) ||
+        !input_skip(rows, options ? (parent->json_count + 7) / 8 : 0) ||
         !open_image(&image, rows, event->present_after, parent->count))
         return false;
     for (size_t i = 0; i < parent->count; i++) {
         const struct parent_column *column = &parent->columns[i];
         struct span after;
-        enum column_origin origin =
-            i < parent->table->column_count ? parent->table->columns[i].origin : COLUMN_PLAIN;
+        enum mysql_column_origin origin =
+            i < parent->table->column_count ? parent->table->columns[i].origin : MYSQL_COLUMN_PLAIN;
         if (!bit_at(event->present_after, i)) {
-            lost[i] |= origin == COLUMN_GENERATED && parent->omits_generated ? LOST_BY_UPDATE : 0;
+            lost[i] |=
+                origin == MYSQL_COLUMN_GENERATED && parent->omits_generated ? LOST_BY_UPDATE : 0;
             continue;
         }
         if (!take_value(&image, column, &after))
@@ -291,23 +299,24 @@ static bool read_after(const struct parent *parent, const struct rows_event *eve
             (column->before.data && after.data && span_equal(column->before, after)))
             continue;
         lost[i] |= LOST_BY_UPDATE;
-        if (origin == COLUMN_ROW_END)
+        if (origin == MYSQL_COLUMN_ROW_END)
             note_deleted(parent, lost);
     }
     return true;
 }
 
 /* Sets in lost, for each column, how some row of the event lost a value of it. */
-static bool find_lost_values(struct parent_rows *p, struct parent *parent, struct rows_event *event,
-                             const struct effects *e, uint8_t *lost)
+static bool find_lost_values(struct mysql_parent_rows *p, struct parent *parent,
+                             struct binlog_rows_event *event, const struct mysql_effects *e,
+                             uint8_t *lost)
 {
     struct error why;
     if (!parent->table || event->column_count != parent->count ||
         (event->compressed &&
-         !inflate_packed(event->images, (uint64_t)e->context->settings->max_inflated_bytes,
-                         &p->inflated, &event->images, &why)))
+         !binlog_inflate_packed(event->images, (uint64_t)e->context->settings->max_inflated_bytes,
+                                &p->inflated, &event->images, &why)))
         return false;
-    for (struct cursor rows = cursor_over(event->images); rows.left > 0;) {
+    for (struct input rows = input_over(event->images); rows.left > 0;) {
         size_t left = rows.left;
         if (!read_before(parent, event, &rows) ||
             (event->change == EVENT_UPDATE && !read_after(parent, event, &rows, lost)) ||
@@ -319,8 +328,9 @@ static bool find_lost_values(struct parent_rows *p, struct parent *parent, struc
     return true;
 }
 
-static bool take_rows(struct parent_rows *p, struct parent *parent, struct rows_event *event,
-                      bool complete, struct effects *e, struct error *err)
+static bool take_rows(struct mysql_parent_rows *p, struct parent *parent,
+                      struct binlog_rows_event *event, bool complete, struct mysql_effects *e,
+                      struct error *err)
 {
     bool versioned = parent->table && parent->table->versioned;
     struct reach *whole = &parent->on[event->change];
@@ -346,24 +356,24 @@ static bool take_rows(struct parent_rows *p, struct parent *parent, struct rows_
     return good;
 }
 
-bool parent_rows_take(struct parent_rows *p, const struct log_event *event, struct effects *e,
-                      struct error *err)
+bool mysql_parent_rows_take(struct mysql_parent_rows *p, const struct binlog_event *event,
+                            struct mysql_effects *e, struct error *err)
 {
-    struct rows_event rows;
-    if (event->header.type == LOG_TABLE_MAP)
+    struct binlog_rows_event rows;
+    if (event->header.type == BINLOG_TABLE_MAP)
         return take_map(p, event->body, e, err);
-    if (!rows_event_parse(event->header.type, event->body, &rows))
+    if (!binlog_rows_event_parse(event->header.type, event->body, &rows))
         return true;
     bool keys_act = !(rows.flags & NO_FOREIGN_KEY_CHECKS) &&
                     (e->server->mariadb || !(rows.flags & ACTIONS_ARE_LOGGED));
-    const struct binding *bindings = (const void *)p->bindings.data;
+    const struct parent_id_binding *bindings = (const void *)p->bindings.data;
     size_t i = p->bindings.size / sizeof *bindings;
     while (i > 0 && bindings[i - 1].id != rows.table_id)
         i--;
-    if (rows.flags & ROWS_END_STATEMENT)
+    if (rows.flags & BINLOG_ROWS_END_STATEMENT)
         p->bindings.size = 0;
     struct parent *parent = i > 0 ? bindings[i - 1].parent : NULL;
-    bool merges = parent && parent->table && engine_is_merge(parent->table->engine);
+    bool merges = parent && parent->table && mysql_engine_is_merge(parent->table->engine);
     return !parent || !(keys_act || merges) ||
            take_rows(p, parent, &rows, event->header.left_out == 0, e, err);
 }

@@ -6,12 +6,13 @@
 #include "source/mysql/binlog/event.h"
 #include "source/mysql/missing/effects.h"
 
-struct parent_rows;
-struct parent_rows *parent_rows_new(void);
-void parent_rows_free(struct parent_rows *p);
+struct mysql_parent_rows;
+struct mysql_parent_rows *mysql_parent_rows_new(void);
+void mysql_parent_rows_free(struct mysql_parent_rows *p);
 
 /* Call it whenever the effects have been cleared. */
-void parent_rows_begin(struct parent_rows *p);
+void mysql_parent_rows_begin(struct mysql_parent_rows *p);
 /* Takes a transaction's TABLE_MAP and rows events in their order, and adds to e. */
-MUST_CHECK bool parent_rows_take(struct parent_rows *p, const struct log_event *event,
-                                 struct effects *e, struct error *err);
+MUST_CHECK bool mysql_parent_rows_take(struct mysql_parent_rows *p,
+                                       const struct binlog_event *event, struct mysql_effects *e,
+                                       struct error *err);

@@ -7,16 +7,16 @@
 
 /* The unwanted tables that have been created since the dump began, and not written since. Set the
  * route in a zeroed one. */
-struct renames {
-    const struct route *route;
+struct mysql_renames {
+    const struct mysql_conn_params *conn_params;
     struct map unwritten; /* SCHEMA NUL TABLE; the values mean nothing */
     struct buf key;
 };
 
 /* Forgets them all, and leaves r ready for use again. */
-void renames_clear(struct renames *r);
+void mysql_renames_clear(struct mysql_renames *r);
 /* Adds to e->missing. Call it before the statement is applied to the history. */
-MUST_CHECK bool renames_take_statement(struct renames *r, struct effects *e, const struct parsed *p,
-                                       struct error *err);
+MUST_CHECK bool mysql_renames_take_statement(struct mysql_renames *r, struct mysql_effects *e,
+                                             const struct mysql_ddl *p, struct error *err);
 /* For the body of each TABLE_MAP. */
-void renames_take_map(struct renames *r, struct span body);
+void mysql_renames_take_map(struct mysql_renames *r, struct span body);

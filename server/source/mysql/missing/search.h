@@ -4,14 +4,15 @@
 
 #include "source/mysql/transaction.h"
 
-struct missing_search;
+struct mysql_missing_search;
 /* The arguments must outlive it. */
-struct missing_search *missing_search_new(const struct source_context *context,
-                                          const struct server *server, const struct route *route);
-void missing_search_free(struct missing_search *s);
+struct mysql_missing_search *mysql_missing_search_new(const struct source_context *context,
+                                                      const struct mysql_server_info *server,
+                                                      const struct mysql_conn_params *conn_params);
+void mysql_missing_search_free(struct mysql_missing_search *s);
 
 /* Fails if the instance has to stop before t. */
-MUST_CHECK bool missing_search_run(struct missing_search *s, const struct transaction *t,
-                                   struct error *err);
+MUST_CHECK bool mysql_missing_search_run(struct mysql_missing_search *s, const struct binlog_txn *t,
+                                         struct error *err);
 /* For the body of each TABLE_MAP of a transaction that has passed. */
-void missing_search_note_map(struct missing_search *s, struct span body);
+void mysql_missing_search_note_map(struct mysql_missing_search *s, struct span body);

@@ -15,17 +15,18 @@
 static bool note_grant(void *checker, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
-    struct checker *c = checker;
+    struct mysql_checker *c = checker;
     const char *line = count > 0 && cells[0].data ? (const char *)cells[0].data : "";
     const char *start = strchr(line, ' '), *on = strstr(line, " ON ");
     if (!on)
         return true;
     char *privileges = xstrndup(start, (size_t)(on - start));
-    bool all = checker_listed(privileges, "ALL PRIVILEGES"),
-         select = all || checker_listed(privileges, "SELECT");
+    bool all = mysql_checker_listed(privileges, "ALL PRIVILEGES"),
+         select = all || mysql_checker_listed(privileges, "SELECT");
     bool global = strncmp(on, " ON *.* ", 8) == 0;
     if (strncmp(line, "GRANT ", 6) == 0) {
-        c->may_replicate |= global && (all || checker_listed(privileges, "REPLICATION SLAVE"));
+        c->may_replicate |=
+            global && (all || mysql_checker_listed(privileges, "REPLICATION SLAVE"));
         c->selects_all |= global && select;
         c->selects_some |= select;
     } else {
@@ -36,84 +37,87 @@ static bool note_grant(void *checker, const struct span *cells, size_t count, st
 }
 
 /* SHOW GRANTS includes what the roles in force give. */
-bool checker_read_account(struct checker *c, struct error *err)
+bool mysql_checker_read_account(struct mysql_checker *c, struct error *err)
 {
-    char *user = session_value(c->session, "SELECT CURRENT_USER()", err);
+    char *user = mysql_session_value(c->session, "SELECT CURRENT_USER()", err);
     if (!user)
         return false;
     char *host = strrchr(user, '@');
     if (host)
         *host++ = '\0';
-    sql_add_string(&c->account, user);
+    mysql_add_string(&c->account, user);
     buf_add_byte(&c->account, '@');
-    sql_add_string(&c->account, host ? host : "%");
+    mysql_add_string(&c->account, host ? host : "%");
     free(user);
-    if (!session_query(c->session, "SHOW GRANTS", note_grant, c, err))
+    if (!mysql_session_query(c->session, "SHOW GRANTS", note_grant, c, err))
         c->selects_all = true; /* a server without grant tables, or one that will not tell */
     return true;
 }
 
-static bool lacks(struct checker *c, enum finding finding, const char *privilege,
+static bool lacks(struct mysql_checker *c, enum check_level finding, const char *privilege,
                   const char *effect)
 {
     const char *account = buf_text(&c->account);
     char *remedy = xasprintf("Run on the source: GRANT %s ON *.* TO %s; if a role holds the "
                              "privilege, make it a default role of the account.",
                              privilege, account);
-    checker_say(c, finding, privilege, remedy, "%s lacks %s on *.*, so %s", account, privilege,
-                effect);
+    mysql_checker_report(c, finding, privilege, remedy, "%s lacks %s on *.*, so %s", account,
+                         privilege, effect);
     free(remedy);
     return true;
 }
 
-static bool ignore_query(void *arg, const struct log_place *at, const struct query *query,
+static bool ignore_query(void *arg, const struct binlog_pos *at, const struct binlog_query *query,
                          struct error *err)
 {
     (void)arg, (void)at, (void)query, (void)err;
     return true;
 }
 
-bool check_replication(struct checker *c, struct error *err)
+bool mysql_check_replication(struct mysql_checker *c, struct error *err)
 {
-    if (strcmp(checker_variable(&c->variables, "log_bin", "ON"), "OFF") == 0)
+    if (strcmp(mysql_checker_variable(&c->variables, "log_bin", "ON"), "OFF") == 0)
         return true;
-    struct log_place end;
-    bool placed = logs_end(c->session, &end, err);
+    struct binlog_pos end;
+    bool placed = binlog_end(c->session, &end, err);
     if (placed)
-        checker_say(c, FINDING_GOOD, "REPLICATION CLIENT", NULL, "the log ends at %s:%llu",
-                    end.file, (unsigned long long)end.offset);
-    else if (session_errno(c->session) == ER_SPECIFIC_ACCESS_DENIED_ERROR)
-        lacks(c, FINDING_FAILED, "REPLICATION CLIENT", "it cannot ask where the log ends");
+        mysql_checker_report(c, CHECK_LEVEL_GOOD, "REPLICATION CLIENT", NULL,
+                             "the log ends at %s:%llu", end.file, (unsigned long long)end.offset);
+    else if (mysql_session_errno(c->session) == ER_SPECIFIC_ACCESS_DENIED_ERROR)
+        lacks(c, CHECK_LEVEL_FAILED, "REPLICATION CLIENT", "it cannot ask where the log ends");
     else
         return false;
 
     bool works = c->may_replicate;
     if (placed && (!works || c->thorough)) {
-        struct log_place from = end, to = end;
+        struct binlog_pos from = end, to = end;
         from.offset = 4;
         to.offset = 5;
-        works = scan_queries(session_route(c->session), &from, &to, ignore_query, NULL, err);
+        works = binlog_walk_queries(mysql_session_params(c->session), &from, &to, ignore_query,
+                                    NULL, err);
         if (!works && c->may_replicate)
             return false;
     }
-    return works ? checker_say(c, FINDING_GOOD, "REPLICATION SLAVE", NULL, "the log can be read")
-                 : lacks(c, FINDING_FAILED, "REPLICATION SLAVE", "it cannot read the log");
+    return works ? mysql_checker_report(c, CHECK_LEVEL_GOOD, "REPLICATION SLAVE", NULL,
+                                        "the log can be read")
+                 : lacks(c, CHECK_LEVEL_FAILED, "REPLICATION SLAVE", "it cannot read the log");
 }
 
-bool check_select(struct checker *c, struct error *err)
+bool mysql_check_select(struct mysql_checker *c, struct error *err)
 {
     if (c->selects_all && !c->selects_revoked)
-        return checker_say(c, FINDING_GOOD, "SELECT", NULL,
-                           "the structure of every table can be read");
+        return mysql_checker_report(c, CHECK_LEVEL_GOOD, "SELECT", NULL,
+                                    "the structure of every table can be read");
     /* Other privileges, such as REFERENCES, show a structure too. */
     bool sees = c->selects_some;
-    if (!sees &&
-        !session_query(c->session,
-                       "SELECT 1 FROM information_schema.COLUMNS WHERE " SQL_IS_STORED_SCHEMA(
-                           "TABLE_SCHEMA") " LIMIT 1",
-                       checker_note_row, &sees, err))
+    if (!sees && !mysql_session_query(
+                     c->session,
+                     "SELECT 1 FROM information_schema.COLUMNS WHERE " MYSQL_IS_STORED_SCHEMA(
+                         "TABLE_SCHEMA") " LIMIT 1",
+                     mysql_checker_note_row, &sees, err))
         return false;
-    return sees ? lacks(c, FINDING_WARNING, "SELECT",
+    return sees ? lacks(c, CHECK_LEVEL_WARNING, "SELECT",
                         "a wanted row of a table that it cannot see stops the instance")
-                : lacks(c, FINDING_FAILED, "SELECT", "it cannot read the structure of any table");
+                : lacks(c, CHECK_LEVEL_FAILED, "SELECT",
+                        "it cannot read the structure of any table");
 }

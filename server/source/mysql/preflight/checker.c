@@ -7,8 +7,8 @@
 
 #include "protocol/alloc.h"
 
-bool checker_say(struct checker *c, enum finding finding, const char *subject, const char *remedy,
-                 const char *format, ...)
+bool mysql_checker_report(struct mysql_checker *c, enum check_level finding, const char *subject,
+                          const char *remedy, const char *format, ...)
 {
     char text[1024], full_subject[64];
     va_list args;
@@ -20,7 +20,7 @@ bool checker_say(struct checker *c, enum finding finding, const char *subject, c
     return true;
 }
 
-bool checker_listed(const char *list, const char *item)
+bool mysql_checker_listed(const char *list, const char *item)
 {
     size_t size = strlen(item);
     for (const char *at = list; at; at = strchr(at, ',')) {
@@ -31,7 +31,7 @@ bool checker_listed(const char *list, const char *item)
     return false;
 }
 
-bool checker_note_row(void *seen, const struct span *cells, size_t count, struct error *err)
+bool mysql_checker_note_row(void *seen, const struct span *cells, size_t count, struct error *err)
 {
     (void)cells, (void)count, (void)err;
     *(bool *)seen = true;
@@ -47,26 +47,28 @@ static bool keep_variable(void *variables, const struct span *cells, size_t coun
     return true;
 }
 
-bool checker_read_variables(struct session *s, struct map *variables, struct error *err)
+bool mysql_checker_read_variables(struct mysql_session *s, struct map *variables, struct error *err)
 {
-    return session_query(s,
-                         "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format',"
-                         " 'binlog_row_image', 'binlog_checksum', 'log_replica_updates',"
-                         " 'log_slave_updates', 'binlog_expire_logs_seconds', 'expire_logs_days',"
-                         " 'binlog_expire_logs_auto_purge', 'version', 'wsrep_on',"
-                         " 'wsrep_provider', 'max_binlog_total_size', 'binlog_space_limit',"
-                         " 'max_binlog_files', 'max_binlog_size', 'gtid_domain_id')",
-                         keep_variable, variables, err);
+    return mysql_session_query(
+        s,
+        "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format',"
+        " 'binlog_row_image', 'binlog_checksum', 'log_replica_updates',"
+        " 'log_slave_updates', 'binlog_expire_logs_seconds', 'expire_logs_days',"
+        " 'binlog_expire_logs_auto_purge', 'version', 'wsrep_on',"
+        " 'wsrep_provider', 'max_binlog_total_size', 'binlog_space_limit',"
+        " 'max_binlog_files', 'max_binlog_size', 'gtid_domain_id')",
+        keep_variable, variables, err);
 }
 
-bool checker_read_status(struct session *s, struct map *status, struct error *err)
+bool mysql_checker_read_status(struct mysql_session *s, struct map *status, struct error *err)
 {
-    return session_query(
+    return mysql_session_query(
         s, "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_reset', 'Uptime', 'Slaves_running')",
         keep_variable, status, err);
 }
 
-const char *checker_variable(const struct map *variables, const char *name, const char *otherwise)
+const char *mysql_checker_variable(const struct map *variables, const char *name,
+                                   const char *otherwise)
 {
     const char *value = map_get(variables, span_of(name));
     return value ? value : otherwise;

@@ -5,10 +5,10 @@
 #include "db/mysql_session.h"
 #include "source/source.h"
 
-struct checker {
-    struct session *session;
+struct mysql_checker {
+    struct mysql_session *session;
     const struct source_context *context;
-    struct report *report;
+    struct check_report *report;
     const char *role; /* what goes before each subject: "" or "standby " */
     bool thorough;
     const char *cursor; /* or NULL */
@@ -18,30 +18,33 @@ struct checker {
     bool may_replicate, selects_all, selects_some, selects_revoked;
 };
 
-/* Reports a finding. remedy may be NULL. Returns true, for `return checker_say(...)`. */
+/* Reports a finding. remedy may be NULL. Returns true, for `return mysql_checker_report(...)`. */
 PRINTF_LIKE(5)
-bool checker_say(struct checker *c, enum finding finding, const char *subject, const char *remedy,
-                 const char *format, ...);
+bool mysql_checker_report(struct mysql_checker *c, enum check_level finding, const char *subject,
+                          const char *remedy, const char *format, ...);
 /* Whether a list, parted by commas, has the item. Case and blanks around an item do not count. */
-bool checker_listed(const char *list, const char *item);
-/* A session_row_fn that sets a bool. */
-bool checker_note_row(void *seen, const struct span *cells, size_t count, struct error *err);
+bool mysql_checker_listed(const char *list, const char *item);
+/* A mysql_session_row_fn that sets a bool. */
+bool mysql_checker_note_row(void *seen, const struct span *cells, size_t count, struct error *err);
 
 /* The values are the caller's to free. */
-MUST_CHECK bool checker_read_variables(struct session *s, struct map *variables, struct error *err);
-MUST_CHECK bool checker_read_status(struct session *s, struct map *status, struct error *err);
-const char *checker_variable(const struct map *variables, const char *name, const char *otherwise);
-MUST_CHECK bool checker_read_account(struct checker *c, struct error *err);
+MUST_CHECK bool mysql_checker_read_variables(struct mysql_session *s, struct map *variables,
+                                             struct error *err);
+MUST_CHECK bool mysql_checker_read_status(struct mysql_session *s, struct map *status,
+                                          struct error *err);
+const char *mysql_checker_variable(const struct map *variables, const char *name,
+                                   const char *otherwise);
+MUST_CHECK bool mysql_checker_read_account(struct mysql_checker *c, struct error *err);
 
 /* A check needs the variables and the account. It returns false if it could not be carried out. */
-bool check_version(struct checker *c, struct error *err);
-bool check_log_bin(struct checker *c, struct error *err);
-bool check_format(struct checker *c, struct error *err);
-bool check_image(struct checker *c, struct error *err);
-bool check_checksum(struct checker *c, struct error *err);
-bool check_gtids(struct checker *c, struct error *err);
-bool check_retention(struct checker *c, struct error *err);
-bool check_relaying(struct checker *c, struct error *err);
-bool check_log_filters(struct checker *c, struct error *err);
-bool check_replication(struct checker *c, struct error *err);
-bool check_select(struct checker *c, struct error *err);
+bool mysql_check_version(struct mysql_checker *c, struct error *err);
+bool mysql_check_log_bin(struct mysql_checker *c, struct error *err);
+bool mysql_check_format(struct mysql_checker *c, struct error *err);
+bool mysql_check_image(struct mysql_checker *c, struct error *err);
+bool mysql_check_checksum(struct mysql_checker *c, struct error *err);
+bool mysql_check_gtids(struct mysql_checker *c, struct error *err);
+bool mysql_check_retention(struct mysql_checker *c, struct error *err);
+bool mysql_check_relaying(struct mysql_checker *c, struct error *err);
+bool mysql_check_binlog_filters(struct mysql_checker *c, struct error *err);
+bool mysql_check_replication(struct mysql_checker *c, struct error *err);
+bool mysql_check_select(struct mysql_checker *c, struct error *err);

@@ -5,4 +5,4 @@
 
 /* Compares each wanted table of context->history, which is that of the cursor, with the catalog,
  * and looks for generated columns that cannot be read back. */
-bool check_structures(struct checker *c, struct error *err);
+bool mysql_check_definitions(struct mysql_checker *c, struct error *err);

@@ -14,20 +14,21 @@ enum {
 
 static bool add_parent(void *effects, struct table_name name, struct error *err)
 {
-    struct effects *e = effects;
+    struct mysql_effects *e = effects;
     struct buf room = { 0 };
-    name = name_fold(&room, e->server, name);
-    bool added = effects_of_row(e, name, EVENT_DELETE, NULL, err) &&
-                 effects_of_row(e, name, EVENT_UPDATE, NULL, err);
+    name = mysql_name_fold(&room, e->server, name);
+    bool added = mysql_effects_of_row(e, name, EVENT_DELETE, NULL, err) &&
+                 mysql_effects_of_row(e, name, EVENT_UPDATE, NULL, err);
     buf_free(&room);
     return added;
 }
 
-static void report(struct checker *c, const struct missing_rows *m)
+static void report(struct mysql_checker *c, const struct missing_rows *m)
 {
     if (m->tables.count == 0) {
-        checker_say(c, FINDING_GOOD, "foreign keys", NULL, "no action changes a wanted table%s",
-                    m->ignored[0] ? ", but for those in canald.missing.rows.ignore" : "");
+        mysql_checker_report(c, CHECK_LEVEL_GOOD, "foreign keys", NULL,
+                             "no action changes a wanted table%s",
+                             m->ignored[0] ? ", but for those in canald.missing.rows.ignore" : "");
         return;
     }
     struct buf names = { 0 };
@@ -36,42 +37,43 @@ static void report(struct checker *c, const struct missing_rows *m)
         struct table_name name = table_name_in_key(w.key);
         buf_printf(&names, "%s%s.%s", count > 0 ? ", " : "", name.schema, name.table);
     }
-    checker_say(c, FINDING_WARNING, "foreign keys",
-                "Have the application change the child rows itself and drop the action, or accept "
-                "stale rows by naming the tables in canald.missing.rows.ignore.",
-                "the source does not log what CASCADE and SET NULL do to %s%s, so the instance "
-                "will stop at a change to their parents: %s",
-                buf_text(&names), m->tables.count > count ? ", ..." : "", m->cause);
+    mysql_checker_report(
+        c, CHECK_LEVEL_WARNING, "foreign keys",
+        "Have the application change the child rows itself and drop the action, or accept "
+        "stale rows by naming the tables in canald.missing.rows.ignore.",
+        "the source does not log what CASCADE and SET NULL do to %s%s, so the instance "
+        "will stop at a change to their parents: %s",
+        buf_text(&names), m->tables.count > count ? ", ..." : "", m->cause);
     buf_free(&names);
 }
 
-static bool find_actions(struct checker *c, struct session *s, struct error *err)
+static bool find_actions(struct mysql_checker *c, struct mysql_session *s, struct error *err)
 {
     struct source_context context = *c->context;
-    struct effects e = { .context = &context, .server = session_server(s) };
+    struct mysql_effects e = { .context = &context, .server = mysql_session_server(s) };
     context.history = history_new();
-    bool found = catalog_read_foreign_keys(s, "TRUE", context.history, err) &&
-                 describe_names(s, add_parent, &e, err);
+    bool found = mysql_catalog_read_foreign_keys(s, "TRUE", context.history, err) &&
+                 mysql_describe_names(s, add_parent, &e, err);
     if (found)
         report(c, &e.missing);
-    effects_clear(&e);
+    mysql_effects_clear(&e);
     history_free(context.history);
     return found;
 }
 
-bool check_foreign_keys(struct checker *c, struct error *err)
+bool mysql_check_foreign_keys(struct mysql_checker *c, struct error *err)
 {
-    const struct server *server = session_server(c->session);
+    const struct mysql_server_info *server = mysql_session_server(c->session);
     bool may_log = !server->mariadb && server->version >= 90600;
-    char *native = session_value(
+    char *native = mysql_session_value(
         c->session, may_log ? "SELECT @@global.innodb_native_foreign_keys" : "SELECT 1", err);
     bool logged = native && strcmp(native, "0") == 0;
-    struct session *s =
-        native && !logged ? snapshot_open_session(session_route(c->session), err) : NULL;
-    bool checked =
-        logged ? checker_say(c, FINDING_GOOD, "foreign keys", NULL, "their actions are logged")
-               : s && find_actions(c, s, err);
-    session_close(s);
+    struct mysql_session *s =
+        native && !logged ? mysql_catalog_connect(mysql_session_params(c->session), err) : NULL;
+    bool checked = logged ? mysql_checker_report(c, CHECK_LEVEL_GOOD, "foreign keys", NULL,
+                                                 "their actions are logged")
+                          : s && find_actions(c, s, err);
+    mysql_session_close(s);
     free(native);
     return checked;
 }

@@ -20,25 +20,26 @@ enum {
 static int64_t number_of(const struct map *variables, const char *name)
 {
     uint64_t n;
-    bool given = number_parse(span_of(checker_variable(variables, name, "")), &n);
+    bool given = number_parse(span_of(mysql_checker_variable(variables, name, "")), &n);
     return given && n < INT64_MAX / 2 ? (int64_t)n : 0;
 }
 
 static int64_t read_expiry(const struct map *variables)
 {
-    const char *days = checker_variable(variables, "expire_logs_days", NULL);
-    if (!days && !checker_variable(variables, "binlog_expire_logs_seconds", NULL))
-        return RETENTION_UNKNOWN;
-    if (strcmp(checker_variable(variables, "binlog_expire_logs_auto_purge", "ON"), "OFF") == 0)
-        return RETENTION_FOR_EVER;
+    const char *days = mysql_checker_variable(variables, "expire_logs_days", NULL);
+    if (!days && !mysql_checker_variable(variables, "binlog_expire_logs_seconds", NULL))
+        return MYSQL_RETENTION_UNKNOWN;
+    if (strcmp(mysql_checker_variable(variables, "binlog_expire_logs_auto_purge", "ON"), "OFF") ==
+        0)
+        return MYSQL_RETENTION_FOR_EVER;
     int64_t seconds = number_of(variables, "binlog_expire_logs_seconds");
     /* A fraction of a day exists only on servers that also give the seconds. */
     if (seconds == 0 && days)
         seconds = strtoll(days, NULL, 10) * DAY;
-    return seconds > 0 ? seconds : RETENTION_FOR_EVER;
+    return seconds > 0 ? seconds : MYSQL_RETENTION_FOR_EVER;
 }
 
-static void note_limit(struct retention *r, const char *variable, int64_t bytes)
+static void note_limit(struct mysql_retention *r, const char *variable, int64_t bytes)
 {
     if (bytes > 0 && (r->max_bytes == 0 || bytes < r->max_bytes)) {
         r->max_bytes = bytes;
@@ -47,7 +48,7 @@ static void note_limit(struct retention *r, const char *variable, int64_t bytes)
 }
 
 /* The first is MariaDB's, and the others are Percona Server's. */
-static void read_limits(const struct map *variables, struct retention *r)
+static void read_limits(const struct map *variables, struct mysql_retention *r)
 {
     int64_t bytes;
     note_limit(r, "max_binlog_total_size", number_of(variables, "max_binlog_total_size"));
@@ -69,51 +70,52 @@ static bool take_hours(void *seconds, const struct span *cells, size_t count, st
 }
 
 /* A query that the server refuses counts as one without rows. */
-static bool try_query(struct session *s, const char *sql, session_row_fn *row, void *arg,
-                      struct error *err)
+static bool try_query(struct mysql_session *s, const char *sql, mysql_session_row_fn *row,
+                      void *arg, struct error *err)
 {
-    if (session_query(s, sql, row, arg, err))
+    if (mysql_session_query(s, sql, row, arg, err))
         return true;
-    return session_errno(s) < CR_MIN_ERROR || session_errno(s) > CR_MAX_ERROR;
+    return mysql_session_errno(s) < CR_MIN_ERROR || mysql_session_errno(s) > CR_MAX_ERROR;
 }
 
-static bool read_amazon(struct session *s, struct retention *r, struct error *err)
+static bool read_amazon(struct mysql_session *s, struct mysql_retention *r, struct error *err)
 {
-    r->on_amazon = session_server(s)->host == HOST_AMAZON_RDS;
+    r->on_amazon = mysql_session_server(s)->host == MYSQL_HOST_AMAZON_RDS;
     if (!r->on_amazon &&
         !try_query(s,
                    "SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = 'mysql' AND "
                    "TABLE_NAME = 'rds_configuration' UNION SELECT 1 FROM "
                    "information_schema.ROUTINES WHERE ROUTINE_SCHEMA = 'mysql' AND "
                    "ROUTINE_NAME = 'rds_show_configuration'",
-                   checker_note_row, &r->on_amazon, err))
+                   mysql_checker_note_row, &r->on_amazon, err))
         return false;
     if (!r->on_amazon)
         return true;
-    r->seconds = RETENTION_UNKNOWN;
+    r->seconds = MYSQL_RETENTION_UNKNOWN;
     return try_query(s, "SELECT name, value FROM mysql.rds_configuration", take_hours, &r->seconds,
                      err) &&
-           (r->seconds != RETENTION_UNKNOWN ||
+           (r->seconds != MYSQL_RETENTION_UNKNOWN ||
             try_query(s, "CALL mysql.rds_show_configuration", take_hours, &r->seconds, err));
 }
 
-bool retention_read(struct session *s, struct retention *out, struct error *err)
+bool mysql_retention_read(struct mysql_session *s, struct mysql_retention *out, struct error *err)
 {
     struct map variables = { 0 };
-    bool good = checker_read_variables(s, &variables, err);
-    bool hosted = session_server(s)->host != HOST_NONE;
-    *out = (struct retention){ .seconds = hosted ? RETENTION_UNKNOWN : read_expiry(&variables) };
+    bool good = mysql_checker_read_variables(s, &variables, err);
+    bool hosted = mysql_session_server(s)->host != MYSQL_HOST_NONE;
+    *out = (struct mysql_retention){ .seconds = hosted ? MYSQL_RETENTION_UNKNOWN
+                                                       : read_expiry(&variables) };
     read_limits(&variables, out);
     map_clear(&variables, free);
     return good && read_amazon(s, out, err);
 }
 
-static void add_description(struct buf *text, const struct retention *r)
+static void add_description(struct buf *text, const struct mysql_retention *r)
 {
     long long seconds = r->seconds;
-    if (seconds == RETENTION_UNKNOWN)
+    if (seconds == MYSQL_RETENTION_UNKNOWN)
         buf_add_text(text, "unknown: the source does not say when it removes log files");
-    else if (seconds == RETENTION_FOR_EVER)
+    else if (seconds == MYSQL_RETENTION_FOR_EVER)
         buf_add_text(text,
                      r->max_bytes ? "log files have no time limit" : "log files do not expire");
     else if (seconds == 0)
@@ -128,14 +130,14 @@ static void add_description(struct buf *text, const struct retention *r)
 }
 
 /* NULL if the retention needs none. The caller frees it. */
-static char *find_remedy(const struct checker *c, const struct retention *r)
+static char *find_remedy(const struct mysql_checker *c, const struct mysql_retention *r)
 {
-    if (r->seconds == RETENTION_UNKNOWN && r->on_amazon)
+    if (r->seconds == MYSQL_RETENTION_UNKNOWN && r->on_amazon)
         return xasprintf("Run on the source: GRANT SELECT ON mysql.rds_configuration TO %.*s;",
                          (int)c->account.size, c->account.data);
-    if (r->seconds == RETENTION_UNKNOWN)
+    if (r->seconds == MYSQL_RETENTION_UNKNOWN)
         return xstrdup("Look it up in the provider's console, and make it outlast any outage.");
-    if (r->seconds != RETENTION_FOR_EVER && r->seconds < DAY)
+    if (r->seconds != MYSQL_RETENTION_FOR_EVER && r->seconds < DAY)
         return xstrdup(r->on_amazon ? "Run CALL mysql.rds_set_configuration('binlog retention "
                                       "hours', 168) on the source, for a week."
                                     : "Run SET GLOBAL binlog_expire_logs_seconds = 604800 on the "
@@ -146,17 +148,18 @@ static char *find_remedy(const struct checker *c, const struct retention *r)
     return NULL;
 }
 
-bool check_retention(struct checker *c, struct error *err)
+bool mysql_check_retention(struct mysql_checker *c, struct error *err)
 {
-    struct retention r;
-    if (!retention_read(c->session, &r, err))
+    struct mysql_retention r;
+    if (!mysql_retention_read(c->session, &r, err))
         return false;
     struct buf text = { 0 };
     char *remedy = find_remedy(c, &r);
     add_description(&text, &r);
-    checker_say(c, remedy ? FINDING_WARNING : FINDING_GOOD, "retention", remedy, "%s%s",
-                buf_text(&text),
-                remedy && r.seconds != RETENTION_UNKNOWN ? ": a longer outage loses changes" : "");
+    mysql_checker_report(
+        c, remedy ? CHECK_LEVEL_WARNING : CHECK_LEVEL_GOOD, "retention", remedy, "%s%s",
+        buf_text(&text),
+        remedy && r.seconds != MYSQL_RETENTION_UNKNOWN ? ": a longer outage loses changes" : "");
     buf_free(&text);
     free(remedy);
     return true;

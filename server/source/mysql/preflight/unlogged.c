@@ -18,8 +18,8 @@
 #include "base/text.h"
 #include "protocol/alloc.h"
 #include "source/mysql/catalog/information_schema.h"
-#include "source/mysql/preflight/checker.h"
 #include "source/mysql/locate.h"
+#include "source/mysql/preflight/checker.h"
 
 enum {
     POLL_MS = 10 * 1000,
@@ -43,12 +43,12 @@ static bool note_ignored(void *ignoring, struct table_name name, struct error *e
                        (!wanted || filter_ignores_missing_rows(i->filter, name, &i->all, err)));
 }
 
-bool unlogged_all_ignored(struct session *s, const struct source_context *context, bool *ignored,
-                          struct error *err)
+bool mysql_unlogged_all_ignored(struct mysql_session *s, const struct source_context *context,
+                                bool *ignored, struct error *err)
 {
     const char *list = context->settings->filter.missing_rows_ignore;
     struct ignoring i = { context->filter, list && list[0] };
-    bool good = !i.all || describe_names(s, note_ignored, &i, err);
+    bool good = !i.all || mysql_describe_names(s, note_ignored, &i, err);
     *ignored = i.all;
     return good;
 }
@@ -58,15 +58,15 @@ struct replica {
     bool logs_updates, galera, applying;
     struct buf applied; /* as position.applied */
 
-    const char *evidence; /* that changes bypass the log, or NULL */
-    bool ignored;         /* canald.missing.rows.ignore lets them */
-    struct gtids *purged; /* MySQL's gtid_purged, if that is evidence too */
+    const char *evidence;       /* that changes bypass the log, or NULL */
+    bool ignored;               /* canald.missing.rows.ignore lets them */
+    struct mysql_gtids *purged; /* MySQL's gtid_purged, if that is evidence too */
 };
 
 static void free_replica(struct replica *r)
 {
     buf_free(&r->applied);
-    gtids_free(r->purged);
+    mysql_gtids_free(r->purged);
 }
 
 static bool take_channel(void *replica, const struct span *cells, size_t count, struct error *err)
@@ -81,18 +81,18 @@ static bool take_channel(void *replica, const struct span *cells, size_t count, 
     return true;
 }
 
-static bool read_appliers(struct session *s, struct replica *r, struct error *err)
+static bool read_appliers(struct mysql_session *s, struct replica *r, struct error *err)
 {
-    const struct server *server = session_server(s);
+    const struct mysql_server_info *server = mysql_session_server(s);
     if (!server->mariadb)
-        return session_query(s,
-                             server->version >= 80022 ? "SHOW REPLICA STATUS" : "SHOW SLAVE STATUS",
-                             take_channel, r, err);
+        return mysql_session_query(
+            s, server->version >= 80022 ? "SHOW REPLICA STATUS" : "SHOW SLAVE STATUS", take_channel,
+            r, err);
     struct map status = { 0 };
-    char *applied = checker_read_status(s, &status, err)
-                        ? session_value(s, "SELECT @@global.gtid_slave_pos", err)
+    char *applied = mysql_checker_read_status(s, &status, err)
+                        ? mysql_session_value(s, "SELECT @@global.gtid_slave_pos", err)
                         : NULL;
-    r->applying = strcmp(checker_variable(&status, "Slaves_running", "0"), "0") != 0;
+    r->applying = strcmp(mysql_checker_variable(&status, "Slaves_running", "0"), "0") != 0;
     map_clear(&status, free);
     if (!applied)
         return false;
@@ -101,16 +101,16 @@ static bool read_appliers(struct session *s, struct replica *r, struct error *er
     return true;
 }
 
-static bool read_replica(struct session *s, const struct position *at, struct replica *r,
-                         struct error *err)
+static bool read_replica(struct mysql_session *s, const struct mysql_position *at,
+                         struct replica *r, struct error *err)
 {
     struct map v = { 0 };
-    bool good = checker_read_variables(s, &v, err);
-    r->setting = checker_variable(&v, "log_replica_updates", NULL) ? "log_replica_updates"
-                                                                   : "log_slave_updates";
-    r->logs_updates = strcmp(checker_variable(&v, r->setting, "ON"), "OFF") != 0;
-    r->galera = strcmp(checker_variable(&v, "wsrep_on", "OFF"), "ON") == 0 &&
-                strcasecmp(checker_variable(&v, "wsrep_provider", "none"), "none") != 0;
+    bool good = mysql_checker_read_variables(s, &v, err);
+    r->setting = mysql_checker_variable(&v, "log_replica_updates", NULL) ? "log_replica_updates"
+                                                                         : "log_slave_updates";
+    r->logs_updates = strcmp(mysql_checker_variable(&v, r->setting, "ON"), "OFF") != 0;
+    r->galera = strcmp(mysql_checker_variable(&v, "wsrep_on", "OFF"), "ON") == 0 &&
+                strcasecmp(mysql_checker_variable(&v, "wsrep_provider", "none"), "none") != 0;
     map_clear(&v, free);
     return good && ((r->logs_updates && !at->applied) || read_appliers(s, r, err));
 }
@@ -121,30 +121,31 @@ static bool has_applied_more(struct replica *r, const char *before)
     for (struct span rest = buf_span(&r->applied), item;
          !more && text_next_item(&rest, ',', &item);) {
         char *text = text_copy(item);
-        more = !checker_listed(before, text);
+        more = !mysql_checker_listed(before, text);
         free(text);
     }
     return more;
 }
 
-static bool has_applied_beyond(struct replica *r, const struct gtids *read)
+static bool has_applied_beyond(struct replica *r, const struct mysql_gtids *read)
 {
-    struct gtids *applied = gtids_parse(buf_text(&r->applied), true);
-    bool beyond = applied && !gtids_contain(read, applied);
-    gtids_free(applied);
+    struct mysql_gtids *applied = mysql_gtids_parse(buf_text(&r->applied), true);
+    bool beyond = applied && !mysql_gtids_contain(read, applied);
+    mysql_gtids_free(applied);
     return beyond;
 }
 
-static bool is_same_server(struct session *s, const struct position *at)
+static bool is_same_server(struct mysql_session *s, const struct mysql_position *at)
 {
-    return strcmp(at->server, session_server(s)->identity) == 0;
+    return strcmp(at->server, mysql_session_server(s)->identity) == 0;
 }
 
 /* Whether the replica's own record shows changes after at that its log lacks. */
-static bool shows_unlogged(struct session *s, const struct position *at, struct replica *r)
+static bool shows_unlogged(struct mysql_session *s, const struct mysql_position *at,
+                           struct replica *r)
 {
-    const struct server *server = session_server(s);
-    bool same = is_same_server(s, at), by_gtid = position_has_gtids_of(at, server);
+    const struct mysql_server_info *server = mysql_session_server(s);
+    bool same = is_same_server(s, at), by_gtid = mysql_position_has_gtids_of(at, server);
     if (same && at->applied) /* with MySQL's GTIDs, find_unlogged_gtids knows better */
         return (server->mariadb || !by_gtid || !r->logs_updates) &&
                has_applied_more(r, at->applied);
@@ -153,11 +154,12 @@ static bool shows_unlogged(struct session *s, const struct position *at, struct 
            has_applied_beyond(r, at->gtids);
 }
 
-static void find_evidence(struct session *s, const struct position *at, struct replica *r)
+static void find_evidence(struct mysql_session *s, const struct mysql_position *at,
+                          struct replica *r)
 {
     bool by_time = at->server[0] && !is_same_server(s, at) &&
-                   !position_has_gtids_of(at, session_server(s)) &&
-                   session_route(s)->settings->standby.host;
+                   !mysql_position_has_gtids_of(at, mysql_session_server(s)) &&
+                   mysql_session_params(s)->settings->standby.host;
     if (!r->logs_updates && r->galera)
         r->evidence = "is a Galera node that does not log the other nodes' changes";
     else if (!r->logs_updates && (r->applying || by_time))
@@ -168,44 +170,46 @@ static void find_evidence(struct session *s, const struct position *at, struct r
 
 /* MySQL counts a transaction that it has not logged as purged. That is no purge if the cursor's
  * file is still there. */
-static bool find_unlogged_gtids(struct session *s, const struct position *at, struct replica *r,
-                                struct error *err)
+static bool find_unlogged_gtids(struct mysql_session *s, const struct mysql_position *at,
+                                struct replica *r, struct error *err)
 {
     bool same = is_same_server(s, at);
-    if (session_server(s)->mariadb || !position_has_gtids_of(at, session_server(s)) ||
-        (same ? !at->place.file[0] : r->logs_updates))
+    if (mysql_session_server(s)->mariadb ||
+        !mysql_position_has_gtids_of(at, mysql_session_server(s)) ||
+        (same ? !at->pos.file[0] : r->logs_updates))
         return true;
-    struct gtids *set = locate_purged(s, err);
+    struct mysql_gtids *set = mysql_locate_purged(s, err);
     if (!set)
         return false;
-    uint32_t born = at->born;
-    bool unlogged = !gtids_contain(at->gtids, set), good = true;
+    uint32_t created = at->created;
+    bool unlogged = !mysql_gtids_contain(at->gtids, set), good = true;
     if (unlogged && same) {
-        unlogged = locate_listed(s, &at->place, err) && locate_birth(s, at->place.file, &born, err);
+        unlogged = mysql_locate_listed(s, &at->pos, err) &&
+                   mysql_locate_created(s, at->pos.file, &created, err);
         good = unlogged || !err->transient;
     }
-    if (unlogged && born == at->born)
+    if (unlogged && created == at->created)
         r->purged = set;
     else
-        gtids_free(set);
+        mysql_gtids_free(set);
     if (r->purged && !r->evidence)
         r->evidence = "has executed transactions since the cursor that are not in its log, as "
                       "gtid_purged shows";
     return good;
 }
 
-static bool judge_evidence(struct session *s, const struct source_context *context,
+static bool judge_evidence(struct mysql_session *s, const struct source_context *context,
                            struct replica *r, struct error *err)
 {
     if (!r->evidence)
         return true;
-    if (!unlogged_all_ignored(s, context, &r->ignored, err))
+    if (!mysql_unlogged_all_ignored(s, context, &r->ignored, err))
         return false;
     if (r->ignored)
         return true;
-    const struct endpoint *e = session_route(s)->endpoint;
-    error_stop(err, "replica-not-logging", "%s:%" PRId64 " %s (%s is %s)", e->host, e->port,
-               r->evidence, r->setting, r->logs_updates ? "ON now" : "OFF");
+    const struct endpoint *e = mysql_session_params(s)->endpoint;
+    error_fatal(err, "replica-not-logging", "%s:%" PRId64 " %s (%s is %s)", e->host, e->port,
+                r->evidence, r->setting, r->logs_updates ? "ON now" : "OFF");
     return error_hint(err,
                       "Read from the primary, or put %s=ON in this server's option file and "
                       "restart it. If it has received changes since the cursor, then use canalctl "
@@ -215,8 +219,8 @@ static bool judge_evidence(struct session *s, const struct source_context *conte
 }
 
 /* at_rest is false for the position of a stream, which may lag behind files that are purged. */
-static bool examine_replica(struct session *s, const struct source_context *context,
-                            const struct position *at, struct replica *r, bool at_rest,
+static bool examine_replica(struct mysql_session *s, const struct source_context *context,
+                            const struct mysql_position *at, struct replica *r, bool at_rest,
                             struct error *err)
 {
     if (!read_replica(s, at, r, err))
@@ -225,8 +229,8 @@ static bool examine_replica(struct session *s, const struct source_context *cont
     return (!at_rest || find_unlogged_gtids(s, at, r, err)) && judge_evidence(s, context, r, err);
 }
 
-bool unlogged_check_replica(struct session *s, const struct source_context *context,
-                            const struct position *at, struct error *err)
+bool mysql_unlogged_check_replica(struct mysql_session *s, const struct source_context *context,
+                                  const struct mysql_position *at, struct error *err)
 {
     struct replica r = { 0 };
     bool good = examine_replica(s, context, at, &r, true, err);
@@ -234,31 +238,32 @@ bool unlogged_check_replica(struct session *s, const struct source_context *cont
     return good;
 }
 
-bool check_relaying(struct checker *c, struct error *err)
+bool mysql_check_relaying(struct mysql_checker *c, struct error *err)
 {
-    struct position at = { 0 };
-    if (c->cursor && !position_parse(&at, c->cursor, err))
-        position_clear(&at); /* check_cursor reports that */
+    struct mysql_position at = { 0 };
+    if (c->cursor && !mysql_position_parse(&at, c->cursor, err))
+        mysql_position_clear(&at); /* check_cursor reports that */
     struct replica r = { 0 };
     bool good = examine_replica(c->session, c->context, &at, &r, true, err);
-    position_clear(&at);
+    mysql_position_clear(&at);
     free_replica(&r);
     if (!good)
-        return err->code &&
-               checker_say(c, FINDING_FAILED, r.setting, err->remedy, "%s", err->cause);
+        return err->code && mysql_checker_report(c, CHECK_LEVEL_FAILED, r.setting, err->remedy,
+                                                 "%s", err->cause);
     if (r.ignored)
-        return checker_say(c, FINDING_WARNING, r.setting,
-                           "For those changes, read from the primary.",
-                           "the server %s; canald.missing.rows.ignore allows that", r.evidence);
+        return mysql_checker_report(
+            c, CHECK_LEVEL_WARNING, r.setting, "For those changes, read from the primary.",
+            "the server %s; canald.missing.rows.ignore allows that", r.evidence);
     if (r.logs_updates)
-        return checker_say(c, FINDING_GOOD, r.setting, NULL, "ON");
+        return mysql_checker_report(c, CHECK_LEVEL_GOOD, r.setting, NULL, "ON");
     if (!c->context->settings->standby.host)
-        return checker_say(c, FINDING_GOOD, r.setting, NULL,
-                           "OFF, which matters only on a replica");
-    return checker_say(c, FINDING_WARNING, r.setting,
-                       "Set it to ON in the server's option file, and restart the server.",
-                       "OFF: once this server has been the other's replica, a failover to it "
-                       "stops the instance");
+        return mysql_checker_report(c, CHECK_LEVEL_GOOD, r.setting, NULL,
+                                    "OFF, which matters only on a replica");
+    return mysql_checker_report(
+        c, CHECK_LEVEL_WARNING, r.setting,
+        "Set it to ON in the server's option file, and restart the server.",
+        "OFF: once this server has been the other's replica, a failover to it "
+        "stops the instance");
 }
 
 /* binlog-do-db or binlog-ignore-db. */
@@ -279,10 +284,10 @@ static bool take_rule(void *rule, const struct span *cells, size_t count, struct
     return true;
 }
 
-static bool read_rule(struct session *s, struct schema_rule *r, struct error *err)
+static bool read_rule(struct mysql_session *s, struct schema_rule *r, struct error *err)
 {
-    r->fold = session_server(s)->lower_case_table_names != 0;
-    return logs_status(s, take_rule, r, err);
+    r->fold = mysql_session_server(s)->lower_case_table_names != 0;
+    return binlog_status(s, take_rule, r, err);
 }
 
 static bool is_logged(const struct schema_rule *r, const char *schema, bool fold)
@@ -296,8 +301,8 @@ static bool is_logged(const struct schema_rule *r, const char *schema, bool fold
     return !r->only;
 }
 
-bool unlogged_schema_is_logged(struct session *s, const char *schema, bool *logged,
-                               struct error *err)
+bool mysql_unlogged_schema_is_logged(struct mysql_session *s, const char *schema, bool *logged,
+                                     struct error *err)
 {
     struct schema_rule r = { 0 };
     bool read = read_rule(s, &r, err);
@@ -315,9 +320,9 @@ static bool judge_name(const struct schema_rule *r, struct table_name name, bool
         return false;
     if (!required)
         return true;
-    error_stop(err, "schema-not-logged",
-               "the filter names the schema %s, which the source does not log: it has %s=%s",
-               name.schema, r->only ? "binlog-do-db" : "binlog-ignore-db", r->list);
+    error_fatal(err, "schema-not-logged",
+                "the filter names the schema %s, which the source does not log: it has %s=%s",
+                name.schema, r->only ? "binlog-do-db" : "binlog-ignore-db", r->list);
     return error_hint(err,
                       "Correct the option in the source's option file, restart the source, and "
                       "send the schema's tables with canalctl snapshot. Or take the schema "
@@ -349,31 +354,32 @@ static bool judge_spelt_schemas(const struct schema_rule *r, struct error *err)
 }
 
 /* Only the list of tables, which is costly, shows that .*_live\.orders names a schema. */
-static bool examine_schemas(struct session *s, struct schema_rule *r, bool list_tables,
+static bool examine_schemas(struct mysql_session *s, struct schema_rule *r, bool list_tables,
                             struct error *err)
 {
     if (!read_rule(s, r, err))
         return false;
     return !r->list || (judge_spelt_schemas(r, err) &&
-                        session_query(s, "SHOW DATABASES", judge_schema, r, err) &&
-                        (!list_tables || describe_names(s, judge_table, r, err)));
+                        mysql_session_query(s, "SHOW DATABASES", judge_schema, r, err) &&
+                        (!list_tables || mysql_describe_names(s, judge_table, r, err)));
 }
 
-bool check_log_filters(struct checker *c, struct error *err)
+bool mysql_check_binlog_filters(struct mysql_checker *c, struct error *err)
 {
     struct schema_rule r = { .filter = c->context->filter };
     bool good = examine_schemas(c->session, &r, true, err);
     if (good && r.list)
-        checker_say(c, FINDING_GOOD, "logged databases", NULL,
-                    "%s %s; the filter requires no other", r.only ? "only" : "all but", r.list);
+        mysql_checker_report(c, CHECK_LEVEL_GOOD, "logged databases", NULL,
+                             "%s %s; the filter requires no other", r.only ? "only" : "all but",
+                             r.list);
     else if (good)
-        checker_say(c, FINDING_GOOD, "logged databases", NULL, "all");
+        mysql_checker_report(c, CHECK_LEVEL_GOOD, "logged databases", NULL, "all");
     free(r.list);
     return good;
 }
 
-bool unlogged_check(struct session *s, const struct source_context *context, struct position *at,
-                    char **applied, struct error *err)
+bool mysql_unlogged_check(struct mysql_session *s, const struct source_context *context,
+                          struct mysql_position *at, char **applied, struct error *err)
 {
     struct schema_rule rule = { .filter = context->filter };
     struct replica r = { 0 };
@@ -385,9 +391,9 @@ bool unlogged_check(struct session *s, const struct source_context *context, str
         context->progress->skips++;
     }
     if (good && r.purged) { /* or the server would refuse a dump by GTID */
-        gtids_add_all(at->gtids, r.purged);
+        mysql_gtids_add_all(at->gtids, r.purged);
         if (at->followed)
-            gtids_add_all(at->followed, r.purged);
+            mysql_gtids_add_all(at->followed, r.purged);
     }
     *applied = good && !r.logs_updates ? xstrdup(buf_text(&r.applied)) : NULL;
     free_replica(&r);
@@ -395,31 +401,32 @@ bool unlogged_check(struct session *s, const struct source_context *context, str
     return good;
 }
 
-bool unlogged_watch_init(struct unlogged_watch *w, const struct source_context *context,
-                         struct session *s, const struct route *route, const struct position *at,
-                         struct error *err)
+bool mysql_unlogged_watch_init(struct mysql_unlogged_watch *w, const struct source_context *context,
+                               struct mysql_session *s, const struct mysql_conn_params *conn_params,
+                               const struct mysql_position *at, struct error *err)
 {
     struct schema_rule rule = { 0 };
     bool good = read_rule(s, &rule, err);
-    *w = (struct unlogged_watch){ context, route, at, rule.list != NULL, clock_ms() + POLL_MS };
+    *w = (struct mysql_unlogged_watch){ context, conn_params, at, rule.list != NULL,
+                                        clock_ms() + POLL_MS };
     free(rule.list);
     return good;
 }
 
 /* The options themselves change only with a restart of the server. */
-bool unlogged_watch_poll(struct unlogged_watch *w, struct error *err)
+bool mysql_unlogged_watch_poll(struct mysql_unlogged_watch *w, struct error *err)
 {
     if ((!w->at->applied && !w->filters_schemas) || clock_ms() < w->due_ms)
         return true;
     struct schema_rule rule = { .filter = w->context->filter };
     struct replica r = { 0 };
     struct error why;
-    struct session *s = session_open(w->route, &why);
+    struct mysql_session *s = mysql_session_open(w->conn_params, &why);
     bool failed = s && is_same_server(s, w->at) &&
                   ((w->filters_schemas && !examine_schemas(s, &rule, false, &why)) ||
                    (w->at->applied && !examine_replica(s, w->context, w->at, &r, false, &why)));
     bool stops = failed && !why.transient;
-    session_close(s);
+    mysql_session_close(s);
     free_replica(&r);
     free(rule.list);
     w->due_ms = clock_ms() + (r.ignored ? IGNORED_POLL_MS : POLL_MS);

@@ -9,30 +9,34 @@
 /* For each connect, with at the cursor or an empty position. Stops the instance if wanted changes
  * bypass the log or have done so since at, unless canald.missing.rows.ignore lets them.
  * *applied is for position.applied, and the caller frees it. */
-MUST_CHECK bool unlogged_check(struct session *s, const struct source_context *context,
-                               struct position *at, char **applied, struct error *err);
+MUST_CHECK bool mysql_unlogged_check(struct mysql_session *s, const struct source_context *context,
+                                     struct mysql_position *at, char **applied, struct error *err);
 /* The part of that which concerns replicas, for a survey. It neither logs nor changes anything. */
-MUST_CHECK bool unlogged_check_replica(struct session *s, const struct source_context *context,
-                                       const struct position *at, struct error *err);
+MUST_CHECK bool mysql_unlogged_check_replica(struct mysql_session *s,
+                                             const struct source_context *context,
+                                             const struct mysql_position *at, struct error *err);
 /* Whether canald.missing.rows.ignore is set, and names every wanted table that the server has. */
-MUST_CHECK bool unlogged_all_ignored(struct session *s, const struct source_context *context,
-                                     bool *ignored, struct error *err);
+MUST_CHECK bool mysql_unlogged_all_ignored(struct mysql_session *s,
+                                           const struct source_context *context, bool *ignored,
+                                           struct error *err);
 /* By binlog-do-db and binlog-ignore-db. */
-MUST_CHECK bool unlogged_schema_is_logged(struct session *s, const char *schema, bool *logged,
-                                          struct error *err);
+MUST_CHECK bool mysql_unlogged_schema_is_logged(struct mysql_session *s, const char *schema,
+                                                bool *logged, struct error *err);
 
 /* A server can become a replica, or get a new schema, while its log is being read. */
-struct unlogged_watch {
+struct mysql_unlogged_watch {
     const struct source_context *context;
-    const struct route *route;
-    const struct position *at;
+    const struct mysql_conn_params *conn_params;
+    const struct mysql_position *at;
     bool filters_schemas;
     int64_t due_ms;
 };
 
 /* route and at are those of the stream, and outlive w. */
-MUST_CHECK bool unlogged_watch_init(struct unlogged_watch *w, const struct source_context *context,
-                                    struct session *s, const struct route *route,
-                                    const struct position *at, struct error *err);
+MUST_CHECK bool mysql_unlogged_watch_init(struct mysql_unlogged_watch *w,
+                                          const struct source_context *context,
+                                          struct mysql_session *s,
+                                          const struct mysql_conn_params *conn_params,
+                                          const struct mysql_position *at, struct error *err);
 /* Asks again, on a new connection, if that is due. Fails only with a stop. */
-MUST_CHECK bool unlogged_watch_poll(struct unlogged_watch *w, struct error *err);
+MUST_CHECK bool mysql_unlogged_watch_poll(struct mysql_unlogged_watch *w, struct error *err);

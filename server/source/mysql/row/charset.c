@@ -31,8 +31,8 @@ enum {
 
 #define NO_CHARACTER UINT32_MAX
 
-struct charset {
-    const struct charset_definition *is; /* NULL until the tables are made */
+struct mysql_charset {
+    const struct mysql_charset_definition *is; /* NULL until the tables are made */
     bool keeps_ascii;
     bool leads[256];
     uint16_t singles[256];
@@ -40,7 +40,7 @@ struct charset {
     uint16_t *longer; /* EUC-JP's pairs after EUC_SHIFT, or GB18030's four-byte codes */
 };
 
-static struct charset charsets[CHARSET_COUNT];
+static struct mysql_charset charsets[MYSQL_CHARSET_COUNT];
 static pthread_mutex_t making = PTHREAD_MUTEX_INITIALIZER;
 
 static uint32_t quad_index(uint32_t code)
@@ -57,7 +57,7 @@ static uint32_t quad_code(uint32_t index)
            (index / 10 % 126 + 0x81) << 8 | (index % 10 + '0');
 }
 
-static uint16_t *slot_of(struct charset *cs, uint32_t code)
+static uint16_t *slot_of(struct mysql_charset *cs, uint32_t code)
 {
     if (code <= 0xFF)
         return &cs->singles[code];
@@ -66,7 +66,7 @@ static uint16_t *slot_of(struct charset *cs, uint32_t code)
     return &cs->longer[code <= 0xFFFFFF ? code % PAIRS : quad_index(code)];
 }
 
-static void ask_iconv(struct charset *cs, iconv_t converter, uint32_t code)
+static void ask_iconv(struct mysql_charset *cs, iconv_t converter, uint32_t code)
 {
     uint32_t bytes = htobe32(code);
     uint16_t character;
@@ -74,30 +74,30 @@ static void ask_iconv(struct charset *cs, iconv_t converter, uint32_t code)
     size_t room = sizeof character;
     char *from = (char *)(&bytes + 1) - left, *to = (char *)&character;
     bool known = iconv(converter, &from, &left, &to, &room) == 0 && room == 0;
-    *slot_of(cs, code) = known ? be16toh(character) : UNDEFINED;
+    *slot_of(cs, code) = known ? be16toh(character) : MYSQL_CHAR_UNDEFINED;
 }
 
-static void fill_tables(struct charset *cs, enum encoding encoding, iconv_t converter)
+static void fill_tables(struct mysql_charset *cs, enum mysql_encoding encoding, iconv_t converter)
 {
     for (uint32_t code = 0; code <= 0xFF; code++)
         ask_iconv(cs, converter, code);
-    if (encoding == ENCODING_SINGLE || encoding == ENCODING_UTF8_OR_SINGLE)
+    if (encoding == MYSQL_ENCODING_SINGLE || encoding == MYSQL_ENCODING_UTF8_OR_SINGLE)
         return;
     cs->pairs = xcalloc(PAIRS, sizeof *cs->pairs);
     for (uint32_t code = PAIRS; code <= 0xFFFF; code++)
         ask_iconv(cs, converter, code);
-    if (encoding == ENCODING_EUC_JP) {
+    if (encoding == MYSQL_ENCODING_EUC_JP) {
         cs->longer = xcalloc(PAIRS, sizeof *cs->longer);
         for (uint32_t code = PAIRS; code <= 0xFFFF; code++)
             ask_iconv(cs, converter, EUC_SHIFT << 16 | code);
-    } else if (encoding == ENCODING_GB18030) {
+    } else if (encoding == MYSQL_ENCODING_GB18030) {
         cs->longer = xcalloc(QUAD_FFFF, sizeof *cs->longer);
         for (uint32_t index = 0; index < QUAD_FFFF; index++)
             ask_iconv(cs, converter, quad_code(index));
     }
 }
 
-static bool make_tables(struct charset *cs, const struct charset_definition *is)
+static bool make_tables(struct mysql_charset *cs, const struct mysql_charset_definition *is)
 {
     iconv_t converter = iconv_open("UTF-16BE", is->iconv_name);
     if ((intptr_t)converter == -1)
@@ -106,22 +106,23 @@ static bool make_tables(struct charset *cs, const struct charset_definition *is)
     iconv_close(converter);
 
     for (size_t i = 0; i < is->correction_count; i++) {
-        const struct correction *c = &is->corrections[i];
+        const struct mysql_charset_correction *c = &is->corrections[i];
         for (uint32_t code = c->first; code <= c->last; code++)
-            *slot_of(cs, code) = c->to == UNDEFINED ? c->to : (uint16_t)(c->to + code - c->first);
+            *slot_of(cs, code) =
+                c->to == MYSQL_CHAR_UNDEFINED ? c->to : (uint16_t)(c->to + code - c->first);
     }
     cs->keeps_ascii = true;
     for (unsigned byte = 0; byte < 0x80; byte++)
         cs->keeps_ascii &= cs->singles[byte] == byte;
     for (unsigned byte = 0x81; cs->pairs && byte < 0xFF; byte++)
-        cs->leads[byte] = cs->singles[byte] == UNDEFINED;
+        cs->leads[byte] = cs->singles[byte] == MYSQL_CHAR_UNDEFINED;
     return true;
 }
 
-static const struct charset *try_charset(size_t index)
+static const struct mysql_charset *try_charset(size_t index)
 {
-    struct charset *cs = &charsets[index];
-    const struct charset_definition *is = &charset_list[index];
+    struct mysql_charset *cs = &charsets[index];
+    const struct mysql_charset_definition *is = &mysql_charset_list[index];
     pthread_mutex_lock(&making);
     if (!cs->is && (!is->iconv_name || make_tables(cs, is)))
         cs->is = is;
@@ -140,33 +141,33 @@ static bool lacks_descriptors(void)
 
 /* iconv does not say why it cannot load a set. To call it unknown for want of a descriptor would
  * stop an instance, or garble the names in a statement. */
-static const struct charset *charset_at(size_t index)
+static const struct mysql_charset *charset_at(size_t index)
 {
-    const struct charset *cs;
+    const struct mysql_charset *cs;
     for (int tries = 1; !(cs = try_charset(index)) && tries < LOAD_TRIES; tries++) {
         for (; lacks_descriptors(); tries = 0) {
             log_warning(NULL,
                         "waiting to load the character set %s. Raise the limit on open files.",
-                        charset_list[index].name);
+                        mysql_charset_list[index].name);
             usleep(SHORTAGE_PAUSE_US);
         }
     }
     return cs;
 }
 
-void charset_prepare(void)
+void mysql_charset_prepare(void)
 {
     iconv_t converter = iconv_open("UTF-8", "ASCII");
     if ((intptr_t)converter != -1)
         iconv_close(converter);
 }
 
-const struct charset *charset_find(const char *name)
+const struct mysql_charset *mysql_charset_find(const char *name)
 {
     if (name && strcasecmp(name, "utf8") == 0)
         name = "utf8mb3";
-    for (size_t i = 0; name && i < CHARSET_COUNT; i++) {
-        if (strcasecmp(name, charset_list[i].name) == 0)
+    for (size_t i = 0; name && i < MYSQL_CHARSET_COUNT; i++) {
+        if (strcasecmp(name, mysql_charset_list[i].name) == 0)
             return charset_at(i);
     }
     return NULL;
@@ -183,7 +184,7 @@ static bool has_word(const char *words, struct span word)
     return false;
 }
 
-const struct charset *charset_find_java(const char *name)
+const struct mysql_charset *mysql_charset_find_java(const char *name)
 {
     uint8_t plain[32];
     size_t size = 0;
@@ -191,38 +192,38 @@ const struct charset *charset_find_java(const char *name)
         if (*name != '-' && *name != '_')
             plain[size++] = (uint8_t)tolower((unsigned char)*name);
     }
-    for (size_t i = 0; i < CHARSET_COUNT; i++) {
-        if (has_word(charset_list[i].java_names, (struct span){ plain, size }))
+    for (size_t i = 0; i < MYSQL_CHARSET_COUNT; i++) {
+        if (has_word(mysql_charset_list[i].java_names, (struct span){ plain, size }))
             return charset_at(i);
     }
     return NULL;
 }
 
-const char *charset_name(const struct charset *cs)
+const char *mysql_charset_name(const struct mysql_charset *cs)
 {
     return cs->is->name;
 }
 
-unsigned charset_width(const struct charset *cs)
+unsigned mysql_charset_width(const struct mysql_charset *cs)
 {
     return cs->is->width;
 }
 
 /* One step through a text: a character or NO_CHARACTER, and the bytes that it took. */
-struct step {
+struct decoded_char {
     uint32_t character;
     unsigned size;
 };
 
-static struct step from_table(uint16_t entry, unsigned size)
+static struct decoded_char from_table(uint16_t entry, unsigned size)
 {
-    return (struct step){ entry == UNDEFINED ? NO_CHARACTER : entry, size };
+    return (struct decoded_char){ entry == MYSQL_CHAR_UNDEFINED ? NO_CHARACTER : entry, size };
 }
 
-static struct step from_scalar(uint32_t c, unsigned size)
+static struct decoded_char from_scalar(uint32_t c, unsigned size)
 {
     bool valid = c < 0xD800 || (c > 0xDFFF && c <= 0x10FFFF);
-    return (struct step){ valid ? c : NO_CHARACTER, size };
+    return (struct decoded_char){ valid ? c : NO_CHARACTER, size };
 }
 
 static uint32_t four_bytes(const uint8_t *at)
@@ -232,47 +233,50 @@ static uint32_t four_bytes(const uint8_t *at)
     return be32toh(value);
 }
 
-static struct step next_quad(const struct charset *cs, const uint8_t *at, size_t left)
+static struct decoded_char next_quad(const struct mysql_charset *cs, const uint8_t *at, size_t left)
 {
     if (left < 4 || !cs->leads[at[2]] || !isdigit(at[3]))
-        return (struct step){ NO_CHARACTER, 1 };
+        return (struct decoded_char){ NO_CHARACTER, 1 };
     uint32_t index = quad_index(four_bytes(at));
     if (index < QUAD_FFFF)
         return from_table(cs->longer[index], 4);
     if (index >= QUAD_10000)
         return from_scalar(index - QUAD_10000 + 0x10000, 4);
-    return (struct step){ index == QUAD_FFFF ? 0xFFFF : NO_CHARACTER, 4 };
+    return (struct decoded_char){ index == QUAD_FFFF ? 0xFFFF : NO_CHARACTER, 4 };
 }
 
 /* What follows a lead byte, unless it makes a pair that the set defines. No set has a quote, a
  * blank or a control character as its second byte. */
-static struct step next_unpaired(const struct charset *cs, const uint8_t *at, size_t left)
+static struct decoded_char next_unpaired(const struct mysql_charset *cs, const uint8_t *at,
+                                         size_t left)
 {
-    enum encoding encoding = cs->is->encoding;
-    if (left > 1 && encoding == ENCODING_GB18030 && isdigit(at[1]))
+    enum mysql_encoding encoding = cs->is->encoding;
+    if (left > 1 && encoding == MYSQL_ENCODING_GB18030 && isdigit(at[1]))
         return next_quad(cs, at, left);
-    if (left > 2 && encoding == ENCODING_EUC_JP && at[0] == EUC_SHIFT && (at[1] & at[2] & 0x80))
+    if (left > 2 && encoding == MYSQL_ENCODING_EUC_JP && at[0] == EUC_SHIFT &&
+        (at[1] & at[2] & 0x80))
         return from_table(cs->longer[(at[1] << 8 | at[2]) % PAIRS], 3);
-    return (struct step){ NO_CHARACTER, left > 1 && at[1] >= 0x40 ? 2 : 1 };
+    return (struct decoded_char){ NO_CHARACTER, left > 1 && at[1] >= 0x40 ? 2 : 1 };
 }
 
 /* high is the offset of the more significant byte in each unit. */
-static struct step next_utf16(const uint8_t *at, size_t left, unsigned high)
+static struct decoded_char next_utf16(const uint8_t *at, size_t left, unsigned high)
 {
     if (left < 2)
-        return (struct step){ NO_CHARACTER, 1 };
+        return (struct decoded_char){ NO_CHARACTER, 1 };
     uint32_t unit = (uint32_t)at[high] << 8 | at[1 - high];
     if (unit >> 10 != 0xD800 >> 10 || left < 4 || at[2 + high] >> 2 != 0xDC >> 2)
         return from_scalar(unit, 2);
     uint32_t low = (at[2 + high] & 3U) << 8 | at[3 - high];
-    return (struct step){ 0x10000 + ((unit & 0x3FF) << 10 | low), 4 };
+    return (struct decoded_char){ 0x10000 + ((unit & 0x3FF) << 10 | low), 4 };
 }
 
-static struct step next_unicode(enum encoding encoding, const uint8_t *at, size_t left)
+static struct decoded_char next_unicode(enum mysql_encoding encoding, const uint8_t *at,
+                                        size_t left)
 {
-    if (encoding != ENCODING_UTF32)
-        return next_utf16(at, left, encoding == ENCODING_UTF16LE);
-    return left < 4 ? (struct step){ NO_CHARACTER, 1 } : from_scalar(four_bytes(at), 4);
+    if (encoding != MYSQL_ENCODING_UTF32)
+        return next_utf16(at, left, encoding == MYSQL_ENCODING_UTF16LE);
+    return left < 4 ? (struct decoded_char){ NO_CHARACTER, 1 } : from_scalar(four_bytes(at), 4);
 }
 
 static inline uint8_t *put_character(uint8_t *to, uint32_t c)
@@ -296,12 +300,12 @@ static inline uint8_t *put_character(uint8_t *to, uint32_t c)
     return to;
 }
 
-static uint8_t *put_step(uint8_t *to, struct step step, uint32_t substitute)
+static uint8_t *put_step(uint8_t *to, struct decoded_char step, uint32_t substitute)
 {
     return put_character(to, step.character == NO_CHARACTER ? substitute : step.character);
 }
 
-static uint8_t *convert_by_tables(uint8_t *to, const struct charset *cs, struct span text,
+static uint8_t *convert_by_tables(uint8_t *to, const struct mysql_charset *cs, struct span text,
                                   uint32_t substitute)
 {
     const uint16_t *pairs = cs->pairs;
@@ -309,11 +313,12 @@ static uint8_t *convert_by_tables(uint8_t *to, const struct charset *cs, struct 
         uint16_t c;
         if (!cs->leads[*at]) {
             to = put_step(to, from_table(cs->singles[*at++], 1), substitute);
-        } else if (end - at > 1 && (c = pairs[(at[0] << 8 | at[1]) & (PAIRS - 1)]) != UNDEFINED) {
+        } else if (end - at > 1 &&
+                   (c = pairs[(at[0] << 8 | at[1]) & (PAIRS - 1)]) != MYSQL_CHAR_UNDEFINED) {
             to = put_character(to, c);
             at += 2;
         } else {
-            struct step step = next_unpaired(cs, at, (size_t)(end - at));
+            struct decoded_char step = next_unpaired(cs, at, (size_t)(end - at));
             to = put_step(to, step, substitute);
             at += step.size;
         }
@@ -321,25 +326,25 @@ static uint8_t *convert_by_tables(uint8_t *to, const struct charset *cs, struct 
     return to;
 }
 
-static uint8_t *convert_unicode(uint8_t *to, enum encoding encoding, struct span text,
+static uint8_t *convert_unicode(uint8_t *to, enum mysql_encoding encoding, struct span text,
                                 uint32_t substitute)
 {
     for (size_t at = 0; at < text.size;) {
-        struct step step = next_unicode(encoding, text.data + at, text.size - at);
+        struct decoded_char step = next_unicode(encoding, text.data + at, text.size - at);
         to = put_step(to, step, substitute);
         at += step.size;
     }
     return to;
 }
 
-static struct span convert(const struct charset *cs, struct span text, uint32_t substitute,
+static struct span convert(const struct mysql_charset *cs, struct span text, uint32_t substitute,
                            struct buf *scratch)
 {
-    enum encoding encoding = cs->is->encoding;
+    enum mysql_encoding encoding = cs->is->encoding;
     scratch->size = 0;
-    if (encoding == ENCODING_UTF8) {
+    if (encoding == MYSQL_ENCODING_UTF8) {
         utf8_add_repaired(scratch, text);
-    } else if (encoding == ENCODING_BINARY) {
+    } else if (encoding == MYSQL_ENCODING_BINARY) {
         utf8_add_binary(scratch, text);
     } else {
         uint8_t *to = buf_reserve(scratch, text.size * 3); /* no byte grows to more */
@@ -350,32 +355,35 @@ static struct span convert(const struct charset *cs, struct span text, uint32_t 
     return buf_span(scratch);
 }
 
-bool charset_keeps_ascii(const struct charset *cs)
+bool mysql_charset_keeps_ascii(const struct mysql_charset *cs)
 {
-    return cs->keeps_ascii || cs->is->encoding == ENCODING_UTF8 ||
-           cs->is->encoding == ENCODING_BINARY;
+    return cs->keeps_ascii || cs->is->encoding == MYSQL_ENCODING_UTF8 ||
+           cs->is->encoding == MYSQL_ENCODING_BINARY;
 }
 
-static inline bool needs_no_change(const struct charset *cs, struct span text)
+static inline bool needs_no_change(const struct mysql_charset *cs, struct span text)
 {
-    if (cs->is->encoding == ENCODING_UTF8 || cs->is->encoding == ENCODING_UTF8_OR_SINGLE)
+    if (cs->is->encoding == MYSQL_ENCODING_UTF8 ||
+        cs->is->encoding == MYSQL_ENCODING_UTF8_OR_SINGLE)
         return utf8_valid(text);
-    return charset_keeps_ascii(cs) && utf8_is_ascii(text);
+    return mysql_charset_keeps_ascii(cs) && utf8_is_ascii(text);
 }
 
-struct span charset_decode(const struct charset *cs, struct span text, struct buf *scratch)
+struct span mysql_charset_decode(const struct mysql_charset *cs, struct span text,
+                                 struct buf *scratch)
 {
     return needs_no_change(cs, text) ? text : convert(cs, text, 0xFFFD, scratch);
 }
 
-struct span charset_decode_sql(const struct charset *cs, struct span text, struct buf *scratch)
+struct span mysql_charset_decode_sql(const struct mysql_charset *cs, struct span text,
+                                     struct buf *scratch)
 {
     return needs_no_change(cs, text) ? text : convert(cs, text, '?', scratch);
 }
 
 static bool add_latin1_bytes(struct buf *bytes, struct span text)
 {
-    const struct charset *latin1 = charset_find("latin1");
+    const struct mysql_charset *latin1 = mysql_charset_find("latin1");
     while (latin1 && text.size > 0) {
         uint32_t c;
         size_t size = utf8_decode(text, &c);
@@ -390,13 +398,14 @@ static bool add_latin1_bytes(struct buf *bytes, struct span text)
     return latin1 != NULL;
 }
 
-struct span charset_reinterpret(const struct charset *cs, struct span text, struct buf *scratch)
+struct span mysql_charset_reinterpret(const struct mysql_charset *cs, struct span text,
+                                      struct buf *scratch)
 {
-    if (charset_keeps_ascii(cs) && utf8_is_ascii(text))
+    if (mysql_charset_keeps_ascii(cs) && utf8_is_ascii(text))
         return text;
     struct buf bytes = { 0 };
     if (add_latin1_bytes(&bytes, text)) {
-        text = charset_decode(cs, buf_span(&bytes), scratch);
+        text = mysql_charset_decode(cs, buf_span(&bytes), scratch);
         if (text.data == bytes.data) {
             scratch->size = 0;
             buf_add_span(scratch, text);
@@ -407,11 +416,11 @@ struct span charset_reinterpret(const struct charset *cs, struct span text, stru
     return text;
 }
 
-bool charset_may_be_latin1(const struct charset *cs, struct span text)
+bool mysql_charset_may_be_latin1(const struct mysql_charset *cs, struct span text)
 {
     struct buf bytes = { 0 };
-    bool may = cs->is->encoding == ENCODING_UTF8_OR_SINGLE && add_latin1_bytes(&bytes, text) &&
-               !utf8_valid(buf_span(&bytes));
+    bool may = cs->is->encoding == MYSQL_ENCODING_UTF8_OR_SINGLE &&
+               add_latin1_bytes(&bytes, text) && !utf8_valid(buf_span(&bytes));
     buf_free(&bytes);
     return may;
 }

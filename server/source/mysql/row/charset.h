@@ -5,28 +5,31 @@
 
 /* For a start, while there are descriptors: the C library reads its list of sets only once, and
  * keeps a failure for good. */
-void charset_prepare(void);
+void mysql_charset_prepare(void);
 
-struct charset;
+struct mysql_charset;
 /* By the server's name for it. Returns NULL if it is not known. The result is never freed. The
  * first use of a set needs a descriptor, and waits if there is none. */
-const struct charset *charset_find(const char *name);
+const struct mysql_charset *mysql_charset_find(const char *name);
 /* The same for what a latin1 column holds, by the name that Java has for it. Under the name UTF-8,
  * a text that is not valid UTF-8 is decoded as latin1. */
-const struct charset *charset_find_java(const char *name);
-const char *charset_name(const struct charset *cs);
+const struct mysql_charset *mysql_charset_find_java(const char *name);
+const char *mysql_charset_name(const struct mysql_charset *cs);
 /* The bytes that the server reserves for one character. */
-unsigned charset_width(const struct charset *cs);
+unsigned mysql_charset_width(const struct mysql_charset *cs);
 /* Whether bytes below 0x80 stand for themselves. */
-bool charset_keeps_ascii(const struct charset *cs);
+bool mysql_charset_keeps_ascii(const struct mysql_charset *cs);
 
 /* Returns text itself if it needs no change, else its conversion, which replaces the contents of
  * scratch. The result is always valid UTF-8: what the set does not define becomes U+FFFD. */
-struct span charset_decode(const struct charset *cs, struct span text, struct buf *scratch);
+struct span mysql_charset_decode(const struct mysql_charset *cs, struct span text,
+                                 struct buf *scratch);
 /* The same, but what the set does not define becomes a question mark, as in the server's output. */
-struct span charset_decode_sql(const struct charset *cs, struct span text, struct buf *scratch);
+struct span mysql_charset_decode_sql(const struct mysql_charset *cs, struct span text,
+                                     struct buf *scratch);
 /* text is the server's conversion of latin1 bytes to UTF-8. Returns what those bytes mean in cs, as
- * charset_decode does. */
-struct span charset_reinterpret(const struct charset *cs, struct span text, struct buf *scratch);
-/* Whether charset_decode also gives text for latin1 bytes that are not valid in cs. */
-bool charset_may_be_latin1(const struct charset *cs, struct span text);
+ * mysql_charset_decode does. */
+struct span mysql_charset_reinterpret(const struct mysql_charset *cs, struct span text,
+                                      struct buf *scratch);
+/* Whether mysql_charset_decode also gives text for latin1 bytes that are not valid in cs. */
+bool mysql_charset_may_be_latin1(const struct mysql_charset *cs, struct span text);

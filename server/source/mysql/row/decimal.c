@@ -3,8 +3,8 @@
  * and a negative one has all its other bits inverted. */
 #include "source/mysql/row/decimal.h"
 
-#include "base/input.h"
 #include "base/digits.h"
+#include "base/input.h"
 
 enum {
     GROUP = 9
@@ -13,7 +13,7 @@ enum {
 static const uint8_t group_size[GROUP + 1] = { 0, 1, 1, 2, 2, 3, 3, 4, 4, 4 };
 
 struct groups {
-    struct cursor bytes;
+    struct input bytes;
     bool negative, started, damaged;
 };
 
@@ -22,9 +22,9 @@ static size_t side_size(unsigned digits)
     return digits / GROUP * 4U + group_size[digits % GROUP];
 }
 
-size_t decimal_size(struct decimal_shape shape)
+size_t mysql_decimal_size(struct mysql_decimal_type shape)
 {
-    if (shape.scale > shape.precision || shape.precision > DECIMAL_MAX_PRECISION)
+    if (shape.scale > shape.precision || shape.precision > MYSQL_DECIMAL_MAX_PRECISION)
         return 0;
     return side_size(shape.precision - shape.scale) + side_size(shape.scale);
 }
@@ -33,7 +33,7 @@ static inline uint32_t next_group(struct groups *g, unsigned digits)
 {
     unsigned bits = group_size[digits] * 8U;
     uint64_t value = 0;
-    g->damaged |= !cursor_be(&g->bytes, group_size[digits], &value);
+    g->damaged |= !input_be(&g->bytes, group_size[digits], &value);
     if (!g->started)
         value ^= (uint64_t)1 << (bits - 1);
     if (g->negative)
@@ -71,12 +71,12 @@ static uint8_t *write_fraction(uint8_t *to, struct groups *g, unsigned scale, bo
     return digits_fixed(to, value, rest);
 }
 
-uint8_t *decimal_write(uint8_t *to, struct span packed, struct decimal_shape shape,
-                       bool whole_scale)
+uint8_t *mysql_decimal_write(uint8_t *to, struct span packed, struct mysql_decimal_type shape,
+                             bool whole_scale)
 {
-    if (packed.size == 0 || packed.size != decimal_size(shape))
+    if (packed.size == 0 || packed.size != mysql_decimal_size(shape))
         return NULL;
-    struct groups g = { .bytes = cursor_over(packed), .negative = packed.data[0] < 0x80 };
+    struct groups g = { .bytes = input_over(packed), .negative = packed.data[0] < 0x80 };
     if (g.negative)
         *to++ = '-';
     to = write_integer_part(to, &g, shape.precision - shape.scale);

@@ -4,45 +4,45 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/oversize.h"
 #include "protocol/alloc.h"
 #include "source/mysql/binlog/dump.h"
-#include "source/mysql/row/image.h"
 #include "source/mysql/binlog/inflate.h"
+#include "source/mysql/row/image.h"
 #include "source/mysql/row/rows_event.h"
-#include "base/oversize.h"
 
-struct decoder {
+struct mysql_decoder {
     const struct source_context *context;
-    struct style style;
+    struct mysql_value_format format;
     bool dropped[EVENT_DELETE + 1]; /* by filter.rows and filter.dml.* */
-    struct decoder_hooks hooks;
-    struct mapped mapped;
-    struct image before, after;
+    struct mysql_decoder_hooks hooks;
+    struct mysql_table_cache mapped;
+    struct binlog_image before, after;
     struct buf inflated;
     struct entry entry;          /* for the event in hand */
     struct read_back *read_back; /* the same, or NULL */
     bool decoding;
 };
 
-struct decoder *decoder_new(const struct source_context *context, const struct server *server,
-                            struct error *err)
+struct mysql_decoder *mysql_decoder_new(const struct source_context *context,
+                                        const struct mysql_server_info *server, struct error *err)
 {
     const struct instance_settings *s = context->settings;
-    const struct charset *latin1 = NULL;
-    if (s->connection_charset && !(latin1 = charset_find_java(s->connection_charset))) {
+    const struct mysql_charset *latin1 = NULL;
+    if (s->connection_charset && !(latin1 = mysql_charset_find_java(s->connection_charset))) {
         error_set(err, "canal.instance.connectionCharset is \"%s\", which canald cannot decode",
                   s->connection_charset);
         error_hint(err, "Set it to UTF-8, or to the character set that latin1 columns hold.");
         return NULL;
     }
-    struct zone *zone = zone_open(s->timezone, err);
+    struct time_zone *zone = timezone_open(s->timezone, err);
     if (!zone)
         return NULL;
 
-    struct decoder *d = xcalloc(1, sizeof *d);
+    struct mysql_decoder *d = xcalloc(1, sizeof *d);
     d->context = context;
     d->entry.type = ENTRY_ROWDATA;
-    d->style = (struct style){
+    d->format = (struct mysql_value_format){
         .sql = s->sql_values,
         .server = server,
         .zone = zone,
@@ -56,84 +56,87 @@ struct decoder *decoder_new(const struct source_context *context, const struct s
     return d;
 }
 
-void decoder_free(struct decoder *d)
+void mysql_decoder_free(struct mysql_decoder *d)
 {
     if (!d)
         return;
-    zone_free(d->style.zone);
-    mapped_free(&d->mapped);
-    image_free(&d->before);
-    image_free(&d->after);
+    timezone_free(d->format.zone);
+    mysql_table_cache_free(&d->mapped);
+    binlog_image_free(&d->before);
+    binlog_image_free(&d->after);
     buf_free(&d->inflated);
     free(d);
 }
 
-void decoder_set_hooks(struct decoder *d, const struct decoder_hooks *hooks)
+void mysql_decoder_set_hooks(struct mysql_decoder *d, const struct mysql_decoder_hooks *hooks)
 {
     d->hooks = *hooks;
 }
 
-void decoder_forget_ids(struct decoder *d)
+void mysql_decoder_forget_ids(struct mysql_decoder *d)
 {
-    mapped_forget_checks(&d->mapped);
+    mysql_table_cache_forget_checks(&d->mapped);
 }
 
-bool decoder_table_map(struct decoder *d, struct span body, struct error *err)
+bool mysql_decoder_table_map(struct mysql_decoder *d, struct span body, struct error *err)
 {
-    return mapped_add(&d->mapped, d->context->filter, body, err);
+    return mysql_table_cache_add(&d->mapped, d->context->filter, body, err);
 }
 
 /* A system-versioned table keeps its past versions as rows that SELECT does not show. Their coming
  * and going is no change, and a row that becomes one is deleted. */
-static enum entry_event visible_change(const struct decoder *d, const struct row_plan *plan,
-                                       enum entry_event change)
+static enum entry_event visible_change(const struct mysql_decoder *d,
+                                       const struct mysql_row_codec *plan, enum entry_event change)
 {
-    if (image_is_history(change == EVENT_INSERT ? &d->after : &d->before, plan))
+    if (binlog_image_is_history(change == EVENT_INSERT ? &d->after : &d->before, plan))
         return EVENT_NONE;
-    if (change == EVENT_UPDATE && image_is_history(&d->after, plan))
+    if (change == EVENT_UPDATE && binlog_image_is_history(&d->after, plan))
         change = EVENT_DELETE;
     return d->dropped[change] ? EVENT_NONE : change;
 }
 
-static ALWAYS_INLINE bool read_row(struct decoder *d, struct image_reading *r,
+static ALWAYS_INLINE bool read_row(struct mysql_decoder *d, struct binlog_image_reading *r,
                                    enum entry_event change, struct error *err)
 {
     size_t left = r->rows.left;
-    if (change != EVENT_INSERT && !image_read(&d->before, r, NULL, err))
+    if (change != EVENT_INSERT && !binlog_image_read(&d->before, r, NULL, err))
         return false;
     if (change != EVENT_DELETE &&
-        !image_read(&d->after, r, change == EVENT_UPDATE ? &d->before : NULL, err))
+        !binlog_image_read(&d->after, r, change == EVENT_UPDATE ? &d->before : NULL, err))
         return false;
     return left == 0 || r->rows.left < left ||
-           error_stop(err, "event-malformed", "a rows event has data but no columns");
+           error_fatal(err, "event-malformed", "a rows event has data but no columns");
 }
 
 /* MariaDB leaves generated columns out of the after image. MySQL 8 may log changes to a document,
- * which are of no use if the before image lacks that; see image_lacks for its other updates. */
-static bool may_lack_values(const struct decoder *d, const struct row_plan *plan,
-                            const struct rows_event *e)
+ * which are of no use if the before image lacks that; see binlog_image_lacks for its other updates.
+ */
+static bool may_lack_values(const struct mysql_decoder *d, const struct mysql_row_codec *plan,
+                            const struct binlog_rows_event *e)
 {
-    const struct server *server = d->style.server;
+    const struct mysql_server_info *server = d->format.server;
     if (e->change != EVENT_UPDATE || !d->hooks.begin_read_back || d->dropped[EVENT_UPDATE] ||
         (!server->mariadb && server->version < 80000))
         return false;
     struct span present = server->mariadb ? e->present_after : e->present;
     for (size_t i = 0; i < plan->count; i++) {
-        if (plan->fields[i].readable && !bit_at(present, i))
+        if (plan->fields[i].readable && !binlog_bit_at(present, i))
             return true;
     }
     return false;
 }
 
 /* A row that becomes a past version is delivered as a DELETE, without its after image. */
-static enum lack row_lacks(const struct decoder *d, const struct row_plan *plan)
+static enum mysql_image_lack row_lacks(const struct mysql_decoder *d,
+                                       const struct mysql_row_codec *plan)
 {
-    if (plan->row_end && image_is_history(&d->after, plan))
-        return LACKS_NOTHING;
-    return d->style.server->mariadb ? LACKS_ALL : image_lacks(&d->after, &d->before, plan);
+    if (plan->row_end && binlog_image_is_history(&d->after, plan))
+        return MYSQL_LACKS_NOTHING;
+    return d->format.server->mariadb ? MYSQL_LACKS_ALL
+                                     : binlog_image_lacks(&d->after, &d->before, plan);
 }
 
-static bool pass_without_key(struct decoder *d, struct mapped_table *t, const char *why,
+static bool pass_without_key(struct mysql_decoder *d, struct mysql_cached_table *t, const char *why,
                              struct error *err)
 {
     const struct source_context *context = d->context;
@@ -142,8 +145,8 @@ static bool pass_without_key(struct decoder *d, struct mapped_table *t, const ch
     if (!filter_ignores_missing_rows(context->filter, t->name, &ignored, err))
         return false;
     if (!ignored && !context->observer) {
-        error_stop(err, "key-missing", "%s, and %s", cause, why);
-        return row_plan_hint_key(err);
+        error_fatal(err, "key-missing", "%s, and %s", cause, why);
+        return mysql_row_codec_hint_key(err);
     }
     if (!t->warned)
         log_warning(context->settings->name,
@@ -156,21 +159,23 @@ static bool pass_without_key(struct decoder *d, struct mapped_table *t, const ch
 
 /* Goes through the rows in advance, and decodes their keys alone, be those delivered or not. Sets
  * *any if a row lacks values, and adds such rows to d->read_back, if there is one. */
-static bool find_lacking(struct decoder *d, const struct row_plan *plan, const struct rows_event *e,
-                         const struct read_back_columns *columns, bool *any, struct error *err)
+static bool find_lacking(struct mysql_decoder *d, const struct mysql_row_codec *plan,
+                         const struct binlog_rows_event *e, const struct read_back_columns *columns,
+                         bool *any, struct error *err)
 {
     size_t size = sizeof *plan + plan->count * sizeof *plan->fields;
-    struct row_plan *keys = memcpy(xmalloc(size), plan, size);
+    struct mysql_row_codec *keys = memcpy(xmalloc(size), plan, size);
     for (size_t i = 0; i < plan->count; i++)
         keys->fields[i].wanted = false;
     for (size_t i = 0; i < columns->key_count; i++)
         keys->fields[columns->key[i].index].wanted = true;
-    image_begin(&d->before, keys, e->present);
-    image_begin(&d->after, keys, e->present_after);
-    struct image_reading r = { keys, &d->style, cursor_over(e->images), true, e->partial_json };
+    binlog_image_begin(&d->before, keys, e->present);
+    binlog_image_begin(&d->after, keys, e->present_after);
+    struct binlog_image_reading r = { keys, &d->format, input_over(e->images), true,
+                                      e->partial_json };
     bool good = true;
     while (r.rows.left > 0 && (good = read_row(d, &r, EVENT_UPDATE, err))) {
-        if (row_lacks(d, plan) == LACKS_NOTHING)
+        if (row_lacks(d, plan) == MYSQL_LACKS_NOTHING)
             continue;
         *any = true;
         if (d->read_back)
@@ -191,11 +196,11 @@ static bool retry_read_back(struct error *err)
 }
 
 /* Sets d->read_back if the event's rows are to be filled from it. */
-static bool begin_read_back(struct decoder *d, struct mapped_table *t, const struct rows_event *e,
-                            struct error *err)
+static bool begin_read_back(struct mysql_decoder *d, struct mysql_cached_table *t,
+                            const struct binlog_rows_event *e, struct error *err)
 {
     struct read_back_columns columns = { 0 };
-    bool any = d->style.server->mariadb && !t->plan->row_end;
+    bool any = d->format.server->mariadb && !t->plan->row_end;
     if (!any && !find_lacking(d, t->plan, e, &columns, &any, err))
         return false;
     if (any && !d->hooks.begin_read_back(d->hooks.arg, t, &d->read_back, &columns, err))
@@ -206,15 +211,15 @@ static bool begin_read_back(struct decoder *d, struct mapped_table *t, const str
            pass_without_key(d, t, "there is no key by which to read them back", err);
 }
 
-static bool fill_row(struct decoder *d, struct mapped_table *t, const struct rows_event *e,
-                     struct error *err)
+static bool fill_row(struct mysql_decoder *d, struct mysql_cached_table *t,
+                     const struct binlog_rows_event *e, struct error *err)
 {
-    enum lack lack = row_lacks(d, t->plan);
+    enum mysql_image_lack lack = row_lacks(d, t->plan);
     bool lost = false;
-    if (lack != LACKS_NOTHING && !read_back_fill(d->read_back, d->after.values, &lost, err))
+    if (lack != MYSQL_LACKS_NOTHING && !read_back_fill(d->read_back, d->after.values, &lost, err))
         return retry_read_back(err);
-    for (size_t i = 0; lack == LACKS_CHANGED && i < t->plan->count; i++) {
-        if (!bit_at(e->present_after, i))
+    for (size_t i = 0; lack == MYSQL_LACKS_CHANGED && i < t->plan->count; i++) {
+        if (!binlog_bit_at(e->present_after, i))
             d->after.values[i].state = VALUE_ABSENT;
     }
     return !lost ||
@@ -222,14 +227,14 @@ static bool fill_row(struct decoder *d, struct mapped_table *t, const struct row
 }
 
 /* Leaves the last entry in the making. Sets *refused if it is the sink that fails. */
-static bool send_rows(struct decoder *d, struct mapped_table *t, const struct rows_event *e,
-                      bool *refused, struct error *err)
+static bool send_rows(struct mysql_decoder *d, struct mysql_cached_table *t,
+                      const struct binlog_rows_event *e, bool *refused, struct error *err)
 {
-    const struct row_plan *plan = t->plan;
+    const struct mysql_row_codec *plan = t->plan;
     struct entry *entry = &d->entry;
-    struct sink *sink = d->context->sink;
-    struct image_reading r = { plan, &d->style, cursor_over(e->images), e->change == EVENT_UPDATE,
-                               e->partial_json };
+    struct emitter *emitter = d->context->emitter;
+    struct binlog_image_reading r = { plan, &d->format, input_over(e->images),
+                                      e->change == EVENT_UPDATE, e->partial_json };
     /* A minimal image of a row that has only defaults takes no bytes at all. */
     bool blank_row = e->change == EVENT_INSERT && d->after.present_count == 0;
     for (; r.rows.left > 0 || blank_row; blank_row = false) {
@@ -238,47 +243,48 @@ static bool send_rows(struct decoder *d, struct mapped_table *t, const struct ro
         enum entry_event change = plan->row_end ? visible_change(d, plan, e->change) : e->change;
         if (change == EVENT_NONE)
             continue;
-        if (change != entry->event && (*refused = !sink_rows(sink, entry)))
+        if (change != entry->event && (*refused = !emitter_rows(emitter, entry)))
             return false;
         entry->event = change;
-        if (sink_row(sink, plan->layout, change == EVENT_INSERT ? NULL : d->before.values,
-                     change == EVENT_DELETE ? NULL : d->after.values) &&
-            r.rows.left > 0 && (*refused = !sink_rows(sink, entry)))
+        if (emitter_row(emitter, plan->layout, change == EVENT_INSERT ? NULL : d->before.values,
+                        change == EVENT_DELETE ? NULL : d->after.values) &&
+            r.rows.left > 0 && (*refused = !emitter_rows(emitter, entry)))
             return false;
     }
     return true;
 }
 
-static bool decode_event(struct decoder *d, struct mapped_table *t, struct rows_event *e,
-                         bool *refused, struct error *err)
+static bool decode_event(struct mysql_decoder *d, struct mysql_cached_table *t,
+                         struct binlog_rows_event *e, bool *refused, struct error *err)
 {
-    const struct row_plan *plan = t->plan;
+    const struct mysql_row_codec *plan = t->plan;
     if (e->column_count != plan->count)
-        return error_stop(err, "event-malformed", "a rows event and its TABLE_MAP differ in width");
-    if (e->compressed &&
-        !inflate_packed(e->images, d->style.max_inflated_bytes, &d->inflated, &e->images, err))
+        return error_fatal(err, "event-malformed",
+                           "a rows event and its TABLE_MAP differ in width");
+    if (e->compressed && !binlog_inflate_packed(e->images, d->format.max_inflated_bytes,
+                                                &d->inflated, &e->images, err))
         return false;
     d->read_back = NULL;
     if (plan->any_readable && may_lack_values(d, plan, e) && !begin_read_back(d, t, e, err))
         return false;
     if (e->change != EVENT_INSERT)
-        image_begin(&d->before, plan, e->present);
+        binlog_image_begin(&d->before, plan, e->present);
     if (e->change != EVENT_DELETE)
-        image_begin(&d->after, plan, e->present_after);
+        binlog_image_begin(&d->after, plan, e->present_after);
     bool sent = send_rows(d, t, e, refused, err);
     if (e->change != EVENT_INSERT)
-        image_end(&d->before, plan);
+        binlog_image_end(&d->before, plan);
     if (e->change != EVENT_DELETE)
-        image_end(&d->after, plan);
+        binlog_image_end(&d->after, plan);
     if (e->compressed)
         buf_clear(&d->inflated);
     /* The values of a huge row have been freed by now, which makes room for its copy in the ring.
      */
-    *refused |= sent && !sink_rows(d->context->sink, &d->entry);
+    *refused |= sent && !emitter_rows(d->context->emitter, &d->entry);
     return sent && !*refused;
 }
 
-static void count_skip(const struct decoder *d, struct table_name name,
+static void count_skip(const struct mysql_decoder *d, struct table_name name,
                        const struct entry_origin *origin, const char *why)
 {
     log_warning(d->context->settings->name,
@@ -287,7 +293,7 @@ static void count_skip(const struct decoder *d, struct table_name name,
     d->context->progress->skips++;
 }
 
-static bool check_table(struct decoder *d, struct mapped_table *t, uint64_t id,
+static bool check_table(struct mysql_decoder *d, struct mysql_cached_table *t, uint64_t id,
                         const struct entry_origin *origin, struct error *err)
 {
     struct error why;
@@ -300,7 +306,7 @@ static bool check_table(struct decoder *d, struct mapped_table *t, uint64_t id,
 }
 
 /* Leaves t without a plan if its rows are to be skipped. */
-static bool renew_plan(struct decoder *d, struct mapped_table *t, uint64_t id,
+static bool renew_plan(struct mysql_decoder *d, struct mysql_cached_table *t, uint64_t id,
                        const struct entry_origin *origin, struct error *err)
 {
     const struct history *history = d->context->history;
@@ -311,14 +317,15 @@ static bool renew_plan(struct decoder *d, struct mapped_table *t, uint64_t id,
         return true;
     t->history_version = history_version(history);
     if (t->refused) {
-        mapped_set_plan(&d->mapped, t, NULL);
+        mysql_table_cache_set_plan(&d->mapped, t, NULL);
         count_skip(d, t->name, origin, "the source's catalog differs from the schema history");
         return true;
     }
     struct error why;
     bool skip;
-    mapped_set_plan(&d->mapped, t,
-                    row_plan_new(d->context, &d->style, t->name, t->description, &skip, &why));
+    mysql_table_cache_set_plan(
+        &d->mapped, t,
+        mysql_row_codec_new(d->context, &d->format, t->name, t->description, &skip, &why));
     if (skip)
         count_skip(d, t->name, origin, why.cause);
     else if (!t->plan)
@@ -326,35 +333,36 @@ static bool renew_plan(struct decoder *d, struct mapped_table *t, uint64_t id,
     return t->plan || skip;
 }
 
-static bool name_table(const struct decoder *d, struct table_name name, struct error *err)
+static bool name_table(const struct mysql_decoder *d, struct table_name name, struct error *err)
 {
     bool needs_remedy = !*err->remedy && !err->transient && err->code;
     if (needs_remedy && strcmp(err->code, "table-mismatch") == 0)
-        row_plan_hint(d->context, name, err);
+        mysql_row_codec_hint(d->context, name, err);
     else if (needs_remedy)
         error_hint(err, "Check the log with mysqlbinlog. To go on without this table, add it to "
                         "canal.instance.filter.black.regex.");
     return error_prefix(err, "table %s.%s", name.schema, name.table);
 }
 
-static bool within_limits(const struct decoder *d, const struct log_event *event,
-                          const struct rows_event *e, struct error *err)
+static bool within_limits(const struct mysql_decoder *d, const struct binlog_event *event,
+                          const struct binlog_rows_event *e, struct error *err)
 {
     const struct instance_settings *settings = d->context->settings;
     if (event->header.left_out > 0)
-        return dump_refuse_event(settings, event, err);
-    uint64_t size = e->compressed ? inflate_size(e->images) : 0;
+        return binlog_dump_refuse_event(settings, event, err);
+    uint64_t size = e->compressed ? binlog_inflate_size(e->images) : 0;
     return oversize_allows(settings, size, true) ||
            oversize_refuse(settings, "a rows event", size, true, err);
 }
 
-static bool deliver(struct decoder *d, struct mapped_table *t, const struct log_event *event,
-                    struct rows_event *e, const struct entry_origin *origin, struct error *err)
+static bool deliver(struct mysql_decoder *d, struct mysql_cached_table *t,
+                    const struct binlog_event *event, struct binlog_rows_event *e,
+                    const struct entry_origin *origin, struct error *err)
 {
     /* An update of a system-versioned table may turn out to be a delete. */
     bool dropped = d->dropped[e->change];
     if (dropped &&
-        (e->change != EVENT_UPDATE || d->dropped[EVENT_DELETE] || !d->style.server->mariadb))
+        (e->change != EVENT_UPDATE || d->dropped[EVENT_DELETE] || !d->format.server->mariadb))
         return true;
     bool fresh = t->plan && t->checked_id == e->table_id &&
                  t->history_version == history_version(d->context->history);
@@ -376,27 +384,27 @@ static bool deliver(struct decoder *d, struct mapped_table *t, const struct log_
     return decoded || (!refused && name_table(d, t->name, err));
 }
 
-bool decoder_name_abandoned(const struct decoder *d, struct error *err)
+bool mysql_decoder_name_abandoned(const struct mysql_decoder *d, struct error *err)
 {
     if (d->decoding)
         oversize_name_table(d->entry.schema, d->entry.table, err);
     return d->decoding;
 }
 
-bool decoder_rows(struct decoder *d, const struct log_event *event,
-                  const struct entry_origin *origin, struct error *err)
+bool mysql_decoder_rows(struct mysql_decoder *d, const struct binlog_event *event,
+                        const struct entry_origin *origin, struct error *err)
 {
-    struct rows_event e;
+    struct binlog_rows_event e;
     unsigned type = event->header.type;
-    if (!rows_event_parse(type, event->body, &e))
-        return error_stop(err, "event-malformed", "a rows event of type %u is damaged", type);
-    struct mapped_table *t = mapped_find(&d->mapped, e.table_id);
+    if (!binlog_rows_event_parse(type, event->body, &e))
+        return error_fatal(err, "event-malformed", "a rows event of type %u is damaged", type);
+    struct mysql_cached_table *t = mysql_table_cache_find(&d->mapped, e.table_id);
     /* A server may end a statement with an event that has neither table nor rows. */
     if (!t && e.images.size > 0)
-        return error_stop(err, "event-malformed",
-                          "no TABLE_MAP precedes the rows of table id %" PRIu64, e.table_id);
+        return error_fatal(err, "event-malformed",
+                           "no TABLE_MAP precedes the rows of table id %" PRIu64, e.table_id);
     bool done = !t || !t->wanted || deliver(d, t, event, &e, origin, err);
-    if (e.flags & ROWS_END_STATEMENT)
-        mapped_end_statement(&d->mapped);
+    if (e.flags & BINLOG_ROWS_END_STATEMENT)
+        mysql_table_cache_end_statement(&d->mapped);
     return done;
 }

@@ -9,12 +9,12 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/input.h"
 #include "base/digits.h"
+#include "base/float.h"
+#include "base/input.h"
 #include "base/utf8.h"
 #include "source/mysql/row/decimal.h"
 #include "source/mysql/row/table_map_columns.h"
-#include "base/float.h"
 #include "source/mysql/row/temporal.h"
 
 enum json_type {
@@ -34,66 +34,66 @@ enum json_type {
     JSON_OPAQUE = 15, /* a value of an SQL type */
 };
 
-struct json_value json_root(struct span document)
+struct mysql_jsonb_value mysql_jsonb_root(struct span document)
 {
     if (document.size == 0)
-        return (struct json_value){ JSON_LITERAL, { (const uint8_t *)"", 1 } };
-    return (struct json_value){ document.data[0], { document.data + 1, document.size - 1 } };
+        return (struct mysql_jsonb_value){ JSON_LITERAL, { (const uint8_t *)"", 1 } };
+    return (struct mysql_jsonb_value){ document.data[0], { document.data + 1, document.size - 1 } };
 }
 
-bool json_is_container(struct json_value v)
+bool mysql_jsonb_is_container(struct mysql_jsonb_value v)
 {
     return v.type <= JSON_LARGE_ARRAY;
 }
 
-static inline bool read_offset(struct cursor *c, size_t width, uint64_t *out)
+static inline bool read_offset(struct input *c, size_t width, uint64_t *out)
 {
-    return width == 2 ? cursor_le(c, 2, out) : cursor_le(c, 4, out);
+    return width == 2 ? input_le(c, 2, out) : input_le(c, 4, out);
 }
 
-bool json_open(struct json_value v, struct json_container *out)
+bool mysql_jsonb_open(struct mysql_jsonb_value v, struct mysql_jsonb_container *out)
 {
-    struct cursor c = cursor_over(v.bytes);
+    struct input c = input_over(v.bytes);
     size_t width = v.type == JSON_LARGE_OBJECT || v.type == JSON_LARGE_ARRAY ? 4 : 2;
     uint64_t count, size;
     if (!read_offset(&c, width, &count) || !read_offset(&c, width, &size) || size > v.bytes.size ||
         count > size)
         return false;
-    *out = (struct json_container){
+    *out = (struct mysql_jsonb_container){
         v.type <= JSON_LARGE_OBJECT, count, width, { v.bytes.data, size }
     };
     return true;
 }
 
-static inline bool read_key(const struct json_container *c, size_t index, struct span *key)
+static inline bool read_key(const struct mysql_jsonb_container *c, size_t index, struct span *key)
 {
-    struct cursor entry = cursor_over(c->bytes), text = entry;
+    struct input entry = input_over(c->bytes), text = entry;
     uint64_t offset, size;
-    return cursor_skip(&entry, 2 * c->width + index * (c->width + 2)) &&
-           read_offset(&entry, c->width, &offset) && cursor_le(&entry, 2, &size) &&
-           cursor_skip(&text, offset) && cursor_span(&text, size, key);
+    return input_skip(&entry, 2 * c->width + index * (c->width + 2)) &&
+           read_offset(&entry, c->width, &offset) && input_le(&entry, 2, &size) &&
+           input_skip(&text, offset) && input_span(&text, size, key);
 }
 
-bool json_member(const struct json_container *c, size_t index, struct span *key,
-                 struct json_value *out)
+bool mysql_jsonb_member(const struct mysql_jsonb_container *c, size_t index, struct span *key,
+                        struct mysql_jsonb_value *out)
 {
-    struct cursor entry = cursor_over(c->bytes), value = entry;
+    struct input entry = input_over(c->bytes), value = entry;
     size_t keys = c->object ? c->count * (c->width + 2) : 0;
     uint64_t type, offset;
     if ((c->object && !read_key(c, index, key)) ||
-        !cursor_skip(&entry, 2 * c->width + keys + index * (c->width + 1)) ||
-        !cursor_le(&entry, 1, &type))
+        !input_skip(&entry, 2 * c->width + keys + index * (c->width + 1)) ||
+        !input_le(&entry, 1, &type))
         return false;
     out->type = (uint8_t)type;
     if (type >= JSON_LITERAL && type <= (c->width == 2 ? JSON_UINT16 : JSON_UINT32))
-        return cursor_span(&entry, c->width, &out->bytes);
-    if (!read_offset(&entry, c->width, &offset) || !cursor_skip(&value, offset))
+        return input_span(&entry, c->width, &out->bytes);
+    if (!read_offset(&entry, c->width, &offset) || !input_skip(&value, offset))
         return false;
-    out->bytes = cursor_rest(&value);
+    out->bytes = input_rest(&value);
     return true;
 }
 
-static bool spend(struct json_writer *w, size_t bytes)
+static bool spend(struct mysql_jsonb_writer *w, size_t bytes)
 {
     if (bytes > w->budget)
         return false;
@@ -102,13 +102,13 @@ static bool spend(struct json_writer *w, size_t bytes)
 }
 
 /* Bytes after their count, which has seven bits in each byte, lowest first. */
-static bool read_sized(struct json_writer *w, struct cursor *c, struct span *out)
+static bool read_sized(struct mysql_jsonb_writer *w, struct input *c, struct span *out)
 {
     uint64_t size = 0, byte;
-    for (unsigned shift = 0; shift < 35 && cursor_le(c, 1, &byte); shift += 7) {
+    for (unsigned shift = 0; shift < 35 && input_le(c, 1, &byte); shift += 7) {
         size |= (byte & 0x7F) << shift;
         if (byte < 0x80)
-            return cursor_span(c, size, out) && spend(w, size);
+            return input_span(c, size, out) && spend(w, size);
     }
     return false;
 }
@@ -164,84 +164,85 @@ static size_t plain_run(struct span text, bool sql)
     return at;
 }
 
-static void write_string(struct json_writer *w, struct span text)
+static void write_string(struct mysql_jsonb_writer *w, struct span text)
 {
     buf_add_byte(w->out, '"');
-    for (struct cursor c = cursor_over(text); c.left > 0;) {
-        size_t size = plain_run(cursor_rest(&c), w->style->sql);
+    for (struct input c = input_over(text); c.left > 0;) {
+        size_t size = plain_run(input_rest(&c), w->format->sql);
         uint32_t character;
         if (size > 0) {
             buf_add(w->out, c.at, size);
-        } else if ((size = utf8_decode(cursor_rest(&c), &character)) > 0) {
-            write_escape(w->out, (uint8_t)character, w->style->sql);
+        } else if ((size = utf8_decode(input_rest(&c), &character)) > 0) {
+            write_escape(w->out, (uint8_t)character, w->format->sql);
         } else {
             utf8_add(w->out, 0xFFFD);
             size = 1;
         }
-        c = (struct cursor){ c.at + size, c.left - size };
+        c = (struct input){ c.at + size, c.left - size };
     }
     buf_add_byte(w->out, '"');
 }
 
-static bool write_integer(struct buf *out, enum json_type type, struct cursor c)
+static bool write_integer(struct buf *out, enum json_type type, struct input c)
 {
     size_t size = type <= JSON_UINT16 ? 2 : type <= JSON_UINT32 ? 4 : 8;
     bool is_signed = type == JSON_INT16 || type == JSON_INT32 || type == JSON_INT64;
     uint64_t n;
-    if (!cursor_le(&c, size, &n))
+    if (!input_le(&c, size, &n))
         return false;
     uint8_t *to = buf_reserve(out, NUMBER_MAX_DIGITS + 1);
     return written(out, is_signed ? digits_signed(to, extend_sign(n, size)) : number_write(to, n));
 }
 
-static bool write_double(struct json_writer *w, struct cursor c)
+static bool write_double(struct mysql_jsonb_writer *w, struct input c)
 {
     uint64_t bits;
     double value;
-    if (!cursor_le(&c, 8, &bits))
+    if (!input_le(&c, 8, &bits))
         return false;
     memcpy(&value, &bits, sizeof value);
     if (!isfinite(value))
         return false;
-    uint8_t *start = buf_reserve(w->out, REAL_MAX_TEXT);
-    if (!w->style->sql)
-        return written(w->out, real_write_java_double(start, value));
-    uint8_t *end = real_write_sql_double(start, value);
+    uint8_t *start = buf_reserve(w->out, FLOAT_MAX_TEXT);
+    if (!w->format->sql)
+        return written(w->out, double_write_java(start, value));
+    uint8_t *end = double_write_sql(start, value);
     size_t size = (size_t)(end - start);
     /* Since 8.0 a whole number shows that it is a double. */
-    if (w->style->server->version >= 80000 && !memchr(start, '.', size) &&
+    if (w->format->server->version >= 80000 && !memchr(start, '.', size) &&
         !memchr(start, 'e', size))
         end = mempcpy(end, ".0", 2);
     return written(w->out, end);
 }
 
-static bool write_decimal(struct json_writer *w, struct cursor c)
+static bool write_decimal(struct mysql_jsonb_writer *w, struct input c)
 {
     uint64_t precision, scale;
-    if (!cursor_le(&c, 1, &precision) || !cursor_le(&c, 1, &scale))
+    if (!input_le(&c, 1, &precision) || !input_le(&c, 1, &scale))
         return false;
-    struct decimal_shape shape = { (unsigned)precision, (unsigned)scale };
-    uint8_t *to = buf_reserve(w->out, DECIMAL_MAX_TEXT);
-    return written(w->out, decimal_write(to, cursor_rest(&c), shape, w->style->sql));
+    struct mysql_decimal_type shape = { (unsigned)precision, (unsigned)scale };
+    uint8_t *to = buf_reserve(w->out, MYSQL_DECIMAL_MAX_TEXT);
+    return written(w->out, mysql_decimal_write(to, input_rest(&c), shape, w->format->sql));
 }
 
-static bool write_temporal(struct json_writer *w, enum temporal_kind kind, struct cursor c)
+static bool write_temporal(struct mysql_jsonb_writer *w, enum mysql_temporal_kind kind,
+                           struct input c)
 {
     uint64_t packed;
-    if (!cursor_le(&c, 8, &packed))
+    if (!input_le(&c, 8, &packed))
         return false;
     /* Canal gives a zero no fraction. */
-    struct temporal_shape shape = { .kind = kind,
-                                    .decimals =
-                                        packed || w->style->sql ? TEMPORAL_MAX_DECIMALS : 0 };
+    struct mysql_temporal_type shape = {
+        .kind = kind, .decimals = packed || w->format->sql ? MYSQL_TEMPORAL_MAX_DECIMALS : 0
+    };
     buf_add_byte(w->out, '"');
-    uint8_t *to = buf_reserve(w->out, TEMPORAL_MAX_TEXT);
-    bool valid = written(w->out, temporal_write_packed(to, (int64_t)packed, shape));
+    uint8_t *to = buf_reserve(w->out, MYSQL_TEMPORAL_MAX_TEXT);
+    bool valid = written(w->out, mysql_temporal_write_packed(to, (int64_t)packed, shape));
     buf_add_byte(w->out, '"');
     return valid;
 }
 
-static void write_base64(struct json_writer *w, unsigned type, struct span bytes)
+static void write_base64(struct mysql_jsonb_writer *w, unsigned type, struct span bytes)
 {
     static const char alphabet[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -263,29 +264,29 @@ static void write_base64(struct json_writer *w, unsigned type, struct span bytes
     buf_add_byte(w->out, '"');
 }
 
-static bool write_opaque(struct json_writer *w, struct cursor c)
+static bool write_opaque(struct mysql_jsonb_writer *w, struct input c)
 {
     uint64_t type;
     struct span bytes;
-    if (!cursor_le(&c, 1, &type) || !read_sized(w, &c, &bytes))
+    if (!input_le(&c, 1, &type) || !read_sized(w, &c, &bytes))
         return false;
     switch (type) {
-    case TYPE_DECIMAL:
-        return write_decimal(w, cursor_over(bytes));
-    case TYPE_DATE:
-        return write_temporal(w, TEMPORAL_DATE, cursor_over(bytes));
-    case TYPE_OLD_TIME:
-        return write_temporal(w, TEMPORAL_TIME, cursor_over(bytes));
-    case TYPE_OLD_DATETIME:
-    case TYPE_OLD_TIMESTAMP:
-        return write_temporal(w, TEMPORAL_DATETIME, cursor_over(bytes));
+    case BINLOG_TYPE_DECIMAL:
+        return write_decimal(w, input_over(bytes));
+    case BINLOG_TYPE_DATE:
+        return write_temporal(w, MYSQL_TEMPORAL_DATE, input_over(bytes));
+    case BINLOG_TYPE_OLD_TIME:
+        return write_temporal(w, MYSQL_TEMPORAL_TIME, input_over(bytes));
+    case BINLOG_TYPE_OLD_DATETIME:
+    case BINLOG_TYPE_OLD_TIMESTAMP:
+        return write_temporal(w, MYSQL_TEMPORAL_DATETIME, input_over(bytes));
     default:
         write_base64(w, (unsigned)type, bytes);
         return true;
     }
 }
 
-bool json_write_lead(struct json_writer *w, bool first, const struct span *key)
+bool mysql_jsonb_write_lead(struct mysql_jsonb_writer *w, bool first, const struct span *key)
 {
     if (!spend(w, 1 + (key ? key->size : 0)))
         return false;
@@ -298,23 +299,24 @@ bool json_write_lead(struct json_writer *w, bool first, const struct span *key)
     return true;
 }
 
-bool json_descend(struct json_writer *w)
+bool mysql_jsonb_descend(struct mysql_jsonb_writer *w)
 {
-    w->too_deep = ++w->depth > w->style->max_json_depth;
+    w->too_deep = ++w->depth > w->format->max_json_depth;
     return !w->too_deep;
 }
 
-static bool write_container(struct json_writer *w, struct json_value v)
+static bool write_container(struct mysql_jsonb_writer *w, struct mysql_jsonb_value v)
 {
-    struct json_container c;
-    if (!json_open(v, &c) || !json_descend(w))
+    struct mysql_jsonb_container c;
+    if (!mysql_jsonb_open(v, &c) || !mysql_jsonb_descend(w))
         return false;
     buf_add_byte(w->out, c.object ? '{' : '[');
     for (size_t i = 0; i < c.count; i++) {
         struct span key;
-        struct json_value member;
-        if (!json_member(&c, i, &key, &member) ||
-            !json_write_lead(w, i == 0, c.object ? &key : NULL) || !json_write_value(w, member))
+        struct mysql_jsonb_value member;
+        if (!mysql_jsonb_member(&c, i, &key, &member) ||
+            !mysql_jsonb_write_lead(w, i == 0, c.object ? &key : NULL) ||
+            !mysql_jsonb_write_value(w, member))
             return false;
     }
     buf_add_byte(w->out, c.object ? '}' : ']');
@@ -322,17 +324,17 @@ static bool write_container(struct json_writer *w, struct json_value v)
     return true;
 }
 
-bool json_write_value(struct json_writer *w, struct json_value v)
+bool mysql_jsonb_write_value(struct mysql_jsonb_writer *w, struct mysql_jsonb_value v)
 {
     static const char *const literals[] = { "null", "true", "false" };
-    struct cursor c = cursor_over(v.bytes);
+    struct input c = input_over(v.bytes);
     struct span text;
     uint64_t literal;
     switch (v.type) {
     case JSON_SMALL_OBJECT ... JSON_LARGE_ARRAY:
         return write_container(w, v);
     case JSON_LITERAL:
-        if (!cursor_le(&c, 1, &literal) || literal >= COUNT_OF(literals))
+        if (!input_le(&c, 1, &literal) || literal >= COUNT_OF(literals))
             return false;
         buf_add_text(w->out, literals[literal]);
         return true;
@@ -352,20 +354,20 @@ bool json_write_value(struct json_writer *w, struct json_value v)
     }
 }
 
-bool json_failure(const struct json_writer *w, struct error *err)
+bool mysql_jsonb_failure(const struct mysql_jsonb_writer *w, struct error *err)
 {
     if (!w->too_deep)
-        return error_stop(err, "value-malformed", "a JSON value is damaged");
-    error_stop(err, "limit-exceeded", "a JSON value is nested more than %" PRIu64 " deep",
-               w->style->max_json_depth);
+        return error_fatal(err, "value-malformed", "a JSON value is damaged");
+    error_fatal(err, "limit-exceeded", "a JSON value is nested more than %" PRIu64 " deep",
+                w->format->max_json_depth);
     return error_hint(err, "Raise canald.limit.json.depth.");
 }
 
-bool json_write_document(struct buf *out, struct span document, const struct style *style,
-                         struct error *err)
+bool mysql_jsonb_write_document(struct buf *out, struct span document,
+                                const struct mysql_value_format *format, struct error *err)
 {
-    struct json_writer w = { .out = out, .style = style, .budget = document.size };
-    if (document.size == 0 && !style->sql)
+    struct mysql_jsonb_writer w = { .out = out, .format = format, .budget = document.size };
+    if (document.size == 0 && !format->sql)
         return true;
-    return json_write_value(&w, json_root(document)) || json_failure(&w, err);
+    return mysql_jsonb_write_value(&w, mysql_jsonb_root(document)) || mysql_jsonb_failure(&w, err);
 }

@@ -18,22 +18,22 @@ enum operation {
     REMOVE,
 };
 
-struct change {
+struct jsonb_diff {
     enum operation operation;
     struct span path;
-    struct json_value value;
+    struct mysql_jsonb_value value;
 };
 
-static bool next_change(struct cursor *c, struct change *out)
+static bool next_change(struct input *c, struct jsonb_diff *out)
 {
     uint64_t operation, size;
     struct span value = { 0 };
-    if (!cursor_le(c, 1, &operation) || operation > REMOVE || !cursor_packed(c, &size) ||
-        !cursor_span(c, size, &out->path) ||
-        (operation != REMOVE && (!cursor_packed(c, &size) || !cursor_span(c, size, &value))))
+    if (!input_le(c, 1, &operation) || operation > REMOVE || !input_packed(c, &size) ||
+        !input_span(c, size, &out->path) ||
+        (operation != REMOVE && (!input_packed(c, &size) || !input_span(c, size, &value))))
         return false;
     out->operation = (enum operation)operation;
-    out->value = json_root(value);
+    out->value = mysql_jsonb_root(value);
     return true;
 }
 
@@ -46,42 +46,42 @@ struct leg {
     bool from_end;
 };
 
-static bool take(struct cursor *path, const char *word)
+static bool take(struct input *path, const char *word)
 {
     size_t size = strlen(word);
-    return path->left >= size && memcmp(path->at, word, size) == 0 && cursor_skip(path, size);
+    return path->left >= size && memcmp(path->at, word, size) == 0 && input_skip(path, size);
 }
 
-static struct span take_until(struct cursor *path, uint8_t one, uint8_t other)
+static struct span take_until(struct input *path, uint8_t one, uint8_t other)
 {
     size_t size = 0;
     while (size < path->left && path->at[size] != one && path->at[size] != other)
         size++;
     struct span taken = { path->at, size };
-    *path = (struct cursor){ path->at + size, path->left - size };
+    *path = (struct input){ path->at + size, path->left - size };
     return taken;
 }
 
 /* The server writes \u only for control characters. */
-static bool take_escape(struct cursor *path, struct buf *key)
+static bool take_escape(struct input *path, struct buf *key)
 {
     static const char letters[] = "\"\\/bfnrt", plain[] = "\"\\/\b\f\n\r\t";
     struct span s;
     if (take(path, "u00")) {
-        if (!cursor_span(path, 2, &s) || !isxdigit(s.data[0]) || !isxdigit(s.data[1]))
+        if (!input_span(path, 2, &s) || !isxdigit(s.data[0]) || !isxdigit(s.data[1]))
             return false;
         utf8_add(key, (uint32_t)strtoul((char[]){ (char)s.data[0], (char)s.data[1], 0 }, NULL, 16));
         return true;
     }
     const char *found =
-        cursor_span(path, 1, &s) ? memchr(letters, *s.data, sizeof letters - 1) : NULL;
+        input_span(path, 1, &s) ? memchr(letters, *s.data, sizeof letters - 1) : NULL;
     if (found)
         buf_add_byte(key, (uint8_t)plain[found - letters]);
     return found != NULL;
 }
 
 /* keys has room for all the paths, so what it holds does not move. */
-static bool take_key(struct cursor *path, struct buf *keys, struct span *key)
+static bool take_key(struct input *path, struct buf *keys, struct span *key)
 {
     if (!take(path, "\"")) {
         *key = take_until(path, '.', '[');
@@ -98,7 +98,7 @@ static bool take_key(struct cursor *path, struct buf *keys, struct span *key)
     }
 }
 
-static bool take_leg(struct cursor *path, struct buf *keys, struct leg *leg)
+static bool take_leg(struct input *path, struct buf *keys, struct leg *leg)
 {
     *leg = (struct leg){ .member = take(path, "."), .key = span_of("") };
     if (leg->member)
@@ -114,9 +114,9 @@ static bool take_leg(struct cursor *path, struct buf *keys, struct leg *leg)
 
 /* The document in pieces. Nodes refer to each other by number, and 0, the root's, is none. */
 
-struct node {
+struct jsonb_node {
     struct span key;
-    struct json_value value;
+    struct mysql_jsonb_value value;
     bool opened, object;
     size_t first, next, count;
 };
@@ -124,34 +124,35 @@ struct node {
 struct tree {
     struct buf *nodes;
     struct buf keys;
-    struct json_writer writer;
+    struct mysql_jsonb_writer writer;
 };
 
-static struct node *node_at(const struct tree *t, size_t number)
+static struct jsonb_node *node_at(const struct tree *t, size_t number)
 {
-    return (struct node *)(void *)t->nodes->data + number;
+    return (struct jsonb_node *)(void *)t->nodes->data + number;
 }
 
-static size_t add_node(struct tree *t, struct span key, struct json_value value, size_t next)
+static size_t add_node(struct tree *t, struct span key, struct mysql_jsonb_value value, size_t next)
 {
-    struct node node = { .key = key, .value = value, .next = next };
+    struct jsonb_node node = { .key = key, .value = value, .next = next };
     buf_add(t->nodes, &node, sizeof node);
     return t->nodes->size / sizeof node - 1;
 }
 
 static bool open_node(struct tree *t, size_t number)
 {
-    struct node node = *node_at(t, number);
-    struct json_container c;
-    if (node.opened || !json_is_container(node.value))
+    struct jsonb_node node = *node_at(t, number);
+    struct mysql_jsonb_container c;
+    if (node.opened || !mysql_jsonb_is_container(node.value))
         return true;
     /* Each member takes some of the input, unless members overlap. */
-    if (!json_open(node.value, &c) || t->nodes->size / sizeof node + c.count > t->writer.budget)
+    if (!mysql_jsonb_open(node.value, &c) ||
+        t->nodes->size / sizeof node + c.count > t->writer.budget)
         return false;
     for (size_t i = c.count; i-- > 0;) {
         struct span key = { 0 };
-        struct json_value member;
-        if (!json_member(&c, i, &key, &member))
+        struct mysql_jsonb_value member;
+        if (!mysql_jsonb_member(&c, i, &key, &member))
             return false;
         node.first = add_node(t, key, member, node.first);
     }
@@ -169,19 +170,19 @@ static bool key_precedes(struct span a, struct span b)
 }
 
 /* Where a leg leads in a container: to the member after `previous`, or else to the gap there. */
-struct place {
+struct jsonb_location {
     size_t parent, previous, member;
 };
 
-static size_t *link_of(const struct tree *t, struct place p)
+static size_t *link_of(const struct tree *t, struct jsonb_location p)
 {
     return p.previous ? &node_at(t, p.previous)->next : &node_at(t, p.parent)->first;
 }
 
-static struct place find_place(const struct tree *t, size_t parent, const struct leg *leg)
+static struct jsonb_location find_place(const struct tree *t, size_t parent, const struct leg *leg)
 {
-    const struct node *container = node_at(t, parent);
-    struct place p = { .parent = parent };
+    const struct jsonb_node *container = node_at(t, parent);
+    struct jsonb_location p = { .parent = parent };
     if (leg->from_end && leg->index >= container->count)
         return p;
     uint64_t index = leg->from_end ? container->count - 1 - leg->index : leg->index;
@@ -195,8 +196,8 @@ static struct place find_place(const struct tree *t, size_t parent, const struct
     return p;
 }
 
-static bool change_place(struct tree *t, struct place p, const struct leg *leg,
-                         const struct change *change)
+static bool change_place(struct tree *t, struct jsonb_location p, const struct leg *leg,
+                         const struct jsonb_diff *change)
 {
     if (change->operation == REMOVE && p.member) {
         *link_of(t, p) = node_at(t, p.member)->next;
@@ -212,9 +213,9 @@ static bool change_place(struct tree *t, struct place p, const struct leg *leg,
     return false;
 }
 
-static bool apply(struct tree *t, const struct change *change)
+static bool apply(struct tree *t, const struct jsonb_diff *change)
 {
-    struct cursor path = cursor_over(change->path);
+    struct input path = input_over(change->path);
     size_t at = 0;
     if (!take(&path, "$"))
         return false;
@@ -228,28 +229,28 @@ static bool apply(struct tree *t, const struct change *change)
                 return false;
             continue;
         }
-        struct place p = find_place(t, at, &leg);
+        struct jsonb_location p = find_place(t, at, &leg);
         if (path.left == 0 && change->operation != REPLACE)
             return change_place(t, p, &leg, change);
         if ((at = p.member) == 0)
             return false;
     }
-    struct node *node = node_at(t, at);
-    *node = (struct node){ .key = node->key, .value = change->value, .next = node->next };
+    struct jsonb_node *node = node_at(t, at);
+    *node = (struct jsonb_node){ .key = node->key, .value = change->value, .next = node->next };
     return change->operation == REPLACE;
 }
 
-static bool write_node(struct tree *t, const struct node *node)
+static bool write_node(struct tree *t, const struct jsonb_node *node)
 {
-    struct json_writer *w = &t->writer;
+    struct mysql_jsonb_writer *w = &t->writer;
     if (!node->opened)
-        return json_write_value(w, node->value);
-    if (!json_descend(w))
+        return mysql_jsonb_write_value(w, node->value);
+    if (!mysql_jsonb_descend(w))
         return false;
     buf_add_byte(w->out, node->object ? '{' : '[');
     for (size_t at = node->first; at; at = node_at(t, at)->next) {
-        const struct node *member = node_at(t, at);
-        if (!json_write_lead(w, at == node->first, node->object ? &member->key : NULL) ||
+        const struct jsonb_node *member = node_at(t, at);
+        if (!mysql_jsonb_write_lead(w, at == node->first, node->object ? &member->key : NULL) ||
             !write_node(t, member))
             return false;
     }
@@ -260,27 +261,28 @@ static bool write_node(struct tree *t, const struct node *node)
 
 static bool unfit(struct error *err)
 {
-    return error_stop(err, "value-malformed", "a partial JSON update is damaged, or does not fit");
+    return error_fatal(err, "value-malformed", "a partial JSON update is damaged, or does not fit");
 }
 
-bool patch_apply(struct buf *out, struct span document, struct span changes,
-                 const struct style *style, struct buf *work, struct error *err)
+bool mysql_jsonb_diff_apply(struct buf *out, struct span document, struct span changes,
+                            const struct mysql_value_format *format, struct buf *work,
+                            struct error *err)
 {
     if (changes.size == 0)
-        return json_write_document(out, document, style, err);
+        return mysql_jsonb_write_document(out, document, format, err);
     struct tree t = {
         .nodes = work,
-        .writer = { .out = out, .style = style, .budget = document.size + changes.size },
+        .writer = { .out = out, .format = format, .budget = document.size + changes.size },
     };
     work->size = 0;
-    add_node(&t, (struct span){ 0 }, json_root(document), 0);
+    add_node(&t, (struct span){ 0 }, mysql_jsonb_root(document), 0);
     buf_reserve(&t.keys, changes.size + 4);
     bool done = true;
-    for (struct cursor c = cursor_over(changes); done && c.left > 0;) {
-        struct change change;
+    for (struct input c = input_over(changes); done && c.left > 0;) {
+        struct jsonb_diff change;
         done = (next_change(&c, &change) && apply(&t, &change)) || unfit(err);
     }
-    done = done && (write_node(&t, node_at(&t, 0)) || json_failure(&t.writer, err));
+    done = done && (write_node(&t, node_at(&t, 0)) || mysql_jsonb_failure(&t.writer, err));
     buf_free(&t.keys);
     return done;
 }

@@ -5,5 +5,6 @@
 #include "source/mysql/row/value_format.h"
 
 /* Appends the text of the document after the changes to out, and uses work as it likes. */
-MUST_CHECK bool patch_apply(struct buf *out, struct span document, struct span changes,
-                            const struct style *style, struct buf *work, struct error *err);
+MUST_CHECK bool mysql_jsonb_diff_apply(struct buf *out, struct span document, struct span changes,
+                                       const struct mysql_value_format *format, struct buf *work,
+                                       struct error *err);

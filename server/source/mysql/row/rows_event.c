@@ -17,7 +17,7 @@ enum {
     COMPRESSED_V2 = 169,
 };
 
-bool rows_event_parse(unsigned type, struct span body, struct rows_event *e)
+bool binlog_rows_event_parse(unsigned type, struct span body, struct binlog_rows_event *e)
 {
     unsigned family = type >= COMPRESSED_V2   ? COMPRESSED_V2
                       : type >= COMPRESSED_V1 ? COMPRESSED_V1
@@ -29,21 +29,21 @@ bool rows_event_parse(unsigned type, struct span body, struct rows_event *e)
     e->change = e->partial_json ? EVENT_UPDATE : EVENT_INSERT + (type - family);
     e->compressed = type >= COMPRESSED_V1;
 
-    struct cursor c = cursor_over(body);
+    struct input c = input_over(body);
     uint64_t head, extra;
-    if (!cursor_le(&c, 8, &head))
+    if (!input_le(&c, 8, &head))
         return false;
     e->table_id = head & 0xFFFFFFFFFFFF;
     e->flags = head >> 48;
     if ((family == ROWS_V2 || family == COMPRESSED_V2) &&
-        (!cursor_le(&c, 2, &extra) || extra < 2 || !cursor_skip(&c, extra - 2)))
+        (!input_le(&c, 2, &extra) || extra < 2 || !input_skip(&c, extra - 2)))
         return false;
-    if (!cursor_packed(&c, &e->column_count) ||
-        !cursor_span(&c, (e->column_count + 7) / 8, &e->present))
+    if (!input_packed(&c, &e->column_count) ||
+        !input_span(&c, (e->column_count + 7) / 8, &e->present))
         return false;
     e->present_after = e->present;
-    if (e->change == EVENT_UPDATE && !cursor_span(&c, e->present.size, &e->present_after))
+    if (e->change == EVENT_UPDATE && !input_span(&c, e->present.size, &e->present_after))
         return false;
-    e->images = cursor_rest(&c);
+    e->images = input_rest(&c);
     return true;
 }

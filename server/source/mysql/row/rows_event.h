@@ -4,11 +4,11 @@
 #include "protocol/entry.h"
 
 enum {
-    ROWS_END_STATEMENT = 1 /* in flags */
+    BINLOG_ROWS_END_STATEMENT = 1 /* in flags */
 };
 
 /* The spans point into the event. */
-struct rows_event {
+struct binlog_rows_event {
     enum entry_event change;
     bool compressed, partial_json;
     uint64_t table_id, flags, column_count;
@@ -16,4 +16,5 @@ struct rows_event {
 };
 
 /* type is that of any rows event: v1, v2, partial JSON, or one of MariaDB's compressed ones. */
-MUST_CHECK bool rows_event_parse(unsigned type, struct span body, struct rows_event *e);
+MUST_CHECK bool binlog_rows_event_parse(unsigned type, struct span body,
+                                        struct binlog_rows_event *e);

@@ -7,13 +7,13 @@
 #include "base/map.h"
 #include "source/mysql/row/row_codec.h"
 
-#define MAPPED_NO_ID UINT64_MAX
+#define BINLOG_NO_TABLE_ID UINT64_MAX
 
-struct mapped_table {
+struct mysql_cached_table {
     struct table_name name;
-    struct span description; /* the event from its column count on */
-    bool wanted;             /* by the filter */
-    struct row_plan *plan;   /* NULL until rows come */
+    struct span description;      /* the event from its column count on */
+    bool wanted;                  /* by the filter */
+    struct mysql_row_codec *plan; /* NULL until rows come */
     uint64_t history_version;
     uint64_t checked_id; /* with which the decoder last had it checked */
     bool refused;        /* by that check */
@@ -25,20 +25,21 @@ struct mapped_table {
 };
 
 /* A zeroed one is empty. */
-struct mapped {
+struct mysql_table_cache {
     struct map tables;
     size_t memory;
     struct buf bindings; /* the ids of the statement in hand */
 };
 
-MUST_CHECK bool mapped_add(struct mapped *m, const struct filter *filter, struct span body,
-                           struct error *err);
+MUST_CHECK bool mysql_table_cache_add(struct mysql_table_cache *m, const struct filter *filter,
+                                      struct span body, struct error *err);
 /* Returns NULL if the statement has not mapped that id. */
-struct mapped_table *mapped_find(const struct mapped *m, uint64_t id);
+struct mysql_cached_table *mysql_table_cache_find(const struct mysql_table_cache *m, uint64_t id);
 /* Takes over plan, which may be NULL, and frees the former one. */
-void mapped_set_plan(struct mapped *m, struct mapped_table *t, struct row_plan *plan);
+void mysql_table_cache_set_plan(struct mysql_table_cache *m, struct mysql_cached_table *t,
+                                struct mysql_row_codec *plan);
 /* Has every table checked again at its next rows. */
-void mapped_forget_checks(struct mapped *m);
+void mysql_table_cache_forget_checks(struct mysql_table_cache *m);
 /* Forgets the ids, and tables too if they take too much memory. */
-void mapped_end_statement(struct mapped *m);
-void mapped_free(struct mapped *m);
+void mysql_table_cache_end_statement(struct mysql_table_cache *m);
+void mysql_table_cache_free(struct mysql_table_cache *m);

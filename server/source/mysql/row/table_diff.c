@@ -7,7 +7,7 @@
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/row/row_codec.h"
 
-bool difference_same_type(const struct column *a, const struct column *b)
+bool mysql_table_diff_same_type(const struct mysql_column *a, const struct mysql_column *b)
 {
     return strcmp(a->type, b->type) == 0 && span_equal(span_of(a->charset), span_of(b->charset));
 }
@@ -32,89 +32,94 @@ static bool same_label(struct span a, struct span b, bool binary)
     return i == a.size && k == b.size;
 }
 
-static unsigned compare_labels(const struct field *a, const struct field *b)
+static unsigned compare_labels(const struct mysql_column_codec *a,
+                               const struct mysql_column_codec *b)
 {
     if (a->labels->count > b->labels->count)
-        return DIFFERS_IN_LABELS;
-    bool binary = a->charset == charset_find("binary");
+        return MYSQL_DIFFERS_IN_LABELS;
+    bool binary = a->charset == mysql_charset_find("binary");
     for (size_t i = 0; i < a->labels->count; i++) {
-        if (!same_label(labels_get(a->labels, i), labels_get(b->labels, i), binary))
-            return DIFFERS_IN_LABELS;
+        if (!same_label(mysql_labels_get(a->labels, i), mysql_labels_get(b->labels, i), binary))
+            return MYSQL_DIFFERS_IN_LABELS;
     }
     bool same = a->labels->count == b->labels->count && a->charset == b->charset;
-    return same ? 0 : DIFFERS_IN_SPELLING;
+    return same ? 0 : MYSQL_DIFFERS_IN_TYPE_TEXT;
 }
 
-static bool same_storage(const struct field *a, const struct field *b)
+static bool same_storage(const struct mysql_column_codec *a, const struct mysql_column_codec *b)
 {
     if (a->type->logged_as != b->type->logged_as)
         return false;
     switch (a->type->logged_as) {
-    case TYPE_STRING:
-    case TYPE_VARCHAR:
-        return a->length * charset_width(a->charset) == b->length * charset_width(b->charset);
-    case TYPE_BLOB:
+    case BINLOG_TYPE_STRING:
+    case BINLOG_TYPE_VARCHAR:
+        return a->length * mysql_charset_width(a->charset) ==
+               b->length * mysql_charset_width(b->charset);
+    case BINLOG_TYPE_BLOB:
         return a->type->size == b->type->size;
-    case TYPE_DECIMAL:
-    case TYPE_BIT:
-    case TYPE_TIMESTAMP ... TYPE_TIME:
+    case BINLOG_TYPE_DECIMAL:
+    case BINLOG_TYPE_BIT:
+    case BINLOG_TYPE_TIMESTAMP ... BINLOG_TYPE_TIME:
         return a->length == b->length && a->decimals == b->decimals;
     default:
         return true;
     }
 }
 
-static bool same_format(const struct field *a, const struct field *b)
+static bool same_format(const struct mysql_column_codec *a, const struct mysql_column_codec *b)
 {
-    bool addresses = a->kind >= FIELD_UUID || b->kind >= FIELD_UUID;
+    bool addresses = a->kind >= MYSQL_CODEC_UUID || b->kind >= MYSQL_CODEC_UUID;
     if (a->zerofill != b->zerofill || (addresses && a->kind != b->kind))
         return false;
-    if (a->kind == FIELD_YEAR)
+    if (a->kind == MYSQL_CODEC_YEAR)
         return (a->length == 2) == (b->length == 2);
-    if (a->kind == FIELD_REAL && (a->has_decimals != b->has_decimals || a->decimals != b->decimals))
+    if (a->kind == MYSQL_CODEC_REAL &&
+        (a->has_decimals != b->has_decimals || a->decimals != b->decimals))
         return false;
-    return !a->zerofill || a->kind == FIELD_DECIMAL || a->length == b->length;
+    return !a->zerofill || a->kind == MYSQL_CODEC_DECIMAL || a->length == b->length;
 }
 
-static unsigned compare_fields(const struct field *a, const struct field *b)
+static unsigned compare_fields(const struct mysql_column_codec *a,
+                               const struct mysql_column_codec *b)
 {
-    unsigned kinds = same_storage(a, b) ? 0 : DIFFERS_IN_STORAGE;
+    unsigned kinds = same_storage(a, b) ? 0 : MYSQL_DIFFERS_IN_STORAGE;
     if (a->labels && b->labels)
         return kinds | compare_labels(a, b);
     if (b->labels)
-        return kinds | DIFFERS_IN_LABELS;
-    if (b->kind == FIELD_INTEGER && a->is_unsigned != b->is_unsigned)
-        kinds |= DIFFERS_IN_SIGN;
+        return kinds | MYSQL_DIFFERS_IN_LABELS;
+    if (b->kind == MYSQL_CODEC_INTEGER && a->is_unsigned != b->is_unsigned)
+        kinds |= MYSQL_DIFFERS_IN_SIGN;
     if (a->charset != b->charset)
-        kinds |= DIFFERS_IN_CHARSET;
-    return kinds | (same_format(a, b) ? DIFFERS_IN_SPELLING : DIFFERS_IN_FORMAT);
+        kinds |= MYSQL_DIFFERS_IN_CHARSET;
+    return kinds | (same_format(a, b) ? MYSQL_DIFFERS_IN_TYPE_TEXT : MYSQL_DIFFERS_IN_FORMAT);
 }
 
-static unsigned compare_types(const struct column *a, const struct column *b)
+static unsigned compare_types(const struct mysql_column *a, const struct mysql_column *b)
 {
-    if (difference_same_type(a, b))
+    if (mysql_table_diff_same_type(a, b))
         return 0;
-    struct field first = { 0 }, second = { 0 };
+    struct mysql_column_codec first = { 0 }, second = { 0 };
     struct error ignored;
-    bool parsed = field_parse(&first, a, &ignored) && field_parse(&second, b, &ignored);
-    unsigned kinds = parsed ? compare_fields(&first, &second) : DIFFERS_IN_FORMAT;
-    field_free(&first);
-    field_free(&second);
+    bool parsed = mysql_column_codec_parse(&first, a, &ignored) &&
+                  mysql_column_codec_parse(&second, b, &ignored);
+    unsigned kinds = parsed ? compare_fields(&first, &second) : MYSQL_DIFFERS_IN_FORMAT;
+    mysql_column_codec_free(&first);
+    mysql_column_codec_free(&second);
     return kinds;
 }
 
 /* Whether the text is to tell of these kinds, which it is if they are the gravest so far. */
-static bool note_kinds(struct difference *d, unsigned kinds)
+static bool note_kinds(struct mysql_table_diff *d, unsigned kinds)
 {
     bool gravest = kinds > d->kinds;
     d->kinds |= kinds;
-    if (!(kinds & DIFFERS_IN_STORAGE))
+    if (!(kinds & MYSQL_DIFFERS_IN_STORAGE))
         d->same_storage |= kinds;
     return gravest;
 }
 
-static void compare_columns(const struct column *a, const struct column *b, bool with_type,
-                            struct difference *d)
+static void compare_columns(const struct mysql_column *a, const struct mysql_column *b,
+                            bool with_type, struct mysql_table_diff *d)
 {
     if (note_kinds(d, with_type ? compare_types(a, b) : 0))
         snprintf(d->text, sizeof d->text,
@@ -122,27 +127,29 @@ static void compare_columns(const struct column *a, const struct column *b, bool
                  a->charset ? " in " : "", a->charset ? a->charset : "", b->type,
                  b->charset ? " in " : "", b->charset ? b->charset : "");
     bool nullability = with_type && a->nullable != b->nullable && !a->nullable_unsure;
-    if (note_kinds(d, nullability ? DIFFERS_IN_STORAGE : 0))
+    if (note_kinds(d, nullability ? MYSQL_DIFFERS_IN_STORAGE : 0))
         snprintf(d->text, sizeof d->text, "column `%s` is now %s", a->name,
                  b->nullable ? "nullable" : "NOT NULL");
-    if (note_kinds(d, a->key != b->key ? DIFFERS_IN_KEY : 0))
+    if (note_kinds(d, a->key != b->key ? MYSQL_DIFFERS_IN_KEY : 0))
         snprintf(d->text, sizeof d->text, "column `%s` is %s in the primary key", a->name,
                  b->key ? "now" : "no longer");
     bool respelt = strcmp(a->name, b->name) != 0 || a->origin != b->origin;
-    if (note_kinds(d, respelt ? DIFFERS_IN_SPELLING : 0))
+    if (note_kinds(d, respelt ? MYSQL_DIFFERS_IN_TYPE_TEXT : 0))
         snprintf(d->text, sizeof d->text, "column `%s` is now declared otherwise", a->name);
 }
 
 /* Most often it is at the same index. */
-static const struct column *find_named(const struct table *t, size_t index, const char *name)
+static const struct mysql_column *find_named(const struct mysql_table *t, size_t index,
+                                             const char *name)
 {
-    bool there = index < t->column_count && name_equal(t->columns[index].name, name);
-    const struct column *found = there ? &t->columns[index] : table_column(t, name);
+    bool there = index < t->column_count && mysql_name_equal(t->columns[index].name, name);
+    const struct mysql_column *found = there ? &t->columns[index] : mysql_table_column(t, name);
     return found && !found->hidden ? found : NULL;
 }
 
 /* The first delivered column of a that b lacks, or NULL. */
-static const struct column *find_lacking(const struct table *a, const struct table *b)
+static const struct mysql_column *find_lacking(const struct mysql_table *a,
+                                               const struct mysql_table *b)
 {
     for (size_t i = 0; i < a->column_count; i++) {
         if (!a->columns[i].hidden && !find_named(b, i, a->columns[i].name))
@@ -151,35 +158,36 @@ static const struct column *find_lacking(const struct table *a, const struct tab
     return NULL;
 }
 
-static void compare_names(const struct table *expected, const struct table *catalog,
-                          struct difference *d)
+static void compare_names(const struct mysql_table *expected, const struct mysql_table *catalog,
+                          struct mysql_table_diff *d)
 {
-    const struct column *gone = find_lacking(expected, catalog);
-    const struct column *added = find_lacking(catalog, expected);
-    if (gone && added && note_kinds(d, DIFFERS_IN_NAMES))
+    const struct mysql_column *gone = find_lacking(expected, catalog);
+    const struct mysql_column *added = find_lacking(catalog, expected);
+    if (gone && added && note_kinds(d, MYSQL_DIFFERS_IN_NAMES))
         snprintf(d->text, sizeof d->text, "column `%s` is gone, and `%s` is new", gone->name,
                  added->name);
-    if (gone && note_kinds(d, DIFFERS_BY_REMOVAL))
+    if (gone && note_kinds(d, MYSQL_DIFFERS_BY_REMOVAL))
         snprintf(d->text, sizeof d->text, "column `%s` is gone", gone->name);
-    if (added && note_kinds(d, DIFFERS_BY_ADDITION))
+    if (added && note_kinds(d, MYSQL_DIFFERS_BY_ADDITION))
         snprintf(d->text, sizeof d->text, "column `%s` is new", added->name);
-    if (note_kinds(d, expected->versioned != catalog->versioned ? DIFFERS_IN_STORAGE : 0))
+    if (note_kinds(d, expected->versioned != catalog->versioned ? MYSQL_DIFFERS_IN_STORAGE : 0))
         snprintf(d->text, sizeof d->text, "it is %s system-versioned",
                  catalog->versioned ? "now" : "no longer");
 }
 
-void difference_find(const struct table *expected, const bool *redefined,
-                     const struct table *catalog, struct difference *d)
+void mysql_table_diff_find(const struct mysql_table *expected, const bool *redefined,
+                           const struct mysql_table *catalog, struct mysql_table_diff *d)
 {
     d->kinds = d->same_storage = 0;
     compare_names(expected, catalog, d);
-    const struct column *previous = NULL;
+    const struct mysql_column *previous = NULL;
     for (size_t i = 0; i < expected->column_count; i++) {
-        const struct column *column = &expected->columns[i];
-        const struct column *now = column->hidden ? NULL : find_named(catalog, i, column->name);
+        const struct mysql_column *column = &expected->columns[i];
+        const struct mysql_column *now =
+            column->hidden ? NULL : find_named(catalog, i, column->name);
         if (!now)
             continue;
-        if (previous && now < previous && note_kinds(d, DIFFERS_IN_NAMES))
+        if (previous && now < previous && note_kinds(d, MYSQL_DIFFERS_IN_NAMES))
             snprintf(d->text, sizeof d->text, "column `%s` now comes before `%s`", now->name,
                      previous->name);
         previous = now;
@@ -187,36 +195,37 @@ void difference_find(const struct table *expected, const bool *redefined,
     }
 }
 
-static bool has_logged_key(const struct table *t, const struct logged_table *logged)
+static bool has_logged_key(const struct mysql_table *t, const struct binlog_table *logged)
 {
     for (size_t i = 0; logged->columns[0].name.data && i < t->column_count; i++) {
-        const struct column *column = &t->columns[i];
+        const struct mysql_column *column = &t->columns[i];
         if (column->key && (i >= logged->count || !logged->columns[i].key))
             return false;
     }
     return true;
 }
 
-bool difference_fits(const struct table *t, struct span description, const struct server *server)
+bool mysql_table_diff_fits(const struct mysql_table *t, struct span description,
+                           const struct mysql_server_info *server)
 {
-    struct logged_table logged;
-    bool fits = logged_read(description, server, &logged) && has_logged_key(t, &logged) &&
-                row_plan_fits(t, &logged, server);
+    struct binlog_table logged;
+    bool fits = binlog_table_read(description, server, &logged) && has_logged_key(t, &logged) &&
+                mysql_row_codec_fits(t, &logged, server);
     free(logged.columns);
     return fits;
 }
 
-unsigned difference_shown(struct span description, const struct server *server)
+unsigned mysql_table_diff_shown(struct span description, const struct mysql_server_info *server)
 {
-    struct logged_table logged;
-    unsigned shown = SHOWN_BY_NO_LOG;
-    bool read = logged_read(description, server, &logged);
+    struct binlog_table logged;
+    unsigned shown = MYSQL_SHOWN_BY_NO_LOG;
+    bool read = binlog_table_read(description, server, &logged);
     for (size_t i = 0; read && i < logged.count; i++) {
-        const struct logged_column *column = &logged.columns[i];
+        const struct binlog_column *column = &logged.columns[i];
         if (column->name.data)
-            shown |= SHOWN_BY_FULL;
+            shown |= MYSQL_SHOWN_BY_FULL;
         if (column->is_signed || column->is_unsigned || column->collation)
-            shown |= SHOWN_BY_MINIMAL;
+            shown |= MYSQL_SHOWN_BY_MINIMAL;
     }
     free(logged.columns);
     return shown;

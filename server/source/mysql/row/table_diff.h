@@ -7,25 +7,28 @@
 
 #include "source/mysql/ddl/table.h"
 
-enum difference_kind {
-    DIFFERS_IN_SPELLING = 1 << 0, /* no value changes: a display width, labels added at the end */
-    DIFFERS_IN_STORAGE = 1 << 1,  /* a column's type, size or nullability */
-    DIFFERS_BY_REMOVAL = 1 << 2,  /* columns are gone, and none is new */
-    DIFFERS_IN_SIGN = 1 << 3,
-    DIFFERS_IN_CHARSET = 1 << 4,
-    DIFFERS_BY_ADDITION = 1 << 5, /* columns are new, and none is gone */
-    DIFFERS_IN_NAMES = 1 << 6,    /* columns are renamed, replaced or reordered */
-    DIFFERS_IN_LABELS = 1 << 7,
-    DIFFERS_IN_KEY = 1 << 8,
-    DIFFERS_IN_FORMAT = 1 << 9, /* ZEROFILL, or UUID against BINARY(16): no log shows it */
+enum mysql_table_diff_kind {
+    MYSQL_DIFFERS_IN_TYPE_TEXT =
+        1 << 0, /* no value changes: a display width, labels added at the end */
+    MYSQL_DIFFERS_IN_STORAGE = 1 << 1, /* a column's type, size or nullability */
+    MYSQL_DIFFERS_BY_REMOVAL = 1 << 2, /* columns are gone, and none is new */
+    MYSQL_DIFFERS_IN_SIGN = 1 << 3,
+    MYSQL_DIFFERS_IN_CHARSET = 1 << 4,
+    MYSQL_DIFFERS_BY_ADDITION = 1 << 5, /* columns are new, and none is gone */
+    MYSQL_DIFFERS_IN_NAMES = 1 << 6,    /* columns are renamed, replaced or reordered */
+    MYSQL_DIFFERS_IN_LABELS = 1 << 7,
+    MYSQL_DIFFERS_IN_KEY = 1 << 8,
+    MYSQL_DIFFERS_IN_FORMAT = 1 << 9, /* ZEROFILL, or UUID against BINARY(16): no log shows it */
 
     /* What a TABLE_MAP shows, by binlog_row_metadata. */
-    SHOWN_BY_NO_LOG = DIFFERS_IN_SPELLING | DIFFERS_IN_STORAGE | DIFFERS_BY_REMOVAL,
-    SHOWN_BY_MINIMAL = SHOWN_BY_NO_LOG | DIFFERS_IN_SIGN | DIFFERS_IN_CHARSET,
-    SHOWN_BY_FULL = DIFFERS_IN_FORMAT - 1,
+    MYSQL_SHOWN_BY_NO_LOG =
+        MYSQL_DIFFERS_IN_TYPE_TEXT | MYSQL_DIFFERS_IN_STORAGE | MYSQL_DIFFERS_BY_REMOVAL,
+    MYSQL_SHOWN_BY_MINIMAL =
+        MYSQL_SHOWN_BY_NO_LOG | MYSQL_DIFFERS_IN_SIGN | MYSQL_DIFFERS_IN_CHARSET,
+    MYSQL_SHOWN_BY_FULL = MYSQL_DIFFERS_IN_FORMAT - 1,
 };
 
-struct difference {
+struct mysql_table_diff {
     unsigned kinds;
     unsigned same_storage; /* the kinds that are not merely part of a column's change of storage */
     char text[400]; /* the gravest difference, as a clause that ends with the catalog's side */
@@ -33,24 +36,25 @@ struct difference {
 
 /* Compares the delivered columns of two known tables. redefined may be NULL, or has a flag for each
  * column of expected: the types of those columns are not compared. */
-void difference_find(const struct table *expected, const bool *redefined,
-                     const struct table *catalog, struct difference *d);
-bool difference_same_type(const struct column *a, const struct column *b);
+void mysql_table_diff_find(const struct mysql_table *expected, const bool *redefined,
+                           const struct mysql_table *catalog, struct mysql_table_diff *d);
+bool mysql_table_diff_same_type(const struct mysql_column *a, const struct mysql_column *b);
 
 /* Whether a TABLE_MAP, from its column count on, agrees with t in all that it shows. */
-bool difference_fits(const struct table *t, struct span description, const struct server *server);
+bool mysql_table_diff_fits(const struct mysql_table *t, struct span description,
+                           const struct mysql_server_info *server);
 /* The SHOWN_BY constant for a TABLE_MAP. */
-unsigned difference_shown(struct span description, const struct server *server);
+unsigned mysql_table_diff_shown(struct span description, const struct mysql_server_info *server);
 
 /* For a row that fits the history alone: whether it is known to be older than the difference. */
-static inline bool difference_lies_ahead(const struct difference *d, unsigned shown)
+static inline bool mysql_table_diff_lies_ahead(const struct mysql_table_diff *d, unsigned shown)
 {
-    return !(d->same_storage & ~(shown | DIFFERS_BY_ADDITION));
+    return !(d->same_storage & ~(shown | MYSQL_DIFFERS_BY_ADDITION));
 }
 
 /* For a row that fits the catalog alone: whether the log confirms all of the difference, so that no
  * third definition can have been in force between the two. */
-static inline bool difference_is_confirmed(const struct difference *d, unsigned shown)
+static inline bool mysql_table_diff_is_confirmed(const struct mysql_table_diff *d, unsigned shown)
 {
     return !(d->kinds & ~shown);
 }

@@ -7,7 +7,7 @@
 #include "schema/filter.h"
 
 /* It points into the event. */
-struct table_map {
+struct binlog_table_map {
     uint64_t id;
     struct table_name name;
     struct span names;       /* both, with their sizes */
@@ -15,25 +15,26 @@ struct table_map {
     struct span from_names;  /* names and description */
 };
 
-static ALWAYS_INLINE bool table_map_take_name(struct cursor *c, const char **name)
+static ALWAYS_INLINE bool binlog_table_map_take_name(struct input *c, const char **name)
 {
     struct span text;
     uint64_t terminator;
-    bool taken = cursor_counted(c, 1, &text) && cursor_le(c, 1, &terminator) && terminator == 0;
+    bool taken = input_counted(c, 1, &text) && input_le(c, 1, &terminator) && terminator == 0;
     *name = taken ? (const char *)text.data : NULL;
     return taken;
 }
 
-static inline MUST_CHECK bool table_map_read(struct span body, struct table_map *map)
+static inline MUST_CHECK bool binlog_table_map_read(struct span body, struct binlog_table_map *map)
 {
-    struct cursor c = cursor_over(body);
-    if (!cursor_le(&c, 8, &map->id))
+    struct input c = input_over(body);
+    if (!input_le(&c, 8, &map->id))
         return false;
     map->id &= 0xFFFFFFFFFFFF;
-    map->from_names = cursor_rest(&c);
-    if (!table_map_take_name(&c, &map->name.schema) || !table_map_take_name(&c, &map->name.table))
+    map->from_names = input_rest(&c);
+    if (!binlog_table_map_take_name(&c, &map->name.schema) ||
+        !binlog_table_map_take_name(&c, &map->name.table))
         return false;
-    map->description = cursor_rest(&c);
+    map->description = input_rest(&c);
     map->names = (struct span){ map->from_names.data, map->from_names.size - c.left };
     return true;
 }

@@ -7,26 +7,26 @@
 #include "protocol/alloc.h"
 #include "source/mysql/row/decimal.h"
 
-static enum logged_type modern_type(enum logged_type type)
+static enum binlog_column_type modern_type(enum binlog_column_type type)
 {
-    return type == TYPE_OLD_TIME        ? TYPE_TIME
-           : type == TYPE_OLD_DATETIME  ? TYPE_DATETIME
-           : type == TYPE_OLD_TIMESTAMP ? TYPE_TIMESTAMP
-                                        : type;
+    return type == BINLOG_TYPE_OLD_TIME        ? BINLOG_TYPE_TIME
+           : type == BINLOG_TYPE_OLD_DATETIME  ? BINLOG_TYPE_DATETIME
+           : type == BINLOG_TYPE_OLD_TIMESTAMP ? BINLOG_TYPE_TIMESTAMP
+                                               : type;
 }
 
-static unsigned label_bytes(const struct field *f)
+static unsigned label_bytes(const struct mysql_column_codec *f)
 {
-    if (f->kind == FIELD_ENUM)
+    if (f->kind == MYSQL_CODEC_ENUM)
         return f->labels->count < 256 ? 1 : 2;
     return f->labels->count > 32 ? 8 : (unsigned)(f->labels->count + 7) / 8;
 }
 
 /* Sets the size of f's values, and tells whether the logged type and its metadata are f's. */
-static bool match_storage(struct field *f, const struct logged_column *logged)
+static bool match_storage(struct mysql_column_codec *f, const struct binlog_column *logged)
 {
     /* MariaDB logs a VECTOR as the VARBINARY that holds its floats. */
-    if (f->type->logged_as == TYPE_VECTOR && logged->type == TYPE_VARCHAR) {
+    if (f->type->logged_as == BINLOG_TYPE_VECTOR && logged->type == BINLOG_TYPE_VARCHAR) {
         f->counted = true;
         f->size = logged->length > UINT8_MAX ? 2 : 1;
         return logged->length == f->length * sizeof(float);
@@ -35,32 +35,33 @@ static bool match_storage(struct field *f, const struct logged_column *logged)
         return false;
     f->size = (uint8_t)f->type->size;
     f->compressed = logged->compressed;
-    if (f->kind == FIELD_TEMPORAL) {
+    if (f->kind == MYSQL_CODEC_TEMPORAL) {
         f->temporal.old = logged->type != f->type->logged_as;
-        f->size = (uint8_t)temporal_size(f->temporal);
+        f->size = (uint8_t)mysql_temporal_size(f->temporal);
         return f->temporal.old || logged->decimals == f->temporal.decimals;
     }
     switch (logged->type) {
-    case TYPE_STRING:
-    case TYPE_VARCHAR:
+    case BINLOG_TYPE_STRING:
+    case BINLOG_TYPE_VARCHAR:
         f->counted = true;
         f->size = logged->length > UINT8_MAX ? 2 : 1;
-        return logged->length == f->length * charset_width(f->charset) + f->compressed;
-    case TYPE_BLOB:
-    case TYPE_GEOMETRY:
-    case TYPE_JSON:
-    case TYPE_VECTOR:
+        return logged->length == f->length * mysql_charset_width(f->charset) + f->compressed;
+    case BINLOG_TYPE_BLOB:
+    case BINLOG_TYPE_GEOMETRY:
+    case BINLOG_TYPE_JSON:
+    case BINLOG_TYPE_VECTOR:
         f->counted = true;
         return logged->length == f->size &&
                (!logged->dimensions || logged->dimensions == f->length);
-    case TYPE_DECIMAL:
-        f->size = (uint8_t)decimal_size((struct decimal_shape){ f->length, f->decimals });
+    case BINLOG_TYPE_DECIMAL:
+        f->size =
+            (uint8_t)mysql_decimal_size((struct mysql_decimal_type){ f->length, f->decimals });
         return logged->length == f->length && logged->decimals == f->decimals;
-    case TYPE_BIT:
+    case BINLOG_TYPE_BIT:
         f->size = (uint8_t)((f->length + 7) / 8);
         return logged->length == f->length;
-    case TYPE_ENUM:
-    case TYPE_SET:
+    case BINLOG_TYPE_ENUM:
+    case BINLOG_TYPE_SET:
         f->size = (uint8_t)label_bytes(f);
         return logged->length == f->size;
     default:
@@ -68,55 +69,58 @@ static bool match_storage(struct field *f, const struct logged_column *logged)
     }
 }
 
-static bool match_sign(const struct field *f, const struct logged_column *logged, struct error *err)
+static bool match_sign(const struct mysql_column_codec *f, const struct binlog_column *logged,
+                       struct error *err)
 {
-    if (f->kind == FIELD_YEAR || !(f->is_unsigned ? logged->is_signed : logged->is_unsigned))
+    if (f->kind == MYSQL_CODEC_YEAR || !(f->is_unsigned ? logged->is_signed : logged->is_unsigned))
         return true;
     return error_set(err, "the log has it %s", logged->is_signed ? "signed" : "unsigned");
 }
 
-static bool match_charset(const struct field *f, const struct logged_column *logged,
-                          const struct server *server, struct error *err)
+static bool match_charset(const struct mysql_column_codec *f, const struct binlog_column *logged,
+                          const struct mysql_server_info *server, struct error *err)
 {
-    const char *name = logged->collation ? server_charset(server, logged->collation) : NULL;
-    if (!name || f->kind == FIELD_UUID || f->kind == FIELD_INET || charset_find(name) == f->charset)
+    const char *name = logged->collation ? mysql_server_charset(server, logged->collation) : NULL;
+    if (!name || f->kind == MYSQL_CODEC_UUID || f->kind == MYSQL_CODEC_INET ||
+        mysql_charset_find(name) == f->charset)
         return true;
     return error_set(err, "the log has it in the character set %s", name);
 }
 
 /* A catalog shows a question mark for what it cannot spell, and binary labels as if they were
  * text. */
-static bool label_fits(const struct field *f, struct span known, struct span logged)
+static bool label_fits(const struct mysql_column_codec *f, struct span known, struct span logged)
 {
     return span_equal(known, logged) || memchr(known.data, '?', known.size) ||
-           f->charset == charset_find("binary");
+           f->charset == mysql_charset_find("binary");
 }
 
-static bool match_labels(struct field *f, const struct logged_column *logged, struct error *err)
+static bool match_labels(struct mysql_column_codec *f, const struct binlog_column *logged,
+                         struct error *err)
 {
     if (logged->label_count == 0)
         return true;
     if (logged->label_count != f->labels->count)
         return error_set(err, "the log has %" PRIu64 " labels for it", logged->label_count);
-    struct labels *labels = xcalloc(1, sizeof *labels);
+    struct mysql_codec_labels *labels = xcalloc(1, sizeof *labels);
     struct buf scratch = { 0 };
-    struct cursor list = cursor_over(logged->labels);
+    struct input list = input_over(logged->labels);
     struct span label;
     bool same = true;
-    for (uint64_t size; same && cursor_packed(&list, &size) && cursor_span(&list, size, &label);) {
-        label = charset_decode_sql(f->charset, label, &scratch);
-        same = label_fits(f, labels_get(f->labels, labels->count), label) ||
+    for (uint64_t size; same && input_packed(&list, &size) && input_span(&list, size, &label);) {
+        label = mysql_charset_decode_sql(f->charset, label, &scratch);
+        same = label_fits(f, mysql_labels_get(f->labels, labels->count), label) ||
                error_set(err, "the log has '%.*s' as its label %zu", (int)label.size, label.data,
                          labels->count + 1);
-        labels_add(labels, label);
+        mysql_labels_add(labels, label);
     }
     buf_free(&scratch);
-    field_free(f);
+    mysql_column_codec_free(f);
     f->labels = labels;
     return same;
 }
 
-static bool match_name(const struct column *column, struct span name, struct error *err)
+static bool match_name(const struct mysql_column *column, struct span name, struct error *err)
 {
     if (!name.data || (name.size == strlen(column->name) &&
                        strncasecmp((const char *)name.data, column->name, name.size) == 0))
@@ -124,15 +128,16 @@ static bool match_name(const struct column *column, struct span name, struct err
     return error_set(err, "the log calls it `%.*s`", (int)name.size, name.data);
 }
 
-static bool match_nullable(const struct column *column, bool nullable, struct error *err)
+static bool match_nullable(const struct mysql_column *column, bool nullable, struct error *err)
 {
     if (nullable == column->nullable || column->nullable_unsure)
         return true;
     return error_set(err, "the log has it as %s", nullable ? "nullable" : "NOT NULL");
 }
 
-bool field_match(struct field *f, const struct column *column, const struct logged_column *logged,
-                 const struct server *server, struct error *err)
+bool mysql_column_codec_match(struct mysql_column_codec *f, const struct mysql_column *column,
+                              const struct binlog_column *logged,
+                              const struct mysql_server_info *server, struct error *err)
 {
     if (!column->hidden && !match_name(column, logged->name, err))
         return false;

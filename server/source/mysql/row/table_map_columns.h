@@ -1,43 +1,43 @@
 /* table_map_columns.h: what a TABLE_MAP event says about a table's columns. */
 #pragma once
 
-#include "protocol/buf.h"
 #include "db/mysql_server_info.h"
+#include "protocol/buf.h"
 
 /* The servers' numbers for column types. */
-enum logged_type {
-    TYPE_TINY = 1,
-    TYPE_SHORT = 2,
-    TYPE_LONG = 3,
-    TYPE_FLOAT = 4,
-    TYPE_DOUBLE = 5,
-    TYPE_OLD_TIMESTAMP = 7,
-    TYPE_LONGLONG = 8,
-    TYPE_INT24 = 9,
-    TYPE_DATE = 10,
-    TYPE_OLD_TIME = 11,
-    TYPE_OLD_DATETIME = 12,
-    TYPE_YEAR = 13,
-    TYPE_VARCHAR = 15,
-    TYPE_BIT = 16,
-    TYPE_TIMESTAMP = 17,
-    TYPE_DATETIME = 18,
-    TYPE_TIME = 19,
-    TYPE_COMPRESSED_BLOB = 140,
-    TYPE_COMPRESSED_VARCHAR = 141,
-    TYPE_VECTOR = 242,
-    TYPE_JSON = 245,
-    TYPE_DECIMAL = 246,
-    TYPE_ENUM = 247,
-    TYPE_SET = 248,
-    TYPE_BLOB = 252,
-    TYPE_VAR_STRING = 253,
-    TYPE_STRING = 254,
-    TYPE_GEOMETRY = 255,
+enum binlog_column_type {
+    BINLOG_TYPE_TINY = 1,
+    BINLOG_TYPE_SHORT = 2,
+    BINLOG_TYPE_LONG = 3,
+    BINLOG_TYPE_FLOAT = 4,
+    BINLOG_TYPE_DOUBLE = 5,
+    BINLOG_TYPE_OLD_TIMESTAMP = 7,
+    BINLOG_TYPE_LONGLONG = 8,
+    BINLOG_TYPE_INT24 = 9,
+    BINLOG_TYPE_DATE = 10,
+    BINLOG_TYPE_OLD_TIME = 11,
+    BINLOG_TYPE_OLD_DATETIME = 12,
+    BINLOG_TYPE_YEAR = 13,
+    BINLOG_TYPE_VARCHAR = 15,
+    BINLOG_TYPE_BIT = 16,
+    BINLOG_TYPE_TIMESTAMP = 17,
+    BINLOG_TYPE_DATETIME = 18,
+    BINLOG_TYPE_TIME = 19,
+    BINLOG_TYPE_COMPRESSED_BLOB = 140,
+    BINLOG_TYPE_COMPRESSED_VARCHAR = 141,
+    BINLOG_TYPE_VECTOR = 242,
+    BINLOG_TYPE_JSON = 245,
+    BINLOG_TYPE_DECIMAL = 246,
+    BINLOG_TYPE_ENUM = 247,
+    BINLOG_TYPE_SET = 248,
+    BINLOG_TYPE_BLOB = 252,
+    BINLOG_TYPE_VAR_STRING = 253,
+    BINLOG_TYPE_STRING = 254,
+    BINLOG_TYPE_GEOMETRY = 255,
 };
 
-struct logged_column {
-    enum logged_type type; /* the compressed ones are given as their plain type */
+struct binlog_column {
+    enum binlog_column_type type; /* the compressed ones are given as their plain type */
     bool compressed, nullable;
     /* The most bytes of a string, the bits of a BIT, the digits of a DECIMAL, the bytes of an ENUM
      * or a SET, or the bytes that count a BLOB's. */
@@ -53,12 +53,12 @@ struct logged_column {
     struct span labels; /* each after its size, which is a packed integer */
 };
 
-struct logged_table {
-    struct logged_column *columns; /* the caller frees it, after a failure too */
+struct binlog_table {
+    struct binlog_column *columns; /* the caller frees it, after a failure too */
     size_t count;
     unsigned unknown_type; /* after a failure: one more than the type that caused it, or 0 */
 };
 
 /* description is the event from its column count on. The result points into it. */
-MUST_CHECK bool logged_read(struct span description, const struct server *server,
-                            struct logged_table *out);
+MUST_CHECK bool binlog_table_read(struct span description, const struct mysql_server_info *server,
+                                  struct binlog_table *out);

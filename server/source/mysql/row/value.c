@@ -2,16 +2,16 @@
 
 #include <math.h>
 
-#include "base/input.h"
 #include "base/digits.h"
+#include "base/float.h"
+#include "base/input.h"
 #include "base/utf8.h"
 #include "source/mysql/row/decimal.h"
 #include "source/mysql/row/jsonb.h"
-#include "base/float.h"
 
 enum {
-    MAX_SHORT_TEXT = REAL_MAX_TEXT, /* of any number, time or address */
-    FLOAT_WIDTH = 12,               /* for ZEROFILL, where the type gives none */
+    MAX_SHORT_TEXT = FLOAT_MAX_TEXT, /* of any number, time or address */
+    FLOAT_WIDTH = 12,                /* for ZEROFILL, where the type gives none */
     DOUBLE_WIDTH = 22,
 };
 
@@ -19,15 +19,16 @@ enum {
 
 static inline uint64_t little_endian(struct span stored)
 {
-    struct cursor c = cursor_over(stored);
+    struct input c = input_over(stored);
     uint64_t n;
-    bool read = stored.size == 4   ? cursor_le(&c, 4, &n)
-                : stored.size == 8 ? cursor_le(&c, 8, &n)
-                                   : cursor_le(&c, stored.size, &n);
+    bool read = stored.size == 4   ? input_le(&c, 4, &n)
+                : stored.size == 8 ? input_le(&c, 8, &n)
+                                   : input_le(&c, stored.size, &n);
     return read ? n : 0;
 }
 
-static uint8_t *write_real(uint8_t *to, const struct field *f, struct span stored, bool sql)
+static uint8_t *write_real(uint8_t *to, const struct mysql_column_codec *f, struct span stored,
+                           bool sql)
 {
     uint64_t bits = little_endian(stored);
     uint32_t narrow_bits = (uint32_t)bits;
@@ -41,13 +42,14 @@ static uint8_t *write_real(uint8_t *to, const struct field *f, struct span store
     if (!isfinite(wide))
         return NULL;
     if (!sql)
-        return is_narrow ? real_write_java_float(to, narrow) : real_write_java_double(to, wide);
+        return is_narrow ? float_write_java(to, narrow) : double_write_java(to, wide);
     if (f->has_decimals)
-        return real_write_sql_fixed(to, wide, f->decimals);
-    return is_narrow ? real_write_sql_float(to, narrow) : real_write_sql_double(to, wide);
+        return double_write_sql_fixed(to, wide, f->decimals);
+    return is_narrow ? float_write_sql(to, narrow) : double_write_sql(to, wide);
 }
 
-static uint8_t *write_year(uint8_t *to, const struct field *f, struct span stored, bool sql)
+static uint8_t *write_year(uint8_t *to, const struct mysql_column_codec *f, struct span stored,
+                           bool sql)
 {
     uint32_t n = (uint32_t)little_endian(stored);
     return digits_fixed(to, n ? 1900 + n : 0, sql && f->length == 2 ? 2 : 4);
@@ -55,13 +57,13 @@ static uint8_t *write_year(uint8_t *to, const struct field *f, struct span store
 
 static uint8_t *write_bits(uint8_t *to, struct span stored)
 {
-    struct cursor c = cursor_over(stored);
+    struct input c = input_over(stored);
     uint64_t n;
-    return cursor_be(&c, stored.size, &n) ? number_write(to, n) : NULL;
+    return input_be(&c, stored.size, &n) ? number_write(to, n) : NULL;
 }
 
 /* The log drops the zero bytes at the end of a value of fixed length. */
-static bool restore_padding(uint8_t *to, const struct field *f, struct span stored)
+static bool restore_padding(uint8_t *to, const struct mysql_column_codec *f, struct span stored)
 {
     if (stored.size > f->length)
         return false;
@@ -124,45 +126,45 @@ static uint8_t *write_inet6(uint8_t *to, const uint8_t *bytes)
     return to;
 }
 
-static uint8_t *write_address(uint8_t *to, const struct field *f, struct span stored)
+static uint8_t *write_address(uint8_t *to, const struct mysql_column_codec *f, struct span stored)
 {
     uint8_t bytes[16] = { 0 };
     if (!restore_padding(bytes, f, stored))
         return NULL;
-    if (f->kind == FIELD_UUID)
+    if (f->kind == MYSQL_CODEC_UUID)
         return write_uuid(to, bytes);
     return f->length == 4 ? write_inet4(to, bytes) : write_inet6(to, bytes);
 }
 
-static uint8_t *write_short(uint8_t *to, const struct field *f, struct span stored,
-                            const struct style *style)
+static uint8_t *write_short(uint8_t *to, const struct mysql_column_codec *f, struct span stored,
+                            const struct mysql_value_format *format)
 {
     switch (f->kind) {
-    case FIELD_DECIMAL:
-        return decimal_write(to, stored, (struct decimal_shape){ f->length, f->decimals },
-                             style->sql);
-    case FIELD_REAL:
-        return write_real(to, f, stored, style->sql);
-    case FIELD_TEMPORAL:
-        return temporal_write(to, stored, f->temporal, style->zone);
-    case FIELD_YEAR:
-        return write_year(to, f, stored, style->sql);
-    case FIELD_BIT:
+    case MYSQL_CODEC_DECIMAL:
+        return mysql_decimal_write(
+            to, stored, (struct mysql_decimal_type){ f->length, f->decimals }, format->sql);
+    case MYSQL_CODEC_REAL:
+        return write_real(to, f, stored, format->sql);
+    case MYSQL_CODEC_TEMPORAL:
+        return mysql_temporal_write(to, stored, f->temporal, format->zone);
+    case MYSQL_CODEC_YEAR:
+        return write_year(to, f, stored, format->sql);
+    case MYSQL_CODEC_BIT:
         return write_bits(to, stored);
-    case FIELD_UUID:
-    case FIELD_INET:
+    case MYSQL_CODEC_UUID:
+    case MYSQL_CODEC_INET:
         return write_address(to, f, stored);
     default:
         return number_write(to, little_endian(stored));
     }
 }
 
-static size_t fill_with_zeros(uint8_t *text, size_t size, const struct field *f)
+static size_t fill_with_zeros(uint8_t *text, size_t size, const struct mysql_column_codec *f)
 {
     size_t width = f->length;
-    if (f->kind == FIELD_DECIMAL)
+    if (f->kind == MYSQL_CODEC_DECIMAL)
         width += f->decimals > 0;
-    else if (f->kind == FIELD_REAL && width == 0)
+    else if (f->kind == MYSQL_CODEC_REAL && width == 0)
         width = f->size == sizeof(float) ? FLOAT_WIDTH : DOUBLE_WIDTH;
     if (size >= width)
         return size;
@@ -171,23 +173,25 @@ static size_t fill_with_zeros(uint8_t *text, size_t size, const struct field *f)
     return width;
 }
 
-static bool not_a_value(const struct field *f, struct error *err)
+static bool not_a_value(const struct mysql_column_codec *f, struct error *err)
 {
-    return error_stop(err, "value-malformed", "the logged bytes are not a value of type %s",
-                      f->type->name);
+    return error_fatal(err, "value-malformed", "the logged bytes are not a value of type %s",
+                       f->type->name);
 }
 
-static inline bool finish_short(const struct field *f, const struct value_job *job, uint8_t *start,
+static inline bool finish_short(const struct mysql_column_codec *f,
+                                const struct mysql_value_context *job, uint8_t *start,
                                 const uint8_t *end)
 {
     size_t size = (size_t)(end - start);
-    if (f->zerofill && job->style->sql)
+    if (f->zerofill && job->format->sql)
         size = fill_with_zeros(start, size, f);
     job->out->text = (struct span){ start, size };
     return true;
 }
 
-static bool decode_integer(const struct field *f, struct span stored, const struct value_job *job)
+static bool decode_integer(const struct mysql_column_codec *f, struct span stored,
+                           const struct mysql_value_context *job)
 {
     uint8_t *start = buf_reserve(job->scratch, MAX_SHORT_TEXT);
     uint64_t n = little_endian(stored);
@@ -199,27 +203,30 @@ static bool decode_integer(const struct field *f, struct span stored, const stru
     return finish_short(f, job, start, number_write(start, n));
 }
 
-static bool decode_short(const struct field *f, struct span stored, const struct value_job *job)
+static bool decode_short(const struct mysql_column_codec *f, struct span stored,
+                         const struct mysql_value_context *job)
 {
     uint8_t *start = buf_reserve(job->scratch, MAX_SHORT_TEXT);
-    uint8_t *end = write_short(start, f, stored, job->style);
+    uint8_t *end = write_short(start, f, stored, job->format);
     return end ? finish_short(f, job, start, end) : not_a_value(f, job->err);
 }
 
-static bool decode_text(const struct field *f, struct span stored, const struct value_job *job)
+static bool decode_text(const struct mysql_column_codec *f, struct span stored,
+                        const struct mysql_value_context *job)
 {
-    job->out->text = job->style->sql ? charset_decode_sql(f->charset, stored, job->scratch)
-                                     : charset_decode(f->charset, stored, job->scratch);
+    job->out->text = job->format->sql ? mysql_charset_decode_sql(f->charset, stored, job->scratch)
+                                      : mysql_charset_decode(f->charset, stored, job->scratch);
     return true;
 }
 
-static bool finish_long(const struct value_job *job)
+static bool finish_long(const struct mysql_value_context *job)
 {
     job->out->text = buf_span(job->scratch);
     return true;
 }
 
-static bool decode_padded(const struct field *f, struct span stored, const struct value_job *job)
+static bool decode_padded(const struct mysql_column_codec *f, struct span stored,
+                          const struct mysql_value_context *job)
 {
     uint8_t bytes[UINT8_MAX];
     if (!restore_padding(bytes, f, stored))
@@ -228,49 +235,55 @@ static bool decode_padded(const struct field *f, struct span stored, const struc
     return finish_long(job);
 }
 
-static bool decode_labels(const struct field *f, struct span stored, const struct value_job *job)
+static bool decode_labels(const struct mysql_column_codec *f, struct span stored,
+                          const struct mysql_value_context *job)
 {
-    if (!job->style->sql)
+    if (!job->format->sql)
         return decode_short(f, stored, job);
     uint64_t n = little_endian(stored);
     size_t count = f->labels->count;
-    if (f->kind == FIELD_ENUM ? n > count : count < 64 && n >> count)
-        return error_stop(job->err, "table-mismatch", "a value has a label beyond the %zu known",
-                          count);
-    if (f->kind == FIELD_ENUM) {
-        job->out->text = n > 0 ? labels_get(f->labels, n - 1) : span_of("");
+    if (f->kind == MYSQL_CODEC_ENUM ? n > count : count < 64 && n >> count)
+        return error_fatal(job->err, "table-mismatch", "a value has a label beyond the %zu known",
+                           count);
+    if (f->kind == MYSQL_CODEC_ENUM) {
+        job->out->text = n > 0 ? mysql_labels_get(f->labels, n - 1) : span_of("");
         return true;
     }
     for (size_t i = 0; n > 0; i++, n >>= 1) {
         if (n & 1) {
             if (job->scratch->size > 0)
                 buf_add_byte(job->scratch, ',');
-            buf_add_span(job->scratch, labels_get(f->labels, i));
+            buf_add_span(job->scratch, mysql_labels_get(f->labels, i));
         }
     }
     return finish_long(job);
 }
 
-static bool decode_json(const struct field *f, struct span stored, const struct value_job *job)
+static bool decode_json(const struct mysql_column_codec *f, struct span stored,
+                        const struct mysql_value_context *job)
 {
     (void)f;
-    return json_write_document(job->scratch, stored, job->style, job->err) && finish_long(job);
+    return mysql_jsonb_write_document(job->scratch, stored, job->format, job->err) &&
+           finish_long(job);
 }
 
-value_decoder *const value_decoders[] = {
-    [FIELD_INTEGER] = decode_integer, [FIELD_TEXT] = decode_text,
-    [FIELD_BYTES] = decode_text,      [FIELD_PADDED_BYTES] = decode_padded,
-    [FIELD_DECIMAL] = decode_short,   [FIELD_REAL] = decode_short,
-    [FIELD_TEMPORAL] = decode_short,  [FIELD_YEAR] = decode_short,
-    [FIELD_BIT] = decode_short,       [FIELD_ENUM] = decode_labels,
-    [FIELD_SET] = decode_labels,      [FIELD_JSON] = decode_json,
-    [FIELD_UUID] = decode_short,      [FIELD_INET] = decode_short,
+mysql_value_decoder *const mysql_value_decoders[] = {
+    [MYSQL_CODEC_INTEGER] = decode_integer, [MYSQL_CODEC_TEXT] = decode_text,
+    [MYSQL_CODEC_BYTES] = decode_text,      [MYSQL_CODEC_PADDED_BYTES] = decode_padded,
+    [MYSQL_CODEC_DECIMAL] = decode_short,   [MYSQL_CODEC_REAL] = decode_short,
+    [MYSQL_CODEC_TEMPORAL] = decode_short,  [MYSQL_CODEC_YEAR] = decode_short,
+    [MYSQL_CODEC_BIT] = decode_short,       [MYSQL_CODEC_ENUM] = decode_labels,
+    [MYSQL_CODEC_SET] = decode_labels,      [MYSQL_CODEC_JSON] = decode_json,
+    [MYSQL_CODEC_UUID] = decode_short,      [MYSQL_CODEC_INET] = decode_short,
 };
 
-enum field_shortcut value_shortcut(const struct field *f)
+enum mysql_codec_shortcut mysql_value_shortcut(const struct mysql_column_codec *f)
 {
-    if (f->kind == FIELD_INTEGER && !f->zerofill)
-        return f->size == 4 ? SHORTCUT_INT : f->size == 8 ? SHORTCUT_BIGINT : SHORTCUT_NONE;
-    bool text = (f->kind == FIELD_TEXT || f->kind == FIELD_BYTES) && !f->compressed;
-    return text && charset_keeps_ascii(f->charset) ? SHORTCUT_ASCII : SHORTCUT_NONE;
+    if (f->kind == MYSQL_CODEC_INTEGER && !f->zerofill)
+        return f->size == 4   ? MYSQL_SHORTCUT_INT
+               : f->size == 8 ? MYSQL_SHORTCUT_BIGINT
+                              : MYSQL_SHORTCUT_NONE;
+    bool text = (f->kind == MYSQL_CODEC_TEXT || f->kind == MYSQL_CODEC_BYTES) && !f->compressed;
+    return text && mysql_charset_keeps_ascii(f->charset) ? MYSQL_SHORTCUT_ASCII
+                                                         : MYSQL_SHORTCUT_NONE;
 }

@@ -9,40 +9,43 @@
 #include "source/mysql/row/column_codec.h"
 #include "source/mysql/row/value_format.h"
 
-struct value_job {
-    const struct style *style;
+struct mysql_value_context {
+    const struct mysql_value_format *format;
     struct buf *scratch;
     struct entry_value *out;
     struct error *err;
 };
 
-typedef bool value_decoder(const struct field *f, struct span stored, const struct value_job *job);
-extern value_decoder *const value_decoders[];
+typedef bool mysql_value_decoder(const struct mysql_column_codec *f, struct span stored,
+                                 const struct mysql_value_context *job);
+extern mysql_value_decoder *const mysql_value_decoders[];
 
 /* stored has no count before it and is not compressed. Sets out's state and text, which is borrowed
  * from stored, f or scratch. */
-static inline MUST_CHECK bool value_decode(const struct field *f, struct span stored,
-                                           const struct value_job *job)
+static inline MUST_CHECK bool mysql_value_decode(const struct mysql_column_codec *f,
+                                                 struct span stored,
+                                                 const struct mysql_value_context *job)
 {
     job->out->state = VALUE_PRESENT;
     job->scratch->size = 0;
-    return value_decoders[f->kind](f, stored, job);
+    return mysql_value_decoders[f->kind](f, stored, job);
 }
 
-enum field_shortcut value_shortcut(const struct field *f);
+enum mysql_codec_shortcut mysql_value_shortcut(const struct mysql_column_codec *f);
 
-/* Gives the text that value_decode would, or returns false to leave the value to it. */
-static ALWAYS_INLINE bool value_decode_quickly(const struct field *f, struct span stored,
-                                               struct buf *scratch, struct span *text)
+/* Gives the text that mysql_value_decode would, or returns false to leave the value to it. */
+static ALWAYS_INLINE bool mysql_value_decode_quickly(const struct mysql_column_codec *f,
+                                                     struct span stored, struct buf *scratch,
+                                                     struct span *text)
 {
     uint64_t n = 0;
-    if (f->shortcut == SHORTCUT_ASCII) {
+    if (f->shortcut == MYSQL_SHORTCUT_ASCII) {
         *text = stored;
         return utf8_is_ascii(stored);
     }
-    if (f->shortcut == SHORTCUT_NONE || stored.data[stored.size - 1] >= 0x80)
+    if (f->shortcut == MYSQL_SHORTCUT_NONE || stored.data[stored.size - 1] >= 0x80)
         return false;
-    if (f->shortcut == SHORTCUT_INT)
+    if (f->shortcut == MYSQL_SHORTCUT_INT)
         memcpy(&n, stored.data, sizeof(uint32_t));
     else
         memcpy(&n, stored.data, sizeof(uint64_t));

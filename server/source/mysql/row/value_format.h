@@ -5,10 +5,10 @@
 #include "db/mysql_server_info.h"
 #include "source/mysql/row/charset.h"
 
-struct style {
+struct mysql_value_format {
     bool sql; /* as SELECT prints it, and not as canal does */
-    const struct server *server;
-    struct zone *zone;
-    const struct charset *latin1; /* what latin1 columns really hold */
+    const struct mysql_server_info *server;
+    struct time_zone *zone;
+    const struct mysql_charset *latin1; /* what latin1 columns really hold */
     uint64_t max_json_depth, max_inflated_bytes;
 };

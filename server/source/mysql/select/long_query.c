@@ -21,7 +21,7 @@ enum activity {
 
 static bool take_identity(void *query, const struct span *cells, size_t count, struct error *err)
 {
-    struct long_query *q = query;
+    struct mysql_long_query *q = query;
     if (count < 2 || !number_parse(cells[0], &q->id) || !cells[1].data)
         return error_retry(err, "the source gave a malformed list of connections");
     snprintf(q->peer, sizeof q->peer, "%s", (const char *)cells[1].data);
@@ -36,7 +36,8 @@ static bool take_activity(void *activity, const struct span *cells, size_t count
     return true;
 }
 
-static bool ask_activity(const struct long_query *q, struct session *other, enum activity *activity)
+static bool ask_activity(const struct mysql_long_query *q, struct mysql_session *other,
+                         enum activity *activity)
 {
     struct buf sql = { 0 };
     struct error err;
@@ -45,17 +46,17 @@ static bool ask_activity(const struct long_query *q, struct session *other, enum
                "'Writing to net') FROM information_schema.PROCESSLIST WHERE ID = %" PRIu64
                " AND HOST = _utf8 ",
                q->id);
-    sql_add_bytes(&sql, span_of(q->peer));
+    mysql_add_bytes(&sql, span_of(q->peer));
     *activity = ACTIVITY_GONE;
-    bool good = session_query(other, buf_text(&sql), take_activity, activity, &err);
+    bool good = mysql_session_query(other, buf_text(&sql), take_activity, activity, &err);
     if (good && *activity == ACTIVITY_GONE) {
         sql.size = 0;
         buf_printf(&sql, "%s %" PRIu64,
-                   session_server(q->session)->mariadb ? "SHOW EXPLAIN FOR"
-                                                       : "EXPLAIN FOR CONNECTION",
+                   mysql_session_server(q->session)->mariadb ? "SHOW EXPLAIN FOR"
+                                                             : "EXPLAIN FOR CONNECTION",
                    q->id);
-        if (session_query(other, buf_text(&sql), NULL, NULL, &err) ||
-            session_errno(other) != ER_NO_SUCH_THREAD)
+        if (mysql_session_query(other, buf_text(&sql), NULL, NULL, &err) ||
+            mysql_session_errno(other) != ER_NO_SUCH_THREAD)
             *activity = ACTIVITY_HIDDEN;
     }
     buf_free(&sql);
@@ -66,61 +67,63 @@ static bool ask_activity(const struct long_query *q, struct session *other, enum
  * log too, and requests the stop. */
 static bool may_be_working(void *query)
 {
-    const struct long_query *q = query;
-    struct route route = *session_route(q->session);
+    const struct mysql_long_query *q = query;
+    struct mysql_conn_params conn_params = *mysql_session_params(q->session);
     enum activity activity;
-    route.stop = q->stop;
-    struct session *other = session_open_bare(&route, &(struct error){ 0 });
+    conn_params.cancel = q->cancel;
+    struct mysql_session *other = mysql_session_open_bare(&conn_params, &(struct error){ 0 });
     bool answered = other && ask_activity(q, other, &activity);
-    session_close(other);
+    mysql_session_close(other);
     return !answered || activity == ACTIVITY_WORKING || activity == ACTIVITY_HIDDEN;
 }
 
 static void sever(void *session)
 {
-    session_sever(session);
+    mysql_session_abort(session);
 }
 
-bool long_query_begin(struct long_query *q, struct session *s, struct stop *stop, struct error *err)
+bool mysql_long_query_begin(struct mysql_long_query *q, struct mysql_session *s,
+                            struct cancel *cancel, struct error *err)
 {
-    if (q->id == 0 && !session_query(s,
-                                     "SELECT ID, HOST FROM information_schema.PROCESSLIST "
-                                     "WHERE ID = CONNECTION_ID()",
-                                     take_identity, q, err))
+    if (q->id == 0 && !mysql_session_query(s,
+                                           "SELECT ID, HOST FROM information_schema.PROCESSLIST "
+                                           "WHERE ID = CONNECTION_ID()",
+                                           take_identity, q, err))
         return false;
     q->session = s;
-    q->stop = stop;
-    q->hook = (struct stop_hook){ .wake = sever, .arg = s };
-    stop_add_hook(stop, &q->hook);
-    session_on_silence(s, may_be_working, q);
+    q->cancel = cancel;
+    q->hook = (struct cancel_hook){ .wake = sever, .arg = s };
+    cancel_add_hook(cancel, &q->hook);
+    mysql_session_on_silence(s, may_be_working, q);
     return true;
 }
 
-void long_query_end(struct long_query *q)
+void mysql_long_query_end(struct mysql_long_query *q)
 {
-    session_on_silence(q->session, NULL, NULL);
-    stop_remove_hook(q->stop, &q->hook);
+    mysql_session_on_silence(q->session, NULL, NULL);
+    cancel_remove_hook(q->cancel, &q->hook);
 }
 
-void long_query_kill(const struct long_query *q)
+void mysql_long_query_kill(const struct mysql_long_query *q)
 {
-    struct route route = *session_route(q->session);
+    struct mysql_conn_params conn_params = *mysql_session_params(q->session);
     struct error err;
     enum activity activity;
     char sql[48];
-    route.stop = NULL;
-    route.timeout_seconds = KILL_TIMEOUT_SECONDS;
+    conn_params.cancel = NULL;
+    conn_params.timeout_seconds = KILL_TIMEOUT_SECONDS;
     snprintf(sql, sizeof sql, "KILL %" PRIu64, q->id);
-    struct session *other = session_open_bare(&route, &err);
-    bool ended = other && ask_activity(q, other, &activity) &&
-                 (activity == ACTIVITY_GONE ||
-                  (activity != ACTIVITY_HIDDEN && (session_query(other, sql, NULL, NULL, &err) ||
-                                                   session_errno(other) == ER_NO_SUCH_THREAD)));
-    if (!ended && stop_requested(q->stop))
+    struct mysql_session *other = mysql_session_open_bare(&conn_params, &err);
+    bool ended =
+        other && ask_activity(q, other, &activity) &&
+        (activity == ACTIVITY_GONE ||
+         (activity != ACTIVITY_HIDDEN && (mysql_session_query(other, sql, NULL, NULL, &err) ||
+                                          mysql_session_errno(other) == ER_NO_SUCH_THREAD)));
+    if (!ended && cancel_requested(q->cancel))
         log_warning(
-            route.settings->name,
+            conn_params.settings->name,
             "a snapshot's query could not be ended on the source. If SHOW PROCESSLIST there "
             "still has it, run: %s",
             sql);
-    session_close(other);
+    mysql_session_close(other);
 }

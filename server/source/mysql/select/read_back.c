@@ -20,98 +20,101 @@ enum {
 };
 
 /* How to read one table, for as long as its id and the history stay the same. */
-struct reading {
+struct read_back_table {
     uint64_t id, history_version;
     char *schema, *name;
-    struct table *table; /* NULL if it is gone */
-    struct buf missing;  /* a struct entry_column for each column to read */
+    struct mysql_table *table; /* NULL if it is gone */
+    struct buf missing;        /* a struct entry_column for each column to read */
 };
 
-struct generated {
-    struct drift_setup setup;
-    struct drift *drift;
+struct mysql_read_back {
+    struct mysql_drift_setup setup;
+    struct mysql_drift *drift;
     struct source_context context; /* the scanner's */
-    struct position at;            /* likewise */
-    struct scanner *scanner;
+    struct mysql_position at;      /* likewise */
+    struct table_reader *scanner;
     struct read_back *read_back;
     int64_t used_ms; /* 0 once the connection is given back */
 
-    struct map readings;            /* the key of a table in the log -> struct reading */
-    const struct reading *prepared; /* for which the scanner is */
-    struct scan_shape shape;
+    struct map readings; /* the key of a table in the log -> struct read_back_table */
+    const struct read_back_table *prepared; /* for which the scanner is */
+    struct table_reader_info shape;
     struct buf key;
 };
 
-struct generated *generated_new(const struct drift_setup *setup, struct drift *drift,
-                                struct passage *passage)
+struct mysql_read_back *mysql_read_back_new(const struct mysql_drift_setup *setup,
+                                            struct mysql_drift *drift,
+                                            struct mysql_recent_commits *passage)
 {
-    struct generated *g = xcalloc(1, sizeof *g);
-    *g = (struct generated){ .setup = *setup, .drift = drift, .context = *setup->context };
+    struct mysql_read_back *g = xcalloc(1, sizeof *g);
+    *g = (struct mysql_read_back){ .setup = *setup, .drift = drift, .context = *setup->context };
     g->context.history = history_new();
     g->context.snapshot = NULL;
-    g->scanner = scanner_new(&g->context, setup->route, setup->server, &g->at, passage);
-    g->read_back = read_back_new(&mysql_scan, g->scanner, g->context.stop);
+    g->scanner =
+        mysql_table_reader_new(&g->context, setup->conn_params, setup->server, &g->at, passage);
+    g->read_back = read_back_new(&mysql_table_reader_ops, g->scanner, g->context.cancel);
     return g;
 }
 
 static void free_reading(void *reading)
 {
-    struct reading *r = reading;
+    struct read_back_table *r = reading;
     if (!r)
         return;
     free(r->schema);
     free(r->name);
-    table_free(r->table);
+    mysql_table_free(r->table);
     buf_free(&r->missing);
     free(r);
 }
 
-void generated_free(struct generated *g)
+void mysql_read_back_free(struct mysql_read_back *g)
 {
     if (!g)
         return;
     read_back_free(g->read_back);
-    mysql_scan.close(g->scanner);
+    mysql_table_reader_ops.close(g->scanner);
     history_free(g->context.history);
     map_clear(&g->readings, free_reading);
     buf_free(&g->key);
     free(g);
 }
 
-void generated_trim(struct generated *g)
+void mysql_read_back_trim(struct mysql_read_back *g)
 {
     if (g->used_ms == 0 || clock_ms() - g->used_ms < IDLE_MS)
         return;
-    mysql_scan.release(g->scanner, true);
+    mysql_table_reader_ops.release(g->scanner, true);
     g->used_ms = 0;
 }
 
 /* The present name of one of the history's columns, or NULL if logged DDL has dropped it. */
-static const char *name_now(const struct comparison *c, size_t index)
+static const char *name_now(const struct mysql_drift_comparison *c, size_t index)
 {
     char *const *names = c->expected.column_names;
     return names ? names[index] : c->known->columns[index].name;
 }
 
 /* The catalog shows neither a column that is gone, nor one that the account may not read. */
-static bool check_grants(struct generated *g, struct table_name name, const struct comparison *c,
-                         const struct row_plan *plan, struct error *err)
+static bool check_grants(struct mysql_read_back *g, struct table_name name,
+                         const struct mysql_drift_comparison *c, const struct mysql_row_codec *plan,
+                         struct error *err)
 {
     for (size_t i = 0; i < c->known->column_count; i++) {
         const char *column = name_now(c, i);
-        if (!plan->fields[i].readable || !column || table_column(c->catalog, column))
+        if (!plan->fields[i].readable || !column || mysql_table_column(c->catalog, column))
             continue;
-        struct session *s = drift_session(g->drift, err);
+        struct mysql_session *s = mysql_drift_session(g->drift, err);
         if (!s)
             return false;
         struct buf sql = { 0 };
         buf_add_text(&sql, "SELECT ");
-        sql_add_name(&sql, column);
+        mysql_add_name(&sql, column);
         buf_add_text(&sql, " FROM ");
-        describe_add_name(&sql, name);
+        mysql_describe_add_name(&sql, name);
         buf_add_text(&sql, " LIMIT 0");
-        bool good = session_query(s, buf_text(&sql), NULL, NULL, err) ||
-                    session_errno(s) == ER_BAD_FIELD_ERROR;
+        bool good = mysql_session_query(s, buf_text(&sql), NULL, NULL, err) ||
+                    mysql_session_errno(s) == ER_BAD_FIELD_ERROR;
         buf_free(&sql);
         if (!good)
             return error_hint(err, "Grant SELECT on the column, or hide it with "
@@ -120,35 +123,37 @@ static bool check_grants(struct generated *g, struct table_name name, const stru
     return true;
 }
 
-static bool is_in_key(const struct table *t, const struct column *column)
+static bool is_in_key(const struct mysql_table *t, const struct mysql_column *column)
 {
-    for (const struct index *index = t->indexes; index < t->indexes + t->index_count; index++) {
+    for (const struct mysql_index *index = t->indexes; index < t->indexes + t->index_count;
+         index++) {
         for (size_t i = 0; index->unique && i < index->part_count; i++) {
-            if (!column->nullable && name_equal(index->parts[i].column, column->name))
+            if (!column->nullable && mysql_name_equal(index->parts[i].column, column->name))
                 return true;
         }
     }
     return column->key;
 }
 
-static void choose_columns(struct reading *r, const struct comparison *c,
-                           const struct row_plan *plan, const struct server *server)
+static void choose_columns(struct read_back_table *r, const struct mysql_drift_comparison *c,
+                           const struct mysql_row_codec *plan,
+                           const struct mysql_server_info *server)
 {
-    r->table = table_new();
+    r->table = mysql_table_new();
     for (size_t i = 0; i < c->known->column_count; i++) {
-        const struct column *logged = &c->known->columns[i];
+        const struct mysql_column *logged = &c->known->columns[i];
         const char *name = logged->hidden ? NULL : name_now(c, i);
-        const struct column *now = name ? table_column(c->catalog, name) : NULL;
+        const struct mysql_column *now = name ? mysql_table_column(c->catalog, name) : NULL;
         bool missing = now && plan->fields[i].readable;
         bool may_be_key =
             now && !(server->mariadb && plan->fields[i].generated) && is_in_key(c->catalog, now);
         now = now ? now : logged;
-        struct column *column = table_add_column(r->table, now->name);
+        struct mysql_column *column = mysql_table_add_column(r->table, now->name);
         column->type = xstrdup(now->type);
         column->charset = xstrdup(now->charset);
         column->origin = now->origin;
         column->hidden = !missing && !may_be_key;
-        struct entry_column described = row_plan_describe(column, &plan->fields[i], i);
+        struct entry_column described = mysql_row_codec_describe(column, &plan->fields[i], i);
         described.type = column->type; /* r outlives the plan */
         if (missing)
             buf_add(&r->missing, &described, sizeof described);
@@ -156,10 +161,11 @@ static void choose_columns(struct reading *r, const struct comparison *c,
 }
 
 /* The catalog is silent about a table that is gone, and about one that is locked. */
-static bool confirm_gone(struct generated *g, struct table_name name, struct error *err)
+static bool confirm_gone(struct mysql_read_back *g, struct table_name name, struct error *err)
 {
-    table_drop(g->context.history, g->setup.server, name);
-    if (!mysql_scan.prepare(g->scanner, name, NULL, &g->shape, err) || !g->shape.missing) {
+    mysql_table_drop(g->context.history, g->setup.server, name);
+    if (!mysql_table_reader_ops.prepare(g->scanner, name, NULL, &g->shape, err) ||
+        !g->shape.missing) {
         error_retry(err, "the source does not describe it now");
         return error_hint(err, "DDL may have it locked, or the account may lack SELECT on it.");
     }
@@ -169,26 +175,26 @@ static bool confirm_gone(struct generated *g, struct table_name name, struct err
 /* gh-ost and pt-online-schema-change copy the rows to another table, give that the name of the
  * first one, and drop the first. Its rows are then found under the name that they have in the log.
  */
-static bool find_table(struct generated *g, struct table_name name, struct comparison *c,
-                       struct error *err)
+static bool find_table(struct mysql_read_back *g, struct table_name name,
+                       struct mysql_drift_comparison *c, struct error *err)
 {
-    const struct projection *p = &c->expected;
-    if (!drift_compare(g->drift, name, c, err))
+    const struct mysql_projection *p = &c->expected;
+    if (!mysql_drift_compare(g->drift, name, c, err))
         return false;
     if (!p->dropped ||
-        table_name_equal(g->setup.server, name, (struct table_name){ p->schema, p->name }))
+        mysql_table_name_equal(g->setup.server, name, (struct table_name){ p->schema, p->name }))
         return true;
-    projection_clear(&c->expected);
-    table_free(c->catalog);
+    mysql_projection_clear(&c->expected);
+    mysql_table_free(c->catalog);
     c->catalog = NULL;
-    return drift_describe(g->drift, name, &c->catalog, err);
+    return mysql_drift_describe(g->drift, name, &c->catalog, err);
 }
 
-static struct reading *plan_reading(struct generated *g, const struct mapped_table *t,
-                                    struct error *err)
+static struct read_back_table *plan_reading(struct mysql_read_back *g,
+                                            const struct mysql_cached_table *t, struct error *err)
 {
-    struct reading *r = xcalloc(1, sizeof *r);
-    struct comparison c;
+    struct read_back_table *r = xcalloc(1, sizeof *r);
+    struct mysql_drift_comparison c;
     bool good = find_table(g, t->name, &c, err);
     r->id = t->checked_id;
     r->history_version = t->history_version;
@@ -201,18 +207,18 @@ static struct reading *plan_reading(struct generated *g, const struct mapped_tab
     } else if (good && !c.expected.dropped) {
         good = confirm_gone(g, now, err);
     }
-    comparison_clear(&c);
+    mysql_drift_comparison_clear(&c);
     if (!good)
         free_reading(r);
     return good ? r : NULL;
 }
 
-static const struct reading *find_reading(struct generated *g, const struct mapped_table *t,
-                                          struct error *err)
+static const struct read_back_table *
+find_reading(struct mysql_read_back *g, const struct mysql_cached_table *t, struct error *err)
 {
     g->key.size = 0;
-    name_add_table_key(&g->key, g->setup.server, t->name);
-    struct reading *r = map_get(&g->readings, buf_span(&g->key));
+    mysql_name_add_table_key(&g->key, g->setup.server, t->name);
+    struct read_back_table *r = map_get(&g->readings, buf_span(&g->key));
     if (r && r->id == t->checked_id && r->history_version == t->history_version)
         return r;
     g->prepared = NULL;
@@ -224,23 +230,24 @@ static const struct reading *find_reading(struct generated *g, const struct mapp
     return r;
 }
 
-static bool prepare(struct generated *g, const struct reading *r, struct error *err)
+static bool prepare(struct mysql_read_back *g, const struct read_back_table *r, struct error *err)
 {
     struct table_name name = { r->schema, r->name };
-    table_store(g->context.history, g->setup.server, name, r->table);
-    bool good = mysql_scan.prepare(g->scanner, name, NULL, &g->shape, err);
+    mysql_table_store(g->context.history, g->setup.server, name, r->table);
+    bool good = mysql_table_reader_ops.prepare(g->scanner, name, NULL, &g->shape, err);
     history_revert(g->context.history);
     g->prepared = good ? r : NULL;
     return good;
 }
 
-bool generated_begin(struct generated *g, const struct mapped_table *t, struct read_back **r,
-                     struct read_back_columns *columns, struct error *err)
+bool mysql_read_back_begin(struct mysql_read_back *g, const struct mysql_cached_table *t,
+                           struct read_back **r, struct read_back_columns *columns,
+                           struct error *err)
 {
     *r = NULL;
     *columns = (struct read_back_columns){ 0 };
     g->used_ms = clock_ms();
-    const struct reading *reading = find_reading(g, t, err);
+    const struct read_back_table *reading = find_reading(g, t, err);
     if (!reading || reading->missing.size == 0)
         return reading != NULL;
     if (g->prepared != reading && !prepare(g, reading, err))
@@ -250,33 +257,34 @@ bool generated_begin(struct generated *g, const struct mapped_table *t, struct r
                                            reading->missing.size / sizeof *columns->missing };
     if (columns->key_count == 0)
         return true;
-    g->at.place = *g->setup.end;
+    g->at.pos = *g->setup.end;
     *r = g->read_back;
     return read_back_begin(*r, columns, err);
 }
 
-static bool is_usable_key(const struct table *t, const struct index *index)
+static bool is_usable_key(const struct mysql_table *t, const struct mysql_index *index)
 {
     for (size_t i = 0; i < index->part_count; i++) {
-        const struct column *column = table_column(t, index->parts[i].column);
+        const struct mysql_column *column = mysql_table_column(t, index->parts[i].column);
         if (!column || column->nullable)
             return false;
     }
     return index->unique;
 }
 
-bool generated_lacks_key(struct history *h, const struct server *server, struct table_name name)
+bool mysql_read_back_lacks_key(struct history *h, const struct mysql_server_info *server,
+                               struct table_name name)
 {
-    struct table *t = table_load(h, server, name);
+    struct mysql_table *t = mysql_table_load(h, server, name);
     bool generated = false, keyed = false;
     for (size_t i = 0; t && i < t->column_count; i++) {
-        const struct column *column = &t->columns[i];
-        generated |=
-            column->origin == COLUMN_GENERATED && column_filter_delivers(h, name, column->name);
+        const struct mysql_column *column = &t->columns[i];
+        generated |= column->origin == MYSQL_COLUMN_GENERATED &&
+                     column_filter_delivers(h, name, column->name);
         keyed |= column->key;
     }
     for (size_t i = 0; t && i < t->index_count; i++)
         keyed |= is_usable_key(t, &t->indexes[i]);
-    table_free(t);
+    mysql_table_free(t);
     return generated && !keyed;
 }

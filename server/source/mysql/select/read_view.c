@@ -23,17 +23,17 @@ enum {
 };
 
 struct attempt {
-    struct read_view *view;
+    struct mysql_read_view *view;
     /* Before and after the START: MySQL's end of the log, or MariaDB's of what is committed. */
-    struct log_place ends[2];
+    struct binlog_pos ends[2];
     size_t end_count;
     uint64_t committing; /* MySQL's commits under way, between the two */
 };
 
-static bool take_prepared(struct read_view *v, const struct span *cells, struct error *err)
+static bool take_prepared(struct mysql_read_view *v, const struct span *cells, struct error *err)
 {
     uint64_t hash = 0;
-    if (!watermark_hash_xid(cells, XA_RECOVER_CELLS, &hash, err))
+    if (!mysql_watermark_hash_xid(cells, XA_RECOVER_CELLS, &hash, err))
         return false;
     map_put(&v->prepared, (struct span){ (const uint8_t *)&hash, sizeof hash }, v);
     return true;
@@ -41,14 +41,14 @@ static bool take_prepared(struct read_view *v, const struct span *cells, struct 
 
 static bool take_end(struct attempt *a, const struct span *cells, size_t count)
 {
-    struct log_place *end = &a->ends[a->end_count];
+    struct binlog_pos *end = &a->ends[a->end_count];
     uint64_t offset;
     if (count == 2 && strcasecmp((const char *)cells[0].data, "Binlog_snapshot_file") == 0)
-        return log_place_set(end, cells[1], 0);
+        return binlog_pos_set(end, cells[1], 0);
     a->end_count++;
     if (count == 2)
         return number_parse(cells[1], &end->offset);
-    return number_parse(cells[1], &offset) && log_place_set(end, cells[0], offset);
+    return number_parse(cells[1], &offset) && binlog_pos_set(end, cells[0], offset);
 }
 
 /* The cells of a row tell which question it answers. */
@@ -74,7 +74,7 @@ static bool take_answer(void *attempt, const struct span *cells, size_t count, s
 
 /* Within a consistent read, MariaDB's status is that of the read. On MySQL a transaction owns its
  * id, be it anonymous, from before it is logged until it is committed. */
-static char *attempt_sql(const struct server *server, bool with_xa)
+static char *attempt_sql(const struct mysql_server_info *server, bool with_xa)
 {
     const char *end = server->mariadb                                  ? SNAPSHOT_STATUS
                       : server->version >= MYSQL_WITHOUT_MASTER_STATUS ? "SHOW BINARY LOG STATUS"
@@ -90,39 +90,39 @@ static char *attempt_sql(const struct server *server, bool with_xa)
                      end, commits, with_xa ? "XA RECOVER; " : "", end);
 }
 
-struct listing {
+struct read_view_listing {
     uint64_t end;
     struct buf starts; /* the offsets of the transactions before that */
 };
 
 static bool take_event(void *listing, const struct span *cells, size_t count, struct error *err)
 {
-    struct listing *l = listing;
+    struct read_view_listing *l = listing;
     uint64_t offset;
     if (count < 3 || !number_parse(cells[1], &offset))
         return error_retry(err, "the source gave a malformed list of events");
-    if (offset < l->end && watermark_begins_transaction(cells))
+    if (offset < l->end && mysql_watermark_begins_transaction(cells))
         buf_add(&l->starts, &offset, sizeof offset);
     return true;
 }
 
 /* Commits that go in the log's order are done, but for the last a->committing of them. The log from
  * an earlier end on shows where those begin. If the server will not say, more stays in doubt. */
-static void exclude_commits_under_way(struct read_view *v, struct session *s, struct log_place from,
-                                      const struct attempt *a)
+static void exclude_commits_under_way(struct mysql_read_view *v, struct mysql_session *s,
+                                      struct binlog_pos from, const struct attempt *a)
 {
     struct error ignored;
-    struct listing l = { .end = a->ends[0].offset };
+    struct read_view_listing l = { .end = a->ends[0].offset };
     struct buf sql = { 0 };
     buf_add_text(&sql, "SHOW BINLOG EVENTS IN ");
-    sql_add_string(&sql, from.file);
+    mysql_add_string(&sql, from.file);
     buf_printf(&sql, " FROM %" PRIu64 " LIMIT %d", from.offset, MOST_LISTED_EVENTS);
-    char *ordered = session_value(s, "SELECT @@GLOBAL.binlog_order_commits", &ignored);
+    char *ordered = mysql_session_value(s, "SELECT @@GLOBAL.binlog_order_commits", &ignored);
     if (ordered && strcmp(ordered, "1") == 0 && strcmp(from.file, a->ends[0].file) == 0 &&
-        session_query(s, buf_text(&sql), take_event, &l, &ignored) &&
+        mysql_session_query(s, buf_text(&sql), take_event, &l, &ignored) &&
         l.starts.size / sizeof(uint64_t) >= a->committing) {
         from.offset = ((uint64_t *)l.starts.data)[l.starts.size / sizeof(uint64_t) - a->committing];
-        if (!v->seen_until.file[0] || log_place_compare(&from, &v->seen_until) > 0)
+        if (!v->seen_until.file[0] || binlog_pos_compare(&from, &v->seen_until) > 0)
             v->seen_until = from;
     }
     free(ordered);
@@ -130,17 +130,18 @@ static void exclude_commits_under_way(struct read_view *v, struct session *s, st
     buf_free(&sql);
 }
 
-static bool start(struct read_view *v, struct session *s, bool with_xa, struct error *err)
+static bool start(struct mysql_read_view *v, struct mysql_session *s, bool with_xa,
+                  struct error *err)
 {
-    const struct server *server = session_server(s);
+    const struct mysql_server_info *server = mysql_session_server(s);
     char *sql = attempt_sql(server, with_xa);
     struct attempt a = { 0 };
-    struct log_place first_end = { 0 };
-    bool good = session_allow_multi_statements(s, true, err), exact = false;
+    struct binlog_pos first_end = { 0 };
+    bool good = mysql_session_allow_multi_statements(s, true, err), exact = false;
     for (int tries = 0; good && !exact && tries < MOST_TRIES; tries++) {
         a = (struct attempt){ .view = v };
         map_clear(&v->prepared, NULL);
-        good = session_query(s, sql, take_answer, &a, err);
+        good = mysql_session_query(s, sql, take_answer, &a, err);
         if (tries == 0)
             first_end = a.ends[0];
         if (a.committing == 0)
@@ -148,25 +149,26 @@ static bool start(struct read_view *v, struct session *s, bool with_xa, struct e
         if (with_xa)
             v->xa_seen_until = a.ends[0];
         v->unseen_from = a.ends[1];
-        exact = log_place_compare(&v->seen_until, &v->unseen_from) == 0 && v->prepared.count == 0 &&
-                (!with_xa || log_place_compare(&v->xa_seen_until, &v->unseen_from) == 0);
+        exact = binlog_pos_compare(&v->seen_until, &v->unseen_from) == 0 &&
+                v->prepared.count == 0 &&
+                (!with_xa || binlog_pos_compare(&v->xa_seen_until, &v->unseen_from) == 0);
     }
     free(sql);
     if (good && a.committing > 0)
         exclude_commits_under_way(v, s, first_end, &a);
-    return good && session_allow_multi_statements(s, false, err);
+    return good && mysql_session_allow_multi_statements(s, false, err);
 }
 
 /* Another engine than InnoDB may show any moment up to the end of its read. */
-bool read_view_open(struct read_view *v, struct session *s, struct table_name name, bool met_xa,
-                    struct error *err)
+bool mysql_read_view_open(struct mysql_read_view *v, struct mysql_session *s,
+                          struct table_name name, bool met_xa, struct error *err)
 {
     struct buf sql = { 0 };
     buf_add_text(&sql, "SELECT MIN(ENGINE = 'InnoDB') FROM information_schema.TABLES WHERE ");
-    describe_add_condition(&sql, name);
-    char *is_innodb = session_value(s, buf_text(&sql), err);
-    read_view_clear(v);
-    v->late_xa = watermark_xa_commits_late(session_server(s));
+    mysql_describe_add_condition(&sql, name);
+    char *is_innodb = mysql_session_value(s, buf_text(&sql), err);
+    mysql_read_view_clear(v);
+    v->late_xa = mysql_watermark_xa_commits_late(mysql_session_server(s));
     bool good = is_innodb != NULL;
     if (good && strcmp(is_innodb, "1") == 0)
         good = start(v, s, v->late_xa && met_xa, err);
@@ -175,25 +177,25 @@ bool read_view_open(struct read_view *v, struct session *s, struct table_name na
     return good;
 }
 
-void read_view_clear(struct read_view *v)
+void mysql_read_view_clear(struct mysql_read_view *v)
 {
     map_clear(&v->prepared, NULL);
-    *v = (struct read_view){ 0 };
+    *v = (struct mysql_read_view){ 0 };
 }
 
-static bool is_before(const struct log_place *place, const struct log_place *bound)
+static bool is_before(const struct binlog_pos *pos, const struct binlog_pos *bound)
 {
-    return bound->file[0] && log_place_compare(place, bound) < 0;
+    return bound->file[0] && binlog_pos_compare(pos, bound) < 0;
 }
 
-enum scan_visibility read_view_shows(const struct read_view *v, const struct log_place *place,
-                                     uint64_t xa)
+enum read_visibility mysql_read_view_shows(const struct mysql_read_view *v,
+                                           const struct binlog_pos *pos, uint64_t xa)
 {
-    if (v->unseen_from.file[0] && !is_before(place, &v->unseen_from))
-        return SCAN_UNSEEN;
+    if (v->unseen_from.file[0] && !is_before(pos, &v->unseen_from))
+        return READ_UNSEEN;
     if (xa != 0 && v->late_xa &&
-        (!is_before(place, &v->xa_seen_until) ||
+        (!is_before(pos, &v->xa_seen_until) ||
          map_get(&v->prepared, (struct span){ (const uint8_t *)&xa, sizeof xa })))
-        return SCAN_UNSURE;
-    return is_before(place, &v->seen_until) ? SCAN_SEEN : SCAN_UNSURE;
+        return READ_UNSURE;
+    return is_before(pos, &v->seen_until) ? READ_SEEN : READ_UNSURE;
 }

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "base/input.h"
-#include "protocol/alloc.h"
-#include "source/mysql/select/select_value.h"
-#include "source/mysql/select/key_sql.h"
 #include "base/oversize.h"
+#include "protocol/alloc.h"
+#include "source/mysql/select/key_sql.h"
+#include "source/mysql/select/select_value.h"
 
 enum {
     MOST_WASTED_BYTES = 8 << 20,
@@ -19,8 +19,8 @@ enum {
 
 /* One SELECT. Its cells are the columns', and then the types for each JSON column. */
 struct pass {
-    struct fetch *fetch;
-    struct outline *outline;
+    struct mysql_select *fetch;
+    struct mysql_select_plan *outline;
     struct entry_value *values;
     struct buf sql, bound, text;
     size_t cell_count;
@@ -36,12 +36,12 @@ struct pass {
     bool full;      /* it takes no more rows */
 };
 
-static bool has_doubts(const struct pass *p, const struct outline_column *c)
+static bool has_doubts(const struct pass *p, const struct mysql_select_column *c)
 {
-    return c->field.kind == FIELD_JSON && !p->fetch->style->sql;
+    return c->field.kind == MYSQL_CODEC_JSON && !p->fetch->format->sql;
 }
 
-static size_t count_paths(const struct outline *o)
+static size_t count_paths(const struct mysql_select_plan *o)
 {
     size_t count = 0;
     for (size_t i = 0; i < o->count; i++)
@@ -51,25 +51,25 @@ static size_t count_paths(const struct outline *o)
 
 static void add_rows_after(struct pass *p)
 {
-    const struct scan_request *r = p->fetch->request;
+    const struct table_reader_request *r = p->fetch->request;
     buf_printf(&p->sql, " FROM %s%s WHERE TRUE", buf_text(&p->outline->name),
                p->outline->primary ? " FORCE INDEX (PRIMARY)" : "");
     if (r->key_count > 0 || r->after.size > 0)
         buf_add_text(&p->sql, " AND ");
     if (r->key_count > 0)
-        literal_add_keys(&p->sql, p->outline, p->fetch->style, r->keys);
+        mysql_key_sql_add_keys(&p->sql, p->outline, p->fetch->format, r->keys);
     else if (r->after.size > 0)
-        literal_add_after(&p->sql, p->outline, r->after);
+        mysql_key_sql_add_after(&p->sql, p->outline, r->after);
     if (p->limit > 0 && p->outline->last_key.size > 0) {
         buf_add_text(&p->sql, " AND ");
-        literal_add_up_to(&p->sql, p->outline, buf_span(&p->outline->last_key));
+        mysql_key_sql_add_up_to(&p->sql, p->outline, buf_span(&p->outline->last_key));
     }
 }
 
 static void add_order(struct pass *p, bool reversed)
 {
     for (size_t i = 0; i < p->outline->key_count; i++) {
-        const struct outline_part *part = &p->outline->key[i];
+        const struct mysql_select_key_part *part = &p->outline->key[i];
         buf_printf(&p->sql, "%s%s%s", i == 0 ? " ORDER BY " : ",", buf_text(&part->column->name),
                    part->descending != reversed ? " DESC" : "");
     }
@@ -96,12 +96,12 @@ static bool find_key_at(struct pass *p, uint64_t offset, bool from_end, struct b
     p->sql.size = key->size = 0;
     for (size_t i = 0; i < p->outline->key_count; i++) {
         buf_add_text(&p->sql, i == 0 ? "SELECT " : ",");
-        cell_add_sql(&p->sql, p->outline->key[i].column);
+        mysql_select_value_add_sql(&p->sql, p->outline->key[i].column);
     }
     add_rows_after(p);
     add_order(p, from_end);
     buf_printf(&p->sql, " LIMIT 1 OFFSET %" PRIu64, offset);
-    return session_query(p->fetch->session, buf_text(&p->sql), take_bound, key, err);
+    return mysql_session_query(p->fetch->session, buf_text(&p->sql), take_bound, key, err);
 }
 
 /* With a condition that few rows meet, a LIMIT alone could have the server read the whole table. */
@@ -112,7 +112,7 @@ static bool find_bound(struct pass *p, struct error *err)
 
 static bool find_last_key(struct pass *p, struct error *err)
 {
-    struct outline *o = p->outline;
+    struct mysql_select_plan *o = p->outline;
     if (p->fetch->request->after.size == 0) {
         o->last_key.size = 0;
         return true;
@@ -122,25 +122,25 @@ static bool find_last_key(struct pass *p, struct error *err)
 
 static void write_select(struct pass *p)
 {
-    struct outline *o = p->outline;
+    struct mysql_select_plan *o = p->outline;
     p->sql.size = 0;
     p->cell_count = o->count;
     buf_add_text(&p->sql, o->count > 0 ? "SELECT " : "SELECT NULL");
     for (size_t i = 0; i < o->count; i++) {
         buf_add_text(&p->sql, i > 0 ? "," : "");
-        cell_add_sql(&p->sql, &o->columns[i]);
+        mysql_select_value_add_sql(&p->sql, &o->columns[i]);
     }
-    for (struct outline_column *c = o->columns; c < o->columns + o->count; c++) {
+    for (struct mysql_select_column *c = o->columns; c < o->columns + o->count; c++) {
         if (has_doubts(p, c)) {
             buf_add_byte(&p->sql, ',');
-            doubts_add_sql(&c->doubts, buf_span(&c->name), &p->sql);
+            mysql_ambiguous_paths_add_sql(&c->doubts, buf_span(&c->name), &p->sql);
             p->cell_count++;
         }
     }
     add_rows_after(p);
     if (p->bound.size > 0) {
         buf_add_text(&p->sql, " AND ");
-        literal_add_up_to(&p->sql, o, buf_span(&p->bound));
+        mysql_key_sql_add_up_to(&p->sql, o, buf_span(&p->bound));
     }
     if (p->fetch->where)
         buf_printf(&p->sql, " AND (%s)", p->fetch->where);
@@ -150,11 +150,12 @@ static void write_select(struct pass *p)
     }
 }
 
-static void respell_document(struct pass *p, struct outline_column *c, struct span types,
+static void respell_document(struct pass *p, struct mysql_select_column *c, struct span types,
                              struct entry_value *value)
 {
     p->text.size = 0;
-    if (!document_respell(&p->text, value->text, types, &c->doubts, p->fetch->style->server))
+    if (!mysql_select_json_format(&p->text, value->text, types, &c->doubts,
+                                  p->fetch->format->server))
         p->rehearsal |= !p->last;
     struct buf spelled = p->text;
     p->text = c->scratch;
@@ -164,14 +165,14 @@ static void respell_document(struct pass *p, struct outline_column *c, struct sp
 
 static bool decode_row(struct pass *p, const struct span *cells, struct error *err)
 {
-    struct outline *o = p->outline;
+    struct mysql_select_plan *o = p->outline;
     const struct span *types = cells + o->count;
     for (size_t i = 0; i < o->count; i++) {
-        struct outline_column *c = &o->columns[i];
+        struct mysql_select_column *c = &o->columns[i];
         struct entry_value *value = &p->values[i];
         if (!cells[i].data)
             value->state = VALUE_NULL;
-        else if (!cell_decode(c, cells[i], p->fetch->style, value, err))
+        else if (!mysql_select_value_decode(c, cells[i], p->fetch->format, value, err))
             return error_prefix(err, "column `%s`", c->column->name);
         else if (has_doubts(p, c))
             respell_document(p, c, *types, value);
@@ -187,14 +188,14 @@ static bool waste_row(struct pass *p, const struct span *cells, size_t count)
     if (!p->fetch->request->whole &&
         (p->rehearsal || p->unordered || p->wasted < MOST_WASTED_BYTES))
         return true;
-    session_sever(p->fetch->session);
+    mysql_session_abort(p->fetch->session);
     p->fetch->severed = true;
     return false;
 }
 
 static bool within_limit(const struct pass *p, const struct span *cells, struct error *err)
 {
-    const struct instance_settings *settings = session_route(p->fetch->session)->settings;
+    const struct instance_settings *settings = mysql_session_params(p->fetch->session)->settings;
     uint64_t size = 0;
     for (size_t i = 0; i < p->outline->count; i++)
         size += cells[i].size;
@@ -208,7 +209,7 @@ static bool within_limit(const struct pass *p, const struct span *cells, struct 
 static bool take_row(void *arg, const struct span *cells, size_t count, struct error *err)
 {
     struct pass *p = arg;
-    struct fetch *f = p->fetch;
+    struct mysql_select *f = p->fetch;
     if (count < p->cell_count)
         return error_retry(err, "the source gave too few columns");
     if (p->full)
@@ -235,7 +236,7 @@ static bool run_pass(struct pass *p, struct error *err)
     p->seen = 0;
     p->full = false;
     write_select(p);
-    return session_query(p->fetch->session, buf_text(&p->sql), take_row, p, err) ||
+    return mysql_session_query(p->fetch->session, buf_text(&p->sql), take_row, p, err) ||
            p->fetch->severed;
 }
 
@@ -253,10 +254,10 @@ static bool fetch_all(struct pass *p, struct error *err)
 
 static bool fetch_some(struct pass *p, struct error *err)
 {
-    struct outline *o = p->outline;
+    struct mysql_select_plan *o = p->outline;
     bool crowded = count_paths(o) > MOST_PATHS;
     for (size_t i = 0; crowded && i < o->count; i++)
-        doubts_clear(&o->columns[i].doubts);
+        mysql_ambiguous_paths_clear(&o->columns[i].doubts);
     for (int passes = 0; passes < MOST_PASSES;) {
         size_t known = count_paths(o);
         p->rehearsal = false;
@@ -277,7 +278,7 @@ static bool fetch_some(struct pass *p, struct error *err)
 
 static void conclude(const struct pass *p)
 {
-    struct scan_result *result = p->fetch->result;
+    struct table_reader_result *result = p->fetch->result;
     bool cut_short = p->full || (p->limit > 0 && !p->unordered && p->seen == p->limit);
     result->finished = !cut_short && p->bound.size == 0;
     if (cut_short || result->finished)
@@ -287,9 +288,9 @@ static void conclude(const struct pass *p)
     buf_add_span(&result->next, buf_span(&p->bound));
 }
 
-bool fetch_rows(struct fetch *f, struct error *err)
+bool mysql_select_rows(struct mysql_select *f, struct error *err)
 {
-    struct outline *o = f->outline;
+    struct mysql_select_plan *o = f->outline;
     struct pass p = { .fetch = f,
                       .outline = o,
                       .values = xcalloc(o->count + 1, sizeof *p.values),

@@ -3,15 +3,15 @@
 
 #include "source/mysql/select/select_plan.h"
 
-struct fetch {
-    struct session *session;
-    struct outline *outline;
-    const struct style *style;
+struct mysql_select {
+    struct mysql_session *session;
+    struct mysql_select_plan *outline;
+    const struct mysql_value_format *format;
     const char *where; /* may be NULL */
-    const struct scan_request *request;
+    const struct table_reader_request *request;
     struct chunk *chunk;
-    struct scan_result *result;
+    struct table_reader_result *result;
     bool severed; /* set if the session was cut off, to be rid of rows that nobody takes */
 };
 
-MUST_CHECK bool fetch_rows(struct fetch *f, struct error *err);
+MUST_CHECK bool mysql_select_rows(struct mysql_select *f, struct error *err);

@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/input.h"
-#include "protocol/alloc.h"
-#include "db/mysql_session.h"
 #include "base/float.h"
+#include "base/input.h"
+#include "db/mysql_session.h"
+#include "protocol/alloc.h"
 
 enum {
     TYPE_SIZE = 3,               /* the first letters of what JSON_TYPE says */
@@ -15,11 +15,11 @@ enum {
     FRACTION_SIZE = sizeof ".000000" - 1,
 };
 
-struct speller {
+struct select_json_formatter {
     struct buf *out;
     struct span types;
-    struct doubts *doubts;
-    const struct server *server;
+    struct mysql_ambiguous_paths *doubts;
+    const struct mysql_server_info *server;
     struct buf path;
     struct buf levels; /* a struct level for each container that is open */
     bool guessed;
@@ -30,7 +30,7 @@ struct level {
     bool object;
 };
 
-void doubts_clear(struct doubts *d)
+void mysql_ambiguous_paths_clear(struct mysql_ambiguous_paths *d)
 {
     map_clear(&d->numbers, free);
     buf_free(&d->paths);
@@ -51,15 +51,16 @@ static void add_extraction(struct buf *sql, struct span column, struct span path
     else
         buf_add_span(sql, column);
     buf_add_text(sql, ",_utf8mb4 ");
-    sql_add_bytes(sql, (struct span){ path.data + outer, path.size - outer });
+    mysql_add_bytes(sql, (struct span){ path.data + outer, path.size - outer });
     buf_add_byte(sql, ')');
 }
 
-void doubts_add_sql(struct doubts *d, struct span column, struct buf *sql)
+void mysql_ambiguous_paths_add_sql(struct mysql_ambiguous_paths *d, struct span column,
+                                   struct buf *sql)
 {
     struct span path;
     buf_add_text(sql, "CONCAT(''");
-    for (struct cursor c = cursor_over(buf_span(&d->paths)); cursor_counted(&c, 4, &path);) {
+    for (struct input c = input_over(buf_span(&d->paths)); input_counted(&c, 4, &path);) {
         buf_add_text(sql, ",LEFT(IFNULL(JSON_TYPE(");
         add_extraction(sql, column, path);
         buf_printf(sql, "),'---'),%d)", TYPE_SIZE);
@@ -69,9 +70,9 @@ void doubts_add_sql(struct doubts *d, struct span column, struct buf *sql)
 }
 
 /* Whether the value at the path is of that type. If the server has not said, it is `guess`. */
-static bool has_type(struct speller *s, const char *type, bool guess)
+static bool has_type(struct select_json_formatter *s, const char *type, bool guess)
 {
-    struct doubts *d = s->doubts;
+    struct mysql_ambiguous_paths *d = s->doubts;
     size_t *number = map_get(&d->numbers, buf_span(&s->path));
     if (number && *number < d->asked && (*number + 1) * TYPE_SIZE <= s->types.size)
         return memcmp(s->types.data + *number * TYPE_SIZE, type, TYPE_SIZE) == 0;
@@ -86,7 +87,7 @@ static bool has_type(struct speller *s, const char *type, bool guess)
     return guess;
 }
 
-struct span document_decimal(struct span printed)
+struct span mysql_select_json_decimal(struct span printed)
 {
     const uint8_t *point = memchr(printed.data, '.', printed.size);
     size_t scale = point ? (size_t)(printed.data + printed.size - point - 1) : 0;
@@ -96,19 +97,19 @@ struct span document_decimal(struct span printed)
     return printed;
 }
 
-static bool prints_as(double value, struct span token, const struct server *server)
+static bool prints_as(double value, struct span token, const struct mysql_server_info *server)
 {
-    uint8_t text[REAL_MAX_TEXT + 2], *end = real_write_sql_double(text, value);
+    uint8_t text[FLOAT_MAX_TEXT + 2], *end = double_write_sql(text, value);
     if (server->version >= 80000 && !memchr(text, '.', (size_t)(end - text)))
         end = mempcpy(end, ".0", 2);
     return span_equal((struct span){ text, (size_t)(end - text) }, token);
 }
 
-static void spell_number(struct speller *s, struct span token)
+static void spell_number(struct select_json_formatter *s, struct span token)
 {
     bool exponent = memchr(token.data, 'e', token.size),
          point = memchr(token.data, '.', token.size);
-    struct span exact = document_decimal(token);
+    struct span exact = mysql_select_json_decimal(token);
     double value = exponent || point || s->server->version < 80000
                        ? strtod((const char *)token.data, NULL)
                        : NAN;
@@ -116,8 +117,8 @@ static void spell_number(struct speller *s, struct span token)
         buf_add_span(s->out, token);
         return;
     }
-    uint8_t text[REAL_MAX_TEXT];
-    struct span real = { text, (size_t)(real_write_java_double(text, value) - text) };
+    uint8_t text[FLOAT_MAX_TEXT];
+    struct span real = { text, (size_t)(double_write_java(text, value) - text) };
     bool is_real = exponent || (!span_equal(real, exact) && prints_as(value, token, s->server) &&
                                 has_type(s, "DOU", point));
     buf_add_span(s->out, is_real ? real : exact);
@@ -143,7 +144,7 @@ static void spell_string(struct buf *out, struct span token)
     buf_add(out, token.data + copied, token.size - copied);
 }
 
-static void spell_text_value(struct speller *s, struct span token)
+static void spell_text_value(struct select_json_formatter *s, struct span token)
 {
     if ((span_equal(token, span_of("\"00:00:00.000000\"")) ||
          span_equal(token, span_of("\"0000-00-00 00:00:00.000000\""))) &&
@@ -169,13 +170,13 @@ static size_t token_size(struct span rest)
     return size < rest.size ? size : rest.size;
 }
 
-static struct level *innermost(const struct speller *s)
+static struct level *innermost(const struct select_json_formatter *s)
 {
     return s->levels.size > 0 ? (struct level *)(s->levels.data + s->levels.size) - 1 : NULL;
 }
 
 /* Keeps the path up with the punctuation. */
-static void walk(struct speller *s, uint8_t c)
+static void walk(struct select_json_formatter *s, uint8_t c)
 {
     if (c == '{' || c == '[')
         buf_add(&s->levels, &(struct level){ s->path.size, 0, c == '{' }, sizeof(struct level));
@@ -190,14 +191,15 @@ static void walk(struct speller *s, uint8_t c)
 }
 
 /* The printed text is followed by a zero byte, at which strtod stops. */
-bool document_respell(struct buf *out, struct span printed, struct span types, struct doubts *d,
-                      const struct server *server)
+bool mysql_select_json_format(struct buf *out, struct span printed, struct span types,
+                              struct mysql_ambiguous_paths *d,
+                              const struct mysql_server_info *server)
 {
-    struct speller s = { .out = out, .types = types, .doubts = d, .server = server };
+    struct select_json_formatter s = { .out = out, .types = types, .doubts = d, .server = server };
     struct span token;
     buf_add_byte(&s.path, '$');
-    for (struct cursor c = cursor_over(printed);
-         c.left > 0 && cursor_span(&c, token_size(cursor_rest(&c)), &token);) {
+    for (struct input c = input_over(printed);
+         c.left > 0 && input_span(&c, token_size(input_rest(&c)), &token);) {
         uint8_t first = token.data[0];
         if (first == '"' && c.left > 0 && c.at[0] == ':') {
             bool empty = token.size == 2;

@@ -9,20 +9,22 @@
 #include "db/mysql_server_info.h"
 
 /* The paths in question in one column. A zeroed one is empty. */
-struct doubts {
+struct mysql_ambiguous_paths {
     struct map numbers; /* path -> its place in paths */
     struct buf paths;   /* each after its size */
-    size_t asked;       /* how many of them the last doubts_add_sql covered */
+    size_t asked;       /* how many of them the last mysql_ambiguous_paths_add_sql covered */
 };
 
-void doubts_clear(struct doubts *d);
+void mysql_ambiguous_paths_clear(struct mysql_ambiguous_paths *d);
 /* Appends an expression that gives the types at those paths. column is quoted. */
-void doubts_add_sql(struct doubts *d, struct span column, struct buf *sql);
+void mysql_ambiguous_paths_add_sql(struct mysql_ambiguous_paths *d, struct span column,
+                                   struct buf *sql);
 
 /* Appends canal's text. types is the value of that expression. Returns false if it had to guess,
  * and has noted the paths that would tell. */
-bool document_respell(struct buf *out, struct span printed, struct span types, struct doubts *d,
-                      const struct server *server);
+bool mysql_select_json_format(struct buf *out, struct span printed, struct span types,
+                              struct mysql_ambiguous_paths *d,
+                              const struct mysql_server_info *server);
 
 /* Canal's form of a DECIMAL that is printed with its whole scale. It is the start of that text. */
-struct span document_decimal(struct span printed);
+struct span mysql_select_json_decimal(struct span printed);

@@ -30,22 +30,23 @@ enum {
 };
 
 /* The server lists the primary key first, and then the one that the log uses in its place. */
-struct key_search {
-    struct outline *outline;
-    const struct style *style;
+struct select_key_search {
+    struct mysql_select_plan *outline;
+    const struct mysql_value_format *format;
     struct buf name, parts;
     bool usable, sorted, found;
     uint64_t rows;
 };
 
-void outline_add_table(struct buf *sql, struct table_name name)
+void mysql_select_plan_add_table(struct buf *sql, struct table_name name)
 {
-    sql_add_name(sql, name.schema);
+    mysql_add_name(sql, name.schema);
     buf_add_byte(sql, '.');
-    sql_add_name(sql, name.table);
+    mysql_add_name(sql, name.table);
 }
 
-static struct outline_column *find_column(const struct outline *o, const struct column *column)
+static struct mysql_select_column *find_column(const struct mysql_select_plan *o,
+                                               const struct mysql_column *column)
 {
     for (size_t i = 0; i < o->count; i++) {
         if (o->columns[i].column == column)
@@ -55,29 +56,29 @@ static struct outline_column *find_column(const struct outline *o, const struct 
 }
 
 /* Whether two values may be delivered as the same text. */
-static bool is_blurred(const struct field *f, const struct style *style)
+static bool is_blurred(const struct mysql_column_codec *f, const struct mysql_value_format *format)
 {
-    return (f->kind == FIELD_YEAR && f->length == 2) ||
-           (f->kind == FIELD_REAL && f->size == sizeof(float) && style->sql);
+    return (f->kind == MYSQL_CODEC_YEAR && f->length == 2) ||
+           (f->kind == MYSQL_CODEC_REAL && f->size == sizeof(float) && format->sql);
 }
 
 /* The server sorts a SET's 64th member last, but compares it as a sign. MariaDB sorts a CHAR with
  * its padding, even under a collation that compares it without. */
-static bool is_disordered(const struct outline_column *c)
+static bool is_disordered(const struct mysql_select_column *c)
 {
-    const struct field *f = &c->field;
-    return (f->kind == FIELD_SET && f->labels->count == 64) ||
+    const struct mysql_column_codec *f = &c->field;
+    return (f->kind == MYSQL_CODEC_SET && f->labels->count == 64) ||
            (c->collation && strstr(c->collation, "nopad") && strcmp(f->type->name, "char") == 0);
 }
 
 /* A FLOAT(M,D) can hold a value just beyond its declared range, and MySQL decides a comparison with
  * such a constant without looking at the column. An expression is safe, but has no index. */
-static bool is_clipped(const struct field *f)
+static bool is_clipped(const struct mysql_column_codec *f)
 {
-    return f->kind == FIELD_REAL && f->has_decimals;
+    return f->kind == MYSQL_CODEC_REAL && f->has_decimals;
 }
 
-static void end_index(struct key_search *k)
+static void end_index(struct select_key_search *k)
 {
     k->found =
         k->found || (k->usable && k->parts.size > 0 && (k->sorted || k->rows <= MOST_ROWS_TO_SORT));
@@ -85,7 +86,7 @@ static void end_index(struct key_search *k)
 
 static bool take_index_part(void *arg, const struct span *cells, size_t count, struct error *err)
 {
-    struct key_search *k = arg;
+    struct select_key_search *k = arg;
     if (count <= INDEX_TYPE)
         return error_retry(err, "the source gave a malformed list of indexes");
     if (!span_equal(cells[INDEX_NAME], buf_span(&k->name))) {
@@ -98,14 +99,14 @@ static bool take_index_part(void *arg, const struct span *cells, size_t count, s
         k->sorted = !span_equal(cells[INDEX_TYPE], span_of("HASH"));
     }
     const char *name = (const char *)cells[INDEX_COLUMN].data;
-    const struct column *column = name ? table_column(k->outline->table, name) : NULL;
+    const struct mysql_column *column = name ? mysql_table_column(k->outline->table, name) : NULL;
     /* It is the same in all rows that SELECT shows, but tells them from the log's past versions. */
-    if (column && column->origin == COLUMN_ROW_END && !find_column(k->outline, column))
+    if (column && column->origin == MYSQL_COLUMN_ROW_END && !find_column(k->outline, column))
         return true;
-    struct outline_part part = { find_column(k->outline, column),
-                                 span_equal(cells[INDEX_DIRECTION], span_of("D")) };
+    struct mysql_select_key_part part = { find_column(k->outline, column),
+                                          span_equal(cells[INDEX_DIRECTION], span_of("D")) };
     k->usable = k->usable && part.column && cells[INDEX_NULL].size == 0 &&
-                !is_blurred(&part.column->field, k->style) && !is_disordered(part.column);
+                !is_blurred(&part.column->field, k->format) && !is_disordered(part.column);
     k->sorted &= k->usable && !cells[INDEX_PREFIX].data && !is_clipped(&part.column->field) &&
                  (part.column->utc.size == 0 || k->parts.size > 0);
     if (!number_parse(cells[INDEX_CARDINALITY], &k->rows))
@@ -114,22 +115,22 @@ static bool take_index_part(void *arg, const struct span *cells, size_t count, s
     return true;
 }
 
-static bool show(const struct outline *o, struct session *s, const char *what, session_row_fn *row,
-                 void *arg, struct error *err)
+static bool show(const struct mysql_select_plan *o, struct mysql_session *s, const char *what,
+                 mysql_session_row_fn *row, void *arg, struct error *err)
 {
     char *sql = xasprintf("SHOW %s FROM %.*s", what, (int)o->name.size, o->name.data);
-    bool good = session_query(s, sql, row, arg, err);
+    bool good = mysql_session_query(s, sql, row, arg, err);
     free(sql);
     return good;
 }
 
-static bool find_key(struct outline *o, struct session *s, const struct style *style,
-                     struct error *err)
+static bool find_key(struct mysql_select_plan *o, struct mysql_session *s,
+                     const struct mysql_value_format *format, struct error *err)
 {
-    struct key_search k = { .outline = o, .style = style };
+    struct select_key_search k = { .outline = o, .format = format };
     bool good = show(o, s, "INDEX", take_index_part, &k, err);
     end_index(&k);
-    o->key = (struct outline_part *)k.parts.data;
+    o->key = (struct mysql_select_key_part *)k.parts.data;
     o->key_count = k.found ? k.parts.size / sizeof *o->key : 0;
     o->primary = k.found && span_equal(buf_span(&k.name), span_of("PRIMARY"));
     o->sorts_exactly = k.sorted;
@@ -138,14 +139,14 @@ static bool find_key(struct outline *o, struct session *s, const struct style *s
     return good;
 }
 
-static bool test_key(struct outline *o, struct session *s, struct table_name name,
+static bool test_key(struct mysql_select_plan *o, struct mysql_session *s, struct table_name name,
                      struct error *err)
 {
     bool usable = true;
     for (size_t i = 0; usable && i < o->key_count; i++) {
-        const struct outline_column *c = o->key[i].column;
-        if (c->field.kind == FIELD_UUID &&
-            !uuid_key_test(s, name.schema, name.table, c->column->name, &usable, err))
+        const struct mysql_select_column *c = o->key[i].column;
+        if (c->field.kind == MYSQL_CODEC_UUID &&
+            !mysql_uuid_key_test(s, name.schema, name.table, c->column->name, &usable, err))
             return false;
     }
     o->key_count = usable ? o->key_count : 0;
@@ -155,64 +156,69 @@ static bool test_key(struct outline *o, struct session *s, struct table_name nam
 
 static bool take_collation(void *arg, const struct span *cells, size_t count, struct error *err)
 {
-    struct outline *o = arg;
+    struct mysql_select_plan *o = arg;
     if (count < 3 || !cells[0].data)
         return error_retry(err, "the source gave a malformed list of columns");
-    struct outline_column *c = find_column(o, table_column(o->table, (const char *)cells[0].data));
+    struct mysql_select_column *c =
+        find_column(o, mysql_table_column(o->table, (const char *)cells[0].data));
     if (c && !c->collation && cells[2].data)
         c->collation = xstrndup((const char *)cells[2].data, cells[2].size);
     return true;
 }
 
-static struct entry_column describe(const struct outline *o, const struct outline_column *c)
+static struct entry_column describe(const struct mysql_select_plan *o,
+                                    const struct mysql_select_column *c)
 {
-    return row_plan_describe(c->column, &c->field, (size_t)(c->column - o->table->columns));
+    return mysql_row_codec_describe(c->column, &c->field, (size_t)(c->column - o->table->columns));
 }
 
-static void describe_key(struct outline *o)
+static void describe_key(struct mysql_select_plan *o)
 {
     o->key_columns = xcalloc(o->key_count + 1, sizeof *o->key_columns);
     for (size_t i = 0; i < o->key_count; i++) {
-        const struct outline_column *c = o->key[i].column;
+        const struct mysql_select_column *c = o->key[i].column;
         o->key_columns[i] = describe(o, c);
         buf_printf(&o->order, "%s %s %d,", c->column->type, c->collation ? c->collation : "",
                    o->key[i].descending);
     }
 }
 
-static void write_operand(struct outline_column *c, bool in_server_zone)
+static void write_operand(struct mysql_select_column *c, bool in_server_zone)
 {
-    const struct field *f = &c->field;
+    const struct mysql_column_codec *f = &c->field;
     const char *name = buf_text(&c->name);
-    if (!in_server_zone || f->kind != FIELD_TEMPORAL || f->temporal.kind != TEMPORAL_TIMESTAMP) {
+    if (!in_server_zone || f->kind != MYSQL_CODEC_TEMPORAL ||
+        f->temporal.kind != MYSQL_TEMPORAL_TIMESTAMP) {
         buf_printf(&c->operand, "%s%s", name, is_clipped(f) ? "*1e0" : "");
         return;
     }
-    server_columns_add_utc(&c->utc, name, f->temporal.decimals);
+    mysql_server_columns_add_utc(&c->utc, name, f->temporal.decimals);
     buf_add_span(&c->operand, buf_span(&c->utc));
 }
 
-static bool lay_out(struct outline *o, struct history *history, const struct style *style,
-                    struct table_name name, struct error *err)
+static bool lay_out(struct mysql_select_plan *o, struct history *history,
+                    const struct mysql_value_format *format, struct table_name name,
+                    struct error *err)
 {
-    const struct table *t = o->table;
+    const struct mysql_table *t = o->table;
     struct entry_column *described = xcalloc(t->column_count + 1, sizeof *described);
     bool good = true;
     o->columns = xcalloc(t->column_count + 1, sizeof *o->columns);
-    for (const struct column *column = t->columns; good && column < t->columns + t->column_count;
-         column++) {
+    for (const struct mysql_column *column = t->columns;
+         good && column < t->columns + t->column_count; column++) {
         if (column->hidden || !column_filter_delivers(history, name, column->name))
             continue;
-        struct outline_column *c = &o->columns[o->count++];
-        struct field *f = &c->field;
+        struct mysql_select_column *c = &o->columns[o->count++];
+        struct mysql_column_codec *f = &c->field;
         c->column = column;
-        sql_add_name(&c->name, column->name);
-        good = field_parse(f, column, err) || error_prefix(err, "column `%s`", column->name);
+        mysql_add_name(&c->name, column->name);
+        good = mysql_column_codec_parse(f, column, err) ||
+               error_prefix(err, "column `%s`", column->name);
         if (!good)
             break;
         write_operand(c, o->in_server_zone);
         f->size = (uint8_t)f->type->size;
-        field_reinterpret(f, style->latin1);
+        mysql_column_codec_reinterpret(f, format->latin1);
         described[o->count - 1] = describe(o, c);
     }
     if (good)
@@ -221,42 +227,42 @@ static bool lay_out(struct outline *o, struct history *history, const struct sty
     return good;
 }
 
-static bool explain_unknown(const struct outline *o, struct session *s,
+static bool explain_unknown(const struct mysql_select_plan *o, struct mysql_session *s,
                             const struct source_context *context, struct table_name name,
-                            struct scan_shape *shape, struct error *err)
+                            struct table_reader_info *shape, struct error *err)
 {
     if (!show(o, s, "INDEX", NULL, NULL, err)) {
-        shape->missing = !o->table && (session_errno(s) == ER_NO_SUCH_TABLE ||
-                                       session_errno(s) == ER_BAD_DB_ERROR);
+        shape->missing = !o->table && (mysql_session_errno(s) == ER_NO_SUCH_TABLE ||
+                                       mysql_session_errno(s) == ER_BAD_DB_ERROR);
         return shape->missing;
     }
     error_set(err, "its structure is not known: %s",
               o->table && o->table->reason ? o->table->reason
                                            : "the schema history has no such table");
-    return row_plan_hint(context, name, err);
+    return mysql_row_codec_hint(context, name, err);
 }
 
 /* A read shows the present rows, so the catalog's structure does where the history falls short. */
-static bool use_catalog(struct outline *o, struct session *s, struct table_name name,
-                        struct error *err)
+static bool use_catalog(struct mysql_select_plan *o, struct mysql_session *s,
+                        struct table_name name, struct error *err)
 {
-    struct table *now;
-    if (!describe_table(s, name, &now, err))
+    struct mysql_table *now;
+    if (!mysql_describe_table(s, name, &now, err))
         return false;
     if (now) {
-        table_free(o->table);
+        mysql_table_free(o->table);
         o->table = now;
     }
     return true;
 }
 
 /* The history lacks the columns that the account could not see when the catalog was read. */
-static bool check_columns(struct outline *o, struct session *s,
+static bool check_columns(struct mysql_select_plan *o, struct mysql_session *s,
                           const struct source_context *context, struct table_name name,
                           struct error *err)
 {
-    struct server_columns columns;
-    if (!server_columns_read(&columns, s, name, o->table, err))
+    struct mysql_server_columns columns;
+    if (!mysql_server_columns_read(&columns, s, name, o->table, err))
         return false;
     o->in_server_zone = columns.depends_on_zone;
     if (!context->snapshot)
@@ -271,68 +277,71 @@ static bool check_columns(struct outline *o, struct session *s,
                       buf_text(&o->name), context->settings->username);
 }
 
-static bool is_known(const struct outline *o)
+static bool is_known(const struct mysql_select_plan *o)
 {
-    return o->table && o->table->state == TABLE_KNOWN;
+    return o->table && o->table->state == MYSQL_TABLE_KNOWN;
 }
 
 /* A hosted server's row id is the key of the log's rows, so a snapshot's need it too. Not every
  * table without a primary key has one. */
-static bool add_row_id(struct outline *o, struct session *s, const struct server *server,
-                       struct error *err)
+static bool add_row_id(struct mysql_select_plan *o, struct mysql_session *s,
+                       const struct mysql_server_info *server, struct error *err)
 {
-    const char *name = server_row_id(server);
-    if (!name || table_has_key(o->table) || table_column(o->table, name))
+    const char *name = mysql_server_row_id(server);
+    if (!name || mysql_table_has_key(o->table) || mysql_table_column(o->table, name))
         return true;
     char *sql = xasprintf("SELECT `%s` FROM %.*s LIMIT 0", name, (int)o->name.size, o->name.data);
-    bool found = session_query(s, sql, NULL, NULL, err);
+    bool found = mysql_session_query(s, sql, NULL, NULL, err);
     free(sql);
     if (!found)
-        return session_errno(s) == ER_BAD_FIELD_ERROR ||
-               session_errno(s) == ER_COLUMNACCESS_DENIED_ERROR;
-    struct column *column = table_add_column(o->table, name);
+        return mysql_session_errno(s) == ER_BAD_FIELD_ERROR ||
+               mysql_session_errno(s) == ER_COLUMNACCESS_DENIED_ERROR;
+    struct mysql_column *column = mysql_table_add_column(o->table, name);
     column->type = xstrdup("bigint");
     column->key = true;
     return true;
 }
 
-bool outline_read(struct outline *o, struct session *s, const struct source_context *context,
-                  const struct style *style, struct table_name name, struct scan_shape *shape,
-                  struct error *err)
+bool mysql_select_plan_read(struct mysql_select_plan *o, struct mysql_session *s,
+                            const struct source_context *context,
+                            const struct mysql_value_format *format, struct table_name name,
+                            struct table_reader_info *shape, struct error *err)
 {
-    outline_add_table(&o->name, name);
-    o->table = table_load(context->history, style->server, name);
-    bool falls_short = o->table ? o->table->state == TABLE_UNKNOWN : context->snapshot != NULL;
+    mysql_select_plan_add_table(&o->name, name);
+    o->table = mysql_table_load(context->history, format->server, name);
+    bool falls_short =
+        o->table ? o->table->state == MYSQL_TABLE_UNKNOWN : context->snapshot != NULL;
     if ((falls_short && !use_catalog(o, s, name, err)) ||
         (is_known(o) && !check_columns(o, s, context, name, err)))
         return false;
     if (!is_known(o))
         return explain_unknown(o, s, context, name, shape, err);
     if (!mysql_column_filter_check(context->history, name, o->table, err) ||
-        !add_row_id(o, s, style->server, err) || !lay_out(o, context->history, style, name, err) ||
-        !show(o, s, "FULL COLUMNS", take_collation, o, err) || !find_key(o, s, style, err) ||
+        !add_row_id(o, s, format->server, err) ||
+        !lay_out(o, context->history, format, name, err) ||
+        !show(o, s, "FULL COLUMNS", take_collation, o, err) || !find_key(o, s, format, err) ||
         !test_key(o, s, name, err))
         return false;
     describe_key(o);
-    *shape = (struct scan_shape){ .key = o->key_columns,
-                                  .key_count = o->key_count,
-                                  .column_count = o->count,
-                                  .order = buf_span(&o->order) };
+    *shape = (struct table_reader_info){ .key = o->key_columns,
+                                         .key_count = o->key_count,
+                                         .column_count = o->count,
+                                         .order = buf_span(&o->order) };
     return true;
 }
 
-void outline_clear(struct outline *o)
+void mysql_select_plan_clear(struct mysql_select_plan *o)
 {
-    for (struct outline_column *c = o->columns; o->count > 0; o->count--, c++) {
-        field_free(&c->field);
+    for (struct mysql_select_column *c = o->columns; o->count > 0; o->count--, c++) {
+        mysql_column_codec_free(&c->field);
         buf_free(&c->name);
         buf_free(&c->utc);
         buf_free(&c->operand);
         buf_free(&c->scratch);
-        doubts_clear(&c->doubts);
+        mysql_ambiguous_paths_clear(&c->doubts);
         free(c->collation);
     }
-    table_free(o->table);
+    mysql_table_free(o->table);
     entry_layout_free(o->layout);
     buf_free(&o->name);
     buf_free(&o->order);
@@ -340,5 +349,5 @@ void outline_clear(struct outline *o)
     free(o->columns);
     free(o->key);
     free(o->key_columns);
-    *o = (struct outline){ 0 };
+    *o = (struct mysql_select_plan){ 0 };
 }

@@ -1,38 +1,38 @@
 /* select_plan.h: how to SELECT one table's rows, from the history and the server's indexes. */
 #pragma once
 
-#include "source/table_reader.h"
 #include "db/mysql_session.h"
 #include "source/mysql/row/column_codec.h"
 #include "source/mysql/row/value_format.h"
 #include "source/mysql/select/select_json.h"
 #include "source/source.h"
+#include "source/table_reader.h"
 
 /* A column that is delivered. */
-struct outline_column {
-    const struct column *column;
-    struct field field;
+struct mysql_select_column {
+    const struct mysql_column *column;
+    struct mysql_column_codec field;
     struct buf name;    /* quoted */
     struct buf utc;     /* for a TIMESTAMP under in_server_zone: an expression for it in UTC */
     struct buf operand; /* what a key is compared with */
     char *collation;    /* of a text column in the key */
     struct buf scratch;
-    struct doubts doubts;
+    struct mysql_ambiguous_paths doubts;
 };
 
-struct outline_part {
-    struct outline_column *column;
+struct mysql_select_key_part {
+    struct mysql_select_column *column;
     bool descending;
 };
 
-struct outline {
-    struct table *table;
+struct mysql_select_plan {
+    struct mysql_table *table;
     struct buf name; /* quoted, with its database */
-    struct outline_column *columns;
+    struct mysql_select_column *columns;
     size_t count;
     struct entry_layout *layout;
 
-    struct outline_part *key;
+    struct mysql_select_key_part *key;
     struct entry_column *key_columns;
     size_t key_count;
     bool primary;
@@ -45,9 +45,11 @@ struct outline {
 
 /* Fills a zeroed outline, which is to be cleared after a failure too. With context->snapshot it has
  * all the columns that the table has now, and otherwise just the history's. */
-MUST_CHECK bool outline_read(struct outline *o, struct session *s,
-                             const struct source_context *context, const struct style *style,
-                             struct table_name name, struct scan_shape *shape, struct error *err);
-void outline_clear(struct outline *o);
+MUST_CHECK bool mysql_select_plan_read(struct mysql_select_plan *o, struct mysql_session *s,
+                                       const struct source_context *context,
+                                       const struct mysql_value_format *format,
+                                       struct table_name name, struct table_reader_info *shape,
+                                       struct error *err);
+void mysql_select_plan_clear(struct mysql_select_plan *o);
 
-void outline_add_table(struct buf *sql, struct table_name name);
+void mysql_select_plan_add_table(struct buf *sql, struct table_name name);

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/datetime.h"
-#include "base/input.h"
 #include "base/digits.h"
+#include "base/input.h"
 #include "base/utf8.h"
 #include "source/mysql/row/value.h"
 
@@ -13,16 +13,17 @@ enum {
     FIRST_YEAR = 1900,
 };
 
-void cell_add_sql(struct buf *sql, const struct outline_column *c)
+void mysql_select_value_add_sql(struct buf *sql, const struct mysql_select_column *c)
 {
-    const struct field *f = &c->field;
+    const struct mysql_column_codec *f = &c->field;
     const char *before = "", *after = "";
-    if (f->kind == FIELD_REAL) { /* or a FLOAT would keep six digits */
+    if (f->kind == MYSQL_CODEC_REAL) { /* or a FLOAT would keep six digits */
         after = "*1e0";
-    } else if (f->kind == FIELD_BIT || f->kind == FIELD_ENUM || f->kind == FIELD_SET) {
+    } else if (f->kind == MYSQL_CODEC_BIT || f->kind == MYSQL_CODEC_ENUM ||
+               f->kind == MYSQL_CODEC_SET) {
         before = "CAST(";
         after = " AS UNSIGNED)";
-    } else if (f->kind == FIELD_YEAR && f->length == 2) {
+    } else if (f->kind == MYSQL_CODEC_YEAR && f->length == 2) {
         before = "YEAR(";
         after = ")";
     }
@@ -35,7 +36,7 @@ static unsigned two_digits(const uint8_t *at)
     return (unsigned)(at[0] & 15) * 10 + (at[1] & 15);
 }
 
-bool cell_read_time(struct span text, int64_t *seconds)
+bool mysql_select_value_read_time(struct span text, int64_t *seconds)
 {
     if (text.size < TIME_SIZE)
         return false;
@@ -44,14 +45,14 @@ bool cell_read_time(struct span text, int64_t *seconds)
                          two_digits(t + 8) };
     if (date.year < FIRST_YEAR || date.month < 1 || date.month > 12)
         return false;
-    *seconds = calendar_days(date) * SECONDS_PER_DAY + (int64_t)two_digits(t + 11) * 3600 +
+    *seconds = datetime_to_days(date) * SECONDS_PER_DAY + (int64_t)two_digits(t + 11) * 3600 +
                (int64_t)two_digits(t + 14) * 60 + two_digits(t + 17);
     return true;
 }
 
-void cell_add_time(struct buf *out, struct span text, int64_t seconds)
+void mysql_select_value_add_time(struct buf *out, struct span text, int64_t seconds)
 {
-    struct date date = calendar_date(seconds);
+    struct date date = datetime_to_date(seconds);
     uint32_t time = (uint32_t)((seconds % SECONDS_PER_DAY + SECONDS_PER_DAY) % SECONDS_PER_DAY);
     buf_add_span(out, text);
     uint8_t *to = out->data + out->size - text.size;
@@ -63,34 +64,37 @@ void cell_add_time(struct buf *out, struct span text, int64_t seconds)
     digits_fixed(to + 1, time % 60, 2);
 }
 
-static struct span in_zone(struct span utc, struct zone *zone, struct buf *scratch)
+static struct span in_zone(struct span utc, struct time_zone *zone, struct buf *scratch)
 {
     int64_t seconds;
-    int32_t offset = cell_read_time(utc, &seconds) ? zone_offset(zone, (uint32_t)seconds) : 0;
+    int32_t offset =
+        mysql_select_value_read_time(utc, &seconds) ? timezone_offset(zone, (uint32_t)seconds) : 0;
     if (offset == 0)
         return utc;
     scratch->size = 0;
-    cell_add_time(scratch, utc, seconds + offset);
+    mysql_select_value_add_time(scratch, utc, seconds + offset);
     return buf_span(scratch);
 }
 
-static struct span without_fill(const struct field *f, struct span cell, const struct style *style)
+static struct span without_fill(const struct mysql_column_codec *f, struct span cell,
+                                const struct mysql_value_format *format)
 {
-    while (f->zerofill && !style->sql && cell.size > 1 && cell.data[0] == '0' &&
+    while (f->zerofill && !format->sql && cell.size > 1 && cell.data[0] == '0' &&
            cell.data[1] != '.')
         cell = (struct span){ cell.data + 1, cell.size - 1 };
     return cell;
 }
 
 /* bits are those of the value as the log stores it. */
-static bool decode_stored(const struct field *f, uint64_t bits, size_t size,
-                          const struct value_job *job)
+static bool decode_stored(const struct mysql_column_codec *f, uint64_t bits, size_t size,
+                          const struct mysql_value_context *job)
 {
     bits = htole64(bits);
-    return value_decode(f, (struct span){ (const uint8_t *)&bits, size }, job);
+    return mysql_value_decode(f, (struct span){ (const uint8_t *)&bits, size }, job);
 }
 
-static bool decode_real(const struct field *f, struct span cell, const struct value_job *job)
+static bool decode_real(const struct mysql_column_codec *f, struct span cell,
+                        const struct mysql_value_context *job)
 {
     double wide = strtod((const char *)cell.data, NULL);
     float narrow = (float)wide;
@@ -101,12 +105,13 @@ static bool decode_real(const struct field *f, struct span cell, const struct va
     return decode_stored(f, f->size == sizeof narrow ? narrow_bits : bits, f->size, job);
 }
 
-static bool decode_numbered(const struct field *f, struct span cell, const struct value_job *job)
+static bool decode_numbered(const struct mysql_column_codec *f, struct span cell,
+                            const struct mysql_value_context *job)
 {
     uint64_t n;
     if (!number_parse(cell, &n))
         return error_set(job->err, "the source gave something other than a number");
-    if (f->kind == FIELD_YEAR)
+    if (f->kind == MYSQL_CODEC_YEAR)
         return decode_stored(f, n > FIRST_YEAR ? n - FIRST_YEAR : 0, 1, job);
     return decode_stored(f, n, sizeof n, job);
 }
@@ -120,17 +125,18 @@ static size_t count_plain(struct span text)
 }
 
 /* MySQL 5.7 leaves U+001F and the newlines of base64 unescaped. */
-static struct span mend_document(struct span cell, const struct server *server, struct buf *scratch)
+static struct span mend_document(struct span cell, const struct mysql_server_info *server,
+                                 struct buf *scratch)
 {
     if (utf8_valid(cell) && (server->version >= 80000 || count_plain(cell) == cell.size))
         return cell;
     struct span plain;
     uint64_t control;
     scratch->size = 0;
-    for (struct cursor c = cursor_over(cell);
-         c.left > 0 && cursor_span(&c, count_plain(cursor_rest(&c)), &plain);) {
+    for (struct input c = input_over(cell);
+         c.left > 0 && input_span(&c, count_plain(input_rest(&c)), &plain);) {
         utf8_add_repaired(scratch, plain);
-        if (!cursor_le(&c, 1, &control))
+        if (!input_le(&c, 1, &control))
             break;
         if (control == '\n')
             buf_add_text(scratch, "\\n");
@@ -141,39 +147,40 @@ static struct span mend_document(struct span cell, const struct server *server, 
     return (struct span){ (const uint8_t *)terminated, scratch->size };
 }
 
-bool cell_decode(struct outline_column *c, struct span cell, const struct style *style,
-                 struct entry_value *out, struct error *err)
+bool mysql_select_value_decode(struct mysql_select_column *c, struct span cell,
+                               const struct mysql_value_format *format, struct entry_value *out,
+                               struct error *err)
 {
-    const struct field *f = &c->field;
-    const struct value_job job = { style, &c->scratch, out, err };
+    const struct mysql_column_codec *f = &c->field;
+    const struct mysql_value_context job = { format, &c->scratch, out, err };
     uint64_t n;
     out->state = VALUE_PRESENT;
     out->text = cell;
     switch (f->kind) {
-    case FIELD_INTEGER:
-        out->text = without_fill(f, cell, style);
+    case MYSQL_CODEC_INTEGER:
+        out->text = without_fill(f, cell, format);
         if (f->is_unsigned && number_parse(cell, &n) && n >> (f->size * 8 - 1))
             out->state = VALUE_PROMOTED;
         return true;
-    case FIELD_DECIMAL:
-        out->text = style->sql ? cell : document_decimal(without_fill(f, cell, style));
+    case MYSQL_CODEC_DECIMAL:
+        out->text = format->sql ? cell : mysql_select_json_decimal(without_fill(f, cell, format));
         return true;
-    case FIELD_TEMPORAL:
-        if (f->temporal.kind == TEMPORAL_TIMESTAMP)
-            out->text = in_zone(cell, style->zone, &c->scratch);
+    case MYSQL_CODEC_TEMPORAL:
+        if (f->temporal.kind == MYSQL_TEMPORAL_TIMESTAMP)
+            out->text = in_zone(cell, format->zone, &c->scratch);
         return true;
-    case FIELD_REAL:
+    case MYSQL_CODEC_REAL:
         return decode_real(f, cell, &job);
-    case FIELD_YEAR:
-    case FIELD_ENUM:
-    case FIELD_SET:
+    case MYSQL_CODEC_YEAR:
+    case MYSQL_CODEC_ENUM:
+    case MYSQL_CODEC_SET:
         return decode_numbered(f, cell, &job);
-    case FIELD_TEXT:
-    case FIELD_BYTES:
-    case FIELD_PADDED_BYTES:
-        return value_decode(f, cell, &job);
-    case FIELD_JSON:
-        out->text = mend_document(cell, style->server, &c->scratch);
+    case MYSQL_CODEC_TEXT:
+    case MYSQL_CODEC_BYTES:
+    case MYSQL_CODEC_PADDED_BYTES:
+        return mysql_value_decode(f, cell, &job);
+    case MYSQL_CODEC_JSON:
+        out->text = mend_document(cell, format->server, &c->scratch);
         return true;
     default:
         return true;

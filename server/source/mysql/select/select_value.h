@@ -7,12 +7,13 @@
 #include "source/mysql/select/select_plan.h"
 
 /* Appends the expression whose text loses nothing of the column's value. */
-void cell_add_sql(struct buf *sql, const struct outline_column *c);
+void mysql_select_value_add_sql(struct buf *sql, const struct mysql_select_column *c);
 /* For any cell but a NULL. The text is borrowed from the cell or from c. JSON stays as printed. */
-MUST_CHECK bool cell_decode(struct outline_column *c, struct span cell, const struct style *style,
-                            struct entry_value *out, struct error *err);
+MUST_CHECK bool mysql_select_value_decode(struct mysql_select_column *c, struct span cell,
+                                          const struct mysql_value_format *format,
+                                          struct entry_value *out, struct error *err);
 
 /* Reads a TIMESTAMP as seconds since 1970. Fails on the zero date. */
-MUST_CHECK bool cell_read_time(struct span text, int64_t *seconds);
+MUST_CHECK bool mysql_select_value_read_time(struct span text, int64_t *seconds);
 /* Appends text with that many seconds in place of its own, and with its fraction. */
-void cell_add_time(struct buf *out, struct span text, int64_t seconds);
+void mysql_select_value_add_time(struct buf *out, struct span text, int64_t seconds);

@@ -15,10 +15,10 @@ enum {
     CELLS
 };
 
-struct survey {
-    struct server_columns *out;
-    const struct table *table;
-    const char *row_id; /* server_row_id, which the history's tables lack */
+struct server_columns_query {
+    struct mysql_server_columns *out;
+    const struct mysql_table *table;
+    const char *row_id; /* mysql_server_row_id, which the history's tables lack */
     size_t shown, selectable;
     uint64_t last_position;
     struct buf expressions;
@@ -27,12 +27,12 @@ struct survey {
 
 static bool take_column(void *survey, const struct span *cells, size_t count, struct error *err)
 {
-    struct survey *v = survey;
+    struct server_columns_query *v = survey;
     uint64_t position;
     if (count < CELLS || !cells[CELL_NAME].data || !number_parse(cells[CELL_POSITION], &position))
         return error_retry(err, "the source gave a malformed list of columns");
     const char *name = (const char *)cells[CELL_NAME].data;
-    bool known = !v->table || table_column(v->table, name);
+    bool known = !v->table || mysql_table_column(v->table, name);
     v->out->has_unknown |= !known && !(v->row_id && strcmp(name, v->row_id) == 0);
     v->shown++;
     v->selectable += known && span_equal(cells[CELL_SELECTABLE], span_of("1"));
@@ -40,7 +40,7 @@ static bool take_column(void *survey, const struct span *cells, size_t count, st
     buf_add_span(&v->expressions, cells[CELL_VIRTUAL_AS]);
     if (span_equal(cells[CELL_TYPE], span_of("timestamp"))) {
         struct buf quoted = { 0 };
-        sql_add_name(&quoted, name);
+        mysql_add_name(&quoted, name);
         map_put(&v->timestamps, buf_span(&quoted), v);
         buf_free(&quoted);
         v->out->depends_on_zone |= cells[CELL_VIRTUAL_AS].data != NULL;
@@ -48,7 +48,7 @@ static bool take_column(void *survey, const struct span *cells, size_t count, st
     return true;
 }
 
-static bool uses_time_zone(struct survey *v)
+static bool uses_time_zone(struct server_columns_query *v)
 {
     const char *expressions = buf_text(&v->expressions);
     bool found =
@@ -58,7 +58,7 @@ static bool uses_time_zone(struct survey *v)
     return found;
 }
 
-static size_t count_declared(const struct table *t)
+static size_t count_declared(const struct mysql_table *t)
 {
     size_t count = 0;
     for (size_t i = 0; i < t->column_count; i++)
@@ -67,37 +67,40 @@ static size_t count_declared(const struct table *t)
 }
 
 /* SELECT * needs every column but the invisible ones, which only a gap in the positions shows. */
-static bool find_hidden(const struct survey *v, struct session *s, struct table_name name,
-                        struct error *err)
+static bool find_hidden(const struct server_columns_query *v, struct mysql_session *s,
+                        struct table_name name, struct error *err)
 {
     struct buf sql = { 0 };
-    enum presence presence = PRESENCE_FOUND;
+    enum mysql_presence presence = MYSQL_PRESENCE_FOUND;
     buf_add_text(&sql, "SELECT * FROM ");
-    describe_add_name(&sql, name);
+    mysql_describe_add_name(&sql, name);
     buf_add_text(&sql, " LIMIT 0");
-    bool allowed = session_query(s, buf_text(&sql), NULL, NULL, err);
+    bool allowed = mysql_session_query(s, buf_text(&sql), NULL, NULL, err);
     buf_free(&sql);
-    if (!allowed && session_errno(s) != ER_TABLEACCESS_DENIED_ERROR &&
-        session_errno(s) != ER_COLUMNACCESS_DENIED_ERROR)
+    if (!allowed && mysql_session_errno(s) != ER_TABLEACCESS_DENIED_ERROR &&
+        mysql_session_errno(s) != ER_COLUMNACCESS_DENIED_ERROR)
         return false;
-    if (allowed && v->last_position > v->shown && !describe_presence(s, name, &presence, err))
+    if (allowed && v->last_position > v->shown && !mysql_describe_presence(s, name, &presence, err))
         return false;
-    v->out->hides_unknown = !allowed || presence == PRESENCE_DENIED;
+    v->out->hides_unknown = !allowed || presence == MYSQL_PRESENCE_DENIED;
     return true;
 }
 
-bool server_columns_read(struct server_columns *out, struct session *s, struct table_name name,
-                         const struct table *table, struct error *err)
+bool mysql_server_columns_read(struct mysql_server_columns *out, struct mysql_session *s,
+                               struct table_name name, const struct mysql_table *table,
+                               struct error *err)
 {
-    struct survey v = { .out = out, .table = table, .row_id = server_row_id(session_server(s)) };
+    struct server_columns_query v = { .out = out,
+                                      .table = table,
+                                      .row_id = mysql_server_row_id(mysql_session_server(s)) };
     struct buf sql = { 0 };
-    *out = (struct server_columns){ 0 };
+    *out = (struct mysql_server_columns){ 0 };
     buf_add_text(&sql,
                  "SELECT COLUMN_NAME, ORDINAL_POSITION, PRIVILEGES LIKE '%select%', DATA_TYPE, "
                  "IF(EXTRA LIKE '%VIRTUAL%', GENERATION_EXPRESSION, NULL) "
                  "FROM information_schema.COLUMNS WHERE ");
-    describe_add_condition(&sql, name);
-    bool good = session_query(s, buf_text(&sql), take_column, &v, err);
+    mysql_describe_add_condition(&sql, name);
+    bool good = mysql_session_query(s, buf_text(&sql), take_column, &v, err);
     out->depends_on_zone |= uses_time_zone(&v);
     /* A table that has columns which the account may not read was learned from its DDL. */
     if (good && v.selectable >= (table ? count_declared(table) : v.shown))
@@ -109,7 +112,7 @@ bool server_columns_read(struct server_columns *out, struct session *s, struct t
 }
 
 /* UNIX_TIMESTAMP takes a column's stored value, so it is exact when the clocks go back too. */
-void server_columns_add_utc(struct buf *sql, const char *column, unsigned decimals)
+void mysql_server_columns_add_utc(struct buf *sql, const char *column, unsigned decimals)
 {
     buf_printf(sql,
                "IF(UNIX_TIMESTAMP(%s) > 0, CAST(TIMESTAMP'1970-01-01 00:00:00' + INTERVAL "

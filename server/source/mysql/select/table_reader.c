@@ -11,10 +11,10 @@
 #include "snapshot/snapshot.h"
 #include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/ddl/name.h"
-#include "source/mysql/select/select.h"
 #include "source/mysql/select/key_sql.h"
 #include "source/mysql/select/long_query.h"
 #include "source/mysql/select/read_view.h"
+#include "source/mysql/select/select.h"
 
 /* MySQL's own numbers, which MariaDB's header lacks. */
 enum {
@@ -22,82 +22,88 @@ enum {
     MYSQL_IDLE_TIMEOUT = 4031,
 };
 
-struct scanner {
+struct table_reader {
     const struct source_context *context;
-    struct route route;
-    struct session *session;
-    struct long_query long_query;
+    struct mysql_conn_params conn_params;
+    struct mysql_session *session;
+    struct mysql_long_query long_query;
     bool holding;
     bool in_server_zone; /* the session is, rather than in UTC */
 
     /* A run's. */
-    struct position *at;
-    struct passage *passage;
-    struct style style;
-    struct watermark low;
-    struct log_place high;
-    struct read_view view;
-    struct outline outline;
+    struct mysql_position *at;
+    struct mysql_recent_commits *passage;
+    struct mysql_value_format format;
+    struct mysql_watermark low;
+    struct binlog_pos high;
+    struct mysql_read_view view;
+    struct mysql_select_plan outline;
     char *schema, *table, *where;
 };
 
-struct scanner *scanner_new(const struct source_context *context, const struct route *route,
-                            const struct server *server, struct position *at,
-                            struct passage *passage)
+struct table_reader *mysql_table_reader_new(const struct source_context *context,
+                                            const struct mysql_conn_params *conn_params,
+                                            const struct mysql_server_info *server,
+                                            struct mysql_position *at,
+                                            struct mysql_recent_commits *passage)
 {
-    struct scanner *s = xcalloc(1, sizeof *s);
+    struct table_reader *s = xcalloc(1, sizeof *s);
     const char *latin1 = context->settings->connection_charset;
-    *s = (struct scanner){ .context = context, .route = *route, .at = at, .passage = passage };
-    s->style = (struct style){ .sql = context->settings->sql_values,
-                               .server = server,
-                               .latin1 = latin1 ? charset_find_java(latin1) : NULL };
+    *s = (struct table_reader){
+        .context = context, .conn_params = *conn_params, .at = at, .passage = passage
+    };
+    s->format =
+        (struct mysql_value_format){ .sql = context->settings->sql_values,
+                                     .server = server,
+                                     .latin1 = latin1 ? mysql_charset_find_java(latin1) : NULL };
     return s;
 }
 
-static struct scanner *open_scanner(const struct source_context *context)
+static struct table_reader *open_scanner(const struct source_context *context)
 {
     const struct instance_settings *settings = context->settings;
-    struct route route = { .settings = settings,
-                           .endpoint = context->progress->on_standby ? &settings->standby
-                                                                     : &settings->master,
-                           .stop = context->stop };
-    return scanner_new(context, &route, NULL, NULL, NULL);
+    struct mysql_conn_params conn_params = { .settings = settings,
+                                             .endpoint = context->progress->on_standby
+                                                             ? &settings->standby
+                                                             : &settings->master,
+                                             .cancel = context->cancel };
+    return mysql_table_reader_new(context, &conn_params, NULL, NULL, NULL);
 }
 
-static void disconnect(struct scanner *s)
+static void disconnect(struct table_reader *s)
 {
-    session_close(s->session);
+    mysql_session_close(s->session);
     s->session = NULL;
-    s->long_query = (struct long_query){ 0 };
+    s->long_query = (struct mysql_long_query){ 0 };
     s->holding = s->in_server_zone = false;
 }
 
 /* Before the caller goes on to something that may wait for a consumer. */
-static void leave_idle(struct scanner *s)
+static void leave_idle(struct table_reader *s)
 {
     if (!s->holding)
-        session_idle(&s->session);
+        mysql_session_idle(&s->session);
     if (!s->session)
         disconnect(s);
 }
 
-static void forget_table(struct scanner *s)
+static void forget_table(struct table_reader *s)
 {
-    outline_clear(&s->outline);
+    mysql_select_plan_clear(&s->outline);
     free(s->schema);
     free(s->table);
     free(s->where);
 }
 
-static void close_scanner(struct scanner *s)
+static void close_scanner(struct table_reader *s)
 {
-    snapshot_forget_scanner(s->context->snapshot, s);
+    snapshot_forget_table_reader(s->context->snapshot, s);
     disconnect(s);
     forget_table(s);
-    if (s->style.zone)
-        zone_free(s->style.zone);
+    if (s->format.zone)
+        timezone_free(s->format.zone);
     buf_free(&s->low.gtids);
-    read_view_clear(&s->view);
+    mysql_read_view_clear(&s->view);
     free(s);
 }
 
@@ -127,11 +133,11 @@ static bool may_pass(unsigned code)
 }
 
 /* Returns good. Otherwise it decides whether another try may help. */
-static bool judge(struct scanner *s, bool good, struct error *err)
+static bool judge(struct table_reader *s, bool good, struct error *err)
 {
     if (good || !s->session)
         return good;
-    unsigned code = session_errno(s->session);
+    unsigned code = mysql_session_errno(s->session);
     err->transient = err->transient && may_pass(code);
     if (!err->remedy[0] &&
         (code == ER_TABLEACCESS_DENIED_ERROR || code == ER_COLUMNACCESS_DENIED_ERROR))
@@ -156,9 +162,9 @@ static bool suspect_damage(bool good, struct error *err)
 
 /* A query that waits for DDL must not wait for long, since the stream may wait for it. The server
  * sorts the whole values of a key on a prefix. */
-static bool set_up(struct scanner *s, struct error *err)
+static bool set_up(struct table_reader *s, struct error *err)
 {
-    const struct server *server = session_server(s->session);
+    const struct mysql_server_info *server = mysql_session_server(s->session);
     const char *by_version = server->mariadb || server->version < 80000 ? ", query_cache_type = OFF"
                              : server->version >= 80030
                                  ? ", show_gipk_in_create_table_and_information_schema = ON"
@@ -169,62 +175,67 @@ static bool set_up(struct scanner *s, struct error *err)
                   "sort_buffer_size = CAST(GREATEST(@@sort_buffer_size, 16777216) AS UNSIGNED), "
                   "sql_big_selects = 1%s",
                   by_version);
-    s->route = *session_route(s->session); /* for the next connection, after a failure */
-    bool good = session_query(s->session,
-                              "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-                              NULL, NULL, err) &&
-                session_query(s->session, sql, NULL, NULL, err);
+    s->conn_params =
+        *mysql_session_params(s->session); /* for the next connection, after a failure */
+    bool good =
+        mysql_session_query(s->session,
+                            "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+                            NULL, NULL, err) &&
+        mysql_session_query(s->session, sql, NULL, NULL, err);
     free(sql);
     /* Aliyun RDS hides a table's row id from a session that has not asked, or may not ask. */
-    return good && (server->host != HOST_ALIYUN_RDS ||
-                    session_query(s->session, "SET show_ipk_info = ON", NULL, NULL, err) ||
-                    !may_pass(session_errno(s->session)));
+    return good && (server->host != MYSQL_HOST_ALIYUN_RDS ||
+                    mysql_session_query(s->session, "SET show_ipk_info = ON", NULL, NULL, err) ||
+                    !may_pass(mysql_session_errno(s->session)));
 }
 
-static bool connect_once(struct scanner *s, struct error *err)
+static bool connect_once(struct table_reader *s, struct error *err)
 {
     if (s->session)
         return true;
-    s->session = session_open(&s->route, err);
+    s->session = mysql_session_open(&s->conn_params, err);
     return s->session && judge(s, set_up(s, err), err);
 }
 
-static bool query(struct scanner *s, const char *sql, session_row_fn *row, void *arg,
+static bool query(struct table_reader *s, const char *sql, mysql_session_row_fn *row, void *arg,
                   struct error *err)
 {
-    return connect_once(s, err) && judge(s, session_query(s->session, sql, row, arg, err), err);
+    return connect_once(s, err) &&
+           judge(s, mysql_session_query(s->session, sql, row, arg, err), err);
 }
 
-struct listing {
-    const struct scanner *scanner;
-    void (*visit)(void *arg, const struct scan_listed *table);
+struct table_reader_listing {
+    const struct table_reader *scanner;
+    void (*visit)(void *arg, const struct listed_table *table);
     void *arg;
     struct buf schema, table;
 };
 
 static bool take_table(void *arg, const struct span *cells, size_t count, struct error *err)
 {
-    struct listing *l = arg;
+    struct table_reader_listing *l = arg;
     if (count != 3 || !cells[0].data || !cells[1].data)
         return error_retry(err, "the source gave a malformed list of tables");
     l->schema.size = l->table.size = 0;
-    name_add_folded(&l->schema, session_server(l->scanner->session), (const char *)cells[0].data);
-    name_add_folded(&l->table, session_server(l->scanner->session), (const char *)cells[1].data);
-    struct scan_listed table = { .name = { buf_text(&l->schema), buf_text(&l->table) } };
+    mysql_name_add_folded(&l->schema, mysql_session_server(l->scanner->session),
+                          (const char *)cells[0].data);
+    mysql_name_add_folded(&l->table, mysql_session_server(l->scanner->session),
+                          (const char *)cells[1].data);
+    struct listed_table table = { .name = { buf_text(&l->schema), buf_text(&l->table) } };
     if (!number_parse(cells[2], &table.estimate))
         table.estimate = 0;
     l->visit(l->arg, &table);
     return true;
 }
 
-static bool list(struct scanner *s, void (*visit)(void *arg, const struct scan_listed *table),
+static bool list(struct table_reader *s, void (*visit)(void *arg, const struct listed_table *table),
                  void *arg, struct error *err)
 {
-    struct listing l = { .scanner = s, .visit = visit, .arg = arg };
+    struct table_reader_listing l = { .scanner = s, .visit = visit, .arg = arg };
     bool good = query(s,
                       "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_ROWS FROM "
                       "information_schema.TABLES WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM "
-                      "VERSIONED') AND " SQL_IS_STORED_SCHEMA("TABLE_SCHEMA"),
+                      "VERSIONED') AND " MYSQL_IS_STORED_SCHEMA("TABLE_SCHEMA"),
                       take_table, &l, err);
     buf_free(&l.schema);
     buf_free(&l.table);
@@ -232,76 +243,79 @@ static bool list(struct scanner *s, void (*visit)(void *arg, const struct scan_l
 }
 
 /* The account sees all that it may learn the absence of. */
-static bool hides(struct scanner *s, struct table_name name, bool *hidden, struct error *err)
+static bool hides(struct table_reader *s, struct table_name name, bool *hidden, struct error *err)
 {
-    enum presence presence = PRESENCE_FOUND;
+    enum mysql_presence presence = MYSQL_PRESENCE_FOUND;
     name.table = name.table ? name.table : "canald_no_such_table";
-    bool good =
-        connect_once(s, err) && judge(s, describe_presence(s->session, name, &presence, err), err);
-    *hidden = presence == PRESENCE_DENIED;
+    bool good = connect_once(s, err) &&
+                judge(s, mysql_describe_presence(s->session, name, &presence, err), err);
+    *hidden = presence == MYSQL_PRESENCE_DENIED;
     return good;
 }
 
-static bool try_out(struct scanner *s, struct table_name name, const char *where, struct error *err)
+static bool validate(struct table_reader *s, struct table_name name, const char *where,
+                     struct error *err)
 {
     struct buf sql = { 0 };
     buf_add_text(&sql,
                  s->context->settings->filter.field || s->context->settings->filter.black_field
                      ? "SELECT 1 FROM "
                      : "SELECT * FROM ");
-    outline_add_table(&sql, name);
+    mysql_select_plan_add_table(&sql, name);
     buf_printf(&sql, " WHERE (%s) LIMIT 0", where ? where : "TRUE");
     bool good = query(s, buf_text(&sql), NULL, NULL, err);
     buf_free(&sql);
     return where ? good : suspect_damage(good, err);
 }
 
-static void mark_low(struct scanner *s)
+static void set_low_watermark(struct table_reader *s)
 {
-    watermark_set(&s->low, s->at, s->passage);
+    mysql_watermark_set(&s->low, s->at, s->passage);
 }
 
-static bool low_visible(struct scanner *s, bool *visible, struct error *err)
+static bool low_visible(struct table_reader *s, bool *visible, struct error *err)
 {
-    bool good = connect_once(s, err) &&
-                judge(s, watermark_visible(&s->low, s->passage, s->session, visible, err), err);
+    bool good =
+        connect_once(s, err) &&
+        judge(s, mysql_watermark_visible(&s->low, s->passage, s->session, visible, err), err);
     if (good && !*visible)
         leave_idle(s);
     return good;
 }
 
 /* A transaction is in the log before it is visible. */
-static bool mark_high(struct scanner *s, struct error *err)
+static bool set_high_watermark(struct table_reader *s, struct error *err)
 {
-    bool good = connect_once(s, err) && judge(s, logs_end(s->session, &s->high, err), err);
+    bool good = connect_once(s, err) && judge(s, binlog_end(s->session, &s->high, err), err);
     leave_idle(s);
     return good;
 }
 
-static bool high_reached(struct scanner *s)
+static bool high_reached(struct table_reader *s)
 {
-    return log_place_compare(&s->at->place, &s->high) >= 0;
+    return binlog_pos_compare(&s->at->pos, &s->high) >= 0;
 }
 
-static bool prepare(struct scanner *s, struct table_name name, const char *where,
-                    struct scan_shape *shape, struct error *err)
+static bool prepare(struct table_reader *s, struct table_name name, const char *where,
+                    struct table_reader_info *shape, struct error *err)
 {
     forget_table(s);
     s->schema = xstrdup(name.schema);
     s->table = xstrdup(name.table);
     s->where = xstrdup(where);
-    if (!s->style.zone)
-        s->style.zone = zone_open(s->context->settings->timezone, err);
-    if (!s->style.zone || !connect_once(s, err))
+    if (!s->format.zone)
+        s->format.zone = timezone_open(s->context->settings->timezone, err);
+    if (!s->format.zone || !connect_once(s, err))
         return false;
-    bool good = outline_read(&s->outline, s->session, s->context, &s->style, name, shape, err);
+    bool good =
+        mysql_select_plan_read(&s->outline, s->session, s->context, &s->format, name, shape, err);
     return suspect_damage(judge(s, good, err), err);
 }
 
 /* A whole read may be long, and would start again for ever if cut short. */
-static bool set_time_limit(struct scanner *s, const char *value, struct error *err)
+static bool set_time_limit(struct table_reader *s, const char *value, struct error *err)
 {
-    const struct server *server = session_server(s->session);
+    const struct mysql_server_info *server = mysql_session_server(s->session);
     if (!server->mariadb && server->version < 50708)
         return true;
     char *sql = xasprintf("SET SESSION %s = %s",
@@ -311,7 +325,7 @@ static bool set_time_limit(struct scanner *s, const char *value, struct error *e
     return good;
 }
 
-static bool set_time_zone(struct scanner *s, struct error *err)
+static bool set_time_zone(struct table_reader *s, struct error *err)
 {
     if (s->in_server_zone == s->outline.in_server_zone)
         return true;
@@ -321,41 +335,41 @@ static bool set_time_zone(struct scanner *s, struct error *err)
 }
 
 /* Under completion_type=CHAIN a bare ROLLBACK would leave all later reads with one view. */
-static void release(struct scanner *s, bool idle)
+static void release(struct table_reader *s, bool idle)
 {
     static const char end[] = "ROLLBACK AND NO CHAIN NO RELEASE";
     struct error err;
-    if (idle || (s->holding && !session_query(s->session, end, NULL, NULL, &err)))
+    if (idle || (s->holding && !mysql_session_query(s->session, end, NULL, NULL, &err)))
         disconnect(s);
     s->holding = false;
 }
 
 /* Sets f->severed if the connection is of no more use. */
-static bool fetch_patiently(struct scanner *s, struct fetch *f, struct error *err)
+static bool fetch_patiently(struct table_reader *s, struct mysql_select *f, struct error *err)
 {
-    if (!long_query_begin(&s->long_query, s->session, f->request->stop, err))
+    if (!mysql_long_query_begin(&s->long_query, s->session, f->request->cancel, err))
         return false;
-    bool good = fetch_rows(f, err);
-    long_query_end(&s->long_query);
-    f->severed |= stop_requested(f->request->stop);
-    if (f->severed || (!good && session_errno(s->session) >= CR_MIN_ERROR &&
-                       session_errno(s->session) <= CR_MAX_ERROR))
-        long_query_kill(&s->long_query);
+    bool good = mysql_select_rows(f, err);
+    mysql_long_query_end(&s->long_query);
+    f->severed |= cancel_requested(f->request->cancel);
+    if (f->severed || (!good && mysql_session_errno(s->session) >= CR_MIN_ERROR &&
+                       mysql_session_errno(s->session) <= CR_MAX_ERROR))
+        mysql_long_query_kill(&s->long_query);
     return good;
 }
 
-static bool read_rows(struct scanner *s, const struct scan_request *request, struct chunk *chunk,
-                      struct scan_result *result, struct error *err)
+static bool read_rows(struct table_reader *s, const struct table_reader_request *request,
+                      struct chunk *chunk, struct table_reader_result *result, struct error *err)
 {
     if (request->whole && !s->holding)
         return error_retry(err, "the connection was lost during a consistent read");
     if (!connect_once(s, err) || !set_time_zone(s, err) ||
         (request->whole && !set_time_limit(s, "0", err)))
         return false;
-    struct fetch f = {
-        s->session, &s->outline, &s->style, s->where, request, chunk, result, false
-    };
-    bool good = judge(s, request->stop ? fetch_patiently(s, &f, err) : fetch_rows(&f, err), err);
+    struct mysql_select f = { s->session, &s->outline, &s->format, s->where,
+                              request,    chunk,       result,     false };
+    bool good =
+        judge(s, request->cancel ? fetch_patiently(s, &f, err) : mysql_select_rows(&f, err), err);
     release(s, f.severed);
     if (request->whole && s->session && !set_time_limit(s, "DEFAULT", &(struct error){ 0 }))
         disconnect(s);
@@ -363,25 +377,26 @@ static bool read_rows(struct scanner *s, const struct scan_request *request, str
     return s->where ? good : suspect_damage(good, err);
 }
 
-static bool respell(struct scanner *s, size_t column, struct span given, struct buf *text,
-                    struct error *err)
+static bool parse_key(struct table_reader *s, size_t column, struct span given, struct buf *text,
+                      struct error *err)
 {
-    return literal_respell(s->outline.key[column].column, &s->style, given, text, err);
+    return mysql_key_parse(s->outline.key[column].column, &s->format, given, text, err);
 }
 
-static bool hold(struct scanner *s, struct error *err)
+static bool begin_consistent_read(struct table_reader *s, struct error *err)
 {
     struct table_name name = { s->schema, s->table };
     bool met_xa = s->passage->last_xa > 0;
-    s->holding = connect_once(s, err) && session_allow_long_read(s->session, err) &&
-                 judge(s, read_view_open(&s->view, s->session, name, met_xa, err), err);
+    s->holding = connect_once(s, err) && mysql_session_allow_long_read(s->session, err) &&
+                 judge(s, mysql_read_view_open(&s->view, s->session, name, met_xa, err), err);
     leave_idle(s);
     return s->holding;
 }
 
-static enum scan_visibility visibility(struct scanner *s)
+static enum read_visibility visibility(struct table_reader *s)
 {
-    return read_view_shows(&s->view, &s->at->place, passage_current_xa(s->passage));
+    return mysql_read_view_shows(&s->view, &s->at->pos,
+                                 mysql_recent_commits_current_xa(s->passage));
 }
 
 static bool take_definition(void *sql, const struct span *cells, size_t count, struct error *err)
@@ -392,7 +407,7 @@ static bool take_definition(void *sql, const struct span *cells, size_t count, s
     return true;
 }
 
-static bool define(struct scanner *s, struct buf *sql, struct error *err)
+static bool create_statement(struct table_reader *s, struct buf *sql, struct error *err)
 {
     char *show = xasprintf("SHOW CREATE TABLE %s", buf_text(&s->outline.name));
     bool good = query(s, show, take_definition, sql, err);
@@ -401,31 +416,31 @@ static bool define(struct scanner *s, struct buf *sql, struct error *err)
     return good;
 }
 
-static void origin(struct scanner *s, struct entry_origin *origin)
+static void origin(struct table_reader *s, struct entry_origin *origin)
 {
-    origin->file = span_of(s->at->place.file);
-    origin->offset = s->at->place.offset;
-    origin->server_id = s->style.server->id;
+    origin->file = span_of(s->at->pos.file);
+    origin->offset = s->at->pos.offset;
+    origin->server_id = s->format.server->id;
     if (s->at->gtids && s->context->settings->gtid_on)
-        origin->gtid = gtids_text(s->at->gtids);
+        origin->gtid = mysql_gtids_text(s->at->gtids);
 }
 
-const struct scan_ops mysql_scan = {
+const struct table_reader_ops mysql_table_reader_ops = {
     .open = open_scanner,
     .close = close_scanner,
     .list = list,
     .hides = hides,
-    .try_out = try_out,
-    .mark_low = mark_low,
+    .validate = validate,
+    .set_low_watermark = set_low_watermark,
     .low_visible = low_visible,
-    .mark_high = mark_high,
+    .set_high_watermark = set_high_watermark,
     .high_reached = high_reached,
     .prepare = prepare,
     .read = read_rows,
-    .respell = respell,
-    .hold = hold,
+    .parse_key = parse_key,
+    .begin_consistent_read = begin_consistent_read,
     .visibility = visibility,
     .release = release,
-    .define = define,
+    .create_statement = create_statement,
     .origin = origin,
 };

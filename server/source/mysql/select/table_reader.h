@@ -1,13 +1,16 @@
-/* table_reader.h: reads the tables of a MySQL or MariaDB server for snapshots, on a connection of its
- * own that is made when it is needed. */
+/* table_reader.h: reads the tables of a MySQL or MariaDB server for snapshots, on a connection of
+ * its own that is made when it is needed. */
 #pragma once
 
-#include "source/table_reader.h"
 #include "source/mysql/select/watermark.h"
+#include "source/table_reader.h"
 
-extern const struct scan_ops mysql_scan;
+extern const struct table_reader_ops mysql_table_reader_ops;
 
-/* The scanner of a run. All that it is given must outlive it. mysql_scan.close frees it. */
-struct scanner *scanner_new(const struct source_context *context, const struct route *route,
-                            const struct server *server, struct position *at,
-                            struct passage *passage);
+/* The scanner of a run. All that it is given must outlive it. mysql_table_reader_ops.close frees
+ * it. */
+struct table_reader *mysql_table_reader_new(const struct source_context *context,
+                                            const struct mysql_conn_params *conn_params,
+                                            const struct mysql_server_info *server,
+                                            struct mysql_position *at,
+                                            struct mysql_recent_commits *passage);

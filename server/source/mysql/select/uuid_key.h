@@ -8,5 +8,5 @@
 #include "db/mysql_session.h"
 
 /* Sets *usable unless one of the table's first 100,000 rows has such a value. */
-MUST_CHECK bool uuid_key_test(struct session *s, const char *schema, const char *table,
-                              const char *column, bool *usable, struct error *err);
+MUST_CHECK bool mysql_uuid_key_test(struct mysql_session *s, const char *schema, const char *table,
+                                    const char *column, bool *usable, struct error *err);

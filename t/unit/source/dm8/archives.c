@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
-#include "source/dm8/logminer/unarchived.h"
 #include "source/dm8/datetime.h"
+#include "source/dm8/logminer/unarchived.h"
 
 #include "t/unit/tap.h"
 
@@ -21,7 +21,7 @@ static void list(const uint64_t *n)
                                                  .bytes = 100 };
         a.count++;
     }
-    dm8_archives_settle(&a);
+    dm8_archives_normalize(&a);
 }
 
 static void covers(uint64_t from, bool whole, uint64_t reach, const char *name)
@@ -41,8 +41,8 @@ static void continuity(void)
     covers(8, true, 59, "also before the oldest file");
     covers(7, false, 0, "but not in a file that is gone");
     covers(70, true, 59, "it may lie ahead of the archives");
-    is_number((long long)dm8_archives_window(&a, 19, 1), 29, "a window always makes headway");
-    is_number((long long)dm8_archives_window(&a, 12, 250), 49, "and ends with a file");
+    is_number((long long)dm8_archives_run_end(&a, 19, 1), 29, "a window always makes headway");
+    is_number((long long)dm8_archives_run_end(&a, 12, 250), 49, "and ends with a file");
     is_number((long long)dm8_archives_before(&a, 55, 3), 19, "a search goes back file by file");
     is_number((long long)dm8_archives_before(&a, 10, 3), 10, "as far as there are any");
     ok(dm8_archives_sealed(&a, 49) && !dm8_archives_sealed(&a, 19) && !dm8_archives_sealed(&a, 59),
@@ -103,13 +103,13 @@ static size_t roll(size_t sides)
 
 /* A destination with a file size of its own, which has been purged and may be behind. Returns a bit
  * for each record that it has. */
-static uint64_t add_destination(int folder, bool with_gaps)
+static uint64_t add_destination(int folder, bool with_unlogged)
 {
     size_t size = 2 + roll(12), purged = roll(25), written = RECORDS - roll(2) * 2 * roll(4);
     uint64_t records = 0;
     for (size_t begin = 0, end; begin < written; begin = end) {
         end = begin + size < written ? begin + size : written;
-        if (end <= purged || (with_gaps && roll(10) == 0))
+        if (end <= purged || (with_unlogged && roll(10) == 0))
             continue;
         model.held[a.count].begin = begin;
         model.held[a.count].end = end;
@@ -145,16 +145,16 @@ static void overlaps(void)
 {
     int twice = 0, lost = 0;
     for (int trial = 0; trial < 20000; trial++) {
-        bool with_gaps = roll(2); /* or else with LSNs that two records share */
+        bool with_unlogged = roll(2); /* or else with LSNs that two records share */
         for (size_t r = 0; r < RECORDS; r++) {
-            bool shares = !with_gaps && r % 2 == 1 && roll(2);
+            bool shares = !with_unlogged && r % 2 == 1 && roll(2);
             model.lsn[r] = r == 0 ? 10 : model.lsn[r - 1] + (shares ? 0 : 1 + roll(3));
         }
         dm8_archives_free(&a);
         uint64_t held = 0, from = 10 + roll(40);
         for (int folder = 1; folder <= 2 + trial % 2; folder++)
-            held |= add_destination(folder, with_gaps);
-        dm8_archives_settle(&a);
+            held |= add_destination(folder, with_unlogged);
+        dm8_archives_normalize(&a);
         int times[RECORDS] = { 0 };
         mine(from, dm8_archives_end(&a), times);
         for (size_t r = 0; r < RECORDS; r++) {
@@ -171,7 +171,7 @@ static void unarchived(void)
     struct dm8_unarchived u = { 0 };
     list((uint64_t[]){ 10, 20, 0, 1, 0 });
     dm8_unarchived_update(&u, (struct dm8_flush){ 20, 1, 2 }, &a);
-    ok(u.count == 0 && dm8_archiver_bytes(&a, 20) == 0, "what is archived does not wait");
+    ok(u.count == 0 && dm8_unarchived_bytes(&a, 20) == 0, "what is archived does not wait");
     for (int64_t n = 21; n <= 1000; n++)
         dm8_unarchived_update(&u, (struct dm8_flush){ (uint64_t)n, n - 1, n }, &a);
     is_number(u.flushes[0].seen_ms, 21, "the oldest of many flushes keeps its time");
@@ -180,7 +180,7 @@ static void unarchived(void)
     is_number(u.flushes[0].seen_ms, 996, "until the archives have it");
     list((uint64_t[]){ 10, 995, 0, 1, 2001, 2000, 995, 1, 0 });
     dm8_unarchived_update(&u, (struct dm8_flush){ 2000, 1001, 1002 }, &a);
-    ok(u.count == 0 && dm8_archiver_bytes(&a, 2000) == 0, "a jump of the LSN is no log");
+    ok(u.count == 0 && dm8_unarchived_bytes(&a, 2000) == 0, "a jump of the LSN is no log");
     dm8_unarchived_update(&u, (struct dm8_flush){ 3000, 1002, 1003 }, &a);
     dm8_unarchived_update(&u, (struct dm8_flush){ 995, 1003, 1004 }, &a);
     is_number((long long)u.count, 0, "nor is what a crash or a restore has taken back");
@@ -196,10 +196,10 @@ static void positions(void)
     ok(dm8_position_covers(&p, 51, 1) && dm8_position_covers(&p, 52, 4) &&
            !dm8_position_covers(&p, 52, 5) && !dm8_position_covers(&p, 53, 9),
        "at its own SCN it covers only the commits that it lists");
-    dm8_position_pass(&p, 52, 5, 52);
+    dm8_position_advance(&p, 52, 5, 52);
     dm8_position_format(&p, &line);
     is_text(buf_text(&line), "magic=-77 scn=52 xids=9,4,5 restart=52", "they add up");
-    dm8_position_pass(&p, 60, 6, 55);
+    dm8_position_advance(&p, 60, 6, 55);
     dm8_position_format(&p, &line);
     is_text(buf_text(&line), "magic=-77 scn=60 xids=6 restart=55", "until the SCN moves on");
     dm8_position_free(&p);
@@ -213,12 +213,12 @@ static void positions(void)
 static void moments(void)
 {
     struct error err;
-    struct zone *zone = zone_open("+08:00", &err);
-    int64_t moment = dm8_moment_parse(span_of("2024-02-29 08:00:01.25"));
-    is_number(dm8_moment_to_utc(zone, moment), 1709164801250, "a time is read in the given zone");
-    is_number(dm8_moment_from_utc(zone, 1709164801250), moment, "and back");
-    is_number(dm8_moment_parse(span_of("2024-02-29")), 0, "half a time is not known");
-    zone_free(zone);
+    struct time_zone *zone = timezone_open("+08:00", &err);
+    int64_t moment = dm8_datetime_parse(span_of("2024-02-29 08:00:01.25"));
+    is_number(dm8_datetime_to_utc(zone, moment), 1709164801250, "a time is read in the given zone");
+    is_number(dm8_datetime_from_utc(zone, 1709164801250), moment, "and back");
+    is_number(dm8_datetime_parse(span_of("2024-02-29")), 0, "half a time is not known");
+    timezone_free(zone);
 }
 
 int main(void)

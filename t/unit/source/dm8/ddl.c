@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
-#include "source/dm8/ddl/parser.h"
 #include "source/dm8/ddl/lexer.h"
+#include "source/dm8/ddl/parser.h"
 
 #include "mangle.h"
 #include "t/unit/tap.h"
@@ -11,7 +11,7 @@
 #define BASE "T: ID INT*, A VARCHAR(9), B DATE"
 #define NO_KEY "T: ID INT, A VARCHAR(9), B DATE"
 
-static struct dm8_dialect dialect;
+static struct dm8_syntax syntax;
 
 static struct dm8_table *base_table(void)
 {
@@ -19,7 +19,7 @@ static struct dm8_table *base_table(void)
     dm8_table_add(t, "ID", "INT")->key = true;
     dm8_table_add(t, "A", "VARCHAR(9)");
     dm8_table_add(t, "B", "DATE");
-    dm8_replace(&t->key_name, "PK");
+    dm8_replace_string(&t->key_name, "PK");
     return t;
 }
 
@@ -351,7 +351,7 @@ static char *describe_parts(const struct dm8_ddl *first)
         buf_printf(&got, "%s%s%s%s%s%s%s%s%s", d->removes_rows ? " removes" : "",
                    dm8_ddl_truncates_others(d) ? " cascade" : "", d->unlogged ? " unlogged" : "",
                    d->moves_rows ? " moves" : "", d->unread ? " unread" : "",
-                   d->untold ? " untold" : "", dm8_ddl_mentions(d, "", "T") ? " T" : "",
+                   d->unnamed ? " untold" : "", dm8_ddl_mentions(d, "", "T") ? " T" : "",
                    dm8_ddl_mentions(d, "", "U") ? " U" : "",
                    d->kind == DM8_DDL_SECRET ? " secret" : "");
     }
@@ -361,7 +361,7 @@ static char *describe_parts(const struct dm8_ddl *first)
 static void check_parts(const char *sql, const char *expected)
 {
     struct dm8_ddl d;
-    dm8_ddl_parse(&d, span_of(sql), dialect);
+    dm8_ddl_parse(&d, span_of(sql), syntax);
     char *got = describe_parts(&d), *name = xstrndup(sql, strcspn(sql, "\r"));
     is_text(got, expected, name);
     free(got);
@@ -372,7 +372,7 @@ static void check_parts(const char *sql, const char *expected)
 static void check_change(const struct change *c)
 {
     struct dm8_ddl d;
-    dm8_ddl_parse(&d, span_of(c->sql), dialect);
+    dm8_ddl_parse(&d, span_of(c->sql), syntax);
     struct dm8_table *t =
         d.kind == DM8_DDL_CREATE ? dm8_table_new(1, "APP", d.table) : base_table();
     char *name = xstrndup(c->sql, strcspn(c->sql, "\n"));
@@ -390,7 +390,7 @@ static void check_moved_undone(void)
 {
     struct dm8_ddl d;
     struct dm8_table *t = base_table();
-    dm8_ddl_parse(&d, span_of("ALTER TABLE T ADD A VARCHAR(9) AFTER ID"), dialect);
+    dm8_ddl_parse(&d, span_of("ALTER TABLE T ADD A VARCHAR(9) AFTER ID"), syntax);
     dm8_ddl_undo(&d, t);
     is_table(t, "T: ID INT*, B DATE", "a column that was added in the middle is taken out again");
     dm8_table_free(t);
@@ -416,7 +416,7 @@ static void check_neutral(const char *clause)
 static char *outcome(const char *sql)
 {
     struct dm8_ddl d;
-    dm8_ddl_parse(&d, span_of(sql), dialect);
+    dm8_ddl_parse(&d, span_of(sql), syntax);
     struct dm8_table *t = d.kind == DM8_DDL_CREATE ? dm8_table_new(1, "APP", "T") : base_table();
     dm8_ddl_apply(&d, t);
     char *table = describe_table(t), *parts = describe_parts(&d),
@@ -431,22 +431,22 @@ static char *outcome(const char *sql)
 /* Puts comments between the tokens, changes the case of words, and quotes the one-letter names. */
 static char *respell(const char *sql, unsigned *seed)
 {
-    static const char *const gaps[] = { " ",
-                                        "\r\n\t",
-                                        "/**/",
-                                        "/* ' \" ` ; -- */",
-                                        "/*+ DROP B */",
-                                        "/* /* , DROP B */ , DROP A /*/ */ */ ",
-                                        " -- /* ' DROP B\r\n",
-                                        " // \" DROP B\n",
-                                        " # ` DROP B\n" };
+    static const char *const unlogged[] = { " ",
+                                            "\r\n\t",
+                                            "/**/",
+                                            "/* ' \" ` ; -- */",
+                                            "/*+ DROP B */",
+                                            "/* /* , DROP B */ , DROP A /*/ */ */ ",
+                                            " -- /* ' DROP B\r\n",
+                                            " // \" DROP B\n",
+                                            " # ` DROP B\n" };
     struct buf out = { 0 };
-    for (struct dm8_tokens t = dm8_tokens_over(span_of(sql), dialect); t.kind != DM8_TOKEN_END;
-         dm8_tokens_next(&t)) {
+    for (struct dm8_lexer t = dm8_lexer_init(span_of(sql), syntax); t.kind != DM8_TOKEN_END;
+         dm8_lexer_next(&t)) {
         bool word = t.kind == DM8_TOKEN_WORD;
         char quote =
             word && t.text.size == 1 && isupper(t.text.data[0]) ? "\"`"[rand_r(seed) % 3] : 0;
-        buf_printf(&out, " %s%.1s", gaps[(size_t)rand_r(seed) % COUNT_OF(gaps)], &quote);
+        buf_printf(&out, " %s%.1s", unlogged[(size_t)rand_r(seed) % COUNT_OF(unlogged)], &quote);
         for (size_t i = 0; i < t.text.size; i++) {
             uint8_t c = t.text.data[i];
             buf_add_byte(&out,
@@ -523,7 +523,7 @@ static void check_kinds(void)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         struct dm8_ddl d;
-        dm8_ddl_parse(&d, span_of(kinds[i].sql), dialect);
+        dm8_ddl_parse(&d, span_of(kinds[i].sql), syntax);
         ok(d.event == kinds[i].event && d.kind == kinds[i].kind &&
                same(d.schema, kinds[i].schema) && same(d.table, kinds[i].table),
            "%s", kinds[i].sql);
@@ -579,8 +579,8 @@ static void mangled_statements(void)
         struct dm8_ddl d;
         struct dm8_table *t = base_table();
         dm8_ddl_parse(&d, text,
-                      (struct dm8_dialect){ .ignores_case = round % 3 == 0,
-                                            .backslash_escapes = round % 5 == 0 });
+                      (struct dm8_syntax){ .ignores_case = round % 3 == 0,
+                                           .backslash_escapes = round % 5 == 0 });
         dm8_ddl_apply(&d, t);
         known += t->state == DM8_KNOWN;
         for (size_t i = 0; utf8_valid(text) && i < t->count; i++)
@@ -612,7 +612,7 @@ int main(void)
     check_types();
     check_stored_form();
     mangled_statements();
-    dialect = (struct dm8_dialect){ .ignores_case = true, .backslash_escapes = true };
+    syntax = (struct dm8_syntax){ .ignores_case = true, .backslash_escapes = true };
     check_change(&(struct change){ "ALTER TABLE t DROP \"a\", ADD Mixed int DEFAULT '\\''",
                                    "T: ID INT*, B DATE, Mixed INT", NULL });
     return done_testing();

@@ -201,7 +201,7 @@ static void mangled_statements(void)
             parsed++;
             invalid += !all_valid(redo.before, t->count) || !all_valid(redo.after, t->count);
         }
-        dm8_table_free(dm8_redo_target(text));
+        dm8_table_free(dm8_redo_table(text));
         free((void *)text.data);
         free(sql);
     }

@@ -41,7 +41,7 @@ int main(void)
         struct dm8_column c = { 0 };
         struct buf text = { 0 };
         dm8_column_retype(&c, cases[i][0]);
-        bool taken = dm8_spelling_add_printed(&text, &c, span_of(cases[i][1]));
+        bool taken = dm8_select_value_add_printed(&text, &c, span_of(cases[i][1]));
         is_text(taken ? buf_text(&text) : "refused", cases[i][2] ? cases[i][2] : "refused", c.type);
         buf_free(&text);
         free(c.type);

@@ -140,13 +140,13 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 int main(int argc, char **argv)
 {
     (void)argc;
-    char home[] = "/tmp/canald-XXXXXX";
+    char env[] = "/tmp/canald-XXXXXX";
     char *relative;
-    if (!mkdtemp(home) ||
+    if (!mkdtemp(env) ||
         asprintf(&relative, "%s/../support/dm8-standin/libdm8standin.so", dirname(argv[0])) < 0)
         return 1;
     driver = realpath(relative, NULL);
-    setenv("DM8_STANDIN_HOME", home, 1);
+    setenv("DM8_STANDIN_HOME", env, 1);
     SQLAllocHandle(SQL_HANDLE_ENV, SQL_NULL_HANDLE, &environment);
     SQLSetEnvAttr(environment, SQL_ATTR_ODBC_VERSION, (SQLPOINTER)SQL_OV_ODBC3, 0);
     SQLAllocHandle(SQL_HANDLE_DBC, environment, &connection);
@@ -158,7 +158,7 @@ int main(int argc, char **argv)
     }
     SQLFreeHandle(SQL_HANDLE_DBC, connection);
     SQLFreeHandle(SQL_HANDLE_ENV, environment);
-    nftw(home, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    nftw(env, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     free(relative);
     free(driver);
     return done_testing();

@@ -5,7 +5,7 @@
 #define ALTER "; ALTER TABLE t "
 
 static const struct shaping {
-    const struct server *server;
+    const struct mysql_server_info *server;
     const char *script, *expected;
 } shapings[] = {
     { &mysql57, T "(a INT UNSIGNED KEY, b NCHAR(2), c YEAR, d TIMESTAMP)",
@@ -154,7 +154,7 @@ static void test_event_facts(void)
 static const char *text_of(struct bench *b, const char *sql)
 {
     b->query.sql = span_of(sql);
-    struct span text = statement_text(&b->query, &b->server, &b->text);
+    struct span text = mysql_statement_text(&b->query, &b->server, &b->text);
     return text.data == b->query.sql.data ? sql : buf_text(&b->text);
 }
 
@@ -191,18 +191,19 @@ static void test_case(void)
 static void test_states(void)
 {
     struct bench b = bench_open(&mysql84);
-    table_store_unknown(b.h, &b.server, (struct table_name){ "d", "u" }, TABLE_SKIPPED, "ordered");
+    mysql_table_store_unknown(b.h, &b.server, (struct table_name){ "d", "u" }, MYSQL_TABLE_SKIPPED,
+                              "ordered");
     bench_read(&b, "ALTER TABLE u SPLIT a; ALTER TABLE u ADD a INT, RENAME t");
     is_text(bench_show(&b), "skipped", "a skipped table stays skipped");
 
-    struct statement s;
-    struct statement_input in = bench_input(&b, span_of("CREATE TABLE v (a INT 'secret')"));
-    statement_read(&in, b.h, &s);
-    is_text(s.trouble,
+    struct mysql_statement s;
+    struct mysql_statement_input in = bench_input(&b, span_of("CREATE TABLE v (a INT 'secret')"));
+    mysql_statement_read(&in, b.h, &s);
+    is_text(s.error,
             "the structure of d.v is not known, since a statement on it could not be followed: "
             "its text is not understood at \"'...'\"",
             "the trouble names the table and quotes no string");
-    statement_free(&s);
+    mysql_statement_free(&s);
     bench_close(&b);
 }
 
@@ -228,14 +229,14 @@ static void test_record(void)
                    " WITH SYSTEM VERSIONING");
     ok(span_equal(history_get(b.h, name), record), "and is what is written");
 
-    struct table *t = table_load(b.h, &b.server, (struct table_name){ "d", "t" });
-    table_remove_hidden(t);
+    struct mysql_table *t = mysql_table_load(b.h, &b.server, (struct table_name){ "d", "t" });
+    mysql_table_remove_hidden(t);
     b.text.size = 0;
-    table_print(t, &b.text);
+    mysql_table_print(t, &b.text);
     is_text(buf_text(&b.text),
             "   0  a  date, not null, key\n   1  b  text, character set latin1\n",
             "a table is printed with a line for each column");
-    table_free(t);
+    mysql_table_free(t);
 
     size_t known = 0;
     while (record.size-- > 0) {

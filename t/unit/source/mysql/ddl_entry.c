@@ -62,21 +62,21 @@ static const char *describe(struct bench *b, const char *sql, bool by_keyword)
     static const char *const events[] = { "",         "INSERT", "UPDATE", "DELETE",
                                           "CREATE",   "ALTER",  "ERASE",  "QUERY",
                                           "TRUNCATE", "RENAME", "CINDEX", "DINDEX" };
-    struct statement_input in = bench_input(b, span_of(sql));
-    struct statement s;
+    struct mysql_statement_input in = bench_input(b, span_of(sql));
+    struct mysql_statement s;
     in.by_keyword = by_keyword;
-    statement_read(&in, NULL, &s);
+    mysql_statement_read(&in, NULL, &s);
     b->text.size = 0;
-    buf_printf(&b->text, "%s%s", s.kind == STATEMENT_CHANGE ? "change " : "",
-               s.kind == STATEMENT_SILENT ? "silent" : events[s.event]);
+    buf_printf(&b->text, "%s%s", s.kind == MYSQL_STATEMENT_CHANGE ? "change " : "",
+               s.kind == MYSQL_STATEMENT_SILENT ? "silent" : events[s.event]);
     for (size_t i = 0; i < s.target_count; i++) {
-        const struct statement_target *t = &s.targets[i];
+        const struct mysql_ddl_table_ref *t = &s.targets[i];
         buf_add_byte(&b->text, ' ');
         if (t->old_table)
             buf_printf(&b->text, "%s.%s>", t->old_schema, t->old_table);
         buf_printf(&b->text, "%s%s%s", t->schema, t->table ? "." : "", t->table ? t->table : "");
     }
-    statement_free(&s);
+    mysql_statement_free(&s);
     return buf_text(&b->text);
 }
 
@@ -134,7 +134,7 @@ static void mangle(struct buf *text, unsigned *seed)
 }
 
 /* Returns whether the table's record is still one that can be loaded. */
-static bool survives(const struct server *server, struct span sql, unsigned *seed)
+static bool survives(const struct mysql_server_info *server, struct span sql, unsigned *seed)
 {
     struct bench b = bench_open(server);
     bench_read(&b, "CREATE TABLE t (a INT KEY, b SET('x'), c TEXT UNIQUE)");
@@ -142,17 +142,17 @@ static bool survives(const struct server *server, struct span sql, unsigned *see
     b.query.error_code = rand_r(seed) % 16 == 0;
     uint8_t *exact = xmalloc(sql.size); /* so that a sanitizer sees any read beyond it */
     memcpy(exact, sql.data, sql.size);
-    struct statement_input in = bench_input(&b, (struct span){ exact, sql.size });
-    struct statement s;
-    statement_read(&in, b.h, &s);
-    bool named = s.kind != STATEMENT_TABLE || s.target_count > 0;
-    statement_free(&s);
-    statement_undo(&in, b.h, "undone");
-    struct table *t = table_load(b.h, server, (struct table_name){ "d", "t" });
+    struct mysql_statement_input in = bench_input(&b, (struct span){ exact, sql.size });
+    struct mysql_statement s;
+    mysql_statement_read(&in, b.h, &s);
+    bool named = s.kind != MYSQL_STATEMENT_TABLE || s.target_count > 0;
+    mysql_statement_free(&s);
+    mysql_statement_undo(&in, b.h, "undone");
+    struct mysql_table *t = mysql_table_load(b.h, server, (struct table_name){ "d", "t" });
     bool sound = !t || !t->reason || !strstr(t->reason, "damaged");
     if (!sound || !named)
         printf("# %.*s\n", (int)sql.size, sql.data);
-    table_free(t);
+    mysql_table_free(t);
     free(exact);
     bench_close(&b);
     return sound && named;
@@ -160,7 +160,7 @@ static bool survives(const struct server *server, struct span sql, unsigned *see
 
 static void test_mangled(void)
 {
-    const struct server *servers[] = { &mariadb, &mysql57, &mysql84 };
+    const struct mysql_server_info *servers[] = { &mariadb, &mysql57, &mysql84 };
     const char *setting = getenv("CANALD_TEST_STATEMENTS");
     unsigned long count = setting ? strtoul(setting, NULL, 10) : 20000, faults = 0;
     for (unsigned i = 0, seed = 1; i < count; i++) {

@@ -19,17 +19,18 @@ static const char *bench_charsets[] = { NULL, "utf8mb4", "latin1", "binary" };
         .mariadb = (is_mariadb), .version = (number), .charset_of_collation = bench_charsets,      \
         .collation_count = COUNT_OF(bench_charsets)                                                \
     }
-static const struct server mysql57 = SERVER(false, 50720), mysql84 = SERVER(false, 80402),
-                           mariadb = SERVER(true, 101119);
+static const struct mysql_server_info mysql57 = SERVER(false, 50720),
+                                      mysql84 = SERVER(false, 80402),
+                                      mariadb = SERVER(true, 101119);
 
 struct bench {
-    struct server server;
-    struct query query;
+    struct mysql_server_info server;
+    struct binlog_query query;
     struct history *h;
     struct buf text;
 };
 
-static inline struct bench bench_open(const struct server *server)
+static inline struct bench bench_open(const struct mysql_server_info *server)
 {
     struct bench b = {
         .server = *server,
@@ -40,7 +41,7 @@ static inline struct bench bench_open(const struct server *server)
                    .explicit_timestamps = -1 },
         .h = history_new(),
     };
-    database_store(b.h, server, "d", "latin1");
+    mysql_database_store(b.h, server, "d", "latin1");
     return b;
 }
 
@@ -50,9 +51,9 @@ static inline void bench_close(struct bench *b)
     buf_free(&b->text);
 }
 
-static inline struct statement_input bench_input(struct bench *b, struct span sql)
+static inline struct mysql_statement_input bench_input(struct bench *b, struct span sql)
 {
-    return (struct statement_input){ .sql = sql, .query = &b->query, .server = &b->server };
+    return (struct mysql_statement_input){ .sql = sql, .query = &b->query, .server = &b->server };
 }
 
 /* The statements of a script stand between "; ". */
@@ -61,10 +62,11 @@ static inline void bench_read(struct bench *b, const char *script)
     while (*script) {
         const char *end = strstr(script, "; ");
         size_t size = end ? (size_t)(end - script) : strlen(script);
-        struct statement_input in = bench_input(b, (struct span){ (const uint8_t *)script, size });
-        struct statement s;
-        statement_read(&in, b->h, &s);
-        statement_free(&s);
+        struct mysql_statement_input in =
+            bench_input(b, (struct span){ (const uint8_t *)script, size });
+        struct mysql_statement s;
+        mysql_statement_read(&in, b->h, &s);
+        mysql_statement_free(&s);
         script += end ? size + 2 : size;
     }
 }
@@ -75,9 +77,9 @@ static inline void bench_undo(struct bench *b, const char *script)
         if (at > 0 && strncmp(script + at - 1, "; ", 2) != 0)
             continue;
         size_t start = at > 0 ? at + 1 : 0;
-        struct statement_input in =
+        struct mysql_statement_input in =
             bench_input(b, (struct span){ (const uint8_t *)script + start, end - start });
-        statement_undo(&in, b->h, "undone");
+        mysql_statement_undo(&in, b->h, "undone");
         end = at > 0 ? at - 1 : 0;
     }
 }
@@ -85,13 +87,13 @@ static inline void bench_undo(struct bench *b, const char *script)
 /* Describes d.t. A star marks the key, ! is NOT NULL, ? is doubt, and hidden columns are in []. */
 static inline const char *bench_show(struct bench *b)
 {
-    struct table *t = table_load(b->h, &b->server, (struct table_name){ "d", "t" });
+    struct mysql_table *t = mysql_table_load(b->h, &b->server, (struct table_name){ "d", "t" });
     if (!t)
         return "absent";
     b->text.size = 0;
-    if (t->state != TABLE_KNOWN)
-        buf_add_text(&b->text, t->state == TABLE_SKIPPED ? "skipped" : "unknown");
-    for (const struct column *c = t->columns; c && c < t->columns + t->column_count; c++) {
+    if (t->state != MYSQL_TABLE_KNOWN)
+        buf_add_text(&b->text, t->state == MYSQL_TABLE_SKIPPED ? "skipped" : "unknown");
+    for (const struct mysql_column *c = t->columns; c && c < t->columns + t->column_count; c++) {
         buf_add_text(&b->text, c > t->columns ? ", " : "");
         if (c->hidden)
             buf_printf(&b->text, "[%s]", c->name);
@@ -103,6 +105,6 @@ static inline const char *bench_show(struct bench *b)
                                           : "!");
     }
     buf_add_text(&b->text, t->hashes_unsure ? ", [?]" : "");
-    table_free(t);
+    mysql_table_free(t);
     return buf_text(&b->text);
 }

@@ -5,7 +5,7 @@
 #define ALTER "ALTER TABLE t "
 
 static const struct undoing {
-    const struct server *server;
+    const struct mysql_server_info *server;
     const char *before, *script, *expected;
 } undoings[] = {
     { &mysql84, T "(a INT)", "CREATE TABLE u (b INT); DROP TABLE u; TRUNCATE t", "a int" },

@@ -20,16 +20,16 @@ enum {
 };
 
 static struct instance_settings settings;
-static struct progress progress;
+static struct source_stats progress;
 static struct source_context context = { .settings = &settings, .progress = &progress };
-static struct server server = { .version = 80402 };
-static struct decoder *decoder;
+static struct mysql_server_info server = { .version = 80402 };
+static struct mysql_decoder *decoder;
 static struct error err;
 static struct buf delivered;
 static size_t width;
 
-bool sink_row(struct sink *s, const struct entry_layout *layout, const struct entry_value *before,
-              const struct entry_value *after)
+bool emitter_row(struct emitter *s, const struct entry_layout *layout,
+                 const struct entry_value *before, const struct entry_value *after)
 {
     (void)s, (void)layout;
     for (size_t i = 0; i < width; i++) {
@@ -42,7 +42,7 @@ bool sink_row(struct sink *s, const struct entry_layout *layout, const struct en
     return false;
 }
 
-bool sink_rows(struct sink *s, struct entry *e)
+bool emitter_rows(struct emitter *s, struct entry *e)
 {
     (void)s, (void)e;
     return true;
@@ -50,7 +50,7 @@ bool sink_rows(struct sink *s, struct entry *e)
 
 static void restart(struct filter_settings filter, bool sql_values)
 {
-    decoder_free(decoder);
+    mysql_decoder_free(decoder);
     if (context.filter)
         filter_free((struct filter *)context.filter);
     settings = (struct instance_settings){ .name = (char *)"example",
@@ -63,21 +63,21 @@ static void restart(struct filter_settings filter, bool sql_values)
     settings.filter.max_length = settings.filter.max_steps = 10000;
     context.filter = xcheck(filter_new(&settings.filter, NULL, &err));
     column_filter_configure(context.history, &settings.filter);
-    decoder = xcheck(decoder_new(&context, &server, &err));
+    decoder = xcheck(mysql_decoder_new(&context, &server, &err));
 }
 
 /* The table d.t gets `count` nullable columns of one type, called a, b and so on. */
 static void define(const char *type, const char *charset, size_t count)
 {
-    struct table *t = table_new();
+    struct mysql_table *t = mysql_table_new();
     for (size_t i = 0; i < count; i++) {
-        struct column *column = table_add_column(t, (char[]){ (char)('a' + i), '\0' });
+        struct mysql_column *column = mysql_table_add_column(t, (char[]){ (char)('a' + i), '\0' });
         column->type = xstrdup(type);
         column->charset = xstrdup(charset);
         column->nullable = true;
     }
-    table_store(context.history, &server, (struct table_name){ "d", "t" }, t);
-    table_free(t);
+    mysql_table_store(context.history, &server, (struct table_name){ "d", "t" }, t);
+    mysql_table_free(t);
     width = count;
 }
 
@@ -94,9 +94,9 @@ static const char *decode(const struct buf *map, unsigned type, const struct buf
     struct span bodies[] = { tight(map), tight(rows) };
     delivered.size = 0;
     bool decoded =
-        decoder_table_map(decoder, bodies[0], &err) &&
-        decoder_rows(decoder, &(struct log_event){ { .type = (uint8_t)type }, bodies[1] }, &origin,
-                     &err);
+        mysql_decoder_table_map(decoder, bodies[0], &err) &&
+        mysql_decoder_rows(decoder, &(struct binlog_event){ { .type = (uint8_t)type }, bodies[1] },
+                           &origin, &err);
     free((void *)bodies[0].data);
     free((void *)bodies[1].data);
     return decoded ? buf_text(&delivered) : err.code;
@@ -250,14 +250,14 @@ static void test_history(void)
     is_text(feed_pair(), "-1|2", "a table is decoded by its history");
     define("tinyint unsigned", NULL, 2);
     is_text(feed_pair(), "255|2", "and anew after a change that leaves its TABLE_MAP the same");
-    table_store_unknown(context.history, &server, name, TABLE_UNKNOWN, "of a test");
-    ok(decoder_table_map(decoder, buf_span(&map), &err), "an unknown table may be mapped");
+    mysql_table_store_unknown(context.history, &server, name, MYSQL_TABLE_UNKNOWN, "of a test");
+    ok(mysql_decoder_table_map(decoder, buf_span(&map), &err), "an unknown table may be mapped");
     ok(strcmp(feed_pair(), "table-unknown") == 0 && strstr(err.cause, "of a test"),
        "but its rows stop the instance, with the reason");
-    table_store_unknown(context.history, &server, name, TABLE_SKIPPED, "of a test");
+    mysql_table_store_unknown(context.history, &server, name, MYSQL_TABLE_SKIPPED, "of a test");
     feed_pair();
     ok(!*feed_pair() && progress.skips == 2, "each skipped event is counted");
-    table_drop(context.history, &server, name);
+    mysql_table_drop(context.history, &server, name);
     is_text(feed_pair(), "table-unknown", "a missing table is unknown");
 
     restart((struct filter_settings){ .black_regex = (char *)"d\\.t" }, false);
@@ -284,8 +284,8 @@ static void test_framing(void)
     is_text(feed(tiny, UPDATE, "01 00 00 05"), "event-malformed", "so is data without columns");
     is_text(feed(tiny, INSERT, "02 03 000505"), "event-malformed", "and a wrong width");
     ok(feed(tiny, INSERT, "01 01 0005") &&
-           !decoder_rows(decoder, &(struct log_event){ { .type = INSERT }, buf_span(&rows) }, NULL,
-                         &err),
+           !mysql_decoder_rows(
+               decoder, &(struct binlog_event){ { .type = INSERT }, buf_span(&rows) }, NULL, &err),
        "an id is forgotten when its statement ends");
     is_text(feed(tiny, COMPRESSED_INSERT, "01 01 8102 7801 010200fdff0005 00070006"), "5",
             "a compressed event is inflated");
@@ -345,8 +345,8 @@ static void test_many_tables(void)
 int main(void)
 {
     context.history = history_new();
-    server_add_collation(&server, 28, "gbk");
-    server_add_collation(&server, 45, "utf8mb4");
+    mysql_server_add_collation(&server, 28, "gbk");
+    mysql_server_add_collation(&server, 45, "utf8mb4");
     test_samples();
     test_mismatches();
     test_history();

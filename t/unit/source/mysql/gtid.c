@@ -7,44 +7,44 @@
 #define A "0a0a0a0a-0000-0000-0000-00000000000a"
 #define B "0b0b0b0b-0000-0000-0000-00000000000b"
 
-static const char *text_of(struct gtids *set)
+static const char *text_of(struct mysql_gtids *set)
 {
-    return set ? (const char *)gtids_text(set).data : NULL;
+    return set ? (const char *)mysql_gtids_text(set).data : NULL;
 }
 
 static void test_parse(const char *text, bool mariadb, const char *expected)
 {
-    struct gtids *set = gtids_parse(text, mariadb);
+    struct mysql_gtids *set = mysql_gtids_parse(text, mariadb);
     is_text(text_of(set), expected,
             expected ? "a set takes its usual form" : "a wrong set is refused");
     if (set && !mariadb) {
         struct buf bytes = { 0 };
-        struct gtids *again = gtids_parse("", false);
-        gtids_encode(set, &bytes);
-        ok(gtids_add_listed(again, &(struct log_event){ .body = buf_span(&bytes) }) &&
-               span_equal(gtids_text(again), gtids_text(set)),
+        struct mysql_gtids *again = mysql_gtids_parse("", false);
+        mysql_gtids_encode(set, &bytes);
+        ok(mysql_gtids_add_listed(again, &(struct binlog_event){ .body = buf_span(&bytes) }) &&
+               span_equal(mysql_gtids_text(again), mysql_gtids_text(set)),
            "and survives the binary form");
-        gtids_free(again);
+        mysql_gtids_free(again);
         buf_free(&bytes);
     }
-    gtids_free(set);
+    mysql_gtids_free(set);
 }
 
 static void test_lacking(const char *have, const char *want, bool mariadb, const char *expected)
 {
-    struct gtids *a = gtids_parse(have, mariadb), *b = gtids_parse(want, mariadb);
-    struct gtids *lacking = gtids_lacking(a, b);
+    struct mysql_gtids *a = mysql_gtids_parse(have, mariadb), *b = mysql_gtids_parse(want, mariadb);
+    struct mysql_gtids *lacking = mysql_gtids_lacking(a, b);
     is_text(text_of(lacking), expected, "what one set lacks of another");
-    gtids_free(a);
-    gtids_free(b);
-    gtids_free(lacking);
+    mysql_gtids_free(a);
+    mysql_gtids_free(b);
+    mysql_gtids_free(lacking);
 }
 
 /* The text is counted up in place; a set that is asked only at the end writes it afresh. */
 static void test_growth(bool mariadb)
 {
-    struct gtids *kept = gtids_parse("", mariadb);
-    struct gtid ids[1500], id = { .server_id = mariadb };
+    struct mysql_gtids *kept = mysql_gtids_parse("", mariadb);
+    struct mysql_gtid ids[1500], id = { .server_id = mariadb };
     unsigned seed = 3;
     bool same = true;
     for (size_t n = 0; n < COUNT_OF(ids); n++) {
@@ -54,19 +54,19 @@ static void test_growth(bool mariadb)
             id.origin.domain ^= 1;
         else if (dice == 1)
             id.origin.uuid[0] ^= 1;
-        gtids_add(kept, &id);
+        mysql_gtids_add(kept, &id);
         ids[n] = id;
-        struct gtids *fresh = gtids_parse("", mariadb);
+        struct mysql_gtids *fresh = mysql_gtids_parse("", mariadb);
         for (size_t i = 0; i <= n; i++)
-            gtids_add(fresh, &ids[i]);
-        struct gtids *reread = gtids_parse(text_of(kept), mariadb);
-        same &= span_equal(gtids_text(kept), gtids_text(fresh)) &&
-                span_equal(gtids_text(kept), gtids_text(reread));
-        gtids_free(fresh);
-        gtids_free(reread);
+            mysql_gtids_add(fresh, &ids[i]);
+        struct mysql_gtids *reread = mysql_gtids_parse(text_of(kept), mariadb);
+        same &= span_equal(mysql_gtids_text(kept), mysql_gtids_text(fresh)) &&
+                span_equal(mysql_gtids_text(kept), mysql_gtids_text(reread));
+        mysql_gtids_free(fresh);
+        mysql_gtids_free(reread);
     }
     ok(same, "the kept text is the plain one after every id (%s)", mariadb ? "MariaDB" : "MySQL");
-    gtids_free(kept);
+    mysql_gtids_free(kept);
 }
 
 int main(void)
