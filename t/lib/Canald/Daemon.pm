@@ -25,6 +25,7 @@
 # ->log_text                   what this run has logged
 # ->wait_for_log(REGEX, COUNT?)    the first, or the COUNTth, matching line of this run
 # ->wait_for_stop              the line that says that an instance stopped, and why
+# ->wait_for_retry(FACT...)    the first line that reports a transient error and mentions each FACT
 # ->wait_until_stored(BYTES)   until the state file holds them, such as the name of a binlog file
 # ->limit_memory(MEGABYTES)    lets it map that much more than it has mapped
 # ->dir, ->state_dir, ->port, ->pid, ->running, ->resident_kb, ->peak_resident_kb
@@ -180,6 +181,10 @@ sub wait_for_log ($self, $pattern, $count = 1) {
 
 sub wait_for_stop ($self) {
     return $self->wait_for_log(qr/stopped: .*\[[a-z0-9-]+\]/);
+}
+
+sub wait_for_retry ($self, @facts) {
+    return $self->wait_for_log(mentions('will keep trying', @facts));
 }
 
 sub wait_until_stored ($self, $bytes) {

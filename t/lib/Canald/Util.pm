@@ -1,4 +1,4 @@
-# Deadlines, ports, directories and files.
+# Deadlines, ports, directories, files, and patterns for messages.
 #
 # wait_until(WHAT, CODE, SECONDS?)  polls CODE and returns its first true result; dies at the deadline
 # patience()                        the default for SECONDS
@@ -7,6 +7,9 @@
 # scratch_dir()                     a new directory, removed when this test ends
 # cache_dir(), source_dir(), build_dir()
 # read_file(PATH), write_file(PATH, BYTES)    the latter makes missing directories
+# mentions(FACT...)                 a pattern for a line that has every FACT, in any order. A FACT is
+#                                   a literal string or a pattern: a name, a number, a command
+# coded(CODE, FACT...)              likewise, and the line has that code of canald-errors(7)
 package Canald::Util;
 
 use v5.30;
@@ -24,7 +27,7 @@ use List::Util  qw(min);
 use Time::HiRes qw(CLOCK_MONOTONIC clock_gettime sleep);
 
 our @EXPORT = qw(wait_until patience now free_port scratch_dir cache_dir source_dir build_dir
-    read_file write_file);
+    read_file write_file mentions coded);
 
 my $SOURCE_DIR = abs_path(dirname(__FILE__) . '/../../..');
 
@@ -94,6 +97,15 @@ sub write_file ($path, $bytes) {
     print {$file} $bytes;
     close $file or croak "cannot write $path: $!";
     return $path;
+}
+
+sub mentions (@facts) {
+    my $each = join '', map { '(?=.*' . (ref ? $_ : quotemeta) . ')' } @facts;
+    return qr/^$each/m;
+}
+
+sub coded ($code, @facts) {
+    return mentions("[$code]", @facts);
 }
 
 1;
