@@ -7,6 +7,7 @@ libserver_a_SOURCES += \
     server/db/mysql_quota.c server/db/mysql_quota.h \
     server/db/mysql_server_info.c server/db/mysql_server_info.h \
     server/db/mysql_session.c server/db/mysql_session.h \
+    server/db/mysql_type.c server/db/mysql_type.h \
     server/db/odbc_conn.c server/db/odbc_conn.h \
     server/db/odbc_driver.c server/db/odbc_driver.h \
     server/db/odbc_login.c server/db/odbc_login.h \

@@ -11,4 +11,5 @@ libserver_a_SOURCES += \
     server/source/dm8/ddl/parser.c server/source/dm8/ddl/parser.h \
     server/source/dm8/ddl/rewind.c server/source/dm8/ddl/rewind.h \
     server/source/dm8/ddl/schema.c server/source/dm8/ddl/schema.h \
-    server/source/dm8/ddl/table.c server/source/dm8/ddl/table.h
+    server/source/dm8/ddl/table.c server/source/dm8/ddl/table.h \
+    server/source/dm8/ddl/type.c server/source/dm8/ddl/type.h
