@@ -4,6 +4,7 @@ canald_SOURCES += \
 
 libserver_a_SOURCES += \
     server/config_watch.c server/config_watch.h \
+    server/modules.c server/modules.h \
     server/notify.c server/notify.h \
     server/reload.c server/reload.h
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/utf8.h"
 #include "daemon.h"
+#include "modules.h"
 #include "state/canal_cursor.h"
 #include "state/file.h"
 
@@ -96,6 +97,7 @@ static int check(const struct config *config)
 static int run(const char *dir, bool only_check)
 {
     struct error err;
+    modules_register();
     struct config *config = config_load(dir, &err);
     if (!config) {
         log_failure(LOG_LEVEL_ERROR, NULL, NULL, &err);

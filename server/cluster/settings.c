@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "config/networks.h"
 #include "config/password.h"
+#include "config/validate.h"
 #include "config/values.h"
 #include "protocol/alloc.h"
 
@@ -21,14 +22,6 @@ static const bool with_zookeeper = true;
 #else
 static const bool with_zookeeper = false;
 #endif
-
-static bool refuse(const struct lookup *l, const char *key, const char *cause, const char *remedy,
-                   struct error *err)
-{
-    error_set(err, "%s", cause);
-    error_hint(err, "%s", remedy);
-    return lookup_add_location(l, key, err);
-}
 
 /* Returns the list as ZooKeeper's C client wants it: without blanks, and with every port.
  * Sets *remote if a server is not on loopback. */
@@ -63,19 +56,20 @@ static bool check_addresses(const struct lookup *l, struct server_settings *s, b
                             struct error *err)
 {
     if (!with_zookeeper)
-        return refuse(l, "canal.zkServers", "this canald was built without ZooKeeper",
-                      "Leave it blank, or build canald --with-zookeeper.", err);
+        return config_refuse(l, "canal.zkServers", "this canald was built without ZooKeeper",
+                             "Leave it blank, or build canald --with-zookeeper.", err);
     char *plain = plain_zk_servers(s->zk_servers, remote);
     free(s->zk_servers);
     s->zk_servers = plain;
     if (!s->zk_servers)
-        return refuse(l, "canal.zkServers", "the value is not a list of HOST:PORT",
-                      "Write it as zk1:2181,zk2:2181,zk3:2181, or with a /path at its end.", err);
+        return config_refuse(l, "canal.zkServers", "the value is not a list of HOST:PORT",
+                             "Write it as zk1:2181,zk2:2181,zk3:2181, or with a /path at its end.",
+                             err);
     const char *host = s->register_ip ? s->register_ip : s->ip;
     if (host && (!values_is_host(host) || (strchr(host, ':') && strcmp(host, "::") != 0)))
-        return refuse(l, s->register_ip ? "canal.register.ip" : "canal.ip",
-                      "canal's clients cannot use this as a server's address",
-                      "Set canal.register.ip to an IPv4 address or a host name.", err);
+        return config_refuse(l, s->register_ip ? "canal.register.ip" : "canal.ip",
+                             "canal's clients cannot use this as a server's address",
+                             "Set canal.register.ip to an IPv4 address or a host name.", err);
     return true;
 }
 
@@ -134,12 +128,12 @@ SSL_CTX *cluster_tls_context(const struct zookeeper_settings *s, struct error *e
 static bool check_tls(const struct lookup *l, const struct zookeeper_settings *s, struct error *err)
 {
     if (s->tls_key && !s->tls_cert)
-        return refuse(l, "canald.zookeeper.tls.key", "a key needs its certificate",
-                      "Set canald.zookeeper.tls.cert.", err);
+        return config_refuse(l, "canald.zookeeper.tls.key", "a key needs its certificate",
+                             "Set canald.zookeeper.tls.cert.", err);
     if (!s->tls && (s->tls_ca || s->tls_cert))
-        return refuse(l, s->tls_ca ? "canald.zookeeper.tls.ca" : "canald.zookeeper.tls.cert",
-                      "TLS is off, so the link would be in clear text",
-                      "Set canald.zookeeper.tls=true, or leave this key blank.", err);
+        return config_refuse(l, s->tls_ca ? "canald.zookeeper.tls.ca" : "canald.zookeeper.tls.cert",
+                             "TLS is off, so the link would be in clear text",
+                             "Set canald.zookeeper.tls=true, or leave this key blank.", err);
     if (!s->tls)
         return true;
     SSL_CTX *context = cluster_tls_context(s, err);
@@ -160,27 +154,33 @@ static bool load_login(const struct lookup *l, struct server_values *v, bool rem
         return false;
     if (!s->user)
         return !(s->password || s->previous_password) ||
-               refuse(l, user_key, "a password for ZooKeeper needs a user",
-                      "Set it to a name such as canald, the same on every server.", err);
+               config_refuse(l, user_key, "a password for ZooKeeper needs a user",
+                             "Set it to a name such as canald, the same on every server.", err);
     if (strchr(s->user, ':'))
-        return refuse(l, user_key, "the name has a colon",
-                      "Give the name alone, and the password in canald.zookeeper.password.", err);
+        return config_refuse(l, user_key, "the name has a colon",
+                             "Give the name alone, and the password in canald.zookeeper.password.",
+                             err);
     if (!s->password || !s->password[0])
-        return refuse(l, user_key, "a user needs a password that is not empty",
-                      "Set canald.zookeeper.password, or its .file or .credential.", err);
+        return config_refuse(l, user_key, "a user needs a password that is not empty",
+                             "Set canald.zookeeper.password, or its .file or .credential.", err);
     if (remote && !s->tls && !v->zk_clear_password)
-        return refuse(l, user_key, "the password would cross the network in clear text",
-                      "Set canald.zookeeper.tls=true or, on a network that you trust, "
-                      "canald.zookeeper.password.clear.text=true.",
-                      err);
+        return config_refuse(l, user_key, "the password would cross the network in clear text",
+                             "Set canald.zookeeper.tls=true or, on a network that you trust, "
+                             "canald.zookeeper.password.clear.text=true.",
+                             err);
     return true;
 }
 
-bool cluster_load_settings(const struct lookup *l, struct server_values *v, struct error *err)
+static bool validate(const struct lookup *l, struct server_settings *server, void *own,
+                     struct error *err)
 {
+    (void)own;
+    struct server_values *v = (struct server_values *)server;
     bool remote = false;
     if (!v->settings.zk_servers)
         return true;
     return check_addresses(l, &v->settings, &remote, err) &&
            check_tls(l, &v->settings.zookeeper, err) && load_login(l, v, remote, err);
 }
+
+const struct config_module cluster_config = { .kind = CONFIG_SERVER, .validate_server = validate };

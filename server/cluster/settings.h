@@ -3,13 +3,9 @@
 
 #include <openssl/ossl_typ.h>
 
-#include "config/keys.h"
-#include "config/lookup.h"
+#include "config/module.h"
 
-/* Leaves canal.zkServers as HOST:PORT,HOST:PORT[/PATH], without blanks or brackets, and the
- * passwords in v's settings. Does nothing if there is no cluster. */
-MUST_CHECK bool cluster_load_settings(const struct lookup *l, struct server_values *v,
-                                      struct error *err);
+extern const struct config_module cluster_config;
 
 /* Reads the files of canald.zookeeper.tls.* into a context that accepts only a certificate from
  * those authorities. The caller names the host for each connection, and frees it. Any thread. */

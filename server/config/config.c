@@ -6,12 +6,11 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "cluster/settings.h"
 #include "config/destinations.h"
+#include "config/module.h"
 #include "config/unknown_keys.h"
 #include "config/validate.h"
 #include "config/values.h"
-#include "output/kafka/settings.h"
 #include "protocol/alloc.h"
 
 #define SYSTEM_DIR SYSCONFDIR "/canald"
@@ -21,6 +20,7 @@ struct config {
     char *dir;
     bool quiet;
     struct server_values values;
+    void **module_values; /* by the module's index; NULL unless its kind is CONFIG_SERVER */
     struct destinations listed;
     struct destinations
         *scanned; /* by the last scan that worked: one that fails stops no instance */
@@ -52,19 +52,76 @@ static bool list_instances(struct config *c, const struct lookup *l, struct erro
            lookup_add_location(l, expr ? "canal.destinations.expr" : "canal.destinations", err);
 }
 
+/* *own needs free_module_values even after a failure. */
+static bool load_module_values(const struct lookup *l, const struct config_module *m, void **own,
+                               struct error *err)
+{
+    if (m->size == 0)
+        return true;
+    *own = xcalloc(1, m->size);
+    return values_load(l, m->keys, *own, err);
+}
+
+static void free_module_values(void **values)
+{
+    for (size_t i = 0; i < config_module_count(); i++) {
+        const struct config_module *m = config_module_at(i);
+        if (!values[i])
+            continue;
+        if (m->free_extra)
+            m->free_extra(values[i]);
+        values_free(m->keys, values[i]);
+        free(values[i]);
+    }
+    free(values);
+}
+
+static void print_module_values(void *const *values, struct buf *out)
+{
+    for (size_t i = 0; i < config_module_count(); i++) {
+        const struct config_module *m = config_module_at(i);
+        if (!values[i])
+            continue;
+        values_print(m->keys, values[i], out);
+        if (m->print_extra)
+            m->print_extra(values[i], out);
+    }
+}
+
+/* The output comes first, as it decides whether the keys for canal's clients matter. */
+static bool load_server_values(struct config *c, const struct lookup *l, struct error *err)
+{
+    struct server_settings *s = &c->values.settings;
+    if (!values_load(l, server_keys, &c->values, err))
+        return false;
+    if (s->output->validate_server && !s->output->validate_server(l, s, NULL, err))
+        return false;
+    if (!validate_server_settings(l, s, err))
+        return false;
+    for (size_t i = 0; i < config_module_count(); i++) {
+        const struct config_module *m = config_module_at(i);
+        if (m->kind != CONFIG_SERVER)
+            continue;
+        if (!load_module_values(l, m, &c->module_values[i], err))
+            return false;
+        if (m->validate_server && !m->validate_server(l, s, c->module_values[i], err))
+            return false;
+    }
+    return true;
+}
+
 static struct config *load_server(const char *dir, bool quiet, struct error *err)
 {
     struct config *c = xcalloc(1, sizeof *c);
     c->dir = plain_dir(dir);
     c->quiet = quiet;
+    c->module_values = xcalloc(config_module_count(), sizeof *c->module_values);
     c->scanned = xcalloc(1, sizeof *c->scanned);
     struct server_settings *s = &c->values.settings;
     struct lookup l = { .dir = c->dir, .quiet = quiet };
     bool loaded = lookup_open(&l, err) && unknown_keys_validate(&l, &l.server, err) &&
                   unknown_keys_validate(&l, &l.environment, err) &&
-                  values_load(&l, KEY_SERVER, &c->values, err) &&
-                  validate_server_settings(&l, s, err) &&
-                  cluster_load_settings(&l, &c->values, err) && list_instances(c, &l, err) &&
+                  load_server_values(c, &l, err) && list_instances(c, &l, err) &&
                   (!s->auto_scan || destinations_add_folders(c->scanned, s->conf_dir, err) ||
                    lookup_add_location(&l, "canal.conf.dir", err));
     lookup_close(&l);
@@ -96,7 +153,8 @@ void config_free(struct config *c)
 {
     if (!c)
         return;
-    values_free(KEY_SERVER, &c->values);
+    values_free(server_keys, &c->values);
+    free_module_values(c->module_values);
     free(c->values.settings.zookeeper.previous_password); /* no key points at it */
     destinations_free(&c->listed);
     destinations_free(c->scanned);
@@ -115,19 +173,42 @@ static void add_key_name(struct buf *list, const char *name)
     buf_printf(list, "%s%s", list->size > 0 ? ", " : "", name);
 }
 
+static void list_changed_keys(const struct config_key *table, const void *a, const void *b,
+                              struct buf *changed)
+{
+    for (const struct config_key *k = table; k && k->name; k++) {
+        if (key_has_field(k) && !values_same(k, a, b))
+            add_key_name(changed, k->name);
+    }
+}
+
+static void list_changed_modules(void *const *a, void *const *b, struct buf *changed)
+{
+    for (size_t i = 0; i < config_module_count(); i++) {
+        const struct config_module *m = config_module_at(i);
+        if (!a[i] || !b[i])
+            continue;
+        list_changed_keys(m->keys, a[i], b[i], changed);
+        const char *extra = m->changed_extra ? m->changed_extra(a[i], b[i]) : NULL;
+        if (extra)
+            add_key_name(changed, extra);
+    }
+}
+
 bool config_reload(struct config *c, struct buf *applied, struct buf *need_restart,
                    struct error *err)
 {
     struct config *fresh = load_server(c->dir, true, err);
     if (!fresh)
         return false;
-    for (const struct config_key *k = keys; k < keys + key_count; k++) {
-        if (k->scope != KEY_SERVER || values_same(k, &c->values, &fresh->values))
+    for (const struct config_key *k = server_keys; k->name; k++) {
+        if (values_same(k, &c->values, &fresh->values))
             continue;
         if (k->live)
             values_swap(k, &c->values, &fresh->values);
         add_key_name(k->live ? applied : need_restart, k->name);
     }
+    list_changed_modules(c->module_values, fresh->module_values, need_restart);
     destinations_free(&c->listed);
     destinations_add_all(&c->listed, &fresh->listed);
     config_free(fresh);
@@ -205,32 +286,67 @@ static bool load_lazy(const struct lookup *l, struct instance_values *v, struct 
     return loaded;
 }
 
+static bool load_instance_modules(const struct lookup *l, struct instance_values *v,
+                                  struct error *err)
+{
+    struct instance_settings *s = &v->settings;
+    for (size_t i = 0; i < config_module_count(); i++) {
+        const struct config_module *m = config_module_at(i);
+        if (m->kind == CONFIG_SERVER || (m->kind == CONFIG_OUTPUT && m != s->output))
+            continue;
+        if (!load_module_values(l, m, &v->module_values[i], err))
+            return false;
+        if (m == s->output)
+            s->output_settings = v->module_values[i];
+    }
+    return true;
+}
+
+static bool validate_instance_modules(const struct lookup *l, const struct server_settings *server,
+                                      struct instance_values *v, struct error *err)
+{
+    struct instance_settings *s = &v->settings;
+    for (size_t i = 0; i < config_module_count(); i++) {
+        const struct config_module *m = config_module_at(i);
+        if (m->kind == CONFIG_OUTPUT && m != s->output)
+            continue;
+        if (m->validate_instance && !m->validate_instance(l, server, s, v->module_values[i], err))
+            return false;
+    }
+    return true;
+}
+
 struct instance_settings *config_load_instance(const struct config *c, const char *name,
                                                struct error *err)
 {
     struct instance_values *v = xcalloc(1, sizeof *v);
     v->settings.name = xstrdup(name);
+    v->settings.output = c->values.settings.output;
+    v->module_values = xcalloc(config_module_count(), sizeof *v->module_values);
     struct lookup l = { .dir = c->dir, .name = name, .quiet = c->quiet };
     bool loaded = destinations_validate_name(span_of(name), err) && lookup_open(&l, err) &&
                   read_instance_file(c, &l, err) && unknown_keys_validate(&l, &l.instance, err) &&
-                  values_load(&l, KEY_INSTANCE, v, err) && load_lazy(&l, v, err) &&
-                  validate_instance_settings(&l, v, err) &&
-                  (!c->values.settings.kafka || kafka_settings_load(&l, &v->settings, err));
+                  values_load(&l, instance_keys, v, err) && load_lazy(&l, v, err) &&
+                  load_instance_modules(&l, v, err) && validate_instance_settings(&l, v, err) &&
+                  validate_instance_modules(&l, &c->values.settings, v, err);
     lookup_close(&l);
-    if (loaded && v->settings.kafka && !c->values.settings.zk_servers)
-        v->settings.kafka->transactions = false;
     if (loaded)
         return &v->settings;
     config_free_instance(&v->settings);
     return NULL;
 }
 
+static void **module_values_of(const struct instance_settings *s)
+{
+    return ((const struct instance_values *)s)->module_values;
+}
+
 void config_free_instance(struct instance_settings *s)
 {
     if (!s)
         return;
-    values_free(KEY_INSTANCE, s);
-    kafka_settings_free(s->kafka);
+    values_free(instance_keys, s);
+    free_module_values(module_values_of(s));
     free(s->name);
     free(s->meta_path);
     free(s);
@@ -239,15 +355,8 @@ void config_free_instance(struct instance_settings *s)
 void config_list_changes(const struct instance_settings *a, const struct instance_settings *b,
                          struct buf *changed)
 {
-    for (const struct config_key *k = keys; k < keys + key_count; k++) {
-        if (!key_has_field(k))
-            continue;
-        if ((k->scope == KEY_INSTANCE && !values_same(k, a, b)) ||
-            (k->scope == KEY_KAFKA && a->kafka && b->kafka && !values_same(k, a->kafka, b->kafka)))
-            add_key_name(changed, k->name);
-    }
-    if (!kafka_same_options(a->kafka, b->kafka))
-        add_key_name(changed, "kafka.*");
+    list_changed_keys(instance_keys, a, b, changed);
+    list_changed_modules(module_values_of(a), module_values_of(b), changed);
 }
 
 /* Takes path. False if there is no such file. */
@@ -274,12 +383,13 @@ uint64_t config_instance_stamp(const struct config *c, const char *name)
 
 void config_print_server(const struct config *c, struct buf *out)
 {
-    values_print(KEY_SERVER, &c->values, out);
+    values_print(server_keys, &c->values, out);
+    print_module_values(c->module_values, out);
 }
 
 void config_print_instance(const struct instance_settings *s, struct buf *out)
 {
     buf_printf(out, "\n# instance %s\n", s->name);
-    values_print(KEY_INSTANCE, s, out);
-    kafka_settings_print(s->kafka, out);
+    values_print(instance_keys, s, out);
+    print_module_values(module_values_of(s), out);
 }

@@ -1,6 +1,6 @@
 /* config.h: reads a configuration directory that is laid out as canal's conf/.
  * These calls read files, and log their warnings. An error names file, line and key.
- * One thread at a time may use a config. */
+ * One thread at a time may use a config. The modules (config/module.h) are added first. */
 #pragma once
 
 #include "base/error.h"
@@ -35,8 +35,7 @@ void config_free_names(char **names, size_t count);
 struct instance_settings *config_load_instance(const struct config *c, const char *name,
                                                struct error *err);
 void config_free_instance(struct instance_settings *s);
-/* Appends the keys whose values differ, as a comma list. kafka.* stands for the producer's options.
- */
+/* Appends the keys whose values differ, as a comma list. */
 void config_list_changes(const struct instance_settings *a, const struct instance_settings *b,
                          struct buf *changed);
 /* A number that changes whenever either of the instance's files does; 0 if it has no file. */

@@ -10,19 +10,12 @@
 #include "protocol/alloc.h"
 #include "protocol/attributes.h"
 
-#define SERVER(type, field) KEY_SERVER, KEY_##type, offsetof(struct server_values, field)
-#define INSTANCE(type, field) KEY_INSTANCE, KEY_##type, offsetof(struct instance_values, field)
+#define SERVER(type, field) KEY_FIELD(SERVER, type, server_values, field)
+#define INSTANCE(type, field) KEY_FIELD(INSTANCE, type, instance_values, field)
 #define S(type, field) SERVER(type, settings.field)
 #define I(type, field) INSTANCE(type, settings.field)
-#define K(type, field) KEY_KAFKA, KEY_##type, offsetof(struct kafka_settings, field)
-#define PRODUCER .scope = KEY_KAFKA, .type = KEY_PRODUCER
-#define RANGE(least, most) .min = (least), .max = (most)
 #define IGNORED .scope = KEY_INSTANCE, .type = KEY_IGNORED
 #define REFUSED .scope = KEY_INSTANCE, .type = KEY_REFUSED
-
-#define KIB INT64_C(1024)
-#define GIB (KIB * KIB * KIB)
-#define DAY INT64_C(86400)
 
 static const char ssl_modes[] = "DISABLED,PREFERRED,REQUIRED,VERIFY_CA,VERIFY_IDENTITY";
 static const char tls_versions[] = "TLSv1,TLSv1.1,TLSv1.2,TLSv1.3";
@@ -32,15 +25,14 @@ static const char no_key_stores[] =
     "Export the key store to PEM files, and name them in canald.tls.ca, canald.tls.cert and "
     "canald.tls.key.";
 
-/* The first name that matches counts, so the patterns come last. */
 /* clang-format off */
-const struct config_key keys[] = {
-    { "canal.serverMode", S(EITHER, kafka), "tcp",
-      "where changes go; canald has no output to any other queue", .choices = "tcp,kafka" },
+const struct config_key server_keys[] = {
+    { "canal.serverMode", S(OUTPUT, output), "tcp",
+      .help = "where changes go; canald has no output to any other queue" },
     { "canal.ip", S(TEXT, ip), NULL, .help = "the address to listen on" },
-    { "canal.port", S(NUMBER, port), "11111", "the port for clients", RANGE(1, 65535) },
+    { "canal.port", S(NUMBER, port), "11111", "the port for clients", KEY_RANGE(1, 65535) },
     { "canal.metrics.pull.port", S(NUMBER, metrics_port), "11112",
-      "the port for Prometheus, or 0 for none", RANGE(INT32_MIN, 65535) },
+      "the port for Prometheus, or 0 for none", KEY_RANGE(INT32_MIN, 65535) },
     { "canal.withoutNetty", S(BOOL, without_listener), "false",
       .help = "whether to do without the port for clients" },
     { "canal.user", S(TEXT, user), NULL, .help = "the name that clients log in with" },
@@ -57,7 +49,7 @@ const struct config_key keys[] = {
     { "canal.auto.scan", S(BOOL, auto_scan), "false",
       "whether instances follow their folders", .live = true },
     { "canal.auto.scan.interval", S(NUMBER, auto_scan_seconds), "5",
-      "the seconds between scans", RANGE(1, INT32_MAX), .live = true },
+      "the seconds between scans", KEY_RANGE(1, INT32_MAX), .live = true },
     { "canal.conf.dir", S(PATH, conf_dir), "../conf", .help = "the instances' parent folder" },
     { "canald.state.dir", S(PATH, state_dir), NULL, .help = "the folder of the state file" },
     { "canald.state.sync", S(EITHER, state_sync), "normal",
@@ -67,11 +59,13 @@ const struct config_key keys[] = {
     { "canal.register.ip", S(TEXT, register_ip), NULL,
       .help = "the address to publish in ZooKeeper" },
     { "canal.zookeeper.flush.period", S(NUMBER, flush_ms), "100",
-      "the milliseconds between writes of a cursor to ZooKeeper", RANGE(0, DAY * 1000) },
+      "the milliseconds between writes of a cursor to ZooKeeper", KEY_RANGE(0, KEY_DAY * 1000) },
     { "canald.zookeeper.session.ms", S(NUMBER, session_ms), "10000",
-      "the milliseconds of silence after which a server is replaced", RANGE(100, DAY * 1000) },
+      "the milliseconds of silence after which a server is replaced",
+      KEY_RANGE(100, KEY_DAY * 1000) },
     { "canald.zookeeper.standby.delay.ms", S(NUMBER, standby_delay_ms), "5000",
-      "the milliseconds that a standby leaves to the last active server", RANGE(0, DAY * 1000) },
+      "the milliseconds that a standby leaves to the last active server",
+      KEY_RANGE(0, KEY_DAY * 1000) },
     { "canald.zookeeper.user", S(TEXT, zookeeper.user), NULL,
       .help = "the name that canald logs in to ZooKeeper with" },
     { "canald.zookeeper.password", S(TEXT, zookeeper.password), NULL,
@@ -93,20 +87,24 @@ const struct config_key keys[] = {
     { "canald.zookeeper.tls.key", S(PATH, zookeeper.tls_key), NULL,
       .help = "that certificate's private key" },
     { "canald.limit.request.bytes", S(NUMBER, max_request_bytes), "1048576",
-      "the size of a client's largest request", RANGE(64, GIB) },
+      "the size of a client's largest request", KEY_RANGE(64, KEY_GIB) },
     { "canald.limit.client.bytes", S(NUMBER, max_client_bytes), "8388608",
-      "the memory for all clients' unserved requests and unread replies", RANGE(1, INT64_MAX) },
+      "the memory for all clients' unserved requests and unread replies", KEY_RANGE(1, INT64_MAX) },
     { "canald.limit.connections", S(NUMBER, max_connections), "1024",
-      "the most clients at one time", RANGE(1, KIB * KIB) },
+      "the most clients at one time", KEY_RANGE(1, KEY_KIB * KEY_KIB) },
     { "canald.limit.login.ms", S(NUMBER, login_timeout_ms), "10000",
-      "the milliseconds that a client has to log in", RANGE(1, DAY * 1000) },
+      "the milliseconds that a client has to log in", KEY_RANGE(1, KEY_DAY * 1000) },
     { "canald.limit.http.bytes", S(NUMBER, max_http_bytes), "8192",
-      "the largest request on the metrics port", RANGE(KIB, KIB * KIB) },
+      "the largest request on the metrics port", KEY_RANGE(KEY_KIB, KEY_KIB * KEY_KIB) },
     { "canald.limit.http.connections", S(NUMBER, max_http_connections), "32",
-      "the most connections to the metrics port", RANGE(1, KIB) },
+      "the most connections to the metrics port", KEY_RANGE(1, KEY_KIB) },
     { "canald.limit.http.ms", S(NUMBER, http_life_ms), "15000",
-      "the milliseconds that a connection to the metrics port may last", RANGE(1, DAY * 1000) },
+      "the milliseconds that a connection to the metrics port may last",
+      KEY_RANGE(1, KEY_DAY * 1000) },
+    { 0 },
+};
 
+const struct config_key instance_keys[] = {
     { "canald.source", I(CHOICE, source), "mysql", "the kind of database", .choices = "mysql,dm8" },
     { "canal.instance.global.lazy", I(BOOL, lazy), "false",
       .help = "whether the instance waits for its first subscriber" },
@@ -117,9 +115,9 @@ const struct config_key keys[] = {
     { "canal.instance.master.journal.name", I(TEXT, master.journal_name), NULL,
       .help = "the binlog file to start in" },
     { "canal.instance.master.position", I(NUMBER, master.position), NULL,
-      "the offset to start at", RANGE(-1, INT64_MAX) },
+      "the offset to start at", KEY_RANGE(-1, INT64_MAX) },
     { "canal.instance.master.timestamp", I(NUMBER, master.timestamp_ms), NULL,
-      "the time to start at, in milliseconds since 1970", RANGE(-1, INT64_MAX) },
+      "the time to start at, in milliseconds since 1970", KEY_RANGE(-1, INT64_MAX) },
     { "canal.instance.master.gtid", I(TEXT, master.gtid), NULL,
       .help = "the GTIDs to start after" },
     { "canal.instance.master.sslMode", I(CHOICE, master.ssl_mode), NULL,
@@ -131,9 +129,9 @@ const struct config_key keys[] = {
     { "canal.instance.standby.journal.name", I(TEXT, standby.journal_name), NULL,
       .help = "the standby's binlog file to start in" },
     { "canal.instance.standby.position", I(NUMBER, standby.position), NULL,
-      "the offset to start at on the standby", RANGE(-1, INT64_MAX) },
+      "the offset to start at on the standby", KEY_RANGE(-1, INT64_MAX) },
     { "canal.instance.standby.timestamp", I(NUMBER, standby.timestamp_ms), NULL,
-      "the time to start at on the standby, in milliseconds since 1970", RANGE(-1, INT64_MAX) },
+      "the time to start at on the standby, in milliseconds since 1970", KEY_RANGE(-1, INT64_MAX) },
     { "canal.instance.standby.gtid", I(TEXT, standby.gtid), NULL,
       .help = "the GTIDs to start after on the standby" },
     { "canal.instance.standby.sslMode", I(CHOICE, standby.ssl_mode), NULL,
@@ -160,10 +158,10 @@ const struct config_key keys[] = {
     { "canal.instance.defaultDatabaseName", I(TEXT, default_database), NULL,
       .help = "the database that detecting.sql runs in" },
     { "canal.instance.mysql.slaveId", I(NUMBER, slave_id), "0",
-      "the server id that canald replicates under", RANGE(INT64_MIN, UINT32_MAX) },
+      "the server id that canald replicates under", KEY_RANGE(INT64_MIN, UINT32_MAX) },
     { "canal.instance.gtidon", I(BOOL, gtid_on), "false", .help = "whether to position by GTID" },
     { "canal.instance.network.soTimeout", I(NUMBER, timeout_seconds), "30",
-      "the seconds of silence after which a link counts as dead", RANGE(1, INT32_MAX) },
+      "the seconds of silence after which a link counts as dead", KEY_RANGE(1, INT32_MAX) },
     { "canal.instance.binlog.format", I(LIST, binlog_formats), NULL,
       "the values of binlog_format to accept", .choices = "ROW,STATEMENT,MIXED" },
     { "canal.instance.binlog.image", I(LIST, binlog_images), NULL,
@@ -175,26 +173,26 @@ const struct config_key keys[] = {
       .help = "whether to probe the source" },
     { "canal.instance.detecting.sql", I(TEXT, detecting_sql), NULL, .help = "the probe" },
     { "canal.instance.detecting.interval.time", I(NUMBER, detecting_seconds), "5",
-      "the seconds between probes", RANGE(1, DAY) },
+      "the seconds between probes", KEY_RANGE(1, KEY_DAY) },
     { "canal.instance.detecting.retry.threshold", I(NUMBER, detecting_threshold), "3",
-      "the intervals for which failure is borne", RANGE(0, INT32_MAX) },
+      "the intervals for which failure is borne", KEY_RANGE(0, INT32_MAX) },
     { "canal.instance.detecting.heartbeatHaEnable", I(BOOL, detecting_failover), "false",
       .help = "whether failures switch to the other server" },
     { "canal.instance.fallbackIntervalInSeconds", I(NUMBER, fallback_seconds), "60",
-      "the seconds to go back after a switch without GTIDs", RANGE(0, INT32_MAX) },
+      "the seconds to go back after a switch without GTIDs", KEY_RANGE(0, INT32_MAX) },
 
     { "canald.dm8.driver", I(TEXT, dm8.driver), "DM8 ODBC DRIVER", .help = "the ODBC driver" },
     { "canald.dm8.dsn", I(TEXT, dm8.dsn), NULL, .help = "an ODBC data source" },
     { "canald.dm8.options", I(TEXT, dm8.options), NULL, "more of the ODBC connection string",
       .secret = true },
     { "canald.dm8.start.scn", I(NUMBER, dm8.start_scn), NULL, "the SCN to start at",
-      RANGE(0, INT64_MAX) },
+      KEY_RANGE(0, INT64_MAX) },
     { "canald.dm8.poll.ms", I(NUMBER, dm8.poll_ms), "200",
-      "the longest pause between polls, in milliseconds", RANGE(1, DAY * 1000) },
+      "the longest pause between polls, in milliseconds", KEY_RANGE(1, KEY_DAY * 1000) },
     { "canald.dm8.call.timeout.seconds", I(NUMBER, dm8.call_timeout_seconds), "120",
-      "the seconds after which a driver call counts as hung", RANGE(1, DAY) },
+      "the seconds after which a driver call counts as hung", KEY_RANGE(1, KEY_DAY) },
     { "canald.dm8.window.bytes", I(NUMBER, dm8.window_bytes), "67108864",
-      "the size of the archives to mine in one run", RANGE(1, INT64_MAX) },
+      "the size of the archives to mine in one run", KEY_RANGE(1, INT64_MAX) },
     { "canald.dm8.read.lobs", I(BOOL, dm8.read_lobs), "true",
       .help = "whether to read the LOBs that the log lacks from their table" },
 
@@ -240,71 +238,49 @@ const struct config_key keys[] = {
       .help = "which of canal's two ways names statements" },
 
     { "canal.instance.memory.buffer.size", I(NUMBER, ring_entries), "16384",
-      "the most entries in the ring", RANGE(1, GIB) },
+      "the most entries in the ring", KEY_RANGE(1, KEY_GIB) },
     { "canal.instance.memory.buffer.memunit", I(NUMBER, ring_unit), "1024",
-      "the bytes in the ring for each entry", RANGE(1, INT32_MAX) },
+      "the bytes in the ring for each entry", KEY_RANGE(1, INT32_MAX) },
     { "canal.instance.memory.batch.mode", I(EITHER, item_size), "MEMSIZE",
       "what a batch's size counts", .choices = "MEMSIZE,ITEMSIZE" },
     { "canal.instance.get.ddl.isolation", I(BOOL, ddl_isolation), "false",
       .help = "whether DDL travels in a batch of its own" },
     { "canald.get.linger.ms", I(NUMBER, linger_ms), NULL,
-      "the milliseconds that a batch waits to fill", RANGE(0, DAY * 1000), .unset = -1 },
+      "the milliseconds that a batch waits to fill", KEY_RANGE(0, KEY_DAY * 1000), .unset = -1 },
 
     { "canald.snapshot", I(EITHER, snapshot.initial), "never",
       "whether the first start sends the existing rows", .choices = "never,initial" },
     { "canald.snapshot.create", I(BOOL, snapshot.create), "false",
       .help = "whether a table's rows follow its CREATE statement" },
     { "canald.snapshot.rate", I(NUMBER, snapshot.rate), "0",
-      "the most rows that snapshots read in a second", RANGE(0, GIB) },
+      "the most rows that snapshots read in a second", KEY_RANGE(0, KEY_GIB) },
     { "canald.snapshot.chunk.rows", I(NUMBER, snapshot.chunk_rows), "10000",
-      "the most rows in a chunk", RANGE(1, 1000000) },
+      "the most rows in a chunk", KEY_RANGE(1, 1000000) },
     { "canald.snapshot.chunk.bytes", I(NUMBER, snapshot.chunk_bytes), "4194304",
-      "the size at which a chunk ends", RANGE(1024, GIB) },
+      "the size at which a chunk ends", KEY_RANGE(1024, KEY_GIB) },
 
     { "canald.spool.memory.bytes", I(NUMBER, spool_memory_bytes), "8388608",
-      "the memory for held transactions", RANGE(0, INT64_MAX) },
+      "the memory for held transactions", KEY_RANGE(0, INT64_MAX) },
     { "canald.limit.spool.bytes", I(NUMBER, max_spool_bytes), "68719476736",
-      "the disk space for held transactions", RANGE(1, INT64_MAX) },
+      "the disk space for held transactions", KEY_RANGE(1, INT64_MAX) },
     { "canald.limit.batches", I(NUMBER, max_batches), "16384",
-      "the most unacknowledged batches", RANGE(1, GIB) },
+      "the most unacknowledged batches", KEY_RANGE(1, KEY_GIB) },
     { "canald.limit.filter.length", I(NUMBER, filter.max_length), "524288",
-      "the size of the longest table filter, in bytes", RANGE(1, 16 * KIB * KIB) },
+      "the size of the longest table filter, in bytes", KEY_RANGE(1, 16 * KEY_KIB * KEY_KIB) },
     { "canald.limit.filter.steps", I(NUMBER, filter.max_steps), "10000000",
-      "the effort of matching one table's name", RANGE(1, UINT32_MAX) },
+      "the effort of matching one table's name", KEY_RANGE(1, UINT32_MAX) },
     { "canald.limit.json.depth", I(NUMBER, max_json_depth), "150",
-      "the deepest nesting of a JSON value", RANGE(1, 1000) },
+      "the deepest nesting of a JSON value", KEY_RANGE(1, 1000) },
     { "canald.limit.event.bytes", I(NUMBER, max_event_bytes), "1073741824",
-      "the size of the largest event, or row of a snapshot", RANGE(64 * KIB, INT64_MAX) },
+      "the size of the largest event, or row of a snapshot", KEY_RANGE(64 * KEY_KIB, INT64_MAX) },
     { "canald.limit.inflated.bytes", I(NUMBER, max_inflated_bytes), "1073741824",
-      "the largest size that compressed data may grow to", RANGE(1, INT64_MAX) },
+      "the largest size that compressed data may grow to", KEY_RANGE(1, INT64_MAX) },
+    { 0 },
+};
 
-    { "canal.mq.flatMessage", K(BOOL, flat), "true", .help = "whether messages are JSON" },
-    { "canal.mq.topic", K(TEXT, topic), NULL, .help = "the topic" },
-    { "canal.mq.dynamicTopic", K(TEXT, dynamic_topic), NULL, .help = "the topics of tables" },
-    { "canal.mq.partition", K(NUMBER, partition), "0", "the partition", RANGE(0, INT32_MAX) },
-    { "canal.mq.partitionHash", K(TEXT, partition_hash), NULL,
-      .help = "the columns that choose a row's partition" },
-    { "canal.mq.database.hash", K(BOOL, database_hash), "true",
-      .help = "whether the schema's name is hashed too" },
-    { "canal.mq.partitionsNum", K(NUMBER, partitions), "1", "the partitions to spread rows over",
-      RANGE(1, INT32_MAX) },
-    { "canal.mq.dynamicTopicPartitionNum", K(TEXT, topic_partitions), NULL,
-      .help = "the partitions of each topic" },
-    { "canal.mq.canalBatchSize", K(NUMBER, batch_size), "50", "the size of a batch",
-      RANGE(1, INT32_MAX) },
-    { "canald.kafka.transactions", K(BOOL, transactions), "true",
-      .help = "whether a cluster fences its former active server" },
-    { "canald.kafka.transactional.id.prefix", K(TEXT, transactional_id_prefix), "canald",
-      .help = "the start of the producers' transactional ids" },
-    { "canal.mq.servers", PRODUCER },
-    { "canal.mq.acks", PRODUCER },
-    { "canal.mq.compressionType", PRODUCER },
-    { "canal.mq.retries", PRODUCER },
-    { "canal.mq.batchSize", PRODUCER },
-    { "canal.mq.lingerMs", PRODUCER },
-    { "canal.mq.maxRequestSize", PRODUCER },
-    { "canal.mq.bufferMemory", PRODUCER },
-
+/* Those of canal's keys that fill no setting. The first name that matches counts, so these are
+ * tried after the modules' keys, and the patterns come last. */
+static const struct config_key unused_keys[] = {
     { "canal.id", IGNORED },
     { "canal.conf", IGNORED },
     { "db.semi", IGNORED },
@@ -327,9 +303,6 @@ const struct config_key keys[] = {
     { "canal.instance.tsdb.*", IGNORED, .secret = true },
     { "canal.admin.*", IGNORED, .secret = true },
     { "canal.aliyun.*", IGNORED, .secret = true },
-    { "kafka.*", PRODUCER, .secret = true },
-    { "canal.mq.properties.*", PRODUCER, .secret = true },
-    { "canal.mq.kafka.kerberos.*", PRODUCER },
     { "canal.mq.*", IGNORED, .secret = true },
     { "rocketmq.*", IGNORED, .secret = true },
     { "rabbitmq.*", IGNORED, .secret = true },
@@ -347,14 +320,47 @@ const struct config_key keys[] = {
     { "canal.instance.master2.*", REFUSED, .help = no_groups },
     { "canal.instance.standby1.*", REFUSED, .help = no_groups },
     { "canal.instance.standby2.*", REFUSED, .help = no_groups },
+    { 0 },
 };
 /* clang-format on */
 
-const size_t key_count = COUNT_OF(keys);
+static const struct config_key **all_keys;
+static size_t all_key_count;
+
+static void append_keys(const struct config_key *table)
+{
+    for (const struct config_key *k = table; k && k->name; k++) {
+        all_keys = xrealloc(all_keys, all_key_count + 1, sizeof(const struct config_key *));
+        all_keys[all_key_count++] = k;
+    }
+}
+
+void keys_add(const struct config_key *table)
+{
+    if (all_key_count == 0) {
+        append_keys(server_keys);
+        append_keys(instance_keys);
+    } else {
+        all_key_count -= COUNT_OF(unused_keys) - 1; /* they are appended again, to stay last */
+    }
+    append_keys(table);
+    append_keys(unused_keys);
+}
+
+const struct config_key *keys_at(size_t index)
+{
+    return all_keys[index];
+}
+
+size_t keys_count(void)
+{
+    return all_key_count;
+}
 
 const struct config_key *key_find(const char *name)
 {
-    for (const struct config_key *k = keys; k < keys + key_count; k++) {
+    for (size_t i = 0; i < all_key_count; i++) {
+        const struct config_key *k = all_keys[i];
         if (strchr(k->name, '*') ? fnmatch(k->name, name, 0) == 0 : strcmp(k->name, name) == 0)
             return k;
     }
@@ -403,7 +409,8 @@ const char *key_nearest(const char *name)
     const char *nearest = NULL;
     /* In halves of a letter, so that the right prefix breaks a tie. */
     size_t best = 2 * (strlen(stem(name)) / 3 + 2);
-    for (const struct config_key *k = keys; k < keys + key_count; k++) {
+    for (size_t i = 0; i < all_key_count; i++) {
+        const struct config_key *k = all_keys[i];
         size_t d = least(2 * text_distance(name, k->name),
                          2 * text_distance(stem(name), stem(k->name)) + 1);
         if (is_tail(stem(name), k->name))
@@ -431,7 +438,8 @@ const char *key_find_misspelt(const char *name)
 {
     char given[LONGEST_NAME + 1], known[LONGEST_NAME + 1];
     drop_separators(name, given);
-    for (const struct config_key *k = keys; k < keys + key_count; k++) {
+    for (size_t i = 0; i < all_key_count; i++) {
+        const struct config_key *k = all_keys[i];
         drop_separators(k->name, known);
         if (key_has_field(k) && text_distance(given, known) <= 1)
             return k->name;

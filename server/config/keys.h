@@ -1,11 +1,12 @@
-/* keys.h: the table of every key that canald knows. It drives reading, comparing and printing. */
+/* keys.h: the keys that canald knows. Their tables drive reading, comparing and printing.
+ * The keys of a source, an output or the cluster are in its own folder: see config/module.h. */
 #pragma once
 
 #include "config/settings.h"
 
 /* What the keys fill: the settings, and the values from which some of them are worked out. */
 struct server_values {
-    struct server_settings settings;
+    struct server_settings settings; /* first, so that a pointer to it leads back here */
     char *destinations, *destinations_expr;
     char *zk_password_file, *zk_password_credential, *zk_previous_password_file;
     bool zk_clear_password;
@@ -18,12 +19,12 @@ struct instance_values {
     bool latin1_holds_utf8;
     bool druid;
     char *druid_key;
+    void **module_values; /* each module's struct by its index, or NULL where it is not read */
 };
 
 enum key_scope {
     KEY_SERVER,   /* read from canal.properties */
     KEY_INSTANCE, /* read from instance.properties, else from canal.properties */
-    KEY_KAFKA,    /* the same, in that mode alone, into a struct kafka_settings */
 };
 
 enum key_type {
@@ -33,11 +34,13 @@ enum key_type {
     KEY_BOOL,    /* bool */
     KEY_EITHER,  /* bool: the second of two choices */
     KEY_CHOICE,  /* an enum in the order of the choices */
+    KEY_SOURCE,  /* const struct config_module *: one of the kind CONFIG_SOURCE */
+    KEY_OUTPUT,  /* the same, of the kind CONFIG_OUTPUT */
     KEY_NUMBER,  /* int64_t */
     KEY_ADDRESS, /* the host and port of a struct endpoint */
     /* These have no field, and * in their names stands for any text. */
     KEY_OVERRIDE, /* another key's value for one instance */
-    KEY_PRODUCER, /* read by kafka_options.c */
+    KEY_CUSTOM,   /* read by its module's own code */
     KEY_IGNORED,  /* canal's; cannot change what is delivered */
     KEY_REFUSED,  /* canal's; could, unless it is blank or matches one of the choices */
 };
@@ -46,7 +49,7 @@ struct config_key {
     const char *name;
     enum key_scope scope;
     enum key_type type;
-    size_t offset;        /* in the scope's values */
+    size_t offset;        /* in the struct that the key's table fills */
     const char *fallback; /* the default as it would be written, or NULL */
     const char *help;     /* what the key is; for a refused key, the remedy */
     const char *choices;  /* between commas */
@@ -56,8 +59,21 @@ struct config_key {
     bool live; /* a server key that a reload applies */
 };
 
-extern const struct config_key keys[];
-extern const size_t key_count;
+/* For the rows of a table: { "NAME", KEY_FIELD(INSTANCE, NUMBER, tag, field), "5", "help", ... } */
+#define KEY_FIELD(scope, type, tag, field) KEY_##scope, KEY_##type, offsetof(struct tag, field)
+#define KEY_RANGE(least, most) .min = (least), .max = (most)
+#define KEY_KIB INT64_C(1024)
+#define KEY_GIB (KEY_KIB * KEY_KIB * KEY_KIB)
+#define KEY_DAY INT64_C(86400) /* in seconds */
+
+/* The keys of struct server_values and of struct instance_values. Each table ends with { 0 }. */
+extern const struct config_key server_keys[], instance_keys[];
+
+/* For config_add_module. table may be NULL. */
+void keys_add(const struct config_key *table);
+/* Every known key, the modules' too, in the order in which key_find tries them. */
+size_t keys_count(void);
+const struct config_key *keys_at(size_t index);
 
 static inline bool key_has_field(const struct config_key *k)
 {

@@ -3,6 +3,7 @@ libserver_a_SOURCES += \
     server/config/destinations.c server/config/destinations.h \
     server/config/keys.c server/config/keys.h \
     server/config/lookup.c server/config/lookup.h \
+    server/config/module.c server/config/module.h \
     server/config/networks.c server/config/networks.h \
     server/config/password.c server/config/password.h \
     server/config/properties.c server/config/properties.h \

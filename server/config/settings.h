@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct config_module;
+
 /* canald.zookeeper.*: how canald logs in to ZooKeeper, and the TLS in which it does. */
 struct zookeeper_settings {
     char *user;                         /* NULL: no login */
@@ -21,7 +23,8 @@ struct server_settings {
     bool state_sync; /* canald.state.sync=full: survive a power cut too */
     char *ip;        /* NULL: every interface */
     int64_t port, metrics_port;
-    bool kafka;            /* canal.serverMode=kafka */
+    const struct config_module *output; /* canal.serverMode */
+    bool kafka;
     bool without_listener; /* canal.withoutNetty */
     char *user, *passwd;
     bool clear_password; /* canald.login.clear.text: also accept the password itself */
@@ -133,7 +136,9 @@ struct instance_settings {
     char *timezone;           /* NULL: the process's zone */
     char *connection_charset; /* Java's name for what latin1 columns hold; NULL for latin1 */
     struct filter_settings filter;
-    struct kafka_settings *kafka; /* NULL unless that is the server's mode */
+    const struct config_module *output; /* the server's canal.serverMode */
+    void *output_settings;              /* the struct that output's keys fill, or NULL */
+    struct kafka_settings *kafka;       /* NULL unless that is the server's mode */
     struct snapshot_settings snapshot;
 
     int64_t ring_entries, ring_unit;

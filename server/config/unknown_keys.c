@@ -153,7 +153,7 @@ static bool refuse_near_miss(const struct property *p, const char *plain, const 
 }
 
 /* canal.mq.* is otherwise ignored, as the keys of other queues are there. */
-static bool is_misplaced_kafka_key(const char *name)
+static bool is_misplaced_mq_key(const char *name)
 {
     const struct config_key *k = key_find(name);
     return k && strcmp(k->name, "canal.mq.*") == 0 && key_mentions_tls(name);
@@ -168,7 +168,7 @@ static bool check_unknown(const struct lookup *l, const struct property *p, stru
         error_set(err, "a character next to the key is not ASCII");
         error_hint(err, "Type the blanks and the = again, in their plain forms.");
         passed = lookup_add_line_location(p, plain, err);
-    } else if (p->value[0] && (key_is_near_miss(plain) || is_misplaced_kafka_key(plain))) {
+    } else if (p->value[0] && (key_is_near_miss(plain) || is_misplaced_mq_key(plain))) {
         passed = is_variable(l, p) || refuse_near_miss(p, plain, key_nearest(plain), err);
     } else if (!l->quiet && !is_variable(l, p)) {
         warn_unknown(l, p, plain);
@@ -292,14 +292,22 @@ static bool check_used(const struct lookup *l, const struct properties *layer,
 static void warn_ignored(const struct lookup *l, const struct properties *layer, const bool *seen)
 {
     struct buf names = { 0 };
-    for (size_t i = 0; i < key_count; i++) {
+    for (size_t i = 0; i < keys_count(); i++) {
         if (seen[i])
-            buf_printf(&names, "%s%s", names.size > 0 ? ", " : "", keys[i].name);
+            buf_printf(&names, "%s%s", names.size > 0 ? ", " : "", keys_at(i)->name);
     }
     if (names.size > 0 && !l->quiet)
         log_warning(l->name, "%s: canald has no use for these keys, and ignores them: %s",
                     layer->path ? layer->path : "environment", buf_text(&names));
     buf_free(&names);
+}
+
+static size_t index_of(const struct config_key *k)
+{
+    size_t index = 0;
+    while (keys_at(index) != k)
+        index++;
+    return index;
 }
 
 static bool is_foreign(const struct property *p)
@@ -310,7 +318,7 @@ static bool is_foreign(const struct property *p)
 bool unknown_keys_validate(const struct lookup *l, const struct properties *layer,
                            struct error *err)
 {
-    bool *ignored = xcalloc(key_count, sizeof *ignored), passed = true;
+    bool *ignored = xcalloc(keys_count(), sizeof *ignored), passed = true;
     for (const struct property *p = layer->first; p && passed; p = p->next) {
         if (p->overridden) {
             passed = check_overridden(layer, p, err);
@@ -319,14 +327,14 @@ bool unknown_keys_validate(const struct lookup *l, const struct properties *laye
         const struct config_key *k = key_find(p->key);
         if (k && k->type == KEY_REFUSED && spells_safety_key(p->key))
             k = NULL; /* a pattern has caught a slip, as *.mode does master.ssl.mode */
-        if (p->value[0] && is_misplaced_kafka_key(p->key))
+        if (p->value[0] && is_misplaced_mq_key(p->key))
             k = NULL;
         if (is_foreign(p))
             passed = check_foreign(l, p, err);
         else if (!k)
             passed = check_unknown(l, p, err);
         else if (k->type == KEY_IGNORED)
-            ignored[k - keys] |= p->value[0] != '\0';
+            ignored[index_of(k)] |= p->value[0] != '\0';
         else if (lookup_find(l, p->key) != p)
             continue;
         else if (k->type == KEY_REFUSED)

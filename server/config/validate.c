@@ -12,8 +12,6 @@
 #include "config/password.h"
 #include "config/values.h"
 #include "protocol/alloc.h"
-#include "schema/filter.h"
-#include "schema/patterns.h"
 
 enum {
     MYSQL_PORT = 3306,
@@ -24,7 +22,7 @@ enum {
 /* As milliseconds this is in 1973, and as seconds in the year 5138. */
 #define LEAST_LIKELY_MS INT64_C(100000000000)
 
-static bool refuse(const struct lookup *l, const char *key, const char *cause, const char *remedy,
+bool config_refuse(const struct lookup *l, const char *key, const char *cause, const char *remedy,
                    struct error *err)
 {
     error_set(err, "%s", cause);
@@ -46,9 +44,10 @@ static bool check_login(const struct lookup *l, struct server_settings *s, struc
         replace(&s->passwd, xstrdup(s->passwd + 1));
     if (s->passwd && (strspn(s->passwd, "0123456789abcdefABCDEF") != SHA1_DIGITS ||
                       s->passwd[SHA1_DIGITS] != '\0'))
-        return refuse(l, "canal.passwd", "the value is not a double SHA-1 digest", remedy, err);
+        return config_refuse(l, "canal.passwd", "the value is not a double SHA-1 digest", remedy,
+                             err);
     if (s->user && !s->passwd)
-        return refuse(l, "canal.user", "a user needs a password", remedy, err);
+        return config_refuse(l, "canal.user", "a user needs a password", remedy, err);
     return true;
 }
 
@@ -70,21 +69,15 @@ static bool check_clients(const struct lookup *l, const struct server_settings *
 
 bool validate_server_settings(const struct lookup *l, struct server_settings *s, struct error *err)
 {
-#ifndef WITH_KAFKA
-    if (s->kafka)
-        return refuse(l, "canal.serverMode", "this canald was built without Kafka",
-                      "Install librdkafka-dev, and build it with --with-kafka.", err);
-#endif
-    s->without_listener |= s->kafka;
     size_t size = s->ip ? strlen(s->ip) : 0;
     if (size > 2 && s->ip[0] == '[' && s->ip[size - 1] == ']')
         replace(&s->ip, xstrndup(s->ip + 1, size - 2));
     if (s->ip && !values_is_host(s->ip))
-        return refuse(l, "canal.ip", "the value is not an IP address or a host name",
-                      "Give one address, without a port.", err);
+        return config_refuse(l, "canal.ip", "the value is not an IP address or a host name",
+                             "Give one address, without a port.", err);
     if (s->port == s->metrics_port && !s->without_listener)
-        return refuse(l, "canal.metrics.pull.port", "canal.port is the same port",
-                      "Choose another, or 0 for no metrics.", err);
+        return config_refuse(l, "canal.metrics.pull.port", "canal.port is the same port",
+                             "Choose another, or 0 for no metrics.", err);
     return check_login(l, s, err) && check_clients(l, s, err);
 }
 
@@ -97,16 +90,17 @@ static bool check_start(const struct lookup *l, const char *role, const struct e
         lookup_warn(l, key, "this looks like seconds, and is read as milliseconds");
     snprintf(key, sizeof key, "canal.instance.%s.position", role);
     return e->position == 0 || e->journal_name ||
-           refuse(l, key, "an offset needs its file", "Set journal.name too, or neither.", err);
+           config_refuse(l, key, "an offset needs its file", "Set journal.name too, or neither.",
+                         err);
 }
 
 static bool check_source(const struct lookup *l, struct instance_settings *s, struct error *err)
 {
     bool dm8 = s->source == SOURCE_DM8;
     if (!s->master.host && !(dm8 && s->dm8.dsn))
-        return refuse(l, "canal.instance.master.address", "the source's address is not set",
-                      dm8 ? "Set it to HOST:PORT, or set canald.dm8.dsn." : "Set it to HOST:PORT.",
-                      err);
+        return config_refuse(
+            l, "canal.instance.master.address", "the source's address is not set",
+            dm8 ? "Set it to HOST:PORT, or set canald.dm8.dsn." : "Set it to HOST:PORT.", err);
     if (s->master.port == 0)
         s->master.port = dm8 ? DM8_PORT : MYSQL_PORT;
     if (s->standby.port == 0)
@@ -124,14 +118,14 @@ static bool check_dm8(const struct lookup *l, const struct instance_settings *s,
     static const char start[] = "Use canald.dm8.start.scn or canal.instance.master.timestamp.";
     static const char tls[] = "Give the driver's own TLS options in canald.dm8.options.";
     if (s->master.journal_name)
-        return refuse(l, "canal.instance.master.journal.name", cause, start, err);
+        return config_refuse(l, "canal.instance.master.journal.name", cause, start, err);
     if (s->master.gtid)
-        return refuse(l, "canal.instance.master.gtid", cause, start, err);
+        return config_refuse(l, "canal.instance.master.gtid", cause, start, err);
     if (s->master.ssl_mode >= SSL_REQUIRED)
-        return refuse(l, "canal.instance.master.sslMode", cause, tls, err);
+        return config_refuse(l, "canal.instance.master.sslMode", cause, tls, err);
     const char *file = s->tls_ca ? "canald.tls.ca" : "canald.tls.cert";
     if ((s->tls_ca || s->tls_cert) && properties_get(&l->instance, file))
-        return refuse(l, file, cause, tls, err);
+        return config_refuse(l, file, cause, tls, err);
     if (s->standby.host)
         lookup_warn(l, "canal.instance.standby.address", "%s", cause);
     return true;
@@ -173,8 +167,8 @@ static bool check_tls(const struct lookup *l, struct instance_settings *s, struc
                     "the standby's TLS is weaker than the master's");
     choose_ssl_modes(s);
     if (s->tls_key && !s->tls_cert)
-        return refuse(l, "canald.tls.key", "a key needs its certificate", "Set canald.tls.cert.",
-                      err);
+        return config_refuse(l, "canald.tls.key", "a key needs its certificate",
+                             "Set canald.tls.cert.", err);
     if (s->tls_ca && s->master.ssl_mode < SSL_VERIFY_CA)
         lookup_warn(
             l, "canald.tls.ca",
@@ -234,65 +228,6 @@ static bool check_timezone(const struct lookup *l, char **zone, struct error *er
     return lookup_add_location(l, "canald.timezone", err);
 }
 
-static bool check_patterns(const struct lookup *l, const char *key, const char *list,
-                           const struct filter_settings *s, struct error *err)
-{
-    static const char doubled[] =
-        "the backslash is doubled once too often, and matches only a backslash in a name";
-    static const char remedy[] = "A dot is \\\\. in a file, and \\. in the environment.";
-    struct patterns *compiled = patterns_new(list, s, err);
-    if (!compiled)
-        return lookup_add_location(l, key, err);
-    patterns_free(compiled);
-    if (list == s->black_regex && !patterns_validate_names(list, err))
-        return lookup_add_location(l, key, err);
-    if (!list || !strstr(list, "\\\\."))
-        return true;
-    if (list == s->black_regex && strcmp(list, "mysql\\\\.slave_.*") != 0) /* canal's stock list */
-        return refuse(l, key, doubled, remedy, err);
-    lookup_warn(l, key, "%s. %s", doubled, remedy);
-    return true;
-}
-
-static bool is_field_item(struct span item)
-{
-    struct span table, columns, name;
-    if (!filter_split_field(item, &table, &columns) || !text_next_item(&columns, '/', &name))
-        return false;
-    for (const char *wildcard_or_quote = "*%\\`"; *wildcard_or_quote; wildcard_or_quote++) {
-        if (memchr(table.data, *wildcard_or_quote, table.size))
-            return false;
-    }
-    const uint8_t *dot = memchr(table.data, '.', table.size);
-    return dot && dot > table.data && table.data[table.size - 1] != '.';
-}
-
-static bool check_columns(const struct lookup *l, const char *key, const char *list,
-                          struct error *err)
-{
-    for (struct span rest = span_of(list), item; text_next_item(&rest, ',', &item);) {
-        if (is_field_item(item))
-            continue;
-        error_set(err, "\"%.*s\" is not SCHEMA.TABLE:COLUMN/COLUMN",
-                  item.size < 200 ? (int)item.size : 200, (const char *)item.data);
-        error_hint(err,
-                   "A comma parts tables and a slash parts columns, as in "
-                   "shop.users:email/phone,shop.cards:number. Names take no quotes or patterns.");
-        return lookup_add_location(l, key, err);
-    }
-    return true;
-}
-
-static bool check_filters(const struct lookup *l, const struct filter_settings *s,
-                          struct error *err)
-{
-    return check_columns(l, "canal.instance.filter.field", s->field, err) &&
-           check_columns(l, "canal.instance.filter.black.field", s->black_field, err) &&
-           check_patterns(l, "canal.instance.filter.regex", s->regex, s, err) &&
-           check_patterns(l, "canald.missing.rows.ignore", s->missing_rows_ignore, s, err) &&
-           check_patterns(l, "canal.instance.filter.black.regex", s->black_regex, s, err);
-}
-
 static bool is_utf8(const char *charset)
 {
     return strcasecmp(charset, "UTF-8") == 0 || strncasecmp(charset, "utf8", 4) == 0;
@@ -321,6 +256,5 @@ bool validate_instance_settings(const struct lookup *l, struct instance_values *
     s->filter.source = s->source;
     return check_latin1(l, v, err) && check_source(l, s, err) &&
            (s->source == SOURCE_DM8 ? check_dm8(l, s, err) : check_tls(l, s, err)) &&
-           (!s->timezone || check_timezone(l, &s->timezone, err)) &&
-           check_filters(l, &s->filter, err) && password_resolve(l, v, err);
+           (!s->timezone || check_timezone(l, &s->timezone, err)) && password_resolve(l, v, err);
 }

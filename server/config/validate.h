@@ -6,6 +6,10 @@
 #include "config/keys.h"
 #include "config/lookup.h"
 
+/* Sets err to cause and remedy, at the line where key is set. Returns false. */
+bool config_refuse(const struct lookup *l, const char *key, const char *cause, const char *remedy,
+                   struct error *err);
+
 /* These check the loaded values, warn of doubtful ones, and work out those that follow. */
 MUST_CHECK bool validate_server_settings(const struct lookup *l, struct server_settings *s,
                                          struct error *err);

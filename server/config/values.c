@@ -7,6 +7,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "config/module.h"
 #include "protocol/alloc.h"
 
 _Static_assert(sizeof(enum source_kind) == sizeof(int) && sizeof(enum ssl_mode) == sizeof(int),
@@ -15,6 +16,21 @@ _Static_assert(sizeof(enum source_kind) == sizeof(int) && sizeof(enum ssl_mode) 
 static bool is_text(const struct config_key *k)
 {
     return k->type == KEY_TEXT || k->type == KEY_PATH || k->type == KEY_LIST;
+}
+
+static bool is_module(const struct config_key *k)
+{
+    return k->type == KEY_SOURCE || k->type == KEY_OUTPUT;
+}
+
+static enum config_module_kind module_kind(const struct config_key *k)
+{
+    return k->type == KEY_SOURCE ? CONFIG_SOURCE : CONFIG_OUTPUT;
+}
+
+char *values_choices(const struct config_key *k)
+{
+    return is_module(k) ? config_module_names(module_kind(k)) : xstrdup(k->choices);
 }
 
 /* The place of word among the choices, or -1. */
@@ -52,6 +68,13 @@ static bool parse_choice(const struct config_key *k, const char *text, void *fie
     else
         memcpy(field, &index, sizeof index);
     return index >= 0;
+}
+
+static bool parse_module(const struct config_key *k, const char *text,
+                         const struct config_module **out)
+{
+    *out = config_module_find(module_kind(k), text);
+    return *out != NULL;
 }
 
 static bool parse_list(const struct config_key *k, const char *text, char **out)
@@ -126,6 +149,9 @@ static bool parse(const struct lookup *l, const struct config_key *k, const char
     case KEY_EITHER:
     case KEY_CHOICE:
         return parse_choice(k, text, field);
+    case KEY_SOURCE:
+    case KEY_OUTPUT:
+        return parse_module(k, text, field);
     case KEY_LIST:
         return parse_list(k, text, field);
     case KEY_NUMBER:
@@ -140,17 +166,19 @@ static bool parse(const struct lookup *l, const struct config_key *k, const char
 
 static void add_expected(struct buf *out, const struct config_key *k)
 {
+    char *choices = values_choices(k);
     if (k->type == KEY_BOOL)
         buf_add_text(out, "true or false");
     else if (k->type == KEY_ADDRESS)
         buf_add_text(out, "an address such as db1:3306 or [::1]:3306");
     else if (k->type != KEY_NUMBER)
-        buf_printf(out, "%s of %s", k->type == KEY_LIST ? "a list" : "one", k->choices);
+        buf_printf(out, "%s of %s", k->type == KEY_LIST ? "a list" : "one", choices);
     else if (k->max == INT64_MAX)
         buf_printf(out, "a whole number from %" PRId64 " up", k->min < 0 ? 0 : k->min);
     else
         buf_printf(out, "a whole number from %" PRId64 " to %" PRId64, k->min < 0 ? 0 : k->min,
                    k->max);
+    free(choices);
 }
 
 static bool refuse(const struct config_key *k, struct expansion value, struct error *err)
@@ -214,6 +242,8 @@ static void add_value(struct buf *out, const struct config_key *k, const void *v
         int index;
         memcpy(&index, field, sizeof index);
         add_choice(out, k->choices, index);
+    } else if (is_module(k)) {
+        buf_add_text(out, (*(const struct config_module *const *)field)->name);
     } else if (k->type == KEY_NUMBER) {
         if (k->fallback || *(const int64_t *)field != k->unset)
             buf_printf(out, "%" PRId64, *(const int64_t *)field);
@@ -247,28 +277,29 @@ void values_swap(const struct config_key *k, void *a, void *b)
     memcpy((char *)b + k->offset, held, size);
 }
 
-bool values_load(const struct lookup *l, enum key_scope scope, void *values, struct error *err)
+bool values_load(const struct lookup *l, const struct config_key *table, void *values,
+                 struct error *err)
 {
-    for (const struct config_key *k = keys; k < keys + key_count; k++) {
-        if (k->scope == scope && key_has_field(k) && !values_load_key(l, k, k->name, values, err))
+    for (const struct config_key *k = table; k && k->name; k++) {
+        if (key_has_field(k) && !values_load_key(l, k, k->name, values, err))
             return false;
     }
     return true;
 }
 
-void values_free(enum key_scope scope, void *values)
+void values_free(const struct config_key *table, void *values)
 {
-    for (const struct config_key *k = keys; k < keys + key_count; k++) {
-        if (k->scope == scope && key_has_field(k))
+    for (const struct config_key *k = table; k && k->name; k++) {
+        if (key_has_field(k))
             clear(k, (char *)values + k->offset);
     }
 }
 
-void values_print(enum key_scope scope, const void *values, struct buf *out)
+void values_print(const struct config_key *table, const void *values, struct buf *out)
 {
     struct buf value = { 0 };
-    for (const struct config_key *k = keys; k < keys + key_count; k++) {
-        if (k->scope != scope || !key_has_field(k))
+    for (const struct config_key *k = table; k && k->name; k++) {
+        if (!key_has_field(k))
             continue;
         value.size = 0;
         add_value(&value, k, values);

@@ -1,5 +1,5 @@
 /* values.h: moves values between text and the fields that the table of keys points at.
- * values is a struct server_values, instance_values or kafka_settings, as the scope says. */
+ * values is the struct that the key's table fills. */
 #pragma once
 
 #include "config/keys.h"
@@ -12,11 +12,15 @@ bool values_same(const struct config_key *k, const void *a, const void *b);
 /* k is a number, a boolean or a text. */
 void values_swap(const struct config_key *k, void *a, void *b);
 
-/* values starts zeroed, and needs values_free even after a failure. */
-MUST_CHECK bool values_load(const struct lookup *l, enum key_scope scope, void *values,
+/* These take a table of keys, or NULL for none.
+ * values starts zeroed, and needs values_free even after a failure. */
+MUST_CHECK bool values_load(const struct lookup *l, const struct config_key *table, void *values,
                             struct error *err);
-void values_free(enum key_scope scope, void *values);
-void values_print(enum key_scope scope, const void *values, struct buf *out);
+void values_free(const struct config_key *table, void *values);
+void values_print(const struct config_key *table, const void *values, struct buf *out);
+
+/* The values that k takes, between commas, or NULL if it has no such list. The caller frees it. */
+char *values_choices(const struct config_key *k);
 
 /* A host name, or an IP address without brackets. */
 bool values_is_host(const char *text);

@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "ctl/command.h"
 #include "ctl/print.h"
+#include "modules.h"
 #include "source/dm8/tools/command.h"
 #include "verify/command.h"
 
@@ -235,6 +236,7 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    modules_register();
     int status = run(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "fuzz.h"
+#include "modules.h"
 #include "protocol/alloc.h"
 
 #ifdef WITH_LIBFUZZER
@@ -13,6 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct fuzz_target *target;
+    if (!target)
+        modules_register();
     for (size_t i = 0; !target && i < fuzz_target_count; i++) {
         const char *name = getenv("CANALD_FUZZ_TARGET");
         target = name && strcmp(name, fuzz_targets[i].name) == 0 ? &fuzz_targets[i] : NULL;
@@ -46,6 +49,7 @@ static bool replay(const struct fuzz_target *target, const char *path)
 int main(void)
 {
     const char *top = getenv("srcdir") ? getenv("srcdir") : ".";
+    modules_register();
     signal(SIGPIPE, SIG_IGN);
     stderr = xcheck(fopen("/dev/null", "w")); /* the log's; sanitizers write to the descriptor */
     for (size_t t = 0; t < fuzz_target_count; t++) {

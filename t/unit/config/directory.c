@@ -1,6 +1,7 @@
 /* Whole directories: which instances they hold, and what changes when they are edited. */
 #include "config/config.h"
 #include "fixture.h"
+#include "modules.h"
 
 #define SOURCE "canal.instance.master.address=db\n"
 
@@ -186,6 +187,7 @@ static void test_shipped(const char *tree)
 
 int main(void)
 {
+    modules_register();
     char *tree = source_tree(), *scratch = enter_scratch();
     ok(!config_load("none", &err) && strstr(err.cause, "none/canal.properties does not exist"),
        "a directory without canal.properties is refused");

@@ -1,6 +1,7 @@
 /* Holds the table of keys against the manual, both ways. */
-#include "config/keys.h"
+#include "config/values.h"
 #include "fixture.h"
+#include "modules.h"
 
 static char *read_page(const char *tree, const char *name)
 {
@@ -44,8 +45,10 @@ static bool describes(const char *item, const struct config_key *k)
 static bool names_choices(const char *item, const struct config_key *k)
 {
     bool named = true;
-    for (struct span rest = span_of(k->choices), choice; text_next_item(&rest, ',', &choice);)
+    char *choices = values_choices(k);
+    for (struct span rest = span_of(choices), choice; text_next_item(&rest, ',', &choice);)
         named &= memmem(item, strlen(item), choice.data, choice.size) != NULL;
+    free(choices);
     return named || strstr(k->name, ".standby."); /* these refer to the master's */
 }
 
@@ -65,14 +68,15 @@ static bool belongs_in(const struct config_key *k, enum key_scope page)
 static void check_name(const char *name, const char *item, const char *section, enum key_scope page,
                        int *mentions)
 {
-    const struct config_key *k = keys;
-    while (k < keys + key_count && strcmp(k->name, name) != 0)
-        k++;
-    if (k == keys + key_count) {
+    size_t index = 0;
+    while (index < keys_count() && strcmp(keys_at(index)->name, name) != 0)
+        index++;
+    if (index == keys_count()) {
         ok(false, "%s is in the table", name);
         return;
     }
-    mentions[k - keys]++;
+    const struct config_key *k = keys_at(index);
+    mentions[index]++;
     bool placed =
         belongs_in(k, page) && strncmp(section, section_of(k), strlen(section_of(k))) == 0;
     ok(placed && (!key_has_field(k) || (k->help && describes(item, k) && names_choices(item, k))),
@@ -110,13 +114,14 @@ static void check_page(const char *tree, const char *name, enum key_scope scope,
 
 int main(void)
 {
+    modules_register();
     char *tree = source_tree();
-    int *mentions = xcalloc(key_count, sizeof *mentions);
+    int *mentions = xcalloc(keys_count(), sizeof *mentions);
     check_page(tree, "canal.properties.5", KEY_SERVER, mentions);
     check_page(tree, "instance.properties.5", KEY_INSTANCE, mentions);
-    for (size_t i = 0; i < key_count; i++)
-        ok(mentions[i] == 1 && key_find(keys[i].name) == &keys[i],
-           "%s is described once, and hidden by no other key", keys[i].name);
+    for (size_t i = 0; i < keys_count(); i++)
+        ok(mentions[i] == 1 && key_find(keys_at(i)->name) == keys_at(i),
+           "%s is described once, and hidden by no other key", keys_at(i)->name);
     free(mentions);
     free(tree);
     return done_testing();

@@ -1,6 +1,7 @@
 /* Loads canal.properties and one instance, and looks at what is printed, logged or refused. */
 #include "config/config.h"
 #include "fixture.h"
+#include "modules.h"
 
 #define IN "canal.instance."
 #define DIGEST "E3619321C1A937C46A0D8BD1DAC39F93B27D4458"
@@ -442,6 +443,7 @@ static void test_paths(void)
 
 int main(void)
 {
+    modules_register();
     char *scratch = enter_scratch();
     test_types();
     test_sources();

@@ -1,0 +1,46 @@
+#include "config/module.h"
+
+#include <strings.h>
+
+#include "protocol/alloc.h"
+
+static const struct config_module **modules;
+static size_t module_count;
+
+void config_add_module(const struct config_module *module)
+{
+    modules = xrealloc(modules, module_count + 1, sizeof(const struct config_module *));
+    modules[module_count++] = module;
+    keys_add(module->keys);
+}
+
+size_t config_module_count(void)
+{
+    return module_count;
+}
+
+const struct config_module *config_module_at(size_t index)
+{
+    return modules[index];
+}
+
+char *config_module_names(enum config_module_kind kind)
+{
+    struct buf list = { 0 };
+    for (size_t i = 0; i < module_count; i++) {
+        if (modules[i]->kind == kind)
+            buf_printf(&list, "%s%s", list.size > 0 ? "," : "", modules[i]->name);
+    }
+    char *names = xstrdup(buf_text(&list));
+    buf_free(&list);
+    return names;
+}
+
+const struct config_module *config_module_find(enum config_module_kind kind, const char *name)
+{
+    for (size_t i = 0; i < module_count; i++) {
+        if (modules[i]->kind == kind && strcasecmp(modules[i]->name, name) == 0)
+            return modules[i];
+    }
+    return NULL;
+}

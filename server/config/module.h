@@ -1,0 +1,52 @@
+/* module.h: how a source, an output or another part of canald brings its own settings.
+ *
+ * A module has a table of keys, a struct that the keys fill, and checks of its own. config.c
+ * allocates that struct zeroed, fills it, prints it for --check, compares it on a reload and frees
+ * it. The hooks get the struct as `own`. Any hook may be NULL. */
+#pragma once
+
+#include "config/keys.h"
+#include "config/lookup.h"
+
+enum config_module_kind {
+    /* A value of canald.source. Its keys are read for every instance, so that a wrong value is
+     * always refused, but only the instance's own source is validated. */
+    CONFIG_SOURCE,
+    /* A value of canal.serverMode. Its keys are read for every instance, in that mode alone. */
+    CONFIG_OUTPUT,
+    CONFIG_INSTANCE, /* applies to every instance */
+    CONFIG_SERVER,   /* its keys are read once, from canal.properties */
+};
+
+struct config_module {
+    enum config_module_kind kind;
+    const char *name;              /* of a source or an output: the value that chooses it */
+    const struct config_key *keys; /* ends with { 0 }; NULL if there are none */
+    size_t size;                   /* of the struct that the keys fill */
+
+    /* These refuse wrong values, warn of doubtful ones and work out those that follow, after all
+     * keys are read. validate_server is for CONFIG_SERVER, and with own NULL for CONFIG_OUTPUT. */
+    bool (*validate_server)(const struct lookup *l, struct server_settings *server, void *own,
+                            struct error *err);
+    bool (*validate_instance)(const struct lookup *l, const struct server_settings *server,
+                              struct instance_settings *instance, void *own, struct error *err);
+    /* Takes the place of validate_instance for a source that is not the instance's. */
+    void (*warn_unused)(const struct lookup *l, const void *own);
+
+    /* These are for what validate_* added to own, and no key points at. */
+    void (*print_extra)(const void *own, struct buf *out);
+    /* The name to report if that differs between a and b, or NULL. */
+    const char *(*changed_extra)(const void *a, const void *b);
+    void (*free_extra)(void *own);
+};
+
+/* Call this for every module before the first config_load, while there is one thread. Modules are
+ * validated and printed in the order of these calls. */
+void config_add_module(const struct config_module *module);
+
+size_t config_module_count(void);
+const struct config_module *config_module_at(size_t index);
+/* The names of the modules of a kind, between commas. The caller frees the result. */
+char *config_module_names(enum config_module_kind kind);
+/* NULL if no module of that kind has the name, in whatever case. */
+const struct config_module *config_module_find(enum config_module_kind kind, const char *name);
