@@ -166,7 +166,7 @@ static void stop(struct daemon *d)
     listener_free(d->listener);
     int64_t deadline_ms = clock_ms() + LAST_CONFIRMATIONS_MS;
     for (size_t n = 0; d->registry && n < registry_count(d->registry); n++)
-        instance_drain(registry_at(d->registry, n), deadline_ms);
+        consumer_drain(instance_consumer(registry_at(d->registry, n)), deadline_ms);
     bool ended = admin_close(d->admin);
     reload_free(d->reload);
     ended &= !d->registry || registry_close(d->registry, READERS_END_MS);

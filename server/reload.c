@@ -42,8 +42,8 @@ static enum reload_action put_instance(struct reload *r, struct config_change *c
 {
     struct instance *old = registry_find(r->registry, c->name);
     struct reader_status status = { 0 };
-    if (old && instance_reader(old))
-        reader_status(instance_reader(old), &status);
+    if (old)
+        consumer_status(instance_consumer(old), &status);
     if (old)
         config_list_changes(instance_settings(old), c->plan.settings, &c->keys);
     if (old && c->keys.size == 0 && status.state != READER_STOPPED)

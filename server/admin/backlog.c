@@ -83,7 +83,9 @@ static bool step(struct command *t)
         s->result.restart =
             stats->backlog.asked_ms ? stats->backlog.result.restart : (struct error){ 0 };
     stats->backlog = (struct backlog_status){
-        .asked_ms = stats->seeks == s->seeks_before ? stats->backlog.running_since_ms : 0,
+        .asked_ms = consumer_stats(instance_consumer(t->instance))->seeks == s->seeks_before
+                        ? stats->backlog.running_since_ms
+                        : 0,
         .result = s->result,
         .misses_cursor = s->good && t->facts.cursor && s->result.unacked_bytes < 0,
         .failure = s->good ? NULL : xstrdup(s->err.cause),
@@ -117,7 +119,7 @@ static void start(struct admin_context *context, struct instance *i)
     context->backlog_queries++;
     context->backlog_started_ms = stats->backlog.running_since_ms = clock_ms();
     stats->backlog.queued_since_ms = 0;
-    s->seeks_before = stats->seeks;
+    s->seeks_before = consumer_stats(instance_consumer(i))->seeks;
     error_set(&s->err, "no thread could be started");
     note_position(s, i);
     command_wake_in(&s->command, GIVE_UP_MS);
@@ -177,7 +179,8 @@ bool backlog_refresh_health(struct admin_context *context, struct instance *i)
         backlog_refresh(context, i, clock_ms() - (is_new ? failed_ms : FAILING_EVERY_MS));
         return false;
     }
-    bool served = instance_settings(i)->kafka || !LIST_EMPTY(&instance_stats(i)->clients);
+    bool served =
+        instance_settings(i)->kafka || !LIST_EMPTY(&consumer_stats(instance_consumer(i))->clients);
     bool caught_up = v.state == HEALTH_STREAMING && served && !v.error &&
                      v.lag_ms < HELD_BACK_LAG_MS && v.progress->held == 0;
     return backlog_refresh(context, i,

@@ -69,13 +69,15 @@ static void set_paused(struct admin_context *context, struct control_conn *call,
         return;
     const char *name = instance_settings(i)->name;
     struct reader_status status = { .state = READER_STOPPED };
-    if (instance_reader(i))
-        reader_status(instance_reader(i), &status);
+    consumer_status(instance_consumer(i), &status);
     bool stuck = status.state == READER_STOPPED || status.state == READER_RETRYING;
     bool changed = paused != s->command.facts.paused || (!paused && stuck);
     if (changed) {
         log_info(name, "%s by %s", paused ? "paused" : "resumed", control_conn_peer(call));
-        instance_pause(i, paused);
+        if (paused)
+            instance_pause(i);
+        else
+            instance_resume(i);
     }
     if (!paused)
         instance_start(i);
@@ -114,7 +116,7 @@ static void conclude_skip(struct position_command *s)
     if (s->job.snapshot)
         log_info(name, "%s ordered snapshot %" PRIu64 " of its tables", s->peer, s->job.snapshot);
     if (s->command.facts.paused && !command_outdated(&s->command))
-        instance_pause(i, false);
+        instance_resume(i);
     await_stored(s, describe_skip(s));
     buf_free(&s->job.text);
     buf_free(&s->job.tables);
@@ -139,8 +141,7 @@ static bool step_skip(struct command *t)
 static bool submit_skip(struct instance *i, struct reader_command *job)
 {
     struct reader_status status = { .state = READER_STARTING };
-    if (instance_reader(i))
-        reader_status(instance_reader(i), &status);
+    consumer_status(instance_consumer(i), &status);
     if (status.state != READER_STOPPED || !status.skippable) {
         error_set(&job->err, "nothing was changed, since the instance has not stopped at a change "
                              "without rows (rows-missing)");
@@ -199,7 +200,7 @@ static json_t *describe_move(struct position_command *s, bool done)
 static bool still_as_proposed(struct position_command *s)
 {
     if (!command_outdated(&s->command) &&
-        instance_stats(s->command.instance)->seeks == s->seeks_before)
+        consumer_stats(instance_consumer(s->command.instance))->seeks == s->seeks_before)
         return true;
     error_set(&s->err, "the instance was reloaded or moved meanwhile, so nothing was changed");
     return error_hint(&s->err, "Give the command again.");
@@ -212,7 +213,7 @@ static void carry_out(struct position_command *s)
     t->facts = instance_state_read(instance_stored_state(t->instance));
     json_t *result = describe_move(s, true);
     seek_audit_record(t->instance, result, control_conn_peer(t->call));
-    instance_seek(t->instance, buf_text(&s->move.position));
+    consumer_seek(instance_consumer(t->instance), buf_text(&s->move.position));
     await_stored(s, result);
 }
 
@@ -252,6 +253,6 @@ void cmd_seek(struct admin_context *context, struct control_conn *call, json_t *
     struct position_command *s = command_new(context, &kind, call, request, i);
     if (!s)
         return;
-    s->seeks_before = instance_stats(i)->seeks;
+    s->seeks_before = consumer_stats(instance_consumer(i))->seeks;
     command_start(&s->command);
 }

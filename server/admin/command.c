@@ -11,7 +11,7 @@
 
 static void free_task(struct command *t)
 {
-    instance_unwait(&t->waiter);
+    consumer_unwait(&t->waiter);
     if (t->instance)
         instance_unref(t->instance);
     LIST_REMOVE(t, link);
@@ -52,14 +52,14 @@ void command_wake_in(struct command *t, int64_t ms)
     event_add(t->wakeup, &(struct timeval){ .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
 }
 
-static void on_instance(struct instance_waiter *w)
+static void on_instance(struct consumer_waiter *w)
 {
     command_wake((char *)w - offsetof(struct command, waiter));
 }
 
 void command_watch_instance(struct command *t)
 {
-    instance_wait(t->instance, &t->waiter);
+    consumer_wait(instance_consumer(t->instance), &t->waiter);
 }
 
 bool command_outdated(const struct command *t)

@@ -46,7 +46,7 @@ struct command {
 
     LIST_ENTRY(command) link;
     struct event *wakeup;
-    struct instance_waiter waiter;
+    struct consumer_waiter waiter;
     pthread_t thread;
     bool threaded;
     atomic_bool worked;

@@ -106,7 +106,8 @@ static void measure_lag(struct health *v, struct instance *i, int64_t now_ms)
     v->read_lag_ms = age(known_ms, read_until_ms);
     if (v->archive_lag_ms > 0)
         v->read_lag_ms = greater(v->read_lag_ms, v->archive_lag_ms);
-    v->get_lag_ms = greater(v->read_lag_ms, age(now_ms, batches_unread_ms(instance_batches(i))));
+    v->get_lag_ms = greater(v->read_lag_ms,
+                            age(now_ms, batches_unread_ms(consumer_batches(instance_consumer(i)))));
     v->lag_ms = greater(v->get_lag_ms, age(now_ms, v->ring.oldest_ms));
 }
 
@@ -128,9 +129,9 @@ static const char *advise_on_stall(struct instance *i)
 {
     if (instance_settings(i)->kafka)
         return "Kafka does not answer: check the brokers, and that each partition has a leader.";
-    if (batches_outstanding(instance_batches(i)) > 0)
+    if (batches_outstanding(consumer_batches(instance_consumer(i))) > 0)
         return "A batch has been fetched and not acknowledged: see what holds its consumer up.";
-    if (LIST_EMPTY(&instance_stats(i)->clients))
+    if (LIST_EMPTY(&consumer_stats(instance_consumer(i))->clients))
         return "No client is connected: start the consumer.";
     return "The clients fetch nothing, or roll back what they fetch: see their logs.";
 }
@@ -167,7 +168,8 @@ static const char *find_trouble(struct health *v, struct instance *i, int64_t st
         v->why = instance_leadership(i)->error;
         return "zookeeper";
     }
-    if (!instance_serving(i) && (!instance_is_follower(i) || !instance_leadership(i)->holder[0])) {
+    if (!consumer_serving(instance_consumer(i)) &&
+        (!instance_is_follower(i) || !instance_leadership(i)->holder[0])) {
         error_set(&v->why, "no server is known to be active, so no consumer is served");
         error_hint(&v->why, "An election takes a few seconds. If this lasts, see each server's log "
                             "for \"no longer active\" and \"cannot be elected\".");
@@ -183,7 +185,7 @@ static const char *find_trouble(struct health *v, struct instance *i, int64_t st
         return "cannot-resume";
     }
     struct output_status output;
-    if (instance_output_status(i, &output) && output.blocked) {
+    if (consumer_output_status(instance_consumer(i), &output) && output.blocked) {
         v->why = output.failure;
         return "kafka-blocked";
     }
@@ -220,11 +222,10 @@ void health_get(struct instance *i, int64_t stall_ms, struct health *out)
     *out = (struct health){ .progress = reader ? reader_source_stats(reader) : &none,
                             .ring = ring_stats(instance_ring(i)),
                             .ring_bytes = (uint64_t)s->ring_entries * (uint64_t)s->ring_unit };
-    if (reader)
-        reader_status(reader, &out->reader);
+    consumer_status(instance_consumer(i), &out->reader);
     int64_t now_ms = clock_wall_ms();
     out->state = state_of(i, &out->reader);
-    out->skips = out->progress->skips + instance_stats(i)->skipping_seeks;
+    out->skips = out->progress->skips + consumer_stats(instance_consumer(i))->skipping_seeks;
     out->contact_age_ms = age(now_ms, out->progress->contact_ms);
     out->held_age_ms = age(now_ms, out->progress->held_since_ms);
     out->stalled_ms = out->ring.held_entries > 0 ? out->ring.still_ms : 0;

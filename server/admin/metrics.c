@@ -75,7 +75,7 @@ static void add_canal_store(struct prometheus_page *p, struct instance *i, const
                        "Bytes acknowledged.");
     prometheus_counter(p, "canal_instance_put_rows", (double)put->rows, "Rows put into the ring.");
     prometheus_counter(p, "canal_instance_get_rows",
-                       (double)batches_counters(instance_batches(i))->rows,
+                       (double)batches_counters(consumer_batches(instance_consumer(i)))->rows,
                        "Rows sent to clients, repeats included.");
     prometheus_counter(p, "canal_instance_ack_rows", (double)acked->rows, "Rows acknowledged.");
     gauge_if_known(p, "canal_instance_put_delay", v->read_lag_ms, 1,
@@ -146,7 +146,8 @@ static void add_condition(struct prometheus_page *p, struct instance *i, const s
                        "Failures of the reader, each retry included.");
     prometheus_counter(p, "canald_instance_skips_total", (double)v->skips,
                        "Events, gaps and stretches of log passed over by an operator's order.");
-    prometheus_counter(p, "canald_instance_seeks_total", (double)instance_stats(i)->seeks,
+    prometheus_counter(p, "canald_instance_seeks_total",
+                       (double)consumer_stats(instance_consumer(i))->seeks,
                        "Moves of the cursor by canalctl seek.");
     prometheus_counter(p, "canald_instance_statements_without_rows_total",
                        (double)v->progress->statements,
@@ -156,7 +157,8 @@ static void add_condition(struct prometheus_page *p, struct instance *i, const s
 static void add_backlog(struct prometheus_page *p, struct instance *i, const struct health *v)
 {
     size_t clients = 0;
-    for (struct client_info *c = LIST_FIRST(&instance_stats(i)->clients); c; c = LIST_NEXT(c, link))
+    for (struct client_info *c = LIST_FIRST(&consumer_stats(instance_consumer(i))->clients); c;
+         c = LIST_NEXT(c, link))
         clients++;
     double by_entries = (double)v->ring.held_entries / (double)instance_settings(i)->ring_entries;
     double by_bytes = (double)v->ring.held_bytes / (double)v->ring_bytes;
@@ -205,7 +207,7 @@ static void add_instance(struct prometheus_page *p, struct admin_context *contex
     prometheus_destination(p, instance_settings(i)->name);
     add_canal_reader(p, i, &v);
     add_canal_store(p, i, &v);
-    add_canal_clients(p, &instance_stats(i)->requests);
+    add_canal_clients(p, &consumer_stats(instance_consumer(i))->requests);
     add_condition(p, i, &v);
     add_backlog(p, i, &v);
     status_snapshots_add_metrics(p, i);

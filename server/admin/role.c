@@ -5,14 +5,14 @@ json_t *role_describe(const struct instance *i)
     const struct leadership *leadership = instance_leadership(i);
     if (!leadership)
         return json_null();
-    return control_pack("{ss so}", "role", instance_serving(i) ? "active" : "standby",
-                        "active_server",
-                        control_text(leadership->holder[0] ? leadership->holder : NULL));
+    return control_pack(
+        "{ss so}", "role", consumer_serving(instance_consumer(i)) ? "active" : "standby",
+        "active_server", control_text(leadership->holder[0] ? leadership->holder : NULL));
 }
 
 bool role_require_leader(const struct instance *i, struct error *err)
 {
-    if (instance_serving(i))
+    if (consumer_serving(instance_consumer(i)))
         return true;
     const char *holder = instance_leadership(i)->holder;
     error_set(err, "this server is a standby for the instance, so nothing was changed");
@@ -23,7 +23,7 @@ bool role_require_leader(const struct instance *i, struct error *err)
 
 bool role_confirm_leader(const struct instance *i, struct error *err)
 {
-    if (instance_serving(i))
+    if (consumer_serving(instance_consumer(i)))
         return true;
     error_set(err, "this server's term ended or the instance was reloaded, so the order may not "
                    "have reached ZooKeeper");

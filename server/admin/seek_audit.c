@@ -115,9 +115,9 @@ json_t *seek_list_unknown_tables(const struct source_query *p,
 void seek_audit_record(struct instance *i, const json_t *move, const char *who)
 {
     log_move(move, who);
-    instance_stats(i)->seeks++;
+    consumer_stats(instance_consumer(i))->seeks++;
     instance_stats(i)->backlog.asked_ms = 0;
-    instance_stats(i)->skipping_seeks += control_get_flag(move, "skips");
+    consumer_stats(instance_consumer(i))->skipping_seeks += control_get_flag(move, "skips");
 }
 
 bool seek_audit_save_offline(const char *state_dir, json_t *move, uid_t who, struct error *err)

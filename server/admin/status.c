@@ -92,13 +92,14 @@ static json_t *describe_ring(struct instance *i, const struct health *v)
                         "max_entries", control_count(instance_settings(i)->ring_entries), "bytes",
                         tally(v->ring.held_bytes), "max_bytes", tally(v->ring_bytes), "full",
                         v->ring.full, "outstanding_batches",
-                        tally(batches_outstanding(instance_batches(i))));
+                        tally(batches_outstanding(consumer_batches(instance_consumer(i)))));
 }
 
 static json_t *describe_clients(struct instance *i)
 {
     json_t *clients = control_pack("[]");
-    for (struct client_info *v = LIST_FIRST(&instance_stats(i)->clients); v; v = LIST_NEXT(v, link))
+    for (struct client_info *v = LIST_FIRST(&consumer_stats(instance_consumer(i))->clients); v;
+         v = LIST_NEXT(v, link))
         control_append(clients,
                        control_pack("{so si so}", "address", control_text(v->peer), "id", v->client,
                                     "request_age_ms", control_count(clock_ms() - v->seen_ms)));

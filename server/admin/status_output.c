@@ -5,7 +5,7 @@
 json_t *status_output_describe(const struct instance *i)
 {
     struct output_status s;
-    if (!instance_output_status(i, &s))
+    if (!consumer_output_status(instance_consumer(i), &s))
         return json_null();
     json_t *o =
         control_pack("{so sb}", "servers", control_text(instance_settings(i)->kafka->servers),
@@ -23,7 +23,7 @@ json_t *status_output_describe(const struct instance *i)
 void status_output_add_metrics(struct prometheus_page *p, const struct instance *i)
 {
     struct output_status s;
-    if (!instance_output_status(i, &s))
+    if (!consumer_output_status(instance_consumer(i), &s))
         return;
     prometheus_gauge(p, "canald_kafka_blocked", s.blocked,
                      "1 while messages wait because of a failure.");

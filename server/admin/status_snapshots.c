@@ -34,7 +34,7 @@ bool status_snapshots_cannot_run(const struct instance *i, bool or_paused, struc
 {
     const char *name = instance_settings(i)->name;
     struct reader_status status;
-    reader_status(instance_reader(i), &status);
+    consumer_status(instance_consumer(i), &status);
     if (status.state == READER_STOPPED) {
         error_set(why, "it cannot run while the instance is stopped");
         error_hint(why,

@@ -1,6 +1,6 @@
-/* leadership.h: an instance's place in a cluster of servers, of which one at a time runs it.
- * Whoever holds the election keeps it up to date, and calls registry_renew when `active` changes.
- * Event loop only, but for the lease. */
+/* leadership.h: whether this server is an instance's leader, the one server of a cluster that runs
+ * it. cluster/election.c keeps this up to date, and calls registry_renew when `active` changes.
+ * Event loop only, but for lease_ms. */
 #pragma once
 
 #include <stdatomic.h>
@@ -14,19 +14,19 @@ enum {
 };
 
 struct leadership {
-    bool active;
+    bool active;                     /* this server is the leader */
     const _Atomic int64_t *lease_ms; /* by clock_ms: until then no other server can have won */
     bool lapsed; /* set by whoever finds the lease run out; it ends the term, even if renewed */
     struct canal_cursor *canal_cursor; /* canal's cursor as the cluster had it, or NULL */
     int64_t created_ms; /* while active: when the instance's node was made, which tells clusters
                            apart */
-    char holder[LEADERSHIP_ADDRESS_SIZE]; /* the active server, or empty if none is known */
+    char holder[LEADERSHIP_ADDRESS_SIZE]; /* the leader, or empty if none is known */
     struct error error;                   /* its cause is empty if there is none */
 };
 
 struct election_ops {
-    /* Makes this server a candidate for the instance. The seat lives as long as the fleet. */
-    struct leadership *(*enter)(struct election_ops *all, const struct instance_settings *settings);
+    /* Makes this server a candidate for the instance. The result lives as long as the registry. */
+    struct leadership *(*enter)(struct election_ops *ops, const struct instance_settings *settings);
     /* The instance has been retired for good. */
-    void (*leave)(struct election_ops *all, const char *name);
+    void (*leave)(struct election_ops *ops, const char *name);
 };

@@ -1,8 +1,8 @@
 libserver_a_SOURCES += \
+    server/instance/consumer.c server/instance/consumer.h \
     server/instance/instance.c server/instance/instance.h \
     server/instance/leadership.h \
     server/instance/reader.c server/instance/reader.h \
     server/instance/registry.c server/instance/registry.h \
     server/instance/sources.c server/instance/sources.h \
-    server/instance/stats.h \
-    server/instance/subscribers.c server/instance/subscribers.h
+    server/instance/stats.h

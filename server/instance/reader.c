@@ -1,4 +1,4 @@
-/* Lock order: the reader's lock, then a stop's, then the ring's. */
+/* Lock order: the reader's lock, then the cancellation token's, then the ring's. */
 #include "instance/reader.h"
 
 #include <stdlib.h>
@@ -20,25 +20,25 @@ enum {
     FOR_EVER_MS = INT32_MAX,
 };
 
-/* What the consumer thread has asked for. */
-struct wishes {
-    bool quit, restart, paused, retry, halted;
-    struct reader_command *job;
+/* What the event loop has asked of the reader's thread. */
+struct reader_requests {
+    bool quit, restart, paused, retry;
+    struct reader_command *command;
 };
 
 struct reader {
     struct reader_setup setup;
     const struct source_ops *ops;
     pthread_t thread;
-    bool threaded;
+    bool has_thread;
     struct cancel *cancel;
-    struct source_stats progress;
-    struct snapshot_queue *docket;
-    atomic_bool settled, ended;
+    struct source_stats stats;
+    struct snapshot_queue *snapshots;
+    atomic_bool ready; /* see reader_ready */
+    atomic_bool ended;
 
     pthread_mutex_t lock;
-    struct wishes wishes;
-    struct error halt;
+    struct reader_requests requests;
     struct reader_status status;
 
     /* The thread's own. */
@@ -50,19 +50,19 @@ struct reader {
     int64_t backoff_ms;
 };
 
-static void settle(struct reader *r)
+static void set_ready(struct reader *r)
 {
-    r->settled = true;
+    r->ready = true;
     r->setup.changed(r->setup.arg);
 }
 
 static bool store_first_position(void *arg)
 {
     struct reader *r = arg;
-    bool has_cursor = r->settled && r->position; /* so a crash would not skip to the log's end */
+    bool has_cursor = r->ready && r->position; /* so a crash would not skip to the log's end */
     if (r->setup.state && !(has_cursor ? state_try_sync : state_sync)(r->setup.state, r->cancel))
         return false;
-    settle(r);
+    set_ready(r);
     return true;
 }
 
@@ -77,16 +77,16 @@ static void before_first_position(void *arg)
 static void open_snapshots(struct reader *r, bool first_start)
 {
     const struct snapshot_settings *s = &r->setup.settings->snapshot;
-    snapshot_queue_load(r->docket, r->context.history);
+    snapshot_queue_load(r->snapshots, r->context.history);
     first_start |= history_get(r->context.history, span_of(HISTORY_FIRST_START)).data != NULL;
     if (first_start && s->initial)
         snapshot_queue_add_initial(
-            r->docket, &(struct snapshot_request){ SNAPSHOT_KIND_INITIAL, .create = s->create });
+            r->snapshots, &(struct snapshot_request){ SNAPSHOT_KIND_INITIAL, .create = s->create });
     r->context.snapshot =
-        snapshot_new(&r->context, r->ops->table_reader, r->docket, r->setup.spool_dir);
+        snapshot_new(&r->context, r->ops->table_reader, r->snapshots, r->setup.spool_dir);
 }
 
-static void unload(struct reader *r)
+static void close_source(struct reader *r)
 {
     if (r->source)
         r->ops->close(r->source);
@@ -112,7 +112,8 @@ static void log_stored_start(const struct reader *r, const char *cursor)
              r->setup.canal_cursor ? "; ignoring canal's meta.dat" : "");
 }
 
-/* There may be records without a cursor, since snapshots can be ordered before the first start. */
+/* There may be records without a cursor, since snapshots can be requested before the first start.
+ */
 static bool load_history(struct reader *r, const char *cursor, struct error *err)
 {
     struct history *h = r->context.history;
@@ -134,15 +135,15 @@ static bool load_history(struct reader *r, const char *cursor, struct error *err
     return true;
 }
 
-static bool open_at(struct reader *r, const struct state_summary *facts, struct error *err)
+static bool open_source_at(struct reader *r, const struct state_summary *stored, struct error *err)
 {
     const struct instance_settings *settings = r->setup.settings;
-    if (facts->cursor && facts->source && strcmp(facts->source, r->ops->name) != 0) {
-        error_fatal(err, "source-changed", "the stored cursor is for a %s source", facts->source);
+    if (stored->cursor && stored->source && strcmp(stored->source, r->ops->name) != 0) {
+        error_fatal(err, "source-changed", "the stored cursor is for a %s source", stored->source);
         error_hint(err, "Set canald.source back.");
         return remedy_add_seek(err, settings->name, "--end");
     }
-    r->filter = filter_new(&settings->filter, facts->filter, err);
+    r->filter = filter_new(&settings->filter, stored->filter, err);
     if (!r->filter) {
         error_fatal(err, "filter-invalid", "the subscribers' filter cannot be used: %s",
                     err->cause);
@@ -153,10 +154,10 @@ static bool open_at(struct reader *r, const struct state_summary *facts, struct 
     if (r->setup.observed && column_filter_is_set(&settings->filter) &&
         !column_filter_records_load(r->setup.observed, r->context.history, err))
         return false;
-    if (r->setup.instance_state && !load_history(r, facts->cursor, err))
+    if (r->setup.instance_state && !load_history(r, stored->cursor, err))
         return false;
-    if (facts->cursor)
-        log_stored_start(r, facts->cursor);
+    if (stored->cursor)
+        log_stored_start(r, stored->cursor);
     const struct kafka_settings *kafka = settings->kafka;
     struct emitter_setup emitter = { .ring = r->setup.ring,
                                      .history = r->context.history,
@@ -167,31 +168,31 @@ static bool open_at(struct reader *r, const struct state_summary *facts, struct 
                                      .store = store_first_position,
                                      .starting = before_first_position,
                                      .arg = r };
-    r->context.emitter = emitter_new(&emitter, facts->cursor);
+    r->context.emitter = emitter_new(&emitter, stored->cursor);
     r->position = emitter_rewind(r->context.emitter);
-    if (r->docket)
-        open_snapshots(r, !facts->cursor);
+    if (r->snapshots)
+        open_snapshots(r, !stored->cursor);
     r->source = r->ops->open(&r->context);
     return true;
 }
 
-/* The ring is empty whenever there is no source, so the ledger's cursor is the place to read from.
+/* Opens the source, unless it is open. The ring is empty then, so it reads from the stored cursor.
  */
-static bool load(struct reader *r, struct error *err)
+static bool open_source(struct reader *r, struct error *err)
 {
     if (r->source)
         return true;
-    struct state_summary facts = { 0 };
+    struct state_summary stored = { 0 };
     if (r->setup.instance_state)
-        facts = instance_state_read(r->setup.instance_state);
+        stored = instance_state_read(r->setup.instance_state);
     else
-        facts.filter = xstrdup(r->setup.observer_filter);
-    if (facts.cursor && !r->settled)
-        settle(r);
-    bool good = open_at(r, &facts, err);
-    state_summary_free(&facts);
+        stored.filter = xstrdup(r->setup.observer_filter);
+    if (stored.cursor && !r->ready)
+        set_ready(r);
+    bool good = open_source_at(r, &stored, err);
+    state_summary_free(&stored);
     if (!good)
-        unload(r);
+        close_source(r);
     return good;
 }
 
@@ -217,32 +218,26 @@ static void record_failure(struct reader *r, const struct error *err, bool was_s
     if (!known)
         log_failure(err->transient ? LOG_LEVEL_WARNING : LOG_LEVEL_ERROR, r->setup.settings->name,
                     err->transient ? "will keep trying" : "stopped", err);
-    settle(r);
+    set_ready(r);
 }
 
-static void record_halt(struct reader *r)
-{
-    pthread_mutex_lock(&r->lock);
-    struct error why = r->halt;
-    pthread_mutex_unlock(&r->lock);
-    record_failure(r, &why, false);
-}
-
-/* Returns false if the reader has to stop. */
-static bool attempt(struct reader *r)
+/* Runs the source until it fails or is cancelled. Returns false after an error that is not
+ * transient. */
+static bool run_source(struct reader *r)
 {
     struct error err = { .transient = true };
     int64_t began_ms = clock_ms();
     missing_rows_clear(&r->missing_rows);
     /* The last run may have been interrupted while its first position was being stored. */
-    if (load(r, &err) && (r->settled || !r->position || store_first_position(r))) {
+    if (open_source(r, &err) && (r->ready || !r->position || store_first_position(r))) {
         if (!r->context.snapshot || snapshot_rewind(r->context.snapshot))
             r->ops->run(r->source, r->position, &err);
         emitter_explain(r->context.emitter, &err);
         r->position = emitter_rewind(r->context.emitter);
     }
-    bool was_streaming = atomic_exchange(&r->progress.streaming, false);
-    /* Taking the lock waits out a wish that has closed the ring, and is about to ask for a stop. */
+    bool was_streaming = atomic_exchange(&r->stats.streaming, false);
+    /* reader_restart() closes the ring and then cancels, both under r->lock. Take the lock so
+     * that a run ended by the closed ring counts as cancelled, not as failed. */
     pthread_mutex_lock(&r->lock);
     bool interrupted = cancel_requested(r->cancel);
     pthread_mutex_unlock(&r->lock);
@@ -261,127 +256,127 @@ static bool attempt(struct reader *r)
     return true;
 }
 
-static void finish_job(struct reader *r, struct reader_command *job)
+static void finish_command(struct reader *r, struct reader_command *command)
 {
-    job->done = true;
+    command->done = true;
     r->setup.changed(r->setup.arg);
 }
 
-static bool call_schema(struct reader *r, struct reader_command *job, struct buf *changes)
+static bool run_schema_command(struct reader *r, struct reader_command *command,
+                               struct buf *changes)
 {
-    error_set(&job->err, "the instance was restarted meanwhile");
-    if (!load(r, &job->err))
+    error_set(&command->err, "the instance was restarted meanwhile");
+    if (!open_source(r, &command->err))
         return false;
     if (!r->position) {
-        error_set(&job->err, "the instance has not read its source's tables yet");
-        return error_hint(&job->err, "See canalctl status for the reason.");
+        error_set(&command->err, "the instance has not read its source's tables yet");
+        return error_hint(&command->err, "See canalctl status for the reason.");
     }
-    return r->ops->schema(&r->context, r->position, &job->request, &job->text, changes, &job->err);
+    return r->ops->schema(&r->context, r->position, &command->request, &command->text, changes,
+                          &command->err);
 }
 
 /* Returns the snapshot's id, or 0 if too many are unfinished. */
-static uint64_t order_resend(struct reader *r)
+static uint64_t request_resend(struct reader *r)
 {
     const struct missing_rows *m = &r->missing_rows;
-    struct snapshot_request order = { SNAPSHOT_KIND_TABLES,
-                                      .create = r->setup.settings->snapshot.create };
+    struct snapshot_request request = { SNAPSHOT_KIND_TABLES,
+                                        .create = r->setup.settings->snapshot.create };
     for (struct map_walk w = { 0 }; !m->unnamed && map_next(&m->tables, &w);)
-        snapshot_request_add_table(&order,
+        snapshot_request_add_table(&request,
                                    &(struct listed_table){ .name = table_name_in_key(w.key) });
-    uint64_t id = snapshot_queue_add(r->docket, &order);
-    snapshot_request_free(&order);
+    uint64_t id = snapshot_queue_add(r->snapshots, &request);
+    snapshot_request_free(&request);
     return id;
 }
 
-/* The snapshot reaches the ledger before the skip, so no write can have the skip alone. */
-static bool order_skip(struct reader *r, struct reader_command *job, struct buf *changes)
+/* The snapshot request is stored before the skip, so that no write has the skip alone. */
+static bool request_skip(struct reader *r, struct reader_command *command, struct buf *changes)
 {
     struct missing_rows *m = &r->missing_rows;
     if (!missing_rows_stopped(m)) {
-        error_set(&job->err, "the instance was restarted meanwhile, so nothing was changed");
-        return error_hint(&job->err, "See canalctl status for where it is now.");
+        error_set(&command->err, "the instance was restarted meanwhile, so nothing was changed");
+        return error_hint(&command->err, "See canalctl status for where it is now.");
     }
-    if (job->kind == READER_RESEND && (job->snapshot = order_resend(r)) == 0) {
-        error_set(&job->err, "too many snapshots are unfinished, so nothing was changed");
-        return error_hint(&job->err, "Cancel some with canalctl snapshot --cancel.");
+    if (command->kind == READER_RESEND && (command->snapshot = request_resend(r)) == 0) {
+        error_set(&command->err, "too many snapshots are unfinished, so nothing was changed");
+        return error_hint(&command->err, "Cancel some with canalctl snapshot --cancel.");
     }
     missing_rows_request_skip(m, changes);
-    buf_add_text(&job->text, m->cause);
+    buf_add_text(&command->text, m->cause);
     for (struct map_walk w = { 0 }; map_next(&m->tables, &w);)
-        packed_name_add(&job->tables, table_name_in_key(w.key));
-    job->unnamed = m->unnamed;
+        packed_name_add(&command->tables, table_name_in_key(w.key));
+    command->unnamed = m->unnamed;
     missing_rows_clear(m);
     return true;
 }
 
-/* Returns whether an order was given. */
-static bool do_job(struct reader *r, struct reader_command *job)
+/* Returns whether the command has changed the history. */
+static bool run_command(struct reader *r, struct reader_command *command)
 {
     struct buf changes = { 0 };
-    job->good = (job->kind == READER_SCHEMA ? call_schema : order_skip)(r, job, &changes);
-    bool ordered = job->good && changes.size > 0;
-    if (ordered) {
+    command->good =
+        (command->kind == READER_SCHEMA ? run_schema_command : request_skip)(r, command, &changes);
+    bool changed = command->good && changes.size > 0;
+    if (changed) {
         history_apply(r->context.history, buf_span(&changes));
         instance_state_change(r->setup.instance_state, buf_span(&changes));
     }
-    if (ordered && job->kind == READER_SCHEMA) /* who orders a skip waits for the write itself */
+    if (changed &&
+        command->kind == READER_SCHEMA) /* after a skip, the caller waits for the write */
         state_try_sync(r->setup.state, r->cancel);
     buf_free(&changes);
-    return ordered;
+    return changed;
 }
 
-static struct wishes take_wishes(struct reader *r)
+static struct reader_requests take_requests(struct reader *r)
 {
     pthread_mutex_lock(&r->lock);
-    struct wishes wishes = r->wishes;
-    r->wishes =
-        (struct wishes){ .quit = wishes.quit, .paused = wishes.paused, .halted = wishes.halted };
+    struct reader_requests requests = r->requests;
+    r->requests = (struct reader_requests){ .quit = requests.quit, .paused = requests.paused };
     cancel_clear(r->cancel);
-    if (wishes.restart && !wishes.quit)
+    if (requests.restart && !requests.quit)
         ring_reopen(r->setup.ring);
     pthread_mutex_unlock(&r->lock);
-    return wishes;
+    return requests;
 }
 
 static void *read_until_quit(void *arg)
 {
     struct reader *r = arg;
     bool stopped = false;
-    struct wishes wishes;
+    struct reader_requests requests;
     if (r->context.observer) /* its starts, skips and stops would be taken for the instance's */
         log_mute_thread();
-    while (!(wishes = take_wishes(r)).quit) {
-        if (wishes.restart)
-            unload(r);
-        if (wishes.restart && r->docket)
-            snapshot_queue_rewind(r->docket);
-        bool ordered = wishes.job && do_job(r, wishes.job);
-        if (wishes.restart || wishes.retry || ordered) {
+    while (!(requests = take_requests(r)).quit) {
+        if (requests.restart)
+            close_source(r);
+        if (requests.restart && r->snapshots)
+            snapshot_queue_rewind(r->snapshots);
+        bool changed = requests.command && run_command(r, requests.command);
+        if (requests.restart || requests.retry || changed) {
             stopped = false;
             r->backoff_ms = FIRST_BACKOFF_MS;
             set_state(r, READER_STARTING);
         }
-        if (wishes.job)
-            finish_job(r, wishes.job);
-        if (wishes.halted && !stopped) {
-            record_halt(r);
-            stopped = true;
-        }
-        if (wishes.paused && !stopped) {
+        if (requests.command)
+            finish_command(r, requests.command);
+        if (requests.paused && !stopped) {
             set_state(r, READER_PAUSED);
-            settle(r);
-            load(r, &(struct error){ 0 }); /* to list its snapshots; resuming reports a failure */
+            set_ready(r);
+            open_source(
+                r, &(struct error){ 0 }); /* to list its snapshots; resuming reports a failure */
         }
-        if (wishes.paused || stopped)
+        if (requests.paused || stopped)
             cancel_sleep(r->cancel, FOR_EVER_MS);
         else
-            stopped = !attempt(r);
+            stopped = !run_source(r);
     }
-    if (wishes.job) {
-        error_set(&wishes.job->err, "the instance is closing");
-        finish_job(r, wishes.job);
+    if (requests.command) {
+        error_set(&requests.command->err, "the instance is closing");
+        finish_command(r, requests.command);
     }
-    unload(r);
+    close_source(r);
     spool_free(r->context.spool);
     r->ended = true;
     r->setup.changed(r->setup.arg);
@@ -395,8 +390,8 @@ struct reader *reader_start(const struct reader_setup *setup, bool paused)
     r->setup = *setup;
     r->ops = sources_for(settings);
     r->cancel = cancel_new();
-    r->docket = r->ops->table_reader ? setup->docket : NULL;
-    r->wishes.paused = paused;
+    r->snapshots = r->ops->table_reader ? setup->snapshots : NULL;
+    r->requests.paused = paused;
     r->status.since_ms = clock_ms();
     r->backoff_ms = FIRST_BACKOFF_MS;
     pthread_mutex_init(&r->lock, NULL);
@@ -405,14 +400,14 @@ struct reader *reader_start(const struct reader_setup *setup, bool paused)
         .cancel = r->cancel,
         .spool = spool_new(setup->spool_dir, (uint64_t)settings->spool_memory_bytes,
                            (uint64_t)settings->max_spool_bytes),
-        .progress = &r->progress,
+        .progress = &r->stats,
         .missing_rows = &r->missing_rows,
         .canal_cursor = setup->canal_cursor,
         .observer = !setup->instance_state,
     };
     int failure = pthread_create(&r->thread, NULL, read_until_quit, r);
-    r->threaded = failure == 0;
-    if (!r->threaded) {
+    r->has_thread = failure == 0;
+    if (!r->has_thread) {
         struct error err;
         error_fatal(&err, "no-thread", "cannot start a thread: %s", strerror(failure));
         error_hint(&err, "Raise the limit on tasks, and restart canald.");
@@ -423,7 +418,8 @@ struct reader *reader_start(const struct reader_setup *setup, bool paused)
     return r;
 }
 
-static void wish(struct reader *r)
+/* Called with r->lock, which it releases. Makes the thread look at r->requests. */
+static void post_request(struct reader *r)
 {
     cancel_request(r->cancel);
     pthread_mutex_unlock(&r->lock);
@@ -433,8 +429,8 @@ void reader_quit(struct reader *r)
 {
     pthread_mutex_lock(&r->lock);
     ring_close(r->setup.ring);
-    r->wishes.quit = true;
-    wish(r);
+    r->requests.quit = true;
+    post_request(r);
 }
 
 bool reader_ended(struct reader *r)
@@ -446,7 +442,7 @@ void reader_free(struct reader *r)
 {
     if (!r)
         return;
-    if (r->threaded)
+    if (r->has_thread)
         pthread_join(r->thread, NULL);
     cancel_free(r->cancel);
     pthread_mutex_destroy(&r->lock);
@@ -459,56 +455,38 @@ void reader_restart(struct reader *r, const char *cursor)
     ring_close(r->setup.ring);
     if (cursor)
         instance_state_reset(r->setup.instance_state, r->ops->name, cursor);
-    r->wishes.restart = true;
-    r->wishes.halted = false;
-    wish(r);
+    r->requests.restart = true;
+    post_request(r);
 }
 
 void reader_pause(struct reader *r, bool paused)
 {
     pthread_mutex_lock(&r->lock);
-    r->wishes.paused = paused;
-    r->wishes.retry |= !paused;
-    r->wishes.halted &= paused;
-    wish(r);
-}
-
-void reader_halt(struct reader *r, const struct error *why)
-{
-    pthread_mutex_lock(&r->lock);
-    r->wishes.halted = true;
-    r->halt = *why;
-    wish(r);
-}
-
-bool reader_halted(struct reader *r)
-{
-    pthread_mutex_lock(&r->lock);
-    bool halted = r->wishes.halted;
-    pthread_mutex_unlock(&r->lock);
-    return halted;
+    r->requests.paused = paused;
+    r->requests.retry |= !paused;
+    post_request(r);
 }
 
 void reader_wake(struct reader *r)
 {
     pthread_mutex_lock(&r->lock);
-    wish(r);
+    post_request(r);
 }
 
 struct snapshot_queue *reader_snapshot_queue(const struct reader *r)
 {
-    return r->docket;
+    return r->snapshots;
 }
 
-bool reader_submit(struct reader *r, struct reader_command *job)
+bool reader_submit(struct reader *r, struct reader_command *command)
 {
     pthread_mutex_lock(&r->lock);
-    if (r->wishes.job || r->wishes.quit || r->ended) {
+    if (r->requests.command || r->requests.quit || r->ended) {
         pthread_mutex_unlock(&r->lock);
         return false;
     }
-    r->wishes.job = job;
-    wish(r);
+    r->requests.command = command;
+    post_request(r);
     return true;
 }
 
@@ -517,16 +495,16 @@ void reader_status(struct reader *r, struct reader_status *out)
     pthread_mutex_lock(&r->lock);
     *out = r->status;
     pthread_mutex_unlock(&r->lock);
-    if (r->progress.streaming)
+    if (r->stats.streaming)
         out->state = READER_STREAMING;
 }
 
 bool reader_ready(struct reader *r)
 {
-    return r->settled;
+    return r->ready;
 }
 
 const struct source_stats *reader_source_stats(const struct reader *r)
 {
-    return &r->progress;
+    return &r->stats;
 }

@@ -10,7 +10,7 @@
 #include "protocol/alloc.h"
 
 enum {
-    TIDY_SECONDS = 5
+    TRIM_SECONDS = 5
 };
 
 struct instance_list {
@@ -22,11 +22,10 @@ struct registry {
     struct instance_env env;
     struct instance_list running; /* sorted by name */
     struct instance_list retired; /* until their readers have ended */
-    struct event *stored, *tidy;
-    uint64_t activity; /* at the last tidying */
+    struct event *stored, *trim_timer;
+    uint64_t activity; /* a sum that changes with any work, as trim_memory last saw it */
     bool untrimmed;
-    struct subscribers subscribers;
-    struct request_stats strays;
+    struct request_stats unmatched_requests;
 };
 
 bool instance_config_load(const struct config *config, const char *name, struct state *state,
@@ -37,19 +36,19 @@ bool instance_config_load(const struct config *config, const char *name, struct 
         return false;
     if (canal_cursor_read(out->settings->meta_path, &out->canal_cursor, err))
         return true;
-    struct state_summary facts = instance_state_read(state_get_instance(state, name));
-    bool unneeded = facts.cursor != NULL;
-    state_summary_free(&facts);
+    struct state_summary stored = instance_state_read(state_get_instance(state, name));
+    bool unneeded = stored.cursor != NULL;
+    state_summary_free(&stored);
     if (!unneeded)
         instance_config_free(out);
     return unneeded;
 }
 
-void instance_config_free(struct instance_config *plan)
+void instance_config_free(struct instance_config *config)
 {
-    config_free_instance(plan->settings);
-    canal_cursor_free(plan->canal_cursor);
-    *plan = (struct instance_config){ 0 };
+    config_free_instance(config->settings);
+    canal_cursor_free(config->canal_cursor);
+    *config = (struct instance_config){ 0 };
 }
 
 static void insert(struct instance_list *list, size_t index, struct instance *i)
@@ -68,42 +67,43 @@ static struct instance *extract(struct instance_list *list, size_t index)
     return i;
 }
 
-static void bury(struct registry *f)
+static void reap(struct registry *r)
 {
-    for (size_t n = f->retired.count; n-- > 0;) {
-        if (instance_ended(f->retired.at[n]))
-            instance_free(extract(&f->retired, n));
+    for (size_t n = r->retired.count; n-- > 0;) {
+        if (instance_ended(r->retired.at[n]))
+            instance_free(extract(&r->retired, n));
     }
 }
 
 /* Memory that a burst needed goes back to the system. The allocator keeps what is freed in
- * the midst of its heaps, and a ring frees memory only at the tidying after its last use. */
-static void tidy(evutil_socket_t fd, short what, void *arg)
+ * the midst of its heaps, and a ring frees memory only at the first ring_trim after its last use.
+ */
+static void trim_memory(evutil_socket_t fd, short what, void *arg)
 {
-    struct registry *f = arg;
+    struct registry *r = arg;
     (void)fd;
     (void)what;
-    uint64_t activity = f->retired.count + 1;
-    bury(f);
-    for (size_t n = 0; n < f->running.count; n++) {
-        struct ring *ring = instance_ring(f->running.at[n]);
+    uint64_t activity = r->retired.count + 1;
+    reap(r);
+    for (size_t n = 0; n < r->running.count; n++) {
+        struct ring *ring = instance_ring(r->running.at[n]);
         ring_trim(ring);
-        struct reader *reader = instance_reader(f->running.at[n]);
+        struct reader *reader = instance_reader(r->running.at[n]);
         activity += ring_bounds(ring).written + (reader && reader_source_stats(reader)->streaming);
     }
-    if (activity != f->activity || f->untrimmed)
+    if (activity != r->activity || r->untrimmed)
         malloc_trim(0);
-    f->untrimmed = activity != f->activity;
-    f->activity = activity;
+    r->untrimmed = activity != r->activity;
+    r->activity = activity;
 }
 
-static void nudge_all(evutil_socket_t fd, short what, void *arg)
+static void wake_consumers(evutil_socket_t fd, short what, void *arg)
 {
-    struct registry *f = arg;
+    struct registry *r = arg;
     (void)fd;
     (void)what;
-    for (size_t n = 0; n < f->running.count; n++)
-        instance_wake(f->running.at[n]);
+    for (size_t n = 0; n < r->running.count; n++)
+        consumer_wake(instance_consumer(r->running.at[n]));
 }
 
 static void on_stored(void *arg)
@@ -113,27 +113,27 @@ static void on_stored(void *arg)
 
 struct registry *registry_new(const struct instance_env *env)
 {
-    struct registry *f = xcalloc(1, sizeof *f);
-    f->env = *env;
-    f->stored = xcheck(event_new(env->loop, -1, 0, nudge_all, f));
-    f->tidy = xcheck(event_new(env->loop, -1, EV_PERSIST, tidy, f));
-    event_add(f->tidy, &(struct timeval){ .tv_sec = TIDY_SECONDS });
-    state_watch(env->state, on_stored, f->stored);
-    return f;
+    struct registry *r = xcalloc(1, sizeof *r);
+    r->env = *env;
+    r->stored = xcheck(event_new(env->loop, -1, 0, wake_consumers, r));
+    r->trim_timer = xcheck(event_new(env->loop, -1, EV_PERSIST, trim_memory, r));
+    event_add(r->trim_timer, &(struct timeval){ .tv_sec = TRIM_SECONDS });
+    state_watch(env->state, on_stored, r->stored);
+    return r;
 }
 
-static void retire(struct registry *f, size_t index)
+static void retire(struct registry *r, size_t index)
 {
-    struct instance *i = extract(&f->running, index);
+    struct instance *i = extract(&r->running, index);
     instance_retire(i);
-    insert(&f->retired, f->retired.count, i);
+    insert(&r->retired, r->retired.count, i);
 }
 
-bool registry_close(struct registry *f, int64_t patience_ms)
+bool registry_close(struct registry *r, int64_t timeout_ms)
 {
-    while (f->running.count > 0)
-        retire(f, f->running.count - 1);
-    for (int64_t deadline = clock_ms() + patience_ms; bury(f), f->retired.count > 0;) {
+    while (r->running.count > 0)
+        retire(r, r->running.count - 1);
+    for (int64_t deadline = clock_ms() + timeout_ms; reap(r), r->retired.count > 0;) {
         if (clock_ms() > deadline)
             return false;
         usleep(1000);
@@ -141,25 +141,25 @@ bool registry_close(struct registry *f, int64_t patience_ms)
     return true;
 }
 
-void registry_free(struct registry *f)
+void registry_free(struct registry *r)
 {
-    if (!f)
+    if (!r)
         return;
-    state_watch(f->env.state, NULL, NULL);
-    event_free(f->stored);
-    event_free(f->tidy);
-    free(f->running.at);
-    free(f->retired.at);
-    free(f);
+    state_watch(r->env.state, NULL, NULL);
+    event_free(r->stored);
+    event_free(r->trim_timer);
+    free(r->running.at);
+    free(r->retired.at);
+    free(r);
 }
 
-/* Where the name is, or would go. */
-static size_t search(const struct registry *f, const char *name, bool *found)
+/* The index in `running` where name is, or would go. */
+static size_t search(const struct registry *r, const char *name, bool *found)
 {
-    size_t low = 0, high = f->running.count;
+    size_t low = 0, high = r->running.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        int order = strcmp(instance_settings(f->running.at[middle])->name, name);
+        int order = strcmp(instance_settings(r->running.at[middle])->name, name);
         if ((*found = order == 0))
             return middle;
         if (order < 0)
@@ -171,70 +171,77 @@ static size_t search(const struct registry *f, const char *name, bool *found)
     return low;
 }
 
-void registry_put(struct registry *f, struct instance_config plan)
+void registry_put(struct registry *r, struct instance_config config)
 {
     bool found;
-    size_t index = search(f, plan.settings->name, &found);
+    size_t index = search(r, config.settings->name, &found);
     if (found) {
-        retire(f, index);
+        retire(r, index);
         malloc_trim(0); /* the new reader may not allocate from the heap that had the old ring */
     }
-    insert(&f->running, index, instance_new(&f->env, plan));
+    insert(&r->running, index, instance_new(&r->env, config));
 }
 
-void registry_renew(struct registry *f, const char *name)
+void registry_renew(struct registry *r, const char *name)
 {
     bool found;
-    size_t index = search(f, name, &found);
+    size_t index = search(r, name, &found);
     if (!found)
         return;
-    struct instance *old = f->running.at[index];
-    retire(f, index);
-    insert(&f->running, index, instance_successor(old));
+    struct instance *old = r->running.at[index];
+    retire(r, index);
+    insert(&r->running, index, instance_successor(old));
 }
 
-void registry_remove(struct registry *f, const char *name)
+void registry_remove(struct registry *r, const char *name)
 {
     bool found;
-    size_t index = search(f, name, &found);
+    size_t index = search(r, name, &found);
     if (found)
-        retire(f, index);
-    if (found && f->env.election_ops)
-        f->env.election_ops->leave(f->env.election_ops, name);
+        retire(r, index);
+    if (found && r->env.election_ops)
+        r->env.election_ops->leave(r->env.election_ops, name);
 }
 
-struct instance *registry_find(const struct registry *f, const char *name)
+struct instance *registry_find(const struct registry *r, const char *name)
 {
     bool found;
-    size_t index = search(f, name, &found);
-    return found ? f->running.at[index] : NULL;
+    size_t index = search(r, name, &found);
+    return found ? r->running.at[index] : NULL;
 }
 
-size_t registry_count(const struct registry *f)
+struct consumer *registry_find_consumer(const struct registry *r, const char *name)
 {
-    return f->running.count;
+    struct instance *i = registry_find(r, name);
+    return i ? instance_consumer(i) : NULL;
 }
 
-struct instance *registry_at(const struct registry *f, size_t index)
+size_t registry_count(const struct registry *r)
 {
-    return f->running.at[index];
+    return r->running.count;
 }
 
-bool registry_ready(const struct registry *f)
+struct instance *registry_at(const struct registry *r, size_t index)
 {
-    for (size_t n = 0; n < f->running.count; n++) {
-        if (!instance_ready(f->running.at[n]))
+    return r->running.at[index];
+}
+
+bool registry_ready(const struct registry *r)
+{
+    for (size_t n = 0; n < r->running.count; n++) {
+        if (!consumer_ready(instance_consumer(r->running.at[n])))
             return false;
     }
     return true;
 }
 
-struct subscribers *registry_subscribers(struct registry *f)
+void registry_abandon(struct registry *r, const void *owner)
 {
-    return &f->subscribers;
+    for (size_t n = 0; n < r->running.count; n++)
+        consumer_abandon(instance_consumer(r->running.at[n]), owner);
 }
 
-struct request_stats *registry_unmatched_requests(struct registry *f)
+struct request_stats *registry_unmatched_requests(struct registry *r)
 {
-    return &f->strays;
+    return &r->unmatched_requests;
 }

@@ -1,4 +1,5 @@
-/* stats.h: what is kept with an instance for its operator alone. Event loop only. */
+/* stats.h: what an instance and its consumer keep for the status and the metrics. Event loop only.
+ */
 #pragma once
 
 #include <sys/queue.h>
@@ -31,7 +32,7 @@ struct request_stats {
     uint64_t latencies[REQUEST_STATS_BUCKETS], latency_us;
 };
 
-/* A connection, listed with the instance that its last request was for. */
+/* A connection, listed with the consumer that its last request was for. */
 struct client_info {
     const char *peer;
     int16_t client;
@@ -40,37 +41,40 @@ struct client_info {
     bool listed;
 };
 
-static inline void client_info_unlink(struct client_info *v)
+static inline void client_info_unlink(struct client_info *client)
 {
-    if (v->listed)
-        LIST_REMOVE(v, link);
-    v->listed = false;
+    if (client->listed)
+        LIST_REMOVE(client, link);
+    client->listed = false;
 }
 
-/* The last survey of the source's log. Times are by clock_ms, and 0 is never. */
+/* The last backlog query of the source's log. Times are by clock_ms, and 0 is never. */
 struct backlog_status {
     int64_t queued_since_ms, running_since_ms;
-    int64_t asked_ms; /* when the one that has ended began */
+    int64_t asked_ms; /* when the last query that has ended began */
     struct backlog result;
     bool misses_cursor;
     char *failure;
 };
 
-/* What the surveys have found after the position of a reader that is not reading. */
+/* What backlog queries have found after the position of a reader that is not reading. */
 struct unread_status {
     uint64_t position_hash;
     int64_t bytes;       /* that were unread when oldest_ms was looked for */
     int64_t oldest_ms;   /* the time of the first change, or 0 if none has been found */
     int64_t empty_at_ms; /* by the wall clock: when there last was none; or 0 */
     int64_t retry_ms;    /* by clock_ms: after a search that failed */
-    bool empty;          /* the last survey found none */
+    bool empty;          /* the last query found none */
+};
+
+struct consumer_stats {
+    struct request_stats requests;
+    LIST_HEAD(, client_info) clients;
+    uint64_t seeks, skipping_seeks;
 };
 
 struct instance_stats {
     int64_t started_ms; /* of the reader, by the wall clock */
-    struct request_stats requests;
-    LIST_HEAD(, client_info) clients;
-    uint64_t seeks, skipping_seeks;
     struct backlog_status backlog;
     struct unread_status unread;
 };

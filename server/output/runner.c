@@ -12,7 +12,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "instance/instance.h"
+#include "instance/consumer.h"
 #include "output/kafka/client.h"
 #include "output/kafka/producer.h"
 #include "output/mq/copies.h"
@@ -36,9 +36,9 @@ struct pending_batch {
     struct pending_batch *next;
 };
 
-struct output {
-    struct instance_waiter waiter; /* first, so that a pointer to it leads back here */
-    struct instance *instance;
+struct consumer_output {
+    struct consumer_waiter waiter; /* first, so that a pointer to it leads back here */
+    struct consumer *consumer;
     pthread_t thread;
     bool threaded;
     atomic_bool ended;
@@ -80,7 +80,7 @@ static void free_jobs(struct pending_batch *job)
 
 static void wake_thread(void *arg)
 {
-    struct output *o = arg;
+    struct consumer_output *o = arg;
     pthread_mutex_lock(&o->lock);
     o->woken = true;
     pthread_mutex_unlock(&o->lock);
@@ -89,7 +89,7 @@ static void wake_thread(void *arg)
 
 /* A fenced producer starts again only once ZooKeeper has confirmed the session anew. The lease
  * alone would not do on a machine that was suspended, since its clock stood still. */
-static bool awaits_renewal(struct output *o, int64_t lease_ms)
+static bool awaits_renewal(struct consumer_output *o, int64_t lease_ms)
 {
     if (o->renewals_due > 0 && lease_ms != o->seen_lease_ms) {
         o->seen_lease_ms = lease_ms;
@@ -100,9 +100,9 @@ static bool awaits_renewal(struct output *o, int64_t lease_ms)
 
 /* A process that wakes from a freeze must not publish its backlog while the loop has yet to notice
  * that another server has taken over. */
-static bool may_send(struct output *o)
+static bool may_send(struct consumer_output *o)
 {
-    const struct leadership *leadership = instance_leadership(o->instance);
+    const struct leadership *leadership = consumer_leadership(o->consumer);
     pthread_mutex_lock(&o->lock);
     bool wanted = !o->rewind;
     pthread_mutex_unlock(&o->lock);
@@ -114,7 +114,7 @@ static bool may_send(struct output *o)
 
 /* The cutter's refusal is made known only when all before it has arrived, so that an operator who
  * seeks past it skips nothing else. Returns when the next step is due. */
-static int64_t step(struct output *o)
+static int64_t step(struct consumer_output *o)
 {
     if (!may_send(o))
         return clock_ms() + LAPSED_MS;
@@ -122,7 +122,7 @@ static int64_t step(struct output *o)
     const struct kafka_producer_report *now = kafka_producer_report(o->producer);
     if (now->fencings != o->fencings) {
         o->fencings = now->fencings;
-        o->seen_lease_ms = *instance_leadership(o->instance)->lease_ms;
+        o->seen_lease_ms = *consumer_leadership(o->consumer)->lease_ms;
         o->renewals_due = FRESH_RENEWALS;
     }
     pthread_mutex_lock(&o->lock);
@@ -139,12 +139,12 @@ static int64_t step(struct output *o)
     pthread_mutex_unlock(&o->lock);
     pthread_cond_signal(&o->reported);
     if (news)
-        instance_wake(o->instance);
+        consumer_wake(o->consumer);
     return due_ms;
 }
 
 /* Called with the lock. Returns false if what the thread is doing is no longer wanted. */
-static bool await(struct output *o, int64_t due_ms, bool for_job)
+static bool await(struct consumer_output *o, int64_t due_ms, bool for_job)
 {
     while (!o->woken && !o->rewind && !o->quit && !(for_job && o->first)) {
         if (due_ms == INT64_MAX)
@@ -158,7 +158,7 @@ static bool await(struct output *o, int64_t due_ms, bool for_job)
 
 static uint8_t *add_message(void *arg, const struct mq_envelope *to, size_t size)
 {
-    struct output *o = arg;
+    struct consumer_output *o = arg;
     for (int64_t due_ms = 0; !kafka_producer_has_room(o->producer, size); due_ms = step(o)) {
         pthread_mutex_lock(&o->lock);
         bool wanted = await(o, due_ms, false);
@@ -169,7 +169,7 @@ static uint8_t *add_message(void *arg, const struct mq_envelope *to, size_t size
     return kafka_producer_add(o->producer, to, size);
 }
 
-static void do_job(struct output *o, struct pending_batch *job)
+static void do_job(struct consumer_output *o, struct pending_batch *job)
 {
     struct error err;
     if (mq_encode(o->encoder, job->batch_id, job->entries, job->count, &err))
@@ -180,7 +180,7 @@ static void do_job(struct output *o, struct pending_batch *job)
 }
 
 /* Called with the lock. */
-static struct pending_batch *take_job(struct output *o)
+static struct pending_batch *take_job(struct consumer_output *o)
 {
     struct pending_batch *job = o->first;
     if (job) {
@@ -191,13 +191,13 @@ static struct pending_batch *take_job(struct output *o)
     return job;
 }
 
-static void reduce_messages(struct output *o)
+static void reduce_messages(struct consumer_output *o)
 {
     const struct kafka_producer_report *report = kafka_producer_report(o->producer);
     if (report->reducible_bytes == 0)
         return;
     mq_encoder_reduce(o->encoder, report->reducible_bytes / 2);
-    log_warning(instance_settings(o->instance)->name,
+    log_warning(consumer_settings(o->consumer)->name,
                 "%s. It had %zu bytes, so messages are now cut at half of that, and some may "
                 "repeat. To avoid this, lower kafka.max.request.size to the topic's "
                 "max.message.bytes",
@@ -205,7 +205,7 @@ static void reduce_messages(struct output *o)
 }
 
 /* Returns false when it is time to end. */
-static bool turn(struct output *o)
+static bool turn(struct consumer_output *o)
 {
     int64_t due_ms = step(o);
     bool working = !o->refusal.code && !kafka_producer_report(o->producer)->refused;
@@ -215,7 +215,7 @@ static bool turn(struct output *o)
     o->rewind = false;
     pthread_mutex_unlock(&o->lock);
     if (hungry)
-        instance_wake(o->instance);
+        consumer_wake(o->consumer);
     if (job)
         do_job(o, job);
     if (rewind) {
@@ -228,8 +228,8 @@ static bool turn(struct output *o)
 
 static void *publish_until_quit(void *arg)
 {
-    struct output *o = arg;
-    const struct instance_settings *s = instance_settings(o->instance);
+    struct consumer_output *o = arg;
+    const struct instance_settings *s = consumer_settings(o->consumer);
     if (o->transactional_id)
         log_info(s->name, "publishing with the transactional id %s", o->transactional_id);
     o->encoder = mq_encoder_new(s, (struct mq_encoder_output){ add_message, o });
@@ -243,7 +243,7 @@ static void *publish_until_quit(void *arg)
     return NULL;
 }
 
-static void start_thread(struct output *o)
+static void start_thread(struct consumer_output *o)
 {
     int failure = pthread_create(&o->thread, NULL, publish_until_quit, o);
     o->threaded = failure == 0;
@@ -256,7 +256,7 @@ static void start_thread(struct output *o)
 }
 
 /* Makes the thread give up all that it has. */
-static void interrupt(struct output *o, bool quit)
+static void interrupt(struct consumer_output *o, bool quit)
 {
     pthread_mutex_lock(&o->lock);
     struct pending_batch *jobs = o->first;
@@ -274,31 +274,31 @@ static void interrupt(struct output *o, bool quit)
     o->halted = false;
 }
 
-static void start_again(struct output *o)
+static void start_again(struct consumer_output *o)
 {
-    instance_rollback(o->instance, 0);
+    consumer_rollback(o->consumer, 0);
     interrupt(o, false);
 }
 
 /* A seek takes the batches back, and an operator ends a halt. */
-static void follow_instance(struct output *o)
+static void follow_instance(struct consumer_output *o)
 {
-    size_t outstanding = batches_outstanding(instance_batches(o->instance));
+    size_t outstanding = batches_outstanding(consumer_batches(o->consumer));
     if (outstanding != (size_t)(o->taken_id - o->acked_id) ||
-        (o->halted && !reader_halted(instance_reader(o->instance))))
+        (o->halted && !consumer_stopped(o->consumer)))
         start_again(o);
 }
 
-static void acknowledge(struct output *o)
+static void acknowledge(struct consumer_output *o)
 {
     pthread_mutex_lock(&o->lock);
     int64_t confirmed = o->report.confirmed_batch;
     pthread_mutex_unlock(&o->lock);
     while (o->acked_id < confirmed)
-        instance_ack(o->instance, ++o->acked_id);
+        consumer_ack(o->consumer, ++o->acked_id);
 }
 
-static void handle_refusal(struct output *o)
+static void handle_refusal(struct consumer_output *o)
 {
     struct error why;
     pthread_mutex_lock(&o->lock);
@@ -306,16 +306,15 @@ static void handle_refusal(struct output *o)
     if (refused)
         why = o->report.status.failure;
     pthread_mutex_unlock(&o->lock);
-    /* A first start has to store its position, or the changes until the next would be missed. */
-    if (!refused || o->halted || !reader_ready(instance_reader(o->instance)))
+    if (!refused || o->halted)
         return;
     acknowledge(o);
     if (reducible) {
         start_again(o);
         return;
     }
-    reader_halt(instance_reader(o->instance), &why);
-    o->halted = true;
+    consumer_stop(o->consumer, &why);
+    o->halted = consumer_stopped(o->consumer);
 }
 
 static struct pending_batch *pin_batch(struct ring *ring, const struct batch *batch)
@@ -331,10 +330,11 @@ static struct pending_batch *pin_batch(struct ring *ring, const struct batch *ba
 }
 
 /* With canal.mq.partitionHash, such a statement is alone in its batch. */
-static bool is_removal(struct output *o, const struct batch *batch, const struct pending_batch *job)
+static bool is_removal(struct consumer_output *o, const struct batch *batch,
+                       const struct pending_batch *job)
 {
-    if (!instance_settings(o->instance)->kafka->partition_hash || job->count == 0 ||
-        !ring_entry(instance_ring(o->instance), batch->first)->ddl)
+    if (!consumer_settings(o->consumer)->kafka->partition_hash || job->count == 0 ||
+        !ring_entry(consumer_ring(o->consumer), batch->first)->ddl)
         return false;
     struct view_list list = view_entries(job->entries[0]);
     struct span bytes;
@@ -344,9 +344,9 @@ static bool is_removal(struct output *o, const struct batch *batch, const struct
 
 /* A consumer that has applied a TRUNCATE passes over its repeats, so the rows that it removed must
  * never come again: the copies wait until the cursor before them is stored. */
-static bool may_send_removal(struct output *o)
+static bool may_send_removal(struct consumer_output *o)
 {
-    struct state *state = instance_daemon_state(o->instance);
+    struct state *state = consumer_daemon_state(o->consumer);
     if (o->acked_id != o->removal->batch_id - 1)
         return false;
     if (o->removal_ticket == 0)
@@ -355,15 +355,15 @@ static bool may_send_removal(struct output *o)
 }
 
 /* Returns NULL if there is none for now. */
-static struct pending_batch *next_job(struct output *o)
+static struct pending_batch *next_job(struct consumer_output *o)
 {
-    const struct instance_settings *s = instance_settings(o->instance);
+    const struct instance_settings *s = consumer_settings(o->consumer);
     struct batch batch;
     if (!o->removal) {
-        if (o->taken_id - o->acked_id >= s->max_batches || !instance_await(o->instance, 0) ||
-            !instance_take(o->instance, (uint32_t)s->kafka->batch_size, o, &batch))
+        if (o->taken_id - o->acked_id >= s->max_batches || !consumer_await(o->consumer, 0) ||
+            !consumer_take(o->consumer, (uint32_t)s->kafka->batch_size, o, &batch))
             return NULL;
-        struct pending_batch *job = pin_batch(instance_ring(o->instance), &batch);
+        struct pending_batch *job = pin_batch(consumer_ring(o->consumer), &batch);
         o->acked_id = o->acked_id == o->taken_id ? batch.id - 1 : o->acked_id;
         o->taken_id = batch.id;
         if (!is_removal(o, &batch, job))
@@ -377,7 +377,7 @@ static struct pending_batch *next_job(struct output *o)
     return job;
 }
 
-static void take_batches(struct output *o)
+static void take_batches(struct consumer_output *o)
 {
     pthread_mutex_lock(&o->lock);
     size_t jobs = o->job_count;
@@ -394,12 +394,10 @@ static void take_batches(struct output *o)
         pthread_cond_signal(&o->wake);
 }
 
-static void on_wake(struct instance_waiter *w)
+static void on_wake(struct consumer_waiter *w)
 {
-    struct output *o = (struct output *)w;
-    instance_wait(o->instance, w);
-    if (!instance_reader(o->instance))
-        return;
+    struct consumer_output *o = (struct consumer_output *)w;
+    consumer_wait(o->consumer, w);
     follow_instance(o);
     if (!o->threaded && !o->halted)
         start_thread(o);
@@ -410,35 +408,35 @@ static void on_wake(struct instance_waiter *w)
 }
 
 /* The same on every server of a cluster, and different in another with a namesake instance. */
-static char *choose_transactional_id(const struct instance *i)
+static char *choose_transactional_id(const struct consumer *c)
 {
-    if (!instance_settings(i)->kafka->transactions)
+    if (!consumer_settings(c)->kafka->transactions)
         return NULL;
-    char *suffix = xasprintf("%" PRId64, instance_leadership(i)->created_ms);
-    char *id = kafka_transactional_id(instance_settings(i), suffix);
+    char *suffix = xasprintf("%" PRId64, consumer_leadership(c)->created_ms);
+    char *id = kafka_transactional_id(consumer_settings(c), suffix);
     free(suffix);
     return id;
 }
 
 /* As canal's does, it subscribes without a filter, which puts the file's in force. */
-static struct output *open_outlet(struct instance *i)
+static struct consumer_output *open_outlet(struct consumer *c)
 {
-    struct output *o = xcalloc(1, sizeof *o);
+    struct consumer_output *o = xcalloc(1, sizeof *o);
     struct error unused; /* the reader reports it */
-    o->instance = i;
+    o->consumer = c;
     o->waiter.wake = on_wake;
-    o->transactional_id = choose_transactional_id(i);
+    o->transactional_id = choose_transactional_id(c);
     pthread_mutex_init(&o->lock, NULL);
     clock_cond_init(&o->wake);
     clock_cond_init(&o->reported);
-    if (!instance_subscribe(i, CLIENT_ID, "", &unused))
-        instance_start(i);
-    instance_wait(i, &o->waiter);
-    instance_wake(i);
+    if (!consumer_subscribe(c, CLIENT_ID, "", &unused))
+        consumer_start_reader(c);
+    consumer_wait(c, &o->waiter);
+    consumer_wake(c);
     return o;
 }
 
-static void drain(struct output *o, int64_t deadline_ms)
+static void drain(struct consumer_output *o, int64_t deadline_ms)
 {
     int64_t last_id = o->taken_id - (o->removal != NULL);
     if (o->acked_id == last_id)
@@ -450,19 +448,19 @@ static void drain(struct output *o, int64_t deadline_ms)
     pthread_mutex_unlock(&o->lock);
 }
 
-static void close_outlet(struct output *o)
+static void close_outlet(struct consumer_output *o)
 {
-    instance_unwait(&o->waiter);
+    consumer_unwait(&o->waiter);
     acknowledge(o);
     interrupt(o, true);
 }
 
-static bool has_ended(struct output *o)
+static bool has_ended(struct consumer_output *o)
 {
     return !o->threaded || o->ended;
 }
 
-static void free_outlet(struct output *o)
+static void free_outlet(struct consumer_output *o)
 {
     if (o->threaded)
         pthread_join(o->thread, NULL);
@@ -473,7 +471,7 @@ static void free_outlet(struct output *o)
     free(o);
 }
 
-static void get_status(struct output *o, struct output_status *out)
+static void get_status(struct consumer_output *o, struct output_status *out)
 {
     pthread_mutex_lock(&o->lock);
     *out = o->report.status;
@@ -482,6 +480,6 @@ static void get_status(struct output *o, struct output_status *out)
     out->blocked = out->failure.cause[0] && out->waiting_ms >= BLOCKED_MS;
 }
 
-const struct output_ops runner_ops = {
+const struct consumer_output_ops runner_ops = {
     open_outlet, drain, close_outlet, has_ended, free_outlet, get_status,
 };

@@ -4,7 +4,7 @@
 #include "output/output.h"
 
 #ifdef WITH_KAFKA
-extern const struct output_ops runner_ops;
+extern const struct consumer_output_ops runner_ops;
 #define RUNNER_OPS (&runner_ops)
 #else
 #define RUNNER_OPS NULL /* the configuration refuses that mode */

@@ -17,8 +17,8 @@
 
 enum {
     READ_BYTES = 16 * 1024,
-    LOGIN_BYTES = 64 * 1024, /* what a stranger may make the daemon hold */
-    OWN_BYTES = 4096,        /* a connection that holds no more is not counted against the rest */
+    LOGIN_BYTES = 64 * 1024, /* the largest frame before the login */
+    UNCOUNTED_BYTES = 4096,  /* a connection that holds no more is not counted against the rest */
 
     /* A peer that has vanished gives up its batches after two minutes instead of two hours. */
     PROBE_AFTER_SECONDS = 60,
@@ -36,7 +36,7 @@ struct connection {
     struct buf in;
     int64_t opened_ms, active_ms;
     int64_t timer_ms; /* when the timer is set to fire */
-    bool deaf;        /* readable is off, until the requests that have come are served */
+    bool input_full;  /* readable is off, until the requests that have come are served */
 };
 
 static size_t frame_limit(const struct connection *c)
@@ -103,6 +103,7 @@ static bool has_output(const struct connection *c)
     return evbuffer_get_length(c->session.out) > 0;
 }
 
+/* Writes what the socket takes of the replies. Returns false if the connection is broken. */
 static bool flush(struct connection *c)
 {
     if (!has_output(c))
@@ -122,8 +123,8 @@ static void log_closing(const struct connection *c, const char *reason)
     log_peer("closing the connection", c->session.peer, NULL, reason);
 }
 
-/* Judges the next frame by its length, before the rest has come. */
-static bool admit_frame(const struct connection *c)
+/* Whether the next frame's length is within the limit. The frame need not have arrived. */
+static bool next_frame_fits(const struct connection *c)
 {
     uint32_t size = c->in.size < FRAME_LENGTH_SIZE ? 0 : frame_length(c->in.data);
     if (size <= frame_limit(c))
@@ -147,7 +148,8 @@ static void refuse_peer(struct connection *c)
     buf_free(&frame);
 }
 
-/* Each reply is written before the next request is looked at, so one at most is ever queued. */
+/* Each reply is written before the next request is looked at, so one at most is ever queued.
+ * Returns false if the connection must close. */
 static bool serve_frames(struct connection *c)
 {
     size_t used = 0;
@@ -171,39 +173,39 @@ static bool serve_frames(struct connection *c)
     c->in.size -= used;
     if (c->in.size > 0 && used > 0)
         memmove(c->in.data, c->in.data + used, c->in.size);
-    else if (c->in.size == 0 && c->in.capacity > OWN_BYTES)
+    else if (c->in.size == 0 && c->in.capacity > UNCOUNTED_BYTES)
         buf_free(&c->in);
-    return good && admit_frame(c);
+    return good && next_frame_fits(c);
 }
 
-static size_t burden_of(const struct connection *c)
+static size_t held_bytes(const struct connection *c)
 {
     size_t bytes = c->in.capacity + session_held_bytes(&c->session);
-    return bytes > OWN_BYTES ? bytes : 0;
+    return bytes > UNCOUNTED_BYTES ? bytes : 0;
 }
 
-/* If the connections together hold too much memory, returns the one of those that hold some that
- * has been still the longest. */
-static struct connection *find_excess(const struct connections *all)
+/* If the connections together hold more than canald.limit.client.bytes, returns the one to close:
+ * of those that hold any, the one that has been inactive the longest. Otherwise returns NULL. */
+static struct connection *find_connection_to_close(const struct connections *all)
 {
     struct connection *stalest = NULL;
     size_t total = 0;
     for (struct connection *c = LIST_FIRST(&all->list); c; c = LIST_NEXT(c, link)) {
         // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot see that LIST_REMOVE moves the head
-        size_t burden = burden_of(c);
-        total += burden;
-        if (burden > 0 && (!stalest || c->active_ms <= stalest->active_ms))
+        size_t held = held_bytes(c);
+        total += held;
+        if (held > 0 && (!stalest || c->active_ms <= stalest->active_ms))
             stalest = c;
     }
     return total > (uint64_t)all->settings->max_client_bytes ? stalest : NULL;
 }
 
-/* Closes others until there is room. Returns false if it is for c itself to go. */
-static bool make_room(struct connection *c)
+/* Closes connections until the rest are within the limit. Returns false if c itself must close. */
+static bool enforce_memory_limit(struct connection *c)
 {
-    if (!has_output(c) && burden_of(c) == 0)
+    if (!has_output(c) && held_bytes(c) == 0)
         return true;
-    for (struct connection *excess; (excess = find_excess(c->all));) {
+    for (struct connection *excess; (excess = find_connection_to_close(c->all));) {
         log_closing(excess, "unserved requests and unread replies take more than "
                             "canald.limit.client.bytes");
         if (excess == c)
@@ -239,19 +241,22 @@ static bool advance(struct connection *c)
 {
     if (!c->all->draining)
         session_resume(&c->session);
-    if (!flush(c) || !serve_frames(c) || !make_room(c)) {
+    if (!flush(c) || !serve_frames(c) || !enforce_memory_limit(c)) {
         close_connection(c);
         return false;
     }
-    bool deaf = c->in.size >= frame_limit(c) + FRAME_LENGTH_SIZE;
-    if (deaf && c->session.waiting) { /* its closing would go unnoticed for as long as it waits */
+    bool input_full = c->in.size >= frame_limit(c) + FRAME_LENGTH_SIZE;
+    if (input_full &&
+        c->session.waiting) { /* its closing would go unnoticed for as long as it waits */
         log_closing(c, "too many requests behind a waiting one");
         close_connection(c);
         return false;
     }
-    if (deaf != c->deaf)
-        deaf ? event_del(c->readable) : event_add(c->readable, NULL);
-    c->deaf = deaf;
+    if (input_full && !c->input_full)
+        event_del(c->readable);
+    else if (!input_full && c->input_full)
+        event_add(c->readable, NULL);
+    c->input_full = input_full;
     set_timer(c);
     return true;
 }
@@ -278,7 +283,7 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
     advance(arg);
 }
 
-static void on_wake(struct instance_waiter *w)
+static void on_wake(struct consumer_waiter *w)
 {
     advance((struct connection *)((char *)w - offsetof(struct connection, session.waiter)));
 }
@@ -303,6 +308,7 @@ void connection_open(struct connections *all, int fd, const char *peer, const ch
     struct connection *c = xcalloc(1, sizeof *c);
     c->session = (struct canal_session){ .settings = all->settings,
                                          .registry = all->registry,
+                                         .all_subscribers = &all->subscribers,
                                          .out = xcheck(evbuffer_new()),
                                          .waiter.wake = on_wake };
     snprintf(c->session.peer, sizeof c->session.peer, "%s", peer);

@@ -10,6 +10,7 @@ struct connections {
     struct event_base *loop;
     const struct server_settings *settings;
     struct registry *registry;
+    struct subscribers subscribers;
     bool draining; /* only acknowledgements are taken */
     LIST_HEAD(, connection) list;
     int64_t count;

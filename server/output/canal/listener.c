@@ -23,7 +23,7 @@ struct listener {
 };
 
 /* The error takes the place of the handshake. It fits any socket's buffer. */
-static void turn_away(int client, const char *peer)
+static void refuse_over_limit(int client, const char *peer)
 {
     static const char reason[] = "canald.limit.connections is reached";
     struct buf frame = { 0 };
@@ -70,7 +70,7 @@ static void on_acceptable(evutil_socket_t fd, short what, void *arg)
         connection_open(&l->connections, client, peer,
                         find_refusal(l, (struct sockaddr *)&address));
     else
-        turn_away(client, peer);
+        refuse_over_limit(client, peer);
 }
 
 static void on_pause_over(evutil_socket_t fd, short what, void *arg)

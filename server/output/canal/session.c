@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <time.h>
 
 #include <event2/buffer.h>
 
@@ -15,56 +16,176 @@
 #include "protocol/alloc.h"
 
 enum {
-    /* Old clients ask for 30000, meaning seconds, so shorter wishes are not honoured. */
+    /* Old clients ask for 30000, meaning seconds, so a shorter timeout is not honoured. */
     LEAST_IDLE_MS = 3600 * 1000,
-    SETTLE_MS = 20 * 1000, /* less than any client waits for a reply */
+    SUBSCRIBE_WAIT_MS = 20 * 1000, /* less than any client waits for a reply */
+    ACTIVE_MS = 60 * 1000,         /* for which a subscriber counts as active after a request */
 };
 
-static void send_reply(struct canal_session *d)
+/* One connection's use of one consumer.
+ *
+ * A subscription belongs to a client id, and nearly every client has the id 1001. So only the
+ * connections can tell two clients apart. A consumer has one filter, and its cursor passes what
+ * that filter drops: a second client's filter would lose the first one's changes for good. */
+struct subscriber {
+    const char *peer;
+    const struct instance_state *consumer; /* identifies the consumer, also across reloads */
+    int16_t client;
+    enum {
+        SUBSCRIBER_IDLE,    /* it has neither subscribed nor fetched, or has unsubscribed */
+        SUBSCRIBER_TAKING,  /* under the filter in force */
+        SUBSCRIBER_SHUT_OUT /* its filter was refused or replaced, so it has to subscribe again */
+    } state;
+    bool rollback_due; /* it asked for a rollback while it was idle and another was active */
+    bool replaced;     /* its filter took the place of another client's with the same id */
+    int64_t seen_ms;   /* by clock_ms: its last request, or the end of its last GET */
+    bool waiting;      /* in a GET */
+    int64_t batch_id;  /* the last that it was sent, until it acknowledges that or rolls back */
+
+    LIST_ENTRY(subscriber) link;
+    struct subscriber *next; /* of the same connection */
+};
+
+enum subscriber_match {
+    SUBSCRIBER_MATCH_ANY,
+    SUBSCRIBER_MATCH_SAME_ID,
+    SUBSCRIBER_MATCH_REPLACER, /* with the same id, and with `replaced` set */
+};
+
+static void free_subscribers(struct subscriber *own)
 {
-    if (evbuffer_add(d->out, d->reply.data, d->reply.size) != 0)
-        xcheck(NULL);
-    d->reply_info.bytes += d->reply.size;
-    d->reply.size = 0;
+    for (struct subscriber *next; own; own = next) {
+        next = own->next;
+        LIST_REMOVE(own, link);
+        free(own);
+    }
 }
 
-static void count_request(struct canal_session *d, const struct request *r, int64_t began_us)
+/* Whether `other` is another subscriber that takes batches from the consumer of s. */
+static bool shares_consumer(const struct subscriber *other, const struct subscriber *s)
 {
-    struct instance *i = registry_find(d->registry, r->destination);
-    request_metrics_count(i ? &instance_stats(i)->requests
-                            : registry_unmatched_requests(d->registry),
-                          r, d->reply_info, began_us);
-    d->reply_info = (struct reply_info){ 0 };
+    return other != s && other->consumer == s->consumer && other->state == SUBSCRIBER_TAKING;
 }
 
-static struct instance *visit(struct canal_session *d, struct instance *i, int16_t client)
+/* A client may work on a batch for long. If its host has gone, TCP's probes end the connection. */
+static bool is_active(const struct subscriber *s)
 {
-    client_info_unlink(&d->client_info);
-    d->client_info = (struct client_info){
-        .peer = d->peer, .client = client, .seen_ms = clock_ms(), .listed = true
+    return s->waiting || s->batch_id > 0 || clock_ms() - s->seen_ms < ACTIVE_MS;
+}
+
+/* Another subscriber of the same consumer as s that is active, or NULL. */
+static const struct subscriber *find_active(const struct subscribers *all,
+                                            const struct subscriber *s, enum subscriber_match match)
+{
+    for (const struct subscriber *other = LIST_FIRST(all); other; other = LIST_NEXT(other, link)) {
+        if (!shares_consumer(other, s) || !is_active(other))
+            continue;
+        if (match == SUBSCRIBER_MATCH_ANY ||
+            (other->client == s->client && (match == SUBSCRIBER_MATCH_SAME_ID || other->replaced)))
+            return other;
+    }
+    return NULL;
+}
+
+/* For when s has replaced the filter. */
+static void shut_out_others(struct subscribers *all, const struct subscriber *s)
+{
+    for (struct subscriber *other = LIST_FIRST(all); other; other = LIST_NEXT(other, link)) {
+        if (shares_consumer(other, s))
+            other->state = SUBSCRIBER_SHUT_OUT;
+    }
+}
+
+static int64_t now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+static void add_to_stats(struct request_stats *stats, const struct request *r,
+                         struct reply_info reply_info, int64_t began_us)
+{
+    static const enum request_stats_packet packets[] = {
+        [REQUEST_UNSUPPORTED] = REQUEST_STATS_PACKETS,
+        [REQUEST_LOGIN] = REQUEST_STATS_PACKETS,
+        [REQUEST_SUBSCRIBE] = REQUEST_STATS_SUBSCRIBE,
+        [REQUEST_UNSUBSCRIBE] = REQUEST_STATS_UNSUBSCRIBE,
+        [REQUEST_GET] = REQUEST_STATS_GET,
+        [REQUEST_ACK] = REQUEST_STATS_ACK,
+        [REQUEST_ROLLBACK] = REQUEST_STATS_ROLLBACK,
     };
-    LIST_INSERT_HEAD(&instance_stats(i)->clients, &d->client_info, link);
-    return i;
+    if (reply_info.error)
+        stats->errors[reply_info.error - REQUEST_STATS_FIRST_ERROR]++;
+    if (packets[r->type] == REQUEST_STATS_PACKETS || (r->type == REQUEST_ACK && r->batch_id == -1))
+        return;
+    if (reply_info.empty)
+        stats->empty_batches++;
+    else
+        stats->packets[packets[r->type]]++;
+    stats->bytes += reply_info.bytes > 0 ? reply_info.bytes : FRAME_LENGTH_SIZE;
+
+    int64_t latency_us = now_us() - began_us;
+    size_t bucket = 0;
+    while (latency_us > request_stats_bucket_us[bucket])
+        bucket++;
+    stats->latencies[bucket]++;
+    stats->latency_us += (uint64_t)latency_us;
 }
 
-static struct subscriber *subscriber_of(struct canal_session *d, const struct instance *i,
+static void send_reply(struct canal_session *session)
+{
+    if (evbuffer_add(session->out, session->reply.data, session->reply.size) != 0)
+        xcheck(NULL);
+    session->reply_info.bytes += session->reply.size;
+    session->reply.size = 0;
+}
+
+static void count_request(struct canal_session *session, const struct request *r, int64_t began_us)
+{
+    struct consumer *c = registry_find_consumer(session->registry, r->destination);
+    add_to_stats(c ? &consumer_stats(c)->requests : registry_unmatched_requests(session->registry),
+                 r, session->reply_info, began_us);
+    session->reply_info = (struct reply_info){ 0 };
+}
+
+/* Lists the connection among the consumer's clients, and returns the consumer. */
+static struct consumer *list_client(struct canal_session *session, struct consumer *c,
+                                    int16_t client)
+{
+    client_info_unlink(&session->client_info);
+    session->client_info = (struct client_info){
+        .peer = session->peer, .client = client, .seen_ms = clock_ms(), .listed = true
+    };
+    LIST_INSERT_HEAD(&consumer_stats(c)->clients, &session->client_info, link);
+    return c;
+}
+
+/* Returns this connection's subscriber of the consumer, which it adds if need be. */
+static struct subscriber *subscriber_of(struct canal_session *session, const struct consumer *c,
                                         int16_t client)
 {
-    struct subscriber *s =
-        subscribers_get(registry_subscribers(d->registry), &d->subscribers, i, d->peer);
-    s->client = client;
-    s->seen_ms = d->client_info.seen_ms;
-    return s;
+    struct subscriber **own = &session->subscribers;
+    while (*own && (*own)->consumer != consumer_stored_state(c))
+        own = &(*own)->next;
+    if (!*own) {
+        *own = xcalloc(1, sizeof **own);
+        **own = (struct subscriber){ .peer = session->peer, .consumer = consumer_stored_state(c) };
+        LIST_INSERT_HEAD(session->all_subscribers, *own, link);
+    }
+    (*own)->client = client;
+    (*own)->seen_ms = session->client_info.seen_ms;
+    return *own;
 }
 
-static void send_ack(struct canal_session *d)
+static void send_ack(struct canal_session *session)
 {
-    frame_add_ack(&d->reply);
-    send_reply(d);
+    frame_add_ack(&session->reply);
+    send_reply(session);
 }
 
 PRINTF_LIKE(3)
-static void refuse(struct canal_session *d, enum frame_error code, const char *format, ...)
+static void refuse(struct canal_session *session, enum frame_error code, const char *format, ...)
 {
     char text[1024];
     struct buf message = { 0 };
@@ -72,64 +193,63 @@ static void refuse(struct canal_session *d, enum frame_error code, const char *f
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    log_peer("refused a request", d->peer, format, text);
+    log_peer("refused a request", session->peer, format, text);
     utf8_add_repaired(&message, span_of(text));
-    frame_add_error(&d->reply, code, buf_text(&message));
+    frame_add_error(&session->reply, code, buf_text(&message));
     buf_free(&message);
-    d->reply_info.error = code;
-    send_reply(d);
+    session->reply_info.error = code;
+    send_reply(session);
 }
 
-void session_open(struct canal_session *d)
+void session_open(struct canal_session *session)
 {
-    if (getrandom(d->seed, sizeof d->seed, 0) != sizeof d->seed)
-        abort(); /* so small a request cannot fail, and a known seed would let a login be replayed
-                  */
-    d->idle_ms = LEAST_IDLE_MS;
-    frame_add_handshake(&d->reply, d->seed);
-    send_reply(d);
-    d->reply_info = (struct reply_info){ 0 };
+    if (getrandom(session->seed, sizeof session->seed, 0) != sizeof session->seed)
+        abort(); /* a known seed would let a login be replayed */
+    session->idle_ms = LEAST_IDLE_MS;
+    frame_add_handshake(&session->reply, session->seed);
+    send_reply(session);
+    session->reply_info = (struct reply_info){ 0 };
 }
 
-static void stop_waiting(struct canal_session *d)
+static void stop_waiting(struct canal_session *session)
 {
-    if (d->getter) {
-        d->getter->waiting = false;
-        d->getter->seen_ms = clock_ms();
-        d->getter = NULL;
+    if (session->fetcher) {
+        session->fetcher->waiting = false;
+        session->fetcher->seen_ms = clock_ms();
+        session->fetcher = NULL;
     }
-    instance_unwait(&d->waiter);
-    request_free(&d->request);
-    d->request = (struct request){ 0 };
-    d->request_size = 0;
-    d->waiter.displaced = false;
-    d->waiting = false;
+    consumer_unwait(&session->waiter);
+    request_free(&session->request);
+    session->request = (struct request){ 0 };
+    session->request_size = 0;
+    session->waiter.rolled_back = false;
+    session->waiting = false;
 }
 
-void session_sent(struct canal_session *d)
+void session_sent(struct canal_session *session)
 {
-    while (d->pin_count > 0)
-        ring_unpin(d->pins[--d->pin_count]);
+    while (session->pin_count > 0)
+        ring_unpin(session->pins[--session->pin_count]);
 }
 
-size_t session_held_bytes(const struct canal_session *d)
+size_t session_held_bytes(const struct canal_session *session)
 {
-    size_t bytes = d->request_size;
-    for (size_t n = 0; n < d->pin_count; n++)
-        bytes += ring_pin_orphan_bytes(d->pins[n]);
+    size_t bytes = session->request_size;
+    for (size_t n = 0; n < session->pin_count; n++)
+        bytes += ring_pin_orphan_bytes(session->pins[n]);
     return bytes;
 }
 
-void session_close(struct canal_session *d)
+void session_close(struct canal_session *session)
 {
-    session_sent(d);
-    free(d->pins);
-    stop_waiting(d);
-    client_info_unlink(&d->client_info);
-    subscribers_free(d->subscribers);
-    for (size_t n = 0; d->logged_in && n < registry_count(d->registry); n++)
-        instance_abandon(registry_at(d->registry, n), d);
-    buf_free(&d->reply);
+    session_sent(session);
+    free(session->pins);
+    stop_waiting(session);
+    client_info_unlink(&session->client_info);
+    free_subscribers(session->subscribers);
+    if (session->logged_in)
+        registry_abandon(session->registry, session);
+    buf_free(&session->reply);
 }
 
 static bool parse_client_id(const char *text, int16_t *id)
@@ -144,349 +264,352 @@ static bool parse_client_id(const char *text, int16_t *id)
 }
 
 /* Clients take any refusal as the sign to ask ZooKeeper again. */
-static void refuse_as_standby(struct canal_session *d, const struct instance *i)
+static void refuse_as_follower(struct canal_session *session, const struct consumer *c)
 {
-    const char *holder = instance_is_follower(i) ? instance_leadership(i)->holder : "";
-    refuse(d, FRAME_REFUSED, "destination:%.255s should start first; this server is a standby%s%s",
-           instance_settings(i)->name, holder[0] ? " for " : "", holder);
+    const char *leader = consumer_leader_address(c);
+    refuse(session, FRAME_REFUSED,
+           "destination:%.255s should start first; this server is a standby%s%s",
+           consumer_settings(c)->name, leader[0] ? " for " : "", leader);
 }
 
-/* Returns the instance that the request is for, or refuses the request. */
-static struct instance *address(struct canal_session *d, const struct request *r, int16_t *client)
+/* Returns the consumer that the request is for, or refuses the request and returns NULL. */
+static struct consumer *find_consumer(struct canal_session *session, const struct request *r,
+                                      int16_t *client)
 {
-    struct instance *i = registry_find(d->registry, r->destination);
+    struct consumer *c = registry_find_consumer(session->registry, r->destination);
     if (!r->destination[0] || !r->client_id[0])
-        refuse(d, FRAME_NO_IDENTITY, "destination or clientId is null");
+        refuse(session, FRAME_NO_IDENTITY, "destination or clientId is null");
     else if (!parse_client_id(r->client_id, client))
-        refuse(d, FRAME_REFUSED, "clientId:%.40s is not a 16-bit number", r->client_id);
-    else if (!i && r->type == REQUEST_UNSUBSCRIBE)
-        refuse(d, FRAME_REFUSED, "can't find destination:%.255s", r->destination);
-    else if (!i)
-        refuse(d, FRAME_REFUSED, "destination:%.255s should start first", r->destination);
-    else if (!instance_serving(i))
-        refuse_as_standby(d, i);
+        refuse(session, FRAME_REFUSED, "clientId:%.40s is not a 16-bit number", r->client_id);
+    else if (!c && r->type == REQUEST_UNSUBSCRIBE)
+        refuse(session, FRAME_REFUSED, "can't find destination:%.255s", r->destination);
+    else if (!c)
+        refuse(session, FRAME_REFUSED, "destination:%.255s should start first", r->destination);
+    else if (!consumer_serving(c))
+        refuse_as_follower(session, c);
     else
-        return visit(d, i, *client);
+        return list_client(session, c, *client);
     return NULL;
 }
 
-static struct ring_pin **add_pin(struct canal_session *d)
+static struct ring_pin **add_pin(struct canal_session *session)
 {
-    if (d->pin_count == d->pin_room) {
-        d->pin_room = 2 * d->pin_room + 4;
-        d->pins = xrealloc(d->pins, d->pin_room, sizeof(struct ring_pin *));
+    if (session->pin_count == session->pin_room) {
+        session->pin_room = 2 * session->pin_room + 4;
+        session->pins = xrealloc(session->pins, session->pin_room, sizeof(struct ring_pin *));
     }
-    return &d->pins[d->pin_count++];
+    return &session->pins[session->pin_count++];
 }
 
-static void send_batch(struct canal_session *d, struct instance *i, uint32_t size)
+static void send_batch(struct canal_session *session, struct consumer *c, uint32_t size)
 {
     struct batch batch = { 0 };
-    if (i && instance_take(i, size, d, &batch))
-        frame_add_batch_head(&d->reply, batch.id, batch.wire_size);
+    if (c && consumer_take(c, size, session, &batch))
+        frame_add_batch_head(&session->reply, batch.id, batch.wire_size);
     else
-        frame_add_empty_batch(&d->reply);
-    send_reply(d);
-    d->reply_info.bytes += batch.wire_size;
-    d->reply_info.empty = batch.first == batch.end;
-    if (!d->reply_info.empty)
-        d->getter->batch_id = batch.id;
+        frame_add_empty_batch(&session->reply);
+    send_reply(session);
+    session->reply_info.bytes += batch.wire_size;
+    session->reply_info.empty = batch.first == batch.end;
+    if (!session->reply_info.empty)
+        session->fetcher->batch_id = batch.id;
     for (uint64_t seq = batch.first; seq < batch.end;) {
-        struct span bytes = ring_borrow(instance_ring(i), &seq, batch.end, add_pin(d));
-        if (evbuffer_add_reference(d->out, bytes.data, bytes.size, NULL, NULL) != 0)
+        struct span bytes = ring_borrow(consumer_ring(c), &seq, batch.end, add_pin(session));
+        if (evbuffer_add_reference(session->out, bytes.data, bytes.size, NULL, NULL) != 0)
             xcheck(NULL);
     }
 }
 
 /* With canald.get.linger.ms, the first entry brings the deadline forward. */
-static bool batch_is_due(struct canal_session *d, struct instance *i, uint32_t size)
+static bool batch_is_due(struct canal_session *session, struct consumer *c, uint32_t size)
 {
-    int64_t linger_ms = instance_settings(i)->linger_ms;
-    if (linger_ms >= 0 && instance_await(i, 0) && clock_ms() + linger_ms < d->deadline_ms)
-        d->deadline_ms = clock_ms() + linger_ms;
-    return clock_ms() >= d->deadline_ms || instance_await(i, size);
+    int64_t linger_ms = consumer_settings(c)->linger_ms;
+    if (linger_ms >= 0 && consumer_await(c, 0) && clock_ms() + linger_ms < session->deadline_ms)
+        session->deadline_ms = clock_ms() + linger_ms;
+    return clock_ms() >= session->deadline_ms || consumer_await(c, size);
 }
 
-/* Canal refuses an early acknowledgement, which makes such a client start afresh. Here it would
- * never learn that it holds the cursor back. */
-static void take_back_forgotten(struct canal_session *d, struct instance *i)
+/* Canal refuses an early acknowledgement, which makes such a client start afresh. Here the client
+ * would never learn that it holds the cursor back. */
+static void rollback_forgotten_batch(struct canal_session *session, struct consumer *c)
 {
-    int64_t id = batches_find_forgotten(instance_batches(i), d, clock_ms());
+    int64_t id = batches_find_forgotten(consumer_batches(c), session, clock_ms());
     if (id == 0)
         return;
-    log_warning(instance_settings(i)->name,
+    log_warning(consumer_settings(c)->name,
                 "the client at %s has acknowledged later batches but not batch %" PRId64
                 ", so that one and all after it are delivered again. Have the client acknowledge "
                 "or roll back each batch",
-                d->peer, id);
-    instance_rollback(i, id);
+                session->peer, id);
+    consumer_rollback(c, id);
 }
 
-/* These return whether they have answered. */
-static bool resume_get(struct canal_session *d, struct instance *i)
+/* Returns whether it has answered the waiting GET. */
+static bool resume_get(struct canal_session *session, struct consumer *c)
 {
-    int32_t asked = d->request.fetch_size;
+    int32_t asked = session->request.fetch_size;
     uint32_t size = asked > 0 ? (uint32_t)asked : 0;
     /* A client that takes over starts with a rollback. This one may be dead, and a batch sent to it
      * would be missing from the other's stream until TCP gives up. */
-    if (d->waiter.displaced)
-        i = NULL;
-    if (i && !instance_serving(i)) {
-        refuse_as_standby(d, i);
+    if (session->waiter.rolled_back)
+        c = NULL;
+    if (c && !consumer_serving(c)) {
+        refuse_as_follower(session, c);
         return true;
     }
-    if (i)
-        take_back_forgotten(d, i);
-    if (i && !batch_is_due(d, i, size))
+    if (c)
+        rollback_forgotten_batch(session, c);
+    if (c && !batch_is_due(session, c, size))
         return false;
-    if (i && asked < (instance_settings(i)->item_size ? 1 : 0) &&
-        batches_any_unread(instance_batches(i)))
-        refuse(d, FRAME_REFUSED, "fetch size %d is too small", (int)asked);
+    if (c && asked < (consumer_settings(c)->item_size ? 1 : 0) &&
+        batches_any_unread(consumer_batches(c)))
+        refuse(session, FRAME_REFUSED, "fetch size %d is too small", (int)asked);
     else
-        send_batch(d, i, size);
+        send_batch(session, c, size);
     return true;
 }
 
-/* A client may take the reply to mean that whatever is committed from now on will reach it. */
-static bool resume_subscribe(struct canal_session *d, struct instance *i)
+/* Returns whether it has answered. A client may take the reply to mean that whatever is committed
+ * from now on will reach it. */
+static bool resume_subscribe(struct canal_session *session, struct consumer *c)
 {
-    if (i && !instance_serving(i))
-        refuse_as_standby(d, i);
-    else if (i && !instance_ready(i) && clock_ms() < d->deadline_ms)
+    if (c && !consumer_serving(c))
+        refuse_as_follower(session, c);
+    else if (c && !consumer_ready(c) && clock_ms() < session->deadline_ms)
         return false;
     else
-        send_ack(d);
+        send_ack(session);
     return true;
 }
 
-void session_resume(struct canal_session *d)
+void session_resume(struct canal_session *session)
 {
-    if (!d->waiting)
+    if (!session->waiting)
         return;
-    struct instance *i = registry_find(d->registry, d->request.destination);
-    if (d->request.type == REQUEST_GET ? resume_get(d, i) : resume_subscribe(d, i)) {
-        count_request(d, &d->request, d->began_us);
-        stop_waiting(d);
+    struct consumer *c = registry_find_consumer(session->registry, session->request.destination);
+    if (session->request.type == REQUEST_GET ? resume_get(session, c)
+                                             : resume_subscribe(session, c)) {
+        count_request(session, &session->request, session->began_us);
+        stop_waiting(session);
     } else {
-        instance_wait(i, &d->waiter);
+        consumer_wait(c, &session->waiter);
     }
 }
 
-/* Takes r over. */
-static void wait_with(struct canal_session *d, struct request *r, int64_t ms)
+/* Makes r the waiting request for up to ms, and takes over what r holds. */
+static void start_waiting(struct canal_session *session, struct request *r, int64_t ms)
 {
     int64_t now = clock_ms();
-    d->request = *r;
+    session->request = *r;
     *r = (struct request){ 0 };
-    d->waiting = true;
-    d->deadline_ms = ms == 0 ? 0 : ms < INT64_MAX - now - 1 ? now + ms + 1 : INT64_MAX;
-    session_resume(d);
+    session->waiting = true;
+    session->deadline_ms = ms == 0 ? 0 : ms < INT64_MAX - now - 1 ? now + ms + 1 : INT64_MAX;
+    session_resume(session);
 }
 
-static void start_taking(struct instance *i, struct subscriber *s)
+static void start_taking(struct consumer *c, struct subscriber *s)
 {
     if (s->rollback_due)
-        instance_rollback(i, 0);
+        consumer_rollback(c, 0);
     s->rollback_due = false;
     s->state = SUBSCRIBER_TAKING;
 }
 
-static bool admit(struct canal_session *d, struct instance *i, struct subscriber *s,
-                  const char *filter, struct error *err)
+static bool subscribe_with_filter(struct canal_session *session, struct consumer *c,
+                                  struct subscriber *s, const char *filter, struct error *err)
 {
-    const struct subscriber *other =
-        subscribers_find_active(registry_subscribers(d->registry), s, SUBSCRIBER_MATCH_ANY);
-    if (other && instance_filter_differs(i, filter)) {
+    const struct subscriber *other = find_active(session->all_subscribers, s, SUBSCRIBER_MATCH_ANY);
+    if (other && consumer_filter_differs(c, filter)) {
         if (s->state == SUBSCRIBER_IDLE)
             s->state = SUBSCRIBER_SHUT_OUT;
         error_set(err,
                   "destination:%.255s has one filter, and the client at %s is using \"%.200s\"",
-                  instance_settings(i)->name, other->peer, instance_filter(i));
+                  consumer_settings(c)->name, other->peer, consumer_filter(c));
         return error_hint(err, "Subscribe with that filter, stop that client first, or give this "
                                "one a destination of its own.");
     }
-    char *former = xstrdup(instance_filter(i));
-    bool follows_another = s->state != SUBSCRIBER_TAKING && instance_subscribed(i, s->client);
-    bool good = instance_subscribe(i, s->client, filter, err);
-    if (strcmp(former, instance_filter(i)) != 0) {
-        subscribers_shut_out_others(registry_subscribers(d->registry), s);
+    char *former = xstrdup(consumer_filter(c));
+    bool follows_another = s->state != SUBSCRIBER_TAKING && consumer_subscribed(c, s->client);
+    bool good = consumer_subscribe(c, s->client, filter, err);
+    if (strcmp(former, consumer_filter(c)) != 0) {
+        shut_out_others(session->all_subscribers, s);
         s->replaced |= follows_another;
     }
     free(former);
     if (good)
-        start_taking(i, s);
+        start_taking(c, s);
     return good;
 }
 
-static void subscribe(struct canal_session *d, struct request *r)
+static void handle_subscribe(struct canal_session *session, struct request *r)
 {
     int16_t client;
     struct error err;
-    struct instance *i = address(d, r, &client);
-    d->compiled = i != NULL;
-    if (i && admit(d, i, subscriber_of(d, i, client), r->filter, &err))
-        wait_with(d, r, SETTLE_MS);
-    else if (i)
-        refuse(d, FRAME_REFUSED, "%s%s%s", err.cause, err.remedy[0] ? ". " : "", err.remedy);
+    struct consumer *c = find_consumer(session, r, &client);
+    session->compiled = c != NULL;
+    if (c && subscribe_with_filter(session, c, subscriber_of(session, c, client), r->filter, &err))
+        start_waiting(session, r, SUBSCRIBE_WAIT_MS);
+    else if (c)
+        refuse(session, FRAME_REFUSED, "%s%s%s", err.cause, err.remedy[0] ? ". " : "", err.remedy);
 }
 
-static void unsubscribe(struct canal_session *d, const struct request *r)
+static void handle_unsubscribe(struct canal_session *session, const struct request *r)
 {
     int16_t client;
-    struct instance *i = address(d, r, &client);
-    if (!i)
+    struct consumer *c = find_consumer(session, r, &client);
+    if (!c)
         return;
-    struct subscriber *s = subscriber_of(d, i, client);
+    struct subscriber *s = subscriber_of(session, c, client);
     if (s->state == SUBSCRIBER_TAKING)
         s->state = SUBSCRIBER_IDLE;
     /* A client that was refused unsubscribes as it ends, with the id of the one that is served. */
     if (s->state != SUBSCRIBER_SHUT_OUT &&
-        !subscribers_find_active(registry_subscribers(d->registry), s, SUBSCRIBER_MATCH_SAME_ID))
-        instance_unsubscribe(i, client);
-    send_ack(d);
+        !find_active(session->all_subscribers, s, SUBSCRIBER_MATCH_SAME_ID))
+        consumer_unsubscribe(c, client);
+    send_ack(session);
 }
 
-static void get(struct canal_session *d, struct request *r)
+static void handle_get(struct canal_session *session, struct request *r)
 {
     int16_t client;
-    struct instance *i = address(d, r, &client);
-    if (!i)
+    struct consumer *c = find_consumer(session, r, &client);
+    if (!c)
         return;
-    struct subscriber *s = subscriber_of(d, i, client);
+    struct subscriber *s = subscriber_of(session, c, client);
     /* Old Java clients reconnect without subscribing, and this may be the one that was replaced. */
-    bool shut_out =
-        s->state == SUBSCRIBER_SHUT_OUT ||
-        (s->state == SUBSCRIBER_IDLE &&
-         subscribers_find_active(registry_subscribers(d->registry), s, SUBSCRIBER_MATCH_REPLACER));
-    if (shut_out || !instance_subscribed(i, client)) {
-        refuse(d, FRAME_REFUSED, "ClientIdentity:%s/%d should subscribe first%s", r->destination,
-               client, shut_out ? "; another filter is in force" : "");
+    bool shut_out = s->state == SUBSCRIBER_SHUT_OUT ||
+                    (s->state == SUBSCRIBER_IDLE &&
+                     find_active(session->all_subscribers, s, SUBSCRIBER_MATCH_REPLACER));
+    if (shut_out || !consumer_subscribed(c, client)) {
+        refuse(session, FRAME_REFUSED, "ClientIdentity:%s/%d should subscribe first%s",
+               r->destination, client, shut_out ? "; another filter is in force" : "");
         return;
     }
-    start_taking(i, s);
+    start_taking(c, s);
     s->waiting = true;
-    d->getter = s;
-    instance_start(i);
-    wait_with(d, r, r->wait_ms);
+    session->fetcher = s;
+    consumer_start_reader(c);
+    start_waiting(session, r, r->wait_ms);
 }
 
-static void settle_batch(struct canal_session *d, const struct request *r)
+static void handle_ack_or_rollback(struct canal_session *session, const struct request *r)
 {
     int16_t client;
-    struct instance *i = registry_find(d->registry, r->destination);
-    if (!i || !parse_client_id(r->client_id, &client) || !instance_subscribed(i, client))
+    struct consumer *c = registry_find_consumer(session->registry, r->destination);
+    if (!c || !parse_client_id(r->client_id, &client) || !consumer_subscribed(c, client))
         return;
-    struct subscriber *s = subscriber_of(d, visit(d, i, client), client);
+    struct subscriber *s = subscriber_of(session, list_client(session, c, client), client);
     if (s->state == SUBSCRIBER_SHUT_OUT)
         return;
     bool undoes_all = r->type == REQUEST_ROLLBACK && r->batch_id == 0;
     /* Clients roll back as they connect. One whose filter is then refused, again and again, would
      * keep taking the batches of the one that is served. */
     if (undoes_all && s->state == SUBSCRIBER_IDLE &&
-        subscribers_find_active(registry_subscribers(d->registry), s, SUBSCRIBER_MATCH_ANY)) {
+        find_active(session->all_subscribers, s, SUBSCRIBER_MATCH_ANY)) {
         s->rollback_due = true;
         return;
     }
     if (undoes_all || r->batch_id == s->batch_id)
         s->batch_id = 0;
     if (r->type == REQUEST_ACK)
-        instance_ack(i, r->batch_id);
+        consumer_ack(c, r->batch_id);
     else
-        instance_rollback(i, r->batch_id);
+        consumer_rollback(c, r->batch_id);
 }
 
 /* A refusal depends on the form of the password alone, so it does not show that a name is right. */
-static bool authenticate(struct canal_session *d, const struct request *r)
+static bool authenticate(struct canal_session *session, const struct request *r)
 {
-    const struct server_settings *s = d->settings;
+    const struct server_settings *s = session->settings;
     enum scramble_result result = SCRAMBLE_ACCEPTED;
     if (s->passwd)
-        result = scramble_check(s->passwd, d->seed, r->password, s->clear_password);
+        result = scramble_check(s->passwd, session->seed, r->password, s->clear_password);
     if (result == SCRAMBLE_ACCEPTED && (!s->user || strcmp(s->user, r->user) == 0))
         return true;
     if (result == SCRAMBLE_MALFORMED)
-        refuse(d, FRAME_REFUSED,
+        refuse(session, FRAME_REFUSED,
                "auth failed for user:%.255s; the password came in clear text. Upgrade the client, "
                "or set canald.login.clear.text=true on the server",
                r->user);
     else if (s->passwd && r->password.size == 0)
-        refuse(d, FRAME_REFUSED,
+        refuse(session, FRAME_REFUSED,
                "auth failed for user:%.255s; the client sent no password, and the server has "
                "canal.passwd",
                r->user);
     else
-        refuse(d, FRAME_REFUSED, "auth failed for user:%.255s", r->user);
+        refuse(session, FRAME_REFUSED, "auth failed for user:%.255s", r->user);
     return false;
 }
 
-static void log_in(struct canal_session *d, struct request *r)
+static void handle_login(struct canal_session *session, struct request *r)
 {
-    if (!authenticate(d, r))
+    if (!authenticate(session, r))
         return;
-    d->logged_in = true;
-    if (r->read_timeout_ms > d->idle_ms)
-        d->idle_ms = r->read_timeout_ms;
+    session->logged_in = true;
+    if (r->read_timeout_ms > session->idle_ms)
+        session->idle_ms = r->read_timeout_ms;
     if (r->destination[0] && r->client_id[0])
-        subscribe(d, r);
+        handle_subscribe(session, r);
     else
-        send_ack(d);
+        send_ack(session);
 }
 
-static void serve(struct canal_session *d, struct request *r, bool readable)
+static void handle_request(struct canal_session *session, struct request *r, bool readable)
 {
     if (r->type == REQUEST_ACK || r->type == REQUEST_ROLLBACK) {
         if (readable)
-            settle_batch(d, r);
+            handle_ack_or_rollback(session, r);
     } else if (r->type == REQUEST_UNSUPPORTED || r->type == REQUEST_LOGIN) {
-        refuse(d, FRAME_REFUSED, "packet type=%s is NOT supported!", r->type_name);
+        refuse(session, FRAME_REFUSED, "packet type=%s is NOT supported!", r->type_name);
     } else if (!readable) {
-        refuse(d, FRAME_REFUSED, "the body of the %s packet cannot be decoded", r->type_name);
+        refuse(session, FRAME_REFUSED, "the body of the %s packet cannot be decoded", r->type_name);
     } else if (r->type == REQUEST_GET) {
-        get(d, r);
+        handle_get(session, r);
     } else if (r->type == REQUEST_SUBSCRIBE) {
-        subscribe(d, r);
+        handle_subscribe(session, r);
     } else {
-        unsubscribe(d, r);
+        handle_unsubscribe(session, r);
     }
 }
 
-enum session_result session_take(struct canal_session *d, struct span packet, bool acks_only)
+enum session_result session_take(struct canal_session *session, struct span packet, bool acks_only)
 {
     struct request r;
-    enum request_result parsed = request_parse(&r, packet, !d->logged_in);
+    enum request_result parsed = request_parse(&r, packet, !session->logged_in);
     enum session_result result = SESSION_TAKEN;
-    int64_t began_us = request_metrics_now_us();
-    d->compiled = false;
-    if (!d->waiting)
-        d->began_us = began_us;
+    int64_t began_us = now_us();
+    session->compiled = false;
+    if (!session->waiting)
+        session->began_us = began_us;
     /* An ack may overtake a waiting GET, which may be waiting for the room that it makes. */
-    if ((acks_only || d->waiting) && (parsed == REQUEST_BAD_PACKET || r.type != REQUEST_ACK)) {
+    if ((acks_only || session->waiting) &&
+        (parsed == REQUEST_BAD_PACKET || r.type != REQUEST_ACK)) {
         result = SESSION_LATER;
-    } else if (parsed == REQUEST_BAD_PACKET || (!d->logged_in && parsed != REQUEST_PARSED)) {
-        log_peer("closing the connection", d->peer, NULL, "a frame cannot be decoded");
+    } else if (parsed == REQUEST_BAD_PACKET || (!session->logged_in && parsed != REQUEST_PARSED)) {
+        log_peer("closing the connection", session->peer, NULL, "a frame cannot be decoded");
         result = SESSION_BROKEN;
-    } else if (!d->logged_in) {
-        log_in(d, &r);
+    } else if (!session->logged_in) {
+        handle_login(session, &r);
     } else {
-        serve(d, &r, parsed == REQUEST_PARSED);
+        handle_request(session, &r, parsed == REQUEST_PARSED);
     }
     if (result == SESSION_TAKEN && r.destination) /* else it was taken over, to wait */
-        count_request(d, &r, began_us);
-    else if (result == SESSION_TAKEN && d->waiting)
-        d->request_size = packet.size;
+        count_request(session, &r, began_us);
+    else if (result == SESSION_TAKEN && session->waiting)
+        session->request_size = packet.size;
     request_free(&r);
     return result;
 }
 
-bool session_take_leftover(struct canal_session *d, struct span packet)
+bool session_take_leftover(struct canal_session *session, struct span packet)
 {
     struct request r;
     bool readable = request_parse(&r, packet, false) == REQUEST_PARSED;
     bool harmless = readable && (r.type == REQUEST_ACK || r.type == REQUEST_GET ||
                                  (r.type == REQUEST_ROLLBACK && r.batch_id < 0));
     if (harmless && r.type == REQUEST_ACK) {
-        settle_batch(d, &r);
-        count_request(d, &r, request_metrics_now_us());
+        handle_ack_or_rollback(session, &r);
+        count_request(session, &r, now_us());
     }
     request_free(&r);
     return harmless;
