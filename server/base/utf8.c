@@ -1,5 +1,9 @@
 #include "base/utf8.h"
 
+#include <locale.h>
+#include <pthread.h>
+#include <wctype.h>
+
 size_t utf8_decode(struct span text, uint32_t *code_point)
 {
     static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
@@ -114,4 +118,32 @@ void utf8_add_printable(struct buf *b, struct span text)
             buf_printf(b, "\\x%02x", text.data[at++]);
         }
     }
+}
+
+static locale_t unicode;
+
+static void open_unicode(void)
+{
+    unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
+uint32_t utf8_take_lower(const char **text)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    uint32_t c = (uint8_t) * *text;
+    size_t size =
+        c < 0x80 ? 0 : utf8_decode((struct span){ (const uint8_t *)*text, strnlen(*text, 4) }, &c);
+    if (size == 0) {
+        c = (uint8_t) * (*text)++;
+        return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+    }
+    *text += size;
+    pthread_once(&once, open_unicode);
+    return unicode ? towlower_l(c, unicode) : c;
+}
+
+void utf8_add_lower(struct buf *b, const char *text)
+{
+    while (*text)
+        utf8_add(b, utf8_take_lower(&text));
 }

@@ -14,4 +14,8 @@ canalctl_SOURCES += \
     server/ctl/snapshot.c server/ctl/snapshot.h \
     server/ctl/status.c \
     server/ctl/status_text.c server/ctl/status_text.h \
-    server/ctl/tail.c
+    server/ctl/tail.c \
+    server/ctl/verify.c server/ctl/verify.h \
+    server/ctl/verify_options.c server/ctl/verify_options.h \
+    server/ctl/verify_repair.c server/ctl/verify_repair.h \
+    server/ctl/verify_report.c server/ctl/verify_report.h

@@ -6,9 +6,9 @@
 #include "base/number.h"
 #include "ctl/command.h"
 #include "ctl/print.h"
+#include "ctl/verify.h"
 #include "modules.h"
 #include "source/dm8/tools/command.h"
-#include "verify/command.h"
 
 static const char usage[] =
     "Usage: canalctl [-c DIR] [--json] COMMAND\n"

@@ -2,6 +2,7 @@ libserver_a_SOURCES += \
     server/db/db.h \
     server/db/dialect.c server/db/dialect.h \
     server/db/mysql_conn_params.h \
+    server/db/mysql_describe.c server/db/mysql_describe.h \
     server/db/mysql_login.c server/db/mysql_login.h \
     server/db/mysql_packets.c server/db/mysql_packets.h \
     server/db/mysql_quota.c server/db/mysql_quota.h \
@@ -10,7 +11,7 @@ libserver_a_SOURCES += \
     server/db/mysql_type.c server/db/mysql_type.h \
     server/db/odbc_conn.c server/db/odbc_conn.h \
     server/db/odbc_driver.c server/db/odbc_driver.h \
-    server/db/odbc_login.c server/db/odbc_login.h \
+    server/db/odbc_query.h \
     server/db/verify_dm8.c \
     server/db/verify_mysql.c \
     server/db/verify_odbc.c \

@@ -2,21 +2,23 @@
  * a worker thread that makes all of its calls, while the user waits on a condition. A user that
  * gives up has the statement cancelled, on a third thread since that may hang too, and leaves the
  * worker behind. Should the call ever return, the worker disconnects. Whichever of the two leaves
- * last frees the link. */
+ * last frees the connection. */
 #include "db/odbc_conn.h"
 
 #include <signal.h>
+#include <sql.h>
+#include <sqlext.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "base/oversize.h"
 #include "db/odbc_driver.h"
-#include "db/odbc_login.h"
 #include "protocol/alloc.h"
 
 enum {
-    MAX_LEFT_BEHIND = 8, /* workers, for each instance */
+    MAX_LEFT_BEHIND = 8, /* workers, for each owner */
     GOODBYE_MS = 500,    /* how long a disconnect is waited for */
     TIMEOUT_GROWTH = 4,
     LONGEST_RAISED_SECONDS = 3600, /* for which a dead network can go unnoticed */
@@ -25,8 +27,9 @@ enum {
 typedef bool driver_call(struct odbc_driver *o, struct error *err);
 
 struct odbc_conn {
-    char *instance;
+    char *owner;
     int64_t timeout_seconds;
+    const char *timeout_setting;
     struct cancel *cancel;
     struct cancel_hook hook;
     pthread_t worker;
@@ -36,7 +39,7 @@ struct odbc_conn {
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    driver_call *call; /* while set, odbc and the outcome are the worker's */
+    driver_call *call; /* while set, odbc, succeeded and failure are the worker's */
     struct odbc_driver *odbc;
     bool succeeded;
     struct error failure;
@@ -44,16 +47,16 @@ struct odbc_conn {
     struct odbc_conn *next_left_behind;
 };
 
-/* Taken after a link's lock. */
+/* Taken after a connection's lock. */
 static pthread_mutex_t left_behind_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct odbc_conn *left_behind;
 
-static int count_left_behind(const char *instance)
+static int count_left_behind(const char *owner)
 {
     int count = 0;
     pthread_mutex_lock(&left_behind_lock);
     for (const struct odbc_conn *l = left_behind; l; l = l->next_left_behind)
-        count += strcmp(l->instance, instance) == 0;
+        count += strcmp(l->owner, owner) == 0;
     pthread_mutex_unlock(&left_behind_lock);
     return count;
 }
@@ -80,7 +83,7 @@ static void destroy(struct odbc_conn *conn)
     pthread_mutex_unlock(&left_behind_lock);
     pthread_cond_destroy(&conn->changed);
     pthread_mutex_destroy(&conn->lock);
-    free(conn->instance);
+    free(conn->owner);
     free(conn);
 }
 
@@ -152,7 +155,7 @@ static void wake(void *arg)
     pthread_mutex_unlock(&conn->lock);
 }
 
-/* Signals are for the program's own threads, so these are born with all of them blocked. */
+/* Signals are for the program's own threads, so these start with all of them blocked. */
 static int start_thread(pthread_t *thread, void *(*run)(void *arg), void *arg)
 {
     sigset_t all, former;
@@ -165,7 +168,7 @@ static int start_thread(pthread_t *thread, void *(*run)(void *arg), void *arg)
     return failure;
 }
 
-/* Under the link's lock. */
+/* Under the connection's lock. */
 static void abandon_call(struct odbc_conn *conn)
 {
     pthread_t canceller;
@@ -177,6 +180,8 @@ static void abandon_call(struct odbc_conn *conn)
 
 static bool perform(struct odbc_conn *conn, driver_call *call, struct error *err)
 {
+    if (conn->dead)
+        return error_retry(err, "the connection has been given up");
     int64_t deadline = clock_ms() + conn->timeout_seconds * 1000;
     pthread_mutex_lock(&conn->lock);
     conn->call = call;
@@ -200,25 +205,25 @@ static bool perform(struct odbc_conn *conn, driver_call *call, struct error *err
         return error_retry(err, "interrupted");
     error_retry(err, "the ODBC driver has not answered in %lld s and is taken to hang",
                 (long long)conn->timeout_seconds);
-    return error_hint(err, "If the server is only slow, raise canald.dm8.call.timeout.seconds.");
+    return error_hint(err, "If the server is only slow, raise %s.", conn->timeout_setting);
 }
 
-struct odbc_conn *odbc_conn_open(const struct instance_settings *settings, struct cancel *cancel,
+struct odbc_conn *odbc_conn_open(const struct odbc_conn_params *params, struct cancel *cancel,
                                  struct error *err)
 {
-    if (!odbc_login_validate(settings, err))
-        return NULL;
-    if (count_left_behind(settings->name) >= MAX_LEFT_BEHIND) {
+    if (count_left_behind(params->owner) >= MAX_LEFT_BEHIND) {
         error_retry(err, "%d earlier calls of the ODBC driver still hang", MAX_LEFT_BEHIND);
         error_hint(err, "End this account's sessions on the server, or restart canald.");
         return NULL;
     }
     struct odbc_conn *conn = xmalloc(sizeof *conn);
-    *conn = (struct odbc_conn){ .instance = xstrdup(settings->name),
-                                .timeout_seconds = settings->dm8.call_timeout_seconds,
+    *conn = (struct odbc_conn){ .owner = xstrdup(params->owner),
+                                .timeout_seconds = params->timeout_seconds,
+                                .timeout_setting = params->timeout_setting,
                                 .cancel = cancel,
                                 .hook = { .wake = wake, .arg = conn },
-                                .odbc = odbc_driver_new(settings) };
+                                .odbc = odbc_driver_new(params->login, params->user,
+                                                        params->password) };
     pthread_mutex_init(&conn->lock, NULL);
     clock_cond_init(&conn->changed);
     int failure = start_thread(&conn->worker, work, conn);
@@ -264,18 +269,26 @@ void odbc_conn_set_limits(struct odbc_conn *conn, struct cancel *cancel, int64_t
     cancel_add_hook(cancel, &conn->hook);
 }
 
+void odbc_conn_set_timeout_setting(struct odbc_conn *conn, const char *timeout_setting)
+{
+    conn->timeout_setting = timeout_setting;
+}
+
 bool odbc_conn_end_autocommit(struct odbc_conn *conn, struct error *err)
 {
     return perform(conn, odbc_driver_end_autocommit, err);
 }
 
-bool odbc_conn_versions(struct odbc_conn *conn, struct odbc_versions *versions, struct error *err)
+bool odbc_conn_hint_read_only(struct odbc_conn *conn, struct error *err)
 {
-    if (conn->dead)
-        return error_retry(err, "the connection has been given up");
-    if (!perform(conn, odbc_driver_read_versions, err))
+    return perform(conn, odbc_driver_hint_read_only, err);
+}
+
+bool odbc_conn_info(struct odbc_conn *conn, struct odbc_info *info, struct error *err)
+{
+    if (!perform(conn, odbc_driver_read_info, err))
         return false;
-    *versions = *odbc_driver_versions(conn->odbc);
+    *info = *odbc_driver_info(conn->odbc);
     return true;
 }
 
@@ -331,11 +344,11 @@ bool odbc_conn_query(struct odbc_conn *conn, const struct odbc_query *query, odb
     return odbc_conn_execute(conn, query, err) && odbc_conn_rows(conn, visit, arg, err);
 }
 
-bool odbc_conn_value(struct odbc_conn *conn, const struct odbc_query *query, size_t limit,
+bool odbc_conn_value(struct odbc_conn *conn, const struct odbc_query *query, size_t lob_limit,
                      struct buf *value, bool *found, struct error *err)
 {
     struct odbc_query limited = *query;
-    limited.limit = limit;
+    limited.lob_limit = lob_limit;
     buf_clear(value);
     if (!odbc_conn_execute(conn, &limited, err))
         return false;
@@ -373,4 +386,41 @@ int64_t odbc_conn_longer_timeout(const struct odbc_conn *conn)
 bool odbc_conn_alive(const struct odbc_conn *conn)
 {
     return !conn->dead;
+}
+
+bool odbc_conn_lost(struct odbc_conn *conn)
+{
+    struct error ignored;
+    return strncmp(odbc_conn_state(conn), "08", 2) == 0 ||
+           !perform(conn, odbc_driver_check_connected, &ignored);
+}
+
+char *odbc_find_driver(const char *dsn)
+{
+    SQLHANDLE environment;
+    char name[256], driver[1024], *found = NULL;
+    SQLSMALLINT size;
+    if (!SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_ENV, NULL, &environment)))
+        return NULL;
+    SQLSetEnvAttr(environment, SQL_ATTR_ODBC_VERSION, (SQLPOINTER)SQL_OV_ODBC3, 0);
+    while (!found &&
+           SQL_SUCCEEDED(SQLDataSources(environment, SQL_FETCH_NEXT, (SQLCHAR *)name, sizeof name,
+                                        &size, (SQLCHAR *)driver, sizeof driver, &size))) {
+        if (strcasecmp(name, dsn) == 0)
+            found = xstrdup(driver);
+    }
+    SQLFreeHandle(SQL_HANDLE_ENV, environment);
+    return found;
+}
+
+/* unixODBC hands the string on unchanged, but also looks through it for keys of its own. It does
+ * end a value that starts with a brace at the closing one, and takes what follows for a key. */
+bool odbc_fits_unquoted(const char *value)
+{
+    static const char *const manager_keys[] = { "DRIVER=", "DSN=", "SAVEFILE=", "ATTR=" };
+    for (size_t i = 0; value && *value == '{' && i < COUNT_OF(manager_keys); i++) {
+        if (strcasestr(value, manager_keys[i]))
+            return false;
+    }
+    return !value || !strchr(value, ';');
 }

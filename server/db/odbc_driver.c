@@ -1,6 +1,5 @@
 #include "db/odbc_driver.h"
 
-#include <ctype.h>
 #include <pthread.h>
 #include <sql.h>
 #include <sqlext.h>
@@ -9,7 +8,6 @@
 
 #include "base/clock.h"
 #include "base/utf8.h"
-#include "db/odbc_login.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -20,11 +18,13 @@ enum {
     TOO_LONG = -2, /* in place of a length */
     MAX_ARRAYS = 20,
     /* 4000 characters of up to 4 bytes, and a terminator. The rest keeps rows off one cache set. */
-    REDO_BYTES = 16001 + 191,
+    VARCHAR_BYTES = 16001 + 191,
+    NAME_BYTES = 1088,
+    WORD_BYTES = 64,
 };
 
 /* One column of a batch. */
-struct array {
+struct odbc_array {
     SQLSMALLINT type;
     size_t width;
     uint8_t *values;
@@ -37,6 +37,12 @@ struct odbc_value_extent {
     SQLLEN length;
 };
 
+struct odbc_described_column {
+    char name[1024];
+    SQLSMALLINT type;
+    SQLULEN size;
+};
+
 struct odbc_bound_param {
     struct buf value;
     SQLSMALLINT type;
@@ -44,39 +50,39 @@ struct odbc_bound_param {
 };
 
 struct odbc_driver {
-    struct buf login; /* see odbc_login_add */
-    char *user;       /* for SQLConnect, or NULL */
-    char *password;
+    char *login, *user, *password; /* see struct odbc_conn_params */
     SQLHANDLE environment, connection, statement;
     pthread_mutex_t statement_lock; /* held while it is cancelled */
     int64_t waiting_since_ms;       /* for the server, or 0; under that lock */
     atomic_bool abandoned;
     bool connected, manual;
-    struct odbc_versions versions;
+    struct odbc_info info;
     int code;
     char state[6];
 
-    struct buf sql, column_types;
+    struct buf sql;
+    enum odbc_column *columns;
+    size_t column_count;
     struct odbc_bound_param *parameters;
     size_t parameter_count;
-    size_t limit;
+    size_t lob_limit;
+    uint64_t max_rows, fetched_rows;
 
     SQLULEN count; /* of rows in the batch, which is in arrays or else in values */
-    struct array *arrays[MAX_ARRAYS];
+    struct odbc_array *arrays[MAX_ARRAYS];
     size_t array_count;
-    struct buf values, places;
+    struct buf values, extents;
     bool exhausted;
     struct odbc_value *cells;
 };
 
-struct odbc_driver *odbc_driver_new(const struct instance_settings *settings)
+struct odbc_driver *odbc_driver_new(const char *login, const char *user, const char *password)
 {
     struct odbc_driver *o = xcalloc(1, sizeof *o);
     pthread_mutex_init(&o->statement_lock, NULL);
-    o->password = xstrdup(settings->password);
-    if (odbc_login_needs_dsn(settings))
-        o->user = xstrdup(settings->username ? settings->username : "");
-    odbc_login_add(&o->login, settings);
+    o->login = xstrdup(login);
+    o->user = xstrdup(user);
+    o->password = xstrdup(password);
     return o;
 }
 
@@ -100,6 +106,8 @@ static bool checked(struct odbc_driver *o, SQLRETURN result, SQLSMALLINT kind, S
     memcpy(o->state, state, sizeof o->state - 1);
     if (!o->connected)
         mask((char *)message, o->password);
+    for (char *at = (char *)message; (at = strchr(at, '\n'));)
+        *at = ' ';
     struct buf text = { 0 };
     utf8_add_printable(&text, span_of((char *)message));
     error_retry(err, "%s (code %d, SQLSTATE %.5s)", buf_text(&text), o->code, (char *)state);
@@ -126,7 +134,7 @@ static void start_manager(void)
         SQLFreeHandle(SQL_HANDLE_ENV, environment);
 }
 
-/* No login timeout is set: DM8 may count it in milliseconds, and the link has one. */
+/* No login timeout is set: DM8 may count it in milliseconds, and odbc_conn has one. */
 bool odbc_driver_connect(struct odbc_driver *o, struct error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -136,7 +144,7 @@ bool odbc_driver_connect(struct odbc_driver *o, struct error *err)
             SQLSetEnvAttr(o->environment, SQL_ATTR_ODBC_VERSION, as_pointer(SQL_OV_ODBC3), 0)) ||
         !SQL_SUCCEEDED(SQLAllocHandle(SQL_HANDLE_DBC, o->environment, &o->connection)))
         return error_retry(err, "the ODBC driver manager cannot start");
-    SQLCHAR *login = (SQLCHAR *)buf_text(&o->login);
+    SQLCHAR *login = (SQLCHAR *)o->login;
     SQLRETURN result = o->user ? SQLConnect(o->connection, login, SQL_NTS, (SQLCHAR *)o->user,
                                             SQL_NTS, (SQLCHAR *)o->password, SQL_NTS)
                                : SQLDriverConnect(o->connection, NULL, login, SQL_NTS, NULL, 0,
@@ -153,19 +161,36 @@ bool odbc_driver_end_autocommit(struct odbc_driver *o, struct error *err)
     return checked(o, result, SQL_HANDLE_DBC, o->connection, err);
 }
 
-bool odbc_driver_read_versions(struct odbc_driver *o, struct error *err)
+bool odbc_driver_hint_read_only(struct odbc_driver *o, struct error *err)
 {
     (void)err;
-    struct odbc_versions *v = &o->versions;
-    SQLSMALLINT size;
-    SQLGetInfo(o->connection, SQL_DRIVER_VER, v->driver, sizeof v->driver - 1, &size);
-    SQLGetInfo(o->connection, SQL_DBMS_VER, v->server, sizeof v->server - 1, &size);
+    SQLSetConnectAttr(o->connection, SQL_ATTR_ACCESS_MODE, as_pointer(SQL_MODE_READ_ONLY), 0);
     return true;
 }
 
-const struct odbc_versions *odbc_driver_versions(const struct odbc_driver *o)
+bool odbc_driver_read_info(struct odbc_driver *o, struct error *err)
 {
-    return &o->versions;
+    (void)err;
+    struct odbc_info *i = &o->info;
+    SQLHANDLE c = o->connection;
+    SQLSMALLINT size;
+    SQLGetInfo(c, SQL_DBMS_NAME, i->product, sizeof i->product - 1, &size);
+    SQLGetInfo(c, SQL_DRIVER_VER, i->driver_version, sizeof i->driver_version - 1, &size);
+    SQLGetInfo(c, SQL_DBMS_VER, i->server_version, sizeof i->server_version - 1, &size);
+    SQLGetInfo(c, SQL_IDENTIFIER_QUOTE_CHAR, i->name_quote, sizeof i->name_quote - 1, &size);
+    return true;
+}
+
+const struct odbc_info *odbc_driver_info(const struct odbc_driver *o)
+{
+    return &o->info;
+}
+
+bool odbc_driver_check_connected(struct odbc_driver *o, struct error *err)
+{
+    SQLULEN dead = SQL_CD_FALSE;
+    SQLGetConnectAttr(o->connection, SQL_ATTR_CONNECTION_DEAD, &dead, 0, NULL);
+    return dead != SQL_CD_TRUE || error_retry(err, "the connection was lost");
 }
 
 static void end_statement(struct odbc_driver *o)
@@ -174,12 +199,12 @@ static void end_statement(struct odbc_driver *o)
         SQLFreeHandle(SQL_HANDLE_STMT, o->statement);
     o->statement = NULL;
     while (o->array_count > 0) {
-        struct array *a = o->arrays[--o->array_count];
+        struct odbc_array *a = o->arrays[--o->array_count];
         free(a->values);
         free(a);
     }
     buf_clear(&o->values);
-    o->count = 0;
+    o->count = o->fetched_rows = 0;
     o->exhausted = false;
 }
 
@@ -191,11 +216,17 @@ static void drop_parameters(struct odbc_driver *o)
 
 void odbc_driver_stage(struct odbc_driver *o, const struct odbc_query *query)
 {
-    o->sql.size = o->column_types.size = 0;
+    o->sql.size = 0;
     buf_add_text(&o->sql, query->sql);
-    buf_add_span(&o->column_types, span_of(query->column_types));
-    o->cells = xrealloc(o->cells, o->column_types.size + 1, sizeof *o->cells);
-    o->limit = query->limit;
+    o->column_count = 0;
+    while (query->columns && query->columns[o->column_count] != ODBC_END)
+        o->column_count++;
+    o->columns = xrealloc(o->columns, o->column_count + 1, sizeof *o->columns);
+    for (size_t i = 0; i < o->column_count; i++)
+        o->columns[i] = query->columns[i];
+    o->cells = xrealloc(o->cells, o->column_count + ODBC_DESCRIBED_VALUES, sizeof *o->cells);
+    o->lob_limit = query->lob_limit;
+    o->max_rows = query->max_rows;
     drop_parameters(o);
     o->parameter_count = query->parameter_count;
     o->parameters = xrealloc(o->parameters, o->parameter_count + 1, sizeof *o->parameters);
@@ -220,11 +251,21 @@ static bool bind_parameter(struct odbc_driver *o, size_t i, struct error *err)
     return on_statement(o, result, err);
 }
 
-static bool bind_array(struct odbc_driver *o, uint8_t letter, struct error *err)
+static bool bind_array(struct odbc_driver *o, enum odbc_column column, struct error *err)
 {
-    struct array *a = o->arrays[o->array_count++] = xcalloc(1, sizeof *a);
-    a->type = letter == 'n' ? SQL_C_SBIGINT : letter == 'x' ? SQL_C_BINARY : SQL_C_CHAR;
-    a->width = letter == 'r' ? REDO_BYTES : letter == 's' ? 1088 : letter == 'w' ? 64 : 8;
+    static const struct {
+        SQLSMALLINT type;
+        size_t width;
+    } forms[] = {
+        [ODBC_INT64] = { SQL_C_SBIGINT, sizeof(int64_t) },
+        [ODBC_WORD] = { SQL_C_CHAR, WORD_BYTES },
+        [ODBC_NAME] = { SQL_C_CHAR, NAME_BYTES },
+        [ODBC_VARCHAR] = { SQL_C_CHAR, VARCHAR_BYTES },
+        [ODBC_RAW] = { SQL_C_BINARY, 8 },
+    };
+    struct odbc_array *a = o->arrays[o->array_count++] = xcalloc(1, sizeof *a);
+    a->type = forms[column].type;
+    a->width = forms[column].width;
     a->values = xmalloc(BATCH_ROWS * a->width);
     /* No valid length, whichever half a driver with a narrower SQLLEN might fill. */
     memset(a->lengths, 0x55, sizeof a->lengths);
@@ -240,8 +281,8 @@ static bool first_batch(struct odbc_driver *o, struct error *err)
                       err) ||
         !on_statement(o, SQLSetStmtAttr(s, SQL_ATTR_ROWS_FETCHED_PTR, &o->count, 0), err))
         return false;
-    for (size_t i = 0; i < o->column_types.size; i++) {
-        if (!bind_array(o, o->column_types.data[i], err))
+    for (size_t i = 0; i < o->column_count; i++) {
+        if (!bind_array(o, o->columns[i], err))
             return false;
     }
     return odbc_driver_fetch(o, err);
@@ -272,24 +313,21 @@ static SQLRETURN fetch_from_server(struct odbc_driver *o)
     return begin_call(o) ? end_call(o, SQLFetch(o->statement)) : SQL_ERROR;
 }
 
-/* Makes a batch of the column names, and leaves the rows unread. */
+/* Makes a batch of struct odbc_described_column, and leaves the rows unread. */
 static bool describe(struct odbc_driver *o, struct error *err)
 {
     SQLSMALLINT count, ignored;
     if (!on_statement(o, SQLNumResultCols(o->statement, &count), err))
         return false;
-    o->places.size = 0;
     o->exhausted = true;
     for (; (SQLLEN)o->count < count; o->count++) {
-        char name[520] = "";
-        SQLRETURN result = SQLDescribeCol(o->statement, (SQLUSMALLINT)(o->count + 1),
-                                          (SQLCHAR *)name, sizeof name - 1, &ignored, &ignored,
-                                          &(SQLULEN){ 0 }, &ignored, &ignored);
+        struct odbc_described_column c = { .type = SQL_VARCHAR };
+        SQLRETURN result =
+            SQLDescribeCol(o->statement, (SQLUSMALLINT)(o->count + 1), (SQLCHAR *)c.name,
+                           sizeof c.name - 1, &ignored, &c.type, &c.size, &ignored, &ignored);
         if (!on_statement(o, result, err))
             return false;
-        struct odbc_value_extent p = { o->values.size, (SQLLEN)strlen(name) };
-        buf_add(&o->places, &p, sizeof p);
-        buf_add(&o->values, name, strlen(name) + 1);
+        buf_add(&o->values, &c, sizeof c);
     }
     return true;
 }
@@ -306,21 +344,22 @@ bool odbc_driver_execute(struct odbc_driver *o, struct error *err)
         if (!bind_parameter(o, i, err))
             return false;
     }
+    if (o->max_rows > 0) /* a driver that refuses is only slower */
+        SQLSetStmtAttr(o->statement, SQL_ATTR_MAX_ROWS, as_pointer(o->max_rows), 0);
     if (!begin_call(o))
         return error_retry(err, "interrupted");
     SQLRETURN result =
         end_call(o, SQLExecDirect(o->statement, (SQLCHAR *)buf_text(&o->sql), SQL_NTS));
     if (result != SQL_NO_DATA && !on_statement(o, result, err))
         return false;
-    if (o->column_types.size == 0)
+    if (o->column_count == 0)
         return true;
-    if (o->column_types.data[0] == 'c')
+    if (o->columns[0] == ODBC_DESCRIBE)
         return describe(o, err);
-    return strchr("tbdTB", o->column_types.data[0]) ? odbc_driver_fetch(o, err)
-                                                    : first_batch(o, err);
+    return o->columns[0] >= ODBC_TEXT ? odbc_driver_fetch(o, err) : first_batch(o, err);
 }
 
-static bool lengths_fit(const struct odbc_driver *o, const struct array *a)
+static bool lengths_fit(const struct odbc_driver *o, const struct odbc_array *a)
 {
     SQLLEN most = (SQLLEN)a->width - (a->type == SQL_C_CHAR);
     for (size_t row = 0; row < o->count; row++) {
@@ -368,9 +407,10 @@ static bool fetch_arrays(struct odbc_driver *o, struct error *err)
 static bool get_piece(struct odbc_driver *o, size_t column, size_t room, SQLLEN *length, bool *more,
                       struct error *err)
 {
-    uint8_t letter = o->column_types.data[column], *to = buf_reserve(&o->values, room);
-    bool text = letter == 't' || letter == 'T';
-    SQLSMALLINT type = text ? SQL_C_CHAR : letter == 'd' ? SQL_C_DOUBLE : SQL_C_BINARY;
+    enum odbc_column form = o->columns[column];
+    uint8_t *to = buf_reserve(&o->values, room);
+    bool text = form == ODBC_TEXT || form == ODBC_CLOB;
+    SQLSMALLINT type = text ? SQL_C_CHAR : form == ODBC_DOUBLE ? SQL_C_DOUBLE : SQL_C_BINARY;
     size_t size = room - text;
     memset(to + room - 4, 0xFF, 4);
     *length = 0;
@@ -392,11 +432,12 @@ static bool get_piece(struct odbc_driver *o, size_t column, size_t room, SQLLEN 
 
 static bool get_value(struct odbc_driver *o, size_t column, struct error *err)
 {
-    while (o->column_types.data[column] == 'd' && o->values.size % _Alignof(double) != 0)
+    enum odbc_column form = o->columns[column];
+    while (form == ODBC_DOUBLE && o->values.size % _Alignof(double) != 0)
         buf_add_byte(&o->values, 0); /* the driver stores a double there */
     struct odbc_value_extent p = { .offset = o->values.size };
-    size_t limit = isupper(o->column_types.data[column]) ? o->limit : SIZE_MAX,
-           room = FIRST_PIECE_BYTES;
+    size_t limit = form == ODBC_CLOB || form == ODBC_BLOB ? o->lob_limit : SIZE_MAX;
+    size_t room = FIRST_PIECE_BYTES;
     for (bool more = true; more && o->values.size - p.offset <= limit; room = PIECE_BYTES) {
         if (!get_piece(o, column, room, &p.length, &more, err))
             return false;
@@ -405,21 +446,22 @@ static bool get_value(struct odbc_driver *o, size_t column, struct error *err)
     if (p.length != SQL_NULL_DATA)
         p.length = size > limit ? TOO_LONG : (SQLLEN)size;
     buf_add_byte(&o->values, 0);
-    buf_add(&o->places, &p, sizeof p);
+    buf_add(&o->extents, &p, sizeof p);
     return true;
 }
 
 static bool fetch_values(struct odbc_driver *o, struct error *err)
 {
     buf_clear(&o->values);
-    o->places.size = 0;
+    o->extents.size = 0;
     for (o->count = 0; o->count < BATCH_ROWS && o->values.size < BATCH_BYTES; o->count++) {
+        o->exhausted |= o->max_rows > 0 && o->fetched_rows++ == o->max_rows;
         SQLRETURN result = o->exhausted ? SQL_NO_DATA : fetch_from_server(o);
         o->exhausted = result == SQL_NO_DATA;
         if (o->exhausted)
             break;
         bool good = on_statement(o, result, err);
-        for (size_t i = 0; good && i < o->column_types.size; i++)
+        for (size_t i = 0; good && i < o->column_count; i++)
             good = get_value(o, i, err);
         if (!good)
             return false;
@@ -451,14 +493,22 @@ static struct odbc_value cell_of(const uint8_t *value, SQLLEN length, bool numbe
 
 const struct odbc_value *odbc_driver_row(struct odbc_driver *o, size_t row)
 {
+    if (o->columns[0] == ODBC_DESCRIBE) {
+        const struct odbc_described_column *described = (const void *)o->values.data;
+        o->cells[ODBC_DESCRIBED_NAME] = (struct odbc_value){ .text = span_of(described[row].name) };
+        o->cells[ODBC_DESCRIBED_TYPE] = (struct odbc_value){ .number = described[row].type };
+        o->cells[ODBC_DESCRIBED_SIZE] =
+            (struct odbc_value){ .number = (int64_t)described[row].size };
+        return o->cells;
+    }
     for (size_t i = 0; i < o->array_count; i++) {
-        const struct array *a = o->arrays[i];
+        const struct odbc_array *a = o->arrays[i];
         o->cells[i] =
             cell_of(a->values + row * a->width, a->lengths[row], a->type == SQL_C_SBIGINT);
     }
-    for (size_t i = 0; o->array_count == 0 && i < o->column_types.size; i++) {
+    for (size_t i = 0; o->array_count == 0 && i < o->column_count; i++) {
         struct odbc_value_extent p;
-        memcpy(&p, o->places.data + (row * o->column_types.size + i) * sizeof p, sizeof p);
+        memcpy(&p, o->extents.data + (row * o->column_count + i) * sizeof p, sizeof p);
         o->cells[i] = cell_of(o->values.data + p.offset, p.length, false);
     }
     return o->cells;
@@ -508,11 +558,11 @@ void odbc_driver_free(struct odbc_driver *o)
     free(o->parameters);
     free(o->user);
     free(o->password);
-    buf_free(&o->login);
+    free(o->login);
     buf_free(&o->sql);
-    buf_free(&o->column_types);
+    free(o->columns);
     buf_free(&o->values);
-    buf_free(&o->places);
+    buf_free(&o->extents);
     free(o->cells);
     free(o);
 }

@@ -60,9 +60,10 @@ static bool query(struct db_conn *s, struct db_query *q, db_visit *visit, void *
                   struct error *err)
 {
     struct verify_dm8_conn *d = (struct verify_dm8_conn *)s;
-    struct buf column_types = { 0 }, parameters = { 0 };
+    struct buf parameters = { 0 };
+    enum odbc_column *columns = xcalloc(q->count + 1, sizeof *columns);
     for (size_t i = 0; visit && i < q->count; i++)
-        buf_add_byte(&column_types, db_kind_is_bytes(q->columns[i]->kind) ? 'b' : 't');
+        columns[i] = db_kind_is_bytes(q->columns[i]->kind) ? ODBC_BYTES : ODBC_TEXT;
     for (struct span rest = buf_span(&q->parameters); rest.size > 0;) {
         struct db_value c = tuple_take(&rest);
         struct odbc_param parameter = { c.data, c.form == DB_VALUE_BYTES ? ODBC_AS_BYTES
@@ -70,7 +71,7 @@ static bool query(struct db_conn *s, struct db_query *q, db_visit *visit, void *
         buf_add(&parameters, &parameter, sizeof parameter);
     }
     struct odbc_query query = { .sql = buf_text(&q->sql),
-                                .column_types = buf_text(&column_types),
+                                .columns = columns,
                                 .parameters = (const void *)parameters.data,
                                 .parameter_count = parameters.size / sizeof *query.parameters };
     struct verify_dm8_fetch f = { q, visit, arg, xcalloc(q->count + 1, sizeof *f.cells), false };
@@ -79,7 +80,7 @@ static bool query(struct db_conn *s, struct db_query *q, db_visit *visit, void *
     if (!good && !f.refused)
         classify_failure(d, err);
     free(f.cells);
-    buf_free(&column_types);
+    free(columns);
     buf_free(&parameters);
     return good;
 }

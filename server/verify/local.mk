@@ -1,14 +1,10 @@
 libserver_a_SOURCES += \
-    server/verify/command.c server/verify/command.h \
     server/verify/compare.c server/verify/compare.h \
     server/verify/mapping.c server/verify/mapping.h \
     server/verify/normalize.c server/verify/normalize.h \
-    server/verify/options.c server/verify/options.h \
     server/verify/other_tables.c server/verify/other_tables.h \
     server/verify/ranges.c server/verify/ranges.h \
     server/verify/recheck.c server/verify/recheck.h \
-    server/verify/repair.c server/verify/repair.h \
-    server/verify/report.c server/verify/report.h \
     server/verify/scratch_db.c server/verify/scratch_db.h \
     server/verify/table_pair.c server/verify/table_pair.h \
     server/verify/target.c server/verify/target.h \

@@ -6,7 +6,7 @@
 
 #include "base/number.h"
 #include "config/validate.h"
-#include "db/odbc_login.h"
+#include "db/odbc_conn.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -205,7 +205,7 @@ bool target_set_password(struct verify_target *t, const char *password, struct e
     if (!t->login)
         return true;
     bool literal = names_dm8_driver(t->login);
-    if (literal && !odbc_login_fits(password)) {
+    if (literal && !odbc_fits_unquoted(password)) {
         error_set(err, "the target's password cannot stand in DM8's connection string");
         return error_hint(err, "Put it in a data source in odbc.ini, and write odbc:DSN=NAME.");
     }

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "db/odbc_login.h"
 #include "schema/column_filter.h"
 #include "source/dm8/ddl/catalog.h"
+#include "source/dm8/login.h"
 #include "source/dm8/logminer/logminer.h"
 #include "source/dm8/logminer/unarchived.h"
 #include "source/dm8/select/unlogged.h"
@@ -202,7 +202,7 @@ bool dm8_preflight_encoding(struct dm8_session *s, struct error *err)
         return true;
     error_prefix(err, "a character in UTF-8 did not pass through the driver");
     return error_hint(err, "%s, or run canald in a UTF-8 locale.",
-                      odbc_login_needs_dsn(s->settings)
+                      dm8_login_needs_dsn(s->settings)
                           ? "Add LINK_ATTR = CHARACTER_CODE=PG_UTF8 to the data source in odbc.ini"
                           : "Use a driver that honours CHARACTER_CODE=PG_UTF8");
 }
@@ -232,8 +232,8 @@ static void check_encoding(struct inspection *in)
 static void check_server(struct inspection *in)
 {
     struct error e;
-    if (!dm8_session_query(in->server, "SELECT MODE$, STATUS$ FROM V$INSTANCE", "ww", take_state,
-                           in, &e)) {
+    if (!dm8_session_query(in->server, "SELECT MODE$, STATUS$ FROM V$INSTANCE",
+                           ODBC_COLUMNS(ODBC_WORD, ODBC_WORD), take_state, in, &e)) {
         hint_grant(in, "VTI", &e);
         judge(in, false, "server", &e);
     }

@@ -4,13 +4,14 @@
 #include <stdio.h>
 
 #include "base/number.h"
+#include "source/dm8/login.h"
 #include "source/remedy.h"
 
 bool dm8_session_connect(struct dm8_session *s, const struct instance_settings *settings,
                          struct cancel *cancel, struct error *err)
 {
     *s = (struct dm8_session){ .settings = settings, .cancel = cancel };
-    s->conn = odbc_conn_open(settings, cancel, err);
+    s->conn = dm8_log_in(settings, cancel, err);
     if (s->conn)
         return true;
     if (!err->remedy[0])
@@ -41,7 +42,8 @@ bool dm8_session_identify(struct dm8_session *s, struct error *err)
         !dm8_session_parameter(s, "BACKSLASH_ESCAPE", &escapes, err) ||
         !dm8_session_parameter(s, "COMPATIBLE_MODE", &compatible, err) ||
         !dm8_session_parameter(s, "NUMBER_MODE", &numbers, err) ||
-        (!dm8_session_query(s, "SELECT BANNER FROM V$VERSION", "s", take_build, s, err) &&
+        (!dm8_session_query(s, "SELECT BANNER FROM V$VERSION", ODBC_COLUMNS(ODBC_NAME), take_build,
+                            s, err) &&
          !dm8_session_refused(s)))
         return false;
     snprintf(s->magic, sizeof s->magic, "%.23s", magic.text);
@@ -64,11 +66,11 @@ void dm8_session_close(struct dm8_session *s)
     s->conn = NULL;
 }
 
-bool dm8_session_query(struct dm8_session *s, const char *sql, const char *column_types,
+bool dm8_session_query(struct dm8_session *s, const char *sql, const enum odbc_column *columns,
                        odbc_visit_row *visit, void *arg, struct error *err)
 {
-    return odbc_conn_query(
-        s->conn, &(struct odbc_query){ .sql = sql, .column_types = column_types }, visit, arg, err);
+    return odbc_conn_query(s->conn, &(struct odbc_query){ .sql = sql, .columns = columns }, visit,
+                           arg, err);
 }
 
 bool dm8_session_run(struct dm8_session *s, const char *sql, struct error *err)
@@ -88,7 +90,7 @@ bool dm8_session_scalar(struct dm8_session *s, const char *sql, struct dm8_scala
                         struct error *err)
 {
     word->text[0] = '\0';
-    return dm8_session_query(s, sql, "w", take_word, word, err);
+    return dm8_session_query(s, sql, ODBC_COLUMNS(ODBC_WORD), take_word, word, err);
 }
 
 bool dm8_session_alive(struct dm8_session *s)
@@ -131,7 +133,8 @@ bool dm8_session_lsn(struct dm8_session *s, uint64_t *lsn, struct error *err)
 bool dm8_session_transactions(struct dm8_session *s, odbc_visit_row *visit, void *arg,
                               struct error *err)
 {
-    return dm8_session_query(s, "SELECT ID, START_LSN FROM V$TRX", "nn", visit, arg, err);
+    return dm8_session_query(s, "SELECT ID, START_LSN FROM V$TRX",
+                             ODBC_COLUMNS(ODBC_INT64, ODBC_INT64), visit, arg, err);
 }
 
 static bool hold_back(void *arg, const struct odbc_value *row, struct error *err)

@@ -1,10 +1,24 @@
 /* session.h: a session on a DM8 server, and the small questions that it answers. */
 #pragma once
 
+#include "config/settings.h"
 #include "db/odbc_conn.h"
 #include "source/dm8/ddl/table.h"
 #include "source/dm8/logminer/contents.h"
 #include "source/dm8/position.h"
+
+/* DM8's numbers for failures, as odbc_conn_code gives them. */
+enum {
+    DM8_UNKNOWN_TABLE = -2106,
+    DM8_UNKNOWN_MEMBER = -2207,
+    DM8_RUN_OPEN = -2845,
+    DM8_NO_RUN = -2846,
+    DM8_FILE_LISTED = -2848,
+    DM8_FILE_ADDED_LATE = -2853,
+    DM8_NO_FILE = -4546,
+    DM8_NO_SELECT = -5504,
+    DM8_NO_EXECUTE = -5505,
+};
 
 struct dm8_session {
     const struct instance_settings *settings;
@@ -33,9 +47,10 @@ MUST_CHECK bool dm8_session_open(struct dm8_session *s, const struct instance_se
                                  struct cancel *cancel, struct error *err);
 void dm8_session_close(struct dm8_session *s);
 
-/* See struct odbc_query for shape. */
-MUST_CHECK bool dm8_session_query(struct dm8_session *s, const char *sql, const char *column_types,
-                                  odbc_visit_row *visit, void *arg, struct error *err);
+/* columns is an ODBC_COLUMNS list, or NULL for a statement without a result. */
+MUST_CHECK bool dm8_session_query(struct dm8_session *s, const char *sql,
+                                  const enum odbc_column *columns, odbc_visit_row *visit, void *arg,
+                                  struct error *err);
 MUST_CHECK bool dm8_session_run(struct dm8_session *s, const char *sql, struct error *err);
 
 /* After a failure: whether the connection still works. That is enough to do without a query that

@@ -161,7 +161,8 @@ static bool ask(struct dm8_cascades *c, struct dm8_session *s, uint64_t scn, str
     dm8_cascades_clear(c);
     if (!dm8_session_lsn(s, &before, err))
         return false;
-    if (!dm8_session_query(s, FOREIGN_KEYS, "nn", take_foreign_key, &c->foreign_keys, err))
+    if (!dm8_session_query(s, FOREIGN_KEYS, ODBC_COLUMNS(ODBC_INT64, ODBC_INT64), take_foreign_key,
+                           &c->foreign_keys, err))
         return dm8_session_refused(s);
     if (!dm8_session_lsn(s, &after, err) || !dm8_ddl_range_read(&c->later, s, &at, after, err))
         return false;

@@ -195,12 +195,12 @@ static bool take_expression(void *arg, const struct odbc_value *row, struct erro
 }
 
 /* select has a WHERE, and calls SYSCOLUMNS C. */
-static bool read_columns(struct dm8_catalog_load *r, const char *select, const char *column_types,
-                         odbc_visit_row *visit, struct error *err)
+static bool read_columns(struct dm8_catalog_load *r, const char *select,
+                         const enum odbc_column *columns, odbc_visit_row *visit, struct error *err)
 {
     char *sql =
         r->only ? xasprintf("%s AND C.ID = %" PRIu64, select, r->only->id) : xstrdup(select);
-    bool good = dm8_session_query(r->server, sql, column_types, visit, r, err);
+    bool good = dm8_session_query(r->server, sql, columns, visit, r, err);
     free(sql);
     return good;
 }
@@ -211,12 +211,12 @@ static bool read_virtual(struct dm8_catalog_load *r, struct error *err)
     return read_columns(r,
                         "SELECT C.ID, C.NAME, I.INFO1 FROM SYS.SYSCOLUMNS C, SYS.SYSCOLINFOS I "
                         "WHERE I.ID = C.ID AND I.COLID = C.COLID",
-                        "nsn", take_flags, err) ||
+                        ODBC_COLUMNS(ODBC_INT64, ODBC_NAME, ODBC_INT64), take_flags, err) ||
            (dm8_session_refused(r->server) &&
             read_columns(r,
                          "SELECT C.ID, C.NAME, C.DEFVAL FROM SYS.SYSCOLUMNS C "
                          "WHERE C.DEFVAL IS NOT NULL",
-                         "nsr", take_expression, err));
+                         ODBC_COLUMNS(ODBC_INT64, ODBC_NAME, ODBC_VARCHAR), take_expression, err));
 }
 
 static bool take_letters(void *arg, const struct odbc_value *row, struct error *err)
@@ -289,17 +289,17 @@ static bool probe_keyless(struct dm8_catalog_load *r, struct error *err)
 static bool find_hidden_keys(struct dm8_catalog_load *r, struct error *err)
 {
     char *sql = r->only ? xasprintf(KEYED " AND TABLEID = %" PRIu64, r->only->id) : xstrdup(KEYED);
-    bool good = dm8_session_query(r->server, sql, "n", take_keyed, r, err) ||
+    bool good = dm8_session_query(r->server, sql, ODBC_COLUMNS(ODBC_INT64), take_keyed, r, err) ||
                 (dm8_session_refused(r->server) && probe_keyless(r, err));
     free(sql);
     return good;
 }
 
 /* Reads a view that has the columns OWNER and TABLE_NAME. */
-static bool read_view(struct dm8_catalog_load *r, const char *select, const char *column_types,
-                      odbc_visit_row *visit, struct error *err)
+static bool read_view(struct dm8_catalog_load *r, const char *select,
+                      const enum odbc_column *columns, odbc_visit_row *visit, struct error *err)
 {
-    struct odbc_query query = { .sql = select, .column_types = column_types };
+    struct odbc_query query = { .sql = select, .columns = columns };
     struct odbc_param names[2];
     char *narrowed = NULL;
     if (r->only) {
@@ -322,7 +322,8 @@ static bool read_lengths(struct dm8_catalog_load *r, struct error *err)
            read_view(r,
                      "SELECT OWNER, TABLE_NAME, COLUMN_NAME, CHAR_LENGTH "
                      "FROM ALL_TAB_COLUMNS WHERE CHAR_USED = 'C'",
-                     "sssn", take_letters, err) ||
+                     ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_NAME, ODBC_INT64), take_letters,
+                     err) ||
            dm8_session_alive(r->server);
 }
 
@@ -333,16 +334,19 @@ static bool read_details(struct dm8_catalog_load *r, struct error *err)
     if (r->only)
         buf_printf(&sql, " WHERE ID = %" PRIu64, r->only->id);
     buf_add_text(&sql, " ORDER BY ID, COLID");
-    bool good = dm8_session_query(r->server, buf_text(&sql), "nssnn", take_column, r, err);
+    bool good =
+        dm8_session_query(r->server, buf_text(&sql),
+                          ODBC_COLUMNS(ODBC_INT64, ODBC_NAME, ODBC_NAME, ODBC_INT64, ODBC_INT64),
+                          take_column, r, err);
     buf_free(&sql);
     return good && read_virtual(r, err) && read_lengths(r, err) &&
            read_view(r,
                      "SELECT OWNER, TABLE_NAME, CONSTRAINT_NAME FROM ALL_CONSTRAINTS "
                      "WHERE CONSTRAINT_TYPE = 'P'",
-                     "sss", take_key, err) &&
-           read_view(r,
-                     "SELECT OWNER, TABLE_NAME, CONSTRAINT_NAME, COLUMN_NAME FROM ALL_CONS_COLUMNS",
-                     "ssss", take_key_column, err) &&
+                     ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_NAME), take_key, err) &&
+           read_view(
+               r, "SELECT OWNER, TABLE_NAME, CONSTRAINT_NAME, COLUMN_NAME FROM ALL_CONS_COLUMNS",
+               ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_NAME, ODBC_NAME), take_key_column, err) &&
            find_hidden_keys(r, err);
 }
 
@@ -362,10 +366,13 @@ static bool read_names(struct dm8_catalog_load *r, uint64_t id, struct error *er
 {
     struct dm8_session *s = r->server;
     char *sql = id ? xasprintf(TABLES " AND ID = %" PRIu64, id) : xstrdup(TABLES " AND PID <= 0");
-    bool good = dm8_session_query(s, SCHEMAS, "ns", take_schema, r, err) &&
-                (dm8_session_query(s, sql, "nsn", take_table, r, err) ||
-                 (id == 0 && dm8_session_refused(s) &&
-                  dm8_session_query(s, TABLES, "nsn", take_table, r, err)));
+    bool good =
+        dm8_session_query(s, SCHEMAS, ODBC_COLUMNS(ODBC_INT64, ODBC_NAME), take_schema, r, err) &&
+        (dm8_session_query(s, sql, ODBC_COLUMNS(ODBC_INT64, ODBC_NAME, ODBC_INT64), take_table, r,
+                           err) ||
+         (id == 0 && dm8_session_refused(s) &&
+          dm8_session_query(s, TABLES, ODBC_COLUMNS(ODBC_INT64, ODBC_NAME, ODBC_INT64), take_table,
+                            r, err)));
     free(sql);
     if (id == 0)
         r->only = NULL;
@@ -449,7 +456,8 @@ bool dm8_catalog_has_schema(struct dm8_session *s, const char *schema, bool *exi
                             struct error *err)
 {
     struct dm8_catalog_load r = { .server = s };
-    bool good = dm8_session_query(s, SCHEMAS, "ns", take_schema, &r, err);
+    bool good =
+        dm8_session_query(s, SCHEMAS, ODBC_COLUMNS(ODBC_INT64, ODBC_NAME), take_schema, &r, err);
     *exists = false;
     for (struct map_walk w = { 0 }; map_next(&r.schemas, &w);)
         *exists |= dm8_same_name(s->syntax, w.value, schema);

@@ -116,7 +116,9 @@ bool dm8_catalog_entry_read(struct dm8_catalog_entry *l, struct dm8_session *s,
                           "FROM SYS.SYSOBJECTS T, SYS.SYSCOLUMNS C "
                           "WHERE T.ID = %" PRIu64 " AND C.ID = T.ID ORDER BY C.COLID",
                           l->id);
-    bool good = l->id == 0 || dm8_session_query(s, sql, "ssnw", take_listing, l, err);
+    bool good = l->id == 0 ||
+                dm8_session_query(s, sql, ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_INT64, ODBC_WORD),
+                                  take_listing, l, err);
     free(sql);
     return good;
 }

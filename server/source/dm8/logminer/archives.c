@@ -183,8 +183,10 @@ void dm8_archives_normalize(struct dm8_archives *a)
 bool dm8_archives_list(struct dm8_archives *a, struct dm8_session *s, struct error *err)
 {
     dm8_archives_free(a);
-    if (!dm8_session_query(s, LIST, "snnnnnwww", take_file,
-                           &(struct dm8_archive_listing){ a, s->magic }, err))
+    if (!dm8_session_query(s, LIST,
+                           ODBC_COLUMNS(ODBC_NAME, ODBC_INT64, ODBC_INT64, ODBC_INT64, ODBC_INT64,
+                                        ODBC_INT64, ODBC_WORD, ODBC_WORD, ODBC_WORD),
+                           take_file, &(struct dm8_archive_listing){ a, s->magic }, err))
         return false;
     dm8_archives_normalize(a);
     return true;

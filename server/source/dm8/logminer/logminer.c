@@ -77,8 +77,8 @@ static bool take_column(void *arg, const struct odbc_value *row, struct error *e
 static bool describe_view(struct dm8_session *s, struct error *err)
 {
     bool present[COUNT_OF(columns)] = { 0 };
-    if (!dm8_session_query(s, "SELECT * FROM V$LOGMNR_CONTENTS WHERE 1 = 0", "c", take_column,
-                           present, err)) {
+    if (!dm8_session_query(s, "SELECT * FROM V$LOGMNR_CONTENTS WHERE 1 = 0",
+                           ODBC_COLUMNS(ODBC_DESCRIBE), take_column, present, err)) {
         if (!dm8_session_alive(s))
             return false;
         for (size_t i = 0; i < COUNT_OF(columns); i++)
@@ -118,7 +118,12 @@ static bool read_rows(struct dm8_session *s, struct dm8_scn_range range, const c
         buf_printf(&sql, "%s (%s) ", range.without_dml ? "AND" : "WHERE", condition);
     buf_printf(&sql, "ORDER BY SCN, XID, %s%sSSN", s->lacks_seq ? "" : "SEQ, ",
                s->lacks_place ? "" : PLACE);
-    bool good = dm8_session_query(s, buf_text(&sql), "nxnnnnnnnnwwsrwnn", take_row, run, err);
+    bool good = dm8_session_query(
+        s, buf_text(&sql),
+        ODBC_COLUMNS(ODBC_INT64, ODBC_RAW, ODBC_INT64, ODBC_INT64, ODBC_INT64, ODBC_INT64,
+                     ODBC_INT64, ODBC_INT64, ODBC_INT64, ODBC_INT64, ODBC_WORD, ODBC_WORD,
+                     ODBC_NAME, ODBC_VARCHAR, ODBC_WORD, ODBC_INT64, ODBC_INT64),
+        take_row, run, err);
     buf_free(&sql);
     return good;
 }
@@ -202,7 +207,8 @@ static bool none_purged(struct dm8_session *s, const struct dm8_archives *before
                         struct dm8_scn_range range, struct error *err)
 {
     struct map paths = { 0 };
-    bool good = dm8_session_query(s, "SELECT PATH FROM V$ARCH_FILE", "s", take_path, &paths, err);
+    bool good = dm8_session_query(s, "SELECT PATH FROM V$ARCH_FILE", ODBC_COLUMNS(ODBC_NAME),
+                                  take_path, &paths, err);
     for (size_t i = 0; good && i < before->count; i++) {
         const struct dm8_archive *f = &before->files[i];
         if (dm8_archive_overlaps(f, range.from, range.to) && !map_get(&paths, span_of(f->path)))

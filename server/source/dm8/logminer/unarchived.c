@@ -27,8 +27,8 @@ static bool take_flushed(void *flushed, const struct odbc_value *row, struct err
 bool dm8_flushed_lsn(struct dm8_session *s, uint64_t *flushed, struct error *err)
 {
     *flushed = 0;
-    return dm8_session_query(s, "SELECT FILE_LSN, FLUSH_LSN FROM V$RLOG", "nn", take_flushed,
-                             flushed, err) &&
+    return dm8_session_query(s, "SELECT FILE_LSN, FLUSH_LSN FROM V$RLOG",
+                             ODBC_COLUMNS(ODBC_INT64, ODBC_INT64), take_flushed, flushed, err) &&
            (*flushed > 0 || error_retry(err, "V$RLOG shows no FILE_LSN"));
 }
 
@@ -110,7 +110,8 @@ void dm8_unarchived_check(struct dm8_session *s, struct check_report *report)
                            "SELECT ARCH_DEST, " SUBJECT
                            ", ARCH_FILE_SIZE, ARCH_SPACE_LIMIT" LOCAL_DESTINATIONS
                            " ORDER BY ARCH_DEST",
-                           "snnn", take_destination, &found, &e)) {
+                           ODBC_COLUMNS(ODBC_NAME, ODBC_INT64, ODBC_INT64, ODBC_INT64),
+                           take_destination, &found, &e)) {
         found.list.size = 0;
         if (dm8_session_refused(s) &&
             dm8_session_scalar(s, "SELECT COUNT(*)" LOCAL_DESTINATIONS, &word, &ignored))

@@ -13,7 +13,8 @@
 
 struct dm8_select_sql {
     const struct dm8_selection *selection;
-    struct buf sql, column_types;
+    struct buf sql;
+    enum odbc_column *columns;
     struct odbc_param *parameters;
     size_t parameter_count;
     const char *joint; /* what precedes the next condition */
@@ -92,8 +93,7 @@ static bool compose(struct dm8_select_sql *r, struct error *err)
             buf_add_byte(&r->sql, '0');
         else
             dm8_add_name(&r->sql, t->columns[i].name);
-        buf_add_byte(&r->column_types,
-                     (uint8_t)(is_skipped(q, i) ? 't' : dm8_select_value_type(&t->columns[i])));
+        r->columns[i] = is_skipped(q, i) ? ODBC_TEXT : dm8_select_value_type(&t->columns[i]);
     }
     buf_add_text(&r->sql, " FROM ");
     dm8_add_table_name(&r->sql, t);
@@ -116,12 +116,16 @@ static bool start(struct dm8_session *s, const struct dm8_selection *selection, 
     struct dm8_select_sql r = { .selection = selection, .joint = " WHERE " };
     r.parameters =
         xcalloc(selection->parameter_count + 4 * selection->order_count + 1, sizeof *r.parameters);
+    r.columns = xcalloc(selection->table->count + 1, sizeof *r.columns);
     bool good = compose(&r, err);
-    struct odbc_query query = { buf_text(&r.sql), buf_text(&r.column_types), r.parameters,
-                                r.parameter_count, selection->lob_limit };
+    struct odbc_query query = { .sql = buf_text(&r.sql),
+                                .columns = r.columns,
+                                .parameters = r.parameters,
+                                .parameter_count = r.parameter_count,
+                                .lob_limit = selection->lob_limit };
     good = good && odbc_conn_execute(s->conn, &query, err);
     buf_free(&r.sql);
-    buf_free(&r.column_types);
+    free(r.columns);
     free(r.parameters);
     return good;
 }
@@ -239,7 +243,7 @@ bool dm8_select_order(struct dm8_session *s, const struct dm8_table *t, size_t *
                "WHERE C.OWNER = ? AND C.TABLE_NAME = ? AND K.OWNER = C.OWNER AND "
                "K.CONSTRAINT_NAME = C.CONSTRAINT_NAME AND K.CONSTRAINT_TYPE = 'P' "
                "ORDER BY C.POSITION",
-        .column_types = "s",
+        .columns = ODBC_COLUMNS(ODBC_NAME),
         .parameters = names,
         .parameter_count = COUNT_OF(names),
     };

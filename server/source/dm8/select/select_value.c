@@ -22,13 +22,13 @@ static bool is_date(const struct dm8_column *c)
     return c->sql_type == 91 || c->sql_type == 93 || c->sql_type == 2014;
 }
 
-char dm8_select_value_type(const struct dm8_column *c)
+enum odbc_column dm8_select_value_type(const struct dm8_column *c)
 {
     if (dm8_is_lob(c))
-        return dm8_is_binary(c) ? 'B' : 'T';
+        return dm8_is_binary(c) ? ODBC_BLOB : ODBC_CLOB;
     if (dm8_is_binary(c))
-        return 'b';
-    return is_float(c) ? 'd' : 't';
+        return ODBC_BYTES;
+    return is_float(c) ? ODBC_DOUBLE : ODBC_TEXT;
 }
 
 static void add_without_zeros(struct buf *out, struct span text)

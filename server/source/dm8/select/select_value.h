@@ -1,10 +1,11 @@
 /* select_value.h: a value that SELECT gives, in the words that the log has for it. */
 #pragma once
 
+#include "db/odbc_query.h"
 #include "source/dm8/ddl/table.h"
 
-/* The letter of struct odbc_query's shape by which the column is to be read. */
-char dm8_select_value_type(const struct dm8_column *c);
+/* How the column is to be read. */
+enum odbc_column dm8_select_value_type(const struct dm8_column *c);
 /* Appends what a client gets for a value that was read so. */
 void dm8_select_value_add(struct buf *text, const struct dm8_column *c, struct span selected);
 /* Appends what to bind in order to compare the column with that value. */

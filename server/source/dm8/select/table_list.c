@@ -52,9 +52,11 @@ static bool take_member(void *arg, const struct odbc_value *row, struct error *e
 /* A partition is listed as a table whose parent is PID. Its rows are that parent's. */
 static bool read_members(struct dm8_session *s, struct roster *r, struct error *err)
 {
-    return dm8_session_query(s, TABLES " AND T.PID <= 0", "ssn", take_member, r, err) ||
+    return dm8_session_query(s, TABLES " AND T.PID <= 0",
+                             ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_INT64), take_member, r, err) ||
            (r->count == 0 && dm8_session_refused(s) &&
-            dm8_session_query(s, TABLES, "ssn", take_member, r, err));
+            dm8_session_query(s, TABLES, ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_INT64),
+                              take_member, r, err));
 }
 
 static bool count_rows(struct dm8_session *s, struct table_name name, const char *where,

@@ -137,7 +137,8 @@ static bool compare_value(struct dm8_session *s, const char *table, const char *
     dm8_add_name(&sql, name);
     buf_printf(&sql, " FROM %s WHERE ID = %lld", table, strtoll(id, NULL, 10));
     bool binary = dm8_is_binary(&v->column), found;
-    struct odbc_query query = { .sql = buf_text(&sql), .column_types = binary ? "B" : "T" };
+    struct odbc_query query = { .sql = buf_text(&sql),
+                                .columns = ODBC_COLUMNS(binary ? ODBC_BLOB : ODBC_CLOB) };
     bool good = odbc_conn_value(s->conn, &query, SIZE_MAX, &raw, &found, err);
     (binary ? utf8_add_binary : utf8_add_repaired)(&text, buf_span(&raw));
     if (good && (found == v->null || (found && !same_value(&v->column, v->text, buf_text(&text)))))
@@ -167,7 +168,7 @@ bool dm8_copy_compare(const struct dm8_copy *m, struct dm8_session *s, const cha
 {
     struct census census = { m, 0 };
     char *sql = xasprintf("SELECT ID FROM %s", table);
-    bool good = dm8_session_query(s, sql, "w", count_row, &census, err);
+    bool good = dm8_session_query(s, sql, ODBC_COLUMNS(ODBC_WORD), count_row, &census, err);
     free(sql);
     if (good && census.count != m->rows.count)
         return error_set(err, "the table has %zu rows, and the copy %zu", census.count,

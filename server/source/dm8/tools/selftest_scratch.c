@@ -58,7 +58,7 @@ static bool read_ids(struct dm8_scratch *s, struct error *err)
         .sql = "SELECT ID, NAME FROM SYS.SYSOBJECTS WHERE SUBTYPE$ = 'UTAB' AND NAME IN "
                "('" DM8_SCRATCH_TABLE "', '" SECOND_TABLE "') AND SCHID IN "
                "(SELECT ID FROM SYS.SYSOBJECTS WHERE TYPE$ = 'SCH' AND NAME = ?)",
-        .column_types = "ns",
+        .columns = ODBC_COLUMNS(ODBC_INT64, ODBC_NAME),
         .parameters = &(struct odbc_param){ .value = span_of(s->schema) },
         .parameter_count = 1,
     };

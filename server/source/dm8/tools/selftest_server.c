@@ -44,16 +44,17 @@ static bool take_build(void *versions, const struct odbc_value *row, struct erro
 static json_t *versions_of(struct dm8_session *s)
 {
     json_t *versions = xcheck(json_object());
-    struct odbc_versions odbc;
+    struct odbc_info odbc;
     struct dm8_scalar build;
     struct error unused;
-    if (odbc_conn_versions(s->conn, &odbc, &unused)) {
-        json_object_set_new(versions, "SQL_DRIVER_VER", printable(odbc.driver));
-        json_object_set_new(versions, "SQL_DBMS_VER", printable(odbc.server));
+    if (odbc_conn_info(s->conn, &odbc, &unused)) {
+        json_object_set_new(versions, "SQL_DRIVER_VER", printable(odbc.driver_version));
+        json_object_set_new(versions, "SQL_DBMS_VER", printable(odbc.server_version));
     }
     if (dm8_session_scalar(s, "SELECT BUILD_VERSION FROM V$INSTANCE", &build, &unused))
         json_object_set_new(versions, "BUILD_VERSION", printable(build.text));
-    if (!dm8_session_query(s, "SELECT BANNER FROM V$VERSION", "s", take_build, versions, &unused))
+    if (!dm8_session_query(s, "SELECT BANNER FROM V$VERSION", ODBC_COLUMNS(ODBC_NAME), take_build,
+                           versions, &unused))
         json_object_set_new(versions, "BANNER", json_null());
     return versions;
 }
@@ -248,7 +249,7 @@ static void try_columns(struct dm8_fixture *t, const struct dm8_archives *a, con
     json_t *names = xcheck(json_array());
     struct error e, unused;
     if (enter_state(t, STARTED, f, &unused) &&
-        dm8_session_query(s, VIEW, "c", take_text, names, &e))
+        dm8_session_query(s, VIEW, ODBC_COLUMNS(ODBC_DESCRIBE), take_text, names, &e))
         dm8_report_add(t->report, "columns", json_incref(names));
     end_run(t);
     if (dm8_fixture_fetch(t, a, dm8_archives_end(a), dm8_archives_end(a), &e))

@@ -2,13 +2,8 @@
  */
 #pragma once
 
-#include "db/mysql_session.h"
+#include "db/mysql_describe.h"
 #include "source/mysql/ddl/table.h"
-
-/* A condition that leaves out the schemas whose rows the server makes up as they are read. No log,
- * snapshot or comparison has those. For the other system schemas, see filter_is_system_schema. */
-#define MYSQL_IS_STORED_SCHEMA(column)                                                             \
-    "CAST(" column " AS BINARY) NOT IN ('information_schema', 'performance_schema')"
 
 /* Stores every database and table that the account can see. One that the server lists and does not
  * describe in full is stored as unknown. */
@@ -29,8 +24,6 @@ MUST_CHECK bool mysql_describe_prepare(struct mysql_session *s, unsigned lock_se
  * TABLE_NAME, but opens none to look for hash indexes, and warns of nothing. */
 MUST_CHECK bool mysql_describe_tables(struct mysql_session *s, const char *condition,
                                       struct history *h, struct error *err);
-/* Appends such a condition for one table. */
-void mysql_describe_add_condition(struct buf *sql, struct table_name name);
 
 /* By the server's clock, in seconds since 1970. */
 struct mysql_change_time {
@@ -46,20 +39,3 @@ typedef bool mysql_describe_name_fn(void *arg, struct table_name name, struct er
 /* Lists the tables, in order of name. */
 MUST_CHECK bool mysql_describe_names(struct mysql_session *s, mysql_describe_name_fn *visit,
                                      void *arg, struct error *err);
-
-enum mysql_presence {
-    MYSQL_PRESENCE_FOUND,
-    MYSQL_PRESENCE_MISSING,
-    MYSQL_PRESENCE_DENIED, /* the account may not even ask */
-    MYSQL_PRESENCE_BUSY,   /* DDL held the name for longer than lock_wait_timeout */
-};
-
-/* Asks for a table, or for a database if name.table is NULL. It waits for DDL that is changing it.
- */
-MUST_CHECK bool mysql_describe_presence(struct mysql_session *s, struct table_name name,
-                                        enum mysql_presence *presence, struct error *err);
-
-/* Whether the last query failed because the server refused it, and not because the link broke. */
-bool mysql_describe_was_refused(const struct mysql_session *s);
-/* Appends `schema`.`table`. */
-void mysql_describe_add_name(struct buf *sql, struct table_name name);

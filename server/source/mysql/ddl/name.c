@@ -1,38 +1,11 @@
 #include "source/mysql/ddl/name.h"
 
-#include <locale.h>
-#include <pthread.h>
-#include <wctype.h>
-
 #include "base/utf8.h"
-
-static locale_t unicode;
-
-static void open_unicode(void)
-{
-    unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-}
-
-/* Takes one character from *text, which is not at its end, and returns it in lower case. */
-static uint32_t take_lower(const char **text)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    uint32_t c = (uint8_t) * *text;
-    size_t size =
-        c < 0x80 ? 0 : utf8_decode((struct span){ (const uint8_t *)*text, strnlen(*text, 4) }, &c);
-    if (size == 0) {
-        c = (uint8_t) * (*text)++;
-        return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-    }
-    *text += size;
-    pthread_once(&once, open_unicode);
-    return unicode ? towlower_l(c, unicode) : c;
-}
 
 bool mysql_name_equal(const char *a, const char *b)
 {
     while (*a && *b) {
-        if (take_lower(&a) != take_lower(&b))
+        if (utf8_take_lower(&a) != utf8_take_lower(&b))
             return false;
     }
     return *a == *b;
@@ -40,12 +13,10 @@ bool mysql_name_equal(const char *a, const char *b)
 
 void mysql_name_add_folded(struct buf *b, const struct mysql_server_info *server, const char *name)
 {
-    if (server->lower_case_table_names == 0) {
+    if (server->lower_case_table_names == 0)
         buf_add_text(b, name);
-        return;
-    }
-    while (*name)
-        utf8_add(b, take_lower(&name));
+    else
+        utf8_add_lower(b, name);
 }
 
 struct table_name mysql_name_fold(struct buf *room, const struct mysql_server_info *server,

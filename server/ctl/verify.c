@@ -1,4 +1,4 @@
-#include "verify/command.h"
+#include "ctl/verify.h"
 
 #include <signal.h>
 #include <sysexits.h>
@@ -7,11 +7,11 @@
 #include "ctl/control_client.h"
 #include "ctl/offline.h"
 #include "ctl/print.h"
+#include "ctl/verify_repair.h"
+#include "ctl/verify_report.h"
 #include "instance/sources.h"
 #include "snapshot/where.h"
 #include "state/column_filter_records.h"
-#include "verify/repair.h"
-#include "verify/report.h"
 
 struct verify_command {
     struct verify_options options;

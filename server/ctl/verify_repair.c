@@ -1,4 +1,4 @@
-#include "verify/repair.h"
+#include "ctl/verify_repair.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,8 +9,8 @@
 #include "base/utf8.h"
 #include "ctl/control_client.h"
 #include "ctl/print.h"
+#include "ctl/verify_report.h"
 #include "protocol/alloc.h"
-#include "verify/report.h"
 
 enum {
     POLL_MS = 100,

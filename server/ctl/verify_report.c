@@ -1,4 +1,4 @@
-#include "verify/report.h"
+#include "ctl/verify_report.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "verify/options.h"
+#include "ctl/verify_options.h"
 
 #include <getopt.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* command.h: canalctl verify. */
+/* verify.h: canalctl verify. */
 #pragma once
 
 /* argv starts with the command's name. Returns the exit code. */

@@ -1,8 +1,8 @@
-/* report.h: what canalctl verify prints. With --json that is an object on each line, whose
+/* verify_report.h: what canalctl verify prints. With --json that is an object on each line, whose
  * members may be added to and never change. */
 #pragma once
 
-#include "verify/options.h"
+#include "ctl/verify_options.h"
 
 /* Progress goes to standard error: on one line of a terminal, or if asked for, on a line now and
  * then. Each of the others takes it off the screen first. */

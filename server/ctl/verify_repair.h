@@ -1,8 +1,8 @@
-/* repair.h: what canalctl verify wants of the daemon: its lag, and repairs. */
+/* verify_repair.h: what canalctl verify wants of the daemon: its lag, and repairs. */
 #pragma once
 
 #include "admin/control_protocol.h"
-#include "verify/options.h"
+#include "ctl/verify_options.h"
 
 /* The instance as canalctl status has it, or NULL if no daemon says. The caller releases it. */
 json_t *repair_instance_status(const struct verify_options *o);

@@ -1,4 +1,4 @@
-/* options.h: the command line of canalctl verify. */
+/* verify_options.h: the command line of canalctl verify. */
 #pragma once
 
 #include "verify/target.h"

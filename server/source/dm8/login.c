@@ -1,36 +1,24 @@
-#include "db/odbc_login.h"
+#include "source/dm8/login.h"
 
 enum {
     DRIVER_DEFAULT_PORT = 5236
 };
 
-/* unixODBC hands the string on unchanged, but also looks through it for keys of its own. It does
- * end a value that starts with a brace at the closing one, and takes what follows for a key. */
-bool odbc_login_fits(const char *value)
-{
-    static const char *const manager_keys[] = { "DRIVER=", "DSN=", "SAVEFILE=", "ATTR=" };
-    for (size_t i = 0; value && *value == '{' && i < COUNT_OF(manager_keys); i++) {
-        if (strcasestr(value, manager_keys[i]))
-            return false;
-    }
-    return !value || !strchr(value, ';');
-}
-
 /* A brace that a user name opens could be closed by the password. */
 static bool user_fits(const char *name)
 {
-    return odbc_login_fits(name) && !(name && *name == '{');
+    return odbc_fits_unquoted(name) && !(name && *name == '{');
 }
 
-bool odbc_login_needs_dsn(const struct instance_settings *settings)
+bool dm8_login_needs_dsn(const struct instance_settings *settings)
 {
-    return !user_fits(settings->username) || !odbc_login_fits(settings->password);
+    return !user_fits(settings->username) || !odbc_fits_unquoted(settings->password);
 }
 
-bool odbc_login_validate(const struct instance_settings *settings, struct error *err)
+static bool validate(const struct instance_settings *settings, struct error *err)
 {
     const struct dm8_settings *dm8 = &settings->dm8;
-    if (!odbc_login_needs_dsn(settings) || (dm8->dsn && !dm8->options && !settings->master.host))
+    if (!dm8_login_needs_dsn(settings) || (dm8->dsn && !dm8->options && !settings->master.host))
         return true;
     error_retry(err,
                 "the %s cannot stand in DM8's connection string, which has no quoting for a "
@@ -68,10 +56,11 @@ static void add_address(struct buf *login, const struct endpoint *address, bool 
                    address->host, (int)address->port);
 }
 
-void odbc_login_add(struct buf *login, const struct instance_settings *settings)
+/* Appends the connection string with the password, or only the name of the data source. */
+static void add_login(struct buf *login, const struct instance_settings *settings)
 {
     const struct dm8_settings *dm8 = &settings->dm8;
-    if (odbc_login_needs_dsn(settings)) {
+    if (dm8_login_needs_dsn(settings)) {
         buf_add_span(login, span_of(dm8->dsn));
         return;
     }
@@ -87,4 +76,23 @@ void odbc_login_add(struct buf *login, const struct instance_settings *settings)
         add_pair(login, "CHARACTER_CODE", "PG_UTF8");
     if (dm8->options)
         buf_add_text(login, dm8->options);
+}
+
+struct odbc_conn *dm8_log_in(const struct instance_settings *settings, struct cancel *cancel,
+                             struct error *err)
+{
+    if (!validate(settings, err))
+        return NULL;
+    struct buf login = { 0 };
+    add_login(&login, settings);
+    struct odbc_conn_params params = { .owner = settings->name,
+                                       .login = buf_text(&login),
+                                       .password = settings->password,
+                                       .timeout_seconds = settings->dm8.call_timeout_seconds,
+                                       .timeout_setting = "canald.dm8.call.timeout.seconds" };
+    if (dm8_login_needs_dsn(settings))
+        params.user = settings->username ? settings->username : "";
+    struct odbc_conn *conn = odbc_conn_open(&params, cancel, err);
+    buf_free(&login);
+    return conn;
 }
