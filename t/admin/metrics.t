@@ -197,7 +197,7 @@ subtest 'limits' => sub {
 
 # Another thread may have been given the number by then.
 subtest 'no port uses a socket after closing it' => sub {
-    plan skip_all => 'a leak check cannot run under a tracer' if $ENV{CANALD_TEST_SANITIZED};
+    return if skip_if_sanitized('a leak check cannot run under a tracer');
     skip_all_without(scalar(grep { -x "$_/strace" } split /:/, $ENV{PATH}), 'strace');
     my $trace = scratch_dir() . '/trace';
     $canald = start_canald(

@@ -43,7 +43,7 @@ sub test_remedies ($server) {
     $canald = start_canald(source => $db)->stop;
     $writer->sql(q{XA COMMIT 'x'});
     follow_remedy($canald, 'xa-missing', 1, 2);
-    return if $db->is_mariadb;
+    return skip_checks('for MySQL only') if $db->is_mariadb;
 
     my $other = start_db($server, schema => 'shop');
     $other->sql('CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (3)');

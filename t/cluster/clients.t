@@ -29,20 +29,22 @@ my ($one, $two) = (start_member('streaming'), start_member('standby', password =
 my %clients = map { $_ => Canald::ClusterClient->start($_, $cluster, destination => $_) } @names;
 $_->wait_until_subscribed for values %clients;
 
-# A crash may repeat rows, which must then be the same.
-my %rows;
+# A crash may repeat rows, which must then be the same. So every copy of every row so far is checked.
+my (%copies, %inserted);
 
 sub all_get ($what, @expected) {
+    $inserted{ $_->{id} } = $_ for @expected;
     for my $name (@names) {
-        my $seen = $rows{$name} //= {};
-        my $take = sub {
-            push $seen->{ $_->{id} }->@*, $_
+        my $copies = $copies{$name} //= {};
+        my $take   = sub {
+            push $copies->{ $_->{id} }->@*, $_
                 for map { rows_of($_->{entries})->@* } $clients{$name}->batches;
-            return $seen->{ $expected[-1]{id} };
+            return $copies->{ $expected[-1]{id} };
         };
         wait_until("$name to get its rows", $take);
-        my @got = map { ($seen->{ $_->{id} } // [undef])->@* } @expected;
-        is_deeply(\@got, \@expected, "$name $what");
+        my %wanted =
+            map { $_ => [ ($inserted{$_}) x ($copies->{$_} // [undef])->@* ] } keys %inserted;
+        is_deeply($copies, \%wanted, "$name $what");
     }
     return;
 }
@@ -50,12 +52,17 @@ sub all_get ($what, @expected) {
 $db->sql(q{INSERT INTO orders VALUES (1, 'a')});
 all_get('finds the active server', { id => 1, note => 'a' });
 
+$_->withhold_acks for values %clients;
+$db->sql(q{INSERT INTO orders VALUES (10, 'again')});
+all_get('gets a row that it does not acknowledge', { id => 10, note => 'again' });
+
 $two->wait_for_log(qr/watching the port/);
 $one->crash;
 $db->sql(
     q{INSERT INTO orders VALUES (2, 'b'); ALTER TABLE orders CHANGE note remark CHAR(9) FIRST});
 $db->sql(q{INSERT INTO orders VALUES ('c', 3)});
 all_get('follows a crash', { id => 2, note => 'b' }, { id => 3, remark => 'c' });
+cmp_ok(scalar $copies{$_}{10}->@*, '>', 1, "$_ gets the unacknowledged row again") for @names;
 
 $one->configure_server($cluster->settings(password => 'secret'))->start;
 $two->stop;

@@ -433,7 +433,7 @@ subtest 'a read-back that is cut off' => sub {
 
 # The row is small enough for the stand-in's driver, which shares the daemon's memory.
 subtest 'LOBs for which there is no memory' => sub {
-    plan skip_all => 'sanitizers map terabytes' if $ENV{CANALD_TEST_SANITIZED};
+    return if skip_if_sanitized('sanitizers map terabytes');
     my $db = new_dm8();
     $db->sql('CREATE TABLE APP.L (ID INT PRIMARY KEY' . join('', map { ", C$_ CLOB" } 1 .. 12) . ')');
     my $canald = follow($db);

@@ -114,8 +114,7 @@ subtest 'a transaction beyond the budget' => sub {
     ok("@$ids" eq join(' ', 1 .. 12_000, 0), 'passes through the spool, over many windows');
 };
 
-SKIP: {
-    skip 'the sanitizers use memory of their own', 1 if $ENV{CANALD_TEST_SANITIZED};
+if (!skip_if_sanitized('sanitizers use memory of their own')) {
     my $rows   = $ENV{CANALD_TEST_LONG} ? 5_000_000 : 700_000;
     my $db     = new_dm8();
     my $canald = follow($db);

@@ -11,7 +11,6 @@ use Canald::Operator;
 use File::Copy qw(copy);
 use Test::More;
 
-plan skip_all => 'the other tests of Kafka cover the same code' if $ENV{CANALD_TEST_SANITIZED};
 
 my ($settings, $job) = read_file(source_dir() . '/man/canald-kafka.7') =~
     /^\.Sh\sFLINK\n .*? ^\.Bd\N*\n (.*?) ^\.Ed .*? ^\.Bd\N*\n (.*?) ^\.Ed/msx;

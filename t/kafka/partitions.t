@@ -391,7 +391,7 @@ each_server(
         subtest updates       => \&test_updates,     $db;
         subtest 'other rules' => \&test_other_rules, $db;
         subtest statements    => \&test_removals,    $db;
-        return if !$db->is_mariadb;
+        return skip_checks('for MariaDB only') if !$db->is_mariadb;
         subtest stops  => \&test_stops,  $db;
         subtest hashes => \&test_new_hashes, $db;
         subtest repair => \&test_repair, $db;

@@ -494,7 +494,7 @@ each_server(
         my $db = start_db($server, schema => 'shop');
         subtest('DDL'                 => \&follows_ddl, $db);
         subtest('renames in the past' => \&goes_back,   $db);
-        return if !$db->is_mariadb;
+        return skip_checks('for MariaDB only') if !$db->is_mariadb;
         subtest('swaps'                       => \&swaps,      $db);
         subtest('the operator'                => \&lasts,      $db);
         subtest('wrong names'                 => \&misspelt,   $db);

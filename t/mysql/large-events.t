@@ -171,7 +171,7 @@ sub test_snapshots ($db) {
         'a row over the limit ends its snapshot'
     );
     $canald->stop;
-    return if $ENV{CANALD_TEST_SANITIZED};
+    return if skip_if_sanitized('sanitizers map terabytes');
     for my $megabytes (48, 150) {
         $canald = start_with_memory($db, $megabytes);
         $canald->ctl(qw(snapshot example shop.bytes));
@@ -201,7 +201,7 @@ each_server(
         test_limit($db, @tls);
         return test_compressed_transaction($db) if !$db->is_mariadb;
         test_texts($db);
-        if (!$ENV{CANALD_TEST_SANITIZED}) {    # sanitizers map terabytes
+        if (!skip_if_sanitized('sanitizers map terabytes')) {
             test_memory($db, @tls);
             test_ring($db);
             subtest Kafka => \&test_kafka_message, $db;

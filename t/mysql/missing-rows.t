@@ -257,7 +257,7 @@ sub test_ddl () {
     $db->sql('UNLOCK TABLES', 'ALTER TABLE whole DISCARD TABLESPACE');
     write_file($file, $pages);
     stops('whole', 'ALTER TABLE whole IMPORT TABLESPACE');
-    return if !$db->is_mariadb;
+    return skip_checks('for MariaDB only') if !$db->is_mariadb;
 
     stops('split', 'ALTER TABLE parts CONVERT PARTITION p1 TO TABLE split');
     stops('parts', 'ALTER TABLE parts CONVERT TABLE split TO PARTITION p1 VALUES LESS THAN (20)');

@@ -162,7 +162,7 @@ sub test_labels () {
     is_deeply(rows_of($entries->{sql}), $db->hashes('SELECT * FROM t'), 'and else labels');
     my ($row) = map { ($_->{body}{rowDatas} // [])->@* } $entries->{canal}->@*;
     is($row->{afterColumns}[1]{mysqlType}, q{enum('','x,y','it''s')}, 'the type is intact');
-    return if $db->version < 80_000;
+    return skip_checks('not for MySQL 5.7') if $db->version < 80_000;
 
     my $rows = rows_for(<<~'END');
         SET GLOBAL binlog_row_metadata = FULL;
@@ -193,7 +193,7 @@ sub test_json () {
         END
         q{a virtual column's old value is right or absent}
     );
-    return if $db->version < 80_000;
+    return skip_checks('not for MySQL 5.7') if $db->version < 80_000;
 
     my $rows = rows_for(<<~'END');
         CREATE TABLE t (j JSON);

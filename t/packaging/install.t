@@ -8,8 +8,6 @@ use Canald::Test;
 use File::Find;
 use Test::More;
 
-plan skip_all => 'the plain build is the one to install' if $ENV{CANALD_TEST_SANITIZED};
-
 my $root = scratch_dir();
 
 sub make ($target) {

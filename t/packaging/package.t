@@ -9,11 +9,10 @@ use Canald::Test;
 use File::Copy qw(cp);
 use Test::More;
 
-plan skip_all => 'the package is built by the plain run' if $ENV{CANALD_TEST_SANITIZED};
-plan skip_all => 'only root can run systemd in a namespace' if $> != 0;
+skip_all_without($> == 0, 'the privilege to run systemd in a namespace');
 
 my ($cgroups) = read_file('/proc/mounts') =~ /^\S+ (\S+) cgroup2 rw/m;
-plan skip_all => 'systemd needs a writable cgroup2' if !$cgroups;
+skip_all_without($cgroups, 'a writable cgroup2');
 
 my $dir   = scratch_dir();
 my $group = "$cgroups/canald-test-$$";

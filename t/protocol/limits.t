@@ -45,7 +45,7 @@ sub other_is_served ($canald) {
 
 sub peak_is_under ($canald, $megabytes) {
     local $Test::Builder::Level = $Test::Builder::Level + 1;
-    return Test::More->builder->skip('sanitizers use memory') if $ENV{CANALD_TEST_SANITIZED};
+    return if skip_if_sanitized('sanitizers use memory of their own');
     return cmp_ok($canald->peak_resident_kb, '<', $megabytes * 1024, "in under $megabytes MB");
 }
 

@@ -90,7 +90,7 @@ for my $name (@clients) {
         my $wrong =
             Canald::RealClient->start($name, $canald, rows => 0, user => 'app', password => 'other');
         like($wrong->finish->{err}, $REFUSALS{$name}, 'the client shows why it is refused');
-        return if $name eq 'java-1.0.12';
+        return skip_checks('this client sends no password') if $name eq 'java-1.0.12';
         $canald->configure_server('canald.login.clear.text' => 'true')->restart if $name eq 'python';
         check_loop($name, $canald, user => 'app', password => 'canal');
     };

@@ -16,8 +16,8 @@ if ("@ARGV" ne 'inside') {
     my @unshare = ('unshare', '--net', $> == 0 ? () : '--map-root-user');
     my $setup   = join ' && ', 'PATH=$PATH:/usr/sbin', 'ip link set lo up',
         map { "ip address add $_ dev lo" } @IPV4, @IPV6;
-    plan skip_all => 'a network namespace with IPv6 cannot be made here'
-        if run([ @unshare, 'sh', '-c', $setup ])->{status};
+    skip_all_without(!run([ @unshare, 'sh', '-c', $setup ])->{status},
+        'the privilege to make a network namespace with IPv6');
     exec @unshare, 'sh', '-c', "$setup && exec \"\$@\"", 'sh', $^X, $0, 'inside'
         or die "unshare: $!\n";
 }

@@ -306,7 +306,7 @@ subtest 'what a seek leaves to the reader' => sub {
         qr/table-mismatch/, 'a change that undoes the DDL which the seek passes over');
     $canald->stop;
 
-    return if !$db->is_mariadb;    # MySQL shows the account no trigger
+    return skip_checks('MySQL shows the account no trigger') if !$db->is_mariadb;
     $canald = started($db, 'filter.regex' => 'shop\.t')->stop;
     $db->sql('ALTER TABLE t ADD c INT',
         $unlogged->('CREATE TRIGGER g AFTER INSERT ON u FOR EACH ROW INSERT INTO t (id) VALUES (1)'));

@@ -131,7 +131,7 @@ sub test_cursors ($server) {
     write_file($canald->dir . '/example/meta.dat', encode_json({ clientDatas => [ { clientIdentity => { clientId => 1001 } } ] }));
     ok($canald->start->wait_for_log(qr/starting from the end of the log/), 'a client without a cursor changes nothing');
     $canald->stop;
-    return if $db->is_mariadb;
+    return skip_checks('for MySQL only') if $db->is_mariadb;
 
     $db->sql('RESET BINARY LOGS AND GTIDS TO 40');
     $db->insert('t', 3 .. 9);
@@ -196,7 +196,7 @@ subtest "checks on $_" => \&test_checks, $_ for servers('mariadb');
 subtest "cursors on $_" => \&test_cursors, $_ for servers(qw(mariadb mysql84));
 subtest "cursors between transactions on $_" => \&test_cursors_between, $_, 1 for servers(qw(mariadb mysql84));
 subtest "the same without GTIDs on $_" => \&test_cursors_between, $_, 0 for servers('mysql84');
-if (!$ENV{CANALD_TEST_SANITIZED}) {
+if (!skip_if_sanitized('canal itself is slow to start')) {
     subtest "real canal on $_" => \&test_real_canal, $_ for servers(qw(mariadb mysql84));
 }
 

@@ -1,4 +1,4 @@
-# The checker of the chaos tests passes what the promises allow, and catches each kind of fault.
+# The checker of the chaos tests passes what at-least-once delivery allows, and catches each kind of fault.
 use v5.30;
 use warnings;
 use experimental 'signatures';

@@ -1,4 +1,5 @@
-# Promises 2 and 3 hold on the stand-in for DM8 whatever befalls it, the daemon and its disk.
+# No change from the stand-in for DM8 is lost, reordered or wrong, whatever happens to the stand-in,
+# the daemon and its disk.
 # Snapshots meanwhile send each row as it is at that place in the stream, and leave none out.
 # Canald::Chaos says how to run it for longer.
 use v5.30;

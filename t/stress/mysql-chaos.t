@@ -1,5 +1,5 @@
-# Promises 2 and 3 hold on MariaDB and MySQL whatever befalls the daemon, its disk, its link and its
-# source. Canald::Chaos says how to run it for longer.
+# No change from MariaDB or MySQL is lost, reordered or wrong, whatever happens to the daemon, its
+# disk, its connection and its source. Canald::Chaos says how to run it for longer.
 use v5.30;
 use warnings;
 use experimental 'signatures';

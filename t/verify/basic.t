@@ -122,7 +122,8 @@ for my $kind (qw(mysql postgresql sqlite)) {
             { price => { source => 0, target => undef } },
             'with both values'
         );
-        cmp_ok($result->{peak}, '<', 65_536, 'within 64 MB') if !$ENV{CANALD_TEST_SANITIZED};
+        cmp_ok($result->{peak}, '<', 65_536, 'within 64 MB')
+            if !skip_if_sanitized('sanitizers use memory of their own');
         ok(read_file($copy->{path}) eq $before, 'the file is as it was') if $before;
 
         is(verify($canald, $copy, qw(--depth count))->{status}, 0, 'the counts cannot show these');

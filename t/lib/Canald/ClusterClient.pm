@@ -4,6 +4,7 @@
 # Canald::ClusterClient->start(NAME, $cluster, OPTIONS)
 #     destination, timeout_ms    without the latter the connector has its own timing
 # ->wait_until_subscribed
+# ->withhold_acks      its present connection acknowledges no batch that arrives from now on
 # ->batches            those that have come since the last call: { time, connection, id, entries }
 package Canald::ClusterClient;
 
@@ -27,15 +28,16 @@ sub cluster_clients () {
 }
 
 sub start ($class, $name, $cluster, %options) {
-    my ($jars, $sources) = (cache_dir() . '/' . $name =~ s/-/-client-/r, source_dir() . '/t/support/clients/java');
+    my $jars    = cache_dir() . '/' . $name =~ s/-/-client-/r;
+    my $sources = source_dir() . '/t/support/clients/java';
+    my $out     = scratch_dir() . '/out';
     my @command = (
         qw(java -Xmx256m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData),
-        "-Dlogback.configurationFile=$sources/logback.xml",
+        "-Dlogback.configurationFile=$sources/logback.xml", "-Dhold.file=$out.hold",
         '-cp', "$jars/*", "$sources/Follow.java", $cluster->address,
         $options{destination} // 'example',
         $options{timeout_ms}  // ()
     );
-    my $out = scratch_dir() . '/out';
     return bless { process => Canald::Process->start(\@command, out => $out), out => $out, at => 0 },
         $class;
 }
@@ -48,6 +50,11 @@ sub _check_running ($self) {
 sub wait_until_subscribed ($self) {
     wait_until('the client to subscribe',
         sub { $self->_check_running; $self->{process}->output =~ /^subscribed$/m });
+    return $self;
+}
+
+sub withhold_acks ($self) {
+    write_file("$self->{out}.hold", '');
     return $self;
 }
 

@@ -3,8 +3,8 @@
 #
 # servers(NAME...)    those of mariadb, mariadb118, mysql57, mysql80, mysql84 and mysql96, or of the
 #                     names given, that are installed and that CANALD_TEST_SERVERS allows. mariadb is
-#                     the system's release, and mariadb118 is MariaDB 11.8, which a build with a
-#                     sanitizer uses only where it is named
+#                     the system's release, and mariadb118 is MariaDB 11.8
+# all_servers()       those six names
 # start_db(NAME, OPTIONS)
 #     schema => 'shop'         made at the start, and the current database of every connection
 #     gtid => 1                MySQL's gtid_mode=ON; MariaDB always has GTIDs
@@ -43,7 +43,7 @@ use Canald::Process qw(run);
 use Canald::Sql;
 use Canald::Util;
 
-our @EXPORT_OK = qw(servers);
+our @EXPORT_OK = qw(servers all_servers);
 
 my %MYSQL = (mysql57 => '5.7.20', mysql80 => '8.0.33', mysql84 => '8.4.2', mysql96 => '9.6.0');
 my @NAMES = (qw(mariadb mariadb118), sort keys %MYSQL);
@@ -63,13 +63,14 @@ sub _program ($name) {
         : _prefix($name) . (_is_mariadb($name) ? '/sbin/mariadbd' : '/bin/mysqld');
 }
 
+sub all_servers () { return @NAMES }
+
 sub servers (@names) {
     my @allowed = split /[\s,]+/, $ENV{CANALD_TEST_SERVERS} || "@NAMES";
     my %usable  = map  { $_ => scalar _program($_) } @allowed;
     my @missing = grep { !$usable{$_} } @allowed;
     croak "not installed: @missing" if @missing && $ENV{CANALD_TEST_STRICT};
-    my @usual = grep { $_ ne 'mariadb118' || !$ENV{CANALD_TEST_SANITIZED} } @NAMES;
-    return grep { $usable{$_} } @names ? @names : @usual;
+    return grep { $usable{$_} } @names ? @names : @NAMES;
 }
 
 # Options for making a data directory as well as for running on it. Nothing is synced, yet a commit

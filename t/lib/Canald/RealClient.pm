@@ -1,4 +1,4 @@
-# Canal's published clients, each running the consumer loop of t/clients.
+# Canal's published clients, each running the consumer loop of t/support/clients.
 #
 # real_clients()    those of java-1.0.12, java-1.1.8, python and go that are installed
 # Canald::RealClient->start(NAME, $canald, OPTIONS)

@@ -18,12 +18,13 @@
 # Also exported: start_relay (Canald::Relay), run (Canald::Process), and all of Canald::Entries and
 # Canald::Util. Text is bytes everywhere: write UTF-8 literals, without "use utf8".
 #
-# CANALD_BUILD           the build directory; else build/ in the source tree, else the tree itself
-# CANALD_TEST_SERVERS    narrows servers() to a list such as "mariadb,mysql84"
-# CANALD_TEST_STRICT     1: a missing server or tool is a failure instead of a skip
-# CANALD_TEST_WAIT       seconds that any one wait may take (60)
-# CANALD_TEST_LIMIT      seconds that a test file may take (900); time_limit() overrides it
-# CANALD_TEST_KEEP       1: leave the scratch directories behind
+# A check is left out only through one of these, or a plain "skip" with a reason, so that
+# scripts/test --strict can list it. t/README has the environment variables.
+#
+# servers(NAME...), each_server(CODE, NAME...)    the servers in use; the others are reported
+# skip_all_without(PRESENT, WHAT)    skips the file or subtest for a missing tool or privilege
+# skip_checks(REASON)                reports checks that do not apply, and returns nothing
+# skip_if_sanitized(REASON)          the same if the build has a sanitizer, and then returns true
 package Canald::Test;
 
 use v5.30;
@@ -35,15 +36,15 @@ use Exporter qw(import);
 use Test::More;
 
 use Canald::Daemon;
-use Canald::Database qw(servers);
+use Canald::Database qw(all_servers);
 use Canald::Entries;
 use Canald::Process qw(run);
 use Canald::Relay;
 use Canald::Util;
 
 our @EXPORT = (
-    qw(servers each_server start_db start_canald start_relay run time_limit skip_all_without),
-    'failover_settings', @Canald::Entries::EXPORT, @Canald::Util::EXPORT,
+    qw(servers each_server start_db start_canald start_relay run time_limit failover_settings),
+    qw(skip_all_without skip_checks skip_if_sanitized), @Canald::Entries::EXPORT, @Canald::Util::EXPORT,
 );
 
 sub start_db ($server, %options) {
@@ -71,19 +72,41 @@ sub failover_settings ($standby) {
     );
 }
 
+sub servers (@names) {
+    state %reported;
+    my @used = Canald::Database::servers(@names);
+    for my $name (@names ? @names : all_servers()) {
+        next if !$ENV{HARNESS_ACTIVE} || grep { $_ eq $name } @used;
+        note "skip $name is not in use" if !$reported{$name}++;
+    }
+    return @used;
+}
+
 # Runs code->(NAME) as a subtest for each available server, or for each available one of those named.
 sub each_server ($code, @names) {
     my @servers = servers(@names);
     subtest($_ => $code, $_) for @servers;
-    Test::More->builder->skip("none of these servers is in use: @names") if !@servers;
+    skip_checks('none of its servers is in use') if !@servers;
     return;
 }
 
-# Skips the test file, or the subtest, when something that scripts/deps installs is missing.
 sub skip_all_without ($present, $what) {
     return                   if $present;
     croak "$what is missing" if $ENV{CANALD_TEST_STRICT};
-    return plan skip_all => "$what is missing; scripts/deps --test installs it";
+    return plan skip_all => "$what is missing; see t/README";
+}
+
+sub skip_checks ($reason) {
+    Test::More->builder->skip($reason);
+    return;
+}
+
+sub skip_if_sanitized ($reason) {
+    return 0 if !$ENV{CANALD_TEST_SANITIZED};
+    croak 'no stage would run these checks: give this test "all" under "plain" in t/stages'
+        if $ENV{CANALD_TEST_SANITIZED} eq 'only';
+    skip_checks($reason);
+    return 1;
 }
 
 # Gives the test file this many seconds from now; 0 is no limit.

@@ -49,9 +49,8 @@ sub each_library ($name, $code, @arguments) {
     subtest "$name, libmariadb 3.4" => sub {
         my $usr = cache_dir() . '/mariadb-11.8/usr';
         my ($plugins) = glob "$usr/lib/*/libmariadb3/plugin";
-        plan skip_all => "the sanitizers need the system's C library"
-            if $ENV{CANALD_TEST_SANITIZED};
-        plan skip_all => 'scripts/deps --test installs it on Debian' if !$plugins;
+        return if skip_if_sanitized("sanitizers need the system's C library");
+        skip_all_without($plugins, 'libmariadb 3.4');
         %library = (
             wrapper => ["$usr/bin/run-with-libraries"],
             env     => { MARIADB_PLUGIN_DIR => $plugins }

@@ -2,6 +2,7 @@ import com.alibaba.otter.canal.client.CanalConnectors;
 import com.alibaba.otter.canal.client.impl.ClusterCanalConnector;
 import com.alibaba.otter.canal.protocol.CanalEntry.Entry;
 import com.alibaba.otter.canal.protocol.Message;
+import java.io.File;
 import java.util.Base64;
 
 /**
@@ -10,10 +11,14 @@ import java.util.Base64;
  * the connection, the batch's id, and each entry in Base64.
  *
  * <p>Usage: Follow ZOOKEEPER DESTINATION [TIMEOUT-MS], which also hastens the connector's retries
+ *
+ * <p>Once the file that the property hold.file names exists, the connection that is open at that
+ * time acknowledges nothing more. Later connections do.
  */
 public final class Follow {
     private static Object connection;
     private static int connections;
+    private static int heldConnection;
 
     private Follow() {}
 
@@ -49,13 +54,18 @@ public final class Follow {
                 connection = connector.getCurrentConnector();
                 connections++;
             }
+            if (heldConnection == 0 && new File(System.getProperty("hold.file", "")).exists()) {
+                heldConnection = connections;
+            }
             StringBuilder line = new StringBuilder("batch ").append(System.nanoTime());
             line.append(' ').append(connections).append(' ').append(message.getId());
             for (Entry entry : message.getEntries()) {
                 line.append(' ').append(Base64.getEncoder().encodeToString(entry.toByteArray()));
             }
             System.out.println(line);
-            connector.ack(message.getId());
+            if (connections != heldConnection) {
+                connector.ack(message.getId());
+            }
         }
     }
 }
