@@ -78,13 +78,18 @@ sub servers (@names) {
 sub _storage_options ($name) {
     my @options = qw(--no-defaults --innodb-buffer-pool-size=32M --innodb-flush-method=nosync
         --innodb-flush-log-at-trx-commit=2 --innodb-doublewrite=0 --innodb-use-native-aio=0
-        --performance-schema=OFF);
+        --performance-schema=OFF --innodb-read-io-threads=1 --innodb-write-io-threads=2
+        --innodb-purge-threads=1 --innodb-buffer-pool-load-at-startup=OFF
+        --innodb-buffer-pool-dump-at-shutdown=OFF);
     push @options, '--user=root' if $> == 0;
     return @options, qw(--innodb-log-file-size=16M --debug-no-sync) if _is_mariadb($name);
     return @options, '--innodb-log-file-size=16M',
         '--lc-messages-dir=' . _prefix($name) . '/share/mysql'
         if $name eq 'mysql57';
-    return @options, qw(--innodb-redo-log-capacity=16M --mysqlx=OFF);
+
+    # MySQL 8's log writers spin while they wait, and so does its event scheduler at a shutdown.
+    return @options, qw(--innodb-redo-log-capacity=16M --mysqlx=OFF --innodb-log-writer-threads=OFF
+        --event-scheduler=OFF);
 }
 
 sub _initialise ($name, $dir, @options) {
