@@ -11,6 +11,7 @@ dist_man_MANS = \
     man/canald-errors.7 \
     man/canald-figures.7 \
     man/canald-from-canal.7 \
+    man/canald-glossary.7 \
     man/canald-kafka.7 \
     man/canald-limits.7 \
     man/canald-metrics.7 \
@@ -18,6 +19,7 @@ dist_man_MANS = \
     man/canald-schema.7 \
     man/canald-servers.7 \
     man/canald-snapshot.7 \
+    man/canald-tutorial.7 \
     man/canald-values.7 \
     man/canald-verify.7 \
     man/canald.8 \
