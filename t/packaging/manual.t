@@ -22,6 +22,12 @@ for my $page (glob "$top/man/*.[1-8]") {
     is("@missing", '', ($page =~ s{.*/}{}r) . ' refers to pages that exist');
 }
 
+my @pages = sort map { s{.*/}{}r } glob "$top/man/*.[1-8]";
+is_deeply([ sort { $a cmp $b } read_file("$top/README.md") =~ m{^\| \[\S+\]\(man/(\S+)\)}mg ],
+    \@pages, "the README's table lists every page");
+is_deeply([ sort { $a cmp $b } read_file("$top/man/local.mk") =~ m{man/(\S+)}g ],
+    \@pages, 'and every page is installed');
+
 subtest 'the settings for a move from canal' => sub {
     my $page = read_file("$top/man/canald-from-canal.7");
     my %login = $page =~ /canal-python and the Spring starter need\n\.Ic (\S+) Ns = Ns Cm (\w+)/;
