@@ -347,6 +347,7 @@ sub misspelt ($db) {
         future      => [ $BLACK => 'shop.cards:pin,shop.customers2:card,shop.customers:card' ],
         unwanted    => [ $BLACK => 'attic.old:crad,shop.customers:card' ],
         twice       => [ $BLACK => 'shop.customers:card,shop.customers:note' ],
+        replaced    => [ $WHITE => 'shop.customers:id/card,shop.customers:id/note' ],
     );
     my $canald = start_canald(
         instances => {
@@ -373,6 +374,8 @@ sub misspelt ($db) {
         for qw(future unwanted);
     is_deeply(rows_to_mark($client{twice}), ['customers id=1'],
         'two black items of a table add up');
+    is_deeply(rows_to_mark($client{replaced}), ['customers id=1 note=n'],
+        'of two white items of a table, only the later counts');
 
     $db->sql('ALTER TABLE customers ADD crad INT');
     $canald->ctl(qw(resume column));
