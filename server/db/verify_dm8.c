@@ -8,12 +8,6 @@
 #include "source/dm8/preflight.h"
 #include "source/dm8/select/table_list.h"
 
-enum {
-    JDBC_BLOB = 2004,
-    JDBC_ZONED_TIME = 2013,
-    JDBC_ZONED_TIMESTAMP = 2014,
-};
-
 struct verify_dm8_table {
     const struct dm8_table *table;
     bool wanted;
@@ -86,24 +80,24 @@ static bool query(struct db_conn *s, struct db_query *q, db_visit *visit, void *
 }
 
 /* JDBC's other type numbers are ODBC's. */
-static enum db_kind kind_of(const struct dm8_column *c)
+static enum db_kind kind_of(const struct column *c)
 {
-    return c->sql_type == JDBC_BLOB              ? DB_KIND_BYTES
-           : c->sql_type == JDBC_ZONED_TIME      ? DB_KIND_TIME
-           : c->sql_type == JDBC_ZONED_TIMESTAMP ? DB_KIND_INSTANT
-                                                 : dialect_kind(c->sql_type);
+    return c->type.sql_type == JDBC_BLOB              ? DB_KIND_BYTES
+           : c->type.sql_type == JDBC_ZONED_TIME      ? DB_KIND_TIME
+           : c->type.sql_type == JDBC_ZONED_TIMESTAMP ? DB_KIND_INSTANT
+                                                      : dialect_kind(c->type.sql_type);
 }
 
 /* Sizes are read from a type such as BINARY(16), DECIMAL(10,2) or TIMESTAMP(6). */
-static void add_column(struct verify_table *column_types, const struct dm8_column *from)
+static void add_column(struct verify_table *column_types, const struct column *from)
 {
     struct verify_column *c = verify_table_add_column(column_types, from->name, kind_of(from));
-    const char *open = strchr(from->type, '('), *comma = strchr(from->type, ',');
+    const char *open = strchr(from->type.text, '('), *comma = strchr(from->type.text, ',');
     c->size = open ? (unsigned)strtoul(open + 1, NULL, 10) : 0;
     c->scale = comma                       ? (unsigned)strtoul(comma + 1, NULL, 10)
                : c->kind == DB_KIND_NUMBER ? 0
                                            : c->size;
-    c->has_time = strcasecmp(from->type, "DATE") != 0;
+    c->has_time = strcasecmp(from->type.text, "DATE") != 0;
     c->not_null = from->key;
     if (from->key)
         verify_table_add_key(column_types, c);
@@ -122,17 +116,18 @@ static bool describe(struct db_conn *s, struct verify_table *column_types, struc
     struct verify_dm8_conn *d = (struct verify_dm8_conn *)s;
     const struct verify_dm8_table *m =
         map_get(&d->members, name_key(d, column_types->schema, column_types->name));
-    for (size_t i = 0; i < m->table->count; i++)
-        add_column(column_types, &m->table->columns[i]);
+    for (size_t i = 0; i < m->table->def.column_count; i++)
+        add_column(column_types, &m->table->def.columns[i]);
     column_types->estimate = m->estimate;
-    return m->table->state == DM8_KNOWN || error_set(err, "%s", m->table->unknown_reason);
+    return m->table->def.state == TABLE_KNOWN || error_set(err, "%s", m->table->def.unknown_reason);
 }
 
 static bool list(struct db_conn *s, db_visit_name *visit, void *arg, struct error *err)
 {
     for (struct map_walk w = { 0 }; map_next(&((struct verify_dm8_conn *)s)->members, &w);) {
         const struct verify_dm8_table *m = w.value;
-        if (m->wanted && !visit(arg, (struct table_name){ m->table->schema, m->table->name }, err))
+        if (m->wanted &&
+            !visit(arg, (struct table_name){ m->table->def.schema, m->table->def.name }, err))
             return false;
     }
     return true;
@@ -165,7 +160,7 @@ static bool read_catalog(struct verify_dm8_conn *d, const struct filter *filter,
     for (struct map_walk w = { 0 }; map_next(&d->tables, &w);) {
         struct verify_dm8_table *m = xcalloc(1, sizeof *m);
         m->table = w.value;
-        free(map_put(&d->members, name_key(d, m->table->schema, m->table->name), m));
+        free(map_put(&d->members, name_key(d, m->table->def.schema, m->table->def.name), m));
     }
     return good && dm8_list_tables(&d->server, filter, note_member, d, err);
 }

@@ -14,7 +14,7 @@ static void try_redo(struct span text, const struct dm8_table *table)
     struct dm8_redo redo = { 0 };
     struct error err;
     bool good = dm8_redo_parse(&redo, text, table, &err) == DM8_REDO_GOOD;
-    for (size_t i = 0; good && i < 2 * table->count; i++) {
+    for (size_t i = 0; good && i < 2 * table->def.column_count; i++) {
         const struct entry_value *image = i % 2 ? redo.before : redo.after;
         if (image && image[i / 2].state == VALUE_PRESENT)
             require(utf8_valid(image[i / 2].text), "a value is UTF-8");
@@ -40,7 +40,7 @@ void fuzz_redo(struct input input)
         if (ddl.kind == DM8_DDL_ALTER && options & 4)
             dm8_ddl_undo(&ddl, table);
         dm8_ddl_free(&ddl);
-        if (table->count > 0)
+        if (table->def.column_count > 0)
             try_redo(text, table);
     }
     dm8_table_free(table);

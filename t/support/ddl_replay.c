@@ -40,11 +40,12 @@ static bool print_table(void *arg, struct table_name name)
     struct mysql_table *t = mysql_table_load(v->h, v->server, name);
     size_t hidden = 0;
     printf("\t%s.%s\037%s", name.schema, name.table,
-           t->state == MYSQL_TABLE_KNOWN ? or_else(t->charset, "?") : "unknown");
-    for (const struct mysql_column *c = t->columns; c < t->columns + t->column_count; c++) {
+           t->def.state == TABLE_KNOWN ? or_else(t->charset, "?") : "unknown");
+    for (const struct column *c = t->def.columns; c < t->def.columns + t->def.column_count; c++) {
         hidden += c->hidden;
         if (!c->hidden)
-            printf("\037%s\037%s\037%s\037%s\037%d", c->name, c->type, or_else(c->charset, ""),
+            printf("\037%s\037%s\037%s\037%s\037%d", c->name, c->type.text,
+                   or_else(c->type.charset, ""),
                    c->nullable_unsure ? "?"
                    : c->nullable      ? "YES"
                                       : "NO",
@@ -52,10 +53,10 @@ static bool print_table(void *arg, struct table_name name)
     }
     if (t->hashes_unsure)
         printf("\037%s\n", "?");
-    else if (t->state == MYSQL_TABLE_KNOWN)
+    else if (t->def.state == TABLE_KNOWN)
         printf("\037%zu\n", hidden);
     else
-        printf("\037%s\n", t->reason);
+        printf("\037%s\n", t->def.unknown_reason);
     mysql_table_free(t);
     return true;
 }

@@ -149,7 +149,7 @@ bool dm8_admin_backlog(const struct source_context *context, const char *read, c
 
 static void describe_table(const struct dm8_table *t, struct buf *text)
 {
-    if (t->state == DM8_KNOWN) {
+    if (t->def.state == TABLE_KNOWN) {
         dm8_add_definition(text, t);
         buf_printf(text, " -- OBJ# %" PRIu64 "\n", t->id);
         return;
@@ -157,8 +157,8 @@ static void describe_table(const struct dm8_table *t, struct buf *text)
     buf_add_text(text, "-- ");
     dm8_add_table_name(text, t);
     buf_printf(text, " (OBJ# %" PRIu64 ") is %s: %s\n", t->id,
-               t->state == DM8_SKIPPED ? "skipped" : "not known",
-               t->unknown_reason ? t->unknown_reason : "");
+               t->def.state == TABLE_SKIPPED ? "skipped" : "not known",
+               t->def.unknown_reason ? t->def.unknown_reason : "");
 }
 
 static const struct dm8_table *look_up(const struct dm8_schema *ts, struct table_name name)
@@ -180,14 +180,14 @@ static bool define(struct dm8_table *t, const char *sql, struct dm8_syntax synta
     struct dm8_ddl d;
     dm8_ddl_parse(&d, span_of(sql), syntax);
     bool good = d.kind == DM8_DDL_CREATE && d.table && utf8_valid(span_of(sql));
-    if (good && dm8_redo_object(t->name)) {
-        dm8_replace_string(&t->schema, d.schema ? d.schema : t->schema);
-        dm8_replace_string(&t->name, d.table);
+    if (good && dm8_redo_object(t->def.name)) {
+        dm8_replace_string(&t->def.schema, d.schema ? d.schema : t->def.schema);
+        dm8_replace_string(&t->def.name, d.table);
     }
     if (good)
         dm8_ddl_apply(&d, t);
     dm8_ddl_free(&d);
-    if (good && t->state == DM8_KNOWN && t->count > 0)
+    if (good && t->def.state == TABLE_KNOWN && t->def.column_count > 0)
         return true;
     error_set(err, "the definition is not a CREATE TABLE that lists its columns and their types");
     return error_hint(err, "Write it like CREATE TABLE APP.T (ID INT PRIMARY KEY, C VARCHAR(30)).");
@@ -200,14 +200,14 @@ static bool reread(struct dm8_session *s, const struct dm8_position *at, struct 
     if (!dm8_session_validate_position(s, at, err) ||
         !dm8_catalog_table_at(s, at, (*t)->id, &past, err))
         return false;
-    if (past && past->state == DM8_KNOWN) {
+    if (past && past->def.state == TABLE_KNOWN) {
         dm8_table_free(*t);
         *t = past;
         return true;
     }
-    error_set(err, "the catalog cannot tell how %s.%s stood at SCN %" PRIu64 ": %s", (*t)->schema,
-              (*t)->name, at->scn,
-              past ? past->unknown_reason : "it shows no such table for that time");
+    error_set(err, "the catalog cannot tell how %s.%s stood at SCN %" PRIu64 ": %s",
+              (*t)->def.schema, (*t)->def.name, at->scn,
+              past ? past->def.unknown_reason : "it shows no such table for that time");
     dm8_table_free(past);
     return error_hint(err, "Give its CREATE TABLE of that time with --define, or use --skip.");
 }
@@ -218,7 +218,7 @@ static bool make_order(struct dm8_session *s, const struct dm8_position *at,
                        struct dm8_table **t, struct error *err)
 {
     struct table_name name =
-        known ? (struct table_name){ known->schema, known->name } : request->name;
+        known ? (struct table_name){ known->def.schema, known->def.name } : request->name;
     uint64_t id = known ? known->id : dm8_redo_object(name.table);
     if (id == 0 && !dm8_catalog_find(s, name.schema, name.table, &id, err))
         return false;
@@ -230,7 +230,7 @@ static bool make_order(struct dm8_session *s, const struct dm8_position *at,
     if (request->action == SCHEMA_REREAD)
         return reread(s, at, t, err);
     dm8_table_set_unknown(*t, "an operator has ordered its rows to be skipped");
-    (*t)->state = DM8_SKIPPED;
+    (*t)->def.state = TABLE_SKIPPED;
     return true;
 }
 

@@ -117,8 +117,8 @@ static bool end_rows(struct dm8_emit *p, struct error *err)
     struct entry e = entry_for(p, ENTRY_ROWDATA, p->rows.ordinal);
     e.event = p->rows.event;
     e.origin.length = p->rows.bytes;
-    e.schema = span_of(t->schema);
-    e.table = span_of(t->name);
+    e.schema = span_of(t->def.schema);
+    e.table = span_of(t->def.name);
     e.table_id = t->id & INT64_MAX;
     p->rows.bytes = 0;
     return emitter_rows(p->context->emitter, &e) || interrupted(err);
@@ -126,7 +126,7 @@ static bool end_rows(struct dm8_emit *p, struct error *err)
 
 static void hide(const struct dm8_table_plan *plan, struct dm8_redo *r)
 {
-    for (size_t i = 0; plan->hidden && i < plan->table->count; i++) {
+    for (size_t i = 0; plan->hidden && i < plan->table->def.column_count; i++) {
         if (plan->hidden[i] && r->before)
             r->before[i].state = VALUE_ABSENT;
         if (plan->hidden[i] && r->after)
@@ -137,7 +137,7 @@ static void hide(const struct dm8_table_plan *plan, struct dm8_redo *r)
 /* A flat message gives a column that only the before image has as unchanged. */
 static void drop_replaced(const struct dm8_table *t, struct dm8_redo *r)
 {
-    for (size_t i = 0; r->event == EVENT_UPDATE && i < t->count; i++) {
+    for (size_t i = 0; r->event == EVENT_UPDATE && i < t->def.column_count; i++) {
         if (r->after[i].state == VALUE_ABSENT)
             r->before[i].state = VALUE_ABSENT;
     }
@@ -147,16 +147,16 @@ static bool name_change(const struct dm8_emit *p, const struct dm8_change *chang
                         struct error *err)
 {
     const struct dm8_table *t = p->plan->table;
-    return error_prefix(err, "%s.%s at SCN %" PRIu64 ", XID %016" PRIX64, t->schema, t->name,
-                        change->scn, p->commit->xid);
+    return error_prefix(err, "%s.%s at SCN %" PRIu64 ", XID %016" PRIX64, t->def.schema,
+                        t->def.name, change->scn, p->commit->xid);
 }
 
 /* Whether the values that are read back can be of any size. Such a row ends its entry. */
 static bool may_be_long(const struct dm8_row_change *c)
 {
-    for (size_t i = 0; i < c->plan->table->count; i++) {
+    for (size_t i = 0; i < c->plan->table->def.column_count; i++) {
         if (c->redo->unlogged[i] != DM8_UNLOGGED_NONE &&
-            !dm8_may_be_inexact(&c->plan->table->columns[i]))
+            !dm8_may_be_inexact(&c->plan->table->def.columns[i]))
             return true;
     }
     return false;
@@ -170,7 +170,7 @@ static bool add_row(struct dm8_emit *p, const struct dm8_row_change *c, bool by_
     if (r->event != p->rows.event && !end_rows(p, err))
         return false;
     if (r->after)
-        entry_mark_updated(r->before, r->after, c->plan->table->count);
+        entry_mark_updated(r->before, r->after, c->plan->table->def.column_count);
     if ((has_unlogged && !(by_row_id ? dm8_unlogged_fill_by_row_id(p->unlogged, c, &found, err)
                                      : dm8_unlogged_fill(p->unlogged, c, err))) ||
         (!by_row_id && !dm8_unlogged_validate_inexact(p->unlogged, c, err)))
@@ -197,11 +197,12 @@ static bool refuse(struct dm8_emit *p, const struct dm8_change *change, struct e
 {
     const struct dm8_table *t = p->plan->table;
     name_change(p, change, err);
-    if (t->state != DM8_SKIPPED && !p->settings->filter.table_error)
+    if (t->def.state != TABLE_SKIPPED && !p->settings->filter.table_error)
         return false;
     p->context->progress->skips++;
     log_warning(p->settings->name, "skipped a row by order of %s: %s",
-                t->state == DM8_SKIPPED ? "canalctl schema" : "filter.table.error", err->cause);
+                t->def.state == TABLE_SKIPPED ? "canalctl schema" : "filter.table.error",
+                err->cause);
     return true;
 }
 
@@ -209,11 +210,11 @@ static void hint_schema(const struct dm8_emit *p, struct error *err)
 {
     const struct dm8_table *t = p->plan->table;
     /* A table that this transaction creates has no name yet at the position before it. */
-    char *name = p->creates ? xasprintf("OBJ# %" PRIu64, t->id) : xstrdup(t->name);
+    char *name = p->creates ? xasprintf("OBJ# %" PRIu64, t->id) : xstrdup(t->def.name);
     error_hint(err,
                "Run canalctl schema %s '%s.%s' with --reread, with --define and its CREATE TABLE "
                "of that time, or with --skip.",
-               p->settings->name, t->schema, name);
+               p->settings->name, t->def.schema, name);
     free(name);
 }
 
@@ -280,9 +281,9 @@ static bool take_row(struct dm8_emit *p, const struct dm8_change *change, struct
         error_fatal(err, "dm8-operation", "OPERATION_CODE %" PRId64 " cannot be decoded",
                     change->code);
         hint_seek(p, "The log does not say what changed.", err);
-    } else if (t->state != DM8_KNOWN) {
+    } else if (t->def.state != TABLE_KNOWN) {
         error_fatal(err, "table-unknown", "the table's structure is not known: %s",
-                    t->unknown_reason ? t->unknown_reason : "no reason is stored");
+                    t->def.unknown_reason ? t->def.unknown_reason : "no reason is stored");
         hint_schema(p, err);
     } else {
         enum dm8_redo_result result = dm8_redo_parse(&p->redo, change->text, t, err);
@@ -384,7 +385,7 @@ static bool name_table(const struct dm8_emit *p, struct error *err)
     if (!p->plan || !p->plan->wanted || !oversize_is_no_memory(err))
         return false;
     const struct dm8_table *t = p->plan->table;
-    return oversize_name_table(span_of(t->schema), span_of(t->name), err);
+    return oversize_name_table(span_of(t->def.schema), span_of(t->def.name), err);
 }
 
 bool dm8_emit_txn(void *emit, const struct dm8_commit *commit, struct error *err)

@@ -45,10 +45,11 @@ static void list_if_wanted(void *arg, const struct dm8_table *t)
     struct emptied_list *list = arg;
     struct error unused; /* a table that the filter fails on has delivered no rows */
     bool wanted;
-    if (strcmp(t->schema, list->schema) == 0 &&
-        filter_table(list->filter, (struct table_name){ t->schema, t->name }, &wanted, &unused) &&
+    if (strcmp(t->def.schema, list->schema) == 0 &&
+        filter_table(list->filter, (struct table_name){ t->def.schema, t->def.name }, &wanted,
+                     &unused) &&
         wanted)
-        entry_add_emptied(list->routing, t->schema, t->name);
+        entry_add_emptied(list->routing, t->def.schema, t->def.name);
 }
 
 /* To be called before d is applied to the tables. */
@@ -71,7 +72,7 @@ static bool prepare(const struct source_context *context, const struct dm8_schem
 {
     const struct dm8_table *t = dm8_schema_get(ts, s->object);
     if (t)
-        snapshot_altered(context->snapshot, (struct table_name){ t->schema, t->name });
+        snapshot_altered(context->snapshot, (struct table_name){ t->def.schema, t->def.name });
     for (const struct dm8_ddl *d = &s->ddl; d; d = d->next) {
         bool wanted;
         if (!dm8_partition_key_validate(context, d, ts, commit, err) ||

@@ -62,7 +62,7 @@ static bool add_all(struct dm8_missing *m, const struct buf *ids, const char *ca
         uint64_t id;
         memcpy(&id, ids->data + at, sizeof id);
         const struct dm8_table *t = dm8_schema_get(m->tables, id);
-        good = add(m, (struct table_name){ t->schema, t->name }, cause, err);
+        good = add(m, (struct table_name){ t->def.schema, t->def.name }, cause, err);
     }
     return good;
 }
@@ -75,7 +75,7 @@ struct namesakes {
 static void list_if_named(void *namesakes, const struct dm8_table *t)
 {
     struct namesakes *n = namesakes;
-    if (dm8_same_name(n->ddl->syntax, t->name, n->ddl->table))
+    if (dm8_same_name(n->ddl->syntax, t->def.name, n->ddl->table))
         buf_add(&n->ids, &t->id, sizeof t->id);
 }
 
@@ -159,7 +159,7 @@ static struct table_name last_name(const struct dm8_ddl *d, struct table_name na
 static bool add_rename(struct dm8_missing *m, const struct dm8_ddl *statement,
                        const struct dm8_table *t, struct error *err)
 {
-    struct table_name from = { t->schema, t->name }, to = last_name(statement, from);
+    struct table_name from = { t->def.schema, t->def.name }, to = last_name(statement, from);
     bool was_wanted;
     if (!filter_table(m->context->filter, from, &was_wanted, err))
         return false;

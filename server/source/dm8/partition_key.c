@@ -20,10 +20,11 @@ static const char *former_name(const struct dm8_ddl *d, const char *name)
 /* The caller frees the result, whose texts stay t's and d's. */
 static struct partition_column *list_columns(const struct dm8_table *t, const struct dm8_ddl *d)
 {
-    struct partition_column *list = xcalloc(t->count + 1, sizeof *list);
-    for (size_t i = 0; i < t->count; i++) {
-        const struct dm8_column *c = &t->columns[i];
-        list[i] = (struct partition_column){ c->name, c->type, c->key, former_name(d, c->name) };
+    struct partition_column *list = xcalloc(t->def.column_count + 1, sizeof *list);
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        const struct column *c = &t->def.columns[i];
+        list[i] =
+            (struct partition_column){ c->name, c->type.text, c->key, former_name(d, c->name) };
     }
     return list;
 }
@@ -34,15 +35,16 @@ static bool check_alter(const struct source_context *context, const struct dm8_d
 {
     struct dm8_table *after = dm8_table_copy(before);
     dm8_ddl_apply(d, after);
-    struct partition_key_change change = { .name = { before->schema, before->name },
+    struct partition_key_change change = { .name = { before->def.schema, before->def.name },
                                            .before = list_columns(before, d),
                                            .after = list_columns(after, d),
-                                           .before_count = before->count,
-                                           .after_count = after->count };
+                                           .before_count = before->def.column_count,
+                                           .after_count = after->def.column_count };
     struct missing_rows m = { 0 };
     char *place = xasprintf("SCN %" PRIu64 ", XID %016" PRIX64, commit->scn, commit->xid);
-    bool good = (after->state != DM8_KNOWN || partition_key_compare(context, &change, &m, err)) &&
-                partition_key_enforce(context, &m, span_of(place), place, err);
+    bool good =
+        (after->def.state != TABLE_KNOWN || partition_key_compare(context, &change, &m, err)) &&
+        partition_key_enforce(context, &m, span_of(place), place, err);
     missing_rows_clear(&m);
     free(place);
     free(change.before);
@@ -63,6 +65,6 @@ bool dm8_partition_key_validate(const struct source_context *context, const stru
         emitter_note_empty(context->emitter, d->schema, d->table, true);
     if (d->new_name)
         emitter_note_empty(context->emitter, dm8_ddl_new_name(d).schema, d->new_name, false);
-    return d->kind != DM8_DDL_ALTER || !t || t->state != DM8_KNOWN ||
+    return d->kind != DM8_DDL_ALTER || !t || t->def.state != TABLE_KNOWN ||
            check_alter(context, d, t, commit, err);
 }

@@ -329,14 +329,15 @@ static void check_tables(struct inspection *in, const struct source_context *con
     bool good = dm8_catalog_read(in->server, 0, &tables, &e), wanted;
     for (struct map_walk w = { 0 }; good && map_next(&tables, &w);) {
         const struct dm8_table *t = w.value;
-        good = filter_table(filter, (struct table_name){ t->schema, t->name }, &wanted, &e);
+        good = filter_table(filter, (struct table_name){ t->def.schema, t->def.name }, &wanted, &e);
         count += good && wanted;
-        if (good && wanted && t->state != DM8_KNOWN) {
+        if (good && wanted && t->def.state != TABLE_KNOWN) {
             struct buf grant = { 0 };
             buf_add_text(&grant, "SELECT ON ");
             dm8_add_table_name(&grant, t);
-            error_set(&e, "%s.%s cannot be followed: %s", t->schema, t->name, t->unknown_reason);
-            if (strcmp(t->unknown_reason, DM8_NAME_NOT_UTF8) == 0)
+            error_set(&e, "%s.%s cannot be followed: %s", t->def.schema, t->def.name,
+                      t->def.unknown_reason);
+            if (strcmp(t->def.unknown_reason, DM8_NAME_NOT_UTF8) == 0)
                 error_hint(&e, "Rename it, or leave the table out of the filter.");
             hint_grant(in, buf_text(&grant), &e);
             judge(in, false, "tables", &e);

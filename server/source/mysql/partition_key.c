@@ -28,10 +28,10 @@ static const char *former_name(const struct mysql_ddl *p, const struct mysql_tab
 /* The caller frees the result, whose texts stay t's. */
 static struct partition_column *list_columns(const struct mysql_table *t, size_t *count)
 {
-    struct partition_column *list = xcalloc(t->column_count + 1, sizeof *list);
-    for (const struct mysql_column *c = t->columns; c < t->columns + t->column_count; c++) {
+    struct partition_column *list = xcalloc(t->def.column_count + 1, sizeof *list);
+    for (const struct column *c = t->def.columns; c < t->def.columns + t->def.column_count; c++) {
         if (!c->hidden)
-            list[(*count)++] = (struct partition_column){ c->name, c->type, c->key, NULL };
+            list[(*count)++] = (struct partition_column){ c->name, c->type.text, c->key, NULL };
     }
     return list;
 }
@@ -42,8 +42,7 @@ static bool compare(const struct source_context *context, const struct mysql_ddl
 {
     struct mysql_table *after = mysql_table_load(context->history, p->in->server, name);
     bool good = true;
-    if (before && after && before->state == MYSQL_TABLE_KNOWN &&
-        after->state == MYSQL_TABLE_KNOWN) {
+    if (before && after && before->def.state == TABLE_KNOWN && after->def.state == TABLE_KNOWN) {
         struct partition_key_change change = { .name = name };
         change.before = list_columns(before, &change.before_count);
         change.after = list_columns(after, &change.after_count);

@@ -91,7 +91,7 @@ struct dropped_schema {
 static void reach_if_dropped(void *dropped_schema, const struct dm8_table *t)
 {
     const struct dropped_schema *u = dropped_schema;
-    if (dm8_same_name(u->ddl->syntax, t->schema, u->ddl->schema))
+    if (dm8_same_name(u->ddl->syntax, t->def.schema, u->ddl->schema))
         note_removal(u->graph, t->id, true);
 }
 

@@ -88,57 +88,57 @@ static bool take_table(void *arg, const struct odbc_value *row, struct error *er
     require_utf8(t, span_of(schema));
     require_utf8(t, row[1].text);
     map_put(r->tables, id_of(&row[0]), t);
-    map_put(&r->by_name, name_key(r, t->schema, t->name), t);
+    map_put(&r->by_name, name_key(r, t->def.schema, t->def.name), t);
     r->only = t;
     return true;
 }
 
 /* SCALE also marks a length in characters, and in its high byte a local time zone or JSON. */
-static void spell_type(struct dm8_catalog_load *r, struct dm8_column *c, int64_t length,
-                       int64_t scale)
+static void spell_type(struct dm8_catalog_load *r, struct column *c, int64_t length, int64_t scale)
 {
     struct buf *type = &r->text;
-    int word = (int)strcspn(c->type, " ");
+    int word = (int)strcspn(c->type.text, " ");
     type->size = 0;
-    switch (c->sql_type) {
-    case 1:
-    case 12:
+    switch (c->type.kind) {
+    case TYPE_CHAR:
+    case TYPE_VARCHAR:
         if (scale == 7 || scale == 8) {
             r->counts_letters = true;
             return;
         }
         /* fall through */
-    case -2:
-    case -3:
-        buf_printf(type, "%s(%" PRId64 ")", c->type, length);
+    case TYPE_BINARY:
+    case TYPE_VARBINARY:
+        buf_printf(type, "%s(%" PRId64 ")", c->type.text, length);
         break;
-    case 2:
-    case 3:
+    case TYPE_DECIMAL:
         if (length <= 0)
             return;
-        buf_printf(type, "%s(%" PRId64 ",%" PRId64 ")", c->type, length, scale);
+        buf_printf(type, "%s(%" PRId64 ",%" PRId64 ")", c->type.text, length, scale);
         break;
-    case 92:
-    case 2013:
-    case 93:
-    case 2014:
-        if (scale == 0 && (c->sql_type == 92 || c->sql_type == 2013))
+    case TYPE_TIME:
+    case TYPE_ZONED_TIME:
+    case TYPE_DATETIME:
+    case TYPE_ZONED_DATETIME:
+    case TYPE_TIMESTAMP:
+        if (scale == 0 && (c->type.kind == TYPE_TIME || c->type.kind == TYPE_ZONED_TIME))
             return;
-        buf_printf(type, "%.*s(%d)%s", word, c->type, (int)(scale & 0xFF),
-                   scale > 0xFF && !c->type[word] ? " WITH LOCAL TIME ZONE" : c->type + word);
+        buf_printf(type, "%.*s(%d)%s", word, c->type.text, (int)(scale & 0xFF),
+                   scale > 0xFF && !c->type.text[word] ? " WITH LOCAL TIME ZONE"
+                                                       : c->type.text + word);
         break;
-    case 91:
-        buf_add_text(type, dm8_declared_type(r->server->syntax, c->type));
+    case TYPE_DATE:
+        buf_add_text(type, dm8_declared_type(r->server->syntax, c->type.text));
         break;
-    case 2004:
-        if (scale != JSONB_SCALE)
+    case TYPE_BLOB:
+        if (c->type.sql_type != JDBC_BLOB || scale != JSONB_SCALE)
             return;
         buf_add_text(type, "JSON");
         break;
     default:
         return;
     }
-    dm8_column_retype(c, buf_text(type));
+    dm8_type_parse(&c->type, buf_text(type));
 }
 
 static bool take_column(void *arg, const struct odbc_value *row, struct error *err)
@@ -150,13 +150,13 @@ static bool take_column(void *arg, const struct odbc_value *row, struct error *e
         return true;
     require_utf8(t, row[1].text);
     require_utf8(t, row[2].text);
-    if (t->state == DM8_KNOWN && t->count < DM8_MAX_COLUMNS)
-        spell_type(r, dm8_table_add(t, odbc_value_text(&row[1]), odbc_value_text(&row[2])),
+    if (t->def.state == TABLE_KNOWN && t->def.column_count < DM8_MAX_COLUMNS)
+        spell_type(r, dm8_table_add_column(t, odbc_value_text(&row[1]), odbc_value_text(&row[2])),
                    row[3].number, row[4].number);
     return true;
 }
 
-static struct dm8_column *named_column(struct dm8_table *t, const struct odbc_value *name)
+static struct column *named_column(struct dm8_table *t, const struct odbc_value *name)
 {
     return t ? dm8_table_column(t, (struct dm8_syntax){ 0 }, odbc_value_text(name)) : NULL;
 }
@@ -167,9 +167,9 @@ static bool take_flags(void *arg, const struct odbc_value *row, struct error *er
     struct dm8_catalog_load *r = arg;
     if (!(row[2].number & INFO1_VIRTUAL))
         return true;
-    struct dm8_column *c = named_column(map_get(r->tables, id_of(&row[0])), &row[1]);
+    struct column *c = named_column(map_get(r->tables, id_of(&row[0])), &row[1]);
     if (c)
-        c->is_virtual = true;
+        c->origin = COLUMN_GENERATED;
     return true;
 }
 
@@ -179,15 +179,16 @@ static bool take_expression(void *arg, const struct odbc_value *row, struct erro
     (void)err;
     struct dm8_catalog_load *r = arg;
     struct dm8_table *t = map_get(r->tables, id_of(&row[0]));
-    struct dm8_column *c = named_column(t, &row[1]);
+    struct column *c = named_column(t, &row[1]);
     struct dm8_lexer tokens = dm8_lexer_init(row[2].text, r->server->syntax);
     while (c && tokens.kind != DM8_TOKEN_END) {
         char *name = dm8_lexer_name(&tokens);
         if (!name) {
             dm8_lexer_next(&tokens);
         } else if (!dm8_lexer_at(&tokens, ".|(|'")) { /* no sequence, function or literal */
-            const struct dm8_column *operand = dm8_table_column(t, r->server->syntax, name);
-            c->is_virtual |= operand && operand != c;
+            const struct column *operand = dm8_table_column(t, r->server->syntax, name);
+            if (operand && operand != c)
+                c->origin = COLUMN_GENERATED;
         }
         free(name);
     }
@@ -223,11 +224,11 @@ static bool take_letters(void *arg, const struct odbc_value *row, struct error *
 {
     (void)err;
     struct dm8_catalog_load *r = arg;
-    struct dm8_column *c = named_column(named(r, row), &row[2]);
-    if (c && !strchr(c->type, '(')) {
+    struct column *c = named_column(named(r, row), &row[2]);
+    if (c && !strchr(c->type.text, '(')) {
         r->text.size = 0;
-        buf_printf(&r->text, "%s(%" PRId64 " CHAR)", c->type, row[3].number);
-        dm8_column_retype(c, buf_text(&r->text));
+        buf_printf(&r->text, "%s(%" PRId64 " CHAR)", c->type.text, row[3].number);
+        dm8_type_parse(&c->type, buf_text(&r->text));
     }
     return true;
 }
@@ -245,7 +246,7 @@ static bool take_key_column(void *arg, const struct odbc_value *row, struct erro
 {
     (void)err;
     struct dm8_table *t = named(arg, row);
-    struct dm8_column *c = named_column(t, &row[3]);
+    struct column *c = named_column(t, &row[3]);
     if (c && t->key_name && strcmp(t->key_name, odbc_value_text(&row[2])) == 0)
         c->key = true;
     return true;
@@ -253,7 +254,7 @@ static bool take_key_column(void *arg, const struct odbc_value *row, struct erro
 
 static void hide_key(struct dm8_table *t)
 {
-    if (t && t->count > 0 && !t->key_name)
+    if (t && t->def.column_count > 0 && !t->key_name)
         dm8_table_set_unknown(t, HIDDEN_KEY);
 }
 
@@ -271,7 +272,7 @@ static bool probe_keyless(struct dm8_catalog_load *r, struct error *err)
     for (struct map_walk w = { 0 }; map_next(r->tables, &w);) {
         struct dm8_table *t = w.value;
         struct dm8_scalar none;
-        if (t->key_name || t->count == 0)
+        if (t->key_name || t->def.column_count == 0)
             continue;
         r->text.size = 0;
         buf_add_text(&r->text, "SELECT 1 FROM ");
@@ -305,8 +306,8 @@ static bool read_view(struct dm8_catalog_load *r, const char *select,
     if (r->only) {
         query.sql = narrowed = xasprintf("%s %s OWNER = ? AND TABLE_NAME = ?", select,
                                          strstr(select, " WHERE ") ? "AND" : "WHERE");
-        names[0] = (struct odbc_param){ .value = span_of(r->only->schema) };
-        names[1] = (struct odbc_param){ .value = span_of(r->only->name) };
+        names[0] = (struct odbc_param){ .value = span_of(r->only->def.schema) };
+        names[1] = (struct odbc_param){ .value = span_of(r->only->def.name) };
         query.parameters = names;
         query.parameter_count = COUNT_OF(names);
     }
@@ -353,9 +354,9 @@ static bool read_details(struct dm8_catalog_load *r, struct error *err)
 static void judge(struct dm8_table *t)
 {
     bool has_key = false;
-    for (size_t i = 0; i < t->count; i++)
-        has_key |= t->columns[i].key;
-    if (t->count == 0)
+    for (size_t i = 0; i < t->def.column_count; i++)
+        has_key |= t->def.columns[i].key;
+    if (t->def.column_count == 0)
         dm8_table_set_unknown(t, "the catalog shows no column of it");
     else if (t->key_name && !has_key)
         dm8_table_set_unknown(t, HIDDEN_KEY);
@@ -397,33 +398,34 @@ bool dm8_catalog_read(struct dm8_session *s, uint64_t id, struct map *tables, st
 }
 
 /* With NUMBER_MODE=1, some builds make REAL decimal and others leave it binary. */
-static bool is_unsure(struct dm8_syntax syntax, const struct dm8_column *c)
+static bool is_unsure(struct dm8_syntax syntax, const struct column *c)
 {
-    return !c->type[0] || (syntax.decimal_floats && c->sql_type == 7);
+    return !c->type.text[0] || (syntax.decimal_floats && c->type.sql_type == JDBC_REAL);
 }
 
 /* Whether c's type was declared, and shown's is what a server's mode has made of that. */
-static bool is_translation(const struct dm8_column *c, const struct dm8_column *shown)
+static bool is_translation(const struct column *c, const struct column *shown)
 {
-    return (c->sql_type == 91 && shown->sql_type == 93) ||
-           (c->family == DM8_FLOAT && (shown->sql_type == 2 || shown->sql_type == 3));
+    return (c->type.sql_type == JDBC_DATE && shown->type.sql_type == JDBC_TIMESTAMP) ||
+           (type_is_float(&c->type) && shown->type.kind == TYPE_DECIMAL);
 }
 
-static bool complete_column(struct dm8_column *c, const struct dm8_column *shown)
+static bool complete_column(struct column *c, const struct column *shown)
 {
-    bool retyped = !c->type[0] || is_translation(c, shown);
+    bool retyped = !c->type.text[0] || is_translation(c, shown);
     if (retyped)
-        dm8_column_retype(c, shown->type);
-    c->is_virtual |= shown->is_virtual;
+        dm8_type_parse(&c->type, shown->type.text);
+    if (dm8_is_virtual(shown))
+        c->origin = COLUMN_GENERATED;
     return retyped;
 }
 
 bool dm8_catalog_may_add(const struct dm8_session *s, const struct dm8_table *t)
 {
     bool unsure = t->old_format;
-    for (size_t i = 0; i < t->count; i++)
-        unsure |= is_unsure(s->syntax, &t->columns[i]);
-    return unsure && t->state == DM8_KNOWN && t->id > 0 && dm8_has_server_id(t);
+    for (size_t i = 0; i < t->def.column_count; i++)
+        unsure |= is_unsure(s->syntax, &t->def.columns[i]);
+    return unsure && t->def.state == TABLE_KNOWN && t->id > 0 && dm8_has_server_id(t);
 }
 
 bool dm8_catalog_complete(struct dm8_session *s, const struct dm8_table *t,
@@ -439,10 +441,10 @@ bool dm8_catalog_complete(struct dm8_session *s, const struct dm8_table *t,
         map_get(&tables, (struct span){ (const uint8_t *)&t->id, sizeof t->id });
     struct dm8_table *copy = dm8_table_copy(t);
     copy->old_format = false;
-    for (size_t i = 0; now && i < t->count; i++) {
-        const struct dm8_column *shown = dm8_table_column(now, s->syntax, t->columns[i].name);
+    for (size_t i = 0; now && i < t->def.column_count; i++) {
+        const struct column *shown = dm8_table_column(now, s->syntax, t->def.columns[i].name);
         if (shown)
-            changed |= complete_column(&copy->columns[i], shown);
+            changed |= complete_column(&copy->def.columns[i], shown);
     }
     map_clear(&tables, dm8_table_free);
     if (good && changed)

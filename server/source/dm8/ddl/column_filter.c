@@ -71,7 +71,7 @@ static struct table_name name_of(const struct dm8_ddl_event *s, const struct dm8
 {
     const struct dm8_table *t = dm8_schema_get(ts, s->object);
     if (!schema)
-        schema = t ? t->schema : s->owner;
+        schema = t ? t->def.schema : s->owner;
     return (struct table_name){ schema, schema ? table : NULL };
 }
 
@@ -120,10 +120,11 @@ void dm8_column_filter_apply_ddl(const struct dm8_ddl_event *s, const struct dm8
 /* The caller frees the list of columns, whose names stay t's. */
 static struct column_filter_table list_columns(const struct dm8_table *t)
 {
-    const char **columns = xcalloc(t->count + 1, sizeof *columns);
-    for (size_t i = 0; i < t->count; i++)
-        columns[i] = t->columns[i].name;
-    return (struct column_filter_table){ { t->schema, t->name }, columns, t->count };
+    const char **columns = xcalloc(t->def.column_count + 1, sizeof *columns);
+    for (size_t i = 0; i < t->def.column_count; i++)
+        columns[i] = t->def.columns[i].name;
+    return (
+        struct column_filter_table){ { t->def.schema, t->def.name }, columns, t->def.column_count };
 }
 
 bool dm8_column_filter_validate(struct history *h, const struct dm8_table *t, struct error *err)
@@ -136,8 +137,8 @@ bool dm8_column_filter_validate(struct history *h, const struct dm8_table *t, st
 
 bool dm8_column_filter_trusts_catalog(struct history *h, const struct dm8_table *t)
 {
-    return !t->unknown_reason || strcmp(t->unknown_reason, DM8_REASON_UNPARSED) != 0 ||
-           !column_filter_covers(h, (struct table_name){ t->schema, t->name });
+    return !t->def.unknown_reason || strcmp(t->def.unknown_reason, DM8_REASON_UNPARSED) != 0 ||
+           !column_filter_covers(h, (struct table_name){ t->def.schema, t->def.name });
 }
 
 struct dm8_filter_visitor {

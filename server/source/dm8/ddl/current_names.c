@@ -110,7 +110,7 @@ bool dm8_catalog_entry_read(struct dm8_catalog_entry *l, struct dm8_session *s,
 {
     buf_free(&l->names);
     *l = (struct dm8_catalog_entry){ .id = t->id };
-    if (!dm8_has_server_id(t) && !dm8_catalog_find(s, t->schema, t->name, &l->id, err))
+    if (!dm8_has_server_id(t) && !dm8_catalog_find(s, t->def.schema, t->def.name, &l->id, err))
         return false;
     char *sql = xasprintf("SELECT T.NAME, C.NAME, T.\"VERSION\", T.CRTDATE "
                           "FROM SYS.SYSOBJECTS T, SYS.SYSCOLUMNS C "
@@ -126,9 +126,9 @@ bool dm8_catalog_entry_read(struct dm8_catalog_entry *l, struct dm8_session *s,
 bool dm8_catalog_entry_has_names(const struct dm8_catalog_entry *l, const struct dm8_table *t)
 {
     struct buf names = { 0 };
-    for (size_t i = 0; i < t->count; i++) {
-        if (t->columns[i].name[0])
-            add_names(&names, t->name, t->columns[i].name);
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        if (t->def.columns[i].name[0])
+            add_names(&names, t->def.name, t->def.columns[i].name);
     }
     bool has = names.size > 0 && l->names.size >= names.size &&
                memcmp(l->names.data, names.data, names.size) == 0;
@@ -187,9 +187,9 @@ static void rename_columns(struct dm8_table *t, const struct dm8_ddl *d)
 {
     for (const struct dm8_alter_step *step = d->steps; step < d->steps + d->count; step++) {
         bool drops = step->kind == DM8_DROP_COLUMN;
-        struct dm8_column *c = drops || step->kind == DM8_RENAME_COLUMN
-                                   ? dm8_table_column(t, d->syntax, step->name)
-                                   : NULL;
+        struct column *c = drops || step->kind == DM8_RENAME_COLUMN
+                               ? dm8_table_column(t, d->syntax, step->name)
+                               : NULL;
         if (c)
             dm8_replace_string(&c->name, drops ? "" : step->text);
     }
@@ -217,8 +217,8 @@ static void apply_later(struct dm8_current_names *p, const struct dm8_later_ddl 
             dm8_current_names_free(p);
         } else if (version != dm8_schema_version(ts)) {
             p->unread |= s->statement.ddl.unread;
-            dm8_replace_string(&p->table->schema, t->schema);
-            dm8_replace_string(&p->table->name, t->name);
+            dm8_replace_string(&p->table->def.schema, t->def.schema);
+            dm8_replace_string(&p->table->def.name, t->def.name);
             rename_columns(p->table, &s->statement.ddl);
         }
     }

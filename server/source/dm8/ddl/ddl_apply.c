@@ -3,8 +3,8 @@
 
 static void drop_key(struct dm8_table *t)
 {
-    for (size_t i = 0; i < t->count; i++)
-        t->columns[i].key = false;
+    for (size_t i = 0; i < t->def.column_count; i++)
+        t->def.columns[i].key = false;
     dm8_replace_string(&t->key_name, NULL);
 }
 
@@ -13,44 +13,38 @@ static bool is_key(const struct dm8_ddl *d, const struct dm8_table *t, const cha
     return t->key_name && dm8_same_name(d->syntax, t->key_name, constraint);
 }
 
-static bool has_key(const struct dm8_table *t)
-{
-    bool any = false;
-    for (size_t i = 0; i < t->count; i++)
-        any |= t->columns[i].key;
-    return any;
-}
-
 /* The server calls a constraint that was given no name CONS and a number, which no DDL shows. */
 static bool may_be_unnamed_key(const struct dm8_table *t, const char *constraint)
 {
-    return has_key(t) && !t->key_name && strncasecmp(constraint, "CONS", 4) == 0 &&
+    return table_has_primary_key(&t->def) && !t->key_name &&
+           strncasecmp(constraint, "CONS", 4) == 0 &&
            constraint[4 + strspn(constraint + 4, "0123456789")] == '\0';
 }
 
 static bool rename_column(const struct dm8_ddl *d, struct dm8_table *t, const char *from,
                           const char *to)
 {
-    struct dm8_column *c = dm8_table_column(t, d->syntax, from),
-                      *rival = dm8_table_column(t, d->syntax, to);
+    struct column *c = dm8_table_column(t, d->syntax, from),
+                  *rival = dm8_table_column(t, d->syntax, to);
     if (!c || (rival && rival != c))
         return false;
     dm8_replace_string(&c->name, to);
     return true;
 }
 
-static void move_to_end(struct dm8_table *t, struct dm8_column *c)
+static void move_to_end(struct dm8_table *t, struct column *c)
 {
-    struct dm8_column moved = *c, *last = &t->columns[t->count - 1];
+    struct column moved = *c, *last = &t->def.columns[t->def.column_count - 1];
     memmove(c, c + 1, (size_t)(last - c) * sizeof *c);
     *last = moved;
 }
 
 /* DM8's manual has no FIRST or AFTER, so only the catalog can tell whether a server heeded one. */
-static void place_column(const struct dm8_ddl *d, struct dm8_table *t, const struct dm8_column *c,
+static void place_column(const struct dm8_ddl *d, struct dm8_table *t, const struct column *c,
                          const char *after)
 {
-    bool stays = c == t->columns ? !after : after && dm8_same_name(d->syntax, c[-1].name, after);
+    bool stays =
+        c == t->def.columns ? !after : after && dm8_same_name(d->syntax, c[-1].name, after);
     if (!stays)
         dm8_table_set_unknown(t, "the server may or may not have heeded a FIRST or an AFTER");
 }
@@ -66,15 +60,17 @@ static bool has_step(const struct dm8_ddl *d, enum dm8_alter_kind kind, const ch
 
 static bool add_column(const struct dm8_ddl *d, const struct dm8_alter_step *s, struct dm8_table *t)
 {
-    if (t->count >= DM8_MAX_COLUMNS)
+    if (t->def.column_count >= DM8_MAX_COLUMNS)
         return false;
-    dm8_table_add(t, s->name, dm8_declared_type(d->syntax, s->text))->is_virtual = s->is_virtual;
+    struct column *c = dm8_table_add_column(t, s->name, dm8_declared_type(d->syntax, s->text));
+    if (s->is_virtual)
+        c->origin = COLUMN_GENERATED;
     return true;
 }
 
 static bool forwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, struct dm8_table *t)
 {
-    struct dm8_column *c = dm8_table_column(t, d->syntax, s->name);
+    struct column *c = dm8_table_column(t, d->syntax, s->name);
     switch (s->kind) {
     case DM8_ADD_COLUMN:
         if (!c)
@@ -85,15 +81,16 @@ static bool forwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, st
         if (c && c->key)
             drop_key(t);
         if (c)
-            dm8_table_remove(t, c);
+            table_remove_column(&t->def, c);
         return c || s->optional;
     case DM8_RENAME_COLUMN:
         return rename_column(d, t, s->name, s->text);
     case DM8_RETYPE_COLUMN:
         if (!c)
             return false;
-        dm8_column_retype(c, dm8_declared_type(d->syntax, s->text));
-        c->is_virtual |= s->is_virtual;
+        dm8_type_parse(&c->type, dm8_declared_type(d->syntax, s->text));
+        if (s->is_virtual)
+            c->origin = COLUMN_GENERATED;
         return true;
     case DM8_MOVE_COLUMN:
         if (c)
@@ -120,12 +117,12 @@ static bool forwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, st
 /* A statement does not say what it removes or replaces, so only additions and renames go back. */
 static bool backwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, struct dm8_table *t)
 {
-    struct dm8_column *c = dm8_table_column(t, d->syntax, s->name);
+    struct column *c = dm8_table_column(t, d->syntax, s->name);
     switch (s->kind) {
     case DM8_ADD_COLUMN:
-        if (s->optional || !c || c != &t->columns[t->count - 1])
+        if (s->optional || !c || c != &t->def.columns[t->def.column_count - 1])
             return false;
-        dm8_table_remove(t, c);
+        table_remove_column(&t->def, c);
         return true;
     case DM8_RENAME_COLUMN:
         return rename_column(d, t, s->text, s->name);
@@ -138,7 +135,7 @@ static bool backwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, s
         drop_key(t);
         return true;
     case DM8_DROP_CONSTRAINT: /* it was not the key if that is still there */
-        return has_key(t);
+        return table_has_primary_key(&t->def);
     case DM8_RENAME_CONSTRAINT:
         if (is_key(d, t, s->text))
             dm8_replace_string(&t->key_name, s->name);
@@ -150,18 +147,18 @@ static bool backwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, s
 
 void dm8_ddl_apply(const struct dm8_ddl *d, struct dm8_table *t)
 {
-    if (d->new_schema && !dm8_same_name(d->syntax, d->new_schema, t->schema))
-        dm8_replace_string(&t->schema, d->new_schema);
+    if (d->new_schema && !dm8_same_name(d->syntax, d->new_schema, t->def.schema))
+        dm8_replace_string(&t->def.schema, d->new_schema);
     if (d->new_name)
-        dm8_replace_string(&t->name, d->new_name);
+        dm8_replace_string(&t->def.name, d->new_name);
     if (d->unparsed)
         dm8_table_set_unknown(t, d->from_query ? "it was created from a query"
                                                : "a DDL statement on it does not give its columns");
-    if (d->unread && t->state == DM8_UNKNOWN)
-        dm8_replace_string(&t->unknown_reason, DM8_REASON_UNPARSED);
+    if (d->unread && t->def.state == TABLE_UNKNOWN)
+        dm8_replace_string(&t->def.unknown_reason, DM8_REASON_UNPARSED);
     /* Keys come last, since a table's key may be declared before its columns. */
     for (int keys = 0; keys <= 1; keys++) {
-        for (size_t i = 0; i < d->count && t->state == DM8_KNOWN; i++) {
+        for (size_t i = 0; i < d->count && t->def.state == TABLE_KNOWN; i++) {
             if ((d->steps[i].kind == DM8_ADD_TO_KEY) == keys && !forwards(d, &d->steps[i], t))
                 dm8_table_set_unknown(t, "a DDL statement did not fit what was known of it");
         }
@@ -170,13 +167,13 @@ void dm8_ddl_apply(const struct dm8_ddl *d, struct dm8_table *t)
 
 void dm8_ddl_undo(const struct dm8_ddl *d, struct dm8_table *t)
 {
-    if (d->new_schema && d->schema && !dm8_same_name(d->syntax, d->schema, t->schema))
-        dm8_replace_string(&t->schema, d->schema);
+    if (d->new_schema && d->schema && !dm8_same_name(d->syntax, d->schema, t->def.schema))
+        dm8_replace_string(&t->def.schema, d->schema);
     if (d->new_name && d->table)
-        dm8_replace_string(&t->name, d->table);
+        dm8_replace_string(&t->def.name, d->table);
     bool good = !d->unparsed;
     for (int keys = 1; keys >= 0; keys--) {
-        for (size_t i = d->count; good && i > 0 && t->state == DM8_KNOWN; i--) {
+        for (size_t i = d->count; good && i > 0 && t->def.state == TABLE_KNOWN; i--) {
             if ((d->steps[i - 1].kind == DM8_ADD_TO_KEY) == keys)
                 good = backwards(d, &d->steps[i - 1], t);
         }

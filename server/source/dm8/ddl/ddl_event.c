@@ -48,9 +48,9 @@ static const struct dm8_table *subject(const struct dm8_ddl_event *s, const stru
 {
     const struct dm8_table *by_id = dm8_schema_get(ts, s->object);
     if (!name.table ||
-        (!name.schema && by_id && dm8_same_name(s->ddl.syntax, by_id->name, name.table)))
+        (!name.schema && by_id && dm8_same_name(s->ddl.syntax, by_id->def.name, name.table)))
         return by_id;
-    const char *session = s->ddl.next && by_id ? by_id->schema : s->owner,
+    const char *session = s->ddl.next && by_id ? by_id->def.schema : s->owner,
                *schema = name.schema ? name.schema : session;
     const struct dm8_table *by_name = schema ? dm8_schema_find(ts, schema, name.table) : NULL;
     return by_name || s->ddl.next || !reshapes(&s->ddl) ? by_name : by_id;
@@ -61,10 +61,10 @@ static const struct dm8_table *subject(const struct dm8_ddl_event *s, const stru
 static const char *session_schema(const struct dm8_ddl_event *s, const struct dm8_schema *ts)
 {
     const struct dm8_table *by_id = dm8_schema_get(ts, s->object);
-    const char *schema = by_id ? by_id->schema : s->owner;
+    const char *schema = by_id ? by_id->def.schema : s->owner;
     for (const struct dm8_ddl *d = &s->ddl; d && schema; d = d->next) {
         if (d->schema && dm8_same_name(d->syntax, d->schema, schema) &&
-            (!by_id || dm8_same_name(d->syntax, d->table, by_id->name)))
+            (!by_id || dm8_same_name(d->syntax, d->table, by_id->def.name)))
             return NULL;
     }
     return schema;
@@ -79,7 +79,7 @@ struct dm8_name_search {
 static void count_if_named(void *search, const struct dm8_table *t)
 {
     struct dm8_name_search *s = search;
-    if (dm8_same_name(s->ddl->syntax, t->name, s->ddl->table)) {
+    if (dm8_same_name(s->ddl->syntax, t->def.name, s->ddl->table)) {
         s->found = t;
         s->count++;
     }
@@ -93,15 +93,15 @@ static void qualify_several(struct dm8_ddl_event *s, const struct dm8_schema *ts
         if (!d->schema)
             dm8_schema_each(ts, count_if_named, &search);
         if (search.count == 1)
-            session = search.found->schema;
+            session = search.found->def.schema;
     }
     for (struct dm8_ddl *d = &s->ddl; d; d = d->next) {
         if (!d->schema)
             d->schema = xstrdup(session);
         const struct dm8_table *t = d->schema ? dm8_schema_find(ts, d->schema, d->table) : NULL;
         if (t) {
-            dm8_replace_string(&d->schema, t->schema);
-            dm8_replace_string(&d->table, t->name);
+            dm8_replace_string(&d->schema, t->def.schema);
+            dm8_replace_string(&d->table, t->def.name);
         }
     }
 }
@@ -138,9 +138,9 @@ void dm8_ddl_event_qualify(struct dm8_ddl_event *s, const struct dm8_schema *ts)
         if (t)
             d->event = EVENT_ALTER; /* consumers empty the whole table on a TRUNCATE */
     }
-    if (t && !dm8_redo_object(t->name) && d->kind != DM8_DDL_DROP_SCHEMA) {
-        dm8_replace_string(&d->schema, t->schema);
-        dm8_replace_string(&d->table, t->name);
+    if (t && !dm8_redo_object(t->def.name) && d->kind != DM8_DDL_DROP_SCHEMA) {
+        dm8_replace_string(&d->schema, t->def.schema);
+        dm8_replace_string(&d->table, t->def.name);
     } else if (!d->schema && (d->event != EVENT_QUERY || d->unlogged)) {
         d->schema = xstrdup(s->owner);
     }
@@ -160,10 +160,10 @@ static void add_if_suspect(void *suspects, const struct dm8_table *t)
     const struct suspects *u = suspects;
     const struct dm8_ddl *d = &u->statement->ddl;
     if (t == u->subject || t->id == u->statement->object ||
-        dm8_ddl_mentions(d, t->schema, t->name) ||
-        ((!u->schema || dm8_same_name(d->syntax, u->schema, t->schema)) &&
-         dm8_ddl_mentions(d, "", t->name)) ||
-        (!u->subject && d->table && !d->schema && dm8_same_name(d->syntax, d->table, t->name)))
+        dm8_ddl_mentions(d, t->def.schema, t->def.name) ||
+        ((!u->schema || dm8_same_name(d->syntax, u->schema, t->def.schema)) &&
+         dm8_ddl_mentions(d, "", t->def.name)) ||
+        (!u->subject && d->table && !d->schema && dm8_same_name(d->syntax, d->table, t->def.name)))
         buf_add(u->ids, &t->id, sizeof t->id);
 }
 
@@ -175,8 +175,9 @@ void dm8_ddl_event_affected(const struct dm8_ddl_event *s, const struct dm8_sche
         return;
     const struct dm8_table *t = subject(s, ts, (struct table_name){ d->schema, d->table });
     /* Only a table that the text has without a schema tells the session's. */
-    bool tells = t && (d->kind == DM8_DDL_ALTER || dm8_ddl_mentions(d, "", t->name));
-    dm8_schema_each(ts, add_if_suspect, &(struct suspects){ s, t, tells ? t->schema : NULL, ids });
+    bool tells = t && (d->kind == DM8_DDL_ALTER || dm8_ddl_mentions(d, "", t->def.name));
+    dm8_schema_each(ts, add_if_suspect,
+                    &(struct suspects){ s, t, tells ? t->def.schema : NULL, ids });
 }
 
 /* Applies or undoes, for each suspect, a statement of which nothing is known. */
@@ -215,10 +216,10 @@ static void create(const struct dm8_ddl_event *s, struct dm8_schema *ts)
     /* What is there already can only be an operator's order, given ahead of this statement. */
     const struct dm8_table *ordered = dm8_schema_get(ts, s->object);
     struct dm8_table *t;
-    if (d->unparsed && ordered && (ordered == namesake || dm8_redo_object(ordered->name))) {
+    if (d->unparsed && ordered && (ordered == namesake || dm8_redo_object(ordered->def.name))) {
         t = dm8_table_copy(ordered);
-        dm8_replace_string(&t->schema, d->schema);
-        dm8_replace_string(&t->name, d->table);
+        dm8_replace_string(&t->def.schema, d->schema);
+        dm8_replace_string(&t->def.name, d->table);
     } else {
         t = dm8_table_new(s->object ? s->object : invented_id(s), d->schema, d->table);
         dm8_ddl_apply(d, t);

@@ -68,7 +68,7 @@ static bool carry(struct dm8_session *s, const struct undo_log_match *match,
 static void add_if_unknown(void *tables, const struct dm8_table *t)
 {
     const struct dm8_table *present = dm8_schema_get(tables, t->id);
-    if (t->state == DM8_KNOWN && (!present || present->state != DM8_KNOWN))
+    if (t->def.state == TABLE_KNOWN && (!present || present->def.state != TABLE_KNOWN))
         dm8_schema_put(tables, dm8_table_copy(t));
 }
 
@@ -137,14 +137,14 @@ static void note_if_unknown(void *unknown, const struct dm8_table *t)
 {
     const struct unknown *u = unknown;
     bool wanted;
-    if (t->state == DM8_KNOWN ||
-        !filter_table(u->filter, (struct table_name){ t->schema, t->name }, &wanted,
+    if (t->def.state == TABLE_KNOWN ||
+        !filter_table(u->filter, (struct table_name){ t->def.schema, t->def.name }, &wanted,
                       &(struct error){ 0 }) ||
         !wanted)
         return;
     struct buf key = { 0 };
-    buf_add(&key, t->schema, strlen(t->schema) + 1);
-    buf_add_text(&key, t->name);
+    buf_add(&key, t->def.schema, strlen(t->def.schema) + 1);
+    buf_add_text(&key, t->def.name);
     map_put(u->tables, buf_span(&key), u->tables);
     buf_free(&key);
 }

@@ -66,7 +66,7 @@ static struct buf name_key(const struct dm8_schema *ts, const char *schema, cons
 
 static void remember(struct dm8_schema *ts, struct dm8_table *t)
 {
-    struct buf key = name_key(ts, t->schema, t->name);
+    struct buf key = name_key(ts, t->def.schema, t->def.name);
     map_put(&ts->by_id, map_number_key(&t->id), t);
     map_put(&ts->by_name, buf_span(&key), t);
     buf_free(&key);
@@ -202,7 +202,7 @@ void dm8_schema_drop(struct dm8_schema *ts, uint64_t id)
     struct dm8_table *t = map_remove(&ts->by_id, map_number_key(&id));
     if (!t)
         return;
-    struct buf name = name_key(ts, t->schema, t->name);
+    struct buf name = name_key(ts, t->def.schema, t->def.name);
     map_remove(&ts->by_name, buf_span(&name));
     buf_free(&name);
     dm8_table_free(t);
@@ -214,7 +214,7 @@ void dm8_schema_drop(struct dm8_schema *ts, uint64_t id)
 
 void dm8_schema_put(struct dm8_schema *ts, struct dm8_table *t)
 {
-    const struct dm8_table *namesake = dm8_schema_find(ts, t->schema, t->name);
+    const struct dm8_table *namesake = dm8_schema_find(ts, t->def.schema, t->def.name);
     if (namesake)
         dm8_schema_drop(ts, namesake->id);
     dm8_schema_drop(ts, t->id);
@@ -233,7 +233,7 @@ void dm8_schema_drop_namespace(struct dm8_schema *ts, const char *schema)
 {
     for (struct map_walk w = { 0 }; map_next(&ts->by_id, &w);) {
         const struct dm8_table *t = w.value;
-        if (dm8_same_name(ts->syntax, t->schema, schema))
+        if (dm8_same_name(ts->syntax, t->def.schema, schema))
             dm8_schema_drop(ts, t->id);
     }
 }

@@ -32,30 +32,29 @@ static bool may_be_rounded(struct span logged, uint32_t build)
            memchr(s.in.at, '+', s.in.left);
 }
 
-bool dm8_inexact_column(const struct dm8_column *c, uint32_t build)
+bool dm8_inexact_column(const struct column *c, uint32_t build)
 {
-    if (c->family == DM8_FLOAT)
+    if (type_is_float(&c->type))
         return build < EXACT_FLOATS_BUILD;
-    if (c->family != DM8_ZONED_TIME)
-        return c->family == DM8_LOCAL_TIMESTAMP;
-    const char *precision = strchr(c->type, '(');
-    return build < EXACT_TIMES_BUILD && precision && precision[1] != '0';
+    if (c->type.kind != TYPE_ZONED_TIME)
+        return c->type.kind == TYPE_TIMESTAMP;
+    return build < EXACT_TIMES_BUILD && c->type.scale > 0;
 }
 
-bool dm8_inexact_value(const struct dm8_column *c, const struct entry_value *logged, uint32_t build)
+bool dm8_inexact_value(const struct column *c, const struct entry_value *logged, uint32_t build)
 {
     if (logged->state != VALUE_PRESENT)
         return false;
-    if (c->family == DM8_FLOAT)
+    if (type_is_float(&c->type))
         return may_be_rounded(logged->text, build);
     return dm8_inexact_column(c, build) &&
-           (c->family != DM8_ZONED_TIME || !memchr(logged->text.data, '.', logged->text.size));
+           (c->type.kind != TYPE_ZONED_TIME || !memchr(logged->text.data, '.', logged->text.size));
 }
 
 void dm8_inexact_set_unlogged(struct dm8_redo *redo, const struct dm8_table *t, uint32_t build)
 {
-    for (size_t i = 0; redo->after && i < t->count; i++) {
-        if (!dm8_inexact_value(&t->columns[i], &redo->after[i], build))
+    for (size_t i = 0; redo->after && i < t->def.column_count; i++) {
+        if (!dm8_inexact_value(&t->def.columns[i], &redo->after[i], build))
             continue;
         /* A value that SET does not name is WHERE's own text. */
         bool kept = redo->before && redo->before[i].text.data == redo->after[i].text.data;
@@ -73,15 +72,16 @@ static double number_of(struct span text)
 }
 
 /* It allows for a build that cuts decimals off, and for one that spells a REAL as a DOUBLE. */
-bool dm8_inexact_fits(const struct dm8_column *c, const struct entry_value *logged,
+bool dm8_inexact_fits(const struct column *c, const struct entry_value *logged,
                       const struct entry_value *read)
 {
-    if (read->state != VALUE_PRESENT || c->family != DM8_FLOAT)
+    if (read->state != VALUE_PRESENT || !type_is_float(&c->type))
         return read->state == VALUE_PRESENT;
     double stored = number_of(read->text);
     if (logged->state == VALUE_ABSENT)
         return !isfinite(stored);
     double rounded = number_of(logged->text);
-    bool seven_digits = dm8_is_single(c) || memchr(logged->text.data, '+', logged->text.size);
+    bool seven_digits =
+        c->type.kind == TYPE_FLOAT || memchr(logged->text.data, '+', logged->text.size);
     return fabs(stored - rounded) <= 1e-6 + fabs(rounded) * (seven_digits ? 1e-6 : 1e-14);
 }

@@ -8,13 +8,12 @@
 #include "source/dm8/row/redo.h"
 
 /* Whether that build is to be expected to log the column's values so. */
-bool dm8_inexact_column(const struct dm8_column *c, uint32_t build);
+bool dm8_inexact_column(const struct column *c, uint32_t build);
 /* Whether this value from the log may differ from the stored one. */
-bool dm8_inexact_value(const struct dm8_column *c, const struct entry_value *logged,
-                       uint32_t build);
+bool dm8_inexact_value(const struct column *c, const struct entry_value *logged, uint32_t build);
 /* Makes a gap of each such value of the after image, which keeps its text. */
 void dm8_inexact_set_unlogged(struct dm8_redo *redo, const struct dm8_table *t, uint32_t build);
 /* Whether what has been read back can be the value that was logged so, and not a later one.
  * A float that is absent from the log is an infinity or a NaN. */
-bool dm8_inexact_fits(const struct dm8_column *c, const struct entry_value *logged,
+bool dm8_inexact_fits(const struct column *c, const struct entry_value *logged,
                       const struct entry_value *read);

@@ -27,7 +27,7 @@ struct dm8_redo_parser {
 
 static bool value(struct dm8_redo_parser *p, size_t column, struct entry_value *image)
 {
-    bool good = dm8_redo_value(&p->text, &p->table->columns[column], &image[column]);
+    bool good = dm8_redo_value(&p->text, &p->table->def.columns[column], &image[column]);
     p->promoted |= image[column].state == VALUE_PROMOTED;
     return good;
 }
@@ -47,13 +47,13 @@ static bool find_column(const struct dm8_redo_parser *p, struct span name, size_
 {
     const struct dm8_table *t = p->table;
     uint64_t n = numeral(name, "COL ");
-    for (size_t i = 0; !(p->numbered && n > 0) && i < t->count; i++) {
-        *column = (p->next_column + i) % t->count;
-        if (span_equal(name, span_of(t->columns[*column].name)))
+    for (size_t i = 0; !(p->numbered && n > 0) && i < t->def.column_count; i++) {
+        *column = (p->next_column + i) % t->def.column_count;
+        if (span_equal(name, span_of(t->def.columns[*column].name)))
             return true;
     }
     *column = (size_t)n - 1;
-    return n > 0 && n <= t->count;
+    return n > 0 && n <= t->def.column_count;
 }
 
 static bool column_name(struct dm8_redo_parser *p, size_t *column)
@@ -174,7 +174,7 @@ static bool statement(struct dm8_redo_parser *p, struct dm8_redo *r)
         return false;
     p->numbered = numeral(table, "OBJ# ") > 0;
     r->before = r->event == EVENT_INSERT ? NULL : r->values;
-    r->after = r->event == EVENT_DELETE ? NULL : r->values + p->table->count;
+    r->after = r->event == EVENT_DELETE ? NULL : r->values + p->table->def.column_count;
     if (r->after && !(r->before ? assignments(p, r->after) : insert(p, r->after)))
         return false;
     if (r->before && !where(p, r->before))
@@ -184,23 +184,22 @@ static bool statement(struct dm8_redo_parser *p, struct dm8_redo *r)
     return p->text.in.left == 0;
 }
 
-static bool may_be_unnamed(const struct dm8_column *c)
+static bool may_be_unnamed(const struct column *c)
 {
-    return dm8_is_lob(c) || c->is_virtual || c->family == DM8_OTHER;
+    return dm8_is_lob(c) || dm8_is_virtual(c) || c->type.kind == TYPE_UNKNOWN;
 }
 
-static bool is_logged(const struct dm8_column *c, const struct entry_value *v)
+static bool is_logged(const struct column *c, const struct entry_value *v)
 {
     return v->state != VALUE_ABSENT && v->state != DM8_NOT_LOGGED &&
-           !(c->is_virtual && v->state == VALUE_NULL);
+           !(dm8_is_virtual(c) && v->state == VALUE_NULL);
 }
 
 /* before is settled, or NULL. A virtual column changes without being set. */
-static enum dm8_unlogged_reason settle_after(const struct dm8_column *c,
-                                             const struct entry_value *before,
-                                             struct entry_value *after)
+static enum dm8_unlogged_reason
+settle_after(const struct column *c, const struct entry_value *before, struct entry_value *after)
 {
-    if (before && after->state == VALUE_ABSENT && !c->is_virtual) {
+    if (before && after->state == VALUE_ABSENT && !dm8_is_virtual(c)) {
         *after = *before;
         return after->state == VALUE_ABSENT ? DM8_UNLOGGED_KEPT : DM8_UNLOGGED_NONE;
     }
@@ -211,12 +210,12 @@ static enum dm8_unlogged_reason settle_after(const struct dm8_column *c,
 }
 
 /* Completes the images. Returns a column that should have been named and was not, or NULL. */
-static const struct dm8_column *settle(struct dm8_redo *r, const struct dm8_table *t)
+static const struct column *settle(struct dm8_redo *r, const struct dm8_table *t)
 {
-    const struct entry_value *whole = r->values + (r->before ? 0 : t->count);
+    const struct entry_value *whole = r->values + (r->before ? 0 : t->def.column_count);
     r->any_unlogged = false;
-    for (size_t i = 0; i < t->count; i++) {
-        const struct dm8_column *c = &t->columns[i];
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        const struct column *c = &t->def.columns[i];
         struct entry_value *before = r->before ? &r->before[i] : NULL;
         if (whole[i].state == VALUE_ABSENT && !may_be_unnamed(c))
             return c;
@@ -246,18 +245,18 @@ static enum dm8_redo_result explain(const struct dm8_redo_parser *p, struct span
     }
     error_set(err, "the row has a column \"%.*s\", which is none of the table's %zu",
               p->stranger.size < 256 ? (int)p->stranger.size : 256, (const char *)p->stranger.data,
-              p->table->count);
+              p->table->def.column_count);
     return DM8_REDO_MISMATCH;
 }
 
 static void clear_images(struct dm8_redo *r, const struct dm8_table *table)
 {
-    if (table->count >= r->capacity) {
-        r->capacity = table->count + 1;
+    if (table->def.column_count >= r->capacity) {
+        r->capacity = table->def.column_count + 1;
         r->values = xrealloc(r->values, 2 * r->capacity, sizeof *r->values);
         r->unlogged = xrealloc(r->unlogged, r->capacity, sizeof *r->unlogged);
     }
-    memset(r->values, 0, 2 * table->count * sizeof *r->values);
+    memset(r->values, 0, 2 * table->def.column_count * sizeof *r->values);
 }
 
 enum dm8_redo_result dm8_redo_parse(struct dm8_redo *r, struct span text,
@@ -273,7 +272,7 @@ enum dm8_redo_result dm8_redo_parse(struct dm8_redo *r, struct span text,
     if (!statement(&p, r))
         return explain(&p, text, err);
     r->any_promoted = p.promoted;
-    const struct dm8_column *missing = settle(r, table);
+    const struct column *missing = settle(r, table);
     if (!missing)
         return DM8_REDO_GOOD;
     error_set(err, "the %s row lacks the column \"%s\"", r->before ? "old" : "new", missing->name);
@@ -301,7 +300,7 @@ bool dm8_redo_parse_write(struct dm8_redo *r, struct span text, const struct dm8
     bool said = utf8_valid(text) && statement(&p, r) && r->event == EVENT_UPDATE;
     r->event = EVENT_UPDATE;
     r->before = r->values;
-    r->after = r->values + table->count;
+    r->after = r->values + table->def.column_count;
     if (!said) {
         clear_images(r, table);
         r->scratch.size = 0;
@@ -309,8 +308,8 @@ bool dm8_redo_parse_write(struct dm8_redo *r, struct span text, const struct dm8
     }
     if (!said)
         clear_images(r, table);
-    for (size_t i = 0; i < table->count; i++) {
-        const struct dm8_column *c = &table->columns[i];
+    for (size_t i = 0; i < table->def.column_count; i++) {
+        const struct column *c = &table->def.columns[i];
         if (!is_logged(c, &r->before[i]))
             r->before[i] = (struct entry_value){ 0 };
         if (dm8_is_lob(c) && r->after[i].state != VALUE_ABSENT)

@@ -79,16 +79,16 @@ static bool interval(struct dm8_redo_lexer *s, const uint8_t *start, struct span
     return true;
 }
 
-static bool string(struct dm8_redo_lexer *s, const struct dm8_column *column, struct entry_value *v)
+static bool string(struct dm8_redo_lexer *s, const struct column *column, struct entry_value *v)
 {
     struct span *text = &v->text;
     if (!dm8_lex_quoted(s, '\'', text))
         return false;
-    if (column->sql_type == 91 && memchr(text->data, ':', text->size)) {
+    if (column->type.kind == TYPE_DATE && memchr(text->data, ':', text->size)) {
         v->state = VALUE_PROMOTED;
-    } else if (dm8_is_binary(column) && span_equal(*text, span_of("0x"))) {
+    } else if (type_is_bytes(&column->type) && span_equal(*text, span_of("0x"))) {
         text->size = 0;
-    } else if (column->family == DM8_BIT) {
+    } else if (column->type.kind == TYPE_BOOLEAN) {
         struct dm8_redo_lexer word = { .in = input_over(*text) };
         bool yes = dm8_lex_keyword(&word, "TRUE");
         if ((yes || dm8_lex_keyword(&word, "FALSE")) && word.in.left == 0)
@@ -104,7 +104,7 @@ static bool special(struct dm8_redo_lexer *s, struct entry_value *v)
     return dm8_lex_keyword(s, "SPECIAL_DOUBLE") || dm8_lex_keyword(s, "SPECIAL_FLOAT");
 }
 
-static bool worded_value(struct dm8_redo_lexer *s, const struct dm8_column *column,
+static bool worded_value(struct dm8_redo_lexer *s, const struct column *column,
                          struct entry_value *v)
 {
     const uint8_t *start = s->in.at;
@@ -126,15 +126,14 @@ static bool worded_value(struct dm8_redo_lexer *s, const struct dm8_column *colu
             dm8_lex_digits(s) && dm8_lex_punct(s, ')'));
 }
 
-bool dm8_redo_value(struct dm8_redo_lexer *s, const struct dm8_column *column,
-                    struct entry_value *v)
+bool dm8_redo_value(struct dm8_redo_lexer *s, const struct column *column, struct entry_value *v)
 {
     v->state = VALUE_PRESENT;
     uint8_t c = dm8_lex_peek_token(s);
     if (c == '\'')
         return string(s, column, v);
     if (c == '0' && s->in.left > 1 && dm8_lex_upper(s->in.at[1]) == 'X') {
-        if (column->family == DM8_CLOB)
+        if (dm8_is_clob(column))
             v->state = DM8_NOT_LOGGED; /* JSONB in the server's own encoding */
         return hex(s, &v->text);
     }

@@ -9,5 +9,5 @@
 #define DM8_NOT_LOGGED ((enum value_state)(VALUE_PROMOTED + 1))
 
 /* A DATE that holds a time is VALUE_PROMOTED. */
-MUST_CHECK bool dm8_redo_value(struct dm8_redo_lexer *s, const struct dm8_column *column,
+MUST_CHECK bool dm8_redo_value(struct dm8_redo_lexer *s, const struct column *column,
                                struct entry_value *v);

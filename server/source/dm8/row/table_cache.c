@@ -9,10 +9,6 @@
 #include "source/dm8/ddl/catalog_at.h"
 #include "source/dm8/ddl/column_filter.h"
 
-enum {
-    SQL_TYPE_TIMESTAMP = 93 /* of a DATE that holds a time */
-};
-
 static void free_target(void *arg)
 {
     struct dm8_table_plan *t = arg;
@@ -30,34 +26,34 @@ void dm8_table_cache_free(struct dm8_table_cache *ts)
 
 struct entry_column dm8_entry_column(const struct dm8_table *t, size_t i)
 {
-    const struct dm8_column *c = &t->columns[i];
+    const struct column *c = &t->def.columns[i];
     return (struct entry_column){ .name = c->name,
-                                  .type = c->type,
+                                  .type = c->type.text,
                                   .index = (unsigned)i,
                                   .key = c->key,
-                                  .sql_type = c->sql_type,
-                                  .sql_type_null = c->sql_type,
-                                  .sql_type_promoted = SQL_TYPE_TIMESTAMP };
+                                  .sql_type = c->type.sql_type,
+                                  .sql_type_null = c->type.sql_type,
+                                  .sql_type_promoted = JDBC_TIMESTAMP /* of a DATE with a time */ };
 }
 
 void dm8_table_plan_set_layout(struct dm8_table_plan *plan, struct history *history)
 {
     const struct dm8_table *t = plan->table;
-    struct entry_column *columns = xcalloc(t->count + 1, sizeof *columns);
-    for (size_t i = 0; i < t->count; i++) {
+    struct entry_column *columns = xcalloc(t->def.column_count + 1, sizeof *columns);
+    for (size_t i = 0; i < t->def.column_count; i++) {
         columns[i] = dm8_entry_column(t, i);
-        plan->may_be_inexact |=
-            dm8_may_be_inexact(&t->columns[i]) || (t->columns[i].key && t->columns[i].is_virtual);
+        plan->may_be_inexact |= dm8_may_be_inexact(&t->def.columns[i]) ||
+                                (t->def.columns[i].key && dm8_is_virtual(&t->def.columns[i]));
         if (plan->promoted && plan->promoted[i])
             columns[i].sql_type = columns[i].sql_type_null = columns[i].sql_type_promoted;
-        if (column_filter_delivers(history, (struct table_name){ t->schema, t->name },
+        if (column_filter_delivers(history, (struct table_name){ t->def.schema, t->def.name },
                                    columns[i].name))
             continue;
         if (!plan->hidden)
-            plan->hidden = xcalloc(t->count, sizeof *plan->hidden);
+            plan->hidden = xcalloc(t->def.column_count, sizeof *plan->hidden);
         plan->hidden[i] = columns[i].hidden = true;
     }
-    plan->layout = entry_layout_new(columns, t->count);
+    plan->layout = entry_layout_new(columns, t->def.column_count);
     free(columns);
 }
 
@@ -70,8 +66,9 @@ static const struct dm8_table *identify(struct dm8_table_cache *ts, const struct
         said = dm8_table_new(change->object, "?", name);
         free(name);
     }
-    const struct dm8_table *t = said->id ? dm8_schema_get(ts->tables, said->id)
-                                         : dm8_schema_find(ts->tables, said->schema, said->name);
+    const struct dm8_table *t = said->id
+                                    ? dm8_schema_get(ts->tables, said->id)
+                                    : dm8_schema_find(ts->tables, said->def.schema, said->def.name);
     if (t) {
         dm8_table_free(said);
         return t;
@@ -87,13 +84,13 @@ static bool is_wanted(const struct dm8_table_cache *ts, const struct dm8_table *
                       struct error *err)
 {
     *wanted = true;
-    return strncmp(t->name, "OBJ# ", 5) == 0 ||
-           filter_table(ts->filter, (struct table_name){ t->schema, t->name }, wanted, err);
+    return strncmp(t->def.name, "OBJ# ", 5) == 0 ||
+           filter_table(ts->filter, (struct table_name){ t->def.schema, t->def.name }, wanted, err);
 }
 
 static bool is_to_be_asked(const struct dm8_table_cache *ts, const struct dm8_table *t)
 {
-    return t->state == DM8_UNKNOWN && ts->server && t->id > 0 && dm8_has_server_id(t) &&
+    return t->def.state == TABLE_UNKNOWN && ts->server && t->id > 0 && dm8_has_server_id(t) &&
            dm8_column_filter_trusts_catalog(ts->history, t);
 }
 
@@ -105,12 +102,12 @@ static bool ask(struct dm8_table_cache *ts, const struct dm8_table **t, struct e
         return false;
     if (!past)
         return true;
-    if (past->state == DM8_KNOWN)
+    if (past->def.state == TABLE_KNOWN)
         log_info(ts->server->settings->name, "read the structure of %s.%s from the catalog, as %s",
-                 past->schema, past->name,
-                 (*t)->unknown_reason ? (*t)->unknown_reason : "it was not known");
+                 past->def.schema, past->def.name,
+                 (*t)->def.unknown_reason ? (*t)->def.unknown_reason : "it was not known");
     dm8_schema_put(ts->tables, past);
-    if (past->state == DM8_KNOWN)
+    if (past->def.state == TABLE_KNOWN)
         dm8_schema_note_taken(ts->tables, past, ts->at->scn);
     *t = past;
     return true;
@@ -171,7 +168,7 @@ dm8_table_cache_find(struct dm8_table_cache *ts, const struct dm8_change *change
         return NULL;
     plan = xmalloc(sizeof *plan);
     *plan = (struct dm8_table_plan){ .table = t, .wanted = wanted };
-    if (wanted && t->state == DM8_KNOWN)
+    if (wanted && t->def.state == TABLE_KNOWN)
         dm8_table_plan_set_layout(plan, ts->history);
     map_put(&ts->by_id, key_of(t), plan);
     return plan;
@@ -182,8 +179,8 @@ void dm8_table_cache_promote(struct dm8_table_cache *ts, const struct dm8_table_
 {
     struct dm8_table_plan *own = map_get(&ts->by_id, key_of(plan->table));
     if (!own->promoted)
-        own->promoted = xcalloc(own->table->count, sizeof *own->promoted);
-    for (size_t i = 0; i < own->table->count; i++) {
+        own->promoted = xcalloc(own->table->def.column_count, sizeof *own->promoted);
+    for (size_t i = 0; i < own->table->def.column_count; i++) {
         if (own->promoted[i] || !((redo->before && redo->before[i].state == VALUE_PROMOTED) ||
                                   (redo->after && redo->after[i].state == VALUE_PROMOTED)))
             continue;

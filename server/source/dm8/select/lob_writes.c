@@ -102,8 +102,8 @@ static struct span key_name(struct dm8_lob_writes *w, const struct dm8_table *t,
                             const struct entry_value *image)
 {
     w->name.size = 0;
-    for (size_t i = 0; image && i < t->count; i++) {
-        if (!t->columns[i].key)
+    for (size_t i = 0; image && i < t->def.column_count; i++) {
+        if (!t->def.columns[i].key)
             continue;
         if (image[i].state < VALUE_PRESENT)
             return span_of("");
@@ -151,34 +151,35 @@ static const struct dm8_table *table_of(const struct dm8_lob_writes *w,
     struct dm8_table *said = dm8_redo_table(change->text);
     const struct dm8_table *t = !said      ? NULL
                                 : said->id ? dm8_schema_get(ts, said->id)
-                                           : dm8_schema_find(ts, said->schema, said->name);
+                                           : dm8_schema_find(ts, said->def.schema, said->def.name);
     dm8_table_free(said);
     return t;
 }
 
-static bool may_be_lob(const struct dm8_column *c)
+static bool may_be_lob(const struct column *c)
 {
-    return dm8_is_lob(c) || c->family == DM8_OTHER;
+    return dm8_is_lob(c) || c->type.kind == TYPE_UNKNOWN;
 }
 
 static bool delivers(const struct dm8_lob_writes *w, const struct dm8_table *t, size_t column)
 {
-    return column_filter_delivers(w->context->history, (struct table_name){ t->schema, t->name },
-                                  t->columns[column].name);
+    return column_filter_delivers(w->context->history,
+                                  (struct table_name){ t->def.schema, t->def.name },
+                                  t->def.columns[column].name);
 }
 
 /* Whether consumers get a LOB of the table. One that the filter fails on stops at its next row. */
 static bool delivers_lobs(const struct dm8_lob_writes *w, const struct dm8_table *t)
 {
-    struct table_name name = { t->schema, t->name };
+    struct table_name name = { t->def.schema, t->def.name };
     bool wanted;
     if (filter_table(w->context->filter, name, &wanted, &(struct error){ 0 }) && !wanted)
         return false;
-    for (size_t i = 0; i < t->count; i++) {
-        if (may_be_lob(&t->columns[i]) && delivers(w, t, i))
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        if (may_be_lob(&t->def.columns[i]) && delivers(w, t, i))
             return true;
     }
-    return t->state == DM8_UNKNOWN;
+    return t->def.state == TABLE_UNKNOWN;
 }
 
 static bool leaves_lobs_out(const struct dm8_lob_writes *w)
@@ -189,7 +190,7 @@ static bool leaves_lobs_out(const struct dm8_lob_writes *w)
 static bool parse_statement(struct dm8_lob_writes *w, const struct dm8_table *t,
                             const struct dm8_change *change)
 {
-    return t && t->state == DM8_KNOWN &&
+    return t && t->def.state == TABLE_KNOWN &&
            dm8_redo_parse(&w->redo, change->text, t, &(struct error){ 0 }) == DM8_REDO_GOOD;
 }
 
@@ -208,9 +209,9 @@ static bool is_long(const struct dm8_redo *r, size_t column)
 static size_t count_long_values(const struct dm8_table *t, const struct dm8_redo *r)
 {
     size_t count = 0;
-    for (size_t i = 0; r->after && i < t->count; i++)
+    for (size_t i = 0; r->after && i < t->def.column_count; i++)
         count +=
-            may_be_lob(&t->columns[i]) && (r->unlogged[i] == DM8_UNLOGGED_SET || is_long(r, i));
+            may_be_lob(&t->def.columns[i]) && (r->unlogged[i] == DM8_UNLOGGED_SET || is_long(r, i));
     return count;
 }
 
@@ -264,8 +265,8 @@ static struct written *name_row(struct dm8_lob_writes *w, const struct dm8_table
 static size_t named_column(const struct dm8_table *t, const struct dm8_redo *r)
 {
     size_t column = SIZE_MAX, count = 0;
-    for (size_t i = 0; i < t->count; i++) {
-        if (may_be_lob(&t->columns[i]) && r->unlogged[i] == DM8_UNLOGGED_SET && count++ == 0)
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        if (may_be_lob(&t->def.columns[i]) && r->unlogged[i] == DM8_UNLOGGED_SET && count++ == 0)
             column = i;
     }
     return count == 1 ? column : SIZE_MAX;
@@ -298,7 +299,7 @@ static void add_untold(struct lob_write_counts *b, bool partial, const char *why
 static void survey_write(struct dm8_lob_writes *w, const struct dm8_change *change)
 {
     const struct dm8_table *t = table_of(w, change);
-    bool known = t && t->state == DM8_KNOWN;
+    bool known = t && t->def.state == TABLE_KNOWN;
     bool said = known && dm8_redo_parse_write(&w->redo, change->text, t);
     struct written *row = w->previous.row;
     if (said || !continues(w, change)) {
@@ -499,9 +500,9 @@ static bool judge_untold(struct dm8_lob_writes *w, const struct lob_write_counts
         return missing_rows_add_unnamed(
             missing, w->context->filter, (struct table_name){ "?", "?" }, err,
             "a LOB is written to, and the log does not say in which table");
-    return missing_rows_add(missing, w->context->filter, (struct table_name){ t->schema, t->name },
-                            err, "a LOB of %s.%s is written to, and %s", t->schema, t->name,
-                            b->why);
+    return missing_rows_add(
+        missing, w->context->filter, (struct table_name){ t->def.schema, t->def.name }, err,
+        "a LOB of %s.%s is written to, and %s", t->def.schema, t->def.name, b->why);
 }
 
 bool dm8_lob_writes_collect(struct dm8_lob_writes *w, const struct dm8_commit *commit,
@@ -537,8 +538,8 @@ static void set_unlogged(struct dm8_redo *redo, size_t column)
 static void mark_written(const struct written *row, const struct dm8_row_change *c)
 {
     const struct dm8_table *t = c->plan->table;
-    for (size_t i = 0; i < t->count; i++) {
-        if (may_be_lob(&t->columns[i]) && (row->column == SIZE_MAX || row->column == i) &&
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        if (may_be_lob(&t->def.columns[i]) && (row->column == SIZE_MAX || row->column == i) &&
             (row->last >= c->ordinal || c->redo->unlogged[i] != DM8_UNLOGGED_NONE ||
              !is_set(c->redo, i)))
             set_unlogged(c->redo, i);

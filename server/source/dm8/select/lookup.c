@@ -80,28 +80,28 @@ static bool low_visible(struct table_reader *s, bool *visible, struct error *err
 
 static void select_column(struct table_reader *s, size_t index)
 {
-    const struct dm8_column *c = &s->present.table->columns[index];
-    for (size_t i = 0; i < s->lookup.key_count && i < s->selected->count; i++) {
+    const struct column *c = &s->present.table->def.columns[index];
+    for (size_t i = 0; i < s->lookup.key_count && i < s->selected->def.column_count; i++) {
         if (s->indexes[i] == index)
             return;
     }
-    s->indexes[s->selected->count] = index;
-    dm8_table_add(s->selected, c->name, c->type);
+    s->indexes[s->selected->def.column_count] = index;
+    dm8_table_add_column(s->selected, c->name, c->type.text);
 }
 
 static bool choose_columns(struct table_reader *s, struct error *err)
 {
     const struct dm8_table *t = s->present.table;
     dm8_table_free(s->selected);
-    s->selected = dm8_table_new(t->id, t->schema, t->name);
+    s->selected = dm8_table_new(t->id, t->def.schema, t->def.name);
     for (size_t i = 0; !s->by_row_id && i < s->lookup.key_count; i++) {
-        if (!t->columns[s->key[i]].name[0])
+        if (!t->def.columns[s->key[i]].name[0])
             return error_fatal(err, "key-missing", "the key's column %s has been dropped since",
                                s->key_columns[i].name);
         select_column(s, s->key[i]);
     }
-    for (size_t i = 0; i < t->count; i++) {
-        if (s->lookup.wanted[i] && t->columns[i].name[0])
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        if (s->lookup.wanted[i] && t->def.columns[i].name[0])
             select_column(s, i);
     }
     return true;
@@ -111,10 +111,10 @@ static bool take_row(void *scanner, const struct entry_value *row, struct span m
 {
     (void)mark;
     struct table_reader *s = scanner;
-    for (size_t i = 0; i < s->selected->count; i++) {
+    for (size_t i = 0; i < s->selected->def.column_count; i++) {
         s->row[s->indexes[i]] = row[i];
         if (row[i].state == VALUE_ABSENT)
-            s->too_long = s->selected->columns[i].name;
+            s->too_long = s->selected->def.columns[i].name;
     }
     s->refused = s->too_long || !chunk_add(s->chunk, s->layout, s->row);
     return !s->refused;
@@ -125,7 +125,7 @@ static bool select_row_id(struct table_reader *s, struct dm8_selection q, struct
                           struct error *err)
 {
     struct input in = input_over(key);
-    struct entry_value *id = &s->row[s->logged->count];
+    struct entry_value *id = &s->row[s->logged->def.column_count];
     if (!input_counted(&in, 4, &id->text) || !dm8_is_row_id(id->text))
         return error_set(err, "the log has a malformed ROW_ID");
     id->state = VALUE_PRESENT;
@@ -133,7 +133,7 @@ static bool select_row_id(struct table_reader *s, struct dm8_selection q, struct
     snprintf(where, sizeof where, "ROWID = '%.*s'", (int)id->text.size,
              (const char *)id->text.data);
     q.where = where;
-    return s->selected->count == 0 || dm8_select(s->server, &q, take_row, s, err);
+    return s->selected->def.column_count == 0 || dm8_select(s->server, &q, take_row, s, err);
 }
 
 /* Gives a failure of the SELECT its remedy. */
@@ -167,7 +167,7 @@ static bool select_rows(struct table_reader *s, const struct table_reader_reques
     const struct instance_settings *settings = s->server->settings;
     if (!choose_columns(s, err))
         return false;
-    memset(s->row, 0, (s->logged->count + 1) * sizeof *s->row);
+    memset(s->row, 0, (s->logged->def.column_count + 1) * sizeof *s->row);
     s->refused = false;
     s->too_long = NULL;
     struct dm8_selection q = { .table = s->selected,
@@ -209,16 +209,16 @@ static bool read_rows(struct table_reader *s, const struct table_reader_request 
 
 static void find_key(struct table_reader *s, const struct dm8_table *keyed)
 {
-    for (size_t i = 0; i < keyed->count; i++) {
-        if (!keyed->columns[i].key)
+    for (size_t i = 0; i < keyed->def.column_count; i++) {
+        if (!keyed->def.columns[i].key)
             continue;
-        const struct dm8_column *c =
-            dm8_table_column(s->logged, s->server->syntax, keyed->columns[i].name);
+        const struct column *c =
+            dm8_table_column(s->logged, s->server->syntax, keyed->def.columns[i].name);
         if (!c) {
             s->lookup.key_count = 0;
             return;
         }
-        s->key[s->lookup.key_count++] = (size_t)(c - s->logged->columns);
+        s->key[s->lookup.key_count++] = (size_t)(c - s->logged->def.columns);
     }
 }
 
@@ -226,7 +226,7 @@ static void find_key(struct table_reader *s, const struct dm8_table *keyed)
 static bool choose_key(struct table_reader *s, struct error *err)
 {
     if (s->by_row_id)
-        s->key[s->lookup.key_count++] = s->logged->count;
+        s->key[s->lookup.key_count++] = s->logged->def.column_count;
     else
         find_key(s, s->logged);
     if (s->lookup.key_count > 0 || !dm8_has_server_id(s->logged))
@@ -241,7 +241,7 @@ static bool choose_key(struct table_reader *s, struct error *err)
 
 static void lay_out(struct table_reader *s)
 {
-    size_t count = s->logged->count;
+    size_t count = s->logged->def.column_count;
     s->columns = xcalloc(count + 1, sizeof *s->columns);
     for (size_t i = 0; i < count; i++)
         s->columns[i] = dm8_entry_column(s->logged, i);
@@ -268,10 +268,11 @@ struct dm8_lookup *dm8_lookup_new(struct dm8_lookups *all, const struct dm8_tabl
                                 .logged = dm8_table_copy(t),
                                 .present = { .table = dm8_table_copy(t) },
                                 .by_row_id = by_row_id,
-                                .key = xcalloc(t->count + 1, sizeof *s->key),
-                                .indexes = xcalloc(t->count + 1, sizeof *s->indexes),
-                                .row = xcalloc(t->count + 1, sizeof *s->row) };
-    s->lookup = (struct dm8_lookup){ .key = s->key, .wanted = xcalloc(t->count + 1, sizeof(bool)) };
+                                .key = xcalloc(t->def.column_count + 1, sizeof *s->key),
+                                .indexes = xcalloc(t->def.column_count + 1, sizeof *s->indexes),
+                                .row = xcalloc(t->def.column_count + 1, sizeof *s->row) };
+    s->lookup = (struct dm8_lookup){ .key = s->key,
+                                     .wanted = xcalloc(t->def.column_count + 1, sizeof(bool)) };
     if (!choose_key(s, err)) {
         dm8_lookup_free(&s->lookup);
         return NULL;
@@ -308,8 +309,8 @@ bool dm8_lookup_misses_rows(struct dm8_lookup *l)
     struct table_reader *s = (struct table_reader *)l;
     if (s->trial_due && s->present.table && !s->by_row_id) {
         struct dm8_table *keys = dm8_table_copy(s->selected);
-        while (keys->count > l->key_count)
-            dm8_table_remove(keys, &keys->columns[keys->count - 1]);
+        while (keys->def.column_count > l->key_count)
+            table_remove_column(&keys->def, &keys->def.columns[keys->def.column_count - 1]);
         s->trial = dm8_test_key(s->server, keys, s->selected_key);
         dm8_table_free(keys);
     }
@@ -320,8 +321,8 @@ bool dm8_lookup_misses_rows(struct dm8_lookup *l)
 bool dm8_lookup_begin(struct dm8_lookup *l, struct error *err)
 {
     const struct table_reader *s = (struct table_reader *)l;
-    memset(l->wanted, 0, s->logged->count * sizeof *l->wanted);
+    memset(l->wanted, 0, s->logged->def.column_count * sizeof *l->wanted);
     struct read_back_columns columns = { s->key_columns, l->key_count, s->columns,
-                                         s->logged->count + 1 };
+                                         s->logged->def.column_count + 1 };
     return read_back_begin(l->read_back, &columns, err);
 }

@@ -20,10 +20,10 @@ struct dm8_select_sql {
     const char *joint; /* what precedes the next condition */
 };
 
-struct odbc_param dm8_parameter_for(const struct dm8_column *c, struct span value)
+struct odbc_param dm8_parameter_for(const struct column *c, struct span value)
 {
-    enum odbc_param_type text = c->sql_type == 1 ? ODBC_AS_CHAR : ODBC_AS_VARCHAR;
-    return (struct odbc_param){ value, dm8_is_binary(c) ? ODBC_AS_BYTES : text };
+    enum odbc_param_type text = c->type.kind == TYPE_CHAR ? ODBC_AS_CHAR : ODBC_AS_VARCHAR;
+    return (struct odbc_param){ value, type_is_bytes(&c->type) ? ODBC_AS_BYTES : text };
 }
 
 static bool is_skipped(const struct dm8_selection *q, size_t column)
@@ -31,7 +31,7 @@ static bool is_skipped(const struct dm8_selection *q, size_t column)
     return q->skipped && q->skipped[column];
 }
 
-static void compare(struct dm8_select_sql *r, const struct dm8_column *c, const char *how,
+static void compare(struct dm8_select_sql *r, const struct column *c, const char *how,
                     struct span value)
 {
     dm8_add_name(&r->sql, c->name);
@@ -54,7 +54,7 @@ static bool add_bound(struct dm8_select_sql *r, struct span resume_key, bool upp
         return true;
     join(r);
     for (size_t i = 0; i < q->order_count; i++) {
-        const struct dm8_column *c = &q->table->columns[q->order[i]];
+        const struct column *c = &q->table->def.columns[q->order[i]];
         struct span value;
         bool last = i + 1 == q->order_count;
         if (!input_counted(&in, 4, &value) || (last && in.left > 0))
@@ -87,13 +87,13 @@ static bool compose(struct dm8_select_sql *r, struct error *err)
 {
     const struct dm8_selection *q = r->selection;
     const struct dm8_table *t = q->table;
-    for (size_t i = 0; i < t->count; i++) {
+    for (size_t i = 0; i < t->def.column_count; i++) {
         buf_add_text(&r->sql, i == 0 ? "SELECT " : ", ");
         if (is_skipped(q, i))
             buf_add_byte(&r->sql, '0');
         else
-            dm8_add_name(&r->sql, t->columns[i].name);
-        r->columns[i] = is_skipped(q, i) ? ODBC_TEXT : dm8_select_value_type(&t->columns[i]);
+            dm8_add_name(&r->sql, t->def.columns[i].name);
+        r->columns[i] = is_skipped(q, i) ? ODBC_TEXT : dm8_select_value_type(&t->def.columns[i]);
     }
     buf_add_text(&r->sql, " FROM ");
     dm8_add_table_name(&r->sql, t);
@@ -103,7 +103,7 @@ static bool compose(struct dm8_select_sql *r, struct error *err)
         return false;
     for (size_t i = 0; i < q->order_count; i++) {
         buf_add_text(&r->sql, i == 0 ? " ORDER BY " : ", ");
-        dm8_add_name(&r->sql, t->columns[q->order[i]].name);
+        dm8_add_name(&r->sql, t->def.columns[q->order[i]].name);
         buf_add_text(&r->sql, q->descending ? " DESC" : "");
     }
     if (q->limit > 0)
@@ -116,7 +116,7 @@ static bool start(struct dm8_session *s, const struct dm8_selection *selection, 
     struct dm8_select_sql r = { .selection = selection, .joint = " WHERE " };
     r.parameters =
         xcalloc(selection->parameter_count + 4 * selection->order_count + 1, sizeof *r.parameters);
-    r.columns = xcalloc(selection->table->count + 1, sizeof *r.columns);
+    r.columns = xcalloc(selection->table->def.column_count + 1, sizeof *r.columns);
     bool good = compose(&r, err);
     struct odbc_query query = { .sql = buf_text(&r.sql),
                                 .columns = r.columns,
@@ -145,7 +145,7 @@ static struct span mark_of(struct dm8_select_fetch *r, const struct odbc_value *
     r->resume_key.size = 0;
     for (size_t i = 0; i < q->order_count; i++) {
         r->text.size = 0;
-        dm8_select_value_add_parameter(&r->text, &q->table->columns[q->order[i]],
+        dm8_select_value_add_parameter(&r->text, &q->table->def.columns[q->order[i]],
                                        cells[q->order[i]].text);
         buf_add_le(&r->resume_key, 4, r->text.size);
         buf_add_span(&r->resume_key, buf_span(&r->text));
@@ -159,21 +159,21 @@ static bool take_row(void *arg, const struct odbc_value *cells, struct error *er
     const struct dm8_table *t = r->selection->table;
     struct span resume_key = mark_of(r, cells);
     r->text.size = 0;
-    for (size_t i = 0; i < t->count; i++) {
+    for (size_t i = 0; i < t->def.column_count; i++) {
         size_t start = r->text.size;
         bool absent = cells[i].too_long || is_skipped(r->selection, i);
         r->row[i].state = absent ? VALUE_ABSENT : cells[i].null ? VALUE_NULL : VALUE_PRESENT;
         if (r->row[i].state == VALUE_PRESENT)
-            dm8_select_value_add(&r->text, &t->columns[i], cells[i].text);
+            dm8_select_value_add(&r->text, &t->def.columns[i], cells[i].text);
         r->row[i].updated = true;
         r->row[i].text.size = r->text.size - start;
     }
     const uint8_t *at = buf_span(&r->text).data;
-    for (size_t i = 0; i < t->count; at += r->row[i++].text.size) {
+    for (size_t i = 0; i < t->def.column_count; at += r->row[i++].text.size) {
         r->row[i].text.data = at;
         if (!utf8_valid(r->row[i].text))
-            return error_set(err, "a value of %s.%s.%s is not valid UTF-8", t->schema, t->name,
-                             t->columns[i].name);
+            return error_set(err, "a value of %s.%s.%s is not valid UTF-8", t->def.schema,
+                             t->def.name, t->def.columns[i].name);
     }
     r->enough = !r->visit(r->arg, r->row, resume_key);
     return !r->enough;
@@ -183,7 +183,7 @@ static bool read_rows(struct dm8_session *s, const struct dm8_selection *selecti
                       dm8_visit_selected *visit, void *arg, struct error *err)
 {
     struct dm8_select_fetch r = { .selection = selection, .visit = visit, .arg = arg };
-    r.row = xcalloc(selection->table->count + 1, sizeof *r.row);
+    r.row = xcalloc(selection->table->def.column_count + 1, sizeof *r.row);
     bool good = odbc_conn_rows(s->conn, take_row, &r, err) || r.enough;
     buf_free(&r.text);
     buf_free(&r.resume_key);
@@ -212,11 +212,11 @@ struct ordering {
     size_t *order, count;
 };
 
-static void add_key_column(struct ordering *o, const struct dm8_column *c)
+static void add_key_column(struct ordering *o, const struct column *c)
 {
     if (!c || !c->key)
         return;
-    size_t column = (size_t)(c - o->table->columns);
+    size_t column = (size_t)(c - o->table->def.columns);
     for (size_t i = 0; i < o->count; i++) {
         if (o->order[i] == column)
             return;
@@ -236,8 +236,9 @@ static bool take_key_column(void *arg, const struct odbc_value *row, struct erro
 bool dm8_select_order(struct dm8_session *s, const struct dm8_table *t, size_t **order,
                       size_t *count, struct error *err)
 {
-    struct ordering o = { t, s->syntax, xcalloc(t->count + 1, sizeof *o.order), 0 };
-    struct odbc_param names[] = { { .value = span_of(t->schema) }, { .value = span_of(t->name) } };
+    struct ordering o = { t, s->syntax, xcalloc(t->def.column_count + 1, sizeof *o.order), 0 };
+    struct odbc_param names[] = { { .value = span_of(t->def.schema) },
+                                  { .value = span_of(t->def.name) } };
     struct odbc_query query = {
         .sql = "SELECT C.COLUMN_NAME FROM ALL_CONS_COLUMNS C, ALL_CONSTRAINTS K "
                "WHERE C.OWNER = ? AND C.TABLE_NAME = ? AND K.OWNER = C.OWNER AND "
@@ -248,8 +249,8 @@ bool dm8_select_order(struct dm8_session *s, const struct dm8_table *t, size_t *
         .parameter_count = COUNT_OF(names),
     };
     bool good = odbc_conn_query(s->conn, &query, take_key_column, &o, err);
-    for (size_t i = 0; i < t->count; i++)
-        add_key_column(&o, &t->columns[i]);
+    for (size_t i = 0; i < t->def.column_count; i++)
+        add_key_column(&o, &t->def.columns[i]);
     *order = o.order;
     *count = o.count;
     return good;

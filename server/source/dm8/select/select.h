@@ -21,7 +21,7 @@ struct dm8_selection {
 };
 
 /* A value to compare the column with. */
-struct odbc_param dm8_parameter_for(const struct dm8_column *c, struct span value);
+struct odbc_param dm8_parameter_for(const struct column *c, struct span value);
 
 /* row has an updated value for each column, and mark is its place in the order. Both last for
  * the call, which must not use the server. Returns whether to go on. */

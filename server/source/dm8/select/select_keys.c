@@ -23,9 +23,9 @@ struct dm8_key_query {
     bool enough;
 };
 
-static const struct dm8_column *column_of(const struct dm8_key_query *s, size_t parameter)
+static const struct column *column_of(const struct dm8_key_query *s, size_t parameter)
 {
-    return &s->selection->table->columns[s->key[parameter % s->key_count]];
+    return &s->selection->table->def.columns[s->key[parameter % s->key_count]];
 }
 
 /* Makes a condition that finds the next few keys. values has room for theirs. */
@@ -106,15 +106,15 @@ static bool take_sample(void *sample, const struct entry_value *row, struct span
 enum dm8_key_test dm8_test_key(struct dm8_session *server, const struct dm8_table *keys,
                                const size_t *key)
 {
-    struct dm8_key_sample first = { .key_count = keys->count }, next = first;
+    struct dm8_key_sample first = { .key_count = keys->def.column_count }, next = first;
     struct dm8_selection any = { .table = keys, .limit = 1 }, all = { .table = keys };
     struct error ignored;
     bool good = dm8_select(server, &any, take_sample, &first, &ignored) && first.key.size > 0;
     bool found = false;
     for (int misses = 0; good && !found && misses < MOST_MISSES; misses++) {
         next.key.size = 0;
-        good = dm8_select_keys(server, &all, key, keys->count, buf_span(&first.key), take_sample,
-                               &next, &ignored);
+        good = dm8_select_keys(server, &all, key, keys->def.column_count, buf_span(&first.key),
+                               take_sample, &next, &ignored);
         found = next.key.size > 0;
         if (good && !found)
             good = dm8_select(server, &any, take_sample, &next, &ignored) &&

@@ -48,23 +48,24 @@ static void describe(struct dm8_select_plan *u, struct table_reader_info *shape)
         if (hidden[u->order[i]])
             u->key_count = 0;
     }
-    u->keys = dm8_table_new(t->id, t->schema, t->name);
+    u->keys = dm8_table_new(t->id, t->def.schema, t->def.name);
     u->key = xcalloc(u->key_count + 1, sizeof *u->key);
     buf_add_number(&u->order_text, t->id);
     for (size_t i = 0; i < u->key_count; i++) {
-        const struct dm8_column *c = &t->columns[u->order[i]];
-        dm8_table_add(u->keys, c->name, c->type);
+        const struct column *c = &t->def.columns[u->order[i]];
+        dm8_table_add_column(u->keys, c->name, c->type.text);
         u->key[i] = dm8_entry_column(t, u->order[i]);
         dm8_add_name(&u->order_text, c->name);
-        buf_add_text(&u->order_text, c->type);
+        buf_add_text(&u->order_text, c->type.text);
     }
     *shape = (struct table_reader_info){ .key = u->key,
                                          .key_count = u->key_count,
                                          .order = buf_span(&u->order_text),
                                          .table_id = t->id & INT64_MAX };
-    for (size_t i = 0; i < t->count; i++) {
+    for (size_t i = 0; i < t->def.column_count; i++) {
         bool delivered = !hidden || !hidden[i];
-        bool unlogged = delivered && (dm8_is_lob(&t->columns[i]) || t->columns[i].is_virtual);
+        bool unlogged =
+            delivered && (dm8_is_lob(&t->def.columns[i]) || dm8_is_virtual(&t->def.columns[i]));
         shape->column_count += delivered;
         buf_add_byte(&u->unlogged, unlogged);
         if (unlogged)
@@ -127,9 +128,9 @@ static bool take_row(void *arg, const struct entry_value *row, struct span resum
 {
     struct dm8_chunk_fill *f = arg;
     struct dm8_select_plan *u = f->subject;
-    for (size_t i = 0; f->chunk && u->whole_lobs && i < u->table->count; i++) {
+    for (size_t i = 0; f->chunk && u->whole_lobs && i < u->table->def.column_count; i++) {
         if (row[i].state == VALUE_ABSENT && !(u->plan.hidden && u->plan.hidden[i]))
-            f->too_long = u->table->columns[i].name;
+            f->too_long = u->table->def.columns[i].name;
     }
     f->refused = f->too_long || (f->chunk && !chunk_add(f->chunk, u->plan.layout, row));
     if (f->refused)
@@ -244,7 +245,7 @@ bool dm8_select_plan_read(struct dm8_select_plan *u, struct dm8_session *s, uint
 bool dm8_select_plan_parse_key(const struct dm8_select_plan *u, size_t column, struct span given,
                                struct buf *text, struct error *err)
 {
-    const struct dm8_column *c = &u->keys->columns[column];
+    const struct column *c = &u->keys->def.columns[column];
     return dm8_select_value_add_printed(text, c, given) ||
-           error_set(err, "a value given for %s is not of the type %s", c->name, c->type);
+           error_set(err, "a value given for %s is not of the type %s", c->name, c->type.text);
 }

@@ -12,21 +12,21 @@
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 
-static bool is_float(const struct dm8_column *c)
+static bool is_float(const struct column *c)
 {
-    return c->family == DM8_FLOAT;
+    return type_is_float(&c->type);
 }
 
-static bool is_date(const struct dm8_column *c)
+static bool is_date(const struct column *c)
 {
-    return c->sql_type == 91 || c->sql_type == 93 || c->sql_type == 2014;
+    return c->type.sql_type == 91 || c->type.sql_type == 93 || c->type.sql_type == 2014;
 }
 
-enum odbc_column dm8_select_value_type(const struct dm8_column *c)
+enum odbc_column dm8_select_value_type(const struct column *c)
 {
     if (dm8_is_lob(c))
-        return dm8_is_binary(c) ? ODBC_BLOB : ODBC_CLOB;
-    if (dm8_is_binary(c))
+        return type_is_bytes(&c->type) ? ODBC_BLOB : ODBC_CLOB;
+    if (type_is_bytes(&c->type))
         return ODBC_BYTES;
     return is_float(c) ? ODBC_DOUBLE : ODBC_TEXT;
 }
@@ -77,9 +77,9 @@ static void add_float(struct buf *out, struct span bytes, bool single)
     buf_printf(out, "E%ld", strtol(text + size + 1, NULL, 10));
 }
 
-void dm8_select_value_add(struct buf *text, const struct dm8_column *c, struct span selected)
+void dm8_select_value_add(struct buf *text, const struct column *c, struct span selected)
 {
-    switch (c->sql_type) {
+    switch (c->type.sql_type) {
     case 1:
         while (selected.size > 0 && selected.data[selected.size - 1] == ' ')
             selected.size--;
@@ -95,13 +95,13 @@ void dm8_select_value_add(struct buf *text, const struct dm8_column *c, struct s
         if (is_date(c))
             add_date(text, selected);
         else if (is_float(c))
-            add_float(text, selected, dm8_is_single(c));
+            add_float(text, selected, c->type.kind == TYPE_FLOAT);
         else
-            (dm8_is_binary(c) ? utf8_add_binary : buf_add_span)(text, selected);
+            (type_is_bytes(&c->type) ? utf8_add_binary : buf_add_span)(text, selected);
     }
 }
 
-void dm8_select_value_add_parameter(struct buf *parameter, const struct dm8_column *c,
+void dm8_select_value_add_parameter(struct buf *parameter, const struct column *c,
                                     struct span selected)
 {
     if (is_float(c))
@@ -110,10 +110,10 @@ void dm8_select_value_add_parameter(struct buf *parameter, const struct dm8_colu
         buf_add_span(parameter, selected);
 }
 
-void dm8_select_value_add_bound(struct buf *parameter, const struct dm8_column *c, struct span text)
+void dm8_select_value_add_bound(struct buf *parameter, const struct column *c, struct span text)
 {
     uint32_t code_point;
-    for (size_t size; dm8_is_binary(c) && (size = utf8_decode(text, &code_point)) > 0;) {
+    for (size_t size; type_is_bytes(&c->type) && (size = utf8_decode(text, &code_point)) > 0;) {
         buf_add_byte(parameter, (uint8_t)code_point);
         text = (struct span){ text.data + size, text.size - size };
     }
@@ -135,18 +135,19 @@ static bool parse_hex(struct buf *bytes, const char *hex)
     return !*hex;
 }
 
-static bool is_number(const struct dm8_column *c)
+static bool is_number(const struct column *c)
 {
-    return (c->sql_type >= 2 && c->sql_type <= 8) || (c->sql_type >= -7 && c->sql_type <= -5);
+    return (c->type.sql_type >= 2 && c->type.sql_type <= 8) ||
+           (c->type.sql_type >= -7 && c->type.sql_type <= -5);
 }
 
-bool dm8_select_value_add_printed(struct buf *text, const struct dm8_column *c, struct span printed)
+bool dm8_select_value_add_printed(struct buf *text, const struct column *c, struct span printed)
 {
     char *copy = xstrndup((const char *)printed.data, printed.size), *end;
     struct buf bytes = { 0 };
     double number = strtod(copy, &end);
     bool good = is_number(c) ? end > copy && !*end && isfinite(number) : utf8_valid(printed);
-    if (dm8_is_binary(c))
+    if (type_is_bytes(&c->type))
         good = parse_hex(&bytes, copy);
     else if (is_float(c))
         buf_add(&bytes, &number, sizeof number);

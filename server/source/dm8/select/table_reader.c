@@ -256,17 +256,17 @@ static struct dm8_table *structure_of(struct table_reader *s, const struct dm8_t
         failed(s, err);
         return NULL;
     }
-    if (known->state == DM8_KNOWN)
+    if (known->def.state == TABLE_KNOWN)
         return t ? t : dm8_table_copy(known);
-    if (known->state == DM8_UNKNOWN && dm8_has_server_id(known) &&
+    if (known->def.state == TABLE_UNKNOWN && dm8_has_server_id(known) &&
         dm8_column_filter_trusts_catalog(s->context->history, known) &&
         !dm8_catalog_table_at(&s->server, &s->poller->at, known->id, &t, err)) {
         failed(s, err);
         return NULL;
     }
-    if (t && t->state == DM8_KNOWN)
+    if (t && t->def.state == TABLE_KNOWN)
         return t;
-    const char *unknown_reason = t ? t->unknown_reason : known->unknown_reason;
+    const char *unknown_reason = t ? t->def.unknown_reason : known->def.unknown_reason;
     error_set(err, "the table's structure is not known: %s",
               unknown_reason ? unknown_reason : "no reason is stored");
     error_hint(err, "Run canalctl schema with --reread or --define, and order the snapshot again.");

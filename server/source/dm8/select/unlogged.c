@@ -113,7 +113,7 @@ static bool is_wanted(const struct dm8_unlogged *g, const struct dm8_table_plan 
                       size_t column)
 {
     return !(plan->hidden && plan->hidden[column]) &&
-           (!dm8_is_lob(&plan->table->columns[column]) || !g->lookups.later.server ||
+           (!dm8_is_lob(&plan->table->def.columns[column]) || !g->lookups.later.server ||
             g->context->settings->dm8.read_lobs);
 }
 
@@ -126,7 +126,7 @@ bool dm8_unlogged_select(const struct dm8_unlogged *g, const struct dm8_table_pl
     if (!redo->any_unlogged)
         return false;
     redo->any_unlogged = false;
-    for (size_t i = 0; i < plan->table->count; i++) {
+    for (size_t i = 0; i < plan->table->def.column_count; i++) {
         if (!is_wanted(g, plan, i))
             redo->unlogged[i] = DM8_UNLOGGED_NONE;
         redo->any_unlogged |= redo->unlogged[i] != DM8_UNLOGGED_NONE;
@@ -150,16 +150,16 @@ static bool open_lookup(struct dm8_unlogged *g, struct dm8_lookup **l, const str
     return *l;
 }
 
-static bool is_inexact(const struct dm8_unlogged *g, const struct dm8_column *column,
+static bool is_inexact(const struct dm8_unlogged *g, const struct column *column,
                        const struct entry_value *logged)
 {
     return dm8_inexact_value(column, logged, g->lookups.later.server->build);
 }
 
 /* Whether it was logged as an infinity or a NaN. */
-static bool is_special(const struct dm8_column *column, const struct entry_value *logged)
+static bool is_special(const struct column *column, const struct entry_value *logged)
 {
-    return column->family == DM8_FLOAT && !column->is_virtual && logged->state == VALUE_ABSENT;
+    return type_is_float(&column->type) && !dm8_is_virtual(column) && logged->state == VALUE_ABSENT;
 }
 
 /* Whether an image has the exact values of l's key. */
@@ -168,7 +168,7 @@ static bool has_key(const struct dm8_unlogged *g, const struct dm8_lookup *l,
 {
     for (size_t i = 0; i < l->key_count; i++) {
         const struct entry_value *value = &image[l->key[i]];
-        if (value->state == VALUE_ABSENT || is_inexact(g, &t->columns[l->key[i]], value))
+        if (value->state == VALUE_ABSENT || is_inexact(g, &t->def.columns[l->key[i]], value))
             return false;
     }
     return l->key_count > 0;
@@ -184,7 +184,7 @@ static bool refuse_key(const struct dm8_lookup *l, struct error *err)
 static void want_unlogged(struct dm8_lookup *l, const struct dm8_table *t,
                           const struct dm8_redo *redo)
 {
-    for (size_t i = 0; i < t->count; i++)
+    for (size_t i = 0; i < t->def.column_count; i++)
         l->wanted[i] |= redo->unlogged[i] != DM8_UNLOGGED_NONE;
 }
 
@@ -222,8 +222,8 @@ struct preview {
 /* A LOB write of the same transaction may turn any LOB of the row into a gap. */
 static void expect_writes(const struct dm8_table *t, struct dm8_redo *redo)
 {
-    for (size_t i = 0; i < t->count; i++) {
-        if (dm8_is_lob(&t->columns[i]))
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        if (dm8_is_lob(&t->def.columns[i]))
             redo->unlogged[i] = DM8_UNLOGGED_SET;
         redo->any_unlogged |= redo->unlogged[i] != DM8_UNLOGGED_NONE;
     }
@@ -232,9 +232,9 @@ static void expect_writes(const struct dm8_table *t, struct dm8_redo *redo)
 /* Spares the other tables a second parse. A row that this misses is read by itself. */
 static bool may_have_unlogged(const struct dm8_table *t)
 {
-    for (const struct dm8_column *c = t->columns; c < t->columns + t->count; c++) {
-        if (c->is_virtual ||
-            (c->family != DM8_PLAIN && c->family != DM8_BIT && c->family != DM8_BINARY))
+    for (const struct column *c = t->def.columns; c < t->def.columns + t->def.column_count; c++) {
+        if (dm8_is_virtual(c) || dm8_is_lob(c) || dm8_may_be_inexact(c) ||
+            c->type.kind == TYPE_UNKNOWN)
             return true;
     }
     return false;
@@ -248,7 +248,7 @@ static const struct dm8_table_plan *parse_ahead(const struct preview *p,
     struct error ignored;
     enum entry_event event = dm8_event_of(change->code);
     const struct dm8_table *t = dm8_schema_get(g->table_cache->tables, change->object);
-    if ((event != EVENT_INSERT && event != EVENT_UPDATE) || !t || t->state != DM8_KNOWN ||
+    if ((event != EVENT_INSERT && event != EVENT_UPDATE) || !t || t->def.state != TABLE_KNOWN ||
         !may_have_unlogged(t) || !dm8_table_cache_is_stable(g->table_cache, t) ||
         dm8_is_filtered(&g->context->settings->filter, event))
         return NULL;
@@ -336,7 +336,7 @@ static bool is_foreseen(const struct dm8_unlogged *g, struct gap_table *table,
             break;
         read_back_skip(table->batched->read_back);
     }
-    for (size_t i = 0; i < c->plan->table->count; i++) {
+    for (size_t i = 0; i < c->plan->table->def.column_count; i++) {
         if (c->redo->unlogged[i] != DM8_UNLOGGED_NONE && !table->batched->wanted[i])
             return false;
     }
@@ -347,7 +347,7 @@ static bool is_foreseen(const struct dm8_unlogged *g, struct gap_table *table,
 static bool moves_key(const struct dm8_lookup *l, const struct dm8_row_change *c)
 {
     for (size_t i = 0; c->redo->before && i < l->key_count; i++) {
-        if (l->key[i] < c->plan->table->count && c->redo->after[l->key[i]].updated)
+        if (l->key[i] < c->plan->table->def.column_count && c->redo->after[l->key[i]].updated)
             return true;
     }
     return false;
@@ -357,7 +357,7 @@ static bool moves_key(const struct dm8_lookup *l, const struct dm8_row_change *c
  * has replaced or deleted it follows. */
 static bool is_overtaken(const struct dm8_unlogged *g, const struct dm8_row_change *c, size_t i)
 {
-    const struct dm8_column *column = &c->plan->table->columns[i];
+    const struct column *column = &c->plan->table->def.columns[i];
     const struct entry_value *logged = &c->redo->after[i];
     bool special = is_special(column, logged) && !dm8_is_lob_record(c->change->code);
     return (special || is_inexact(g, column, logged)) &&
@@ -366,7 +366,7 @@ static bool is_overtaken(const struct dm8_unlogged *g, const struct dm8_row_chan
 
 /* Whether a value that was read for an unchanged column goes into the before image too. It replaces
  * an inexact one in both, and a LOB write has no other old row. */
-static bool serves_as_old(const struct dm8_row_change *c, const struct dm8_column *column)
+static bool serves_as_old(const struct dm8_row_change *c, const struct column *column)
 {
     return dm8_may_be_inexact(column) ||
            (dm8_is_lob_record(c->change->code) && !dm8_is_lob(column));
@@ -382,18 +382,18 @@ static bool fill(struct dm8_unlogged *g, struct dm8_lookup *l, const struct dm8_
     if (g->last && g->last != l)
         read_back_trim(g->last->read_back);
     g->last = l;
-    memset(g->read, 0, (t->count + 1) * sizeof *g->read);
+    memset(g->read, 0, (t->def.column_count + 1) * sizeof *g->read);
     if (!read_back_fill(l->read_back, g->read, &lost, err))
         return false;
     if (lost || (g->read[l->key[0]].state == VALUE_ABSENT && dm8_lookup_misses_rows(l)))
         return error_fatal(err, "key-missing", "its key does not find a single row");
-    for (size_t i = 0; i < t->count; i++) {
+    for (size_t i = 0; i < t->def.column_count; i++) {
         if (redo->unlogged[i] == DM8_UNLOGGED_NONE || g->read[i].state == VALUE_ABSENT ||
             is_overtaken(g, c, i))
             continue;
         redo->after[i] = g->read[i];
         redo->after[i].updated = redo->unlogged[i] == DM8_UNLOGGED_SET || overtook;
-        if (redo->unlogged[i] == DM8_UNLOGGED_KEPT && serves_as_old(c, &t->columns[i]))
+        if (redo->unlogged[i] == DM8_UNLOGGED_KEPT && serves_as_old(c, &t->def.columns[i]))
             redo->before[i] = g->read[i];
     }
     return true;
@@ -440,7 +440,7 @@ static bool name_unlogged(const struct dm8_row_change *c, struct error *err)
     while (c->redo->unlogged[i] == DM8_UNLOGGED_NONE)
         i++;
     return error_prefix(err, "cannot read back %s, whose value the log lacks",
-                        c->plan->table->columns[i].name);
+                        c->plan->table->def.columns[i].name);
 }
 
 /* err says why the row cannot be found. */
@@ -449,15 +449,15 @@ static bool pass_without_key(struct dm8_unlogged *g, struct gap_table *table,
 {
     const struct source_context *context = g->context;
     bool ignored;
-    if (!filter_ignores_missing_rows(context->filter, (struct table_name){ t->schema, t->name },
-                                     &ignored, err))
+    if (!filter_ignores_missing_rows(
+            context->filter, (struct table_name){ t->def.schema, t->def.name }, &ignored, err))
         return false;
     if (!ignored && !context->observer)
         return hint_key(err);
     if (!table->warned)
         log_warning(context->settings->name,
                     "table %s.%s: %s; its rows pass without such values, or with inexact ones",
-                    t->schema, t->name, err->cause);
+                    t->def.schema, t->def.name, err->cause);
     table->warned = true;
     context->progress->statements++;
     return true;
@@ -468,7 +468,8 @@ static bool pass_without_key(struct dm8_unlogged *g, struct gap_table *table,
 static void report(struct dm8_unlogged *g, const struct dm8_table *t, size_t column,
                    const char *what)
 {
-    char *text = xasprintf("%s.%s.%s %s", t->schema, t->name, t->columns[column].name, what);
+    char *text =
+        xasprintf("%s.%s.%s %s", t->def.schema, t->def.name, t->def.columns[column].name, what);
     if (!map_put(&g->reported, span_of(text), g))
         log_warning(g->context->settings->name, "%s, as a replay cannot read it back", text);
     free(text);
@@ -476,7 +477,7 @@ static void report(struct dm8_unlogged *g, const struct dm8_table *t, size_t col
 
 static void report_left_out(struct dm8_unlogged *g, const struct dm8_row_change *c)
 {
-    for (size_t i = 0; i < c->plan->table->count; i++) {
+    for (size_t i = 0; i < c->plan->table->def.column_count; i++) {
         if (c->redo->unlogged[i] != DM8_UNLOGGED_NONE && c->redo->after[i].state == VALUE_ABSENT)
             report(g, c->plan->table, i, LEFT_OUT);
     }
@@ -486,10 +487,10 @@ static void report_left_out(struct dm8_unlogged *g, const struct dm8_row_change 
 static void report_inexact(struct dm8_unlogged *g, const struct dm8_table *t,
                            const struct entry_value *image)
 {
-    for (size_t i = 0; image && i < t->count; i++) {
-        if (is_special(&t->columns[i], &image[i]))
+    for (size_t i = 0; image && i < t->def.column_count; i++) {
+        if (is_special(&t->def.columns[i], &image[i]))
             report(g, t, i, LEFT_OUT);
-        else if (dm8_inexact_value(&t->columns[i], &image[i], UINT32_MAX))
+        else if (dm8_inexact_value(&t->def.columns[i], &image[i], UINT32_MAX))
             report(g, t, i, "is given as logged, which may be inexact");
     }
 }
@@ -507,7 +508,7 @@ static struct gap_table *table_in_hand(struct dm8_unlogged *g, const struct dm8_
 
 static void mark_updated(const struct dm8_row_change *c)
 {
-    for (size_t i = 0; i < c->plan->table->count; i++) {
+    for (size_t i = 0; i < c->plan->table->def.column_count; i++) {
         if (c->redo->unlogged[i] != DM8_UNLOGGED_NONE)
             c->redo->after[i].updated = c->redo->unlogged[i] == DM8_UNLOGGED_SET;
     }
@@ -528,12 +529,12 @@ bool dm8_unlogged_fill(struct dm8_unlogged *g, const struct dm8_row_change *c, s
 }
 
 /* The first column that is delivered and by which the old row cannot be matched, or NULL. */
-static const struct dm8_column *find_inexact(const struct dm8_unlogged *g,
-                                             const struct dm8_row_change *c)
+static const struct column *find_inexact(const struct dm8_unlogged *g,
+                                         const struct dm8_row_change *c)
 {
     const struct dm8_table *t = c->plan->table;
-    for (size_t i = 0; i < t->count; i++) {
-        const struct dm8_column *column = &t->columns[i];
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        const struct column *column = &t->def.columns[i];
         const struct entry_value *value = &c->redo->before[i];
         bool lacking = (value->state == VALUE_ABSENT && column->key) || is_special(column, value);
         if ((lacking || is_inexact(g, column, value)) && is_wanted(g, c->plan, i))
@@ -554,7 +555,7 @@ bool dm8_unlogged_validate_inexact(struct dm8_unlogged *g, const struct dm8_row_
         report_inexact(g, t, c->redo->after);
         return true;
     }
-    const struct dm8_column *first = before ? find_inexact(g, c) : NULL;
+    const struct column *first = before ? find_inexact(g, c) : NULL;
     if (!first)
         return true;
     struct gap_table *table = table_in_hand(g, c);
@@ -574,16 +575,16 @@ bool dm8_unlogged_fill_by_row_id(struct dm8_unlogged *g, const struct dm8_row_ch
     const struct dm8_table *t = c->plan->table;
     struct gap_table *table = table_in_hand(g, c);
     mark_updated(c);
-    g->read[t->count] = (struct entry_value){ c->change->row_id, VALUE_PRESENT, false };
+    g->read[t->def.column_count] = (struct entry_value){ c->change->row_id, VALUE_PRESENT, false };
     bool good = open_lookup(g, &table->by_row_id, t, true, err) &&
                 fill_alone(g, table->by_row_id, g->read, c, err);
-    *found = g->read[t->count].state != VALUE_ABSENT;
+    *found = g->read[t->def.column_count].state != VALUE_ABSENT;
     return good || name_unlogged(c, err);
 }
 
-static bool will_be_unlogged(const struct dm8_session *s, const struct dm8_column *c)
+static bool will_be_unlogged(const struct dm8_session *s, const struct column *c)
 {
-    return c->is_virtual || dm8_inexact_column(c, s->build) ||
+    return dm8_is_virtual(c) || dm8_inexact_column(c, s->build) ||
            (dm8_is_lob(c) && s->settings->dm8.read_lobs);
 }
 
@@ -591,10 +592,10 @@ bool dm8_unlogged_check(const struct source_context *context, const struct dm8_s
                         struct history *history, const struct dm8_table *t, struct error *err)
 {
     const struct instance_settings *s = context->settings;
-    struct table_name name = { t->schema, t->name };
+    struct table_name name = { t->def.schema, t->def.name };
     const char *unlogged_column = NULL;
     bool keyed = false, exact = true, ignored;
-    for (const struct dm8_column *c = t->columns; c < t->columns + t->count; c++) {
+    for (const struct column *c = t->def.columns; c < t->def.columns + t->def.column_count; c++) {
         keyed |= c->key;
         exact &= !c->key || !will_be_unlogged(server, c);
         if (!unlogged_column && will_be_unlogged(server, c) &&
@@ -610,6 +611,6 @@ bool dm8_unlogged_check(const struct source_context *context, const struct dm8_s
         err,
         "%s.%s will stop the instance: the log lacks values of %s, and there is no exact key by "
         "which to read them back",
-        t->schema, t->name, unlogged_column);
+        t->def.schema, t->def.name, unlogged_column);
     return hint_key(err);
 }

@@ -156,8 +156,8 @@ static bool describe_copies(struct capture *c, struct error *err)
             !dm8_catalog_table_at(&c->server, &at, copy->id, &t, err))
             return false;
         if (t) {
-            free(t->name);
-            t->name = xasprintf("OBJ# %" PRIu64, t->id);
+            free(t->def.name);
+            t->def.name = xasprintf("OBJ# %" PRIu64, t->id);
             dm8_schema_put(c->tables, t);
         }
     }

@@ -21,15 +21,15 @@ json_t *dm8_header_to_json(struct dm8_syntax syntax)
 json_t *dm8_table_to_json(const struct dm8_table *t)
 {
     json_t *columns = xcheck(json_array());
-    for (size_t i = 0; i < t->count; i++) {
-        const struct dm8_column *c = &t->columns[i];
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        const struct column *c = &t->def.columns[i];
         json_array_append_new(columns,
-                              xcheck(json_pack("{ss ss so* so*}", "name", c->name, "type", c->type,
-                                               "key", c->key ? json_true() : NULL, "virtual",
-                                               c->is_virtual ? json_true() : NULL)));
+                              xcheck(json_pack("{ss ss so* so*}", "name", c->name, "type",
+                                               c->type.text, "key", c->key ? json_true() : NULL,
+                                               "virtual", dm8_is_virtual(c) ? json_true() : NULL)));
     }
-    return xcheck(json_pack("{sI ss ss so ss*}", "id", (json_int_t)t->id, "schema", t->schema,
-                            "name", t->name, "columns", columns, "key_name", t->key_name));
+    return xcheck(json_pack("{sI ss ss so ss*}", "id", (json_int_t)t->id, "schema", t->def.schema,
+                            "name", t->def.name, "columns", columns, "key_name", t->key_name));
 }
 
 static bool is_set(const json_t *flag)
@@ -44,9 +44,9 @@ static bool add_column(struct dm8_table *t, json_t *object, json_error_t *why)
     if (json_unpack_ex(object, why, 0, "{ss ss s?o s?o}", "name", &name, "type", &type, "key", &key,
                        "virtual", &computed) != 0)
         return false;
-    struct dm8_column *c = dm8_table_add(t, name, type);
+    struct column *c = dm8_table_add_column(t, name, type);
     c->key = is_set(key);
-    c->is_virtual = is_set(computed);
+    c->origin = is_set(computed) ? COLUMN_GENERATED : COLUMN_PLAIN;
     return true;
 }
 
@@ -71,7 +71,7 @@ struct dm8_table *dm8_table_from_json(json_t *object, struct error *err)
         return NULL;
     }
     dm8_replace_string(&t->key_name, key_name);
-    if (t->count == 0)
+    if (t->def.column_count == 0)
         dm8_table_set_unknown(t, "the capture lists no column of it");
     return t;
 }

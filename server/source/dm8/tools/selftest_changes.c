@@ -290,7 +290,7 @@ static void try_spelling(struct dm8_change_tests *r, const char *type)
     struct dm8_selection q = { .table = dm8_schema_get(t->tables, t->scratch.ids[0]),
                                .where = "ID = 1",
                                .lob_limit = SIZE_MAX };
-    if (!mined || t->test_rows.shared || !q.table || q.table->count != 2)
+    if (!mined || t->test_rows.shared || !q.table || q.table->def.column_count != 2)
         return;
     struct buf selected = { 0 };
     struct error e;

@@ -10,7 +10,7 @@
 
 /* The columns of a row are a map from a name to one of these. */
 struct dm8_copy_value {
-    struct dm8_column column; /* of which only the type is set */
+    struct column column; /* of which only the type is set */
     bool null, is_date;
     char text[];
 };
@@ -18,7 +18,7 @@ struct dm8_copy_value {
 static void free_value(void *value)
 {
     if (value)
-        free(((struct dm8_copy_value *)value)->column.type);
+        type_clear(&((struct dm8_copy_value *)value)->column.type);
     free(value);
 }
 
@@ -44,10 +44,10 @@ static void put_row(struct dm8_copy *m, struct view_list image)
         }
         struct dm8_copy_value *v = xcalloc(1, sizeof *v + c.value.size + 1);
         char *type = xstrndup((const char *)c.type.data, c.type.size);
-        dm8_column_retype(&v->column, type);
+        dm8_type_parse(&v->column.type, type);
         free(type);
         v->null = c.null;
-        v->is_date = c.sql_type == 91;
+        v->is_date = c.sql_type == JDBC_DATE;
         if (c.value.size > 0)
             memcpy(v->text, c.value.data, c.value.size);
         free_value(map_put(row, c.name, v));
@@ -106,19 +106,19 @@ static char *skeleton(const char *text)
 }
 
 /* The log and the driver spell one value differently: in zeros, in padding, in exponents. */
-static bool same_value(const struct dm8_column *c, const char *mined, const char *selected)
+static bool same_value(const struct column *c, const char *mined, const char *selected)
 {
     size_t size = strlen(mined);
-    if (c->sql_type == 1)
+    if (c->type.kind == TYPE_CHAR)
         return strncmp(mined, selected, size) == 0 &&
                !selected[size + strspn(selected + size, " ")];
-    if (c->sql_type == 12 || dm8_is_lob(c) || dm8_is_binary(c))
+    if (c->type.kind == TYPE_VARCHAR || dm8_is_lob(c) || type_is_bytes(&c->type))
         return strcmp(mined, selected) == 0;
-    if (c->sql_type >= 6 && c->sql_type <= 8) {
+    if (type_is_float(&c->type)) {
         double a = strtod(mined, NULL), b = strtod(selected, NULL);
         if (!isfinite(a) || !isfinite(b))
             return isnan(a) ? isnan(b) : a == b;
-        return fabs(a - b) <= fabs(b) * (dm8_is_single(c) ? 1e-6 : 1e-14);
+        return fabs(a - b) <= fabs(b) * (c->type.kind == TYPE_FLOAT ? 1e-6 : 1e-14);
     }
     char *a = skeleton(mined), *b = skeleton(selected);
     bool same = strcmp(a, b) == 0;
@@ -136,7 +136,7 @@ static bool compare_value(struct dm8_session *s, const char *table, const char *
     buf_add_text(&sql, "SELECT ");
     dm8_add_name(&sql, name);
     buf_printf(&sql, " FROM %s WHERE ID = %lld", table, strtoll(id, NULL, 10));
-    bool binary = dm8_is_binary(&v->column), found;
+    bool binary = type_is_bytes(&v->column.type), found;
     struct odbc_query query = { .sql = buf_text(&sql),
                                 .columns = ODBC_COLUMNS(binary ? ODBC_BLOB : ODBC_CLOB) };
     bool good = odbc_conn_value(s->conn, &query, SIZE_MAX, &raw, &found, err);

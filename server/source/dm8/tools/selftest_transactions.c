@@ -139,8 +139,9 @@ static bool try_catalog(struct dm8_fixture *t, const char *subject, struct error
                               dm8_catalog_read(&t->reader, id, &tables, err)
                         : error_set(err, "SYSOBJECTS does not list the table");
     const struct dm8_table *table = map_get(&tables, (struct span){ (uint8_t *)&id, sizeof id });
-    bool whole = table && table->count >= 3 && table->columns[0].key && !table->columns[1].key;
-    bool exact = whole && strcmp(table->columns[2].type, IN_CHARACTERS) == 0;
+    bool whole = table && table->def.column_count >= 3 && table->def.columns[0].key &&
+                 !table->def.columns[1].key;
+    bool exact = whole && strcmp(table->def.columns[2].type.text, IN_CHARACTERS) == 0;
     if (good)
         dm8_report_result(t->report,
                           exact   ? CHECK_LEVEL_GOOD

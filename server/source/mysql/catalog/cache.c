@@ -272,7 +272,7 @@ bool mysql_catalog_cache_get(struct mysql_catalog_cache *c, struct table_name na
         return error_retry(err, "the source's log now ends before %s:%llu", since->file,
                            (unsigned long long)since->offset);
     *table = mysql_table_load(reading, c->server, name);
-    if (*table && (*table)->state != MYSQL_TABLE_KNOWN) {
+    if (*table && (*table)->def.state != TABLE_KNOWN) {
         mysql_table_free(*table);
         *table = NULL;
     }

@@ -119,13 +119,14 @@ void mysql_column_filter_follow(const struct mysql_statement_input *in, struct h
 /* The caller frees the list of columns, whose names stay t's. */
 static struct column_filter_table list_columns(struct table_name name, const struct mysql_table *t)
 {
-    const char **columns = xcalloc(t->column_count + 2, sizeof *columns);
+    const char **columns = xcalloc(t->def.column_count + 2, sizeof *columns);
     size_t count = 0;
-    for (size_t i = 0; t->state == MYSQL_TABLE_KNOWN && i < t->column_count; i++) {
-        if (!t->columns[i].hidden)
-            columns[count++] = t->columns[i].name;
+    for (size_t i = 0; t->def.state == TABLE_KNOWN && i < t->def.column_count; i++) {
+        if (!t->def.columns[i].hidden)
+            columns[count++] = t->def.columns[i].name;
     }
-    if (count > 0 && !mysql_table_has_key(t)) { /* the log's rows may have one of these too */
+    if (count > 0 &&
+        !table_has_primary_key(&t->def)) { /* the log's rows may have one of these too */
         columns[count++] = MYSQL_ALIYUN_ROW_ID;
         columns[count++] = MYSQL_POLARDB_ROW_ID;
     }

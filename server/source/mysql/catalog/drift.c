@@ -120,7 +120,7 @@ bool mysql_drift_project(struct mysql_drift *d, struct table_name name, const st
 
 static bool is_known(const struct mysql_table *t)
 {
-    return t && t->state == MYSQL_TABLE_KNOWN;
+    return t && t->def.state == TABLE_KNOWN;
 }
 
 /* Reads the catalog again for as long as the log shows that the table was changed during the
@@ -162,14 +162,14 @@ static bool follow_logged_ddl(struct mysql_drift *d, struct table_name name,
 static void compare_projection(struct mysql_drift_comparison *c)
 {
     const struct mysql_table *expected = c->expected.table;
-    bool *redefined = xcalloc(expected->column_count + 1, sizeof *redefined);
-    for (size_t i = 0; i < expected->column_count; i++)
+    bool *redefined = xcalloc(expected->def.column_count + 1, sizeof *redefined);
+    for (size_t i = 0; i < expected->def.column_count; i++)
         redefined[i] = true;
-    for (size_t i = 0; i < c->known->column_count; i++) {
+    for (size_t i = 0; i < c->known->def.column_count; i++) {
         const char *name = c->expected.column_names[i];
-        const struct mysql_column *column = name ? mysql_table_column(expected, name) : NULL;
-        if (column && mysql_table_diff_same_type(&c->known->columns[i], column))
-            redefined[column - expected->columns] = false;
+        const struct column *column = name ? mysql_table_column(expected, name) : NULL;
+        if (column && mysql_table_diff_same_type(&c->known->def.columns[i], column))
+            redefined[column - expected->def.columns] = false;
     }
     struct mysql_table_diff whole;
     mysql_table_diff_find(expected, NULL, c->catalog, &whole);
@@ -360,7 +360,7 @@ static bool take_catalog(struct mysql_drift *d, struct table_name name, const st
 static bool may_take_unknown(const struct mysql_drift *d, struct table_name name)
 {
     struct mysql_table *t = mysql_table_load(d->setup.context->history, d->setup.server, name);
-    bool may = (!t || t->state == MYSQL_TABLE_UNKNOWN) && needs_no_proof(d, name, t) &&
+    bool may = (!t || t->def.state == TABLE_UNKNOWN) && needs_no_proof(d, name, t) &&
                !may_escape_filter(d, name, t, 0);
     mysql_table_free(t);
     return may;
@@ -475,7 +475,7 @@ static bool judge(struct mysql_drift *d, const struct mysql_cached_table *t,
     if (!fits_history && mysql_drift_has_new_grants(d, t->name, c)) {
         if (!c->expected.changed && mysql_table_diff_fits(c->catalog, t->description, server))
             return take_catalog(d, t->name, c->catalog, difference->text, err);
-        mysql_table_store_unknown(d->setup.context->history, server, t->name, MYSQL_TABLE_UNKNOWN,
+        mysql_table_store_unknown(d->setup.context->history, server, t->name, TABLE_UNKNOWN,
                                   "the account could see only some of its columns");
         return read_unknown_tables(d, t->name, err);
     }
@@ -497,7 +497,7 @@ static bool judge(struct mysql_drift *d, const struct mysql_cached_table *t,
 static bool is_skipped(const struct mysql_drift *d, struct table_name name)
 {
     struct mysql_table *t = mysql_table_load(d->setup.context->history, d->setup.server, name);
-    bool skipped = t && t->state == MYSQL_TABLE_SKIPPED;
+    bool skipped = t && t->def.state == TABLE_SKIPPED;
     mysql_table_free(t);
     return skipped;
 }

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/utf8.h"
+#include "db/mysql_type.h"
 #include "protocol/alloc.h"
 #include "source/mysql/catalog/information_schema.h"
 
@@ -27,12 +28,14 @@ struct recovered_labels {
     bool set;
 };
 
-static bool may_be_spoiled(const struct mysql_column *column)
+static bool may_be_spoiled(const struct column *column)
 {
-    return (strncmp(column->type, "enum(", 5) == 0 || strncmp(column->type, "set(", 4) == 0) &&
-           strchr(column->type, '?') && column->charset &&
-           (strcmp(column->charset, "utf8mb4") == 0 || strncmp(column->charset, "utf16", 5) == 0 ||
-            strcmp(column->charset, "utf32") == 0 || strcmp(column->charset, "gb18030") == 0);
+    return type_has_labels(&column->type) && strchr(column->type.text, '?') &&
+           column->type.charset &&
+           (strcmp(column->type.charset, "utf8mb4") == 0 ||
+            strncmp(column->type.charset, "utf16", 5) == 0 ||
+            strcmp(column->type.charset, "utf32") == 0 ||
+            strcmp(column->type.charset, "gb18030") == 0);
 }
 
 static struct recovered_labels split(const char *type)
@@ -119,10 +122,10 @@ static void write_query(struct buf *sql, const struct mysql_server_info *server,
 }
 
 /* Returns whether no question mark is left in doubt. */
-static bool rewrite_type(struct mysql_column *column, const struct recovered_labels *labels)
+static bool rewrite_type(struct column *column, const struct recovered_labels *labels)
 {
     struct buf type = { 0 };
-    const char *done = column->type;
+    const char *done = column->type.text;
     bool sure = true;
     for (size_t i = 0; i < labels->count; i++) {
         const struct recovered_label *label = &labels->items[i];
@@ -135,17 +138,16 @@ static bool rewrite_type(struct mysql_column *column, const struct recovered_lab
         done = (const char *)label->printed.data + label->printed.size;
     }
     buf_add_text(&type, done);
-    free(column->type);
-    column->type = xstrdup(buf_text(&type));
+    mysql_type_parse(&column->type, buf_text(&type), column->type.charset);
     buf_free(&type);
     return sure;
 }
 
-static bool mend_column(struct mysql_session *s, struct table_name name,
-                        struct mysql_column *column, bool warn, struct error *err)
+static bool mend_column(struct mysql_session *s, struct table_name name, struct column *column,
+                        bool warn, struct error *err)
 {
     const struct instance_settings *settings = mysql_session_params(s)->settings;
-    struct recovered_labels labels = split(column->type);
+    struct recovered_labels labels = split(column->type.text);
     struct buf sql = { 0 };
     write_query(&sql, mysql_session_server(s), name, column->name, &labels);
     bool asked = mysql_session_query(s, buf_text(&sql), note_value, &labels, err) ||
@@ -166,8 +168,8 @@ static bool mend_column(struct mysql_session *s, struct table_name name,
 bool mysql_recover_enum_labels(struct mysql_session *s, struct table_name name,
                                struct mysql_table *t, bool warn, struct error *err)
 {
-    for (size_t i = 0; i < t->column_count; i++) {
-        struct mysql_column *column = &t->columns[i];
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        struct column *column = &t->def.columns[i];
         if (may_be_spoiled(column) && !mend_column(s, name, column, warn, err))
             return false;
     }

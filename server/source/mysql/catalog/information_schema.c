@@ -165,26 +165,26 @@ static void set_table(struct mysql_table *t, const char *const *cells)
 
 static void add_part(struct mysql_table *t, const char *const *cells)
 {
-    struct mysql_index *index = mysql_table_index(t, cells[PART_INDEX]);
+    struct index *index = mysql_table_index(t, cells[PART_INDEX]);
     if (!index)
-        index = mysql_table_add_index(t, cells[PART_INDEX]);
+        index = table_add_index(&t->def, cells[PART_INDEX]);
     index->unique = !number_or_zero(cells[PART_NON_UNIQUE]);
     if (*cells[PART_COLUMN]) /* else it is an expression */
-        mysql_table_add_part(index, cells[PART_COLUMN], number_or_zero(cells[PART_PREFIX]));
+        index_add_part(index, cells[PART_COLUMN])->prefix = number_or_zero(cells[PART_PREFIX]);
 }
 
 static void add_column(struct mysql_table *t, const char *const *cells)
 {
     const char *flags = cells[COLUMN_FLAGS];
-    struct mysql_column *column = mysql_table_add_column(t, cells[COLUMN_NAME]);
-    column->type = xstrdup(cells[COLUMN_TYPE]);
-    column->charset = copy_or_null(cells[COLUMN_CHARSET]);
+    struct column *column =
+        mysql_table_add_column(t, cells[COLUMN_NAME], cells[COLUMN_TYPE],
+                               *cells[COLUMN_CHARSET] ? cells[COLUMN_CHARSET] : NULL);
     column->nullable = strchr(flags, 'n');
     column->invisible = strchr(flags, 'i');
-    column->origin = strchr(flags, 'g')   ? MYSQL_COLUMN_GENERATED
-                     : strchr(flags, 's') ? MYSQL_COLUMN_ROW_START
-                     : strchr(flags, 'e') ? MYSQL_COLUMN_ROW_END
-                                          : MYSQL_COLUMN_PLAIN;
+    column->origin = strchr(flags, 'g')   ? COLUMN_GENERATED
+                     : strchr(flags, 's') ? COLUMN_ROW_START
+                     : strchr(flags, 'e') ? COLUMN_ROW_END
+                                          : COLUMN_PLAIN;
 }
 
 static int by_position(const void *a, const void *b)
@@ -220,15 +220,16 @@ static struct mysql_table *assemble(const struct buf *draft)
         add_column(t, sorted[i].cells);
     buf_free(&columns);
 
-    if (!view && t->engine && count > 0 && (!indexed || t->index_count > 0))
+    if (!view && t->engine && count > 0 && (!indexed || t->def.index_count > 0))
         return t;
     mysql_table_free(t);
     if (view)
         return NULL;
     t = mysql_table_new();
-    t->state = MYSQL_TABLE_UNKNOWN;
-    t->reason = xstrdup("the source listed it but did not describe it: it was damaged or locked, "
-                        "or the account may see only some of its columns");
+    t->def.state = TABLE_UNKNOWN;
+    t->def.unknown_reason =
+        xstrdup("the source listed it but did not describe it: it was damaged or locked, "
+                "or the account may see only some of its columns");
     return t;
 }
 
@@ -236,7 +237,7 @@ static bool note_index_type(void *table, const struct span *cells, size_t count,
 {
     (void)err;
     struct mysql_table *t = table;
-    struct mysql_index *index =
+    struct index *index =
         count == 2 && cells[0].data ? mysql_table_index(t, (const char *)cells[0].data) : NULL;
     if (index) {
         index->hash = span_equal(cells[1], span_of("HASH"));
@@ -251,8 +252,9 @@ static bool note_index_type(void *table, const struct span *cells, size_t count,
 static bool find_hashes(struct mysql_session *s, struct table_name name, struct mysql_table *t,
                         size_t *budget, struct error *err)
 {
-    for (size_t i = 0; mysql_session_server(s)->mariadb && i < t->index_count; i++)
-        t->hashes_unsure |= t->indexes[i].unique && strcmp(t->indexes[i].name, "PRIMARY") != 0;
+    for (size_t i = 0; mysql_session_server(s)->mariadb && i < t->def.index_count; i++)
+        t->hashes_unsure |=
+            t->def.indexes[i].unique && strcmp(t->def.indexes[i].name, "PRIMARY") != 0;
     if (!t->hashes_unsure || *budget == 0)
         return true;
     --*budget;

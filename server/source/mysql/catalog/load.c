@@ -146,7 +146,7 @@ static bool add_if_unknown(void *snapshot, struct table_name name)
 {
     struct catalog_load *s = snapshot;
     struct mysql_table *t = mysql_table_load(s->history, s->server, name);
-    if (t && t->state != MYSQL_TABLE_KNOWN && !map_get(&s->hopeless, key_of(s, name))) {
+    if (t && t->def.state != TABLE_KNOWN && !map_get(&s->hopeless, key_of(s, name))) {
         s->sightings = xrealloc(s->sightings, s->sighting_count + 1, sizeof *s->sightings);
         s->sightings[s->sighting_count++] =
             (struct sighting){ .schema = xstrdup(name.schema), .table = xstrdup(name.table) };
@@ -224,7 +224,7 @@ static void believe(struct catalog_load *s, const struct sighting *sighting)
         return;
     }
     mysql_table_store(s->history, s->server, name_of(sighting), sighting->seen);
-    if (sighting->seen->state != MYSQL_TABLE_KNOWN)
+    if (sighting->seen->def.state != TABLE_KNOWN)
         map_put(&s->hopeless, key_of(s, name_of(sighting)), s);
 }
 
@@ -248,7 +248,7 @@ static void note_name(void *snapshot, struct table_name name)
     map_put(&s->named, key_of(s, name), s);
     map_remove(&s->hopeless, key_of(s, name));
     if (s->first_round)
-        mysql_table_store_unknown(s->history, s->server, name, MYSQL_TABLE_UNKNOWN, in_doubt);
+        mysql_table_store_unknown(s->history, s->server, name, TABLE_UNKNOWN, in_doubt);
 }
 
 /* Carries the history to the log's end. */

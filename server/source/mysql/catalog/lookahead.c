@@ -214,7 +214,7 @@ static void follow_statement(struct follower *f, const struct mysql_ddl_range_en
     p->table = t;
     p->dropped = !t;
     /* It may have been about a temporary table of the same name. */
-    if (t && (t->state != MYSQL_TABLE_KNOWN || e->query.thread_specific)) {
+    if (t && (t->def.state != TABLE_KNOWN || e->query.thread_specific)) {
         mysql_table_free(t);
         p->table = NULL;
     }
@@ -232,9 +232,9 @@ void mysql_lookahead_project(const struct mysql_lookahead *l, const struct histo
     set_name(&f, name);
     if (p->table) {
         mysql_table_store(f.history, server, name, p->table);
-        p->column_names = xcalloc(p->table->column_count + 1, sizeof *p->column_names);
-        for (; p->column_count < p->table->column_count; p->column_count++)
-            p->column_names[p->column_count] = xstrdup(p->table->columns[p->column_count].name);
+        p->column_names = xcalloc(p->table->def.column_count + 1, sizeof *p->column_names);
+        for (; p->column_count < p->table->def.column_count; p->column_count++)
+            p->column_names[p->column_count] = xstrdup(p->table->def.columns[p->column_count].name);
     }
     size_t applied = SIZE_MAX, end = first_mention(l, to);
     for (size_t i = first_mention(l, from); i < end && (p->table || !p->changed); i++) {

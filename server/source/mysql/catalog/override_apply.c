@@ -75,7 +75,7 @@ static bool is_unknown(const struct mysql_overrides *a, const struct mysql_overr
 {
     struct mysql_table *t = mysql_table_load(a->context->history, a->server,
                                              (struct table_name){ order->schema, order->table });
-    bool unknown = t && t->state == MYSQL_TABLE_UNKNOWN;
+    bool unknown = t && t->def.state == TABLE_UNKNOWN;
     mysql_table_free(t);
     return unknown;
 }

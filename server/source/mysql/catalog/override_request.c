@@ -81,7 +81,7 @@ static bool reread(struct override_call *j, struct error *err)
     if (!mysql_catalog_read(j->session, j->at, j->draft, err))
         return false;
     struct mysql_table *t = mysql_table_load(j->draft, j->server, j->name);
-    bool known = t && t->state == MYSQL_TABLE_KNOWN;
+    bool known = t && t->def.state == TABLE_KNOWN;
     if (!t) {
         error_set(err, "the source shows no table that was %s.%s at %s:%llu", j->name.schema,
                   j->name.table, j->at->file, (unsigned long long)j->at->offset);
@@ -92,7 +92,7 @@ static bool reread(struct override_call *j, struct error *err)
     } else if (!known) {
         error_set(err, "the source cannot tell how %s.%s was at %s:%llu: %s", j->name.schema,
                   j->name.table, j->at->file, (unsigned long long)j->at->offset,
-                  t->reason ? t->reason : "it is unknown");
+                  t->def.unknown_reason ? t->def.unknown_reason : "it is unknown");
         error_hint(err, "Give the CREATE TABLE of that moment with --define, or drop the table's "
                         "rows with --skip.");
     }
@@ -115,11 +115,12 @@ static bool judge_definition(const struct override_call *j, const struct mysql_s
         return error_set(err, "the definition is of %s.%s, not of %s.%s", target->schema,
                          target->table, j->name.schema, j->name.table);
     struct mysql_table *t = mysql_table_load(j->draft, j->server, j->name);
-    bool known = t && t->state == MYSQL_TABLE_KNOWN;
+    bool known = t && t->def.state == TABLE_KNOWN;
     if (!known)
         error_set(err, "the definition does not give the structure of %s.%s: %s", j->name.schema,
                   j->name.table,
-                  t && t->reason ? t->reason : "a temporary table or a view is not a table");
+                  t && t->def.unknown_reason ? t->def.unknown_reason
+                                             : "a temporary table or a view is not a table");
     mysql_table_free(t);
     return known;
 }
@@ -185,7 +186,7 @@ static bool check_exists(struct override_call *j, struct error *err)
 
 static bool skip(struct override_call *j, struct error *err)
 {
-    mysql_table_store_unknown(j->draft, j->server, j->name, MYSQL_TABLE_SKIPPED,
+    mysql_table_store_unknown(j->draft, j->server, j->name, TABLE_SKIPPED,
                               "an operator ordered its rows to be dropped");
     return check_exists(j, err);
 }

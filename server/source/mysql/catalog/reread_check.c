@@ -103,7 +103,7 @@ bool mysql_reread_check(struct mysql_session *s, const struct binlog_pos *at,
                         struct table_name name, const struct mysql_table *known,
                         const struct mysql_table *reread, struct error *err)
 {
-    if (!known || known->state != MYSQL_TABLE_KNOWN)
+    if (!known || known->def.state != TABLE_KNOWN)
         return true;
     struct mysql_table_diff difference;
     mysql_table_diff_find(known, NULL, reread, &difference);

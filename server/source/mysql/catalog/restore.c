@@ -186,10 +186,10 @@ struct restore_merge {
     bool lost; /* for has_losses */
 };
 
-static enum mysql_table_state state_in_result(const struct restore_merge *m, struct table_name name)
+static enum table_state state_in_result(const struct restore_merge *m, struct table_name name)
 {
     struct mysql_table *t = mysql_table_load(m->to, m->server, name);
-    enum mysql_table_state state = t ? t->state : MYSQL_TABLE_UNKNOWN;
+    enum table_state state = t ? t->def.state : TABLE_UNKNOWN;
     mysql_table_free(t);
     return state;
 }
@@ -197,8 +197,8 @@ static enum mysql_table_state state_in_result(const struct restore_merge *m, str
 static bool end_skip(void *merge, struct table_name name)
 {
     const struct restore_merge *m = merge;
-    if (state_in_result(m, name) == MYSQL_TABLE_SKIPPED)
-        mysql_table_store_unknown(m->to, m->server, name, MYSQL_TABLE_UNKNOWN,
+    if (state_in_result(m, name) == TABLE_SKIPPED)
+        mysql_table_store_unknown(m->to, m->server, name, TABLE_UNKNOWN,
                                   "its rows were skipped when they were first read");
     return true;
 }
@@ -217,7 +217,7 @@ static bool add_from_earlier_state(void *merge, struct table_name name)
 {
     const struct restore_merge *m = merge;
     struct mysql_table *t = mysql_table_load(m->from, m->server, name);
-    if (t->state == MYSQL_TABLE_KNOWN && state_in_result(m, name) != MYSQL_TABLE_KNOWN)
+    if (t->def.state == TABLE_KNOWN && state_in_result(m, name) != TABLE_KNOWN)
         mysql_table_store(m->to, m->server, name, t);
     mysql_table_free(t);
     return true;
@@ -226,7 +226,7 @@ static bool add_from_earlier_state(void *merge, struct table_name name)
 static bool drop_if_not_yet_created(void *merge, struct table_name name)
 {
     const struct restore_merge *m = merge;
-    if (state_in_result(m, name) != MYSQL_TABLE_KNOWN &&
+    if (state_in_result(m, name) != TABLE_KNOWN &&
         mysql_database_is_listed(m->from, m->server, name.schema) &&
         !mysql_table_exists(m->from, m->server, name))
         mysql_table_drop(m->to, m->server, name);
@@ -265,7 +265,7 @@ static bool find_lost_database(void *merge, struct span key, struct span value)
 static bool find_lost_table(void *merge, struct table_name name)
 {
     struct restore_merge *m = merge;
-    m->lost |= state_in_result(m, name) != MYSQL_TABLE_KNOWN;
+    m->lost |= state_in_result(m, name) != TABLE_KNOWN;
     return !m->lost;
 }
 
@@ -301,10 +301,10 @@ static bool may_have_renamed(const struct mysql_table *then, const struct mysql_
 {
     struct mysql_table_diff d;
     mysql_table_diff_find(then, NULL, now, &d);
-    size_t last = then->column_count - 1;
+    size_t last = then->def.column_count - 1;
     return (d.kinds & MYSQL_DIFFERS_IN_NAMES) ||
-           ((d.kinds & MYSQL_DIFFERS_BY_ADDITION) && then->column_count > 0 &&
-            mysql_table_column(now, then->columns[last].name) != &now->columns[last]);
+           ((d.kinds & MYSQL_DIFFERS_BY_ADDITION) && then->def.column_count > 0 &&
+            mysql_table_column(now, then->def.columns[last].name) != &now->def.columns[last]);
 }
 
 /* A table that has lost a listed name is left to the field filter's own check, which names it. */
@@ -313,10 +313,10 @@ static bool distrust_if_renamed(void *merge, struct table_name name)
     const struct restore_merge *m = merge;
     struct mysql_table *then = mysql_table_load(m->from, m->server, name);
     struct mysql_table *now = mysql_table_load(m->to, m->server, name);
-    if (then && then->state == MYSQL_TABLE_KNOWN && now->state == MYSQL_TABLE_KNOWN &&
+    if (then && then->def.state == TABLE_KNOWN && now->def.state == TABLE_KNOWN &&
         may_have_renamed(then, now) && column_filter_covers(m->from, name) &&
         mysql_column_filter_check(m->from, name, now, &(struct error){ 0 }))
-        mysql_table_store_unknown(m->to, m->server, name, MYSQL_TABLE_UNKNOWN,
+        mysql_table_store_unknown(m->to, m->server, name, TABLE_UNKNOWN,
                                   "DDL that cannot be read may have renamed a hidden column");
     mysql_table_free(then);
     mysql_table_free(now);

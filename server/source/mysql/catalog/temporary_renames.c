@@ -166,7 +166,7 @@ static bool judge_pair(struct mysql_temporary_renames *r, const struct table_nam
     bool wanted, good = filter_rename(context->filter, from, to, &wanted, err);
     *temporary = false;
     if (good && wanted && !unseen) {
-        *temporary = absent && taken && taken->state == MYSQL_TABLE_KNOWN;
+        *temporary = absent && taken && taken->def.state == TABLE_KNOWN;
         good = *temporary || ask_source(r, pair, temporary, err);
     }
     mysql_table_free(taken);

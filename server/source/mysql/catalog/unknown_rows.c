@@ -40,7 +40,7 @@ static bool is_lost(struct unknown_row_search *r, struct table_name name)
         !map_get(&r->named, key_of(r, (struct table_name){ .schema = name.schema })))
         return false;
     struct mysql_table *t = mysql_table_load(r->history, r->server, name);
-    bool lost = !t || t->state != MYSQL_TABLE_KNOWN;
+    bool lost = !t || t->def.state != TABLE_KNOWN;
     mysql_table_free(t);
     return lost;
 }

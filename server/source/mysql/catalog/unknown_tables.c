@@ -25,7 +25,7 @@ struct unknown_table_search {
 static bool is_known(const struct unknown_table_search *f, struct table_name name)
 {
     struct mysql_table *t = mysql_table_load(f->context->history, f->server, name);
-    bool known = t && t->state == MYSQL_TABLE_KNOWN;
+    bool known = t && t->def.state == TABLE_KNOWN;
     mysql_table_free(t);
     return known;
 }

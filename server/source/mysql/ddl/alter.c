@@ -31,7 +31,7 @@ static const char misfit[] = "it does not fit the columns that were known";
 /* A column of the new table. */
 struct alter_column_slot {
     const char *name;
-    const struct mysql_column *old;    /* NULL if it is new */
+    const struct column *old;          /* NULL if it is new */
     const struct mysql_clause *clause; /* what defines or renames it, or NULL */
 };
 
@@ -55,7 +55,7 @@ static bool is_void(const struct alter_state *w, const struct mysql_clause *c)
 {
     if (!c->conditional || c->kind > MYSQL_CLAUSE_DROP_COLUMN)
         return false;
-    const struct mysql_column *column = mysql_table_column(w->old, c->name);
+    const struct column *column = mysql_table_column(w->old, c->name);
     bool exists = column && !column->hidden;
     if (c->kind != MYSQL_CLAUSE_ADD_COLUMN)
         return !exists;
@@ -77,10 +77,10 @@ static const struct mysql_clause *spend_clause(struct alter_state *w, enum mysql
     return NULL;
 }
 
-static void keep_old_column(struct alter_state *w, const struct mysql_column *old)
+static void keep_old_column(struct alter_state *w, const struct column *old)
 {
     if (spend_clause(w, MYSQL_CLAUSE_DROP_COLUMN, old->name)) {
-        if (old->origin >= MYSQL_COLUMN_ROW_START && !w->parsed->drops_versioning)
+        if (old->origin >= COLUMN_ROW_START && !w->parsed->drops_versioning)
             w->error = "it hides the columns of system versioning";
         return;
     }
@@ -148,9 +148,9 @@ static void arrange_columns(struct alter_state *w)
     const struct mysql_ddl *p = w->parsed;
     for (size_t i = 0; i < p->clause_count; i++)
         w->spent[i] = is_void(w, &p->clauses[i]);
-    for (size_t i = 0; i < w->old->column_count; i++) {
-        if (!w->old->columns[i].hidden)
-            keep_old_column(w, &w->old->columns[i]);
+    for (size_t i = 0; i < w->old->def.column_count; i++) {
+        if (!w->old->def.columns[i].hidden)
+            keep_old_column(w, &w->old->def.columns[i]);
     }
     for (size_t i = 0; i < p->clause_count; i++) {
         const struct mysql_clause *c = &p->clauses[i];
@@ -163,14 +163,14 @@ static void arrange_columns(struct alter_state *w)
 
 static bool has_generated_key(const struct mysql_table *t)
 {
-    const struct mysql_column *first = t->columns;
-    for (size_t i = 1; i < t->column_count; i++) {
-        if (t->columns[i].key)
+    const struct column *first = t->def.columns;
+    for (size_t i = 1; i < t->def.column_count; i++) {
+        if (t->def.columns[i].key)
             return false;
     }
-    return t->column_count > 0 && first->key && first->invisible &&
+    return t->def.column_count > 0 && first->key && first->invisible &&
            mysql_name_equal(first->name, "my_row_id") &&
-           strcmp(first->type, "bigint unsigned") == 0;
+           strcmp(first->type.text, "bigint unsigned") == 0;
 }
 
 /* In InnoDB, MySQL keeps a generated invisible key ahead of a column that asks to be FIRST. */
@@ -180,7 +180,7 @@ static void keep_generated_key_first(struct alter_state *w, const char *engine)
         (engine && strcasecmp(engine, "innodb") != 0))
         return;
     for (size_t i = 1; i < w->slot_count; i++) {
-        if (w->slots[i].old == w->old->columns)
+        if (w->slots[i].old == w->old->def.columns)
             insert_slot(w, 0, remove_slot(w, i));
     }
 }
@@ -195,14 +195,14 @@ static int explicit_timestamps(const struct alter_state *w)
 }
 
 static void define_nullability(const struct alter_state *w, const struct alter_column_slot *slot,
-                               struct mysql_column *column)
+                               struct column *column)
 {
     const struct mysql_clause *c = slot->clause;
-    column->nullable = c->nullability != MYSQL_NULL_FORBIDDEN && c->origin < MYSQL_COLUMN_ROW_START;
+    column->nullable = c->nullability != MYSQL_NULL_FORBIDDEN && c->origin < COLUMN_ROW_START;
     if (!column->nullable || c->type.family != MYSQL_DDL_TYPE_TEMPORAL)
         return;
     if (c->nullability == MYSQL_NULL_UNSPECIFIED && strcmp(c->type.name, "timestamp") == 0 &&
-        !(w->dialect->mariadb && c->origin == MYSQL_COLUMN_GENERATED)) {
+        !(w->dialect->mariadb && c->origin == COLUMN_GENERATED)) {
         column->nullable = explicit_timestamps(w) != 0;
         column->nullable_unsure = explicit_timestamps(w) < 0;
     }
@@ -214,7 +214,7 @@ static void define_nullability(const struct alter_state *w, const struct alter_c
 
 /* MySQL 8 sizes a TEXT that is redefined beside CONVERT TO by the column that it replaces, unless
  * it is a LONGTEXT. */
-static void inherit_size(struct alter_state *w, const struct mysql_column *old,
+static void inherit_size(struct alter_state *w, const struct column *old,
                          struct mysql_ddl_type *type)
 {
     struct mysql_ddl_type former = mysql_ddl_type_of(old, w->dialect);
@@ -225,7 +225,7 @@ static void inherit_size(struct alter_state *w, const struct mysql_column *old,
 }
 
 static const char *define_column(struct alter_state *w, const struct alter_column_slot *slot,
-                                 const struct mysql_table *t, struct mysql_column *column)
+                                 const struct mysql_table *t, struct column *column)
 {
     struct mysql_ddl_type type = slot->clause->type;
     if (w->parsed->convert_to && !mysql_charset_name_is_binary(type.charset))
@@ -242,14 +242,13 @@ static const char *define_column(struct alter_state *w, const struct alter_colum
     return mysql_ddl_type_format(&type, w->parsed->route, w->dialect, column);
 }
 
-static const char *copy_column(struct alter_state *w, const struct mysql_column *old,
-                               struct mysql_column *column)
+static const char *copy_column(struct alter_state *w, const struct column *old,
+                               struct column *column)
 {
     char *name = column->name;
     *column = *old;
     column->name = name;
-    column->type = xstrdup(old->type);
-    column->charset = xstrdup(old->charset);
+    column->type = type_copy(&old->type);
     column->key = false;
     const struct mysql_clause *visibility = spend_clause(w, MYSQL_CLAUSE_SET_VISIBILITY, old->name);
     if (visibility)
@@ -262,13 +261,13 @@ static void build_columns(struct alter_state *w, struct mysql_table *t)
     for (size_t i = 0; i < w->slot_count && !w->error; i++) {
         const struct alter_column_slot *slot = &w->slots[i];
         bool repeated = slot->clause && find_slot(w, NULL, slot->name) != i;
-        struct mysql_column *column = mysql_table_add_column(t, slot->name);
+        struct column *column = table_add_column(&t->def, slot->name);
         const char *error = defines_column(slot->clause) ? define_column(w, slot, t, column)
                                                          : copy_column(w, slot->old, column);
         if (error || repeated)
             w->error = repeated ? misfit : error;
     }
-    if (!w->error && t->column_count == 0)
+    if (!w->error && t->def.column_count == 0)
         w->error = misfit;
 }
 
@@ -298,7 +297,7 @@ struct mysql_table *mysql_ddl_alter_table(const struct mysql_ddl *p, const struc
         .parsed = p,
         .dialect = d,
         .old = old,
-        .slots = xcalloc(old->column_count + p->clause_count + 1, sizeof *w.slots),
+        .slots = xcalloc(old->def.column_count + p->clause_count + 1, sizeof *w.slots),
         .spent = xcalloc(p->clause_count + 1, sizeof *w.spent),
         .convert_to = mysql_charset_canonical_name(d, resolve(p->convert_to, database_charset)),
     };

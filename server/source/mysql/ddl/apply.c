@@ -24,7 +24,7 @@ static const char unseen[] = "the table may have existed before, and was never s
 static void lose(struct ddl_apply_state *w, struct table_name name, const char *why)
 {
     char *reason = xasprintf("a statement on it could not be followed: %s", why);
-    mysql_table_store_unknown(w->h, w->server, name, MYSQL_TABLE_UNKNOWN, reason);
+    mysql_table_store_unknown(w->h, w->server, name, TABLE_UNKNOWN, reason);
     if (!w->error)
         w->error = xasprintf("the structure of %s.%s is not known, since %s", name.schema,
                              name.table, reason);
@@ -35,7 +35,7 @@ static void lose(struct ddl_apply_state *w, struct table_name name, const char *
 static void doubt(struct ddl_apply_state *w, struct table_name name, const char *why)
 {
     struct mysql_table *t = mysql_table_load(w->h, w->server, name);
-    if (t && t->state == MYSQL_TABLE_KNOWN)
+    if (t && t->def.state == TABLE_KNOWN)
         lose(w, name, why);
     mysql_table_free(t);
 }
@@ -66,7 +66,7 @@ static void copy_table(struct ddl_apply_state *w, struct table_name from, struct
     struct mysql_table *t = mysql_table_load(w->h, w->server, from);
     bool hidden =
         w->parsed->in->query->thread_specific && mysql_temporary_exists(w->parsed, w->h, from);
-    if (t && t->state == MYSQL_TABLE_KNOWN && !hidden)
+    if (t && t->def.state == TABLE_KNOWN && !hidden)
         store_altered(w, w->parsed, t, to);
     else
         lose(w, to, "it copies a table whose structure is not known");
@@ -111,7 +111,7 @@ static void reshape_table(struct ddl_apply_state *w, const struct mysql_ddl *p,
                           struct table_name name)
 {
     struct mysql_table *t = mysql_table_load(w->h, w->server, name);
-    if (t && t->state == MYSQL_TABLE_KNOWN)
+    if (t && t->def.state == TABLE_KNOWN)
         store_altered(w, p, t, name);
     mysql_table_free(t);
 }
@@ -159,7 +159,7 @@ static void drop_table(struct ddl_apply_state *w, struct table_name name)
 {
     struct mysql_table *t =
         w->parsed->drops_sequences ? mysql_table_load(w->h, w->server, name) : NULL;
-    if (!t || t->state != MYSQL_TABLE_KNOWN || mysql_table_column(t, "next_not_cached_value"))
+    if (!t || t->def.state != TABLE_KNOWN || mysql_table_column(t, "next_not_cached_value"))
         mysql_table_drop(w->h, w->server, name);
     mysql_table_free(t);
 }

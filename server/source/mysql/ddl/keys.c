@@ -64,21 +64,21 @@ static bool is_dropped(const struct mysql_ddl *p, const char *name, bool unique,
 }
 
 /* The server looks for it by name, so a column that is dropped and added stays in its indexes. */
-static struct mysql_column *successor(const struct key_rebuild *w, const char *old_name)
+static struct column *successor(const struct key_rebuild *w, const char *old_name)
 {
-    for (size_t i = 0; i < w->t->column_count; i++) {
+    for (size_t i = 0; i < w->t->def.column_count; i++) {
         if (mysql_name_equal(w->former[i], old_name))
-            return &w->t->columns[i];
+            return &w->t->def.columns[i];
     }
     return NULL;
 }
 
-static void forbid_null(struct mysql_column *column)
+static void forbid_null(struct column *column)
 {
     column->nullable = column->nullable_unsure = false;
 }
 
-static void mark_key(struct key_rebuild *w, struct mysql_column *column)
+static void mark_key(struct key_rebuild *w, struct column *column)
 {
     if (!column) {
         w->error = misfit;
@@ -92,9 +92,9 @@ static void keep_primary(struct key_rebuild *w)
 {
     if (is_dropped(w->parsed, "PRIMARY", true, false))
         return;
-    for (size_t i = 0; i < w->old->column_count; i++) {
-        const struct mysql_column *old = &w->old->columns[i];
-        struct mysql_column *column = old->key ? successor(w, old->name) : NULL;
+    for (size_t i = 0; i < w->old->def.column_count; i++) {
+        const struct column *old = &w->old->def.columns[i];
+        struct column *column = old->key ? successor(w, old->name) : NULL;
         if (column)
             mark_key(w, column);
     }
@@ -102,7 +102,7 @@ static void keep_primary(struct key_rebuild *w)
 
 static void add_primary(struct key_rebuild *w, const struct mysql_clause *c)
 {
-    if (mysql_table_has_key(w->t))
+    if (table_has_primary_key(&w->t->def))
         w->error = misfit;
     for (size_t i = 0; i < c->part_count; i++) {
         const struct mysql_clause_part *part = &c->parts[i];
@@ -120,8 +120,8 @@ static void add_primary(struct key_rebuild *w, const struct mysql_clause *c)
 }
 
 /* A prefix that covers its column, or that its type cannot have, is forgotten. */
-static void add_part(const struct key_rebuild *w, struct mysql_index *index,
-                     const struct mysql_column *column, unsigned prefix)
+static void add_part(const struct key_rebuild *w, struct index *index, const struct column *column,
+                     unsigned prefix)
 {
     if (prefix > 0) {
         struct mysql_ddl_type type = mysql_ddl_type_of(column, w->dialect);
@@ -129,21 +129,20 @@ static void add_part(const struct key_rebuild *w, struct mysql_index *index,
         if (sized ? prefix >= type.length : type.family != MYSQL_DDL_TYPE_TEXT)
             prefix = 0;
     }
-    mysql_table_add_part(index, column->name, prefix);
+    index_add_part(index, column->name)->prefix = prefix;
 }
 
-static void keep_index(struct key_rebuild *w, const struct mysql_index *old)
+static void keep_index(struct key_rebuild *w, const struct index *old)
 {
     if (is_dropped(w->parsed, old->name, old->unique, old->hash))
         return;
     const struct mysql_clause *renaming =
         find_clause(w->parsed, MYSQL_CLAUSE_RENAME_INDEX, old->name);
-    struct mysql_index *index =
-        mysql_table_add_index(w->t, renaming ? renaming->new_name : old->name);
+    struct index *index = table_add_index(&w->t->def, renaming ? renaming->new_name : old->name);
     index->unique = old->unique;
     index->hash = old->hash;
     for (size_t i = 0; i < old->part_count; i++) {
-        const struct mysql_column *column = successor(w, old->parts[i].column);
+        const struct column *column = successor(w, old->parts[i].column);
         if (column)
             add_part(w, index, column, old->parts[i].prefix);
         /* A new column that takes an old one's place takes its length as a prefix. */
@@ -151,7 +150,7 @@ static void keep_index(struct key_rebuild *w, const struct mysql_index *old)
             w->t->hashes_unsure = true;
     }
     if (index->part_count == 0)
-        mysql_table_remove_index(w->t, index);
+        table_remove_index(&w->t->def, index);
 }
 
 /* The name by which IF NOT EXISTS judges an index. */
@@ -163,7 +162,8 @@ static const char *tested_name(const struct mysql_clause *c)
 static bool exists_already(const struct key_rebuild *w, const struct mysql_clause *c)
 {
     const char *name = tested_name(c);
-    if (is_primary(c->name) ? mysql_table_has_key(w->old) : mysql_table_index(w->old, name) != NULL)
+    if (is_primary(c->name) ? table_has_primary_key(&w->old->def)
+                            : mysql_table_index(w->old, name) != NULL)
         return true;
     for (const struct mysql_clause *earlier = w->parsed->clauses; earlier < c; earlier++) {
         if (earlier->kind == MYSQL_CLAUSE_ADD_INDEX && earlier->unique == c->unique &&
@@ -180,14 +180,13 @@ static void add_index(struct key_rebuild *w, const struct mysql_clause *c)
         free(name);
         name = xasprintf("%s_%u", tested_name(c), n);
     }
-    struct mysql_index *index = mysql_table_add_index(w->t, name);
+    struct index *index = table_add_index(&w->t->def, name);
     free(name);
     index->unique = c->unique;
     index->hash = c->hash;
     for (size_t i = 0; i < c->part_count; i++) {
         const struct mysql_clause_part *part = &c->parts[i];
-        const struct mysql_column *column =
-            part->column ? mysql_table_column(w->t, part->column) : NULL;
+        const struct column *column = part->column ? mysql_table_column(w->t, part->column) : NULL;
         if (column && !part->period)
             add_part(w, index, column, part->prefix);
     }
@@ -196,7 +195,7 @@ static void add_index(struct key_rebuild *w, const struct mysql_clause *c)
 static void add_period(struct key_rebuild *w, const struct mysql_clause *c)
 {
     for (size_t i = 0; i < c->part_count && c->parts[i].column; i++) {
-        struct mysql_column *column = mysql_table_column(w->t, c->parts[i].column);
+        struct column *column = mysql_table_column(w->t, c->parts[i].column);
         if (column)
             forbid_null(column);
     }
@@ -213,8 +212,8 @@ static bool is_made_from(const char *name, const char *column)
 /* A clause that uses such a name may mean another index than it seems to. */
 static void doubt_names(struct key_rebuild *w, const struct mysql_clause *c)
 {
-    for (size_t i = 0; i < w->old->index_count; i++) {
-        const struct mysql_index *index = &w->old->indexes[i];
+    for (size_t i = 0; i < w->old->def.index_count; i++) {
+        const struct index *index = &w->old->def.indexes[i];
         const char *column = index->part_count > 0 ? index->parts[0].column : "";
         if (index->unique && is_made_from(index->name, column) && is_made_from(c->name, column))
             w->t->hashes_unsure = true;
@@ -230,7 +229,7 @@ static void apply_clause(struct key_rebuild *w, const struct mysql_clause *c)
     } else if (c->kind == MYSQL_CLAUSE_ADD_INDEX && !(c->conditional && exists_already(w, c))) {
         if (is_primary(c->name))
             add_primary(w, c);
-        else if (w->t->index_count == MAX_INDEXES)
+        else if (w->t->def.index_count == MAX_INDEXES)
             w->error = misfit;
         else if (w->dialect->mariadb)
             add_index(w, c);
@@ -240,12 +239,12 @@ static void apply_clause(struct key_rebuild *w, const struct mysql_clause *c)
 /* A versioned table's primary key ends with its row end, if that is a declared column. */
 static void extend_primary(struct key_rebuild *w)
 {
-    struct mysql_column *end = NULL;
-    for (size_t i = 0; i < w->t->column_count; i++) {
-        if (w->t->columns[i].origin == MYSQL_COLUMN_ROW_END)
-            end = &w->t->columns[i];
+    struct column *end = NULL;
+    for (size_t i = 0; i < w->t->def.column_count; i++) {
+        if (w->t->def.columns[i].origin == COLUMN_ROW_END)
+            end = &w->t->def.columns[i];
     }
-    if (end && mysql_table_has_key(w->t))
+    if (end && table_has_primary_key(&w->t->def))
         mark_key(w, end);
 }
 
@@ -255,19 +254,19 @@ enum key_need {
     NEED_YES,
 };
 
-static enum key_need needs_hash(const struct key_rebuild *w, const struct mysql_index *index)
+static enum key_need needs_hash(const struct key_rebuild *w, const struct index *index)
 {
     uint64_t least = 0, doubt = w->t->versioned ? FIXED_PART_BYTES : 0;
     for (size_t i = 0; i < index->part_count; i++) {
-        const struct mysql_index_part *part = &index->parts[i];
-        struct mysql_ddl_type type =
-            mysql_ddl_type_of(mysql_table_column(w->t, part->column), w->dialect);
+        const struct index_part *part = &index->parts[i];
+        const struct column *column = mysql_table_column(w->t, part->column);
+        struct mysql_ddl_type type = mysql_ddl_type_of(column, w->dialect);
         if (type.family == MYSQL_DDL_TYPE_TEXT && part->prefix == 0)
             return NEED_YES;
-        if (type.family == MYSQL_DDL_TYPE_GEOMETRY)
+        if (column->type.kind == TYPE_GEOMETRY)
             doubt += INNODB_KEY_BYTES + 1;
-        else if (strcmp(type.name, "vector") == 0)
-            least += part->prefix ? part->prefix : type.length * sizeof(float);
+        else if (column->type.kind == TYPE_VECTOR)
+            least += part->prefix ? part->prefix : column->type.length * sizeof(float);
         else if (type.family < MYSQL_DDL_TYPE_CHAR || type.family > MYSQL_DDL_TYPE_TEXT)
             doubt += FIXED_PART_BYTES;
         else
@@ -294,8 +293,8 @@ static void choose_hashes(struct key_rebuild *w, size_t kept)
 {
     if (w->parsed->rebuild == MYSQL_REBUILD_NO || has_engine(w->t, "memory"))
         return;
-    for (size_t i = 0; i < w->t->index_count; i++) {
-        struct mysql_index *index = &w->t->indexes[i];
+    for (size_t i = 0; i < w->t->def.index_count; i++) {
+        struct index *index = &w->t->def.indexes[i];
         if (!index->unique || (i >= kept && index->hash))
             continue;
         enum key_need need = needs_hash(w, index);
@@ -313,9 +312,9 @@ const char *mysql_ddl_rebuild_keys(const struct mysql_ddl *p, const struct mysql
 {
     struct key_rebuild w = { p, &p->lexer.dialect, old, former, t, NULL };
     keep_primary(&w);
-    for (size_t i = 0; i < old->index_count; i++)
-        keep_index(&w, &old->indexes[i]);
-    size_t kept = t->index_count;
+    for (size_t i = 0; i < old->def.index_count; i++)
+        keep_index(&w, &old->def.indexes[i]);
+    size_t kept = t->def.index_count;
     for (size_t i = 0; i < p->clause_count; i++)
         apply_clause(&w, &p->clauses[i]);
     extend_primary(&w);

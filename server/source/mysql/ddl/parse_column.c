@@ -190,11 +190,11 @@ static bool take_attribute(struct mysql_ddl *p, struct mysql_clause *column,
         column->invisible = mysql_lexer_sees(l, "INVISIBLE");
         mysql_lexer_next(l);
     } else if (mysql_lexer_take(l, "AS ROW START")) {
-        column->origin = MYSQL_COLUMN_ROW_START;
+        column->origin = COLUMN_ROW_START;
     } else if (mysql_lexer_take(l, "AS ROW END")) {
-        column->origin = MYSQL_COLUMN_ROW_END;
+        column->origin = COLUMN_ROW_END;
     } else if (mysql_lexer_take(l, "AS")) {
-        column->origin = MYSQL_COLUMN_GENERATED;
+        column->origin = COLUMN_GENERATED;
         mysql_parse_skip_value(l);
     } else if (mysql_lexer_sees(l, "CONSTRAINT|REFERENCES")) {
         bool named = mysql_lexer_take(l, "CONSTRAINT") && !mysql_lexer_sees(l, "CHECK|REFERENCES");

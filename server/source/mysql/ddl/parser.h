@@ -43,7 +43,7 @@ struct mysql_clause {
 
     struct mysql_ddl_type type;
     enum mysql_nullability nullability;
-    enum mysql_column_origin origin;
+    enum column_origin origin;
     bool invisible, first;
     const char *after;
 

@@ -68,7 +68,7 @@ void mysql_redo_stack_push(const struct mysql_ddl *p, struct history *h)
     buf_add_le(&saved, 4, fingerprint(p));
     for (size_t i = 0; i < p->table_count; i++) {
         struct mysql_table *t = mysql_table_load(h, server, p->tables[i]);
-        if (t ? t->state == MYSQL_TABLE_KNOWN
+        if (t ? t->def.state == TABLE_KNOWN
               : mysql_database_is_listed(h, server, p->tables[i].schema)) {
             mysql_name_add_table_key(&key, server, p->tables[i]);
             save_record(&saved, h, &key);

@@ -42,7 +42,7 @@ struct mysql_statement_input {
 };
 
 /* Reads the statement and, unless h is NULL, applies it to the history. It cannot fail: a table
- * that it may have changed in a way that is not understood becomes MYSQL_TABLE_UNKNOWN. */
+ * that it may have changed in a way that is not understood becomes TABLE_UNKNOWN. */
 void mysql_statement_read(const struct mysql_statement_input *in, struct history *h,
                           struct mysql_statement *out);
 void mysql_statement_free(struct mysql_statement *s);
@@ -56,7 +56,7 @@ bool mysql_statement_empties_memory_table(const struct mysql_statement_input *in
 
 /* Turns the history after the statement into one from before it, such that mysql_statement_read
  * leads from there to the same structures again. What the statement destroyed becomes
- * MYSQL_TABLE_UNKNOWN with the given reason. Undo statements from the newest to the oldest.
+ * TABLE_UNKNOWN with the given reason. Undo statements from the newest to the oldest.
  *
  * What was known after the statement is kept in records under "later/", and mysql_statement_read
  * puts it back when it meets that statement in its turn. So a table is unknown only for as long as

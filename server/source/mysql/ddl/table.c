@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/utf8.h"
+#include "db/mysql_type.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/name.h"
 
@@ -12,130 +13,70 @@ struct mysql_table *mysql_table_new(void)
     return xcalloc(1, sizeof(struct mysql_table));
 }
 
-static void remove_indexes(struct mysql_table *t)
-{
-    while (t->index_count > 0)
-        mysql_table_remove_index(t, &t->indexes[t->index_count - 1]);
-}
-
 void mysql_table_free(struct mysql_table *t)
 {
     if (!t)
         return;
-    while (t->column_count > 0)
-        mysql_table_remove_column(t, &t->columns[t->column_count - 1]);
-    remove_indexes(t);
-    free(t->columns);
-    free(t->indexes);
-    free(t->reason);
+    table_clear(&t->def);
     free(t->charset);
     free(t->engine);
     free(t);
 }
 
-struct mysql_column *mysql_table_add_column(struct mysql_table *t, const char *name)
+struct column *mysql_table_add_column(struct mysql_table *t, const char *name, const char *type,
+                                      const char *charset)
 {
-    t->columns = xrealloc(t->columns, t->column_count + 1, sizeof *t->columns);
-    t->columns[t->column_count] = (struct mysql_column){ .name = xstrdup(name) };
-    return &t->columns[t->column_count++];
+    struct column *column = table_add_column(&t->def, name);
+    mysql_type_parse(&column->type, type, charset);
+    return column;
 }
 
-struct mysql_index *mysql_table_add_index(struct mysql_table *t, const char *name)
+struct column *mysql_table_add_hidden(struct mysql_table *t, const char *name, const char *type)
 {
-    t->indexes = xrealloc(t->indexes, t->index_count + 1, sizeof *t->indexes);
-    t->indexes[t->index_count] = (struct mysql_index){ .name = xstrdup(name) };
-    return &t->indexes[t->index_count++];
+    struct column *column = table_add_hidden_column(&t->def, name);
+    mysql_type_parse(&column->type, type, NULL);
+    return column;
 }
 
-void mysql_table_add_part(struct mysql_index *index, const char *column, unsigned prefix)
+struct column *mysql_table_column(const struct mysql_table *t, const char *name)
 {
-    index->parts = xrealloc(index->parts, index->part_count + 1, sizeof *index->parts);
-    index->parts[index->part_count++] = (struct mysql_index_part){ xstrdup(column), prefix };
+    return table_find_column(&t->def, name, mysql_name_equal);
 }
 
-struct mysql_column *mysql_table_column(const struct mysql_table *t, const char *name)
+struct index *mysql_table_index(const struct mysql_table *t, const char *name)
 {
-    for (size_t i = 0; i < t->column_count; i++) {
-        if (mysql_name_equal(t->columns[i].name, name))
-            return &t->columns[i];
-    }
-    return NULL;
-}
-
-struct mysql_index *mysql_table_index(const struct mysql_table *t, const char *name)
-{
-    for (size_t i = 0; i < t->index_count; i++) {
-        if (t->indexes[i].name && mysql_name_equal(t->indexes[i].name, name))
-            return &t->indexes[i];
-    }
-    return NULL;
-}
-
-void mysql_table_remove_column(struct mysql_table *t, struct mysql_column *column)
-{
-    free(column->name);
-    free(column->type);
-    free(column->charset);
-    t->column_count--;
-    memmove(column, column + 1, (size_t)(t->columns + t->column_count - column) * sizeof *column);
-}
-
-void mysql_table_remove_index(struct mysql_table *t, struct mysql_index *index)
-{
-    for (size_t i = 0; i < index->part_count; i++)
-        free(index->parts[i].column);
-    free(index->parts);
-    free(index->name);
-    t->index_count--;
-    memmove(index, index + 1, (size_t)(t->indexes + t->index_count - index) * sizeof *index);
+    return table_find_index(&t->def, name, mysql_name_equal);
 }
 
 void mysql_table_remove_hidden(struct mysql_table *t)
 {
-    for (size_t i = t->column_count; i-- > 0;) {
-        if (t->columns[i].hidden)
-            mysql_table_remove_column(t, &t->columns[i]);
+    for (size_t i = t->def.column_count; i-- > 0;) {
+        if (t->def.columns[i].hidden)
+            table_remove_column(&t->def, &t->def.columns[i]);
     }
-}
-
-bool mysql_table_has_key(const struct mysql_table *t)
-{
-    for (size_t i = 0; i < t->column_count; i++) {
-        if (t->columns[i].key)
-            return true;
-    }
-    return false;
-}
-
-static struct mysql_column *add_hidden(struct mysql_table *t, const char *name, const char *type)
-{
-    struct mysql_column *column = mysql_table_add_column(t, name);
-    column->type = xstrdup(type);
-    column->hidden = true;
-    return column;
 }
 
 static void derive_key(struct mysql_table *t)
 {
-    struct mysql_index *primary = mysql_table_index(t, "PRIMARY");
+    struct index *primary = mysql_table_index(t, "PRIMARY");
     if (!primary)
         return;
     for (size_t i = 0; i < primary->part_count; i++) {
-        struct mysql_column *column = mysql_table_column(t, primary->parts[i].column);
+        struct column *column = mysql_table_column(t, primary->parts[i].column);
         if (column)
             column->key = true;
     }
-    mysql_table_remove_index(t, primary);
+    table_remove_index(&t->def, primary);
 }
 
 static void derive_period(struct mysql_table *t)
 {
-    for (size_t i = 0; i < t->column_count; i++) {
-        if (t->columns[i].origin == MYSQL_COLUMN_ROW_START)
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        if (t->def.columns[i].origin == COLUMN_ROW_START)
             return;
     }
-    add_hidden(t, "row_start", "timestamp(6)")->origin = MYSQL_COLUMN_ROW_START;
-    add_hidden(t, "row_end", "timestamp(6)")->origin = MYSQL_COLUMN_ROW_END;
+    mysql_table_add_hidden(t, "row_start", "timestamp(6)")->origin = COLUMN_ROW_START;
+    mysql_table_add_hidden(t, "row_end", "timestamp(6)")->origin = COLUMN_ROW_END;
 }
 
 static void add_hash_column(struct mysql_table *t)
@@ -146,7 +87,7 @@ static void add_hash_column(struct mysql_table *t)
         name.size = 0;
         buf_printf(&name, "DB_ROW_HASH_%u", ++number);
     } while (mysql_table_column(t, buf_text(&name)));
-    add_hidden(t, buf_text(&name), "bigint(20) unsigned")->nullable_unsure = true;
+    mysql_table_add_hidden(t, buf_text(&name), "bigint(20) unsigned")->nullable_unsure = true;
     buf_free(&name);
 }
 
@@ -154,8 +95,8 @@ static void derive_hashes(struct mysql_table *t)
 {
     /* MEMORY has real hash indexes, which need no column. */
     bool native = t->engine && strcasecmp(t->engine, "MEMORY") == 0;
-    for (size_t i = 0; i < t->index_count; i++) {
-        struct mysql_index *index = &t->indexes[i];
+    for (size_t i = 0; i < t->def.index_count; i++) {
+        struct index *index = &t->def.indexes[i];
         index->hash = index->hash && index->unique && !native && !t->hashes_unsure;
         if (index->hash)
             add_hash_column(t);
@@ -165,15 +106,15 @@ static void derive_hashes(struct mysql_table *t)
 /* Beside a primary key of other columns, a column of that name is the table's own. */
 static void remove_row_id(struct mysql_table *t, const char *name)
 {
-    if (!name || t->column_count < 2)
+    if (!name || t->def.column_count < 2)
         return;
-    struct mysql_column *last = &t->columns[t->column_count - 1];
-    for (const struct mysql_column *column = t->columns; column < last; column++) {
+    struct column *last = &t->def.columns[t->def.column_count - 1];
+    for (const struct column *column = t->def.columns; column < last; column++) {
         if (column->key)
             return;
     }
     if (strcmp(last->name, name) == 0)
-        mysql_table_remove_column(t, last);
+        table_remove_column(&t->def, last);
 }
 
 void mysql_table_derive(struct mysql_table *t, const struct mysql_server_info *server)
@@ -182,7 +123,7 @@ void mysql_table_derive(struct mysql_table *t, const struct mysql_server_info *s
     derive_key(t);
     remove_row_id(t, mysql_server_row_id(server));
     if (!server->mariadb) {
-        remove_indexes(t);
+        table_remove_indexes(&t->def);
         t->versioned = t->hashes_unsure = false;
     }
     if (t->versioned)
@@ -198,17 +139,17 @@ static void print_after(struct buf *text, const char *label, const char *value)
     utf8_add_printable(text, span_of(value));
 }
 
-static void print_column(const struct mysql_column *column, size_t position, struct buf *text)
+static void print_column(const struct column *column, size_t position, struct buf *text)
 {
     static const char *const origins[] = {
-        [MYSQL_COLUMN_GENERATED] = "generated",
-        [MYSQL_COLUMN_ROW_START] = "row start",
-        [MYSQL_COLUMN_ROW_END] = "row end",
+        [COLUMN_GENERATED] = "generated",
+        [COLUMN_ROW_START] = "row start",
+        [COLUMN_ROW_END] = "row end",
     };
     buf_printf(text, "%4zu", position);
     print_after(text, "  ", column->name);
-    print_after(text, "  ", column->type);
-    print_after(text, ", character set ", column->charset);
+    print_after(text, "  ", column->type.text);
+    print_after(text, ", character set ", column->type.charset);
     print_after(text, ", ", column->nullable || column->nullable_unsure ? NULL : "not null");
     print_after(text, ", ", column->key ? "key" : NULL);
     print_after(text, ", ", origins[column->origin]);
@@ -219,11 +160,11 @@ static void print_column(const struct mysql_column *column, size_t position, str
 
 void mysql_table_print(const struct mysql_table *t, struct buf *text)
 {
-    if (t->state != MYSQL_TABLE_KNOWN) {
-        buf_add_text(text, t->state == MYSQL_TABLE_SKIPPED ? "skipped" : "unknown");
-        print_after(text, ": ", t->reason);
+    if (t->def.state != TABLE_KNOWN) {
+        buf_add_text(text, t->def.state == TABLE_SKIPPED ? "skipped" : "unknown");
+        print_after(text, ": ", t->def.unknown_reason);
         buf_add_byte(text, '\n');
     }
-    for (size_t i = 0; i < t->column_count; i++)
-        print_column(&t->columns[i], i, text);
+    for (size_t i = 0; i < t->def.column_count; i++)
+        print_column(&t->def.columns[i], i, text);
 }

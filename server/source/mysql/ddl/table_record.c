@@ -58,18 +58,18 @@ static bool take_copy(struct input *c, char **copy)
     return true;
 }
 
-static void add_column(struct buf *b, const struct mysql_column *column, const char *last_charset)
+static void add_column(struct buf *b, const struct column *column, const char *last_charset)
 {
-    bool own = !span_equal(span_of(column->charset), span_of(last_charset));
+    bool own = !span_equal(span_of(column->type.charset), span_of(last_charset));
     buf_add_le(b, 1,
                (column->nullable ? IS_NULLABLE : 0U) |
                    (column->nullable_unsure ? NULLABLE_UNSURE : 0U) | (column->key ? IS_KEY : 0U) |
                    (column->hidden ? IS_HIDDEN : 0U) | (column->invisible ? IS_INVISIBLE : 0U) |
                    (own ? HAS_OWN_CHARSET : 0U) | column->origin << ORIGIN_SHIFT);
     add_text(b, column->name);
-    add_text(b, column->type);
+    add_text(b, column->type.text);
     if (own)
-        add_text(b, column->charset);
+        add_text(b, column->type.charset);
 }
 
 static bool take_column(struct input *c, struct mysql_table *t, const char **charset)
@@ -79,29 +79,27 @@ static bool take_column(struct input *c, struct mysql_table *t, const char **cha
     if (!input_le(c, 1, &flags) || !take_text(c, &name) || !name || !take_text(c, &type) || !type ||
         (flags & HAS_OWN_CHARSET && !take_text(c, charset)))
         return false;
-    struct mysql_column *column = mysql_table_add_column(t, name);
-    column->type = xstrdup(type);
-    column->charset = xstrdup(*charset);
+    struct column *column = mysql_table_add_column(t, name, type, *charset);
     column->nullable = flags & IS_NULLABLE;
     column->nullable_unsure = flags & NULLABLE_UNSURE;
     column->key = flags & IS_KEY;
     column->hidden = flags & IS_HIDDEN;
     column->invisible = flags & IS_INVISIBLE;
-    column->origin = (enum mysql_column_origin)(flags >> ORIGIN_SHIFT);
+    column->origin = (enum column_origin)(flags >> ORIGIN_SHIFT);
     return true;
 }
 
-static void add_index(struct buf *b, const struct mysql_table *t, const struct mysql_index *index)
+static void add_index(struct buf *b, const struct mysql_table *t, const struct index *index)
 {
     buf_add_le(b, 1, (index->unique ? IS_UNIQUE : 0U) | (index->hash ? IS_HASH : 0U));
     add_text(b, index->name);
     size_t count_at = b->size;
     buf_add_byte(b, 0);
     for (size_t i = 0; i < index->part_count && i < UINT8_MAX; i++) {
-        const struct mysql_column *column = mysql_table_column(t, index->parts[i].column);
+        const struct column *column = mysql_table_column(t, index->parts[i].column);
         if (!column || column->hidden)
             continue;
-        buf_add_le(b, 2, (uint64_t)(column - t->columns));
+        buf_add_le(b, 2, (uint64_t)(column - t->def.columns));
         buf_add_le(b, 2, index->parts[i].prefix);
         b->data[count_at]++;
     }
@@ -113,13 +111,14 @@ static bool take_index(struct input *c, struct mysql_table *t)
     const char *name;
     if (!input_le(c, 1, &flags) || !take_text(c, &name) || !name || !input_le(c, 1, &count))
         return false;
-    struct mysql_index *index = mysql_table_add_index(t, name);
+    struct index *index = table_add_index(&t->def, name);
     index->unique = flags & IS_UNIQUE;
     index->hash = flags & IS_HASH;
     while (count-- > 0) {
-        if (!input_le(c, 2, &position) || position >= t->column_count || !input_le(c, 2, &prefix))
+        if (!input_le(c, 2, &position) || position >= t->def.column_count ||
+            !input_le(c, 2, &prefix))
             return false;
-        mysql_table_add_part(index, t->columns[position].name, (unsigned)prefix);
+        index_add_part(index, t->def.columns[position].name)->prefix = (unsigned)prefix;
     }
     return true;
 }
@@ -127,31 +126,31 @@ static bool take_index(struct input *c, struct mysql_table *t)
 static void add_table(struct buf *b, const struct mysql_table *t)
 {
     buf_add_byte(b, RECORD_VERSION);
-    buf_add_le(b, 1, t->state);
-    if (t->state != MYSQL_TABLE_KNOWN) {
-        add_text(b, t->reason);
+    buf_add_le(b, 1, t->def.state);
+    if (t->def.state != TABLE_KNOWN) {
+        add_text(b, t->def.unknown_reason);
         return;
     }
     buf_add_le(b, 1, (t->versioned ? IS_VERSIONED : 0U) | (t->hashes_unsure ? HASHES_UNSURE : 0U));
     add_text(b, t->charset);
     add_text(b, t->engine);
-    buf_add_le(b, 2, t->column_count);
-    for (size_t i = 0; i < t->column_count; i++)
-        add_column(b, &t->columns[i], i > 0 ? t->columns[i - 1].charset : NULL);
-    buf_add_le(b, 2, t->index_count);
-    for (size_t i = 0; i < t->index_count; i++)
-        add_index(b, t, &t->indexes[i]);
+    buf_add_le(b, 2, t->def.column_count);
+    for (size_t i = 0; i < t->def.column_count; i++)
+        add_column(b, &t->def.columns[i], i > 0 ? t->def.columns[i - 1].type.charset : NULL);
+    buf_add_le(b, 2, t->def.index_count);
+    for (size_t i = 0; i < t->def.index_count; i++)
+        add_index(b, t, &t->def.indexes[i]);
 }
 
 static bool take_table(struct input *c, struct mysql_table *t)
 {
     uint64_t version, state, flags, count;
     if (!input_le(c, 1, &version) || version != RECORD_VERSION || !input_le(c, 1, &state) ||
-        state > MYSQL_TABLE_SKIPPED)
+        state > TABLE_SKIPPED)
         return false;
-    t->state = (enum mysql_table_state)state;
-    if (t->state != MYSQL_TABLE_KNOWN)
-        return take_copy(c, &t->reason);
+    t->def.state = (enum table_state)state;
+    if (t->def.state != TABLE_KNOWN)
+        return take_copy(c, &t->def.unknown_reason);
     if (!input_le(c, 1, &flags) || !take_copy(c, &t->charset) || !take_copy(c, &t->engine) ||
         !input_le(c, 2, &count))
         return false;
@@ -205,10 +204,11 @@ struct mysql_table *mysql_table_load(const struct history *h,
     if (!take_table(&record, t) || record.left > 0) {
         mysql_table_free(t);
         t = mysql_table_new();
-        t->state = MYSQL_TABLE_UNKNOWN;
+        t->def.state = TABLE_UNKNOWN;
     }
-    if (t->state != MYSQL_TABLE_KNOWN && !t->reason)
-        t->reason = xstrdup("its stored structure is damaged, or is from a newer canald");
+    if (t->def.state != TABLE_KNOWN && !t->def.unknown_reason)
+        t->def.unknown_reason =
+            xstrdup("its stored structure is damaged, or is from a newer canald");
     return t;
 }
 
@@ -224,12 +224,11 @@ void mysql_table_store(struct history *h, const struct mysql_server_info *server
 }
 
 void mysql_table_store_unknown(struct history *h, const struct mysql_server_info *server,
-                               struct table_name name, enum mysql_table_state state,
-                               const char *reason)
+                               struct table_name name, enum table_state state, const char *reason)
 {
-    struct mysql_table t = { .state = state, .reason = xstrdup(reason) };
+    struct mysql_table t = { .def = { .state = state, .unknown_reason = xstrdup(reason) } };
     mysql_table_store(h, server, name, &t);
-    free(t.reason);
+    table_clear(&t.def);
 }
 
 void mysql_table_drop(struct history *h, const struct mysql_server_info *server,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "db/mysql_type.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/charset_names.h"
 
@@ -192,22 +193,35 @@ bool mysql_ddl_type_take_modifier(struct mysql_lexer *l, struct mysql_ddl_type *
     return true;
 }
 
-struct mysql_ddl_type mysql_ddl_type_of(const struct mysql_column *column,
-                                        const struct mysql_syntax *d)
+static enum mysql_ddl_type_family string_family(enum type_kind kind)
 {
-    struct mysql_lexer l;
-    struct mysql_ddl_type type;
-    mysql_lexer_open(&l, span_of(column->type),
-                     (struct mysql_syntax){ .mariadb = d->mariadb, .version = d->version });
-    mysql_ddl_type_parse(&l, &type);
-    if (l.at.error)
-        type.family = MYSQL_DDL_TYPE_PLAIN;
-    mysql_lexer_close(&l);
-    type.labels = NULL;
-    type.label_count = 0;
-    if (type.family >= MYSQL_DDL_TYPE_CHAR)
-        type.charset =
-            column->charset ? mysql_charset_canonical_name(d, column->charset) : "binary";
+    switch (kind) {
+    case TYPE_CHAR:
+    case TYPE_BINARY:
+        return MYSQL_DDL_TYPE_CHAR;
+    case TYPE_VARCHAR:
+    case TYPE_VARBINARY:
+        return MYSQL_DDL_TYPE_VARCHAR;
+    case TYPE_TEXT:
+    case TYPE_BLOB:
+        return MYSQL_DDL_TYPE_TEXT;
+    case TYPE_ENUM:
+    case TYPE_SET:
+        return MYSQL_DDL_TYPE_LABELS;
+    default:
+        return MYSQL_DDL_TYPE_PLAIN;
+    }
+}
+
+struct mysql_ddl_type mysql_ddl_type_of(const struct column *column, const struct mysql_syntax *d)
+{
+    const struct type *from = &column->type;
+    struct mysql_ddl_type type = { .family = string_family(from->kind), .name = "" };
+    if (type.family == MYSQL_DDL_TYPE_PLAIN)
+        return type;
+    type.charset = from->charset ? mysql_charset_canonical_name(d, from->charset) : "binary";
+    type.length = from->length;
+    type.compressed = !from->labels && strstr(from->text, "COMPRESSED");
     return type;
 }
 
@@ -277,19 +291,19 @@ static void spell_other(const struct mysql_ddl_type *type, const struct mysql_sy
         buf_printf(out, "(%" PRIu64 ")", type->length);
 }
 
-static void set_charset(struct mysql_column *column, const struct mysql_ddl_type *type,
-                        const struct mysql_syntax *d)
+/* What information_schema shows as CHARACTER_SET_NAME for a column of that type. */
+static const char *shown_charset(const struct mysql_ddl_type *type, const struct mysql_syntax *d)
 {
-    bool shown = type->family == MYSQL_DDL_TYPE_LABELS && !is_mysql_from(d, 80000);
-    bool none = type->family < MYSQL_DDL_TYPE_CHAR ||
-                (mysql_charset_name_is_binary(type->charset) && !shown);
-    free(column->charset);
-    column->charset = none ? NULL : xstrdup(type->charset);
+    bool shows_binary = type->family == MYSQL_DDL_TYPE_LABELS && !is_mysql_from(d, 80000);
+    if (type->family < MYSQL_DDL_TYPE_CHAR ||
+        (mysql_charset_name_is_binary(type->charset) && !shows_binary))
+        return NULL;
+    return type->charset;
 }
 
 const char *mysql_ddl_type_format(const struct mysql_ddl_type *type,
                                   struct mysql_literal_charsets route, const struct mysql_syntax *d,
-                                  struct mysql_column *column)
+                                  struct column *column)
 {
     if (type->family >= MYSQL_DDL_TYPE_CHAR && mysql_charset_max_bytes(type->charset) == 0)
         return "a column inherits a character set that is not known";
@@ -306,35 +320,34 @@ const char *mysql_ddl_type_format(const struct mysql_ddl_type *type,
     } else {
         spell_other(type, d, &text);
     }
-    free(column->type);
-    column->type = xstrdup(buf_text(&text));
+    mysql_type_parse(&column->type, buf_text(&text), shown_charset(type, d));
     buf_free(&text);
-    set_charset(column, type, d);
     return spelled ? NULL : "the server's spelling of an ENUM or SET label cannot be told";
 }
 
 /* The server keeps the bytes of labels and reads them in the new character set. */
-static bool labels_survive(const struct mysql_column *column, const char *charset)
+static bool labels_survive(const struct column *column, const char *charset)
 {
-    if (strcmp(column->charset, charset) == 0)
+    if (strcmp(column->type.charset, charset) == 0)
         return true;
-    if (mysql_charset_name_is_wide(column->charset) || mysql_charset_name_is_wide(charset))
+    if (mysql_charset_name_is_wide(column->type.charset) || mysql_charset_name_is_wide(charset))
         return false;
     /* The least byte that opens a character which may not survive. */
     uint8_t unsafe =
-        mysql_charset_name_is_utf8(column->charset) && mysql_charset_name_is_utf8(charset) ? 0xF0
-                                                                                           : 0x80;
-    for (const char *at = column->type; *at; at++) {
+        mysql_charset_name_is_utf8(column->type.charset) && mysql_charset_name_is_utf8(charset)
+            ? 0xF0
+            : 0x80;
+    for (const char *at = column->type.text; *at; at++) {
         if ((uint8_t)*at >= unsafe)
             return false;
     }
     return true;
 }
 
-const char *mysql_ddl_type_convert(struct mysql_column *column, const char *charset,
+const char *mysql_ddl_type_convert(struct column *column, const char *charset,
                                    const struct mysql_syntax *d)
 {
-    if (!column->charset || mysql_charset_name_is_binary(column->charset))
+    if (!column->type.charset || mysql_charset_name_is_binary(column->type.charset))
         return NULL;
     struct mysql_ddl_type type = mysql_ddl_type_of(column, d);
     if (type.family < MYSQL_DDL_TYPE_CHAR || !type.charset || !charset)
@@ -352,6 +365,6 @@ const char *mysql_ddl_type_convert(struct mysql_column *column, const char *char
         return mysql_ddl_type_format(&type, (struct mysql_literal_charsets){ 0 }, d, column);
     if (!labels_survive(column, charset))
         return "the server garbles ENUM and SET labels that it converts";
-    set_charset(column, &type, d);
+    mysql_type_parse(&column->type, column->type.text, shown_charset(&type, d));
     return NULL;
 }

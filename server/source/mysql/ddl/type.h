@@ -35,10 +35,9 @@ void mysql_ddl_type_parse(struct mysql_lexer *l, struct mysql_ddl_type *type);
 /* Reads one word that qualifies the type, if that is next. They may stand among attributes. */
 bool mysql_ddl_type_take_modifier(struct mysql_lexer *l, struct mysql_ddl_type *type);
 
-/* The type of a column that exists, without its labels. One that is not known is
- * MYSQL_DDL_TYPE_PLAIN. */
-struct mysql_ddl_type mysql_ddl_type_of(const struct mysql_column *column,
-                                        const struct mysql_syntax *d);
+/* The family, character set, length and compression of a column that holds strings, as if DDL had
+ * declared them. Any other column gives MYSQL_DDL_TYPE_PLAIN. */
+struct mysql_ddl_type mysql_ddl_type_of(const struct column *column, const struct mysql_syntax *d);
 /* How many characters a CHAR, VARCHAR or TEXT holds. Its character set must be known. */
 uint64_t mysql_ddl_type_characters(const struct mysql_ddl_type *type);
 
@@ -47,7 +46,7 @@ uint64_t mysql_ddl_type_characters(const struct mysql_ddl_type *type);
 /* For a new definition, whose type.charset the caller has settled as far as it can. */
 const char *mysql_ddl_type_format(const struct mysql_ddl_type *type,
                                   struct mysql_literal_charsets route, const struct mysql_syntax *d,
-                                  struct mysql_column *column);
+                                  struct column *column);
 /* For a column that CONVERT TO CHARACTER SET finds in the table. */
-const char *mysql_ddl_type_convert(struct mysql_column *column, const char *charset,
+const char *mysql_ddl_type_convert(struct column *column, const char *charset,
                                    const struct mysql_syntax *d);

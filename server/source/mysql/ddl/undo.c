@@ -24,7 +24,7 @@ struct ddl_undo_state {
 
 static void lose(const struct ddl_undo_state *w, struct table_name name)
 {
-    mysql_table_store_unknown(w->h, w->server, name, MYSQL_TABLE_UNKNOWN, w->reason);
+    mysql_table_store_unknown(w->h, w->server, name, TABLE_UNKNOWN, w->reason);
 }
 
 static bool names_primary(const struct mysql_clause *c)
@@ -62,14 +62,14 @@ static void undo_keys(struct mysql_table *t, const struct mysql_clause *c)
 {
     if (c->kind == MYSQL_CLAUSE_ADD_PERIOD) {
         for (size_t i = 0; i < c->part_count && c->parts[i].column; i++) {
-            struct mysql_column *column = mysql_table_column(t, c->parts[i].column);
+            struct column *column = mysql_table_column(t, c->parts[i].column);
             if (column)
                 column->nullable_unsure = true;
         }
     } else if (c->kind == MYSQL_CLAUSE_ADD_INDEX && names_primary(c)) {
-        for (size_t i = 0; i < t->column_count; i++) {
-            t->columns[i].nullable_unsure |= t->columns[i].key;
-            t->columns[i].key = false;
+        for (size_t i = 0; i < t->def.column_count; i++) {
+            t->def.columns[i].nullable_unsure |= t->def.columns[i].key;
+            t->def.columns[i].key = false;
         }
     }
 }
@@ -86,9 +86,9 @@ static void undo_indexes(struct mysql_table *t, const struct mysql_ddl *p)
         t->hashes_unsure |=
             c->kind == MYSQL_CLAUSE_DROP_INDEX || c->kind == MYSQL_CLAUSE_DROP_CONSTRAINT;
     }
-    while (t->index_count > 0) {
-        unique += t->indexes[0].unique;
-        mysql_table_remove_index(t, &t->indexes[0]);
+    while (t->def.index_count > 0) {
+        unique += t->def.indexes[0].unique;
+        table_remove_index(&t->def, &t->def.indexes[0]);
     }
     t->hashes_unsure |= unique > added;
 }
@@ -100,15 +100,15 @@ static bool undo_columns(struct mysql_table *t, const struct mysql_ddl *p)
         const struct mysql_clause *c = &p->clauses[i];
         if (c->kind != MYSQL_CLAUSE_ADD_COLUMN && c->kind != MYSQL_CLAUSE_RENAME_COLUMN)
             continue;
-        struct mysql_column *column = mysql_table_column(t, c->new_name);
+        struct column *column = mysql_table_column(t, c->new_name);
         /* A column that is added under a renamed one's old name can take its place in the key. */
         if (!column || (c->kind == MYSQL_CLAUSE_ADD_COLUMN && column->key && !column->origin))
             return false;
         if (c->kind == MYSQL_CLAUSE_ADD_COLUMN)
-            mysql_table_remove_column(t, column);
+            table_remove_column(&t->def, column);
     }
-    for (size_t i = 0; i < t->column_count; i++) {
-        struct mysql_column *column = &t->columns[i];
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        struct column *column = &t->def.columns[i];
         for (size_t k = 0; k < p->clause_count; k++) {
             const struct mysql_clause *c = &p->clauses[k];
             if (c->kind == MYSQL_CLAUSE_RENAME_COLUMN &&
@@ -118,7 +118,7 @@ static bool undo_columns(struct mysql_table *t, const struct mysql_ddl *p)
             }
         }
     }
-    return t->column_count > 0;
+    return t->def.column_count > 0;
 }
 
 /* Whether CONVERT TO, if the statement has it, found no column to convert. */
@@ -128,8 +128,8 @@ static bool converted_nothing(const struct mysql_table *t, const struct mysql_dd
         return true;
     if (mysql_charset_max_bytes(p->convert_to) == 0 || mysql_charset_name_is_binary(p->convert_to))
         return false;
-    for (size_t i = 0; i < t->column_count; i++) {
-        if (t->columns[i].charset)
+    for (size_t i = 0; i < t->def.column_count; i++) {
+        if (t->def.columns[i].type.charset)
             return false;
     }
     return true;
@@ -161,7 +161,7 @@ static bool undo_clauses(struct mysql_table *t, const struct mysql_ddl *p)
 static void undo_reshaping(const struct ddl_undo_state *w, struct table_name name)
 {
     struct mysql_table *t = mysql_table_load(w->h, w->server, name);
-    if (t && t->state == MYSQL_TABLE_KNOWN) {
+    if (t && t->def.state == TABLE_KNOWN) {
         if (undo_clauses(t, w->parsed))
             mysql_table_store(w->h, w->server, name, t);
         else

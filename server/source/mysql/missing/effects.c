@@ -130,12 +130,12 @@ static bool has_triggers(const struct history *h, struct table_name table)
 static bool changes_column(const struct effects_walk *w, const struct write *write,
                            const struct mysql_table *t, const char *name)
 {
-    const struct mysql_column *column = t ? mysql_table_column(t, name) : NULL;
+    const struct column *column = t ? mysql_table_column(t, name) : NULL;
     return mysql_name_equal(name, write->column) ||
            (write->by_text &&
-            (!column || column->origin == MYSQL_COLUMN_GENERATED ||
-             strncmp(column->type, "timestamp", 9) == 0 ||
-             strncmp(column->type, "datetime", 8) == 0 || has_triggers(w->h, write->table)));
+            (!column || column->origin == COLUMN_GENERATED ||
+             strncmp(column->type.text, "timestamp", 9) == 0 ||
+             strncmp(column->type.text, "datetime", 8) == 0 || has_triggers(w->h, write->table)));
 }
 
 static bool changes_referenced(const struct effects_walk *w, const struct mysql_foreign_key *key,
@@ -145,12 +145,12 @@ static bool changes_referenced(const struct effects_walk *w, const struct mysql_
         return true;
     struct mysql_table *t = mysql_table_load(w->h, w->e->server, write->table);
     bool primary = key->parent_columns.size == 0;
-    bool changes = primary && (!t || t->state != MYSQL_TABLE_KNOWN);
+    bool changes = primary && (!t || t->def.state != TABLE_KNOWN);
     const char *name;
     for (struct input c = input_over(key->parent_columns); mysql_name_list_next(&c, &name);)
         changes |= changes_column(w, write, t, name);
-    for (size_t i = 0; primary && t && i < t->column_count; i++)
-        changes |= t->columns[i].key && changes_column(w, write, t, t->columns[i].name);
+    for (size_t i = 0; primary && t && i < t->def.column_count; i++)
+        changes |= t->def.columns[i].key && changes_column(w, write, t, t->def.columns[i].name);
     mysql_table_free(t);
     return changes;
 }
@@ -260,7 +260,7 @@ static bool is_column_of_another(const struct effects_walk *w, const struct mysq
         struct mysql_table *t = other->column == write->column
                                     ? mysql_table_load(w->h, w->e->server, other->table)
                                     : NULL;
-        bool known = t && t->state == MYSQL_TABLE_KNOWN,
+        bool known = t && t->def.state == TABLE_KNOWN,
              has = known && mysql_table_column(t, write->column);
         mysql_table_free(t);
         if (other == write && known)
@@ -339,11 +339,11 @@ static bool note_if_united(void *merge, struct table_name name)
     struct effects_walk *w = m->w;
     struct mysql_table *t = mysql_table_load(w->h, w->e->server, name);
     bool fits = t->engine && mysql_name_equal(t->engine, "MyISAM") &&
-                t->column_count == m->table->column_count;
-    for (size_t i = 0; fits && i < t->column_count; i++)
-        fits = t->columns[i].nullable == m->table->columns[i].nullable &&
-               strncmp(t->columns[i].type, m->table->columns[i].type,
-                       strcspn(t->columns[i].type, "( ")) == 0;
+                t->def.column_count == m->table->def.column_count;
+    for (size_t i = 0; fits && i < t->def.column_count; i++)
+        fits = t->def.columns[i].nullable == m->table->def.columns[i].nullable &&
+               strncmp(t->def.columns[i].type.text, m->table->def.columns[i].type.text,
+                       strcspn(t->def.columns[i].type.text, "( ")) == 0;
     mysql_table_free(t);
     if (fits)
         queue(w, (struct mysql_dml_write){ .table = name, .event = m->event }, false,

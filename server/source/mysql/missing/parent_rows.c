@@ -124,9 +124,9 @@ static bool measure_column(const struct mysql_table *t, size_t i,
 {
     struct mysql_column_codec f = { .size = 8 };
     struct error why;
-    bool fits = i < t->column_count
-                    ? mysql_column_codec_parse(&f, &t->columns[i], &why) &&
-                          mysql_column_codec_match(&f, &t->columns[i], logged, server, &why)
+    bool fits = i < t->def.column_count
+                    ? mysql_column_codec_init(&f, &t->def.columns[i], &why) &&
+                          mysql_column_codec_match(&f, &t->def.columns[i], logged, server, &why)
                     : logged->type == BINLOG_TYPE_LONGLONG;
     *out = (struct parent_column){ .size = f.size, .counted = f.counted };
     mysql_column_codec_free(&f);
@@ -139,7 +139,7 @@ static void measure_columns(struct parent *parent, const struct mysql_effects *e
     struct mysql_table *t = mysql_table_load(e->context->history, e->server, parent->name);
     struct binlog_table logged;
     bool fits = binlog_table_read(description, e->server, &logged) && t &&
-                t->state == MYSQL_TABLE_KNOWN && logged.count >= t->column_count;
+                t->def.state == TABLE_KNOWN && logged.count >= t->def.column_count;
     parent->count = logged.count;
     parent->columns = xcalloc(logged.count + 1, sizeof *parent->columns);
     for (size_t i = 0; fits && i < logged.count; i++) {
@@ -164,8 +164,8 @@ static bool describe(struct parent *parent, const struct binlog_table_map *map,
     if (parent->on[EVENT_DELETE].any || parent->on[EVENT_UPDATE].any)
         measure_columns(parent, e, map->description);
     parent->omits_generated = e->server->mariadb && e->server->version >= 110000;
-    for (size_t i = 0; parent->table && i < parent->table->column_count; i++) {
-        const char *column = parent->table->columns[i].name;
+    for (size_t i = 0; parent->table && i < parent->table->def.column_count; i++) {
+        const char *column = parent->table->def.columns[i].name;
         if (!find_reach(e, name, EVENT_DELETE, column, &parent->columns[i].on_delete, err) ||
             !find_reach(e, name, EVENT_UPDATE, column, &parent->columns[i].on_update, err))
             return false;
@@ -256,11 +256,11 @@ enum {
 /* A past version ends before the last second that a TIMESTAMP can hold. */
 static bool is_past_version(const struct parent *parent)
 {
-    for (size_t i = 0; parent->table->versioned && i < parent->table->column_count; i++) {
+    for (size_t i = 0; parent->table->versioned && i < parent->table->def.column_count; i++) {
         struct input end = input_over(parent->columns[i].before);
         uint64_t seconds;
-        if (parent->table->columns[i].origin == MYSQL_COLUMN_ROW_END &&
-            strncmp(parent->table->columns[i].type, "timestamp", 9) == 0 &&
+        if (parent->table->def.columns[i].origin == COLUMN_ROW_END &&
+            strncmp(parent->table->def.columns[i].type.text, "timestamp", 9) == 0 &&
             input_be(&end, 4, &seconds))
             return seconds != INT32_MAX && seconds != UINT32_MAX;
     }
@@ -286,11 +286,11 @@ static bool read_after(const struct parent *parent, const struct binlog_rows_eve
     for (size_t i = 0; i < parent->count; i++) {
         const struct parent_column *column = &parent->columns[i];
         struct span after;
-        enum mysql_column_origin origin =
-            i < parent->table->column_count ? parent->table->columns[i].origin : MYSQL_COLUMN_PLAIN;
+        enum column_origin origin = i < parent->table->def.column_count
+                                        ? parent->table->def.columns[i].origin
+                                        : COLUMN_PLAIN;
         if (!bit_at(event->present_after, i)) {
-            lost[i] |=
-                origin == MYSQL_COLUMN_GENERATED && parent->omits_generated ? LOST_BY_UPDATE : 0;
+            lost[i] |= origin == COLUMN_GENERATED && parent->omits_generated ? LOST_BY_UPDATE : 0;
             continue;
         }
         if (!take_value(&image, column, &after))
@@ -299,7 +299,7 @@ static bool read_after(const struct parent *parent, const struct binlog_rows_eve
             (column->before.data && after.data && span_equal(column->before, after)))
             continue;
         lost[i] |= LOST_BY_UPDATE;
-        if (origin == MYSQL_COLUMN_ROW_END)
+        if (origin == COLUMN_ROW_END)
             note_deleted(parent, lost);
     }
     return true;
@@ -343,8 +343,8 @@ static bool take_rows(struct mysql_parent_rows *p, struct parent *parent,
     bool good = read || add_reach(p, parent, event->change, NULL, whole, e, err);
     if (good && !read && versioned)
         good = add_reach(p, parent, EVENT_DELETE, NULL, &parent->on[EVENT_DELETE], e, err);
-    for (size_t i = 0; read && good && i < parent->table->column_count; i++) {
-        const char *name = parent->table->columns[i].name;
+    for (size_t i = 0; read && good && i < parent->table->def.column_count; i++) {
+        const char *name = parent->table->def.columns[i].name;
         struct parent_column *column = &parent->columns[i];
         if (lost[i] & LOST_BY_DELETE)
             good = add_reach(p, parent, EVENT_DELETE, name, &column->on_delete, e, err);

@@ -1,4 +1,4 @@
-/* column_codec.h: a column's type, worked out from its spelling into what decoding needs. */
+/* column_codec.h: what decoding a column's values needs, derived from the column's type. */
 #pragma once
 
 #include "base/error.h"
@@ -24,22 +24,17 @@ enum mysql_codec_kind {
     MYSQL_CODEC_INET,
 };
 
+/* How the binlog stores the values of one kind of type. */
 struct mysql_codec_type {
+    enum type_kind type_kind;
+    uint32_t type_length; /* the type.length that this is for, or 0 for any */
     const char *name;
     enum mysql_codec_kind kind;
     enum binlog_column_type logged_as;
     unsigned size; /* of a value, or of its count of bytes; 0 where the arguments decide */
-    int sql_type;  /* java.sql.Types, as canal chooses among them */
-    int sql_type_null, sql_type_promoted; /* 0: the same */
-};
-
-/* The labels of an ENUM or a SET, as UTF-8. */
-struct mysql_codec_labels {
-    struct buf text;
-    struct buf ends; /* a size_t for each */
-    size_t count;
-    char *type; /* the column's type with these labels, if mysql_column_codec_reinterpret has
-                   changed any */
+    /* What canal gives in place of type.sql_type for a NULL, and for an unsigned value that the
+     * signed type cannot hold. 0 if it makes no exception. */
+    enum jdbc_type sql_type_null, sql_type_promoted;
 };
 
 /* The commonest values, which value.h decodes in line. */
@@ -62,27 +57,19 @@ struct mysql_column_codec {
     bool garbled_before; /* the before image of an update holds the wrong bytes */
     bool is_unsigned, zerofill, compressed;
     bool has_decimals;
-    uint8_t decimals; /* the second argument */
-    uint32_t length;  /* the first */
+    uint8_t decimals; /* type.scale of a number */
+    uint32_t length;  /* type.precision of a number, type.scale of a time, else type.length */
     struct mysql_temporal_type temporal;
     const struct mysql_charset *charset; /* of text, labels or bytes */
     const struct mysql_codec_type *type;
-    struct mysql_codec_labels *labels;
+    struct labels *labels; /* the type's, or the binlog's if it has them */
+    char *type_text;       /* the type with these labels, if reinterpreting has changed any */
 };
 
 /* Leaves f fit for mysql_column_codec_free in any case. The size of a value is known after
  * mysql_column_codec_match. */
-MUST_CHECK bool mysql_column_codec_parse(struct mysql_column_codec *f,
-                                         const struct mysql_column *column, struct error *err);
+MUST_CHECK bool mysql_column_codec_init(struct mysql_column_codec *f, const struct column *column,
+                                        struct error *err);
 void mysql_column_codec_free(struct mysql_column_codec *f);
 /* If f is a latin1 column, has its text and labels decoded as held, unless that is NULL. */
 void mysql_column_codec_reinterpret(struct mysql_column_codec *f, const struct mysql_charset *held);
-
-void mysql_labels_add(struct mysql_codec_labels *l, struct span label);
-
-static inline struct span mysql_labels_get(const struct mysql_codec_labels *l, size_t index)
-{
-    const size_t *ends = (const void *)l->ends.data;
-    size_t start = index > 0 ? ends[index - 1] : 0;
-    return (struct span){ buf_span(&l->text).data + start, ends[index] - start };
-}

@@ -36,7 +36,7 @@ bool mysql_row_codec_fits(const struct mysql_table *t, const struct binlog_table
                           const struct mysql_server_info *server);
 void mysql_row_codec_free(struct mysql_row_codec *p);
 const char *mysql_row_codec_column_name(const struct mysql_row_codec *p, size_t index);
-struct entry_column mysql_row_codec_describe(const struct mysql_column *column,
+struct entry_column mysql_row_codec_describe(const struct column *column,
                                              const struct mysql_column_codec *f, size_t index);
 /* Adds the remedy for a table whose generated columns cannot be read back. Returns false. */
 bool mysql_row_codec_hint_key(struct error *err);

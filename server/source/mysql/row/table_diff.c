@@ -7,9 +7,10 @@
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/row/row_codec.h"
 
-bool mysql_table_diff_same_type(const struct mysql_column *a, const struct mysql_column *b)
+bool mysql_table_diff_same_type(const struct column *a, const struct column *b)
 {
-    return strcmp(a->type, b->type) == 0 && span_equal(span_of(a->charset), span_of(b->charset));
+    return strcmp(a->type.text, b->type.text) == 0 &&
+           span_equal(span_of(a->type.charset), span_of(b->type.charset));
 }
 
 /* The catalog prints a question mark for a character beyond U+FFFF, and for a byte of a binary
@@ -39,7 +40,7 @@ static unsigned compare_labels(const struct mysql_column_codec *a,
         return MYSQL_DIFFERS_IN_LABELS;
     bool binary = a->charset == mysql_charset_find("binary");
     for (size_t i = 0; i < a->labels->count; i++) {
-        if (!same_label(mysql_labels_get(a->labels, i), mysql_labels_get(b->labels, i), binary))
+        if (!same_label(labels_get(a->labels, i), labels_get(b->labels, i), binary))
             return MYSQL_DIFFERS_IN_LABELS;
     }
     bool same = a->labels->count == b->labels->count && a->charset == b->charset;
@@ -94,14 +95,14 @@ static unsigned compare_fields(const struct mysql_column_codec *a,
     return kinds | (same_format(a, b) ? MYSQL_DIFFERS_IN_TYPE_TEXT : MYSQL_DIFFERS_IN_FORMAT);
 }
 
-static unsigned compare_types(const struct mysql_column *a, const struct mysql_column *b)
+static unsigned compare_types(const struct column *a, const struct column *b)
 {
     if (mysql_table_diff_same_type(a, b))
         return 0;
     struct mysql_column_codec first = { 0 }, second = { 0 };
     struct error ignored;
-    bool parsed = mysql_column_codec_parse(&first, a, &ignored) &&
-                  mysql_column_codec_parse(&second, b, &ignored);
+    bool parsed = mysql_column_codec_init(&first, a, &ignored) &&
+                  mysql_column_codec_init(&second, b, &ignored);
     unsigned kinds = parsed ? compare_fields(&first, &second) : MYSQL_DIFFERS_IN_FORMAT;
     mysql_column_codec_free(&first);
     mysql_column_codec_free(&second);
@@ -118,14 +119,15 @@ static bool note_kinds(struct mysql_table_diff *d, unsigned kinds)
     return gravest;
 }
 
-static void compare_columns(const struct mysql_column *a, const struct mysql_column *b,
-                            bool with_type, struct mysql_table_diff *d)
+static void compare_columns(const struct column *a, const struct column *b, bool with_type,
+                            struct mysql_table_diff *d)
 {
     if (note_kinds(d, with_type ? compare_types(a, b) : 0))
         snprintf(d->text, sizeof d->text,
-                 "column `%s` is known as %.100s%s%s, and is now %.100s%s%s", a->name, a->type,
-                 a->charset ? " in " : "", a->charset ? a->charset : "", b->type,
-                 b->charset ? " in " : "", b->charset ? b->charset : "");
+                 "column `%s` is known as %.100s%s%s, and is now %.100s%s%s", a->name, a->type.text,
+                 a->type.charset ? " in " : "", a->type.charset ? a->type.charset : "",
+                 b->type.text, b->type.charset ? " in " : "",
+                 b->type.charset ? b->type.charset : "");
     bool nullability = with_type && a->nullable != b->nullable && !a->nullable_unsure;
     if (note_kinds(d, nullability ? MYSQL_DIFFERS_IN_STORAGE : 0))
         snprintf(d->text, sizeof d->text, "column `%s` is now %s", a->name,
@@ -139,21 +141,19 @@ static void compare_columns(const struct mysql_column *a, const struct mysql_col
 }
 
 /* Most often it is at the same index. */
-static const struct mysql_column *find_named(const struct mysql_table *t, size_t index,
-                                             const char *name)
+static const struct column *find_named(const struct mysql_table *t, size_t index, const char *name)
 {
-    bool there = index < t->column_count && mysql_name_equal(t->columns[index].name, name);
-    const struct mysql_column *found = there ? &t->columns[index] : mysql_table_column(t, name);
+    bool there = index < t->def.column_count && mysql_name_equal(t->def.columns[index].name, name);
+    const struct column *found = there ? &t->def.columns[index] : mysql_table_column(t, name);
     return found && !found->hidden ? found : NULL;
 }
 
 /* The first delivered column of a that b lacks, or NULL. */
-static const struct mysql_column *find_lacking(const struct mysql_table *a,
-                                               const struct mysql_table *b)
+static const struct column *find_lacking(const struct mysql_table *a, const struct mysql_table *b)
 {
-    for (size_t i = 0; i < a->column_count; i++) {
-        if (!a->columns[i].hidden && !find_named(b, i, a->columns[i].name))
-            return &a->columns[i];
+    for (size_t i = 0; i < a->def.column_count; i++) {
+        if (!a->def.columns[i].hidden && !find_named(b, i, a->def.columns[i].name))
+            return &a->def.columns[i];
     }
     return NULL;
 }
@@ -161,8 +161,8 @@ static const struct mysql_column *find_lacking(const struct mysql_table *a,
 static void compare_names(const struct mysql_table *expected, const struct mysql_table *catalog,
                           struct mysql_table_diff *d)
 {
-    const struct mysql_column *gone = find_lacking(expected, catalog);
-    const struct mysql_column *added = find_lacking(catalog, expected);
+    const struct column *gone = find_lacking(expected, catalog);
+    const struct column *added = find_lacking(catalog, expected);
     if (gone && added && note_kinds(d, MYSQL_DIFFERS_IN_NAMES))
         snprintf(d->text, sizeof d->text, "column `%s` is gone, and `%s` is new", gone->name,
                  added->name);
@@ -180,11 +180,10 @@ void mysql_table_diff_find(const struct mysql_table *expected, const bool *redef
 {
     d->kinds = d->same_storage = 0;
     compare_names(expected, catalog, d);
-    const struct mysql_column *previous = NULL;
-    for (size_t i = 0; i < expected->column_count; i++) {
-        const struct mysql_column *column = &expected->columns[i];
-        const struct mysql_column *now =
-            column->hidden ? NULL : find_named(catalog, i, column->name);
+    const struct column *previous = NULL;
+    for (size_t i = 0; i < expected->def.column_count; i++) {
+        const struct column *column = &expected->def.columns[i];
+        const struct column *now = column->hidden ? NULL : find_named(catalog, i, column->name);
         if (!now)
             continue;
         if (previous && now < previous && note_kinds(d, MYSQL_DIFFERS_IN_NAMES))
@@ -197,8 +196,8 @@ void mysql_table_diff_find(const struct mysql_table *expected, const bool *redef
 
 static bool has_logged_key(const struct mysql_table *t, const struct binlog_table *logged)
 {
-    for (size_t i = 0; logged->columns[0].name.data && i < t->column_count; i++) {
-        const struct mysql_column *column = &t->columns[i];
+    for (size_t i = 0; logged->columns[0].name.data && i < t->def.column_count; i++) {
+        const struct column *column = &t->def.columns[i];
         if (column->key && (i >= logged->count || !logged->columns[i].key))
             return false;
     }

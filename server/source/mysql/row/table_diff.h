@@ -38,7 +38,7 @@ struct mysql_table_diff {
  * column of expected: the types of those columns are not compared. */
 void mysql_table_diff_find(const struct mysql_table *expected, const bool *redefined,
                            const struct mysql_table *catalog, struct mysql_table_diff *d);
-bool mysql_table_diff_same_type(const struct mysql_column *a, const struct mysql_column *b);
+bool mysql_table_diff_same_type(const struct column *a, const struct column *b);
 
 /* Whether a TABLE_MAP, from its column count on, agrees with t in all that it shows. */
 bool mysql_table_diff_fits(const struct mysql_table *t, struct span description,

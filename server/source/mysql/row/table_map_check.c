@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "base/input.h"
-#include "protocol/alloc.h"
 #include "source/mysql/row/decimal.h"
 
 static enum binlog_column_type modern_type(enum binlog_column_type type)
@@ -102,25 +101,25 @@ static bool match_labels(struct mysql_column_codec *f, const struct binlog_colum
         return true;
     if (logged->label_count != f->labels->count)
         return error_set(err, "the log has %" PRIu64 " labels for it", logged->label_count);
-    struct mysql_codec_labels *labels = xcalloc(1, sizeof *labels);
+    struct labels *labels = labels_new();
     struct buf scratch = { 0 };
     struct input list = input_over(logged->labels);
     struct span label;
     bool same = true;
     for (uint64_t size; same && input_packed(&list, &size) && input_span(&list, size, &label);) {
         label = mysql_charset_decode_sql(f->charset, label, &scratch);
-        same = label_fits(f, mysql_labels_get(f->labels, labels->count), label) ||
+        same = label_fits(f, labels_get(f->labels, labels->count), label) ||
                error_set(err, "the log has '%.*s' as its label %zu", (int)label.size, label.data,
                          labels->count + 1);
-        mysql_labels_add(labels, label);
+        labels_add(labels, label);
     }
     buf_free(&scratch);
-    mysql_column_codec_free(f);
+    labels_free(f->labels);
     f->labels = labels;
     return same;
 }
 
-static bool match_name(const struct mysql_column *column, struct span name, struct error *err)
+static bool match_name(const struct column *column, struct span name, struct error *err)
 {
     if (!name.data || (name.size == strlen(column->name) &&
                        strncasecmp((const char *)name.data, column->name, name.size) == 0))
@@ -128,14 +127,14 @@ static bool match_name(const struct mysql_column *column, struct span name, stru
     return error_set(err, "the log calls it `%.*s`", (int)name.size, name.data);
 }
 
-static bool match_nullable(const struct mysql_column *column, bool nullable, struct error *err)
+static bool match_nullable(const struct column *column, bool nullable, struct error *err)
 {
     if (nullable == column->nullable || column->nullable_unsure)
         return true;
     return error_set(err, "the log has it as %s", nullable ? "nullable" : "NOT NULL");
 }
 
-bool mysql_column_codec_match(struct mysql_column_codec *f, const struct mysql_column *column,
+bool mysql_column_codec_match(struct mysql_column_codec *f, const struct column *column,
                               const struct binlog_column *logged,
                               const struct mysql_server_info *server, struct error *err)
 {

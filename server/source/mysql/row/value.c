@@ -246,14 +246,14 @@ static bool decode_labels(const struct mysql_column_codec *f, struct span stored
         return error_fatal(job->err, "table-mismatch", "a value has a label beyond the %zu known",
                            count);
     if (f->kind == MYSQL_CODEC_ENUM) {
-        job->out->text = n > 0 ? mysql_labels_get(f->labels, n - 1) : span_of("");
+        job->out->text = n > 0 ? labels_get(f->labels, n - 1) : span_of("");
         return true;
     }
     for (size_t i = 0; n > 0; i++, n >>= 1) {
         if (n & 1) {
             if (job->scratch->size > 0)
                 buf_add_byte(job->scratch, ',');
-            buf_add_span(job->scratch, mysql_labels_get(f->labels, i));
+            buf_add_span(job->scratch, labels_get(f->labels, i));
         }
     }
     return finish_long(job);

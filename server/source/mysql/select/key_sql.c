@@ -49,7 +49,7 @@ static void add_cell(struct buf *sql, const struct mysql_select_column *c, struc
     double real;
     if (f->kind == MYSQL_CODEC_TEXT || f->kind == MYSQL_CODEC_BYTES ||
         f->kind == MYSQL_CODEC_PADDED_BYTES) {
-        buf_printf(sql, "_%s ", f->kind == MYSQL_CODEC_TEXT ? c->column->charset : "binary");
+        buf_printf(sql, "_%s ", f->kind == MYSQL_CODEC_TEXT ? c->column->type.charset : "binary");
         mysql_add_bytes(sql, cell);
     } else if (f->kind == MYSQL_CODEC_TEMPORAL || f->kind == MYSQL_CODEC_UUID ||
                f->kind == MYSQL_CODEC_INET) {
@@ -112,10 +112,10 @@ void mysql_key_sql_add_up_to(struct buf *sql, const struct mysql_select_plan *o,
     add_bound(sql, o, cells, false);
 }
 
-static uint64_t label_number(const struct mysql_codec_labels *labels, struct span label)
+static uint64_t label_number(const struct labels *labels, struct span label)
 {
     for (size_t i = 0; i < labels->count; i++) {
-        if (span_equal(mysql_labels_get(labels, i), label))
+        if (span_equal(labels_get(labels, i), label))
             return i + 1;
     }
     return 0;
@@ -147,7 +147,7 @@ static void add_text(struct buf *sql, const struct mysql_select_column *c, struc
     mysql_add_bytes(sql, text);
     if (disguised)
         buf_printf(sql, " USING %s) AS BINARY)", mysql_charset_name(c->field.charset));
-    buf_printf(sql, " USING %s)", c->column->charset);
+    buf_printf(sql, " USING %s)", c->column->type.charset);
     if (c->collation) {
         buf_add_text(sql, " COLLATE ");
         mysql_add_name(sql, c->collation);
@@ -178,7 +178,7 @@ static void add_delivered(struct buf *sql, const struct mysql_select_column *c,
     struct buf cell = { 0 };
     int64_t local;
     if (f->kind == MYSQL_CODEC_TEXT) {
-        add_text(sql, c, text, f->charset != mysql_charset_find(c->column->charset));
+        add_text(sql, c, text, f->charset != mysql_charset_find(c->column->type.charset));
         if (mysql_charset_may_be_latin1(f->charset, text)) {
             buf_add_byte(sql, ',');
             add_text(sql, c, text, false);

@@ -92,7 +92,7 @@ void mysql_read_back_trim(struct mysql_read_back *g)
 static const char *name_now(const struct mysql_drift_comparison *c, size_t index)
 {
     char *const *names = c->expected.column_names;
-    return names ? names[index] : c->known->columns[index].name;
+    return names ? names[index] : c->known->def.columns[index].name;
 }
 
 /* The catalog shows neither a column that is gone, nor one that the account may not read. */
@@ -100,7 +100,7 @@ static bool check_grants(struct mysql_read_back *g, struct table_name name,
                          const struct mysql_drift_comparison *c, const struct mysql_row_codec *plan,
                          struct error *err)
 {
-    for (size_t i = 0; i < c->known->column_count; i++) {
+    for (size_t i = 0; i < c->known->def.column_count; i++) {
         const char *column = name_now(c, i);
         if (!plan->fields[i].readable || !column || mysql_table_column(c->catalog, column))
             continue;
@@ -123,9 +123,9 @@ static bool check_grants(struct mysql_read_back *g, struct table_name name,
     return true;
 }
 
-static bool is_in_key(const struct mysql_table *t, const struct mysql_column *column)
+static bool is_in_key(const struct mysql_table *t, const struct column *column)
 {
-    for (const struct mysql_index *index = t->indexes; index < t->indexes + t->index_count;
+    for (const struct index *index = t->def.indexes; index < t->def.indexes + t->def.index_count;
          index++) {
         for (size_t i = 0; index->unique && i < index->part_count; i++) {
             if (!column->nullable && mysql_name_equal(index->parts[i].column, column->name))
@@ -140,21 +140,22 @@ static void choose_columns(struct read_back_table *r, const struct mysql_drift_c
                            const struct mysql_server_info *server)
 {
     r->table = mysql_table_new();
-    for (size_t i = 0; i < c->known->column_count; i++) {
-        const struct mysql_column *logged = &c->known->columns[i];
+    for (size_t i = 0; i < c->known->def.column_count; i++) {
+        const struct column *logged = &c->known->def.columns[i];
         const char *name = logged->hidden ? NULL : name_now(c, i);
-        const struct mysql_column *now = name ? mysql_table_column(c->catalog, name) : NULL;
+        const struct column *now = name ? mysql_table_column(c->catalog, name) : NULL;
         bool missing = now && plan->fields[i].readable;
         bool may_be_key =
             now && !(server->mariadb && plan->fields[i].generated) && is_in_key(c->catalog, now);
         now = now ? now : logged;
-        struct mysql_column *column = mysql_table_add_column(r->table, now->name);
-        column->type = xstrdup(now->type);
-        column->charset = xstrdup(now->charset);
+        struct column *column =
+            mysql_table_add_column(r->table, now->name, now->type.text, now->type.charset);
         column->origin = now->origin;
         column->hidden = !missing && !may_be_key;
-        struct entry_column described = mysql_row_codec_describe(column, &plan->fields[i], i);
-        described.type = column->type; /* r outlives the plan */
+        struct entry_column described = mysql_row_codec_describe(logged, &plan->fields[i], i);
+        described.name = column->name;
+        described.key = false;
+        described.type = column->type.text; /* r outlives the plan */
         if (missing)
             buf_add(&r->missing, &described, sizeof described);
     }
@@ -262,10 +263,10 @@ bool mysql_read_back_begin(struct mysql_read_back *g, const struct mysql_cached_
     return read_back_begin(*r, columns, err);
 }
 
-static bool is_usable_key(const struct mysql_table *t, const struct mysql_index *index)
+static bool is_usable_key(const struct mysql_table *t, const struct index *index)
 {
     for (size_t i = 0; i < index->part_count; i++) {
-        const struct mysql_column *column = mysql_table_column(t, index->parts[i].column);
+        const struct column *column = mysql_table_column(t, index->parts[i].column);
         if (!column || column->nullable)
             return false;
     }
@@ -277,14 +278,14 @@ bool mysql_read_back_lacks_key(struct history *h, const struct mysql_server_info
 {
     struct mysql_table *t = mysql_table_load(h, server, name);
     bool generated = false, keyed = false;
-    for (size_t i = 0; t && i < t->column_count; i++) {
-        const struct mysql_column *column = &t->columns[i];
-        generated |= column->origin == MYSQL_COLUMN_GENERATED &&
-                     column_filter_delivers(h, name, column->name);
+    for (size_t i = 0; t && i < t->def.column_count; i++) {
+        const struct column *column = &t->def.columns[i];
+        generated |=
+            column->origin == COLUMN_GENERATED && column_filter_delivers(h, name, column->name);
         keyed |= column->key;
     }
-    for (size_t i = 0; t && i < t->index_count; i++)
-        keyed |= is_usable_key(t, &t->indexes[i]);
+    for (size_t i = 0; t && i < t->def.index_count; i++)
+        keyed |= is_usable_key(t, &t->def.indexes[i]);
     mysql_table_free(t);
     return generated && !keyed;
 }

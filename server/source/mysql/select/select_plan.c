@@ -46,7 +46,7 @@ void mysql_select_plan_add_table(struct buf *sql, struct table_name name)
 }
 
 static struct mysql_select_column *find_column(const struct mysql_select_plan *o,
-                                               const struct mysql_column *column)
+                                               const struct column *column)
 {
     for (size_t i = 0; i < o->count; i++) {
         if (o->columns[i].column == column)
@@ -68,7 +68,7 @@ static bool is_disordered(const struct mysql_select_column *c)
 {
     const struct mysql_column_codec *f = &c->field;
     return (f->kind == MYSQL_CODEC_SET && f->labels->count == 64) ||
-           (c->collation && strstr(c->collation, "nopad") && strcmp(f->type->name, "char") == 0);
+           (c->collation && strstr(c->collation, "nopad") && c->column->type.kind == TYPE_CHAR);
 }
 
 /* A FLOAT(M,D) can hold a value just beyond its declared range, and MySQL decides a comparison with
@@ -99,9 +99,9 @@ static bool take_index_part(void *arg, const struct span *cells, size_t count, s
         k->sorted = !span_equal(cells[INDEX_TYPE], span_of("HASH"));
     }
     const char *name = (const char *)cells[INDEX_COLUMN].data;
-    const struct mysql_column *column = name ? mysql_table_column(k->outline->table, name) : NULL;
+    const struct column *column = name ? mysql_table_column(k->outline->table, name) : NULL;
     /* It is the same in all rows that SELECT shows, but tells them from the log's past versions. */
-    if (column && column->origin == MYSQL_COLUMN_ROW_END && !find_column(k->outline, column))
+    if (column && column->origin == COLUMN_ROW_END && !find_column(k->outline, column))
         return true;
     struct mysql_select_key_part part = { find_column(k->outline, column),
                                           span_equal(cells[INDEX_DIRECTION], span_of("D")) };
@@ -169,7 +169,8 @@ static bool take_collation(void *arg, const struct span *cells, size_t count, st
 static struct entry_column describe(const struct mysql_select_plan *o,
                                     const struct mysql_select_column *c)
 {
-    return mysql_row_codec_describe(c->column, &c->field, (size_t)(c->column - o->table->columns));
+    return mysql_row_codec_describe(c->column, &c->field,
+                                    (size_t)(c->column - o->table->def.columns));
 }
 
 static void describe_key(struct mysql_select_plan *o)
@@ -178,7 +179,7 @@ static void describe_key(struct mysql_select_plan *o)
     for (size_t i = 0; i < o->key_count; i++) {
         const struct mysql_select_column *c = o->key[i].column;
         o->key_columns[i] = describe(o, c);
-        buf_printf(&o->order, "%s %s %d,", c->column->type, c->collation ? c->collation : "",
+        buf_printf(&o->order, "%s %s %d,", c->column->type.text, c->collation ? c->collation : "",
                    o->key[i].descending);
     }
 }
@@ -201,18 +202,18 @@ static bool lay_out(struct mysql_select_plan *o, struct history *history,
                     struct error *err)
 {
     const struct mysql_table *t = o->table;
-    struct entry_column *described = xcalloc(t->column_count + 1, sizeof *described);
+    struct entry_column *described = xcalloc(t->def.column_count + 1, sizeof *described);
     bool good = true;
-    o->columns = xcalloc(t->column_count + 1, sizeof *o->columns);
-    for (const struct mysql_column *column = t->columns;
-         good && column < t->columns + t->column_count; column++) {
+    o->columns = xcalloc(t->def.column_count + 1, sizeof *o->columns);
+    for (const struct column *column = t->def.columns;
+         good && column < t->def.columns + t->def.column_count; column++) {
         if (column->hidden || !column_filter_delivers(history, name, column->name))
             continue;
         struct mysql_select_column *c = &o->columns[o->count++];
         struct mysql_column_codec *f = &c->field;
         c->column = column;
         mysql_add_name(&c->name, column->name);
-        good = mysql_column_codec_parse(f, column, err) ||
+        good = mysql_column_codec_init(f, column, err) ||
                error_prefix(err, "column `%s`", column->name);
         if (!good)
             break;
@@ -237,8 +238,8 @@ static bool explain_unknown(const struct mysql_select_plan *o, struct mysql_sess
         return shape->missing;
     }
     error_set(err, "its structure is not known: %s",
-              o->table && o->table->reason ? o->table->reason
-                                           : "the schema history has no such table");
+              o->table && o->table->def.unknown_reason ? o->table->def.unknown_reason
+                                                       : "the schema history has no such table");
     return mysql_row_codec_hint(context, name, err);
 }
 
@@ -279,7 +280,7 @@ static bool check_columns(struct mysql_select_plan *o, struct mysql_session *s,
 
 static bool is_known(const struct mysql_select_plan *o)
 {
-    return o->table && o->table->state == MYSQL_TABLE_KNOWN;
+    return o->table && o->table->def.state == TABLE_KNOWN;
 }
 
 /* A hosted server's row id is the key of the log's rows, so a snapshot's need it too. Not every
@@ -288,7 +289,7 @@ static bool add_row_id(struct mysql_select_plan *o, struct mysql_session *s,
                        const struct mysql_server_info *server, struct error *err)
 {
     const char *name = mysql_server_row_id(server);
-    if (!name || mysql_table_has_key(o->table) || mysql_table_column(o->table, name))
+    if (!name || table_has_primary_key(&o->table->def) || mysql_table_column(o->table, name))
         return true;
     char *sql = xasprintf("SELECT `%s` FROM %.*s LIMIT 0", name, (int)o->name.size, o->name.data);
     bool found = mysql_session_query(s, sql, NULL, NULL, err);
@@ -296,9 +297,7 @@ static bool add_row_id(struct mysql_select_plan *o, struct mysql_session *s,
     if (!found)
         return mysql_session_errno(s) == ER_BAD_FIELD_ERROR ||
                mysql_session_errno(s) == ER_COLUMNACCESS_DENIED_ERROR;
-    struct mysql_column *column = mysql_table_add_column(o->table, name);
-    column->type = xstrdup("bigint");
-    column->key = true;
+    mysql_table_add_column(o->table, name, "bigint", NULL)->key = true;
     return true;
 }
 
@@ -309,8 +308,7 @@ bool mysql_select_plan_read(struct mysql_select_plan *o, struct mysql_session *s
 {
     mysql_select_plan_add_table(&o->name, name);
     o->table = mysql_table_load(context->history, format->server, name);
-    bool falls_short =
-        o->table ? o->table->state == MYSQL_TABLE_UNKNOWN : context->snapshot != NULL;
+    bool falls_short = o->table ? o->table->def.state == TABLE_UNKNOWN : context->snapshot != NULL;
     if ((falls_short && !use_catalog(o, s, name, err)) ||
         (is_known(o) && !check_columns(o, s, context, name, err)))
         return false;

@@ -10,7 +10,7 @@
 
 /* A column that is delivered. */
 struct mysql_select_column {
-    const struct mysql_column *column;
+    const struct column *column;
     struct mysql_column_codec field;
     struct buf name;    /* quoted */
     struct buf utc;     /* for a TIMESTAMP under in_server_zone: an expression for it in UTC */

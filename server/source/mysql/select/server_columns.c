@@ -61,8 +61,8 @@ static bool uses_time_zone(struct server_columns_query *v)
 static size_t count_declared(const struct mysql_table *t)
 {
     size_t count = 0;
-    for (size_t i = 0; i < t->column_count; i++)
-        count += !t->columns[i].hidden;
+    for (size_t i = 0; i < t->def.column_count; i++)
+        count += !t->def.columns[i].hidden;
     return count;
 }
 

@@ -16,9 +16,9 @@ static struct dm8_syntax syntax;
 static struct dm8_table *base_table(void)
 {
     struct dm8_table *t = dm8_table_new(1, "APP", "T");
-    dm8_table_add(t, "ID", "INT")->key = true;
-    dm8_table_add(t, "A", "VARCHAR(9)");
-    dm8_table_add(t, "B", "DATE");
+    dm8_table_add_column(t, "ID", "INT")->key = true;
+    dm8_table_add_column(t, "A", "VARCHAR(9)");
+    dm8_table_add_column(t, "B", "DATE");
     dm8_replace_string(&t->key_name, "PK");
     return t;
 }
@@ -27,10 +27,11 @@ static struct dm8_table *base_table(void)
 static char *describe_table(const struct dm8_table *t)
 {
     struct buf got = { 0 };
-    buf_printf(&got, "%s:%s", t->name, t->state == DM8_KNOWN ? "" : " ?");
-    for (size_t i = 0; i < t->count; i++)
-        buf_printf(&got, "%s %s %s%s%s", i ? "," : "", t->columns[i].name, t->columns[i].type,
-                   t->columns[i].key ? "*" : "", t->columns[i].is_virtual ? "~" : "");
+    buf_printf(&got, "%s:%s", t->def.name, t->def.state == TABLE_KNOWN ? "" : " ?");
+    for (size_t i = 0; i < t->def.column_count; i++)
+        buf_printf(&got, "%s %s %s%s%s", i ? "," : "", t->def.columns[i].name,
+                   t->def.columns[i].type.text, t->def.columns[i].key ? "*" : "",
+                   dm8_is_virtual(&t->def.columns[i]) ? "~" : "");
     return (char *)buf_text(&got);
 }
 
@@ -549,7 +550,8 @@ static void check_types(void)
                   { "LONGVARCHAR", -1 } };
     struct dm8_table *t = base_table();
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        is_number(dm8_table_add(t, "C", types[i].type)->sql_type, types[i].sql_type, types[i].type);
+        is_number(dm8_table_add_column(t, "C", types[i].type)->type.sql_type, types[i].sql_type,
+                  types[i].type);
     dm8_table_free(t);
 }
 
@@ -582,10 +584,10 @@ static void mangled_statements(void)
                       (struct dm8_syntax){ .ignores_case = round % 3 == 0,
                                            .backslash_escapes = round % 5 == 0 });
         dm8_ddl_apply(&d, t);
-        known += t->state == DM8_KNOWN;
-        for (size_t i = 0; utf8_valid(text) && i < t->count; i++)
-            invalid += !utf8_valid(span_of(t->columns[i].name)) ||
-                       !utf8_valid(span_of(t->columns[i].type));
+        known += t->def.state == TABLE_KNOWN;
+        for (size_t i = 0; utf8_valid(text) && i < t->def.column_count; i++)
+            invalid += !utf8_valid(span_of(t->def.columns[i].name)) ||
+                       !utf8_valid(span_of(t->def.columns[i].type.text));
         dm8_ddl_undo(&d, t);
         dm8_table_free(t);
         dm8_ddl_free(&d);

@@ -15,8 +15,9 @@ static struct dm8_redo redo;
 static struct dm8_table *table_of(const char *type)
 {
     struct dm8_table *t = dm8_table_new(1001, "APP", "T");
-    dm8_table_add(t, "ID", "INT")->key = true;
-    dm8_table_add(t, "a \"b\"", type)->is_virtual = strstr(type, "VIRTUAL");
+    dm8_table_add_column(t, "ID", "INT")->key = true;
+    dm8_table_add_column(t, "a \"b\"", type)->origin =
+        strstr(type, "VIRTUAL") ? COLUMN_GENERATED : COLUMN_PLAIN;
     return t;
 }
 
@@ -43,8 +44,8 @@ static void check_bytes(const char *type, struct span sql, const char *expected,
     enum dm8_redo_result result = dm8_redo_parse(&redo, sql, t, &err);
     buf_add_text(&got, failures[result]);
     if (result == DM8_REDO_GOOD) {
-        show_image(&got, redo.before, t->count);
-        show_image(&got, redo.after, t->count);
+        show_image(&got, redo.before, t->def.column_count);
+        show_image(&got, redo.after, t->def.column_count);
     }
     is_text(buf_text(&got), expected, name);
     buf_free(&got);
@@ -199,7 +200,8 @@ static void mangled_statements(void)
         struct error err;
         if (dm8_redo_parse(&redo, text, t, &err) == DM8_REDO_GOOD) {
             parsed++;
-            invalid += !all_valid(redo.before, t->count) || !all_valid(redo.after, t->count);
+            invalid += !all_valid(redo.before, t->def.column_count) ||
+                       !all_valid(redo.after, t->def.column_count);
         }
         dm8_table_free(dm8_redo_table(text));
         free((void *)text.data);

@@ -38,13 +38,14 @@ int main(void)
           "2026-03-04 05:06:00 +08:00" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct dm8_column c = { 0 };
+        struct column c = { 0 };
         struct buf text = { 0 };
-        dm8_column_retype(&c, cases[i][0]);
+        dm8_type_parse(&c.type, cases[i][0]);
         bool taken = dm8_select_value_add_printed(&text, &c, span_of(cases[i][1]));
-        is_text(taken ? buf_text(&text) : "refused", cases[i][2] ? cases[i][2] : "refused", c.type);
+        is_text(taken ? buf_text(&text) : "refused", cases[i][2] ? cases[i][2] : "refused",
+                c.type.text);
         buf_free(&text);
-        free(c.type);
+        type_clear(&c.type);
     }
     return done_testing();
 }

@@ -191,7 +191,7 @@ static void test_case(void)
 static void test_states(void)
 {
     struct bench b = bench_open(&mysql84);
-    mysql_table_store_unknown(b.h, &b.server, (struct table_name){ "d", "u" }, MYSQL_TABLE_SKIPPED,
+    mysql_table_store_unknown(b.h, &b.server, (struct table_name){ "d", "u" }, TABLE_SKIPPED,
                               "ordered");
     bench_read(&b, "ALTER TABLE u SPLIT a; ALTER TABLE u ADD a INT, RENAME t");
     is_text(bench_show(&b), "skipped", "a skipped table stays skipped");

@@ -149,7 +149,7 @@ static bool survives(const struct mysql_server_info *server, struct span sql, un
     mysql_statement_free(&s);
     mysql_statement_undo(&in, b.h, "undone");
     struct mysql_table *t = mysql_table_load(b.h, server, (struct table_name){ "d", "t" });
-    bool sound = !t || !t->reason || !strstr(t->reason, "damaged");
+    bool sound = !t || !t->def.unknown_reason || !strstr(t->def.unknown_reason, "damaged");
     if (!sound || !named)
         printf("# %.*s\n", (int)sql.size, sql.data);
     mysql_table_free(t);

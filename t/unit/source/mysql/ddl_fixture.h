@@ -91,15 +91,16 @@ static inline const char *bench_show(struct bench *b)
     if (!t)
         return "absent";
     b->text.size = 0;
-    if (t->state != MYSQL_TABLE_KNOWN)
-        buf_add_text(&b->text, t->state == MYSQL_TABLE_SKIPPED ? "skipped" : "unknown");
-    for (const struct mysql_column *c = t->columns; c && c < t->columns + t->column_count; c++) {
-        buf_add_text(&b->text, c > t->columns ? ", " : "");
+    if (t->def.state != TABLE_KNOWN)
+        buf_add_text(&b->text, t->def.state == TABLE_SKIPPED ? "skipped" : "unknown");
+    for (const struct column *c = t->def.columns; c && c < t->def.columns + t->def.column_count;
+         c++) {
+        buf_add_text(&b->text, c > t->def.columns ? ", " : "");
         if (c->hidden)
             buf_printf(&b->text, "[%s]", c->name);
         else
-            buf_printf(&b->text, "%s%s %s%s%s%s", c->key ? "*" : "", c->name, c->type,
-                       c->charset ? " " : "", c->charset ? c->charset : "",
+            buf_printf(&b->text, "%s%s %s%s%s%s", c->key ? "*" : "", c->name, c->type.text,
+                       c->type.charset ? " " : "", c->type.charset ? c->type.charset : "",
                        c->nullable_unsure ? "?"
                        : c->nullable      ? ""
                                           : "!");

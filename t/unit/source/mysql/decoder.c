@@ -71,9 +71,8 @@ static void define(const char *type, const char *charset, size_t count)
 {
     struct mysql_table *t = mysql_table_new();
     for (size_t i = 0; i < count; i++) {
-        struct mysql_column *column = mysql_table_add_column(t, (char[]){ (char)('a' + i), '\0' });
-        column->type = xstrdup(type);
-        column->charset = xstrdup(charset);
+        struct column *column =
+            mysql_table_add_column(t, (char[]){ (char)('a' + i), '\0' }, type, charset);
         column->nullable = true;
     }
     mysql_table_store(context.history, &server, (struct table_name){ "d", "t" }, t);
@@ -250,11 +249,11 @@ static void test_history(void)
     is_text(feed_pair(), "-1|2", "a table is decoded by its history");
     define("tinyint unsigned", NULL, 2);
     is_text(feed_pair(), "255|2", "and anew after a change that leaves its TABLE_MAP the same");
-    mysql_table_store_unknown(context.history, &server, name, MYSQL_TABLE_UNKNOWN, "of a test");
+    mysql_table_store_unknown(context.history, &server, name, TABLE_UNKNOWN, "of a test");
     ok(mysql_decoder_table_map(decoder, buf_span(&map), &err), "an unknown table may be mapped");
     ok(strcmp(feed_pair(), "table-unknown") == 0 && strstr(err.cause, "of a test"),
        "but its rows stop the instance, with the reason");
-    mysql_table_store_unknown(context.history, &server, name, MYSQL_TABLE_SKIPPED, "of a test");
+    mysql_table_store_unknown(context.history, &server, name, TABLE_SKIPPED, "of a test");
     feed_pair();
     ok(!*feed_pair() && progress.skips == 2, "each skipped event is counted");
     mysql_table_drop(context.history, &server, name);

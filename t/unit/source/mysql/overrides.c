@@ -15,7 +15,7 @@ static void give(uint64_t serial, const char *identity, struct binlog_pos pos, c
 {
     struct history *draft = history_new();
     struct mysql_table *t = mysql_table_new();
-    mysql_table_add_column(t, column)->type = xstrdup("int");
+    mysql_table_add_column(t, column, "int", NULL);
     mysql_table_store(draft, &server, name, t);
     struct mysql_override *order = xmalloc(sizeof *order);
     *order = (struct mysql_override){ .serial = serial,
@@ -49,7 +49,7 @@ static void has_column(struct mysql_overrides *a, struct binlog_pos at, const ch
 {
     mysql_overrides_apply_due(a, &at);
     struct mysql_table *t = mysql_table_load(history, &server, name);
-    is_text(t && t->column_count == 1 ? t->columns[0].name : NULL, column, what);
+    is_text(t && t->def.column_count == 1 ? t->def.columns[0].name : NULL, column, what);
     mysql_table_free(t);
 }
 
