@@ -14,17 +14,16 @@
 #include "base/log.h"
 #include "cluster/cluster.h"
 #include "notify.h"
-#include "output/canal/listener.h"
-#include "output/runner.h"
+#include "output/output.h"
 #include "protocol/alloc.h"
 #include "reload.h"
 
 enum {
     /* The port opens when every instance has its start position, or after this long. */
-    SETTLE_MS = 10 * 1000,
-    SETTLE_POLL_US = 2000,
+    READY_TIMEOUT_MS = 10 * 1000,
+    READY_POLL_US = 2000,
     LAST_ACKS_US = 50 * 1000,     /* for acknowledgements that are on their way at a stop */
-    LAST_CONFIRMATIONS_MS = 2000, /* the same, from Kafka */
+    LAST_CONFIRMATIONS_MS = 2000, /* the same, from a message queue */
     READERS_END_MS = 3000,
     OWN_MAPPING_BYTES = 1 << 20,
 };
@@ -35,11 +34,12 @@ struct daemon {
     struct config *config;
     const struct server_settings *settings;
     struct event_base *loop;
-    struct event *signals[COUNT_OF(handled_signals)], *settling, *watchdog;
+    struct event *signals[COUNT_OF(handled_signals)], *ready_poll, *watchdog;
     struct state *state;
     struct cluster *cluster;
     struct registry *registry;
-    struct listener *listener;
+    const struct output_ops *output;
+    void *listener; /* of output->listener, or NULL */
     struct reload *reload;
     struct admin *admin;
     int64_t started_ms;
@@ -78,27 +78,27 @@ static void on_signal(evutil_socket_t signal_number, short what, void *arg)
     }
     notify_send("STOPPING=1");
     log_info(NULL, "stopping on SIG%s", signal_number == SIGTERM ? "TERM" : "INT");
-    event_del(d->settling);
-    bool clients = d->listener && listener_drain(d->listener);
+    event_del(d->ready_poll);
+    bool clients = d->listener && d->output->listener->drain(d->listener);
     event_base_loopexit(d->loop, &(struct timeval){ .tv_usec = clients ? LAST_ACKS_US : 0 });
 }
 
-static void on_settling(evutil_socket_t fd, short what, void *arg)
+static void on_ready_poll(evutil_socket_t fd, short what, void *arg)
 {
     struct daemon *d = arg;
     struct error err;
     (void)fd;
     (void)what;
-    if (!registry_ready(d->registry) && clock_ms() - d->started_ms < SETTLE_MS)
+    if (!registry_ready(d->registry) && clock_ms() - d->started_ms < READY_TIMEOUT_MS)
         return;
-    event_del(d->settling);
-    if (d->listener && !listener_open(d->listener, &err)) {
+    event_del(d->ready_poll);
+    if (d->listener && !d->output->listener->start(d->listener, &err)) {
         fail(d, EX_UNAVAILABLE, &err);
         event_base_loopbreak(d->loop);
         return;
     }
-    if (d->settings->kafka)
-        log_info(NULL, "publishing to Kafka");
+    if (d->output->ready_message)
+        log_info(NULL, "%s", d->output->ready_message);
     notify_send("READY=1");
 }
 
@@ -119,8 +119,8 @@ static void start_loop(struct daemon *d)
         d->signals[i] = xcheck(evsignal_new(d->loop, handled_signals[i], on_signal, d));
         event_add(d->signals[i], NULL);
     }
-    d->settling = xcheck(event_new(d->loop, -1, EV_PERSIST, on_settling, d));
-    event_add(d->settling, &(struct timeval){ .tv_usec = SETTLE_POLL_US });
+    d->ready_poll = xcheck(event_new(d->loop, -1, EV_PERSIST, on_ready_poll, d));
+    event_add(d->ready_poll, &(struct timeval){ .tv_usec = READY_POLL_US });
     d->watchdog = xcheck(event_new(d->loop, -1, EV_PERSIST, on_watchdog, NULL));
     int64_t ms = notify_watchdog_ms();
     if (ms > 0)
@@ -141,13 +141,15 @@ static bool start(struct daemon *d)
     struct instance_env env = { .loop = d->loop,
                                 .state = d->state,
                                 .state_dir = d->settings->state_dir,
-                                .output = d->settings->kafka ? RUNNER_OPS : NULL };
+                                .output = d->output->consumer };
     if (d->settings->zk_servers && !(d->cluster = cluster_new(d->settings, &env, &err)))
         return fail(d, EX_CONFIG, &err);
     d->registry = registry_new(&env);
-    if (!d->settings->without_listener &&
-        !(d->listener = listener_new(d->loop, d->settings, d->registry, &err)))
-        return fail(d, EX_UNAVAILABLE, &err);
+    if (d->output->listener && !d->settings->without_listener) {
+        d->listener = d->output->listener->open(d->loop, d->settings, d->registry, &err);
+        if (!d->listener)
+            return fail(d, EX_UNAVAILABLE, &err);
+    }
     d->reload = reload_start(d->config, &env, d->registry);
     if (!d->reload) {
         d->status = EX_CONFIG;
@@ -163,7 +165,8 @@ static bool start(struct daemon *d)
 static void stop(struct daemon *d)
 {
     struct error err;
-    listener_free(d->listener);
+    if (d->listener)
+        d->output->listener->free(d->listener);
     int64_t deadline_ms = clock_ms() + LAST_CONFIRMATIONS_MS;
     for (size_t n = 0; d->registry && n < registry_count(d->registry); n++)
         consumer_drain(instance_consumer(registry_at(d->registry, n)), deadline_ms);
@@ -183,7 +186,7 @@ static void stop(struct daemon *d)
     state_free(d->state);
     for (size_t i = 0; i < COUNT_OF(d->signals); i++)
         event_free(d->signals[i]);
-    event_free(d->settling);
+    event_free(d->ready_poll);
     event_free(d->watchdog);
     event_base_free(d->loop);
 }
@@ -192,6 +195,7 @@ int daemon_run(struct config *config)
 {
     struct daemon d = { .config = config,
                         .settings = config_server(config),
+                        .output = output_ops_of(config_server(config)->output),
                         .started_ms = clock_ms() };
     if (start(&d))
         event_base_dispatch(d.loop);

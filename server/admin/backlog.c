@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "instance/sources.h"
+#include "output/output.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -179,8 +180,8 @@ bool backlog_refresh_health(struct admin_context *context, struct instance *i)
         backlog_refresh(context, i, clock_ms() - (is_new ? failed_ms : FAILING_EVERY_MS));
         return false;
     }
-    bool served =
-        instance_settings(i)->kafka || !LIST_EMPTY(&consumer_stats(instance_consumer(i))->clients);
+    bool served = output_ops_of(instance_settings(i)->output)->consumer ||
+                  !LIST_EMPTY(&consumer_stats(instance_consumer(i))->clients);
     bool caught_up = v.state == HEALTH_STREAMING && served && !v.error &&
                      v.lag_ms < HELD_BACK_LAG_MS && v.progress->held == 0;
     return backlog_refresh(context, i,

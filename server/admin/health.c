@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "instance/sources.h"
+#include "output/output.h"
 
 enum {
     QUIET_MS = 5000,  /* more than lies between two heartbeats */
@@ -127,8 +128,9 @@ static const char *find_bottleneck(const struct health *v, const struct instance
 
 static const char *advise_on_stall(struct instance *i)
 {
-    if (instance_settings(i)->kafka)
-        return "Kafka does not answer: check the brokers, and that each partition has a leader.";
+    const struct output_ops *output = output_ops_of(instance_settings(i)->output);
+    if (output->stall_remedy)
+        return output->stall_remedy;
     if (batches_outstanding(consumer_batches(instance_consumer(i))) > 0)
         return "A batch has been fetched and not acknowledged: see what holds its consumer up.";
     if (LIST_EMPTY(&consumer_stats(instance_consumer(i))->clients))
@@ -187,7 +189,7 @@ static const char *find_trouble(struct health *v, struct instance *i, int64_t st
     struct output_status output;
     if (consumer_output_status(instance_consumer(i), &output) && output.blocked) {
         v->why = output.failure;
-        return "kafka-blocked";
+        return output_ops_of(instance_settings(i)->output)->blocked_problem;
     }
     if (v->stalled_ms > stall_ms) {
         error_set(&v->why, "changes are waiting, and none has been acknowledged for %" PRId64 " s",

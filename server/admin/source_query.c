@@ -2,7 +2,7 @@
 
 #include "cluster/preflight.h"
 #include "instance/sources.h"
-#include "output/kafka/preflight.h"
+#include "output/output.h"
 #include "schema/column_filter.h"
 #include "source/remedy.h"
 
@@ -126,10 +126,9 @@ json_t *source_query_check(const struct source_query *p)
         add_finding(result, CHECK_LEVEL_FAILED, "filter", err.cause, err.remedy);
     if (filter && column_filter_is_set(&p->settings->filter))
         check_column_filter(p, context, result);
-#ifdef WITH_KAFKA
-    if (p->settings->kafka)
-        kafka_preflight(p->settings, p->cancel, &(struct check_report){ add_finding, result });
-#endif
+    const struct output_ops *output = output_ops_of(p->settings->output);
+    if (output->preflight)
+        output->preflight(p->settings, p->cancel, &(struct check_report){ add_finding, result });
 #ifdef WITH_ZOOKEEPER
     if (p->server->zk_servers)
         cluster_preflight(p->server, p->settings->name, p->cancel,

@@ -170,7 +170,7 @@ static json_t *describe_instance(struct status_command *s, struct instance *i)
                 control_pack("{so so}", "transactions", tally(v.progress->held), "age_ms",
                              control_count(v.held_age_ms)));
     control_set(o, "clients", describe_clients(i));
-    control_set(o, "kafka", status_output_describe(i));
+    status_output_add_members(o, i);
     control_set(o, "filter", describe_filter(i, &facts));
     control_set(o, "snapshots", status_snapshots_list(i, false));
     control_set(o, "totals", describe_totals(&v));

@@ -1,14 +1,16 @@
 #include "admin/status_output.h"
 
 #include "admin/control_protocol.h"
+#include "output/output.h"
 
-json_t *status_output_describe(const struct instance *i)
+static json_t *describe(const struct instance *i, const struct output_ops *output)
 {
     struct output_status s;
-    if (!consumer_output_status(instance_consumer(i), &s))
+    if (output != output_ops_of(instance_settings(i)->output) ||
+        !consumer_output_status(instance_consumer(i), &s))
         return json_null();
     json_t *o =
-        control_pack("{so sb}", "servers", control_text(instance_settings(i)->kafka->servers),
+        control_pack("{so sb}", "servers", control_text(output->servers(instance_settings(i))),
                      "blocked", s.blocked);
     control_set(o, "waiting_messages", control_count((int64_t)s.waiting_messages));
     control_set(o, "waiting_bytes", control_count((int64_t)s.waiting_bytes));
@@ -20,20 +22,28 @@ json_t *status_output_describe(const struct instance *i)
     return o;
 }
 
+void status_output_add_members(json_t *status, const struct instance *i)
+{
+    for (const struct output_ops *const *output = outputs; *output; output++) {
+        if ((*output)->consumer)
+            control_set(status, (*output)->config.name, describe(i, *output));
+    }
+}
+
+static void add_gauge(void *page, const char *name, double value, const char *help)
+{
+    prometheus_gauge(page, name, value, help);
+}
+
+static void add_counter(void *page, const char *name, double value, const char *help)
+{
+    prometheus_counter(page, name, value, help);
+}
+
 void status_output_add_metrics(struct prometheus_page *p, const struct instance *i)
 {
+    const struct output_ops *output = output_ops_of(instance_settings(i)->output);
     struct output_status s;
-    if (!consumer_output_status(instance_consumer(i), &s))
-        return;
-    prometheus_gauge(p, "canald_kafka_blocked", s.blocked,
-                     "1 while messages wait because of a failure.");
-    prometheus_gauge(p, "canald_kafka_waiting_messages", (double)s.waiting_messages,
-                     "Messages that Kafka has yet to confirm.");
-    prometheus_gauge(p, "canald_kafka_waiting_bytes", (double)s.waiting_bytes, "Their size.");
-    prometheus_counter(p, "canald_kafka_confirmed_messages_total", (double)s.confirmed_messages,
-                       "Messages that Kafka has confirmed.");
-    prometheus_counter(p, "canald_kafka_confirmed_bytes_total", (double)s.confirmed_bytes,
-                       "The size of the confirmed messages.");
-    prometheus_counter(p, "canald_kafka_errors_total", (double)s.errors,
-                       "Failures of the producer.");
+    if (consumer_output_status(instance_consumer(i), &s))
+        output->add_metrics(&s, &(struct output_metrics){ add_gauge, add_counter, p });
 }

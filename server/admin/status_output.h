@@ -1,4 +1,4 @@
-/* status_output.h: what the status and the metrics say of an instance's Kafka producer. */
+/* status_output.h: what the status and the metrics say of an output that canald sends to. */
 #pragma once
 
 #include <jansson.h>
@@ -6,6 +6,6 @@
 #include "admin/prometheus.h"
 #include "instance/instance.h"
 
-/* null if it has none. */
-json_t *status_output_describe(const struct instance *i);
+/* Adds a member for each such output, which is null unless the instance has that output open. */
+void status_output_add_members(json_t *status, const struct instance *i);
 void status_output_add_metrics(struct prometheus_page *p, const struct instance *i);

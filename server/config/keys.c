@@ -483,12 +483,19 @@ bool key_mentions_tls(const char *name)
  * for ours. */
 static bool starts_like_ours(const char *name)
 {
-    static const char *const starts[] = { "canal",  "canald",  "kafka",    "instance",
+    static const char *const starts[] = { "canal",  "canald",  "instance",
                                           "master", "standby", "zookeeper" };
     char *first = xstrndup(name, least(strcspn(name, "._-"), LONGEST_NAME));
     bool ours = has_safety_word(name, strlen(first)) && strncmp(name, "user.", 5) != 0;
     for (size_t i = 0; !ours && i < COUNT_OF(starts); i++)
         ours = key_is_typo(first, starts[i]);
+    for (size_t i = 0; !ours && i < all_key_count; i++) {
+        if (all_keys[i]->type != KEY_CUSTOM)
+            continue;
+        char *prefix = xstrndup(all_keys[i]->name, strcspn(all_keys[i]->name, "."));
+        ours = key_is_typo(first, prefix);
+        free(prefix);
+    }
     free(first);
     return ours;
 }

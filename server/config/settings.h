@@ -24,8 +24,7 @@ struct server_settings {
     char *ip;        /* NULL: every interface */
     int64_t port, metrics_port;
     const struct config_module *output; /* canal.serverMode */
-    bool kafka;
-    bool without_listener; /* canal.withoutNetty */
+    bool without_listener;              /* canal.withoutNetty */
     char *user, *passwd;
     bool clear_password; /* canald.login.clear.text: also accept the password itself */
     char *clients_allow; /* networks, between commas */
@@ -94,22 +93,16 @@ struct filter_settings {
     int64_t max_length, max_steps; /* canald.limit.filter.* */
 };
 
-/* As librdkafka names it. */
-struct kafka_option {
-    char *name, *value;
-};
+struct instance_settings;
 
-struct kafka_settings {
-    char *topic, *dynamic_topic, *partition_hash, *topic_partitions; /* canal.mq.* */
-    int64_t partition, partitions, batch_size;
-    bool flat, database_hash;
-    bool transactions; /* canald.kafka.transactions, and false outside a cluster */
-    char *transactional_id_prefix;
-
-    struct kafka_option *options;
-    size_t option_count;
-    const char *servers; /* these three repeat options */
-    int64_t max_request_bytes, buffer_bytes;
+/* What an instance's output asks of the reader and the consumer. All zero asks for nothing. */
+struct output_needs {
+    bool routing;   /* entries carry what choosing a topic and partition needs: see emitter_setup */
+    bool ddl_alone; /* each DDL entry is a batch of its own */
+    /* Whether that column's value decides which partition a row goes to; `key` says whether it is
+     * a key column. NULL if no table is partitioned by its columns. Any thread. */
+    bool (*hashes_column)(const struct instance_settings *s, const char *schema, const char *table,
+                          const char *column, bool key);
 };
 
 struct instance_settings {
@@ -138,7 +131,7 @@ struct instance_settings {
     struct filter_settings filter;
     const struct config_module *output; /* the server's canal.serverMode */
     void *output_settings;              /* the struct that output's keys fill, or NULL */
-    struct kafka_settings *kafka;       /* NULL unless that is the server's mode */
+    struct output_needs output_needs;
     struct snapshot_settings snapshot;
 
     int64_t ring_entries, ring_unit;

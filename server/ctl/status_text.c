@@ -5,6 +5,7 @@
 #include "ctl/format_position.h"
 #include "ctl/print.h"
 #include "ctl/snapshot.h"
+#include "output/output.h"
 
 enum {
     INDENT = 12,
@@ -246,19 +247,30 @@ static void print_clients(const json_t *i)
     }
 }
 
-static void print_kafka(const json_t *i)
+/* The name of the output whose member of the status is set, or NULL if clients fetch the changes.
+ */
+static const char *find_open_output(const json_t *i)
 {
-    int64_t waiting = number(i, "kafka", "waiting_messages");
-    label("kafka");
-    print_add("%s; %s confirmed", text(i, "kafka", "servers"),
-              counted(number(i, "kafka", "confirmed_messages"), "message", "messages").text);
+    for (const struct output_ops *const *output = outputs; *output; output++) {
+        if (text(i, (*output)->config.name, "servers"))
+            return (*output)->config.name;
+    }
+    return NULL;
+}
+
+static void print_output(const json_t *i, const char *name)
+{
+    int64_t waiting = number(i, name, "waiting_messages");
+    label(name);
+    print_add("%s; %s confirmed", text(i, name, "servers"),
+              counted(number(i, name, "confirmed_messages"), "message", "messages").text);
     if (waiting > 0) {
         print_add("; ");
-        if (control_get_flag(json_object_get(i, "kafka"), "blocked"))
+        if (control_get_flag(json_object_get(i, name), "blocked"))
             print_coloured(COLOUR_RED, "back-pressure: ");
         print_add("%s of %s waiting for %s", counted(waiting, "message", "messages").text,
-                  bytes(number(i, "kafka", "waiting_bytes")).text,
-                  duration(number(i, "kafka", "waiting_ms")).text);
+                  bytes(number(i, name, "waiting_bytes")).text,
+                  duration(number(i, name, "waiting_ms")).text);
     }
     print_end_line(INDENT);
 }
@@ -376,8 +388,9 @@ static void print_instance(const json_t *status, const json_t *i)
     print_positions(i);
     print_purge(i);
     print_ring(i);
-    if (text(i, "kafka", "servers"))
-        print_kafka(i);
+    const char *output = find_open_output(i);
+    if (output)
+        print_output(i, output);
     else
         print_clients(i);
     print_filter(i);

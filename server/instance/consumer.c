@@ -19,7 +19,7 @@ struct consumer {
     struct consumer_setup setup;
     struct reader *reader; /* NULL while a lazy instance has not started */
     struct batches *batches;
-    struct consumer_output *output;
+    void *output;
     char *filter; /* the white list in force, or NULL if it is not valid */
     struct consumer_stats stats;
     bool retired;
@@ -160,7 +160,7 @@ static void open_batches(struct consumer *c)
     const struct instance_settings *s = c->setup.settings;
     struct batch_rules rules = {
         .unit = s->item_size ? 0 : (uint64_t)s->ring_unit,
-        .ddl_alone = s->ddl_isolation || (s->kafka && s->kafka->partition_hash),
+        .ddl_alone = s->ddl_isolation || s->output_needs.ddl_alone,
         .max_outstanding = (size_t)s->max_batches,
     };
     struct batch_ids ids = instance_state_take_batch_ids(c->setup.stored);

@@ -16,9 +16,6 @@
 struct event_base;
 struct consumer;
 
-/* An output inside the daemon, which takes the place of a consumer's clients. */
-struct consumer_output;
-
 struct output_status {
     uint64_t waiting_messages, waiting_bytes; /* sent or to be sent, and not confirmed */
     int64_t waiting_ms;                       /* for which the oldest of them has waited */
@@ -27,16 +24,18 @@ struct output_status {
     struct error failure; /* its cause is empty if a message has been confirmed since */
 };
 
+/* An output inside the daemon, which takes the place of a consumer's clients. */
 struct consumer_output_ops {
-    struct consumer_output *(*open)(struct consumer *c);
+    /* Returns the `output` that the other functions get. */
+    void *(*open)(struct consumer *c);
     /* Once the event loop has ended: waits for confirmations until deadline_ms, by clock_ms. */
-    void (*drain)(struct consumer_output *o, int64_t deadline_ms);
+    void (*drain)(void *output, int64_t deadline_ms);
     /* Acknowledges what has been confirmed, gives up the rest, and asks its threads to end. */
-    void (*close)(struct consumer_output *o);
+    void (*close)(void *output);
     /* Whether those threads have ended, so that `free` will not wait. */
-    bool (*ended)(struct consumer_output *o);
-    void (*free)(struct consumer_output *o);
-    void (*status)(struct consumer_output *o, struct output_status *out);
+    bool (*ended)(void *output);
+    void (*free)(void *output);
+    void (*status)(void *output, struct output_status *out);
 };
 
 /* All that the members point to must outlive the consumer. */

@@ -158,13 +158,11 @@ static bool open_source_at(struct reader *r, const struct state_summary *stored,
         return false;
     if (stored->cursor)
         log_stored_start(r, stored->cursor);
-    const struct kafka_settings *kafka = settings->kafka;
     struct emitter_setup emitter = { .ring = r->setup.ring,
                                      .history = r->context.history,
                                      .cancel = r->cancel,
                                      .without_markers = settings->filter.transaction_entry,
-                                     .with_routing =
-                                         kafka && (kafka->partition_hash || kafka->dynamic_topic),
+                                     .with_routing = settings->output_needs.routing,
                                      .store = store_first_position,
                                      .starting = before_first_position,
                                      .arg = r };

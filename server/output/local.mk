@@ -1,10 +1,6 @@
 libserver_a_SOURCES += \
-    server/output/output.h
-
-if WITH_KAFKA
-libserver_a_SOURCES += \
-    server/output/runner.c server/output/runner.h
-endif
+    server/output/output.h \
+    server/output/outputs.c
 
 include server/output/canal/local.mk
 include server/output/kafka/local.mk

@@ -2,15 +2,12 @@
 
 #include <strings.h>
 
-#include "output/mq/routes.h"
-#include "protocol/alloc.h"
 #include "source/emitter.h"
 #include "source/missing_rows.h"
 
 bool partition_key_in_use(const struct source_context *context)
 {
-    const struct kafka_settings *kafka = context->settings->kafka;
-    return kafka && kafka->partition_hash && !context->observer;
+    return context->settings->output_needs.hashes_column && !context->observer;
 }
 
 /* names has a blank on both sides of each. */
@@ -49,9 +46,10 @@ static bool keeps_text(const char *old, const char *new)
     return strcasecmp(old, new) == 0;
 }
 
-static bool is_hashed(const struct route *route, const struct partition_column *column)
+static bool is_hashed(const struct instance_settings *s, struct table_name table,
+                      const struct partition_column *column)
 {
-    return route_hashes_column(route, span_of(column->name), column->key);
+    return s->output_needs.hashes_column(s, table.schema, table.table, column->name, column->key);
 }
 
 static bool is_successor(const struct partition_column *new, const struct partition_column *old)
@@ -61,16 +59,16 @@ static bool is_successor(const struct partition_column *new, const struct partit
 }
 
 /* The first of one side's hashed columns that has no hashed counterpart on the other, or NULL. */
-static const char *find_unpaired(const struct route *route, const struct partition_key_change *c,
-                                 bool after)
+static const char *find_unpaired(const struct instance_settings *s,
+                                 const struct partition_key_change *c, bool after)
 {
     for (size_t i = 0; i < (after ? c->after_count : c->before_count); i++) {
         const struct partition_column *own = after ? &c->after[i] : &c->before[i];
-        bool paired = !is_hashed(route, own);
+        bool paired = !is_hashed(s, c->name, own);
         for (size_t n = 0; !paired && n < (after ? c->before_count : c->after_count); n++) {
             const struct partition_column *other = after ? &c->before[n] : &c->after[n];
-            paired = is_hashed(route, other) &&
-                     (after ? is_successor(own, other) : is_successor(other, own));
+            paired = (after ? is_successor(own, other) : is_successor(other, own)) &&
+                     is_hashed(s, c->name, other);
         }
         if (!paired)
             return own->name;
@@ -85,16 +83,11 @@ bool partition_key_compare(const struct source_context *context,
     struct table_name name = change->name;
     if (emitter_is_empty(context->emitter, name.schema, name.table))
         return true;
-    struct error unused; /* no row can have been published of a table without a route */
-    const char *key, *column = NULL;
-    struct routes *routes = xcheck(routes_new(context->settings, NULL, &key, &unused));
-    struct route route;
-    if (routes_find(routes, span_of(name.schema), span_of(name.table), &route, &unused) &&
-        route.partitions > 1 && !(column = find_unpaired(&route, change, false)))
-        column = find_unpaired(&route, change, true);
-    routes_free(routes);
+    const char *column = find_unpaired(context->settings, change, false);
+    if (!column)
+        column = find_unpaired(context->settings, change, true);
     return !column || missing_rows_add(m, context->filter, name, err,
-                                       "DDL moves the rows of %s.%s to other Kafka partitions, "
+                                       "DDL moves the rows of %s.%s to other partitions, "
                                        "since it changes how canal.mq.partitionHash hashes `%s`",
                                        name.schema, name.table, column);
 }

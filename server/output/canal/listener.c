@@ -15,7 +15,7 @@ enum {
     ACCEPT_PAUSE_US = 100 * 1000
 };
 
-struct listener {
+struct canal_listener {
     int fd;
     struct event *acceptable, *pause;
     struct connections connections;
@@ -35,7 +35,7 @@ static void refuse_over_limit(int client, const char *peer)
 }
 
 /* Why the peer at address is not served, or NULL if it is. */
-static const char *find_refusal(const struct listener *l, const struct sockaddr *address)
+static const char *find_refusal(const struct canal_listener *l, const struct sockaddr *address)
 {
     const struct server_settings *settings = l->connections.settings;
     if (address_is_loopback(address) || networks_contain(&l->allowed, address))
@@ -50,7 +50,7 @@ static const char *find_refusal(const struct listener *l, const struct sockaddr 
 
 static void on_acceptable(evutil_socket_t fd, short what, void *arg)
 {
-    struct listener *l = arg;
+    struct canal_listener *l = arg;
     struct sockaddr_storage address;
     socklen_t size = sizeof address;
     char peer[SOCKET_NAME_SIZE];
@@ -77,16 +77,27 @@ static void on_pause_over(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd;
     (void)what;
-    event_add(((struct listener *)arg)->acceptable, NULL);
+    event_add(((struct canal_listener *)arg)->acceptable, NULL);
 }
 
-struct listener *listener_new(struct event_base *loop, const struct server_settings *settings,
-                              struct registry *registry, struct error *err)
+static void listener_free(void *listener)
+{
+    struct canal_listener *l = listener;
+    connections_close(&l->connections);
+    event_free(l->acceptable);
+    event_free(l->pause);
+    networks_free(&l->allowed);
+    close(l->fd);
+    free(l);
+}
+
+static void *listener_open(struct event_base *loop, const struct server_settings *settings,
+                           struct registry *registry, struct error *err)
 {
     int fd = socket_bind(settings->ip, settings->port, "canal.port", err);
     if (fd < 0)
         return NULL;
-    struct listener *l = xcalloc(1, sizeof *l);
+    struct canal_listener *l = xcalloc(1, sizeof *l);
     l->fd = fd;
     l->acceptable = xcheck(event_new(loop, fd, EV_READ | EV_PERSIST, on_acceptable, l));
     l->pause = xcheck(evtimer_new(loop, on_pause_over, l));
@@ -98,8 +109,9 @@ struct listener *listener_new(struct event_base *loop, const struct server_setti
     return NULL;
 }
 
-bool listener_open(struct listener *l, struct error *err)
+static bool listener_start(void *listener, struct error *err)
 {
+    struct canal_listener *l = listener;
     struct sockaddr_storage address;
     socklen_t size = sizeof address;
     char name[SOCKET_NAME_SIZE];
@@ -114,22 +126,23 @@ bool listener_open(struct listener *l, struct error *err)
     return true;
 }
 
-bool listener_drain(struct listener *l)
+static bool listener_drain(void *listener)
 {
+    struct canal_listener *l = listener;
     event_del(l->acceptable);
     event_del(l->pause);
     l->connections.draining = true;
     return l->connections.count > 0;
 }
 
-void listener_free(struct listener *l)
-{
-    if (!l)
-        return;
-    connections_close(&l->connections);
-    event_free(l->acceptable);
-    event_free(l->pause);
-    networks_free(&l->allowed);
-    close(l->fd);
-    free(l);
-}
+static const struct listener_ops listener_ops = {
+    .open = listener_open,
+    .start = listener_start,
+    .drain = listener_drain,
+    .free = listener_free,
+};
+
+const struct output_ops canal_output = {
+    .config = { .kind = CONFIG_OUTPUT, .name = "tcp" },
+    .listener = &listener_ops,
+};

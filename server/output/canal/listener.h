@@ -1,13 +1,6 @@
-/* listener.h: the port that canal clients connect to, and their connections. Event loop only. */
+/* listener.h: the output of canal.serverMode=tcp: the port that canal clients connect to. */
 #pragma once
 
-#include "instance/registry.h"
+#include "output/output.h"
 
-struct listener;
-/* Binds the port. settings and fleet must outlive the listener. */
-struct listener *listener_new(struct event_base *loop, const struct server_settings *settings,
-                              struct registry *registry, struct error *err);
-MUST_CHECK bool listener_open(struct listener *l, struct error *err);
-/* From now on, only acknowledgements are taken. Returns whether any client is connected. */
-bool listener_drain(struct listener *l);
-void listener_free(struct listener *l);
+extern const struct output_ops canal_output;

@@ -7,7 +7,7 @@
 #include "protocol/alloc.h"
 
 enum {
-    SOUND_SCRAM_VERSION = 0x02060100 /* older ones send their nonce twice */
+    SCRAM_FIXED_VERSION = 0x02060100 /* older ones send their nonce twice */
 };
 
 static bool configure(const struct kafka_settings *k, rd_kafka_conf_t *conf, char *why, size_t size)
@@ -53,7 +53,7 @@ size_t kafka_client_batch_bytes(rd_kafka_t *handle)
 
 char *kafka_transactional_id(const struct instance_settings *s, const char *suffix)
 {
-    return xasprintf("%s-%s-%s", s->kafka->transactional_id_prefix, s->name, suffix);
+    return xasprintf("%s-%s-%s", kafka_settings_of(s)->transactional_id_prefix, s->name, suffix);
 }
 
 void kafka_explain_no_transactions(rd_kafka_resp_err_t code, const char *transactional_id,
@@ -105,7 +105,7 @@ const char *kafka_error_remedy(rd_kafka_resp_err_t code)
     case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
         return "Allow the account to write to the topic, and to write idempotently.";
     case RD_KAFKA_RESP_ERR__AUTHENTICATION:
-        if (rd_kafka_version() < SOUND_SCRAM_VERSION)
+        if (rd_kafka_version() < SCRAM_FIXED_VERSION)
             return "Check kafka.sasl.mechanism and kafka.sasl.jaas.config. SCRAM with Kafka 4 "
                    "also needs a newer librdkafka than this one: 2.6.1 or later.";
         return "Check kafka.sasl.mechanism and kafka.sasl.jaas.config.";

@@ -4,7 +4,7 @@
 #include <librdkafka/rdkafka.h>
 
 #include "base/error.h"
-#include "config/settings.h"
+#include "output/kafka/settings.h"
 
 /* Adds the settings to conf, which it takes over, and makes a producer. transactional_id may
  * be NULL. batch_bytes, unless it is 0, replaces the settings' batch.size. */
@@ -17,7 +17,7 @@ char *kafka_transactional_id(const struct instance_settings *s, const char *suff
 /* Says why transactional_id got no epoch from the brokers. */
 void kafka_explain_no_transactions(rd_kafka_resp_err_t code, const char *transactional_id,
                                    struct error *err);
-/* Makes a transient error of what an error callback is given. */
+/* Makes a transient error of the code and reason that librdkafka gives an error callback. */
 void kafka_explain_error(int code, const char *reason, struct error *err);
 /* Whether code says that the producer's epoch has ended. */
 bool kafka_is_fenced(rd_kafka_resp_err_t code);

@@ -1,7 +1,7 @@
 libserver_a_SOURCES += \
-    server/output/kafka/jaas.c server/output/kafka/jaas.h \
+    server/output/kafka/kafka.c server/output/kafka/kafka.h \
     server/output/kafka/options.c server/output/kafka/options.h \
-    server/output/kafka/settings.c server/output/kafka/settings.h
+    server/output/kafka/settings.h
 
 if WITH_KAFKA
 libserver_a_SOURCES += \

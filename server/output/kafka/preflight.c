@@ -8,8 +8,8 @@
 #include "protocol/alloc.h"
 
 enum {
-    PATIENCE_MS = 20 * 1000,
-    TRY_MS = 2000,
+    TIMEOUT_MS = 20 * 1000,
+    ATTEMPT_MS = 2000,
     CONFIG_MS = 5000,
 };
 
@@ -20,10 +20,11 @@ static void on_error(rd_kafka_t *handle, int code, const char *reason, void *err
         kafka_explain_error(code, reason, err);
 }
 
-static void say(const struct check_report *report, enum check_level finding, const char *subject,
-                char *text, const char *remedy)
+/* Frees text. */
+static void add_finding(const struct check_report *report, enum check_level level,
+                        const char *subject, char *text, const char *remedy)
 {
-    report->add(report->arg, finding, subject, text, remedy);
+    report->add(report->arg, level, subject, text, remedy);
     free(text);
 }
 
@@ -43,18 +44,18 @@ static void check_topic_entry(const struct kafka_settings *k, const char *topic,
 {
     const char *name = rd_kafka_ConfigEntry_name(entry), *value = rd_kafka_ConfigEntry_value(entry);
     if (value && strcmp(name, "cleanup.policy") == 0 && strstr(value, "compact"))
-        say(report, CHECK_LEVEL_FAILED, "topic", xasprintf("%s is compacted", topic),
-            kafka_error_remedy(RD_KAFKA_RESP_ERR_INVALID_RECORD));
+        add_finding(report, CHECK_LEVEL_FAILED, "topic", xasprintf("%s is compacted", topic),
+                    kafka_error_remedy(RD_KAFKA_RESP_ERR_INVALID_RECORD));
     if (value && strcmp(name, "max.message.bytes") == 0 &&
-        strtoll(value, NULL, 10) < k->max_request_bytes)
-        say(report, CHECK_LEVEL_WARNING, "topic",
+        strtoll(value, NULL, 10) < k->mq.max_message_bytes)
+        add_finding(
+            report, CHECK_LEVEL_WARNING, "topic",
             xasprintf("%s takes messages of up to %s bytes, and a larger row stops the instance",
                       topic, value),
             kafka_error_remedy(RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE));
 }
 
-/* Finds nothing if the account may not read the topic's configuration, which canald does not need.
- */
+/* Reports nothing if the account may not read the topic's configuration: it need not. */
 static void check_topic_config(const struct kafka_settings *k, rd_kafka_t *handle,
                                const char *topic, const struct check_report *report)
 {
@@ -77,46 +78,43 @@ static void check_topic_config(const struct kafka_settings *k, rd_kafka_t *handl
     rd_kafka_queue_destroy(queue);
 }
 
-/* The other topics are not known before their tables are. */
+/* Checks canal.mq.topic. The topics of canal.mq.dynamicTopic depend on the tables. */
 static void check_topic(const struct instance_settings *s, rd_kafka_t *handle,
                         const rd_kafka_metadata_t *cluster, const struct check_report *report)
 {
     struct error err;
     struct route route;
-    const char *key;
-    struct routes *routes = xcheck(routes_new(s, NULL, &key, &err));
-    bool found = routes_find(routes, span_of(""), span_of(""), &route, &err);
-    routes_free(routes);
-    if (!found) {
-        say(report, CHECK_LEVEL_FAILED, "topic", xstrdup(err.cause), err.remedy);
+    const struct kafka_settings *k = kafka_settings_of(s);
+    if (!routes_find(k->mq.routes, span_of(""), span_of(""), &route, &err)) {
+        add_finding(report, CHECK_LEVEL_FAILED, "topic", xstrdup(err.cause), err.remedy);
         return;
     }
     const struct rd_kafka_metadata_topic *topic = find_topic(cluster, route.topic);
-    int64_t needed = s->kafka->partition_hash ? route.partitions : s->kafka->partition + 1;
+    int64_t needed = k->mq.partition_hash ? route.partitions : k->mq.partition + 1;
     if (!topic)
-        say(report, CHECK_LEVEL_WARNING, "topic",
-            xasprintf("%s does not exist, or the account may not see it", route.topic),
-            "Create it, unless the brokers make topics on first use.");
+        add_finding(report, CHECK_LEVEL_WARNING, "topic",
+                    xasprintf("%s does not exist, or the account may not see it", route.topic),
+                    "Create it, unless the brokers make topics on first use.");
     else if (topic->partition_cnt < needed)
-        say(report, CHECK_LEVEL_FAILED, "topic",
-            xasprintf("%s has %d of the %lld partitions that the settings need", route.topic,
-                      topic->partition_cnt, (long long)needed),
-            kafka_error_remedy(RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION));
+        add_finding(report, CHECK_LEVEL_FAILED, "topic",
+                    xasprintf("%s has %d of the %lld partitions that the settings need",
+                              route.topic, topic->partition_cnt, (long long)needed),
+                    kafka_error_remedy(RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION));
     else
-        say(report, CHECK_LEVEL_GOOD, "topic", xasprintf("%s has enough partitions", route.topic),
-            "");
+        add_finding(report, CHECK_LEVEL_GOOD, "topic",
+                    xasprintf("%s has enough partitions", route.topic), "");
     if (topic)
-        check_topic_config(s->kafka, handle, route.topic, report);
+        check_topic_config(k, handle, route.topic, report);
 }
 
-/* Of several servers, another may yet answer when one has failed. */
-static const rd_kafka_metadata_t *ask(rd_kafka_t *handle, struct cancel *cancel, bool one_server,
-                                      struct error *err)
+/* With one_server the first failure is final. Of several servers, another may yet answer. */
+static const rd_kafka_metadata_t *fetch_metadata(rd_kafka_t *handle, struct cancel *cancel,
+                                                 bool one_server, struct error *err)
 {
     const rd_kafka_metadata_t *cluster = NULL;
     rd_kafka_resp_err_t code;
-    int64_t deadline_ms = clock_ms() + PATIENCE_MS;
-    while ((code = rd_kafka_metadata(handle, true, NULL, &cluster, TRY_MS))) {
+    int64_t deadline_ms = clock_ms() + TIMEOUT_MS;
+    while ((code = rd_kafka_metadata(handle, true, NULL, &cluster, ATTEMPT_MS))) {
         rd_kafka_poll(handle, 0);
         if ((one_server && err->cause[0]) || clock_ms() >= deadline_ms || !cancel_sleep(cancel, 50))
             break;
@@ -133,13 +131,13 @@ static rd_kafka_t *open_handle(const struct instance_settings *s, const char *tr
     rd_kafka_conf_set_opaque(conf, err);
     rd_kafka_conf_set_error_cb(conf, on_error);
     rd_kafka_conf_set_log_cb(conf, NULL);
-    return kafka_client_open(s->kafka, transactional_id, 0, conf, err);
+    return kafka_client_open(kafka_settings_of(s), transactional_id, 0, conf, err);
 }
 
 static rd_kafka_resp_err_t try_transactions(rd_kafka_t *handle, struct cancel *cancel)
 {
-    for (int64_t deadline_ms = clock_ms() + PATIENCE_MS;;) {
-        rd_kafka_error_t *error = rd_kafka_init_transactions(handle, TRY_MS);
+    for (int64_t deadline_ms = clock_ms() + TIMEOUT_MS;;) {
+        rd_kafka_error_t *error = rd_kafka_init_transactions(handle, ATTEMPT_MS);
         rd_kafka_resp_err_t code = rd_kafka_error_code(error);
         bool again = error && rd_kafka_error_is_retriable(error);
         rd_kafka_error_destroy(error);
@@ -161,9 +159,9 @@ static void check_transactions(const struct instance_settings *s, struct cancel 
     if (handle && code)
         kafka_explain_no_transactions(code, id, &err);
     if (code)
-        say(report, CHECK_LEVEL_FAILED, "transactions", xstrdup(err.cause), err.remedy);
+        add_finding(report, CHECK_LEVEL_FAILED, "transactions", xstrdup(err.cause), err.remedy);
     else
-        say(report, CHECK_LEVEL_GOOD, "transactions", xasprintf("granted to %s", id), "");
+        add_finding(report, CHECK_LEVEL_GOOD, "transactions", xasprintf("granted to %s", id), "");
     if (handle)
         rd_kafka_destroy(handle);
     free(id);
@@ -175,18 +173,19 @@ void kafka_preflight(const struct instance_settings *s, struct cancel *cancel,
     struct error err = { 0 };
     rd_kafka_t *handle = open_handle(s, NULL, &err);
     const rd_kafka_metadata_t *cluster =
-        handle ? ask(handle, cancel, !strchr(s->kafka->servers, ','), &err) : NULL;
+        handle ? fetch_metadata(handle, cancel, !strchr(kafka_settings_of(s)->servers, ','), &err)
+               : NULL;
     if (cluster) {
-        say(report, CHECK_LEVEL_GOOD, "kafka",
-            xasprintf("%d broker%s, through %s", cluster->broker_cnt,
-                      cluster->broker_cnt == 1 ? "" : "s", cluster->orig_broker_name),
-            "");
+        add_finding(report, CHECK_LEVEL_GOOD, "kafka",
+                    xasprintf("%d broker%s, through %s", cluster->broker_cnt,
+                              cluster->broker_cnt == 1 ? "" : "s", cluster->orig_broker_name),
+                    "");
         check_topic(s, handle, cluster, report);
-        if (s->kafka->transactions)
+        if (kafka_settings_of(s)->transactions)
             check_transactions(s, cancel, report);
         rd_kafka_metadata_destroy(cluster);
     } else {
-        say(report, CHECK_LEVEL_FAILED, "kafka", xstrdup(err.cause), err.remedy);
+        add_finding(report, CHECK_LEVEL_FAILED, "kafka", xstrdup(err.cause), err.remedy);
     }
     if (handle)
         rd_kafka_destroy(handle);

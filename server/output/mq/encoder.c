@@ -3,7 +3,7 @@
  * the packet that is open for its partition until that is full or the batch ends.
  *
  * Where canal's messages would leave a partition's consumer with a wrong copy, partition.c rewrites
- * an UPDATE first, and copies.c has a statement repeated. */
+ * an UPDATE first, and plan_copies() has a statement repeated. */
 #include "output/mq/encoder.h"
 
 #include <inttypes.h>
@@ -13,7 +13,6 @@
 #include "base/log.h"
 #include "base/map.h"
 #include "base/oversize.h"
-#include "output/mq/copies.h"
 #include "output/mq/partition.h"
 #include "output/mq/routes.h"
 #include "protocol/alloc.h"
@@ -24,9 +23,7 @@
 #include "protocol/view.h"
 
 enum {
-    RECORD_OVERHEAD = 100, /* more than Kafka puts around one message */
-    HEADER_OVERHEAD = 5,   /* the same for the name or the value of a header */
-    KEPT_ROUTES = 4096,
+    CACHED_ROUTES = 4096,
 };
 
 struct open_packet {
@@ -41,13 +38,29 @@ struct partitioned_row {
     int32_t partition;
 };
 
+/* A statement that removes rows, such as TRUNCATE, is copied to each partition that may have those
+ * rows, and to the one where canal sends it. These are its copies in one topic that name one table.
+ * Those of a dropped database name none. */
+struct mq_copies {
+    struct span schema, table; /* within the entry */
+    char topic[ROUTE_TOPIC_MAX + 1];
+    int32_t *partitions; /* in ascending order */
+    size_t count;
+    size_t number; /* its place in the list, from 1 */
+    struct mq_copies *next;
+};
+
+struct copy_plan {
+    struct map by_topic; /* for a dropped database */
+    struct mq_copies *first, *last;
+};
+
 struct mq_encoder {
     const struct instance_settings *instance;
-    const struct kafka_settings *settings;
+    const struct mq_settings *settings;
     struct mq_encoder_output output;
     size_t limit, reducible_limit; /* for any message, and for one that is reducible */
-    struct routes *routes;
-    struct map known; /* schema, zero byte, table -> struct route */
+    struct map route_cache;        /* schema, zero byte, table -> struct route */
     struct buf key;
     struct flat *flat;
     struct map packets; /* partition, topic -> struct open_packet */
@@ -59,7 +72,7 @@ struct mq_encoder {
     size_t largest_bytes;     /* of the batch's entries with rows so far */
     struct span largest_schema, largest_table;
 
-    /* The entry in hand. */
+    /* The current entry. */
     struct span bytes;
     struct entry entry;
     const struct route *route;
@@ -71,21 +84,19 @@ struct mq_encoder {
 struct mq_encoder *mq_encoder_new(const struct instance_settings *s,
                                   struct mq_encoder_output output)
 {
-    struct mq_encoder *c = xcalloc(1, sizeof *c);
-    struct error unused;
-    const char *key;
-    c->instance = s;
-    c->settings = s->kafka;
-    c->output = output;
-    c->limit = c->reducible_limit = (size_t)s->kafka->max_request_bytes - RECORD_OVERHEAD;
-    c->routes = xcheck(routes_new(s, NULL, &key, &unused));
-    c->flat = flat_new();
-    return c;
+    struct mq_encoder *enc = xcalloc(1, sizeof *enc);
+    enc->instance = s;
+    enc->settings = mq_settings_of(s);
+    enc->output = output;
+    enc->limit = enc->reducible_limit =
+        (size_t)enc->settings->max_message_bytes - enc->settings->broker->message_overhead;
+    enc->flat = flat_new();
+    return enc;
 }
 
-void mq_encoder_reduce(struct mq_encoder *c, size_t bytes)
+void mq_encoder_reduce(struct mq_encoder *enc, size_t bytes)
 {
-    c->reducible_limit = bytes;
+    enc->reducible_limit = bytes;
 }
 
 static void free_packet(void *packet)
@@ -96,35 +107,34 @@ static void free_packet(void *packet)
     free(p);
 }
 
-void mq_encoder_free(struct mq_encoder *c)
+void mq_encoder_free(struct mq_encoder *enc)
 {
-    if (!c)
+    if (!enc)
         return;
-    routes_free(c->routes);
-    map_clear(&c->known, free);
-    buf_free(&c->key);
-    flat_free(c->flat);
-    free(c->rows);
-    free(c->order);
-    free(c);
+    map_clear(&enc->route_cache, free);
+    buf_free(&enc->key);
+    flat_free(enc->flat);
+    free(enc->rows);
+    free(enc->order);
+    free(enc);
 }
 
-static bool find_route(struct mq_encoder *c)
+static bool find_route(struct mq_encoder *enc)
 {
-    c->key.size = 0;
-    buf_add_span(&c->key, c->entry.schema);
-    buf_add_byte(&c->key, 0);
-    buf_add_span(&c->key, c->entry.table);
-    if ((c->route = map_get(&c->known, buf_span(&c->key))))
+    enc->key.size = 0;
+    buf_add_span(&enc->key, enc->entry.schema);
+    buf_add_byte(&enc->key, 0);
+    buf_add_span(&enc->key, enc->entry.table);
+    if ((enc->route = map_get(&enc->route_cache, buf_span(&enc->key))))
         return true;
     struct route found;
-    if (!routes_find(c->routes, c->entry.schema, c->entry.table, &found, c->err))
+    if (!routes_find(enc->settings->routes, enc->entry.schema, enc->entry.table, &found, enc->err))
         return false;
-    if (c->known.count == KEPT_ROUTES)
-        map_clear(&c->known, free);
+    if (enc->route_cache.count == CACHED_ROUTES)
+        map_clear(&enc->route_cache, free);
     struct route *kept = memcpy(xmalloc(sizeof found), &found, sizeof found);
-    map_put(&c->known, buf_span(&c->key), kept);
-    c->route = kept;
+    map_put(&enc->route_cache, buf_span(&enc->key), kept);
+    enc->route = kept;
     return true;
 }
 
@@ -137,31 +147,32 @@ static int compare_rows(const void *first, const void *second, void *all)
     return a < b ? -1 : a > b;
 }
 
-/* Returns whether a row is rekeyed: see partition.h. */
-static bool spread_rows(struct mq_encoder *c)
+/* Finds the partition of each row. Returns whether a row is rekeyed: see partition.h. */
+static bool spread_rows(struct mq_encoder *enc)
 {
-    if (c->entry.row_count > c->row_room) {
-        size_t room = 2 * c->entry.row_count;
-        c->rows = xrealloc(c->rows, room, sizeof *c->rows);
-        c->order = xrealloc(c->order, room, sizeof *c->order);
-        c->row_room = room;
+    if (enc->entry.row_count > enc->row_room) {
+        size_t room = 2 * enc->entry.row_count;
+        enc->rows = xrealloc(enc->rows, room, sizeof *enc->rows);
+        enc->order = xrealloc(enc->order, room, sizeof *enc->order);
+        enc->row_room = room;
     }
-    struct view_list list = view_rows(&c->entry);
+    struct view_list list = view_rows(&enc->entry);
     size_t count = 0;
     bool rekeyed = false;
     for (struct span row; view_next(&list, &row); count++) {
-        c->rows[count] =
-            (struct partitioned_row){ row, mq_row_partition(&c->entry, c->route, row, &rekeyed) };
-        c->order[count] = count;
+        enc->rows[count] = (struct partitioned_row){ row, mq_row_partition(&enc->entry, enc->route,
+                                                                           row, &rekeyed) };
+        enc->order[count] = count;
     }
-    if (c->route->spread != ROUTE_FIXED)
-        qsort_r(c->order, count, sizeof *c->order, compare_rows, c->rows);
+    if (enc->route->spread != ROUTE_FIXED)
+        qsort_r(enc->order, count, sizeof *enc->order, compare_rows, enc->rows);
     return rekeyed;
 }
 
-static bool refuse_size(const struct mq_encoder *c, bool row, size_t size)
+static bool refuse_size(const struct mq_encoder *enc, bool row, size_t size)
 {
-    const struct entry *e = &c->entry;
+    const struct mq_broker *broker = enc->settings->broker;
+    const struct entry *e = &enc->entry;
     struct buf what = { 0 };
     buf_add_text(&what, row ? "a row" : "a statement");
     if (e->table.size > 0) {
@@ -172,66 +183,70 @@ static bool refuse_size(const struct mq_encoder *c, bool row, size_t size)
     }
     buf_add_text(&what, " at ");
     buf_add_span(&what, e->origin.file);
-    error_fatal(
-        c->err, "kafka-row-too-large",
-        "%s:%" PRIu64 " needs a message of %zu bytes, and kafka.max.request.size is %" PRId64,
-        buf_text(&what), e->origin.offset, size + RECORD_OVERHEAD, c->settings->max_request_bytes);
+    error_set(enc->err, "%s:%" PRIu64 " needs a message of %zu bytes, and %s is %" PRId64,
+              buf_text(&what), e->origin.offset, size + broker->message_overhead, broker->size_key,
+              enc->settings->max_message_bytes);
     buf_free(&what);
-    return error_hint(c->err, "Raise it, and the topic's max.message.bytes with it, or leave %s.",
-                      row ? "the large column out with canal.instance.filter.black.field"
-                      : e->is_ddl == FLAG_TRUE
-                          ? "DDL out with canal.instance.filter.query.ddl"
-                          : "such statements out with canal.instance.filter.query.dml");
+    broker->refuse(enc->err, MQ_TOO_LARGE, enc->err->cause);
+    const char *leave_out = "such statements out with canal.instance.filter.query.dml";
+    if (row)
+        leave_out = "the large column out with canal.instance.filter.black.field";
+    else if (e->is_ddl == FLAG_TRUE)
+        leave_out = "DDL out with canal.instance.filter.query.ddl";
+    return error_hint(enc->err, "Raise it, and %s with it, or leave %s.", broker->topic_size_limit,
+                      leave_out);
 }
 
-static uint8_t *add_message(const struct mq_encoder *c, const struct mq_envelope *to, size_t size)
+static uint8_t *add_message(const struct mq_encoder *enc, const struct mq_envelope *to, size_t size)
 {
-    uint8_t *room = c->output.add(c->output.arg, to, size);
+    uint8_t *room = enc->output.add(enc->output.arg, to, size);
     if (!room)
-        error_retry(c->err, "the batch was given up");
+        error_retry(enc->err, "the batch was given up");
     return room;
 }
 
 /* With rules, canal builds packets anew, without the batch's id and without begin and end. */
-static int64_t packet_id(const struct mq_encoder *c)
+static int64_t packet_id(const struct mq_encoder *enc)
 {
-    return c->settings->dynamic_topic || c->settings->partition_hash ? PACKET_NO_ID : c->batch_id;
+    return enc->settings->dynamic_topic || enc->settings->partition_hash ? PACKET_NO_ID
+                                                                         : enc->batch_id;
 }
 
-static bool send_packet(const struct mq_encoder *c, struct open_packet *p,
+static bool send_packet(const struct mq_encoder *enc, struct open_packet *p,
                         const char *const *headers)
 {
     if (p->entries.size == 0)
         return true;
     struct mq_envelope to = { p->topic, p->partition, headers, p->reducible };
-    uint8_t *room = add_message(c, &to, packet_size(packet_id(c), p->entries.size));
+    uint8_t *room = add_message(enc, &to, packet_size(packet_id(enc), p->entries.size));
     if (room)
-        packet_write(packet_id(c), buf_span(&p->entries), room);
+        packet_write(packet_id(enc), buf_span(&p->entries), room);
     p->entries.size = 0;
     p->reducible = false;
     return room != NULL;
 }
 
-static struct open_packet *find_packet(struct mq_encoder *c, const char *topic, int32_t partition)
+static struct open_packet *find_packet(struct mq_encoder *enc, const char *topic, int32_t partition)
 {
-    c->key.size = 0;
-    buf_add(&c->key, &partition, sizeof partition);
-    buf_add_text(&c->key, topic);
-    struct open_packet *p = map_get(&c->packets, buf_span(&c->key));
+    enc->key.size = 0;
+    buf_add(&enc->key, &partition, sizeof partition);
+    buf_add_text(&enc->key, topic);
+    struct open_packet *p = map_get(&enc->packets, buf_span(&enc->key));
     if (!p) {
         p = xcalloc(1, sizeof *p);
         *p = (struct open_packet){ .topic = xstrdup(topic), .partition = partition };
-        map_put(&c->packets, buf_span(&c->key), p);
+        map_put(&enc->packets, buf_span(&enc->key), p);
     }
     return p;
 }
 
 /* Returns the entries of a packet that has room for size more bytes of them. */
-static struct buf *packet_for(struct mq_encoder *c, int32_t partition, size_t size, bool reducible)
+static struct buf *packet_for(struct mq_encoder *enc, int32_t partition, size_t size,
+                              bool reducible)
 {
-    struct open_packet *p = find_packet(c, c->route->topic, partition);
-    if (packet_size(packet_id(c), p->entries.size + size) > c->reducible_limit &&
-        !send_packet(c, p, NULL))
+    struct open_packet *p = find_packet(enc, enc->route->topic, partition);
+    if (packet_size(packet_id(enc), p->entries.size + size) > enc->reducible_limit &&
+        !send_packet(enc, p, NULL))
         return NULL;
     p->reducible = reducible || p->entries.size > 0;
     return &p->entries;
@@ -242,182 +257,263 @@ static bool accompanies_rows(const struct entry *e)
     return e->event == EVENT_QUERY && e->is_ddl == FLAG_UNSET;
 }
 
-static size_t row_size(const struct mq_encoder *c, size_t row)
+static size_t row_size(const struct mq_encoder *enc, size_t row)
 {
-    return c->settings->flat ? flat_row_size(c->flat, row) : packet_row_size(c->rows[row].bytes);
+    return enc->settings->flat ? flat_row_size(enc->flat, row)
+                               : packet_row_size(enc->rows[row].bytes);
 }
 
-/* The size of a message that has nothing but the entry in hand, with that many bytes of rows. */
-static size_t message_size(const struct mq_encoder *c, size_t rows_size)
+/* The size of a message that has nothing but the current entry, with that many bytes of rows. */
+static size_t message_size(const struct mq_encoder *enc, size_t rows_size)
 {
-    if (c->settings->flat)
-        return flat_base_size(c->flat) + rows_size;
-    return packet_size(packet_id(c), packet_entry_size(c->bytes, &c->entry, rows_size));
+    if (enc->settings->flat)
+        return flat_base_size(enc->flat) + rows_size;
+    return packet_size(packet_id(enc), packet_entry_size(enc->bytes, &enc->entry, rows_size));
 }
 
-static bool put_piece(struct mq_encoder *c, int32_t partition, const size_t *rows, size_t count,
+static bool put_piece(struct mq_encoder *enc, int32_t partition, const size_t *rows, size_t count,
                       size_t rows_size)
 {
-    size_t size = message_size(c, rows_size);
-    bool reducible = count > 1 || accompanies_rows(&c->entry);
-    if (size > c->limit)
-        return refuse_size(c, count > 0, size);
-    if (c->settings->flat) {
+    size_t size = message_size(enc, rows_size);
+    bool reducible = count > 1 || accompanies_rows(&enc->entry);
+    if (size > enc->limit)
+        return refuse_size(enc, count > 0, size);
+    if (enc->settings->flat) {
         uint8_t *room = add_message(
-            c, &(struct mq_envelope){ c->route->topic, partition, NULL, reducible }, size);
+            enc, &(struct mq_envelope){ enc->route->topic, partition, NULL, reducible }, size);
         if (room)
-            flat_write(c->flat, rows, count, room);
+            flat_write(enc->flat, rows, count, room);
         return room != NULL;
     }
-    struct buf *entries =
-        packet_for(c, partition, packet_entry_size(c->bytes, &c->entry, rows_size), reducible);
+    struct buf *entries = packet_for(
+        enc, partition, packet_entry_size(enc->bytes, &enc->entry, rows_size), reducible);
     if (!entries)
         return false;
-    packet_add_entry(entries, c->bytes, &c->entry, rows_size);
+    packet_add_entry(entries, enc->bytes, &enc->entry, rows_size);
     for (size_t n = 0; n < count; n++)
-        packet_add_row(entries, c->rows[rows[n]].bytes);
+        packet_add_row(entries, enc->rows[rows[n]].bytes);
     return true;
 }
 
-static void load_flat(struct mq_encoder *c)
+static void load_flat(struct mq_encoder *enc)
 {
-    if (c->settings->flat && !flat_load(c->flat, &c->entry, c->batch_id, c->now_ms))
+    if (enc->settings->flat && !flat_load(enc->flat, &enc->entry, enc->batch_id, enc->now_ms))
         abort(); /* the ring holds only what entry_write wrote */
 }
 
-/* To the partitions that c->rows have. */
-static bool put_rows(struct mq_encoder *c)
+/* Sends the current entry's rows to the partitions that enc->rows have. */
+static bool put_rows(struct mq_encoder *enc)
 {
-    bool singly = !c->settings->flat && c->route->spread != ROUTE_FIXED; /* as canal does */
-    load_flat(c);
-    if (c->settings->flat && flat_row_count(c->flat) == 0)
-        return put_piece(c, c->route->statement_partition, NULL, 0, 0);
-    for (size_t first = 0, end; first < c->entry.row_count; first = end) {
-        int32_t partition = c->rows[c->order[first]].partition;
-        size_t size = row_size(c, c->order[first]);
-        for (end = first + 1; end < c->entry.row_count && !singly; end++) {
-            size_t row = c->order[end], larger = size + row_size(c, row);
-            if (c->rows[row].partition != partition || message_size(c, larger) > c->reducible_limit)
+    bool singly = !enc->settings->flat && enc->route->spread != ROUTE_FIXED; /* as canal does */
+    load_flat(enc);
+    if (enc->settings->flat && flat_row_count(enc->flat) == 0)
+        return put_piece(enc, enc->route->statement_partition, NULL, 0, 0);
+    for (size_t first = 0, end; first < enc->entry.row_count; first = end) {
+        int32_t partition = enc->rows[enc->order[first]].partition;
+        size_t size = row_size(enc, enc->order[first]);
+        for (end = first + 1; end < enc->entry.row_count && !singly; end++) {
+            size_t row = enc->order[end], larger = size + row_size(enc, row);
+            if (enc->rows[row].partition != partition ||
+                message_size(enc, larger) > enc->reducible_limit)
                 break;
             size = larger;
         }
-        if (!put_piece(c, partition, c->order + first, end - first, size))
+        if (!put_piece(enc, partition, enc->order + first, end - first, size))
             return false;
     }
     return true;
 }
 
-static bool put_rows_everywhere(struct mq_encoder *c)
+static bool put_rows_everywhere(struct mq_encoder *enc)
 {
-    for (int32_t partition = 0; partition < c->route->partitions; partition++) {
-        for (size_t n = 0; n < c->entry.row_count; n++)
-            c->rows[n].partition = partition;
-        if (!put_rows(c))
+    for (int32_t partition = 0; partition < enc->route->partitions; partition++) {
+        for (size_t n = 0; n < enc->entry.row_count; n++)
+            enc->rows[n].partition = partition;
+        if (!put_rows(enc))
             return false;
     }
     return true;
 }
 
-/* Takes c->bytes in hand, and cuts off the field that is not canal's. */
-static void read_entry(struct mq_encoder *c)
+/* Makes enc->bytes the current entry, and cuts off its routing field, which is not canal's. */
+static void read_entry(struct mq_encoder *enc)
 {
-    if (!view_entry(c->bytes, &c->entry))
+    if (!view_entry(enc->bytes, &enc->entry))
         abort(); /* the ring holds only what entry_write wrote */
-    if (c->entry.routing.data) {
-        size_t size = wire_field_size(ENTRY_ROUTING, c->entry.routing.size);
-        c->bytes = (struct span){ c->bytes.data + size, c->bytes.size - size };
+    if (enc->entry.routing.data) {
+        size_t size = wire_field_size(ENTRY_ROUTING, enc->entry.routing.size);
+        enc->bytes = (struct span){ enc->bytes.data + size, enc->bytes.size - size };
     }
 }
 
-static bool put_rewritten_update(struct mq_encoder *c)
+static bool put_rewritten_update(struct mq_encoder *enc)
 {
     struct buf entries = { 0 };
-    bool good = mq_rewrite_update(&c->entry, c->route, &entries, c->err);
+    bool good = mq_rewrite_update(&enc->entry, enc->route, &entries, enc->err);
     for (struct view_list list = view_entries(buf_span(&entries));
-         good && view_next(&list, &c->bytes);) {
-        read_entry(c);
-        spread_rows(c);
-        good = put_rows(c);
+         good && view_next(&list, &enc->bytes);) {
+        read_entry(enc);
+        spread_rows(enc);
+        good = put_rows(enc);
     }
     buf_free(&entries);
     return good;
 }
 
-static bool put_change(struct mq_encoder *c)
+static bool put_change(struct mq_encoder *enc)
 {
-    const struct entry *e = &c->entry;
-    if (!mq_check_hash_columns(e, c->route, c->err))
+    const struct entry *e = &enc->entry;
+    if (!mq_check_hash_columns(e, enc->route, enc->err))
         return false;
-    if (spread_rows(c) || update_is_partial(e))
-        return put_rewritten_update(c);
-    return mq_needs_all_partitions(e, c->route) ? put_rows_everywhere(c) : put_rows(c);
+    if (spread_rows(enc) || update_is_partial(e))
+        return put_rewritten_update(enc);
+    return mq_needs_all_partitions(e, enc->route) ? put_rows_everywhere(enc) : put_rows(enc);
 }
 
 /* The entry with snapshotReplaces has one row or none. The table's other partitions get it without
  * a row, so that their consumers empty their copies too. The flat form has no props. */
-static bool put_replacement(struct mq_encoder *c)
+static bool put_replacement(struct mq_encoder *enc)
 {
-    struct view_list rows = view_rows(&c->entry);
+    struct view_list rows = view_rows(&enc->entry);
     struct span row;
     bool has_row = view_next(&rows, &row), unused = false;
     row = has_row ? row : span_of("");
-    int32_t own = mq_row_partition(&c->entry, c->route, row, &unused);
-    bool spread = !c->settings->flat && mq_spreads_table(c->route, row);
-    for (int32_t partition = 0; spread && partition < c->route->partitions; partition++) {
-        if (partition != own && !put_piece(c, partition, NULL, 0, 0))
+    int32_t own = mq_row_partition(&enc->entry, enc->route, row, &unused);
+    bool spread = !enc->settings->flat && mq_spreads_table(enc->route, row);
+    for (int32_t partition = 0; spread && partition < enc->route->partitions; partition++) {
+        if (partition != own && !put_piece(enc, partition, NULL, 0, 0))
             return false;
     }
-    return has_row ? put_change(c) : c->settings->flat || put_piece(c, own, NULL, 0, 0);
+    return has_row ? put_change(enc) : enc->settings->flat || put_piece(enc, own, NULL, 0, 0);
 }
 
-static bool put_statement(struct mq_encoder *c)
+static bool put_statement(struct mq_encoder *enc)
 {
-    const struct entry *e = &c->entry;
-    load_flat(c);
-    if (!accompanies_rows(e) || message_size(c, 0) <= c->reducible_limit)
-        return put_piece(c, c->route->statement_partition, NULL, 0, 0);
-    log_info(c->instance->name,
+    const struct entry *e = &enc->entry;
+    load_flat(enc);
+    if (!accompanies_rows(e) || message_size(enc, 0) <= enc->reducible_limit)
+        return put_piece(enc, enc->route->statement_partition, NULL, 0, 0);
+    log_info(enc->instance->name,
              "the SQL text ahead of the rows at %.*s:%" PRIu64 " is over "
-             "kafka.max.request.size or a topic's limit, so the rows are published without it",
-             (int)e->origin.file.size, e->origin.file.data, e->origin.offset);
+             "%s or a topic's limit, so the rows are published without it",
+             (int)e->origin.file.size, e->origin.file.data, e->origin.offset,
+             enc->settings->broker->size_key);
     return true;
 }
 
-/* A copy is a message of its own, so that its headers are about nothing else. */
-static bool put_copy(struct mq_encoder *c, const struct mq_envelope *to)
+bool mq_removes_rows(const struct entry *e)
 {
-    size_t size = message_size(c, 0), header_size = 0;
-    for (const char *const *text = to->headers; *text; text++)
-        header_size += strlen(*text) + HEADER_OVERHEAD;
-    if (size + header_size > c->limit)
-        return refuse_size(c, false, size + header_size);
-    if (c->settings->flat) {
-        uint8_t *room = add_message(c, to, size);
-        if (room)
-            flat_write(c->flat, NULL, 0, room);
-        return room != NULL;
-    }
-    struct open_packet *p = find_packet(c, to->topic, to->partition);
-    if (!send_packet(c, p, NULL))
-        return false;
-    packet_add_entry(&p->entries, c->bytes, &c->entry, 0);
-    return send_packet(c, p, to->headers);
+    return e->sql.data && e->routing.data;
 }
 
-static bool put_copies(struct mq_encoder *c, const struct mq_copies *copies)
+static void add_partition(struct mq_copies *copies, int32_t partition)
+{
+    size_t at = copies->count;
+    while (at > 0 && copies->partitions[at - 1] > partition)
+        at--;
+    if (at > 0 && copies->partitions[at - 1] == partition)
+        return;
+    copies->partitions = xrealloc(copies->partitions, ++copies->count, sizeof partition);
+    memmove(copies->partitions + at + 1, copies->partitions + at,
+            (copies->count - 1 - at) * sizeof partition);
+    copies->partitions[at] = partition;
+}
+
+static struct mq_copies *append_copies(struct copy_plan *plan, struct span schema,
+                                       struct span table, const struct route *route)
+{
+    struct mq_copies *copies = xmalloc(sizeof *copies);
+    *copies = (struct mq_copies){ .schema = schema,
+                                  .table = table,
+                                  .number = plan->last ? plan->last->number + 1 : 1 };
+    memcpy(copies->topic, route->topic, sizeof copies->topic);
+    add_partition(copies, route->statement_partition);
+    *(plan->last ? &plan->last->next : &plan->first) = copies;
+    map_put(&plan->by_topic, span_of(route->topic), copies);
+    return plan->last = copies;
+}
+
+static struct mq_copies *copies_for(struct copy_plan *plan, struct span schema, struct span table,
+                                    const struct route *route)
+{
+    struct mq_copies *own = plan->first;
+    if (own->table.size == 0) {
+        struct mq_copies *known = map_get(&plan->by_topic, span_of(route->topic));
+        return known ? known : append_copies(plan, own->schema, own->table, route);
+    }
+    if (span_equal(own->schema, schema) && span_equal(own->table, table))
+        return own;
+    return append_copies(plan, schema, table, route);
+}
+
+/* own is the route for the names in e's header. The list starts with the copies for those. */
+static struct mq_copies *plan_copies(const struct entry *e, const struct route *own,
+                                     const struct routes *routes)
+{
+    struct copy_plan plan = { 0 };
+    append_copies(&plan, e->schema, e->table, own);
+    struct view_list emptied = view_list(e->routing, ROUTING_EMPTIED);
+    for (struct span pair; view_next(&emptied, &pair);) {
+        struct span schema = { 0 }, table = { 0 };
+        struct route route;
+        struct error unused; /* no row can have been published of a table without a route */
+        if (!view_bytes(pair, PAIR_KEY, &schema) || !view_bytes(pair, PAIR_VALUE, &table) ||
+            !routes_find(routes, schema, table, &route, &unused))
+            continue;
+        struct mq_copies *copies = copies_for(&plan, schema, table, &route);
+        if (route.spread == ROUTE_FIXED)
+            add_partition(copies, route.partition);
+        for (int32_t n = 0; route.spread != ROUTE_FIXED && n < route.partitions; n++)
+            add_partition(copies, n);
+    }
+    map_clear(&plan.by_topic, NULL);
+    return plan.first;
+}
+
+static void free_copies(struct mq_copies *list)
+{
+    for (struct mq_copies *next; list; list = next) {
+        next = list->next;
+        free(list->partitions);
+        free(list);
+    }
+}
+
+/* A copy is a message of its own, so that its headers are about nothing else. */
+static bool put_copy(struct mq_encoder *enc, const struct mq_envelope *to)
+{
+    size_t size = message_size(enc, 0), header_size = 0;
+    for (const char *const *text = to->headers; *text; text++)
+        header_size += strlen(*text) + enc->settings->broker->header_overhead;
+    if (size + header_size > enc->limit)
+        return refuse_size(enc, false, size + header_size);
+    if (enc->settings->flat) {
+        uint8_t *room = add_message(enc, to, size);
+        if (room)
+            flat_write(enc->flat, NULL, 0, room);
+        return room != NULL;
+    }
+    struct open_packet *p = find_packet(enc, to->topic, to->partition);
+    if (!send_packet(enc, p, NULL))
+        return false;
+    packet_add_entry(&p->entries, enc->bytes, &enc->entry, 0);
+    return send_packet(enc, p, to->headers);
+}
+
+static bool put_copies(struct mq_encoder *enc, const struct mq_copies *copies)
 {
     struct buf bytes = { 0 }, count = { 0 };
-    struct entry e = c->entry;
+    struct entry e = enc->entry;
     struct entry_sizes sizes;
     e.schema = copies->schema;
     e.table = copies->table;
     e.routing = (struct span){ 0 };
     size_t size = entry_measure(&e, &sizes);
     entry_write(&e, &sizes, buf_reserve(&bytes, size));
-    c->bytes = (struct span){ bytes.data + size - sizes.entry, sizes.entry };
-    struct entry original = c->entry;
-    read_entry(c);
-    load_flat(c);
+    enc->bytes = (struct span){ bytes.data + size - sizes.entry, sizes.entry };
+    struct entry original = enc->entry;
+    read_entry(enc);
+    load_flat(enc);
 
     char *id = xasprintf("%.*s:%" PRIu64 ":%" PRId64 ":%zu", (int)e.origin.file.size,
                          e.origin.file.data, e.origin.offset, e.origin.time_ms, copies->number);
@@ -426,49 +522,49 @@ static bool put_copies(struct mq_encoder *c, const struct mq_copies *copies)
     bool good = true;
     for (size_t n = 0; good && n < copies->count; n++)
         good = put_copy(
-            c, &(struct mq_envelope){ copies->topic, copies->partitions[n], headers, false });
-    c->entry = original;
+            enc, &(struct mq_envelope){ copies->topic, copies->partitions[n], headers, false });
+    enc->entry = original;
     free(id);
     buf_free(&count);
     buf_free(&bytes);
     return good;
 }
 
-static bool put_removal(struct mq_encoder *c)
+static bool put_removal(struct mq_encoder *enc)
 {
-    struct mq_copies *list = mq_plan_copies(&c->entry, c->route, c->routes);
+    struct mq_copies *list = plan_copies(&enc->entry, enc->route, enc->settings->routes);
     bool good = true;
     for (const struct mq_copies *copies = list; good && copies; copies = copies->next)
-        good = put_copies(c, copies);
-    mq_free_copies(list);
+        good = put_copies(enc, copies);
+    free_copies(list);
     return good;
 }
 
-static bool put_entry(struct mq_encoder *c)
+static bool put_entry(struct mq_encoder *enc)
 {
-    read_entry(c);
-    if (c->bytes.size > c->largest_bytes && c->entry.row_count > 0) {
-        c->largest_bytes = c->bytes.size;
-        c->largest_schema = c->entry.schema;
-        c->largest_table = c->entry.table;
+    read_entry(enc);
+    if (enc->bytes.size > enc->largest_bytes && enc->entry.row_count > 0) {
+        enc->largest_bytes = enc->bytes.size;
+        enc->largest_schema = enc->entry.schema;
+        enc->largest_table = enc->entry.table;
     }
-    if (c->entry.type != ENTRY_ROWDATA && (c->settings->flat || packet_id(c) == PACKET_NO_ID))
+    if (enc->entry.type != ENTRY_ROWDATA && (enc->settings->flat || packet_id(enc) == PACKET_NO_ID))
         return true;
-    if (!find_route(c))
+    if (!find_route(enc))
         return false;
-    if (c->entry.event == EVENT_INSERT && view_has_prop(&c->entry, "snapshotReplaces"))
-        return put_replacement(c);
-    if (c->entry.row_count > 0)
-        return put_change(c);
-    return mq_removes_rows(&c->entry) ? put_removal(c) : put_statement(c);
+    if (enc->entry.event == EVENT_INSERT && view_has_prop(&enc->entry, "snapshotReplaces"))
+        return put_replacement(enc);
+    if (enc->entry.row_count > 0)
+        return put_change(enc);
+    return mq_removes_rows(&enc->entry) ? put_removal(enc) : put_statement(enc);
 }
 
 static bool put_entries(void *encoder, struct error *err)
 {
-    struct mq_encoder *c = encoder;
+    struct mq_encoder *enc = encoder;
     (void)err;
-    while (view_next(&c->entries, &c->bytes)) {
-        if (!put_entry(c))
+    while (view_next(&enc->entries, &enc->bytes)) {
+        if (!put_entry(enc))
             return false;
     }
     return true;
@@ -476,32 +572,32 @@ static bool put_entries(void *encoder, struct error *err)
 
 static bool send_packets(void *encoder, struct error *err)
 {
-    struct mq_encoder *c = encoder;
+    struct mq_encoder *enc = encoder;
     (void)err;
-    for (struct map_walk w = { 0 }; map_next(&c->packets, &w);) {
-        if (!send_packet(c, w.value, NULL))
+    for (struct map_walk w = { 0 }; map_next(&enc->packets, &w);) {
+        if (!send_packet(enc, w.value, NULL))
             return false;
     }
     return true;
 }
 
-bool mq_encode(struct mq_encoder *c, int64_t batch_id, const struct span *entries,
+bool mq_encode(struct mq_encoder *enc, int64_t batch_id, const struct span *entries,
                size_t span_count, struct error *err)
 {
-    c->batch_id = batch_id;
-    c->now_ms = clock_wall_ms();
-    c->err = err;
-    c->largest_bytes = 0;
+    enc->batch_id = batch_id;
+    enc->now_ms = clock_wall_ms();
+    enc->err = err;
+    enc->largest_bytes = 0;
     bool good = true;
     for (size_t n = 0; good && n < span_count; n++) {
-        c->entries = view_entries(entries[n]);
-        good = oversize_guard(put_entries, c, err);
+        enc->entries = view_entries(entries[n]);
+        good = oversize_guard(put_entries, enc, err);
     }
     if (good || err->code)
-        good &= oversize_guard(send_packets, c, err);
-    if (!good && oversize_is_no_memory(err) && c->largest_bytes > 0)
-        oversize_name_table(c->largest_schema, c->largest_table, err);
-    map_clear(&c->packets, free_packet);
-    flat_clear(c->flat);
+        good &= oversize_guard(send_packets, enc, err);
+    if (!good && oversize_is_no_memory(err) && enc->largest_bytes > 0)
+        oversize_name_table(enc->largest_schema, enc->largest_table, err);
+    map_clear(&enc->packets, free_packet);
+    flat_clear(enc->flat);
     return good;
 }

@@ -8,13 +8,14 @@
 #include "protocol/update.h"
 #include "protocol/view.h"
 
-static bool refuse(const struct entry *e, const char *what, struct span column, struct error *err)
+static void refuse_row(const struct entry *e, const struct route *route, const char *what,
+                       struct span column, struct error *err)
 {
-    return error_fatal(err, "kafka-column-missing",
-                       "a row of %.*s.%.*s at %.*s:%" PRIu64 " lacks the column `%.*s`, %s",
-                       (int)e->schema.size, e->schema.data, (int)e->table.size, e->table.data,
-                       (int)e->origin.file.size, e->origin.file.data, e->origin.offset,
-                       (int)column.size, column.data, what);
+    error_set(err, "a row of %.*s.%.*s at %.*s:%" PRIu64 " lacks the column `%.*s`, %s",
+              (int)e->schema.size, e->schema.data, (int)e->table.size, e->table.data,
+              (int)e->origin.file.size, e->origin.file.data, e->origin.offset, (int)column.size,
+              column.data, what);
+    route->settings->broker->refuse(err, MQ_COLUMN_MISSING, err->cause);
 }
 
 bool mq_check_hash_columns(const struct entry *e, const struct route *route, struct error *err)
@@ -25,7 +26,8 @@ bool mq_check_hash_columns(const struct entry *e, const struct route *route, str
     for (struct view_column column; view_next_column(&absent, &column);) {
         if (!route_hashes_column(route, column.name, column.key))
             continue;
-        refuse(e, "so canal.mq.partitionHash cannot tell its partition", column.name, err);
+        refuse_row(e, route, "so canal.mq.partitionHash cannot tell its partition", column.name,
+                   err);
         return error_hint(err, "Hash columns that every row has, such as $pk$. Or set "
                                "binlog_row_image=FULL on the source, pass the row "
                                "with canalctl seek, and run canalctl snapshot for the table.");
@@ -83,13 +85,13 @@ int32_t mq_row_partition(const struct entry *e, const struct route *route, struc
     return partition;
 }
 
-struct rewriting {
+struct update_rewrite {
     struct entry model;
     struct buf rows, *entries;
     size_t row_count;
 };
 
-static void end_entry(struct rewriting *r, enum entry_event event)
+static void end_entry(struct update_rewrite *r, enum entry_event event)
 {
     struct entry_sizes sizes;
     if (r->row_count == 0)
@@ -103,7 +105,8 @@ static void end_entry(struct rewriting *r, enum entry_event event)
     r->rows.size = r->row_count = 0;
 }
 
-static void add_half(struct rewriting *r, struct span row, enum entry_event event)
+/* Adds an entry that has only the DELETE, or only the INSERT, that an updated row stands for. */
+static void add_half(struct update_rewrite *r, struct span row, enum entry_event event)
 {
     update_add_half(&r->rows, row, event);
     r->row_count = 1;
@@ -112,7 +115,7 @@ static void add_half(struct rewriting *r, struct span row, enum entry_event even
 
 /* An INSERT of a row that lacks columns would lose their values. So such a row stays an UPDATE,
  * which can be right only within one partition. */
-static bool rewrite_row(struct rewriting *r, const struct entry *e, const struct route *route,
+static bool rewrite_row(struct update_rewrite *r, const struct entry *e, const struct route *route,
                         struct span row, struct error *err)
 {
     struct view_list list = view_list(e->routing, ROUTING_UNLOGGED);
@@ -126,9 +129,10 @@ static bool rewrite_row(struct rewriting *r, const struct entry *e, const struct
         return true;
     }
     if (rekeyed && partition != image_partition(route, view_before(row), &unused)) {
-        refuse(e, "which the partition that it moves to does not have", unlogged.name, err);
+        refuse_row(e, route, "which the partition that it moves to does not have", unlogged.name,
+                   err);
         return error_hint(err, "Set binlog_row_image=FULL on the source, pass the row with "
-                               "canalctl seek, and mend the copy with canalctl verify --repair.");
+                               "canalctl seek, and repair the copy with canalctl verify --repair.");
     }
     packet_add_row(&r->rows, row);
     r->row_count++;
@@ -141,7 +145,7 @@ bool mq_rewrite_update(const struct entry *e, const struct route *route, struct 
     struct buf completed = { 0 };
     if (!update_complete(e, &completed))
         abort(); /* the ring holds only what entry_write wrote */
-    struct rewriting r = { .model = *e, .entries = entries };
+    struct update_rewrite r = { .model = *e, .entries = entries };
     r.model.routing = (struct span){ 0 };
     struct view_list rows = view_list(buf_span(&completed), CHANGE_ROW_DATAS);
     bool good = true;

@@ -5,7 +5,7 @@
 #include "output/mq/routes.h"
 #include "protocol/entry.h"
 
-/* Fails, and stops the instance, if e's images lack a column that the route hashes. */
+/* It is a fatal error if e's images lack a column that the route hashes. */
 MUST_CHECK bool mq_check_hash_columns(const struct entry *e, const struct route *route,
                                       struct error *err);
 /* Whether e is a snapshot's DELETE, which has only the key, and the route hashes other columns. */
@@ -18,7 +18,7 @@ int32_t mq_row_partition(const struct entry *e, const struct route *route, struc
                          bool *rekeyed);
 
 /* Appends entries that take the place of the UPDATE e: after images are completed as in update.h,
- * and a rekeyed row becomes a DELETE and an INSERT. Fails, and stops the instance, if a row moves
+ * and a rekeyed row becomes a DELETE and an INSERT. It is a fatal error if a row moves
  * to another partition and the log lacks some of its columns. */
 MUST_CHECK bool mq_rewrite_update(const struct entry *e, const struct route *route,
                                   struct buf *entries, struct error *err);

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "config/settings.h"
+#include "config/lookup.h"
+#include "output/mq/settings.h"
 #include "protocol/buf.h"
 
 enum route_spread {
@@ -12,7 +13,7 @@ enum route_spread {
 };
 
 enum {
-    ROUTE_TOPIC_MAX = 249
+    ROUTE_TOPIC_MAX = 255
 };
 
 /* Where the entries of one table go. */
@@ -23,22 +24,16 @@ struct route {
     int32_t partition, partitions;
     uint32_t seed;       /* that the columns' hashes are XORed with */
     const char *columns; /* between carets; lives as long as the routes */
-    bool flat;           /* canal.mq.flatMessage */
+    const struct mq_settings *settings;
 };
 
-/* Told of each rule that can have no effect. */
-struct routes_warner {
-    void (*warn)(void *arg, const char *key, const struct error *why);
-    void *arg;
-};
-
-struct routes;
-/* s must outlive the result. critic may be NULL. On failure *key names the setting. */
-struct routes *routes_new(const struct instance_settings *s, const struct routes_warner *warner,
-                          const char **key, struct error *err);
+/* For a queue's validate_instance, once mq->broker is set. Checks the rules, warns of those that
+ * can have no effect, and sets mq->routes and s->output_needs. */
+MUST_CHECK bool routes_load(const struct lookup *l, struct instance_settings *s,
+                            struct mq_settings *mq, struct error *err);
 void routes_free(struct routes *r);
 
-/* Either name may be empty. Fails, and stops the instance, if the topic's name is not valid. */
+/* Either name may be empty. It is a fatal error if the topic's name is not valid. */
 MUST_CHECK bool routes_find(const struct routes *r, struct span schema, struct span table,
                             struct route *out, struct error *err);
 

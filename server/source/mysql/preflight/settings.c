@@ -86,8 +86,7 @@ bool mysql_check_image(struct mysql_checker *c, struct error *err)
             image, allowed);
     if (strcmp(image, "FULL") == 0 || !c->thorough)
         return mysql_checker_report(c, CHECK_LEVEL_GOOD, "binlog_row_image", NULL, "%s", image);
-    const struct kafka_settings *kafka = c->context->settings->kafka;
-    if (kafka && kafka->partition_hash)
+    if (c->context->settings->output_needs.hashes_column)
         return mysql_checker_report(
             c, CHECK_LEVEL_WARNING, "binlog_row_image",
             "Run SET GLOBAL binlog_row_image = 'FULL' on the source.",

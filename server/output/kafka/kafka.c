@@ -1,10 +1,13 @@
-#include "output/kafka/settings.h"
+#include "output/kafka/kafka.h"
 
 #include <stdlib.h>
 
 #include "config/validate.h"
 #include "output/kafka/options.h"
+#include "output/kafka/preflight.h"
+#include "output/kafka/producer.h"
 #include "output/mq/routes.h"
+#include "output/mq/runner.h"
 #include "protocol/alloc.h"
 
 #define K(type, field) KEY_FIELD(INSTANCE, type, kafka_settings, field)
@@ -12,20 +15,7 @@
 
 /* clang-format off */
 static const struct config_key keys[] = {
-    { "canal.mq.flatMessage", K(BOOL, flat), "true", .help = "whether messages are JSON" },
-    { "canal.mq.topic", K(TEXT, topic), NULL, .help = "the topic" },
-    { "canal.mq.dynamicTopic", K(TEXT, dynamic_topic), NULL, .help = "the topics of tables" },
-    { "canal.mq.partition", K(NUMBER, partition), "0", "the partition", KEY_RANGE(0, INT32_MAX) },
-    { "canal.mq.partitionHash", K(TEXT, partition_hash), NULL,
-      .help = "the columns that choose a row's partition" },
-    { "canal.mq.database.hash", K(BOOL, database_hash), "true",
-      .help = "whether the schema's name is hashed too" },
-    { "canal.mq.partitionsNum", K(NUMBER, partitions), "1", "the partitions to spread rows over",
-      KEY_RANGE(1, INT32_MAX) },
-    { "canal.mq.dynamicTopicPartitionNum", K(TEXT, topic_partitions), NULL,
-      .help = "the partitions of each topic" },
-    { "canal.mq.canalBatchSize", K(NUMBER, batch_size), "50", "the size of a batch",
-      KEY_RANGE(1, INT32_MAX) },
+    MQ_KEYS,
     { "canald.kafka.transactions", K(BOOL, transactions), "true",
       .help = "whether a cluster fences its former active server" },
     { "canald.kafka.transactional.id.prefix", K(TEXT, transactional_id_prefix), "canald",
@@ -45,31 +35,43 @@ static const struct config_key keys[] = {
 };
 /* clang-format on */
 
-static void warn_of_rule(void *lookup, const char *key, const struct error *why)
+static bool allows_topic(const char *name)
 {
-    lookup_warn(lookup, key, "%s", why->cause);
+    static const char allowed[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
+    size_t size = strspn(name, allowed);
+    return size > 0 && size <= 249 && !name[size] && strcmp(name, ".") != 0 &&
+           strcmp(name, "..") != 0;
 }
 
-static bool check_routes(const struct lookup *l, const struct instance_settings *s,
-                         struct error *err)
+static bool refuse(struct error *err, enum mq_refusal refusal, const char *cause)
 {
-    const char *key;
-    struct routes_warner warner = { warn_of_rule, (void *)l };
-    struct routes *routes = routes_new(s, &warner, &key, err);
-    if (!routes)
-        return lookup_add_location(l, key, err);
-    routes_free(routes);
-    if (s->kafka->partition_hash && s->kafka->partitions == 1 && !s->kafka->topic_partitions)
-        lookup_warn(l, "canal.mq.partitionHash",
-                    "everything goes to partition 0 unless canal.mq.partitionsNum is set");
-    return true;
+    if (refusal == MQ_TOO_LARGE)
+        return error_fatal(err, "kafka-row-too-large", "%s", cause);
+    if (refusal == MQ_TOPIC_INVALID)
+        return error_fatal(err, "kafka-topic-invalid", "%s", cause);
+    return error_fatal(err, "kafka-column-missing", "%s", cause);
 }
+
+static const struct mq_broker broker = {
+#ifdef WITH_KAFKA
+    .producer = &kafka_producer_ops,
+#endif
+    .message_overhead = 100,
+    .header_overhead = 5,
+    .allows_topic = allows_topic,
+    .refuse = refuse,
+    .name = "Kafka",
+    .topic_rule = "Kafka allows up to 249 ASCII letters, digits, dots, _ and -.",
+    .size_key = "kafka.max.request.size",
+    .topic_size_limit = "the topic's max.message.bytes",
+};
 
 static bool validate_server(const struct lookup *l, struct server_settings *server, void *own,
                             struct error *err)
 {
     (void)own;
-    server->kafka = server->without_listener = true;
+    server->without_listener = true;
 #ifdef WITH_KAFKA
     (void)l;
     (void)err;
@@ -83,10 +85,9 @@ static bool validate_server(const struct lookup *l, struct server_settings *serv
 static bool validate_instance(const struct lookup *l, const struct server_settings *server,
                               struct instance_settings *s, void *own, struct error *err)
 {
-    struct kafka_settings *k = s->kafka = own;
-    if (!k->topic)
-        k->topic = xstrdup(s->name);
-    if (!check_routes(l, s, err) || !kafka_options_load(l, k, err))
+    struct kafka_settings *k = own;
+    k->mq.broker = &broker;
+    if (!routes_load(l, s, &k->mq, err) || !kafka_options_load(l, k, err))
         return false;
     if (!server->zk_servers)
         k->transactions = false;
@@ -114,7 +115,7 @@ static const char *changed_options(const void *before, const void *after)
     return same ? NULL : "kafka.*";
 }
 
-static void free_options(void *own)
+static void free_settings(void *own)
 {
     struct kafka_settings *k = own;
     for (size_t n = 0; n < k->option_count; n++) {
@@ -122,9 +123,30 @@ static void free_options(void *own)
         free(k->options[n].value);
     }
     free(k->options);
+    routes_free(k->mq.routes);
 }
 
-const struct config_module kafka_config = {
+static const char *servers(const struct instance_settings *s)
+{
+    return kafka_settings_of(s)->servers;
+}
+
+static void add_metrics(const struct output_status *s, const struct output_metrics *m)
+{
+    m->gauge(m->arg, "canald_kafka_blocked", s->blocked,
+             "1 while messages wait because of a failure.");
+    m->gauge(m->arg, "canald_kafka_waiting_messages", (double)s->waiting_messages,
+             "Messages that Kafka has yet to confirm.");
+    m->gauge(m->arg, "canald_kafka_waiting_bytes", (double)s->waiting_bytes, "Their size.");
+    m->counter(m->arg, "canald_kafka_confirmed_messages_total", (double)s->confirmed_messages,
+               "Messages that Kafka has confirmed.");
+    m->counter(m->arg, "canald_kafka_confirmed_bytes_total", (double)s->confirmed_bytes,
+               "The size of the confirmed messages.");
+    m->counter(m->arg, "canald_kafka_errors_total", (double)s->errors, "Failures of the producer.");
+}
+
+const struct output_ops kafka_output = {
+    .config = {
     .kind = CONFIG_OUTPUT,
     .name = "kafka",
     .keys = keys,
@@ -133,5 +155,15 @@ const struct config_module kafka_config = {
     .validate_instance = validate_instance,
     .print_extra = print_options,
     .changed_extra = changed_options,
-    .free_extra = free_options,
+    .free_extra = free_settings,
+    },
+    .consumer = &mq_runner_ops,
+#ifdef WITH_KAFKA
+    .preflight = kafka_preflight,
+#endif
+    .servers = servers,
+    .add_metrics = add_metrics,
+    .ready_message = "publishing to Kafka",
+    .blocked_problem = "kafka-blocked",
+    .stall_remedy = "Kafka does not answer: check the brokers, and that each partition has a leader.",
 };

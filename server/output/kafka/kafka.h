@@ -1,0 +1,7 @@
+/* kafka.h: the output of canal.serverMode=kafka. A build without librdkafka has it too: it knows
+ * the keys, and refuses the mode. */
+#pragma once
+
+#include "output/output.h"
+
+extern const struct output_ops kafka_output;
