@@ -1,4 +1,4 @@
-# What an operator does with a DM8 instance, on the stand-in: orders, seek, capture, set-up.
+# What an operator does with a DM8 instance, on the stand-in: overrides, seek, capture, set-up.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -27,7 +27,7 @@ sub stopped_at_dropped_column () {
 subtest 'a definition' => sub {
     my ($db, $canald) = stopped_at_dropped_column();
     like($canald->ctl(qw(schema example APP.U --reread))->{err},
-        qr/cannot tell/, "today's catalog is refused for yesterday's rows");
+        mentions('APP.U', qr/SCN \d+/), "today's catalog is refused for yesterday's rows");
     isnt($canald->ctl(qw(schema example APP.U --define), 'DROP TABLE U')->{status},
         0, 'so is what is no definition');
     ctl_ok($canald, qw(schema example APP.U --define), 'create table u (id int, gone int, kept int)');
@@ -76,7 +76,7 @@ subtest 'seek' => sub {
     is_deeply(
         $canald->client->wait_for_rows(2),
         [ { ID => 2, C => undef }, { ID => 3, D => undef } ],
-        'back: each row has the columns of its moment'
+        'back: each row has the columns of its time'
     );
     ctl_ok($canald, qw(seek example --yes --scn), $renamed);
     is_deeply($canald->client->wait_for_rows(1), [ { ID => 3, D => undef } ], "to a DDL's commit");

@@ -47,7 +47,7 @@ subtest 'check tests the buffer of each destination' => sub {
     unlike($canald->log_text, qr/ARCH_FLUSH_BUF_SIZE/, 'without complaint');
 
     $db->sql(statements($found[1]{remedy}));
-    is_deeply(verdicts($canald), [qw(good good)], 'the SQL that it printed mends each');
+    is_deeply(verdicts($canald), [qw(good good)], 'the SQL that it printed fixes each');
     $db->set(FAIL_ON => 'ARCH_FLUSH_BUF_SIZE', FAIL_CODE => -2111);
     is_deeply(verdicts($canald), ['good'], 'a build without the column passes');
     $db->set(FAIL_ON => 'V$DM_ARCH_INI', FAIL_CODE => -5504);
@@ -62,7 +62,7 @@ for my $escapes (0, 1) {
         $db->set(DIRECTORY => q{D:\\\\it''s}, BACKSLASH_ESCAPE => $escapes);
         my $canald = canald_for($db);
         $db->sql(statements((buffer_findings($canald))[0]{remedy}));
-        is_deeply(verdicts($canald), ['good'], 'mends that destination');
+        is_deeply(verdicts($canald), ['good'], 'fixes that destination');
     };
 }
 

@@ -43,7 +43,8 @@ subtest 'a LOB whose reading times out' => sub {
 subtest 'a mining call that needs longer than the timeout' => sub {
     $db->set(HANG_MS => 2500, HANG_ON => 'START_LOGMNR')->sql(insert(2));
     is_deeply(ids_through($client, 2), [2], 'is given longer at the next try');
-    like($canald->log_text, qr/not answered in 1 s.*next try waits 4 s/, 'which the log says');
+    like($canald->log_text, qr/\b1 s\b.*\b4 s\b.*canald\.dm8\.call\.timeout\.seconds/,
+        'which the log says');
     cancelled_ok('the first try was cancelled');
     $db->set(HANG_MS => 0);
     $db->wait_for_reader for 1, 2;
@@ -53,7 +54,7 @@ subtest 'a cancel that hangs' => sub {
     $db->set(CANCEL_WORKS => 2, HANG_ON => 'START_LOGMNR')->sql(insert(3));
     $db->wait_for_note('cancelled');
     $db->wait_for_note('hung') for 1, 2;
-    ok($canald->wait_for_log(qr/not answered in 1 s/, 2),
+    ok($canald->wait_for_log(qr/ODBC driver.*\b1 s\b/, 2),
         'does not keep the reader from trying again, whose timeout was back at its setting');
     $db->set(CANCEL_WORKS => 1, HANG_ON => '');
     is_deeply(ids_through($client, 3), [3], 'and nothing is lost');

@@ -11,8 +11,8 @@ sub parameter ($name, $value) {
     return [ $name, qr/$name/, "SP_SET_PARA_VALUE(1, '$name', $value)" ];
 }
 
-# A name, what the complaint says, and the statements that spoil it.
-my @MENDED_BY_SQL = (
+# A name, what the complaint says, and the statements that break it.
+my @FIXED_BY_SQL = (
     [ 'archive mode',  qr/archiv/i,     'STANDIN SET ARCH_MODE 0', 'STANDIN SET DESTINATIONS 0' ],
     [ 'a destination', qr/archiv/i,     'STANDIN SET DESTINATIONS 0' ],
     [ 'the package',   qr/DBMS_LOGMNR/, 'STANDIN SET PACKAGE 0' ],
@@ -39,11 +39,11 @@ subtest 'a server that is ready' => sub {
     is($status, 0, 'passes, though it lacks a parameter') or diag $report;
 };
 
-for my $case (@MENDED_BY_SQL) {
-    my ($name, $complaint, @spoil) = @$case;
-    subtest "$name: $spoil[0]" => sub {
+for my $case (@FIXED_BY_SQL) {
+    my ($name, $complaint, @break) = @$case;
+    subtest "$name: $break[0]" => sub {
         my $db = new_dm8();
-        $db->sql(@spoil);
+        $db->sql(@break);
         my $canald = canald_for($db);
         my ($status, $report) = check($canald);
         isnt($status, 0, 'check fails');
@@ -51,7 +51,7 @@ for my $case (@MENDED_BY_SQL) {
             'so does the daemon');
         $db->sql(remedies($report));
         ($status, $report) = check($canald);
-        is($status, 0, 'the SQL that it printed mends it') or diag $report;
+        is($status, 0, 'the SQL that it printed fixes it') or diag $report;
     };
 }
 
@@ -81,7 +81,7 @@ subtest 'on every connect' => sub {
     like($canald->wait_for_stop, qr/RLOG_IGNORE_TABLE_SET/, 'the daemon checks again');
 };
 
-subtest 'log that was written at a lower level' => sub {
+subtest 'redo log that was written at a lower level' => sub {
     my $db     = new_dm8();
     my $canald = follow($db)->stop;
     $db->sql(insert(1));

@@ -1,4 +1,4 @@
-# DM8's DDL is delivered, and each row has the columns of its own moment.
+# DM8's DDL is delivered, and each row has the columns of its own time.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -230,7 +230,7 @@ subtest 'names in backticks, nested comments, and what only the catalog can tell
         { No => 1, 'a`b' => 2 },
         'backticks'
     );
-    unlike($canald->log_text, qr/read the structure/, 'are read from the statement itself');
+    unlike($canald->log_text, phrase('from the catalog'), 'are read from the statement itself');
     is_deeply(
         $row->(
             '/* db/*.sql */ ALTER TABLE APP.T RENAME COLUMN ID TO J',

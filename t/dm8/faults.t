@@ -97,7 +97,7 @@ for my $case ([ 'MISSING_SCN', '34' ], [ 'a lost fragment', "1 ON APP.T SSN 1 '$
         my $canald = follow($db);
         $db->sql("STANDIN INJECT $case->[1]", insert(1));
         like($canald->wait_for_log(qr/stopped: |fragment/), qr/SCN/, 'is reported');
-        is(row_count($canald->client->get->{entries}), 0, 'and not passed over');
+        is(row_count($canald->client->get->{entries}), 0, 'and not skipped');
     };
 }
 
@@ -126,7 +126,7 @@ subtest 'instances that all make their first connection at once' => sub {
     my @names  = map { "i$_" } 1 .. 8;
     my $canald = start_canald(instances => { map { $_ => { $db->settings } } @names });
     $canald->wait_for_log(qr/\[$_\] starting at/) for @names;
-    unlike($canald->stop->log_text, qr/will keep trying/, 'none of them fails');
+    unlike($canald->stop->log_text, phrase('will keep trying'), 'none of them fails');
 };
 
 subtest 'a hang that has not been noticed yet' => sub {

@@ -68,7 +68,7 @@ for my $refused ('', 'SYSCONS') {
         like($canald->wait_for_stop, qr/APP\.T.*lacks SELECT/, 'no row goes out without its key');
         $db->sql(@grants);
         succeeds($canald, qw(resume example));
-        is_deeply(key_of_next_row($canald), ['ID'], 'and the grant mends that');
+        is_deeply(key_of_next_row($canald), ['ID'], 'and the grant fixes that');
     };
 }
 
@@ -95,9 +95,9 @@ subtest 'names that a client has stored in another encoding' => sub {
     $db->sql("CREATE TABLE $_ (ID INT PRIMARY KEY)") for @tables;
     $db->sql(qq{ALTER TABLE O.C ADD "\xC1\xD0" INT}, 'ALTER TABLE O.C ADD Z INT');
     is_deeply(
-        [ sort(canald_for($db)->ctl(qw(check example))->{out} =~ /(\S+) cannot be followed: .*UTF-8\s+Rename/g) ],
+        [ sort(canald_for($db)->findings =~ /^failed [^:]+: (\S+) .*UTF-8.*Rename/mg) ],
         [ 'O.C', 'O.\xb1\xed', '\xb1\xed.T' ],
-        'check names those tables if they are wanted'
+        'check names those tables if they are included'
     );
     my $canald = follow($db, 'filter.regex' => 'APP\.T,O\.C');
     $db->sql(map({ "INSERT INTO $_ VALUES (1)" } @tables[ 0, 1 ]), insert(7));
@@ -105,14 +105,14 @@ subtest 'names that a client has stored in another encoding' => sub {
     succeeds($canald, qw(snapshot example APP.T));
     is_deeply(ids_through($canald->client, 7), [7], 'nor a snapshot');
     $db->sql('INSERT INTO O.C (ID) VALUES (1)');
-    like($canald->wait_for_stop, qr/O\.C.*UTF-8/, 'a wanted one stops at its row');
+    like($canald->wait_for_stop, qr/O\.C.*UTF-8/, 'an included one stops at its row');
 };
 
 subtest 'partitions, which the catalog lists as tables' => sub {
     my $db = new_dm8();
     $db->sql( 'CREATE TABLE APP.P (ID INT PRIMARY KEY) PARTITION BY RANGE(ID) '
             . '(PARTITION A VALUES LESS THAN (10), PARTITION B VALUES LESS THAN (MAXVALUE))');
-    like(succeeds(canald_for($db), qw(check example)), qr/matches 2 of 2 tables/, 'and passes over them');
+    like(succeeds(canald_for($db), qw(check example)), qr/\b2 of 2\b/, 'and skips them');
 };
 
 my $OPTIONAL = join '|', qw(SF_CHECK_SYSTEM_PACKAGE ALL_TAB_COLUMNS SF_GET_UNICODE_FLAG), 'CONTENTS WHERE 1 = 0';
@@ -162,7 +162,8 @@ subtest 'a missing package, without SF_CHECK_SYSTEM_PACKAGE' => sub {
 
 subtest 'a view without a column that is essential' => sub {
     my $canald = canald_for(new_dm8(VIEW_LACKS => 'ROLL_BACK'));
-    like($canald->ctl(qw(check example))->{out}, qr/no column ROLL_BACK/, 'check names it');
+    like($canald->ctl(qw(check example))->{out}, qr/V\$LOGMNR_CONTENTS.*ROLL_BACK/,
+        'check names it');
     like($canald->start->wait_for_stop, qr/ROLL_BACK.*\[dm8-column-missing\]/, 'and so does a stop');
 };
 

@@ -66,14 +66,14 @@ for my $old (0, 1) {
         is(
             images($client, 1)->[0][0]{C0},
             $old ? '1.234568' : '1.23456789012346E0',
-            "a changed one has the log's old value, without which canal's adapters pass it over"
+            "a changed one has the redo log's old value, without which canal's adapters ignore it"
         );
 
         $db->sql('DELETE FROM APP.F');
         is_deeply(
             [ sort keys images($client, 1)->[0][0]->%* ],
             [qw(C0 C1 C2 C3 C7 C8 ID N)],
-            'a DELETE has what the log has'
+            'a DELETE has what the redo log has'
         );
     };
 }
@@ -132,7 +132,7 @@ subtest 'a build that rounds, and does not say which it is' => sub {
             [ { ID => 1, D => '1.123457' }, { ID => 1, D => '7.1234567E0' } ],
             [ { ID => 2, D => '2.123457' }, undef ]
         ],
-        "a value that has been replaced or deleted since is the log's"
+        "a value that has been replaced or deleted since is the redo log's"
     );
 
     $db->set(TRACE => 1);
@@ -160,7 +160,7 @@ subtest 'a build that rounds, and does not say which it is' => sub {
         $canald->configure(example => 'canald.missing.rows.ignore' => join ',', @accepted);
         $client = $canald->restart->client;
         is_deeply($client->wait_for_rows(1, ack => 1),
-            [$logged], "until the log's value is accepted");
+            [$logged], "until the redo log's value is accepted");
         $client->sync;
     }
 };

@@ -13,10 +13,10 @@ my $LONG = 'x' x 901;
 
 my $db = new_dm8();
 $db->sql(map { "CREATE TABLE APP.$_ (ID INT PRIMARY KEY, N INT, C CLOB, B BLOB)" }
-        qw(L IGNORED UNWANTED HALF FRESH));
+        qw(L IGNORED EXCLUDED HALF FRESH));
 my $canald = follow(
     $db,
-    'filter.black.regex'         => 'APP\.UNWANTED',
+    'filter.black.regex'         => 'APP\.EXCLUDED',
     'filter.black.field'         => 'APP.HALF:C',
     'canald.missing.rows.ignore' => 'APP\.IGNORED'
 );
@@ -113,7 +113,7 @@ subtest 'the records of a long value are no write' => sub {
             $id += 2;
             is_deeply(
                 changes_by(
-                    (map { (add($_, $LONG), add($_, $LONG, 'UNWANTED')) } @ids),
+                    (map { (add($_, $LONG), add($_, $LONG, 'EXCLUDED')) } @ids),
                     "UPDATE APP.L SET C = '$LONG' WHERE ID = $id"
                 ),
                 [ (map { [ INSERT => row($_, $LONG) ] } @ids), [ UPDATE => row($id, $LONG) ] ],
@@ -136,8 +136,8 @@ subtest 'a long value accounts for one write' => sub {
         is(types_by(@write, add(++$id, $LONG)), 'INSERT', "of any length, before it $on");
         is(types_by(add(++$id, $LONG), @write), 'INSERT', 'or after it');
     }
-    is(types_by(map({ "STANDIN INJECT $_" } 13, 14), add($id, $LONG, 'UNWANTED')),
-        '', 'also in an unwanted table');
+    is(types_by(map({ "STANDIN INJECT $_" } 13, 14), add($id, $LONG, 'EXCLUDED')),
+        '', 'also in an excluded table');
 
     $db->set(LOGMNR_PARSE_LOB => 1);
     changes_by(add(45, 'ab'));
@@ -173,11 +173,11 @@ subtest 'to a hidden column' => sub {
 
 subtest 'whose row cannot be told' => sub {
     $db->set(LOB_WRITES => $WITHOUT_ROW);
-    changes_by(map { add(50, 'a', $_) } qw(L IGNORED UNWANTED));
-    is_deeply(changes_by(map { append(50, 'b', $_) } qw(IGNORED UNWANTED)),
-        [], 'passes for a table that is ignored or unwanted');
+    changes_by(map { add(50, 'a', $_) } qw(L IGNORED EXCLUDED));
+    is_deeply(changes_by(map { append(50, 'b', $_) } qw(IGNORED EXCLUDED)),
+        [], 'passes for a table that is ignored or excluded');
 
-    stops_at(qr/a LOB of APP\.L .* which row/, 'stops for another', append(50, 'b'));
+    stops_at(qr/APP\.L\b.*which row/, 'stops for another', append(50, 'b'));
     is_deeply(skip_it(), [ { ID => $serial, C => undef } ], 'until it is skipped');
 
     stops_at(qr/which row/, 'also beside a short value', add(51, 'a'), append(50, 'c'));
@@ -213,7 +213,7 @@ subtest 'whose ROW_ID finds nothing' => sub {
     is(types_by(), 'DELETE', 'in a partition, passes if its DELETE has been mined');
 
     my $stray = 'STANDIN INJECT 13 ON APP.FRESH ROW ' . ($partition + 99_999);
-    stops_at(qr/APP\.FRESH .* finds no row/, 'and else stops', $stray);
+    stops_at(qr/APP\.FRESH\b.*ROW_ID.*no row/, 'and else stops', $stray);
     skip_it();
     is(types_by(append(2, 'b', 'FRESH')), 'UPDATE', 'until another has found its row');
     is(types_by($stray), '', 'as it then means a deleted one');
@@ -262,11 +262,11 @@ subtest 'in a replay' => sub {
     );
     is($result->{status}, 0, 'a write whose row is told passes');
     is_deeply(decode_json($result->{out})->{data}, [ { ID => 1 } ], 'without the value');
-    like($result->{err}, qr/APP\.L\.C is left out/, 'which is said');
+    like($result->{err}, qr/APP\.L\.C\b.*left out/, 'which is said');
 
     $result = replay(map { +{ OPERATION_CODE => $_ } } 13, 14);
     isnt($result->{status}, 0, 'another stops it');
-    like($result->{err}, qr/lacks the rows of a change/, 'as a change without rows');
+    like($result->{err}, coded('rows-missing'), 'as a change without rows');
 };
 
 done_testing;

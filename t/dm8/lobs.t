@@ -1,4 +1,4 @@
-# A LOB that DM8's log lacks is read back, or stops the instance. It is never shown as NULL.
+# A LOB that DM8's redo log lacks is read back, or stops the instance. It is never shown as NULL.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -122,8 +122,8 @@ subtest 'an UPDATE has the LOBs that it does not set' => sub {
     $db->set(TRACE => 1);
     $writer->sql(q{UPDATE APP.U SET C = REPEAT('z', 901) WHERE ID = 6}, 'STANDIN LOG COMMIT');
     $db->wait_until_mined;
-    my $looks = calls($db, qr/V\$TRX/);
-    wait_until('the reader to wait', sub { calls($db, qr/V\$TRX/) > $looks + 3 });
+    my $polls = calls($db, qr/V\$TRX/);
+    wait_until('the reader to wait', sub { calls($db, qr/V\$TRX/) > $polls + 3 });
     $writer->sql('COMMIT');
     is($client->wait_for_rows(1)->[0]{C}, 'z' x 901, 'a commit is waited for until it is visible');
 };
@@ -178,7 +178,7 @@ subtest 'DDL that leaves the names as they were' => sub {
     is_deeply(
         $first->($insert->(qw(D a b)), map { "ALTER TABLE APP.D $_" } @shift),
         { ID => 1, B => 'b' x 901 },
-        'a column takes the name and the place of another'
+        'a column takes the name and the position of another'
     );
     is_deeply($first->($insert->(qw(H a b)), map { "ALTER TABLE APP.H $_" } @shift),
         { ID => 1 }, 'a hidden one does');
@@ -201,7 +201,7 @@ subtest 'DDL that leaves the names as they were' => sub {
     );
 };
 
-subtest 'the log is searched for later DDL' => sub {
+subtest 'the redo log is searched for later DDL' => sub {
     for my $case (
         [ 0, 'not if the table has the version of its rows' ],
         [ 1, 'if the rows have no version', VIEW_LACKS => 'DATA_OBJV#' ],
@@ -234,7 +234,7 @@ subtest 'later DDL that is not understood' => sub {
         for 'RENAME COLUMN B TO Z', 'SHUFFLE';
     $db->sql('ALTER TABLE APP.D ADD COLUMN N INT');
     $db->set(HANG_ON => '');
-    like($canald->wait_for_stop, qr/read back A.*not understood/, 'is a stop if it has moved names');
+    like($canald->wait_for_stop, qr/\bA\b.*not understood/, 'is a stop if it has moved names');
 };
 
 subtest 'a row that is replaced before the read' => sub {
@@ -285,9 +285,11 @@ subtest 'many keys to a query' => sub {
 
     $db->set(LOGMNR_PARSE_LOB => 1, LOB_CONTENT => 1);
     $db->sql("INSERT INTO APP.Q0 VALUES (0, 0, '$TEXT')");
-    ok($client->wait_for_rows(1, ack => 1)->[0]{C} eq $TEXT, 'content that the log has is used');
+    ok($client->wait_for_rows(1, ack => 1)->[0]{C} eq $TEXT,
+        'content that the redo log has is used');
     is(calls($db, qr/FROM "APP"/), $reads, 'without a query');
-    unlike($canald->ctl(qw(check example))->{out}, qr/no purpose/, 'which check does not advise against');
+    unlike($canald->findings, qr/^(?:warning|failed) .*LOGMNR_/m,
+        'which check does not advise against');
 };
 
 subtest 'many large LOBs' => sub {
@@ -303,27 +305,27 @@ subtest 'many large LOBs' => sub {
 subtest 'a value that cannot be had' => sub {
     my ($db, $canald) = with_lobs('canald.limit.inflated.bytes' => 1000);
     my $check = $canald->ctl(qw(check example));
-    like($check->{out}, qr/APP\.KEYLESS will stop the instance.*primary key/s, 'check foretells it');
+    like($check->{out}, qr/^failed .*APP\.KEYLESS.*primary key/ms, 'check foretells it');
     isnt($check->{status}, 0, 'and fails');
 
     my $client = $canald->client;
     $db->sql(q{INSERT INTO APP.KEYLESS VALUES (1, 'short')}, 'UPDATE APP.KEYLESS SET N = 2');
-    like($canald->wait_for_stop, qr/APP\.KEYLESS.*no primary key.*\[key-missing\]/, 'no key');
+    like($canald->wait_for_stop, coded('key-missing', 'APP.KEYLESS', 'no primary key'), 'no key');
     $db->sql('ALTER TABLE APP.KEYLESS ADD PRIMARY KEY (N)');
     $canald->ctl(qw(resume example));
     is_deeply($client->wait_for_rows(2, ack => 1)->[1], { N => 2, C => 'short' }, 'until it has one');
 
     $db->sql(q{INSERT INTO APP.KEYLESS VALUES (3, REPEAT('a', 901)), (4, REPEAT('b', 1001))});
-    $canald->wait_for_log(qr/C is longer than canald.limit.inflated.bytes.*\[limit-exceeded\]/);
+    $canald->wait_for_log(coded('limit-exceeded', qr/\bC\b/, 'canald.limit.inflated.bytes'));
     $db->sql(q{UPDATE APP.KEYLESS SET C = REPEAT('b', 901) || 0xFF WHERE N = 4});
     $canald->ctl(qw(resume example));
-    $canald->wait_for_log(qr/not valid UTF-8.*\[dm8-value-unreadable\]/);
-    $db->sql(q{UPDATE APP.KEYLESS SET C = 'mended' WHERE N = 4});
+    $canald->wait_for_log(coded('dm8-value-unreadable', 'UTF-8'));
+    $db->sql(q{UPDATE APP.KEYLESS SET C = 'fixed' WHERE N = 4});
     $canald->ctl(qw(resume example));
     is_deeply(
         [ map { $_->{C} } $client->wait_for_rows(4, ack => 1)->@* ],
-        [ 'a' x 901, ('mended') x 3 ],
-        'one that is too long, or not UTF-8, stops it until it is mended'
+        [ 'a' x 901, ('fixed') x 3 ],
+        'one that is too long, or not UTF-8, stops it until it is fixed'
     );
 
     $db->sql(q{UPDATE APP.KEYLESS SET C = REPEAT('b', 1001) WHERE N = 4});
@@ -331,7 +333,8 @@ subtest 'a value that cannot be had' => sub {
     $canald->stop;
     $canald->configure('example', 'filter.dml.update' => 'true');
     $canald->start->ctl(qw(snapshot example APP.KEYLESS));
-    ok($canald->wait_for_log(qr/snapshot.*C is longer than/), 'and fails a snapshot');
+    ok($canald->wait_for_log(qr/snapshot.*\bC\b.*canald\.limit\.inflated\.bytes/),
+        'and fails a snapshot');
 };
 
 subtest 'an operator does without a value' => sub {
@@ -344,7 +347,7 @@ subtest 'an operator does without a value' => sub {
     );
     $db->sql(map { "INSERT INTO APP.$_ VALUES (1, '$TEXT')" } qw(KEYLESS HIDDEN));
     is_deeply($canald->client->wait_for_rows(2), [ ({ N => 1 }) x 2 ], 'by table, or by column');
-    like($canald->log_text, qr/APP\.KEYLESS: .*pass without/, 'which is logged');
+    like($canald->log_text, qr/ warning .*APP\.KEYLESS: .*without/, 'which is logged');
     is($canald->ctl(qw(check example))->{status}, 0, 'and which check accepts');
 };
 
@@ -370,7 +373,7 @@ subtest 'read back by keys of other types' => sub {
     }
 };
 
-subtest 'a key that SELECT spells otherwise than the log' => sub {
+subtest 'a key that SELECT spells otherwise than the redo log' => sub {
     my ($db, $canald) = with_lobs();
     my $client = $canald->client;
     $db->sql('CREATE TABLE APP.S (ID INT PRIMARY KEY, C CLOB)',
@@ -387,7 +390,7 @@ subtest 'a key that finds no row when it is bound' => sub {
     $db->set(PADS_PARAMETERS => 0);
     $db->sql('CREATE TABLE APP.P (K CHAR(5) PRIMARY KEY, C CLOB)',
         q{INSERT INTO APP.P VALUES ('a', REPEAT('a', 901))});
-    like($canald->wait_for_stop, qr/APP\.P.*does not find.*\[key-missing\]/, 'is a stop');
+    like($canald->wait_for_stop, coded('key-missing', 'APP.P', 'single row'), 'is a stop');
 };
 
 subtest 'snapshots and verify' => sub {
@@ -411,14 +414,14 @@ subtest 'a read-back that fails' => sub {
     $db->sql('REVOKE SELECT ANY TABLE FROM CANAL', insert_lobs('a', 1));
     $canald->wait_for_log(qr/-5504.*GRANT SELECT ON "APP"."L" TO/);
     $db->sql('GRANT SELECT ON APP.L TO CANAL');
-    ok($canald->client->wait_for_rows(1)->[0]{C} eq $TEXT, 'is tried again, not passed over');
+    ok($canald->client->wait_for_rows(1)->[0]{C} eq $TEXT, 'is tried again, not skipped');
 };
 
 subtest 'a read-back that is cut off' => sub {
     my ($db, $canald) = with_lobs('canald.dm8.call.timeout.seconds' => 2);
     my $client = $canald->client;
     $db->set(HANG_ON => 'GETDATA')->sql(insert_lobs('a', 1));
-    $canald->wait_for_log(qr/read back C.*not answered/);
+    $canald->wait_for_log(qr/\bC\b.*ODBC driver.* \d+ s\b/);
     $db->set(HANG_ON => '');
     ok($client->wait_for_rows(1, ack => 1)->[0]{C} eq $TEXT, 'by a timeout is tried again');
 

@@ -57,13 +57,13 @@ for my $password ('Dm@2026!(a=b)*}', '{braced}', '{open', '{a}b=c', '}}{{', ' tw
 # The driver would end the first two at the semicolon, and unixODBC the last at the brace.
 for my $password ('hunter2;SERVER=x', '{hunter2;}', '{hunter2}DRIVER=/none/x.so') {
     my $report = check(canald_with($password));
-    like($report, qr/password cannot stand.*canald\.dm8\.dsn/s, "[$password] needs one");
+    like($report, qr/password.*connection string.*canald\.dm8\.dsn/s, "[$password] needs one");
     unlike($report, qr/hunter2|none/, 'and is not shown');
     like(check(canald_with($password, dsn('utf8'))), qr/status 0\z/, 'and works with it');
 }
 
 like(check(canald_with('canal', dbUsername => 'SYSDBA;PWD=SYSDBA')),
-    qr/user name cannot stand/, 'a user name adds no key');
+    qr/user name.*connection string/, 'a user name adds no key');
 like(check(canald_with('a;b', dsn('plain'))), qr/failed +encoding.*LINK_ATTR/s,
     'the data source must then name the encoding');
 like(check(canald_with('a;b', dsn('utf8'), 'canald.dm8.options' => 'SSL_PATH=/x')),
@@ -100,7 +100,8 @@ subtest 'DM8 as the target of verify' => sub {
     is_deeply([ verify($canald, "$_;$keys")->@{qw(status err)} ], [ 0, '' ], $_)
         for 'DSN=plain', 'DSN=gb18030', "DRIVER={DM8 ODBC DRIVER};SERVER=$host:$port";
     local $ENV{CANALD_TARGET_PASSWORD} = 'SYSDBA;UID=SYSDBA';
-    like(verify($canald, 'DSN=plain')->{err}, qr/password cannot stand/, 'a password adds no key');
+    like(verify($canald, 'DSN=plain')->{err}, qr/password.*connection string/,
+        'a password adds no key');
 };
 
 done_testing;

@@ -21,7 +21,10 @@ sub table ($name, $parent = undef) {
     return "CREATE TABLE APP.$name (ID INT PRIMARY KEY$key)";
 }
 
-# The tables whose names start with U are unwanted.
+# The cause of a stop at a statement that names APP.W and cannot be parsed.
+my $W_UNPARSED = qr/APP\.W\b.*not understood/;
+
+# The tables whose names start with U are excluded.
 $db->sql(
     (map { table($_) } qw(W P_OWN U U_TOP U_LONE U_GONE U_OLD)),
     table('U_MIDDLE', 'U_TOP'),
@@ -84,7 +87,7 @@ subtest 'partitions' => sub {
     is_deeply(
         stops(
             'SPLIT',
-            qr/APP\.P is changed by SPLIT/,
+            qr/APP\.P\b.*SPLIT/,
             'ALTER TABLE APP.P SPLIT PARTITION B AT(50) INTO(PARTITION C,PARTITION D)'
         ),
         ['ALTER APP.P'],
@@ -93,7 +96,7 @@ subtest 'partitions' => sub {
     is_deeply(
         stops(
             'MERGE',
-            qr/APP\.P is changed by MERGE/,
+            qr/APP\.P\b.*MERGE/,
             'ALTER TABLE APP.P MERGE PARTITIONS C,D INTO PARTITION B'
         ),
         ['ALTER APP.P'],
@@ -101,8 +104,8 @@ subtest 'partitions' => sub {
     );
     is_deeply(
         stops(
-            'EXCHANGE with a wanted table',
-            qr/APP\.W is changed by EXCHANGE/,
+            'EXCHANGE with an included table',
+            qr/APP\.W\b.*EXCHANGE/,
             'ALTER TABLE APP.U_PARTS EXCHANGE PARTITION A WITH TABLE APP.W'
         ),
         ['ALTER APP.W'],
@@ -112,14 +115,14 @@ subtest 'partitions' => sub {
     $db->sql('ALTER TABLE APP.P EXCHANGE PARTITION A WITH TABLE APP.U');
     like(
         wait_for_code('rows-missing'),
-        qr/APP\.P is changed by EXCHANGE/,
-        'EXCHANGE of a wanted partition'
+        qr/APP\.P\b.*EXCHANGE/,
+        'EXCHANGE of an included partition'
     );
     $canald->ctl(qw(resume example --resend));
     is_deeply(ids_through($client, 20), [ 5, 20 ], '--resend sends the table as it is now');
 
     passes(
-        'unwanted tables pass, and so do truncated and dropped partitions',
+        'excluded tables pass, and so do truncated and dropped partitions',
         [ 'ALTER APP.P', 'ALTER APP.P' ],
         'ALTER TABLE APP.U_PARTS EXCHANGE PARTITION A WITH TABLE APP.U',
         'ALTER TABLE APP.U_PARTS SPLIT PARTITION B AT(50) INTO(PARTITION C,PARTITION D)',
@@ -132,7 +135,7 @@ subtest 'partitions' => sub {
         my $ddl = logged("ALTER TABLE APP.P $clause", 'P');
         passes("$clause without rows", ['ALTER APP.P'], $ddl);
         $app->sql($row, $ddl, 'COMMIT');
-        is_deeply(stops('with rows, which a HASH moves', qr/APP\.P is changed by ADD PARTITION/),
+        is_deeply(stops('with rows, which a HASH moves', qr/APP\.P\b.*ADD PARTITION/),
             ['ALTER APP.P'], 'a skip leaves them out');
         $app->sql($row, logged("ALTER TABLE APP.P $clause VALUES (7)", 'P'), 'COMMIT');
         passes('with VALUES it moves none', [ 'INSERT APP.P', 'ALTER APP.P' ]);
@@ -149,12 +152,12 @@ subtest 'partitions' => sub {
 
 subtest 'TRUNCATE ... CASCADE' => sub {
     stops(
-        'through an unwanted table',
-        qr/APP\.CHILD is emptied by .* APP\.U_TOP/,
+        'through an excluded table',
+        qr/APP\.CHILD\b.*CASCADE.*APP\.U_TOP/,
         'TRUNCATE TABLE APP.U_TOP CASCADE'
     );
     passes(
-        'with no wanted table that refers to it',
+        'with no included table that refers to it',
         ['TRUNCATE APP.W'],
         'TRUNCATE TABLE APP.U_LONE CASCADE',
         'TRUNCATE TABLE APP.W CASCADE'
@@ -163,7 +166,7 @@ subtest 'TRUNCATE ... CASCADE' => sub {
     $db->sql('REVOKE SELECT ANY TABLE FROM CANAL', 'GRANT SELECT ON APP.U_LONE TO CANAL');
     stops(
         'through and to tables that the account cannot read',
-        qr/APP\.CHILD is emptied by .* APP\.U_TOP/,
+        qr/APP\.CHILD\b.*CASCADE.*APP\.U_TOP/,
         'TRUNCATE TABLE APP.U_TOP CASCADE'
     );
     $db->sql('GRANT SELECT ON APP.CHILD TO CANAL');
@@ -186,17 +189,17 @@ subtest 'TRUNCATE ... CASCADE' => sub {
         'ALTER TABLE APP.ORPHAN2 DROP CONSTRAINT F_ORPHAN'
     );
     $client = $canald->start->client;
-    stops('by a foreign key that has been dropped since', qr/APP\.ORPHAN is emptied/);
+    stops('by a foreign key that has been dropped since', qr/APP\.ORPHAN\b.*CASCADE/);
 
     $canald->stop;
     $db->sql('TRUNCATE TABLE APP.U_OLD CASCADE', 'DROP TABLE APP.U_LINK CASCADE');
     $client = $canald->start->client;
-    stops('through a table that has been dropped since', qr/no catalog tells which/);
+    stops('through a table that has been dropped since', qr/CASCADE.*catalog/);
 
     $db->sql(q{STANDIN SET FAIL_ON 'FINDEXID'}, 'STANDIN SET FAIL_CODE -2111');
     stops(
         'where the catalog does not tell',
-        qr/no catalog tells which/,
+        qr/CASCADE.*catalog/,
         'TRUNCATE TABLE APP.U_LONE CASCADE'
     );
     $db->sql(q{STANDIN SET FAIL_ON ''});
@@ -205,13 +208,13 @@ subtest 'TRUNCATE ... CASCADE' => sub {
 subtest 'FLASHBACK and RESTORE' => sub {
     stops(
         'the second of two tables',
-        qr/APP\.W is changed by FLASHBACK/,
+        qr/APP\.W\b.*FLASHBACK/,
         logged('FLASHBACK TABLE U, W TO LSN 7', 'U')
     );
     is_deeply(
         stops(
             'a table that only DATA_OBJ# names',
-            qr/APP\.W is changed by RESTORE/,
+            qr/APP\.W\b.*RESTORE/,
             logged(q{RESTORE TABLE FROM BACKUPSET 'b' IDENTIFIED BY hunter2}, 'W')
         ),
         [],
@@ -219,11 +222,11 @@ subtest 'FLASHBACK and RESTORE' => sub {
     );
     stops(
         'one that nothing names',
-        qr/a table that the log does not name/,
+        qr/does not name/,
         logged(q{RESTORE TABLE FROM BACKUPSET 'b'})
     );
     passes(
-        'unwanted tables',
+        'excluded tables',
         [],
         logged('FLASHBACK TABLE APP.U, APP.U_TOP TO LSN 7', 'U'),
         logged(q{RESTORE TABLE APP.U FROM BACKUPSET 'b'})
@@ -232,7 +235,7 @@ subtest 'FLASHBACK and RESTORE' => sub {
 
 subtest 'a table that is renamed into the filter' => sub {
     stops(
-        'with rows', qr/APP\.FULL1 results from a RENAME of the unwanted table APP\.U_NEW/,
+        'with rows', mentions(qw(APP.FULL1 RENAME APP.U_NEW)),
         table('U_NEW'),
         'INSERT INTO APP.U_NEW VALUES (1)',
         'ALTER TABLE APP.U_NEW RENAME TO FULL1'
@@ -254,7 +257,7 @@ subtest 'statements that change no table are delivered, even if they name one' =
 
 subtest 'statements that are not understood' => sub {
     passes(
-        'on an unwanted table, or on none',
+        'on an excluded table, or on none',
         [],
         logged('SHUFFLE TABLE U',           'U'),
         logged('ALTER TABLE APP.U SHUFFLE', 'U'),
@@ -264,7 +267,7 @@ subtest 'statements that are not understood' => sub {
     is_deeply(
         stops(
             'an unknown verb',
-            qr/APP\.W may be changed by a statement that is not understood/,
+            $W_UNPARSED,
             logged(q{SWAP APP.U WITH APP.W KEY 'hunter2'}, 'U')
         ),
         [],
@@ -272,17 +275,17 @@ subtest 'statements that are not understood' => sub {
     );
     stops(
         'an open comment',
-        qr/APP\.W may be changed/,
+        $W_UNPARSED,
         logged('/* a ALTER TABLE APP.W DROP A')
     );
     stops(
         'SQL in a string',
-        qr/APP\.W may be changed/,
+        $W_UNPARSED,
         logged(q{EXECUTE IMMEDIATE 'ALTER TABLE APP.W DROP A'})
     );
-    stops('a table of no certain schema', qr/APP\.W may be changed/, logged('ALTER TABLE W DROP A'));
-    stops('a call that names no table', qr/a table that the log does not name/, logged('CALL MIGRATE()'));
-    stops('no text', qr/APP\.W may be changed/, logged('', 'W'));
+    stops('a table of no certain schema', $W_UNPARSED, logged('ALTER TABLE W DROP A'));
+    stops('a call that names no table', qr/does not name/, logged('CALL MIGRATE()'));
+    stops('no text', $W_UNPARSED, logged('', 'W'));
     passes('the table is then read from the catalog',
         ['INSERT APP.W'], 'INSERT INTO APP.W VALUES (1)');
     unlike($canald->log_text, qr/hunter2/, 'no text is logged');

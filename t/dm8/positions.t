@@ -1,4 +1,4 @@
-# Where a DM8 instance starts, and that it never passes over a gap in the archives.
+# Where a DM8 instance starts, and that it never skips a gap in the archives.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -7,7 +7,7 @@ use lib "$FindBin::Bin/../lib";
 use Canald::Dm8Test;
 use Test::More;
 
-subtest 'at the end of the log' => sub {
+subtest 'at the end of the redo log' => sub {
     my $db = new_dm8();
     $db->session('open')->sql(insert(1));
     $db->sql('STANDIN SWITCH', insert(2));
@@ -33,7 +33,8 @@ subtest 'at the end, with a transaction that is older than the archives' => sub 
     $db->sql(insert(4));
     is_deeply(ids_through($canald->client, 4), [4], 'the others are delivered');
     $db->session('old')->sql('COMMIT');
-    like($canald->wait_for_stop, qr/seek example --scn .*\[dm8-start-missing\]/, 'and its commit is not passed over');
+    like($canald->wait_for_stop, qr/seek example --scn .*\[dm8-start-missing\]/,
+        'and its commit is not skipped');
 };
 
 subtest 'while the archives are behind' => sub {
@@ -56,15 +57,16 @@ subtest 'at an SCN' => sub {
     $db->session('open')->sql('COMMIT');
     $db->sql('ALTER TABLE APP.T ADD D INT', insert(5));
     my $canald = canald_for($db, 'canald.dm8.start.scn' => $scn);
-    like($canald->ctl(qw(check example))->{out}, qr/first start +the configured SCN $scn; the archives/, 'check finds it');
+    like($canald->ctl(qw(check example))->{out}, qr/good +first start .*SCN $scn\b.*archives/,
+        'check finds it');
     like(
         canald_for($db, 'canald.dm8.start.scn' => $scn + 1000)->ctl(qw(check example))->{out},
-        qr/failed +first start.*there is no SCN/s, 'but not one beyond the end'
+        qr/failed +first start.*SCN.*CUR_LSN/s, 'but not one beyond the end'
     );
     is_deeply(
         $canald->start->client->wait_for_rows(3, ack => 1),
         [ { ID => 4, C => undef }, { ID => 2, C => undef }, { ID => 5, C => undef, D => undef } ],
-        'later commits come whole, with the columns of their moment'
+        'later commits come whole, with the columns of their time'
     );
     $db->sql(insert(6));
     is_deeply(ids_through($canald->restart->client, 6), [6], 'the stored cursor then wins');
@@ -115,7 +117,8 @@ sub three_files ($db) {
 }
 
 sub stops_at_gap ($canald, @allowed) {
-    like($canald->wait_for_stop, qr/\d{5}.*\[position-purged\]/, 'it stops, and names the place');
+    like($canald->wait_for_stop, qr/\d{5}.*\[position-purged\]/,
+        'it stops, and names the position');
     my @ids = map { $_->{ID} } rows_of($canald->client->get->{entries})->@*;
     is_deeply(\@ids, [ @allowed[ keys @ids ] ], 'nothing beyond the gap is delivered');
     return;
@@ -190,7 +193,8 @@ subtest 'a database that has gone back in time, though not behind the last commi
     $db->wait_for_reader for 1 .. 4;
     $canald->stop;
     $db->set(LSN => $lsn);
-    like($canald->start->wait_for_stop, qr/log ends at.*\[source-changed\]/, 'stops the instance');
+    like($canald->start->wait_for_stop, coded('source-changed', qr/ends at SCN \d+/),
+        'stops the instance');
 };
 
 # Today's catalog is the only record of the columns at an earlier SCN. Some DDL hides them.

@@ -14,7 +14,7 @@ use Test::More;
 
 my $SEED = $ENV{CANALD_TEST_SEED} // 1;
 my ($ROUNDS, $STEPS) = ($ENV{CANALD_TEST_LONG} ? 150 : 5, 150);
-my $SHAPE = '(ID INT PRIMARY KEY, S VARCHAR(32767), N DECIMAL(30,5), L CLOB, B BLOB)';
+my $COLUMNS = '(ID INT PRIMARY KEY, S VARCHAR(32767), N DECIMAL(30,5), L CLOB, B BLOB)';
 time_limit(0) if $ENV{CANALD_TEST_LONG};
 
 my ($db, $canald, $client, $copy, @writers, %tables, $serial);
@@ -118,7 +118,7 @@ sub define ($) {
     }
     elsif ($dice < 0.3) {
         $tables{$name} = [qw(S N L B)];
-        @statements = ("DROP TABLE APP.$name", "CREATE TABLE APP.$name $SHAPE");
+        @statements = ("DROP TABLE APP.$name", "CREATE TABLE APP.$name $COLUMNS");
     }
     else {
         @statements = alter_column($name);
@@ -213,17 +213,17 @@ sub copy_is_equal ($round) {
 
 sub order_snapshot () {
     $copy->doubt_rows;
-    return wait_until('a snapshot to be ordered',
+    return wait_until('a snapshot to be requested',
         sub { $canald->ctl(qw(snapshot example APP.*))->{status} == 0 });
 }
 
-sub run_model (%shape) {
-    srand $SEED + $shape{SEQ} * 1_000_003;
-    $db      = new_dm8(%shape, FILE_BYTES => 200_000, SHARE_SCN => 40, ENABLE_FLASHBACK => $shape{SEQ});
-    $db->set(LOB_WRITES => $shape{SEQ}, LOGMNR_PARSE_LOB => 1 - $shape{SEQ});
+sub run_model (%view) {
+    srand $SEED + $view{SEQ} * 1_000_003;
+    $db      = new_dm8(%view, FILE_BYTES => 200_000, SHARE_SCN => 40, ENABLE_FLASHBACK => $view{SEQ});
+    $db->set(LOB_WRITES => $view{SEQ}, LOGMNR_PARSE_LOB => 1 - $view{SEQ});
     %tables  = map { $_ => [qw(S N L B)] } qw(A B C);
     @writers = map { $db->session($_) } 1 .. 4;
-    $db->sql(map { "CREATE TABLE APP.$_ $SHAPE" } sort keys %tables);
+    $db->sql(map { "CREATE TABLE APP.$_ $COLUMNS" } sort keys %tables);
     $copy   = Canald::Dm8Copy->new('T', keys %tables);
     $copy->lobs(qr/^[LB]/);
     $canald = follow(
@@ -250,5 +250,5 @@ sub run_model (%shape) {
     return;
 }
 
-each_shape(\&run_model);
+each_view(\&run_model);
 done_testing;

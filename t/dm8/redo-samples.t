@@ -70,7 +70,8 @@ sub check_row ($code, $sql, $remark) {
     my @names   = uniq pairkeys @$before, @$after;
     my @columns = map { { name => $_, type => type_of($literal{$_}) } } @names;
     my ($result, @messages) = replay(\@columns, [ $code, $sql ]);
-    return like($result->{err}, qr/the old row lacks the column/, $sql) if $remark =~ /key only/;
+    return like($result->{err}, coded('dm8-row-incomplete', 'old row'), $sql)
+        if $remark =~ /key only/;
 
     my %old  = @$before;
     my %data = map { $_ => value_of($literal{$_}) } grep { $literal{$_} !~ /^OUT_/ } @names;

@@ -1,4 +1,4 @@
-# A seek backwards over DDL that has destroyed a table's structure, on DM8's stand-in.
+# A seek backwards over DDL that has destroyed a table's definition, on DM8's stand-in.
 use v5.30;
 use warnings;
 use experimental 'signatures';

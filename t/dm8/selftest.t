@@ -66,8 +66,8 @@ sub during ($db, $canald, $text, $code, %options) {
     return $run;
 }
 
-my $COPES = qr/; the copy equals the table$/;
-my $STOPS = qr/; canald stops before it/;
+my $COPES = qr/; [^;]*copy equals[^;]*$/;
+my $STOPS = qr/; canald stops/;
 my (%usual, %changed);
 
 sub note_changes ($run) {
@@ -104,35 +104,35 @@ subtest 'a server that takes the least convenient course' => sub {
     %usual = $run->{found}->%*;
     is($run->{status}, 0, 'passes') or diag $run->{out};
     is_deeply(objects($db), $before, 'and leaves nothing behind');
-    like($run->{out}, qr/^ok +float rounding: the log has every digit/m, 'findings are printed');
+    like($run->{out}, qr/^ok +float rounding: .*every digit/m, 'findings are printed');
     finds(
         $run,
-        ARCH_FLUSH_BUF_SIZE                 => qr/it is 0, and a commit was in the archives/,
-        ALL_CONSTRAINTS                     => qr/^ok .* may use it/,
-        DBA_CONSTRAINTS                     => qr/^ok .* is refused/,
-        'ADD_LOGFILE with a bound argument' => qr/^ok the server refuses it/,
+        ARCH_FLUSH_BUF_SIZE                 => qr/^ok .*\b0\b.*archives/,
+        ALL_CONSTRAINTS                     => qr/^ok .* may use/,
+        DBA_CONSTRAINTS                     => qr/^ok .*refuse/,
+        'ADD_LOGFILE with a bound argument' => qr/^ok .*refuse/,
         'column list'                       => qr/^ok .* 63 columns, without SEQ/,
-        'braces in a connection string'     => qr/^ok the driver keeps them/,
-        'COMMITs without START'             => qr/^ok the log has some /,
-        'mining by XID'                     => qr/^warning .* rows out; canald mines by SCN/,
+        'braces in a connection string'     => qr/^ok .*keeps/,
+        'COMMITs without START'             => qr/^ok .*\bsome\b/,
+        'mining by XID'                     => qr/^warning .*rows out.*by SCN/,
         'V$TRX.START_LSN'                   => qr/^ok /,
         'DATA_OBJV#'                        => qr/^ok /,
         'SESSION#'                          => qr/^ok /,
         'a purged range'                    => qr/^ok .* in silence/,
-        'V$RLOG.FILE_LSN'                   => qr/^ok .* the archives reach it/,
-        'SELECT by ROWID'                   => qr/^ok it finds the logged row/,
-        catalog                             => qr/^ok .* and a length in characters/,
+        'V$RLOG.FILE_LSN'                   => qr/^ok .*archives reach/,
+        'SELECT by ROWID'                   => qr/^ok .*logged row/,
+        catalog                             => qr/^ok .*length in characters/,
         'INTERVAL text'                     => qr/^ok INTERVAL/,
         'values in a snapshot'              => qr/^ok /,
         fragments                           => qr/^ok [1-9]/,
-        'LOBs in before images'             => qr/^ok WHERE lacks even a short LOB$COPES/,
-        'a long LOB'                        => qr/^ok the log has a placeholder.*$COPES/,
-        'a partial LOB write' => qr/^ok the log has 1 INSERT, 1 of code 13, 2 of code 14$COPES/,
-        'an infinite float'   => qr/^ok the log has SPECIAL_DOUBLE$COPES/,
+        'LOBs in before images'             => qr/^ok WHERE lacks .*short LOB$COPES/,
+        'a long LOB'                        => qr/^ok .*placeholder.*$COPES/,
+        'a partial LOB write' => qr/^ok \D*1 INSERT, 1 of code 13, 2 of code 14$COPES/,
+        'an infinite float'   => qr/^ok .*SPECIAL_DOUBLE$COPES/,
         'a virtual column'    => qr/^ok WHERE .*$COPES/,
         'nested comments'     => qr/^warning not tried/,
-        'EXCHANGE PARTITION'  => qr/^ok the log has 1 DDL$STOPS/,
-        'TRUNCATE CASCADE'    => qr/^ok the log has 1 DDL$STOPS/,
+        'EXCHANGE PARTITION'  => qr/^ok \D*1 DDL$STOPS/,
+        'TRUNCATE CASCADE'    => qr/^ok \D*1 DDL$STOPS/,
         map { $_ => qr/^warning not tried/ } 'LONGTEXT', 'backticks', 'FLASHBACK TABLE', 'SQLCancel'
     );
     is_deeply([ grep { /^error / && $usual{$_} !~ /^ok / } keys %usual ], [], 'error numbers');
@@ -171,16 +171,16 @@ subtest 'a server that is more obliging, in MySQL mode' => sub {
     is_deeply(uncommitted_ddl($db), [], 'and commits its DDL, also where the server does not');
     finds(
         $run,
-        DBA_CONSTRAINTS                          => qr/may use it/,
+        DBA_CONSTRAINTS                          => qr/may use/,
         'ADD_LOGFILE with a bound argument'      => qr/takes it/,
         'column list'                            => qr/64 columns, with SEQ/,
         'braces in a connection string'          => qr/takes them off/,
-        'COMMITs without START'                  => qr/^ok the log has none/,
+        'COMMITs without START'                  => qr/^ok .*\bnone\b/,
         SQLCancel                                => qr/^ok it ends/,
         'mining by XID'                          => qr/^ok .* and 0 others/,
-        "a commit at a snapshot's LSN"           => qr/^ok AS OF SCN includes it/,
+        "a commit at a snapshot's LSN"           => qr/^ok AS OF SCN includes/,
         'LOBs in before images'                  => qr/^ok WHERE has a short LOB$COPES/,
-        'a long LOB'                             => qr/^ok the log has its content$COPES/,
+        'a long LOB'                             => qr/^ok .*has its content$COPES/,
         'a long LOB that an UPDATE does not set' => qr/^ok WHERE has its content$COPES/,
         'a partial LOB write'                    => qr/^ok .*$STOPS/,
         'FLASHBACK TABLE'                        => qr/^ok .*$STOPS/,
@@ -189,7 +189,7 @@ subtest 'a server that is more obliging, in MySQL mode' => sub {
     );
 };
 
-subtest 'a server whose log lacks rows' => sub {
+subtest 'a server whose redo log lacks rows' => sub {
     my $db = new_dm8(
         HIDDEN_CODES => 1 << 1 | 1 << 3,
         FAIL_CODE    => -2007,
@@ -200,15 +200,15 @@ subtest 'a server whose log lacks rows' => sub {
     my $run    = note_changes(selftest($db));
     is($run->{status},    1,                              'fails');
     is($run->{end}{text}, 'the trials came to their end', 'but only after all the trials');
-    like($run->{out}, qr/^FAILED +INT: .* row \d was not delivered/m, 'the terminal says how');
+    like($run->{out}, qr/^FAILED +INT: .* row \d .*not delivered/m, 'the terminal says how');
     is_deeply(objects($db), $before, 'and leaves nothing behind');
     finds(
         $run,
-        INT                          => qr/^FAILED .*; the copy does not match/,
+        INT                          => qr/^FAILED .*copy does not match/,
         'COMMITs without START'      => qr/^FAILED/,
         ALL_CONS_COLUMNS             => qr/^FAILED/,
         catalog                      => qr/^FAILED/,
-        'ADD_LOGFILE with a literal' => qr/refuses it/,
+        'ADD_LOGFILE with a literal' => qr/refuse/,
     );
 };
 
@@ -225,22 +225,22 @@ subtest 'a slow server that hides DDL, pads, and misstates numbers' => sub {
     my $run = note_changes(finish(during($db, canald_for($db), 'STARTSCN => 1,', $slow)));
     finds(
         $run,
-        'V$TRX.START_LSN'      => qr/^warning it is \d+, and the START row/,
-        'V$RLOG.FILE_LSN'      => qr/^warning it stays below a commit/,
-        'DATA_OBJV#'           => qr/^FAILED .* VERSION 0 and then 0/,
-        'SESSION#'             => qr/^FAILED two sessions share it/,
+        'V$TRX.START_LSN'      => qr/^warning \D*\d+.*START/,
+        'V$RLOG.FILE_LSN'      => qr/^warning .*below a commit/,
+        'DATA_OBJV#'           => qr/^FAILED .* VERSION 0\D+0\b/,
+        'SESSION#'             => qr/^FAILED .*two sessions/,
         'poll cost'            => qr/^warning \d{3,} ms/,
-        'values in a snapshot' => qr/^warning CHAR\(10\) is ab {8} in the stream, and ab in a/,
-        'EXCHANGE PARTITION'   => qr/^FAILED no change was mined; row 4 was not delivered/,
-        'TRUNCATE CASCADE'     => qr/^FAILED .*the table has 0 rows, and the copy 1/,
+        'values in a snapshot' => qr/^warning CHAR\(10\) is ab {8} .*stream.* ab .*snapshot/,
+        'EXCHANGE PARTITION'   => qr/^FAILED no change.*row 4 .*not delivered/,
+        'TRUNCATE CASCADE'     => qr/^FAILED .*table\D* 0 rows.*copy\D* 1\b/,
     );
     $changed{'poll cost'} = 1;    # on a loaded machine it may have been slow before, too
 };
 
 subtest 'a server that gives part of a transaction by its XID' => sub {
     my %expected = (
-        1 => qr/^FAILED the server leaves rows out; canald can lose rows/,
-        6 => qr/^warning the server leaves rows out; canald mines by SCN/,
+        1 => qr/^FAILED .*rows out.*lose rows/,
+        6 => qr/^warning .*rows out.*by SCN/,
     );
     for my $code (sort keys %expected) {
         my $db   = new_dm8(XID_CONDITION => 'WORKS');
@@ -259,7 +259,7 @@ subtest 'a server that gives part of a transaction by its XID' => sub {
 subtest 'commits that wait in ARCH_FLUSH_BUF_SIZE' => sub {
     my $run = note_changes(finish($on_buffered));
     is($run->{status}, 1, 'fail the selftest');
-    finds($run, ARCH_FLUSH_BUF_SIZE => qr/^FAILED it is 2, and a commit was still not in the/);
+    finds($run, ARCH_FLUSH_BUF_SIZE => qr/^FAILED \D*2\b.*commit.* not in/);
     like($run->{out}, qr/MODIFY ARCHIVELOG .*ARCH_FLUSH_BUF_SIZE=0/, 'with the remedy');
     unlike($run->{report}, qr{/arch1}, 'whose path is not in the report');
     is_deeply(objects($buffered), $at_first, 'nothing is left behind');
@@ -270,23 +270,23 @@ subtest 'an old build in Oracle mode, with other error numbers' => sub {
     is($run->{status}, 0, 'passes') or diag $run->{out};
     finds(
         $run,
-        'float rounding'        => qr/^ok the log rounds$COPES/,
+        'float rounding'        => qr/^ok .*rounds$COPES/,
         'values in a snapshot'  => qr/^ok /,
         'rollback after a poll' => qr/^ok .*$COPES/,
-        'a DATE with a time'    => qr/^ok the log has the time$COPES/,
-        'a long LOB'            => qr/^ok the log has only its id.*$COPES/,
-        ALL_TAB_COLUMNS         => qr/^warning .* is refused/,
-        SF_CHECK_SYSTEM_PACKAGE => qr/is refused/,
-        'ADD_LOGFILE by CALL'   => qr/refuses it/,
-        'mining by XID'         => qr/^warning the server refuses it; canald mines by SCN/,
-        'a purged range'        => qr/the server refuses it/,
-        SQLCancel               => qr/^warning it does not end/,
+        'a DATE with a time'    => qr/^ok .*has the time$COPES/,
+        'a long LOB'            => qr/^ok .*only its id.*$COPES/,
+        ALL_TAB_COLUMNS         => qr/^warning .*refuse/,
+        SF_CHECK_SYSTEM_PACKAGE => qr/refuse/,
+        'ADD_LOGFILE by CALL'   => qr/refuse/,
+        'mining by XID'         => qr/^warning .*refuse.*by SCN/,
+        'a purged range'        => qr/refuse/,
+        SQLCancel               => qr/^warning .*not end/,
         'error -2844'           => qr/^warning .* gives another/,
-        'V$RLOG.FILE_LSN'       => qr/^warning the archives stay below it/,
-        'SELECT by ROWID'       => qr/^warning the server refuses it/,
-        'DATA_OBJV#'            => qr/^warning it is 0 and then 1, .* VERSION 0 and then 2/,
-        'SESSION#'              => qr/^warning a COMMIT lacks it/,
-        catalog                 => qr/^warning .* but no length in characters/,
+        'V$RLOG.FILE_LSN'       => qr/^warning .*archives.*below/,
+        'SELECT by ROWID'       => qr/^warning .*refuse/,
+        'DATA_OBJV#'            => qr/^warning \D*0\D+1\D+VERSION 0\D+2\b/,
+        'SESSION#'              => qr/^warning .*COMMIT/,
+        catalog                 => qr/^warning .*no length/,
     );
     my ($finding) = grep { $_->{subject} eq 'error -2844' } $run->{lines}{finding}->@*;
     is($finding->{error}{number}, -12844, 'the report has the number that came instead');
@@ -332,8 +332,8 @@ sub marked_canald ($db, %keys) {
 sub holds_nothing ($run, $db) {
     local $Test::Builder::Level = $Test::Builder::Level + 1;
     my ($port) = $db->address =~ /(\d+)$/;
-    my $place  = qr/(?<!:\d\d\.)\b$port\b(?! ms)|\Q$ENV{DM8_STANDIN_HOME}\E|ARCHIVE_LOCAL|\.so\b/;
-    my @leaks  = grep { /zqx|[57]a[57]1[57]8|18273645|$place/i } split /\n/, $run->{report};
+    my $where  = qr/(?<!:\d\d\.)\b$port\b(?! ms)|\Q$ENV{DM8_STANDIN_HOME}\E|ARCHIVE_LOCAL|\.so\b/;
+    my @leaks  = grep { /zqx|[57]a[57]1[57]8|18273645|$where/i } split /\n/, $run->{report};
     is_deeply(\@leaks, [], "the report holds nothing of the user's");
     return;
 }
@@ -367,7 +367,7 @@ subtest 'other sessions write meanwhile' => sub {
         $run,
         'many rows in one statement' => qr/^ok .*$COPES/,
         'a long LOB'                 => qr/^ok .*$COPES/,
-        'float rounding'             => qr/^warning not tried, as another session/
+        'float rounding'             => qr/^warning not tried.*another session/
     );
     like($run->{report}, qr/INSERT INTO \\"SCRATCH\\"\.\\"OBJ# /,   'its own rows are reported');
     like($run->{report}, qr/"SQL_REDO_HEX":"\w*225343524154434822/, 'with the alias in hex too');
@@ -400,7 +400,7 @@ subtest 'a selftest that cannot start still writes its report' => sub {
 
     $db->set(RLOG_APPEND_LOGIC => 2);
     my $result = canald_for($db)->ctl(qw(dm8 selftest example S --report -));
-    like($result->{err}, qr/give --user an account/, 'an account that may not write is told so');
+    like($result->{err}, qr/schema.*--user/, 'an account that may not write is told so');
     is(scalar(grep { !/^\{.*\}$/ } split /\n/, $result->{out}), 0, '- is the report alone');
     like(
         canald_for($db)->ctl(qw(dm8 selftest example S --report /nowhere/r))->{err},
@@ -445,9 +445,9 @@ subtest 'an instance that follows every schema' => sub {
     is($run->{status}, 0, 'the selftest passes') or diag $run->{out};
     finds(
         $run,
-        'nested comments' => qr/^warning .*; not compared, as the SELECT fails/,
+        'nested comments' => qr/^warning .*; not compared.*SELECT/,
         backticks         => qr/^ok /,
-        map { $_ => qr/^warning not tried without --all/ } 'TRUNCATE CASCADE', 'a partial LOB write'
+        map { $_ => qr/^warning not tried.*--all/ } 'TRUNCATE CASCADE', 'a partial LOB write'
     );
     $db->sql(insert(4711));
     is_deeply(ids_through($client, 4711), [4711], 'it is not stopped, and gets none of those rows');

@@ -66,7 +66,7 @@ for my $condition (qw(WORKS REFUSED NOTHING)) {
         my $counted  = fetched($db)->{bytes} / $log;
         my $received = ask($canald, qw(status example))->{instances}[0]{totals}{received_bytes};
         note sprintf 'ratio %.2f by the stand-in, %.2f by canald', $counted, $received / $log;
-        ok($_ >= 1 && $_ < 1.2, 'the log is fetched about once') for $counted, $received / $log;
+        ok($_ >= 1 && $_ < 1.2, 'the redo log is fetched about once') for $counted, $received / $log;
 
         idle_polls($db, 1);
         fetched($db);
@@ -149,7 +149,7 @@ subtest 'bare COMMITs after a start at the end' => sub {
     my $canald = follow($db);
     my $scn    = $db->lsn + 1;
     $db->sql('STANDIN BARE COMMIT', insert(3));
-    is_deeply(ids_through($canald->client, 3), [3], 'are passed over');
+    is_deeply(ids_through($canald->client, 3), [3], 'are skipped');
     ok(ask($canald, qw(seek example --yes --scn), $scn)->{done}, 'a seek back');
     is_deeply(ids_through($canald->client, 3), [3], 'knows that too');
 
@@ -178,7 +178,7 @@ subtest 'bare COMMITs after a start in the past, with every archive at hand' => 
     my $scn = $db->lsn + 1;
     $db->sql('STANDIN BARE COMMIT', insert(3));
     my $canald = canald_for($db, 'canald.dm8.start.scn' => $scn)->start;
-    is_deeply(ids_through($canald->client, 3), [3], 'are passed over');
+    is_deeply(ids_through($canald->client, 3), [3], 'are skipped');
     $canald->stop;
     $db->session('old')->sql('COMMIT');
     is_deeply(ids_through($canald->start->client, 1), [1], 'but not one that began earlier');
@@ -202,7 +202,7 @@ subtest 'bare COMMITs after a start in the past, with earlier archives gone' => 
     $db->session('purged')->sql('COMMIT');
 
     my $canald = canald_for($db, 'canald.dm8.start.scn' => $scn);
-    my $notice = qr/archives before SCN \d+ are gone, so the instance will stop if/;
+    my $notice = qr/archives before SCN \d+.*\bstop/;
     like($canald->ctl(qw(check example))->{out}, $notice, 'check foretells a stop');
     like($canald->start->wait_for_stop, qr/XID 0+4E21 .*\[dm8-start-missing\]/,
         'which comes only at an XID that may be as old as those archives');
@@ -218,7 +218,7 @@ subtest 'bare COMMITs after a start in the past, with many archives' => sub {
     my $scn = $db->lsn + 1;
     $db->sql('STANDIN BARE COMMIT', insert(1));
     my $canald = canald_for($db, 'canald.dm8.start.scn' => $scn)->start;
-    is_deeply(ids_through($canald->client, 1), [1], 'are passed over');
+    is_deeply(ids_through($canald->client, 1), [1], 'are skipped');
     my $files = $db->value('SELECT COUNT(*) FROM V$ARCH_FILE');
     cmp_ok(fetched($db)->{queries}, '<', $files / 2, 'without a search of all');
 };
@@ -239,7 +239,8 @@ subtest 'bare COMMITs with earlier archives gone, where no COMMIT names its sess
     my $capture = $canald->dir . '/capture';
     like($canald->wait_for_stop, $stop, 'cannot be told from a purged transaction');
     $canald->ctl(qw(dm8 capture example), $capture, '--from', $scn);
-    like($canald->ctl(qw(dm8 replay), $capture)->{err}, qr/start is not in/, 'nor in a replay');
+    like($canald->ctl(qw(dm8 replay), $capture)->{err}, coded('dm8-start-missing'),
+        'nor in a replay');
     is($canald->ctl(qw(resume example --skip))->{status}, 0, 'the operator accepts that');
     is_deeply(ids_through($canald->client, 6), [ 4, 5, 2, 6 ], 'once, and what can be found comes');
 

@@ -17,9 +17,9 @@ sub each_way ($name, $code) {
     return;
 }
 
-sub order ($canald, @arguments) {
+sub request ($canald, @arguments) {
     my $result = $canald->ctl(qw(snapshot example), @arguments);
-    $result->{status} == 0 or die "the order is refused: $result->{err}\n";
+    $result->{status} == 0 or die "the request is refused: $result->{err}\n";
     return;
 }
 
@@ -49,7 +49,7 @@ sub changes_to_end ($db, $canald, $client) {
 }
 
 sub snapshot_rows ($db, $canald, $client, @arguments) {
-    order($canald, @arguments);
+    request($canald, @arguments);
     return [ map { $_->{after} } changes_to_end($db, $canald, $client)->@* ];
 }
 
@@ -101,7 +101,7 @@ each_way 'every type' => sub (%way) {
             "INSERT INTO APP.V$n VALUES " . join ', ', @rows
         );
         my $logged = columns_of($client->entries_with_rows(scalar @rows, ack => 1));
-        order($canald, "APP.V$n");
+        request($canald, "APP.V$n");
         my $read = columns_of($client->entries_with_rows(scalar @rows, ack => 1));
         is_deeply([ sort { $a->[0]{value} <=> $b->[0]{value} } @$read ], $logged, $type);
     }
@@ -114,7 +114,7 @@ each_way 'rows that are appended faster than they are read' => sub (%way) {
     my $canald = follow($db);
     my $client = $canald->client;
     my $last   = 100;
-    order($canald, qw(APP.A --rate 5));
+    request($canald, qw(APP.A --rate 5));
     wait_until(
         'the snapshot to end',
         sub {
@@ -139,7 +139,7 @@ each_way 'choosing rows' => sub (%way) {
     is_deeply(
         [ map { "$_->{type} $_->{table} @{[ sort keys $_->{after}->%* ]} $_->{after}{ID}" } @$initial ],
         [ (map { "INSERT A A B ID $_" } 1 .. 25), map { "INSERT B B ID $_" } 1 .. 25 ],
-        'an initial snapshot obeys the filters, and leaves internal tables out'
+        'an initial snapshot respects the filters, and leaves internal tables out'
     );
     my $rows = snapshot_rows($db, $canald, $client, 'APP.A', '--where', 'A IN (4, 5) OR B = -23');
     is_deeply([ map { $_->{ID} } @$rows ], [ 4, 5, 23 ], 'a condition');
@@ -182,7 +182,7 @@ subtest 'a hidden LOB' => sub {
 sub overtake ($db, $canald, $table, @statements) {
     $db->wait_for_reader;
     $db->set(HANG_ON => qq{"B" FROM "APP"."$table"});
-    order($canald, "APP.$table");
+    request($canald, "APP.$table");
     $db->wait_for_note('hung');
     $db->sql(@statements);
     return $db->set(HANG_ON => '');
@@ -202,7 +202,8 @@ each_way 'changes during a read' => sub (%way) {
     overtake($db, $canald, 'A', map { s/@/APP.A/r } 'UPDATE @ SET A = 7 WHERE ID = 1',
         'DELETE FROM @ WHERE ID = 2', 'UPDATE @ SET ID = 0 WHERE ID = 3');
 
-    # The log waits only so long for a read, so the rows may come after any number of the changes.
+    # The redo log waits only so long for a read, so the rows may come after any number of the
+    # changes.
     my @log    = ('UPDATE 1 7 -1', 'DELETE 2 2 -2', 'UPDATE 0 3 -3');
     my @states = (
         [ '1 1 -1', '2 2 -2', '3 3 -3' ],
@@ -216,10 +217,10 @@ each_way 'changes during a read' => sub (%way) {
         if    ($line !~ /^INSERT/)                                { push @changes, $line }
         elsif (!any { "INSERT $_" eq $line } $states[@changes]->@*) { push @stale,   $line }
     }
-    is_deeply(\@changes, \@log, 'the log comes in its order');
-    is_deeply(\@stale,   [],    'and each row as it stands at its place in the stream');
+    is_deeply(\@changes, \@log, 'the redo log comes in its order');
+    is_deeply(\@stale,   [],    'and each row as it stands at its position in the stream');
     if (!$way{ENABLE_FLASHBACK}) {
-        is_deeply([ @got[ 0 .. 2 ] ], \@log, 'the log comes first');
+        is_deeply([ @got[ 0 .. 2 ] ], \@log, 'the redo log comes first');
     }
     elsif ($got[0] ne $log[0]) {
         is_deeply(\@got, [ (map { "INSERT $_" } $states[0]->@*), @log ], 'old rows come first');
@@ -237,7 +238,7 @@ each_way 'changes during a read' => sub (%way) {
     is_deeply(
         $so_far->(),
         [ ('DDL - - -') x 3, map { "INSERT $_ -$_ -" } 1 .. 3 ],
-        'a column takes the name and the place of another'
+        'a column takes the name and the position of another'
     );
 
     overtake($db, $canald, 'C', 'ALTER TABLE APP.C DROP COLUMN A');
@@ -251,14 +252,14 @@ each_way 'a table without a key' => sub (%way) {
     my $canald = follow($db);
     my $client = $canald->client;
     $db->set(HANG_ON => '"B" FROM "APP"."K"');
-    order($canald, 'APP.K');
+    request($canald, 'APP.K');
     $db->wait_for_note('hung');
     $db->sql(
         'INSERT INTO APP.K VALUES (1, 1, 1)',
         'DELETE FROM APP.K WHERE ID = 2',
         'UPDATE APP.K SET A = 7 WHERE ID = 3'
     );
-    is(row_count($client->entries_with_rows(3, ack => 1)), 3, 'the log flows during its read');
+    is(row_count($client->entries_with_rows(3, ack => 1)), 3, 'the redo log flows during its read');
     $db->set(HANG_ON => '');
     is_deeply(
         [ sort(outline(changes_to_end($db, $canald, $client))->@*) ],
@@ -276,7 +277,7 @@ each_way 'a table with LOBs and without a key' => sub (%way) {
     my $during = sub ($count, @statements) {
         unlink "$db->{dir}/hung";
         $db->set(HANG_ON => '"B" FROM "APP"."K"');
-        order($canald, 'APP.K');
+        request($canald, 'APP.K');
         $db->wait_for_note('hung');
         $db->sql(@statements);
         $client->entries_with_rows($count, ack => 1);
@@ -293,14 +294,14 @@ each_way 'a table with LOBs and without a key' => sub (%way) {
         [ map { "INSERT $_ 0" } '1 a', '1 b', '2 g', '3 d', '5 f' ],
         'a DELETE, which lacks the LOB, takes its row from those to be sent'
     );
-    unlike($canald->log_text, qr/read again/, 'without starting again');
+    unlike($canald->log_text, phrase('read again'), 'without starting again');
     return if !$way{ENABLE_FLASHBACK};    # only then does the read show both rows
     is_deeply(
         $during->(1, q{DELETE FROM APP.K WHERE ID = 1 AND A = 'a'}),
         [ map { "INSERT $_ 0" } '1 b', '2 g', '3 d', '5 f' ],
         'also of rows that differ only in their LOBs'
     );
-    like($canald->log_text, qr/read again\. Give the table a primary key/, 'by starting again');
+    like($canald->log_text, qr/read again.*primary key/, 'by starting again');
 };
 
 subtest 'a table with LOBs and without a key, while it is sent' => sub {
@@ -309,7 +310,7 @@ subtest 'a table with LOBs and without a key, while it is sent' => sub {
         'INSERT INTO APP.K VALUES ' . join ', ', map { "($_, 'v$_', 0)" } 1 .. 50, 0);
     my $canald = follow($db, $ROWS => 1);
     my $client = $canald->client;
-    order($canald, qw(APP.K --rate 1));
+    request($canald, qw(APP.K --rate 1));
     my $first = $client->wait_for_rows(1, ack => 1);
     $db->sql('DELETE FROM APP.K WHERE ID > 0');
     my $changes = join '', map { "$_;" } outline(changes_to_end($db, $canald, $client))->@*;
@@ -317,7 +318,7 @@ subtest 'a table with LOBs and without a key, while it is sent' => sub {
     # The rows are sent in any order, so the one that remains may have come before the DELETE.
     my $early = grep({ $_->{ID} == 0 } @$first) + ($changes =~ /INSERT 0 .*DELETE/);
     is($changes =~ s/.*DELETE 50 - 0;//r, $early ? '' : 'INSERT 0 v0 0;', 'deleted rows do not come');
-    unlike($canald->log_text, qr/read again/, 'and it does not start again');
+    unlike($canald->log_text, phrase('read again'), 'and it does not start again');
 };
 
 subtest 'a read that hangs' => sub {
@@ -326,10 +327,10 @@ subtest 'a read that hangs' => sub {
     my $canald = follow($db, 'canald.dm8.call.timeout.seconds' => 2);
     my $client = $canald->client;
     $db->set(HANG_ON => '"B" FROM "APP"."A"');
-    order($canald, 'APP.A');
-    like($canald->wait_for_log(qr/snapshot 1 .*not answered/), qr/in 2 s/, 'is given up');
-    like($canald->wait_for_log(qr/snapshot 1 .*not answered/, 2), qr/in 8 s/, 'with more patience');
-    order($canald, '--cancel');
+    request($canald, 'APP.A');
+    like($canald->wait_for_log(qr/snapshot 1 .*ODBC driver/), qr/\b2 s\b/, 'is given up');
+    like($canald->wait_for_log(qr/snapshot 1 .*ODBC driver/, 2), qr/\b8 s\b/, 'with more patience');
+    request($canald, '--cancel');
     is(scalar snapshot_rows($db, $canald, $client, 'APP.B')->@*, 1, 'or is cancelled');
     $db->set(HANG_ON => '');
 };
@@ -339,22 +340,22 @@ subtest 'a slow read' => sub {
     fill($db, 'A', 1);
     my $canald = follow($db);
     $db->set(HANG_ON => '"B" FROM "APP"."A"');
-    order($canald, 'APP.A');
+    request($canald, 'APP.A');
     $db->wait_for_note('hung');
-    order($canald, '--cancel');
+    request($canald, '--cancel');
     my $ended = eval { $db->wait_for_note('cancelled'); 1 };
     ok($ended, 'ends on the server when the snapshot is cancelled');
     $db->set(HANG_ON => '');
 };
 
-each_way 'a commit that is in the log before it can be seen' => sub (%way) {
+each_way 'a commit that is in the redo log before it can be seen' => sub (%way) {
     my $db = new_dm8(%way);
     fill($db, 'A', 2);
     my $canald = follow($db);
     my $client = $canald->client;
     $db->session('slow')->sql('DELETE FROM APP.A WHERE ID = 1', 'STANDIN LOG COMMIT');
     ids_through($client, 1);
-    order($canald, 'APP.A');
+    request($canald, 'APP.A');
     $db->wait_for_reader for 1 .. 5;
     $db->session('slow')->sql('COMMIT');
     is_deeply(outline(changes_to_end($db, $canald, $client)), ['INSERT 2 2 -2'], 'is waited for');
@@ -375,7 +376,7 @@ subtest 'a repair' => sub {
     is_deeply(
         [ sort map { join ' ', $_->{type}, ($_->{after} // $_->{before})->@{qw(N K D)} } @$changes ],
         [ map { "$_ \0ÿ 33-04-03" } 'DELETE 4.5', 'INSERT 2.5', 'INSERT 3.5' ],
-        'sends the rows of its keys, spelt as in the log'
+        'sends the rows of its keys, spelt as in the redo log'
     ) or diag $result->@{qw(out err)};
 };
 
@@ -400,7 +401,7 @@ each_way 'faults' => sub (%way) {
     my %small  = ('memory.buffer.size' => 16, 'memory.batch.mode' => 'ITEMSIZE');
     my $canald = follow($db, %small, $ROWS => 10);
     my $client = $canald->client;
-    order($canald, 'APP.A');
+    request($canald, 'APP.A');
     my @ids = ids_through($client, 50)->@*;
     $db->sql('STANDIN DROP CONNECTIONS');
     push @ids, ids_through($client, 150)->@*;

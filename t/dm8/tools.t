@@ -12,9 +12,9 @@ sub json_lines ($text) {
     return map { decode_json($_) } split /\n/, $text;
 }
 
-each_shape(
-    sub (%shape) {
-        my $db   = new_dm8(%shape);
+each_view(
+    sub (%view) {
+        my $db   = new_dm8(%view);
         my $scn  = $db->lsn + 1;
         my $file = scratch_dir() . '/capture.jsonl';
         $db->session('undone')->sql(insert(9), 'ROLLBACK');

@@ -7,9 +7,9 @@ use lib "$FindBin::Bin/../lib";
 use Canald::Dm8Test;
 use Test::More;
 
-each_shape(
-    sub (%shape) {
-        my $db     = new_dm8(%shape, SHARE_SCN => 60);
+each_view(
+    sub (%view) {
+        my $db     = new_dm8(%view, SHARE_SCN => 60);
         my $canald = follow($db);
         my $client = $canald->client;
         my ($one, $two) = map { $db->session($_) } qw(one two);

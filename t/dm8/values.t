@@ -84,7 +84,7 @@ for my $table (qw(FROM_CATALOG FROM_DDL)) {
         my %full  = (ID => 1, map { ("C$_" => $CASES[$_][2]) } keys @CASES);
         my %empty = (ID => 1, map { ("C$_" => undef) } keys @CASES);
         $db->set(LOBS_IN_WHERE => 1);
-        $full{"C$#CASES"} = '2026-03-04 08:06:07.5';    # the log has only the writer's wall clock
+        $full{"C$#CASES"} = '2026-03-04 08:06:07.5';    # the redo log has only the writer's wall clock
         $db->sql("UPDATE APP.$table SET " . join(', ', map { "C$_ = NULL" } keys @CASES),
             "DELETE FROM APP.$table");
         is_deeply(

@@ -1,5 +1,5 @@
-# A log whose files, offsets and GTIDs have come to name other transactions, and health while the
-# log no longer has what a restart needs.
+# A binlog whose files, offsets and GTIDs have come to name other transactions, and health while the
+# binlog no longer has what a restart needs.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -54,10 +54,10 @@ sub all_stop ($canald, $cause, $what) {
     $canald->start;
     like(
         $canald->wait_for_log(qr/\[$_\] (stopped|$READING)/),
-        qr/$cause.*\[source-changed\]/,
+        coded('source-changed', $cause),
         "$what stops $_"
     ) for sort keys %KINDS;
-    like($canald->ctl(qw(check by_gtid))->{out}, $cause, 'as check says');
+    like($canald->findings('by_gtid'), mentions('failed cursor: ', $cause), 'as check says');
     $canald->stop;
     return;
 }
@@ -67,17 +67,17 @@ sub test_resets ($db) {
     my $canald = stopped_after_rows($db);
     reset_log($db, ' TO 40');
     add_rows($db, 3);
-    all_stop($canald, qr/its GTIDs have not been purged/, 'a reset to a higher number');
+    all_stop($canald, qr/GTIDs.*not.*purged/, 'a reset to a higher number');
 
     reset_log($db);
     $canald = stopped_after_rows($db);
     reset_log($db, ' TO 40');
     add_rows($db, 3);
     purge($db);
-    all_stop($canald, qr/has run a RESET/, 'a reset and a purge of as many transactions');
+    all_stop($canald, qr/RESET/, 'a reset and a purge of as many transactions');
     add_rows($db, 3);
     purge($db);
-    all_stop($canald, qr/has run a RESET/, 'or of more');
+    all_stop($canald, qr/RESET/, 'or of more');
 
     $canald = stopped_after_rows($db);
     purge($db);
@@ -105,11 +105,11 @@ sub test_lost_tail ($db) {
     $db->sql('SET timestamp = DEFAULT; FLUSH BINARY LOGS');
     my $tail = substr read_file($path), $start->{offset};
     write_file($path, $head . $tail);
-    all_stop($canald, qr/the event before it is not the one/, 'a file that has grown again');
+    all_stop($canald, qr/event before/, 'a file that has grown again');
     like(
         $canald->ctl(qw(seek by_file --end --yes))->{out},
-        qr/cursor is not in this log/,
-        'a seek does not measure from the old place'
+        qr/extent.*unknown/,
+        'a seek does not measure from the old position'
     );
     return;
 }
@@ -134,7 +134,7 @@ sub test_reset_behind_a_full_ring ($db) {
     $db->insert('wide', 102);
     is_deeply($client->wait_for_ids(50, ack => 1), [ 1 .. 50 ], 'the old file is read to its end');
     like($canald->wait_for_stop, qr/source-changed/,
-        'but the dump is not followed into the new log');
+        'but the dump is not followed into the new binlog');
     $canald->stop;
     return;
 }
@@ -253,7 +253,7 @@ subtest 'the DM8 stand-in' => sub {
     $dm8->sql('STANDIN PURGE');
     like(
         shown($canald)->{out},
-        qr/restart could not go on.*position-purged/,
+        qr/restart.*\[position-purged\]/,
         'purged archives are not healthy'
     );
 };

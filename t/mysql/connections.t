@@ -14,7 +14,7 @@ sub status_number ($db, $name) {
     return $db->sql("SHOW GLOBAL STATUS LIKE '$name'")->[0][1];
 }
 
-# Each step makes every instance ask the server something at the same moment.
+# Each step makes every instance ask the server something at the same time.
 sub test_many_instances ($db) {
     my %detecting = ('detecting.enable' => 'true', 'detecting.sql' => 'select 1', 'detecting.interval.time' => 5);
     my %instances =
@@ -43,7 +43,8 @@ sub test_hanging_server ($server) {
     my $canald   = start_canald(instances => { map { ("i$_" => \%settings) } 1 .. 60 });
     $canald->wait_for_log($READING, 60);
     $db->sql('LOCK TABLES beat WRITE');
-    ok($canald->wait_for_log(qr/queries of other instances unanswered/), 'instances do not each wait for a turn');
+    ok($canald->wait_for_log(qr/other instances.*unanswered/),
+        'instances do not each wait for a turn');
     my $port = $standby->port;
     ok($canald->wait_for_log(qr/reading \S+:$port from/, 60), 'and they go on from the standby');
     $canald->stop;
@@ -52,9 +53,9 @@ sub test_hanging_server ($server) {
 
 sub test_refusals ($db) {
     my %remedies = (
-        'WITH MAX_CONNECTIONS_PER_HOUR 1' => qr/Raise that limit/,
+        'WITH MAX_CONNECTIONS_PER_HOUR 1' => qr/max_connections_per_hour.*canald-limits\(7\)/,
         'ACCOUNT LOCK'                    => qr/ACCOUNT UNLOCK/,
-        'PASSWORD EXPIRE'                 => qr/a new password/,
+        'PASSWORD EXPIRE'                 => qr/ALTER USER .* PASSWORD EXPIRE NEVER/,
     );
     for my $clause (sort keys %remedies) {
         state $number = 0;

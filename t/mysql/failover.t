@@ -7,6 +7,9 @@ use lib "$FindBin::Bin/../lib";
 use Canald::Operator;
 use Test::More;
 
+# The key term of the refusal of a server that is behind the cursor, which has no code.
+my $BEHIND = qr/lacks transactions/;
+
 sub pair ($server, %options) {
     my $primary = start_db($server, schema => 'shop', annotate => 0, %options);
     $primary->sql('CREATE TABLE t (id INT PRIMARY KEY)');
@@ -39,7 +42,7 @@ sub test_by_gtid ($server) {
     $relay->refuse(1);
     $relay->stall;
     $primary->sql('INSERT INTO t VALUES (3); ALTER TABLE t ADD v INT FIRST; INSERT INTO t VALUES (0, 4)');
-    like($canald->wait_for_log(qr/lacks transactions that were delivered/),
+    like($canald->wait_for_log($BEHIND),
         qr/:${\ $replica->port} /, 'a standby that is behind the cursor is refused');
     replication($replica, 'START');
     $replica->catch_up($primary);
@@ -61,7 +64,7 @@ sub test_by_gtid ($server) {
     $primary->start;
     $canald->configure('example', 'master.address' => $primary->address, 'standby.address' => undef);
     $canald->start;
-    ok($canald->wait_for_log(qr/lacks transactions/), 'the old primary is refused in its turn');
+    ok($canald->wait_for_log($BEHIND), 'the old primary is refused in its turn');
     is($canald->client->get->{id}, -1, 'and nothing comes from it');
     $canald->stop;
     return;
@@ -80,7 +83,7 @@ sub test_without_gtids ($server) {
     $replica->insert('shop.t', 2);
     my $entries = $client->entries_until(sub ($got) { grep { $_ == 2 } ids_of($got)->@* });
     is_deeply(ids_of($entries), [ 1, 2 ], 'the configured standby is searched by time');
-    ok($canald->wait_for_log(qr/changes may repeat/), 'with a warning');
+    ok($canald->wait_for_log(qr/ warning .*by time.*repeat/), 'with a warning');
     $canald->stop;
 
     $moved->configure('example', 'master.address' => $replica->address);
@@ -90,7 +93,8 @@ sub test_without_gtids ($server) {
     return;
 }
 
-# Rows 1 and 2 were changed long before their commits. The standby's log has only the earlier time.
+# Rows 1 and 2 were changed long before their commits. The standby's binlog has only the earlier
+# time.
 sub test_by_time_skips_nothing ($server) {
     my ($primary, $replica) = pair($server);
     my $relay  = start_relay($primary);
@@ -106,7 +110,7 @@ sub test_by_time_skips_nothing ($server) {
     $relay->stall;
     $slowly->(2);
     $primary->insert('t', 3);
-    like($canald->wait_for_log(qr/lacks transactions that were delivered/),
+    like($canald->wait_for_log($BEHIND),
         qr/:${\ $replica->port} /, 'a standby that lags is waited for');
     replication($replica, 'START');
     is_deeply($client->wait_for_ids(3), [ 1, 2, 3 ], 'and then nothing is skipped');
@@ -142,7 +146,7 @@ sub test_by_time_from_a_new_file ($server) {
     return;
 }
 
-# The replica's log is reset while it has more than the cursor, as if it were made from a backup.
+# The replica's binlog is reset while it has more than the cursor, as if it were made from a backup.
 sub test_log_that_begins_later ($server) {
     my ($primary, $replica) = pair($server, gtid => 1);
     my $canald = start_canald(source => $primary);
@@ -151,8 +155,8 @@ sub test_log_that_begins_later ($server) {
     $replica->catch_up($primary)->sql('RESET MASTER');
     $replica->catch_up($primary->insert('t', 2, 3));
     $canald->configure('example', 'master.address' => $replica->address);
-    like($canald->start->wait_for_stop, qr/does not have the GTIDs.*position-missing/, 'it is refused');
-    like($canald->ctl(qw(check example))->{out}, qr/does not have the GTIDs/, 'as check says');
+    like($canald->start->wait_for_stop, coded('position-missing', 'GTID'), 'it is refused');
+    like($canald->findings, qr/^failed .*GTIDs "/m, 'as check says');
     $canald->ctl(qw(seek example --yes --gtid), $backup);
     is_deeply($canald->client->wait_for_ids(2), [ 2, 3 ], 'it can be read from where it begins');
     $canald->stop;
@@ -173,7 +177,7 @@ sub test_errant_transactions ($server) {
     $_->@{qw(source gtidon)} = ($replica, 'true') for values %instances;
     my $canald  = start_canald(instances => \%instances);
     my %clients = map { $_ => $canald->client(destination => $_) } keys %instances;
-    $canald->wait_for_log(qr/snapshot \d+ has ended/);
+    $canald->wait_for_log(qr/snapshot \d+ .*: \d+ rows/);
     $replica->catch_up($primary->insert('t', 1));
     $replica->sql('ANALYZE TABLE notes; INSERT INTO notes VALUES (2)');
     $replica->sql('FLUSH BINARY LOGS');
@@ -195,8 +199,8 @@ sub test_errant_transactions ($server) {
     $canald->configure($_, 'master.address' => $primary->address) for keys %instances;
     my $client = $canald->start->client(destination => 'quiet');
     is_deeply($client->wait_for_ids(1, ack => 1), [2], 'the primary need not have those that gave no entry');
-    ok($canald->wait_for_log(qr/\[given\].*lacks transactions/), 'but it must have one that gave a row');
-    ok($canald->wait_for_log(qr/\[snapshot\].*lacks transactions/), 'and all that a snapshot may have shown');
+    ok($canald->wait_for_log(qr/\[given\].*$BEHIND/), 'but it must have one that gave a row');
+    ok($canald->wait_for_log(qr/\[snapshot\].*$BEHIND/), 'and all that a snapshot may have shown');
     $client->sync;
     $canald->restart;
     $primary->insert('t', 3);
@@ -220,8 +224,8 @@ sub test_standby_behind ($server, $purged) {
     $client->wait_for_ids(1, ack => 1);
     $canald->wait_until_stored($primary->position->{file});
     $canald->stop->configure('example', 'master.address' => $standby->address)->start;
-    like($canald->wait_for_log(qr/going on by GTID|trying|stopped/), $purged ? qr/trying/ : qr/going on/,
-        $purged ? 'it is waited for if its log does not reach back' : 'it is read at once');
+    like($canald->wait_for_log(qr/by GTID|trying|stopped/), $purged ? qr/trying/ : qr/by GTID/,
+        $purged ? 'it is waited for if its binlog does not reach back' : 'it is read at once');
     $standby->sql('START SLAVE');
     $primary->insert('t', 2);
     is_deeply($canald->client->wait_for_ids(1, ack => 1), [2], 'the next row arrives');
@@ -235,7 +239,7 @@ subtest "$_ by GTID"       => \&test_by_gtid,       $_ for servers(qw(mariadb my
 subtest "$_ without GTIDs" => \&test_without_gtids, $_ for servers('mysql80');
 subtest "$_ by time" => \&test_by_time_skips_nothing, $_ for servers('mysql57');
 subtest "$_ by time, from a new file" => \&test_by_time_from_a_new_file, $_ for servers('mysql57');
-subtest "$_ with a log that begins later" => \&test_log_that_begins_later, $_ for servers('mariadb');
+subtest "$_ with a binlog that begins later" => \&test_log_that_begins_later, $_ for servers('mariadb');
 subtest "$_ with a standby that is behind" => \&test_standby_behind, $_, 0 for servers('mariadb');
 subtest "$_ with one that has purged too"  => \&test_standby_behind, $_, 1 for servers('mariadb');
 

@@ -63,8 +63,8 @@ sub start_with ($db, %keys) {
     return $canald;
 }
 
-sub from ($place) {
-    return ('master.journal.name' => $place->{file}, 'master.position' => $place->{offset});
+sub from ($position) {
+    return ('master.journal.name' => $position->{file}, 'master.position' => $position->{offset});
 }
 
 sub seek_to ($canald, @target) {
@@ -220,7 +220,7 @@ sub follows_ddl ($db) {
             for sort keys %lists;
     }
 
-    # The structure before a CHANGE or a DROP cannot be worked out, so those rows are skipped.
+    # The definition before a CHANGE or a DROP cannot be worked out, so those rows are skipped.
     my %early = (source => $db, from($start), 'filter.table.error' => 'true');
     my %right = map { $_ => 1 } map { $_->[-1]->@* } @CASES;
     my $late  = start_canald(instances => { map { $_ => { %early, $lists{$_}->%* } } keys %lists });
@@ -339,13 +339,13 @@ sub goes_back ($db) {
 sub misspelt ($db) {
     fresh($db, qw(customers attic.old));
     my %cases = (
-        column      => [ $BLACK => 'shop.customers:crad',    qr/lists shop.customers:crad, but/ ],
-        kept        => [ $WHITE => 'shop.customers:id/nite', qr/lists shop.customers:nite, but/ ],
-        table       => [ $BLACK => 'shop.custmers:card',     qr/names the table shop.custmers/ ],
-        schema      => [ $WHITE => 'store.customers:id',     qr/names the table store.customers/ ],
-        wrong_table => [ $BLACK => 'shop.users:card',        qr/names the table shop.users/ ],
+        column      => [ $BLACK => 'shop.customers:crad',    qr/shop\.customers:crad/ ],
+        kept        => [ $WHITE => 'shop.customers:id/nite', qr/shop\.customers:nite/ ],
+        table       => [ $BLACK => 'shop.custmers:card',     qr/table shop\.custmers/ ],
+        schema      => [ $WHITE => 'store.customers:id',     qr/table store\.customers/ ],
+        wrong_table => [ $BLACK => 'shop.users:card',        qr/table shop\.users/ ],
         future      => [ $BLACK => 'shop.cards:pin,shop.customers2:card,shop.customers:card' ],
-        unwanted    => [ $BLACK => 'attic.old:crad,shop.customers:card' ],
+        excluded    => [ $BLACK => 'attic.old:crad,shop.customers:card' ],
         twice       => [ $BLACK => 'shop.customers:card,shop.customers:note' ],
         replaced    => [ $WHITE => 'shop.customers:id/card,shop.customers:id/note' ],
     );
@@ -362,7 +362,7 @@ sub misspelt ($db) {
     mark($db);
     for my $name (sort grep { $cases{$_}[2] } keys %cases) {
         my $cause = $cases{$name}[2];
-        ok($canald->wait_for_log(qr/stopped: .*$cause.*\[field-unknown\]/), "$name: a stop");
+        ok($canald->wait_for_log(coded('field-unknown', 'stopped: ', $cause)), "$name: a stop");
         is_deeply($client{$name}->get->{entries}, [], "$name: before any row");
         like(
             $canald->ctl('check', $name)->{out} =~ s/\s+/ /gr,
@@ -371,7 +371,7 @@ sub misspelt ($db) {
         );
     }
     is_deeply(rows_to_mark($client{$_}), ['customers id=1 note=n'], "$_: no stop")
-        for qw(future unwanted);
+        for qw(future excluded);
     is_deeply(rows_to_mark($client{twice}), ['customers id=1'],
         'two black items of a table add up');
     is_deeply(rows_to_mark($client{replaced}), ['customers id=1 note=n'],
@@ -404,10 +404,10 @@ sub unlogged ($db) {
     my $canald = start_with($db, $BLACK => 'shop.t:card,shop.u:card,shop.v:card');
     rows_after($db, $canald->client, 'ALTER TABLE u DROP card');
     $db->sql('SET sql_log_bin = 0; ALTER TABLE t CHANGE card pan VARCHAR(20); SET sql_log_bin = 1');
-    like(finding($canald), qr/^failed: .*shop.t no longer has that column/, 'check sees it');
+    like(finding($canald), qr/^failed: .*shop\.t:card.*no longer/, 'check sees it');
     like(
         seek_past_purge($db, $canald)->wait_for_stop,
-        qr/shop.t no longer has that column/,
+        coded('field-unknown', 'shop.t:card', 'no longer'),
         'a stop, once the catalog is read'
     );
     $canald->configure(example => $BLACK => 'shop.t:pan,shop.u:card,shop.v:card');
@@ -424,7 +424,7 @@ sub unlogged ($db) {
     rows_after($db, $canald->client, 'RENAME TABLE t TO accounts');
     $db->sql('SET sql_log_bin = 0; RENAME TABLE accounts TO clients; SET sql_log_bin = 1');
     like(seek_past_purge($db, $canald)->wait_for_stop,
-        qr/shop.accounts, .* renamed to shop.clients/, 'likewise a table');
+        coded('field-unknown', qr/shop\.accounts.*shop\.clients/, 'renamed'), 'likewise a table');
     return;
 }
 
@@ -559,7 +559,7 @@ subtest 'DM8' => sub {
     $canald->configure(example => $BLACK => 'APP.B:NUN')->restart;
     like(
         $canald->wait_for_stop,
-        qr/lists app.b:nun, but APP.B has no such column/,
+        coded('field-unknown', 'app.b:nun', 'APP.B', 'no such column'),
         'a misspelt name'
     );
     like(finding($canald), qr/^failed: .*app.b:nun/, 'which check sees');

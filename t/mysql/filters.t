@@ -99,7 +99,8 @@ subtest 'system schemas' => sub {
     $db->sql('CREATE TABLE mysql.secret (id INT PRIMARY KEY); INSERT INTO mysql.secret VALUES (7)');
     my $canald = start_canald(source => $db);
     my $client = $canald->client(filter => '.*');
-    like($canald->ctl(qw(snapshot example mysql.secret))->{err}, qr/filter leaves out/, "a client's wildcard gets no snapshot of one");
+    like($canald->ctl(qw(snapshot example mysql.secret))->{err}, mentions('filter', 'mysql.secret'),
+        "a client's wildcard gets no snapshot of one");
     $client->subscribe('mysql\.secret');
     $canald->ctl(qw(snapshot example *.*));
     is_deeply($client->wait_for_ids(1), [7], 'a filter that spells it out does');

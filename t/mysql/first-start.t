@@ -17,7 +17,7 @@ sub check_recovery ($db, $canald) {
     local $Test::Builder::Level = $Test::Builder::Level + 1;
     wait_until('the dump', sub { scalar $db->dump_threads });
     $db->connection->sql('REPLACE INTO item VALUES (99); DELETE FROM item WHERE id = 99');
-    is_deeply($canald->client->wait_for_ids(2), [ 99, 99 ], 'once that is mended, rows arrive');
+    is_deeply($canald->client->wait_for_ids(2), [ 99, 99 ], 'once that is fixed, rows arrive');
     $canald->stop;
     $db->sql("KILL $_") for $db->dump_threads;
     wait_until('the dump to end', sub { !$db->dump_threads });
@@ -36,7 +36,7 @@ sub check_positions ($db) {
     my ($from_end, $from_file, $from_offset) =
         map { start_canald(source => $db, instance => $_) } {}, \%at_file, \%at_offset;
     $db->insert(item => 5);
-    is_deeply($from_end->client->wait_for_ids(1), [5], "by default, the log's end");
+    is_deeply($from_end->client->wait_for_ids(1), [5], "by default, the binlog's end");
     like($from_end->log_text, qr/\Q$end->{file}\E\D+$end->{offset}\b/, 'which is logged');
     is_deeply($from_file->client->wait_for_ids(4), [ 2 .. 5 ], 'a configured file');
     is_deeply(

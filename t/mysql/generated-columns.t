@@ -27,7 +27,7 @@ sub after_columns ($client, $count) {
     return [ map { $_->{afterColumns} } @rows ];
 }
 
-# An INSERT has every column in the log, so it shows what the UPDATE to the same row must give.
+# An INSERT has every column in the binlog, so it shows what the UPDATE to the same row must give.
 sub as_the_log_gives ($db, $values) {
     $db->sql(<<~'END');
         CREATE TABLE kinds (
@@ -49,7 +49,7 @@ sub as_the_log_gives ($db, $values) {
     $db->sql(q{UPDATE kinds SET n = 1, k = 'moved'});
     after_columns($client, 1);
     $db->sql(q{UPDATE kinds SET n = 5, k = x'ff27'});
-    return is_deeply(after_columns($client, 1), $inserted, "values are the log's, as $values");
+    return is_deeply(after_columns($client, 1), $inserted, "values are the binlog's, as $values");
 }
 
 sub selects ($db) {
@@ -151,7 +151,7 @@ sub granted_by_column ($db) {
     my $canald = started($db, dbUsername => 'narrow', dbPassword => 'narrow');
     $db->sql('REVOKE SELECT ON t FROM narrow; GRANT SELECT (id, a, note, s) ON t TO narrow');
     $db->sql('UPDATE t SET a = 5');
-    $canald->wait_for_log(qr/Grant SELECT on the column/);
+    $canald->wait_for_log(qr/Grant SELECT.*black\.field/);
     $db->sql('GRANT SELECT (v) ON t TO narrow');
     return is($canald->client->wait_for_rows(1)->[0]{v}, 6, 'a row waits for a missing grant');
 }
@@ -214,7 +214,7 @@ sub busy_source ($db) {
     return is_deeply(\@stale, [], 'no document is older than its update on a busy source');
 }
 
-# Both moments are 02:30 in Berlin, before and after the clocks go back.
+# Both times are 02:30 in Berlin, before and after the clocks go back.
 sub ambiguous_key ($db) {
     $db->sql(<<~'END');
         CREATE TABLE t (at TIMESTAMP NOT NULL DEFAULT 0 PRIMARY KEY, a INT, v INT AS (a + 1));
@@ -223,7 +223,7 @@ sub ambiguous_key ($db) {
         END
     my $canald = started($db, 'canald.timezone' => 'Europe/Berlin');
     $db->sql('UPDATE t SET a = 2 WHERE a = 1');
-    return like($canald->wait_for_stop, qr/single row.*key-missing/,
+    return like($canald->wait_for_stop, coded('key-missing', 'single row'),
         'a row is not given the values of another whose key has the same text');
 }
 
@@ -232,11 +232,11 @@ sub without_a_key ($db) {
         'CREATE TABLE t (id INT, a INT, v INT AS (a + 1)); INSERT INTO t (id, a) VALUES (1, 1)');
     my $canald  = started($db);
     my $lenient = started($db, 'canald.missing.rows.ignore' => 'shop\.t');
-    my $check   = $canald->ctl('check', 'example');
-    like($check->{out}, qr/shop\.t will stop.*no key/, 'check foretells that a key is missing');
+    like($canald->findings, qr/^failed generated columns: .*shop\.t\b.*\bkey\b/m,
+        'check foretells that a key is missing');
     is($lenient->ctl('check', 'example')->{status}, 0, 'unless the table may pass');
     $db->sql('UPDATE t SET a = 5');
-    like($canald->wait_for_stop, qr/shop\.t\b.*primary key.*key-missing/, 'the update stops');
+    like($canald->wait_for_stop, coded('key-missing', qr/shop\.t\b/, 'primary key'), 'a stop');
     is_deeply($lenient->client->wait_for_rows(1), [ { id => 1, a => 5 } ], 'or passes as it is');
     $db->sql('ALTER TABLE t ADD PRIMARY KEY (id)');
     $canald->ctl('resume', 'example');

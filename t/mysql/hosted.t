@@ -98,7 +98,8 @@ sub other_columns ($db) {
     unlogged($db, 'ALTER TABLE u ADD pay BIGINT NOT NULL');
     $db->sql('SET timestamp = 1700000000; INSERT INTO u VALUES (1, 900); SET timestamp = DEFAULT');
     return like($run->{canald}->wait_for_stop,
-        qr/`pay` is new/, 'and a column that the catalog shows is not taken for one');
+        coded('table-mismatch', qr/`pay`.*\bnew\b/),
+        'and a column that the catalog shows is not taken for one');
 }
 
 sub copied_row_id ($db) {
@@ -138,7 +139,7 @@ sub health_check ($db, $charset, %stand_in) {
     );
 }
 
-# Each of these starts reads to the end of the log, or across its files, without waiting there.
+# Each of these starts reads to the end of the binlog, or across its files, without waiting there.
 sub oceanbase ($db) {
     my %stand_in = (oceanbase => 1, variables => { version => '5.7.25-OceanBase-v4.2.5.0' });
     $db->sql('CREATE TABLE t (id INT PRIMARY KEY, a INT)');
@@ -147,7 +148,7 @@ sub oceanbase ($db) {
     my $gtids  = $db->position->{gtid};
     my $source = Canald::Hosted->new($db, %stand_in);
     my %starts = (
-        place => { @early }->{instance},
+        position => { @early }->{instance},
         gtid  => { gtidon => 'true', 'master.gtid' => $gtids },
         time  => { 'master.timestamp' => 4_000_000_000_000 },
     );
@@ -156,7 +157,7 @@ sub oceanbase ($db) {
     $canald->wait_for_log(qr/reading \S+ from/, 3);
     $db->sql('INSERT INTO t VALUES (0, 2, 2)');
     is_deeply(
-        $canald->client(destination => 'place')->wait_for_rows(2),
+        $canald->client(destination => 'position')->wait_for_rows(2),
         [ { id => 1, a => 1 }, { b => 0, id => 2, a => 2 } ],
         'DDL in a later file is found'
     );
@@ -201,12 +202,13 @@ each_server(
         {
             my ($needed, %stand_in) = @$_;
             my $canald  = start_canald(source => Canald::Hosted->new($db, %stand_in));
-            my $refusal = qr/version is \Q$stand_in{variables}{version}\E, and canald needs $needed/;
-            like($canald->wait_for_log($refusal), qr/Upgrade the source/, "$needed is needed");
-            like($canald->ctl('check', 'example')->{out}, $refusal, 'as check says too');
+            my $refusal = mentions($stand_in{variables}{version}, $needed);
+            like($canald->wait_for_log($refusal), qr/upgrade/i, "$needed is needed");
+            like($canald->findings, $refusal, 'as check says too');
         }
         my $canald = start_canald(source => $db->stop->start('--version=5.7.44'));
-        like($canald->wait_for_log(qr/will keep trying/), qr/is MariaDB, but gives/, 'so is a true version');
+        like($canald->wait_for_log(qr/will keep trying/), mentions('MariaDB', '5.7.44'),
+            'so is a true version');
     },
     'mariadb'
 );

@@ -8,7 +8,7 @@ use lib "$FindBin::Bin/../lib";
 use Canald::Test;
 use Test::More;
 
-plan skip_all => 'set CANALD_TEST_HUGE=1 to write a log of more than 4 GiB'
+plan skip_all => 'set CANALD_TEST_HUGE=1 to write a binlog of more than 4 GiB'
     if !$ENV{CANALD_TEST_HUGE};
 plan skip_all => 'none of its servers is in use' if !servers(qw(mariadb mysql84));
 
@@ -16,7 +16,7 @@ for my $server (servers(qw(mariadb mysql84))) {
     my $db = start_db($server, schema => 'shop', annotate => 0);
     $db->sql('CREATE TABLE t (id INT PRIMARY KEY)');
 
-    # A virtual column is written to the log, but not to the table.
+    # A virtual column is written to the binlog, but not to the table.
     $db->sql(q{CREATE TABLE pad (size INT, v LONGTEXT AS (REPEAT('x', size)) VIRTUAL)});
     my $canald = start_canald(source => $db, instance => { 'filter.regex' => 'shop\.t' });
     my $client = $canald->client;

@@ -82,7 +82,7 @@ sub test_texts ($db) {
     $db->connection->sql('SET GLOBAL log_bin_compress = ON; SET binlog_format = STATEMENT',
         $padded =~ s/\?/12/r, 'SET GLOBAL log_bin_compress = OFF');
     my $behind = join ':', $db->position->@{qw(file offset)};
-    is($canald->ctl(qw(seek example --yes --offset), $behind)->{err}, '', 'but can be passed over');
+    is($canald->ctl(qw(seek example --yes --offset), $behind)->{err}, '', 'but can be skipped');
     is_served($db, $canald, 'example', 'and the instance reads on from there');
     return $canald->stop;
 }

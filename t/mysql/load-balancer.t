@@ -1,5 +1,5 @@
-# An address behind which a second server takes over between two connections. The two have the same ids, and logs that
-# differ only in their rows.
+# An address behind which a second server takes over between two connections. The two have the same
+# ids, and binlogs that differ only in their rows.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -8,7 +8,7 @@ use lib "$FindBin::Bin/../lib";
 use Canald::Test;
 use Test::More;
 
-my $COMPLAINT = qr/reached another server.*load balancer/s;
+my $COMPLAINT = qr/another server.*load balancer/s;
 
 sub start_twins ($server) {
     my @twins = map { Canald::Database->new($server, schema => 'shop', server_id => 1) } 1, 2;
@@ -44,7 +44,7 @@ sub start_diverted ($relay, $twin, $make_daemon, $is_ready = \&reads_log) {
         $complaints++ if $canald->log_text =~ $COMPLAINT;
         $canald->stop;
     }
-    die "no start reads the log\n";
+    die "no start reads the binlog\n";
 }
 
 # Diverts in the same way, until it is the snapshot's connection that is diverted. Returns what the
@@ -52,8 +52,8 @@ sub start_diverted ($relay, $twin, $make_daemon, $is_ready = \&reads_log) {
 sub snapshot_diverted ($relay, $twin, $canald) {
     for my $nth (2 .. 20) {
         $relay->divert($nth, $twin);
-        $canald->start->wait_for_log(qr/(?:will keep trying|has ended): /);
-        my ($line) = $canald->log_text =~ /(snapshot \d+ (?:will keep trying|has ended): .*)/;
+        $canald->start->wait_for_log(qr/will keep trying: |snapshot \d+ .*: \d+ rows/);
+        my ($line) = $canald->log_text =~ /(snapshot \d+ (?:will keep trying: |.*: \d+ rows).*)/;
         return $line if $line;
         $canald->stop;
     }
@@ -66,7 +66,7 @@ sub test_server ($server) {
     my ($canald, $complaints) =
         start_diverted($relay, $twin, sub { Canald::Daemon->new(source => $relay) });
     cmp_ok($complaints, '>=', 2,
-        'a first start complains, whether its catalog or its log is elsewhere');
+        'a first start complains, whether its catalog or its binlog is elsewhere');
     $relay->divert(1, $db);
     my $client = $canald->client;
     $db->insert(tick => 202);
@@ -80,9 +80,9 @@ sub test_server ($server) {
     $twin->insert(tick => 103, 104);
     (undef, $complaints) = start_diverted($relay, $twin, sub { $canald }, \&has_rows);
     cmp_ok($complaints, '>=', 1, 'a restart complains too');
-    is_deeply($canald->client->wait_for_ids(2), [ 203, 204 ], 'and goes on in its own log');
+    is_deeply($canald->client->wait_for_ids(2), [ 203, 204 ], 'and goes on in its own binlog');
 
-    # An order makes the reader start again, so this one is left for the next start.
+    # A snapshot request makes the reader start again, so this one is left for the next start.
     $relay->divert(1, $twin);
     $canald->ctl(qw(snapshot example shop.tick));
     like($canald->wait_for_stop, qr/source-changed/, 'a reader that starts on the other stops');

@@ -101,13 +101,13 @@ sub test_logins () {
 
     my ($sent) = converse({ 'master.sslMode' => 'PREFERRED' }, 'caching_sha2_password', "\x01\x04");
     unlike($sent, qr/$PASSWORD/,
-        'caching_sha2_password does not take a link for TLS because it was wanted');
+        'caching_sha2_password does not assume TLS because it was requested');
     like($sent, qr/\x01\0\0\x03\x02\z/, "it asks for the server's key");
 
-    sends_nothing("$_ without TLS", qr/does not offer TLS/, 'master.sslMode' => $_, %ca)
+    sends_nothing("$_ without TLS", qr/not offer TLS/, 'master.sslMode' => $_, %ca)
         for qw(REQUIRED VERIFY_CA);
     sends_nothing(
-        'another authority', qr/certificate is refused/,
+        'another authority', qr/certificate.*refused/,
         tls             => 1,
         'canald.tls.ca' => "$dir/stranger.pem"
     );

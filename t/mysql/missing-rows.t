@@ -1,5 +1,5 @@
-# A change to a wanted table that the binary log has no rows for stops the instance before it, and
-# one that cannot have reached a wanted table does not.
+# A change to an included table that the binlog has no rows for stops the instance before it, and
+# one that cannot have reached an included table does not.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -8,7 +8,7 @@ use lib "$FindBin::Bin/../lib";
 use Canald::Operator;
 use Test::More;
 
-# Wanted: all of shop but shop.u*. Nothing of ops is.
+# The filter includes all of shop but shop.u*. Nothing of ops is.
 my %FILTER = ('filter.regex' => 'shop\..*', 'filter.black.regex' => 'shop\.u.*');
 my $UNTOLD = 'others';
 
@@ -189,7 +189,7 @@ sub test_foreign_keys () {
     stops('', 'INSERT INTO ops.top VALUES (1, NULL), (2, NULL); UPDATE ops.top SET id = id + 10');
     stops('bottom', 'DELETE FROM ops.top WHERE id = 11');
     my $rows = join ', ', map { "($_, REPEAT('p', 40000))" } 100 .. 140;
-    stops('bottom', <<~"END", 'an unwanted parent, deep in a large transaction');
+    stops('bottom', <<~"END", 'an excluded parent, deep in a large transaction');
         BEGIN; INSERT INTO ops.top VALUES $rows; DELETE FROM ops.top WHERE id >= 100; COMMIT
         END
     stops('', 'RENAME TABLE ops.top TO ops.head, bottom TO foot');
@@ -290,11 +290,11 @@ sub test_renames () {
     stops('r5', $stage->('u_r5') . '; CREATE TABLE IF NOT EXISTS u_r5 (id INT); RENAME TABLE u_r5 TO r5');
 
     stops('', 'CREATE TABLE u_next LIKE r1; RENAME TABLE r1 TO ops.r1, u_next TO r1', 'an empty table');
-    stops('', 'RENAME TABLE r1 TO u_swap, r2 TO r1, u_swap TO r2', 'two wanted tables that swap');
+    stops('', 'RENAME TABLE r1 TO u_swap, r2 TO r1, u_swap TO r2', 'two included tables that swap');
     stops('', $stage->('ops.r7') . '; RENAME TABLE ops.r7 TO brief, brief TO ops.r8',
-        'a wanted name that no table keeps');
+        'an included name that no table keeps');
     stops('', 'RENAME TABLE IF EXISTS ops.none TO none') if $db->is_mariadb;
-    stops('', $stage->('u_r6') . '; RENAME TABLE u_r6 TO ops.r6', 'a name that is unwanted too');
+    stops('', $stage->('u_r6') . '; RENAME TABLE u_r6 TO ops.r6', 'a name that is excluded too');
     stops('', 'CREATE VIEW u_shown AS SELECT 1; RENAME TABLE u_shown TO shown', 'a view');
 
     my $long = 'r' x 63;
@@ -328,7 +328,7 @@ sub test_renames () {
 }
 
 sub test_operator () {
-    like(finding('foreign keys')->{text}, qr/shop\.line.* will stop/, 'check foretells the stop');
+    like(finding('foreign keys')->{text}, qr/shop\.line.*\bstop/, 'check foretells the stop');
     $db->sql(q{INSERT INTO cart VALUES (7, '', NULL); INSERT INTO line VALUES (1, 7), (2, NULL)});
     $db->sql(q{BEGIN; INSERT INTO a VALUES (70, 0); DELETE FROM cart; COMMIT});
     add_mark();
@@ -396,12 +396,14 @@ sub test_earlier_state () {
         RENAME TABLE cart TO basket
         END
     $client = $canald->start->client;
-    stops('line; late', 'DELETE FROM a', 'each key counts from its place, under the names of then');
+    stops('line; late', 'DELETE FROM a',
+        'each key counts from its position, under the names of then');
     $canald->stop;
     return;
 }
 
-# Runs the statements and starts before them. The tables are made as the log's first or before it.
+# Runs the statements and starts before them. The tables are made as the binlog's first or before
+# it.
 sub start_before ($sql, $with_creation) {
     $db->sql(<<~'END');
         DROP DATABASE IF EXISTS back; CREATE DATABASE back; USE back;
@@ -428,7 +430,7 @@ sub test_earlier_start () {
         CREATE TABLE _child_new (id INT, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE);
         RENAME TABLE child TO _child_old, _child_new TO child; DROP TABLE _child_old
         END
-    is(start_before($drop, 1), 'child', 'a key that was dropped since is found in the log');
+    is(start_before($drop, 1), 'child', 'a key that was dropped since is found in the binlog');
     is(start_before('DROP TABLE child', 1), 'child', 'and so is that of a dropped table');
     is(start_before($swap, 0), 'child', 'a table that was replaced had the keys of its copy');
     is(start_before($drop, 0), 'child; child', 'a key that is in neither may refer to any table');
@@ -504,7 +506,7 @@ each_server(
         subtest('an earlier state file'                => \&test_earlier_state);
         subtest('a start before DDL'                   => \&test_earlier_start);
         subtest('a database called SYS'                => \&test_namesake_of_sys);
-        subtest('triggers that are older than the log' => \&test_old_triggers);
+        subtest('triggers that are older than the binlog' => \&test_old_triggers);
         $canald->stop;
     },
     qw(mariadb mysql84)
@@ -513,7 +515,7 @@ each_server(
 each_server(
     sub ($name) {
         set_up($name);
-        subtest('statements on unwanted tables'                => \&test_housekeeping);
+        subtest('statements on excluded tables'                => \&test_housekeeping);
         subtest('foreign keys'                                 => \&test_foreign_keys);
         subtest('a MEMORY table after a restart of the source' => \&test_memory_table);
         $canald->stop;

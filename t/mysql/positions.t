@@ -1,4 +1,4 @@
-# Where reading starts, and what happens when the log no longer has that place.
+# Where reading starts, and what happens when the binlog no longer has that position.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -52,7 +52,8 @@ sub test_starts ($db) {
     is_deeply(ids_from($db, 4, 'master.timestamp'    => $time), [ 4 .. 7 ], 'by time');
     is_deeply(ids_from($db, 4, 'master.timestamp' => $time, 'master.journal.name' => $file),
         [ 4 .. 7 ], 'by time in a file');
-    is_deeply(ids_from($db, 7, 'master.timestamp' => 1000), [ 1 .. 7 ], 'by a time before the first log');
+    is_deeply(ids_from($db, 7, 'master.timestamp' => 1000), [ 1 .. 7 ],
+        'by a time before the first binlog');
 
     my @events = $db->events->@*;
     my $start  = (grep { $_->{Event_type} eq 'Gtid' } @events)[0]{Pos};
@@ -64,7 +65,7 @@ sub test_starts ($db) {
     my $entries = $canald->client->entries_with_rows(3);
     is_deeply(ids_of($entries), [ 5 .. 7 ], 'a start inside a transaction gives all of it');
     is(outline_of($entries)->[0], 'BEGIN', 'from its begin');
-    like($canald->wait_for_log(qr/going back/), qr/:$start$/, 'and says how far back');
+    like($canald->wait_for_log(qr/inside a transaction/), qr/:$start$/, 'and says how far back');
     $canald->stop;
     return ($set, $file, $time);
 }
@@ -103,7 +104,7 @@ sub test_removed_files ($db) {
     is_deeply($kept->start->client->wait_for_ids(1), [41], 'older files that were removed by hand do not matter');
     is_deeply($canald{late}->start->client->wait_for_ids(1), [41], 'nor does one that was read to its end');
     like($canald{early}->start->wait_for_stop, qr/position-purged/, 'one that was not is a stop');
-    is_deeply(ids_from($db, 1, 'master.timestamp' => $time), [41], 'a search by time passes over them');
+    is_deeply(ids_from($db, 1, 'master.timestamp' => $time), [41], 'a search by time skips them');
     $_->stop for $kept, values %canald;
     rename "$_.away", $_ or die "$_: $!\n" for @files;
     return;
@@ -117,11 +118,15 @@ sub test_purged_starts ($db, $set, $file, $time) {
     my ($last) = executed($db) =~ /(\d+)$/;
     like(
         stop_of($db, gtidon => 'true', 'master.gtid' => $set, 'master.timestamp' => $time),
-        qr/\d-$last have been purged.*canalctl seek.*position-purged/,
+        coded('position-purged', qr/\d-$last\b/, 'canalctl seek'),
         'a purged GTID set names the gap'
     );
-    like(stop_of($db, 'master.journal.name' => $file), qr/\Q$file\E:4 up to.*\Q$oldest\E/, 'a file');
-    like(stop_of($db, 'master.timestamp' => $time), qr{\Q${\ strftime('%F %T', gmtime $time / 1000)}\E UTC has been purged}, 'a time, as a date');
+    like(stop_of($db, 'master.journal.name' => $file),
+        coded('position-purged', qr/\Q$file\E:4\b.*\Q$oldest\E/),
+        'a file');
+    like(stop_of($db, 'master.timestamp' => $time),
+        coded('position-purged', strftime('%F %T UTC', gmtime $time / 1000)),
+        'a time, as a date');
     like(stop_of($db, gtidon => 'true', 'master.gtid' => 'x:1'), qr/gtid-invalid/, 'a wrong set');
     return;
 }
@@ -173,7 +178,8 @@ sub test_purged_cursor ($db) {
     $canald->stop;
     $canald->configure('example', 'canal.auto.reset.latest.pos.mode' => 'true');
     $canald->start;
-    like($canald->wait_for_log(qr/skipping to the end/), qr/purged/, 'unless a skip is ordered');
+    like($canald->wait_for_log(qr/ warning .*canal\.auto\.reset\.latest\.pos\.mode/),
+        qr/purged/, 'unless a skip is configured');
     $canald->wait_for_log(qr/reading .* from/);
     $db->insert('tick', 21);
     is_deeply($canald->client->wait_for_ids(1), [21], 'and then it goes on');
@@ -199,7 +205,8 @@ sub test_reset ($db) {
     $db->sql("RESET $reset");
     $db->insert('tick', 30 .. 33);
     $canald->start;
-    like($canald->wait_for_stop, qr/was reset.*source-changed/, 'a new log under an old name is refused');
+    like($canald->wait_for_stop, coded('source-changed', 'was reset'),
+        'a new binlog under an old name is refused');
     $canald->stop;
     return;
 }

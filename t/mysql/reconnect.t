@@ -1,4 +1,4 @@
-# A lost link to the source is mended without a gap or a repeat.
+# A lost connection to the source is restored without a gap or a repeat.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -69,7 +69,7 @@ each_server sub ($server) {
     $canald->stop;
 };
 
-subtest 'a silent link' => sub {
+subtest 'a silent connection' => sub {
     my ($db, $relay, $canald, $client) = set_up('mariadb', 'network.soTimeout' => 2);
     my @dumps = $db->dump_threads;
     $client->get(1, timeout => 3000);

@@ -59,7 +59,8 @@ sub unwanted_tables ($db) {
         many(q{INSERT INTO x_log VALUES (?, 'new')}),
         'UPDATE x_shelf SET id = -1 WHERE id = 1', 'COMMIT'
     );
-    like($canald->wait_for_stop, qr/shop\.box/, 'a cascade into a wanted table is still noticed');
+    like($canald->wait_for_stop, qr/shop\.box/,
+        'a cascade into an included table is still noticed');
     $canald->stop;
     return;
 }

@@ -1,5 +1,5 @@
 # SQL text that accompanies rows, or stands for them, holds values. It is delivered only if every
-# table that it changes is wanted and has no column filter.
+# table that it changes is included and has no column filter.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -78,7 +78,7 @@ each_server(
         is_deeply(
             $texts->(q{SET @n = 'open'; INSERT INTO sale VALUES (60, @n)}),
             [ q{SET @n := 'open'}, 'INSERT INTO sale VALUES (60, @n)' ],
-            'a statement on a wanted table comes with its variables'
+            'a statement on an included table comes with its variables'
         );
         like($texts->("LOAD DATA INFILE '$file' INTO TABLE sale")->[-1],
             qr/^LOAD DATA .* INTO TABLE `sale`/, 'LOAD DATA has an entry');
@@ -88,10 +88,10 @@ each_server(
         is_deeply(
             $texts->("BEGIN; INSERT INTO login VALUES $long; UPDATE sale SET note = 'z'; COMMIT"),
             [q{UPDATE sale SET note = 'z'}],
-            'the rows of a wanted table come with their text'
+            'the rows of an included table come with their text'
         );
         is_deeply(outline_of(entries_of($db, $client, 'DELETE FROM login'))->[0] =~ /mark_/, 1,
-            'a transaction on an unwanted table gives no entry at all');
+            'a transaction on an excluded table gives no entry at all');
         $canald->stop;
     },
     qw(mariadb mysql84)

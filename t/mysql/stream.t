@@ -121,7 +121,7 @@ sub check_order ($db, $client) {
     is(
         $entries->[-1]{header}{logfileName},
         $db->position->{file},
-        'the stream follows the log into its next file'
+        'the stream follows the binlog into its next file'
     );
 }
 

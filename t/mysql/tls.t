@@ -35,13 +35,13 @@ sub test_modes ($db) {
     like(outcome($db, 'DISABLED'), qr/Access denied/, 'the account needs TLS');
     like(outcome($db, undef), qr/Access denied.*requires TLS, set \S+sslMode=REQUIRED/, 'which is off on loopback');
     is(outcome($db, $_), 'streams', $_) for qw(PREFERRED REQUIRED);
-    is(outcome($db, 'VERIFY_CA', %ca), 'streams', 'VERIFY_CA does not look at the name');
+    is(outcome($db, 'VERIFY_CA', %ca), 'streams', 'VERIFY_CA does not check the name');
     like(
         outcome($db, 'VERIFY_CA', %stranger),
-        qr/certificate is refused.*canald\.tls/,
+        qr/certificate.*refused.*canald\.tls/,
         'but refuses another authority'
     );
-    like(outcome($db, undef, %stranger), qr/certificate is refused/, 'as does no mode, given one');
+    like(outcome($db, undef, %stranger), qr/certificate.*refused/, 'as does no mode, given one');
     like(outcome($db, 'VERIFY_CA'), qr/canald\.tls/, 'and needs one to be named');
     is(outcome($db, 'VERIFY_IDENTITY', %ca, %by_name), 'streams', 'VERIFY_IDENTITY');
     like(
@@ -51,12 +51,12 @@ sub test_modes ($db) {
     );
     like(
         outcome($db, 'VERIFY_IDENTITY', %stranger, %by_name),
-        qr/certificate is refused.*canald\.tls/,
+        qr/certificate.*refused.*canald\.tls/,
         'or authority'
     );
     like(
         outcome($db, 'VERIFY_IDENTITY', %by_name),
-        qr/certificate is refused/,
+        qr/certificate.*refused/,
         'or one that the system lacks'
     );
 
@@ -71,11 +71,12 @@ sub test_modes ($db) {
         [ 0, 69 ],
         'a target is verified too'
     );
-    like($verify{stranger}->output, qr/the target: .*certificate is refused/,
+    like($verify{stranger}->output, qr/the target: .*certificate.*refused/,
         'with the same words');
 
     $db->sql(q{ALTER USER canal@'%' REQUIRE X509});
-    like(outcome($db, 'REQUIRED'), qr/Access denied.*certificate, check the canald\.tls/, 'the account needs a certificate');
+    like(outcome($db, 'REQUIRED'), qr/Access denied.*certificate.*canald\.tls/,
+        'the account needs a certificate');
     my %own = ('canald.tls.cert' => "$dir/client.pem", 'canald.tls.key' => "$dir/client.key");
     is(outcome($db, 'REQUIRED', %own), 'streams', 'and logs in with one');
     return;
@@ -128,7 +129,7 @@ sub test_old_server ($server) {
     my %account = (dbUsername => 'pam', dbPassword => 'secret');
     like(
         outcome($db, $_, %account),
-        qr/in clear text.*canald\.password\.clear\.text/,
+        qr/clear text.*canald\.password\.clear\.text/,
         "$_ keeps a password back"
     ) for qw(DISABLED PREFERRED);
     is(outcome($db, undef, %account, 'canald.password.clear.text' => 'true'),
@@ -138,7 +139,7 @@ sub test_old_server ($server) {
     my $target = 'mysql://pam:secret@' . $db->address . '/shop';
     like(
         $canald->ctl(qw(verify example --target), $target)->{err},
-        qr/in clear text.*password-clear-text=true/s,
+        qr/clear text.*password-clear-text=true/s,
         'a target does not get it either'
     );
     is($canald->ctl(qw(verify example --target), "$target?password-clear-text=true")->{status},
@@ -158,7 +159,7 @@ for my $server (servers(qw(mariadb mysql57))) {
         my $before = $logins->();
         like(
             outcome($db, $mode, 'canald.tls.ca' => "$dir/ca.pem"),
-            qr/does not offer TLS/,
+            qr/not offer TLS/,
             "$mode does not"
         );
         ok(wait_until('an aborted login', sub { $logins->() > $before }),

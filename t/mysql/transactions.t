@@ -1,4 +1,5 @@
-# What the log holds but a client must not see, or must not see yet: rollbacks, savepoints and XA.
+# What the binlog holds but a client must not see, or must not see yet: rollbacks, savepoints and
+# XA.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -67,7 +68,7 @@ sub test_xa ($db, $canald) {
     my $late = start_canald(source => $db);
     my $new  = $late->client;
     $early->sql(q{XA COMMIT 'early'});
-    is_deeply($new->wait_for_ids(1), [16], 'one prepared before the first start is looked for');
+    is_deeply($new->wait_for_ids(1), [16], 'one prepared before the first start is searched for');
     $late->stop;
     entries_so_far($db, $client);
     return;
@@ -124,7 +125,8 @@ sub test_statements ($db, $canald) {
         'the values that a statement depends on'
     );
     is_deeply([ $change->@{qw(eventType isDdl rowDatas)} ], [ 'INSERT', 0, [] ], 'the statement');
-    ok($canald->wait_for_log(qr/without its rows.*fc\.note.*binlog_format/), 'with a warning');
+    my $warning = mentions(' warning ', qw(canald.missing.rows.ignore fc.note binlog_format));
+    ok($canald->wait_for_log($warning), 'with a warning');
     return;
 }
 

@@ -50,14 +50,14 @@ sub test_running ($primary, $replica) {
         qr/log_(slave|replica)_updates=ON.*\[replica-not-logging\]/,
         'a replica that does not log is a stop'
     );
-    like(failures($canald), qr/^log_\w+_updates: .* is a replica/, 'which check foretells');
+    like(failures($canald), qr/^log_\w+_updates: .*\breplica\b/, 'which check foretells');
     like(
         failures($canald, 'standby'),
-        qr/^standby log_\w+_updates: .* is a replica/,
+        qr/^standby log_\w+_updates: .*\breplica\b/,
         'for a standby too'
     );
     like(stop_line($canald, 'partly'),
-        qr/replica-not-logging/, 'it stays one while a wanted table is not ignored');
+        qr/replica-not-logging/, 'it stays one while an included table is not ignored');
 
     $canald->wait_for_log(qr/\[wholly\] $READING/);
     $canald->stop;
@@ -97,7 +97,7 @@ sub test_promoted ($primary, $replica) {
     $canald->configure('example', 'canal.auto.reset.latest.pos.mode' => 'true');
     like(
         stop_line($canald->start),
-        qr/since the cursor.*replica-not-logging/,
+        coded('replica-not-logging', 'since the cursor'),
         'but not past changes that it received meanwhile'
     );
     $replica->crash->start('--log-slave-updates=ON', '--skip-slave-start');
@@ -157,8 +157,9 @@ sub test_schemas ($db, %cases) {
     for my $i (keys @cases) {
         my $line   = $canald->wait_for_log(qr/\[i$i\] (stopped|$READING)/);
         my $schema = $cases{ $cases[$i] };
-        like($line, $schema ? qr/the schema $schema,.*schema-not-logged/ : $READING, $cases[$i]);
-        like(failures($canald, "i$i"), $schema ? qr/the schema $schema,/ : qr/^$/, 'as check says');
+        like($line, $schema ? coded('schema-not-logged', qr/schema $schema\b/) : $READING,
+            $cases[$i]);
+        like(failures($canald, "i$i"), $schema ? qr/schema $schema\b/ : qr/^$/, 'as check says');
     }
     my $plain  = first { $cases[$_] eq '.*\..*' } keys @cases;
     my $client = $canald->client(destination => "i$plain", filter => 'crm\.t');
@@ -212,7 +213,7 @@ each_server sub ($server) {
     my $canald = start_canald(source => $node);
     like(
         stop_line($canald),
-        qr/Galera node.*replica-not-logging/,
+        coded('replica-not-logging', 'Galera'),
         'a Galera node that does not log'
     );
     $node->stop->start('--log-slave-updates=ON');

@@ -336,7 +336,7 @@ sub test_unlogged_change () {
     return like(
         $canald->wait_for_stop,
         qr/fc\.drift: .*column `b` .* fc\.drift --reread.*table-mismatch/,
-        'a change that the log lacks stops the instance, and the remedy is named'
+        'a change that the binlog lacks stops the instance, and the remedy is named'
     );
 }
 

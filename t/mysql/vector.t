@@ -71,7 +71,8 @@ each_server(
         my $run = start_run($db, 'canald.snapshot.chunk.rows' => 2);
         stream_and_copy($db, $run);
         indexes($db, $run) if $db->is_mariadb;
-        unlike($run->{canald}->log_text, qr/not known|catalog/, 'all DDL was understood');
+        my $unknown = phrase('not known');
+        unlike($run->{canald}->log_text, qr/$unknown|catalog/, 'all DDL was understood');
     },
     qw(mariadb118 mysql96)
 );

@@ -52,7 +52,7 @@ sub commits_after_restart ($server) {
     $held{20}->sql(q{XA ROLLBACK 'x20'});
     is_deeply($commit->(1 .. 19), [ 1 .. 19 ], 'and so do those of the file before');
     cmp_ok(counter($db, 'Connections') - $connections, '<=', 6, 'over a few connections');
-    cmp_ok(counter($db, 'Bytes_sent') - $bytes, '<', 2 * $log_bytes, 'which do not read the log for each commit');
+    cmp_ok(counter($db, 'Bytes_sent') - $bytes, '<', 2 * $log_bytes, 'which do not read the binlog for each commit');
     my $one_held = sub { $_->{held}{transactions} == 1 };
     ok(await_status($canald, 'one held transaction', $one_held), 'only the undecided one is held');
     is_deeply($commit->(40), [40], 'until its commit');

@@ -19,7 +19,7 @@ sub key_of ($entries, $table) {
     return [ map { $_->{isKey} ? $_->{name} : () } columns_of($entries, $table)->@* ];
 }
 
-sub spoiled_descriptions ($db) {
+sub inexact_descriptions ($db) {
     $db->sql(<<~'END');
         CREATE TABLE promoted (u INT NOT NULL, v INT, UNIQUE (u));
         CREATE TABLE pair (a INT, b INT UNSIGNED, c VARCHAR(9) CHARSET gbk, PRIMARY KEY (b, a));
@@ -61,7 +61,7 @@ sub spoiled_descriptions ($db) {
     );
     is_deeply(key_of($entries, 'promoted'), [],        'a NOT NULL UNIQUE key is not the key');
     is_deeply(key_of($entries, 'pair'),     [qw(a b)], 'each column of a primary key is');
-    is(scalar $canald->log_text =~ /a label of shop\.mood\.e/,
+    is(scalar $canald->log_text =~ / warning .*shop\.mood\.e\b.*--define/,
         !$db->is_mariadb, 'a label that the server will not reveal gets a warning');
     return;
 }
@@ -160,22 +160,22 @@ sub reversible_past ($db) {
             { a     => 1 },
             { '城' => 2, a => 3 }
         ],
-        'tables left alone, created, renamed or added to have the columns of their moment'
+        'tables left alone, created, renamed or added to have the columns of their time'
     );
     return;
 }
 
 sub irreversible_past ($db) {
-    $db->sql(map { "CREATE TABLE $_ (a INT, b INT)" } qw(quiet unwanted busy));
-    my @start = from_here($db, 'filter.black.regex' => 'shop\.unwanted');
+    $db->sql(map { "CREATE TABLE $_ (a INT, b INT)" } qw(quiet excluded busy));
+    my @start = from_here($db, 'filter.black.regex' => 'shop\.excluded');
     $db->sql(
         'SET NAMES gbk',
         "CREATE TABLE copy SELECT a AS `\xD1\xA9` FROM busy",
         'SET NAMES utf8mb4'
     );    # this one is logged in UTF-8
     $db->sql(<<~'END');
-        INSERT INTO unwanted VALUES (1, 2);
-        ALTER TABLE unwanted DROP a;
+        INSERT INTO excluded VALUES (1, 2);
+        ALTER TABLE excluded DROP a;
         ALTER TABLE quiet DROP a;
         INSERT INTO quiet VALUES (1);
         ALTER TABLE quiet ADD c INT FIRST;
@@ -186,8 +186,8 @@ sub irreversible_past ($db) {
     my $canald = start_canald(@start);
     like(
         $canald->wait_for_stop,
-        qr/shop\.busy.*canalctl schema/,
-        'an unknown table stops the instance at a wanted row, and the message names the remedy'
+        coded('table-unknown', 'shop.busy', 'canalctl schema'),
+        'an unknown table stops the instance at an included row, and the message names the remedy'
     );
     is_deeply(
         rows_of($canald->client->get->{entries}),
@@ -237,7 +237,8 @@ sub storm ($db) {
     return;
 }
 
-# MariaDB's catalog waits for a table that CREATE ... SELECT is making, and the log grows meanwhile.
+# MariaDB's catalog waits for a table that CREATE ... SELECT is making, and the binlog grows
+# meanwhile.
 sub rows_after_slow_start ($db, $meanwhile) {
     $db->reset_schema->sql(q{CREATE TABLE t (a INT, b INT); DO GET_LOCK('gate', 0)});
     my $maker   = $db->connection;
@@ -343,7 +344,7 @@ each_server(
     sub ($server) {
         my $db      = start_db($server, schema => 'shop', gtid => $server eq 'mysql84');
         my $has_frm = $db->is_mariadb || $db->version < 80_000;
-        my @cases   = (\&spoiled_descriptions, \&reversible_past, \&irreversible_past);
+        my @cases   = (\&inexact_descriptions, \&reversible_past, \&irreversible_past);
         push @cases, \&hidden_columns if $server ne 'mysql57';
         push @cases, \&unseen_table, \&storm, $has_frm ? \&damaged_table : \&logged_but_not_visible;
         push @cases, \&overtaken_start, \&hash_through_alter if $db->is_mariadb;

@@ -48,7 +48,8 @@ sub set_ahead_of_its_place ($db) {
     );
     my $client  = $canald->client;
     my $entries = $client->peek(5);
-    is_deeply(rows_of($entries), \@rows, 'DDL in the start set counts from its place in the log');
+    is_deeply(rows_of($entries), \@rows,
+        'DDL in the start set counts from its position in the binlog');
     is_deeply([ grep { !/^(?:BEGIN|END|INSERT)/ } outline_of($entries)->@* ], [], 'and is not delivered');
     like($entries->[0]{header}{gtid}, qr/\Q$ahead\E/, 'entries carry the whole set');
     $client->entries_with_rows(1, size => 3, ack => 1);

@@ -1,5 +1,5 @@
 #!/usr/bin/perl
-# Rows keep the columns of their own moment through DDL that has misled other binlog readers.
+# Rows keep the columns of their own time through DDL that has misled other binlog readers.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -131,7 +131,7 @@ sub shadow_table ($db, $canald) {
         ['acct *id=1 bal=10'], 'the copy into a shadow table is not delivered');
     $canald->restart;
     $db->sql(q{INSERT INTO acct VALUES (2, 'CNY', 20)});
-    rows_are($canald, ['acct *id=2 cur=CNY bal=20'], 'the swap brings its structure');
+    rows_are($canald, ['acct *id=2 cur=CNY bal=20'], 'the swap brings its definition');
     return;
 }
 
@@ -258,7 +258,8 @@ sub temporary_table_and_crash ($db, $canald) {
     entries_from($db, $canald, 'DO 1');
     $canald->restart;
     $open->sql('FLUSH BINARY LOGS; TRUNCATE draft');
-    is_deeply(entries_from($db, $canald, 'DO 1'), [], 'a temporary table outlasts a log file and a reader');
+    is_deeply(entries_from($db, $canald, 'DO 1'), [],
+        'a temporary table outlasts a binlog file and a reader');
     $db->crash->start;
     my $entries = entries_from($db, $canald, "$session; RENAME TABLE draft TO final");
     is_deeply(statements_of($entries), ['RENAME fc.final'], 'but not a crash, after which ids are used again');
@@ -379,7 +380,7 @@ each_server(
             $db->is_mariadb ? \&utf8_as_mb4 : (),
         );
         $_->($db, $canald) for @cases;
-        unlike($canald->log_text, qr/not known/, 'every statement was understood');
+        unlike($canald->log_text, phrase('not known'), 'every statement was understood');
         $canald->stop;
     }
 );

@@ -45,7 +45,7 @@ sub test_grants ($db) {
     is($canald->ctl(qw(check example))->{status}, 0, 'check foretells no stop');
     my @rows   = map { { id => $_ + 2, why => 'late' } } keys @tables;
     my $client = $canald->start->client;
-    is_deeply($client->wait_for_rows(6, ack => 1), \@rows, 'their rows need no order');
+    is_deeply($client->wait_for_rows(6, ack => 1), \@rows, 'their rows need no override');
 
     $db->sql('DROP TABLE refund, altered; DROP DATABASE far');
     $client->entries_through(qr/DROP DATABASE/, ack => 1);

@@ -27,7 +27,7 @@ sub unlogged ($db, $sql) {
     return $db->sql('SET sql_log_bin = 0', $sql, 'SET sql_log_bin = 1');
 }
 
-# Nothing is acknowledged before the crash, so the cursor is older than any order.
+# Nothing is acknowledged before the crash, so the cursor is older than any override.
 sub delivers_across_crashes ($canald, $rows, $name) {
     is_deeply($canald->client->wait_for_rows(scalar @$rows), $rows, $name);
     $canald->crash_and_restart;
@@ -73,7 +73,8 @@ sub reread ($db) {
         RENAME TABLE t TO u;
         INSERT INTO u VALUES (4, 5, 6)
         END
-    like($canald->wait_for_stop, qr/shop\.t.*canalctl schema/, 'unlogged DDL is caught');
+    like($canald->wait_for_stop, coded('table-mismatch', 'shop.t', 'canalctl schema'),
+        'unlogged DDL is caught');
     like(
         schema($canald, 'shop.t')->{out},
         qr/\A[^\n]*\n[^\n]*\ba\b.*int[^\n]*\n\z/,
@@ -82,11 +83,11 @@ sub reread ($db) {
     refused($canald, qr/no table.*shop\.T/, 'a wrong name is refused', 'shop.T', @$_)
         for [], ['--reread'];
     accepted($canald, 'a table is reread through later DDL', 'shop.t', '--reread');
-    $canald->wait_for_log(qr/obeying .*reread shop\.t/);
+    $canald->wait_for_log(qr/ warning .*reread shop\.t/);
     delivers_across_crashes(
         $canald,
         [ { a => 1 }, { b => 2, a => 3 }, { c => 4, b => 5, a => 6 } ],
-        'the order holds from where the reader stopped'
+        'the override applies from where the reader stopped'
     );
     $db->sql('INSERT INTO u VALUES (7, 8, 9)');
     is_deeply(
@@ -94,7 +95,7 @@ sub reread ($db) {
         [ { c => 7, b => 8, a => 9 } ],
         'its effect is stored with the cursor'
     );
-    unlike($canald->log_text, qr/obeying/, 'and the order itself is gone');
+    unlike($canald->log_text, qr/ warning .*reread shop\.t/, 'and the override itself is gone');
     return;
 }
 
@@ -113,25 +114,25 @@ sub define ($db) {
         'an unknown table says why');
     refused(
         $canald,
-        qr/cannot tell how.*--define/s,
+        qr/shop\.t\b.*--define.*--skip/s,
         'rereading refuses to guess',
         'shop.t', '--reread'
     );
     my %wrong = (
-        'DROP TABLE t'                     => qr/not a CREATE TABLE/,
-        'a INT, b INT'                     => qr/not a CREATE TABLE/,
-        'CREATE TABLE first (a INT)'       => qr/of shop\.first, not of shop\.t/,
-        'CREATE TABLE t (a INT, b'         => qr/does not give the structure/,
-        'CREATE TABLE t (a WHOLE)'         => qr/does not give the structure/,
-        'CREATE TABLE t LIKE missing'      => qr/does not give the structure/,
-        'CREATE TEMPORARY TABLE t (a INT)' => qr/the definition/,
+        'DROP TABLE t'                     => qr/not .*CREATE TABLE/,
+        'a INT, b INT'                     => qr/not .*CREATE TABLE/,
+        'CREATE TABLE first (a INT)'       => qr/shop\.first.*shop\.t\b/,
+        'CREATE TABLE t (a INT, b'         => qr/definition.* shop\.t: \S/,
+        'CREATE TABLE t (a WHOLE)'         => qr/definition.* shop\.t: \S/,
+        'CREATE TABLE t LIKE missing'      => qr/definition.* shop\.t: \S/,
+        'CREATE TEMPORARY TABLE t (a INT)' => qr/definition/,
     );
     refused($canald, $wrong{$_}, "\"$_\" is refused", 'shop.t', '--define', $_)
         for sort keys %wrong;
 
     accepted($canald, 'a CREATE TABLE is taken', 'shop.t', '--define', 'CREATE TABLE t (a INT)');
     like($canald->wait_for_log(qr/stopped: /, 2), qr/shop\.t/, 'one that does not fit stops again');
-    accepted($canald, 'and another takes its place',
+    accepted($canald, 'and another replaces it',
         'shop.t', '--define', 'CREATE TABLE `t` (a INT UNSIGNED, b VARCHAR(9));');
     return delivers_across_crashes(
         $canald,
@@ -157,9 +158,9 @@ sub skipped ($db) {
         END
     my $canald = start_canald(@start);
     $canald->wait_for_stop;
-    refused($canald, qr/has a table \Q$_/, "$_ is no table to skip", $_, '--skip')
+    refused($canald, qr/table \Q$_/, "$_ is no table to skip", $_, '--skip')
         for qw(shop.typo typo.t);
-    accepted($canald, 'a table is skipped by order', 'shop.t', '--skip');
+    accepted($canald, 'a table is skipped by an override', 'shop.t', '--skip');
     $canald->wait_for_log(qr/stopped: .*gone\.t/);
     accepted($canald, 'so is one whose database is gone', 'gone.t', '--skip');
     return delivers_across_crashes(
@@ -178,7 +179,7 @@ sub created_with_its_rows ($db) {
     accepted($canald, 'a table that is made in the transaction of its rows is defined',
         'secret.t', '--define', 'CREATE TABLE t (v VARCHAR(9)) CHARSET gbk');
     return delivers_across_crashes($canald, [ { v => '雪' } ],
-        'its CREATE does not undo the order');
+        'its CREATE does not undo the override');
 }
 
 each_server(
@@ -208,7 +209,7 @@ each_server(
             END
         my $canald = start_canald(@start);
         $canald->wait_for_stop;
-        accepted($canald, 'an order takes a name in any case',
+        accepted($canald, 'an override takes a name in any case',
             'Shop.ÄRGER', '--define', 'CREATE TABLE `ärgeR` (a INT, b INT)');
         is_deeply(
             $canald->client->wait_for_rows(3),

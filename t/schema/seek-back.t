@@ -1,4 +1,4 @@
-# A seek backwards gives rows the columns of their own moment, also over DDL that has destroyed them.
+# A seek backwards gives rows the columns of their own time, also over DDL that has destroyed them.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -9,7 +9,7 @@ use Test::More;
 
 my $KEYED = '(id INT PRIMARY KEY, a INT)';
 
-sub place ($position) {
+sub offset ($position) {
     return ('--offset', "$position->{file}:$position->{offset}");
 }
 
@@ -63,7 +63,7 @@ my @STORY = (
     [ 'ALTER TABLE t CHANGE a c INT',           't VALUES (10, 100)',      c => 100 ],
 );
 
-sub test_every_place ($db) {
+sub test_every_offset ($db) {
     new_log($db, <<~"END");
         CREATE TABLE t (id INT PRIMARY KEY, a INT, e ENUM('x', 'y'));
         CREATE TABLE u $KEYED; CREATE TABLE v $KEYED;
@@ -87,10 +87,10 @@ sub test_every_place ($db) {
     };
 
     $canald->client->peek(scalar @rows);
-    seek_to($canald, place($before[2]));
+    seek_to($canald, offset($before[2]));
     $from->(2, 'forwards, to before DDL that is not acknowledged', ack => 1);
     is_deeply(unknown_after($canald, '--oldest'), [], 'a dry run finds nothing unknown');
-    seek_to($canald, place($before[1]));
+    seek_to($canald, offset($before[1]));
     $from->(1, 'by offset, into the part that was skipped', ack => 1);
     seek_to($canald->restart, '--gtid', $before[3]{gtid});
     $from->(3, 'by GTID, after a restart');
@@ -98,13 +98,13 @@ sub test_every_place ($db) {
     seek_to($canald, '--time', 1000 * ($time + 2));
     $from->(2, 'by time, after a seek to the end', ack => 1);
     seek_to($canald->stop, '--end');
-    seek_to($canald,       place($before[5]))->start;
+    seek_to($canald,       offset($before[5]))->start;
     $from->(5, 'twice while the daemon is down');
     seek_to($canald->crash_and_restart, '--oldest');
     is_deeply(
         rows($canald, @rows + 1, ack => 1),
         [ { id => 0, a => 0, e => 'y' }, @rows ],
-        'to the oldest place, which lies before the first start'
+        'to the oldest position, which lies before the first start'
     );
 
     $db->sql('FLUSH BINARY LOGS');
@@ -115,9 +115,9 @@ sub test_every_place ($db) {
     $db->purge_logs;
     $db->insert('t', 13);
     rows($canald->start, 1, ack => 1);
-    is(stored_steps($canald->stop), 1, 'until their log is purged');
+    is(stored_steps($canald->stop), 1, 'until their binlog is purged');
     is_deeply(
-        rows(seek_to($canald, place($kept))->start, 3)->[0],
+        rows(seek_to($canald, offset($kept))->start, 3)->[0],
         { id => 11, c => 110 },
         'and no sooner'
     );
@@ -139,7 +139,7 @@ sub test_reset ($db) {
     is_deeply(unknown_after($canald, '--oldest'), ['shop.t'],
         'after a reset, the table is unknown');
     like(seek_to($canald, '--oldest')->start->wait_for_stop, qr/table-unknown/, 'as foretold');
-    is(stored_steps($canald->stop), 0, 'and the definitions of the former log are gone');
+    is(stored_steps($canald->stop), 0, 'and the definitions of the former binlog are gone');
     return;
 }
 
@@ -163,7 +163,7 @@ sub test_failover ($db) {
     my $start = new_log($db, 'CREATE TABLE t (id INT PRIMARY KEY, z INT)');
     $db->sql('INSERT INTO t VALUES (1, 1); ALTER TABLE t DROP z');
     $canald->stop->configure('example', source => $db);
-    is_deeply(unknown_after($canald, place($start)), ['shop.t'],
+    is_deeply(unknown_after($canald, offset($start)), ['shop.t'],
         'nothing is applied to a stranger');
 
     $canald->configure('example', source => $replica);
@@ -177,8 +177,8 @@ my %db;
 each_server(
     sub ($server) {
         my $db = $db{$server} = start_db($server, schema => 'shop', gtid => 1, server_id => 77);
-        subtest 'every place'    => \&test_every_place, $db;
-        subtest 'another log'    => \&test_reset,       $db;
+        subtest 'every offset'   => \&test_every_offset, $db;
+        subtest 'another binlog'    => \&test_reset,       $db;
         subtest 'another server' => \&test_failover,    $db;
     },
     qw(mariadb mysql84)
@@ -188,20 +188,20 @@ my ($db) = map { $db{$_} } sort keys %db;
 
 subtest 'a table that the instance never knew' => sub {
     plan skip_all => 'no server is in use' if !$db;
-    my $start = new_log($db, join ';', map { "CREATE TABLE $_ $KEYED" } qw(lost idle unwanted t));
-    $db->sql("INSERT INTO $_ VALUES (1, 1)") for qw(lost unwanted t);
-    $db->sql('ALTER TABLE lost DROP a; DROP TABLE idle, unwanted');
-    my $canald = started($db, 'filter.black.regex' => 'shop\.unwanted');
+    my $start = new_log($db, join ';', map { "CREATE TABLE $_ $KEYED" } qw(lost idle excluded t));
+    $db->sql("INSERT INTO $_ VALUES (1, 1)") for qw(lost excluded t);
+    $db->sql('ALTER TABLE lost DROP a; DROP TABLE idle, excluded');
+    my $canald = started($db, 'filter.black.regex' => 'shop\.excluded');
     like(
-        $canald->ctl(qw(seek example --dry-run), place($start))->{out},
-        qr/would be unknown for shop\.lost\. /,
-        'is named by a dry run, if it is wanted and has rows'
+        $canald->ctl(qw(seek example --dry-run), offset($start))->{out},
+        qr/unknown[^.]* shop\.lost\. /,
+        'is named by a dry run, if it is included and has rows'
     );
-    seek_to($canald, place($start))->wait_for_stop;
+    seek_to($canald, offset($start))->wait_for_stop;
     $canald->ctl(qw(schema example shop.lost --define),
         'CREATE TABLE lost (id INT KEY, wrong INT)');
     rows($canald, 2, ack => 1);
-    is_deeply(unknown_after($canald, place($start)), ['shop.lost'],
+    is_deeply(unknown_after($canald, offset($start)), ['shop.lost'],
         'a seek back undoes a --define');
 };
 
@@ -217,13 +217,13 @@ subtest 'DDL that was not logged' => sub {
     $canald->ctl(qw(schema example shop.t --reread));
     rows($canald, 1, ack => 1);
     my $replays = sub ($what) {
-        is_deeply(rows(seek_to($canald, place($start)), 3, ack => 1),
+        is_deeply(rows(seek_to($canald, offset($start)), 3, ack => 1),
             [ { id => 0, a => 0 }, { id => 1, a => 1 }, { id => 2, b => 2 } ], $what);
     };
     $replays->("counts from where it was found, in replay $_") for 1, 2;
     $db->sql('DROP TABLE t');
     $canald->client->entries_through(qr/DROP/, ack => 1);
-    rows(seek_to($canald, place($start)), 1, ack => 1, size => 1);
+    rows(seek_to($canald, offset($start)), 1, ack => 1, size => 1);
     $replays->('and after a replay that did not get so far');
 };
 
@@ -237,7 +237,7 @@ subtest 'DDL that was not logged, ahead of the target' => sub {
         $db->sql($ddl, 'CREATE TABLE IF NOT EXISTS t (id INT, a INT, b INT)');
         my $target = $db->position;
         $db->sql($row, $swap);
-        like(seek_to($canald, place($target))->start->wait_for_stop,
+        like(seek_to($canald, offset($target))->start->wait_for_stop,
             qr/table-mismatch/, "stops a seek over $ddl before an older row");
         $canald->stop;
     }
@@ -265,8 +265,9 @@ subtest 'what a seek leaves to the reader' => sub {
     my $target = new_log($db, "CREATE TABLE u $columns");
     my $canald = started($db)->stop;
     $db->sql($unlogged->("CREATE TABLE t $columns"), $row, $swap);
-    is_deeply(unknown_after($canald, place($target)), ['shop.t'], 'a creation that was not logged');
-    like(seek_to($canald, place($target))->start->wait_for_stop, qr/table-unknown/, 'as foretold');
+    is_deeply(unknown_after($canald, offset($target)), ['shop.t'],
+        'a creation that was not logged');
+    like(seek_to($canald, offset($target))->start->wait_for_stop, qr/table-unknown/, 'as foretold');
     $canald->stop;
 
     new_log($db, "CREATE TABLE t $columns; CREATE TABLE u $columns");
@@ -274,9 +275,9 @@ subtest 'what a seek leaves to the reader' => sub {
     $db->sql($row);
     $target = $db->position;
     $db->sql('INSERT INTO u (id) VALUES (2)', $row, $swap);
-    seek_to($canald, place($target))->start->client->peek(1);    # holds the cursor back
+    seek_to($canald, offset($target))->start->client->peek(1);    # holds the cursor back
     $canald->stop->configure('example', 'filter.regex' => 'shop\..*');
-    like($canald->start->wait_for_stop, qr/table-mismatch/, 'a change to a table not yet wanted');
+    like($canald->start->wait_for_stop, qr/table-mismatch/, 'a change to a table not yet included');
     $canald->stop;
 
     $canald = started($db, 'filter.black.field' => 'shop.t:b');
@@ -293,7 +294,7 @@ subtest 'what a seek leaves to the reader' => sub {
     $db->sql('INSERT INTO u (id) VALUES (4)');
     $target = $db->position;
     $db->sql($row, $unlogged->('DROP TABLE t'));
-    is_deeply([ map { $_->{id} } rows(seek_to($canald, place($target))->start, 1)->@* ],
+    is_deeply([ map { $_->{id} } rows(seek_to($canald, offset($target))->start, 1)->@* ],
         [1], 'a DROP that was not logged stops nothing');
     $canald->stop;
 
@@ -302,8 +303,8 @@ subtest 'what a seek leaves to the reader' => sub {
     $db->sql('ALTER TABLE t CHANGE a b INT, CHANGE b a INT');
     $target = $db->position;
     $db->sql($row, $swap);
-    like(seek_to($canald, place($target))->start->wait_for_stop,
-        qr/table-mismatch/, 'a change that undoes the DDL which the seek passes over');
+    like(seek_to($canald, offset($target))->start->wait_for_stop,
+        qr/table-mismatch/, 'a change that undoes the DDL which the seek skips');
     $canald->stop;
 
     return skip_checks('MySQL shows the account no trigger') if !$db->is_mariadb;
@@ -312,7 +313,7 @@ subtest 'what a seek leaves to the reader' => sub {
         $unlogged->('CREATE TRIGGER g AFTER INSERT ON u FOR EACH ROW INSERT INTO t (id) VALUES (1)'));
     $target = $db->position;
     $db->connection->sql('SET binlog_format = STATEMENT; INSERT INTO u (id) VALUES (5)');
-    like(seek_to($canald, place($target))->start->wait_for_stop,
+    like(seek_to($canald, offset($target))->start->wait_for_stop,
         qr/rows-missing/, 'a trigger whose creation was not logged');
 };
 
@@ -326,8 +327,9 @@ subtest 'more definitions than are read at a time' => sub {
     my $kept = $db->position;
     $db->sql('INSERT INTO t VALUES (1, 1); DROP TABLE t');
     $canald->client->entries_through(qr/DROP/, ack => 1);
-    is_deeply(rows(seek_to($canald, place($start)), 1)->[0], { id => 0, c0 => undef }, 'are undone');
-    is_deeply(rows(seek_to($canald, place($kept)),  1), [ { id => 1, c600 => 1 } ],   'each time');
+    is_deeply(rows(seek_to($canald, offset($start)), 1)->[0], { id => 0, c0 => undef },
+        'are undone');
+    is_deeply(rows(seek_to($canald, offset($kept)),  1), [ { id => 1, c600 => 1 } ],   'each time');
     $canald->stop;
     $db->purge_logs;
     $canald->start->client->entries_through(qr/DROP/, ack => 1);
@@ -349,7 +351,7 @@ subtest 'a table with many children' => sub {
     my $sql = q{SELECT max(length(value)) FROM record WHERE CAST(key AS TEXT) LIKE 'undo/step/%'};
     cmp_ok(run([ 'sqlite3', $canald->stop->state_dir . '/state.db', $sql ])->{out},
         '<', 1500, "a step does not repeat its parent's other keys");
-    like(seek_to($canald, place($start))->start->wait_for_stop,
+    like(seek_to($canald, offset($start))->start->wait_for_stop,
         qr/shop\.c5\b/, 'and a seek back finds them all');
 };
 
@@ -363,7 +365,7 @@ subtest 'a state without earlier definitions' => sub {
     $db->sql('ALTER TABLE t DROP a; INSERT INTO t VALUES (2)');
     rows($canald->start, 2, ack => 1);
     is_deeply(
-        rows(seek_to($canald, place($start)), 2)->[0],
+        rows(seek_to($canald, offset($start)), 2)->[0],
         { id => 1, a => 1 },
         'and keeps them from then on'
     );
@@ -380,7 +382,7 @@ subtest 'a cluster' => sub {
     rows($one, 2, ack => 1);
     seek_to($one, '--end')->stop;
     is_deeply(
-        rows(seek_to(await_active($two), place($start)), 2),
+        rows(seek_to(await_active($two), offset($start)), 2),
         [ { id => 1, a => 1 }, { id => 2 } ],
         'the next active server has the definitions'
     );

@@ -1,4 +1,4 @@
-# DDL that the log lacks: no row arrives under the wrong structure, and looking for it stays cheap.
+# DDL that the binlog lacks: no row arrives under the wrong definition, and detection stays cheap.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -27,7 +27,7 @@ sub book ($db, $id) {
     return { id => $id, debit => 100, credit => 0 };
 }
 
-sub order ($canald, $table, @action) {
+sub override ($canald, $table, @action) {
     my $result = $canald->ctl('schema', 'example', "shop.$table", @action);
     return $result->{status} ? $result->{err} : 'accepted';
 }
@@ -77,7 +77,7 @@ sub same_storage ($db, $metadata) {
             like($canald->wait_for_log(qr/stopped: /, ++$stops),
                 qr/shop\.$table\b.*--reread/, "$ddl: stops");
             is_deeply(waiting_rows($client), [], 'before the row');
-            is(order($canald, $table, '--reread'), 'accepted', 'is reread');
+            is(override($canald, $table, '--reread'), 'accepted', 'is reread');
         }
         is_deeply($client->wait_for_rows(1, ack => 1), [$row], "$ddl: the row is right");
     }
@@ -99,7 +99,7 @@ sub without_a_stop ($db) {
         unlogged($db, "ALTER TABLE t $_->[0]");
         %row = (%row, $_->[1]->%*, id => ++$id);
         insert_row($db, 't', \%row);
-        is_deeply($client->wait_for_rows(1, ack => 1), [ \%row ], "$_->[0] needs no order");
+        is_deeply($client->wait_for_rows(1, ack => 1), [ \%row ], "$_->[0] needs no override");
     }
     return;
 }
@@ -110,7 +110,7 @@ sub behind_with_an_id ($db) {
     my $canald = started($db);
     book($db, 1);
     $canald->client->wait_for_rows(1, ack => 1);
-    like($canald->ctl('check', 'example')->{out}, qr/structures.*agree/, 'check finds no change');
+    like($canald->findings, qr/^good structures: /m, 'check finds no change');
     $canald->stop;
     $db->sql('FLUSH BINARY LOGS');
     my @old = map { book($db, $_) } 2, 3;
@@ -120,10 +120,10 @@ sub behind_with_an_id ($db) {
 
     my $check = $canald->ctl('check', 'example');
     ok($check->{status}, 'check foretells the stop');
-    like($check->{out}, qr/shop\.t\b.*`credit` now comes before `debit`/, 'with its cause');
+    like($check->{out}, qr/shop\.t\b.*`credit`.* before `debit`/, 'with its cause');
     $canald->start->wait_for_stop;
     is_deeply(rows_of($canald->client->get->{entries}), \@old, 'the rows before the change arrive');
-    is(order($canald, 't', '--reread'), 'accepted',   'the table is reread through later DDL');
+    is(override($canald, 't', '--reread'), 'accepted',   'the table is reread through later DDL');
     is($canald->ctl('check', 'example')->{status}, 0, 'which satisfies check');
     $canald->crash_and_restart;
     is_deeply($canald->client->wait_for_rows(3), [ @old, @new ], 'and holds after a crash');
@@ -142,12 +142,13 @@ sub behind_without_an_id ($db) {
 
     like($canald->start->wait_for_stop, qr/shop\.t\b/, 'a row that may be older stops too');
     my $client = $canald->client;
-    is_deeply(waiting_rows($client), [ { a => 1 }, { a => 2 } ], 'unless the log shows that it is');
-    like(order($canald, 't', '--reread'), qr/--define/, 'the new structure is refused for it');
-    is(order($canald, 't', '--define', $ACCOUNTS), 'accepted', 'the old one is taken');
+    is_deeply(waiting_rows($client), [ { a => 1 }, { a => 2 } ],
+        'unless the binlog shows that it is');
+    like(override($canald, 't', '--reread'), qr/--define/, 'the new definition is refused for it');
+    is(override($canald, 't', '--define', $ACCOUNTS), 'accepted', 'the old one is taken');
     $canald->wait_for_log(qr/stopped: /, 2);
     is_deeply(waiting_rows($client), \@old, 'and holds as far as the change');
-    is(order($canald, 't', '--reread'), 'accepted', 'from there the new one is');
+    is(override($canald, 't', '--reread'), 'accepted', 'from there the new one is');
     is_deeply($client->wait_for_rows(1), \@new, 'so every row is right');
     return;
 }
@@ -231,7 +232,7 @@ sub reused_id ($db) {
     unlogged($db, 'DROP TABLE t; RENAME TABLE u TO t');
     $db->stop->start;
     book($db, 2);
-    is(table_id($db), $id, 'which the restarted server gives to another structure');
+    is(table_id($db), $id, 'which the restarted server gives to another definition');
     return like($canald->start->wait_for_stop, qr/shop\.t\b/, 'that is compared all the same');
 }
 
@@ -276,11 +277,11 @@ sub logged_but_not_visible ($db) {
 sub order_in_advance ($db) {
     $db->sql($ACCOUNTS);
     my $canald = started($db);
-    order($canald, 't', '--reread');
-    $canald->wait_for_log(qr/obeying/);
+    override($canald, 't', '--reread');
+    $canald->wait_for_log(qr/ warning .*reread shop\.t/);
     unlogged($db, $REORDER);
     book($db, 1);
-    return like($canald->wait_for_stop, qr/shop\.t\b/, 'an order vouches for no later change');
+    return like($canald->wait_for_stop, qr/shop\.t\b/, 'an override vouches for no later change');
 }
 
 sub locked_table ($db) {
@@ -298,7 +299,7 @@ sub locked_table ($db) {
     return;
 }
 
-# What the log holds here is DDL, but not all that decides what it does.
+# What the binlog holds here is DDL, but not all that decides what it does.
 sub misleading_ddl ($db) {
     $db->sql($ACCOUNTS);
     my $canald = started($db);
@@ -306,16 +307,16 @@ sub misleading_ddl ($db) {
     $db->connection->sql(q{SET old_mode = ''; CREATE TABLE u (a TEXT CHARSET utf8)});
     $db->sql(q{INSERT INTO u VALUES ('😀')});
     like($canald->wait_for_stop, qr/shop\.u\b.*utf8mb4/, 'old_mode is found out');
-    order($canald, 'u', '--reread');
+    override($canald, 'u', '--reread');
     my @rows = ({ a => '😀' }, book($db, 1));
-    is_deeply($client->wait_for_rows(2, ack => 1), \@rows, 'and mended');
+    is_deeply($client->wait_for_rows(2, ack => 1), \@rows, 'and fixed');
 
     $db->connection->sql(<<~'END');
         CREATE TABLE v (a ENUM('é', 'x')) CHARSET latin1;
         ALTER TABLE v CONVERT TO CHARACTER SET utf8mb4;
         INSERT INTO v VALUES ('x')
         END
-    $canald->wait_for_log(qr/shop\.v is not known/);
+    $canald->wait_for_log(qr/shop\.v\b.*not known/);
     return is_deeply(
         $client->wait_for_rows(1),
         [ { a => 2 } ],
@@ -349,7 +350,7 @@ sub foreign_key ($db) {
     $db->sql('DELETE FROM parent WHERE id = 1');
     like($canald->wait_for_stop, qr/shop\.child.*rows-missing/, 'an unlogged foreign key counts');
     $canald->ctl(qw(resume example --skip));
-    $canald->wait_for_log(qr/passing a change/);
+    $canald->wait_for_log(qr/ warning .*canalctl resume.*shop\.child/);
     unlogged($db, 'ALTER TABLE child DROP FOREIGN KEY f');
     $db->insert('child', 3);
     my $client = $canald->client;
@@ -366,7 +367,7 @@ sub observer ($db) {
     unlogged($db, $REORDER);
     book($db, 1);
     wait_until('tail to end', sub { !$tail->running });
-    like($tail->output, qr/shop\.t\b.*not logged/, 'tail stops as well');
+    like($tail->output, coded('table-mismatch', qr/shop\.t\b/), 'tail stops as well');
     return unlike($tail->output, qr/debit=/, 'before the row');
 }
 
@@ -422,10 +423,10 @@ sub old_changes ($db, $canald, $changed) {
     like($canald->start->wait_for_stop, qr/old\.u\b/, 'a row from before a change stops');
     like(
         $canald->ctl(qw(schema example old.u --reread))->{err},
-        qr/was altered.*--define/s,
-        'and is not given the new structure'
+        qr/old\.u\b.* \d+ s .*--define/s,
+        'and is not given the new definition'
     );
-    return is_deeply(waiting_rows($canald->client), \@rows, 'rows long after one need no order');
+    return is_deeply(waiting_rows($canald->client), \@rows, 'rows long after one need no override');
 }
 
 sub other_default_database ($db) {
@@ -437,8 +438,8 @@ sub other_default_database ($db) {
     $db->sql('USE mysql', $REORDER =~ s/\bt\b/shop.t/r, 'USE shop');
     @rows = book($db, 2);
     like($canald->wait_for_stop, qr/shop\.t\b/, 'and DDL that it leaves out is found');
-    order($canald, 't', '--reread');
-    return is_deeply($client->wait_for_rows(1), \@rows, 'and mended');
+    override($canald, 't', '--reread');
+    return is_deeply($client->wait_for_rows(1), \@rows, 'and fixed');
 }
 
 sub start_source ($server) {

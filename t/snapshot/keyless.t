@@ -216,7 +216,8 @@ sub test_stalled_link ($db) {
     my $relay = start_relay($db);
     my $run   = start_run($db, 'master.address' => $relay->address, 'network.soTimeout' => 1);
     $relay->stall(at => 'stall here');
-    is_deeply(ids_of(take_snapshot($run, 'shop.t')), [1], 'a read whose link is dead starts again');
+    is_deeply(ids_of(take_snapshot($run, 'shop.t')), [1],
+        'a read whose connection is dead starts again');
     ok($relay->faults && is_unlocked($db, 't'), 'and the first one has no lock left');
     return $run->{canald}->stop;
 }
@@ -269,7 +270,7 @@ sub test_spool_limit ($db) {
     is_deeply(ids_of(drain_snapshot($run, $id)), [7], 'the other table is sent');
     my $state = snapshot_state($run, $id);
     like("$state->{state} $state->{trouble}{remedy}",
-        qr/^failed Raise canald\.limit\.spool\.bytes/, 'and the failure names the setting');
+        qr/^failed .*canald\.limit\.spool\.bytes/, 'and the failure names the setting');
     ok(is_unlocked($db, 't'), 'no lock is left');
     return $run->{canald}->stop;
 }
@@ -280,13 +281,14 @@ sub test_full_disk ($db) {
     my $run  = start_run($db);
     my $disk = Canald::Chaos::Disk->new($run->{canald});
     $run->{client} = $run->{canald}->restart->client;
-    $disk->spoil(ENOSPC, 'write', '/spool-');
+    $disk->fail(ENOSPC, 'write', '/spool-');
     is(row_count(take_snapshot($run, 'shop.t')), 0, 'no row is sent, and the live stream goes on');
-    like(snapshot_state($run, 1)->{trouble}{cause}, qr/disk is too full/, 'the failure says why');
+    like(snapshot_state($run, 1)->{trouble}{cause}, qr/disk.*full/, 'the failure says why');
     return $run->{canald}->stop;
 }
 
-# Each commit is in the log long before it is visible, so most reads begin while one is under way.
+# Each commit is in the binlog long before it is visible, so most reads begin while one is under
+# way.
 sub test_commits_under_way ($db) {
     $db->sql('SET GLOBAL sync_binlog = 1, GLOBAL binlog_group_commit_sync_delay = 10000');
     test_busy_table($db, 'InnoDB');
@@ -336,7 +338,7 @@ each_server(
             [ 'a silent condition, with a key' => \&test_silent_condition, 'PRIMARY KEY', 'INVOKER' ],
             [ 'interruptions, with a key'      => \&test_interruptions,    'PRIMARY KEY' ],
             [ 'many instances'                 => \&test_many_instances ],
-            [ 'a stalled link'                 => \&test_stalled_link ],
+            [ 'a stalled connection'                 => \&test_stalled_link ],
             [ 'the limit of the spool'         => \&test_spool_limit ],
             [ 'a full disk'                    => \&test_full_disk ],
         );

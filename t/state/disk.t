@@ -10,6 +10,9 @@ use Canald::Start;
 use Errno qw(EIO ENOSPC);
 use Test::More;
 
+my $NOT_WRITTEN = qr/memory only/;
+my $WRITTEN     = qr/written again/;
+
 my $db = start_db('mariadb', schema => 'shop', annotate => 0);
 
 # Returns once the writes of a start, which are always synced, are over.
@@ -31,7 +34,7 @@ sub acknowledge ($client, $id) {
 
 subtest 'canald.state.sync=normal' => sub {
     my ($canald, $disk, $client) = set_up();
-    $disk->spoil(EIO, 'sync', '/state.db-wal');
+    $disk->fail(EIO, 'sync', '/state.db-wal');
     $canald->wait_until_stored(acknowledge($client, $_)) for 3, 4;
     ok(!$disk->struck, 'a cursor is written without a sync');
     $canald->signal('TERM');
@@ -40,27 +43,27 @@ subtest 'canald.state.sync=normal' => sub {
 
 subtest 'canald.state.sync=full' => sub {
     my ($canald, $disk, $client) = set_up('canald.state.sync' => 'full');
-    $disk->spoil(EIO, 'sync', '/state.db-wal');
+    $disk->fail(EIO, 'sync', '/state.db-wal');
     acknowledge($client, 3);
     like(
-        $canald->wait_for_log(qr/kept in memory only/),
+        $canald->wait_for_log($NOT_WRITTEN),
         qr/state\.db: disk I\/O error/,
         'a cursor is not stored until it is synced'
     );
-    $disk->mend;
+    $disk->repair;
     $canald->stop;
 };
 
 subtest 'a full disk' => sub {
     my ($canald, $disk, $client) = set_up();
-    $disk->spoil(ENOSPC, 'write', '/state.db');
+    $disk->fail(ENOSPC, 'write', '/state.db');
     $db->sql('ALTER TABLE t ADD old INT DEFAULT 5');
     acknowledge($client, 3);
-    like($canald->wait_for_log(qr/kept in memory only/), qr/disk is full/, 'is reported');
+    like($canald->wait_for_log($NOT_WRITTEN), qr/disk is full/, 'is reported');
     $db->sql('ALTER TABLE t CHANGE old new INT DEFAULT 6');
     acknowledge($client, 4);
-    $disk->mend;
-    $canald->wait_for_log(qr/being written again/);
+    $disk->repair;
+    $canald->wait_for_log($WRITTEN);
     $canald->crash;
     $db->insert('t', 5)->sql('DROP TABLE t');
     is_deeply(
@@ -71,20 +74,20 @@ subtest 'a full disk' => sub {
     $canald->stop;
 };
 
-subtest 'orders on a full disk' => sub {
+subtest 'commands on a full disk' => sub {
     my ($canald, $disk, $client) = set_up();
-    $disk->spoil(ENOSPC, 'write', '/state.db');
+    $disk->fail(ENOSPC, 'write', '/state.db');
     acknowledge($client, 3);
     $db->sql('ALTER TABLE t ADD old INT DEFAULT 5');
     acknowledge($client, 4);
     $client->sync;
-    $canald->wait_for_log(qr/kept in memory only/);
+    $canald->wait_for_log($NOT_WRITTEN);
 
     $db->insert('t', 5)->sql('ALTER TABLE t DROP old');
     $client->subscribe('shop\.t');
     is_deeply($client->wait_for_rows(1), [ { id => 5, old => 5 } ], 'a new filter');
     $canald->configure('example', 'memory.buffer.size' => 64)->signal('HUP');
-    $canald->wait_for_log(qr/starting from the stored cursor/, 2);
+    $canald->wait_for_log(qr/from the stored cursor/, 2);
     $client = $canald->client(filter => 'shop\.t');
     is_deeply($client->wait_for_rows(1, ack => 1), [ { id => 5, old => 5 } ], 'a reload');
 
@@ -92,12 +95,12 @@ subtest 'orders on a full disk' => sub {
     acknowledge($client, 6);
     like(
         $canald->ctl(qw(seek example --yes --offset), "$start->{file}:$start->{offset}")->{err},
-        qr/a restart would forget it/,
+        qr/restart.*state\.db/s,
         'a seek is not stored'
     );
     is_deeply($client->wait_for_ids(1), [6], 'but is in force');
-    $disk->mend;
-    $canald->wait_for_log(qr/being written again/);
+    $disk->repair;
+    $canald->wait_for_log($WRITTEN);
     is_deeply($canald->crash_and_restart->client->wait_for_ids(1), [6], 'and stored later');
     $canald->stop;
 };
@@ -109,15 +112,15 @@ subtest 'a reload on a full disk, in a cluster' => sub {
     $db->reset_schema->sql('CREATE TABLE t (id INT PRIMARY KEY)');
     my $client = await_active($canald->start)->client;
     $canald->wait_until_stored(acknowledge($client, 1));
-    $disk->spoil(ENOSPC, 'write', '/state.db');
+    $disk->fail(ENOSPC, 'write', '/state.db');
     acknowledge($client, 2);
-    $canald->wait_for_log(qr/kept in memory only/);
+    $canald->wait_for_log($NOT_WRITTEN);
     $canald->configure('example', 'memory.buffer.size' => 64)->signal('HUP');
-    $canald->wait_for_log(qr/starting from the stored cursor/);
+    $canald->wait_for_log(qr/from the stored cursor/);
     $db->insert('t', 3);
     is_deeply($canald->client->wait_for_ids(1), [3], 'halts nothing');
-    $disk->mend;
-    $canald->wait_for_log(qr/being written again/);
+    $disk->repair;
+    $canald->wait_for_log($WRITTEN);
     $canald->stop;
 };
 
@@ -125,8 +128,8 @@ subtest 'a copy that cannot be written' => sub {
     my ($canald, $disk) = set_up();
     my $path = $canald->stop->state_dir . '/state.db.gz';
     my $copy = read_file($path);
-    $disk->spoil(EIO, 'sync', '/state.db.gz');
-    like($canald->start->stop->log_text, qr/cannot renew \Q$path\E/, 'is reported');
+    $disk->fail(EIO, 'sync', '/state.db.gz');
+    like($canald->start->stop->log_text, qr/ (?:warning|error) .*\Q$path\E/, 'is reported');
     ok(read_file($path) eq $copy, 'and the one before is kept');
 };
 

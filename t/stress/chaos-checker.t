@@ -61,7 +61,7 @@ sub tell_story ($story) {
         reload   => sub { $checker->restarted },
         crash    => sub { $checker->crashed(measure => 1) },
         full     => sub { $checker->state_writable(0) },
-        mended   => sub { $checker->state_writable(1) },
+        repaired => sub { $checker->state_writable(1) },
         reuse    => sub { $id-- },
     );
     for my $step (split /;/, $story) {
@@ -82,12 +82,12 @@ my @ALLOWED = (
     'an early ack, once it is in turn'    => '( 1 2 ); ddl; ack; ack 1; stop; ( 3 ) ( 4 ) X',
     'half a transaction after a stop'     => '( 1; ack; stop; ( 1 2 ) REST',
     'XA without its last entry'           => '( 1 2 ) ddl ( 3 ) ( 4 ); ack; stop; ( 4 ) X',
-    'the last moments after a crash'      => '( 1 2 ); ack; wait 0.5; crash; ( 1 2 ) REST',
+    'the last changes after a crash'      => '( 1 2 ); ack; wait 0.5; crash; ( 1 2 ) REST',
     'no repeat after a crash'             => '( 1 2 ); ack; crash; REST',
     'nothing at all after a crash'        => '( 1 2 ) REST; ack; crash',
     'two crashes in a row'                => '( 1 2 ); ack; crash; wait 5; crash; ( 1 2 ) REST',
     'a crash with a full disk'            => 'full; ( 1 2 ); ack; wait 5; crash; ( 1 2 ) REST',
-    'a crash just after it' => 'full; ( 1 2 ); ack; wait 5; mended; crash; ( 1 2 ) REST',
+    'a crash just after it' => 'full; ( 1 2 ); ack; wait 5; repaired; crash; ( 1 2 ) REST',
 );
 for my $case (pairs @ALLOWED) {
     is(eval { tell_story($case->value); '' } // $@, '', 'passes ' . $case->key);
@@ -102,11 +102,11 @@ my @PLANTED = (
     'a lost end of the stream'      => [ qr/never came/,   '( 1 2 ) ddl ( 3 )' ],
     'a batch lost in a rollback'    => [ $LOST,            '( 1 2 ); rollback; ddl' ],
     'a batch lost in a crash'       => [ $LOST,            '( 1 2 ); crash; ddl' ],
-    'an early ack that was obeyed'  => [ $LOST,            '( 1 2 ); ddl; ack; stop; ( 3' ],
+    'an early ack that was accepted'  => [ $LOST,            '( 1 2 ); ddl; ack; stop; ( 3' ],
     'a start inside a transaction'  => [ $LOST,            '( 1; ack; stop; 2' ],
     'a wrong order'                 => [ $LOST,            '( 3 ) ddl ( 1 2 )' ],
     'work that was rolled back'     => [ $FALSE,           '( 1 undone' ],
-    'the name of a later moment'    => [ $FALSE,           '( late_name' ],
+    'the name of a later time'      => [ $FALSE,           '( late_name' ],
     'another schema'                => [ $FALSE,           '( elsewhere' ],
     'columns in another order'      => [ $FALSE,           '( moved' ],
     'an empty text for NULL'        => [ $FALSE,           '( 1 empty' ],
@@ -118,7 +118,7 @@ my @PLANTED = (
     'a crash that undoes a stop'    => [ $AGAIN,           '( 1 2 ) ddl; ack; stop; crash; ddl' ],
     'a crash that repeats too much' => [ $AGAIN,           '( 1 2 ) ddl; ack; wait 2; crash; ddl' ],
     'a crash long after a full disk' =>
-        [ $AGAIN, 'full; ( 1 2 ) ddl; ack; mended; wait 2; crash; ddl' ],
+        [ $AGAIN, 'full; ( 1 2 ) ddl; ack; repaired; wait 2; crash; ddl' ],
     'a full disk that undoes older work' => [ $AGAIN, '( 1 2 ) ddl; ack; wait 2; full; crash; ddl' ],
     'a batch id that is used twice'      => [ qr/is not new/, '( 1; crash; reuse; ( 1' ],
 );

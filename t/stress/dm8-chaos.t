@@ -1,6 +1,6 @@
 # No change from the stand-in for DM8 is lost, reordered or wrong, whatever happens to the stand-in,
 # the daemon and its disk.
-# Snapshots meanwhile send each row as it is at that place in the stream, and leave none out.
+# Snapshots meanwhile send each row as it is at that position in the stream, and leave none out.
 # Canald::Chaos says how to run it for longer.
 use v5.30;
 use warnings;

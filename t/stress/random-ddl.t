@@ -124,7 +124,7 @@ sub takes_effect ($sql, @texts) {
     return $texts[-1] =~ /OR REPLACE TABLE/;
 }
 
-# Runs statements until the server has accepted enough. Each step has the log's end after it.
+# Runs statements until the server has accepted enough. Each step has the binlog's end after it.
 sub run_round ($db, $count) {
     my ($ddl, $sql, $maker) = ($db->connection, $db->connection, Canald::RandomDdl->new($db));
     $sql->sql(q{SET sql_mode = '', foreign_key_checks = 0});

@@ -1,5 +1,5 @@
 # Random values of every type arrive as SELECT shows them, in both modes of canald.values. A
-# snapshot then gives each column exactly as the log last did.
+# snapshot then gives each column exactly as the binlog last did.
 #
 # CANALD_TEST_VALUES    about how many values to store on each server (5000)
 # CANALD_TEST_SEED      another seed; each server's run depends on the seed alone
@@ -83,8 +83,8 @@ sub last_images ($entries) {
 }
 
 sub compare_snapshot ($run, $mode, $logged) {
-    my $order = $run->{canald}->ctl('snapshot', $mode, 'random.t');
-    die $order->{err}, "\n" if $order->{status};
+    my $request = $run->{canald}->ctl('snapshot', $mode, 'random.t');
+    die $request->{err}, "\n" if $request->{status};
     my $sent    = last_images($run->{clients}{$mode}->entries_with_rows($ROWS, ack => 1));
     my @columns = map { +{ $_->%{qw(name type)} } } $run->{columns}->@*;
     push $run->{differences}->@*,

@@ -1,4 +1,4 @@
-# Snapshots under writes, DDL, kills and failovers send each row as it is at that place in the
+# Snapshots under writes, DDL, kills and failovers send each row as it is at that point in the
 # stream, and leave none out. Canald::Chaos says how to run it for longer.
 use v5.30;
 use warnings;

@@ -22,10 +22,10 @@
 #                              user, password, subscribe => 0 and the client's own options
 # ->connection(OPTIONS)        one that has only read the handshake
 # ->ctl(ARGUMENT...)           runs canalctl -c DIR and returns { status, out, err }
+# ->findings(NAME?)            canalctl check's results, as lines "VERDICT SUBJECT: TEXT REMEDY"
 # ->log_text                   what this run has logged
 # ->wait_for_log(REGEX, COUNT?)    the first, or the COUNTth, matching line of this run
 # ->wait_for_stop              the line that says that an instance stopped, and why
-# ->wait_for_retry(FACT...)    the first line that reports a transient error and mentions each FACT
 # ->wait_until_stored(BYTES)   until the state file holds them, such as the name of a binlog file
 # ->limit_memory(MEGABYTES)    lets it map that much more than it has mapped
 # ->dir, ->state_dir, ->port, ->pid, ->running, ->resident_kb, ->peak_resident_kb
@@ -39,6 +39,7 @@ use warnings;
 use experimental 'signatures';
 
 use Carp         qw(croak);
+use JSON::PP     ();
 use List::Util   qw(pairmap tail);
 use Scalar::Util qw(weaken);
 use Test::More;
@@ -183,10 +184,6 @@ sub wait_for_stop ($self) {
     return $self->wait_for_log(qr/stopped: .*\[[a-z0-9-]+\]/);
 }
 
-sub wait_for_retry ($self, @facts) {
-    return $self->wait_for_log(mentions('will keep trying', @facts));
-}
-
 sub wait_until_stored ($self, $bytes) {
     my $stored = sub {
         grep { -f && index(read_file($_), $bytes) >= 0 } glob $self->state_dir . '/*';
@@ -209,6 +206,13 @@ sub client ($self, %options) {
 
 sub ctl ($self, @arguments) {
     return run([ build_dir() . '/canalctl', '-c', $self->{dir}, @arguments ], env => $self->{env});
+}
+
+sub findings ($self, $name = 'example') {
+    my $result = JSON::PP->new->decode($self->ctl('--json', 'check', $name)->{out});
+    return join '',
+        map { "$_->{verdict} $_->{subject}: $_->{text} " . ($_->{remedy} // '') . "\n" }
+        $result->{findings}->@*;
 }
 
 # A test may have awaited an exit code of its own, but no test expects an abort or a bad access.

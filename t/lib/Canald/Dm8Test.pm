@@ -6,7 +6,7 @@
 # follow($db, KEY => VALUE...)     one that has started and has its position
 # insert(ID...)                    a statement that inserts those into APP.T
 # ids_through($client, ID)         acknowledges and returns each row's ID, until that one has come
-# each_shape(CODE)                 runs CODE->(SETTING => VALUE) for the view with SEQ, where a
+# each_view(CODE)                  runs CODE->(SETTING => VALUE) for the view with SEQ, where a
 #                                  condition on XID works, and for the one without either
 package Canald::Dm8Test;
 
@@ -21,7 +21,7 @@ use Test::More;
 use Canald::Dm8;
 use Canald::Test;
 
-our @EXPORT = (qw(new_dm8 canald_for follow insert ids_through each_shape), @Canald::Test::EXPORT);
+our @EXPORT = (qw(new_dm8 canald_for follow insert ids_through each_view), @Canald::Test::EXPORT);
 
 sub new_dm8 (%settings) {
     my $db = Canald::Dm8->new(schema => 'APP', set => \%settings);
@@ -52,7 +52,7 @@ sub ids_through ($client, $last) {
     return \@ids;
 }
 
-sub each_shape ($code) {
+sub each_view ($code) {
     subtest('without SEQ' => $code, SEQ => 0);
     subtest('with SEQ'    => $code, SEQ => 1, XID_CONDITION => 'WORKS');
     return;

@@ -10,6 +10,8 @@
 # mentions(FACT...)                 a pattern for a line that has every FACT, in any order. A FACT is
 #                                   a literal string or a pattern: a name, a number, a command
 # coded(CODE, FACT...)              likewise, and the line has that code of canald-errors(7)
+# phrase(TEXT)                      a pattern for words that must not appear in the log. It dies if
+#                                   canald has no such words, since the test could then never fail
 package Canald::Util;
 
 use v5.30;
@@ -27,7 +29,7 @@ use List::Util  qw(min);
 use Time::HiRes qw(CLOCK_MONOTONIC clock_gettime sleep);
 
 our @EXPORT = qw(wait_until patience now free_port scratch_dir cache_dir source_dir build_dir
-    read_file write_file mentions coded);
+    read_file write_file mentions coded phrase);
 
 my $SOURCE_DIR = abs_path(dirname(__FILE__) . '/../../..');
 
@@ -106,6 +108,12 @@ sub mentions (@facts) {
 
 sub coded ($code, @facts) {
     return mentions("[$code]", @facts);
+}
+
+sub phrase ($text) {
+    state $program = read_file(build_dir() . '/canald');
+    croak "no message of canald has the words '$text'" if index($program, $text) < 0;
+    return qr/\Q$text\E/;
 }
 
 1;

@@ -1,9 +1,9 @@
 # Puts a daemon on the failing disk of t/support/disk.c, from its next start on.
 #
 # Canald::Chaos::Disk->new($canald)
-# ->spoil(ERRNO, CALL, PART)    fails such calls on the files whose path holds PART
+# ->fail(ERRNO, CALL, PART)      fails such calls on the files whose path holds PART
 # ->struck                      whether a call has failed since then
-# ->mend
+# ->repair
 package Canald::Chaos::Disk;
 
 use v5.30;
@@ -29,13 +29,13 @@ sub new ($class, $canald) {
     return $self;
 }
 
-sub spoil ($self, @order) {
+sub fail ($self, @order) {
     rmdir $self->{note};
     symlink "@order", $self->{order} or croak "$self->{order}: $!";
     return;
 }
 
 sub struck ($self) { return -d $self->{note} }
-sub mend   ($self) { return unlink $self->{order} }
+sub repair ($self) { return unlink $self->{order} }
 
 1;

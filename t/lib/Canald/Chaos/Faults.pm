@@ -70,27 +70,27 @@ sub _crash_at ($point, $chaos) {
     return $chaos->start;
 }
 
-sub _spoil_spool ($order, $chaos, $commit = 'large_commit') {
-    $chaos->disk->spoil(@$order, '/spool-');
+sub _fail_spool ($order, $chaos, $commit = 'large_commit') {
+    $chaos->disk->fail(@$order, '/spool-');
     $chaos->writers->$commit;
     $chaos->work_until('the spool to fail', sub { $chaos->disk->struck });
-    return $chaos->disk->mend;
+    return $chaos->disk->repair;
 }
 
 # A part of the transaction is in the ring by then. No restart may come before the rest, since that
 # would excuse a repeat.
-sub _spoil_spool_late ($chaos) {
+sub _fail_spool_late ($chaos) {
     $chaos->catch_up;
-    _spoil_spool([ EIO, 'late-read' ], $chaos, 'huge_commit');
+    _fail_spool([ EIO, 'late-read' ], $chaos, 'huge_commit');
     return $chaos->catch_up;
 }
 
 # The daemon works on, or is killed, or is asked to stop and must then admit its failure.
-sub _spoil_state ($error, $chaos) {
+sub _fail_state ($error, $chaos) {
     my ($canald, $end) = ($chaos->canald, pick(qw(none none kill stop)));
     $chaos->catch_up;
     $chaos->checker->state_writable(0);
-    $chaos->disk->spoil($error, 'write', '/state.db');
+    $chaos->disk->fail($error, 'write', '/state.db');
     $chaos->work_until('the state file to fail', sub { $chaos->disk->struck });
     $chaos->work;
     $chaos->catch_up;
@@ -100,7 +100,7 @@ sub _spoil_state ($error, $chaos) {
         $chaos->note_death;
     }
     $chaos->crash if $end eq 'kill';
-    $chaos->disk->mend;
+    $chaos->disk->repair;
     $chaos->checker->state_writable(1);
     return $end eq 'none' || $chaos->start;
 }
@@ -144,12 +144,12 @@ sub daemon_faults ($with_pauses = 0) {
         'SIGTERM'                => [ 100, sub ($chaos) { $chaos->stop; $chaos->start } ],
         'reload'                 => [ 80,  \&_reload ],
         'descriptors exhausted'  => [ 40,  \&_exhaust_descriptors ],
-        'state file: disk full'  => [ 30,  _with(\&_spoil_state, ENOSPC) ],
-        'state file: write fails' => [ 30, _with(\&_spoil_state, EIO) ],
-        'spool: disk full'       => [ 25,  _with(\&_spoil_spool, [ ENOSPC, 'write' ]) ],
-        'spool: write fails'     => [ 25,  _with(\&_spoil_spool, [ EIO, 'write' ]) ],
-        'spool: read fails'      => [ 40,  _with(\&_spoil_spool, [ EIO, 'read' ]) ],
-        'spool: late read fails'  => [ 15,  \&_spoil_spool_late ],
+        'state file: disk full'  => [ 30,  _with(\&_fail_state, ENOSPC) ],
+        'state file: write fails' => [ 30, _with(\&_fail_state, EIO) ],
+        'spool: disk full'       => [ 25,  _with(\&_fail_spool, [ ENOSPC, 'write' ]) ],
+        'spool: write fails'     => [ 25,  _with(\&_fail_spool, [ EIO, 'write' ]) ],
+        'spool: read fails'      => [ 40,  _with(\&_fail_spool, [ EIO, 'read' ]) ],
+        'spool: late read fails'  => [ 15,  \&_fail_spool_late ],
         $with_pauses ? ('kill -9 after a pause' => [ 1, \&_kill_late ]) : (),
         map { ("crash at $_" => [ 25, _with(\&_crash_at, $_) ]) }
             has_crash_points() ? (@WRITE_POINTS, 'backup-written') : (),
