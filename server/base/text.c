@@ -15,6 +15,7 @@
 enum {
     MAX_FILE_MIB = 16,
     READ_BYTES = 4096,
+    MAX_QUOTED_PATH = 256, /* leaves room for the rest of the command in an error's remedy */
 };
 
 static bool read_all(int fd, const char *path, struct buf *out, struct error *err)
@@ -36,7 +37,7 @@ static bool read_all(int fd, const char *path, struct buf *out, struct error *er
 
 bool text_read_file(const char *path, struct buf *out, bool *missing, struct error *err)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not hold us up */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* opening a FIFO must not block */
     if (missing)
         *missing = fd < 0 && (errno == ENOENT || errno == ENOTDIR);
     if (fd < 0 && errno == EACCES) {
@@ -56,6 +57,59 @@ struct span text_without_bom(struct span text)
     while (text.size >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0)
         text = (struct span){ text.data + 3, text.size - 3 };
     return text;
+}
+
+/* The command keeps the file's owner and mode, makes no copy of its secrets, and changes nothing if
+ * iconv fails. A path that would not reach the user whole and unchanged is left for them to type.
+ */
+static bool hint_conversion(const char *path, const char *condition, const char *encoding,
+                            struct error *err)
+{
+    struct buf quoted = { 0 }, printable = { 0 };
+    for (const char *at = path; *at; at++) {
+        if (*at == '\'')
+            buf_add_text(&quoted, "'\\''");
+        else
+            buf_add_byte(&quoted, (uint8_t)*at);
+    }
+    utf8_add_printable(&printable, buf_span(&quoted));
+    bool usable = printable.size == quoted.size && quoted.size <= MAX_QUOTED_PATH;
+    error_hint(err,
+               "Save the file as UTF-8. %s, run: f='%s'; t=$(iconv -f %s -t UTF-8 <\"$f\") && "
+               "printf '%%s\\n' \"$t\" >\"$f\"",
+               condition, usable ? buf_text(&quoted) : "FILE", encoding);
+    buf_free(&quoted);
+    buf_free(&printable);
+    return false;
+}
+
+bool text_validate_not_utf16(const char *path, struct span text, struct error *err)
+{
+    if (text.size >= 2 &&
+        (memcmp(text.data, "\xFF\xFE", 2) == 0 || memcmp(text.data, "\xFE\xFF", 2) == 0)) {
+        error_set(err, "%s is in UTF-16", path);
+        return hint_conversion(path, "To convert it", "UTF-16", err);
+    }
+    if (text.size == 0 || !memchr(text.data, '\0', text.size))
+        return true;
+    error_set(err, "%s holds zero bytes, as UTF-16 and binary files do", path);
+    return hint_conversion(path, "If it is in UTF-16", text.data[0] ? "UTF-16LE" : "UTF-16BE", err);
+}
+
+bool text_validate_utf8(const char *path, size_t first_line, struct span text, struct error *err)
+{
+    for (size_t line = first_line; text.size > 0;) {
+        uint32_t c;
+        size_t size = utf8_decode(text, &c);
+        if (size == 0) {
+            error_set(err, "%s:%zu: the line is not UTF-8", path, line);
+            return hint_conversion(path, "If all of it is in GBK (else name its encoding after -f)",
+                                   "GB18030", err);
+        }
+        line += c == '\n';
+        text = (struct span){ text.data + size, text.size - size };
+    }
+    return true;
 }
 
 struct span text_trim_ascii(struct span text)

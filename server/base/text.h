@@ -9,11 +9,20 @@
 MUST_CHECK bool text_read_file(const char *path, struct buf *out, bool *missing, struct error *err);
 struct span text_without_bom(struct span text);
 
+/* These two check text that was read from the file at path. The error has the command that converts
+ * the file, and none of the text, which may be a secret. */
+
+/* Fails for UTF-16's byte order mark, or for any zero byte. */
+MUST_CHECK bool text_validate_not_utf16(const char *path, struct span text, struct error *err);
+/* text begins in line first_line. The error names the first line that is not UTF-8. */
+MUST_CHECK bool text_validate_utf8(const char *path, size_t first_line, struct span text,
+                                   struct error *err);
+
 /* Without the blanks and control characters at either end, as Java's trim leaves it. */
 struct span text_trim_ascii(struct span text);
 /* Also without the no-break, zero-width and ideographic spaces that pasted text brings. */
 struct span text_trim(struct span text);
-/* Takes the next trimmed item that is not empty from *rest. False at the end. */
+/* Takes the next trimmed item that is not empty from *rest. Returns false if there is none. */
 bool text_next_item(struct span *rest, char separator, struct span *item);
 /* The caller frees the string. */
 char *text_copy(struct span text);

@@ -10,15 +10,15 @@ struct destinations {
     size_t count;
 };
 
-/* A name must be fit for a folder. */
+/* Fails unless name can be the name of a folder. */
 MUST_CHECK bool destinations_validate_name(struct span name, struct error *err);
 /* Adds the items of a comma list, which may be NULL. With ranges, db{1-2} stands for db1,db2. */
-MUST_CHECK bool destinations_parse(struct destinations *n, const char *list, bool ranges,
+MUST_CHECK bool destinations_parse(struct destinations *names, const char *list, bool ranges,
                                    struct error *err);
 /* Adds the folders of dir that hold an instance.properties. */
-MUST_CHECK bool destinations_add_folders(struct destinations *n, const char *dir,
+MUST_CHECK bool destinations_add_folders(struct destinations *names, const char *dir,
                                          struct error *err);
-void destinations_add_all(struct destinations *n, const struct destinations *more);
-/* Also drops repeats. */
-void destinations_sort(struct destinations *n);
-void destinations_free(struct destinations *n);
+void destinations_add_all(struct destinations *names, const struct destinations *more);
+/* Also removes duplicates. */
+void destinations_sort(struct destinations *names);
+void destinations_free(struct destinations *names);

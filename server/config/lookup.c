@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "config/keys.h"
 
 enum {
@@ -90,7 +91,7 @@ static bool expand_key(struct expander *x, const char *key, struct buf *out)
     return !p || expand_property(x, p, out);
 }
 
-/* A blank would turn TLS, a filter or a login off. */
+/* An unset ${name} is an error where a blank would turn TLS, a filter or a login off. */
 static bool report_unset(const struct expander *x, const char *name)
 {
     const struct config_key *k = key_find(x->open[0]->key);
@@ -148,6 +149,10 @@ bool lookup_expand(const struct lookup *l, const struct property *p, struct expa
     struct expander x = { .lookup = l, .err = err };
     struct buf text = { 0 };
     bool done = expand_property(&x, p, &text);
+    if (done && !x.secret && !utf8_valid(buf_span(&text))) {
+        error_set(err, "its text from the environment is not UTF-8");
+        done = error_hint(err, "Set the variable in UTF-8.");
+    }
     struct span trimmed = x.secret ? text_trim_ascii(buf_span(&text)) : text_trim(buf_span(&text));
     *out = (struct expansion){ done ? text_copy(trimmed) : NULL, x.secret };
     buf_free(&text);

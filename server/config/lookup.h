@@ -1,9 +1,9 @@
-/* lookup.h: finds a key's text in the environment and the files, and says where it stood. */
+/* lookup.h: finds a key's text in the environment and the files, and says where it was found. */
 #pragma once
 
 #include "config/properties.h"
 
-/* The earlier of the three hides the later. */
+/* A key in environment overrides one in instance, which overrides one in server. */
 struct lookup {
     struct properties environment, instance, server;
     const char *dir;  /* the configuration directory */
@@ -27,9 +27,9 @@ struct expansion {
 MUST_CHECK bool lookup_expand(const struct lookup *l, const struct property *p,
                               struct expansion *out, struct error *err);
 
-/* These put "FILE:LINE: KEY: " before the message, for the place where key is in force. */
+/* These put "FILE:LINE: KEY: " before the message, for the line whose value of key is used. */
 PRINTF_LIKE(3) void lookup_warn(const struct lookup *l, const char *key, const char *format, ...);
 /* Returns false. */
 bool lookup_add_location(const struct lookup *l, const char *key, struct error *err);
-/* The same for one line, which may be hidden by another. */
+/* The same for the line of p, even if another line overrides it. */
 bool lookup_add_line_location(const struct property *p, const char *key, struct error *err);

@@ -9,7 +9,8 @@
 #include "base/text.h"
 #include "protocol/alloc.h"
 
-static bool replace(char **password, struct span text)
+/* Returns false, and leaves *password as it is, if text has a zero byte. */
+static bool set_password(char **password, struct span text)
 {
     if (memchr(text.data, '\0', text.size))
         return false;
@@ -18,16 +19,18 @@ static bool replace(char **password, struct span text)
     return true;
 }
 
-/* Blanks may belong to a password. The line's end does not. */
+/* The password is the file's bytes, which are never decoded. Blanks may belong to it, but the line
+ * end does not. */
 static bool read_password(const char *path, char **password, struct error *err)
 {
     struct buf bytes = { 0 };
-    bool done = text_read_file(path, &bytes, NULL, err);
+    bool done = text_read_file(path, &bytes, NULL, err) &&
+                text_validate_not_utf16(path, buf_span(&bytes), err);
     struct span text = text_without_bom(buf_span(&bytes));
     while (text.size > 0 && (text.data[text.size - 1] == '\n' || text.data[text.size - 1] == '\r'))
         text.size--;
-    if (done && (memchr(text.data, '\n', text.size) || !replace(password, text)))
-        done = error_set(err, "%s does not hold one line of UTF-8 text", path);
+    if (done && (memchr(text.data, '\n', text.size) || !set_password(password, text)))
+        done = error_set(err, "%s does not hold one line of text", path);
     buf_free(&bytes);
     return done;
 }
@@ -36,12 +39,14 @@ static bool read_credential(const char *name, const char *file_key, char **passw
                             struct error *err)
 {
     const char *dir = getenv("CREDENTIALS_DIRECTORY");
-    if (strchr(name, '/'))
-        return error_set(err, "a credential's name has no slash") ||
-               error_hint(err, "Name a file with %s.", file_key);
-    if (!dir || !dir[0])
-        return error_set(err, "CREDENTIALS_DIRECTORY is not set") ||
-               error_hint(err, "Run canald from a unit that has LoadCredential=%s:FILE.", name);
+    if (strchr(name, '/')) {
+        error_set(err, "a credential's name has no slash");
+        return error_hint(err, "Name a file with %s.", file_key);
+    }
+    if (!dir || !dir[0]) {
+        error_set(err, "CREDENTIALS_DIRECTORY is not set");
+        return error_hint(err, "Run canald from a unit that has LoadCredential=%s:FILE.", name);
+    }
     char *path = text_path(dir, name);
     bool done = read_password(path, password, err);
     free(path);
@@ -73,16 +78,17 @@ static EVP_PKEY *decode_public_key(const char *text)
 /* Druid encrypts with the private RSA key, which makes its ciphertext a PKCS #1 signature. */
 static bool recover(EVP_PKEY *key, char **password)
 {
-    struct buf sealed = { 0 }, clear = { 0 };
+    struct buf ciphertext = { 0 }, clear = { 0 };
     size_t size = (size_t)EVP_PKEY_size(key);
     EVP_PKEY_CTX *context = xcheck(EVP_PKEY_CTX_new(key, NULL));
-    bool done = decode_base64(*password, &sealed) && EVP_PKEY_verify_recover_init(context) > 0 &&
-                EVP_PKEY_verify_recover(context, buf_reserve(&clear, size), &size, sealed.data,
-                                        sealed.size) > 0;
+    bool done = decode_base64(*password, &ciphertext) &&
+                EVP_PKEY_verify_recover_init(context) > 0 &&
+                EVP_PKEY_verify_recover(context, buf_reserve(&clear, size), &size, ciphertext.data,
+                                        ciphertext.size) > 0;
     clear.size = size;
-    done = done && replace(password, buf_span(&clear));
+    done = done && set_password(password, buf_span(&clear));
     EVP_PKEY_CTX_free(context);
-    buf_free(&sealed);
+    buf_free(&ciphertext);
     buf_free(&clear);
     return done;
 }
@@ -107,10 +113,11 @@ bool password_fetch(const struct lookup *l, const char *key, const char *file,
     char file_key[64], credential_key[64];
     snprintf(file_key, sizeof file_key, "%s.file", key);
     snprintf(credential_key, sizeof credential_key, "%s.credential", key);
-    if (file && credential)
-        return error_set(err, "%s is set too", credential_key) ||
-               error_hint(err, "Leave one of the two blank.") ||
-               lookup_add_location(l, file_key, err);
+    if (file && credential) {
+        error_set(err, "%s is set too", credential_key);
+        error_hint(err, "Leave one of the two blank.");
+        return lookup_add_location(l, file_key, err);
+    }
     if (file && !read_password(file, password, err))
         return lookup_add_location(l, file_key, err);
     if (credential && !read_credential(credential, file_key, password, err))

@@ -7,11 +7,11 @@
 struct property {
     char *key, *value;   /* UTF-8; the value is trimmed */
     const char *path;    /* NULL in the environment */
-    size_t line;         /* where the key stands, as an editor counts */
-    bool lost_backslash; /* the value had one that was probably meant to stay */
-    bool lost_escape;    /* and a pattern would match less without it */
-    bool latin1;         /* the line was not UTF-8 */
-    bool overridden;     /* a later line has the same key */
+    size_t line;         /* of the key, from 1 */
+    bool lost_backslash; /* unescaping dropped a backslash that was probably meant to stay */
+    bool lost_escape;    /* a pattern matches less without the dropped backslash */
+    bool latin1;
+    bool overridden; /* a later line has the same key */
     struct property *next;
 };
 
@@ -23,7 +23,7 @@ struct properties {
 };
 
 /* These fill a zeroed p, which needs properties_free even after a failure. path names the bytes
- * in messages. For missing, see text_read_file. */
+ * in messages. A key or value that is not UTF-8 is an error. For missing, see text_read_file. */
 MUST_CHECK bool properties_parse(struct properties *p, const char *path, struct span bytes,
                                  struct error *err);
 MUST_CHECK bool properties_read(struct properties *p, const char *path, bool *missing,

@@ -98,53 +98,53 @@ static bool is_older(const struct meta_client *a, const struct meta_client *b)
     return order != 0 ? order < 0 : a->position < b->position;
 }
 
-static void set_cursor(struct canal_cursor *t, const struct meta_client *c)
+static void set_cursor(struct canal_cursor *cursors, const struct meta_client *c)
 {
-    t->has_cursor = c->has_cursor;
-    t->host = xstrdup(c->host);
-    t->port = c->port;
-    t->journal_name = xstrdup(c->journal_name);
-    t->gtid = xstrdup(c->gtid);
-    t->whole_position = xstrdup(c->whole_position);
-    t->position = c->position;
-    t->timestamp_ms = c->timestamp_ms;
-    t->server_id = c->server_id;
+    cursors->has_cursor = c->has_cursor;
+    cursors->host = xstrdup(c->host);
+    cursors->port = c->port;
+    cursors->journal_name = xstrdup(c->journal_name);
+    cursors->gtid = xstrdup(c->gtid);
+    cursors->whole_position = xstrdup(c->whole_position);
+    cursors->position = c->position;
+    cursors->timestamp_ms = c->timestamp_ms;
+    cursors->server_id = c->server_id;
 }
 
-static struct meta_client cursor_of(const struct canal_cursor *t)
+static struct meta_client cursor_of(const struct canal_cursor *cursors)
 {
-    return (struct meta_client){ .has_cursor = t->has_cursor,
-                                 .host = t->host,
-                                 .journal_name = t->journal_name,
-                                 .gtid = t->gtid,
-                                 .whole_position = t->whole_position,
-                                 .port = t->port,
-                                 .position = t->position,
-                                 .timestamp_ms = t->timestamp_ms,
-                                 .server_id = t->server_id };
+    return (struct meta_client){ .has_cursor = cursors->has_cursor,
+                                 .host = cursors->host,
+                                 .journal_name = cursors->journal_name,
+                                 .gtid = cursors->gtid,
+                                 .whole_position = cursors->whole_position,
+                                 .port = cursors->port,
+                                 .position = cursors->position,
+                                 .timestamp_ms = cursors->timestamp_ms,
+                                 .server_id = cursors->server_id };
 }
 
 /* canal has one filter for an instance. When it starts, the last client that has one sets it. */
-static bool read_clients(const json_t *root, struct canal_cursor *t, struct error *err)
+static bool read_clients(const json_t *root, struct canal_cursor *cursors, struct error *err)
 {
     const json_t *clients = json_object_get(root, "clientDatas");
     if (!json_is_array(clients))
         return error_set(err, "it has no \"clientDatas\" list");
     struct meta_client oldest = { 0 };
     const char *filter = NULL;
-    t->client_ids = xcalloc(json_array_size(clients) + 1, sizeof *t->client_ids);
+    cursors->client_ids = xcalloc(json_array_size(clients) + 1, sizeof *cursors->client_ids);
     for (size_t i = 0; i < json_array_size(clients); i++) {
         struct meta_client c = { 0 };
         if (!read_client(json_array_get(clients, i), &c, err))
             return false;
-        t->client_ids[t->client_count++] = (int)c.id;
+        cursors->client_ids[cursors->client_count++] = (int)c.id;
         if (c.filter)
             filter = c.filter;
         if (c.has_cursor && (!oldest.has_cursor || is_older(&c, &oldest)))
             oldest = c;
     }
-    t->filter = xstrdup(filter);
-    set_cursor(t, &oldest);
+    cursors->filter = xstrdup(filter);
+    set_cursor(cursors, &oldest);
     return true;
 }
 
@@ -162,23 +162,24 @@ static struct canal_cursor *parse(struct span text, const char *origin, struct e
     json_t *root = load(text, err);
     if (!root)
         return NULL;
-    struct canal_cursor *t = xcalloc(1, sizeof *t);
-    t->origin = xstrdup(origin);
-    if (!read_clients(root, t, err)) {
-        canal_cursor_free(t);
-        t = NULL;
+    struct canal_cursor *cursors = xcalloc(1, sizeof *cursors);
+    cursors->origin = xstrdup(origin);
+    if (!read_clients(root, cursors, err)) {
+        canal_cursor_free(cursors);
+        cursors = NULL;
     }
     json_decref(root);
-    return t;
+    return cursors;
 }
 
-/* A meta.dat that is out of sight looks like none, and the start would be at the log's end. */
-static bool check_data_dir(const char *path, struct error *err)
+/* A meta.dat in a hidden directory looks like none, and the instance would start at the binlog's
+ * end. */
+static bool validate_data_dir(const char *path, struct error *err)
 {
     char *copy = xstrdup(path);
     const char *dir = dirname(dirname(copy));
-    bool there = access(dir, F_OK) == 0;
-    if (!there) {
+    bool exists = access(dir, F_OK) == 0;
+    if (!exists) {
         error_fatal(err, "meta-dat-unreadable",
                     "cannot look for canal's cursor: canal.file.data.dir is %s, which does not "
                     "exist, or is hidden by the service's sandbox",
@@ -187,7 +188,21 @@ static bool check_data_dir(const char *path, struct error *err)
                         "instance.properties, and remove the key.");
     }
     free(copy);
-    return there;
+    return exists;
+}
+
+/* Keeps the remedy that err has, if any. */
+static bool refuse_file(const char *path, struct error *err)
+{
+    char *copy = xstrdup(path);
+    if (!err->remedy[0])
+        error_hint(
+            err,
+            "Repair or restore the file, or choose a position with canalctl seek %s --time TIME.",
+            basename(dirname(copy)));
+    free(copy);
+    err->code = "meta-dat-unreadable";
+    return error_prefix(err, "cannot take over canal's cursor");
 }
 
 bool canal_cursor_read(const char *path, struct canal_cursor **out, struct error *err)
@@ -195,64 +210,60 @@ bool canal_cursor_read(const char *path, struct canal_cursor **out, struct error
     struct buf bytes = { 0 };
     bool missing;
     *out = NULL;
-    bool done = text_read_file(path, &bytes, &missing, err);
-    if (done && !missing) {
+    bool good = text_read_file(path, &bytes, &missing, err) &&
+                text_validate_not_utf16(path, buf_span(&bytes), err) &&
+                text_validate_utf8(path, 1, buf_span(&bytes), err);
+    if (good && !missing) {
         *out = parse(text_without_bom(buf_span(&bytes)), path, err);
-        done = *out || error_prefix(err, "%s", path);
+        good = *out || error_prefix(err, "%s", path);
     }
     buf_free(&bytes);
-    if (done)
-        return !missing || check_data_dir(path, err);
-    error_fatal(err, "meta-dat-unreadable", "cannot take over canal's cursor: %s", err->cause);
-    char *copy = xstrdup(path);
-    error_hint(err,
-               "Mend or restore the file, or choose a position with canalctl seek %s --time TIME.",
-               basename(dirname(copy)));
-    free(copy);
-    return false;
+    if (!good)
+        return refuse_file(path, err);
+    return !missing || validate_data_dir(path, err);
 }
 
-bool canal_cursor_add(struct canal_cursor **t, struct span text, const char *origin,
+bool canal_cursor_add(struct canal_cursor **cursors, struct span text, const char *origin,
                       struct error *err)
 {
     json_t *root = load(text, err);
-    struct meta_client c = { 0 }, held = *t ? cursor_of(*t) : c;
+    struct meta_client c = { 0 }, oldest = *cursors ? cursor_of(*cursors) : c;
     bool good = root && read_cursor(root, &c, err);
-    if (good && (!held.has_cursor || is_older(&c, &held))) {
-        canal_cursor_free(*t);
-        *t = xcalloc(1, sizeof **t);
-        (*t)->origin = xstrdup(origin);
-        set_cursor(*t, &c);
+    if (good && (!oldest.has_cursor || is_older(&c, &oldest))) {
+        canal_cursor_free(*cursors);
+        *cursors = xcalloc(1, sizeof **cursors);
+        (*cursors)->origin = xstrdup(origin);
+        set_cursor(*cursors, &c);
     }
     json_decref(root);
     return good;
 }
 
-struct canal_cursor *canal_cursor_copy(const struct canal_cursor *t)
+struct canal_cursor *canal_cursor_copy(const struct canal_cursor *cursors)
 {
-    if (!t)
+    if (!cursors)
         return NULL;
     struct canal_cursor *copy = xcalloc(1, sizeof *copy);
-    struct meta_client c = cursor_of(t);
+    struct meta_client c = cursor_of(cursors);
     set_cursor(copy, &c);
-    copy->origin = xstrdup(t->origin);
-    copy->filter = xstrdup(t->filter);
-    copy->client_ids = xcalloc(t->client_count + 1, sizeof *copy->client_ids);
-    for (; copy->client_count < t->client_count; copy->client_count++)
-        copy->client_ids[copy->client_count] = t->client_ids[copy->client_count];
+    copy->origin = xstrdup(cursors->origin);
+    copy->filter = xstrdup(cursors->filter);
+    copy->client_ids = xcalloc(cursors->client_count + 1, sizeof *copy->client_ids);
+    for (; copy->client_count < cursors->client_count; copy->client_count++)
+        copy->client_ids[copy->client_count] = cursors->client_ids[copy->client_count];
     return copy;
 }
 
-void canal_cursor_free(struct canal_cursor *t)
+void canal_cursor_free(struct canal_cursor *cursors)
 {
-    if (!t)
+    if (!cursors)
         return;
-    free(t->origin);
-    free(t->filter);
-    free(t->client_ids);
-    free(t->host);
-    free(t->journal_name);
-    free(t->gtid);
-    free(t->whole_position);
-    free(t);
+    free(cursors->origin);
+    free(cursors->filter);
+    free(cursors->client_ids);
+    free(cursors->host);
+    free(cursors->journal_name);
+    free(cursors->gtid);
+    free(cursors->whole_position);
+    free(cursors);
 }

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "protocol/buf.h"
 
-/* The member that canald adds to a cursor of canal's form. Canal passes over it. */
+/* The member that canald adds to a cursor of canal's form. Canal ignores it. */
 #define CANAL_CURSOR_WHOLE_POSITION "canald"
 
 struct canal_cursor {
@@ -30,8 +30,9 @@ struct canal_cursor {
 /* path is DIR/NAME/meta.dat. Sets *out to NULL if there is no such file. A file that cannot be
  * understood is an error, and so is a missing DIR. */
 MUST_CHECK bool canal_cursor_read(const char *path, struct canal_cursor **out, struct error *err);
-/* Takes in one cursor object, if *t, which may be NULL, has none that is older. */
-MUST_CHECK bool canal_cursor_add(struct canal_cursor **t, struct span text, const char *origin,
-                                 struct error *err);
-struct canal_cursor *canal_cursor_copy(const struct canal_cursor *t);
-void canal_cursor_free(struct canal_cursor *t);
+/* Parses one cursor object, which replaces *cursors unless that has an older one. *cursors may be
+ * NULL. */
+MUST_CHECK bool canal_cursor_add(struct canal_cursor **cursors, struct span text,
+                                 const char *origin, struct error *err);
+struct canal_cursor *canal_cursor_copy(const struct canal_cursor *cursors);
+void canal_cursor_free(struct canal_cursor *cursors);

@@ -3,6 +3,7 @@
 use v5.30;
 use warnings;
 use experimental 'signatures';
+use Encode qw(decode encode);
 use FindBin;
 use lib "$FindBin::Bin/../lib";
 use Canald::Test;
@@ -50,6 +51,46 @@ subtest '--check' => sub {
     is($result->{status}, $EX_CONFIG, 'a wrong instance fails it');
     like($result->{err}, qr{one/instance\.properties:2: canal\.instance\.gtidon}, 'by its line');
     is(check(scratch_dir())->{status}, $EX_CONFIG, 'so does an empty directory');
+};
+
+subtest 'files that are not UTF-8' => sub {
+    my $gbk  = "\xb6\xa9\xb5\xa5";
+    my $utf8 = "\xe8\xae\xa2\xe5\x8d\x95";
+    my $text = sub ($name) {
+        "# $name\r\n${SOURCE}canal.instance.dbPassword=hunter2$name\r\n"
+            . "canal.instance.filter.regex=shop.a,\\\r\n  shop.$name\r\n";
+    };
+    my $clean = check(directory('', $text->($utf8)));
+    like($clean->{out}, qr/^canal\.instance\.filter\.regex=shop\.a,shop\.$utf8$/m, 'UTF-8 is read');
+    is(check(directory("# $gbk\n", "# $gbk\n$SOURCE"))->{status}, 0, 'a comment may be in GBK');
+
+    my $utf16 = "\xff\xfe" . encode('UTF-16LE', decode('UTF-8', $text->($utf8)));
+    for my $case ([ $text->($gbk), qr/properties:3: the line is not UTF-8/ ], [ $utf16, qr/is in UTF-16/ ]) {
+        my ($bytes, $cause) = @$case;
+        my $dir = scratch_dir() . q{/it's $(false) `a` "b"};
+        rename directory('', $bytes), $dir or die "rename: $!";
+        my $path = "$dir/one/instance.properties";
+        chmod 0640, $path;
+        my $result = check($dir);
+        is($result->{status}, $EX_CONFIG, 'another encoding is refused');
+        like($result->{err}, $cause, 'with the cause');
+        unlike($result->{out} . $result->{err}, qr/hunter2/, 'without the secret');
+        my ($command) = $result->{err} =~ /run: (f=.*>"\$f")/;
+        is(run([ 'sh', '-c', $command ])->{status}, 0, 'and with a command');
+        is(read_file($path), $text->($utf8), 'that converts the file');
+        is((stat $path)[2] & 0777, 0640, 'and keeps its mode');
+    }
+
+    my $result = check(directory('', $SOURCE), env => { 'canal.instance.filter.field' => "a.b:$gbk" });
+    like("$result->{status} $result->{err}", qr/^$EX_CONFIG .*environment.*not UTF-8/s, 'so is a variable');
+
+    my $dir = directory('', $SOURCE . "canald.password.file=secret\n");
+    write_file("$dir/secret", "\xff\xfe\xa2\x8b");
+    like(check($dir)->{err}, qr/secret is in UTF-16.*iconv/, 'and a password file in UTF-16');
+
+    $dir = directory('', $SOURCE);
+    write_file("$dir/one/meta.dat", qq({"clientDatas": [\n{"clientIdentity": {"filter": "$gbk"}}]}));
+    like(check($dir)->{err}, qr/meta\.dat:2: the line is not UTF-8.*iconv/, 'and a meta.dat in GBK');
 };
 
 subtest 'a wrong server key keeps the daemon from starting' => sub {

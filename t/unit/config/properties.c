@@ -47,9 +47,14 @@ static void test_encodings(void)
     READS("\nb=\\ud83dx", bad_escape, "half a surrogate pair");
     READS("\nb=x\\u0000y", bad_escape, "a zero would cut the value short");
     READS("\357\273\277a=1\n\357\273\277# b\n", "1:a=1|", "byte order marks");
-    READS("# \326\320\225\\\na=中\nb=\351", "2:a=中|3:b=é|", "GBK, UTF-8 and Latin-1 in one file");
-    READS("\377\376a\0=\0\x2d\x4e\x3d\xd8\0\xde\r\0\n\0b\0", "1:a=中😀|2:b=|", "UTF-16LE");
-    READS("\376\377\0a\0=\x4e\x2d", "1:a=中|", "UTF-16BE");
+    READS("# \326\320\225\\\na=中\nb=\351", "f:3: the line is not UTF-8", "Latin-1 is not guessed");
+    READS("# \326\320\225\\\na=中\n  !\351", "2:a=中|", "comments are not decoded");
+    READS("a=1\r\n\326\320=1", "f:2: the line is not UTF-8", "a key in GBK");
+    READS("a=1,\\\n2,\\\n#\326\320", "f:3: the line is not UTF-8", "GBK in a continued line");
+    READS("a=\225\\\nb=1", "f:1: the line is not UTF-8", "GBK that ends in a backslash's byte");
+    READS("\357\273\277a=\\u4e2d,\\\r\n  中\r\n", "1:a=中,中|", "a mark, CRLF and escapes at once");
+    READS("\377\376a\0=\0\x2d\x4e\x3d\xd8\0\xde\r\0\n\0b\0", "f is in UTF-16", "UTF-16LE");
+    READS("\376\377\0a\0=\x4e\x2d", "f is in UTF-16", "UTF-16BE");
     READS("a\0=\0x\0", "f holds zero bytes, as UTF-16 and binary files do", "UTF-16 with no mark");
 }
 
@@ -65,7 +70,7 @@ static void test_long_lines(void)
         properties_free(&p);
         free(text);
     }
-    is_number((long long)wrong, 0, "lines of every length pass inih's buffer whole");
+    is_number((long long)wrong, 0, "lines of every length are read whole");
 }
 
 static void test_writing(void)
