@@ -2,7 +2,7 @@ libserver_a_SOURCES += \
     server/base/cancel.c server/base/cancel.h \
     server/base/clock.c server/base/clock.h \
     server/base/crash.c server/base/crash.h \
-    server/base/datetime.h \
+    server/base/datetime.c server/base/datetime.h \
     server/base/digits.h \
     server/base/error.c server/base/error.h \
     server/base/float.c server/base/float.h \

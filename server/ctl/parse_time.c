@@ -4,38 +4,21 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/datetime.h"
 #include "base/number.h"
 #include "protocol/alloc.h"
 
 enum {
     MILLISECOND_DIGITS = 13, /* seconds given by mistake have ten */
-    DAY_SECONDS = 24 * 3600,
 };
 
-static bool same_reading(const struct tm *a, const struct tm *b)
-{
-    return a->tm_year == b->tm_year && a->tm_mon == b->tm_mon && a->tm_mday == b->tm_mday &&
-           a->tm_hour == b->tm_hour && a->tm_min == b->tm_min && a->tm_sec == b->tm_sec;
-}
-
-/* Returns what follows the date and any time of day, or NULL. */
-static const char *take_reading(const char *text, struct tm *reading)
-{
-    text = strptime(text, "%Y-%m-%d", reading);
-    if (!text || !*text || strcmp(text, " UTC") == 0)
-        return text;
-    if (*text != ' ' && *text != 'T')
-        return NULL;
-    text = strptime(text + 1, "%H:%M", reading);
-    return text && *text == ':' ? strptime(text, ":%S", reading) : text;
-}
-
-/* wall is the reading taken as UTC. The zone's offset is that of the day before or the day after.
- */
+/* wall is a local time, counted as if it were UTC. The zone's offset is that of the day before or
+ * the day after. Returns false unless exactly one of them fits. */
 static bool from_local(time_t wall, time_t *utc)
 {
     int found = 0;
-    for (time_t near = wall - DAY_SECONDS; near <= wall + DAY_SECONDS; near += 2L * DAY_SECONDS) {
+    for (time_t near = wall - SECONDS_PER_DAY; near <= wall + SECONDS_PER_DAY;
+         near += 2L * SECONDS_PER_DAY) {
         struct tm then;
         time_t candidate = wall - localtime_r(&near, &then)->tm_gmtoff;
         if (candidate + localtime_r(&candidate, &then)->tm_gmtoff == wall &&
@@ -61,10 +44,13 @@ static int64_t take_unit(const char **text)
     static const struct {
         const char *name;
         int seconds;
-    } units[] = {
-        { "second", 1 },  { "sec", 1 },           { "minute", 60 },           { "min", 60 },
-        { "hour", 3600 }, { "day", DAY_SECONDS }, { "week", 7 * DAY_SECONDS }
-    };
+    } units[] = { { "second", 1 },
+                  { "sec", 1 },
+                  { "minute", 60 },
+                  { "min", 60 },
+                  { "hour", 3600 },
+                  { "day", SECONDS_PER_DAY },
+                  { "week", 7 * SECONDS_PER_DAY } };
     const char *word = *text + strspn(*text, " ");
     size_t size = strcspn(word, " ");
     *text = word + size + strspn(word + size, " ");
@@ -101,16 +87,18 @@ bool parse_time(const char *text, int64_t *ms, struct error *err)
     }
     if (parse_ago(text, ms))
         return true;
-    struct tm reading = { 0 }, zone = { 0 };
-    const char *rest = take_reading(text, &reading);
-    const char *end =
-        rest && *rest ? strptime(rest, strcmp(rest, " UTC") ? "%z" : " UTC", &zone) : rest;
-    struct tm normal = reading;
-    time_t wall = timegm(&normal), utc = wall - zone.tm_gmtoff;
-    if (!end || *end || !same_reading(&normal, &reading) || wall < DAY_SECONDS)
+    struct span rest = span_of(text);
+    bool in_utc = rest.size > 4 && strcmp(text + rest.size - 4, " UTC") == 0;
+    if (in_utc)
+        rest.size -= 4;
+    struct datetime t;
+    int64_t wall;
+    if (strchr(text, '.') || !datetime_parse(rest, &t) || !datetime_to_seconds(&t, &wall) ||
+        wall < SECONDS_PER_DAY || (in_utc && t.time.has_offset))
         return malformed(text, err);
+    time_t utc = wall - t.time.offset;
     tzset();
-    if (!*rest && !from_local(wall, &utc)) {
+    if (!in_utc && !t.time.has_offset && !from_local(wall, &utc)) {
         error_set(err, "the clocks were changed at \"%s\", so it is not one moment", text);
         return error_hint(err, "Add its offset from UTC, such as +01:00.");
     }
