@@ -15,67 +15,67 @@ struct cancel {
 
 struct cancel *cancel_new(void)
 {
-    struct cancel *s = xcalloc(1, sizeof *s);
-    pthread_mutex_init(&s->lock, NULL);
-    clock_cond_init(&s->changed);
-    return s;
+    struct cancel *cancel = xcalloc(1, sizeof *cancel);
+    pthread_mutex_init(&cancel->lock, NULL);
+    clock_cond_init(&cancel->changed);
+    return cancel;
 }
 
-void cancel_free(struct cancel *s)
+void cancel_free(struct cancel *cancel)
 {
-    if (!s)
+    if (!cancel)
         return;
-    pthread_cond_destroy(&s->changed);
-    pthread_mutex_destroy(&s->lock);
-    free(s);
+    pthread_cond_destroy(&cancel->changed);
+    pthread_mutex_destroy(&cancel->lock);
+    free(cancel);
 }
 
-void cancel_request(struct cancel *s)
+void cancel_request(struct cancel *cancel)
 {
-    pthread_mutex_lock(&s->lock);
-    s->requested = true;
-    for (struct cancel_hook *hook = s->hooks; hook; hook = hook->next)
+    pthread_mutex_lock(&cancel->lock);
+    cancel->requested = true;
+    for (struct cancel_hook *hook = cancel->hooks; hook; hook = hook->next)
         hook->wake(hook->arg);
-    pthread_cond_broadcast(&s->changed);
-    pthread_mutex_unlock(&s->lock);
+    pthread_cond_broadcast(&cancel->changed);
+    pthread_mutex_unlock(&cancel->lock);
 }
 
-void cancel_clear(struct cancel *s)
+void cancel_clear(struct cancel *cancel)
 {
-    s->requested = false;
+    cancel->requested = false;
 }
 
-bool cancel_requested(struct cancel *s)
+bool cancel_requested(struct cancel *cancel)
 {
-    return s->requested;
+    return cancel->requested;
 }
 
-bool cancel_sleep(struct cancel *s, int64_t ms)
+bool cancel_sleep(struct cancel *cancel, int64_t ms)
 {
     int64_t deadline = clock_ms() + ms;
-    pthread_mutex_lock(&s->lock);
-    while (!s->requested && clock_cond_wait(&s->changed, &s->lock, deadline))
+    pthread_mutex_lock(&cancel->lock);
+    while (!cancel->requested && clock_cond_wait(&cancel->changed, &cancel->lock, deadline))
         continue;
-    pthread_mutex_unlock(&s->lock);
-    return !s->requested;
+    pthread_mutex_unlock(&cancel->lock);
+    return !cancel->requested;
 }
 
-void cancel_add_hook(struct cancel *s, struct cancel_hook *hook)
+void cancel_add_hook(struct cancel *cancel, struct cancel_hook *hook)
 {
-    pthread_mutex_lock(&s->lock);
-    hook->next = s->hooks;
-    s->hooks = hook;
-    if (s->requested)
+    pthread_mutex_lock(&cancel->lock);
+    hook->next = cancel->hooks;
+    cancel->hooks = hook;
+    if (cancel->requested)
         hook->wake(hook->arg);
-    pthread_mutex_unlock(&s->lock);
+    pthread_mutex_unlock(&cancel->lock);
 }
 
-void cancel_remove_hook(struct cancel *s, struct cancel_hook *hook)
+void cancel_remove_hook(struct cancel *cancel, struct cancel_hook *hook)
 {
-    pthread_mutex_lock(&s->lock);
-    struct cancel_hook **link = &s->hooks;
+    pthread_mutex_lock(&cancel->lock);
+    struct cancel_hook **link = &cancel->hooks;
     while (*link != hook)
         link = &(*link)->next;
     *link = hook->next;
-    pthread_mutex_unlock(&s->lock);
+    pthread_mutex_unlock(&cancel->lock);
 }

@@ -11,10 +11,10 @@
 void crash_point(const char *name)
 {
     static atomic_long passes;
-    const char *order = getenv("CANALD_CRASH_AT");
+    const char *setting = getenv("CANALD_CRASH_AT");
     size_t size = strlen(name);
-    if (order && strncmp(order, name, size) == 0 && order[size] == ':' &&
-        ++passes == strtol(order + size + 1, NULL, 10)) {
+    if (setting && strncmp(setting, name, size) == 0 && setting[size] == ':' &&
+        ++passes == strtol(setting + size + 1, NULL, 10)) {
         log_error(NULL, "crashing at %s", name);
         raise(SIGKILL);
     }

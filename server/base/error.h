@@ -16,9 +16,9 @@ struct error {
 
 /* A refusal: a wrong setting, request or input. */
 PRINTF_LIKE(2) bool error_set(struct error *err, const char *format, ...);
-/* Something that may pass or be mended from outside. The instance tries again. */
+/* A transient error, or one that can be fixed from outside. The instance tries again. */
 PRINTF_LIKE(2) bool error_retry(struct error *err, const char *format, ...);
-/* Something that stops the instance. */
+/* A fatal error of the instance, which then stops. */
 PRINTF_LIKE(3) bool error_fatal(struct error *err, const char *code, const char *format, ...);
 
 bool error_has_code(const struct error *err, const char *code);

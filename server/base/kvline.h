@@ -1,4 +1,4 @@
-/* kvline.h: a line of KEY=VALUE words between blanks, the form of every position.
+/* kvline.h: a line of KEY=VALUE pairs between blanks, the form of every position.
  * In a value, a blank, a control character and % are written as %XX. */
 #pragma once
 

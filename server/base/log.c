@@ -15,10 +15,10 @@
 
 /* The same text is shown a few times a minute, and texts of one format a few hundred times. */
 enum {
-    WINDOW_MS = 60 * 1000,
+    PERIOD_MS = 60 * 1000,
     SAME_TEXT_BURST = 5,
     SAME_FORMAT_BURST = 300,
-    METERS = 256,
+    REPEAT_SLOTS = 256,
     TEXT_BYTES = 4096,
 };
 
@@ -29,15 +29,16 @@ struct log_repeats {
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct log_repeats by_text[METERS], by_format[METERS];
+static struct log_repeats by_text[REPEAT_SLOTS], by_format[REPEAT_SLOTS];
 static _Thread_local bool muted;
 
-/* Adds to *hidden how many lines were kept back since the last one shown. */
-static bool admit(struct log_repeats *meters, uint64_t key, unsigned burst, unsigned *hidden)
+/* Returns whether a line with that key may be shown. Adds to *hidden how many were suppressed since
+ * the last one shown. */
+static bool may_show(struct log_repeats *slots, uint64_t key, unsigned burst, unsigned *hidden)
 {
-    struct log_repeats *m = &meters[key % METERS];
+    struct log_repeats *m = &slots[key % REPEAT_SLOTS];
     int64_t now = clock_ms();
-    if (m->key != key || now - m->since_ms >= WINDOW_MS) {
+    if (m->key != key || now - m->since_ms >= PERIOD_MS) {
         *hidden += m->key == key ? m->hidden : 0;
         *m = (struct log_repeats){ .key = key, .since_ms = now };
     }
@@ -90,8 +91,8 @@ static void write_limited(enum log_level level, const char *text, uint64_t text_
         return;
     unsigned hidden = 0;
     pthread_mutex_lock(&lock);
-    bool shown = admit(by_text, text_key, SAME_TEXT_BURST, &hidden) &&
-                 admit(by_format, format_key, SAME_FORMAT_BURST, &hidden);
+    bool shown = may_show(by_text, text_key, SAME_TEXT_BURST, &hidden) &&
+                 may_show(by_format, format_key, SAME_FORMAT_BURST, &hidden);
     pthread_mutex_unlock(&lock);
     if (!shown)
         return;

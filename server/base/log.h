@@ -1,7 +1,7 @@
 /* log.h: one line on standard error for each event. Any thread.
  *
  * Control characters and bytes that are not UTF-8 are escaped, so outside text can be passed as it
- * is. A message that keeps coming from one place in the code is counted instead of repeated. */
+ * is. A message that keeps coming from one line of the code is counted instead of repeated. */
 #pragma once
 
 #include "base/error.h"

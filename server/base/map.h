@@ -25,7 +25,7 @@ struct map_walk {
 };
 
 /* for (struct map_walk w = { 0 }; map_next(m, &w);) visits each pair once, in no useful order.
- * Meanwhile the pair in hand may be replaced or removed, and no other may change. */
+ * Meanwhile the current pair may be replaced or removed, and no other may change. */
 bool map_next(const struct map *m, struct map_walk *w);
 
 uint64_t map_hash(struct span bytes);

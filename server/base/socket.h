@@ -17,7 +17,7 @@ enum {
  * interface. key is the setting to name if the port is taken. */
 int socket_bind(const char *ip, int64_t port, const char *key, struct error *err);
 /* Listens on a bound socket, which it takes over, and returns a listener that has no callback yet.
- * It rests while descriptors are short, so free it only after the loop has ended. NULL sets errno.
+ * It pauses while descriptors are short, so free it only after the loop has ended. NULL sets errno.
  */
 struct evconnlistener *socket_listen(struct event_base *loop, int fd);
 /* Writes HOST:PORT. */

@@ -110,7 +110,7 @@ static bool take_day(const char **at, unsigned year, int64_t *day)
     return true;
 }
 
-/* The moment of a change in the given year, on a clock that runs `offset` ahead of UTC. */
+/* The time of a change in the given year, on a clock that runs `offset` ahead of UTC. */
 static bool take_change(const char **at, unsigned year, int32_t offset, int64_t *utc)
 {
     int64_t day;

@@ -10,7 +10,7 @@ struct worker {
     void (*run)(void *arg, struct cancel *cancel);
     void *arg;
     struct cancel *parent, *cancel;
-    struct cancel *returned; /* requested when run has */
+    struct cancel *returned; /* requested when run has returned */
     struct cancel_hook hook;
     pthread_t thread;
 };
@@ -23,14 +23,15 @@ static void *work(void *worker)
     return NULL;
 }
 
-static void pass_on_stop(void *cancel)
+static void forward_cancel(void *cancel)
 {
     cancel_request(cancel);
 }
 
 static void free_worker(struct worker *w)
 {
-    cancel_remove_hook(w->parent, &w->hook);
+    if (w->parent)
+        cancel_remove_hook(w->parent, &w->hook);
     cancel_free(w->cancel);
     cancel_free(w->returned);
     free(w);
@@ -43,8 +44,9 @@ struct worker *worker_start(void (*run)(void *arg, struct cancel *cancel), void 
     *w = (struct worker){
         .run = run, .arg = arg, .parent = parent, .cancel = cancel_new(), .returned = cancel_new()
     };
-    w->hook = (struct cancel_hook){ .wake = pass_on_stop, .arg = w->cancel };
-    cancel_add_hook(parent, &w->hook);
+    w->hook = (struct cancel_hook){ .wake = forward_cancel, .arg = w->cancel };
+    if (parent)
+        cancel_add_hook(parent, &w->hook);
     int failure = pthread_create(&w->thread, NULL, work, w);
     if (failure == 0)
         return w;

@@ -16,6 +16,7 @@ static inline void write_batch_add(struct buf *changes, struct span key, struct 
     buf_add(changes, value.data, size);
 }
 
+/* Takes the next change. Returns false at the end. */
 static inline bool write_batch_next(struct input *changes, struct span *key, struct span *value)
 {
     uint64_t present;

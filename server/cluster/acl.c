@@ -100,8 +100,9 @@ static bool close_tree(struct zk *z, const char *destination, bool *changed, str
     return good;
 }
 
-/* A new ACL fires no watch. Writing `running` has each standby find out now if it is shut out. */
-static bool wake_standbys(struct zk *z, const char *running, struct error *err)
+/* A new ACL fires no watch. Writing `running` has each follower find out now if it is denied
+ * access. */
+static bool wake_followers(struct zk *z, const char *running, struct error *err)
 {
     struct zk_node node = { 0 };
     struct zk_batch b = { 0 };
@@ -121,12 +122,12 @@ bool acl_close_destination(struct zk *z, const char *destination, struct error *
     char *running = xasprintf("%s/running", destination);
     bool changed = false;
     bool good = zk_learn_ids(z, running, err) && close_tree(z, destination, &changed, err) &&
-                (!changed || wake_standbys(z, running, err));
+                (!changed || wake_followers(z, running, err));
     free(running);
     return good;
 }
 
-/* One that refuses this login is closed already. */
+/* A destination that refuses this login is closed already. */
 static bool close_if_unused(struct zk *z, const char *destination, struct error *err)
 {
     struct zk_node members = { 0 }, running = { 0 };

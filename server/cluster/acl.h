@@ -5,7 +5,8 @@
  * create a cursor or filter of their own. ZooKeeper deletes no node that has a child, so with a
  * login D/1001/cursor and D/1001/filter always exist, empty if need be, and each has one.
  *
- * Without a login these functions do nothing. destination is the path of a D. */
+ * To close a node is to give it the ACL of acl_access. Without a login these functions do nothing.
+ * destination is the path of a D. */
 #pragma once
 
 #include "cluster/zk.h"
@@ -19,5 +20,5 @@ MUST_CHECK bool acl_make_destination(struct zk *z, const char *destination, stru
  * login must not be shut out while it is the active one, so nobody else may do that. */
 MUST_CHECK bool acl_close_destination(struct zk *z, const char *destination, struct error *err);
 /* After acl_close_destination: closes the nodes that all destinations share, and the destinations
- * that no server stands for. */
+ * that no server is registered for. */
 MUST_CHECK bool acl_close_rest(struct zk *z, struct error *err);

@@ -6,12 +6,12 @@
 
 enum {
     USUAL_ID = 1001, /* every published client's, and that of canal's own MQ producer */
-    MOST_IDS = 16,
-    MOST_BYTES = 576 * 1024, /* of all their nodes, which share a transaction with `position` */
+    MAX_IDS = 16,
+    MAX_BYTES = 576 * 1024, /* of all their nodes, which share a transaction with `position` */
 };
 
-struct roll {
-    int16_t ids[MOST_IDS];
+struct client_ids {
+    int16_t ids[MAX_IDS];
     size_t count;
 };
 
@@ -91,24 +91,24 @@ const char *canal_clients_filter(struct canal_clients *c)
 
 /* The cursor is written even if nobody has subscribed. A negative id is no subscription to canal.
  */
-static struct roll choose_ids(const struct canal_clients_update *update)
+static struct client_ids choose_ids(const struct canal_clients_update *update)
 {
-    struct roll roll = { { USUAL_ID }, 0 };
+    struct client_ids chosen = { { USUAL_ID }, 0 };
     size_t each = span_of(update->cursor).size + span_of(update->filter).size;
-    for (size_t at = 0; at < update->ids.size && roll.count < MOST_IDS; at += sizeof(int16_t)) {
+    for (size_t at = 0; at < update->ids.size && chosen.count < MAX_IDS; at += sizeof(int16_t)) {
         int16_t id;
         memcpy(&id, update->ids.data + at, sizeof id);
-        if (id >= 0 && (roll.count == 0 || (roll.count + 1) * each <= MOST_BYTES))
-            roll.ids[roll.count++] = id;
+        if (id >= 0 && (chosen.count == 0 || (chosen.count + 1) * each <= MAX_BYTES))
+            chosen.ids[chosen.count++] = id;
     }
-    roll.count += roll.count == 0;
-    return roll;
+    chosen.count += chosen.count == 0;
+    return chosen;
 }
 
-static bool is_listed(const struct roll *roll, int16_t id)
+static bool is_listed(const struct client_ids *chosen, int16_t id)
 {
-    for (size_t n = 0; n < roll->count; n++) {
-        if (roll->ids[n] == id)
+    for (size_t n = 0; n < chosen->count; n++) {
+        if (chosen->ids[n] == id)
             return true;
     }
     return false;
@@ -160,16 +160,16 @@ static bool remove_client(struct canal_clients *c, size_t index, struct error *e
 bool canal_clients_commit(struct canal_clients *c, const struct canal_clients_update *update,
                           struct zk_batch *b, struct error *err)
 {
-    struct roll roll = choose_ids(update);
+    struct client_ids chosen = choose_ids(update);
     bool good = true;
-    for (size_t n = 0; good && n < roll.count; n++)
-        good = make_client(c, roll.ids[n], err);
+    for (size_t n = 0; good && n < chosen.count; n++)
+        good = make_client(c, chosen.ids[n], err);
     if (!good) {
         zk_discard(b);
         return false;
     }
     for (struct canal_client *n = c->at; n < c->at + c->count; n++) {
-        if (!is_listed(&roll, n->id))
+        if (!is_listed(&chosen, n->id))
             continue;
         if (update->cursor)
             put_child(c, n->id, "cursor", &n->cursor, update->cursor, b);
@@ -177,6 +177,6 @@ bool canal_clients_commit(struct canal_clients *c, const struct canal_clients_up
     }
     good = zk_commit_fenced(c->fence, b, err);
     for (size_t n = c->count; good && update->cursor && n-- > 0;)
-        good = is_listed(&roll, c->at[n].id) || remove_client(c, n, err);
+        good = is_listed(&chosen, c->at[n].id) || remove_client(c, n, err);
     return good;
 }

@@ -32,8 +32,8 @@ struct canal_clients_update {
     const char *filter; /* or NULL */
 };
 
-/* Adds to b the steps that bring the nodes there, commits it, and removes other clients' nodes.
- * After a failure c must be read again. */
+/* Adds to b the steps that make the nodes match update, commits it, and removes other clients'
+ * nodes. After a failure c must be read again. */
 MUST_CHECK bool canal_clients_commit(struct canal_clients *c,
                                      const struct canal_clients_update *update, struct zk_batch *b,
                                      struct error *err);

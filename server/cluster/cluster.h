@@ -10,10 +10,10 @@ struct cluster;
 
 #ifdef WITH_ZOOKEEPER
 
-/* Sets home->seats. Call it before anything else uses the state. */
+/* Sets instance_env->election_ops. Call it before anything else uses the state. */
 struct cluster *cluster_new(const struct server_settings *settings,
                             struct instance_env *instance_env, struct error *err);
-/* Begins the elections, for the fleet that was made with that home. */
+/* Begins the elections, for the registry that was made with that instance_env. */
 MUST_CHECK bool cluster_start(struct cluster *c, struct registry *registry, struct error *err);
 /* After state_finish: stores the last cursors, and ends the session. Returns false if the thread
  * is stuck in a library call; c must then be left as it is. Both of these take NULL. */

@@ -1,14 +1,16 @@
 #include "cluster/election.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <event2/event.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/write_batch.h"
 #include "cluster/acl.h"
-#include "cluster/start_state.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -16,358 +18,471 @@ enum {
     REFUSED_RETRY_MS = 2000,
 };
 
-/* What the loop has to say, copied for one turn. */
-struct orders {
+/* The members of an election that other threads set, copied for one pass. */
+struct election_inputs {
     enum election_phase phase;
-    bool wanted, watch_fired;
+    bool configured, watch_fired;
     uint64_t last_write_seq;
     struct canal_nodes_origin origin;
 };
 
 struct election *election_new(struct cluster_env *env, const struct instance_settings *settings)
 {
-    struct election *p = xcalloc(1, sizeof *p);
-    p->env = env;
-    p->name = xstrdup(settings->name);
-    p->meta_path = xstrdup(settings->meta_path);
-    p->zk_state = zk_state_new(env->zk, p->name);
-    p->first_write_seq = UINT64_MAX;
-    return p;
+    struct election *e = xcalloc(1, sizeof *e);
+    e->env = env;
+    e->name = xstrdup(settings->name);
+    e->meta_path = xstrdup(settings->meta_path);
+    e->zk_state = zk_state_new(env->zk, e->name);
+    e->first_write_seq = UINT64_MAX;
+    return e;
 }
 
-void election_free(struct election *p)
+void election_free(struct election *e)
 {
-    zk_state_free(p->zk_state);
-    state_buffer_free(&p->arrived);
-    state_buffer_free(&p->unsent);
-    canal_cursor_free(p->canal_cursor);
-    canal_cursor_free(p->leadership.canal_cursor);
-    free(p->name);
-    free(p->meta_path);
-    free(p);
+    zk_state_free(e->zk_state);
+    state_row_free(&e->incoming);
+    state_row_free(&e->unsent);
+    canal_cursor_free(e->canal_cursor);
+    canal_cursor_free(e->leadership.canal_cursor);
+    free(e->name);
+    free(e->meta_path);
+    free(e);
 }
 
-static void lock(struct election *p)
+static void lock(struct election *e)
 {
-    pthread_mutex_lock(&p->env->lock);
+    pthread_mutex_lock(&e->env->lock);
 }
 
-static void unlock(struct election *p, bool news)
+static void unlock(struct election *e, bool notify_loop)
 {
-    pthread_mutex_unlock(&p->env->lock);
-    if (news)
-        event_active(p->env->news, 0, 0);
+    pthread_mutex_unlock(&e->env->lock);
+    if (notify_loop)
+        event_active(e->env->changed_event, 0, 0);
 }
 
-/* Transient errors are the link's, which is reported once for all, or pass with the next look. */
-static void set_trouble(struct election *p, const char *what, const struct error *err)
+/* err is NULL to clear it. A transient error is not logged: it is either the session's, which is
+ * logged once for all instances, or gone at the next read. */
+static void set_error(struct election *e, const char *what, const struct error *err)
 {
     static const struct error none;
-    lock(p);
-    bool changed = strcmp(p->error.cause, (err ? err : &none)->cause) != 0;
+    lock(e);
+    bool changed = strcmp(e->error.cause, (err ? err : &none)->cause) != 0;
     if (changed)
-        p->error = err ? *err : none;
-    unlock(p, changed);
+        e->error = err ? *err : none;
+    unlock(e, changed);
     if (changed && err && !err->transient)
-        log_failure(LOG_LEVEL_ERROR, p->name, what, err);
+        log_failure(LOG_LEVEL_ERROR, e->name, what, err);
 }
 
-static bool set_holder(struct election *p, const char *address)
+/* Returns whether the address has changed. */
+static bool set_holder(struct election *e, const char *address)
 {
-    lock(p);
-    bool changed = strcmp(p->holder, address) != 0;
-    snprintf(p->holder, sizeof p->holder, "%s", address);
-    unlock(p, changed);
+    lock(e);
+    bool changed = strcmp(e->holder, address) != 0;
+    snprintf(e->holder, sizeof e->holder, "%s", address);
+    unlock(e, changed);
     return changed;
 }
 
-static void resign(struct election *p, const struct error *why)
+static void resign(struct election *e, const struct error *reason)
 {
-    lock(p);
-    bool serving = p->phase == ELECTION_WON || p->phase == ELECTION_ACTIVE;
+    lock(e);
+    bool serving = e->phase == ELECTION_WON || e->phase == ELECTION_ACTIVE;
     if (serving)
-        p->phase = ELECTION_RESIGNED;
-    unlock(p, serving);
+        e->phase = ELECTION_RESIGNED;
+    unlock(e, serving);
     if (serving)
-        log_failure(LOG_LEVEL_WARNING, p->name, "no longer active", why);
+        log_failure(LOG_LEVEL_WARNING, e->name, "no longer active", reason);
 }
 
-void election_resign(struct election *p, const struct error *why)
+void election_resign(struct election *e, const struct error *reason)
 {
-    p->holding = false;
-    resign(p, why);
+    e->in_term = false;
+    resign(e, reason);
 }
 
-bool election_register_server(const struct cluster_env *o, const char *parent, bool wanted,
+bool election_register_server(const struct cluster_env *env, const char *parent, bool present,
                               struct error *err)
 {
     struct zk_node node = { 0 };
     struct zk_batch b = { 0 };
-    char *path = xasprintf("%s/%s", parent, o->address);
-    bool good = zk_watch(o->zk, path, &node, err);
-    if (good && (wanted ? !node.exists : node.mine)) {
-        good = !wanted || zk_make(o->zk, parent, err);
+    char *path = xasprintf("%s/%s", parent, env->address);
+    bool good = zk_watch(env->zk, path, &node, err);
+    if (good && (present ? !node.exists : node.mine)) {
+        good = !present || zk_make(env->zk, parent, err);
         if (good)
-            zk_add(&b, wanted ? ZK_CREATE_EPHEMERAL : ZK_DELETE, ZK_ANY, span_of(""), "%s", path);
-        good = good && zk_commit(o->zk, &b, err);
+            zk_add(&b, present ? ZK_CREATE_EPHEMERAL : ZK_DELETE, ZK_ANY, span_of(""), "%s", path);
+        good = good && zk_commit(env->zk, &b, err);
     }
     free(path);
     buf_free(&node.data);
     return good;
 }
 
-static void see_holder(struct election *p, const struct zk_node *running,
-                       const struct orders *orders)
+static void on_running_node(struct election *e, const struct zk_node *running,
+                            const struct election_inputs *inputs)
 {
     char address[LEADERSHIP_ADDRESS_SIZE];
-    struct error why;
+    struct error reason;
     bool stays = canal_nodes_read_running(buf_span(&running->data), address);
-    p->vacant = false;
-    p->was_mine = strcmp(address, p->env->address) == 0;
-    p->follows |= !p->was_mine;
-    if (running->mine && !stays && p->holding) {
+    e->vacant = false;
+    e->was_mine = strcmp(address, e->env->address) == 0;
+    e->follows |= !e->was_mine;
+    if (running->mine && !stays && e->in_term) {
         /* Twice the delay, so that another server gets there first if there is one. */
-        p->campaign_ms = clock_ms() + 2 * p->env->settings->standby_delay_ms;
-        error_set(&why, "its node in ZooKeeper has been given \"active\":false");
-        resign(p, &why);
+        e->campaign_ms = clock_ms() + 2 * e->env->settings->standby_delay_ms;
+        error_set(&reason, "its node in ZooKeeper has been given \"active\":false");
+        resign(e, &reason);
     }
-    if (!set_holder(p, address) || running->mine || !orders->wanted)
+    if (!set_holder(e, address) || running->mine || !inputs->configured)
         return;
-    if (p->was_mine)
-        log_warning(p->name,
+    if (e->was_mine)
+        log_warning(e->name,
                     "standing by until an earlier session with this address, %s, expires. If that "
                     "does not happen, two servers have the same canal.register.ip and canal.port",
                     address);
     else
-        log_info(p->name, "standing by; the active server is %s", address);
+        log_info(e->name, "standing by; the active server is %s", address);
 }
 
-/* As in canal, the last owner may try at once, so that a hiccup does not move the clients. */
-static void see_vacancy(struct election *p)
+/* As in canal, the last owner may try at once, so that a brief outage does not move the clients. */
+static void on_no_running_node(struct election *e)
 {
-    int64_t delay_ms = p->seen && !p->was_mine ? p->env->settings->standby_delay_ms : 0;
-    if (!p->vacant && p->campaign_ms < clock_ms() + delay_ms)
-        p->campaign_ms = clock_ms() + delay_ms;
-    p->vacant = true;
-    set_holder(p, "");
+    int64_t delay_ms = e->seen && !e->was_mine ? e->env->settings->standby_delay_ms : 0;
+    if (!e->vacant && e->campaign_ms < clock_ms() + delay_ms)
+        e->campaign_ms = clock_ms() + delay_ms;
+    e->vacant = true;
+    set_holder(e, "");
 }
 
-static bool give_up_node(struct election *p, struct zk_node *running, struct error *err)
+static bool delete_running_node(struct election *e, struct zk_node *running, struct error *err)
 {
     struct zk_batch b = { 0 };
     zk_add(&b, ZK_DELETE, running->version, span_of(NULL), "%s",
-           zk_state_running_path(p->zk_state));
+           zk_state_running_path(e->zk_state));
     running->exists = running->mine = false;
-    return zk_commit(p->env->zk, &b, err);
+    return zk_commit(e->env->zk, &b, err);
 }
 
-static bool check_first_start(struct election *p, struct error *err)
+/* The record that repeats the node `first-start`, in every state that descends from that start. */
+#define FIRST_START "cluster/first-start"
+
+static void swap(char **a, char **b)
+{
+    char *held = *a;
+    *a = *b;
+    *b = held;
+}
+
+/* After this process's own term, the state file also has what could no longer be sent. */
+static bool use_local(struct instance_state *local, struct state_row *local_row,
+                      struct zk_state_contents *found, struct error *err)
+{
+    struct state_row *row = &found->stored;
+    swap(&row->source, &local_row->source);
+    swap(&row->cursor, &local_row->cursor);
+    if (found->kind == ZK_STATE_OWN || !row->filter)
+        swap(&row->filter, &local_row->filter);
+    row->paused = local_row->paused || (found->kind != ZK_STATE_OWN && row->paused);
+    row->clients.size = 0;
+    return instance_state_export(local, &row->clients, &row->pending.changes, err);
+}
+
+/* ZooKeeper has lost the cursor, or canal never kept it there. A first start would skip changes. */
+static void refuse_first_start(struct error *err)
+{
+    error_set(err, "another server has been active, but its cursor is neither in ZooKeeper nor in "
+                   "this state file");
+    error_hint(err, "Start canald where the cursor is. To do without it, restart this one.");
+}
+
+static void note_first_start(struct zk_state_contents *found)
+{
+    found->first_start = xasprintf("%" PRId64, clock_wall_ms());
+    write_batch_add(&found->stored.pending.changes, span_of(FIRST_START),
+                    span_of(found->first_start));
+}
+
+/* Completes found->stored as the state of the new term, from ZooKeeper or from local, which it does
+ * not change. Returns a phrase that says where that came from, or NULL. follows says that another
+ * server has been seen active. */
+static const char *choose_start_state(struct instance_state *local, const char *meta_path,
+                                      struct zk_state_contents *found, bool follows,
+                                      struct error *err)
+{
+    struct state_row local_row = instance_state_read(local);
+    const char *origin = NULL;
+    if (found->stored.batch_limit < local_row.batch_limit)
+        found->stored.batch_limit = local_row.batch_limit;
+    if (found->kind == ZK_STATE_CANALD)
+        origin = "with the cursor in ZooKeeper";
+    else if (found->kind == ZK_STATE_CANAL)
+        origin = "with canal's cursor in ZooKeeper";
+    else if (found->kind == ZK_STATE_OWN)
+        origin = "with its own cursor, since no other server has been active";
+    else if (local_row.cursor)
+        origin = "with the state file's cursor, since ZooKeeper has none";
+    else if (follows && found->unused)
+        refuse_first_start(err);
+    else
+        origin = "with no cursor in ZooKeeper or in the state file";
+    bool good = origin && (found->kind == ZK_STATE_CANALD || found->kind == ZK_STATE_CANAL ||
+                           use_local(local, &local_row, found, err));
+    if (good && found->kind == ZK_STATE_EMPTY && !found->stored.cursor &&
+        access(meta_path, F_OK) != 0)
+        note_first_start(found);
+    state_row_free(&local_row);
+    return good ? origin : NULL;
+}
+
+static bool has_first_start(struct span records, struct span first_start)
+{
+    struct span key, value;
+    bool found = false;
+    for (struct input c = input_over(records); write_batch_next(&c, &key, &value);) {
+        if (span_equal(key, span_of(FIRST_START)))
+            found = span_equal(value, first_start);
+    }
+    return found;
+}
+
+/* Fails if the cluster began without a cursor while this server had one, in local or in canal's
+ * meta.dat: the changes between the two were skipped. node is `first-start`, at path. */
+static bool validate_first_start(struct instance_state *local, const char *meta_path,
+                                 const struct zk_node *node, const char *path, struct error *err)
+{
+    if (!node->exists)
+        return true;
+    struct state_row local_row = instance_state_read(local);
+    struct buf records = { 0 };
+    bool good = instance_state_export_lasting(local, &records, err);
+    if (good && (local_row.cursor || access(meta_path, F_OK) == 0) &&
+        !has_first_start(buf_span(&records), buf_span(&node->data))) {
+        error_set(err,
+                  "the cluster began without this server's cursor, so the changes after it may "
+                  "have been skipped: %s%s",
+                  local_row.cursor ? "" : "see ", local_row.cursor ? local_row.cursor : meta_path);
+        good = error_hint(err,
+                          "To get them, go there with canalctl seek on the active server. Then, or "
+                          "to do without them, delete %s in ZooKeeper.",
+                          path);
+    }
+    buf_free(&records);
+    state_row_free(&local_row);
+    return good;
+}
+
+static bool read_first_start(struct election *e, struct error *err)
 {
     struct zk_node node = { 0 };
-    const char *path = zk_state_first_start_path(p->zk_state);
-    bool good = zk_read(p->env->zk, path, &node, err) &&
-                validate_cluster_first_start(state_get_instance(p->env->state, p->name),
-                                             p->meta_path, &node, path, err);
+    const char *path = zk_state_first_start_path(e->zk_state);
+    bool good = zk_read(e->env->zk, path, &node, err) &&
+                validate_first_start(state_get_instance(e->env->state, e->name), e->meta_path,
+                                     &node, path, err);
     buf_free(&node.data);
     return good;
 }
 
-static bool look(struct election *p, const struct orders *orders, struct error *err)
+static bool read_nodes(struct election *e, const struct election_inputs *inputs, struct error *err)
 {
     struct zk_node running = { 0 };
-    char *members = xasprintf("%s/cluster", zk_state_path(p->zk_state));
-    bool good =
-        (!orders->wanted || acl_make_destination(p->env->zk, zk_state_path(p->zk_state), err)) &&
-        election_register_server(p->env, members, orders->wanted, err) &&
-        zk_watch(p->env->zk, zk_state_running_path(p->zk_state), &running, err);
-    if (good && running.mine && orders->phase == ELECTION_FOLLOWER)
-        good = give_up_node(p, &running, err);
-    if (good && p->holding && !running.mine) {
+    char *members = xasprintf("%s/cluster", zk_state_path(e->zk_state));
+    bool good = (!inputs->configured ||
+                 acl_make_destination(e->env->zk, zk_state_path(e->zk_state), err)) &&
+                election_register_server(e->env, members, inputs->configured, err) &&
+                zk_watch(e->env->zk, zk_state_running_path(e->zk_state), &running, err);
+    if (good && running.mine && inputs->phase == ELECTION_FOLLOWER)
+        good = delete_running_node(e, &running, err);
+    if (good && e->in_term && !running.mine) {
         error_set(err, "its node in ZooKeeper has been removed");
-        election_resign(p, err);
+        election_resign(e, err);
     }
     if (good && running.exists)
-        see_holder(p, &running, orders);
+        on_running_node(e, &running, inputs);
     else if (good)
-        see_vacancy(p);
-    p->seen |= good;
-    p->owns_running &= !good || running.mine;
-    p->rival_term = 0;
-    p->rival_session = running.owner;
-    if (good && running.exists && !p->was_mine)
-        good = zk_state_term_of(p->zk_state, p->holder, &p->rival_term, err);
-    if (good && orders->wanted && orders->phase == ELECTION_FOLLOWER)
-        good = check_first_start(p, err);
-    if (good && running.exists && orders->phase == ELECTION_FOLLOWER)
-        set_trouble(p, NULL, NULL);
+        on_no_running_node(e);
+    e->seen |= good;
+    e->owns_running &= !good || running.mine;
+    e->leader_term = 0;
+    e->leader_session = running.owner;
+    if (good && running.exists && !e->was_mine)
+        good = zk_state_term_of(e->zk_state, e->holder, &e->leader_term, err);
+    if (good && inputs->configured && inputs->phase == ELECTION_FOLLOWER)
+        good = read_first_start(e, err);
+    if (good && running.exists && inputs->phase == ELECTION_FOLLOWER)
+        set_error(e, NULL, NULL);
     free(members);
     buf_free(&running.data);
     return good;
 }
 
-/* Writes of the state that are under way have the ledger as it was. They must not arrive after the
- * first one of the term, and that one must not be missed: so the ticket is taken under the lock. */
-static void take_office(struct election *p, struct zk_state_contents *found)
+/* Writes of the state that are under way have the former row. They must not be copied after the
+ * term's first write, and that one must not be missed: so first_write_seq is set under the lock. */
+static void begin_term(struct election *e, struct zk_state_contents *found)
 {
-    struct state_row stored = state_buffer_view(&found->stored);
-    p->holding = p->owns_running = p->was_mine = true;
-    p->vacant = p->written = false;
-    lock(p);
-    p->first_write_seq =
-        instance_state_replace(state_get_instance(p->env->state, p->name), &stored);
-    canal_cursor_free(p->canal_cursor);
-    p->canal_cursor = found->canal_cursor;
+    e->in_term = e->owns_running = e->was_mine = true;
+    e->vacant = e->written = false;
+    lock(e);
+    e->first_write_seq =
+        instance_state_replace(state_get_instance(e->env->state, e->name), &found->stored);
+    canal_cursor_free(e->canal_cursor);
+    e->canal_cursor = found->canal_cursor;
     found->canal_cursor = NULL;
-    p->created_ms = found->created_ms;
-    p->phase = ELECTION_WON;
-    p->watch_fired = true;
-    p->error.cause[0] = '\0';
-    snprintf(p->holder, sizeof p->holder, "%s", p->env->address);
-    unlock(p, true);
+    e->created_ms = found->created_ms;
+    e->phase = ELECTION_WON;
+    e->watch_fired = true;
+    e->error.cause[0] = '\0';
+    snprintf(e->holder, sizeof e->holder, "%s", e->env->address);
+    unlock(e, true);
 }
 
-/* All is read first, so that the clients are sent here only when they can be served. */
-static bool campaign(struct election *p, const struct orders *orders, struct error *err)
+/* Returns whether the election was won. Everything is read first, so that the clients are sent here
+ * only when they can be served. */
+static bool campaign(struct election *e, const struct election_inputs *inputs, struct error *err)
 {
     struct zk_state_contents found = { 0 };
     const char *origin = NULL;
-    bool won = !state_failing(p->env->state, err) &&
-               zk_state_read(p->zk_state, &orders->origin, &found, err) &&
-               (origin = choose_start_state(state_get_instance(p->env->state, p->name),
-                                            p->meta_path, &found, p->follows, err)) &&
-               zk_state_claim(p->zk_state, p->env->address, found.first_start, err);
+    bool won = !state_failing(e->env->state, err) &&
+               zk_state_read(e->zk_state, &inputs->origin, &found, err) &&
+               (origin = choose_start_state(state_get_instance(e->env->state, e->name),
+                                            e->meta_path, &found, e->follows, err)) &&
+               zk_state_claim(e->zk_state, e->env->address, found.first_start, err);
     if (won) {
-        log_info(p->name, "elected as the active server, at %s, %s", p->env->address, origin);
-        take_office(p, &found);
+        log_info(e->name, "elected as the active server, at %s, %s", e->env->address, origin);
+        begin_term(e, &found);
     }
     zk_state_contents_free(&found);
     return won;
 }
 
-static void need_turn(struct election_pass *pass, int64_t at_ms)
+static void schedule_pass(struct election_pass *pass, int64_t at_ms)
 {
     if (at_ms < pass->due_ms)
         pass->due_ms = at_ms;
 }
 
-/* A server that is alive after all makes its nodes again, and is then left alone. */
-static bool watch_rival(struct election *p, struct election_pass *pass, struct error *err)
+/* Ends the term of a leader whose process has died. If it is alive after all, it makes its nodes
+ * again, and is then left alone. */
+static bool probe_leader(struct election *e, struct election_pass *pass, struct error *err)
 {
-    if (p->rival_term == 0 || p->rival_session == p->dead_session)
+    if (e->leader_term == 0 || e->leader_session == e->dead_session)
         return true;
-    need_turn(pass, clock_ms() + LIVENESS_INTERVAL_MS);
-    if (!liveness_is_dead(p->env->liveness, p->holder, p->rival_session))
+    schedule_pass(pass, clock_ms() + LIVENESS_INTERVAL_MS);
+    if (!liveness_is_dead(e->env->liveness, e->holder, e->leader_session))
         return true;
     struct zk_batch b = { 0 };
-    zk_add(&b, ZK_DELETE, ZK_ANY, span_of(NULL), CANAL_NODES_DESTINATIONS "/%s/cluster/%s", p->name,
-           p->holder);
-    if ((!zk_commit(p->env->zk, &b, err) && !err->transient) ||
-        !zk_state_end_term(p->zk_state, p->rival_term, err))
+    zk_add(&b, ZK_DELETE, ZK_ANY, span_of(NULL), CANAL_NODES_DESTINATIONS "/%s/cluster/%s", e->name,
+           e->holder);
+    if ((!zk_commit(e->env->zk, &b, err) && !err->transient) ||
+        !zk_state_end_term(e->zk_state, e->leader_term, err))
         return false;
-    p->dead_session = p->rival_session;
-    log_warning(p->name, "the active server %s has closed its port, so its term is over",
-                p->holder);
+    e->dead_session = e->leader_session;
+    log_warning(e->name, "the active server %s has closed its port, so its term is over",
+                e->holder);
     return true;
 }
 
-static void stand(struct election *p, const struct orders *orders, struct election_pass *pass)
+static void follow_or_campaign(struct election *e, const struct election_inputs *inputs,
+                               struct election_pass *pass)
 {
     struct error err;
-    p->must_read |= orders->watch_fired;
-    bool due = clock_ms() >= p->retry_ms, good = true;
-    if (due && p->must_read)
-        good = look(p, orders, &err);
-    if (due && good && orders->wanted)
-        good = watch_rival(p, pass, &err);
-    bool candidate = p->vacant && orders->wanted && orders->phase == ELECTION_FOLLOWER;
-    if (due && good && candidate && clock_ms() >= p->campaign_ms)
-        good = campaign(p, orders, &err);
+    e->must_read |= inputs->watch_fired;
+    bool due = clock_ms() >= e->retry_ms, good = true;
+    if (due && e->must_read)
+        good = read_nodes(e, inputs, &err);
+    if (due && good && inputs->configured)
+        good = probe_leader(e, pass, &err);
+    bool candidate = e->vacant && inputs->configured && inputs->phase == ELECTION_FOLLOWER;
+    if (due && good && candidate && clock_ms() >= e->campaign_ms)
+        good = campaign(e, inputs, &err);
     if (!good && !err.transient)
-        set_trouble(p, "cannot be elected", &err);
+        set_error(e, "cannot be elected", &err);
     /* If `running` may not be deleted, only the session's end lets another server take over. */
-    if (!good && !err.transient && p->owns_running && orders->phase == ELECTION_FOLLOWER)
-        zk_abandon(p->env->zk, &err);
+    if (!good && !err.transient && e->owns_running && inputs->phase == ELECTION_FOLLOWER)
+        zk_abandon(e->env->zk, &err);
     if (!good)
-        p->retry_ms = clock_ms() + (err.transient ? RETRY_MS : REFUSED_RETRY_MS);
+        e->retry_ms = clock_ms() + (err.transient ? RETRY_MS : REFUSED_RETRY_MS);
     if (due)
-        p->must_read = !good || (candidate && !p->vacant);
-    if (p->must_read || candidate)
-        need_turn(pass,
-                  p->must_read || p->retry_ms > p->campaign_ms ? p->retry_ms : p->campaign_ms);
+        e->must_read = !good || (candidate && !e->vacant);
+    if (e->must_read || candidate)
+        schedule_pass(pass,
+                      e->must_read || e->retry_ms > e->campaign_ms ? e->retry_ms : e->campaign_ms);
 }
 
-static void send_ledger(struct election *p, const struct orders *orders, struct election_pass *pass)
+static void send_state(struct election *e, const struct election_inputs *inputs,
+                       struct election_pass *pass)
 {
     struct error err;
-    bool urgent = pass->awaited || pass->closing || orders->phase == ELECTION_LEAVING;
-    if (clock_ms() < p->write_ms && (!urgent || p->write_failed) && !pass->closing) {
-        need_turn(pass, p->write_ms);
+    bool urgent = pass->awaited || pass->closing || inputs->phase == ELECTION_LEAVING;
+    if (clock_ms() < e->write_ms && (!urgent || e->write_failed) && !pass->closing) {
+        schedule_pass(pass, e->write_ms);
         return;
     }
-    p->write_failed = !zk_state_write(p->zk_state, &orders->origin, &p->unsent, &err);
-    set_trouble(p, "cannot store the cursor", p->write_failed ? &err : NULL);
-    p->write_ms = clock_ms() + (p->write_failed ? RETRY_MS : p->env->settings->flush_ms);
-    if (!p->write_failed) {
-        state_buffer_clear_changes(&p->unsent);
-        pass->term_begun |= !p->written;
-        p->written = true;
+    e->write_failed = !zk_state_write(e->zk_state, &inputs->origin, &e->unsent, &err);
+    set_error(e, "cannot store the cursor", e->write_failed ? &err : NULL);
+    e->write_ms = clock_ms() + (e->write_failed ? RETRY_MS : e->env->settings->flush_ms);
+    if (!e->write_failed) {
+        state_row_clear_pending(&e->unsent);
+        pass->term_begun |= !e->written;
+        e->written = true;
         return;
     }
-    need_turn(pass, p->write_ms);
+    schedule_pass(pass, e->write_ms);
     if (!err.transient) {
-        p->campaign_ms = clock_ms() + REFUSED_RETRY_MS;
-        election_resign(p, &err);
+        e->campaign_ms = clock_ms() + REFUSED_RETRY_MS;
+        election_resign(e, &err);
     }
 }
 
 /* What could not be sent is still in the state file, and counts if this server is the next. */
-static void step_down(struct election *p, struct election_pass *pass)
+static void step_down(struct election *e, struct election_pass *pass)
 {
-    lock(p);
-    p->phase = ELECTION_FOLLOWER;
-    p->first_write_seq = UINT64_MAX;
-    state_buffer_free(&p->arrived);
-    unlock(p, false);
-    state_buffer_free(&p->unsent);
-    p->holding = p->write_failed = false;
-    p->must_read = true;
-    need_turn(pass, 0);
+    lock(e);
+    e->phase = ELECTION_FOLLOWER;
+    e->first_write_seq = UINT64_MAX;
+    state_row_free(&e->incoming);
+    unlock(e, false);
+    state_row_free(&e->unsent);
+    e->in_term = e->write_failed = false;
+    e->must_read = true;
+    schedule_pass(pass, 0);
 }
 
-static struct orders take_orders(struct election *p)
+static struct election_inputs copy_inputs(struct election *e)
 {
-    lock(p);
-    struct orders orders = { p->phase, p->wanted, p->watch_fired, p->last_write_seq, p->origin };
-    p->watch_fired = false;
-    if (p->arrived.filled) {
-        struct state_row write = state_buffer_view(&p->arrived);
-        state_buffer_add(&p->unsent, &write);
-        state_buffer_clear_changes(&p->arrived);
+    lock(e);
+    struct election_inputs inputs = { e->phase, e->configured, e->watch_fired, e->last_write_seq,
+                                      e->origin };
+    e->watch_fired = false;
+    if (e->incoming.pending.dirty) {
+        state_row_merge(&e->unsent, &e->incoming);
+        state_row_clear_pending(&e->incoming);
     }
-    unlock(p, false);
-    return orders;
+    unlock(e, false);
+    return inputs;
 }
 
-void election_step(struct election *p, struct election_pass *pass)
+void election_step(struct election *e, struct election_pass *pass)
 {
-    struct orders orders = take_orders(p);
+    struct election_inputs inputs = copy_inputs(e);
     struct error err;
     if (pass->connected && !pass->closing)
-        stand(p, &orders, pass);
+        follow_or_campaign(e, &inputs, pass);
     else
-        p->must_read = true;
+        e->must_read = true;
     if (!pass->connected) {
-        p->vacant = false;
-        set_holder(p, orders.phase == ELECTION_ACTIVE ? p->env->address : "");
+        e->vacant = false;
+        set_holder(e, inputs.phase == ELECTION_ACTIVE ? e->env->address : "");
     }
-    if (pass->connected && p->holding && p->unsent.filled)
-        send_ledger(p, &orders, pass);
-    if (orders.phase == ELECTION_LEAVING) {
-        if (!pass->connected || !p->holding || pass->write_seq >= orders.last_write_seq ||
-            state_failing(p->env->state, &err))
-            step_down(p, pass);
-        need_turn(pass, clock_ms() + RETRY_MS);
+    if (pass->connected && e->in_term && e->unsent.pending.dirty)
+        send_state(e, &inputs, pass);
+    if (inputs.phase == ELECTION_LEAVING) {
+        if (!pass->connected || !e->in_term || pass->write_seq >= inputs.last_write_seq ||
+            state_failing(e->env->state, &err))
+            step_down(e, pass);
+        schedule_pass(pass, clock_ms() + RETRY_MS);
     }
-    pass->unsent |= p->unsent.filled;
-    pass->engaged |= orders.phase != ELECTION_FOLLOWER || p->holding;
+    pass->unsent |= e->unsent.pending.dirty;
+    pass->not_following |= inputs.phase != ELECTION_FOLLOWER || e->in_term;
 }

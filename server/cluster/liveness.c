@@ -16,9 +16,9 @@ enum {
     REFUSALS = 4, /* in a row; a server that stops cleanly has left ZooKeeper by then */
 };
 
-struct port {
+struct port_probe {
     int64_t session, due_ms;
-    int fd; /* of the try that is under way, or -1 */
+    int fd; /* of the probe that is under way, or -1 */
     bool reached;
     int refusals;
 };
@@ -34,16 +34,16 @@ struct liveness *liveness_new(void)
 
 static void free_port(void *arg)
 {
-    struct port *p = arg;
+    struct port_probe *p = arg;
     if (p && p->fd >= 0)
         close(p->fd);
     free(p);
 }
 
-void liveness_free(struct liveness *s)
+void liveness_free(struct liveness *l)
 {
-    map_clear(&s->ports, free_port);
-    free(s);
+    map_clear(&l->ports, free_port);
+    free(l);
 }
 
 static bool parse_address(const char *address, struct sockaddr_in *out)
@@ -59,47 +59,47 @@ static bool parse_address(const char *address, struct sockaddr_in *out)
     return numeric;
 }
 
-static void end_try(struct port *p, const char *address, int outcome)
+static void end_probe(struct port_probe *p, const char *address, int result)
 {
-    if (outcome == 0 && !p->reached)
+    if (result == 0 && !p->reached)
         log_info(NULL, "watching the port of the active server %s", address);
-    p->reached |= outcome == 0;
-    p->refusals = outcome == ECONNREFUSED ? p->refusals + 1 : 0;
+    p->reached |= result == 0;
+    p->refusals = result == ECONNREFUSED ? p->refusals + 1 : 0;
     close(p->fd);
     p->fd = -1;
 }
 
-static int outcome_of(int fd)
+static int connect_result(int fd)
 {
-    int outcome = ETIMEDOUT;
+    int result = ETIMEDOUT;
     if (poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, 0) == 1)
-        getsockopt(fd, SOL_SOCKET, SO_ERROR, &outcome, &(socklen_t){ sizeof outcome });
-    return outcome;
+        getsockopt(fd, SOL_SOCKET, SO_ERROR, &result, &(socklen_t){ sizeof result });
+    return result;
 }
 
-static void try_again(struct port *p, const char *address)
+static void start_probe(struct port_probe *p, const char *address)
 {
     struct sockaddr_in to;
     if (p->fd >= 0)
-        end_try(p, address, outcome_of(p->fd));
+        end_probe(p, address, connect_result(p->fd));
     if (parse_address(address, &to))
         p->fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (p->fd >= 0 && connect(p->fd, (struct sockaddr *)&to, sizeof to) != 0 &&
         errno != EINPROGRESS)
-        end_try(p, address, errno);
+        end_probe(p, address, errno);
 }
 
-bool liveness_is_dead(struct liveness *s, const char *address, int64_t session)
+bool liveness_is_dead(struct liveness *l, const char *address, int64_t session)
 {
-    struct port *p = map_get(&s->ports, span_of(address));
+    struct port_probe *p = map_get(&l->ports, span_of(address));
     if (!p || p->session != session) {
         p = xmalloc(sizeof *p);
-        *p = (struct port){ .session = session, .fd = -1 };
-        free_port(map_put(&s->ports, span_of(address), p));
+        *p = (struct port_probe){ .session = session, .fd = -1 };
+        free_port(map_put(&l->ports, span_of(address), p));
     }
     if (clock_ms() >= p->due_ms) {
         p->due_ms = clock_ms() + LIVENESS_INTERVAL_MS;
-        try_again(p, address);
+        start_probe(p, address);
     }
     return p->reached && p->refusals >= REFUSALS;
 }

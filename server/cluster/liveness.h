@@ -15,8 +15,8 @@ enum {
 
 struct liveness;
 struct liveness *liveness_new(void);
-void liveness_free(struct liveness *s);
-/* Call it every LIVENESS_INTERVAL_MS. However many ask, an address is tried once in that time.
- * session tells one process at the address from the next. A host name is not tried, since that
- * could wait. */
-bool liveness_is_dead(struct liveness *s, const char *address, int64_t session);
+void liveness_free(struct liveness *l);
+/* Returns whether the process at address has died. Call it every LIVENESS_INTERVAL_MS: an address
+ * is probed once in that time, however many ask. session tells one process at the address from the
+ * next. A host name is not probed, since that could wait. */
+bool liveness_is_dead(struct liveness *l, const char *address, int64_t session);

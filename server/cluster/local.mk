@@ -4,7 +4,6 @@ libserver_a_SOURCES += \
 if WITH_ZOOKEEPER
 libserver_a_SOURCES += \
     server/cluster/acl.c server/cluster/acl.h \
-    server/cluster/address.c server/cluster/address.h \
     server/cluster/canal_clients.c server/cluster/canal_clients.h \
     server/cluster/canal_nodes.c server/cluster/canal_nodes.h \
     server/cluster/cluster.c server/cluster/cluster.h \
@@ -12,8 +11,6 @@ libserver_a_SOURCES += \
     server/cluster/liveness.c server/cluster/liveness.h \
     server/cluster/preflight.c server/cluster/preflight.h \
     server/cluster/resolver.c server/cluster/resolver.h \
-    server/cluster/start_state.c server/cluster/start_state.h \
-    server/cluster/state_buffer.c server/cluster/state_buffer.h \
     server/cluster/tunnel.c server/cluster/tunnel.h \
     server/cluster/zk.c server/cluster/zk.h \
     server/cluster/zk_history.c server/cluster/zk_history.h \

@@ -9,8 +9,8 @@
 #include "protocol/alloc.h"
 
 enum {
-    PATIENCE_MS = 5000,
-    LOOK_MS = 20,
+    SESSION_WAIT_MS = 5000,
+    POLL_MS = 20,
 };
 
 static void ignore_change(void *arg, const char *path)
@@ -29,12 +29,12 @@ static struct zk *new_client(const struct server_settings *settings, _Atomic int
 
 static bool await_session(struct zk *z, struct cancel *cancel, struct error *err)
 {
-    int64_t deadline_ms = clock_ms() + PATIENCE_MS;
-    enum zk_session_state link;
-    while ((link = zk_poll(z, err)) != ZK_UP && err->transient && clock_ms() < deadline_ms &&
-           cancel_sleep(cancel, LOOK_MS))
+    int64_t deadline_ms = clock_ms() + SESSION_WAIT_MS;
+    enum zk_session_state session;
+    while ((session = zk_poll(z, err)) != ZK_UP && err->transient && clock_ms() < deadline_ms &&
+           cancel_sleep(cancel, POLL_MS))
         continue;
-    return link == ZK_UP;
+    return session == ZK_UP;
 }
 
 /* Lists, in a session of its own, the instance's node or, with above, those above it too. Sets
@@ -95,7 +95,7 @@ void cluster_preflight(const struct server_settings *settings, const char *insta
                 "");
     if (!s->user)
         report->add(report->arg, CHECK_LEVEL_WARNING, "ACLs",
-                    "whoever reaches ZooKeeper can read table structures and move the cursor",
+                    "whoever reaches ZooKeeper can read table definitions and move the cursor",
                     "Set canald.zookeeper.user and a password: see canald-cluster(7).");
     else if (used)
         report_privacy(settings, instance, cancel, report);

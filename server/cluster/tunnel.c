@@ -15,10 +15,10 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
-#include "base/cancel.h"
 #include "base/clock.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "base/worker.h"
 #include "cluster/settings.h"
 #include "protocol/alloc.h"
 
@@ -42,9 +42,7 @@ struct tunnel {
     size_t count;
     int listener;
     char *address;
-    struct cancel *cancel;
-    pthread_t thread;
-    bool threaded;
+    struct worker *worker;
     pthread_mutex_t lock;
 };
 
@@ -112,7 +110,7 @@ static bool await_events(struct tunnel_relay *r)
     return ready > 0 && !hung_up;
 }
 
-static void send_at_once(int fd)
+static void set_nodelay(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 }
@@ -172,11 +170,12 @@ static bool connect_server(struct tunnel_relay *r)
 static void explain_failure(const struct tunnel_relay *r)
 {
     struct error err;
-    long verdict = SSL_get_verify_result(r->tls);
+    long verify_result = SSL_get_verify_result(r->tls);
     unsigned long code = ERR_peek_error();
     bool alert = ERR_GET_LIB(code) == ERR_LIB_SSL && ERR_GET_REASON(code) > SSL_AD_REASON_OFFSET;
-    if (verdict != X509_V_OK) {
-        error_set(&err, "its certificate is refused: %s", X509_verify_cert_error_string(verdict));
+    if (verify_result != X509_V_OK) {
+        error_set(&err, "its certificate is refused: %s",
+                  X509_verify_cert_error_string(verify_result));
         error_hint(&err, "It must be in date, be for the name in canal.zkServers, and come from an "
                          "authority in canald.zookeeper.tls.ca.");
     } else if (alert) {
@@ -212,7 +211,7 @@ static bool expect_host(SSL *tls, char *host)
 }
 
 /* The files are read for each connection, so a renewed certificate needs no restart. */
-static bool shake_hands(struct tunnel_relay *r)
+static bool do_handshake(struct tunnel_relay *r)
 {
     struct error err;
     SSL_CTX *context = cluster_tls_context(&r->tunnel->settings->zookeeper, &err);
@@ -236,7 +235,7 @@ static bool shake_hands(struct tunnel_relay *r)
 
 /* These two return false when the connection is over. */
 
-static bool pass_request(struct tunnel_relay *r)
+static bool relay_request(struct tunnel_relay *r)
 {
     struct pending *p = &r->request;
     if (p->end == 0) {
@@ -259,7 +258,7 @@ static bool pass_request(struct tunnel_relay *r)
     return false;
 }
 
-static bool pass_reply(struct tunnel_relay *r)
+static bool relay_reply(struct tunnel_relay *r)
 {
     struct pending *p = &r->reply;
     if (p->at == p->end) {
@@ -290,12 +289,12 @@ static void relay_connection(struct tunnel *t, int fd, struct tunnel_server *ser
                               .deadline_ms = clock_ms() + t->settings->session_ms / 3 };
     if (clock_ms() < server->retry_ms || !connect_server(&r))
         return;
-    send_at_once(fd);
-    send_at_once(r.remote.fd);
-    for (bool open = shake_hands(&r); open;) {
+    set_nodelay(fd);
+    set_nodelay(r.remote.fd);
+    for (bool open = do_handshake(&r); open;) {
         r.moved = false;
         r.library.events = r.remote.events = 0;
-        open = pass_reply(&r) && pass_request(&r) && (r.moved || await_events(&r));
+        open = relay_reply(&r) && relay_request(&r) && (r.moved || await_events(&r));
     }
     if (r.tls && !r.answered)
         explain_failure(&r);
@@ -335,24 +334,23 @@ static bool comes_from_this_process(int accepted)
 }
 
 /* The library has one connection at a time. OpenSSL's writes would raise SIGPIPE. */
-static void *serve(void *arg)
+static void serve(void *arg, struct cancel *cancel)
 {
     struct tunnel *t = arg;
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    for (size_t next = (size_t)clock_ms(); !cancel_requested(t->cancel);) {
+    for (size_t next = (size_t)clock_ms(); !cancel_requested(cancel);) {
         int fd = accept4(t->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0) {
-            cancel_sleep(t->cancel, ACCEPT_RETRY_MS);
+            cancel_sleep(cancel, ACCEPT_RETRY_MS);
             continue;
         }
         if (comes_from_this_process(fd))
             relay_connection(t, fd, &t->servers[next++ % t->count]);
         close(fd);
     }
-    return NULL;
 }
 
 static void list_servers(struct tunnel *t, struct span list)
@@ -373,13 +371,13 @@ static bool start_serving(struct tunnel *t, const char *root, struct error *err)
         listen(t->listener, SOMAXCONN) != 0 ||
         getsockname(t->listener, (struct sockaddr *)&at, &(socklen_t){ sizeof at }) != 0)
         return error_retry(err, "cannot listen on 127.0.0.1: %s", strerror(errno));
-    if (access("/proc/self/fd", R_OK) != 0)
-        return error_retry(err, "cannot read /proc/self/fd: %s", strerror(errno)) ||
-               error_hint(err, "Mount /proc.");
+    if (access("/proc/self/fd", R_OK) != 0) {
+        error_retry(err, "cannot read /proc/self/fd: %s", strerror(errno));
+        return error_hint(err, "Mount /proc.");
+    }
     t->address = xasprintf("127.0.0.1:%u%s", ntohs(at.sin_port), root);
-    int failure = pthread_create(&t->thread, NULL, serve, t);
-    t->threaded = failure == 0;
-    return t->threaded || error_retry(err, "cannot start a thread: %s", strerror(failure));
+    t->worker = worker_start(serve, t, NULL, err);
+    return t->worker != NULL;
 }
 
 struct tunnel *tunnel_open(const struct server_settings *settings, struct resolver *resolver,
@@ -389,7 +387,6 @@ struct tunnel *tunnel_open(const struct server_settings *settings, struct resolv
     struct tunnel *t = xcalloc(1, sizeof *t);
     t->settings = settings;
     t->resolver = resolver;
-    t->cancel = cancel_new();
     pthread_mutex_init(&t->lock, NULL);
     list_servers(t, (struct span){ (const uint8_t *)list, (size_t)(root - list) });
     if (start_serving(t, root, err))
@@ -403,10 +400,9 @@ void tunnel_close(struct tunnel *t)
 {
     if (!t)
         return;
-    if (t->threaded) {
-        cancel_request(t->cancel);
+    if (t->worker) {
         shutdown(t->listener, SHUT_RDWR); /* ends the wait in accept4 */
-        pthread_join(t->thread, NULL);
+        worker_end(t->worker);
     }
     if (t->listener >= 0)
         close(t->listener);
@@ -414,7 +410,6 @@ void tunnel_close(struct tunnel *t)
         free(t->servers[n].host);
     free(t->servers);
     free(t->address);
-    cancel_free(t->cancel);
     pthread_mutex_destroy(&t->lock);
     free(t);
 }

@@ -17,11 +17,11 @@
 
 enum {
     CONNECT_MS = 1000, /* before silence counts as a failure, and between tries */
-    LOOK_MS = 250,
+    POLL_MS = 250,
     RENEWALS = 6, /* in one session timeout */
-    LONGEST_PATH = 4096,
+    MAX_PATH_BYTES = 4096,
     REFUSED_MS = 2000, /* the least time between sessions that are refused */
-    MOST_IDS = 2,      /* of a login: for its password and the previous one */
+    MAX_IDS = 2,       /* of a login: for its password and the previous one */
 };
 
 struct zk {
@@ -39,13 +39,13 @@ struct zk {
     int64_t silent_since_ms; /* 0 while it answers */
     bool logged_in, lost;
     struct error refusal; /* why this session is of no more use; else its cause is empty */
-    char *ids[MOST_IDS];  /* of the scheme "digest" */
+    char *ids[MAX_IDS];   /* of the scheme "digest" */
     size_t id_count;
 };
 
 struct acl {
     struct ACL_vector vector;
-    struct ACL entries[MOST_IDS + 1];
+    struct ACL entries[MAX_IDS + 1];
 };
 
 /* What matters of the library's log comes back in the results of its calls. */
@@ -99,9 +99,9 @@ void zk_free(struct zk *z)
     free(z);
 }
 
-void zk_abandon(struct zk *z, const struct error *why)
+void zk_abandon(struct zk *z, const struct error *reason)
 {
-    z->refusal = *why;
+    z->refusal = *reason;
     z->due_ms = 0;
 }
 
@@ -209,7 +209,7 @@ static void init_op(const struct zk_step *s, const struct ACL_vector *acl, zoo_o
     else
         zoo_create_op_init(op, s->path, data, (int)s->data.size, acl,
                            s->action == ZK_CREATE ? ZOO_PERSISTENT : ZOO_EPHEMERAL, created,
-                           LONGEST_PATH);
+                           MAX_PATH_BYTES);
 }
 
 static int add_login(struct zk *z, const char *password)
@@ -247,8 +247,8 @@ static int ask_admission(struct zk *z)
     return code;
 }
 
-/* Unlike a read, this goes through ZooKeeper's leader, which is the judge of sessions. The lease
- * leaves a third of the timeout for clocks that run apart, and for standing down. */
+/* Unlike a read, this goes through ZooKeeper's leader, which decides when a session expires. The
+ * lease leaves a third of the timeout for clocks that run apart, and for resigning. */
 static int run_ops(struct zk *z, const zoo_op_t *ops, size_t count, zoo_op_result_t *results)
 {
     int64_t sent_ms = clock_ms();
@@ -381,12 +381,12 @@ enum zk_session_state zk_poll(struct zk *z, struct error *err)
         z->silent_since_ms = 0;
         return ZK_UP;
     }
-    z->due_ms = clock_ms() + LOOK_MS;
+    z->due_ms = clock_ms() + POLL_MS;
     if (z->state == ZOO_AUTH_FAILED_STATE)
         refuse_session(z, err);
     if (z->refusal.cause[0]) {
         *err = z->refusal;
-        z->due_ms = clock_ms() + LOOK_MS;
+        z->due_ms = clock_ms() + POLL_MS;
         return clock_ms() < z->opened_ms + REFUSED_MS ? ZK_DOWN : ZK_LOST;
     }
     if (z->state == ZOO_EXPIRED_SESSION_STATE) {
@@ -480,7 +480,7 @@ bool zk_learn_ids(struct zk *z, const char *path, struct error *err)
     if (z->id_count > 0)
         return true;
     int code = zoo_get_acl(z->handle, path, &found, &stat);
-    for (int32_t n = 0; code == ZOK && n < found.count && z->id_count < MOST_IDS; n++) {
+    for (int32_t n = 0; code == ZOK && n < found.count && z->id_count < MAX_IDS; n++) {
         if (strcmp(found.data[n].id.scheme, "digest") == 0)
             z->ids[z->id_count++] = xstrdup(found.data[n].id.id);
     }
@@ -569,17 +569,17 @@ bool zk_commit(struct zk *z, struct zk_batch *b, struct error *err)
     zoo_op_t ops[ZK_MAX_STEPS];
     zoo_op_result_t results[ZK_MAX_STEPS] = { 0 };
     struct acl acls[ZK_MAX_STEPS];
-    char created[LONGEST_PATH];
+    char created[MAX_PATH_BYTES];
     for (size_t n = 0; n < b->count; n++)
         init_op(&b->steps[n], choose_acl(z, b->steps[n].path, &acls[n]), &ops[n], created);
     int code =
         z->state == ZOO_CONNECTED_STATE ? run_ops(z, ops, b->count, results) : ZCONNECTIONLOSS;
-    size_t culprit = 0;
-    while (culprit + 1 < b->count && results[culprit].err != code)
-        culprit++;
+    size_t failed = 0;
+    while (failed + 1 < b->count && results[failed].err != code)
+        failed++;
     if (code != ZOK)
-        fail(z, code, b->steps[culprit].action == ZK_CHECK ? "confirm" : "write",
-             b->steps[culprit].path, err);
+        fail(z, code, b->steps[failed].action == ZK_CHECK ? "confirm" : "write",
+             b->steps[failed].path, err);
     zk_discard(b);
     return code == ZOK;
 }

@@ -22,7 +22,8 @@ struct zk_setup {
     const struct server_settings *settings;
     enum zk_access (*access)(const char *path);
     _Atomic int64_t *lease_ms; /* set to the lease's end, by clock_ms */
-    /* Called on the library's thread when a watched node changes, or with NULL when the link does.
+    /* Called on the library's thread when a watched node changes, or with NULL when the session's
+     * state does.
      */
     void (*on_watch)(void *arg, const char *path);
     void *arg;
@@ -47,10 +48,10 @@ int64_t zk_due_ms(const struct zk *z);
 /* Closes the session, which removes its ephemeral nodes. */
 void zk_end(struct zk *z);
 /* Has zk_poll report the session as lost, for that reason. */
-void zk_abandon(struct zk *z, const struct error *why);
+void zk_abandon(struct zk *z, const struct error *reason);
 bool zk_has_login(const struct zk *z);
 
-/* Below, an error is transient if the link failed or a node was not as expected. */
+/* Below, an error is transient if the connection failed or a node was not as expected. */
 
 /* A zeroed one is ready for use. Free its data. */
 struct zk_node {
@@ -65,7 +66,7 @@ struct zk_node {
 
 /* A node that is missing is no error. */
 MUST_CHECK bool zk_read(struct zk *z, const char *path, struct zk_node *out, struct error *err);
-/* The same, and stir is called at the next change. */
+/* The same, and on_watch is called at the next change. */
 MUST_CHECK bool zk_watch(struct zk *z, const char *path, struct zk_node *out, struct error *err);
 /* Appends the path of each child, and a NUL. */
 MUST_CHECK bool zk_list(struct zk *z, const char *path, struct buf *out, struct error *err);
@@ -110,10 +111,10 @@ PRINTF_LIKE(5)
 void zk_add(struct zk_batch *b, enum zk_action action, int32_t version, struct span data,
             const char *path_format, ...);
 void zk_discard(struct zk_batch *b);
-/* Empties b. If the link fails, the steps may have been taken all the same. */
+/* Empties b. If the connection fails, the steps may have been taken all the same. */
 MUST_CHECK bool zk_commit(struct zk *z, struct zk_batch *b, struct error *err);
 
-/* The right to write: it holds while the one node exists and the other has that version. */
+/* The right to write: it holds while the node `present` exists and `versioned` has that version. */
 struct zk_fence {
     struct zk *zk;
     const char *present, *versioned;

@@ -13,7 +13,7 @@ struct history_value {
 
 struct history {
     struct map records; /* key -> struct history_value */
-    struct map undo;    /* key of each pending change -> its settled value, or &absent */
+    struct map undo;    /* key of each pending change -> its committed value, or &absent */
     uint64_t version;
 };
 

@@ -2,7 +2,7 @@
  *
  * In memory the records stand as they were at the reader's position. Each change travels through
  * the ring with the position at which it was committed, and is stored with the cursor when that
- * position is acknowledged. So the state file always holds the records of the cursor's moment.
+ * position is acknowledged. So the state file always holds the records as they were at the cursor.
  * undo_log.h has the earlier ones. One thread at a time. */
 #pragma once
 
@@ -28,16 +28,18 @@ void history_each(struct history *h, struct span prefix,
                   bool (*visit)(void *arg, struct span key, struct span value), void *arg);
 /* Drops every record but the lasting ones. Sources call undo_log_leave instead. */
 void history_reset(struct history *h);
-/* Whether a record outlasts a seek and history_reset. Those under "snapshot/" (the orders of
- * snapshots), "names/" (former names of tables and columns), "cluster/" (the first start that the
- * cursor descends from) and "undo/" (undo_log.h) do: no catalog could give them. */
+/* Whether a record outlasts a seek and history_reset. Those under "snapshot/" (snapshot requests),
+ * "names/" (former names of tables and columns), "cluster/" (the first start that the cursor
+ * descends from) and "undo/" (undo_log.h) do: no catalog could give them. */
 bool history_key_lasts(struct span key);
 bool history_key_starts(struct span key, const char *prefix);
 /* A number that differs after any change. */
 uint64_t history_version(const struct history *h);
 
-/* The rest is for the sink and the instance. Changes are lists of records (base/write_batch.h). */
+/* The rest is for the emitter and the instance. Changes are lists of records (base/write_batch.h).
+ */
 
+/* Whether anything has changed since the last history_commit. */
 bool history_pending(const struct history *h);
 /* Appends every record. */
 void history_export(const struct history *h, struct buf *records);

@@ -6,9 +6,9 @@
 
 enum shadow_role {
     SHADOW_NONE,
-    SHADOW_SUCCESSOR,  /* a copy that is kept current, and then takes the original's name */
-    SHADOW_RETIRED,    /* the original once it has been replaced, or a copy that was given up */
-    SHADOW_CHANGES,    /* a log of the migration, which need not have the original's columns */
+    SHADOW_SUCCESSOR, /* a copy that is kept current, and then takes the original's name */
+    SHADOW_RETIRED,   /* the original once it has been replaced, or a copy that was given up */
+    SHADOW_CHANGES,   /* a changelog of the migration, which need not have the original's columns */
     SHADOW_CHECKPOINT, /* has each column of the original's key twice, with _min and _max */
 };
 
@@ -20,5 +20,5 @@ struct shadow_original {
 
 /* Lists the tables that one of this name may be a shadow of. The caller frees *out. */
 size_t shadow_originals(const char *table, struct shadow_original **out);
-/* What the first table is to the second, by their names. */
+/* What table is to original, going by their names. */
 enum shadow_role shadow_role_of(const char *table, const char *original);

@@ -1,6 +1,6 @@
 /* State files keep these records.
  *
- *     "undo/range"    words (base/kvline.h): see struct undo_range
+ *     "undo/range"    a line of base/kvline.h: see struct undo_range
  *     "undo/step/N"   seek (1) | from, 0 | to, 0 | the values before it, as in base/write_batch.h
  *                     N has a fixed width, so that the keys sort as the numbers do
  *     "undo/left"     such a step with all the records and no `to`, while a seek is under way
@@ -27,8 +27,8 @@ enum {
 };
 
 struct undo_range {
-    uint64_t stored, first,
-        end;     /* the steps from stored to first are pruned, and yet to be removed */
+    /* The steps from stored to first are pruned, and yet to be removed. */
+    uint64_t stored, first, end;
     char *since; /* where the segment of the first step begins */
     /* Of the records after the last step. A release that keeps no steps may have changed them. */
     uint64_t checksum;
@@ -44,7 +44,8 @@ struct step_key {
     char text[32];
 };
 
-/* A seek voids operators' orders. Table ids change all the time, and are found again. */
+/* Whether the undo log keeps the record. A seek discards schema overrides. Table ids change all the
+ * time, and are found again. */
 static bool is_logged(struct span key)
 {
     return !history_key_lasts(key) && !history_key_starts(key, "id/") &&
@@ -59,12 +60,12 @@ static bool is_list(struct span key)
 
 static void add_patch(struct buf *values, struct span key, struct span before, struct span after)
 {
-    size_t most = after.data ? after.size : 0, head = 0, tail = 0;
-    if (most > before.size)
-        most = before.size;
-    while (head < most && before.data[head] == after.data[head])
+    size_t limit = after.data ? after.size : 0, head = 0, tail = 0;
+    if (limit > before.size)
+        limit = before.size;
+    while (head < limit && before.data[head] == after.data[head])
         head++;
-    while (head + tail < most &&
+    while (head + tail < limit &&
            before.data[before.size - 1 - tail] == after.data[after.size - 1 - tail])
         tail++;
     struct buf patch = { 0 };
@@ -405,8 +406,8 @@ static struct segment *list_segments(struct steps *steps, const struct undo_rang
 }
 
 /* Newer segments come first, since an operator may have corrected a definition in them. */
-static void consider(const struct undo_log_search *search, const struct segment *s,
-                     struct segment *best, struct undo_log_match *m)
+static void choose_better_segment(const struct undo_log_search *search, const struct segment *s,
+                                  struct segment *best, struct undo_log_match *m)
 {
     void *arg = search->arg;
     unsigned kind = search->reached(arg, search->target, NULL, s->finish)  ? UNDO_MATCH_EARLIER
@@ -487,7 +488,7 @@ bool undo_log_find(const struct history *h, struct undo_log_store store,
     size_t count;
     struct segment *segments = list_segments(&steps, &r, left.from, &count), best = { 0 };
     for (size_t i = 0; i < count && out->kind != UNDO_MATCH_EXACT; i++)
-        consider(search, &segments[i], &best, out);
+        choose_better_segment(search, &segments[i], &best, out);
     if (out->kind != UNDO_MATCH_NONE) {
         for (size_t i = count; i-- > 0;)
             visit_segment(&steps, &segments[i], i == 0 ? &left : NULL, search);
@@ -512,7 +513,8 @@ void undo_log_match_clear(struct undo_log_match *m)
     *m = (struct undo_log_match){ 0 };
 }
 
-/* A seek's step leads back to the segment before it, and any other to the places before its own. */
+/* A seek's step leads back to the segment before it, and any other to the positions before its own.
+ */
 bool undo_log_prune(struct history *h, struct undo_log_store store,
                     bool (*purged)(void *arg, const char *position), void *arg, struct error *err)
 {

@@ -2,7 +2,7 @@
  *
  * Each commit that changes records adds a step to the log: the positions before and after it, and
  * the values that it replaced. So does a seek. The steps from one seek to the next make a segment,
- * which covers the part of the source's log that was read in that time.
+ * which covers the part of the binlog or redo archive that was read in that time.
  *
  * Steps are lasting records. They are stored with the cursor like all others, but a reader's
  * history holds only their numbers, so that its memory does not grow with them. */
@@ -41,7 +41,8 @@ void undo_log_commit(struct history *h, struct span from, struct span to, struct
 /* What the source knows about positions. */
 struct undo_log_search {
     const char *target;
-    /* Whether the log that is now being read has a position, and so all that led up to it. */
+    /* Whether the binlog or redo archive that is now being read has position, and so all that led
+     * up to it. */
     bool (*in_log)(void *arg, const char *position);
     /* Whether `at` lies at or after `to`. from is the position just before `to`, or NULL. */
     bool (*reached)(void *arg, const char *at, const char *from, const char *to);

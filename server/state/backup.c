@@ -18,11 +18,11 @@
 
 enum {
     URGENT_MS = 1000,
-    LEISURE_MS = 60 * 1000,
+    ROUTINE_MS = 60 * 1000,
 };
 
 struct backup {
-    char *source, *copy, *draft, *target;
+    char *source, *copy, *compressed, *path;
     pthread_t thread;
     bool threaded;
     pthread_mutex_t lock;
@@ -36,8 +36,8 @@ static int create_private(const char *path)
     return open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 }
 
-/* The seals are checked and VACUUM reads every page in use, so damage fails the copy instead of
- * spreading to it. */
+/* The rows' checksums are verified and VACUUM reads every page in use, so damage fails the copy
+ * instead of spreading to it. */
 static bool copy_database(const struct backup *b, struct error *err)
 {
     sqlite3 *db = NULL;
@@ -71,18 +71,18 @@ static bool compress_file(int from, int to)
 static void make_copy(const struct backup *b)
 {
     struct error err = { 0 };
-    int copy = create_private(b->copy), draft = copy < 0 ? -1 : create_private(b->draft);
-    bool good = draft >= 0 && copy_database(b, &err) && compress_file(copy, draft);
+    int copy = create_private(b->copy), compressed = copy < 0 ? -1 : create_private(b->compressed);
+    bool good = compressed >= 0 && copy_database(b, &err) && compress_file(copy, compressed);
     crash_point("backup-written");
-    if (!good || rename(b->draft, b->target) != 0)
-        log_warning(NULL, "cannot renew %s: %s", b->target,
+    if (!good || rename(b->compressed, b->path) != 0)
+        log_warning(NULL, "cannot renew %s: %s", b->path,
                     err.cause[0] ? err.cause : strerror(errno));
     unlink(b->copy);
-    unlink(b->draft);
+    unlink(b->compressed);
     if (copy >= 0)
         close(copy);
-    if (draft >= 0)
-        close(draft);
+    if (compressed >= 0)
+        close(compressed);
 }
 
 static void *copy_until_finished(void *arg)
@@ -108,19 +108,19 @@ struct backup *backup_start(const char *state_path)
     struct backup *b = xcalloc(1, sizeof *b);
     b->source = xstrdup(state_path);
     b->copy = xasprintf("%s.copy", state_path);
-    b->target = xasprintf("%s" BACKUP_SUFFIX, state_path);
-    b->draft = xasprintf("%s.new", b->target);
+    b->path = xasprintf("%s" BACKUP_SUFFIX, state_path);
+    b->compressed = xasprintf("%s.new", b->path);
     pthread_mutex_init(&b->lock, NULL);
     clock_cond_init(&b->wake);
     b->threaded = pthread_create(&b->thread, NULL, copy_until_finished, b) == 0;
     if (!b->threaded)
-        log_warning(NULL, "cannot start a thread; %s is renewed only at a stop", b->target);
+        log_warning(NULL, "cannot start a thread; %s is renewed only at a stop", b->path);
     return b;
 }
 
 void backup_note_change(struct backup *b, bool urgent)
 {
-    int64_t due_ms = clock_ms() + (urgent ? URGENT_MS : LEISURE_MS);
+    int64_t due_ms = clock_ms() + (urgent ? URGENT_MS : ROUTINE_MS);
     pthread_mutex_lock(&b->lock);
     if (b->due_ms == 0 || due_ms < b->due_ms) {
         b->due_ms = due_ms;
@@ -145,7 +145,7 @@ void backup_finish(struct backup *b)
     pthread_mutex_destroy(&b->lock);
     free(b->source);
     free(b->copy);
-    free(b->draft);
-    free(b->target);
+    free(b->compressed);
+    free(b->path);
     free(b);
 }

@@ -1,4 +1,4 @@
-/* backup.h: keeps a recent copy of the state file beside it, as the way back from damage.
+/* backup.h: keeps a recent copy of the state file beside it, to restore after damage.
  * A copy is a whole state, so it has each cursor with its own schema history. */
 #pragma once
 
@@ -7,7 +7,7 @@
 #define BACKUP_SUFFIX ".gz"
 
 struct backup;
-/* Copies on a thread of its own. A failure is logged, and leaves the copy before. */
+/* Copies on a thread of its own. A failure is logged, and keeps the previous copy. */
 struct backup *backup_start(const char *state_path);
 /* Any thread. A cursor's progress may wait a minute; what is urgent is copied within a second. */
 void backup_note_change(struct backup *b, bool urgent);

@@ -8,11 +8,11 @@ static bool drop_if_lasting(void *history, struct span key, struct span value)
     return true;
 }
 
-struct history *cursor_history_read(struct instance_state *l, struct state_summary *facts)
+struct history *cursor_history_read(struct instance_state *in, struct state_row *row)
 {
     struct history *h = history_new();
     struct error ignored; /* the daemon reports a failing disk */
-    if (!instance_state_load(l, INSTANCE_STATE_HISTORY, h, facts, &ignored)) {
+    if (!instance_state_load(in, INSTANCE_STATE_HISTORY, h, row, &ignored)) {
         history_free(h);
         return NULL;
     }

@@ -3,6 +3,6 @@
 
 #include "state/state.h"
 
-/* Replaces *facts with the ledger's, and returns the history of their cursor, which the caller
+/* Replaces *row with the instance's, and returns the history at its cursor, which the caller
  * frees. Returns NULL if the disk cannot be read. */
-struct history *cursor_history_read(struct instance_state *l, struct state_summary *facts);
+struct history *cursor_history_read(struct instance_state *in, struct state_row *row);

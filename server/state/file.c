@@ -17,10 +17,10 @@
 #include "state/checksum.h"
 
 enum {
-    APPLICATION_ID = 0x636E6C64
-}; /* "cnld" */
+    APPLICATION_ID = 0x636E6C64, /* "cnld" */
+};
 
-/* Step n leads from format n to format n + 1. Released steps are never edited. */
+/* migrations[n] upgrades format n to format n + 1. Released steps are never edited. */
 static const char *const migrations[] = {
     "CREATE TABLE instance (name TEXT PRIMARY KEY, source TEXT, cursor TEXT, filter TEXT,"
     "  batch_limit INTEGER NOT NULL, paused INTEGER NOT NULL, seal INTEGER) WITHOUT ROWID;"
@@ -40,10 +40,10 @@ enum prepared_sql {
     DROP_CLIENTS,
     DROP_RECORD,
     DROP_RECORDS,
-    STATEMENTS
+    PREPARED_COUNT
 };
 
-static const char *const statement_sql[STATEMENTS] = {
+static const char *const sql_texts[PREPARED_COUNT] = {
     [GET_INSTANCES] = "SELECT name, source, cursor, filter, batch_limit, paused FROM instance",
     [GET_CLIENTS] = "SELECT client FROM subscription WHERE instance = ?",
     [GET_RECORDS] = "SELECT key, value FROM record WHERE instance = ? AND key >= ? AND key < ?",
@@ -60,12 +60,12 @@ struct state_file {
     char *path;
     int dir; /* holds the lock */
     sqlite3 *db;
-    sqlite3_stmt *statements[STATEMENTS];
+    sqlite3_stmt *prepared[PREPARED_COUNT];
     bool synced; /* the write-ahead log has nothing that a power cut would undo */
     struct backup *backup;
 };
 
-static bool run(struct state_file *f, const char *sql)
+static bool run_sql(struct state_file *f, const char *sql)
 {
     return sqlite3_exec(f->db, sql, NULL, NULL, NULL) == SQLITE_OK;
 }
@@ -102,15 +102,15 @@ static bool lock_directory(struct state_file *f, const char *dir, struct error *
 }
 
 /* The first cell of a query's result. The caller frees it. */
-static char *ask(struct state_file *f, const char *sql)
+static char *query_text(struct state_file *f, const char *sql)
 {
-    sqlite3_stmt *statement;
+    sqlite3_stmt *query;
     char *answer = NULL;
-    if (sqlite3_prepare_v2(f->db, sql, -1, &statement, NULL) != SQLITE_OK)
+    if (sqlite3_prepare_v2(f->db, sql, -1, &query, NULL) != SQLITE_OK)
         return NULL;
-    if (sqlite3_step(statement) == SQLITE_ROW)
-        answer = xstrdup((const char *)sqlite3_column_text(statement, 0));
-    sqlite3_finalize(statement);
+    if (sqlite3_step(query) == SQLITE_ROW)
+        answer = xstrdup((const char *)sqlite3_column_text(query, 0));
+    sqlite3_finalize(query);
     return answer;
 }
 
@@ -121,7 +121,7 @@ static bool migrate(struct state_file *f, size_t format)
         char *sql =
             xasprintf("BEGIN; %s PRAGMA application_id = %d; PRAGMA user_version = %zu; COMMIT",
                       migrations[format], APPLICATION_ID, format + 1);
-        good = run(f, sql);
+        good = run_sql(f, sql);
         free(sql);
     }
     return good;
@@ -130,25 +130,27 @@ static bool migrate(struct state_file *f, size_t format)
 /* The file appears whole or not at all, so that an empty one can only mean damage. */
 static bool create(struct state_file *f, struct error *err)
 {
-    char *draft = xasprintf("%s.new", f->path);
-    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    char *new_path = xasprintf("%s.new", f->path);
+    int fd = open(new_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     bool good = fd >= 0 && close(fd) == 0;
-    bool made = good && sqlite3_open_v2(draft, &f->db, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK &&
-                run(f, "PRAGMA journal_mode = MEMORY") && migrate(f, 0);
+    bool created = good &&
+                   sqlite3_open_v2(new_path, &f->db, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK &&
+                   run_sql(f, "PRAGMA journal_mode = MEMORY") && migrate(f, 0);
     crash_point("state-created");
-    if (good && !made)
+    if (good && !created)
         fail(f, "create", err);
     sqlite3_close(f->db);
     f->db = NULL;
-    if (!good || (made && (rename(draft, f->path) != 0 || fsync(f->dir) != 0))) {
+    if (!good || (created && (rename(new_path, f->path) != 0 || fsync(f->dir) != 0))) {
         error_set(err, "cannot create the state file %s: %s", f->path, strerror(errno));
-        made = error_hint(err, "Give the folder to canald's user, or set canald.state.dir.");
+        created = error_hint(err, "Give the folder to canald's user, or set canald.state.dir.");
     }
-    free(draft);
-    return made;
+    free(new_path);
+    return created;
 }
 
-/* A file that has gone from beside its copy is not made anew: that would skip to the log's end. */
+/* A missing file whose backup exists is not created again: the instances would skip to the end of
+ * their sources. */
 static bool find_or_create(struct state_file *f, struct error *err)
 {
     if (faccessat(f->dir, "state.db", F_OK, 0) == 0 || errno != ENOENT)
@@ -158,14 +160,14 @@ static bool find_or_create(struct state_file *f, struct error *err)
     return create(f, err);
 }
 
-static bool inspect(struct state_file *f, size_t *format, struct error *err)
+static bool validate_file(struct state_file *f, size_t *format, struct error *err)
 {
-    char *id = ask(f, "PRAGMA application_id");
-    char *version = id ? ask(f, "PRAGMA user_version") : NULL;
-    char *verdict = version ? ask(f, "PRAGMA quick_check(1)") : NULL;
+    char *id = query_text(f, "PRAGMA application_id");
+    char *version = id ? query_text(f, "PRAGMA user_version") : NULL;
+    char *integrity = version ? query_text(f, "PRAGMA quick_check(1)") : NULL;
     bool good = false;
     *format = version ? strtoul(version, NULL, 10) : 0;
-    if (!verdict) {
+    if (!integrity) {
         fail(f, "read", err);
     } else if (strtol(id, NULL, 10) != APPLICATION_ID || *format == 0) {
         refuse_damaged(f, "it is empty, or is not canald's", err);
@@ -174,16 +176,16 @@ static bool inspect(struct state_file *f, size_t *format, struct error *err)
                   f->path, *format, COUNT_OF(migrations));
         error_hint(err, "It has been left as it is. Run the newer canald that wrote it.");
     } else {
-        const char *why = strcmp(verdict, "ok") == 0 ? checksum_verify_rows(f->db) : verdict;
+        const char *why = strcmp(integrity, "ok") == 0 ? checksum_verify_rows(f->db) : integrity;
         good = !why || refuse_damaged(f, why, err);
     }
     free(id);
     free(version);
-    free(verdict);
+    free(integrity);
     return good;
 }
 
-static bool attach(struct state_file *f, struct error *err)
+static bool open_database(struct state_file *f, struct error *err)
 {
     size_t format;
     if (sqlite3_open_v2(f->path, &f->db, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
@@ -191,14 +193,15 @@ static bool attach(struct state_file *f, struct error *err)
     sqlite3_db_config(f->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_busy_timeout(f->db, 1000);
     checksum_register(f->db);
-    if (!inspect(f, &format, err))
+    if (!validate_file(f, &format, err))
         return false;
-    if (!run(f, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512;"
-                "PRAGMA journal_size_limit = 8388608; PRAGMA shrink_memory") ||
-        !migrate(f, format) || !run(f, "PRAGMA synchronous = NORMAL"))
+    if (!run_sql(f,
+                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -512;"
+                 "PRAGMA journal_size_limit = 8388608; PRAGMA shrink_memory") ||
+        !migrate(f, format) || !run_sql(f, "PRAGMA synchronous = NORMAL"))
         return fail(f, "write", err);
-    for (size_t i = 0; i < STATEMENTS; i++) {
-        if (sqlite3_prepare_v2(f->db, statement_sql[i], -1, &f->statements[i], NULL) != SQLITE_OK)
+    for (size_t i = 0; i < PREPARED_COUNT; i++) {
+        if (sqlite3_prepare_v2(f->db, sql_texts[i], -1, &f->prepared[i], NULL) != SQLITE_OK)
             return refuse_damaged(f, sqlite3_errmsg(f->db), err);
     }
     sqlite3_db_config(f->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
@@ -211,7 +214,7 @@ struct state_file *state_file_open(const char *dir, struct error *err)
     struct state_file *f = xcalloc(1, sizeof *f);
     f->dir = -1;
     f->path = xasprintf("%s/state.db", dir);
-    if (lock_directory(f, dir, err) && find_or_create(f, err) && attach(f, err))
+    if (lock_directory(f, dir, err) && find_or_create(f, err) && open_database(f, err))
         return f;
     state_file_close(f);
     return NULL;
@@ -226,7 +229,7 @@ bool state_file_has_cursor(const char *dir, const char *instance, bool *stored, 
     if (access(f.path, F_OK) != 0 && errno == ENOENT)
         count = xstrdup("0");
     else if (sqlite3_open_v2(f.path, &f.db, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK)
-        count = ask(&f, sql);
+        count = query_text(&f, sql);
     bool good = count || fail(&f, "read", err);
     *stored = count && strcmp(count, "0") != 0;
     free(count);
@@ -241,8 +244,8 @@ void state_file_close(struct state_file *f)
     if (!f)
         return;
     backup_finish(f->backup);
-    for (size_t i = 0; i < STATEMENTS; i++)
-        sqlite3_finalize(f->statements[i]);
+    for (size_t i = 0; i < PREPARED_COUNT; i++)
+        sqlite3_finalize(f->prepared[i]);
     sqlite3_close(f->db);
     if (f->dir >= 0)
         close(f->dir);
@@ -250,22 +253,23 @@ void state_file_close(struct state_file *f)
     free(f);
 }
 
-/* Nearly every statement's first parameter is the instance. */
-static sqlite3_stmt *start(struct state_file *f, enum prepared_sql which, const char *instance)
+/* Returns a prepared query, with the instance's name as its first parameter. */
+static sqlite3_stmt *bind_instance(struct state_file *f, enum prepared_sql which,
+                                   const char *instance)
 {
-    sqlite3_bind_text(f->statements[which], 1, instance, -1, SQLITE_STATIC);
-    return f->statements[which];
+    sqlite3_bind_text(f->prepared[which], 1, instance, -1, SQLITE_STATIC);
+    return f->prepared[which];
 }
 
-static bool finish(sqlite3_stmt *statement)
+static bool reset_query(sqlite3_stmt *query)
 {
-    return sqlite3_reset(statement) == SQLITE_OK;
+    return sqlite3_reset(query) == SQLITE_OK;
 }
 
-static bool execute(sqlite3_stmt *statement)
+static bool execute(sqlite3_stmt *query)
 {
-    sqlite3_step(statement);
-    return finish(statement);
+    sqlite3_step(query);
+    return reset_query(query);
 }
 
 static const char *text_at(sqlite3_stmt *row, int column)
@@ -279,61 +283,63 @@ static struct span blob_at(sqlite3_stmt *row, int column)
     return data ? (struct span){ data, (size_t)sqlite3_column_bytes(row, column) } : span_of("");
 }
 
-bool state_file_instances(struct state_file *f, void (*visit)(void *arg, const struct state_row *),
+bool state_file_instances(struct state_file *f, void (*visit)(void *arg, struct state_row row),
                           void *arg, struct error *err)
 {
-    sqlite3_stmt *row = f->statements[GET_INSTANCES];
-    struct buf clients = { 0 };
+    sqlite3_stmt *query = f->prepared[GET_INSTANCES];
     bool good = true;
-    while (good && sqlite3_step(row) == SQLITE_ROW) {
-        sqlite3_stmt *client = start(f, GET_CLIENTS, text_at(row, 0));
-        for (clients.size = 0; sqlite3_step(client) == SQLITE_ROW;)
-            buf_add(&clients, &(int16_t){ (int16_t)sqlite3_column_int(client, 0) },
-                    sizeof(int16_t));
-        good = finish(client);
-        visit(arg, &(struct state_row){ .name = text_at(row, 0),
-                                        .source = text_at(row, 1),
-                                        .cursor = text_at(row, 2),
-                                        .filter = text_at(row, 3),
-                                        .batch_limit = sqlite3_column_int64(row, 4),
-                                        .paused = sqlite3_column_int(row, 5) != 0,
-                                        .clients = buf_span(&clients) });
+    while (good && sqlite3_step(query) == SQLITE_ROW) {
+        const char *name = text_at(query, 0), *cursor = text_at(query, 2);
+        struct state_row row = { .name = xstrdup(name ? name : ""),
+                                 .source = xstrdup(text_at(query, 1)),
+                                 .cursor = cursor && cursor[0] ? xstrdup(cursor) : NULL,
+                                 .filter = xstrdup(text_at(query, 3)),
+                                 .batch_limit = sqlite3_column_int64(query, 4),
+                                 .paused = sqlite3_column_int(query, 5) != 0 };
+        sqlite3_stmt *clients = bind_instance(f, GET_CLIENTS, name);
+        while (sqlite3_step(clients) == SQLITE_ROW) {
+            int16_t id = (int16_t)sqlite3_column_int(clients, 0);
+            buf_add(&row.clients, &id, sizeof id);
+        }
+        good = reset_query(clients);
+        visit(arg, row);
     }
-    buf_free(&clients);
-    return (good && finish(row)) || fail(f, "read", err);
+    return (good && reset_query(query)) || fail(f, "read", err);
 }
 
 bool state_file_records(struct state_file *f, const char *instance, struct key_range keys,
                         void (*visit)(void *arg, struct span key, struct span value), void *arg,
                         struct error *err)
 {
-    sqlite3_stmt *row = start(f, GET_RECORDS, instance);
+    sqlite3_stmt *row = bind_instance(f, GET_RECORDS, instance);
     sqlite3_bind_blob64(row, 2, keys.first.data, keys.first.size, SQLITE_STATIC);
     sqlite3_bind_blob64(row, 3, keys.end.data, keys.end.size, SQLITE_STATIC);
     while (sqlite3_step(row) == SQLITE_ROW)
         visit(arg, blob_at(row, 0), blob_at(row, 1));
-    return finish(row) || fail(f, "read", err);
+    return reset_query(row) || fail(f, "read", err);
 }
 
-static bool write_clients(struct state_file *f, const struct state_row *in)
+static bool write_clients(struct state_file *f, const struct state_row *row)
 {
-    bool good = execute(start(f, DROP_CLIENTS, in->name));
-    for (size_t at = 0; good && at < in->clients.size; at += sizeof(int16_t)) {
+    bool good = execute(bind_instance(f, DROP_CLIENTS, row->name));
+    for (size_t at = 0; good && at < row->clients.size; at += sizeof(int16_t)) {
         int16_t client;
-        memcpy(&client, in->clients.data + at, sizeof client);
-        sqlite3_stmt *put = start(f, PUT_CLIENT, in->name);
+        memcpy(&client, row->clients.data + at, sizeof client);
+        sqlite3_stmt *put = bind_instance(f, PUT_CLIENT, row->name);
         sqlite3_bind_int(put, 2, client);
         good = execute(put);
     }
     return good;
 }
 
-static bool write_records(struct state_file *f, const struct state_row *in)
+static bool write_records(struct state_file *f, const struct state_row *row)
 {
-    bool good = !in->forget || execute(start(f, DROP_RECORDS, in->name));
+    bool good =
+        !row->pending.replaces_records || execute(bind_instance(f, DROP_RECORDS, row->name));
     struct span key, value;
-    for (struct input c = input_over(in->changes); good && write_batch_next(&c, &key, &value);) {
-        sqlite3_stmt *change = start(f, value.data ? PUT_RECORD : DROP_RECORD, in->name);
+    for (struct input c = input_over(buf_span(&row->pending.changes));
+         good && write_batch_next(&c, &key, &value);) {
+        sqlite3_stmt *change = bind_instance(f, value.data ? PUT_RECORD : DROP_RECORD, row->name);
         sqlite3_bind_blob64(change, 2, key.data, key.size, SQLITE_STATIC);
         if (value.data)
             sqlite3_bind_blob64(change, 3, value.data, value.size, SQLITE_STATIC);
@@ -342,17 +348,18 @@ static bool write_records(struct state_file *f, const struct state_row *in)
     return good;
 }
 
-static bool write_instance(struct state_file *f, const struct state_row *in)
+static bool write_instance(struct state_file *f, const struct state_row *row)
 {
-    sqlite3_stmt *put = start(f, PUT_INSTANCE, in->name);
-    sqlite3_bind_text(put, 2, in->source, -1, SQLITE_STATIC);
-    sqlite3_bind_text(put, 3, in->cursor, -1, SQLITE_STATIC);
-    sqlite3_bind_text(put, 4, in->filter, -1, SQLITE_STATIC);
-    sqlite3_bind_int64(put, 5, in->batch_limit);
-    sqlite3_bind_int(put, 6, in->paused);
+    sqlite3_stmt *put = bind_instance(f, PUT_INSTANCE, row->name);
+    sqlite3_bind_text(put, 2, row->source, -1, SQLITE_STATIC);
+    sqlite3_bind_text(put, 3, row->cursor, -1, SQLITE_STATIC);
+    sqlite3_bind_text(put, 4, row->filter, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(put, 5, row->batch_limit);
+    sqlite3_bind_int(put, 6, row->paused);
     bool good = execute(put);
     crash_point("cursor-written");
-    return good && (!in->clients.data || write_clients(f, in)) && write_records(f, in);
+    return good && (!row->pending.clients_changed || write_clients(f, row)) &&
+           write_records(f, row);
 }
 
 static bool commit(struct state_file *f, const struct state_row *instances, size_t count,
@@ -360,27 +367,27 @@ static bool commit(struct state_file *f, const struct state_row *instances, size
 {
     f->synced = false;
     crash_point("before-write");
-    bool good = run(f, "BEGIN IMMEDIATE");
+    bool good = run_sql(f, "BEGIN IMMEDIATE");
     for (size_t i = 0; good && i < count; i++)
         good = write_instance(f, &instances[i]);
     crash_point("before-commit");
-    if (good && run(f, "COMMIT")) {
+    if (good && run_sql(f, "COMMIT")) {
         crash_point("after-commit");
         return true;
     }
     fail(f, "write", err);
-    run(f, "ROLLBACK");
+    run_sql(f, "ROLLBACK");
     return false;
 }
 
 /* PRAGMA synchronous would not do: it acts only on a commit that changes a page, and what has to be
  * synced may have been committed already. */
-static bool sync_log(struct state_file *f, struct error *err)
+static bool sync_wal(struct state_file *f, struct error *err)
 {
-    sqlite3_file *log = NULL;
-    int code = sqlite3_file_control(f->db, "main", SQLITE_FCNTL_JOURNAL_POINTER, (void *)&log);
-    if (code == SQLITE_OK && log && log->pMethods)
-        code = log->pMethods->xSync(log, SQLITE_SYNC_NORMAL);
+    sqlite3_file *wal = NULL;
+    int code = sqlite3_file_control(f->db, "main", SQLITE_FCNTL_JOURNAL_POINTER, (void *)&wal);
+    if (code == SQLITE_OK && wal && wal->pMethods)
+        code = wal->pMethods->xSync(wal, SQLITE_SYNC_NORMAL);
     f->synced = code == SQLITE_OK;
     if (f->synced)
         return true;
@@ -394,7 +401,7 @@ bool state_file_write(struct state_file *f, const struct state_row *instances, s
     if (count == 0 && f->synced)
         return true;
     if ((count > 0 && !commit(f, instances, count, err)) ||
-        (durability != DURABILITY_PLAIN && !sync_log(f, err)))
+        (durability != DURABILITY_PLAIN && !sync_wal(f, err)))
         return false;
     backup_note_change(f->backup, durability == DURABILITY_AWAITED);
     return true;

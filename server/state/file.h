@@ -2,17 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "protocol/buf.h"
-
-/* An instance as it is stored. Texts may be NULL. */
-struct state_row {
-    const char *name, *source, *cursor, *filter;
-    int64_t batch_limit;
-    bool paused;
-    struct span clients; /* int16_t ids. In a write, no data leaves them as they are */
-    bool forget;         /* in a write: drop the records first */
-    struct span changes; /* in a write: to the records (base/write_batch.h) */
-};
+#include "state/row.h"
 
 struct state_file;
 /* A file that is damaged or too new is refused, and is not written to. */
@@ -22,11 +12,12 @@ void state_file_close(struct state_file *f);
 MUST_CHECK bool state_file_has_cursor(const char *dir, const char *instance, bool *stored,
                                       struct error *err);
 
+/* Calls visit for each instance. visit takes the row over. */
 MUST_CHECK bool state_file_instances(struct state_file *f,
-                                     void (*visit)(void *arg, const struct state_row *), void *arg,
+                                     void (*visit)(void *arg, struct state_row row), void *arg,
                                      struct error *err);
 
-/* The keys that sort, byte by byte, from first to before end. */
+/* The keys that sort, byte by byte, from first up to, but not including, end. */
 struct key_range {
     struct span first, end;
 };
@@ -39,10 +30,10 @@ MUST_CHECK bool state_file_records(struct state_file *f, const char *instance,
 enum durability {
     DURABILITY_PLAIN,   /* it survives a crash of the process */
     DURABILITY_SYNCED,  /* and a power cut */
-    DURABILITY_AWAITED, /* and is more than a cursor's progress, so it soon reaches the backup */
+    DURABILITY_AWAITED, /* and reaches the backup within a second */
 };
 
-/* Writes all or nothing. The care extends to earlier writes, also when count is 0. A write that
- * fails may still have reached the file, and can be made again. */
+/* Writes all or nothing. The durability applies to earlier writes too, even if count is 0. A write
+ * that fails may still have reached the file, and can be made again. */
 MUST_CHECK bool state_file_write(struct state_file *f, const struct state_row *instances,
                                  size_t count, enum durability durability, struct error *err);

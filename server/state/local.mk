@@ -5,5 +5,5 @@ libserver_a_SOURCES += \
     server/state/column_filter_records.c server/state/column_filter_records.h \
     server/state/cursor_history.c server/state/cursor_history.h \
     server/state/file.c server/state/file.h \
-    server/state/records.c server/state/records.h \
+    server/state/row.c server/state/row.h \
     server/state/state.c server/state/state.h

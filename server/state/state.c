@@ -1,4 +1,4 @@
-/* Lock order: a ring's lock, a stop's or file_lock, then `lock`. */
+/* Lock order: first a ring's lock, a cancel token's or file_lock, then `lock`. */
 #include "state/state.h"
 
 #include <stdlib.h>
@@ -6,11 +6,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/worker.h"
 #include "base/write_batch.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
 #include "schema/undo_log.h"
-#include "state/records.h"
 
 enum {
     COALESCE_MS = 25, /* between writes of cursors: about what a crash can repeat */
@@ -19,175 +19,183 @@ enum {
 
 struct instance_state {
     struct state *state;
-    char *name, *source, *filter;
-    struct buf cursor;
-    int64_t batch_limit;
-    struct batch_ids
-        unused; /* see instance_state_return_batch_ids; zeroed while an instance has them */
-    bool paused;
-    struct buf clients; /* int16_t */
-
-    /* What the file does not have yet. */
-    bool dirty, clients_dirty;
-    bool forget;        /* the file's records go before changes apply */
-    bool seeks;         /* changes has a seek */
-    struct buf changes; /* a seek is among them as an empty key, with the cursor that it left */
+    struct state_row row;
+    struct batch_ids unused; /* see instance_state_return_batch_ids; zero while they are in use */
 };
 
 struct state {
     bool sync;
-    pthread_t thread;
+    struct worker *writer; /* NULL after state_finish */
     pthread_mutex_t file_lock;
     struct state_file *file;
 
     pthread_mutex_t lock;
     pthread_cond_t work, written;
-    struct map instance_states;
-    uint64_t asked, stored, confirmed; /* tickets */
+    struct map instances;
+    uint64_t requested, stored, confirmed; /* write sequence numbers */
     state_copy_fn *copy;
     void *copy_arg;
-    bool dirty, finishing, finished, failing;
+    bool dirty, finishing, failing;
     struct error failure;
     void (*watcher)(void *arg);
     void *watcher_arg;
 };
 
-static struct instance_state *add_ledger(struct state *s, const char *name)
+/* Takes row over. */
+static void add_instance(void *state, struct state_row row)
 {
-    struct instance_state *l = xcalloc(1, sizeof *l);
-    *l = (struct instance_state){ .state = s, .name = xstrdup(name), .batch_limit = 1 };
-    map_put(&s->instance_states, span_of(name), l);
-    return l;
+    struct state *s = state;
+    struct instance_state *in = xmalloc(sizeof *in);
+    *in = (struct instance_state){ .state = s, .row = row };
+    map_put(&s->instances, span_of(row.name), in);
 }
 
-static void clear_ledger(struct instance_state *l)
+static void free_instance(void *instance_state)
 {
-    free(l->name);
-    free(l->source);
-    free(l->filter);
-    buf_free(&l->cursor);
-    buf_free(&l->clients);
-    buf_free(&l->changes);
+    struct instance_state *in = instance_state;
+    state_row_free(&in->row);
+    free(in);
 }
 
-static void free_ledger(void *l)
+/* The functions up to expand_seeks read an instance's records as the file would have them after a
+ * write of row, so that a full disk blocks no reader. They need file_lock. */
+
+#define ALL_STEPS ((struct key_range){ span_of(UNDO_LOG_STEPS), span_of(UNDO_LOG_STEPS_END) })
+#define AFTER_ALL_KEYS span_of("\xff") /* keys begin with a letter */
+
+static bool sorts_before(struct span a, struct span b)
 {
-    clear_ledger(l);
-    free(l);
+    int sign = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
+    return sign < 0 || (sign == 0 && a.size < b.size);
 }
 
-static void restore_ledger(void *arg, const struct state_row *stored)
+static bool is_within(struct key_range keys, struct span key)
 {
-    struct instance_state *l = add_ledger(arg, stored->name ? stored->name : "");
-    l->source = xstrdup(stored->source);
-    l->filter = xstrdup(stored->filter);
-    l->batch_limit = stored->batch_limit;
-    l->paused = stored->paused;
-    buf_add_span(&l->cursor, span_of(stored->cursor));
-    buf_add_span(&l->clients, stored->clients);
+    return !sorts_before(key, keys.first) && sorts_before(key, keys.end);
 }
 
-/* Copies a dirty ledger for the write, which takes its changes over. */
-static struct state_row take_copy(struct instance_state *l, struct instance_state *copy)
+static void load_record(void *history, struct span key, struct span value)
 {
-    *copy = (struct instance_state){ .state = l->state,
-                                     .name = xstrdup(l->name),
-                                     .source = xstrdup(l->source),
-                                     .filter = xstrdup(l->filter),
-                                     .forget = l->forget,
-                                     .seeks = l->seeks,
-                                     .changes = l->changes };
-    buf_add_span(&copy->cursor, buf_span(&l->cursor));
-    if (l->clients_dirty)
-        buf_add_span(&copy->clients, buf_span(&l->clients));
-    struct state_row stored = {
-        .name = copy->name,
-        .source = copy->source,
-        .cursor = copy->cursor.size > 0 ? buf_text(&copy->cursor) : NULL,
-        .filter = copy->filter,
-        .batch_limit = l->batch_limit,
-        .paused = l->paused,
-        .clients = l->clients_dirty ? buf_span(&copy->clients) : (struct span){ 0 },
-        .forget = copy->forget,
-        .changes = buf_span(&copy->changes),
-    };
-    l->changes = (struct buf){ 0 };
-    l->dirty = l->clients_dirty = l->forget = l->seeks = false;
-    return stored;
+    history_restore(history, key, value);
 }
 
-/* After a failed write, the copy's changes come before those made meanwhile. */
-static void give_back(struct state *s, struct instance_state *copy)
+static bool read_stored(struct state *s, const struct state_row *row, struct key_range keys,
+                        struct history *h, struct error *err)
 {
-    struct instance_state *l = map_get(&s->instance_states, span_of(copy->name));
-    s->dirty = l->dirty = l->clients_dirty = true;
-    if (l->forget)
-        return;
-    struct buf later = l->changes;
-    buf_add_span(&copy->changes, buf_span(&later));
-    l->changes = copy->changes;
-    l->forget = copy->forget;
-    l->seeks |= copy->seeks;
-    copy->changes = later;
+    return row->pending.replaces_records ||
+           state_file_records(s->file, row->name, keys, load_record, h, err);
 }
 
-/* What is read from it needs file_lock. */
-static struct records records_of(const struct instance_state *copy)
+/* Adds to h the undo log's steps that have those keys. */
+static bool read_undo_steps(struct state *s, const struct state_row *row, struct key_range keys,
+                            struct history *h, struct error *err)
 {
-    return (struct records){ copy->state->file, copy->name, copy->forget,
-                             buf_span(&copy->changes) };
+    bool good = read_stored(s, row, keys, h, err);
+    struct span key, value;
+    for (struct input c = input_over(buf_span(&row->pending.changes));
+         write_batch_next(&c, &key, &value);) {
+        if (is_within(keys, key))
+            history_restore(h, key, value);
+    }
+    return good;
 }
 
-/* The file and a second copy take only plain changes, which may be applied twice. */
-static bool apply_seeks(struct instance_state *copy, struct state_row *row, struct error *err)
+/* Fills h with all but the undo log's steps. Unless expanded is NULL, appends the pending changes
+ * to it, with the effect of each seek in place of the seek. */
+static bool read_history(struct state *s, const struct state_row *row, struct history *h,
+                         struct buf *expanded, struct error *err)
 {
-    struct history *h = history_new();
-    struct buf plain = { 0 };
-    bool good = records_load_history(records_of(copy), h, &plain, err);
-    history_free(h);
-    if (!good)
+    struct key_range steps = ALL_STEPS;
+    if (!read_stored(s, row, (struct key_range){ span_of(""), steps.first }, h, err) ||
+        !read_stored(s, row, (struct key_range){ steps.end, AFTER_ALL_KEYS }, h, err))
         return false;
-    buf_free(&copy->changes);
-    copy->changes = plain;
-    copy->seeks = false;
-    row->changes = buf_span(&copy->changes);
+    struct span key, value;
+    for (struct input c = input_over(buf_span(&row->pending.changes));
+         write_batch_next(&c, &key, &value);) {
+        if (key.size == 0) {
+            char *cursor = xstrndup((const char *)value.data, value.size);
+            undo_log_leave(h, cursor[0] ? cursor : NULL);
+            if (expanded)
+                history_changes(h, expanded);
+            history_commit(h);
+            free(cursor);
+            continue;
+        }
+        if (expanded)
+            write_batch_add(expanded, key, value);
+        if (!is_within(steps, key))
+            history_restore(h, key, value);
+    }
     return true;
 }
 
-/* Called with the lock, which it gives up while it writes. Whoever else has file_lock finds every
- * change either in the file or in its ledger. */
+/* Replaces each seek in row's pending changes with its effect. The file and ZooKeeper take only
+ * changes that may be applied twice. */
+static bool expand_seeks(struct state *s, struct state_row *row, struct error *err)
+{
+    struct history *h = history_new();
+    struct buf expanded = { 0 };
+    bool good = read_history(s, row, h, &expanded, err);
+    history_free(h);
+    if (!good)
+        return false;
+    buf_free(&row->pending.changes);
+    row->pending.changes = expanded;
+    row->pending.has_seek = false;
+    return true;
+}
+
+/* Returns a copy of row, and moves what is pending to the copy. */
+static struct state_row take_pending(struct state_row *row)
+{
+    struct state_row copy = state_row_copy(row);
+    copy.pending = row->pending;
+    row->pending = (struct state_row_pending){ 0 };
+    return copy;
+}
+
+/* After a failed write: puts the changes of unwritten before those made meanwhile. */
+static void restore_pending(struct state *s, struct state_row *unwritten)
+{
+    struct instance_state *in = map_get(&s->instances, span_of(unwritten->name));
+    state_row_merge(unwritten, &in->row);
+    state_row_clear_pending(&in->row);
+    in->row.pending = unwritten->pending;
+    unwritten->pending = (struct state_row_pending){ 0 };
+    s->dirty = true;
+}
+
+/* Called with s->lock, which it releases while it writes. Whoever else has file_lock finds every
+ * change either in the file or pending in its row. */
 static bool write_dirty(struct state *s, enum durability durability, struct error *err)
 {
     pthread_mutex_unlock(&s->lock);
     pthread_mutex_lock(&s->file_lock);
     pthread_mutex_lock(&s->lock);
-    struct instance_state *copies = xcalloc(s->instance_states.count, sizeof *copies);
-    struct state_row *rows = xcalloc(s->instance_states.count, sizeof *rows);
+    struct state_row *rows = xcalloc(s->instances.count, sizeof *rows);
     size_t count = 0;
-    for (struct map_walk w = { 0 }; map_next(&s->instance_states, &w);) {
-        if (((struct instance_state *)w.value)->dirty) {
-            rows[count] = take_copy(w.value, &copies[count]);
-            count++;
-        }
+    for (struct map_walk w = { 0 }; map_next(&s->instances, &w);) {
+        struct instance_state *in = w.value;
+        if (in->row.pending.dirty)
+            rows[count++] = take_pending(&in->row);
     }
     s->dirty = false;
-    uint64_t write_seq = s->asked;
+    uint64_t write_seq = s->requested;
     state_copy_fn *copy = s->copy;
     pthread_mutex_unlock(&s->lock);
     bool good = true;
     for (size_t i = 0; good && i < count; i++)
-        good = !copies[i].seeks || apply_seeks(&copies[i], &rows[i], err);
+        good = !rows[i].pending.has_seek || expand_seeks(s, &rows[i], err);
     good = good && state_file_write(s->file, rows, count, durability, err);
     pthread_mutex_lock(&s->lock);
     for (size_t i = 0; !good && i < count; i++)
-        give_back(s, &copies[i]);
+        restore_pending(s, &rows[i]);
     pthread_mutex_unlock(&s->lock);
     pthread_mutex_unlock(&s->file_lock);
     if (good && copy)
         copy(s->copy_arg, rows, count, write_seq);
     for (size_t i = 0; i < count; i++)
-        clear_ledger(&copies[i]);
-    free(copies);
+        state_row_free(&rows[i]);
     free(rows);
     pthread_mutex_lock(&s->lock);
     return good;
@@ -195,7 +203,7 @@ static bool write_dirty(struct state *s, enum durability durability, struct erro
 
 static void write_once(struct state *s)
 {
-    uint64_t write_seq = s->asked;
+    uint64_t write_seq = s->requested;
     bool awaited = write_seq > s->stored, was_failing = s->failing;
     struct error err;
     enum durability durability = s->sync || s->finishing ? DURABILITY_SYNCED : DURABILITY_PLAIN;
@@ -218,23 +226,24 @@ static void write_once(struct state *s)
     pthread_mutex_lock(&s->lock);
 }
 
-static void give_up_unused_ids(struct state *s)
+static void release_unused_ids(struct state *s)
 {
-    for (struct map_walk w = { 0 }; map_next(&s->instance_states, &w);) {
-        struct instance_state *l = w.value;
-        if (l->unused.next > 0 && !s->copy) {
-            l->batch_limit = l->unused.next;
-            l->dirty = true;
+    for (struct map_walk w = { 0 }; map_next(&s->instances, &w);) {
+        struct instance_state *in = w.value;
+        if (in->unused.next > 0 && !s->copy) {
+            in->row.batch_limit = in->unused.next;
+            in->row.pending.dirty = true;
         }
     }
 }
 
-static void *write_until_finished(void *arg)
+static void write_until_finished(void *arg, struct cancel *cancel)
 {
+    (void)cancel; /* finishing is used instead, which is under the lock */
     struct state *s = arg;
     pthread_mutex_lock(&s->lock);
     for (int64_t next_ms = 0; !s->finishing;) {
-        bool awaited = s->asked > s->stored;
+        bool awaited = s->requested > s->stored;
         if (!s->dirty && !awaited) {
             pthread_cond_wait(&s->work, &s->lock);
         } else if (clock_ms() < next_ms && (!awaited || s->failing)) {
@@ -244,28 +253,25 @@ static void *write_until_finished(void *arg)
             next_ms = clock_ms() + (s->failing ? RETRY_MS : COALESCE_MS);
         }
     }
-    give_up_unused_ids(s);
+    release_unused_ids(s);
     write_once(s);
     pthread_mutex_unlock(&s->lock);
-    return NULL;
 }
 
 struct state *state_open(const char *dir, bool sync, struct error *err)
 {
     struct state *s = xcalloc(1, sizeof *s);
     s->sync = sync;
-    s->finished = true;
     pthread_mutex_init(&s->lock, NULL);
     pthread_mutex_init(&s->file_lock, NULL);
     clock_cond_init(&s->work);
     clock_cond_init(&s->written);
     s->file = state_file_open(dir, err);
-    if (s->file && state_file_instances(s->file, restore_ledger, s, err)) {
-        int failure = pthread_create(&s->thread, NULL, write_until_finished, s);
-        s->finished = failure != 0;
-        if (failure == 0)
+    if (s->file && state_file_instances(s->file, add_instance, s, err)) {
+        s->writer = worker_start(write_until_finished, s, NULL, err);
+        if (s->writer)
             return s;
-        error_set(err, "cannot start a thread: %s", strerror(failure));
+        err->transient = false;
     }
     state_free(s);
     return NULL;
@@ -273,14 +279,14 @@ struct state *state_open(const char *dir, bool sync, struct error *err)
 
 bool state_finish(struct state *s, struct error *err)
 {
-    if (!s->finished) {
+    if (s->writer) {
         pthread_mutex_lock(&s->lock);
         s->finishing = true;
         s->watcher = NULL;
         pthread_cond_signal(&s->work);
         pthread_mutex_unlock(&s->lock);
-        pthread_join(s->thread, NULL);
-        s->finished = true;
+        worker_end(s->writer);
+        s->writer = NULL;
     }
     return !state_failing(s, err);
 }
@@ -290,10 +296,10 @@ void state_free(struct state *s)
     struct error err;
     if (!s)
         return;
-    if (!s->finished && !state_finish(s, &err))
+    if (s->writer && !state_finish(s, &err))
         log_failure(LOG_LEVEL_ERROR, NULL, NULL, &err);
     state_file_close(s->file);
-    map_clear(&s->instance_states, free_ledger);
+    map_clear(&s->instances, free_instance);
     pthread_cond_destroy(&s->work);
     pthread_cond_destroy(&s->written);
     pthread_mutex_destroy(&s->lock);
@@ -312,7 +318,7 @@ void state_watch(struct state *s, void (*stored)(void *arg), void *arg)
 uint64_t state_request_write(struct state *s)
 {
     pthread_mutex_lock(&s->lock);
-    uint64_t write_seq = ++s->asked;
+    uint64_t write_seq = ++s->requested;
     pthread_cond_signal(&s->work);
     pthread_mutex_unlock(&s->lock);
     return write_seq;
@@ -357,29 +363,29 @@ static void wake_waiters(void *arg)
     pthread_mutex_unlock(&s->lock);
 }
 
-static bool await_ticket(struct state *s, struct cancel *cancel, bool even_if_failing)
+static bool await_write(struct state *s, struct cancel *cancel, bool even_if_failing)
 {
     struct cancel_hook hook = { .wake = wake_waiters, .arg = s };
     uint64_t write_seq = state_request_write(s);
     cancel_add_hook(cancel, &hook);
     pthread_mutex_lock(&s->lock);
-    bool over;
-    while (!(over = is_stored(s, write_seq) || (s->failing && !even_if_failing)) &&
+    bool done;
+    while (!(done = is_stored(s, write_seq) || (s->failing && !even_if_failing)) &&
            !cancel_requested(cancel))
         pthread_cond_wait(&s->written, &s->lock);
     pthread_mutex_unlock(&s->lock);
     cancel_remove_hook(cancel, &hook);
-    return over;
+    return done;
 }
 
 bool state_sync(struct state *s, struct cancel *cancel)
 {
-    return await_ticket(s, cancel, true);
+    return await_write(s, cancel, true);
 }
 
 bool state_try_sync(struct state *s, struct cancel *cancel)
 {
-    return await_ticket(s, cancel, false);
+    return await_write(s, cancel, false);
 }
 
 bool state_failing(struct state *s, struct error *err)
@@ -395,56 +401,37 @@ bool state_failing(struct state *s, struct error *err)
 struct instance_state *state_get_instance(struct state *s, const char *instance)
 {
     pthread_mutex_lock(&s->lock);
-    struct instance_state *l = map_get(&s->instance_states, span_of(instance));
-    if (!l)
-        l = add_ledger(s, instance);
+    if (!map_get(&s->instances, span_of(instance)))
+        add_instance(s, (struct state_row){ .name = xstrdup(instance), .batch_limit = 1 });
+    struct instance_state *in = map_get(&s->instances, span_of(instance));
     pthread_mutex_unlock(&s->lock);
-    return l;
+    return in;
 }
 
-static void lock(struct instance_state *l)
+static void lock(struct instance_state *in)
 {
-    pthread_mutex_lock(&l->state->lock);
+    pthread_mutex_lock(&in->state->lock);
 }
 
-static void unlock(struct instance_state *l, bool changed)
+static void unlock(struct instance_state *in, bool changed)
 {
-    struct state *s = l->state;
+    struct state *s = in->state;
     if (changed && !s->dirty)
         pthread_cond_signal(&s->work);
     s->dirty |= changed;
-    l->dirty |= changed;
+    in->row.pending.dirty |= changed;
     pthread_mutex_unlock(&s->lock);
 }
 
-static struct state_summary copy_facts(struct instance_state *l)
+struct state_row instance_state_read(struct instance_state *in)
 {
-    return (struct state_summary){
-        .source = xstrdup(l->source),
-        .cursor = l->cursor.size > 0 ? xstrdup(buf_text(&l->cursor)) : NULL,
-        .filter = xstrdup(l->filter),
-        .batch_limit = l->batch_limit,
-        .paused = l->paused,
-        .subscribers = l->clients.size / sizeof(int16_t),
-    };
+    lock(in);
+    struct state_row row = state_row_copy(&in->row);
+    unlock(in, false);
+    return row;
 }
 
-struct state_summary instance_state_read(struct instance_state *l)
-{
-    lock(l);
-    struct state_summary facts = copy_facts(l);
-    unlock(l, false);
-    return facts;
-}
-
-void state_summary_free(struct state_summary *facts)
-{
-    free(facts->source);
-    free(facts->cursor);
-    free(facts->filter);
-    *facts = (struct state_summary){ 0 };
-}
-
+/* Returns whether *text has changed. */
 static bool replace_text(char **text, const char *by)
 {
     if (*text && by ? strcmp(*text, by) == 0 : *text == by)
@@ -454,94 +441,95 @@ static bool replace_text(char **text, const char *by)
     return true;
 }
 
-static void set_cursor(struct instance_state *l, const char *source, struct span cursor)
+static void set_cursor(struct instance_state *in, const char *source, struct span cursor)
 {
-    replace_text(&l->source, source);
-    l->cursor.size = 0;
-    buf_add_span(&l->cursor, cursor);
+    replace_text(&in->row.source, source);
+    free(in->row.cursor);
+    in->row.cursor = cursor.size > 0 ? xstrndup((const char *)cursor.data, cursor.size) : NULL;
 }
 
-void instance_state_move(struct instance_state *l, const char *source, struct span cursor,
+void instance_state_move(struct instance_state *in, const char *source, struct span cursor,
                          struct span changes)
 {
-    lock(l);
-    set_cursor(l, source, cursor);
-    buf_add_span(&l->changes, changes);
-    unlock(l, true);
+    lock(in);
+    set_cursor(in, source, cursor);
+    buf_add_span(&in->row.pending.changes, changes);
+    unlock(in, true);
 }
 
-void instance_state_reset(struct instance_state *l, const char *source, const char *cursor)
+void instance_state_reset(struct instance_state *in, const char *source, const char *cursor)
 {
-    lock(l);
-    if (l->cursor.size == 0)
-        write_batch_add(&l->changes, span_of(HISTORY_FIRST_START), span_of(""));
+    lock(in);
+    if (!in->row.cursor)
+        write_batch_add(&in->row.pending.changes, span_of(HISTORY_FIRST_START), span_of(""));
     else
-        column_filter_add_cursor(&l->changes, buf_text(&l->cursor));
-    write_batch_add(&l->changes, span_of(""), buf_span(&l->cursor));
-    l->seeks = true;
-    set_cursor(l, source, span_of(cursor));
-    unlock(l, true);
+        column_filter_add_cursor(&in->row.pending.changes, in->row.cursor);
+    write_batch_add(&in->row.pending.changes, span_of(""),
+                    span_of(in->row.cursor ? in->row.cursor : ""));
+    in->row.pending.has_seek = true;
+    set_cursor(in, source, span_of(cursor));
+    unlock(in, true);
 }
 
-void instance_state_change(struct instance_state *l, struct span changes)
+void instance_state_change(struct instance_state *in, struct span changes)
 {
-    lock(l);
-    buf_add_span(&l->changes, changes);
-    unlock(l, true);
+    lock(in);
+    buf_add_span(&in->row.pending.changes, changes);
+    unlock(in, true);
 }
 
-/* Takes file_lock, and returns what the file lacks. */
-static struct instance_state begin_load(struct instance_state *l, struct state_summary *facts)
+/* Takes file_lock, and returns a copy of the row with what the file lacks. */
+static struct state_row begin_load(struct instance_state *in)
 {
-    pthread_mutex_lock(&l->state->file_lock);
-    lock(l);
-    struct instance_state copy = { .state = l->state,
-                                   .name = xstrdup(l->name),
-                                   .forget = l->forget };
-    buf_add_span(&copy.changes, buf_span(&l->changes));
-    if (facts) {
-        state_summary_free(facts);
-        *facts = copy_facts(l);
-    }
-    unlock(l, false);
+    struct state_row copy = { 0 };
+    pthread_mutex_lock(&in->state->file_lock);
+    lock(in);
+    state_row_merge(&copy, &in->row);
+    unlock(in, false);
     return copy;
 }
 
-static void end_load(struct instance_state *copy)
+static void end_load(struct instance_state *in, struct state_row *copy)
 {
-    pthread_mutex_unlock(&copy->state->file_lock);
-    clear_ledger(copy);
+    pthread_mutex_unlock(&in->state->file_lock);
+    state_row_free(copy);
 }
 
-bool instance_state_load(struct instance_state *l, enum instance_state_part part, struct history *h,
-                         struct state_summary *facts, struct error *err)
+bool instance_state_load(struct instance_state *in, enum instance_state_part part,
+                         struct history *h, struct state_row *row, struct error *err)
 {
-    struct instance_state copy = begin_load(l, facts);
-    bool good = records_load_history(records_of(&copy), h, NULL, err) &&
-                (part != INSTANCE_STATE_ALL ||
-                 records_load_steps(records_of(&copy), RECORDS_ALL_STEPS, h, err));
-    end_load(&copy);
+    struct state_row copy = begin_load(in);
+    if (row) {
+        state_row_free(row);
+        *row = state_row_copy(&copy);
+    }
+    bool good = read_history(in->state, &copy, h, NULL, err);
+    if (good && part == INSTANCE_STATE_ALL)
+        good = read_undo_steps(in->state, &copy, ALL_STEPS, h, err);
+    end_load(in, &copy);
     return good;
 }
 
 static bool load_undo_steps(void *instance_state, struct span first, struct span end,
                             struct history *h, struct error *err)
 {
-    struct instance_state copy = begin_load(instance_state, NULL);
-    bool good = records_load_steps(records_of(&copy), (struct key_range){ first, end }, h, err);
-    end_load(&copy);
+    struct instance_state *in = instance_state;
+    struct state_row copy = begin_load(in);
+    bool good = read_undo_steps(in->state, &copy, (struct key_range){ first, end }, h, err);
+    end_load(in, &copy);
     return good;
 }
 
-struct undo_log_store instance_state_undo_log(struct instance_state *l)
+struct undo_log_store instance_state_undo_log(struct instance_state *in)
 {
-    return (struct undo_log_store){ load_undo_steps, l };
+    return (struct undo_log_store){ load_undo_steps, in };
 }
 
-bool instance_state_export_lasting(struct instance_state *l, struct buf *records, struct error *err)
+bool instance_state_export_lasting(struct instance_state *in, struct buf *records,
+                                   struct error *err)
 {
     struct history *h = history_new();
-    bool good = instance_state_load(l, INSTANCE_STATE_HISTORY, h, NULL, err);
+    bool good = instance_state_load(in, INSTANCE_STATE_HISTORY, h, NULL, err);
     history_reset(h);
     if (good)
         history_export(h, records);
@@ -549,119 +537,117 @@ bool instance_state_export_lasting(struct instance_state *l, struct buf *records
     return good;
 }
 
-bool instance_state_export(struct instance_state *l, struct buf *clients, struct buf *records,
+bool instance_state_export(struct instance_state *in, struct buf *clients, struct buf *records,
                            struct error *err)
 {
-    struct state *s = l->state;
+    struct state *s = in->state;
     uint64_t write_seq = state_request_write(s);
-    lock(l);
+    lock(in);
     while (s->stored < write_seq && !s->failing && !s->finishing)
         pthread_cond_wait(&s->written, &s->lock);
     bool good = s->stored >= write_seq || error_retry(err, "the state file is not being written");
-    buf_add_span(clients, buf_span(&l->clients));
-    unlock(l, false);
+    buf_add_span(clients, buf_span(&in->row.clients));
+    unlock(in, false);
     struct history *h = history_new();
-    good = good && instance_state_load(l, INSTANCE_STATE_ALL, h, NULL, err);
+    good = good && instance_state_load(in, INSTANCE_STATE_ALL, h, NULL, err);
     if (good)
         history_export(h, records);
     history_free(h);
     return good;
 }
 
-uint64_t instance_state_replace(struct instance_state *l, const struct state_row *by)
+uint64_t instance_state_replace(struct instance_state *in, const struct state_row *by)
 {
-    lock(l);
-    set_cursor(l, by->source, span_of(by->cursor));
-    replace_text(&l->filter, by->filter);
-    l->batch_limit = by->batch_limit;
-    l->paused = by->paused;
-    l->clients.size = l->changes.size = 0;
-    buf_add_span(&l->clients, by->clients);
-    buf_add_span(&l->changes, by->changes);
-    l->clients_dirty = l->forget = true;
-    l->seeks = false;
-    uint64_t write_seq = ++l->state->asked;
-    pthread_cond_signal(&l->state->work);
-    unlock(l, true);
+    lock(in);
+    struct state_row whole = *by;
+    whole.name = in->row.name;
+    whole.pending.clients_changed = whole.pending.replaces_records = true;
+    state_row_merge(&in->row, &whole);
+    uint64_t write_seq = ++in->state->requested;
+    pthread_cond_signal(&in->state->work);
+    unlock(in, true);
     return write_seq;
 }
 
-bool instance_state_set_filter(struct instance_state *l, const char *filter)
+bool instance_state_set_filter(struct instance_state *in, const char *filter)
 {
-    lock(l);
-    bool changed = replace_text(&l->filter, filter);
-    unlock(l, changed);
+    lock(in);
+    bool changed = replace_text(&in->row.filter, filter);
+    unlock(in, changed);
     return changed;
 }
 
-void instance_state_set_batch_limit(struct instance_state *l, int64_t limit)
+void instance_state_set_batch_limit(struct instance_state *in, int64_t limit)
 {
-    lock(l);
-    l->batch_limit = limit;
-    unlock(l, true);
+    lock(in);
+    in->row.batch_limit = limit;
+    unlock(in, true);
 }
 
-struct batch_ids instance_state_take_batch_ids(struct instance_state *l)
+struct batch_ids instance_state_take_batch_ids(struct instance_state *in)
 {
-    lock(l);
-    bool inherits = l->unused.next > 0 && l->unused.asked_limit == l->batch_limit;
-    struct batch_ids ids = inherits ? l->unused : (struct batch_ids){ .next = l->batch_limit };
-    l->unused = (struct batch_ids){ 0 };
-    unlock(l, false);
+    lock(in);
+    bool inherits = in->unused.next > 0 && in->unused.asked_limit == in->row.batch_limit;
+    struct batch_ids ids =
+        inherits ? in->unused : (struct batch_ids){ .next = in->row.batch_limit };
+    in->unused = (struct batch_ids){ 0 };
+    unlock(in, false);
     return ids;
 }
 
-void instance_state_return_batch_ids(struct instance_state *l, struct batch_ids unused)
+void instance_state_return_batch_ids(struct instance_state *in, struct batch_ids unused)
 {
-    lock(l);
-    l->unused = unused;
-    unlock(l, false);
+    lock(in);
+    in->unused = unused;
+    unlock(in, false);
 }
 
-void instance_state_set_paused(struct instance_state *l, bool paused)
+void instance_state_set_paused(struct instance_state *in, bool paused)
 {
-    lock(l);
-    l->paused = paused;
-    unlock(l, true);
+    lock(in);
+    in->row.paused = paused;
+    unlock(in, true);
 }
 
 /* Returns the list's size if the client is not in it. */
-static size_t find_client(const struct instance_state *l, int16_t client)
+static size_t find_client(const struct instance_state *in, int16_t client)
 {
     size_t at = 0;
-    while (at < l->clients.size && memcmp(l->clients.data + at, &client, sizeof client) != 0)
+    while (at < in->row.clients.size &&
+           memcmp(in->row.clients.data + at, &client, sizeof client) != 0)
         at += sizeof client;
     return at;
 }
 
-bool instance_state_set_subscribed(struct instance_state *l, int16_t client, bool subscribed)
+bool instance_state_set_subscribed(struct instance_state *in, int16_t client, bool subscribed)
 {
-    lock(l);
-    size_t at = find_client(l, client);
-    bool changed = subscribed != (at < l->clients.size);
+    lock(in);
+    size_t at = find_client(in, client);
+    bool changed = subscribed != (at < in->row.clients.size);
     if (changed && subscribed) {
-        buf_add(&l->clients, &client, sizeof client);
+        buf_add(&in->row.clients, &client, sizeof client);
     } else if (changed) {
-        l->clients.size -= sizeof client;
-        memmove(l->clients.data + at, l->clients.data + l->clients.size, sizeof client);
+        in->row.clients.size -= sizeof client;
+        memmove(in->row.clients.data + at, in->row.clients.data + in->row.clients.size,
+                sizeof client);
     }
-    l->clients_dirty |= changed;
-    unlock(l, changed);
+    in->row.pending.clients_changed |= changed;
+    unlock(in, changed);
     return changed;
 }
 
-void instance_state_unsubscribe_all(struct instance_state *l)
+void instance_state_unsubscribe_all(struct instance_state *in)
 {
-    lock(l);
-    l->clients.size = 0;
-    l->clients_dirty = true;
-    unlock(l, true);
+    lock(in);
+    in->row.clients.size = 0;
+    in->row.pending.clients_changed = true;
+    unlock(in, true);
 }
 
-bool instance_state_subscribed(struct instance_state *l, int16_t client)
+bool instance_state_subscribed(struct instance_state *in, int16_t client)
 {
-    lock(l);
-    bool subscribed = find_client(l, client) < l->clients.size;
-    unlock(l, false);
+    lock(in);
+    bool subscribed = find_client(in, client) < in->row.clients.size;
+    unlock(in, false);
     return subscribed;
 }

@@ -7,11 +7,11 @@
 
 /* How long a batch may stay unanswered while its owner acknowledges later ones. */
 enum {
-    PATIENCE_MS = 30 * 1000,
-    BLOCKING_PATIENCE_MS = 1000, /* from the last ack, if nothing more can be handed out */
-    SLOWEST_FACTOR = 4,          /* either is at least this many times slowest_ms */
-    MOST_DOUBLINGS = 16,
-    KEPT_FINDS = 8,
+    ACK_TIMEOUT_MS = 30 * 1000,
+    BLOCKING_ACK_TIMEOUT_MS = 1000, /* from the last ack, if nothing more can be handed out */
+    SLOWEST_FACTOR = 4,             /* either is at least this many times slowest_ms */
+    MAX_DOUBLINGS = 16,
+    KEPT_FORGOTTEN = 8,
 };
 
 struct outstanding {
@@ -22,7 +22,8 @@ struct outstanding {
     bool acked;
 };
 
-/* The read pointer is the end of the last outstanding batch, or else the ring's acked. */
+/* The read pointer is the end of the last outstanding batch, or else the ring's first
+ * unacknowledged entry. */
 struct batches {
     struct ring *ring;
     struct batch_rules rules;
@@ -31,12 +32,12 @@ struct batches {
     size_t first, count, capacity;
     struct ring_counters taken;
     size_t early_acks;  /* outstanding batches that are acked */
-    unsigned doublings; /* of the patience, since the ring was last acknowledged */
+    unsigned doublings; /* of the timeout, since the ring was last acknowledged */
     int64_t last_ack_ms;
     int64_t slowest_ms; /* the longest that an overtaken batch has taken to be acknowledged */
     /* The latest batches that counted as forgotten. An ack of one shows that it was only slow. */
-    struct outstanding finds[KEPT_FINDS];
-    size_t find_count;
+    struct outstanding forgotten[KEPT_FORGOTTEN];
+    size_t forgotten_count;
 };
 
 struct batches *batches_new(struct ring *ring, const struct batch_rules *rules, int64_t first_id)
@@ -58,30 +59,30 @@ size_t batches_outstanding(const struct batches *b)
     return b->count - b->first;
 }
 
-static struct outstanding read_pointer(const struct batches *b, const struct ring_bounds *level)
+static struct outstanding read_pointer(const struct batches *b, const struct ring_bounds *bounds)
 {
     if (batches_outstanding(b) > 0)
         return b->list[b->count - 1];
-    return (struct outstanding){ .end = level->acked, .end_bytes = level->acked_bytes };
+    return (struct outstanding){ .end = bounds->acked, .end_bytes = bounds->acked_bytes };
 }
 
 bool batches_any_unread(struct batches *b)
 {
-    struct ring_bounds level = ring_bounds(b->ring);
-    return read_pointer(b, &level).end < level.written;
+    struct ring_bounds bounds = ring_bounds(b->ring);
+    return read_pointer(b, &bounds).end < bounds.written;
 }
 
 int64_t batches_unread_ms(struct batches *b)
 {
-    struct ring_bounds level = ring_bounds(b->ring);
-    uint64_t next = read_pointer(b, &level).end;
-    return next < level.written ? ring_entry(b->ring, next)->time_ms : 0;
+    struct ring_bounds bounds = ring_bounds(b->ring);
+    uint64_t next = read_pointer(b, &bounds).end;
+    return next < bounds.written ? ring_entry(b->ring, next)->time_ms : 0;
 }
 
 bool batches_await(struct batches *b, uint32_t size)
 {
-    struct ring_bounds level = ring_bounds(b->ring);
-    struct outstanding read = read_pointer(b, &level);
+    struct ring_bounds bounds = ring_bounds(b->ring);
+    struct outstanding read = read_pointer(b, &bounds);
     if (size > 0 && b->rules.unit > 0)
         return ring_await(b->ring, UINT64_MAX, read.end_bytes + size * b->rules.unit);
     return ring_await(b->ring, read.end + (size > 0 ? size : 1), UINT64_MAX);
@@ -102,13 +103,13 @@ static void append(struct batches *b, struct outstanding batch)
 
 bool batches_take(struct batches *b, uint32_t size, const void *owner, struct batch *out)
 {
-    struct ring_bounds level = ring_bounds(b->ring);
-    struct outstanding read = read_pointer(b, &level);
-    if (read.end == level.written || batches_outstanding(b) >= b->rules.max_outstanding)
+    struct ring_bounds bounds = ring_bounds(b->ring);
+    struct outstanding read = read_pointer(b, &bounds);
+    if (read.end == bounds.written || batches_outstanding(b) >= b->rules.max_outstanding)
         return false;
     *out = (struct batch){ .id = b->next_id++, .first = read.end, .end = read.end };
     uint64_t bytes = 0;
-    for (bool more = true; more && out->end < level.written;) {
+    for (bool more = true; more && out->end < bounds.written;) {
         const struct ring_entry *entry = ring_entry(b->ring, out->end);
         bool alone = entry->ddl && b->rules.ddl_alone;
         /* A frame's length is a signed 32-bit number. */
@@ -150,9 +151,9 @@ static void note_overtaken_ack(struct batches *b, struct outstanding *batch)
 
 void batches_ack(struct batches *b, int64_t id)
 {
-    for (size_t n = 0; n < KEPT_FINDS && n < b->find_count; n++) {
-        if (b->finds[n].id == id)
-            note_overtaken_ack(b, &b->finds[n]);
+    for (size_t n = 0; n < KEPT_FORGOTTEN && n < b->forgotten_count; n++) {
+        if (b->forgotten[n].id == id)
+            note_overtaken_ack(b, &b->forgotten[n]);
     }
     size_t at = find(b, id);
     if (at == b->count || b->list[at].acked)
@@ -170,7 +171,7 @@ void batches_ack(struct batches *b, int64_t id)
     ring_ack(b->ring, b->list[b->first - 1].end);
 }
 
-static void take_back_from(struct batches *b, size_t at)
+static void rollback_from(struct batches *b, size_t at)
 {
     while (b->count > at)
         b->early_acks -= b->list[--b->count].acked;
@@ -178,7 +179,7 @@ static void take_back_from(struct batches *b, size_t at)
 
 void batches_rollback(struct batches *b, int64_t id)
 {
-    take_back_from(b, id == 0 ? b->first : find(b, id));
+    rollback_from(b, id == 0 ? b->first : find(b, id));
     if (id == 0) /* as each new client does */
         b->slowest_ms = 0;
 }
@@ -187,7 +188,7 @@ void batches_abandon(struct batches *b, const void *owner)
 {
     for (size_t i = b->first; i < b->count; i++) {
         if (b->list[i].owner == owner && !b->list[i].acked)
-            take_back_from(b, i);
+            rollback_from(b, i);
     }
 }
 
@@ -196,18 +197,18 @@ int64_t batches_find_forgotten(struct batches *b, const void *owner, int64_t now
     if (b->early_acks == 0 || b->list[b->first].owner != owner)
         return 0;
     const struct outstanding *oldest = &b->list[b->first];
-    struct ring_bounds level = ring_bounds(b->ring);
-    bool blocking = (level.full && read_pointer(b, &level).end == level.written) ||
+    struct ring_bounds bounds = ring_bounds(b->ring);
+    bool blocking = (bounds.full && read_pointer(b, &bounds).end == bounds.written) ||
                     batches_outstanding(b) >= b->rules.max_outstanding;
-    int64_t patience_ms = blocking ? BLOCKING_PATIENCE_MS : PATIENCE_MS;
-    if (patience_ms < SLOWEST_FACTOR * b->slowest_ms)
-        patience_ms = SLOWEST_FACTOR * b->slowest_ms;
-    if (now_ms - (blocking ? b->last_ack_ms : oldest->taken_ms) < patience_ms << b->doublings)
+    int64_t timeout_ms = blocking ? BLOCKING_ACK_TIMEOUT_MS : ACK_TIMEOUT_MS;
+    if (timeout_ms < SLOWEST_FACTOR * b->slowest_ms)
+        timeout_ms = SLOWEST_FACTOR * b->slowest_ms;
+    if (now_ms - (blocking ? b->last_ack_ms : oldest->taken_ms) < timeout_ms << b->doublings)
         return 0;
     for (size_t i = b->first + 1; i < b->count; i++) {
         if (b->list[i].acked && b->list[i].owner == owner) {
-            b->doublings += b->doublings < MOST_DOUBLINGS;
-            b->finds[b->find_count++ % KEPT_FINDS] = *oldest;
+            b->doublings += b->doublings < MAX_DOUBLINGS;
+            b->forgotten[b->forgotten_count++ % KEPT_FORGOTTEN] = *oldest;
             return oldest->id;
         }
     }

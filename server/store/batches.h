@@ -30,16 +30,16 @@ bool batches_await(struct batches *b, uint32_t size);
 /* Returns false if nothing is unread, or too many batches are outstanding. */
 bool batches_take(struct batches *b, uint32_t size, const void *owner, struct batch *out);
 
-/* An early ack is held until those before it come. An id that is not outstanding is ignored. */
+/* An early ack takes effect when those before it come. An id that is not outstanding is ignored. */
 void batches_ack(struct batches *b, int64_t id);
-/* Takes back that batch and every later one; 0 takes back all. */
+/* Rolls back that batch and every later one; 0 rolls back all. */
 void batches_rollback(struct batches *b, int64_t id);
-/* Takes back the owner's first unacknowledged batch and every later one. */
+/* Rolls back the owner's first unacknowledged batch and every later one. */
 void batches_abandon(struct batches *b, const void *owner);
 /* The id of the oldest batch if it is the owner's, who has long been acknowledging later ones
- * instead; else 0. The caller is to roll it back. The owner may only be slow, so each find doubles
- * the time until the next, until the ring is acknowledged again. An owner that has answered
- * overtaken batches gets several times as long as they took. now_ms is by clock_ms. */
+ * instead; else 0. The caller is to roll it back. The owner may only be slow, so each such result
+ * doubles the timeout, until the ring is acknowledged again. An owner that has answered overtaken
+ * batches gets several times as long as they took. now_ms is by clock_ms. */
 int64_t batches_find_forgotten(struct batches *b, const void *owner, int64_t now_ms);
 
 int64_t batches_next_id(const struct batches *b);

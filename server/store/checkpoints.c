@@ -6,55 +6,55 @@ struct checkpoint_header {
     size_t position_size, changes_size;
 };
 
-static struct checkpoint_header head_at(const struct checkpoints *m, size_t offset)
+static struct checkpoint_header header_at(const struct checkpoints *c, size_t offset)
 {
-    struct checkpoint_header head;
-    memcpy(&head, m->records.data + offset, sizeof head);
-    return head;
+    struct checkpoint_header header;
+    memcpy(&header, c->records.data + offset, sizeof header);
+    return header;
 }
 
-void checkpoints_add(struct checkpoints *m, uint64_t seq, struct span position, struct span changes)
+void checkpoints_add(struct checkpoints *c, uint64_t seq, struct span position, struct span changes)
 {
-    if (checkpoints_size(m) > 0) {
-        struct checkpoint_header last = head_at(m, m->last);
+    if (checkpoints_size(c) > 0) {
+        struct checkpoint_header last = header_at(c, c->last);
         if (last.seq == seq && last.changes_size == 0)
-            m->records.size = m->last;
+            c->records.size = c->last;
     }
-    m->last = m->records.size;
-    buf_add(&m->records, &(struct checkpoint_header){ seq, position.size, changes.size },
+    c->last = c->records.size;
+    buf_add(&c->records, &(struct checkpoint_header){ seq, position.size, changes.size },
             sizeof(struct checkpoint_header));
-    buf_add_span(&m->records, position);
-    buf_add_span(&m->records, changes);
+    buf_add_span(&c->records, position);
+    buf_add_span(&c->records, changes);
 }
 
-void checkpoints_advance(struct checkpoints *m, uint64_t seq,
+void checkpoints_advance(struct checkpoints *c, uint64_t seq,
                          void (*moved)(void *arg, struct span position, struct span changes),
                          void *arg)
 {
-    while (checkpoints_size(m) > 0 && head_at(m, m->first).seq <= seq) {
-        struct checkpoint_header head = head_at(m, m->first);
-        const uint8_t *position = m->records.data + m->first + sizeof head;
-        m->first += sizeof head + head.position_size + head.changes_size;
-        if (head.changes_size > 0 || checkpoints_size(m) == 0 || head_at(m, m->first).seq > seq)
-            moved(arg, (struct span){ position, head.position_size },
-                  (struct span){ position + head.position_size, head.changes_size });
+    while (checkpoints_size(c) > 0 && header_at(c, c->first).seq <= seq) {
+        struct checkpoint_header header = header_at(c, c->first);
+        const uint8_t *position = c->records.data + c->first + sizeof header;
+        c->first += sizeof header + header.position_size + header.changes_size;
+        if (header.changes_size > 0 || checkpoints_size(c) == 0 || header_at(c, c->first).seq > seq)
+            moved(arg, (struct span){ position, header.position_size },
+                  (struct span){ position + header.position_size, header.changes_size });
     }
-    if (m->first > checkpoints_size(m)) {
-        m->records.size = checkpoints_size(m);
-        memmove(m->records.data, m->records.data + m->first, m->records.size);
-        m->last = m->records.size > 0 ? m->last - m->first : 0;
-        m->first = 0;
+    if (c->first > checkpoints_size(c)) {
+        c->records.size = checkpoints_size(c);
+        memmove(c->records.data, c->records.data + c->first, c->records.size);
+        c->last = c->records.size > 0 ? c->last - c->first : 0;
+        c->first = 0;
     }
 }
 
-void checkpoints_trim(struct checkpoints *m)
+void checkpoints_trim(struct checkpoints *c)
 {
-    if (m->records.size < m->records.capacity / 4)
-        buf_shrink(&m->records);
+    if (c->records.size < c->records.capacity / 4)
+        buf_shrink(&c->records);
 }
 
-void checkpoints_free(struct checkpoints *m)
+void checkpoints_free(struct checkpoints *c)
 {
-    buf_free(&m->records);
-    *m = (struct checkpoints){ 0 };
+    buf_free(&c->records);
+    *c = (struct checkpoints){ 0 };
 }

@@ -1,9 +1,9 @@
 /* Entries lie side by side in a queue of blocks, so a batch is a few ranges that go to the socket
- * as they are. An array of slots, used round and round, says where each entry is.
+ * as they are. An array of slots, used circularly, says where each entry is.
  *
  * The writer takes the lock twice for a transaction or a stretch of a long one, not for each entry:
- * once to learn how much room there is, and once to publish. In between it is `writing`, and the
- * free slots and the last block's free space are its own. The consumer reads published slots
+ * once to learn how much room there is, and once to flush. In between it is `writing`, and the
+ * free slots and the last block's free space are its own. The consumer reads flushed slots
  * without the lock, since nobody changes them before it acknowledges them. */
 #include "store/ring.h"
 
@@ -19,12 +19,12 @@ enum {
     BLOCK_BYTES = 256 * 1024 - 64,
     BLOCK_SLACK = 4096,    /* after a large entry, for the small ones that follow */
     ALONE_BYTES = 2 << 20, /* no small entry is to keep so large a block in memory */
-    PUBLISH_BYTES = 128 * 1024,
+    FLUSH_BYTES = 128 * 1024,
 };
 
 struct ring_pin { /* a block */
     atomic_uint refs;
-    atomic_bool disowned; /* by the ring */
+    atomic_bool orphaned; /* the ring has released it */
     struct ring_pin *next;
     size_t capacity;
     uint8_t data[];
@@ -53,13 +53,13 @@ struct ring {
     struct ring_pin *first, *last, *spare;
     size_t spare_count, fewest_spares; /* the latter since ring_trim */
     struct checkpoints checkpoints;
-    struct buf last_mark;
+    struct buf last_checkpoint;
     uint64_t wake_entries, wake_bytes;
     uint64_t blocked_ms, trimmed_at;
     int64_t blocked_since;
     int64_t moved_ms; /* the last acknowledgement, or the end of being empty */
     bool writing, full, closed;
-    bool cursor_held, starting;
+    bool cursor_deferred, starting;
 };
 
 struct ring *ring_new(const struct ring_setup *setup)
@@ -82,27 +82,27 @@ void ring_unpin(struct ring_pin *pin)
 
 size_t ring_pin_orphan_bytes(const struct ring_pin *pin)
 {
-    return pin->disowned ? pin->capacity : 0;
+    return pin->orphaned ? pin->capacity : 0;
 }
 
-static void disown(struct ring_pin *block)
+static void release_block(struct ring_pin *block)
 {
-    block->disowned = true;
+    block->orphaned = true;
     ring_unpin(block);
 }
 
-static void disown_list(struct ring_pin *block)
+static void release_blocks(struct ring_pin *block)
 {
     for (struct ring_pin *next; block; block = next) {
         next = block->next;
-        disown(block);
+        release_block(block);
     }
 }
 
 static void release_memory(struct ring *r)
 {
-    disown_list(r->first);
-    disown_list(r->spare);
+    release_blocks(r->first);
+    release_blocks(r->spare);
     r->first = r->last = r->spare = NULL;
     r->spare_count = r->fewest_spares = 0;
     r->free_at = r->free_end = NULL;
@@ -116,13 +116,13 @@ void ring_free(struct ring *r)
     if (!r)
         return;
     release_memory(r);
-    buf_free(&r->last_mark);
+    buf_free(&r->last_checkpoint);
     pthread_cond_destroy(&r->room);
     pthread_mutex_destroy(&r->lock);
     free(r);
 }
 
-static bool reached(const struct ring *r)
+static bool should_wake(const struct ring *r)
 {
     return !r->closed &&
            (r->full || r->put.entries >= r->wake_entries || r->put.bytes >= r->wake_bytes);
@@ -130,13 +130,13 @@ static bool reached(const struct ring *r)
 
 static void wake_consumer(struct ring *r)
 {
-    if ((r->wake_entries != UINT64_MAX || r->wake_bytes != UINT64_MAX) && reached(r)) {
+    if ((r->wake_entries != UINT64_MAX || r->wake_bytes != UINT64_MAX) && should_wake(r)) {
         r->wake_entries = r->wake_bytes = UINT64_MAX;
         r->setup.ready(r->setup.arg);
     }
 }
 
-static void publish(struct ring *r)
+static void flush_staged(struct ring *r)
 {
     r->writing = false;
     r->entry_limit = 0;
@@ -172,7 +172,8 @@ static void wake_writer(void *arg)
     pthread_mutex_unlock(&r->lock);
 }
 
-/* size is that of an entry, or 0 for a mark. A stop's lock comes before the ring's. */
+/* size is that of an entry, or 0 for a checkpoint. Returns false if cancelled or closed. The lock
+ * of cancel comes before the ring's. */
 static bool await_room(struct ring *r, uint64_t size, struct cancel *cancel)
 {
     if (r->closed || has_room(r, size))
@@ -207,7 +208,7 @@ static void retire_blocks(struct ring *r, const struct ring_pin *keep)
             r->spare = block;
             r->spare_count++;
         } else {
-            disown(block);
+            release_block(block);
         }
     }
 }
@@ -224,7 +225,7 @@ static struct ring_pin *take_spare(struct ring *r)
 static void drop_spares(struct ring *r, size_t count)
 {
     for (; r->spare && count > 0; count--)
-        disown(take_spare(r));
+        release_block(take_spare(r));
 }
 
 static void *allocate(struct ring *r, size_t size)
@@ -252,7 +253,7 @@ static bool add_block(struct ring *r, size_t size)
             return false;
         block->capacity = capacity;
         atomic_init(&block->refs, 1);
-        atomic_init(&block->disowned, false);
+        atomic_init(&block->orphaned, false);
     }
     block->next = NULL;
     *(r->last ? &r->last->next : &r->first) = block;
@@ -269,18 +270,18 @@ static bool provide_memory(struct ring *r, size_t size)
     return (r->last && size <= (size_t)(r->free_end - r->free_at)) || add_block(r, size);
 }
 
-/* Publishes what is staged, waits until the entry fits, and starts the next stretch of writing. */
+/* Flushes what is staged, waits until the entry fits, and starts the next stretch of writing. */
 static bool make_room(struct ring *r, size_t size, struct cancel *cancel)
 {
     pthread_mutex_lock(&r->lock);
-    publish(r);
+    flush_staged(r);
     r->lacking_bytes = 0;
     r->writing = await_room(r, size, cancel) && provide_memory(r, size);
     if (r->writing) {
         r->entry_limit = r->acked.entries + r->setup.max_entries;
         r->byte_limit = r->acked.bytes + r->setup.max_bytes;
-        if (r->byte_limit > r->put.bytes + PUBLISH_BYTES)
-            r->byte_limit = r->put.bytes + PUBLISH_BYTES;
+        if (r->byte_limit > r->put.bytes + FLUSH_BYTES)
+            r->byte_limit = r->put.bytes + FLUSH_BYTES;
     }
     bool made = r->writing;
     pthread_mutex_unlock(&r->lock);
@@ -309,7 +310,7 @@ size_t ring_lacking_bytes(const struct ring *r)
 void ring_flush(struct ring *r)
 {
     pthread_mutex_lock(&r->lock);
-    publish(r);
+    flush_staged(r);
     pthread_mutex_unlock(&r->lock);
 }
 
@@ -317,20 +318,21 @@ bool ring_checkpoint(struct ring *r, struct span position, struct span changes,
                      struct cancel *cancel)
 {
     pthread_mutex_lock(&r->lock);
-    /* The entries and their mark appear together, so that acknowledging one moves the cursor. */
-    publish(r);
-    bool marked = await_room(r, 0, cancel);
-    if (marked) {
-        r->last_mark.size = 0;
-        buf_add_span(&r->last_mark, position);
-        if (is_empty(r) && (!r->cursor_held || r->starting))
+    /* The entries and their checkpoint appear together, so that acknowledging one moves the cursor.
+     */
+    flush_staged(r);
+    bool added = await_room(r, 0, cancel);
+    if (added) {
+        r->last_checkpoint.size = 0;
+        buf_add_span(&r->last_checkpoint, position);
+        if (is_empty(r) && (!r->cursor_deferred || r->starting))
             r->setup.moved(r->setup.arg, position, changes);
         else
             checkpoints_add(&r->checkpoints, r->put.entries, position, changes);
     }
     r->starting = false;
     pthread_mutex_unlock(&r->lock);
-    return marked;
+    return added;
 }
 
 void ring_expect_start(struct ring *r)
@@ -346,8 +348,8 @@ void ring_reopen(struct ring *r)
     if (r->closed) {
         r->acked.entries = r->staged.entries;
         r->acked.bytes = r->staged.bytes;
-        publish(r);
-        r->last_mark.size = 0;
+        flush_staged(r);
+        r->last_checkpoint.size = 0;
         r->closed = false;
     }
     pthread_mutex_unlock(&r->lock);
@@ -357,10 +359,10 @@ struct ring_bounds ring_bounds(struct ring *r)
 {
     pthread_mutex_lock(&r->lock);
     const struct ring_counters *written = r->closed ? &r->acked : &r->put;
-    struct ring_bounds level = { written->entries, r->acked.entries, written->bytes, r->acked.bytes,
-                                 r->full };
+    struct ring_bounds bounds = { written->entries, r->acked.entries, written->bytes,
+                                  r->acked.bytes, r->full };
     pthread_mutex_unlock(&r->lock);
-    return level;
+    return bounds;
 }
 
 bool ring_await(struct ring *r, uint64_t entries, uint64_t bytes)
@@ -413,11 +415,11 @@ void ring_ack(struct ring *r, uint64_t seq)
     pthread_cond_signal(&r->room);
 }
 
-void ring_defer_cursor(struct ring *r, bool held)
+void ring_defer_cursor(struct ring *r, bool deferred)
 {
     pthread_mutex_lock(&r->lock);
-    r->cursor_held = held;
-    if (!held && !r->closed)
+    r->cursor_deferred = deferred;
+    if (!deferred && !r->closed)
         checkpoints_advance(&r->checkpoints, r->acked.entries, r->setup.moved, r->setup.arg);
     if (is_empty(r))
         r->full = false;
@@ -431,7 +433,7 @@ void ring_close(struct ring *r)
     r->closed = true;
     r->full = false;
     r->wake_entries = r->wake_bytes = UINT64_MAX;
-    if (!r->writing) /* or else when the writer publishes */
+    if (!r->writing) /* or else when the writer flushes */
         release_memory(r);
     pthread_cond_signal(&r->room);
     pthread_mutex_unlock(&r->lock);
@@ -469,6 +471,6 @@ void ring_last_checkpoint(struct ring *r, struct buf *position)
 {
     pthread_mutex_lock(&r->lock);
     if (!r->closed)
-        buf_add_span(position, buf_span(&r->last_mark));
+        buf_add_span(position, buf_span(&r->last_checkpoint));
     pthread_mutex_unlock(&r->lock);
 }

@@ -1,9 +1,10 @@
 /* ring.h: the entries between the reader and the cursor, already in wire form.
  *
  * One thread writes and one consumes. Entries are numbered from 0, and acked <= written.
- * The writer also leaves marks: "everything before this entry lies before that position". When the
- * entries before a mark are acknowledged, the mark becomes the cursor. So the cursor only ever
- * falls between two transactions, and passes filtered work when nothing unacknowledged precedes it.
+ * The writer also adds checkpoints: "everything before this entry lies before that position". When
+ * the entries before a checkpoint are acknowledged, its position becomes the cursor. So the cursor
+ * only ever falls between two transactions, and passes filtered work when nothing unacknowledged
+ * precedes it.
  */
 #pragma once
 
@@ -34,17 +35,17 @@ struct ring_entry {
 /* Writer. */
 
 /* Waits for room, and returns where to write the entry before the next call. The consumer may not
- * see it until ring_flush. Returns NULL on a stop request, if the ring is closed, or for want of
- * memory. */
+ * see it until ring_flush. Returns NULL if cancelled, if the ring is closed, or if memory runs out.
+ */
 uint8_t *ring_put(struct ring *r, const struct ring_entry *entry, struct cancel *cancel);
 /* After ring_put has failed: the bytes that it could not allocate, or 0. */
 size_t ring_lacking_bytes(const struct ring *r);
 void ring_flush(struct ring *r);
-/* Publishes, and leaves a mark. changes (base/write_batch.h) go to the cursor with it.
+/* Flushes, and adds a checkpoint. changes (base/write_batch.h) go to the cursor with it.
  * Fails as ring_put does. */
 MUST_CHECK bool ring_checkpoint(struct ring *r, struct span position, struct span changes,
                                 struct cancel *cancel);
-/* Says that the next mark is a first position, which ring_defer_cursor does not keep back. */
+/* Says that the next checkpoint is a first position, which ring_defer_cursor does not keep back. */
 void ring_expect_start(struct ring *r);
 /* Makes a closed ring empty and open. */
 void ring_reopen(struct ring *r);
@@ -78,9 +79,9 @@ void ring_unpin(struct ring_pin *pin);
 size_t ring_pin_orphan_bytes(const struct ring_pin *pin);
 /* Acknowledges the entries before seq. */
 void ring_ack(struct ring *r, uint64_t seq);
-/* While it is held, the cursor passes filtered work only with an acknowledgement. */
-void ring_defer_cursor(struct ring *r, bool held);
-/* Voids and frees the entries, freezes the cursor and refuses the writer, until ring_reopen. */
+/* While deferred, the cursor passes filtered work only with an acknowledgement. */
+void ring_defer_cursor(struct ring *r, bool deferred);
+/* Discards the entries, freezes the cursor and refuses the writer, until ring_reopen. */
 void ring_close(struct ring *r);
 /* Gives back the memory that has not been needed since the last call. */
 void ring_trim(struct ring *r);
@@ -94,13 +95,13 @@ static inline uint32_t ring_entry_bytes(const struct ring_entry *entry)
     return size;
 }
 
-static inline void ring_counters_add(struct ring_counters *tally, const struct ring_entry *entry)
+static inline void ring_counters_add(struct ring_counters *counters, const struct ring_entry *entry)
 {
-    tally->entries++;
-    tally->bytes += ring_entry_bytes(entry);
-    tally->rows += entry->rows;
-    tally->transactions += entry->end;
-    tally->time_ms = entry->time_ms;
+    counters->entries++;
+    counters->bytes += ring_entry_bytes(entry);
+    counters->rows += entry->rows;
+    counters->transactions += entry->end;
+    counters->time_ms = entry->time_ms;
 }
 
 /* Any thread. */
@@ -115,5 +116,5 @@ struct ring_stats {
 };
 
 struct ring_stats ring_stats(struct ring *r);
-/* Appends the position of the last mark, if there has been one since the ring was opened. */
+/* Appends the position of the last checkpoint, if there has been one since the ring was opened. */
 void ring_last_checkpoint(struct ring *r, struct buf *position);
