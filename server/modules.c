@@ -1,11 +1,14 @@
 #include "modules.h"
 
 #include "cluster/settings.h"
+#include "instance/sources.h"
 #include "output/output.h"
 #include "schema/filter_validate.h"
 
 void modules_register(void)
 {
+    for (const struct source_ops *const *source = sources; *source; source++)
+        config_add_module(&(*source)->config);
     config_add_module(&filter_config);
     for (const struct output_ops *const *output = outputs; *output; output++)
         config_add_module(&(*output)->config);

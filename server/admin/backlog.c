@@ -6,9 +6,9 @@
 #include "admin/health.h"
 #include "base/clock.h"
 #include "base/map.h"
-#include "instance/sources.h"
 #include "output/output.h"
 #include "protocol/alloc.h"
+#include "source/source.h"
 
 enum {
     AT_ONCE = 16,      /* many instances may share one server */
@@ -49,7 +49,7 @@ static void find_oldest_unread(struct backlog_command *s, const struct source_qu
         struct source_context context = { .settings = probe->settings, .cancel = probe->cancel };
         struct error unused;
         int64_t time_ms;
-        bool asked = sources_for(probe->settings)
+        bool asked = source_ops_of(probe->settings)
                          ->next_change_time(&context, buf_text(&s->read), &time_ms, &unused);
         unread->oldest_ms = asked ? time_ms : 0;
         unread->empty = asked && time_ms == 0;

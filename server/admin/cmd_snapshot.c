@@ -9,9 +9,9 @@
 #include "admin/status_snapshots.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "instance/sources.h"
 #include "protocol/alloc.h"
 #include "snapshot/where.h"
+#include "source/source.h"
 
 enum {
     STORED_POLL_MS = 5,
@@ -71,7 +71,7 @@ static bool read_options(struct snapshot_request *o, const json_t *request,
     o->create = control_get_flag(request, "create") || settings->snapshot.create;
     o->rate = rate > 0 ? (uint64_t)rate : 0;
     buf_add_span(&o->where, span_of(where));
-    return !where || where_validate(where, settings->source == SOURCE_MYSQL, err);
+    return !where || where_validate(where, source_ops_of(settings)->backslash_escapes, err);
 }
 
 /* The caller frees the result, which points into the request. */
@@ -120,7 +120,7 @@ static bool try_tables(struct snapshot_request *o, const struct table_reader_ops
 static bool choose_tables(struct snapshot_command *e, const struct table_name *names, size_t count)
 {
     const struct instance_settings *settings = instance_settings(e->command.instance);
-    const struct table_reader_ops *ops = sources_for(settings)->table_reader;
+    const struct table_reader_ops *ops = source_ops_of(settings)->table_reader;
     struct filter *filter = filter_new(&settings->filter, e->command.facts.filter, &e->err);
     if (!filter)
         return false;

@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "instance/sources.h"
 #include "output/output.h"
+#include "source/source.h"
 
 enum {
     QUIET_MS = 5000,  /* more than lies between two heartbeats */
@@ -49,8 +49,7 @@ static enum health_state state_of(struct instance *i, const struct reader_status
 
 static bool in_touch(const struct health *v, const struct instance_settings *s)
 {
-    return v->state == HEALTH_STREAMING &&
-           v->contact_age_ms <= QUIET_MS + (s->source == SOURCE_DM8 ? s->dm8.poll_ms : 0);
+    return v->state == HEALTH_STREAMING && v->contact_age_ms <= QUIET_MS + s->poll_ms;
 }
 
 /* While a reader delivers one large transaction it does not listen to the source. */
@@ -77,7 +76,7 @@ bool health_resume_position(struct instance *i, const struct health *v, struct b
 static int64_t unread_since_ms(const struct health *v, struct instance *i, struct buf *position,
                                int64_t now_ms)
 {
-    const struct source_ops *source = sources_for(instance_settings(i));
+    const struct source_ops *source = source_ops_of(instance_settings(i));
     const struct unread_status *unread = &instance_stats(i)->unread;
     int64_t since_ms = v->progress->read_until_ms;
     if (source->position_time)

@@ -12,7 +12,6 @@
 #include "admin/status_output.h"
 #include "admin/status_snapshots.h"
 #include "base/clock.h"
-#include "instance/sources.h"
 
 /* A scrape has the source surveyed for later scrapes. Its figures are given from this lag on. */
 enum {
@@ -126,7 +125,7 @@ static void add_canal_clients(struct prometheus_page *p, const struct request_st
 
 static void add_condition(struct prometheus_page *p, struct instance *i, const struct health *v)
 {
-    prometheus_label(p, "source", sources_for(instance_settings(i))->name);
+    prometheus_label(p, "source", instance_settings(i)->source->name);
     prometheus_gauge(p, "canald_instance_info", 1, "Always 1.");
     for (enum health_state state = 0; state < HEALTH_STATES; state++) {
         prometheus_label(p, "state", health_state_names[state]);

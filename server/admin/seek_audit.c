@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "instance/sources.h"
 #include "protocol/alloc.h"
 #include "snapshot/queue.h"
+#include "source/source.h"
 
 #define NOTES_FILE "seeks.jsonl"
 
@@ -59,7 +59,7 @@ static bool find_unknown(const struct source_query *p, struct instance_state *in
         instance_state_load(instance_state, INSTANCE_STATE_HISTORY, context.history, &facts, err) &&
         (context.filter = filter = filter_new(&p->settings->filter, facts.filter, err));
     undo_log_leave(context.history, facts.cursor);
-    good = good && sources_for(p->settings)->list_unknown(&context, position, tables, err);
+    good = good && source_ops_of(p->settings)->list_unknown(&context, position, tables, err);
     history_free(context.history);
     filter_free(filter);
     state_summary_free(&facts);

@@ -1,7 +1,6 @@
 #include "admin/source_query.h"
 
 #include "cluster/preflight.h"
-#include "instance/sources.h"
 #include "output/output.h"
 #include "schema/column_filter.h"
 #include "source/remedy.h"
@@ -10,7 +9,7 @@
 static const char *cursor_of(const struct source_query *p)
 {
     const char *source = p->facts->source;
-    return source && strcmp(source, sources_for(p->settings)->name) != 0 ? NULL : p->facts->cursor;
+    return source && strcmp(source, p->settings->source->name) != 0 ? NULL : p->facts->cursor;
 }
 
 /* A subscriber's filter that is refused by now must not stand in the way of a repair. */
@@ -49,7 +48,7 @@ static void check_column_filter(const struct source_query *p, struct source_cont
     struct error err;
     context.history = history_new();
     history_apply(context.history, p->column_records);
-    if (sources_for(p->settings)->update_column_filter(&context, &err))
+    if (source_ops_of(p->settings)->update_column_filter(&context, &err))
         add_finding(result, CHECK_LEVEL_GOOD, "columns", "the field filters fit the wanted tables",
                     NULL);
     else if (!err.transient || control_get_flag(result, "passed"))
@@ -64,7 +63,7 @@ bool source_query_first_start(const struct instance_settings *settings,
     struct source_context context = { .settings = settings,
                                       .cancel = cancel,
                                       .canal_cursor = canal_cursor };
-    if (sources_for(settings)->preflight_first_start(&context, text, err))
+    if (source_ops_of(settings)->preflight_first_start(&context, text, err))
         return true;
     if (settings->auto_reset && error_has_code(err, "position-purged")) {
         buf_add_text(text, "; that is purged, so it skips to the end of the log, as "
@@ -120,7 +119,7 @@ json_t *source_query_check(const struct source_query *p)
             "Set canald.source back, or run canalctl seek INSTANCE --end and canalctl snapshot.");
     context.history = p->history;
     if (filter)
-        sources_for(p->settings)
+        source_ops_of(p->settings)
             ->preflight(&context, cursor_of(p), &(struct check_report){ add_finding, result });
     else
         add_finding(result, CHECK_LEVEL_FAILED, "filter", err.cause, err.remedy);
@@ -162,15 +161,18 @@ static bool read_target(const json_t *request, struct seek *seek, struct error *
     return true;
 }
 
-/* Only a position that is known to lie no further on than the cursor skips nothing. */
+/* A seek skips nothing only if position lies no further on than the cursor, and the source still
+ * has the cursor's log. */
 static bool may_skip(const struct source_query *p, const char *position)
 {
-    struct backlog backlog;
-    struct error err;
     if (!p->facts->cursor)
         return false;
-    return !source_query_backlog(p, position, &backlog, &err) || backlog.unacked_bytes < 0 ||
-           backlog.unread_bytes < backlog.unacked_bytes;
+    enum position_order order = source_ops_of(p->settings)->compare(position, p->facts->cursor);
+    if (order == POSITION_AFTER || order == POSITION_INCOMPARABLE)
+        return true;
+    struct backlog backlog;
+    struct error err;
+    return !source_query_backlog(p, position, &backlog, &err) || backlog.unacked_bytes < 0;
 }
 
 bool source_query_locate(const struct source_query *p, const json_t *request, struct seek_plan *out,
@@ -180,7 +182,7 @@ bool source_query_locate(const struct source_query *p, const json_t *request, st
     struct source_context context;
     struct filter *filter = open_context(p, &context, err);
     bool good = filter && read_target(request, &seek, err) &&
-                sources_for(p->settings)
+                source_ops_of(p->settings)
                     ->locate(&context, cursor_of(p), &seek, &out->position, &out->effect, err);
     filter_free(filter);
     if (!good)
@@ -208,7 +210,8 @@ bool source_query_backlog(const struct source_query *p, const char *read, struct
 {
     struct source_context context;
     struct filter *filter = open_context(p, &context, err);
-    bool good = filter && sources_for(p->settings)->backlog(&context, read, cursor_of(p), out, err);
+    bool good =
+        filter && source_ops_of(p->settings)->backlog(&context, read, cursor_of(p), out, err);
     filter_free(filter);
     return good;
 }

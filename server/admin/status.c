@@ -10,7 +10,6 @@
 #include "admin/status_output.h"
 #include "admin/status_snapshots.h"
 #include "base/clock.h"
-#include "instance/sources.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -40,9 +39,9 @@ static json_t *describe_source(const struct instance_settings *s, const struct h
     char *address = !at->host ? NULL
                               : xasprintf(strchr(at->host, ':') ? "[%s]:%" PRId64 : "%s:%" PRId64,
                                           at->host, at->port);
-    json_t *source = control_pack("{ss so sb so}", "kind", sources_for(s)->name, "address",
-                                  control_text(address), "standby", standby, "contact_age_ms",
-                                  control_count(v->contact_age_ms));
+    json_t *source =
+        control_pack("{ss so sb so}", "kind", s->source->name, "address", control_text(address),
+                     "standby", standby, "contact_age_ms", control_count(v->contact_age_ms));
     free(address);
     return source;
 }

@@ -4,11 +4,8 @@
 
 #include <jansson.h>
 
-#include "base/number.h"
 #include "base/utf8.h"
 #include "protocol/alloc.h"
-#include "source/dm8/position.h"
-#include "source/mysql/position.h"
 #include "state/canal_cursor.h"
 
 static json_t *text_of(const char *text)
@@ -45,7 +42,7 @@ bool canal_nodes_read_running(struct span body, char address[LEADERSHIP_ADDRESS_
 
 struct canal_nodes_origin canal_nodes_origin(const struct instance_settings *s)
 {
-    struct canal_nodes_origin o = { .kind = s->source,
+    struct canal_nodes_origin o = { .source = source_ops_of(s),
                                     .master.port = s->master.port,
                                     .standby.port = s->standby.port };
     snprintf(o.master.host, sizeof o.master.host, "%s",
@@ -55,37 +52,22 @@ struct canal_nodes_origin canal_nodes_origin(const struct instance_settings *s)
     return o;
 }
 
-static json_t *pos(const char *file, uint64_t offset, const char *gtids)
+/* Returns canal's member "postion", or NULL if the source has none for position. */
+static json_t *pack_position(const struct source_ops *source, const char *position, bool *standby)
 {
-    return xcheck(json_pack("{so sb so sI}", "gtid", text_of(gtids), "included", false,
-                            "journalName", text_of(file), "position", (json_int_t)offset));
-}
-
-static json_t *mysql_place(const char *position, bool *standby)
-{
-    struct mysql_position p = { 0 };
-    struct error err;
-    json_t *at = NULL;
-    if (mysql_position_parse(&p, position, &err)) {
-        uint64_t server_id;
-        at = pos(p.pos.file, p.pos.offset,
-                 p.gtids ? (const char *)mysql_gtids_text(p.gtids).data : "");
-        json_object_set_new(at, "timestamp", json_integer((json_int_t)p.time * 1000));
-        if (number_parse(span_of(p.server), &server_id))
-            json_object_set_new(at, "serverId", json_integer((json_int_t)server_id));
-        *standby = p.standby;
-    }
-    mysql_position_clear(&p);
-    return at;
-}
-
-/* As in the header of an entry. */
-static json_t *dm8_place(const char *position)
-{
-    struct dm8_position p = { 0 };
-    struct error err;
-    json_t *at = dm8_position_parse(&p, position, &err) ? pos("dm8", p.scn, "") : NULL;
-    dm8_position_free(&p);
+    struct canal_position p = { .timestamp_ms = -1, .server_id = -1 };
+    if (!source->to_canal_position || !source->to_canal_position(position, &p))
+        return NULL;
+    json_t *at = xcheck(json_pack("{so sb so sI}", "gtid", text_of(buf_text(&p.gtid)), "included",
+                                  false, "journalName", text_of(buf_text(&p.journal_name)),
+                                  "position", (json_int_t)p.offset));
+    if (p.timestamp_ms >= 0)
+        json_object_set_new(at, "timestamp", json_integer(p.timestamp_ms));
+    if (p.server_id >= 0)
+        json_object_set_new(at, "serverId", json_integer(p.server_id));
+    *standby = p.standby;
+    buf_free(&p.journal_name);
+    buf_free(&p.gtid);
     return at;
 }
 
@@ -93,7 +75,7 @@ static json_t *dm8_place(const char *position)
 char *canal_nodes_cursor(const struct canal_nodes_origin *o, const char *position)
 {
     bool standby = false;
-    json_t *at = o->kind == SOURCE_DM8 ? dm8_place(position) : mysql_place(position, &standby);
+    json_t *at = pack_position(o->source, position, &standby);
     if (!at)
         return NULL;
     return dump(json_pack("{ss s{si s{so sI}} so so}", "@type",

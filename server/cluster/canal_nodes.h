@@ -3,6 +3,7 @@
 
 #include "instance/leadership.h"
 #include "protocol/buf.h"
+#include "source/source.h"
 
 #define CANAL_NODES_TOP "/otter"
 #define CANAL_NODES_ROOT CANAL_NODES_TOP "/canal"
@@ -16,7 +17,7 @@ bool canal_nodes_read_running(struct span body, char address[LEADERSHIP_ADDRESS_
 
 /* Where an instance reads from. */
 struct canal_nodes_origin {
-    enum source_kind kind;
+    const struct source_ops *source;
     struct {
         char host[256];
         int64_t port;

@@ -245,9 +245,9 @@ static bool read_cursor(struct zk_state *zs, const struct canal_nodes_origin *or
     const struct position_node *h = &zs->position_node;
     if (!read_foreign_cursors(zs, &out->canal_cursor, err))
         return false;
-    if (out->canal_cursor && origin->kind == SOURCE_DM8) {
-        error_set(err, "%s is not canald's own, and cannot hold a DM8 position",
-                  out->canal_cursor->origin);
+    if (out->canal_cursor && !origin->source->reads_canal_cursors) {
+        error_set(err, "%s is not canald's own, and cannot hold a %s position",
+                  out->canal_cursor->origin, origin->source->title);
         return error_hint(err, "Remove that node. canalctl seek moves the cursor.");
     }
     if (out->canal_cursor || !h->cursor) {

@@ -296,6 +296,8 @@ static bool load_instance_modules(const struct lookup *l, struct instance_values
             continue;
         if (!load_module_values(l, m, &v->module_values[i], err))
             return false;
+        if (m == s->source)
+            s->source_settings = v->module_values[i];
         if (m == s->output)
             s->output_settings = v->module_values[i];
     }
@@ -310,8 +312,13 @@ static bool validate_instance_modules(const struct lookup *l, const struct serve
         const struct config_module *m = config_module_at(i);
         if (m->kind == CONFIG_OUTPUT && m != s->output)
             continue;
-        if (m->validate_instance && !m->validate_instance(l, server, s, v->module_values[i], err))
+        void *own = v->module_values[i];
+        if (m->kind == CONFIG_SOURCE && m != s->source) {
+            if (m->validate_unused && !m->validate_unused(l, own, err))
+                return false;
+        } else if (m->validate_instance && !m->validate_instance(l, server, s, own, err)) {
             return false;
+        }
     }
     return true;
 }

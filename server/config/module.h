@@ -10,7 +10,7 @@
 
 enum config_module_kind {
     /* A value of canald.source. Its keys are read for every instance, so that a wrong value is
-     * always refused, but only the instance's own source is validated. */
+     * always refused. */
     CONFIG_SOURCE,
     /* A value of canal.serverMode. Its keys are read for every instance, in that mode alone. */
     CONFIG_OUTPUT,
@@ -31,7 +31,7 @@ struct config_module {
     bool (*validate_instance)(const struct lookup *l, const struct server_settings *server,
                               struct instance_settings *instance, void *own, struct error *err);
     /* Takes the place of validate_instance for a source that is not the instance's. */
-    void (*warn_unused)(const struct lookup *l, const void *own);
+    bool (*validate_unused)(const struct lookup *l, const void *own, struct error *err);
 
     /* These are for what validate_* added to own, and no key points at. */
     void (*print_extra)(const void *own, struct buf *out);

@@ -39,11 +39,6 @@ struct server_settings {
     int64_t max_http_bytes, max_http_connections, http_life_ms;
 };
 
-enum source_kind {
-    SOURCE_MYSQL,
-    SOURCE_DM8,
-};
-
 enum ssl_mode {
     SSL_UNSET = -1, /* only until the settings are checked, and for a server that is not used */
     SSL_DISABLED,
@@ -57,20 +52,9 @@ enum ssl_mode {
 struct endpoint {
     char *host; /* NULL: no such server is configured */
     int64_t port;
-    char *journal_name, *gtid;
-    int64_t position, timestamp_ms; /* 0: not set */
+    int64_t timestamp_ms; /* of the first start; 0: not set */
     enum ssl_mode ssl_mode;
     char *tls_versions;
-};
-
-struct dm8_settings {
-    char *driver, *dsn;
-    char *options;     /* more KEY=VALUE; pairs for the connection string */
-    int64_t start_scn; /* 0: not set */
-    int64_t poll_ms;   /* the longest pause between polls */
-    int64_t call_timeout_seconds;
-    int64_t window_bytes; /* of archive files in one mining run, while behind */
-    bool read_lobs;
 };
 
 struct snapshot_settings {
@@ -81,7 +65,6 @@ struct snapshot_settings {
 };
 
 struct filter_settings {
-    enum source_kind source; /* repeats the instance's: it decides which schemas are the system's */
     char *regex, *black_regex, *field, *black_field;
     char *missing_rows_ignore; /* the tables whose changes may pass without their rows */
     bool ceiling;
@@ -91,6 +74,11 @@ struct filter_settings {
     bool table_error;
     bool druid_ddl;
     int64_t max_length, max_steps; /* canald.limit.filter.* */
+
+    /* The source sets these while it validates its settings. Either may be NULL. */
+    const char *const *system_schemas; /* ends with NULL; see filter_is_system_schema */
+    const char
+        *hidden_prefix; /* a table whose name starts so passes only a filter with that text */
 };
 
 struct instance_settings;
@@ -109,21 +97,19 @@ struct instance_settings {
     char *name;
     char *meta_path; /* where canal kept this instance's meta.dat */
     bool lazy;
-    enum source_kind source;
+
+    const struct config_module *source; /* canald.source */
+    void *source_settings;              /* the struct that source's keys fill */
+    /* The source sets these two while it validates its settings. */
+    bool has_start_position; /* a key says where the first start begins */
+    int64_t poll_ms;         /* the longest pause that the source makes between two requests */
 
     struct endpoint master, standby;
     char *username, *password, *default_database;
     char *tls_ca, *tls_cert, *tls_key; /* PEM files */
-    bool clear_password; /* the source may ask for the password outside verified TLS */
-    int64_t slave_id;    /* 0: derive one */
-    bool gtid_on;
+    bool clear_password;     /* the source may ask for the password outside verified TLS */
     int64_t timeout_seconds; /* network.soTimeout: a link silent for this long is dead */
-    bool detecting, detecting_failover;
-    char *detecting_sql;
-    int64_t detecting_seconds, detecting_threshold, fallback_seconds;
     bool auto_reset;
-    char *binlog_formats, *binlog_images; /* comma lists that the source's settings must be in */
-    struct dm8_settings dm8;
 
     bool sql_values;          /* canald.values=sql */
     char *timezone;           /* NULL: the process's zone */

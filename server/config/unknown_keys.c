@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "config/destinations.h"
 #include "config/keys.h"
+#include "config/validate.h"
 #include "config/values.h"
 #include "protocol/alloc.h"
 
@@ -27,15 +28,8 @@ static bool is_accepted(const struct config_key *k, const char *value)
 /* Without ZooKeeper, the cursor that canal kept there would be passed over. */
 static bool is_cluster_store(const struct lookup *l, const struct config_key *k, const char *value)
 {
-    struct error unused;
-    struct expansion servers;
-    const struct property *p = lookup_find(l, "canal.zkServers");
-    if (!strstr(k->name, "spring.xml") || fnmatch("*default-instance.xml", value, 0) != 0 || !p ||
-        !lookup_expand(l, p, &servers, &unused))
-        return false;
-    bool set = servers.text[0] != '\0';
-    free(servers.text);
-    return set;
+    return strstr(k->name, "spring.xml") && fnmatch("*default-instance.xml", value, 0) == 0 &&
+           config_has_value(l, "canal.zkServers");
 }
 
 static bool check_refused(const struct lookup *l, const struct config_key *k,

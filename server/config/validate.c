@@ -14,8 +14,6 @@
 #include "protocol/alloc.h"
 
 enum {
-    MYSQL_PORT = 3306,
-    DM8_PORT = 5236,
     SHA1_DIGITS = 40,
 };
 
@@ -81,54 +79,30 @@ bool validate_server_settings(const struct lookup *l, struct server_settings *s,
     return check_login(l, s, err) && check_clients(l, s, err);
 }
 
-static bool check_start(const struct lookup *l, const char *role, const struct endpoint *e,
-                        struct error *err)
+bool config_has_value(const struct lookup *l, const char *key)
 {
-    char key[64];
-    snprintf(key, sizeof key, "canal.instance.%s.timestamp", role);
-    if (e->timestamp_ms > 0 && e->timestamp_ms < LEAST_LIKELY_MS)
-        lookup_warn(l, key, "this looks like seconds, and is read as milliseconds");
-    snprintf(key, sizeof key, "canal.instance.%s.position", role);
-    return e->position == 0 || e->journal_name ||
-           config_refuse(l, key, "an offset needs its file", "Set journal.name too, or neither.",
-                         err);
+    struct error unused;
+    struct expansion value;
+    const struct property *p = lookup_find(l, key);
+    if (!p || !lookup_expand(l, p, &value, &unused))
+        return false;
+    bool has_value = value.text[0] != '\0';
+    free(value.text);
+    return has_value;
 }
 
-static bool check_source(const struct lookup *l, struct instance_settings *s, struct error *err)
+void config_set_default_port(struct instance_settings *s, int64_t port)
 {
-    bool dm8 = s->source == SOURCE_DM8;
-    if (!s->master.host && !(dm8 && s->dm8.dsn))
-        return config_refuse(
-            l, "canal.instance.master.address", "the source's address is not set",
-            dm8 ? "Set it to HOST:PORT, or set canald.dm8.dsn." : "Set it to HOST:PORT.", err);
     if (s->master.port == 0)
-        s->master.port = dm8 ? DM8_PORT : MYSQL_PORT;
+        s->master.port = port;
     if (s->standby.port == 0)
-        s->standby.port = dm8 ? DM8_PORT : MYSQL_PORT;
-    if (!dm8 && (s->dm8.dsn || s->dm8.start_scn))
-        lookup_warn(l, s->dm8.dsn ? "canald.dm8.dsn" : "canald.dm8.start.scn",
-                    "has no effect without canald.source=dm8");
-    return check_start(l, "master", &s->master, err) && check_start(l, "standby", &s->standby, err);
+        s->standby.port = port;
 }
 
-/* What DM8's reader cannot honour must not pass as if it did. */
-static bool check_dm8(const struct lookup *l, const struct instance_settings *s, struct error *err)
+static void check_timestamp(const struct lookup *l, const char *key, int64_t timestamp_ms)
 {
-    static const char cause[] = "this key does not apply to DM8";
-    static const char start[] = "Use canald.dm8.start.scn or canal.instance.master.timestamp.";
-    static const char tls[] = "Give the driver's own TLS options in canald.dm8.options.";
-    if (s->master.journal_name)
-        return config_refuse(l, "canal.instance.master.journal.name", cause, start, err);
-    if (s->master.gtid)
-        return config_refuse(l, "canal.instance.master.gtid", cause, start, err);
-    if (s->master.ssl_mode >= SSL_REQUIRED)
-        return config_refuse(l, "canal.instance.master.sslMode", cause, tls, err);
-    const char *file = s->tls_ca ? "canald.tls.ca" : "canald.tls.cert";
-    if ((s->tls_ca || s->tls_cert) && properties_get(&l->instance, file))
-        return config_refuse(l, file, cause, tls, err);
-    if (s->standby.host)
-        lookup_warn(l, "canal.instance.standby.address", "%s", cause);
-    return true;
+    if (timestamp_ms > 0 && timestamp_ms < LEAST_LIKELY_MS)
+        lookup_warn(l, key, "this looks like seconds, and is read as milliseconds");
 }
 
 static bool check_readable(const struct lookup *l, const char *key, const char *path,
@@ -159,7 +133,7 @@ static void choose_ssl_modes(struct instance_settings *s)
         master->ssl_mode = config_default_ssl_mode(s, master->host);
 }
 
-static bool check_tls(const struct lookup *l, struct instance_settings *s, struct error *err)
+bool config_validate_tls(const struct lookup *l, struct instance_settings *s, struct error *err)
 {
     if (s->standby.host && s->standby.ssl_mode != SSL_UNSET &&
         s->standby.ssl_mode < s->master.ssl_mode)
@@ -253,8 +227,9 @@ bool validate_instance_settings(const struct lookup *l, struct instance_values *
 {
     struct instance_settings *s = &v->settings;
     s->meta_path = xasprintf("%s/%s/meta.dat", v->data_dir, s->name);
-    s->filter.source = s->source;
-    return check_latin1(l, v, err) && check_source(l, s, err) &&
-           (s->source == SOURCE_DM8 ? check_dm8(l, s, err) : check_tls(l, s, err)) &&
-           (!s->timezone || check_timezone(l, &s->timezone, err)) && password_resolve(l, v, err);
+    s->has_start_position = s->master.timestamp_ms > 0;
+    check_timestamp(l, "canal.instance.master.timestamp", s->master.timestamp_ms);
+    check_timestamp(l, "canal.instance.standby.timestamp", s->standby.timestamp_ms);
+    return check_latin1(l, v, err) && (!s->timezone || check_timezone(l, &s->timezone, err)) &&
+           password_resolve(l, v, err);
 }

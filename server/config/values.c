@@ -10,8 +10,7 @@
 #include "config/module.h"
 #include "protocol/alloc.h"
 
-_Static_assert(sizeof(enum source_kind) == sizeof(int) && sizeof(enum ssl_mode) == sizeof(int),
-               "a choice is stored as an int");
+_Static_assert(sizeof(enum ssl_mode) == sizeof(int), "a choice is stored as an int");
 
 static bool is_text(const struct config_key *k)
 {

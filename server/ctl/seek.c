@@ -11,7 +11,6 @@
 #include "ctl/offline.h"
 #include "ctl/parse_time.h"
 #include "ctl/print.h"
-#include "instance/sources.h"
 #include "protocol/alloc.h"
 
 static bool add_offset(json_t *request, const char *text, struct error *err)
@@ -117,7 +116,7 @@ static int store(struct offline_instance *l, struct seek_plan *move, json_t *res
     bool good = seek_audit_save_offline(l->state_dir, result, who, &err);
     if (good)
         instance_state_reset(state_get_instance(l->state, l->settings->name),
-                             sources_for(l->settings)->name, buf_text(&move->position));
+                             l->settings->source->name, buf_text(&move->position));
     good = good && state_finish(l->state, &err);
     if (good)
         print_done(result, "The cursor is moved. canald will go on from there when it starts.");

@@ -9,8 +9,8 @@
 #include "ctl/print.h"
 #include "ctl/verify_repair.h"
 #include "ctl/verify_report.h"
-#include "instance/sources.h"
 #include "snapshot/where.h"
+#include "source/source.h"
 #include "state/column_filter_records.h"
 
 struct verify_command {
@@ -93,8 +93,8 @@ static bool connect_sides(struct verify_command *j, const struct endpoint *serve
     const struct instance_settings *s = j->local.settings;
     int64_t timeout = j->options.timeout_seconds;
     struct db_conn **conns = j->verify.conns;
-    conns[SOURCE] = s->source == SOURCE_DM8 ? db_open_dm8(s, j->filter, timeout, err)
-                                            : db_open_mysql(s, server, timeout, err);
+    conns[SOURCE] = strcmp(s->source->name, "dm8") == 0 ? db_open_dm8(s, j->filter, timeout, err)
+                                                        : db_open_mysql(s, server, timeout, err);
     if (!conns[SOURCE])
         return table_pair_prefix_error(SOURCE, err);
     conns[TARGET] = target_open(&j->options.target, timeout, err);
@@ -143,7 +143,7 @@ static int find_hidden_columns(struct verify_command *j, struct error *err)
     if (!column_filter_is_set(&s->filter))
         return EX_OK;
     int status = load_column_records(j, context.history, err);
-    if (status == EX_OK && !sources_for(s)->update_column_filter(&context, err))
+    if (status == EX_OK && !source_ops_of(s)->update_column_filter(&context, err))
         status = err->transient ? EX_UNAVAILABLE : EX_CONFIG;
     if (status != EX_OK)
         error_prefix(err, "cannot tell which columns are hidden");

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "config/config.h"
-#include "instance/sources.h"
 #include "protocol/alloc.h"
 #include "snapshot/queue.h"
 
@@ -81,7 +80,7 @@ static struct instance *create(const struct instance_env *env, struct instance_c
         .output = env->output,
         .state = env->state,
         .stored = i->stored,
-        .source = sources_for(s)->name,
+        .source = s->source->name,
         .canal_cursor = i->canal_cursor,
         .leadership = i->leadership,
         .follower = i->follower,

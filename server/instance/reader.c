@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "instance/sources.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
 #include "snapshot/queue.h"
@@ -44,7 +43,7 @@ struct reader {
     /* The thread's own. */
     struct source_context context;
     struct filter *filter;
-    struct source *source;
+    void *source;
     const char *position;
     struct missing_rows missing_rows;
     int64_t backoff_ms;
@@ -105,10 +104,8 @@ static void close_source(struct reader *r)
 static void log_stored_start(const struct reader *r, const char *cursor)
 {
     const struct instance_settings *s = r->setup.settings;
-    bool configured =
-        s->master.journal_name || s->master.gtid || s->master.timestamp_ms || s->dm8.start_scn;
     log_info(s->name, "starting from the stored cursor %s%s%s", cursor,
-             configured ? "; ignoring the configured start position" : "",
+             s->has_start_position ? "; ignoring the configured start position" : "",
              r->setup.canal_cursor ? "; ignoring canal's meta.dat" : "");
 }
 
@@ -138,7 +135,7 @@ static bool load_history(struct reader *r, const char *cursor, struct error *err
 static bool open_source_at(struct reader *r, const struct state_summary *stored, struct error *err)
 {
     const struct instance_settings *settings = r->setup.settings;
-    if (stored->cursor && stored->source && strcmp(stored->source, r->ops->name) != 0) {
+    if (stored->cursor && stored->source && strcmp(stored->source, r->ops->config.name) != 0) {
         error_fatal(err, "source-changed", "the stored cursor is for a %s source", stored->source);
         error_hint(err, "Set canald.source back.");
         return remedy_add_seek(err, settings->name, "--end");
@@ -270,8 +267,8 @@ static bool run_schema_command(struct reader *r, struct reader_command *command,
         error_set(&command->err, "the instance has not read its source's tables yet");
         return error_hint(&command->err, "See canalctl status for the reason.");
     }
-    return r->ops->schema(&r->context, r->position, &command->request, &command->text, changes,
-                          &command->err);
+    return r->ops->override_schema(&r->context, r->position, &command->request, &command->text,
+                                   changes, &command->err);
 }
 
 /* Returns the snapshot's id, or 0 if too many are unfinished. */
@@ -386,7 +383,7 @@ struct reader *reader_start(const struct reader_setup *setup, bool paused)
     const struct instance_settings *settings = setup->settings;
     struct reader *r = xcalloc(1, sizeof *r);
     r->setup = *setup;
-    r->ops = sources_for(settings);
+    r->ops = source_ops_of(settings);
     r->cancel = cancel_new();
     r->snapshots = r->ops->table_reader ? setup->snapshots : NULL;
     r->requests.paused = paused;
@@ -452,7 +449,7 @@ void reader_restart(struct reader *r, const char *cursor)
     pthread_mutex_lock(&r->lock);
     ring_close(r->setup.ring);
     if (cursor)
-        instance_state_reset(r->setup.instance_state, r->ops->name, cursor);
+        instance_state_reset(r->setup.instance_state, r->ops->config.name, cursor);
     r->requests.restart = true;
     post_request(r);
 }

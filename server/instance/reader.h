@@ -56,7 +56,7 @@ struct snapshot_queue *reader_snapshot_queue(const struct reader *r);
  * set, and the caller frees its buffers. */
 struct reader_command {
     enum {
-        READER_SCHEMA, /* calls the source's `schema` with request */
+        READER_SCHEMA, /* calls the source's override_schema with request */
         READER_SKIP,   /* passes the change without rows at which the reader has stopped */
         READER_RESEND, /* does the same, and requests a snapshot of that change's tables */
     } kind;

@@ -1,6 +1,7 @@
-/* sources.h: the list of sources. */
+/* sources.h: the list of sources. source_ops_of finds an instance's own. */
 #pragma once
 
 #include "source/source.h"
 
-const struct source_ops *sources_for(const struct instance_settings *settings);
+/* Ends with NULL. */
+extern const struct source_ops *const sources[];

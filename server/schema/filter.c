@@ -11,7 +11,8 @@
 #include "schema/shadow.h"
 
 struct filter {
-    enum source_kind source;
+    const char *const *system_schemas;
+    const char *hidden_prefix;
     char *text;
     struct patterns *white, *black;
     struct patterns *ceiling; /* the file's white list, when a client's may only narrow it */
@@ -32,7 +33,8 @@ struct filter *filter_new(const struct filter_settings *settings, const char *cl
     const char *files = settings->regex ? settings->regex : "";
     bool from_client = text_trim(span_of(client)).size > 0;
     struct filter *f = xcalloc(1, sizeof *f);
-    f->source = settings->source;
+    f->system_schemas = settings->system_schemas;
+    f->hidden_prefix = settings->hidden_prefix;
     f->text = xstrdup(from_client ? client : files);
     f->white = patterns_new(f->text, settings, err);
     if (f->white)
@@ -81,15 +83,7 @@ static struct buf full_name(struct table_name name)
 
 bool filter_is_system_schema(const struct filter *f, const char *schema)
 {
-    static const char *const mysql[] = { "mysql",
-                                         "sys",
-                                         "information_schema",
-                                         "performance_schema",
-                                         "ndbinfo",
-                                         "mysql_innodb_cluster_metadata",
-                                         NULL };
-    static const char *const dm8[] = { "SYS", "SYSAUDITOR", "SYSSSO", "SYSJOB", "CTISYS", NULL };
-    for (const char *const *name = f->source == SOURCE_DM8 ? dm8 : mysql; schema && *name; name++) {
+    for (const char *const *name = f->system_schemas; schema && name && *name; name++) {
         if (strcmp(schema, *name) == 0)
             return true;
     }
@@ -144,12 +138,11 @@ static bool is_original_black(const struct filter *f, struct table_name name, bo
     return good;
 }
 
-/* The selftest tries what may stop a reader, and its rows are of no use to a consumer. */
-static bool hides_selftest(const struct filter *f, const char *table)
+static bool has_hidden_prefix(const struct filter *f, const char *table)
 {
-    return f->source == SOURCE_DM8 && table &&
-           strncmp(table, FILTER_SELFTEST_TABLE, strlen(FILTER_SELFTEST_TABLE)) == 0 &&
-           !strcasestr(f->text, FILTER_SELFTEST_TABLE);
+    const char *prefix = f->hidden_prefix;
+    return prefix && table && strncmp(table, prefix, strlen(prefix)) == 0 &&
+           !strcasestr(f->text, prefix);
 }
 
 /* With any_table, name.table is not set: v->white is then for some table, and v->black for all. */
@@ -167,7 +160,7 @@ static bool judge(const struct filter *f, struct table_name name, bool any_table
                   (!v->white || admits(f, f->white, name.schema, white, &v->white, err)) &&
                   patterns_find(f->black, &black, &v->black, err) &&
                   (!name.table || is_original_black(f, name, &v->black, err));
-    v->white &= !hides_selftest(f, name.table);
+    v->white &= !has_hidden_prefix(f, name.table);
     buf_free(&full);
     return judged;
 }

@@ -6,9 +6,6 @@
 #include "config/settings.h"
 #include "protocol/buf.h"
 
-/* On DM8, a table whose name starts with this passes only a filter that has this text. */
-#define FILTER_SELFTEST_TABLE "CANALD_SELFTEST"
-
 struct filter;
 
 /* client is a subscriber's filter; NULL or empty leaves the file's in force. Copies both. */

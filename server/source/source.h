@@ -9,7 +9,7 @@
 #include "base/cancel.h"
 #include "base/error.h"
 #include "base/map.h"
-#include "config/settings.h"
+#include "config/module.h"
 #include "schema/filter.h"
 #include "schema/undo_log.h"
 #include "source/emitter.h"
@@ -23,7 +23,7 @@ struct source_context {
     const struct filter *filter;
     struct cancel *cancel; /* on a request, every call must return promptly */
 
-    struct history *history;        /* for open, list_unknown, schema and update_column_filter */
+    struct history *history; /* for open, list_unknown, override_schema and update_column_filter */
     struct undo_log_store undo_log; /* the steps that belong to history */
 
     /* For open alone. */
@@ -94,24 +94,47 @@ struct schema_override {
     const char *sql; /* the CREATE TABLE of SCHEMA_DEFINE */
 };
 
-struct source;
+/* How a first position lies to a second. */
+enum position_order {
+    POSITION_BEFORE,
+    POSITION_SAME,
+    POSITION_AFTER,
+    POSITION_INCOMPARABLE, /* of different or diverged logs, or not a position at all */
+};
 
+/* A position in the terms of canal's cursor in ZooKeeper. */
+struct canal_position {
+    struct buf journal_name, gtid;
+    uint64_t offset;
+    int64_t timestamp_ms, server_id; /* -1: left out */
+    bool standby;                    /* it is of the server at standby.address */
+};
+
+/* A member may be NULL only where its comment says so. */
 struct source_ops {
-    const char *name;
+    struct config_module config; /* first, for source_ops_of; its name is canald.source's value */
+    const char *title;           /* the database's name in messages */
+    bool backslash_escapes;      /* in the string literals of its SQL */
+    bool reads_canal_cursors;    /* a cursor that canal stored can stand for one of its positions */
 
-    /* Does no I/O and cannot fail. */
-    struct source *(*open)(const struct source_context *context);
+    /* Returns the source that run and close get. Does no I/O and cannot fail. */
+    void *(*open)(const struct source_context *context);
     /* Connects, checks the preconditions and feeds the sink from position on, until it fails.
      * position is the one last committed to the sink, and the history is that of its moment.
      * If it is NULL, or came from locate, the history is empty: the source finds where to start,
      * reads its catalog, and calls emitter_start. After a stop request err may be left unset.
      * It is called again after a transient error or a stop request. */
-    void (*run)(struct source *source, const char *position, struct error *err);
-    void (*close)(struct source *source);
+    void (*run)(void *source, const char *position, struct error *err);
+    void (*close)(void *source);
 
-    /* The time of the last change before position, or 0. Does no I/O, and may run on any thread.
-     * NULL if positions have no time. */
+    /* These read positions. They do no I/O, and may run on any thread. */
+
+    enum position_order (*compare)(const char *a, const char *b);
+    /* The time of the last change before position, or 0. NULL if positions have no time. */
     int64_t (*position_time)(const char *position);
+    /* Returns false if position is not this source's. out starts empty, with its -1s set.
+     * NULL if canal's tools could make nothing of a position. */
+    bool (*to_canal_position)(const char *position, struct canal_position *out);
 
     /* The rest make their own connection and may run on any thread. */
 
@@ -144,9 +167,14 @@ struct source_ops {
      * Describes the table in text. An order is returned in changes (base/write_batch.h), which the
      * caller applies to the history and stores at once, beside a cursor that may be older than
      * position: so the records must say from where on they hold. */
-    bool (*schema)(const struct source_context *context, const char *position,
-                   const struct schema_override *request, struct buf *text, struct buf *changes,
-                   struct error *err);
+    bool (*override_schema)(const struct source_context *context, const char *position,
+                            const struct schema_override *request, struct buf *text,
+                            struct buf *changes, struct error *err);
 
     const struct table_reader_ops *table_reader; /* see source/table_reader.h */
 };
+
+static inline const struct source_ops *source_ops_of(const struct instance_settings *settings)
+{
+    return (const struct source_ops *)settings->source;
+}

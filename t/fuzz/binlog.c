@@ -8,6 +8,7 @@
 #include "fuzz.h"
 #include "protocol/alloc.h"
 #include "source/dm8/tools/pipeline.h"
+#include "source/mysql/settings.h"
 #include "source/mysql/stream.h"
 
 enum {
@@ -122,14 +123,18 @@ void fuzz_binlog(struct input input)
 {
     unsigned options = take_options(&input);
     const struct mysql_server_info *server = server_for(options);
+    struct mysql_settings mysql = { .gtid_on = options & WITH_GTIDS };
     struct instance_settings settings = {
         .name = (char *)"fuzz",
         .master.host = (char *)"stand-in",
         .timezone = (char *)"+08:00",
         .timeout_seconds = 30,
         .sql_values = options & SQL_VALUES,
-        .gtid_on = options & WITH_GTIDS,
-        .filter = { .druid_ddl = true, .max_length = 1000, .max_steps = 10000 },
+        .source_settings = &mysql,
+        .filter = { .system_schemas = mysql_system_schemas,
+                    .druid_ddl = true,
+                    .max_length = 1000,
+                    .max_steps = 10000 },
         .max_json_depth = 150,
         .max_event_bytes = 1 << 20,
         .max_inflated_bytes = 1 << 20,

@@ -9,6 +9,7 @@
 #include "source/dm8/ddl/parser.h"
 #include "source/dm8/logminer/unarchived.h"
 #include "source/dm8/row/redo.h"
+#include "source/dm8/settings.h"
 #include "source/dm8/start.h"
 
 static void describe_move(const char *cursor, const struct dm8_position *to, struct buf *effect)
@@ -77,8 +78,9 @@ bool dm8_admin_check_first_start(const struct source_context *context, struct bu
 {
     const struct instance_settings *settings = context->settings;
     struct seek seek = { .kind = SEEK_TO_TIME, .time_ms = settings->master.timestamp_ms };
-    if (settings->dm8.start_scn > 0) {
-        seek = (struct seek){ .kind = SEEK_TO_SCN, .number = (uint64_t)settings->dm8.start_scn };
+    if (dm8_settings_of(settings)->start_scn > 0) {
+        seek = (struct seek){ .kind = SEEK_TO_SCN,
+                              .number = (uint64_t)dm8_settings_of(settings)->start_scn };
         buf_printf(text, "the configured SCN %" PRIu64, seek.number);
     } else if (seek.time_ms > 0) {
         buf_printf(text, "the configured time, %s", clock_date(seek.time_ms / 1000).text);

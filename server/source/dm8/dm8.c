@@ -7,37 +7,57 @@
 #include "source/dm8/ddl/column_filter.h"
 #include "source/dm8/ddl/rewind.h"
 #include "source/dm8/lag.h"
+#include "source/dm8/position.h"
 #include "source/dm8/preflight.h"
 #include "source/dm8/select/table_reader.h"
+#include "source/dm8/settings.h"
 #include "source/dm8/stream.h"
 
-struct source {
+struct dm8_source_state {
     struct source_context context;
     struct dm8_stream_state memory;
 };
 
-static struct source *open_source(const struct source_context *context)
+static void *open_source(const struct source_context *context)
 {
-    struct source *source = xmalloc(sizeof *source);
-    *source = (struct source){ .context = *context };
+    struct dm8_source_state *source = xmalloc(sizeof *source);
+    *source = (struct dm8_source_state){ .context = *context };
     return source;
 }
 
-static void run_source(struct source *source, const char *position, struct error *err)
+static void run_source(void *arg, const char *position, struct error *err)
 {
+    struct dm8_source_state *source = arg;
     dm8_stream_run(&source->context, &source->memory, position, err);
 }
 
-static void close_source(struct source *source)
+/* The file and the offset are those in the header of an entry. */
+static bool to_canal_position(const char *position, struct canal_position *out)
 {
-    free(source);
+    struct dm8_position p;
+    if (!dm8_position_parse(&p, position, &(struct error){ 0 }))
+        return false;
+    buf_add_text(&out->journal_name, DM8_LOGFILE_NAME);
+    out->offset = p.scn;
+    dm8_position_free(&p);
+    return true;
 }
 
 const struct source_ops dm8_source = {
-    .name = "dm8",
+    .config = {
+        .kind = CONFIG_SOURCE,
+        .name = "dm8",
+        .keys = dm8_keys,
+        .size = sizeof(struct dm8_settings),
+        .validate_instance = dm8_settings_validate,
+        .validate_unused = dm8_settings_validate_unused,
+    },
+    .title = "DM8",
     .open = open_source,
     .run = run_source,
-    .close = close_source,
+    .close = free,
+    .compare = dm8_position_compare,
+    .to_canal_position = to_canal_position,
     .preflight = dm8_preflight,
     .preflight_first_start = dm8_admin_check_first_start,
     .locate = dm8_admin_locate,
@@ -45,6 +65,6 @@ const struct source_ops dm8_source = {
     .backlog = dm8_admin_backlog,
     .next_change_time = dm8_next_change_time,
     .update_column_filter = dm8_column_filter_update,
-    .schema = dm8_admin_override_schema,
+    .override_schema = dm8_admin_override_schema,
     .table_reader = &dm8_table_reader_ops,
 };

@@ -11,6 +11,7 @@ libserver_a_SOURCES += \
     server/source/dm8/position.c server/source/dm8/position.h \
     server/source/dm8/preflight.c server/source/dm8/preflight.h \
     server/source/dm8/session.c server/source/dm8/session.h \
+    server/source/dm8/settings.c server/source/dm8/settings.h \
     server/source/dm8/start.c server/source/dm8/start.h \
     server/source/dm8/stream.c server/source/dm8/stream.h
 

@@ -1,5 +1,7 @@
 #include "source/dm8/login.h"
 
+#include "source/dm8/settings.h"
+
 enum {
     DRIVER_DEFAULT_PORT = 5236
 };
@@ -17,7 +19,7 @@ bool dm8_login_needs_dsn(const struct instance_settings *settings)
 
 static bool validate(const struct instance_settings *settings, struct error *err)
 {
-    const struct dm8_settings *dm8 = &settings->dm8;
+    const struct dm8_settings *dm8 = dm8_settings_of(settings);
     if (!dm8_login_needs_dsn(settings) || (dm8->dsn && !dm8->options && !settings->master.host))
         return true;
     error_retry(err,
@@ -59,7 +61,7 @@ static void add_address(struct buf *login, const struct endpoint *address, bool 
 /* Appends the connection string with the password, or only the name of the data source. */
 static void add_login(struct buf *login, const struct instance_settings *settings)
 {
-    const struct dm8_settings *dm8 = &settings->dm8;
+    const struct dm8_settings *dm8 = dm8_settings_of(settings);
     if (dm8_login_needs_dsn(settings)) {
         buf_add_span(login, span_of(dm8->dsn));
         return;
@@ -88,7 +90,8 @@ struct odbc_conn *dm8_log_in(const struct instance_settings *settings, struct ca
     struct odbc_conn_params params = { .owner = settings->name,
                                        .login = buf_text(&login),
                                        .password = settings->password,
-                                       .timeout_seconds = settings->dm8.call_timeout_seconds,
+                                       .timeout_seconds =
+                                           dm8_settings_of(settings)->call_timeout_seconds,
                                        .timeout_setting = "canald.dm8.call.timeout.seconds" };
     if (dm8_login_needs_dsn(settings))
         params.user = settings->username ? settings->username : "";

@@ -134,3 +134,30 @@ uint64_t dm8_position_server_id(const struct dm8_position *p)
 {
     return (uint32_t)strtoll(p->magic, NULL, 10);
 }
+
+/* Whether a covers every commit that b does. */
+static bool covers_all(const struct dm8_position *a, const struct dm8_position *b)
+{
+    for (size_t i = 0; i < b->xid_count; i++) {
+        if (!dm8_position_covers(a, b->scn, b->xids[i]))
+            return false;
+    }
+    return dm8_position_next(a) >= dm8_position_next(b);
+}
+
+enum position_order dm8_position_compare(const char *a, const char *b)
+{
+    struct dm8_position first = { 0 }, second = { 0 };
+    struct error unused;
+    enum position_order order = POSITION_INCOMPARABLE;
+    if (dm8_position_parse(&first, a, &unused) && dm8_position_parse(&second, b, &unused) &&
+        strcmp(first.magic, second.magic) == 0) {
+        if (covers_all(&first, &second))
+            order = covers_all(&second, &first) ? POSITION_SAME : POSITION_AFTER;
+        else if (covers_all(&second, &first))
+            order = POSITION_BEFORE;
+    }
+    dm8_position_free(&first);
+    dm8_position_free(&second);
+    return order;
+}

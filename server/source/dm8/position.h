@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "protocol/buf.h"
+#include "source/source.h"
 
 #define DM8_LOGFILE_NAME "dm8" /* the logfileName of entries */
 
@@ -55,3 +56,5 @@ void dm8_position_advance(struct dm8_position *p, uint64_t scn, uint64_t xid, ui
 uint64_t dm8_position_next(const struct dm8_position *p);
 /* The serverId of entries. */
 uint64_t dm8_position_server_id(const struct dm8_position *p);
+/* For source_ops.compare: by the commits that a and b cover. */
+enum position_order dm8_position_compare(const char *a, const char *b);

@@ -8,6 +8,7 @@
 #include "source/dm8/logminer/logminer.h"
 #include "source/dm8/logminer/unarchived.h"
 #include "source/dm8/select/unlogged.h"
+#include "source/dm8/settings.h"
 
 #define ADD_DESTINATION                                                                            \
     "ALTER DATABASE ADD ARCHIVELOG 'TYPE=LOCAL, DEST=/dmdata/arch, FILE_SIZE=64, "                 \
@@ -210,7 +211,7 @@ bool dm8_preflight_encoding(struct dm8_session *s, struct error *err)
 static void check_encoding(struct inspection *in)
 {
     static const char *const names[] = { "GB18030", "UTF-8", "EUC-KR" };
-    const char *options = in->server->settings->dm8.options;
+    const char *options = dm8_settings_of(in->server->settings)->options;
     const char *own = options ? strcasestr(options, "CHARACTER_CODE") : NULL;
     struct error e;
     struct dm8_scalar flag;

@@ -14,6 +14,7 @@
 #include "source/dm8/logminer/poll.h"
 #include "source/dm8/preflight.h"
 #include "source/dm8/select/table_reader.h"
+#include "source/dm8/settings.h"
 #include "source/dm8/start.h"
 #include "source/missing_rows.h"
 #include "source/remedy.h"
@@ -76,13 +77,14 @@ static bool start(struct dm8_stream *r, bool sought, struct error *err)
 {
     const struct instance_settings *s = r->settings;
     struct dm8_position *at = &r->poller.at;
-    bool by_scn = !sought && s->dm8.start_scn > 0, by_time = !sought && s->master.timestamp_ms > 0;
+    bool by_scn = !sought && dm8_settings_of(s)->start_scn > 0,
+         by_time = !sought && s->master.timestamp_ms > 0;
     dm8_schema_reset(r->tables, NULL);
     if (!sought && (r->context->observer || (!by_scn && !by_time)))
         return start_now(r, err);
     if (by_scn && by_time)
         log_warning(s->name, "canal.instance.master.timestamp is ignored: an SCN is set as well");
-    if (by_scn ? !dm8_start_at_scn(&r->server, (uint64_t)s->dm8.start_scn, at, err)
+    if (by_scn ? !dm8_start_at_scn(&r->server, (uint64_t)dm8_settings_of(s)->start_scn, at, err)
                : by_time && !dm8_start_at_time(&r->server, s->master.timestamp_ms, at, err))
         return false;
     log_start(r, by_scn    ? "canald.dm8.start.scn"
@@ -115,7 +117,7 @@ static void raise_timeout(struct dm8_stream *r, struct error *err)
  */
 static void restore_timeout(struct dm8_stream *r, enum dm8_poll_result result)
 {
-    int64_t seconds = r->settings->dm8.call_timeout_seconds;
+    int64_t seconds = dm8_settings_of(r->settings)->call_timeout_seconds;
     if (r->memory->raised_timeout_seconds == 0 || result == DM8_POLL_BEHIND ||
         clock_wall_ms() - r->polled_ms >= seconds * 1000)
         return;
@@ -230,7 +232,8 @@ static int64_t next_pause(const struct dm8_stream *r, enum dm8_poll_result resul
     pause_ms = result == DM8_POLL_IDLE && pace == SNAPSHOT_IDLE ? pause_ms * 2 : 0;
     if (pause_ms < SHORTEST_PAUSE_MS)
         pause_ms = SHORTEST_PAUSE_MS;
-    return pause_ms < r->settings->dm8.poll_ms ? pause_ms : r->settings->dm8.poll_ms;
+    return pause_ms < dm8_settings_of(r->settings)->poll_ms ? pause_ms
+                                                            : dm8_settings_of(r->settings)->poll_ms;
 }
 
 static bool rest(const struct source_context *c, int64_t ms)
@@ -259,7 +262,7 @@ static void follow(struct dm8_stream *r, struct error *err)
     r->scanner = dm8_table_reader_new(c, m, r->tables);
     m->server = &r->server;
     m->spool = c->spool;
-    m->window_bytes = (uint64_t)r->settings->dm8.window_bytes;
+    m->window_bytes = (uint64_t)dm8_settings_of(r->settings)->window_bytes;
     m->visit = take_commit;
     m->accept = accept_bare;
     m->arg = r;

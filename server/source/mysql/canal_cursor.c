@@ -3,6 +3,7 @@
  * and a time no earlier than that of the transaction before it. */
 #include "source/mysql/canal_cursor.h"
 
+#include "base/number.h"
 #include "source/mysql/continuity.h"
 #include "source/mysql/locate.h"
 #include "source/remedy.h"
@@ -149,4 +150,23 @@ bool mysql_canal_cursor_locate(struct mysql_session *s, const struct canal_curso
 {
     struct canal_cursor edited = without_own_members(t, out);
     return locate(s, &edited, out, err);
+}
+
+bool mysql_canal_cursor_from_position(const char *position, struct canal_position *out)
+{
+    struct mysql_position p = { 0 };
+    bool good = mysql_position_parse(&p, position, &(struct error){ 0 });
+    if (good) {
+        uint64_t server_id;
+        buf_add_text(&out->journal_name, p.pos.file);
+        out->offset = p.pos.offset;
+        if (p.gtids)
+            buf_add_span(&out->gtid, mysql_gtids_text(p.gtids));
+        out->timestamp_ms = (int64_t)p.time * 1000;
+        if (number_parse(span_of(p.server), &server_id))
+            out->server_id = (int64_t)server_id;
+        out->standby = p.standby;
+    }
+    mysql_position_clear(&p);
+    return good;
 }

@@ -1,7 +1,8 @@
-/* canal_cursor.h: turns a cursor in canal's form into a position. */
+/* canal_cursor.h: turns a cursor in canal's form into a position, and back. */
 #pragma once
 
 #include "source/mysql/position.h"
+#include "source/source.h"
 #include "state/canal_cursor.h"
 
 /* A cursor that canald wrote holds a whole position, which lacks only its schema history. Returns
@@ -11,3 +12,6 @@ bool mysql_canal_cursor_adopt(const struct canal_cursor *t, struct mysql_positio
  * not one of this log. */
 MUST_CHECK bool mysql_canal_cursor_locate(struct mysql_session *s, const struct canal_cursor *t,
                                           struct mysql_position *out, struct error *err);
+
+/* For source_ops.to_canal_position. */
+bool mysql_canal_cursor_from_position(const char *position, struct canal_position *out);

@@ -12,6 +12,7 @@
 #include "source/mysql/binlog/walk.h"
 #include "source/mysql/locate.h"
 #include "source/mysql/preflight/checker.h"
+#include "source/mysql/settings.h"
 #include "source/remedy.h"
 
 enum {
@@ -284,11 +285,12 @@ bool mysql_continuity_locate_by_time(struct mysql_session *s, const struct mysql
 {
     const struct instance_settings *settings = mysql_session_params(s)->settings;
     int64_t time = former->last_rows.time ? former->last_rows.time : former->time;
-    if (!mysql_locate_time(s, NULL, (time - settings->fallback_seconds) * 1000, out, err) ||
+    if (!mysql_locate_time(s, NULL, (time - mysql_settings_of(settings)->fallback_seconds) * 1000,
+                           out, err) ||
         !check_by_time(s, former, out, err))
         return false;
     log_warning(settings->name,
                 "%s; searching by time from %" PRId64 " seconds before it, so changes may repeat",
-                why, settings->fallback_seconds);
+                why, mysql_settings_of(settings)->fallback_seconds);
     return true;
 }

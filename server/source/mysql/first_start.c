@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "source/mysql/canal_cursor.h"
 #include "source/mysql/locate.h"
+#include "source/mysql/settings.h"
 
 enum start_kind {
     START_AT_TAKEOVER,
@@ -19,11 +20,13 @@ enum start_kind {
 static enum start_kind choose(const struct instance_settings *settings, const struct endpoint *e,
                               const struct canal_cursor *canal_cursor)
 {
+    const struct mysql_start_settings *start = mysql_start_settings_of(settings, e);
     if (canal_cursor && canal_cursor->has_cursor)
         return START_AT_TAKEOVER;
-    if (e->gtid && (settings->gtid_on || (!e->journal_name && !e->timestamp_ms)))
+    if (start->gtid &&
+        (mysql_settings_of(settings)->gtid_on || (!start->journal_name && !e->timestamp_ms)))
         return START_AT_GTIDS;
-    if (e->journal_name && (e->position || !e->timestamp_ms))
+    if (start->journal_name && (start->position || !e->timestamp_ms))
         return START_AT_PLACE;
     return e->timestamp_ms ? START_AT_TIME : START_AT_END;
 }
@@ -42,10 +45,11 @@ static void describe_takeover(const struct canal_cursor *t, struct buf *text)
 bool mysql_first_start_describe(const struct instance_settings *settings, const struct endpoint *e,
                                 const struct canal_cursor *canal_cursor, struct buf *text)
 {
+    const struct mysql_start_settings *start = mysql_start_settings_of(settings, e);
     enum start_kind kind = choose(settings, e, canal_cursor);
     if (kind == START_AT_TAKEOVER) {
         describe_takeover(canal_cursor, text);
-        if (e->journal_name || e->gtid || e->timestamp_ms)
+        if (start->journal_name || start->gtid || e->timestamp_ms)
             buf_add_text(text, "; ignoring the configured start position");
         return true;
     }
@@ -57,9 +61,9 @@ bool mysql_first_start_describe(const struct instance_settings *settings, const 
         buf_printf(text, "the configured time, %s", clock_date(e->timestamp_ms / 1000).text);
     else
         buf_add_text(text, "the end of the log");
-    if (e->gtid && kind != START_AT_GTIDS)
+    if (start->gtid && kind != START_AT_GTIDS)
         buf_add_text(text, "; ignoring the configured GTID set");
-    if (e->journal_name && kind == START_AT_GTIDS)
+    if (start->journal_name && kind == START_AT_GTIDS)
         buf_add_text(text, "; ignoring the configured file");
     if (e->timestamp_ms && kind != START_AT_TIME)
         buf_add_text(text, "; ignoring the configured time");
@@ -70,9 +74,11 @@ static bool locate_configured_place(struct mysql_session *s, struct mysql_positi
                                     struct error *err)
 {
     const struct mysql_conn_params *conn_params = mysql_session_params(s);
-    int64_t offset = conn_params->endpoint->position;
+    const struct mysql_start_settings *start =
+        mysql_start_settings_of(conn_params->settings, conn_params->endpoint);
+    int64_t offset = start->position;
     struct binlog_pos pos = { .offset = offset > 0 ? (uint64_t)offset : BINLOG_FIRST_OFFSET };
-    snprintf(pos.file, sizeof pos.file, "%s", conn_params->endpoint->journal_name);
+    snprintf(pos.file, sizeof pos.file, "%s", start->journal_name);
     if (!mysql_locate_pos(s, &pos, out, err))
         return false;
     if (binlog_pos_compare(&out->pos, &pos) < 0)
@@ -87,15 +93,17 @@ bool mysql_first_start_locate(struct mysql_session *s, const struct canal_cursor
                               struct mysql_position *out, struct error *err)
 {
     const struct endpoint *e = mysql_session_params(s)->endpoint;
-    switch (choose(mysql_session_params(s)->settings, e, canal_cursor)) {
+    const struct instance_settings *settings = mysql_session_params(s)->settings;
+    const struct mysql_start_settings *start = mysql_start_settings_of(settings, e);
+    switch (choose(settings, e, canal_cursor)) {
     case START_AT_TAKEOVER:
         return mysql_canal_cursor_locate(s, canal_cursor, out, err);
     case START_AT_GTIDS:
-        return mysql_locate_gtids(s, e->gtid, out, err);
+        return mysql_locate_gtids(s, start->gtid, out, err);
     case START_AT_PLACE:
         return locate_configured_place(s, out, err);
     case START_AT_TIME:
-        return mysql_locate_time(s, e->journal_name, e->timestamp_ms, out, err);
+        return mysql_locate_time(s, start->journal_name, e->timestamp_ms, out, err);
     default:
         return mysql_locate_end(s, out, err);
     }

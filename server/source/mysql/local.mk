@@ -10,6 +10,7 @@ libserver_a_SOURCES += \
     server/source/mysql/position.c server/source/mysql/position.h \
     server/source/mysql/prefilter.c server/source/mysql/prefilter.h \
     server/source/mysql/preflight.c server/source/mysql/preflight.h \
+    server/source/mysql/settings.c server/source/mysql/settings.h \
     server/source/mysql/sql_text.c server/source/mysql/sql_text.h \
     server/source/mysql/start.c server/source/mysql/start.h \
     server/source/mysql/stream.c server/source/mysql/stream.h \

@@ -10,11 +10,13 @@
 #include "base/log.h"
 #include "protocol/alloc.h"
 #include "source/mysql/admin.h"
+#include "source/mysql/canal_cursor.h"
 #include "source/mysql/catalog/column_filter.h"
 #include "source/mysql/first_start.h"
 #include "source/mysql/preflight.h"
 #include "source/mysql/preflight/unlogged.h"
 #include "source/mysql/row/charset.h"
+#include "source/mysql/settings.h"
 #include "source/mysql/start.h"
 #include "source/mysql/stream.h"
 
@@ -24,7 +26,7 @@ enum {
     MIN_DETECTING_TIMEOUT = 2,
 };
 
-struct source {
+struct mysql_source_state {
     struct source_context context;
     uint32_t replica_id;
     struct mysql_xa prepared;
@@ -44,8 +46,9 @@ struct source {
 static uint32_t choose_replica_id(const struct source_context *context)
 {
     const struct instance_settings *settings = context->settings;
-    if (settings->slave_id > 0 && !context->observer)
-        return (uint32_t)settings->slave_id;
+    const struct mysql_settings *mysql = mysql_settings_of(settings);
+    if (mysql->slave_id > 0 && !context->observer)
+        return (uint32_t)mysql->slave_id;
     char host[256] = "";
     uint64_t salt = 0;
     gethostname(host, sizeof host - 1);
@@ -57,22 +60,23 @@ static uint32_t choose_replica_id(const struct source_context *context)
     return 0x40000000 | (hash & 0x3FFFFFFF);
 }
 
-static struct source *open_source(const struct source_context *context)
+static void *open_source(const struct source_context *context)
 {
-    struct source *src = xcalloc(1, sizeof *src);
+    struct mysql_source_state *src = xcalloc(1, sizeof *src);
     src->context = *context;
     src->replica_id = choose_replica_id(context);
     mysql_charset_prepare();
     return src;
 }
 
-static void close_source(struct source *src)
+static void close_source(void *source)
 {
+    struct mysql_source_state *src = source;
     mysql_xa_clear(&src->prepared, &src->context);
     free(src);
 }
 
-static struct mysql_conn_params current_route(const struct source *src)
+static struct mysql_conn_params current_route(const struct mysql_source_state *src)
 {
     const struct instance_settings *settings = src->context.settings;
     return (struct mysql_conn_params){ .settings = settings,
@@ -85,23 +89,25 @@ static struct mysql_conn_params current_route(const struct source *src)
 static struct mysql_conn_params watched_route(struct mysql_conn_params conn_params)
 {
     const struct instance_settings *settings = conn_params.settings;
-    int64_t seconds = settings->detecting_seconds * (settings->detecting_threshold + 1);
-    if (settings->detecting && seconds < settings->timeout_seconds)
+    const struct mysql_settings *mysql = mysql_settings_of(settings);
+    int64_t seconds = mysql->detecting_seconds * (mysql->detecting_threshold + 1);
+    if (mysql->detecting && seconds < settings->timeout_seconds)
         conn_params.timeout_seconds =
             seconds > MIN_DETECTING_TIMEOUT ? seconds : MIN_DETECTING_TIMEOUT;
     return conn_params;
 }
 
-static bool must_fail_over(const struct source *src)
+static bool must_fail_over(const struct mysql_source_state *src)
 {
     const struct instance_settings *settings = src->context.settings;
-    return settings->detecting && settings->detecting_failover && settings->standby.host &&
+    const struct mysql_settings *mysql = mysql_settings_of(settings);
+    return mysql->detecting && mysql->detecting_failover && settings->standby.host &&
            src->failing_since_ms != 0 &&
            clock_ms() - src->failing_since_ms >=
-               settings->detecting_threshold * settings->detecting_seconds * 1000;
+               mysql->detecting_threshold * mysql->detecting_seconds * 1000;
 }
 
-static void note_failure(struct source *src, int64_t since_ms)
+static void note_failure(struct mysql_source_state *src, int64_t since_ms)
 {
     if (src->failing_since_ms == 0)
         src->failing_since_ms = since_ms;
@@ -127,19 +133,20 @@ static struct mysql_session *open_health(const struct mysql_conn_params *conn_pa
 
 static bool check_health(void *arg, struct error *err)
 {
-    struct source *src = arg;
+    struct mysql_source_state *src = arg;
     const struct instance_settings *settings = src->context.settings;
+    const struct mysql_settings *mysql = mysql_settings_of(settings);
     if (!mysql_unlogged_watch_poll(&src->unlogged, err))
         return false;
     int64_t now = clock_ms();
-    if (now - src->checked_ms < settings->detecting_seconds * 1000)
+    if (now - src->checked_ms < mysql->detecting_seconds * 1000)
         return true;
     src->checked_ms = now;
-    bool asks = settings->detecting && settings->detecting_sql && !src->context.observer;
+    bool asks = mysql->detecting && mysql->detecting_sql && !src->context.observer;
     if (asks && !src->health)
         src->health = open_health(&src->watched, err);
-    if (!asks || (src->health &&
-                  mysql_session_query(src->health, settings->detecting_sql, NULL, NULL, err))) {
+    if (!asks ||
+        (src->health && mysql_session_query(src->health, mysql->detecting_sql, NULL, NULL, err))) {
         src->failing_since_ms = 0;
         mysql_session_idle(&src->health);
         return true;
@@ -154,7 +161,7 @@ static bool check_health(void *arg, struct error *err)
     return true;
 }
 
-static void read_server(struct source *src, const char *position, struct error *err)
+static void read_server(struct mysql_source_state *src, const char *position, struct error *err)
 {
     struct mysql_conn_params conn_params = current_route(src);
     struct mysql_position at = { 0 };
@@ -184,7 +191,7 @@ static void read_server(struct source *src, const char *position, struct error *
     mysql_position_clear(&at);
 }
 
-static void judge_fault(struct source *src, struct error *err)
+static void judge_fault(struct mysql_source_state *src, struct error *err)
 {
     if (!err->transient || !err->code)
         return;
@@ -193,8 +200,9 @@ static void judge_fault(struct source *src, struct error *err)
     err->transient = src->fault_count < SAME_FAULT_LIMIT;
 }
 
-static void run(struct source *src, const char *position, struct error *err)
+static void run(void *source, const char *position, struct error *err)
 {
+    struct mysql_source_state *src = source;
     const struct instance_settings *settings = src->context.settings;
     struct source_stats *progress = src->context.progress;
     uint64_t standby = 0;
@@ -229,18 +237,30 @@ static int64_t time_of_position(const char *position)
 }
 
 const struct source_ops mysql_source = {
-    .name = "mysql",
+    .config = {
+        .kind = CONFIG_SOURCE,
+        .name = "mysql",
+        .keys = mysql_keys,
+        .size = sizeof(struct mysql_settings),
+        .validate_instance = mysql_settings_validate,
+        .validate_unused = mysql_settings_validate_unused,
+    },
+    .title = "MySQL or MariaDB",
+    .backslash_escapes = true,
+    .reads_canal_cursors = true,
     .open = open_source,
     .run = run,
     .close = close_source,
+    .compare = mysql_position_compare,
     .position_time = time_of_position,
+    .to_canal_position = mysql_canal_cursor_from_position,
     .preflight = mysql_preflight,
     .preflight_first_start = mysql_first_start_check,
     .locate = mysql_admin_locate,
     .list_unknown = mysql_admin_list_unknown,
     .backlog = mysql_admin_backlog,
     .next_change_time = mysql_admin_next_change_time,
-    .schema = mysql_admin_override_schema,
+    .override_schema = mysql_admin_override_schema,
     .update_column_filter = mysql_column_filter_update,
     .table_reader = &mysql_table_reader_ops,
 };

@@ -302,3 +302,64 @@ const char *mysql_position_describe(struct mysql_position *p)
         buf_printf(&p->text, "%s:%" PRIu64, p->pos.file, p->pos.offset);
     return buf_text(&p->text);
 }
+
+static enum position_order compare_in_binlog(const struct mysql_position *a,
+                                             const struct mysql_position *b)
+{
+    if (strcmp(a->server, b->server) != 0 || !a->pos.file[0] || !b->pos.file[0])
+        return POSITION_INCOMPARABLE;
+    /* After RESET MASTER the files are numbered from 1 again, but they are created later. */
+    if (strcmp(a->pos.file, b->pos.file) == 0 && a->created != b->created)
+        return POSITION_INCOMPARABLE;
+    int sign = binlog_pos_compare(&a->pos, &b->pos);
+    if (sign < 0)
+        return a->created <= b->created ? POSITION_BEFORE : POSITION_INCOMPARABLE;
+    if (sign > 0)
+        return a->created >= b->created ? POSITION_AFTER : POSITION_INCOMPARABLE;
+    return POSITION_SAME;
+}
+
+/* An empty set says nothing of where another server stands. */
+static bool can_compare_gtids(const struct mysql_position *a, const struct mysql_position *b)
+{
+    return a->gtids && b->gtids &&
+           mysql_gtids_are_mariadb(a->gtids) == mysql_gtids_are_mariadb(b->gtids) &&
+           (strcmp(a->server, b->server) == 0 ||
+            (mysql_gtids_text(a->gtids).size > 0 && mysql_gtids_text(b->gtids).size > 0));
+}
+
+static enum position_order compare_gtids(struct mysql_gtids *a, struct mysql_gtids *b)
+{
+    bool a_has_all = mysql_gtids_contain(a, b), b_has_all = mysql_gtids_contain(b, a);
+    if (a_has_all && b_has_all) /* MariaDB's may have one number from two servers */
+        return span_equal(mysql_gtids_text(a), mysql_gtids_text(b)) ? POSITION_SAME
+                                                                    : POSITION_INCOMPARABLE;
+    if (a_has_all)
+        return POSITION_AFTER;
+    return b_has_all ? POSITION_BEFORE : POSITION_INCOMPARABLE;
+}
+
+static enum position_order compare_parsed(const struct mysql_position *a,
+                                          const struct mysql_position *b)
+{
+    enum position_order in_binlog = compare_in_binlog(a, b);
+    bool one_binlog = strcmp(a->server, b->server) == 0 && a->pos.file[0] && b->pos.file[0];
+    if (one_binlog && (in_binlog == POSITION_INCOMPARABLE || (!a->by_gtid && !b->by_gtid)))
+        return in_binlog;
+    if (!can_compare_gtids(a, b))
+        return in_binlog;
+    enum position_order by_gtids = compare_gtids(a->gtids, b->gtids);
+    return one_binlog && by_gtids == POSITION_SAME ? in_binlog : by_gtids;
+}
+
+enum position_order mysql_position_compare(const char *a, const char *b)
+{
+    struct mysql_position first = { 0 }, second = { 0 };
+    struct error unused;
+    enum position_order order = POSITION_INCOMPARABLE;
+    if (mysql_position_parse(&first, a, &unused) && mysql_position_parse(&second, b, &unused))
+        order = compare_parsed(&first, &second);
+    mysql_position_clear(&first);
+    mysql_position_clear(&second);
+    return order;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "source/mysql/binlog/dump.h"
+#include "source/source.h"
 
 /* How many RESET statements of any kind a server has run since it was started. */
 struct mysql_reset_count {
@@ -83,3 +84,7 @@ static inline bool mysql_position_has_gtids_of(const struct mysql_position *p,
 }
 /* For a message: the GTID set if it decides, else FILE:OFFSET. Valid until p is next used. */
 const char *mysql_position_describe(struct mysql_position *p);
+
+/* For source_ops.compare. Positions in one server's binlog compare by file and offset, and those of
+ * two servers by their GTID sets. */
+enum position_order mysql_position_compare(const char *a, const char *b);

@@ -15,6 +15,7 @@
 #include "source/mysql/locate.h"
 #include "source/mysql/preflight.h"
 #include "source/mysql/preflight/unlogged.h"
+#include "source/mysql/settings.h"
 #include "source/mysql/transaction.h"
 #include "source/remedy.h"
 
@@ -105,7 +106,7 @@ static bool check_gtids_or_go_back(struct mysql_start *st, struct error *err)
  * log is read by GTID only while the position's GTIDs are not just those before its place. */
 static bool wants_dump_by_gtid(const struct mysql_start *st)
 {
-    return st->settings->gtid_on && can_use_gtids(st) &&
+    return mysql_settings_of(st->settings)->gtid_on && can_use_gtids(st) &&
            !mysql_session_server(st->session)->mariadb;
 }
 

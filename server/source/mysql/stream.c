@@ -10,6 +10,7 @@
 #include "source/mysql/emit.h"
 #include "source/mysql/prefilter.h"
 #include "source/mysql/select/read_back.h"
+#include "source/mysql/settings.h"
 #include "source/remedy.h"
 
 enum {
@@ -86,7 +87,7 @@ static bool conclude(struct stream *s, struct error *err)
         mysql_recent_commits_prepare_xa(s->setup->passage, buf_span(&t->xid));
     if (status == BINLOG_STATUS_XA_COMMIT)
         mysql_recent_commits_commit_xa(s->setup->passage, buf_span(&t->xid));
-    bool with_gtids = s->at->gtids && s->context->settings->gtid_on;
+    bool with_gtids = s->at->gtids && mysql_settings_of(s->context->settings)->gtid_on;
     mysql_emit_set_gtid(s->courier, t,
                         with_gtids ? mysql_gtids_text(s->at->gtids) : (struct span){ 0 });
     if (status == BINLOG_STATUS_PREPARED) {

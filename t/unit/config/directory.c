@@ -2,6 +2,7 @@
 #include "config/config.h"
 #include "fixture.h"
 #include "modules.h"
+#include "source/mysql/settings.h"
 
 #define SOURCE "canal.instance.master.address=db\n"
 
@@ -167,8 +168,9 @@ static void test_shipped(const char *tree)
               "canal's files get one warning each, and one for the open port");
     is_text(s->filter.black_regex, "mysql\\.slave_.*", "their filter is unescaped");
     has_text(s->meta_path, "/t/data/stock/example/meta.dat", "their cursor is found");
-    ok(s->master.port == 3306 && s->detecting_seconds == 3 && !s->connection_charset &&
-           !s->master.journal_name && s->linger_ms == -1 && s->max_spool_bytes == 64LL << 30,
+    ok(s->master.port == 3306 && mysql_settings_of(s)->detecting_seconds == 3 &&
+           !s->connection_charset && !mysql_settings_of(s)->master.journal_name &&
+           s->linger_ms == -1 && s->max_spool_bytes == 64LL << 30,
        "values and defaults reach their fields");
     config_free_instance(s);
 
@@ -178,7 +180,8 @@ static void test_shipped(const char *tree)
     put_file("c/dm8/instance.properties", buf_text(&sample));
     struct config *c = load("");
     s = config_load_instance(c, "dm8", &err);
-    ok(s && s->source == SOURCE_DM8 && s->master.port == 5236, "the DM8 sample loads once copied");
+    ok(s && strcmp(s->source->name, "dm8") == 0 && s->master.port == 5236,
+       "the DM8 sample loads once copied");
     config_free_instance(s);
     config_free(c);
     buf_free(&sample);

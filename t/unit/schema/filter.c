@@ -1,7 +1,11 @@
 #include "schema/filter.h"
+#include "source/dm8/settings.h"
+#include "source/mysql/settings.h"
 #include "t/unit/config/fixture.h"
 
-static const struct filter_settings limits = { .max_length = 524288, .max_steps = 10000000 };
+static const struct filter_settings limits = { .system_schemas = mysql_system_schemas,
+                                               .max_length = 524288,
+                                               .max_steps = 10000000 };
 
 static struct filter *make(struct filter_settings s, const char *regex, const char *client,
                            struct error *err)
@@ -164,7 +168,7 @@ static void test_system_schemas(void)
     struct filter *f = make(s, "", "mysql\\.user", &err);
     ok(!passes(f, "mysql", "user"), "a ceiling must spell the schema out too");
     filter_free(f);
-    s.source = SOURCE_DM8;
+    dm8_settings_complete_filter(&s);
     f = make(s, ".*,SYSJOB\\..*", NULL, &err);
     ok(!passes(f, "SYS", "T") && passes(f, "SYSJOB", "T") && passes(f, "SYSDBA", "T") &&
            passes(f, "mysql", "user"),

@@ -8,6 +8,7 @@
 #include "protocol/alloc.h"
 #include "source/dm8/ddl/catalog.h"
 #include "source/dm8/logminer/poll.h"
+#include "source/dm8/settings.h"
 
 enum {
     READINGS = 4
@@ -100,7 +101,7 @@ bool dm8_ddl_range_read(struct dm8_ddl_range *past, struct dm8_session *s,
     struct dm8_poll poller = { .server = s,
                                .spool = dm8_memory_spool(),
                                .keep = DM8_KEEP_DDL,
-                               .window_bytes = (uint64_t)s->settings->dm8.window_bytes,
+                               .window_bytes = (uint64_t)dm8_settings_of(s->settings)->window_bytes,
                                .limit = end,
                                .at = dm8_position_copy(at),
                                .visit = take_commit,

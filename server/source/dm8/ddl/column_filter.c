@@ -6,6 +6,7 @@
 #include "schema/column_filter_ddl.h"
 #include "schema/column_filter_validate.h"
 #include "source/dm8/ddl/catalog_at.h"
+#include "source/dm8/settings.h"
 #include "source/dm8/start.h"
 
 /* Several clauses are MySQL's form, in which they happen at once. What an unread statement seems to
@@ -243,8 +244,9 @@ static bool update_records(const struct source_context *context, struct dm8_sess
     char *cursor = column_filter_cursor(h);
     bool starts_early =
         !cursor &&
-        (settings->dm8.start_scn > 0
-             ? dm8_start_at_scn(s, (uint64_t)settings->dm8.start_scn, &start, &unreachable)
+        (dm8_settings_of(settings)->start_scn > 0
+             ? dm8_start_at_scn(s, (uint64_t)dm8_settings_of(settings)->start_scn, &start,
+                                &unreachable)
              : settings->master.timestamp_ms > 0 &&
                    dm8_start_at_time(s, settings->master.timestamp_ms, &start, &unreachable));
     free(cursor);

@@ -12,6 +12,7 @@
 #include "source/dm8/ddl/catalog.h"
 #include "source/dm8/ddl/ddl_event.h"
 #include "source/dm8/logminer/poll.h"
+#include "source/dm8/settings.h"
 
 struct later_statement {
     struct dm8_ddl_event statement;
@@ -68,7 +69,8 @@ static bool mine_later(struct dm8_later_ddl *later, struct error *err)
     const struct dm8_commit *commit = later->commit;
     struct dm8_poll poller = { .server = later->server,
                                .keep = DM8_KEEP_DDL,
-                               .window_bytes = (uint64_t)later->server->settings->dm8.window_bytes,
+                               .window_bytes =
+                                   (uint64_t)dm8_settings_of(later->server->settings)->window_bytes,
                                .visit = take_commit,
                                .arg = later };
     if (!dm8_session_lsn(later->server, &poller.limit, err))

@@ -15,6 +15,7 @@
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
 #include "source/dm8/select/select.h"
+#include "source/dm8/settings.h"
 
 enum {
     MOST_ROWS = 100000, /* with LOB writes of their own, in one transaction */
@@ -184,7 +185,7 @@ static bool delivers_lobs(const struct dm8_lob_writes *w, const struct dm8_table
 
 static bool leaves_lobs_out(const struct dm8_lob_writes *w)
 {
-    return w->server && !w->context->settings->dm8.read_lobs;
+    return w->server && !dm8_settings_of(w->context->settings)->read_lobs;
 }
 
 static bool parse_statement(struct dm8_lob_writes *w, const struct dm8_table *t,

@@ -8,6 +8,7 @@
 #include "source/dm8/row/table_cache.h"
 #include "source/dm8/select/select_keys.h"
 #include "source/dm8/select/select_value.h"
+#include "source/dm8/settings.h"
 
 enum {
     USUAL_IN_ROW_BYTES = 900,
@@ -35,7 +36,7 @@ static bool find_lob_limit(struct dm8_session *s, size_t *limit, struct error *e
     if (!dm8_session_parameter(s, "LOB_MAX_INROW_LEN", &word, err))
         return false;
     *limit = number_parse(span_of(word.text), &in_row) ? in_row : USUAL_IN_ROW_BYTES;
-    if (s->settings->dm8.read_lobs && (size_t)s->settings->max_inflated_bytes > *limit)
+    if (dm8_settings_of(s->settings)->read_lobs && (size_t)s->settings->max_inflated_bytes > *limit)
         *limit = (size_t)s->settings->max_inflated_bytes;
     return true;
 }
@@ -82,7 +83,7 @@ struct dm8_select_plan *dm8_select_plan_new(struct dm8_session *s, struct dm8_ta
     *u = (struct dm8_select_plan){ .table = t,
                                    .plan = { .table = t },
                                    .where = xstrdup(where),
-                                   .whole_lobs = s->settings->dm8.read_lobs };
+                                   .whole_lobs = dm8_settings_of(s->settings)->read_lobs };
     dm8_table_plan_set_layout(&u->plan, history);
     if (!dm8_column_filter_validate(history, t, err) || !find_lob_limit(s, &u->lob_limit, err) ||
         !dm8_select_order(s, t, &u->order, &u->key_count, err)) {

@@ -30,6 +30,7 @@
 #include "source/dm8/logminer/unarchived.h"
 #include "source/dm8/select/select_plan.h"
 #include "source/dm8/select/table_list.h"
+#include "source/dm8/settings.h"
 #include "source/source.h"
 
 enum {
@@ -68,7 +69,7 @@ static struct table_reader *open_scanner(const struct source_context *context)
 {
     struct table_reader *s = xcalloc(1, sizeof *s);
     s->context = context;
-    s->timeout_seconds = context->settings->dm8.call_timeout_seconds;
+    s->timeout_seconds = dm8_settings_of(context->settings)->call_timeout_seconds;
     return s;
 }
 
@@ -355,7 +356,7 @@ static enum read_visibility visibility(struct table_reader *s)
 static void release(struct table_reader *s, bool idle)
 {
     if (idle)
-        s->timeout_seconds = s->context->settings->dm8.call_timeout_seconds;
+        s->timeout_seconds = dm8_settings_of(s->context->settings)->call_timeout_seconds;
     if (s->server.conn && (idle || !odbc_conn_alive(s->server.conn)))
         dm8_session_close(&s->server);
 }

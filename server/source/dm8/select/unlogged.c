@@ -15,6 +15,7 @@
 #include "schema/column_filter.h"
 #include "source/dm8/row/inexact.h"
 #include "source/dm8/select/lookup.h"
+#include "source/dm8/settings.h"
 
 enum {
     BATCH_ROWS = 10000,
@@ -114,7 +115,7 @@ static bool is_wanted(const struct dm8_unlogged *g, const struct dm8_table_plan 
 {
     return !(plan->hidden && plan->hidden[column]) &&
            (!dm8_is_lob(&plan->table->def.columns[column]) || !g->lookups.later.server ||
-            g->context->settings->dm8.read_lobs);
+            dm8_settings_of(g->context->settings)->read_lobs);
 }
 
 bool dm8_unlogged_select(const struct dm8_unlogged *g, const struct dm8_table_plan *plan,
@@ -585,7 +586,7 @@ bool dm8_unlogged_fill_by_row_id(struct dm8_unlogged *g, const struct dm8_row_ch
 static bool will_be_unlogged(const struct dm8_session *s, const struct column *c)
 {
     return dm8_is_virtual(c) || dm8_inexact_column(c, s->build) ||
-           (dm8_is_lob(c) && s->settings->dm8.read_lobs);
+           (dm8_is_lob(c) && dm8_settings_of(s->settings)->read_lobs);
 }
 
 bool dm8_unlogged_check(const struct source_context *context, const struct dm8_session *server,

@@ -16,6 +16,7 @@
 #include "source/dm8/logminer/logminer.h"
 #include "source/dm8/logminer/poll.h"
 #include "source/dm8/preflight.h"
+#include "source/dm8/settings.h"
 #include "source/dm8/start.h"
 #include "source/dm8/tools/capture_format.h"
 
@@ -104,7 +105,7 @@ static bool choose_range(struct capture *c, struct error *err)
     if (c->to == 0 || c->to > end)
         c->to = end;
     if (c->from == 0) {
-        const struct dm8_settings *dm8 = &c->server.settings->dm8;
+        const struct dm8_settings *dm8 = dm8_settings_of(c->server.settings);
         c->from = recent(&a, c->to, (uint64_t)dm8->window_bytes);
         if (c->from < (uint64_t)dm8->start_scn && (uint64_t)dm8->start_scn <= c->to)
             c->from = (uint64_t)dm8->start_scn;

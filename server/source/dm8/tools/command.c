@@ -6,6 +6,7 @@
 #include "base/number.h"
 #include "base/utf8.h"
 #include "config/config.h"
+#include "source/dm8/dm8.h"
 #include "source/dm8/tools/capture.h"
 #include "source/dm8/tools/replay.h"
 #include "source/dm8/tools/selftest.h"
@@ -118,7 +119,7 @@ static struct instance_settings *load(const char *conf_dir, const char *name, st
         return NULL;
     struct instance_settings *settings = config_load_instance(config, name, err);
     config_free(config);
-    if (!settings || settings->source == SOURCE_DM8)
+    if (!settings || source_ops_of(settings) == &dm8_source)
         return settings;
     config_free_instance(settings);
     error_set(err, "the instance %s does not read DM8", name);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "protocol/flat.h"
 #include "source/dm8/emit.h"
+#include "source/dm8/settings.h"
 #include "source/dm8/tools/capture_format.h"
 #include "source/dm8/tools/pipeline.h"
 
@@ -134,9 +135,11 @@ static bool run(const struct source_context *context, struct time_zone *zone, FI
 bool dm8_replay(FILE *in, FILE *out, struct error *err)
 {
     static char name[] = "INSTANCE";
-    const struct instance_settings settings = {
-        .name = name, .filter = { .max_length = INT32_MAX, .max_steps = INT32_MAX }
-    };
+    struct dm8_settings dm8 = { 0 };
+    const struct instance_settings settings = { .name = name,
+                                                .source_settings = &dm8,
+                                                .filter = { .max_length = INT32_MAX,
+                                                            .max_steps = INT32_MAX } };
     struct time_zone *zone = timezone_open(NULL, err);
     if (!zone)
         return false;

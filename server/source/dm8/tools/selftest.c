@@ -1,6 +1,7 @@
 #include "source/dm8/tools/selftest.h"
 
 #include "source/dm8/preflight.h"
+#include "source/dm8/settings.h"
 #include "source/dm8/tools/selftest_changes.h"
 #include "source/dm8/tools/selftest_server.h"
 #include "source/dm8/tools/selftest_transactions.h"
@@ -27,7 +28,7 @@ static void put_off_signals(void)
 
 static void describe_instance(const struct dm8_selftest *plan, struct dm8_report *report)
 {
-    const struct dm8_settings *s = &plan->reader->dm8;
+    const struct dm8_settings *s = dm8_settings_of(plan->reader);
     dm8_report_add(report, "instance",
                    json_pack("{sb sb sb sb sI sI}", "has_dsn", s->dsn != NULL, "has_options",
                              s->options != NULL, "other_writer",
@@ -112,12 +113,14 @@ bool dm8_selftest(const struct dm8_selftest *plan, struct dm8_report *report, co
     static char regex[] = ".*\\." DM8_SCRATCH_TABLE;
     struct dm8_fixture t = { .report = report,
                              .settings = *plan->reader,
+                             .dm8 = *dm8_settings_of(plan->reader),
                              .scratch = { .reader = &t.reader, .report = report },
                              .interrupted = &interrupted };
-    t.settings.dm8.read_lobs = true;
-    t.settings.filter = (struct filter_settings){
-        .source = SOURCE_DM8, .regex = regex, .max_length = INT32_MAX, .max_steps = INT32_MAX
-    };
+    t.dm8.read_lobs = true;
+    t.settings.source_settings = &t.dm8;
+    t.settings.filter =
+        (struct filter_settings){ .regex = regex, .max_length = INT32_MAX, .max_steps = INT32_MAX };
+    dm8_settings_complete_filter(&t.settings.filter);
     struct cancel *cancel = cancel_new();
     put_off_signals();
     describe_instance(plan, report);

@@ -35,7 +35,7 @@ bool dm8_fixture_begin(struct dm8_fixture *t, const char *subject, struct error 
     t->poller =
         (struct dm8_poll){ .server = &t->reader,
                            .spool = c->spool,
-                           .window_bytes = (uint64_t)t->settings.dm8.window_bytes,
+                           .window_bytes = (uint64_t)t->dm8.window_bytes,
                            .at = dm8_position_after(t->reader.magic, t->first_scn, t->first_scn),
                            .visit = publish,
                            .arg = t };
@@ -94,7 +94,7 @@ bool dm8_fixture_fetch(struct dm8_fixture *t, const struct dm8_archives *a, uint
 /* Log that no commit follows may stay in the server's buffer, and then another session commits. */
 bool dm8_fixture_await(struct dm8_fixture *t, struct error *err)
 {
-    int64_t timeout = t->settings.dm8.call_timeout_seconds, start_ms = clock_ms();
+    int64_t timeout = t->dm8.call_timeout_seconds, start_ms = clock_ms();
     int64_t seconds = timeout < PATIENCE_SECONDS ? timeout : PATIENCE_SECONDS;
     bool flushed = false;
     if (!dm8_session_lsn(&t->reader, &t->last_scn, err))

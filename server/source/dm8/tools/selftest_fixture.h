@@ -9,6 +9,7 @@
 
 #include "source/dm8/emit.h"
 #include "source/dm8/logminer/poll.h"
+#include "source/dm8/settings.h"
 #include "source/dm8/tools/pipeline.h"
 #include "source/dm8/tools/selftest_copy.h"
 #include "source/dm8/tools/selftest_rows.h"
@@ -22,6 +23,7 @@ struct dm8_fixture {
     /* Of the whole selftest. */
     struct dm8_report *report;
     struct instance_settings settings;
+    struct dm8_settings dm8; /* settings.source_settings */
     struct dm8_session reader;
     struct dm8_scratch scratch;
     struct time_zone *zone;

@@ -4,9 +4,10 @@
 #include "base/map.h"
 #include "schema/filter.h"
 #include "source/dm8/session.h"
+#include "source/dm8/settings.h"
 #include "source/dm8/tools/selftest_report.h"
 
-#define DM8_SCRATCH_TABLE FILTER_SELFTEST_TABLE
+#define DM8_SCRATCH_TABLE DM8_SELFTEST_TABLE
 #define DM8_SCRATCH_ALIAS "SCRATCH" /* what a report calls the schema */
 
 struct dm8_scratch {

@@ -283,8 +283,9 @@ static void try_calls(struct dm8_fixture *t, const struct dm8_archives *a)
 static bool speaks_utf8(struct dm8_fixture *t, const char *encoding)
 {
     struct instance_settings settings = t->settings;
-    const char *options = settings.dm8.options;
-    settings.dm8.options = xasprintf("CHARACTER_CODE=%s;%s", encoding, options ? options : "");
+    struct dm8_settings dm8 = t->dm8;
+    dm8.options = xasprintf("CHARACTER_CODE=%s;%s", encoding, dm8.options ? dm8.options : "");
+    settings.source_settings = &dm8;
     struct dm8_session s;
     struct dm8_scalar echo;
     struct error unused;
@@ -292,7 +293,7 @@ static bool speaks_utf8(struct dm8_fixture *t, const char *encoding)
                 dm8_session_scalar(&s, "SELECT '" LETTER "'", &echo, &unused) &&
                 strcmp(echo.text, LETTER) == 0;
     dm8_session_close(&s);
-    free(settings.dm8.options);
+    free(dm8.options);
     return same;
 }
 

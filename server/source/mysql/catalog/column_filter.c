@@ -13,6 +13,7 @@
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/temporary.h"
 #include "source/mysql/locate.h"
+#include "source/mysql/settings.h"
 
 static void report_clauses(struct column_filter_ddl ddl, const struct mysql_ddl *p)
 {
@@ -342,7 +343,8 @@ static bool update_records(const struct source_context *context, struct mysql_se
     const struct endpoint *e = mysql_session_params(s)->endpoint;
     struct history *h = context->history;
     char *cursor = column_filter_cursor(h);
-    bool reads_log = cursor || e->journal_name || e->gtid || e->timestamp_ms;
+    const struct mysql_start_settings *start = mysql_start_settings_of(context->settings, e);
+    bool reads_log = cursor || start->journal_name || start->gtid || e->timestamp_ms;
     struct binlog_pos from = { 0 };
     bool good = !cursor || (binlog_end(s, &from, err) && find_records(s, h, NULL, &from, err));
     free(cursor);

@@ -4,6 +4,7 @@
 #include <mysqld_error.h>
 
 #include "source/mysql/preflight/unlogged.h"
+#include "source/mysql/settings.h"
 
 /* Proxies and compatible servers give old versions, so such a server is asked for the newest things
  * that reading its catalog takes. */
@@ -52,7 +53,7 @@ bool mysql_check_log_bin(struct mysql_checker *c, struct error *err)
 bool mysql_check_format(struct mysql_checker *c, struct error *err)
 {
     const char *format = mysql_checker_variable(&c->variables, "binlog_format", "ROW");
-    const char *allowed = c->context->settings->binlog_formats;
+    const char *allowed = mysql_settings_of(c->context->settings)->binlog_formats;
     const char *remedy = "Run SET GLOBAL binlog_format = 'ROW' on the source, put the same in its "
                          "option file, and reconnect the programs that write to it.";
     if (strcmp(format, "ROW") == 0)
@@ -73,7 +74,7 @@ bool mysql_check_image(struct mysql_checker *c, struct error *err)
 {
     (void)err;
     const char *image = mysql_checker_variable(&c->variables, "binlog_row_image", "FULL");
-    const char *allowed = c->context->settings->binlog_images;
+    const char *allowed = mysql_settings_of(c->context->settings)->binlog_images;
     if (allowed && *allowed && !mysql_checker_listed(allowed, image))
         return mysql_checker_report(
             c, CHECK_LEVEL_FAILED, "binlog_row_image",
@@ -118,7 +119,7 @@ bool mysql_check_gtids(struct mysql_checker *c, struct error *err)
     if (mysql_session_server(c->session)->has_gtids)
         return mysql_checker_report(c, CHECK_LEVEL_GOOD, "GTIDs", NULL,
                                     "every transaction has one");
-    if (!settings->gtid_on && !settings->standby.host)
+    if (!mysql_settings_of(settings)->gtid_on && !settings->standby.host)
         return mysql_checker_report(c, CHECK_LEVEL_GOOD, "GTIDs", NULL,
                                     "off: positions hold on this server alone");
     return mysql_checker_report(

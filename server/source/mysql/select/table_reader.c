@@ -15,6 +15,7 @@
 #include "source/mysql/select/long_query.h"
 #include "source/mysql/select/read_view.h"
 #include "source/mysql/select/select.h"
+#include "source/mysql/settings.h"
 
 /* MySQL's own numbers, which MariaDB's header lacks. */
 enum {
@@ -421,7 +422,7 @@ static void origin(struct table_reader *s, struct entry_origin *origin)
     origin->file = span_of(s->at->pos.file);
     origin->offset = s->at->pos.offset;
     origin->server_id = s->format.server->id;
-    if (s->at->gtids && s->context->settings->gtid_on)
+    if (s->at->gtids && mysql_settings_of(s->context->settings)->gtid_on)
         origin->gtid = mysql_gtids_text(s->at->gtids);
 }
 
