@@ -10,8 +10,7 @@ struct property {
     size_t line;         /* of the key, from 1 */
     bool lost_backslash; /* unescaping dropped a backslash that was probably meant to stay */
     bool lost_escape;    /* a pattern matches less without the dropped backslash */
-    bool latin1;
-    bool overridden; /* a later line has the same key */
+    bool overridden;     /* a later line has the same key */
     struct property *next;
 };
 

@@ -272,9 +272,6 @@ static bool check_used(const struct lookup *l, const struct properties *layer,
     if (hides_data(k) && is_cut_off(p))
         return report_slip(l, k, p, "the next line is not part of the list",
                            "End this line with a backslash, and put no blank after that.", err);
-    if (p->latin1 && !report_slip(l, k, p, "the line is not UTF-8, and is read as ISO-8859-1",
-                                  "Save the file as UTF-8.", err))
-        return false;
     if (p->lost_escape)
         return report_slip(l, k, p, "a single backslash is dropped", "Write \\\\ to keep one.",
                            err);

@@ -253,7 +253,7 @@ static void test_slips(void)
     warns(INSTANCE(IN "filter.regex=a.b，c.d"), "a full-width comma");
     warns(INSTANCE(IN "filter.regex=db\\.t\\d+"), "filter.regex: a single backslash is dropped");
     warns(INSTANCE(IN "filter.regex=db\\\\\\\\.t"), "doubled once too often");
-    warns(INSTANCE(IN "filter.regex=db.\326\320"), "the line is not UTF-8");
+    refuses(INSTANCE(IN "filter.regex=db.\326\320"), "the line is not UTF-8");
     refuses(INSTANCE(IN "filter.black.regex=a.b,(c"), "black.regex: \"(c\" is not a valid pattern");
 }
 
