@@ -59,7 +59,12 @@ static struct column *append_column(struct table *t, struct column column)
 
 struct column *table_add_column(struct table *t, const char *name)
 {
-    return append_column(t, (struct column){ .name = xstrdup(name), .id = ++t->last_column_id });
+    return table_add_column_with_id(t, name, ++t->last_column_id);
+}
+
+struct column *table_add_column_with_id(struct table *t, const char *name, uint32_t id)
+{
+    return append_column(t, (struct column){ .name = xstrdup(name), .id = id });
 }
 
 struct column *table_add_hidden_column(struct table *t, const char *name)
@@ -141,4 +146,40 @@ bool table_has_primary_key(const struct table *t)
             return true;
     }
     return false;
+}
+
+bool table_ids_are_positions(const struct table *t)
+{
+    uint32_t position = 0;
+    for (size_t i = 0; i < t->column_count; i++) {
+        if (!t->columns[i].hidden && t->columns[i].id != ++position)
+            return false;
+    }
+    return t->last_column_id == position;
+}
+
+void table_inherit_ids(struct table *t, const struct table *former, name_equal_fn *equal)
+{
+    t->last_column_id = former->last_column_id;
+    for (size_t i = 0; i < t->column_count; i++) {
+        struct column *column = &t->columns[i];
+        if (column->hidden)
+            continue;
+        bool in_place =
+            i < former->column_count && strcmp(former->columns[i].name, column->name) == 0;
+        const struct column *old =
+            in_place ? &former->columns[i] : table_find_column(former, column->name, equal);
+        column->id = old && !old->hidden ? old->id : ++t->last_column_id;
+    }
+}
+
+void table_release_ids(struct table *t, size_t count)
+{
+    uint32_t highest = 0;
+    for (size_t i = 0; i < t->column_count; i++) {
+        if (t->columns[i].id > highest)
+            highest = t->columns[i].id;
+    }
+    for (; count > 0 && t->last_column_id > highest; count--)
+        t->last_column_id--;
 }

@@ -6,7 +6,8 @@
  *
  * A column's id stays the same when the column is renamed, moved or given another type, and is
  * never given to another column of the table. So two definitions of one table tell a renamed
- * column from one that was dropped and another that was added. Ids count from 1. */
+ * column from one that was dropped and another that was added. Ids count from 1. Where a source has
+ * not seen the DDL, it goes by the columns' names: see table_inherit_ids(). */
 #pragma once
 
 #include "schema/type.h"
@@ -78,6 +79,8 @@ struct table table_copy(const struct table *t);
 struct column *table_add_column(struct table *t, const char *name);
 struct index *table_add_index(struct table *t, const char *name);
 struct index_part *index_add_part(struct index *index, const char *column);
+/* As table_add_column(), for a column that has an id already. last_column_id does not change. */
+struct column *table_add_column_with_id(struct table *t, const char *name, uint32_t id);
 /* As table_add_column(), for a hidden column, which takes no id. */
 struct column *table_add_hidden_column(struct table *t, const char *name);
 
@@ -91,3 +94,14 @@ struct column *table_find_column(const struct table *t, const char *name, name_e
 struct index *table_find_index(const struct table *t, const char *name, name_equal_fn *equal);
 
 bool table_has_primary_key(const struct table *t);
+
+/* Whether the ids are those that adding the columns to an empty table gives, so that a stored
+ * record need not hold them. */
+bool table_ids_are_positions(const struct table *t);
+/* For a definition t that replaces former without DDL, such as one from the server's catalog. A
+ * column gets the id that its name has in former, or else one that former has never given. So after
+ * an unknown former all ids are new, since no column can be proved to be an old one. */
+void table_inherit_ids(struct table *t, const struct table *former, name_equal_fn *equal);
+/* For undoing DDL, after count columns that it had added have been removed. Takes back as many of
+ * the highest ids, unless a column has them, so that the same DDL gives the same ids again. */
+void table_release_ids(struct table *t, size_t count);

@@ -10,6 +10,7 @@ check_PROGRAMS += \
     t/unit/config/properties \
     t/unit/config/values \
     t/unit/db/mysql_packets \
+    t/unit/db/mysql_type \
     t/unit/protocol/alloc \
     t/unit/protocol/entry \
     t/unit/protocol/flat \
@@ -19,11 +20,14 @@ check_PROGRAMS += \
     t/unit/schema/filter \
     t/unit/schema/value \
     t/unit/source/dm8/archives \
+    t/unit/source/dm8/column_ids \
     t/unit/source/dm8/ddl \
     t/unit/source/dm8/redo \
     t/unit/source/dm8/replay \
     t/unit/source/dm8/select_value \
     t/unit/source/dm8/standin \
+    t/unit/source/dm8/type \
+    t/unit/source/mysql/column_ids \
     t/unit/source/mysql/ddl_apply \
     t/unit/source/mysql/ddl_entry \
     t/unit/source/mysql/ddl_undo \

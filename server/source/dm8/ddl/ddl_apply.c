@@ -123,6 +123,7 @@ static bool backwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, s
         if (s->optional || !c || c != &t->def.columns[t->def.column_count - 1])
             return false;
         table_remove_column(&t->def, c);
+        table_release_ids(&t->def, 1);
         return true;
     case DM8_RENAME_COLUMN:
         return rename_column(d, t, s->text, s->name);
@@ -178,6 +179,8 @@ void dm8_ddl_undo(const struct dm8_ddl *d, struct dm8_table *t)
                 good = backwards(d, &d->steps[i - 1], t);
         }
     }
-    if (!good)
+    if (!good) {
         dm8_table_set_unknown(t, "it has been altered since, in a way that cannot be traced back");
+        t->def.last_column_id = 0; /* the ids that it has given lie in the future */
+    }
 }

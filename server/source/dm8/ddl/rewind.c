@@ -79,13 +79,28 @@ static bool use_match(struct dm8_session *s, const struct undo_log_match *match,
     struct error why;
     struct dm8_schema *earlier = dm8_schema_load(match->history, s->syntax, &why);
     bool good = earlier && carry(s, match, at, earlier, &why);
-    if (good)
+    if (good) {
+        dm8_schema_inherit_ids(ts, earlier);
         dm8_schema_each(earlier, add_if_unknown, ts);
+    }
     dm8_schema_free(earlier);
     if (good || !why.transient || why.code)
         return true;
     *err = why;
     return false;
+}
+
+void dm8_rewind_inherit_ids(const struct history *history, struct dm8_schema *ts)
+{
+    if (!undo_log_is_left(history))
+        return;
+    struct history *records = history_new();
+    undo_log_copy_left(history, records);
+    struct dm8_schema *left = dm8_schema_load(records, dm8_schema_syntax(ts), &(struct error){ 0 });
+    if (left)
+        dm8_schema_inherit_ids(ts, left);
+    dm8_schema_free(left);
+    history_free(records);
 }
 
 bool dm8_rewind_schema(const struct source_context *context, struct dm8_session *s,
@@ -94,6 +109,7 @@ bool dm8_rewind_schema(const struct source_context *context, struct dm8_session 
     bool undid;
     if (!dm8_catalog_at(s, at, ts, &undid, err))
         return false;
+    dm8_rewind_inherit_ids(context->history, ts);
     if (!undid)
         return true;
     struct buf target = { 0 };

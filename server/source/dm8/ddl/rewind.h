@@ -10,6 +10,10 @@
 MUST_CHECK bool dm8_rewind_schema(const struct source_context *context, struct dm8_session *s,
                                   const struct dm8_position *at, struct dm8_schema *ts,
                                   struct error *err);
+/* For tables that have just been read from the catalog, which numbers columns by position: gives
+ * them the ids that they had when history was left, if it has been. dm8_rewind_schema() calls it.
+ */
+void dm8_rewind_inherit_ids(const struct history *history, struct dm8_schema *ts);
 /* Drops the earlier states whose archives are gone. *oldest is their first LSN as of the last call,
  * or 0. A failure puts the work off to the next call. */
 void dm8_rewind_prune(const struct source_context *context, const struct dm8_session *s,

@@ -212,6 +212,17 @@ void dm8_schema_drop(struct dm8_schema *ts, uint64_t id)
         history_drop(ts->history, table_key(&key, id));
 }
 
+static void store(struct dm8_schema *ts, const struct dm8_table *t)
+{
+    if (!ts->history)
+        return;
+    struct dm8_record_key key;
+    struct buf record = { 0 };
+    dm8_table_encode(t, &record);
+    history_put(ts->history, table_key(&key, t->id), buf_span(&record));
+    buf_free(&record);
+}
+
 void dm8_schema_put(struct dm8_schema *ts, struct dm8_table *t)
 {
     const struct dm8_table *namesake = dm8_schema_find(ts, t->def.schema, t->def.name);
@@ -220,13 +231,31 @@ void dm8_schema_put(struct dm8_schema *ts, struct dm8_table *t)
     dm8_schema_drop(ts, t->id);
     remember(ts, t);
     ts->version++;
-    if (!ts->history)
-        return;
-    struct dm8_record_key key;
-    struct buf record = { 0 };
-    dm8_table_encode(t, &record);
-    history_put(ts->history, table_key(&key, t->id), buf_span(&record));
-    buf_free(&record);
+    store(ts, t);
+}
+
+static void inherit_ids(struct dm8_table *t, const struct dm8_schema *former)
+{
+    const struct dm8_table *old = dm8_schema_get(former, t->id);
+    if (!old)
+        old = dm8_schema_find(former, t->def.schema, t->def.name);
+    if (old)
+        dm8_table_inherit_ids(t, old, former->syntax);
+}
+
+void dm8_schema_replace(struct dm8_schema *ts, struct dm8_table *t)
+{
+    inherit_ids(t, ts);
+    dm8_schema_put(ts, t);
+}
+
+void dm8_schema_inherit_ids(struct dm8_schema *ts, const struct dm8_schema *former)
+{
+    for (struct map_walk w = { 0 }; map_next(&ts->by_id, &w);) {
+        inherit_ids(w.value, former);
+        store(ts, w.value);
+    }
+    ts->version++;
 }
 
 void dm8_schema_drop_namespace(struct dm8_schema *ts, const char *schema)
@@ -304,6 +333,6 @@ void dm8_schema_apply_overrides(struct dm8_schema *ts, uint64_t scn)
         struct dm8_record_key key;
         if (ts->history)
             history_drop(ts->history, order_key(&key, ts->orders->scn, ts->orders->table->id));
-        dm8_schema_put(ts, take_order(ts));
+        dm8_schema_replace(ts, take_order(ts));
     }
 }

@@ -30,6 +30,11 @@ void dm8_schema_each(const struct dm8_schema *ts,
                      void (*visit)(void *arg, const struct dm8_table *t), void *arg);
 /* Takes over t, which replaces any table of the same id or the same name. */
 void dm8_schema_put(struct dm8_schema *ts, struct dm8_table *t);
+/* As dm8_schema_put(), for a definition that no DDL has led to, such as the catalog's. t gets the
+ * ids that table_inherit_ids() takes from the table that it replaces. */
+void dm8_schema_replace(struct dm8_schema *ts, struct dm8_table *t);
+/* Has each table inherit its ids from the same table in former. */
+void dm8_schema_inherit_ids(struct dm8_schema *ts, const struct dm8_schema *former);
 void dm8_schema_drop(struct dm8_schema *ts, uint64_t id);
 void dm8_schema_drop_namespace(struct dm8_schema *ts, const char *schema);
 

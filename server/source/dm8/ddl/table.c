@@ -1,7 +1,10 @@
 /* A stored table, where each text follows its size (4):
  *
  *     format (1) | id (8) | state (1) | schema | name | doubt | key name
- *     name | type | flags (1)     ...for each column; the flags are 1 key, 2 virtual */
+ *     name | type | flags (1)     ...for each column; the flags are 1 key, 2 virtual
+ *
+ * If the columns' ids are not their positions, the format has the bit WITH_IDS. The last id given
+ * (4) then follows the key name, and each column's id (4) follows its flags. */
 #include "source/dm8/ddl/table.h"
 
 #include <stdlib.h>
@@ -13,6 +16,7 @@
 enum {
     OLD_FORMAT = 1,
     FORMAT = 2,
+    WITH_IDS = 0x80,
     FLAG_KEY = 1,
     FLAG_VIRTUAL = 2,
 };
@@ -88,10 +92,21 @@ bool dm8_same_name(struct dm8_syntax syntax, const char *a, const char *b)
     return syntax.ignores_case ? equal_but_for_case(a, b) : strcmp(a, b) == 0;
 }
 
+static name_equal_fn *name_rule(struct dm8_syntax syntax)
+{
+    return syntax.ignores_case ? equal_but_for_case : NULL;
+}
+
+void dm8_table_inherit_ids(struct dm8_table *t, const struct dm8_table *former,
+                           struct dm8_syntax syntax)
+{
+    table_inherit_ids(&t->def, &former->def, name_rule(syntax));
+}
+
 struct column *dm8_table_column(const struct dm8_table *t, struct dm8_syntax syntax,
                                 const char *name)
 {
-    return table_find_column(&t->def, name, syntax.ignores_case ? equal_but_for_case : NULL);
+    return table_find_column(&t->def, name, name_rule(syntax));
 }
 
 void dm8_add_name(struct buf *sql, const char *name)
@@ -151,18 +166,23 @@ static void encode_text(struct buf *record, const char *text)
 
 void dm8_table_encode(const struct dm8_table *t, struct buf *record)
 {
-    buf_add_byte(record, t->old_format ? OLD_FORMAT : FORMAT);
+    bool with_ids = !table_ids_are_positions(&t->def);
+    buf_add_byte(record, (t->old_format ? OLD_FORMAT : FORMAT) | (with_ids ? WITH_IDS : 0));
     buf_add_le(record, 8, t->id);
     buf_add_byte(record, (uint8_t)t->def.state);
     encode_text(record, t->def.schema);
     encode_text(record, t->def.name);
     encode_text(record, t->def.unknown_reason);
     encode_text(record, t->key_name);
+    if (with_ids)
+        buf_add_le(record, 4, t->def.last_column_id);
     for (size_t i = 0; i < t->def.column_count; i++) {
         encode_text(record, t->def.columns[i].name);
         encode_text(record, t->def.columns[i].type.text);
         buf_add_byte(record, (t->def.columns[i].key ? FLAG_KEY : 0) |
                                  (dm8_is_virtual(&t->def.columns[i]) ? FLAG_VIRTUAL : 0));
+        if (with_ids)
+            buf_add_le(record, 4, t->def.columns[i].id);
     }
 }
 
@@ -179,15 +199,37 @@ static bool decode_text(struct input *c, char **text)
     return true;
 }
 
-static bool decode_column(struct input *c, struct column *column)
+static bool decode_column(struct input *c, struct dm8_table *t)
 {
+    char *name = NULL, *type = NULL;
     uint64_t flags;
-    if (!decode_text(c, &column->name) || !decode_text(c, &column->type.text) ||
-        !input_le(c, 1, &flags))
+    bool good = decode_text(c, &name) && decode_text(c, &type) && input_le(c, 1, &flags);
+    if (good) {
+        struct column *column = dm8_table_add_column(t, name ? name : "", type ? type : "");
+        column->key = flags & FLAG_KEY;
+        column->origin = flags & FLAG_VIRTUAL ? COLUMN_GENERATED : COLUMN_PLAIN;
+    }
+    free(name);
+    free(type);
+    return good;
+}
+
+static bool decode_columns(struct input *c, struct dm8_table *t, bool with_ids)
+{
+    uint64_t last = 0, id;
+    if (with_ids && !input_le(c, 4, &last))
         return false;
-    column->key = flags & FLAG_KEY;
-    column->origin = flags & FLAG_VIRTUAL ? COLUMN_GENERATED : COLUMN_PLAIN;
-    dm8_type_parse(&column->type, column->type.text);
+    while (c->left > 0) {
+        if (!decode_column(c, t))
+            return false;
+        if (!with_ids)
+            continue;
+        if (!input_le(c, 4, &id) || id == 0 || id > last)
+            return false;
+        t->def.columns[t->def.column_count - 1].id = (uint32_t)id;
+    }
+    if (with_ids)
+        t->def.last_column_id = (uint32_t)last;
     return true;
 }
 
@@ -195,17 +237,18 @@ struct dm8_table *dm8_table_decode(struct span record)
 {
     struct input c = input_over(record);
     uint64_t format, id, state;
-    if (!input_le(&c, 1, &format) || (format != FORMAT && format != OLD_FORMAT) ||
-        !input_le(&c, 8, &id) || !input_le(&c, 1, &state) || state > TABLE_SKIPPED)
+    if (!input_le(&c, 1, &format) || !input_le(&c, 8, &id) || !input_le(&c, 1, &state))
+        return NULL;
+    bool with_ids = format & WITH_IDS;
+    format &= ~(uint64_t)WITH_IDS;
+    if ((format != FORMAT && format != OLD_FORMAT) || state > TABLE_SKIPPED)
         return NULL;
     struct dm8_table *t = dm8_table_new(id, "", "");
     t->def.state = (enum table_state)state;
     t->old_format = format == OLD_FORMAT;
-    bool good = decode_text(&c, &t->def.schema) && decode_text(&c, &t->def.name) &&
-                decode_text(&c, &t->def.unknown_reason) && decode_text(&c, &t->key_name);
-    while (good && c.left > 0)
-        good = decode_column(&c, dm8_table_add_column(t, "", ""));
-    if (good)
+    if (decode_text(&c, &t->def.schema) && decode_text(&c, &t->def.name) &&
+        decode_text(&c, &t->def.unknown_reason) && decode_text(&c, &t->key_name) &&
+        decode_columns(&c, t, with_ids))
         return t;
     dm8_table_free(t);
     return NULL;

@@ -70,6 +70,9 @@ void dm8_replace_string(char **text, const char *value);
 bool dm8_same_name(struct dm8_syntax syntax, const char *a, const char *b);
 struct column *dm8_table_column(const struct dm8_table *t, struct dm8_syntax syntax,
                                 const char *name);
+/* table_inherit_ids(), with the server's rule for names. */
+void dm8_table_inherit_ids(struct dm8_table *t, const struct dm8_table *former,
+                           struct dm8_syntax syntax);
 /* Appends a name in double quotes, fit for SQL. */
 void dm8_add_name(struct buf *sql, const char *name);
 /* Appends a string literal. */

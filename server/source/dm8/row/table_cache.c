@@ -106,7 +106,7 @@ static bool ask(struct dm8_table_cache *ts, const struct dm8_table **t, struct e
         log_info(ts->server->settings->name, "read the structure of %s.%s from the catalog, as %s",
                  past->def.schema, past->def.name,
                  (*t)->def.unknown_reason ? (*t)->def.unknown_reason : "it was not known");
-    dm8_schema_put(ts->tables, past);
+    dm8_schema_replace(ts->tables, past);
     if (past->def.state == TABLE_KNOWN)
         dm8_schema_note_taken(ts->tables, past, ts->at->scn);
     *t = past;

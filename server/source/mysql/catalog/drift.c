@@ -350,7 +350,7 @@ static bool take_catalog(struct mysql_drift *d, struct table_name name, const st
                 : listed                    ? "it was not known"
                 : was_out_of_sight(d, name) ? "the account had not seen it before"
                                             : "its creation was not logged");
-    mysql_table_store(context->history, d->setup.server, name, t);
+    mysql_table_replace(context->history, d->setup.server, name, t);
     mysql_override_note_taken(context->history, d->setup.server, name, at);
     snapshot_altered(context->snapshot, name);
     return true;

@@ -22,6 +22,7 @@
 #include "source/mysql/catalog/override.h"
 #include "source/mysql/continuity.h"
 #include "source/mysql/ddl/database.h"
+#include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/statement.h"
 #include "source/mysql/ddl/stored_objects.h"
 #include "source/mysql/locate.h"
@@ -277,10 +278,26 @@ static bool has_losses(struct history *h, const struct mysql_server_info *server
     return m.lost;
 }
 
+/* The catalog numbers a table's columns by position, and knows nothing of their earlier ids. */
+static bool inherit_ids(void *merge, struct table_name name)
+{
+    const struct restore_merge *m = merge;
+    struct mysql_table *then = mysql_table_load(m->from, m->server, name);
+    struct mysql_table *now = then ? mysql_table_load(m->to, m->server, name) : NULL;
+    if (now) {
+        table_inherit_ids(&now->def, &then->def, mysql_name_equal);
+        mysql_table_store(m->to, m->server, name, now);
+    }
+    mysql_table_free(then);
+    mysql_table_free(now);
+    return true;
+}
+
 static void make_up_losses(const struct restore_search *search, struct history *earlier,
                            struct history *h)
 {
     struct restore_merge m = { search->log.server, earlier, h, false };
+    mysql_table_each(h, m.server, NULL, inherit_ids, &m);
     mysql_table_each(earlier, m.server, NULL, add_from_earlier_state, &m);
     mysql_table_each(h, m.server, NULL, drop_if_not_yet_created, &m);
     history_each(h, span_of(DATABASE_PREFIX), restore_database, &m);
@@ -323,13 +340,17 @@ static bool distrust_if_renamed(void *merge, struct table_name name)
     return true;
 }
 
-/* For a seek that no earlier state could be taken to. */
-static void distrust_renamed_tables(const struct mysql_server_info *server, struct history *h)
+/* For a seek that no earlier state could be taken to: compares the catalog's tables with those that
+ * the history had before the seek. */
+static void use_left_state(const struct restore_search *search, struct history *h)
 {
-    struct restore_merge m = { server, history_new(), h, false };
+    struct restore_merge m = { search->log.server, history_new(), h, false };
     undo_log_copy_left(h, m.from);
-    mysql_catalog_copy_records(h, COLUMN_FILTER_PREFIX, m.from);
-    mysql_table_each(h, server, NULL, distrust_if_renamed, &m);
+    mysql_table_each(h, m.server, NULL, inherit_ids, &m);
+    if (search->hides_columns) {
+        mysql_catalog_copy_records(h, COLUMN_FILTER_PREFIX, m.from);
+        mysql_table_each(h, m.server, NULL, distrust_if_renamed, &m);
+    }
     history_free(m.from);
 }
 
@@ -401,8 +422,8 @@ bool mysql_history_restore(const struct source_context *context, struct mysql_se
                 mysql_locate_created(s, search.log.oldest.file, &search.log.oldest_born, err) &&
                 undo_log_find(context->history, context->undo_log, &how, &match, err);
     if (good && !search.failed) {
-        if (!use_match(&search, &match, context->history) && search.hides_columns)
-            distrust_renamed_tables(search.log.server, context->history);
+        if (!use_match(&search, &match, context->history))
+            use_left_state(&search, context->history);
         if (search.reset)
             undo_log_forget(context->history);
     }

@@ -48,7 +48,7 @@ static bool try_catalog(struct unknown_table_search *f, const struct binlog_tabl
     bool taken;
     bool good = mysql_drift_would_take(f->drift, map->name, t, map->description, &row, &taken, err);
     if (good && taken)
-        mysql_table_store(f->context->history, f->server, map->name, t);
+        mysql_table_replace(f->context->history, f->server, map->name, t);
     mysql_table_free(t);
     return good;
 }

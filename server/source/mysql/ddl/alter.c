@@ -261,7 +261,9 @@ static void build_columns(struct alter_state *w, struct mysql_table *t)
     for (size_t i = 0; i < w->slot_count && !w->error; i++) {
         const struct alter_column_slot *slot = &w->slots[i];
         bool repeated = slot->clause && find_slot(w, NULL, slot->name) != i;
-        struct column *column = table_add_column(&t->def, slot->name);
+        struct column *column = slot->old
+                                    ? table_add_column_with_id(&t->def, slot->name, slot->old->id)
+                                    : table_add_column(&t->def, slot->name);
         const char *error = defines_column(slot->clause) ? define_column(w, slot, t, column)
                                                          : copy_column(w, slot->old, column);
         if (error || repeated)
@@ -308,6 +310,7 @@ struct mysql_table *mysql_ddl_alter_table(const struct mysql_ddl *p, const struc
     t->engine = xstrdup(p->engine ? p->engine : old->engine);
     t->versioned = (old->versioned || p->adds_versioning) && !p->drops_versioning;
     t->hashes_unsure = old->hashes_unsure;
+    t->def.last_column_id = old->def.last_column_id;
 
     arrange_columns(&w);
     keep_generated_key_first(&w, t->engine);

@@ -66,10 +66,12 @@ static void copy_table(struct ddl_apply_state *w, struct table_name from, struct
     struct mysql_table *t = mysql_table_load(w->h, w->server, from);
     bool hidden =
         w->parsed->in->query->thread_specific && mysql_temporary_exists(w->parsed, w->h, from);
-    if (t && t->def.state == TABLE_KNOWN && !hidden)
+    if (t && t->def.state == TABLE_KNOWN && !hidden) {
+        table_inherit_ids(&t->def, &(struct table){ 0 }, NULL); /* a new table counts from 1 */
         store_altered(w, w->parsed, t, to);
-    else
+    } else {
         lose(w, to, "it copies a table whose structure is not known");
+    }
     mysql_table_free(t);
 }
 

@@ -103,10 +103,12 @@ bool mysql_redo_stack_pop(const struct mysql_ddl *p, struct history *h)
         struct span key, value;
         while (input_counted(&saved, 4, &key) && input_counted(&saved, 4, &value) &&
                !span_equal(key, buf_span(&top))) {
-            if (value.size > 0)
-                history_put(h, key, value);
-            else
+            if (value.size == 0)
                 history_drop(h, key);
+            else if (history_key_starts(key, MYSQL_TABLE_KEY_PREFIX))
+                mysql_table_replace_record(h, key, value);
+            else
+                history_put(h, key, value);
             restored = true;
         }
         history_drop(h, buf_span(&top));

@@ -113,8 +113,10 @@ static void remove_row_id(struct mysql_table *t, const char *name)
         if (column->key)
             return;
     }
-    if (strcmp(last->name, name) == 0)
+    if (strcmp(last->name, name) == 0) {
         table_remove_column(&t->def, last);
+        table_release_ids(&t->def, 1);
+    }
 }
 
 void mysql_table_derive(struct mysql_table *t, const struct mysql_server_info *server)

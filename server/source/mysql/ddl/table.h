@@ -64,7 +64,13 @@ bool mysql_table_exists(const struct history *h, const struct mysql_server_info 
                         struct table_name name);
 void mysql_table_store(struct history *h, const struct mysql_server_info *server,
                        struct table_name name, const struct mysql_table *t);
-/* Stores a table that has a state other than TABLE_KNOWN, a reason, and nothing else. */
+/* As mysql_table_store(), for a definition that no DDL has led to, such as the catalog's. It is
+ * stored with the ids that table_inherit_ids() takes from the definition that it replaces. */
+void mysql_table_replace(struct history *h, const struct mysql_server_info *server,
+                         struct table_name name, const struct mysql_table *t);
+/* The same for a table's record, and its key in the history. */
+void mysql_table_replace_record(struct history *h, struct span key, struct span record);
+/* Replaces a table with one that has a state other than TABLE_KNOWN, a reason, and no columns. */
 void mysql_table_store_unknown(struct history *h, const struct mysql_server_info *server,
                                struct table_name name, enum table_state state, const char *reason);
 void mysql_table_drop(struct history *h, const struct mysql_server_info *server,

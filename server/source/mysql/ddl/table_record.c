@@ -7,16 +7,23 @@
  *                version (1) | 0 | flags (1) | charset | engine | count (2) | column...
  *                                                               | count (2) | index...
  *     column     flags (1) | name | type | charset, only with HAS_OWN_CHARSET
- *     index      flags (1) | name | count (1) | { column's position (2) | prefix (2) }... */
+ *     index      flags (1) | name | count (1) | { column's position (2) | prefix (2) }...
+ *
+ * In version 1 the columns' ids are their positions. Version 2 is written only if they are not, and
+ * has this after all of the above:
+ *
+ *     ids        last id given (4) | id (4)...            for each column that is not hidden */
 #include <stdlib.h>
 
 #include "base/input.h"
+#include "db/mysql_type.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/table.h"
 
 enum {
-    RECORD_VERSION = 1,
+    VERSION_WITHOUT_IDS = 1,
+    VERSION_WITH_IDS = 2,
 
     IS_VERSIONED = 0x01, /* the flags of a table */
     HASHES_UNSURE = 0x02,
@@ -79,11 +86,12 @@ static bool take_column(struct input *c, struct mysql_table *t, const char **cha
     if (!input_le(c, 1, &flags) || !take_text(c, &name) || !name || !take_text(c, &type) || !type ||
         (flags & HAS_OWN_CHARSET && !take_text(c, charset)))
         return false;
-    struct column *column = mysql_table_add_column(t, name, type, *charset);
+    struct column *column = flags & IS_HIDDEN ? table_add_hidden_column(&t->def, name)
+                                              : table_add_column(&t->def, name);
+    mysql_type_parse(&column->type, type, *charset);
     column->nullable = flags & IS_NULLABLE;
     column->nullable_unsure = flags & NULLABLE_UNSURE;
     column->key = flags & IS_KEY;
-    column->hidden = flags & IS_HIDDEN;
     column->invisible = flags & IS_INVISIBLE;
     column->origin = (enum column_origin)(flags >> ORIGIN_SHIFT);
     return true;
@@ -123,9 +131,8 @@ static bool take_index(struct input *c, struct mysql_table *t)
     return true;
 }
 
-static void add_table(struct buf *b, const struct mysql_table *t)
+static void add_definition(struct buf *b, const struct mysql_table *t)
 {
-    buf_add_byte(b, RECORD_VERSION);
     buf_add_le(b, 1, t->def.state);
     if (t->def.state != TABLE_KNOWN) {
         add_text(b, t->def.unknown_reason);
@@ -142,11 +149,10 @@ static void add_table(struct buf *b, const struct mysql_table *t)
         add_index(b, t, &t->def.indexes[i]);
 }
 
-static bool take_table(struct input *c, struct mysql_table *t)
+static bool take_definition(struct input *c, struct mysql_table *t)
 {
-    uint64_t version, state, flags, count;
-    if (!input_le(c, 1, &version) || version != RECORD_VERSION || !input_le(c, 1, &state) ||
-        state > TABLE_SKIPPED)
+    uint64_t state, flags, count;
+    if (!input_le(c, 1, &state) || state > TABLE_SKIPPED)
         return false;
     t->def.state = (enum table_state)state;
     if (t->def.state != TABLE_KNOWN)
@@ -165,6 +171,68 @@ static bool take_table(struct input *c, struct mysql_table *t)
     while (count > 0 && take_index(c, t))
         count--;
     return count == 0;
+}
+
+static void add_ids(struct buf *b, const struct table *t)
+{
+    buf_add_le(b, 4, t->last_column_id);
+    for (size_t i = 0; i < t->column_count; i++) {
+        if (!t->columns[i].hidden)
+            buf_add_le(b, 4, t->columns[i].id);
+    }
+}
+
+static bool take_ids(struct input *c, struct table *t)
+{
+    uint64_t last, id;
+    if (!input_le(c, 4, &last))
+        return false;
+    t->last_column_id = (uint32_t)last;
+    for (size_t i = 0; i < t->column_count; i++) {
+        if (t->columns[i].hidden)
+            continue;
+        if (!input_le(c, 4, &id) || id == 0 || id > last)
+            return false;
+        t->columns[i].id = (uint32_t)id;
+    }
+    return true;
+}
+
+static void encode(struct buf *record, const struct mysql_table *t)
+{
+    bool with_ids = !table_ids_are_positions(&t->def);
+    buf_add_byte(record, with_ids ? VERSION_WITH_IDS : VERSION_WITHOUT_IDS);
+    add_definition(record, t);
+    if (with_ids)
+        add_ids(record, &t->def);
+}
+
+static bool take_table(struct input *c, struct mysql_table *t)
+{
+    uint64_t version;
+    if (!input_le(c, 1, &version))
+        return false;
+    if (version == VERSION_WITH_IDS)
+        return take_definition(c, t) && take_ids(c, &t->def);
+    return version == VERSION_WITHOUT_IDS && take_definition(c, t);
+}
+
+/* Returns NULL if there is no record, and an unknown table if it is damaged. */
+static struct mysql_table *decode(struct span record)
+{
+    if (!record.data)
+        return NULL;
+    struct input c = input_over(record);
+    struct mysql_table *t = mysql_table_new();
+    if (!take_table(&c, t) || c.left > 0) {
+        mysql_table_free(t);
+        t = mysql_table_new();
+        t->def.state = TABLE_UNKNOWN;
+    }
+    if (t->def.state != TABLE_KNOWN && !t->def.unknown_reason)
+        t->def.unknown_reason =
+            xstrdup("its stored structure is damaged, or is from a newer canald");
+    return t;
 }
 
 bool mysql_table_name_equal(const struct mysql_server_info *server, struct table_name a,
@@ -196,19 +264,8 @@ struct mysql_table *mysql_table_load(const struct history *h,
 {
     struct buf key = { 0 };
     mysql_name_add_table_key(&key, server, name);
-    struct input record = input_over(history_get(h, buf_span(&key)));
+    struct mysql_table *t = decode(history_get(h, buf_span(&key)));
     buf_free(&key);
-    if (!record.at)
-        return NULL;
-    struct mysql_table *t = mysql_table_new();
-    if (!take_table(&record, t) || record.left > 0) {
-        mysql_table_free(t);
-        t = mysql_table_new();
-        t->def.state = TABLE_UNKNOWN;
-    }
-    if (t->def.state != TABLE_KNOWN && !t->def.unknown_reason)
-        t->def.unknown_reason =
-            xstrdup("its stored structure is damaged, or is from a newer canald");
     return t;
 }
 
@@ -217,8 +274,35 @@ void mysql_table_store(struct history *h, const struct mysql_server_info *server
 {
     struct buf key = { 0 }, record = { 0 };
     mysql_name_add_table_key(&key, server, name);
-    add_table(&record, t);
+    encode(&record, t);
     history_put(h, buf_span(&key), buf_span(&record));
+    buf_free(&key);
+    buf_free(&record);
+}
+
+void mysql_table_replace_record(struct history *h, struct span key, struct span record)
+{
+    struct mysql_table *former = decode(history_get(h, key));
+    struct mysql_table *t = former ? decode(record) : NULL;
+    struct buf renumbered = { 0 };
+    if (t) {
+        table_inherit_ids(&t->def, &former->def, mysql_name_equal);
+        encode(&renumbered, t);
+        record = buf_span(&renumbered);
+    }
+    history_put(h, key, record);
+    buf_free(&renumbered);
+    mysql_table_free(former);
+    mysql_table_free(t);
+}
+
+void mysql_table_replace(struct history *h, const struct mysql_server_info *server,
+                         struct table_name name, const struct mysql_table *t)
+{
+    struct buf key = { 0 }, record = { 0 };
+    mysql_name_add_table_key(&key, server, name);
+    encode(&record, t);
+    mysql_table_replace_record(h, buf_span(&key), buf_span(&record));
     buf_free(&key);
     buf_free(&record);
 }
@@ -227,7 +311,7 @@ void mysql_table_store_unknown(struct history *h, const struct mysql_server_info
                                struct table_name name, enum table_state state, const char *reason)
 {
     struct mysql_table t = { .def = { .state = state, .unknown_reason = xstrdup(reason) } };
-    mysql_table_store(h, server, name, &t);
+    mysql_table_replace(h, server, name, &t);
     table_clear(&t.def);
 }
 

@@ -22,8 +22,10 @@ struct ddl_undo_state {
     const char *reason;
 };
 
+/* The record is dropped first, since the ids that it has given lie in the future. */
 static void lose(const struct ddl_undo_state *w, struct table_name name)
 {
+    mysql_table_drop(w->h, w->server, name);
     mysql_table_store_unknown(w->h, w->server, name, TABLE_UNKNOWN, w->reason);
 }
 
@@ -96,6 +98,7 @@ static void undo_indexes(struct mysql_table *t, const struct mysql_ddl *p)
 /* All columns are found by their new names before any gets its old one, since names may swap. */
 static bool undo_columns(struct mysql_table *t, const struct mysql_ddl *p)
 {
+    size_t count_after = t->def.column_count;
     for (size_t i = 0; i < p->clause_count; i++) {
         const struct mysql_clause *c = &p->clauses[i];
         if (c->kind != MYSQL_CLAUSE_ADD_COLUMN && c->kind != MYSQL_CLAUSE_RENAME_COLUMN)
@@ -107,6 +110,7 @@ static bool undo_columns(struct mysql_table *t, const struct mysql_ddl *p)
         if (c->kind == MYSQL_CLAUSE_ADD_COLUMN)
             table_remove_column(&t->def, column);
     }
+    table_release_ids(&t->def, count_after - t->def.column_count);
     for (size_t i = 0; i < t->def.column_count; i++) {
         struct column *column = &t->def.columns[i];
         for (size_t k = 0; k < p->clause_count; k++) {
