@@ -1,6 +1,7 @@
 #include "admin/source_query.h"
 
 #include "cluster/preflight.h"
+#include "instance/sources.h"
 #include "output/output.h"
 #include "schema/column_filter.h"
 #include "source/remedy.h"
@@ -139,25 +140,52 @@ json_t *source_query_check(const struct source_query *p)
     return result;
 }
 
-static bool read_target(const json_t *request, struct seek *seek, struct error *err)
+/* Returns false, and leaves *seek alone, unless request has the members of one of source's forms.
+ */
+static bool read_form(const json_t *request, const struct source_ops *source, struct seek *seek)
+{
+    for (const struct seek_form *f = source->seek_forms; f && f->option; f++) {
+        const char *text = f->text_member ? control_get_text(request, f->text_member) : "";
+        int64_t number = f->number_member ? control_get_count(request, f->number_member) : 0;
+        if (text && number >= 0) {
+            *seek = (struct seek){
+                .kind = SEEK_TO_FORM, .form = f, .text = text, .number = (uint64_t)number
+            };
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool refuse_form(const json_t *request, const struct source_ops *own, struct error *err)
+{
+    struct seek seek;
+    const struct source_ops *const *other = sources;
+    while (*other && !read_form(request, *other, &seek))
+        other++;
+    if (!*other)
+        return error_set(err, "the request names no place to seek to");
+    struct buf options = { 0 };
+    for (const struct seek_form *f = own->seek_forms; f && f->option; f++)
+        buf_printf(&options, "--%s, ", f->option);
+    error_set(err, "a %s source has no %s", own->title, seek.form->plural);
+    error_hint(err, "Use %s--time, --oldest or --end.", buf_text(&options));
+    buf_free(&options);
+    return false;
+}
+
+static bool read_seek(const json_t *request, const struct source_ops *source, struct seek *seek,
+                      struct error *err)
 {
     int64_t time_ms = control_get_count(request, "time_ms");
-    int64_t scn = control_get_count(request, "scn"), offset = control_get_count(request, "offset");
-    const char *gtid = control_get_text(request, "gtid"), *file = control_get_text(request, "file");
     if (control_get_flag(request, "end"))
         *seek = (struct seek){ .kind = SEEK_TO_END };
     else if (control_get_flag(request, "oldest"))
         *seek = (struct seek){ .kind = SEEK_TO_OLDEST };
     else if (time_ms >= 0)
         *seek = (struct seek){ .kind = SEEK_TO_TIME, .time_ms = time_ms };
-    else if (gtid)
-        *seek = (struct seek){ .kind = SEEK_TO_GTID, .text = gtid };
-    else if (scn >= 0)
-        *seek = (struct seek){ .kind = SEEK_TO_SCN, .number = (uint64_t)scn };
-    else if (file && offset >= 0)
-        *seek = (struct seek){ .kind = SEEK_TO_OFFSET, .text = file, .number = (uint64_t)offset };
-    else
-        return error_set(err, "the request names no place to seek to");
+    else if (!read_form(request, source, seek))
+        return refuse_form(request, source, err);
     return true;
 }
 
@@ -181,7 +209,7 @@ bool source_query_locate(const struct source_query *p, const json_t *request, st
     struct seek seek;
     struct source_context context;
     struct filter *filter = open_context(p, &context, err);
-    bool good = filter && read_target(request, &seek, err) &&
+    bool good = filter && read_seek(request, source_ops_of(p->settings), &seek, err) &&
                 source_ops_of(p->settings)
                     ->locate(&context, cursor_of(p), &seek, &out->position, &out->effect, err);
     filter_free(filter);

@@ -33,7 +33,7 @@ struct seek_plan {
     bool skips; /* or may skip */
 };
 
-/* request has one of "end", "oldest", "time_ms", "gtid", "scn", or "file" with "offset". out must
+/* request has one of "end", "oldest", "time_ms", or the members of a seek_form. out must
  * be zeroed, and is to be freed after a failure too. */
 MUST_CHECK bool source_query_locate(const struct source_query *p, const json_t *request,
                                     struct seek_plan *out, struct error *err);

@@ -65,3 +65,22 @@ bool kvline_get_number(const char *line, const char *key, uint64_t *out)
     free(text);
     return found;
 }
+
+static bool has_one_of(const char *word, const char *const *keys)
+{
+    for (; *keys; keys++) {
+        if (strncmp(word, *keys, strlen(*keys)) == 0 && word[strlen(*keys)] == '=')
+            return true;
+    }
+    return false;
+}
+
+void kvline_add_others(struct buf *line, const char *from, const char *const *keys)
+{
+    for (const char *word = from; *word; word += strspn(word, " ")) {
+        size_t size = strcspn(word, " ");
+        if (!has_one_of(word, keys))
+            buf_printf(line, "%s%.*s", line->size > 0 ? " " : "", (int)size, word);
+        word += size;
+    }
+}

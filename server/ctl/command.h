@@ -2,14 +2,18 @@
 #pragma once
 
 #include "admin/control_protocol.h"
+#include "source/source.h"
 
 /* The command line, checked against what the command takes. An option that is not given is NULL. */
 struct ctl_arguments {
     const char *command, *conf_dir, *instance, *table;
-    const char *watch, *stall;                          /* status */
-    const char *filter, *count, *transactions;          /* tail */
-    const char *time, *gtid, *offset, *scn, *end, *yes; /* seek */
+    const char *watch, *stall;                 /* status */
+    const char *filter, *count, *transactions; /* tail */
+    const char *time, *end, *yes;              /* seek */
     const char *oldest, *dry_run;
+    const struct seek_form *seek_form; /* a source's own option of seek, and its value */
+    const char *seek_value;
+    size_t seek_form_count;             /* how many such options are given */
     const char *reread, *define, *skip; /* schema */
     const char *resend;                 /* resume, which has skip too */
     const char *where, *create, *rate, *wait, *id, *pause, *resume, *cancel; /* snapshot */
@@ -25,6 +29,9 @@ int ctl_seek(const struct ctl_arguments *a);
 int ctl_snapshot(const struct ctl_arguments *a);
 int ctl_status(const struct ctl_arguments *a);
 int ctl_tail(const struct ctl_arguments *a);
+
+/* The seek forms of all sources, by index. NULL past the last. */
+const struct seek_form *ctl_seek_form(size_t index);
 
 /* {"command", "instance"} */
 json_t *ctl_request(const struct ctl_arguments *a);

@@ -7,9 +7,11 @@
 #include "ctl/command.h"
 #include "ctl/print.h"
 #include "ctl/verify.h"
+#include "instance/sources.h"
 #include "modules.h"
-#include "source/dm8/tools/command.h"
+#include "protocol/alloc.h"
 
+/* print_usage fills in the sources' seek forms, and then their tools. */
 static const char usage[] =
     "Usage: canalctl [-c DIR] [--json] COMMAND\n"
     "Show and steer the canald that runs on the configuration directory DIR.\n"
@@ -20,8 +22,7 @@ static const char usage[] =
     "        show changes as they happen; the consumers are not disturbed\n"
     "  check INSTANCE\n"
     "        test the source's connection, grants, log settings and tables\n"
-    "  seek INSTANCE --time TIME | --gtid SET | --offset FILE:OFFSET | --scn SCN | --oldest | "
-    "--end\n"
+    "  seek INSTANCE --time TIME | %s--oldest | --end\n"
     "        move the cursor, after asking; -y, --yes does not ask, and --dry-run only tells.\n"
     "        TIME is like 2026-03-01, '2026-03-01 09:30' or '2 hours ago'\n"
     "  pause INSTANCE\n"
@@ -38,10 +39,9 @@ static const char usage[] =
     "        list the snapshots, or steer them\n"
     "  verify INSTANCE [DATABASE.TABLE...] --target TARGET ...\n"
     "        compare a copy with the source, and repair it; see canalctl verify --help\n"
-    "  dm8 capture | replay | selftest ...\n"
-    "        see canalctl dm8 --help\n"
+    "%s"
     "\n"
-    "  -c, --conf DIR  (default " SYSCONFDIR "/canald)\n"
+    "  -c, --conf DIR  (default %s/canald)\n"
     "      --json      print JSON\n"
     "  -h, --help      show this text\n"
     "  -V, --version   show the version\n"
@@ -78,9 +78,6 @@ static const struct ctl_option {
     { "tail", "count", true, 'n', FIELD(count) },
     { "tail", "transactions", false, 0, FIELD(transactions) },
     { "seek", "time", true, 0, FIELD(time) },
-    { "seek", "gtid", true, 0, FIELD(gtid) },
-    { "seek", "offset", true, 0, FIELD(offset) },
-    { "seek", "scn", true, 0, FIELD(scn) },
     { "seek", "oldest", false, 0, FIELD(oldest) },
     { "seek", "end", false, 0, FIELD(end) },
     { "seek", "yes", false, 'y', FIELD(yes) },
@@ -109,8 +106,25 @@ static const struct option common_options[] = {
 
 enum {
     GO_ON = -1,
-    FIRST_LONG_ONLY = 256,
+    FIRST_LONG_ONLY = 256, /* what getopt_long returns for choices[0], if that has no letter */
+    FIRST_SEEK_FORM = 512, /* and for ctl_seek_form(0) */
 };
+
+/* Returns false if it cannot be written. */
+static bool print_usage(FILE *out)
+{
+    struct buf forms = { 0 }, tools = { 0 };
+    for (size_t i = 0; ctl_seek_form(i); i++)
+        buf_printf(&forms, "--%s %s | ", ctl_seek_form(i)->option, ctl_seek_form(i)->value);
+    for (const struct source_ops *const *source = sources; *source; source++) {
+        if ((*source)->tool)
+            buf_add_text(&tools, (*source)->tool->usage);
+    }
+    bool written = fprintf(out, usage, buf_text(&forms), buf_text(&tools), SYSCONFDIR) >= 0;
+    buf_free(&forms);
+    buf_free(&tools);
+    return written;
+}
 
 json_t *ctl_request(const struct ctl_arguments *a)
 {
@@ -164,31 +178,55 @@ static int take_choice(struct ctl_arguments *a, int key, const char *word)
     return misused(&err);
 }
 
-/* Reads the options before the command, or all of the command's. Returns GO_ON or an exit code. */
-static int take_options(struct ctl_arguments *a, int argc, char **argv)
+static void take_seek_form(struct ctl_arguments *a, int key)
 {
-    struct option options[COUNT_OF(common_options) + COUNT_OF(choices) + 1] = { 0 };
-    size_t count = COUNT_OF(common_options);
+    a->seek_form = ctl_seek_form((size_t)(key - FIRST_SEEK_FORM));
+    a->seek_value = optarg;
+    a->seek_form_count++;
+}
+
+/* The table for getopt_long. The caller frees it. */
+static struct option *list_options(const struct ctl_arguments *a)
+{
+    size_t form_count = 0, count = COUNT_OF(common_options);
+    while (a->command && strcmp(a->command, "seek") == 0 && ctl_seek_form(form_count))
+        form_count++;
+    struct option *options = xcalloc(count + COUNT_OF(choices) + form_count + 1, sizeof *options);
     memcpy(options, common_options, sizeof common_options);
     for (const struct ctl_option *c = choices; c < choices + COUNT_OF(choices); c++) {
         if (offered(c, a))
             options[count++] = (struct option){ c->name, c->has_value, NULL, key_of(c) };
     }
+    for (size_t i = 0; i < form_count; i++)
+        options[count++] = (struct option){ ctl_seek_form(i)->option, required_argument, NULL,
+                                            FIRST_SEEK_FORM + (int)i };
+    return options;
+}
+
+/* Reads the options before the command, or all of the command's. Returns GO_ON or an exit code. */
+static int take_options(struct ctl_arguments *a, int argc, char **argv)
+{
+    struct option *options = list_options(a);
     int status = GO_ON;
     optind = 0;
     while (status == GO_ON) {
         int key = getopt_long(argc, argv, a->command ? ":c:hVwn:y" : "+:c:hV", options, NULL);
         if (key == -1)
             break;
-        if (key == 'h' || key == 'V')
-            status = fputs(key == 'h' ? usage : "canalctl " PACKAGE_VERSION "\n", stdout) < 0;
+        if (key == 'h')
+            status = !print_usage(stdout);
+        else if (key == 'V')
+            status = fputs("canalctl " PACKAGE_VERSION "\n", stdout) < 0;
         else if (key == 'c')
             a->conf_dir = optarg;
         else if (key == 'j')
             print_set_json();
+        else if (key >= FIRST_SEEK_FORM)
+            take_seek_form(a, key);
         else
             status = take_choice(a, key, argv[optind - (optarg == argv[optind - 1] ? 2 : 1)]);
     }
+    free(options);
     return status;
 }
 
@@ -224,11 +262,13 @@ static int run(int argc, char **argv)
     if (status != GO_ON)
         return status;
     if (optind >= argc) {
-        fputs(usage, stderr);
+        print_usage(stderr);
         return EX_USAGE;
     }
-    if (strcmp(argv[optind], "dm8") == 0)
-        return dm8_command(a.conf_dir, argc - optind, argv + optind);
+    for (const struct source_ops *const *source = sources; *source; source++) {
+        if ((*source)->tool && strcmp(argv[optind], (*source)->config.name) == 0)
+            return (*source)->tool->run(a.conf_dir, argc - optind, argv + optind);
+    }
     if (strcmp(argv[optind], "verify") == 0)
         return ctl_verify(a.conf_dir, argc - optind, argv + optind);
     return run_command(&a, argc - optind, argv + optind);

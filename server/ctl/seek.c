@@ -11,30 +11,62 @@
 #include "ctl/offline.h"
 #include "ctl/parse_time.h"
 #include "ctl/print.h"
+#include "instance/sources.h"
 #include "protocol/alloc.h"
 
-static bool add_offset(json_t *request, const char *text, struct error *err)
+const struct seek_form *ctl_seek_form(size_t index)
 {
-    const char *colon = strrchr(text, ':');
-    int64_t offset;
-    if (!colon || colon == text || !ctl_number("offset", colon + 1, INT64_MAX, &offset, err))
-        return error_set(err, "\"%s\" is not FILE:OFFSET, such as bin.000007:4711", text);
-    char *file = xstrndup(text, (size_t)(colon - text));
-    control_set(request, "file", control_text(file));
-    control_set(request, "offset", control_count(offset));
-    free(file);
+    for (const struct source_ops *const *source = sources; *source; source++) {
+        for (const struct seek_form *f = (*source)->seek_forms; f && f->option; f++) {
+            if (index-- == 0)
+                return f;
+        }
+    }
+    return NULL;
+}
+
+static bool add_form(json_t *request, const struct seek_form *form, const char *value,
+                     struct error *err)
+{
+    int64_t number;
+    if (!form->number_member) {
+        control_set(request, form->text_member, control_text(value));
+        return true;
+    }
+    if (form->text_member) {
+        const char *colon = strrchr(value, ':');
+        if (!colon || colon == value ||
+            !ctl_number(form->option, colon + 1, INT64_MAX, &number, err))
+            return error_set(err, "\"%s\" is not %s, such as %s", value, form->value,
+                             form->example);
+        char *text = xstrndup(value, (size_t)(colon - value));
+        control_set(request, form->text_member, control_text(text));
+        free(text);
+    } else if (!ctl_number(form->option, value, INT64_MAX, &number, err)) {
+        return false;
+    }
+    control_set(request, form->number_member, control_count(number));
     return true;
+}
+
+static bool refuse_option_count(struct error *err)
+{
+    struct buf options = { 0 };
+    for (size_t i = 0; ctl_seek_form(i); i++)
+        buf_printf(&options, "--%s, ", ctl_seek_form(i)->option);
+    error_set(err, "seek takes one of --time, %s--oldest and --end", buf_text(&options));
+    buf_free(&options);
+    return false;
 }
 
 static bool add_target(json_t *request, const struct ctl_arguments *a, struct error *err)
 {
-    int64_t time_ms = -1, scn = -1;
-    if (!!a->end + !!a->oldest + !!a->time + !!a->gtid + !!a->offset + !!a->scn != 1)
-        return error_set(err,
-                         "seek takes one of --time, --gtid, --offset, --scn, --oldest and --end");
-    if ((a->time && !parse_time(a->time, &time_ms, err)) ||
-        (a->scn && !ctl_number("scn", a->scn, INT64_MAX, &scn, err)) ||
-        (a->offset && !add_offset(request, a->offset, err)))
+    int64_t time_ms = -1;
+    if (a->seek_form_count + !!a->end + !!a->oldest + !!a->time != 1)
+        return refuse_option_count(err);
+    if (a->time && !parse_time(a->time, &time_ms, err))
+        return false;
+    if (a->seek_form && !add_form(request, a->seek_form, a->seek_value, err))
         return false;
     if (time_ms > clock_wall_ms() + 60 * 1000) {
         error_set(err, "\"%s\" lies in the future", a->time);
@@ -44,8 +76,6 @@ static bool add_target(json_t *request, const struct ctl_arguments *a, struct er
     control_set(request, "oldest", json_boolean(a->oldest));
     control_set(request, "list_unknown", json_boolean(a->dry_run || !a->yes));
     control_set(request, "time_ms", control_count(time_ms));
-    control_set(request, "gtid", control_text(a->gtid));
-    control_set(request, "scn", control_count(scn));
     return true;
 }
 

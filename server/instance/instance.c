@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "config/config.h"
+#include "instance/durable.h"
 #include "protocol/alloc.h"
 #include "snapshot/queue.h"
 
@@ -19,6 +20,7 @@ struct instance {
     struct snapshot_queue *snapshots;
     struct ring *ring;
     struct reader *reader;
+    struct durable *durable; /* NULL unless the reader runs, and its source has a use for it */
     struct consumer *consumer;
     struct instance_stats stats;
     size_t references;
@@ -131,6 +133,7 @@ void instance_start(struct instance *i)
                                   .arg = i };
     i->stats.started_ms = clock_wall_ms();
     i->reader = reader_start(&setup, paused);
+    i->durable = durable_new(i->env.loop, i->consumer, i->reader);
     consumer_set_reader(i->consumer, i->reader);
 }
 
@@ -162,6 +165,8 @@ void instance_resume(struct instance *i)
 
 void instance_retire(struct instance *i)
 {
+    durable_free(i->durable);
+    i->durable = NULL;
     consumer_retire(i->consumer);
     if (i->reader)
         reader_quit(i->reader);
@@ -185,6 +190,7 @@ void instance_unref(struct instance *i)
 
 void instance_free(struct instance *i)
 {
+    durable_free(i->durable);
     reader_free(i->reader);
     consumer_free(i->consumer);
     free(i->stats.backlog.failure);

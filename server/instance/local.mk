@@ -1,5 +1,6 @@
 libserver_a_SOURCES += \
     server/instance/consumer.c server/instance/consumer.h \
+    server/instance/durable.c server/instance/durable.h \
     server/instance/instance.c server/instance/instance.h \
     server/instance/leadership.h \
     server/instance/reader.c server/instance/reader.h \

@@ -39,6 +39,9 @@ struct reader {
     pthread_mutex_t lock;
     struct reader_requests requests;
     struct reader_status status;
+    void *open_source; /* `source`, until it is due to be closed */
+
+    uint64_t restart_count; /* the event loop's own */
 
     /* The thread's own. */
     struct source_context context;
@@ -71,6 +74,13 @@ static void before_first_position(void *arg)
     ring_expect_start(r->setup.ring);
     if (r->context.snapshot)
         snapshot_restart(r->context.snapshot);
+}
+
+/* Rows that a snapshot has read may be newer than the changes around the one that is skipped. */
+static void on_skip(void *arg)
+{
+    struct reader *r = arg;
+    snapshot_altered(r->context.snapshot, (struct table_name){ 0 });
 }
 
 static void open_snapshots(struct reader *r, bool first_start)
@@ -162,12 +172,16 @@ static bool open_source_at(struct reader *r, const struct state_summary *stored,
                                      .with_routing = settings->output_needs.routing,
                                      .store = store_first_position,
                                      .starting = before_first_position,
+                                     .skipped = on_skip,
                                      .arg = r };
     r->context.emitter = emitter_new(&emitter, stored->cursor);
     r->position = emitter_rewind(r->context.emitter);
     if (r->snapshots)
         open_snapshots(r, !stored->cursor);
     r->source = r->ops->open(&r->context);
+    pthread_mutex_lock(&r->lock);
+    r->open_source = r->source;
+    pthread_mutex_unlock(&r->lock);
     return true;
 }
 
@@ -330,6 +344,8 @@ static struct reader_requests take_requests(struct reader *r)
     struct reader_requests requests = r->requests;
     r->requests = (struct reader_requests){ .quit = requests.quit, .paused = requests.paused };
     cancel_clear(r->cancel);
+    if (requests.restart || requests.quit)
+        r->open_source = NULL;
     if (requests.restart && !requests.quit)
         ring_reopen(r->setup.ring);
     pthread_mutex_unlock(&r->lock);
@@ -450,8 +466,24 @@ void reader_restart(struct reader *r, const char *cursor)
     ring_close(r->setup.ring);
     if (cursor)
         instance_state_reset(r->setup.instance_state, r->ops->config.name, cursor);
+    r->restart_count++;
     r->requests.restart = true;
     post_request(r);
+}
+
+uint64_t reader_restart_count(const struct reader *r)
+{
+    return r->restart_count;
+}
+
+bool reader_tell_durable(struct reader *r, const char *position)
+{
+    pthread_mutex_lock(&r->lock);
+    bool open = r->open_source && !r->requests.restart;
+    if (open)
+        r->ops->durable(r->open_source, position);
+    pthread_mutex_unlock(&r->lock);
+    return open;
 }
 
 void reader_pause(struct reader *r, bool paused)

@@ -44,6 +44,10 @@ void reader_free(struct reader *r);
 /* Empties the ring, and reads again from the stored cursor under the stored filter. Unless `cursor`
  * is NULL, it first replaces the stored cursor. */
 void reader_restart(struct reader *r, const char *cursor);
+/* How often reader_restart has been called. */
+uint64_t reader_restart_count(const struct reader *r);
+/* Calls the source's `durable`. Returns false if no source is open to be told. */
+bool reader_tell_durable(struct reader *r, const char *position);
 /* Resuming also makes a stopped reader try again. */
 void reader_pause(struct reader *r, bool paused);
 

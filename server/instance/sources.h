@@ -3,5 +3,5 @@
 
 #include "source/source.h"
 
-/* Ends with NULL. */
+/* Ends with NULL. The order is that of the choices in messages, and of the keys in --check. */
 extern const struct source_ops *const sources[];

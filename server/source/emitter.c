@@ -301,6 +301,12 @@ bool emitter_commit(struct emitter *s, struct span position)
     return true;
 }
 
+void emitter_note_skip(struct emitter *s)
+{
+    if (s->setup.skipped)
+        s->setup.skipped(s->setup.arg);
+}
+
 void emitter_watch(struct emitter *s, void (*see)(void *arg, const struct entry *e), void *arg)
 {
     s->see = see;

@@ -49,6 +49,8 @@ MUST_CHECK bool emitter_commit(struct emitter *s, struct span position);
 
 /* For snapshots. */
 
+/* Notes that a change is passed without its rows, as an operator has asked. */
+void emitter_note_skip(struct emitter *s);
 /* Has see called with each rows entry from the source, or with NULL no longer. When a transaction
  * is given again, it sees all of its rows again. */
 void emitter_watch(struct emitter *s, void (*see)(void *arg, const struct entry *e), void *arg);
@@ -74,6 +76,7 @@ struct emitter_setup {
     /* Waits until the ring's cursor is stored, and returns false on a stop request. May be NULL. */
     bool (*store)(void *arg);
     void (*starting)(void *arg); /* called first by emitter_start; may be NULL */
+    void (*skipped)(void *arg);  /* called by emitter_note_skip; may be NULL */
     void *arg;
 };
 

@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "base/write_batch.h"
-#include "snapshot/snapshot.h"
 #include "source/source.h"
 
 void missing_rows_clear(struct missing_rows *m)
@@ -109,8 +108,8 @@ bool missing_rows_enforce(struct missing_rows *m, const struct source_context *c
     bool ordered = take_order(context->history, id);
     /* An observer has no consumer to protect, and nobody who could resume it. */
     bool passes = !m->cause[0] || ordered || context->observer;
-    if (ordered) /* rows that a snapshot has read may be newer than the changes around this one */
-        snapshot_altered(context->snapshot, (struct table_name){ 0 });
+    if (ordered)
+        emitter_note_skip(context->emitter);
     if (passes) {
         log_warning(instance, "at %s: passing a change without its rows, as %s allows: %s", place,
                     m->cause[0] ? "canalctl resume" : "canald.missing.rows.ignore",

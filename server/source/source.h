@@ -49,19 +49,27 @@ struct check_report {
     void *arg;
 };
 
+/* An option of canalctl seek that names a position in one source's own terms. Its value is a text,
+ * a positive number, or both as TEXT:NUMBER, according to which of the members it has. */
+struct seek_form {
+    const char *option, *value;              /* for the usage, as in --offset FILE:OFFSET */
+    const char *text_member, *number_member; /* in the request to the daemon; one may be NULL */
+    const char *example;                     /* of a value with both */
+    const char *plural;                      /* what such positions are called: "binlog offsets" */
+};
+
 /* Where an operator wants to go on from. */
 struct seek {
     enum {
         SEEK_TO_END,
         SEEK_TO_OLDEST,
         SEEK_TO_TIME,
-        SEEK_TO_OFFSET,
-        SEEK_TO_GTID,
-        SEEK_TO_SCN
+        SEEK_TO_FORM,
     } kind;
     int64_t time_ms;
-    const char *text; /* the file, or the GTID set */
-    uint64_t number;  /* the offset, or the SCN */
+    const struct seek_form *form; /* one of the source's own seek_forms */
+    const char *text;             /* these two are the form's value */
+    uint64_t number;
 };
 
 /* How the positions lie in the log that the source still has. -1 is not known. */
@@ -110,12 +118,23 @@ struct canal_position {
     bool standby;                    /* it is of the server at standby.address */
 };
 
+/* A command of canalctl that has the source's name, and runs without a daemon. */
+struct source_tool {
+    const char *usage; /* its lines in canalctl --help */
+    /* argv[0] is the source's name, and conf_dir may be NULL. Returns the exit code. */
+    int (*run)(const char *conf_dir, int argc, char **argv);
+};
+
 /* A member may be NULL only where its comment says so. */
 struct source_ops {
     struct config_module config; /* first, for source_ops_of; its name is canald.source's value */
     const char *title;           /* the database's name in messages */
     bool backslash_escapes;      /* in the string literals of its SQL */
     bool reads_canal_cursors;    /* a cursor that canal stored can stand for one of its positions */
+    const struct seek_form *seek_forms; /* ends with { 0 }; NULL if there are none */
+    /* May be NULL. Declare it weak and list its file in canalctl_SOURCES, so that canald is linked
+     * without it. */
+    const struct source_tool *tool;
 
     /* Returns the source that run and close get. Does no I/O and cannot fail. */
     void *(*open)(const struct source_context *context);
@@ -126,10 +145,19 @@ struct source_ops {
      * It is called again after a transient error or a stop request. */
     void (*run)(void *source, const char *position, struct error *err);
     void (*close)(void *source);
+    /* Tells the source that position has been acknowledged and stored: synced to the state file
+     * and, in a cluster, to ZooKeeper. No restart will need the log before it, so the database may
+     * discard that. Not every position is told, but the latest always is, also after each open.
+     * It is called on the event loop, perhaps while run is under way, and must not wait.
+     * NULL if the database keeps its log regardless of its readers. */
+    void (*durable)(void *source, const char *position);
 
     /* These read positions. They do no I/O, and may run on any thread. */
 
     enum position_order (*compare)(const char *a, const char *b);
+    /* Appends a short form for people. Returns false, and appends nothing, if position is not this
+     * source's. NULL if positions are short already. */
+    bool (*shorten_position)(const char *position, struct buf *text);
     /* The time of the last change before position, or 0. NULL if positions have no time. */
     int64_t (*position_time)(const char *position);
     /* Returns false if position is not this source's. out starts empty, with its -1s set.

@@ -11,6 +11,7 @@ check_PROGRAMS += \
     t/unit/config/values \
     t/unit/db/mysql_packets \
     t/unit/db/mysql_type \
+    t/unit/instance/third_source \
     t/unit/protocol/alloc \
     t/unit/protocol/entry \
     t/unit/protocol/flat \
@@ -19,6 +20,7 @@ check_PROGRAMS += \
     t/unit/schema/column_filter \
     t/unit/schema/filter \
     t/unit/schema/value \
+    t/unit/source/compare \
     t/unit/source/dm8/archives \
     t/unit/source/dm8/column_ids \
     t/unit/source/dm8/ddl \

@@ -50,10 +50,6 @@ bool dm8_admin_locate(const struct source_context *context, const char *cursor,
                       const struct seek *seek, struct buf *position, struct buf *effect,
                       struct error *err)
 {
-    if (seek->kind == SEEK_TO_OFFSET || seek->kind == SEEK_TO_GTID) {
-        error_set(err, "DM8 has neither binlog offsets nor GTIDs");
-        return error_hint(err, "Seek to an SCN, to a time or to the end.");
-    }
     struct dm8_session s;
     struct dm8_position p;
     bool good =
@@ -79,7 +75,7 @@ bool dm8_admin_check_first_start(const struct source_context *context, struct bu
     const struct instance_settings *settings = context->settings;
     struct seek seek = { .kind = SEEK_TO_TIME, .time_ms = settings->master.timestamp_ms };
     if (dm8_settings_of(settings)->start_scn > 0) {
-        seek = (struct seek){ .kind = SEEK_TO_SCN,
+        seek = (struct seek){ .kind = SEEK_TO_FORM,
                               .number = (uint64_t)dm8_settings_of(settings)->start_scn };
         buf_printf(text, "the configured SCN %" PRIu64, seek.number);
     } else if (seek.time_ms > 0) {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/kvline.h"
 #include "protocol/alloc.h"
 #include "source/dm8/admin.h"
 #include "source/dm8/ddl/column_filter.h"
@@ -31,6 +32,16 @@ static void run_source(void *arg, const char *position, struct error *err)
     dm8_stream_run(&source->context, &source->memory, position, err);
 }
 
+static bool shorten_position(const char *position, struct buf *text)
+{
+    struct dm8_position p;
+    if (!dm8_position_parse(&p, position, &(struct error){ 0 }))
+        return false;
+    kvline_add_others(text, position, (const char *const[]){ "magic", NULL });
+    dm8_position_free(&p);
+    return true;
+}
+
 /* The file and the offset are those in the header of an entry. */
 static bool to_canal_position(const char *position, struct canal_position *out)
 {
@@ -43,6 +54,11 @@ static bool to_canal_position(const char *position, struct canal_position *out)
     return true;
 }
 
+static const struct seek_form seek_forms[] = {
+    { "scn", "SCN", .number_member = "scn", .plural = "SCNs" },
+    { 0 },
+};
+
 const struct source_ops dm8_source = {
     .config = {
         .kind = CONFIG_SOURCE,
@@ -53,10 +69,13 @@ const struct source_ops dm8_source = {
         .validate_unused = dm8_settings_validate_unused,
     },
     .title = "DM8",
+    .seek_forms = seek_forms,
+    .tool = &dm8_tool,
     .open = open_source,
     .run = run_source,
     .close = free,
     .compare = dm8_position_compare,
+    .shorten_position = shorten_position,
     .to_canal_position = to_canal_position,
     .preflight = dm8_preflight,
     .preflight_first_start = dm8_admin_check_first_start,

@@ -15,3 +15,6 @@
 #include "source/source.h"
 
 extern const struct source_ops dm8_source;
+
+/* canalctl dm8, in tools/command.c. Its address is NULL in canald, which is linked without that. */
+extern const struct source_tool dm8_tool __attribute__((weak));

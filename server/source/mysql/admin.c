@@ -12,6 +12,18 @@
 #include "source/mysql/preflight/retention.h"
 #include "source/mysql/preflight/unlogged.h"
 
+enum {
+    FORM_GTID,
+    FORM_OFFSET,
+};
+
+const struct seek_form mysql_seek_forms[] = {
+    [FORM_GTID] = { "gtid", "SET", .text_member = "gtid", .plural = "GTIDs" },
+    [FORM_OFFSET] = { "offset", "FILE:OFFSET", .text_member = "file", .number_member = "offset",
+                      .example = "bin.000007:4711", .plural = "binlog offsets" },
+    { 0 },
+};
+
 /* The server that the position was read from. */
 static struct mysql_session *visit(const struct source_context *context,
                                    const struct mysql_position *at, struct error *err)
@@ -92,24 +104,18 @@ static bool find_oldest(struct mysql_session *s, struct mysql_position *to, stru
 static bool find(struct mysql_session *s, const struct seek *seek, struct mysql_position *to,
                  struct error *err)
 {
-    struct binlog_pos pos;
-    switch (seek->kind) {
-    case SEEK_TO_END:
+    if (seek->kind == SEEK_TO_END)
         return mysql_locate_end(s, to, err);
-    case SEEK_TO_OLDEST:
+    if (seek->kind == SEEK_TO_OLDEST)
         return find_oldest(s, to, err);
-    case SEEK_TO_TIME:
+    if (seek->kind == SEEK_TO_TIME)
         return mysql_locate_time(s, NULL, seek->time_ms, to, err);
-    case SEEK_TO_GTID:
+    if (seek->form == &mysql_seek_forms[FORM_GTID])
         return mysql_locate_gtids(s, seek->text, to, err);
-    case SEEK_TO_OFFSET:
-        if (!binlog_pos_set(&pos, span_of(seek->text), seek->number))
-            return error_set(err, "\"%s\" is not the name of a log file", seek->text);
-        return mysql_locate_pos(s, &pos, to, err);
-    default:
-        error_set(err, "a MySQL or MariaDB source has no SCNs");
-        return error_hint(err, "Give a time, a GTID set or a file and offset.");
-    }
+    struct binlog_pos pos;
+    if (!binlog_pos_set(&pos, span_of(seek->text), seek->number))
+        return error_set(err, "\"%s\" is not the name of a log file", seek->text);
+    return mysql_locate_pos(s, &pos, to, err);
 }
 
 bool mysql_admin_locate(const struct source_context *context, const char *cursor,

@@ -3,6 +3,8 @@
 
 #include "source/source.h"
 
+extern const struct seek_form mysql_seek_forms[];
+
 bool mysql_admin_locate(const struct source_context *context, const char *cursor,
                         const struct seek *seek, struct buf *position, struct buf *effect,
                         struct error *err);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include <libdeflate.h>
 
@@ -362,4 +363,28 @@ enum position_order mysql_position_compare(const char *a, const char *b)
     mysql_position_clear(&first);
     mysql_position_clear(&second);
     return order;
+}
+
+bool mysql_position_shorten(const char *position, struct buf *text)
+{
+    /* These are shown in another form, or only tell logs apart. */
+    static const char *const left_out[] = {
+        "file",        "offset",    "time",     "server", "born",   "fresh",
+        "by_gtid",     "last",      "crc",      "booted", "resets", "applied",
+        "rows_server", "rows_time", "prepared", "needed", NULL,
+    };
+    struct mysql_position p = { 0 };
+    bool good = mysql_position_parse(&p, position, &(struct error){ 0 });
+    if (good) {
+        char when[32];
+        struct tm local;
+        if (p.pos.file[0])
+            buf_printf(text, "%s:%" PRIu64, p.pos.file, p.pos.offset);
+        if (p.time > 0 && localtime_r(&(time_t){ p.time }, &local) &&
+            strftime(when, sizeof when, "%F %T", &local) > 0)
+            buf_printf(text, "%s(%s)", p.pos.file[0] ? " " : "", when);
+        kvline_add_others(text, position, left_out);
+    }
+    mysql_position_clear(&p);
+    return good;
 }

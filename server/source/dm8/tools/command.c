@@ -1,5 +1,4 @@
-#include "source/dm8/tools/command.h"
-
+/* command.c: canalctl dm8. These commands run in canalctl itself, and need no daemon. */
 #include <stdlib.h>
 #include <sysexits.h>
 
@@ -167,7 +166,8 @@ static int selftest(const char *conf_dir, const struct dm8_command_args *a)
     return code;
 }
 
-int dm8_command(const char *conf_dir, int argc, char **argv)
+/* Returns 0 for success, 1 for a failure, EX_USAGE or EX_CONFIG. */
+static int run_command(const char *conf_dir, int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[argc - 1], "--help") == 0) {
         fputs(usage, stdout);
@@ -195,3 +195,9 @@ int dm8_command(const char *conf_dir, int argc, char **argv)
     config_free_instance(settings);
     return code;
 }
+
+const struct source_tool dm8_tool = {
+    .usage = "  dm8 capture | replay | selftest ...\n"
+             "        see canalctl dm8 --help\n",
+    .run = run_command,
+};

@@ -1,7 +1,9 @@
+# Only command.c refers to the others, so canald is linked without any of them.
+canalctl_SOURCES += server/source/dm8/tools/command.c
+
 libserver_a_SOURCES += \
     server/source/dm8/tools/capture.c server/source/dm8/tools/capture.h \
     server/source/dm8/tools/capture_format.c server/source/dm8/tools/capture_format.h \
-    server/source/dm8/tools/command.c server/source/dm8/tools/command.h \
     server/source/dm8/tools/pipeline.c server/source/dm8/tools/pipeline.h \
     server/source/dm8/tools/replay.c server/source/dm8/tools/replay.h \
     server/source/dm8/tools/selftest.c server/source/dm8/tools/selftest.h \

@@ -1,0 +1,77 @@
+#include "instance/durable.h"
+
+#include <stdlib.h>
+
+#include <event2/event.h>
+
+#include "protocol/alloc.h"
+
+enum {
+    INTERVAL_MS = 100 /* also the least time between two syncs that this module asks for */
+};
+
+struct durable {
+    struct consumer *consumer;
+    struct reader *reader;
+    struct event *timer;
+    char *position;     /* the cursor as it was last seen, or NULL */
+    uint64_t write_seq; /* of the write that stores position, or a later one */
+    bool told;
+    uint64_t restarts; /* reader_restart_count, when position was seen */
+};
+
+static void request_write_if_moved(struct durable *d)
+{
+    struct state_summary stored = instance_state_read(consumer_stored_state(d->consumer));
+    const char *source = consumer_settings(d->consumer)->source->name;
+    bool own = stored.cursor && stored.source && strcmp(stored.source, source) == 0;
+    if (own && (!d->position || strcmp(d->position, stored.cursor) != 0)) {
+        free(d->position);
+        d->position = xstrdup(stored.cursor);
+        d->write_seq = state_request_write(consumer_daemon_state(d->consumer));
+        d->told = false;
+    }
+    state_summary_free(&stored);
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *arg)
+{
+    struct durable *d = arg;
+    (void)fd;
+    (void)what;
+    /* After a seek, the write may hold a cursor that lies before position. */
+    if (d->restarts != reader_restart_count(d->reader)) {
+        d->restarts = reader_restart_count(d->reader);
+        free(d->position);
+        d->position = NULL;
+    }
+    /* A cluster also confirms a write that it has dropped because this server's term is over, so
+     * consumer_serving is asked after state_has_stored. */
+    if (d->position && !d->told &&
+        state_has_stored(consumer_daemon_state(d->consumer), d->write_seq) &&
+        consumer_serving(d->consumer))
+        d->told = reader_tell_durable(d->reader, d->position);
+    if (!d->position || d->told)
+        request_write_if_moved(d);
+}
+
+struct durable *durable_new(struct event_base *loop, struct consumer *consumer,
+                            struct reader *reader)
+{
+    if (!source_ops_of(consumer_settings(consumer))->durable)
+        return NULL;
+    struct durable *d = xmalloc(sizeof *d);
+    *d = (struct durable){ .consumer = consumer, .reader = reader };
+    d->timer = xcheck(event_new(loop, -1, EV_PERSIST, on_timer, d));
+    event_add(d->timer, &(struct timeval){ .tv_usec = INTERVAL_MS * 1000L });
+    return d;
+}
+
+void durable_free(struct durable *d)
+{
+    if (!d)
+        return;
+    event_free(d->timer);
+    free(d->position);
+    free(d);
+}
