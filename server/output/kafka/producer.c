@@ -72,7 +72,7 @@ struct kafka_partition {
 struct kafka_message {
     struct kafka_message *next, *next_deferred;
     struct kafka_partition *partition;
-    int64_t ends_batch;
+    int64_t ends_batch;          /* the id of the batch that it completes, or 0 */
     rd_kafka_headers_t *headers; /* or NULL */
     size_t size;
     bool reducible, delivered, confirmed;
@@ -89,20 +89,18 @@ struct kafka_producer {
     rd_kafka_t *handle;
     size_t in_flight;       /* messages for which the handle has yet to give a delivery report */
     bool failed, permanent; /* the handle is to be closed; and no other is to be opened */
-    bool may_reorder;       /* the failed message may have others of its partition behind it in the
-                               library */
+    bool may_reorder;       /* the library may send later messages of the failed partition */
     int64_t due_ms;         /* to close a failed handle, or to open the next */
     int64_t backoff_ms;
     size_t batch_bytes; /* 0 until a batch has been refused for its size */
 
     enum transaction_phase phase;
     int64_t phase_end_ms; /* of SENDING; in INITIALIZING, when the wait becomes a failure */
-    const struct kafka_partition
-        *only_partition; /* the partition of this transaction, or NULL for all */
+    const struct kafka_partition *only_partition; /* of this transaction, or NULL for all */
     /* The bytes sent in this transaction, and the limit for any. The limit keeps a slow network
      * from making each transaction outlast its timeout. */
     uint64_t sent_bytes, max_transaction_bytes;
-    bool fenced;
+    bool fenced;             /* the brokers have ended this handle's epoch */
     uint64_t isolated_until; /* in confirmed_messages: one partition to a transaction till then */
 };
 

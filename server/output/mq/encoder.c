@@ -271,6 +271,7 @@ static size_t message_size(const struct mq_encoder *enc, size_t rows_size)
     return packet_size(packet_id(enc), packet_entry_size(enc->bytes, &enc->entry, rows_size));
 }
 
+/* Sends `count` of the current entry's rows, whose indexes are in `rows`, to one partition. */
 static bool put_piece(struct mq_encoder *enc, int32_t partition, const size_t *rows, size_t count,
                       size_t rows_size)
 {
@@ -346,6 +347,7 @@ static void read_entry(struct mq_encoder *enc)
     }
 }
 
+/* Sends what mq_rewrite_update makes of the current entry. */
 static bool put_rewritten_update(struct mq_encoder *enc)
 {
     struct buf entries = { 0 };

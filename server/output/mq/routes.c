@@ -1,6 +1,5 @@
-/* The rules are read exactly as canal reads them, mistakes included: a rule that never matched
- * there and did here would move rows to other partitions, and so break their order for consumers.
- */
+/* The rules are read exactly as canal reads them, mistakes included. A rule that never matched in
+ * canal and did here would move rows to other partitions, and so break their order. */
 #include "output/mq/routes.h"
 
 #include <ctype.h>
@@ -217,8 +216,12 @@ static bool find_topic(const struct routes *r, struct span schema, struct span f
         return false;
     bool derived = rule && !rule->argument;
     char *topic = derived ? text_copy(subject) : xstrdup(rule ? rule->argument : mq->topic);
-    for (char *at = topic; mq->dynamic_topic && *at; at++)
-        *at = (char)(*at == '.' ? '_' : derived ? tolower((uint8_t)*at) : *at);
+    for (char *at = topic; mq->dynamic_topic && *at; at++) {
+        if (*at == '.')
+            *at = '_';
+        else if (derived)
+            *at = (char)tolower((uint8_t)*at);
+    }
     bool valid = is_topic(r, topic);
     if (valid) {
         memcpy(out->topic, topic, strlen(topic) + 1);

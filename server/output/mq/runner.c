@@ -194,6 +194,7 @@ static struct pending_batch *dequeue(struct runner *r)
     return pending;
 }
 
+/* After the brokers have refused a message that could be smaller, has the encoder halve them. */
 static void reduce_messages(struct runner *r)
 {
     const struct mq_producer_report *report = r->ops->report(r->producer);
@@ -213,10 +214,11 @@ static bool run_once(struct runner *r)
     int64_t due_ms = step(r);
     bool working = !r->refusal.code && !r->ops->report(r->producer)->refused;
     pthread_mutex_lock(&r->lock);
-    struct pending_batch *pending =
-        wait_for_work(r, due_ms, working) && working ? dequeue(r) : NULL;
-    bool wants_batches = pending && r->queue_length == MAX_QUEUED / 2, rewind = r->rewind,
-         quit = r->quit;
+    struct pending_batch *pending = NULL;
+    if (wait_for_work(r, due_ms, working) && working)
+        pending = dequeue(r);
+    bool wants_batches = pending && r->queue_length == MAX_QUEUED / 2;
+    bool rewind = r->rewind, quit = r->quit;
     r->rewind = false;
     pthread_mutex_unlock(&r->lock);
     if (wants_batches)
@@ -300,6 +302,7 @@ static void acknowledge(struct runner *r)
         consumer_ack(r->consumer, ++r->acked_id);
 }
 
+/* Starts again if smaller messages may get through, and otherwise stops the consumer. */
 static void handle_refusal(struct runner *r)
 {
     struct error why;
@@ -368,7 +371,8 @@ static struct pending_batch *next_batch(struct runner *r)
             !consumer_take(r->consumer, (uint32_t)r->settings->batch_size, r, &batch))
             return NULL;
         struct pending_batch *pending = pin_batch(consumer_ring(r->consumer), &batch);
-        r->acked_id = r->acked_id == r->taken_id ? batch.id - 1 : r->acked_id;
+        if (r->acked_id == r->taken_id)
+            r->acked_id = batch.id - 1;
         r->taken_id = batch.id;
         if (!is_removal(r, &batch, pending))
             return pending;
