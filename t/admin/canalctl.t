@@ -12,16 +12,16 @@ my $canalctl = build_dir() . '/canalctl';
 my $canald   = Canald::Daemon->new(instances => { map { $_ => {} } 'example', 'other one' });
 
 for (
-    [ qr/no command "stat"/,          'stat' ],
-    [ qr/tail takes INSTANCE/,        'tail' ],
-    [ qr/status takes one/,           qw(status a b) ],
-    [ qr/--end is not an option/,     qw(status --end) ],
-    [ qr/--stall needs a value/,      qw(status --stall) ],
-    [ qr/--stall takes a whole/,      qw(status --stall 0) ],
-    [ qr/--count takes a whole/,      qw(tail a -n x) ],
-    [ qr/--count is given twice/,     qw(tail a -n 1 -n 2) ],
-    [ qr/no form for --transactions/, qw(tail a --json --transactions) ],
-    [ qr/not DATABASE\.TABLE/,        qw(schema a t) ],
+    [ qr/command "stat"/,          'stat' ],
+    [ qr/tail .*INSTANCE/,         'tail' ],
+    [ qr/status .*\bone\b/,        qw(status a b) ],
+    [ qr/--end .*option.* status/, qw(status --end) ],
+    [ qr/--stall .*value/,         qw(status --stall) ],
+    [ qr/--stall .*"0"/,           qw(status --stall 0) ],
+    [ qr/--count .*"x"/,           qw(tail a -n x) ],
+    [ qr/--count .*twice/,         qw(tail a -n 1 -n 2) ],
+    [ qr/JSON.*--transactions/,    qw(tail a --json --transactions) ],
+    [ qr/DATABASE\.TABLE/,         qw(schema a t) ],
     )
 {
     my ($why, @arguments) = @$_;

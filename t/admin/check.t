@@ -16,12 +16,12 @@ sub grants ($db) {
     $db->sql(q{CREATE USER `o'hara` IDENTIFIED BY 'canal'});
     my $canald = start_canald(source => $db, instance => { dbUsername => "o'hara" });
     for my $privilege ('REPLICATION CLIENT', 'REPLICATION SLAVE', 'SELECT') {
-        my ($grant) = $canald->wait_for_log(qr/lacks $privilege on/) =~ /(GRANT .*?);/;
+        my ($grant) = $canald->wait_for_log(qr/\bGRANT $privilege ON/) =~ /(GRANT .*?);/;
         is($grant, "GRANT $privilege ON *.* TO 'o''hara'\@'%'", "a missing $privilege is named");
         $db->sql($grant);
         $canald->restart if $privilege ne 'SELECT';
     }
-    ok($canald->wait_for_log($STARTED), 'the instance starts by itself once all is mended');
+    ok($canald->wait_for_log($STARTED), 'the instance starts by itself once all is fixed');
     return;
 }
 
@@ -36,7 +36,7 @@ sub roles ($db) {
     $db->sql('SET DEFAULT ROLE outer_role ' . ($db->is_mariadb ? 'FOR' : 'TO') . ' actor');
     my $canald = start_canald(source => $db, instance => { dbUsername => 'actor' });
     $canald->wait_for_log($STARTED);
-    unlike($canald->log_text, qr/lacks/, 'privileges that come through roles count');
+    unlike($canald->log_text, qr/\bGRANT\b/, 'privileges that come through roles count');
     return;
 }
 
@@ -84,23 +84,20 @@ sub report ($db) {
             astray  => { source => $db, 'filter.regex' => 'shoop\..*' }
         }
     );
-    like($canald->wait_for_log(qr/matches no table/),
+    like($canald->wait_for_log(qr/ warning .*filter.*no table/),
         qr/astray.*shoop/, 'a filter that matches no table gets a warning');
     $canald->wait_for_log($STARTED, 2);
     my $check = $canald->ctl('check', 'example');
     is($check->{status}, 0, 'a sound source passes the check') or diag $check->{out};
-    like($check->{out}, qr/matches 2 of \d+: shop\.a, shop\.b$/m, 'which lists the wanted tables');
-    like($check->{out}, qr/kept for 48 hours/,                    'and the retention');
-    like($check->{out}, qr/is still in the source's log/,         'and finds the cursor');
+    like($check->{out}, qr/^good +tables .*\b2 of \d+: shop\.a, shop\.b$/m,
+        'which lists the tables');
+    like($check->{out}, qr/^good +retention .*\b48 hours/m,               'and the retention');
+    like($check->{out}, qr/^good +cursor .*\bstill\b/m,                   'and finds the cursor');
 
     $canald->stop;
     $db->sql('INSERT INTO a VALUES (1); FLUSH BINARY LOGS');
     $db->purge_logs;
-    like(
-        $canald->start->ctl('check', 'example')->{out},
-        qr/is no longer in the source's log/,
-        'a cursor that was purged is reported'
-    );
+    like($canald->start->findings, qr/^failed cursor: /m, 'a cursor that was purged is reported');
     return;
 }
 
@@ -118,13 +115,14 @@ each_server(
         my $canald =
             start_canald(source => $db, instance => { 'standby.address' => $replica->address });
         my $out = $canald->ctl('check', 'example')->{out};
-        like($out, qr/all but private/, 'check names a database that is not logged');
+        like($out, qr/logged databases .*\bbut private/,
+            'check names a database that is not logged');
         like(
             $out,
             qr/standby log_\w+_updates.*a replica/,
             'a standby that does not log what it gets'
         );
-        like($out, qr/standby binlog_checksum.*NONE/, 'and a log without checksums');
+        like($out, qr/standby binlog_checksum.*NONE/, 'and a binlog without checksums');
 
         $replica->stop;
         like(

@@ -18,15 +18,15 @@ sub hours_ago ($db, $hours, @statements) {
     return $db->sql('SET timestamp = ' . (time - $hours * 3600), @statements, 'SET timestamp = DEFAULT');
 }
 
-# The source may be slow to answer, so each look is repeated until it shows that lag.
+# The source may be slow to answer, so each reading is repeated until it shows that lag.
 sub lag_is ($canald, $hours, $what) {
-    my %looks = (
+    my %readings = (
         metrics => sub { scrape($canald)->{canald_instance_lag_seconds} },
         JSON    => sub { status_of($canald)->{lag_ms} / 1000 },
         status  => sub { 3600 * ((shown($canald)->{out} =~ /^  lag +(\d+) h/m)[0] // 0) },
     );
     for my $name (qw(JSON status metrics)) {
-        my $shows = sub { int($looks{$name}->() / 3600) == $hours };
+        my $shows = sub { int($readings{$name}->() / 3600) == $hours };
         ok(wait_until("a lag of $hours h in $name", $shows), "$what: $name");
     }
     return;
@@ -97,7 +97,7 @@ subtest 'a load balancer that turns to another server' => sub {
         $relay->divert($nth, $other);
         my $hours = int(status_of($canald->start)->{lag_ms} / 3_600_000);
         $canald->stop;
-        isnt($hours, 7, "from connection $nth on: the lag is not that of the other's log");
+        isnt($hours, 7, "from connection $nth on: the lag is not that of the other's binlog");
         return if $hours == 2;
     }
     fail("the source's own lag is found");

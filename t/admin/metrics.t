@@ -181,7 +181,7 @@ subtest 'limits' => sub {
         server => { 'canal.metrics.pull.port' => $canald->metrics_port }
     );
     is($rival->launch->finish, 69, 'a port that is taken stops a start');
-    like($rival->log_text, qr/change canal\.metrics\.pull\.port/, 'with the remedy');
+    like($rival->log_text, qr/canal\.metrics\.pull\.port/, 'with the remedy');
     $canald->stop;
 
     my %limits = ('canald.limit.http.bytes' => 20_000, 'canald.limit.http.ms' => 3000);

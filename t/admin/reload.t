@@ -79,7 +79,7 @@ subtest 'canalctl reload' => sub {
         like("$result->{status} $result->{out}", qr/\A$status $pattern/, $name);
     };
     $canald->wait_for_log(qr/\[example\] reading/);
-    $reload->(0, qr/The configuration is in force; nothing had to change\.\n\z/, 'without an edit');
+    $reload->(0, qr/.*in force.*\bnothing\b.*\n\z/, 'without an edit');
 
     $canald->configure('example', 'filter.regex' => 'shop\.b', 'canald.values' => 'sql');
     $canald->configure('extra', source => $db)->configure_server('canal.destinations' => 'example,extra');

@@ -12,7 +12,7 @@ use Test::More;
 # A status is kept for some seconds, so each state of the source gets a new daemon.
 sub reports ($source, %settings) {
     my $canald = start_canald(source => $source, instance => \%settings);
-    my $log    = await_status($canald, 'a survey', sub { $_->{log}{has_cursor} })->{log};
+    my $log    = await_status($canald, 'the backlog', sub { $_->{log}{has_cursor} })->{log};
     return {
         log     => $log,
         check   => $canald->ctl('check', 'example')->{out},
@@ -20,7 +20,7 @@ sub reports ($source, %settings) {
     };
 }
 
-# The metrics have the figures of the source's log only while the consumer lags.
+# The metrics have the figures of the source's binlog only while the consumer lags.
 sub room_in_metrics ($db) {
     my $canald = start_canald(from_here($db), metrics => 1);
     $db->connection->sql('SET timestamp = 1700000000; CREATE TABLE late (id INT)');
@@ -40,7 +40,7 @@ sub by_size ($db) {
     my $room = 1_048_576 - $db->position->{offset};
     like(
         $r->{check},
-        qr/no time limit, but .* beyond 1048576 bytes in all \(max_binlog_total_size\)/,
+        mentions('no time limit', '1048576 bytes', 'max_binlog_total_size'),
         'check names a limit on size'
     );
     is($r->{log}{room_bytes},                           $room, 'status has the room that is left');
@@ -57,12 +57,12 @@ sub on_stand_ins ($db) {
     my $percona = { max_binlog_files => 10, max_binlog_size => 4096 };
     like(
         reports(Canald::Hosted->new($db, variables => $percona))->{check},
-        qr/beyond 40960 bytes in all \(max_binlog_files\)/,
+        mentions('40960 bytes', 'max_binlog_files'),
         q{Percona's count of files is a limit too}
     );
     my $r = reports(Canald::Hosted->new($db, variables => { rds_release_date => 20_240_131 }));
     like($r->{check},  qr/retention +unknown.*console/s, q{Aliyun's retention is unknown});
-    like($r->{status}, qr/retention is unknown/,         'also to status');
+    like($r->{status}, qr/retention .*unknown/,          'also to status');
     return is($r->{log}{margin_ms}, undef, q{and the server's variables give no margin});
 }
 
@@ -78,7 +78,7 @@ sub on_amazon ($db) {
         END
     like(
         reports($db)->{check},
-        qr/hours is not set.*rds_set_configuration/s,
+        qr/^warning +retention .*binlog retention hours.*rds_set_configuration/ms,
         q{Amazon's default of no retention gets a warning}
     );
     $db->sql(q{UPDATE mysql.rds_configuration SET value = 72 WHERE name LIKE 'binlog%'});
@@ -88,11 +88,12 @@ sub on_amazon ($db) {
 
     $db->sql('GRANT EXECUTE ON PROCEDURE mysql.rds_show_configuration TO narrow');
     my $r = reports($rds, dbUsername => 'narrow');
-    like($r->{check}, qr/kept for 72 hours.*still in the source's log/s, 'the procedure serves');
+    like($r->{check}, qr/\b72 hours.*^good +cursor .*\bstill\b/ms, 'the procedure serves');
     is($r->{log}{margin_ms}, 72 * 3_600_000, 'for the margin too');
 
     $db->sql('DROP PROCEDURE mysql.rds_show_configuration', $grant);
-    return like(reports($rds, dbUsername => 'narrow')->{check}, qr/kept for 72 hours/, 'as does the grant');
+    return like(reports($rds, dbUsername => 'narrow')->{check}, qr/\b72 hours/,
+        'as does the grant');
 }
 
 each_server(

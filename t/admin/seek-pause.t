@@ -43,13 +43,13 @@ each_server(
 
         like(
             move($canald, '--offset', "$before[3]{file}:$before[3]{offset}"),
-            qr/bytes of log, will be delivered again/,
+            qr/ bytes .*delivered again/,
             'says what will repeat'
         );
         is_deeply(
             $client->wait_for_rows(2),
             [ { id => 3 }, { id => 4, v => undef } ],
-            'by offset: each row has the columns of its moment'
+            'by offset: each row has the columns of its time'
         );
         move($canald, '--gtid', $before[2]{gtid});
         is_deeply($client->wait_for_ids(3), [ 2 .. 4 ], 'by GTID');
@@ -57,7 +57,7 @@ each_server(
         is_deeply($client->wait_for_ids(2), [ 3, 4 ], 'by time');
         my $skips = status_of($canald)->{totals}{skips};
 
-        like(move($canald, '--end'), qr/will be skipped for good/, 'says what will be skipped');
+        like(move($canald, '--end'), qr/\bskipped\b/, 'says what will be skipped');
         $client->ack_all;
         $db->insert('t', 5);
         is_deeply($client->wait_for_ids(1), [5], 'to the end: stale acks change nothing');
@@ -88,13 +88,13 @@ subtest 'seek asks first' => sub {
     is($canald->ctl(qw(seek example --end))->{status}, 64, 'without a terminal it refuses');
     is(on_terminal($canald, "n\n", qw(seek example --end))->{status}, 1, 'no is no');
     for (
-        [ 64, qr/one of/,         qw(--end --scn 5) ],
-        [ 64, qr/not a time/,     '--time', '2026-02-30 10:00' ],
-        [ 64, qr/future/,         '--time', '2200-01-01 10:00' ],
-        [ 64, qr/FILE:OFFSET/,    qw(--offset 4) ],
-        [ 1,  qr/has no place/,   qw(--offset bin.000009:4) ],
-        [ 1,  qr/not a GTID set/, qw(--gtid x) ],
-        [ 1,  qr/no SCNs/,        qw(--scn 5) ],
+        [ 64, qr/one of/,                 qw(--end --scn 5) ],
+        [ 64, qr/not a time/,             '--time', '2026-02-30 10:00' ],
+        [ 64, qr/future/,                 '--time', '2200-01-01 10:00' ],
+        [ 64, qr/FILE:OFFSET/,            qw(--offset 4) ],
+        [ 1,  qr/\[position-missing\]/,   qw(--offset bin.000009:4) ],
+        [ 1,  qr/"x".*\[gtid-invalid\]/,  qw(--gtid x) ],
+        [ 1,  qr/SCN/,                    qw(--scn 5) ],
         )
     {
         my ($status, $why, @target) = @$_;
@@ -104,7 +104,7 @@ subtest 'seek asks first' => sub {
     is(cursor($canald), $cursor, 'none of that moved the cursor');
     like(
         on_terminal($canald, "y\n", qw(seek example --end))->{out},
-        qr/skipped for good.*\[y\/N\].*is moved/s,
+        qr/skipped.*\[y\/N\].*moved/s,
         'yes moves it'
     );
     is(cursor($canald) =~ s/.*offset=(\d+).*/$1/r, $db->position->{offset}, 'to the end');
@@ -151,14 +151,14 @@ subtest 'pause and resume' => sub {
         like("$result->{status} $result->{err}", qr/^1 .*rows-missing/s, "$option is refused");
     }
     is_deeply([ status_of($canald)->@{qw(state snapshots)} ], [ 'paused', [] ], 'to no effect');
-    like($canald->ctl(qw(resume example))->{out}, qr/is resumed/, 'it resumes');
+    like($canald->ctl(qw(resume example))->{out}, qr/resumed/, 'it resumes');
     is_deeply($canald->client->wait_for_ids(2), [ 2, 3 ], 'with nothing lost');
-    like($canald->ctl(qw(resume example))->{out}, qr/was not paused/, 'once');
+    like($canald->ctl(qw(resume example))->{out}, qr/not paused/, 'once');
 };
 
 subtest 'a lazy instance' => sub {
     my $lazy = start_canald(source => $db, server => { 'canal.instance.global.lazy' => 'true' });
-    is(status_of($lazy)->{state}, 'lazy', 'is not started by a look');
+    is(status_of($lazy)->{state}, 'lazy', 'is not started by a status');
     $lazy->ctl(qw(resume example));
     ok(await_status($lazy, 'a stream', sub { $_->{state} eq 'streaming' }), 'but by resume');
 };

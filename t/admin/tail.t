@@ -15,7 +15,7 @@ sub shop ($server, %options) {
     return $db;
 }
 
-# What a tail printed by its end, without times and places.
+# What a tail printed by its end, without times and positions.
 sub printed ($tail) {
     is($tail->finish, 0, 'the tail ends at its count');
     return $tail->output =~ s/^canalctl: .*\n//mgr =~ s/  \d{4}-.*//gr;
@@ -120,7 +120,7 @@ subtest 'a lost connection' => sub {
 };
 
 subtest 'its ends' => sub {
-    wait_until('earlier tails to end', sub { $canald->log_text =~ /(?:a tail has ended.*){4}/s });
+    wait_until('earlier tails to end', sub { $canald->log_text =~ /(?:\btail [^\n]*ended.*){4}/s });
     my @tails = map { start_tail($canald) } 1 .. 8;
     is($canald->ctl(qw(tail example))->{status}, 75, 'a ninth is refused');
     $canald->configure('example', 'filter.regex' => 'shop\..*')->signal('HUP');

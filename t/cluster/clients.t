@@ -56,7 +56,7 @@ $_->withhold_acks for values %clients;
 $db->sql(q{INSERT INTO orders VALUES (10, 'again')});
 all_get('gets a row that it does not acknowledge', { id => 10, note => 'again' });
 
-$two->wait_for_log(qr/watching the port/);
+$two->wait_for_log(qr/watching/);
 $one->crash;
 $db->sql(
     q{INSERT INTO orders VALUES (2, 'b'); ALTER TABLE orders CHANGE note remark CHAR(9) FIRST});

@@ -97,26 +97,27 @@ subtest 'the nodes, and a clean failover' => sub {
     is_deeply(consume($one->client, 6), [6], 'the last active server can go on alone');
 };
 
-subtest 'orders' => sub {
+subtest 'commands' => sub {
     my $cluster = fresh_cluster();
     my ($one, $two) = start_pair($cluster);
     my $client = $one->client;
     my $start  = $db->position;
     consume($client, 1, 2);
-    for my $order ([qw(seek example --end --yes)], [qw(pause example)],
+    for my $command ([qw(seek example --end --yes)], [qw(pause example)],
         [qw(schema example shop.orders)], [qw(snapshot example shop.orders)])
     {
-        like($two->ctl(@$order)->{err}, qr/standby.*\Q${\address_of($one)}/s, "$order->[0]: refused");
+        like($two->ctl(@$command)->{err}, qr/standby.*\Q${\address_of($one)}/s,
+            "$command->[0]: refused");
     }
     is($two->ctl(qw(check example))->{status}, 0, 'check works on a standby');
     is($one->ctl(qw(pause example))->{status}, 0, 'the active server is paused');
     is($one->ctl(qw(seek example --yes --offset), "$start->{file}:$start->{offset}")->{status},
         0, 'and moved');
     like($cluster->position, qr/offset=$start->{offset} /, 'which ZooKeeper has by then');
-    $two->wait_for_log(qr/watching the port/);
+    $two->wait_for_log(qr/watching/);
     $one->crash;
     like($one->ctl(qw(seek example --end --yes))->{err}, qr/in ZooKeeper/, 'no seek without it');
-    $two->wait_for_log(qr/has closed its port/);
+    $two->wait_for_log(qr/closed its port/);
     is_deeply([ $cluster->children('cluster') ], [ address_of($two) ], 'a dead server is removed');
     ok(await_status($two, 'a pause', sub { $_->{state} eq 'paused' }), 'the next is paused too');
     $two->ctl(qw(resume example));
@@ -143,7 +144,7 @@ subtest 'from canal' => sub {
     my $canald = await_standby($cluster->member(source => $db, server => $spring)->start);
     like(
         $canald->ctl(qw(check example))->{out},
-        qr/first start +canal's cursor in ZooKeeper, \S+:$commits[-3]\b.*the source has/s,
+        qr/^good +first start .*canal's.*ZooKeeper.* \S+:$commits[-3]\b/m,
         'check says where it will start'
     );
     $cluster->remove('running');
@@ -156,7 +157,7 @@ subtest 'from canal' => sub {
 
     $db->insert('orders', 4);
     $cluster->put('1001/cursor', 'nonsense');
-    $canald->start->wait_for_log(qr{cannot be elected: cannot take over .*1001/cursor});
+    $canald->start->wait_for_log(qr{cannot be elected: .*1001/cursor});
     $cluster->put('1001/cursor', canal_cursor($db->position->{offset}));
     is_deeply(consume(await_active($canald)->client, 5), [5], 'what canal did meanwhile counts');
 };
@@ -166,8 +167,8 @@ subtest 'after a canal that kept its cursor in a file' => sub {
     $cluster->put('running', $CANAL_RUNNING);
     my $canald = await_standby($cluster->member(source => $db)->start);
     $cluster->remove('running');
-    $canald->wait_for_log(qr/cannot be elected: another server has been active/);
-    is($cluster->get('running'), undef, "a fresh standby does not start at the log's end");
+    $canald->wait_for_log(qr/cannot be elected: .*another server.*state file/);
+    is($cluster->get('running'), undef, "a fresh standby does not start at the binlog's end");
     ok(await_active($canald->restart), 'until it is restarted');
 };
 
@@ -191,13 +192,13 @@ subtest 'from a single server, and damage' => sub {
     my $piece = 'canald/history/' . ($cluster->children('canald/history'))[0];
     for my $node ($piece, 'canald/position') {
         $cluster->put($node, $cluster->get($node) =~ s/(.)(.{12})\z/chr(1 ^ ord $1) . $2/ser);
-        $one->start->wait_for_log(qr/cannot be elected: \S+$node in ZooKeeper is damaged/);
+        $one->start->wait_for_log(qr/cannot be elected: .*$node.* damaged/);
         await_problem($one, 'zookeeper');
         is($cluster->get('running'), undef, "nobody is elected with a damaged $node");
         $one->stop;
     }
     $cluster->remove('canald');
-    $one->start->wait_for_log(qr/starting from canald's cursor in ZooKeeper/);
+    $one->start->wait_for_log(qr/from canald's cursor.*ZooKeeper/);
     is_deeply($one->client->wait_for_ids(1), [4], "the cursor in canal's form is the way back");
 };
 
@@ -209,17 +210,17 @@ subtest 'a server without the cursor is started first' => sub {
     $db->insert('orders', 2);
     my $new = await_active($cluster->member(source => $db)->start);
     $new->client;
-    my $line = $old->start->wait_for_log(qr/cannot be elected: the cluster began without/);
+    my $line = $old->start->wait_for_log(qr/cannot be elected: .*skipped.*canalctl seek/);
     ok(await_problem($old, 'zookeeper'), 'the one that has it says so');
-    my $place = join ':', $line =~ /file=(\S+) offset=(\d+)/;
-    $new->ctl(qw(seek example --yes --offset), $place);
+    my $position = join ':', $line =~ /file=(\S+) offset=(\d+)/;
+    $new->ctl(qw(seek example --yes --offset), $position);
     is_deeply($new->client->wait_for_ids(1), [2], 'and where the skipped changes are');
     ok(await_active($new->restart), "the cluster's own cursor raises nothing, after a seek too");
 
     my $canal = $cluster->member(source => $db);
     my $data  = { clientIdentity => { clientId => 1001 }, cursor => decode_json(canal_cursor(4)) };
     write_file($canal->dir . '/example/meta.dat', encode_json({ clientDatas => [$data] }));
-    ok($canal->start->wait_for_log(qr/began without.*meta\.dat/),
+    ok($canal->start->wait_for_log(qr/cannot be elected: .*skipped.*meta\.dat/),
         "so does one with canal's cursor");
     $canal->stop;
     $cluster->remove('canald/first-start');

@@ -46,7 +46,7 @@ subtest 'frozen past its session' => sub {
     my $next = await_active($two)->client;
     $one->signal('CONT');
     like($client->read_ack->{error_message}, qr/standby/, 'a request that waited is refused');
-    $one->wait_for_log(qr/session with ZooKeeper has expired/);
+    $one->wait_for_log(qr/session.*expired/);
     await_standby($one);
     is($cluster->position, $position, 'an acknowledgement that waited moves nothing');
     $next->peek(2);
@@ -66,7 +66,7 @@ subtest 'a term that has ended unnoticed' => sub {
     my $before  = $cluster->await_stored($canald);
     $cluster->put('canald', 'as a winner writes it');
     consume($client, 4);
-    $canald->wait_for_log(qr/no longer active: .*another server has won/);
+    $canald->wait_for_log(qr/no longer active: .*removed.*another server/);
     is($cluster->position, $before, 'ZooKeeper refuses the cursor');
     $canald->wait_for_log(qr/elected as/, 2);
     is_deeply(await_active($canald)->client->wait_for_ids(1), [4], 'so the row comes again');
@@ -81,12 +81,12 @@ subtest 'cut off' => sub {
     $relay->refuse(1);
     $relay->stall;
     $client->ack_all;
-    like($canald->ctl(qw(pause example))->{err}, qr/may not have reached|is a standby/, 'no order');
-    $canald->wait_for_log(qr/no longer active: ZooKeeper has not confirmed/);
+    like($canald->ctl(qw(pause example))->{err}, qr/reached ZooKeeper|standby/, 'no command');
+    $canald->wait_for_log(qr/no longer active: .*not confirmed/);
     like($client->subscribe->{error_message}, qr/standby/, 'it stops serving by itself');
     ok(wait_until('it', sub { problems($canald) =~ /^zookeeper: .*not answer/ }), 'and says why');
     $relay->refuse(0);
-    $canald->wait_for_log(qr/elected .* with its own cursor/);
+    $canald->wait_for_log(qr/elected .*own cursor/);
     await_active($canald)->ctl(qw(resume example));
     is_deeply(consume($canald->client, 6), [6], 'back in touch, it repeats nothing');
     is(problems($canald), '', 'and is healthy');
@@ -97,7 +97,7 @@ subtest 'cut off' => sub {
         $EX_TEMPFAIL, 'a snapshot that no standby would know of is not confirmed');
 };
 
-subtest 'overtaken while it reads the ledger' => sub {
+subtest 'overtaken while it reads the stored state' => sub {
     my ($cluster, $relay) = (new_cluster($zk), start_relay($zk));
     my $winner = await_active($cluster->member(source => $db)->start);
     $cluster->await_stored($winner);
@@ -109,7 +109,8 @@ subtest 'overtaken while it reads the ledger' => sub {
     $winner->start;
     wait_until('the history to be replaced', sub { !$cluster->get("canald/history/$piece") });
     $relay->resume;
-    unlike(await_standby($loser)->log_text, qr/cannot be elected/, 'that is not taken for damage');
+    unlike(await_standby($loser)->log_text, phrase('cannot be elected'),
+        'that is not taken for damage');
 };
 
 subtest 'a history beyond the size of a node' => sub {
@@ -156,7 +157,7 @@ subtest 'a history beyond the size of a node' => sub {
 
 subtest 'a wrong address' => sub {
     my $canald = start_canald(source => $db, server => { 'canal.zkServers' => $zk->address . '/no' });
-    ok($canald->wait_for_log(qr/has no node for the path/), 'a missing root is named');
+    ok($canald->wait_for_log(qr/no node.*canal\.zkServers/), 'a missing root is named');
     is(status_of($canald)->{state}, 'standby', 'and nothing is read');
 };
 
@@ -166,9 +167,9 @@ subtest 'DNS that changes, fails and hangs' => sub {
     my $canald =
         $cluster->member(source => $db, server => { 'canal.zkServers' => $servers =~ s{/\z}{}r });
     my $dns = Canald::Chaos::Dns->new($canald);
-    $canald->start->wait_for_log(qr/will keep trying: cannot find ZooKeeper at zk\.test/);
+    $canald->start->wait_for_log(qr/will keep trying: .*getent hosts zk\.test/);
     $dns->answer('zk.test', '127.0.0.2');
-    $canald->wait_for_log(qr/will keep trying: ZooKeeper at \S+ does not answer/);
+    $canald->wait_for_log(qr/will keep trying: .*ZooKeeper.*not answer.*quorum/);
     $dns->answer('zk.test', '127.0.0.1');
     my $client = await_active($canald)->client;
     like($canald->log_text, qr/other servers: .* gone\.test/, 'a new address is found, beside a dead name');
@@ -178,12 +179,13 @@ subtest 'DNS that changes, fails and hangs' => sub {
         $fault eq 'fails' ? $dns->answer('zk.test', undef) : $dns->hang('zk.test');
         $relay->refuse(1);
         $relay->cut;
-        $canald->wait_for_log(qr/does not answer/, ++$id - 9);
+        $canald->wait_for_log(qr/not answer/, ++$id - 9);
         $relay->refuse(0);
         is_deeply(consume($client, $id), [$id], "DNS $fault: serving goes on");
         ok($cluster->await_stored($canald), 'and ZooKeeper is reached again at its last address');
     }
-    unlike($canald->stop->log_text, qr/no longer active|does not answer, so/, 'the term has lasted');
+    my $lost = join '|', map { phrase($_) } 'no longer active', 'not answer, so';
+    unlike($canald->stop->log_text, qr/$lost/, 'the term has lasted');
 };
 
 subtest 'no server is active' => sub {
@@ -208,19 +210,19 @@ subtest 'ZooKeeper goes down' => sub {
     $relay->refuse(1);    # a ZooKeeper that is starting may accept a connection and never answer
     $zk->stop;
     my $late = $lost->member(source => $db, session_ms => $SESSION_MS)->start;
-    $_->wait_for_log(qr/will keep trying: ZooKeeper at \S+ does not answer/) for $one, $late;
+    $_->wait_for_log(qr/will keep trying: .*ZooKeeper.*not answer.*quorum/) for $one, $late;
     is_deeply(consume($client, 20), [20], 'within the lease, serving goes on');
     $zk->resume;
     $relay->refuse(0);
     ok($lasting->await_stored($one), 'the cursor is stored afterwards');
-    unlike($one->log_text, qr/no longer active/, 'and the term has lasted');
+    unlike($one->log_text, phrase('no longer active'), 'and the term has lasted');
     $one->stop;
 
     is_deeply(consume(await_active($late)->client, 21), [21], 'one that started meanwhile is elected');
     $zk->stop->wipe;
     $db->insert('orders', 22);
     $zk->resume->put($lost->address =~ s{^[^/]*}{}r, '');
-    $late->wait_for_log(qr/with the state file's cursor, since ZooKeeper has none/);
+    $late->wait_for_log(qr/state file's cursor.*ZooKeeper has none/);
     is_deeply(await_active($late)->client->wait_for_ids(1), [22], 'an emptied one costs no row');
 };
 

@@ -108,7 +108,8 @@ subtest 'a stuck partition is waited for, and the others do not keep repeating' 
     $one->configure('example', 'canal.mq.partitionsNum' => 5)->signal('HUP');
     $one->wait_for_log(qr/transactional id/, 3);
     $db->sql(q{BEGIN; INSERT INTO orders VALUES (7, 'g'); UPDATE stock SET qty = 3; COMMIT});
-    like($one->wait_for_log(qr/will keep trying.*partition 4/), qr/Add partitions/, 'logged');
+    like($one->wait_for_log(qr/will keep trying.*partition 4/), qr/canal\.mq\.partitionsNum/,
+        'logged');
     my $sent = sub {
         scalar map { rows_in($_, 'uncommitted')->@* } qw(orders stock);
     };

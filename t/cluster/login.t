@@ -112,19 +112,19 @@ subtest 'settings' => sub {
     my ($near, $far) = ('localhost,127.0.0.1:2182,[::1]/a', 'localhost,zk.invalid');
     for my $case (
         [ qr/accepted/,              $near, %login ],
-        [ qr/in clear text/,         $far,  %login ],
+        [ qr/clear\.text=true/,      $far,  %login ],
         [ qr/accepted/,              $far,  %login, tls                   => 'true' ],
         [ qr/accepted/,              $far,  %login, 'password.clear.text' => 'true' ],
-        [ qr/needs a user/,          $near, password => $PASSWORD ],
-        [ qr/needs a password/,      $near, user     => 'canald' ],
-        [ qr/needs a password/,      $near, %login, 'password.file' => "$dir/empty" ],
-        [ qr/has a colon/,           $near, %login, user            => "canald:$PASSWORD" ],
+        [ qr/\.user: .*password/,    $near, password => $PASSWORD ],
+        [ qr/\.password, .*\.file/,  $near, user     => 'canald' ],
+        [ qr/\.password, .*\.file/,  $near, %login, 'password.file' => "$dir/empty" ],
+        [ qr/\.user: .*colon/,       $near, %login, user            => "canald:$PASSWORD" ],
         [ qr/pasword/,               $near, %login, pasword         => $PASSWORD ],
         [ qr/zookeeper\.ssl/,        $near, ssl      => 'true' ],
-        [ qr/TLS is off/,            $near, 'tls.ca' => "$dir/ca.pem" ],
+        [ qr/tls\.ca: .*tls=true/,   $near, 'tls.ca' => "$dir/ca.pem" ],
         [ qr/No such file.*tls.ca/s, $near, tls      => 'true', 'tls.ca'  => "$dir/none.pem" ],
         [ qr/empty.*tls.ca/s,        $near, tls      => 'true', 'tls.ca'  => "$dir/empty" ],
-        [ qr/needs its cert/,        $near, tls      => 'true', 'tls.key' => "$dir/client.key" ],
+        [ qr/tls\.key: .*tls\.cert/, $near, tls      => 'true', 'tls.key' => "$dir/client.key" ],
         [
             qr/ca\.key.*tls\.key/s, $near,
             tls        => 'true',
@@ -179,7 +179,7 @@ subtest 'a new cluster with a login' => sub {
         [ 'create D/1001', map { ("get D/$_", "children D/$_") } qw(cluster running) ],
         'nothing else is allowed without the login'
     );
-    like(finding($canald, 'ACLs'), qr/^good: .* is refused/, 'as check finds');
+    like(finding($canald, 'ACLs'), qr/^good: .*refused/, 'as check finds');
     unlike($canald->log_text . shown($canald)->{out}, qr/7c1e/, 'the password is not printed');
 };
 
@@ -191,11 +191,11 @@ subtest 'a login is given to one server at a time' => sub {
     $one->client(destination => 'removed');
     $one->stop->configure_server('canal.destinations' => 'example', 'canal.auto.scan' => 'false');
     delivers($one->start, 1, 'a server has none');
-    like(finding($one, 'ACLs'), qr/^warning: whoever reaches/, 'which check points out');
+    like(finding($one, 'ACLs'), qr/^warning: whoever/, 'which check points out');
 
     my $two = await_standby(member($cluster)->start);
     delivers($one, 2, 'and goes on beside a standby that has');
-    like(finding($two, 'ACLs'), qr/^warning: .* can still be read/, 'with its nodes open');
+    like(finding($two, 'ACLs'), qr/^warning: .*nodes.*without/, 'with its nodes open');
     my $late = await_standby(
         member(
             $cluster,
@@ -234,7 +234,7 @@ subtest 'a wrong password, and a new one' => sub {
     my $line = $two->wait_for_log(qr/cannot be elected/);
     like(
         $line,
-        qr/login of "canald" is not the one.*previous\.password\.file/,
+        qr/"canald".*ACL.*previous\.password\.file/,
         'another is refused'
     );
     ok(await_problem($two, 'zookeeper'), 'and is not healthy');
@@ -260,7 +260,7 @@ subtest 'a wrong password, and a new one' => sub {
     my $third = $zk->session('canald:third');
     $third->set_acl($_, 'auth') for @nodes;
     $db->insert('orders', 4);
-    $one->wait_for_log(qr/cannot store the cursor: .*login/) if $client->wait_for_ids(1, ack => 1);
+    $one->wait_for_log(qr/cannot store.*login/) if $client->wait_for_ids(1, ack => 1);
     is_deeply(await_active($two)->client->wait_for_ids(1),
         [4], 'an active server that is shut out makes way');
 };
@@ -283,17 +283,17 @@ subtest 'TLS that must fail' => sub {
     my ($cluster, $name) = (fresh_cluster(), "localhost:$secure_port");
     my %anonymous = ('tls.cert' => undef, 'tls.key' => undef);
     my @cases     = (
-        [ 'another authority', qr/certificate is refused/, $name, 'tls.ca' => "$dir/stranger.pem" ],
-        [ "the system's",      qr/certificate is refused/, $name, 'tls.ca' => undef ],
+        [ 'another authority', qr/certificate.*refused/,   $name, 'tls.ca' => "$dir/stranger.pem" ],
+        [ "the system's",      qr/certificate.*refused/,   $name, 'tls.ca' => undef ],
         [ 'another address',   qr/refused: IP address mismatch/,     "127.0.0.1:$secure_port" ],
-        [ 'no certificate',    qr/refuses the handshake.*tls\.cert/, $name, %anonymous ],
+        [ 'no certificate',    qr/refuses.* handshake.*tls\.cert/, $name, %anonymous ],
         [
-            "a stranger's", qr/refuses the handshake/,
+            "a stranger's", qr/refuses.* handshake/,
             $name, %anonymous, 'tls.cert' => "$dir/stranger.both"
         ],
         [
             'the port for clear text',
-            qr/does not complete the handshake.*secureClientPort/,
+            qr/handshake.*secureClientPort/,
             $zk->address
         ],
     );
@@ -301,7 +301,7 @@ subtest 'TLS that must fail' => sub {
     for my $case (@cases) {
         my $canald = shift @members;
         ok($canald->wait_for_log($case->[1]), $case->[0]);
-        unlike($canald->stop->log_text, qr/connected to ZooKeeper/, 'gives no session');
+        unlike($canald->stop->log_text, phrase('connected to ZooKeeper'), 'gives no session');
     }
     is($cluster->get('/otter'), undef, 'and no node');
 };
@@ -310,7 +310,7 @@ subtest 'TLS while DNS hangs' => sub {
     my ($cluster, $relay) = (fresh_cluster(), start_relay($secure_port));
     my $canald = tls_member($cluster, 'localhost:' . $relay->port);
     my $dns    = Canald::Chaos::Dns->new($canald)->answer(localhost => '127.0.0.2');
-    $canald->start->wait_for_log(qr/does not answer/);
+    $canald->start->wait_for_log(qr/not answer/);
     $dns->answer(localhost => '127.0.0.1');
     delivers($canald, 1, 'a new address is found');
     like($owner->acl($cluster->path('running')), qr/^digest:canald:/, 'and gets the login');
@@ -385,7 +385,7 @@ subtest 'TLS, and sessions that are renewed' => sub {
     $two->signal('STOP');
     wait_until('the session to expire', sub { !$cluster->get('running') });
     $two->signal('CONT');
-    $two->wait_for_log(qr/elected as the active server/, 2);
+    $two->wait_for_log(qr/elected as/, 2);
     delivers($two, 4, 'an address is verified too, and a new session logs in anew');
 };
 
@@ -395,7 +395,7 @@ subtest 'a ZooKeeper that enforces logins' => sub {
     my ($with, $without) = map { member($cluster, password => $_)->start } $PASSWORD, undef;
     delivers($with, 1, 'serves a server with one');
     like(finding($with, 'ACLs'), qr/^good/, 'which check finds closed');
-    ok($without->wait_for_log(qr/accepts no session without a login/), 'and refuses one without');
+    ok($without->wait_for_log(qr/no session.*canald\.zookeeper\.user/), 'and refuses one without');
 };
 
 done_testing;

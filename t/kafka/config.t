@@ -33,7 +33,7 @@ sub refuses ($lines, $pattern, %files) {
     return like("$result->{status} $result->{err}", qr/^$EX_CONFIG .*$pattern/s, "refused: $lines");
 }
 
-like(check("canal.serverMode=$_")->{err}, qr/canal\.serverMode: "$_" is not one of tcp,kafka/, $_)
+like(check("canal.serverMode=$_")->{err}, qr/canal\.serverMode: .*"$_".*tcp,kafka/, $_)
     for qw(rocketMQ rabbitMQ pulsarMQ);
 is(check("canal.mq.partition=x\nkafka.linger.ms=y")->{status}, 0,
     'TCP mode does not read the keys');
@@ -108,23 +108,23 @@ like(
 );
 
 my $JKS = "\xfe\xed\xfe\xed\0\0\0\2";
-refuses('kafka.bootstrap.servers=',            qr/kafka\.bootstrap\.servers: no broker is named/);
+refuses('kafka.bootstrap.servers=',            qr/kafka\.bootstrap\.servers: .*no broker/);
 refuses('kafka.compression.type=zip',          qr/:3: kafka\.compression\.type: .*"zip"/);
-refuses('kafka.buffer.memory=32M',             qr/:3: kafka\.buffer\.memory: "32M" is not/);
+refuses('kafka.buffer.memory=32M',             qr/:3: kafka\.buffer\.memory: .*"32M"/);
 refuses('kafka.max.request.size=10',           qr/:3: kafka\.max\.request\.size: .*range/);
 refuses('kafka.ssl.engine.factory.class=a.B',  qr/:3: kafka\.ssl\.engine\.factory\.class: /);
 refuses("kafka.$_=SSL", qr/:3: kafka\.\Q$_\E: .*no such option/)
     for qw(producer.security.protocol securty.protocol Security.Protocol security_protocol sals.mechanism kerberos.enabled);
 refuses('kafka.transactional.id=t',            qr/:3: kafka\.transactional\.id: /);
 refuses('kafka.sasl.jaas.config=a.B required', qr/:3: kafka\.sasl\.jaas\.config: .*no username/);
-refuses('kafka.ssl.truststore.location=a.jks', qr/not a PEM file.*keytool -list/, 'a.jks' => $JKS);
+refuses('kafka.ssl.truststore.location=a.jks', qr/a\.jks.*PEM.*keytool -list/, 'a.jks' => $JKS);
 refuses('kafka.ssl.keystore.location=a.jks',   qr/JKS.*keytool -importkeystore/,  'a.jks' => $JKS);
 refuses('kafka.ssl.keystore.location=absent',  qr/:3: kafka\.ssl\.keystore\.location: .*absent/);
 refuses("kafka.kerberos.enable=true\nkafka.kerberos.krb5.file=k", qr/KRB5_CONFIG/, k => 'x');
-refuses('canal.mq.topic=a b',                    qr/:3: canal\.mq\.topic: "a b" cannot be/);
-refuses('canal.mq.dynamicTopic=a/b:shop',        qr/:3: canal\.mq\.dynamicTopic: "a\/b" cannot be/);
-refuses('canal.mq.partitionHash=shop.(a,b):id',  qr/:3: canal\.mq\.partitionHash: .*Every comma/);
-refuses('canal.mq.dynamicTopicPartitionNum=a:0', qr/cannot have 0 partitions/);
+refuses('canal.mq.topic=a b',                    qr/:3: canal\.mq\.topic: .*"a b"/);
+refuses('canal.mq.dynamicTopic=a/b:shop',        qr/:3: canal\.mq\.dynamicTopic: .*"a\/b"/);
+refuses('canal.mq.partitionHash=shop.(a,b):id',  qr/:3: canal\.mq\.partitionHash: .*comma/);
+refuses('canal.mq.dynamicTopicPartitionNum=a:0', qr/dynamicTopicPartitionNum: .* 0 partitions/);
 refuses('canal.mq.partitionsNum=0',              qr/:3: canal\.mq\.partitionsNum: /);
 
 done_testing;

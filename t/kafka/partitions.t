@@ -247,7 +247,7 @@ sub test_removals ($db) {
     $db->sql(<<~'END');
         CREATE TABLE a (id INT PRIMARY KEY);
         CREATE TABLE spread (id INT PRIMARY KEY);
-        CREATE TABLE unwanted (id INT);
+        CREATE TABLE excluded (id INT);
         CREATE TABLE ranged (id INT PRIMARY KEY) PARTITION BY RANGE (id) (
             PARTITION p0 VALUES LESS THAN (5), PARTITION p1 VALUES LESS THAN (99));
         CREATE DATABASE other;
@@ -257,7 +257,7 @@ sub test_removals ($db) {
         END
     my %rules = (
         'mq.partitionHash'   => 'shop.a,.*\..*:$pk$',
-        'filter.black.regex' => 'shop.unwanted,other.z'
+        'filter.black.regex' => 'shop.excluded,other.z'
     );
     my $prefix = 'p' . ($round + 1);
     my $canald = publish(
@@ -278,7 +278,7 @@ sub test_removals ($db) {
         ALTER TABLE ranged TRUNCATE PARTITION p1;
         ALTER TABLE ranged DROP PARTITION p0;
         ALTER TABLE ranged COMMENT 'DROP PARTITION';
-        DROP TABLE unwanted, a, spread;
+        DROP TABLE excluded, a, spread;
         DROP DATABASE other
         END
     $db->sql('CREATE OR REPLACE TABLE ranged (id INT)') if $db->is_mariadb;
@@ -287,7 +287,7 @@ sub test_removals ($db) {
         [ qr/^TRUNCATE/,       'a 2: 0,1', 'spread 4: 0,1,2,3' ],
         [ qr/PARTITION p\d$/,  ('ranged 4: 0,1,2,3') x 2 ],
         [ qr/COMMENT/,         'ranged unmarked: 0' ],
-        [ qr/^DROP TABLE/,     'a 2: 0,1', 'spread 4: 0,1,2,3', 'unwanted 1: 0' ],
+        [ qr/^DROP TABLE/,     'a 2: 0,1', 'excluded 1: 0', 'spread 4: 0,1,2,3' ],
         [ qr/^DROP DATABASE/i, '- 4: 0,1,2,3' ],
         $db->is_mariadb ? [ qr/OR REPLACE/, 'ranged 4: 0,1,2,3' ] : (),
     );
@@ -299,7 +299,7 @@ sub test_removals ($db) {
     is_deeply(
         [ map { copies_of(partitions_of("$prefix$_"), qr/^DROP/) } qw(spread x y z) ],
         [ ['spread 4: 0,1,2,3'], ['- 2: 0,1'], ['- 4: 0,1,2,3'], [] ],
-        "each wanted table's own topic gets its copies"
+        "each included table's own topic gets its copies"
     );
     return $canald->stop;
 }
@@ -336,7 +336,7 @@ sub test_new_hashes ($db) {
         my ($table, $column, $sql) = @$case;
         $db->sql($sql);
         like($canald->wait_for_log(qr/stopped/, ++$stops),
-            qr/shop\.$table to other Kafka partitions.*`$column`.*\[rows-missing\]/, $sql);
+            coded('rows-missing', qr/shop\.$table\b/, 'partitionHash', "`$column`"), $sql);
         $canald->ctl(qw(resume example), $stops == 3 ? '--resend' : '--skip');
     }
     await_status($canald, 'the snapshot', sub { !$_->{snapshots}->@* });
@@ -419,7 +419,8 @@ subtest 'the stand-in for DM8' => sub {
         for 'CREATE TABLE shop.b (id INT, v INT)', 'ALTER TABLE shop.b ADD PRIMARY KEY (id)',
         'INSERT INTO shop.b VALUES (1, 1)', 'ALTER TABLE shop.b RENAME COLUMN id TO nr',
         'ALTER TABLE shop.b DROP PRIMARY KEY';
-    like($canald->wait_for_stop, qr/SHOP\.B to other Kafka partitions.*`NR`/, 'a dropped key stops');
+    like($canald->wait_for_stop, coded('rows-missing', qr/SHOP\.B\b/, 'partitionHash', '`NR`'),
+        'a dropped key stops');
     $canald->ctl(qw(resume dm8 --skip));
     wait_for_end($dm8, $canald, 'dm8');
     $canald->stop;

@@ -119,7 +119,7 @@ subtest "every message is that of canal's producer, on its topic and partition" 
     wait_until_confirmed($canald, 32 + 8 + 7 + 2 + 3 + 12 + 1 + 1);
     like(
         $canald->log_text,
-        qr/" other.Pairs:a" starts or ends with a blank/,
+        mentions('" other.Pairs:a"', 'blank'),
         'a dead rule is named'
     );
 
@@ -224,13 +224,13 @@ subtest 'what the broker will never take stops the instance' => sub {
     is_deeply(ids('generous', 0), [], "a partition's first message is not overtaken");
     like(
         $canald->wait_for_log(qr/\[terse\] stopped/),
-        qr/a statement of shop\.brief at .* canal\.instance\.filter\.query\.ddl/,
+        coded('kafka-row-too-large', 'statement', 'shop.brief', 'canal.instance.filter.query.ddl'),
         "DDL has its own remedy"
     );
     is_deeply(ids('terse', 1), [1000], 'but text that only accompanies rows is left out');
     like(
         $canald->ctl(qw(check generous))->{out},
-        qr/^warning +topic +generous takes messages of up to \d+/m,
+        qr/^warning +topic +generous\b.* \d+ bytes/m,
         "check sees the topic's limit"
     );
     like(
@@ -252,7 +252,7 @@ subtest 'a missing partition is waited for, and the others see no repeats meanwh
         publish(sparse => { 'mq.partitionHash' => 'shop.notes:id', 'mq.partitionsNum' => 5 });
     add_notes(1, 100 .. 129);
     like($canald->wait_for_log(qr/will keep trying/),
-        qr/partition 4 of sparse.*Add partitions/, 'logged');
+        mentions('partition 4', 'sparse', 'canal.mq.partitionsNum'), 'logged');
     wait_until('more tries', sub { status($canald)->{instances}[0]{kafka}{errors} >= 4 });
     like(
         $canald->ctl(qw(check sparse))->{out},
@@ -356,7 +356,7 @@ subtest 'in a cluster, an account that may not use transactions publishes nothin
     await_status($canald->start, 'a stream', sub { $_->{state} eq 'streaming' });
     add_notes(1, 260);
     like($canald->wait_for_log(qr/will keep trying/),
-        qr/no transactions .* the prefix cdc-example-,/, 'the log has the remedy');
+        qr/transactional id.* prefix cdc-example-(?!\w)/, 'the log has the remedy');
     like(
         $canald->ctl(qw(check example))->{out},
         qr/^failed +transactions .*authorization\s+failed/msi,

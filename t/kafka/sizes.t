@@ -63,7 +63,7 @@ subtest 'messages over the limit that have several rows, or text beside them' =>
     $canald->stop;
 };
 
-subtest 'a long statement on an unwanted table' => sub {
+subtest 'a long statement on an excluded table' => sub {
     $db->sql('CREATE TABLE sale (id INT PRIMARY KEY)',
         'CREATE TABLE bulk (id INT PRIMARY KEY, pad VARCHAR(200))');
     my $canald = publish('sale', sale => {});

@@ -142,7 +142,7 @@ with_three_batches 'batch ids' => sub ($canald, $client, @id) {
 sub consume_until_settled ($canald, $answers) {
     my ($client, @rows) = ($canald->client);
     $db->insert(item => 0 .. 29);
-    my $settled = sub {
+    my $all_acked = sub {
         while ((my $batch = $client->get(3))->{id} > 0) {
             next if !$answers->($batch);
             $client->ack($batch->{id});
@@ -150,7 +150,7 @@ sub consume_until_settled ($canald, $answers) {
         }
         return status_of($canald)->{totals}{acknowledged_rows} == 30;
     };
-    wait_until('every row to be acknowledged', $settled);
+    wait_until('every row to be acknowledged', $all_acked);
     return \@rows;
 }
 
@@ -173,7 +173,7 @@ for my $case (
         };
         my $rows = consume_until_settled($canald, $answers);
         is_deeply([ @$rows[ -30 .. -1 ] ], [ 0 .. 29 ], 'comes again, and the later ones after it');
-        is_deeply([ $canald->log_text =~ /but not batch (\d+)/g ], \@dropped, 'the log names it');
+        is_deeply([ $canald->log_text =~ /\bnot batch (\d+)/g ], \@dropped, 'the log names it');
         $canald->stop;
     };
 }

@@ -61,7 +61,7 @@ is_deeply([ map { $_->{id} } @rows ],
     [2], 'what it printed is gone, and what it could not comes again');
 ok($rows[0]{v} eq "\0" . 'x' x 5_000_000, 'a large value with a NUL is whole in JSON');
 
-fails(cat(password    => 'wrong'),     qr/the server refused: \S/, 'a wrong password');
+fails(cat(password    => 'wrong'),     qr/refused: auth failed/,   'a wrong password');
 fails(cat(destination => 'absent'),    qr/refused: .*absent/,      'an unknown destination');
 fails(cat(port        => free_port()), qr/cannot connect/,         'a closed port');
 fails(cat(port        => $db->port),   qr/not canal's protocol/,   q{the database's port});

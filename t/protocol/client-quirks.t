@@ -1,4 +1,4 @@
-# The habits of canal's Go, C#, PHP, Node and Rust clients, acted out by the tests' own client.
+# The quirks of canal's Go, C#, PHP, Node and Rust clients, acted out by the tests' own client.
 # The Java and Python clients run for real in t/protocol/real-clients.t.
 use v5.30;
 use warnings;

@@ -89,7 +89,7 @@ subtest 'canald.limit.connections' => sub {
     my $connect = sub {
         eval { $canald->client };
     };
-    ok(wait_until('a free place', $connect), 'a place that is given up is used again');
+    ok(wait_until('a free slot', $connect), 'a slot that is given up is used again');
 };
 
 subtest 'canald.limit.login.ms' => sub {

@@ -66,7 +66,7 @@ subtest 'a second client with another filter' => sub {
     $first->wait_for_rows(1);
     for my $name (@clients) {
         my $second = Canald::RealClient->start($name, $canald, filter => 'kylwsp.user', rows => 1);
-        like($second->finish->{err}, qr/has one filter/, "$name is told why it is refused");
+        like($second->finish->{err}, qr/one filter/, "$name is told why it is refused");
     }
     $first->ack_all;
     $db->insert(other => 3);

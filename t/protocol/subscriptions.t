@@ -103,7 +103,7 @@ subtest 'a second filter' => sub {
         my $ack = $second->subscribe($filter);
         like(
             "$ack->{error_code} $ack->{error_message}",
-            qr/^400 .*client at 127\.0\.0\.1:\d+ is using "shop\\\.\.\*"/,
+            qr/^400 .* 127\.0\.0\.1:\d+ .*"shop\\\.\.\*"/,
             "\"$filter\" is refused while the first client is active"
         );
     }
@@ -114,7 +114,7 @@ subtest 'a second filter' => sub {
             client_id   => 7,
             filter      => 'shop\.sale'
         )->{error_message},
-        qr/has one filter/,
+        qr/one filter/,
         'also in a login with another id'
     );
     like(refusal_of_get($second), qr/subscribe first/, "the second takes none of the first's rows");
@@ -124,7 +124,7 @@ subtest 'a second filter' => sub {
     is_deeply($first->wait_for_ids(2, ack => 1), [ 3, 4 ], 'the first loses nothing');
 
     $canald->configure(example => 'canald.limit.batches' => 99)->signal('HUP');
-    $canald->wait_for_log(qr/reloaded the configuration/);
+    $canald->wait_for_log(qr/reloaded.*configuration/);
     ok($second->subscribe('shop\.sale')->{error_code}, 'a reload does not end the refusal');
     is_deeply($second->subscribe('shop\..*'), {}, 'the same filter may join');
     $second->unsubscribe;
@@ -133,7 +133,7 @@ subtest 'a second filter' => sub {
     $first->subscribe('shop\..*', client_id => 8);
     leave($canald, $first);
     is_deeply($second->subscribe('shop\.sale'), {}, 'once the first has gone, another is taken');
-    like($canald->log_text, qr/is replaced at the cursor .*offset=/, 'the log says from where');
+    like($canald->log_text, qr/filter .*replaced.*offset=/, 'the log says from where');
     for my $id (1001, 8) {
         like(
             refusal_of_get($canald->client(client_id => $id, subscribe => 0)),

@@ -1,4 +1,4 @@
-# Snapshots as an operator and a consumer see them: orders, entries, keys, restarts and bad input.
+# Snapshots as an operator and a consumer see them: requests, entries, keys, restarts and bad input.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -188,7 +188,7 @@ sub test_repairs ($run) {
     drain_snapshot($run, $id = repair($run, 'k_uniquely', ['b'], ['1 OR 1']));
     like(
         snapshot_state($run, $id)->{trouble}{cause},
-        qr/"1 OR 1" is not a value of the key column `b`/,
+        mentions('"1 OR 1"', 'key', '`b`'),
         'and one that is no key is refused'
     );
     return;
@@ -216,7 +216,7 @@ sub test_bounds ($db) {
     return $run->{canald}->stop;
 }
 
-sub test_steering ($db) {
+sub test_pausing ($db) {
     $db->sql('CREATE TABLE t (id INT PRIMARY KEY)');
     fill($db, 't', 200, 'n');
     my $run = start_run($db, 'canald.snapshot.chunk.rows' => 10, 'memory.buffer.size' => 16);
@@ -236,7 +236,7 @@ sub test_steering ($db) {
         'and so do the metrics'
     );
 
-    # Any order is answered only when all before it is stored.
+    # Any request is answered only when all before it is stored.
     snapshot($run, '--pause');
     $run->{client} = $run->{canald}->crash_and_restart->client;
     is_deeply(marked(drain($run)), [], 'it stays paused after kill -9');
@@ -282,7 +282,7 @@ sub test_new_starts ($db) {
     my $first = $run->{client}->entries_with_rows(1, ack => 1);
     is_deeply(
         [ map { $_->{table} } changes_of(marked([ @$first, drain_snapshot($run, 1)->@* ]))->@* ],
-        [qw(b b)], "an initial snapshot obeys a later subscriber's filter");
+        [qw(b b)], "an initial snapshot respects a later subscriber's filter");
 
     for my $last ('FLUSH BINARY LOGS', 'CREATE TABLE c (id INT)') {
         $db->sql($last);
@@ -290,7 +290,7 @@ sub test_new_starts ($db) {
         is_deeply(
             $run->{client}->wait_for_ids(2, ack => 1),
             [ 1, 2 ],
-            "an idle log may end with $last"
+            "an idle binlog may end with $last"
         );
     }
 
@@ -313,18 +313,18 @@ sub test_bad_input ($db) {
     );
     my $run   = start_run($db, 'filter.black.regex' => 'shop\.hidden');
     my @cases = (
-        [ qr/shows no table shop\.none/,      'shop.t', 'shop.none' ],
-        [ qr/A view has no snapshot/,         'shop.v' ],
-        [ qr/filter leaves out shop\.hidden/, 'shop.hidden' ],
-        [ qr/mysql\.\* matches no table/,     'mysql.*' ],
-        [ qr/is not DATABASE\.TABLE/,         't' ],
-        [ qr/has no snapshot 9/,              qw(--cancel --id 9) ],
-        [ qr/need a TABLE/,                   qw(--where 1) ],
+        [ qr/no table shop\.none/,            'shop.t', 'shop.none' ],
+        [ qr/shop\.v\b.*view/,                'shop.v' ],
+        [ qr/filter.*shop\.hidden/,           'shop.hidden' ],
+        [ qr/mysql\.\* .*no table/,           'mysql.*' ],
+        [ qr/DATABASE\.TABLE/,                't' ],
+        [ qr/no snapshot 9/,                  qw(--cancel --id 9) ],
+        [ qr/--where.*TABLE/,                 qw(--where 1) ],
         map { [ $_->[0], 'shop.t', '--where', $_->[1] ] } (
             [ qr/Unknown column 'nope'/,       'nope = 1' ],
             [ qr/error in your SQL syntax/,    'id = = 1' ],
-            [ qr/bracket that closes nothing/, '1) UNION (SELECT 1' ],
-            [ qr/quote that is not closed/,    q{id = 'a\\'} ],
+            [ qr/a bracket/,                   '1) UNION (SELECT 1' ],
+            [ qr/a quote/,                     q{id = 'a\\'} ],
             [ qr/it has ;/,                    '1; SELECT 1' ],
             [ qr/it has --/,                   '1 -- ' ],
             [ qr/it has UPDATE/,               'id IN (SELECT id FROM t for update)' ],
@@ -380,7 +380,7 @@ each_server(
             [ keys         => \&test_keys ],
             [ bounds       => \&test_bounds ],
             [ appends      => \&test_appends ],
-            [ steering     => \&test_steering ],
+            [ pausing      => \&test_pausing ],
             [ 'new starts' => \&test_new_starts ],
             [ 'bad input'  => \&test_bad_input ]
             )

@@ -31,7 +31,7 @@ sub test_chained_transactions ($db) {
     return $run->{canald}->stop;
 }
 
-# A read without a key may be long. The condition looks into its session.
+# A read without a key may be long. The condition inspects its session.
 sub test_time_limit ($db) {
     my $limit = $db->is_mariadb ? 'max_statement_time' : 'max_execution_time';
     $db->sql('CREATE TABLE a (id INT); INSERT INTO a VALUES (1)',

@@ -28,7 +28,7 @@ sub new_table ($run, $count, $key = 'PRIMARY KEY') {
     return drain($run);
 }
 
-# With no replica to acknowledge it, a commit is in the log but is not visible.
+# With no replica to acknowledge it, a commit is in the binlog but is not visible.
 sub half_commit ($run, @statements) {
     my $db     = $run->{db};
     my $before = $db->position->{offset};
@@ -37,7 +37,7 @@ sub half_commit ($run, @statements) {
     my $writer = $db->connection;
     $writer->sql('BEGIN', @statements);
     $writer->submit('COMMIT');
-    wait_until('the commit in the log', sub { $db->position->{offset} > $before });
+    wait_until('the commit in the binlog', sub { $db->position->{offset} > $before });
     return sub { $db->sql("SET GLOBAL $run->{semi_sync}_enabled = 0"); $writer->result };
 }
 
@@ -49,7 +49,7 @@ sub wait_for_verdict ($run, $id) {
         sub { $asked->() - $before - ++$own > 40 || snapshot_state($run, $id)->{ended} });
 }
 
-# Orders a snapshot that starts at the reader's present position, after CODE has run.
+# Requests a snapshot that starts at the reader's present position, after CODE has run.
 sub order_behind ($run, $code, @arguments) {
     $run->{canald}->ctl(qw(pause example));
     wait_until('the pause', sub { $run->{canald}->ctl('status')->{out} =~ /example: paused/ });
@@ -120,7 +120,7 @@ sub test_ddl ($run) {
 
     new_table($run, 12);
     $id = order_behind($run, sub { $run->{db}->sql('DROP TABLE t') });
-    is(row_count(drain_snapshot($run, $id)), 0, 'a table that is dropped is passed over');
+    is(row_count(drain_snapshot($run, $id)), 0, 'a table that is dropped is skipped');
     return;
 }
 

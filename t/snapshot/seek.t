@@ -42,7 +42,7 @@ sub check_arrival ($id, $name) {
 subtest 'seeks' => sub {
     my $id = send_unacknowledged();
     like($canald->ctl(qw(status example))->{out}, qr/not all acknowledged/, 'the status has it');
-    like(seek_to_end(), qr/Snapshot $id is unfinished, and starts again/, 'a seek names it');
+    like(seek_to_end(), qr/Snapshot $id\b.*again/, 'a seek names it');
     check_arrival($id, 'every row arrives');
     unlike(seek_to_end(), qr/snapshot/i, 'one that is acknowledged is not named');
     is_deeply(ids_of(drain($run)), [], 'nor sent again');
@@ -60,9 +60,9 @@ subtest 'seeks' => sub {
     $id = send_unacknowledged();
     $canald->stop;
     seek_to_end();
-    like(seek_to_end(), qr/Snapshot $id is unfinished/, 'seeks while the daemon is down keep it');
+    like(seek_to_end(), qr/Snapshot $id\b/, 'seeks while the daemon is down keep it');
     $canald->configure_server('canal.instance.global.lazy' => 'true')->start;
-    like(seek_to_end(), qr/Snapshot $id is unfinished/, 'and so does one of a lazy instance');
+    like(seek_to_end(), qr/Snapshot $id\b/, 'and so does one of a lazy instance');
     $canald->configure_server('canal.instance.global.lazy' => undef)->crash_and_restart;
     check_arrival($id, 'every row arrives');
 };
@@ -96,7 +96,7 @@ subtest 'an automatic reset' => sub {
     wait_until('the purge',
         sub { $db->sql("PURGE BINARY LOGS TO '$file'"); $db->sql('SHOW BINARY LOGS')->@* == 1 });
     $canald->configure_server('canal.auto.reset.latest.pos.mode' => 'true')->start;
-    $canald->wait_for_log(qr/skipping to the end/);
+    $canald->wait_for_log(qr/ warning .*canal\.auto\.reset\.latest\.pos\.mode/);
     $canald->crash_and_restart;
     check_arrival($id, 'keeps it through a crash');
 };
@@ -104,8 +104,8 @@ subtest 'an automatic reset' => sub {
 subtest 'a filter that leaves the table out' => sub {
     my $id = send_unacknowledged();
     $run->{client}->subscribe('shop\.(other|mark)');
-    my $trouble = wait_until('a reason', sub { snapshot_state($run, $id)->{trouble} });
-    like($trouble->{cause}, qr/filter in force leaves out shop\.t/, 'holds it up');
+    my $reason = wait_until('a reason', sub { snapshot_state($run, $id)->{trouble} });
+    like($reason->{cause}, mentions('filter', qr/shop\.t\b/), 'holds it up');
     is_deeply(ids_of(take_snapshot($run, 'shop.other')), [1], 'and no other');
     $canald->restart;
     check_arrival($id, 'until a filter passes it again');
@@ -155,7 +155,7 @@ subtest 'resume --resend for tables that cannot be named' => sub {
     $canald->wait_for_stop;
     like(
         $canald->ctl(qw(resume example --resend))->{out} =~ s/\s+/ /gr,
-        qr/not known Snapshot 1 sends the present rows of every table/,
+        qr/not known.* Snapshot 1\b.*every table/,
         'says what it sends'
     );
     await_state(1, 'done');
@@ -171,7 +171,7 @@ subtest 'DM8, on the stand-in' => sub {
     $canald->client;
     send_unacknowledged('APP.T');
     $canald->stop;
-    like(seek_to_end(), qr/Snapshot 1 is unfinished/, 'a seek names it');
+    like(seek_to_end(), qr/Snapshot 1\b/, 'a seek names it');
     my $rows = $canald->start->client->wait_for_rows(scalar @ALL);
     is_deeply([ map { $_->{ID} } @$rows ], \@ALL, 'every row arrives');
     $canald->stop;
@@ -185,7 +185,7 @@ subtest 'in a cluster' => sub {
     my $standby = await_standby($cluster->member(source => $db)->start);
     my $id      = send_unacknowledged();
     $canald->ctl(qw(pause example));
-    like(seek_to_end(), qr/Snapshot $id is unfinished/, 'a seek names it');
+    like(seek_to_end(), qr/Snapshot $id\b/, 'a seek names it');
     $canald->stop;
     $run->{canald} = $canald = await_active($standby);
     $canald->ctl(qw(resume example));

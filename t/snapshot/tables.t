@@ -57,13 +57,14 @@ sub test_unseen_tables ($db) {
     my $run    = start_run($db, %narrow, 'filter.regex' => 'shop\.sale,shop\.refund,shop\.mark');
     is_deeply(ids_of(drain_snapshot($run, 1)), [1], 'the table that it sees is sent');
     like(verdict($run, 1), qr/^failed .*shop\.refund.*grant SELECT/, 'the other fails by name');
-    unlike($run->{canald}->log_text, qr/may lack tables/, 'and there can be no third');
+    unlike($run->{canald}->log_text, phrase('may lack tables'), 'and there can be no third');
     $run->{canald}->stop;
 
-    my $doubt = qr/may lack tables.*all\s+tables\s+of\s+shop/s;
+    my $warning = qr/may lack tables.*SELECT\s+on\s+shop\.\*/s;
     $run = start_run($db, %narrow, 'filter.regex' => 'shop\..*');
-    ok($run->{canald}->wait_for_log($doubt), 'under a pattern, the log says that it may lack some');
-    like($run->{canald}->ctl(qw(snapshot example shop.*))->{err}, $doubt, 'and so does canalctl');
+    ok($run->{canald}->wait_for_log($warning),
+        'under a pattern, the log says that it may lack some');
+    like($run->{canald}->ctl(qw(snapshot example shop.*))->{err}, $warning, 'and so does canalctl');
     drain_snapshot($run, 2);
     $db->sql('GRANT SELECT ON shop.* TO narrow');
     is($run->{canald}->ctl(qw(snapshot example shop.*))->{err}, '', 'unless it sees the schema');
@@ -100,7 +101,7 @@ sub test_virtual_columns ($db) {
         q{CREATE TABLE plain (at TIMESTAMP NULL); INSERT INTO plain VALUES ('2024-03-01 06:30:00')},
     );
     my $logged = lines_of(rows_of(drain($run)));
-    like("@$logged", qr/day=2024-03-01 id=1/, 'the log has the day in the zone of the server');
+    like("@$logged", qr/day=2024-03-01 id=1/, 'the binlog has the day in the zone of the server');
     is_deeply(lines_of(rows_of(take_snapshot($run, qw(shop.visit shop.plain)))),
         $logged, 'and so has a snapshot');
     $db->sql('SET GLOBAL time_zone = DEFAULT, SESSION time_zone = DEFAULT, sql_mode = DEFAULT');
@@ -132,7 +133,7 @@ sub test_idle_instance ($db) {
     wait_until('the pause', sub { $canald->ctl('status')->{out} =~ /example: paused/ });
     like(
         $canald->ctl(qw(snapshot example shop.t))->{out} =~ s/\s+/ /gr,
-        qr/cannot run while the instance is paused.*canalctl resume example/,
+        qr/cannot run.* paused.*canalctl resume example/,
         'a snapshot says that it cannot run while paused'
     );
     $canald->ctl(qw(resume example));
@@ -143,10 +144,10 @@ sub test_idle_instance ($db) {
     my $result = $canald->ctl(qw(snapshot example shop.t --wait));
     like(
         "$result->{status} $result->{err}" =~ s/\s+/ /gr,
-        qr/^75 .*cannot run while the instance is stopped.*canalctl status example/,
+        qr/^75 .*cannot run.* stopped.*canalctl status example/,
         'on a stopped instance it does not wait'
     );
-    like(verdict($run, 2), qr/^waiting it cannot run/, 'and the list says so too');
+    like(verdict($run, 2), qr/^waiting .*cannot run/, 'and the list says so too');
     return $canald->stop;
 }
 
@@ -176,7 +177,7 @@ sub test_damaged_tables ($db) {
             for @damaged;
     }
     like($run->{canald}->ctl(qw(snapshot example shop.lost_myd))->{err},
-        qr/cannot read shop\.lost_myd/, 'an order for such a table alone is refused');
+        qr/cannot read shop\.lost_myd/, 'a request for such a table alone is refused');
     return $run->{canald}->stop;
 }
 

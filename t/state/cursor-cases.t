@@ -31,7 +31,7 @@ sub quiet_table ($db) {
     $db->purge_logs;
     $db->insert(quiet => 2);
     is_deeply($canald->start->client->wait_for_ids(1),
-        [2], 'a quiet table survives a purge of the logs');
+        [2], 'a quiet table survives a purge of the binlogs');
     $canald->stop;
 }
 
@@ -102,7 +102,7 @@ sub wide_subscription ($db, $ceiling) {
 
 each_server sub ($server) {
     my $db = start_db($server, schema => 'fc', annotate => 0);
-    subtest 'a quiet table while the log moves on' => \&quiet_table, $db;
+    subtest 'a quiet table while the binlog moves on' => \&quiet_table, $db;
     subtest 'acks out of order'                    => sub { early_ack($db, $_) for 0, 1 };
     subtest 'rolling back an empty batch'          => \&empty_batch, $db;
     subtest "a subscription wider than the file's filter" =>

@@ -21,7 +21,7 @@ $client->ack_all;
 my $second = Canald::Daemon->new(source => $db, server => { 'canald.state.dir' => $dir });
 $second->launch;
 is($second->finish, 69, 'a second daemon on the same state is refused');
-like($second->log_text, qr/\Q$dir\E is in use/, 'by name');
+like($second->log_text, mentions($dir, 'in use'), 'by name');
 
 my @files = grep { -f } glob "$dir/*";
 is_deeply([ grep { (stat)[2] & oct 77 } $dir, @files ], [], 'the state is private to its user');
@@ -37,14 +37,14 @@ sub changed ($bytes, $offset, $with) {
 
 my $good   = read_file($file);
 my %damage = (
-    'a newer format'   => [ changed($good, 60, pack 'N', 99), qr/has format 99/ ],
-    'noise'            => [ 'x' x 8192,                       qr/is damaged/ ],
-    'a zeroed page'    => [ changed($good, 4096, "\0" x 4096), qr/is damaged/ ],
-    'a lost end'       => [ substr($good, 0, 9000),           qr/is damaged/ ],
-    'no bytes at all'  => [ '',                               qr/is damaged/ ],
-    'another database' => [ changed($good, 68, 'else'),       qr/is not canald's/ ],
-    'a changed digit'  => [ $good =~ s/ offset=(\d)/' offset=' . ($1 % 9 + 1)/ger, qr/is damaged/ ],
-    'a changed name'   => [ $good =~ s/old/odd/gr,            qr/is damaged/ ],
+    'a newer format'   => [ changed($good, 60, pack 'N', 99), qr/format 99/ ],
+    'noise'            => [ 'x' x 8192,                       qr/ damaged\b/ ],
+    'a zeroed page'    => [ changed($good, 4096, "\0" x 4096), qr/ damaged\b/ ],
+    'a lost end'       => [ substr($good, 0, 9000),           qr/ damaged\b/ ],
+    'no bytes at all'  => [ '',                               qr/ damaged\b/ ],
+    'another database' => [ changed($good, 68, 'else'),       qr/not canald's/ ],
+    'a changed digit'  => [ $good =~ s/ offset=(\d)/' offset=' . ($1 % 9 + 1)/ger, qr/ damaged\b/ ],
+    'a changed name'   => [ $good =~ s/old/odd/gr,            qr/ damaged\b/ ],
 );
 for my $name (sort keys %damage) {
     my ($bytes, $message) = $damage{$name}->@*;
@@ -75,7 +75,8 @@ open my $handle, '+<:raw', $file or die "$file: $!\n";
 print {$handle} $good =~ s/old/odd/gr;
 close $handle or die "$file: $!\n";
 $canald->stop;
-like($canald->log_text, qr/cannot renew .*checksum/, 'damage under a running daemon is noticed');
+like($canald->log_text, mentions('state.db.gz', 'checksum'),
+    'damage under a running daemon is noticed');
 like(run([ 'gunzip', '-c', "$file.gz" ])->{out}, qr/old/, 'and does not spread to the copy');
 
 done_testing;

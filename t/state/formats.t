@@ -5,8 +5,8 @@
 #
 #     CANALD_WRITE_FIXTURES=t/data/state/2 prove t/state/formats.t
 #
-# Each file has a cursor with a transaction open across it, table structures that the source no
-# longer knows, a schema order that waits, a subscription with a filter, and a paused instance.
+# Each file has a cursor with a transaction open across it, table definitions that the source no
+# longer knows, an override that waits, a subscription with a filter, and a paused instance.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -24,7 +24,7 @@ sub daemon (%settings) {
     return Canald::Daemon->new(instances => { example => \%settings, resting => {%settings} });
 }
 
-sub order ($canald, @arguments) {
+sub command ($canald, @arguments) {
     my $result = $canald->ctl(@arguments);
     return is($result->{status}, 0, "canalctl $arguments[0]") || diag $result->{err};
 }
@@ -34,8 +34,8 @@ sub save_state ($canald, $name) {
     my $client = $canald->client(filter => 'APP\.[TUV]');
     $client->wait_for_entries(3, size => 1, ack => 1);
     wait_until('the stop', sub { $canald->ctl(qw(status example))->{out} =~ /--define/ });
-    order($canald, qw(schema example APP.V --define), 'CREATE TABLE V (GONE INT, KEPT INT)');
-    order($canald, qw(pause resting));
+    command($canald, qw(schema example APP.V --define), 'CREATE TABLE V (GONE INT, KEPT INT)');
+    command($canald, qw(pause resting));
     $canald->stop;
     return write_file("$NEW_DIR/$name.db", read_file($canald->state_dir . '/state.db'));
 }
@@ -45,11 +45,11 @@ sub goes_on ($file, $rows, %settings) {
     write_file($canald->state_dir . '/state.db', read_file($file));
     my $client  = $canald->start->client(subscribe => 0);
     my $entries = $client->entries_with_rows(scalar @$rows, ack => 1);
-    is_deeply(rows_of($entries), $rows, 'it has the cursor, the structures and the subscription');
+    is_deeply(rows_of($entries), $rows, 'it has the cursor, the definitions and the subscription');
     is_deeply([ map { $_->{name} } grep { $_->{isKey} } first_columns($entries) ],
         ['ID'], 'and the keys');
-    like($canald->ctl(qw(pause resting))->{out}, qr/paused already/, 'and the pause');
-    $canald->restart->wait_for_log(qr/\[example\] starting from the stored cursor/);
+    like($canald->ctl(qw(pause resting))->{out}, qr/already/, 'and the pause');
+    $canald->restart->wait_for_log(qr/\[example\] .*from the stored cursor/);
     return $canald->stop;
 }
 

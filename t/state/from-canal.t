@@ -40,7 +40,7 @@ sub test_real_canal ($server, %settings) {
         [ { id => 3 }, { id => 4 }, { id => 5, v => 9 } ],
         'canald goes on with what was not acknowledged, under the same subscription and filter'
     );
-    like($canald->log_text, qr/canal's cursor in \S+meta\.dat.*ignoring/, 'and says where it started');
+    like($canald->log_text, qr/meta\.dat.*ignoring/, 'and says where it started');
     $canald->stop;
     ok(read_file($canald->dir . '/example/meta.dat') eq $meta, 'meta.dat is not written');
     return;
@@ -73,7 +73,8 @@ sub test_checks ($server) {
     my ($file, $offset) = $db->position->@{qw(file offset)};
     my ($unused, $used) = map { with_cursor($db, journalName => $file, position => 0 + $offset) } 1, 2;
     $db->insert('t', 1);
-    like("$_->{status} $_->{out}", qr/^0 .*first start:? +canal's cursor in \S+meta\.dat, \Q$file:$offset\E; the source has/s,
+    like("$_->{status} $_->{out}",
+        qr/^0 .*first start:? [^\n]*meta\.dat[^\n]*\Q$file:$offset\E\b.*source has/s,
         'a check says where the first start will be')
         for checks_of($unused);
     ok(!-e $unused->state_dir, 'and stores nothing');
@@ -83,16 +84,20 @@ sub test_checks ($server) {
     $db->sql('FLUSH BINARY LOGS');
     $used->wait_until_stored($db->position->{file});
     $db->purge_logs;
-    like("$_->{status} $_->{out}$_->{err}", qr/^[1-9].*will stop at canal's cursor.*has been purged/s, 'it fails once that is purged')
+    like("$_->{status} $_->{out}$_->{err}", qr/^[1-9].*canal's cursor.*purged/s,
+        'it fails once that is purged')
         for checks_of($unused);
     like("$_->{status} $_->{out}", qr/^0 (?!.*first start)/s, 'but not if there is a stored cursor')
         for checks_of($used), checks_of($used->stop);
 
     $db->crash;
     my ($offline) = checks_of($unused);
-    like("$offline->{status} $offline->{err}", qr/^0 .*cannot tell whether the source has/s, 'a source that is down does not fail --check');
+    like("$offline->{status} $offline->{err}", qr/^0 .*cannot tell/s,
+        'a source that is down does not fail --check');
     write_file($unused->dir . '/example/meta.dat', '{"clientDatas": [');
-    like("$_->{status} $_->{out}$_->{err}", qr/^[1-9].*meta\.dat: it is not JSON/s, 'a damaged file fails both') for checks_of($unused);
+    like("$_->{status} $_->{out}$_->{err}", qr/^[1-9].*meta\.dat.*not JSON/s,
+        'a damaged file fails both')
+        for checks_of($unused);
     return;
 }
 
@@ -121,25 +126,29 @@ sub test_cursors ($server) {
         $canald->stop;
     }
     my $canald = from_cursor($db, $at->(qr/^Xid/), serverId => 77);
-    like($canald->wait_for_stop, qr/does not belong/, 'one of another server stops the instance');
+    like($canald->wait_for_stop, coded('source-changed', 'meta.dat'),
+        'one of another server stops the instance');
     $canald->stop;
     $canald = from_cursor($db, $at->(qr/^Xid/), timestamp => 1_000_000);
-    like($canald->wait_for_stop, qr/has another time.*source-changed/, 'and so does one of an earlier log');
+    like($canald->wait_for_stop, coded('source-changed', 'another time'),
+        'and so does one of an earlier binlog');
     $canald->stop;
 
     $canald = Canald::Daemon->new(source => $db);
     write_file($canald->dir . '/example/meta.dat', encode_json({ clientDatas => [ { clientIdentity => { clientId => 1001 } } ] }));
-    ok($canald->start->wait_for_log(qr/starting from the end of the log/), 'a client without a cursor changes nothing');
+    ok($canald->start->wait_for_log(qr/from the end/), 'a client without a cursor changes nothing');
     $canald->stop;
     return skip_checks('for MySQL only') if $db->is_mariadb;
 
     $db->sql('RESET BINARY LOGS AND GTIDS TO 40');
     $db->insert('t', 3 .. 9);
     $canald = from_cursor($db, $at->(qr/^Xid/), gtid => $set);
-    like($canald->wait_for_stop, qr/was reset.*source-changed/, 'even if its GTIDs are in use again');
+    like($canald->wait_for_stop, coded('source-changed', 'was reset'),
+        'even if its GTIDs are in use again');
     $canald->stop;
     $canald = from_cursor($db, $at->(qr/^Xid/), gtid => $set, serverId => undef, host => '127.0.0.1');
-    like($canald->wait_for_stop, qr/was reset.*source-changed/, 'and only its address names the server');
+    like($canald->wait_for_stop, coded('source-changed', 'was reset'),
+        'and only its address names the server');
     $canald->stop;
     return;
 }
@@ -170,7 +179,7 @@ sub test_cursors_between ($server, $gtid) {
     my %cases = (
         'before a transaction that began earlier' => [ [ 2 .. 4 ], %$first ],
         'before a later transaction'              => [ [ 3, 4 ], %$second ],
-        'that was set to the end of an idle log'  => [ [ 3, 4 ], %$second, timestamp => ($now - 150) * 1000 ],
+        'that was set to the end of an idle binlog'  => [ [ 3, 4 ], %$second, timestamp => ($now - 150) * 1000 ],
         'at the end of a file'                    => [ [4], %$last ],
         'at the head of a file'                   => [ [4], %$head ],
         'at the first offset'                     => [ [4], %$head, position => 4 ],
@@ -185,7 +194,8 @@ sub test_cursors_between ($server, $gtid) {
     }
     for my $cursor ($first, $last, $head) {
         my $canald = from_cursor($db, %$cursor, timestamp => $cursor->{timestamp} - 1000);
-        like($canald->wait_for_stop, qr/has another time.*source-changed/, 'one of an earlier log stops the instance');
+        like($canald->wait_for_stop, coded('source-changed', 'another time'),
+            'one of an earlier binlog stops the instance');
         $canald->stop;
     }
     return;

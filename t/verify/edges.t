@@ -20,7 +20,7 @@ subtest 'a key that its character set does not define' => sub {
     is_deeply(
         verify($canald, $copy)->{rows},
         [ 'missing t b?', 'unsettled t a?' ],
-        'is not passed over where the copy lacks it'
+        'is not skipped where the copy lacks it'
     );
 };
 

@@ -1,4 +1,4 @@
-# canalctl verify, where the source shows its account less than the log has, or other values.
+# canalctl verify, where the source shows its account less than the binlog has, or other values.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -29,7 +29,7 @@ sub test_grants ($db) {
     $canald->configure('example', 'filter.regex' => 'shop\..*');
     $result = verify($canald, $copy);
     like($result->{err}, qr/may lack tables/, 'under a pattern there is a note');
-    return like("$result->{status} $result->{out}", qr/^65 .*only some of the table's columns/s,
+    return like("$result->{status} $result->{out}", qr/^65 .*SELECT.*only some/s,
         'a table with a column that it cannot see fails');
 }
 

@@ -1,4 +1,4 @@
-# canalctl verify beside a running stream: lag is not damage, and --repair mends what is.
+# canalctl verify beside a running stream: lag is not damage, and --repair fixes what is.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -62,8 +62,8 @@ sub drain () {
     return;
 }
 
-sub wait_for_look ($run) {
-    return wait_until('verify to wait', sub { read_file($run->{err}) =~ /waiting to look again/ });
+sub wait_for_recheck ($run) {
+    return wait_until('verify to wait', sub { read_file($run->{err}) =~ /waiting .*\blate\b/ });
 }
 
 subtest 'a copy that is behind' => sub {
@@ -79,14 +79,14 @@ subtest 'a copy that is behind' => sub {
         [ 75,                4 ],
         'is unsettled while the stream does not catch up'
     );
-    like($result->{err}, qr/has not caught up/, 'which is said');
+    like($result->{err}, qr/not caught up/, 'which is said');
     $result = verify($canald, $copy, qw(--wait 0 --depth count));
     is($result->{tables}{orders}{result}, 'unsettled', 'and so are its counts');
     cmp_ok($result->{summary}{lag_ms}, '>', 0, 'with the lag beside them');
 
     my @runs =
         map { start_verify($canald, $copy, qw(--progress --looks 1 --depth), $_) } qw(full count);
-    wait_for_look($_) for @runs;
+    wait_for_recheck($_) for @runs;
     is_deeply([ while_running($_, \&consume)->@{qw(status rows)} ], [ 0, [] ], 'agrees once it has')
         for @runs;
 };
@@ -109,7 +109,7 @@ sub write_and_trail () {
 subtest 'under writes' => sub {
     write_and_trail();
     my $run = start_verify($canald, $copy, '--progress');
-    wait_for_look($run);
+    wait_for_recheck($run);
     my $result = while_running($run, \&write_and_trail);
     is_deeply([ $result->@{qw(status rows)} ], [ 0, [] ], 'a true copy has no difference');
 
@@ -144,7 +144,7 @@ subtest 'repair' => sub {
     ) or diag $result->{err};
     like(
         $result->{err},
-        qr/shop.notes is not repaired, since it has no key/,
+        mentions('shop.notes', 'not repaired', 'no key'),
         'but not without a key'
     );
     is_deeply($db->position, $position, 'nothing is written to the source');

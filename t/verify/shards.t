@@ -151,7 +151,7 @@ subtest 'shards' => sub {
         [ 'DELETE orders_0 700', 'INSERT orders_1 4', 'INSERT orders_2 599' ],
         'a repair sends each row from its shard, and no collision'
     );
-    like($result->{err}, qr/in several shards of orders are not repaired/, 'which it says');
+    like($result->{err}, mentions('shards of orders', 'not repaired'), 'which it says');
     $copy->{sql}->(q{ALTER TABLE orders DROP PRIMARY KEY; INSERT INTO orders VALUES (6, 6, 'x')});
     is_deeply(found($copy, @SHARDS, qw(--where id=6)), [0], 'a copy that has the row of each shard is right');
     $db->sql('SET sql_log_bin = 0; DELETE FROM orders_1 WHERE id = 6; SET sql_log_bin = 1');
@@ -165,7 +165,7 @@ subtest 'a repair spares the rows of shards that were not compared' => sub {
     $db->sql('INSERT INTO elsewhere.twin VALUES (3); SET sql_log_bin = 1');
     my $repair = sub (@arguments) {
         my ($changes, $result) = repaired(start_verify($canald, $copy, qw(--looks 0 --repair), @arguments));
-        return [ sort(@$changes), $result->{err} =~ /(\d+) of the extra rows .* not deleted/ ];
+        return [ sort(@$changes), $result->{err} =~ /(\d+) [a-z ]*extra rows.*not deleted/ ];
     };
     my @one = ('--map', 'shop.orders_1=orders', '--where', 'id < 5 OR id = 700');
     is_deeply($repair->('shop.orders_1', @one), [ 'DELETE orders_1 700', 2 ], 'which lack a rule');
@@ -213,13 +213,13 @@ subtest 'a key that another shard gets during its repair' => sub {
     $copy->{sql}->(q{INSERT INTO orders VALUES (700, 0, '')});
     $canald->ctl(qw(pause example));
     like(verify($canald, $copy, @SHARDS, '--repair')->{err},
-        qr/not repaired while the instance is paused/, 'no order is left for later');
+        qr/not repaired.*paused.*canalctl resume/s, 'no repair is left for later');
 
-    $db->insert('bag', 1 .. 20);    # which fill the ring, so that the order has to wait
+    $db->insert('bag', 1 .. 20);    # which fill the ring, so that the repair has to wait
     $canald->ctl(qw(resume example));
     wait_until('a full ring', sub { $canald->ctl('status')->{out} =~ /ring +full/ });
     my $run = start_verify($canald, $copy, @SHARDS, '--repair');
-    wait_until('the order', sub { $canald->ctl(qw(snapshot example))->{out} =~ /waiting/ });
+    wait_until('the repair', sub { $canald->ctl(qw(snapshot example))->{out} =~ /waiting/ });
     $db->sql(q{INSERT INTO orders_1 VALUES (700, 1, 'new')});
     my ($changes) = repaired($run);
     my @own = grep { / 700$/ } @$changes;
@@ -231,7 +231,8 @@ subtest 'tables that are no shards of one another' => sub {
     $db->sql('CREATE TABLE orders_9 (id INT PRIMARY KEY, n INT)');
     my $result = verify($canald, $copy, @SHARDS);
     is_deeply([ $result->{status}, $result->{rows} ], [ 65, [] ], 'are not compared');
-    like($result->{tables}{orders_0}{error}{cause}, qr/orders_0 and shop.orders_9 both have/, 'but named');
+    like($result->{tables}{orders_0}{error}{cause}, qr/orders_0\b.*shop\.orders_9\b.*differ/,
+        'but named');
 };
 
 done_testing;

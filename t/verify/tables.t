@@ -74,9 +74,9 @@ subtest 'names' => sub {
     is_deeply([ keys verify($canald, $copy, @names, 'shop.`a.``b`')->{tables}->%* ],
         ['a.`b'], 'or chosen');
 
-    refused(plainly($copy, 'shop.recent'),          65, 'names no table', 'a view is no table');
-    refused(plainly($copy, qw(--map shop.order=x)), 65, 'names no table', 'a mistyped table');
-    refused(plainly($copy, @names, qw(--map shop.Mixed.x=y)), 65, 'names no column', 'and column');
+    refused(plainly($copy, 'shop.recent'),          65, 'recent.*no table', 'a view is no table');
+    refused(plainly($copy, qw(--map shop.order=x)), 65, 'order=x.*no table', 'a mistyped table');
+    refused(plainly($copy, @names, qw(--map shop.Mixed.x=y)), 65, 'no column', 'and column');
     refused(plainly($copy, 'shop.orders'), 65, 'the target: .*orders.*--map', 'a missing copy');
     refused(plainly($copy, qw(shop.orders --map shop.orders=shop.orders)),
         65, 'Grant', 'a missing grant');
@@ -86,7 +86,7 @@ subtest 'names' => sub {
         'part of the key',
         'a key left out'
     );
-    refused(plainly($copy, @names, qw(--key shop.Mixed=x)), 65, '--key names x', 'an unknown key');
+    refused(plainly($copy, @names, qw(--key shop.Mixed=x)), 65, '--key .*\bx\b', 'an unknown key');
 };
 
 my $KEYS = <<~'END';
@@ -150,7 +150,7 @@ for my $kind (qw(mysql postgresql sqlite)) {
         refused(plainly($copy, qw(shop.texts --map shop.texts=sly)),
             65, 'read-only', 'the session cannot write');
         my $run = start_verify($canald, $copy, qw(shop.texts --progress --looks 1000 --settle 0.1));
-        wait_until('a look', sub { read_file($run->{err}) =~ /waiting/ });
+        wait_until('a recheck', sub { read_file($run->{err}) =~ /waiting/ });
         my $idle = q{SELECT 1 FROM pg_stat_activity WHERE usename = 'audit' AND state = 'idle'};
         ok(wait_until('an idle session', sub { $server->sql($idle) }), 'no transaction stays open');
         $server->stop;
@@ -264,7 +264,7 @@ subtest 'the stand-in for DM8' => sub {
     is_deeply(
         verify($reader, $copy)->{rows},
         [ 'differing ORDERS a,8 L', 'missing ORDERS B,7' ],
-        'and a spoilt one does not'
+        'and a damaged one does not'
     );
     my $other =
         { target => 'odbc:' . $dm8->connection_string =~ s/PWD=SYSDBA;//r, password => 'SYSDBA' };

@@ -190,17 +190,17 @@ sub fill ($db) {
 sub check ($db, $kind) {
     my $copy   = copy_in($kind, $db);
     my $canald = Canald::Daemon->new(source => $db, instance => { 'canald.timezone' => '+08:00' });
-    my (@making, @spoiling, @tables, @expected);
+    my (@making, @damaging, @tables, @expected);
     push @making, q{SET time_zone = '+00:00'} if $kind eq 'mysql';
     for my $name (sort keys %CASES) {
         my (undef, undef, %copies) = $CASES{$name}->@*;
         my ($type, $same, $other)  = ($copies{$kind} // next)->@*;
         push @making,   tables_of($name, $type, $same, !$copies{no_key});
-        push @spoiling, "UPDATE v_$name SET é = $other";
+        push @damaging, "UPDATE v_$name SET é = $other";
         push @tables,   "shop.v_$name";
         push @expected, "differing v_$name é";
         next if $copies{no_key};
-        push @spoiling, "UPDATE k_$name SET k = $other WHERE n = 18";
+        push @damaging, "UPDATE k_$name SET k = $other WHERE n = 18";
         push @tables,   "shop.k_$name";
         push @expected, "extra k_$name 18", "missing k_$name 18";
     }
@@ -213,7 +213,7 @@ sub check ($db, $kind) {
             "the same values agree @$depth"
         ) or diag $result->{err}, grep { !/"equal",/ } split /^/, $result->{out};
     }
-    $copy->{sql}->(join ";\n", @spoiling);
+    $copy->{sql}->(join ";\n", @damaging);
     for my $target ($copy->{target}, $copy->{server} ? $copy->{server}->target('ANSI') : ()) {
         my $result = verify($canald, { %$copy, target => $target }, @tables, qw(--looks 0));
         my @found  = map { join ' ', $_->@{qw(kind table)}, $_->{key}{n} // keys $_->{columns}->%* }
