@@ -10,13 +10,13 @@
 #include <event2/thread.h>
 
 #include "admin/admin.h"
+#include "admin/reload.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/notify.h"
 #include "cluster/cluster.h"
-#include "notify.h"
 #include "output/output.h"
 #include "protocol/alloc.h"
-#include "reload.h"
 
 enum {
     /* The port opens when every instance has its start position, or after this long. */

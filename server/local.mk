@@ -3,10 +3,7 @@ canald_SOURCES += \
     server/main.c
 
 libserver_a_SOURCES += \
-    server/config_watch.c server/config_watch.h \
-    server/modules.c server/modules.h \
-    server/notify.c server/notify.h \
-    server/reload.c server/reload.h
+    server/modules.c server/modules.h
 
 include server/base/local.mk
 include server/config/local.mk

@@ -8,7 +8,7 @@
 #include "base/utf8.h"
 #include "daemon.h"
 #include "modules.h"
-#include "state/canal_cursor.h"
+#include "source/canal_cursor.h"
 #include "state/file.h"
 
 static const char usage[] =

@@ -2,17 +2,7 @@
  * the metrics port. Event loop only. */
 #pragma once
 
-#include "reload.h"
-
-/* All of it must outlive admin_close. */
-struct admin_setup {
-    struct event_base *loop;
-    const struct server_settings *settings;
-    struct registry *registry;
-    struct state *state;
-    const char *state_dir;
-    struct reload *reload;
-};
+#include "admin/context.h"
 
 struct admin;
 /* Opens both. The state's lock must be held, and the instances must have been started. */

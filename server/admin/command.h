@@ -8,18 +8,8 @@
 
 #include <pthread.h>
 
-#include "admin/admin.h"
+#include "admin/context.h"
 #include "admin/control_server.h"
-
-/* What all commands share. */
-struct admin_context {
-    struct admin_setup daemon;
-    int64_t started_ms; /* by the wall clock */
-    LIST_HEAD(, command) commands_running;
-    size_t backlog_queries;     /* that run */
-    int64_t backlog_started_ms; /* the last of them, by clock_ms */
-    bool closing;
-};
 
 struct command;
 

@@ -10,6 +10,7 @@ libserver_a_SOURCES += \
     server/base/kvline.c server/base/kvline.h \
     server/base/log.c server/base/log.h \
     server/base/map.c server/base/map.h \
+    server/base/notify.c server/base/notify.h \
     server/base/number.c server/base/number.h \
     server/base/oversize.c server/base/oversize.h \
     server/base/socket.c server/base/socket.h \

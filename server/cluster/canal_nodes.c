@@ -6,7 +6,7 @@
 
 #include "base/utf8.h"
 #include "protocol/alloc.h"
-#include "state/canal_cursor.h"
+#include "source/canal_cursor.h"
 
 static json_t *text_of(const char *text)
 {

@@ -16,6 +16,7 @@
 #include "base/worker.h"
 #include "cluster/acl.h"
 #include "cluster/election.h"
+#include "cluster/settings.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -109,7 +110,7 @@ static void note_session_state(struct cluster *c, enum zk_session_state session,
         event_active(c->env.changed_event, 0, 0);
     if (session == ZK_UP && !c->connected)
         log_info(NULL, "connected to ZooKeeper at %s%s, as %s", c->env.settings->zk_servers,
-                 c->env.settings->zookeeper.tls ? " by verified TLS" : "", c->env.address);
+                 c->env.settings->cluster->zookeeper.tls ? " by verified TLS" : "", c->env.address);
     else if (changed && session != ZK_UP)
         log_failure(LOG_LEVEL_WARNING, NULL, "will keep trying", err);
     c->connected = session == ZK_UP;
@@ -304,7 +305,7 @@ static bool choose_address(const struct server_settings *s, char out[LEADERSHIP_
                            struct error *err)
 {
     char found[INET_ADDRSTRLEN];
-    const char *host = s->register_ip ? s->register_ip : s->ip;
+    const char *host = s->cluster->register_ip ? s->cluster->register_ip : s->ip;
     if (!host || strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0)
         host = find_interface(found) ? found : NULL;
     if (!host) {

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/write_batch.h"
 #include "cluster/acl.h"
+#include "cluster/settings.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -131,7 +132,7 @@ static void on_running_node(struct election *e, const struct zk_node *running,
     e->follows |= !e->was_mine;
     if (running->mine && !stays && e->in_term) {
         /* Twice the delay, so that another server gets there first if there is one. */
-        e->campaign_ms = clock_ms() + 2 * e->env->settings->standby_delay_ms;
+        e->campaign_ms = clock_ms() + 2 * e->env->settings->cluster->standby_delay_ms;
         error_set(&reason, "its node in ZooKeeper has been given \"active\":false");
         resign(e, &reason);
     }
@@ -149,7 +150,7 @@ static void on_running_node(struct election *e, const struct zk_node *running,
 /* As in canal, the last owner may try at once, so that a brief outage does not move the clients. */
 static void on_no_running_node(struct election *e)
 {
-    int64_t delay_ms = e->seen && !e->was_mine ? e->env->settings->standby_delay_ms : 0;
+    int64_t delay_ms = e->seen && !e->was_mine ? e->env->settings->cluster->standby_delay_ms : 0;
     if (!e->vacant && e->campaign_ms < clock_ms() + delay_ms)
         e->campaign_ms = clock_ms() + delay_ms;
     e->vacant = true;
@@ -421,7 +422,7 @@ static void send_state(struct election *e, const struct election_inputs *inputs,
     }
     e->write_failed = !zk_state_write(e->zk_state, &inputs->origin, &e->unsent, &err);
     set_error(e, "cannot store the cursor", e->write_failed ? &err : NULL);
-    e->write_ms = clock_ms() + (e->write_failed ? RETRY_MS : e->env->settings->flush_ms);
+    e->write_ms = clock_ms() + (e->write_failed ? RETRY_MS : e->env->settings->cluster->flush_ms);
     if (!e->write_failed) {
         state_row_clear_pending(&e->unsent);
         pass->term_begun |= !e->written;

@@ -6,6 +6,7 @@
 #include "cluster/acl.h"
 #include "cluster/canal_clients.h"
 #include "cluster/canal_nodes.h"
+#include "cluster/settings.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -61,12 +62,11 @@ static bool list_nodes(const struct server_settings *settings, const char *insta
 static void report_privacy(const struct server_settings *settings, const char *instance,
                            struct cancel *cancel, const struct check_report *report)
 {
-    struct server_settings anonymous = { .zk_servers = settings->zk_servers,
-                                         .session_ms = settings->session_ms,
-                                         .zookeeper = settings->zookeeper };
+    struct cluster_settings cluster = *settings->cluster;
+    struct server_settings anonymous = { .zk_servers = settings->zk_servers, .cluster = &cluster };
     struct error err;
     bool used;
-    anonymous.zookeeper.user = NULL;
+    cluster.zookeeper.user = NULL;
     if (list_nodes(&anonymous, instance, false, cancel, &used, &err))
         report->add(report->arg, CHECK_LEVEL_WARNING, "ACLs",
                     "the instance's nodes can still be read without the login",
@@ -82,7 +82,7 @@ static void report_privacy(const struct server_settings *settings, const char *i
 void cluster_preflight(const struct server_settings *settings, const char *instance,
                        struct cancel *cancel, const struct check_report *report)
 {
-    const struct zookeeper_settings *s = &settings->zookeeper;
+    const struct zookeeper_settings *s = &settings->cluster->zookeeper;
     struct error err;
     bool used;
     if (!list_nodes(settings, instance, true, cancel, &used, &err)) {

@@ -17,6 +17,44 @@ enum {
     ZOOKEEPER_PORT = 2181
 };
 
+#define C(type, field) KEY_FIELD(SERVER, type, cluster_settings, field)
+
+/* clang-format off */
+static const struct config_key keys[] = {
+    { "canal.register.ip", C(TEXT, register_ip), NULL,
+      .help = "the address to publish in ZooKeeper" },
+    { "canal.zookeeper.flush.period", C(NUMBER, flush_ms), "100",
+      "the milliseconds between writes of a cursor to ZooKeeper", KEY_RANGE(0, KEY_DAY * 1000) },
+    { "canald.zookeeper.session.ms", C(NUMBER, session_ms), "10000",
+      "the milliseconds of silence after which a server is replaced",
+      KEY_RANGE(100, KEY_DAY * 1000) },
+    { "canald.zookeeper.standby.delay.ms", C(NUMBER, standby_delay_ms), "5000",
+      "the milliseconds that a standby leaves to the last active server",
+      KEY_RANGE(0, KEY_DAY * 1000) },
+    { "canald.zookeeper.user", C(TEXT, zookeeper.user), NULL,
+      .help = "the name that canald logs in to ZooKeeper with" },
+    { "canald.zookeeper.password", C(TEXT, zookeeper.password), NULL,
+      "the password for ZooKeeper", .secret = true },
+    { "canald.zookeeper.password.file", C(PATH, password_file), NULL,
+      .help = "a file that holds the password for ZooKeeper" },
+    { "canald.zookeeper.password.credential", C(TEXT, password_credential), NULL,
+      .help = "a systemd credential that holds the password for ZooKeeper" },
+    { "canald.zookeeper.previous.password.file", C(PATH, previous_password_file), NULL,
+      .help = "a file that holds the password for ZooKeeper that is being replaced" },
+    { "canald.zookeeper.password.clear.text", C(BOOL, clear_password), "false",
+      .help = "whether the password may go to another machine's ZooKeeper without TLS" },
+    { "canald.zookeeper.tls", C(BOOL, zookeeper.tls), "false",
+      .help = "whether to reach ZooKeeper by TLS, and verify its certificate and name" },
+    { "canald.zookeeper.tls.ca", C(PATH, zookeeper.tls_ca), NULL,
+      .help = "the authorities that ZooKeeper's certificates must come from" },
+    { "canald.zookeeper.tls.cert", C(PATH, zookeeper.tls_cert), NULL,
+      .help = "the certificate that canald shows to ZooKeeper" },
+    { "canald.zookeeper.tls.key", C(PATH, zookeeper.tls_key), NULL,
+      .help = "that certificate's private key" },
+    { 0 },
+};
+/* clang-format on */
+
 #ifdef WITH_ZOOKEEPER
 static const bool with_zookeeper = true;
 #else
@@ -65,9 +103,9 @@ static bool check_addresses(const struct lookup *l, struct server_settings *s, b
         return config_refuse(l, "canal.zkServers", "the value is not a list of HOST:PORT",
                              "Write it as zk1:2181,zk2:2181,zk3:2181, or with a /path at its end.",
                              err);
-    const char *host = s->register_ip ? s->register_ip : s->ip;
+    const char *host = s->cluster->register_ip ? s->cluster->register_ip : s->ip;
     if (host && (!values_is_host(host) || (strchr(host, ':') && strcmp(host, "::") != 0)))
-        return config_refuse(l, s->register_ip ? "canal.register.ip" : "canal.ip",
+        return config_refuse(l, s->cluster->register_ip ? "canal.register.ip" : "canal.ip",
                              "canal's clients cannot use this as a server's address",
                              "Set canal.register.ip to an IPv4 address or a host name.", err);
     return true;
@@ -142,15 +180,15 @@ static bool check_tls(const struct lookup *l, const struct zookeeper_settings *s
     return usable || lookup_add_location(l, "canald.zookeeper.tls", err);
 }
 
-static bool load_login(const struct lookup *l, struct server_values *v, bool remote,
+static bool load_login(const struct lookup *l, struct cluster_settings *cluster, bool remote,
                        struct error *err)
 {
     static const char user_key[] = "canald.zookeeper.user";
-    struct zookeeper_settings *s = &v->settings.zookeeper;
-    if (!password_fetch(l, "canald.zookeeper.password", v->zk_password_file,
-                        v->zk_password_credential, &s->password, err) ||
-        !password_fetch(l, "canald.zookeeper.previous.password", v->zk_previous_password_file, NULL,
-                        &s->previous_password, err))
+    struct zookeeper_settings *s = &cluster->zookeeper;
+    if (!password_fetch(l, "canald.zookeeper.password", cluster->password_file,
+                        cluster->password_credential, &s->password, err) ||
+        !password_fetch(l, "canald.zookeeper.previous.password", cluster->previous_password_file,
+                        NULL, &s->previous_password, err))
         return false;
     if (!s->user)
         return !(s->password || s->previous_password) ||
@@ -163,7 +201,7 @@ static bool load_login(const struct lookup *l, struct server_values *v, bool rem
     if (!s->password || !s->password[0])
         return config_refuse(l, user_key, "a user needs a password that is not empty",
                              "Set canald.zookeeper.password, or its .file or .credential.", err);
-    if (remote && !s->tls && !v->zk_clear_password)
+    if (remote && !s->tls && !cluster->clear_password)
         return config_refuse(l, user_key, "the password would cross the network in clear text",
                              "Set canald.zookeeper.tls=true or, on a network that you trust, "
                              "canald.zookeeper.password.clear.text=true.",
@@ -171,16 +209,29 @@ static bool load_login(const struct lookup *l, struct server_values *v, bool rem
     return true;
 }
 
+/* Leaves canal.zkServers as HOST:PORT,HOST:PORT[/PATH], without blanks or brackets. */
 static bool validate(const struct lookup *l, struct server_settings *server, void *own,
                      struct error *err)
 {
-    (void)own;
-    struct server_values *v = (struct server_values *)server;
+    struct cluster_settings *cluster = own;
     bool remote = false;
-    if (!v->settings.zk_servers)
+    server->cluster = cluster;
+    if (!server->zk_servers)
         return true;
-    return check_addresses(l, &v->settings, &remote, err) &&
-           check_tls(l, &v->settings.zookeeper, err) && load_login(l, v, remote, err);
+    return check_addresses(l, server, &remote, err) && check_tls(l, &cluster->zookeeper, err) &&
+           load_login(l, cluster, remote, err);
 }
 
-const struct config_module cluster_config = { .kind = CONFIG_SERVER, .validate_server = validate };
+static void free_previous_password(void *own)
+{
+    struct cluster_settings *cluster = own;
+    free(cluster->zookeeper.previous_password);
+}
+
+const struct config_module cluster_config = {
+    .kind = CONFIG_SERVER,
+    .keys = keys,
+    .size = sizeof(struct cluster_settings),
+    .validate_server = validate,
+    .free_extra = free_previous_password,
+};

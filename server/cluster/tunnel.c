@@ -214,7 +214,7 @@ static bool expect_host(SSL *tls, char *host)
 static bool do_handshake(struct tunnel_relay *r)
 {
     struct error err;
-    SSL_CTX *context = cluster_tls_context(&r->tunnel->settings->zookeeper, &err);
+    SSL_CTX *context = cluster_tls_context(&r->tunnel->settings->cluster->zookeeper, &err);
     if (!context) {
         note_failure(r, &err);
         return false;
@@ -286,7 +286,7 @@ static void relay_connection(struct tunnel *t, int fd, struct tunnel_server *ser
     struct tunnel_relay r = { .tunnel = t,
                               .server = server,
                               .library.fd = fd,
-                              .deadline_ms = clock_ms() + t->settings->session_ms / 3 };
+                              .deadline_ms = clock_ms() + t->settings->cluster->session_ms / 3 };
     if (clock_ms() < server->retry_ms || !connect_server(&r))
         return;
     set_nodelay(fd);

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "cluster/settings.h"
 #include "cluster/tunnel.h"
 #include "protocol/alloc.h"
 
@@ -107,7 +108,7 @@ void zk_abandon(struct zk *z, const struct error *reason)
 
 bool zk_has_login(const struct zk *z)
 {
-    return z->settings->zookeeper.user != NULL;
+    return z->settings->cluster->zookeeper.user != NULL;
 }
 
 static bool unreachable(const struct zk *z, struct error *err)
@@ -144,7 +145,7 @@ static bool refuse_node(const struct zk *z, const char *action, const char *path
                                "other servers, and restart.");
     }
     error_set(err, "cannot %s %s in ZooKeeper: the login of \"%s\" is not the one in its ACL",
-              action, path, z->settings->zookeeper.user);
+              action, path, z->settings->cluster->zookeeper.user);
     return error_hint(err, "Correct canald.zookeeper.user or the password, and restart. To change "
                            "the password, also set canald.zookeeper.previous.password.file.");
 }
@@ -214,7 +215,7 @@ static void init_op(const struct zk_step *s, const struct ACL_vector *acl, zoo_o
 
 static int add_login(struct zk *z, const char *password)
 {
-    char *login = xasprintf("%s:%s", z->settings->zookeeper.user, password);
+    char *login = xasprintf("%s:%s", z->settings->cluster->zookeeper.user, password);
     int code = zoo_add_auth(z->handle, "digest", login, (int)strlen(login), NULL, NULL);
     free(login);
     return code;
@@ -224,7 +225,7 @@ static int add_login(struct zk *z, const char *password)
  * request. The library then keeps it, and sends it first on each later connection. */
 static int log_in(struct zk *z)
 {
-    const struct zookeeper_settings *s = &z->settings->zookeeper;
+    const struct zookeeper_settings *s = &z->settings->cluster->zookeeper;
     if (!s->user || z->logged_in)
         return ZOK;
     int code = add_login(z, s->password);
@@ -319,7 +320,7 @@ static void update_addresses(struct zk *z)
 /* What the library is to connect to, which the caller frees, or NULL. */
 static char *choose_servers(struct zk *z, struct error *err)
 {
-    if (z->settings->zookeeper.tls) {
+    if (z->settings->cluster->zookeeper.tls) {
         if (!z->tunnel)
             z->tunnel = tunnel_open(z->settings, z->resolver, err);
         return z->tunnel ? xstrdup(tunnel_address(z->tunnel)) : NULL;
@@ -337,7 +338,7 @@ static bool open_session(struct zk *z, struct error *err)
     z->due_ms = z->opened_ms + CONNECT_MS;
     if (!servers)
         return false;
-    z->handle = zookeeper_init2(servers, on_event, (int)z->settings->session_ms, NULL, z,
+    z->handle = zookeeper_init2(servers, on_event, (int)z->settings->cluster->session_ms, NULL, z,
                                 ZOO_NO_LOG_CLIENTENV, ignore_message);
     int failure = errno;
     free(servers);
@@ -353,11 +354,11 @@ static bool open_session(struct zk *z, struct error *err)
 static void note_timeout(struct zk *z)
 {
     int64_t granted_ms = zoo_recv_timeout(z->handle);
-    if (z->timeout_ms == 0 && granted_ms != z->settings->session_ms)
+    if (z->timeout_ms == 0 && granted_ms != z->settings->cluster->session_ms)
         log_warning(NULL,
                     "ZooKeeper grants a session timeout of %" PRId64 " ms, not the %" PRId64
                     " of canald.zookeeper.session.ms",
-                    granted_ms, z->settings->session_ms);
+                    granted_ms, z->settings->cluster->session_ms);
     z->timeout_ms = granted_ms;
 }
 
@@ -367,7 +368,7 @@ static bool silent_too_long(struct zk *z)
     if (z->silent_since_ms == 0)
         z->silent_since_ms = clock_ms();
     return clock_ms() - z->silent_since_ms >
-           2 * (z->timeout_ms ? z->timeout_ms : z->settings->session_ms);
+           2 * (z->timeout_ms ? z->timeout_ms : z->settings->cluster->session_ms);
 }
 
 enum zk_session_state zk_poll(struct zk *z, struct error *err)

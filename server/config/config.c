@@ -155,7 +155,6 @@ void config_free(struct config *c)
         return;
     values_free(server_keys, &c->values);
     free_module_values(c->module_values);
-    free(c->values.settings.zookeeper.previous_password); /* no key points at it */
     destinations_free(&c->listed);
     destinations_free(c->scanned);
     free(c->scanned);

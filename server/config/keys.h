@@ -6,10 +6,8 @@
 
 /* What the keys fill: the settings, and the values from which some of them are worked out. */
 struct server_values {
-    struct server_settings settings; /* first, so that a pointer to it leads back here */
+    struct server_settings settings;
     char *destinations, *destinations_expr;
-    char *zk_password_file, *zk_password_credential, *zk_previous_password_file;
-    bool zk_clear_password;
 };
 
 struct instance_values {

@@ -7,15 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct cluster_settings;
 struct config_module;
-
-/* canald.zookeeper.*: how canald logs in to ZooKeeper, and the TLS in which it does. */
-struct zookeeper_settings {
-    char *user;                         /* NULL: no login */
-    char *password, *previous_password; /* the second only while the password is changed */
-    bool tls;
-    char *tls_ca, *tls_cert, *tls_key; /* PEM files */
-};
 
 struct server_settings {
     char *conf_dir;  /* holds the instances' folders */
@@ -30,10 +23,8 @@ struct server_settings {
     char *clients_allow; /* networks, between commas */
     bool auto_scan;
     int64_t auto_scan_seconds;
-    char *zk_servers; /* NULL: no cluster */
-    struct zookeeper_settings zookeeper;
-    char *register_ip;
-    int64_t session_ms, standby_delay_ms, flush_ms;
+    char *zk_servers;                       /* NULL: no cluster */
+    const struct cluster_settings *cluster; /* see cluster/settings.h */
     int64_t max_request_bytes, max_client_bytes, max_connections,
         login_timeout_ms; /* canald.limit.* */
     int64_t max_http_bytes, max_http_connections, http_life_ms;

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 #include "config/settings.h"
-#include "state/canal_cursor.h"
+#include "source/canal_cursor.h"
 
 enum {
     LEADERSHIP_ADDRESS_SIZE = 272,

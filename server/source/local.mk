@@ -1,4 +1,5 @@
 libserver_a_SOURCES += \
+    server/source/canal_cursor.c server/source/canal_cursor.h \
     server/source/emitter.c server/source/emitter.h \
     server/source/missing_rows.c server/source/missing_rows.h \
     server/source/partition_key.c server/source/partition_key.h \

@@ -12,10 +12,10 @@
 #include "config/module.h"
 #include "schema/filter.h"
 #include "schema/undo_log.h"
+#include "source/canal_cursor.h"
 #include "source/emitter.h"
 #include "source/spool.h"
 #include "source/stats.h"
-#include "state/canal_cursor.h"
 
 /* Everything here outlives the source, and belongs to the thread that calls it. */
 struct source_context {

@@ -1,6 +1,5 @@
 libserver_a_SOURCES += \
     server/state/backup.c server/state/backup.h \
-    server/state/canal_cursor.c server/state/canal_cursor.h \
     server/state/checksum.c server/state/checksum.h \
     server/state/column_filter_records.c server/state/column_filter_records.h \
     server/state/cursor_history.c server/state/cursor_history.h \

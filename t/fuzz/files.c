@@ -6,7 +6,7 @@
 #include "config/properties.h"
 #include "fuzz.h"
 #include "protocol/alloc.h"
-#include "state/canal_cursor.h"
+#include "source/canal_cursor.h"
 
 static void require_round_trip(const struct property *p)
 {

@@ -20,6 +20,7 @@ check_PROGRAMS += \
     t/unit/schema/column_filter \
     t/unit/schema/filter \
     t/unit/schema/value \
+    t/unit/source/canal_cursor \
     t/unit/source/compare \
     t/unit/source/dm8/archives \
     t/unit/source/dm8/column_ids \
@@ -37,7 +38,6 @@ check_PROGRAMS += \
     t/unit/source/mysql/gtid \
     t/unit/source/mysql/overrides \
     t/unit/source/spool \
-    t/unit/state/canal_cursor \
     t/unit/state/state \
     t/unit/store/batches \
     t/unit/store/ring

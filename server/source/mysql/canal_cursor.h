@@ -1,9 +1,9 @@
 /* canal_cursor.h: turns a cursor in canal's form into a position, and back. */
 #pragma once
 
+#include "source/canal_cursor.h"
 #include "source/mysql/position.h"
 #include "source/source.h"
-#include "state/canal_cursor.h"
 
 /* A cursor that canald wrote holds a whole position, which lacks only its schema history. Returns
  * false, and leaves out empty, for any other cursor, and for one that has been edited since. */

@@ -69,7 +69,7 @@ struct destination {
     struct error finding;
 };
 
-struct destinations {
+struct archive_destinations {
     struct dm8_syntax syntax;
     struct buf list; /* of struct destination */
 };
@@ -78,7 +78,7 @@ struct destinations {
 static bool take_destination(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct destinations *found = arg;
+    struct archive_destinations *found = arg;
     struct destination d = { .buffered = row[1].number > 0 };
     struct buf path = { 0 }, literal = { 0 };
     utf8_add_printable(&path, row[0].text);
@@ -103,7 +103,7 @@ static bool take_destination(void *arg, const struct odbc_value *row, struct err
 
 void dm8_unarchived_check(struct dm8_session *s, struct check_report *report)
 {
-    struct destinations found = { .syntax = s->syntax };
+    struct archive_destinations found = { .syntax = s->syntax };
     struct error e, ignored;
     struct dm8_scalar word;
     if (!dm8_session_query(s,

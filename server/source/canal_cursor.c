@@ -6,7 +6,7 @@
  *                "postion": {"journalName": "bin.000007", "position": 4711, "gtid": "",
  *                            "timestamp": 1700000000000, "serverId": 1}}}]}
  */
-#include "state/canal_cursor.h"
+#include "source/canal_cursor.h"
 
 #include <jansson.h>
 #include <libgen.h>

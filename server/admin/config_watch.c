@@ -1,4 +1,4 @@
-#include "config_watch.h"
+#include "admin/config_watch.h"
 
 #include <stdlib.h>
 

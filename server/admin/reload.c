@@ -1,14 +1,14 @@
-#include "reload.h"
+#include "admin/reload.h"
 
 #include <stdlib.h>
 
 #include <event2/event.h>
 
+#include "admin/config_watch.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "config_watch.h"
-#include "notify.h"
+#include "base/notify.h"
 #include "protocol/alloc.h"
 
 struct reload {

@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "state/canal_cursor.h"
+#include "source/canal_cursor.h"
 #include "t/unit/config/fixture.h"
 
 #define CLIENT(id, filter, cursor)                                                                 \
