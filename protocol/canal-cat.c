@@ -149,7 +149,7 @@ static const char *print_changes(struct client *c, const struct options *o, stru
     return NULL;
 }
 
-static bool attach(struct client *c, const struct options *o)
+static bool subscribe(struct client *c, const struct options *o)
 {
     const char *password = getenv("CANAL_PASSWORD");
     return client_connect(c, o->host, o->port, o->user, password ? password : "") &&
@@ -165,7 +165,7 @@ int main(int argc, char **argv)
     }
     struct buf text = { 0 };
     struct client *c = client_new(o.destination);
-    const char *failure = attach(c, &o) ? print_changes(c, &o, &text) : client_error(c);
+    const char *failure = subscribe(c, &o) ? print_changes(c, &o, &text) : client_error(c);
     if (failure)
         fprintf(stderr, "canal-cat: %s port %s: %s\n", o.host, o.port, failure);
     client_free(c);

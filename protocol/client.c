@@ -18,7 +18,7 @@
 #define CLIENT_ID "1001" /* the one that canal's own client uses */
 
 enum {
-    PATIENCE_S = 60,    /* for the server, beyond any wait that was asked of it */
+    TIMEOUT_S = 60,    /* for the server, beyond any wait that was asked of it */
     READ_MAX = 4 << 20, /* memory grows with what arrives, not with what a length promises */
     /* More than any reply but a batch needs. Text from another kind of server reads as more. */
     SMALL_REPLY_MAX = 1 << 20,
@@ -38,7 +38,7 @@ struct client *client_new(const char *destination)
     return c;
 }
 
-static void hang_up(struct client *c)
+static void disconnect(struct client *c)
 {
     if (c->fd >= 0)
         close(c->fd);
@@ -50,7 +50,7 @@ void client_free(struct client *c)
 {
     if (!c)
         return;
-    hang_up(c);
+    disconnect(c);
     free(c->destination);
     buf_free(&c->in);
     buf_free(&c->out);
@@ -88,7 +88,7 @@ static bool fail_protocol(struct client *c)
     return fail(c, "the reply is not canal's protocol; is this the port in canal.port?");
 }
 
-static bool set_patience(struct client *c, time_t seconds)
+static bool set_timeout(struct client *c, time_t seconds)
 {
     struct timeval limit = { .tv_sec = seconds };
     if (seconds == c->patience_s)
@@ -101,16 +101,16 @@ static bool set_patience(struct client *c, time_t seconds)
 static bool try_address(struct client *c, const struct addrinfo *a)
 {
     const int on = 1;
-    hang_up(c);
+    disconnect(c);
     c->fd = socket(a->ai_family, a->ai_socktype | SOCK_CLOEXEC, a->ai_protocol);
-    if (c->fd < 0 || !set_patience(c, PATIENCE_S) ||
+    if (c->fd < 0 || !set_timeout(c, TIMEOUT_S) ||
         setsockopt(c->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
         connect(c->fd, a->ai_addr, a->ai_addrlen) != 0)
         return fail_errno(c, "cannot connect");
     return true;
 }
 
-static bool dial(struct client *c, const char *host, const char *port)
+static bool connect_to(struct client *c, const char *host, const char *port)
 {
     struct addrinfo *all, hints = { .ai_socktype = SOCK_STREAM };
     int failure = getaddrinfo(host, port, &hints, &all);
@@ -196,7 +196,7 @@ static bool read_reply(struct client *c, Canal__PacketType expected, struct span
     return type == expected || fail_protocol(c);
 }
 
-static bool ask(struct client *c, Canal__PacketType type, const ProtobufCMessage *request)
+static bool request_ack(struct client *c, Canal__PacketType type, const ProtobufCMessage *request)
 {
     struct span ack;
     return send_request(c, type, request) && read_reply(c, CANAL__PACKET_TYPE__ACK, &ack);
@@ -209,7 +209,7 @@ bool client_connect(struct client *c, const char *host, const char *port, const 
                     const char *password)
 {
     struct span handshake, seed = { 0 };
-    if (!dial(c, host, port) || !read_reply(c, CANAL__PACKET_TYPE__HANDSHAKE, &handshake))
+    if (!connect_to(c, host, port) || !read_reply(c, CANAL__PACKET_TYPE__HANDSHAKE, &handshake))
         return false;
     if (!view_bytes(handshake, HANDSHAKE_SEEDS, &seed))
         return fail_protocol(c);
@@ -219,7 +219,7 @@ bool client_connect(struct client *c, const char *host, const char *port, const 
     Canal__ClientAuth login = CANAL__CLIENT_AUTH__INIT;
     SET(login, username, bytes_of(user));
     SET(login, password, bytes_of(answer));
-    return ask(c, CANAL__PACKET_TYPE__CLIENTAUTHENTICATION, &login.base);
+    return request_ack(c, CANAL__PACKET_TYPE__CLIENTAUTHENTICATION, &login.base);
 }
 
 bool client_subscribe(struct client *c, const char *filter)
@@ -228,7 +228,7 @@ bool client_subscribe(struct client *c, const char *filter)
     SET(sub, destination, bytes_of(c->destination));
     SET(sub, client_id, bytes_of(CLIENT_ID));
     SET(sub, filter, bytes_of(filter));
-    return ask(c, CANAL__PACKET_TYPE__SUBSCRIPTION, &sub.base);
+    return request_ack(c, CANAL__PACKET_TYPE__SUBSCRIPTION, &sub.base);
 }
 
 bool client_get(struct client *c, int32_t size, int32_t wait_ms, struct client_batch *batch)
@@ -239,7 +239,7 @@ bool client_get(struct client *c, int32_t size, int32_t wait_ms, struct client_b
     SET(get, fetch_size, size);
     SET(get, timeout, wait_ms > 0 ? wait_ms : -1);
     get.has_unit = true; /* canal does not know the default, which is milliseconds */
-    if (!set_patience(c, PATIENCE_S + wait_ms / 1000))
+    if (!set_timeout(c, TIMEOUT_S + wait_ms / 1000))
         return fail_errno(c, "cannot set a timeout");
 
     struct span messages;
@@ -253,7 +253,7 @@ bool client_get(struct client *c, int32_t size, int32_t wait_ms, struct client_b
     return true;
 }
 
-static bool settle(struct client *c, Canal__PacketType type, int64_t batch_id)
+static bool send_ack_or_rollback(struct client *c, Canal__PacketType type, int64_t batch_id)
 {
     Canal__ClientAck ack = CANAL__CLIENT_ACK__INIT;
     SET(ack, destination, bytes_of(c->destination));
@@ -264,10 +264,10 @@ static bool settle(struct client *c, Canal__PacketType type, int64_t batch_id)
 
 bool client_ack(struct client *c, int64_t batch_id)
 {
-    return batch_id <= 0 || settle(c, CANAL__PACKET_TYPE__CLIENTACK, batch_id);
+    return batch_id <= 0 || send_ack_or_rollback(c, CANAL__PACKET_TYPE__CLIENTACK, batch_id);
 }
 
 bool client_rollback(struct client *c)
 {
-    return settle(c, CANAL__PACKET_TYPE__CLIENTROLLBACK, 0);
+    return send_ack_or_rollback(c, CANAL__PACKET_TYPE__CLIENTROLLBACK, 0);
 }

@@ -36,7 +36,7 @@ static inline bool entry_event_is_ddl(enum entry_event event)
     return event >= EVENT_CREATE && event <= EVENT_DINDEX && event != EVENT_QUERY;
 }
 
-/* Where in the source's log an entry comes from. */
+/* The position in the source that an entry comes from. */
 struct entry_origin {
     struct span file;
     uint64_t offset, length, server_id;
@@ -70,7 +70,8 @@ struct entry {
     struct span rows; /* made by entry_add_row */
 
     /* What the choice of topics and partitions needs and canal's Entry lacks. It is written as the
-     * first field, which the publisher cuts off. See entry_add_absent and entry_add_emptied. */
+     * first field, which the queue's encoder cuts off. See entry_add_absent and entry_add_emptied.
+     */
     struct span routing;
 };
 

@@ -20,7 +20,7 @@ static const char opening[] = "{\"data\":";
 struct flat_column {
     int32_t index, sql_type; /* the type depends on the value, and canal keeps the last row's */
     struct span type;
-    size_t label_at, label_size; /* "NAME": in the labels */
+    size_t name_at, name_size; /* "NAME": in the member names */
     size_t updated_rows;         /* the rows up to the last that changed it */
     bool key;
 };
@@ -34,7 +34,7 @@ struct flat {
     size_t column_count, column_room;
     struct row_start *starts; /* one more than there are rows */
     size_t row_count, row_room;
-    struct buf labels, data, old; /* each row's object is followed by a comma */
+    struct buf member_names, data, old; /* each row's object is followed by a comma */
     struct buf middle, tail;
 };
 
@@ -127,7 +127,7 @@ void flat_free(struct flat *f)
         return;
     free(f->columns);
     free(f->starts);
-    buf_free(&f->labels);
+    buf_free(&f->member_names);
     buf_free(&f->data);
     buf_free(&f->old);
     buf_free(&f->middle);
@@ -138,13 +138,13 @@ void flat_free(struct flat *f)
 void flat_clear(struct flat *f)
 {
     f->column_count = f->row_count = 0;
-    f->labels.size = f->middle.size = 0;
+    f->member_names.size = f->middle.size = 0;
     buf_clear(&f->data);
     buf_clear(&f->old);
     buf_clear(&f->tail);
 }
 
-/* Images have their columns in one order, so the search starts behind the last find. */
+/* Images have their columns in one order, so the search starts after the last column found. */
 static ALWAYS_INLINE struct flat_column *find_column(const struct flat *f, int32_t index,
                                                      size_t *next)
 {
@@ -166,26 +166,26 @@ static struct flat_column *new_column(struct flat *f, const struct view_column *
     }
     struct flat_column *c = &f->columns[f->column_count++];
     *c = (struct flat_column){
-        .index = seen->index, .type = seen->type, .label_at = f->labels.size, .key = seen->key
+        .index = seen->index, .type = seen->type, .name_at = f->member_names.size, .key = seen->key
     };
-    add_string(&f->labels, seen->name);
-    buf_add_byte(&f->labels, ':');
-    c->label_size = f->labels.size - c->label_at;
+    add_string(&f->member_names, seen->name);
+    buf_add_byte(&f->member_names, ':');
+    c->name_size = f->member_names.size - c->name_at;
     return c;
 }
 
-static ALWAYS_INLINE void add_label(struct buf *json, const struct flat *f,
-                                    const struct flat_column *c)
+static ALWAYS_INLINE void add_member_name(struct buf *json, const struct flat *f,
+                                          const struct flat_column *c)
 {
-    struct span label = { f->labels.data + c->label_at, c->label_size };
-    wire_put_bytes(buf_reserve(json, label.size), label);
-    json->size += label.size;
+    struct span member_name = { f->member_names.data + c->name_at, c->name_size };
+    wire_put_bytes(buf_reserve(json, member_name.size), member_name);
+    json->size += member_name.size;
 }
 
 static ALWAYS_INLINE void add_value(struct buf *json, const struct flat *f,
                                     const struct flat_column *c, const struct view_column *seen)
 {
-    add_label(json, f, c);
+    add_member_name(json, f, c);
     if (seen->null)
         buf_add_text(json, "null,");
     else
@@ -250,7 +250,7 @@ static void add_types(struct buf *json, const struct flat *f, bool numbers)
     }
     buf_add_byte(json, '{');
     for (const struct flat_column *c = f->columns; c < f->columns + f->column_count; c++) {
-        add_label(json, f, c);
+        add_member_name(json, f, c);
         if (numbers)
             add_number_member(json, "", c->sql_type);
         else
@@ -266,7 +266,7 @@ static void add_keys(struct buf *json, const struct flat *f)
         if (!f->columns[n].key)
             continue;
         buf_add_text(json, count++ == 0 ? "[" : "");
-        add_label(json, f, &f->columns[n]);
+        add_member_name(json, f, &f->columns[n]);
         json->data[json->size - 1] = ',';
     }
     if (count > 0)

@@ -55,13 +55,13 @@ static size_t shown_size(const uint8_t *text, size_t left)
     return 0;
 }
 
-/* marked lists the printable characters that get a backslash. */
-static void add_escaped(struct buf *out, struct span text, const char *marked)
+/* escaped lists the printable characters that get a backslash. */
+static void add_escaped(struct buf *out, struct span text, const char *escaped)
 {
     for (size_t at = 0; at < text.size;) {
         uint8_t byte = text.data[at];
         size_t size = shown_size(text.data + at, text.size - at);
-        if (size == 1 && strchr(marked, byte))
+        if (size == 1 && strchr(escaped, byte))
             buf_add_byte(out, '\\');
         if (size > 0)
             buf_add(out, text.data + at, size);

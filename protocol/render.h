@@ -5,7 +5,7 @@
  *   + id=1 name="Ann Lee" note=""
  *
  * A name or value is quoted unless it is one plain word, so NULL and "NULL" differ. A statement
- * follows its heading, indented. Nothing in an entry can steer the terminal or fake a line.
+ * follows its heading, indented. Nothing in an entry can control the terminal or fake a line.
  * Times are in the process's zone. */
 #pragma once
 

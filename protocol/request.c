@@ -38,12 +38,12 @@ static ProtobufCMessage *unpack(const ProtobufCMessageDescriptor *form, struct s
 }
 
 /* Copies the texts of one request into its own memory. */
-struct keeper {
+struct text_copier {
     char *at;
     bool saw_nul;
 };
 
-static struct span keep_bytes(struct keeper *k, ProtobufCBinaryData bytes)
+static struct span keep_bytes(struct text_copier *k, ProtobufCBinaryData bytes)
 {
     struct span kept = { (const uint8_t *)k->at, bytes.len };
     if (bytes.len > 0)
@@ -53,7 +53,7 @@ static struct span keep_bytes(struct keeper *k, ProtobufCBinaryData bytes)
     return kept;
 }
 
-static const char *keep_text(struct keeper *k, ProtobufCBinaryData bytes)
+static const char *keep_text(struct text_copier *k, ProtobufCBinaryData bytes)
 {
     const char *text = (const char *)keep_bytes(k, bytes).data;
     k->saw_nul |= strlen(text) != bytes.len;
@@ -77,7 +77,7 @@ static int64_t wait_ms(int64_t timeout, int32_t unit)
     return (ms - 1) / units[unit].parts + 1;
 }
 
-static void read_login(struct request *r, struct keeper *k, const void *message)
+static void read_login(struct request *r, struct text_copier *k, const void *message)
 {
     const Canal__ClientAuth *m = message;
     r->user = keep_text(k, m->username);
@@ -89,16 +89,16 @@ static void read_login(struct request *r, struct keeper *k, const void *message)
     r->filter = keep_text(k, m->filter);
 }
 
-/* Field 5 is a number in Get and a text in ClientAuth. Java passes over a field of the wrong kind,
+/* Field 5 is a number in Get and a text in ClientAuth. Java skips a field of the wrong kind,
  * but protobuf-c refuses the message, so this one pairing is spelt out. */
-static void read_get_as_login(struct request *r, struct keeper *k, const void *message)
+static void read_get_as_login(struct request *r, struct text_copier *k, const void *message)
 {
     const Canal__Get *m = message;
     r->user = keep_text(k, m->destination);
     r->password = keep_bytes(k, m->client_id);
 }
 
-static void read_subscription(struct request *r, struct keeper *k, const void *message)
+static void read_subscription(struct request *r, struct text_copier *k, const void *message)
 {
     const Canal__Sub *m = message;
     r->destination = keep_text(k, m->destination);
@@ -106,7 +106,7 @@ static void read_subscription(struct request *r, struct keeper *k, const void *m
     r->filter = keep_text(k, m->filter);
 }
 
-static void read_get(struct request *r, struct keeper *k, const void *message)
+static void read_get(struct request *r, struct text_copier *k, const void *message)
 {
     const Canal__Get *m = message;
     r->destination = keep_text(k, m->destination);
@@ -115,7 +115,7 @@ static void read_get(struct request *r, struct keeper *k, const void *message)
     r->wait_ms = wait_ms(m->timeout, m->unit);
 }
 
-static void read_batch_id(struct request *r, struct keeper *k, const void *message)
+static void read_batch_id(struct request *r, struct text_copier *k, const void *message)
 {
     const Canal__ClientAck *m = message;
     r->destination = keep_text(k, m->destination);
@@ -126,7 +126,7 @@ static void read_batch_id(struct request *r, struct keeper *k, const void *messa
 struct request_form {
     enum request_type type;
     const ProtobufCMessageDescriptor *body;
-    void (*read)(struct request *r, struct keeper *k, const void *message);
+    void (*read)(struct request *r, struct text_copier *k, const void *message);
 };
 
 static struct request_form form_of(Canal__PacketType type, bool as_login)
@@ -168,7 +168,7 @@ static bool read_body(struct request *r, struct request_form form, ProtobufCBina
         return false;
     struct request read = *r;
     read.texts = xmalloc(body.len + TEXTS_MAX);
-    struct keeper keeper = { .at = read.texts };
+    struct text_copier keeper = { .at = read.texts };
     form.read(&read, &keeper, message);
     protobuf_c_message_free_unpacked(message, NULL);
     if (keeper.saw_nul) {

@@ -3,7 +3,7 @@
 #include "protocol/fields.h"
 
 /* A field and the kind of its value. A known field of the wrong kind thus matches no case and is
- * passed over, as Java does. */
+ * skipped, as Java does. */
 #define NUMBER(field) ((field) << 3 | WIRE_VARINT)
 #define BYTES(field) ((field) << 3 | WIRE_BYTES)
 

@@ -1,7 +1,7 @@
 /* view.h: reads entries where they lie, without copying or allocating.
  *
  * Any bytes may be given. Every span that comes back points into them, and an unset field's span
- * has NULL data. Unknown fields are passed over. Texts are not checked for being UTF-8. */
+ * has NULL data. Unknown fields are skipped. Texts are not checked for being UTF-8. */
 #pragma once
 
 #include "protocol/entry.h"
