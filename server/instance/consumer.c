@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 #include "snapshot/queue.h"
 
@@ -135,14 +136,13 @@ static void import_canal_subscribers(struct consumer *c)
     state_summary_free(&stored);
 }
 
-/* Returns the white list that client_filter, which may be NULL, puts in force. Returns NULL if
- * client_filter is refused. */
-static char *resolve_filter(const struct consumer *c, const char *client_filter, struct error *err)
+/* The white list that client_filter, which may be NULL or blank, puts in force. */
+static const char *resolve_filter(const struct consumer *c, const char *client_filter)
 {
-    struct filter *filter = filter_new(&c->setup.settings->filter, client_filter, err);
-    char *text = filter ? xstrdup(filter_text(filter)) : NULL;
-    filter_free(filter);
-    return text;
+    const char *configured = c->setup.settings->filter.regex;
+    if (text_trim(span_of(client_filter)).size > 0)
+        return client_filter;
+    return configured ? configured : "";
 }
 
 static void log_filter(const struct consumer *c, const char *client_filter)
@@ -172,9 +172,9 @@ static void open_batches(struct consumer *c)
 
 static void load_filter(struct consumer *c)
 {
-    struct error unused; /* the reader reports a filter that is not valid */
     struct state_summary stored = instance_state_read(c->setup.stored);
-    c->filter = resolve_filter(c, stored.filter, &unused);
+    c->filter =
+        xstrdup(resolve_filter(c, stored.filter)); /* the reader reports one that is not valid */
     if (stored.filter && !c->setup.follower)
         log_filter(c, stored.filter);
     state_summary_free(&stored);
@@ -266,20 +266,14 @@ bool consumer_ready(struct consumer *c)
 
 bool consumer_filter_differs(const struct consumer *c, const char *filter)
 {
-    struct error err;
-    if (!c->filter || strcmp(filter, c->filter) == 0)
-        return false;
-    char *in_force = resolve_filter(c, filter[0] ? filter : NULL, &err);
-    bool differs = in_force && strcmp(in_force, c->filter) != 0;
-    free(in_force);
-    return differs;
+    return strcmp(resolve_filter(c, filter), c->filter) != 0;
 }
 
 /* Clients of the former filter must not take the new filter's changes for theirs. */
 static void end_subscriptions(struct consumer *c)
 {
     struct state_summary stored = instance_state_read(c->setup.stored);
-    if (stored.subscribers > 0 && stored.cursor && c->filter)
+    if (stored.subscribers > 0 && stored.cursor)
         log_warning(c->setup.settings->name,
                     "the filter \"%.200s\" is replaced at the cursor \"%s\"; to get later changes "
                     "under it, subscribe with it and go back there with canalctl seek",
@@ -302,14 +296,11 @@ bool consumer_subscribe(struct consumer *c, int16_t client, const char *filter, 
         return error_set(err, "a filter of more than %d bytes does not fit into ZooKeeper",
                          LEADERSHIP_FILTER_BYTES);
     filter = filter[0] ? filter : NULL;
-    char *in_force = resolve_filter(c, filter, err);
-    if (!in_force)
-        return false;
-    bool changed = !c->filter || strcmp(in_force, c->filter) != 0;
+    bool changed = consumer_filter_differs(c, filter);
     if (changed)
         end_subscriptions(c);
     free(c->filter);
-    c->filter = in_force;
+    c->filter = xstrdup(resolve_filter(c, filter));
     bool filter_stored = instance_state_set_filter(c->setup.stored, filter);
     if (filter_stored)
         log_filter(c, filter);
@@ -443,7 +434,7 @@ const char *consumer_leader_address(const struct consumer *c)
 
 const char *consumer_filter(const struct consumer *c)
 {
-    return c->filter ? c->filter : "";
+    return c->filter;
 }
 
 struct state *consumer_daemon_state(const struct consumer *c)

@@ -87,10 +87,11 @@ void consumer_wake(struct consumer *c);
 
 /* Subscribing. */
 
-/* Whether `filter` differs from the filter in force. False if either of them is not valid. */
+/* Whether subscribing with `filter` would change the filter in force. */
 bool consumer_filter_differs(const struct consumer *c, const char *filter);
-/* An empty filter returns to the file's. If the filter in force changes, every outstanding batch
- * and every other subscription is void, and reading starts again at the cursor. */
+/* filter must be valid. An empty one returns to the file's. If the filter in force changes, every
+ * outstanding batch and every other subscription is discarded, and reading starts again at the
+ * cursor. */
 MUST_CHECK bool consumer_subscribe(struct consumer *c, int16_t client, const char *filter,
                                    struct error *err);
 void consumer_unsubscribe(struct consumer *c, int16_t client);

@@ -3,7 +3,8 @@
  * on the size of a pattern. An unescaped dot, which matches any character, is stored as ANY, and a
  * name is looked up once as it is and once with ANY in each place.
  *
- * Every other piece is compiled by itself. There is no JIT, which needs writable code. */
+ * Every other piece of the list is compiled by itself. There is no JIT, which needs writable code.
+ */
 #include "schema/patterns.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -19,20 +20,13 @@
 #include "protocol/alloc.h"
 
 enum {
-    ANY = 0xFF,        /* never part of UTF-8 */
-    MAX_SHARED = 128,  /* bytes around a group that is written out once for each alternative */
-    FIRST_STEPS = 256, /* enough for most matches */
+    ANY = 0xFF,       /* never part of UTF-8 */
+    MAX_SHARED = 128, /* bytes around a group that is written out once for each alternative */
     MATCH_HEAP_KIB = 8192,
-    /* Ten bytes such as (a){9000}, compile to 64 KiB. A list may grow to this many times the
-     * longest that is allowed, and a little more. */
-    GROWTH = 16,
-    GROWTH_SLACK = 1 << 20,
-    NAME_BYTES = 40, /* what a name costs beyond its text */
-    /* To ignore case, PCRE2 visits each character of a range: 5 ms for all of Unicode. A list's
-     * ranges may hold this many for each byte of the longest list, and all of Unicode besides. */
-    RANGE_GROWTH = 32,
-    UNICODE_SIZE = 0x110000,
-    MAX_NAMED_GROUPS = 250, /* PCRE2 compares each name with all before it */
+    /* Ten bytes such as (a){9000}, compile to 64 KiB. So canald.limit.filter.length limits the
+     * compiled list too: to this many times the setting, and a little more. */
+    COMPILED_FACTOR = 16,
+    COMPILED_SLACK = 1 << 20,
 };
 
 struct code {
@@ -46,17 +40,8 @@ struct patterns {
     struct code *codes;
     size_t code_count, code_room;
     int64_t max_steps;
-    uint64_t bytes, max_bytes;
+    uint64_t bytes, max_bytes; /* of the codes */
 };
-
-static bool check_growth(const struct patterns *p, struct error *err)
-{
-    if (p->bytes <= p->max_bytes)
-        return true;
-    error_set(err, "the filter takes more than %" PRIu64 " bytes when compiled", p->max_bytes);
-    return error_hint(err, "Use fewer patterns and smaller counts in {}, or raise "
-                           "canald.limit.filter.length.");
-}
 
 static bool is_name_byte(uint8_t c)
 {
@@ -78,7 +63,8 @@ static size_t plain_size(const char *text)
     return (size_t)(at - text);
 }
 
-/* False, having added nothing, if piece is more than a name with at most one unescaped dot. */
+/* Returns false, having added nothing, if piece is more than a name with at most one unescaped dot.
+ */
 static bool add_name(struct patterns *p, const char *piece)
 {
     if (piece[plain_size(piece)])
@@ -94,8 +80,8 @@ static bool add_name(struct patterns *p, const char *piece)
         key.data[size++] = any ? ANY : key.data[i];
     }
     key.size = size;
-    if (dots <= 1 && !map_put(&p->names, buf_span(&key), p))
-        p->bytes += size + NAME_BYTES;
+    if (dots <= 1)
+        map_put(&p->names, buf_span(&key), p);
     p->any_dots |= dots == 1;
     buf_free(&key);
     return dots <= 1;
@@ -115,7 +101,8 @@ static void add_translated(struct buf *out, const char *piece)
     }
 }
 
-/* False where in doubt: with an assertion, or with alternatives outside one leading group. */
+/* Whether piece ends in .* and so matches every extension of a name that it matches. False where
+ * that is hard to tell: with an assertion, or with alternatives outside one leading group. */
 static bool is_open_ended(const char *piece)
 {
     size_t size = strlen(piece);
@@ -152,13 +139,11 @@ static bool add_code(struct patterns *p, const char *piece, struct error *err)
     size_t size = 0;
     pcre2_pattern_info(code, PCRE2_INFO_SIZE, &size);
     p->bytes += size;
-    uint32_t named = 0;
-    pcre2_pattern_info(code, PCRE2_INFO_NAMECOUNT, &named);
-    if (named > MAX_NAMED_GROUPS) {
-        error_set(err, "a pattern has more than %d named groups", MAX_NAMED_GROUPS);
-        return error_hint(err, "Leave the names out, or split it at commas.");
-    }
-    return check_growth(p, err);
+    if (p->bytes <= p->max_bytes)
+        return true;
+    error_set(err, "the filter takes more than %" PRIu64 " bytes when compiled", p->max_bytes);
+    return error_hint(err, "Use fewer patterns and smaller counts in {}, or raise "
+                           "canald.limit.filter.length.");
 }
 
 /* HEAD(A|B|C)TAIL or A|B|C, with every part plain. */
@@ -191,7 +176,7 @@ static bool add_piece(struct patterns *p, const char *piece, struct error *err)
     if (!find_group(piece, &g))
         return add_code(p, piece, err);
     struct buf name = { 0 };
-    bool added;
+    bool added = true;
     const char *at = g.first;
     do {
         size_t size = plain_size(at);
@@ -199,8 +184,8 @@ static bool add_piece(struct patterns *p, const char *piece, struct error *err)
         buf_add_span(&name, g.head);
         buf_add(&name, at, size);
         buf_add_text(&name, g.tail);
-        added =
-            add_name(p, buf_text(&name)) ? check_growth(p, err) : add_code(p, buf_text(&name), err);
+        if (!add_name(p, buf_text(&name)))
+            added = add_code(p, buf_text(&name), err);
         at += size;
     } while (added && *at++ == '|');
     buf_free(&name);
@@ -243,49 +228,6 @@ static const char *piece_end(const char *at)
         }
     }
     return at;
-}
-
-/* The character that is written at `at`, or else a higher one. Other escapes stay below 01000. */
-static uint64_t character_at(const char *at)
-{
-    uint32_t c = 0;
-    while (*at == ' ' || *at == '\t' || (at[0] == '\\' && (at[1] == 'E' || at[1] == 'Q')))
-        at += 1 + (*at == '\\');
-    if (at[0] == '\\' && at[1] && strchr("xoN", at[1]) && at[2] == '{') {
-        const char *digits = at + 3 + strspn(at + 3, " \tU+");
-        uint64_t number = strtoull(digits, NULL, at[1] == 'o' ? 8 : 16);
-        return number < UNICODE_SIZE ? number : 0; /* PCRE2 refuses it */
-    }
-    bool escaped = *at == '\\';
-    at += escaped;
-    utf8_decode((struct span){ (const uint8_t *)at, strnlen(at, 4) }, &c);
-    return escaped && c < 01000 ? 01000 : c;
-}
-
-/* At least the number of characters in a piece's ranges: a hyphen after a [ counts as a range from
- * zero, so that no way to spell a class can hide one. */
-static uint64_t range_size(const char *piece, const char *end)
-{
-    uint64_t size = 0;
-    for (const char *at = memchr(piece, '[', (size_t)(end - piece)); at && at < end; at++)
-        size += *at == '-' ? character_at(at + 1) : 0;
-    return size;
-}
-
-/* Judged beforehand, since nothing interrupts the compiler. */
-static bool check_ranges(const char *list, const struct filter_settings *limits, struct error *err)
-{
-    uint64_t size = 0, most = (uint64_t)limits->max_length * RANGE_GROWTH + UNICODE_SIZE;
-    for (const char *at = list, *end; *at; at = end + (*end == ',')) {
-        end = piece_end(at);
-        size += range_size(at, end);
-    }
-    if (size <= most)
-        return true;
-    error_set(err, "the ranges in the filter's classes span more than %" PRIu64 " characters",
-              most);
-    return error_hint(err, "Write a wide range as a property such as \\p{Han}, or raise "
-                           "canald.limit.filter.length.");
 }
 
 static bool add_list(struct patterns *p, const char *list, struct error *err)
@@ -332,11 +274,9 @@ struct patterns *patterns_new(const char *list, const struct filter_settings *li
         error_set(err, "the filter is not UTF-8");
         return NULL;
     }
-    if (!check_ranges((const char *)text.data, limits, err))
-        return NULL;
     struct patterns *p = xcalloc(1, sizeof *p);
     p->max_steps = limits->max_steps;
-    p->max_bytes = (uint64_t)limits->max_length * GROWTH + GROWTH_SLACK;
+    p->max_bytes = (uint64_t)limits->max_length * COMPILED_FACTOR + COMPILED_SLACK;
     if (add_list(p, (const char *)text.data, err))
         return p;
     patterns_free(p);
@@ -405,35 +345,25 @@ struct matcher {
     enum patterns_extent extent;
     pcre2_match_data *data;
     pcre2_match_context *context;
-    int64_t steps_left;
-    bool exhausted; /* a match was given up, so no result counts */
+    bool exhausted; /* a match has hit a limit, so no result counts */
 };
 
-/* PCRE2 limits one match and does not say what it used. To bound the whole list, a match that
- * outruns a small allowance is tried again with larger ones, and the list pays for each that
- * fell short. */
+/* Returns whether code matches name. That means nothing if m->exhausted is set. */
 static bool match_code(struct matcher *m, const pcre2_code *code, struct span name)
 {
     if (!m->data) {
         m->data = xcheck(pcre2_match_data_create(1, NULL));
         m->context = xcheck(pcre2_match_context_create(NULL));
         pcre2_set_heap_limit(m->context, MATCH_HEAP_KIB);
+        pcre2_set_match_limit(m->context, (uint32_t)m->patterns->max_steps);
     }
     uint32_t options =
         m->extent == PATTERNS_SOME_EXTENSION ? PCRE2_PARTIAL_HARD : PCRE2_ENDANCHORED;
-    int64_t steps = m->steps_left < FIRST_STEPS ? m->steps_left : FIRST_STEPS;
-    for (;;) {
-        pcre2_set_match_limit(m->context, (uint32_t)steps);
-        int status = pcre2_match(code, name.data, name.size, 0, options, m->data, m->context);
-        if (status >= 0 || status == PCRE2_ERROR_PARTIAL)
-            return true;
-        if (status != PCRE2_ERROR_MATCHLIMIT || steps >= m->steps_left) {
-            m->exhausted |= status != PCRE2_ERROR_NOMATCH;
-            return false;
-        }
-        m->steps_left -= steps;
-        steps = m->steps_left < 4 * steps ? m->steps_left : 4 * steps;
-    }
+    int status = pcre2_match(code, name.data, name.size, 0, options, m->data, m->context);
+    if (status >= 0 || status == PCRE2_ERROR_PARTIAL)
+        return true;
+    m->exhausted |= status != PCRE2_ERROR_NOMATCH;
+    return false;
 }
 
 /* Pattern 0 stands for all the plain names, and the codes follow it. */
@@ -451,7 +381,7 @@ static bool match_pattern(struct matcher *m, size_t index, struct span name)
 bool patterns_find(const struct patterns *p, const struct patterns_query *q, bool *found,
                    struct error *err)
 {
-    struct matcher m = { .patterns = p, .extent = q->extent, .steps_left = p->max_steps };
+    struct matcher m = { .patterns = p, .extent = q->extent };
     *found = false;
     for (size_t i = 0; i <= p->code_count && !*found && !m.exhausted; i++) {
         *found = match_pattern(&m, i, q->name);

@@ -7,19 +7,21 @@
 
 struct patterns;
 
-/* list may be NULL. Of the settings only the limits count. */
+/* list may be NULL. Of the settings only the limits count. Nothing interrupts PCRE2's compiler,
+ * which can take minutes, so the event loop must not pass a long list from a client. */
 struct patterns *patterns_new(const char *list, const struct filter_settings *limits,
                               struct error *err);
 void patterns_free(struct patterns *p);
 bool patterns_empty(const struct patterns *p);
-/* Whether any pattern matches the whole name, which is UTF-8, in whatever case. */
+/* Sets *matches if any pattern matches the whole name, which is UTF-8, in whatever case. Fails if a
+ * match hits one of PCRE2's limits. */
 MUST_CHECK bool patterns_match(const struct patterns *p, struct span name, bool *matches,
                                struct error *err);
 
 enum patterns_extent {
     PATTERNS_WHOLE_NAME,
-    PATTERNS_SOME_EXTENSION,  /* some name that starts so; true where in doubt */
-    PATTERNS_EVERY_EXTENSION, /* every name that starts so; false where in doubt */
+    PATTERNS_SOME_EXTENSION,  /* some name that starts so; true if it cannot tell */
+    PATTERNS_EVERY_EXTENSION, /* every name that starts so; false if it cannot tell */
 };
 
 struct patterns_query {
@@ -29,7 +31,7 @@ struct patterns_query {
     size_t excluded_count;
 };
 
-/* Whether one pattern matches q->name and, to the same extent, none of q->excluded. */
+/* Sets *found if one pattern matches q->name and, to the same extent, none of q->excluded. */
 MUST_CHECK bool patterns_find(const struct patterns *p, const struct patterns_query *q, bool *found,
                               struct error *err);
 

@@ -70,7 +70,7 @@ subtest 'files that are not UTF-8' => sub {
         my $dir = scratch_dir() . q{/it's $(false) `a` "b"};
         rename directory('', $bytes), $dir or die "rename: $!";
         my $path = "$dir/one/instance.properties";
-        chmod 0640, $path;
+        chmod oct 640, $path;
         my $result = check($dir);
         is($result->{status}, $EX_CONFIG, 'another encoding is refused');
         like($result->{err}, $cause, 'with the cause');
@@ -78,7 +78,7 @@ subtest 'files that are not UTF-8' => sub {
         my ($command) = $result->{err} =~ /run: (f=.*>"\$f")/;
         is(run([ 'sh', '-c', $command ])->{status}, 0, 'and with a command');
         is(read_file($path), $text->($utf8), 'that converts the file');
-        is((stat $path)[2] & 0777, 0640, 'and keeps its mode');
+        is(sprintf('%o', (stat $path)[2]), '100640', 'and keeps its mode');
     }
 
     my $result = check(directory('', $SOURCE), env => { 'canal.instance.filter.field' => "a.b:$gbk" });

@@ -148,9 +148,8 @@ subtest 'filters' => sub {
     my $canald = start_two();
     my $client = $canald->client(filter => 'shop\..*');
     my %large  = (
-        'too long'                  => 'a' x (512 * 1024 + 1),
-        'that compiles to 300 MB'   => '(a){5000},' x 6000,
-        'that is spelt out to 9 MB' => 'a' x 120 . '(' . join('|', 1 .. 80_000) . ')',
+        'too long'                => 'a' x (512 * 1024 + 1),
+        'that compiles to 300 MB' => '(a){5000},' x 6000,
     );
     like(
         $client->subscribe($large{$_})->{error_message},
@@ -183,18 +182,11 @@ subtest 'filters that are slow to compile' => sub {
     my $canald = start_two();
     my $client = $canald->client;
     my $other  = $canald->client(destination => 'other');
-    my $top = "\xf4\x8f\xbf\xbf";    # U+10FFFF
-    for my $end ($top, "\\$top", "\\Q$top\\E", qw(\x{10ffff} \o{4177777} \N{U+10ffff} \E\x{10ffff})) {
-        like(
-            $client->subscribe(join ',', ("[\\x{100}-$end]") x 17)->{error_message},
-            qr/ranges.*canald\.limit\.filter\.length/,
-            'wide ranges are refused, however they are spelt'
-        );
-    }
-    like($client->subscribe('(?xx)' . '[a- \x{10ffff}]' x 20_000)->{error_message},
-        qr/ranges/, 'and within one expression');
-    like($client->subscribe(join '', map { "(?<n$_>a)" } 1 .. 251)->{error_message},
-        qr/named groups/, 'so are too many names');
+    $client->request('SUBSCRIPTION', filter => '[\x{100}-\x{10ffff}],' x 20_000);
+    is_deeply($other->subscribe(join ',', map { "shop\\.t$_\\d+" } 1 .. 100),
+        {}, 'another client is served while wide ranges are compiled');
+    unlike($canald->log_text, qr/not compiled within/, 'before those are refused');
+    like($client->read_ack->{error_message}, qr/not compiled within/, 'for the time that they take');
     is_deeply($client->subscribe('[\x{100}-\x{10ffff}]' x 16), {}, 'a few are taken');
     is_deeply($client->subscribe(join ',', map { "a-库$_\\.[a-z0-9]+" } 1 .. 10_000),
         {}, 'and so are many narrow ones');
@@ -206,6 +198,8 @@ subtest 'filters that are slow to compile' => sub {
     $canald->signal('CONT');
     $canald->wait_for_log(qr/the\\\.last/);
     like($canald->log_text, qr/the\\\.other.*the\\\.last/s, 'another client is served in between');
+    $canald->signal('TERM');
+    is($canald->finish, 0, 'the daemon stops without waiting for the compiler');
 };
 
 subtest 'canald.limit.inflated.bytes' => sub {

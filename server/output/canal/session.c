@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/utf8.h"
+#include "output/canal/filter_check.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -219,6 +220,8 @@ static void stop_waiting(struct canal_session *session)
         session->fetcher = NULL;
     }
     consumer_unwait(&session->waiter);
+    filter_check_free(session->filter_check);
+    session->filter_check = NULL;
     request_free(&session->request);
     session->request = (struct request){ 0 };
     session->request_size = 0;
@@ -369,44 +372,6 @@ static bool resume_get(struct canal_session *session, struct consumer *c)
     return true;
 }
 
-/* Returns whether it has answered. A client may take the reply to mean that whatever is committed
- * from now on will reach it. */
-static bool resume_subscribe(struct canal_session *session, struct consumer *c)
-{
-    if (c && !consumer_serving(c))
-        refuse_as_follower(session, c);
-    else if (c && !consumer_ready(c) && clock_ms() < session->deadline_ms)
-        return false;
-    else
-        send_ack(session);
-    return true;
-}
-
-void session_resume(struct canal_session *session)
-{
-    if (!session->waiting)
-        return;
-    struct consumer *c = registry_find_consumer(session->registry, session->request.destination);
-    if (session->request.type == REQUEST_GET ? resume_get(session, c)
-                                             : resume_subscribe(session, c)) {
-        count_request(session, &session->request, session->began_us);
-        stop_waiting(session);
-    } else {
-        consumer_wait(c, &session->waiter);
-    }
-}
-
-/* Makes r the waiting request for up to ms, and takes over what r holds. */
-static void start_waiting(struct canal_session *session, struct request *r, int64_t ms)
-{
-    int64_t now = clock_ms();
-    session->request = *r;
-    *r = (struct request){ 0 };
-    session->waiting = true;
-    session->deadline_ms = ms == 0 ? 0 : ms < INT64_MAX - now - 1 ? now + ms + 1 : INT64_MAX;
-    session_resume(session);
-}
-
 static void start_taking(struct consumer *c, struct subscriber *s)
 {
     if (s->rollback_due)
@@ -441,16 +406,84 @@ static bool subscribe_with_filter(struct canal_session *session, struct consumer
     return good;
 }
 
-static void handle_subscribe(struct canal_session *session, struct request *r)
+/* Subscribes once the waiting request's filter is known to be valid. Returns FILTER_CHECK_REFUSED
+ * if it has refused the request, for whatever reason. */
+static enum filter_check_result subscribe_if_checked(struct canal_session *session)
 {
     int16_t client;
     struct error err;
-    struct consumer *c = find_consumer(session, r, &client);
-    session->compiled = c != NULL;
-    if (c && subscribe_with_filter(session, c, subscriber_of(session, c, client), r->filter, &err))
-        start_waiting(session, r, SUBSCRIBE_WAIT_MS);
-    else if (c)
+    struct consumer *c = find_consumer(session, &session->request, &client);
+    if (!c)
+        return FILTER_CHECK_REFUSED;
+    enum filter_check_result result = filter_check_poll(session->filter_check, &err);
+    if (result == FILTER_CHECK_RUNNING) {
+        session->deadline_ms = clock_ms() + FILTER_CHECK_POLL_MS;
+        return result;
+    }
+    if (result == FILTER_CHECK_REFUSED ||
+        !subscribe_with_filter(session, c, subscriber_of(session, c, client),
+                               session->request.filter, &err)) {
         refuse(session, FRAME_REFUSED, "%s%s%s", err.cause, err.remedy[0] ? ". " : "", err.remedy);
+        return FILTER_CHECK_REFUSED;
+    }
+    filter_check_free(session->filter_check);
+    session->filter_check = NULL;
+    session->deadline_ms = clock_ms() + SUBSCRIBE_WAIT_MS;
+    return FILTER_CHECK_VALID;
+}
+
+/* Returns whether it has answered. A client may take the reply to mean that whatever is committed
+ * from now on will reach it. */
+static bool resume_subscribe(struct canal_session *session, struct consumer *c)
+{
+    if (session->filter_check) {
+        enum filter_check_result result = subscribe_if_checked(session);
+        if (result != FILTER_CHECK_VALID)
+            return result == FILTER_CHECK_REFUSED;
+    }
+    if (c && !consumer_serving(c))
+        refuse_as_follower(session, c);
+    else if (c && !consumer_ready(c) && clock_ms() < session->deadline_ms)
+        return false;
+    else
+        send_ack(session);
+    return true;
+}
+
+void session_resume(struct canal_session *session)
+{
+    if (!session->waiting)
+        return;
+    struct consumer *c = registry_find_consumer(session->registry, session->request.destination);
+    if (session->request.type == REQUEST_GET ? resume_get(session, c)
+                                             : resume_subscribe(session, c)) {
+        count_request(session, &session->request, session->began_us);
+        stop_waiting(session);
+    } else {
+        consumer_wait(c, &session->waiter);
+    }
+}
+
+/* Makes r the waiting request for up to ms, and takes over what r holds. */
+static void start_waiting(struct canal_session *session, struct request *r, int64_t ms)
+{
+    int64_t now = clock_ms();
+    session->request = *r;
+    *r = (struct request){ 0 };
+    session->waiting = true;
+    session->deadline_ms = ms == 0 ? 0 : ms < INT64_MAX - now - 1 ? now + ms + 1 : INT64_MAX;
+    session_resume(session);
+}
+
+static void handle_subscribe(struct canal_session *session, struct request *r)
+{
+    int16_t client;
+    struct consumer *c = find_consumer(session, r, &client);
+    if (!c)
+        return;
+    session->compiled = true;
+    session->filter_check = filter_check_new(&consumer_settings(c)->filter, r->filter);
+    start_waiting(session, r, SUBSCRIBE_WAIT_MS);
 }
 
 static void handle_unsubscribe(struct canal_session *session, const struct request *r)

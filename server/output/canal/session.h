@@ -40,7 +40,8 @@ struct canal_session {
     size_t request_size;
     int64_t deadline_ms; /* by clock_ms */
     struct consumer_waiter waiter;
-    struct subscriber *fetcher; /* whose GET is waiting */
+    struct subscriber *fetcher;        /* whose GET is waiting */
+    struct filter_check *filter_check; /* of the waiting subscription, until it has a result */
     struct buf reply;
 
     /* The parts of a ring that out refers to. */

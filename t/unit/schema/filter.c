@@ -251,11 +251,8 @@ static void test_effort(void)
     static const char nested[] = "db\\.(a+)+[bc],";
     ok(is_too_costly(nested, "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"), "effort is bounded");
     ok(!is_too_costly(nested, "aaaaaaaaaaaa"), "a match may take many steps");
-    struct buf list = { 0 };
-    for (int i = 0; i < 1000; i++)
-        buf_add_text(&list, nested);
-    ok(is_too_costly(buf_text(&list), "aaaaaaaaaaaa"), "the bound is on the whole list");
-    buf_free(&list);
+    ok(is_too_costly("db\\.(a+)+[bc],db\\.a+", "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"),
+       "a match that hits the limit is an error even if a later pattern matches");
 }
 
 static void test_shadow_tables(void)
