@@ -115,8 +115,8 @@ my $page = fetch($canald, '/metrics')->{content};
 
 subtest 'names' => sub {
     my %served  = map { $_ => 1 } $page =~ /^# TYPE (\w+)/mg;
-    my @sources = map { read_file($_) =~ /\bp, "((?:canald?|process)_\w+)"/g }
-        glob source_dir() . '/server/*/*.c';
+    my @sources = map { read_file($_) =~ /\b(?:p|arg), "((?:canald?|process)_\w+)"/g }
+        glob source_dir() . '/server/{*,output/*}/*.c';
     my @explained =
         map { split / , / } read_file(source_dir() . '/man/canald-metrics.7') =~ /^\.It Sy (.*)/mg;
     is_deeply(
