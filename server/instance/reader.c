@@ -58,6 +58,7 @@ static void set_ready(struct reader *r)
     r->setup.changed(r->setup.arg);
 }
 
+/* Waits until the position that reading starts at is stored. Returns false if it is cancelled. */
 static bool store_first_position(void *arg)
 {
     struct reader *r = arg;
@@ -324,15 +325,17 @@ static bool request_skip(struct reader *r, struct reader_command *command, struc
 static bool run_command(struct reader *r, struct reader_command *command)
 {
     struct buf changes = { 0 };
-    command->good =
-        (command->kind == READER_SCHEMA ? run_schema_command : request_skip)(r, command, &changes);
+    if (command->kind == READER_SCHEMA)
+        command->good = run_schema_command(r, command, &changes);
+    else
+        command->good = request_skip(r, command, &changes);
     bool changed = command->good && changes.size > 0;
     if (changed) {
         history_apply(r->context.history, buf_span(&changes));
         instance_state_change(r->setup.instance_state, buf_span(&changes));
     }
-    if (changed &&
-        command->kind == READER_SCHEMA) /* after a skip, the caller waits for the write */
+    /* After a skip, the caller waits for the write. */
+    if (changed && command->kind == READER_SCHEMA)
         state_try_sync(r->setup.state, r->cancel);
     buf_free(&changes);
     return changed;
@@ -375,8 +378,8 @@ static void *read_until_quit(void *arg)
         if (requests.paused && !stopped) {
             set_state(r, READER_PAUSED);
             set_ready(r);
-            open_source(
-                r, &(struct error){ 0 }); /* to list its snapshots; resuming reports a failure */
+            /* So that its snapshots can be listed. Resuming reports a failure. */
+            open_source(r, &(struct error){ 0 });
         }
         if (requests.paused || stopped)
             cancel_sleep(r->cancel, FOR_EVER_MS);
