@@ -58,6 +58,7 @@ static bool start_now(struct dm8_stream *r, struct error *err)
     if (!dm8_catalog_at_end(&r->server, &r->poller.at, r->tables, err) ||
         !dm8_start_within_archives(&r->server, &r->poller.at, err))
         return false;
+    dm8_rewind_inherit_ids(r->context->history, r->tables);
     log_start(r, "the end of the log");
     return true;
 }
