@@ -10,64 +10,56 @@ bool partition_key_in_use(const struct source_context *context)
     return context->settings->output_needs.hashes_column && !context->observer;
 }
 
-/* names has a blank on both sides of each. */
-static bool is_one_of(const char *type, const char *names)
-{
-    size_t size = strcspn(type, "( ");
-    for (const char *at = names; at[1]; at = strchr(at + 1, ' ')) {
-        if (strncasecmp(at + 1, type, size) == 0 && at[size + 1] == ' ')
-            return true;
-    }
-    return false;
-}
-
-static const char *scale_of(const char *type)
-{
-    return strchr(type, ',') ? strchr(type, ',') : "";
-}
-
 /* Whether each value has the same text, and so the same hash, once its column has the new type. */
-static bool keeps_text(const char *old, const char *new)
+static bool keeps_text(const struct type *old, const struct type *new)
 {
-    static const char integers[] = " tinyint smallint mediumint int integer bigint ",
-                      texts[] = " char varchar varchar2 tinytext text mediumtext longtext ",
-                      bytes[] = " varbinary tinyblob blob mediumblob longblob ",
-                      decimals[] = " decimal dec numeric number ";
-    if (is_one_of(old, integers))
-        return is_one_of(new, integers) || is_one_of(new, texts);
-    if (is_one_of(old, texts))
-        return is_one_of(new, texts);
-    if (is_one_of(old, bytes))
-        return is_one_of(new, bytes);
-    if (is_one_of(old, decimals))
-        return is_one_of(new, decimals) && strcasecmp(scale_of(old), scale_of(new)) == 0;
-    if (is_one_of(old, " enum set ")) /* members may be appended */
-        return strncmp(old, new, strlen(old) - 1) == 0;
-    return strcasecmp(old, new) == 0;
+    if (type_is_text(old))
+        return type_is_text(new);
+    switch (old->kind) {
+    case TYPE_INTEGER:
+        return new->kind == TYPE_INTEGER || type_is_text(new);
+    case TYPE_VARBINARY:
+    case TYPE_BLOB:
+        return new->kind == TYPE_VARBINARY || new->kind == TYPE_BLOB;
+    case TYPE_DECIMAL:
+        return new->kind == TYPE_DECIMAL &&new->has_scale == old->has_scale &&new->scale ==
+               old->scale &&new->is_unsigned == old->is_unsigned &&new->zerofill == old->zerofill;
+    case TYPE_ENUM:
+    case TYPE_SET: /* labels may be appended */
+        return strncmp(old->text, new->text, strlen(old->text) - 1) == 0;
+    default:
+        return strcasecmp(old->text, new->text) == 0;
+    }
 }
 
 static bool is_hashed(const struct instance_settings *s, struct table_name table,
-                      const struct partition_column *column)
+                      const struct column *column)
 {
-    return s->output_needs.hashes_column(s, table.schema, table.table, column->name, column->key);
+    return !column->hidden &&
+           s->output_needs.hashes_column(s, table.schema, table.table, column->name, column->key);
 }
 
-static bool is_successor(const struct partition_column *new, const struct partition_column *old)
+/* Whether the column `new` of c->after is `old` of c->before, with the same text for each value. */
+static bool is_successor(const struct partition_key_change *c, const struct column *new,
+                         const struct column *old)
 {
-    return new->former_name &&strcasecmp(new->former_name, old->name) == 0 &&
-           keeps_text(old->type, new->type);
+    const char *former_name = c->former_names[new - c->after->columns];
+    return former_name && strcasecmp(former_name, old->name) == 0 &&
+           keeps_text(&old->type, &new->type);
 }
 
 /* The first of one side's hashed columns that has no hashed counterpart on the other, or NULL. */
 static const char *find_unpaired(const struct instance_settings *s,
                                  const struct partition_key_change *c, bool after)
 {
-    for (size_t i = 0; i < (after ? c->after_count : c->before_count); i++) {
-        const struct partition_column *own = after ? &c->after[i] : &c->before[i];
+    const struct table *side = after ? c->after : c->before;
+    const struct table *other_side = after ? c->before : c->after;
+    for (size_t i = 0; i < side->column_count; i++) {
+        const struct column *own = &side->columns[i];
         bool paired = !is_hashed(s, c->name, own);
-        for (size_t n = 0; !paired && n < (after ? c->before_count : c->after_count); n++) {
-            const struct partition_column *other = after ? &c->before[n] : &c->after[n];
-            paired = (after ? is_successor(own, other) : is_successor(other, own)) &&
+        for (size_t n = 0; !paired && n < other_side->column_count; n++) {
+            const struct column *other = &other_side->columns[n];
+            paired = (after ? is_successor(c, own, other) : is_successor(c, other, own)) &&
                      is_hashed(s, c->name, other);
         }
         if (!paired)

@@ -5,19 +5,16 @@
  * others. The log has no rows with which to move them, so this is a stop of missing_rows.h. */
 #pragma once
 
+#include "schema/table.h"
 #include "source/source.h"
 
-struct partition_column {
-    const char *name, *type;
-    bool key;
-    const char *former_name; /* after the DDL: its name before, or NULL if the DDL adds it */
-};
-
-/* A table's columns on both sides of a statement. */
+/* A table on both sides of a statement. Its columns are paired by name and not by id, since a
+ * RENAME TABLE may put another table in its place. */
 struct partition_key_change {
     struct table_name name; /* as its rows spell it */
-    struct partition_column *before, *after;
-    size_t before_count, after_count;
+    const struct table *before, *after;
+    /* For each column of after: its name before, or NULL if the DDL adds it. */
+    const char **former_names;
 };
 
 bool partition_key_in_use(const struct source_context *context);

@@ -17,29 +17,18 @@ static const char *former_name(const struct dm8_ddl *d, const char *name)
     return name;
 }
 
-/* The caller frees the result, whose texts stay t's and d's. */
-static struct partition_column *list_columns(const struct dm8_table *t, const struct dm8_ddl *d)
-{
-    struct partition_column *list = xcalloc(t->def.column_count + 1, sizeof *list);
-    for (size_t i = 0; i < t->def.column_count; i++) {
-        const struct column *c = &t->def.columns[i];
-        list[i] =
-            (struct partition_column){ c->name, c->type.text, c->key, former_name(d, c->name) };
-    }
-    return list;
-}
-
 static bool check_alter(const struct source_context *context, const struct dm8_ddl *d,
                         const struct dm8_table *before, const struct dm8_commit *commit,
                         struct error *err)
 {
     struct dm8_table *after = dm8_table_copy(before);
     dm8_ddl_apply(d, after);
-    struct partition_key_change change = { .name = { before->def.schema, before->def.name },
-                                           .before = list_columns(before, d),
-                                           .after = list_columns(after, d),
-                                           .before_count = before->def.column_count,
-                                           .after_count = after->def.column_count };
+    const char **names = xcalloc(after->def.column_count + 1, sizeof *names);
+    for (size_t i = 0; i < after->def.column_count; i++)
+        names[i] = former_name(d, after->def.columns[i].name);
+    struct partition_key_change change = {
+        { before->def.schema, before->def.name }, &before->def, &after->def, names
+    };
     struct missing_rows m = { 0 };
     char *place = xasprintf("SCN %" PRIu64 ", XID %016" PRIX64, commit->scn, commit->xid);
     bool good =
@@ -47,8 +36,7 @@ static bool check_alter(const struct source_context *context, const struct dm8_d
         partition_key_enforce(context, &m, span_of(place), place, err);
     missing_rows_clear(&m);
     free(place);
-    free(change.before);
-    free(change.after);
+    free((void *)names);
     dm8_table_free(after);
     return good;
 }

@@ -25,17 +25,6 @@ static const char *former_name(const struct mysql_ddl *p, const struct mysql_tab
     return name;
 }
 
-/* The caller frees the result, whose texts stay t's. */
-static struct partition_column *list_columns(const struct mysql_table *t, size_t *count)
-{
-    struct partition_column *list = xcalloc(t->def.column_count + 1, sizeof *list);
-    for (const struct column *c = t->def.columns; c < t->def.columns + t->def.column_count; c++) {
-        if (!c->hidden)
-            list[(*count)++] = (struct partition_column){ c->name, c->type.text, c->key, NULL };
-    }
-    return list;
-}
-
 static bool compare(const struct source_context *context, const struct mysql_ddl *p,
                     struct table_name name, const struct mysql_table *before,
                     struct missing_rows *m, struct error *err)
@@ -43,14 +32,12 @@ static bool compare(const struct source_context *context, const struct mysql_ddl
     struct mysql_table *after = mysql_table_load(context->history, p->in->server, name);
     bool good = true;
     if (before && after && before->def.state == TABLE_KNOWN && after->def.state == TABLE_KNOWN) {
-        struct partition_key_change change = { .name = name };
-        change.before = list_columns(before, &change.before_count);
-        change.after = list_columns(after, &change.after_count);
-        for (size_t i = 0; i < change.after_count; i++)
-            change.after[i].former_name = former_name(p, before, change.after[i].name);
+        const char **names = xcalloc(after->def.column_count + 1, sizeof *names);
+        for (size_t i = 0; i < after->def.column_count; i++)
+            names[i] = former_name(p, before, after->def.columns[i].name);
+        struct partition_key_change change = { name, &before->def, &after->def, names };
         good = partition_key_compare(context, &change, m, err);
-        free(change.before);
-        free(change.after);
+        free((void *)names);
     }
     mysql_table_free(after);
     return good;

@@ -6,7 +6,6 @@
 #include "base/number.h"
 #include "base/utf8.h"
 #include "protocol/alloc.h"
-#include "source/dm8/row/redo.h"
 
 void dm8_ddl_event_read(struct dm8_ddl_event *s, const struct dm8_change *change,
                         struct dm8_syntax syntax)

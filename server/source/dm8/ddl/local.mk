@@ -1,4 +1,5 @@
 libserver_a_SOURCES += \
+    server/source/dm8/ddl/ast.h \
     server/source/dm8/ddl/cascade.c server/source/dm8/ddl/cascade.h \
     server/source/dm8/ddl/catalog.c server/source/dm8/ddl/catalog.h \
     server/source/dm8/ddl/catalog_at.c server/source/dm8/ddl/catalog_at.h \

@@ -1,10 +1,10 @@
-/* parse_table.h: the parts of CREATE TABLE and ALTER TABLE, for ddl.c.
+/* parse_table.h: the parts of CREATE TABLE and ALTER TABLE, for parser.c.
  *
  * Each function adds to d, and returns false with t at what it does not understand. */
 #pragma once
 
+#include "source/dm8/ddl/ast.h"
 #include "source/dm8/ddl/lexer.h"
-#include "source/dm8/ddl/parser.h"
 
 /* The columns and constraints of a new table, in their parentheses. */
 bool dm8_parse_create(struct dm8_ddl *d, struct dm8_lexer *t);

@@ -11,6 +11,7 @@
 #include <strings.h>
 
 #include "base/input.h"
+#include "base/number.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -20,6 +21,16 @@ enum {
     FLAG_KEY = 1,
     FLAG_VIRTUAL = 2,
 };
+
+uint64_t dm8_redo_object(const char *name)
+{
+    static const char prefix[] = "OBJ# ";
+    uint64_t id;
+    if (!name || strncmp(name, prefix, strlen(prefix)) != 0 ||
+        !number_parse(span_of(name + strlen(prefix)), &id))
+        return 0;
+    return id;
+}
 
 const char *dm8_declared_type(struct dm8_syntax syntax, const char *declared)
 {

@@ -32,6 +32,9 @@ static inline bool dm8_has_server_id(const struct dm8_table *t)
     return t->id <= INT32_MAX;
 }
 
+/* The redo calls a table "OBJ# n" if it has no name for it. Returns n, or 0 for any other name. */
+uint64_t dm8_redo_object(const char *name);
+
 static inline bool dm8_is_virtual(const struct column *c)
 {
     return c->origin == COLUMN_GENERATED;

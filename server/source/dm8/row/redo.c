@@ -343,8 +343,3 @@ struct dm8_table *dm8_redo_table(struct span text)
     buf_free(&name);
     return t;
 }
-
-uint64_t dm8_redo_object(const char *name)
-{
-    return numeral(span_of(name), "OBJ# ");
-}

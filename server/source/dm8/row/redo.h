@@ -42,5 +42,3 @@ void dm8_redo_free(struct dm8_redo *r);
 
 /* A table with no columns, named as text names it, or NULL. "OBJ# n" gives it the id n. */
 struct dm8_table *dm8_redo_table(struct span text);
-/* The n of "OBJ# n", or 0 for any other name. */
-uint64_t dm8_redo_object(const char *name);

@@ -7,4 +7,5 @@ libserver_a_SOURCES += \
     server/source/mysql/binlog/gtid.c server/source/mysql/binlog/gtid.h \
     server/source/mysql/binlog/inflate.c server/source/mysql/binlog/inflate.h \
     server/source/mysql/binlog/query.c server/source/mysql/binlog/query.h \
+    server/source/mysql/binlog/schema_rule.c server/source/mysql/binlog/schema_rule.h \
     server/source/mysql/binlog/walk.c server/source/mysql/binlog/walk.h

@@ -118,33 +118,6 @@ void mysql_column_filter_follow(const struct mysql_statement_input *in, struct h
 }
 
 /* The caller frees the list of columns, whose names stay t's. */
-static struct column_filter_table list_columns(struct table_name name, const struct mysql_table *t)
-{
-    const char **columns = xcalloc(t->def.column_count + 2, sizeof *columns);
-    size_t count = 0;
-    for (size_t i = 0; t->def.state == TABLE_KNOWN && i < t->def.column_count; i++) {
-        if (!t->def.columns[i].hidden)
-            columns[count++] = t->def.columns[i].name;
-    }
-    if (count > 0 &&
-        !table_has_primary_key(&t->def)) { /* the log's rows may have one of these too */
-        columns[count++] = MYSQL_ALIYUN_ROW_ID;
-        columns[count++] = MYSQL_POLARDB_ROW_ID;
-    }
-    return (struct column_filter_table){ name, columns, count };
-}
-
-bool mysql_column_filter_check(struct history *h, struct table_name name,
-                               const struct mysql_table *t, struct error *err)
-{
-    if (!column_filter_active(h))
-        return true;
-    struct column_filter_table table = list_columns(name, t);
-    bool good = column_filter_validate(h, &table, err);
-    free((void *)table.columns);
-    return good;
-}
-
 struct known_tables {
     struct history *history;
     const struct mysql_server_info *server;
@@ -167,7 +140,7 @@ static void visit_tables(const void *known_tables, column_filter_visit_fn *visit
         struct mysql_table *t = mysql_table_load(k->history, k->server, name);
         if (!t)
             continue;
-        struct column_filter_table table = list_columns(name, t);
+        struct column_filter_table table = mysql_column_filter_table(name, t);
         visit(arg, &table);
         free((void *)table.columns);
         mysql_table_free(t);
@@ -214,7 +187,7 @@ bool mysql_column_filter_inherit(const struct source_context *context, struct my
     check_records(context, mysql_session_server(s), copy, &(struct error){ 0 });
 
     struct map existing = { 0 };
-    struct column_filter_table table = list_columns(name, t);
+    struct column_filter_table table = mysql_column_filter_table(name, t);
     bool listed = mysql_describe_names(s, add_existing, &existing, err);
     if (listed)
         column_filter_inherit(copy, &table, &existing, changes);

@@ -9,9 +9,6 @@
 
 /* Call it before the reader applies a statement to the history. */
 void mysql_column_filter_follow(const struct mysql_statement_input *in, struct history *h);
-/* Fails, and stops the instance, if a field filter has a name that does not fit the table. */
-MUST_CHECK bool mysql_column_filter_check(struct history *h, struct table_name name,
-                                          const struct mysql_table *t, struct error *err);
 /* For a table that an operator's order adds to the history: see column_filter_inherit. */
 MUST_CHECK bool mysql_column_filter_inherit(const struct source_context *context,
                                             struct mysql_session *s, struct table_name name,

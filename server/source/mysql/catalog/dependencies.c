@@ -19,6 +19,7 @@
 #include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/catalog/load.h"
 #include "source/mysql/ddl/dependencies.h"
+#include "source/mysql/ddl/foreign_keys.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/stored_objects.h"
 

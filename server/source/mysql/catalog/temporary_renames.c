@@ -13,6 +13,7 @@
 #include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/name.h"
+#include "source/mysql/ddl/statement.h"
 #include "source/mysql/ddl/stored_objects.h"
 #include "source/mysql/ddl/temporary.h"
 

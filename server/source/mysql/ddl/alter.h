@@ -1,7 +1,7 @@
 /* alter.h: applies a statement's clauses to one table. */
 #pragma once
 
-#include "source/mysql/ddl/parser.h"
+#include "source/mysql/ddl/ast.h"
 
 /* Returns the table that the clauses make of old, which is known. If that cannot be told, returns
  * NULL and sets *trouble. database_charset may be NULL. */

@@ -1,7 +1,7 @@
 /* apply.h: moves the schema history over a statement, in either direction. */
 #pragma once
 
-#include "source/mysql/ddl/parser.h"
+#include "source/mysql/ddl/ast.h"
 
 /* Returns NULL, or a sentence that the caller frees, about a table that became unknown. */
 char *mysql_ddl_apply(const struct mysql_ddl *p, struct history *h);

@@ -2,9 +2,7 @@
  * direction. They are what makes a change to one table change another. */
 #pragma once
 
-#include "source/mysql/ddl/statement.h"
-
-struct mysql_ddl;
+#include "source/mysql/ddl/ast.h"
 
 /* Call it before the statement is applied to the history's tables. */
 void mysql_dependencies_apply(const struct mysql_ddl *p, struct history *h);

@@ -13,7 +13,6 @@
 #include "base/number.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/name.h"
-#include "source/mysql/ddl/parser.h"
 
 #define PREFIX "foreign-keys/"
 #define ACT_KEY span_of(PREFIX "act")

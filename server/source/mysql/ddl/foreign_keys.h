@@ -5,24 +5,7 @@
 #pragma once
 
 #include "base/input.h"
-#include "source/mysql/ddl/table.h"
-
-/* The values are stored. */
-enum mysql_fk_action {
-    MYSQL_FK_NONE = 0, /* RESTRICT and the like, which change no row */
-    MYSQL_FK_CASCADE = 1,
-    MYSQL_FK_SET_NULL = 2,
-};
-
-struct mysql_foreign_key {
-    const char *name;
-    const char *alias; /* another name that the server may have given it, or NULL */
-    struct table_name child, parent;
-    /* Lists of names: see mysql_name_list_next. Without parent_columns, it is the primary key. */
-    struct span columns, parent_columns;
-    enum mysql_fk_action on_delete, on_update;
-    bool conditional; /* in a statement: IF NOT EXISTS */
-};
+#include "source/mysql/ddl/ast.h"
 
 /* The parent of a key that was dropped before the catalog was read. It may have been any table. */
 #define MYSQL_UNKNOWN_PARENT ((struct table_name){ "", "" })
@@ -38,8 +21,6 @@ bool mysql_foreign_keys_may_act(const struct history *h);
 bool mysql_foreign_keys_may_refer_to(const struct history *h, struct table_name name);
 
 /* The rest is for dependencies.c and the catalog. */
-
-struct mysql_ddl;
 
 /* Apply or undo the clauses of a CREATE TABLE or ALTER TABLE, but for a new name of the table. */
 void mysql_foreign_keys_apply(const struct mysql_ddl *p, struct history *h,

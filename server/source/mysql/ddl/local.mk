@@ -1,6 +1,7 @@
 libserver_a_SOURCES += \
     server/source/mysql/ddl/alter.c server/source/mysql/ddl/alter.h \
     server/source/mysql/ddl/apply.c server/source/mysql/ddl/apply.h \
+    server/source/mysql/ddl/ast.h \
     server/source/mysql/ddl/charset_names.c server/source/mysql/ddl/charset_names.h \
     server/source/mysql/ddl/database.c server/source/mysql/ddl/database.h \
     server/source/mysql/ddl/dependencies.c server/source/mysql/ddl/dependencies.h \

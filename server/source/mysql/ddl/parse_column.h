@@ -1,7 +1,7 @@
 /* parse_column.h: parses the definition of a column, an index or a constraint into clauses. */
 #pragma once
 
-#include "source/mysql/ddl/parser.h"
+#include "source/mysql/ddl/ast.h"
 
 void mysql_ddl_add_clause(struct mysql_ddl *p, struct mysql_clause clause);
 

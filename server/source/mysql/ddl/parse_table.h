@@ -2,7 +2,7 @@
  * options. */
 #pragma once
 
-#include "source/mysql/ddl/parser.h"
+#include "source/mysql/ddl/ast.h"
 
 /* Reads [schema.]table, and appends it to the statement's tables unless it is missing. */
 void mysql_parse_table_name(struct mysql_ddl *p);

@@ -1,16 +1,7 @@
 /* statement.h: reads a logged statement: what it is, what it names, and how it changes tables. */
 #pragma once
 
-#include "protocol/entry.h"
-#include "source/mysql/binlog/query.h"
-#include "source/mysql/ddl/table.h"
-
-enum mysql_statement_kind {
-    MYSQL_STATEMENT_SILENT, /* understood, and of a kind that has no entry */
-    MYSQL_STATEMENT_TABLE,  /* DDL on a table or an index: the table filters apply */
-    MYSQL_STATEMENT_OTHER,  /* a QUERY entry: database DDL, or text that is not understood */
-    MYSQL_STATEMENT_CHANGE, /* INSERT, UPDATE, DELETE and the like, logged without their rows */
-};
+#include "source/mysql/ddl/ast.h"
 
 struct mysql_ddl_table_ref {
     char *schema, *table;
@@ -32,14 +23,6 @@ struct mysql_statement {
 /* The statement as valid UTF-8, which is query->sql itself or replaces the contents of scratch. */
 struct span mysql_statement_text(const struct binlog_query *query,
                                  const struct mysql_server_info *server, struct buf *scratch);
-
-/* A statement with all that its meaning depends on. */
-struct mysql_statement_input {
-    struct span sql; /* from mysql_statement_text */
-    const struct binlog_query *query;
-    const struct mysql_server_info *server;
-    bool by_keyword; /* name it as canal does with filter.druid.ddl=false */
-};
 
 /* Reads the statement and, unless h is NULL, applies it to the history. It cannot fail: a table
  * that it may have changed in a way that is not understood becomes TABLE_UNKNOWN. */

@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "db/mysql_type.h"
 #include "protocol/alloc.h"
+#include "schema/column_filter_validate.h"
 #include "source/mysql/ddl/name.h"
 
 struct mysql_table *mysql_table_new(void)
@@ -169,4 +170,32 @@ void mysql_table_print(const struct mysql_table *t, struct buf *text)
     }
     for (size_t i = 0; i < t->def.column_count; i++)
         print_column(&t->def.columns[i], i, text);
+}
+
+struct column_filter_table mysql_column_filter_table(struct table_name name,
+                                                     const struct mysql_table *t)
+{
+    const char **columns = xcalloc(t->def.column_count + 2, sizeof *columns);
+    size_t count = 0;
+    for (size_t i = 0; t->def.state == TABLE_KNOWN && i < t->def.column_count; i++) {
+        if (!t->def.columns[i].hidden)
+            columns[count++] = t->def.columns[i].name;
+    }
+    if (count > 0 &&
+        !table_has_primary_key(&t->def)) { /* the log's rows may have one of these too */
+        columns[count++] = MYSQL_ALIYUN_ROW_ID;
+        columns[count++] = MYSQL_POLARDB_ROW_ID;
+    }
+    return (struct column_filter_table){ name, columns, count };
+}
+
+bool mysql_column_filter_check(struct history *h, struct table_name name,
+                               const struct mysql_table *t, struct error *err)
+{
+    if (!column_filter_active(h))
+        return true;
+    struct column_filter_table table = mysql_column_filter_table(name, t);
+    bool good = column_filter_validate(h, &table, err);
+    free((void *)table.columns);
+    return good;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "db/mysql_server_info.h"
+#include "schema/column_filter.h"
 #include "schema/filter.h"
 #include "schema/history.h"
 #include "schema/table.h"
@@ -49,6 +50,13 @@ void mysql_table_derive(struct mysql_table *t, const struct mysql_server_info *s
 
 /* Appends lines for a person to read: one for each column, or one for an unknown table. */
 void mysql_table_print(const struct mysql_table *t, struct buf *text);
+
+/* The names that a column filter may list for t. The caller frees the result's columns. */
+struct column_filter_table mysql_column_filter_table(struct table_name name,
+                                                     const struct mysql_table *t);
+/* Fails, and stops the instance, if a field filter has a name that does not fit the table. */
+MUST_CHECK bool mysql_column_filter_check(struct history *h, struct table_name name,
+                                          const struct mysql_table *t, struct error *err);
 
 /* Whether two names are those of one table. A name with a NULL in it equals none. */
 bool mysql_table_name_equal(const struct mysql_server_info *server, struct table_name a,

@@ -11,6 +11,7 @@
 #include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/dependencies.h"
 #include "source/mysql/ddl/dml.h"
+#include "source/mysql/ddl/foreign_keys.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/stored_objects.h"
 #include "source/mysql/ddl/temporary.h"

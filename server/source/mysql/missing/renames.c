@@ -1,10 +1,10 @@
 #include "source/mysql/missing/renames.h"
 
 #include "schema/shadow.h"
+#include "source/mysql/binlog/schema_rule.h"
 #include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/stored_objects.h"
-#include "source/mysql/preflight/unlogged.h"
 #include "source/mysql/row/table_map.h"
 
 enum {
@@ -52,7 +52,7 @@ static bool ask_if_logged(const struct mysql_renames *r, const char *schema, boo
                           struct error *err)
 {
     struct mysql_session *s = mysql_session_open(r->conn_params, err);
-    bool asked = s && mysql_unlogged_schema_is_logged(s, schema, logged, err);
+    bool asked = s && binlog_schema_is_logged(s, schema, logged, err);
     mysql_session_close(s);
     return asked;
 }

@@ -17,6 +17,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "protocol/alloc.h"
+#include "source/mysql/binlog/schema_rule.h"
 #include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/locate.h"
 #include "source/mysql/preflight/checker.h"
@@ -266,125 +267,85 @@ bool mysql_check_relaying(struct mysql_checker *c, struct error *err)
         "stops the instance");
 }
 
-/* binlog-do-db or binlog-ignore-db. */
-struct schema_rule {
+struct schema_check {
     const struct filter *filter;
-    bool fold;  /* lower_case_table_names */
-    bool only;  /* it is binlog-do-db, beside which the other does not count */
-    char *list; /* with commas; NULL if all is logged */
+    struct binlog_schema_rule rule;
 };
 
-static bool take_rule(void *rule, const struct span *cells, size_t count, struct error *err)
-{
-    struct schema_rule *r = rule;
-    (void)err;
-    r->only = count >= 4 && cells[2].size > 0;
-    if (!r->list && count >= 4 && (r->only || cells[3].size > 0))
-        r->list = text_copy(cells[r->only ? 2 : 3]);
-    return true;
-}
-
-static bool read_rule(struct mysql_session *s, struct schema_rule *r, struct error *err)
-{
-    r->fold = mysql_session_server(s)->lower_case_table_names != 0;
-    return binlog_status(s, take_rule, r, err);
-}
-
-static bool is_logged(const struct schema_rule *r, const char *schema, bool fold)
-{
-    size_t size = strlen(schema);
-    for (const char *at = r->list; at; at = strchr(at, ',')) {
-        at += *at == ',';
-        if ((fold ? strncasecmp : strncmp)(at, schema, size) == 0 && strchr(",", at[size]))
-            return r->only;
-    }
-    return !r->only;
-}
-
-bool mysql_unlogged_schema_is_logged(struct mysql_session *s, const char *schema, bool *logged,
-                                     struct error *err)
-{
-    struct schema_rule r = { 0 };
-    bool read = read_rule(s, &r, err);
-    *logged = read && is_logged(&r, schema, r.fold);
-    free(r.list);
-    return read;
-}
-
-static bool judge_name(const struct schema_rule *r, struct table_name name, bool fold,
+static bool judge_name(const struct schema_check *r, struct table_name name, bool fold,
                        struct error *err)
 {
     bool required = false;
-    if (!is_logged(r, name.schema, fold) &&
+    if (!binlog_schema_rule_logs(&r->rule, name.schema, fold) &&
         !filter_requires_logging(r->filter, name, &required, err))
         return false;
     if (!required)
         return true;
     error_fatal(err, "schema-not-logged",
                 "the filter names the schema %s, which the source does not log: it has %s=%s",
-                name.schema, r->only ? "binlog-do-db" : "binlog-ignore-db", r->list);
+                name.schema, r->rule.only ? "binlog-do-db" : "binlog-ignore-db", r->rule.list);
     return error_hint(err,
                       "Correct the option in the source's option file, restart the source, and "
                       "send the schema's tables with canalctl snapshot. Or take the schema "
                       "out of the filter, or name it in canald.missing.rows.ignore.");
 }
 
-static bool judge_table(void *rule, struct table_name name, struct error *err)
+static bool judge_table(void *check, struct table_name name, struct error *err)
 {
-    const struct schema_rule *r = rule;
-    return judge_name(r, name, r->fold, err);
+    const struct schema_check *r = check;
+    return judge_name(r, name, r->rule.fold, err);
 }
 
-static bool judge_schema(void *rule, const struct span *cells, size_t count, struct error *err)
+static bool judge_schema(void *check, const struct span *cells, size_t count, struct error *err)
 {
     return count == 0 || !cells[0].data ||
-           judge_table(rule, (struct table_name){ .schema = (const char *)cells[0].data }, err);
+           judge_table(check, (struct table_name){ .schema = (const char *)cells[0].data }, err);
 }
 
 /* A schema that the filter spells out need not exist yet. Filters ignore case. */
-static bool judge_spelt_schemas(const struct schema_rule *r, struct error *err)
+static bool judge_spelt_schemas(const struct schema_check *r, struct error *err)
 {
     struct map spelt = { 0 };
     bool good = filter_list_schemas(r->filter, &spelt, err);
     for (struct map_walk w = { 0 }; good && map_next(&spelt, &w);)
         good = judge_name(r, (struct table_name){ .schema = (const char *)w.key.data },
-                          r->fold || r->only, err);
+                          r->rule.fold || r->rule.only, err);
     map_clear(&spelt, NULL);
     return good;
 }
 
 /* Only the list of tables, which is costly, shows that .*_live\.orders names a schema. */
-static bool examine_schemas(struct mysql_session *s, struct schema_rule *r, bool list_tables,
+static bool examine_schemas(struct mysql_session *s, struct schema_check *r, bool list_tables,
                             struct error *err)
 {
-    if (!read_rule(s, r, err))
+    if (!binlog_schema_rule_read(&r->rule, s, err))
         return false;
-    return !r->list || (judge_spelt_schemas(r, err) &&
-                        mysql_session_query(s, "SHOW DATABASES", judge_schema, r, err) &&
-                        (!list_tables || mysql_describe_names(s, judge_table, r, err)));
+    return !r->rule.list || (judge_spelt_schemas(r, err) &&
+                             mysql_session_query(s, "SHOW DATABASES", judge_schema, r, err) &&
+                             (!list_tables || mysql_describe_names(s, judge_table, r, err)));
 }
 
 bool mysql_check_binlog_filters(struct mysql_checker *c, struct error *err)
 {
-    struct schema_rule r = { .filter = c->context->filter };
+    struct schema_check r = { .filter = c->context->filter };
     bool good = examine_schemas(c->session, &r, true, err);
-    if (good && r.list)
+    if (good && r.rule.list)
         mysql_checker_report(c, CHECK_LEVEL_GOOD, "logged databases", NULL,
-                             "%s %s; the filter requires no other", r.only ? "only" : "all but",
-                             r.list);
+                             "%s %s; the filter requires no other",
+                             r.rule.only ? "only" : "all but", r.rule.list);
     else if (good)
         mysql_checker_report(c, CHECK_LEVEL_GOOD, "logged databases", NULL, "all");
-    free(r.list);
+    free(r.rule.list);
     return good;
 }
 
 bool mysql_unlogged_check(struct mysql_session *s, const struct source_context *context,
                           struct mysql_position *at, char **applied, struct error *err)
 {
-    struct schema_rule rule = { .filter = context->filter };
+    struct schema_check schemas = { .filter = context->filter };
     struct replica r = { 0 };
     bool good =
-        examine_schemas(s, &rule, true, err) && examine_replica(s, context, at, &r, true, err);
+        examine_schemas(s, &schemas, true, err) && examine_replica(s, context, at, &r, true, err);
     if (good && r.ignored) {
         log_warning(context->settings->name,
                     "the source %s; going on, as canald.missing.rows.ignore orders", r.evidence);
@@ -397,7 +358,7 @@ bool mysql_unlogged_check(struct mysql_session *s, const struct source_context *
     }
     *applied = good && !r.logs_updates ? xstrdup(buf_text(&r.applied)) : NULL;
     free_replica(&r);
-    free(rule.list);
+    free(schemas.rule.list);
     return good;
 }
 
@@ -405,11 +366,11 @@ bool mysql_unlogged_watch_init(struct mysql_unlogged_watch *w, const struct sour
                                struct mysql_session *s, const struct mysql_conn_params *conn_params,
                                const struct mysql_position *at, struct error *err)
 {
-    struct schema_rule rule = { 0 };
-    bool good = read_rule(s, &rule, err);
-    *w = (struct mysql_unlogged_watch){ context, conn_params, at, rule.list != NULL,
+    struct schema_check schemas = { 0 };
+    bool good = binlog_schema_rule_read(&schemas.rule, s, err);
+    *w = (struct mysql_unlogged_watch){ context, conn_params, at, schemas.rule.list != NULL,
                                         clock_ms() + POLL_MS };
-    free(rule.list);
+    free(schemas.rule.list);
     return good;
 }
 
@@ -418,17 +379,17 @@ bool mysql_unlogged_watch_poll(struct mysql_unlogged_watch *w, struct error *err
 {
     if ((!w->at->applied && !w->filters_schemas) || clock_ms() < w->due_ms)
         return true;
-    struct schema_rule rule = { .filter = w->context->filter };
+    struct schema_check schemas = { .filter = w->context->filter };
     struct replica r = { 0 };
     struct error why;
     struct mysql_session *s = mysql_session_open(w->conn_params, &why);
     bool failed = s && is_same_server(s, w->at) &&
-                  ((w->filters_schemas && !examine_schemas(s, &rule, false, &why)) ||
+                  ((w->filters_schemas && !examine_schemas(s, &schemas, false, &why)) ||
                    (w->at->applied && !examine_replica(s, w->context, w->at, &r, false, &why)));
     bool stops = failed && !why.transient;
     mysql_session_close(s);
     free_replica(&r);
-    free(rule.list);
+    free(schemas.rule.list);
     w->due_ms = clock_ms() + (r.ignored ? IGNORED_POLL_MS : POLL_MS);
     if (stops)
         *err = why;

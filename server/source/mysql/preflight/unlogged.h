@@ -19,9 +19,6 @@ MUST_CHECK bool mysql_unlogged_check_replica(struct mysql_session *s,
 MUST_CHECK bool mysql_unlogged_all_ignored(struct mysql_session *s,
                                            const struct source_context *context, bool *ignored,
                                            struct error *err);
-/* By binlog-do-db and binlog-ignore-db. */
-MUST_CHECK bool mysql_unlogged_schema_is_logged(struct mysql_session *s, const char *schema,
-                                                bool *logged, struct error *err);
 
 /* A server can become a replica, or get a new schema, while its log is being read. */
 struct mysql_unlogged_watch {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
-#include "source/mysql/catalog/column_filter.h"
+#include "schema/column_filter.h"
 #include "source/mysql/row/table_map_check.h"
 #include "source/mysql/row/value.h"
 
