@@ -1,5 +1,7 @@
 #include "base/number.h"
 
+#include <ctype.h>
+
 #include <endian.h>
 
 enum {
@@ -50,4 +52,30 @@ bool number_parse(struct span text, uint64_t *out)
     }
     *out = value;
     return text.size > 0;
+}
+
+void hex_add(struct buf *out, struct span bytes)
+{
+    for (size_t i = 0; i < bytes.size; i++) {
+        buf_add_byte(out, (uint8_t) "0123456789ABCDEF"[bytes.data[i] >> 4]);
+        buf_add_byte(out, (uint8_t) "0123456789ABCDEF"[bytes.data[i] & 15]);
+    }
+}
+
+static unsigned hex_digit(uint8_t digit)
+{
+    return (unsigned)(isdigit(digit) ? digit - '0' : toupper(digit) - 'A' + 10);
+}
+
+bool hex_parse(struct buf *out, struct span hex)
+{
+    if (hex.size % 2 != 0)
+        return false;
+    for (size_t i = 0; i < hex.size; i++) {
+        if (!isxdigit(hex.data[i]))
+            return false;
+    }
+    for (size_t i = 0; i < hex.size; i += 2)
+        buf_add_byte(out, (uint8_t)(hex_digit(hex.data[i]) << 4 | hex_digit(hex.data[i + 1])));
+    return true;
 }

@@ -1,4 +1,4 @@
-/* number.h: decimal integers to and from text. */
+/* number.h: decimal integers and hexadecimal bytes, to and from text. */
 #pragma once
 
 #include "protocol/buf.h"
@@ -18,3 +18,9 @@ static inline void buf_add_number(struct buf *b, uint64_t value)
 
 /* Digits alone: no sign, no blanks, no overflow. */
 MUST_CHECK bool number_parse(struct span text, uint64_t *out);
+
+/* Appends two hexadecimal digits for each byte, in upper case. */
+void hex_add(struct buf *out, struct span bytes);
+/* Appends a byte for each two hexadecimal digits. Returns false, having appended nothing, if hex
+ * has anything else. */
+MUST_CHECK bool hex_parse(struct buf *out, struct span hex);

@@ -127,7 +127,8 @@ static void open_unicode(void)
     unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 }
 
-uint32_t utf8_take_lower(const char **text)
+/* Takes one character from *text, which is not at its end, and returns it in lower case. */
+static uint32_t take_lower(const char **text)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint32_t c = (uint8_t) * *text;
@@ -145,5 +146,14 @@ uint32_t utf8_take_lower(const char **text)
 void utf8_add_lower(struct buf *b, const char *text)
 {
     while (*text)
-        utf8_add(b, utf8_take_lower(&text));
+        utf8_add(b, take_lower(&text));
+}
+
+bool utf8_equal_caseless(const char *a, const char *b)
+{
+    while (*a && *b) {
+        if (take_lower(&a) != take_lower(&b))
+            return false;
+    }
+    return *a == *b;
 }

@@ -13,9 +13,9 @@ void utf8_add_repaired(struct buf *b, struct span text);
 void utf8_add_binary(struct buf *b, struct span bytes);
 /* Appends text for a log or a terminal: controls and stray bytes become \n, \t or \xXX. */
 void utf8_add_printable(struct buf *b, struct span text);
-/* Takes one character from *text, which is not at its end, and returns it in lower case. */
-uint32_t utf8_take_lower(const char **text);
 void utf8_add_lower(struct buf *b, const char *text);
+/* Whether the two are the same in lower case. */
+bool utf8_equal_caseless(const char *a, const char *b);
 
 /* Looks at every byte in wide steps, of which the last may overlap the one before. */
 static inline bool utf8_is_ascii(struct span text)

@@ -1,6 +1,5 @@
 #include "ctl/verify.h"
 
-#include <signal.h>
 #include <sysexits.h>
 #include <unistd.h>
 
@@ -11,24 +10,16 @@
 #include "ctl/verify_report.h"
 #include "snapshot/where.h"
 #include "source/source.h"
+#include "source/table_reader.h"
 #include "state/column_filter_records.h"
 
 struct verify_command {
     struct verify_options options;
     struct offline_instance local;
     struct filter *filter;
+    struct source_stats source_stats; /* only on_standby is set */
     struct verify verify;
 };
-
-/* See db_open_odbc. */
-static void time_out(int number)
-{
-    static const char text[] =
-        "canalctl: an ODBC driver has not answered in time. If its database is "
-        "only slow, raise --timeout.\n";
-    (void)number;
-    _exit(write(STDERR_FILENO, text, sizeof text - 1) < 0 ? EX_IOERR : EX_UNAVAILABLE);
-}
 
 static bool catch_up(void *job, uint64_t candidates)
 {
@@ -49,14 +40,12 @@ static bool report(void *job, struct table_pair *p, const struct verify_differen
 }
 
 /* The filter and the server are those that the daemon has in use, if it runs. */
-static int take_settings(struct verify_command *j, const struct endpoint **server,
-                         struct error *err)
+static int take_settings(struct verify_command *j, struct error *err)
 {
     const struct verify_options *o = &j->options;
     const struct instance_settings *s = j->local.settings;
     json_t *status = repair_instance_status(o);
-    bool standby = control_get_flag(json_object_get(status, "source"), "standby");
-    *server = standby && s->standby.host ? &s->standby : &s->master;
+    j->source_stats.on_standby = control_get_flag(json_object_get(status, "source"), "standby");
     j->filter = filter_new(&s->filter,
                            control_get_text(json_object_get(status, "filter"), "subscriber"), err);
     bool runs = status;
@@ -72,9 +61,7 @@ static int take_settings(struct verify_command *j, const struct endpoint **serve
         .mapping = &j->options.mapping,
         .filter = j->filter,
         .value_options = { timezone_open(o->timezone ? o->timezone : s->timezone, err),
-                           s->sql_values,
-                           s->connection_charset ? mysql_charset_find_java(s->connection_charset)
-                                                 : NULL },
+                           s->sql_values },
         .where = { o->where, o->target_where ? o->target_where : o->where },
         .depth = o->depth,
         .sample = (uint64_t)o->sample,
@@ -87,19 +74,24 @@ static int take_settings(struct verify_command *j, const struct endpoint **serve
     return j->verify.value_options.zone ? EX_OK : o->timezone ? EX_USAGE : EX_CONFIG;
 }
 
-static bool connect_sides(struct verify_command *j, const struct endpoint *server,
-                          struct error *err)
+static bool connect_sides(struct verify_command *j, struct error *err)
 {
     const struct instance_settings *s = j->local.settings;
+    struct source_context context = { .settings = s,
+                                      .filter = j->filter,
+                                      .progress = &j->source_stats };
     int64_t timeout = j->options.timeout_seconds;
     struct db_conn **conns = j->verify.conns;
-    conns[SOURCE] = strcmp(s->source->name, "dm8") == 0 ? db_open_dm8(s, j->filter, timeout, err)
-                                                        : db_open_mysql(s, server, timeout, err);
+    conns[SOURCE] = source_ops_of(s)->table_reader->connect(&context, timeout, err);
     if (!conns[SOURCE])
         return table_pair_prefix_error(SOURCE, err);
     conns[TARGET] = target_open(&j->options.target, timeout, err);
-    if (conns[TARGET])
+    if (conns[TARGET]) {
+        if (s->connection_charset)
+            conns[SOURCE]->latin1 = conns[TARGET]->latin1 =
+                mysql_charset_find_java(s->connection_charset);
         return true;
+    }
     if (!strstr(err->remedy, "ssl-mode")) /* other remedies are worded for a source */
         error_hint(err, "Check --target and its password, and that the database is up.");
     return table_pair_prefix_error(TARGET, err);
@@ -162,11 +154,10 @@ static bool check_conditions(const struct verify *v, struct error *err)
 
 static int prepare(struct verify_command *j, struct error *err)
 {
-    const struct endpoint *server;
     int status = offline_open(&j->local, j->options.conf_dir, j->options.instance, err);
-    if (status != EX_OK || (status = take_settings(j, &server, err)) != EX_OK)
+    if (status != EX_OK || (status = take_settings(j, err)) != EX_OK)
         return status;
-    if (!connect_sides(j, server, err))
+    if (!connect_sides(j, err))
         return EX_UNAVAILABLE;
     if (!check_conditions(&j->verify, err))
         return EX_USAGE;
@@ -208,7 +199,6 @@ int ctl_verify(const char *conf_dir, int argc, char **argv)
     } else if (j.options.help) {
         status = fputs(verify_usage, stdout) < 0;
     } else {
-        signal(SIGALRM, time_out);
         verify_report_begin(&j.options);
         status = compare(&j);
     }

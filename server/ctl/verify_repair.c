@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "base/number.h"
 #include "base/utf8.h"
 #include "ctl/control_client.h"
 #include "ctl/print.h"
@@ -115,8 +116,8 @@ struct repair_batch {
     struct key_location *keys; /* room for REPAIR_KEYS */
     size_t count, bytes;
     struct control_client link;
-    uint64_t spared;                   /* keys that are not deleted, since another table has them */
-    const struct verify_table *holder; /* one of those tables */
+    uint64_t spared;               /* keys that are not deleted, since another table has them */
+    const struct db_table *holder; /* one of those tables */
 };
 
 static bool await_order(struct repair_batch *e, int64_t id, struct error *err)
@@ -136,7 +137,7 @@ static bool await_order(struct repair_batch *e, int64_t id, struct error *err)
     const char *cause = control_get_text(trouble, "cause"),
                *remedy = control_get_text(trouble, "remedy");
     error_set(err, "the repair of %s.%s has not been carried out: %s",
-              e->pair->tables[SOURCE].schema, e->pair->tables[SOURCE].name,
+              e->pair->tables[SOURCE].def.schema, e->pair->tables[SOURCE].def.name,
               cause ? cause : "it was cancelled");
     return error_hint(err, "%s", remedy ? remedy : "");
 }
@@ -148,7 +149,8 @@ static json_t *key_as_json(const struct table_pair *shard, struct span key)
     for (size_t i = 0; key.size > 0; i++) {
         struct db_value value = tuple_take(&key);
         if (value.form == DB_VALUE_TEXT)
-            value.data = verify_column_text(shard->columns[SOURCE][i], value.data, &scratch);
+            value.data =
+                db_held_text(shard->conns[SOURCE], shard->columns[SOURCE][i], value.data, &scratch);
         text.size = 0;
         (value.form == DB_VALUE_BYTES ? hex_add : utf8_add_repaired)(&text, value.data);
         control_append(values, json_stringn(buf_text(&text), text.size));
@@ -170,8 +172,8 @@ static bool send_keys(struct repair_batch *e, const struct table_pair *table,
         if (k->shard == found_in)
             control_append(keys, key_as_json(table, buf_span(&k->candidate.key_text[SOURCE])));
     }
-    control_set(request, "schema", control_text(table->tables[SOURCE].schema));
-    control_set(request, "table", control_text(table->tables[SOURCE].name));
+    control_set(request, "schema", control_text(table->tables[SOURCE].def.schema));
+    control_set(request, "table", control_text(table->tables[SOURCE].def.name));
     control_set(request, "columns", columns);
     control_set(request, "keys", keys);
     control_client_drop(&e->link);
@@ -231,7 +233,7 @@ static bool send_to_shards(struct repair_batch *e, struct error *err)
     }
     if (e->count == 0)
         return true;
-    error_set(err, "keys keep moving between the shards of %s", e->pair->tables[TARGET].name);
+    error_set(err, "keys keep moving between the shards of %s", e->pair->tables[TARGET].def.name);
     return error_hint(err, "Run canalctl verify --repair again when they are at rest.");
 }
 
@@ -247,7 +249,7 @@ static bool spare_other_shards(struct repair_batch *e, struct error *err)
 {
     if (e->pair->verdicts[VERDICT_EXTRA] == 0)
         return true;
-    const struct verify_table **holders = xcalloc(e->count, sizeof(struct verify_table *));
+    const struct db_table **holders = xcalloc(e->count, sizeof(struct db_table *));
     bool good = other_tables_search(e->others, e->pair, e->keys, e->count, holders, err) &&
                 recheck_locate_keys(e->pair, e->keys, e->count, err);
     size_t kept = 0;
@@ -268,8 +270,8 @@ static bool spare_other_shards(struct repair_batch *e, struct error *err)
 
 static void note_spared(const struct repair_batch *e)
 {
-    const struct verify_table *t = e->holder;
-    const char *copy = e->pair->tables[TARGET].name;
+    const struct table *t = &e->holder->def;
+    const char *copy = e->pair->tables[TARGET].def.name;
     print_note(
         "%" PRIu64 " of the extra rows of %s are not deleted, since a table that may be one of "
         "its shards has their keys, such as %s.%s. If it is one, name it too, and give it that "
@@ -328,10 +330,10 @@ int repair_resend(const struct verify_options *o, struct verify *v)
         if (can_repair(p) && p->verdicts[VERDICT_COLLISION])
             print_note("the keys that are in several shards of %s are not repaired: make them "
                        "unique in the source",
-                       p->tables[TARGET].name);
+                       p->tables[TARGET].def.name);
         if (!can_repair(p) && table_pair_differs(p))
-            print_note("%s.%s is not repaired, since %s", p->tables[SOURCE].schema,
-                       p->tables[SOURCE].name,
+            print_note("%s.%s is not repaired, since %s", p->tables[SOURCE].def.schema,
+                       p->tables[SOURCE].def.name,
                        p->key_count ? "it was not compared by its own key" : "it has no key");
     }
     return status;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/number.h"
 #include "base/utf8.h"
 #include "ctl/print.h"
 
@@ -93,7 +94,7 @@ void verify_report_advance(const struct table_pair *p, uint64_t rows)
     progress.table = p;
     if (!progress.wanted || now < progress.due_ms)
         return;
-    const struct verify_table *source = &p->tables[SOURCE];
+    const struct table *source = &p->tables[SOURCE].def;
     struct buf text = { 0 };
     buf_printf(&text, "%s.%s: %" PRIu64 " rows", source->schema, source->name, rows);
     uint64_t estimate = 0;
@@ -138,11 +139,11 @@ static json_t *value_as_json(struct db_value value, bool may_cut)
     return json;
 }
 
-static void print_value(const struct verify_column *source, struct db_value value, bool may_cut)
+static void print_value(const struct column *source, struct db_value value, bool may_cut)
 {
     struct buf text = { 0 }, printable = { 0 };
     bool cut = add_value(&text, value, may_cut);
-    const char *quote = value.form == DB_VALUE_BYTES || db_kind_is_numeric(source->kind) ? "" : "'";
+    const char *quote = value.form == DB_VALUE_BYTES || value_is_numeric(&source->type) ? "" : "'";
     utf8_add_printable(&printable, buf_span(&text));
     if (value.form == DB_VALUE_NULL)
         print_add("NULL");
@@ -156,14 +157,14 @@ static void print_value(const struct verify_column *source, struct db_value valu
 static json_t *table_object(const char *type, const struct table_pair *p)
 {
     return control_pack("{ss so so}", "type", type, "database",
-                        control_text(p->tables[SOURCE].schema), "table",
-                        control_text(p->tables[SOURCE].name));
+                        control_text(p->tables[SOURCE].def.schema), "table",
+                        control_text(p->tables[SOURCE].def.name));
 }
 
 static json_t *shard_object(const struct table_pair *shard)
 {
-    return control_pack("{so so}", "database", control_text(shard->tables[SOURCE].schema), "table",
-                        control_text(shard->tables[SOURCE].name));
+    return control_pack("{so so}", "database", control_text(shard->tables[SOURCE].def.schema),
+                        "table", control_text(shard->tables[SOURCE].def.name));
 }
 
 static json_t *both(json_t *source, json_t *target)
@@ -211,8 +212,9 @@ static void difference_as_json(const struct table_pair *p, const struct verify_d
     print_json(o);
 }
 
-static void print_name(const struct verify_table *table)
+static void print_name(const struct db_table *t)
 {
+    const struct table *table = &t->def;
     print_add("%s%s%s", table->schema ? table->schema : "", table->schema ? "." : "", table->name);
 }
 
@@ -288,8 +290,8 @@ static void table_as_json(const struct verify *v, const struct table_pair *p)
     json_t *o = table_object("table", p);
     control_set(o, "result", control_text(results[result_of(p)].name));
     control_set(o, "target",
-                control_pack("{so so}", "schema", control_text(p->tables[TARGET].schema), "table",
-                             control_text(p->tables[TARGET].name)));
+                control_pack("{so so}", "schema", control_text(p->tables[TARGET].def.schema),
+                             "table", control_text(p->tables[TARGET].def.name)));
     control_set(o, "rows",
                 p->failure ? json_null() : both(tally(p->rows[SOURCE]), tally(p->rows[TARGET])));
     if (p->next_shard)

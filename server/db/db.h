@@ -1,10 +1,16 @@
-/* db.h: a connection that only reads, to the source or to the target. One thread.
- * A transient error means that the connection is of no more use. Any other concerns one table. */
+/* db.h: a read-only SQL connection to any database. One thread at a time.
+ *
+ * db/mysql.h and db/odbc.h open one, and a source opens one to its own server through
+ * table_reader_ops.connect. db/dialect.h writes the SQL that differs between databases.
+ *
+ * After a transient error the connection is of no more use. Any other error concerns one table. */
 #pragma once
 
 #include "base/error.h"
-#include "db/verify_table.h"
+#include "db/key.h"
+#include "db/tuple.h"
 #include "schema/filter.h"
+#include "source/mysql/row/charset.h"
 
 enum db_dialect {
     DIALECT_MYSQL,
@@ -14,17 +20,26 @@ enum db_dialect {
     DIALECT_OTHER,
 };
 
-struct db_query {
-    struct buf sql;
-    struct buf parameters;                      /* a tuple */
-    const struct verify_column *const *columns; /* of the result */
-    size_t count;
-    uint64_t limit;      /* the most rows that are wanted, or 0 */
-    bool in_server_zone; /* as in its table's shape */
+/* A table as the server has it now. Start with a zeroed one. */
+struct db_table {
+    struct table def;  /* its schema may be NULL */
+    struct db_key key; /* only a connection to a source chooses one */
+    uint64_t estimate; /* of the rows; 0 if there is none */
+    /* MySQL: a virtual column depends on the time zone, so the table is not read in UTC. */
+    bool in_server_zone;
 };
 
-/* The cells are valid during the call, which must not use the side. */
-typedef bool db_visit(void *arg, const struct db_value *cells, struct error *err);
+struct db_query {
+    struct buf sql;
+    struct buf parameters;               /* a tuple, with a value for each ? in sql */
+    const struct column *const *columns; /* of the result; only their types count */
+    size_t column_count;
+    uint64_t max_rows;   /* if not 0, the result ends after this many, although sql has no limit */
+    bool in_server_zone; /* see struct db_table */
+};
+
+/* row is valid during the call, which must not use the connection. */
+typedef bool db_visit_row(void *arg, const struct db_value *row, struct error *err);
 typedef bool db_visit_name(void *arg, struct table_name name, struct error *err);
 
 struct db_conn {
@@ -32,38 +47,44 @@ struct db_conn {
     enum db_dialect dialect;
     char quote;        /* around a name */
     bool ignores_case; /* in the names of tables and schemas, even if they are quoted */
-    char *schema;      /* where a target has its tables; NULL: see mapping.h */
-    bool
-        type_error; /* the last query failed because a value in it does not fit its column's type */
+    char *schema;      /* the one that the connection's address names, or NULL */
+    bool type_error;   /* the last query failed because a value does not fit its column's type */
+    /* The user may set this before ops->describe: what MySQL's latin1 columns really hold. */
+    const struct mysql_charset *latin1;
 };
 
 struct db_ops {
-    bool (*query)(struct db_conn *s, struct db_query *q, db_visit *visit, void *arg,
+    /* visit may be NULL for a statement without a result. */
+    bool (*query)(struct db_conn *conn, struct db_query *query, db_visit_row *visit, void *arg,
                   struct error *err);
-    /* Fills a shape that has only its schema and name. A source has listed that table. */
-    bool (*describe)(struct db_conn *s, struct verify_table *shape, struct error *err);
-    /* A source's tables, without views and system schemas. */
-    bool (*list)(struct db_conn *s, db_visit_name *visit, void *arg, struct error *err);
-    void (*close)(struct db_conn *s);
-    /* As in source/table_reader.h; may be NULL. */
-    bool (*hides)(struct db_conn *s, struct table_name name, bool *hidden, struct error *err);
+    /* Fills a table that has only its schema and name. On a source, list has given that name. */
+    bool (*describe)(struct db_conn *conn, struct db_table *table, struct error *err);
+    /* Visits the tables, without views and the server's own. May be NULL, except for a source. */
+    bool (*list)(struct db_conn *conn, db_visit_name *visit, void *arg, struct error *err);
+    /* As table_reader_ops.hides. May be NULL. */
+    bool (*hides)(struct db_conn *conn, struct table_name name, bool *hidden, struct error *err);
+    void (*close)(struct db_conn *conn);
 };
 
-/* settings and endpoint must outlive the side. */
-struct db_conn *db_open_mysql(const struct instance_settings *settings,
-                              const struct endpoint *endpoint, int64_t timeout_seconds,
-                              struct error *err);
-struct db_conn *db_open_dm8(const struct instance_settings *settings, const struct filter *filter,
-                            int64_t timeout_seconds, struct error *err);
-/* No error shows the password. A driver's call cannot be interrupted, so one that outlasts the
- * timeout raises SIGALRM. */
-struct db_conn *db_open_odbc(const char *login, const char *password, int64_t timeout_seconds,
-                             struct error *err);
-/* The name of a data source's driver, which the caller frees, or NULL. */
-char *db_odbc_driver(const char *dsn);
+/* conn may be NULL. */
+void db_close(struct db_conn *conn);
+/* Runs query, and then frees its sql and its parameters. */
+MUST_CHECK bool db_run(struct db_conn *conn, struct db_query *query, db_visit_row *visit, void *arg,
+                       struct error *err);
 
-static inline void db_close(struct db_conn *s)
-{
-    if (s)
-        s->ops->close(s);
-}
+/* Copies the names. schema may be NULL. */
+struct db_table db_table_named(const char *schema, const char *name);
+void db_table_clear(struct db_table *t);
+/* The column of that name, else the first whose name differs only in case, else NULL. */
+const struct column *db_table_column(const struct db_table *t, const char *name);
+
+/* The form in which a query gives the values of a type. */
+enum db_value_form db_value_form(const struct type *type);
+/* Whether c is a text that MySQL compares by a collation, which c->type names. */
+bool db_is_collated(const struct column *c);
+/* conn->latin1 if c is a latin1 column, else NULL. */
+const struct mysql_charset *db_held_charset(const struct db_conn *conn, const struct column *c);
+/* What a text that was read from c stands for: see db_held_charset. The result may be in scratch.
+ */
+struct span db_held_text(const struct db_conn *conn, const struct column *c, struct span read,
+                         struct buf *scratch);

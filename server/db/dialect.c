@@ -1,165 +1,11 @@
 #include "db/dialect.h"
 
-#include <inttypes.h>
-#include <sqlext.h>
-
 #include "base/number.h"
 #include "base/utf8.h"
+#include "db/mysql_select.h"
 #include "schema/value.h"
-#include "source/mysql/ddl/name.h"
-#include "source/mysql/select/server_columns.h"
 
-enum db_dialect dialect_of(const char *product)
-{
-    if (strcmp(product, "PostgreSQL") == 0)
-        return DIALECT_POSTGRESQL;
-    return strcmp(product, "SQLite") == 0 ? DIALECT_SQLITE : DIALECT_OTHER;
-}
-
-enum db_kind dialect_kind(int type)
-{
-    switch (type) {
-    case SQL_CHAR:
-    case SQL_WCHAR:
-        return DB_KIND_CHAR;
-    case SQL_BINARY:
-        return DB_KIND_BINARY;
-    case SQL_VARBINARY:
-    case SQL_LONGVARBINARY:
-        return DB_KIND_BYTES;
-    case SQL_BIT:
-    case SQL_TINYINT:
-    case SQL_SMALLINT:
-    case SQL_INTEGER:
-    case SQL_BIGINT:
-    case SQL_DECIMAL:
-    case SQL_NUMERIC:
-        return DB_KIND_NUMBER;
-    case SQL_REAL:
-        return DB_KIND_FLOAT;
-    case SQL_FLOAT:
-    case SQL_DOUBLE:
-        return DB_KIND_DOUBLE;
-    case SQL_TYPE_DATE:
-    case SQL_TYPE_TIMESTAMP:
-        return DB_KIND_DATETIME;
-    case SQL_TYPE_TIME:
-        return DB_KIND_TIME;
-    case SQL_GUID:
-        return DB_KIND_UUID;
-    default:
-        return DB_KIND_TEXT;
-    }
-}
-
-bool dialect_prepare(struct db_conn *s, struct error *err)
-{
-    struct db_query q = { 0 };
-    if (s->dialect == DIALECT_POSTGRESQL)
-        buf_add_text(&q.sql, "SET default_transaction_read_only = on; SET TimeZone = 'UTC'; "
-                             "SET extra_float_digits = 3; SET IntervalStyle = postgres");
-    else if (s->dialect == DIALECT_SQLITE)
-        buf_add_text(&q.sql, "PRAGMA query_only = 1");
-    bool good = q.sql.size == 0 || s->ops->query(s, &q, NULL, NULL, err);
-    buf_free(&q.sql);
-    return good;
-}
-
-static bool take_type(void *arg, const struct db_value *cells, struct error *err)
-{
-    static const struct {
-        const char *name;
-        enum db_kind kind;
-    } types[] = {
-        { "timestamptz", DB_KIND_INSTANT }, { "json", DB_KIND_JSON },
-        { "jsonb", DB_KIND_JSON },          { "bit", DB_KIND_BITS },
-        { "varbit", DB_KIND_BITS },         { "bool", DB_KIND_NUMBER },
-        { "interval", DB_KIND_TIME },       { "timetz", DB_KIND_TIME },
-        { "bytea", DB_KIND_BYTES },         { "bpchar", DB_KIND_CHAR },
-        { "uuid", DB_KIND_UUID },
-    };
-    (void)err;
-    struct verify_table *shape = arg;
-    for (struct verify_column *c = shape->columns; c < shape->columns + shape->count; c++) {
-        if (!span_equal(cells[0].data, span_of(c->name)))
-            continue;
-        c->not_null = span_equal(cells[2].data, span_of("true"));
-        for (size_t i = 0; i < COUNT_OF(types); i++) {
-            if (span_equal(cells[1].data, span_of(types[i].name)))
-                c->kind = types[i].kind;
-        }
-    }
-    return true;
-}
-
-/* For a query of up to three texts, whose parameter is the table's name. */
-static bool ask_about_table(struct db_conn *s, const struct verify_table *shape, const char *sql,
-                            size_t count, db_visit *visit, void *arg, struct error *err)
-{
-    static const struct verify_column text = { .kind = DB_KIND_TEXT };
-    struct db_query q = { .columns = (const struct verify_column *[]){ &text, &text, &text },
-                          .count = count };
-    buf_add_text(&q.sql, sql);
-    size_t begun = tuple_begin(&q.parameters);
-    dialect_add_table(&q.parameters, s, shape);
-    tuple_end(&q.parameters, begun, DB_VALUE_TEXT);
-    bool good = s->ops->query(s, &q, visit, arg, err);
-    buf_free(&q.sql);
-    buf_free(&q.parameters);
-    return good;
-}
-
-bool dialect_refine_postgresql(struct db_conn *s, struct verify_table *shape, struct error *err)
-{
-    return ask_about_table(s, shape,
-                           "SELECT a.attname, b.typname, a.attnotnull::text FROM pg_attribute a "
-                           "JOIN pg_type d ON d.oid = a.atttypid "
-                           "JOIN pg_type b ON b.oid = COALESCE(NULLIF(d.typbasetype, 0), d.oid) "
-                           "WHERE a.attrelid = to_regclass(?) AND a.attnum > 0",
-                           3, take_type, shape, err);
-}
-
-static bool take_identity(void *identity, const struct db_value *cells, struct error *err)
-{
-    (void)err;
-    buf_add_span(identity, cells[0].data);
-    return true;
-}
-
-bool dialect_add_identity(struct buf *identity, struct db_conn *s, const struct verify_table *shape,
-                          struct error *err)
-{
-    if (s->dialect == DIALECT_POSTGRESQL)
-        return ask_about_table(s, shape, "SELECT to_regclass(?)::oid::text", 1, take_identity,
-                               identity, err);
-    bool sqlite = s->dialect == DIALECT_SQLITE;
-    struct buf name = { 0 };
-    buf_add_text(&name, sqlite && !shape->schema ? "\"main\"." : "");
-    dialect_add_table(&name, s, shape);
-    struct mysql_server_info rules = { .lower_case_table_names = sqlite || s->ignores_case };
-    mysql_name_add_folded(identity, &rules, buf_text(&name));
-    buf_free(&name);
-    return true;
-}
-
-bool dialect_is_same_server(struct db_conn *const conns[ROLES])
-{
-    static const struct verify_column text = { .kind = DB_KIND_TEXT };
-    if (conns[SOURCE]->dialect == DIALECT_DM8)
-        return conns[TARGET]->dialect == DIALECT_OTHER;
-    struct db_query q = { .columns = (const struct verify_column *[]){ &text }, .count = 1 };
-    struct buf places[ROLES] = { 0 };
-    struct error ignored; /* a server that only resembles MySQL may lack these */
-    bool same = conns[TARGET]->dialect == DIALECT_MYSQL;
-    buf_add_text(&q.sql, "SELECT CONCAT_WS(':', @@hostname, @@port, @@server_id, @@datadir)");
-    for (enum verify_role role = SOURCE; same && role < ROLES; role++)
-        same = conns[role]->ops->query(conns[role], &q, take_identity, &places[role], &ignored);
-    same = same && span_equal(buf_span(&places[SOURCE]), buf_span(&places[TARGET]));
-    buf_free(&q.sql);
-    buf_free(&places[SOURCE]);
-    buf_free(&places[TARGET]);
-    return same;
-}
+static const struct column text_column = { .type.kind = TYPE_TEXT };
 
 static void add_quoted(struct buf *sql, char quote, struct span text)
 {
@@ -172,32 +18,40 @@ static void add_quoted(struct buf *sql, char quote, struct span text)
     buf_add_byte(sql, (uint8_t)quote);
 }
 
-void dialect_add_table(struct buf *sql, const struct db_conn *s, const struct verify_table *shape)
+void dialect_add_table(struct buf *sql, const struct db_conn *conn, const struct db_table *table)
 {
-    if (shape->schema) {
-        add_quoted(sql, s->quote, span_of(shape->schema));
+    if (table->def.schema) {
+        add_quoted(sql, conn->quote, span_of(table->def.schema));
         buf_add_byte(sql, '.');
     }
-    add_quoted(sql, s->quote, span_of(shape->name));
+    add_quoted(sql, conn->quote, span_of(table->def.name));
 }
 
-/* Without its table, a name in ORDER BY would stand for the column's reading. */
-void dialect_add_column(struct buf *sql, const struct db_conn *s, const struct verify_column *c)
+/* Without its table, a name in ORDER BY would stand for the expression that reads the column. */
+void dialect_add_column(struct buf *sql, const struct db_conn *conn, const struct column *c)
 {
     buf_add_text(sql, "t.");
-    add_quoted(sql, s->quote, span_of(c->name));
+    add_quoted(sql, conn->quote, span_of(c->name));
+}
+
+void dialect_add_operand(struct buf *sql, const struct db_conn *conn, const struct column *c)
+{
+    dialect_add_column(sql, conn, c);
+    if (conn->dialect == DIALECT_MYSQL && db_key_needs_expression(&c->type))
+        buf_add_text(sql, "*1e0");
 }
 
 /* @ stands for the column. */
-static const char *reading(const struct db_conn *s, const struct verify_column *c)
+static const char *select_pattern(enum db_dialect dialect, const struct type *type)
 {
-    switch (s->dialect) {
-    case DIALECT_MYSQL: /* by itself a FLOAT has six digits, and a DOUBLE(M,D) is rounded */
-        return c->is_bit                                               ? "@ + 0"
-               : c->kind == DB_KIND_FLOAT || c->kind == DB_KIND_DOUBLE ? "@ + 0e0"
-                                                                       : "@";
+    switch (dialect) {
+    case DIALECT_MYSQL:
+        if (type_is_float(
+                type)) /* by itself a FLOAT has six digits, and a DOUBLE(M,D) is rounded */
+            return "@ + 0e0";
+        return type->kind == TYPE_BITS ? "@ + 0" : "@";
     case DIALECT_POSTGRESQL: /* the driver rewrites all but text and bytes */
-        return c->kind == DB_KIND_TEXT || c->kind == DB_KIND_BYTES ? "@" : "@::text";
+        return type->kind == TYPE_TEXT || type->kind == TYPE_BLOB ? "@" : "@::text";
     case DIALECT_SQLITE: /* quote() keeps the type and all digits, but ends a text at a zero byte */
         return "CASE WHEN typeof(@) = 'text' AND instr(@, char(0)) THEN 'T''' || hex(@) || '''' "
                "ELSE quote(@) END";
@@ -206,21 +60,26 @@ static const char *reading(const struct db_conn *s, const struct verify_column *
     }
 }
 
-void dialect_add_select_expr(struct buf *sql, const struct db_conn *s,
-                             const struct verify_column *c)
+/* Whether the server would print the column in another time zone than UTC. */
+static bool is_local_time(const struct db_query *q, const struct column *c)
 {
-    if (c->is_local) {
-        struct buf column = { 0 };
-        dialect_add_column(&column, s, c);
-        mysql_server_columns_add_utc(sql, buf_text(&column), c->scale);
-        buf_free(&column);
+    return q->in_server_zone && c->type.kind == TYPE_TIMESTAMP;
+}
+
+void dialect_add_select_expr(struct db_query *q, const struct db_conn *conn, const struct column *c)
+{
+    if (is_local_time(q, c)) {
+        struct buf name = { 0 };
+        dialect_add_column(&name, conn, c);
+        mysql_add_utc(&q->sql, buf_text(&name), c->type.scale);
+        buf_free(&name);
         return;
     }
-    for (const char *at = reading(s, c); *at; at++) {
+    for (const char *at = select_pattern(conn->dialect, &c->type); *at; at++) {
         if (*at == '@')
-            dialect_add_column(sql, s, c);
+            dialect_add_column(&q->sql, conn, c);
         else
-            buf_add_byte(sql, (uint8_t)*at);
+            buf_add_byte(&q->sql, (uint8_t)*at);
     }
 }
 
@@ -231,46 +90,43 @@ static void add_hex(struct buf *sql, const char *before, struct span bytes, cons
     buf_printf(sql, "'%s", after);
 }
 
+/* Appends value as it is, and returns true, if it is a number. */
 static bool add_if_number(struct buf *sql, struct db_value value)
 {
-    size_t start = sql->size;
-    if (value.form != DB_VALUE_NUMBER || !normalize_number(sql, value.data))
+    if (value.form != DB_VALUE_NUMBER || !value_is_number(value.data))
         return false;
-    sql->size = start;
     buf_add_span(sql, value.data);
     return true;
 }
 
-/* value is a label as the server prints it, or as the column really holds it. */
-static bool find_label(const struct verify_column *c, struct span value, uint64_t *number)
+/* text is a label as the server prints it, or as the column really holds it. */
+static bool find_label(const struct db_conn *conn, const struct column *c, struct span text,
+                       uint64_t *number)
 {
     struct buf scratch = { 0 };
-    bool found = verify_column_label_number(c, value, number) ||
-                 verify_column_label_number(c, verify_column_text(c, value, &scratch), number);
+    bool found = value_label_number(&c->type, text, number) ||
+                 value_label_number(&c->type, db_held_text(conn, c, text, &scratch), number);
     buf_free(&scratch);
     return found;
 }
 
 /* Labels sort by their numbers, and text by its column's collation. */
-static void add_mysql_value(struct buf *sql, const struct verify_column *c, struct db_value value)
+static void add_mysql_value(struct db_query *q, const struct db_conn *conn, const struct column *c,
+                            struct db_value value)
 {
+    struct buf *sql = &q->sql;
     uint64_t number;
-    if (db_kind_has_labels(c->kind) && find_label(c, value.data, &number)) {
+    if (type_has_labels(&c->type) && find_label(conn, c, value.data, &number)) {
         buf_add_number(sql, number);
-    } else if (c->is_local && utf8_valid(value.data)) { /* the zero date cannot be converted */
+    } else if (is_local_time(q, c) && utf8_valid(value.data)) {
+        /* The zero date cannot be converted. */
         add_hex(sql, "IFNULL(CONVERT_TZ(_utf8mb4 ", value.data, ", '+00:00', @@time_zone), ");
         add_hex(sql, "_utf8mb4 ", value.data, ")");
     } else if (value.form == DB_VALUE_BYTES || !utf8_valid(value.data)) {
         add_hex(sql, "_binary ", value.data, "");
-    } else if (c->charset) {
+    } else if (db_is_collated(c)) {
         bool held = value.form == DB_VALUE_HELD_TEXT;
-        add_hex(sql, held ? "CONVERT(CAST(CONVERT(_utf8mb4 " : "CONVERT(_utf8mb4 ", value.data,
-                " USING ");
-        if (held)
-            buf_printf(sql, "%s) AS BINARY) USING ", mysql_charset_name(c->held));
-        add_quoted(sql, '`', span_of(c->charset));
-        buf_add_text(sql, ") COLLATE ");
-        add_quoted(sql, '`', span_of(c->collation));
+        mysql_add_text_for(sql, &c->type, value.data, held ? db_held_charset(conn, c) : NULL);
     } else if (!add_if_number(sql, value)) {
         add_hex(sql, "_utf8mb4 ", value.data, "");
     }
@@ -286,27 +142,77 @@ static void add_sqlite_value(struct buf *sql, struct db_value value)
         add_quoted(sql, '\'', value.data);
 }
 
-void dialect_add_value(struct db_query *q, const struct db_conn *s, const struct verify_column *c,
+void dialect_add_value(struct db_query *q, const struct db_conn *conn, const struct column *c,
                        struct db_value value)
 {
-    if (s->dialect == DIALECT_MYSQL) {
-        add_mysql_value(&q->sql, c, value);
-    } else if (s->dialect == DIALECT_SQLITE) { /* its driver would bind a number as text */
+    if (conn->dialect == DIALECT_MYSQL) {
+        add_mysql_value(q, conn, c, value);
+    } else if (conn->dialect == DIALECT_SQLITE) { /* its driver would bind a number as text */
         add_sqlite_value(&q->sql, value);
     } else {
+        if (conn->dialect == DIALECT_DM8 && c->type.kind == TYPE_CHAR)
+            value.form = DB_VALUE_CHAR;
         buf_add_byte(&q->sql, '?');
         tuple_add(&q->parameters, value);
     }
 }
 
-bool dialect_add_nth(struct db_query *q, const struct db_conn *s, uint64_t n)
+bool dialect_query_table(struct db_conn *conn, const struct db_table *table, const char *sql,
+                         size_t count, db_visit_row *visit, void *arg, struct error *err)
 {
-    if (s->dialect == DIALECT_DM8)
-        buf_printf(&q->sql, " FETCH FIRST %" PRIu64 " ROWS ONLY", n);
-    if (s->dialect == DIALECT_DM8 || s->dialect == DIALECT_OTHER) {
-        q->limit = n;
-        return false;
-    }
-    buf_printf(&q->sql, " LIMIT 1 OFFSET %" PRIu64, n - 1);
+    const struct column *texts[] = { &text_column, &text_column, &text_column };
+    struct db_query q = { .columns = texts, .column_count = count };
+    buf_add_text(&q.sql, sql);
+    size_t begun = tuple_begin(&q.parameters);
+    dialect_add_table(&q.parameters, conn, table);
+    tuple_end(&q.parameters, begun, DB_VALUE_TEXT);
+    return db_run(conn, &q, visit, arg, err);
+}
+
+static bool append_text(void *text, const struct db_value *row, struct error *err)
+{
+    (void)err;
+    buf_add_span(text, row[0].data);
     return true;
+}
+
+bool dialect_add_identity(struct buf *identity, struct db_conn *conn, const struct db_table *table,
+                          struct error *err)
+{
+    if (conn->dialect == DIALECT_POSTGRESQL)
+        return dialect_query_table(conn, table, "SELECT to_regclass(?)::oid::text", 1, append_text,
+                                   identity, err);
+    bool sqlite = conn->dialect == DIALECT_SQLITE;
+    struct buf name = { 0 };
+    buf_add_text(&name, sqlite && !table->def.schema ? "\"main\"." : "");
+    dialect_add_table(&name, conn, table);
+    if (sqlite || conn->ignores_case)
+        utf8_add_lower(identity, buf_text(&name));
+    else
+        buf_add_span(identity, buf_span(&name));
+    buf_free(&name);
+    return true;
+}
+
+/* Returns false if the server cannot tell, as one that only resembles MySQL may not. */
+static bool identify_mysql_server(struct db_conn *conn, struct buf *identity)
+{
+    struct db_query q = { .columns = (const struct column *[]){ &text_column }, .column_count = 1 };
+    struct error ignored;
+    buf_add_text(&q.sql, "SELECT CONCAT_WS(':', @@hostname, @@port, @@server_id, @@datadir)");
+    return db_run(conn, &q, append_text, identity, &ignored);
+}
+
+bool dialect_is_same_server(struct db_conn *source, struct db_conn *target)
+{
+    if (source->dialect == DIALECT_DM8)
+        return target->dialect == DIALECT_OTHER;
+    if (source->dialect != DIALECT_MYSQL || target->dialect != DIALECT_MYSQL)
+        return false;
+    struct buf first = { 0 }, second = { 0 };
+    bool same = identify_mysql_server(source, &first) && identify_mysql_server(target, &second) &&
+                span_equal(buf_span(&first), buf_span(&second));
+    buf_free(&first);
+    buf_free(&second);
+    return same;
 }

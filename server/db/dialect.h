@@ -1,30 +1,27 @@
-/* dialect.h: where the databases' SQL differs. Every query calls its table t. */
+/* dialect.h: names, values and expressions in the SQL of a connection's database.
+ * Every query calls its table t. db/keyset.h has the conditions on keys. */
 #pragma once
 
 #include "db/db.h"
 
-/* By the name that an ODBC driver gives its database. */
-enum db_dialect dialect_of(const char *product);
-/* By an ODBC type. */
-enum db_kind dialect_kind(int type);
-/* Makes a new ODBC session read-only and its output exact, as far as the database allows. */
-MUST_CHECK bool dialect_prepare(struct db_conn *s, struct error *err);
-/* Tells apart the types that PostgreSQL's driver does not. */
-MUST_CHECK bool dialect_refine_postgresql(struct db_conn *s, struct verify_table *shape,
-                                          struct error *err);
-
-void dialect_add_table(struct buf *sql, const struct db_conn *s, const struct verify_table *shape);
-/* For a table that exists: appends a text that is the same for all names by which it is reached. */
-MUST_CHECK bool dialect_add_identity(struct buf *identity, struct db_conn *s,
-                                     const struct verify_table *shape, struct error *err);
-/* Whether the target is the source's own server. For DM8, any that may be DM8 is taken for it. */
-bool dialect_is_same_server(struct db_conn *const conns[ROLES]);
-void dialect_add_column(struct buf *sql, const struct db_conn *s, const struct verify_column *c);
-/* An expression that reads the column without loss. */
-void dialect_add_select_expr(struct buf *sql, const struct db_conn *s,
-                             const struct verify_column *c);
-/* A value to compare the column with, as a literal or a parameter. It is not NULL. */
-void dialect_add_value(struct db_query *q, const struct db_conn *s, const struct verify_column *c,
+void dialect_add_table(struct buf *sql, const struct db_conn *conn, const struct db_table *table);
+void dialect_add_column(struct buf *sql, const struct db_conn *conn, const struct column *c);
+/* Appends what the values of a key are compared with: the column, or an expression for it. */
+void dialect_add_operand(struct buf *sql, const struct db_conn *conn, const struct column *c);
+/* Appends to q->sql an expression that reads the column without loss. */
+void dialect_add_select_expr(struct db_query *q, const struct db_conn *conn,
+                             const struct column *c);
+/* Appends a value to compare the column with, as a literal or a parameter. It is not NULL. */
+void dialect_add_value(struct db_query *q, const struct db_conn *conn, const struct column *c,
                        struct db_value value);
-/* Ends an ordered query so that its last row is the nth. Returns whether that is its only row. */
-bool dialect_add_nth(struct db_query *q, const struct db_conn *s, uint64_t n);
+
+/* Runs sql, which gives `count` texts, at most three, and whose parameter is the table's name. */
+MUST_CHECK bool dialect_query_table(struct db_conn *conn, const struct db_table *table,
+                                    const char *sql, size_t count, db_visit_row *visit, void *arg,
+                                    struct error *err);
+/* For a table that exists: appends a text that is the same for all names by which it is reached. */
+MUST_CHECK bool dialect_add_identity(struct buf *identity, struct db_conn *conn,
+                                     const struct db_table *table, struct error *err);
+/* Whether target reaches the same server as source. If source is DM8, any target that may be DM8 is
+ * taken for the same. */
+bool dialect_is_same_server(struct db_conn *source, struct db_conn *target);

@@ -22,6 +22,7 @@ static void copy_index(struct table *t, const struct index *from)
     index->primary = from->primary;
     index->unique = from->unique;
     index->hash = from->hash;
+    index->cardinality = from->cardinality;
     for (size_t i = 0; i < from->part_count; i++) {
         struct index_part *part = index_add_part(index, from->parts[i].column);
         part->prefix = from->parts[i].prefix;

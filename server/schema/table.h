@@ -51,6 +51,7 @@ struct index {
     bool hash; /* it cannot give rows in order */
     struct index_part *parts;
     size_t part_count;
+    uint64_t cardinality; /* the server's estimate of its different keys; 0 unless it was asked */
 };
 
 /* Start with a zeroed one, which is a known table without columns. */

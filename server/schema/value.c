@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include <jansson.h>
 
@@ -11,16 +12,18 @@
 #include "base/float.h"
 #include "base/input.h"
 #include "base/number.h"
+#include "base/utf8.h"
 #include "protocol/alloc.h"
 
 enum {
     MAX_EXPONENT = 400,
     MAX_FIELD_DIGITS = 9,
+    SET_MEMBERS = 64,
 };
 
-static bool accept(struct input *c, char mark)
+static bool accept(struct input *c, char expected)
 {
-    return c->left > 0 && *c->at == (uint8_t)mark && input_skip(c, 1);
+    return c->left > 0 && *c->at == (uint8_t)expected && input_skip(c, 1);
 }
 
 static struct span digits(struct input *c)
@@ -60,16 +63,16 @@ struct numeral {
     struct span whole, fraction;
 };
 
-/* Places count from the first digit, and there are zeros beyond both ends. */
-static uint8_t digit_at(const struct numeral *n, ptrdiff_t place)
+/* index counts from the first digit, and there are zeros beyond both ends. */
+static uint8_t digit_at(const struct numeral *n, ptrdiff_t index)
 {
-    size_t i = (size_t)place;
-    if (place < 0 || i >= n->whole.size + n->fraction.size)
+    size_t i = (size_t)index;
+    if (index < 0 || i >= n->whole.size + n->fraction.size)
         return '0';
     return i < n->whole.size ? n->whole.data[i] : n->fraction.data[i - n->whole.size];
 }
 
-bool normalize_number(struct buf *out, struct span text)
+static bool add_number(struct buf *out, struct span text)
 {
     struct input c = without_blanks(text);
     bool negative = sign(&c);
@@ -102,6 +105,39 @@ bool normalize_number(struct buf *out, struct span text)
     return true;
 }
 
+bool value_is_number(struct span text)
+{
+    struct buf exact = { 0 };
+    bool is_number = add_number(&exact, text);
+    buf_free(&exact);
+    return is_number;
+}
+
+static bool add_bits(struct buf *out, struct span text)
+{
+    uint64_t number = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        if (number >> 63 || (text.data[i] != '0' && text.data[i] != '1'))
+            return false;
+        number = number << 1 | (text.data[i] == '1');
+    }
+    buf_add_number(out, number);
+    return true;
+}
+
+static bool is_word(struct span text, const char *word)
+{
+    return text.size == strlen(word) && strncasecmp((const char *)text.data, word, text.size) == 0;
+}
+
+static bool add_boolean(struct buf *out, struct span text)
+{
+    if (!is_word(text, "true") && !is_word(text, "false"))
+        return false;
+    buf_add_byte(out, is_word(text, "true") ? '1' : '0');
+    return true;
+}
+
 static bool parse_any_real(struct span text, double *value)
 {
     char copy[FLOAT_MAX_TEXT + 1], *end;
@@ -119,7 +155,7 @@ static bool parse_real(struct span text, double *value)
     return parse_any_real(text, value) && isfinite(*value);
 }
 
-bool normalize_non_finite(struct buf *out, struct span text)
+bool value_non_finite(struct buf *out, struct span text)
 {
     double value;
     if (!parse_any_real(text, &value) || isfinite(value))
@@ -129,7 +165,7 @@ bool normalize_non_finite(struct buf *out, struct span text)
 }
 
 /* Zero is written without its sign, which many databases do not keep. */
-bool normalize_double(struct buf *out, struct span text)
+static bool add_double(struct buf *out, struct span text)
 {
     double value;
     if (!parse_real(text, &value))
@@ -139,7 +175,7 @@ bool normalize_double(struct buf *out, struct span text)
     return true;
 }
 
-bool normalize_float(struct buf *out, struct span text, bool six_digits)
+static bool add_float(struct buf *out, struct span text, bool six_digits)
 {
     double wide;
     if (!parse_real(text, &wide) || !isfinite((float)wide))
@@ -150,49 +186,7 @@ bool normalize_float(struct buf *out, struct span text, bool six_digits)
     return true;
 }
 
-struct parsed_time_of_day {
-    unsigned hour, minute, second;
-    struct span fraction; /* without trailing zeros */
-    bool has_offset;
-    int offset; /* seconds ahead of UTC */
-};
-
-static bool parse_offset(struct input *c, struct parsed_time_of_day *r)
-{
-    accept(c, ' ');
-    r->has_offset = c->left > 0;
-    if (!r->has_offset || accept(c, 'Z'))
-        return c->left == 0;
-    bool behind = accept(c, '-');
-    unsigned hours, minutes = 0;
-    size_t left = c->left + behind;
-    if ((!behind && !accept(c, '+')) || !field(c, &hours))
-        return false;
-    if (left - c->left == sizeof "+HHMM" - 1) {
-        minutes = hours % 100;
-        hours /= 100;
-    } else if (accept(c, ':') && !field(c, &minutes)) {
-        return false;
-    }
-    if (c->left > 0 || hours > 23 || minutes > 59)
-        return false;
-    r->offset = (int)(hours * 3600 + minutes * 60) * (behind ? -1 : 1);
-    return true;
-}
-
-static bool parse_reading(struct input *c, struct parsed_time_of_day *r)
-{
-    if (!field(c, &r->hour) || !accept(c, ':') || !field(c, &r->minute) ||
-        (accept(c, ':') && !field(c, &r->second)) || r->minute > 59 || r->second > 59)
-        return false;
-    if (accept(c, '.'))
-        r->fraction = digits(c);
-    while (r->fraction.size > 0 && r->fraction.data[r->fraction.size - 1] == '0')
-        r->fraction.size--;
-    return parse_offset(c, r);
-}
-
-static bool is_zero(const struct parsed_time_of_day *r)
+static bool is_zero(const struct time_of_day *r)
 {
     return r->hour == 0 && r->minute == 0 && r->second == 0 && r->fraction.size == 0;
 }
@@ -206,7 +200,7 @@ static void add_field(struct buf *out, const char *before, unsigned value, unsig
     out->size += width;
 }
 
-static void add_reading(struct buf *out, const char *before, const struct parsed_time_of_day *r)
+static void add_time_of_day(struct buf *out, const char *before, const struct time_of_day *r)
 {
     add_field(out, before, r->hour, 2);
     add_field(out, ":", r->minute, 2);
@@ -216,14 +210,14 @@ static void add_reading(struct buf *out, const char *before, const struct parsed
     buf_add_span(out, r->fraction);
 }
 
-bool normalize_time(struct buf *out, struct span text)
+static bool add_time(struct buf *out, struct span text)
 {
     struct input c = without_blanks(text);
-    struct parsed_time_of_day r = { 0 };
+    struct time_of_day r;
     bool negative = sign(&c);
-    if (!parse_reading(&c, &r))
+    if (!datetime_parse_time(input_rest(&c), &r))
         return false;
-    add_reading(out, negative && !is_zero(&r) ? "-" : "", &r);
+    add_time_of_day(out, negative && !is_zero(&r) ? "-" : "", &r);
     if (r.has_offset) {
         add_field(out, r.offset < 0 ? " -" : " +", (unsigned)abs(r.offset) / 3600, 2);
         add_field(out, ":", (unsigned)abs(r.offset) / 60 % 60, 2);
@@ -239,43 +233,35 @@ static int32_t offset_at(struct time_zone *zone, int64_t utc)
                 : 0;
 }
 
-/* A date that the calendar lacks, such as MySQL's zero date, is on no clock and stays as it is. */
-static void change_clock(struct date *d, struct parsed_time_of_day *r,
-                         struct normalize_timezones clocks)
+/* A date that the calendar lacks, such as MySQL's zero date, is in no zone and stays as it is. */
+static void change_zone(struct datetime *t, const struct value_syntax *syntax)
 {
-    if (d->year < 2 || d->year > 9999 || d->month < 1 || d->month > 12 || d->day < 1 ||
-        r->hour > 23)
+    struct time_zone *from = syntax->from_zone;
+    int64_t at;
+    if (!datetime_to_seconds(t, &at))
         return;
-    int64_t at = datetime_to_days(*d) * SECONDS_PER_DAY;
-    if (datetime_to_date(at).day != d->day)
-        return;
-    at += r->hour * 3600 + r->minute * 60 + r->second;
-    at -= r->has_offset ? r->offset : offset_at(clocks.from, at - offset_at(clocks.from, at));
-    at += offset_at(clocks.to, at);
-    *d = datetime_to_date(at);
-    unsigned seconds = (unsigned)(at - datetime_to_days(*d) * SECONDS_PER_DAY);
-    r->hour = seconds / 3600;
-    r->minute = seconds / 60 % 60;
-    r->second = seconds % 60;
+    at -= t->time.has_offset ? t->time.offset : offset_at(from, at - offset_at(from, at));
+    at += offset_at(syntax->to_zone, at);
+    t->date = datetime_to_date(at);
+    unsigned seconds = (unsigned)(at - datetime_to_days(t->date) * SECONDS_PER_DAY);
+    t->time.hour = seconds / 3600;
+    t->time.minute = seconds / 60 % 60;
+    t->time.second = seconds % 60;
 }
 
-bool normalize_datetime(struct buf *out, struct span text, struct normalize_timezones clocks)
+static bool add_datetime(struct buf *out, struct span text, const struct value_syntax *syntax)
 {
     struct input c = without_blanks(text);
-    struct date d;
-    struct parsed_time_of_day r = { 0 };
-    if (!field(&c, &d.year) || !accept(&c, '-') || !field(&c, &d.month) || !accept(&c, '-') ||
-        !field(&c, &d.day))
+    struct datetime t;
+    if (!datetime_parse(input_rest(&c), &t))
         return false;
-    if (c.left > 0 && (!(accept(&c, ' ') || accept(&c, 'T')) || !parse_reading(&c, &r)))
-        return false;
-    if (r.has_offset || clocks.from != clocks.to)
-        change_clock(&d, &r, clocks);
-    add_field(out, "", d.year, 4);
-    add_field(out, "-", d.month, 2);
-    add_field(out, "-", d.day, 2);
-    if (!is_zero(&r))
-        add_reading(out, " ", &r);
+    if (t.time.has_offset || syntax->from_zone != syntax->to_zone)
+        change_zone(&t, syntax);
+    add_field(out, "", t.date.year, 4);
+    add_field(out, "-", t.date.month, 2);
+    add_field(out, "-", t.date.day, 2);
+    if (!is_zero(&t.time))
+        add_time_of_day(out, " ", &t.time);
     return true;
 }
 
@@ -302,9 +288,9 @@ static void add_json_number(struct buf *out, struct span text)
     double value;
     if (memchr(text.data, '.', text.size) && parse_real(text, &value))
         buf_printf(&longest, "%.17g", value);
-    if (span_equal(text, buf_span(&longest)) && normalize_double(&shortest, text))
+    if (span_equal(text, buf_span(&longest)) && add_double(&shortest, text))
         text = buf_span(&shortest);
-    if (!normalize_number(out, text))
+    if (!add_number(out, text))
         buf_add_span(out, text);
     buf_free(&longest);
     buf_free(&shortest);
@@ -312,7 +298,7 @@ static void add_json_number(struct buf *out, struct span text)
 
 /* Jansson sorts the members, but would round numbers. So each number is put aside in a list of
  * strings, and Jansson gets its offset there. */
-bool normalize_json(struct buf *out, struct span text)
+static bool add_json(struct buf *out, struct span text)
 {
     struct buf numbers = { 0 }, document = { 0 };
     bool is_number;
@@ -343,4 +329,151 @@ bool normalize_json(struct buf *out, struct span text)
     buf_free(&numbers);
     buf_free(&document);
     return valid;
+}
+
+/* The number of a label, counted from 1, or 0. */
+static size_t find_label(const struct labels *labels, struct span label)
+{
+    for (size_t i = 0; i < labels->count; i++) {
+        if (span_equal(labels_get(labels, i), label))
+            return i + 1;
+    }
+    return 0;
+}
+
+bool value_label_number(const struct type *type, struct span text, uint64_t *number)
+{
+    if (type->kind == TYPE_ENUM) {
+        *number = find_label(type->labels, text);
+        return *number > 0 || text.size == 0;
+    }
+    for (*number = 0; text.size > 0;) {
+        const uint8_t *comma = memchr(text.data, ',', text.size);
+        size_t size = comma ? (size_t)(comma - text.data) : text.size;
+        size_t label = find_label(type->labels, (struct span){ text.data, size });
+        if (label == 0 || label > SET_MEMBERS)
+            return false;
+        *number |= (uint64_t)1 << (label - 1);
+        size += comma != NULL;
+        text = (struct span){ text.data + size, text.size - size };
+    }
+    return true;
+}
+
+/* The reverse of value_label_number. */
+static bool add_labels_of(struct buf *out, const struct type *type, uint64_t number)
+{
+    const struct labels *labels = type->labels;
+    if (type->kind == TYPE_ENUM) {
+        if (number > 0 && number <= labels->count)
+            buf_add_span(out, labels_get(labels, number - 1));
+        return number <= labels->count;
+    }
+    if (labels->count < SET_MEMBERS && number >> labels->count)
+        return false;
+    for (size_t i = 0; number; i++, number >>= 1) {
+        if (number & 1) {
+            buf_add_span(out, labels_get(labels, i));
+            buf_add_text(out, number > 1 ? "," : "");
+        }
+    }
+    return true;
+}
+
+static bool add_labels(struct buf *out, const struct type *type, struct span text,
+                       enum value_label_digits meaning)
+{
+    uint64_t number, of_labels;
+    bool numeric = meaning != DIGITS_ARE_LABEL && number_parse(text, &number);
+    if (numeric && meaning == DIGITS_ARE_NUMBER_ELSE_LABEL && add_labels_of(out, type, number))
+        return true;
+    if (value_label_number(type, text, &of_labels))
+        return add_labels_of(out, type, of_labels);
+    return numeric && add_labels_of(out, type, number);
+}
+
+/* Undoes utf8_add_binary. */
+static bool add_bytes(struct buf *out, struct span text)
+{
+    size_t start = out->size;
+    while (text.size > 0) {
+        uint32_t code;
+        size_t size = utf8_decode(text, &code);
+        if (size == 0 || code > UINT8_MAX) {
+            out->size = start;
+            return false;
+        }
+        buf_add_byte(out, (uint8_t)code);
+        text = (struct span){ text.data + size, text.size - size };
+    }
+    return true;
+}
+
+enum value_domain value_domain(const struct type *type)
+{
+    static const enum value_domain domains[] = {
+        [TYPE_BOOLEAN] = DOMAIN_NUMBER,
+        [TYPE_INTEGER] = DOMAIN_NUMBER,
+        [TYPE_DECIMAL] = DOMAIN_NUMBER,
+        [TYPE_BITS] = DOMAIN_NUMBER,
+        [TYPE_YEAR] = DOMAIN_NUMBER,
+        [TYPE_FLOAT] = DOMAIN_FLOAT,
+        [TYPE_DOUBLE] = DOMAIN_DOUBLE,
+        [TYPE_BINARY] = DOMAIN_BYTES,
+        [TYPE_VARBINARY] = DOMAIN_BYTES,
+        [TYPE_BLOB] = DOMAIN_BYTES,
+        [TYPE_GEOMETRY] = DOMAIN_BYTES,
+        [TYPE_VECTOR] = DOMAIN_BYTES,
+        [TYPE_DATE] = DOMAIN_DATETIME,
+        [TYPE_DATETIME] = DOMAIN_DATETIME,
+        [TYPE_ZONED_DATETIME] = DOMAIN_INSTANT,
+        [TYPE_TIMESTAMP] = DOMAIN_INSTANT,
+        [TYPE_TIME] = DOMAIN_TIME,
+        [TYPE_ZONED_TIME] = DOMAIN_TIME,
+        [TYPE_ENUM] = DOMAIN_ENUM,
+        [TYPE_SET] = DOMAIN_SET,
+        [TYPE_JSON] = DOMAIN_JSON,
+        [TYPE_UUID] = DOMAIN_UUID,
+    };
+    return (size_t)type->kind < COUNT_OF(domains) ? domains[type->kind] : DOMAIN_TEXT;
+}
+
+bool value_is_numeric(const struct type *type)
+{
+    return value_domain(type) == DOMAIN_NUMBER || type_is_float(type);
+}
+
+bool value_exact(struct buf *out, const struct type *type, struct span text,
+                 const struct value_syntax *syntax)
+{
+    switch (value_domain(type)) {
+    case DOMAIN_TEXT:
+        buf_add_span(out, text);
+        return true;
+    case DOMAIN_BYTES:
+        return add_bytes(out, text);
+    case DOMAIN_NUMBER:
+        if (syntax->base_two)
+            return add_bits(out, text);
+        return add_number(out, text) || add_boolean(out, text);
+    case DOMAIN_FLOAT:
+        return add_float(out, text, syntax->six_digit_floats);
+    case DOMAIN_DOUBLE:
+        return add_double(out, text);
+    case DOMAIN_DATETIME:
+    case DOMAIN_INSTANT:
+        return add_datetime(out, text, syntax);
+    case DOMAIN_TIME:
+        return add_time(out, text);
+    case DOMAIN_ENUM:
+    case DOMAIN_SET:
+        return add_labels(out, type, text, syntax->label_digits);
+    case DOMAIN_JSON:
+        return add_json(out, text);
+    case DOMAIN_UUID:
+        for (size_t i = 0; i < text.size; i++)
+            buf_add_byte(out, (uint8_t)tolower(text.data[i]));
+        return true;
+    }
+    return false;
 }

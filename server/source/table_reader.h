@@ -24,6 +24,7 @@
 #include "schema/filter.h"
 
 struct chunk;
+struct db_conn;
 struct table_reader;
 struct source_context;
 
@@ -86,6 +87,12 @@ enum read_visibility {
 };
 
 struct table_reader_ops {
+    /* Opens a connection (db/db.h) that lists, describes and reads the tables as they are now, for
+     * canalctl verify. context has only settings, filter and progress; the settings must outlive
+     * the connection. timeout_seconds bounds each wait for the server. */
+    struct db_conn *(*connect)(const struct source_context *context, int64_t timeout_seconds,
+                               struct error *err);
+
     /* For an operator's order, on any thread: context has only settings, filter, stop and progress,
      * and nothing but list, hides, validate and close is called. A running source makes its own
      * scanner, which knows the reader's position, and hands that to snapshot_step. */

@@ -1,166 +1,83 @@
 #include "verify/normalize.h"
 
-#include <ctype.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/number.h"
 #include "base/utf8.h"
-#include "schema/value.h"
 
-static bool either(const struct normalizer *c, enum db_kind kind)
+static const struct type *type_of(const struct normalizer *n, enum verify_role role)
 {
-    return c->columns[SOURCE]->kind == kind || c->columns[TARGET]->kind == kind;
+    return &n->columns[role]->type;
 }
 
-static bool is_textual(enum db_kind k)
+static bool either(const struct normalizer *n, enum type_kind kind)
 {
-    return k == DB_KIND_TEXT || k == DB_KIND_CHAR || k == DB_KIND_ANY;
+    return type_of(n, SOURCE)->kind == kind || type_of(n, TARGET)->kind == kind;
 }
 
-/* A text that the target has parsed is compared as what it was parsed into. */
-static enum db_kind ruling_kind(const struct normalizer *c)
+static bool is_textual(const struct type *type)
 {
-    enum db_kind source = c->columns[SOURCE]->kind, target = c->columns[TARGET]->kind;
-    return is_textual(source) && (target == DB_KIND_JSON || target == DB_KIND_UUID) ? target
-                                                                                    : source;
+    return value_domain(type) == DOMAIN_TEXT;
 }
 
-/* Instants are compared in UTC. Beside a wall clock they are shown on the stream's. */
-static struct normalize_timezones clocks_for(const struct normalizer *c, enum verify_role role)
+static struct value_syntax syntax_for(const struct normalizer *n, enum verify_role role,
+                                      enum db_dialect dialect)
 {
-    bool instant = c->columns[role]->kind == DB_KIND_INSTANT;
-    bool both = instant && c->columns[!role]->kind == DB_KIND_INSTANT;
-    return (struct normalize_timezones){ instant ? NULL : c->value_options->zone,
-                                         both ? NULL : c->value_options->zone };
+    const struct type *own = type_of(n, role);
+    /* Instants are compared in UTC. Beside a wall clock they are moved to the stream's zone. */
+    bool instant = value_domain(own) == DOMAIN_INSTANT;
+    bool both = instant && value_domain(type_of(n, !role)) == DOMAIN_INSTANT;
+    struct value_syntax syntax = {
+        .from_zone = instant ? NULL : n->options->zone,
+        .to_zone = both ? NULL : n->options->zone,
+        .base_two = own->kind == TYPE_BITS && dialect == DIALECT_POSTGRESQL,
+        .six_digit_floats = n->options->sql_values,
+    };
+    /* Where digits could be a label or the number of one, they are what the stream sent. */
+    if (!type_has_labels(own))
+        syntax.label_digits =
+            n->options->sql_values ? DIGITS_ARE_LABEL_ELSE_NUMBER : DIGITS_ARE_NUMBER_ELSE_LABEL;
+    return syntax;
 }
 
-static bool is_word(struct span text, const char *word)
+struct normalizer normalizer_for(struct db_conn *const conns[ROLES], const struct column *source,
+                                 const struct column *target,
+                                 const struct normalize_options *options)
 {
-    return text.size == strlen(word) && strncasecmp((const char *)text.data, word, text.size) == 0;
-}
-
-static bool add_bits(struct buf *out, struct span text)
-{
-    uint64_t number = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        if (number >> 63 || (text.data[i] != '0' && text.data[i] != '1'))
-            return false;
-        number = number << 1 | (text.data[i] == '1');
+    struct normalizer n = { .columns = { source, target }, .options = options };
+    /* A text that the target has parsed is compared as what it was parsed into. */
+    bool parsed = target->type.kind == TYPE_JSON || target->type.kind == TYPE_UUID;
+    n.type = parsed && is_textual(&source->type) ? &target->type : &source->type;
+    n.domain = value_domain(n.type);
+    for (enum verify_role role = SOURCE; role < ROLES; role++) {
+        n.syntax[role] = syntax_for(&n, role, conns[role]->dialect);
+        n.held[role] = db_held_charset(conns[role], n.columns[role]);
     }
-    buf_add_number(out, number);
-    return true;
-}
-
-static bool add_number(struct buf *out, enum db_kind own, struct span text)
-{
-    if (own == DB_KIND_BITS)
-        return add_bits(out, text);
-    if (normalize_number(out, text))
-        return true;
-    if (!is_word(text, "true") && !is_word(text, "false"))
-        return false;
-    buf_add_byte(out, is_word(text, "true") ? '1' : '0');
-    return true;
+    return n;
 }
 
 /* A float in the copy of something wider stands for its shortest digits. */
-static bool add_through_float(struct buf *out, struct span text,
-                              bool (*plain)(struct buf *, struct span))
+static bool add_widened_float(struct buf *out, const struct normalizer *n, enum verify_role role,
+                              struct span text)
 {
+    static const struct value_syntax plain;
     struct buf shortest = { 0 };
-    bool good = normalize_float(&shortest, text, false) && plain(out, buf_span(&shortest));
+    bool good = value_exact(&shortest, type_of(n, role), text, &plain) &&
+                value_exact(out, n->type, buf_span(&shortest), &plain);
     buf_free(&shortest);
     return good;
 }
 
-static bool add_labels(struct buf *out, const struct verify_column *c, uint64_t number)
-{
-    if (c->kind == DB_KIND_ENUM) {
-        if (number > 0 && number <= c->label_count)
-            buf_add_text(out, c->labels[number - 1]);
-        return number <= c->label_count;
-    }
-    if (c->label_count < 64 && number >> c->label_count)
-        return false;
-    for (size_t i = 0; number; i++, number >>= 1) {
-        if (number & 1) {
-            buf_add_text(out, c->labels[i]);
-            buf_add_text(out, number > 1 ? "," : "");
-        }
-    }
-    return true;
-}
-
-/* Where digits could be a label or the number of one, they are what the stream would have sent. */
-static bool add_labelled(struct buf *out, const struct normalizer *c, enum verify_role role,
-                         struct db_value value)
-{
-    const struct verify_column *source = c->columns[SOURCE];
-    uint64_t number, label;
-    bool numeric = !db_kind_has_labels(c->columns[role]->kind) && number_parse(value.data, &number);
-    if (numeric && !c->value_options->sql_values && add_labels(out, source, number))
-        return true;
-    if (verify_column_label_number(source, value.data, &label))
-        return add_labels(out, source, label);
-    return numeric && add_labels(out, source, number);
-}
-
-/* Undoes canal's form of bytes, one code point for each. */
-static bool add_code_points(struct buf *out, struct span text)
-{
-    size_t start = out->size;
-    while (text.size > 0) {
-        uint32_t code;
-        size_t size = utf8_decode(text, &code);
-        if (size == 0 || code > UINT8_MAX) {
-            out->size = start;
-            return false;
-        }
-        buf_add_byte(out, (uint8_t)code);
-        text = (struct span){ text.data + size, text.size - size };
-    }
-    return true;
-}
-
-static bool add_lower_case(struct buf *out, struct span text)
-{
-    for (size_t i = 0; i < text.size; i++)
-        buf_add_byte(out, (uint8_t)tolower(text.data[i]));
-    return true;
-}
-
-static bool add_typed(struct buf *out, const struct normalizer *c, enum verify_role role,
+/* Returns false if the value is to stay as it is. */
+static bool add_exact(struct buf *out, const struct normalizer *n, enum verify_role role,
                       struct db_value value)
 {
-    enum db_kind own = c->columns[role]->kind;
-    switch (ruling_kind(c)) {
-    case DB_KIND_NUMBER:
-        return own == DB_KIND_FLOAT ? add_through_float(out, value.data, normalize_number)
-                                    : add_number(out, own, value.data);
-    case DB_KIND_DOUBLE:
-        return own == DB_KIND_FLOAT ? add_through_float(out, value.data, normalize_double)
-                                    : normalize_double(out, value.data);
-    case DB_KIND_FLOAT:
-        return normalize_float(out, value.data, c->value_options->sql_values);
-    case DB_KIND_DATETIME:
-    case DB_KIND_INSTANT:
-        return normalize_datetime(out, value.data, clocks_for(c, role));
-    case DB_KIND_TIME:
-        return normalize_time(out, value.data);
-    case DB_KIND_ENUM:
-    case DB_KIND_SET:
-        return add_labelled(out, c, role, value);
-    case DB_KIND_JSON:
-        return normalize_json(out, value.data);
-    case DB_KIND_UUID:
-        return add_lower_case(out, value.data);
-    case DB_KIND_BYTES:
-    case DB_KIND_BINARY:
-        return value.form != DB_VALUE_BYTES && add_code_points(out, value.data);
-    default:
+    if (n->domain == DOMAIN_TEXT || (n->domain == DOMAIN_BYTES && value.form == DB_VALUE_BYTES))
         return false;
-    }
+    if (type_of(n, role)->kind == TYPE_FLOAT &&
+        (n->domain == DOMAIN_NUMBER || n->domain == DOMAIN_DOUBLE))
+        return add_widened_float(out, n, role, value.data);
+    return value_exact(out, n->type, value.data, &n->syntax[role]);
 }
 
 static void trim(struct buf *out, size_t start, uint8_t padding)
@@ -169,7 +86,7 @@ static void trim(struct buf *out, size_t start, uint8_t padding)
         out->size--;
 }
 
-void normalize_value(struct buf *tuple, const struct normalizer *c, enum verify_role role,
+void normalize_value(struct buf *tuple, const struct normalizer *n, enum verify_role role,
                      struct db_value value)
 {
     size_t begun = tuple_begin(tuple);
@@ -177,21 +94,21 @@ void normalize_value(struct buf *tuple, const struct normalizer *c, enum verify_
         tuple_end(tuple, begun, DB_VALUE_NULL);
         return;
     }
-    while (c->columns[role]->kind == DB_KIND_CHAR && value.data.size > 0 &&
+    while (type_of(n, role)->kind == TYPE_CHAR && value.data.size > 0 &&
            value.data.data[value.data.size - 1] == ' ')
         value.data.size--;
     struct buf scratch = { 0 };
-    value.data = verify_column_text(c->columns[role], value.data, &scratch);
-    bool real = either(c, DB_KIND_FLOAT) || either(c, DB_KIND_DOUBLE);
-    if (!add_typed(tuple, c, role, value) && !(real && normalize_non_finite(tuple, value.data)))
+    if (n->held[role])
+        value.data = mysql_charset_reinterpret(n->held[role], value.data, &scratch);
+    bool real = either(n, TYPE_FLOAT) || either(n, TYPE_DOUBLE);
+    if (!add_exact(tuple, n, role, value) && !(real && value_non_finite(tuple, value.data)))
         buf_add_span(tuple, value.data);
     buf_free(&scratch);
-    if (either(c, DB_KIND_CHAR))
+    if (either(n, TYPE_CHAR))
         trim(tuple, begun, ' ');
-    if (either(c, DB_KIND_BINARY))
+    if (either(n, TYPE_BINARY))
         trim(tuple, begun, '\0');
-    tuple_end(tuple, begun,
-              db_kind_is_bytes(c->columns[SOURCE]->kind) ? DB_VALUE_BYTES : DB_VALUE_TEXT);
+    tuple_end(tuple, begun, n->domain == DOMAIN_BYTES ? DB_VALUE_BYTES : DB_VALUE_TEXT);
 }
 
 /* Gives what was written from `start` on that many decimals, if it has fewer. */
@@ -205,18 +122,19 @@ static void pad_fraction(struct buf *out, size_t start, unsigned scale)
         buf_add_byte(out, '0');
 }
 
-/* As the stream has it, with no needless zero, and as in ISO 8601. */
-static void spell_moment(struct buf *out, const struct normalizer *c, enum verify_role role,
-                         struct span text, int text_form)
+/* The text forms are the stream's, one with no needless zero, and that of ISO 8601. */
+static void write_datetime(struct buf *out, const struct normalizer *n, enum verify_role role,
+                           struct span text, int text_form)
 {
-    struct normalize_timezones forth = clocks_for(c, role);
-    const struct verify_column *source = c->columns[SOURCE];
+    const struct type *source = type_of(n, SOURCE);
+    struct value_syntax back = { .from_zone = n->syntax[role].to_zone,
+                                 .to_zone = n->syntax[role].from_zone };
     size_t start = out->size;
-    if (!normalize_datetime(out, text, (struct normalize_timezones){ forth.to, forth.from })) {
+    if (!value_exact(out, source, text, &back)) {
         buf_add_span(out, text);
         return;
     }
-    if (!is_textual(c->columns[role]->kind) || !source->has_time)
+    if (!is_textual(type_of(n, role)) || source->kind == TYPE_DATE)
         return;
     if (!memchr(out->data + start, ' ', out->size - start))
         buf_add_text(out, " 00:00:00");
@@ -226,23 +144,23 @@ static void spell_moment(struct buf *out, const struct normalizer *c, enum verif
         *(uint8_t *)memchr(out->data + start, ' ', out->size - start) = 'T';
 }
 
-static enum db_value_form spell_labels(struct buf *out, const struct normalizer *c,
+static enum db_value_form write_labels(struct buf *out, const struct normalizer *n,
                                        enum verify_role role, struct span text, int text_form)
 {
-    enum db_kind own = c->columns[role]->kind;
+    const struct type *own = type_of(n, role);
     uint64_t number;
-    bool numbered = db_kind_is_numeric(own) ||
-                    (is_textual(own) && (text_form == 0) != c->value_options->sql_values);
-    if (numbered && verify_column_label_number(c->columns[SOURCE], text, &number)) {
+    bool numbered = (value_is_numeric(own) && !n->syntax[role].base_two) ||
+                    (is_textual(own) && (text_form == 0) != n->options->sql_values);
+    if (numbered && value_label_number(type_of(n, SOURCE), text, &number)) {
         buf_add_number(out, number);
-        return own == DB_KIND_ANY ? DB_VALUE_NUMBER : db_kind_form(own);
+        return own->kind == TYPE_ANY ? DB_VALUE_NUMBER : db_value_form(own);
     }
     buf_add_span(out, text);
     return DB_VALUE_TEXT;
 }
 
 /* SQL would take a float's short digits for a double, which is another number. */
-static void spell_float(struct buf *out, struct span text)
+static void write_float(struct buf *out, struct span text)
 {
     struct buf copy = { 0 };
     buf_add_span(&copy, text);
@@ -250,38 +168,39 @@ static void spell_float(struct buf *out, struct span text)
     buf_free(&copy);
 }
 
-static enum db_value_form spell(struct buf *out, const struct normalizer *c, enum verify_role role,
-                                struct span text, int text_form)
+static enum db_value_form write_text_form(struct buf *out, const struct normalizer *n,
+                                          enum verify_role role, struct span text, int text_form)
 {
-    const struct verify_column *source = c->columns[SOURCE], *own = c->columns[role];
-    bool varies = is_textual(own->kind) && text_form > 0;
-    enum db_value_form form =
-        db_kind_form(own->kind == DB_KIND_ANY && !varies ? source->kind : own->kind);
+    const struct type *source = type_of(n, SOURCE), *own = type_of(n, role);
+    enum value_domain domain = value_domain(source);
+    bool varies = is_textual(own) && text_form > 0;
+    enum db_value_form form = db_value_form(own->kind == TYPE_ANY && !varies ? source : own);
     size_t start = out->size;
-    if (db_kind_has_labels(source->kind))
-        return spell_labels(out, c, role, text, text_form);
-    if (source->kind == DB_KIND_DATETIME || source->kind == DB_KIND_INSTANT)
-        spell_moment(out, c, role, text, text_form);
-    else if (db_kind_is_bytes(source->kind) && form != DB_VALUE_BYTES)
+    if (type_has_labels(source))
+        return write_labels(out, n, role, text, text_form);
+    if (domain == DOMAIN_DATETIME || domain == DOMAIN_INSTANT)
+        write_datetime(out, n, role, text, text_form);
+    else if (domain == DOMAIN_BYTES && form != DB_VALUE_BYTES)
         utf8_add_binary(out, text);
-    else if (own->kind == DB_KIND_FLOAT || (source->kind == DB_KIND_FLOAT && text_form > 0))
-        spell_float(out, text);
+    else if (own->kind == TYPE_FLOAT || (domain == DOMAIN_FLOAT && text_form > 0))
+        write_float(out, text);
     else
         buf_add_span(out, text);
-    if (varies && (source->kind == DB_KIND_NUMBER || source->kind == DB_KIND_TIME))
+    if (varies && (domain == DOMAIN_NUMBER || domain == DOMAIN_TIME))
         pad_fraction(out, start, text_form == 1 || source->scale == 0 ? source->scale : 1);
-    const struct verify_column *padded = own->kind == DB_KIND_BINARY ? own : source;
-    while (form == DB_VALUE_BYTES && padded->kind == DB_KIND_BINARY &&
-           out->size - start < padded->size)
+    const struct type *padded = own->kind == TYPE_BINARY ? own : source;
+    while (form == DB_VALUE_BYTES && padded->kind == TYPE_BINARY &&
+           out->size - start < padded->length)
         buf_add_byte(out, 0);
-    return own->held ? DB_VALUE_HELD_TEXT : form;
+    return n->held[role] ? DB_VALUE_HELD_TEXT : form;
 }
 
-void normalize_add_text_form(struct buf *tuple, const struct normalizer *c, enum verify_role role,
+void normalize_add_text_form(struct buf *tuple, const struct normalizer *n, enum verify_role role,
                              struct db_value value, int text_form)
 {
     size_t begun = tuple_begin(tuple);
-    tuple_end(tuple, begun,
-              value.form == DB_VALUE_NULL ? DB_VALUE_NULL
-                                          : spell(tuple, c, role, value.data, text_form));
+    enum db_value_form form = DB_VALUE_NULL;
+    if (value.form != DB_VALUE_NULL)
+        form = write_text_form(tuple, n, role, value.data, text_form);
+    tuple_end(tuple, begun, form);
 }

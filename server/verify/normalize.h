@@ -1,26 +1,44 @@
 /* normalize.h: what it means for a column and its copy to hold the same value.
  *
- * Each side's value is brought into a canonical form, and two values are the same if those are the
- * same bytes. The source's type decides the form. A value that does not fit it stays as it is. */
+ * Each side's value is normalized, and two values are the same if the results are the same bytes.
+ * The normalized value is the exact value (schema/value.h) for the source's type. A value that does
+ * not fit that type stays as it is. */
 #pragma once
 
-#include "base/timezone.h"
-#include "db/verify_table.h"
+#include "db/db.h"
+#include "schema/value.h"
+
+/* The two sides of a comparison. */
+enum verify_role {
+    SOURCE,
+    TARGET,
+    ROLES
+};
 
 /* How the stream wrote the values that the copy was made from. */
 struct normalize_options {
     struct time_zone *zone;
     bool sql_values;
-    const struct mysql_charset *latin1; /* what latin1 columns really hold, or NULL */
 };
 
 struct normalizer {
-    const struct verify_column *columns[ROLES];
-    const struct normalize_options *value_options;
+    const struct column *columns[ROLES];
+    const struct normalize_options *options;
+
+    /* Derived from those. */
+    const struct type *type; /* as which both sides' values are read */
+    enum value_domain domain;
+    struct value_syntax syntax[ROLES];
+    const struct mysql_charset *held[ROLES]; /* see db_held_charset */
 };
 
-/* Appends the canonical form of a side's value to a tuple. */
-void normalize_value(struct buf *tuple, const struct normalizer *c, enum verify_role role,
+/* The columns and options must outlive the result. */
+struct normalizer normalizer_for(struct db_conn *const conns[ROLES], const struct column *source,
+                                 const struct column *target,
+                                 const struct normalize_options *options);
+
+/* Appends the normalized form of a side's value to a tuple. */
+void normalize_value(struct buf *tuple, const struct normalizer *n, enum verify_role role,
                      struct db_value value);
 
 enum {
@@ -28,6 +46,6 @@ enum {
 };
 
 /* The reverse, to look a key up: appends what the side would hold. A copy that keeps a number, a
- * time or a label as text may do so in several spellings, which are numbered from 0. */
-void normalize_add_text_form(struct buf *tuple, const struct normalizer *c, enum verify_role role,
+ * time or a label as text may do so in several text forms, which are numbered from 0. */
+void normalize_add_text_form(struct buf *tuple, const struct normalizer *n, enum verify_role role,
                              struct db_value value, int text_form);

@@ -17,8 +17,7 @@ void other_tables_add(struct other_tables *o, const struct table_pair *p, bool p
     struct other_table t = { .passes = passes };
     for (enum verify_role role = SOURCE; role < ROLES; role++) {
         t.pair.conns[role] = p->conns[role];
-        t.pair.tables[role].schema = xstrdup(p->tables[role].schema);
-        t.pair.tables[role].name = xstrdup(p->tables[role].name);
+        t.pair.tables[role] = db_table_named(p->tables[role].def.schema, p->tables[role].def.name);
     }
     o->all = xrealloc(o->all, o->count + 1, sizeof t);
     o->all[o->count++] = t;
@@ -34,40 +33,40 @@ void other_tables_clear(struct other_tables *o)
     free(o->all);
 }
 
-static bool is_shard_of(const struct table_pair *p, const struct verify_table *table)
+static bool is_shard_of(const struct table_pair *p, const struct table *table)
 {
     for (; p; p = p->next_shard) {
-        const struct verify_table *shard = &p->tables[SOURCE];
+        const struct table *shard = &p->tables[SOURCE].def;
         if (strcmp(shard->schema, table->schema) == 0 && strcmp(shard->name, table->name) == 0)
             return true;
     }
     return false;
 }
 
-static bool is_copy_of(const struct table_pair *p, const struct verify_table *table)
+static bool is_copy_of(const struct table_pair *p, const struct table *table)
 {
-    const struct verify_table *copy = &p->tables[TARGET];
+    const struct table *copy = &p->tables[TARGET].def;
     return copy->schema && strcmp(copy->schema, table->schema) == 0 &&
-           strcmp(copy->name, table->name) == 0 && dialect_is_same_server(p->conns);
+           strcmp(copy->name, table->name) == 0 &&
+           dialect_is_same_server(p->conns[SOURCE], p->conns[TARGET]);
 }
 
-static bool has_columns_of(const struct verify_table *table, const struct verify_table *model)
+static bool has_columns_of(const struct db_table *table, const struct db_table *model)
 {
-    for (size_t i = 0; i < model->count; i++) {
-        if (!verify_table_find_column(table, model->columns[i].name))
+    for (size_t i = 0; i < model->def.column_count; i++) {
+        if (!db_table_column(table, model->def.columns[i].name))
             return false;
     }
-    return table->count == model->count;
+    return table->def.column_count == model->def.column_count;
 }
 
-static bool has_key_of(const struct verify_table *table, const struct table_pair *p)
+static bool has_key_of(const struct db_table *table, const struct table_pair *p)
 {
-    for (size_t i = 0; i < p->key_count && i < table->key_count; i++) {
-        if (verify_table_find_column(table, p->columns[SOURCE][i]->name) !=
-            &table->columns[table->key[i]])
+    for (size_t i = 0; i < p->key_count && i < table->key.count; i++) {
+        if (db_table_column(table, p->columns[SOURCE][i]->name) != table->key.parts[i].column)
             return false;
     }
-    return table->key_count == p->key_count;
+    return table->key.count == p->key_count;
 }
 
 /* copy identifies p's. A table that the source does not describe has no key, and so is no shard. */
@@ -75,9 +74,9 @@ static bool may_be_shard(struct other_table *t, const struct table_pair *p, stru
                          bool *may, struct error *err)
 {
     struct db_conn *source = t->pair.conns[SOURCE];
-    struct verify_table *shape = &t->pair.tables[SOURCE];
+    struct db_table *table = &t->pair.tables[SOURCE];
     *may = false;
-    if (is_shard_of(p, shape) || is_copy_of(p, shape))
+    if (is_shard_of(p, &table->def) || is_copy_of(p, &table->def))
         return true;
     if (!t->copy_sought && !table_pair_identify_copy(&t->pair, &t->copy, err))
         return false;
@@ -86,32 +85,31 @@ static bool may_be_shard(struct other_table *t, const struct table_pair *p, stru
     if (!same_copy && (t->copy.size > 0 || !t->passes))
         return true;
     if (!t->described) {
-        if (!source->ops->describe(source, shape, err) && err->transient)
+        if (!source->ops->describe(source, table, err) && err->transient)
             return table_pair_prefix_error(SOURCE, err);
-        verify_table_reinterpret(shape, p->normalizers[0].value_options->latin1);
         t->described = true;
     }
-    *may = has_key_of(shape, p) && (same_copy || has_columns_of(shape, &p->tables[SOURCE]));
+    *may = has_key_of(table, p) && (same_copy || has_columns_of(table, &p->tables[SOURCE]));
     return true;
 }
 
 /* Reads the table as a shard that has only p's key. */
-static bool search_table(const struct verify_table *table, const struct table_pair *p,
-                         struct key_location *keys, size_t count,
-                         const struct verify_table **holders, struct error *err)
+static bool search_table(const struct db_table *table, const struct table_pair *p,
+                         struct key_location *keys, size_t count, const struct db_table **holders,
+                         struct error *err)
 {
     struct table_pair shard = {
         .conns[SOURCE] = p->conns[SOURCE],
         .tables[SOURCE] = *table,
-        .columns[SOURCE] = xcalloc(p->key_count, sizeof(struct verify_column *)),
+        .columns[SOURCE] = xcalloc(p->key_count, sizeof(struct column *)),
         .normalizers = xcalloc(p->key_count, sizeof *shard.normalizers),
         .count = p->key_count,
         .key_count = p->key_count,
     };
     for (size_t i = 0; i < p->key_count; i++) {
-        shard.normalizers[i] = p->normalizers[i];
-        shard.normalizers[i].columns[SOURCE] = shard.columns[SOURCE][i] =
-            &table->columns[table->key[i]];
+        shard.columns[SOURCE][i] = table->key.parts[i].column;
+        shard.normalizers[i] = normalizer_for(p->conns, shard.columns[SOURCE][i],
+                                              p->columns[TARGET][i], p->normalizers[i].options);
     }
     bool good = recheck_locate_keys(&shard, keys, count, err);
     for (size_t i = 0; i < count; i++) {
@@ -120,12 +118,12 @@ static bool search_table(const struct verify_table *table, const struct table_pa
     }
     free(shard.columns[SOURCE]);
     free(shard.normalizers);
-    return good || error_prefix(err, "%s.%s", table->schema, table->name);
+    return good || error_prefix(err, "%s.%s", table->def.schema, table->def.name);
 }
 
 bool other_tables_search(struct other_tables *o, const struct table_pair *p,
-                         struct key_location *keys, size_t count,
-                         const struct verify_table **holders, struct error *err)
+                         struct key_location *keys, size_t count, const struct db_table **holders,
+                         struct error *err)
 {
     struct buf copy = { 0 };
     bool good = table_pair_identify_copy(p, &copy, err), may;

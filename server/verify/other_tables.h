@@ -23,4 +23,4 @@ void other_tables_clear(struct other_tables *o);
  * The shapes stay o's. */
 MUST_CHECK bool other_tables_search(struct other_tables *o, const struct table_pair *p,
                                     struct key_location *keys, size_t count,
-                                    const struct verify_table **holders, struct error *err);
+                                    const struct db_table **holders, struct error *err);

@@ -3,172 +3,188 @@
 #include "base/number.h"
 #include "base/utf8.h"
 #include "db/dialect.h"
+#include "db/keyset.h"
 
-struct draft {
+/* A SELECT on one side of a pair, while it is written. */
+struct range_query {
     const struct table_pair *pair;
     enum verify_role role;
     struct db_conn *conn;
-    const struct verify_column *const *columns;
+    const struct column *const *columns;
     struct db_query query;
-    bool has_where;
+    struct keyset keyset; /* each of its values is a tuple of one */
+    const char *joint;    /* what precedes the next condition */
 };
 
-static void add(struct draft *d, const char *text)
+static void add(struct range_query *q, const char *text)
 {
-    buf_add_text(&d->query.sql, text);
+    buf_add_text(&q->query.sql, text);
+}
+
+static void add_value(void *query, size_t part, struct span tuple)
+{
+    struct range_query *q = query;
+    dialect_add_value(&q->query, q->conn, q->columns[part], tuple_take(&tuple));
+}
+
+/* A latin1 column that holds another character set may have one text in both, in two rows. */
+static bool add_lookup_test(void *query, size_t part, enum keyset_test test, struct span tuple)
+{
+    (void)test;
+    struct range_query *q = query;
+    const struct column *c = q->columns[part];
+    struct db_value value = tuple_take(&tuple);
+    if (value.form == DB_VALUE_NULL) {
+        add(q, " IS NULL");
+        return true;
+    }
+    if (!db_held_charset(q->conn, c) || !db_is_collated(c) || utf8_is_ascii(value.data))
+        return false;
+    struct buf scratch = { 0 };
+    struct span text = value.data;
+    if (value.form != DB_VALUE_HELD_TEXT)
+        text = db_held_text(q->conn, c, text, &scratch);
+    struct db_value forms[] = { value, { DB_VALUE_HELD_TEXT, text }, { DB_VALUE_TEXT, text } };
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        add(q, i == 0 ? " IN (" : ", ");
+        dialect_add_value(&q->query, q->conn, c, forms[i]);
+    }
+    add(q, ")");
+    buf_free(&scratch);
+    return true;
+}
+
+/* Turns a tuple into the keys of a struct keyset. The caller frees the result. */
+static struct buf keyset_keys(struct span tuple)
+{
+    struct buf keys = { 0 };
+    while (tuple.size > 0) {
+        struct span before = tuple;
+        tuple_take(&tuple);
+        keyset_add_value(&keys, (struct span){ before.data, before.size - tuple.size });
+    }
+    return keys;
+}
+
+static void describe_key(struct range_query *q)
+{
+    q->keyset = (struct keyset){
+        .dialect = q->conn->dialect, .sql = &q->query.sql, .add_value = add_value, .arg = q
+    };
+    struct buf operand = { 0 };
+    for (size_t i = 0; i < q->pair->key_count; i++) {
+        operand.size = 0;
+        dialect_add_operand(&operand, q->conn, q->columns[i]);
+        keyset_add_part(&q->keyset, buf_text(&operand), buf_text(&operand), false);
+    }
+    buf_free(&operand);
 }
 
 /* Selects the pair's first `count` columns, or for 0 the number of rows. */
-static struct draft begin(const struct table_pair *p, enum verify_role role, size_t count)
+static void begin(struct range_query *q, const struct table_pair *p, enum verify_role role,
+                  size_t count)
 {
-    static const struct verify_column number = { .kind = DB_KIND_NUMBER };
-    static const struct verify_column *const total[] = { &number };
-    struct draft d = {
-        .pair = p, .role = role, .conn = p->conns[role], .columns = p->columns[role]
-    };
-    d.query = (struct db_query){ .columns = count ? d.columns : total, .count = count ? count : 1 };
-    d.query.in_server_zone = p->tables[role].in_server_zone;
-    add(&d, count ? "SELECT " : "SELECT COUNT(*)");
+    static const struct column number = { .type.kind = TYPE_INTEGER };
+    static const struct column *const total[] = { &number };
+    *q = (struct range_query){ .pair = p,
+                               .role = role,
+                               .conn = p->conns[role],
+                               .columns = p->columns[role],
+                               .joint = " WHERE " };
+    q->query = (struct db_query){ .columns = count ? q->columns : total,
+                                  .column_count = count ? count : 1,
+                                  .in_server_zone = p->tables[role].in_server_zone };
+    describe_key(q);
+    add(q, count ? "SELECT " : "SELECT COUNT(*)");
     for (size_t i = 0; i < count; i++) {
-        add(&d, i ? ", " : "");
-        dialect_add_select_expr(&d.query.sql, d.conn, d.columns[i]);
+        add(q, i ? ", " : "");
+        dialect_add_select_expr(&q->query, q->conn, q->columns[i]);
     }
-    add(&d, " FROM ");
-    dialect_add_table(&d.query.sql, d.conn, &p->tables[role]);
-    add(&d, " t");
-    return d;
+    add(q, " FROM ");
+    dialect_add_table(&q->query.sql, q->conn, &p->tables[role]);
+    add(q, " t");
 }
 
-static bool run(struct draft *d, db_visit *visit, void *arg, struct error *err)
+/* Runs q if it has been written without a failure, and frees it in any case. */
+static bool finish(struct range_query *q, bool written, db_visit_row *visit, void *arg,
+                   struct error *err)
 {
-    bool good = d->conn->ops->query(d->conn, &d->query, visit, arg, err);
-    buf_free(&d->query.sql);
-    buf_free(&d->query.parameters);
-    return good || err->code || table_pair_prefix_error(d->role, err);
+    bool good = written && q->conn->ops->query(q->conn, &q->query, visit, arg, err);
+    buf_free(&q->query.sql);
+    buf_free(&q->query.parameters);
+    keyset_clear(&q->keyset);
+    return good || err->code || table_pair_prefix_error(q->role, err);
 }
 
-static void add_clause(struct draft *d)
+static void add_joint(struct range_query *q)
 {
-    add(d, d->has_where ? " AND " : " WHERE ");
-    d->has_where = true;
+    add(q, q->joint);
+    q->joint = " AND ";
 }
 
-static void add_condition(struct draft *d, bool is_recheck)
+static void add_where(struct range_query *q, bool is_recheck)
 {
-    const char *where = d->pair->where[d->role];
-    if (!where || (is_recheck && d->pair->where[SOURCE]))
+    const char *where = q->pair->where[q->role];
+    if (!where || (is_recheck && q->pair->where[SOURCE]))
         return;
-    add_clause(d);
-    buf_printf(&d->query.sql, "(%s)", where);
-}
-
-static void add_test(struct draft *d, size_t column, const char *test)
-{
-    dialect_add_column(&d->query.sql, d->conn, d->columns[column]);
-    add(d, test);
-}
-
-static void add_comparison(struct draft *d, size_t column, const char *sign, struct db_value value)
-{
-    add_test(d, column, value.form == DB_VALUE_NULL ? " IS NULL" : sign);
-    if (value.form != DB_VALUE_NULL)
-        dialect_add_value(&d->query, d->conn, d->columns[column], value);
-}
-
-/* (a, b) > (1, 2), the one form for which PostgreSQL and SQLite use all of an index. */
-static void add_row_bound(struct draft *d, struct span key, const char *sign)
-{
-    for (size_t i = 0; i < d->pair->key_count; i++) {
-        add(d, i ? ", " : "(");
-        add_test(d, i, "");
-    }
-    buf_printf(&d->query.sql, ")%s", sign);
-    for (size_t i = 0; i < d->pair->key_count; i++) {
-        add(d, i ? ", " : "(");
-        dialect_add_value(&d->query, d->conn, d->columns[i], tuple_take(&key));
-    }
-    add(d, ")");
-}
-
-/* a >= 1 AND (a > 1 OR b > 2), which every database has. */
-static void add_bound(struct draft *d, const struct buf *bound, bool lower)
-{
-    struct span key = buf_span(bound);
-    size_t last = d->pair->key_count - 1;
-    if (key.size == 0)
-        return;
-    add_clause(d);
-    if (d->conn->dialect == DIALECT_POSTGRESQL || d->conn->dialect == DIALECT_SQLITE) {
-        add_row_bound(d, key, lower ? " > " : " <= ");
-        return;
-    }
-    for (size_t i = 0; i < last; i++) {
-        struct db_value value = tuple_take(&key);
-        add_comparison(d, i, lower ? " >= " : " <= ", value);
-        add(d, " AND (");
-        add_comparison(d, i, lower ? " > " : " < ", value);
-        add(d, " OR ");
-        add_comparison(d, i, " = ", value); /* MySQL needs this to narrow the index */
-        add(d, " AND ");
-    }
-    add_comparison(d, last, lower ? " > " : " <= ", tuple_take(&key));
-    for (size_t i = 0; i < last; i++)
-        add(d, ")");
+    add_joint(q);
+    buf_printf(&q->query.sql, "(%s)", where);
 }
 
 static bool may_have_nulls(const struct ranges *r)
 {
     for (size_t i = 0; i < r->pair->key_count; i++) {
-        if (!r->pair->columns[r->role][i]->not_null)
+        if (r->pair->columns[r->role][i]->nullable)
             return true;
     }
     return false;
 }
 
-static void add_null_range(struct draft *d)
+/* Appends a test of each column of the key that may be NULL, with joint between them. */
+static void add_null_tests(struct range_query *q, const char *test, const char *joint)
 {
-    const char *joint = "(";
-    add_clause(d);
-    for (size_t i = 0; i < d->pair->key_count; i++) {
-        if (d->columns[i]->not_null)
+    const char *before = "(";
+    add_joint(q);
+    for (size_t i = 0; i < q->pair->key_count; i++) {
+        if (!q->columns[i]->nullable)
             continue;
-        add(d, joint);
-        add_test(d, i, " IS NULL");
-        joint = " OR ";
+        add(q, before);
+        dialect_add_column(&q->query.sql, q->conn, q->columns[i]);
+        add(q, test);
+        before = joint;
     }
-    add(d, ")");
+    add(q, ")");
 }
 
-static void add_range(struct draft *d, const struct ranges *r)
+static bool add_range(struct range_query *q, const struct ranges *r, struct error *err)
 {
-    add_condition(d, r->is_recheck);
+    add_where(q, r->is_recheck);
     if (r->stage == RANGES_NULLS) {
-        add_null_range(d);
-        return;
+        add_null_tests(q, " IS NULL", " OR ");
+        return true;
     }
-    for (size_t i = 0; i < d->pair->key_count; i++) {
-        if (d->columns[i]->not_null)
-            continue;
-        add_clause(d);
-        add_test(d, i, " IS NOT NULL");
-    }
-    add_bound(d, &r->after, true);
-    add_bound(d, &r->up_to, false);
+    if (may_have_nulls(r))
+        add_null_tests(q, " IS NOT NULL", " AND ");
+    struct buf after = keyset_keys(buf_span(&r->after)), up_to = keyset_keys(buf_span(&r->up_to));
+    bool good = keyset_add_range(&q->keyset, q->joint, buf_span(&after), buf_span(&up_to), err);
+    buf_free(&after);
+    buf_free(&up_to);
+    return good;
 }
 
 struct bound_search {
     struct ranges *ranges;
-    uint64_t to_pass;
+    uint64_t to_skip; /* rows */
 };
 
-static bool take_bound(void *arg, const struct db_value *cells, struct error *err)
+static bool take_bound(void *search, const struct db_value *row, struct error *err)
 {
     (void)err;
-    struct bound_search *s = arg;
-    if (s->to_pass-- != 0)
+    struct bound_search *s = search;
+    if (s->to_skip-- != 0)
         return true;
     for (size_t i = 0; i < s->ranges->pair->key_count; i++)
-        tuple_add(&s->ranges->up_to, cells[i]);
+        tuple_add(&s->ranges->up_to, row[i]);
     return true;
 }
 
@@ -178,14 +194,17 @@ static bool find_bound(struct ranges *r, uint64_t rows, struct error *err)
     r->after = r->up_to;
     r->up_to = spare;
     r->up_to.size = 0;
-    struct draft d = begin(r->pair, r->role, r->pair->key_count);
-    add_range(&d, r);
-    for (size_t i = 0; i < r->pair->key_count; i++) {
-        add(&d, i ? ", " : " ORDER BY ");
-        add_test(&d, i, "");
+    struct range_query q;
+    struct bound_search search = { .ranges = r };
+    begin(&q, r->pair, r->role, r->pair->key_count);
+    bool written = add_range(&q, r, err);
+    keyset_add_order(&q.keyset, false);
+    if (!keyset_add_nth(&q.keyset, rows)) {
+        search.to_skip = rows - 1;
+        if (!keyset_add_limit(&q.keyset, rows))
+            q.query.max_rows = rows;
     }
-    struct bound_search search = { r, dialect_add_nth(&d.query, d.conn, rows) ? 0 : rows - 1 };
-    if (!run(&d, take_bound, &search, err))
+    if (!finish(&q, written, take_bound, &search, err))
         return false;
     r->stage = r->up_to.size ? RANGES_BOUNDED : RANGES_TAIL;
     if (r->up_to.size == 0 || !span_equal(buf_span(&r->after), buf_span(&r->up_to)))
@@ -206,11 +225,11 @@ bool ranges_next(struct ranges *r, uint64_t rows, struct error *err)
     return true;
 }
 
-bool ranges_read(struct ranges *r, db_visit *visit, void *arg, struct error *err)
+bool ranges_read(struct ranges *r, db_visit_row *visit, void *arg, struct error *err)
 {
-    struct draft d = begin(r->pair, r->role, r->pair->count);
-    add_range(&d, r);
-    return run(&d, visit, arg, err);
+    struct range_query q;
+    begin(&q, r->pair, r->role, r->pair->count);
+    return finish(&q, add_range(&q, r, err), visit, arg, err);
 }
 
 static bool take_count(void *total, const struct db_value *cells, struct error *err)
@@ -224,17 +243,18 @@ static bool take_count(void *total, const struct db_value *cells, struct error *
 
 bool ranges_count(struct ranges *r, uint64_t *total, struct error *err)
 {
-    struct draft d = begin(r->pair, r->role, 0);
-    add_range(&d, r);
-    return run(&d, take_count, total, err);
+    struct range_query q;
+    begin(&q, r->pair, r->role, 0);
+    return finish(&q, add_range(&q, r, err), take_count, total, err);
 }
 
 bool ranges_try_condition(const struct table_pair *p, enum verify_role role, struct error *err)
 {
-    struct draft d = begin(p, role, 0);
-    add_condition(&d, false);
-    add(&d, " AND 1 = 0");
-    return run(&d, take_count, &(uint64_t){ 0 }, err);
+    struct range_query q;
+    begin(&q, p, role, 0);
+    add_where(&q, false);
+    add(&q, " AND 1 = 0");
+    return finish(&q, true, take_count, &(uint64_t){ 0 }, err);
 }
 
 void ranges_free(struct ranges *r)
@@ -243,41 +263,17 @@ void ranges_free(struct ranges *r)
     buf_free(&r->up_to);
 }
 
-/* A latin1 column that holds another character set may have one text in both, in two rows. */
-static void add_match(struct draft *d, size_t column, struct db_value value)
-{
-    const struct verify_column *c = d->columns[column];
-    if (!c->held || !c->charset || utf8_is_ascii(value.data)) {
-        add_comparison(d, column, " = ", value);
-        return;
-    }
-    struct buf scratch = { 0 };
-    struct span text =
-        value.form == DB_VALUE_HELD_TEXT ? value.data : verify_column_text(c, value.data, &scratch);
-    add_comparison(d, column, " IN (", value);
-    add(d, ", ");
-    dialect_add_value(&d->query, d->conn, c,
-                      (struct db_value){ .form = DB_VALUE_HELD_TEXT, .data = text });
-    add(d, ", ");
-    dialect_add_value(&d->query, d->conn, c,
-                      (struct db_value){ .form = DB_VALUE_TEXT, .data = text });
-    add(d, ")");
-    buf_free(&scratch);
-}
-
 bool ranges_find(const struct table_pair *p, enum verify_role role, struct span keys,
-                 db_visit *visit, void *arg, struct error *err)
+                 db_visit_row *visit, void *arg, struct error *err)
 {
-    struct draft d = begin(p, role, p->count);
-    add_condition(&d, true);
-    add_clause(&d);
-    for (const char *joint = "(("; keys.size > 0; joint = " OR (") {
-        for (size_t i = 0; i < p->key_count; i++) {
-            add(&d, i ? " AND " : joint);
-            add_match(&d, i, tuple_take(&keys));
-        }
-        add(&d, ")");
-    }
-    add(&d, ")");
-    return run(&d, visit, arg, err);
+    struct range_query q;
+    begin(&q, p, role, p->count);
+    q.keyset.add_test = add_lookup_test;
+    add_where(&q, true);
+    add_joint(&q);
+    struct buf sought = keyset_keys(keys);
+    struct input rest = input_over(buf_span(&sought));
+    bool written = keyset_add_keys(&q.keyset, &rest, SIZE_MAX, err);
+    buf_free(&sought);
+    return finish(&q, written, visit, arg, err);
 }

@@ -26,7 +26,7 @@ struct ranges {
 /* Moves on to the next range, of about that many rows, or to RANGES_ENDED. */
 MUST_CHECK bool ranges_next(struct ranges *r, uint64_t rows, struct error *err);
 /* Visits the pair's columns of each row in the range. */
-MUST_CHECK bool ranges_read(struct ranges *r, db_visit *visit, void *arg, struct error *err);
+MUST_CHECK bool ranges_read(struct ranges *r, db_visit_row *visit, void *arg, struct error *err);
 /* Adds the number of rows in the range. */
 MUST_CHECK bool ranges_count(struct ranges *r, uint64_t *total, struct error *err);
 void ranges_free(struct ranges *r);
@@ -41,4 +41,4 @@ MUST_CHECK bool ranges_try_condition(const struct table_pair *p, enum verify_rol
  * and is then neither missing nor extra. A condition for the target alone does apply: it tells this
  * source's rows from those of others. */
 MUST_CHECK bool ranges_find(const struct table_pair *p, enum verify_role role, struct span keys,
-                            db_visit *visit, void *arg, struct error *err);
+                            db_visit_row *visit, void *arg, struct error *err);

@@ -230,7 +230,8 @@ static bool eludes_lookup(const struct recheck_batch *b, const struct dossier *d
 {
     struct span rest = buf_span(&d->candidate.key_text[SOURCE]);
     for (size_t i = 0; d->sights[SOURCE].rows == 0 && rest.size > 0; i++) {
-        const char *charset = b->pair->columns[SOURCE][i]->charset;
+        const struct column *c = b->pair->columns[SOURCE][i];
+        const char *charset = db_is_collated(c) ? c->type.charset : NULL;
         struct span text = tuple_take(&rest).data;
         if (charset && strncmp(charset, "utf", 3) != 0 && strcmp(charset, "latin1") != 0 &&
             memchr(text.data, '?', text.size))

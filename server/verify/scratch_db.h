@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "db/verify_table.h"
+#include "verify/normalize.h"
 
 #define SCRATCH_DB_FAILED "scratch-file"
 

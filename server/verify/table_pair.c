@@ -17,30 +17,30 @@ bool table_pair_prefix_error(enum verify_role role, struct error *err)
     return error_prefix(err, role == SOURCE ? "the source" : "the target");
 }
 
-static char *in_case(const char *name, int (*fold)(int))
+/* name may be NULL. */
+static void fold_case(char *name, int (*fold)(int))
 {
-    char *folded = xstrdup(name);
-    for (char *at = folded; at && *at; at++)
+    for (char *at = name; at && *at; at++)
         *at = (char)(*at & 0x80 ? *at : fold(*at));
-    return folded;
 }
 
 /* Most databases fold a name that was not quoted, to one case or to the other. */
-static bool describe_target(struct db_conn *conn, struct verify_table *shape, struct error *err)
+static bool describe_target(struct db_conn *conn, struct db_table *table, struct error *err)
 {
     static int (*const folds[])(int) = { tolower, toupper };
-    if (conn->ops->describe(conn, shape, err))
+    if (conn->ops->describe(conn, table, err))
         return true;
     for (size_t i = 0; i < COUNT_OF(folds) * 2 && !err->transient; i++) {
         struct error ignored;
         int (*fold)(int) = folds[i / 2];
-        struct verify_table other = { .schema = i % 2 ? in_case(shape->schema, fold)
-                                                      : xstrdup(shape->schema),
-                                      .name = in_case(shape->name, fold) };
+        struct db_table other = db_table_named(table->def.schema, table->def.name);
+        fold_case(other.def.name, fold);
+        if (i % 2)
+            fold_case(other.def.schema, fold);
         bool found = conn->ops->describe(conn, &other, &ignored);
-        verify_table_clear(found ? shape : &other);
+        db_table_clear(found ? table : &other);
         if (found) {
-            *shape = other;
+            *table = other;
             return true;
         }
     }
@@ -51,39 +51,37 @@ static bool describe_target(struct db_conn *conn, struct verify_table *shape, st
 
 bool table_pair_identify_copy(const struct table_pair *p, struct buf *identity, struct error *err)
 {
-    struct verify_table copy = { .schema = xstrdup(p->tables[TARGET].schema),
-                                 .name = xstrdup(p->tables[TARGET].name) };
+    struct db_table copy = db_table_named(p->tables[TARGET].def.schema, p->tables[TARGET].def.name);
     bool found = describe_target(p->conns[TARGET], &copy, err) &&
                  dialect_add_identity(identity, p->conns[TARGET], &copy, err);
-    verify_table_clear(&copy);
+    db_table_clear(&copy);
     return found || !err->transient;
 }
 
 static bool take_given_key(struct table_pair *p, const struct mapping *mapping,
                            struct table_name name, struct error *err)
 {
-    struct verify_table *source = &p->tables[SOURCE];
+    struct db_table *source = &p->tables[SOURCE];
     char **names;
-    size_t count = mapping_key(mapping, name, &names), own_count = source->key_count;
+    size_t count = mapping_key(mapping, name, &names);
     if (count == 0)
         return true;
-    p->other_key = count != own_count;
-    source->key_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct verify_column *c = verify_table_find_column(source, names[i]);
+    struct db_key own = source->key;
+    source->key = (struct db_key){ 0 };
+    p->other_key = count != own.count;
+    bool good = true;
+    for (size_t i = 0; good && i < count; i++) {
+        const struct column *c = db_table_column(source, names[i]);
         if (!c)
-            return error_set(err, "--key names %s, which is no column of the source", names[i]);
-        p->other_key |= count == own_count && c != &source->columns[source->key[i]];
-        for (size_t k = 0; k < i; k++) {
-            if (c == &source->columns[source->key[k]])
-                return error_set(err, "--key names %s twice", names[i]);
-        }
-        if (count == own_count)
-            source->key[source->key_count++] = (size_t)(c - source->columns);
+            good = error_set(err, "--key names %s, which is no column of the source", names[i]);
+        else if (db_key_has(&source->key, c))
+            good = error_set(err, "--key names %s twice", names[i]);
         else
-            verify_table_add_key(source, c);
+            db_key_add(&source->key, c, false);
+        p->other_key |= count == own.count && c != own.parts[i].column;
     }
-    return true;
+    db_key_clear(&own);
+    return good;
 }
 
 struct matching {
@@ -94,18 +92,17 @@ struct matching {
     struct table_name name;
 };
 
-static bool match_column(const struct matching *m, size_t index, bool in_key, struct error *err)
+static bool match_column(const struct matching *m, const struct column *source, bool in_key,
+                         struct error *err)
 {
     struct table_pair *p = m->pair;
-    const struct verify_column *source = &p->tables[SOURCE].columns[index];
     char *name = mapping_column(m->mapping, m->name, source->name);
     bool wanted = name && column_filter_delivers(m->column_filter, m->name, source->name);
-    const struct verify_column *target =
-        wanted ? verify_table_find_column(&p->tables[TARGET], name) : NULL;
+    const struct column *target = wanted ? db_table_column(&p->tables[TARGET], name) : NULL;
     if (target) {
         p->columns[SOURCE][p->count] = source;
         p->columns[TARGET][p->count] = target;
-        p->normalizers[p->count++] = (struct normalizer){ { source, target }, m->value_options };
+        p->normalizers[p->count++] = normalizer_for(p->conns, source, target, m->value_options);
     } else if (wanted) {
         error_set(err, "the target has no column %s", name);
         error_hint(err, "Give its name with --map %s.%s.%s=COLUMN, or no name to leave it out.",
@@ -121,19 +118,17 @@ static bool match_column(const struct matching *m, size_t index, bool in_key, st
 static bool match_columns(const struct matching *m, struct error *err)
 {
     struct table_pair *p = m->pair;
-    const struct verify_table *source = &p->tables[SOURCE];
-    p->normalizers = xcalloc(source->count + 1, sizeof *p->normalizers);
+    const struct db_table *source = &p->tables[SOURCE];
+    p->normalizers = xcalloc(source->def.column_count + 1, sizeof *p->normalizers);
     for (enum verify_role role = SOURCE; role < ROLES; role++)
-        p->columns[role] = xcalloc(source->count + 1, sizeof(struct verify_column *));
-    for (p->key_count = 0; p->key_count < source->key_count; p->key_count++) {
-        if (!match_column(m, source->key[p->key_count], true, err))
+        p->columns[role] = xcalloc(source->def.column_count + 1, sizeof(struct column *));
+    for (p->key_count = 0; p->key_count < source->key.count; p->key_count++) {
+        if (!match_column(m, source->key.parts[p->key_count].column, true, err))
             return false;
     }
-    for (size_t i = 0; i < source->count; i++) {
-        bool in_key = false;
-        for (size_t k = 0; k < source->key_count; k++)
-            in_key |= source->key[k] == i;
-        if (!in_key && !match_column(m, i, false, err))
+    for (size_t i = 0; i < source->def.column_count; i++) {
+        const struct column *c = &source->def.columns[i];
+        if (!db_key_has(&source->key, c) && !match_column(m, c, false, err))
             return false;
     }
     return p->count > 0 || error_set(err, "every column is left out");
@@ -143,36 +138,40 @@ static bool match_shard(struct table_pair *p, struct mapping *mapping,
                         struct history *column_filter,
                         const struct normalize_options *value_options, struct error *err)
 {
-    struct verify_table *source = &p->tables[SOURCE];
+    struct db_table *source = &p->tables[SOURCE];
     struct matching m = {
-        p, mapping, column_filter, value_options, { source->schema, source->name }
+        p, mapping, column_filter, value_options, { source->def.schema, source->def.name }
     };
     if (!p->conns[SOURCE]->ops->describe(p->conns[SOURCE], source, err))
         return table_pair_prefix_error(SOURCE, err);
     if (!describe_target(p->conns[TARGET], &p->tables[TARGET], err))
         return false;
-    for (enum verify_role role = SOURCE; role < ROLES; role++)
-        verify_table_reinterpret(&p->tables[role], value_options->latin1);
     return take_given_key(p, mapping, m.name, err) && match_columns(&m, err) &&
            mapping_check_columns(mapping, m.name, err);
 }
 
 static void swap_columns(struct table_pair *p, size_t a, size_t b)
 {
-    struct normalizer canon = p->normalizers[a];
+    struct normalizer saved = p->normalizers[a];
     p->normalizers[a] = p->normalizers[b];
-    p->normalizers[b] = canon;
+    p->normalizers[b] = saved;
     for (enum verify_role role = SOURCE; role < ROLES; role++) {
         p->columns[role][a] = p->normalizers[a].columns[role];
         p->columns[role][b] = p->normalizers[b].columns[role];
     }
 }
 
+static bool is_padded(const struct type *type)
+{
+    return type->kind == TYPE_CHAR || type->kind == TYPE_BINARY;
+}
+
 static bool is_same_column(const struct normalizer *a, const struct normalizer *b)
 {
+    const struct type *x = &a->columns[SOURCE]->type, *y = &b->columns[SOURCE]->type;
     return strcmp(a->columns[TARGET]->name, b->columns[TARGET]->name) == 0 &&
-           a->columns[SOURCE]->kind == b->columns[SOURCE]->kind &&
-           a->columns[SOURCE]->held == b->columns[SOURCE]->held;
+           value_domain(x) == value_domain(y) && is_padded(x) == is_padded(y) &&
+           a->held[SOURCE] == b->held[SOURCE];
 }
 
 /* Puts the shard's columns in the first's order. Returns false if the two do not have the same. */
@@ -194,16 +193,17 @@ static bool align_columns(const struct table_pair *first, struct table_pair *sha
 bool table_pair_match(struct table_pair *p, struct mapping *mapping, struct history *column_filter,
                       const struct normalize_options *value_options, struct error *err)
 {
-    const struct verify_table *first = &p->tables[SOURCE];
+    const struct table *first = &p->tables[SOURCE].def;
     for (struct table_pair *shard = p; shard; shard = shard->next_shard) {
-        const struct verify_table *own = &shard->tables[SOURCE];
+        const struct table *own = &shard->tables[SOURCE].def;
         if (!match_shard(shard, mapping, column_filter, value_options, err))
             return p->next_shard && error_prefix(err, "%s.%s", own->schema, own->name);
         if (!align_columns(p, shard)) {
             error_set(err,
                       "%s.%s and %s.%s both have their copy in %s, but differ in their keys, "
                       "columns or types",
-                      first->schema, first->name, own->schema, own->name, p->tables[TARGET].name);
+                      first->schema, first->name, own->schema, own->name,
+                      p->tables[TARGET].def.name);
             return error_hint(err, "With --map, give each its own copy or leave out the columns "
                                    "that differ. --key gives them one key.");
         }
@@ -215,7 +215,7 @@ bool table_pair_match(struct table_pair *p, struct mapping *mapping, struct hist
 static void clear_shard(struct table_pair *p)
 {
     for (enum verify_role role = SOURCE; role < ROLES; role++) {
-        verify_table_clear(&p->tables[role]);
+        db_table_clear(&p->tables[role]);
         free(p->columns[role]);
     }
     free(p->normalizers);

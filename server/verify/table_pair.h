@@ -21,13 +21,13 @@ enum verify_verdict {
 
 struct table_pair {
     struct db_conn *conns[ROLES];
-    struct verify_table tables[ROLES];
+    struct db_table tables[ROLES];
     struct table_pair *next_shard; /* owned; its columns are in the order of this pair's */
     const char *where[ROLES];      /* chooses the rows of the first pass, or is NULL */
     uint64_t shard_rows;           /* this table's part of rows[SOURCE] */
 
     /* The columns that are compared, the key's first. */
-    const struct verify_column **columns[ROLES];
+    const struct column **columns[ROLES];
     struct normalizer *normalizers;
     size_t count, key_count;
     bool other_key; /* the key was given, and is not the one that the stream goes by */

@@ -6,7 +6,8 @@
 
 #include "base/number.h"
 #include "config/validate.h"
-#include "db/odbc_conn.h"
+#include "db/mysql.h"
+#include "db/odbc.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -190,7 +191,7 @@ static bool names_dm8_driver(const char *login)
 {
     char *driver = find_value(login, "DRIVER", NULL), *dsn = find_value(login, "DSN", NULL);
     if (!driver && dsn)
-        driver = db_odbc_driver(dsn);
+        driver = odbc_find_driver(dsn);
     const char *name = driver && strrchr(driver, '/') ? strrchr(driver, '/') : driver;
     bool dm8 = name && (strcasestr(name, "DM8") || strcasestr(name, "DM ODBC") ||
                         strcasestr(name, "dameng") || strstr(name, "libdodbc"));
@@ -262,9 +263,14 @@ static struct db_conn *open_odbc(const struct verify_target *t, int64_t timeout_
         buf_printf(&login, "%sSSLmode=prefer", joint(buf_text(&login)));
     if (names_dm8_driver(t->login) && !has_key(t->login, "CHARACTER_CODE"))
         buf_printf(&login, "%sCHARACTER_CODE=PG_UTF8", joint(buf_text(&login)));
-    struct db_conn *s = db_open_odbc(buf_text(&login), t->settings.password, timeout_seconds, err);
+    struct odbc_conn_params params = { .owner = "target",
+                                       .login = buf_text(&login),
+                                       .password = t->settings.password,
+                                       .timeout_seconds = timeout_seconds,
+                                       .timeout_setting = "--timeout" };
+    struct db_conn *conn = db_odbc_open(&params, err);
     buf_free(&login);
-    return s;
+    return conn;
 }
 
 struct db_conn *target_open(const struct verify_target *t, int64_t timeout_seconds,
@@ -272,10 +278,13 @@ struct db_conn *target_open(const struct verify_target *t, int64_t timeout_secon
 {
     if (t->login)
         return open_odbc(t, timeout_seconds, err);
-    struct db_conn *s = db_open_mysql(&t->settings, &t->settings.master, timeout_seconds, err);
-    if (s)
-        s->schema = xstrdup(t->settings.default_database);
-    return s;
+    struct mysql_conn_params params = { .settings = &t->settings,
+                                        .endpoint = &t->settings.master,
+                                        .timeout_seconds = timeout_seconds };
+    struct db_conn *conn = db_mysql_open(&params, false, err);
+    if (conn)
+        conn->schema = xstrdup(t->settings.default_database);
+    return conn;
 }
 
 void target_clear(struct verify_target *t)

@@ -7,6 +7,7 @@
  * Either may hold a password, so no error repeats any of it. */
 #pragma once
 
+#include "config/settings.h"
 #include "db/db.h"
 
 /* Start with a zeroed one, and clear it after a failure too. */
@@ -19,7 +20,7 @@ MUST_CHECK bool target_parse(struct verify_target *t, const char *text, struct e
 /* For a target that has no password of its own. */
 MUST_CHECK bool target_set_password(struct verify_target *t, const char *password,
                                     struct error *err);
-/* t must outlive the side. */
+/* t must outlive the connection. */
 struct db_conn *target_open(const struct verify_target *t, int64_t timeout_seconds,
                             struct error *err);
 void target_clear(struct verify_target *t);

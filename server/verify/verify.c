@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "base/utf8.h"
 #include "db/dialect.h"
 #include "protocol/alloc.h"
 #include "snapshot/hidden_tables.h"
-#include "source/mysql/ddl/name.h"
 #include "verify/compare.h"
 #include "verify/ranges.h"
 
@@ -32,7 +32,7 @@ static bool add_candidate(void *listing, struct table_name name, struct error *e
     const struct db_conn *target = v->conns[TARGET];
     struct table_pair p = { .conns = { v->conns[SOURCE], v->conns[TARGET] },
                             .where = { v->where[SOURCE], v->where[TARGET] } };
-    struct verify_table *copy = &p.tables[TARGET];
+    struct table *copy = &p.tables[TARGET].def;
     bool passes;
     snapshot_request_add_table(&l->listed, &(struct listed_table){ .name = name });
     if (!filter_table(v->filter, name, &passes, err))
@@ -47,8 +47,7 @@ static bool add_candidate(void *listing, struct table_name name, struct error *e
         return true;
     if (!copy->schema && target->dialect == DIALECT_MYSQL)
         copy->schema = xstrdup(target->schema ? target->schema : name.schema);
-    p.tables[SOURCE] =
-        (struct verify_table){ .schema = xstrdup(name.schema), .name = xstrdup(name.table) };
+    p.tables[SOURCE] = db_table_named(name.schema, name.table);
     other_tables_add(&v->others, &p, passes);
     if (chosen || (passes && has_rule)) {
         l->all = xrealloc(l->all, l->count + 1, sizeof *l->all);
@@ -90,8 +89,8 @@ static bool add_hidden_candidates(struct pair_list *l, struct error *err)
 
 static int compare_names(const void *a, const void *b)
 {
-    const struct verify_table *x = ((const struct listed_pair *)a)->pair.tables;
-    const struct verify_table *y = ((const struct listed_pair *)b)->pair.tables;
+    const struct table *x = &((const struct listed_pair *)a)->pair.tables[SOURCE].def;
+    const struct table *y = &((const struct listed_pair *)b)->pair.tables[SOURCE].def;
     int order = strcmp(x->schema, y->schema);
     return order ? order : strcmp(x->name, y->name);
 }
@@ -100,8 +99,7 @@ static int compare_names(const void *a, const void *b)
 static struct span key_of_namesakes(const struct listed_pair *c, struct buf *key)
 {
     key->size = 0;
-    mysql_name_add_folded(key, &(struct mysql_server_info){ .lower_case_table_names = 1 },
-                          c->pair.tables[TARGET].name);
+    utf8_add_lower(key, c->pair.tables[TARGET].def.name);
     return buf_span(key);
 }
 

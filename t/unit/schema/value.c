@@ -1,16 +1,15 @@
-/* The plain spellings by which canalctl verify compares values. */
+/* From a column's type and the text of a value to the exact value. */
 #include "schema/value.h"
 
 #include "t/unit/tap.h"
 
-typedef bool speller(struct buf *out, struct span text);
-
 /* NULL is expected of a text that is no such value. */
-static void check(speller *plain, const char *const (*cases)[2], size_t count)
+static void check(struct type type, struct value_syntax syntax, const char *const (*cases)[2],
+                  size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         struct buf out = { 0 };
-        bool good = plain(&out, span_of(cases[i][0]));
+        bool good = value_exact(&out, &type, span_of(cases[i][0]), &syntax);
         is_text(good || out.size ? buf_text(&out) : NULL, cases[i][1], cases[i][0]);
         buf_free(&out);
     }
@@ -67,7 +66,7 @@ static const char *const documents[][2] = {
 };
 
 /* From UTC to Berlin's clocks. */
-static const char *const moments[][2] = {
+static const char *const to_berlin[][2] = {
     { "2024-02-28 23:00:00.000", "2024-02-29" },
     { "2024-07-01T12:00:00.50Z", "2024-07-01 14:00:00.5" },
     { "2024-03-31 00:59:59", "2024-03-31 01:59:59" },
@@ -79,35 +78,63 @@ static const char *const moments[][2] = {
     { "2024-01-01 x", NULL },
 };
 
-static const char *const moments_back[][2] = {
+static const char *const from_berlin[][2] = {
     { "2024-03-31 01:59:59", "2024-03-31 00:59:59" },
     { "2024-03-31 03:00:00", "2024-03-31 01:00:00" },
     { "2024-10-27 01:59:59", "2024-10-26 23:59:59" },
     { "2024-10-27 03:00:00", "2024-10-27 02:00:00" },
 };
 
-static struct time_zone *berlin;
+static const char *const floats[][2] = { { "0.10000000149011612", "0.1" }, { "1e39", NULL } };
+static const char *const bits[][2] = { { "0101", "5" }, { "2", NULL } };
+static const char *const booleans[][2] = { { "TRUE", "1" }, { "false", "0" }, { "yes", NULL } };
+static const char *const bytes[][2] = { { "aÿ", "a\xFF" }, { "a中", NULL } };
 
-static bool to_berlin(struct buf *out, struct span text)
+/* The labels are b, a and 1. */
+static const char *const members[][2] = { { "a,b", "b,a" }, { "1", "1" }, { "3", NULL } };
+static const char *const labels_first[][2] = { { "1", "1" }, { "2", "a" }, { "4", NULL } };
+static const char *const numbers_first[][2] = { { "1", "b" }, { "a", "a" }, { "c", NULL } };
+
+#define CHECK(type, syntax, cases) check(type, syntax, cases, COUNT_OF(cases))
+
+static struct type of_kind(enum type_kind kind)
 {
-    return normalize_datetime(out, text, (struct normalize_timezones){ NULL, berlin });
+    return (struct type){ .kind = kind };
 }
 
-static bool from_berlin(struct buf *out, struct span text)
+static void check_labels(void)
 {
-    return normalize_datetime(out, text, (struct normalize_timezones){ berlin, NULL });
+    struct type type = { .kind = TYPE_SET, .labels = labels_new() };
+    labels_add(type.labels, span_of("b"));
+    labels_add(type.labels, span_of("a"));
+    labels_add(type.labels, span_of("1"));
+    struct value_syntax syntax = { 0 };
+    CHECK(type, syntax, members);
+    type.kind = TYPE_ENUM;
+    syntax.label_digits = DIGITS_ARE_LABEL_ELSE_NUMBER;
+    CHECK(type, syntax, labels_first);
+    syntax.label_digits = DIGITS_ARE_NUMBER_ELSE_LABEL;
+    CHECK(type, syntax, numbers_first);
+    type_clear(&type);
 }
 
 int main(void)
 {
+    const struct value_syntax plain = { 0 };
+    CHECK(of_kind(TYPE_DECIMAL), plain, numbers);
+    CHECK(of_kind(TYPE_DOUBLE), plain, doubles);
+    CHECK(of_kind(TYPE_FLOAT), plain, floats);
+    CHECK(of_kind(TYPE_BITS), (struct value_syntax){ .base_two = true }, bits);
+    CHECK(of_kind(TYPE_BOOLEAN), plain, booleans);
+    CHECK(of_kind(TYPE_BLOB), plain, bytes);
+    CHECK(of_kind(TYPE_TIME), plain, times);
+    CHECK(of_kind(TYPE_JSON), plain, documents);
+    check_labels();
+
     struct error err;
-    check(normalize_number, numbers, COUNT_OF(numbers));
-    check(normalize_double, doubles, COUNT_OF(doubles));
-    check(normalize_time, times, COUNT_OF(times));
-    check(normalize_json, documents, COUNT_OF(documents));
-    berlin = timezone_open("Europe/Berlin", &err);
-    check(to_berlin, moments, COUNT_OF(moments));
-    check(from_berlin, moments_back, COUNT_OF(moments_back));
+    struct time_zone *berlin = timezone_open("Europe/Berlin", &err);
+    CHECK(of_kind(TYPE_TIMESTAMP), (struct value_syntax){ .to_zone = berlin }, to_berlin);
+    CHECK(of_kind(TYPE_DATETIME), (struct value_syntax){ .from_zone = berlin }, from_berlin);
     timezone_free(berlin);
     return done_testing();
 }

@@ -1,6 +1,3 @@
-/* The server alone compares keys, so any collation will do. A mark is a row's key as the server
- * gave it: each value after its size (4). DM8 is not known to compare rows of values, so
- * (a, b) > (?, ?) is spelt a >= ? AND (a > ? OR b > ?), which also starts an index scan. */
 #include "source/dm8/select/select.h"
 
 #include <inttypes.h>
@@ -17,7 +14,6 @@ struct dm8_select_sql {
     enum odbc_column *columns;
     struct odbc_param *parameters;
     size_t parameter_count;
-    const char *joint; /* what precedes the next condition */
 };
 
 struct odbc_param dm8_parameter_for(const struct column *c, struct span value)
@@ -31,56 +27,25 @@ static bool is_skipped(const struct dm8_selection *q, size_t column)
     return q->skipped && q->skipped[column];
 }
 
-static void compare(struct dm8_select_sql *r, const struct column *c, const char *how,
-                    struct span value)
+static void add_bound_value(void *select_sql, size_t part, struct span value)
 {
-    dm8_add_name(&r->sql, c->name);
-    buf_printf(&r->sql, " %s ?", how);
-    r->parameters[r->parameter_count++] = dm8_parameter_for(c, value);
-}
-
-static void join(struct dm8_select_sql *r)
-{
-    buf_add_text(&r->sql, r->joint);
-    r->joint = " AND ";
-}
-
-static bool add_bound(struct dm8_select_sql *r, struct span resume_key, bool upper,
-                      struct error *err)
-{
+    struct dm8_select_sql *r = select_sql;
     const struct dm8_selection *q = r->selection;
-    struct input in = input_over(resume_key);
-    if (resume_key.size == 0)
-        return true;
-    join(r);
-    for (size_t i = 0; i < q->order_count; i++) {
-        const struct column *c = &q->table->def.columns[q->order[i]];
-        struct span value;
-        bool last = i + 1 == q->order_count;
-        if (!input_counted(&in, 4, &value) || (last && in.left > 0))
-            return error_set(err, "the place to go on from does not fit the table's key");
-        compare(r, c, upper ? "<=" : last ? ">" : ">=", value);
-        if (last)
-            break;
-        buf_add_text(&r->sql, " AND (");
-        compare(r, c, upper ? "<" : ">", value);
-        buf_add_text(&r->sql, " OR ");
-    }
-    for (size_t i = 1; i < q->order_count; i++)
-        buf_add_byte(&r->sql, ')');
-    return true;
+    buf_add_byte(&r->sql, '?');
+    r->parameters[r->parameter_count++] =
+        dm8_parameter_for(&q->table->def.columns[q->order[part]], value);
 }
 
-static bool add_conditions(struct dm8_select_sql *r, struct error *err)
+void dm8_keyset_add_parts(struct keyset *k, const struct dm8_table *t, const size_t *columns,
+                          size_t count)
 {
-    const struct dm8_selection *q = r->selection;
-    for (size_t i = 0; i < q->parameter_count; i++)
-        r->parameters[r->parameter_count++] = q->parameters[i];
-    if (q->where) {
-        join(r);
-        buf_printf(&r->sql, "(%s)", q->where);
+    struct buf name = { 0 };
+    for (size_t i = 0; i < count; i++) {
+        name.size = 0;
+        dm8_add_name(&name, t->def.columns[columns[i]].name);
+        keyset_add_part(k, buf_text(&name), buf_text(&name), false);
     }
-    return add_bound(r, q->after, false, err) && add_bound(r, q->through, true, err);
+    buf_free(&name);
 }
 
 static bool compose(struct dm8_select_sql *r, struct error *err)
@@ -99,21 +64,25 @@ static bool compose(struct dm8_select_sql *r, struct error *err)
     dm8_add_table_name(&r->sql, t);
     if (q->as_of > 0)
         buf_printf(&r->sql, " AS OF SCN %" PRIu64, q->as_of);
-    if (!add_conditions(r, err))
-        return false;
-    for (size_t i = 0; i < q->order_count; i++) {
-        buf_add_text(&r->sql, i == 0 ? " ORDER BY " : ", ");
-        dm8_add_name(&r->sql, t->def.columns[q->order[i]].name);
-        buf_add_text(&r->sql, q->descending ? " DESC" : "");
-    }
+    for (size_t i = 0; i < q->parameter_count; i++)
+        r->parameters[r->parameter_count++] = q->parameters[i];
+    if (q->where)
+        buf_printf(&r->sql, " WHERE (%s)", q->where);
+    struct keyset k = {
+        .dialect = DIALECT_DM8, .sql = &r->sql, .add_value = add_bound_value, .arg = r
+    };
+    dm8_keyset_add_parts(&k, t, q->order, q->order_count);
+    bool good = keyset_add_range(&k, q->where ? " AND " : " WHERE ", q->after, q->through, err);
+    keyset_add_order(&k, q->descending);
     if (q->limit > 0)
-        buf_printf(&r->sql, " FETCH FIRST %" PRIu64 " ROWS ONLY", q->limit);
-    return true;
+        keyset_add_limit(&k, q->limit);
+    keyset_clear(&k);
+    return good;
 }
 
 static bool start(struct dm8_session *s, const struct dm8_selection *selection, struct error *err)
 {
-    struct dm8_select_sql r = { .selection = selection, .joint = " WHERE " };
+    struct dm8_select_sql r = { .selection = selection };
     r.parameters =
         xcalloc(selection->parameter_count + 4 * selection->order_count + 1, sizeof *r.parameters);
     r.columns = xcalloc(selection->table->def.column_count + 1, sizeof *r.columns);
@@ -139,7 +108,7 @@ struct dm8_select_fetch {
     bool enough;
 };
 
-static struct span mark_of(struct dm8_select_fetch *r, const struct odbc_value *cells)
+static struct span resume_key_of(struct dm8_select_fetch *r, const struct odbc_value *cells)
 {
     const struct dm8_selection *q = r->selection;
     r->resume_key.size = 0;
@@ -147,8 +116,7 @@ static struct span mark_of(struct dm8_select_fetch *r, const struct odbc_value *
         r->text.size = 0;
         dm8_select_value_add_parameter(&r->text, &q->table->def.columns[q->order[i]],
                                        cells[q->order[i]].text);
-        buf_add_le(&r->resume_key, 4, r->text.size);
-        buf_add_span(&r->resume_key, buf_span(&r->text));
+        keyset_add_value(&r->resume_key, buf_span(&r->text));
     }
     return buf_span(&r->resume_key);
 }
@@ -157,7 +125,7 @@ static bool take_row(void *arg, const struct odbc_value *cells, struct error *er
 {
     struct dm8_select_fetch *r = arg;
     const struct dm8_table *t = r->selection->table;
-    struct span resume_key = mark_of(r, cells);
+    struct span resume_key = resume_key_of(r, cells);
     r->text.size = 0;
     for (size_t i = 0; i < t->def.column_count; i++) {
         size_t start = r->text.size;
@@ -206,37 +174,41 @@ bool dm8_refuse_long_value(const struct instance_settings *s, const char *column
                            "canal.instance.filter.black.field, and run canalctl reload.");
 }
 
-struct ordering {
-    const struct dm8_table *table;
+struct dm8_key_search {
+    struct dm8_table *table;
     struct dm8_syntax syntax;
-    size_t *order, count;
+    struct index *primary;
 };
 
-static void add_key_column(struct ordering *o, const struct column *c)
+/* Adds c, which may be NULL, to the primary key's index if it belongs there and is not there yet.
+ */
+static void add_key_column(struct dm8_key_search *k, struct column *c)
 {
     if (!c || !c->key)
         return;
-    size_t column = (size_t)(c - o->table->def.columns);
-    for (size_t i = 0; i < o->count; i++) {
-        if (o->order[i] == column)
+    for (size_t i = 0; i < k->primary->part_count; i++) {
+        if (strcmp(k->primary->parts[i].column, c->name) == 0)
             return;
     }
-    o->order[o->count++] = column;
+    index_add_part(k->primary, c->name);
+    c->nullable = c->nullable_unsure = false;
 }
 
-static bool take_key_column(void *arg, const struct odbc_value *row, struct error *err)
+static bool take_key_column(void *search, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct ordering *o = arg;
-    add_key_column(o, dm8_table_column(o->table, o->syntax, odbc_value_text(row)));
+    struct dm8_key_search *k = search;
+    add_key_column(k, dm8_table_column(k->table, k->syntax, odbc_value_text(row)));
     return true;
 }
 
 /* Any order of the key's columns is right, and the index's is fast. */
-bool dm8_select_order(struct dm8_session *s, const struct dm8_table *t, size_t **order,
-                      size_t *count, struct error *err)
+bool dm8_choose_key(struct dm8_session *s, struct dm8_table *t, const struct db_key_needs *needs,
+                    struct db_key *key, struct error *err)
 {
-    struct ordering o = { t, s->syntax, xcalloc(t->def.column_count + 1, sizeof *o.order), 0 };
+    table_remove_indexes(&t->def);
+    struct dm8_key_search k = { t, s->syntax, table_add_index(&t->def, t->key_name) };
+    k.primary->primary = k.primary->unique = true;
     struct odbc_param names[] = { { .value = span_of(t->def.schema) },
                                   { .value = span_of(t->def.name) } };
     struct odbc_query query = {
@@ -248,10 +220,10 @@ bool dm8_select_order(struct dm8_session *s, const struct dm8_table *t, size_t *
         .parameters = names,
         .parameter_count = COUNT_OF(names),
     };
-    bool good = odbc_conn_query(s->conn, &query, take_key_column, &o, err);
+    if (!odbc_conn_query(s->conn, &query, take_key_column, &k, err))
+        return false;
     for (size_t i = 0; i < t->def.column_count; i++)
-        add_key_column(&o, &t->def.columns[i]);
-    *order = o.order;
-    *count = o.count;
-    return good;
+        add_key_column(&k, &t->def.columns[i]);
+    *key = db_key_choose(&t->def, NULL, needs);
+    return true;
 }

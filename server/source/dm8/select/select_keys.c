@@ -1,11 +1,9 @@
-/* DM8 is not known to compare rows of values, so the condition is (a = ? AND b = ?) OR (...). */
 #include "source/dm8/select/select_keys.h"
 
 #include <stdlib.h>
 
 #include "base/input.h"
 #include "protocol/alloc.h"
-#include "snapshot/request.h"
 #include "source/dm8/select/select_value.h"
 
 enum {
@@ -21,6 +19,10 @@ struct dm8_key_query {
     dm8_visit_selected *visit;
     void *arg;
     bool enough;
+
+    /* Of the query in hand. */
+    struct buf where, *values;
+    size_t value_count;
 };
 
 static const struct column *column_of(const struct dm8_key_query *s, size_t parameter)
@@ -28,26 +30,25 @@ static const struct column *column_of(const struct dm8_key_query *s, size_t para
     return &s->selection->table->def.columns[s->key[parameter % s->key_count]];
 }
 
-/* Makes a condition that finds the next few keys. values has room for theirs. */
-static bool match_keys(struct dm8_key_query *s, struct buf *where, struct buf *values,
-                       size_t *count)
+static void add_key_value(void *query, size_t part, struct span text)
 {
-    buf_add_text(where, "((");
-    for (size_t n = 0; n < KEYS_PER_QUERY && s->keys.left > 0; n++) {
-        for (size_t i = 0; i < s->key_count; i++) {
-            struct span text;
-            if (!input_counted(&s->keys, 4, &text))
-                return false;
-            buf_add_text(where, i > 0 ? " AND " : n > 0 ? ") OR (" : "");
-            dm8_add_name(where, column_of(s, i)->name);
-            buf_add_text(where, " = ?");
-            dm8_select_value_add_bound(&values[(*count)++], column_of(s, i), text);
-        }
-    }
-    buf_add_text(where, "))");
+    struct dm8_key_query *s = query;
+    buf_add_byte(&s->where, '?');
+    dm8_select_value_add_bound(&s->values[s->value_count++], column_of(s, part), text);
+}
+
+/* Makes a condition that finds the next few keys. */
+static bool match_keys(struct dm8_key_query *s, struct error *err)
+{
+    struct keyset k = {
+        .dialect = DIALECT_DM8, .sql = &s->where, .add_value = add_key_value, .arg = s
+    };
+    dm8_keyset_add_parts(&k, s->selection->table, s->key, s->key_count);
+    bool good = keyset_add_keys(&k, &s->keys, KEYS_PER_QUERY, err);
+    keyset_clear(&k);
     if (s->selection->where)
-        buf_printf(where, " AND (%s)", s->selection->where);
-    return true;
+        buf_printf(&s->where, " AND (%s)", s->selection->where);
+    return good;
 }
 
 static bool take_row(void *search, const struct entry_value *row, struct span resume_key)
@@ -60,20 +61,20 @@ static bool take_row(void *search, const struct entry_value *row, struct span re
 static bool select_some(struct dm8_session *server, struct dm8_key_query *s, struct error *err)
 {
     struct dm8_selection q = *s->selection;
-    struct buf where = { 0 }, *values = xcalloc(KEYS_PER_QUERY * s->key_count, sizeof *values);
-    bool good = match_keys(s, &where, values, &q.parameter_count) ||
-                error_set(err, "a key does not fit the table's");
-    struct odbc_param *parameters = xcalloc(q.parameter_count + 1, sizeof *parameters);
-    for (size_t i = 0; i < q.parameter_count; i++)
-        parameters[i] = dm8_parameter_for(column_of(s, i), buf_span(&values[i]));
-    q.where = buf_text(&where);
+    s->values = xcalloc(KEYS_PER_QUERY * s->key_count, sizeof *s->values);
+    bool good = match_keys(s, err);
+    struct odbc_param *parameters = xcalloc(s->value_count + 1, sizeof *parameters);
+    for (size_t i = 0; i < s->value_count; i++)
+        parameters[i] = dm8_parameter_for(column_of(s, i), buf_span(&s->values[i]));
+    q.where = buf_text(&s->where);
     q.parameters = parameters;
+    q.parameter_count = s->value_count;
     good = good && dm8_select(server, &q, take_row, s, err);
-    for (size_t i = 0; i < q.parameter_count; i++)
-        buf_free(&values[i]);
-    free(values);
+    while (s->value_count > 0)
+        buf_free(&s->values[--s->value_count]);
+    free(s->values);
     free(parameters);
-    buf_free(&where);
+    buf_free(&s->where);
     return good;
 }
 
@@ -81,7 +82,12 @@ bool dm8_select_keys(struct dm8_session *server, const struct dm8_selection *sel
                      const size_t *key, size_t key_count, struct span keys,
                      dm8_visit_selected *visit, void *arg, struct error *err)
 {
-    struct dm8_key_query s = { selection, key, key_count, input_over(keys), visit, arg, false };
+    struct dm8_key_query s = { .selection = selection,
+                               .key = key,
+                               .key_count = key_count,
+                               .keys = input_over(keys),
+                               .visit = visit,
+                               .arg = arg };
     while (s.keys.left > 0 && !s.enough) {
         if (!select_some(server, &s, err))
             return false;
@@ -99,7 +105,7 @@ static bool take_sample(void *sample, const struct entry_value *row, struct span
     (void)resume_key;
     struct dm8_key_sample *s = sample;
     for (size_t i = 0; i < s->key_count; i++)
-        counted_part_add(&s->key, row[i].text);
+        keyset_add_value(&s->key, row[i].text);
     return false;
 }
 

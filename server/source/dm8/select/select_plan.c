@@ -25,7 +25,7 @@ struct dm8_select_plan {
     struct dm8_table *keys;   /* a table of those alone, in that order */
     struct entry_column *key;
     struct buf order_text, unlogged;
-    struct buf last_key; /* at which the reads end, or empty; see scan_request */
+    struct buf last_key; /* see keyset_update_end */
 };
 
 /* The log holds the LOBs that fit their row, and canald.dm8.read.lobs adds the others. */
@@ -41,14 +41,29 @@ static bool find_lob_limit(struct dm8_session *s, size_t *limit, struct error *e
     return true;
 }
 
+static bool is_delivered(void *plan, const struct column *c)
+{
+    const struct dm8_select_plan *u = plan;
+    return !u->plan.hidden || !u->plan.hidden[c - u->table->def.columns];
+}
+
+static bool choose_key(struct dm8_select_plan *u, struct dm8_session *s, struct error *err)
+{
+    struct db_key key;
+    struct db_key_needs needs = { .accepts = is_delivered, .arg = u };
+    if (!dm8_choose_key(s, u->table, &needs, &key, err))
+        return false;
+    u->order = xcalloc(key.count + 1, sizeof *u->order);
+    for (u->key_count = 0; u->key_count < key.count; u->key_count++)
+        u->order[u->key_count] = (size_t)(key.parts[u->key_count].column - u->table->def.columns);
+    db_key_clear(&key);
+    return true;
+}
+
 static void describe(struct dm8_select_plan *u, struct table_reader_info *shape)
 {
     const struct dm8_table *t = u->table;
     const bool *hidden = u->plan.hidden;
-    for (size_t i = 0; hidden && i < u->key_count; i++) {
-        if (hidden[u->order[i]])
-            u->key_count = 0;
-    }
     u->keys = dm8_table_new(t->id, t->def.schema, t->def.name);
     u->key = xcalloc(u->key_count + 1, sizeof *u->key);
     buf_add_number(&u->order_text, t->id);
@@ -86,7 +101,7 @@ struct dm8_select_plan *dm8_select_plan_new(struct dm8_session *s, struct dm8_ta
                                    .whole_lobs = dm8_settings_of(s->settings)->read_lobs };
     dm8_table_plan_set_layout(&u->plan, history);
     if (!dm8_column_filter_validate(history, t, err) || !find_lob_limit(s, &u->lob_limit, err) ||
-        !dm8_select_order(s, t, &u->order, &u->key_count, err)) {
+        !choose_key(u, s, err)) {
         dm8_select_plan_free(u);
         return NULL;
     }
@@ -118,7 +133,7 @@ const struct dm8_table *dm8_select_plan_table(const struct dm8_select_plan *u)
 
 struct dm8_chunk_fill {
     struct dm8_select_plan *subject;
-    struct chunk *chunk; /* or NULL, to count the rows and keep the last mark */
+    struct chunk *chunk; /* or NULL, to count the rows and keep the last resume key */
     struct buf *resume_key;
     uint64_t count;
     bool refused;
@@ -152,8 +167,8 @@ static struct dm8_selection selection_of(const struct dm8_select_plan *u, uint64
 }
 
 /* Passes over the keys of the rows that q would read if it had no condition. */
-static bool backlog(struct dm8_session *s, struct dm8_selection q, struct dm8_chunk_fill *f,
-                    struct error *err)
+static bool read_keys(struct dm8_session *s, struct dm8_selection q, struct dm8_chunk_fill *f,
+                      struct error *err)
 {
     size_t *order = xcalloc(q.order_count, sizeof *order);
     for (size_t i = 0; i < q.order_count; i++)
@@ -167,30 +182,21 @@ static bool backlog(struct dm8_session *s, struct dm8_selection q, struct dm8_ch
     return good;
 }
 
-/* The key is kept only if a query up to it still finds it. A server that takes a bound value for a
- * lower one would otherwise leave the last row out. */
-static bool find_last_key(struct dm8_select_plan *u, struct dm8_session *s, struct dm8_selection q,
-                          struct error *err)
+struct dm8_highest_key_search {
+    struct dm8_select_plan *plan;
+    struct dm8_session *session;
+    struct dm8_selection unread;
+};
+
+static bool find_highest_key(void *search, struct span up_to, struct buf *key, struct error *err)
 {
-    if (q.after.size == 0) {
-        u->last_key.size = 0;
-        return true;
-    }
-    if (u->last_key.size > 0)
-        return true;
-    struct buf highest = { 0 }, found = { 0 };
+    const struct dm8_highest_key_search *s = search;
+    struct dm8_selection q = s->unread;
+    q.through = up_to;
     q.descending = true;
     q.limit = 1;
-    bool good =
-        backlog(s, q, &(struct dm8_chunk_fill){ .subject = u, .resume_key = &highest }, err);
-    q.through = buf_span(&highest);
-    good =
-        good && backlog(s, q, &(struct dm8_chunk_fill){ .subject = u, .resume_key = &found }, err);
-    if (good && span_equal(q.through, buf_span(&found)))
-        buf_add_span(&u->last_key, q.through);
-    buf_free(&highest);
-    buf_free(&found);
-    return good;
+    return read_keys(s->session, q,
+                     &(struct dm8_chunk_fill){ .subject = s->plan, .resume_key = key }, err);
 }
 
 /* A condition that few rows meet must not turn one chunk into a scan of the whole table. So the
@@ -198,12 +204,13 @@ static bool find_last_key(struct dm8_select_plan *u, struct dm8_session *s, stru
 static bool read_range(struct dm8_session *s, struct dm8_selection q, struct dm8_chunk_fill *f,
                        struct table_reader_result *result, struct error *err)
 {
-    if (!find_last_key(f->subject, s, q, err))
+    struct dm8_highest_key_search search = { f->subject, s, q };
+    if (!keyset_update_end(&f->subject->last_key, q.after, find_highest_key, &search, err))
         return false;
     q.through = buf_span(&f->subject->last_key);
     struct buf end = { 0 };
     struct dm8_chunk_fill surveyed = { .subject = f->subject, .resume_key = &end };
-    bool good = !q.where || backlog(s, q, &surveyed, err);
+    bool good = !q.where || read_keys(s, q, &surveyed, err);
     bool goes_on = surveyed.count == q.limit;
     if (goes_on)
         q.through = buf_span(&end);

@@ -3,14 +3,15 @@
  * doubles. */
 #include "source/dm8/select/select_value.h"
 
-#include <ctype.h>
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/number.h"
 #include "base/utf8.h"
 #include "protocol/alloc.h"
+#include "schema/value.h"
 
 static bool is_float(const struct column *c)
 {
@@ -19,7 +20,7 @@ static bool is_float(const struct column *c)
 
 static bool is_date(const struct column *c)
 {
-    return c->type.sql_type == 91 || c->type.sql_type == 93 || c->type.sql_type == 2014;
+    return value_domain(&c->type) == DOMAIN_DATETIME || value_domain(&c->type) == DOMAIN_INSTANT;
 }
 
 enum odbc_column dm8_select_value_type(const struct column *c)
@@ -80,15 +81,15 @@ static void add_float(struct buf *out, struct span bytes, bool single)
 void dm8_select_value_add(struct buf *text, const struct column *c, struct span selected)
 {
     switch (c->type.sql_type) {
-    case 1:
+    case JDBC_CHAR:
         while (selected.size > 0 && selected.data[selected.size - 1] == ' ')
             selected.size--;
         buf_add_span(text, selected);
         break;
-    case 2:
-    case 3:
-    case 92:
-    case 2013:
+    case JDBC_NUMERIC:
+    case JDBC_DECIMAL:
+    case JDBC_TIME:
+    case JDBC_ZONED_TIME:
         add_without_zeros(text, selected);
         break;
     default:
@@ -112,11 +113,9 @@ void dm8_select_value_add_parameter(struct buf *parameter, const struct column *
 
 void dm8_select_value_add_bound(struct buf *parameter, const struct column *c, struct span text)
 {
-    uint32_t code_point;
-    for (size_t size; type_is_bytes(&c->type) && (size = utf8_decode(text, &code_point)) > 0;) {
-        buf_add_byte(parameter, (uint8_t)code_point);
-        text = (struct span){ text.data + size, text.size - size };
-    }
+    if (type_is_bytes(&c->type) &&
+        value_exact(parameter, &c->type, text, &(struct value_syntax){ 0 }))
+        return;
     if (is_date(c) && text.size > 1) { /* a short year could be taken for one of this century */
         size_t sign = text.data[0] == '-';
         buf_add(parameter, text.data, sign);
@@ -128,27 +127,15 @@ void dm8_select_value_add_bound(struct buf *parameter, const struct column *c, s
     buf_add_span(parameter, text);
 }
 
-static bool parse_hex(struct buf *bytes, const char *hex)
-{
-    for (; isxdigit((uint8_t)hex[0]) && isxdigit((uint8_t)hex[1]); hex += 2)
-        buf_add_byte(bytes, (uint8_t)strtol((char[]){ hex[0], hex[1], 0 }, NULL, 16));
-    return !*hex;
-}
-
-static bool is_number(const struct column *c)
-{
-    return (c->type.sql_type >= 2 && c->type.sql_type <= 8) ||
-           (c->type.sql_type >= -7 && c->type.sql_type <= -5);
-}
-
 bool dm8_select_value_add_printed(struct buf *text, const struct column *c, struct span printed)
 {
     char *copy = xstrndup((const char *)printed.data, printed.size), *end;
     struct buf bytes = { 0 };
     double number = strtod(copy, &end);
-    bool good = is_number(c) ? end > copy && !*end && isfinite(number) : utf8_valid(printed);
+    bool good =
+        value_is_numeric(&c->type) ? end > copy && !*end && isfinite(number) : utf8_valid(printed);
     if (type_is_bytes(&c->type))
-        good = parse_hex(&bytes, copy);
+        good = hex_parse(&bytes, printed);
     else if (is_float(c))
         buf_add(&bytes, &number, sizeof number);
     else

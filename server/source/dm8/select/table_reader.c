@@ -28,6 +28,7 @@
 #include "source/dm8/ddl/column_filter.h"
 #include "source/dm8/ddl/current_names.h"
 #include "source/dm8/logminer/unarchived.h"
+#include "source/dm8/select/connect.h"
 #include "source/dm8/select/select_plan.h"
 #include "source/dm8/select/table_list.h"
 #include "source/dm8/settings.h"
@@ -382,6 +383,7 @@ static void origin(struct table_reader *s, struct entry_origin *origin)
 }
 
 const struct table_reader_ops dm8_table_reader_ops = {
+    .connect = dm8_connect_db,
     .open = open_scanner,
     .close = close_scanner,
     .list = list,

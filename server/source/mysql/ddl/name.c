@@ -4,11 +4,7 @@
 
 bool mysql_name_equal(const char *a, const char *b)
 {
-    while (*a && *b) {
-        if (utf8_take_lower(&a) != utf8_take_lower(&b))
-            return false;
-    }
-    return *a == *b;
+    return utf8_equal_caseless(a, b);
 }
 
 void mysql_name_add_folded(struct buf *b, const struct mysql_server_info *server, const char *name)

@@ -7,8 +7,8 @@
 #include "base/datetime.h"
 #include "base/input.h"
 #include "base/number.h"
-#include "base/utf8.h"
 #include "protocol/alloc.h"
+#include "schema/value.h"
 #include "source/mysql/select/select_value.h"
 
 static bool consists_of(struct span text, const char *allowed)
@@ -61,102 +61,66 @@ static void add_cell(struct buf *sql, const struct mysql_select_column *c, struc
     }
 }
 
-/* The server makes a range of an ENUM only for equality. */
-static void add_beyond(struct buf *sql, const struct mysql_select_column *c, struct span cell,
-                       bool greater)
+static void add_bound_value(void *key_sql, size_t part, struct span cell)
 {
+    const struct mysql_key_sql *k = key_sql;
+    add_cell(k->keyset.sql, k->plan->key_parts[part], cell);
+}
+
+/* The server makes a range of an ENUM only for equality, so its numbers are listed. */
+static bool add_enum_test(void *key_sql, size_t part, enum keyset_test test, struct span cell)
+{
+    const struct mysql_key_sql *k = key_sql;
+    const struct mysql_column_codec *f = &k->plan->key_parts[part]->field;
+    struct buf *sql = k->keyset.sql;
     uint64_t n;
-    buf_add_span(sql, buf_span(&c->operand));
-    if (c->field.kind != MYSQL_CODEC_ENUM || !number_parse(cell, &n) ||
-        n > c->field.labels->count) {
-        buf_add_text(sql, greater ? " > " : " < ");
-        add_cell(sql, c, cell);
-        return;
-    }
-    size_t first = greater ? n + 1 : 0, end = greater ? c->field.labels->count + 1 : n;
+    if (f->kind != MYSQL_CODEC_ENUM || test == KEYSET_EQUAL || !number_parse(cell, &n) ||
+        n > f->labels->count)
+        return false;
+    size_t first = 0, end = f->labels->count + 1;
+    if (test == KEYSET_GREATER || test == KEYSET_AT_LEAST)
+        first = n + (test == KEYSET_GREATER);
+    else
+        end = n + (test == KEYSET_AT_MOST);
     buf_add_text(sql, first < end ? " IN " : " IS NULL");
     for (size_t i = first; i < end; i++)
         buf_printf(sql, "%s%zu%s", i == first ? "(" : ",", i, i + 1 == end ? ")" : "");
+    return true;
 }
 
-/* Row constructors would be shorter, but no server makes a range of them. */
-static void add_bound(struct buf *sql, const struct mysql_select_plan *o, struct span cells,
-                      bool after)
+void mysql_key_sql_init(struct mysql_key_sql *k, const struct mysql_select_plan *plan,
+                        const struct mysql_value_format *format, struct buf *sql)
 {
-    struct input parts = input_over(cells);
-    struct buf equal = { 0 };
-    struct span cell;
-    buf_add_byte(sql, '(');
-    for (size_t i = 0; i < o->key_count && input_counted(&parts, 4, &cell); i++) {
-        const struct mysql_select_column *c = o->key[i].column;
-        buf_add_text(sql, i > 0 ? " OR " : "");
-        buf_add_span(sql, buf_span(&equal));
-        add_beyond(sql, c, cell, after != o->key[i].descending);
-        buf_printf(&equal, "%.*s = ", (int)c->operand.size, c->operand.data);
-        add_cell(&equal, c, cell);
-        buf_add_text(&equal, " AND ");
-    }
-    if (!after)
-        buf_printf(sql, " OR %sTRUE", buf_text(&equal));
-    buf_add_byte(sql, ')');
-    buf_free(&equal);
-}
-
-void mysql_key_sql_add_after(struct buf *sql, const struct mysql_select_plan *o, struct span cells)
-{
-    add_bound(sql, o, cells, true);
-}
-
-void mysql_key_sql_add_up_to(struct buf *sql, const struct mysql_select_plan *o, struct span cells)
-{
-    add_bound(sql, o, cells, false);
-}
-
-static uint64_t label_number(const struct labels *labels, struct span label)
-{
-    for (size_t i = 0; i < labels->count; i++) {
-        if (span_equal(labels_get(labels, i), label))
-            return i + 1;
-    }
-    return 0;
-}
-
-/* Appends the cell of an ENUM or a SET. */
-static bool add_labels(struct buf *cell, const struct mysql_column_codec *f, struct span text)
-{
-    uint64_t n = f->kind == MYSQL_CODEC_ENUM ? label_number(f->labels, text) : 0;
-    bool known = f->kind == MYSQL_CODEC_SET || n > 0 || text.size == 0;
-    for (size_t at = 0; known && f->kind == MYSQL_CODEC_SET && at < text.size;) {
-        const uint8_t *comma = memchr(text.data + at, ',', text.size - at);
-        size_t size = comma ? (size_t)(comma - text.data) - at : text.size - at;
-        uint64_t member = label_number(f->labels, (struct span){ text.data + at, size });
-        known = member > 0 && member <= 64;
-        n |= known ? (uint64_t)1 << (member - 1) : 0;
-        at += size + 1;
-    }
-    if (known)
-        buf_add_number(cell, n);
-    return known;
-}
-
-/* If disguised, the column holds the text's bytes in the field's character set, not in its own. */
-static void add_text(struct buf *sql, const struct mysql_select_column *c, struct span text,
-                     bool disguised)
-{
-    buf_add_text(sql, disguised ? "CONVERT(CAST(CONVERT(_utf8mb4 " : "CONVERT(_utf8mb4 ");
-    mysql_add_bytes(sql, text);
-    if (disguised)
-        buf_printf(sql, " USING %s) AS BINARY)", mysql_charset_name(c->field.charset));
-    buf_printf(sql, " USING %s)", c->column->type.charset);
-    if (c->collation) {
-        buf_add_text(sql, " COLLATE ");
-        mysql_add_name(sql, c->collation);
+    *k = (struct mysql_key_sql){ .keyset = { .dialect = DIALECT_MYSQL,
+                                             .sql = sql,
+                                             .add_value = add_bound_value,
+                                             .add_test = add_enum_test,
+                                             .arg = k },
+                                 .plan = plan,
+                                 .format = format };
+    for (size_t i = 0; i < plan->key.count; i++) {
+        struct mysql_select_column *c = plan->key_parts[i];
+        char *operand = xasprintf("%s%s", buf_text(c->utc.size > 0 ? &c->utc : &c->name),
+                                  db_key_needs_expression(&c->column->type) ? "*1e0" : "");
+        keyset_add_part(&k->keyset, buf_text(&c->name), operand, plan->key.parts[i].descending);
+        free(operand);
     }
 }
 
-/* Near a change of the clocks, a local time may stand for either of two moments. */
-static void add_moments(struct buf *sql, const struct mysql_select_column *c, struct span text,
-                        int64_t local, struct time_zone *zone)
+/* Appends the cell of an ENUM or a SET, and returns false if text is none of its values. */
+static bool add_labels(struct buf *cell, const struct mysql_select_column *c, struct span text)
+{
+    struct type type = { .kind = c->column->type.kind, .labels = c->field.labels };
+    uint64_t number;
+    if (!value_label_number(&type, text, &number))
+        return false;
+    buf_add_number(cell, number);
+    return true;
+}
+
+/* Near a change of the clocks, a local time may stand for either of two points in time. */
+static void add_timestamps(struct buf *sql, const struct mysql_select_column *c, struct span text,
+                           int64_t local, struct time_zone *zone)
 {
     struct buf cell = { 0 };
     for (int64_t side = -1; side <= 1; side += 2) {
@@ -175,65 +139,55 @@ static void add_delivered(struct buf *sql, const struct mysql_select_column *c,
                           const struct mysql_value_format *format, struct span text)
 {
     const struct mysql_column_codec *f = &c->field;
+    const struct type *type = &c->column->type;
     struct buf cell = { 0 };
     int64_t local;
     if (f->kind == MYSQL_CODEC_TEXT) {
-        add_text(sql, c, text, f->charset != mysql_charset_find(c->column->type.charset));
+        bool held = f->charset != mysql_charset_find(type->charset);
+        mysql_add_text_for(sql, type, text, held ? f->charset : NULL);
         if (mysql_charset_may_be_latin1(f->charset, text)) {
             buf_add_byte(sql, ',');
-            add_text(sql, c, text, false);
+            mysql_add_text_for(sql, type, text, NULL);
         }
     } else if (f->kind == MYSQL_CODEC_TEMPORAL && f->temporal.kind == MYSQL_TEMPORAL_TIMESTAMP &&
                mysql_select_value_read_time(text, &local)) {
-        add_moments(sql, c, text, local, format->zone);
+        add_timestamps(sql, c, text, local, format->zone);
     } else if (f->kind == MYSQL_CODEC_BYTES || f->kind == MYSQL_CODEC_PADDED_BYTES) {
-        uint32_t byte;
-        for (size_t size; text.size > 0 && (size = utf8_decode(text, &byte)) > 0;) {
-            buf_add_byte(&cell, (uint8_t)byte);
-            text = (struct span){ text.data + size, text.size - size };
-        }
+        value_exact(&cell, type, text, &(struct value_syntax){ 0 });
         add_cell(sql, c, buf_span(&cell));
     } else if (f->labels && format->sql) {
-        add_cell(sql, c, add_labels(&cell, f, text) ? buf_span(&cell) : span_of(""));
+        add_cell(sql, c, add_labels(&cell, c, text) ? buf_span(&cell) : span_of(""));
     } else {
         add_cell(sql, c, text);
     }
     buf_free(&cell);
 }
 
-void mysql_key_sql_add_keys(struct buf *sql, const struct mysql_select_plan *o,
-                            const struct mysql_value_format *format, struct span keys)
+static bool add_delivered_test(void *key_sql, size_t part, enum keyset_test test, struct span text)
 {
-    struct input parts = input_over(keys);
-    struct span text;
-    for (size_t n = 0; input_counted(&parts, 4, &text); n++) {
-        const struct mysql_select_column *c = o->key[n % o->key_count].column;
-        buf_printf(sql, "%s%.*s IN (",
-                   n == 0             ? "("
-                   : n % o->key_count ? " AND "
-                                      : " OR ",
-                   (int)c->operand.size, c->operand.data);
-        add_delivered(sql, c, format, text);
-        buf_add_byte(sql, ')');
-    }
-    buf_add_byte(sql, ')');
-}
-
-static bool add_unhexed(struct buf *cell, struct span hex)
-{
-    if (hex.size % 2 || (hex.size > 0 && !consists_of(hex, "0123456789abcdefABCDEF")))
-        return false;
-    for (const char *at = (const char *)hex.data; hex.size > 0; hex.size -= 2, at += 2)
-        buf_add_byte(cell, (uint8_t)strtoul((char[]){ at[0], at[1], '\0' }, NULL, 16));
+    (void)test;
+    const struct mysql_key_sql *k = key_sql;
+    buf_add_text(k->keyset.sql, " IN (");
+    add_delivered(k->keyset.sql, k->plan->key_parts[part], k->format, text);
+    buf_add_byte(k->keyset.sql, ')');
     return true;
 }
 
-static bool add_given(struct buf *cell, const struct mysql_column_codec *f, struct span given)
+bool mysql_key_sql_add_keys(const struct mysql_key_sql *k, struct span keys, struct error *err)
 {
+    struct keyset delivered = k->keyset;
+    struct input rest = input_over(keys);
+    delivered.add_test = add_delivered_test;
+    return keyset_add_keys(&delivered, &rest, SIZE_MAX, err);
+}
+
+static bool add_given(struct buf *cell, const struct mysql_select_column *c, struct span given)
+{
+    const struct mysql_column_codec *f = &c->field;
     if (f->kind == MYSQL_CODEC_BYTES || f->kind == MYSQL_CODEC_PADDED_BYTES)
-        return add_unhexed(cell, given);
+        return hex_parse(cell, given);
     if (f->labels)
-        return add_labels(cell, f, given);
+        return add_labels(cell, c, given);
     buf_add_span(cell, given);
     if (f->kind == MYSQL_CODEC_REAL)
         return read_real(f, given, &(double){ 0 });
@@ -249,7 +203,7 @@ bool mysql_key_parse(struct mysql_select_column *c, const struct mysql_value_for
     struct buf cell = { 0 };
     struct entry_value value = { .text = given };
     bool good = c->field.kind == MYSQL_CODEC_TEXT;
-    if (!good && add_given(&cell, &c->field, given)) {
+    if (!good && add_given(&cell, c, given)) {
         const char *terminated = buf_text(&cell);
         good = mysql_select_value_decode(c, (struct span){ (const uint8_t *)terminated, cell.size },
                                          format, &value, err);

@@ -7,7 +7,5 @@ libserver_a_SOURCES += \
     server/source/mysql/select/select_json.c server/source/mysql/select/select_json.h \
     server/source/mysql/select/select_plan.c server/source/mysql/select/select_plan.h \
     server/source/mysql/select/select_value.c server/source/mysql/select/select_value.h \
-    server/source/mysql/select/server_columns.c server/source/mysql/select/server_columns.h \
     server/source/mysql/select/table_reader.c server/source/mysql/select/table_reader.h \
-    server/source/mysql/select/uuid_key.c server/source/mysql/select/uuid_key.h \
     server/source/mysql/select/watermark.c server/source/mysql/select/watermark.h

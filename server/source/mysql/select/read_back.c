@@ -8,6 +8,7 @@
 #include <mysqld_error.h>
 
 #include "base/clock.h"
+#include "db/key.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
 #include "source/mysql/catalog/information_schema.h"
@@ -263,16 +264,6 @@ bool mysql_read_back_begin(struct mysql_read_back *g, const struct mysql_cached_
     return read_back_begin(*r, columns, err);
 }
 
-static bool is_usable_key(const struct mysql_table *t, const struct index *index)
-{
-    for (size_t i = 0; i < index->part_count; i++) {
-        const struct column *column = mysql_table_column(t, index->parts[i].column);
-        if (!column || column->nullable)
-            return false;
-    }
-    return index->unique;
-}
-
 bool mysql_read_back_lacks_key(struct history *h, const struct mysql_server_info *server,
                                struct table_name name)
 {
@@ -284,8 +275,11 @@ bool mysql_read_back_lacks_key(struct history *h, const struct mysql_server_info
             column->origin == COLUMN_GENERATED && column_filter_delivers(h, name, column->name);
         keyed |= column->key;
     }
-    for (size_t i = 0; t && i < t->def.index_count; i++)
-        keyed |= is_usable_key(t, &t->def.indexes[i]);
+    if (t && !keyed) {
+        struct db_key key = db_key_choose(&t->def, mysql_name_equal, &(struct db_key_needs){ 0 });
+        keyed = key.count > 0;
+        db_key_clear(&key);
+    }
     mysql_table_free(t);
     return generated && !keyed;
 }

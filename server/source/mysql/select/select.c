@@ -1,6 +1,5 @@
 #include "source/mysql/select/select.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/input.h"
@@ -23,6 +22,7 @@ struct pass {
     struct mysql_select_plan *outline;
     struct entry_value *values;
     struct buf sql, bound, text;
+    struct mysql_key_sql key_sql;
     size_t cell_count;
     uint64_t limit;
     /* The rows up to the bound come in any order, so a part of them is of no use. The server would
@@ -49,78 +49,65 @@ static size_t count_paths(const struct mysql_select_plan *o)
     return count;
 }
 
-static void add_rows_after(struct pass *p)
+/* Appends FROM and WHERE for the requested rows. up_to is a further bound on them, or is empty. */
+static bool add_rows(struct pass *p, struct span up_to, struct error *err)
 {
     const struct table_reader_request *r = p->fetch->request;
     buf_printf(&p->sql, " FROM %s%s WHERE TRUE", buf_text(&p->outline->name),
-               p->outline->primary ? " FORCE INDEX (PRIMARY)" : "");
-    if (r->key_count > 0 || r->after.size > 0)
+               p->outline->key.primary ? " FORCE INDEX (PRIMARY)" : "");
+    if (r->key_count > 0) {
         buf_add_text(&p->sql, " AND ");
-    if (r->key_count > 0)
-        mysql_key_sql_add_keys(&p->sql, p->outline, p->fetch->format, r->keys);
-    else if (r->after.size > 0)
-        mysql_key_sql_add_after(&p->sql, p->outline, r->after);
-    if (p->limit > 0 && p->outline->last_key.size > 0) {
-        buf_add_text(&p->sql, " AND ");
-        mysql_key_sql_add_up_to(&p->sql, p->outline, buf_span(&p->outline->last_key));
+        return mysql_key_sql_add_keys(&p->key_sql, r->keys, err);
     }
+    if (up_to.size == 0 && p->limit > 0)
+        up_to = buf_span(&p->outline->last_key);
+    return keyset_add_range(&p->key_sql.keyset, " AND ", r->after, up_to, err);
 }
 
-static void add_order(struct pass *p, bool reversed)
-{
-    for (size_t i = 0; i < p->outline->key_count; i++) {
-        const struct mysql_select_key_part *part = &p->outline->key[i];
-        buf_printf(&p->sql, "%s%s%s", i == 0 ? " ORDER BY " : ",", buf_text(&part->column->name),
-                   part->descending != reversed ? " DESC" : "");
-    }
-}
-
-static void add_part(struct buf *parts, struct span cell)
-{
-    buf_add_le(parts, 4, cell.size);
-    buf_add_span(parts, cell);
-}
-
-static bool take_bound(void *bound, const struct span *cells, size_t count, struct error *err)
+static bool take_key(void *key, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
     for (size_t i = 0; i < count; i++)
-        add_part(bound, cells[i]);
+        keyset_add_value(key, cells[i]);
     return true;
 }
 
-/* Sets key to that of the unread row at this offset from the first of them, or from the last. */
-static bool find_key_at(struct pass *p, uint64_t offset, bool from_end, struct buf *key,
-                        struct error *err)
+/* Sets key to that of the nth unread row, counted from the first of them or from the last. */
+static bool find_nth_key(struct pass *p, uint64_t n, bool from_end, struct span up_to,
+                         struct buf *key, struct error *err)
 {
     p->sql.size = key->size = 0;
-    for (size_t i = 0; i < p->outline->key_count; i++) {
+    for (size_t i = 0; i < p->outline->key.count; i++) {
         buf_add_text(&p->sql, i == 0 ? "SELECT " : ",");
-        mysql_select_value_add_sql(&p->sql, p->outline->key[i].column);
+        mysql_select_value_add_sql(&p->sql, p->outline->key_parts[i]);
     }
-    add_rows_after(p);
-    add_order(p, from_end);
-    buf_printf(&p->sql, " LIMIT 1 OFFSET %" PRIu64, offset);
-    return mysql_session_query(p->fetch->session, buf_text(&p->sql), take_bound, key, err);
+    if (!add_rows(p, up_to, err))
+        return false;
+    keyset_add_order(&p->key_sql.keyset, from_end);
+    keyset_add_nth(&p->key_sql.keyset, n);
+    return mysql_session_query(p->fetch->session, buf_text(&p->sql), take_key, key, err);
 }
 
 /* With a condition that few rows meet, a LIMIT alone could have the server read the whole table. */
 static bool find_bound(struct pass *p, struct error *err)
 {
-    return find_key_at(p, p->limit - 1, false, &p->bound, err);
+    return find_nth_key(p, p->limit, false, span_of(""), &p->bound, err);
 }
 
+static bool find_highest_key(void *pass, struct span up_to, struct buf *key, struct error *err)
+{
+    return find_nth_key(pass, 1, true, up_to, key, err);
+}
+
+/* Only the ORDER BY of an ordered key is sure to tell any two keys apart. */
 static bool find_last_key(struct pass *p, struct error *err)
 {
     struct mysql_select_plan *o = p->outline;
-    if (p->fetch->request->after.size == 0) {
-        o->last_key.size = 0;
-        return true;
-    }
-    return o->last_key.size > 0 || !o->sorts_exactly || find_key_at(p, 0, true, &o->last_key, err);
+    return !o->key.ordered ||
+           keyset_update_end(&o->last_key, p->fetch->request->after, find_highest_key, p, err);
 }
 
-static void write_select(struct pass *p)
+static bool write_select(struct pass *p, struct error *err)
 {
     struct mysql_select_plan *o = p->outline;
     p->sql.size = 0;
@@ -137,17 +124,15 @@ static void write_select(struct pass *p)
             p->cell_count++;
         }
     }
-    add_rows_after(p);
-    if (p->bound.size > 0) {
-        buf_add_text(&p->sql, " AND ");
-        mysql_key_sql_add_up_to(&p->sql, o, buf_span(&p->bound));
-    }
+    if (!add_rows(p, buf_span(&p->bound), err))
+        return false;
     if (p->fetch->where)
         buf_printf(&p->sql, " AND (%s)", p->fetch->where);
     if (p->limit > 0 && !p->unordered) {
-        add_order(p, false);
-        buf_printf(&p->sql, " LIMIT %" PRIu64, p->limit);
+        keyset_add_order(&p->key_sql.keyset, false);
+        keyset_add_limit(&p->key_sql.keyset, p->limit);
     }
+    return true;
 }
 
 static void respell_document(struct pass *p, struct mysql_select_column *c, struct span types,
@@ -226,8 +211,8 @@ static bool take_row(void *arg, const struct span *cells, size_t count, struct e
         return waste_row(p, cells, count);
     p->seen++;
     f->result->next.size = 0;
-    for (size_t i = 0; i < p->outline->key_count; i++)
-        add_part(&f->result->next, cells[p->outline->key[i].column - p->outline->columns]);
+    for (size_t i = 0; i < p->outline->key.count; i++)
+        keyset_add_value(&f->result->next, cells[p->outline->key_parts[i] - p->outline->columns]);
     return true;
 }
 
@@ -235,7 +220,8 @@ static bool run_pass(struct pass *p, struct error *err)
 {
     p->seen = 0;
     p->full = false;
-    write_select(p);
+    if (!write_select(p, err))
+        return false;
     return mysql_session_query(p->fetch->session, buf_text(&p->sql), take_row, p, err) ||
            p->fetch->severed;
 }
@@ -297,7 +283,9 @@ bool mysql_select_rows(struct mysql_select *f, struct error *err)
                       .limit = f->request->key_count == 0 ? f->request->limit : 0 };
     for (size_t i = 0; i < o->count; i++)
         p.values[i].updated = true;
-    p.unordered = p.limit > 0 && !o->index_ordered;
+    mysql_key_sql_init(&p.key_sql, o, f->format, &p.sql);
+    /* Only the primary key gives whole rows in order without a sort. */
+    p.unordered = p.limit > 0 && !(o->key.primary && o->key.ordered);
     bool good = (p.limit == 0 || find_last_key(&p, err)) &&
                 (p.limit == 0 || p.unordered || !f->where || find_bound(&p, err)) &&
                 (f->request->whole ? fetch_all(&p, err) : fetch_some(&p, err));
@@ -305,6 +293,7 @@ bool mysql_select_rows(struct mysql_select *f, struct error *err)
         conclude(&p);
     for (size_t i = 0; i < o->count; i++)
         buf_clear(&o->columns[i].scratch);
+    keyset_clear(&p.key_sql.keyset);
     buf_free(&p.sql);
     buf_free(&p.bound);
     buf_free(&p.text);

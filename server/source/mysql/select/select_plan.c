@@ -4,46 +4,15 @@
 
 #include <mysqld_error.h>
 
-#include "base/number.h"
 #include "protocol/alloc.h"
 #include "source/mysql/catalog/column_filter.h"
 #include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/row/row_codec.h"
-#include "source/mysql/select/server_columns.h"
-#include "source/mysql/select/uuid_key.h"
-
-/* The cells of SHOW INDEX. */
-enum {
-    INDEX_NON_UNIQUE = 1,
-    INDEX_NAME = 2,
-    INDEX_COLUMN = 4,
-    INDEX_DIRECTION = 5,
-    INDEX_CARDINALITY = 6,
-    INDEX_PREFIX = 7,
-    INDEX_NULL = 9,
-    INDEX_TYPE = 10,
-};
 
 enum {
     /* By a hash or a prefix, the server has to sort the rest of the table for each chunk. */
     MOST_ROWS_TO_SORT = 100000
 };
-
-/* The server lists the primary key first, and then the one that the log uses in its place. */
-struct select_key_search {
-    struct mysql_select_plan *outline;
-    const struct mysql_value_format *format;
-    struct buf name, parts;
-    bool usable, sorted, found;
-    uint64_t rows;
-};
-
-void mysql_select_plan_add_table(struct buf *sql, struct table_name name)
-{
-    mysql_add_name(sql, name.schema);
-    buf_add_byte(sql, '.');
-    mysql_add_name(sql, name.table);
-}
 
 static struct mysql_select_column *find_column(const struct mysql_select_plan *o,
                                                const struct column *column)
@@ -55,64 +24,17 @@ static struct mysql_select_column *find_column(const struct mysql_select_plan *o
     return NULL;
 }
 
-/* Whether two values may be delivered as the same text. */
-static bool is_blurred(const struct mysql_column_codec *f, const struct mysql_value_format *format)
-{
-    return (f->kind == MYSQL_CODEC_YEAR && f->length == 2) ||
-           (f->kind == MYSQL_CODEC_REAL && f->size == sizeof(float) && format->sql);
-}
+struct select_key_search {
+    const struct mysql_select_plan *plan;
+    const struct mysql_value_format *format;
+};
 
-/* The server sorts a SET's 64th member last, but compares it as a sign. MariaDB sorts a CHAR with
- * its padding, even under a collation that compares it without. */
-static bool is_disordered(const struct mysql_select_column *c)
+/* A key must be delivered, and no two of its values as the same text. SQL's text of a FLOAT has
+ * only six digits. */
+static bool accepts_in_key(void *search, const struct column *column)
 {
-    const struct mysql_column_codec *f = &c->field;
-    return (f->kind == MYSQL_CODEC_SET && f->labels->count == 64) ||
-           (c->collation && strstr(c->collation, "nopad") && c->column->type.kind == TYPE_CHAR);
-}
-
-/* A FLOAT(M,D) can hold a value just beyond its declared range, and MySQL decides a comparison with
- * such a constant without looking at the column. An expression is safe, but has no index. */
-static bool is_clipped(const struct mysql_column_codec *f)
-{
-    return f->kind == MYSQL_CODEC_REAL && f->has_decimals;
-}
-
-static void end_index(struct select_key_search *k)
-{
-    k->found =
-        k->found || (k->usable && k->parts.size > 0 && (k->sorted || k->rows <= MOST_ROWS_TO_SORT));
-}
-
-static bool take_index_part(void *arg, const struct span *cells, size_t count, struct error *err)
-{
-    struct select_key_search *k = arg;
-    if (count <= INDEX_TYPE)
-        return error_retry(err, "the source gave a malformed list of indexes");
-    if (!span_equal(cells[INDEX_NAME], buf_span(&k->name))) {
-        end_index(k);
-        if (k->found)
-            return true;
-        k->name.size = k->parts.size = k->rows = 0;
-        buf_add_span(&k->name, cells[INDEX_NAME]);
-        k->usable = span_equal(cells[INDEX_NON_UNIQUE], span_of("0"));
-        k->sorted = !span_equal(cells[INDEX_TYPE], span_of("HASH"));
-    }
-    const char *name = (const char *)cells[INDEX_COLUMN].data;
-    const struct column *column = name ? mysql_table_column(k->outline->table, name) : NULL;
-    /* It is the same in all rows that SELECT shows, but tells them from the log's past versions. */
-    if (column && column->origin == COLUMN_ROW_END && !find_column(k->outline, column))
-        return true;
-    struct mysql_select_key_part part = { find_column(k->outline, column),
-                                          span_equal(cells[INDEX_DIRECTION], span_of("D")) };
-    k->usable = k->usable && part.column && cells[INDEX_NULL].size == 0 &&
-                !is_blurred(&part.column->field, k->format) && !is_disordered(part.column);
-    k->sorted &= k->usable && !cells[INDEX_PREFIX].data && !is_clipped(&part.column->field) &&
-                 (part.column->utc.size == 0 || k->parts.size > 0);
-    if (!number_parse(cells[INDEX_CARDINALITY], &k->rows))
-        k->rows = 0;
-    buf_add(&k->parts, &part, sizeof part);
-    return true;
+    const struct select_key_search *k = search;
+    return find_column(k->plan, column) && !(column->type.kind == TYPE_FLOAT && k->format->sql);
 }
 
 static bool show(const struct mysql_select_plan *o, struct mysql_session *s, const char *what,
@@ -124,34 +46,14 @@ static bool show(const struct mysql_select_plan *o, struct mysql_session *s, con
     return good;
 }
 
-static bool find_key(struct mysql_select_plan *o, struct mysql_session *s,
+static bool find_key(struct mysql_select_plan *o, struct mysql_session *s, struct table_name name,
                      const struct mysql_value_format *format, struct error *err)
 {
-    struct select_key_search k = { .outline = o, .format = format };
-    bool good = show(o, s, "INDEX", take_index_part, &k, err);
-    end_index(&k);
-    o->key = (struct mysql_select_key_part *)k.parts.data;
-    o->key_count = k.found ? k.parts.size / sizeof *o->key : 0;
-    o->primary = k.found && span_equal(buf_span(&k.name), span_of("PRIMARY"));
-    o->sorts_exactly = k.sorted;
-    o->index_ordered = o->primary && k.sorted;
-    buf_free(&k.name);
-    return good;
-}
-
-static bool test_key(struct mysql_select_plan *o, struct mysql_session *s, struct table_name name,
-                     struct error *err)
-{
-    bool usable = true;
-    for (size_t i = 0; usable && i < o->key_count; i++) {
-        const struct mysql_select_column *c = o->key[i].column;
-        if (c->field.kind == MYSQL_CODEC_UUID &&
-            !mysql_uuid_key_test(s, name.schema, name.table, c->column->name, &usable, err))
-            return false;
-    }
-    o->key_count = usable ? o->key_count : 0;
-    o->primary &= usable;
-    return true;
+    struct db_key_needs needs = { .accepts = accepts_in_key,
+                                  .arg = &(struct select_key_search){ o, format },
+                                  .max_rows_to_sort = MOST_ROWS_TO_SORT,
+                                  .converts_timestamps = o->in_server_zone };
+    return mysql_choose_key(s, name, &o->table->def, &needs, &o->key, err);
 }
 
 static bool take_collation(void *arg, const struct span *cells, size_t count, struct error *err)
@@ -159,10 +61,9 @@ static bool take_collation(void *arg, const struct span *cells, size_t count, st
     struct mysql_select_plan *o = arg;
     if (count < 3 || !cells[0].data)
         return error_retry(err, "the source gave a malformed list of columns");
-    struct mysql_select_column *c =
-        find_column(o, mysql_table_column(o->table, (const char *)cells[0].data));
-    if (c && !c->collation && cells[2].data)
-        c->collation = xstrndup((const char *)cells[2].data, cells[2].size);
+    struct column *c = mysql_table_column(o->table, (const char *)cells[0].data);
+    if (c && !c->type.collation && cells[2].data)
+        c->type.collation = xstrndup((const char *)cells[2].data, cells[2].size);
     return true;
 }
 
@@ -175,26 +76,16 @@ static struct entry_column describe(const struct mysql_select_plan *o,
 
 static void describe_key(struct mysql_select_plan *o)
 {
-    o->key_columns = xcalloc(o->key_count + 1, sizeof *o->key_columns);
-    for (size_t i = 0; i < o->key_count; i++) {
-        const struct mysql_select_column *c = o->key[i].column;
-        o->key_columns[i] = describe(o, c);
-        buf_printf(&o->order, "%s %s %d,", c->column->type.text, c->collation ? c->collation : "",
-                   o->key[i].descending);
+    o->key_parts = xcalloc(o->key.count + 1, sizeof(struct mysql_select_column *));
+    o->key_columns = xcalloc(o->key.count + 1, sizeof *o->key_columns);
+    for (size_t i = 0; i < o->key.count; i++) {
+        const struct db_key_part *part = &o->key.parts[i];
+        const struct type *type = &part->column->type;
+        o->key_parts[i] = find_column(o, part->column);
+        o->key_columns[i] = describe(o, o->key_parts[i]);
+        buf_printf(&o->order, "%s %s %d,", type->text, type->collation ? type->collation : "",
+                   part->descending);
     }
-}
-
-static void write_operand(struct mysql_select_column *c, bool in_server_zone)
-{
-    const struct mysql_column_codec *f = &c->field;
-    const char *name = buf_text(&c->name);
-    if (!in_server_zone || f->kind != MYSQL_CODEC_TEMPORAL ||
-        f->temporal.kind != MYSQL_TEMPORAL_TIMESTAMP) {
-        buf_printf(&c->operand, "%s%s", name, is_clipped(f) ? "*1e0" : "");
-        return;
-    }
-    mysql_server_columns_add_utc(&c->utc, name, f->temporal.decimals);
-    buf_add_span(&c->operand, buf_span(&c->utc));
 }
 
 static bool lay_out(struct mysql_select_plan *o, struct history *history,
@@ -217,7 +108,8 @@ static bool lay_out(struct mysql_select_plan *o, struct history *history,
                error_prefix(err, "column `%s`", column->name);
         if (!good)
             break;
-        write_operand(c, o->in_server_zone);
+        if (o->in_server_zone && column->type.kind == TYPE_TIMESTAMP)
+            mysql_add_utc(&c->utc, buf_text(&c->name), column->type.scale);
         f->size = (uint8_t)f->type->size;
         mysql_column_codec_reinterpret(f, format->latin1);
         described[o->count - 1] = describe(o, c);
@@ -262,8 +154,8 @@ static bool check_columns(struct mysql_select_plan *o, struct mysql_session *s,
                           const struct source_context *context, struct table_name name,
                           struct error *err)
 {
-    struct mysql_server_columns columns;
-    if (!mysql_server_columns_read(&columns, s, name, o->table, err))
+    struct mysql_column_check columns;
+    if (!mysql_check_columns(s, name, &o->table->def, &columns, err))
         return false;
     o->in_server_zone = columns.depends_on_zone;
     if (!context->snapshot)
@@ -306,7 +198,7 @@ bool mysql_select_plan_read(struct mysql_select_plan *o, struct mysql_session *s
                             const struct mysql_value_format *format, struct table_name name,
                             struct table_reader_info *shape, struct error *err)
 {
-    mysql_select_plan_add_table(&o->name, name);
+    mysql_describe_add_name(&o->name, name);
     o->table = mysql_table_load(context->history, format->server, name);
     bool falls_short = o->table ? o->table->def.state == TABLE_UNKNOWN : context->snapshot != NULL;
     if ((falls_short && !use_catalog(o, s, name, err)) ||
@@ -317,12 +209,11 @@ bool mysql_select_plan_read(struct mysql_select_plan *o, struct mysql_session *s
     if (!mysql_column_filter_check(context->history, name, o->table, err) ||
         !add_row_id(o, s, format->server, err) ||
         !lay_out(o, context->history, format, name, err) ||
-        !show(o, s, "FULL COLUMNS", take_collation, o, err) || !find_key(o, s, format, err) ||
-        !test_key(o, s, name, err))
+        !show(o, s, "FULL COLUMNS", take_collation, o, err) || !find_key(o, s, name, format, err))
         return false;
     describe_key(o);
     *shape = (struct table_reader_info){ .key = o->key_columns,
-                                         .key_count = o->key_count,
+                                         .key_count = o->key.count,
                                          .column_count = o->count,
                                          .order = buf_span(&o->order) };
     return true;
@@ -334,10 +225,8 @@ void mysql_select_plan_clear(struct mysql_select_plan *o)
         mysql_column_codec_free(&c->field);
         buf_free(&c->name);
         buf_free(&c->utc);
-        buf_free(&c->operand);
         buf_free(&c->scratch);
         mysql_ambiguous_paths_clear(&c->doubts);
-        free(c->collation);
     }
     mysql_table_free(o->table);
     entry_layout_free(o->layout);
@@ -345,7 +234,8 @@ void mysql_select_plan_clear(struct mysql_select_plan *o)
     buf_free(&o->order);
     buf_free(&o->last_key);
     free(o->columns);
-    free(o->key);
+    db_key_clear(&o->key);
+    free(o->key_parts);
     free(o->key_columns);
     *o = (struct mysql_select_plan){ 0 };
 }

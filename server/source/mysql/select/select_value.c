@@ -31,44 +31,36 @@ void mysql_select_value_add_sql(struct buf *sql, const struct mysql_select_colum
     buf_printf(sql, "%s%.*s%s", before, (int)value->size, value->data, after);
 }
 
-static unsigned two_digits(const uint8_t *at)
-{
-    return (unsigned)(at[0] & 15) * 10 + (at[1] & 15);
-}
-
 bool mysql_select_value_read_time(struct span text, int64_t *seconds)
 {
-    if (text.size < TIME_SIZE)
-        return false;
-    const uint8_t *t = text.data;
-    struct date date = { two_digits(t) * 100 + two_digits(t + 2), two_digits(t + 5),
-                         two_digits(t + 8) };
-    if (date.year < FIRST_YEAR || date.month < 1 || date.month > 12)
-        return false;
-    *seconds = datetime_to_days(date) * SECONDS_PER_DAY + (int64_t)two_digits(t + 11) * 3600 +
-               (int64_t)two_digits(t + 14) * 60 + two_digits(t + 17);
-    return true;
+    struct datetime t;
+    return datetime_parse(text, &t) && t.has_time && datetime_to_seconds(&t, seconds);
 }
 
 void mysql_select_value_add_time(struct buf *out, struct span text, int64_t seconds)
 {
     struct date date = datetime_to_date(seconds);
     uint32_t time = (uint32_t)((seconds % SECONDS_PER_DAY + SECONDS_PER_DAY) % SECONDS_PER_DAY);
-    buf_add_span(out, text);
-    uint8_t *to = out->data + out->size - text.size;
+    uint8_t *to = buf_reserve(out, TIME_SIZE);
+    memcpy(to, "0000-00-00 00:00:00", TIME_SIZE);
     to = digits_fixed(to, date.year, 4);
     to = digits_fixed(to + 1, date.month, 2);
     to = digits_fixed(to + 1, date.day, 2);
     to = digits_fixed(to + 1, time / 3600, 2);
     to = digits_fixed(to + 1, time / 60 % 60, 2);
     digits_fixed(to + 1, time % 60, 2);
+    out->size += TIME_SIZE;
+    const uint8_t *point = memchr(text.data, '.', text.size);
+    if (point)
+        buf_add(out, point, (size_t)(text.data + text.size - point));
 }
 
 static struct span in_zone(struct span utc, struct time_zone *zone, struct buf *scratch)
 {
     int64_t seconds;
-    int32_t offset =
-        mysql_select_value_read_time(utc, &seconds) ? timezone_offset(zone, (uint32_t)seconds) : 0;
+    if (!mysql_select_value_read_time(utc, &seconds))
+        return utc;
+    int32_t offset = timezone_offset(zone, (uint32_t)seconds);
     if (offset == 0)
         return utc;
     scratch->size = 0;

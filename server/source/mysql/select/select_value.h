@@ -15,5 +15,5 @@ MUST_CHECK bool mysql_select_value_decode(struct mysql_select_column *c, struct 
 
 /* Reads a TIMESTAMP as seconds since 1970. Fails on the zero date. */
 MUST_CHECK bool mysql_select_value_read_time(struct span text, int64_t *seconds);
-/* Appends text with that many seconds in place of its own, and with its fraction. */
+/* Appends the TIMESTAMP that is that many seconds after 1970, with the fraction that text has. */
 void mysql_select_value_add_time(struct buf *out, struct span text, int64_t seconds);

@@ -5,8 +5,8 @@
 #include <errmsg.h>
 #include <mysqld_error.h>
 
-#include "base/number.h"
 #include "base/utf8.h"
+#include "db/mysql.h"
 #include "protocol/alloc.h"
 #include "snapshot/snapshot.h"
 #include "source/mysql/catalog/information_schema.h"
@@ -60,14 +60,28 @@ struct table_reader *mysql_table_reader_new(const struct source_context *context
     return s;
 }
 
-static struct table_reader *open_scanner(const struct source_context *context)
+/* For the server that the instance reads from. */
+static struct mysql_conn_params conn_params_for(const struct source_context *context)
 {
     const struct instance_settings *settings = context->settings;
-    struct mysql_conn_params conn_params = { .settings = settings,
-                                             .endpoint = context->progress->on_standby
-                                                             ? &settings->standby
-                                                             : &settings->master,
-                                             .cancel = context->cancel };
+    bool on_standby = context->progress->on_standby && settings->standby.host;
+    return (struct mysql_conn_params){ .settings = settings,
+                                       .endpoint =
+                                           on_standby ? &settings->standby : &settings->master,
+                                       .cancel = context->cancel };
+}
+
+static struct db_conn *connect_db(const struct source_context *context, int64_t timeout_seconds,
+                                  struct error *err)
+{
+    struct mysql_conn_params conn_params = conn_params_for(context);
+    conn_params.timeout_seconds = timeout_seconds;
+    return db_mysql_open(&conn_params, true, err);
+}
+
+static struct table_reader *open_scanner(const struct source_context *context)
+{
+    struct mysql_conn_params conn_params = conn_params_for(context);
     return mysql_table_reader_new(context, &conn_params, NULL, NULL, NULL);
 }
 
@@ -206,52 +220,38 @@ static bool query(struct table_reader *s, const char *sql, mysql_session_row_fn 
 }
 
 struct table_reader_listing {
-    const struct table_reader *scanner;
+    const struct mysql_server_info *server;
     void (*visit)(void *arg, const struct listed_table *table);
     void *arg;
-    struct buf schema, table;
+    struct buf folded;
 };
 
-static bool take_table(void *arg, const struct span *cells, size_t count, struct error *err)
+static bool take_table(void *listing, struct table_name name, uint64_t estimate, struct error *err)
 {
-    struct table_reader_listing *l = arg;
-    if (count != 3 || !cells[0].data || !cells[1].data)
-        return error_retry(err, "the source gave a malformed list of tables");
-    l->schema.size = l->table.size = 0;
-    mysql_name_add_folded(&l->schema, mysql_session_server(l->scanner->session),
-                          (const char *)cells[0].data);
-    mysql_name_add_folded(&l->table, mysql_session_server(l->scanner->session),
-                          (const char *)cells[1].data);
-    struct listed_table table = { .name = { buf_text(&l->schema), buf_text(&l->table) } };
-    if (!number_parse(cells[2], &table.estimate))
-        table.estimate = 0;
-    l->visit(l->arg, &table);
+    (void)err;
+    struct table_reader_listing *l = listing;
+    name = mysql_name_fold(&l->folded, l->server, name);
+    l->visit(l->arg, &(struct listed_table){ .name = name, .estimate = estimate });
     return true;
 }
 
 static bool list(struct table_reader *s, void (*visit)(void *arg, const struct listed_table *table),
                  void *arg, struct error *err)
 {
-    struct table_reader_listing l = { .scanner = s, .visit = visit, .arg = arg };
-    bool good = query(s,
-                      "SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_ROWS FROM "
-                      "information_schema.TABLES WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM "
-                      "VERSIONED') AND " MYSQL_IS_STORED_SCHEMA("TABLE_SCHEMA"),
-                      take_table, &l, err);
-    buf_free(&l.schema);
-    buf_free(&l.table);
-    return good;
+    if (!connect_once(s, err))
+        return false;
+    struct table_reader_listing l = { .server = mysql_session_server(s->session),
+                                      .visit = visit,
+                                      .arg = arg };
+    bool good = mysql_list_tables(s->session, true, take_table, &l, err);
+    buf_free(&l.folded);
+    return judge(s, good, err);
 }
 
-/* The account sees all that it may learn the absence of. */
 static bool hides(struct table_reader *s, struct table_name name, bool *hidden, struct error *err)
 {
-    enum mysql_presence presence = MYSQL_PRESENCE_FOUND;
-    name.table = name.table ? name.table : "canald_no_such_table";
-    bool good = connect_once(s, err) &&
-                judge(s, mysql_describe_presence(s->session, name, &presence, err), err);
-    *hidden = presence == MYSQL_PRESENCE_DENIED;
-    return good;
+    *hidden = false;
+    return connect_once(s, err) && judge(s, mysql_hides_table(s->session, name, hidden, err), err);
 }
 
 static bool validate(struct table_reader *s, struct table_name name, const char *where,
@@ -262,7 +262,7 @@ static bool validate(struct table_reader *s, struct table_name name, const char 
                  s->context->settings->filter.field || s->context->settings->filter.black_field
                      ? "SELECT 1 FROM "
                      : "SELECT * FROM ");
-    mysql_select_plan_add_table(&sql, name);
+    mysql_describe_add_name(&sql, name);
     buf_printf(&sql, " WHERE (%s) LIMIT 0", where ? where : "TRUE");
     bool good = query(s, buf_text(&sql), NULL, NULL, err);
     buf_free(&sql);
@@ -331,8 +331,7 @@ static bool set_time_zone(struct table_reader *s, struct error *err)
     if (s->in_server_zone == s->outline.in_server_zone)
         return true;
     s->in_server_zone = s->outline.in_server_zone;
-    return query(s, s->in_server_zone ? "SET time_zone = DEFAULT" : "SET time_zone = '+00:00'",
-                 NULL, NULL, err);
+    return query(s, mysql_time_zone_sql(s->in_server_zone), NULL, NULL, err);
 }
 
 /* Under completion_type=CHAIN a bare ROLLBACK would leave all later reads with one view. */
@@ -381,7 +380,7 @@ static bool read_rows(struct table_reader *s, const struct table_reader_request 
 static bool parse_key(struct table_reader *s, size_t column, struct span given, struct buf *text,
                       struct error *err)
 {
-    return mysql_key_parse(s->outline.key[column].column, &s->format, given, text, err);
+    return mysql_key_parse(s->outline.key_parts[column], &s->format, given, text, err);
 }
 
 static bool begin_consistent_read(struct table_reader *s, struct error *err)
@@ -427,6 +426,7 @@ static void origin(struct table_reader *s, struct entry_origin *origin)
 }
 
 const struct table_reader_ops mysql_table_reader_ops = {
+    .connect = connect_db,
     .open = open_scanner,
     .close = close_scanner,
     .list = list,

@@ -1,0 +1,9 @@
+/* connect.h: a struct db_conn to a DM8 source, whose tables are those of the reader's catalog. */
+#pragma once
+
+#include "db/db.h"
+#include "source/source.h"
+
+/* See table_reader_ops.connect. */
+struct db_conn *dm8_connect_db(const struct source_context *context, int64_t timeout_seconds,
+                               struct error *err);
