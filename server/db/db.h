@@ -8,9 +8,9 @@
 
 #include "base/error.h"
 #include "db/key.h"
+#include "db/mysql_charset.h"
 #include "db/tuple.h"
 #include "schema/filter.h"
-#include "source/mysql/row/charset.h"
 
 enum db_dialect {
     DIALECT_MYSQL,

@@ -4,6 +4,8 @@ libserver_a_SOURCES += \
     server/db/key.c server/db/key.h \
     server/db/keyset.c server/db/keyset.h \
     server/db/mysql.c server/db/mysql.h \
+    server/db/mysql_charset.c server/db/mysql_charset.h \
+    server/db/mysql_charset_list.c server/db/mysql_charset_list.h \
     server/db/mysql_conn_params.h \
     server/db/mysql_describe.c server/db/mysql_describe.h \
     server/db/mysql_login.c server/db/mysql_login.h \

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "db/key.h"
+#include "db/mysql_charset.h"
 #include "db/mysql_describe.h"
-#include "source/mysql/row/charset.h"
 
 /* What the server says of a table's columns that a definition does not. */
 struct mysql_column_check {

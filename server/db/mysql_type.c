@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "db/mysql_charset.h"
 #include "protocol/alloc.h"
-#include "source/mysql/row/charset.h"
 
 /* The commonest come first. sql_type is the number that canal chooses. */
 static const struct mysql_type_name {

@@ -5,7 +5,7 @@
 
 #include "base/float.h"
 #include "base/utf8.h"
-#include "source/mysql/row/charset.h"
+#include "db/mysql_charset.h"
 #include "source/mysql/row/decimal.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/timezone.h"
-#include "source/mysql/row/charset.h"
+#include "db/mysql_charset.h"
 #include "t/unit/tap.h"
 
 static struct rlimit usual;

@@ -19,7 +19,7 @@ enum {
     MOST_TRIES = 4,      /* of a read that DDL overtakes */
 };
 
-struct table_reader {
+struct dm8_lookup_reader {
     struct dm8_lookup lookup;
     struct dm8_lookups *all;
     struct dm8_session *server;
@@ -48,8 +48,9 @@ void dm8_lookups_free(struct dm8_lookups *all)
     map_clear(&all->unseen, NULL);
 }
 
-static void set_low_watermark(struct table_reader *s)
+static void set_low_watermark(struct table_reader *reader)
 {
+    struct dm8_lookup_reader *s = (struct dm8_lookup_reader *)reader;
     s->give_up_ms = clock_ms() + PATIENCE_MS;
 }
 
@@ -62,8 +63,9 @@ static bool note_unseen(void *unseen, const struct odbc_value *row, struct error
 }
 
 /* A commit may be in the archives before a SELECT can see it, and V$TRX lists it until then. */
-static bool low_visible(struct table_reader *s, bool *visible, struct error *err)
+static bool low_visible(struct table_reader *reader, bool *visible, struct error *err)
 {
+    struct dm8_lookup_reader *s = (struct dm8_lookup_reader *)reader;
     struct dm8_lookups *all = s->all;
     const uint64_t *xid = &all->later.commit->xid;
     if (!all->visible) {
@@ -78,7 +80,7 @@ static bool low_visible(struct table_reader *s, bool *visible, struct error *err
                        *xid);
 }
 
-static void select_column(struct table_reader *s, size_t index)
+static void select_column(struct dm8_lookup_reader *s, size_t index)
 {
     const struct column *c = &s->present.table->def.columns[index];
     for (size_t i = 0; i < s->lookup.key_count && i < s->selected->def.column_count; i++) {
@@ -89,7 +91,7 @@ static void select_column(struct table_reader *s, size_t index)
     dm8_table_add_column(s->selected, c->name, c->type.text);
 }
 
-static bool choose_columns(struct table_reader *s, struct error *err)
+static bool choose_columns(struct dm8_lookup_reader *s, struct error *err)
 {
     const struct dm8_table *t = s->present.table;
     dm8_table_free(s->selected);
@@ -110,7 +112,7 @@ static bool choose_columns(struct table_reader *s, struct error *err)
 static bool take_row(void *scanner, const struct entry_value *row, struct span mark)
 {
     (void)mark;
-    struct table_reader *s = scanner;
+    struct dm8_lookup_reader *s = scanner;
     for (size_t i = 0; i < s->selected->def.column_count; i++) {
         s->row[s->indexes[i]] = row[i];
         if (row[i].state == VALUE_ABSENT)
@@ -121,7 +123,7 @@ static bool take_row(void *scanner, const struct entry_value *row, struct span m
 }
 
 /* The literal is the form in which SQL_REDO itself names a row. */
-static bool select_row_id(struct table_reader *s, struct dm8_selection q, struct span key,
+static bool select_row_id(struct dm8_lookup_reader *s, struct dm8_selection q, struct span key,
                           struct error *err)
 {
     struct input in = input_over(key);
@@ -137,7 +139,7 @@ static bool select_row_id(struct table_reader *s, struct dm8_selection q, struct
 }
 
 /* Gives a failure of the SELECT its remedy. */
-static bool explain(const struct table_reader *s, struct error *err)
+static bool explain(const struct dm8_lookup_reader *s, struct error *err)
 {
     const struct instance_settings *settings = s->server->settings;
     if (oversize_is_no_memory(err))
@@ -161,7 +163,7 @@ static bool explain(const struct table_reader *s, struct error *err)
     return false;
 }
 
-static bool select_rows(struct table_reader *s, const struct table_reader_request *request,
+static bool select_rows(struct dm8_lookup_reader *s, const struct table_reader_request *request,
                         struct error *err)
 {
     const struct instance_settings *settings = s->server->settings;
@@ -180,9 +182,10 @@ static bool select_rows(struct table_reader *s, const struct table_reader_reques
     return !s->too_long || dm8_refuse_long_value(settings, s->too_long, err);
 }
 
-static bool read_rows(struct table_reader *s, const struct table_reader_request *request,
+static bool read_rows(struct table_reader *reader, const struct table_reader_request *request,
                       struct chunk *chunk, struct table_reader_result *result, struct error *err)
 {
+    struct dm8_lookup_reader *s = (struct dm8_lookup_reader *)reader;
     struct dm8_lookups *all = s->all;
     s->chunk = chunk;
     for (int tries = 0; s->present.table; tries++) {
@@ -207,7 +210,7 @@ static bool read_rows(struct table_reader *s, const struct table_reader_request 
     return true;
 }
 
-static void find_key(struct table_reader *s, const struct dm8_table *keyed)
+static void find_key(struct dm8_lookup_reader *s, const struct dm8_table *keyed)
 {
     for (size_t i = 0; i < keyed->def.column_count; i++) {
         if (!keyed->def.columns[i].key)
@@ -223,7 +226,7 @@ static void find_key(struct table_reader *s, const struct dm8_table *keyed)
 }
 
 /* A primary key that has been added since serves for the rows that were logged without one. */
-static bool choose_key(struct table_reader *s, struct error *err)
+static bool choose_key(struct dm8_lookup_reader *s, struct error *err)
 {
     if (s->by_row_id)
         s->key[s->lookup.key_count++] = s->logged->def.column_count;
@@ -239,7 +242,7 @@ static bool choose_key(struct table_reader *s, struct error *err)
     return good;
 }
 
-static void lay_out(struct table_reader *s)
+static void lay_out(struct dm8_lookup_reader *s)
 {
     size_t count = s->logged->def.column_count;
     s->columns = xcalloc(count + 1, sizeof *s->columns);
@@ -262,15 +265,16 @@ struct dm8_lookup *dm8_lookup_new(struct dm8_lookups *all, const struct dm8_tabl
     static const struct table_reader_ops ops = { .set_low_watermark = set_low_watermark,
                                                  .low_visible = low_visible,
                                                  .read = read_rows };
-    struct table_reader *s = xmalloc(sizeof *s);
-    *s = (struct table_reader){ .all = all,
-                                .server = all->later.server,
-                                .logged = dm8_table_copy(t),
-                                .present = { .table = dm8_table_copy(t) },
-                                .by_row_id = by_row_id,
-                                .key = xcalloc(t->def.column_count + 1, sizeof *s->key),
-                                .indexes = xcalloc(t->def.column_count + 1, sizeof *s->indexes),
-                                .row = xcalloc(t->def.column_count + 1, sizeof *s->row) };
+    struct dm8_lookup_reader *s = xmalloc(sizeof *s);
+    *s =
+        (struct dm8_lookup_reader){ .all = all,
+                                    .server = all->later.server,
+                                    .logged = dm8_table_copy(t),
+                                    .present = { .table = dm8_table_copy(t) },
+                                    .by_row_id = by_row_id,
+                                    .key = xcalloc(t->def.column_count + 1, sizeof *s->key),
+                                    .indexes = xcalloc(t->def.column_count + 1, sizeof *s->indexes),
+                                    .row = xcalloc(t->def.column_count + 1, sizeof *s->row) };
     s->lookup = (struct dm8_lookup){ .key = s->key,
                                      .wanted = xcalloc(t->def.column_count + 1, sizeof(bool)) };
     if (!choose_key(s, err)) {
@@ -279,13 +283,13 @@ struct dm8_lookup *dm8_lookup_new(struct dm8_lookups *all, const struct dm8_tabl
     }
     lay_out(s);
     if (s->lookup.key_count > 0)
-        s->lookup.read_back = read_back_new(&ops, s, s->server->cancel);
+        s->lookup.read_back = read_back_new(&ops, (struct table_reader *)s, s->server->cancel);
     return &s->lookup;
 }
 
 void dm8_lookup_free(struct dm8_lookup *l)
 {
-    struct table_reader *s = (struct table_reader *)l;
+    struct dm8_lookup_reader *s = (struct dm8_lookup_reader *)l;
     if (!s)
         return;
     read_back_free(l->read_back);
@@ -306,7 +310,7 @@ void dm8_lookup_free(struct dm8_lookup *l)
 
 bool dm8_lookup_misses_rows(struct dm8_lookup *l)
 {
-    struct table_reader *s = (struct table_reader *)l;
+    struct dm8_lookup_reader *s = (struct dm8_lookup_reader *)l;
     if (s->trial_due && s->present.table && !s->by_row_id) {
         struct dm8_table *keys = dm8_table_copy(s->selected);
         while (keys->def.column_count > l->key_count)
@@ -320,7 +324,7 @@ bool dm8_lookup_misses_rows(struct dm8_lookup *l)
 
 bool dm8_lookup_begin(struct dm8_lookup *l, struct error *err)
 {
-    const struct table_reader *s = (struct table_reader *)l;
+    const struct dm8_lookup_reader *s = (struct dm8_lookup_reader *)l;
     memset(l->wanted, 0, s->logged->def.column_count * sizeof *l->wanted);
     struct read_back_columns columns = { s->key_columns, l->key_count, s->columns,
                                          s->logged->def.column_count + 1 };

@@ -40,7 +40,7 @@ enum {
     FLASHBACK_REST_MS = 10000,
 };
 
-struct table_reader {
+struct dm8_table_reader {
     const struct source_context *context;
     struct dm8_session server;
 
@@ -66,35 +66,36 @@ struct table_reader {
     int64_t report_ms; /* when the wait for a mark has lasted too long, or 0 */
 };
 
-static struct table_reader *open_scanner(const struct source_context *context)
+static struct table_reader *open_reader(const struct source_context *context)
 {
-    struct table_reader *s = xcalloc(1, sizeof *s);
+    struct dm8_table_reader *s = xcalloc(1, sizeof *s);
     s->context = context;
     s->timeout_seconds = dm8_settings_of(context->settings)->call_timeout_seconds;
-    return s;
+    return (struct table_reader *)s;
 }
 
 struct table_reader *dm8_table_reader_new(const struct source_context *context,
                                           const struct dm8_poll *poller,
                                           const struct dm8_schema *tables)
 {
-    struct table_reader *s = open_scanner(context);
+    struct dm8_table_reader *s = (struct dm8_table_reader *)open_reader(context);
     s->poller = poller;
     s->tables = tables;
-    return s;
+    return (struct table_reader *)s;
 }
 
-static void close_scanner(struct table_reader *s)
+static void close_reader(struct table_reader *reader)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     if (!s)
         return;
-    snapshot_forget_table_reader(s->context->snapshot, s);
+    snapshot_forget_table_reader(s->context->snapshot, reader);
     dm8_select_plan_free(s->subject);
     dm8_session_close(&s->server);
     free(s);
 }
 
-static bool connect_server(struct table_reader *s, struct error *err)
+static bool connect_server(struct dm8_table_reader *s, struct error *err)
 {
     const struct source_context *c = s->context;
     if (!s->server.conn && !dm8_session_open(&s->server, c->settings, c->cancel, err)) {
@@ -105,14 +106,14 @@ static bool connect_server(struct table_reader *s, struct error *err)
     return true;
 }
 
-static void raise_timeout_if_due(struct table_reader *s)
+static void raise_timeout_if_due(struct dm8_table_reader *s)
 {
     if (odbc_conn_timed_out(s->server.conn))
         s->timeout_seconds = odbc_conn_longer_timeout(s->server.conn);
 }
 
 /* Every error of the link is transient, but waiting does not cure a refusal. */
-static bool failed(struct table_reader *s, struct error *err)
+static bool failed(struct dm8_table_reader *s, struct error *err)
 {
     raise_timeout_if_due(s);
     if (dm8_session_refused(&s->server))
@@ -123,46 +124,53 @@ static bool failed(struct table_reader *s, struct error *err)
     return false;
 }
 
-static bool list(struct table_reader *s, void (*visit)(void *arg, const struct listed_table *table),
-                 void *arg, struct error *err)
+static bool list(struct table_reader *reader,
+                 void (*visit)(void *arg, const struct listed_table *table), void *arg,
+                 struct error *err)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     return connect_server(s, err) &&
            (dm8_list_tables(&s->server, s->context->filter, visit, arg, err) || failed(s, err));
 }
 
-static bool validate(struct table_reader *s, struct table_name name, const char *where,
+static bool validate(struct table_reader *reader, struct table_name name, const char *where,
                      struct error *err)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     return connect_server(s, err) &&
            (dm8_validate_select(&s->server, name, where, err) || failed(s, err));
 }
 
-static void settle(struct table_reader *s, uint64_t scn)
+static void settle(struct dm8_table_reader *s, uint64_t scn)
 {
     if (scn > s->settled)
         s->settled = scn;
 }
 
-void dm8_table_reader_committed(struct table_reader *s, const struct dm8_commit *commit)
+void dm8_table_reader_committed(struct table_reader *reader, const struct dm8_commit *commit)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     s->recent[s->commits++ % RECENT_COMMITS] = commit->xid;
     settle(s, commit->scn - !commit->ends_scn);
 }
 
-static bool high_reached(struct table_reader *s)
+static bool high_reached(struct table_reader *reader)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     return s->high_passed || s->settled >= s->high;
 }
 
-void dm8_table_reader_polled(struct table_reader *s, enum dm8_poll_result result, bool all_archived)
+void dm8_table_reader_polled(struct table_reader *reader, enum dm8_poll_result result,
+                             bool all_archived)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     const struct dm8_poll *m = s->poller;
     settle(s, m->scanned - (m->scanned > 0));
     s->high_passed |=
         result != DM8_POLL_BEHIND && m->polls > s->high_poll &&
         (dm8_archives_passed(&m->archives, s->high) || (s->high_flushed && all_archived));
     s->high_flushed = clock_ms() - s->high_ms >= DM8_FLUSH_GRACE_MS;
-    if (high_reached(s) || s->report_ms == 0 || clock_ms() < s->report_ms ||
+    if (high_reached(reader) || s->report_ms == 0 || clock_ms() < s->report_ms ||
         dm8_archives_passed(&m->archives, s->high))
         return;
     s->report_ms = 0;
@@ -172,15 +180,16 @@ void dm8_table_reader_polled(struct table_reader *s, enum dm8_poll_result result
                 &why);
 }
 
-static void set_low_watermark(struct table_reader *s)
+static void set_low_watermark(struct table_reader *reader)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     s->low_commits = s->commits;
     s->as_of = 0;
     s->report_ms = clock_ms() + PATIENCE_MS;
 }
 
 struct unseen {
-    const struct table_reader *scanner;
+    const struct dm8_table_reader *scanner;
     uint64_t xid;
 };
 
@@ -188,7 +197,7 @@ static bool find_unseen(void *arg, const struct odbc_value *row, struct error *e
 {
     (void)err;
     struct unseen *u = arg;
-    const struct table_reader *s = u->scanner;
+    const struct dm8_table_reader *s = u->scanner;
     uint64_t n = s->commits > RECENT_COMMITS ? s->commits - RECENT_COMMITS : 0;
     for (; row[1].number > 0 && n < s->low_commits; n++) {
         if (s->recent[n % RECENT_COMMITS] == (uint64_t)row[0].number)
@@ -198,14 +207,15 @@ static bool find_unseen(void *arg, const struct odbc_value *row, struct error *e
 }
 
 /* The moment of a read. The latest SCN that has the reader's rows has the youngest undo. */
-static uint64_t choose_moment(const struct table_reader *s)
+static uint64_t choose_moment(const struct dm8_table_reader *s)
 {
     uint64_t scn = s->poller->at.scn > s->settled ? s->poller->at.scn : s->settled;
     return s->flashback && clock_ms() >= s->flashback_from_ms ? scn : 0;
 }
 
-static bool low_visible(struct table_reader *s, bool *visible, struct error *err)
+static bool low_visible(struct table_reader *reader, bool *visible, struct error *err)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     struct unseen u = { .scanner = s };
     if (!dm8_session_transactions(s->poller->server, find_unseen, &u, err))
         return false;
@@ -217,7 +227,7 @@ static bool low_visible(struct table_reader *s, bool *visible, struct error *err
 }
 
 /* Whether the catalog has the table as the history has it. DDL on it brings another prepare. */
-static bool is_unaltered(struct table_reader *s, bool *unaltered, struct error *err)
+static bool is_unaltered(struct dm8_table_reader *s, bool *unaltered, struct error *err)
 {
     const struct dm8_table *t = dm8_select_plan_table(s->subject);
     struct dm8_catalog_entry now = { 0 };
@@ -229,11 +239,12 @@ static bool is_unaltered(struct table_reader *s, bool *unaltered, struct error *
     return good;
 }
 
-static bool set_high_watermark(struct table_reader *s, struct error *err)
+static bool set_high_watermark(struct table_reader *reader, struct error *err)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     struct dm8_session *server = s->poller->server;
     bool exact = false;
-    if (high_reached(s))
+    if (high_reached(reader))
         s->known_version = s->marked_version;
     uint64_t former = s->high;
     s->high = s->as_of;
@@ -250,7 +261,7 @@ static bool set_high_watermark(struct table_reader *s, struct error *err)
 }
 
 /* Returns a copy of the table with its structure at the reader's position. */
-static struct dm8_table *structure_of(struct table_reader *s, const struct dm8_table *known,
+static struct dm8_table *structure_of(struct dm8_table_reader *s, const struct dm8_table *known,
                                       struct error *err)
 {
     struct dm8_table *t = NULL;
@@ -276,9 +287,10 @@ static struct dm8_table *structure_of(struct table_reader *s, const struct dm8_t
     return NULL;
 }
 
-static bool prepare(struct table_reader *s, struct table_name name, const char *where,
+static bool prepare(struct table_reader *reader, struct table_name name, const char *where,
                     struct table_reader_info *shape, struct error *err)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     const struct dm8_table *known = dm8_schema_find(s->tables, name.schema, name.table);
     struct dm8_scalar flashback;
     dm8_select_plan_free(s->subject);
@@ -302,7 +314,7 @@ static bool prepare(struct table_reader *s, struct table_name name, const char *
 
 /* After a failure: whether to read the present instead. The undo may be too old, the table of a
  * kind that has none, or the server a standby. */
-static bool forgo_flashback(struct table_reader *s)
+static bool forgo_flashback(struct dm8_table_reader *s)
 {
     if (s->as_of == 0 || odbc_conn_code(s->server.conn) == 0)
         return false;
@@ -311,7 +323,7 @@ static bool forgo_flashback(struct table_reader *s)
     return true;
 }
 
-static bool select_rows(struct table_reader *s, const struct table_reader_request *request,
+static bool select_rows(struct dm8_table_reader *s, const struct table_reader_request *request,
                         struct chunk *chunk, struct table_reader_result *result, struct error *err)
 {
     if (dm8_select_plan_read(s->subject, &s->server, s->as_of, request, chunk, result, err))
@@ -322,9 +334,10 @@ static bool select_rows(struct table_reader *s, const struct table_reader_reques
     return dm8_select_plan_read(s->subject, &s->server, 0, request, chunk, result, err);
 }
 
-static bool read_chunk(struct table_reader *s, const struct table_reader_request *request,
+static bool read_chunk(struct table_reader *reader, const struct table_reader_request *request,
                        struct chunk *chunk, struct table_reader_result *result, struct error *err)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     const struct source_context *c = s->context;
     if (!connect_server(s, err))
         return false;
@@ -341,42 +354,48 @@ static bool read_chunk(struct table_reader *s, const struct table_reader_request
     return true;
 }
 
-static bool begin_consistent_read(struct table_reader *s, struct error *err)
+static bool begin_consistent_read(struct table_reader *reader, struct error *err)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     (void)err;
     s->held = s->as_of;
     return true;
 }
 
 /* Without flashback, the moment is that at which the server starts the statement. */
-static enum read_visibility visibility(struct table_reader *s)
+static enum read_visibility visibility(struct table_reader *reader)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     return s->held > 0 && s->settled >= s->held ? READ_UNSEEN : READ_UNSURE;
 }
 
-static void release(struct table_reader *s, bool idle)
+static void release(struct table_reader *reader, bool idle)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     if (idle)
         s->timeout_seconds = dm8_settings_of(s->context->settings)->call_timeout_seconds;
     if (s->server.conn && (idle || !odbc_conn_alive(s->server.conn)))
         dm8_session_close(&s->server);
 }
 
-static bool parse_key(struct table_reader *s, size_t column, struct span given, struct buf *text,
-                      struct error *err)
+static bool parse_key(struct table_reader *reader, size_t column, struct span given,
+                      struct buf *text, struct error *err)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     return dm8_select_plan_parse_key(s->subject, column, given, text, err);
 }
 
-static bool create_statement(struct table_reader *s, struct buf *sql, struct error *err)
+static bool create_statement(struct table_reader *reader, struct buf *sql, struct error *err)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     (void)err;
     dm8_add_definition(sql, dm8_select_plan_table(s->subject));
     return true;
 }
 
-static void origin(struct table_reader *s, struct entry_origin *origin)
+static void origin(struct table_reader *reader, struct entry_origin *origin)
 {
+    struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     origin->file = span_of(DM8_LOGFILE_NAME);
     origin->offset = s->poller->at.scn;
     origin->server_id = dm8_position_server_id(&s->poller->at);
@@ -384,8 +403,8 @@ static void origin(struct table_reader *s, struct entry_origin *origin)
 
 const struct table_reader_ops dm8_table_reader_ops = {
     .connect = dm8_connect_db,
-    .open = open_scanner,
-    .close = close_scanner,
+    .open = open_reader,
+    .close = close_reader,
     .list = list,
     .validate = validate,
     .set_low_watermark = set_low_watermark,

@@ -1,7 +1,7 @@
 #include "source/mysql/ddl/charset_names.h"
 
+#include "db/mysql_charset.h"
 #include "protocol/alloc.h"
-#include "source/mysql/row/charset.h"
 
 const char *mysql_charset_canonical_name(const struct mysql_syntax *d, const char *name)
 {

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/utf8.h"
+#include "db/mysql_charset.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/charset_names.h"
-#include "source/mysql/row/charset.h"
 
 enum {
     PLANE_SIZE = 0x10000,

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "db/mysql_charset.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/apply.h"
 #include "source/mysql/ddl/charset_names.h"
@@ -11,7 +12,6 @@
 #include "source/mysql/ddl/server_generated.h"
 #include "source/mysql/ddl/stored_objects.h"
 #include "source/mysql/ddl/temporary.h"
-#include "source/mysql/row/charset.h"
 
 /* A copy of the name as rows spell it. NULL stays NULL. */
 static char *copy_folded(const struct mysql_ddl *p, const char *name)

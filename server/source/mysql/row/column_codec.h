@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "db/mysql_charset.h"
 #include "source/mysql/ddl/table.h"
-#include "source/mysql/row/charset.h"
 #include "source/mysql/row/table_map_columns.h"
 #include "source/mysql/row/temporal.h"
 

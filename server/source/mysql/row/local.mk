@@ -1,6 +1,4 @@
 libserver_a_SOURCES += \
-    server/source/mysql/row/charset.c server/source/mysql/row/charset.h \
-    server/source/mysql/row/charset_list.c server/source/mysql/row/charset_list.h \
     server/source/mysql/row/column_codec.c server/source/mysql/row/column_codec.h \
     server/source/mysql/row/decimal.c server/source/mysql/row/decimal.h \
     server/source/mysql/row/decoder.c server/source/mysql/row/decoder.h \

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/timezone.h"
+#include "db/mysql_charset.h"
 #include "db/mysql_server_info.h"
-#include "source/mysql/row/charset.h"
 
 struct mysql_value_format {
     bool sql; /* as SELECT prints it, and not as canal does */

@@ -23,7 +23,7 @@ enum {
     MYSQL_IDLE_TIMEOUT = 4031,
 };
 
-struct table_reader {
+struct mysql_table_reader {
     const struct source_context *context;
     struct mysql_conn_params conn_params;
     struct mysql_session *session;
@@ -48,16 +48,16 @@ struct table_reader *mysql_table_reader_new(const struct source_context *context
                                             struct mysql_position *at,
                                             struct mysql_recent_commits *passage)
 {
-    struct table_reader *s = xcalloc(1, sizeof *s);
+    struct mysql_table_reader *s = xcalloc(1, sizeof *s);
     const char *latin1 = context->settings->connection_charset;
-    *s = (struct table_reader){
+    *s = (struct mysql_table_reader){
         .context = context, .conn_params = *conn_params, .at = at, .passage = passage
     };
     s->format =
         (struct mysql_value_format){ .sql = context->settings->sql_values,
                                      .server = server,
                                      .latin1 = latin1 ? mysql_charset_find_java(latin1) : NULL };
-    return s;
+    return (struct table_reader *)s;
 }
 
 /* For the server that the instance reads from. */
@@ -79,13 +79,13 @@ static struct db_conn *connect_db(const struct source_context *context, int64_t 
     return db_mysql_open(&conn_params, true, err);
 }
 
-static struct table_reader *open_scanner(const struct source_context *context)
+static struct table_reader *open_reader(const struct source_context *context)
 {
     struct mysql_conn_params conn_params = conn_params_for(context);
     return mysql_table_reader_new(context, &conn_params, NULL, NULL, NULL);
 }
 
-static void disconnect(struct table_reader *s)
+static void disconnect(struct mysql_table_reader *s)
 {
     mysql_session_close(s->session);
     s->session = NULL;
@@ -94,7 +94,7 @@ static void disconnect(struct table_reader *s)
 }
 
 /* Before the caller goes on to something that may wait for a consumer. */
-static void leave_idle(struct table_reader *s)
+static void leave_idle(struct mysql_table_reader *s)
 {
     if (!s->holding)
         mysql_session_idle(&s->session);
@@ -102,7 +102,7 @@ static void leave_idle(struct table_reader *s)
         disconnect(s);
 }
 
-static void forget_table(struct table_reader *s)
+static void forget_table(struct mysql_table_reader *s)
 {
     mysql_select_plan_clear(&s->outline);
     free(s->schema);
@@ -110,9 +110,10 @@ static void forget_table(struct table_reader *s)
     free(s->where);
 }
 
-static void close_scanner(struct table_reader *s)
+static void close_reader(struct table_reader *reader)
 {
-    snapshot_forget_table_reader(s->context->snapshot, s);
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
+    snapshot_forget_table_reader(s->context->snapshot, reader);
     disconnect(s);
     forget_table(s);
     if (s->format.zone)
@@ -148,7 +149,7 @@ static bool may_pass(unsigned code)
 }
 
 /* Returns good. Otherwise it decides whether another try may help. */
-static bool judge(struct table_reader *s, bool good, struct error *err)
+static bool judge(struct mysql_table_reader *s, bool good, struct error *err)
 {
     if (good || !s->session)
         return good;
@@ -177,7 +178,7 @@ static bool suspect_damage(bool good, struct error *err)
 
 /* A query that waits for DDL must not wait for long, since the stream may wait for it. The server
  * sorts the whole values of a key on a prefix. */
-static bool set_up(struct table_reader *s, struct error *err)
+static bool set_up(struct mysql_table_reader *s, struct error *err)
 {
     const struct mysql_server_info *server = mysql_session_server(s->session);
     const char *by_version = server->mariadb || server->version < 80000 ? ", query_cache_type = OFF"
@@ -204,7 +205,7 @@ static bool set_up(struct table_reader *s, struct error *err)
                     !may_pass(mysql_session_errno(s->session)));
 }
 
-static bool connect_once(struct table_reader *s, struct error *err)
+static bool connect_once(struct mysql_table_reader *s, struct error *err)
 {
     if (s->session)
         return true;
@@ -212,8 +213,8 @@ static bool connect_once(struct table_reader *s, struct error *err)
     return s->session && judge(s, set_up(s, err), err);
 }
 
-static bool query(struct table_reader *s, const char *sql, mysql_session_row_fn *row, void *arg,
-                  struct error *err)
+static bool query(struct mysql_table_reader *s, const char *sql, mysql_session_row_fn *row,
+                  void *arg, struct error *err)
 {
     return connect_once(s, err) &&
            judge(s, mysql_session_query(s->session, sql, row, arg, err), err);
@@ -235,9 +236,11 @@ static bool take_table(void *listing, struct table_name name, uint64_t estimate,
     return true;
 }
 
-static bool list(struct table_reader *s, void (*visit)(void *arg, const struct listed_table *table),
-                 void *arg, struct error *err)
+static bool list(struct table_reader *reader,
+                 void (*visit)(void *arg, const struct listed_table *table), void *arg,
+                 struct error *err)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     if (!connect_once(s, err))
         return false;
     struct table_reader_listing l = { .server = mysql_session_server(s->session),
@@ -248,15 +251,18 @@ static bool list(struct table_reader *s, void (*visit)(void *arg, const struct l
     return judge(s, good, err);
 }
 
-static bool hides(struct table_reader *s, struct table_name name, bool *hidden, struct error *err)
+static bool hides(struct table_reader *reader, struct table_name name, bool *hidden,
+                  struct error *err)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     *hidden = false;
     return connect_once(s, err) && judge(s, mysql_hides_table(s->session, name, hidden, err), err);
 }
 
-static bool validate(struct table_reader *s, struct table_name name, const char *where,
+static bool validate(struct table_reader *reader, struct table_name name, const char *where,
                      struct error *err)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     struct buf sql = { 0 };
     buf_add_text(&sql,
                  s->context->settings->filter.field || s->context->settings->filter.black_field
@@ -269,13 +275,15 @@ static bool validate(struct table_reader *s, struct table_name name, const char 
     return where ? good : suspect_damage(good, err);
 }
 
-static void set_low_watermark(struct table_reader *s)
+static void set_low_watermark(struct table_reader *reader)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     mysql_watermark_set(&s->low, s->at, s->passage);
 }
 
-static bool low_visible(struct table_reader *s, bool *visible, struct error *err)
+static bool low_visible(struct table_reader *reader, bool *visible, struct error *err)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     bool good =
         connect_once(s, err) &&
         judge(s, mysql_watermark_visible(&s->low, s->passage, s->session, visible, err), err);
@@ -285,21 +293,24 @@ static bool low_visible(struct table_reader *s, bool *visible, struct error *err
 }
 
 /* A transaction is in the log before it is visible. */
-static bool set_high_watermark(struct table_reader *s, struct error *err)
+static bool set_high_watermark(struct table_reader *reader, struct error *err)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     bool good = connect_once(s, err) && judge(s, binlog_end(s->session, &s->high, err), err);
     leave_idle(s);
     return good;
 }
 
-static bool high_reached(struct table_reader *s)
+static bool high_reached(struct table_reader *reader)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     return binlog_pos_compare(&s->at->pos, &s->high) >= 0;
 }
 
-static bool prepare(struct table_reader *s, struct table_name name, const char *where,
+static bool prepare(struct table_reader *reader, struct table_name name, const char *where,
                     struct table_reader_info *shape, struct error *err)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     forget_table(s);
     s->schema = xstrdup(name.schema);
     s->table = xstrdup(name.table);
@@ -314,7 +325,7 @@ static bool prepare(struct table_reader *s, struct table_name name, const char *
 }
 
 /* A whole read may be long, and would start again for ever if cut short. */
-static bool set_time_limit(struct table_reader *s, const char *value, struct error *err)
+static bool set_time_limit(struct mysql_table_reader *s, const char *value, struct error *err)
 {
     const struct mysql_server_info *server = mysql_session_server(s->session);
     if (!server->mariadb && server->version < 50708)
@@ -326,7 +337,7 @@ static bool set_time_limit(struct table_reader *s, const char *value, struct err
     return good;
 }
 
-static bool set_time_zone(struct table_reader *s, struct error *err)
+static bool set_time_zone(struct mysql_table_reader *s, struct error *err)
 {
     if (s->in_server_zone == s->outline.in_server_zone)
         return true;
@@ -335,8 +346,9 @@ static bool set_time_zone(struct table_reader *s, struct error *err)
 }
 
 /* Under completion_type=CHAIN a bare ROLLBACK would leave all later reads with one view. */
-static void release(struct table_reader *s, bool idle)
+static void release(struct table_reader *reader, bool idle)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     static const char end[] = "ROLLBACK AND NO CHAIN NO RELEASE";
     struct error err;
     if (idle || (s->holding && !mysql_session_query(s->session, end, NULL, NULL, &err)))
@@ -345,7 +357,7 @@ static void release(struct table_reader *s, bool idle)
 }
 
 /* Sets f->severed if the connection is of no more use. */
-static bool fetch_patiently(struct table_reader *s, struct mysql_select *f, struct error *err)
+static bool fetch_patiently(struct mysql_table_reader *s, struct mysql_select *f, struct error *err)
 {
     if (!mysql_long_query_begin(&s->long_query, s->session, f->request->cancel, err))
         return false;
@@ -358,9 +370,10 @@ static bool fetch_patiently(struct table_reader *s, struct mysql_select *f, stru
     return good;
 }
 
-static bool read_rows(struct table_reader *s, const struct table_reader_request *request,
+static bool read_rows(struct table_reader *reader, const struct table_reader_request *request,
                       struct chunk *chunk, struct table_reader_result *result, struct error *err)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     if (request->whole && !s->holding)
         return error_retry(err, "the connection was lost during a consistent read");
     if (!connect_once(s, err) || !set_time_zone(s, err) ||
@@ -370,21 +383,23 @@ static bool read_rows(struct table_reader *s, const struct table_reader_request 
                               request,    chunk,       result,     false };
     bool good =
         judge(s, request->cancel ? fetch_patiently(s, &f, err) : mysql_select_rows(&f, err), err);
-    release(s, f.severed);
+    release(reader, f.severed);
     if (request->whole && s->session && !set_time_limit(s, "DEFAULT", &(struct error){ 0 }))
         disconnect(s);
     leave_idle(s);
     return s->where ? good : suspect_damage(good, err);
 }
 
-static bool parse_key(struct table_reader *s, size_t column, struct span given, struct buf *text,
-                      struct error *err)
+static bool parse_key(struct table_reader *reader, size_t column, struct span given,
+                      struct buf *text, struct error *err)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     return mysql_key_parse(s->outline.key_parts[column], &s->format, given, text, err);
 }
 
-static bool begin_consistent_read(struct table_reader *s, struct error *err)
+static bool begin_consistent_read(struct table_reader *reader, struct error *err)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     struct table_name name = { s->schema, s->table };
     bool met_xa = s->passage->last_xa > 0;
     s->holding = connect_once(s, err) && mysql_session_allow_long_read(s->session, err) &&
@@ -393,8 +408,9 @@ static bool begin_consistent_read(struct table_reader *s, struct error *err)
     return s->holding;
 }
 
-static enum read_visibility visibility(struct table_reader *s)
+static enum read_visibility visibility(struct table_reader *reader)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     return mysql_read_view_shows(&s->view, &s->at->pos,
                                  mysql_recent_commits_current_xa(s->passage));
 }
@@ -407,8 +423,9 @@ static bool take_definition(void *sql, const struct span *cells, size_t count, s
     return true;
 }
 
-static bool create_statement(struct table_reader *s, struct buf *sql, struct error *err)
+static bool create_statement(struct table_reader *reader, struct buf *sql, struct error *err)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     char *show = xasprintf("SHOW CREATE TABLE %s", buf_text(&s->outline.name));
     bool good = query(s, show, take_definition, sql, err);
     free(show);
@@ -416,8 +433,9 @@ static bool create_statement(struct table_reader *s, struct buf *sql, struct err
     return good;
 }
 
-static void origin(struct table_reader *s, struct entry_origin *origin)
+static void origin(struct table_reader *reader, struct entry_origin *origin)
 {
+    struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     origin->file = span_of(s->at->pos.file);
     origin->offset = s->at->pos.offset;
     origin->server_id = s->format.server->id;
@@ -427,8 +445,8 @@ static void origin(struct table_reader *s, struct entry_origin *origin)
 
 const struct table_reader_ops mysql_table_reader_ops = {
     .connect = connect_db,
-    .open = open_scanner,
-    .close = close_scanner,
+    .open = open_reader,
+    .close = close_reader,
     .list = list,
     .hides = hides,
     .validate = validate,

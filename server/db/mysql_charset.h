@@ -1,4 +1,4 @@
-/* charset.h: text in any of the servers' character sets, to UTF-8. Any thread. */
+/* mysql_charset.h: text in any of the servers' character sets, to UTF-8. Any thread. */
 #pragma once
 
 #include "protocol/buf.h"

@@ -1,7 +1,7 @@
 /* The first use of a set asks iconv for each of its codes once, applies the corrections that make
  * the answers those of the servers, and keeps them in tables. Decoding is then one lookup for each
  * character, and needs no lock. */
-#include "source/mysql/row/charset.h"
+#include "db/mysql_charset.h"
 
 #include <ctype.h>
 #include <endian.h>
@@ -14,8 +14,8 @@
 
 #include "base/log.h"
 #include "base/utf8.h"
+#include "db/mysql_charset_list.h"
 #include "protocol/alloc.h"
-#include "source/mysql/row/charset_list.h"
 
 enum {
     PAIRS = 0x8000, /* two bytes, of which the first has its top bit set */

@@ -1,6 +1,6 @@
 /* The corrections were found by comparing iconv with all the supported servers, code by code, and
  * the servers agree among themselves. t/mysql/charsets.t repeats the comparison. */
-#include "source/mysql/row/charset_list.h"
+#include "db/mysql_charset_list.h"
 
 #include "protocol/attributes.h"
 
