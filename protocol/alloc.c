@@ -38,8 +38,8 @@ static bool leaves_reserve(size_t more)
 void *try_realloc(void *old, size_t size)
 {
     int old_errno = errno;
-    size_t held = size < LARGE_BYTES ? size : malloc_usable_size(old);
-    void *memory = size <= held || leaves_reserve(size - held) ? realloc(old, size) : NULL;
+    size_t old_size = size < LARGE_BYTES ? size : malloc_usable_size(old);
+    void *memory = size <= old_size || leaves_reserve(size - old_size) ? realloc(old, size) : NULL;
     errno = old_errno;
     return memory;
 }

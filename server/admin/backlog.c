@@ -147,9 +147,9 @@ static bool has_cursor(struct instance *i)
 {
     if (instance_is_follower(i))
         return false;
-    struct state_summary facts = instance_state_read(instance_stored_state(i));
+    struct state_row facts = instance_state_read(instance_stored_state(i));
     bool stored = facts.cursor != NULL;
-    state_summary_free(&facts);
+    state_row_free(&facts);
     return stored;
 }
 

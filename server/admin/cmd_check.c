@@ -21,13 +21,13 @@ static void work(struct command *t)
         log_warning(probe.settings->name, "the former names of columns are not known: %s",
                     err.cause);
     probe.column_records = buf_span(&records);
-    struct state_summary facts = { 0 };
+    struct state_row facts = { 0 };
     probe.history = cursor_history_read(instance_state, &facts);
     if (probe.history)
         probe.facts = &facts;
     ((struct check_command *)t)->result = source_query_check(&probe);
     history_free(probe.history);
-    state_summary_free(&facts);
+    state_row_free(&facts);
     buf_free(&records);
 }
 

@@ -209,7 +209,7 @@ static bool still_as_proposed(struct position_command *s)
 static void carry_out(struct position_command *s)
 {
     struct command *t = &s->command;
-    state_summary_free(&t->facts);
+    state_row_free(&t->facts);
     t->facts = instance_state_read(instance_stored_state(t->instance));
     json_t *result = describe_move(s, true);
     seek_audit_record(t->instance, result, control_conn_peer(t->call));

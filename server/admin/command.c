@@ -17,7 +17,7 @@ static void free_task(struct command *t)
     LIST_REMOVE(t, link);
     event_free(t->wakeup);
     cancel_free(t->cancel);
-    state_summary_free(&t->facts);
+    state_row_free(&t->facts);
     json_decref(t->request);
     free(t);
 }

@@ -30,8 +30,8 @@ struct command {
     struct control_conn *call; /* NULL once it has gone or has been answered */
     struct instance *instance; /* may be NULL, or retired */
     json_t *request;
-    struct state_summary facts; /* the instance's, as they were at the start */
-    struct cancel *cancel;      /* requested when the caller goes */
+    struct state_row facts; /* the instance's, as they were at the start */
+    struct cancel *cancel;  /* requested when the caller goes */
     bool confirmed;
 
     LIST_ENTRY(command) link;

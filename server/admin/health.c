@@ -41,9 +41,9 @@ static enum health_state state_of(struct instance *i, const struct reader_status
         return HEALTH_FOLLOWER;
     if (instance_reader(i))
         return states[status->state];
-    struct state_summary facts = instance_state_read(instance_stored_state(i));
+    struct state_row facts = instance_state_read(instance_stored_state(i));
     bool paused = facts.paused;
-    state_summary_free(&facts);
+    state_row_free(&facts);
     return paused ? HEALTH_PAUSED : HEALTH_LAZY;
 }
 
@@ -64,10 +64,10 @@ bool health_resume_position(struct instance *i, const struct health *v, struct b
     if ((running && !v->progress->before_first_change) || v->state == HEALTH_FOLLOWER)
         return false;
     ring_last_checkpoint(instance_ring(i), position);
-    struct state_summary facts = instance_state_read(instance_stored_state(i));
+    struct state_row facts = instance_state_read(instance_stored_state(i));
     if (position->size == 0 && facts.cursor)
         buf_add_text(position, facts.cursor);
-    state_summary_free(&facts);
+    state_row_free(&facts);
     return position->size > 0;
 }
 

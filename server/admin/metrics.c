@@ -35,10 +35,10 @@ static void gauge_if_known(struct prometheus_page *p, const char *name, int64_t 
 
 static void add_canal_reader(struct prometheus_page *p, struct instance *i, const struct health *v)
 {
-    struct state_summary facts = instance_state_read(instance_stored_state(i));
+    struct state_row facts = instance_state_read(instance_stored_state(i));
     prometheus_label(p, "mode", "spring");
     prometheus_gauge(p, "canal_instance", 1, "Always 1.");
-    prometheus_gauge(p, "canal_instance_subscriptions", (double)facts.subscribers,
+    prometheus_gauge(p, "canal_instance_subscriptions", (double)state_row_subscriber_count(&facts),
                      "Client ids that are subscribed.");
     prometheus_label(p, "parallel", "false");
     prometheus_gauge(p, "canal_instance_parser_mode", 1, "Always 1.");
@@ -54,7 +54,7 @@ static void add_canal_reader(struct prometheus_page *p, struct instance *i, cons
                        "Ends of transactions put into the ring.");
     gauge_if_known(p, "canal_instance_traffic_delay", v->read_lag_ms, 1,
                    "Milliseconds by which reading is behind the source.");
-    state_summary_free(&facts);
+    state_row_free(&facts);
 }
 
 static void add_canal_store(struct prometheus_page *p, struct instance *i, const struct health *v)

@@ -49,7 +49,7 @@ void seek_explain_snapshots(struct instance_state *instance_state, struct buf *e
 static bool find_unknown(const struct source_query *p, struct instance_state *instance_state,
                          const char *position, struct map *tables, struct error *err)
 {
-    struct state_summary facts = { 0 };
+    struct state_row facts = { 0 };
     struct filter *filter = NULL;
     struct source_context context = { .settings = p->settings,
                                       .cancel = p->cancel,
@@ -62,7 +62,7 @@ static bool find_unknown(const struct source_query *p, struct instance_state *in
     good = good && source_ops_of(p->settings)->list_unknown(&context, position, tables, err);
     history_free(context.history);
     filter_free(filter);
-    state_summary_free(&facts);
+    state_row_free(&facts);
     return good;
 }
 

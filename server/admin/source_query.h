@@ -8,7 +8,7 @@
 
 struct source_query {
     const struct instance_settings *settings;
-    const struct state_summary *facts;
+    const struct state_row *facts;
     struct cancel *cancel;
     const struct server_settings *server;
     struct span

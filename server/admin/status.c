@@ -46,7 +46,7 @@ static json_t *describe_source(const struct instance_settings *s, const struct h
     return source;
 }
 
-static json_t *describe_positions(struct instance *i, const struct state_summary *facts)
+static json_t *describe_positions(struct instance *i, const struct state_row *facts)
 {
     struct buf read = { 0 };
     ring_last_checkpoint(instance_ring(i), &read);
@@ -105,7 +105,7 @@ static json_t *describe_clients(struct instance *i)
     return clients;
 }
 
-static json_t *describe_filter(struct instance *i, const struct state_summary *facts)
+static json_t *describe_filter(struct instance *i, const struct state_row *facts)
 {
     const struct filter_settings *f = &instance_settings(i)->filter;
     bool black = f->black_regex && f->black_regex[0];
@@ -150,7 +150,7 @@ static json_t *describe_instance(struct status_command *s, struct instance *i)
     health_get(i, stall_ms > 0 ? stall_ms : HEALTH_STALL_MS, &v);
     if (v.error)
         add_problem(s, settings->name, v.error, &v.why);
-    struct state_summary facts = { 0 };
+    struct state_row facts = { 0 };
     if (!instance_is_follower(i))
         facts = instance_state_read(instance_stored_state(i));
     json_t *o = control_pack("{so ss sb}", "name", control_text(settings->name), "state",
@@ -174,7 +174,7 @@ static json_t *describe_instance(struct status_command *s, struct instance *i)
     control_set(o, "snapshots", status_snapshots_list(i, false));
     control_set(o, "totals", describe_totals(&v));
     control_set(o, "last_error", describe_last_error(&v.reader));
-    state_summary_free(&facts);
+    state_row_free(&facts);
     return o;
 }
 

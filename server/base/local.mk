@@ -12,7 +12,6 @@ libserver_a_SOURCES += \
     server/base/map.c server/base/map.h \
     server/base/notify.c server/base/notify.h \
     server/base/number.c server/base/number.h \
-    server/base/oversize.c server/base/oversize.h \
     server/base/socket.c server/base/socket.h \
     server/base/text.c server/base/text.h \
     server/base/timezone.c server/base/timezone.h \

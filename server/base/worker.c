@@ -56,7 +56,7 @@ struct worker *worker_start(void (*run)(void *arg, struct cancel *cancel), void 
     return NULL;
 }
 
-struct cancel *worker_stop(const struct worker *w)
+struct cancel *worker_cancel_token(const struct worker *w)
 {
     return w->cancel;
 }

@@ -10,7 +10,7 @@ struct worker;
 struct worker *worker_start(void (*run)(void *arg, struct cancel *cancel), void *arg,
                             struct cancel *parent, struct error *err);
 /* The token that run was given. Valid until worker_end. */
-struct cancel *worker_stop(const struct worker *w);
+struct cancel *worker_cancel_token(const struct worker *w);
 /* Waits up to ms, and returns whether run has returned. */
 bool worker_wait(struct worker *w, int64_t ms);
 /* Cancels run, waits for run to return, and frees w. */

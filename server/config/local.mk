@@ -5,6 +5,7 @@ libserver_a_SOURCES += \
     server/config/lookup.c server/config/lookup.h \
     server/config/module.c server/config/module.h \
     server/config/networks.c server/config/networks.h \
+    server/config/oversize.c server/config/oversize.h \
     server/config/password.c server/config/password.h \
     server/config/properties.c server/config/properties.h \
     server/config/settings.h \

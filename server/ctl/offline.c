@@ -73,7 +73,7 @@ void offline_unlock(struct offline_instance *l)
 void offline_close(struct offline_instance *l)
 {
     offline_unlock(l);
-    state_summary_free(&l->facts);
+    state_row_free(&l->facts);
     if (l->probe.cancel)
         cancel_free(l->probe.cancel);
     config_free_instance(l->settings);

@@ -10,7 +10,7 @@ struct offline_instance {
     struct instance_settings *settings;
     const char *state_dir;
     struct state *state;
-    struct state_summary facts;
+    struct state_row facts;
     struct source_query probe;
 };
 

@@ -17,7 +17,7 @@
 #include "base/clock.h"
 #include "base/input.h"
 #include "base/number.h"
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "db/mysql_login.h"
 #include "db/mysql_packets.h"
 #include "db/mysql_quota.h"

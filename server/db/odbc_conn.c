@@ -13,7 +13,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "db/odbc_driver.h"
 #include "protocol/alloc.h"
 

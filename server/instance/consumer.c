@@ -115,9 +115,9 @@ static bool has_id(struct consumer *c)
  * what the present filter drops, and the initial snapshot does not choose its tables. */
 static void on_subscribers_changed(struct consumer *c)
 {
-    struct state_summary stored = instance_state_read(c->setup.stored);
-    bool subscribed = stored.subscribers > 0 || c->setup.output;
-    state_summary_free(&stored);
+    struct state_row stored = instance_state_read(c->setup.stored);
+    bool subscribed = state_row_subscriber_count(&stored) > 0 || c->setup.output;
+    state_row_free(&stored);
     ring_defer_cursor(c->setup.ring, !subscribed);
     if (subscribed && snapshot_queue_allow_initial(c->setup.snapshots))
         reader_wake(c->reader);
@@ -127,13 +127,14 @@ static void on_subscribers_changed(struct consumer *c)
 static void import_canal_subscribers(struct consumer *c)
 {
     const struct canal_cursor *canal = c->setup.canal_cursor;
-    struct state_summary stored = instance_state_read(c->setup.stored);
-    if (canal && canal->client_count > 0 && !stored.cursor && stored.subscribers == 0) {
+    struct state_row stored = instance_state_read(c->setup.stored);
+    if (canal && canal->client_count > 0 && !stored.cursor &&
+        state_row_subscriber_count(&stored) == 0) {
         for (size_t n = 0; n < canal->client_count; n++)
             instance_state_set_subscribed(c->setup.stored, (int16_t)canal->client_ids[n], true);
         instance_state_set_filter(c->setup.stored, canal->filter);
     }
-    state_summary_free(&stored);
+    state_row_free(&stored);
 }
 
 /* The white list that client_filter, which may be NULL or blank, puts in force. */
@@ -172,12 +173,12 @@ static void open_batches(struct consumer *c)
 
 static void load_filter(struct consumer *c)
 {
-    struct state_summary stored = instance_state_read(c->setup.stored);
+    struct state_row stored = instance_state_read(c->setup.stored);
     c->filter =
         xstrdup(resolve_filter(c, stored.filter)); /* the reader reports one that is not valid */
     if (stored.filter && !c->setup.follower)
         log_filter(c, stored.filter);
-    state_summary_free(&stored);
+    state_row_free(&stored);
 }
 
 struct consumer *consumer_new(const struct consumer_setup *setup)
@@ -272,13 +273,13 @@ bool consumer_filter_differs(const struct consumer *c, const char *filter)
 /* Clients of the former filter must not take the new filter's changes for theirs. */
 static void end_subscriptions(struct consumer *c)
 {
-    struct state_summary stored = instance_state_read(c->setup.stored);
-    if (stored.subscribers > 0 && stored.cursor)
+    struct state_row stored = instance_state_read(c->setup.stored);
+    if (state_row_subscriber_count(&stored) > 0 && stored.cursor)
         log_warning(c->setup.settings->name,
                     "the filter \"%.200s\" is replaced at the cursor \"%s\"; to get later changes "
                     "under it, subscribe with it and go back there with canalctl seek",
                     c->filter, stored.cursor);
-    state_summary_free(&stored);
+    state_row_free(&stored);
     instance_state_unsubscribe_all(c->setup.stored);
 }
 

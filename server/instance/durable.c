@@ -22,7 +22,7 @@ struct durable {
 
 static void request_write_if_moved(struct durable *d)
 {
-    struct state_summary stored = instance_state_read(consumer_stored_state(d->consumer));
+    struct state_row stored = instance_state_read(consumer_stored_state(d->consumer));
     const char *source = consumer_settings(d->consumer)->source->name;
     bool own = stored.cursor && stored.source && strcmp(stored.source, source) == 0;
     if (own && (!d->position || strcmp(d->position, stored.cursor) != 0)) {
@@ -31,7 +31,7 @@ static void request_write_if_moved(struct durable *d)
         d->write_seq = state_request_write(consumer_daemon_state(d->consumer));
         d->told = false;
     }
-    state_summary_free(&stored);
+    state_row_free(&stored);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)

@@ -109,9 +109,9 @@ struct instance *instance_successor(struct instance *retired)
 
 static bool is_paused(const struct instance *i)
 {
-    struct state_summary stored = instance_state_read(i->stored);
+    struct state_row stored = instance_state_read(i->stored);
     bool paused = stored.paused;
-    state_summary_free(&stored);
+    state_row_free(&stored);
     return paused;
 }
 

@@ -143,7 +143,7 @@ static bool load_history(struct reader *r, const char *cursor, struct error *err
     return true;
 }
 
-static bool open_source_at(struct reader *r, const struct state_summary *stored, struct error *err)
+static bool open_source_at(struct reader *r, const struct state_row *stored, struct error *err)
 {
     const struct instance_settings *settings = r->setup.settings;
     if (stored->cursor && stored->source && strcmp(stored->source, r->ops->config.name) != 0) {
@@ -192,7 +192,7 @@ static bool open_source(struct reader *r, struct error *err)
 {
     if (r->source)
         return true;
-    struct state_summary stored = { 0 };
+    struct state_row stored = { 0 };
     if (r->setup.instance_state)
         stored = instance_state_read(r->setup.instance_state);
     else
@@ -200,7 +200,7 @@ static bool open_source(struct reader *r, struct error *err)
     if (stored.cursor && !r->ready)
         set_ready(r);
     bool good = open_source_at(r, &stored, err);
-    state_summary_free(&stored);
+    state_row_free(&stored);
     if (!good)
         close_source(r);
     return good;

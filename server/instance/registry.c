@@ -36,9 +36,9 @@ bool instance_config_load(const struct config *config, const char *name, struct 
         return false;
     if (canal_cursor_read(out->settings->meta_path, &out->canal_cursor, err))
         return true;
-    struct state_summary stored = instance_state_read(state_get_instance(state, name));
+    struct state_row stored = instance_state_read(state_get_instance(state, name));
     bool unneeded = stored.cursor != NULL;
-    state_summary_free(&stored);
+    state_row_free(&stored);
     if (!unneeded)
         instance_config_free(out);
     return unneeded;

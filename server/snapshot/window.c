@@ -322,7 +322,7 @@ static bool start_worker(struct window *w)
     w->began_ms = clock_ms();
     w->worker = worker_start(read_table, w, w->context->cancel, &w->failure);
     if (w->worker)
-        snapshot_queue_watch(w->docket, w->job->id, worker_stop(w->worker));
+        snapshot_queue_watch(w->docket, w->job->id, worker_cancel_token(w->worker));
     return w->worker != NULL;
 }
 
@@ -375,7 +375,7 @@ static void catch_up(struct window *w)
 
 static void end_read(struct window *w)
 {
-    if (cancel_requested(worker_stop(w->worker))) {
+    if (cancel_requested(worker_cancel_token(w->worker))) {
         window_close(w);
         return;
     }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "protocol/alloc.h"
 #include "schema/undo_log.h"
 #include "store/ring.h"

@@ -114,7 +114,7 @@ struct backup *backup_start(const char *state_path)
     clock_cond_init(&b->wake);
     b->threaded = pthread_create(&b->thread, NULL, copy_until_finished, b) == 0;
     if (!b->threaded)
-        log_warning(NULL, "cannot start a thread; %s is renewed only at a stop", b->path);
+        log_warning(NULL, "cannot start a thread; %s is renewed only at shutdown", b->path);
     return b;
 }
 

@@ -11,8 +11,7 @@ struct state_row state_row_copy(const struct state_row *row)
                               .cursor = xstrdup(row->cursor),
                               .filter = xstrdup(row->filter),
                               .batch_limit = row->batch_limit,
-                              .paused = row->paused,
-                              .subscribers = state_row_subscriber_count(row) };
+                              .paused = row->paused };
     buf_add_span(&copy.clients, buf_span(&row->clients));
     return copy;
 }

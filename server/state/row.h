@@ -12,7 +12,6 @@ struct state_row {
     char *filter;        /* the subscribers'; NULL if canal.instance.filter.regex applies */
     int64_t batch_limit; /* every batch id that has been used is below this */
     bool paused;
-    size_t subscribers;
     struct buf clients; /* the subscribers' ids, as int16_t */
 
     /* What has yet to be written. The records themselves (schema/history.h) are not in a row. */

@@ -11,9 +11,6 @@
 #include "schema/undo_log.h"
 #include "state/file.h"
 
-#define state_summary state_row
-#define state_summary_free state_row_free
-
 struct state;
 /* Creates dir and the file if need be, and locks them against other processes. An error that is
  * transient means that another process has them. */

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "output/mq/partition.h"
 #include "output/mq/routes.h"
 #include "protocol/alloc.h"

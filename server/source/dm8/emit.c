@@ -8,7 +8,7 @@
 
 #include "base/log.h"
 #include "base/number.h"
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "protocol/alloc.h"
 #include "source/dm8/ddl/ddl_event.h"
 #include "source/dm8/emit_ddl.h"

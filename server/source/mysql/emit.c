@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "base/number.h"
-#include "base/oversize.h"
 #include "base/utf8.h"
+#include "config/oversize.h"
 #include "protocol/alloc.h"
 #include "snapshot/snapshot.h"
 #include "source/missing_rows.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "protocol/alloc.h"
 #include "source/mysql/catalog/dependencies.h"
 #include "source/mysql/ddl/name.h"

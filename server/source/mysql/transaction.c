@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/lexer.h"
 #include "source/mysql/ddl/name.h"

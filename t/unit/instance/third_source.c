@@ -245,7 +245,7 @@ static void test_durable(void)
 /* Returns whether a seek by that member of the request is accepted. */
 static bool plan_seek(const char *member, int64_t number, bool *skips)
 {
-    struct state_summary stored = instance_state_read(consumer_stored_state(consumer));
+    struct state_row stored = instance_state_read(consumer_stored_state(consumer));
     struct source_query query = { consumer_settings(consumer), &stored, .cancel = cancel_new() };
     struct seek_plan plan = { 0 };
     json_t *request = json_pack("{sI}", member, (json_int_t)number);
@@ -254,7 +254,7 @@ static bool plan_seek(const char *member, int64_t number, bool *skips)
     json_decref(request);
     seek_plan_free(&plan);
     cancel_free(query.cancel);
-    state_summary_free(&stored);
+    state_row_free(&stored);
     return accepted;
 }
 

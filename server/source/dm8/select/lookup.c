@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/input.h"
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "protocol/alloc.h"
 #include "source/dm8/ddl/catalog.h"
 #include "source/dm8/row/table_cache.h"

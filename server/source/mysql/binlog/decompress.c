@@ -5,7 +5,7 @@
 #include <zlib.h>
 #include <zstd.h>
 
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "protocol/alloc.h"
 #include "source/mysql/binlog/query.h"
 

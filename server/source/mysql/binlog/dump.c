@@ -6,7 +6,7 @@
 #include <libdeflate.h>
 #include <mysqld_error.h>
 
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "db/mysql_packets.h"
 #include "protocol/alloc.h"
 #include "source/mysql/binlog/decompress.h"

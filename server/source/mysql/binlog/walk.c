@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/oversize.h"
+#include "config/oversize.h"
 
 enum {
     END_TRIES = 50,

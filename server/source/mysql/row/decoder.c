@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "protocol/alloc.h"
 #include "source/mysql/binlog/dump.h"
 #include "source/mysql/binlog/inflate.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/input.h"
-#include "base/oversize.h"
+#include "config/oversize.h"
 #include "protocol/alloc.h"
 #include "source/mysql/select/key_sql.h"
 #include "source/mysql/select/select_value.h"

@@ -1,4 +1,4 @@
-#include "base/oversize.h"
+#include "config/oversize.h"
 
 #include <inttypes.h>
 
