@@ -184,8 +184,8 @@ static bool refuse_partial_image(const struct keyless *k, struct error *err)
     if (k->unlogged.size > 0)
         return error_hint(
             err, "Give the table a primary key, or hold its writes back until it is sent.");
-    return error_hint(err, "Have the source log whole rows (binlog_row_image=FULL), give the table "
-                           "a primary key, or hold its writes back until it is sent.");
+    return error_hint(err, "Have the source log whole rows (on MySQL, binlog_row_image=FULL), give "
+                           "the table a primary key, or hold its writes back until it is sent.");
 }
 
 static struct doubt *find_doubt(struct keyless *k, const struct buf *row)

@@ -199,7 +199,7 @@ struct source_ops {
                             const struct schema_override *request, struct buf *text,
                             struct buf *changes, struct error *err);
 
-    const struct table_reader_ops *table_reader; /* see source/table_reader.h */
+    const struct table_reader_ops *table_reader; /* for snapshots and verify; may be NULL */
 };
 
 static inline const struct source_ops *source_ops_of(const struct instance_settings *settings)

@@ -28,9 +28,10 @@ bool mq_check_hash_columns(const struct entry *e, const struct route *route, str
             continue;
         refuse_row(e, route, "so canal.mq.partitionHash cannot tell its partition", column.name,
                    err);
-        return error_hint(err, "Hash columns that every row has, such as $pk$. Or set "
-                               "binlog_row_image=FULL on the source, pass the row "
-                               "with canalctl seek, and run canalctl snapshot for the table.");
+        return error_hint(err,
+                          "Hash columns that every row has, such as $pk$. Or have the source log "
+                          "whole rows (on MySQL, binlog_row_image=FULL), pass the row "
+                          "with canalctl seek, and run canalctl snapshot for the table.");
     }
     return true;
 }
@@ -131,7 +132,8 @@ static bool rewrite_row(struct update_rewrite *r, const struct entry *e, const s
     if (rekeyed && partition != image_partition(route, view_before(row), &unused)) {
         refuse_row(e, route, "which the partition that it moves to does not have", unlogged.name,
                    err);
-        return error_hint(err, "Set binlog_row_image=FULL on the source, pass the row with "
+        return error_hint(err, "Have the source log whole rows (on MySQL, binlog_row_image=FULL), "
+                               "pass the row with "
                                "canalctl seek, and repair the copy with canalctl verify --repair.");
     }
     packet_add_row(&r->rows, row);

@@ -112,6 +112,7 @@ static void counter_durable(void *source, const char *position)
     early_tellings += told > confirmed;
 }
 
+/* It lacks the operations that only canalctl check, schema and status call. */
 static const struct source_ops counter_source = {
     .config = { CONFIG_SOURCE, "counter", counter_keys, .size = sizeof(struct counter_settings) },
     .title = "counter",
