@@ -150,7 +150,7 @@ void dialect_add_value(struct db_query *q, const struct db_conn *conn, const str
     } else if (conn->dialect == DIALECT_SQLITE) { /* its driver would bind a number as text */
         add_sqlite_value(&q->sql, value);
     } else {
-        if (conn->dialect == DIALECT_DM8 && c->type.kind == TYPE_CHAR)
+        if (c->type.kind == TYPE_CHAR && conn->dialect != DIALECT_POSTGRESQL)
             value.form = DB_VALUE_CHAR;
         buf_add_byte(&q->sql, '?');
         tuple_add(&q->parameters, value);

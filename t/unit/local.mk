@@ -9,6 +9,8 @@ check_PROGRAMS += \
     t/unit/config/manual \
     t/unit/config/properties \
     t/unit/config/values \
+    t/unit/db/key \
+    t/unit/db/keyset \
     t/unit/db/mysql_packets \
     t/unit/db/mysql_type \
     t/unit/instance/third_source \

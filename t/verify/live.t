@@ -163,6 +163,22 @@ subtest 'a paused instance' => sub {
 $client->subscribe('shop\.tags');
 is_deeply([ keys verify($canald, $copy)->{tables}->%* ], ['tags'], 'a subscriber\'s filter holds');
 
+subtest 'repair of a table with two unique indexes' => sub {
+    my $table = 'CREATE TABLE two (z INT NOT NULL, a INT NOT NULL, UNIQUE (z), UNIQUE (a))';
+    $db->sql('CREATE DATABASE more', $table =~ s/two/more.two/r, 'INSERT INTO more.two VALUES (1, 2)');
+    $copy->{sql}->($table);
+    my $reader   = start_canald(source => $db, instance => { 'filter.regex' => 'more\..*' });
+    my $consumer = $reader->client;
+    wait_until('the stream', sub { $reader->ctl('status')->{out} =~ /streaming/ });
+    my $run    = start_verify($reader, $copy, qw(--looks 0 --repair));
+    my $result = while_running($run, sub { $consumer->get(10); $consumer->ack_all });
+    is_deeply(
+        [ $result->{rows},   $result->{tables}{two}{resent} ],
+        [ ['missing two 1'], 1 ],
+        'goes by the key that snapshots use'
+    );
+};
+
 subtest 'repair from the stand-in for DM8' => sub {
     my $dm8 = new_dm8();
     $dm8->sql(insert(1, 2));
