@@ -7,7 +7,7 @@ int64_t catalog_schema_id(struct session *s, const char *name)
     return db_number(s, "SELECT id FROM object WHERE type = 'SCH' AND name = %Q", name);
 }
 
-static void load_columns(struct session *s, struct table *t)
+static void load_columns(struct session *s, struct standin_table *t)
 {
     struct rows rows =
         db_rows(s,
@@ -16,23 +16,23 @@ static void load_columns(struct session *s, struct table *t)
                 t->id);
     for (; t->width < rows.count; t->width++) {
         const struct value *row = row_at(rows, t->width);
-        t->columns[t->width] = (struct column){ .name = row[0].bytes,
-                                                .type = row[1].bytes,
-                                                .length = row[2].number,
-                                                .scale = row[3].number,
-                                                .kind = (enum kind)row[4].number,
-                                                .odbc_type = (int)row[5].number,
-                                                .slot = row[6].number,
-                                                .key = row[7].number,
-                                                .required = row[8].number,
-                                                .default_sql = row[9].bytes,
-                                                .is_virtual = row[10].number };
+        t->columns[t->width] = (struct standin_column){ .name = row[0].bytes,
+                                                        .type = row[1].bytes,
+                                                        .length = row[2].number,
+                                                        .scale = row[3].number,
+                                                        .kind = (enum kind)row[4].number,
+                                                        .odbc_type = (int)row[5].number,
+                                                        .slot = row[6].number,
+                                                        .key = row[7].number,
+                                                        .required = row[8].number,
+                                                        .default_sql = row[9].bytes,
+                                                        .is_virtual = row[10].number };
     }
 }
 
-struct table catalog_by_id(struct session *s, int64_t id)
+struct standin_table catalog_by_id(struct session *s, int64_t id)
 {
-    struct table t = { .schema = "", .name = "" };
+    struct standin_table t = { .schema = "", .name = "" };
     t.columns = pool_alloc(&s->pool, MAX_COLUMNS * sizeof *t.columns);
     struct rows rows = db_rows(s,
                                "SELECT schema_id, version, info3, partition_slot, owner, name"
@@ -51,7 +51,7 @@ struct table catalog_by_id(struct session *s, int64_t id)
     return t;
 }
 
-struct table catalog_find(struct session *s, const char *schema, const char *name)
+struct standin_table catalog_find(struct session *s, const char *schema, const char *name)
 {
     return catalog_by_id(
         s, db_number(s, "SELECT id FROM tab WHERE owner = %Q AND name = %Q", schema, name));
@@ -82,11 +82,11 @@ void catalog_require_owner(struct session *s, const char *schema)
         catalog_require(s, "DBA");
 }
 
-struct table catalog_parse_table(struct lexer *l, const char *privilege)
+struct standin_table catalog_parse_table(struct lexer *l, const char *privilege)
 {
     struct session *s = l->s;
     const char *schema, *name = lex_qualified(l, &schema);
-    struct table t = catalog_find(s, schema, name);
+    struct standin_table t = catalog_find(s, schema, name);
     if (!t.id)
         fail(s, DM_NO_TABLE, "no table or view [%s]", name);
     if (!catalog_allows(s, format(s, "%s ANY TABLE", privilege)) && !owns(s, schema))
@@ -94,7 +94,7 @@ struct table catalog_parse_table(struct lexer *l, const char *privilege)
     return t;
 }
 
-struct column *catalog_parse_column(struct lexer *l, const struct table *t)
+struct standin_column *catalog_parse_column(struct lexer *l, const struct standin_table *t)
 {
     const char *name = lex_name(l);
     for (size_t i = 0; i < t->width; i++)
@@ -104,7 +104,7 @@ struct column *catalog_parse_column(struct lexer *l, const struct table *t)
     return t->columns;
 }
 
-const char *catalog_slots(struct session *s, const struct table *t)
+const char *catalog_slots(struct session *s, const struct standin_table *t)
 {
     sqlite3_str *list = sqlite3_str_new(NULL);
     for (size_t i = 0; i < t->width; i++)
@@ -112,16 +112,16 @@ const char *catalog_slots(struct session *s, const struct table *t)
     return pool_take(&s->pool, list);
 }
 
-static void save_column(struct session *s, const struct table *t, size_t place)
+static void save_column(struct session *s, const struct standin_table *t, size_t place)
 {
-    const struct column *c = &t->columns[place];
+    const struct standin_column *c = &t->columns[place];
     db_run(s,
            "INSERT INTO col VALUES (%lld, %d, %Q, %Q, %lld, %lld, %d, %d, %lld, %lld, %d, %Q, %d)",
            t->id, (int)place, c->name, c->type, c->length, c->scale, c->kind, c->odbc_type, c->slot,
            c->key, c->required, c->default_sql, c->is_virtual);
 }
 
-void catalog_save(struct session *s, const struct table *t)
+void catalog_save(struct session *s, const struct standin_table *t)
 {
     db_run(s,
            "REPLACE INTO object VALUES (%lld, %Q, %lld, 'SCHOBJ', 'UTAB', %lld, %lld, %lld, NULL);"

@@ -13,24 +13,25 @@ enum {
 };
 #define INFO3_LOGIC_LOG (INT64_C(1) << 51)
 
-struct table {
+struct standin_table {
     int64_t id; /* 0 if there is no such table */
     int64_t schema_id, version, info3;
     int64_t partition_slot;
     const char *schema, *name;
-    struct column *columns; /* with room for MAX_COLUMNS */
+    struct standin_column *columns; /* with room for MAX_COLUMNS */
     size_t width;
 };
 
 int64_t catalog_schema_id(struct session *s, const char *name);
-struct table catalog_by_id(struct session *s, int64_t id);
-struct table catalog_find(struct session *s, const char *schema, const char *name);
+struct standin_table catalog_by_id(struct session *s, int64_t id);
+struct standin_table catalog_find(struct session *s, const char *schema, const char *name);
 
 /* Reads a name; fails unless the table exists and the session has that privilege on it. */
-struct table catalog_parse_table(struct lexer *l, const char *privilege);
-struct column *catalog_parse_column(struct lexer *l, const struct table *t); /* never NULL */
-const char *catalog_slots(struct session *s, const struct table *t);         /* "c1, c2" */
-void catalog_save(struct session *s, const struct table *t);
+struct standin_table catalog_parse_table(struct lexer *l, const char *privilege);
+struct standin_column *catalog_parse_column(struct lexer *l,
+                                            const struct standin_table *t);  /* never NULL */
+const char *catalog_slots(struct session *s, const struct standin_table *t); /* "c1, c2" */
+void catalog_save(struct session *s, const struct standin_table *t);
 
 bool catalog_allows(struct session *s, const char *privilege);
 void catalog_require(struct session *s, const char *privilege);

@@ -45,7 +45,7 @@ static void inject(struct lexer *l)
 {
     struct record record = { .code = (int32_t)lex_integer(l), .raw = true };
     if (lex_accept(l, "ON")) {
-        struct table t = catalog_parse_table(l, "INSERT");
+        struct standin_table t = catalog_parse_table(l, "INSERT");
         record.schema = (int32_t)t.schema_id;
         record.object = (int32_t)t.id;
         record.version = (int32_t)t.version;
@@ -62,7 +62,7 @@ static void inject(struct lexer *l)
 }
 
 /* What a filled row holds where its number cannot serve. */
-static const char *filler(const struct column *c)
+static const char *filler(const struct standin_column *c)
 {
     static const char *const constants[] = {
         [KIND_BIT] = "1",
@@ -77,8 +77,8 @@ static const char *filler(const struct column *c)
 }
 
 /* Renders one row with a question mark wherever its number goes, and copies that for every row. */
-static void fill_rows(struct session *s, const struct table *t, int64_t first, int64_t count,
-                      int64_t each)
+static void fill_rows(struct session *s, const struct standin_table *t, int64_t first,
+                      int64_t count, int64_t each)
 {
     struct value *row = pool_alloc(&s->pool, t->width * sizeof *row);
     for (size_t i = 0; i < t->width; i++)
@@ -113,7 +113,7 @@ static void fill_rows(struct session *s, const struct table *t, int64_t first, i
 
 static void fill(struct lexer *l)
 {
-    struct table t = catalog_parse_table(l, "INSERT");
+    struct standin_table t = catalog_parse_table(l, "INSERT");
     int64_t count = lex_integer(l);
     int64_t first = lex_accept(l, "FROM") ? lex_integer(l) : 1;
     int64_t each = lex_accept(l, "COMMIT EVERY") ? lex_integer(l) : 0;

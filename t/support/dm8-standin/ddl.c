@@ -12,9 +12,9 @@
 #define VIRTUAL "GENERATED ALWAYS AS|AS"
 #define PRIMARY_KEY "PRIMARY KEY|CLUSTER PRIMARY KEY|NOT CLUSTER PRIMARY KEY"
 
-static const struct table no_table = { .schema = "", .name = "", .version = -1 };
+static const struct standin_table no_table = { .schema = "", .name = "", .version = -1 };
 
-static void log_statement(struct lexer *l, const struct table *t)
+static void log_statement(struct lexer *l, const struct standin_table *t)
 {
     lex_end(l);
     const char *text = format(l->s, "%s%c%s%c%s", t->schema, 0, t->name, 0, l->sql);
@@ -34,15 +34,15 @@ static void skip_rest(struct lexer *l)
         lex_take(l);
 }
 
-static void require_unused(struct session *s, const struct table *t)
+static void require_unused(struct session *s, const struct standin_table *t)
 {
     if (db_number(s, "SELECT 1 FROM touched WHERE object = %lld", t->id))
         fail(s, DM_LOCKED, "an open transaction has changed [%s]", t->name);
 }
 
-static struct table parse_unused_table(struct lexer *l)
+static struct standin_table parse_unused_table(struct lexer *l)
 {
-    struct table t = catalog_parse_table(l, "ALTER");
+    struct standin_table t = catalog_parse_table(l, "ALTER");
     require_unused(l->s, &t);
     return t;
 }
@@ -54,13 +54,14 @@ static void skip_group(struct lexer *l)
     lex_expect(l, ")");
 }
 
-static void name_key(struct session *s, const struct table *t, const char *name)
+static void name_key(struct session *s, const struct standin_table *t, const char *name)
 {
     db_run(s, "INSERT INTO primary_key VALUES (%lld, %Q)", t->id,
            name ? name : format(s, "CONS%lld", 134217728 + t->id));
 }
 
-static void parse_attributes(struct lexer *l, const struct table *t, struct column *c)
+static void parse_attributes(struct lexer *l, const struct standin_table *t,
+                             struct standin_column *c)
 {
     for (const char *constraint = NULL;;) {
         if (lex_accept(l, "CONSTRAINT")) {
@@ -92,7 +93,7 @@ static void parse_attributes(struct lexer *l, const struct table *t, struct colu
     }
 }
 
-static void store_column(struct session *s, struct table *t, struct column c)
+static void store_column(struct session *s, struct standin_table *t, struct standin_column c)
 {
     if (t->width == MAX_COLUMNS)
         fail(s, DM_OTHER, "too many columns");
@@ -113,10 +114,10 @@ static void store_column(struct session *s, struct table *t, struct column c)
 }
 
 /* Of the constraints, only the primary key and NOT NULL are enforced. */
-static void parse_element(struct lexer *l, struct table *t)
+static void parse_element(struct lexer *l, struct standin_table *t)
 {
     if (!lex_sees(l, CONSTRAINTS)) {
-        struct column c = { .name = lex_name(l) };
+        struct standin_column c = { .name = lex_name(l) };
         if (lex_sees(l, VIRTUAL)) { /* whatever the expression's type is */
             struct lexer type = lex(l->s, "INT", 3);
             type_parse(&type, &c);
@@ -147,7 +148,7 @@ static void parse_element(struct lexer *l, struct table *t)
     lex_expect(l, ")");
 }
 
-static void parse_elements(struct lexer *l, struct table *t)
+static void parse_elements(struct lexer *l, struct standin_table *t)
 {
     do
         parse_element(l, t);
@@ -155,10 +156,10 @@ static void parse_elements(struct lexer *l, struct table *t)
     lex_expect(l, ")");
 }
 
-static struct table parse_new_name(struct lexer *l)
+static struct standin_table parse_new_name(struct lexer *l)
 {
     struct session *s = l->s;
-    struct table t = catalog_by_id(s, 0);
+    struct standin_table t = catalog_by_id(s, 0);
     t.name = lex_qualified(l, &t.schema);
     t.schema_id = catalog_schema_id(s, t.schema);
     if (!t.schema_id)
@@ -168,11 +169,11 @@ static struct table parse_new_name(struct lexer *l)
     return t;
 }
 
-static struct rows parse_as_select(struct lexer *l, struct table *t)
+static struct rows parse_as_select(struct lexer *l, struct standin_table *t)
 {
     struct lexer ahead = *l;
     lex_expect(&ahead, "SELECT * FROM");
-    struct table source = catalog_parse_table(&ahead, "SELECT");
+    struct standin_table source = catalog_parse_table(&ahead, "SELECT");
     for (size_t i = 0; i < source.width; i++) {
         source.columns[i].key = 0;
         store_column(l->s, t, source.columns[i]);
@@ -184,7 +185,7 @@ static void create_table(struct lexer *l)
 {
     struct session *s = l->s;
     bool optional = lex_accept(l, "IF NOT EXISTS");
-    struct table t = parse_new_name(l);
+    struct standin_table t = parse_new_name(l);
     if (catalog_find(s, t.schema, t.name).id) {
         if (!optional)
             fail(s, DM_EXISTS, "[%s] exists", t.name);
@@ -218,15 +219,15 @@ static void create_table(struct lexer *l)
            "REPLACE INTO creation VALUES (%lld, strftime('%%Y-%%m-%%d %%H:%%M:%%f', 'now', "
            "'localtime'))",
            t.id);
-    struct table logged = t;
+    struct standin_table logged = t;
     logged.version = -1;
     log_statement(l, &logged);
     dml_insert_rows(s, &t, rows);
 }
 
-static void modify_column(struct lexer *l, struct table *t)
+static void modify_column(struct lexer *l, struct standin_table *t)
 {
-    struct column *c = catalog_parse_column(l, t), before = *c;
+    struct standin_column *c = catalog_parse_column(l, t), before = *c;
     if (!lex_sees(l, "NOT NULL|NULL|DEFAULT"))
         type_parse(l, c);
     parse_attributes(l, t, c);
@@ -239,9 +240,9 @@ static void modify_column(struct lexer *l, struct table *t)
         *c = t->columns[--t->width];
 }
 
-static void drop_column(struct lexer *l, struct table *t)
+static void drop_column(struct lexer *l, struct standin_table *t)
 {
-    struct column *c = catalog_parse_column(l, t);
+    struct standin_column *c = catalog_parse_column(l, t);
     lex_accept(l, "CASCADE|RESTRICT");
     if (c->key || t->width == 1)
         fail(l->s, DM_OTHER, "column [%s] cannot be dropped", c->name);
@@ -249,7 +250,7 @@ static void drop_column(struct lexer *l, struct table *t)
         memmove(c, c + 1, (size_t)(t->columns + --t->width - c) * sizeof *c);
 }
 
-static void drop_key(struct session *s, struct table *t, const char *name)
+static void drop_key(struct session *s, struct standin_table *t, const char *name)
 {
     db_run(s, "DELETE FROM foreign_key WHERE object = %lld AND name = %Q", t->id, name);
     if (!db_number(s,
@@ -261,7 +262,7 @@ static void drop_key(struct session *s, struct table *t, const char *name)
         t->columns[i].key = 0;
 }
 
-static void alter_definition(struct lexer *l, struct table *t)
+static void alter_definition(struct lexer *l, struct standin_table *t)
 {
     if (lex_accept(l, "ADD LOGIC LOG")) {
         t->info3 |= INFO3_LOGIC_LOG;
@@ -280,7 +281,7 @@ static void alter_definition(struct lexer *l, struct table *t)
     } else if (lex_accept(l, "DROP COLUMN|DROP")) {
         drop_column(l, t);
     } else if (lex_accept(l, "RENAME COLUMN")) {
-        struct column *c = catalog_parse_column(l, t);
+        struct standin_column *c = catalog_parse_column(l, t);
         lex_expect(l, "TO");
         c->name = lex_name(l);
     } else if (lex_accept(l, "RENAME TO")) {
@@ -300,7 +301,7 @@ static void alter_definition(struct lexer *l, struct table *t)
 
 static void alter_table(struct lexer *l)
 {
-    struct table t = parse_unused_table(l), logged = t;
+    struct standin_table t = parse_unused_table(l), logged = t;
     logged.version++;
     if (!partition_alter(l, &t, &logged))
         alter_definition(l, &t);
@@ -310,7 +311,7 @@ static void alter_table(struct lexer *l)
 }
 
 /* Nothing in the log names these tables. */
-static void truncate_referring(struct session *s, const struct table *t)
+static void truncate_referring(struct session *s, const struct standin_table *t)
 {
     struct rows tables = db_rows(s,
                                  "WITH RECURSIVE r(id) AS (SELECT object FROM foreign_key WHERE"
@@ -323,7 +324,7 @@ static void truncate_referring(struct session *s, const struct table *t)
 
 static void truncate_table(struct lexer *l)
 {
-    struct table t = parse_unused_table(l);
+    struct standin_table t = parse_unused_table(l);
     if (lex_accept(l, "PARTITION"))
         partition_truncate(l, &t);
     else
@@ -336,7 +337,7 @@ static void truncate_table(struct lexer *l)
 /* The rows come back with no record but the statement. */
 static void flash_back(struct lexer *l)
 {
-    struct table t = parse_unused_table(l);
+    struct standin_table t = parse_unused_table(l);
     lex_expect(l, "TO LSN|TO SCN");
     int64_t lsn = lex_integer(l);
     if (!setting(l->s, "ENABLE_FLASHBACK"))
@@ -348,7 +349,7 @@ static void flash_back(struct lexer *l)
     log_statement(l, &t);
 }
 
-static void remove_table(struct session *s, const struct table *t)
+static void remove_table(struct session *s, const struct standin_table *t)
 {
     require_unused(s, t);
     db_run(s, "DELETE FROM foreign_key WHERE %lld IN (object, parent)", t->id);
@@ -370,7 +371,7 @@ static void drop_table(struct lexer *l)
             return;
         }
     }
-    struct table t = catalog_parse_table(l, "DROP");
+    struct standin_table t = catalog_parse_table(l, "DROP");
     lex_accept(l, "CASCADE|RESTRICT|PURGE");
     remove_table(l->s, &t);
     log_statement(l, &t);
@@ -381,7 +382,7 @@ static void create_index(struct lexer *l)
 {
     const char *schema, *name = lex_qualified(l, &schema);
     lex_expect(l, "ON");
-    struct table t = parse_unused_table(l);
+    struct standin_table t = parse_unused_table(l);
     skip_group(l);
     int64_t id = 33554432 + setting_next(l->s, "OBJECT_ID");
     db_run(l->s, "INSERT INTO object VALUES (%lld, %Q, %lld, 'TABOBJ', 'INDEX', 0, 0, 0, %lld)", id,
@@ -403,7 +404,7 @@ static void drop_index(struct lexer *l)
         fail(l->s, DM_OTHER, "no index [%s]", name);
         return;
     }
-    struct table t = catalog_by_id(l->s, index.cells[1].number);
+    struct standin_table t = catalog_by_id(l->s, index.cells[1].number);
     t.id = index.cells[0].number;
     log_statement(l, &t);
 }
@@ -425,7 +426,7 @@ static void drop_schema(struct lexer *l)
     if (!id || (tables.count && !cascade))
         fail(s, DM_OTHER, "schema [%s] is missing or not empty", name);
     for (size_t i = 0; i < tables.count; i++) {
-        struct table t = catalog_by_id(s, tables.cells[i].number);
+        struct standin_table t = catalog_by_id(s, tables.cells[i].number);
         remove_table(s, &t);
     }
     db_run(s, "DELETE FROM object WHERE id = %lld", id);
@@ -434,7 +435,7 @@ static void drop_schema(struct lexer *l)
 
 static void comment_on_table(struct lexer *l)
 {
-    struct table t = catalog_parse_table(l, "ALTER");
+    struct standin_table t = catalog_parse_table(l, "ALTER");
     if (lex_accept(l, "."))
         catalog_parse_column(l, &t);
     lex_expect(l, "IS");

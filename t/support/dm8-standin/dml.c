@@ -9,14 +9,14 @@
 /* The SQLite statements with which one DM8 statement changes rows. */
 struct writer {
     struct session *s;
-    const struct table *table;
+    const struct standin_table *table;
     struct redo redo;
     sqlite3_stmt *add, *find_key, *read, *remove;
     int64_t row_id;
     bool touched, partial;
 };
 
-static struct writer writer_open(struct session *s, const struct table *t)
+static struct writer writer_open(struct session *s, const struct standin_table *t)
 {
     struct writer w = { s, t, redo_open(s, t), .row_id = setting(s, "ROW_ID") };
     const char *slots = catalog_slots(s, t), *marks = "", *key = "";
@@ -52,7 +52,7 @@ enum lob_writes {
     WRITES_WITHOUT_ROW,
 };
 
-static void log_lob_record(struct session *s, const struct table *t, struct record record,
+static void log_lob_record(struct session *s, const struct standin_table *t, struct record record,
                            const char *text)
 {
     record.schema = (int32_t)t->schema_id;
@@ -63,7 +63,7 @@ static void log_lob_record(struct session *s, const struct table *t, struct reco
 }
 
 /* What these records hold is not known, so they hold nothing. */
-static void log_lob_data(struct session *s, const struct table *t, int64_t row_id)
+static void log_lob_data(struct session *s, const struct standin_table *t, int64_t row_id)
 {
     if (setting(s, "LOB_WRITES") != WRITES_WITH_ROW_ID)
         row_id = 0;
@@ -151,7 +151,7 @@ static void apply(struct writer *w, int64_t old_version, const struct change *ch
         log_change(s, &w->redo, change);
 }
 
-struct value dml_default(struct session *s, const struct column *c)
+struct value dml_default(struct session *s, const struct standin_column *c)
 {
     if (!c->default_sql || c->is_virtual)
         return value_text(NULL);
@@ -159,8 +159,8 @@ struct value dml_default(struct session *s, const struct column *c)
     return rows.count ? rows.cells[0] : value_text(NULL);
 }
 
-static void insert(struct session *s, const struct table *t, struct rows rows,
-                   const struct column *const *targets)
+static void insert(struct session *s, const struct standin_table *t, struct rows rows,
+                   const struct standin_column *const *targets)
 {
     struct writer w = writer_open(s, t);
     size_t size = t->width * sizeof(struct value);
@@ -178,15 +178,15 @@ static void insert(struct session *s, const struct table *t, struct rows rows,
     writer_close(&w);
 }
 
-void dml_insert_rows(struct session *s, const struct table *t, struct rows rows)
+void dml_insert_rows(struct session *s, const struct standin_table *t, struct rows rows)
 {
     insert(s, t, rows, NULL);
 }
 
 int64_t dml_insert(struct lexer *l)
 {
-    struct table t = catalog_parse_table(l, "INSERT");
-    const struct column *targets[MAX_COLUMNS] = { 0 };
+    struct standin_table t = catalog_parse_table(l, "INSERT");
+    const struct standin_column *targets[MAX_COLUMNS] = { 0 };
     size_t named = 0;
     if (lex_accept(l, "(")) {
         do
@@ -209,7 +209,7 @@ int64_t dml_insert(struct lexer *l)
 static void change_row(struct writer *w, const struct value *found, const bool *assigned)
 {
     struct session *s = w->s;
-    const struct table *t = w->table;
+    const struct standin_table *t = w->table;
     sqlite3_bind_int64(w->read, 1, found[0].number);
     struct rows old = db_collect(s, w->read, &s->pool);
     if (!old.count || old.cells[0].number) {
@@ -227,7 +227,7 @@ static void change_row(struct writer *w, const struct value *found, const bool *
     apply(w, found[0].number, &change);
 }
 
-static int64_t change_rows(struct lexer *l, const struct table *t, const char *values,
+static int64_t change_rows(struct lexer *l, const struct standin_table *t, const char *values,
                            const bool *assigned, const char *locator)
 {
     struct session *s = l->s;
@@ -248,7 +248,7 @@ static int64_t change_rows(struct lexer *l, const struct table *t, const char *v
 
 int64_t dml_update(struct lexer *l)
 {
-    struct table t = catalog_parse_table(l, "UPDATE");
+    struct standin_table t = catalog_parse_table(l, "UPDATE");
     const char *expressions[MAX_COLUMNS], *values = "";
     bool assigned[MAX_COLUMNS] = { 0 };
     lex_expect(l, "SET");
@@ -276,8 +276,8 @@ int64_t dml_append(struct lexer *l)
     lex_expect(l, "INTO");
     lex_name(l);
     lex_expect(l, "FROM");
-    struct table t = catalog_parse_table(l, "UPDATE");
-    const struct column *c = catalog_parse_column(&column, &t);
+    struct standin_table t = catalog_parse_table(l, "UPDATE");
+    const struct standin_column *c = catalog_parse_column(&column, &t);
     lex_expect(l, "WHERE");
     const char *condition = query_expression(l, "FOR"), *values = "";
     lex_expect(l, "FOR UPDATE ; DBMS_LOB . WRITEAPPEND (");
@@ -302,11 +302,11 @@ int64_t dml_append(struct lexer *l)
 int64_t dml_delete(struct lexer *l)
 {
     lex_accept(l, "FROM");
-    struct table t = catalog_parse_table(l, "DELETE");
+    struct standin_table t = catalog_parse_table(l, "DELETE");
     return change_rows(l, &t, "", NULL, NULL);
 }
 
-void dml_log_moved(struct session *s, const struct table *t, const char *condition)
+void dml_log_moved(struct session *s, const struct standin_table *t, const char *condition)
 {
     struct rows rows = db_rows(s, "SELECT row_id, %s FROM t%lld WHERE made_by >= 0 AND (%s)",
                                catalog_slots(s, t), t->id, condition);

@@ -59,7 +59,7 @@ static int64_t time_of(struct session *s, const char *text, int64_t otherwise)
 {
     if (!text)
         return otherwise;
-    struct column type = { .name = "time", .type = "", .kind = KIND_TIMESTAMP, .scale = 6 };
+    struct standin_column type = { .name = "time", .type = "", .kind = KIND_TIMESTAMP, .scale = 6 };
     char *dashed = format(s, "%s", text);
     for (char *slash; (slash = strchr(dashed, '/'));)
         *slash = '-';

@@ -15,7 +15,7 @@ struct partition {
     int64_t place; /* spaced out, so that a split finds room below */
 };
 
-static void add(struct session *s, const struct table *t, struct partition p)
+static void add(struct session *s, const struct standin_table *t, struct partition p)
 {
     if (!p.place)
         p.place =
@@ -23,7 +23,7 @@ static void add(struct session *s, const struct table *t, struct partition p)
     db_run(s, "INSERT INTO part VALUES (%lld, %Q, %Q, %lld)", t->id, p.name, p.bound, p.place);
 }
 
-static void forget(struct session *s, const struct table *t, struct partition p)
+static void forget(struct session *s, const struct standin_table *t, struct partition p)
 {
     db_run(s, "DELETE FROM part WHERE object = %lld AND name = %Q", t->id, p.name);
 }
@@ -36,7 +36,7 @@ static const char *parse_bound(struct lexer *l)
     return bound;
 }
 
-static void parse_new(struct lexer *l, const struct table *t)
+static void parse_new(struct lexer *l, const struct standin_table *t)
 {
     lex_expect(l, "PARTITION");
     struct partition p = { .name = lex_name(l) };
@@ -45,7 +45,7 @@ static void parse_new(struct lexer *l, const struct table *t)
     add(l->s, t, p);
 }
 
-static struct partition parse_known(struct lexer *l, const struct table *t)
+static struct partition parse_known(struct lexer *l, const struct standin_table *t)
 {
     bool enclosed = lex_accept(l, "(");
     struct partition p = { .name = lex_name(l) };
@@ -59,7 +59,7 @@ static struct partition parse_known(struct lexer *l, const struct table *t)
     return p;
 }
 
-static const char *condition(struct session *s, const struct table *t, struct partition p)
+static const char *condition(struct session *s, const struct standin_table *t, struct partition p)
 {
     const char *column = format(s, "c%lld", t->partition_slot);
     struct rows earlier =
@@ -73,7 +73,7 @@ static const char *condition(struct session *s, const struct table *t, struct pa
     return sql;
 }
 
-void partition_define(struct lexer *l, struct table *t)
+void partition_define(struct lexer *l, struct standin_table *t)
 {
     t->info3 |= lex_sees(l, "RANGE") ? BY_RANGE : lex_sees(l, "LIST") ? BY_LIST : BY_HASH;
     lex_expect(l, "RANGE (|LIST (|HASH (");
@@ -90,7 +90,7 @@ void partition_define(struct lexer *l, struct table *t)
     lex_expect(l, ")");
 }
 
-static struct partition empty(struct lexer *l, const struct table *t)
+static struct partition empty(struct lexer *l, const struct standin_table *t)
 {
     struct partition p = parse_known(l, t);
     db_run(l->s, "DELETE FROM t%lld WHERE %s", t->id, condition(l->s, t, p));
@@ -98,12 +98,12 @@ static struct partition empty(struct lexer *l, const struct table *t)
     return p;
 }
 
-void partition_truncate(struct lexer *l, const struct table *t)
+void partition_truncate(struct lexer *l, const struct standin_table *t)
 {
     empty(l, t);
 }
 
-static void split(struct lexer *l, const struct table *t)
+static void split(struct lexer *l, const struct standin_table *t)
 {
     struct partition high = parse_known(l, t), low = { .place = high.place };
     dml_log_moved(l->s, t, condition(l->s, t, high));
@@ -122,7 +122,7 @@ static void split(struct lexer *l, const struct table *t)
     add(l->s, t, high);
 }
 
-static void merge(struct lexer *l, const struct table *t)
+static void merge(struct lexer *l, const struct standin_table *t)
 {
     struct session *s = l->s;
     struct partition low = parse_known(l, t);
@@ -138,12 +138,12 @@ static void merge(struct lexer *l, const struct table *t)
     add(s, t, high);
 }
 
-static struct table exchange(struct lexer *l, const struct table *t)
+static struct standin_table exchange(struct lexer *l, const struct standin_table *t)
 {
     struct session *s = l->s;
     const char *rows = condition(s, t, parse_known(l, t));
     lex_expect(l, "WITH TABLE");
-    struct table other = catalog_parse_table(l, "ALTER");
+    struct standin_table other = catalog_parse_table(l, "ALTER");
     const char *mine = catalog_slots(s, t), *theirs = catalog_slots(s, &other);
     db_run(
         s,
@@ -154,7 +154,7 @@ static struct table exchange(struct lexer *l, const struct table *t)
     return other;
 }
 
-bool partition_alter(struct lexer *l, const struct table *t, struct table *logged)
+bool partition_alter(struct lexer *l, const struct standin_table *t, struct standin_table *logged)
 {
     if (lex_sees(l, "ADD PARTITION")) {
         lex_take(l);

@@ -52,8 +52,8 @@ static const char *plain_name(struct pool *pool, const char *name)
     return plain;
 }
 
-static void put_virtual(struct session *s, sqlite3_str *sql, const struct table *t,
-                        const struct column *c)
+static void put_virtual(struct session *s, sqlite3_str *sql, const struct standin_table *t,
+                        const struct standin_column *c)
 {
     sqlite3_str_appendf(sql, "(SELECT %s FROM (SELECT 0", query_text(s, c->default_sql));
     for (size_t i = 0; i < t->width; i++)
@@ -62,12 +62,12 @@ static void put_virtual(struct session *s, sqlite3_str *sql, const struct table 
     sqlite3_str_appendall(sql, "))");
 }
 
-static const char *versions_of(struct session *s, const struct table *t, bool with_version,
+static const char *versions_of(struct session *s, const struct standin_table *t, bool with_version,
                                const char *condition)
 {
     sqlite3_str *sql = sqlite3_str_new(NULL);
     sqlite3_str_appendall(sql, with_version ? "(SELECT rowid AS version, " : "(SELECT ");
-    for (const struct column *c = t->columns; c < t->columns + t->width; c++) {
+    for (const struct standin_column *c = t->columns; c < t->columns + t->width; c++) {
         if (c->is_virtual)
             put_virtual(s, sql, t, c);
         else if (c->kind == KIND_CHAR)
@@ -85,7 +85,7 @@ static const char *versions_of(struct session *s, const struct table *t, bool wi
     return pool_take(&s->pool, sql);
 }
 
-const char *query_table(struct session *s, const struct table *t, bool with_version)
+const char *query_table(struct session *s, const struct standin_table *t, bool with_version)
 {
     int64_t xid = s->transaction->xid ? s->transaction->xid : -1;
     return versions_of(s, t, with_version,
@@ -93,7 +93,7 @@ const char *query_table(struct session *s, const struct table *t, bool with_vers
 }
 
 /* Old rows come under today's names, and what TRUNCATE removed does not come back. */
-static const char *table_as_of(struct session *s, const struct table *t, int64_t lsn)
+static const char *table_as_of(struct session *s, const struct standin_table *t, int64_t lsn)
 {
     if (!setting(s, "ENABLE_FLASHBACK"))
         fail(s, DM_NO_FLASHBACK, "flashback is off");
@@ -134,7 +134,7 @@ static const char *system_view(struct rewrite *r, const char *name)
 }
 
 /* A table is a subquery, which has no ROWID. So the condition on that goes inside it. */
-static const char *table_at_row_id(struct lexer *l, const struct table *t)
+static const char *table_at_row_id(struct lexer *l, const struct standin_table *t)
 {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     bool bracket = lex_accept(l, "WHERE (");
@@ -157,7 +157,7 @@ static void rewrite_table(struct rewrite *r)
     if (source) {
         *l = ahead;
     } else {
-        struct table t = catalog_parse_table(l, "SELECT");
+        struct standin_table t = catalog_parse_table(l, "SELECT");
         source = lex_sees(l, "WHERE ROWID|WHERE ( ROWID") ? table_at_row_id(l, &t)
                  : lex_accept(l, "AS OF SCN")             ? table_as_of(l->s, &t, lex_integer(l))
                                                           : query_table(l->s, &t, false);
@@ -203,7 +203,7 @@ static void rewrite_interval(struct rewrite *r)
 {
     lex_accept(r->l, "+");
     sqlite3_str_appendf(r->out, " %Q", lex_string(r->l));
-    type_parse_interval(r->l, &(struct column){ 0 });
+    type_parse_interval(r->l, &(struct standin_column){ 0 });
 }
 
 static void rewrite_string(struct rewrite *r, const struct token *t)

@@ -28,7 +28,7 @@ const char *query_text(struct session *s, const char *expression);
 struct rows query_rows(struct lexer *l, const char *sql); /* with l's parameters */
 
 /* The rows that the session sees under their own names, with SQLite's rowid as "version". */
-const char *query_table(struct session *s, const struct table *t, bool with_version);
+const char *query_table(struct session *s, const struct standin_table *t, bool with_version);
 const char *query_name(struct session *s, const char *name);
 
 /* Registers the functions and the collation that the rewritten SQL uses. */

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <time.h>
 
-struct redo redo_open(struct session *s, const struct table *t)
+struct redo redo_open(struct session *s, const struct standin_table *t)
 {
     int64_t level = setting(s, "RLOG_APPEND_LOGIC");
     bool chosen = setting(s, "RLOG_IGNORE_TABLE_SET") || (t->info3 & INFO3_LOGIC_LOG);
@@ -33,12 +33,12 @@ static void put(struct redo *r, const char *text)
     sqlite3_str_appendall(r->text, text);
 }
 
-static bool is_lob(const struct column *c)
+static bool is_lob(const struct standin_column *c)
 {
     return c->kind == KIND_CLOB || c->kind == KIND_BLOB;
 }
 
-static bool out_of_row(const struct redo *r, const struct column *c, const struct value *v)
+static bool out_of_row(const struct redo *r, const struct standin_column *c, const struct value *v)
 {
     return is_lob(c) && (int64_t)v->size > r->in_row_limit;
 }
@@ -72,7 +72,7 @@ static void put_shifted(struct redo *r, const char *timestamp)
     sqlite3_str_appendf(r->text, "TIMESTAMP'%s%s'", text, fraction ? fraction : "");
 }
 
-static void put_value(struct redo *r, const struct column *c, const struct value *v)
+static void put_value(struct redo *r, const struct standin_column *c, const struct value *v)
 {
     char *after_year;
     if (v->type == SQLITE_NULL) {
@@ -157,13 +157,13 @@ static void put_set(struct redo *r, const struct change *change)
 
 static void put_where(struct redo *r, const struct value *row)
 {
-    const struct table *t = r->table;
+    const struct standin_table *t = r->table;
     bool by_key = false;
     for (size_t i = 0; i < t->width; i++)
         by_key |= r->level == 1 && t->columns[i].key;
     const char *joint = " WHERE ";
     for (size_t i = 0; i < t->width && r->level != 3; i++) {
-        const struct column *c = &t->columns[i];
+        const struct standin_column *c = &t->columns[i];
         if ((by_key && !c->key) || is_omitted(r, i) ||
             r->lobs_in_where < is_lob(c) + out_of_row(r, c, &row[i]))
             continue;
@@ -185,7 +185,7 @@ int redo_long_values(const struct redo *r, const struct change *change)
 
 struct record redo_render_locator(struct redo *r, const struct change *change, size_t column)
 {
-    const struct table *t = r->table;
+    const struct standin_table *t = r->table;
     sqlite3_str_reset(r->text);
     sqlite3_str_appendf(r->text,
                         "DECLARE\n loc_c CLOB;\nBEGIN\n select \"COL %d\" into loc_c from "
@@ -198,7 +198,7 @@ struct record redo_render_locator(struct redo *r, const struct change *change, s
 
 struct record redo_render(struct redo *r, const struct change *change)
 {
-    const struct table *t = r->table;
+    const struct standin_table *t = r->table;
     enum operation code = !change->before ? OP_INSERT : change->after ? OP_UPDATE : OP_DELETE;
     r->omits_virtual = change->row_id % 2;
     sqlite3_str_reset(r->text);

@@ -5,7 +5,7 @@
 #include "catalog.h"
 
 struct redo {
-    const struct table *table;
+    const struct standin_table *table;
     sqlite3_str *text;
     int64_t level, in_row_limit, lobs_in_where;
     bool logged; /* false if the settings keep this table's rows out of the log */
@@ -19,7 +19,7 @@ struct change {
     bool partial;                       /* the update is a write to a part of one LOB */
 };
 
-struct redo redo_open(struct session *s, const struct table *t);
+struct redo redo_open(struct session *s, const struct standin_table *t);
 void redo_close(struct redo *r);
 
 /* How many of a change's values go out of their row. */

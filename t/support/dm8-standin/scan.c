@@ -40,7 +40,7 @@ struct scan {
     char *text;
     size_t text_room;
     struct pool table_pool;
-    struct table table; /* the last one looked up in the online catalog */
+    struct standin_table table; /* the last one looked up in the online catalog */
     struct batch batch;
     char buffer[1 << 16];
 };
@@ -203,7 +203,8 @@ static void put_name(struct batch *b, const char *name)
 }
 
 /* Names the columns after today's definition, whatever it was when the row was written. */
-static void put_named(struct batch *b, const struct table *t, const char *at, const char *end)
+static void put_named(struct batch *b, const struct standin_table *t, const char *at,
+                      const char *end)
 {
     size_t names = 0, column = 0, missing = 0;
     for (bool in_string = false; at < end;) {
@@ -232,7 +233,7 @@ static void put_named(struct batch *b, const struct table *t, const char *at, co
     }
 }
 
-static const struct table *online_table(struct scan *scan, int64_t id)
+static const struct standin_table *online_table(struct scan *scan, int64_t id)
 {
     if (scan->table.id != id) {
         struct pool of_call = scan->s->pool;
@@ -250,7 +251,7 @@ static bool render_dml(struct scan *scan, struct mined *row)
     const struct record *r = &row->record;
     struct batch *b = &scan->batch;
     if (scan->run.options & DICT_FROM_ONLINE_CATALOG) {
-        const struct table *t = online_table(scan, r->object);
+        const struct standin_table *t = online_table(scan, r->object);
         if (!t->id)
             return false;
         row->owner = put(b, t->schema, strlen(t->schema) + 1);

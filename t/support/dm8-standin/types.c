@@ -13,7 +13,7 @@ enum {
     CHAR_IN_CHARS = 8
 };
 
-static const struct type {
+static const struct standin_type {
     const char *name;
     enum kind kind;
     int odbc_type;
@@ -73,7 +73,7 @@ static const char *const qualifiers[] = {
     "SECOND",
 };
 
-void type_parse_interval(struct lexer *l, struct column *c)
+void type_parse_interval(struct lexer *l, struct standin_column *c)
 {
     int64_t leading = 2, fraction = 6;
     const char *fields = lex_name(l);
@@ -102,7 +102,7 @@ void type_parse_interval(struct lexer *l, struct column *c)
     c->scale = (int64_t)i * 256 + (leading & 15) * 16 + (strstr(fields, "SECOND") ? fraction : 0);
 }
 
-static void parse_size(struct lexer *l, struct column *c)
+static void parse_size(struct lexer *l, struct standin_column *c)
 {
     int64_t size = lex_integer(l);
     if (size < 0 || size > 32767)
@@ -124,9 +124,9 @@ static void parse_size(struct lexer *l, struct column *c)
     lex_expect(l, ")");
 }
 
-static void parse_named(struct lexer *l, struct column *c)
+static void parse_named(struct lexer *l, struct standin_column *c)
 {
-    const struct type *t = types;
+    const struct standin_type *t = types;
     while (t < types + COUNT_OF(types) - 1 && !lex_sees(l, t->name))
         t++;
     lex_expect(l, t->name);
@@ -143,7 +143,7 @@ static void parse_named(struct lexer *l, struct column *c)
         c->scale |= LOCAL_ZONE;
 }
 
-void type_parse(struct lexer *l, struct column *c)
+void type_parse(struct lexer *l, struct standin_column *c)
 {
     if (lex_accept(l, "INTERVAL")) {
         type_parse_interval(l, c);
@@ -168,7 +168,7 @@ void type_parse(struct lexer *l, struct column *c)
     parse_named(l, c);
 }
 
-const char *type_storage(struct session *s, const struct column *c)
+const char *type_storage(struct session *s, const struct standin_column *c)
 {
     const char *affinity = "TEXT", *collation = "BINARY";
     if (c->kind == KIND_INTEGER || c->kind == KIND_BIT)
@@ -236,7 +236,8 @@ static const char *coerce_decimal(struct session *s, const char *text, int whole
     return number + (!negative || strcmp(number, "-0") == 0);
 }
 
-static const char *coerce_integer(struct session *s, const struct column *c, const char *text)
+static const char *coerce_integer(struct session *s, const struct standin_column *c,
+                                  const char *text)
 {
     if (!(text = coerce_decimal(s, text, 19, 0)))
         return NULL;
@@ -248,7 +249,7 @@ static const char *coerce_integer(struct session *s, const struct column *c, con
 }
 
 /* The fewest digits that give the number back, as in 3.14159E0. */
-static const char *coerce_float(struct session *s, const struct column *c, const char *text)
+static const char *coerce_float(struct session *s, const struct standin_column *c, const char *text)
 {
     char *end, shortest[40];
     bool single = c->length == 4;
@@ -277,7 +278,7 @@ static bool read_field(const char **at, long least, long most, char separator, l
     return valid;
 }
 
-static const char *coerce_time(struct session *s, const struct column *c, const char *at)
+static const char *coerce_time(struct session *s, const struct standin_column *c, const char *at)
 {
     long hour, minute, second;
     if (!read_field(&at, 0, 23, ':', &hour) || !read_field(&at, 0, 59, ':', &minute) ||
@@ -299,7 +300,7 @@ static const char *coerce_time(struct session *s, const struct column *c, const 
                 : format(s, "%s +08:00", time);
 }
 
-static const char *coerce_date(struct session *s, const struct column *c, const char *at)
+static const char *coerce_date(struct session *s, const struct standin_column *c, const char *at)
 {
     long year, month, day;
     if (!read_field(&at, -4712, 9999, '-', &year) || !read_field(&at, 1, 12, '-', &month) ||
@@ -313,7 +314,8 @@ static const char *coerce_date(struct session *s, const struct column *c, const 
     return c->kind == KIND_DATE ? date : format(s, "%s %s", date, time);
 }
 
-static const char *coerce_interval(struct session *s, const struct column *c, const char *text)
+static const char *coerce_interval(struct session *s, const struct standin_column *c,
+                                   const char *text)
 {
     if (strncmp(text, "INTERVAL ", 9) == 0)
         return text;
@@ -327,7 +329,8 @@ static const char *coerce_interval(struct session *s, const struct column *c, co
                   strstr(fields, "SECOND") ? format(s, "(%d)", fraction) : "");
 }
 
-static struct value coerce_string(struct session *s, const struct column *c, struct value value)
+static struct value coerce_string(struct session *s, const struct standin_column *c,
+                                  struct value value)
 {
     value.type = SQLITE_TEXT;
     while (c->kind == KIND_CHAR && value.size && value.bytes[value.size - 1] == ' ')
@@ -340,7 +343,8 @@ static struct value coerce_string(struct session *s, const struct column *c, str
     return value;
 }
 
-static struct value coerce_bytes(struct session *s, const struct column *c, struct value value)
+static struct value coerce_bytes(struct session *s, const struct standin_column *c,
+                                 struct value value)
 {
     if ((value.type != SQLITE_BLOB && value.size) || (int64_t)value.size > c->length) {
         fail(s, DM_BAD_VALUE, "the value does not fit the binary column [%s]", c->name);
@@ -352,7 +356,7 @@ static struct value coerce_bytes(struct session *s, const struct column *c, stru
     return value;
 }
 
-struct value type_coerce(struct session *s, const struct column *c, struct value given)
+struct value type_coerce(struct session *s, const struct standin_column *c, struct value given)
 {
     if (given.type == SQLITE_NULL) {
         if (c->required || c->key)

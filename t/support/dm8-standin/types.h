@@ -19,7 +19,7 @@ enum kind {
     KIND_BLOB,
 };
 
-struct column {
+struct standin_column {
     const char *name;
     const char *type; /* type, length and scale are as in SYSCOLUMNS */
     int64_t length, scale;
@@ -37,12 +37,13 @@ enum {
     JSON_SCALE = 0x4000
 };
 
-void type_parse(struct lexer *l, struct column *c);
-void type_parse_interval(struct lexer *l, struct column *c); /* what follows the word INTERVAL */
+void type_parse(struct lexer *l, struct standin_column *c);
+void type_parse_interval(struct lexer *l,
+                         struct standin_column *c); /* what follows the word INTERVAL */
 
 /* A declaration for SQLite, whose two numbers are the ODBC type and the size to describe. */
-const char *type_storage(struct session *s, const struct column *c);
-struct value type_coerce(struct session *s, const struct column *c, struct value given);
+const char *type_storage(struct session *s, const struct standin_column *c);
+struct value type_coerce(struct session *s, const struct standin_column *c, struct value given);
 
 /* Drops the trailing zeros of a fraction that ends the text. */
 char *trim_fraction(char *text);
