@@ -19,7 +19,7 @@ enum table_state {
     TABLE_SKIPPED = 2, /* unknown, and its rows are dropped because of canalctl schema --skip */
 };
 
-enum column_origin {
+enum __attribute__((packed)) column_origin {
     COLUMN_PLAIN = 0,
     COLUMN_GENERATED = 1, /* the server computes it from an expression */
     COLUMN_ROW_START = 2, /* of system versioning: when this version of the row was made */
@@ -31,11 +31,11 @@ struct column {
     struct type type;
     uint32_t id; /* 0 for a hidden column */
     enum column_origin origin;
-    bool nullable;
-    bool nullable_unsure; /* the source cannot tell, so nullable must not be relied on */
-    bool key;             /* in the primary key */
-    bool hidden;          /* the server's own: it is in logged rows, and is not delivered */
-    bool invisible;       /* left out of SELECT *, but delivered */
+    bool nullable : 1;
+    bool nullable_unsure : 1; /* the source cannot tell, so nullable must not be relied on */
+    bool key : 1;             /* in the primary key */
+    bool hidden : 1;          /* the server's own: it is in logged rows, and is not delivered */
+    bool invisible : 1;       /* left out of SELECT *, but delivered */
 };
 
 struct index_part {

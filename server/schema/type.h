@@ -6,7 +6,8 @@
 
 #include "protocol/buf.h"
 
-enum type_kind {
+/* This enum and the next are packed, since a source may keep a million columns in memory. */
+enum __attribute__((packed)) type_kind {
     TYPE_UNKNOWN, /* the text of the type is not understood */
     TYPE_OTHER,   /* a type with no counterpart in other databases, such as DM8's ROWID */
     TYPE_ANY,     /* each value has a type of its own, as in SQLite */
@@ -44,7 +45,7 @@ enum type_kind {
 };
 
 /* The numbers of java.sql.Types, which entries carry. */
-enum jdbc_type {
+enum __attribute__((packed)) jdbc_type {
     JDBC_BIT = -7,
     JDBC_TINYINT = -6,
     JDBC_BIGINT = -5,

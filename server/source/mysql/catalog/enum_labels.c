@@ -9,9 +9,9 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/utf8.h"
+#include "db/mysql_describe.h"
 #include "db/mysql_type.h"
 #include "protocol/alloc.h"
-#include "source/mysql/catalog/information_schema.h"
 
 enum {
     SAMPLE_ROWS = 10000
