@@ -53,11 +53,11 @@ subtest 'a padded CHAR key on the stand-in for DM8' => sub {
     my $dm8  = new_dm8();
     my $rows = join ',', map { "('k$_')" } 1 .. 9;
     $dm8->sql('CREATE SCHEMA COPY');
-    $dm8->sql("CREATE TABLE $_->[0].P (K CHAR($_->[1]) PRIMARY KEY)", "INSERT INTO $_->[0].P VALUES $rows")
-        for [ APP => 4 ], [ COPY => 6 ];
+    $dm8->sql("CREATE TABLE $_->[0].P (K $_->[1] PRIMARY KEY)", "INSERT INTO $_->[0].P VALUES $rows")
+        for [ APP => 'CHAR(4)' ], [ COPY => 'VARCHAR(4)' ];
     my $copy = { target => 'odbc:' . $dm8->connection_string =~ s/PWD=SYSDBA;//r, password => 'SYSDBA' };
     my $result = verify(canald_for($dm8), $copy, qw(APP.P --map APP.P=COPY.P --looks 0 --sample 2));
-    is_deeply([ $result->@{qw(status rows)} ], [ 0, [] ], 'is found on each side by the value of the other');
+    is_deeply([ $result->@{qw(status rows)} ], [ 0, [] ], 'is found by the value that its copy has');
 };
 
 subtest 'a PostgreSQL target that needs TLS' => sub {
