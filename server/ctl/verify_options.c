@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "ctl/print.h"
 
 #define PASSWORD_VARIABLE "CANALD_TARGET_PASSWORD"
@@ -99,7 +100,8 @@ static bool take_seconds(const char *option, int64_t *ms, struct error *err)
     return true;
 }
 
-typedef bool line_fn(struct verify_options *o, const char *line, size_t number, struct error *err);
+typedef bool line_fn(struct verify_options *o, const char *line, const char *path, size_t number,
+                     struct error *err);
 
 static bool read_lines(struct verify_options *o, const char *path, line_fn *take, struct error *err)
 {
@@ -109,10 +111,11 @@ static bool read_lines(struct verify_options *o, const char *path, line_fn *take
     char *line = NULL;
     size_t room, number = 0;
     bool good = true;
-    while (good && getline(&line, &room, file) > 0) {
+    for (ssize_t size; good && (size = getline(&line, &room, file)) > 0;) {
+        good = text_validate_not_utf16(path, (struct span){ (uint8_t *)line, (size_t)size }, err);
         line[strcspn(line, "\r\n")] = '\0';
-        number++;
-        good = take(o, line, number, err) || error_prefix(err, "%s:%zu", path, number);
+        if (good)
+            good = take(o, (const char *)text_without_bom(span_of(line)).data, path, ++number, err);
     }
     if (good && ferror(file))
         good = error_set(err, "cannot read %s: %m", path);
@@ -121,19 +124,26 @@ static bool read_lines(struct verify_options *o, const char *path, line_fn *take
     return good;
 }
 
-static bool take_rule(struct verify_options *o, const char *line, size_t number, struct error *err)
+static bool take_rule(struct verify_options *o, const char *line, const char *path, size_t number,
+                      struct error *err)
 {
-    (void)number;
     line += strspn(line, " \t");
-    return !*line || *line == '#' || mapping_add(&o->mapping, line, err);
+    if (!*line || *line == '#')
+        return true;
+    if (!text_validate_utf8(path, number, span_of(line), err))
+        return false;
+    return mapping_add(&o->mapping, line, err) || error_prefix(err, "%s:%zu", path, number);
 }
 
-static bool take_password(struct verify_options *o, const char *line, size_t number,
-                          struct error *err)
+static bool take_password(struct verify_options *o, const char *line, const char *path,
+                          size_t number, struct error *err)
 {
+    bool good = true;
     if (number == 1)
-        return target_set_password(&o->target, line, err);
-    return !*line || error_set(err, "the password is to be the only line");
+        good = target_set_password(&o->target, line, err);
+    else if (*line)
+        good = error_set(err, "the password is to be the only line");
+    return good || error_prefix(err, "%s:%zu", path, number);
 }
 
 static bool take_target(struct verify_options *o, struct given *g, struct error *err)

@@ -182,6 +182,12 @@ subtest 'passwords' => sub {
     my $copy = fresh('CREATE TABLE t (id INT PRIMARY KEY)', undef);
     my $file = write_file(scratch_dir() . '/password', "$copy->{password}\n");
     is(plainly({ %$copy, password => 'no' }, '--password-file', $file)->{status}, 0, 'from a file');
+    write_file($file, "\xef\xbb\xbf$copy->{password}\r\n");
+    is(plainly({ %$copy, password => 'no' }, '--password-file', $file)->{status}, 0, 'with a byte order mark');
+    write_file($file, "\xff\xfep\0w\0\n\0");
+    refused(plainly($copy, '--password-file', $file), 64, 'is in UTF-16', 'not in UTF-16');
+    write_file($file, "# \xb6\xa9\nshop.\xb6\xa9 = t\n");
+    refused(plainly($copy, '--map-file', $file), 64, ':2: the line is not UTF-8', 'nor a map file in GBK');
     my $result = plainly({ target => $copy->{target} =~ s/audit/audit:my%20se\@cret/r });
     refused($result, 0, 'other users may have seen', 'on the command line, with a warning');
     my $closed = '127.0.0.1:' . free_port();
