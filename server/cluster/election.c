@@ -171,9 +171,9 @@ static bool delete_running_node(struct election *e, struct zk_node *running, str
 
 static void swap(char **a, char **b)
 {
-    char *held = *a;
+    char *former = *a;
     *a = *b;
-    *b = held;
+    *b = former;
 }
 
 /* After this process's own term, the state file also has what could no longer be sent. */

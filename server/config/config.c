@@ -144,11 +144,6 @@ struct config *config_load_quietly(const char *dir, struct error *err)
     return load_server(dir, true, err);
 }
 
-void config_set_quiet(struct config *c, bool quiet)
-{
-    c->quiet = quiet;
-}
-
 void config_free(struct config *c)
 {
     if (!c)

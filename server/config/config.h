@@ -13,7 +13,6 @@ struct config;
 struct config *config_load(const char *dir, struct error *err);
 /* The same, but neither it nor later calls with its result log warnings. */
 struct config *config_load_quietly(const char *dir, struct error *err);
-void config_set_quiet(struct config *c, bool quiet);
 void config_free(struct config *c);
 const struct server_settings *config_server(const struct config *c);
 

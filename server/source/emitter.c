@@ -206,11 +206,6 @@ void emitter_omit_row(struct emitter *s)
     s->repeat.rows -= s->repeat.rows > 0;
 }
 
-size_t emitter_rows_size(const struct emitter *s)
-{
-    return s->rows.size;
-}
-
 static void drop_rows(struct emitter *s)
 {
     buf_clear(&s->rows);

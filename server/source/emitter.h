@@ -25,8 +25,6 @@ bool emitter_row(struct emitter *s, const struct entry_layout *layout,
 /* In place of emitter_row, for a row that an earlier run may have sent, and that no longer exists.
  */
 void emitter_omit_row(struct emitter *s);
-/* The bytes that those rows take so far, for a source that chooses where an entry ends. */
-size_t emitter_rows_size(const struct emitter *s);
 /* Sends the rows added since the last call, if any. It sets e's rows, row_count and routing. */
 MUST_CHECK bool emitter_rows(struct emitter *s, struct entry *e);
 /* Whether a statement's entry is to list the tables that lose rows: see entry_add_emptied. */

@@ -99,25 +99,6 @@ bool mysql_foreign_keys_may_act(const struct history *h)
     return history_get(h, ACT_KEY).data != NULL;
 }
 
-static bool has_record(const struct history *h, struct table_name name)
-{
-    struct buf keys = mysql_foreign_keys_load(h, name);
-    bool found = keys.size > 0;
-    buf_free(&keys);
-    return found;
-}
-
-bool mysql_foreign_keys_may_refer_to(const struct history *h, struct table_name name)
-{
-    struct buf room = { 0 };
-    bool may =
-        has_record(h, name) || has_record(h, MYSQL_UNKNOWN_PARENT) ||
-        has_record(h, mysql_name_fold(
-                          &room, &(struct mysql_server_info){ .lower_case_table_names = 1 }, name));
-    buf_free(&room);
-    return may;
-}
-
 /* What follows TABLE_ibfk_ in a key's name, or NULL. */
 static const char *generated_suffix(const char *name, const char *table)
 {

@@ -17,8 +17,6 @@ bool mysql_foreign_keys_next(struct input *keys, struct mysql_foreign_key *key);
 
 /* False only if no key has an action. */
 bool mysql_foreign_keys_may_act(const struct history *h);
-/* False only if no key refers to the table, whose name need not be folded. */
-bool mysql_foreign_keys_may_refer_to(const struct history *h, struct table_name name);
 
 /* The rest is for dependencies.c and the catalog. */
 
