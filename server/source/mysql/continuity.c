@@ -173,7 +173,7 @@ static bool check_if_reset(struct mysql_session *s, struct mysql_position *at, s
          !mysql_locate_found_gap(err)))
         return false;
     at->resets.count = now.count;
-    at->fixed = 0;
+    at->fixed_size = 0;
     return true;
 }
 

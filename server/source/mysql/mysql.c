@@ -21,28 +21,30 @@
 #include "source/mysql/stream.h"
 
 enum {
-    /* A link seldom damages the same place three times over. */
-    SAME_FAULT_LIMIT = 3,
-    MIN_DETECTING_TIMEOUT = 2,
+    /* The network seldom damages an event at the same position three times in a row. */
+    SAME_ERROR_LIMIT = 3,
+    MIN_DETECTING_TIMEOUT = 2, /* seconds */
 };
 
 struct mysql_source_state {
     struct source_context context;
     uint32_t replica_id;
-    struct mysql_xa prepared;
+    struct mysql_xa xa;
 
     bool started, standby;
-    struct mysql_conn_params watched; /* to the server that this run has checked, and no other */
-    struct mysql_session *health;     /* runs detecting.sql */
+    /* for the server that this run has checked, and no other */
+    struct mysql_conn_params stream_params;
+    struct mysql_session *health; /* runs detecting.sql */
     struct mysql_unlogged_watch unlogged;
     int64_t checked_ms;
-    int64_t failing_since_ms; /* 0 while the server is well */
+    int64_t failing_since_ms; /* 0 while the server is healthy */
 
-    struct error fault; /* the last one that may lie in the log */
-    int fault_count;
+    struct error last_error; /* the last error that may mean a damaged binlog */
+    int error_count;         /* how often in a row last_error has come */
 };
 
-/* The same for each start, so that a new dump evicts the server's thread for a dead one. */
+/* The id is the same at each start, so that a new dump makes the server end the thread of a dead
+ * one. An observer gets a random id, so that it does not evict the instance's own dump. */
 static uint32_t choose_replica_id(const struct source_context *context)
 {
     const struct instance_settings *settings = context->settings;
@@ -72,11 +74,11 @@ static void *open_source(const struct source_context *context)
 static void close_source(void *source)
 {
     struct mysql_source_state *src = source;
-    mysql_xa_clear(&src->prepared, &src->context);
+    mysql_xa_clear(&src->xa, &src->context);
     free(src);
 }
 
-static struct mysql_conn_params current_route(const struct mysql_source_state *src)
+static struct mysql_conn_params current_conn_params(const struct mysql_source_state *src)
 {
     const struct instance_settings *settings = src->context.settings;
     return (struct mysql_conn_params){ .settings = settings,
@@ -85,8 +87,9 @@ static struct mysql_conn_params current_route(const struct mysql_source_state *s
                                        .cancel = src->context.cancel };
 }
 
-/* With detecting on, silence for as long as the failures that it allows is a dead link. */
-static struct mysql_conn_params watched_route(struct mysql_conn_params conn_params)
+/* With canal.instance.detecting.enable, a connection counts as dead once it has been silent for as
+ * long as the allowed number of failed probes would take. */
+static struct mysql_conn_params with_detecting_timeout(struct mysql_conn_params conn_params)
 {
     const struct instance_settings *settings = conn_params.settings;
     const struct mysql_settings *mysql = mysql_settings_of(settings);
@@ -131,6 +134,7 @@ static struct mysql_session *open_health(const struct mysql_conn_params *conn_pa
     return s;
 }
 
+/* The stream's tick. Returns false to end the stream, for a fatal error or a failover. */
 static bool check_health(void *arg, struct error *err)
 {
     struct mysql_source_state *src = arg;
@@ -142,11 +146,13 @@ static bool check_health(void *arg, struct error *err)
     if (now - src->checked_ms < mysql->detecting_seconds * 1000)
         return true;
     src->checked_ms = now;
-    bool asks = mysql->detecting && mysql->detecting_sql && !src->context.observer;
-    if (asks && !src->health)
-        src->health = open_health(&src->watched, err);
-    if (!asks ||
-        (src->health && mysql_session_query(src->health, mysql->detecting_sql, NULL, NULL, err))) {
+    bool probes = mysql->detecting && mysql->detecting_sql && !src->context.observer;
+    if (probes && !src->health)
+        src->health = open_health(&src->stream_params, err);
+    bool healthy = !probes;
+    if (probes && src->health)
+        healthy = mysql_session_query(src->health, mysql->detecting_sql, NULL, NULL, err);
+    if (healthy) {
         src->failing_since_ms = 0;
         mysql_session_idle(&src->health);
         return true;
@@ -161,28 +167,37 @@ static bool check_health(void *arg, struct error *err)
     return true;
 }
 
+/* Reads the current server from position until an error or cancellation. */
 static void read_server(struct mysql_source_state *src, const char *position, struct error *err)
 {
-    struct mysql_conn_params conn_params = current_route(src);
+    struct mysql_conn_params conn_params = current_conn_params(src);
     struct mysql_position at = { 0 };
     struct mysql_session *session = mysql_session_open(&conn_params, err);
     if (session && mysql_preflight_source(session, &src->context, err) &&
         mysql_start_reading(&src->context, session, position, &at, err) &&
-        mysql_unlogged_watch_init(&src->unlogged, &src->context, session, &src->watched, &at,
+        mysql_unlogged_watch_init(&src->unlogged, &src->context, session, &src->stream_params, &at,
                                   err)) {
         conn_params = *mysql_session_params(session);
-        src->watched = watched_route(conn_params);
+        src->stream_params = with_detecting_timeout(conn_params);
         struct mysql_server_info server = mysql_session_end(session);
-        struct mysql_recent_commits passage = { 0 };
-        struct table_reader *scanner =
-            mysql_table_reader_new(&src->context, &conn_params, &server, &at, &passage);
-        struct mysql_stream_setup setup = { &src->context,   &src->watched, &server, &src->prepared,
-                                            src->replica_id, check_health,  src,     scanner,
-                                            &passage };
+        struct mysql_recent_commits recent_commits = { 0 };
+        struct table_reader *table_reader =
+            mysql_table_reader_new(&src->context, &conn_params, &server, &at, &recent_commits);
+        struct mysql_stream_setup setup = {
+            .context = &src->context,
+            .conn_params = &src->stream_params,
+            .server = &server,
+            .xa = &src->xa,
+            .replica_id = src->replica_id,
+            .tick = check_health,
+            .arg = src,
+            .table_reader = table_reader,
+            .recent_commits = &recent_commits,
+        };
         session = NULL;
         while (mysql_stream_run(&setup, &at, err))
             continue;
-        mysql_table_reader_ops.close(scanner);
+        mysql_table_reader_ops.close(table_reader);
         mysql_server_clear(&server);
     }
     mysql_session_close(session);
@@ -191,13 +206,14 @@ static void read_server(struct mysql_source_state *src, const char *position, st
     mysql_position_clear(&at);
 }
 
-static void judge_fault(struct mysql_source_state *src, struct error *err)
+/* Makes err fatal if it has come too often in a row: see binlog_dump_next(). */
+static void escalate_repeated_error(struct mysql_source_state *src, struct error *err)
 {
     if (!err->transient || !err->code)
         return;
-    src->fault_count = strcmp(err->cause, src->fault.cause) == 0 ? src->fault_count + 1 : 1;
-    src->fault = *err;
-    err->transient = src->fault_count < SAME_FAULT_LIMIT;
+    src->error_count = strcmp(err->cause, src->last_error.cause) == 0 ? src->error_count + 1 : 1;
+    src->last_error = *err;
+    err->transient = src->error_count < SAME_ERROR_LIMIT;
 }
 
 static void run(void *source, const char *position, struct error *err)
@@ -214,7 +230,7 @@ static void run(void *source, const char *position, struct error *err)
     if (must_fail_over(src)) {
         src->standby = !src->standby;
         src->failing_since_ms = 0;
-        const struct endpoint *to = current_route(src).endpoint;
+        const struct endpoint *to = current_conn_params(src).endpoint;
         log_warning(settings->name, "failing over to %s:%" PRId64, to->host, to->port);
     }
     progress->on_standby = src->standby;
@@ -223,11 +239,11 @@ static void run(void *source, const char *position, struct error *err)
     read_server(src, position, err);
     if (cancel_requested(src->context.cancel))
         return;
-    judge_fault(src, err);
+    escalate_repeated_error(src, err);
     note_failure(src, progress->streaming ? clock_ms() : began_ms);
 }
 
-static int64_t time_of_position(const char *position)
+static int64_t position_time(const char *position)
 {
     struct mysql_position at = { 0 };
     struct error unused;
@@ -254,7 +270,7 @@ const struct source_ops mysql_source = {
     .close = close_source,
     .compare = mysql_position_compare,
     .shorten_position = mysql_position_shorten,
-    .position_time = time_of_position,
+    .position_time = position_time,
     .to_canal_position = mysql_canal_cursor_from_position,
     .preflight = mysql_preflight,
     .preflight_first_start = mysql_first_start_check,

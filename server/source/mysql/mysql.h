@@ -1,10 +1,13 @@
-/* mysql.h: the source that reads the binary log of MySQL or MariaDB as a replica would.
+/* mysql.h: the source that reads the binlog of MySQL or MariaDB as a replica would.
  *
- *     link/     connections, events, GTIDs        catalog/  the schema history's first contents
- *     ddl/      statements and table structures   row/      rows and their values
+ * Each run (mysql.c) connects, checks the server (preflight.c), decides where to go on (start.c),
+ * and then reads until an error (stream.c, which shows the path of a row). admin.c answers
+ * canalctl.
  *
- * A run is: start (where to go on), then stream, in which each group of events is gathered
- * (transaction, prepared) and, if it committed, turned into entries (courier). */
+ *     binlog/     the dump, events, GTIDs          row/        rows and their values
+ *     ddl/        statements and their effects     catalog/    the server's table definitions
+ *     missing/    changes that lack their rows     select/     reading tables for snapshots
+ *     preflight/  the checks of the server */
 #pragma once
 
 #include "source/source.h"

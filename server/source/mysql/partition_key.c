@@ -11,11 +11,12 @@
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/temporary.h"
 
-static const char *former_name(const struct mysql_ddl *p, const struct mysql_table *before,
+/* The name that the column `name` had before the statement, or NULL if the statement adds it. */
+static const char *former_name(const struct mysql_ddl *ddl, const struct mysql_table *before,
                                const char *name)
 {
-    for (size_t i = 0; i < p->clause_count; i++) {
-        const struct mysql_clause *c = &p->clauses[i];
+    for (size_t i = 0; i < ddl->clause_count; i++) {
+        const struct mysql_clause *c = &ddl->clauses[i];
         if (c->kind > MYSQL_CLAUSE_RENAME_COLUMN || !mysql_name_equal(c->new_name, name))
             continue;
         if (c->kind == MYSQL_CLAUSE_ADD_COLUMN)
@@ -25,16 +26,16 @@ static const char *former_name(const struct mysql_ddl *p, const struct mysql_tab
     return name;
 }
 
-static bool compare(const struct source_context *context, const struct mysql_ddl *p,
-                    struct table_name name, const struct mysql_table *before,
-                    struct missing_rows *m, struct error *err)
+static bool compare_table(const struct source_context *context, const struct mysql_ddl *ddl,
+                          struct table_name name, const struct mysql_table *before,
+                          struct missing_rows *m, struct error *err)
 {
-    struct mysql_table *after = mysql_table_load(context->history, p->in->server, name);
+    struct mysql_table *after = mysql_table_load(context->history, ddl->in->server, name);
     bool good = true;
     if (before && after && before->def.state == TABLE_KNOWN && after->def.state == TABLE_KNOWN) {
         const char **names = xcalloc(after->def.column_count + 1, sizeof *names);
         for (size_t i = 0; i < after->def.column_count; i++)
-            names[i] = former_name(p, before, after->def.columns[i].name);
+            names[i] = former_name(ddl, before, after->def.columns[i].name);
         struct partition_key_change change = { name, &before->def, &after->def, names };
         good = partition_key_compare(context, &change, m, err);
         free((void *)names);
@@ -43,72 +44,75 @@ static bool compare(const struct source_context *context, const struct mysql_ddl
     return good;
 }
 
-static bool judge(const struct source_context *context, const struct binlog_txn *t,
-                  struct missing_rows *m, struct error *err)
+static bool enforce(const struct source_context *context, const struct binlog_txn *txn,
+                    struct missing_rows *m, struct error *err)
 {
-    struct binlog_txn_id id = binlog_txn_id(t);
-    char *pos = xasprintf("%s:%" PRIu64, t->start.file, t->start.offset);
+    struct binlog_txn_id id = binlog_txn_id(txn);
+    char *pos = xasprintf("%s:%" PRIu64, txn->start.file, txn->start.offset);
     bool passes = partition_key_enforce(context, m,
                                         (struct span){ (const uint8_t *)&id, sizeof id }, pos, err);
     free(pos);
     return passes;
 }
 
-static bool apply_change(const struct source_context *context, const struct binlog_txn *t,
-                         const struct mysql_ddl *p, struct mysql_statement *out, struct error *err)
+static bool apply_change(const struct source_context *context, const struct binlog_txn *txn,
+                         const struct mysql_ddl *ddl, struct mysql_statement *out,
+                         struct error *err)
 {
-    const struct mysql_server_info *server = p->in->server;
-    struct mysql_table **before = xcalloc(p->table_count, sizeof(struct mysql_table *));
-    for (size_t i = 0; i < p->table_count; i++)
-        before[i] = mysql_table_load(context->history, server, p->tables[i]);
-    mysql_statement_read(p->in, context->history, out);
+    const struct mysql_server_info *server = ddl->in->server;
+    struct mysql_table **before = xcalloc(ddl->table_count, sizeof(struct mysql_table *));
+    for (size_t i = 0; i < ddl->table_count; i++)
+        before[i] = mysql_table_load(context->history, server, ddl->tables[i]);
+    mysql_statement_read(ddl->in, context->history, out);
 
     struct missing_rows m = { 0 };
-    struct buf room = { 0 };
+    struct buf scratch = { 0 };
     bool good = true;
-    for (size_t i = 0; i < p->table_count; i++) {
-        good = good && compare(context, p, mysql_name_fold(&room, server, p->tables[i]), before[i],
-                               &m, err);
+    for (size_t i = 0; i < ddl->table_count; i++) {
+        good =
+            good && compare_table(context, ddl, mysql_name_fold(&scratch, server, ddl->tables[i]),
+                                  before[i], &m, err);
         mysql_table_free(before[i]);
     }
-    good = good && judge(context, t, &m, err);
-    for (size_t i = 0; p->table_count > 1 && i < p->table_count; i++) {
-        struct table_name name = mysql_name_fold(&room, server, p->tables[i]);
+    good = good && enforce(context, txn, &m, err);
+    for (size_t i = 0; ddl->table_count > 1 && i < ddl->table_count; i++) {
+        struct table_name name = mysql_name_fold(&scratch, server, ddl->tables[i]);
         emitter_note_empty(context->emitter, name.schema, name.table, false);
     }
     missing_rows_clear(&m);
-    buf_free(&room);
+    buf_free(&scratch);
     free((void *)before);
     return good;
 }
 
-static void note_if_emptied(const struct source_context *context, const struct mysql_ddl *p)
+static void note_if_emptied(const struct source_context *context, const struct mysql_ddl *ddl)
 {
-    struct buf room = { 0 };
-    struct table_name name = mysql_name_fold(&room, p->in->server, p->tables[0]);
-    struct mysql_table *known = mysql_table_load(context->history, p->in->server, name);
-    if (p->event == EVENT_TRUNCATE || (p->verb == MYSQL_DDL_CREATE && !(p->conditional && known)))
+    struct buf scratch = { 0 };
+    struct table_name name = mysql_name_fold(&scratch, ddl->in->server, ddl->tables[0]);
+    struct mysql_table *known = mysql_table_load(context->history, ddl->in->server, name);
+    if (ddl->event == EVENT_TRUNCATE ||
+        (ddl->verb == MYSQL_DDL_CREATE && !(ddl->conditional && known)))
         emitter_note_empty(context->emitter, name.schema, name.table, true);
     mysql_table_free(known);
-    buf_free(&room);
+    buf_free(&scratch);
 }
 
-bool mysql_partition_key_apply(const struct source_context *context, const struct binlog_txn *t,
+bool mysql_partition_key_apply(const struct source_context *context, const struct binlog_txn *txn,
                                const struct mysql_statement_input *in, struct mysql_statement *out,
                                struct error *err)
 {
-    struct mysql_ddl p;
-    mysql_ddl_parse(&p, in);
-    mysql_temporary_resolve(&p, context->history);
-    bool on_tables = p.kind == MYSQL_STATEMENT_TABLE && !p.temporary && p.table_count > 0,
+    struct mysql_ddl ddl;
+    mysql_ddl_parse(&ddl, in);
+    mysql_temporary_resolve(&ddl, context->history);
+    bool on_tables = ddl.kind == MYSQL_STATEMENT_TABLE && !ddl.temporary && ddl.table_count > 0,
          good = true;
-    if (on_tables && (p.verb == MYSQL_DDL_ALTER || p.verb == MYSQL_DDL_RENAME)) {
-        good = apply_change(context, t, &p, out, err);
+    if (on_tables && (ddl.verb == MYSQL_DDL_ALTER || ddl.verb == MYSQL_DDL_RENAME)) {
+        good = apply_change(context, txn, &ddl, out, err);
     } else {
         if (on_tables)
-            note_if_emptied(context, &p);
+            note_if_emptied(context, &ddl);
         mysql_statement_read(in, context->history, out);
     }
-    mysql_ddl_free(&p);
+    mysql_ddl_free(&ddl);
     return good;
 }

@@ -13,14 +13,14 @@
 #include "source/remedy.h"
 
 enum {
-    MAX_PREPARED = 32 /* newer ones are left out: their files are purged later */
+    MAX_PREPARED = 32 /* newer ones are not stored: their files are purged later */
 };
 
 struct prepared_xa {
     uint32_t file, xid_checksum;
 };
 
-static uint32_t small_number(const char *text, const char *key)
+static uint32_t get_uint32(const char *text, const char *key)
 {
     uint64_t value;
     return kvline_get_number(text, key, &value) ? (uint32_t)value : 0;
@@ -45,10 +45,10 @@ static bool parse_prepared(struct mysql_position *p, const char *list)
 static bool parse_evidence(struct mysql_position *p, const char *text)
 {
     kvline_get_number(text, "last", &p->last_event.offset);
-    p->last_event.checksum = small_number(text, "crc");
-    p->last_rows.server_id = small_number(text, "rows_server");
-    p->last_rows.time = small_number(text, "rows_time");
-    p->resets.booted = small_number(text, "booted");
+    p->last_event.checksum = get_uint32(text, "crc");
+    p->last_rows.server_id = get_uint32(text, "rows_server");
+    p->last_rows.time = get_uint32(text, "rows_time");
+    p->resets.booted = get_uint32(text, "booted");
     kvline_get_number(text, "resets", &p->resets.count);
     p->applied = kvline_get(text, "applied");
     char *prepared = kvline_get(text, "prepared");
@@ -57,9 +57,9 @@ static bool parse_evidence(struct mysql_position *p, const char *text)
     return good;
 }
 
-static bool flag(const char *text, const char *key)
+static bool get_flag(const char *text, const char *key)
 {
-    return small_number(text, key) != 0;
+    return get_uint32(text, key) != 0;
 }
 
 bool mysql_position_parse(struct mysql_position *p, const char *text, struct error *err)
@@ -82,9 +82,9 @@ bool mysql_position_parse(struct mysql_position *p, const char *text, struct err
     snprintf(p->server, sizeof p->server, "%s", server ? server : "");
     p->created = (uint32_t)created;
     p->time = (uint32_t)time;
-    p->by_gtid = p->gtids && (flag(text, "by_gtid") || !file);
-    p->standby = flag(text, "standby");
-    p->fresh = flag(text, "fresh");
+    p->by_gtid = p->gtids && (get_flag(text, "by_gtid") || !file);
+    p->standby = get_flag(text, "standby");
+    p->fresh = get_flag(text, "fresh");
     free(server);
     free(file);
     free(mysql_set);
@@ -116,7 +116,7 @@ static void write_fixed_part(struct mysql_position *p)
     kvline_add_number(&p->text, "born", p->created);
     if (p->pos.file[0])
         kvline_add(&p->text, "file", span_of(p->pos.file));
-    p->fixed = p->text.size;
+    p->fixed_size = p->text.size;
 }
 
 static struct span times_text(struct mysql_position *p)
@@ -155,9 +155,9 @@ static void write_evidence(struct mysql_position *p)
 
 struct span mysql_position_text(struct mysql_position *p)
 {
-    if (p->fixed == 0)
+    if (p->fixed_size == 0)
         write_fixed_part(p);
-    p->text.size = p->fixed;
+    p->text.size = p->fixed_size;
     buf_add_text(&p->text, " offset=");
     buf_add_number(&p->text, p->pos.offset);
     buf_add_span(&p->text, times_text(p));
@@ -175,23 +175,23 @@ struct span mysql_position_text(struct mysql_position *p)
     return buf_span(&p->text);
 }
 
-/* By GTID a dump starts at the head of a file, which may be behind the position. */
+/* By GTID a dump starts at the beginning of a file, which may lie before the position. */
 bool mysql_position_move(struct mysql_position *p, const struct binlog_dump_state *dump,
-                         bool concluded)
+                         bool after_txn)
 {
     if (dump->created == p->created && strcmp(dump->pos.file, p->pos.file) == 0) {
-        if (!concluded && dump->pos.offset <= p->pos.offset)
+        if (!after_txn && dump->pos.offset <= p->pos.offset)
             return false;
         p->pos.offset = dump->pos.offset;
-    } else if (concluded || !p->pos.file[0] || binlog_pos_compare(&dump->pos, &p->pos) > 0) {
+    } else if (after_txn || !p->pos.file[0] || binlog_pos_compare(&dump->pos, &p->pos) > 0) {
         p->pos = dump->pos;
         p->created = dump->created;
-        p->fixed = 0;
+        p->fixed_size = 0;
     } else {
         return false;
     }
     p->last_event = dump->last_event;
-    if (concluded && dump->last_rows.time)
+    if (after_txn && dump->last_rows.time)
         p->last_rows = dump->last_rows;
     return true;
 }
@@ -229,20 +229,20 @@ void mysql_position_follow(struct mysql_position *p, struct mysql_gtids *set)
         mysql_gtids_free(set);
 }
 
-static bool pass_while_following(struct mysql_position *p, const struct mysql_gtid *id)
+static bool add_read_while_following(struct mysql_position *p, const struct mysql_gtid *id)
 {
     struct mysql_gtids *ahead = mysql_gtids_lacking(p->followed, p->gtids);
-    bool wanted = !mysql_gtids_has(ahead, id);
+    bool deliver = !mysql_gtids_has(ahead, id);
     mysql_gtids_free(ahead);
-    if (wanted)
+    if (deliver)
         mysql_gtids_add(p->gtids, id);
     mysql_gtids_add(p->followed, id);
     mysql_position_follow(p, p->followed);
-    return wanted;
+    return deliver;
 }
 
-/* MariaDB's position has one id for a domain. If another server lacks the one that comes now,
- * reading can go on there only from an earlier one. */
+/* Call it before id is added to p->gtids. MariaDB's set has one id for a domain. If another server
+ * lacks id, reading can go on there only from the domain's earlier id, so p->needed keeps that. */
 static void keep_needed(struct mysql_position *p, const struct mysql_gtid *id)
 {
     if (!p->needed)
@@ -269,7 +269,7 @@ bool mysql_position_add_read(struct mysql_position *p, const struct mysql_gtid *
     if (p->gtids && id->number != 0) {
         keep_needed(p, id);
         if (p->followed)
-            return pass_while_following(p, id);
+            return add_read_while_following(p, id);
         mysql_gtids_add(p->gtids, id);
     } else if (p->gtids) { /* the set no longer says what has been read */
         mysql_gtids_free(p->gtids);
@@ -277,7 +277,7 @@ bool mysql_position_add_read(struct mysql_position *p, const struct mysql_gtid *
         mysql_gtids_free(p->needed);
         p->gtids = p->followed = p->needed = NULL;
         p->by_gtid = false;
-        p->fixed = 0;
+        p->fixed_size = 0;
     }
     return true;
 }
@@ -296,7 +296,7 @@ void mysql_position_clear(struct mysql_position *p)
 
 const char *mysql_position_describe(struct mysql_position *p)
 {
-    p->text.size = p->fixed = 0;
+    p->text.size = p->fixed_size = 0;
     if (p->by_gtid)
         buf_printf(&p->text, "the GTID set \"%s\"", mysql_gtids_text(p->gtids).data);
     else
@@ -367,7 +367,7 @@ enum position_order mysql_position_compare(const char *a, const char *b)
 
 bool mysql_position_shorten(const char *position, struct buf *text)
 {
-    /* These are shown in another form, or only tell logs apart. */
+    /* These words are shown in another form, or only tell binlogs apart. */
     static const char *const left_out[] = {
         "file",        "offset",    "time",     "server", "born",   "fresh",
         "by_gtid",     "last",      "crc",      "booted", "resets", "applied",

@@ -15,30 +15,30 @@
 enum {
     SMALL_TRANSACTION_BYTES = 32 * 1024,
     LARGE_STATEMENT_BYTES = 1 << 20,
-    MOST_TABLES = 16384,
+    MAX_TABLES = 16384,
 };
 
 struct prefilter_table {
-    bool needed[EVENT_DELETE + 1]; /* the rows of that kind of change */
-    uint64_t marked_round;         /* in which marked_flags is valid */
-    /* For each kind, one more than the flags of the event without images that is held, or 0. */
-    uint32_t marked_flags[EVENT_DELETE + 1];
+    bool needed[EVENT_DELETE + 1]; /* whether the rows of that kind of change are kept */
+    uint64_t noted_round;          /* the round for which noted_flags is valid */
+    /* For each kind of change, 1 + the flags of the buffered event without images, or 0. */
+    uint32_t noted_flags[EVENT_DELETE + 1];
 };
 
 struct mysql_prefilter {
     const struct source_context *context;
     const struct mysql_server_info *server;
-    struct map verdicts; /* by the names in a TABLE_MAP */
+    struct map tables; /* struct prefilter_table, by the names in a TABLE_MAP */
     uint64_t history_version;
     uint64_t round; /* changes with each transaction, and each rollback within one */
 
-    /* The statement in hand. */
+    /* The current statement. */
     bool open;
-    bool has_text, has_rows; /* in the hold */
-    uint64_t start;          /* in the hold */
+    bool has_text, has_rows; /* in txn->buffer */
+    uint64_t start;          /* its offset there */
     struct buf maps;         /* for each a header, a size (4) and a body */
     uint64_t last_id;
-    struct prefilter_table *last; /* on the table of last_id, or NULL */
+    struct prefilter_table *last; /* the table of last_id, or NULL */
 };
 
 struct mysql_prefilter *mysql_prefilter_new(const struct source_context *context,
@@ -51,7 +51,7 @@ struct mysql_prefilter *mysql_prefilter_new(const struct source_context *context
 
 void mysql_prefilter_free(struct mysql_prefilter *f)
 {
-    map_clear(&f->verdicts, free);
+    map_clear(&f->tables, free);
     buf_free(&f->maps);
     free(f);
 }
@@ -68,29 +68,29 @@ static bool next_map(struct input *maps, struct binlog_event *event)
 static bool find_map(const struct mysql_prefilter *f, uint64_t id, struct binlog_table_map *map)
 {
     struct binlog_event event;
-    for (struct input c = input_over(buf_span(&f->maps)); next_map(&c, &event);) {
+    for (struct input input = input_over(buf_span(&f->maps)); next_map(&input, &event);) {
         if (binlog_table_map_read(event.body, map) && map->id == id)
             return true;
     }
     return false;
 }
 
-static bool judge(const struct mysql_prefilter *f, struct table_name name,
-                  struct prefilter_table *v, struct error *err)
+static bool decide_needed(const struct mysql_prefilter *f, struct table_name name,
+                          struct prefilter_table *table, struct error *err)
 {
-    struct buf room = { 0 };
-    bool wanted, good = filter_table(f->context->filter, name, &wanted, err);
+    struct buf scratch = { 0 };
+    bool included, good = filter_table(f->context->filter, name, &included, err);
     for (enum entry_event change = EVENT_INSERT; good && change <= EVENT_DELETE; change++) {
         struct mysql_effects e = { .context = f->context, .server = f->server };
-        bool known = wanted || !mysql_dependencies_were_read(f->context->history);
-        good = known ||
-               mysql_effects_of_row(&e, mysql_name_fold(&room, f->server, name), change, NULL, err);
-        v->needed[change] = known || missing_rows_any(&e.missing);
+        bool keep = included || !mysql_dependencies_were_read(f->context->history);
+        good = keep || mysql_effects_of_row(&e, mysql_name_fold(&scratch, f->server, name), change,
+                                            NULL, err);
+        table->needed[change] = keep || missing_rows_any(&e.missing);
         mysql_effects_clear(&e);
     }
     /* A row of a system-versioned table is deleted by an update. */
-    v->needed[EVENT_UPDATE] |= v->needed[EVENT_DELETE] && f->server->mariadb;
-    buf_free(&room);
+    table->needed[EVENT_UPDATE] |= table->needed[EVENT_DELETE] && f->server->mariadb;
+    buf_free(&scratch);
     return good;
 }
 
@@ -103,113 +103,115 @@ static bool look_up(struct mysql_prefilter *f, uint64_t id, struct error *err)
         return true;
     f->last = NULL;
     f->last_id = id;
-    if (f->history_version != version || f->verdicts.count == MOST_TABLES)
-        map_clear(&f->verdicts, free);
+    if (f->history_version != version || f->tables.count == MAX_TABLES)
+        map_clear(&f->tables, free);
     f->history_version = version;
-    if (!find_map(f, id, &map) || (f->last = map_get(&f->verdicts, map.names)))
+    if (!find_map(f, id, &map) || (f->last = map_get(&f->tables, map.names)))
         return true;
-    struct prefilter_table v = { 0 };
-    if (!judge(f, map.name, &v, err))
+    struct prefilter_table table = { 0 };
+    if (!decide_needed(f, map.name, &table, err))
         return false;
-    f->last = memcpy(xmalloc(sizeof v), &v, sizeof v);
-    map_put(&f->verdicts, map.names, f->last);
+    f->last = memcpy(xmalloc(sizeof table), &table, sizeof table);
+    map_put(&f->tables, map.names, f->last);
     return true;
 }
 
-/* Returns whether this is the first such change to its table. */
-static bool mark_change(struct mysql_prefilter *f, const struct binlog_rows_event *rows)
+/* Returns whether rows is the first change of its kind and flags to the table f->last in this
+ * round. */
+static bool note_change(struct mysql_prefilter *f, const struct binlog_rows_event *rows)
 {
-    struct prefilter_table *v = f->last;
+    struct prefilter_table *table = f->last;
     uint32_t flags = (uint32_t)(rows->flags & ~(uint64_t)BINLOG_ROWS_END_STATEMENT) + 1;
-    if (v->marked_round != f->round)
-        memset(v->marked_flags, 0, sizeof v->marked_flags);
-    v->marked_round = f->round;
-    bool first = v->marked_flags[rows->change] != flags;
-    v->marked_flags[rows->change] = flags;
+    if (table->noted_round != f->round)
+        memset(table->noted_flags, 0, sizeof table->noted_flags);
+    table->noted_round = f->round;
+    bool first = table->noted_flags[rows->change] != flags;
+    table->noted_flags[rows->change] = flags;
     return first;
 }
 
-/* The text of a statement that changes an unwanted table is never delivered. */
-static bool drop_text(struct mysql_prefilter *f, struct binlog_txn *t, struct error *err)
+/* Buffers the statement's maps again without its text, which is never delivered if the statement
+ * changes an excluded table. */
+static bool drop_text(struct mysql_prefilter *f, struct binlog_txn *txn, struct error *err)
 {
     struct binlog_walk_event map = { 0 };
-    txn_buffer_truncate(t->buffer, f->start);
-    for (struct input c = input_over(buf_span(&f->maps)); next_map(&c, &map.event);) {
-        if (!binlog_txn_add(t, &map, err))
+    txn_buffer_truncate(txn->buffer, f->start);
+    for (struct input input = input_over(buf_span(&f->maps)); next_map(&input, &map.event);) {
+        if (!binlog_txn_add(txn, &map, err))
             return false;
     }
     return true;
 }
 
-static bool add_unwanted(struct mysql_prefilter *f, struct binlog_txn *t,
-                         const struct binlog_walk_event *seen, const struct binlog_rows_event *rows,
-                         struct error *err)
+static bool add_excluded(struct mysql_prefilter *f, struct binlog_txn *txn,
+                         const struct binlog_walk_event *current,
+                         const struct binlog_rows_event *rows, struct error *err)
 {
     bool last = rows->flags & BINLOG_ROWS_END_STATEMENT;
     /* The decoder needs to see the end of a statement that it has seen any part of. */
-    if (!mark_change(f, rows) && !(last && f->has_rows)) {
+    if (!note_change(f, rows) && !(last && f->has_rows)) {
         if (last)
-            txn_buffer_truncate(t->buffer, f->start);
+            txn_buffer_truncate(txn->buffer, f->start);
         return true;
     }
-    if (f->has_text && !f->has_rows && !drop_text(f, t, err))
+    if (f->has_text && !f->has_rows && !drop_text(f, txn, err))
         return false;
-    struct binlog_walk_event head = *seen;
+    struct binlog_walk_event head = *current;
     head.event.body.size -= rows->images.size;
     head.event.header.left_out += (uint32_t)rows->images.size;
     f->has_rows = true;
-    return binlog_txn_add(t, &head, err);
+    return binlog_txn_add(txn, &head, err);
 }
 
-static void note_size(const struct mysql_prefilter *f, struct binlog_txn *t, uint64_t id,
+static void note_size(const struct mysql_prefilter *f, struct binlog_txn *txn, uint64_t id,
                       uint64_t bytes)
 {
     struct binlog_table_map map;
-    if (bytes < LARGE_STATEMENT_BYTES || bytes <= t->largest_bytes || !find_map(f, id, &map))
+    if (bytes < LARGE_STATEMENT_BYTES || bytes <= txn->largest_bytes || !find_map(f, id, &map))
         return;
-    t->largest_bytes = bytes;
-    t->largest_table.size = 0;
-    buf_add(&t->largest_table, map.name.schema, strlen(map.name.schema) + 1);
-    buf_add_text(&t->largest_table, map.name.table);
+    txn->largest_bytes = bytes;
+    txn->largest_table.size = 0;
+    buf_add(&txn->largest_table, map.name.schema, strlen(map.name.schema) + 1);
+    buf_add_text(&txn->largest_table, map.name.table);
 }
 
-/* If this and the next two were inlined, every event would pay for saving their registers. */
-static NEVER_INLINE bool filter_rows(struct mysql_prefilter *f, struct binlog_txn *t,
-                                     const struct binlog_walk_event *seen, struct error *err)
+/* If this function and the next two were inlined, every event would pay for saving their
+ * registers. */
+static NEVER_INLINE bool filter_rows(struct mysql_prefilter *f, struct binlog_txn *txn,
+                                     const struct binlog_walk_event *current, struct error *err)
 {
-    const struct binlog_event *event = &seen->event;
+    const struct binlog_event *event = &current->event;
     struct binlog_rows_event rows;
     if (binlog_rows_event_parse(event->header.type, event->body, &rows)) {
         if (!look_up(f, rows.table_id, err))
             return false;
         if (f->last && !f->last->needed[rows.change])
-            return add_unwanted(f, t, seen, &rows, err);
-        note_size(f, t, rows.table_id, txn_buffer_end(t->buffer) + event->body.size - f->start);
+            return add_excluded(f, txn, current, &rows, err);
+        note_size(f, txn, rows.table_id, txn_buffer_end(txn->buffer) + event->body.size - f->start);
     }
     f->has_rows = true;
-    return binlog_txn_add(t, seen, err);
+    return binlog_txn_add(txn, current, err);
 }
 
-static NEVER_INLINE bool add_rows(struct mysql_prefilter *f, struct binlog_txn *t,
-                                  const struct binlog_walk_event *seen, struct error *err)
+static NEVER_INLINE bool add_rows(struct mysql_prefilter *f, struct binlog_txn *txn,
+                                  const struct binlog_walk_event *current, struct error *err)
 {
-    struct span body = seen->event.body;
+    struct span body = current->event.body;
     bool open = f->open;
     f->open = open && !binlog_rows_end_statement(body);
-    if (open && txn_buffer_end(t->buffer) + body.size > SMALL_TRANSACTION_BYTES)
-        return filter_rows(f, t, seen, err);
+    if (open && txn_buffer_end(txn->buffer) + body.size > SMALL_TRANSACTION_BYTES)
+        return filter_rows(f, txn, current, err);
     f->has_rows = true;
-    return binlog_txn_add(t, seen, err);
+    return binlog_txn_add(txn, current, err);
 }
 
-/* For a statement's text, or one of its maps. */
-static NEVER_INLINE bool add_heading(struct mysql_prefilter *f, struct binlog_txn *t,
-                                     const struct binlog_walk_event *seen, struct error *err)
+static NEVER_INLINE bool add_text_or_map(struct mysql_prefilter *f, struct binlog_txn *txn,
+                                         const struct binlog_walk_event *current, struct error *err)
 {
-    const struct binlog_event *event = &seen->event;
+    const struct binlog_event *event = &current->event;
     bool text = event->header.type != BINLOG_TABLE_MAP;
     if (text || !f->open) {
-        f->start = txn_buffer_end(t->buffer);
+        f->start = txn_buffer_end(txn->buffer);
         f->has_text = text;
         f->has_rows = false;
         f->maps.size = 0;
@@ -219,27 +221,27 @@ static NEVER_INLINE bool add_heading(struct mysql_prefilter *f, struct binlog_tx
         buf_add(&f->maps, &event->header, sizeof event->header);
         buf_add_counted(&f->maps, 4, event->body);
     }
-    f->open = !seen->step.first;
-    return binlog_txn_add(t, seen, err);
+    f->open = !current->step.first;
+    return binlog_txn_add(txn, current, err);
 }
 
-bool mysql_prefilter_add(struct mysql_prefilter *f, struct binlog_txn *t,
-                         const struct binlog_walk_event *seen, struct error *err)
+bool mysql_prefilter_add(struct mysql_prefilter *f, struct binlog_txn *txn,
+                         const struct binlog_walk_event *current, struct error *err)
 {
-    unsigned type = seen->event.header.type;
-    if (seen->step.first || seen->step.verb == BINLOG_TXN_ROLLBACK_TO) {
+    unsigned type = current->event.header.type;
+    if (current->step.first || current->step.verb == BINLOG_TXN_ROLLBACK_TO) {
         f->round++;
         f->open = false;
     }
     if (binlog_is_rows(type))
-        return add_rows(f, t, seen, err);
+        return add_rows(f, txn, current, err);
     if (type == BINLOG_TABLE_MAP || type == BINLOG_ANNOTATE_ROWS || type == BINLOG_ROWS_QUERY)
-        return add_heading(f, t, seen, err);
+        return add_text_or_map(f, txn, current, err);
     f->open = false;
-    return binlog_txn_add(t, seen, err);
+    return binlog_txn_add(txn, current, err);
 }
 
-void mysql_prefilter_name_table(const struct mysql_prefilter *f, struct error *err)
+void mysql_prefilter_add_table_to_error(const struct mysql_prefilter *f, struct error *err)
 {
     struct input maps = input_over(buf_span(&f->maps));
     struct binlog_event event;

@@ -35,7 +35,7 @@ const struct config_key mysql_keys[] = {
     { "canal.instance.detecting.interval.time", M(NUMBER, detecting_seconds), "5",
       "the seconds between probes", KEY_RANGE(1, KEY_DAY) },
     { "canal.instance.detecting.retry.threshold", M(NUMBER, detecting_threshold), "3",
-      "the intervals for which failure is borne", KEY_RANGE(0, INT32_MAX) },
+      "the intervals for which probes may fail", KEY_RANGE(0, INT32_MAX) },
     { "canal.instance.detecting.heartbeatHaEnable", M(BOOL, detecting_failover), "false",
       .help = "whether failures switch to the other server" },
     { "canal.instance.fallbackIntervalInSeconds", M(NUMBER, fallback_seconds), "60",

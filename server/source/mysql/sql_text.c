@@ -12,7 +12,7 @@
 #include "source/mysql/row/table_map.h"
 
 enum {
-    MOST_VERDICTS = 65536
+    MAX_VERDICTS = 65536
 };
 
 static char shown, withheld; /* their addresses are the verdicts */
@@ -22,9 +22,9 @@ struct mysql_sql_text {
     const struct mysql_server_info *server;
     struct buf mapped; /* the names in each TABLE_MAP of a statement, as the event has them */
 
-    uint64_t history_version; /* of the rest */
+    uint64_t history_version; /* for which the verdicts below hold */
     struct map verdicts;      /* by the names in a TABLE_MAP */
-    const char *all_tables;   /* the verdict on them all, or NULL */
+    const char *all_tables;   /* the verdict on all tables together, or NULL */
 };
 
 struct mysql_sql_text *mysql_sql_text_new(const struct source_context *context,
@@ -43,10 +43,10 @@ void mysql_sql_text_free(struct mysql_sql_text *s)
     free(s);
 }
 
-static void forget_outdated(struct mysql_sql_text *s)
+static void drop_outdated_verdicts(struct mysql_sql_text *s)
 {
     uint64_t version = history_version(s->context->history);
-    if (s->history_version == version && s->verdicts.count < MOST_VERDICTS)
+    if (s->history_version == version && s->verdicts.count < MAX_VERDICTS)
         return;
     map_clear(&s->verdicts, NULL);
     s->all_tables = NULL;
@@ -67,7 +67,7 @@ struct all_tables_verdict {
     bool allowed;
 };
 
-static bool judge_table(void *verdict, struct table_name name)
+static bool check_table(void *verdict, struct table_name name)
 {
     struct all_tables_verdict *all = verdict;
     struct error err;
@@ -77,19 +77,20 @@ static bool judge_table(void *verdict, struct table_name name)
     return all->allowed;
 }
 
-/* For text whose tables cannot be told. */
+/* Whether text may be delivered whose tables are unknown: only if every table allows it. */
 static bool allows_all_tables(struct mysql_sql_text *s)
 {
-    forget_outdated(s);
+    drop_outdated_verdicts(s);
     if (!s->all_tables) {
         struct all_tables_verdict all = { s, true };
-        mysql_table_each(s->context->history, s->server, NULL, judge_table, &all);
+        mysql_table_each(s->context->history, s->server, NULL, check_table, &all);
         s->all_tables = all.allowed ? &shown : &withheld;
     }
     return s->all_tables == &shown;
 }
 
-/* A table that no DDL has made may be one with hidden columns, renamed without logging. */
+/* A table that the history lacks may be one with hidden columns that was renamed without
+ * logging. */
 static bool may_be_renamed(const struct mysql_sql_text *s, struct table_name name)
 {
     const struct history *h = s->context->history;
@@ -111,23 +112,23 @@ static bool allows_mapped(struct mysql_sql_text *s, const struct binlog_table_ma
     return true;
 }
 
-/* Judges the tables that are mapped from offset to the statement's end, and lists them. A damaged
- * event is left for the decoder to report. */
-static bool allows_maps(struct mysql_sql_text *s, const struct binlog_txn *t, uint64_t offset,
+/* Sets *allowed to whether all the tables that are mapped from offset to the statement's end allow
+ * the text, and lists them in s->mapped. A damaged event is left for the decoder to report. */
+static bool allows_maps(struct mysql_sql_text *s, const struct binlog_txn *txn, uint64_t offset,
                         bool *allowed, struct error *err)
 {
     struct binlog_event event;
     struct binlog_table_map map;
     s->mapped.size = 0;
     *allowed = false;
-    for (uint64_t end = txn_buffer_end(t->buffer); offset < end;) {
-        if (!binlog_txn_next(t, &offset, &event, err))
+    for (uint64_t end = txn_buffer_end(txn->buffer); offset < end;) {
+        if (!binlog_txn_next(txn, &offset, &event, err))
             return false;
         if (event.header.type == BINLOG_TABLE_MAP && binlog_table_map_read(event.body, &map)) {
             if (!allows_mapped(s, &map, allowed, err))
                 return false;
             buf_add_span(&s->mapped, map.names);
-            if (!*allowed || binlog_txn_has_one_map(t))
+            if (!*allowed || binlog_txn_has_one_map(txn))
                 break;
         } else if (!binlog_is_rows(event.header.type) || binlog_rows_end_statement(event.body)) {
             break;
@@ -136,99 +137,100 @@ static bool allows_maps(struct mysql_sql_text *s, const struct binlog_txn *t, ui
     return true;
 }
 
-static ALWAYS_INLINE bool take_byte(struct input *c, uint8_t byte)
+static ALWAYS_INLINE bool accept_byte(struct input *input, uint8_t byte)
 {
-    return c->left > 0 && c->at[0] == byte && input_skip(c, 1);
+    return input->left > 0 && input->at[0] == byte && input_skip(input, 1);
 }
 
-/* Passes the words if they come next, in either case. As a rule memcmp settles it, with no call. */
-static ALWAYS_INLINE bool take_words(struct input *c, const char *words)
+/* Consumes words if they come next, in either case. Usually memcmp() decides, which is inlined. */
+static ALWAYS_INLINE bool accept_words(struct input *input, const char *words)
 {
     size_t size = strlen(words);
-    return size <= c->left &&
-           (memcmp(c->at, words, size) == 0 ||
-            strncasecmp((const char *)c->at, words, size) == 0) &&
-           input_skip(c, size);
+    return size <= input->left &&
+           (memcmp(input->at, words, size) == 0 ||
+            strncasecmp((const char *)input->at, words, size) == 0) &&
+           input_skip(input, size);
 }
 
-/* Passes the name, with or without its quotes. */
-static ALWAYS_INLINE bool take_name(struct input *c, const char *name)
+/* Consumes name, with or without its quotes. */
+static ALWAYS_INLINE bool accept_name(struct input *input, const char *name)
 {
-    bool quoted = take_byte(c, '`');
-    while (*name && take_byte(c, (uint8_t)*name))
+    bool quoted = accept_byte(input, '`');
+    while (*name && accept_byte(input, (uint8_t)*name))
         name++;
-    return !*name && (!quoted || take_byte(c, '`'));
+    return !*name && (!quoted || accept_byte(input, '`'));
 }
 
-/* Recognises the commonest forms of a change to that table alone, so that they need no parsing. */
-static bool plainly_changes(struct span sql, struct table_name name)
+/* Recognises the commonest forms of a change to the table `name` alone, to save parsing them. */
+static bool is_simple_change_of(struct span sql, struct table_name name)
 {
-    struct input c = input_over(sql);
-    bool inserts = take_words(&c, "INSERT INTO ");
-    if (!inserts && !take_words(&c, "UPDATE ") && !take_words(&c, "DELETE FROM "))
+    struct input input = input_over(sql);
+    bool inserts = accept_words(&input, "INSERT INTO ");
+    if (!inserts && !accept_words(&input, "UPDATE ") && !accept_words(&input, "DELETE FROM "))
         return false;
-    struct input qualified = c;
-    if (take_name(&qualified, name.schema) && take_byte(&qualified, '.'))
-        c = qualified;
-    return take_name(&c, name.table) &&
-           (inserts ? take_byte(&c, ' ') || take_byte(&c, '(')
-                    : take_words(&c, " SET ") || take_words(&c, " WHERE "));
+    struct input qualified = input;
+    if (accept_name(&qualified, name.schema) && accept_byte(&qualified, '.'))
+        input = qualified;
+    return accept_name(&input, name.table) &&
+           (inserts ? accept_byte(&input, ' ') || accept_byte(&input, '(')
+                    : accept_words(&input, " SET ") || accept_words(&input, " WHERE "));
 }
 
-static ALWAYS_INLINE bool next_mapped(struct input *c, struct table_name *name)
+static ALWAYS_INLINE bool next_mapped(struct input *input, struct table_name *name)
 {
-    return binlog_table_map_take_name(c, &name->schema) &&
-           binlog_table_map_take_name(c, &name->table);
+    return binlog_table_map_take_name(input, &name->schema) &&
+           binlog_table_map_take_name(input, &name->table);
 }
 
 static bool is_mapped(const struct mysql_sql_text *s, struct table_name name)
 {
     struct table_name mapped;
-    for (struct input c = input_over(buf_span(&s->mapped)); next_mapped(&c, &mapped);) {
+    for (struct input input = input_over(buf_span(&s->mapped)); next_mapped(&input, &mapped);) {
         if (mysql_name_same_table(mapped, name))
             return true;
     }
     return false;
 }
 
-/* A server may log one statement's changes to two engines in two transactions, and its text with
- * the first. So the text must name no other table. The log lacks its default schema. */
+/* Whether the tables that sql names allow it. A server may log one statement's changes to two
+ * engines in two transactions, and its text with the first. So the text must name no table that is
+ * not mapped. The binlog lacks the text's default schema. */
 static bool allows_named(struct mysql_sql_text *s, struct span sql, unsigned version)
 {
     struct input mapped = input_over(buf_span(&s->mapped));
     struct table_name first;
     if (!next_mapped(&mapped, &first))
         return false;
-    if (plainly_changes(sql, first))
+    if (is_simple_change_of(sql, first))
         return true;
     struct mysql_dml text;
-    struct buf room = { 0 };
+    struct buf scratch = { 0 };
     bool all_mapped = true;
     mysql_dml_read(&text, sql,
                    (struct mysql_syntax){ .mariadb = s->server->mariadb, .version = version },
                    first.schema);
     for (size_t i = 0; all_mapped && i < text.write_count; i++)
-        all_mapped = is_mapped(s, mysql_name_fold(&room, s->server, text.writes[i].table));
-    buf_free(&room);
+        all_mapped = is_mapped(s, mysql_name_fold(&scratch, s->server, text.writes[i].table));
+    buf_free(&scratch);
     mysql_dml_free(&text);
     return all_mapped || allows_all_tables(s);
 }
 
 struct span mysql_sql_text_of(const struct binlog_event *event)
 {
-    /* A rows query starts with a length that is too short to be of use. */
+    /* A ROWS_QUERY event starts with a one-byte length, which is too short to be of use. */
     size_t skipped = event->header.type == BINLOG_ROWS_QUERY && event->body.size > 0;
     return (struct span){ event->body.data + skipped, event->body.size - skipped };
 }
 
-bool mysql_sql_text_allows_annotation(struct mysql_sql_text *s, const struct binlog_txn *t,
+bool mysql_sql_text_allows_annotation(struct mysql_sql_text *s, const struct binlog_txn *txn,
                                       uint64_t start, uint64_t end, struct binlog_event *event,
                                       bool *allowed, struct error *err)
 {
-    forget_outdated(s);
-    if (!allows_maps(s, t, end, allowed, err) || !binlog_txn_next(t, &start, event, err))
+    drop_outdated_verdicts(s);
+    if (!allows_maps(s, txn, end, allowed, err) || !binlog_txn_next(txn, &start, event, err))
         return false;
-    *allowed = *allowed && allows_named(s, mysql_sql_text_of(event), t->version);
+    *allowed = *allowed && allows_named(s, mysql_sql_text_of(event), txn->version);
     return true;
 }
 
@@ -238,15 +240,15 @@ bool mysql_sql_text_allows_statement(struct mysql_sql_text *s,
 {
     struct mysql_effects e = { .context = s->context, .server = s->server };
     struct table_name name;
-    struct mysql_ddl p;
-    mysql_ddl_parse(&p, in);
-    bool good = mysql_effects_of_statement(&e, &p, MYSQL_INSIDE_TXN, err);
-    mysql_ddl_free(&p);
+    struct mysql_ddl ddl;
+    mysql_ddl_parse(&ddl, in);
+    bool good = mysql_effects_of_statement(&e, &ddl, MYSQL_INSIDE_TXN, err);
+    mysql_ddl_free(&ddl);
     *allowed = e.unnamed || (for_variables && e.lacks_triggers) ? allows_all_tables(s)
                                                                 : e.changed.size > 0;
-    for (struct input c = input_over(buf_span(&e.changed));
-         good && *allowed && mysql_name_list_next(&c, &name.schema) &&
-         mysql_name_list_next(&c, &name.table);)
+    for (struct input input = input_over(buf_span(&e.changed));
+         good && *allowed && mysql_name_list_next(&input, &name.schema) &&
+         mysql_name_list_next(&input, &name.table);)
         good = allows_table(s, name, allowed, err);
     mysql_effects_clear(&e);
     return good;

@@ -209,7 +209,7 @@ static void stamp_position(struct mysql_start *st)
     at->applied = st->applied ? xstrdup(st->applied) : NULL;
     at->resets = st->resets;
     at->standby = mysql_session_params(st->session)->endpoint == &st->settings->standby;
-    at->fixed = 0;
+    at->fixed_size = 0;
 }
 
 static bool read_history(struct mysql_start *st, struct error *err)

@@ -1,3 +1,7 @@
+/* Events are appended to txn->buffer, and a rollback truncates it. Savepoints are records in the
+ * same buffer, so any number of them takes no more memory than the spool allows. Such a record has
+ * the type BINLOG_NONE and the savepoint's name as its body, and its header.offset is the former
+ * value of txn->savepoint, which links it to the savepoint before. */
 #include "source/mysql/transaction.h"
 
 #include <stdlib.h>
@@ -7,28 +11,29 @@
 #include "source/mysql/ddl/lexer.h"
 #include "source/mysql/ddl/name.h"
 
-void binlog_txn_init(struct binlog_txn *t, struct spool *spool)
+void binlog_txn_init(struct binlog_txn *txn, struct spool *spool)
 {
-    *t = (struct binlog_txn){ .buffer = txn_buffer_new(spool), .undone = txn_buffer_new(spool) };
+    *txn = (struct binlog_txn){ .buffer = txn_buffer_new(spool), .undone = txn_buffer_new(spool) };
 }
 
-void binlog_txn_clear(struct binlog_txn *t)
+void binlog_txn_clear(struct binlog_txn *txn)
 {
-    txn_buffer_free(t->buffer);
-    txn_buffer_free(t->undone);
-    buf_free(&t->xid);
-    buf_free(&t->largest_table);
-    *t = (struct binlog_txn){ 0 };
+    txn_buffer_free(txn->buffer);
+    txn_buffer_free(txn->undone);
+    buf_free(&txn->xid);
+    buf_free(&txn->largest_table);
+    *txn = (struct binlog_txn){ 0 };
 }
 
-static bool append(struct binlog_txn *t, const struct binlog_event *event, struct error *err)
+static bool append_event(struct binlog_txn *txn, const struct binlog_event *event,
+                         struct error *err)
 {
     struct span head = { (const uint8_t *)&event->header, sizeof event->header };
-    return txn_buffer_append(t->buffer, head, event->body, err);
+    return txn_buffer_append(txn->buffer, head, event->body, err);
 }
 
-static bool next_in(struct txn_buffer *buffer, uint64_t *offset, struct binlog_event *event,
-                    struct error *err)
+static bool read_event(struct txn_buffer *buffer, uint64_t *offset, struct binlog_event *event,
+                       struct error *err)
 {
     struct span record;
     if (!txn_buffer_view(buffer, offset, &record, err))
@@ -39,16 +44,16 @@ static bool next_in(struct txn_buffer *buffer, uint64_t *offset, struct binlog_e
     return true;
 }
 
-bool binlog_txn_next(const struct binlog_txn *t, uint64_t *offset, struct binlog_event *event,
+bool binlog_txn_next(const struct binlog_txn *txn, uint64_t *offset, struct binlog_event *event,
                      struct error *err)
 {
-    return next_in(t->buffer, offset, event, err);
+    return read_event(txn->buffer, offset, event, err);
 }
 
-bool binlog_txn_next_undone(const struct binlog_txn *t, uint64_t *offset,
+bool binlog_txn_next_undone(const struct binlog_txn *txn, uint64_t *offset,
                             struct binlog_event *event, struct error *err)
 {
-    return next_in(t->undone, offset, event, err);
+    return read_event(txn->undone, offset, event, err);
 }
 
 bool binlog_txn_is_statement(const struct binlog_event *event)
@@ -59,87 +64,90 @@ bool binlog_txn_is_statement(const struct binlog_event *event)
             binlog_query_verb(event->body, &sql) == BINLOG_TXN_OTHER);
 }
 
-/* No rollback undoes DDL on temporary tables. Nor does one bring back the table that a failed
- * CREATE OR REPLACE ... SELECT has dropped, though MariaDB logs that DROP before a ROLLBACK. */
-static bool outlives_rollback(const struct binlog_txn *t, struct span sql)
+/* Whether the statement keeps its effect after a rollback. DDL on temporary tables does. So does
+ * the DROP that MariaDB logs before the ROLLBACK of a failed CREATE OR REPLACE ... SELECT. */
+static bool outlives_rollback(const struct binlog_txn *txn, struct span sql)
 {
-    struct mysql_lexer l;
-    mysql_lexer_open(&l, sql, (struct mysql_syntax){ .version = t->version });
-    bool ddl = mysql_lexer_sees(&l, "CREATE TEMPORARY|CREATE OR REPLACE TEMPORARY|DROP");
-    mysql_lexer_close(&l);
+    struct mysql_lexer lexer;
+    mysql_lexer_open(&lexer, sql, (struct mysql_syntax){ .version = txn->version });
+    bool ddl = mysql_lexer_sees(&lexer, "CREATE TEMPORARY|CREATE OR REPLACE TEMPORARY|DROP");
+    mysql_lexer_close(&lexer);
     return ddl;
 }
 
-/* Sorts the statements from offset on. For each that outlives a rollback it appends a header, a
- * size (4) and a body to saved. The others may have changed a table that cannot roll back. */
-static bool save_statements(struct binlog_txn *t, uint64_t offset, struct buf *saved,
-                            struct error *err)
+/* Goes through the statements from offset on, which are about to be rolled back. One that outlives
+ * the rollback is appended to survivors, as a header, a size (4) and a body. The others go to
+ * txn->undone, since they may have changed a table that cannot roll back. */
+static bool collect_statements(struct binlog_txn *txn, uint64_t offset, struct buf *survivors,
+                               struct error *err)
 {
-    while (t->has_statements && offset < txn_buffer_end(t->buffer)) {
+    while (txn->has_statements && offset < txn_buffer_end(txn->buffer)) {
         struct binlog_event event;
         struct span sql;
-        if (!binlog_txn_next(t, &offset, &event, err))
+        if (!binlog_txn_next(txn, &offset, &event, err))
             return false;
         if (!binlog_txn_is_statement(&event))
             continue;
         bool outlives = event.header.type == BINLOG_QUERY &&
                         binlog_query_verb(event.body, &sql) == BINLOG_TXN_OTHER &&
-                        outlives_rollback(t, sql);
-        size_t start = saved->size;
-        buf_add(saved, &event.header, sizeof event.header);
-        buf_add_counted(saved, 4, event.body);
+                        outlives_rollback(txn, sql);
+        size_t start = survivors->size;
+        buf_add(survivors, &event.header, sizeof event.header);
+        buf_add_counted(survivors, 4, event.body);
         if (outlives)
             continue;
-        struct span head = { saved->data + start, sizeof event.header };
+        struct span head = { survivors->data + start, sizeof event.header };
         struct span body = { head.data + head.size + 4, event.body.size };
-        saved->size = start;
-        if (!txn_buffer_append(t->undone, head, body, err))
+        survivors->size = start;
+        if (!txn_buffer_append(txn->undone, head, body, err))
             return false;
     }
     return true;
 }
 
-static bool undo(struct binlog_txn *t, uint64_t offset, struct error *err)
+/* Rolls back the events from offset on, but for the statements that outlive a rollback. */
+static bool discard_from(struct binlog_txn *txn, uint64_t offset, struct error *err)
 {
-    struct buf saved = { 0 };
-    bool good = save_statements(t, offset, &saved, err);
-    txn_buffer_truncate(t->buffer, offset);
-    struct input c = input_over(buf_span(&saved));
+    struct buf survivors = { 0 };
+    bool good = collect_statements(txn, offset, &survivors, err);
+    txn_buffer_truncate(txn->buffer, offset);
+    struct input input = input_over(buf_span(&survivors));
     struct span head, body;
-    while (good && input_span(&c, sizeof(struct binlog_header), &head) &&
-           input_counted(&c, 4, &body))
-        good = txn_buffer_append(t->buffer, head, body, err);
-    buf_free(&saved);
+    while (good && input_span(&input, sizeof(struct binlog_header), &head) &&
+           input_counted(&input, 4, &body))
+        good = txn_buffer_append(txn->buffer, head, body, err);
+    buf_free(&survivors);
     return good;
 }
 
-/* A savepoint is kept among the events, as one of type 0 whose offset leads to the one before. */
-static bool add_savepoint(struct binlog_txn *t, struct span name, struct error *err)
+static bool add_savepoint(struct binlog_txn *txn, struct span name, struct error *err)
 {
-    struct binlog_event mark;
-    uint64_t offset = t->savepoint - 1;
-    /* One that is set again with nothing held since, as for each statement, takes no more room. */
-    if (t->savepoint != 0 && txn_buffer_end(t->buffer) == t->savepoint_end) {
-        if (!binlog_txn_next(t, &offset, &mark, err))
+    struct binlog_event savepoint;
+    uint64_t offset = txn->savepoint - 1;
+    /* Some programs set the same savepoint before each statement. If nothing has been buffered
+     * since the last time, the record is reused. */
+    if (txn->savepoint != 0 && txn_buffer_end(txn->buffer) == txn->savepoint_end) {
+        if (!binlog_txn_next(txn, &offset, &savepoint, err))
             return false;
-        if (span_equal(mark.body, name))
+        if (span_equal(savepoint.body, name))
             return true;
     }
-    mark = (struct binlog_event){ .header.offset = t->savepoint, .body = name };
-    t->savepoint = txn_buffer_end(t->buffer) + 1;
-    bool appended = append(t, &mark, err);
-    t->savepoint_end = txn_buffer_end(t->buffer);
+    savepoint = (struct binlog_event){ .header.offset = txn->savepoint, .body = name };
+    txn->savepoint = txn_buffer_end(txn->buffer) + 1;
+    bool appended = append_event(txn, &savepoint, err);
+    txn->savepoint_end = txn_buffer_end(txn->buffer);
     return appended;
 }
 
-static bool is_decoration(uint8_t c)
+static bool is_quote_or_blank(uint8_t input)
 {
-    return c == '`' || c == '"' || c == ' ';
+    return input == '`' || input == '"' || input == ' ';
 }
 
-static struct span bare_name(struct span name)
+/* Strips the leading blank and the quotes from a savepoint's name. */
+static struct span unquote(struct span name)
 {
-    for (int i = 0; i < 2 && name.size > 0 && is_decoration(name.data[0]); i++) {
+    for (int i = 0; i < 2 && name.size > 0 && is_quote_or_blank(name.data[0]); i++) {
         size_t closing = name.data[0] != ' ' && name.size > 1;
         name = (struct span){ name.data + 1, name.size - 1 - closing };
     }
@@ -148,8 +156,8 @@ static struct span bare_name(struct span name)
 
 static bool same_savepoint(struct span a, struct span b)
 {
-    a = bare_name(a);
-    b = bare_name(b);
+    a = unquote(a);
+    b = unquote(b);
     char *first = xstrndup((const char *)a.data, a.size);
     char *second = xstrndup((const char *)b.data, b.size);
     bool same = mysql_name_equal(first, second);
@@ -158,112 +166,126 @@ static bool same_savepoint(struct span a, struct span b)
     return same;
 }
 
-static bool roll_back_to(struct binlog_txn *t, struct span name, struct error *err)
+/* The latest savepoint of that name counts. It stays set, and later ones are dropped. */
+static bool rollback_to_savepoint(struct binlog_txn *txn, struct span name, struct error *err)
 {
-    struct binlog_event mark;
-    for (; t->savepoint != 0; t->savepoint = mark.header.offset) {
-        uint64_t offset = t->savepoint - 1;
-        if (!binlog_txn_next(t, &offset, &mark, err))
+    struct binlog_event savepoint;
+    for (; txn->savepoint != 0; txn->savepoint = savepoint.header.offset) {
+        uint64_t offset = txn->savepoint - 1;
+        if (!binlog_txn_next(txn, &offset, &savepoint, err))
             return false;
-        t->savepoint_end = offset;
-        if (same_savepoint(mark.body, name))
-            return undo(t, offset, err);
+        txn->savepoint_end = offset;
+        if (same_savepoint(savepoint.body, name))
+            return discard_from(txn, offset, err);
     }
     return error_fatal(err, "savepoint-unknown",
                        "ROLLBACK TO%.*s names no savepoint of its transaction", (int)name.size,
                        name.data);
 }
 
+/* The argument of run_rollback(). */
 struct rollback {
-    struct binlog_txn *transaction;
+    struct binlog_txn *txn;
     const struct binlog_boundary_step *step;
 };
 
-static bool roll_back(void *arg, struct error *err)
+static bool run_rollback(void *arg, struct error *err)
 {
     const struct rollback *r = arg;
     if (r->step->verb == BINLOG_TXN_ROLLBACK_TO)
-        return roll_back_to(r->transaction, r->step->argument, err);
-    return undo(r->transaction, 0, err);
+        return rollback_to_savepoint(r->txn, r->step->argument, err);
+    return discard_from(r->txn, 0, err);
 }
 
-static bool add_query(struct binlog_txn *t, const struct binlog_walk_event *seen, struct error *err)
+/* A rollback reads buffered events again, and a huge one may not fit in memory. */
+static bool rollback(struct binlog_txn *txn, const struct binlog_boundary_step *step,
+                     struct error *err)
 {
-    enum binlog_txn_verb verb = seen->step.verb;
+    if (oversize_guard(run_rollback, &(struct rollback){ txn, step }, err))
+        return true;
+    return binlog_txn_add_table_to_error(txn, err);
+}
+
+static bool add_query(struct binlog_txn *txn, const struct binlog_walk_event *current,
+                      struct error *err)
+{
+    enum binlog_txn_verb verb = current->step.verb;
     if (verb == BINLOG_TXN_SAVEPOINT)
-        return add_savepoint(t, seen->step.argument, err);
-    if (verb == BINLOG_TXN_ROLLBACK_TO ||
-        verb == BINLOG_TXN_ROLLBACK) /* these read held events again */
-        return oversize_guard(roll_back, &(struct rollback){ t, &seen->step }, err) ||
-               binlog_txn_name_largest(t, err);
-    t->has_statements |= verb == BINLOG_TXN_OTHER;
-    if (verb >= BINLOG_TXN_XA_START) {
-        t->xid.size = 0;
-        buf_add_span(&t->xid, seen->step.argument);
+        return add_savepoint(txn, current->step.argument, err);
+    if (verb == BINLOG_TXN_ROLLBACK_TO || verb == BINLOG_TXN_ROLLBACK)
+        return rollback(txn, &current->step, err);
+    txn->has_statements |= verb == BINLOG_TXN_OTHER;
+    if (verb >= BINLOG_TXN_XA_START) { /* any XA statement */
+        txn->xid.size = 0;
+        buf_add_span(&txn->xid, current->step.argument);
     }
-    if (verb == BINLOG_TXN_XA_COMMIT || verb == BINLOG_TXN_XA_ROLLBACK)
-        t->status =
-            verb == BINLOG_TXN_XA_COMMIT ? BINLOG_STATUS_XA_COMMIT : BINLOG_STATUS_XA_ROLLBACK;
-    return append(t, &seen->event, err);
+    if (verb == BINLOG_TXN_XA_COMMIT)
+        txn->status = BINLOG_STATUS_XA_COMMIT;
+    else if (verb == BINLOG_TXN_XA_ROLLBACK)
+        txn->status = BINLOG_STATUS_XA_ROLLBACK;
+    return append_event(txn, &current->event, err);
 }
 
-static void restart(struct binlog_txn *t, const struct binlog_walk_event *seen)
+static void begin_txn(struct binlog_txn *txn, const struct binlog_walk_event *current)
 {
-    txn_buffer_truncate(t->buffer, 0);
-    /* Copying the whole place, which is mostly unused bytes, would slow small transactions. */
-    const char *file = seen->dump->pos.file;
-    memcpy(t->start.file, file, strlen(file) + 1);
-    t->start.offset = seen->event.header.offset;
-    t->version = seen->dump->version;
-    t->gtid.number = t->xid.size = t->savepoint = t->largest_bytes = t->map_count = 0;
-    t->status = BINLOG_STATUS_COMMITTED;
-    if (t->has_statements)
-        txn_buffer_truncate(t->undone, 0);
-    t->has_statements = t->begun = t->changes_old_rows = false;
+    txn_buffer_truncate(txn->buffer, 0);
+    /* Copying the whole binlog_pos, mostly unused bytes, would slow small transactions. */
+    const char *file = current->dump->pos.file;
+    memcpy(txn->start.file, file, strlen(file) + 1);
+    txn->start.offset = current->event.header.offset;
+    txn->version = current->dump->version;
+    txn->gtid.number = txn->xid.size = txn->savepoint = txn->largest_bytes = txn->map_count = 0;
+    txn->status = BINLOG_STATUS_COMMITTED;
+    if (txn->has_statements)
+        txn_buffer_truncate(txn->undone, 0);
+    txn->has_statements = txn->begun = txn->changes_old_rows = false;
 }
 
-bool binlog_txn_add(struct binlog_txn *t, const struct binlog_walk_event *seen, struct error *err)
+bool binlog_txn_add(struct binlog_txn *txn, const struct binlog_walk_event *current,
+                    struct error *err)
 {
-    const struct binlog_event *event = &seen->event;
+    const struct binlog_event *event = &current->event;
     unsigned type = event->header.type;
-    if (seen->step.first)
-        restart(t, seen);
-    t->begun |= seen->step.begins;
+    if (current->step.first)
+        begin_txn(txn, current);
+    txn->begun |= current->step.begins;
     if (binlog_is_gtid(type)) {
-        if (!mysql_gtid_read(event, &t->gtid))
+        if (!mysql_gtid_read(event, &txn->gtid))
             return binlog_malformed(err, "a GTID");
-        return !seen->step.begins || append(t, event, err);
+        /* MariaDB's GTID event is kept if it stands for BEGIN. */
+        return !current->step.begins || append_event(txn, event, err);
     }
     if (type == BINLOG_QUERY)
-        return add_query(t, seen, err);
+        return add_query(txn, current, err);
     if (type == BINLOG_XA_PREPARE) {
         bool one_phase = event->body.size > 0 && event->body.data[0] != 0;
-        t->status = one_phase ? BINLOG_STATUS_COMMITTED : BINLOG_STATUS_PREPARED;
+        txn->status = one_phase ? BINLOG_STATUS_COMMITTED : BINLOG_STATUS_PREPARED;
         return true;
     }
     if (type == BINLOG_BEGIN_LOAD || type == BINLOG_APPEND_BLOCK)
-        return true; /* the file of a LOAD DATA */
-    t->has_statements |= type == BINLOG_EXECUTE_LOAD;
-    t->changes_old_rows |=
+        return true; /* the file of a LOAD DATA, which is not delivered */
+    txn->has_statements |= type == BINLOG_EXECUTE_LOAD;
+    txn->changes_old_rows |=
         binlog_is_rows(type) && type != BINLOG_WRITE_ROWS && type != BINLOG_WRITE_ROWS_V1;
-    t->map_count += type == BINLOG_TABLE_MAP;
-    return append(t, event, err);
+    txn->map_count += type == BINLOG_TABLE_MAP;
+    return append_event(txn, event, err);
 }
 
-bool binlog_txn_name_largest(const struct binlog_txn *t, struct error *err)
+bool binlog_txn_add_table_to_error(const struct binlog_txn *txn, struct error *err)
 {
-    if (t->largest_bytes == 0 || !oversize_is_no_memory(err))
+    if (txn->largest_bytes == 0 || !oversize_is_no_memory(err))
         return false;
-    struct span schema = span_of((const char *)t->largest_table.data);
-    struct span table = { schema.data + schema.size + 1, t->largest_table.size - schema.size - 1 };
+    struct span schema = span_of((const char *)txn->largest_table.data);
+    struct span table = { schema.data + schema.size + 1,
+                          txn->largest_table.size - schema.size - 1 };
     return oversize_name_table(schema, table, err);
 }
 
-struct binlog_txn_id binlog_txn_id(const struct binlog_txn *t)
+struct binlog_txn_id binlog_txn_id(const struct binlog_txn *txn)
 {
-    if (t->gtid.number == 0)
-        return (struct binlog_txn_id){ .offset = t->start.offset };
-    return (struct binlog_txn_id){ t->gtid.origin, t->gtid.server_id, t->gtid.number, 0 };
+    if (txn->gtid.number == 0)
+        return (struct binlog_txn_id){ .offset = txn->start.offset };
+    return (struct binlog_txn_id){ txn->gtid.origin, txn->gtid.server_id, txn->gtid.number, 0 };
 }
 
 bool binlog_txn_id_gtid(struct span bytes, struct mysql_gtid *gtid)

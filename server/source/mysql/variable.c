@@ -33,42 +33,45 @@ static void add_string(struct buf *sql, struct span value, const char *set)
 
 static bool add_number(struct buf *sql, uint64_t type, struct span value, bool is_unsigned)
 {
-    struct input c = input_over(value);
+    struct input input = input_over(value);
     uint64_t bits, precision, scale;
     uint8_t *to = buf_reserve(sql, FLOAT_MAX_TEXT), *end = NULL;
-    if (type == VALUE_INTEGER && input_le(&c, 8, &bits)) {
+    if (type == VALUE_INTEGER && input_le(&input, 8, &bits)) {
         buf_printf(sql, is_unsigned ? "%" PRIu64 : "%" PRId64, bits);
         return true;
     }
-    if (type == VALUE_REAL && input_le(&c, 8, &bits)) {
+    if (type == VALUE_REAL && input_le(&input, 8, &bits)) {
         double real;
         memcpy(&real, &bits, sizeof real);
         end = isfinite(real) ? double_write_java(to, real) : NULL;
-    } else if (type == VALUE_DECIMAL && input_le(&c, 1, &precision) && input_le(&c, 1, &scale)) {
-        struct mysql_decimal_type shape = { (unsigned)precision, (unsigned)scale };
-        if (mysql_decimal_size(shape) > 0 && input_span(&c, mysql_decimal_size(shape), &value))
-            end = mysql_decimal_write(to, value, shape, false);
+    } else if (type == VALUE_DECIMAL && input_le(&input, 1, &precision) &&
+               input_le(&input, 1, &scale)) {
+        struct mysql_decimal_type decimal = { (unsigned)precision, (unsigned)scale };
+        if (mysql_decimal_size(decimal) > 0 &&
+            input_span(&input, mysql_decimal_size(decimal), &value))
+            end = mysql_decimal_write(to, value, decimal, false);
     }
     sql->size += end ? (size_t)(end - to) : 0;
     return end != NULL;
 }
 
-static bool add_user_variable(struct buf *sql, struct input *c,
+static bool add_user_variable(struct buf *sql, struct input *input,
                               const struct mysql_server_info *server)
 {
     struct span name, value;
     uint64_t null, type, collation;
-    if (!input_counted(c, 4, &name) || !input_le(c, 1, &null))
+    if (!input_counted(input, 4, &name) || !input_le(input, 1, &null))
         return false;
     buf_add_text(sql, "SET @");
     utf8_add_repaired(sql, name);
     buf_add_text(sql, null ? " := NULL" : " := ");
     if (null)
         return true;
-    if (!input_le(c, 1, &type) || !input_le(c, 4, &collation) || !input_counted(c, 4, &value))
+    if (!input_le(input, 1, &type) || !input_le(input, 4, &collation) ||
+        !input_counted(input, 4, &value))
         return false;
     if (type != VALUE_STRING)
-        return add_number(sql, type, value, c->left > 0 && c->at[0] & VALUE_IS_UNSIGNED);
+        return add_number(sql, type, value, input->left > 0 && input->at[0] & VALUE_IS_UNSIGNED);
     add_string(sql, value, mysql_server_charset(server, collation));
     return true;
 }
@@ -76,12 +79,12 @@ static bool add_user_variable(struct buf *sql, struct input *c,
 bool mysql_variable_add_text(struct buf *sql, const struct binlog_event *event,
                              const struct mysql_server_info *server)
 {
-    struct input c = input_over(event->body);
+    struct input input = input_over(event->body);
     uint64_t first, second;
     if (event->header.type == BINLOG_USER_VAR)
-        return add_user_variable(sql, &c, server);
+        return add_user_variable(sql, &input, server);
     bool rand = event->header.type == BINLOG_RAND;
-    if (!input_le(&c, rand ? 8 : 1, &first) || !input_le(&c, 8, &second))
+    if (!input_le(&input, rand ? 8 : 1, &first) || !input_le(&input, 8, &second))
         return false;
     if (rand)
         buf_printf(sql, "SET SESSION rand_seed1 = %" PRIu64 " , rand_seed2 = %" PRIu64, first,

@@ -1,8 +1,8 @@
 /* xa.h: XA transactions between their prepare and their commit or rollback.
  *
  * They do not hold the cursor back. If a commit comes for one that was prepared before a restart or
- * the first start, the log is read backwards, a file at a time, until that is found. All that are
- * undecided in those files are kept, so no file is read twice. */
+ * the first start, the binlog is searched backwards, a file at a time, until its prepare is found.
+ * All transactions that are undecided in those files are kept, so no file is read twice. */
 #pragma once
 
 #include <sys/queue.h>
@@ -11,24 +11,27 @@
 #include "db/mysql_server_info.h"
 #include "source/mysql/transaction.h"
 
-/* A zeroed one is empty. */
+/* The prepared transactions. A zeroed struct has none. */
 struct mysql_xa {
     struct map by_xid;
-    TAILQ_HEAD(kept_queue, kept) by_age; /* valid while by_xid is not empty */
-    struct binlog_pos searched;          /* the log has been searched from here on, if at all */
-    struct map decided; /* since then, and prepared before; the values mean nothing */
+    TAILQ_HEAD(prepared_queue, prepared_txn) by_age; /* valid while by_xid is not empty */
+    /* The binlog has been searched from here on. It has no file before the first search. */
+    struct binlog_pos searched;
+    /* The xids that were prepared before `searched` and decided after it. The values are unused. */
+    struct map decided;
 };
 
-/* Takes over what t holds, and leaves t empty. */
-void mysql_xa_keep(struct mysql_xa *p, const struct source_context *context, struct binlog_txn *t,
-                   uint32_t time);
-/* The transaction that an XA COMMIT decides. It stays in p. */
-const struct binlog_txn *mysql_xa_find(struct mysql_xa *p, const struct source_context *context,
+/* Moves the events of txn, which was prepared at `time`, into xa, and leaves txn empty. */
+void mysql_xa_keep(struct mysql_xa *xa, const struct source_context *context,
+                   struct binlog_txn *txn, uint32_t time);
+/* Returns the prepared transaction that commit, an XA COMMIT, decides, or NULL with err set. The
+ * transaction stays in xa. */
+const struct binlog_txn *mysql_xa_find(struct mysql_xa *xa, const struct source_context *context,
                                        const struct mysql_server_info *server,
                                        const struct mysql_conn_params *conn_params,
                                        const struct binlog_txn *commit, struct error *err);
-/* For a transaction that has been decided. */
-void mysql_xa_forget(struct mysql_xa *p, const struct source_context *context, struct span xid);
-/* For a new connection, which may lead to another log. */
-void mysql_xa_forget_search(struct mysql_xa *p);
-void mysql_xa_clear(struct mysql_xa *p, const struct source_context *context);
+/* Discards a transaction that has been committed or rolled back. */
+void mysql_xa_remove(struct mysql_xa *xa, const struct source_context *context, struct span xid);
+/* Call it for each new connection, which may lead to another server's binlog. */
+void mysql_xa_reset_search(struct mysql_xa *xa);
+void mysql_xa_clear(struct mysql_xa *xa, const struct source_context *context);

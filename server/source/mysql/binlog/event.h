@@ -5,6 +5,7 @@
 #include "base/input.h"
 
 enum binlog_event_type {
+    BINLOG_NONE = 0, /* not an event of the server: a record that its reader is to skip */
     BINLOG_QUERY = 2,
     BINLOG_STOP = 3,
     BINLOG_ROTATE = 4,
