@@ -21,17 +21,17 @@ struct verify_command {
     struct verify verify;
 };
 
-static bool catch_up(void *job, uint64_t candidates)
+static bool catch_up(void *command, uint64_t candidates)
 {
     fflush(stdout);
     verify_report_waiting(candidates);
-    return repair_wait_for_stream(&((struct verify_command *)job)->options);
+    return repair_wait_for_stream(&((struct verify_command *)command)->options);
 }
 
-static bool report(void *job, struct table_pair *p, const struct verify_difference *d,
+static bool report(void *command, struct table_pair *p, const struct verify_difference *d,
                    struct error *err)
 {
-    struct verify_command *j = job;
+    struct verify_command *j = command;
     bool listed = p->listed < (uint64_t)j->options.most_listed;
     ++*(listed ? &p->listed : &p->unlisted);
     if (listed)
@@ -101,16 +101,17 @@ static bool connect_sides(struct verify_command *j, struct error *err)
 static int load_column_records(struct verify_command *j, struct history *h, struct error *err)
 {
     struct offline_instance *local = &j->local;
-    struct control_client link = { 0 };
+    struct control_client control = { 0 };
     json_t *request = control_pack("{ss so}", "command", "column-records", "instance",
                                    control_text(j->options.instance));
     int status = EX_OK;
-    if (control_client_ask(&link, j->options.conf_dir, request)) {
-        history_apply(h, link.entries);
-    } else if (!link.absent && link.status != EX_CONFIG) { /* else it does not run the instance */
-        status = link.status;
-        error_set(err, "%s", control_get_text(link.error, "cause"));
-    } else if (link.absent && !config_server(local->config)->zk_servers &&
+    if (control_client_ask(&control, j->options.conf_dir, request)) {
+        history_apply(h, control.entries);
+    } else if (!control.absent &&
+               control.status != EX_CONFIG) { /* else it does not run the instance */
+        status = control.status;
+        error_set(err, "%s", control_get_text(control.error, "cause"));
+    } else if (control.absent && !config_server(local->config)->zk_servers &&
                access(local->state_dir, F_OK) == 0 &&
                (status = offline_lock(local, err)) == EX_OK) {
         if (!column_filter_records_load(state_get_instance(local->state, local->settings->name), h,
@@ -118,7 +119,7 @@ static int load_column_records(struct verify_command *j, struct history *h, stru
             status = EX_IOERR;
         offline_unlock(local);
     }
-    control_client_drop(&link);
+    control_client_drop(&control);
     json_decref(request);
     return status;
 }

@@ -30,15 +30,15 @@ static json_t *request_for(const struct verify_options *o, const char *command)
     return control_pack("{ss so}", "command", command, "instance", control_text(o->instance));
 }
 
-/* "watch" spares the source a survey for each question. */
+/* "watch" spares the source a backlog query for each question. */
 json_t *repair_instance_status(const struct verify_options *o)
 {
-    struct control_client link = { 0 };
+    struct control_client control = { 0 };
     json_t *request = request_for(o, "status"), *status = NULL;
     control_set(request, "watch", json_true());
-    if (control_client_ask(&link, o->conf_dir, request))
-        status = json_incref(json_array_get(json_object_get(link.reply, "instances"), 0));
-    control_client_drop(&link);
+    if (control_client_ask(&control, o->conf_dir, request))
+        status = json_incref(json_array_get(json_object_get(control.reply, "instances"), 0));
+    control_client_drop(&control);
     json_decref(request);
     return status;
 }
@@ -84,8 +84,8 @@ static bool can_repair(const struct table_pair *p)
     return p->key_count > 0 && !p->other_key;
 }
 
-/* The sheet gets the canonical key and the source's spelling, as two cells. A key with a NULL is no
- * key of the source's. */
+/* The scratch database gets the normalized key and the source's text of it, as two values. A key
+ * with a NULL is no key of the source's. */
 bool repair_add_key(const struct verify *v, const struct table_pair *p,
                     const struct verify_difference *d, struct error *err)
 {
@@ -115,27 +115,27 @@ struct repair_batch {
     struct table_pair *pair;
     struct key_location *keys; /* room for REPAIR_KEYS */
     size_t count, bytes;
-    struct control_client link;
+    struct control_client control;
     uint64_t spared;               /* keys that are not deleted, since another table has them */
     const struct db_table *holder; /* one of those tables */
 };
 
-static bool await_order(struct repair_batch *e, int64_t id, struct error *err)
+static bool await_repair(struct repair_batch *e, int64_t id, struct error *err)
 {
     json_t *request = request_for(e->options, "snapshot");
     control_set(request, "action", control_text("wait"));
     control_set(request, "id", control_count(id));
-    control_client_drop(&e->link);
-    bool good = control_client_ask(&e->link, e->options->conf_dir, request);
-    while (good && !control_get_flag(e->link.reply, "ended"))
-        good = control_client_receive(&e->link);
+    control_client_drop(&e->control);
+    bool good = control_client_ask(&e->control, e->options->conf_dir, request);
+    while (good && !control_get_flag(e->control.reply, "ended"))
+        good = control_client_receive(&e->control);
     json_decref(request);
-    const char *state = good ? control_get_text(e->link.reply, "state") : NULL;
+    const char *state = good ? control_get_text(e->control.reply, "state") : NULL;
     if (!good || (state && strcmp(state, "done") == 0))
         return good;
-    const json_t *trouble = json_object_get(e->link.reply, "trouble");
-    const char *cause = control_get_text(trouble, "cause"),
-               *remedy = control_get_text(trouble, "remedy");
+    const json_t *failure = json_object_get(e->control.reply, "trouble");
+    const char *cause = control_get_text(failure, "cause"),
+               *remedy = control_get_text(failure, "remedy");
     error_set(err, "the repair of %s.%s has not been carried out: %s",
               e->pair->tables[SOURCE].def.schema, e->pair->tables[SOURCE].def.name,
               cause ? cause : "it was cancelled");
@@ -176,10 +176,10 @@ static bool send_keys(struct repair_batch *e, const struct table_pair *table,
     control_set(request, "table", control_text(table->tables[SOURCE].def.name));
     control_set(request, "columns", columns);
     control_set(request, "keys", keys);
-    control_client_drop(&e->link);
+    control_client_drop(&e->control);
     bool good = json_array_size(keys) == 0 ||
-                (control_client_ask(&e->link, e->options->conf_dir, request) &&
-                 await_order(e, control_get_count(e->link.reply, "snapshot"), err));
+                (control_client_ask(&e->control, e->options->conf_dir, request) &&
+                 await_repair(e, control_get_count(e->control.reply, "snapshot"), err));
     json_decref(request);
     return good;
 }
@@ -202,7 +202,7 @@ static bool keep_moved_keys(struct repair_batch *e, struct error *err)
     return good;
 }
 
-/* A paused or stopped instance would store the order, and carry it out when nobody checks. */
+/* A paused or stopped instance would store the request, and carry it out when nobody checks. */
 static bool check_running(const struct repair_batch *e, struct error *err)
 {
     json_t *status = repair_instance_status(e->options);
@@ -290,9 +290,9 @@ static bool flush_keys(struct repair_batch *e, struct error *err)
     return good;
 }
 
-static bool add_key(void *errand, struct span noted, struct error *err)
+static bool add_key(void *batch, struct span noted, struct error *err)
 {
-    struct repair_batch *e = errand;
+    struct repair_batch *e = batch;
     struct key_location *k = &e->keys[e->count++];
     *k = (struct key_location){ 0 };
     buf_add_span(&k->candidate.key, tuple_take(&noted).data);
@@ -312,9 +312,9 @@ static int repair_table(const struct verify_options *o, struct verify *v, size_t
                 (e.count == 0 || flush_keys(&e, &err));
     if (e.spared > 0)
         note_spared(&e);
-    int status =
-        good || e.link.error ? control_client_close(&e.link) : print_fail(EX_UNAVAILABLE, &err);
-    control_client_drop(&e.link);
+    int status = good || e.control.error ? control_client_close(&e.control)
+                                         : print_fail(EX_UNAVAILABLE, &err);
+    control_client_drop(&e.control);
     drop_keys(&e);
     free(e.keys);
     return status;

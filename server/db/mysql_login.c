@@ -1,5 +1,5 @@
 /* The server chooses how the client logs in, and some ways send it the password itself. So this
- * file decides, at two moments inside mysql_real_connect, which login plugins may run:
+ * file decides, at two points inside mysql_real_connect, which login plugins may run:
  *
  *   - When the greeting has come: none if TLS is required and not offered, else safe_plugins.
  *   - When the TLS handshake has ended with a verified certificate: clear_plugins too.
@@ -72,8 +72,8 @@ static void allow_plugins(const struct login *l, const char *plugins)
     mysql_optionsv(l->mysql, MARIADB_OPT_RESTRICTED_AUTH, plugins);
 }
 
-/* Any TLS option that is set makes the library take the link for encrypted, even if the server has
- * no TLS, and caching_sha2_password would then send the password itself. */
+/* Any TLS option that is set makes the library take the connection for encrypted, even if the
+ * server has no TLS, and caching_sha2_password would then send the password itself. */
 static void use_tls(const struct login *l, bool on)
 {
     const struct instance_settings *s = l->conn_params->settings;
@@ -154,8 +154,9 @@ static bool await_greeting(struct login *l, int fd, int timeout_ms)
     return true;
 }
 
-/* There is no socket to shut down until the login is done, so its waits look at the stop. The wait
- * for the TCP connection is the one chance to see the greeting before the library answers it. */
+/* There is no socket to shut down until the login is done, so its waits watch for a cancellation.
+ * The wait for the TCP connection is the one chance to see the greeting before the library answers
+ * it. */
 static int wait_for_socket(my_socket fd, my_bool reading, int timeout_ms)
 {
     struct login *l = current;
@@ -310,7 +311,7 @@ static const struct setting_names *names_of(const struct mysql_conn_params *conn
     return conn_params->endpoint == &conn_params->settings->standby ? &standby : &master;
 }
 
-/* The server gives one answer to a wrong password, and to a link that lacks what the account
+/* The server gives one answer to a wrong password, and to a connection that lacks what the account
  * requires. */
 static void hint_at_account(const struct login *l, struct error *err)
 {

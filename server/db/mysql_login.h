@@ -13,6 +13,6 @@ MYSQL *mysql_log_in(const struct mysql_conn_params *conn_params, struct error *e
 /* For an error number that says the account is locked, expired or over a limit; else NULL. */
 const char *mysql_refusal_remedy(unsigned code);
 
-/* As poll for one socket, but it outlasts signals, and times out when stop, if not NULL, is
+/* As poll for one socket, but it outlasts signals, and times out when cancel, if not NULL, is
  * requested. A timeout_ms of 0 or less is no limit. */
 int mysql_poll_socket(int fd, short events, int timeout_ms, struct cancel *cancel);

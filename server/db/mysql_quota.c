@@ -14,7 +14,7 @@ static const size_t limits[] = {
 
 enum {
     /* How long one connection can keep others waiting. A server that does not answer must not put
-     * off every instance's failover, nor one long search of the log every instance's start. */
+     * off every instance's failover, nor one long search of the binlog every instance's start. */
     CONNECTING_MS = 1000,
     CONNECTED_MS = 30 * 1000,
     RECHECK_MS = 50,

@@ -16,8 +16,9 @@ enum mysql_quota_use {
 struct mysql_quota_share;
 
 /* Waits, in order of arrival, until a brief connection may be made. An instance that has one does
- * not wait, since it may need the second to finish with the first; nor does a route without a stop.
- * Fails on a stop request, and when as many connections in a row as may be open have timed out. */
+ * not wait, since it may need the second to finish with the first; nor does one whose params have
+ * no cancel. Fails on a cancellation, and when as many connections in a row as may be open have
+ * timed out. */
 struct mysql_quota_share *mysql_quota_acquire(const struct mysql_conn_params *conn_params,
                                               struct error *err);
 /* Says that the server has accepted the connection. */

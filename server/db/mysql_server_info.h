@@ -1,10 +1,11 @@
-/* mysql_server_info.h: the facts about a MySQL or MariaDB server that decide how its log is read.
+/* mysql_server_info.h: the facts about a MySQL or MariaDB server that decide how its binlog is
+ * read.
  */
 #pragma once
 
 #include "base/map.h"
 
-/* A server that has the marks of several is the last of them. */
+/* A server that has the signs of several is the last of them. */
 enum mysql_server_host {
     MYSQL_HOST_NONE,
     MYSQL_HOST_ALIYUN_RDS,
@@ -25,7 +26,7 @@ struct mysql_server_info {
     uint64_t id;
     char identity[48]; /* server_uuid, or on MariaDB the server id */
     bool has_gtids;    /* every transaction gets one */
-    bool utf8_is_mb4;  /* by MariaDB's global old_mode; the log does not have a session's */
+    bool utf8_is_mb4;  /* by MariaDB's global old_mode; the binlog does not have a session's */
 
     /* For mysql_server_charset. */
     const char **charset_of_collation;
@@ -33,7 +34,8 @@ struct mysql_server_info {
     struct map charset_names; /* owns the names */
 };
 
-/* The character set of a collation id, as the server spells it, or NULL if it has no such id. */
+/* The character set of a collation id, by the server's name for it, or NULL if it has no such id.
+ */
 static inline const char *mysql_server_charset(const struct mysql_server_info *s,
                                                uint64_t collation)
 {

@@ -35,7 +35,7 @@ struct mysql_session {
     struct mysql_conn_params conn_params;
     struct mysql_server_info server;
     struct mysql_quota_share *share; /* NULL for a stream */
-    int socket; /* a duplicate, which a stop request shuts down whatever the library is doing */
+    int socket; /* a duplicate, which a cancellation shuts down whatever the library is doing */
     struct cancel_hook hook;
     struct mysql_packets packets; /* in use if it has a timeout */
     int64_t waited_ms;            /* for the packet in hand, less what its bytes have made up for */

@@ -8,7 +8,8 @@
 #include "protocol/buf.h"
 
 struct mysql_session;
-/* Waits for its turn: see quota.h. Fails if route has a fingerprint, and another server answers. */
+/* Waits for its turn: see mysql_quota.h. Fails if conn_params has a fingerprint, and another server
+ * answers. */
 struct mysql_session *mysql_session_open(const struct mysql_conn_params *conn_params,
                                          struct error *err);
 void mysql_session_close(struct mysql_session *s);
@@ -36,8 +37,8 @@ char *mysql_session_value(struct mysql_session *s, const char *sql, struct error
  * all. */
 MUST_CHECK bool mysql_session_allow_multi_statements(struct mysql_session *s, bool allowed,
                                                      struct error *err);
-/* Has keep_waiting called whenever a query has been silent for the route's timeout. The query goes
- * on while that returns true. It may use other sessions. NULL restores the plain timeout. */
+/* Has keep_waiting called whenever a query has been silent for the session's timeout. The query
+ * goes on while that returns true. It may use other sessions. NULL restores the plain timeout. */
 void mysql_session_on_silence(struct mysql_session *s, bool (*keep_waiting)(void *arg), void *arg);
 /* From a row's callback or another thread: cuts the connection, so that the rest of the result need
  * not be read. */
@@ -45,8 +46,8 @@ void mysql_session_abort(struct mysql_session *s);
 /* The server's number for the last error. */
 unsigned mysql_session_errno(const struct mysql_session *s);
 
-/* For dump.h: sends a command without waiting for its reply, and reads the reply packet by packet.
- * A packet is valid until the next read. */
+/* For binlog/dump.h: sends a command without waiting for its reply, and reads the reply packet by
+ * packet. A packet is valid until the next read. */
 MUST_CHECK bool mysql_session_send(struct mysql_session *s, unsigned command, struct span arguments,
                                    struct error *err);
 MUST_CHECK bool mysql_session_receive(struct mysql_session *s, struct span *packet,

@@ -12,14 +12,14 @@ static bool find_places(const struct snapshot_request *o, const struct table_rea
     struct span name;
     for (struct input c = input_over(buf_span(&o->columns)); counted_part_next(&c, &name);
          given++) {
-        for (size_t i = 0; i < shape->key_count; i++) {
-            if (places[i] == 0 && span_equal(name, span_of(shape->key[i].name))) {
+        for (size_t i = 0; i < shape->key.count; i++) {
+            if (places[i] == 0 && span_equal(name, span_of(shape->key.parts[i].column->name))) {
                 places[i] = given + 1;
                 found++;
             }
         }
     }
-    if (found > 0 && found == given && found == shape->key_count)
+    if (found > 0 && found == given && found == shape->key.count)
         return true;
     error_set(err, "the columns given are not the key by which the table is read");
     return error_hint(err, "Send the whole table with canalctl snapshot.");
@@ -38,7 +38,7 @@ bool snapshot_repair_begin(struct snapshot_task *j, const struct table_reader_op
                            struct table_reader *scanner, const struct table_reader_info *shape,
                            struct error *err)
 {
-    size_t count = shape->key_count, *places = xcalloc(count + 1, sizeof *places);
+    size_t count = shape->key.count, *places = xcalloc(count + 1, sizeof *places);
     struct span *values = xcalloc(count + 1, sizeof *values);
     struct buf key = { 0 }, text = { 0 };
     bool good = find_places(&j->order, shape, places, err);

@@ -137,8 +137,8 @@ static bool begin_target(struct window *w)
     struct snapshot_table *t = j->current;
     struct buf *names = &w->keys;
     names->size = 0;
-    for (size_t i = 0; i < w->shape.key_count; i++)
-        counted_part_add(names, span_of(w->shape.key[i].name));
+    for (size_t i = 0; i < w->shape.key.count; i++)
+        counted_part_add(names, span_of(w->shape.key.parts[i].column->name));
     if (snapshot_table_begun(t) && span_equal(buf_span(&t->order), w->shape.order) &&
         span_equal(buf_span(&t->key_names), buf_span(names)))
         return true;
@@ -262,7 +262,7 @@ bool window_next_key(const struct window *w, struct input *keys, struct span *ke
 {
     struct span part;
     key->data = keys->at;
-    for (size_t i = 0; i < w->shape.key_count; i++) {
+    for (size_t i = 0; i < w->shape.key.count; i++) {
         if (!counted_part_next(keys, &part))
             return false;
     }

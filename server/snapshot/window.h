@@ -79,5 +79,5 @@ bool window_next_key(const struct window *w, struct input *keys, struct span *ke
 
 static inline bool window_is_keyless(const struct window *w)
 {
-    return w->shape.key_count == 0;
+    return w->shape.key.count == 0;
 }

@@ -114,24 +114,24 @@ bool window_emit_insert_ahead(const struct window_emit *s, struct span rows, siz
 static size_t rank_of(const struct table_reader_info *shape, size_t column)
 {
     size_t rank = 0;
-    for (size_t i = 0; i < shape->key_count; i++)
-        rank += shape->key[i].index < shape->key[column].index;
+    for (size_t i = 0; i < shape->key.count; i++)
+        rank += shape->key_columns[i].index < shape->key_columns[column].index;
     return rank;
 }
 
 bool window_emit_delete(struct window_emit *s, const struct table_reader_info *shape,
                         struct span key)
 {
-    struct entry_column *columns = xcalloc(shape->key_count, sizeof *columns);
-    struct entry_value *values = xcalloc(shape->key_count, sizeof *values);
+    struct entry_column *columns = xcalloc(shape->key.count, sizeof *columns);
+    struct entry_value *values = xcalloc(shape->key.count, sizeof *values);
     struct input parts = input_over(key);
-    for (size_t i = 0; i < shape->key_count; i++) {
+    for (size_t i = 0; i < shape->key.count; i++) {
         size_t rank = rank_of(shape, i);
-        columns[rank] = shape->key[i];
+        columns[rank] = shape->key_columns[i];
         values[rank].state =
             counted_part_next(&parts, &values[rank].text) ? VALUE_PRESENT : VALUE_ABSENT;
     }
-    struct entry_layout *layout = entry_layout_new(columns, shape->key_count);
+    struct entry_layout *layout = entry_layout_new(columns, shape->key.count);
     struct buf row = { 0 };
     entry_add_row(&row, layout, values, NULL);
     bool sent = send_rows(s, EVENT_DELETE, buf_span(&row), 1);

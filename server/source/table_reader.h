@@ -1,31 +1,37 @@
 /* table_reader.h: what a source does so that its tables' rows can be sent in its stream.
  *
- * The source only reads rows and compares places in its log. For each chunk, snapshot.c calls
+ * The source only reads rows and compares positions. For each chunk, snapshot/window.c calls
  *
- *     prepare, set_low_watermark, low_visible until it is, read, set_high_watermark, high_reached
- * until it is
+ *     prepare
+ *     set_low_watermark, and then low_visible until it is true
+ *     read
+ *     set_high_watermark, and then high_reached until it is true
  *
- * and lets the log flow between those calls. It applies the changes that pass between the two marks
- * to the chunk, and then sends it. So a read may show each row as of any committed moment between
- * the marks. For a table without a key, hold comes before read, and visibility is asked for each
- * change to the table from then until the high mark.
+ * and lets the stream go on between those calls. It applies the changes that pass between the two
+ * watermarks to the chunk, and then sends the chunk. So a read may show each row as of any commit
+ * between the watermarks. For a table without a key, begin_consistent_read comes before read, and
+ * visibility is asked for each change to the table from then until the high watermark.
  *
- * read runs on a thread of its own. Meanwhile the reader may go on, but calls only visibility.
+ * read runs on a thread of its own. Meanwhile the reader thread may go on, but calls only
+ * visibility.
  *
  * No failure here touches the live stream. A transient one is tried again later. Any other ends the
- * table's snapshot, unless DDL on the table comes before the high mark: so a source need not care
- * whether the history is behind the server's catalog. After a failure of either kind the scanner
- * must be fit for further calls, and connects again if it has to. */
+ * table's snapshot, unless DDL on the table comes before the high watermark: so a source need not
+ * care whether the history is behind the server's catalog. After a failure of either kind the table
+ * reader must be fit for further calls, and connects again if it has to.
+ *
+ * db/key.h chooses a table's key, and db/keyset.h writes the SQL for its ranges. */
 #pragma once
 
 #include "base/cancel.h"
 #include "base/error.h"
+#include "db/key.h"
 #include "protocol/entry.h"
 #include "schema/filter.h"
 
 struct chunk;
 struct db_conn;
-struct table_reader;
+struct table_reader; /* never defined: each source casts it to a struct of its own */
 struct source_context;
 
 /* Takes a row, in which every `updated` is set. Returns false if it did not: the read then ends. */
@@ -35,18 +41,18 @@ MUST_CHECK bool chunk_add(struct chunk *c, const struct entry_layout *layout,
 void chunk_clear(struct chunk *c);
 
 struct listed_table {
-    struct table_name name; /* as entries spell it */
+    struct table_name name; /* as entries have it */
     uint64_t estimate;      /* of its rows */
     bool system;            /* the server's own, which no pattern includes */
 };
 
-/* What it points to is the scanner's, until the next prepare. */
+/* What it points to is the table reader's, until the next prepare. */
 struct table_reader_info {
     bool missing; /* the history has no such table, and the rest is not set */
-    /* Columns that are unique together, never NULL, and all delivered. There may be none. */
-    const struct entry_column *key;
-    size_t key_count;
-    size_t column_count; /* in a whole image, as it is delivered */
+    /* Among the columns of the source's struct table. All are delivered. There may be none. */
+    struct db_key key;
+    const struct entry_column *key_columns; /* the same columns, as entries describe them */
+    size_t column_count;                    /* in a whole image, as it is delivered */
     /* A byte for each column index, set if no before image need have it. Empty if there is none. */
     struct span unlogged;
     /* Differs whenever DDL has made an earlier `next` meaningless. */
@@ -54,20 +60,21 @@ struct table_reader_info {
     uint64_t table_id;
 };
 
-/* A key is the text that entries have for each column of shape.key, in that order, each after its
- * size in four bytes: see input_counted. */
+/* A key is the text that entries have for each part of table_reader_info.key, in that order, each
+ * after its size in four bytes: see keyset_add_value. */
 struct table_reader_request {
-    /* If set, the read may take any time, and on a request it frees the server at once. */
+    /* If set, the read may take any time, and when it is cancelled it frees the server at once. */
     struct cancel *cancel;
-    bool whole; /* after hold: all the rows, in any order. The members below do not count */
+    bool whole; /* all the rows, in any order. The members below do not count */
 
     /* If there are any, the rows with these keys, which lie side by side. The other members do not
-     * count then. The server's collation may let a key find a row that spells it otherwise. */
+     * count then. The server's collation may let a key find a row that has it in another form. */
     struct span keys;
     size_t key_count;
 
     /* An earlier `next`, or empty for the table's start. The first read that has one notes the
-     * table's highest key, and the reads end there: a higher one comes with a change in the log. */
+     * table's highest key, and the reads end there: a higher one comes with a change in the stream.
+     */
     struct span after;
     uint64_t limit; /* of rows to look at, whether or not they meet the condition */
 };
@@ -93,9 +100,9 @@ struct table_reader_ops {
     struct db_conn *(*connect)(const struct source_context *context, int64_t timeout_seconds,
                                struct error *err);
 
-    /* For an operator's order, on any thread: context has only settings, filter, stop and progress,
-     * and nothing but list, hides, validate and close is called. A running source makes its own
-     * scanner, which knows the reader's position, and hands that to snapshot_step. */
+    /* For an operator's request, on any thread: context has only settings, filter, cancel and
+     * progress, and nothing but list, hides, validate and close is called. A running source makes
+     * its own table reader, which knows the reader's position, and hands that to snapshot_step. */
     struct table_reader *(*open)(const struct source_context *context);
     void (*close)(struct table_reader *s);
     /* Visits the tables that the server has now. Views are not tables. */
@@ -121,20 +128,24 @@ struct table_reader_ops {
      * table, after a failure, and after DDL on this one. The condition may be NULL. It is one
      * expression with balanced quotes and brackets, and has no comment. */
     bool (*prepare)(struct table_reader *s, struct table_name name, const char *where,
-                    struct table_reader_info *shape, struct error *err);
-    /* Adds rows that meet the condition, with the values that the log would give. It ends a hold.
+                    struct table_reader_info *info, struct error *err);
+    /* Adds rows that meet the condition, with the values that the stream would give. It ends a
+     * consistent read.
      */
     bool (*read)(struct table_reader *s, const struct table_reader_request *request,
                  struct chunk *chunk, struct table_reader_result *result, struct error *err);
-    /* Appends the text that entries have for a value of shape.key[column], which is given as SELECT
-     * prints it in UTC, or in hex if it is binary. Fails if the column cannot hold such a value. */
+    /* Appends the text that entries have for a value of part `column` of the key, which is given as
+     * SELECT prints it in UTC, or in hex if it is binary. Fails if the column cannot hold such a
+     * value. */
     bool (*parse_key)(struct table_reader *s, size_t column, struct span given, struct buf *text,
                       struct error *err);
-    /* Fixes the moment that the next read shows, as far as the server can. It takes no lock. */
+    /* Fixes the point in time that the next read shows, as far as the server can. It takes no lock.
+     */
     bool (*begin_consistent_read)(struct table_reader *s, struct error *err);
     /* For the transaction that the reader is delivering. Does no I/O. */
     enum read_visibility (*visibility)(struct table_reader *s);
-    /* Ends a hold, if there is one. With `idle` nothing is left to do, so the connection may go. */
+    /* Ends a consistent read, if there is one. With `idle` nothing is left to do, so the connection
+     * may go. */
     void (*release)(struct table_reader *s, bool idle);
     /* Appends the table's CREATE statement, as UTF-8. */
     bool (*create_statement)(struct table_reader *s, struct buf *sql, struct error *err);

@@ -1,7 +1,8 @@
 /* The two sides may order their keys differently, so rows are matched and not merged. Each key has
- * a balance, to which the source's rows add and from which the target's take. One that comes out
- * even is forgotten. The sides take turns, so where their orders agree few balances are open at a
- * time. Where they do not, the open ones go to the sheet, which sums them up at the end. */
+ * a struct key_digest, to which the source's rows are added and from which the target's are
+ * subtracted. One that comes to zero is forgotten. The sides are read in turn, so where their
+ * orders agree few keys are unmatched at a time. Where they do not, the unmatched keys spill to the
+ * scratch database, which sums them up at the end. */
 #include "verify/compare.h"
 
 #include <stdlib.h>
@@ -16,8 +17,8 @@ enum {
     RANGE_ROWS = 10000,
     RANGE_BYTES = 32 << 20,
     COUNTED_RANGE_ROWS = 100000,
-    OPEN_BYTES = 12 << 20,
-    ACCOUNT_BYTES = 256, /* what an open balance takes beside its key */
+    UNMATCHED_BYTES = 12 << 20,
+    KEY_SUM_BYTES = 256, /* what an unmatched key takes beside its key */
 };
 
 static bool count_table(const struct compare_pass *s, const struct table_pair *shard,
@@ -46,8 +47,8 @@ bool compare_count(const struct compare_pass *s, enum verify_role role, struct e
     return true;
 }
 
-/* After a failure the balances so far are still taken off the sheet. */
-static bool settle(const struct compare_pass *s, bool good, struct error *err)
+/* After a failure the digests so far are still taken out of the scratch database. */
+static bool make_candidates(const struct compare_pass *s, bool good, struct error *err)
 {
     struct table_pair *p = s->pair;
     if (!scratch_db_make_candidates(s->scratch_db, &p->first_candidate, &p->last_candidate,
@@ -83,7 +84,8 @@ static uint64_t *draw_ranks(uint64_t size, uint64_t rows)
     return ranks;
 }
 
-static bool suspect_bound(const struct compare_pass *s, const struct ranges *r, struct error *err)
+static bool add_bound_as_candidate(const struct compare_pass *s, const struct ranges *r,
+                                   struct error *err)
 {
     struct buf key = { 0 }, key_text[ROLES] = { 0 };
     struct span rest = buf_span(&r->up_to);
@@ -96,18 +98,18 @@ static bool suspect_bound(const struct compare_pass *s, const struct ranges *r, 
     return good;
 }
 
-/* Hops along the key from one drawn row to the next. `at` rows come before the table's first. */
+/* Steps along the key from one drawn row to the next. `at` rows come before the table's first. */
 static bool sample_table(const struct compare_pass *s, struct ranges r, uint64_t at,
                          const uint64_t *ranks, uint64_t count, struct error *err)
 {
     bool good = true;
     for (uint64_t i = 0; good && i < count;) {
-        uint64_t hop = ranks[i] - at < COUNTED_RANGE_ROWS ? ranks[i] - at : COUNTED_RANGE_ROWS;
-        if (!(good = ranges_next(&r, hop, err)) || r.stage != RANGES_BOUNDED)
+        uint64_t step = ranks[i] - at < COUNTED_RANGE_ROWS ? ranks[i] - at : COUNTED_RANGE_ROWS;
+        if (!(good = ranges_next(&r, step, err)) || r.stage != RANGES_BOUNDED)
             break;
-        s->advance(s->pair, at += hop);
+        s->advance(s->pair, at += step);
         if (at == ranks[i]) {
-            good = suspect_bound(s, &r, err);
+            good = add_bound_as_candidate(s, &r, err);
             i++;
         }
     }
@@ -136,54 +138,54 @@ static bool sample_side(const struct compare_pass *s, enum verify_role role, uin
 
 bool compare_sample(const struct compare_pass *s, uint64_t size, struct error *err)
 {
-    bool good =
-        settle(s, sample_side(s, SOURCE, size, err) && sample_side(s, TARGET, size, err), err);
+    bool good = make_candidates(
+        s, sample_side(s, SOURCE, size, err) && sample_side(s, TARGET, size, err), err);
     s->pair->sampled = s->pair->candidates;
     return good;
 }
 
-struct account {
-    struct key_digest balance;
+struct key_sum {
+    struct key_digest digest;
     struct buf key_text[ROLES];
 };
 
-struct books {
-    const struct compare_pass *sweep;
-    struct map open; /* canonical key -> struct account */
-    size_t open_bytes;
+struct full_comparison {
+    const struct compare_pass *pass;
+    struct map unmatched; /* normalized key -> struct key_sum */
+    size_t unmatched_bytes;
     struct buf row;
 
     struct table_pair *shards[ROLES]; /* that are being read */
     enum verify_role role;            /* whose turn it is */
     uint64_t range_rows, range_bytes;
-    int64_t lead; /* the open balances' rows: how far the source is ahead */
+    int64_t lead; /* the unmatched keys' rows: how far the source is ahead */
 };
 
-static void free_account(void *account)
+static void free_key_sum(void *key_sum)
 {
-    struct account *a = account;
+    struct key_sum *a = key_sum;
     buf_free(&a->key_text[SOURCE]);
     buf_free(&a->key_text[TARGET]);
     free(a);
 }
 
-static bool write_out(struct books *b, struct error *err)
+static bool spill(struct full_comparison *b, struct error *err)
 {
     bool good = true;
-    for (struct map_walk w = { 0 }; good && map_next(&b->open, &w);) {
-        const struct account *a = w.value;
-        good = scratch_db_add_digest(b->sweep->scratch_db, w.key, a->balance, a->key_text, err);
+    for (struct map_walk w = { 0 }; good && map_next(&b->unmatched, &w);) {
+        const struct key_sum *a = w.value;
+        good = scratch_db_add_digest(b->pass->scratch_db, w.key, a->digest, a->key_text, err);
     }
-    map_clear(&b->open, free_account);
-    b->open_bytes = 0;
+    map_clear(&b->unmatched, free_key_sum);
+    b->unmatched_bytes = 0;
     b->lead = 0;
     return good;
 }
 
-static bool enter_row(void *books, const struct db_value *cells, struct error *err)
+static bool add_row(void *full_comparison, const struct db_value *cells, struct error *err)
 {
-    struct books *b = books;
-    struct table_pair *p = b->shards[b->role], *first = b->sweep->pair;
+    struct full_comparison *b = full_comparison;
+    struct table_pair *p = b->shards[b->role], *first = b->pass->pair;
     b->row.size = 0;
     table_pair_add_key(p, b->role, cells, &b->row);
     size_t key_size = b->row.size;
@@ -195,39 +197,40 @@ static bool enter_row(void *books, const struct db_value *cells, struct error *e
     b->range_bytes += b->row.size;
     p->shard_rows += b->role == SOURCE;
     if (++first->rows[b->role] % RANGE_ROWS == 0)
-        b->sweep->advance(first, first->rows[SOURCE]);
+        b->pass->advance(first, first->rows[SOURCE]);
 
     struct span key = { b->row.data, key_size };
-    struct account *a = map_get(&b->open, key);
+    struct key_sum *a = map_get(&b->unmatched, key);
     if (!a) {
-        map_put(&b->open, key, a = xcalloc(1, sizeof *a));
-        b->open_bytes += ACCOUNT_BYTES + 3 * key_size;
+        map_put(&b->unmatched, key, a = xcalloc(1, sizeof *a));
+        b->unmatched_bytes += KEY_SUM_BYTES + 3 * key_size;
     }
     b->lead += b->role == SOURCE ? 1 : -1;
-    a->balance.rows += b->role == SOURCE ? 1 : -1;
-    a->balance.digests += b->role == SOURCE ? digest : -digest;
-    if (a->balance.rows == 0 && a->balance.digests == 0) {
-        free_account(map_remove(&b->open, key));
-        b->open_bytes -= ACCOUNT_BYTES + 3 * key_size;
+    a->digest.rows += b->role == SOURCE ? 1 : -1;
+    a->digest.digests += b->role == SOURCE ? digest : -digest;
+    if (a->digest.rows == 0 && a->digest.digests == 0) {
+        free_key_sum(map_remove(&b->unmatched, key));
+        b->unmatched_bytes -= KEY_SUM_BYTES + 3 * key_size;
     } else if (a->key_text[b->role].size == 0) {
         for (size_t i = 0; i < p->key_count; i++)
             tuple_add(&a->key_text[b->role], cells[i]);
     }
-    return b->open_bytes < OPEN_BYTES || write_out(b, err);
+    return b->unmatched_bytes < UNMATCHED_BYTES || spill(b, err);
 }
 
 /* Ranges start small and grow while their rows are. One shard is read after the other. */
-static bool take_turn(struct books *b, struct ranges *r, uint64_t *rows, struct error *err)
+static bool read_next_range(struct full_comparison *b, struct ranges *r, uint64_t *rows,
+                            struct error *err)
 {
     b->role = r->role;
     b->range_rows = b->range_bytes = 1;
     if (!ranges_next(r, *rows, err) ||
-        (r->stage != RANGES_ENDED && !ranges_read(r, enter_row, b, err)))
+        (r->stage != RANGES_ENDED && !ranges_read(r, add_row, b, err)))
         return false;
     uint64_t fitting = RANGE_BYTES * b->range_rows / b->range_bytes + 1;
     *rows = *rows * 8 < fitting ? *rows * 8 : fitting;
     *rows = *rows < RANGE_ROWS ? *rows : RANGE_ROWS;
-    b->sweep->advance(b->sweep->pair, b->sweep->pair->rows[SOURCE]);
+    b->pass->advance(b->pass->pair, b->pass->pair->rows[SOURCE]);
     if (r->stage == RANGES_ENDED && table_pair_next(r->pair, r->role)) {
         ranges_free(r);
         b->shards[SOURCE] = r->pair->next_shard;
@@ -239,7 +242,7 @@ static bool take_turn(struct books *b, struct ranges *r, uint64_t *rows, struct 
 
 bool compare_all(const struct compare_pass *s, struct error *err)
 {
-    struct books b = { .sweep = s, .shards = { s->pair, s->pair } };
+    struct full_comparison b = { .pass = s, .shards = { s->pair, s->pair } };
     struct ranges r[ROLES] = { { .pair = s->pair, .role = SOURCE },
                                { .pair = s->pair, .role = TARGET } };
     uint64_t rows[ROLES] = { FIRST_RANGE_ROWS, FIRST_RANGE_ROWS };
@@ -250,10 +253,10 @@ bool compare_all(const struct compare_pass *s, struct error *err)
     while (good && (r[SOURCE].stage != RANGES_ENDED || r[TARGET].stage != RANGES_ENDED)) {
         enum verify_role role = b.lead > 0 ? TARGET : SOURCE;
         role = r[role].stage == RANGES_ENDED ? !role : role;
-        good = take_turn(&b, &r[role], &rows[role], err);
+        good = read_next_range(&b, &r[role], &rows[role], err);
     }
-    good = settle(s, good && write_out(&b, err), err);
-    map_clear(&b.open, free_account);
+    good = make_candidates(s, good && spill(&b, err), err);
+    map_clear(&b.unmatched, free_key_sum);
     buf_free(&b.row);
     ranges_free(&r[SOURCE]);
     ranges_free(&r[TARGET]);

@@ -1,5 +1,5 @@
-/* compare.h: the first pass over a pair, at each of the three depths. It finds suspects; look.h
- * judges them. */
+/* compare.h: the first pass over a pair, at each of the three depths. It finds the keys that may
+ * differ, and recheck.h decides whether they do. */
 #pragma once
 
 #include "verify/scratch_db.h"
@@ -15,8 +15,8 @@ struct compare_pass {
 /* Sets the pair's number of rows on that side. */
 MUST_CHECK bool compare_count(const struct compare_pass *s, enum verify_role role,
                               struct error *err);
-/* Makes suspects of that many random keys of each side. The pair has a key, and has been counted
+/* Makes candidates of that many random keys of each side. The pair has a key, and has been counted
  * to have more rows than that on a side. */
 MUST_CHECK bool compare_sample(const struct compare_pass *s, uint64_t size, struct error *err);
-/* Makes a suspect of each key whose rows differ, and counts the rows. */
+/* Makes a candidate of each key whose rows differ, and counts the rows. */
 MUST_CHECK bool compare_all(const struct compare_pass *s, struct error *err);

@@ -15,12 +15,12 @@ struct other_tables {
     size_t count;
 };
 
-/* Copies the sides and the names of p. passes says whether the table passes the filter. */
+/* Copies the connections and the names of p. passes says whether the table passes the filter. */
 void other_tables_add(struct other_tables *o, const struct table_pair *p, bool passes);
 void other_tables_clear(struct other_tables *o);
 
 /* Sets each of holders to a table that may be one more shard of p and has that key, or to NULL.
- * The shapes stay o's. */
+ * The tables stay o's. */
 MUST_CHECK bool other_tables_search(struct other_tables *o, const struct table_pair *p,
                                     struct key_location *keys, size_t count,
                                     const struct db_table **holders, struct error *err);

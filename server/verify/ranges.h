@@ -13,7 +13,7 @@ struct ranges {
     const struct table_pair *pair;
     enum verify_role role;
     bool is_recheck;         /* see ranges_find for what that does to the pair's conditions */
-    struct buf after, up_to; /* keys as this side spells them; empty for no bound */
+    struct buf after, up_to; /* keys as this side gives them; empty for no bound */
     enum {
         RANGES_UNBEGUN,
         RANGES_BOUNDED,

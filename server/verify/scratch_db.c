@@ -6,13 +6,13 @@
 #include "protocol/alloc.h"
 
 enum scratch_db_prepared {
-    ADD_BALANCE,
-    READ_BALANCES,
-    CLEAR_BALANCES,
-    ADD_SUSPECT,
-    FIND_SUSPECT,
-    UPDATE_SUSPECT,
-    REMOVE_SUSPECT,
+    ADD_DIGEST,
+    READ_DIGESTS,
+    CLEAR_DIGESTS,
+    ADD_CANDIDATE,
+    FIND_CANDIDATE,
+    UPDATE_CANDIDATE,
+    REMOVE_CANDIDATE,
     ADD_REPAIR,
     READ_REPAIRS,
     STATEMENTS
@@ -20,21 +20,23 @@ enum scratch_db_prepared {
 
 static const char schema[] =
     "PRAGMA journal_mode = OFF; PRAGMA cache_size = -8192; PRAGMA temp_store = FILE; BEGIN;"
-    "CREATE TABLE balance (key, source, target, rows, digests);"
-    "CREATE TABLE suspect (number INTEGER PRIMARY KEY, key, source, target, looks, streak, "
-    "source_digest, stuck);"
+    "CREATE TABLE digest (key, source, target, rows, digests);"
+    "CREATE TABLE candidate (number INTEGER PRIMARY KEY, key, source, target, rechecks, repeats, "
+    "source_digest, lasting);"
     "CREATE TABLE repair (pair, in_source, key);"
     "CREATE INDEX repair_order ON repair (pair, in_source)";
 
 static const char *const texts[STATEMENTS] = {
-    [ADD_BALANCE] = "INSERT INTO balance VALUES (?, ?, ?, ?, ?)",
-    [READ_BALANCES] = "SELECT * FROM balance ORDER BY key",
-    [CLEAR_BALANCES] = "DELETE FROM balance",
-    [ADD_SUSPECT] = "INSERT INTO suspect (key, source, target, number) VALUES (?, ?, ?, ?)",
-    [FIND_SUSPECT] = "SELECT * FROM suspect WHERE number BETWEEN ? AND ? ORDER BY number LIMIT 1",
-    [UPDATE_SUSPECT] = ("UPDATE suspect SET looks = ?, streak = ?, source_digest = ?, stuck = ? "
-                        "WHERE number = ?"),
-    [REMOVE_SUSPECT] = "DELETE FROM suspect WHERE number = ?",
+    [ADD_DIGEST] = "INSERT INTO digest VALUES (?, ?, ?, ?, ?)",
+    [READ_DIGESTS] = "SELECT * FROM digest ORDER BY key",
+    [CLEAR_DIGESTS] = "DELETE FROM digest",
+    [ADD_CANDIDATE] = "INSERT INTO candidate (key, source, target, number) VALUES (?, ?, ?, ?)",
+    [FIND_CANDIDATE] =
+        "SELECT * FROM candidate WHERE number BETWEEN ? AND ? ORDER BY number LIMIT 1",
+    [UPDATE_CANDIDATE] =
+        ("UPDATE candidate SET rechecks = ?, repeats = ?, source_digest = ?, lasting = ? "
+         "WHERE number = ?"),
+    [REMOVE_CANDIDATE] = "DELETE FROM candidate WHERE number = ?",
     [ADD_REPAIR] = "INSERT INTO repair VALUES (?, ?, ?)",
     [READ_REPAIRS] = "SELECT key FROM repair WHERE pair = ? ORDER BY in_source",
 };
@@ -80,12 +82,12 @@ void recheck_candidate_free(struct recheck_candidate *s)
     buf_free(&s->key);
     buf_free(&s->key_text[SOURCE]);
     buf_free(&s->key_text[TARGET]);
-    buf_free(&s->stuck);
+    buf_free(&s->lasting);
 }
 
-static void bind_bytes(sqlite3_stmt *q, int place, struct span bytes)
+static void bind_bytes(sqlite3_stmt *q, int parameter, struct span bytes)
 {
-    sqlite3_bind_blob64(q, place, bytes.data, bytes.size, SQLITE_STATIC);
+    sqlite3_bind_blob64(q, parameter, bytes.data, bytes.size, SQLITE_STATIC);
 }
 
 static void bind_key(sqlite3_stmt *q, struct span key, const struct buf key_text[ROLES])
@@ -118,63 +120,63 @@ static bool perform(const struct scratch_db *s, sqlite3_stmt *q, struct error *e
     return finish(s, q, err);
 }
 
-bool scratch_db_add_digest(struct scratch_db *s, struct span key, struct key_digest balance,
+bool scratch_db_add_digest(struct scratch_db *s, struct span key, struct key_digest digest,
                            const struct buf key_text[ROLES], struct error *err)
 {
-    sqlite3_stmt *q = s->statements[ADD_BALANCE];
+    sqlite3_stmt *q = s->statements[ADD_DIGEST];
     bind_key(q, key, key_text);
-    sqlite3_bind_int64(q, 4, balance.rows);
-    sqlite3_bind_int64(q, 5, (int64_t)balance.digests);
+    sqlite3_bind_int64(q, 4, digest.rows);
+    sqlite3_bind_int64(q, 5, (int64_t)digest.digests);
     return perform(s, q, err);
 }
 
-/* Ends a key's account, and leaves both empty for the next. */
-static bool close_account(struct scratch_db *s, struct recheck_candidate *account,
-                          struct key_digest *sum, struct error *err)
+/* Stores candidate unless sum is zero, and leaves both empty for the next key. */
+static bool finish_key(struct scratch_db *s, struct recheck_candidate *candidate,
+                       struct key_digest *sum, struct error *err)
 {
     bool good = true;
     if (sum->rows != 0 || sum->digests != 0) {
-        sqlite3_stmt *q = s->statements[ADD_SUSPECT];
-        bind_key(q, buf_span(&account->key), account->key_text);
+        sqlite3_stmt *q = s->statements[ADD_CANDIDATE];
+        bind_key(q, buf_span(&candidate->key), candidate->key_text);
         sqlite3_bind_int64(q, 4, ++s->last_number);
         good = perform(s, q, err);
     }
     *sum = (struct key_digest){ 0 };
-    account->key_text[SOURCE].size = account->key_text[TARGET].size = 0;
+    candidate->key_text[SOURCE].size = candidate->key_text[TARGET].size = 0;
     return good;
 }
 
 bool scratch_db_make_candidates(struct scratch_db *s, int64_t *first, int64_t *last,
                                 struct error *err)
 {
-    sqlite3_stmt *q = s->statements[READ_BALANCES];
-    struct recheck_candidate account = { 0 };
+    sqlite3_stmt *q = s->statements[READ_DIGESTS];
+    struct recheck_candidate candidate = { 0 };
     struct key_digest sum = { 0 };
     bool good = true;
     *first = s->last_number + 1;
     while (good && sqlite3_step(q) == SQLITE_ROW) {
-        if (!span_equal(bytes_at(q, 0), buf_span(&account.key))) {
-            good = close_account(s, &account, &sum, err);
-            copy_bytes(&account.key, q, 0);
+        if (!span_equal(bytes_at(q, 0), buf_span(&candidate.key))) {
+            good = finish_key(s, &candidate, &sum, err);
+            copy_bytes(&candidate.key, q, 0);
         }
         for (int role = SOURCE; role < ROLES; role++) {
-            if (account.key_text[role].size == 0)
-                copy_bytes(&account.key_text[role], q, 1 + role);
+            if (candidate.key_text[role].size == 0)
+                copy_bytes(&candidate.key_text[role], q, 1 + role);
         }
         sum.rows += sqlite3_column_int64(q, 3);
         sum.digests += (uint64_t)sqlite3_column_int64(q, 4);
     }
-    good = finish(s, q, err) && good && close_account(s, &account, &sum, err) &&
-           perform(s, s->statements[CLEAR_BALANCES], err);
+    good = finish(s, q, err) && good && finish_key(s, &candidate, &sum, err) &&
+           perform(s, s->statements[CLEAR_DIGESTS], err);
     *last = s->last_number;
-    recheck_candidate_free(&account);
+    recheck_candidate_free(&candidate);
     return good;
 }
 
 bool scratch_db_find(struct scratch_db *s, int64_t first, int64_t last,
                      struct recheck_candidate *found, struct error *err)
 {
-    sqlite3_stmt *q = s->statements[FIND_SUSPECT];
+    sqlite3_stmt *q = s->statements[FIND_CANDIDATE];
     sqlite3_bind_int64(q, 1, first);
     sqlite3_bind_int64(q, 2, last);
     found->number = 0;
@@ -186,7 +188,7 @@ bool scratch_db_find(struct scratch_db *s, int64_t first, int64_t last,
         found->rechecks = (unsigned)sqlite3_column_int(q, 4);
         found->repeats = (unsigned)sqlite3_column_int(q, 5);
         found->source_digest = (uint64_t)sqlite3_column_int64(q, 6);
-        copy_bytes(&found->stuck, q, 7);
+        copy_bytes(&found->lasting, q, 7);
     }
     return finish(s, q, err);
 }
@@ -194,11 +196,11 @@ bool scratch_db_find(struct scratch_db *s, int64_t first, int64_t last,
 bool scratch_db_update(struct scratch_db *s, const struct recheck_candidate *candidate,
                        struct error *err)
 {
-    sqlite3_stmt *q = s->statements[UPDATE_SUSPECT];
+    sqlite3_stmt *q = s->statements[UPDATE_CANDIDATE];
     sqlite3_bind_int64(q, 1, candidate->rechecks);
     sqlite3_bind_int64(q, 2, candidate->repeats);
     sqlite3_bind_int64(q, 3, (int64_t)candidate->source_digest);
-    bind_bytes(q, 4, buf_span(&candidate->stuck));
+    bind_bytes(q, 4, buf_span(&candidate->lasting));
     sqlite3_bind_int64(q, 5, candidate->number);
     return perform(s, q, err);
 }
@@ -206,8 +208,8 @@ bool scratch_db_update(struct scratch_db *s, const struct recheck_candidate *can
 bool scratch_db_remove(struct scratch_db *s, const struct recheck_candidate *candidate,
                        struct error *err)
 {
-    sqlite3_bind_int64(s->statements[REMOVE_SUSPECT], 1, candidate->number);
-    return perform(s, s->statements[REMOVE_SUSPECT], err);
+    sqlite3_bind_int64(s->statements[REMOVE_CANDIDATE], 1, candidate->number);
+    return perform(s, s->statements[REMOVE_CANDIDATE], err);
 }
 
 bool scratch_db_add_repair(struct scratch_db *s, size_t table, bool in_source, struct span key,

@@ -1,4 +1,4 @@
-/* scratch_db.h: the scratch paper of a comparison, for all that can outgrow memory.
+/* scratch_db.h: what a comparison keeps that can outgrow memory.
  *
  * It is a temporary SQLite database, which uses a file that has no name once its cache is full.
  * Its errors have the code SCRATCH_DB_FAILED. */
@@ -13,7 +13,8 @@ struct scratch_db;
 struct scratch_db *scratch_db_open(struct error *err);
 void scratch_db_close(struct scratch_db *s);
 
-/* The rows with one canonical key: the source's less the target's. All is well if both are zero. */
+/* The rows with one normalized key: the source's less the target's. All is well if both are zero.
+ */
 struct key_digest {
     int64_t rows;
     uint64_t digests;
@@ -24,23 +25,23 @@ struct recheck_candidate {
     int64_t number;
     struct buf key;
     struct buf key_text[ROLES]; /* as each side had it; empty if it was not seen there */
-    /* What the looks so far have seen. */
+    /* What the rechecks so far have seen. */
     unsigned rechecks, repeats;
     uint64_t source_digest;
-    struct buf stuck;
+    struct buf lasting;
 };
 
 void recheck_candidate_free(struct recheck_candidate *s);
 
 MUST_CHECK bool scratch_db_add_digest(struct scratch_db *s, struct span key,
-                                      struct key_digest balance, const struct buf key_text[ROLES],
+                                      struct key_digest digest, const struct buf key_text[ROLES],
                                       struct error *err);
-/* Sums the balances up, and makes a suspect of each key that is not even. They are numbered from
- * *first to *last, in the order of their keys. */
+/* Sums the digests up, and makes a candidate of each key whose sum is not zero. They are numbered
+ * from *first to *last, in the order of their keys. */
 MUST_CHECK bool scratch_db_make_candidates(struct scratch_db *s, int64_t *first, int64_t *last,
                                            struct error *err);
 
-/* Reads the first suspect between two numbers. Its number is 0 if there is none. */
+/* Reads the first candidate between two numbers. Its number is 0 if there is none. */
 MUST_CHECK bool scratch_db_find(struct scratch_db *s, int64_t first, int64_t last,
                                 struct recheck_candidate *found, struct error *err);
 MUST_CHECK bool scratch_db_update(struct scratch_db *s, const struct recheck_candidate *candidate,

@@ -38,16 +38,16 @@ struct table_pair {
         COUNTS_OPEN,
         COUNTS_DIFFER,
     } counts;
-    unsigned count_repeats;                  /* looks that gave the same counts as the one before */
-    int64_t first_candidate, last_candidate; /* their numbers on the sheet */
+    unsigned count_repeats; /* rechecks that gave the same counts as the one before */
+    int64_t first_candidate, last_candidate; /* their numbers in the scratch database */
     uint64_t candidates, verdicts[VERDICTS]; /* rows */
     uint64_t listed, unlisted, resent;       /* keys */
     struct error *failure;                   /* why the table could not be compared, or NULL */
 };
 
-/* For a pair that has its sides and its shapes' names. Reads the shapes of each shard and matches
- * their columns, less those that the field filters keep out of the stream. manner must outlive the
- * pair. */
+/* For a pair that has its connections and its tables' names. Describes each shard and matches
+ * their columns, less those that the field filters keep out of the stream. value_options must
+ * outlive the pair. */
 MUST_CHECK bool table_pair_match(struct table_pair *p, struct mapping *mapping,
                                  struct history *column_filter,
                                  const struct normalize_options *value_options, struct error *err);
@@ -59,7 +59,7 @@ void table_pair_clear(struct table_pair *p);
 
 /* Names the side in a failure of its own. Returns false. */
 bool table_pair_prefix_error(enum verify_role role, struct error *err);
-/* Appends the canonical key of a row. In a table without a key that is the whole row. */
+/* Appends the normalized key of a row. In a table without a key that is the whole row. */
 void table_pair_add_key(const struct table_pair *p, enum verify_role role,
                         const struct db_value *row, struct buf *key);
 

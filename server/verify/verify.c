@@ -106,17 +106,17 @@ static struct span key_of_namesakes(const struct listed_pair *c, struct buf *key
 /* Names that differ in case or in their schema may be one table's, which only the target knows. */
 static bool identify_copies(struct pair_list *l, struct error *err)
 {
-    struct map latest = { 0 }, in_doubt = { 0 };
+    struct map latest = { 0 }, ambiguous = { 0 };
     struct buf key = { 0 };
     for (struct listed_pair *c = l->all; c < l->all + l->count; c++) {
         dialect_add_table(&c->copy, c->pair.conns[TARGET], &c->pair.tables[TARGET]);
         const struct listed_pair *namesake = map_put(&latest, key_of_namesakes(c, &key), c);
         if (namesake && !span_equal(buf_span(&namesake->copy), buf_span(&c->copy)))
-            map_put(&in_doubt, buf_span(&key), c);
+            map_put(&ambiguous, buf_span(&key), c);
     }
     bool good = true;
     for (struct listed_pair *c = l->all; good && c < l->all + l->count; c++) {
-        if (!map_get(&in_doubt, key_of_namesakes(c, &key)))
+        if (!map_get(&ambiguous, key_of_namesakes(c, &key)))
             continue;
         key.size = 0;
         good = table_pair_identify_copy(&c->pair, &key, err);
@@ -124,7 +124,7 @@ static bool identify_copies(struct pair_list *l, struct error *err)
         buf_add_span(&c->copy, buf_span(&key));
     }
     map_clear(&latest, NULL);
-    map_clear(&in_doubt, NULL);
+    map_clear(&ambiguous, NULL);
     buf_free(&key);
     return good;
 }
@@ -227,7 +227,7 @@ static bool count_again(const struct verify *v, struct table_pair *p, bool laggi
 }
 
 /* Returns whether the other tables can go on. */
-static bool give_up(struct table_pair *p, const struct error *err)
+static bool fail_table(struct table_pair *p, const struct error *err)
 {
     if (err->transient || err->code)
         return false;
@@ -238,7 +238,7 @@ static bool give_up(struct table_pair *p, const struct error *err)
     return true;
 }
 
-static uint64_t open_questions(const struct verify *v)
+static uint64_t count_undecided(const struct verify *v)
 {
     uint64_t count = 0;
     for (const struct table_pair *p = v->pairs; p < v->pairs + v->count; p++)
@@ -246,17 +246,18 @@ static uint64_t open_questions(const struct verify *v)
     return count;
 }
 
-/* A row that changes starts its streak anew, so there is room for two. */
-static bool look_until_settled(struct verify *v, struct recheck *l, struct error *err)
+/* A row that changes starts its count of repeats anew, so there are rounds enough for two counts.
+ */
+static bool recheck_until_decided(struct verify *v, struct recheck *l, struct error *err)
 {
-    for (unsigned round = 1; !l->last && open_questions(v) > 0; round++) {
-        l->lagging = !v->catch_up(v->arg, open_questions(v));
+    for (unsigned round = 1; !l->last && count_undecided(v) > 0; round++) {
+        l->lagging = !v->catch_up(v->arg, count_undecided(v));
         l->last = l->lagging || round == 2 * v->rechecks;
         for (l->pair = v->pairs; l->pair < v->pairs + v->count; l->pair++) {
             struct table_pair *p = l->pair;
             bool good = (p->counts != COUNTS_OPEN || count_again(v, p, l->lagging, err)) &&
                         recheck_candidates(l, err);
-            if (!good && !give_up(p, err))
+            if (!good && !fail_table(p, err))
                 return false;
         }
     }
@@ -275,10 +276,10 @@ bool verify_run(struct verify *v, struct error *err)
             table_pair_match(l.pair, v->mapping, v->column_filter, &v->value_options, err) &&
             try_conditions(l.pair, err) && first_pass(v, l.pair, err) &&
             recheck_candidates(&l, err);
-        if (!good && !give_up(l.pair, err))
+        if (!good && !fail_table(l.pair, err))
             return false;
     }
-    return look_until_settled(v, &l, err);
+    return recheck_until_decided(v, &l, err);
 }
 
 void verify_clear(struct verify *v)

@@ -1,4 +1,5 @@
-/* verify.h: compares a source's tables with their copies, from the first read to the last look. */
+/* verify.h: compares a source's tables with their copies, from the first read to the last recheck.
+ */
 #pragma once
 
 #include "verify/other_tables.h"

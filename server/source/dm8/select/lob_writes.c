@@ -58,7 +58,7 @@ struct dm8_lob_writes {
     struct map balances; /* object -> struct lob_write_counts */
     struct map proved;   /* see partition_name. It outlasts the transaction. */
 
-    /* Of a survey. */
+    /* Of a search. */
     uint64_t ordinal;
     uint64_t missed; /* rows */
     struct {

@@ -1,5 +1,5 @@
 /* A read goes by the names that the table is believed to have, and counts only if the catalog
- * confirms those afterwards. Its rows have the names and the order of the log's. */
+ * confirms those afterwards. Its rows have the names and the order of the redo's. */
 #include "source/dm8/select/lookup.h"
 
 #include <inttypes.h>
@@ -30,8 +30,8 @@ struct dm8_lookup_reader {
     struct entry_column *columns, *key_columns;
     struct entry_layout *layout;
     int64_t give_up_ms;
-    enum dm8_key_test trial;
-    bool trial_due; /* a read has passed since the last */
+    enum dm8_key_test key_test;
+    bool key_test_due; /* a read has passed since the last */
 
     /* Of a read. */
     struct dm8_table *selected; /* the key's columns, and then the other wanted ones */
@@ -109,10 +109,10 @@ static bool choose_columns(struct dm8_lookup_reader *s, struct error *err)
     return true;
 }
 
-static bool take_row(void *scanner, const struct entry_value *row, struct span mark)
+static bool take_row(void *reader, const struct entry_value *row, struct span resume_key)
 {
-    (void)mark;
-    struct dm8_lookup_reader *s = scanner;
+    (void)resume_key;
+    struct dm8_lookup_reader *s = reader;
     for (size_t i = 0; i < s->selected->def.column_count; i++) {
         s->row[s->indexes[i]] = row[i];
         if (row[i].state == VALUE_ABSENT)
@@ -197,7 +197,7 @@ static bool read_rows(struct table_reader *reader, const struct table_reader_req
         }
         if (holds) {
             result->finished = !s->refused;
-            s->trial_due = s->trial == DM8_KEY_UNTESTED;
+            s->key_test_due = s->key_test == DM8_KEY_UNTESTED;
             return good && dm8_session_lsn(s->server, &all->read_lsn, err);
         }
         if (tries == MOST_TRIES)
@@ -311,15 +311,15 @@ void dm8_lookup_free(struct dm8_lookup *l)
 bool dm8_lookup_misses_rows(struct dm8_lookup *l)
 {
     struct dm8_lookup_reader *s = (struct dm8_lookup_reader *)l;
-    if (s->trial_due && s->present.table && !s->by_row_id) {
+    if (s->key_test_due && s->present.table && !s->by_row_id) {
         struct dm8_table *keys = dm8_table_copy(s->selected);
         while (keys->def.column_count > l->key_count)
             table_remove_column(&keys->def, &keys->def.columns[keys->def.column_count - 1]);
-        s->trial = dm8_test_key(s->server, keys, s->selected_key);
+        s->key_test = dm8_test_key(s->server, keys, s->selected_key);
         dm8_table_free(keys);
     }
-    s->trial_due = false;
-    return s->trial == DM8_KEY_FAILS;
+    s->key_test_due = false;
+    return s->key_test == DM8_KEY_FAILS;
 }
 
 bool dm8_lookup_begin(struct dm8_lookup *l, struct error *err)

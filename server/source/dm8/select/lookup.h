@@ -1,4 +1,4 @@
-/* lookup.h: reads rows of one table of the log as they are now, for snapshot/read_back.h. It uses
+/* lookup.h: reads rows of one table of the redo as they are now, for snapshot/read_back.h. It uses
  * the reader's connection, which is idle while a commit is delivered. */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* select.h: reads a table's rows, with each value as the log would give it. */
+/* select.h: reads a table's rows, with each value as the redo would give it. */
 #pragma once
 
 #include "db/keyset.h"

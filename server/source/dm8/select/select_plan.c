@@ -21,14 +21,15 @@ struct dm8_select_plan {
     size_t lob_limit;
     bool whole_lobs; /* a longer LOB is an error, and not left out */
 
-    size_t *order, key_count; /* the key's columns in the table */
-    struct dm8_table *keys;   /* a table of those alone, in that order */
-    struct entry_column *key;
+    struct db_key key;
+    size_t *order;          /* the indexes of the key's columns in the table */
+    struct dm8_table *keys; /* a table of those alone, in that order */
+    struct entry_column *key_columns;
     struct buf order_text, unlogged;
     struct buf last_key; /* see keyset_update_end */
 };
 
-/* The log holds the LOBs that fit their row, and canald.dm8.read.lobs adds the others. */
+/* The redo holds the LOBs that fit their row, and canald.dm8.read.lobs adds the others. */
 static bool find_lob_limit(struct dm8_session *s, size_t *limit, struct error *err)
 {
     struct dm8_scalar word;
@@ -49,50 +50,48 @@ static bool is_delivered(void *plan, const struct column *c)
 
 static bool choose_key(struct dm8_select_plan *u, struct dm8_session *s, struct error *err)
 {
-    struct db_key key;
     struct db_key_needs needs = { .accepts = is_delivered, .arg = u };
-    if (!dm8_choose_key(s, u->table, &needs, &key, err))
+    if (!dm8_choose_key(s, u->table, &needs, &u->key, err))
         return false;
-    u->order = xcalloc(key.count + 1, sizeof *u->order);
-    for (u->key_count = 0; u->key_count < key.count; u->key_count++)
-        u->order[u->key_count] = (size_t)(key.parts[u->key_count].column - u->table->def.columns);
-    db_key_clear(&key);
+    u->order = xcalloc(u->key.count + 1, sizeof *u->order);
+    for (size_t i = 0; i < u->key.count; i++)
+        u->order[i] = (size_t)(u->key.parts[i].column - u->table->def.columns);
     return true;
 }
 
-static void describe(struct dm8_select_plan *u, struct table_reader_info *shape)
+static void describe(struct dm8_select_plan *u, struct table_reader_info *info)
 {
     const struct dm8_table *t = u->table;
     const bool *hidden = u->plan.hidden;
     u->keys = dm8_table_new(t->id, t->def.schema, t->def.name);
-    u->key = xcalloc(u->key_count + 1, sizeof *u->key);
+    u->key_columns = xcalloc(u->key.count + 1, sizeof *u->key_columns);
     buf_add_number(&u->order_text, t->id);
-    for (size_t i = 0; i < u->key_count; i++) {
+    for (size_t i = 0; i < u->key.count; i++) {
         const struct column *c = &t->def.columns[u->order[i]];
         dm8_table_add_column(u->keys, c->name, c->type.text);
-        u->key[i] = dm8_entry_column(t, u->order[i]);
+        u->key_columns[i] = dm8_entry_column(t, u->order[i]);
         dm8_add_name(&u->order_text, c->name);
         buf_add_text(&u->order_text, c->type.text);
     }
-    *shape = (struct table_reader_info){ .key = u->key,
-                                         .key_count = u->key_count,
-                                         .order = buf_span(&u->order_text),
-                                         .table_id = t->id & INT64_MAX };
+    *info = (struct table_reader_info){ .key = u->key,
+                                        .key_columns = u->key_columns,
+                                        .order = buf_span(&u->order_text),
+                                        .table_id = t->id & INT64_MAX };
     for (size_t i = 0; i < t->def.column_count; i++) {
         bool delivered = !hidden || !hidden[i];
         bool unlogged =
             delivered && (dm8_is_lob(&t->def.columns[i]) || dm8_is_virtual(&t->def.columns[i]));
-        shape->column_count += delivered;
+        info->column_count += delivered;
         buf_add_byte(&u->unlogged, unlogged);
         if (unlogged)
-            shape->unlogged.size = i + 1;
+            info->unlogged.size = i + 1;
     }
-    shape->unlogged.data = u->unlogged.data;
+    info->unlogged.data = u->unlogged.data;
 }
 
 struct dm8_select_plan *dm8_select_plan_new(struct dm8_session *s, struct dm8_table *t,
                                             struct history *history, const char *where,
-                                            struct table_reader_info *shape, struct error *err)
+                                            struct table_reader_info *info, struct error *err)
 {
     struct dm8_select_plan *u = xmalloc(sizeof *u);
     *u = (struct dm8_select_plan){ .table = t,
@@ -105,7 +104,7 @@ struct dm8_select_plan *dm8_select_plan_new(struct dm8_session *s, struct dm8_ta
         dm8_select_plan_free(u);
         return NULL;
     }
-    describe(u, shape);
+    describe(u, info);
     return u;
 }
 
@@ -122,7 +121,8 @@ void dm8_select_plan_free(struct dm8_select_plan *u)
     buf_free(&u->last_key);
     free(u->where);
     free(u->order);
-    free(u->key);
+    db_key_clear(&u->key);
+    free(u->key_columns);
     free(u);
 }
 
@@ -132,7 +132,7 @@ const struct dm8_table *dm8_select_plan_table(const struct dm8_select_plan *u)
 }
 
 struct dm8_chunk_fill {
-    struct dm8_select_plan *subject;
+    struct dm8_select_plan *plan;
     struct chunk *chunk; /* or NULL, to count the rows and keep the last resume key */
     struct buf *resume_key;
     uint64_t count;
@@ -143,7 +143,7 @@ struct dm8_chunk_fill {
 static bool take_row(void *arg, const struct entry_value *row, struct span resume_key)
 {
     struct dm8_chunk_fill *f = arg;
-    struct dm8_select_plan *u = f->subject;
+    struct dm8_select_plan *u = f->plan;
     for (size_t i = 0; f->chunk && u->whole_lobs && i < u->table->def.column_count; i++) {
         if (row[i].state == VALUE_ABSENT && !(u->plan.hidden && u->plan.hidden[i]))
             f->too_long = u->table->def.columns[i].name;
@@ -173,7 +173,7 @@ static bool read_keys(struct dm8_session *s, struct dm8_selection q, struct dm8_
     size_t *order = xcalloc(q.order_count, sizeof *order);
     for (size_t i = 0; i < q.order_count; i++)
         order[i] = i;
-    q.table = f->subject->keys;
+    q.table = f->plan->keys;
     q.order = order;
     q.where = NULL;
     q.skipped = NULL;
@@ -195,8 +195,8 @@ static bool find_highest_key(void *search, struct span up_to, struct buf *key, s
     q.through = up_to;
     q.descending = true;
     q.limit = 1;
-    return read_keys(s->session, q,
-                     &(struct dm8_chunk_fill){ .subject = s->plan, .resume_key = key }, err);
+    return read_keys(s->session, q, &(struct dm8_chunk_fill){ .plan = s->plan, .resume_key = key },
+                     err);
 }
 
 /* A condition that few rows meet must not turn one chunk into a scan of the whole table. So the
@@ -204,21 +204,21 @@ static bool find_highest_key(void *search, struct span up_to, struct buf *key, s
 static bool read_range(struct dm8_session *s, struct dm8_selection q, struct dm8_chunk_fill *f,
                        struct table_reader_result *result, struct error *err)
 {
-    struct dm8_highest_key_search search = { f->subject, s, q };
-    if (!keyset_update_end(&f->subject->last_key, q.after, find_highest_key, &search, err))
+    struct dm8_highest_key_search search = { f->plan, s, q };
+    if (!keyset_update_end(&f->plan->last_key, q.after, find_highest_key, &search, err))
         return false;
-    q.through = buf_span(&f->subject->last_key);
+    q.through = buf_span(&f->plan->last_key);
     struct buf end = { 0 };
-    struct dm8_chunk_fill surveyed = { .subject = f->subject, .resume_key = &end };
-    bool good = !q.where || read_keys(s, q, &surveyed, err);
-    bool goes_on = surveyed.count == q.limit;
+    struct dm8_chunk_fill keys_read = { .plan = f->plan, .resume_key = &end };
+    bool good = !q.where || read_keys(s, q, &keys_read, err);
+    bool goes_on = keys_read.count == q.limit;
     if (goes_on)
         q.through = buf_span(&end);
     good = good && dm8_select(s, &q, take_row, f, err);
     bool drained = !f->refused && f->count < q.limit;
     result->finished = drained && !goes_on;
     if (drained && !result->finished) {
-        result->looked = surveyed.count;
+        result->looked = keys_read.count;
         f->resume_key->size = 0;
         buf_add_span(f->resume_key, q.through);
     }
@@ -231,17 +231,17 @@ bool dm8_select_plan_read(struct dm8_select_plan *u, struct dm8_session *s, uint
                           struct table_reader_result *result, struct error *err)
 {
     struct dm8_selection q = selection_of(u, as_of);
-    struct dm8_chunk_fill f = { .subject = u, .chunk = chunk, .resume_key = &result->next };
+    struct dm8_chunk_fill f = { .plan = u, .chunk = chunk, .resume_key = &result->next };
     result->next.size = result->looked = 0;
     bool good;
     if (request->whole || request->key_count > 0) {
         good = request->whole ? dm8_select(s, &q, take_row, &f, err)
-                              : dm8_select_keys(s, &q, u->order, u->key_count, request->keys,
+                              : dm8_select_keys(s, &q, u->order, u->key.count, request->keys,
                                                 take_row, &f, err);
         result->finished = !f.refused;
     } else {
         q.order = u->order;
-        q.order_count = u->key_count;
+        q.order_count = u->key.count;
         q.after = request->after;
         q.limit = request->limit;
         buf_add_span(&result->next, request->after);

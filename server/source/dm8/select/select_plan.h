@@ -7,11 +7,11 @@
 
 struct dm8_select_plan;
 
-/* Takes over t, whose structure is known. history has the field filters. where may be
+/* Takes over t, whose definition is known. history has the field filters. where may be
  * NULL. */
 struct dm8_select_plan *dm8_select_plan_new(struct dm8_session *s, struct dm8_table *t,
                                             struct history *history, const char *where,
-                                            struct table_reader_info *shape, struct error *err);
+                                            struct table_reader_info *info, struct error *err);
 void dm8_select_plan_free(struct dm8_select_plan *u);
 const struct dm8_table *dm8_select_plan_table(const struct dm8_select_plan *u);
 

@@ -1,5 +1,5 @@
-/* The log has no padding on a CHAR, no trailing zeros in a fraction and no leading zeros in a year.
- * It writes a float as 3.14159E0. Drivers choose their own digits for those, so they come as
+/* The redo has no padding on a CHAR, no trailing zeros in a fraction and no leading zeros in a
+ * year. It writes a float as 3.14159E0. Drivers choose their own digits for those, so they come as
  * doubles. */
 #include "source/dm8/select/select_value.h"
 

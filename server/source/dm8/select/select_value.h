@@ -1,4 +1,4 @@
-/* select_value.h: a value that SELECT gives, in the words that the log has for it. */
+/* select_value.h: a value that SELECT gives, in the words that the redo has for it. */
 #pragma once
 
 #include "db/odbc_query.h"

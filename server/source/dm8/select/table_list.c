@@ -22,12 +22,12 @@ struct dm8_listed_table {
     bool system;
 };
 
-struct roster {
-    struct dm8_listed_table *members;
+struct dm8_table_list {
+    struct dm8_listed_table *tables;
     size_t count;
 };
 
-/* The log has no rows of these, or none that an application wrote. The server's own schemas are
+/* The redo has no rows of these, or none that an application wrote. The server's own schemas are
  * left to the filter. */
 static bool is_system(const char *table, int64_t info)
 {
@@ -38,25 +38,25 @@ static bool is_system(const char *table, int64_t info)
     return system;
 }
 
-static bool take_member(void *arg, const struct odbc_value *row, struct error *err)
+static bool take_table(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct roster *r = arg;
+    struct dm8_table_list *r = arg;
     char *schema = dm8_catalog_name(row[0].text), *table = dm8_catalog_name(row[1].text);
-    r->members = xrealloc(r->members, r->count + 1, sizeof *r->members);
-    r->members[r->count++] =
+    r->tables = xrealloc(r->tables, r->count + 1, sizeof *r->tables);
+    r->tables[r->count++] =
         (struct dm8_listed_table){ schema, table, is_system(table, row[2].number) };
     return true;
 }
 
 /* A partition is listed as a table whose parent is PID. Its rows are that parent's. */
-static bool read_members(struct dm8_session *s, struct roster *r, struct error *err)
+static bool read_tables(struct dm8_session *s, struct dm8_table_list *r, struct error *err)
 {
     return dm8_session_query(s, TABLES " AND T.PID <= 0",
-                             ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_INT64), take_member, r, err) ||
+                             ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_INT64), take_table, r, err) ||
            (r->count == 0 && dm8_session_refused(s) &&
-            dm8_session_query(s, TABLES, ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_INT64),
-                              take_member, r, err));
+            dm8_session_query(s, TABLES, ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_INT64), take_table,
+                              r, err));
 }
 
 static bool count_rows(struct dm8_session *s, struct table_name name, const char *where,
@@ -81,11 +81,11 @@ bool dm8_list_tables(struct dm8_session *s, const struct filter *filter,
                      void (*visit)(void *arg, const struct listed_table *table), void *arg,
                      struct error *err)
 {
-    struct roster r = { 0 };
-    bool good = read_members(s, &r, err);
+    struct dm8_table_list r = { 0 };
+    bool good = read_tables(s, &r, err);
     int64_t deadline = clock_ms() + COUNTING_MS;
     for (size_t i = 0; i < r.count; i++) {
-        struct dm8_listed_table *m = &r.members[i];
+        struct dm8_listed_table *m = &r.tables[i];
         struct listed_table listed = { .name = { m->schema, m->table }, .system = m->system };
         struct error ignored; /* whoever reads the table will meet it again */
         bool wanted;
@@ -97,7 +97,7 @@ bool dm8_list_tables(struct dm8_session *s, const struct filter *filter,
         free(m->schema);
         free(m->table);
     }
-    free(r.members);
+    free(r.tables);
     return good;
 }
 

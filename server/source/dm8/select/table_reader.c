@@ -1,18 +1,18 @@
-/* The marks between which a chunk is read.
+/* The watermarks between which a chunk is read.
  *
  * Low: a commit may be in the archives before a SELECT can see it, and V$TRX lists it until then.
  * So a read waits while that view lists a transaction that has just been delivered.
  *
- * High: with flashback the read is AS OF the reader's own SCN, which is then the high mark too.
- * Such a read shows today's names, so that holds only if the table has never been altered, or not
- * since a mark that the reader has passed. Otherwise the high mark is CUR_LSN after the read, which
- * is of the present if the server refuses flashback.
+ * High: with flashback the read is AS OF the reader's own SCN, which is then the high watermark
+ * too. Such a read shows today's names, so that holds only if the table has never been altered, or
+ * not since a watermark that the reader has passed. Otherwise the high watermark is CUR_LSN after
+ * the read, which is of the present if the server refuses flashback.
  *
  * Several commits may share an SCN. So one is passed only when a later SCN has been mined, or when
- * a poll that began after the mark has found nothing more. An idle server may never flush up to
- * CUR_LSN, so it is enough that such a poll has mined all that is flushed.
+ * a poll that began after the watermark has found nothing more. An idle server may never flush up
+ * to CUR_LSN, so it is enough that such a poll has mined all that is flushed.
  *
- * Rows come over a connection of their own. The marks use the reader's, which is idle between
+ * Rows come over a connection of their own. The watermarks use the reader's, which is idle between
  * commits. */
 #include "source/dm8/select/table_reader.h"
 
@@ -36,7 +36,7 @@
 
 enum {
     RECENT_COMMITS = 4096,
-    PATIENCE_MS = 30000, /* before a wait for either mark is reported */
+    PATIENCE_MS = 30000, /* before a wait for either watermark is reported */
     FLASHBACK_REST_MS = 10000,
 };
 
@@ -48,22 +48,24 @@ struct dm8_table_reader {
     const struct dm8_poll *poller;
     const struct dm8_schema *tables;
     uint64_t recent[RECENT_COMMITS], commits; /* XIDs, in a circle */
-    uint64_t settled;                         /* every commit up to here is delivered */
+    uint64_t delivered_scn;                   /* every commit up to here is delivered */
 
-    struct dm8_select_plan *subject;
-    uint32_t marked_version, known_version; /* the catalog's: at the last mark, and the history's */
+    struct dm8_select_plan *plan;
+    uint32_t watermark_version,
+        known_version; /* the catalog's: at the last watermark, and the history's */
     bool flashback;
     int64_t flashback_from_ms;
     int64_t timeout_seconds; /* of each call on its own connection */
 
     uint64_t low_commits;
     uint64_t as_of; /* of the read, or 0 */
-    uint64_t held;  /* the same for a whole read, where the reader can look at it meanwhile */
+    uint64_t
+        consistent_scn; /* the same for a whole read, where the reader can look at it meanwhile */
     uint64_t high, high_poll;
-    int64_t high_ms;   /* since when the mark has had that value */
-    bool high_flushed; /* each commit up to the mark, before the next poll begins */
+    int64_t high_ms;   /* since when the watermark has had that value */
+    bool high_flushed; /* each commit up to the watermark, before the next poll begins */
     bool high_passed;
-    int64_t report_ms; /* when the wait for a mark has lasted too long, or 0 */
+    int64_t report_ms; /* when the wait for a watermark has lasted too long, or 0 */
 };
 
 static struct table_reader *open_reader(const struct source_context *context)
@@ -90,7 +92,7 @@ static void close_reader(struct table_reader *reader)
     if (!s)
         return;
     snapshot_forget_table_reader(s->context->snapshot, reader);
-    dm8_select_plan_free(s->subject);
+    dm8_select_plan_free(s->plan);
     dm8_session_close(&s->server);
     free(s);
 }
@@ -112,7 +114,7 @@ static void raise_timeout_if_due(struct dm8_table_reader *s)
         s->timeout_seconds = odbc_conn_longer_timeout(s->server.conn);
 }
 
-/* Every error of the link is transient, but waiting does not cure a refusal. */
+/* Every error of the connection is transient, but waiting does not cure a refusal. */
 static bool failed(struct dm8_table_reader *s, struct error *err)
 {
     raise_timeout_if_due(s);
@@ -141,23 +143,23 @@ static bool validate(struct table_reader *reader, struct table_name name, const 
            (dm8_validate_select(&s->server, name, where, err) || failed(s, err));
 }
 
-static void settle(struct dm8_table_reader *s, uint64_t scn)
+static void advance_delivered(struct dm8_table_reader *s, uint64_t scn)
 {
-    if (scn > s->settled)
-        s->settled = scn;
+    if (scn > s->delivered_scn)
+        s->delivered_scn = scn;
 }
 
 void dm8_table_reader_committed(struct table_reader *reader, const struct dm8_commit *commit)
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     s->recent[s->commits++ % RECENT_COMMITS] = commit->xid;
-    settle(s, commit->scn - !commit->ends_scn);
+    advance_delivered(s, commit->scn - !commit->ends_scn);
 }
 
 static bool high_reached(struct table_reader *reader)
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
-    return s->high_passed || s->settled >= s->high;
+    return s->high_passed || s->delivered_scn >= s->high;
 }
 
 void dm8_table_reader_polled(struct table_reader *reader, enum dm8_poll_result result,
@@ -165,7 +167,7 @@ void dm8_table_reader_polled(struct table_reader *reader, enum dm8_poll_result r
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     const struct dm8_poll *m = s->poller;
-    settle(s, m->scanned - (m->scanned > 0));
+    advance_delivered(s, m->scanned - (m->scanned > 0));
     s->high_passed |=
         result != DM8_POLL_BEHIND && m->polls > s->high_poll &&
         (dm8_archives_passed(&m->archives, s->high) || (s->high_flushed && all_archived));
@@ -189,7 +191,7 @@ static void set_low_watermark(struct table_reader *reader)
 }
 
 struct unseen {
-    const struct dm8_table_reader *scanner;
+    const struct dm8_table_reader *reader;
     uint64_t xid;
 };
 
@@ -197,7 +199,7 @@ static bool find_unseen(void *arg, const struct odbc_value *row, struct error *e
 {
     (void)err;
     struct unseen *u = arg;
-    const struct dm8_table_reader *s = u->scanner;
+    const struct dm8_table_reader *s = u->reader;
     uint64_t n = s->commits > RECENT_COMMITS ? s->commits - RECENT_COMMITS : 0;
     for (; row[1].number > 0 && n < s->low_commits; n++) {
         if (s->recent[n % RECENT_COMMITS] == (uint64_t)row[0].number)
@@ -206,21 +208,21 @@ static bool find_unseen(void *arg, const struct odbc_value *row, struct error *e
     return true;
 }
 
-/* The moment of a read. The latest SCN that has the reader's rows has the youngest undo. */
-static uint64_t choose_moment(const struct dm8_table_reader *s)
+/* The SCN of a read. The latest SCN that has the reader's rows has the youngest undo. */
+static uint64_t choose_scn(const struct dm8_table_reader *s)
 {
-    uint64_t scn = s->poller->at.scn > s->settled ? s->poller->at.scn : s->settled;
+    uint64_t scn = s->poller->at.scn > s->delivered_scn ? s->poller->at.scn : s->delivered_scn;
     return s->flashback && clock_ms() >= s->flashback_from_ms ? scn : 0;
 }
 
 static bool low_visible(struct table_reader *reader, bool *visible, struct error *err)
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
-    struct unseen u = { .scanner = s };
+    struct unseen u = { .reader = s };
     if (!dm8_session_transactions(s->poller->server, find_unseen, &u, err))
         return false;
     *visible = u.xid == 0;
-    s->as_of = *visible ? choose_moment(s) : 0;
+    s->as_of = *visible ? choose_scn(s) : 0;
     return *visible || clock_ms() < s->report_ms ||
            error_retry(err, "V$TRX still lists transaction %" PRIu64 ", whose commit is in the log",
                        u.xid);
@@ -229,12 +231,12 @@ static bool low_visible(struct table_reader *reader, bool *visible, struct error
 /* Whether the catalog has the table as the history has it. DDL on it brings another prepare. */
 static bool is_unaltered(struct dm8_table_reader *s, bool *unaltered, struct error *err)
 {
-    const struct dm8_table *t = dm8_select_plan_table(s->subject);
+    const struct dm8_table *t = dm8_select_plan_table(s->plan);
     struct dm8_catalog_entry now = { 0 };
     bool good = dm8_catalog_entry_read(&now, s->poller->server, t, err);
     *unaltered =
         now.id == t->id && now.version == s->known_version && dm8_catalog_entry_has_names(&now, t);
-    s->marked_version = now.version;
+    s->watermark_version = now.version;
     buf_free(&now.names);
     return good;
 }
@@ -245,7 +247,7 @@ static bool set_high_watermark(struct table_reader *reader, struct error *err)
     struct dm8_session *server = s->poller->server;
     bool exact = false;
     if (high_reached(reader))
-        s->known_version = s->marked_version;
+        s->known_version = s->watermark_version;
     uint64_t former = s->high;
     s->high = s->as_of;
     s->high_poll = s->poller->polls;
@@ -260,9 +262,9 @@ static bool set_high_watermark(struct table_reader *reader, struct error *err)
     return true;
 }
 
-/* Returns a copy of the table with its structure at the reader's position. */
-static struct dm8_table *structure_of(struct dm8_table_reader *s, const struct dm8_table *known,
-                                      struct error *err)
+/* Returns a copy of the table with its definition at the reader's position. */
+static struct dm8_table *definition_of(struct dm8_table_reader *s, const struct dm8_table *known,
+                                       struct error *err)
 {
     struct dm8_table *t = NULL;
     if (!dm8_catalog_complete(&s->server, known, &t, err)) {
@@ -280,24 +282,25 @@ static struct dm8_table *structure_of(struct dm8_table_reader *s, const struct d
     if (t && t->def.state == TABLE_KNOWN)
         return t;
     const char *unknown_reason = t ? t->def.unknown_reason : known->def.unknown_reason;
-    error_set(err, "the table's structure is not known: %s",
+    error_set(err, "the table's definition is not known: %s",
               unknown_reason ? unknown_reason : "no reason is stored");
-    error_hint(err, "Run canalctl schema with --reread or --define, and order the snapshot again.");
+    error_hint(err,
+               "Run canalctl schema with --reread or --define, and request the snapshot again.");
     dm8_table_free(t);
     return NULL;
 }
 
 static bool prepare(struct table_reader *reader, struct table_name name, const char *where,
-                    struct table_reader_info *shape, struct error *err)
+                    struct table_reader_info *info, struct error *err)
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     const struct dm8_table *known = dm8_schema_find(s->tables, name.schema, name.table);
     struct dm8_scalar flashback;
-    dm8_select_plan_free(s->subject);
-    s->subject = NULL;
-    s->marked_version = s->known_version = 0;
+    dm8_select_plan_free(s->plan);
+    s->plan = NULL;
+    s->watermark_version = s->known_version = 0;
     s->as_of = 0;
-    *shape = (struct table_reader_info){ .missing = !known };
+    *info = (struct table_reader_info){ .missing = !known };
     if (!known)
         return true;
     if (!connect_server(s, err))
@@ -305,11 +308,11 @@ static bool prepare(struct table_reader *reader, struct table_name name, const c
     if (!dm8_session_parameter(&s->server, "ENABLE_FLASHBACK", &flashback, err))
         return failed(s, err);
     s->flashback = strcmp(flashback.text, "1") == 0;
-    struct dm8_table *t = structure_of(s, known, err);
+    struct dm8_table *t = definition_of(s, known, err);
     if (!t)
         return false;
-    s->subject = dm8_select_plan_new(&s->server, t, s->context->history, where, shape, err);
-    return s->subject || failed(s, err);
+    s->plan = dm8_select_plan_new(&s->server, t, s->context->history, where, info, err);
+    return s->plan || failed(s, err);
 }
 
 /* After a failure: whether to read the present instead. The undo may be too old, the table of a
@@ -326,12 +329,12 @@ static bool forgo_flashback(struct dm8_table_reader *s)
 static bool select_rows(struct dm8_table_reader *s, const struct table_reader_request *request,
                         struct chunk *chunk, struct table_reader_result *result, struct error *err)
 {
-    if (dm8_select_plan_read(s->subject, &s->server, s->as_of, request, chunk, result, err))
+    if (dm8_select_plan_read(s->plan, &s->server, s->as_of, request, chunk, result, err))
         return true;
     if (!forgo_flashback(s) || request->whole)
         return false;
     chunk_clear(chunk);
-    return dm8_select_plan_read(s->subject, &s->server, 0, request, chunk, result, err);
+    return dm8_select_plan_read(s->plan, &s->server, 0, request, chunk, result, err);
 }
 
 static bool read_chunk(struct table_reader *reader, const struct table_reader_request *request,
@@ -345,7 +348,7 @@ static bool read_chunk(struct table_reader *reader, const struct table_reader_re
     bool good = select_rows(s, request, chunk, result, err);
     odbc_conn_set_limits(s->server.conn, c->cancel, s->timeout_seconds);
     raise_timeout_if_due(s);
-    if (!good && request->whole && s->as_of != s->held)
+    if (!good && request->whole && s->as_of != s->consistent_scn)
         return false; /* the next try reads the present */
     if (!good)
         return failed(s, err);
@@ -358,15 +361,16 @@ static bool begin_consistent_read(struct table_reader *reader, struct error *err
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     (void)err;
-    s->held = s->as_of;
+    s->consistent_scn = s->as_of;
     return true;
 }
 
-/* Without flashback, the moment is that at which the server starts the statement. */
+/* Without flashback, a read shows the point in time at which the server starts the statement. */
 static enum read_visibility visibility(struct table_reader *reader)
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
-    return s->held > 0 && s->settled >= s->held ? READ_UNSEEN : READ_UNSURE;
+    return s->consistent_scn > 0 && s->delivered_scn >= s->consistent_scn ? READ_UNSEEN
+                                                                          : READ_UNSURE;
 }
 
 static void release(struct table_reader *reader, bool idle)
@@ -382,14 +386,14 @@ static bool parse_key(struct table_reader *reader, size_t column, struct span gi
                       struct buf *text, struct error *err)
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
-    return dm8_select_plan_parse_key(s->subject, column, given, text, err);
+    return dm8_select_plan_parse_key(s->plan, column, given, text, err);
 }
 
 static bool create_statement(struct table_reader *reader, struct buf *sql, struct error *err)
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     (void)err;
-    dm8_add_definition(sql, dm8_select_plan_table(s->subject));
+    dm8_add_definition(sql, dm8_select_plan_table(s->plan));
     return true;
 }
 

@@ -43,7 +43,7 @@ struct dm8_unlogged {
     uint64_t commits;
 
     struct map tables;       /* id -> struct gap_table */
-    uint64_t version;        /* of the structures that those have */
+    uint64_t version;        /* of the definitions that those have */
     struct dm8_lookup *last; /* that was read from */
     struct entry_value *read;
     struct map reported; /* the warnings that a replay has given */
@@ -354,7 +354,7 @@ static bool moves_key(const struct dm8_lookup *l, const struct dm8_row_change *c
     return false;
 }
 
-/* Whether the log tells enough of a value to show that g->read does not have it. The change that
+/* Whether the redo tells enough of a value to show that g->read does not have it. The change that
  * has replaced or deleted it follows. */
 static bool is_overtaken(const struct dm8_unlogged *g, const struct dm8_row_change *c, size_t i)
 {

@@ -1,4 +1,4 @@
-/* unlogged.h: gives changed rows the values that the log lacks, by reading them back. */
+/* unlogged.h: gives changed rows the values that the redo lacks, by reading them back. */
 #pragma once
 
 #include "source/dm8/row/redo.h"
@@ -28,7 +28,7 @@ void dm8_unlogged_next_commit(struct dm8_unlogged *g);
 bool dm8_unlogged_select(const struct dm8_unlogged *g, const struct dm8_table_plan *plan,
                          struct dm8_redo *redo);
 /* Fills those that are left, and sets their `updated`. The values last until the next call. A row
- * that is gone keeps what the log has. Fails if a value cannot be had. */
+ * that is gone keeps what the redo has. Fails if a value cannot be had. */
 MUST_CHECK bool dm8_unlogged_fill(struct dm8_unlogged *g, const struct dm8_row_change *c,
                                   struct error *err);
 /* The same for the row with the change's ROW_ID. Needs a server. */

@@ -64,7 +64,7 @@ static bool ask_activity(const struct mysql_long_query *q, struct mysql_session 
 }
 
 /* A server that cannot be asked may just be out of connections. If it is gone, the reader loses its
- * log too, and requests the stop. */
+ * log too, and cancels. */
 static bool may_be_working(void *query)
 {
     const struct mysql_long_query *q = query;

@@ -15,7 +15,7 @@ struct mysql_long_query {
     char peer[128]; /* its HOST there, which tells it from one with that id after a restart */
 };
 
-/* Until mysql_long_query_end, a request on stop cuts the connection, and silence is no failure
+/* Until mysql_long_query_end, a request on cancel cuts the connection, and silence is no failure
  * while the server says that it is at work. */
 MUST_CHECK bool mysql_long_query_begin(struct mysql_long_query *q, struct mysql_session *s,
                                        struct cancel *cancel, struct error *err);

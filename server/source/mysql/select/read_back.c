@@ -1,6 +1,7 @@
-/* The rows are read by a scanner of the kind that snapshots use, whose history is not the reader's.
- * There each table is as the server has it now, under its present names, with every column where
- * the log's rows have it. All columns are hidden but the readable ones and those of a key. */
+/* The rows are read by a table reader of the kind that snapshots use, whose history is not the
+ * reader's. There each table is as the server has it now, under its present names, with every
+ * column where the binlog's rows have it. All columns are hidden but the readable ones and those of
+ * a key. */
 #include "source/mysql/select/read_back.h"
 
 #include <stdlib.h>
@@ -31,35 +32,35 @@ struct read_back_table {
 struct mysql_read_back {
     struct mysql_drift_setup setup;
     struct mysql_drift *drift;
-    struct source_context context; /* the scanner's */
+    struct source_context context; /* the table reader's */
     struct mysql_position at;      /* likewise */
-    struct table_reader *scanner;
+    struct table_reader *reader;
     struct read_back *read_back;
     int64_t used_ms; /* 0 once the connection is given back */
 
-    struct map readings; /* the key of a table in the log -> struct read_back_table */
-    const struct read_back_table *prepared; /* for which the scanner is */
-    struct table_reader_info shape;
+    struct map table_plans; /* the key of a table in the binlog -> struct read_back_table */
+    const struct read_back_table *prepared; /* for which the table reader is */
+    struct table_reader_info info;
     struct buf key;
 };
 
 struct mysql_read_back *mysql_read_back_new(const struct mysql_drift_setup *setup,
                                             struct mysql_drift *drift,
-                                            struct mysql_recent_commits *passage)
+                                            struct mysql_recent_commits *recent_commits)
 {
     struct mysql_read_back *g = xcalloc(1, sizeof *g);
     *g = (struct mysql_read_back){ .setup = *setup, .drift = drift, .context = *setup->context };
     g->context.history = history_new();
     g->context.snapshot = NULL;
-    g->scanner =
-        mysql_table_reader_new(&g->context, setup->conn_params, setup->server, &g->at, passage);
-    g->read_back = read_back_new(&mysql_table_reader_ops, g->scanner, g->context.cancel);
+    g->reader = mysql_table_reader_new(&g->context, setup->conn_params, setup->server, &g->at,
+                                       recent_commits);
+    g->read_back = read_back_new(&mysql_table_reader_ops, g->reader, g->context.cancel);
     return g;
 }
 
-static void free_reading(void *reading)
+static void free_table_plan(void *table_plan)
 {
-    struct read_back_table *r = reading;
+    struct read_back_table *r = table_plan;
     if (!r)
         return;
     free(r->schema);
@@ -74,9 +75,9 @@ void mysql_read_back_free(struct mysql_read_back *g)
     if (!g)
         return;
     read_back_free(g->read_back);
-    mysql_table_reader_ops.close(g->scanner);
+    mysql_table_reader_ops.close(g->reader);
     history_free(g->context.history);
-    map_clear(&g->readings, free_reading);
+    map_clear(&g->table_plans, free_table_plan);
     buf_free(&g->key);
     free(g);
 }
@@ -85,7 +86,7 @@ void mysql_read_back_trim(struct mysql_read_back *g)
 {
     if (g->used_ms == 0 || clock_ms() - g->used_ms < IDLE_MS)
         return;
-    mysql_table_reader_ops.release(g->scanner, true);
+    mysql_table_reader_ops.release(g->reader, true);
     g->used_ms = 0;
 }
 
@@ -166,8 +167,7 @@ static void choose_columns(struct read_back_table *r, const struct mysql_drift_c
 static bool confirm_gone(struct mysql_read_back *g, struct table_name name, struct error *err)
 {
     mysql_table_drop(g->context.history, g->setup.server, name);
-    if (!mysql_table_reader_ops.prepare(g->scanner, name, NULL, &g->shape, err) ||
-        !g->shape.missing) {
+    if (!mysql_table_reader_ops.prepare(g->reader, name, NULL, &g->info, err) || !g->info.missing) {
         error_retry(err, "the source does not describe it now");
         return error_hint(err, "DDL may have it locked, or the account may lack SELECT on it.");
     }
@@ -175,7 +175,8 @@ static bool confirm_gone(struct mysql_read_back *g, struct table_name name, stru
 }
 
 /* gh-ost and pt-online-schema-change copy the rows to another table, give that the name of the
- * first one, and drop the first. Its rows are then found under the name that they have in the log.
+ * first one, and drop the first. Its rows are then found under the name that they have in the
+ * binlog.
  */
 static bool find_table(struct mysql_read_back *g, struct table_name name,
                        struct mysql_drift_comparison *c, struct error *err)
@@ -192,8 +193,8 @@ static bool find_table(struct mysql_read_back *g, struct table_name name,
     return mysql_drift_describe(g->drift, name, &c->catalog, err);
 }
 
-static struct read_back_table *plan_reading(struct mysql_read_back *g,
-                                            const struct mysql_cached_table *t, struct error *err)
+static struct read_back_table *plan_table(struct mysql_read_back *g,
+                                          const struct mysql_cached_table *t, struct error *err)
 {
     struct read_back_table *r = xcalloc(1, sizeof *r);
     struct mysql_drift_comparison c;
@@ -211,24 +212,24 @@ static struct read_back_table *plan_reading(struct mysql_read_back *g,
     }
     mysql_drift_comparison_clear(&c);
     if (!good)
-        free_reading(r);
+        free_table_plan(r);
     return good ? r : NULL;
 }
 
 static const struct read_back_table *
-find_reading(struct mysql_read_back *g, const struct mysql_cached_table *t, struct error *err)
+find_table_plan(struct mysql_read_back *g, const struct mysql_cached_table *t, struct error *err)
 {
     g->key.size = 0;
     mysql_name_add_table_key(&g->key, g->setup.server, t->name);
-    struct read_back_table *r = map_get(&g->readings, buf_span(&g->key));
+    struct read_back_table *r = map_get(&g->table_plans, buf_span(&g->key));
     if (r && r->id == t->checked_id && r->history_version == t->history_version)
         return r;
     g->prepared = NULL;
-    if (g->readings.count == MOST_TABLES)
-        map_clear(&g->readings, free_reading);
-    r = plan_reading(g, t, err);
+    if (g->table_plans.count == MOST_TABLES)
+        map_clear(&g->table_plans, free_table_plan);
+    r = plan_table(g, t, err);
     if (r)
-        free_reading(map_put(&g->readings, buf_span(&g->key), r));
+        free_table_plan(map_put(&g->table_plans, buf_span(&g->key), r));
     return r;
 }
 
@@ -236,7 +237,7 @@ static bool prepare(struct mysql_read_back *g, const struct read_back_table *r, 
 {
     struct table_name name = { r->schema, r->name };
     mysql_table_store(g->context.history, g->setup.server, name, r->table);
-    bool good = mysql_table_reader_ops.prepare(g->scanner, name, NULL, &g->shape, err);
+    bool good = mysql_table_reader_ops.prepare(g->reader, name, NULL, &g->info, err);
     history_revert(g->context.history);
     g->prepared = good ? r : NULL;
     return good;
@@ -249,14 +250,14 @@ bool mysql_read_back_begin(struct mysql_read_back *g, const struct mysql_cached_
     *r = NULL;
     *columns = (struct read_back_columns){ 0 };
     g->used_ms = clock_ms();
-    const struct read_back_table *reading = find_reading(g, t, err);
-    if (!reading || reading->missing.size == 0)
-        return reading != NULL;
-    if (g->prepared != reading && !prepare(g, reading, err))
+    const struct read_back_table *table_plan = find_table_plan(g, t, err);
+    if (!table_plan || table_plan->missing.size == 0)
+        return table_plan != NULL;
+    if (g->prepared != table_plan && !prepare(g, table_plan, err))
         return false;
-    *columns = (struct read_back_columns){ g->shape.key, g->shape.key_count,
-                                           (const void *)reading->missing.data,
-                                           reading->missing.size / sizeof *columns->missing };
+    *columns = (struct read_back_columns){ g->info.key_columns, g->info.key.count,
+                                           (const void *)table_plan->missing.data,
+                                           table_plan->missing.size / sizeof *columns->missing };
     if (columns->key_count == 0)
         return true;
     g->at.pos = *g->setup.end;

@@ -11,7 +11,7 @@ struct mysql_read_back;
 /* setup is that of drift. The arguments, and what setup points to, must outlive it. */
 struct mysql_read_back *mysql_read_back_new(const struct mysql_drift_setup *setup,
                                             struct mysql_drift *drift,
-                                            struct mysql_recent_commits *passage);
+                                            struct mysql_recent_commits *recent_commits);
 void mysql_read_back_free(struct mysql_read_back *g);
 /* Call it now and then, between transactions: it gives back an idle connection. */
 void mysql_read_back_trim(struct mysql_read_back *g);

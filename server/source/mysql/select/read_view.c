@@ -1,7 +1,7 @@
-/* MariaDB tells the place of a consistent read. MySQL does not, but a read that begins while the
- * log stands still and no commit is under way lies at the log's end. Otherwise it lies among the
- * last commits. The questions go in one packet with the START, so that the link's delay does not
- * come between them. */
+/* MariaDB tells the position of a consistent read. MySQL does not, but a read that begins while the
+ * binlog stands still and no commit is under way lies at the binlog's end. Otherwise it lies among
+ * the last commits. The questions go in one packet with the START, so that the connection's delay
+ * does not come between them. */
 #include "source/mysql/select/read_view.h"
 
 #include <inttypes.h>
@@ -24,7 +24,7 @@ enum {
 
 struct attempt {
     struct mysql_read_view *view;
-    /* Before and after the START: MySQL's end of the log, or MariaDB's of what is committed. */
+    /* Before and after the START: MySQL's end of the binlog, or MariaDB's of what is committed. */
     struct binlog_pos ends[2];
     size_t end_count;
     uint64_t committing; /* MySQL's commits under way, between the two */
@@ -106,8 +106,9 @@ static bool take_event(void *listing, const struct span *cells, size_t count, st
     return true;
 }
 
-/* Commits that go in the log's order are done, but for the last a->committing of them. The log from
- * an earlier end on shows where those begin. If the server will not say, more stays in doubt. */
+/* Commits that go in the binlog's order are done, but for the last a->committing of them. The
+ * binlog from an earlier end on shows where those begin. If the server will not say, more stays
+ * unsure. */
 static void exclude_commits_under_way(struct mysql_read_view *v, struct mysql_session *s,
                                       struct binlog_pos from, const struct attempt *a)
 {
@@ -159,7 +160,7 @@ static bool start(struct mysql_read_view *v, struct mysql_session *s, bool with_
     return good && mysql_session_allow_multi_statements(s, false, err);
 }
 
-/* Another engine than InnoDB may show any moment up to the end of its read. */
+/* Another engine than InnoDB may show any point in time up to the end of its read. */
 bool mysql_read_view_open(struct mysql_read_view *v, struct mysql_session *s,
                           struct table_name name, bool met_xa, struct error *err)
 {

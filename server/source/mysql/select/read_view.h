@@ -1,4 +1,4 @@
-/* read_view.h: a consistent read, and where in the log the moment that it shows lies. */
+/* read_view.h: a consistent read, and where in the binlog the point in time that it shows lies. */
 #pragma once
 
 #include "base/map.h"
@@ -6,7 +6,7 @@
 #include "source/mysql/binlog/files.h"
 #include "source/table_reader.h"
 
-/* A zeroed one is ready for use. A place without a file is not known. */
+/* A zeroed one is ready for use. A position without a file is not known. */
 struct mysql_read_view {
     struct binlog_pos seen_until;  /* it shows every transaction before this */
     struct binlog_pos unseen_from; /* and none from here on */
@@ -22,6 +22,6 @@ struct mysql_read_view {
 MUST_CHECK bool mysql_read_view_open(struct mysql_read_view *v, struct mysql_session *s,
                                      struct table_name name, bool met_xa, struct error *err);
 void mysql_read_view_clear(struct mysql_read_view *v);
-/* For the transaction that starts at place. xa is from mysql_recent_commits_current_xa. */
+/* For the transaction that starts at pos. xa is from mysql_recent_commits_current_xa. */
 enum read_visibility mysql_read_view_shows(const struct mysql_read_view *v,
                                            const struct binlog_pos *pos, uint64_t xa);

@@ -5,13 +5,13 @@
 
 struct mysql_select {
     struct mysql_session *session;
-    struct mysql_select_plan *outline;
+    struct mysql_select_plan *plan;
     const struct mysql_value_format *format;
     const char *where; /* may be NULL */
     const struct table_reader_request *request;
     struct chunk *chunk;
     struct table_reader_result *result;
-    bool severed; /* set if the session was cut off, to be rid of rows that nobody takes */
+    bool aborted; /* set if the session was cut off, to be rid of rows that nobody takes */
 };
 
 MUST_CHECK bool mysql_select_rows(struct mysql_select *f, struct error *err);

@@ -18,7 +18,7 @@ enum {
 struct select_json_formatter {
     struct buf *out;
     struct span types;
-    struct mysql_ambiguous_paths *doubts;
+    struct mysql_ambiguous_paths *ambiguous_paths;
     const struct mysql_server_info *server;
     struct buf path;
     struct buf levels; /* a struct level for each container that is open */
@@ -72,7 +72,7 @@ void mysql_ambiguous_paths_add_sql(struct mysql_ambiguous_paths *d, struct span 
 /* Whether the value at the path is of that type. If the server has not said, it is `guess`. */
 static bool has_type(struct select_json_formatter *s, const char *type, bool guess)
 {
-    struct mysql_ambiguous_paths *d = s->doubts;
+    struct mysql_ambiguous_paths *d = s->ambiguous_paths;
     size_t *number = map_get(&d->numbers, buf_span(&s->path));
     if (number && *number < d->asked && (*number + 1) * TYPE_SIZE <= s->types.size)
         return memcmp(s->types.data + *number * TYPE_SIZE, type, TYPE_SIZE) == 0;
@@ -105,7 +105,7 @@ static bool prints_as(double value, struct span token, const struct mysql_server
     return span_equal((struct span){ text, (size_t)(end - text) }, token);
 }
 
-static void spell_number(struct select_json_formatter *s, struct span token)
+static void format_number(struct select_json_formatter *s, struct span token)
 {
     bool exponent = memchr(token.data, 'e', token.size),
          point = memchr(token.data, '.', token.size);
@@ -125,7 +125,7 @@ static void spell_number(struct select_json_formatter *s, struct span token)
 }
 
 /* Canal has no short escape for \b and \f, and escapes U+007F to U+00A0. */
-static void spell_string(struct buf *out, struct span token)
+static void format_string(struct buf *out, struct span token)
 {
     size_t copied = 0;
     for (size_t at = 0; at + 1 < token.size; at++) {
@@ -144,7 +144,7 @@ static void spell_string(struct buf *out, struct span token)
     buf_add(out, token.data + copied, token.size - copied);
 }
 
-static void spell_text_value(struct select_json_formatter *s, struct span token)
+static void format_text_value(struct select_json_formatter *s, struct span token)
 {
     if ((span_equal(token, span_of("\"00:00:00.000000\"")) ||
          span_equal(token, span_of("\"0000-00-00 00:00:00.000000\""))) &&
@@ -152,7 +152,7 @@ static void spell_text_value(struct select_json_formatter *s, struct span token)
         buf_add(s->out, token.data, token.size - FRACTION_SIZE - 1);
         buf_add_byte(s->out, '"');
     } else {
-        spell_string(s->out, token);
+        format_string(s->out, token);
     }
 }
 
@@ -195,7 +195,9 @@ bool mysql_select_json_format(struct buf *out, struct span printed, struct span 
                               struct mysql_ambiguous_paths *d,
                               const struct mysql_server_info *server)
 {
-    struct select_json_formatter s = { .out = out, .types = types, .doubts = d, .server = server };
+    struct select_json_formatter s = {
+        .out = out, .types = types, .ambiguous_paths = d, .server = server
+    };
     struct span token;
     buf_add_byte(&s.path, '$');
     for (struct input c = input_over(printed);
@@ -205,11 +207,11 @@ bool mysql_select_json_format(struct buf *out, struct span printed, struct span 
             bool empty = token.size == 2;
             buf_add_text(&s.path, empty ? EMPTY_KEY : ".");
             buf_add(&s.path, token.data, empty ? 0 : token.size);
-            spell_string(out, token);
+            format_string(out, token);
         } else if (first == '"') {
-            spell_text_value(&s, token);
+            format_text_value(&s, token);
         } else if (first == '-' || (first >= '0' && first <= '9')) {
-            spell_number(&s, token);
+            format_number(&s, token);
         } else {
             buf_add_span(out, token);
             walk(&s, first);

@@ -1,7 +1,7 @@
 /* select_json.h: a JSON value as SELECT prints it, to the text that canal makes of its stored form.
  *
  * The printed text does not tell a DOUBLE from a DECIMAL, nor a TIME from a string. Where canal
- * spells them differently, the next SELECT also asks for the type at that path. The rows of a table
+ * writes them differently, the next SELECT also asks for the type at that path. The rows of a table
  * mostly share their paths, so the paths are remembered. */
 #pragma once
 
@@ -10,7 +10,7 @@
 
 /* The paths in question in one column. A zeroed one is empty. */
 struct mysql_ambiguous_paths {
-    struct map numbers; /* path -> its place in paths */
+    struct map numbers; /* path -> its index in paths */
     struct buf paths;   /* each after its size */
     size_t asked;       /* how many of them the last mysql_ambiguous_paths_add_sql covered */
 };

@@ -122,20 +122,20 @@ static bool lay_out(struct mysql_select_plan *o, struct history *history,
 
 static bool explain_unknown(const struct mysql_select_plan *o, struct mysql_session *s,
                             const struct source_context *context, struct table_name name,
-                            struct table_reader_info *shape, struct error *err)
+                            struct table_reader_info *info, struct error *err)
 {
     if (!show(o, s, "INDEX", NULL, NULL, err)) {
-        shape->missing = !o->table && (mysql_session_errno(s) == ER_NO_SUCH_TABLE ||
-                                       mysql_session_errno(s) == ER_BAD_DB_ERROR);
-        return shape->missing;
+        info->missing = !o->table && (mysql_session_errno(s) == ER_NO_SUCH_TABLE ||
+                                      mysql_session_errno(s) == ER_BAD_DB_ERROR);
+        return info->missing;
     }
-    error_set(err, "its structure is not known: %s",
+    error_set(err, "its definition is not known: %s",
               o->table && o->table->def.unknown_reason ? o->table->def.unknown_reason
                                                        : "the schema history has no such table");
     return mysql_row_codec_hint(context, name, err);
 }
 
-/* A read shows the present rows, so the catalog's structure does where the history falls short. */
+/* A read shows the present rows, so the catalog's definition does where the history falls short. */
 static bool use_catalog(struct mysql_select_plan *o, struct mysql_session *s,
                         struct table_name name, struct error *err)
 {
@@ -163,11 +163,12 @@ static bool check_columns(struct mysql_select_plan *o, struct mysql_session *s,
     if (!columns.hides_unknown)
         return !columns.has_unknown || use_catalog(o, s, name, err);
     error_set(err, "the account has the SELECT privilege on only some of the table's columns");
-    return error_hint(err,
-                      "On the source, run GRANT SELECT ON %s TO '%s'@'%%', and order the snapshot "
-                      "again. To keep a column from the consumers, use "
-                      "canal.instance.filter.black.field.",
-                      buf_text(&o->name), context->settings->username);
+    return error_hint(
+        err,
+        "On the source, run GRANT SELECT ON %s TO '%s'@'%%', and request the snapshot "
+        "again. To keep a column from the consumers, use "
+        "canal.instance.filter.black.field.",
+        buf_text(&o->name), context->settings->username);
 }
 
 static bool is_known(const struct mysql_select_plan *o)
@@ -175,7 +176,7 @@ static bool is_known(const struct mysql_select_plan *o)
     return o->table && o->table->def.state == TABLE_KNOWN;
 }
 
-/* A hosted server's row id is the key of the log's rows, so a snapshot's need it too. Not every
+/* A hosted server's row id is the key of the binlog's rows, so a snapshot's need it too. Not every
  * table without a primary key has one. */
 static bool add_row_id(struct mysql_select_plan *o, struct mysql_session *s,
                        const struct mysql_server_info *server, struct error *err)
@@ -196,7 +197,7 @@ static bool add_row_id(struct mysql_select_plan *o, struct mysql_session *s,
 bool mysql_select_plan_read(struct mysql_select_plan *o, struct mysql_session *s,
                             const struct source_context *context,
                             const struct mysql_value_format *format, struct table_name name,
-                            struct table_reader_info *shape, struct error *err)
+                            struct table_reader_info *info, struct error *err)
 {
     mysql_describe_add_name(&o->name, name);
     o->table = mysql_table_load(context->history, format->server, name);
@@ -205,17 +206,17 @@ bool mysql_select_plan_read(struct mysql_select_plan *o, struct mysql_session *s
         (is_known(o) && !check_columns(o, s, context, name, err)))
         return false;
     if (!is_known(o))
-        return explain_unknown(o, s, context, name, shape, err);
+        return explain_unknown(o, s, context, name, info, err);
     if (!mysql_column_filter_check(context->history, name, o->table, err) ||
         !add_row_id(o, s, format->server, err) ||
         !lay_out(o, context->history, format, name, err) ||
         !show(o, s, "FULL COLUMNS", take_collation, o, err) || !find_key(o, s, name, format, err))
         return false;
     describe_key(o);
-    *shape = (struct table_reader_info){ .key = o->key_columns,
-                                         .key_count = o->key.count,
-                                         .column_count = o->count,
-                                         .order = buf_span(&o->order) };
+    *info = (struct table_reader_info){ .key = o->key,
+                                        .key_columns = o->key_columns,
+                                        .column_count = o->count,
+                                        .order = buf_span(&o->order) };
     return true;
 }
 
@@ -226,7 +227,7 @@ void mysql_select_plan_clear(struct mysql_select_plan *o)
         buf_free(&c->name);
         buf_free(&c->utc);
         buf_free(&c->scratch);
-        mysql_ambiguous_paths_clear(&c->doubts);
+        mysql_ambiguous_paths_clear(&c->ambiguous_paths);
     }
     mysql_table_free(o->table);
     entry_layout_free(o->layout);

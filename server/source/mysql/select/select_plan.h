@@ -16,7 +16,7 @@ struct mysql_select_column {
     struct buf name; /* quoted */
     struct buf utc;  /* for a TIMESTAMP under in_server_zone: an expression for it in UTC */
     struct buf scratch;
-    struct mysql_ambiguous_paths doubts;
+    struct mysql_ambiguous_paths ambiguous_paths;
 };
 
 struct mysql_select_plan {
@@ -34,11 +34,11 @@ struct mysql_select_plan {
     struct buf last_key; /* see keyset_update_end */
 };
 
-/* Fills a zeroed outline, which is to be cleared after a failure too. With context->snapshot it has
+/* Fills a zeroed plan, which is to be cleared after a failure too. With context->snapshot it has
  * all the columns that the table has now, and otherwise just the history's. */
 MUST_CHECK bool mysql_select_plan_read(struct mysql_select_plan *o, struct mysql_session *s,
                                        const struct source_context *context,
                                        const struct mysql_value_format *format,
-                                       struct table_name name, struct table_reader_info *shape,
+                                       struct table_name name, struct table_reader_info *info,
                                        struct error *err);
 void mysql_select_plan_clear(struct mysql_select_plan *o);

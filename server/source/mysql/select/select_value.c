@@ -77,16 +77,16 @@ static struct span without_fill(const struct mysql_column_codec *f, struct span 
     return cell;
 }
 
-/* bits are those of the value as the log stores it. */
+/* bits are those of the value as the binlog stores it. */
 static bool decode_stored(const struct mysql_column_codec *f, uint64_t bits, size_t size,
-                          const struct mysql_value_context *job)
+                          const struct mysql_value_context *context)
 {
     bits = htole64(bits);
-    return mysql_value_decode(f, (struct span){ (const uint8_t *)&bits, size }, job);
+    return mysql_value_decode(f, (struct span){ (const uint8_t *)&bits, size }, context);
 }
 
 static bool decode_real(const struct mysql_column_codec *f, struct span cell,
-                        const struct mysql_value_context *job)
+                        const struct mysql_value_context *context)
 {
     double wide = strtod((const char *)cell.data, NULL);
     float narrow = (float)wide;
@@ -94,18 +94,18 @@ static bool decode_real(const struct mysql_column_codec *f, struct span cell,
     uint32_t narrow_bits;
     memcpy(&bits, &wide, sizeof bits);
     memcpy(&narrow_bits, &narrow, sizeof narrow_bits);
-    return decode_stored(f, f->size == sizeof narrow ? narrow_bits : bits, f->size, job);
+    return decode_stored(f, f->size == sizeof narrow ? narrow_bits : bits, f->size, context);
 }
 
 static bool decode_numbered(const struct mysql_column_codec *f, struct span cell,
-                            const struct mysql_value_context *job)
+                            const struct mysql_value_context *context)
 {
     uint64_t n;
     if (!number_parse(cell, &n))
-        return error_set(job->err, "the source gave something other than a number");
+        return error_set(context->err, "the source gave something other than a number");
     if (f->kind == MYSQL_CODEC_YEAR)
-        return decode_stored(f, n > FIRST_YEAR ? n - FIRST_YEAR : 0, 1, job);
-    return decode_stored(f, n, sizeof n, job);
+        return decode_stored(f, n > FIRST_YEAR ? n - FIRST_YEAR : 0, 1, context);
+    return decode_stored(f, n, sizeof n, context);
 }
 
 static size_t count_plain(struct span text)
@@ -117,8 +117,8 @@ static size_t count_plain(struct span text)
 }
 
 /* MySQL 5.7 leaves U+001F and the newlines of base64 unescaped. */
-static struct span mend_document(struct span cell, const struct mysql_server_info *server,
-                                 struct buf *scratch)
+static struct span escape_document(struct span cell, const struct mysql_server_info *server,
+                                   struct buf *scratch)
 {
     if (utf8_valid(cell) && (server->version >= 80000 || count_plain(cell) == cell.size))
         return cell;
@@ -144,7 +144,7 @@ bool mysql_select_value_decode(struct mysql_select_column *c, struct span cell,
                                struct error *err)
 {
     const struct mysql_column_codec *f = &c->field;
-    const struct mysql_value_context job = { format, &c->scratch, out, err };
+    const struct mysql_value_context context = { format, &c->scratch, out, err };
     uint64_t n;
     out->state = VALUE_PRESENT;
     out->text = cell;
@@ -162,17 +162,17 @@ bool mysql_select_value_decode(struct mysql_select_column *c, struct span cell,
             out->text = in_zone(cell, format->zone, &c->scratch);
         return true;
     case MYSQL_CODEC_REAL:
-        return decode_real(f, cell, &job);
+        return decode_real(f, cell, &context);
     case MYSQL_CODEC_YEAR:
     case MYSQL_CODEC_ENUM:
     case MYSQL_CODEC_SET:
-        return decode_numbered(f, cell, &job);
+        return decode_numbered(f, cell, &context);
     case MYSQL_CODEC_TEXT:
     case MYSQL_CODEC_BYTES:
     case MYSQL_CODEC_PADDED_BYTES:
-        return mysql_value_decode(f, cell, &job);
+        return mysql_value_decode(f, cell, &context);
     case MYSQL_CODEC_JSON:
-        out->text = mend_document(cell, format->server, &c->scratch);
+        out->text = escape_document(cell, format->server, &c->scratch);
         return true;
     default:
         return true;

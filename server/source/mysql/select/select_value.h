@@ -1,4 +1,4 @@
-/* select_value.h: what SELECT gives for a column, to the value that the log would give.
+/* select_value.h: what SELECT gives for a column, to the value that the binlog would give.
  *
  * The session's results are not converted to any character set, and a TIMESTAMP comes in UTC. A
  * cell is the server's text, or a string's own bytes, and is followed by a zero byte. */

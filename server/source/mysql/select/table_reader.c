@@ -28,17 +28,17 @@ struct mysql_table_reader {
     struct mysql_conn_params conn_params;
     struct mysql_session *session;
     struct mysql_long_query long_query;
-    bool holding;
+    bool in_consistent_read;
     bool in_server_zone; /* the session is, rather than in UTC */
 
     /* A run's. */
     struct mysql_position *at;
-    struct mysql_recent_commits *passage;
+    struct mysql_recent_commits *recent_commits;
     struct mysql_value_format format;
     struct mysql_watermark low;
     struct binlog_pos high;
     struct mysql_read_view view;
-    struct mysql_select_plan outline;
+    struct mysql_select_plan plan;
     char *schema, *table, *where;
 };
 
@@ -46,12 +46,12 @@ struct table_reader *mysql_table_reader_new(const struct source_context *context
                                             const struct mysql_conn_params *conn_params,
                                             const struct mysql_server_info *server,
                                             struct mysql_position *at,
-                                            struct mysql_recent_commits *passage)
+                                            struct mysql_recent_commits *recent_commits)
 {
     struct mysql_table_reader *s = xcalloc(1, sizeof *s);
     const char *latin1 = context->settings->connection_charset;
     *s = (struct mysql_table_reader){
-        .context = context, .conn_params = *conn_params, .at = at, .passage = passage
+        .context = context, .conn_params = *conn_params, .at = at, .recent_commits = recent_commits
     };
     s->format =
         (struct mysql_value_format){ .sql = context->settings->sql_values,
@@ -90,13 +90,13 @@ static void disconnect(struct mysql_table_reader *s)
     mysql_session_close(s->session);
     s->session = NULL;
     s->long_query = (struct mysql_long_query){ 0 };
-    s->holding = s->in_server_zone = false;
+    s->in_consistent_read = s->in_server_zone = false;
 }
 
 /* Before the caller goes on to something that may wait for a consumer. */
-static void leave_idle(struct mysql_table_reader *s)
+static void mark_idle(struct mysql_table_reader *s)
 {
-    if (!s->holding)
+    if (!s->in_consistent_read)
         mysql_session_idle(&s->session);
     if (!s->session)
         disconnect(s);
@@ -104,7 +104,7 @@ static void leave_idle(struct mysql_table_reader *s)
 
 static void forget_table(struct mysql_table_reader *s)
 {
-    mysql_select_plan_clear(&s->outline);
+    mysql_select_plan_clear(&s->plan);
     free(s->schema);
     free(s->table);
     free(s->where);
@@ -123,9 +123,9 @@ static void close_reader(struct table_reader *reader)
     free(s);
 }
 
-static bool may_pass(unsigned code)
+static bool is_transient(unsigned code)
 {
-    static const unsigned passing[] = {
+    static const unsigned transient[] = {
         0,
         ER_OUT_OF_RESOURCES,
         ER_SERVER_SHUTDOWN,
@@ -140,8 +140,8 @@ static bool may_pass(unsigned code)
         MYSQL_QUERY_TIMEOUT,
         MYSQL_IDLE_TIMEOUT,
     };
-    for (size_t i = 0; i < COUNT_OF(passing); i++) {
-        if (code == passing[i])
+    for (size_t i = 0; i < COUNT_OF(transient); i++) {
+        if (code == transient[i])
             return true;
     }
     return (code >= CR_MIN_ERROR && code <= CR_MAX_ERROR) ||
@@ -149,12 +149,12 @@ static bool may_pass(unsigned code)
 }
 
 /* Returns good. Otherwise it decides whether another try may help. */
-static bool judge(struct mysql_table_reader *s, bool good, struct error *err)
+static bool classify(struct mysql_table_reader *s, bool good, struct error *err)
 {
     if (good || !s->session)
         return good;
     unsigned code = mysql_session_errno(s->session);
-    err->transient = err->transient && may_pass(code);
+    err->transient = err->transient && is_transient(code);
     if (!err->remedy[0] &&
         (code == ER_TABLEACCESS_DENIED_ERROR || code == ER_COLUMNACCESS_DENIED_ERROR))
         error_hint(err, "On the source, grant SELECT on the table to '%s'.",
@@ -167,11 +167,11 @@ static bool judge(struct mysql_table_reader *s, bool good, struct error *err)
 }
 
 /* Returns good. For a query that has no condition to blame. */
-static bool suspect_damage(bool good, struct error *err)
+static bool hint_check_table(bool good, struct error *err)
 {
     if (!good && !err->transient && !err->remedy[0])
         error_hint(err,
-                   "If the source cannot open the table, CHECK TABLE there says why. Order its "
+                   "If the source cannot open the table, CHECK TABLE there says why. Request its "
                    "snapshot again once a SELECT can read it.");
     return good;
 }
@@ -202,7 +202,7 @@ static bool set_up(struct mysql_table_reader *s, struct error *err)
     /* Aliyun RDS hides a table's row id from a session that has not asked, or may not ask. */
     return good && (server->host != MYSQL_HOST_ALIYUN_RDS ||
                     mysql_session_query(s->session, "SET show_ipk_info = ON", NULL, NULL, err) ||
-                    !may_pass(mysql_session_errno(s->session)));
+                    !is_transient(mysql_session_errno(s->session)));
 }
 
 static bool connect_once(struct mysql_table_reader *s, struct error *err)
@@ -210,14 +210,14 @@ static bool connect_once(struct mysql_table_reader *s, struct error *err)
     if (s->session)
         return true;
     s->session = mysql_session_open(&s->conn_params, err);
-    return s->session && judge(s, set_up(s, err), err);
+    return s->session && classify(s, set_up(s, err), err);
 }
 
 static bool query(struct mysql_table_reader *s, const char *sql, mysql_session_row_fn *row,
                   void *arg, struct error *err)
 {
     return connect_once(s, err) &&
-           judge(s, mysql_session_query(s->session, sql, row, arg, err), err);
+           classify(s, mysql_session_query(s->session, sql, row, arg, err), err);
 }
 
 struct table_reader_listing {
@@ -248,7 +248,7 @@ static bool list(struct table_reader *reader,
                                       .arg = arg };
     bool good = mysql_list_tables(s->session, true, take_table, &l, err);
     buf_free(&l.folded);
-    return judge(s, good, err);
+    return classify(s, good, err);
 }
 
 static bool hides(struct table_reader *reader, struct table_name name, bool *hidden,
@@ -256,7 +256,8 @@ static bool hides(struct table_reader *reader, struct table_name name, bool *hid
 {
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     *hidden = false;
-    return connect_once(s, err) && judge(s, mysql_hides_table(s->session, name, hidden, err), err);
+    return connect_once(s, err) &&
+           classify(s, mysql_hides_table(s->session, name, hidden, err), err);
 }
 
 static bool validate(struct table_reader *reader, struct table_name name, const char *where,
@@ -272,13 +273,13 @@ static bool validate(struct table_reader *reader, struct table_name name, const 
     buf_printf(&sql, " WHERE (%s) LIMIT 0", where ? where : "TRUE");
     bool good = query(s, buf_text(&sql), NULL, NULL, err);
     buf_free(&sql);
-    return where ? good : suspect_damage(good, err);
+    return where ? good : hint_check_table(good, err);
 }
 
 static void set_low_watermark(struct table_reader *reader)
 {
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
-    mysql_watermark_set(&s->low, s->at, s->passage);
+    mysql_watermark_set(&s->low, s->at, s->recent_commits);
 }
 
 static bool low_visible(struct table_reader *reader, bool *visible, struct error *err)
@@ -286,18 +287,19 @@ static bool low_visible(struct table_reader *reader, bool *visible, struct error
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     bool good =
         connect_once(s, err) &&
-        judge(s, mysql_watermark_visible(&s->low, s->passage, s->session, visible, err), err);
+        classify(s, mysql_watermark_visible(&s->low, s->recent_commits, s->session, visible, err),
+                 err);
     if (good && !*visible)
-        leave_idle(s);
+        mark_idle(s);
     return good;
 }
 
-/* A transaction is in the log before it is visible. */
+/* A transaction is in the binlog before it is visible. */
 static bool set_high_watermark(struct table_reader *reader, struct error *err)
 {
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
-    bool good = connect_once(s, err) && judge(s, binlog_end(s->session, &s->high, err), err);
-    leave_idle(s);
+    bool good = connect_once(s, err) && classify(s, binlog_end(s->session, &s->high, err), err);
+    mark_idle(s);
     return good;
 }
 
@@ -308,7 +310,7 @@ static bool high_reached(struct table_reader *reader)
 }
 
 static bool prepare(struct table_reader *reader, struct table_name name, const char *where,
-                    struct table_reader_info *shape, struct error *err)
+                    struct table_reader_info *info, struct error *err)
 {
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     forget_table(s);
@@ -320,8 +322,8 @@ static bool prepare(struct table_reader *reader, struct table_name name, const c
     if (!s->format.zone || !connect_once(s, err))
         return false;
     bool good =
-        mysql_select_plan_read(&s->outline, s->session, s->context, &s->format, name, shape, err);
-    return suspect_damage(judge(s, good, err), err);
+        mysql_select_plan_read(&s->plan, s->session, s->context, &s->format, name, info, err);
+    return hint_check_table(classify(s, good, err), err);
 }
 
 /* A whole read may be long, and would start again for ever if cut short. */
@@ -339,9 +341,9 @@ static bool set_time_limit(struct mysql_table_reader *s, const char *value, stru
 
 static bool set_time_zone(struct mysql_table_reader *s, struct error *err)
 {
-    if (s->in_server_zone == s->outline.in_server_zone)
+    if (s->in_server_zone == s->plan.in_server_zone)
         return true;
-    s->in_server_zone = s->outline.in_server_zone;
+    s->in_server_zone = s->plan.in_server_zone;
     return query(s, mysql_time_zone_sql(s->in_server_zone), NULL, NULL, err);
 }
 
@@ -351,20 +353,21 @@ static void release(struct table_reader *reader, bool idle)
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     static const char end[] = "ROLLBACK AND NO CHAIN NO RELEASE";
     struct error err;
-    if (idle || (s->holding && !mysql_session_query(s->session, end, NULL, NULL, &err)))
+    if (idle || (s->in_consistent_read && !mysql_session_query(s->session, end, NULL, NULL, &err)))
         disconnect(s);
-    s->holding = false;
+    s->in_consistent_read = false;
 }
 
 /* Sets f->severed if the connection is of no more use. */
-static bool fetch_patiently(struct mysql_table_reader *s, struct mysql_select *f, struct error *err)
+static bool select_without_timeout(struct mysql_table_reader *s, struct mysql_select *f,
+                                   struct error *err)
 {
     if (!mysql_long_query_begin(&s->long_query, s->session, f->request->cancel, err))
         return false;
     bool good = mysql_select_rows(f, err);
     mysql_long_query_end(&s->long_query);
-    f->severed |= cancel_requested(f->request->cancel);
-    if (f->severed || (!good && mysql_session_errno(s->session) >= CR_MIN_ERROR &&
+    f->aborted |= cancel_requested(f->request->cancel);
+    if (f->aborted || (!good && mysql_session_errno(s->session) >= CR_MIN_ERROR &&
                        mysql_session_errno(s->session) <= CR_MAX_ERROR))
         mysql_long_query_kill(&s->long_query);
     return good;
@@ -374,45 +377,46 @@ static bool read_rows(struct table_reader *reader, const struct table_reader_req
                       struct chunk *chunk, struct table_reader_result *result, struct error *err)
 {
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
-    if (request->whole && !s->holding)
+    if (request->whole && !s->in_consistent_read)
         return error_retry(err, "the connection was lost during a consistent read");
     if (!connect_once(s, err) || !set_time_zone(s, err) ||
         (request->whole && !set_time_limit(s, "0", err)))
         return false;
-    struct mysql_select f = { s->session, &s->outline, &s->format, s->where,
-                              request,    chunk,       result,     false };
-    bool good =
-        judge(s, request->cancel ? fetch_patiently(s, &f, err) : mysql_select_rows(&f, err), err);
-    release(reader, f.severed);
+    struct mysql_select f = { s->session, &s->plan, &s->format, s->where,
+                              request,    chunk,    result,     false };
+    bool good = classify(
+        s, request->cancel ? select_without_timeout(s, &f, err) : mysql_select_rows(&f, err), err);
+    release(reader, f.aborted);
     if (request->whole && s->session && !set_time_limit(s, "DEFAULT", &(struct error){ 0 }))
         disconnect(s);
-    leave_idle(s);
-    return s->where ? good : suspect_damage(good, err);
+    mark_idle(s);
+    return s->where ? good : hint_check_table(good, err);
 }
 
 static bool parse_key(struct table_reader *reader, size_t column, struct span given,
                       struct buf *text, struct error *err)
 {
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
-    return mysql_key_parse(s->outline.key_parts[column], &s->format, given, text, err);
+    return mysql_key_parse(s->plan.key_parts[column], &s->format, given, text, err);
 }
 
 static bool begin_consistent_read(struct table_reader *reader, struct error *err)
 {
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     struct table_name name = { s->schema, s->table };
-    bool met_xa = s->passage->last_xa > 0;
-    s->holding = connect_once(s, err) && mysql_session_allow_long_read(s->session, err) &&
-                 judge(s, mysql_read_view_open(&s->view, s->session, name, met_xa, err), err);
-    leave_idle(s);
-    return s->holding;
+    bool met_xa = s->recent_commits->last_xa > 0;
+    s->in_consistent_read =
+        connect_once(s, err) && mysql_session_allow_long_read(s->session, err) &&
+        classify(s, mysql_read_view_open(&s->view, s->session, name, met_xa, err), err);
+    mark_idle(s);
+    return s->in_consistent_read;
 }
 
 static enum read_visibility visibility(struct table_reader *reader)
 {
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
     return mysql_read_view_shows(&s->view, &s->at->pos,
-                                 mysql_recent_commits_current_xa(s->passage));
+                                 mysql_recent_commits_current_xa(s->recent_commits));
 }
 
 static bool take_definition(void *sql, const struct span *cells, size_t count, struct error *err)
@@ -426,10 +430,10 @@ static bool take_definition(void *sql, const struct span *cells, size_t count, s
 static bool create_statement(struct table_reader *reader, struct buf *sql, struct error *err)
 {
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
-    char *show = xasprintf("SHOW CREATE TABLE %s", buf_text(&s->outline.name));
+    char *show = xasprintf("SHOW CREATE TABLE %s", buf_text(&s->plan.name));
     bool good = query(s, show, take_definition, sql, err);
     free(show);
-    leave_idle(s);
+    mark_idle(s);
     return good;
 }
 

@@ -7,10 +7,10 @@
 
 extern const struct table_reader_ops mysql_table_reader_ops;
 
-/* The scanner of a run. All that it is given must outlive it. mysql_table_reader_ops.close frees
- * it. */
+/* The table reader of a run. All that it is given must outlive it. mysql_table_reader_ops.close
+ * frees it. */
 struct table_reader *mysql_table_reader_new(const struct source_context *context,
                                             const struct mysql_conn_params *conn_params,
                                             const struct mysql_server_info *server,
                                             struct mysql_position *at,
-                                            struct mysql_recent_commits *passage);
+                                            struct mysql_recent_commits *recent_commits);

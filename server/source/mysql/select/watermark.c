@@ -133,7 +133,7 @@ static bool take_follower(void *arg, const struct span *cells, size_t count, str
 }
 
 /* For a reader that stands still, on a source that always has some commit under way. The target is
- * the log's end, so that one answer serves a whole backlog. */
+ * the binlog's end, so that one answer serves a whole backlog. */
 static bool count_followers(struct mysql_watermark *w, struct mysql_session *s, struct error *err)
 {
     if (!w->target.file[0] || binlog_pos_compare(&w->target, &w->pos) < 0) {
@@ -151,8 +151,9 @@ static bool count_followers(struct mysql_watermark *w, struct mysql_session *s, 
 }
 
 /* A transaction owns its id, be it anonymous, from before it is logged until it is committed, and
- * commits go in the log's order. Were the mark's last transaction still under way, so would be all
- * that have been logged since: more than have been counted. Without that order, none may be. */
+ * commits go in the binlog's order. Were the watermark's last transaction still under way, so would
+ * be all that have been logged since: more than have been counted. Without that order, none may be.
+ */
 static bool ask_by_count(struct mysql_watermark *w, const struct mysql_recent_commits *p,
                          struct mysql_session *s, bool *visible, struct error *err)
 {
@@ -190,7 +191,7 @@ bool mysql_watermark_hash_xid(const struct span *cells, size_t count, uint64_t *
 }
 
 struct recovery {
-    const struct mysql_recent_commits *passage;
+    const struct mysql_recent_commits *recent_commits;
     bool *visible;
 };
 
@@ -201,7 +202,7 @@ static bool take_prepared(void *arg, const struct span *cells, size_t count, str
     if (!mysql_watermark_hash_xid(cells, count, &hash, err))
         return false;
     for (size_t i = 0; i < MYSQL_WATERMARK_XIDS; i++)
-        *r->visible &= r->passage->xids[i] != hash;
+        *r->visible &= r->recent_commits->xids[i] != hash;
     return true;
 }
 
@@ -209,7 +210,7 @@ static bool take_prepared(void *arg, const struct span *cells, size_t count, str
 static bool ask_about_xa(struct mysql_recent_commits *p, struct mysql_session *s, bool *visible,
                          struct error *err)
 {
-    struct recovery r = { .passage = p, .visible = visible };
+    struct recovery r = { .recent_commits = p, .visible = visible };
     bool good = mysql_session_query(s, "XA RECOVER", take_prepared, &r, err);
     if (good && *visible)
         *p =

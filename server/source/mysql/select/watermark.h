@@ -27,8 +27,8 @@ struct mysql_watermark {
     struct buf gtids; /* MySQL's; may be empty */
     uint64_t transactions;
     struct binlog_pos committed; /* up to which all is known to be visible; may have no file */
-    /* MySQL: a place at or after the mark, how many events after it have been listed, and how many
-     * transactions those begin. */
+    /* MySQL: a position at or after the watermark, how many events after it have been listed, and
+     * how many transactions those begin. */
     struct binlog_pos target;
     uint64_t listed, followers;
 };
@@ -39,7 +39,7 @@ MUST_CHECK bool mysql_watermark_visible(struct mysql_watermark *w, struct mysql_
                                         struct mysql_session *s, bool *visible, struct error *err);
 /* Whether the server counts an XA COMMIT as done before a SELECT can see it. */
 bool mysql_watermark_xa_commits_late(const struct mysql_server_info *server);
-/* For a row of XA RECOVER: the hash that a passage has for that transaction. */
+/* For a row of XA RECOVER: the hash that struct mysql_recent_commits has for that transaction. */
 MUST_CHECK bool mysql_watermark_hash_xid(const struct span *cells, size_t count, uint64_t *hash,
                                          struct error *err);
 /* For a row of MySQL's SHOW BINLOG EVENTS. */
