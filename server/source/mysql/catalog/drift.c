@@ -29,6 +29,7 @@
 #include "source/mysql/catalog/table_ids.h"
 #include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/name.h"
+#include "source/mysql/ddl/redo_stack.h"
 
 enum {
     MOST_READINGS = 4, /* for one comparison, while logged DDL overtakes each of them */
@@ -351,6 +352,7 @@ static bool take_catalog(struct mysql_drift *d, struct table_name name, const st
                 : was_out_of_sight(d, name) ? "the account had not seen it before"
                                             : "its creation was not logged");
     mysql_table_replace(context->history, d->setup.server, name, t);
+    mysql_redo_stack_note_new_ids(context->history);
     mysql_override_note_taken(context->history, d->setup.server, name, at);
     snapshot_altered(context->snapshot, name);
     return true;

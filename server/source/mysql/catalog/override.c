@@ -14,6 +14,7 @@
 #include "base/write_batch.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/name.h"
+#include "source/mysql/ddl/redo_stack.h"
 #include "source/mysql/ddl/table.h"
 
 static const char prefix[] = "order/", taken_prefix[] = "taken/";
@@ -60,6 +61,7 @@ void mysql_override_put_definition(struct history *h, const struct mysql_server_
     struct buf key = { 0 };
     mysql_name_add_table_key(&key, server, (struct table_name){ order->schema, order->table });
     mysql_table_replace_record(h, buf_span(&key), buf_span(&order->structure));
+    mysql_redo_stack_note_new_ids(h);
     buf_free(&key);
 }
 

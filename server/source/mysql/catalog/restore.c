@@ -23,6 +23,7 @@
 #include "source/mysql/continuity.h"
 #include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/name.h"
+#include "source/mysql/ddl/redo_stack.h"
 #include "source/mysql/ddl/statement.h"
 #include "source/mysql/ddl/stored_objects.h"
 #include "source/mysql/locate.h"
@@ -298,6 +299,7 @@ static void make_up_losses(const struct restore_search *search, struct history *
 {
     struct restore_merge m = { search->log.server, earlier, h, false };
     mysql_table_each(h, m.server, NULL, inherit_ids, &m);
+    mysql_redo_stack_note_new_ids(h);
     mysql_table_each(earlier, m.server, NULL, add_from_earlier_state, &m);
     mysql_table_each(h, m.server, NULL, drop_if_not_yet_created, &m);
     history_each(h, span_of(DATABASE_PREFIX), restore_database, &m);
@@ -347,6 +349,7 @@ static void use_left_state(const struct restore_search *search, struct history *
     struct restore_merge m = { search->log.server, history_new(), h, false };
     undo_log_copy_left(h, m.from);
     mysql_table_each(h, m.server, NULL, inherit_ids, &m);
+    mysql_redo_stack_note_new_ids(h);
     if (search->hides_columns) {
         mysql_catalog_copy_records(h, COLUMN_FILTER_PREFIX, m.from);
         mysql_table_each(h, m.server, NULL, distrust_if_renamed, &m);

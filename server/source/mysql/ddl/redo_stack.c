@@ -6,6 +6,7 @@
  * has taken another way than undoing did. The stack is then worthless, and is dropped.
  *
  *     "later/count"   the height of the stack, in decimal
+ *     "later/ids"     present after mysql_redo_stack_note_new_ids(), until the stack is empty
  *     "later/N"       version (1) | fingerprint (4) | { size (4) | key | size (4) | value }...
  *
  * An empty value says that there is no such table. */
@@ -25,6 +26,7 @@ enum {
 
 #define PREFIX "later/"
 #define COUNT_KEY span_of(PREFIX "count")
+#define NEW_IDS_KEY span_of(PREFIX "ids")
 
 static uint64_t fingerprint(const struct mysql_ddl *p)
 {
@@ -42,11 +44,19 @@ static uint64_t height(const struct history *h)
 static void set_height(struct history *h, uint64_t count)
 {
     uint8_t digits[NUMBER_MAX_DIGITS];
-    if (count == 0)
-        history_drop(h, COUNT_KEY);
-    else
+    if (count > 0) {
         history_put(h, COUNT_KEY,
                     (struct span){ digits, (size_t)(number_write(digits, count) - digits) });
+        return;
+    }
+    history_drop(h, COUNT_KEY);
+    history_drop(h, NEW_IDS_KEY);
+}
+
+void mysql_redo_stack_note_new_ids(struct history *h)
+{
+    if (height(h) > 0)
+        history_put(h, NEW_IDS_KEY, span_of("1"));
 }
 
 /* Appends the record that has that key, and empties key. */
@@ -100,12 +110,13 @@ bool mysql_redo_stack_pop(const struct mysql_ddl *p, struct history *h)
     bool restored = false;
     if (input_le(&saved, 1, &version) && version == RECORD_VERSION && input_le(&saved, 4, &print) &&
         print == fingerprint(p)) {
+        bool new_ids = history_get(h, NEW_IDS_KEY).data != NULL;
         struct span key, value;
         while (input_counted(&saved, 4, &key) && input_counted(&saved, 4, &value) &&
                !span_equal(key, buf_span(&top))) {
             if (value.size == 0)
                 history_drop(h, key);
-            else if (history_key_starts(key, MYSQL_TABLE_KEY_PREFIX))
+            else if (new_ids && history_key_starts(key, MYSQL_TABLE_KEY_PREFIX))
                 mysql_table_replace_record(h, key, value);
             else
                 history_put(h, key, value);

@@ -283,7 +283,7 @@ void mysql_table_store(struct history *h, const struct mysql_server_info *server
 void mysql_table_replace_record(struct history *h, struct span key, struct span record)
 {
     struct mysql_table *former = decode(history_get(h, key));
-    struct mysql_table *t = former ? decode(record) : NULL;
+    struct mysql_table *t = former && former->def.last_column_id > 0 ? decode(record) : NULL;
     struct buf renumbered = { 0 };
     if (t) {
         table_inherit_ids(&t->def, &former->def, mysql_name_equal);

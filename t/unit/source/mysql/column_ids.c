@@ -90,6 +90,17 @@ static void test_undoing(void)
     is_text(ids(&b), "a=1 b=2 c=3 /4", "undoing takes back only those");
     bench_read(&b, added);
     is_text(ids(&b), "y=5 a=1 b=2 z=3 x=6 /6", "and reading gives them again");
+    bench_undo(&b, ALTER "MODIFY a INT");
+    bench_read(&b, ALTER "MODIFY a INT");
+    is_text(ids(&b), "y=5 a=1 b=2 z=3 x=6 /6", "also if undoing made the table unknown");
+    bench_close(&b);
+
+    b = bench_open(&mysql84);
+    bench_read(&b, T "(x INT, a INT)"); /* as the catalog shows it after the ADD */
+    bench_undo(&b, ALTER "ADD x INT FIRST");
+    is_text(ids(&b), "a=2 /2", "a column has the catalog's id before undone DDL");
+    bench_read(&b, ALTER "ADD x INT FIRST");
+    is_text(ids(&b), "x=1 a=2 /2", "and after it");
     bench_close(&b);
 
     b = bench_open(&mysql84);
