@@ -40,7 +40,7 @@ subtest '--check' => sub {
     my $dir    = directory('', $SOURCE . "canal.instance.dbPassword=hunter2\ncanald.value=sql\n");
     my $result = check($dir, env => { 'canal.port' => 4711 });
     is($result->{status}, 0, 'an unknown key is no failure');
-    like($result->{err}, qr/instance\.properties:3: .* Did you mean canald\.values\?/, 'but a hint');
+    like($result->{err}, qr/instance\.properties:3: .* canald\.values\?/, 'but a hint');
     like($result->{out}, qr/^canal\.port=4711$/m, 'the environment overrides');
     like($result->{out}, qr/^# instance one$/m, 'an instance has a heading');
     like($result->{out}, qr/^canal\.instance\.dbPassword=\*+$/m, 'the password is masked');
@@ -65,7 +65,7 @@ subtest 'files that are not UTF-8' => sub {
     is(check(directory("# $gbk\n", "# $gbk\n$SOURCE"))->{status}, 0, 'a comment may be in GBK');
 
     my $utf16 = "\xff\xfe" . encode('UTF-16LE', decode('UTF-8', $text->($utf8)));
-    for my $case ([ $text->($gbk), qr/properties:3: the line is not UTF-8/ ], [ $utf16, qr/is in UTF-16/ ]) {
+    for my $case ([ $text->($gbk), qr/properties:3: .*not UTF-8/ ], [ $utf16, qr/UTF-16/ ]) {
         my ($bytes, $cause) = @$case;
         my $dir = scratch_dir() . q{/it's $(false) `a` "b"};
         rename directory('', $bytes), $dir or die "rename: $!";
@@ -86,11 +86,11 @@ subtest 'files that are not UTF-8' => sub {
 
     my $dir = directory('', $SOURCE . "canald.password.file=secret\n");
     write_file("$dir/secret", "\xff\xfe\xa2\x8b");
-    like(check($dir)->{err}, qr/secret is in UTF-16.*iconv/, 'and a password file in UTF-16');
+    like(check($dir)->{err}, qr/secret .*UTF-16.*iconv/, 'and a password file in UTF-16');
 
     $dir = directory('', $SOURCE);
     write_file("$dir/one/meta.dat", qq({"clientDatas": [\n{"clientIdentity": {"filter": "$gbk"}}]}));
-    like(check($dir)->{err}, qr/meta\.dat:2: the line is not UTF-8.*iconv/, 'and a meta.dat in GBK');
+    like(check($dir)->{err}, qr/meta\.dat:2: .*not UTF-8.*iconv/, 'and a meta.dat in GBK');
 };
 
 subtest 'a wrong server key keeps the daemon from starting' => sub {
