@@ -11,7 +11,7 @@ use Test::More;
 
 my $top = source_dir();
 my @used;
-find(sub { push @used, read_file($_) =~ /\b(?:error_fatal|suspect)\([^,()]*,\s*"([^"]+)"/g if /\.[ch]\z/ },
+find(sub { push @used, read_file($_) =~ /\b(?:error_fatal|fail_possibly_damaged)\([^,()]*,\s*"([^"]+)"/g if /\.[ch]\z/ },
     "$top/server");
 my @explained = map { split / , / } read_file("$top/man/canald-errors.7") =~ /^\.It Sy (.*)/mg;
 is_deeply([ sort @explained ], [ sort(uniq(@used)) ], 'canald-errors(7) has each code, and no other');

@@ -24,9 +24,10 @@ const struct seek_form mysql_seek_forms[] = {
     { 0 },
 };
 
-/* The server that the position was read from. */
-static struct mysql_session *visit(const struct source_context *context,
-                                   const struct mysql_position *at, struct error *err)
+/* Connects to the server that `at` was read from. */
+static struct mysql_session *connect_to_server_of(const struct source_context *context,
+                                                  const struct mysql_position *at,
+                                                  struct error *err)
 {
     const struct instance_settings *settings = context->settings;
     bool standby = at->standby && settings->standby.host;
@@ -37,7 +38,8 @@ static struct mysql_session *visit(const struct source_context *context,
         err);
 }
 
-/* The bytes of log before the place, or -1 if this log does not have it. */
+/* The bytes of binlog before `at`, or -1 if this server's binlog does not have that position.
+ * *index becomes that of its file in files. */
 static int64_t bytes_before(const struct binlog_pos *files, size_t count,
                             const struct mysql_position *at, const struct mysql_session *s,
                             size_t *index)
@@ -52,7 +54,7 @@ static int64_t bytes_before(const struct binlog_pos *files, size_t count,
     return -1;
 }
 
-static void add_point(struct buf *text, const struct mysql_position *at)
+static void add_position(struct buf *text, const struct mysql_position *at)
 {
     buf_printf(text, "%s:%" PRIu64 " (%s)", at->pos.file, at->pos.offset,
                clock_date(at->time).text);
@@ -68,7 +70,7 @@ static bool describe_move(struct mysql_session *s, const struct mysql_position *
     int64_t before = bytes_before(files, count, from, s, &index);
     bool in_file;
     if (before >= 0 && !mysql_continuity_check(s, from, &in_file, err))
-        before = -1; /* the file is only a namesake of the cursor's */
+        before = -1; /* the file only has the same name as the cursor's */
     int64_t after = bytes_before(files, count, to, s, &index);
     free(files);
     if (before >= 0 && before == after) {
@@ -80,16 +82,18 @@ static bool describe_move(struct mysql_session *s, const struct mysql_position *
         buf_add_text(effect, "There is no cursor yet. Changes before ");
     } else {
         buf_add_text(effect, "The changes from ");
-        add_point(effect, back ? to : from);
+        add_position(effect, back ? to : from);
         buf_add_text(effect, " to ");
     }
-    add_point(effect, back ? from : to);
+    add_position(effect, back ? from : to);
     if (before >= 0)
-        buf_printf(effect, ", %" PRId64 " bytes of log,", back ? before - after : after - before);
+        buf_printf(effect, ", %" PRId64 " bytes of binlog,",
+                   back ? before - after : after - before);
     buf_add_text(effect, back ? " will be delivered again." : " will be skipped for good.");
     if (before < 0 && from->server[0])
-        buf_add_text(effect, " The cursor is not in this log, so their extent is unknown, and some "
-                             "changes may repeat instead.");
+        buf_add_text(effect,
+                     " The cursor is not in this binlog, so their extent is unknown, and some "
+                     "changes may repeat instead.");
     return true;
 }
 
@@ -101,8 +105,8 @@ static bool find_oldest(struct mysql_session *s, struct mysql_position *to, stru
            mysql_locate_pos(s, &oldest, to, err);
 }
 
-static bool find(struct mysql_session *s, const struct seek *seek, struct mysql_position *to,
-                 struct error *err)
+static bool find_target(struct mysql_session *s, const struct seek *seek, struct mysql_position *to,
+                        struct error *err)
 {
     if (seek->kind == SEEK_TO_END)
         return mysql_locate_end(s, to, err);
@@ -114,7 +118,7 @@ static bool find(struct mysql_session *s, const struct seek *seek, struct mysql_
         return mysql_locate_gtids(s, seek->text, to, err);
     struct binlog_pos pos;
     if (!binlog_pos_set(&pos, span_of(seek->text), seek->number))
-        return error_set(err, "\"%s\" is not the name of a log file", seek->text);
+        return error_set(err, "\"%s\" is not the name of a binlog file", seek->text);
     return mysql_locate_pos(s, &pos, to, err);
 }
 
@@ -125,12 +129,13 @@ bool mysql_admin_locate(const struct source_context *context, const char *cursor
     struct mysql_position from = { 0 }, to = { 0 };
     if (cursor && !mysql_position_parse(&from, cursor, err))
         mysql_position_clear(&from); /* a seek is the remedy for that */
-    struct mysql_session *s = visit(context, &from, err);
+    struct mysql_session *s = connect_to_server_of(context, &from, err);
     if (!s && context->settings->standby.host)
-        s = visit(context, &(struct mysql_position){ .standby = !from.standby }, err);
-    bool good = s && find(s, seek, &to, err) && describe_move(s, &from, &to, effect, err);
+        s = connect_to_server_of(context, &(struct mysql_position){ .standby = !from.standby },
+                                 err);
+    bool good = s && find_target(s, seek, &to, err) && describe_move(s, &from, &to, effect, err);
     if (s && !good && mysql_locate_found_gap(err))
-        error_hint(err, "canalctl seek --oldest goes back as far as the log does.");
+        error_hint(err, "canalctl seek --oldest goes back as far as the binlog does.");
     if (good) {
         to.fresh = true;
         buf_add_span(position, mysql_position_text(&to));
@@ -146,7 +151,8 @@ bool mysql_admin_list_unknown(const struct source_context *context, const char *
 {
     struct mysql_position at = { 0 }, there = { 0 };
     struct mysql_session *s = NULL;
-    bool good = mysql_position_parse(&at, position, err) && (s = visit(context, &at, err)) &&
+    bool good = mysql_position_parse(&at, position, err) &&
+                (s = connect_to_server_of(context, &at, err)) &&
                 (!at.by_gtid || mysql_locate_pos(s, &at.pos, &there, err)) &&
                 mysql_list_unknown_tables(context, s, at.by_gtid ? &there : &at, tables, err);
     mysql_session_close(s);
@@ -155,10 +161,11 @@ bool mysql_admin_list_unknown(const struct source_context *context, const char *
     return good;
 }
 
-/* Makes the checks of a restart from the cursor, and sets survey->restart if one is a stop. */
-static bool foresee_restart(const struct source_context *context, struct mysql_session *s,
-                            const struct mysql_position *cursor, bool *in_file,
-                            struct backlog *backlog, struct error *err)
+/* Makes the checks of a restart from cursor. A fatal error goes to backlog->restart. Returns false
+ * only if the checks could not be made. */
+static bool check_restart(const struct source_context *context, struct mysql_session *s,
+                          const struct mysql_position *cursor, bool *in_file,
+                          struct backlog *backlog, struct error *err)
 {
     bool good = true;
     if (strcmp(cursor->server, mysql_session_server(s)->identity) == 0)
@@ -172,7 +179,8 @@ static bool foresee_restart(const struct source_context *context, struct mysql_s
     return good || err->code;
 }
 
-/* files are the cursor's and the later ones. A file's time runs from when the next one is begun. */
+/* files are the cursor's and the later ones. A file's retention runs from the creation of the
+ * next. */
 static bool measure_retention(struct mysql_session *s, const struct binlog_pos *files, size_t count,
                               struct backlog *backlog, struct error *err)
 {
@@ -196,7 +204,7 @@ static bool measure_retention(struct mysql_session *s, const struct binlog_pos *
     return true;
 }
 
-/* cursor is NULL unless its place is in this log. */
+/* cursor is NULL unless its file is in this server's binlog. */
 static bool measure(struct mysql_session *s, const struct mysql_position *read,
                     const struct mysql_position *cursor, struct backlog *backlog, struct error *err)
 {
@@ -231,8 +239,8 @@ bool mysql_admin_backlog(const struct source_context *context, const char *read,
     *backlog = backlog_unknown();
     bool good = (!read || mysql_position_parse(&read_at, read, err)) &&
                 (!cursor || mysql_position_parse(&cursor_at, cursor, err)) &&
-                (s = visit(context, read ? &read_at : &cursor_at, err)) &&
-                foresee_restart(context, s, &cursor_at, &in_file, backlog, err) &&
+                (s = connect_to_server_of(context, read ? &read_at : &cursor_at, err)) &&
+                check_restart(context, s, &cursor_at, &in_file, backlog, err) &&
                 measure(s, &read_at, in_file ? &cursor_at : NULL, backlog, err);
     mysql_session_close(s);
     mysql_position_clear(&read_at);
@@ -240,13 +248,13 @@ bool mysql_admin_backlog(const struct source_context *context, const char *read,
     return good;
 }
 
-static enum binlog_walk_result take_first_time(void *time_ms, const struct binlog_walk_event *seen,
-                                               struct error *err)
+static enum binlog_walk_result
+note_first_time(void *time_ms, const struct binlog_walk_event *current, struct error *err)
 {
     (void)err;
-    if (!seen->step.in_txn)
+    if (!current->step.in_txn)
         return BINLOG_WALK_CONTINUE;
-    *(int64_t *)time_ms = (int64_t)seen->event.header.timestamp * 1000;
+    *(int64_t *)time_ms = (int64_t)current->event.header.timestamp * 1000;
     return BINLOG_WALK_DONE;
 }
 
@@ -257,15 +265,16 @@ bool mysql_admin_next_change_time(const struct source_context *context, const ch
     struct mysql_session *s = NULL;
     bool in_file = false;
     *time_ms = 0;
-    bool good = mysql_position_parse(&at, position, err) && (s = visit(context, &at, err));
-    /* This connection may have reached another server than the survey's did. */
+    bool good =
+        mysql_position_parse(&at, position, err) && (s = connect_to_server_of(context, &at, err));
+    /* This connection may have reached another server than mysql_admin_backlog() did. */
     if (good && strcmp(at.server, mysql_session_server(s)->identity) == 0)
         good = mysql_continuity_check(s, &at, &in_file, err);
     if (good && !in_file)
-        good = error_retry(err, "the source's log does not have the position");
+        good = error_retry(err, "the source's binlog does not have the position");
     good = good && binlog_walk_events(mysql_session_params(s),
                                       &(struct binlog_dump_start){ .pos = &at.pos },
-                                      take_first_time, time_ms, err);
+                                      note_first_time, time_ms, err);
     mysql_session_close(s);
     mysql_position_clear(&at);
     return good;
@@ -282,7 +291,7 @@ bool mysql_admin_override_schema(const struct source_context *context, const cha
         error_set(err, "the source's tables have not been read since the last seek");
         good = error_hint(err, "Let the instance start first.");
     }
-    good = good && (s = visit(context, &at, err)) &&
+    good = good && (s = connect_to_server_of(context, &at, err)) &&
            mysql_override_schema(context, s, at.server, &at.pos, request, text, changes, err);
     mysql_session_close(s);
     mysql_position_clear(&at);

@@ -1,4 +1,5 @@
-/* admin.h: the calls of source_ops that answer an operator, each on a connection of its own. */
+/* admin.h: the functions of source_ops that answer an operator, each on a connection of its own.
+ * source/source.h describes them. */
 #pragma once
 
 #include "source/source.h"

@@ -5,12 +5,14 @@
 #include "source/mysql/position.h"
 #include "source/source.h"
 
-/* A cursor that canald wrote holds a whole position, which lacks only its schema history. Returns
- * false, and leaves out empty, for any other cursor, and for one that has been edited since. */
-bool mysql_canal_cursor_adopt(const struct canal_cursor *t, struct mysql_position *out);
-/* For those others; of an edited one only the changes count. Stops the instance if the cursor is
- * not one of this log. */
-MUST_CHECK bool mysql_canal_cursor_locate(struct mysql_session *s, const struct canal_cursor *t,
+/* A cursor that canald wrote holds a whole position, which lacks only its schema history. This sets
+ * out to that position. Returns false, and leaves out empty, for any other cursor, and for one that
+ * has been edited since. */
+bool mysql_canal_cursor_adopt(const struct canal_cursor *cursor, struct mysql_position *out);
+/* For a cursor that mysql_canal_cursor_adopt() does not accept. Of an edited one, only the edited
+ * members count. Fails with a fatal error if the cursor does not belong to this binlog. */
+MUST_CHECK bool mysql_canal_cursor_locate(struct mysql_session *s,
+                                          const struct canal_cursor *cursor,
                                           struct mysql_position *out, struct error *err);
 
 /* For source_ops.to_canal_position. */

@@ -1,7 +1,7 @@
-/* While the position's file is there, its time of birth and its last event before the position tell
- * it from a namesake. Once it is gone, a purge must have left its traces: the purged GTIDs include
- * the position's, and the server has run no RESET statement. The second is needed where there are
- * no GTIDs, or where the new log has been purged in its turn. */
+/* While the position's file exists, its creation time and its last event before the position tell
+ * it from another file of that name. Once it is gone, a purge must have left its traces: the purged
+ * GTIDs include the position's, and the server has run no RESET statement. The second is needed
+ * where there are no GTIDs, or where the new binlog has been purged as well. */
 #include "source/mysql/continuity.h"
 
 #include <inttypes.h>
@@ -21,11 +21,12 @@ enum {
     READING_TRIES = 3,
 };
 
-static bool refuse_other_log(struct mysql_session *s, const struct binlog_pos *pos,
-                             const char *evidence, struct error *err)
+static bool refuse_other_binlog(struct mysql_session *s, const struct binlog_pos *pos,
+                                const char *evidence, struct error *err)
 {
     error_fatal(err, "source-changed",
-                "the cursor %s:%" PRIu64 " belongs to another log: %s. The log was reset, restored "
+                "the cursor %s:%" PRIu64
+                " belongs to another binlog: %s. The binlog was reset, restored "
                 "or cut short, or this is another server with the same id",
                 pos->file, pos->offset, evidence);
     error_hint(err, "Point the instance at the right server.");
@@ -88,7 +89,7 @@ static bool check_resets(struct mysql_session *s, const struct mysql_position *a
         return true;
     error_fatal(err, "source-changed",
                 "the file of the cursor %s:%" PRIu64 " is gone, and the server has run a RESET "
-                "statement since: if the log was reset, its GTIDs name other transactions now",
+                "statement since: if the binlog was reset, its GTIDs name other transactions now",
                 at->pos.file, at->pos.offset);
     return remedy_add_seek(err, mysql_session_params(s)->settings->name, "--oldest");
 }
@@ -107,18 +108,18 @@ bool mysql_continuity_check_purge(struct mysql_session *s, const struct binlog_p
     if (same)
         return true;
     if (!more)
-        return refuse_other_log(s, pos, "its file is gone, yet its GTIDs have not been purged",
-                                err);
+        return refuse_other_binlog(s, pos, "its file is gone, yet its GTIDs have not been purged",
+                                   err);
     *err = gap;
     return false;
 }
 
-static enum binlog_walk_result take_event(void *event, const struct binlog_walk_event *seen,
-                                          struct error *err)
+static enum binlog_walk_result note_last_event(void *event, const struct binlog_walk_event *current,
+                                               struct error *err)
 {
     (void)err;
-    *(struct binlog_last_event *)event = seen->dump->last_event;
-    return seen->dump->last_event.offset != 0 ? BINLOG_WALK_DONE : BINLOG_WALK_CONTINUE;
+    *(struct binlog_last_event *)event = current->dump->last_event;
+    return current->dump->last_event.offset != 0 ? BINLOG_WALK_DONE : BINLOG_WALK_CONTINUE;
 }
 
 static bool check_file(struct mysql_session *s, const struct mysql_position *at, struct error *err)
@@ -128,19 +129,20 @@ static bool check_file(struct mysql_session *s, const struct mysql_position *at,
     if (!mysql_locate_created(s, at->pos.file, &created, err))
         return false;
     if (created != at->created)
-        return refuse_other_log(s, &at->pos, "its file was begun at another time", err);
+        return refuse_other_binlog(s, &at->pos, "its file was begun at another time", err);
     if (at->last_event.offset == 0)
         return true;
     struct binlog_pos start = at->pos;
     start.offset = at->last_event.offset;
     bool read =
         binlog_walk_events(mysql_session_params(s), &(struct binlog_dump_start){ .pos = &start },
-                           take_event, &event, err);
-    if (read ? event.offset == start.offset && event.checksum == at->last_event.checksum
-             : !err->code)
-        return read;
-    refuse_other_log(s, &at->pos, "the event before it is not the one that was read", err);
-    err->transient = !read; /* the link may have done the damage: see binlog_dump_next */
+                           note_last_event, &event, err);
+    if (read && event.offset == start.offset && event.checksum == at->last_event.checksum)
+        return true;
+    if (!read && !err->code)
+        return false;
+    refuse_other_binlog(s, &at->pos, "the event before it is not the one that was read", err);
+    err->transient = !read; /* the network may have damaged it: see binlog_dump_next() */
     return false;
 }
 
@@ -150,27 +152,31 @@ bool mysql_continuity_check(struct mysql_session *s, const struct mysql_position
     *in_file = false;
     if (!at->pos.file[0])
         return true;
-    if (mysql_locate_listed(s, &at->pos, err))
-        return *in_file = check_file(s, at, err);
+    if (mysql_locate_listed(s, &at->pos, err)) {
+        *in_file = check_file(s, at, err);
+        return *in_file;
+    }
     if (!mysql_locate_found_gap(err))
         return false;
     struct error gap = *err;
-    bool whole = mysql_position_has_gtids_of(at, mysql_session_server(s)) &&
-                 mysql_continuity_check_purge(s, &at->pos, mysql_position_read_set(at), err);
-    if ((!whole && !mysql_locate_found_gap(err)) || !check_resets(s, at, err))
+    bool nothing_lost = mysql_position_has_gtids_of(at, mysql_session_server(s)) &&
+                        mysql_continuity_check_purge(s, &at->pos, mysql_position_read_set(at), err);
+    if ((!nothing_lost && !mysql_locate_found_gap(err)) || !check_resets(s, at, err))
         return false;
     *err = gap;
-    return whole;
+    return nothing_lost;
 }
 
-/* For the position of a stream. A purge is no fault here: the dump has the file that follows. */
+/* Checks the position of a stream if the server has run a RESET statement. A purge is no error
+ * here: the dump has the file that follows. */
 static bool check_if_reset(struct mysql_session *s, struct mysql_position *at, struct error *err)
 {
     struct mysql_reset_count now;
     bool in_file;
-    if (!mysql_continuity_count_resets(s, &now, err) ||
-        (now.count != at->resets.count && !mysql_continuity_check(s, at, &in_file, err) &&
-         !mysql_locate_found_gap(err)))
+    if (!mysql_continuity_count_resets(s, &now, err))
+        return false;
+    if (now.count != at->resets.count && !mysql_continuity_check(s, at, &in_file, err) &&
+        !mysql_locate_found_gap(err))
         return false;
     at->resets.count = now.count;
     at->fixed_size = 0;
@@ -197,11 +203,11 @@ bool mysql_continuity_check_idle(const struct mysql_conn_params *conn_params,
 {
     struct error why;
     struct mysql_session *s = mysql_session_open(conn_params, &why);
-    bool stops = s && !check_if_reset(s, at, &why) && !why.transient;
+    bool fatal = s && !check_if_reset(s, at, &why) && !why.transient;
     mysql_session_close(s);
-    if (stops)
+    if (fatal)
         *err = why;
-    return !stops;
+    return !fatal;
 }
 
 bool mysql_continuity_check_prepared(struct mysql_session *s, const struct mysql_position *at,
@@ -218,10 +224,11 @@ bool mysql_continuity_check_prepared(struct mysql_session *s, const struct mysql
     free(files);
     if (kept)
         return true;
-    error_fatal(err, "xa-missing",
-                "an XA transaction that is undecided at the cursor was prepared in log file number "
-                "%" PRIu64 ", which has been purged",
-                number);
+    error_fatal(
+        err, "xa-missing",
+        "an XA transaction that is undecided at the cursor was prepared in binlog file number "
+        "%" PRIu64 ", which has been purged",
+        number);
     return error_hint(err, "Find it with XA RECOVER on the source, commit it or roll it back, and "
                            "let the consumers acknowledge that before canald is restarted.");
 }
@@ -231,37 +238,39 @@ struct rows_search {
     bool found;
 };
 
-static enum binlog_walk_result find_rows(void *arg, const struct binlog_walk_event *seen,
+static enum binlog_walk_result find_rows(void *arg, const struct binlog_walk_event *current,
                                          struct error *err)
 {
     struct rows_search *search = arg;
-    const struct binlog_last_rows *rows = &seen->dump->last_rows;
+    const struct binlog_last_rows *rows = &current->dump->last_rows;
     (void)err;
     search->found =
         rows->time == search->sought.time && rows->server_id == search->sought.server_id;
     return search->found ? BINLOG_WALK_DONE : BINLOG_WALK_CONTINUE;
 }
 
-/* A replica that was made from a backup has nothing older in its log, though it purged nothing. */
-static bool check_reach(struct mysql_session *s, const struct mysql_position *former,
-                        const struct mysql_position *start, struct error *err)
+/* A replica that was made from a backup has nothing older in its binlog, though it purged
+ * nothing. */
+static bool check_reaches_back(struct mysql_session *s, const struct mysql_position *former,
+                               const struct mysql_position *start, struct error *err)
 {
     if (start->created <= former->time)
         return true;
     const struct endpoint *e = mysql_session_params(s)->endpoint;
     error_fatal(err, "position-missing",
-                "the log of %s:%" PRId64 " begins at %s, after the cursor's time %s", e->host,
+                "the binlog of %s:%" PRId64 " begins at %s, after the cursor's time %s", e->host,
                 e->port, clock_date(start->created).text, clock_date(former->time).text);
     error_hint(err, "Read from the former server.");
     return remedy_add_seek(err, mysql_session_params(s)->settings->name, "--oldest");
 }
 
-/* A replica logs in its primary's order, so all that is unread follows the last rows that were. */
+/* A replica logs in its primary's order, so everything unread follows the last rows that were
+ * read. */
 static bool check_by_time(struct mysql_session *s, const struct mysql_position *former,
                           const struct mysql_position *start, struct error *err)
 {
     if (former->last_rows.time == 0)
-        return check_reach(s, former, start, err);
+        return check_reaches_back(s, former, start, err);
     struct rows_search search = { .sought = former->last_rows };
     if (!binlog_walk_events(mysql_session_params(s),
                             &(struct binlog_dump_start){ .pos = &start->pos }, find_rows, &search,
@@ -271,7 +280,8 @@ static bool check_by_time(struct mysql_session *s, const struct mysql_position *
         return true;
     const struct endpoint *e = mysql_session_params(s)->endpoint;
     error_retry(err,
-                "%s:%" PRId64 " lacks transactions that were delivered: its log has no rows that "
+                "%s:%" PRId64
+                " lacks transactions that were delivered: its binlog has no rows that "
                 "server %" PRIu32 " changed at %s",
                 e->host, e->port, search.sought.server_id, clock_date(search.sought.time).text);
     error_hint(

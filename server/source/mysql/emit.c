@@ -362,7 +362,7 @@ static bool on_statement(struct mysql_emit *emit, const struct binlog_event *eve
 
     /* An override may be due between two statements of one transaction. */
     struct binlog_pos next = emit->txn->start;
-    next.offset = event->header.offset + (event->header.packed ? 0 : event->header.size);
+    next.offset = event->header.offset + (event->header.in_payload ? 0 : event->header.size);
     mysql_overrides_apply_due(emit->overrides, &next);
     return good;
 }

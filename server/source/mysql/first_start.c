@@ -10,57 +10,58 @@
 #include "source/mysql/settings.h"
 
 enum start_kind {
-    START_AT_TAKEOVER,
+    START_AT_CANAL_CURSOR,
     START_AT_GTIDS,
-    START_AT_PLACE,
+    START_AT_OFFSET,
     START_AT_TIME,
     START_AT_END,
 };
 
-static enum start_kind choose(const struct instance_settings *settings, const struct endpoint *e,
-                              const struct canal_cursor *canal_cursor)
+static enum start_kind choose_start(const struct instance_settings *settings,
+                                    const struct endpoint *e,
+                                    const struct canal_cursor *canal_cursor)
 {
     const struct mysql_start_settings *start = mysql_start_settings_of(settings, e);
     if (canal_cursor && canal_cursor->has_cursor)
-        return START_AT_TAKEOVER;
+        return START_AT_CANAL_CURSOR;
     if (start->gtid &&
         (mysql_settings_of(settings)->gtid_on || (!start->journal_name && !e->timestamp_ms)))
         return START_AT_GTIDS;
     if (start->journal_name && (start->position || !e->timestamp_ms))
-        return START_AT_PLACE;
+        return START_AT_OFFSET;
     return e->timestamp_ms ? START_AT_TIME : START_AT_END;
 }
 
-static void describe_takeover(const struct canal_cursor *t, struct buf *text)
+static void describe_canal_cursor(const struct canal_cursor *cursor, struct buf *text)
 {
-    buf_printf(text, "canal's cursor in %s", t->origin);
-    if (t->journal_name)
-        buf_printf(text, ", %s:%" PRId64, t->journal_name, t->position);
-    else if (t->gtid)
-        buf_printf(text, ", the GTID set \"%s\"", t->gtid);
-    if (t->timestamp_ms)
-        buf_printf(text, " (%s)", clock_date(t->timestamp_ms / 1000).text);
+    buf_printf(text, "canal's cursor in %s", cursor->origin);
+    if (cursor->journal_name)
+        buf_printf(text, ", %s:%" PRId64, cursor->journal_name, cursor->position);
+    else if (cursor->gtid)
+        buf_printf(text, ", the GTID set \"%s\"", cursor->gtid);
+    if (cursor->timestamp_ms)
+        buf_printf(text, " (%s)", clock_date(cursor->timestamp_ms / 1000).text);
 }
 
 bool mysql_first_start_describe(const struct instance_settings *settings, const struct endpoint *e,
                                 const struct canal_cursor *canal_cursor, struct buf *text)
 {
     const struct mysql_start_settings *start = mysql_start_settings_of(settings, e);
-    enum start_kind kind = choose(settings, e, canal_cursor);
-    if (kind == START_AT_TAKEOVER) {
-        describe_takeover(canal_cursor, text);
+    enum start_kind kind = choose_start(settings, e, canal_cursor);
+    if (kind == START_AT_CANAL_CURSOR) {
+        describe_canal_cursor(canal_cursor, text);
         if (start->journal_name || start->gtid || e->timestamp_ms)
             buf_add_text(text, "; ignoring the configured start position");
         return true;
     }
     if (kind == START_AT_GTIDS)
         buf_add_text(text, "the configured GTID set");
-    else if (kind == START_AT_PLACE)
+    else if (kind == START_AT_OFFSET)
         buf_add_text(text, "the configured file and offset");
     else if (kind == START_AT_TIME)
         buf_printf(text, "the configured time, %s", clock_date(e->timestamp_ms / 1000).text);
     else
-        buf_add_text(text, "the end of the log");
+        buf_add_text(text, "the end of the binlog");
     if (start->gtid && kind != START_AT_GTIDS)
         buf_add_text(text, "; ignoring the configured GTID set");
     if (start->journal_name && kind == START_AT_GTIDS)
@@ -70,8 +71,8 @@ bool mysql_first_start_describe(const struct instance_settings *settings, const 
     return kind != START_AT_END;
 }
 
-static bool locate_configured_place(struct mysql_session *s, struct mysql_position *out,
-                                    struct error *err)
+static bool locate_configured_offset(struct mysql_session *s, struct mysql_position *out,
+                                     struct error *err)
 {
     const struct mysql_conn_params *conn_params = mysql_session_params(s);
     const struct mysql_start_settings *start =
@@ -95,13 +96,13 @@ bool mysql_first_start_locate(struct mysql_session *s, const struct canal_cursor
     const struct endpoint *e = mysql_session_params(s)->endpoint;
     const struct instance_settings *settings = mysql_session_params(s)->settings;
     const struct mysql_start_settings *start = mysql_start_settings_of(settings, e);
-    switch (choose(settings, e, canal_cursor)) {
-    case START_AT_TAKEOVER:
+    switch (choose_start(settings, e, canal_cursor)) {
+    case START_AT_CANAL_CURSOR:
         return mysql_canal_cursor_locate(s, canal_cursor, out, err);
     case START_AT_GTIDS:
         return mysql_locate_gtids(s, start->gtid, out, err);
-    case START_AT_PLACE:
-        return locate_configured_place(s, out, err);
+    case START_AT_OFFSET:
+        return locate_configured_offset(s, out, err);
     case START_AT_TIME:
         return mysql_locate_time(s, start->journal_name, e->timestamp_ms, out, err);
     default:
@@ -122,7 +123,7 @@ bool mysql_first_start_check(const struct source_context *context, struct buf *t
     struct mysql_session *s = mysql_session_open(&conn_params, err);
     bool found = s && mysql_first_start_locate(s, context->canal_cursor, &at, err);
     if (found)
-        buf_printf(text, "; the source has its log from there on, from %s:%" PRIu64, at.pos.file,
+        buf_printf(text, "; the source has its binlog from there on, from %s:%" PRIu64, at.pos.file,
                    at.pos.offset);
     mysql_session_close(s);
     mysql_position_clear(&at);

@@ -1,5 +1,5 @@
-/* Only the log itself knows where its transactions start and which GTIDs precede an offset, so most
- * positions are found by walking one file from its first event, on a connection of its own. */
+/* Only the binlog itself knows where its transactions start and which GTIDs precede an offset, so
+ * most positions are found by walking one file from its first event, on a connection of its own. */
 #include "source/mysql/locate.h"
 
 #include <inttypes.h>
@@ -17,13 +17,13 @@ enum {
     SHORT_FILE_BYTES = 4 << 20,
 };
 
-static bool hint_at_gap(struct mysql_session *s, struct error *err)
+static bool hint_gap(struct mysql_session *s, struct error *err)
 {
-    error_hint(err, "Restore the missing logs, or read from a replica that has them.");
+    error_hint(err, "Restore the missing binlog files, or read from a replica that has them.");
     return remedy_add_seek(err, mysql_session_params(s)->settings->name, "--oldest");
 }
 
-static void start_position(struct mysql_session *s, struct mysql_position *out)
+static void init_position(struct mysql_session *s, struct mysql_position *out)
 {
     const struct mysql_conn_params *conn_params = mysql_session_params(s);
     mysql_position_clear(out);
@@ -31,7 +31,7 @@ static void start_position(struct mysql_session *s, struct mysql_position *out)
     out->standby = conn_params->endpoint == &conn_params->settings->standby;
 }
 
-static struct mysql_gtids *ask_gtids(struct mysql_session *s, const char *sql, struct error *err)
+static struct mysql_gtids *query_gtids(struct mysql_session *s, const char *sql, struct error *err)
 {
     char *text = mysql_session_value(s, sql, err);
     struct mysql_gtids *set =
@@ -42,18 +42,18 @@ static struct mysql_gtids *ask_gtids(struct mysql_session *s, const char *sql, s
     return set;
 }
 
-static struct mysql_gtids *ask_executed(struct mysql_session *s, struct error *err)
+static struct mysql_gtids *query_executed(struct mysql_session *s, struct error *err)
 {
-    return ask_gtids(s,
-                     mysql_session_server(s)->mariadb ? "SELECT @@global.gtid_binlog_pos"
-                                                      : "SELECT @@global.gtid_executed",
-                     err);
+    return query_gtids(s,
+                       mysql_session_server(s)->mariadb ? "SELECT @@global.gtid_binlog_pos"
+                                                        : "SELECT @@global.gtid_executed",
+                       err);
 }
 
 /* The part of set that the server has not executed. Without gtid_strict_mode the numbers of a
  * MariaDB domain may go back, so the last id of each of its servers counts. */
-static struct mysql_gtids *ask_lacking(struct mysql_session *s, const struct mysql_gtids *set,
-                                       struct error *err)
+static struct mysql_gtids *query_lacking(struct mysql_session *s, const struct mysql_gtids *set,
+                                         struct error *err)
 {
     bool mariadb = mysql_session_server(s)->mariadb;
     char *text = mysql_session_value(
@@ -82,22 +82,22 @@ struct mysql_gtids *mysql_locate_gtids_before(struct mysql_session *s, const str
     buf_add_text(&sql, "SELECT BINLOG_GTID_POS(");
     mysql_add_string(&sql, pos->file);
     buf_printf(&sql, ", %" PRIu64 ")", pos->offset);
-    struct mysql_gtids *set = ask_gtids(s, buf_text(&sql), err);
+    struct mysql_gtids *set = query_gtids(s, buf_text(&sql), err);
     buf_free(&sql);
     return set;
 }
 
-static struct mysql_gtids *ask_purged(struct mysql_session *s, struct error *err)
+static struct mysql_gtids *query_purged(struct mysql_session *s, struct error *err)
 {
-    return ask_gtids(s, "SELECT @@global.gtid_purged", err);
+    return query_gtids(s, "SELECT @@global.gtid_purged", err);
 }
 
-static enum binlog_walk_result add_listed(void *set, const struct binlog_walk_event *seen,
+static enum binlog_walk_result add_listed(void *set, const struct binlog_walk_event *current,
                                           struct error *err)
 {
-    if (seen->event.header.type != BINLOG_PREVIOUS_GTIDS)
-        return seen->step.in_txn ? BINLOG_WALK_DONE : BINLOG_WALK_CONTINUE;
-    if (mysql_gtids_add_listed(set, &seen->event))
+    if (current->event.header.type != BINLOG_PREVIOUS_GTIDS)
+        return current->step.in_txn ? BINLOG_WALK_DONE : BINLOG_WALK_CONTINUE;
+    if (mysql_gtids_add_listed(set, &current->event))
         return BINLOG_WALK_DONE;
     binlog_malformed(err, "a GTID");
     return BINLOG_WALK_FAILED;
@@ -111,7 +111,7 @@ struct mysql_gtids *mysql_locate_purged(struct mysql_session *s, struct error *e
         return NULL;
     if (mysql_session_server(s)->mariadb)
         return mysql_locate_gtids_before(s, &oldest, err);
-    struct mysql_gtids *set = ask_purged(s, err);
+    struct mysql_gtids *set = query_purged(s, err);
     if (set && follows_removed &&
         !binlog_walk_events(mysql_session_params(s), &(struct binlog_dump_start){ .pos = &oldest },
                             add_listed, set, err)) {
@@ -121,10 +121,10 @@ struct mysql_gtids *mysql_locate_purged(struct mysql_session *s, struct error *e
     return set;
 }
 
-/* Moves a position over whole groups, up to the first one that its goal wants. */
+/* Moves out over whole transactions, up to the first one for which is_goal() is true. */
 struct locate_walk {
     struct mysql_position *out;
-    const struct binlog_pos *pos; /* the goal: a place, a time, or else the first group */
+    const struct binlog_pos *pos; /* the goal is pos, else `time`, else the first transaction */
     uint32_t time;
     struct binlog_pos_contents *contents; /* for mysql_locate_event */
     bool track_gtids;
@@ -146,37 +146,37 @@ static uint64_t latest_time(const struct binlog_event *event)
     return time;
 }
 
-static bool wants_group(struct locate_walk *w, const struct binlog_walk_event *seen)
+static bool is_goal(struct locate_walk *w, const struct binlog_walk_event *current)
 {
-    const struct binlog_header *header = &seen->event.header;
+    const struct binlog_header *header = &current->event.header;
     if (!w->pos)
-        return latest_time(&seen->event) >= w->time;
+        return latest_time(&current->event) >= w->time;
     if (w->contents && header->offset == w->pos->offset &&
-        strcmp(seen->dump->pos.file, w->pos->file) == 0) {
+        strcmp(current->dump->pos.file, w->pos->file) == 0) {
         w->contents->event = *header;
         /* All entries of a compressed transaction have one offset, so it may be half done. */
-        return seen->step.first || !seen->step.last || header->packed;
+        return current->step.first || !current->step.last || header->in_payload;
     }
-    return binlog_pos_compare(&seen->dump->pos, w->pos) > 0;
+    return binlog_pos_compare(&current->dump->pos, w->pos) > 0;
 }
 
-static enum binlog_walk_result walk_on(void *arg, const struct binlog_walk_event *seen,
-                                       struct error *err)
+static enum binlog_walk_result on_walk_event(void *arg, const struct binlog_walk_event *current,
+                                             struct error *err)
 {
     struct locate_walk *w = arg;
     struct mysql_position *out = w->out;
-    const struct binlog_event *event = &seen->event;
+    const struct binlog_event *event = &current->event;
     unsigned type = event->header.type;
-    if (seen->step.in_txn && wants_group(w, seen)) {
-        /* By GTID the server passes over what it need not send, and does not always say so. */
-        if (seen->step.first) {
-            out->pos = seen->dump->pos;
+    if (current->step.in_txn && is_goal(w, current)) {
+        /* By GTID the server skips what it need not send, and does not always say so. */
+        if (current->step.first) {
+            out->pos = current->dump->pos;
             out->pos.offset = event->header.offset;
-            out->created = seen->dump->created;
+            out->created = current->dump->created;
         }
         return BINLOG_WALK_DONE;
     }
-    if (seen->step.first)
+    if (current->step.first)
         w->gtid.number = 0;
     bool lists = (type == BINLOG_PREVIOUS_GTIDS || type == BINLOG_GTID_LIST) &&
                  !(event->header.flags & BINLOG_FLAG_ARTIFICIAL);
@@ -186,19 +186,19 @@ static enum binlog_walk_result walk_on(void *arg, const struct binlog_walk_event
         return BINLOG_WALK_FAILED;
     }
     w->listed |= lists;
-    if ((seen->step.in_txn && !seen->step.last) || seen->dump->created == 0)
+    if ((current->step.in_txn && !current->step.last) || current->dump->created == 0)
         return BINLOG_WALK_CONTINUE;
-    if (seen->step.last && w->gtid.number != 0)
+    if (current->step.last && w->gtid.number != 0)
         mysql_gtids_add(out->gtids, &w->gtid);
-    out->pos = seen->dump->pos;
-    out->created = seen->dump->created;
-    out->last_event = seen->dump->last_event;
-    out->last_rows = seen->dump->last_rows;
+    out->pos = current->dump->pos;
+    out->created = current->dump->created;
+    out->last_event = current->dump->last_event;
+    out->last_rows = current->dump->last_rows;
     out->time = event->header.timestamp ? event->header.timestamp : out->time;
     int order = w->pos ? binlog_pos_compare(&out->pos, w->pos) : -1;
     if (w->contents && order <= 0) {
         w->contents->between |= order == 0;
-        if (seen->step.last)
+        if (current->step.last)
             w->contents->time_before = event->header.timestamp;
     }
     return w->listed && (order > 0 || (order == 0 && !w->contents)) ? BINLOG_WALK_DONE
@@ -210,26 +210,26 @@ static bool walk_file(struct mysql_session *s, const char *file, struct locate_w
 {
     const struct mysql_server_info *server = mysql_session_server(s);
     struct binlog_pos start;
-    start_position(s, w->out);
+    init_position(s, w->out);
     if (!binlog_pos_set(&start, span_of(file), BINLOG_FIRST_OFFSET))
-        return error_set(err, "\"%s\" is not the name of a log file", file);
+        return error_set(err, "\"%s\" is not the name of a binlog file", file);
     /* MySQL's files do not list the GTIDs that came from a backup. */
     w->track_gtids = server->has_gtids;
     if (w->track_gtids) {
-        w->out->gtids = server->mariadb ? mysql_gtids_parse("", true) : ask_purged(s, err);
+        w->out->gtids = server->mariadb ? mysql_gtids_parse("", true) : query_purged(s, err);
         if (!w->out->gtids)
             return false;
     }
     struct binlog_dump_start from = { .pos = &start, .bounds_only = true };
-    return binlog_walk_events(mysql_session_params(s), &from, walk_on, w, err);
+    return binlog_walk_events(mysql_session_params(s), &from, on_walk_event, w, err);
 }
 
-static enum binlog_walk_result take_birth(void *arg, const struct binlog_walk_event *seen,
-                                          struct error *err)
+static enum binlog_walk_result note_created(void *arg, const struct binlog_walk_event *current,
+                                            struct error *err)
 {
     (void)err;
-    *(uint32_t *)arg = seen->dump->created;
-    return seen->event.header.type == BINLOG_FORMAT ? BINLOG_WALK_DONE : BINLOG_WALK_CONTINUE;
+    *(uint32_t *)arg = current->dump->created;
+    return current->event.header.type == BINLOG_FORMAT ? BINLOG_WALK_DONE : BINLOG_WALK_CONTINUE;
 }
 
 bool mysql_locate_created(struct mysql_session *s, const char *file, uint32_t *created,
@@ -238,7 +238,7 @@ bool mysql_locate_created(struct mysql_session *s, const char *file, uint32_t *c
     struct binlog_pos start = { .offset = BINLOG_FIRST_OFFSET };
     snprintf(start.file, sizeof start.file, "%s", file);
     return binlog_walk_events(mysql_session_params(s), &(struct binlog_dump_start){ .pos = &start },
-                              take_birth, created, err);
+                              note_created, created, err);
 }
 
 bool mysql_locate_listed(struct mysql_session *s, const struct binlog_pos *pos, struct error *err)
@@ -254,19 +254,19 @@ bool mysql_locate_listed(struct mysql_session *s, const struct binlog_pos *pos, 
     bool listed = i < count && !gone && pos->offset <= files[i].offset;
     if (gone && i == 0) {
         error_fatal(err, "position-purged",
-                    "the log from %s:%" PRIu64 " up to the start of %s has been purged", pos->file,
-                    pos->offset, files[0].file);
-        hint_at_gap(s, err);
+                    "the binlog from %s:%" PRIu64 " up to the start of %s has been purged",
+                    pos->file, pos->offset, files[0].file);
+        hint_gap(s, err);
     } else if (gone) {
         error_fatal(err, "position-missing",
-                    "the log from %s:%" PRIu64 " up to the start of %s has been removed", pos->file,
-                    pos->offset, files[i].file);
+                    "the binlog from %s:%" PRIu64 " up to the start of %s has been removed",
+                    pos->file, pos->offset, files[i].file);
         binlog_hint_missing_files(s, files[i].file, binlog_file_number(files[i].file), err);
     } else if (!listed) {
         const struct binlog_pos *end = &files[i < count ? i : count - 1];
         error_fatal(err, "position-missing",
-                    "the source's log has no place %s:%" PRIu64 "; %s ends at %" PRIu64, pos->file,
-                    pos->offset, end->file, end->offset);
+                    "the source's binlog has no position %s:%" PRIu64 "; %s ends at %" PRIu64,
+                    pos->file, pos->offset, end->file, end->offset);
         error_hint(err, "If the start position is wrong, correct it.");
         remedy_add_seek(err, mysql_session_params(s)->settings->name, "--end");
     }
@@ -290,20 +290,25 @@ bool mysql_locate_pos(struct mysql_session *s, const struct binlog_pos *pos,
     return mysql_locate_listed(s, pos, err) && walk_file(s, pos->file, &w, err);
 }
 
-/* The GTIDs that SQL reports belong to the end if nothing was being committed meanwhile.
- * Leaves out->gtids NULL if something was. */
+/* Sets out->gtids to the executed GTIDs. They belong to the end, out->pos, only if nothing was
+ * being committed meanwhile. If something was, out->gtids is left NULL. */
 static bool try_quiet_end(struct mysql_session *s, struct mysql_position *out, struct error *err)
 {
     struct binlog_pos again;
     char *owned = mysql_session_value(
         s, mysql_session_server(s)->mariadb ? "SELECT ''" : "SELECT @@global.gtid_owned", err);
-    bool good = owned && (out->gtids = ask_executed(s, err)) && binlog_end(s, &again, err);
-    if (good && (owned[0] || binlog_pos_compare(&again, &out->pos) != 0)) {
+    if (!owned)
+        return false;
+    bool committing = owned[0] != '\0';
+    free(owned);
+    out->gtids = query_executed(s, err);
+    if (!out->gtids || !binlog_end(s, &again, err))
+        return false;
+    if (committing || binlog_pos_compare(&again, &out->pos) != 0) {
         mysql_gtids_free(out->gtids);
         out->gtids = NULL;
     }
-    free(owned);
-    return good;
+    return true;
 }
 
 /* Finds the last event and the last rows before the end, at the cost of reading its file. A damaged
@@ -337,12 +342,12 @@ bool mysql_locate_last_rows(struct mysql_session *s, struct mysql_position *at, 
     }
     mysql_position_clear(&walked);
     free(files);
-    return read || err->code; /* an error with a code is the file's, and not the link's */
+    return read || err->code; /* an error with a code is a damaged file, not a bad connection */
 }
 
 bool mysql_locate_end(struct mysql_session *s, struct mysql_position *out, struct error *err)
 {
-    start_position(s, out);
+    init_position(s, out);
     bool has_gtids = mysql_session_server(s)->has_gtids;
     if (!binlog_end(s, &out->pos, err) || (has_gtids && !try_quiet_end(s, out, err)))
         return false;
@@ -393,9 +398,9 @@ bool mysql_locate_time(struct mysql_session *s, const char *file, int64_t time_m
     bool good = files && find_file(s, files, count, w.time, &found, &created, err);
     if (good && created > w.time && !binlog_file_is_first(files[found].file)) {
         error_fatal(err, "position-purged",
-                    "the log from %s has been purged: the oldest file, %s, begins at %s",
+                    "the binlog from %s has been purged: the oldest file, %s, begins at %s",
                     clock_date(w.time).text, files[found].file, clock_date(created).text);
-        good = hint_at_gap(s, err);
+        good = hint_gap(s, err);
     }
     good = good && walk_file(s, files[found].file, &w, err);
     free(files);
@@ -405,9 +410,9 @@ bool mysql_locate_time(struct mysql_session *s, const char *file, int64_t time_m
 bool mysql_locate_executed(struct mysql_session *s, const struct mysql_gtids *set,
                            struct error *err)
 {
-    /* MySQL sends a transaction a moment before it counts it as executed. */
+    /* MySQL sends a transaction shortly before it counts it as executed. */
     for (int tries = 0; tries < EXECUTED_TRIES; tries++) {
-        struct mysql_gtids *lacking = ask_lacking(s, set, err);
+        struct mysql_gtids *lacking = query_lacking(s, set, err);
         if (!lacking)
             return false;
         bool complete = mysql_gtids_text(lacking).size == 0;
@@ -427,39 +432,41 @@ bool mysql_locate_executed(struct mysql_session *s, const struct mysql_gtids *se
     return remedy_add_seek(err, mysql_session_params(s)->settings->name, "--end");
 }
 
-static enum binlog_walk_result take_gtid(void *gtid, const struct binlog_walk_event *seen,
-                                         struct error *err)
+static enum binlog_walk_result read_first_gtid(void *gtid, const struct binlog_walk_event *current,
+                                               struct error *err)
 {
-    if (!binlog_is_gtid(seen->event.header.type))
+    if (!binlog_is_gtid(current->event.header.type))
         return BINLOG_WALK_CONTINUE;
-    if (mysql_gtid_read(&seen->event, gtid))
+    if (mysql_gtid_read(&current->event, gtid))
         return BINLOG_WALK_DONE;
     binlog_malformed(err, "a GTID");
     return BINLOG_WALK_FAILED;
 }
 
-/* The log of a MariaDB replica that was made from a backup, or was reset, does not list the GTIDs
- * before it. A jump in the numbers is harmless only if the log has the GTID before the jump. */
+/* The binlog of a MariaDB replica that was made from a backup, or was reset, does not list the
+ * GTIDs before it. A jump in the numbers is harmless only if the binlog has the GTID before the
+ * jump. */
 static bool check_no_jump(struct mysql_session *s, struct mysql_gtids *set, struct error *err)
 {
     struct binlog_dump_start start = { .gtids = set };
     struct mysql_gtid next = { 0 };
-    if (!binlog_walk_events(mysql_session_params(s), &start, take_gtid, &next, err))
+    if (!binlog_walk_events(mysql_session_params(s), &start, read_first_gtid, &next, err))
         return false;
     struct mysql_gtid before = next, ignored;
     before.number--;
     if (next.number <= 1 || mysql_gtids_has(set, &before))
         return true;
     start.strict = true;
-    if (binlog_walk_events(mysql_session_params(s), &start, take_gtid, &ignored, err))
+    if (binlog_walk_events(mysql_session_params(s), &start, read_first_gtid, &ignored, err))
         return true;
     if (!error_has_code(err, "dump-refused"))
         return false;
-    error_fatal(err, "position-missing",
-                "the source's log does not have the GTIDs \"%s\", and goes on with number %" PRIu64
-                " of domain %" PRIu32,
-                mysql_gtids_text(set).data, next.number, next.origin.domain);
-    return hint_at_gap(s, err);
+    error_fatal(
+        err, "position-missing",
+        "the source's binlog does not have the GTIDs \"%s\", and goes on with number %" PRIu64
+        " of domain %" PRIu32,
+        mysql_gtids_text(set).data, next.number, next.origin.domain);
+    return hint_gap(s, err);
 }
 
 bool mysql_locate_unpurged(struct mysql_session *s, struct mysql_gtids *set, struct error *err)
@@ -470,10 +477,11 @@ bool mysql_locate_unpurged(struct mysql_session *s, struct mysql_gtids *set, str
     struct mysql_gtids *gap = mysql_gtids_lacking(set, purged);
     bool whole = mysql_gtids_text(gap).size == 0;
     if (!whole) {
-        error_fatal(err, "position-purged", "the transactions %s%s have been purged from the log",
+        error_fatal(err, "position-purged",
+                    "the transactions %s%s have been purged from the binlog",
                     mysql_gtids_are_mariadb(gap) ? "after the position, up to " : "",
                     mysql_gtids_text(gap).data);
-        hint_at_gap(s, err);
+        hint_gap(s, err);
     }
     mysql_gtids_free(gap);
     mysql_gtids_free(purged);
@@ -484,7 +492,7 @@ bool mysql_locate_gtids(struct mysql_session *s, const char *text, struct mysql_
                         struct error *err)
 {
     const struct mysql_server_info *server = mysql_session_server(s);
-    start_position(s, out);
+    init_position(s, out);
     out->by_gtid = true;
     out->gtids = mysql_gtids_parse(text, server->mariadb);
     if (!out->gtids) {
@@ -501,6 +509,6 @@ bool mysql_locate_gtids(struct mysql_session *s, const char *text, struct mysql_
     return mysql_locate_executed(s, out->gtids, err) && mysql_locate_unpurged(s, out->gtids, err) &&
            binlog_walk_events(
                mysql_session_params(s),
-               &(struct binlog_dump_start){ .gtids = out->gtids, .bounds_only = true }, walk_on, &w,
-               err);
+               &(struct binlog_dump_start){ .gtids = out->gtids, .bounds_only = true },
+               on_walk_event, &w, err);
 }

@@ -26,8 +26,8 @@ struct mysql_start {
     const char *stored; /* as for mysql_start_reading */
     struct mysql_position *at;
     bool resumes;  /* at is where an earlier reader was */
-    bool at_end;   /* no earlier place was asked for */
-    char *applied; /* these two are for at, once that is found */
+    bool at_end;   /* no position before the binlog's end was asked for */
+    char *applied; /* applied and resets go into `at`, once that is found */
     struct mysql_reset_count resets;
 };
 
@@ -39,10 +39,10 @@ static bool start_at_end(struct mysql_start *st, struct error *err)
 
 static bool adopt_cursor(struct mysql_start *st)
 {
-    const struct canal_cursor *t = st->context->canal_cursor;
-    if (!t || st->context->observer || !mysql_canal_cursor_adopt(t, st->at))
+    const struct canal_cursor *cursor = st->context->canal_cursor;
+    if (!cursor || st->context->observer || !mysql_canal_cursor_adopt(cursor, st->at))
         return false;
-    log_info(st->settings->name, "starting from canald's cursor in %s", t->origin);
+    log_info(st->settings->name, "starting from canald's cursor in %s", cursor->origin);
     return true;
 }
 
@@ -64,8 +64,9 @@ static bool can_use_gtids(const struct mysql_start *st)
     return mysql_position_has_gtids_of(st->at, mysql_session_server(st->session));
 }
 
-/* What the server must have. A transaction that clients have a part of counts as delivered. A MySQL
- * server that lacks some of its own GTIDs will give their numbers to other transactions. */
+/* The GTIDs that the server must have. A transaction that clients have a part of counts as
+ * delivered. A MySQL server must also have all of its own, since it would give the numbers of
+ * missing ones to other transactions. */
 static struct mysql_gtids *required_gtids(const struct mysql_start *st)
 {
     const struct mysql_position *at = st->at;
@@ -88,9 +89,9 @@ static bool check_gtids(struct mysql_start *st, struct error *err)
     return good;
 }
 
-/* MariaDB sends nothing after a GTID that it has never had, so this tries the last needed ones
- * instead. The transactions between gave no entry. If the log no longer reaches back so far, the
- * server may still catch up. */
+/* MariaDB sends nothing after a GTID that it has never had, so this goes back to at->needed and
+ * tries again. The transactions in between gave no entry. If that fails too, the first error
+ * stands, since the server may still catch up. */
 static bool check_gtids_or_go_back(struct mysql_start *st, struct error *err)
 {
     struct mysql_position *at = st->at;
@@ -102,15 +103,16 @@ static bool check_gtids_or_go_back(struct mysql_start *st, struct error *err)
     return check_gtids(st, &(struct error){ 0 });
 }
 
-/* MariaDB finds a GTID by its number, and so misses it where a domain's numbers have gone back. Its
- * log is read by GTID only while the position's GTIDs are not just those before its place. */
-static bool wants_dump_by_gtid(const struct mysql_start *st)
+/* MariaDB finds a GTID by its number, and so misses it where a domain's numbers have gone back. So
+ * its binlog is read by GTID only while at->gtids is not exactly the set before at->pos: see
+ * prefer_offset(). */
+static bool should_dump_by_gtid(const struct mysql_start *st)
 {
     return mysql_settings_of(st->settings)->gtid_on && can_use_gtids(st) &&
            !mysql_session_server(st->session)->mariadb;
 }
 
-static bool prefer_place(struct mysql_start *st, struct error *err)
+static bool prefer_offset(struct mysql_start *st, struct error *err)
 {
     struct mysql_position *at = st->at;
     struct mysql_gtids *before = mysql_locate_gtids_before(st->session, &at->pos, err);
@@ -121,8 +123,8 @@ static bool prefer_place(struct mysql_start *st, struct error *err)
     return true;
 }
 
-/* The catalog is read for a place. */
-static bool place_by_gtids(struct mysql_start *st, struct error *err)
+/* The initial schema load needs a file and offset, so this finds those of at->gtids. */
+static bool locate_by_gtids(struct mysql_start *st, struct error *err)
 {
     char *set = xstrdup((const char *)mysql_gtids_text(st->at->gtids).data);
     bool found = mysql_locate_gtids(st->session, set, st->at, err);
@@ -145,17 +147,20 @@ static bool resume_on_same_server(struct mysql_start *st, struct error *err)
         at->fresh = fresh;
         return true; /* by file still: what follows may have been logged without GTIDs */
     }
-    at->by_gtid |= !in_file || wants_dump_by_gtid(st);
+    at->by_gtid |= !in_file || should_dump_by_gtid(st);
     if (at->by_gtid && !can_use_gtids(st)) {
         error_retry(err, "the cursor is a GTID set, but the source's gtid_mode is not ON");
         error_hint(err, "Set gtid_mode=ON on the source.");
         return remedy_add_seek(err, st->settings->name, "--end");
     }
     if (at->by_gtid && in_file && mysql_session_server(st->session)->mariadb &&
-        !prefer_place(st, err))
+        !prefer_offset(st, err))
         return false;
-    return !at->by_gtid ||
-           (check_gtids(st, err) && (in_file || !at->fresh || place_by_gtids(st, err)));
+    if (!at->by_gtid)
+        return true;
+    if (!check_gtids(st, err))
+        return false;
+    return in_file || !at->fresh || locate_by_gtids(st, err);
 }
 
 static bool resume_on_other_server(struct mysql_start *st, struct error *err)
@@ -169,7 +174,7 @@ static bool resume_on_other_server(struct mysql_start *st, struct error *err)
         log_warning(st->settings->name, "the source is now server %s, not %s; going on by GTID",
                     identity, at->server);
         if (at->fresh)
-            return place_by_gtids(st, err);
+            return locate_by_gtids(st, err);
         snprintf(at->server, sizeof at->server, "%s", identity);
         at->pos = (struct binlog_pos){ 0 };
         at->last_event.offset = at->prepared.size = 0;
@@ -187,8 +192,9 @@ static bool resume_on_other_server(struct mysql_start *st, struct error *err)
     return mysql_continuity_refuse_server(st->session, at, err);
 }
 
-/* The history is that of a place in the log, so it follows all that was logged after that place. */
-static bool follow_from_place(struct mysql_start *st, struct error *err)
+/* The history is that of at->pos, so it needs the DDL of everything logged after that, also of
+ * transactions in at->gtids: see mysql_position.followed. */
+static bool set_followed(struct mysql_start *st, struct error *err)
 {
     struct mysql_position there = { 0 };
     bool found = mysql_locate_pos(st->session, &st->at->pos, &there, err);
@@ -202,7 +208,7 @@ static bool follow_from_place(struct mysql_start *st, struct error *err)
 }
 
 /* Adds to the position what a later connect compares the server with. */
-static void stamp_position(struct mysql_start *st)
+static void add_evidence(struct mysql_start *st)
 {
     struct mysql_position *at = st->at;
     free(at->applied);
@@ -212,7 +218,8 @@ static void stamp_position(struct mysql_start *st)
     at->fixed_size = 0;
 }
 
-static bool read_history(struct mysql_start *st, struct error *err)
+/* The initial schema load, for a position that has no history yet. It may move st->at. */
+static bool load_schema(struct mysql_start *st, struct error *err)
 {
     struct history *history = st->context->history;
     struct mysql_position *at = st->at;
@@ -225,17 +232,17 @@ static bool read_history(struct mysql_start *st, struct error *err)
         return false;
     if (binlog_pos_compare(&pos, &at->pos) != 0 && !mysql_locate_pos(st->session, &pos, at, err))
         return false;
-    if (at->by_gtid && !follow_from_place(st, err))
+    if (at->by_gtid && !set_followed(st, err))
         return false;
     if (!mysql_history_restore(st->context, st->session, at, &end, err))
         return false;
     if (!at->gtids && st->settings->standby.host && !mysql_locate_last_rows(st->session, at, err))
         return false;
-    at->by_gtid |= wants_dump_by_gtid(st);
+    at->by_gtid |= should_dump_by_gtid(st);
     at->fresh = false;
     if (at->gtids && !st->stored && !st->context->canal_cursor)
         at->needed = mysql_gtids_parse("", mysql_gtids_are_mariadb(at->gtids));
-    stamp_position(st);
+    add_evidence(st);
     return mysql_column_filter_move(st->context, st->session, st->stored, at, err) &&
            emitter_start(st->context->emitter, mysql_position_text(at));
 }
@@ -252,15 +259,17 @@ static bool find_position(struct mysql_start *st, struct error *err)
                : resume_on_other_server(st, err);
 }
 
-/* err says why no position was found. */
+/* err says why no position was found. Returns true if that is a purge which the settings allow to
+ * skip, and st->at is now the binlog's end. */
 static bool skip_purged(struct mysql_start *st, struct error *err)
 {
     struct error gap = *err;
     if (!mysql_locate_found_gap(err) || !st->settings->auto_reset || !start_at_end(st, err))
         return false;
-    log_warning(st->settings->name,
-                "%s; skipping to the end of the log, as canal.auto.reset.latest.pos.mode orders",
-                gap.cause);
+    log_warning(
+        st->settings->name,
+        "%s; skipping to the end of the binlog, because canal.auto.reset.latest.pos.mode is set",
+        gap.cause);
     st->context->progress->skips++;
     st->at->fresh = true;
     return true;
@@ -277,9 +286,9 @@ bool mysql_start_reading(const struct source_context *context, struct mysql_sess
                 mysql_continuity_count_resets(s, &st.resets, err) &&
                 mysql_unlogged_check(s, context, at, &st.applied, err) &&
                 (find_position(&st, err) || skip_purged(&st, err)) &&
-                (!at->fresh || read_history(&st, err));
+                (!at->fresh || load_schema(&st, err));
     if (good) {
-        stamp_position(&st);
+        add_evidence(&st);
         mysql_preflight_filter(context);
     }
     free(st.applied);

@@ -5,7 +5,7 @@ enum {
     MARIADB_STANDALONE = 1,
 };
 
-static bool stands_between(unsigned type)
+static bool is_outside_txn(unsigned type)
 {
     switch (type) {
     case BINLOG_STOP:
@@ -23,31 +23,32 @@ static bool stands_between(unsigned type)
     }
 }
 
-void binlog_boundary_step(struct binlog_boundary *g, const struct binlog_event *event,
+void binlog_boundary_step(struct binlog_boundary *boundary, const struct binlog_event *event,
                           struct binlog_boundary_step *step)
 {
     *step = (struct binlog_boundary_step){ 0 };
     unsigned type = event->header.type;
-    if (g->open && (binlog_is_gtid(type) || type == BINLOG_ROTATE)) {
+    if (boundary->open && (binlog_is_gtid(type) || type == BINLOG_ROTATE)) {
         step->incomplete = true;
-        *g = (struct binlog_boundary){ 0 };
+        *boundary = (struct binlog_boundary){ 0 };
     }
-    if (stands_between(type) ||
-        (!g->open && event->header.flags & BINLOG_FLAG_IGNORABLE && !binlog_is_gtid(type)))
+    if (is_outside_txn(type) ||
+        (!boundary->open && event->header.flags & BINLOG_FLAG_IGNORABLE && !binlog_is_gtid(type)))
         return;
     step->in_txn = true;
-    step->first = !g->open;
+    step->first = !boundary->open;
     if (type == BINLOG_QUERY) {
         step->verb = binlog_query_verb(event->body, &step->argument);
         step->begins = step->verb == BINLOG_TXN_BEGIN || step->verb == BINLOG_TXN_XA_START;
         step->last = step->verb == BINLOG_TXN_COMMIT || step->verb == BINLOG_TXN_ROLLBACK ||
-                     (!g->transaction && !step->begins);
+                     (!boundary->begun && !step->begins);
     } else if (type == BINLOG_MARIADB_GTID) {
         step->begins = event->body.size > MARIADB_FLAGS_OFFSET &&
                        !(event->body.data[MARIADB_FLAGS_OFFSET] & MARIADB_STANDALONE);
     } else {
         step->last = type == BINLOG_XID || type == BINLOG_XA_PREPARE ||
-                     (type == BINLOG_INCIDENT && !g->transaction);
+                     (type == BINLOG_INCIDENT && !boundary->begun);
     }
-    *g = (struct binlog_boundary){ !step->last, !step->last && (g->transaction || step->begins) };
+    *boundary =
+        (struct binlog_boundary){ !step->last, !step->last && (boundary->begun || step->begins) };
 }

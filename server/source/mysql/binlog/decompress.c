@@ -25,7 +25,7 @@ struct binlog_decompress {
     void *arg;
     struct buf event;
     ZSTD_DCtx *zstd;
-    struct binlog_header outer;
+    struct binlog_header payload_header;
     ZSTD_inBuffer input;
     bool stored;   /* the payload is not compressed after all */
     uint64_t left; /* inflated bytes still to come */
@@ -34,18 +34,18 @@ struct binlog_decompress {
 struct binlog_decompress *binlog_decompress_new(const struct instance_settings *settings,
                                                 binlog_decompress_more_fn *more, void *arg)
 {
-    struct binlog_decompress *u = xcalloc(1, sizeof *u);
-    *u = (struct binlog_decompress){ .settings = settings, .more = more, .arg = arg };
-    return u;
+    struct binlog_decompress *d = xcalloc(1, sizeof *d);
+    *d = (struct binlog_decompress){ .settings = settings, .more = more, .arg = arg };
+    return d;
 }
 
-void binlog_decompress_free(struct binlog_decompress *u)
+void binlog_decompress_free(struct binlog_decompress *d)
 {
-    if (!u)
+    if (!d)
         return;
-    ZSTD_freeDCtx(u->zstd);
-    buf_free(&u->event);
-    free(u);
+    ZSTD_freeDCtx(d->zstd);
+    buf_free(&d->event);
+    free(d);
 }
 
 static bool malformed(struct error *err)
@@ -53,44 +53,44 @@ static bool malformed(struct error *err)
     return binlog_malformed(err, "a compressed");
 }
 
-bool binlog_decompress_payload(struct binlog_decompress *u, const struct binlog_event *payload,
+bool binlog_decompress_payload(struct binlog_decompress *d, const struct binlog_event *payload,
                                struct error *err)
 {
-    struct input c = input_over(payload->body);
+    struct input in = input_over(payload->body);
     uint64_t field = 1, size, method = METHOD_NONE, inflated = 0;
-    while (input_packed(&c, &field) && field != FIELD_END) {
+    while (input_packed(&in, &field) && field != FIELD_END) {
         struct span bytes;
-        if (!input_packed(&c, &size) || !input_span(&c, size, &bytes))
+        if (!input_packed(&in, &size) || !input_span(&in, size, &bytes))
             return malformed(err);
         struct input value = input_over(bytes);
         if ((field == FIELD_METHOD && !input_packed(&value, &method)) ||
             (field == FIELD_INFLATED_SIZE && !input_packed(&value, &inflated)))
             return malformed(err);
     }
-    u->stored = method == METHOD_NONE;
-    if (u->stored)
-        inflated = c.left + payload->header.left_out;
-    if (field != FIELD_END || (!u->stored && method != METHOD_ZSTD) || inflated == 0)
+    d->stored = method == METHOD_NONE;
+    if (d->stored)
+        inflated = in.left + payload->header.left_out;
+    if (field != FIELD_END || (!d->stored && method != METHOD_ZSTD) || inflated == 0)
         return malformed(err);
-    if (!u->zstd)
-        u->zstd = xcheck(ZSTD_createDCtx());
-    ZSTD_DCtx_reset(u->zstd, ZSTD_reset_session_only);
-    u->left = inflated;
-    u->outer = payload->header;
-    u->input = (ZSTD_inBuffer){ c.at, c.left, 0 };
+    if (!d->zstd)
+        d->zstd = xcheck(ZSTD_createDCtx());
+    ZSTD_DCtx_reset(d->zstd, ZSTD_reset_session_only);
+    d->left = inflated;
+    d->payload_header = payload->header;
+    d->input = (ZSTD_inBuffer){ in.at, in.left, 0 };
     return true;
 }
 
-bool binlog_decompress_has_more(const struct binlog_decompress *u)
+bool binlog_decompress_has_more(const struct binlog_decompress *d)
 {
-    return u->left > 0;
+    return d->left > 0;
 }
 
-static bool inflate_some(struct binlog_decompress *u, ZSTD_outBuffer *output)
+static bool inflate_some(struct binlog_decompress *d, ZSTD_outBuffer *output)
 {
-    ZSTD_inBuffer *input = &u->input;
-    if (!u->stored)
-        return !ZSTD_isError(ZSTD_decompressStream(u->zstd, output, input));
+    ZSTD_inBuffer *input = &d->input;
+    if (!d->stored)
+        return !ZSTD_isError(ZSTD_decompressStream(d->zstd, output, input));
     size_t size = input->size - input->pos, room = output->size - output->pos;
     size = size < room ? size : room;
     memcpy((uint8_t *)output->dst + output->pos, (const uint8_t *)input->src + input->pos, size);
@@ -100,89 +100,91 @@ static bool inflate_some(struct binlog_decompress *u, ZSTD_outBuffer *output)
 }
 
 /* Writes the payload's next bytes to `to`. */
-static bool inflate_next(struct binlog_decompress *u, void *to, size_t size, struct error *err)
+static bool inflate_next(struct binlog_decompress *d, void *to, size_t size, struct error *err)
 {
-    if (size > u->left)
+    if (size > d->left)
         return malformed(err);
     for (ZSTD_outBuffer output = { to, size, 0 }; output.pos < size;) {
-        size_t before = output.pos + u->input.pos;
+        size_t before = output.pos + d->input.pos;
         struct span piece = { 0 };
-        if (!inflate_some(u, &output))
+        if (!inflate_some(d, &output))
             return malformed(err);
-        if (output.pos + u->input.pos > before)
+        if (output.pos + d->input.pos > before)
             continue;
-        if (u->input.pos == u->input.size && !u->more(u->arg, &piece, err))
+        if (d->input.pos == d->input.size && !d->more(d->arg, &piece, err))
             return false;
         if (piece.size == 0)
             return malformed(err);
-        u->input = (ZSTD_inBuffer){ piece.data, piece.size, 0 };
+        d->input = (ZSTD_inBuffer){ piece.data, piece.size, 0 };
     }
-    u->left -= size;
+    d->left -= size;
     return true;
 }
 
-static bool discard(struct binlog_decompress *u, size_t size, struct error *err)
+static bool discard(struct binlog_decompress *d, size_t size, struct error *err)
 {
     uint8_t bytes[4 * PREFIX_BYTES];
     for (size_t piece; size > 0; size -= piece) {
         piece = size < sizeof bytes ? size : sizeof bytes;
-        if (!inflate_next(u, bytes, piece, err))
+        if (!inflate_next(d, bytes, piece, err))
             return false;
     }
     return true;
 }
 
-bool binlog_decompress_next(struct binlog_decompress *u, struct binlog_event *event,
+bool binlog_decompress_next(struct binlog_decompress *d, struct binlog_event *event,
                             struct error *err)
 {
     uint8_t head[BINLOG_HEADER_SIZE] = { 0 };
     uint32_t end;
-    if (!inflate_next(u, head, sizeof head, err))
+    if (!inflate_next(d, head, sizeof head, err))
         return false;
-    struct input c = input_over((struct span){ head, sizeof head });
-    if (!binlog_read_header(&c, &event->header, &end) || event->header.size - sizeof head > u->left)
+    struct input in = input_over((struct span){ head, sizeof head });
+    if (!binlog_read_header(&in, &event->header, &end) ||
+        event->header.size - sizeof head > d->left)
         return malformed(err);
     size_t size = event->header.size - sizeof head;
-    buf_clear(&u->event);
-    if (size > PREFIX_BYTES && !(oversize_allows(u->settings, event->header.size, true) &&
-                                 buf_try_reserve(&u->event, size))) {
+    buf_clear(&d->event);
+    if (size > PREFIX_BYTES && !(oversize_allows(d->settings, event->header.size, true) &&
+                                 buf_try_reserve(&d->event, size))) {
         event->header.left_out = (uint32_t)(size - PREFIX_BYTES);
         size = PREFIX_BYTES;
     }
-    if (!inflate_next(u, buf_reserve(&u->event, size), size, err) ||
-        (event->header.left_out > 0 && !discard(u, event->header.left_out, err)))
+    if (!inflate_next(d, buf_reserve(&d->event, size), size, err) ||
+        (event->header.left_out > 0 && !discard(d, event->header.left_out, err)))
         return false;
-    u->event.size = size;
-    event->body = buf_span(&u->event);
-    event->header.offset = u->outer.offset;
-    event->header.size = u->outer.size;
-    event->header.packed = true;
-    if (u->left == 0 && ZSTD_sizeof_DCtx(u->zstd) > KEPT_ZSTD_BYTES) {
-        ZSTD_freeDCtx(u->zstd);
-        u->zstd = NULL;
+    d->event.size = size;
+    event->body = buf_span(&d->event);
+    event->header.offset = d->payload_header.offset;
+    event->header.size = d->payload_header.size;
+    event->header.in_payload = true;
+    if (d->left == 0 && ZSTD_sizeof_DCtx(d->zstd) > KEPT_ZSTD_BYTES) {
+        ZSTD_freeDCtx(d->zstd);
+        d->zstd = NULL;
     }
     return true;
 }
 
 /* The statement is a byte 0x80 + n, its inflated size in n bytes, and a zlib stream. */
-bool binlog_decompress_query(struct binlog_decompress *u, struct binlog_event *event,
+bool binlog_decompress_query(struct binlog_decompress *d, struct binlog_event *event,
                              struct error *err)
 {
-    struct input c = input_over(event->body);
+    struct input in = input_over(event->body);
     struct span head;
-    uint64_t mark, size;
-    if (!input_span(&c, binlog_query_text_offset(event->body), &head) || head.size == 0 ||
-        !input_le(&c, 1, &mark) || (mark & 0xF8) != 0x80 || !input_be(&c, mark & 7, &size))
+    uint64_t marker, size;
+    if (!input_span(&in, binlog_query_text_offset(event->body), &head) || head.size == 0 ||
+        !input_le(&in, 1, &marker) || (marker & 0xF8) != 0x80 || !input_be(&in, marker & 7, &size))
         return malformed(err);
-    buf_clear(&u->event);
-    if (!oversize_allows(u->settings, size, true) || !buf_try_reserve(&u->event, head.size + size))
-        return oversize_refuse(u->settings, "a statement", size, true, err);
-    buf_add_span(&u->event, head);
-    uLongf made = size;
-    if (uncompress(buf_reserve(&u->event, size), &made, c.at, c.left) != Z_OK || made != size)
+    buf_clear(&d->event);
+    if (!oversize_allows(d->settings, size, true) || !buf_try_reserve(&d->event, head.size + size))
+        return oversize_refuse(d->settings, "a statement", size, true, err);
+    buf_add_span(&d->event, head);
+    uLongf inflated = size;
+    if (uncompress(buf_reserve(&d->event, size), &inflated, in.at, in.left) != Z_OK ||
+        inflated != size)
         return malformed(err);
-    u->event.size += size;
+    d->event.size += size;
     event->header.type = BINLOG_QUERY;
-    event->body = buf_span(&u->event);
+    event->body = buf_span(&d->event);
     return true;
 }

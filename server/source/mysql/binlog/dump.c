@@ -23,28 +23,28 @@ enum {
     CHECKSUM_SIZE = 4,
     FLAGS_OFFSET = 17,
     VERSION_SIZE = 50,
-    SUMMED_SIZE = 64, /* of an event in a log without checksums */
+    SUMMED_SIZE = 64, /* the bytes that identify an event in a binlog without checksums */
     LARGE_EVENT_BYTES = 1 << 20,
     HEARTBEAT_MS = 3000,
-    BRISK_HEARTBEAT_MS = 10,
+    FAST_HEARTBEAT_MS = 10,
 };
 
 struct binlog_dump {
     const struct instance_settings *settings;
     struct mysql_session *session;
-    struct binlog_decompress *unpack;
+    struct binlog_decompress *decompress;
     struct binlog_dump_state state;
-    bool checksums;
-    bool waits;
+    bool checksums; /* the events of the current file end in a CRC */
+    bool waits;     /* for more events at the binlog's end */
     bool bounds_only;
     uint64_t skip_until; /* an offset in the first file that the command could not name */
 
-    /* An event that comes in pieces. */
+    /* An event too large to be received whole comes in pieces. Only its start is kept. */
     struct buf prefix;
-    uint64_t unread; /* of its body */
-    uint32_t crc;    /* of what has come */
+    uint64_t unread; /* bytes of its body */
+    uint32_t crc;    /* of the bytes received so far */
     bool unverified;
-    struct binlog_last_event pending; /* the state gets it when the checksum has come */
+    struct binlog_last_event pending; /* becomes state.last_event when the checksum has come */
 };
 
 static binlog_decompress_more_fn next_piece;
@@ -53,10 +53,10 @@ static bool prepare_session(struct binlog_dump *d, const struct binlog_dump_star
                             struct error *err)
 {
     int64_t heartbeat_ms = start->fast_heartbeat
-                               ? BRISK_HEARTBEAT_MS
+                               ? FAST_HEARTBEAT_MS
                                : mysql_conn_timeout(mysql_session_params(d->session)) * 1000 / 3;
     int64_t period = (heartbeat_ms < HEARTBEAT_MS ? heartbeat_ms : HEARTBEAT_MS) * 1000000;
-    /* A full ring may keep the reader from reading for as long as it likes. */
+    /* The write timeout is a year, since a full ring may stop the reader for any length of time. */
     struct buf sql = { 0 };
     buf_printf(&sql,
                "SET SESSION net_write_timeout = 31536000, @mariadb_slave_capability = 4, "
@@ -75,7 +75,7 @@ static bool prepare_session(struct binlog_dump *d, const struct binlog_dump_star
     return good;
 }
 
-/* OceanBase overlooks DUMP_DO_NOT_WAIT unless it stands alone, and only MariaDB needs more. */
+/* OceanBase ignores DUMP_DO_NOT_WAIT unless it is the only flag, and only MariaDB needs another. */
 static bool choose_flags(struct binlog_dump *d, bool by_set, unsigned *flags, struct error *err)
 {
     *flags = by_set ? DUMP_THROUGH_GTID : DUMP_SEND_ANNOTATIONS;
@@ -125,8 +125,8 @@ struct binlog_dump *binlog_dump_open(const struct mysql_conn_params *conn_params
 {
     struct binlog_dump *d = xcalloc(1, sizeof *d);
     d->settings = conn_params->settings;
-    d->unpack = binlog_decompress_new(d->settings, next_piece, d);
-    d->checksums = true; /* the first event obeys the session variable */
+    d->decompress = binlog_decompress_new(d->settings, next_piece, d);
+    d->checksums = true; /* the first event has one, as prepare_session() asks */
     d->waits = start->replica_id != 0;
     d->bounds_only = start->bounds_only;
     if (start->pos)
@@ -146,7 +146,7 @@ void binlog_dump_close(struct binlog_dump *d)
     if (!d)
         return;
     mysql_session_close(d->session);
-    binlog_decompress_free(d->unpack);
+    binlog_decompress_free(d->decompress);
     buf_free(&d->prefix);
     free(d);
 }
@@ -156,8 +156,9 @@ const struct binlog_dump_state *binlog_dump_state(const struct binlog_dump *d)
     return &d->state;
 }
 
-static enum binlog_dump_result suspect(const struct binlog_dump *d, const char *code,
-                                       struct error *err)
+/* Gives err the code, the position and the remedy for a binlog that may be damaged. */
+static enum binlog_dump_result fail_possibly_damaged(const struct binlog_dump *d, const char *code,
+                                                     struct error *err)
 {
     err->code = code;
     if (d->state.pos.file[0])
@@ -168,11 +169,11 @@ static enum binlog_dump_result suspect(const struct binlog_dump *d, const char *
     return BINLOG_DUMP_FAILED;
 }
 
-static enum binlog_dump_result damaged(const struct binlog_dump *d, const char *what,
-                                       struct error *err)
+static enum binlog_dump_result fail_damaged(const struct binlog_dump *d, const char *what,
+                                            struct error *err)
 {
     error_retry(err, "%s", what);
-    return suspect(d, "event-damaged", err);
+    return fail_possibly_damaged(d, "event-damaged", err);
 }
 
 /* The number of the file that the server opens next. One that was closed by a shutdown or a crash
@@ -188,7 +189,8 @@ static bool cannot_open_file(const struct binlog_dump *d, const struct error *er
                                     strstr(err->cause, "Could not open log file"));
 }
 
-static enum binlog_dump_result refused(const struct binlog_dump *d, struct error *err)
+/* Adds a remedy, and perhaps a code, to the error with which the dump has failed. */
+static enum binlog_dump_result explain_refusal(const struct binlog_dump *d, struct error *err)
 {
     if (strstr(err->cause, "same server_")) {
         error_hint(err, "Another replica uses this one's id: give canal.instance.mysql.slaveId a "
@@ -204,7 +206,7 @@ static enum binlog_dump_result refused(const struct binlog_dump *d, struct error
         error_prefix(err, "at %s:%" PRIu64, d->state.pos.file, d->state.pos.offset);
         binlog_hint_missing_files(d->session, d->state.pos.file, next_file_number(d) + 1, err);
     } else if (mysql_session_errno(d->session) == ER_MASTER_FATAL_ERROR_READING_BINLOG) {
-        return suspect(d, "dump-refused", err);
+        return fail_possibly_damaged(d, "dump-refused", err);
     }
     return BINLOG_DUMP_FAILED;
 }
@@ -217,13 +219,14 @@ static inline uint32_t sent_checksum(struct span event)
     return le32toh(sent);
 }
 
-static inline bool checksum_holds(struct span event)
+static inline bool checksum_matches(struct span event)
 {
     return libdeflate_crc32(0, event.data, event.size - CHECKSUM_SIZE) == sent_checksum(event);
 }
 
-/* A format event always ends in a method byte and room for a checksum. The sum is taken as if the
- * method were CRC32, so that damage to that very byte cannot turn the checks off. */
+/* Returns false if the event is damaged. A format event always ends in a method byte and room for a
+ * checksum. The sum is computed as if the method were CRC32, so that damage to that very byte
+ * cannot turn the checks off. */
 static bool read_format(struct binlog_dump *d, struct span whole,
                         const struct binlog_header *header)
 {
@@ -234,7 +237,7 @@ static bool read_format(struct binlog_dump *d, struct span whole,
     size_t method_at = whole.size - CHECKSUM_SIZE - 1;
     copy.data[FLAGS_OFFSET] &= (uint8_t)~BINLOG_FLAG_IN_USE;
     copy.data[method_at] = 1;
-    bool summed = checksum_holds(buf_span(&copy));
+    bool summed = checksum_matches(buf_span(&copy));
     buf_free(&copy);
     if (whole.data[method_at] != summed)
         return false;
@@ -245,21 +248,21 @@ static bool read_format(struct binlog_dump *d, struct span whole,
     return true;
 }
 
-/* The server goes by its index, and silently passes over a file that was taken out of that. It
- * makes up a rotate event for each file that it opens. */
+/* The server goes by its index, and silently skips a file that was removed from that. It sends an
+ * artificial rotate event for each file that it opens, which reveals such a gap. */
 static enum binlog_dump_result rotate(struct binlog_dump *d, const struct binlog_event *event,
                                       struct error *err)
 {
-    struct input c = input_over(event->body);
+    struct input in = input_over(event->body);
     struct binlog_pos *at = &d->state.pos, next;
     uint64_t offset;
-    if (!input_le(&c, 8, &offset) || !binlog_pos_set(&next, input_rest(&c), offset))
-        return damaged(d, "a rotate event names no file", err);
+    if (!input_le(&in, 8, &offset) || !binlog_pos_set(&next, input_rest(&in), offset))
+        return fail_damaged(d, "a rotate event names no file", err);
     if (event->header.flags & BINLOG_FLAG_ARTIFICIAL && binlog_file_precedes(at->file, next.file) &&
         binlog_file_number(next.file) > next_file_number(d)) {
         error_fatal(err, "position-missing",
-                    "the log from %s:%" PRIu64 " up to the start of %s has been removed", at->file,
-                    at->offset, next.file);
+                    "the binlog from %s:%" PRIu64 " up to the start of %s has been removed",
+                    at->file, at->offset, next.file);
         binlog_hint_missing_files(d->session, next.file, binlog_file_number(next.file), err);
         return BINLOG_DUMP_FAILED;
     }
@@ -271,10 +274,10 @@ static enum binlog_dump_result rotate(struct binlog_dump *d, const struct binlog
     return BINLOG_DUMP_EVENT;
 }
 
-/* Gives the event its offset. Events name only the low 32 bits of their end. Some name none:
- * those that the server makes up for the dump, and since MariaDB 11.4 those inside a transaction.
- */
-static void advance(struct binlog_dump *d, struct binlog_header *header, uint32_t end)
+/* Sets header->offset, and advances d->state.pos. `end` is only the low 32 bits of the event's end.
+ * It is 0 in the events that the server makes up for the dump, and since MariaDB 11.4 in those
+ * inside a transaction. */
+static void assign_offset(struct binlog_dump *d, struct binlog_header *header, uint32_t end)
 {
     uint64_t *at = &d->state.pos.offset;
     bool heartbeat = header->type == BINLOG_HEARTBEAT || header->type == BINLOG_HEARTBEAT_V2;
@@ -283,8 +286,8 @@ static void advance(struct binlog_dump *d, struct binlog_header *header, uint32_
     if (heartbeat || resent || header->flags & BINLOG_FLAG_ARTIFICIAL) {
         header->flags |= BINLOG_FLAG_ARTIFICIAL;
         header->offset = *at;
-        /* These two tell how far the server has come in passing over known GTIDs. Just after a
-         * rotate event, OceanBase's heartbeat still names the end of the former file. */
+        /* These two tell how far the server has come in skipping known GTIDs. Just after a rotate
+         * event, OceanBase's heartbeat still names the end of the former file. */
         if ((header->type == BINLOG_HEARTBEAT || header->type == BINLOG_GTID_LIST) && end > *at &&
             d->state.created != 0)
             *at = end;
@@ -324,7 +327,7 @@ static bool is_prefix(struct span packet, const struct binlog_header *header)
            header->size > MYSQL_PACKETS_PREFIX_BYTES + CHECKSUM_SIZE;
 }
 
-/* With TLS the library has received the whole event, but the limit still keeps it from the rest. */
+/* Over TLS the library has received the whole event, but the size limit applies all the same. */
 static void truncate_event(struct binlog_event *event)
 {
     if (event->header.type == BINLOG_PAYLOAD)
@@ -346,7 +349,7 @@ static void begin_pieces(struct binlog_dump *d, struct span start, struct binlog
         (struct span){ d->prefix.data + BINLOG_HEADER_SIZE, start.size - BINLOG_HEADER_SIZE };
 }
 
-/* Drops what has not been taken of such an event, and verifies the whole. */
+/* Discards the unread rest of an event that comes in pieces, and verifies its checksum. */
 static bool end_pieces(struct binlog_dump *d, struct error *err)
 {
     uint8_t sum[CHECKSUM_SIZE];
@@ -367,7 +370,7 @@ static bool end_pieces(struct binlog_dump *d, struct error *err)
     d->state.last_event.checksum = sent_checksum((struct span){ sum, sizeof sum });
     if (d->state.last_event.checksum == d->crc)
         return true;
-    damaged(d, "the event that ends there fails its checksum", err);
+    fail_damaged(d, "the event that ends there fails its checksum", err);
     return false;
 }
 
@@ -376,7 +379,7 @@ static enum binlog_dump_result receive(struct binlog_dump *d, struct binlog_even
 {
     struct span packet;
     if (!mysql_session_receive(d->session, &packet, err))
-        return refused(d, err);
+        return explain_refusal(d, err);
     if (packet.size > 0 && packet.size < 9 && packet.data[0] == PACKET_END) {
         error_retry(err, "the source ended the dump");
         return d->waits ? BINLOG_DUMP_FAILED : BINLOG_DUMP_END;
@@ -386,25 +389,26 @@ static enum binlog_dump_result receive(struct binlog_dump *d, struct binlog_even
         mysql_session_cipher(d->session))
         d->state.largest_event = packet.size;
 
-    struct input c = input_over(packet);
-    uint64_t mark;
+    struct input in = input_over(packet);
+    uint64_t marker;
     uint32_t end;
-    if (!input_le(&c, 1, &mark) || mark != 0 || !binlog_read_header(&c, &event->header, &end) ||
+    if (!input_le(&in, 1, &marker) || marker != 0 ||
+        !binlog_read_header(&in, &event->header, &end) ||
         (event->header.size != packet.size - 1 && !is_prefix(packet, &event->header)))
-        return damaged(d, "an event's header does not fit its packet", err);
+        return fail_damaged(d, "an event's header does not fit its packet", err);
     struct span whole = { packet.data + 1, packet.size - 1 };
-    event->body = input_rest(&c);
+    event->body = input_rest(&in);
     if (event->header.size != whole.size) {
         begin_pieces(d, whole, event);
     } else if (event->header.type == BINLOG_FORMAT) {
         if (!read_format(d, whole, &event->header))
-            return damaged(d, "a format event fails its checksum", err);
+            return fail_damaged(d, "a format event fails its checksum", err);
     } else if (d->checksums) {
-        if (event->body.size < CHECKSUM_SIZE || !checksum_holds(whole))
-            return damaged(d, "an event fails its checksum", err);
+        if (event->body.size < CHECKSUM_SIZE || !checksum_matches(whole))
+            return fail_damaged(d, "an event fails its checksum", err);
         event->body.size -= CHECKSUM_SIZE;
     }
-    advance(d, &event->header, end);
+    assign_offset(d, &event->header, end);
     note_last_event(d, &event->header, whole);
     if (d->unverified) {
         d->pending = d->state.last_event;
@@ -415,19 +419,20 @@ static enum binlog_dump_result receive(struct binlog_dump *d, struct binlog_even
     return event->header.type == BINLOG_ROTATE ? rotate(d, event, err) : BINLOG_DUMP_EVENT;
 }
 
-/* The pieces of a compressed transaction are left to be inflated as they come. */
-static enum binlog_dump_result receive_wanted(struct binlog_dump *d, struct binlog_event *event,
-                                              struct error *err)
+/* Receives the next event at or after d->skip_until. The pieces of a compressed transaction are
+ * left to be inflated as they come. */
+static enum binlog_dump_result receive_from_start(struct binlog_dump *d, struct binlog_event *event,
+                                                  struct error *err)
 {
     for (;;) {
         enum binlog_dump_result result = receive(d, event, err);
         if (result != BINLOG_DUMP_EVENT)
             return result;
-        bool wanted = event->header.offset >= d->skip_until;
-        if (d->unverified && !(wanted && event->header.type == BINLOG_PAYLOAD) &&
+        bool reached = event->header.offset >= d->skip_until;
+        if (d->unverified && !(reached && event->header.type == BINLOG_PAYLOAD) &&
             !end_pieces(d, err))
             return BINLOG_DUMP_FAILED;
-        if (wanted)
+        if (reached)
             return BINLOG_DUMP_EVENT;
     }
 }
@@ -436,27 +441,30 @@ bool binlog_dump_refuse_event(const struct instance_settings *settings,
                               const struct binlog_event *event, struct error *err)
 {
     const struct binlog_header *h = &event->header;
-    uint64_t size = h->packed ? BINLOG_HEADER_SIZE + event->body.size + h->left_out : h->size;
+    uint64_t size = h->in_payload ? BINLOG_HEADER_SIZE + event->body.size + h->left_out : h->size;
     return oversize_refuse(settings, binlog_is_rows(h->type) ? "a rows event" : "an event", size,
-                           h->packed, err);
+                           h->in_payload, err);
 }
 
+/* Fails if the event was cut short, unless it is of a type whose readers can deal with that. */
 static bool is_usable(const struct binlog_dump *d, const struct binlog_event *event,
                       struct error *err)
 {
     unsigned type = event->header.type;
-    return event->header.left_out == 0 || binlog_is_rows(type) || type == BINLOG_ANNOTATE_ROWS ||
-           type == BINLOG_ROWS_QUERY || type == BINLOG_BEGIN_LOAD || type == BINLOG_APPEND_BLOCK ||
-           type == BINLOG_PAYLOAD || d->bounds_only ||
-           binlog_dump_refuse_event(d->settings, event, err);
+    if (event->header.left_out == 0 || d->bounds_only)
+        return true;
+    if (binlog_is_rows(type) || type == BINLOG_ANNOTATE_ROWS || type == BINLOG_ROWS_QUERY ||
+        type == BINLOG_BEGIN_LOAD || type == BINLOG_APPEND_BLOCK || type == BINLOG_PAYLOAD)
+        return true;
+    return binlog_dump_refuse_event(d->settings, event, err);
 }
 
-static enum binlog_dump_result next_unpacked(struct binlog_dump *d, struct binlog_event *event,
-                                             struct error *err)
+static enum binlog_dump_result next_decompressed(struct binlog_dump *d, struct binlog_event *event,
+                                                 struct error *err)
 {
     bool good = true;
-    if (!binlog_decompress_has_more(d->unpack)) {
-        enum binlog_dump_result result = receive_wanted(d, event, err);
+    if (!binlog_decompress_has_more(d->decompress)) {
+        enum binlog_dump_result result = receive_from_start(d, event, err);
         if (result != BINLOG_DUMP_EVENT)
             return result;
         if (event->header.type == BINLOG_COMPRESSED_QUERY && d->bounds_only)
@@ -464,16 +472,17 @@ static enum binlog_dump_result next_unpacked(struct binlog_dump *d, struct binlo
         if (!is_usable(d, event, err))
             good = false;
         else if (event->header.type == BINLOG_COMPRESSED_QUERY)
-            good = binlog_decompress_query(d->unpack, event, err);
+            good = binlog_decompress_query(d->decompress, event, err);
         else if (event->header.type == BINLOG_PAYLOAD)
-            good = binlog_decompress_payload(d->unpack, event, err);
+            good = binlog_decompress_payload(d->decompress, event, err);
         else
             return BINLOG_DUMP_EVENT;
     }
-    if (good && binlog_decompress_has_more(d->unpack))
-        good = binlog_decompress_next(d->unpack, event, err) && is_usable(d, event, err);
-    /* The commit is not given before the checksum, and damage by the link is no reason to stop. */
-    if (d->unverified && (good ? !binlog_decompress_has_more(d->unpack) : !err->transient) &&
+    if (good && binlog_decompress_has_more(d->decompress))
+        good = binlog_decompress_next(d->decompress, event, err) && is_usable(d, event, err);
+    /* A payload that comes in pieces is verified before its last event, the commit, is returned. It
+     * is also verified before a fatal error is, since damage by the network is only transient. */
+    if (d->unverified && (good ? !binlog_decompress_has_more(d->decompress) : !err->transient) &&
         !end_pieces(d, err))
         return BINLOG_DUMP_FAILED;
     if (good)
@@ -485,7 +494,7 @@ static enum binlog_dump_result next_unpacked(struct binlog_dump *d, struct binlo
 enum binlog_dump_result binlog_dump_next(struct binlog_dump *d, struct binlog_event *event,
                                          struct error *err)
 {
-    enum binlog_dump_result result = next_unpacked(d, event, err);
+    enum binlog_dump_result result = next_decompressed(d, event, err);
     if (result == BINLOG_DUMP_EVENT && event->header.type == BINLOG_TABLE_MAP)
         d->state.last_rows =
             (struct binlog_last_rows){ event->header.server_id, event->header.timestamp };

@@ -1,4 +1,4 @@
-/* event.h: one event of a binary log. */
+/* event.h: one event of a binlog: its types, its header and its body. */
 #pragma once
 
 #include "base/error.h"
@@ -57,14 +57,14 @@ enum {
     BINLOG_FLAG_IGNORABLE = 0x80,
 };
 
-/* An event inside a compressed transaction has the offset and size of the whole. */
+/* An event inside a compressed transaction has the offset and size of the whole payload event. */
 struct binlog_header {
-    uint64_t offset; /* where it starts in its file */
+    uint64_t offset; /* where the event starts in its file */
     uint32_t size, timestamp, server_id;
     uint32_t left_out; /* the bytes that the body lacks at its end, since they were not kept */
     uint16_t flags;
     uint8_t type;
-    bool packed; /* it came out of a compressed transaction */
+    bool in_payload; /* the event came out of a compressed transaction */
 };
 
 struct binlog_event {
@@ -72,13 +72,14 @@ struct binlog_event {
     struct span body; /* without the header and the checksum */
 };
 
-/* Fills in all but the offset. end is the low half of the offset at which the event ends. */
-static inline MUST_CHECK bool binlog_read_header(struct input *c, struct binlog_header *h,
+/* Fills in all of h but the offset. *end becomes the low 32 bits of the offset at which the event
+ * ends. Returns false if the header is malformed. */
+static inline MUST_CHECK bool binlog_read_header(struct input *in, struct binlog_header *h,
                                                  uint32_t *end)
 {
     uint64_t timestamp, type, server_id, size, next, flags;
-    if (!input_le(c, 4, &timestamp) || !input_le(c, 1, &type) || !input_le(c, 4, &server_id) ||
-        !input_le(c, 4, &size) || !input_le(c, 4, &next) || !input_le(c, 2, &flags))
+    if (!input_le(in, 4, &timestamp) || !input_le(in, 1, &type) || !input_le(in, 4, &server_id) ||
+        !input_le(in, 4, &size) || !input_le(in, 4, &next) || !input_le(in, 2, &flags))
         return false;
     *h = (struct binlog_header){ .size = (uint32_t)size,
                                  .timestamp = (uint32_t)timestamp,
@@ -97,13 +98,15 @@ static inline bool binlog_is_rows(unsigned type)
            (type >= BINLOG_FIRST_COMPRESSED_ROWS && type <= BINLOG_LAST_COMPRESSED_ROWS);
 }
 
-/* The body of a rows event starts with a table id (6) and flags. */
+/* Whether a rows event is the last of its statement. Its body starts with a table id (6) and
+ * flags. */
 static inline bool binlog_rows_end_statement(struct span body)
 {
     return body.size <= 6 || body.data[6] & 1;
 }
 
-/* For an event that passed its checksum and still makes no sense. what is like "a GTID". */
+/* Sets err for an event that passed its checksum and still makes no sense. `what` is like "a GTID".
+ * Returns false. */
 static inline bool binlog_malformed(struct error *err, const char *what)
 {
     error_fatal(err, "event-malformed", "%s event is malformed", what);

@@ -56,17 +56,17 @@ bool binlog_pos_set(struct binlog_pos *pos, struct span file, uint64_t offset)
     return true;
 }
 
-static bool take_place(void *arg, const struct span *cells, size_t count, struct error *err)
+static bool add_pos_row(void *arg, const struct span *cells, size_t count, struct error *err)
 {
     struct binlog_pos pos = { 0 };
     uint64_t offset;
     if (count < 2 || !number_parse(cells[1], &offset) || !binlog_pos_set(&pos, cells[0], offset))
-        return error_retry(err, "the source gave a malformed log position");
+        return error_retry(err, "the source gave a malformed binlog position");
     buf_add(arg, &pos, sizeof pos);
     return true;
 }
 
-static bool refuse_no_log(struct error *err)
+static bool refuse_binlog_off(struct error *err)
 {
     error_retry(err, "the source's binary log is off");
     return error_hint(err,
@@ -83,9 +83,9 @@ bool binlog_status(struct mysql_session *s, mysql_session_row_fn *row, void *arg
 bool binlog_end(struct mysql_session *s, struct binlog_pos *end, struct error *err)
 {
     struct buf found = { 0 };
-    bool good = binlog_status(s, take_place, &found, err);
+    bool good = binlog_status(s, add_pos_row, &found, err);
     if (good && found.size == 0)
-        good = refuse_no_log(err);
+        good = refuse_binlog_off(err);
     else if (good)
         memcpy(end, found.data, sizeof *end);
     buf_free(&found);
@@ -95,12 +95,12 @@ bool binlog_end(struct mysql_session *s, struct binlog_pos *end, struct error *e
 static struct binlog_pos *read_index(struct mysql_session *s, size_t *count, struct error *err)
 {
     struct buf found = { 0 };
-    bool good = mysql_session_query(s, "SHOW BINARY LOGS", take_place, &found, err);
+    bool good = mysql_session_query(s, "SHOW BINARY LOGS", add_pos_row, &found, err);
     *count = found.size / sizeof(struct binlog_pos);
     if (good && *count > 0)
         return (struct binlog_pos *)found.data;
     if (good || mysql_session_errno(s) == ER_NO_BINARY_LOGGING)
-        refuse_no_log(err);
+        refuse_binlog_off(err);
     buf_free(&found);
     return NULL;
 }

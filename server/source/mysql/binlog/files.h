@@ -1,4 +1,4 @@
-/* files.h: places in a server's binary log, and what SQL tells of its files. */
+/* files.h: positions in a server's binlog, and the SQL statements that list its files. */
 #pragma once
 
 #include "db/mysql_session.h"
@@ -11,11 +11,12 @@ struct binlog_pos {
 /* Negative, zero or positive, as a lies before, at or after b. */
 int binlog_pos_compare(const struct binlog_pos *a, const struct binlog_pos *b);
 
-/* Gives row the file, the offset, binlog-do-db and binlog-ignore-db, if the log is on. */
+/* Runs SHOW MASTER STATUS. If the binlog is on, row gets the file, the offset, binlog-do-db and
+ * binlog-ignore-db. */
 MUST_CHECK bool binlog_status(struct mysql_session *s, mysql_session_row_fn *row, void *arg,
                               struct error *err);
-/* The end of the log. It lies between two transactions, the last of which a SELECT may not see yet.
- */
+/* The end of the binlog. It lies between two transactions, the last of which a SELECT may not see
+ * yet. */
 MUST_CHECK bool binlog_end(struct mysql_session *s, struct binlog_pos *end, struct error *err);
 /* The end of each file, oldest first, without files that the server lists but cannot find. The
  * caller frees the result. */
@@ -31,7 +32,7 @@ bool binlog_file_is_first(const char *file);
  * file. Returns false. */
 bool binlog_hint_missing_files(struct mysql_session *s, const char *file, uint64_t number,
                                struct error *err);
-/* Fails if the name does not fit. */
+/* Returns false if file is empty, too long, or has a zero byte. */
 MUST_CHECK bool binlog_pos_set(struct binlog_pos *pos, struct span file, uint64_t offset);
 /* Whether file is an older one of the same series as later. */
 bool binlog_file_precedes(const char *file, const char *later);

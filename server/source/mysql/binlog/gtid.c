@@ -138,11 +138,13 @@ void mysql_gtids_add_origin(struct mysql_gtids *set, const struct mysql_gtids *f
 
 static void add_uuid(struct buf *text, const uint8_t *uuid)
 {
-    static const uint8_t places[16] = { 0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34 };
+    static const uint8_t offsets[16] = {
+        0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34
+    };
     uint8_t *to = memset(buf_reserve(text, 36), '-', 36);
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
+    for (size_t i = 0; i < COUNT_OF(offsets); i++) {
         unsigned byte = uuid[i];
-        uint8_t *digits = to + places[i];
+        uint8_t *digits = to + offsets[i];
         digits[0] = (uint8_t) "0123456789abcdef"[byte >> 4];
         digits[1] = (uint8_t) "0123456789abcdef"[byte & 15];
     }
@@ -203,7 +205,7 @@ struct span mysql_gtids_text(struct mysql_gtids *set)
     return buf_span(&set->text);
 }
 
-static bool take(const char **text, char expected)
+static bool accept_char(const char **text, char expected)
 {
     if (**text != expected)
         return false;
@@ -211,7 +213,7 @@ static bool take(const char **text, char expected)
     return true;
 }
 
-static bool take_number(const char **text, uint64_t max, uint64_t *out)
+static bool parse_number(const char **text, uint64_t max, uint64_t *out)
 {
     struct span digits = { (const uint8_t *)*text, strspn(*text, "0123456789") };
     *text += digits.size;
@@ -221,9 +223,9 @@ static bool take_number(const char **text, uint64_t max, uint64_t *out)
 static bool parse_mariadb(struct mysql_gtids *set, const char **text)
 {
     uint64_t domain, server_id, number;
-    if (!take_number(text, UINT32_MAX, &domain) || !take(text, '-') ||
-        !take_number(text, UINT32_MAX, &server_id) || !take(text, '-') ||
-        !take_number(text, MAX_MARIADB_NUMBER, &number))
+    if (!parse_number(text, UINT32_MAX, &domain) || !accept_char(text, '-') ||
+        !parse_number(text, UINT32_MAX, &server_id) || !accept_char(text, '-') ||
+        !parse_number(text, MAX_MARIADB_NUMBER, &number))
         return false;
     add_range(
         set, (struct gtid_range){ { .domain = (uint32_t)domain }, (uint32_t)server_id, 1, number });
@@ -241,11 +243,11 @@ static bool set_tag(struct mysql_gtid_origin *origin, struct span tag)
     return !isdigit((uint8_t)origin->tag[0]);
 }
 
-static bool take_uuid(const char **text, struct mysql_gtid_origin *origin)
+static bool parse_uuid(const char **text, struct mysql_gtid_origin *origin)
 {
     *origin = (struct mysql_gtid_origin){ 0 };
     for (size_t i = 0; i < sizeof origin->uuid; i++, *text += 2) {
-        take(text, '-');
+        accept_char(text, '-');
         if (!isxdigit((uint8_t)(*text)[0]) || !isxdigit((uint8_t)(*text)[1]))
             return false;
         origin->uuid[i] = (uint8_t)strtol((char[]){ (*text)[0], (*text)[1], '\0' }, NULL, 16);
@@ -255,16 +257,16 @@ static bool take_uuid(const char **text, struct mysql_gtid_origin *origin)
 
 bool mysql_gtid_parse_origin(const char *uuid, struct mysql_gtid_origin *out)
 {
-    return take_uuid(&uuid, out);
+    return parse_uuid(&uuid, out);
 }
 
 static bool parse_mysql(struct mysql_gtids *set, const char **text)
 {
     struct gtid_range r = { 0 };
-    if (!take_uuid(text, &r.origin))
+    if (!parse_uuid(text, &r.origin))
         return false;
     bool complete = false;
-    while (take(text, ':')) {
+    while (accept_char(text, ':')) {
         complete = isdigit((uint8_t) * *text);
         if (!complete) {
             struct span tag = { (const uint8_t *)*text, strcspn(*text, ":,") };
@@ -273,11 +275,11 @@ static bool parse_mysql(struct mysql_gtids *set, const char **text)
             *text += tag.size;
             continue;
         }
-        if (!take_number(text, MAX_MYSQL_NUMBER, &r.first))
+        if (!parse_number(text, MAX_MYSQL_NUMBER, &r.first))
             return false;
         r.last = r.first;
-        if ((take(text, '-') && !take_number(text, MAX_MYSQL_NUMBER, &r.last)) || r.first == 0 ||
-            r.last < r.first)
+        if ((accept_char(text, '-') && !parse_number(text, MAX_MYSQL_NUMBER, &r.last)) ||
+            r.first == 0 || r.last < r.first)
             return false;
         add_range(set, r);
     }
@@ -295,8 +297,8 @@ struct mysql_gtids *mysql_gtids_parse(const char *text, bool mariadb)
     }
     bool good = true;
     for (const char *at = buf_text(&bare); good && *at;)
-        good =
-            (mariadb ? parse_mariadb(set, &at) : parse_mysql(set, &at)) && (!*at || take(&at, ','));
+        good = (mariadb ? parse_mariadb(set, &at) : parse_mysql(set, &at)) &&
+               (!*at || accept_char(&at, ','));
     buf_free(&bare);
     if (good)
         return set;
@@ -326,11 +328,11 @@ bool mysql_gtids_are_mariadb(const struct mysql_gtids *set)
 }
 
 struct mysql_gtids *mysql_gtids_lacking(const struct mysql_gtids *set,
-                                        const struct mysql_gtids *wanted)
+                                        const struct mysql_gtids *required)
 {
-    struct mysql_gtids *lacking = mysql_gtids_parse("", wanted->mariadb);
-    for (size_t w = 0; w < wanted->count; w++) {
-        struct gtid_range rest = wanted->ranges[w];
+    struct mysql_gtids *lacking = mysql_gtids_parse("", required->mariadb);
+    for (size_t w = 0; w < required->count; w++) {
+        struct gtid_range rest = required->ranges[w];
         for (size_t i = 0; i < set->count && rest.first <= rest.last; i++) {
             const struct gtid_range *r = &set->ranges[i];
             if (compare_origins(&r->origin, &rest.origin) != 0 || r->last < rest.first ||
@@ -346,9 +348,9 @@ struct mysql_gtids *mysql_gtids_lacking(const struct mysql_gtids *set,
     return lacking;
 }
 
-bool mysql_gtids_contain(const struct mysql_gtids *set, const struct mysql_gtids *wanted)
+bool mysql_gtids_contain(const struct mysql_gtids *set, const struct mysql_gtids *required)
 {
-    struct mysql_gtids *lacking = mysql_gtids_lacking(set, wanted);
+    struct mysql_gtids *lacking = mysql_gtids_lacking(set, required);
     bool contained = lacking->count == 0;
     mysql_gtids_free(lacking);
     return contained;
@@ -393,47 +395,47 @@ void mysql_gtids_encode(const struct mysql_gtids *set, struct buf *out)
 }
 
 /* The integer of tagged events: the first byte's trailing ones count the bytes that follow. */
-static bool read_varlen(struct input *c, uint64_t *out)
+static bool read_varlen(struct input *in, uint64_t *out)
 {
-    if (c->left > 0 && c->at[0] == 0xFF)
-        return input_skip(c, 1) && input_le(c, 8, out);
-    size_t width = c->left > 0 ? (size_t)__builtin_ctz(~(unsigned)c->at[0]) + 1 : 1;
-    if (!input_le(c, width, out))
+    if (in->left > 0 && in->at[0] == 0xFF)
+        return input_skip(in, 1) && input_le(in, 8, out);
+    size_t width = in->left > 0 ? (size_t)__builtin_ctz(~(unsigned)in->at[0]) + 1 : 1;
+    if (!input_le(in, width, out))
         return false;
     *out >>= width;
     return true;
 }
 
-static bool read_uuid(struct input *c, struct mysql_gtid_origin *origin)
+static bool read_uuid(struct input *in, struct mysql_gtid_origin *origin)
 {
     struct span uuid;
-    if (!input_span(c, sizeof origin->uuid, &uuid))
+    if (!input_span(in, sizeof origin->uuid, &uuid))
         return false;
     memcpy(origin->uuid, uuid.data, sizeof origin->uuid);
     return true;
 }
 
-static bool read_tag(struct input *c, struct mysql_gtid_origin *origin)
+static bool read_tag(struct input *in, struct mysql_gtid_origin *origin)
 {
     uint64_t size;
     struct span tag;
-    return read_varlen(c, &size) && input_span(c, size, &tag) && set_tag(origin, tag);
+    return read_varlen(in, &size) && input_span(in, size, &tag) && set_tag(origin, tag);
 }
 
-static bool add_mysql_list(struct mysql_gtids *set, struct input *c)
+static bool add_mysql_list(struct mysql_gtids *set, struct input *in)
 {
     uint64_t origins, count, end;
-    if (!input_le(c, 8, &origins))
+    if (!input_le(in, 8, &origins))
         return false;
     bool tagged = origins >> 56 == TAGGED_FORMAT;
     for (origins = tagged ? origins << 8 >> 16 : origins; origins > 0; origins--) {
         struct gtid_range r = { 0 };
-        if (!read_uuid(c, &r.origin) || (tagged && !read_tag(c, &r.origin)) ||
-            !input_le(c, 8, &count))
+        if (!read_uuid(in, &r.origin) || (tagged && !read_tag(in, &r.origin)) ||
+            !input_le(in, 8, &count))
             return false;
         for (; count > 0; count--) {
-            if (!input_le(c, 8, &r.first) || !input_le(c, 8, &end) || !r.first || end <= r.first ||
-                end - 1 > MAX_MYSQL_NUMBER)
+            if (!input_le(in, 8, &r.first) || !input_le(in, 8, &end) || !r.first ||
+                end <= r.first || end - 1 > MAX_MYSQL_NUMBER)
                 return false;
             r.last = end - 1;
             add_range(set, r);
@@ -443,14 +445,14 @@ static bool add_mysql_list(struct mysql_gtids *set, struct input *c)
 }
 
 /* The list has an id for each server of a domain, the domain's newest last. */
-static bool add_mariadb_list(struct mysql_gtids *set, struct input *c)
+static bool add_mariadb_list(struct mysql_gtids *set, struct input *in)
 {
     uint64_t count, domain, server_id, number;
-    if (!input_le(c, 4, &count))
+    if (!input_le(in, 4, &count))
         return false;
     for (count &= 0x0FFFFFFF; count > 0; count--) {
-        if (!input_le(c, 4, &domain) || !input_le(c, 4, &server_id) || !input_le(c, 8, &number) ||
-            number > MAX_MARIADB_NUMBER)
+        if (!input_le(in, 4, &domain) || !input_le(in, 4, &server_id) ||
+            !input_le(in, 8, &number) || number > MAX_MARIADB_NUMBER)
             return false;
         add_range(set, (struct gtid_range){
                            { .domain = (uint32_t)domain }, (uint32_t)server_id, 1, number });
@@ -460,29 +462,29 @@ static bool add_mariadb_list(struct mysql_gtids *set, struct input *c)
 
 bool mysql_gtids_add_listed(struct mysql_gtids *set, const struct binlog_event *event)
 {
-    struct input c = input_over(event->body);
-    return set->mariadb ? add_mariadb_list(set, &c) : add_mysql_list(set, &c);
+    struct input in = input_over(event->body);
+    return set->mariadb ? add_mariadb_list(set, &in) : add_mysql_list(set, &in);
 }
 
 /* Three numbers of framing, then fields that each follow their own number: flags, UUID, number,
  * tag, the logical clock, and the time of the commit. Signed values, which are those before the
  * time, have their sign in the lowest bit. */
-static bool read_tagged(struct input *c, struct mysql_gtid *out)
+static bool read_tagged(struct input *in, struct mysql_gtid *out)
 {
     uint64_t *const numbers[] = {
         [2] = &out->number, [4] = &out->last_committed, &out->sequence, &out->commit_us
     };
     uint64_t value, field;
     for (int i = 0; i < 3; i++) {
-        if (!read_varlen(c, &value))
+        if (!read_varlen(in, &value))
             return false;
     }
-    while (read_varlen(c, &field) && field < COUNT_OF(numbers)) {
+    while (read_varlen(in, &field) && field < COUNT_OF(numbers)) {
         size_t count = field == 1 ? sizeof out->origin.uuid : field == 3 ? 0 : 1;
-        if (field == 3 && !read_tag(c, &out->origin))
+        if (field == 3 && !read_tag(in, &out->origin))
             return false;
         for (size_t i = 0; i < count; i++) {
-            if (!read_varlen(c, &value))
+            if (!read_varlen(in, &value))
                 return false;
             if (field == 1)
                 out->origin.uuid[i] = (uint8_t)value;
@@ -495,25 +497,25 @@ static bool read_tagged(struct input *c, struct mysql_gtid *out)
 
 bool mysql_gtid_read(const struct binlog_event *event, struct mysql_gtid *out)
 {
-    struct input c = input_over(event->body);
+    struct input in = input_over(event->body);
     uint64_t domain;
     *out = (struct mysql_gtid){ 0 };
     if (event->header.type == BINLOG_TAGGED_GTID)
-        return read_tagged(&c, out);
+        return read_tagged(&in, out);
     if (event->header.type == BINLOG_MARIADB_GTID) {
-        if (!input_le(&c, 8, &out->number) || !input_le(&c, 4, &domain))
+        if (!input_le(&in, 8, &out->number) || !input_le(&in, 4, &domain))
             return false;
         out->origin.domain = (uint32_t)domain;
         out->server_id = event->header.server_id;
         return out->number <= MAX_MARIADB_NUMBER;
     }
-    if (!input_skip(&c, 1) || !read_uuid(&c, &out->origin) || !input_le(&c, 8, &out->number) ||
+    if (!input_skip(&in, 1) || !read_uuid(&in, &out->origin) || !input_le(&in, 8, &out->number) ||
         out->number > MAX_MYSQL_NUMBER)
         return false;
-    if (c.left > 0 && !(input_skip(&c, 1) && input_le(&c, 8, &out->last_committed) &&
-                        input_le(&c, 8, &out->sequence)))
+    if (in.left > 0 && !(input_skip(&in, 1) && input_le(&in, 8, &out->last_committed) &&
+                         input_le(&in, 8, &out->sequence)))
         return false;
-    if (input_le(&c, 7, &out->commit_us))
+    if (input_le(&in, 7, &out->commit_us))
         out->commit_us &= ~COMMIT_WAS_REPLICATED;
     return true;
 }

@@ -6,7 +6,7 @@
 
 #include "source/mysql/binlog/event.h"
 
-/* What a GTID's numbers count within. */
+/* The scope within which GTIDs are numbered: MySQL's UUID and tag, or MariaDB's domain. */
 struct mysql_gtid_origin {
     uint8_t uuid[16];
     char tag[36];    /* padded with zeros */
@@ -21,9 +21,9 @@ struct mysql_gtid {
     uint64_t commit_us; /* when this server committed it; 0 on MariaDB and before MySQL 8 */
 };
 
-/* Reads any of the four kinds of GTID event. */
+/* Reads any of the four kinds of GTID event. Returns false if it is malformed. */
 MUST_CHECK bool mysql_gtid_read(const struct binlog_event *event, struct mysql_gtid *out);
-/* Fails unless uuid is that of a MySQL server. */
+/* Returns false unless uuid is that of a MySQL server. */
 MUST_CHECK bool mysql_gtid_parse_origin(const char *uuid, struct mysql_gtid_origin *out);
 void mysql_gtid_add_text(struct buf *text, const struct mysql_gtid *id, bool mariadb);
 
@@ -42,14 +42,15 @@ void mysql_gtids_add_all(struct mysql_gtids *set, const struct mysql_gtids *more
 /* Adds the part of from that has that origin. */
 void mysql_gtids_add_origin(struct mysql_gtids *set, const struct mysql_gtids *from,
                             const struct mysql_gtid_origin *origin);
-/* Adds what a PREVIOUS_GTIDS or GTID_LIST event holds. */
+/* Adds the GTIDs of a PREVIOUS_GTIDS or GTID_LIST event. Returns false if it is malformed. */
 MUST_CHECK bool mysql_gtids_add_listed(struct mysql_gtids *set, const struct binlog_event *event);
 /* Followed by a zero byte, and valid until the set changes. */
 struct span mysql_gtids_text(struct mysql_gtids *set);
 /* Appends MySQL's binary form. */
 void mysql_gtids_encode(const struct mysql_gtids *set, struct buf *out);
-/* Returns the part of wanted that set lacks; on MariaDB, the last id of each domain in question. */
+/* Returns the part of required that set lacks; on MariaDB, the last id of each domain in question.
+ * The caller frees it. */
 struct mysql_gtids *mysql_gtids_lacking(const struct mysql_gtids *set,
-                                        const struct mysql_gtids *wanted);
-/* Whether mysql_gtids_lacking would be empty. */
-bool mysql_gtids_contain(const struct mysql_gtids *set, const struct mysql_gtids *wanted);
+                                        const struct mysql_gtids *required);
+/* Whether set includes all of required. */
+bool mysql_gtids_contain(const struct mysql_gtids *set, const struct mysql_gtids *required);

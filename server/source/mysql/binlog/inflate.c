@@ -22,25 +22,25 @@ static bool damaged(struct error *err)
     return error_fatal(err, "value-malformed", "compressed data is damaged");
 }
 
-uint64_t binlog_inflate_size(struct span packed)
+uint64_t binlog_inflate_size(struct span compressed)
 {
-    struct input c = input_over(packed);
+    struct input in = input_over(compressed);
     uint64_t header, size;
-    bool read = input_le(&c, 1, &header) && input_be(&c, header & HEADER_SIZE_WIDTH, &size);
-    return read && size / BEST_RATIO <= c.left ? size : 0;
+    bool read = input_le(&in, 1, &header) && input_be(&in, header & HEADER_SIZE_WIDTH, &size);
+    return read && size / BEST_RATIO <= in.left ? size : 0;
 }
 
-bool binlog_inflate_packed(struct span packed, uint64_t max_bytes, struct buf *scratch,
+bool binlog_inflate_packed(struct span compressed, uint64_t max_bytes, struct buf *scratch,
                            struct span *plain, struct error *err)
 {
-    struct input c = input_over(packed);
+    struct input in = input_over(compressed);
     uint64_t header, size;
-    if (!input_le(&c, 1, &header) || header == 0) {
-        *plain = input_rest(&c);
+    if (!input_le(&in, 1, &header) || header == 0) {
+        *plain = input_rest(&in);
         return true;
     }
     if ((header & HEADER_METHOD) != METHOD_ZLIB ||
-        !input_be(&c, header & HEADER_SIZE_WIDTH, &size) || size / BEST_RATIO > c.left)
+        !input_be(&in, header & HEADER_SIZE_WIDTH, &size) || size / BEST_RATIO > in.left)
         return damaged(err);
     if (size > max_bytes) {
         error_fatal(err, "limit-exceeded", "compressed data would take %" PRIu64 " bytes", size);
@@ -51,8 +51,8 @@ bool binlog_inflate_packed(struct span packed, uint64_t max_bytes, struct buf *s
     uint8_t *to = buf_reserve(scratch, size);
     struct libdeflate_decompressor *d = xcheck(libdeflate_alloc_decompressor());
     enum libdeflate_result result =
-        header & HEADER_BARE ? libdeflate_deflate_decompress(d, c.at, c.left, to, size, NULL)
-                             : libdeflate_zlib_decompress(d, c.at, c.left, to, size, NULL);
+        header & HEADER_BARE ? libdeflate_deflate_decompress(d, in.at, in.left, to, size, NULL)
+                             : libdeflate_zlib_decompress(d, in.at, in.left, to, size, NULL);
     libdeflate_free_decompressor(d);
     *plain = (struct span){ to, size };
     return result == LIBDEFLATE_SUCCESS || damaged(err);

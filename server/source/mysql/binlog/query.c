@@ -32,38 +32,38 @@ static const uint8_t widths[] = {
     [16] = 1, [17] = 8, [18] = 2, [19] = 1, [20] = 1, [128] = 3, [129] = 8, [130] = 1,
 };
 
-static bool read_databases(struct input *c, struct binlog_query *out)
+static bool read_databases(struct input *in, struct binlog_query *out)
 {
     uint64_t count;
-    if (!input_le(c, 1, &count))
+    if (!input_le(in, 1, &count))
         return false;
-    struct span rest = input_rest(c);
+    struct span rest = input_rest(in);
     out->databases_withheld = count == TOO_MANY_DATABASES;
     for (; count > 0 && !out->databases_withheld; count--) {
-        if (!input_skip(c, strnlen((const char *)c->at, c->left) + 1))
+        if (!input_skip(in, strnlen((const char *)in->at, in->left) + 1))
             return false;
     }
-    out->databases = (struct span){ rest.data, rest.size - c->left };
+    out->databases = (struct span){ rest.data, rest.size - in->left };
     return true;
 }
 
-static bool read_variable(struct input *c, struct binlog_query *out)
+static bool read_variable(struct input *in, struct binlog_query *out)
 {
     uint64_t code, value;
     struct span text;
-    if (!input_le(c, 1, &code))
+    if (!input_le(in, 1, &code))
         return false;
     if (code == Q_TIME_ZONE || code == Q_CATALOG)
-        return input_counted(c, 1, &text);
+        return input_counted(in, 1, &text);
     if (code == Q_INVOKER) {
         struct span host;
-        return input_counted(c, 1, &text) && input_counted(c, 1, &host);
+        return input_counted(in, 1, &text) && input_counted(in, 1, &host);
     }
     if (code == Q_UPDATED_DATABASES)
-        return read_databases(c, out);
+        return read_databases(in, out);
     if (code == Q_MARIADB_DEFAULT_COLLATIONS)
-        return input_le(c, 1, &value) && input_skip(c, value * 4);
-    if (code >= sizeof widths || widths[code] == 0 || !input_le(c, widths[code], &value))
+        return input_le(in, 1, &value) && input_skip(in, value * 4);
+    if (code >= sizeof widths || widths[code] == 0 || !input_le(in, widths[code], &value))
         return false;
     if (code == Q_FLAGS2) {
         out->options = value;
@@ -86,32 +86,32 @@ static bool read_variable(struct input *c, struct binlog_query *out)
 
 bool binlog_query_parse(const struct binlog_event *event, struct binlog_query *out)
 {
-    struct input c = input_over(event->body);
+    struct input in = input_over(event->body);
     uint64_t database_size, error_code, status_size;
     struct span status;
     *out = (struct binlog_query){ .explicit_timestamps = -1,
                                   .thread_specific =
                                       event->header.flags & BINLOG_FLAG_THREAD_SPECIFIC };
-    if (!input_le(&c, 4, &out->thread_id) || !input_skip(&c, 4) ||
-        !input_le(&c, 1, &database_size) || !input_le(&c, 2, &error_code) ||
-        !input_le(&c, 2, &status_size) ||
-        !input_skip(&c, event->header.type == BINLOG_EXECUTE_LOAD ? LOAD_FIXED_SIZE : 0) ||
-        !input_span(&c, status_size, &status) || !input_span(&c, database_size, &out->database) ||
-        !input_skip(&c, 1))
+    if (!input_le(&in, 4, &out->thread_id) || !input_skip(&in, 4) ||
+        !input_le(&in, 1, &database_size) || !input_le(&in, 2, &error_code) ||
+        !input_le(&in, 2, &status_size) ||
+        !input_skip(&in, event->header.type == BINLOG_EXECUTE_LOAD ? LOAD_FIXED_SIZE : 0) ||
+        !input_span(&in, status_size, &status) || !input_span(&in, database_size, &out->database) ||
+        !input_skip(&in, 1))
         return false;
     out->error_code = (unsigned)error_code;
-    out->sql = input_rest(&c);
-    for (c = input_over(status); read_variable(&c, out);)
+    out->sql = input_rest(&in);
+    for (in = input_over(status); read_variable(&in, out);)
         continue;
     return true;
 }
 
 uint32_t binlog_query_seconds(struct span body)
 {
-    struct input c = input_over(body);
+    struct input in = input_over(body);
     uint64_t seconds;
     /* It is negative on a replica whose clock is behind its primary's. */
-    return input_skip(&c, 4) && input_le(&c, 4, &seconds) && seconds <= INT32_MAX
+    return input_skip(&in, 4) && input_le(&in, 4, &seconds) && seconds <= INT32_MAX
                ? (uint32_t)seconds
                : 0;
 }

@@ -17,14 +17,14 @@ struct binlog_query {
     unsigned version;        /* of the server that wrote the file, as in struct mysql_server_info */
     uint64_t mariadb_flags;  /* Q_GTID_FLAGS3, which marks the phases of a two-phase ALTER */
     bool thread_specific;    /* it used something of its session's, such as a temporary table */
-    /* MySQL lists the databases of all tables that the statement read or changed, each with a zero
-     * byte. It withholds the list if they are over 16, or if a foreign key refers to one of them.
-     */
+    /* MySQL lists the databases of all tables that the statement read or changed, each ended by a
+     * zero byte. It withholds the list if they are over 16, or if a foreign key refers to one of
+     * the tables. */
     struct span databases;
     bool databases_withheld;
 };
 
-/* Also takes the event that ends a LOAD DATA. */
+/* Parses a Query event, or the event that ends a LOAD DATA. Returns false if it is malformed. */
 MUST_CHECK bool binlog_query_parse(const struct binlog_event *event, struct binlog_query *out);
 
 /* What a Query event does to a transaction. The server writes these statements itself. */
@@ -41,8 +41,8 @@ enum binlog_txn_verb {
     BINLOG_TXN_XA_ROLLBACK,
 };
 
-/* Much cheaper than binlog_query_parse. argument is what follows the verb, its leading blank
- * included. */
+/* Much cheaper than binlog_query_parse(). *argument becomes what follows the verb, its leading
+ * blank included; for BINLOG_TXN_OTHER that is the whole statement. */
 enum binlog_txn_verb binlog_query_verb(struct span body, struct span *argument);
 /* For how long the statement had run when the event was written. */
 uint32_t binlog_query_seconds(struct span body);

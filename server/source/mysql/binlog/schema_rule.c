@@ -12,7 +12,7 @@ enum {
     CELL_IGNORE_DB = 3,
 };
 
-static bool take_status(void *rule, const struct span *cells, size_t count, struct error *err)
+static bool on_status_row(void *rule, const struct span *cells, size_t count, struct error *err)
 {
     struct binlog_schema_rule *r = rule;
     (void)err;
@@ -29,7 +29,7 @@ bool binlog_schema_rule_read(struct binlog_schema_rule *rule, struct mysql_sessi
                              struct error *err)
 {
     rule->fold = mysql_session_server(s)->lower_case_table_names != 0;
-    return binlog_status(s, take_status, rule, err);
+    return binlog_status(s, on_status_row, rule, err);
 }
 
 bool binlog_schema_rule_logs(const struct binlog_schema_rule *rule, const char *schema, bool fold)

@@ -6,7 +6,7 @@
 
 struct binlog_schema_rule {
     bool fold;  /* lower_case_table_names is set */
-    bool only;  /* list is binlog-do-db, beside which binlog-ignore-db does not count */
+    bool only;  /* list is binlog-do-db, which overrides binlog-ignore-db */
     char *list; /* with commas; NULL if all is logged */
 };
 
@@ -16,6 +16,6 @@ MUST_CHECK bool binlog_schema_rule_read(struct binlog_schema_rule *rule, struct 
 /* Whether changes to schema are logged. With fold, the case of its name does not count. */
 bool binlog_schema_rule_logs(const struct binlog_schema_rule *rule, const char *schema, bool fold);
 
-/* Asks the server about one schema. */
+/* Sets *logged to whether the server logs changes to schema. */
 MUST_CHECK bool binlog_schema_is_logged(struct mysql_session *s, const char *schema, bool *logged,
                                         struct error *err);
