@@ -7,12 +7,14 @@
 
 #include "base/log.h"
 #include "config/networks.h"
+#include "source/mysql/catalog/dependencies.h"
 #include "source/mysql/catalog/information_schema.h"
+#include "source/mysql/catalog/load.h"
 #include "source/mysql/continuity.h"
+#include "source/mysql/ddl/name.h"
 #include "source/mysql/locate.h"
+#include "source/mysql/missing/effects.h"
 #include "source/mysql/preflight/checker.h"
-#include "source/mysql/preflight/definitions.h"
-#include "source/mysql/preflight/foreign_keys.h"
 
 enum {
     TABLES_NAMED = 10,
@@ -38,7 +40,8 @@ static bool check_tls(struct mysql_checker *c, struct error *err)
                                 "not agreed with the source: rows travel in clear text");
 }
 
-/* A load balancer gives itself away within a few connections, unless it chooses by the client. */
+/* A load balancer shows within a few connections, unless it chooses by the client. Opening a
+ * session fails if it reaches another server than the first did. */
 static bool check_one_server(struct mysql_checker *c, struct error *err)
 {
     for (int i = 0; i < PROBE_CONNECTIONS; i++) {
@@ -50,24 +53,26 @@ static bool check_one_server(struct mysql_checker *c, struct error *err)
     return true;
 }
 
-static bool find_cursor(struct mysql_checker *c, const struct mysql_position *at, struct error *err)
+static bool check_same_server(struct mysql_checker *c, const struct mysql_position *at,
+                              struct error *err)
 {
     bool in_file;
     if (!mysql_continuity_check(c->session, at, &in_file, err))
         return err->code &&
                mysql_checker_report(c, CHECK_LEVEL_FAILED, "cursor", err->remedy,
-                                    "%s:%" PRIu64 " is no longer in the source's log: %s",
+                                    "%s:%" PRIu64 " is no longer in the source's binlog: %s",
                                     at->pos.file, at->pos.offset, err->cause);
     return mysql_continuity_check_prepared(c->session, at, err) &&
            mysql_checker_report(c, CHECK_LEVEL_GOOD, "cursor", NULL, "%s:%" PRIu64 " %s",
                                 at->pos.file, at->pos.offset,
-                                in_file ? "is still in the source's log"
+                                in_file ? "is still in the source's binlog"
                                         : "has been purged, but nothing that followed it");
 }
 
-/* Another server may lag, which waiting cures. A search by time is left to the reader. */
-static bool foresee_change_of_server(struct mysql_checker *c, const struct mysql_position *at,
-                                     struct error *err)
+/* For a cursor of another server. This one may only lag, which passes. A search by time is left to
+ * the reader. */
+static bool check_other_server(struct mysql_checker *c, const struct mysql_position *at,
+                               struct error *err)
 {
     if (mysql_position_has_gtids_of(at, mysql_session_server(c->session)))
         return mysql_locate_unpurged(c->session, mysql_position_read_set(at), err) ||
@@ -81,9 +86,9 @@ static bool check_cursor(struct mysql_checker *c, struct error *err)
     struct mysql_position at = { 0 };
     bool checked = !c->cursor || mysql_position_parse(&at, c->cursor, err);
     if (checked && c->cursor && strcmp(at.server, mysql_session_server(c->session)->identity) != 0)
-        checked = foresee_change_of_server(c, &at, err);
+        checked = check_other_server(c, &at, err);
     else if (checked && at.pos.file[0])
-        checked = find_cursor(c, &at, err);
+        checked = check_same_server(c, &at, err);
     mysql_position_clear(&at);
     return checked;
 }
@@ -98,14 +103,14 @@ struct preflight_filter_count {
     struct buf names;
 };
 
-static bool tally_table(void *tally, struct table_name name, struct error *err)
+static bool count_table(void *arg, struct table_name name, struct error *err)
 {
-    struct preflight_filter_count *t = tally;
-    bool wanted;
-    if (!filter_table(t->filter, name, &wanted, err))
+    struct preflight_filter_count *t = arg;
+    bool included;
+    if (!filter_table(t->filter, name, &included, err))
         return false;
     t->seen++;
-    if (wanted && t->matched++ < TABLES_NAMED)
+    if (included && t->matched++ < TABLES_NAMED)
         buf_printf(&t->names, "%s%s.%s", t->matched > 1 ? ", " : "", name.schema, name.table);
     return true;
 }
@@ -113,7 +118,7 @@ static bool tally_table(void *tally, struct table_name name, struct error *err)
 static bool check_tables(struct mysql_checker *c, struct error *err)
 {
     struct preflight_filter_count t = { .filter = c->context->filter };
-    bool listed_all = mysql_describe_names(c->session, tally_table, &t, err);
+    bool listed_all = mysql_describe_names(c->session, count_table, &t, err);
     if (listed_all && t.matched > 0)
         mysql_checker_report(c, CHECK_LEVEL_GOOD, "tables", NULL,
                              "the filter matches %zu of %zu: %s%s", t.matched, t.seen,
@@ -125,21 +130,91 @@ static bool check_tables(struct mysql_checker *c, struct error *err)
     return listed_all;
 }
 
-static bool is_unwanted(void *tally, struct table_name name)
+static bool count_until_match(void *arg, struct table_name name)
 {
     struct error err;
-    return tally_table(tally, name, &err) && ((struct preflight_filter_count *)tally)->matched == 0;
+    return count_table(arg, name, &err) && ((struct preflight_filter_count *)arg)->matched == 0;
 }
 
 void mysql_preflight_filter(const struct source_context *context)
 {
     struct preflight_filter_count t = { .filter = context->filter };
-    mysql_table_each(context->history, &(struct mysql_server_info){ 0 }, NULL, is_unwanted, &t);
+    mysql_table_each(context->history, &(struct mysql_server_info){ 0 }, NULL, count_until_match,
+                     &t);
     if (t.matched == 0)
         log_warning(context->settings->name,
                     "the filter %s matches no table, of the %zu that the source has. %s",
                     filter_text(t.filter), t.seen, filter_remedy);
     buf_free(&t.names);
+}
+
+static bool add_parent(void *effects, struct table_name name, struct error *err)
+{
+    struct mysql_effects *e = effects;
+    struct buf scratch = { 0 };
+    name = mysql_name_fold(&scratch, e->server, name);
+    bool added = mysql_effects_of_row(e, name, EVENT_DELETE, NULL, err) &&
+                 mysql_effects_of_row(e, name, EVENT_UPDATE, NULL, err);
+    buf_free(&scratch);
+    return added;
+}
+
+static void report_actions(struct mysql_checker *c, const struct missing_rows *m)
+{
+    if (m->tables.count == 0) {
+        mysql_checker_report(c, CHECK_LEVEL_GOOD, "foreign keys", NULL,
+                             "no action changes an included table%s",
+                             m->ignored[0] ? ", but for those in canald.missing.rows.ignore" : "");
+        return;
+    }
+    struct buf names = { 0 };
+    size_t count = 0;
+    for (struct map_walk w = { 0 }; count < TABLES_NAMED && map_next(&m->tables, &w); count++) {
+        struct table_name name = table_name_in_key(w.key);
+        buf_printf(&names, "%s%s.%s", count > 0 ? ", " : "", name.schema, name.table);
+    }
+    mysql_checker_report(
+        c, CHECK_LEVEL_WARNING, "foreign keys",
+        "Have the application change the child rows itself and drop the action, or accept "
+        "stale rows by naming the tables in canald.missing.rows.ignore.",
+        "the source does not log what CASCADE and SET NULL do to %s%s, so the instance "
+        "will stop at a change to their parents: %s",
+        buf_text(&names), m->tables.count > count ? ", ..." : "", m->cause);
+    buf_free(&names);
+}
+
+static bool find_actions(struct mysql_checker *c, struct mysql_session *s, struct error *err)
+{
+    struct source_context context = *c->context;
+    struct mysql_effects e = { .context = &context, .server = mysql_session_server(s) };
+    context.history = history_new();
+    bool found = mysql_catalog_read_foreign_keys(s, "TRUE", context.history, err) &&
+                 mysql_describe_names(s, add_parent, &e, err);
+    if (found)
+        report_actions(c, &e.missing);
+    mysql_effects_clear(&e);
+    history_free(context.history);
+    return found;
+}
+
+/* Warns of the foreign keys whose actions would stop the instance. */
+static bool check_foreign_keys(struct mysql_checker *c, struct error *err)
+{
+    const struct mysql_server_info *server = mysql_session_server(c->session);
+    bool may_log = !server->mariadb && server->version >= 90600;
+    char *native = mysql_session_value(
+        c->session, may_log ? "SELECT @@global.innodb_native_foreign_keys" : "SELECT 1", err);
+    if (!native)
+        return false;
+    bool logged = strcmp(native, "0") == 0;
+    free(native);
+    if (logged)
+        return mysql_checker_report(c, CHECK_LEVEL_GOOD, "foreign keys", NULL,
+                                    "their actions are logged");
+    struct mysql_session *s = mysql_catalog_connect(mysql_session_params(c->session), err);
+    bool checked = s && find_actions(c, s, err);
+    mysql_session_close(s);
+    return checked;
 }
 
 static const struct {
@@ -163,7 +238,7 @@ static const struct {
     { check_cursor, "cursor", false },
     { check_tables, "tables", false },
     { mysql_check_definitions, "structures", false },
-    { mysql_check_foreign_keys, "foreign keys", false },
+    { check_foreign_keys, "foreign keys", false },
 };
 
 static void run_checks(struct mysql_checker *c)
@@ -195,14 +270,14 @@ struct preflight_result {
     bool failed;
 };
 
-static void judge(void *verdict, enum check_level finding, const char *subject, const char *text,
-                  const char *remedy)
+static void on_finding(void *result, enum check_level level, const char *subject, const char *text,
+                       const char *remedy)
 {
     (void)subject;
-    struct preflight_result *v = verdict;
-    if (finding == CHECK_LEVEL_WARNING)
+    struct preflight_result *v = result;
+    if (level == CHECK_LEVEL_WARNING)
         log_warning(v->instance, "%s. %s", text, remedy);
-    if (finding == CHECK_LEVEL_FAILED && !v->failed) {
+    if (level == CHECK_LEVEL_FAILED && !v->failed) {
         v->failed = true;
         error_retry(v->err, "%s", text);
         error_hint(v->err, "%s", remedy);
@@ -212,11 +287,11 @@ static void judge(void *verdict, enum check_level finding, const char *subject, 
 bool mysql_preflight_source(struct mysql_session *s, const struct source_context *context,
                             struct error *err)
 {
-    struct preflight_result verdict = { .instance = context->settings->name, .err = err };
-    struct check_report report = { judge, &verdict };
+    struct preflight_result result = { .instance = context->settings->name, .err = err };
+    struct check_report report = { on_finding, &result };
     run_checks(
         &(struct mysql_checker){ .session = s, .context = context, .report = &report, .role = "" });
-    return !verdict.failed;
+    return !result.failed;
 }
 
 static void check_endpoint(const struct source_context *context, const struct endpoint *endpoint,

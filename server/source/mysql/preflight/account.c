@@ -1,8 +1,7 @@
 /* The checks of the account's privileges.
  *
- * An account is never refused on the word of SHOW GRANTS alone, since proxies and hosted servers
- * print what they like there. It is refused when the server denies the very thing that is needed.
- */
+ * An account is never refused because of SHOW GRANTS alone, since proxies and hosted servers print
+ * what they like there. It is refused when the server denies the very thing that is needed. */
 #include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/preflight/checker.h"
 
@@ -54,14 +53,14 @@ bool mysql_checker_read_account(struct mysql_checker *c, struct error *err)
     return true;
 }
 
-static bool lacks(struct mysql_checker *c, enum check_level finding, const char *privilege,
-                  const char *effect)
+static bool report_missing_privilege(struct mysql_checker *c, enum check_level level,
+                                     const char *privilege, const char *effect)
 {
     const char *account = buf_text(&c->account);
     char *remedy = xasprintf("Run on the source: GRANT %s ON *.* TO %s; if a role holds the "
                              "privilege, make it a default role of the account.",
                              privilege, account);
-    mysql_checker_report(c, finding, privilege, remedy, "%s lacks %s on *.*, so %s", account,
+    mysql_checker_report(c, level, privilege, remedy, "%s lacks %s on *.*, so %s", account,
                          privilege, effect);
     free(remedy);
     return true;
@@ -79,17 +78,19 @@ bool mysql_check_replication(struct mysql_checker *c, struct error *err)
     if (strcmp(mysql_checker_variable(&c->variables, "log_bin", "ON"), "OFF") == 0)
         return true;
     struct binlog_pos end;
-    bool placed = binlog_end(c->session, &end, err);
-    if (placed)
+    bool has_end = binlog_end(c->session, &end, err);
+    if (has_end)
         mysql_checker_report(c, CHECK_LEVEL_GOOD, "REPLICATION CLIENT", NULL,
-                             "the log ends at %s:%llu", end.file, (unsigned long long)end.offset);
+                             "the binlog ends at %s:%llu", end.file,
+                             (unsigned long long)end.offset);
     else if (mysql_session_errno(c->session) == ER_SPECIFIC_ACCESS_DENIED_ERROR)
-        lacks(c, CHECK_LEVEL_FAILED, "REPLICATION CLIENT", "it cannot ask where the log ends");
+        report_missing_privilege(c, CHECK_LEVEL_FAILED, "REPLICATION CLIENT",
+                                 "it cannot ask where the binlog ends");
     else
         return false;
 
     bool works = c->may_replicate;
-    if (placed && (!works || c->thorough)) {
+    if (has_end && (!works || c->thorough)) {
         struct binlog_pos from = end, to = end;
         from.offset = 4;
         to.offset = 5;
@@ -99,16 +100,17 @@ bool mysql_check_replication(struct mysql_checker *c, struct error *err)
             return false;
     }
     return works ? mysql_checker_report(c, CHECK_LEVEL_GOOD, "REPLICATION SLAVE", NULL,
-                                        "the log can be read")
-                 : lacks(c, CHECK_LEVEL_FAILED, "REPLICATION SLAVE", "it cannot read the log");
+                                        "the binlog can be read")
+                 : report_missing_privilege(c, CHECK_LEVEL_FAILED, "REPLICATION SLAVE",
+                                            "it cannot read the binlog");
 }
 
 bool mysql_check_select(struct mysql_checker *c, struct error *err)
 {
     if (c->selects_all && !c->selects_revoked)
         return mysql_checker_report(c, CHECK_LEVEL_GOOD, "SELECT", NULL,
-                                    "the structure of every table can be read");
-    /* Other privileges, such as REFERENCES, show a structure too. */
+                                    "the definition of every table can be read");
+    /* Other privileges, such as REFERENCES, show a table's definition too. */
     bool sees = c->selects_some;
     if (!sees && !mysql_session_query(
                      c->session,
@@ -116,8 +118,9 @@ bool mysql_check_select(struct mysql_checker *c, struct error *err)
                          "TABLE_SCHEMA") " LIMIT 1",
                      mysql_checker_note_row, &sees, err))
         return false;
-    return sees ? lacks(c, CHECK_LEVEL_WARNING, "SELECT",
-                        "a wanted row of a table that it cannot see stops the instance")
-                : lacks(c, CHECK_LEVEL_FAILED, "SELECT",
-                        "it cannot read the structure of any table");
+    return sees ? report_missing_privilege(
+                      c, CHECK_LEVEL_WARNING, "SELECT",
+                      "a row of an included table that it cannot see stops the instance")
+                : report_missing_privilege(c, CHECK_LEVEL_FAILED, "SELECT",
+                                           "it cannot read the definition of any table");
 }

@@ -7,7 +7,7 @@
 
 #include "protocol/alloc.h"
 
-bool mysql_checker_report(struct mysql_checker *c, enum check_level finding, const char *subject,
+bool mysql_checker_report(struct mysql_checker *c, enum check_level level, const char *subject,
                           const char *remedy, const char *format, ...)
 {
     char text[1024], full_subject[64];
@@ -16,7 +16,7 @@ bool mysql_checker_report(struct mysql_checker *c, enum check_level finding, con
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     snprintf(full_subject, sizeof full_subject, "%s%s", c->role, subject);
-    c->report->add(c->report->arg, finding, full_subject, text, remedy ? remedy : "");
+    c->report->add(c->report->arg, level, full_subject, text, remedy ? remedy : "");
     return true;
 }
 

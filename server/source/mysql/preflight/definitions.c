@@ -1,4 +1,7 @@
-#include "source/mysql/preflight/definitions.h"
+/* The check for table definitions that will stop the instance. It compares each included table of
+ * context->history, which is that of the cursor, with the catalog, and looks for generated columns
+ * that cannot be read back. */
+#include "source/mysql/preflight/checker.h"
 
 #include <stdlib.h>
 
@@ -12,16 +15,16 @@ enum {
     TABLES_NAMED = 10
 };
 
-struct structure_check {
+struct definition_check {
     struct mysql_checker *checker;
     struct mysql_drift *drift;
-    unsigned shown; /* by the TABLE_MAP events that the source writes now */
+    unsigned shown; /* the differences that the source's TABLE_MAP events now reveal */
     size_t compared, failed;
     bool good;
     struct error *err;
 };
 
-static void report_table(struct structure_check *s, struct table_name name, const char *cause)
+static void report_table(struct definition_check *s, struct table_name name, const char *cause)
 {
     struct error remedy;
     mysql_row_codec_hint(s->checker->context, name, &remedy);
@@ -31,7 +34,7 @@ static void report_table(struct structure_check *s, struct table_name name, cons
                              name.table, cause);
 }
 
-static bool compare_table(struct structure_check *s, struct table_name name, struct error *err)
+static bool compare_table(struct definition_check *s, struct table_name name, struct error *err)
 {
     struct mysql_drift_comparison c;
     bool good = mysql_drift_compare(s->drift, name, &c, err);
@@ -50,15 +53,15 @@ static bool compare_table(struct structure_check *s, struct table_name name, str
 
 static bool visit_table(void *check, struct table_name name)
 {
-    struct structure_check *s = check;
-    bool wanted;
+    struct definition_check *s = check;
+    bool included;
     s->good =
-        filter_table(s->checker->context->filter, name, &wanted, s->err) &&
-        (!wanted || mysql_drift_has_override(s->drift, name) || compare_table(s, name, s->err));
+        filter_table(s->checker->context->filter, name, &included, s->err) &&
+        (!included || mysql_drift_has_override(s->drift, name) || compare_table(s, name, s->err));
     return s->good;
 }
 
-/* The wanted tables that the catalog has and the history lacks. */
+/* The included tables that the catalog has and the history lacks. */
 struct new_tables {
     const struct mysql_checker *checker;
     struct map names; /* SCHEMA NUL TABLE */
@@ -70,11 +73,11 @@ static bool note_if_new(void *new_tables, struct table_name name, struct error *
     const struct source_context *context = n->checker->context;
     struct mysql_table *t =
         mysql_table_load(context->history, mysql_session_server(n->checker->session), name);
-    bool wanted = false, good = t || filter_table(context->filter, name, &wanted, err);
+    bool included = false, good = t || filter_table(context->filter, name, &included, err);
     struct buf key = { 0 };
     buf_add(&key, name.schema, strlen(name.schema) + 1);
     buf_add_text(&key, name.table);
-    if (wanted)
+    if (included)
         map_put(&n->names, buf_span(&key), n);
     buf_free(&key);
     mysql_table_free(t);
@@ -82,7 +85,7 @@ static bool note_if_new(void *new_tables, struct table_name name, struct error *
 }
 
 /* A database that the history lacks may be one that the source does not log at all. */
-static bool check_new_tables(struct structure_check *s, struct error *err)
+static bool check_new_tables(struct definition_check *s, struct error *err)
 {
     const struct mysql_checker *c = s->checker;
     struct new_tables n = { .checker = c };
@@ -119,14 +122,14 @@ static bool check_at(struct mysql_checker *c, const struct binlog_pos *pos, stru
     const struct mysql_server_info *server = mysql_session_server(c->session);
     struct mysql_drift_setup setup = { c->context, mysql_session_params(c->session), server, pos,
                                        pos };
-    struct structure_check s = { c, mysql_drift_new(&setup), shown_by_setting(c), .good = true,
-                                 .err = err };
+    struct definition_check s = { c, mysql_drift_new(&setup), shown_by_setting(c), .good = true,
+                                  .err = err };
     mysql_table_each(c->context->history, server, NULL, visit_table, &s);
     bool good = s.good && (s.shown == MYSQL_SHOWN_BY_FULL || check_new_tables(&s, err));
     mysql_drift_free(s.drift);
     if (good && s.failed > TABLES_NAMED)
         mysql_checker_report(c, CHECK_LEVEL_FAILED, "structures",
-                             "Mend those above, and check again.", "so may %zu more tables",
+                             "Fix those above, and check again.", "so may %zu more tables",
                              s.failed - TABLES_NAMED);
     if (good && s.failed == 0)
         mysql_checker_report(c, CHECK_LEVEL_GOOD, "structures", NULL,
@@ -135,7 +138,7 @@ static bool check_at(struct mysql_checker *c, const struct binlog_pos *pos, stru
     return good;
 }
 
-/* The check of the cursor reports a log file that is gone. */
+/* The check of the cursor reports a binlog file that is gone. */
 static bool has_file(struct mysql_session *s, const char *file, bool *has, struct error *err)
 {
     size_t count;
@@ -159,17 +162,17 @@ static bool check_key(void *check, struct table_name name)
 {
     struct key_check *k = check;
     const struct filter *filter = k->checker->context->filter;
-    bool wanted, ignored;
-    k->good = filter_table(filter, name, &wanted, k->err) &&
+    bool included, ignored;
+    k->good = filter_table(filter, name, &included, k->err) &&
               filter_ignores_missing_rows(filter, name, &ignored, k->err);
-    if (!k->good || !wanted || ignored ||
+    if (!k->good || !included || ignored ||
         !mysql_read_back_lacks_key(k->catalog, mysql_session_server(k->checker->session), name))
         return k->good;
     struct error remedy;
     mysql_row_codec_hint_key(&remedy);
     mysql_checker_report(
         k->checker, CHECK_LEVEL_FAILED, "generated columns", remedy.remedy,
-        "%s.%s will stop the instance at an update: the log lacks its generated columns, "
+        "%s.%s will stop the instance at an update: the binlog lacks its generated columns, "
         "and it has no key by which to read them back",
         name.schema, name.table);
     return ++k->failed < TABLES_NAMED;

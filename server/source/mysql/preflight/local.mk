@@ -1,8 +1,7 @@
 libserver_a_SOURCES += \
     server/source/mysql/preflight/account.c \
     server/source/mysql/preflight/checker.c server/source/mysql/preflight/checker.h \
-    server/source/mysql/preflight/definitions.c server/source/mysql/preflight/definitions.h \
-    server/source/mysql/preflight/foreign_keys.c server/source/mysql/preflight/foreign_keys.h \
+    server/source/mysql/preflight/definitions.c \
     server/source/mysql/preflight/retention.c server/source/mysql/preflight/retention.h \
     server/source/mysql/preflight/settings.c \
     server/source/mysql/preflight/unlogged.c server/source/mysql/preflight/unlogged.h

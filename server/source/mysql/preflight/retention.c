@@ -16,7 +16,8 @@ enum {
     SMALL_LIMIT_BYTES = 1 << 30,
 };
 
-/* 0 if the server lacks it. A value too large to be meant is taken for no limit. */
+/* The variable's value, or 0 if the server lacks it. A value too large to be meant stands for no
+ * limit, and gives 0 too. */
 static int64_t number_of(const struct map *variables, const char *name)
 {
     uint64_t n;
@@ -59,7 +60,7 @@ static void read_limits(const struct map *variables, struct mysql_retention *r)
 }
 
 /* With NULL, which is the default, files go as soon as RDS itself is done with them. */
-static bool take_hours(void *seconds, const struct span *cells, size_t count, struct error *err)
+static bool on_hours_row(void *seconds, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
     uint64_t hours = 0;
@@ -92,10 +93,10 @@ static bool read_amazon(struct mysql_session *s, struct mysql_retention *r, stru
     if (!r->on_amazon)
         return true;
     r->seconds = MYSQL_RETENTION_UNKNOWN;
-    return try_query(s, "SELECT name, value FROM mysql.rds_configuration", take_hours, &r->seconds,
-                     err) &&
+    return try_query(s, "SELECT name, value FROM mysql.rds_configuration", on_hours_row,
+                     &r->seconds, err) &&
            (r->seconds != MYSQL_RETENTION_UNKNOWN ||
-            try_query(s, "CALL mysql.rds_show_configuration", take_hours, &r->seconds, err));
+            try_query(s, "CALL mysql.rds_show_configuration", on_hours_row, &r->seconds, err));
 }
 
 bool mysql_retention_read(struct mysql_session *s, struct mysql_retention *out, struct error *err)
@@ -114,22 +115,22 @@ static void add_description(struct buf *text, const struct mysql_retention *r)
 {
     long long seconds = r->seconds;
     if (seconds == MYSQL_RETENTION_UNKNOWN)
-        buf_add_text(text, "unknown: the source does not say when it removes log files");
+        buf_add_text(text, "unknown: the source does not say when it removes binlog files");
     else if (seconds == MYSQL_RETENTION_FOR_EVER)
-        buf_add_text(text,
-                     r->max_bytes ? "log files have no time limit" : "log files do not expire");
+        buf_add_text(text, r->max_bytes ? "binlog files have no time limit"
+                                        : "binlog files do not expire");
     else if (seconds == 0)
-        buf_add_text(text, "binlog retention hours is not set, so log files go within minutes");
+        buf_add_text(text, "binlog retention hours is not set, so binlog files go within minutes");
     else if (seconds >= DAY || seconds % HOUR == 0)
-        buf_printf(text, "log files are kept for %lld hours", seconds / HOUR);
+        buf_printf(text, "binlog files are kept for %lld hours", seconds / HOUR);
     else
-        buf_printf(text, "log files are kept for only %lld seconds", seconds);
+        buf_printf(text, "binlog files are kept for only %lld seconds", seconds);
     if (r->max_bytes)
         buf_printf(text, ", but the oldest are purged beyond %lld bytes in all (%s)",
                    (long long)r->max_bytes, r->size_variable);
 }
 
-/* NULL if the retention needs none. The caller frees it. */
+/* The remedy for a retention that is short or unknown, else NULL. The caller frees it. */
 static char *find_remedy(const struct mysql_checker *c, const struct mysql_retention *r)
 {
     if (r->seconds == MYSQL_RETENTION_UNKNOWN && r->on_amazon)

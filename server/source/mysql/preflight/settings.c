@@ -1,4 +1,4 @@
-/* The checks of how the server writes and keeps its log. */
+/* The checks of how the server writes and keeps its binlog. */
 #include "source/mysql/preflight/checker.h"
 
 #include <mysqld_error.h>
@@ -16,7 +16,7 @@ bool mysql_check_version(struct mysql_checker *c, struct error *err)
         return mysql_checker_report(
             c, CHECK_LEVEL_FAILED, "version",
             "Start it without the option \"version\", or read from a replica that has none.",
-            "the source is MariaDB, but gives MySQL's version %s, so its log would be misread",
+            "the source is MariaDB, but gives MySQL's version %s, so its binlog would be misread",
             mysql_checker_variable(&c->variables, "version", "?"));
     if (server->version >= (server->mariadb ? 100205 : 50708) ||
         mysql_session_query(c->session,
@@ -67,7 +67,7 @@ bool mysql_check_format(struct mysql_checker *c, struct error *err)
         c, passes ? CHECK_LEVEL_WARNING : CHECK_LEVEL_FAILED, "binlog_format", remedy,
         "the source has binlog_format=%s, so it logs changes without their rows; %s", format,
         ignored ? "canald.missing.rows.ignore lets them pass"
-                : "the instance stops at each one to a wanted table");
+                : "the instance stops at each one to an included table");
 }
 
 bool mysql_check_image(struct mysql_checker *c, struct error *err)

@@ -3,7 +3,7 @@
  *   - It is applying changes now, or it is a Galera node.
  *   - It has applied some since the cursor was made, as position.applied shows. So a replica that
  *     was promoted before the cursor may be read, and one that was promoted after it may not.
- *   - On MySQL it has executed GTIDs that neither the cursor nor its log has.
+ *   - On MySQL it has executed GTIDs that neither the cursor nor its binlog has.
  *
  * MariaDB refuses SHOW SLAVE STATUS to the documented grants, but anyone may read Slaves_running
  * and gtid_slave_pos, which it keeps also for a replica that connects by file and offset. */
@@ -31,24 +31,27 @@ enum {
     APPLIED_OFFSET = 21,
 };
 
-struct ignoring {
+struct ignore_check {
     const struct filter *filter;
     bool all;
 };
 
-static bool note_ignored(void *ignoring, struct table_name name, struct error *err)
+static bool note_ignored(void *check, struct table_name name, struct error *err)
 {
-    struct ignoring *i = ignoring;
-    bool wanted = false;
-    return !i->all || (filter_table(i->filter, name, &wanted, err) &&
-                       (!wanted || filter_ignores_missing_rows(i->filter, name, &i->all, err)));
+    struct ignore_check *c = check;
+    bool included = false;
+    if (!c->all)
+        return true;
+    if (!filter_table(c->filter, name, &included, err))
+        return false;
+    return !included || filter_ignores_missing_rows(c->filter, name, &c->all, err);
 }
 
 bool mysql_unlogged_all_ignored(struct mysql_session *s, const struct source_context *context,
                                 bool *ignored, struct error *err)
 {
     const char *list = context->settings->filter.missing_rows_ignore;
-    struct ignoring i = { context->filter, list && list[0] };
+    struct ignore_check i = { context->filter, list && list[0] };
     bool good = !i.all || mysql_describe_names(s, note_ignored, &i, err);
     *ignored = i.all;
     return good;
@@ -59,8 +62,8 @@ struct replica {
     bool logs_updates, galera, applying;
     struct buf applied; /* as position.applied */
 
-    const char *evidence;       /* that changes bypass the log, or NULL */
-    bool ignored;               /* canald.missing.rows.ignore lets them */
+    const char *evidence;       /* that changes bypass the binlog, or NULL */
+    bool ignored;               /* canald.missing.rows.ignore allows that */
     struct mysql_gtids *purged; /* MySQL's gtid_purged, if that is evidence too */
 };
 
@@ -70,7 +73,7 @@ static void free_replica(struct replica *r)
     mysql_gtids_free(r->purged);
 }
 
-static bool take_channel(void *replica, const struct span *cells, size_t count, struct error *err)
+static bool on_channel_row(void *replica, const struct span *cells, size_t count, struct error *err)
 {
     struct replica *r = replica;
     if (count <= APPLIED_OFFSET || !cells[APPLIED_OFFSET].data)
@@ -87,8 +90,8 @@ static bool read_appliers(struct mysql_session *s, struct replica *r, struct err
     const struct mysql_server_info *server = mysql_session_server(s);
     if (!server->mariadb)
         return mysql_session_query(
-            s, server->version >= 80022 ? "SHOW REPLICA STATUS" : "SHOW SLAVE STATUS", take_channel,
-            r, err);
+            s, server->version >= 80022 ? "SHOW REPLICA STATUS" : "SHOW SLAVE STATUS",
+            on_channel_row, r, err);
     struct map status = { 0 };
     char *applied = mysql_checker_read_status(s, &status, err)
                         ? mysql_session_value(s, "SELECT @@global.gtid_slave_pos", err)
@@ -141,7 +144,7 @@ static bool is_same_server(struct mysql_session *s, const struct mysql_position 
     return strcmp(at->server, mysql_session_server(s)->identity) == 0;
 }
 
-/* Whether the replica's own record shows changes after at that its log lacks. */
+/* Whether the replica's own record shows changes after at that its binlog lacks. */
 static bool shows_unlogged(struct mysql_session *s, const struct mysql_position *at,
                            struct replica *r)
 {
@@ -194,13 +197,13 @@ static bool find_unlogged_gtids(struct mysql_session *s, const struct mysql_posi
     else
         mysql_gtids_free(set);
     if (r->purged && !r->evidence)
-        r->evidence = "has executed transactions since the cursor that are not in its log, as "
+        r->evidence = "has executed transactions since the cursor that are not in its binlog, as "
                       "gtid_purged shows";
     return good;
 }
 
-static bool judge_evidence(struct mysql_session *s, const struct source_context *context,
-                           struct replica *r, struct error *err)
+static bool refuse_if_unlogged(struct mysql_session *s, const struct source_context *context,
+                               struct replica *r, struct error *err)
 {
     if (!r->evidence)
         return true;
@@ -211,12 +214,13 @@ static bool judge_evidence(struct mysql_session *s, const struct source_context 
     const struct endpoint *e = mysql_session_params(s)->endpoint;
     error_fatal(err, "replica-not-logging", "%s:%" PRId64 " %s (%s is %s)", e->host, e->port,
                 r->evidence, r->setting, r->logs_updates ? "ON now" : "OFF");
-    return error_hint(err,
-                      "Read from the primary, or put %s=ON in this server's option file and "
-                      "restart it. If it has received changes since the cursor, then use canalctl "
-                      "seek and canalctl snapshot. To do without those changes, name every wanted "
-                      "table in canald.missing.rows.ignore.",
-                      r->setting);
+    return error_hint(
+        err,
+        "Read from the primary, or put %s=ON in this server's option file and "
+        "restart it. If it has received changes since the cursor, then use canalctl "
+        "seek and canalctl snapshot. To do without those changes, name every included "
+        "table in canald.missing.rows.ignore.",
+        r->setting);
 }
 
 /* at_rest is false for the position of a stream, which may lag behind files that are purged. */
@@ -227,7 +231,8 @@ static bool examine_replica(struct mysql_session *s, const struct source_context
     if (!read_replica(s, at, r, err))
         return false;
     find_evidence(s, at, r);
-    return (!at_rest || find_unlogged_gtids(s, at, r, err)) && judge_evidence(s, context, r, err);
+    return (!at_rest || find_unlogged_gtids(s, at, r, err)) &&
+           refuse_if_unlogged(s, context, r, err);
 }
 
 bool mysql_unlogged_check_replica(struct mysql_session *s, const struct source_context *context,
@@ -272,8 +277,8 @@ struct schema_check {
     struct binlog_schema_rule rule;
 };
 
-static bool judge_name(const struct schema_check *r, struct table_name name, bool fold,
-                       struct error *err)
+static bool check_schema_logged(const struct schema_check *r, struct table_name name, bool fold,
+                                struct error *err)
 {
     bool required = false;
     if (!binlog_schema_rule_logs(&r->rule, name.schema, fold) &&
@@ -290,27 +295,27 @@ static bool judge_name(const struct schema_check *r, struct table_name name, boo
                       "out of the filter, or name it in canald.missing.rows.ignore.");
 }
 
-static bool judge_table(void *check, struct table_name name, struct error *err)
+static bool check_table(void *check, struct table_name name, struct error *err)
 {
     const struct schema_check *r = check;
-    return judge_name(r, name, r->rule.fold, err);
+    return check_schema_logged(r, name, r->rule.fold, err);
 }
 
-static bool judge_schema(void *check, const struct span *cells, size_t count, struct error *err)
+static bool on_schema_row(void *check, const struct span *cells, size_t count, struct error *err)
 {
     return count == 0 || !cells[0].data ||
-           judge_table(check, (struct table_name){ .schema = (const char *)cells[0].data }, err);
+           check_table(check, (struct table_name){ .schema = (const char *)cells[0].data }, err);
 }
 
-/* A schema that the filter spells out need not exist yet. Filters ignore case. */
-static bool judge_spelt_schemas(const struct schema_check *r, struct error *err)
+/* A schema that the filter names literally need not exist yet. Filters ignore case. */
+static bool check_literal_schemas(const struct schema_check *r, struct error *err)
 {
-    struct map spelt = { 0 };
-    bool good = filter_list_schemas(r->filter, &spelt, err);
-    for (struct map_walk w = { 0 }; good && map_next(&spelt, &w);)
-        good = judge_name(r, (struct table_name){ .schema = (const char *)w.key.data },
-                          r->rule.fold || r->rule.only, err);
-    map_clear(&spelt, NULL);
+    struct map literal = { 0 };
+    bool good = filter_list_schemas(r->filter, &literal, err);
+    for (struct map_walk w = { 0 }; good && map_next(&literal, &w);)
+        good = check_schema_logged(r, (struct table_name){ .schema = (const char *)w.key.data },
+                                   r->rule.fold || r->rule.only, err);
+    map_clear(&literal, NULL);
     return good;
 }
 
@@ -320,9 +325,9 @@ static bool examine_schemas(struct mysql_session *s, struct schema_check *r, boo
 {
     if (!binlog_schema_rule_read(&r->rule, s, err))
         return false;
-    return !r->rule.list || (judge_spelt_schemas(r, err) &&
-                             mysql_session_query(s, "SHOW DATABASES", judge_schema, r, err) &&
-                             (!list_tables || mysql_describe_names(s, judge_table, r, err)));
+    return !r->rule.list || (check_literal_schemas(r, err) &&
+                             mysql_session_query(s, "SHOW DATABASES", on_schema_row, r, err) &&
+                             (!list_tables || mysql_describe_names(s, check_table, r, err)));
 }
 
 bool mysql_check_binlog_filters(struct mysql_checker *c, struct error *err)
@@ -348,7 +353,8 @@ bool mysql_unlogged_check(struct mysql_session *s, const struct source_context *
         examine_schemas(s, &schemas, true, err) && examine_replica(s, context, at, &r, true, err);
     if (good && r.ignored) {
         log_warning(context->settings->name,
-                    "the source %s; going on, as canald.missing.rows.ignore orders", r.evidence);
+                    "the source %s; going on, because canald.missing.rows.ignore is set",
+                    r.evidence);
         context->progress->skips++;
     }
     if (good && r.purged) { /* or the server would refuse a dump by GTID */
@@ -386,12 +392,12 @@ bool mysql_unlogged_watch_poll(struct mysql_unlogged_watch *w, struct error *err
     bool failed = s && is_same_server(s, w->at) &&
                   ((w->filters_schemas && !examine_schemas(s, &schemas, false, &why)) ||
                    (w->at->applied && !examine_replica(s, w->context, w->at, &r, false, &why)));
-    bool stops = failed && !why.transient;
+    bool fatal = failed && !why.transient;
     mysql_session_close(s);
     free_replica(&r);
     free(schemas.rule.list);
     w->due_ms = clock_ms() + (r.ignored ? IGNORED_POLL_MS : POLL_MS);
-    if (stops)
+    if (fatal)
         *err = why;
-    return !stops;
+    return !fatal;
 }
