@@ -40,7 +40,7 @@ static bool find(struct dm8_session *s, const struct seek *seek, struct dm8_posi
                  struct error *err)
 {
     return seek->kind == SEEK_TO_END
-               ? dm8_session_end(s, p, err) && dm8_start_within_archives(s, p, err)
+               ? dm8_session_end_position(s, p, err) && dm8_start_within_archives(s, p, err)
            : seek->kind == SEEK_TO_OLDEST ? dm8_start_at_oldest(s, p, err)
            : seek->kind == SEEK_TO_TIME   ? dm8_start_at_time(s, seek->time_ms, p, err)
                                           : dm8_start_at_scn(s, seek->number, p, err);
@@ -69,8 +69,8 @@ bool dm8_admin_locate(const struct source_context *context, const char *cursor,
     return good;
 }
 
-bool dm8_admin_check_first_start(const struct source_context *context, struct buf *text,
-                                 struct error *err)
+bool dm8_admin_preflight_first_start(const struct source_context *context, struct buf *text,
+                                     struct error *err)
 {
     const struct instance_settings *settings = context->settings;
     struct seek seek = { .kind = SEEK_TO_TIME, .time_ms = settings->master.timestamp_ms };

@@ -55,7 +55,7 @@ bool dm8_next_change_time(const struct source_context *context, const char *posi
                 dm8_archives_list(&a, &s, err) && find_commit(&s, &a, &search, err);
     *time_ms = search.moment ? dm8_datetime_to_utc(zone, search.moment) : 0;
     if (good && search.moment == 0 && flushed >= dm8_position_next(&at) &&
-        !dm8_archives_passed(&a, flushed)) {
+        !dm8_archives_reached(&a, flushed)) {
         *time_ms = clock_wall_ms();
         good = dm8_unarchived_since(&s, &a, zone, time_ms, err);
     }

@@ -73,7 +73,7 @@ bool dm8_session_query(struct dm8_session *s, const char *sql, const enum odbc_c
                            arg, err);
 }
 
-bool dm8_session_run(struct dm8_session *s, const char *sql, struct error *err)
+bool dm8_session_execute(struct dm8_session *s, const char *sql, struct error *err)
 {
     return dm8_session_query(s, sql, NULL, NULL, NULL, err);
 }
@@ -147,7 +147,7 @@ static bool hold_back(void *arg, const struct odbc_value *row, struct error *err
 }
 
 /* A transaction that commits after the last reading began after the first, or shows between. */
-bool dm8_session_end(struct dm8_session *s, struct dm8_position *p, struct error *err)
+bool dm8_session_end_position(struct dm8_session *s, struct dm8_position *p, struct error *err)
 {
     *p = dm8_position_after(s->magic, 0, 0);
     return dm8_session_lsn(s, &p->restart, err) &&

@@ -30,7 +30,7 @@ struct dm8_session {
     /* What mine.c has learnt of the server. */
     bool described; /* the columns of the mining view are known */
     bool lacks_seq, lacks_session, lacks_rs_id, lacks_row_id, lacks_version;
-    bool lacks_place;  /* RBASQN, RBABLK and RBABYTE */
+    bool lacks_rba;    /* RBASQN, RBABLK and RBABYTE */
     bool prefers_call; /* it took a CALL after refusing the same in a block */
     /* If set, mining passes over the rows for which it is true. For the selftest. */
     bool (*hides)(void *arg, const struct dm8_row *row);
@@ -51,7 +51,7 @@ void dm8_session_close(struct dm8_session *s);
 MUST_CHECK bool dm8_session_query(struct dm8_session *s, const char *sql,
                                   const enum odbc_column *columns, odbc_visit_row *visit, void *arg,
                                   struct error *err);
-MUST_CHECK bool dm8_session_run(struct dm8_session *s, const char *sql, struct error *err);
+MUST_CHECK bool dm8_session_execute(struct dm8_session *s, const char *sql, struct error *err);
 
 /* After a failure: whether the connection still works. That is enough to do without a query that
  * may be too slow and on which no row's values or order depend. */
@@ -74,7 +74,8 @@ MUST_CHECK bool dm8_session_lsn(struct dm8_session *s, uint64_t *lsn, struct err
 MUST_CHECK bool dm8_session_transactions(struct dm8_session *s, odbc_visit_row *visit, void *arg,
                                          struct error *err);
 /* The position after all that is committed now. */
-MUST_CHECK bool dm8_session_end(struct dm8_session *s, struct dm8_position *p, struct error *err);
+MUST_CHECK bool dm8_session_end_position(struct dm8_session *s, struct dm8_position *p,
+                                         struct error *err);
 /* Stops unless p belongs to this database's history. */
 MUST_CHECK bool dm8_session_validate_position(struct dm8_session *s, const struct dm8_position *p,
                                               struct error *err);

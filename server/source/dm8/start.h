@@ -12,8 +12,9 @@ MUST_CHECK bool dm8_start_at_oldest(struct dm8_session *s, struct dm8_position *
 /* Just before the first commit at or after a time since the epoch. */
 MUST_CHECK bool dm8_start_at_time(struct dm8_session *s, int64_t time_ms, struct dm8_position *p,
                                   struct error *err);
-/* For a position from dm8_session_end: gives it its proof, and moves a restart that has been purged
- * up to what is left. A transaction that began before then stops the instance only if it commits.
+/* For a position from dm8_session_end_position: gives it its proof, and moves a restart that has
+ * been purged up to what is left. A transaction that began before then stops the instance only if
+ * it commits.
  */
 MUST_CHECK bool dm8_start_within_archives(struct dm8_session *s, struct dm8_position *p,
                                           struct error *err);

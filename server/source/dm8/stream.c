@@ -166,7 +166,7 @@ static bool track_archiver(struct dm8_stream *r, uint64_t flushed, int64_t polle
     const struct dm8_archives *a = &r->poller.archives;
     struct dm8_flush flush = { flushed, r->polled_ms, polled_ms };
     if (r->polled_ms == 0) {
-        if (!dm8_archives_passed(a, flushed) &&
+        if (!dm8_archives_reached(a, flushed) &&
             !dm8_unarchived_since(&r->server, a, r->zone, &flush.seen_ms, err))
             return false;
         flush.after_ms = flush.seen_ms - 1;
@@ -261,13 +261,13 @@ static void follow(struct dm8_stream *r, struct error *err)
     struct dm8_poll *m = &r->poller;
     r->emit = dm8_emit_new(c, r->zone, r->tables, &r->server, &m->at);
     r->scanner = dm8_table_reader_new(c, m, r->tables);
-    m->server = &r->server;
+    m->session = &r->server;
     m->spool = c->spool;
-    m->window_bytes = (uint64_t)dm8_settings_of(r->settings)->window_bytes;
+    m->run_bytes = (uint64_t)dm8_settings_of(r->settings)->window_bytes;
     m->visit = take_commit;
-    m->accept = accept_bare;
+    m->accept_bare = accept_bare;
     m->arg = r;
-    m->progress = c->progress;
+    m->stats = c->progress;
     warn_of_buffer(r);
     c->progress->contact_ms = clock_wall_ms();
     c->progress->streaming = true;

@@ -53,7 +53,7 @@ static bool read_steady(struct dm8_session *s, uint64_t id, struct dm8_position 
         map_clear(&before, dm8_table_free);
         before = after;
         after = (struct map){ 0 };
-        good = dm8_session_end(s, end, err) && dm8_catalog_read(s, id, &after, err);
+        good = dm8_session_end_position(s, end, err) && dm8_catalog_read(s, id, &after, err);
         if (before.count == after.count && agree(&before, &after, NULL))
             break;
     }
@@ -98,10 +98,10 @@ bool dm8_ddl_range_read(struct dm8_ddl_range *past, struct dm8_session *s,
     if (dm8_position_next(at) > end)
         return true;
     past->syntax = s->syntax;
-    struct dm8_poll poller = { .server = s,
+    struct dm8_poll poller = { .session = s,
                                .spool = dm8_memory_spool(),
                                .keep = DM8_KEEP_DDL,
-                               .window_bytes = (uint64_t)dm8_settings_of(s->settings)->window_bytes,
+                               .run_bytes = (uint64_t)dm8_settings_of(s->settings)->window_bytes,
                                .limit = end,
                                .at = dm8_position_copy(at),
                                .visit = take_commit,

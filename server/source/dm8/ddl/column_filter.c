@@ -205,10 +205,11 @@ static bool move_records(struct dm8_session *s, const struct dm8_schema *ts, str
                          const struct dm8_position *to, struct error *err)
 {
     struct dm8_position end = { 0 };
-    bool good = !column_filter_active(h) ||
-                (dm8_session_end(s, &end, err) && move_forward(s, ts, h, to, end.scn, err) &&
-                 report_log(s, ts, to, end.scn,
-                            (struct column_filter_ddl){ .history = h, .backward = true }, err));
+    bool good =
+        !column_filter_active(h) ||
+        (dm8_session_end_position(s, &end, err) && move_forward(s, ts, h, to, end.scn, err) &&
+         report_log(s, ts, to, end.scn,
+                    (struct column_filter_ddl){ .history = h, .backward = true }, err));
     dm8_position_free(&end);
     column_filter_start(h);
     return good;

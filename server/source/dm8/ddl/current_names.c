@@ -67,9 +67,9 @@ static bool take_commit(void *later, const struct dm8_commit *commit, struct err
 static bool mine_later(struct dm8_later_ddl *later, struct error *err)
 {
     const struct dm8_commit *commit = later->commit;
-    struct dm8_poll poller = { .server = later->server,
+    struct dm8_poll poller = { .session = later->server,
                                .keep = DM8_KEEP_DDL,
-                               .window_bytes =
+                               .run_bytes =
                                    (uint64_t)dm8_settings_of(later->server->settings)->window_bytes,
                                .visit = take_commit,
                                .arg = later };

@@ -1,6 +1,7 @@
-/* The server mines whatever it is given and reports no hole, so this list is the only evidence
- * that nothing is missing. Neighbours may share their boundary LSN, or leave a numeric hole that
- * PREV_LSN shows to be harmless. Each local destination lists its own copy of every file. */
+/* LogMiner mines whatever files it is given and reports no gap between them, so this list is the
+ * only evidence that nothing is missing. Adjacent files may share their boundary LSN, or skip some
+ * numbers, which PREV_LSN then shows to be unused. Each local archive destination (a folder) lists
+ * its own copy of every file. */
 #include "source/dm8/logminer/archives.h"
 
 #include <inttypes.h>
@@ -11,7 +12,7 @@
 #include "source/dm8/datetime.h"
 #include "source/remedy.h"
 
-#define LIST                                                                                       \
+#define LIST_FILES_SQL                                                                             \
     "SELECT PATH, ARCH_LSN, CLSN, PREV_LSN, LEN, FREE, CREATE_TIME, STATUS, DB_MAGIC FROM "        \
     "V$ARCH_FILE"
 
@@ -20,21 +21,21 @@ struct dm8_archive_listing {
     const char *magic;
 };
 
-static uint64_t natural(const struct odbc_value *cell)
+static uint64_t non_negative(const struct odbc_value *cell)
 {
     return cell->number > 0 ? (uint64_t)cell->number : 0;
 }
 
-static bool take_file(void *arg, const struct odbc_value *row, struct error *err)
+static bool add_file(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     const struct dm8_archive_listing *l = arg;
     struct dm8_archives *a = l->archives;
-    struct dm8_archive f = { .first = natural(&row[1]),
-                             .last = natural(&row[2]),
-                             .previous = natural(&row[3]),
-                             .bytes = natural(&row[4]),
-                             .fill = natural(&row[5]),
+    struct dm8_archive f = { .first = non_negative(&row[1]),
+                             .last = non_negative(&row[2]),
+                             .previous = non_negative(&row[3]),
+                             .bytes = non_negative(&row[4]),
+                             .fill = non_negative(&row[5]),
                              .created = dm8_datetime_parse(row[6].text),
                              .active = strcmp(odbc_value_text(&row[7]), "ACTIVE") == 0 };
     if (!row[8].null && strcmp(odbc_value_text(&row[8]), l->magic) != 0)
@@ -64,13 +65,14 @@ static int compare_files(const void *left, const void *right)
     return strcmp(a->path, b->path);
 }
 
+/* Whether f continues, with no gap, a file that ends at the LSN `last`. */
 static bool follows(const struct dm8_archive *f, uint64_t last)
 {
     return f->first <= last + 1 || (f->previous > 0 && f->previous <= last);
 }
 
-/* An empty file is still a link in the chain, so its successors take over its PREV_LSN. */
-static void bridge(struct dm8_archives *a, const struct dm8_archive *empty)
+/* An empty file is about to be dropped, so the files that follow it take over its PREV_LSN. */
+static void bypass_empty(struct dm8_archives *a, const struct dm8_archive *empty)
 {
     for (size_t i = 0; empty->previous > 0 && empty->previous < empty->last && i < a->count; i++) {
         if (a->files[i].previous == empty->last)
@@ -78,7 +80,7 @@ static void bridge(struct dm8_archives *a, const struct dm8_archive *empty)
     }
 }
 
-static size_t folder_size(const char *path)
+static size_t folder_length(const char *path)
 {
     size_t size = strlen(path);
     while (size > 0 && path[size - 1] != '/' && path[size - 1] != '\\')
@@ -88,11 +90,11 @@ static size_t folder_size(const char *path)
 
 static bool same_folder(const struct dm8_archive *a, const struct dm8_archive *b)
 {
-    size_t size = folder_size(a->path);
-    return size == folder_size(b->path) && memcmp(a->path, b->path, size) == 0;
+    size_t size = folder_length(a->path);
+    return size == folder_length(b->path) && memcmp(a->path, b->path, size) == 0;
 }
 
-/* The file to use before f, or NULL. It is in the same folder unless that has lost it. */
+/* The file to mine before f, or NULL. It is in f's folder, unless it has been purged from there. */
 static struct dm8_archive *predecessor(struct dm8_archives *a, const struct dm8_archive *f)
 {
     struct dm8_archive *furthest = NULL;
@@ -109,7 +111,7 @@ static struct dm8_archive *predecessor(struct dm8_archives *a, const struct dm8_
 }
 
 /* Whether the next file in p's folder shows that p has the end of its last LSN. */
-static bool ends_whole(const struct dm8_archives *a, const struct dm8_archive *p)
+static bool has_whole_last_lsn(const struct dm8_archives *a, const struct dm8_archive *p)
 {
     const struct dm8_archive *next = p + 1, *end = a->files + a->count;
     while (next < end && !same_folder(p, next))
@@ -117,11 +119,12 @@ static bool ends_whole(const struct dm8_archives *a, const struct dm8_archive *p
     return next < end && next->first > p->last && next->previous == p->last;
 }
 
-/* Destinations may cut the log differently. The LSN at which f begins is left to p if p has the
- * rest of it, since f may have shared it with a file that is gone. */
+/* Shortens p, the predecessor of f, where the two overlap: destinations may divide the redo into
+ * files differently. The LSN at which f begins is left to p if p has the rest of that LSN, since f
+ * may have shared it with a purged file. */
 static void clip(const struct dm8_archives *a, struct dm8_archive *p, const struct dm8_archive *f)
 {
-    if (p->last > f->first || (p->last == f->first && ends_whole(a, p))) {
+    if (p->last > f->first || (p->last == f->first && has_whole_last_lsn(a, p))) {
         p->last = f->first;
         p->clipped = true;
     } else if (p->last == f->first && !same_folder(p, f) && f->previous > 0 &&
@@ -133,7 +136,7 @@ static void clip(const struct dm8_archives *a, struct dm8_archive *p, const stru
 
 /* Keeps one chain of files, which ends in the one that reaches furthest: a destination with a flush
  * buffer, or one that has failed, falls behind the others. */
-static void keep_chain(struct dm8_archives *a)
+static void keep_one_copy(struct dm8_archives *a)
 {
     struct dm8_archive *f = a->files;
     for (size_t i = 1; i < a->count; i++)
@@ -161,7 +164,7 @@ void dm8_archives_normalize(struct dm8_archives *a)
         qsort(a->files, a->count, sizeof *a->files, compare_files);
     for (size_t i = 0; i < a->count; i++) {
         if (is_empty(&a->files[i]))
-            bridge(a, &a->files[i]);
+            bypass_empty(a, &a->files[i]);
     }
     size_t kept = 0;
     for (size_t i = 0; i < a->count; i++) {
@@ -174,7 +177,7 @@ void dm8_archives_normalize(struct dm8_archives *a)
     }
     a->count = kept;
     if (a->count > 0)
-        keep_chain(a);
+        keep_one_copy(a);
     a->fresh.path = NULL;
     if (a->fresh.first <= dm8_archives_end(a))
         a->fresh = (struct dm8_archive){ 0 };
@@ -183,10 +186,10 @@ void dm8_archives_normalize(struct dm8_archives *a)
 bool dm8_archives_list(struct dm8_archives *a, struct dm8_session *s, struct error *err)
 {
     dm8_archives_free(a);
-    if (!dm8_session_query(s, LIST,
+    if (!dm8_session_query(s, LIST_FILES_SQL,
                            ODBC_COLUMNS(ODBC_NAME, ODBC_INT64, ODBC_INT64, ODBC_INT64, ODBC_INT64,
                                         ODBC_INT64, ODBC_WORD, ODBC_WORD, ODBC_WORD),
-                           take_file, &(struct dm8_archive_listing){ a, s->magic }, err))
+                           add_file, &(struct dm8_archive_listing){ a, s->magic }, err))
         return false;
     dm8_archives_normalize(a);
     return true;
@@ -219,7 +222,7 @@ uint64_t dm8_archives_end(const struct dm8_archives *a)
     return a->count > 0 ? a->files[a->count - 1].last : 0;
 }
 
-bool dm8_archives_passed(const struct dm8_archives *a, uint64_t lsn)
+bool dm8_archives_reached(const struct dm8_archives *a, uint64_t lsn)
 {
     return lsn <= dm8_archives_end(a) || lsn < a->fresh.first;
 }
@@ -227,11 +230,11 @@ bool dm8_archives_passed(const struct dm8_archives *a, uint64_t lsn)
 uint64_t dm8_archives_stamp(const struct dm8_archives *a)
 {
     const struct dm8_archive *f = a->count > 0 ? &a->files[a->count - 1] : &a->fresh;
-    uint64_t facts[] = { f->first, f->last, f->bytes, f->fill, f->active, a->fresh.first };
-    return map_hash((struct span){ (const uint8_t *)facts, sizeof facts });
+    uint64_t fields[] = { f->first, f->last, f->bytes, f->fill, f->active, a->fresh.first };
+    return map_hash((struct span){ (const uint8_t *)fields, sizeof fields });
 }
 
-static bool gap(uint64_t from, const struct dm8_archive *next, struct error *err)
+static bool gap_error(uint64_t from, const struct dm8_archive *next, struct error *err)
 {
     error_fatal(err, "position-purged",
                 "there is a gap in the archives: no file holds SCN %" PRIu64 " to %" PRIu64, from,
@@ -240,6 +243,7 @@ static bool gap(uint64_t from, const struct dm8_archive *next, struct error *err
     return remedy_add_seek(err, NULL, "--scn %" PRIu64, next->first);
 }
 
+/* Whether f, or the unused numbers just before it, begin at or before lsn. */
 static bool starts_by(const struct dm8_archive *f, uint64_t lsn)
 {
     return f->first <= lsn || (f->previous > 0 && f->previous < lsn);
@@ -253,16 +257,18 @@ bool dm8_archives_cover(const struct dm8_archives *a, uint64_t from, uint64_t *r
         i++;
     if (i < a->count && !starts_by(&a->files[i], from)) {
         *reach = 0;
-        return gap(from, &a->files[i], err);
+        return gap_error(from, &a->files[i], err);
     }
     *reach = i < a->count ? a->files[i].last : dm8_archives_end(a);
     while (++i < a->count) {
         if (!follows(&a->files[i], *reach))
-            return gap(*reach + 1, &a->files[i], err);
+            return gap_error(*reach + 1, &a->files[i], err);
         *reach = a->files[i].last;
     }
     from = from > *reach ? from : *reach + 1;
-    return a->fresh.previous < from || starts_by(&a->fresh, from) || gap(from, &a->fresh, err);
+    if (a->fresh.previous < from || starts_by(&a->fresh, from))
+        return true;
+    return gap_error(from, &a->fresh, err);
 }
 
 uint64_t dm8_archives_run_end(const struct dm8_archives *a, uint64_t from, uint64_t bytes)

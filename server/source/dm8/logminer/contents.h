@@ -1,4 +1,4 @@
-/* contents.h: one row of V$LOGMNR_CONTENTS. */
+/* contents.h: one row of V$LOGMNR_CONTENTS, the view in which LogMiner shows the redo records. */
 #pragma once
 
 #include <ctype.h>
@@ -49,7 +49,7 @@ enum {
     DM8_ROW_ID_SIZE = 18
 };
 
-/* Whether a ROW_ID names a row. It is a number in base 64, in which A is 0. */
+/* Whether text, a ROW_ID, names a row. A ROW_ID is a number in base 64, in which A is 0. */
 static inline bool dm8_is_row_id(struct span text)
 {
     bool any = false;
@@ -61,18 +61,18 @@ static inline bool dm8_is_row_id(struct span text)
     return any && text.size == DM8_ROW_ID_SIZE;
 }
 
-/* A NULL is 0 or empty, but for the code, where it is -1. */
+/* A column that is NULL is 0 or empty here, except code, which is then -1. */
 struct dm8_row {
     uint64_t scn, xid;
     bool has_xid;
     int64_t code;
-    bool undone;       /* ROLL_BACK */
-    bool continued;    /* CSF */
-    uint64_t fragment; /* SSN */
-    uint64_t object;   /* DATA_OBJ# */
-    uint32_t revision; /* DATA_OBJV# + 1 */
+    bool undone;       /* ROLL_BACK: a rollback has undone this change */
+    bool continued;    /* CSF: the statement goes on in the next row */
+    uint64_t fragment; /* SSN: the row's number within its statement, from 0 */
+    uint64_t object;   /* DATA_OBJ#: the table's id */
+    uint32_t revision; /* DATA_OBJV# + 1: the version of the table's definition */
     uint64_t session;  /* SESSION# */
-    int64_t place[3];  /* RBASQN, RBABLK, RBABYTE */
+    int64_t rba[3];    /* the redo byte address: RBASQN, RBABLK, RBABYTE */
     struct span rs_id, row_id, time, owner, text;
 };
 
@@ -81,11 +81,12 @@ static inline bool dm8_row_commits(const struct dm8_row *row)
     return row->code == DM8_COMMIT || row->code == DM8_XA_COMMIT;
 }
 
-/* Any other ROLLBACK is to a savepoint, and the rows' own flags tell what it undid. */
+/* Whether row rolls back its whole transaction. Any other ROLLBACK is to a savepoint, and the
+ * changes that it undid have dm8_row.undone set. */
 static inline bool dm8_row_aborts(const struct dm8_row *row)
 {
     return row->code == DM8_ROLLBACK && row->undone && span_equal(row->rs_id, span_of("-1"));
 }
 
-/* Returns false, with err set, to end the run. */
+/* Returns false, with err set, to end the mining run. */
 typedef bool dm8_visit_row(void *arg, const struct dm8_row *row, struct error *err);

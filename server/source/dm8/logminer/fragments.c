@@ -1,14 +1,15 @@
 /* Fragments are joined as bytes, since one may end inside a character. */
 #include "source/dm8/logminer/fragments.h"
-#include "source/remedy.h"
 
 #include <inttypes.h>
+
+#include "source/remedy.h"
 
 enum {
     MAX_STATEMENT_BYTES = 256 << 20
 };
 
-static bool broken(const struct dm8_fragments *f, struct error *err)
+static bool fragment_error(const struct dm8_fragments *f, struct error *err)
 {
     return error_retry(
         err, "the fragments of a statement do not join up at SCN %" PRIu64 ", XID %016" PRIX64,
@@ -29,7 +30,7 @@ bool dm8_fragments_add(struct dm8_fragments *f, const struct dm8_row *row,
     }
     if (row->fragment != f->count || row->scn != f->row.scn || row->xid != f->row.xid ||
         row->code != f->row.code || !span_equal(row->rs_id, buf_span(&f->rs_id)))
-        return broken(f, err);
+        return fragment_error(f, err);
     if (f->text.size > MAX_STATEMENT_BYTES) {
         error_fatal(err, "limit-exceeded", "a statement at SCN %" PRIu64 " is longer than %d bytes",
                     row->scn, MAX_STATEMENT_BYTES);
@@ -39,7 +40,7 @@ bool dm8_fragments_add(struct dm8_fragments *f, const struct dm8_row *row,
     f->count = row->continued ? f->count + 1 : 0;
     f->row.undone |= row->undone;
     f->row.text = buf_span(&f->text);
-    f->row.rs_id = row->rs_id; /* the first row's texts have gone with their batch */
+    f->row.rs_id = row->rs_id; /* the first row's spans may point into an earlier fetch */
     f->row.row_id = row->row_id;
     f->row.time = row->time;
     f->row.owner = row->owner;
@@ -49,7 +50,7 @@ bool dm8_fragments_add(struct dm8_fragments *f, const struct dm8_row *row,
 
 bool dm8_fragments_end(const struct dm8_fragments *f, struct error *err)
 {
-    return f->count == 0 || broken(f, err);
+    return f->count == 0 || fragment_error(f, err);
 }
 
 void dm8_fragments_free(struct dm8_fragments *f)

@@ -6,7 +6,7 @@ enum {
     MAX_RANGES = 100
 };
 
-/* XID is a BINARY(8), and this is the server's own spelling of such a value. */
+/* XID is a BINARY(8), and 0x... is the server's own text form of such a value. */
 static void add_xids(struct buf *sql, const struct dm8_refetch *r)
 {
     for (size_t i = 0; i < r->count; i++)
@@ -14,7 +14,7 @@ static void add_xids(struct buf *sql, const struct dm8_refetch *r)
     buf_add_byte(sql, ')');
 }
 
-/* Ranges that overlap are joined, and so are neighbours if there are too many. */
+/* Overlapping ranges are joined. So are adjacent ones, if there would be more than MAX_RANGES. */
 static void add_ranges(struct buf *sql, const struct dm8_refetch *r)
 {
     const struct dm8_partial_txn *p = r->partials;
@@ -34,15 +34,18 @@ bool dm8_refetch(struct dm8_session *s, const struct dm8_archives *archives,
     buf_printf(&sql, "OPERATION_CODE = %d", DM8_MISSING_SCN);
     if (r->rest_from > 0)
         buf_printf(&sql, " OR SCN >= %" PRIu64, r->rest_from);
-    (r->by_scn ? add_ranges : add_xids)(&sql, r);
+    if (r->by_scn)
+        add_ranges(&sql, r);
+    else
+        add_xids(&sql, r);
     struct dm8_scn_range range = { r->partials[0].start, r->to, r->without_dml };
     bool good = dm8_logminer_run_where(s, archives, range, buf_text(&sql), visit, arg, err);
     buf_free(&sql);
     return good;
 }
 
-/* START_SCN and COMMIT_SCN are empty where that end is outside the run. This holds however a build
- * spells that. */
+/* START_SCN and COMMIT_SCN are empty where that end of the transaction is outside the run. The
+ * condition holds whether a build shows that as NULL or as a number. */
 void dm8_add_not_within(struct buf *sql, uint64_t first, uint64_t last)
 {
     buf_printf(sql,

@@ -11,19 +11,19 @@ enum {
     MANY_SCNS = 1000000,
 };
 
-struct mark {
+struct xid_at_scn {
     uint64_t xid, scn;
 };
 
-/* A START whose end is in a later archive stays. It does no harm, since that XID commits no more.
- */
-static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
+/* A START whose transaction ends in a later archive stays in search->starts. That does no harm,
+ * since its XID never commits again. */
+static bool track_start(void *arg, const struct dm8_row *row, struct error *err)
 {
     (void)err;
     struct dm8_start_search *search = arg;
     if (row->code == DM8_START) {
-        struct mark *start = xmalloc(sizeof *start);
-        *start = (struct mark){ row->xid, row->scn };
+        struct xid_at_scn *start = xmalloc(sizeof *start);
+        *start = (struct xid_at_scn){ row->xid, row->scn };
         free(map_put(&search->starts, map_number_key(&row->xid), start));
     } else if (dm8_row_commits(row) || dm8_row_aborts(row)) {
         free(map_remove(&search->starts, map_number_key(&row->xid)));
@@ -31,15 +31,16 @@ static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
     return true;
 }
 
-static bool mine_ends(struct dm8_start_search *search, struct dm8_session *s,
-                      const struct dm8_archives *archives, struct dm8_scn_range range,
-                      struct error *err)
+static bool mine_boundaries(struct dm8_start_search *search, struct dm8_session *s,
+                            const struct dm8_archives *archives, struct dm8_scn_range range,
+                            struct error *err)
 {
     struct buf sql = { 0 };
     buf_printf(&sql, "OPERATION_CODE IN (%d, %d, %d, %d) AND ", DM8_START, DM8_COMMIT, DM8_ROLLBACK,
                DM8_XA_COMMIT);
     dm8_add_not_within(&sql, range.from, range.to);
-    bool good = dm8_logminer_run_where(s, archives, range, buf_text(&sql), take_row, search, err);
+    bool good =
+        dm8_logminer_run_where(s, archives, range, buf_text(&sql), track_start, search, err);
     buf_free(&sql);
     return good;
 }
@@ -54,42 +55,42 @@ bool dm8_start_search_step(struct dm8_start_search *search, struct dm8_session *
         return true;
     search->from = range.from;
     if (!search->unfiltered) {
-        if (mine_ends(search, s, archives, range, err))
+        if (mine_boundaries(search, s, archives, range, err))
             return true;
         if (!dm8_session_alive(s))
             return false;
         search->unfiltered = true;
     }
-    return dm8_logminer_run(s, archives, range, take_row, search, err);
+    return dm8_logminer_run(s, archives, range, track_start, search, err);
 }
 
-struct sessions {
+struct xid_bound_search {
     struct dm8_start_search *search;
-    struct map last_commits; /* by session */
+    struct map last_commits; /* of struct xid_at_scn, by SESSION# */
 };
 
-/* XIDs rise, but are given at a transaction's first statement, which may come long before its
- * START. So only a session's previous commit shows when one was given: after that commit. This does
- * not hold for an XA transaction, which any session may commit. */
-static bool take_commit(void *arg, const struct dm8_row *row, struct error *err)
+/* XIDs rise, but a transaction gets its XID at its first statement, which may come long before its
+ * START. So only the previous commit of the same session shows when an XID was assigned: after that
+ * commit. This does not hold for an XA transaction, which any session may commit. */
+static bool lower_first_xid(void *arg, const struct dm8_row *row, struct error *err)
 {
     (void)err;
-    struct sessions *sessions = arg;
+    struct xid_bound_search *bound = arg;
     if (row->session == 0 || !row->has_xid)
         return true;
-    struct mark *last = map_get(&sessions->last_commits, map_number_key(&row->session));
+    struct xid_at_scn *last = map_get(&bound->last_commits, map_number_key(&row->session));
     if (!last)
-        map_put(&sessions->last_commits, map_number_key(&row->session),
-                last = xmalloc(sizeof *last));
+        map_put(&bound->last_commits, map_number_key(&row->session), last = xmalloc(sizeof *last));
     else if (row->code == DM8_COMMIT && row->scn > last->scn && row->xid > last->xid &&
-             !dm8_start_search_covers(sessions->search, row->xid))
-        sessions->search->first_xid = row->xid;
-    *last = (struct mark){ row->xid, row->scn };
+             !dm8_start_search_covers(bound->search, row->xid))
+        bound->search->first_xid = row->xid;
+    *last = (struct xid_at_scn){ row->xid, row->scn };
     return true;
 }
 
-/* On the way it only spares an empty commit the search, and one bound is enough for most of those.
- * At the oldest archive it spares the instance a stop. */
+/* While older archives remain, first_xid only saves searching for the START of an empty commit, and
+ * one bound is enough for most of those. At the oldest archive it saves the instance from a fatal
+ * error, so more commits are read. */
 bool dm8_start_search_bound(struct dm8_start_search *search, struct dm8_session *s,
                             const struct dm8_archives *archives, uint64_t to, struct error *err)
 {
@@ -100,12 +101,12 @@ bool dm8_start_search_bound(struct dm8_start_search *search, struct dm8_session 
     search->bounded_at = search->from;
     uint64_t end = search->from + (last ? MANY_SCNS : FEW_SCNS);
     struct dm8_scn_range range = { search->from, to < end ? to : end, true };
-    struct sessions sessions = { .search = search };
+    struct xid_bound_search bound = { .search = search };
     struct buf sql = { 0 };
     buf_printf(&sql, "OPERATION_CODE IN (%d, %d)", DM8_COMMIT, DM8_XA_COMMIT);
     bool good =
-        dm8_logminer_run_where(s, archives, range, buf_text(&sql), take_commit, &sessions, err);
-    map_clear(&sessions.last_commits, free);
+        dm8_logminer_run_where(s, archives, range, buf_text(&sql), lower_first_xid, &bound, err);
+    map_clear(&bound.last_commits, free);
     buf_free(&sql);
     return good;
 }
@@ -117,7 +118,7 @@ bool dm8_start_search_covers(const struct dm8_start_search *search, uint64_t xid
 
 uint64_t dm8_start_search_scn(const struct dm8_start_search *search, uint64_t xid)
 {
-    const struct mark *start = map_get(&search->starts, map_number_key(&xid));
+    const struct xid_at_scn *start = map_get(&search->starts, map_number_key(&xid));
     return start ? start->scn : 0;
 }
 
@@ -125,7 +126,7 @@ uint64_t dm8_start_search_last_xid(const struct dm8_start_search *search)
 {
     uint64_t last = 0;
     for (struct map_walk w = { 0 }; map_next(&search->starts, &w);) {
-        const struct mark *start = w.value;
+        const struct xid_at_scn *start = w.value;
         last = start->xid > last ? start->xid : last;
     }
     return last;

@@ -13,10 +13,10 @@
 #include "protocol/alloc.h"
 #include "source/dm8/datetime.h"
 
-#define SUBJECT "ARCH_FLUSH_BUF_SIZE"
+#define FLUSH_BUFFER "ARCH_FLUSH_BUF_SIZE"
 #define LOCAL_DESTINATIONS " FROM V$DM_ARCH_INI WHERE ARCH_TYPE = 'LOCAL'"
 
-static bool take_flushed(void *flushed, const struct odbc_value *row, struct error *err)
+static bool store_flushed_lsn(void *flushed, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     int64_t lsn = row[0].number > row[1].number ? row[0].number : row[1].number;
@@ -27,26 +27,27 @@ static bool take_flushed(void *flushed, const struct odbc_value *row, struct err
 bool dm8_flushed_lsn(struct dm8_session *s, uint64_t *flushed, struct error *err)
 {
     *flushed = 0;
-    return dm8_session_query(s, "SELECT FILE_LSN, FLUSH_LSN FROM V$RLOG",
-                             ODBC_COLUMNS(ODBC_INT64, ODBC_INT64), take_flushed, flushed, err) &&
-           (*flushed > 0 || error_retry(err, "V$RLOG shows no FILE_LSN"));
+    if (!dm8_session_query(s, "SELECT FILE_LSN, FLUSH_LSN FROM V$RLOG",
+                           ODBC_COLUMNS(ODBC_INT64, ODBC_INT64), store_flushed_lsn, flushed, err))
+        return false;
+    return *flushed > 0 || error_retry(err, "V$RLOG shows no FILE_LSN");
 }
 
-/* The highest LSN for which dm8_archives_passed holds. */
-static uint64_t archived(const struct dm8_archives *a)
+/* The highest LSN for which dm8_archives_reached holds. */
+static uint64_t archived_lsn(const struct dm8_archives *a)
 {
     return a->fresh.first > 0 ? a->fresh.first - 1 : dm8_archives_end(a);
 }
 
 int64_t dm8_unarchived_bytes(const struct dm8_archives *a, uint64_t flushed)
 {
-    if (dm8_archives_passed(a, flushed))
+    if (dm8_archives_reached(a, flushed))
         return 0;
     double lsns = 1;
     for (size_t i = 0; i < a->count; i++)
         lsns += (double)(a->files[i].last - a->files[i].first);
     double bytes_per_lsn = (double)dm8_archives_offset(a, UINT64_MAX) / lsns;
-    return 1 + (int64_t)(bytes_per_lsn * (double)(flushed - archived(a)));
+    return 1 + (int64_t)(bytes_per_lsn * (double)(flushed - archived_lsn(a)));
 }
 
 bool dm8_unarchived_since(struct dm8_session *s, const struct dm8_archives *a,
@@ -55,38 +56,39 @@ bool dm8_unarchived_since(struct dm8_session *s, const struct dm8_archives *a,
     char sql[96];
     struct dm8_scalar time;
     snprintf(sql, sizeof sql,
-             "SELECT MIN(RECORD_TIME) FROM V$RLOG_HISTORY WHERE FILE_LSN > %" PRIu64, archived(a));
+             "SELECT MIN(RECORD_TIME) FROM V$RLOG_HISTORY WHERE FILE_LSN > %" PRIu64,
+             archived_lsn(a));
     if (!dm8_session_scalar(s, sql, &time, err))
         return dm8_session_alive(s); /* a build may lack the view */
-    int64_t moment = dm8_datetime_parse(span_of(time.text));
-    if (moment != 0 && dm8_datetime_to_utc(zone, moment) < *since_ms)
-        *since_ms = dm8_datetime_to_utc(zone, moment);
+    int64_t local_ms = dm8_datetime_parse(span_of(time.text));
+    if (local_ms != 0 && dm8_datetime_to_utc(zone, local_ms) < *since_ms)
+        *since_ms = dm8_datetime_to_utc(zone, local_ms);
     return true;
 }
 
-struct destination {
+struct archive_destination {
     bool buffered;
     struct error finding;
 };
 
 struct archive_destinations {
     struct dm8_syntax syntax;
-    struct buf list; /* of struct destination */
+    struct buf list; /* of struct archive_destination */
 };
 
 /* The remedy repeats the sizes, since MODIFY is not known to keep those that it leaves out. */
-static bool take_destination(void *arg, const struct odbc_value *row, struct error *err)
+static bool add_destination(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     struct archive_destinations *found = arg;
-    struct destination d = { .buffered = row[1].number > 0 };
+    struct archive_destination d = { .buffered = row[1].number > 0 };
     struct buf path = { 0 }, literal = { 0 };
     utf8_add_printable(&path, row[0].text);
     char *options = xasprintf("TYPE=LOCAL, DEST=%s, FILE_SIZE=%" PRId64 ", SPACE_LIMIT=%" PRId64
-                              ", " SUBJECT "=0",
+                              ", " FLUSH_BUFFER "=0",
                               buf_text(&path), row[2].number, row[3].number);
     dm8_add_string(&literal, options, found->syntax);
-    error_set(&d.finding, SUBJECT " is %" PRId64 " for %s%s", row[1].number, buf_text(&path),
+    error_set(&d.finding, FLUSH_BUFFER " is %" PRId64 " for %s%s", row[1].number, buf_text(&path),
               d.buffered ? ", so commits get there only when that many MB have gathered" : "");
     if (d.buffered)
         error_hint(
@@ -105,23 +107,23 @@ void dm8_unarchived_check(struct dm8_session *s, struct check_report *report)
 {
     struct archive_destinations found = { .syntax = s->syntax };
     struct error e, ignored;
-    struct dm8_scalar word;
+    struct dm8_scalar count_value;
     if (!dm8_session_query(s,
-                           "SELECT ARCH_DEST, " SUBJECT
+                           "SELECT ARCH_DEST, " FLUSH_BUFFER
                            ", ARCH_FILE_SIZE, ARCH_SPACE_LIMIT" LOCAL_DESTINATIONS
                            " ORDER BY ARCH_DEST",
                            ODBC_COLUMNS(ODBC_NAME, ODBC_INT64, ODBC_INT64, ODBC_INT64),
-                           take_destination, &found, &e)) {
+                           add_destination, &found, &e)) {
         found.list.size = 0;
         if (dm8_session_refused(s) &&
-            dm8_session_scalar(s, "SELECT COUNT(*)" LOCAL_DESTINATIONS, &word, &ignored))
-            report->add(report->arg, CHECK_LEVEL_GOOD, SUBJECT, SUBJECT " is not in this build",
-                        "");
+            dm8_session_scalar(s, "SELECT COUNT(*)" LOCAL_DESTINATIONS, &count_value, &ignored))
+            report->add(report->arg, CHECK_LEVEL_GOOD, FLUSH_BUFFER,
+                        FLUSH_BUFFER " is not in this build", "");
         else
-            report->add(report->arg, CHECK_LEVEL_WARNING, SUBJECT, e.cause,
-                        "Grant the role VTI, or see in dmarch.ini that " SUBJECT " is 0.");
+            report->add(report->arg, CHECK_LEVEL_WARNING, FLUSH_BUFFER, e.cause,
+                        "Grant the role VTI, or see in dmarch.ini that " FLUSH_BUFFER " is 0.");
     }
-    const struct destination *all = (const void *)found.list.data;
+    const struct archive_destination *all = (const void *)found.list.data;
     size_t count = found.list.size / sizeof *all;
     enum check_level if_buffered = CHECK_LEVEL_FAILED;
     for (size_t i = 0; i < count; i++) {
@@ -129,7 +131,7 @@ void dm8_unarchived_check(struct dm8_session *s, struct check_report *report)
             if_buffered = CHECK_LEVEL_WARNING;
     }
     for (size_t i = 0; i < count; i++)
-        report->add(report->arg, all[i].buffered ? if_buffered : CHECK_LEVEL_GOOD, SUBJECT,
+        report->add(report->arg, all[i].buffered ? if_buffered : CHECK_LEVEL_GOOD, FLUSH_BUFFER,
                     all[i].finding.cause, all[i].finding.remedy);
     buf_free(&found.list);
 }
@@ -155,8 +157,8 @@ bool dm8_unarchived_explain(struct dm8_session *s, struct error *why)
                            "the server's log. Then run: ALTER SYSTEM ARCHIVE LOG CURRENT;");
 }
 
-/* Each two flushes become one, so the age of the second is overstated from then on. */
-static void halve(struct dm8_unarchived *u)
+/* Makes room in u by merging each two flushes, which overstates the age of the second. */
+static void merge_flushes(struct dm8_unarchived *u)
 {
     u->count /= 2;
     for (size_t i = 0; i < u->count; i++) {
@@ -171,11 +173,11 @@ void dm8_unarchived_update(struct dm8_unarchived *u, struct dm8_flush flush,
     while (u->count > 0 && u->flushes[u->count - 1].lsn > flush.lsn)
         u->count--; /* lost in a crash, or the database has been restored */
     if (u->count == DM8_FLUSHES)
-        halve(u);
+        merge_flushes(u);
     if (u->count == 0 || flush.lsn > u->flushes[u->count - 1].lsn)
         u->flushes[u->count++] = flush;
     size_t passed = 0;
-    while (passed < u->count && dm8_archives_passed(a, u->flushes[passed].lsn))
+    while (passed < u->count && dm8_archives_reached(a, u->flushes[passed].lsn))
         passed++;
     u->count -= passed;
     memmove(u->flushes, u->flushes + passed, u->count * sizeof *u->flushes);

@@ -170,14 +170,14 @@ void dm8_table_reader_polled(struct table_reader *reader, enum dm8_poll_result r
     advance_delivered(s, m->scanned - (m->scanned > 0));
     s->high_passed |=
         result != DM8_POLL_BEHIND && m->polls > s->high_poll &&
-        (dm8_archives_passed(&m->archives, s->high) || (s->high_flushed && all_archived));
+        (dm8_archives_reached(&m->archives, s->high) || (s->high_flushed && all_archived));
     s->high_flushed = clock_ms() - s->high_ms >= DM8_FLUSH_GRACE_MS;
     if (high_reached(reader) || s->report_ms == 0 || clock_ms() < s->report_ms ||
-        dm8_archives_passed(&m->archives, s->high))
+        dm8_archives_reached(&m->archives, s->high))
         return;
     s->report_ms = 0;
     struct error why;
-    dm8_unarchived_explain(m->server, &why);
+    dm8_unarchived_explain(m->session, &why);
     log_failure(LOG_LEVEL_WARNING, s->context->settings->name, "a snapshot waits for the archives",
                 &why);
 }
@@ -219,7 +219,7 @@ static bool low_visible(struct table_reader *reader, bool *visible, struct error
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     struct unseen u = { .reader = s };
-    if (!dm8_session_transactions(s->poller->server, find_unseen, &u, err))
+    if (!dm8_session_transactions(s->poller->session, find_unseen, &u, err))
         return false;
     *visible = u.xid == 0;
     s->as_of = *visible ? choose_scn(s) : 0;
@@ -233,7 +233,7 @@ static bool is_unaltered(struct dm8_table_reader *s, bool *unaltered, struct err
 {
     const struct dm8_table *t = dm8_select_plan_table(s->plan);
     struct dm8_catalog_entry now = { 0 };
-    bool good = dm8_catalog_entry_read(&now, s->poller->server, t, err);
+    bool good = dm8_catalog_entry_read(&now, s->poller->session, t, err);
     *unaltered =
         now.id == t->id && now.version == s->known_version && dm8_catalog_entry_has_names(&now, t);
     s->watermark_version = now.version;
@@ -244,7 +244,7 @@ static bool is_unaltered(struct dm8_table_reader *s, bool *unaltered, struct err
 static bool set_high_watermark(struct table_reader *reader, struct error *err)
 {
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
-    struct dm8_session *server = s->poller->server;
+    struct dm8_session *server = s->poller->session;
     bool exact = false;
     if (high_reached(reader))
         s->known_version = s->watermark_version;

@@ -317,7 +317,7 @@ static bool begin_batch(struct dm8_unlogged *g, const struct dm8_row_change *c, 
         return false;
     g->end.ordinal++;
     struct preview p = { .unlogged = g, .skipped = 1, .has_others = c->commit->has_others };
-    bool good = dm8_commit_each_from(c->commit, c->change->place, preview_change, &p, err) &&
+    bool good = dm8_commit_each_from(c->commit, c->change->offset, preview_change, &p, err) &&
                 dm8_commit_each_later(c->commit, preview_commit, &p, err);
     for (size_t i = 0; i < member_count(g); i++)
         read_back_limit(member(g, i)->batched->read_back, BATCH_VALUE_BYTES / member_count(g));

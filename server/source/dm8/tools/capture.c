@@ -120,10 +120,10 @@ static bool choose_range(struct capture *c, struct error *err)
 /* What would stop an instance is what a capture is most wanted for. */
 static bool record_rows(struct capture *c, struct error *err)
 {
-    struct dm8_poll m = { .server = &c->server,
+    struct dm8_poll m = { .session = &c->server,
                           .spool = dm8_memory_spool(),
                           .keep = DM8_KEEP_NOTHING,
-                          .window_bytes = UINT64_MAX,
+                          .run_bytes = UINT64_MAX,
                           .limit = c->to,
                           .at = dm8_position_copy(&c->start),
                           .tap = take_row,

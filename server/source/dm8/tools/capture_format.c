@@ -8,7 +8,7 @@
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 
-static const char *const places[] = { "RBASQN", "RBABLK", "RBABYTE" };
+static const char *const rba_columns[] = { "RBASQN", "RBABLK", "RBABYTE" };
 
 json_t *dm8_header_to_json(struct dm8_syntax syntax)
 {
@@ -105,8 +105,8 @@ json_t *dm8_row_to_json(const struct dm8_row *row)
     set_number(o, "SSN", (int64_t)row->fragment);
     set_number(o, "CSF", row->continued);
     set_text(o, "RS_ID", row->rs_id);
-    for (size_t i = 0; i < COUNT_OF(places); i++)
-        set_number(o, places[i], row->place[i]);
+    for (size_t i = 0; i < COUNT_OF(rba_columns); i++)
+        set_number(o, rba_columns[i], row->rba[i]);
     set_text(o, "TIMESTAMP", row->time);
     if (row->object)
         set_number(o, "DATA_OBJ#", (int64_t)row->object);
@@ -208,8 +208,8 @@ bool dm8_row_from_json(struct dm8_row *row, json_t *object, struct buf *scratch,
     row->continued = number(&m, "CSF", 0) != 0;
     row->fragment = natural(&m, "SSN");
     row->object = natural(&m, "DATA_OBJ#");
-    for (size_t i = 0; i < COUNT_OF(places); i++)
-        row->place[i] = number(&m, places[i], 0);
+    for (size_t i = 0; i < COUNT_OF(rba_columns); i++)
+        row->rba[i] = number(&m, rba_columns[i], 0);
     row->rs_id = text(&m, "RS_ID");
     row->row_id = text(&m, "ROW_ID");
     row->time = text(&m, "TIMESTAMP");

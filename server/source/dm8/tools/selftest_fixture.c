@@ -33,9 +33,9 @@ bool dm8_fixture_begin(struct dm8_fixture *t, const char *subject, struct error 
     t->last_scn = t->first_scn;
     t->tables = dm8_schema_new(t->reader.syntax);
     t->poller =
-        (struct dm8_poll){ .server = &t->reader,
+        (struct dm8_poll){ .session = &t->reader,
                            .spool = c->spool,
-                           .window_bytes = (uint64_t)t->dm8.window_bytes,
+                           .run_bytes = (uint64_t)t->dm8.window_bytes,
                            .at = dm8_position_after(t->reader.magic, t->first_scn, t->first_scn),
                            .visit = publish,
                            .arg = t };
@@ -101,7 +101,7 @@ bool dm8_fixture_await(struct dm8_fixture *t, struct error *err)
         return false;
     while (dm8_archives_list(&t->archives, &t->reader, err)) {
         int64_t waited_ms = clock_ms() - start_ms;
-        if (t->archives.count > 0 && dm8_archives_passed(&t->archives, t->last_scn))
+        if (t->archives.count > 0 && dm8_archives_reached(&t->archives, t->last_scn))
             return true;
         if (!flushed && (t->scratch.in_transaction || waited_ms > FLUSH_AFTER_MS)) {
             flushed = true;

@@ -210,7 +210,7 @@ void dm8_test_rows_report(const struct dm8_test_rows *e)
                                  .continued = row->continued,
                                  .fragment = row->fragment,
                                  .object = row->object,
-                                 .place = { row->place[0], row->place[1], row->place[2] },
+                                 .rba = { row->rba[0], row->rba[1], row->rba[2] },
                                  .rs_id = row->rs_id,
                                  .time = row->time,
                                  .row_id = row->row_id,

@@ -33,7 +33,7 @@ static void to_upper(char *text)
 /* Takes over sql. */
 static bool run(struct dm8_session *server, char *sql, struct error *err)
 {
-    bool good = dm8_session_run(server, sql, err);
+    bool good = dm8_session_execute(server, sql, err);
     free(sql);
     return good;
 }
@@ -41,7 +41,7 @@ static bool run(struct dm8_session *server, char *sql, struct error *err)
 /* With DDL_AUTO_COMMIT=0, DDL waits for this like any change. */
 static bool commit(struct dm8_scratch *s, struct error *err)
 {
-    return dm8_session_run(&s->writer, "COMMIT", err);
+    return dm8_session_execute(&s->writer, "COMMIT", err);
 }
 
 static bool take_id(void *arg, const struct odbc_value *row, struct error *err)
@@ -131,7 +131,7 @@ static bool write_one(struct dm8_scratch *s, const char *statement, const char *
     dm8_report_add(s->report, "sql", json_string(buf_text(&shown)));
     free(map_put(&s->statements, buf_span(&sql), xstrdup(buf_text(&shown))));
     size_t ddl = s->ddl;
-    bool good = dm8_session_run(&s->writer, buf_text(&sql), err);
+    bool good = dm8_session_execute(&s->writer, buf_text(&sql), err);
     if (good)
         count_transaction(s, statement);
     if (starts(statement, "CREATE TABLE "))
@@ -207,7 +207,7 @@ bool dm8_scratch_clear(struct dm8_scratch *s, struct error *err)
     map_clear(&s->statements, free);
     s->ids[0] = s->ids[1] = s->changes = s->ddl = 0;
     s->in_transaction = false;
-    if (!dm8_session_run(&s->writer, "ROLLBACK", err))
+    if (!dm8_session_execute(&s->writer, "ROLLBACK", err))
         return false;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (s->made[i] &&

@@ -90,7 +90,7 @@ static bool try_flushed_lsn(struct dm8_fixture *t, const char *subject, struct e
     do {
         if (!dm8_archives_list(&t->archives, &t->reader, err))
             return false;
-        reached = dm8_archives_passed(&t->archives, flushed);
+        reached = dm8_archives_reached(&t->archives, flushed);
     } while (!reached && clock_ms() < end_ms && cancel_sleep(t->reader.cancel, PAUSE_MS));
     if (!dm8_fixture_observe(t, err))
         return false;
@@ -201,7 +201,7 @@ static bool try_sessions(struct dm8_fixture *t, const char *subject, struct erro
     char *sql = xasprintf("INSERT INTO %s VALUES (2, 2)", t->scratch.table);
     bool good = run_sql(t, INSERT "COMMIT;", err) &&
                 dm8_session_connect(&other, t->scratch.writer.settings, t->reader.cancel, err) &&
-                dm8_session_run(&other, sql, err);
+                dm8_session_execute(&other, sql, err);
     t->scratch.changes += good;
     good = good && run_sql(t, "INSERT INTO @ VALUES (3, 3); COMMIT;", err);
     dm8_session_close(&other);
@@ -410,7 +410,7 @@ static bool try_cancel(struct dm8_fixture *t, const char *subject, struct error 
         struct error e;
         char *sql = xasprintf("UPDATE %s SET V = V + 1", t->scratch.table);
         odbc_conn_set_limits(other.conn, t->reader.cancel, 1);
-        bool ran = dm8_session_run(&other, sql, &e);
+        bool ran = dm8_session_execute(&other, sql, &e);
         if (ran || !odbc_conn_timed_out(other.conn))
             dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, ran ? NULL : &e,
                               "not tried, as an UPDATE of a locked row does not wait");
