@@ -1,3 +1,5 @@
+/* canalctl check: the daemon runs the checks if it has the instance, and otherwise canalctl
+ * does. */
 #include <stdlib.h>
 #include <sysexits.h>
 #include <unistd.h>
@@ -48,62 +50,64 @@ static int print_result(const json_t *result)
     return control_get_flag(result, "passed") ? EX_OK : EXIT_FAILURE;
 }
 
-/* The lock is given back at once, so a slow source does not keep a daemon from starting. */
-static void read_cursor(struct offline_instance *local, struct buf *column_records)
+/* Reads the stored cursor, its schema history and the field filters' records. The state lock is
+ * released at once, so that a slow source does not keep a daemon from starting. */
+static void read_cursor(struct offline_instance *offline, struct buf *column_records)
 {
     struct error err;
-    if (access(local->state_dir, F_OK) == 0 && offline_lock(local, &err) != EX_OK) {
+    if (access(offline->state_dir, F_OK) == 0 && offline_lock(offline, &err) != EX_OK) {
         print_note("the stored cursor is not checked: %s", err.cause);
-        local->probe.cursor_unknown = !local->probe.server->zk_servers;
+        offline->probe.cursor_unknown = !offline->probe.server->zk_servers;
     }
-    if (local->state && column_filter_is_set(&local->settings->filter) &&
-        !column_filter_records_export(state_get_instance(local->state, local->settings->name),
+    if (offline->state && column_filter_is_set(&offline->settings->filter) &&
+        !column_filter_records_export(state_get_instance(offline->state, offline->settings->name),
                                       column_records, &err))
         print_note("the former names of columns are not known: %s", err.cause);
-    if (local->state)
-        local->probe.history = cursor_history_read(
-            state_get_instance(local->state, local->settings->name), &local->facts);
-    offline_unlock(local);
+    if (offline->state)
+        offline->probe.history = cursor_history_read(
+            state_get_instance(offline->state, offline->settings->name), &offline->facts);
+    offline_unlock(offline);
 }
 
-static int check_locally(const struct ctl_arguments *a, bool with_cursor)
+/* with_cursor says that no daemon runs, so the state file can be locked and its cursor checked. */
+static int check_offline(const struct ctl_arguments *a, bool with_cursor)
 {
     struct error err;
-    struct offline_instance local = { 0 };
-    int status = offline_open(&local, a->conf_dir, a->instance, &err);
+    struct offline_instance offline = { 0 };
+    int status = offline_open(&offline, a->conf_dir, a->instance, &err);
     if (status == EX_OK) {
         struct buf column_records = { 0 };
         bool stored;
         if (with_cursor)
-            read_cursor(&local, &column_records);
+            read_cursor(&offline, &column_records);
         else
-            local.probe.cursor_unknown =
-                !state_file_has_cursor(local.state_dir, a->instance, &stored, &err) || stored;
-        local.probe.column_records = buf_span(&column_records);
-        json_t *result = source_query_check(&local.probe);
+            offline.probe.cursor_unknown =
+                !state_file_has_cursor(offline.state_dir, a->instance, &stored, &err) || stored;
+        offline.probe.column_records = buf_span(&column_records);
+        json_t *result = source_query_check(&offline.probe);
         status = print_result(result);
         json_decref(result);
-        history_free(local.probe.history);
+        history_free(offline.probe.history);
         buf_free(&column_records);
     } else {
         print_fail(status, &err);
     }
-    offline_close(&local);
+    offline_close(&offline);
     return status;
 }
 
 int ctl_check(const struct ctl_arguments *a)
 {
-    struct control_client link = { 0 };
-    json_t *request = ctl_request(a);
+    struct control_client client = { 0 };
+    json_t *request = ctl_request_new(a);
     int status;
-    if (control_client_ask(&link, a->conf_dir, request))
-        status = print_result(link.reply);
-    else if (link.absent || link.status == EX_CONFIG) /* the daemon has not taken it up */
-        status = check_locally(a, link.absent);
+    if (control_client_ask(&client, a->conf_dir, request))
+        status = print_result(client.reply);
+    else if (client.absent || client.status == EX_CONFIG) /* the daemon lacks the instance */
+        status = check_offline(a, client.absent);
     else
-        status = control_client_close(&link);
-    control_client_drop(&link);
+        status = control_client_close(&client);
+    control_client_drop(&client);
     json_decref(request);
     return status;
 }

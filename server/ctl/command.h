@@ -1,10 +1,12 @@
-/* command.h: canalctl's commands. Each returns the exit code, having said what went wrong. */
+/* command.h: canalctl's commands, and the helpers that they share. Each command prints its result
+ * or its error, and returns the exit code. */
 #pragma once
 
 #include "admin/control_protocol.h"
 #include "source/source.h"
 
-/* The command line, checked against what the command takes. An option that is not given is NULL. */
+/* The parsed command line. An option that is not given is NULL, and a given option that takes no
+ * value is "". */
 struct ctl_arguments {
     const char *command, *conf_dir, *instance, *table;
     const char *watch, *stall;                 /* status */
@@ -15,9 +17,9 @@ struct ctl_arguments {
     const char *seek_value;
     size_t seek_form_count;             /* how many such options are given */
     const char *reread, *define, *skip; /* schema */
-    const char *resend;                 /* resume, which has skip too */
+    const char *resend;                 /* resume, which also uses skip */
     const char *where, *create, *rate, *wait, *id, *pause, *resume, *cancel; /* snapshot */
-    char *const *tables; /* table is the first of them */
+    char *const *tables; /* the operands after instance; table is tables[0], or NULL */
     size_t table_count;
 };
 
@@ -30,14 +32,18 @@ int ctl_snapshot(const struct ctl_arguments *a);
 int ctl_status(const struct ctl_arguments *a);
 int ctl_tail(const struct ctl_arguments *a);
 
-/* The seek forms of all sources, by index. NULL past the last. */
+/* Numbers the seek options that the sources define, such as --scn, from 0. Returns NULL past the
+ * last. */
 const struct seek_form *ctl_seek_form(size_t index);
 
-/* {"command", "instance"} */
-json_t *ctl_request(const struct ctl_arguments *a);
-/* Reads DATABASE.TABLE into two members of object: database_key and "table". */
-MUST_CHECK bool ctl_table(json_t *object, const char *database_key, const char *text,
-                          struct error *err);
-/* Reads an option's value, which must lie between 1 and max. */
-MUST_CHECK bool ctl_number(const char *option, const char *text, int64_t max, int64_t *out,
-                           struct error *err);
+/* Returns a new request with the members "command" and "instance". */
+json_t *ctl_request_new(const struct ctl_arguments *a);
+/* Parses text as DATABASE.TABLE into two members of object: database_key and "table". */
+MUST_CHECK bool ctl_parse_table(json_t *object, const char *database_key, const char *text,
+                                struct error *err);
+/* Parses text, the value of --option, as a number from 1 to max. */
+MUST_CHECK bool ctl_parse_number(const char *option, const char *text, int64_t max, int64_t *out,
+                                 struct error *err);
+
+/* Appends a summary of snapshot, such as "3 running: shop.orders, 2000 rows sent, about 40%". */
+void ctl_snapshot_add_summary(struct buf *text, const json_t *snapshot);

@@ -2,7 +2,6 @@ canalctl_SOURCES += \
     server/ctl/check.c \
     server/ctl/command.h \
     server/ctl/control_client.c server/ctl/control_client.h \
-    server/ctl/format_position.c server/ctl/format_position.h \
     server/ctl/main.c \
     server/ctl/offline.c server/ctl/offline.h \
     server/ctl/parse_time.c server/ctl/parse_time.h \
@@ -11,9 +10,8 @@ canalctl_SOURCES += \
     server/ctl/reload.c \
     server/ctl/schema.c \
     server/ctl/seek.c \
-    server/ctl/snapshot.c server/ctl/snapshot.h \
+    server/ctl/snapshot.c \
     server/ctl/status.c \
-    server/ctl/status_text.c server/ctl/status_text.h \
     server/ctl/tail.c \
     server/ctl/verify.c server/ctl/verify.h \
     server/ctl/verify_options.c server/ctl/verify_options.h \

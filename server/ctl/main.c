@@ -1,4 +1,5 @@
-/* canalctl: shows and steers a canald. */
+/* canalctl: shows and controls a canald. This file parses the command line; each command has a file
+ * of its own (command.h). */
 #include <getopt.h>
 #include <stdlib.h>
 #include <sysexits.h>
@@ -11,32 +12,32 @@
 #include "modules.h"
 #include "protocol/alloc.h"
 
-/* print_usage fills in the sources' seek forms, and then their tools. */
+/* The three %s are the sources' seek options, the sources' tools and SYSCONFDIR. */
 static const char usage[] =
     "Usage: canalctl [-c DIR] [--json] COMMAND\n"
-    "Show and steer the canald that runs on the configuration directory DIR.\n"
+    "Show and control the canald that runs on the configuration directory DIR.\n"
     "\n"
     "  status [INSTANCE] [--watch] [--stall SECONDS]\n"
     "        is it healthy, how far behind, and why\n"
     "  tail INSTANCE [--filter REGEX] [-n, --count COUNT] [--transactions]\n"
     "        show changes as they happen; the consumers are not disturbed\n"
     "  check INSTANCE\n"
-    "        test the source's connection, grants, log settings and tables\n"
+    "        test the source's connection, grants, settings and tables\n"
     "  seek INSTANCE --time TIME | %s--oldest | --end\n"
-    "        move the cursor, after asking; -y, --yes does not ask, and --dry-run only tells.\n"
+    "        move the cursor, after asking; -y, --yes does not ask; --dry-run changes nothing.\n"
     "        TIME is like 2026-03-01, '2026-03-01 09:30' or '2 hours ago'\n"
     "  pause INSTANCE\n"
     "  resume INSTANCE [--skip | --resend]\n"
-    "        stop reading the source, and go on; resume also retries a stopped instance.\n"
-    "        --skip passes a change without rows, and --resend also snapshots its tables\n"
+    "        stop reading the source, and continue; resume also retries a stopped instance.\n"
+    "        --skip skips a change without rows, and --resend also snapshots its tables\n"
     "  reload\n"
-    "        read the configuration again, and tell what changed or was refused\n"
+    "        read the configuration again, and report what changed or was refused\n"
     "  schema INSTANCE DATABASE.TABLE [--reread | --define SQL | --skip]\n"
-    "        show a table's structure at the reader's position, or repair it\n"
+    "        show a table's definition at the reader's position, or override it\n"
     "  snapshot INSTANCE DATABASE.TABLE... [--where SQL] [--create] [--rate ROWS] [--wait]\n"
     "        send the tables' existing rows in the stream; a name may have wildcards\n"
     "  snapshot INSTANCE [--id ID] [--pause | --resume | --cancel] [--wait]\n"
-    "        list the snapshots, or steer them\n"
+    "        list the snapshots, or control them\n"
     "  verify INSTANCE [DATABASE.TABLE...] --target TARGET ...\n"
     "        compare a copy with the source, and repair it; see canalctl verify --help\n"
     "%s"
@@ -50,7 +51,7 @@ static const char usage[] =
 
 static const struct ctl_command {
     const char *name, *operands;
-    int least, most;
+    int min_operands, max_operands;
     int (*run)(const struct ctl_arguments *a);
 } commands[] = {
     { "status", "one INSTANCE at most", 0, 1, ctl_status },
@@ -70,8 +71,8 @@ static const struct ctl_option {
     const char *command, *name;
     bool has_value;
     char letter;
-    size_t field;
-} choices[] = {
+    size_t field; /* the offset of its member in struct ctl_arguments */
+} command_options[] = {
     { "status", "watch", false, 'w', FIELD(watch) },
     { "status", "stall", true, 0, FIELD(stall) },
     { "tail", "filter", true, 0, FIELD(filter) },
@@ -105,12 +106,13 @@ static const struct option common_options[] = {
 };
 
 enum {
-    GO_ON = -1,
-    FIRST_LONG_ONLY = 256, /* what getopt_long returns for choices[0], if that has no letter */
-    FIRST_SEEK_FORM = 512, /* and for ctl_seek_form(0) */
+    KEEP_PARSING = -1,
+    FIRST_LONG_ONLY =
+        256, /* getopt_long returns this + n for command_options[n] without a letter */
+    FIRST_SEEK_FORM = 512, /* and this + n for ctl_seek_form(n) */
 };
 
-/* Returns false if it cannot be written. */
+/* Returns false if out cannot be written. */
 static bool print_usage(FILE *out)
 {
     struct buf forms = { 0 }, tools = { 0 };
@@ -126,12 +128,13 @@ static bool print_usage(FILE *out)
     return written;
 }
 
-json_t *ctl_request(const struct ctl_arguments *a)
+json_t *ctl_request_new(const struct ctl_arguments *a)
 {
     return control_pack("{ss so}", "command", a->command, "instance", control_text(a->instance));
 }
 
-bool ctl_number(const char *option, const char *text, int64_t max, int64_t *out, struct error *err)
+bool ctl_parse_number(const char *option, const char *text, int64_t max, int64_t *out,
+                      struct error *err)
 {
     uint64_t number;
     if (!number_parse(span_of(text), &number) || number == 0 || number > (uint64_t)max)
@@ -141,61 +144,66 @@ bool ctl_number(const char *option, const char *text, int64_t max, int64_t *out,
     return true;
 }
 
-static int misused(struct error *err)
+static int usage_error(struct error *err)
 {
     error_hint(err, "See canalctl --help.");
     return print_fail(EX_USAGE, err);
 }
 
-static int key_of(const struct ctl_option *c)
+static int getopt_key(const struct ctl_option *c)
 {
-    return c->letter ? c->letter : FIRST_LONG_ONLY + (int)(c - choices);
+    return c->letter ? c->letter : FIRST_LONG_ONLY + (int)(c - command_options);
 }
 
-static bool offered(const struct ctl_option *c, const struct ctl_arguments *a)
+static bool command_has_option(const struct ctl_option *c, const struct ctl_arguments *a)
 {
     return a->command && strcmp(c->command, a->command) == 0;
 }
 
-static int take_choice(struct ctl_arguments *a, int key, const char *word)
+/* Stores the option for which getopt_long returned key. word is the option as it was typed. Returns
+ * KEEP_PARSING or an exit code. */
+static int set_option(struct ctl_arguments *a, int key, const char *word)
 {
     struct error err;
-    for (const struct ctl_option *c = choices; c < choices + COUNT_OF(choices); c++) {
-        if (!offered(c, a) || key != key_of(c))
+    for (const struct ctl_option *c = command_options;
+         c < command_options + COUNT_OF(command_options); c++) {
+        if (!command_has_option(c, a) || key != getopt_key(c))
             continue;
         const char **field = (const char **)(void *)((char *)a + c->field);
         if (*field) {
             error_set(&err, "--%s is given twice", c->name);
-            return misused(&err);
+            return usage_error(&err);
         }
         *field = c->has_value ? optarg : "";
-        return GO_ON;
+        return KEEP_PARSING;
     }
     if (key == ':')
         error_set(&err, "%s needs a value", word);
     else
         error_set(&err, "%s is not an option of %s", word, a->command ? a->command : "canalctl");
-    return misused(&err);
+    return usage_error(&err);
 }
 
-static void take_seek_form(struct ctl_arguments *a, int key)
+static void set_seek_form(struct ctl_arguments *a, int key)
 {
     a->seek_form = ctl_seek_form((size_t)(key - FIRST_SEEK_FORM));
     a->seek_value = optarg;
     a->seek_form_count++;
 }
 
-/* The table for getopt_long. The caller frees it. */
-static struct option *list_options(const struct ctl_arguments *a)
+/* Lists the common options and those of a->command. The caller frees the result. */
+static struct option *build_getopt_table(const struct ctl_arguments *a)
 {
     size_t form_count = 0, count = COUNT_OF(common_options);
     while (a->command && strcmp(a->command, "seek") == 0 && ctl_seek_form(form_count))
         form_count++;
-    struct option *options = xcalloc(count + COUNT_OF(choices) + form_count + 1, sizeof *options);
+    struct option *options =
+        xcalloc(count + COUNT_OF(command_options) + form_count + 1, sizeof *options);
     memcpy(options, common_options, sizeof common_options);
-    for (const struct ctl_option *c = choices; c < choices + COUNT_OF(choices); c++) {
-        if (offered(c, a))
-            options[count++] = (struct option){ c->name, c->has_value, NULL, key_of(c) };
+    for (const struct ctl_option *c = command_options;
+         c < command_options + COUNT_OF(command_options); c++) {
+        if (command_has_option(c, a))
+            options[count++] = (struct option){ c->name, c->has_value, NULL, getopt_key(c) };
     }
     for (size_t i = 0; i < form_count; i++)
         options[count++] = (struct option){ ctl_seek_form(i)->option, required_argument, NULL,
@@ -203,13 +211,14 @@ static struct option *list_options(const struct ctl_arguments *a)
     return options;
 }
 
-/* Reads the options before the command, or all of the command's. Returns GO_ON or an exit code. */
-static int take_options(struct ctl_arguments *a, int argc, char **argv)
+/* Parses the options before the command while a->command is NULL, and otherwise all those after it.
+ * Returns KEEP_PARSING or an exit code. */
+static int parse_options(struct ctl_arguments *a, int argc, char **argv)
 {
-    struct option *options = list_options(a);
-    int status = GO_ON;
+    struct option *options = build_getopt_table(a);
+    int status = KEEP_PARSING;
     optind = 0;
-    while (status == GO_ON) {
+    while (status == KEEP_PARSING) {
         int key = getopt_long(argc, argv, a->command ? ":c:hVwn:y" : "+:c:hV", options, NULL);
         if (key == -1)
             break;
@@ -222,9 +231,9 @@ static int take_options(struct ctl_arguments *a, int argc, char **argv)
         else if (key == 'j')
             print_set_json();
         else if (key >= FIRST_SEEK_FORM)
-            take_seek_form(a, key);
+            set_seek_form(a, key);
         else
-            status = take_choice(a, key, argv[optind - (optarg == argv[optind - 1] ? 2 : 1)]);
+            status = set_option(a, key, argv[optind - (optarg == argv[optind - 1] ? 2 : 1)]);
     }
     free(options);
     return status;
@@ -238,15 +247,15 @@ static int run_command(struct ctl_arguments *a, int argc, char **argv)
         c++;
     if (c == commands + COUNT_OF(commands)) {
         error_set(&err, "there is no command \"%s\"", argv[0]);
-        return misused(&err);
+        return usage_error(&err);
     }
     a->command = c->name;
-    int status = take_options(a, argc, argv), operands = argc - optind;
-    if (status != GO_ON)
+    int status = parse_options(a, argc, argv), operands = argc - optind;
+    if (status != KEEP_PARSING)
         return status;
-    if (operands < c->least || operands > c->most) {
+    if (operands < c->min_operands || operands > c->max_operands) {
         error_set(&err, "%s takes %s", c->name, c->operands);
-        return misused(&err);
+        return usage_error(&err);
     }
     a->instance = operands > 0 ? argv[optind] : NULL;
     a->table = operands > 1 ? argv[optind + 1] : NULL;
@@ -258,8 +267,8 @@ static int run_command(struct ctl_arguments *a, int argc, char **argv)
 static int run(int argc, char **argv)
 {
     struct ctl_arguments a = { 0 };
-    int status = take_options(&a, argc, argv);
-    if (status != GO_ON)
+    int status = parse_options(&a, argc, argv);
+    if (status != KEEP_PARSING)
         return status;
     if (optind >= argc) {
         print_usage(stderr);

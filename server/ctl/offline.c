@@ -10,22 +10,22 @@
 
 #include "protocol/alloc.h"
 
-int offline_open(struct offline_instance *l, const char *conf_dir, const char *instance,
+int offline_open(struct offline_instance *o, const char *conf_dir, const char *instance,
                  struct error *err)
 {
-    l->config = config_load_quietly(conf_dir, err);
-    l->settings = l->config ? config_load_instance(l->config, instance, err) : NULL;
-    if (!l->settings)
+    o->config = config_load_quietly(conf_dir, err);
+    o->settings = o->config ? config_load_instance(o->config, instance, err) : NULL;
+    if (!o->settings)
         return EX_CONFIG;
-    l->state_dir = config_server(l->config)->state_dir;
-    l->probe = (struct source_query){ .settings = l->settings,
-                                      .facts = &l->facts,
+    o->state_dir = config_server(o->config)->state_dir;
+    o->probe = (struct source_query){ .settings = o->settings,
+                                      .facts = &o->facts,
                                       .cancel = cancel_new(),
-                                      .server = config_server(l->config) };
+                                      .server = config_server(o->config) };
     return EX_OK;
 }
 
-/* A directory that is yet to be made goes to the owner of its parent. */
+/* Stats dir, or its parent if dir does not exist yet. Returns false if neither can be found. */
 static bool find_owner(const char *dir, struct stat *found)
 {
     char *copy = xstrdup(dir);
@@ -34,7 +34,8 @@ static bool find_owner(const char *dir, struct stat *found)
     return known;
 }
 
-static bool become(uid_t user, gid_t group)
+/* group is used only if user has no account. Returns false with errno set. */
+static bool switch_user(uid_t user, gid_t group)
 {
     const struct passwd *account = getpwuid(user);
     if (account)
@@ -43,39 +44,39 @@ static bool become(uid_t user, gid_t group)
            setgid(group) == 0 && setuid(user) == 0;
 }
 
-int offline_lock(struct offline_instance *l, struct error *err)
+int offline_lock(struct offline_instance *o, struct error *err)
 {
-    if (config_server(l->config)->zk_servers) {
+    if (config_server(o->config)->zk_servers) {
         error_set(err, "canald is not running here, and the cursor is kept in ZooKeeper");
         error_hint(err, "Give the command on the active server.");
         return EX_UNAVAILABLE;
     }
     struct stat dir;
-    bool foreign = find_owner(l->state_dir, &dir) && dir.st_uid != geteuid();
-    if (foreign && geteuid() == 0 && !become(dir.st_uid, dir.st_gid)) {
-        error_set(err, "cannot become the user %u, who owns %s: %m", dir.st_uid, l->state_dir);
+    bool foreign = find_owner(o->state_dir, &dir) && dir.st_uid != geteuid();
+    if (foreign && geteuid() == 0 && !switch_user(dir.st_uid, dir.st_gid)) {
+        error_set(err, "cannot become the user %u, who owns %s: %m", dir.st_uid, o->state_dir);
         error_hint(err, "Run canalctl as canald's user.");
         return EX_NOPERM;
     }
-    l->state = state_open(l->state_dir, true, err);
-    if (!l->state)
+    o->state = state_open(o->state_dir, true, err);
+    if (!o->state)
         return err->transient ? EX_TEMPFAIL : EX_IOERR;
-    l->facts = instance_state_read(state_get_instance(l->state, l->settings->name));
+    o->facts = instance_state_read(state_get_instance(o->state, o->settings->name));
     return EX_OK;
 }
 
-void offline_unlock(struct offline_instance *l)
+void offline_unlock(struct offline_instance *o)
 {
-    state_free(l->state);
-    l->state = NULL;
+    state_free(o->state);
+    o->state = NULL;
 }
 
-void offline_close(struct offline_instance *l)
+void offline_close(struct offline_instance *o)
 {
-    offline_unlock(l);
-    state_row_free(&l->facts);
-    if (l->probe.cancel)
-        cancel_free(l->probe.cancel);
-    config_free_instance(l->settings);
-    config_free(l->config);
+    offline_unlock(o);
+    state_row_free(&o->facts);
+    if (o->probe.cancel)
+        cancel_free(o->probe.cancel);
+    config_free_instance(o->settings);
+    config_free(o->config);
 }

@@ -12,9 +12,10 @@ enum {
     MILLISECOND_DIGITS = 13, /* seconds given by mistake have ten */
 };
 
-/* wall is a local time, counted as if it were UTC. The zone's offset is that of the day before or
- * the day after. Returns false unless exactly one of them fits. */
-static bool from_local(time_t wall, time_t *utc)
+/* wall is a local time, counted in seconds as if it were UTC. The zone's offset at that time is
+ * either that of the day before or that of the day after. Returns false unless these give exactly
+ * one result. */
+static bool local_to_utc(time_t wall, time_t *utc)
 {
     int found = 0;
     for (time_t near = wall - SECONDS_PER_DAY; near <= wall + SECONDS_PER_DAY;
@@ -30,7 +31,7 @@ static bool from_local(time_t wall, time_t *utc)
     return found == 1;
 }
 
-static bool malformed(const char *text, struct error *err)
+static bool fail_malformed(const char *text, struct error *err)
 {
     error_set(err, "\"%s\" is not a time", text);
     return error_hint(err,
@@ -38,8 +39,9 @@ static bool malformed(const char *text, struct error *err)
                       "2026-03-01T09:30:00+08:00 or '2 hours ago', or as milliseconds since 1970.");
 }
 
-/* Takes a word with or without an "s" at its end. Returns the seconds in that unit, or 0. */
-static int64_t take_unit(const char **text)
+/* Advances *text past a unit such as "hour" or "hours". Returns the seconds in that unit, or 0 if
+ * the word is no unit. */
+static int64_t parse_unit(const char **text)
 {
     static const struct {
         const char *name;
@@ -70,7 +72,7 @@ static bool parse_ago(const char *text, int64_t *ms)
         struct span digits = { (const uint8_t *)text, strspn(text, "0123456789") };
         uint64_t count;
         text += digits.size;
-        int64_t unit_ms = take_unit(&text) * 1000;
+        int64_t unit_ms = parse_unit(&text) * 1000;
         if (!number_parse(digits, &count) || unit_ms == 0 || count > (uint64_t)(*ms / unit_ms))
             return false;
         *ms -= (int64_t)count * unit_ms;
@@ -95,11 +97,11 @@ bool parse_time(const char *text, int64_t *ms, struct error *err)
     int64_t wall;
     if (strchr(text, '.') || !datetime_parse(rest, &t) || !datetime_to_seconds(&t, &wall) ||
         wall < SECONDS_PER_DAY || (in_utc && t.time.has_offset))
-        return malformed(text, err);
+        return fail_malformed(text, err);
     time_t utc = wall - t.time.offset;
     tzset();
-    if (!in_utc && !t.time.has_offset && !from_local(wall, &utc)) {
-        error_set(err, "the clocks were changed at \"%s\", so it is not one moment", text);
+    if (!in_utc && !t.time.has_offset && !local_to_utc(wall, &utc)) {
+        error_set(err, "the clocks were changed at \"%s\", so it is not one point in time", text);
         return error_hint(err, "Add its offset from UTC, such as +01:00.");
     }
     *ms = (int64_t)utc * 1000;

@@ -1,3 +1,4 @@
+/* canalctl pause and canalctl resume. */
 #include <inttypes.h>
 
 #include "ctl/command.h"
@@ -29,13 +30,14 @@ static void print_skip(const json_t *result, const json_t *skipped)
     else
         print_add("Snapshot %" PRId64 " sends the present rows of %s. If the change deleted rows "
                   "or changed keys, remove the old rows with canalctl verify --repair.",
-                  snapshot, unnamed ? "every table that the filter passes" : "those tables");
+                  snapshot, unnamed ? "every table that the filter includes" : "those tables");
     print_end_line(0);
 }
 
 static void print_result(const json_t *result)
 {
-    static const char *const outcomes[2][2] = {
+    /* By "paused", and then by "changed". */
+    static const char *const sentences[2][2] = {
         { "was not paused.", "is resumed." },
         { "was paused already.", "is paused. Its clients get what has been read, and no more." },
     };
@@ -48,18 +50,18 @@ static void print_result(const json_t *result)
         return;
     }
     print_add("%s %s", control_get_text(result, "instance"),
-              outcomes[control_get_flag(result, "paused")][control_get_flag(result, "changed")]);
+              sentences[control_get_flag(result, "paused")][control_get_flag(result, "changed")]);
     print_end_line(0);
 }
 
 int ctl_pause(const struct ctl_arguments *a)
 {
-    struct control_client link = { 0 };
-    json_t *request = ctl_request(a);
+    struct control_client client = { 0 };
+    json_t *request = ctl_request_new(a);
     control_set(request, "skip", json_boolean(a->skip));
     control_set(request, "resend", json_boolean(a->resend));
-    if (control_client_ask(&link, a->conf_dir, request))
-        print_result(link.reply);
+    if (control_client_ask(&client, a->conf_dir, request))
+        print_result(client.reply);
     json_decref(request);
-    return control_client_close(&link);
+    return control_client_close(&client);
 }

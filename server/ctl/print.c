@@ -7,11 +7,12 @@
 #include <wchar.h>
 
 #include "base/utf8.h"
+#include "instance/sources.h"
 #include "protocol/alloc.h"
 
 enum {
     ESCAPE = 033,
-    NARROWEST = 40,
+    MIN_FOLD_COLUMNS = 40,
 };
 
 static bool json;
@@ -34,7 +35,8 @@ bool print_has_colour(void)
            strcmp(terminal, "dumb") != 0;
 }
 
-/* Of the character that starts at this byte, if one does. Output is UTF-8 whatever the locale. */
+/* The terminal columns of the character that starts at text, or 0 for a continuation byte. The
+ * output is UTF-8 whatever the locale. */
 static size_t columns_at(const char *text)
 {
     static locale_t utf8;
@@ -42,11 +44,11 @@ static size_t columns_at(const char *text)
         return (*text & 0xC0) != 0x80;
     if (!utf8)
         utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-    locale_t usual = uselocale(utf8);
+    locale_t previous = uselocale(utf8);
     wchar_t character = L'?';
     mbrtowc(&character, text, strnlen(text, 4), &(mbstate_t){ 0 });
     int columns = wcwidth(character);
-    uselocale(usual);
+    uselocale(previous);
     return columns < 0 ? 1 : (size_t)columns;
 }
 
@@ -89,8 +91,21 @@ void print_coloured(enum colour colour, const char *format, ...)
         buf_printf(&line, "%c[m", ESCAPE);
 }
 
-/* The end of the words that fit in the columns, or of the first word that ends past `least`. */
-static const char *fold_point(const char *text, size_t columns, size_t least)
+/* Every source is asked, since a stored cursor may be of another source than the instance's. */
+void print_position(const char *position)
+{
+    struct buf text = { 0 };
+    for (const struct source_ops *const *source = sources; *source; source++) {
+        if ((*source)->shorten_position && (*source)->shorten_position(position, &text))
+            break;
+    }
+    print_add("%s", text.size > 0 ? buf_text(&text) : position);
+    buf_free(&text);
+}
+
+/* Where to break text: after the last word that fits in columns, but not within the first
+ * min_columns. Colour codes take no room. */
+static const char *fold_point(const char *text, size_t columns, size_t min_columns)
 {
     const char *blank = NULL;
     for (size_t used = 0; *text; text++) {
@@ -98,7 +113,7 @@ static const char *fold_point(const char *text, size_t columns, size_t least)
             text = strchr(text, 'm');
             continue;
         }
-        if (*text == ' ' && used > least)
+        if (*text == ' ' && used > min_columns)
             blank = text;
         used += columns_at(text);
         if (used > columns && blank)
@@ -110,8 +125,8 @@ static const char *fold_point(const char *text, size_t columns, size_t least)
 void print_end_line(size_t indent)
 {
     struct winsize window;
-    bool folds =
-        ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col >= indent + NARROWEST;
+    bool folds = ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 &&
+                 window.ws_col >= indent + MIN_FOLD_COLUMNS;
     const char *text = buf_text(&line);
     for (size_t margin = 0;; margin = indent) {
         const char *end =
@@ -152,7 +167,7 @@ void print_describe_error(struct buf *text, const json_t *error)
         buf_printf(text, " [%s]", code);
 }
 
-int print_fail_with(int status, json_t *error)
+int print_fail_json(int status, json_t *error)
 {
     struct buf text = { 0 };
     print_describe_error(&text, error);
@@ -169,7 +184,7 @@ int print_fail_with(int status, json_t *error)
 int print_fail(int status, const struct error *err)
 {
     json_t *error = control_error(err);
-    print_fail_with(status, error);
+    print_fail_json(status, error);
     json_decref(error);
     return status;
 }

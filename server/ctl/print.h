@@ -1,4 +1,5 @@
-/* print.h: what canalctl prints. All of it goes through here, so no text can steer a terminal. */
+/* print.h: canalctl's output. Control characters are escaped here, so that text from a user or a
+ * source cannot control the terminal. */
 #pragma once
 
 #include "admin/control_protocol.h"
@@ -13,24 +14,28 @@ enum colour {
 
 void print_set_json(void);
 bool print_is_json(void);
-/* Whether standard output is a terminal that wants colour. */
+/* Whether standard output is a terminal, and neither NO_COLOR nor TERM forbids colour. */
 bool print_has_colour(void);
 
 /* The columns that a terminal gives to text. */
 size_t print_width(const char *text);
 
-/* Appends to the line in hand. */
+/* These append to the current line, which print_end_line prints. */
 PRINTF_LIKE(1) void print_add(const char *format, ...);
 PRINTF_LIKE(2) void print_coloured(enum colour colour, const char *format, ...);
-/* Ends the line. A terminal gets a long one folded between words, with that indent. */
+/* Appends position in the short form of its source. --json has the whole position. */
+void print_position(const char *position);
+/* Prints the current line. On a terminal a long line is folded between words, and its continuations
+ * are indented by indent columns. */
 void print_end_line(size_t indent);
 /* Prints value on one line. */
 void print_json_line(const json_t *value);
 
-/* A line on standard error. */
+/* Prints "canalctl: " and a line on standard error. */
 PRINTF_LIKE(1) void print_note(const char *format, ...);
-/* Appends "cause. Remedy [code]" for what control_error made. */
+/* Appends "cause. Remedy [code]" to text. error is an object from control_error. */
 void print_describe_error(struct buf *text, const json_t *error);
-/* These say so on standard error, with --json on standard output too, and return status. */
+/* These print the error on standard error, with --json also as JSON on standard output, and return
+ * status. */
 int print_fail(int status, const struct error *err);
-int print_fail_with(int status, json_t *error);
+int print_fail_json(int status, json_t *error);

@@ -1,3 +1,4 @@
+/* canalctl reload. */
 #include <sysexits.h>
 
 #include "ctl/command.h"
@@ -8,7 +9,8 @@ enum {
     ACTION_WIDTH = 10
 };
 
-/* Returns false, and prints nothing, for what is unchanged. */
+/* Prints what the reload did about name. Returns false, and prints nothing, if name is
+ * unchanged. */
 static bool print_change(const char *name, const json_t *item)
 {
     const char *action = control_get_text(item, "action");
@@ -45,7 +47,7 @@ static void print_result(const json_t *result)
         changed |= print_change(control_get_text(item, "name"), item);
     }
     if (!control_get_flag(result, "in_force"))
-        print_add("What is refused is not in force: canald goes on with the former settings.");
+        print_add("What is refused is not in force: canald continues with the former settings.");
     else
         print_add("The configuration is in force%s.", changed ? "" : "; nothing had to change");
     print_end_line(0);
@@ -53,14 +55,17 @@ static void print_result(const json_t *result)
 
 int ctl_reload(const struct ctl_arguments *a)
 {
-    struct control_client link = { 0 };
-    json_t *request = ctl_request(a);
-    bool answered = control_client_ask(&link, a->conf_dir, request);
+    struct control_client client = { 0 };
+    json_t *request = ctl_request_new(a);
+    bool answered = control_client_ask(&client, a->conf_dir, request);
     json_decref(request);
     if (!answered)
-        return control_client_close(&link);
-    (print_is_json() ? print_json_line : print_result)(link.reply);
-    int status = control_get_flag(link.reply, "in_force") ? EX_OK : EX_CONFIG;
-    control_client_drop(&link);
+        return control_client_close(&client);
+    if (print_is_json())
+        print_json_line(client.reply);
+    else
+        print_result(client.reply);
+    int status = control_get_flag(client.reply, "in_force") ? EX_OK : EX_CONFIG;
+    control_client_drop(&client);
     return status;
 }

@@ -1,11 +1,13 @@
+/* canalctl schema: shows or overrides a table's definition. */
 #include <sysexits.h>
 
 #include "ctl/command.h"
 #include "ctl/control_client.h"
 #include "ctl/print.h"
 
-/* Takes a name that is quoted as in SQL, or else runs up to one of `ends`. */
-static bool take_name(const char **text, const char *ends, struct buf *name)
+/* Advances *text past a name that is quoted as in SQL, or that runs up to one of the characters in
+ * ends. Returns false if the name is empty or lacks its closing quote. */
+static bool parse_name(const char **text, const char *ends, struct buf *name)
 {
     const char *at = *text;
     if (*at != '`' && *at != '"') {
@@ -23,17 +25,19 @@ static bool take_name(const char **text, const char *ends, struct buf *name)
     return false;
 }
 
-bool ctl_table(json_t *object, const char *database_key, const char *text, struct error *err)
+bool ctl_parse_table(json_t *object, const char *database_key, const char *text, struct error *err)
 {
     struct buf database = { 0 }, table = { 0 };
     const char *at = text;
     bool good =
-        take_name(&at, ".", &database) && *at++ == '.' && take_name(&at, "", &table) && !*at;
+        parse_name(&at, ".", &database) && *at++ == '.' && parse_name(&at, "", &table) && !*at;
     control_set(object, database_key, control_text(buf_text(&database)));
     control_set(object, "table", control_text(buf_text(&table)));
     buf_free(&database);
     buf_free(&table);
-    return good || error_set(err, "\"%s\" is not DATABASE.TABLE", text);
+    if (!good)
+        return error_set(err, "\"%s\" is not DATABASE.TABLE", text);
+    return true;
 }
 
 static bool add_action(json_t *request, const struct ctl_arguments *a, struct error *err)
@@ -41,8 +45,9 @@ static bool add_action(json_t *request, const struct ctl_arguments *a, struct er
     const char *action = a->reread ? "reread" : a->define ? "define" : a->skip ? "skip" : "show";
     control_set(request, "action", control_text(action));
     control_set(request, "sql", control_text(a->define));
-    return !!a->reread + !!a->define + !!a->skip <= 1 ||
-           error_set(err, "give only one of --reread, --define and --skip");
+    if (!!a->reread + !!a->define + !!a->skip > 1)
+        return error_set(err, "give only one of --reread, --define and --skip");
+    return true;
 }
 
 static void print_result(const json_t *result)
@@ -62,11 +67,12 @@ static void print_result(const json_t *result)
 int ctl_schema(const struct ctl_arguments *a)
 {
     struct error err;
-    struct control_client link = { 0 };
-    json_t *request = ctl_request(a);
-    bool usable = ctl_table(request, "database", a->table, &err) && add_action(request, a, &err);
-    if (usable && control_client_ask(&link, a->conf_dir, request))
-        print_result(link.reply);
+    struct control_client client = { 0 };
+    json_t *request = ctl_request_new(a);
+    bool usable =
+        ctl_parse_table(request, "database", a->table, &err) && add_action(request, a, &err);
+    if (usable && control_client_ask(&client, a->conf_dir, request))
+        print_result(client.reply);
     json_decref(request);
-    return usable ? control_client_close(&link) : print_fail(EX_USAGE, &err);
+    return usable ? control_client_close(&client) : print_fail(EX_USAGE, &err);
 }

@@ -1,3 +1,5 @@
+/* canalctl seek: shows the planned move of the cursor, asks the operator, and then has it made. The
+ * daemon plans and makes it; if none runs, canalctl does both and writes the state file itself. */
 #include <stdlib.h>
 #include <strings.h>
 #include <sysexits.h>
@@ -7,7 +9,6 @@
 #include "base/clock.h"
 #include "ctl/command.h"
 #include "ctl/control_client.h"
-#include "ctl/format_position.h"
 #include "ctl/offline.h"
 #include "ctl/parse_time.h"
 #include "ctl/print.h"
@@ -36,13 +37,13 @@ static bool add_form(json_t *request, const struct seek_form *form, const char *
     if (form->text_member) {
         const char *colon = strrchr(value, ':');
         if (!colon || colon == value ||
-            !ctl_number(form->option, colon + 1, INT64_MAX, &number, err))
+            !ctl_parse_number(form->option, colon + 1, INT64_MAX, &number, err))
             return error_set(err, "\"%s\" is not %s, such as %s", value, form->value,
                              form->example);
         char *text = xstrndup(value, (size_t)(colon - value));
         control_set(request, form->text_member, control_text(text));
         free(text);
-    } else if (!ctl_number(form->option, value, INT64_MAX, &number, err)) {
+    } else if (!ctl_parse_number(form->option, value, INT64_MAX, &number, err)) {
         return false;
     }
     control_set(request, form->number_member, control_count(number));
@@ -59,7 +60,7 @@ static bool refuse_option_count(struct error *err)
     return false;
 }
 
-static bool add_target(json_t *request, const struct ctl_arguments *a, struct error *err)
+static bool add_seek_option(json_t *request, const struct ctl_arguments *a, struct error *err)
 {
     int64_t time_ms = -1;
     if (a->seek_form_count + !!a->end + !!a->oldest + !!a->time != 1)
@@ -79,26 +80,26 @@ static bool add_target(json_t *request, const struct ctl_arguments *a, struct er
     return true;
 }
 
-static void print_proposal(const json_t *move)
+static void print_plan(const json_t *plan)
 {
-    const char *from = control_get_text(move, "from");
+    const char *from = control_get_text(plan, "from");
     print_add("from  %s", from ? "" : "no cursor");
     if (from)
-        format_position(from);
+        print_position(from);
     print_end_line(6);
     print_add("to    ");
-    format_position(control_get_text(move, "to"));
+    print_position(control_get_text(plan, "to"));
     print_end_line(6);
-    print_coloured(control_get_flag(move, "skips") ? COLOUR_RED : COLOUR_NONE, "%s",
-                   control_get_text(move, "effect"));
+    print_coloured(control_get_flag(plan, "skips") ? COLOUR_RED : COLOUR_NONE, "%s",
+                   control_get_text(plan, "effect"));
     print_end_line(0);
 }
 
-static bool operator_agrees(const json_t *move)
+static bool operator_agrees(const json_t *plan)
 {
     char answer[16] = "";
     if (print_is_json())
-        print_note("%s", control_get_text(move, "effect"));
+        print_note("%s", control_get_text(plan, "effect"));
     fflush(stdout);
     fputs("Move the cursor? [y/N] ", stderr);
     if (!fgets(answer, sizeof answer, stdin))
@@ -106,14 +107,15 @@ static bool operator_agrees(const json_t *move)
     return strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0;
 }
 
-/* Shows the move. If it is not to be made, returns false and the exit code. */
-static bool settle(const struct ctl_arguments *a, const json_t *move, int *status)
+/* Shows plan, and asks unless --yes or --dry-run is given. Returns true if the seek is to be made;
+ * otherwise *status is the exit code. */
+static bool confirm_plan(const struct ctl_arguments *a, const json_t *plan, int *status)
 {
     struct error err;
     if (!print_is_json())
-        print_proposal(move);
+        print_plan(plan);
     else if (a->dry_run)
-        print_json_line(move);
+        print_json_line(plan);
     *status = EX_OK;
     if (a->dry_run || a->yes)
         return !a->dry_run;
@@ -121,83 +123,93 @@ static bool settle(const struct ctl_arguments *a, const json_t *move, int *statu
         error_set(&err, "nothing was changed, since there is no terminal to ask on");
         error_hint(&err, "Add --yes to move the cursor.");
         *status = print_fail(EX_USAGE, &err);
-    } else if (!operator_agrees(move)) {
+    } else if (!operator_agrees(plan)) {
         error_set(&err, "nothing was changed");
         *status = print_fail(EXIT_FAILURE, &err);
     }
     return *status == EX_OK;
 }
 
-static void print_done(const json_t *move, const char *sentence)
+static void print_done(const json_t *plan, const char *sentence)
 {
     if (print_is_json()) {
-        print_json_line(move);
+        print_json_line(plan);
     } else {
         print_add("%s", sentence);
         print_end_line(0);
     }
 }
 
-/* The note comes first: a seek that is logged and was not made is the lesser evil. */
-static int store(struct offline_instance *l, struct seek_plan *move, json_t *result, uid_t who)
+/* The audit record is written first: a record of a seek that was not made is better than a seek
+ * without a record. Returns the exit code. */
+static int store_cursor(struct offline_instance *offline, struct seek_plan *plan, json_t *result,
+                        uid_t uid)
 {
     struct error err;
     control_set(result, "done", json_true());
-    bool good = seek_audit_save_offline(l->state_dir, result, who, &err);
-    if (good)
-        instance_state_reset(state_get_instance(l->state, l->settings->name),
-                             l->settings->source->name, buf_text(&move->position));
-    good = good && state_finish(l->state, &err);
-    if (good)
-        print_done(result, "The cursor is moved. canald will go on from there when it starts.");
-    return good ? EX_OK : print_fail(EX_IOERR, &err);
+    if (!seek_audit_save_offline(offline->state_dir, result, uid, &err))
+        return print_fail(EX_IOERR, &err);
+    instance_state_reset(state_get_instance(offline->state, offline->settings->name),
+                         offline->settings->source->name, buf_text(&plan->position));
+    if (!state_finish(offline->state, &err))
+        return print_fail(EX_IOERR, &err);
+    print_done(result, "The cursor is moved. canald will continue from there when it starts.");
+    return EX_OK;
 }
 
-static int seek_locally(const struct ctl_arguments *a, const json_t *request)
+static int seek_offline(const struct ctl_arguments *a, const json_t *request)
 {
     struct error err;
-    struct offline_instance local = { 0 };
-    struct seek_plan move = { 0 };
-    uid_t who = getuid();
-    int status = offline_open(&local, a->conf_dir, a->instance, &err);
+    struct offline_instance offline = { 0 };
+    struct seek_plan plan = { 0 };
+    uid_t uid = getuid();
+    int status = offline_open(&offline, a->conf_dir, a->instance, &err);
     if (status == EX_OK)
-        status = offline_lock(&local, &err);
-    if (status == EX_OK && !source_query_locate(&local.probe, request, &move, &err))
+        status = offline_lock(&offline, &err);
+    if (status == EX_OK && !source_query_locate(&offline.probe, request, &plan, &err))
         status = EXIT_FAILURE;
     if (status == EX_OK) {
         struct instance_state *instance_state =
-            state_get_instance(local.state, local.settings->name);
-        seek_explain_snapshots(instance_state, &move.effect);
-        json_t *unknown = seek_list_unknown_tables(&local.probe, instance_state, request, &move);
-        json_t *proposal = seek_plan_describe(&local.probe, &move, false);
-        control_set(proposal, "unknown_tables", unknown);
-        if (settle(a, proposal, &status))
-            status = store(&local, &move, proposal, who);
-        json_decref(proposal);
+            state_get_instance(offline.state, offline.settings->name);
+        seek_explain_snapshots(instance_state, &plan.effect);
+        json_t *unknown = seek_list_unknown_tables(&offline.probe, instance_state, request, &plan);
+        json_t *result = seek_plan_describe(&offline.probe, &plan, false);
+        control_set(result, "unknown_tables", unknown);
+        if (confirm_plan(a, result, &status))
+            status = store_cursor(&offline, &plan, result, uid);
+        json_decref(result);
     } else {
         print_fail(status, &err);
     }
-    seek_plan_free(&move);
-    offline_close(&local);
+    seek_plan_free(&plan);
+    offline_close(&offline);
+    return status;
+}
+
+/* Returns the exit code. */
+static int send_seek(const struct ctl_arguments *a, json_t *request)
+{
+    struct control_client client = { 0 };
+    int status = EX_OK;
+    if (control_client_ask(&client, a->conf_dir, request) &&
+        confirm_plan(a, client.reply, &status)) {
+        if (control_client_confirm(&client) && control_client_receive(&client))
+            print_done(client.reply, "The cursor is moved.");
+    }
+    if (client.absent)
+        status = seek_offline(a, request);
+    else if (client.error)
+        status = control_client_close(&client);
+    control_client_drop(&client);
     return status;
 }
 
 int ctl_seek(const struct ctl_arguments *a)
 {
     struct error err;
-    struct control_client link = { 0 };
-    json_t *request = ctl_request(a);
-    int status = EX_OK;
-    if (!add_target(request, a, &err))
-        status = print_fail(EX_USAGE, &err);
-    else if (control_client_ask(&link, a->conf_dir, request) && settle(a, link.reply, &status) &&
-             control_client_confirm(&link) && control_client_receive(&link))
-        print_done(link.reply, "The cursor is moved.");
-    else if (link.absent)
-        status = seek_locally(a, request);
-    else if (link.error)
-        status = control_client_close(&link);
-    control_client_drop(&link);
+    json_t *request = ctl_request_new(a);
+    int status =
+        add_seek_option(request, a, &err) ? send_seek(a, request) : print_fail(EX_USAGE, &err);
     json_decref(request);
     return status;
 }

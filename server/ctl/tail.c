@@ -1,3 +1,5 @@
+/* canalctl tail: prints the entries that the daemon sends (admin/cmd_tail.c), as text or as flat
+ * JSON. */
 #include <stdlib.h>
 #include <sysexits.h>
 #include <unistd.h>
@@ -17,6 +19,7 @@ struct tail_printer {
     struct buf text;
 };
 
+/* Appends entry to t->text. Returns false if entry cannot be decoded. */
 static bool add_entry(struct tail_printer *t, struct span entry)
 {
     struct entry e;
@@ -33,7 +36,7 @@ static bool add_entry(struct tail_printer *t, struct span entry)
     return true;
 }
 
-/* JSON may hold DEL and the C1 controls as they are, but a terminal would obey them. */
+/* JSON may hold DEL and the C1 control characters unescaped, but a terminal would act on them. */
 static void escape_controls(struct buf *json)
 {
     struct buf escaped = { 0 };
@@ -69,11 +72,11 @@ static int print_entries(struct tail_printer *t, struct span entries)
     return print_fail(EX_PROTOCOL, &err);
 }
 
-static void print_news(const char *instance, const json_t *news)
+static void print_reader_state(const char *instance, const json_t *message)
 {
     struct buf why = { 0 };
-    print_describe_error(&why, json_object_get(news, "retrying"));
-    if (control_get_flag(news, "following"))
+    print_describe_error(&why, json_object_get(message, "retrying"));
+    if (control_get_flag(message, "following"))
         print_note("following %s", instance);
     else
         print_note("will keep trying: %s", buf_text(&why));
@@ -82,27 +85,27 @@ static void print_news(const char *instance, const json_t *news)
 
 static int follow(const struct ctl_arguments *a, struct tail_printer *t)
 {
-    struct control_client link = { 0 };
-    json_t *request = ctl_request(a);
+    struct control_client client = { 0 };
+    json_t *request = ctl_request_new(a);
     control_set(request, "filter", control_text(a->filter));
-    bool open = control_client_open(&link, a->conf_dir, request);
+    bool open = control_client_open(&client, a->conf_dir, request);
     json_decref(request);
     int status = EX_OK;
-    while (open && status == EX_OK && t->left > 0 && control_client_receive(&link)) {
-        if (link.reply)
-            print_news(a->instance, link.reply);
+    while (open && status == EX_OK && t->left > 0 && control_client_receive(&client)) {
+        if (client.reply)
+            print_reader_state(a->instance, client.reply);
         else
-            status = print_entries(t, link.entries);
+            status = print_entries(t, client.entries);
     }
-    int link_status = control_client_close(&link);
-    return status != EX_OK ? status : link_status;
+    int client_status = control_client_close(&client);
+    return status != EX_OK ? status : client_status;
 }
 
 int ctl_tail(const struct ctl_arguments *a)
 {
     struct error err;
     struct tail_printer t = { .left = INT64_MAX };
-    if (a->count && !ctl_number("count", a->count, INT64_MAX, &t.left, &err))
+    if (a->count && !ctl_parse_number("count", a->count, INT64_MAX, &t.left, &err))
         return print_fail(EX_USAGE, &err);
     if (a->transactions && print_is_json()) {
         error_set(&err, "flat JSON has no form for --transactions");

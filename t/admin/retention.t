@@ -47,7 +47,7 @@ sub by_size ($db) {
     room_in_metrics($db);
 
     $db->sql('SET GLOBAL binlog_expire_logs_seconds = 604800');
-    like(reports($db)->{status}, qr/after 7\b.* or .*B more of log/, 'a time is not promised alone');
+    like(reports($db)->{status}, qr/after 7\b.* or .*B more is written/, 'a time is not promised alone');
     $db->sql('CREATE TABLE t (b BLOB) SELECT REPEAT(1, 9000) b; SET GLOBAL max_binlog_total_size = 8192');
     is(reports($db)->{log}{margin_ms}, 0, 'and no time is left once the limit is passed');
     return $db->sql('SET GLOBAL max_binlog_total_size = 0');

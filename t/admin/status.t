@@ -78,7 +78,7 @@ each_server(
         is($s->{ring}{entries}, 0, 'all is acknowledged');
         like(
             shown($canald)->{out},
-            qr/the cursor is 1 file and .* into the log/,
+            qr/the source keeps 1 file and .* before the cursor/,
             'the margin grows'
         );
 
