@@ -12,7 +12,8 @@
 
 #define CURSOR_PREFIX COLUMN_FILTER_PREFIX "cursor/"
 
-struct configuration {
+/* The field filters as the settings have them. */
+struct field_settings {
     struct map items; /* from a folded SCHEMA.TABLE to a struct column_rules of its item */
     bool has_new_names;
 };
@@ -69,7 +70,7 @@ static void add_items(struct map *items, const char *list, unsigned flags)
     }
 }
 
-static void add_new_names(struct configuration *c, struct column_rules *r,
+static void add_new_names(struct field_settings *c, struct column_rules *r,
                           const struct column_rules *item)
 {
     for (size_t i = 0; item && i < item->count; i++) {
@@ -81,7 +82,7 @@ static void add_new_names(struct configuration *c, struct column_rules *r,
 }
 
 /* Returns the literal rule that the settings have for rule's item and listed name, or NULL. */
-static const struct column_filter_rule *find_setting(const struct configuration *c,
+static const struct column_filter_rule *find_setting(const struct field_settings *c,
                                                      const struct column_filter_rule *rule)
 {
     const struct column_rules *item = map_get(&c->items, span_of(rule->item));
@@ -89,13 +90,15 @@ static const struct column_filter_rule *find_setting(const struct configuration 
     return item ? column_rules_find(item, &literal) : NULL;
 }
 
-struct succession {
+/* A listed name that the operator has replaced with the column's or table's new name. */
+struct item_rename {
     const struct column_filter_rule *former, *present;
 };
 
-static void hand_over_rules(void *succession, struct column_rules *r)
+/* Copies those of r's rules that stem from the former name to the present one. */
+static void inherit_rules(void *arg, struct column_rules *r)
 {
-    const struct succession *s = succession;
+    const struct item_rename *s = arg;
     char *item = s->present->item, *listed = s->present->listed;
     if (strcmp(r->table, s->former->item) == 0 && strcmp(r->table, item) != 0)
         return;
@@ -115,9 +118,10 @@ static void hand_over_rules(void *succession, struct column_rules *r)
 }
 
 /* An operator who updates an item to the new name of a table or a column means the same column as
- * before. So the copies and shadow tables that still have the old name keep it hidden. */
-static void hand_over_item(const struct configuration *c, struct history *h,
-                           const struct column_rules *item)
+ * before. So the former name's rules pass to the item, and the copies and shadow tables that still
+ * have the old name keep the column hidden. */
+static void inherit_renamed(const struct field_settings *c, struct history *h,
+                            const struct column_rules *item)
 {
     struct column_rules r;
     column_rules_read(&r, h, item->table);
@@ -128,15 +132,15 @@ static void hand_over_item(const struct configuration *c, struct history *h,
         if (present && !((present->flags ^ former->flags) & RULE_WHITE) &&
             !(former->flags & RULE_NAME_REUSED) && !find_setting(c, former) &&
             !column_rules_find(&r, present))
-            column_rules_update(h, NULL, hand_over_rules, &(struct succession){ former, present });
+            column_rules_update(h, NULL, inherit_rules, &(struct item_rename){ former, present });
     }
     column_rules_free(&r);
 }
 
 /* A table keeps an item whose names have all been replaced, so the new ones are added first. */
-static void configure_table(void *configuration, struct column_rules *r)
+static void configure_table(void *settings, struct column_rules *r)
 {
-    struct configuration *c = configuration;
+    struct field_settings *c = settings;
     for (size_t i = r->count; i-- > 0;) {
         if (i == 0 || strcmp(r->rules[i].item, r->rules[i - 1].item) != 0)
             add_new_names(c, r, map_get(&c->items, span_of(r->rules[i].item)));
@@ -153,11 +157,11 @@ static void configure_table(void *configuration, struct column_rules *r)
 
 bool column_filter_configure(struct history *h, const struct filter_settings *settings)
 {
-    struct configuration c = { 0 };
+    struct field_settings c = { 0 };
     add_items(&c.items, settings->black_field, RULE_NEW);
     add_items(&c.items, settings->field, RULE_NEW | RULE_WHITE);
     for (struct map_walk w = { 0 }; map_next(&c.items, &w);)
-        hand_over_item(&c, h, w.value);
+        inherit_renamed(&c, h, w.value);
     column_rules_update(h, NULL, configure_table, &c);
     for (struct map_walk w = { 0 }; map_next(&c.items, &w);) {
         const struct column_rules *item = w.value;
@@ -217,7 +221,7 @@ bool column_filter_delivers(struct history *h, struct table_name name, const cha
         return true;
     struct column_rules r;
     column_rules_load(&r, h, name);
-    bool delivered = column_rules_deliver(&r, column);
+    bool delivered = column_rules_deliver_column(&r, column);
     column_rules_free(&r);
     return delivered;
 }
@@ -229,21 +233,21 @@ void column_filter_add_cursor(struct buf *changes, const char *cursor)
     free(key);
 }
 
-struct oldest {
+struct oldest_cursor {
     struct span key, cursor;
 };
 
 static bool keep_oldest(void *oldest, struct span key, struct span cursor)
 {
-    struct oldest *o = oldest;
+    struct oldest_cursor *o = oldest;
     if (!o->key.data || (key.size == o->key.size && memcmp(key.data, o->key.data, key.size) < 0))
-        *o = (struct oldest){ key, cursor };
+        *o = (struct oldest_cursor){ key, cursor };
     return true;
 }
 
 char *column_filter_cursor(struct history *h)
 {
-    struct oldest o = { 0 };
+    struct oldest_cursor o = { 0 };
     history_each(h, span_of(CURSOR_PREFIX), keep_oldest, &o);
     return o.key.data ? text_copy(o.cursor) : NULL;
 }

@@ -13,6 +13,7 @@ struct folded_change {
     char *from, *to; /* swapped if the statement is undone */
 };
 
+/* The column changes of one statement, and the table's rules before it. */
 struct alteration {
     struct column_filter_ddl ddl;
     struct folded_change *changes;
@@ -20,6 +21,8 @@ struct alteration {
     const struct column_rules *before;
 };
 
+/* Returns the change that takes the name `column` away, or with by_new_name the one that gives it.
+ * NULL if there is none. */
 static const struct folded_change *change_of(const struct alteration *a, const char *column,
                                              bool by_new_name)
 {
@@ -31,49 +34,53 @@ static const struct folded_change *change_of(const struct alteration *a, const c
     return NULL;
 }
 
-/* Whether the column that gets the rule's column name is one that the item does not list. */
-static bool is_usurped(const struct alteration *a, const struct column_filter_rule *rule)
+/* Whether a column that the item does not list is renamed to rule->column. */
+static bool is_name_reused(const struct alteration *a, const struct column_filter_rule *rule)
 {
-    const struct folded_change *arrival = change_of(a, rule->column, true);
-    return arrival && arrival->from && !column_rules_list(a->before, rule, arrival->from);
+    const struct folded_change *gains_name = change_of(a, rule->column, true);
+    return gains_name && gains_name->from &&
+           !column_rules_item_lists(a->before, rule, gains_name->from);
 }
 
+/* Returns the flags that a literal rule has after the alteration. */
 static unsigned literal_flags(const struct alteration *a, const struct column_filter_rule *rule)
 {
-    const struct folded_change *departure = change_of(a, rule->column, false),
-                               *arrival = change_of(a, rule->column, true);
+    const struct folded_change *loses_name = change_of(a, rule->column, false),
+                               *gains_name = change_of(a, rule->column, true);
     unsigned flags = rule->flags;
-    if (departure && !a->ddl.conditional)
+    if (loses_name && !a->ddl.conditional)
         flags |= RULE_SEEN;
-    if (departure && (flags & RULE_NAME_REUSED))
-        flags |= departure->to ? RULE_DROPPED : RULE_DROPPED | RULE_ONCE_NAME_REUSED;
-    if (!a->ddl.conditional && ((departure && departure->to) || (arrival && arrival->from)))
+    if (loses_name && (flags & RULE_NAME_REUSED))
+        flags |= loses_name->to ? RULE_DROPPED : RULE_DROPPED | RULE_ONCE_NAME_REUSED;
+    if (!a->ddl.conditional && ((loses_name && loses_name->to) || (gains_name && gains_name->from)))
         flags &= ~(unsigned)RULE_NAME_REUSED;
     /* A name that the table has not had before can only mean the column that now gets it. */
-    if (is_usurped(a, rule) && (flags & RULE_SEEN) && (flags & (RULE_WHITE | RULE_NEW)) != RULE_NEW)
+    if (is_name_reused(a, rule) && (flags & RULE_SEEN) &&
+        (flags & (RULE_WHITE | RULE_NEW)) != RULE_NEW)
         flags |= RULE_NAME_REUSED;
-    bool undoes_drop = arrival && !arrival->from && a->ddl.backward;
+    bool undoes_drop = gains_name && !gains_name->from && a->ddl.backward;
     if (undoes_drop && !(flags & RULE_WHITE))
         flags &= ~(unsigned)RULE_NAME_REUSED;
     else if (undoes_drop && (flags & RULE_ONCE_NAME_REUSED))
         flags |= RULE_NAME_REUSED;
-    if (arrival && !undoes_drop)
+    if (gains_name && !undoes_drop)
         flags &= ~(unsigned)RULE_DROPPED;
-    return arrival ? flags | RULE_SEEN : flags;
+    return gains_name ? flags | RULE_SEEN : flags;
 }
 
 /* Adds what one rule says of its own column name after the alteration. */
 static void keep_rule(const struct alteration *a, struct column_filter_rule rule,
                       struct column_rules *after)
 {
-    const struct folded_change *departure = change_of(a, rule.column, false);
+    const struct folded_change *loses_name = change_of(a, rule.column, false);
     bool white = rule.flags & RULE_WHITE;
     if (column_rules_is_literal(&rule))
         rule.flags = literal_flags(a, &rule);
-    else if (departure && !departure->to && !white && !a->ddl.backward)
+    else if (loses_name && !loses_name->to && !white && !a->ddl.backward)
         rule.flags |= RULE_DROPPED;
-    else if ((departure && departure->to && !a->ddl.conditional && !(rule.flags & RULE_DROPPED)) ||
-             (white && is_usurped(a, &rule)))
+    else if ((loses_name && loses_name->to && !a->ddl.conditional &&
+              !(rule.flags & RULE_DROPPED)) ||
+             (white && is_name_reused(a, &rule)))
         return;
     column_rules_add(after, rule);
 }
@@ -82,14 +89,14 @@ static void keep_rule(const struct alteration *a, struct column_filter_rule rule
 static void follow_rule(const struct alteration *a, struct column_filter_rule rule,
                         struct column_rules *after)
 {
-    const struct folded_change *departure = change_of(a, rule.column, false);
-    if (!departure ||
+    const struct folded_change *loses_name = change_of(a, rule.column, false);
+    if (!loses_name ||
         ((rule.flags & RULE_NAME_REUSED) && ((rule.flags & RULE_WHITE) || a->ddl.backward)))
         return;
     rule.flags &= RULE_WHITE | RULE_TRANSIENT;
-    rule.column = departure->to ? departure->to : rule.listed;
+    rule.column = loses_name->to ? loses_name->to : rule.listed;
     const struct column_filter_rule *literal = column_rules_find(after, &rule);
-    if (!departure->to && literal && (literal->flags & RULE_SEEN))
+    if (!loses_name->to && literal && (literal->flags & RULE_SEEN))
         rule.flags |= RULE_DROPPED;
     column_rules_add(after, rule);
 }
@@ -103,9 +110,9 @@ static void hide_ambiguous(const struct alteration *a, struct column_rules *afte
         struct column_filter_rule *rule = &after->rules[i];
         struct column_filter_rule *literal = column_rules_find(
             after, &(struct column_filter_rule){ 0, rule->item, rule->listed, rule->listed });
-        const struct folded_change *arrival = change_of(a, rule->listed, true);
-        if (literal && literal != rule && (literal->flags & new_white) == new_white && arrival) {
-            if (arrival->from || a->ddl.backward)
+        const struct folded_change *gains_name = change_of(a, rule->listed, true);
+        if (literal && literal != rule && (literal->flags & new_white) == new_white && gains_name) {
+            if (gains_name->from || a->ddl.backward)
                 literal->flags |= RULE_NAME_REUSED;
             column_rules_remove(after, rule);
         }
@@ -152,15 +159,17 @@ void column_filter_ddl_alter(struct column_filter_ddl ddl, struct table_name tab
     column_rules_free(&after);
 }
 
-/* Another table takes the name, and need not have the columns of the former. But a white list that
- * came to the name by DDL would hide all of an unrelated table, so there a missing column stops. */
-static void excuse_missing(const struct column_rules *r, struct column_filter_rule *rule)
+/* Lets a listed column be absent, since another table takes the name and need not have the columns
+ * of the former. But a white list that came to the name by DDL would hide all of an unrelated
+ * table, so there a missing column stays a fatal error. */
+static void allow_missing(const struct column_rules *r, struct column_filter_rule *rule)
 {
     if ((rule->flags & RULE_SEEN) &&
         (!(rule->flags & RULE_WHITE) || strcmp(rule->item, r->table) == 0))
         rule->flags |= RULE_DROPPED;
 }
 
+/* Whether r knows the column that literal lists by another name too. */
 static bool is_renamed(const struct column_rules *r, const struct column_filter_rule *literal)
 {
     for (size_t i = 0; i < r->count; i++) {
@@ -184,7 +193,7 @@ static void replace_rules(struct column_filter_ddl ddl, struct column_rules *to,
         bool replaced = column_rules_of_item(from, rule.item);
         bool hides = !(rule.flags & RULE_WHITE) && !column_rules_is_literal(&rule);
         if (!replaced)
-            excuse_missing(to, &rule);
+            allow_missing(to, &rule);
         else if (hides && !ddl.backward && !column_rules_find(from, &rule))
             rule.flags |= RULE_DROPPED;
         if (!replaced || hides || ddl.conditional)
@@ -207,10 +216,10 @@ static void replace_rules(struct column_filter_ddl ddl, struct column_rules *to,
     *to = result;
 }
 
-/* Undoes the arrival of a table whose rules came with it. What is left must be safe for any earlier
- * table of the name. So a white list no longer delivers a column under another name, and if an
- * earlier table needed that, the column's absence is a stop. */
-static void undo_arrival(struct column_rules *r)
+/* Undoes the statement that gave r's name to a table whose rules came with it. What is left must be
+ * safe for any earlier table of the name. So a white list no longer delivers a column under another
+ * name, and if an earlier table needed that, the column's absence is a fatal error. */
+static void undo_name_taken(struct column_rules *r)
 {
     r->state = NAME_VACATED;
     for (size_t i = r->count; i-- > 0;) {
@@ -263,7 +272,7 @@ void column_filter_ddl_create(struct column_filter_ddl ddl, const struct column_
         column_rules_update(ddl.history, table->name.schema, merge_if_original,
                             &(struct undone_shadow){ table->name, &r });
     if (shadow && ddl.backward && !ddl.conditional)
-        undo_arrival(&r);
+        undo_name_taken(&r);
     else
         replace_rules(ddl, &r, &original, false);
     for (size_t i = 0; shadow && i < r.count; i++)
@@ -290,7 +299,7 @@ void column_filter_ddl_create_like(struct column_filter_ddl ddl, struct table_na
     if (!ddl.backward)
         replace_rules(ddl, &copy, &original, false);
     else if (!ddl.conditional)
-        undo_arrival(&copy);
+        undo_name_taken(&copy);
     column_rules_store(&copy, ddl.history);
     column_rules_free(&original);
     column_rules_free(&copy);
@@ -299,35 +308,35 @@ void column_filter_ddl_create_like(struct column_filter_ddl ddl, struct table_na
 void column_filter_ddl_move_rows(struct column_filter_ddl ddl, struct table_name from,
                                  struct table_name to)
 {
-    struct column_rules giver, taker;
-    column_rules_load(&giver, ddl.history, from);
-    column_rules_load(&taker, ddl.history, to);
-    for (size_t i = 0; i < giver.count; i++)
-        column_rules_add(&taker, giver.rules[i]);
-    column_rules_store(&taker, ddl.history);
-    column_rules_free(&giver);
-    column_rules_free(&taker);
+    struct column_rules from_rules, to_rules;
+    column_rules_load(&from_rules, ddl.history, from);
+    column_rules_load(&to_rules, ddl.history, to);
+    for (size_t i = 0; i < from_rules.count; i++)
+        column_rules_add(&to_rules, from_rules.rules[i]);
+    column_rules_store(&to_rules, ddl.history);
+    column_rules_free(&from_rules);
+    column_rules_free(&to_rules);
 }
 
 void column_filter_ddl_rename(struct column_filter_ddl ddl, struct table_name from,
                               struct table_name to, bool transient)
 {
-    struct column_rules left, taken;
-    column_rules_load(&left, ddl.history, ddl.backward ? to : from);
+    struct column_rules vacated, taken;
+    column_rules_load(&vacated, ddl.history, ddl.backward ? to : from);
     column_rules_load(&taken, ddl.history, ddl.backward ? from : to);
-    if (strcmp(left.table, taken.table) != 0) {
-        replace_rules(ddl, &taken, &left, transient || ddl.backward);
+    if (strcmp(vacated.table, taken.table) != 0) {
+        replace_rules(ddl, &taken, &vacated, transient || ddl.backward);
         column_rules_store(&taken, ddl.history);
-        for (size_t i = left.count; !ddl.conditional && i-- > 0;) {
-            if (left.rules[i].flags & RULE_TRANSIENT)
-                column_rules_remove(&left, &left.rules[i]);
+        for (size_t i = vacated.count; !ddl.conditional && i-- > 0;) {
+            if (vacated.rules[i].flags & RULE_TRANSIENT)
+                column_rules_remove(&vacated, &vacated.rules[i]);
         }
         if (ddl.backward && !ddl.conditional)
-            undo_arrival(&left);
-        left.state = NAME_VACATED;
-        column_rules_store(&left, ddl.history);
+            undo_name_taken(&vacated);
+        vacated.state = NAME_VACATED;
+        column_rules_store(&vacated, ddl.history);
     }
-    column_rules_free(&left);
+    column_rules_free(&vacated);
     column_rules_free(&taken);
 }
 
@@ -335,7 +344,7 @@ void column_filter_ddl_rename(struct column_filter_ddl ddl, struct table_name fr
 static void note_drop(void *arg, struct column_rules *r)
 {
     (void)arg;
-    if (column_rules_seen(r))
+    if (column_rules_table_seen(r))
         r->state = NAME_VACATED;
 }
 

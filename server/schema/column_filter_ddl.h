@@ -1,9 +1,11 @@
-/* column_filter_ddl.h: carries the field filters over DDL, so that a hidden column stays hidden.
+/* column_filter_ddl.h: applies DDL to the field filters' records, so that a hidden column stays
+ * hidden.
  *
- * A source reports each statement as it is written, in the order of the log. With `backward` it
- * reports them from the newest to the oldest, and the parts of each from the last to the first.
- * Undoing loses nothing that reading forward has found. So after going forward to the log's end and
- * back, a column is known by the names that it had and by those that it will have. */
+ * A source reports each statement as it is written, in the order in which they were logged. With
+ * `backward` it reports them from the newest to the oldest, and the parts of each from the last to
+ * the first. Going backward loses nothing that going forward has found. So after going forward to
+ * the newest statement and back, a column is known by the names that it had and by those that it
+ * will have. */
 #pragma once
 
 #include "schema/column_filter.h"
@@ -11,7 +13,7 @@
 struct column_filter_ddl {
     struct history *history;
     bool backward;
-    bool conditional; /* IF EXISTS or IF NOT EXISTS: it may have done nothing */
+    bool conditional; /* IF EXISTS or IF NOT EXISTS: the statement may have done nothing */
 };
 
 /* A column is added if from is NULL, dropped if to is NULL, and else renamed. */

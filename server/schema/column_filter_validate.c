@@ -19,8 +19,8 @@ static const char *setting_of(const struct column_filter_rule *rule)
                                     : "canal.instance.filter.black.field";
 }
 
-static bool stop_at_column(const struct column_rules *r, const struct column_filter_rule *rule,
-                           struct table_name name, struct error *err)
+static bool refuse_column(const struct column_rules *r, const struct column_filter_rule *rule,
+                          struct table_name name, struct error *err)
 {
     error_fatal(err, "field-unknown", "%s lists %s:%s, but %s.%s %s", setting_of(rule), rule->item,
                 rule->listed, name.schema, name.table,
@@ -37,9 +37,10 @@ static bool stop_at_column(const struct column_rules *r, const struct column_fil
                            "is gone. If it is yet to be added, add it and run canalctl resume.");
 }
 
-/* A table's own item says what is to be hidden, so the names of other items need not fit it. */
-static bool check_columns(const struct column_rules *r, const struct column_filter_table *t,
-                          struct error *err)
+/* Fails if t lacks a listed column. If the table has an item of its own, that says what is to be
+ * hidden, so the names of other items need not fit. */
+static bool validate_columns(const struct column_rules *r, const struct column_filter_table *t,
+                             struct error *err)
 {
     if (r->role == SHADOW_CHANGES || r->role == SHADOW_CHECKPOINT)
         return true;
@@ -47,12 +48,14 @@ static bool check_columns(const struct column_rules *r, const struct column_filt
     for (size_t i = 0; i < r->count; i++) {
         const struct column_filter_rule *rule = &r->rules[i];
         if (column_rules_is_literal(rule) && (!has_own_item || strcmp(rule->item, r->table) == 0) &&
-            !(rule->flags & RULE_DROPPED) && !column_rules_present(r, rule, t->columns, t->count))
-            return stop_at_column(r, rule, t->name, err);
+            !(rule->flags & RULE_DROPPED) &&
+            !column_rules_has_listed(r, rule, t->columns, t->count))
+            return refuse_column(r, rule, t->name, err);
     }
     return true;
 }
 
+/* Whether two SCHEMA.TABLE names differ only in the schema, or by a likely misspelling. */
 static bool is_near(const char *item, const char *table)
 {
     const char *item_dot = strchr(item, '.'), *table_dot = strchr(table, '.');
@@ -79,29 +82,28 @@ static bool may_be_meant(const struct column_rules *missing, const struct column
         const struct column_filter_rule *rule = &missing->rules[i];
         if (strcmp(rule->item, first->item) != 0 || !column_rules_is_literal(rule))
             continue;
-        bool present = column_rules_present(missing, rule, t->columns, t->count);
+        bool present = column_rules_has_listed(missing, rule, t->columns, t->count);
         has_all &= present || (rule->flags & RULE_DROPPED);
         has_any |= present;
     }
     for (size_t i = 0; has_any && i < t->count && !would_hide; i++)
-        would_hide =
-            !column_rules_deliver(missing, t->columns[i]) && column_rules_deliver(r, t->columns[i]);
+        would_hide = !column_rules_deliver_column(missing, t->columns[i]) &&
+                     column_rules_deliver_column(r, t->columns[i]);
     if (!would_hide || (white && r->count > 0))
         return false;
     return is_near(missing->table, r->table) ||
-           (r->count == 0 && has_all && (!white || column_rules_seen(missing)));
+           (r->count == 0 && has_all && (!white || column_rules_table_seen(missing)));
 }
 
-static bool stop_at_table(const struct column_rules *missing, struct table_name name,
-                          struct error *err)
+static bool refuse_table(const struct column_rules *missing, struct table_name name,
+                         struct error *err)
 {
     const struct column_filter_rule *rule = first_rule(missing);
-    if (column_rules_seen(missing)) {
-        error_fatal(
-            err, "field-unknown",
-            "%s, which %s covers, is gone without DDL in the log, and may have been renamed "
-            "to %s.%s, which would deliver a hidden column",
-            missing->table, setting_of(rule), name.schema, name.table);
+    if (column_rules_table_seen(missing)) {
+        error_fatal(err, "field-unknown",
+                    "%s, which %s covers, is gone without logged DDL, and may have been renamed "
+                    "to %s.%s, which would deliver a hidden column",
+                    missing->table, setting_of(rule), name.schema, name.table);
         return error_hint(err,
                           "If so, name %s.%s in the item for %s. Otherwise remove that item, and "
                           "put it back if other tables need it.",
@@ -117,8 +119,9 @@ static bool stop_at_table(const struct column_rules *missing, struct table_name 
                       name.schema, name.table, missing->table);
 }
 
-static bool check_missing_tables(const struct history *h, const struct column_rules *r,
-                                 const struct column_filter_table *t, struct error *err)
+/* Fails if the item of a table that the source lacks may have been meant for t. */
+static bool validate_missing_tables(const struct history *h, const struct column_rules *r,
+                                    const struct column_filter_table *t, struct error *err)
 {
     struct span list = history_get(h, MISSING_KEY);
     bool good = true;
@@ -127,8 +130,8 @@ static bool check_missing_tables(const struct history *h, const struct column_ru
                                strnlen((const char *)list.data + at, list.size - at));
         struct column_rules missing;
         column_rules_read(&missing, h, table);
-        good = strcmp(table, r->table) == 0 || !may_be_meant(&missing, r, t) ||
-               stop_at_table(&missing, t->name, err);
+        if (strcmp(table, r->table) != 0 && may_be_meant(&missing, r, t))
+            good = refuse_table(&missing, t->name, err);
         at += strlen(table) + 1;
         column_rules_free(&missing);
         free(table);
@@ -143,7 +146,7 @@ bool column_filter_validate(struct history *h, const struct column_filter_table 
         return true;
     struct column_rules r;
     column_rules_load(&r, h, table->name);
-    bool good = check_columns(&r, table, err) && check_missing_tables(h, &r, table, err);
+    bool good = validate_columns(&r, table, err) && validate_missing_tables(h, &r, table, err);
     column_rules_free(&r);
     return good;
 }
@@ -157,47 +160,49 @@ struct filter_validation {
     bool failed;
 };
 
-static void note_table(void *walk, const struct column_filter_table *t)
+static void note_table(void *arg, const struct column_filter_table *t)
 {
-    struct filter_validation *w = walk;
+    struct filter_validation *v = arg;
     char *table = column_rules_fold_table(t->name);
     struct column_rules r;
-    column_rules_read(&r, w->history, table);
+    column_rules_read(&r, v->history, table);
     if (r.count > 0) {
-        map_put(&w->existing, span_of(table), w);
+        map_put(&v->existing, span_of(table), v);
         r.state = NAME_UNTOUCHED;
         column_rules_note_columns(&r, t->columns, t->count);
-        column_rules_store(&r, w->history);
+        column_rules_store(&r, v->history);
     }
     column_rules_free(&r);
     free(table);
 }
 
-/* What a migration leaves behind is often dropped without logging, and is not renamed. */
+/* Whether r's table should exist and does not. A shadow table that a migration leaves behind does
+ * not count: it is often dropped without logging, and is not renamed. */
 static bool is_missing(const struct column_rules *r, const struct map *existing)
 {
     bool left_behind = strstr(r->table, "._") && !column_rules_of_item(r, r->table);
     return r->state != NAME_VACATED && !left_behind && !map_get(existing, span_of(r->table));
 }
 
-static void note_if_missing(void *walk, struct column_rules *r)
+static void note_if_missing(void *arg, struct column_rules *r)
 {
-    struct filter_validation *w = walk;
-    if (!is_missing(r, &w->existing))
+    struct filter_validation *v = arg;
+    if (!is_missing(r, &v->existing))
         return;
     r->state = NAME_UNTOUCHED;
-    buf_add(&w->missing, r->table, strlen(r->table) + 1);
+    buf_add(&v->missing, r->table, strlen(r->table) + 1);
 }
 
-static void check_if_wanted(void *walk, const struct column_filter_table *t)
+static void validate_if_included(void *arg, const struct column_filter_table *t)
 {
-    struct filter_validation *w = walk;
+    struct filter_validation *v = arg;
     struct column_rules original = { 0 };
-    bool wanted = false;
-    column_rules_load_original(&original, w->history, t->name);
-    if (!w->failed && original.count == 0)
-        w->failed = !filter_table(w->filter, t->name, &wanted, w->err) ||
-                    (wanted && !column_filter_validate(w->history, t, w->err));
+    bool included = false;
+    column_rules_load_original(&original, v->history, t->name);
+    if (!v->failed && original.count == 0)
+        v->failed = !filter_table(v->filter, t->name, &included, v->err);
+    if (!v->failed && included)
+        v->failed = !column_filter_validate(v->history, t, v->err);
     column_rules_free(&original);
 }
 
@@ -205,36 +210,36 @@ bool column_filter_validate_all(struct history *h, const struct filter_settings 
                                 const struct filter *filter, struct column_filter_catalog catalog,
                                 struct error *err)
 {
-    struct filter_validation w = { .history = h, .filter = filter, .err = err };
+    struct filter_validation v = { .history = h, .filter = filter, .err = err };
     if (column_filter_active(h)) {
-        catalog.each(catalog.source, note_table, &w);
-        column_rules_update(h, NULL, note_if_missing, &w);
+        catalog.each(catalog.source, note_table, &v);
+        column_rules_update(h, NULL, note_if_missing, &v);
     }
-    if (w.missing.size > 0)
-        history_put(h, MISSING_KEY, buf_span(&w.missing));
+    if (v.missing.size > 0)
+        history_put(h, MISSING_KEY, buf_span(&v.missing));
     else
         history_drop(h, MISSING_KEY);
     if (column_filter_active(h) && !settings->rows)
-        catalog.each(catalog.source, check_if_wanted, &w);
-    map_clear(&w.existing, NULL);
-    buf_free(&w.missing);
-    return !w.failed;
+        catalog.each(catalog.source, validate_if_included, &v);
+    map_clear(&v.existing, NULL);
+    buf_free(&v.missing);
+    return !v.failed;
 }
 
-struct arrival {
+struct inheritance {
     const struct column_filter_table *table;
     const struct map *existing;
     struct column_rules rules;
     bool inherited;
 };
 
-static void inherit_if_meant(void *arrival, struct column_rules *r)
+static void inherit_if_meant(void *arg, struct column_rules *r)
 {
-    struct arrival *a = arrival;
+    struct inheritance *a = arg;
     if (!is_missing(r, a->existing))
         return;
     r->state = NAME_UNTOUCHED;
-    if (!column_rules_seen(r) || !may_be_meant(r, &a->rules, a->table))
+    if (!column_rules_table_seen(r) || !may_be_meant(r, &a->rules, a->table))
         return;
     for (size_t i = 0; i < r->count; i++)
         column_rules_add(&a->rules, r->rules[i]);
@@ -244,7 +249,7 @@ static void inherit_if_meant(void *arrival, struct column_rules *r)
 void column_filter_inherit(struct history *copy, const struct column_filter_table *table,
                            const struct map *existing, struct buf *changes)
 {
-    struct arrival a = { .table = table, .existing = existing };
+    struct inheritance a = { .table = table, .existing = existing };
     column_rules_load(&a.rules, copy, table->name);
     column_rules_update(copy, NULL, inherit_if_meant, &a);
     if (a.inherited) {

@@ -68,7 +68,7 @@ const struct column_filter_rule *column_rules_of_item(const struct column_rules 
     return NULL;
 }
 
-bool column_rules_seen(const struct column_rules *r)
+bool column_rules_table_seen(const struct column_rules *r)
 {
     bool seen = false;
     for (size_t i = 0; i < r->count; i++)
@@ -82,14 +82,14 @@ static bool is_same_item(const struct column_filter_rule *a, const struct column
     return !((a->flags ^ b->flags) & RULE_WHITE) && strcmp(a->item, b->item) == 0;
 }
 
-bool column_rules_list(const struct column_rules *r, const struct column_filter_rule *like,
-                       const char *column)
+bool column_rules_item_lists(const struct column_rules *r, const struct column_filter_rule *like,
+                             const char *column)
 {
-    const unsigned barred = RULE_WHITE | RULE_NAME_REUSED;
+    const unsigned not_listed = RULE_WHITE | RULE_NAME_REUSED;
     for (size_t i = 0; i < r->count; i++) {
         const struct column_filter_rule *rule = &r->rules[i];
         if (strcmp(rule->column, column) == 0 && is_same_item(rule, like) &&
-            (rule->flags & barred) != barred)
+            (rule->flags & not_listed) != not_listed)
             return true;
     }
     return false;
@@ -102,7 +102,7 @@ static bool ends_with(const char *text, const char *end)
 
 /* A white item that names the table itself overrides those of other tables. Otherwise any item
  * can hide. */
-bool column_rules_deliver(const struct column_rules *r, const char *column)
+bool column_rules_deliver_column(const struct column_rules *r, const char *column)
 {
     char *folded = column_rules_fold(column);
     if (r->role == SHADOW_CHECKPOINT && (ends_with(folded, "_min") || ends_with(folded, "_max")))
@@ -112,16 +112,16 @@ bool column_rules_deliver(const struct column_rules *r, const char *column)
         overridden |= (r->rules[i].flags & RULE_WHITE) && strcmp(r->rules[i].item, r->table) == 0;
     for (size_t i = 0; i < r->count && delivered; i++) {
         const struct column_filter_rule *rule = &r->rules[i];
-        bool judged = i > 0 && is_same_item(rule, rule - 1);
-        if (!judged && (!overridden || strcmp(rule->item, r->table) == 0))
-            delivered = column_rules_list(r, rule, folded) == !!(rule->flags & RULE_WHITE);
+        bool same_item = i > 0 && is_same_item(rule, rule - 1);
+        if (!same_item && (!overridden || strcmp(rule->item, r->table) == 0))
+            delivered = column_rules_item_lists(r, rule, folded) == !!(rule->flags & RULE_WHITE);
     }
     free(folded);
     return delivered;
 }
 
-bool column_rules_present(const struct column_rules *r, const struct column_filter_rule *literal,
-                          const char *const *columns, size_t count)
+bool column_rules_has_listed(const struct column_rules *r, const struct column_filter_rule *literal,
+                             const char *const *columns, size_t count)
 {
     bool present = false;
     for (size_t i = 0; i < count && !present; i++) {
@@ -137,12 +137,12 @@ void column_rules_note_columns(struct column_rules *r, const char *const *column
 {
     for (size_t i = 0; i < r->count; i++) {
         struct column_filter_rule *rule = &r->rules[i];
-        if (column_rules_is_literal(rule) && column_rules_present(r, rule, columns, count))
+        if (column_rules_is_literal(rule) && column_rules_has_listed(r, rule, columns, count))
             rule->flags = (rule->flags | RULE_SEEN) & ~(unsigned)RULE_DROPPED;
     }
 }
 
-static bool take_text(struct span *rest, char **text)
+static bool next_text(struct span *rest, char **text)
 {
     const uint8_t *end = memchr(rest->data, 0, rest->size);
     if (!end)
@@ -152,7 +152,7 @@ static bool take_text(struct span *rest, char **text)
     return true;
 }
 
-static bool take_flags(struct span *rest, unsigned *flags)
+static bool next_byte(struct span *rest, unsigned *flags)
 {
     if (rest->size == 0)
         return false;
@@ -167,11 +167,11 @@ void column_rules_read(struct column_rules *r, const struct history *h, const ch
     struct span rest = history_get(h, span_of(key));
     unsigned state = 0;
     *r = (struct column_rules){ .table = xstrdup(table) };
-    if (take_flags(&rest, &state))
+    if (next_byte(&rest, &state))
         r->state = state;
     for (struct column_filter_rule rule;
-         take_flags(&rest, &rule.flags) && take_text(&rest, &rule.item) &&
-         take_text(&rest, &rule.listed) && take_text(&rest, &rule.column);)
+         next_byte(&rest, &rule.flags) && next_text(&rest, &rule.item) &&
+         next_text(&rest, &rule.listed) && next_text(&rest, &rule.column);)
         append_rule(r, rule);
     free(key);
 }
@@ -205,7 +205,7 @@ void column_rules_free(struct column_rules *r)
     *r = (struct column_rules){ 0 };
 }
 
-struct update {
+struct rules_update {
     struct history *history;
     void (*change)(void *arg, struct column_rules *r);
     void *arg;
@@ -214,7 +214,7 @@ struct update {
 static bool update_record(void *update, struct span key, struct span value)
 {
     (void)value;
-    const struct update *u = update;
+    const struct rules_update *u = update;
     size_t skipped = strlen(COLUMN_RULES_TABLE);
     char *table = xstrndup((const char *)key.data + skipped, key.size - skipped);
     struct column_rules r;
@@ -231,7 +231,7 @@ void column_rules_update(struct history *h, const char *schema,
 {
     char *prefix = schema ? column_rules_fold_table((struct table_name){ schema, "" }) : NULL;
     char *start = xasprintf(COLUMN_RULES_TABLE "%s", prefix ? prefix : "");
-    history_each(h, span_of(start), update_record, &(struct update){ h, change, arg });
+    history_each(h, span_of(start), update_record, &(struct rules_update){ h, change, arg });
     free(start);
     free(prefix);
 }

@@ -21,15 +21,16 @@
 /* The numbers are stored. */
 enum column_rules_flag {
     RULE_WHITE = 1,     /* of filter.field, and not of filter.black.field */
-    RULE_TRANSIENT = 2, /* it leaves this table name at the table's next rename */
-    /* The rest matter where column is the listed name itself. Elsewhere RULE_DROPPED says that a
-     * hidden column had the name when it was dropped, which keeps the rule for good. */
+    RULE_TRANSIENT = 2, /* the rule leaves this table name at the table's next rename */
+    /* The other flags matter in a literal rule: one whose column is the listed name itself. In
+     * another rule, RULE_DROPPED says that a hidden column had the name when it was dropped, which
+     * keeps the rule for good. */
     RULE_SEEN = 4,         /* the table has had the column */
     RULE_DROPPED = 8,      /* DDL accounts for the column's absence */
     RULE_NAME_REUSED = 16, /* a column that the item did not list has been renamed to the name */
     RULE_NEW = 32,         /* the name was added to the setting since the reader last started */
-    RULE_ONCE_NAME_REUSED =
-        64, /* RULE_NAME_REUSED was set for an earlier column or table of the name */
+    /* RULE_NAME_REUSED was set for an earlier column or table of the name. */
+    RULE_ONCE_NAME_REUSED = 64,
     RULE_ONCE_RENAMED = 128, /* in an earlier table of the name, the column had another name */
 };
 
@@ -44,7 +45,7 @@ struct column_filter_rule {
 enum column_rules_name_state {
     NAME_UNTOUCHED = 0,
     NAME_VACATED = 1, /* there need be no such table */
-    NAME_TAKEN = 2,
+    NAME_TAKEN = 2,   /* another table has got the name */
 };
 
 /* The rules of one table name. A zeroed one has none. */
@@ -56,7 +57,7 @@ struct column_rules {
     size_t count;
 };
 
-/* The caller frees the results. */
+/* Return name, or SCHEMA.TABLE, in lower case. The caller frees the result. */
 char *column_rules_fold(const char *name);
 char *column_rules_fold_table(struct table_name name);
 
@@ -66,7 +67,8 @@ void column_rules_read(struct column_rules *r, const struct history *h, const ch
 void column_rules_load(struct column_rules *r, struct history *h, struct table_name name);
 /* Adds to r a copy of each rule of the original, if r's table is a shadow table. */
 void column_rules_load_original(struct column_rules *r, struct history *h, struct table_name name);
-/* What the table of that name is to r's table. */
+/* Returns the role of the table `name` if it is a shadow table of r's table, or else
+ * SHADOW_NONE. */
 enum shadow_role column_rules_shadow_role(const struct column_rules *r, struct table_name name);
 void column_rules_store(const struct column_rules *r, struct history *h);
 void column_rules_free(struct column_rules *r);
@@ -84,15 +86,15 @@ void column_rules_remove(struct column_rules *r, struct column_filter_rule *rule
 const struct column_filter_rule *column_rules_of_item(const struct column_rules *r,
                                                       const char *item);
 /* Whether the source has had the table, as far as its listed columns show. */
-bool column_rules_seen(const struct column_rules *r);
+bool column_rules_table_seen(const struct column_rules *r);
 /* Whether the item of like lists the column, under that name or another. */
-bool column_rules_list(const struct column_rules *r, const struct column_filter_rule *like,
-                       const char *column);
+bool column_rules_item_lists(const struct column_rules *r, const struct column_filter_rule *like,
+                             const char *column);
 /* Whether the table's rows have the column, whose name need not be folded. */
-bool column_rules_deliver(const struct column_rules *r, const char *column);
+bool column_rules_deliver_column(const struct column_rules *r, const char *column);
 /* Whether one of the columns is the one that a literal rule lists, under that name or another. */
-bool column_rules_present(const struct column_rules *r, const struct column_filter_rule *literal,
-                          const char *const *columns, size_t count);
+bool column_rules_has_listed(const struct column_rules *r, const struct column_filter_rule *literal,
+                             const char *const *columns, size_t count);
 /* Sets RULE_SEEN and clears RULE_DROPPED for those of the listed columns that are present. */
 void column_rules_note_columns(struct column_rules *r, const char *const *columns, size_t count);
 

@@ -15,7 +15,7 @@ struct filter {
     const char *hidden_prefix;
     char *text;
     struct patterns *white, *black;
-    struct patterns *ceiling; /* the file's white list, when a client's may only narrow it */
+    struct patterns *ceiling; /* the settings' white list, when a client's may only narrow it */
     bool has_ceiling;
     struct patterns *missing_rows_ignored;
 };
@@ -30,18 +30,18 @@ bool filter_split_field(struct span item, struct span *table, struct span *colum
 struct filter *filter_new(const struct filter_settings *settings, const char *client,
                           struct error *err)
 {
-    const char *files = settings->regex ? settings->regex : "";
+    const char *configured = settings->regex ? settings->regex : "";
     bool from_client = text_trim(span_of(client)).size > 0;
     struct filter *f = xcalloc(1, sizeof *f);
     f->system_schemas = settings->system_schemas;
     f->hidden_prefix = settings->hidden_prefix;
-    f->text = xstrdup(from_client ? client : files);
+    f->text = xstrdup(from_client ? client : configured);
     f->white = patterns_new(f->text, settings, err);
     if (f->white)
         f->black = patterns_new(settings->black_regex, settings, err);
     f->has_ceiling = from_client && settings->ceiling;
     if (f->black)
-        f->ceiling = patterns_new(f->has_ceiling ? files : NULL, settings, err);
+        f->ceiling = patterns_new(f->has_ceiling ? configured : NULL, settings, err);
     if (f->ceiling)
         f->missing_rows_ignored = patterns_new(settings->missing_rows_ignore, settings, err);
     if (!f->missing_rows_ignored) {
@@ -90,36 +90,41 @@ bool filter_is_system_schema(const struct filter *f, const char *schema)
     return false;
 }
 
-/* A pattern spells a schema's name out if it fails to match once any one letter is changed. */
-static bool spells_schema(const struct patterns *list, struct patterns_query query,
-                          size_t schema_size, bool *spelt, struct error *err)
+/* Sets *literal if a pattern of list matches query.name, and has its schema's name literally: the
+ * match fails once any one letter of the schema is changed. */
+static bool match_literal_schema(const struct patterns *list, struct patterns_query query,
+                                 size_t schema_size, bool *literal, struct error *err)
 {
-    struct buf *misspelt = xcalloc(schema_size, sizeof *misspelt);
+    struct buf *variants = xcalloc(schema_size, sizeof *variants);
     for (size_t i = 0; i < schema_size; i++) {
-        buf_add_span(&misspelt[i], query.name);
-        uint8_t *letter = &misspelt[i].data[i];
+        buf_add_span(&variants[i], query.name);
+        uint8_t *letter = &variants[i].data[i];
         *letter = isalpha(*letter) ? *letter + 1 : 'x';
     }
-    query.excluded = misspelt;
+    query.excluded = variants;
     query.excluded_count = schema_size;
-    bool good = patterns_find(list, &query, spelt, err);
+    bool good = patterns_find(list, &query, literal, err);
     for (size_t i = 0; i < schema_size; i++)
-        buf_free(&misspelt[i]);
-    free(misspelt);
+        buf_free(&variants[i]);
+    free(variants);
     return good;
 }
 
-static bool admits(const struct filter *f, const struct patterns *list, const char *schema,
-                   struct patterns_query query, bool *admitted, struct error *err)
+/* Sets *matched if a white list includes the name. An empty list includes all but the system
+ * schemas. */
+static bool match_white_list(const struct filter *f, const struct patterns *list,
+                             const char *schema, struct patterns_query query, bool *matched,
+                             struct error *err)
 {
     if (filter_is_system_schema(f, schema))
-        return spells_schema(list, query, strlen(schema), admitted, err);
-    *admitted = true;
-    return patterns_empty(list) || patterns_find(list, &query, admitted, err);
+        return match_literal_schema(list, query, strlen(schema), matched, err);
+    *matched = true;
+    return patterns_empty(list) || patterns_find(list, &query, matched, err);
 }
 
-static bool is_original_black(const struct filter *f, struct table_name name, bool *black,
-                              struct error *err)
+/* Sets *black if name is that of a shadow table whose original is on the black list. */
+static bool match_black_original(const struct filter *f, struct table_name name, bool *black,
+                                 struct error *err)
 {
     struct shadow_original *originals;
     size_t count = shadow_originals(name.table, &originals);
@@ -145,9 +150,10 @@ static bool has_hidden_prefix(const struct filter *f, const char *table)
            !strcasestr(f->text, prefix);
 }
 
-/* With any_table, name.table is not set: v->white is then for some table, and v->black for all. */
-static bool judge(const struct filter *f, struct table_name name, bool any_table,
-                  struct filter_match *v, struct error *err)
+/* Matches name against the white and black lists. With any_table, name.table is not set:
+ * match->white then says that some table of the schema may match, and match->black that all do. */
+static bool match_lists(const struct filter *f, struct table_name name, bool any_table,
+                        struct filter_match *match, struct error *err)
 {
     struct buf full = full_name(name);
     struct patterns_query white = { .name = buf_span(&full) }, black = white;
@@ -155,54 +161,62 @@ static bool judge(const struct filter *f, struct table_name name, bool any_table
         white.extent = PATTERNS_SOME_EXTENSION;
         black.extent = PATTERNS_EVERY_EXTENSION;
     }
-    v->white = true;
-    bool judged = (!f->has_ceiling || admits(f, f->ceiling, name.schema, white, &v->white, err)) &&
-                  (!v->white || admits(f, f->white, name.schema, white, &v->white, err)) &&
-                  patterns_find(f->black, &black, &v->black, err) &&
-                  (!name.table || is_original_black(f, name, &v->black, err));
-    v->white &= !has_hidden_prefix(f, name.table);
+    match->white = true;
+    bool good = true;
+    if (f->has_ceiling)
+        good = match_white_list(f, f->ceiling, name.schema, white, &match->white, err);
+    if (good && match->white)
+        good = match_white_list(f, f->white, name.schema, white, &match->white, err);
+    if (good)
+        good = patterns_find(f->black, &black, &match->black, err);
+    if (good && name.table)
+        good = match_black_original(f, name, &match->black, err);
+    match->white &= !has_hidden_prefix(f, name.table);
     buf_free(&full);
-    return judged;
+    return good;
 }
 
 bool filter_may_match_schema(const struct filter *f, const char *schema, bool *may,
                              struct error *err)
 {
-    struct filter_match v;
-    if (!judge(f, (struct table_name){ .schema = schema }, true, &v, err))
+    struct filter_match match;
+    if (!match_lists(f, (struct table_name){ .schema = schema }, true, &match, err))
         return false;
-    *may = v.white && !v.black;
+    *may = match.white && !match.black;
     return true;
 }
 
-bool filter_table(const struct filter *f, struct table_name name, bool *wanted, struct error *err)
+bool filter_table(const struct filter *f, struct table_name name, bool *included, struct error *err)
 {
-    struct filter_match v;
-    if (!judge(f, name, false, &v, err))
+    struct filter_match match;
+    if (!match_lists(f, name, false, &match, err))
         return false;
-    *wanted = v.white && !v.black;
+    *included = match.white && !match.black;
     return true;
 }
 
 bool filter_rename(const struct filter *f, struct table_name from, struct table_name to,
-                   bool *wanted, struct error *err)
+                   bool *included, struct error *err)
 {
     struct filter_match before, after;
-    if (!judge(f, from, false, &before, err) || !judge(f, to, false, &after, err))
+    if (!match_lists(f, from, false, &before, err) || !match_lists(f, to, false, &after, err))
         return false;
-    *wanted = (before.white || after.white) && !(before.black && after.black);
+    *included = (before.white || after.white) && !(before.black && after.black);
     return true;
 }
 
-/* Whether a pattern of the white lists matches name, but not with other_schema in its place. */
-static bool tells_apart(const struct filter *f, struct table_name name, const char *other_schema,
-                        enum patterns_extent extent, bool *apart, struct error *err)
+/* Sets *specific if a pattern of the white lists matches name, but not with other_schema in place
+ * of its schema. */
+static bool match_specific_schema(const struct filter *f, struct table_name name,
+                                  const char *other_schema, enum patterns_extent extent,
+                                  bool *specific, struct error *err)
 {
     struct buf full = full_name(name);
     struct buf other = full_name((struct table_name){ other_schema, name.table });
     struct patterns_query query = { buf_span(&full), extent, &other, 1 };
-    bool good = patterns_find(f->white, &query, apart, err) &&
-                (*apart || patterns_find(f->ceiling, &query, apart, err));
+    bool good = patterns_find(f->white, &query, specific, err);
+    if (good && !*specific)
+        good = patterns_find(f->ceiling, &query, specific, err);
     buf_free(&full);
     buf_free(&other);
     return good;
@@ -211,22 +225,26 @@ static bool tells_apart(const struct filter *f, struct table_name name, const ch
 bool filter_requires_logging(const struct filter *f, struct table_name name, bool *required,
                              struct error *err)
 {
+    /* A name that only a pattern for every schema matches. */
     static const char any_schema[] = "qzxjv";
     enum patterns_extent extent = name.table ? PATTERNS_WHOLE_NAME : PATTERNS_SOME_EXTENSION;
     struct buf full = full_name(name);
-    struct filter_match v;
+    struct filter_match match;
     bool ignored;
     *required = false;
-    bool good = judge(f, name, !name.table, &v, err) &&
+    bool good = match_lists(f, name, !name.table, &match, err) &&
                 patterns_find(f->missing_rows_ignored,
                               &(struct patterns_query){ .name = buf_span(&full), .extent = extent },
                               &ignored, err);
     buf_free(&full);
-    if (!good || !v.white || v.black || ignored)
+    if (!good || !match.white || match.black || ignored)
         return good;
     /* Some extension of any name matches .*_live\..*, but only some schemas do as they stand. */
-    return tells_apart(f, name, any_schema, PATTERNS_WHOLE_NAME, required, err) &&
-           (*required || name.table || tells_apart(f, name, any_schema, extent, required, err));
+    if (!match_specific_schema(f, name, any_schema, PATTERNS_WHOLE_NAME, required, err))
+        return false;
+    if (*required || name.table)
+        return true;
+    return match_specific_schema(f, name, any_schema, extent, required, err);
 }
 
 static bool add_if_schema(const struct filter *f, struct span word, struct map *schemas,
@@ -235,10 +253,10 @@ static bool add_if_schema(const struct filter *f, struct span word, struct map *
     if (map_get(schemas, word))
         return true;
     char *schema = text_copy(word), *longer = xasprintf("%sx", schema);
-    bool spelt;
-    bool good = tells_apart(f, (struct table_name){ .schema = schema }, longer,
-                            PATTERNS_SOME_EXTENSION, &spelt, err);
-    if (good && spelt)
+    bool literal;
+    bool good = match_specific_schema(f, (struct table_name){ .schema = schema }, longer,
+                                      PATTERNS_SOME_EXTENSION, &literal, err);
+    if (good && literal)
         map_put(schemas, word, schemas);
     free(schema);
     free(longer);

@@ -5,8 +5,8 @@
 #include "schema/filter.h"
 #include "schema/patterns.h"
 
-static bool check_patterns(const struct lookup *l, const char *key, const char *list,
-                           const struct filter_settings *s, struct error *err)
+static bool validate_patterns(const struct lookup *l, const char *key, const char *list,
+                              const struct filter_settings *s, struct error *err)
 {
     static const char doubled[] =
         "the backslash is doubled once too often, and matches only a backslash in a name";
@@ -38,8 +38,8 @@ static bool is_field_item(struct span item)
     return dot && dot > table.data && table.data[table.size - 1] != '.';
 }
 
-static bool check_columns(const struct lookup *l, const char *key, const char *list,
-                          struct error *err)
+static bool validate_field_items(const struct lookup *l, const char *key, const char *list,
+                                 struct error *err)
 {
     for (struct span rest = span_of(list), item; text_next_item(&rest, ',', &item);) {
         if (is_field_item(item))
@@ -47,27 +47,27 @@ static bool check_columns(const struct lookup *l, const char *key, const char *l
         error_set(err, "\"%.*s\" is not SCHEMA.TABLE:COLUMN/COLUMN",
                   item.size < 200 ? (int)item.size : 200, (const char *)item.data);
         error_hint(err,
-                   "A comma parts tables and a slash parts columns, as in "
+                   "Separate tables with commas and columns with slashes, as in "
                    "shop.users:email/phone,shop.cards:number. Names take no quotes or patterns.");
         return lookup_add_location(l, key, err);
     }
     return true;
 }
 
-static bool check_filters(const struct lookup *l, const struct server_settings *server,
-                          struct instance_settings *instance, void *own, struct error *err)
+static bool validate_filters(const struct lookup *l, const struct server_settings *server,
+                             struct instance_settings *instance, void *own, struct error *err)
 {
     (void)server;
     (void)own;
     const struct filter_settings *s = &instance->filter;
-    return check_columns(l, "canal.instance.filter.field", s->field, err) &&
-           check_columns(l, "canal.instance.filter.black.field", s->black_field, err) &&
-           check_patterns(l, "canal.instance.filter.regex", s->regex, s, err) &&
-           check_patterns(l, "canald.missing.rows.ignore", s->missing_rows_ignore, s, err) &&
-           check_patterns(l, "canal.instance.filter.black.regex", s->black_regex, s, err);
+    return validate_field_items(l, "canal.instance.filter.field", s->field, err) &&
+           validate_field_items(l, "canal.instance.filter.black.field", s->black_field, err) &&
+           validate_patterns(l, "canal.instance.filter.regex", s->regex, s, err) &&
+           validate_patterns(l, "canald.missing.rows.ignore", s->missing_rows_ignore, s, err) &&
+           validate_patterns(l, "canal.instance.filter.black.regex", s->black_regex, s, err);
 }
 
 const struct config_module filter_config = {
     .kind = CONFIG_INSTANCE,
-    .validate_instance = check_filters,
+    .validate_instance = validate_filters,
 };

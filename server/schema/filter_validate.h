@@ -1,4 +1,5 @@
-/* filter_validate.h: the checks of the filter settings that need the patterns compiled. */
+/* filter_validate.h: validates the filter settings when the configuration is loaded. That needs the
+ * patterns compiled, which config/ cannot do. */
 #pragma once
 
 #include "config/module.h"

@@ -26,9 +26,9 @@ struct meta_client {
     int64_t port, position, timestamp_ms, server_id;
 };
 
-/* A member that is missing or null gives NULL. */
-static bool get(const json_t *object, const char *key, json_type type, const json_t **out,
-                struct error *err)
+/* Sets *out to a member of that type, or to NULL if the member is missing or null. */
+static bool get_member(const json_t *object, const char *key, json_type type, const json_t **out,
+                       struct error *err)
 {
     const json_t *member = json_object_get(object, key);
     *out = json_is_null(member) ? NULL : member;
@@ -38,7 +38,7 @@ static bool get(const json_t *object, const char *key, json_type type, const jso
 static bool get_text(const json_t *object, const char *key, const char **out, struct error *err)
 {
     const json_t *member;
-    if (!get(object, key, JSON_STRING, &member, err))
+    if (!get_member(object, key, JSON_STRING, &member, err))
         return false;
     *out = json_string_length(member) > 0 ? json_string_value(member) : NULL;
     return true;
@@ -48,7 +48,7 @@ static bool get_text(const json_t *object, const char *key, const char **out, st
 static bool get_number(const json_t *object, const char *key, int64_t *out, struct error *err)
 {
     const json_t *member;
-    if (!get(object, key, JSON_INTEGER, &member, err))
+    if (!get_member(object, key, JSON_INTEGER, &member, err))
         return false;
     *out = json_integer_value(member) > 0 ? json_integer_value(member) : 0;
     return true;
@@ -57,11 +57,11 @@ static bool get_number(const json_t *object, const char *key, int64_t *out, stru
 static bool read_cursor(const json_t *cursor, struct meta_client *c, struct error *err)
 {
     const json_t *identity, *address, *at;
-    if (!get(cursor, "identity", JSON_OBJECT, &identity, err) ||
-        !get(identity, "sourceAddress", JSON_OBJECT, &address, err) ||
+    if (!get_member(cursor, "identity", JSON_OBJECT, &identity, err) ||
+        !get_member(identity, "sourceAddress", JSON_OBJECT, &address, err) ||
         !get_text(address, "address", &c->host, err) ||
         !get_number(address, "port", &c->port, err) ||
-        !get(cursor, "postion", JSON_OBJECT, &at, err) ||
+        !get_member(cursor, "postion", JSON_OBJECT, &at, err) ||
         !get_text(at, "journalName", &c->journal_name, err) ||
         !get_number(at, "position", &c->position, err) || !get_text(at, "gtid", &c->gtid, err) ||
         !get_number(at, "timestamp", &c->timestamp_ms, err) ||
@@ -76,17 +76,17 @@ static bool read_cursor(const json_t *cursor, struct meta_client *c, struct erro
 static bool read_client(const json_t *data, struct meta_client *c, struct error *err)
 {
     const json_t *identity, *cursor;
-    if (!get(data, "clientIdentity", JSON_OBJECT, &identity, err) ||
+    if (!get_member(data, "clientIdentity", JSON_OBJECT, &identity, err) ||
         !get_number(identity, "clientId", &c->id, err) ||
         !get_text(identity, "filter", &c->filter, err) ||
-        !get(data, "cursor", JSON_OBJECT, &cursor, err))
+        !get_member(data, "cursor", JSON_OBJECT, &cursor, err))
         return false;
     if (!identity || c->id > INT_MAX)
         return error_set(err, "a client has no valid \"clientIdentity\"");
     return !cursor || read_cursor(cursor, c, err);
 }
 
-/* Offsets are exact, but mean nothing between servers. */
+/* Compares files and offsets if both cursors are of one server, and otherwise times. */
 static bool is_older(const struct meta_client *a, const struct meta_client *b)
 {
     if (!a->journal_name || !b->journal_name || a->server_id != b->server_id)
@@ -98,57 +98,57 @@ static bool is_older(const struct meta_client *a, const struct meta_client *b)
     return order != 0 ? order < 0 : a->position < b->position;
 }
 
-static void set_cursor(struct canal_cursor *cursors, const struct meta_client *c)
+static void set_cursor(struct canal_cursor *canal, const struct meta_client *c)
 {
-    cursors->has_cursor = c->has_cursor;
-    cursors->host = xstrdup(c->host);
-    cursors->port = c->port;
-    cursors->journal_name = xstrdup(c->journal_name);
-    cursors->gtid = xstrdup(c->gtid);
-    cursors->whole_position = xstrdup(c->whole_position);
-    cursors->position = c->position;
-    cursors->timestamp_ms = c->timestamp_ms;
-    cursors->server_id = c->server_id;
+    canal->has_cursor = c->has_cursor;
+    canal->host = xstrdup(c->host);
+    canal->port = c->port;
+    canal->journal_name = xstrdup(c->journal_name);
+    canal->gtid = xstrdup(c->gtid);
+    canal->whole_position = xstrdup(c->whole_position);
+    canal->position = c->position;
+    canal->timestamp_ms = c->timestamp_ms;
+    canal->server_id = c->server_id;
 }
 
-static struct meta_client cursor_of(const struct canal_cursor *cursors)
+static struct meta_client cursor_of(const struct canal_cursor *canal)
 {
-    return (struct meta_client){ .has_cursor = cursors->has_cursor,
-                                 .host = cursors->host,
-                                 .journal_name = cursors->journal_name,
-                                 .gtid = cursors->gtid,
-                                 .whole_position = cursors->whole_position,
-                                 .port = cursors->port,
-                                 .position = cursors->position,
-                                 .timestamp_ms = cursors->timestamp_ms,
-                                 .server_id = cursors->server_id };
+    return (struct meta_client){ .has_cursor = canal->has_cursor,
+                                 .host = canal->host,
+                                 .journal_name = canal->journal_name,
+                                 .gtid = canal->gtid,
+                                 .whole_position = canal->whole_position,
+                                 .port = canal->port,
+                                 .position = canal->position,
+                                 .timestamp_ms = canal->timestamp_ms,
+                                 .server_id = canal->server_id };
 }
 
 /* canal has one filter for an instance. When it starts, the last client that has one sets it. */
-static bool read_clients(const json_t *root, struct canal_cursor *cursors, struct error *err)
+static bool read_clients(const json_t *root, struct canal_cursor *canal, struct error *err)
 {
     const json_t *clients = json_object_get(root, "clientDatas");
     if (!json_is_array(clients))
         return error_set(err, "it has no \"clientDatas\" list");
     struct meta_client oldest = { 0 };
     const char *filter = NULL;
-    cursors->client_ids = xcalloc(json_array_size(clients) + 1, sizeof *cursors->client_ids);
+    canal->client_ids = xcalloc(json_array_size(clients) + 1, sizeof *canal->client_ids);
     for (size_t i = 0; i < json_array_size(clients); i++) {
         struct meta_client c = { 0 };
         if (!read_client(json_array_get(clients, i), &c, err))
             return false;
-        cursors->client_ids[cursors->client_count++] = (int)c.id;
+        canal->client_ids[canal->client_count++] = (int)c.id;
         if (c.filter)
             filter = c.filter;
         if (c.has_cursor && (!oldest.has_cursor || is_older(&c, &oldest)))
             oldest = c;
     }
-    cursors->filter = xstrdup(filter);
-    set_cursor(cursors, &oldest);
+    canal->filter = xstrdup(filter);
+    set_cursor(canal, &oldest);
     return true;
 }
 
-static json_t *load(struct span text, struct error *err)
+static json_t *load_json(struct span text, struct error *err)
 {
     json_error_t failure;
     json_t *root = json_loadb((const char *)text.data, text.size, 0, &failure);
@@ -159,17 +159,17 @@ static json_t *load(struct span text, struct error *err)
 
 static struct canal_cursor *parse(struct span text, const char *origin, struct error *err)
 {
-    json_t *root = load(text, err);
+    json_t *root = load_json(text, err);
     if (!root)
         return NULL;
-    struct canal_cursor *cursors = xcalloc(1, sizeof *cursors);
-    cursors->origin = xstrdup(origin);
-    if (!read_clients(root, cursors, err)) {
-        canal_cursor_free(cursors);
-        cursors = NULL;
+    struct canal_cursor *canal = xcalloc(1, sizeof *canal);
+    canal->origin = xstrdup(origin);
+    if (!read_clients(root, canal, err)) {
+        canal_cursor_free(canal);
+        canal = NULL;
     }
     json_decref(root);
-    return cursors;
+    return canal;
 }
 
 /* A meta.dat in a hidden directory looks like none, and the instance would start at the binlog's
@@ -191,7 +191,8 @@ static bool validate_data_dir(const char *path, struct error *err)
     return exists;
 }
 
-/* Keeps the remedy that err has, if any. */
+/* Completes err for a meta.dat that cannot be used, and returns false. Keeps the remedy that err
+ * has, if any. */
 static bool refuse_file(const char *path, struct error *err)
 {
     char *copy = xstrdup(path);
@@ -223,47 +224,47 @@ bool canal_cursor_read(const char *path, struct canal_cursor **out, struct error
     return !missing || validate_data_dir(path, err);
 }
 
-bool canal_cursor_add(struct canal_cursor **cursors, struct span text, const char *origin,
+bool canal_cursor_add(struct canal_cursor **canal, struct span text, const char *origin,
                       struct error *err)
 {
-    json_t *root = load(text, err);
-    struct meta_client c = { 0 }, oldest = *cursors ? cursor_of(*cursors) : c;
+    json_t *root = load_json(text, err);
+    struct meta_client c = { 0 }, oldest = *canal ? cursor_of(*canal) : c;
     bool good = root && read_cursor(root, &c, err);
     if (good && (!oldest.has_cursor || is_older(&c, &oldest))) {
-        canal_cursor_free(*cursors);
-        *cursors = xcalloc(1, sizeof **cursors);
-        (*cursors)->origin = xstrdup(origin);
-        set_cursor(*cursors, &c);
+        canal_cursor_free(*canal);
+        *canal = xcalloc(1, sizeof **canal);
+        (*canal)->origin = xstrdup(origin);
+        set_cursor(*canal, &c);
     }
     json_decref(root);
     return good;
 }
 
-struct canal_cursor *canal_cursor_copy(const struct canal_cursor *cursors)
+struct canal_cursor *canal_cursor_copy(const struct canal_cursor *canal)
 {
-    if (!cursors)
+    if (!canal)
         return NULL;
     struct canal_cursor *copy = xcalloc(1, sizeof *copy);
-    struct meta_client c = cursor_of(cursors);
+    struct meta_client c = cursor_of(canal);
     set_cursor(copy, &c);
-    copy->origin = xstrdup(cursors->origin);
-    copy->filter = xstrdup(cursors->filter);
-    copy->client_ids = xcalloc(cursors->client_count + 1, sizeof *copy->client_ids);
-    for (; copy->client_count < cursors->client_count; copy->client_count++)
-        copy->client_ids[copy->client_count] = cursors->client_ids[copy->client_count];
+    copy->origin = xstrdup(canal->origin);
+    copy->filter = xstrdup(canal->filter);
+    copy->client_ids = xcalloc(canal->client_count + 1, sizeof *copy->client_ids);
+    for (; copy->client_count < canal->client_count; copy->client_count++)
+        copy->client_ids[copy->client_count] = canal->client_ids[copy->client_count];
     return copy;
 }
 
-void canal_cursor_free(struct canal_cursor *cursors)
+void canal_cursor_free(struct canal_cursor *canal)
 {
-    if (!cursors)
+    if (!canal)
         return;
-    free(cursors->origin);
-    free(cursors->filter);
-    free(cursors->client_ids);
-    free(cursors->host);
-    free(cursors->journal_name);
-    free(cursors->gtid);
-    free(cursors->whole_position);
-    free(cursors);
+    free(canal->origin);
+    free(canal->filter);
+    free(canal->client_ids);
+    free(canal->host);
+    free(canal->journal_name);
+    free(canal->gtid);
+    free(canal->whole_position);
+    free(canal);
 }

@@ -1,6 +1,5 @@
-/* canal_cursor.h: reads canal's cursors: from its meta.dat, which is never written, or from
- * ZooKeeper.
- */
+/* canal_cursor.h: reads the cursors that canal has stored, so that an instance can continue where
+ * canal stopped. They come from meta.dat, which is never written, or from ZooKeeper. */
 #pragma once
 
 #include <stddef.h>
@@ -30,9 +29,9 @@ struct canal_cursor {
 /* path is DIR/NAME/meta.dat. Sets *out to NULL if there is no such file. A file that cannot be
  * understood is an error, and so is a missing DIR. */
 MUST_CHECK bool canal_cursor_read(const char *path, struct canal_cursor **out, struct error *err);
-/* Parses one cursor object, which replaces *cursors unless that has an older one. *cursors may be
- * NULL. */
-MUST_CHECK bool canal_cursor_add(struct canal_cursor **cursors, struct span text,
-                                 const char *origin, struct error *err);
-struct canal_cursor *canal_cursor_copy(const struct canal_cursor *cursors);
-void canal_cursor_free(struct canal_cursor *cursors);
+/* Parses text as one cursor object, which replaces *canal unless that has an older cursor. *canal
+ * may be NULL. */
+MUST_CHECK bool canal_cursor_add(struct canal_cursor **canal, struct span text, const char *origin,
+                                 struct error *err);
+struct canal_cursor *canal_cursor_copy(const struct canal_cursor *canal);
+void canal_cursor_free(struct canal_cursor *canal);

@@ -15,13 +15,13 @@ enum {
 };
 
 enum {
-    MOST_EMPTY_TABLES = 4096,
-    /* A column that is NULL takes one bit in a log, and some 30 bytes in an entry. */
+    MAX_EMPTY_TABLES = 4096,
+    /* See emitter_row. A NULL takes one bit at the source, and some 30 bytes in an entry. */
     FULL_ENTRY_BYTES = 1 << 20,
 };
 
-/* How much of a transaction. Rows are counted rather than their entries, since two servers may
- * cut the same rows into different events. */
+/* A part of a transaction, from its start. Rows are counted rather than their entries, since two
+ * servers may cut the same rows into different events. */
 struct emitted_counts {
     uint64_t rows, statements;
     bool begin, end;
@@ -29,117 +29,118 @@ struct emitted_counts {
 
 struct emitter {
     struct emitter_setup setup;
-    struct buf position, resumed; /* the last committed; a copy for the run to keep */
+    struct buf position, resumed; /* the last committed; the copy that emitter_rewind returns */
     struct buf changes;
 
-    struct buf id;    /* of the transaction or statement in hand */
-    struct buf begin; /* its begin entry, while that is held back */
+    struct buf id;    /* of the current transaction */
+    struct buf begin; /* its encoded begin entry, until another entry follows */
     int64_t begin_time_ms;
-    struct emitted_counts sent;   /* what the ring has of it */
-    bool given;                   /* this run has come to it */
+    struct emitted_counts sent;   /* the part of it that is in the ring */
+    bool reached;                 /* this run has reached that transaction */
     struct emitted_counts repeat; /* what this run has yet to drop, since an earlier run sent it */
 
     struct buf rows;
     size_t row_count;
-    struct buf routing, row_routing; /* of those rows, and of the last of them */
-    struct error refusal;            /* of an entry; its code is NULL if there is none */
+    struct buf routing, row_routing; /* entry.routing for those rows, and for the last of them */
+    struct error refusal;            /* why an entry was refused; code is NULL if none was */
     struct map empty_tables;         /* schema, zero byte, table: see emitter_note_empty */
     struct buf table_key;
 
-    void (*see)(void *arg, const struct entry *e);
-    void *watcher;
-    struct buf repeated; /* rows that only the watcher gets */
+    void (*on_rows)(void *arg, const struct entry *e);
+    void *on_rows_arg;
+    struct buf repeated; /* rows that an earlier run sent, which only on_rows gets */
 };
 
 struct emitter *emitter_new(const struct emitter_setup *setup, const char *position)
 {
-    struct emitter *s = xcalloc(1, sizeof *s);
-    s->setup = *setup;
-    buf_add_span(&s->position, span_of(position));
-    return s;
+    struct emitter *em = xcalloc(1, sizeof *em);
+    em->setup = *setup;
+    buf_add_span(&em->position, span_of(position));
+    return em;
 }
 
-void emitter_free(struct emitter *s)
+void emitter_free(struct emitter *em)
 {
-    if (!s)
+    if (!em)
         return;
-    struct buf *const bufs[] = { &s->position, &s->resumed,  &s->changes, &s->id,         &s->begin,
-                                 &s->rows,     &s->repeated, &s->routing, &s->row_routing };
+    struct buf *const bufs[] = { &em->position, &em->resumed, &em->changes,
+                                 &em->id,       &em->begin,   &em->rows,
+                                 &em->repeated, &em->routing, &em->row_routing };
     for (size_t i = 0; i < COUNT_OF(bufs); i++)
         buf_free(bufs[i]);
-    map_clear(&s->empty_tables, NULL);
-    buf_free(&s->table_key);
-    free(s);
+    map_clear(&em->empty_tables, NULL);
+    buf_free(&em->table_key);
+    free(em);
 }
 
-static struct span table_key(struct emitter *s, struct span schema, struct span table)
+static struct span table_key(struct emitter *em, struct span schema, struct span table)
 {
-    s->table_key.size = 0;
-    buf_add_span(&s->table_key, schema);
-    buf_add_byte(&s->table_key, 0);
-    buf_add_span(&s->table_key, table);
-    return buf_span(&s->table_key);
+    em->table_key.size = 0;
+    buf_add_span(&em->table_key, schema);
+    buf_add_byte(&em->table_key, 0);
+    buf_add_span(&em->table_key, table);
+    return buf_span(&em->table_key);
 }
 
-void emitter_note_empty(struct emitter *s, const char *schema, const char *table, bool empty)
+void emitter_note_empty(struct emitter *em, const char *schema, const char *table, bool empty)
 {
-    struct span key = table_key(s, span_of(schema), span_of(table));
-    if (s->empty_tables.count == MOST_EMPTY_TABLES)
-        map_clear(&s->empty_tables, NULL);
+    struct span key = table_key(em, span_of(schema), span_of(table));
+    if (em->empty_tables.count == MAX_EMPTY_TABLES)
+        map_clear(&em->empty_tables, NULL);
     if (empty)
-        map_put(&s->empty_tables, key, s);
+        map_put(&em->empty_tables, key, em);
     else
-        map_remove(&s->empty_tables, key);
+        map_remove(&em->empty_tables, key);
 }
 
-bool emitter_is_empty(struct emitter *s, const char *schema, const char *table)
+bool emitter_is_empty(struct emitter *em, const char *schema, const char *table)
 {
-    return map_get(&s->empty_tables, table_key(s, span_of(schema), span_of(table)));
+    return map_get(&em->empty_tables, table_key(em, span_of(schema), span_of(table)));
 }
 
-bool emitter_has_sent(const struct emitter *s)
+bool emitter_has_sent(const struct emitter *em)
 {
-    return s->sent.begin || s->sent.rows > 0 || s->sent.statements > 0;
+    return em->sent.begin || em->sent.rows > 0 || em->sent.statements > 0;
 }
 
-void emitter_begin(struct emitter *s, const struct entry *begin, struct span id)
+void emitter_begin(struct emitter *em, const struct entry *begin, struct span id)
 {
-    /* Another transaction than the one cut short: that one comes again later, whole. */
-    if (emitter_has_sent(s) && !span_equal(buf_span(&s->id), id))
-        s->sent = s->repeat = (struct emitted_counts){ 0 };
-    s->given = true;
-    s->id.size = s->begin.size = 0;
-    buf_add_span(&s->id, id);
-    if (s->sent.begin || s->setup.without_markers)
+    /* If this is not the transaction that was cut short, that one comes again later, whole. */
+    if (emitter_has_sent(em) && !span_equal(buf_span(&em->id), id))
+        em->sent = em->repeat = (struct emitted_counts){ 0 };
+    em->reached = true;
+    em->id.size = em->begin.size = 0;
+    buf_add_span(&em->id, id);
+    if (em->sent.begin || em->setup.without_markers)
         return;
     struct entry_sizes sizes;
     size_t size = entry_measure(begin, &sizes);
-    entry_write(begin, &sizes, buf_reserve(&s->begin, size));
-    s->begin.size = size;
-    s->begin_time_ms = begin->origin.time_ms;
+    entry_write(begin, &sizes, buf_reserve(&em->begin, size));
+    em->begin.size = size;
+    em->begin_time_ms = begin->origin.time_ms;
 }
 
-static bool put_begin(struct emitter *s)
+static bool put_begin(struct emitter *em)
 {
-    struct ring_entry slot = { .time_ms = s->begin_time_ms, .size = (uint32_t)s->begin.size };
-    uint8_t *to = ring_put(s->setup.ring, &slot, s->setup.cancel);
+    struct ring_entry slot = { .time_ms = em->begin_time_ms, .size = (uint32_t)em->begin.size };
+    uint8_t *to = ring_put(em->setup.ring, &slot, em->setup.cancel);
     if (!to)
         return false;
-    memcpy(to, s->begin.data, s->begin.size);
-    s->begin.size = 0;
-    s->sent.begin = true;
+    memcpy(to, em->begin.data, em->begin.size);
+    em->begin.size = 0;
+    em->sent.begin = true;
     return true;
 }
 
-/* For an entry of that size which did not get into the ring. */
-static bool note_refusal(struct emitter *s, const struct entry *e, size_t size)
+/* Notes why e did not get into the ring, unless the run was cancelled. Returns false. */
+static bool note_refusal(struct emitter *em, const struct entry *e, size_t size)
 {
-    struct error *why = &s->refusal;
+    struct error *why = &em->refusal;
     if (size > MAX_ENTRY_BYTES) {
         error_fatal(why, "entry-too-large", "an entry of %zu bytes does not fit in a frame", size);
         error_hint(why, "Leave the large column out with canal.instance.filter.black.field.");
-    } else if (ring_lacking_bytes(s->setup.ring) > 0) {
-        oversize_no_memory(ring_lacking_bytes(s->setup.ring), why);
+    } else if (ring_lacking_bytes(em->setup.ring) > 0) {
+        oversize_no_memory(ring_lacking_bytes(em->setup.ring), why);
     } else {
         return false;
     }
@@ -152,208 +153,218 @@ static bool note_refusal(struct emitter *s, const struct entry *e, size_t size)
                         e->origin.offset);
 }
 
-static bool put(struct emitter *s, const struct entry *e)
+static bool put_entry(struct emitter *em, const struct entry *e)
 {
     struct entry_sizes sizes;
     size_t size = entry_measure(e, &sizes);
-    if (size > MAX_ENTRY_BYTES || (s->begin.size > 0 && !put_begin(s)))
-        return note_refusal(s, e, size);
-    if (s->empty_tables.count > 0 && e->row_count > 0)
-        map_remove(&s->empty_tables, table_key(s, e->schema, e->table));
+    if (size > MAX_ENTRY_BYTES)
+        return note_refusal(em, e, size);
+    if (em->begin.size > 0 && !put_begin(em))
+        return note_refusal(em, e, size);
+    if (em->empty_tables.count > 0 && e->row_count > 0)
+        map_remove(&em->empty_tables, table_key(em, e->schema, e->table));
     struct ring_entry slot = { .time_ms = e->origin.time_ms,
                                .size = (uint32_t)size,
                                .rows = (uint32_t)e->row_count,
                                .ddl =
                                    entry_event_is_ddl(e->event) || (e->sql.data && e->routing.data),
                                .end = e->type == ENTRY_END };
-    uint8_t *to = ring_put(s->setup.ring, &slot, s->setup.cancel);
+    uint8_t *to = ring_put(em->setup.ring, &slot, em->setup.cancel);
     if (!to)
-        return note_refusal(s, e, size);
+        return note_refusal(em, e, size);
     entry_write(e, &sizes, to);
     return true;
 }
 
-/* As a rule the rows of an entry all lack the same columns, which are then noted once. */
-static void note_absent(struct emitter *s, const struct entry_layout *layout,
+/* Adds the columns that a row lacks to em->routing. As a rule the rows of an entry all lack the
+ * same columns, which are then noted once. */
+static void note_absent(struct emitter *em, const struct entry_layout *layout,
                         const struct entry_value *before, const struct entry_value *after)
 {
-    struct buf *all = &s->routing, *row = &s->row_routing;
+    struct buf *all = &em->routing, *row = &em->row_routing;
     row->size = 0;
     entry_add_absent(row, layout, before, after);
     if (row->size > 0 && (!all->data || !memmem(all->data, all->size, row->data, row->size)))
         buf_add_span(all, buf_span(row));
 }
 
-bool emitter_row(struct emitter *s, const struct entry_layout *layout,
+bool emitter_row(struct emitter *em, const struct entry_layout *layout,
                  const struct entry_value *before, const struct entry_value *after)
 {
-    if (s->repeat.rows > 0) {
-        s->repeat.rows--;
-        if (s->see)
-            entry_add_row(&s->repeated, layout, before, after);
-        return s->repeated.size >= FULL_ENTRY_BYTES;
+    if (em->repeat.rows > 0) {
+        em->repeat.rows--;
+        if (em->on_rows)
+            entry_add_row(&em->repeated, layout, before, after);
+        return em->repeated.size >= FULL_ENTRY_BYTES;
     }
-    entry_add_row(&s->rows, layout, before, after);
-    s->row_count++;
-    if (s->setup.with_routing)
-        note_absent(s, layout, before, after);
-    return s->rows.size >= FULL_ENTRY_BYTES;
+    entry_add_row(&em->rows, layout, before, after);
+    em->row_count++;
+    if (em->setup.with_routing)
+        note_absent(em, layout, before, after);
+    return em->rows.size >= FULL_ENTRY_BYTES;
 }
 
 /* If the earlier run omitted it too, a later row is sent twice. */
-void emitter_omit_row(struct emitter *s)
+void emitter_omit_row(struct emitter *em)
 {
-    s->repeat.rows -= s->repeat.rows > 0;
+    em->repeat.rows -= em->repeat.rows > 0;
 }
 
-static void drop_rows(struct emitter *s)
+static void drop_rows(struct emitter *em)
 {
-    buf_clear(&s->rows);
-    s->row_count = s->routing.size = 0;
+    buf_clear(&em->rows);
+    em->row_count = em->routing.size = 0;
 }
 
-static void show_rows(struct emitter *s, struct entry *e, const struct buf *rows)
+static void call_on_rows(struct emitter *em, struct entry *e, const struct buf *rows)
 {
     e->rows = buf_span(rows);
     if (rows->size > 0)
-        s->see(s->watcher, e);
+        em->on_rows(em->on_rows_arg, e);
 }
 
-bool emitter_rows(struct emitter *s, struct entry *e)
+bool emitter_rows(struct emitter *em, struct entry *e)
 {
-    if (s->see) {
-        show_rows(s, e, &s->repeated);
-        show_rows(s, e, &s->rows);
-        buf_clear(&s->repeated);
+    if (em->on_rows) {
+        call_on_rows(em, e, &em->repeated);
+        call_on_rows(em, e, &em->rows);
+        buf_clear(&em->repeated);
     }
-    if (s->row_count == 0)
+    if (em->row_count == 0)
         return true;
-    e->rows = buf_span(&s->rows);
-    e->row_count = s->row_count;
-    e->routing = s->routing.size > 0 ? buf_span(&s->routing) : span_of(NULL);
-    if (!put(s, e))
+    e->rows = buf_span(&em->rows);
+    e->row_count = em->row_count;
+    e->routing = em->routing.size > 0 ? buf_span(&em->routing) : span_of(NULL);
+    if (!put_entry(em, e))
         return false;
-    s->sent.rows += s->row_count;
-    drop_rows(s);
+    em->sent.rows += em->row_count;
+    drop_rows(em);
     return true;
 }
 
-bool emitter_wants_routing(const struct emitter *s)
+bool emitter_wants_routing(const struct emitter *em)
 {
-    return s->setup.with_routing;
+    return em->setup.with_routing;
 }
 
-bool emitter_statement(struct emitter *s, const struct entry *e)
+bool emitter_statement(struct emitter *em, const struct entry *e)
 {
-    if (!s->given && s->id.size > 0) /* not the transaction that was cut short */
-        s->sent = s->repeat = (struct emitted_counts){ 0 };
-    s->given = true;
-    if (s->repeat.statements > 0) {
-        s->repeat.statements--;
+    if (!em->reached && em->id.size > 0) /* not the transaction that was cut short */
+        em->sent = em->repeat = (struct emitted_counts){ 0 };
+    em->reached = true;
+    if (em->repeat.statements > 0) {
+        em->repeat.statements--;
         return true;
     }
-    if (!put(s, e))
+    if (!put_entry(em, e))
         return false;
-    s->sent.statements++;
+    em->sent.statements++;
     return true;
 }
 
-bool emitter_end(struct emitter *s, const struct entry *e)
+bool emitter_end(struct emitter *em, const struct entry *e)
 {
-    s->begin.size = 0;
-    if (s->sent.begin && !s->sent.end)
-        s->sent.end = put(s, e);
-    return s->sent.end == s->sent.begin;
+    em->begin.size = 0;
+    if (em->sent.begin && !em->sent.end)
+        em->sent.end = put_entry(em, e);
+    return em->sent.end == em->sent.begin;
 }
 
-static inline bool mark(struct emitter *s, struct span position)
+/* Puts a checkpoint in the ring, with the history's pending changes. Returns false if the run was
+ * cancelled. */
+static inline bool put_checkpoint(struct emitter *em, struct span position)
 {
-    struct history *history = s->setup.history;
+    struct history *history = em->setup.history;
     bool changed = history_pending(history);
     if (changed) {
-        undo_log_commit(history, buf_span(&s->position), position, &s->changes);
-        history_changes(history, &s->changes);
+        undo_log_commit(history, buf_span(&em->position), position, &em->changes);
+        history_changes(history, &em->changes);
     }
-    bool marked = ring_checkpoint(s->setup.ring, position, buf_span(&s->changes), s->setup.cancel);
-    buf_clear(&s->changes);
-    if (marked && changed)
+    bool added =
+        ring_checkpoint(em->setup.ring, position, buf_span(&em->changes), em->setup.cancel);
+    buf_clear(&em->changes);
+    if (added && changed)
         history_commit(history);
-    return marked;
+    return added;
 }
 
-bool emitter_commit(struct emitter *s, struct span position)
+bool emitter_commit(struct emitter *em, struct span position)
 {
-    if (!mark(s, position))
+    if (!put_checkpoint(em, position))
         return false;
-    s->position.size = 0;
-    buf_add_span(&s->position, position);
+    em->position.size = 0;
+    buf_add_span(&em->position, position);
     /* A run may move its position before it comes to the transaction that was cut short. */
-    if (s->given) {
-        s->sent = s->repeat = (struct emitted_counts){ 0 };
-        s->id.size = 0;
-        s->given = false;
+    if (em->reached) {
+        em->sent = em->repeat = (struct emitted_counts){ 0 };
+        em->id.size = 0;
+        em->reached = false;
     }
     return true;
 }
 
-void emitter_note_skip(struct emitter *s)
+void emitter_note_skip(struct emitter *em)
 {
-    if (s->setup.skipped)
-        s->setup.skipped(s->setup.arg);
+    if (em->setup.skipped)
+        em->setup.skipped(em->setup.arg);
 }
 
-void emitter_watch(struct emitter *s, void (*see)(void *arg, const struct entry *e), void *arg)
+void emitter_watch(struct emitter *em, void (*on_rows)(void *arg, const struct entry *e), void *arg)
 {
-    s->see = see;
-    s->watcher = arg;
+    em->on_rows = on_rows;
+    em->on_rows_arg = arg;
 }
 
-bool emitter_insert(struct emitter *s, const struct entry *e)
+bool emitter_insert(struct emitter *em, const struct entry *e)
 {
-    s->begin.size = 0;
-    return (e->type != ENTRY_ROWDATA && s->setup.without_markers) || put(s, e);
+    em->begin.size = 0;
+    if (e->type != ENTRY_ROWDATA && em->setup.without_markers)
+        return true;
+    return put_entry(em, e);
 }
 
-bool emitter_insert_ahead(struct emitter *s, const struct entry *e)
+bool emitter_insert_ahead(struct emitter *em, const struct entry *e)
 {
-    return put(s, e);
+    return put_entry(em, e);
 }
 
-bool emitter_recommit(struct emitter *s)
+bool emitter_recommit(struct emitter *em)
 {
-    return mark(s, buf_span(&s->position));
+    return put_checkpoint(em, buf_span(&em->position));
 }
 
-bool emitter_start(struct emitter *s, struct span position)
+bool emitter_start(struct emitter *em, struct span position)
 {
-    if (s->setup.starting)
-        s->setup.starting(s->setup.arg);
-    return emitter_commit(s, position) && (!s->setup.store || s->setup.store(s->setup.arg));
-}
-
-const char *emitter_rewind(struct emitter *s)
-{
-    ring_flush(s->setup.ring);
-    history_revert(s->setup.history);
-    drop_rows(s);
-    buf_clear(&s->repeated);
-    s->begin.size = s->resumed.size = 0;
-    s->refusal.code = NULL;
-    s->repeat = s->sent;
-    s->given = false;
-    buf_add_span(&s->resumed, buf_span(&s->position));
-    return s->position.size > 0 ? buf_text(&s->resumed) : NULL;
-}
-
-struct span emitter_unfinished(const struct emitter *s)
-{
-    return emitter_has_sent(s) ? buf_span(&s->id) : span_of("");
-}
-
-bool emitter_explain(const struct emitter *s, struct error *err)
-{
-    if (!s->refusal.code)
+    if (em->setup.starting)
+        em->setup.starting(em->setup.arg);
+    if (!emitter_commit(em, position))
         return false;
-    *err = s->refusal;
+    return !em->setup.store || em->setup.store(em->setup.arg);
+}
+
+const char *emitter_rewind(struct emitter *em)
+{
+    ring_flush(em->setup.ring);
+    history_revert(em->setup.history);
+    drop_rows(em);
+    buf_clear(&em->repeated);
+    em->begin.size = em->resumed.size = 0;
+    em->refusal.code = NULL;
+    em->repeat = em->sent;
+    em->reached = false;
+    buf_add_span(&em->resumed, buf_span(&em->position));
+    return em->position.size > 0 ? buf_text(&em->resumed) : NULL;
+}
+
+struct span emitter_unfinished(const struct emitter *em)
+{
+    return emitter_has_sent(em) ? buf_span(&em->id) : span_of("");
+}
+
+bool emitter_explain(const struct emitter *em, struct error *err)
+{
+    if (!em->refusal.code)
+        return false;
+    *err = em->refusal;
     return true;
 }

@@ -26,11 +26,11 @@ __attribute__((format(printf, 3, 0))) static void note_cause(struct missing_rows
 bool missing_rows_add(struct missing_rows *m, const struct filter *filter, struct table_name name,
                       struct error *err, const char *format, ...)
 {
-    bool wanted, ignored;
-    if (!filter_table(filter, name, &wanted, err) ||
+    bool included, ignored;
+    if (!filter_table(filter, name, &included, err) ||
         !filter_ignores_missing_rows(filter, name, &ignored, err))
         return false;
-    if (!wanted)
+    if (!included)
         return true;
     va_list args;
     va_start(args, format);
@@ -60,7 +60,7 @@ bool missing_rows_add_unnamed(struct missing_rows *m, const struct filter *filte
     return true;
 }
 
-static struct buf order_key(struct span id)
+static struct buf skip_key(struct span id)
 {
     struct buf key = { 0 };
     buf_add_text(&key, "skip/");
@@ -70,30 +70,30 @@ static struct buf order_key(struct span id)
 
 void missing_rows_request_skip(const struct missing_rows *m, struct buf *changes)
 {
-    struct buf key = order_key(buf_span(&m->id));
+    struct buf key = skip_key(buf_span(&m->id));
     write_batch_add(changes, buf_span(&key), span_of("1"));
     buf_free(&key);
 }
 
-/* Returns whether there was one. */
-static bool take_order(struct history *h, struct span id)
+/* Drops the request to skip the transaction id from h. Returns whether there was one. */
+static bool consume_skip_request(struct history *h, struct span id)
 {
-    struct buf key = order_key(id);
-    bool ordered = history_get(h, buf_span(&key)).data != NULL;
+    struct buf key = skip_key(id);
+    bool requested = history_get(h, buf_span(&key)).data != NULL;
     history_drop(h, buf_span(&key));
     buf_free(&key);
-    return ordered;
+    return requested;
 }
 
-static bool refuse(const struct missing_rows *m, const char *instance, const char *place,
+static bool refuse(const struct missing_rows *m, const char *instance, const char *position,
                    struct error *err)
 {
     char others[64] = "";
     if (m->tables.count + m->unnamed > 1)
         snprintf(others, sizeof others, " (%zu%s tables in all)", m->tables.count,
                  m->unnamed ? " or more" : "");
-    error_fatal(err, "rows-missing", "at %s: the log lacks the rows of a change: %s%s", place,
-                m->cause, others);
+    error_fatal(err, "rows-missing", "at %s: the source did not log the rows of a change: %s%s",
+                position, m->cause, others);
     return error_hint(err,
                       "To go on and send the present rows of its tables, run canalctl resume %s "
                       "--resend; to go on without them, use --skip. To let such changes pass "
@@ -102,29 +102,30 @@ static bool refuse(const struct missing_rows *m, const char *instance, const cha
 }
 
 bool missing_rows_enforce(struct missing_rows *m, const struct source_context *context,
-                          struct span id, const char *place, struct error *err)
+                          struct span id, const char *position, struct error *err)
 {
     const char *instance = context->settings->name;
-    bool ordered = take_order(context->history, id);
-    /* An observer has no consumer to protect, and nobody who could resume it. */
-    bool passes = !m->cause[0] || ordered || context->observer;
-    if (ordered)
+    bool requested = consume_skip_request(context->history, id);
+    /* An observer (see struct source_context) has no consumer to protect, and nobody can resume
+     * it. */
+    bool allowed = !m->cause[0] || requested || context->observer;
+    if (requested)
         emitter_note_skip(context->emitter);
-    if (passes) {
-        log_warning(instance, "at %s: passing a change without its rows, as %s allows: %s", place,
-                    m->cause[0] ? "canalctl resume" : "canald.missing.rows.ignore",
+    if (allowed) {
+        log_warning(instance, "at %s: continuing without the rows of a change, as %s allows: %s",
+                    position, m->cause[0] ? "canalctl resume" : "canald.missing.rows.ignore",
                     m->cause[0] ? m->cause : m->ignored);
         context->progress->statements++;
         context->progress->skips += m->cause[0] != '\0';
     } else {
-        refuse(m, instance, place, err);
+        refuse(m, instance, position, err);
     }
-    if (!passes && context->missing_rows) {
+    if (!allowed && context->missing_rows) {
         buf_add_span(&m->id, id);
         missing_rows_clear(context->missing_rows);
         *context->missing_rows = *m;
         *m = (struct missing_rows){ 0 };
     }
     missing_rows_clear(m);
-    return passes;
+    return allowed;
 }

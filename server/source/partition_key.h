@@ -1,22 +1,24 @@
-/* partition_key.h: stops before DDL that changes what canal.mq.partitionHash hashes for a table,
- * such as a new primary key. Reader thread only.
+/* partition_key.h: stops the instance before DDL that changes what canal.mq.partitionHash hashes
+ * for a table, such as a new primary key. Reader thread only.
  *
  * The rows that were published would stay on their partitions, and their later changes would go to
- * others. The log has no rows with which to move them, so this is a stop of missing_rows.h. */
+ * others. The source logs no rows with which to move them, so this counts as missing rows
+ * (missing_rows.h). */
 #pragma once
 
 #include "schema/table.h"
 #include "source/source.h"
 
-/* A table on both sides of a statement. Its columns are paired by name and not by id, since a
+/* A table before and after a statement. Its columns are paired by name and not by id, since a
  * RENAME TABLE may put another table in its place. */
 struct partition_key_change {
-    struct table_name name; /* as its rows spell it */
+    struct table_name name; /* as the entries of its rows have it */
     const struct table *before, *after;
     /* For each column of after: its name before, or NULL if the DDL adds it. */
     const char **former_names;
 };
 
+/* Whether the output partitions rows by their columns, so that DDL has to be compared. */
 bool partition_key_in_use(const struct source_context *context);
 
 /* Adds the table to m if its rows change partitions. */
@@ -25,4 +27,4 @@ MUST_CHECK bool partition_key_compare(const struct source_context *context,
                                       struct missing_rows *m, struct error *err);
 /* As missing_rows_enforce, with the remedy for partitions. m may be empty. */
 MUST_CHECK bool partition_key_enforce(const struct source_context *context, struct missing_rows *m,
-                                      struct span id, const char *place, struct error *err);
+                                      struct span id, const char *position, struct error *err);

@@ -5,20 +5,20 @@
 
 #include "protocol/buf.h"
 
-bool remedy_add_seek(struct error *err, const char *instance, const char *target, ...)
+bool remedy_add_seek(struct error *err, const char *instance, const char *format, ...)
 {
-    char first[sizeof err->remedy], place[sizeof err->remedy];
+    char first[sizeof err->remedy], arguments[sizeof err->remedy];
     const char *name = instance ? instance : "INSTANCE";
     va_list args;
-    va_start(args, target);
-    vsnprintf(place, sizeof place, target, args);
+    va_start(args, format);
+    vsnprintf(arguments, sizeof arguments, format, args);
     va_end(args);
     snprintf(first, sizeof first, "%s", err->remedy);
     return error_hint(
         err,
-        "%s%s canalctl seek %s %s, and then mend the copies with canalctl snapshot "
+        "%s%s canalctl seek %s %s, and then repair the copies with canalctl snapshot "
         "%s '*.*', or with canalctl verify --repair, which also removes deleted rows.",
-        first, first[0] ? " Otherwise run" : "Run", name, place, name);
+        first, first[0] ? " Otherwise run" : "Run", name, arguments, name);
 }
 
 void remedy_name_instance(struct error *err, const char *instance)

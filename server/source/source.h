@@ -1,9 +1,11 @@
 /* source.h: what every source does for its instance.
  *
- * A source turns a database's log into calls on a sink. It knows nothing of sockets, batches or
- * the state file. Its position is a line of KEY=VALUE words (base/kvline.h) that only it interprets
- * and that operators see as it is. A position says where to resume reading and what was delivered
- * already. Stored positions and records must stay readable by every later release. */
+ * A source turns the changes that a database has logged into calls on an emitter (emitter.h). In
+ * this file "the log" is the database's record of its changes, not the daemon's messages. A source
+ * knows nothing of sockets, batches or the state file. Its position is a line of KEY=VALUE words
+ * (base/kvline.h) that only the source interprets, and that operators see as it is. A position says
+ * where to resume reading and what was delivered already. Stored positions and records must stay
+ * readable by every later release. */
 #pragma once
 
 #include "base/cancel.h"
@@ -21,7 +23,7 @@
 struct source_context {
     const struct instance_settings *settings;
     const struct filter *filter;
-    struct cancel *cancel; /* on a request, every call must return promptly */
+    struct cancel *cancel; /* once it is triggered, every call must return promptly */
 
     struct history *history; /* for open, list_unknown, override_schema and update_column_filter */
     struct undo_log_store undo_log; /* the steps that belong to history */
@@ -42,9 +44,9 @@ enum check_level {
     CHECK_LEVEL_FAILED,
 };
 
-/* Receives the outcome of each precondition. remedy is empty for a good one. */
+/* Receives the result of each precondition. remedy is empty for CHECK_LEVEL_GOOD. */
 struct check_report {
-    void (*add)(void *arg, enum check_level finding, const char *subject, const char *text,
+    void (*add)(void *arg, enum check_level level, const char *subject, const char *text,
                 const char *remedy);
     void *arg;
 };
@@ -58,7 +60,7 @@ struct seek_form {
     const char *plural;                      /* what such positions are called: "binlog offsets" */
 };
 
-/* Where an operator wants to go on from. */
+/* Where canalctl seek is to move the cursor. */
 struct seek {
     enum {
         SEEK_TO_END,
@@ -72,7 +74,8 @@ struct seek {
     uint64_t number;
 };
 
-/* How the positions lie in the log that the source still has. -1 is not known. */
+/* The lag of the reader and of the cursor, and how near the cursor is to being purged. A number is
+ * -1 if it is not known. */
 struct backlog {
     int64_t unread_bytes;     /* from the read position to the log's end */
     int64_t unacked_bytes;    /* from the cursor to the log's end */
@@ -83,7 +86,7 @@ struct backlog {
     int64_t unarchived_bytes; /* at the log's end, which the source cannot hand out yet */
     struct error unarchived;  /* why, if there are any */
     bool retention_unknown;   /* the source removes files, and does not say when */
-    struct error restart;     /* what a restart from the cursor would stop at; no code if nothing */
+    struct error restart;     /* the fatal error that a restart would meet; no code if none */
 };
 
 static inline struct backlog backlog_unknown(void)
@@ -91,6 +94,7 @@ static inline struct backlog backlog_unknown(void)
     return (struct backlog){ .unread_bytes = -1, -1, -1, -1, -1, -1, -1 };
 }
 
+/* A request of canalctl schema. */
 struct schema_override {
     enum {
         SCHEMA_SHOW,
@@ -102,7 +106,7 @@ struct schema_override {
     const char *sql; /* the CREATE TABLE of SCHEMA_DEFINE */
 };
 
-/* How a first position lies to a second. */
+/* How a first position compares with a second. */
 enum position_order {
     POSITION_BEFORE,
     POSITION_SAME,
@@ -138,11 +142,11 @@ struct source_ops {
 
     /* Returns the source that run and close get. Does no I/O and cannot fail. */
     void *(*open)(const struct source_context *context);
-    /* Connects, checks the preconditions and feeds the sink from position on, until it fails.
-     * position is the one last committed to the sink, and the history is that of its moment.
-     * If it is NULL, or came from locate, the history is empty: the source finds where to start,
-     * reads its catalog, and calls emitter_start. After a stop request err may be left unset.
-     * It is called again after a transient error or a stop request. */
+    /* Connects, checks the preconditions and feeds the emitter from position on, until it fails.
+     * position is the one last committed to the emitter, and the history is as of that position. If
+     * position is NULL, or came from locate, the history is empty: the source finds where to start,
+     * loads its catalog, and calls emitter_start. If the run is cancelled, err may be left unset.
+     * run is called again after a transient error or a cancellation. */
     void (*run)(void *source, const char *position, struct error *err);
     void (*close)(void *source);
     /* Tells the source that position has been acknowledged and stored: synced to the state file
@@ -169,8 +173,8 @@ struct source_ops {
     /* Tests every precondition. cursor may be NULL. */
     void (*preflight)(const struct source_context *context, const char *cursor,
                       struct check_report *report);
-    /* For an instance without a cursor: appends to text where it will begin, such as "the end of
-     * the log". Unless it is there, fails if the source does not have the place. */
+    /* For an instance without a cursor: appends to text where it will begin. Unless that is the end
+     * of the log, fails if the source does not have the position. */
     bool (*preflight_first_start)(const struct source_context *context, struct buf *text,
                                   struct error *err);
     /* Finds the position for a seek, and says in effect, as a sentence, what going there from
@@ -178,23 +182,24 @@ struct source_ops {
     bool (*locate)(const struct source_context *context, const char *cursor,
                    const struct seek *seek, struct buf *position, struct buf *effect,
                    struct error *err);
-    /* Adds to tables, as SCHEMA NUL TABLE, the wanted ones whose structure would be unknown after a
-     * seek to position. context->history is a copy of the cursor's, after undo_log_leave. */
+    /* Adds to tables, as SCHEMA NUL TABLE, the included tables whose definition would be unknown
+     * after a seek to position. context->history is a copy of the cursor's, after
+     * undo_log_leave. */
     bool (*list_unknown)(const struct source_context *context, const char *position,
                          struct map *tables, struct error *err);
     bool (*backlog)(const struct source_context *context, const char *read, const char *cursor,
                     struct backlog *backlog, struct error *err);
     /* Sets *time_ms to the time of the first transaction after position, or to 0 if there is none
-     * yet. position is one for which survey has just found unread bytes. */
+     * yet. position is one for which backlog has just found unread bytes. */
     bool (*next_change_time)(const struct source_context *context, const char *position,
                              int64_t *time_ms, struct error *err);
     /* Brings the field filters' records in context->history (state/column_filter_records.h) to the
-     * end of the log. Fails with the stop that a name in those filters would cause. */
+     * end of the log. Fails with the fatal error that a name in those filters would cause. */
     bool (*update_column_filter)(const struct source_context *context, struct error *err);
-    /* Called while run is not; context->history is that of position, and is not to be changed.
-     * Describes the table in text. An order is returned in changes (base/write_batch.h), which the
-     * caller applies to the history and stores at once, beside a cursor that may be older than
-     * position: so the records must say from where on they hold. */
+    /* Called while run is not; context->history is as of position, and is not to be changed.
+     * Describes the table in text. An override is returned in changes (base/write_batch.h), which
+     * the caller applies to the history and stores at once, beside a cursor that may be older than
+     * position: so the records must say from which position on they apply. */
     bool (*override_schema)(const struct source_context *context, const char *position,
                             const struct schema_override *request, struct buf *text,
                             struct buf *changes, struct error *err);
