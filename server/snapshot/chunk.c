@@ -1,8 +1,9 @@
-/* A read shows each row as of some moment between the marks. Every change between the marks is
- * applied to it in order, seen by the read or not, so that it ends as it is at the high mark:
+/* A read shows each row as of some point between the two watermarks. Every change between them is
+ * applied to the chunk in order, whether or not the read saw it, so that each row ends as it is at
+ * the high watermark:
  *
- *     a delete or an insert     the row goes: the log has said all there is to say
- *     an update of its key      the row goes, and is read again under its new key
+ *     a delete or an insert     the row is dropped: the change itself tells consumers all
+ *     an update of its key      the row is dropped, and is read again under its new key
  *     another update            the row takes the new values, so that a consumer which ignored an
  *                               update of a row that it lacked still gets the row
  *     one with partial images   the row is read again; if it is changed under that read too, it
@@ -15,9 +16,9 @@
 #include "protocol/alloc.h"
 
 struct chunk_slot {
-    size_t start, size; /* in rows */
-    struct buf *newer;  /* takes the place of that */
-    bool gone;
+    size_t start, size; /* in chunk.rows */
+    struct buf *newer;  /* if set, the updated row, which replaces those bytes */
+    bool dropped;
 };
 
 struct chunk {
@@ -26,7 +27,7 @@ struct chunk {
     size_t newer_bytes;
     bool indexed;
     struct map index;   /* key -> struct chunk_slot */
-    struct map missing; /* of the expected keys; the values mean nothing */
+    struct map missing; /* the keys for chunk_lacks; the values mean nothing */
     struct buf scratch;
 };
 
@@ -118,7 +119,8 @@ static struct view_list image_of(const struct chunk *c, const struct chunk_slot 
     return row_image_of(bytes_of(c, slot));
 }
 
-static struct chunk_slot *find(struct chunk *c, struct span key)
+/* Builds the index of keys on first use. */
+static struct chunk_slot *find_slot(struct chunk *c, struct span key)
 {
     for (size_t i = 0; !c->indexed && i < chunk_count(c); i++) {
         if (row_key_build(image_of(c, slot_at(c, i)), NULL, c->rules.key_names, &c->scratch))
@@ -130,7 +132,7 @@ static struct chunk_slot *find(struct chunk *c, struct span key)
 
 void chunk_expect(struct chunk *c, struct span key)
 {
-    if (!find(c, key))
+    if (!find_slot(c, key))
         map_put(&c->missing, key, c);
 }
 
@@ -139,18 +141,18 @@ bool chunk_lacks(const struct chunk *c, struct span key)
     return map_get(&c->missing, key) != NULL;
 }
 
-/* Returns whether the row was still there. */
-static bool drop(struct chunk *c, const struct buf *key)
+/* Drops the row with that key. Returns whether the chunk still had it. */
+static bool drop_row(struct chunk *c, const struct buf *key)
 {
-    struct chunk_slot *slot = find(c, buf_span(key));
+    struct chunk_slot *slot = find_slot(c, buf_span(key));
     map_remove(&c->missing, buf_span(key));
-    bool there = slot && !slot->gone;
-    if (there)
-        slot->gone = true;
-    return there;
+    bool present = slot && !slot->dropped;
+    if (present)
+        slot->dropped = true;
+    return present;
 }
 
-static void merge(struct chunk *c, struct chunk_slot *slot, struct view_list after)
+static void merge_row(struct chunk *c, struct chunk_slot *slot, struct view_list after)
 {
     struct view_list image = image_of(c, slot);
     if (!slot->newer)
@@ -166,7 +168,7 @@ static bool is_whole(const struct chunk *c, struct view_list image)
 }
 
 /* Without a before image, a JSON value may come as an expression that edits the old one. */
-static bool may_hold_edits(struct view_list image)
+static bool may_have_json_diff(struct view_list image)
 {
     for (struct view_column column; view_next_column(&image, &column);) {
         if (span_equal(column.type, span_of("json")))
@@ -180,25 +182,25 @@ static bool can_merge(const struct chunk *c, struct span row)
     if (c->newer_bytes > c->rules.max_bytes)
         return false;
     return (is_whole(c, view_before(row)) && is_whole(c, view_after(row))) ||
-           (c->rules.second_read && !may_hold_edits(view_after(row)));
+           (c->rules.is_reread && !may_have_json_diff(view_after(row)));
 }
 
-bool chunk_apply(struct chunk *c, const struct row_keys *delta)
+bool chunk_apply(struct chunk *c, const struct row_keys *change)
 {
-    if (delta->event == EVENT_INSERT)
-        return drop(c, &delta->after) && !is_whole(c, view_after(delta->row));
-    if (delta->event == EVENT_DELETE) {
-        drop(c, &delta->before);
+    if (change->event == EVENT_INSERT)
+        return drop_row(c, &change->after) && !is_whole(c, view_after(change->row));
+    if (change->event == EVENT_DELETE) {
+        drop_row(c, &change->before);
         return false;
     }
-    if (row_keys_differ(delta)) {
-        bool had_old = drop(c, &delta->before);
-        return drop(c, &delta->after) || had_old;
+    if (row_keys_differ(change)) {
+        bool had_old = drop_row(c, &change->before);
+        return drop_row(c, &change->after) || had_old;
     }
-    struct chunk_slot *slot = find(c, buf_span(&delta->before));
-    if (!slot || slot->gone || !can_merge(c, delta->row))
-        return drop(c, &delta->before);
-    merge(c, slot, view_after(delta->row));
+    struct chunk_slot *slot = find_slot(c, buf_span(&change->before));
+    if (!slot || slot->dropped || !can_merge(c, change->row))
+        return drop_row(c, &change->before);
+    merge_row(c, slot, view_after(change->row));
     return false;
 }
 
@@ -206,7 +208,7 @@ bool chunk_next_run(const struct chunk *c, size_t *at, size_t run_bytes, struct 
                     size_t *count)
 {
     size_t end = chunk_count(c);
-    while (*at < end && slot_at(c, *at)->gone)
+    while (*at < end && slot_at(c, *at)->dropped)
         ++*at;
     if (*at == end)
         return false;
@@ -214,7 +216,7 @@ bool chunk_next_run(const struct chunk *c, size_t *at, size_t run_bytes, struct 
     *rows = bytes_of(c, slot_at(c, first));
     for (; !slot_at(c, first)->newer && *at < end; ++*at) {
         const struct chunk_slot *slot = slot_at(c, *at);
-        if (slot->gone || slot->newer || rows->size + slot->size > run_bytes)
+        if (slot->dropped || slot->newer || rows->size + slot->size > run_bytes)
             break;
         rows->size += slot->size;
     }

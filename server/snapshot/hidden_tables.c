@@ -6,7 +6,8 @@
 
 #include "protocol/alloc.h"
 
-/* Whether an item of a filter is SCHEMA\.TABLE or SCHEMA.TABLE, and nothing more. Cuts item up. */
+/* Whether a pattern of the filter is just SCHEMA\.TABLE or SCHEMA.TABLE. If so, *name points into
+ * item, which is cut up. */
 static bool split_plain_name(char *item, struct table_name *name)
 {
     static const char special[] = "\\.*+?|()[]{}^$ ";
@@ -22,7 +23,7 @@ static bool split_plain_name(char *item, struct table_name *name)
     return true;
 }
 
-/* Filters ignore case. */
+/* Ignores case, as filters do. */
 static bool is_among(struct span tables, struct table_name name)
 {
     struct listed_table table;
@@ -34,40 +35,40 @@ static bool is_among(struct span tables, struct table_name name)
     return false;
 }
 
-static bool check_table(const struct hidden_tables *s, struct table_name name, struct error *err)
+static bool add_if_hidden(const struct hidden_tables *s, struct table_name name, struct error *err)
 {
-    bool wanted, hidden = false;
+    bool included, hidden = false;
     if (fnmatch(s->pattern.schema, name.schema, 0) != 0 ||
         fnmatch(s->pattern.table, name.table, 0) != 0 || is_among(s->listed, name) ||
-        is_among(buf_span(&s->order->tables), name))
+        is_among(buf_span(&s->request->tables), name))
         return true;
-    if (!filter_table(s->filter, name, &wanted, err) ||
-        (wanted && !s->hides(s->arg, name, &hidden, err)))
+    if (!filter_table(s->filter, name, &included, err) ||
+        (included && !s->hides(s->arg, name, &hidden, err)))
         return false;
     if (hidden)
-        snapshot_request_add_table(s->order, &(struct listed_table){ .name = name });
+        snapshot_request_add_table(s->request, &(struct listed_table){ .name = name });
     return true;
 }
 
-static bool check_schema(const struct hidden_tables *s, const char *schema, struct error *err)
+static bool warn_if_hidden(const struct hidden_tables *s, const char *schema, struct error *err)
 {
-    bool wanted, hidden = false;
+    bool included, hidden = false;
     if (s->warning->cause[0] || fnmatch(s->pattern.schema, schema, 0) != 0)
         return true;
-    if (!filter_may_match_schema(s->filter, schema, &wanted, err) ||
-        (wanted && !s->hides(s->arg, (struct table_name){ schema, NULL }, &hidden, err)))
+    if (!filter_may_match_schema(s->filter, schema, &included, err) ||
+        (included && !s->hides(s->arg, (struct table_name){ schema, NULL }, &hidden, err)))
         return false;
     if (!hidden)
         return true;
     bool any = strcmp(schema, "*") == 0;
     error_set(s->warning, "%s may lack tables, since the account cannot see all %s%s", s->subject,
               any ? "schemas" : "tables of ", any ? "" : schema);
-    error_hint(s->warning, "If any is wanted, grant the account SELECT on %s.*, and %s.", schema,
+    error_hint(s->warning, "To include them, grant the account SELECT on %s.*, and %s.", schema,
                s->command);
     return true;
 }
 
-static bool check_schemas(const struct hidden_tables *s, struct error *err)
+static bool warn_of_schemas(const struct hidden_tables *s, struct error *err)
 {
     struct map schemas = { 0 };
     struct listed_table table;
@@ -75,10 +76,10 @@ static bool check_schemas(const struct hidden_tables *s, struct error *err)
         map_put(&schemas, span_of(table.name.schema), &schemas);
     bool good = filter_list_schemas(s->filter, &schemas, err);
     for (struct map_walk w = { 0 }; good && map_next(&schemas, &w);)
-        good = check_schema(s, (const char *)w.key.data, err);
+        good = warn_if_hidden(s, (const char *)w.key.data, err);
     map_clear(&schemas, NULL);
-    /* As a schema's name, "*" stands in for those that nobody has named. */
-    return good && check_schema(s, "*", err);
+    /* The schema "*" stands for those that neither the source's list nor the filter names. */
+    return good && warn_if_hidden(s, "*", err);
 }
 
 bool hidden_tables_find(const struct hidden_tables *s, struct error *err)
@@ -93,10 +94,10 @@ bool hidden_tables_find(const struct hidden_tables *s, struct error *err)
     for (char *item; good && (item = strsep(&rest, ","));) {
         struct table_name name;
         if (split_plain_name(item, &name))
-            good = check_table(s, name, err);
+            good = add_if_hidden(s, name, err);
         else
             has_patterns = true;
     }
     free(items);
-    return good && (!has_patterns || check_schemas(s, err));
+    return good && (!has_patterns || warn_of_schemas(s, err));
 }

@@ -1,16 +1,16 @@
-/* The table is read by one query into a spool, at the speed of the source. The log flows meanwhile,
- * and its changes to the table are delivered as always. They are also applied to the spool, where a
- * row is known by all of its values, so that the rows still unsent are always just those that the
- * consumers lack. These go out in chunks, between the log's transactions. But one that is updated
- * goes just ahead of its UPDATE, which a consumer or Kafka's partitioning may turn into an INSERT.
+/* The table is read by one query into a row spool, at the speed of the source. Meanwhile its
+ * changes are delivered as always. They are also applied to the spool, where a row is identified by
+ * all of its values, so that the unsent rows are always exactly those that consumers lack. These
+ * are sent in chunks, between the source's transactions. But an unsent row that is updated is sent
+ * just ahead of its UPDATE, which a consumer or an output's partitioning may turn into an INSERT.
  *
  * A change must be applied exactly if the query did not see it, and for a commit that coincides
  * with the query's start a source may be unable to tell. The number of rows with the values that
- * such a change names is then in doubt. The table is read again to count those rows alone, until
- * each has had one read that no change to it coincided with.
+ * such a change names is then unverified. The table is read again to recount those rows alone,
+ * until each has had one read that no change to it coincided with.
  *
- * A DELETE that lacks the unlogged columns means the row with its other values, if there is no
- * other such row that differs from it. */
+ * A DELETE that lacks the unlogged columns means the row with its other values, provided that all
+ * rows with those values are equal. */
 #include "snapshot/keyless.h"
 
 #include <stdlib.h>
@@ -23,36 +23,40 @@
 enum {
     BATCH_BYTES = 256 << 10,
     BACKLOG_MEMORY_BYTES = 1 << 20,
-    MOST_DOUBT_BYTES = 32 << 20,
-    MOST_COLUMN_SETS = 16,
+    MAX_RECOUNT_BYTES = 32 << 20,
+    MAX_COLUMN_SETS = 16,
 };
 
-struct doubt {
+/* Values for which the number of rows is unverified. */
+struct recount {
     struct buf row;
-    int64_t counted; /* by the read, on its thread */
-    int64_t unseen;  /* what the changes that it did not see have added */
-    bool unsure;     /* it may or may not have seen one */
+    int64_t counted; /* rows that the read found; written on the worker's thread */
+    int64_t unseen;  /* rows added, less rows removed, by changes that the read did not see */
+    bool unsure;     /* the read may or may not have seen some change, so another is needed */
 };
 
 struct keyless {
     struct keyless_setup setup;
-    struct row_spool *rows; /* the first read's, until its high mark */
+    struct row_spool *rows; /* owned by the first read's worker until the high watermark */
     struct spool *spool;
-    struct txn_buffer *backlog; /* the changes until then; NULL afterwards */
-    struct map doubts;          /* values -> struct doubt; no key comes or goes during a read */
-    struct map doubted; /* logged values -> struct buf, of the row in doubt; empty if several are */
-    size_t doubt_bytes;
-    struct buf unlogged; /* for setup */
+    struct txn_buffer *backlog; /* the changes until that watermark; NULL afterwards */
+    /* row_image_values -> struct recount. No key is added or removed during a read. */
+    struct map recounts;
+    /* row_image_logged_values -> struct buf: the row in recounts, or empty if several have those
+     * values. */
+    struct map by_logged_values;
+    size_t recount_bytes;
+    struct buf unlogged; /* the bytes of setup.unlogged */
     size_t logged_count; /* of columns */
     /* A row for each set of columns that an INSERT was logged with, other than all of them. */
-    struct buf partial[MOST_COLUMN_SETS];
+    struct buf partial[MAX_COLUMN_SETS];
     size_t partial_count;
     bool reading, sending;
-    bool replaced; /* the consumers have emptied their copies, or never will */
+    bool replaced; /* snapshotReplaces was sent, or is not to be sent */
     bool lenient;  /* a change may name a row that the spool lacks */
     bool failed;
     struct error failure;
-    struct buf ahead; /* see keyless_see_rows */
+    struct buf ahead; /* see keyless_on_rows */
     size_t ahead_count;
     struct buf before, after, projected, values;
 };
@@ -84,10 +88,10 @@ struct keyless *keyless_new(const struct keyless_setup *setup, struct error *err
     return k;
 }
 
-static void free_doubt(void *doubt)
+static void free_recount(void *recount)
 {
-    buf_free(&((struct doubt *)doubt)->row);
-    free(doubt);
+    buf_free(&((struct recount *)recount)->row);
+    free(recount);
 }
 
 static void free_row(void *row)
@@ -103,8 +107,8 @@ void keyless_free(struct keyless *k)
     row_spool_close(k->rows);
     txn_buffer_free(k->backlog);
     spool_free(k->spool);
-    map_clear(&k->doubts, free_doubt);
-    map_clear(&k->doubted, free_row);
+    map_clear(&k->recounts, free_recount);
+    map_clear(&k->by_logged_values, free_row);
     for (size_t i = 0; i < k->partial_count; i++)
         buf_free(&k->partial[i]);
     struct buf *const bufs[] = { &k->ahead,     &k->before, &k->after,
@@ -121,53 +125,56 @@ bool keyless_is_reading(const struct keyless *k)
 
 bool keyless_is_exact(const struct keyless *k)
 {
-    return !k->backlog && k->doubts.count == 0;
+    return !k->backlog && k->recounts.count == 0;
 }
 
 void keyless_begin_read(struct keyless *k)
 {
     k->reading = true;
-    for (struct map_walk w = { 0 }; map_next(&k->doubts, &w);) {
-        struct doubt *d = w.value;
-        *d = (struct doubt){ .row = d->row };
+    for (struct map_walk w = { 0 }; map_next(&k->recounts, &w);) {
+        struct recount *r = w.value;
+        *r = (struct recount){ .row = r->row };
     }
 }
 
-/* What keyless_read has to itself. */
-struct load {
+/* The state of keyless_read, which only the worker's thread uses. */
+struct keyless_load {
     struct keyless *keyless;
     struct chunk *batch;
     struct buf values;
     struct error failure;
 };
 
-static bool take_batch(void *load)
+/* The first read loads each row into the spool. A later one only counts the rows in recounts. */
+static bool load_batch(void *load)
 {
-    struct load *l = load;
+    struct keyless_load *l = load;
     struct keyless *k = l->keyless;
     struct span row;
     for (size_t at = 0, count; chunk_next_run(l->batch, &at, 0, &row, &count);) {
-        struct doubt *d =
-            k->backlog ? NULL : map_get(&k->doubts, row_image_values(row, &l->values));
-        if (d)
-            d->counted++;
-        if (k->backlog && !row_spool_load(k->rows, row, &l->failure))
-            return false;
+        if (k->backlog) {
+            if (!row_spool_load(k->rows, row, &l->failure))
+                return false;
+            continue;
+        }
+        struct recount *r = map_get(&k->recounts, row_image_values(row, &l->values));
+        if (r)
+            r->counted++;
     }
     return true;
 }
 
 bool keyless_read(struct keyless *k, const struct table_reader_ops *ops,
-                  struct table_reader *scanner, struct cancel *cancel, struct error *err)
+                  struct table_reader *table_reader, struct cancel *cancel, struct error *err)
 {
-    struct load l = { .keyless = k, .batch = chunk_new() };
+    struct keyless_load l = { .keyless = k, .batch = chunk_new() };
     struct table_reader_result result = { 0 };
     chunk_begin(l.batch,
-                &(struct chunk_rules){ .max_bytes = BATCH_BYTES, .spill = take_batch, .arg = &l });
+                &(struct chunk_rules){ .max_bytes = BATCH_BYTES, .spill = load_batch, .arg = &l });
     bool good =
-        ops->read(scanner, &(struct table_reader_request){ .whole = true, .cancel = cancel },
+        ops->read(table_reader, &(struct table_reader_request){ .whole = true, .cancel = cancel },
                   l.batch, &result, err);
-    if (good && (!result.finished || !take_batch(&l))) {
+    if (good && (!result.finished || !load_batch(&l))) {
         *err = l.failure;
         good = false;
     }
@@ -179,7 +186,7 @@ bool keyless_read(struct keyless *k, const struct table_reader_ops *ops,
 
 static bool refuse_partial_image(const struct keyless *k, struct error *err)
 {
-    error_retry(err, "the table has no usable key, and the log has a change to it that lacks some "
+    error_retry(err, "the table has no usable key, and a change to it was logged without some "
                      "columns, so it is read again");
     if (k->unlogged.size > 0)
         return error_hint(
@@ -188,46 +195,48 @@ static bool refuse_partial_image(const struct keyless *k, struct error *err)
                            "the table a primary key, or hold its writes back until it is sent.");
 }
 
-static struct doubt *find_doubt(struct keyless *k, const struct buf *row)
+static struct recount *find_recount(struct keyless *k, const struct buf *row)
 {
-    if (k->doubts.count == 0)
+    if (k->recounts.count == 0)
         return NULL;
-    return map_get(&k->doubts, row_image_values(buf_span(row), &k->values));
+    return map_get(&k->recounts, row_image_values(buf_span(row), &k->values));
 }
 
-static bool add_doubt(struct keyless *k, const struct buf *row, struct error *err)
+static bool add_recount(struct keyless *k, const struct buf *row, struct error *err)
 {
-    if (row->size == 0 || find_doubt(k, row))
+    if (row->size == 0 || find_recount(k, row))
         return true;
-    if (k->doubt_bytes > MOST_DOUBT_BYTES)
+    if (k->recount_bytes > MAX_RECOUNT_BYTES)
         return error_retry(err, "the table has no key, and too many of its rows changed just as "
                                 "its read began, so it is read again");
-    struct doubt *d = xcalloc(1, sizeof *d);
-    buf_add_span(&d->row, buf_span(row));
-    map_put(&k->doubts, row_image_values(buf_span(row), &k->values), d);
-    k->doubt_bytes += d->row.capacity + k->values.size;
+    struct recount *r = xcalloc(1, sizeof *r);
+    buf_add_span(&r->row, buf_span(row));
+    map_put(&k->recounts, row_image_values(buf_span(row), &k->values), r);
+    k->recount_bytes += r->row.capacity + k->values.size;
     if (k->unlogged.size == 0)
         return true;
     struct span logged = row_image_logged_values(buf_span(row), k->setup.unlogged, &k->values);
-    struct buf *only = xcalloc(1, sizeof *only), *other = map_put(&k->doubted, logged, only);
+    struct buf *only = xcalloc(1, sizeof *only),
+               *other = map_put(&k->by_logged_values, logged, only);
     if (other)
         free_row(other);
     else
         buf_add_span(only, buf_span(row));
-    k->doubt_bytes += only->capacity + logged.size;
+    k->recount_bytes += only->capacity + logged.size;
     return true;
 }
 
-/* Returns whether the number of such rows is in doubt. */
+/* Notes in the row's recount that `change` such rows were added. Returns whether the row has a
+ * recount. */
 static bool count_change(struct keyless *k, const struct buf *row, int change,
                          enum read_visibility visibility)
 {
-    struct doubt *d = row->size > 0 ? find_doubt(k, row) : NULL;
-    if (d) {
-        d->unsure |= visibility == READ_UNSURE;
-        d->unseen += visibility == READ_UNSEEN ? change : 0;
+    struct recount *r = row->size > 0 ? find_recount(k, row) : NULL;
+    if (r) {
+        r->unsure |= visibility == READ_UNSURE;
+        r->unseen += visibility == READ_UNSEEN ? change : 0;
     }
-    return d != NULL;
+    return r != NULL;
 }
 
 /* A hosted server may log a row id after the columns that a read can select. */
@@ -253,27 +262,27 @@ static bool have_same_columns(struct view_list a, struct view_list b)
     return !view_next_column(&b, &in_b);
 }
 
-/* Fails if there are too many sets of columns. */
+/* Adds the image's set of columns to k->partial. Returns false if there are too many sets. */
 static bool note_partial_row(struct keyless *k, struct view_list image)
 {
     for (size_t i = 0; i < k->partial_count; i++) {
         if (have_same_columns(row_image_of(buf_span(&k->partial[i])), image))
             return true;
     }
-    if (k->partial_count == MOST_COLUMN_SETS)
+    if (k->partial_count == MAX_COLUMN_SETS)
         return false;
     row_image_merge(&k->partial[k->partial_count++], image, image, &k->values);
     return true;
 }
 
-struct match {
+struct keyless_match {
     struct buf row, values, other_values;
     bool several;
 };
 
 static bool add_match(void *match, struct span row)
 {
-    struct match *m = match;
+    struct keyless_match *m = match;
     if (m->row.size == 0) {
         buf_add_span(&m->row, row);
         row_image_values(row, &m->values);
@@ -282,18 +291,20 @@ static bool add_match(void *match, struct span row)
     return !m->several;
 }
 
-/* Gives k->before, which is of a DELETE, its unlogged columns. A row in doubt may be missing from
- * the spool. If there is no such row, the first read may have come after the DELETE. */
+/* Adds the unlogged columns to k->before, the row of a DELETE. It looks among the recounts too,
+ * whose rows the spool may lack. If no row matches, the first read may have come after the DELETE,
+ * and k->before is then emptied. */
 static bool complete_before(struct keyless *k, enum read_visibility visibility, struct error *err)
 {
-    struct match m = { 0 };
+    struct keyless_match m = { 0 };
     struct span before = buf_span(&k->before);
-    const struct buf *doubted =
-        map_get(&k->doubted, row_image_logged_values(before, k->setup.unlogged, &k->values));
-    if (doubted)
-        m.several = doubted->size == 0 || !add_match(&m, buf_span(doubted));
-    bool good = row_spool_each_like(k->rows, before, add_match, &m, err) &&
-                (!m.several || refuse_partial_image(k, err));
+    const struct buf *recounted = map_get(
+        &k->by_logged_values, row_image_logged_values(before, k->setup.unlogged, &k->values));
+    if (recounted)
+        m.several = recounted->size == 0 || !add_match(&m, buf_span(recounted));
+    bool good = row_spool_each_like(k->rows, before, add_match, &m, err);
+    if (good && m.several)
+        good = refuse_partial_image(k, err);
     if (m.row.size > 0 || (k->backlog && visibility == READ_UNSURE)) {
         k->before.size = 0;
         buf_add_span(&k->before, buf_span(&m.row));
@@ -313,10 +324,11 @@ static bool read_images(struct keyless *k, enum entry_event event, struct span c
     bool whole = row_image_is_whole(event == EVENT_INSERT ? after : before, k->setup.column_count);
     bool completes = !whole && event == EVENT_DELETE && k->unlogged.size > 0 &&
                      row_image_count_logged(before, k->setup.unlogged) == k->logged_count;
-    if (!whole && !completes &&
-        (event != EVENT_INSERT || visibility != READ_UNSEEN || k->doubts.count > 0 ||
-         !note_partial_row(k, after)))
-        return refuse_partial_image(k, err);
+    if (!whole && !completes) {
+        bool usable = event == EVENT_INSERT && visibility == READ_UNSEEN && k->recounts.count == 0;
+        if (!usable || !note_partial_row(k, after))
+            return refuse_partial_image(k, err);
+    }
     k->before.size = k->after.size = 0;
     if (event != EVENT_INSERT)
         row_image_merge(&k->before, before, before, &k->values);
@@ -325,8 +337,8 @@ static bool read_images(struct keyless *k, enum entry_event event, struct span c
     return !completes || complete_before(k, visibility, err);
 }
 
-/* The spool may have the row with only the columns that its INSERT was logged with. If it has both
- * kinds, nothing tells which one has changed. */
+/* Removes the row k->before from the spool, which may have it with only the columns that its INSERT
+ * was logged with. Fails if the spool has both forms, since nothing tells which of them changed. */
 static bool remove_before(struct keyless *k, enum row_state *state, struct error *err)
 {
     if (!row_spool_remove(k->rows, buf_span(&k->before), state, err))
@@ -345,17 +357,18 @@ static bool remove_before(struct keyless *k, enum row_state *state, struct error
     return true;
 }
 
-/* Does to the spool what the change has done to the source, and notes what the consumers have made
- * of it: they take a new row, and ignore a change to one that they lack. */
-static bool apply(struct keyless *k, enum read_visibility visibility, struct error *err)
+/* Applies the change from k->before to k->after to the spool, and notes whether consumers have the
+ * new row: they add an inserted row, and ignore a change to a row that they lack. */
+static bool apply_change(struct keyless *k, enum read_visibility visibility, struct error *err)
 {
     enum row_state state = k->replaced ? ROW_SENT : ROW_UNSENT;
-    bool in_doubt = count_change(k, &k->before, -1, visibility);
+    bool unverified = count_change(k, &k->before, -1, visibility);
     if (k->before.size > 0 && !remove_before(k, &state, err))
         return false;
-    if (state == ROW_NONE && !in_doubt && !k->lenient)
-        return error_retry(err, "the table has no key, and the log has a change to a row that its "
-                                "read did not show, so it is read again");
+    if (state == ROW_NONE && !unverified && !k->lenient)
+        return error_retry(err,
+                           "the table has no key, and the source logged a change to a row that its "
+                           "read did not show, so it is read again");
     if (state == ROW_NONE && k->setup.whole_table)
         state = ROW_UNSENT;
     if (state == ROW_UNSENT && k->sending && k->after.size > 0) {
@@ -379,8 +392,8 @@ static bool add_to_backlog(struct keyless *k, enum entry_event event, struct spa
     return error_prefix(err, "the table has no usable key, so its changes wait for its read");
 }
 
-size_t keyless_see_rows(struct keyless *k, const struct entry *e, enum read_visibility visibility,
-                        struct span *ahead)
+size_t keyless_on_rows(struct keyless *k, const struct entry *e, enum read_visibility visibility,
+                       struct span *ahead)
 {
     k->ahead.size = k->ahead_count = 0;
     struct view_list changes = view_rows(e);
@@ -390,8 +403,8 @@ size_t keyless_see_rows(struct keyless *k, const struct entry *e, enum read_visi
         if (k->backlog)
             k->failed = !add_to_backlog(k, e->event, change, visibility, err);
         else
-            k->failed =
-                !read_images(k, e->event, change, visibility, err) || !apply(k, visibility, err);
+            k->failed = !read_images(k, e->event, change, visibility, err) ||
+                        !apply_change(k, visibility, err);
     }
     *ahead = buf_span(&k->ahead);
     return k->ahead_count;
@@ -408,9 +421,9 @@ static bool apply_backlog(struct keyless *k, struct error *err)
         if (!read_images(k, record.data[0], change, visibility, err))
             return false;
         if (visibility == READ_UNSURE &&
-            (!add_doubt(k, &k->before, err) || !add_doubt(k, &k->after, err)))
+            (!add_recount(k, &k->before, err) || !add_recount(k, &k->after, err)))
             return false;
-        if (!apply(k, visibility, err))
+        if (!apply_change(k, visibility, err))
             return false;
     }
     txn_buffer_free(k->backlog);
@@ -420,20 +433,21 @@ static bool apply_backlog(struct keyless *k, struct error *err)
 
 static bool apply_counts(struct keyless *k, struct error *err)
 {
-    for (struct map_walk w = { 0 }; map_next(&k->doubts, &w);) {
-        struct doubt *d = w.value;
-        if (d->unsure)
+    for (struct map_walk w = { 0 }; map_next(&k->recounts, &w);) {
+        struct recount *r = w.value;
+        if (r->unsure)
             continue;
-        if (!row_spool_set_count(k->rows, buf_span(&d->row), d->counted + d->unseen, err))
+        if (!row_spool_set_count(k->rows, buf_span(&r->row), r->counted + r->unseen, err))
             return false;
-        free_doubt(map_remove(&k->doubts, w.key));
+        free_recount(map_remove(&k->recounts, w.key));
     }
-    if (k->doubts.count == 0)
-        map_clear(&k->doubted, free_row);
+    if (k->recounts.count == 0)
+        map_clear(&k->by_logged_values, free_row);
     return true;
 }
 
-static bool is_good(const struct keyless *k, struct error *err)
+/* Returns false, and sets err, if keyless_on_rows has failed. */
+static bool ensure_not_failed(const struct keyless *k, struct error *err)
 {
     if (k->failed)
         *err = k->failure;
@@ -443,7 +457,7 @@ static bool is_good(const struct keyless *k, struct error *err)
 bool keyless_end_read(struct keyless *k, struct error *err)
 {
     k->reading = false;
-    return is_good(k, err) && (k->backlog ? apply_backlog(k, err) : apply_counts(k, err));
+    return ensure_not_failed(k, err) && (k->backlog ? apply_backlog(k, err) : apply_counts(k, err));
 }
 
 struct keyless_fill {
@@ -451,7 +465,7 @@ struct keyless_fill {
     uint64_t limit;
 };
 
-static bool fill(void *filling, struct span row)
+static bool fill_chunk(void *filling, struct span row)
 {
     const struct keyless_fill *f = filling;
     return chunk_count(f->chunk) < f->limit && chunk_add_encoded(f->chunk, row);
@@ -462,6 +476,7 @@ bool keyless_next_chunk(struct keyless *k, struct chunk *chunk, uint64_t limit,
 {
     out->replaces = !k->replaced;
     k->replaced = k->sending = true;
-    return is_good(k, err) && row_spool_take(k->rows, fill, &(struct keyless_fill){ chunk, limit },
-                                             &out->finished, err);
+    return ensure_not_failed(k, err) &&
+           row_spool_send_next(k->rows, fill_chunk, &(struct keyless_fill){ chunk, limit },
+                               &out->finished, err);
 }

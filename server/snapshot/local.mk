@@ -4,7 +4,6 @@ libserver_a_SOURCES += \
     server/snapshot/keyless.c server/snapshot/keyless.h \
     server/snapshot/queue.c server/snapshot/queue.h \
     server/snapshot/read_back.c server/snapshot/read_back.h \
-    server/snapshot/repair.c server/snapshot/repair.h \
     server/snapshot/request.c server/snapshot/request.h \
     server/snapshot/row_keys.c server/snapshot/row_keys.h \
     server/snapshot/row_spool.c server/snapshot/row_spool.h \
@@ -12,5 +11,4 @@ libserver_a_SOURCES += \
     server/snapshot/task.c server/snapshot/task.h \
     server/snapshot/where.c server/snapshot/where.h \
     server/snapshot/window.c server/snapshot/window.h \
-    server/snapshot/window_emit.c server/snapshot/window_emit.h \
-    server/snapshot/window_finish.c server/snapshot/window_finish.h
+    server/snapshot/window_emit.c server/snapshot/window_emit.h

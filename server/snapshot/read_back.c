@@ -10,36 +10,36 @@
 #include "snapshot/request.h"
 
 enum {
-    MOST_KEYS = 500,      /* in one query */
-    MOST_BYTES = 4 << 20, /* of its rows; if they take more, fewer are asked for */
-    LONGEST_WAIT_MS = 64, /* between two looks at whether a transaction is visible */
+    MAX_KEYS = 500,      /* in one query */
+    MAX_BYTES = 4 << 20, /* of one query's rows; if they take more, fewer keys are asked for */
+    MAX_WAIT_MS = 64,    /* between two polls of whether a transaction is visible */
 };
 
 struct read_back {
     const struct table_reader_ops *ops;
-    struct table_reader *scanner;
+    struct table_reader *table_reader;
     struct cancel *cancel;
     struct read_back_columns columns;
     struct buf key_names; /* for row_key_build */
 
-    struct buf keys;   /* a part for each row: its key, or nothing if its images lack that */
+    struct buf keys;   /* a counted part for each row: its key, or empty if its images lack that */
     size_t next, read; /* offsets in keys: of the next row to fill, and of the first not read */
     struct chunk *chunk;
     struct map rows; /* key -> struct span, of the row in chunk; empty if several have the key */
     struct buf scratch;
     size_t max_bytes;
-    size_t most;  /* keys to ask for */
-    bool one_key; /* at a time, since the scanner spells keys otherwise than the log */
+    size_t max_keys; /* to ask for in the next query */
+    bool one_key; /* ask for one at a time, since a row came back with another text for its key */
 };
 
-struct read_back *read_back_new(const struct table_reader_ops *ops, struct table_reader *scanner,
-                                struct cancel *cancel)
+struct read_back *read_back_new(const struct table_reader_ops *ops,
+                                struct table_reader *table_reader, struct cancel *cancel)
 {
     struct read_back *r = xcalloc(1, sizeof *r);
     *r = (struct read_back){
-        .ops = ops, .scanner = scanner, .cancel = cancel, .chunk = chunk_new()
+        .ops = ops, .table_reader = table_reader, .cancel = cancel, .chunk = chunk_new()
     };
-    r->most = MOST_KEYS;
+    r->max_keys = MAX_KEYS;
     return r;
 }
 
@@ -61,14 +61,14 @@ bool read_back_begin(struct read_back *r, const struct read_back_columns *column
     r->columns = *columns;
     buf_clear(&r->keys);
     r->key_names.size = r->next = r->read = 0;
-    r->max_bytes = MOST_BYTES;
+    r->max_bytes = MAX_BYTES;
     r->one_key = false;
     for (size_t i = 0; i < columns->key_count; i++)
         counted_part_add(&r->key_names, span_of(columns->key[i].name));
-    r->ops->set_low_watermark(r->scanner);
-    for (int64_t wait_ms = 1;; wait_ms += wait_ms < LONGEST_WAIT_MS ? wait_ms : 0) {
+    r->ops->set_low_watermark(r->table_reader);
+    for (int64_t wait_ms = 1;; wait_ms += wait_ms < MAX_WAIT_MS ? wait_ms : 0) {
         bool visible;
-        if (!r->ops->low_visible(r->scanner, &visible, err))
+        if (!r->ops->low_visible(r->table_reader, &visible, err))
             return false;
         if (visible)
             return true;
@@ -118,15 +118,16 @@ void read_back_trim(struct read_back *r)
         read_back_forget(r);
 }
 
-/* Asks for up to `most` different keys from r->next on, and moves r->read past them. */
-static void list_keys(struct read_back *r, size_t most, struct map *asked,
+/* Puts up to max_keys different keys, from r->next on, in request and asked. Moves r->read past
+ * them. */
+static void list_keys(struct read_back *r, size_t max_keys, struct map *asked,
                       struct table_reader_request *request)
 {
     struct span key;
     struct input c = unfilled_keys(r);
     r->scratch.size = 0;
     map_clear(asked, NULL);
-    while (asked->count < most && counted_part_next(&c, &key)) {
+    while (asked->count < max_keys && counted_part_next(&c, &key)) {
         if (key.size > 0 && !map_put(asked, key, r))
             buf_add_span(&r->scratch, key);
     }
@@ -156,41 +157,44 @@ static bool index_rows(struct read_back *r, const struct map *asked)
     return true;
 }
 
-/* As many rows of the size just seen as fit, with room to spare. */
+/* Returns how many rows of the size just seen fit in max_bytes, with room to spare. */
 static size_t keys_that_fit(const struct read_back *r)
 {
     size_t count = chunk_count(r->chunk);
     if (count == 0)
-        return r->most;
-    size_t most = r->max_bytes / 4 * 3 / (chunk_bytes(r->chunk) / count + 1);
-    return most < 1 ? 1 : most > MOST_KEYS ? MOST_KEYS : most;
+        return r->max_keys;
+    size_t fit = r->max_bytes / 4 * 3 / (chunk_bytes(r->chunk) / count + 1);
+    if (fit > MAX_KEYS)
+        return MAX_KEYS;
+    return fit > 0 ? fit : 1;
 }
 
-/* A read that is refused is repeated for the next row alone, which may not be the one at fault. */
+/* Reads the rows of the next keys. After an error that is not transient it tries the next key
+ * alone, since another key may have caused the error. */
 static bool read_rows(struct read_back *r, struct error *err)
 {
     struct table_reader_result result = { 0 };
     struct table_reader_request request;
     struct map asked = { 0 };
     bool good;
-    for (size_t most = r->most;;) {
+    for (size_t max_keys = r->max_keys;;) {
         map_clear(&r->rows, free);
-        list_keys(r, r->one_key ? 1 : most, &asked, &request);
+        list_keys(r, r->one_key ? 1 : max_keys, &asked, &request);
         chunk_begin(r->chunk, &(struct chunk_rules){ .max_bytes = r->max_bytes });
-        good = asked.count == 0 || r->ops->read(r->scanner, &request, r->chunk, &result, err);
+        good = asked.count == 0 || r->ops->read(r->table_reader, &request, r->chunk, &result, err);
         size_t count = chunk_count(r->chunk);
         if (!good && (err->transient || asked.count == 1))
             break;
         if (!good)
-            most = 1;
+            max_keys = 1;
         else if (asked.count > 1 && !result.finished && count < asked.count)
-            most = count > 0 ? count : 1;
+            max_keys = count > 0 ? count : 1;
         else if (index_rows(r, &asked))
             break;
         else
             r->one_key = true;
     }
-    r->most = keys_that_fit(r);
+    r->max_keys = keys_that_fit(r);
     if (!good)
         r->read = r->next;
     map_clear(&asked, NULL);
@@ -216,7 +220,7 @@ static void copy_columns(const struct read_back_columns *columns, struct span ro
     }
 }
 
-static struct span take_key(struct read_back *r)
+static struct span next_key(struct read_back *r)
 {
     struct input c = unfilled_keys(r);
     struct span key;
@@ -230,7 +234,7 @@ static struct span take_key(struct read_back *r)
 
 void read_back_skip(struct read_back *r)
 {
-    take_key(r);
+    next_key(r);
 }
 
 bool read_back_fill(struct read_back *r, struct entry_value *values, bool *lost, struct error *err)
@@ -239,7 +243,7 @@ bool read_back_fill(struct read_back *r, struct entry_value *values, bool *lost,
         return error_set(err, "a row was read back without its key");
     if (r->next == r->read && !read_rows(r, err))
         return false;
-    struct span key = take_key(r);
+    struct span key = next_key(r);
     const struct span *row = map_get(&r->rows, key);
     if (row && row->data)
         copy_columns(&r->columns, *row, values);

@@ -7,12 +7,12 @@
 #include "protocol/alloc.h"
 #include "snapshot/hidden_tables.h"
 
-void snapshot_request_free(struct snapshot_request *o)
+void snapshot_request_free(struct snapshot_request *request)
 {
-    buf_free(&o->where);
-    buf_free(&o->tables);
-    buf_free(&o->columns);
-    buf_free(&o->values);
+    buf_free(&request->where);
+    buf_free(&request->tables);
+    buf_free(&request->columns);
+    buf_free(&request->values);
 }
 
 bool snapshot_request_can_send_rows(const struct filter_settings *filter, struct error *err)
@@ -24,28 +24,28 @@ bool snapshot_request_can_send_rows(const struct filter_settings *filter, struct
                       "Turn off canal.instance.filter.rows and canal.instance.filter.dml.insert.");
 }
 
-void snapshot_request_write(const struct snapshot_request *o, struct buf *record)
+void snapshot_request_write(const struct snapshot_request *request, struct buf *record)
 {
-    buf_add_byte(record, (uint8_t)o->kind);
-    buf_add_byte(record, o->create);
-    buf_add_le(record, 8, o->rate);
-    counted_part_add(record, buf_span(&o->where));
-    counted_part_add(record, buf_span(&o->tables));
-    counted_part_add(record, buf_span(&o->columns));
-    counted_part_add(record, buf_span(&o->values));
+    buf_add_byte(record, (uint8_t)request->kind);
+    buf_add_byte(record, request->create);
+    buf_add_le(record, 8, request->rate);
+    counted_part_add(record, buf_span(&request->where));
+    counted_part_add(record, buf_span(&request->tables));
+    counted_part_add(record, buf_span(&request->columns));
+    counted_part_add(record, buf_span(&request->values));
 }
 
-bool snapshot_request_read(struct snapshot_request *o, struct span record)
+bool snapshot_request_read(struct snapshot_request *request, struct span record)
 {
     struct input c = input_over(record);
     uint64_t kind, create;
     if (!input_le(&c, 1, &kind) || kind > SNAPSHOT_KIND_REPAIR || !input_le(&c, 1, &create))
         return false;
-    o->kind = (enum snapshot_kind)kind;
-    o->create = create;
-    return input_le(&c, 8, &o->rate) && counted_part_copy(&c, &o->where) &&
-           counted_part_copy(&c, &o->tables) && counted_part_copy(&c, &o->columns) &&
-           counted_part_copy(&c, &o->values);
+    request->kind = (enum snapshot_kind)kind;
+    request->create = create;
+    return input_le(&c, 8, &request->rate) && counted_part_copy(&c, &request->where) &&
+           counted_part_copy(&c, &request->tables) && counted_part_copy(&c, &request->columns) &&
+           counted_part_copy(&c, &request->values);
 }
 
 bool counted_part_text(struct input *parts, char *text, size_t size)
@@ -74,10 +74,10 @@ bool packed_name_next(struct input *packed, struct table_name *name)
     return next_text(packed, &name->schema) && next_text(packed, &name->table);
 }
 
-void snapshot_request_add_table(struct snapshot_request *o, const struct listed_table *table)
+void snapshot_request_add_table(struct snapshot_request *request, const struct listed_table *table)
 {
-    packed_name_add(&o->tables, table->name);
-    buf_add_le(&o->tables, 8, table->estimate);
+    packed_name_add(&request->tables, table->name);
+    buf_add_le(&request->tables, 8, table->estimate);
 }
 
 bool snapshot_request_next_table(struct input *tables, struct listed_table *table)
@@ -90,13 +90,14 @@ struct request_candidate {
     bool chosen;
 };
 
+/* The state of snapshot_request_choose. */
 struct request_choice {
-    struct snapshot_request *order;
+    struct snapshot_request *request;
     const struct table_reader_ops *ops;
-    struct table_reader *scanner;
+    struct table_reader *table_reader;
     const struct filter *filter;
     struct error *warning;
-    struct snapshot_request listed; /* only its tables are used */
+    struct snapshot_request listed; /* only its tables are used: all that the source lists */
     struct request_candidate *all;
     size_t count;
 };
@@ -119,29 +120,30 @@ static int compare_candidates(const void *a, const void *b)
 static void choose(struct request_choice *c, struct request_candidate *candidate)
 {
     if (!candidate->chosen)
-        snapshot_request_add_table(c->order, &candidate->table);
+        snapshot_request_add_table(c->request, &candidate->table);
     candidate->chosen = true;
 }
 
 static bool source_hides(void *choice, struct table_name name, bool *hidden, struct error *err)
 {
     const struct request_choice *c = choice;
-    return c->ops->hides(c->scanner, name, hidden, err);
+    return c->ops->hides(c->table_reader, name, hidden, err);
 }
 
+/* Chooses the included tables that match pattern, and adds their number to *found. */
 static bool choose_matching(struct request_choice *c, struct table_name pattern, size_t *found,
                             struct error *err)
 {
     for (struct request_candidate *t = c->all; t < c->all + c->count; t++) {
-        bool wanted;
+        bool included;
         if (t->table.system || fnmatch(pattern.schema, t->table.name.schema, 0) != 0 ||
             fnmatch(pattern.table, t->table.name.table, 0) != 0)
             continue;
-        if (!filter_table(c->filter, t->table.name, &wanted, err))
+        if (!filter_table(c->filter, t->table.name, &included, err))
             return false;
-        if (wanted)
+        if (included)
             choose(c, t);
-        *found += wanted;
+        *found += included;
     }
     struct hidden_tables hidden = {
         .filter = c->filter,
@@ -149,7 +151,7 @@ static bool choose_matching(struct request_choice *c, struct table_name pattern,
         .listed = buf_span(&c->listed.tables),
         .hides = source_hides,
         .arg = c,
-        .order = c->order,
+        .request = c->request,
         .warning = c->warning,
         .subject = "the snapshot",
         .command = "send it with canalctl snapshot",
@@ -160,24 +162,27 @@ static bool choose_matching(struct request_choice *c, struct table_name pattern,
 static bool choose_named(struct request_choice *c, struct table_name name, bool wildcards,
                          struct error *err)
 {
-    struct request_candidate sought = { .table.name = name };
+    struct request_candidate key = { .table.name = name };
     struct request_candidate *t =
-        c->count ? bsearch(&sought, c->all, c->count, sizeof *t, compare_candidates) : NULL;
+        c->count ? bsearch(&key, c->all, c->count, sizeof *t, compare_candidates) : NULL;
     if (!t && wildcards && (strpbrk(name.schema, "*?[") || strpbrk(name.table, "*?["))) {
         size_t found = 0;
-        return choose_matching(c, name, &found, err) &&
-               (found > 0 || error_set(err, "%s.%s matches no table that the instance delivers",
-                                       name.schema, name.table));
+        if (!choose_matching(c, name, &found, err))
+            return false;
+        if (found == 0)
+            return error_set(err, "%s.%s matches no table that the instance delivers", name.schema,
+                             name.table);
+        return true;
     }
     if (!t) {
         error_set(err, "the source shows no table %s.%s", name.schema, name.table);
         return error_hint(err, "Check the name and its case, and that the account may SELECT from "
                                "it. A view has no snapshot.");
     }
-    bool wanted;
-    if (!filter_table(c->filter, name, &wanted, err))
+    bool included;
+    if (!filter_table(c->filter, name, &included, err))
         return false;
-    if (!wanted) {
+    if (!included) {
         error_set(err, "the instance's filter leaves out %s.%s", name.schema, name.table);
         return error_hint(err, "canalctl status shows the filter in force.");
     }
@@ -185,16 +190,16 @@ static bool choose_named(struct request_choice *c, struct table_name name, bool 
     return true;
 }
 
-bool snapshot_request_choose(struct snapshot_request *o, const struct table_reader_ops *ops,
-                             struct table_reader *scanner, const struct filter *filter,
+bool snapshot_request_choose(struct snapshot_request *request, const struct table_reader_ops *ops,
+                             struct table_reader *table_reader, const struct filter *filter,
                              const struct table_name *names, size_t count, bool wildcards,
                              struct error *warning, struct error *err)
 {
     struct buf list = { 0 };
-    bool good = ops->list(scanner, add_candidate, &list, err);
-    struct request_choice c = { o,
+    bool good = ops->list(table_reader, add_candidate, &list, err);
+    struct request_choice c = { request,
                                 ops,
-                                scanner,
+                                table_reader,
                                 filter,
                                 warning,
                                 .all = (struct request_candidate *)list.data,

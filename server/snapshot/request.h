@@ -1,4 +1,5 @@
-/* request.h: what a snapshot is to send. An order never changes once it is given. Any thread. */
+/* request.h: what a snapshot is to send, and the stored form of that. A request never changes once
+ * it is queued. Any thread. */
 #pragma once
 
 #include "base/input.h"
@@ -11,38 +12,42 @@ enum snapshot_kind {
     SNAPSHOT_KIND_REPAIR = 2, /* of some keys of one table */
 };
 
-/* A zeroed one is empty. */
+/* A zeroed request is empty. */
 struct snapshot_request {
     enum snapshot_kind kind;
     bool create;        /* each table's CREATE statement comes first */
     uint64_t rate;      /* rows a second; 0 leaves that to the settings */
-    struct buf where;   /* may be empty */
-    struct buf tables;  /* without any, it is for every table that the filter passes */
-    struct buf columns; /* a repair's key columns, as parts */
-    struct buf values;  /* and a part for each of those in each key */
+    struct buf where;   /* an SQL condition, or empty */
+    struct buf tables;  /* if empty, every table that the filter includes */
+    struct buf columns; /* for a repair: the key's column names, as counted parts */
+    struct buf values;  /* for a repair: key after key, a counted part for each column */
 };
 
-void snapshot_request_free(struct snapshot_request *o);
-/* Fails if the settings leave no way to send a row. */
+void snapshot_request_free(struct snapshot_request *request);
+/* Fails if the filter switches drop INSERTs, as which a snapshot sends its rows. */
 MUST_CHECK bool snapshot_request_can_send_rows(const struct filter_settings *filter,
                                                struct error *err);
-void snapshot_request_write(const struct snapshot_request *o, struct buf *record);
-MUST_CHECK bool snapshot_request_read(struct snapshot_request *o, struct span record);
+void snapshot_request_write(const struct snapshot_request *request, struct buf *record);
+/* Returns false if record is not one that snapshot_request_write made. */
+MUST_CHECK bool snapshot_request_read(struct snapshot_request *request, struct span record);
 
-void snapshot_request_add_table(struct snapshot_request *o, const struct listed_table *table);
-/* tables starts as a cursor over o->tables, into which the names then point. */
+void snapshot_request_add_table(struct snapshot_request *request, const struct listed_table *table);
+/* tables starts as an input over request->tables, into which table->name then points. Returns false
+ * after the last table. */
 bool snapshot_request_next_table(struct input *tables, struct listed_table *table);
 
-/* Adds the source's tables that the names stand for: each is SCHEMA.TABLE, perhaps with wildcards.
- * Without names it adds all that the filter passes. warning gets a cause if the source may hide
- * some of them. */
-MUST_CHECK bool snapshot_request_choose(struct snapshot_request *o,
+/* Adds to request the source's tables that names stand for. With wildcards, a name may be a pattern
+ * for fnmatch. If count is 0, it adds all tables that the filter includes. warning gets a cause if
+ * the account may be unable to see some of them. */
+MUST_CHECK bool snapshot_request_choose(struct snapshot_request *request,
                                         const struct table_reader_ops *ops,
-                                        struct table_reader *scanner, const struct filter *filter,
-                                        const struct table_name *names, size_t count,
-                                        bool wildcards, struct error *warning, struct error *err);
+                                        struct table_reader *table_reader,
+                                        const struct filter *filter, const struct table_name *names,
+                                        size_t count, bool wildcards, struct error *warning,
+                                        struct error *err);
 
-/* Keys and records are made of parts: bytes after their size, which takes four. */
+/* Keys and records are made of counted parts: a size in four bytes, and then that many bytes. The
+ * functions that read a part return false if none is left. */
 static inline void counted_part_add(struct buf *parts, struct span part)
 {
     buf_add_le(parts, 4, part.size);
@@ -68,6 +73,6 @@ static inline MUST_CHECK bool counted_part_copy(struct input *parts, struct buf 
 /* Copies the next part to text, which has room for size bytes with the terminator. */
 MUST_CHECK bool counted_part_text(struct input *parts, char *text, size_t size);
 
-/* A name in one piece: each half with its terminator. */
+/* A packed name is the schema and the table, each followed by a zero byte. */
 void packed_name_add(struct buf *packed, struct table_name name);
 MUST_CHECK bool packed_name_next(struct input *packed, struct table_name *name);

@@ -28,31 +28,32 @@ bool row_key_build(struct view_list image, const struct view_list *fallback, str
     return true;
 }
 
-bool row_keys_read(struct row_keys *d, enum entry_event event, struct span row, struct span names)
+bool row_keys_read(struct row_keys *keys, enum entry_event event, struct span row,
+                   struct span names)
 {
     struct view_list before = view_before(row), after = view_after(row);
-    d->event = event;
-    d->row = row;
-    d->before.size = d->after.size = 0;
+    keys->event = event;
+    keys->row = row;
+    keys->before.size = keys->after.size = 0;
     if (event == EVENT_INSERT) {
-        if (!row_key_build(after, NULL, names, &d->after))
-            d->after.size = 0;
+        if (!row_key_build(after, NULL, names, &keys->after))
+            keys->after.size = 0;
         return true;
     }
-    return row_key_build(before, NULL, names, &d->before) &&
-           (event == EVENT_DELETE || row_key_build(after, &before, names, &d->after));
+    return row_key_build(before, NULL, names, &keys->before) &&
+           (event == EVENT_DELETE || row_key_build(after, &before, names, &keys->after));
 }
 
-bool row_keys_are_lossy(const struct row_keys *d)
+bool row_keys_are_lossy(const struct row_keys *keys)
 {
-    struct span key = buf_span(&d->after);
+    struct span key = buf_span(&keys->after);
     return memmem(key.data, key.size, "\xEF\xBF\xBD", 3) != NULL;
 }
 
-void row_keys_free(struct row_keys *d)
+void row_keys_free(struct row_keys *keys)
 {
-    buf_free(&d->before);
-    buf_free(&d->after);
+    buf_free(&keys->before);
+    buf_free(&keys->after);
 }
 
 bool row_image_is_whole(struct view_list image, size_t column_count)

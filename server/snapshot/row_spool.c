@@ -28,7 +28,7 @@ enum row_spool_prepared {
     UNINDEX_ROW,
     REMOVE_ROW,
     UNSENT_ROWS,
-    STATEMENTS
+    PREPARED_COUNT
 };
 
 static const char schema[] =
@@ -37,7 +37,7 @@ static const char schema[] =
     "BEGIN; CREATE TABLE row (id INTEGER PRIMARY KEY, hash, bytes);"
     "CREATE TABLE by_hash (hash, id, PRIMARY KEY (hash, id)) WITHOUT ROWID";
 
-static const char *const texts[STATEMENTS] = {
+static const char *const prepared_sql[PREPARED_COUNT] = {
     [ADD_ROW] = "INSERT INTO row VALUES (?, ?, ?)",
     [INDEX_ROWS] = "INSERT INTO by_hash SELECT hash, id FROM row WHERE id BETWEEN ? AND ? "
                    "ORDER BY hash",
@@ -56,7 +56,7 @@ struct row_spool {
     bool limited_by_disk; /* rather than by max_bytes */
     struct span unlogged;
     sqlite3 *db;
-    sqlite3_stmt *statements[STATEMENTS];
+    sqlite3_stmt *prepared[PREPARED_COUNT];
     int64_t lowest, highest, last_sent; /* ids */
     struct buf values, other_values;    /* see row_image_values */
 };
@@ -64,7 +64,7 @@ struct row_spool {
 static bool fail_on_disk(const struct row_spool *s, const char *reason, struct error *err)
 {
     error_set(err, "cannot spool the table's rows in %s: %s", s->dir, reason);
-    return error_hint(err, "Make room on that disk or move canald.state.dir, and order the "
+    return error_hint(err, "Make room on that disk or move canald.state.dir, and request the "
                            "snapshot again. A table with a primary key needs no spool.");
 }
 
@@ -80,7 +80,7 @@ static bool fail(const struct row_spool *s, struct error *err)
               " bytes in the spool",
               s->max_bytes);
     return error_hint(err, "Raise canald.limit.spool.bytes or give the table a primary key, and "
-                           "order the snapshot again.");
+                           "request the snapshot again.");
 }
 
 static bool create_tables(struct row_spool *s, struct error *err)
@@ -95,8 +95,8 @@ static bool create_tables(struct row_spool *s, struct error *err)
     char *sql = xasprintf(schema, PAGE_BYTES, bytes / PAGE_BYTES + 3); /* an empty one has three */
     bool good = sqlite3_exec(s->db, sql, NULL, NULL, NULL) == SQLITE_OK;
     free(sql);
-    for (size_t i = 0; good && i < STATEMENTS; i++)
-        good = sqlite3_prepare_v2(s->db, texts[i], -1, &s->statements[i], NULL) == SQLITE_OK;
+    for (size_t i = 0; good && i < PREPARED_COUNT; i++)
+        good = sqlite3_prepare_v2(s->db, prepared_sql[i], -1, &s->prepared[i], NULL) == SQLITE_OK;
     return good || fail(s, err);
 }
 
@@ -107,8 +107,10 @@ struct row_spool *row_spool_open(const char *dir, uint64_t max_bytes, struct spa
     char *path = xasprintf("%s/spool-XXXXXX", dir);
     *s = (struct row_spool){ .dir = xstrdup(dir), .max_bytes = max_bytes, .unlogged = unlogged };
     int fd = mkostemp(path, O_CLOEXEC);
-    bool good = fd >= 0 || fail_on_disk(s, strerror(errno), err);
-    if (good) {
+    bool good;
+    if (fd < 0) {
+        good = fail_on_disk(s, strerror(errno), err);
+    } else {
         close(fd);
         int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
         good = sqlite3_open_v2(path, &s->db, flags, "unix-none") == SQLITE_OK || fail(s, err);
@@ -125,8 +127,8 @@ void row_spool_close(struct row_spool *s)
 {
     if (!s)
         return;
-    for (size_t i = 0; i < STATEMENTS; i++)
-        sqlite3_finalize(s->statements[i]);
+    for (size_t i = 0; i < PREPARED_COUNT; i++)
+        sqlite3_finalize(s->prepared[i]);
     sqlite3_close(s->db);
     buf_free(&s->values);
     buf_free(&s->other_values);
@@ -134,39 +136,39 @@ void row_spool_close(struct row_spool *s)
     free(s);
 }
 
-/* A statement ignores a number that it has no parameter for. */
-static sqlite3_stmt *bind(struct row_spool *s, enum row_spool_prepared which, int64_t first,
-                          int64_t second)
+/* Binds first, and second too if the statement has a second parameter. */
+static sqlite3_stmt *bind_numbers(struct row_spool *s, enum row_spool_prepared which, int64_t first,
+                                  int64_t second)
 {
-    sqlite3_stmt *statement = s->statements[which];
-    sqlite3_bind_int64(statement, 1, first);
-    if (sqlite3_bind_parameter_count(statement) > 1)
-        sqlite3_bind_int64(statement, 2, second);
-    return statement;
+    sqlite3_stmt *prepared = s->prepared[which];
+    sqlite3_bind_int64(prepared, 1, first);
+    if (sqlite3_bind_parameter_count(prepared) > 1)
+        sqlite3_bind_int64(prepared, 2, second);
+    return prepared;
 }
 
-/* result is that of the statement's last step. */
-static bool finish(struct row_spool *s, sqlite3_stmt *statement, int result, struct error *err)
+/* Resets prepared. Fails if result, that of its last step, is an error. */
+static bool finish(struct row_spool *s, sqlite3_stmt *prepared, int result, struct error *err)
 {
     bool good = result == SQLITE_DONE || result == SQLITE_ROW || fail(s, err);
-    sqlite3_reset(statement);
+    sqlite3_reset(prepared);
     return good;
 }
 
-static bool run(struct row_spool *s, sqlite3_stmt *statement, struct error *err)
+static bool run(struct row_spool *s, sqlite3_stmt *prepared, struct error *err)
 {
     errno = 0;
-    return finish(s, statement, sqlite3_step(statement), err);
+    return finish(s, prepared, sqlite3_step(prepared), err);
 }
 
-static struct span found_row(sqlite3_stmt *statement)
+static struct span found_row(sqlite3_stmt *prepared)
 {
-    const uint8_t *bytes = sqlite3_column_blob(statement, 1);
-    return (struct span){ bytes, (size_t)sqlite3_column_bytes(statement, 1) };
+    const uint8_t *bytes = sqlite3_column_blob(prepared, 1);
+    return (struct span){ bytes, (size_t)sqlite3_column_bytes(prepared, 1) };
 }
 
-/* Rows with the same logged values differ only in the low half. Leaves the row's values in
- * s->values. */
+/* The hashes of rows with the same logged values differ only in their low 32 bits. Leaves the row's
+ * values in s->values. */
 static int64_t hash_of(struct row_spool *s, struct span row)
 {
     uint64_t all = map_hash(row_image_values(row, &s->values)), logged = all;
@@ -177,10 +179,10 @@ static int64_t hash_of(struct row_spool *s, struct span row)
 
 static bool insert(struct row_spool *s, int64_t id, struct span row, struct error *err)
 {
-    sqlite3_stmt *statement = bind(s, ADD_ROW, id, hash_of(s, row));
-    if (sqlite3_bind_blob64(statement, 3, row.data, row.size, SQLITE_STATIC) != SQLITE_OK)
+    sqlite3_stmt *prepared = bind_numbers(s, ADD_ROW, id, hash_of(s, row));
+    if (sqlite3_bind_blob64(prepared, 3, row.data, row.size, SQLITE_STATIC) != SQLITE_OK)
         return fail(s, err);
-    return run(s, statement, err);
+    return run(s, prepared, err);
 }
 
 bool row_spool_load(struct row_spool *s, struct span row, struct error *err)
@@ -193,7 +195,7 @@ bool row_spool_index(struct row_spool *s, struct cancel *cancel, struct error *e
     for (int64_t id = 1; id <= s->highest; id += INDEX_BATCH_ROWS) {
         if (cancel_requested(cancel))
             return error_retry(err, "interrupted");
-        if (!run(s, bind(s, INDEX_ROWS, id, id + INDEX_BATCH_ROWS - 1), err))
+        if (!run(s, bind_numbers(s, INDEX_ROWS, id, id + INDEX_BATCH_ROWS - 1), err))
             return false;
     }
     return true;
@@ -202,34 +204,39 @@ bool row_spool_index(struct row_spool *s, struct cancel *cancel, struct error *e
 bool row_spool_add(struct row_spool *s, struct span row, enum row_state state, struct error *err)
 {
     int64_t id = state == ROW_SENT ? --s->lowest : ++s->highest;
-    return insert(s, id, row, err) && run(s, bind(s, INDEX_ROWS, id, id), err);
+    return insert(s, id, row, err) && run(s, bind_numbers(s, INDEX_ROWS, id, id), err);
 }
 
-/* Counts up to `most` rows with the same values among the ids above `after`. *id is the last's. */
-static bool find(struct row_spool *s, struct span row, int64_t after, int64_t most, int64_t *count,
-                 int64_t *id, struct error *err)
+/* Counts up to max_count rows with row's values among the ids above `after`. *id is that of the
+ * last. */
+static bool count_equal(struct row_spool *s, struct span row, int64_t after, int64_t max_count,
+                        int64_t *count, int64_t *id, struct error *err)
 {
-    sqlite3_stmt *statement = bind(s, FIND_ROWS, hash_of(s, row), after);
+    sqlite3_stmt *prepared = bind_numbers(s, FIND_ROWS, hash_of(s, row), after);
     int result = SQLITE_DONE;
-    for (*count = 0; *count < most && (result = sqlite3_step(statement)) == SQLITE_ROW;) {
-        if (span_equal(row_image_values(found_row(statement), &s->other_values),
+    for (*count = 0; *count < max_count && (result = sqlite3_step(prepared)) == SQLITE_ROW;) {
+        if (span_equal(row_image_values(found_row(prepared), &s->other_values),
                        buf_span(&s->values))) {
-            *id = sqlite3_column_int64(statement, 0);
+            *id = sqlite3_column_int64(prepared, 0);
             ++*count;
         }
     }
-    return finish(s, statement, result, err);
+    return finish(s, prepared, result, err);
 }
 
 static bool remove_first(struct row_spool *s, struct span row, int64_t after,
                          enum row_state *removed, struct error *err)
 {
     int64_t count, id = 0;
-    if (!find(s, row, after, 1, &count, &id, err))
+    if (!count_equal(s, row, after, 1, &count, &id, err))
         return false;
-    *removed = count == 0 ? ROW_NONE : id <= s->last_sent ? ROW_SENT : ROW_UNSENT;
-    return count == 0 || (run(s, bind(s, UNINDEX_ROW, hash_of(s, row), id), err) &&
-                          run(s, bind(s, REMOVE_ROW, id, 0), err));
+    if (count == 0) {
+        *removed = ROW_NONE;
+        return true;
+    }
+    *removed = id <= s->last_sent ? ROW_SENT : ROW_UNSENT;
+    return run(s, bind_numbers(s, UNINDEX_ROW, hash_of(s, row), id), err) &&
+           run(s, bind_numbers(s, REMOVE_ROW, id, 0), err);
 }
 
 bool row_spool_remove(struct row_spool *s, struct span row, enum row_state *removed,
@@ -239,22 +246,21 @@ bool row_spool_remove(struct row_spool *s, struct span row, enum row_state *remo
 }
 
 bool row_spool_each_like(struct row_spool *s, struct span row,
-                         bool (*take)(void *arg, struct span row), void *arg, struct error *err)
+                         bool (*visit)(void *arg, struct span row), void *arg, struct error *err)
 {
     int64_t last = hash_of(s, row) | UINT32_MAX, hash = last - UINT32_MAX - 1;
     struct span values = row_image_logged_values(row, s->unlogged, &s->values);
     for (bool more = true; more && hash < last;) {
-        sqlite3_stmt *statement = bind(s, FIRST_IN_RANGE, hash + 1, last);
-        int result = sqlite3_step(statement);
+        sqlite3_stmt *prepared = bind_numbers(s, FIRST_IN_RANGE, hash + 1, last);
+        int result = sqlite3_step(prepared);
         more = result == SQLITE_ROW;
         if (more) {
-            struct span found = found_row(statement);
-            hash = sqlite3_column_int64(statement, 0);
-            more = !span_equal(row_image_logged_values(found, s->unlogged, &s->other_values),
-                               values) ||
-                   take(arg, found);
+            struct span found = found_row(prepared);
+            hash = sqlite3_column_int64(prepared, 0);
+            if (span_equal(row_image_logged_values(found, s->unlogged, &s->other_values), values))
+                more = visit(arg, found);
         }
-        if (!finish(s, statement, result, err))
+        if (!finish(s, prepared, result, err))
             return false;
     }
     return true;
@@ -264,7 +270,7 @@ bool row_spool_set_count(struct row_spool *s, struct span row, int64_t count, st
 {
     int64_t present, id;
     enum row_state removed;
-    bool good = find(s, row, INT64_MIN, INT64_MAX, &present, &id, err);
+    bool good = count_equal(s, row, INT64_MIN, INT64_MAX, &present, &id, err);
     for (; good && present < count; present++)
         good = row_spool_add(s, row, ROW_UNSENT, err);
     for (; good && present > count; present--)
@@ -272,13 +278,13 @@ bool row_spool_set_count(struct row_spool *s, struct span row, int64_t count, st
     return good;
 }
 
-bool row_spool_take(struct row_spool *s, bool (*take)(void *arg, struct span row), void *arg,
-                    bool *finished, struct error *err)
+bool row_spool_send_next(struct row_spool *s, bool (*visit)(void *arg, struct span row), void *arg,
+                         bool *finished, struct error *err)
 {
-    sqlite3_stmt *statement = bind(s, UNSENT_ROWS, s->last_sent, 0);
+    sqlite3_stmt *prepared = bind_numbers(s, UNSENT_ROWS, s->last_sent, 0);
     int result;
-    while ((result = sqlite3_step(statement)) == SQLITE_ROW && take(arg, found_row(statement)))
-        s->last_sent = sqlite3_column_int64(statement, 0);
+    while ((result = sqlite3_step(prepared)) == SQLITE_ROW && visit(arg, found_row(prepared)))
+        s->last_sent = sqlite3_column_int64(prepared, 0);
     *finished = result == SQLITE_DONE;
-    return finish(s, statement, result, err);
+    return finish(s, prepared, result, err);
 }

@@ -15,8 +15,8 @@ enum row_state {
 };
 
 struct row_spool;
-/* It takes at most max_bytes, and leaves a tenth of the room that the disk has now. It borrows
- * unlogged, which is as in scan_shape. */
+/* The file takes at most max_bytes, and leaves a tenth of the room that the disk has now. unlogged
+ * is as in struct table_reader_info, and must outlive the spool. */
 struct row_spool *row_spool_open(const char *dir, uint64_t max_bytes, struct span unlogged,
                                  struct error *err);
 void row_spool_close(struct row_spool *s);
@@ -27,17 +27,18 @@ MUST_CHECK bool row_spool_index(struct row_spool *s, struct cancel *cancel, stru
 
 MUST_CHECK bool row_spool_add(struct row_spool *s, struct span row, enum row_state state,
                               struct error *err);
-/* Removes one row with the same values, a sent one if there is any, and says which it was. */
+/* Removes one row with row's values, a sent one if there is any. *removed is its state, or
+ * ROW_NONE. */
 MUST_CHECK bool row_spool_remove(struct row_spool *s, struct span row, enum row_state *removed,
                                  struct error *err);
-/* Gives take one of each set of equal rows that have row's logged values, until it refuses one. */
+/* Visits one of each set of equal rows that have row's logged values, until visit returns false. */
 MUST_CHECK bool row_spool_each_like(struct row_spool *s, struct span row,
-                                    bool (*take)(void *arg, struct span row), void *arg,
+                                    bool (*visit)(void *arg, struct span row), void *arg,
                                     struct error *err);
 /* Adds or removes unsent rows, until count rows have these values. */
 MUST_CHECK bool row_spool_set_count(struct row_spool *s, struct span row, int64_t count,
                                     struct error *err);
-/* Gives take the unsent rows in order, until it refuses one. Those that it takes count as sent.
- * *finished tells whether none is left. */
-MUST_CHECK bool row_spool_take(struct row_spool *s, bool (*take)(void *arg, struct span row),
-                               void *arg, bool *finished, struct error *err);
+/* Visits the unsent rows in order, until visit returns false. A row for which it returns true
+ * counts as sent. *finished tells whether none is left. */
+MUST_CHECK bool row_spool_send_next(struct row_spool *s, bool (*visit)(void *arg, struct span row),
+                                    void *arg, bool *finished, struct error *err);

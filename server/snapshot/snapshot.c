@@ -1,12 +1,14 @@
-/* A table is read in chunks, each between two marks in the log, as in the DBLog paper (Andreakis
- * and Papapanagiotou, 2020). But the marks are positions that the source reports, not rows written
- * to it. All that lies before the low mark is visible to the read, and nothing after the high mark
- * is. So the changes in between bring each row to its state at the high mark, and that is where in
- * the stream the chunk goes. It can neither overwrite a newer change nor revive a deleted row.
+/* A table is read in chunks, each between two watermarks, as in the DBLog paper (Andreakis and
+ * Papapanagiotou, 2020). But here a watermark is a position that the source reports, not a row
+ * written to it. Everything before the low watermark is visible to the read, and nothing after the
+ * high watermark is. So the changes in between bring each row to its state at the high watermark,
+ * and the chunk enters the stream there. It can neither overwrite a newer change nor revive a
+ * deleted row.
  *
- * All but the reads happens on the reader's thread, between two transactions, one chunk at a time.
- * This file chooses whose turn it is and hands on what the log says; window.c and outcome.c do the
- * rest, with keyless.c for a table without a key. */
+ * Only the reads run on a worker. All else happens on the reader thread, between two transactions,
+ * one chunk at a time. This file chooses the task that gets the next chunk, and passes row changes
+ * and DDL on to the tasks. window.c reads and sends the chunk, with keyless.c if the table has no
+ * key. */
 #include "snapshot/snapshot.h"
 
 #include <inttypes.h>
@@ -15,43 +17,43 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "protocol/alloc.h"
-#include "snapshot/window_finish.h"
+#include "snapshot/window.h"
 
 enum {
     /* Beyond this many keys to read again, it takes less memory to read the table again. */
-    MOST_REREADS = 50000
+    MAX_REREADS = 50000
 };
 
 struct snapshot {
     const struct source_context *context;
-    struct snapshot_queue *docket;
-    struct snapshot_task *jobs; /* oldest first */
-    uint64_t newest_id;         /* when the window was opened */
+    struct snapshot_queue *queue;
+    struct snapshot_task *tasks; /* oldest first */
+    uint64_t newest_id;          /* of the newest task when the window was opened */
     struct window window;
-    struct row_keys delta;
+    struct row_keys change;
 };
 
 struct snapshot *snapshot_new(const struct source_context *context,
-                              const struct table_reader_ops *ops, struct snapshot_queue *docket,
+                              const struct table_reader_ops *ops, struct snapshot_queue *queue,
                               const char *spool_dir)
 {
     struct snapshot *s = xcalloc(1, sizeof *s);
     s->context = context;
-    s->docket = docket;
+    s->queue = queue;
     s->window = (struct window){ .context = context,
                                  .ops = ops,
-                                 .docket = docket,
+                                 .queue = queue,
                                  .spool_dir = spool_dir,
-                                 .sender.emitter = context->emitter };
+                                 .emit.emitter = context->emitter };
     return s;
 }
 
-static void forget_jobs(struct snapshot *s)
+static void free_tasks(struct snapshot *s)
 {
     window_trim_memory(&s->window);
-    for (struct snapshot_task *j; (j = s->jobs);) {
-        s->jobs = j->next;
-        snapshot_task_free(j);
+    for (struct snapshot_task *task; (task = s->tasks);) {
+        s->tasks = task->next;
+        snapshot_task_free(task);
     }
 }
 
@@ -59,108 +61,113 @@ void snapshot_free(struct snapshot *s)
 {
     if (!s)
         return;
-    forget_jobs(s);
-    window_emit_free(&s->window.sender);
-    row_keys_free(&s->delta);
+    free_tasks(s);
+    window_emit_free(&s->window.emit);
+    row_keys_free(&s->change);
     free(s);
 }
 
-void snapshot_forget_table_reader(struct snapshot *s, const struct table_reader *scanner)
+void snapshot_forget_table_reader(struct snapshot *s, const struct table_reader *table_reader)
 {
-    if (!s || s->window.scanner != scanner)
+    if (!s || s->window.table_reader != table_reader)
         return;
-    forget_jobs(s);
-    s->window.scanner = NULL;
+    free_tasks(s);
+    s->window.table_reader = NULL;
 }
 
-static bool window_is_for(const struct snapshot *s, const struct snapshot_task *j)
+static bool window_is_for(const struct snapshot *s, const struct snapshot_task *task)
 {
-    return s->window.stage != WINDOW_CLOSED && s->window.job == j;
+    return s->window.state != WINDOW_CLOSED && s->window.task == task;
 }
 
-static void spoil(struct snapshot *s, struct snapshot_task *j)
+/* Discards the rows that were read for the task's current table and are not yet sent. */
+static void discard_unsent(struct snapshot *s, struct snapshot_task *task)
 {
-    if (s->window.prepared == j->current)
+    if (s->window.prepared == task->current)
         s->window.prepared = NULL;
-    if (window_is_for(s, j))
+    if (window_is_for(s, task))
         window_invalidate(&s->window);
-    snapshot_task_drop_rows(j);
+    snapshot_task_drop_rows(task);
 }
 
-static void follow_keys(struct snapshot *s, struct snapshot_task *j, const struct entry *e)
+/* An UPDATE of the key can move a row into the range that has been read already. Such a row is read
+ * again by its new key. If that is impossible, the whole table is. */
+static void track_key_updates(struct snapshot *s, struct snapshot_task *task, const struct entry *e)
 {
     struct view_list rows = view_rows(e);
     for (struct span row; view_next(&rows, &row);) {
-        if (row_keys_read(&s->delta, e->event, row, buf_span(&j->current->key_names)) &&
-            j->rereads.count < MOST_REREADS &&
-            !(row_keys_differ(&s->delta) && row_keys_are_lossy(&s->delta))) {
-            snapshot_task_follow(j, &s->delta);
+        if (row_keys_read(&s->change, e->event, row, buf_span(&task->current->key_names)) &&
+            task->rereads.count < MAX_REREADS &&
+            !(row_keys_differ(&s->change) && row_keys_are_lossy(&s->change))) {
+            snapshot_task_on_key_update(task, &s->change);
             continue;
         }
         log_info(s->context->settings->name,
                  "snapshot %" PRIu64 " starts %s.%s again, since it cannot follow the changes to "
                  "its keys",
-                 j->id, snapshot_table_name(j->current).schema,
-                 snapshot_table_name(j->current).table);
-        spoil(s, j);
-        snapshot_task_restart(j);
+                 task->id, snapshot_table_name(task->current).schema,
+                 snapshot_table_name(task->current).table);
+        discard_unsent(s, task);
+        snapshot_task_restart_table(task);
         return;
     }
 }
 
-/* A change that comes before the read may be in the log, and yet not be committed. */
-static enum read_visibility visibility_for(const struct snapshot *s, const struct snapshot_task *j)
+/* Before the read has begun, a change may be logged and yet not be committed. */
+static enum read_visibility visibility_for(const struct snapshot *s,
+                                           const struct snapshot_task *task)
 {
     const struct window *w = &s->window;
-    return window_is_for(s, j) && w->stage != WINDOW_LOW ? w->ops->visibility(w->scanner)
-                                                         : READ_UNSURE;
+    return window_is_for(s, task) && w->state != WINDOW_LOW ? w->ops->visibility(w->table_reader)
+                                                            : READ_UNSURE;
 }
 
-static void see_keyless_rows(struct snapshot *s, struct snapshot_task *j, const struct entry *e)
+static void on_keyless_rows(struct snapshot *s, struct snapshot_task *task, const struct entry *e)
 {
     struct span rows;
-    size_t count = keyless_see_rows(j->keyless, e, visibility_for(s, j), &rows);
+    size_t count = keyless_on_rows(task->keyless, e, visibility_for(s, task), &rows);
     if (count == 0)
         return;
-    window_emit_set_table(&s->window.sender, j->id, &e->origin, snapshot_table_name(j->current),
+    window_emit_set_table(&s->window.emit, task->id, &e->origin, snapshot_table_name(task->current),
                           e->table_id);
-    if (!window_emit_insert_ahead(&s->window.sender, rows, count)) {
-        spoil(s, j);
+    if (!window_emit_insert_ahead(&s->window.emit, rows, count)) {
+        discard_unsent(s, task);
         return;
     }
-    j->current->rows += count;
-    j->current->looked += count;
-    snapshot_queue_count(s->docket, (struct snapshot_totals){ .rows = count });
+    task->current->rows += count;
+    task->current->looked += count;
+    snapshot_queue_add_totals(s->queue, (struct snapshot_totals){ .rows = count });
 }
 
-static void see_rows(void *arg, const struct entry *e)
+/* The emitter's callback for each entry of changed rows. */
+static void on_rows(void *arg, const struct entry *e)
 {
     struct snapshot *s = arg;
-    for (struct snapshot_task *j = s->jobs; j; j = j->next) {
-        if (!snapshot_table_begun(j->current))
+    for (struct snapshot_task *task = s->tasks; task; task = task->next) {
+        if (!snapshot_table_begun(task->current))
             continue;
-        struct table_name name = snapshot_table_name(j->current);
+        struct table_name name = snapshot_table_name(task->current);
         if (!span_equal(e->table, span_of(name.table)) ||
             !span_equal(e->schema, span_of(name.schema)))
             continue;
-        if (e->event == EVENT_UPDATE && j->current->key_names.size > 0)
-            follow_keys(s, j, e);
-        if (j->keyless)
-            see_keyless_rows(s, j, e);
-        if (window_is_for(s, j))
-            window_see_rows(&s->window, e);
+        if (e->event == EVENT_UPDATE && task->current->key_names.size > 0)
+            track_key_updates(s, task, e);
+        if (task->keyless)
+            on_keyless_rows(s, task, e);
+        if (window_is_for(s, task))
+            window_on_rows(&s->window, e);
     }
 }
 
 void snapshot_altered(struct snapshot *s, struct table_name name)
 {
-    for (struct snapshot_task *j = s ? s->jobs : NULL; j; j = j->next) {
-        if (!j->current)
+    for (struct snapshot_task *task = s ? s->tasks : NULL; task; task = task->next) {
+        if (!task->current)
             continue;
-        struct table_name own = snapshot_table_name(j->current);
+        struct table_name own = snapshot_table_name(task->current);
         if (!name.schema || (strcmp(name.schema, own.schema) == 0 &&
                              (!name.table || strcmp(name.table, own.table) == 0)))
-            spoil(s, j);
+            discard_unsent(s, task);
     }
 }
 
@@ -168,28 +175,29 @@ void snapshot_renamed(struct snapshot *s, struct table_name from, struct table_n
 {
     snapshot_altered(s, from);
     snapshot_altered(s, to);
-    for (struct snapshot_task *j = s ? s->jobs : NULL; j; j = j->next)
-        snapshot_task_rename(j, from, to);
+    for (struct snapshot_task *task = s ? s->tasks : NULL; task; task = task->next)
+        snapshot_task_rename(task, from, to);
 }
 
-static void report(struct snapshot *s, const struct snapshot_task *j, bool ended)
+static void report_progress(struct snapshot *s, const struct snapshot_task *task, bool ended)
 {
     struct snapshot_progress p;
-    snapshot_task_describe(j, &p);
+    snapshot_task_describe(task, &p);
     p.ended = ended;
-    snapshot_queue_report(s->docket, j->id, &p);
-    if (ended && (j->order.kind != SNAPSHOT_KIND_REPAIR || j->desired == SNAPSHOT_DESIRED_CANCEL))
+    snapshot_queue_set_progress(s->queue, task->id, &p);
+    if (ended &&
+        (task->request.kind != SNAPSHOT_KIND_REPAIR || task->desired == SNAPSHOT_DESIRED_CANCEL))
         log_info(s->context->settings->name,
                  "snapshot %" PRIu64 " %s: %" PRIu64 " rows, %" PRIu64 " of %" PRIu64 " tables",
-                 j->id, j->desired == SNAPSHOT_DESIRED_CANCEL ? "is cancelled" : "has ended",
+                 task->id, task->desired == SNAPSHOT_DESIRED_CANCEL ? "is cancelled" : "has ended",
                  p.rows, p.tables_done, p.tables);
 }
 
-static void take_order(void *arg, uint64_t id, struct span record,
+static void on_request(void *arg, uint64_t id, struct span record,
                        enum snapshot_desired_state desired)
 {
     struct snapshot *s = arg;
-    struct snapshot_task **link = &s->jobs;
+    struct snapshot_task **link = &s->tasks;
     while (*link && (*link)->id != id)
         link = &(*link)->next;
     if (!*link)
@@ -197,181 +205,186 @@ static void take_order(void *arg, uint64_t id, struct span record,
     (*link)->desired = desired;
 }
 
-static void take_news(struct snapshot *s)
+/* Opens a task for each new request, and applies pause, resume and cancel. */
+static void sync_with_queue(struct snapshot *s)
 {
-    snapshot_queue_take(s->docket, take_order, s);
-    emitter_watch(s->context->emitter, s->jobs ? see_rows : NULL, s);
-    if (s->window.stage != WINDOW_CLOSED && s->window.job->desired != SNAPSHOT_DESIRED_RUN)
+    snapshot_queue_sync(s->queue, on_request, s);
+    emitter_watch(s->context->emitter, s->tasks ? on_rows : NULL, s);
+    if (s->window.state != WINDOW_CLOSED && s->window.task->desired != SNAPSHOT_DESIRED_RUN)
         window_close(&s->window);
-    for (struct snapshot_task *j = s->jobs; j; j = j->next) {
-        if (j->desired != SNAPSHOT_DESIRED_RUN)
-            snapshot_task_drop_rows(j);
+    for (struct snapshot_task *task = s->tasks; task; task = task->next) {
+        if (task->desired != SNAPSHOT_DESIRED_RUN)
+            snapshot_task_drop_rows(task);
     }
 }
 
 void snapshot_restart(struct snapshot *s)
 {
-    forget_jobs(s);
-    take_news(s);
+    free_tasks(s);
+    sync_with_queue(s);
     history_drop(s->context->history, span_of(HISTORY_FIRST_START));
-    for (struct snapshot_task *j = s->jobs; j; j = j->next) {
-        snapshot_task_start_over(j);
-        report(s, j, false);
+    for (struct snapshot_task *task = s->tasks; task; task = task->next) {
+        snapshot_task_restart_all(task);
+        report_progress(s, task, false);
     }
 }
 
 bool snapshot_rewind(struct snapshot *s)
 {
-    forget_jobs(s);
-    take_news(s);
-    for (const struct snapshot_task *j = s->jobs; j; j = j->next) {
-        if (j->targets)
-            report(s, j, false);
+    free_tasks(s);
+    sync_with_queue(s);
+    for (const struct snapshot_task *task = s->tasks; task; task = task->next) {
+        if (task->tables)
+            report_progress(s, task, false);
     }
-    return window_emit_close(&s->window.sender);
+    return window_emit_close(&s->window.emit);
 }
 
 bool snapshot_busy(struct snapshot *s)
 {
-    for (const struct snapshot_task *j = s ? s->jobs : NULL; j; j = j->next) {
-        if (j->desired == SNAPSHOT_DESIRED_CANCEL ||
-            (j->desired == SNAPSHOT_DESIRED_RUN &&
-             (!j->listed || j->current || snapshot_task_has_ended(j))))
+    for (const struct snapshot_task *task = s ? s->tasks : NULL; task; task = task->next) {
+        if (task->desired == SNAPSHOT_DESIRED_CANCEL ||
+            (task->desired == SNAPSHOT_DESIRED_RUN &&
+             (!task->listed || task->current || snapshot_task_has_ended(task))))
             return true;
     }
-    return s && snapshot_queue_has_changes(s->docket);
+    return s && snapshot_queue_has_changes(s->queue);
 }
 
-static void keep_if_failed(struct snapshot *s, struct snapshot_task *j)
+static void store_if_failed(struct snapshot *s, struct snapshot_task *task)
 {
     struct snapshot_progress p;
-    snapshot_task_describe(j, &p);
-    if (p.tables_failed == 0 || j->desired == SNAPSHOT_DESIRED_CANCEL)
+    snapshot_task_describe(task, &p);
+    if (p.tables_failed == 0 || task->desired == SNAPSHOT_DESIRED_CANCEL)
         return;
-    j->value.size = 0;
-    snapshot_queue_write_failed(s->docket, j->id, &p, &j->value);
-    history_put(j->history, snapshot_queue_key(&j->key, j->id, "failed"), buf_span(&j->value));
+    task->value.size = 0;
+    snapshot_queue_write_failed(s->queue, task->id, &p, &task->value);
+    history_put(task->history, snapshot_queue_key(&task->key, task->id, "failed"),
+                buf_span(&task->value));
 }
 
-/* Returns whether there were any. */
+/* Removes the tasks that have ended or are cancelled, and returns whether there were any. Sets
+ * *refused if the emitter fails. */
 static bool remove_ended(struct snapshot *s, bool *refused)
 {
     bool removed = false;
-    for (struct snapshot_task **link = &s->jobs, *j; !*refused && (j = *link);) {
-        if (j->desired != SNAPSHOT_DESIRED_CANCEL && !snapshot_task_has_ended(j)) {
-            link = &j->next;
+    for (struct snapshot_task **link = &s->tasks, *task; !*refused && (task = *link);) {
+        if (task->desired != SNAPSHOT_DESIRED_CANCEL && !snapshot_task_has_ended(task)) {
+            link = &task->next;
             continue;
         }
-        spoil(s, j);
-        snapshot_task_erase(j);
-        keep_if_failed(s, j);
+        discard_unsent(s, task);
+        snapshot_task_erase(task);
+        store_if_failed(s, task);
         *refused = !emitter_recommit(s->context->emitter);
         if (!*refused)
-            report(s, j, true);
-        *link = j->next;
-        snapshot_task_free(j);
+            report_progress(s, task, true);
+        *link = task->next;
+        snapshot_task_free(task);
         removed = true;
     }
     return removed;
 }
 
-/* Repairs come first: they are short, and somebody waits for them. */
-static struct snapshot_task *choose_job(const struct snapshot *s, int64_t now_ms)
+/* Repairs come first: they are short, and canalctl verify waits for them. */
+static struct snapshot_task *choose_task(const struct snapshot *s, int64_t now_ms)
 {
     struct snapshot_task *chosen = NULL;
-    for (struct snapshot_task *j = s->jobs; j; j = j->next) {
-        if (j->desired != SNAPSHOT_DESIRED_RUN || j->retry_ms > now_ms ||
-            (j->listed && !j->current))
+    for (struct snapshot_task *task = s->tasks; task; task = task->next) {
+        if (task->desired != SNAPSHOT_DESIRED_RUN || task->retry_ms > now_ms ||
+            (task->listed && !task->current))
             continue;
-        if (j->order.kind == SNAPSHOT_KIND_REPAIR)
-            return j;
-        chosen = chosen ? chosen : j;
+        if (task->request.kind == SNAPSHOT_KIND_REPAIR)
+            return task;
+        chosen = chosen ? chosen : task;
     }
     return chosen;
 }
 
-static void list_tables(struct snapshot *s, struct snapshot_task *j)
+static void list_tables(struct snapshot *s, struct snapshot_task *task)
 {
     struct error warning, err;
-    j->order.tables.size = 0;
-    if (!snapshot_request_choose(&j->order, s->window.ops, s->window.scanner, s->context->filter,
-                                 NULL, 0, false, &warning, &err)) {
-        window_delay(&s->window, j, &err);
+    task->request.tables.size = 0;
+    if (!snapshot_request_choose(&task->request, s->window.ops, s->window.table_reader,
+                                 s->context->filter, NULL, 0, false, &warning, &err)) {
+        window_delay(&s->window, task, &err);
         return;
     }
     if (warning.cause[0])
         log_failure(LOG_LEVEL_WARNING, s->context->settings->name, NULL, &warning);
-    snapshot_task_list(j);
+    snapshot_task_list(task);
 }
 
-static void open_window(struct snapshot *s, struct snapshot_task *job)
+static void open_window(struct snapshot *s, struct snapshot_task *task)
 {
-    if (!job->listed)
-        list_tables(s, job);
-    for (const struct snapshot_task *j = s->jobs; j; j = j->next)
-        s->newest_id = j->id;
-    if (job->listed && job->current)
-        window_open(&s->window, job);
-    report(s, job, false);
+    if (!task->listed)
+        list_tables(s, task);
+    for (const struct snapshot_task *other = s->tasks; other; other = other->next)
+        s->newest_id = other->id;
+    if (task->listed && task->current)
+        window_open(&s->window, task);
+    report_progress(s, task, false);
 }
 
-/* Returns false if the sink refuses. */
+/* Returns false if the emitter fails. */
 static bool close_window(struct snapshot *s)
 {
-    for (struct snapshot_task *j = s->jobs; j && j->id <= s->newest_id; j = j->next)
-        snapshot_task_resolve_names(j);
+    for (struct snapshot_task *task = s->tasks; task && task->id <= s->newest_id; task = task->next)
+        snapshot_task_resolve_names(task);
     if (!window_finish(&s->window) || !emitter_recommit(s->context->emitter))
         return false;
-    report(s, s->window.job, false);
+    report_progress(s, s->window.task, false);
     return true;
 }
 
-static bool at_high_mark(const struct window *w)
+static bool at_high_watermark(const struct window *w)
 {
-    return w->stage == WINDOW_HIGH && w->ops->high_reached(w->scanner);
+    return w->state == WINDOW_HIGH && w->ops->high_reached(w->table_reader);
 }
 
 static enum snapshot_status advance(struct snapshot *s)
 {
     struct window *w = &s->window;
-    /* Consumers have a part of a transaction that lies ahead of the reader. */
+    /* An earlier run sent part of a transaction. No chunk may come before the rest of it. */
     if (emitter_unfinished(s->context->emitter).size > 0)
         return SNAPSHOT_WAITING;
-    if (at_high_mark(w) && !close_window(s))
+    if (at_high_watermark(w) && !close_window(s))
         return SNAPSHOT_REFUSED;
     int64_t now_ms = clock_ms();
-    if (w->stage == WINDOW_HIGH || now_ms < w->due_ms)
+    if (w->state == WINDOW_HIGH || now_ms < w->due_ms)
         return SNAPSHOT_WAITING;
-    struct snapshot_task *job = w->stage == WINDOW_CLOSED ? choose_job(s, now_ms) : NULL;
-    if (job)
-        open_window(s, job);
-    if (w->stage == WINDOW_LOW || w->stage == WINDOW_READING) {
+    struct snapshot_task *task = w->state == WINDOW_CLOSED ? choose_task(s, now_ms) : NULL;
+    if (task)
+        open_window(s, task);
+    if (w->state == WINDOW_LOW || w->state == WINDOW_READING) {
         window_read(w);
-        if (w->stage == WINDOW_CLOSED)
-            report(s, w->job, false);
+        if (w->state == WINDOW_CLOSED)
+            report_progress(s, w->task, false);
     }
-    if (!at_high_mark(w))
+    if (!at_high_watermark(w))
         return SNAPSHOT_WAITING;
     return close_window(s) ? SNAPSHOT_AGAIN : SNAPSHOT_REFUSED;
 }
 
-enum snapshot_status snapshot_step(struct snapshot *s, struct table_reader *scanner)
+enum snapshot_status snapshot_step(struct snapshot *s, struct table_reader *table_reader)
 {
     if (!snapshot_busy(s))
         return SNAPSHOT_IDLE;
-    if (s->window.stage == WINDOW_CLOSED) /* otherwise the worker may be reading it */
-        s->window.scanner = scanner;
-    if (snapshot_queue_has_changes(s->docket))
-        take_news(s);
-    enum snapshot_status pace = advance(s);
-    bool refused = pace == SNAPSHOT_REFUSED;
-    if (remove_ended(s, &refused) && !s->jobs)
+    if (s->window.state == WINDOW_CLOSED) /* otherwise the worker may be using table_reader */
+        s->window.table_reader = table_reader;
+    if (snapshot_queue_has_changes(s->queue))
+        sync_with_queue(s);
+    enum snapshot_status status = advance(s);
+    bool refused = status == SNAPSHOT_REFUSED;
+    if (remove_ended(s, &refused) && !s->tasks)
         emitter_watch(s->context->emitter, NULL, NULL);
-    if (refused || (history_pending(s->context->history) && !emitter_recommit(s->context->emitter)))
+    if (refused)
+        return SNAPSHOT_REFUSED;
+    if (history_pending(s->context->history) && !emitter_recommit(s->context->emitter))
         return SNAPSHOT_REFUSED;
     if (snapshot_busy(s))
-        return pace;
-    s->window.ops->release(scanner, true);
+        return status;
+    s->window.ops->release(table_reader, true);
     window_trim_memory(&s->window);
     return SNAPSHOT_IDLE;
 }

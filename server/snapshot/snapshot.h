@@ -1,7 +1,7 @@
 /* snapshot.h: merges the existing rows of tables into an instance's stream. Reader thread only.
  *
- * A source calls the first five with context->snapshot, and they do nothing if that is NULL. The
- * history's keys that start with "snapshot/" belong to this folder. */
+ * A source calls the functions of the first part with context->snapshot. They do nothing if that is
+ * NULL. The history's keys that start with "snapshot/" belong to this folder. */
 #pragma once
 
 #include "source/table_reader.h"
@@ -10,37 +10,40 @@ struct snapshot;
 
 enum snapshot_status {
     SNAPSHOT_IDLE,    /* there is nothing to do */
-    SNAPSHOT_WAITING, /* read the log, and call again within some milliseconds even if it is idle */
-    SNAPSHOT_AGAIN,   /* a chunk was sent at the log's end: call again without waiting for more */
-    SNAPSHOT_REFUSED, /* by the sink: the run must return */
+    SNAPSHOT_WAITING, /* read changes, and call again within milliseconds even if none come */
+    SNAPSHOT_AGAIN,   /* a chunk was sent: call again without waiting for changes */
+    SNAPSHOT_REFUSED, /* the emitter failed: the source's run must return */
 };
 
-/* Call it between transactions, after emitter_commit, as often as you like: it costs next to
- * nothing when it has nothing to do. It reads at most one chunk. scanner is the same throughout a
+/* Advances the snapshots by at most one chunk. Call it between transactions, after emitter_commit.
+ * It costs next to nothing when no snapshot is running. table_reader must be the same throughout a
  * run. */
-MUST_CHECK enum snapshot_status snapshot_step(struct snapshot *s, struct table_reader *scanner);
-/* Call it before a scanner is closed. If that is the run's, it ends a read that is under way. */
-void snapshot_forget_table_reader(struct snapshot *s, const struct table_reader *scanner);
-/* Whether there is anything to do. */
+MUST_CHECK enum snapshot_status snapshot_step(struct snapshot *s,
+                                              struct table_reader *table_reader);
+/* Call it before any table reader is closed. If table_reader is the one that snapshot_step got, a
+ * read that is under way is ended. */
+void snapshot_forget_table_reader(struct snapshot *s, const struct table_reader *table_reader);
+/* Whether snapshot_step has anything to do. */
 bool snapshot_busy(struct snapshot *s);
 
-/* Call these for each statement in the log that changes a table or its rows, wanted or not, before
- * its emitter_commit. A NULL table stands for all of the schema, and a NULL schema for all schemas.
- */
+/* Call these for each logged statement that changes a table or its rows, whether or not the filter
+ * includes the table, before the statement's emitter_commit. A NULL name.table stands for all
+ * tables of the schema, and a NULL name.schema for all schemas. */
 void snapshot_altered(struct snapshot *s, struct table_name name);
 void snapshot_renamed(struct snapshot *s, struct table_name from, struct table_name to);
 
-/* The rest is for whoever runs the source. */
+/* The second part is for the instance's reader, which runs the source. */
 
 struct snapshot_queue;
 
-/* context has its filter, history and sink, and like the others outlives the snapshot. */
+/* context must have its filter, history and emitter. All arguments must outlive the snapshot. */
 struct snapshot *snapshot_new(const struct source_context *context,
-                              const struct table_reader_ops *ops, struct snapshot_queue *docket,
+                              const struct table_reader_ops *ops, struct snapshot_queue *queue,
                               const char *spool_dir);
 void snapshot_free(struct snapshot *s);
-/* Before each run: goes back to what the history says. Fails if the sink refuses. */
+/* Call it before each run: takes the tasks back to the progress that the history has. Returns false
+ * if the emitter fails. */
 MUST_CHECK bool snapshot_rewind(struct snapshot *s);
-/* Before the commit of a first position, such as that of a seek: the log that the unfinished orders
- * have followed breaks off there, so each starts again from its first row. */
+/* Call it before a first position is committed, as after a seek. Changes may have been skipped, so
+ * each unfinished request starts again from its first row. */
 void snapshot_restart(struct snapshot *s);

@@ -1,10 +1,10 @@
-/* The records, beside those of docket.c:
+/* The records, beside those of queue.c:
  *
- *     snapshot/ID/anchor        empty
- *     snapshot/ID/sought        empty
- *     snapshot/ID/error         cause and remedy of the last target to fail, as parts
- *     snapshot/ID/table/NAME    see save_target; a target that is as it was ordered has none
- *     snapshot/ID/key/KEY       one byte: whether it deletes */
+ *     snapshot/ID/anchor        empty; there if names_resolved is set
+ *     snapshot/ID/sought        empty; there if after_seek is set
+ *     snapshot/ID/error         cause and remedy of the last table to fail, as counted parts
+ *     snapshot/ID/table/NAME    see save_table; a table that has made no progress has none
+ *     snapshot/ID/key/KEY       one byte: snapshot_reread.deletes */
 #include "snapshot/task.h"
 
 #include <stdio.h>
@@ -12,24 +12,24 @@
 
 #include "protocol/alloc.h"
 
-static struct span key_for(struct snapshot_task *j, const char *what, struct span which)
+static struct span key_for(struct snapshot_task *task, const char *suffix, struct span which)
 {
-    snapshot_queue_key(&j->key, j->id, what);
-    buf_add_span(&j->key, which);
-    return buf_span(&j->key);
+    snapshot_queue_key(&task->key, task->id, suffix);
+    buf_add_span(&task->key, which);
+    return buf_span(&task->key);
 }
 
-static void each_record(struct snapshot_task *j, const char *what,
+static void each_record(struct snapshot_task *task, const char *suffix,
                         bool (*visit)(void *arg, struct span key, struct span value))
 {
     struct buf prefix = { 0 };
-    history_each(j->history, snapshot_queue_key(&prefix, j->id, what), visit, j);
+    history_each(task->history, snapshot_queue_key(&prefix, task->id, suffix), visit, task);
     buf_free(&prefix);
 }
 
-static struct span after_prefix(struct snapshot_task *j, const char *what, struct span key)
+static struct span after_prefix(struct snapshot_task *task, const char *suffix, struct span key)
 {
-    size_t size = snapshot_queue_key(&j->key, j->id, what).size;
+    size_t size = snapshot_queue_key(&task->key, task->id, suffix).size;
     return (struct span){ key.data + size, key.size - size };
 }
 
@@ -45,175 +45,184 @@ bool snapshot_table_begun(const struct snapshot_table *t)
     return t && (t->state == SNAPSHOT_TABLE_READING || t->state == SNAPSHOT_TABLE_REREADING);
 }
 
-static struct snapshot_table *target_for(struct snapshot_task *j, struct span first_name)
+/* Returns the task's table of that requested name, which is added if need be. */
+static struct snapshot_table *find_or_add_table(struct snapshot_task *task,
+                                                struct span requested_name)
 {
-    struct snapshot_table *t = map_get(&j->by_first_name, first_name);
+    struct snapshot_table *t = map_get(&task->by_requested_name, requested_name);
     if (t)
         return t;
     t = xcalloc(1, sizeof *t);
-    buf_add_span(&t->first_name, first_name);
-    buf_add_span(&t->name, first_name);
-    map_put(&j->by_first_name, first_name, t);
-    *j->last = t;
-    j->last = &t->next;
+    buf_add_span(&t->requested_name, requested_name);
+    buf_add_span(&t->name, requested_name);
+    map_put(&task->by_requested_name, requested_name, t);
+    *task->last = t;
+    task->last = &t->next;
     return t;
 }
 
-static void save_target(struct snapshot_task *j, const struct snapshot_table *t)
+static void save_table(struct snapshot_task *task, const struct snapshot_table *t)
 {
-    struct buf *v = &j->value;
+    struct buf *v = &task->value;
     v->size = 0;
     buf_add_byte(v, (uint8_t)t->state);
-    buf_add_byte(v, t->defined);
+    buf_add_byte(v, t->create_sent);
     buf_add_le(v, 8, t->looked);
     buf_add_le(v, 8, t->rows);
     counted_part_add(v, buf_span(&t->name));
     counted_part_add(v, buf_span(&t->other_name));
     counted_part_add(v, buf_span(&t->key_names));
-    counted_part_add(v, buf_span(&t->order));
+    counted_part_add(v, buf_span(&t->sort_order));
     counted_part_add(v, buf_span(&t->after));
-    history_put(j->history, key_for(j, "table/", buf_span(&t->first_name)), buf_span(v));
+    history_put(task->history, key_for(task, "table/", buf_span(&t->requested_name)), buf_span(v));
 }
 
 /* A record that cannot be read leaves its table to be sent from the start. */
-static bool load_target(void *job, struct span key, struct span value)
+static bool load_table(void *task, struct span key, struct span value)
 {
-    struct snapshot_table *t = target_for(job, after_prefix(job, "table/", key));
+    struct snapshot_table *t = find_or_add_table(task, after_prefix(task, "table/", key));
     struct input c = input_over(value);
-    uint64_t state, defined;
-    if (input_le(&c, 1, &state) && state <= SNAPSHOT_TABLE_FAILED && input_le(&c, 1, &defined) &&
-        input_le(&c, 8, &t->looked) && input_le(&c, 8, &t->rows) &&
+    uint64_t state, create_sent;
+    if (input_le(&c, 1, &state) && state <= SNAPSHOT_TABLE_FAILED &&
+        input_le(&c, 1, &create_sent) && input_le(&c, 8, &t->looked) && input_le(&c, 8, &t->rows) &&
         counted_part_copy(&c, &t->name) && counted_part_copy(&c, &t->other_name) &&
-        counted_part_copy(&c, &t->key_names) && counted_part_copy(&c, &t->order) &&
+        counted_part_copy(&c, &t->key_names) && counted_part_copy(&c, &t->sort_order) &&
         counted_part_copy(&c, &t->after)) {
         t->state = (enum snapshot_table_state)state;
-        t->defined = defined;
+        t->create_sent = create_sent;
     }
     return true;
 }
 
-static struct snapshot_reread *reread_for(struct snapshot_task *j, struct span key)
+static struct snapshot_reread *find_or_add_reread(struct snapshot_task *task, struct span key)
 {
-    struct snapshot_reread *r = map_get(&j->rereads, key);
+    struct snapshot_reread *r = map_get(&task->rereads, key);
     if (!r) {
         r = xcalloc(1, sizeof *r);
-        map_put(&j->rereads, key, r);
+        map_put(&task->rereads, key, r);
     }
     return r;
 }
 
-static bool load_reread(void *job, struct span key, struct span value)
+static bool load_reread(void *task, struct span key, struct span value)
 {
-    reread_for(job, after_prefix(job, "key/", key))->deletes = value.size == 1 && value.data[0];
+    find_or_add_reread(task, after_prefix(task, "key/", key))->deletes =
+        value.size == 1 && value.data[0];
     return true;
 }
 
-static void choose_current(struct snapshot_task *j)
+/* A table that has begun comes first, and otherwise the first that waits and is not excluded. */
+static void choose_current(struct snapshot_task *task)
 {
-    j->current = NULL;
-    for (struct snapshot_table *t = j->targets; t && !snapshot_table_begun(j->current);
+    task->current = NULL;
+    for (struct snapshot_table *t = task->tables; t && !snapshot_table_begun(task->current);
          t = t->next) {
         if (snapshot_table_begun(t) ||
-            (!j->current && t->state == SNAPSHOT_TABLE_WAITING && !t->excluded))
-            j->current = t;
+            (!task->current && t->state == SNAPSHOT_TABLE_WAITING && !t->excluded))
+            task->current = t;
     }
 }
 
-void snapshot_task_list(struct snapshot_task *j)
+void snapshot_task_list(struct snapshot_task *task)
 {
     struct map by_name = { 0 };
-    for (struct snapshot_table *t = j->targets; t; t = t->next)
+    for (struct snapshot_table *t = task->tables; t; t = t->next)
         map_put(&by_name, buf_span(&t->name), t);
     struct listed_table table;
-    for (struct input c = input_over(buf_span(&j->order.tables));
+    for (struct input c = input_over(buf_span(&task->request.tables));
          snapshot_request_next_table(&c, &table);) {
-        j->value.size = 0;
-        packed_name_add(&j->value, table.name);
-        struct snapshot_table *t = map_get(&by_name, buf_span(&j->value));
-        t = t ? t : target_for(j, buf_span(&j->value));
-        t->estimate = j->order.kind == SNAPSHOT_KIND_REPAIR ? 0 : table.estimate;
+        task->value.size = 0;
+        packed_name_add(&task->value, table.name);
+        struct snapshot_table *t = map_get(&by_name, buf_span(&task->value));
+        t = t ? t : find_or_add_table(task, buf_span(&task->value));
+        t->estimate = task->request.kind == SNAPSHOT_KIND_REPAIR ? 0 : table.estimate;
     }
     map_clear(&by_name, NULL);
-    j->listed = true;
-    choose_current(j);
+    task->listed = true;
+    choose_current(task);
 }
 
-/* An order without tables is listed anew each time, under the filter that is in force by then. */
+/* A request without tables is listed anew each time, under the filter that is in force by then. */
 struct snapshot_task *snapshot_task_open(struct history *h, uint64_t id, struct span record)
 {
-    struct snapshot_task *j = xcalloc(1, sizeof *j);
-    *j = (struct snapshot_task){ .id = id, .history = h, .last = &j->targets };
-    j->whole = !snapshot_request_read(&j->order, record) || j->order.tables.size == 0;
-    if (!j->whole) {
-        snapshot_task_list(j);
-        j->names_resolved = history_get(h, snapshot_queue_key(&j->key, id, "anchor")).data != NULL;
-        j->sought = history_get(h, snapshot_queue_key(&j->key, id, "sought")).data != NULL;
+    struct snapshot_task *task = xcalloc(1, sizeof *task);
+    *task = (struct snapshot_task){ .id = id, .history = h, .last = &task->tables };
+    task->all_tables =
+        !snapshot_request_read(&task->request, record) || task->request.tables.size == 0;
+    if (!task->all_tables) {
+        snapshot_task_list(task);
+        task->names_resolved =
+            history_get(h, snapshot_queue_key(&task->key, id, "anchor")).data != NULL;
+        task->after_seek =
+            history_get(h, snapshot_queue_key(&task->key, id, "sought")).data != NULL;
     }
-    history_put(h, snapshot_queue_key(&j->key, id, "order"), record);
-    struct input error = input_over(history_get(h, snapshot_queue_key(&j->key, id, "error")));
-    if (!counted_part_text(&error, j->failure.cause, sizeof j->failure.cause) ||
-        !counted_part_text(&error, j->failure.remedy, sizeof j->failure.remedy))
-        j->failure = (struct error){ 0 };
-    each_record(j, "table/", load_target);
-    each_record(j, "key/", load_reread);
-    choose_current(j);
-    return j;
+    history_put(h, snapshot_queue_key(&task->key, id, "order"), record);
+    struct input error = input_over(history_get(h, snapshot_queue_key(&task->key, id, "error")));
+    if (!counted_part_text(&error, task->failure.cause, sizeof task->failure.cause) ||
+        !counted_part_text(&error, task->failure.remedy, sizeof task->failure.remedy))
+        task->failure = (struct error){ 0 };
+    each_record(task, "table/", load_table);
+    each_record(task, "key/", load_reread);
+    choose_current(task);
+    return task;
 }
 
-void snapshot_task_free(struct snapshot_task *j)
+void snapshot_task_free(struct snapshot_task *task)
 {
-    for (struct snapshot_table *t = j->targets, *next; t; t = next) {
-        struct buf *const bufs[] = { &t->first_name, &t->name,  &t->other_name,
-                                     &t->key_names,  &t->order, &t->after };
+    for (struct snapshot_table *t = task->tables, *next; t; t = next) {
+        struct buf *const bufs[] = { &t->requested_name, &t->name,       &t->other_name,
+                                     &t->key_names,      &t->sort_order, &t->after };
         for (size_t i = 0; i < COUNT_OF(bufs); i++)
             buf_free(bufs[i]);
         next = t->next;
         free(t);
     }
-    map_clear(&j->by_first_name, NULL);
-    map_clear(&j->rereads, free);
-    keyless_free(j->keyless);
-    snapshot_request_free(&j->order);
-    buf_free(&j->key);
-    buf_free(&j->value);
-    free(j);
+    map_clear(&task->by_requested_name, NULL);
+    map_clear(&task->rereads, free);
+    keyless_free(task->keyless);
+    snapshot_request_free(&task->request);
+    buf_free(&task->key);
+    buf_free(&task->value);
+    free(task);
 }
 
-void snapshot_task_erase(struct snapshot_task *j)
+void snapshot_task_erase(struct snapshot_task *task)
 {
-    /* The docket stores a wish behind the history's back. */
-    history_restore(j->history, snapshot_queue_key(&j->key, j->id, "wish"),
-                    (struct span){ &(uint8_t){ (uint8_t)j->desired }, 1 });
-    history_drop_all(j->history, snapshot_queue_key(&j->key, j->id, ""));
+    /* Pause and cancel are written straight to the state file, so the history in memory lacks that
+     * record. Add it first, or history_drop_all would not delete it. */
+    history_restore(task->history, snapshot_queue_key(&task->key, task->id, "wish"),
+                    (struct span){ &(uint8_t){ (uint8_t)task->desired }, 1 });
+    history_drop_all(task->history, snapshot_queue_key(&task->key, task->id, ""));
 }
 
-/* A table that the order names is owed until it is sent, whatever the filter is for now. */
-static const struct snapshot_table *first_owed(const struct snapshot_task *j)
+/* A table that the request names is still to be sent while the filter excludes it. Returns the
+ * first such table, or NULL. */
+static const struct snapshot_table *first_excluded(const struct snapshot_task *task)
 {
-    const struct snapshot_table *t = j->whole ? NULL : j->targets;
+    const struct snapshot_table *t = task->all_tables ? NULL : task->tables;
     while (t && !t->excluded)
         t = t->next;
     return t;
 }
 
-bool snapshot_task_has_ended(const struct snapshot_task *j)
+bool snapshot_task_has_ended(const struct snapshot_task *task)
 {
-    return j->listed && !j->current && !first_owed(j);
+    return task->listed && !task->current && !first_excluded(task);
 }
 
-void snapshot_task_describe(const struct snapshot_task *j, struct snapshot_progress *out)
+void snapshot_task_describe(const struct snapshot_task *task, struct snapshot_progress *out)
 {
-    *out = (struct snapshot_progress){ .last_error =
-                                           j->last_error.cause[0] ? j->last_error : j->failure };
-    const struct snapshot_table *owed = j->current ? NULL : first_owed(j);
-    if (owed) {
+    *out = (struct snapshot_progress){ .last_error = task->last_error.cause[0] ? task->last_error
+                                                                               : task->failure };
+    const struct snapshot_table *excluded = task->current ? NULL : first_excluded(task);
+    if (excluded) {
         error_retry(&out->last_error, "the filter in force leaves out %s.%s",
-                    snapshot_table_name(owed).schema, snapshot_table_name(owed).table);
+                    snapshot_table_name(excluded).schema, snapshot_table_name(excluded).table);
         error_hint(&out->last_error, "The table is sent once the filter passes it again. To do "
                                      "without it, cancel the snapshot.");
     }
-    for (const struct snapshot_table *t = j->targets; t; t = t->next) {
-        if (t->excluded && j->whole)
+    for (const struct snapshot_table *t = task->tables; t; t = t->next) {
+        if (t->excluded && task->all_tables)
             continue;
         out->begun |= t->state != SNAPSHOT_TABLE_WAITING;
         out->tables++;
@@ -224,18 +233,19 @@ void snapshot_task_describe(const struct snapshot_task *j, struct snapshot_progr
         out->estimate +=
             t->state <= SNAPSHOT_TABLE_READING && t->estimate > t->looked ? t->estimate : t->looked;
     }
-    const struct snapshot_table *shown = j->targets && !j->targets->next ? j->targets : j->current;
+    const struct snapshot_table *shown =
+        task->tables && !task->tables->next ? task->tables : task->current;
     if (shown)
         snprintf(out->table, sizeof out->table, "%s.%s", snapshot_table_name(shown).schema,
                  snapshot_table_name(shown).table);
 }
 
-void snapshot_task_resolve_names(struct snapshot_task *j)
+void snapshot_task_resolve_names(struct snapshot_task *task)
 {
-    if (j->names_resolved || !j->listed)
+    if (task->names_resolved || !task->listed)
         return;
-    j->names_resolved = true;
-    history_put(j->history, snapshot_queue_key(&j->key, j->id, "anchor"), span_of(""));
+    task->names_resolved = true;
+    history_put(task->history, snapshot_queue_key(&task->key, task->id, "anchor"), span_of(""));
 }
 
 static bool is_name(const struct buf *packed, struct table_name name)
@@ -246,144 +256,208 @@ static bool is_name(const struct buf *packed, struct table_name name)
            strcmp(own.schema, name.schema) == 0;
 }
 
-/* After a restart, an initial snapshot's listing is ahead of the reader. A name in it may have been
- * taken for that of a stored target, when another table had been given it by then. */
-static void add_successor(struct snapshot_task *j, struct table_name name)
+/* After a restart, an initial snapshot lists the tables as they are now, which is ahead of the
+ * reader. A listed name may have been matched with a stored table, although a rename had given it
+ * to another by then. Now that the reader meets that rename, this adds the other table. */
+static void add_successor(struct snapshot_task *task, struct table_name name)
 {
-    bool mistaken = false;
-    for (const struct snapshot_table *t = j->targets; t; t = t->next) {
+    bool confused = false;
+    for (const struct snapshot_table *t = task->tables; t; t = t->next) {
         if (is_name(&t->name, name) && t->state <= SNAPSHOT_TABLE_REREADING)
             return;
-        mistaken |= is_name(&t->first_name, name) || is_name(&t->name, name) ||
+        confused |= is_name(&t->requested_name, name) || is_name(&t->name, name) ||
                     is_name(&t->other_name, name);
     }
-    if (!mistaken)
+    if (!confused)
         return;
-    j->value.size = 0;
-    packed_name_add(&j->value, name);
-    size_t size = j->value.size;
-    while (map_get(&j->by_first_name, buf_span(&j->value)))
-        buf_add_byte(&j->value, '+');
-    struct snapshot_table *t = target_for(j, buf_span(&j->value));
+    task->value.size = 0;
+    packed_name_add(&task->value, name);
+    size_t size = task->value.size;
+    while (map_get(&task->by_requested_name, buf_span(&task->value)))
+        buf_add_byte(&task->value, '+');
+    struct snapshot_table *t = find_or_add_table(task, buf_span(&task->value));
     t->name.size = size;
-    save_target(j, t);
+    save_table(task, t);
 }
 
-/* A target follows its table, and remembers the old name: a tool that rebuilds a table gives that
- * to the copy. But a reader that is behind may meet renames from before the order. Until it is
- * anchored, the name in the order therefore stays the first choice. */
-void snapshot_task_rename(struct snapshot_task *j, struct table_name from, struct table_name to)
+/* A snapshot_table follows a rename, and keeps the old name in other_name: a tool that rebuilds a
+ * table gives that name to the copy. But a reader that is behind may meet renames from before the
+ * request. Until names_resolved is set, the requested name therefore stays the first choice. */
+void snapshot_task_rename(struct snapshot_task *task, struct table_name from, struct table_name to)
 {
-    for (struct snapshot_table *t = j->targets; t; t = t->next) {
+    for (struct snapshot_table *t = task->tables; t; t = t->next) {
         if (t->state > SNAPSHOT_TABLE_REREADING)
             continue;
-        if (is_name(&t->name, from) && (j->names_resolved || t->looked > 0)) {
+        if (is_name(&t->name, from) && (task->names_resolved || t->looked > 0)) {
             if (t->other_name.size == 0)
                 buf_add_span(&t->other_name, buf_span(&t->name));
             t->name.size = 0;
             packed_name_add(&t->name, to);
-            save_target(j, t);
+            save_table(task, t);
         } else if (is_name(&t->name, from) || is_name(&t->other_name, from)) {
             t->other_name.size = 0;
             packed_name_add(&t->other_name, to);
-            save_target(j, t);
+            save_table(task, t);
         } else if (is_name(&t->name, to) && snapshot_table_begun(t)) {
-            snapshot_task_restart(j);
+            snapshot_task_restart_table(task);
         }
     }
-    if (j->whole && !j->names_resolved)
-        add_successor(j, to);
+    if (task->all_tables && !task->names_resolved)
+        add_successor(task, to);
 }
 
-void snapshot_task_save(struct snapshot_task *j)
+void snapshot_task_save_table(struct snapshot_task *task)
 {
-    save_target(j, j->current);
+    save_table(task, task->current);
 }
 
-void snapshot_task_drop_rows(struct snapshot_task *j)
+void snapshot_task_drop_rows(struct snapshot_task *task)
 {
-    keyless_free(j->keyless);
-    j->keyless = NULL;
+    keyless_free(task->keyless);
+    task->keyless = NULL;
 }
 
-static void leave_target(struct snapshot_task *j, enum snapshot_table_state state)
+/* Drops all that belongs to the reading of the current table, and stores the table in that
+ * state. */
+static void reset_table(struct snapshot_task *task, enum snapshot_table_state state)
 {
-    struct snapshot_table *t = j->current;
-    for (struct map_walk w = { 0 }; map_next(&j->rereads, &w);)
-        history_drop(j->history, key_for(j, "key/", w.key));
-    map_clear(&j->rereads, free);
-    snapshot_task_drop_rows(j);
+    struct snapshot_table *t = task->current;
+    for (struct map_walk w = { 0 }; map_next(&task->rereads, &w);)
+        history_drop(task->history, key_for(task, "key/", w.key));
+    map_clear(&task->rereads, free);
+    snapshot_task_drop_rows(task);
     buf_free(&t->key_names);
-    buf_free(&t->order);
+    buf_free(&t->sort_order);
     buf_free(&t->after);
     t->state = state;
-    save_target(j, t);
+    save_table(task, t);
 }
 
-void snapshot_task_restart(struct snapshot_task *j)
+void snapshot_task_restart_table(struct snapshot_task *task)
 {
-    j->current->looked = 0;
-    leave_target(j, SNAPSHOT_TABLE_WAITING);
+    task->current->looked = 0;
+    reset_table(task, SNAPSHOT_TABLE_WAITING);
 }
 
-void snapshot_task_end_table(struct snapshot_task *j, enum snapshot_table_state state)
+void snapshot_task_end_table(struct snapshot_task *task, enum snapshot_table_state state)
 {
-    leave_target(j, state);
-    choose_current(j);
+    reset_table(task, state);
+    choose_current(task);
 }
 
-void snapshot_task_fail_table(struct snapshot_task *j)
+void snapshot_task_fail_table(struct snapshot_task *task)
 {
-    j->value.size = 0;
-    counted_part_add(&j->value, span_of(j->failure.cause));
-    counted_part_add(&j->value, span_of(j->failure.remedy));
-    history_put(j->history, snapshot_queue_key(&j->key, j->id, "error"), buf_span(&j->value));
-    snapshot_task_end_table(j, SNAPSHOT_TABLE_FAILED);
+    task->value.size = 0;
+    counted_part_add(&task->value, span_of(task->failure.cause));
+    counted_part_add(&task->value, span_of(task->failure.remedy));
+    history_put(task->history, snapshot_queue_key(&task->key, task->id, "error"),
+                buf_span(&task->value));
+    snapshot_task_end_table(task, SNAPSHOT_TABLE_FAILED);
 }
 
-/* The consumers miss its changes meanwhile, so the rows that were sent are of no use. */
-void snapshot_task_exclude_table(struct snapshot_task *j)
+/* Consumers miss the table's changes while it is excluded, so the rows already sent do not
+ * count. */
+void snapshot_task_exclude_table(struct snapshot_task *task)
 {
-    j->current->excluded = true;
-    j->current->looked = j->current->rows = 0;
-    snapshot_task_end_table(j, SNAPSHOT_TABLE_WAITING);
+    task->current->excluded = true;
+    task->current->looked = task->current->rows = 0;
+    snapshot_task_end_table(task, SNAPSHOT_TABLE_WAITING);
 }
 
-void snapshot_task_start_over(struct snapshot_task *j)
+void snapshot_task_restart_all(struct snapshot_task *task)
 {
-    for (j->current = j->targets; j->current; j->current = j->current->next) {
-        if (j->current->state == SNAPSHOT_TABLE_WAITING)
+    for (task->current = task->tables; task->current; task->current = task->current->next) {
+        if (task->current->state == SNAPSHOT_TABLE_WAITING)
             continue;
-        j->current->rows = 0;
-        j->current->defined = false;
-        snapshot_task_restart(j);
+        task->current->rows = 0;
+        task->current->create_sent = false;
+        snapshot_task_restart_table(task);
     }
-    choose_current(j);
-    j->names_resolved = false;
-    j->sought = !j->whole;
-    if (j->sought)
-        history_put(j->history, snapshot_queue_key(&j->key, j->id, "sought"), span_of(""));
-    j->failure = (struct error){ 0 };
-    history_drop(j->history, snapshot_queue_key(&j->key, j->id, "anchor"));
-    history_drop(j->history, snapshot_queue_key(&j->key, j->id, "error"));
+    choose_current(task);
+    task->names_resolved = false;
+    task->after_seek = !task->all_tables;
+    if (task->after_seek)
+        history_put(task->history, snapshot_queue_key(&task->key, task->id, "sought"), span_of(""));
+    task->failure = (struct error){ 0 };
+    history_drop(task->history, snapshot_queue_key(&task->key, task->id, "anchor"));
+    history_drop(task->history, snapshot_queue_key(&task->key, task->id, "error"));
 }
 
-void snapshot_task_reread(struct snapshot_task *j, struct span key, bool deletes)
+void snapshot_task_reread(struct snapshot_task *task, struct span key, bool deletes)
 {
-    *reread_for(j, key) = (struct snapshot_reread){ .deletes = deletes };
-    history_put(j->history, key_for(j, "key/", key), (struct span){ &(uint8_t){ deletes }, 1 });
+    *find_or_add_reread(task, key) = (struct snapshot_reread){ .deletes = deletes };
+    history_put(task->history, key_for(task, "key/", key),
+                (struct span){ &(uint8_t){ deletes }, 1 });
 }
 
-void snapshot_task_finish_reread(struct snapshot_task *j, struct span key)
+void snapshot_task_finish_reread(struct snapshot_task *task, struct span key)
 {
-    history_drop(j->history, key_for(j, "key/", key));
-    free(map_remove(&j->rereads, key));
+    history_drop(task->history, key_for(task, "key/", key));
+    free(map_remove(&task->rereads, key));
 }
 
-/* Once the scan is over, the consumers have every row but those that are to be read again. */
-void snapshot_task_follow(struct snapshot_task *j, const struct row_keys *delta)
+/* Once the table has been read to its end, consumers have every row but those in rereads. */
+void snapshot_task_on_key_update(struct snapshot_task *task, const struct row_keys *change)
 {
-    if (row_keys_differ(delta) && (j->current->state == SNAPSHOT_TABLE_READING ||
-                                   map_get(&j->rereads, buf_span(&delta->before))))
-        snapshot_task_reread(j, buf_span(&delta->after), false);
+    if (row_keys_differ(change) && (task->current->state == SNAPSHOT_TABLE_READING ||
+                                    map_get(&task->rereads, buf_span(&change->before))))
+        snapshot_task_reread(task, buf_span(&change->after), false);
+}
+
+/* Sets ranks[i] to the rank, counted from 1, of the table's key column i among
+ * request->columns. */
+static bool match_key_columns(const struct snapshot_request *request,
+                              const struct table_reader_info *info, size_t *ranks,
+                              struct error *err)
+{
+    size_t given = 0, found = 0;
+    struct span name;
+    for (struct input c = input_over(buf_span(&request->columns)); counted_part_next(&c, &name);
+         given++) {
+        for (size_t i = 0; i < info->key.count; i++) {
+            if (ranks[i] == 0 && span_equal(name, span_of(info->key.parts[i].column->name))) {
+                ranks[i] = given + 1;
+                found++;
+            }
+        }
+    }
+    if (found > 0 && found == given && found == info->key.count)
+        return true;
+    error_set(err, "the columns given are not the key by which the table is read");
+    return error_hint(err, "Send the whole table with canalctl snapshot.");
+}
+
+static bool next_values(struct input *c, struct span *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!counted_part_next(c, &values[i]))
+            return false;
+    }
+    return true;
+}
+
+bool snapshot_task_begin_repair(struct snapshot_task *task, const struct table_reader_ops *ops,
+                                struct table_reader *table_reader,
+                                const struct table_reader_info *info, struct error *err)
+{
+    size_t count = info->key.count, *ranks = xcalloc(count + 1, sizeof *ranks);
+    struct span *values = xcalloc(count + 1, sizeof *values);
+    struct buf key = { 0 }, text = { 0 };
+    bool good = match_key_columns(&task->request, info, ranks, err);
+    for (struct input c = input_over(buf_span(&task->request.values));
+         good && next_values(&c, values, count);) {
+        key.size = 0;
+        for (size_t i = 0; good && i < count; i++) {
+            text.size = 0;
+            good = ops->parse_key(table_reader, i, values[ranks[i] - 1], &text, err);
+            counted_part_add(&key, buf_span(&text));
+        }
+        if (good)
+            snapshot_task_reread(task, buf_span(&key), true);
+    }
+    buf_free(&text);
+    buf_free(&key);
+    free(values);
+    free(ranks);
+    return good;
 }

@@ -4,18 +4,18 @@
 #include <string.h>
 #include <strings.h>
 
-static const char *const marks[] = { ";", "--", "/*", "#", ":=" };
-static const char *const words[] = { "INTO", "UPDATE", "SHARE", "GET_LOCK" };
+static const char *const forbidden_symbols[] = { ";", "--", "/*", "#", ":=" };
+static const char *const forbidden_words[] = { "INTO", "UPDATE", "SHARE", "GET_LOCK" };
 
 static bool refuse(struct error *err, const char *what)
 {
     error_set(err, "the condition is refused: it has %s", what);
-    return error_hint(err, "Give one SQL expression, without comments. Quote a column whose name "
-                           "is the trouble.");
+    return error_hint(err, "Give one SQL expression, without comments. If a column's name is "
+                           "refused, quote it.");
 }
 
 /* Returns what follows the closing quote, or NULL. A doubled quote reads as two strings. */
-static const char *pass_quoted(const char *at, bool escapes)
+static const char *skip_quoted(const char *at, bool escapes)
 {
     for (char quote = *at++; *at; at++) {
         if (*at == quote)
@@ -34,15 +34,16 @@ static size_t word_size(const char *at)
     return size;
 }
 
-static const char *forbidden(const char *at, size_t word)
+/* Returns the forbidden symbol or word that starts at `at`, or NULL. word is word_size(at). */
+static const char *find_forbidden(const char *at, size_t word)
 {
-    for (size_t i = 0; i < COUNT_OF(marks); i++) {
-        if (strncmp(at, marks[i], strlen(marks[i])) == 0)
-            return marks[i];
+    for (size_t i = 0; i < COUNT_OF(forbidden_symbols); i++) {
+        if (strncmp(at, forbidden_symbols[i], strlen(forbidden_symbols[i])) == 0)
+            return forbidden_symbols[i];
     }
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (word == strlen(words[i]) && strncasecmp(at, words[i], word) == 0)
-            return words[i];
+    for (size_t i = 0; i < COUNT_OF(forbidden_words); i++) {
+        if (word == strlen(forbidden_words[i]) && strncasecmp(at, forbidden_words[i], word) == 0)
+            return forbidden_words[i];
     }
     return NULL;
 }
@@ -54,13 +55,13 @@ bool where_validate(const char *text, bool escapes, struct error *err)
         return refuse(err, "no text");
     for (const char *at = text; *at;) {
         if (strchr("'\"`", *at)) {
-            at = pass_quoted(at, escapes);
+            at = skip_quoted(at, escapes);
             if (!at)
                 return refuse(err, "a quote that is not closed");
             continue;
         }
         size_t word = word_size(at);
-        const char *found = forbidden(at, word);
+        const char *found = find_forbidden(at, word);
         if (found)
             return refuse(err, found);
         depth += *at == '(';

@@ -1,4 +1,4 @@
-/* where.h: the check of an operator's WHERE condition. Any thread. */
+/* where.h: validates the --where condition of canalctl snapshot and verify. Any thread. */
 #pragma once
 
 #include "base/error.h"

@@ -1,10 +1,12 @@
-/* window.h: one chunk's way from the low mark to the stream. Reader thread only.
+/* window.h: reads one chunk between two watermarks, and sends it. Reader thread only.
  *
- *     closed --open--> low --(visible)--> reading --> high --(reached) outcome.h--> closed
+ *     CLOSED --window_open--> LOW --window_read--> READING --window_read--> HIGH
+ *     HIGH --window_finish, once the reader has reached the high watermark--> CLOSED
  *
- * The log flows at the middle stages. Changes to the table wait in a backlog at the first two, and
- * are applied to the chunk at the third. For a table without a key they go to keyless.h instead,
- * and once that has its rows, a window goes straight to the high mark. */
+ * The source goes on delivering changes while a window is open. Those to the window's table wait in
+ * a backlog in WINDOW_LOW and WINDOW_READING, and are applied to the chunk in WINDOW_HIGH. For a
+ * table without a key they go to keyless.h instead, and once all its rows are spooled, each window
+ * opens in WINDOW_HIGH. */
 #pragma once
 
 #include "snapshot/queue.h"
@@ -12,72 +14,67 @@
 #include "snapshot/window_emit.h"
 #include "source/source.h"
 
-enum window_stage {
+enum window_state {
     WINDOW_CLOSED,
-    WINDOW_LOW,
-    WINDOW_READING, /* the worker has the scanner, chunk, request, result and failure */
-    WINDOW_HIGH,
+    WINDOW_LOW,     /* waits until a read would see all before the low watermark */
+    WINDOW_READING, /* the worker owns table_reader, chunk, read_request, result and failure */
+    WINDOW_HIGH,    /* waits until the reader has reached the high watermark */
 };
 
-/* Start with a zeroed one that has the first four members. */
+/* Start with a zeroed window, and set the first four members and emit.emitter. */
 struct window {
     const struct source_context *context;
     const struct table_reader_ops *ops;
-    struct snapshot_queue *docket;
+    struct snapshot_queue *queue;
     const char *spool_dir;
 
-    enum window_stage stage;
-    struct table_reader *scanner;
-    struct snapshot_task *job;
-    int64_t due_ms;    /* nothing is asked of the source before this */
-    int64_t opened_ms; /* when the low mark was noted */
+    enum window_state state;
+    struct table_reader *table_reader;
+    struct snapshot_task *task;
+    int64_t due_ms;    /* no read begins before this time */
+    int64_t opened_ms; /* when the low watermark was set */
 
-    const struct snapshot_table *prepared; /* what shape and limits are for */
-    struct table_reader_info shape;
+    const struct snapshot_table *prepared; /* the table that info and the limits are for */
+    struct table_reader_info info;
     uint64_t row_limit, key_limit;
 
-    bool unwanted; /* shape is missing because the filter leaves the table out */
-    bool by_keys;  /* the request is for keys */
-    bool invalid;  /* something between the marks has made the read worthless */
-    bool changed;  /* the table's rows, between the marks */
-    bool failed;   /* for good, unless it turns out to be spoiled */
+    bool excluded; /* info.missing is set because the filter excludes the table */
+    bool by_keys;  /* read_request asks for keys, not for a range */
+    bool invalid;  /* the chunk must be discarded, as after DDL on the table */
+    bool changed;  /* rows of the table changed between the watermarks */
+    bool failed;   /* failure is set; it is ignored if the window becomes invalid */
     struct error failure;
-    struct buf backlog, keys, definition;
-    struct table_reader_request request;
+    struct buf backlog;    /* for each change, its event in a byte and its row as a counted part */
+    struct buf keys;       /* for read_request */
+    struct buf definition; /* the CREATE statement to send first, or empty */
+    struct table_reader_request read_request;
     struct table_reader_result result;
     struct chunk *chunk;
-    struct row_keys delta;
-    struct window_emit sender;
+    struct row_keys change;
+    struct window_emit emit;
 
     struct worker *worker;
     bool was_read;             /* what the worker's read returned */
     int64_t began_ms, read_ms; /* when the read began, and how long it took */
 };
 
-/* Notes the low mark for the job's current target. */
-void window_open(struct window *w, struct snapshot_task *job);
-/* Begins to read if the low mark is visible, and goes on to the high mark if the read has ended. */
+/* Sets the low watermark for the task's current table. */
+void window_open(struct window *w, struct snapshot_task *task);
+/* Begins the read if the low watermark is visible, and sets the high watermark if the read has
+ * ended. */
 void window_read(struct window *w);
-/* Gives up whatever has not been sent. */
+/* Call it at the high watermark. Sends the chunk if it is valid, updates the task's progress, and
+ * closes the window. Returns false if the emitter fails. */
+MUST_CHECK bool window_finish(struct window *w);
+/* Discards whatever has not been sent. */
 void window_close(struct window *w);
-/* Gives memory back. Call it when it is closed, or when its run is over. */
+/* Frees the window's buffers. Call it when the window is closed, or when the source's run is
+ * over. */
 void window_trim_memory(struct window *w);
 
-/* For what the log says of the target's table while the window is open. */
-void window_see_rows(struct window *w, const struct entry *e);
+/* While the window is open: for changed rows of its table, and for DDL on that table. */
+void window_on_rows(struct window *w, const struct entry *e);
 void window_invalidate(struct window *w);
 
-/* Has the job tried again later. */
-void window_delay(struct window *w, struct snapshot_task *job, const struct error *err);
-
-/* Rows a second, or 0. */
-uint64_t window_rate(const struct window *w);
-/* The most rows that the rate lets one chunk have. */
-uint64_t window_rate_rows(const struct window *w);
-/* Takes one key off a cursor over request.keys. */
-bool window_next_key(const struct window *w, struct input *keys, struct span *key);
-
-static inline bool window_is_keyless(const struct window *w)
-{
-    return w->shape.key.count == 0;
-}
+/* Logs the transient error err, unless it is a repeat, and has task tried again after a backoff. */
+void window_delay(struct window *w, struct snapshot_task *task, const struct error *err);

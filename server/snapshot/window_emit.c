@@ -11,130 +11,132 @@ enum {
     ENTRY_BYTES = 16 << 10
 };
 
-void window_emit_free(struct window_emit *s)
+void window_emit_free(struct window_emit *out)
 {
-    struct buf *const bufs[] = { &s->file, &s->gtid, &s->schema, &s->table, &s->props };
+    struct buf *const bufs[] = { &out->file, &out->gtid, &out->schema, &out->table, &out->props };
     for (size_t i = 0; i < COUNT_OF(bufs); i++)
         buf_free(bufs[i]);
 }
 
-static struct span keep(struct buf *copy, struct span text)
+static struct span copy_text(struct buf *copy, struct span text)
 {
     copy->size = 0;
     buf_add_span(copy, text);
     return text.data ? buf_span(copy) : text;
 }
 
-void window_emit_set_table(struct window_emit *s, uint64_t snapshot,
+void window_emit_set_table(struct window_emit *out, uint64_t snapshot,
                            const struct entry_origin *origin, struct table_name name,
                            uint64_t table_id)
 {
     uint8_t id[NUMBER_MAX_DIGITS];
-    s->props.size = s->rows = 0;
-    s->replaces = false;
-    entry_add_prop(&s->props, "snapshot",
+    out->props.size = out->rows = 0;
+    out->replaces = false;
+    entry_add_prop(&out->props, "snapshot",
                    (struct span){ id, (size_t)(number_write(id, snapshot) - id) });
-    s->model = (struct entry){
+    out->model = (struct entry){
         .type = ENTRY_ROWDATA,
-        .origin = { .file = keep(&s->file, origin->file),
+        .origin = { .file = copy_text(&out->file, origin->file),
                     .offset = origin->offset,
                     .server_id = origin->server_id,
                     .time_ms = clock_wall_ms(),
-                    .gtid = keep(&s->gtid, origin->gtid),
-                    .props = buf_span(&s->props) },
-        .schema = keep(&s->schema, span_of(name.schema)),
-        .table = keep(&s->table, span_of(name.table)),
+                    .gtid = copy_text(&out->gtid, origin->gtid),
+                    .props = buf_span(&out->props) },
+        .schema = copy_text(&out->schema, span_of(name.schema)),
+        .table = copy_text(&out->table, span_of(name.table)),
         .table_id = table_id,
     };
 }
 
-bool window_emit_create(struct window_emit *s, struct span sql)
+bool window_emit_create(struct window_emit *out, struct span sql)
 {
-    struct entry e = s->model;
+    struct entry e = out->model;
     e.event = EVENT_CREATE;
     e.is_ddl = FLAG_TRUE;
     e.sql = sql;
     e.ddl_schema = e.schema;
-    return emitter_insert(s->emitter, &e);
+    return emitter_insert(out->emitter, &e);
 }
 
-static bool send_marker(const struct window_emit *s, enum entry_type type)
+static bool send_boundary(const struct window_emit *out, enum entry_type type)
 {
     struct entry e = { .type = type,
-                       .origin = s->model.origin,
+                       .origin = out->model.origin,
                        .schema = span_of(""),
                        .table = span_of(""),
                        .transaction_id = span_of("0") };
-    return emitter_insert(s->emitter, &e);
+    return emitter_insert(out->emitter, &e);
 }
 
-static bool send_rows(struct window_emit *s, enum entry_event event, struct span rows, size_t count)
+static bool send_rows(struct window_emit *out, enum entry_event event, struct span rows,
+                      size_t count)
 {
-    s->open = s->open || send_marker(s, ENTRY_BEGIN);
+    if (!out->open)
+        out->open = send_boundary(out, ENTRY_BEGIN);
     struct buf props = { 0 };
-    struct entry e = s->model;
+    struct entry e = out->model;
     e.event = event;
     e.rows = rows;
     e.row_count = count;
-    if (s->replaces) {
+    if (out->replaces) {
         buf_add_span(&props, e.origin.props);
         entry_add_prop(&props, "snapshotReplaces", span_of("true"));
         e.origin.props = buf_span(&props);
     }
-    bool sent = s->open && emitter_insert(s->emitter, &e);
+    bool sent = out->open && emitter_insert(out->emitter, &e);
     buf_free(&props);
-    s->replaces = false;
-    s->rows += count;
+    out->replaces = false;
+    out->rows += count;
     return sent;
 }
 
-bool window_emit_insert(struct window_emit *s, const struct chunk *chunk)
+bool window_emit_insert(struct window_emit *out, const struct chunk *chunk)
 {
     struct span rows;
-    /* Kafka repeats an entry's header in each piece that it cuts, so snapshotReplaces goes with one
-     * row at most. */
+    /* An output may split an entry and repeat its header in each piece, so the entry with
+     * snapshotReplaces has one row at most. */
     for (size_t at = 0, count;
-         chunk_next_run(chunk, &at, s->replaces ? 0 : ENTRY_BYTES, &rows, &count);) {
-        if (!send_rows(s, EVENT_INSERT, rows, count))
+         chunk_next_run(chunk, &at, out->replaces ? 0 : ENTRY_BYTES, &rows, &count);) {
+        if (!send_rows(out, EVENT_INSERT, rows, count))
             return false;
     }
-    return !s->replaces || send_rows(s, EVENT_INSERT, span_of(""), 0);
+    return !out->replaces || send_rows(out, EVENT_INSERT, span_of(""), 0);
 }
 
-bool window_emit_insert_ahead(const struct window_emit *s, struct span rows, size_t count)
+bool window_emit_insert_ahead(const struct window_emit *out, struct span rows, size_t count)
 {
-    struct entry e = s->model;
+    struct entry e = out->model;
     e.event = EVENT_INSERT;
     e.rows = rows;
     e.row_count = count;
-    return emitter_insert_ahead(s->emitter, &e);
+    return emitter_insert_ahead(out->emitter, &e);
 }
 
 /* An image has its columns in the table's order, which need not be the key's. */
-static size_t rank_of(const struct table_reader_info *shape, size_t column)
+static size_t rank_of(const struct table_reader_info *info, size_t column)
 {
     size_t rank = 0;
-    for (size_t i = 0; i < shape->key.count; i++)
-        rank += shape->key_columns[i].index < shape->key_columns[column].index;
+    for (size_t i = 0; i < info->key.count; i++)
+        rank += info->key_columns[i].index < info->key_columns[column].index;
     return rank;
 }
 
-bool window_emit_delete(struct window_emit *s, const struct table_reader_info *shape,
+bool window_emit_delete(struct window_emit *out, const struct table_reader_info *info,
                         struct span key)
 {
-    struct entry_column *columns = xcalloc(shape->key.count, sizeof *columns);
-    struct entry_value *values = xcalloc(shape->key.count, sizeof *values);
+    struct entry_column *columns = xcalloc(info->key.count, sizeof *columns);
+    struct entry_value *values = xcalloc(info->key.count, sizeof *values);
     struct input parts = input_over(key);
-    for (size_t i = 0; i < shape->key.count; i++) {
-        size_t rank = rank_of(shape, i);
-        columns[rank] = shape->key_columns[i];
+    for (size_t i = 0; i < info->key.count; i++) {
+        size_t rank = rank_of(info, i);
+        columns[rank] = info->key_columns[i];
         values[rank].state =
             counted_part_next(&parts, &values[rank].text) ? VALUE_PRESENT : VALUE_ABSENT;
     }
-    struct entry_layout *layout = entry_layout_new(columns, shape->key.count);
+    struct entry_layout *layout = entry_layout_new(columns, info->key.count);
     struct buf row = { 0 };
     entry_add_row(&row, layout, values, NULL);
-    bool sent = send_rows(s, EVENT_DELETE, buf_span(&row), 1);
+    bool sent = send_rows(out, EVENT_DELETE, buf_span(&row), 1);
     buf_free(&row);
     entry_layout_free(layout);
     free(values);
@@ -142,8 +144,10 @@ bool window_emit_delete(struct window_emit *s, const struct table_reader_info *s
     return sent;
 }
 
-bool window_emit_close(struct window_emit *s)
+bool window_emit_close(struct window_emit *out)
 {
-    s->open = s->open && !send_marker(s, ENTRY_END);
-    return !s->open;
+    if (out->open && !send_boundary(out, ENTRY_END))
+        return false;
+    out->open = false;
+    return true;
 }

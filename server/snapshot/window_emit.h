@@ -1,34 +1,35 @@
-/* window_emit.h: puts a snapshot's entries into the sink. Reader thread only.
- * Each call returns false if the sink refuses. */
+/* window_emit.h: makes a snapshot's entries, and gives them to the emitter. Reader thread only.
+ *
+ * The rows of a chunk are sent as one transaction. A call returns false if the emitter fails. */
 #pragma once
 
 #include "snapshot/chunk.h"
 #include "source/emitter.h"
 
-/* Start with a zeroed one that has its sink. */
+/* Start with a zeroed struct, and set emitter. */
 struct window_emit {
     struct emitter *emitter;
-    bool open;     /* its begin has been sent */
-    bool replaces; /* the next rows start a table that is sent whole */
-    uint64_t rows; /* since window_emit_set_table */
-    struct entry model;
+    bool open;          /* a begin entry has been sent, and no end yet */
+    bool replaces;      /* the next entry gets snapshotReplaces: see struct keyless_chunk */
+    uint64_t rows;      /* sent since window_emit_set_table */
+    struct entry model; /* what all entries share; its texts are in the buffers below */
     struct buf file, gtid, schema, table, props;
 };
 
-void window_emit_free(struct window_emit *s);
-/* Says what the next entries are. Copies origin and name. */
-void window_emit_set_table(struct window_emit *s, uint64_t snapshot,
+void window_emit_free(struct window_emit *out);
+/* Sets the snapshot id, origin and table of the next entries. Copies origin and name. */
+void window_emit_set_table(struct window_emit *out, uint64_t snapshot,
                            const struct entry_origin *origin, struct table_name name,
                            uint64_t table_id);
 
-/* Comes before any rows. */
-MUST_CHECK bool window_emit_create(struct window_emit *s, struct span sql);
-MUST_CHECK bool window_emit_insert(struct window_emit *s, const struct chunk *chunk);
-/* Within a transaction of the log: see emitter_insert_ahead. */
-MUST_CHECK bool window_emit_insert_ahead(const struct window_emit *s, struct span rows,
+/* Sends the table's CREATE statement. Call it before any rows. */
+MUST_CHECK bool window_emit_create(struct window_emit *out, struct span sql);
+MUST_CHECK bool window_emit_insert(struct window_emit *out, const struct chunk *chunk);
+/* Sends rows inside one of the source's transactions: see emitter_insert_ahead. */
+MUST_CHECK bool window_emit_insert_ahead(const struct window_emit *out, struct span rows,
                                          size_t count);
-/* A DELETE that has only the key's columns. */
-MUST_CHECK bool window_emit_delete(struct window_emit *s, const struct table_reader_info *shape,
+/* Sends a DELETE that has only the key's columns. */
+MUST_CHECK bool window_emit_delete(struct window_emit *out, const struct table_reader_info *info,
                                    struct span key);
-/* Sends the end, if there has been a begin. */
-MUST_CHECK bool window_emit_close(struct window_emit *s);
+/* Sends the end entry, if a begin entry was sent. */
+MUST_CHECK bool window_emit_close(struct window_emit *out);

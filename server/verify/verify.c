@@ -73,7 +73,7 @@ static bool add_hidden_candidates(struct pair_list *l, struct error *err)
         .listed = buf_span(&l->listed.tables),
         .hides = source_hides,
         .arg = v->conns[SOURCE],
-        .order = &found,
+        .request = &found,
         .warning = &v->warning,
         .subject = "the comparison",
         .command = "compare again",
