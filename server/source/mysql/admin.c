@@ -151,10 +151,12 @@ bool mysql_admin_list_unknown(const struct source_context *context, const char *
 {
     struct mysql_position at = { 0 }, there = { 0 };
     struct mysql_session *s = NULL;
-    bool good = mysql_position_parse(&at, position, err) &&
-                (s = connect_to_server_of(context, &at, err)) &&
-                (!at.by_gtid || mysql_locate_pos(s, &at.pos, &there, err)) &&
-                mysql_list_unknown_tables(context, s, at.by_gtid ? &there : &at, tables, err);
+    if (mysql_position_parse(&at, position, err))
+        s = connect_to_server_of(context, &at, err);
+    bool good = s != NULL;
+    if (good && at.by_gtid)
+        good = mysql_locate_pos(s, &at.pos, &there, err);
+    good = good && mysql_list_unknown_tables(context, s, at.by_gtid ? &there : &at, tables, err);
     mysql_session_close(s);
     mysql_position_clear(&at);
     mysql_position_clear(&there);
@@ -237,10 +239,10 @@ bool mysql_admin_backlog(const struct source_context *context, const char *read,
     struct mysql_session *s = NULL;
     bool in_file = false;
     *backlog = backlog_unknown();
-    bool good = (!read || mysql_position_parse(&read_at, read, err)) &&
-                (!cursor || mysql_position_parse(&cursor_at, cursor, err)) &&
-                (s = connect_to_server_of(context, read ? &read_at : &cursor_at, err)) &&
-                check_restart(context, s, &cursor_at, &in_file, backlog, err) &&
+    if ((!read || mysql_position_parse(&read_at, read, err)) &&
+        (!cursor || mysql_position_parse(&cursor_at, cursor, err)))
+        s = connect_to_server_of(context, read ? &read_at : &cursor_at, err);
+    bool good = s && check_restart(context, s, &cursor_at, &in_file, backlog, err) &&
                 measure(s, &read_at, in_file ? &cursor_at : NULL, backlog, err);
     mysql_session_close(s);
     mysql_position_clear(&read_at);
@@ -265,8 +267,9 @@ bool mysql_admin_next_change_time(const struct source_context *context, const ch
     struct mysql_session *s = NULL;
     bool in_file = false;
     *time_ms = 0;
-    bool good =
-        mysql_position_parse(&at, position, err) && (s = connect_to_server_of(context, &at, err));
+    if (mysql_position_parse(&at, position, err))
+        s = connect_to_server_of(context, &at, err);
+    bool good = s != NULL;
     /* This connection may have reached another server than mysql_admin_backlog() did. */
     if (good && strcmp(at.server, mysql_session_server(s)->identity) == 0)
         good = mysql_continuity_check(s, &at, &in_file, err);
@@ -291,8 +294,9 @@ bool mysql_admin_override_schema(const struct source_context *context, const cha
         error_set(err, "the source's tables have not been read since the last seek");
         good = error_hint(err, "Let the instance start first.");
     }
-    good = good && (s = connect_to_server_of(context, &at, err)) &&
-           mysql_override_schema(context, s, at.server, &at.pos, request, text, changes, err);
+    if (good)
+        s = connect_to_server_of(context, &at, err);
+    good = s && mysql_override_schema(context, s, at.server, &at.pos, request, text, changes, err);
     mysql_session_close(s);
     mysql_position_clear(&at);
     return good;

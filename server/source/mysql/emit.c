@@ -314,21 +314,21 @@ static bool allows_text(struct mysql_emit *emit, const struct mysql_statement_in
            mysql_sql_text_allows_statement(emit->sql_text, in, false, allowed, err);
 }
 
-/* Applies the statement to the history, and describes it in s. Returns false if the statement is to
- * be delivered but breaks a partition key, so that the instance must stop. s is filled even
- * then. */
+/* Applies the statement to the history, and describes it in s. in_stream is false if consumers get
+ * nothing of its transaction. Returns false if the statement changes a partition key so that the
+ * instance must stop; s is filled even then. */
 static bool apply_statement(struct mysql_emit *emit, const struct mysql_statement_input *in,
-                            bool to_deliver, struct mysql_statement *s, struct error *err)
+                            bool in_stream, struct mysql_statement *s, struct error *err)
 {
-    if (!to_deliver || !partition_key_in_use(emit->context)) {
+    if (!in_stream || !partition_key_in_use(emit->context)) {
         mysql_statement_read(in, emit->context->history, s);
         return true;
     }
     return mysql_partition_key_apply(emit->context, emit->txn, in, s, err);
 }
 
-/* Handles DDL, and any other statement that does not control the transaction. The history gets
- * every statement that can be parsed, whether or not it is delivered. */
+/* Handles DDL, and any other statement that does not control the transaction. The history gets the
+ * statement whether or not it is delivered. */
 static bool on_statement(struct mysql_emit *emit, const struct binlog_event *event, bool deliver,
                          struct error *err)
 {
@@ -340,7 +340,7 @@ static bool on_statement(struct mysql_emit *emit, const struct binlog_event *eve
         return false;
     if (mysql_statement_empties_memory_table(&in, history, &truncate))
         in.sql = buf_span(&truncate);
-    bool to_deliver = deliver;
+    bool in_stream = deliver; /* deliver may yet become false for this statement alone */
     bool good = !deliver || allows_text(emit, &in, &deliver, err);
     emit->routing.size = 0;
     if (deliver && emitter_wants_routing(emit->context->emitter))
@@ -348,7 +348,7 @@ static bool on_statement(struct mysql_emit *emit, const struct binlog_event *eve
 
     struct mysql_statement s;
     mysql_column_filter_follow(&in, history);
-    good &= apply_statement(emit, &in, to_deliver && good, &s, err);
+    good &= apply_statement(emit, &in, in_stream && good, &s, err);
     notify_snapshots(emit, &s);
     if (s.error)
         log_warning(emit->context->settings->name, "at %s:%" PRIu64 ": %s", emit->txn->start.file,

@@ -275,6 +275,21 @@ static bool skip_purged(struct mysql_start *st, struct error *err)
     return true;
 }
 
+static bool prepare_position(struct mysql_start *st, struct error *err)
+{
+    if (st->stored && !mysql_position_parse(st->at, st->stored, err))
+        return false;
+    if (!mysql_continuity_count_resets(st->session, &st->resets, err) ||
+        !mysql_unlogged_check(st->session, st->context, st->at, &st->applied, err))
+        return false;
+    if (!find_position(st, err) && !skip_purged(st, err))
+        return false;
+    if (st->at->fresh && !load_schema(st, err))
+        return false;
+    add_evidence(st);
+    return true;
+}
+
 bool mysql_start_reading(const struct source_context *context, struct mysql_session *s,
                          const char *stored, struct mysql_position *at, struct error *err)
 {
@@ -282,15 +297,10 @@ bool mysql_start_reading(const struct source_context *context, struct mysql_sess
         .context = context, .settings = context->settings, .session = s, .stored = stored, .at = at
     };
     st.resumes = stored || adopt_cursor(&st);
-    bool good = (!stored || mysql_position_parse(at, stored, err)) &&
-                mysql_continuity_count_resets(s, &st.resets, err) &&
-                mysql_unlogged_check(s, context, at, &st.applied, err) &&
-                (find_position(&st, err) || skip_purged(&st, err)) &&
-                (!at->fresh || load_schema(&st, err));
-    if (good) {
-        add_evidence(&st);
-        mysql_preflight_filter(context);
-    }
+    bool prepared = prepare_position(&st, err);
     free(st.applied);
-    return good && mysql_column_filter_start(context, s, at, err);
+    if (!prepared)
+        return false;
+    mysql_preflight_filter(context);
+    return mysql_column_filter_start(context, s, at, err);
 }

@@ -29,7 +29,7 @@ enum {
     /* Over TLS the client library keeps a buffer as large as the largest event, and only a new
      * connection frees it. See must_reconnect_for_memory(). */
     HUGE_EVENT_BYTES = 8 << 20,
-    /* the wait before reconnecting to a source that is never idle */
+    /* The wait before reconnecting to a source that is never idle. */
     HUGE_EVENT_KEPT_MS = 10 * 1000,
     EVENTS_PER_REPORT = 256,
     IDLE_CHECK_MS = 30 * 1000,
