@@ -22,10 +22,10 @@ enum {
     /* The port opens when every instance has its start position, or after this long. */
     READY_TIMEOUT_MS = 10 * 1000,
     READY_POLL_US = 2000,
-    LAST_ACKS_US = 50 * 1000,     /* for acknowledgements that are on their way at a stop */
-    LAST_CONFIRMATIONS_MS = 2000, /* the same, from a message queue */
+    LAST_ACKS_US = 50 * 1000,     /* at shutdown, for acknowledgements that are on their way */
+    LAST_CONFIRMATIONS_MS = 2000, /* the same, for a message queue's confirmations */
     READERS_END_MS = 3000,
-    OWN_MAPPING_BYTES = 1 << 20,
+    MMAP_THRESHOLD_BYTES = 1 << 20,
 };
 
 static const int handled_signals[] = { SIGTERM, SIGINT, SIGHUP };
@@ -57,9 +57,10 @@ static void prepare_process(void)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    /* Left to itself, the allocator keeps what one huge row needed, and does so for each thread. */
-    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
-    mallopt(M_TRIM_THRESHOLD, 2 * OWN_MAPPING_BYTES);
+    /* By default the allocator keeps the memory that one huge row needed, and does so for each
+     * thread. */
+    mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * MMAP_THRESHOLD_BYTES);
     mallopt(M_ARENA_MAX, 4);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
@@ -102,7 +103,8 @@ static void on_ready_poll(evutil_socket_t fd, short what, void *arg)
     notify_send("READY=1");
 }
 
-/* It shows that the loop turns. A source or a disk that fails is no reason for a restart. */
+/* Tells systemd that the event loop runs. A source or a disk that fails is no reason for a
+ * restart. */
 static void on_watchdog(evutil_socket_t fd, short what, void *arg)
 {
     (void)fd;
@@ -128,6 +130,7 @@ static void start_loop(struct daemon *d)
                   &(struct timeval){ .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
 }
 
+/* Returns false, with d->status set, after logging why. Call stop in either case. */
 static bool start(struct daemon *d)
 {
     struct error err;
@@ -142,8 +145,11 @@ static bool start(struct daemon *d)
                                 .state = d->state,
                                 .state_dir = d->settings->state_dir,
                                 .output = d->output->consumer };
-    if (d->settings->zk_servers && !(d->cluster = cluster_new(d->settings, &env, &err)))
-        return fail(d, EX_CONFIG, &err);
+    if (d->settings->zk_servers) {
+        d->cluster = cluster_new(d->settings, &env, &err);
+        if (!d->cluster)
+            return fail(d, EX_CONFIG, &err);
+    }
     d->registry = registry_new(&env);
     if (d->output->listener && !d->settings->without_listener) {
         d->listener = d->output->listener->open(d->loop, d->settings, d->registry, &err);
@@ -158,8 +164,11 @@ static bool start(struct daemon *d)
     struct admin_setup admin = { d->loop,  d->settings,   d->registry,
                                  d->state, env.state_dir, d->reload };
     d->admin = admin_new(&admin, &err);
-    return (d->admin && (!d->cluster || cluster_start(d->cluster, d->registry, &err))) ||
-           fail(d, EX_UNAVAILABLE, &err);
+    if (!d->admin)
+        return fail(d, EX_UNAVAILABLE, &err);
+    if (d->cluster && !cluster_start(d->cluster, d->registry, &err))
+        return fail(d, EX_UNAVAILABLE, &err);
+    return true;
 }
 
 static void stop(struct daemon *d)
@@ -170,13 +179,13 @@ static void stop(struct daemon *d)
     int64_t deadline_ms = clock_ms() + LAST_CONFIRMATIONS_MS;
     for (size_t n = 0; d->registry && n < registry_count(d->registry); n++)
         consumer_drain(instance_consumer(registry_at(d->registry, n)), deadline_ms);
-    bool ended = admin_close(d->admin);
+    bool all_ended = admin_close(d->admin);
     reload_free(d->reload);
-    ended &= !d->registry || registry_close(d->registry, READERS_END_MS);
+    all_ended &= !d->registry || registry_close(d->registry, READERS_END_MS);
     if (d->state && !state_finish(d->state, &err))
         fail(d, EX_IOERR, &err);
-    ended &= cluster_close(d->cluster);
-    if (!ended) {
+    all_ended &= cluster_close(d->cluster);
+    if (!all_ended) {
         log_warning(NULL, "a thread is stuck in a library call; exiting without it");
         _exit(d->status);
     }

@@ -1,4 +1,4 @@
-/* daemon.h: the daemon's life, from its configuration to its exit. */
+/* daemon.h: the daemon's start-up, event loop and shutdown. */
 #pragma once
 
 #include "config/config.h"

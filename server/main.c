@@ -23,7 +23,8 @@ static const char usage[] =
     "\n"
     "canald runs in the foreground and logs to standard error. See canald(8).\n";
 
-/* Returns false if the instance is sure to stop at its first start. */
+/* Appends to text where the instance will first start. Returns false if that start is sure to
+ * fail. */
 static bool check_first_start(const struct instance_settings *settings,
                               const struct canal_cursor *canal_cursor, struct buf *text)
 {
@@ -42,7 +43,8 @@ static bool check_first_start(const struct instance_settings *settings,
     return found || err.transient;
 }
 
-/* As in the daemon, meta.dat does not matter once a cursor is stored. */
+/* Appends to text where the instance will start. Returns false if the start is sure to fail. As in
+ * the daemon, canal's meta.dat does not matter once a cursor is stored. */
 static bool check_start(const struct server_settings *server,
                         const struct instance_settings *settings, struct buf *text)
 {
@@ -69,7 +71,8 @@ static bool check_start(const struct server_settings *server,
     return good;
 }
 
-static int check(const struct config *config)
+/* canald --check. Returns the exit code. */
+static int check_config(const struct config *config)
 {
     int status = EX_OK;
     size_t count;
@@ -103,7 +106,7 @@ static int run(const char *dir, bool only_check)
         log_failure(LOG_LEVEL_ERROR, NULL, NULL, &err);
         return EX_CONFIG;
     }
-    int status = only_check ? check(config) : daemon_run(config);
+    int status = only_check ? check_config(config) : daemon_run(config);
     config_free(config);
     return status;
 }

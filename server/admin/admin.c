@@ -5,41 +5,40 @@
 
 #include "admin/cmd.h"
 #include "admin/http.h"
-#include "admin/role.h"
 #include "admin/seek_audit.h"
 #include "base/clock.h"
 #include "protocol/alloc.h"
 
 enum {
-    TASKS_END_MS = 2000
+    COMMANDS_END_MS = 2000
 };
 
 static const struct cmd_entry {
     const char *name;
     cmd_fn *run;
     enum {
-        LOOKS,
-        LOOKS_AT_ALL, /* it needs no instance */
-        ORDERS,       /* in a cluster, it is for the active server */
-    } reach;
+        READS_INSTANCE,
+        WHOLE_DAEMON,     /* the request need not name an instance */
+        CHANGES_INSTANCE, /* in a cluster, only the leader accepts it */
+    } scope;
 } commands[] = {
-    { "check", cmd_check, LOOKS },
-    { "pause", cmd_pause, ORDERS },
-    { "repair", cmd_repair, ORDERS },
-    { "resume", cmd_resume, ORDERS },
-    { "schema", cmd_schema, ORDERS },
-    { "seek", cmd_seek, ORDERS },
-    { "snapshot", cmd_snapshot, ORDERS },
-    { "status", cmd_status, LOOKS_AT_ALL },
-    { "tail", cmd_tail, LOOKS },
-    { "column-records", cmd_column_records, LOOKS },
-    { "reload", cmd_reload, LOOKS_AT_ALL },
+    { "check", cmd_check, READS_INSTANCE },
+    { "pause", cmd_pause, CHANGES_INSTANCE },
+    { "repair", cmd_repair, CHANGES_INSTANCE },
+    { "resume", cmd_resume, CHANGES_INSTANCE },
+    { "schema", cmd_schema, CHANGES_INSTANCE },
+    { "seek", cmd_seek, CHANGES_INSTANCE },
+    { "snapshot", cmd_snapshot, CHANGES_INSTANCE },
+    { "status", cmd_status, WHOLE_DAEMON },
+    { "tail", cmd_tail, READS_INSTANCE },
+    { "column-records", cmd_column_records, READS_INSTANCE },
+    { "reload", cmd_reload, WHOLE_DAEMON },
 };
 
 struct admin {
     struct admin_context context;
-    struct control_server *calls;
-    struct http_server *web;
+    struct control_server *control;
+    struct http_server *http;
 };
 
 static const struct cmd_entry *find_command(const char *name)
@@ -51,25 +50,37 @@ static const struct cmd_entry *find_command(const char *name)
     return NULL;
 }
 
-static void serve(void *arg, struct control_conn *call, json_t *request)
+/* Fails on a follower, which must not change the instance's stored state. */
+static bool require_leader(const struct instance *i, struct error *err)
+{
+    if (consumer_serving(instance_consumer(i)))
+        return true;
+    const char *holder = instance_leadership(i)->holder;
+    error_set(err, "this server is a standby for the instance, so nothing was changed");
+    if (holder[0])
+        return error_hint(err, "Give the command on the active server, %s.", holder);
+    return error_hint(err, "No server is known to be active: see canalctl status.");
+}
+
+static void dispatch(void *arg, struct control_conn *conn, json_t *request)
 {
     struct admin_context *context = arg;
     struct error err;
     const struct cmd_entry *command = find_command(control_get_text(request, "command"));
     const char *name = control_get_text(request, "instance");
     struct instance *i = name ? registry_find(context->daemon.registry, name) : NULL;
-    if (!command || (!name && command->reach != LOOKS_AT_ALL)) {
+    if (!command || (!name && command->scope != WHOLE_DAEMON)) {
         error_set(&err, "the running canald does not know this command");
         error_hint(&err, "Restart it, if it has been upgraded.");
-        control_conn_fail(call, EX_PROTOCOL, &err);
+        control_conn_fail(conn, EX_PROTOCOL, &err);
     } else if (name && !i) {
         error_set(&err, "canald runs no instance \"%s\"", name);
         error_hint(&err, "canalctl status lists those that it runs.");
-        control_conn_fail(call, EX_CONFIG, &err);
-    } else if (command->reach == ORDERS && !role_require_leader(i, &err)) {
-        control_conn_fail(call, EX_TEMPFAIL, &err);
+        control_conn_fail(conn, EX_CONFIG, &err);
+    } else if (command->scope == CHANGES_INSTANCE && !require_leader(i, &err)) {
+        control_conn_fail(conn, EX_TEMPFAIL, &err);
     } else {
-        command->run(context, call, request, i);
+        command->run(context, conn, request, i);
     }
 }
 
@@ -77,9 +88,9 @@ struct admin *admin_new(const struct admin_setup *setup, struct error *err)
 {
     struct admin *a = xcalloc(1, sizeof *a);
     a->context = (struct admin_context){ .daemon = *setup, .started_ms = clock_wall_ms() };
-    a->calls = control_server_new(setup->loop, setup->state_dir, serve, &a->context, err);
-    if (!a->calls ||
-        (setup->settings->metrics_port != 0 && !(a->web = http_server_new(&a->context, err)))) {
+    a->control = control_server_new(setup->loop, setup->state_dir, dispatch, &a->context, err);
+    if (!a->control ||
+        (setup->settings->metrics_port != 0 && !(a->http = http_server_new(&a->context, err)))) {
         admin_close(a);
         admin_free(a);
         return NULL;
@@ -92,11 +103,11 @@ bool admin_close(struct admin *a)
 {
     if (!a)
         return true;
-    control_server_free(a->calls);
-    http_server_free(a->web);
-    a->calls = NULL;
-    a->web = NULL;
-    return command_close_all(&a->context, TASKS_END_MS);
+    control_server_free(a->control);
+    http_server_free(a->http);
+    a->control = NULL;
+    a->http = NULL;
+    return command_close_all(&a->context, COMMANDS_END_MS);
 }
 
 void admin_free(struct admin *a)

@@ -11,10 +11,11 @@
 #include "source/source.h"
 
 enum {
-    AT_ONCE = 16,      /* many instances may share one server */
-    OVERDUE_MS = 1500, /* after this, nobody waits for it */
-    GIVE_UP_MS = 10 * 1000,
-    /* For the sake of health: how often, and from what lag a cursor counts as held back. */
+    MAX_QUERIES = 16,  /* at once, since many instances may share one server */
+    OVERDUE_MS = 1500, /* nobody waits for a query that has run this long */
+    QUERY_TIMEOUT_MS = 10 * 1000,
+    /* The intervals of backlog_refresh_health, and the lag from which a cursor counts as held
+     * back. */
     HELD_BACK_EVERY_MS = 5000,
     CAUGHT_UP_EVERY_MS = 60 * 1000,
     FAILING_EVERY_MS = 60 * 1000,
@@ -25,109 +26,109 @@ static const char no_answer[] = "the source has not answered";
 
 struct backlog_command {
     struct command command;
-    struct buf read;
+    struct buf read; /* the reader's position */
     uint64_t seeks_before;
     struct backlog result;
-    bool reading; /* if not, unread is brought up to date */
+    bool reading; /* the reader is reading; otherwise the query also updates unread */
     struct unread_status unread;
     struct error err;
     bool good;
 };
 
-/* The oldest unread change stays the same while the position does, so it is looked for only once.
- */
-static void find_oldest_unread(struct backlog_command *s, const struct source_query *probe,
+/* Updates b->unread. The oldest unread change stays the same while the reader's position does, so
+ * it is searched for only once. */
+static void find_oldest_unread(struct backlog_command *b, const struct source_query *query,
                                int64_t began_ms)
 {
-    struct unread_status *unread = &s->unread;
-    int64_t bytes = s->good ? s->result.unread_bytes : -1;
+    struct unread_status *unread = &b->unread;
+    int64_t bytes = b->good ? b->result.unread_bytes : -1;
     if (unread->oldest_ms > 0)
         return;
     if (bytes <= 0) {
         unread->empty = bytes == 0;
     } else if ((bytes != unread->bytes || !unread->empty) && clock_ms() >= unread->retry_ms) {
-        struct source_context context = { .settings = probe->settings, .cancel = probe->cancel };
+        struct source_context context = { .settings = query->settings, .cancel = query->cancel };
         struct error unused;
         int64_t time_ms;
-        bool asked = source_ops_of(probe->settings)
-                         ->next_change_time(&context, buf_text(&s->read), &time_ms, &unused);
-        unread->oldest_ms = asked ? time_ms : 0;
-        unread->empty = asked && time_ms == 0;
-        unread->retry_ms = asked ? 0 : clock_ms() + FAILING_EVERY_MS;
+        bool answered = source_ops_of(query->settings)
+                            ->next_change_time(&context, buf_text(&b->read), &time_ms, &unused);
+        unread->oldest_ms = answered ? time_ms : 0;
+        unread->empty = answered && time_ms == 0;
+        unread->retry_ms = answered ? 0 : clock_ms() + FAILING_EVERY_MS;
     }
     unread->bytes = bytes;
     if (unread->empty)
         unread->empty_at_ms = began_ms;
 }
 
-static void work(struct command *t)
+static void query_source(struct command *cmd)
 {
-    struct backlog_command *s = (struct backlog_command *)t;
-    struct source_query probe = command_source_query(t);
-    const char *read = s->read.size > 0 ? buf_text(&s->read) : t->facts.cursor;
+    struct backlog_command *b = (struct backlog_command *)cmd;
+    struct source_query query = command_source_query(cmd);
+    const char *read = b->read.size > 0 ? buf_text(&b->read) : cmd->stored.cursor;
     int64_t began_ms = clock_wall_ms();
-    s->good = source_query_backlog(&probe, read, &s->result, &s->err);
-    if (!s->reading)
-        find_oldest_unread(s, &probe, began_ms);
-    if (!s->good && cancel_requested(t->cancel))
-        error_set(&s->err, no_answer);
+    b->good = source_query_backlog(&query, read, &b->result, &b->err);
+    if (!b->reading)
+        find_oldest_unread(b, &query, began_ms);
+    if (!b->good && cancel_requested(cmd->cancel))
+        error_set(&b->err, no_answer);
 }
 
-static void start_next(struct admin_context *context);
+static void start_next_queued(struct admin_context *context);
 
-static bool step(struct command *t)
+static bool store_result(struct command *cmd)
 {
-    struct backlog_command *s = (struct backlog_command *)t;
-    struct instance_stats *stats = instance_stats(t->instance);
+    struct backlog_command *b = (struct backlog_command *)cmd;
+    struct instance_stats *stats = instance_stats(cmd->instance);
     free(stats->backlog.failure);
-    if (!s->good) /* no news is no cure */
-        s->result.restart =
+    if (!b->good) /* a failed query does not show that a restart would work again */
+        b->result.restart =
             stats->backlog.asked_ms ? stats->backlog.result.restart : (struct error){ 0 };
     stats->backlog = (struct backlog_status){
-        .asked_ms = consumer_stats(instance_consumer(t->instance))->seeks == s->seeks_before
+        .asked_ms = consumer_stats(instance_consumer(cmd->instance))->seeks == b->seeks_before
                         ? stats->backlog.running_since_ms
                         : 0,
-        .result = s->result,
-        .misses_cursor = s->good && t->facts.cursor && s->result.unacked_bytes < 0,
-        .failure = s->good ? NULL : xstrdup(s->err.cause),
+        .result = b->result,
+        .misses_cursor = b->good && cmd->stored.cursor && b->result.unacked_bytes < 0,
+        .failure = b->good ? NULL : xstrdup(b->err.cause),
     };
-    stats->unread = s->unread;
-    buf_free(&s->read);
-    t->context->backlog_queries--;
-    start_next(t->context);
+    stats->unread = b->unread;
+    buf_free(&b->read);
+    cmd->context->backlog_queries--;
+    start_next_queued(cmd->context);
     return true;
 }
 
-static void note_position(struct backlog_command *s, struct instance *i)
+static void set_read_position(struct backlog_command *b, struct instance *i)
 {
-    struct health v;
-    health_get(i, HEALTH_STALL_MS, &v);
-    s->reading = !health_resume_position(i, &v, &s->read);
-    if (s->reading)
-        ring_last_checkpoint(instance_ring(i), &s->read);
+    struct health h;
+    health_get(i, HEALTH_STALL_MS, &h);
+    b->reading = !health_resume_position(i, &h, &b->read);
+    if (b->reading)
+        ring_last_checkpoint(instance_ring(i), &b->read);
     else
-        s->unread.position_hash = map_hash(buf_span(&s->read));
-    if (s->unread.position_hash == instance_stats(i)->unread.position_hash)
-        s->unread = instance_stats(i)->unread;
+        b->unread.position_hash = map_hash(buf_span(&b->read));
+    if (b->unread.position_hash == instance_stats(i)->unread.position_hash)
+        b->unread = instance_stats(i)->unread;
 }
 
-static void start(struct admin_context *context, struct instance *i)
+static void start_query(struct admin_context *context, struct instance *i)
 {
-    static const struct command_kind kind = { "survey", sizeof(struct backlog_command), SIZE_MAX,
-                                              work, step };
+    static const struct command_kind kind = { "backlog", sizeof(struct backlog_command), SIZE_MAX,
+                                              query_source, store_result };
     struct instance_stats *stats = instance_stats(i);
-    struct backlog_command *s = command_new(context, &kind, NULL, NULL, i);
+    struct backlog_command *b = command_new(context, &kind, NULL, NULL, i);
     context->backlog_queries++;
     context->backlog_started_ms = stats->backlog.running_since_ms = clock_ms();
     stats->backlog.queued_since_ms = 0;
-    s->seeks_before = consumer_stats(instance_consumer(i))->seeks;
-    error_set(&s->err, "no thread could be started");
-    note_position(s, i);
-    command_wake_in(&s->command, GIVE_UP_MS);
-    command_start(&s->command);
+    b->seeks_before = consumer_stats(instance_consumer(i))->seeks;
+    error_set(&b->err, "no thread could be started");
+    set_read_position(b, i);
+    command_wake_in(&b->command, QUERY_TIMEOUT_MS);
+    command_start(&b->command);
 }
 
-static void start_next(struct admin_context *context)
+static void start_next_queued(struct admin_context *context)
 {
     struct instance *next = NULL;
     int64_t earliest_ms = INT64_MAX;
@@ -140,75 +141,77 @@ static void start_next(struct admin_context *context)
         }
     }
     if (next)
-        start(context, next);
+        start_query(context, next);
 }
 
 static bool has_cursor(struct instance *i)
 {
     if (instance_is_follower(i))
         return false;
-    struct state_row facts = instance_state_read(instance_stored_state(i));
-    bool stored = facts.cursor != NULL;
-    state_row_free(&facts);
-    return stored;
+    struct state_row stored = instance_state_read(instance_stored_state(i));
+    bool found = stored.cursor != NULL;
+    state_row_free(&stored);
+    return found;
 }
 
 bool backlog_refresh(struct admin_context *context, struct instance *i, int64_t since_ms)
 {
-    struct backlog_status *note = &instance_stats(i)->backlog;
-    if ((note->asked_ms != 0 && note->asked_ms >= since_ms) ||
+    struct backlog_status *last = &instance_stats(i)->backlog;
+    if ((last->asked_ms != 0 && last->asked_ms >= since_ms) ||
         (!instance_reader(i) && !has_cursor(i)))
         return false;
-    if (note->running_since_ms != 0)
-        return clock_ms() - note->running_since_ms < OVERDUE_MS;
-    if (context->backlog_queries < AT_ONCE)
-        start(context, i);
-    else if (note->queued_since_ms == 0)
-        note->queued_since_ms = clock_ms();
+    if (last->running_since_ms != 0)
+        return clock_ms() - last->running_since_ms < OVERDUE_MS;
+    if (context->backlog_queries < MAX_QUERIES)
+        start_query(context, i);
+    else if (last->queued_since_ms == 0)
+        last->queued_since_ms = clock_ms();
     return clock_ms() - context->backlog_started_ms < OVERDUE_MS;
 }
 
-/* Without a client, not even filtered work may move the cursor. */
+/* An instance without a client never counts as caught up, since then not even the changes that the
+ * filter excludes may move the cursor. */
 bool backlog_refresh_health(struct admin_context *context, struct instance *i)
 {
-    struct health v;
-    health_get(i, HEALTH_STALL_MS, &v);
-    if (v.state == HEALTH_STOPPED || v.state == HEALTH_RETRYING) {
-        /* The verdict is certain, so this one is only for the lag. A stop asks for a new one. */
-        int64_t failed_ms = clock_wall_ms() - v.reader.failed_at_ms;
-        bool is_new = v.state == HEALTH_STOPPED && failed_ms >= 0 && failed_ms < FAILING_EVERY_MS;
+    struct health h;
+    health_get(i, HEALTH_STALL_MS, &h);
+    if (h.state == HEALTH_STOPPED || h.state == HEALTH_RETRYING) {
+        /* The instance is unhealthy anyway, so this query serves only to measure the lag. A new
+         * fatal error calls for a new query. */
+        int64_t failed_ms = clock_wall_ms() - h.reader.failed_at_ms;
+        bool is_new = h.state == HEALTH_STOPPED && failed_ms >= 0 && failed_ms < FAILING_EVERY_MS;
         backlog_refresh(context, i, clock_ms() - (is_new ? failed_ms : FAILING_EVERY_MS));
         return false;
     }
-    bool served = output_ops_of(instance_settings(i)->output)->consumer ||
-                  !LIST_EMPTY(&consumer_stats(instance_consumer(i))->clients);
-    bool caught_up = v.state == HEALTH_STREAMING && served && !v.error &&
-                     v.lag_ms < HELD_BACK_LAG_MS && v.progress->held == 0;
+    bool has_consumer = output_ops_of(instance_settings(i)->output)->consumer ||
+                        !LIST_EMPTY(&consumer_stats(instance_consumer(i))->clients);
+    bool caught_up = h.state == HEALTH_STREAMING && has_consumer && !h.problem &&
+                     h.lag_ms < HELD_BACK_LAG_MS && h.source->held == 0;
     return backlog_refresh(context, i,
                            clock_ms() - (caught_up ? CAUGHT_UP_EVERY_MS : HELD_BACK_EVERY_MS));
 }
 
-static bool is_recent(const struct backlog_status *note)
+static bool is_recent(const struct backlog_status *last)
 {
-    return note->asked_ms != 0 && clock_ms() - note->asked_ms < HEALTH_BACKLOG_MS;
+    return last->asked_ms != 0 && clock_ms() - last->asked_ms < HEALTH_BACKLOG_MS;
 }
 
 struct backlog backlog_recent(struct instance *i)
 {
-    const struct backlog_status *note = &instance_stats(i)->backlog;
-    return is_recent(note) && !note->failure ? note->result : backlog_unknown();
+    const struct backlog_status *last = &instance_stats(i)->backlog;
+    return is_recent(last) && !last->failure ? last->result : backlog_unknown();
 }
 
 bool backlog_misses_cursor(struct instance *i)
 {
-    const struct backlog_status *note = &instance_stats(i)->backlog;
-    return is_recent(note) && note->misses_cursor;
+    const struct backlog_status *last = &instance_stats(i)->backlog;
+    return is_recent(last) && last->misses_cursor;
 }
 
 const char *backlog_failure(struct instance *i)
 {
-    const struct backlog_status *note = &instance_stats(i)->backlog;
-    if (note->running_since_ms != 0 && clock_ms() - note->running_since_ms >= OVERDUE_MS)
+    const struct backlog_status *last = &instance_stats(i)->backlog;
+    if (last->running_since_ms != 0 && clock_ms() - last->running_since_ms >= OVERDUE_MS)
         return no_answer;
-    return is_recent(note) ? note->failure : NULL;
+    return is_recent(last) ? last->failure : NULL;
 }

@@ -1,18 +1,20 @@
-/* backlog.h: where an instance stands in its source's log. That takes a connection to the source,
- * so it is found out only for someone who asks, and kept in the instance's notes. Event loop only.
- */
+/* backlog.h: how much of the source's binlog or redo archive lies before and after an instance's
+ * cursor. A backlog query needs a connection to the source, so one is made only when the status,
+ * the metrics or /healthz are asked for. Its result is kept in struct instance_stats. Event loop
+ * only. */
 #pragma once
 
 #include "admin/command.h"
 
-/* Starts a survey or queues one, unless one runs or the last began at since_ms (by clock_ms) or
- * later. Returns whether one is worth waiting for: a queued one is while the queue moves. */
+/* Starts or queues a query for i, unless one is running or the last began at since_ms (by clock_ms)
+ * or later. Returns whether the caller should wait: true while the query is not overdue, or while
+ * it is queued and the queue moves. */
 bool backlog_refresh(struct admin_context *context, struct instance *i, int64_t since_ms);
-/* The same for someone who asks whether the instance is healthy, however often they ask. */
+/* As backlog_refresh, at an interval that suits the health of i, however often it is called. */
 bool backlog_refresh_health(struct admin_context *context, struct instance *i);
-/* The last result, or all unknown if there is none that is recent. */
+/* The last query's result, or backlog_unknown() if that query failed or is too old. */
 struct backlog backlog_recent(struct instance *i);
-/* Whether it found that the log does not have the cursor's place. */
+/* Whether a recent query found that the source does not have the cursor's position. */
 bool backlog_misses_cursor(struct instance *i);
-/* Why the source did not give one, or NULL. */
+/* Why the last query failed or the running one is overdue, or NULL. */
 const char *backlog_failure(struct instance *i);

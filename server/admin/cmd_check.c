@@ -1,3 +1,4 @@
+/* The command "check", which runs source_query_check on a thread. */
 #include "admin/cmd.h"
 #include "base/log.h"
 #include "schema/column_filter.h"
@@ -9,40 +10,40 @@ struct check_command {
     json_t *result;
 };
 
-static void work(struct command *t)
+static void run_checks(struct command *cmd)
 {
-    struct source_query probe = command_source_query(t);
+    struct source_query query = command_source_query(cmd);
     struct instance_state *instance_state =
-        state_get_instance(t->context->daemon.state, probe.settings->name);
+        state_get_instance(cmd->context->daemon.state, query.settings->name);
     struct buf records = { 0 };
     struct error err;
-    if (column_filter_is_set(&probe.settings->filter) &&
+    if (column_filter_is_set(&query.settings->filter) &&
         !column_filter_records_export(instance_state, &records, &err))
-        log_warning(probe.settings->name, "the former names of columns are not known: %s",
+        log_warning(query.settings->name, "the former names of columns are not known: %s",
                     err.cause);
-    probe.column_records = buf_span(&records);
-    struct state_row facts = { 0 };
-    probe.history = cursor_history_read(instance_state, &facts);
-    if (probe.history)
-        probe.facts = &facts;
-    ((struct check_command *)t)->result = source_query_check(&probe);
-    history_free(probe.history);
-    state_row_free(&facts);
+    query.column_records = buf_span(&records);
+    struct state_row stored = { 0 };
+    query.history = cursor_history_read(instance_state, &stored);
+    if (query.history)
+        query.stored = &stored;
+    ((struct check_command *)cmd)->result = source_query_check(&query);
+    history_free(query.history);
+    state_row_free(&stored);
     buf_free(&records);
 }
 
-static bool step(struct command *t)
+static bool send_result(struct command *cmd)
 {
-    command_finish(t, ((struct check_command *)t)->result);
+    command_finish(cmd, ((struct check_command *)cmd)->result);
     return true;
 }
 
-void cmd_check(struct admin_context *context, struct control_conn *call, json_t *request,
+void cmd_check(struct admin_context *context, struct control_conn *conn, json_t *request,
                struct instance *i)
 {
-    static const struct command_kind kind = { "check", sizeof(struct check_command), 16, work,
-                                              step };
-    struct command *t = command_new(context, &kind, call, request, i);
-    if (t)
-        command_start(t);
+    static const struct command_kind kind = { "check", sizeof(struct check_command), 16, run_checks,
+                                              send_result };
+    struct command *cmd = command_new(context, &kind, conn, request, i);
+    if (cmd)
+        command_start(cmd);
 }

@@ -1,3 +1,4 @@
+/* The command "reload", which collects the results of one reload_request and sends them. */
 #include <stdlib.h>
 
 #include "admin/cmd.h"
@@ -6,7 +7,7 @@
 
 struct pending_reload {
     struct reload_observer observer;
-    struct control_conn *call;
+    struct control_conn *conn;
     json_t *result;
 };
 
@@ -39,14 +40,14 @@ static void add_result(void *pending, const struct reload_result *r)
     }
 }
 
-static void finish(void *pending)
+static void send_result(void *pending)
 {
     struct pending_reload *p = pending;
-    control_conn_finish(p->call, p->result);
+    control_conn_finish(p->conn, p->result);
     free(p);
 }
 
-static void on_call_event(void *pending, enum control_event event)
+static void on_conn_event(void *pending, enum control_event event)
 {
     struct pending_reload *p = pending;
     if (event != CONTROL_GONE)
@@ -56,18 +57,18 @@ static void on_call_event(void *pending, enum control_event event)
     free(p);
 }
 
-void cmd_reload(struct admin_context *context, struct control_conn *call, json_t *request,
+void cmd_reload(struct admin_context *context, struct control_conn *conn, json_t *request,
                 struct instance *i)
 {
     (void)request;
     (void)i;
     struct pending_reload *p = xmalloc(sizeof *p);
     *p = (struct pending_reload){
-        .observer = { .result = add_result, .done = finish, .arg = p },
-        .call = call,
+        .observer = { .result = add_result, .done = send_result, .arg = p },
+        .conn = conn,
         .result = control_pack("{sb sn s[]}", "in_force", true, "server", "instances"),
     };
-    log_info(NULL, "reloading the configuration for %s", control_conn_peer(call));
-    control_conn_listen(call, on_call_event, p);
+    log_info(NULL, "reloading the configuration for %s", control_conn_peer(conn));
+    control_conn_listen(conn, on_conn_event, p);
     reload_request(context->daemon.reload, &p->observer);
 }

@@ -1,9 +1,10 @@
-/* The history belongs to the reader's thread, so the reader breaks off to do the job. */
+/* The command "schema", which shows or overrides a table's definition. The schema history belongs
+ * to the reader's thread, so the work is handed to the reader, which interrupts its reading for
+ * it. */
 #include <stdlib.h>
 #include <sysexits.h>
 
 #include "admin/cmd.h"
-#include "admin/role.h"
 #include "base/log.h"
 
 static const char *const actions[] = { [SCHEMA_SHOW] = "show",
@@ -13,11 +14,11 @@ static const char *const actions[] = { [SCHEMA_SHOW] = "show",
 
 struct schema_command {
     struct command command;
-    struct reader_command job;
+    struct reader_command reader_command;
     char peer[48];
 };
 
-static bool read_request(const json_t *request, struct schema_override *out, struct error *err)
+static bool parse_request(const json_t *request, struct schema_override *out, struct error *err)
 {
     const char *action = control_get_text(request, "action");
     *out = (struct schema_override){ .name = { control_get_text(request, "database"),
@@ -35,56 +36,57 @@ static bool read_request(const json_t *request, struct schema_override *out, str
 static bool submit(struct schema_command *s, struct error *err)
 {
     struct reader *reader = instance_reader(s->command.instance);
-    if (!read_request(s->command.request, &s->job.request, err))
+    if (!parse_request(s->command.request, &s->reader_command.request, err))
         return false;
     if (!reader) {
         error_set(err, "the instance is lazy, and has not started");
         return error_hint(err, "Start it with canalctl resume.");
     }
-    return reader_submit(reader, &s->job) ||
-           error_set(err, "the instance's reader is busy with another schema command");
-}
-
-static void answer(struct schema_command *s)
-{
-    const struct schema_override *r = &s->job.request;
-    const char *name = instance_settings(s->command.instance)->name;
-    if (r->action != SCHEMA_SHOW)
-        log_warning(name, "%s gave the order \"%s\" for the table %s.%s", s->peer,
-                    actions[r->action], r->name.schema, r->name.table);
-    command_finish(&s->command,
-                   control_pack("{so ss ss ss so}", "instance", control_text(name), "database",
-                                r->name.schema, "table", r->name.table, "action",
-                                actions[r->action], "text", control_text(buf_text(&s->job.text))));
-}
-
-static bool step(struct command *t)
-{
-    struct schema_command *s = (struct schema_command *)t;
-    if (!s->job.done) {
-        if (t->context->closing) /* interrupts the job, and is not stored */
-            reader_pause(instance_reader(t->instance), true);
-        command_watch_instance(t);
-        return false;
-    }
-    if (s->job.good && role_confirm_leader(t->instance, &s->job.err))
-        answer(s);
-    else
-        command_fail(t, EXIT_FAILURE, &s->job.err);
-    buf_free(&s->job.text);
+    if (!reader_submit(reader, &s->reader_command))
+        return error_set(err, "the instance's reader is busy with another schema command");
     return true;
 }
 
-void cmd_schema(struct admin_context *context, struct control_conn *call, json_t *request,
+static void send_result(struct schema_command *s)
+{
+    const struct schema_override *r = &s->reader_command.request;
+    const char *name = instance_settings(s->command.instance)->name;
+    if (r->action != SCHEMA_SHOW)
+        log_warning(name, "%s made the override \"%s\" for the table %s.%s", s->peer,
+                    actions[r->action], r->name.schema, r->name.table);
+    command_finish(&s->command, control_pack("{so ss ss ss so}", "instance", control_text(name),
+                                             "database", r->name.schema, "table", r->name.table,
+                                             "action", actions[r->action], "text",
+                                             control_text(buf_text(&s->reader_command.text))));
+}
+
+static bool step(struct command *cmd)
+{
+    struct schema_command *s = (struct schema_command *)cmd;
+    if (!s->reader_command.done) {
+        if (cmd->context->closing) /* interrupts the reader; this pause is not stored */
+            reader_pause(instance_reader(cmd->instance), true);
+        command_watch_instance(cmd);
+        return false;
+    }
+    if (s->reader_command.good && command_still_leader(cmd, &s->reader_command.err))
+        send_result(s);
+    else
+        command_fail(cmd, EXIT_FAILURE, &s->reader_command.err);
+    buf_free(&s->reader_command.text);
+    return true;
+}
+
+void cmd_schema(struct admin_context *context, struct control_conn *conn, json_t *request,
                 struct instance *i)
 {
     static const struct command_kind kind = { "schema", sizeof(struct schema_command), 32, NULL,
                                               step };
-    struct schema_command *s = command_new(context, &kind, call, request, i);
+    struct schema_command *s = command_new(context, &kind, conn, request, i);
     if (!s)
         return;
-    snprintf(s->peer, sizeof s->peer, "%s", control_conn_peer(call));
-    if (!submit(s, &s->job.err))
-        s->job.done = true;
+    snprintf(s->peer, sizeof s->peer, "%s", control_conn_peer(conn));
+    if (!submit(s, &s->reader_command.err))
+        s->reader_command.done = true;
     command_start(&s->command);
 }

@@ -9,37 +9,37 @@
 #include "base/clock.h"
 #include "protocol/alloc.h"
 
-static void free_task(struct command *t)
+static void command_free(struct command *cmd)
 {
-    consumer_unwait(&t->waiter);
-    if (t->instance)
-        instance_unref(t->instance);
-    LIST_REMOVE(t, link);
-    event_free(t->wakeup);
-    cancel_free(t->cancel);
-    state_row_free(&t->facts);
-    json_decref(t->request);
-    free(t);
+    consumer_unwait(&cmd->waiter);
+    if (cmd->instance)
+        instance_unref(cmd->instance);
+    LIST_REMOVE(cmd, link);
+    event_free(cmd->wakeup);
+    cancel_free(cmd->cancel);
+    state_row_free(&cmd->stored);
+    json_decref(cmd->request);
+    free(cmd);
 }
 
-static void advance(struct command *t)
+static void run_step(struct command *cmd)
 {
-    if (t->threaded && !t->worked)
+    if (cmd->has_thread && !cmd->work_done)
         return;
-    if (t->threaded)
-        pthread_join(t->thread, NULL);
-    t->threaded = false;
-    if (t->kind->step(t))
-        free_task(t);
+    if (cmd->has_thread)
+        pthread_join(cmd->thread, NULL);
+    cmd->has_thread = false;
+    if (cmd->kind->step(cmd))
+        command_free(cmd);
 }
 
 static void on_wakeup(evutil_socket_t fd, short what, void *arg)
 {
-    struct command *t = arg;
+    struct command *cmd = arg;
     (void)fd;
-    if ((what & EV_TIMEOUT) && t->threaded && !t->worked)
-        cancel_request(t->cancel);
-    advance(t);
+    if ((what & EV_TIMEOUT) && cmd->has_thread && !cmd->work_done)
+        cancel_request(cmd->cancel);
+    run_step(cmd);
 }
 
 void command_wake(void *command)
@@ -47,129 +47,139 @@ void command_wake(void *command)
     event_active(((struct command *)command)->wakeup, 0, 0);
 }
 
-void command_wake_in(struct command *t, int64_t ms)
+void command_wake_in(struct command *cmd, int64_t ms)
 {
-    event_add(t->wakeup, &(struct timeval){ .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
+    event_add(cmd->wakeup, &(struct timeval){ .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
 }
 
-static void on_instance(struct consumer_waiter *w)
+static void on_instance_change(struct consumer_waiter *w)
 {
     command_wake((char *)w - offsetof(struct command, waiter));
 }
 
-void command_watch_instance(struct command *t)
+void command_watch_instance(struct command *cmd)
 {
-    consumer_wait(instance_consumer(t->instance), &t->waiter);
+    consumer_wait(instance_consumer(cmd->instance), &cmd->waiter);
 }
 
-bool command_outdated(const struct command *t)
+bool command_outdated(const struct command *cmd)
 {
-    return registry_find(t->context->daemon.registry, instance_settings(t->instance)->name) !=
-           t->instance;
+    return registry_find(cmd->context->daemon.registry, instance_settings(cmd->instance)->name) !=
+           cmd->instance;
 }
 
-static void on_call(void *arg, enum control_event event)
+bool command_still_leader(const struct command *cmd, struct error *err)
 {
-    struct command *t = arg;
-    t->confirmed |= event == CONTROL_CONFIRMED;
+    if (consumer_serving(instance_consumer(cmd->instance)))
+        return true;
+    error_set(err, "this server's term ended or the instance was reloaded, so the change may not "
+                   "have reached ZooKeeper");
+    return error_hint(err, "See canalctl status on the active server.");
+}
+
+static void on_conn_event(void *arg, enum control_event event)
+{
+    struct command *cmd = arg;
+    cmd->confirmed |= event == CONTROL_CONFIRMED;
     if (event == CONTROL_GONE) {
-        t->call = NULL;
-        cancel_request(t->cancel);
+        cmd->conn = NULL;
+        cancel_request(cmd->cancel);
     }
-    command_wake(t);
+    command_wake(cmd);
 }
 
-static bool has_room(const struct admin_context *context, const struct command_kind *kind,
-                     struct control_conn *call)
+/* Returns false, and fails conn if there is one, when kind->limit such commands are running. */
+static bool check_limit(const struct admin_context *context, const struct command_kind *kind,
+                        struct control_conn *conn)
 {
     size_t count = 0;
-    for (const struct command *t = LIST_FIRST(&context->commands_running); t;
-         t = LIST_NEXT(t, link))
-        count += t->kind == kind;
-    if (count >= kind->limit && call) {
+    for (const struct command *cmd = LIST_FIRST(&context->commands_running); cmd;
+         cmd = LIST_NEXT(cmd, link))
+        count += cmd->kind == kind;
+    if (count >= kind->limit && conn) {
         struct error err;
         error_set(&err, "canald is busy with %zu %s commands", count, kind->name);
         error_hint(&err, "Try again when one of them has ended.");
-        control_conn_fail(call, EX_TEMPFAIL, &err);
+        control_conn_fail(conn, EX_TEMPFAIL, &err);
     }
     return count < kind->limit;
 }
 
 void *command_new(struct admin_context *context, const struct command_kind *kind,
-                  struct control_conn *call, json_t *request, struct instance *instance)
+                  struct control_conn *conn, json_t *request, struct instance *instance)
 {
-    if (!has_room(context, kind, call))
+    if (!check_limit(context, kind, conn))
         return NULL;
-    struct command *t = xcalloc(1, kind->size);
-    *t = (struct command){ .kind = kind,
-                           .context = context,
-                           .call = call,
-                           .instance = instance,
-                           .request = json_incref(request),
-                           .cancel = cancel_new(),
-                           .wakeup = xcheck(evtimer_new(context->daemon.loop, on_wakeup, t)),
-                           .waiter.wake = on_instance };
-    LIST_INSERT_HEAD(&context->commands_running, t, link);
+    struct command *cmd = xcalloc(1, kind->size);
+    *cmd = (struct command){ .kind = kind,
+                             .context = context,
+                             .conn = conn,
+                             .instance = instance,
+                             .request = json_incref(request),
+                             .cancel = cancel_new(),
+                             .wakeup = xcheck(evtimer_new(context->daemon.loop, on_wakeup, cmd)),
+                             .waiter.wake = on_instance_change };
+    LIST_INSERT_HEAD(&context->commands_running, cmd, link);
     if (instance) {
         instance_ref(instance);
-        if (!instance_is_follower(instance)) /* its ledger is out of date */
-            t->facts = instance_state_read(instance_stored_state(instance));
+        if (!instance_is_follower(instance)) /* a follower's stored state is out of date */
+            cmd->stored = instance_state_read(instance_stored_state(instance));
     }
-    if (call)
-        control_conn_listen(call, on_call, t);
-    return t;
+    if (conn)
+        control_conn_listen(conn, on_conn_event, cmd);
+    return cmd;
 }
 
-static void *work(void *arg)
+static void *run_work(void *arg)
 {
-    struct command *t = arg;
-    t->kind->work(t);
-    t->worked = true;
-    command_wake(t);
+    struct command *cmd = arg;
+    cmd->kind->work(cmd);
+    cmd->work_done = true;
+    command_wake(cmd);
     return NULL;
 }
 
-void command_start(struct command *t)
+void command_start(struct command *cmd)
 {
-    int failure = t->kind->work ? pthread_create(&t->thread, NULL, work, t) : 0;
-    t->threaded = t->kind->work && failure == 0;
+    int failure = cmd->kind->work ? pthread_create(&cmd->thread, NULL, run_work, cmd) : 0;
+    cmd->has_thread = cmd->kind->work && failure == 0;
     if (failure != 0) {
         struct error err;
         error_set(&err, "canald cannot start a thread: %s", strerror(failure));
         error_hint(&err, "Raise its limit on tasks.");
-        command_fail(t, EX_TEMPFAIL, &err);
+        command_fail(cmd, EX_TEMPFAIL, &err);
     }
-    if (!t->threaded)
-        command_wake(t);
+    if (!cmd->has_thread)
+        command_wake(cmd);
 }
 
-void command_finish(struct command *t, json_t *result)
+void command_finish(struct command *cmd, json_t *result)
 {
-    if (t->call)
-        control_conn_finish(t->call, result);
+    if (cmd->conn)
+        control_conn_finish(cmd->conn, result);
     else
         json_decref(result);
-    t->call = NULL;
+    cmd->conn = NULL;
 }
 
-void command_fail(struct command *t, int status, const struct error *err)
+void command_fail(struct command *cmd, int status, const struct error *err)
 {
-    if (t->call)
-        control_conn_fail(t->call, status, err);
-    t->call = NULL;
+    if (cmd->conn)
+        control_conn_fail(cmd->conn, status, err);
+    cmd->conn = NULL;
 }
 
-bool command_close_all(struct admin_context *context, int64_t patience_ms)
+bool command_close_all(struct admin_context *context, int64_t timeout_ms)
 {
     context->closing = true;
-    for (int64_t deadline = clock_ms() + patience_ms; !LIST_EMPTY(&context->commands_running);
+    for (int64_t deadline = clock_ms() + timeout_ms; !LIST_EMPTY(&context->commands_running);
          usleep(1000)) {
         if (clock_ms() > deadline)
             return false;
-        for (struct command *t = LIST_FIRST(&context->commands_running), *next; t; t = next) {
-            next = LIST_NEXT(t, link);
-            cancel_request(t->cancel);
-            advance(t);
+        for (struct command *cmd = LIST_FIRST(&context->commands_running), *next; cmd; cmd = next) {
+            next = LIST_NEXT(cmd, link);
+            cancel_request(cmd->cancel);
+            run_step(cmd);
         }
     }
     return true;

@@ -1,9 +1,9 @@
-/* context.h: what the admin commands and the metrics port know of the daemon. Event loop only. */
+/* context.h: what the admin commands and the HTTP port know of the daemon. Event loop only. */
 #pragma once
 
 #include "admin/reload.h"
 
-/* All of it must outlive admin_close. */
+/* Everything that these point to must outlive admin_close. */
 struct admin_setup {
     struct event_base *loop;
     const struct server_settings *settings;
@@ -18,7 +18,7 @@ struct admin_context {
     struct admin_setup daemon;
     int64_t started_ms; /* by the wall clock */
     LIST_HEAD(, command) commands_running;
-    size_t backlog_queries;     /* that run */
-    int64_t backlog_started_ms; /* the last of them, by clock_ms */
-    bool closing;
+    size_t backlog_queries;     /* how many are running */
+    int64_t backlog_started_ms; /* when the latest began, by clock_ms */
+    bool closing;               /* command_close_all has been called */
 };

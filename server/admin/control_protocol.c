@@ -39,7 +39,7 @@ void control_add_message(struct buf *out, json_t *message)
     json_decref(message);
 }
 
-/* A key that is to be repaired may hold a zero byte. */
+/* JSON_ALLOW_NUL, because a row's key in a repair request may hold a zero byte. */
 json_t *control_parse_message(struct span bytes)
 {
     json_t *message = json_loadb((const char *)bytes.data, bytes.size, JSON_ALLOW_NUL, NULL);

@@ -1,4 +1,5 @@
-/* control_protocol.h: what canalctl and the daemon say to each other. Any thread.
+/* control_protocol.h: the messages between canalctl and the daemon, and helpers for their JSON.
+ * Any thread.
  *
  *     kind (1) | size (4, little-endian) | JSON object, or entries as in a batch
  *
@@ -24,27 +25,27 @@ enum {
     CONTROL_ENTRIES = 'E',
 };
 
-/* Names the socket in a state directory of any length. Returns a descriptor that must stay open
- * while the address is in use, or -1 with errno set. */
+/* Sets address to the control socket in state_dir, however long that path is. Returns a descriptor
+ * that must stay open while address is in use, or -1 with errno set. */
 int control_address(const char *state_dir, struct sockaddr_un *address);
 
 void control_add_head(struct buf *out, uint8_t kind, size_t size);
 size_t control_message_size(const uint8_t head[CONTROL_HEAD_SIZE]);
-/* Takes message over. */
+/* Appends message with its head to out, and frees message. */
 void control_add_message(struct buf *out, json_t *message);
 /* NULL unless the bytes are a JSON object. */
 json_t *control_parse_message(struct span bytes);
 
-/* As json_pack, but it cannot fail. Give outside text as "o" with control_text. */
+/* As json_pack, but it cannot fail. Pass text from a user or a source as "o" with control_text. */
 json_t *control_pack(const char *format, ...);
-/* Takes value over. */
+/* These take over the caller's reference to value. */
 void control_set(json_t *object, const char *key, json_t *value);
 void control_append(json_t *array, json_t *value);
 /* Any bytes as a string, repaired if they are not UTF-8. NULL gives null. */
 json_t *control_text(const char *text);
 /* A negative number, which means "not known", gives null. */
 json_t *control_count(int64_t number);
-/* {"code", "cause", "remedy"} */
+/* err as an object with the members "code", "cause" and "remedy". */
 json_t *control_error(const struct error *err);
 
 /* These give NULL, -1 and false for a member that is missing or of another type. */

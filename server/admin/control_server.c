@@ -15,19 +15,19 @@
 #include "protocol/alloc.h"
 
 enum {
-    MAX_CALLS = 64,
+    MAX_CONNECTIONS = 64,
     REQUEST_SECONDS = 10,
-    DEAF_SECONDS = 60, /* that a peer may take nothing of what waits for it */
+    WRITE_SECONDS = 60, /* for which a peer may read none of its pending output */
 };
 
 struct control_conn {
-    struct control_server *all;
+    struct control_server *server;
     LIST_ENTRY(control_conn) link;
     struct bufferevent *stream;
     char peer[48];
     json_t *request;
     bool finished;
-    void (*notice)(void *arg, enum control_event event);
+    void (*on_event)(void *arg, enum control_event event);
     void *arg;
 };
 
@@ -36,30 +36,30 @@ struct control_server {
     struct evconnlistener *listener;
     void (*serve)(void *arg, struct control_conn *c, json_t *request);
     void *arg;
-    LIST_HEAD(, control_conn) list;
+    LIST_HEAD(, control_conn) conns;
     size_t count;
 };
 
 static void notify(struct control_conn *c, enum control_event event)
 {
-    if (c->notice)
-        c->notice(c->arg, event);
+    if (c->on_event)
+        c->on_event(c->arg, event);
 }
 
-static void close_call(struct control_conn *c)
+static void close_conn(struct control_conn *c)
 {
     notify(c, CONTROL_GONE);
     bufferevent_free(c->stream);
     json_decref(c->request);
     LIST_REMOVE(c, link);
-    c->all->count--;
+    c->server->count--;
     free(c);
 }
 
 void control_conn_listen(struct control_conn *c,
-                         void (*notice)(void *arg, enum control_event event), void *arg)
+                         void (*on_event)(void *arg, enum control_event event), void *arg)
 {
-    c->notice = notice;
+    c->on_event = on_event;
     c->arg = arg;
 }
 
@@ -96,18 +96,19 @@ void control_conn_finish(struct control_conn *c, json_t *result)
     bufferevent_disable(c->stream, EV_READ);
 }
 
-static json_t *failure(int status, const struct error *err)
+static json_t *error_message(int status, const struct error *err)
 {
     return control_pack("{so si}", "error", control_error(err), "status", status);
 }
 
 void control_conn_fail(struct control_conn *c, int status, const struct error *err)
 {
-    control_conn_finish(c, failure(status, err));
+    control_conn_finish(c, error_message(status, err));
 }
 
-/* Takes message over. */
-static void take(struct control_conn *c, json_t *message)
+/* Takes over the reference to message. The first message is the request, and a later one can only
+ * confirm. */
+static void on_message(struct control_conn *c, json_t *message)
 {
     if (c->request) {
         if (control_get_flag(message, "confirm"))
@@ -116,8 +117,8 @@ static void take(struct control_conn *c, json_t *message)
         return;
     }
     c->request = message;
-    bufferevent_set_timeouts(c->stream, NULL, &(struct timeval){ .tv_sec = DEAF_SECONDS });
-    c->all->serve(c->all->arg, c, message);
+    bufferevent_set_timeouts(c->stream, NULL, &(struct timeval){ .tv_sec = WRITE_SECONDS });
+    c->server->serve(c->server->arg, c, message);
 }
 
 static void on_readable(struct bufferevent *stream, void *arg)
@@ -138,10 +139,10 @@ static void on_readable(struct bufferevent *stream, void *arg)
         if (!message) {
             log_warning(NULL, "closing the control connection from %s: it is not canalctl's",
                         c->peer);
-            close_call(c);
+            close_conn(c);
             return;
         }
-        take(c, message);
+        on_message(c, message);
     }
 }
 
@@ -150,7 +151,7 @@ static void on_drained(struct bufferevent *stream, void *arg)
     struct control_conn *c = arg;
     (void)stream;
     if (c->finished)
-        close_call(c);
+        close_conn(c);
     else
         notify(c, CONTROL_DRAINED);
 }
@@ -162,15 +163,15 @@ static void on_ended(struct bufferevent *stream, short what, void *arg)
     if (what & BEV_EVENT_TIMEOUT)
         log_warning(NULL, "closing the control connection from %s: it has %s nothing for too long",
                     c->peer, what & BEV_EVENT_WRITING ? "read" : "asked");
-    close_call(c);
+    close_conn(c);
 }
 
-static void turn_away(int fd)
+static void refuse_connection(int fd)
 {
     struct error err;
-    error_set(&err, "canald is serving %d canalctl commands already", MAX_CALLS);
+    error_set(&err, "canald is serving %d canalctl commands already", MAX_CONNECTIONS);
     error_hint(&err, "End some of them.");
-    struct buf bytes = encode(failure(EX_TEMPFAIL, &err));
+    struct buf bytes = encode(error_message(EX_TEMPFAIL, &err));
     send(fd, bytes.data, bytes.size, MSG_NOSIGNAL);
     buf_free(&bytes);
     close(fd);
@@ -179,20 +180,20 @@ static void turn_away(int fd)
 static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd,
                         struct sockaddr *address, int address_size, void *arg)
 {
-    struct control_server *all = arg;
+    struct control_server *server = arg;
     (void)address;
     (void)address_size;
-    if (all->count == MAX_CALLS) {
-        turn_away(fd);
+    if (server->count == MAX_CONNECTIONS) {
+        refuse_connection(fd);
         return;
     }
     struct control_conn *c = xcalloc(1, sizeof *c);
     struct ucred peer = { .uid = (uid_t)-1 };
     getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof peer });
     snprintf(c->peer, sizeof c->peer, "uid %u (pid %d)", peer.uid, peer.pid);
-    c->all = all;
-    LIST_INSERT_HEAD(&all->list, c, link);
-    all->count++;
+    c->server = server;
+    LIST_INSERT_HEAD(&server->conns, c, link);
+    server->count++;
     c->stream = xcheck(
         bufferevent_socket_new(evconnlistener_get_base(listener), fd, BEV_OPT_CLOSE_ON_FREE));
     bufferevent_setcb(c->stream, on_readable, on_drained, on_ended, c);
@@ -201,8 +202,8 @@ static void on_accepted(struct evconnlistener *listener, evutil_socket_t fd,
     control_conn_send(c, control_pack("{si}", "protocol", CONTROL_PROTOCOL));
 }
 
-/* The state's lock is held, so a socket that is there is a dead daemon's. Nobody can connect before
- * it listens, and by then it is private. */
+/* This daemon has locked the state file, so an existing socket was left by a dead one. Nobody can
+ * connect before listen(), and by then the socket's mode is 0600. */
 static int bind_socket(const char *state_dir)
 {
     struct sockaddr_un address;
@@ -225,33 +226,33 @@ struct control_server *control_server_new(struct event_base *loop, const char *s
                                                         json_t *request),
                                           void *arg, struct error *err)
 {
-    struct control_server *all = xcalloc(1, sizeof *all);
-    *all = (struct control_server){ .path = xasprintf("%s/" CONTROL_SOCKET, state_dir),
-                                    .serve = serve,
-                                    .arg = arg };
+    struct control_server *server = xcalloc(1, sizeof *server);
+    *server = (struct control_server){ .path = xasprintf("%s/" CONTROL_SOCKET, state_dir),
+                                       .serve = serve,
+                                       .arg = arg };
     int fd = bind_socket(state_dir);
-    all->listener = fd < 0 ? NULL : socket_listen(loop, fd);
-    if (all->listener) {
-        evconnlistener_set_cb(all->listener, on_accepted, all);
-        return all;
+    server->listener = fd < 0 ? NULL : socket_listen(loop, fd);
+    if (server->listener) {
+        evconnlistener_set_cb(server->listener, on_accepted, server);
+        return server;
     }
-    error_set(err, "cannot open the control socket %s: %m", all->path);
+    error_set(err, "cannot open the control socket %s: %m", server->path);
     error_hint(err, "Put canald.state.dir on a local file system that canald's user may write to.");
-    control_server_free(all);
+    control_server_free(server);
     return NULL;
 }
 
-void control_server_free(struct control_server *all)
+void control_server_free(struct control_server *server)
 {
-    if (!all)
+    if (!server)
         return;
-    for (struct control_conn *c = LIST_FIRST(&all->list), *next; c; c = next) {
+    for (struct control_conn *c = LIST_FIRST(&server->conns), *next; c; c = next) {
         next = LIST_NEXT(c, link);
-        close_call(c);
+        close_conn(c);
     }
-    if (all->listener)
-        evconnlistener_free(all->listener);
-    unlink(all->path);
-    free(all->path);
-    free(all);
+    if (server->listener)
+        evconnlistener_free(server->listener);
+    unlink(server->path);
+    free(server->path);
+    free(server);
 }

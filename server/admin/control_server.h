@@ -7,31 +7,31 @@ struct evbuffer;
 struct event_base;
 struct control_conn;
 
-/* serve gets each new call and its request, which lives as long as the call. Before it returns it
- * must end the call or listen to it. */
 struct control_server;
+/* serve gets each new connection and its request, which lives as long as the connection. Before
+ * serve returns, it must call control_conn_finish, control_conn_fail or control_conn_listen. */
 struct control_server *control_server_new(struct event_base *loop, const char *state_dir,
                                           void (*serve)(void *arg, struct control_conn *c,
                                                         json_t *request),
                                           void *arg, struct error *err);
-/* Removes the socket. Every call is gone. */
-void control_server_free(struct control_server *all);
+/* Closes every connection, with CONTROL_GONE, and removes the socket. */
+void control_server_free(struct control_server *server);
 
 enum control_event {
-    CONTROL_CONFIRMED, /* the peer has said yes to what it was sent */
-    CONTROL_DRAINED,   /* it has taken all that it was sent */
-    CONTROL_GONE,      /* the call is being freed */
+    CONTROL_CONFIRMED, /* canalctl has confirmed what it was sent */
+    CONTROL_DRAINED,   /* all output has been written to the socket */
+    CONTROL_GONE,      /* the connection is being freed */
 };
 
 void control_conn_listen(struct control_conn *c,
-                         void (*notice)(void *arg, enum control_event event), void *arg);
-/* Who is calling, for the log. */
+                         void (*on_event)(void *arg, enum control_event event), void *arg);
+/* The peer's uid and pid, for the log. */
 const char *control_conn_peer(const struct control_conn *c);
 struct evbuffer *control_conn_output(struct control_conn *c);
-/* Takes message over. */
+/* Sends message, and frees it. */
 void control_conn_send(struct control_conn *c, json_t *message);
 
-/* These send the last message. Afterwards c is not to be used, and nothing more is noticed. */
+/* These send the last message. Afterwards c must not be used, and on_event is not called again. */
 void control_conn_finish(struct control_conn *c, json_t *result);
 /* status is canalctl's exit code. */
 void control_conn_fail(struct control_conn *c, int status, const struct error *err);

@@ -10,7 +10,6 @@ libserver_a_SOURCES += \
     server/admin/cmd_snapshot.c \
     server/admin/cmd_tail.c \
     server/admin/command.c server/admin/command.h \
-    server/admin/config_watch.c server/admin/config_watch.h \
     server/admin/context.h \
     server/admin/control_protocol.c server/admin/control_protocol.h \
     server/admin/control_server.c server/admin/control_server.h \
@@ -19,9 +18,7 @@ libserver_a_SOURCES += \
     server/admin/metrics.c server/admin/metrics.h \
     server/admin/prometheus.c server/admin/prometheus.h \
     server/admin/reload.c server/admin/reload.h \
-    server/admin/role.c server/admin/role.h \
     server/admin/seek_audit.c server/admin/seek_audit.h \
     server/admin/source_query.c server/admin/source_query.h \
     server/admin/status.c \
-    server/admin/status_output.c server/admin/status_output.h \
     server/admin/status_snapshots.c server/admin/status_snapshots.h

@@ -1,3 +1,5 @@
+/* The series named canal_* are canal's own, with its labels, so that its dashboards work. Those
+ * named canald_* are added by canald. */
 #include "admin/metrics.h"
 
 #include <dirent.h>
@@ -9,13 +11,13 @@
 #include "admin/backlog.h"
 #include "admin/health.h"
 #include "admin/prometheus.h"
-#include "admin/status_output.h"
 #include "admin/status_snapshots.h"
 #include "base/clock.h"
+#include "output/output.h"
 
-/* A scrape has the source surveyed for later scrapes. Its figures are given from this lag on. */
+/* A scrape starts a backlog query, whose result later scrapes give once the lag reaches this. */
 enum {
-    SURVEY_LAG_MS = 10 * 1000,
+    BACKLOG_LAG_MS = 10 * 1000,
 };
 
 static void label_number(struct prometheus_page *p, const char *name, int64_t number)
@@ -25,7 +27,7 @@ static void label_number(struct prometheus_page *p, const char *name, int64_t nu
     prometheus_label(p, name, text);
 }
 
-/* Has no sample for what is not known. */
+/* Adds value / unit, or no sample if value is negative, which means that it is not known. */
 static void gauge_if_known(struct prometheus_page *p, const char *name, int64_t value, double unit,
                            const char *help)
 {
@@ -33,34 +35,34 @@ static void gauge_if_known(struct prometheus_page *p, const char *name, int64_t 
         prometheus_gauge(p, name, (double)value / unit, help);
 }
 
-static void add_canal_reader(struct prometheus_page *p, struct instance *i, const struct health *v)
+static void add_canal_reader(struct prometheus_page *p, struct instance *i, const struct health *h)
 {
-    struct state_row facts = instance_state_read(instance_stored_state(i));
+    struct state_row stored = instance_state_read(instance_stored_state(i));
     prometheus_label(p, "mode", "spring");
     prometheus_gauge(p, "canal_instance", 1, "Always 1.");
-    prometheus_gauge(p, "canal_instance_subscriptions", (double)state_row_subscriber_count(&facts),
+    prometheus_gauge(p, "canal_instance_subscriptions", (double)state_row_subscriber_count(&stored),
                      "Client ids that are subscribed.");
     prometheus_label(p, "parallel", "false");
     prometheus_gauge(p, "canal_instance_parser_mode", 1, "Always 1.");
     prometheus_label(p, "parser", "0");
-    prometheus_counter(p, "canal_instance_received_binlog_bytes",
-                       (double)v->progress->received_bytes, "Bytes received from the source.");
+    prometheus_counter(p, "canal_instance_received_binlog_bytes", (double)h->source->received_bytes,
+                       "Bytes received from the source.");
     prometheus_label(p, "parser", "0");
-    prometheus_counter(p, "canal_instance_publish_blocking_time", (double)v->ring.blocked_ms,
+    prometheus_counter(p, "canal_instance_publish_blocking_time", (double)h->ring.blocked_ms,
                        "Milliseconds for which reading was held up.");
-    prometheus_counter(p, "canal_instance_sink_blocking_time", (double)v->ring.blocked_ms,
+    prometheus_counter(p, "canal_instance_sink_blocking_time", (double)h->ring.blocked_ms,
                        "Milliseconds spent waiting for room in the ring.");
-    prometheus_counter(p, "canal_instance_transactions", (double)v->ring.put.transactions,
+    prometheus_counter(p, "canal_instance_transactions", (double)h->ring.put.transactions,
                        "Ends of transactions put into the ring.");
-    gauge_if_known(p, "canal_instance_traffic_delay", v->read_lag_ms, 1,
+    gauge_if_known(p, "canal_instance_traffic_delay", h->read_lag_ms, 1,
                    "Milliseconds by which reading is behind the source.");
-    state_row_free(&facts);
+    state_row_free(&stored);
 }
 
-static void add_canal_store(struct prometheus_page *p, struct instance *i, const struct health *v)
+static void add_canal_store(struct prometheus_page *p, struct instance *i, const struct health *h)
 {
     const struct instance_settings *s = instance_settings(i);
-    const struct ring_counters *put = &v->ring.put, *acked = &v->ring.acked;
+    const struct ring_counters *put = &h->ring.put, *acked = &h->ring.acked;
     prometheus_label(p, "batchMode", s->item_size ? "ITEMSIZE" : "MEMSIZE");
     label_number(p, "size", s->ring_entries);
     prometheus_gauge(p, "canal_instance_store", 1, "Always 1.");
@@ -77,24 +79,24 @@ static void add_canal_store(struct prometheus_page *p, struct instance *i, const
                        (double)batches_counters(consumer_batches(instance_consumer(i)))->rows,
                        "Rows sent to clients, repeats included.");
     prometheus_counter(p, "canal_instance_ack_rows", (double)acked->rows, "Rows acknowledged.");
-    gauge_if_known(p, "canal_instance_put_delay", v->read_lag_ms, 1,
+    gauge_if_known(p, "canal_instance_put_delay", h->read_lag_ms, 1,
                    "Milliseconds by which the ring is behind the source.");
-    gauge_if_known(p, "canal_instance_get_delay", v->get_lag_ms, 1,
+    gauge_if_known(p, "canal_instance_get_delay", h->get_lag_ms, 1,
                    "Milliseconds by which fetching is behind the source.");
-    gauge_if_known(p, "canal_instance_ack_delay", v->lag_ms, 1,
+    gauge_if_known(p, "canal_instance_ack_delay", h->lag_ms, 1,
                    "Milliseconds by which acknowledging is behind the source.");
 }
 
-static void add_request_errors(struct prometheus_page *p, const struct request_stats *t)
+static void add_request_errors(struct prometheus_page *p, const struct request_stats *stats)
 {
     for (int n = 0; n < REQUEST_STATS_ERRORS; n++) {
         label_number(p, "errorCode", REQUEST_STATS_FIRST_ERROR + n);
-        prometheus_counter(p, "canal_instance_client_request_error", (double)t->errors[n],
+        prometheus_counter(p, "canal_instance_client_request_error", (double)stats->errors[n],
                            "Requests that were refused.");
     }
 }
 
-static void add_canal_clients(struct prometheus_page *p, const struct request_stats *t)
+static void add_canal_clients(struct prometheus_page *p, const struct request_stats *stats)
 {
     static const char *const packets[REQUEST_STATS_PACKETS] = { "SUBSCRIPTION", "UNSUBSCRIPTION",
                                                                 "GET", "CLIENTACK",
@@ -103,116 +105,134 @@ static void add_canal_clients(struct prometheus_page *p, const struct request_st
                                                                "+Inf" };
     for (size_t n = 0; n < REQUEST_STATS_PACKETS; n++) {
         prometheus_label(p, "packetType", packets[n]);
-        prometheus_counter(p, "canal_instance_client_packets", (double)t->packets[n],
+        prometheus_counter(p, "canal_instance_client_packets", (double)stats->packets[n],
                            "Requests served, without the GETs that found nothing.");
     }
-    prometheus_counter(p, "canal_instance_client_bytes", (double)t->bytes,
+    prometheus_counter(p, "canal_instance_client_bytes", (double)stats->bytes,
                        "Bytes sent to clients.");
-    prometheus_counter(p, "canal_instance_client_empty_batches", (double)t->empty_batches,
+    prometheus_counter(p, "canal_instance_client_empty_batches", (double)stats->empty_batches,
                        "GETs that found nothing.");
-    add_request_errors(p, t);
+    add_request_errors(p, stats);
     prometheus_family(p, "canal_instance_client_request_latency", "histogram",
                       "Milliseconds from a request to its reply.");
     uint64_t count = 0;
     for (size_t n = 0; n < REQUEST_STATS_BUCKETS; n++) {
-        count += t->latencies[n];
+        count += stats->latencies[n];
         prometheus_label(p, "le", bounds[n]);
         prometheus_sample(p, "_bucket", (double)count);
     }
     prometheus_sample(p, "_count", (double)count);
-    prometheus_sample(p, "_sum", (double)t->latency_us / 1000);
+    prometheus_sample(p, "_sum", (double)stats->latency_us / 1000);
 }
 
-static void add_condition(struct prometheus_page *p, struct instance *i, const struct health *v)
+static void add_state(struct prometheus_page *p, struct instance *i, const struct health *h)
 {
     prometheus_label(p, "source", instance_settings(i)->source->name);
     prometheus_gauge(p, "canald_instance_info", 1, "Always 1.");
     for (enum health_state state = 0; state < HEALTH_STATES; state++) {
         prometheus_label(p, "state", health_state_names[state]);
-        prometheus_gauge(p, "canald_instance_state", state == v->state,
+        prometheus_gauge(p, "canald_instance_state", state == h->state,
                          "1 for the state that it is in.");
     }
-    prometheus_gauge(p, "canald_instance_healthy", !v->error,
-                     "1 if /healthz finds no fault with it.");
-    if (v->state == HEALTH_STOPPED) {
-        prometheus_label(p, "code", v->reader.failure.code ? v->reader.failure.code : "");
+    prometheus_gauge(p, "canald_instance_healthy", !h->problem,
+                     "1 if /healthz finds no problem with it.");
+    if (h->state == HEALTH_STOPPED) {
+        prometheus_label(p, "code", h->reader.failure.code ? h->reader.failure.code : "");
         prometheus_gauge(p, "canald_instance_stop_info", 1,
                          "The code of the error that has stopped it.");
     }
-    prometheus_gauge(p, "canald_instance_on_standby", v->progress->on_standby,
+    prometheus_gauge(p, "canald_instance_on_standby", h->source->on_standby,
                      "1 while it reads the standby server.");
-    prometheus_counter(p, "canald_instance_errors_total", (double)v->reader.failures,
+    prometheus_counter(p, "canald_instance_errors_total", (double)h->reader.failures,
                        "Failures of the reader, each retry included.");
-    prometheus_counter(p, "canald_instance_skips_total", (double)v->skips,
-                       "Events, gaps and stretches of log passed over by an operator's order.");
+    prometheus_counter(p, "canald_instance_skips_total", (double)h->skips,
+                       "Events, gaps and ranges of changes skipped at an operator's request.");
     prometheus_counter(p, "canald_instance_seeks_total",
                        (double)consumer_stats(instance_consumer(i))->seeks,
                        "Moves of the cursor by canalctl seek.");
     prometheus_counter(p, "canald_instance_statements_without_rows_total",
-                       (double)v->progress->statements,
+                       (double)h->source->statements,
                        "Changes that the source logged as statements, without their rows.");
 }
 
-static void add_backlog(struct prometheus_page *p, struct instance *i, const struct health *v)
+static void add_lag(struct prometheus_page *p, struct instance *i, const struct health *h)
 {
     size_t clients = 0;
     for (struct client_info *c = LIST_FIRST(&consumer_stats(instance_consumer(i))->clients); c;
          c = LIST_NEXT(c, link))
         clients++;
-    double by_entries = (double)v->ring.held_entries / (double)instance_settings(i)->ring_entries;
-    double by_bytes = (double)v->ring.held_bytes / (double)v->ring_bytes;
-    gauge_if_known(p, "canald_instance_lag_seconds", v->lag_ms, 1000,
+    double by_entries = (double)h->ring.held_entries / (double)instance_settings(i)->ring_entries;
+    double by_bytes = (double)h->ring.held_bytes / (double)h->ring_bytes;
+    gauge_if_known(p, "canald_instance_lag_seconds", h->lag_ms, 1000,
                    "Age of the oldest change that is not acknowledged.");
-    gauge_if_known(p, "canald_instance_read_lag_seconds", v->read_lag_ms, 1000,
+    gauge_if_known(p, "canald_instance_read_lag_seconds", h->read_lag_ms, 1000,
                    "Age of the oldest change that may not have been read.");
-    prometheus_gauge(p, "canald_instance_archive_lag_seconds", (double)v->archive_lag_ms / 1000,
-                     "Age of the oldest log that the source has yet to archive.");
-    gauge_if_known(p, "canald_instance_contact_age_seconds", v->contact_age_ms, 1000,
-                   "Time since the source last showed life.");
-    prometheus_gauge(p, "canald_instance_stall_seconds", (double)v->stalled_ms / 1000,
+    prometheus_gauge(p, "canald_instance_archive_lag_seconds", (double)h->archive_lag_ms / 1000,
+                     "Age of the oldest change that the source has yet to archive.");
+    gauge_if_known(p, "canald_instance_contact_age_seconds", h->contact_age_ms, 1000,
+                   "Time since the source was last heard from.");
+    prometheus_gauge(p, "canald_instance_stall_seconds", (double)h->stalled_ms / 1000,
                      "Time for which changes have waited without any acknowledgement.");
     prometheus_gauge(p, "canald_instance_ring_fill_ratio",
                      by_entries > by_bytes ? by_entries : by_bytes,
                      "How full the ring is, by entries or by bytes.");
     prometheus_gauge(p, "canald_instance_clients", (double)clients, "Connections that use it.");
-    prometheus_gauge(p, "canald_instance_held_transactions", (double)v->progress->held,
+    prometheus_gauge(p, "canald_instance_held_transactions", (double)h->source->held,
                      "Transactions that are open or prepared, and held until they end.");
     prometheus_gauge(p, "canald_instance_held_age_seconds",
-                     v->held_age_ms > 0 ? (double)v->held_age_ms / 1000 : 0,
+                     h->held_age_ms > 0 ? (double)h->held_age_ms / 1000 : 0,
                      "Age of the oldest transaction that is held.");
 }
 
-static void add_survey(struct prometheus_page *p, struct instance *i)
+static void add_backlog(struct prometheus_page *p, struct instance *i)
 {
     struct backlog s = backlog_recent(i);
     gauge_if_known(p, "canald_instance_lag_bytes", s.unacked_bytes, 1,
-                   "Log between the cursor and the log's end.");
+                   "Bytes of binlog or redo archive after the cursor.");
     if (s.unacked_bytes >= 0 || backlog_misses_cursor(i))
         prometheus_gauge(p, "canald_instance_cursor_in_log", !backlog_misses_cursor(i),
-                         "0 if the source's log does not have the cursor's place.");
+                         "0 if the source does not have the cursor's position.");
     gauge_if_known(p, "canald_instance_purge_margin_bytes", s.margin_bytes, 1,
-                   "Log that the source still has before the cursor.");
+                   "Bytes of binlog or redo archive before the cursor.");
     gauge_if_known(p, "canald_instance_purge_margin_seconds", s.margin_seconds, 1,
                    "Time until the source may remove the file that the cursor is in.");
     gauge_if_known(p, "canald_instance_purge_room_bytes", s.room_bytes, 1,
-                   "Log that may be written before the source's size limit removes that file.");
+                   "Bytes that may be written before the source's size limit removes that file.");
+}
+
+static void add_gauge(void *page, const char *name, double value, const char *help)
+{
+    prometheus_gauge(page, name, value, help);
+}
+
+static void add_counter(void *page, const char *name, double value, const char *help)
+{
+    prometheus_counter(page, name, value, help);
+}
+
+static void add_output(struct prometheus_page *p, const struct instance *i)
+{
+    const struct output_ops *output = output_ops_of(instance_settings(i)->output);
+    struct output_status s;
+    if (consumer_output_status(instance_consumer(i), &s))
+        output->add_metrics(&s, &(struct output_metrics){ add_gauge, add_counter, p });
 }
 
 static void add_instance(struct prometheus_page *p, struct admin_context *context,
                          struct instance *i)
 {
-    struct health v;
-    health_get(i, HEALTH_STALL_MS, &v);
+    struct health h;
+    health_get(i, HEALTH_STALL_MS, &h);
     prometheus_destination(p, instance_settings(i)->name);
-    add_canal_reader(p, i, &v);
-    add_canal_store(p, i, &v);
+    add_canal_reader(p, i, &h);
+    add_canal_store(p, i, &h);
     add_canal_clients(p, &consumer_stats(instance_consumer(i))->requests);
-    add_condition(p, i, &v);
-    add_backlog(p, i, &v);
+    add_state(p, i, &h);
+    add_lag(p, i, &h);
     status_snapshots_add_metrics(p, i);
-    status_output_add_metrics(p, i);
-    if (v.lag_ms >= SURVEY_LAG_MS || v.held_age_ms >= SURVEY_LAG_MS)
-        add_survey(p, i);
+    add_output(p, i);
+    if (h.lag_ms >= BACKLOG_LAG_MS || h.held_age_ms >= BACKLOG_LAG_MS)
+        add_backlog(p, i);
     backlog_refresh_health(context, i);
 }
 
@@ -254,10 +274,10 @@ static void add_memory(struct prometheus_page *p)
     char line[128], *rest;
     FILE *statm = fopen("/proc/self/statm", "re");
     if (statm && fgets(line, sizeof line, statm)) {
-        double prometheus_size = (double)sysconf(_SC_PAGESIZE);
-        prometheus_gauge(p, "process_virtual_memory_bytes", strtod(line, &rest) * prometheus_size,
+        double page_size = (double)sysconf(_SC_PAGESIZE);
+        prometheus_gauge(p, "process_virtual_memory_bytes", strtod(line, &rest) * page_size,
                          "Address space in use.");
-        prometheus_gauge(p, "process_resident_memory_bytes", strtod(rest, NULL) * prometheus_size,
+        prometheus_gauge(p, "process_resident_memory_bytes", strtod(rest, NULL) * page_size,
                          "Memory in use.");
     }
     if (statm)

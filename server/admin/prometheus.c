@@ -16,7 +16,7 @@ void prometheus_destination(struct prometheus_page *p, const char *name)
     p->labels.size = 0;
     if (name)
         prometheus_label(p, "destination", name);
-    p->lasting_labels = p->labels.size;
+    p->common_labels_size = p->labels.size;
 }
 
 void prometheus_family(struct prometheus_page *p, const char *name, const char *type,
@@ -54,7 +54,7 @@ void prometheus_sample(struct prometheus_page *p, const char *suffix, double val
     if (p->labels.size > 0)
         buf_printf(text, "{%s}", buf_text(&p->labels));
     buf_printf(text, " %.15g\n", value);
-    p->labels.size = p->lasting_labels;
+    p->labels.size = p->common_labels_size;
 }
 
 void prometheus_gauge(struct prometheus_page *p, const char *name, double value, const char *help)

@@ -1,26 +1,154 @@
+/* A thread polls the configuration directory (struct config_watch) and loads what has changed. It
+ * hands a list of struct config_change to the event loop, which starts, restarts and removes
+ * instances (apply_change) and reports the results. */
 #include "admin/reload.h"
 
 #include <stdlib.h>
 
 #include <event2/event.h>
 
-#include "admin/config_watch.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
 #include "base/notify.h"
 #include "protocol/alloc.h"
 
+/* A change of the configuration, for the event loop to apply. */
+struct config_change {
+    enum {
+        CONFIG_CHANGE_PUT,
+        CONFIG_CHANGE_REMOVE,
+        CONFIG_CHANGE_BROKEN,
+        CONFIG_CHANGE_SERVER_GOOD
+    } kind;
+    char *name;                    /* of the instance; NULL for canal.properties */
+    struct instance_config config; /* for CONFIG_CHANGE_PUT; may equal the running instance's */
+    struct error err;              /* for CONFIG_CHANGE_BROKEN */
+    struct buf keys;               /* a comma list of the keys whose new values have been applied */
+    struct config_change *next;
+};
+
+struct watched_instance {
+    uint64_t stamp; /* config_instance_stamp when the files were last read */
+    bool removed;   /* its file has gone, though it is still listed */
+    uint64_t pass;  /* the last in which it was listed */
+};
+
+/* Finds what has changed in the configuration directory. One thread at a time may use it, and that
+ * thread then owns config. */
+struct config_watch {
+    struct config *config;
+    struct state *state;
+    struct map instances; /* name -> struct watched_instance */
+    uint64_t pass;
+    struct config_change *first, **end;
+};
+
+static void config_change_free(struct config_change *c)
+{
+    instance_config_free(&c->config);
+    buf_free(&c->keys);
+    free(c->name);
+    free(c);
+}
+
+static struct config_watch *config_watch_new(struct config *config, struct state *state)
+{
+    struct config_watch *w = xcalloc(1, sizeof *w);
+    *w = (struct config_watch){ .config = config, .state = state };
+    return w;
+}
+
+static void config_watch_free(struct config_watch *w)
+{
+    if (w)
+        map_clear(&w->instances, free);
+    free(w);
+}
+
+static struct config_change *add_change(struct config_watch *w, const char *name)
+{
+    struct config_change *c = xcalloc(1, sizeof *c);
+    c->name = xstrdup(name);
+    *w->end = c;
+    w->end = &c->next;
+    return c;
+}
+
+/* Reads canal.properties again. Returns false if it is invalid. */
+static bool reread_server(struct config_watch *w)
+{
+    struct config_change *c = add_change(w, NULL);
+    struct buf need_restart = { 0 };
+    bool good = config_reload(w->config, &c->keys, &need_restart, &c->err);
+    c->kind = good && need_restart.size == 0 ? CONFIG_CHANGE_SERVER_GOOD : CONFIG_CHANGE_BROKEN;
+    if (good && need_restart.size > 0) {
+        error_set(&c->err, "these keys take effect only at a start: %s", buf_text(&need_restart));
+        error_hint(&c->err, "Restart canald.");
+    }
+    buf_free(&need_restart);
+    return good;
+}
+
+static void poll_instance(struct config_watch *w, const char *name, bool reread_all)
+{
+    uint64_t stamp = config_instance_stamp(w->config, name);
+    struct watched_instance *entry = map_get(&w->instances, span_of(name));
+    bool changed = !entry || entry->stamp != stamp;
+    if (!entry) {
+        entry = xcalloc(1, sizeof *entry);
+        map_put(&w->instances, span_of(name), entry);
+    }
+    entry->pass = w->pass;
+    if (!changed && !reread_all)
+        return;
+    struct config_change *c = add_change(w, name);
+    if (stamp == 0 && (entry->stamp != 0 || entry->removed)) {
+        c->kind = CONFIG_CHANGE_REMOVE;
+        entry->removed = true;
+    } else {
+        c->kind = instance_config_load(w->config, name, w->state, &c->config, &c->err)
+                      ? CONFIG_CHANGE_PUT
+                      : CONFIG_CHANGE_BROKEN;
+        entry->removed = false;
+    }
+    entry->stamp = stamp;
+}
+
+/* Returns the changes since the last call, in order. With reread_all, canal.properties and each
+ * instance are read again even if their files look the same, since a password file may have
+ * changed. Waits for the disk. */
+static struct config_change *config_watch_poll(struct config_watch *w, bool reread_all)
+{
+    w->first = NULL;
+    w->end = &w->first;
+    if (reread_all && w->pass > 0 && !reread_server(w))
+        return w->first;
+    w->pass++;
+    size_t count;
+    char **names = config_instance_names(w->config, &count);
+    for (size_t i = 0; i < count; i++)
+        poll_instance(w, names[i], reread_all);
+    config_free_names(names, count);
+    for (struct map_walk walk = { 0 }; map_next(&w->instances, &walk);) {
+        if (((struct watched_instance *)walk.value)->pass != w->pass) {
+            add_change(w, (const char *)walk.key.data)->kind = CONFIG_CHANGE_REMOVE;
+            free(map_remove(&w->instances, walk.key));
+        }
+    }
+    return w->first;
+}
+
 struct reload {
     struct registry *registry;
     struct map problems; /* instance, or "" for the server -> struct error */
-    struct event *found;
+    struct event *changes_ready;
     LIST_HEAD(, reload_observer) observers;
 
-    const struct server_settings *settings; /* the thread's, for the interval */
+    const struct server_settings *settings; /* read by the thread, for the auto scan interval */
     struct config_watch *config_watch;
     pthread_t thread;
-    bool threaded;
+    bool has_thread;
 
     pthread_mutex_t lock;
     pthread_cond_t wake;
@@ -42,20 +170,20 @@ static enum reload_action put_instance(struct reload *r, struct config_change *c
 {
     struct instance *old = registry_find(r->registry, c->name);
     struct reader_status status = { 0 };
-    if (old)
+    if (old) {
         consumer_status(instance_consumer(old), &status);
-    if (old)
-        config_list_changes(instance_settings(old), c->plan.settings, &c->keys);
+        config_list_changes(instance_settings(old), c->config.settings, &c->keys);
+    }
     if (old && c->keys.size == 0 && status.state != READER_STOPPED)
         return RELOAD_UNCHANGED;
     if (!quietly)
         log_info(c->name, old ? "restarting with its settings as they are now" : "added");
-    registry_put(r->registry, c->plan);
-    c->plan = (struct instance_config){ 0 };
+    registry_put(r->registry, c->config);
+    c->config = (struct instance_config){ 0 };
     return old ? RELOAD_RESTARTED : RELOAD_ADDED;
 }
 
-static enum reload_action apply(struct reload *r, struct config_change *c, bool quietly)
+static enum reload_action apply_change(struct reload *r, struct config_change *c, bool quietly)
 {
     bool running = c->name && registry_find(r->registry, c->name);
     set_problem(r, c->name, c->kind == CONFIG_CHANGE_BROKEN ? &c->err : NULL);
@@ -74,7 +202,7 @@ static enum reload_action apply(struct reload *r, struct config_change *c, bool 
     return c->keys.size > 0 ? RELOAD_CHANGED : RELOAD_UNCHANGED;
 }
 
-/* Tells the observers of the requests up to `answered`. */
+/* Reports c to the observers whose requests are numbered up to answered. */
 static void report_result(const struct reload *r, uint64_t answered, struct config_change *c,
                           enum reload_action action)
 {
@@ -109,7 +237,7 @@ static void free_changes(struct config_change *c)
     }
 }
 
-static void on_found(evutil_socket_t fd, short what, void *arg)
+static void on_changes_ready(evutil_socket_t fd, short what, void *arg)
 {
     struct reload *r = arg;
     (void)fd;
@@ -121,14 +249,15 @@ static void on_found(evutil_socket_t fd, short what, void *arg)
     pthread_cond_signal(&r->wake);
     pthread_mutex_unlock(&r->lock);
     for (struct config_change *c = changes; c; c = c->next)
-        report_result(r, answered, c, apply(r, c, false));
+        report_result(r, answered, c, apply_change(r, c, false));
     free_changes(changes);
     if (answered > 0)
         report_done(r, answered);
 }
 
-/* Returns false when it is time to end. Called with the lock. */
-static bool await_turn(struct reload *r)
+/* Waits for a request or the auto scan interval. Returns false if the thread is to quit. The caller
+ * holds r->lock. */
+static bool wait_for_next_poll(struct reload *r)
 {
     int64_t due_ms = clock_ms() + r->settings->auto_scan_seconds * 1000;
     while (!r->quit && (r->changes || !r->requested)) {
@@ -140,11 +269,11 @@ static bool await_turn(struct reload *r)
     return !r->quit;
 }
 
-static void *scan_until_quit(void *arg)
+static void *poll_until_quit(void *arg)
 {
     struct reload *r = arg;
     pthread_mutex_lock(&r->lock);
-    while (await_turn(r)) {
+    while (wait_for_next_poll(r)) {
         uint64_t answered = r->requested ? r->requests : 0;
         r->requested = false;
         pthread_mutex_unlock(&r->lock);
@@ -153,7 +282,7 @@ static void *scan_until_quit(void *arg)
         r->changes = changes;
         r->answered = answered;
         if (changes)
-            event_active(r->found, 0, 0);
+            event_active(r->changes_ready, 0, 0);
     }
     pthread_mutex_unlock(&r->lock);
     return NULL;
@@ -170,7 +299,7 @@ static bool start_instances(struct reload *r)
         good &= c->kind != CONFIG_CHANGE_BROKEN;
     }
     for (struct config_change *c = changes; good && c; c = c->next)
-        apply(r, c, true);
+        apply_change(r, c, true);
     free_changes(changes);
     return good;
 }
@@ -180,15 +309,15 @@ struct reload *reload_start(struct config *config, const struct instance_env *en
 {
     struct reload *r = xcalloc(1, sizeof *r);
     r->registry = registry;
-    r->found = xcheck(event_new(env->loop, -1, 0, on_found, r));
+    r->changes_ready = xcheck(event_new(env->loop, -1, 0, on_changes_ready, r));
     r->settings = config_server(config);
     r->config_watch = config_watch_new(config, env->state);
     pthread_mutex_init(&r->lock, NULL);
     clock_cond_init(&r->wake);
     if (start_instances(r)) {
-        int failure = pthread_create(&r->thread, NULL, scan_until_quit, r);
-        r->threaded = failure == 0;
-        if (r->threaded)
+        int failure = pthread_create(&r->thread, NULL, poll_until_quit, r);
+        r->has_thread = failure == 0;
+        if (r->has_thread)
             return r;
         log_error(NULL, "cannot start a thread: %s", strerror(failure));
     }
@@ -204,11 +333,11 @@ void reload_free(struct reload *r)
     r->quit = true;
     pthread_cond_signal(&r->wake);
     pthread_mutex_unlock(&r->lock);
-    if (r->threaded)
+    if (r->has_thread)
         pthread_join(r->thread, NULL);
     free_changes(r->changes);
     config_watch_free(r->config_watch);
-    event_free(r->found);
+    event_free(r->changes_ready);
     map_clear(&r->problems, free);
     pthread_cond_destroy(&r->wake);
     pthread_mutex_destroy(&r->lock);

@@ -9,8 +9,8 @@
 #include "instance/registry.h"
 
 struct reload;
-/* Starts the instances, all or none: after a wrong file it logs each fault and returns NULL.
- * From now on only the reload may use config, but for the server settings that need a restart. */
+/* Starts all instances or none: if a file is invalid, it logs each error and returns NULL.
+ * Afterwards only the reload may use config, except for the server settings that need a restart. */
 struct reload *reload_start(struct config *config, const struct instance_env *env,
                             struct registry *registry);
 void reload_free(struct reload *r);
@@ -26,24 +26,24 @@ struct reload_result {
         RELOAD_REMOVED,
         RELOAD_REFUSED,
     } action;
-    const char *keys;          /* a comma list of those whose new values are now in force */
+    const char *keys;          /* a comma list of the keys whose new values are in force */
     const struct error *error; /* for RELOAD_REFUSED, else NULL */
 };
 
-/* Gets the results of a reload that read the files after its request. It is detached before done.
- */
+/* Gets the results of the first reload that reads the files after reload_request. The observer is
+ * detached before done is called. */
 struct reload_observer {
     void (*result)(void *arg, const struct reload_result *result);
     void (*done)(void *arg);
     void *arg;
 
-    uint64_t request; /* the rest is the reload's */
+    uint64_t request; /* from here on, private to reload.c */
     LIST_ENTRY(reload_observer) link;
 };
 
 /* Reads everything again, and tells the service manager when that is done. observer may be NULL. */
 void reload_request(struct reload *r, struct reload_observer *observer);
-/* For an observer that no longer waits. The reload goes on. */
+/* Stops the calls to observer. The reload continues. */
 void reload_detach(struct reload_observer *observer);
 
 /* Calls visit for each edit that is not in force. instance is NULL for canal.properties, and need

@@ -4,9 +4,9 @@
 
 struct snapshot_queue *status_snapshots_queue(const struct instance *i)
 {
-    struct snapshot_queue *d =
+    struct snapshot_queue *queue =
         instance_reader(i) ? reader_snapshot_queue(instance_reader(i)) : NULL;
-    return d && snapshot_queue_is_open(d) ? d : NULL;
+    return queue && snapshot_queue_is_open(queue) ? queue : NULL;
 }
 
 static bool has_ended(const struct snapshot_report *r)
@@ -98,8 +98,9 @@ json_t *status_snapshots_list(const struct instance *i, bool all)
 
 void status_snapshots_add_metrics(struct prometheus_page *p, const struct instance *i)
 {
-    struct snapshot_queue *d = status_snapshots_queue(i);
-    struct snapshot_totals totals = d ? snapshot_queue_totals(d) : (struct snapshot_totals){ 0 };
+    struct snapshot_queue *queue = status_snapshots_queue(i);
+    struct snapshot_totals totals =
+        queue ? snapshot_queue_totals(queue) : (struct snapshot_totals){ 0 };
     uint64_t unfinished = 0, paused = 0, tables = 0, rows = 0;
     size_t count;
     struct snapshot_report *reports = reports_of(i, &count);
@@ -125,5 +126,5 @@ void status_snapshots_add_metrics(struct prometheus_page *p, const struct instan
     prometheus_counter(p, "canald_snapshot_chunks_total", (double)totals.chunks,
                        "Chunks sent by snapshots.");
     prometheus_counter(p, "canald_snapshot_failures_total", (double)totals.failures,
-                       "Tables that a snapshot has given up.");
+                       "Tables that a snapshot has failed to send.");
 }

@@ -57,15 +57,15 @@ static void read_cursor(struct offline_instance *offline, struct buf *column_rec
     struct error err;
     if (access(offline->state_dir, F_OK) == 0 && offline_lock(offline, &err) != EX_OK) {
         print_note("the stored cursor is not checked: %s", err.cause);
-        offline->probe.cursor_unknown = !offline->probe.server->zk_servers;
+        offline->query.cursor_unknown = !offline->query.server->zk_servers;
     }
     if (offline->state && column_filter_is_set(&offline->settings->filter) &&
         !column_filter_records_export(state_get_instance(offline->state, offline->settings->name),
                                       column_records, &err))
         print_note("the former names of columns are not known: %s", err.cause);
     if (offline->state)
-        offline->probe.history = cursor_history_read(
-            state_get_instance(offline->state, offline->settings->name), &offline->facts);
+        offline->query.history = cursor_history_read(
+            state_get_instance(offline->state, offline->settings->name), &offline->stored);
     offline_unlock(offline);
 }
 
@@ -81,13 +81,13 @@ static int check_offline(const struct ctl_arguments *a, bool with_cursor)
         if (with_cursor)
             read_cursor(&offline, &column_records);
         else
-            offline.probe.cursor_unknown =
+            offline.query.cursor_unknown =
                 !state_file_has_cursor(offline.state_dir, a->instance, &stored, &err) || stored;
-        offline.probe.column_records = buf_span(&column_records);
-        json_t *result = source_query_check(&offline.probe);
+        offline.query.column_records = buf_span(&column_records);
+        json_t *result = source_query_check(&offline.query);
         status = print_result(result);
         json_decref(result);
-        history_free(offline.probe.history);
+        history_free(offline.query.history);
         buf_free(&column_records);
     } else {
         print_fail(status, &err);

@@ -18,8 +18,8 @@ int offline_open(struct offline_instance *o, const char *conf_dir, const char *i
     if (!o->settings)
         return EX_CONFIG;
     o->state_dir = config_server(o->config)->state_dir;
-    o->probe = (struct source_query){ .settings = o->settings,
-                                      .facts = &o->facts,
+    o->query = (struct source_query){ .settings = o->settings,
+                                      .stored = &o->stored,
                                       .cancel = cancel_new(),
                                       .server = config_server(o->config) };
     return EX_OK;
@@ -61,7 +61,7 @@ int offline_lock(struct offline_instance *o, struct error *err)
     o->state = state_open(o->state_dir, true, err);
     if (!o->state)
         return err->transient ? EX_TEMPFAIL : EX_IOERR;
-    o->facts = instance_state_read(state_get_instance(o->state, o->settings->name));
+    o->stored = instance_state_read(state_get_instance(o->state, o->settings->name));
     return EX_OK;
 }
 
@@ -74,9 +74,9 @@ void offline_unlock(struct offline_instance *o)
 void offline_close(struct offline_instance *o)
 {
     offline_unlock(o);
-    state_row_free(&o->facts);
-    if (o->probe.cancel)
-        cancel_free(o->probe.cancel);
+    state_row_free(&o->stored);
+    if (o->query.cancel)
+        cancel_free(o->query.cancel);
     config_free_instance(o->settings);
     config_free(o->config);
 }

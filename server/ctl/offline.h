@@ -11,8 +11,8 @@ struct offline_instance {
     struct instance_settings *settings;
     const char *state_dir;
     struct state *state;
-    struct state_row facts;
-    struct source_query probe;
+    struct state_row stored;
+    struct source_query query;
 };
 
 /* These return 0, or an exit code with err set. */

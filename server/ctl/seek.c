@@ -166,14 +166,14 @@ static int seek_offline(const struct ctl_arguments *a, const json_t *request)
     int status = offline_open(&offline, a->conf_dir, a->instance, &err);
     if (status == EX_OK)
         status = offline_lock(&offline, &err);
-    if (status == EX_OK && !source_query_locate(&offline.probe, request, &plan, &err))
+    if (status == EX_OK && !source_query_locate(&offline.query, request, &plan, &err))
         status = EXIT_FAILURE;
     if (status == EX_OK) {
         struct instance_state *instance_state =
             state_get_instance(offline.state, offline.settings->name);
         seek_explain_snapshots(instance_state, &plan.effect);
-        json_t *unknown = seek_list_unknown_tables(&offline.probe, instance_state, request, &plan);
-        json_t *result = seek_plan_describe(&offline.probe, &plan, false);
+        json_t *unknown = seek_list_unknown_tables(&offline.query, instance_state, request, &plan);
+        json_t *result = seek_plan_describe(&offline.query, &plan, false);
         control_set(result, "unknown_tables", unknown);
         if (confirm_plan(a, result, &status))
             status = store_cursor(&offline, &plan, result, uid);

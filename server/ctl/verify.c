@@ -130,7 +130,7 @@ static int find_hidden_columns(struct verify_command *j, struct error *err)
     const struct instance_settings *s = j->local.settings;
     struct source_context context = { .settings = s,
                                       .filter = j->filter,
-                                      .cancel = j->local.probe.cancel,
+                                      .cancel = j->local.query.cancel,
                                       .history = history_new() };
     j->verify.column_filter = context.history;
     if (!column_filter_is_set(&s->filter))
