@@ -33,7 +33,7 @@ struct command {
     json_t *request;
     struct state_row stored; /* the instance's stored state when the command began */
     struct cancel *cancel;   /* requested when canalctl disconnects */
-    bool confirmed;          /* canalctl has sent CONTROL_CONFIRMED */
+    bool confirmed;          /* canalctl has confirmed what it was sent */
 
     /* The rest is private to command.c. */
     LIST_ENTRY(command) link;
