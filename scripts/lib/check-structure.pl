@@ -58,7 +58,8 @@ sub check_direction ($where, $file, $header) {
     return if $from_folder eq $to_folder || !exists $RANK{$from} || !exists $RANK{$to};
     if (my $list = $LIST{$to}) {
         fault($where, "only $list may include $header from outside $to_folder/") if $file ne $list;
-    } elsif ($RANK{$to} > $RANK{$from}) {
+    }
+    elsif ($RANK{$to} > $RANK{$from}) {
         fault($where, "$from_folder/ may not include $header, whose folder comes after it");
     }
     return;
@@ -73,7 +74,8 @@ sub check_cycles ($edges, $done, $node, @path) {
         if (defined $start) {
             my $cycle = join ' -> ', @path[ $start .. $#path ], $next;
             fault($edges->{$node}{$next}, "these include each other: $cycle");
-        } else {
+        }
+        else {
             check_cycles($edges, $done, $next, @path);
         }
     }
@@ -97,7 +99,8 @@ sub check_includes ($file, $code, $edges) {
         my ($from, $to) = map { s/\.[ch]$//r } $file, $header;
         $edges->{$from}{$to} //= $where if $from ne $to;
         ($from, $to) = map { dirname($_) . '/' } $file, $header;
-        $edges->{$from}{$to} //= $where if $from ne $to && !grep { $_ eq "server/$folder/" } $from, $to;
+        $edges->{$from}{$to} //= $where
+            if $from ne $to && !grep { $_ eq "server/$folder/" } $from, $to;
     }
     return;
 }
@@ -122,7 +125,8 @@ sub check_names ($file, $code, $defined) {
 
 chdir($ARGV[0] // '.') or die "cannot enter $ARGV[0]: $!\n";
 my (@files, %edges, %defined, %done);
-find({ no_chdir => 1, wanted => sub { push @files, $_ if /(?<!\.pb-c)\.[ch]$/ } }, qw(protocol server));
+find({ no_chdir => 1, wanted => sub { push @files, $_ if /(?<!\.pb-c)\.[ch]$/ } },
+    qw(protocol server));
 for my $file (sort @files) {
     my $code = code_of($file);
     check_includes($file, $code, \%edges);
