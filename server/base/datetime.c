@@ -29,15 +29,14 @@ static bool take_digits(struct input *in, struct span *digits)
     return input_span(in, size, digits) && size > 0;
 }
 
-static bool take_number(struct input *in, unsigned *number)
+static inline bool take_number(struct input *in, unsigned *number)
 {
-    struct span digits;
-    if (!take_digits(in, &digits) || digits.size > MAX_FIELD_DIGITS)
-        return false;
-    *number = 0;
-    for (size_t i = 0; i < digits.size; i++)
-        *number = *number * 10 + (unsigned)(digits.data[i] - '0');
-    return true;
+    size_t size = 0;
+    unsigned value = 0;
+    for (; size < in->left && in->at[size] >= '0' && in->at[size] <= '9'; size++)
+        value = value * 10 + (unsigned)(in->at[size] - '0');
+    *number = value;
+    return size > 0 && size <= MAX_FIELD_DIGITS && input_skip(in, size);
 }
 
 static bool take_offset(struct input *in, int *offset)
@@ -101,5 +100,5 @@ bool datetime_to_seconds(const struct datetime *t, int64_t *seconds)
         return false;
     *seconds = datetime_to_days(d) * SECONDS_PER_DAY;
     *seconds += t->time.hour * 3600 + t->time.minute * 60 + t->time.second;
-    return datetime_to_date(*seconds).day == d.day;
+    return d.day <= 28 || datetime_to_date(*seconds).day == d.day;
 }

@@ -5,6 +5,7 @@
 #include <sqlext.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/utf8.h"
@@ -52,8 +53,8 @@ struct odbc_bound_param {
 struct odbc_driver {
     char *login, *user, *password; /* see struct odbc_conn_params */
     SQLHANDLE environment, connection, statement;
-    pthread_mutex_t statement_lock; /* held while it is cancelled */
-    int64_t waiting_since_ms;       /* for the server, or 0; under that lock */
+    pthread_mutex_t statement_lock;   /* held while it is cancelled */
+    _Atomic int64_t waiting_since_ms; /* for the server, or 0 */
     atomic_bool abandoned;
     bool connected, manual;
     struct odbc_info info;
@@ -288,24 +289,31 @@ static bool first_batch(struct odbc_driver *o, struct error *err)
     return odbc_driver_fetch(o, err);
 }
 
-/* These two enclose each call that may wait for the server, so that it can be cancelled. Returns
- * false if the call is not to be made. */
-static bool begin_call(struct odbc_driver *o)
-{
-    pthread_mutex_lock(&o->statement_lock);
-    bool wanted = !o->abandoned;
-    o->waiting_since_ms = wanted ? clock_ms() : 0;
-    pthread_mutex_unlock(&o->statement_lock);
-    return wanted;
-}
+/* begin_call and end_call enclose each call that may wait for the server, so that it can be
+ * cancelled. They run for every value, so they take no lock until the driver is abandoned, and read
+ * a clock that is cheaper than clock_ms and a few milliseconds behind it. */
 
 /* Waits for an SQLCancel that is using the statement. */
 static SQLRETURN end_call(struct odbc_driver *o, SQLRETURN result)
 {
-    pthread_mutex_lock(&o->statement_lock);
     o->waiting_since_ms = 0;
-    pthread_mutex_unlock(&o->statement_lock);
+    if (o->abandoned) {
+        pthread_mutex_lock(&o->statement_lock);
+        pthread_mutex_unlock(&o->statement_lock);
+    }
     return result;
+}
+
+/* Returns false if the call is not to be made. */
+static bool begin_call(struct odbc_driver *o)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    o->waiting_since_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    if (!o->abandoned)
+        return true;
+    end_call(o, SQL_ERROR);
+    return false;
 }
 
 static SQLRETURN fetch_from_server(struct odbc_driver *o)
@@ -534,8 +542,8 @@ void odbc_driver_abandon(struct odbc_driver *o)
 bool odbc_driver_cancel(struct odbc_driver *o)
 {
     pthread_mutex_lock(&o->statement_lock);
-    bool inside =
-        o->waiting_since_ms != 0 && clock_ms() - o->waiting_since_ms >= ODBC_CANCEL_AFTER_MS;
+    int64_t since_ms = o->waiting_since_ms;
+    bool inside = since_ms != 0 && clock_ms() - since_ms >= ODBC_CANCEL_AFTER_MS;
     if (inside)
         SQLCancel(o->statement);
     pthread_mutex_unlock(&o->statement_lock);

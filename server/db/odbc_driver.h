@@ -43,7 +43,7 @@ enum {
     ODBC_CANCEL_AFTER_MS = 100
 };
 
-/* This alone may be called by another thread during odbc_driver_execute or odbc_driver_fetch. It
+/* After odbc_driver_abandon, another thread may call this during any of the above. It
  * does nothing, and returns false, unless the driver has been waiting for the server for
  * ODBC_CANCEL_AFTER_MS. */
 bool odbc_driver_cancel(struct odbc_driver *o);

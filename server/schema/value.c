@@ -193,7 +193,8 @@ static bool is_zero(const struct time_of_day *r)
 
 static void add_field(struct buf *out, const char *before, unsigned value, unsigned width)
 {
-    buf_add_text(out, before);
+    for (; *before; before++)
+        buf_add_byte(out, (uint8_t)*before);
     while (width < MAX_FIELD_DIGITS && value >= power_of_ten(width))
         width++;
     digits_fixed(buf_reserve(out, width), value, width);
