@@ -178,10 +178,22 @@ static void abandon_call(struct odbc_conn *conn)
         pthread_detach(canceller);
 }
 
+static bool hint_timeout(const struct odbc_conn *conn, struct error *err)
+{
+    return error_hint(err, "If the server is only slow, raise %s.", conn->timeout_setting);
+}
+
+/* For a call on a dead connection. Its user may have ignored the failure that ended it. */
+static bool refuse_call(const struct odbc_conn *conn, struct error *err)
+{
+    error_retry(err, "the connection has been given up");
+    return conn->timed_out && hint_timeout(conn, err);
+}
+
 static bool perform(struct odbc_conn *conn, driver_call *call, struct error *err)
 {
     if (conn->dead)
-        return error_retry(err, "the connection has been given up");
+        return refuse_call(conn, err);
     int64_t deadline = clock_ms() + conn->timeout_seconds * 1000;
     pthread_mutex_lock(&conn->lock);
     conn->call = call;
@@ -205,7 +217,7 @@ static bool perform(struct odbc_conn *conn, driver_call *call, struct error *err
         return error_retry(err, "interrupted");
     error_retry(err, "the ODBC driver has not answered in %lld s and is taken to hang",
                 (long long)conn->timeout_seconds);
-    return error_hint(err, "If the server is only slow, raise %s.", conn->timeout_setting);
+    return hint_timeout(conn, err);
 }
 
 struct odbc_conn *odbc_conn_open(const struct odbc_conn_params *params, struct cancel *cancel,
@@ -305,9 +317,8 @@ bool odbc_conn_execute(struct odbc_conn *conn, const struct odbc_query *query, s
                  from + 6);
     else
         snprintf(conn->doing, sizeof conn->doing, "%.120s", query->sql);
-    if (conn->dead)
-        return error_retry(err, "%s: the connection has been given up", conn->doing);
-    odbc_driver_stage(conn->odbc, query);
+    if (!conn->dead) /* or the worker may still be using the last statement */
+        odbc_driver_stage(conn->odbc, query);
     return perform(conn, odbc_driver_execute, err) || failed(conn, err);
 }
 

@@ -121,13 +121,13 @@ struct db_conn *dm8_connect_db(const struct source_context *context, int64_t tim
     struct dm8_db *d = xcalloc(1, sizeof *d);
     d->db.conn = (struct db_conn){ .ops = &ops, .dialect = DIALECT_DM8, .quote = '"' };
     d->db.cancel = cancel_new();
-    if (!dm8_session_open(&d->session, context->settings, d->db.cancel, err) ||
-        !dm8_preflight_encoding(&d->session, err) || !read_catalog(d, context->filter, err)) {
-        close_conn(&d->db.conn);
-        return NULL;
+    if (dm8_session_open(&d->session, context->settings, d->db.cancel, err)) {
+        d->db.odbc = d->session.conn;
+        odbc_conn_set_limits(d->db.odbc, d->db.cancel, timeout_seconds);
+        odbc_conn_set_timeout_setting(d->db.odbc, "--timeout");
+        if (dm8_preflight_encoding(&d->session, err) && read_catalog(d, context->filter, err))
+            return &d->db.conn;
     }
-    d->db.odbc = d->session.conn;
-    odbc_conn_set_limits(d->db.odbc, d->db.cancel, timeout_seconds);
-    odbc_conn_set_timeout_setting(d->db.odbc, "--timeout");
-    return &d->db.conn;
+    close_conn(&d->db.conn);
+    return NULL;
 }
