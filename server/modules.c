@@ -3,7 +3,7 @@
 #include "cluster/settings.h"
 #include "instance/sources.h"
 #include "output/output.h"
-#include "schema/filter_validate.h"
+#include "schema/filter.h"
 
 void modules_register(void)
 {

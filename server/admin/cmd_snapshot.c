@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "protocol/alloc.h"
+#include "snapshot/table_selection.h"
 #include "snapshot/where.h"
 #include "source/source.h"
 
@@ -135,8 +136,8 @@ static bool choose_tables(struct snapshot_command *s, const struct table_name *n
         .settings = settings, .filter = filter, .cancel = s->command.cancel, .progress = &stats
     };
     struct table_reader *reader = ops->open(&context);
-    bool good = snapshot_request_choose(&s->snapshot, ops, reader, filter, names, count,
-                                        !s->is_repair, &s->warning, &s->err) &&
+    bool good = table_selection_add(&s->snapshot, ops, reader, filter, names, count, !s->is_repair,
+                                    &s->warning, &s->err) &&
                 validate_tables(&s->snapshot, ops, reader, &s->err);
     ops->close(reader);
     filter_free(filter);

@@ -5,8 +5,12 @@
 #include "base/map.h"
 #include "config/settings.h"
 #include "protocol/buf.h"
+#include "protocol/entry.h"
 
 struct filter;
+
+/* Validates the filter settings when the configuration is loaded: see config/module.h. */
+extern const struct config_module filter_config;
 
 /* client is a subscriber's white list. If it is NULL or empty, that of settings is in force. Copies
  * both. */
@@ -56,6 +60,13 @@ MUST_CHECK bool filter_requires_logging(const struct filter *f, struct table_nam
 /* Adds to the keys of schemas each schema that the white list names literally. The values mean
  * nothing. */
 MUST_CHECK bool filter_list_schemas(const struct filter *f, struct map *schemas, struct error *err);
+
+/* Whether canal.instance.filter.rows or filter.dml.* drops all rows of that event. */
+static inline bool filter_drops_rows(const struct filter_settings *s, enum entry_event event)
+{
+    return s->rows || (event == EVENT_INSERT && s->dml_insert) ||
+           (event == EVENT_UPDATE && s->dml_update) || (event == EVENT_DELETE && s->dml_delete);
+}
 
 /* Splits an item of a field filter, TABLE:COLUMNS. Returns false if it has another form. */
 bool filter_split_field(struct span item, struct span *table, struct span *columns);

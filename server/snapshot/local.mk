@@ -8,6 +8,7 @@ libserver_a_SOURCES += \
     server/snapshot/row_keys.c server/snapshot/row_keys.h \
     server/snapshot/row_spool.c server/snapshot/row_spool.h \
     server/snapshot/snapshot.c server/snapshot/snapshot.h \
+    server/snapshot/table_selection.c server/snapshot/table_selection.h \
     server/snapshot/task.c server/snapshot/task.h \
     server/snapshot/where.c server/snapshot/where.h \
     server/snapshot/window.c server/snapshot/window.h \

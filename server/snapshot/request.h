@@ -36,16 +36,6 @@ void snapshot_request_add_table(struct snapshot_request *request, const struct l
  * after the last table. */
 bool snapshot_request_next_table(struct input *tables, struct listed_table *table);
 
-/* Adds to request the source's tables that names stand for. With wildcards, a name may be a pattern
- * for fnmatch. If count is 0, it adds all tables that the filter includes. warning gets a cause if
- * the account may be unable to see some of them. */
-MUST_CHECK bool snapshot_request_choose(struct snapshot_request *request,
-                                        const struct table_reader_ops *ops,
-                                        struct table_reader *table_reader,
-                                        const struct filter *filter, const struct table_name *names,
-                                        size_t count, bool wildcards, struct error *warning,
-                                        struct error *err);
-
 /* Keys and records are made of counted parts: a size in four bytes, and then that many bytes. The
  * functions that read a part return false if none is left. */
 static inline void counted_part_add(struct buf *parts, struct span part)

@@ -17,6 +17,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "protocol/alloc.h"
+#include "snapshot/table_selection.h"
 #include "snapshot/window.h"
 
 enum {
@@ -305,8 +306,8 @@ static void list_tables(struct snapshot *s, struct snapshot_task *task)
 {
     struct error warning, err;
     task->request.tables.size = 0;
-    if (!snapshot_request_choose(&task->request, s->window.ops, s->window.table_reader,
-                                 s->context->filter, NULL, 0, false, &warning, &err)) {
+    if (!table_selection_add(&task->request, s->window.ops, s->window.table_reader,
+                             s->context->filter, NULL, 0, false, &warning, &err)) {
         window_delay(&s->window, task, &err);
         return;
     }

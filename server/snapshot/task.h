@@ -74,6 +74,7 @@ void snapshot_task_describe(const struct snapshot_task *task, struct snapshot_pr
 
 /* Adds the tables of task->request that task->tables lacks. */
 void snapshot_task_list(struct snapshot_task *task);
+/* Sets and stores names_resolved, once the tables are listed. */
 void snapshot_task_resolve_names(struct snapshot_task *task);
 void snapshot_task_rename(struct snapshot_task *task, struct table_name from, struct table_name to);
 
@@ -100,6 +101,7 @@ MUST_CHECK bool snapshot_task_begin_repair(struct snapshot_task *task,
                                            const struct table_reader_ops *ops,
                                            struct table_reader *table_reader,
                                            const struct table_reader_info *info, struct error *err);
+/* Adds key to rereads. For deletes, see struct snapshot_reread. */
 void snapshot_task_reread(struct snapshot_task *task, struct span key, bool deletes);
 void snapshot_task_finish_reread(struct snapshot_task *task, struct span key);
 /* Adds the new key of an updated row to rereads, if the chunks could otherwise miss the row. */
