@@ -7,7 +7,6 @@
 #include "source/dm8/admin.h"
 #include "source/dm8/ddl/column_filter.h"
 #include "source/dm8/ddl/rewind.h"
-#include "source/dm8/lag.h"
 #include "source/dm8/position.h"
 #include "source/dm8/preflight.h"
 #include "source/dm8/select/table_reader.h"
@@ -16,7 +15,7 @@
 
 struct dm8_source_state {
     struct source_context context;
-    struct dm8_stream_state memory;
+    struct dm8_stream_state stream_state;
 };
 
 static void *open_source(const struct source_context *context)
@@ -29,7 +28,7 @@ static void *open_source(const struct source_context *context)
 static void run_source(void *arg, const char *position, struct error *err)
 {
     struct dm8_source_state *source = arg;
-    dm8_stream_run(&source->context, &source->memory, position, err);
+    dm8_stream_run(&source->context, &source->stream_state, position, err);
 }
 
 static bool shorten_position(const char *position, struct buf *text)
@@ -82,7 +81,7 @@ const struct source_ops dm8_source = {
     .locate = dm8_admin_locate,
     .list_unknown = dm8_list_unknown,
     .backlog = dm8_admin_backlog,
-    .next_change_time = dm8_next_change_time,
+    .next_change_time = dm8_admin_next_change_time,
     .update_column_filter = dm8_column_filter_update,
     .override_schema = dm8_admin_override_schema,
     .table_reader = &dm8_table_reader_ops,

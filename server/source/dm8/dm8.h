@@ -1,20 +1,29 @@
-/* dm8.h: the source that reads Dameng DM8 through DBMS_LOGMNR.
+/* dm8.h: the source that reads Dameng DM8 through DBMS_LOGMNR, over ODBC.
  *
- *     link, odbc      the driver, on a thread that can be left behind; login is how it connects
- *     archives, mine  which files there are, and one mining run over them
- *     window, miner   mined rows to committed transactions, poll after poll
- *     publish         transactions to entries, through redo (rows) and ddl (statements)
- *     tables          the structure of each table at the reader's position
- *     catalog, past   the same from the server, now and at an earlier position
- *     reader, start   the loop, and where it begins
- *     select          rows from the tables themselves, in the log's spelling
- *     scanner         snapshots, through roster (which tables) and subject (their chunks)
- *     check, orders   what an operator asks */
+ * A change passes through these files:
+ *
+ *     stream                the loop that polls; start finds its first position
+ *     logminer/archives     which redo archives there are, and whether one is missing
+ *     logminer/logminer     one mining run over them
+ *     logminer/reassembly   the mined rows of one run to committed transactions
+ *     logminer/poll         one run after another, each commit once
+ *     emit, emit_ddl        transactions to entries, with row/ and ddl/
+ *
+ * The others:
+ *
+ *     session, login        a connection, and the small queries that all parts use
+ *     row/                  SQL_REDO to column values
+ *     ddl/                  the table definitions at a position, from the catalog and from DDL
+ *     select/               reading the tables themselves: snapshots, verify, unlogged values
+ *     missing               statements that change rows without logging them
+ *     preflight, admin      canalctl check; seek, schema and status
+ *     tools/                canalctl dm8: capture, replay and selftest|END */
 #pragma once
 
 #include "source/source.h"
 
 extern const struct source_ops dm8_source;
 
-/* canalctl dm8, in tools/command.c. Its address is NULL in canald, which is linked without that. */
+/* canalctl dm8, in tools/command.c. canald is linked without that file, so there &dm8_tool is
+ * NULL. */
 extern const struct source_tool dm8_tool __attribute__((weak));

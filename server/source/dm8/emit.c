@@ -1,6 +1,6 @@
-/* Neighbouring rows of one table and one kind share an entry. Where an entry ends depends on the
- * log alone, and not on the values that are read back, so a transaction that comes again has the
- * same entries under the same ordinals. */
+/* Adjacent rows of one table and one kind share an entry. Where an entry ends depends on the redo
+ * alone, and not on the values that are read back from the table, so a transaction that is emitted
+ * again has the same entries under the same ordinals. */
 #include "source/dm8/emit.h"
 
 #include <inttypes.h>
@@ -26,7 +26,7 @@ struct dm8_emit {
     const struct source_context *context;
     const struct instance_settings *settings;
     struct time_zone *zone;
-    struct dm8_session *server;
+    struct dm8_session *session;
     struct dm8_table_cache table_cache;
     struct dm8_redo redo;
     struct dm8_unlogged *unlogged;
@@ -35,56 +35,56 @@ struct dm8_emit {
     struct buf props, position;
     uint64_t server_id;
 
-    /* Of the transaction in hand. */
+    /* Of the current transaction. */
     const struct dm8_commit *commit;
     int64_t time_ms;
     struct span xid; /* in decimal */
     uint8_t xid_digits[NUMBER_MAX_DIGITS];
-    uint64_t ordinal; /* of the change in hand, from 0 */
-    bool creates;     /* it has a CREATE TABLE AS SELECT */
+    uint64_t ordinal;          /* of the current change, from 0 */
+    bool has_create_as_select; /* it has a CREATE TABLE AS SELECT */
 
     const struct dm8_table_plan *plan; /* of the last row, or NULL */
-    uint64_t object;
+    uint64_t object;                   /* DATA_OBJ# of that row */
     struct {
         enum entry_event event;
-        uint64_t ordinal, bytes; /* no bytes, no rows */
-    } rows;                      /* the entry in the making */
+        uint64_t ordinal, bytes; /* of its first row; of SQL_REDO, and 0 only without rows */
+    } rows;                      /* the rows entry being built */
 };
 
 struct dm8_emit *dm8_emit_new(const struct source_context *context, struct time_zone *zone,
-                              struct dm8_schema *tables, struct dm8_session *server,
+                              struct dm8_schema *tables, struct dm8_session *session,
                               const struct dm8_position *at)
 {
-    struct dm8_emit *p = xmalloc(sizeof *p);
-    *p = (struct dm8_emit){
+    struct dm8_emit *emit = xmalloc(sizeof *emit);
+    *emit = (struct dm8_emit){
         .context = context,
         .settings = context->settings,
         .zone = zone,
-        .server = server,
+        .session = session,
         .table_cache = { .tables = tables,
                          .filter = context->filter,
                          .history = context->history,
                          .at = at },
-        .missing = { .context = context, .tables = tables, .server = server },
+        .missing = { .context = context, .tables = tables, .session = session },
         .server_id = dm8_position_server_id(at),
     };
-    p->unlogged = dm8_unlogged_new(context, server, &p->table_cache);
-    p->lob_writes = dm8_lob_writes_new(context, server, &p->table_cache);
-    return p;
+    emit->unlogged = dm8_unlogged_new(context, session, &emit->table_cache);
+    emit->lob_writes = dm8_lob_writes_new(context, session, &emit->table_cache);
+    return emit;
 }
 
-void dm8_emit_free(struct dm8_emit *p)
+void dm8_emit_free(struct dm8_emit *emit)
 {
-    if (!p)
+    if (!emit)
         return;
-    dm8_table_cache_free(&p->table_cache);
-    dm8_redo_free(&p->redo);
-    dm8_lob_writes_free(p->lob_writes);
-    dm8_unlogged_free(p->unlogged);
-    dm8_missing_free(&p->missing);
-    buf_free(&p->props);
-    buf_free(&p->position);
-    free(p);
+    dm8_table_cache_free(&emit->table_cache);
+    dm8_redo_free(&emit->redo);
+    dm8_lob_writes_free(emit->lob_writes);
+    dm8_unlogged_free(emit->unlogged);
+    dm8_missing_free(&emit->missing);
+    buf_free(&emit->props);
+    buf_free(&emit->position);
+    free(emit);
 }
 
 static bool interrupted(struct error *err)
@@ -92,39 +92,40 @@ static bool interrupted(struct error *err)
     return error_retry(err, "interrupted");
 }
 
-/* The commit's SCN, the XID and the ordinal tell an entry from every other. */
-static struct entry entry_for(struct dm8_emit *p, enum entry_type type, uint64_t ordinal)
+/* The commit's SCN, the XID and the ordinal together identify an entry. */
+static struct entry make_entry(struct dm8_emit *emit, enum entry_type type, uint64_t ordinal)
 {
     uint8_t digits[NUMBER_MAX_DIGITS];
-    p->props.size = 0;
-    entry_add_prop(&p->props, "dm8Xid", p->xid);
+    emit->props.size = 0;
+    entry_add_prop(&emit->props, "dm8Xid", emit->xid);
     if (type == ENTRY_ROWDATA)
-        entry_add_prop(&p->props, "dm8Ordinal",
+        entry_add_prop(&emit->props, "dm8Ordinal",
                        (struct span){ digits, (size_t)(number_write(digits, ordinal) - digits) });
     return (struct entry){ .type = type,
                            .origin = { .file = span_of(DM8_LOGFILE_NAME),
-                                       .offset = p->commit->scn,
-                                       .server_id = p->server_id,
-                                       .time_ms = p->time_ms,
-                                       .props = buf_span(&p->props) } };
+                                       .offset = emit->commit->scn,
+                                       .server_id = emit->server_id,
+                                       .time_ms = emit->time_ms,
+                                       .props = buf_span(&emit->props) } };
 }
 
-static bool end_rows(struct dm8_emit *p, struct error *err)
+/* Sends the rows entry being built, if there is one. */
+static bool end_rows(struct dm8_emit *emit, struct error *err)
 {
-    if (!p->plan || p->rows.bytes == 0)
+    if (!emit->plan || emit->rows.bytes == 0)
         return true;
-    const struct dm8_table *t = p->plan->table;
-    struct entry e = entry_for(p, ENTRY_ROWDATA, p->rows.ordinal);
-    e.event = p->rows.event;
-    e.origin.length = p->rows.bytes;
+    const struct dm8_table *t = emit->plan->table;
+    struct entry e = make_entry(emit, ENTRY_ROWDATA, emit->rows.ordinal);
+    e.event = emit->rows.event;
+    e.origin.length = emit->rows.bytes;
     e.schema = span_of(t->def.schema);
     e.table = span_of(t->def.name);
     e.table_id = t->id & INT64_MAX;
-    p->rows.bytes = 0;
-    return emitter_rows(p->context->emitter, &e) || interrupted(err);
+    emit->rows.bytes = 0;
+    return emitter_rows(emit->context->emitter, &e) || interrupted(err);
 }
 
-static void hide(const struct dm8_table_plan *plan, struct dm8_redo *r)
+static void apply_column_filter(const struct dm8_table_plan *plan, struct dm8_redo *r)
 {
     for (size_t i = 0; plan->hidden && i < plan->table->def.column_count; i++) {
         if (plan->hidden[i] && r->before)
@@ -134,8 +135,9 @@ static void hide(const struct dm8_table_plan *plan, struct dm8_redo *r)
     }
 }
 
-/* A flat message gives a column that only the before image has as unchanged. */
-static void drop_replaced(const struct dm8_table *t, struct dm8_redo *r)
+/* A flat message would show a column that only the before image has as unchanged, so an UPDATE's
+ * before image loses the columns that its after image lacks. */
+static void drop_unpaired_columns(const struct dm8_table *t, struct dm8_redo *r)
 {
     for (size_t i = 0; r->event == EVENT_UPDATE && i < t->def.column_count; i++) {
         if (r->after[i].state == VALUE_ABSENT)
@@ -143,15 +145,17 @@ static void drop_replaced(const struct dm8_table *t, struct dm8_redo *r)
     }
 }
 
-static bool name_change(const struct dm8_emit *p, const struct dm8_change *change,
-                        struct error *err)
+/* Puts the table and position of change before err's cause. Returns false. */
+static bool prefix_change(const struct dm8_emit *emit, const struct dm8_change *change,
+                          struct error *err)
 {
-    const struct dm8_table *t = p->plan->table;
+    const struct dm8_table *t = emit->plan->table;
     return error_prefix(err, "%s.%s at SCN %" PRIu64 ", XID %016" PRIX64, t->def.schema,
-                        t->def.name, change->scn, p->commit->xid);
+                        t->def.name, change->scn, emit->commit->xid);
 }
 
-/* Whether the values that are read back can be of any size. Such a row ends its entry. */
+/* Whether a value of c that is read back from the table can be of any size. Such a row ends its
+ * entry. */
 static bool may_be_long(const struct dm8_row_change *c)
 {
     for (size_t i = 0; i < c->plan->table->def.column_count; i++) {
@@ -162,250 +166,274 @@ static bool may_be_long(const struct dm8_row_change *c)
     return false;
 }
 
-static bool add_row(struct dm8_emit *p, const struct dm8_row_change *c, bool by_row_id,
+/* Completes the row c and adds it to the entry being built. by_row_id says that the redo identifies
+ * the row only by its ROW_ID, as for some LOB writes. */
+static bool add_row(struct dm8_emit *emit, const struct dm8_row_change *c, bool by_row_id,
                     struct error *err)
 {
     struct dm8_redo *r = c->redo;
-    bool has_unlogged = dm8_unlogged_select(p->unlogged, c->plan, r), found = true;
-    if (r->event != p->rows.event && !end_rows(p, err))
+    bool has_unlogged = dm8_unlogged_select(emit->unlogged, c->plan, r), found = true;
+    if (r->event != emit->rows.event && !end_rows(emit, err))
         return false;
     if (r->after)
         entry_mark_updated(r->before, r->after, c->plan->table->def.column_count);
-    if ((has_unlogged && !(by_row_id ? dm8_unlogged_fill_by_row_id(p->unlogged, c, &found, err)
-                                     : dm8_unlogged_fill(p->unlogged, c, err))) ||
-        (!by_row_id && !dm8_unlogged_validate_inexact(p->unlogged, c, err)))
-        return oversize_is_no_memory(err) ? false : name_change(p, c->change, err);
+    bool good = true;
+    if (has_unlogged && by_row_id)
+        good = dm8_unlogged_fill_by_row_id(emit->unlogged, c, &found, err);
+    else if (has_unlogged)
+        good = dm8_unlogged_fill(emit->unlogged, c, err);
+    if (good && !by_row_id)
+        good = dm8_unlogged_validate_inexact(emit->unlogged, c, err);
+    if (!good)
+        return oversize_is_no_memory(err) ? false : prefix_change(emit, c->change, err);
     if (!found) { /* its DELETE follows */
-        emitter_omit_row(p->context->emitter);
-        return end_rows(p, err);
+        emitter_omit_row(emit->context->emitter);
+        return end_rows(emit, err);
     }
     if (r->any_promoted)
-        dm8_table_cache_promote(&p->table_cache, c->plan, r);
-    drop_replaced(c->plan->table, r);
-    hide(c->plan, r);
-    emitter_row(p->context->emitter, c->plan->layout, r->before, r->after);
-    if (p->rows.bytes == 0)
-        p->rows.ordinal = p->ordinal;
-    p->rows.event = r->event;
-    p->rows.bytes += c->change->text.size > 0 ? c->change->text.size : 1;
-    return (p->rows.bytes < ENTRY_TEXT_BYTES && !(has_unlogged && may_be_long(c))) ||
-           end_rows(p, err);
+        dm8_table_cache_promote(&emit->table_cache, c->plan, r);
+    drop_unpaired_columns(c->plan->table, r);
+    apply_column_filter(c->plan, r);
+    emitter_row(emit->context->emitter, c->plan->layout, r->before, r->after);
+    if (emit->rows.bytes == 0)
+        emit->rows.ordinal = emit->ordinal;
+    emit->rows.event = r->event;
+    emit->rows.bytes += c->change->text.size > 0 ? c->change->text.size : 1;
+    if (emit->rows.bytes >= ENTRY_TEXT_BYTES || (has_unlogged && may_be_long(c)))
+        return end_rows(emit, err);
+    return true;
 }
 
-/* err says why a wanted row cannot be delivered. Returns true if the row is to be skipped. */
-static bool refuse(struct dm8_emit *p, const struct dm8_change *change, struct error *err)
+/* err says why change, a row of an included table, cannot be delivered. Returns true, with a
+ * warning, if the operator has allowed such rows to be skipped. */
+static bool skip_or_fail(struct dm8_emit *emit, const struct dm8_change *change, struct error *err)
 {
-    const struct dm8_table *t = p->plan->table;
-    name_change(p, change, err);
-    if (t->def.state != TABLE_SKIPPED && !p->settings->filter.table_error)
+    const struct dm8_table *t = emit->plan->table;
+    prefix_change(emit, change, err);
+    if (t->def.state != TABLE_SKIPPED && !emit->settings->filter.table_error)
         return false;
-    p->context->progress->skips++;
-    log_warning(p->settings->name, "skipped a row by order of %s: %s",
-                t->def.state == TABLE_SKIPPED ? "canalctl schema" : "filter.table.error",
+    emit->context->progress->skips++;
+    log_warning(emit->settings->name, "skipped a row because %s: %s",
+                t->def.state == TABLE_SKIPPED ? "of canalctl schema --skip"
+                                              : "canal.instance.filter.table.error is set",
                 err->cause);
     return true;
 }
 
-static void hint_schema(const struct dm8_emit *p, struct error *err)
+static void hint_schema(const struct dm8_emit *emit, struct error *err)
 {
-    const struct dm8_table *t = p->plan->table;
+    const struct dm8_table *t = emit->plan->table;
     /* A table that this transaction creates has no name yet at the position before it. */
-    char *name = p->creates ? xasprintf("OBJ# %" PRIu64, t->id) : xstrdup(t->def.name);
+    char *name =
+        emit->has_create_as_select ? xasprintf("OBJ# %" PRIu64, t->id) : xstrdup(t->def.name);
     error_hint(err,
                "Run canalctl schema %s '%s.%s' with --reread, with --define and its CREATE TABLE "
                "of that time, or with --skip.",
-               p->settings->name, t->def.schema, name);
+               emit->settings->name, t->def.schema, name);
     free(name);
 }
 
-static void hint_seek(const struct dm8_emit *p, const char *first, struct error *err)
+static void hint_seek(const struct dm8_emit *emit, const char *first, struct error *err)
 {
     error_hint(err, "%s Or leave the table out of the filter.", first);
-    remedy_add_seek(err, p->settings->name, "--scn %" PRIu64, p->commit->scn + 1);
+    remedy_add_seek(err, emit->settings->name, "--scn %" PRIu64, emit->commit->scn + 1);
 }
 
-static void explain(const struct dm8_emit *p, enum dm8_redo_result result, struct error *err)
+static void set_redo_error(const struct dm8_emit *emit, enum dm8_redo_result result,
+                           struct error *err)
 {
     if (result == DM8_REDO_MISMATCH) {
         error_fatal(err, "table-mismatch", "%s", err->cause);
-        hint_schema(p, err);
+        hint_schema(emit, err);
     } else if (result == DM8_REDO_INCOMPLETE) {
         error_fatal(err, "dm8-row-incomplete", "%s", err->cause);
-        hint_seek(p, "Set RLOG_APPEND_LOGIC to 2, which does not mend what is logged already.",
+        hint_seek(emit,
+                  "Set RLOG_APPEND_LOGIC to 2, which does not repair the redo already written.",
                   err);
     } else {
         error_fatal(err, "dm8-redo-unreadable", "%s", err->cause);
-        hint_seek(p,
+        hint_seek(emit,
                   "Please report this. The file that canalctl dm8 capture makes would help, but it "
                   "holds the values of every table and column, filtered or not.",
                   err);
     }
 }
 
-static bool aim(struct dm8_emit *p, const struct dm8_change *change, struct error *err)
+/* Sets emit->plan for change's table. If that is another table, the entry being built is sent
+ * first. */
+static bool select_table(struct dm8_emit *emit, const struct dm8_change *change, struct error *err)
 {
-    if (p->plan && change->object == p->object && change->object != 0)
+    if (emit->plan && change->object == emit->object && change->object != 0)
         return true;
-    if (!end_rows(p, err))
+    if (!end_rows(emit, err))
         return false;
-    p->object = change->object;
-    p->plan = NULL; /* in case the search, which may free it, is abandoned */
-    p->plan = dm8_table_cache_find(&p->table_cache, change, err);
-    return p->plan;
+    emit->object = change->object;
+    emit->plan = NULL; /* dm8_table_cache_find may free it, and then run out of memory */
+    emit->plan = dm8_table_cache_find(&emit->table_cache, change, err);
+    return emit->plan;
 }
 
-static bool take_lob_record(struct dm8_emit *p, const struct dm8_change *change, struct error *err)
+static bool emit_lob_record(struct dm8_emit *emit, const struct dm8_change *change,
+                            struct error *err)
 {
-    struct dm8_row_change c = { p->commit, change, p->ordinal, NULL, &p->redo };
-    if (!dm8_lob_writes_is_update(p->lob_writes, p->ordinal))
+    struct dm8_row_change c = { emit->commit, change, emit->ordinal, NULL, &emit->redo };
+    if (!dm8_lob_writes_is_update(emit->lob_writes, emit->ordinal))
         return true;
-    if (!aim(p, change, err))
+    if (!select_table(emit, change, err))
         return false;
-    c.plan = p->plan;
-    return !c.plan->layout || add_row(p, &c, !dm8_lob_writes_parse(p->lob_writes, &c), err);
+    c.plan = emit->plan;
+    if (!c.plan->layout)
+        return true;
+    return add_row(emit, &c, !dm8_lob_writes_parse(emit->lob_writes, &c), err);
 }
 
-static bool take_row(struct dm8_emit *p, const struct dm8_change *change, struct error *err)
+static bool emit_row(struct dm8_emit *emit, const struct dm8_change *change, struct error *err)
 {
     enum entry_event event = dm8_event_of(change->code);
-    if (dm8_is_filtered(&p->settings->filter, event))
+    if (dm8_is_filtered(&emit->settings->filter, event))
         return true;
     if (dm8_is_lob_record(change->code))
-        return take_lob_record(p, change, err);
-    if (!aim(p, change, err))
+        return emit_lob_record(emit, change, err);
+    if (!select_table(emit, change, err))
         return false;
-    const struct dm8_table *t = p->plan->table;
-    if (!p->plan->wanted)
+    const struct dm8_table *t = emit->plan->table;
+    if (!emit->plan->wanted)
         return true;
     if (event == EVENT_NONE) {
         error_fatal(err, "dm8-operation", "OPERATION_CODE %" PRId64 " cannot be decoded",
                     change->code);
-        hint_seek(p, "The log does not say what changed.", err);
+        hint_seek(emit, "The redo archive does not say what changed.", err);
     } else if (t->def.state != TABLE_KNOWN) {
-        error_fatal(err, "table-unknown", "the table's structure is not known: %s",
+        error_fatal(err, "table-unknown", "the table's definition is not known: %s",
                     t->def.unknown_reason ? t->def.unknown_reason : "no reason is stored");
-        hint_schema(p, err);
+        hint_schema(emit, err);
     } else {
-        enum dm8_redo_result result = dm8_redo_parse(&p->redo, change->text, t, err);
-        if (result == DM8_REDO_GOOD && p->redo.event == event) {
-            struct dm8_row_change c = { p->commit, change, p->ordinal, p->plan, &p->redo };
-            dm8_lob_writes_set_unlogged(p->lob_writes, &c);
-            return add_row(p, &c, false, err);
+        enum dm8_redo_result result = dm8_redo_parse(&emit->redo, change->text, t, err);
+        if (result == DM8_REDO_GOOD && emit->redo.event == event) {
+            struct dm8_row_change c = { emit->commit, change, emit->ordinal, emit->plan,
+                                        &emit->redo };
+            dm8_lob_writes_set_unlogged(emit->lob_writes, &c);
+            return add_row(emit, &c, false, err);
         }
         if (result == DM8_REDO_GOOD)
             error_set(err, "SQL_REDO does not fit OPERATION_CODE %" PRId64, change->code);
-        explain(p, result, err);
+        set_redo_error(emit, result, err);
     }
-    return refuse(p, change, err);
+    return skip_or_fail(emit, change, err);
 }
 
-static bool take_statement(struct dm8_emit *p, struct dm8_ddl_event *s, struct error *err)
+static bool emit_statement(struct dm8_emit *emit, struct dm8_ddl_event *s, struct error *err)
 {
-    if (!end_rows(p, err))
+    if (!end_rows(emit, err))
         return false;
-    p->plan = NULL;
-    return dm8_emit_ddl(p->context, p->table_cache.tables, p->commit, s,
-                        entry_for(p, ENTRY_ROWDATA, p->ordinal), err);
+    emit->plan = NULL;
+    return dm8_emit_ddl(emit->context, emit->table_cache.tables, emit->commit, s,
+                        make_entry(emit, ENTRY_ROWDATA, emit->ordinal), err);
 }
 
 /* CREATE TABLE AS SELECT may be logged after its rows, and must reach consumers before them. */
-static bool look_ahead(void *arg, const struct dm8_change *change, struct error *err)
+static bool emit_creates_first(void *arg, const struct dm8_change *change, struct error *err)
 {
-    struct dm8_emit *p = arg;
+    struct dm8_emit *emit = arg;
     bool good = true;
     if (change->code == DM8_DDL) {
         struct dm8_ddl_event s;
-        dm8_ddl_event_read(&s, change, dm8_schema_syntax(p->table_cache.tables));
+        dm8_ddl_event_read(&s, change, dm8_schema_syntax(emit->table_cache.tables));
+        /* The catalog could give only the definition that this transaction ends with. */
         if (dm8_ddl_event_alters(&s))
-            p->table_cache.server =
-                NULL; /* it could tell only how this transaction leaves a table */
-        p->creates |= s.ddl.from_query;
-        good = !s.ddl.from_query || take_statement(p, &s, err);
+            emit->table_cache.server = NULL;
+        emit->has_create_as_select |= s.ddl.from_query;
+        if (s.ddl.from_query)
+            good = emit_statement(emit, &s, err);
         dm8_ddl_event_free(&s);
     }
-    p->ordinal++;
+    emit->ordinal++;
     return good;
 }
 
-static bool take_change(void *arg, const struct dm8_change *change, struct error *err)
+static bool emit_change(void *arg, const struct dm8_change *change, struct error *err)
 {
-    struct dm8_emit *p = arg;
-    bool good;
+    struct dm8_emit *emit = arg;
+    bool good = true;
     if (change->code == DM8_DDL) {
         struct dm8_ddl_event s;
-        dm8_ddl_event_read(&s, change, dm8_schema_syntax(p->table_cache.tables));
-        good = (p->creates && s.ddl.from_query) || take_statement(p, &s, err);
+        dm8_ddl_event_read(&s, change, dm8_schema_syntax(emit->table_cache.tables));
+        if (!emit->has_create_as_select ||
+            !s.ddl.from_query) /* or emit_creates_first has emitted it */
+            good = emit_statement(emit, &s, err);
         dm8_ddl_event_free(&s);
-    } else {
-        good = !dm8_missing_admit(&p->missing, change) || take_row(p, change, err);
+    } else if (dm8_missing_admit(&emit->missing, change)) {
+        good = emit_row(emit, change, err);
     }
-    p->ordinal++;
-    return good && (!cancel_requested(p->context->cancel) || interrupted(err));
+    emit->ordinal++;
+    if (good && cancel_requested(emit->context->cancel))
+        return interrupted(err);
+    return good;
 }
 
-static bool take_transaction(struct dm8_emit *p, struct error *err)
+static bool emit_transaction(struct dm8_emit *emit, struct error *err)
 {
-    const struct dm8_commit *c = p->commit;
-    struct entry begin = entry_for(p, ENTRY_BEGIN, 0);
-    uint64_t id[] = { p->server_id, c->scn, c->xid };
-    emitter_begin(p->context->emitter, &begin, (struct span){ (const uint8_t *)id, sizeof id });
-    if (c->has_ddl && !dm8_commit_each(c, look_ahead, p, err))
+    const struct dm8_commit *c = emit->commit;
+    struct entry begin = make_entry(emit, ENTRY_BEGIN, 0);
+    uint64_t id[] = { emit->server_id, c->scn, c->xid };
+    emitter_begin(emit->context->emitter, &begin, (struct span){ (const uint8_t *)id, sizeof id });
+    if (c->has_ddl && !dm8_commit_each(c, emit_creates_first, emit, err))
         return false;
-    p->ordinal = 0;
-    if (!dm8_commit_each(c, take_change, p, err) || !end_rows(p, err))
+    emit->ordinal = 0;
+    if (!dm8_commit_each(c, emit_change, emit, err) || !end_rows(emit, err))
         return false;
-    struct entry end = entry_for(p, ENTRY_END, 0);
-    end.transaction_id = p->xid;
-    return emitter_end(p->context->emitter, &end) || interrupted(err);
+    struct entry end = make_entry(emit, ENTRY_END, 0);
+    end.transaction_id = emit->xid;
+    return emitter_end(emit->context->emitter, &end) || interrupted(err);
 }
 
-/* Adds to p->missing what the change does to wanted tables without logging the rows. */
-static bool find_missing(void *arg, const struct dm8_change *change, struct error *err)
+/* Adds to emit->missing what change does to included tables without logging the rows. */
+static bool find_missing_rows(void *arg, const struct dm8_change *change, struct error *err)
 {
-    struct dm8_emit *p = arg;
-    return dm8_missing_add(&p->missing, p->commit, change, err);
+    struct dm8_emit *emit = arg;
+    return dm8_missing_add(&emit->missing, emit->commit, change, err);
 }
 
-static bool take_commit(void *emit, struct error *err)
+static bool emit_commit(void *arg, struct error *err)
 {
-    struct dm8_emit *p = emit;
-    dm8_missing_clear(&p->missing);
-    if ((p->commit->has_ddl || p->commit->has_others) &&
-        (!dm8_commit_each(p->commit, find_missing, p, err) ||
-         !dm8_lob_writes_collect(p->lob_writes, p->commit, &p->missing.rows, err) ||
-         !dm8_missing_validate(&p->missing, p->commit, err)))
+    struct dm8_emit *emit = arg;
+    dm8_missing_clear(&emit->missing);
+    if ((emit->commit->has_ddl || emit->commit->has_others) &&
+        (!dm8_commit_each(emit->commit, find_missing_rows, emit, err) ||
+         !dm8_lob_writes_collect(emit->lob_writes, emit->commit, &emit->missing.rows, err) ||
+         !dm8_missing_validate(&emit->missing, emit->commit, err)))
         return false;
-    return p->commit->has_rows ? take_transaction(p, err)
-                               : dm8_commit_each(p->commit, take_change, p, err);
+    return emit->commit->has_rows ? emit_transaction(emit, err)
+                                  : dm8_commit_each(emit->commit, emit_change, emit, err);
 }
 
-/* Adds the table to an error for want of memory. Returns false. */
-static bool name_table(const struct dm8_emit *p, struct error *err)
+/* If err is for lack of memory, adds the current table's name to it. Returns false. */
+static bool prefix_table(const struct dm8_emit *emit, struct error *err)
 {
-    if (!p->plan || !p->plan->wanted || !oversize_is_no_memory(err))
+    if (!emit->plan || !emit->plan->wanted || !oversize_is_no_memory(err))
         return false;
-    const struct dm8_table *t = p->plan->table;
+    const struct dm8_table *t = emit->plan->table;
     return oversize_name_table(span_of(t->def.schema), span_of(t->def.name), err);
 }
 
-bool dm8_emit_txn(void *emit, const struct dm8_commit *commit, struct error *err)
+bool dm8_emit_txn(void *arg, const struct dm8_commit *commit, struct error *err)
 {
-    struct dm8_emit *p = emit;
-    p->commit = commit;
+    struct dm8_emit *emit = arg;
+    emit->commit = commit;
     if (commit->time != 0)
-        p->time_ms = dm8_datetime_to_utc(p->zone, commit->time);
-    p->xid.data = p->xid_digits;
-    p->xid.size = (size_t)(number_write(p->xid_digits, commit->xid) - p->xid_digits);
-    p->ordinal = 0;
-    p->creates = false;
-    p->plan = NULL;
-    p->table_cache.server = p->server;
-    dm8_unlogged_next_commit(p->unlogged);
-    dm8_schema_apply_overrides(p->table_cache.tables, commit->scn);
-    if (!oversize_guard(take_commit, p, err))
-        return name_table(p, err);
-    p->context->progress->read_until_ms = p->time_ms;
-    return emitter_commit(p->context->emitter,
-                          dm8_position_format(p->table_cache.at, &p->position)) ||
+        emit->time_ms = dm8_datetime_to_utc(emit->zone, commit->time);
+    emit->xid.data = emit->xid_digits;
+    emit->xid.size = (size_t)(number_write(emit->xid_digits, commit->xid) - emit->xid_digits);
+    emit->ordinal = 0;
+    emit->has_create_as_select = false;
+    emit->plan = NULL;
+    emit->table_cache.server = emit->session;
+    dm8_unlogged_next_commit(emit->unlogged);
+    dm8_schema_apply_overrides(emit->table_cache.tables, commit->scn);
+    if (!oversize_guard(emit_commit, emit, err))
+        return prefix_table(emit, err);
+    emit->context->progress->read_until_ms = emit->time_ms;
+    return emitter_commit(emit->context->emitter,
+                          dm8_position_format(emit->table_cache.at, &emit->position)) ||
            interrupted(err);
 }

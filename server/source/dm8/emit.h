@@ -9,11 +9,12 @@
 
 struct dm8_emit;
 
-/* Borrows everything. at is always the position just after the commit in hand. server may be NULL:
- * then no value is read back, and no table that is not known is asked for. */
+/* Borrows all its arguments. The caller keeps *at just after the commit that is being emitted.
+ * session may be NULL: then no value is read back from a table, and the catalog is not asked about
+ * unknown tables. */
 struct dm8_emit *dm8_emit_new(const struct source_context *context, struct time_zone *zone,
-                              struct dm8_schema *tables, struct dm8_session *server,
+                              struct dm8_schema *tables, struct dm8_session *session,
                               const struct dm8_position *at);
-void dm8_emit_free(struct dm8_emit *p);
-/* A dm8_visit_commit. It ends with emitter_commit. */
-MUST_CHECK bool dm8_emit_txn(void *emit, const struct dm8_commit *commit, struct error *err);
+void dm8_emit_free(struct dm8_emit *emit);
+/* A dm8_visit_commit, whose arg is a struct dm8_emit. It ends with emitter_commit. */
+MUST_CHECK bool dm8_emit_txn(void *arg, const struct dm8_commit *commit, struct error *err);

@@ -1,29 +1,88 @@
 #include "source/dm8/emit_ddl.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "protocol/alloc.h"
 #include "snapshot/snapshot.h"
 #include "source/dm8/ddl/column_filter.h"
-#include "source/dm8/partition_key.h"
 #include "source/emitter.h"
+#include "source/missing_rows.h"
+#include "source/partition_key.h"
+
+/* The name that the column `name` had before d. */
+static const char *former_name(const struct dm8_ddl *d, const char *name)
+{
+    for (const struct dm8_alter_step *step = d->steps; step < d->steps + d->count; step++) {
+        if (step->kind == DM8_RENAME_COLUMN && dm8_same_name(d->syntax, step->text, name))
+            return step->name;
+    }
+    return name;
+}
+
+static bool validate_partition_key_alter(const struct source_context *context,
+                                         const struct dm8_ddl *d, const struct dm8_table *before,
+                                         const struct dm8_commit *commit, struct error *err)
+{
+    struct dm8_table *after = dm8_table_copy(before);
+    dm8_ddl_apply(d, after);
+    const char **names = xcalloc(after->def.column_count + 1, sizeof *names);
+    for (size_t i = 0; i < after->def.column_count; i++)
+        names[i] = former_name(d, after->def.columns[i].name);
+    struct partition_key_change change = {
+        { before->def.schema, before->def.name }, &before->def, &after->def, names
+    };
+    struct missing_rows m = { 0 };
+    char *where = xasprintf("SCN %" PRIu64 ", XID %016" PRIX64, commit->scn, commit->xid);
+    bool good =
+        (after->def.state != TABLE_KNOWN || partition_key_compare(context, &change, &m, err)) &&
+        partition_key_enforce(context, &m, span_of(where), where, err);
+    missing_rows_clear(&m);
+    free(where);
+    free((void *)names);
+    dm8_table_free(after);
+    return good;
+}
+
+/* Applies source/partition_key.h to d, which is part of commit and has its schema filled in. tables
+ * has the definitions before d. Fails if the instance has to stop before d. */
+static bool validate_partition_key(const struct source_context *context, const struct dm8_ddl *d,
+                                   const struct dm8_schema *tables, const struct dm8_commit *commit,
+                                   struct error *err)
+{
+    if (!partition_key_in_use(context) || !d->schema || !d->table)
+        return true;
+    const struct dm8_table *t = dm8_schema_find(tables, d->schema, d->table);
+    if (d->event == EVENT_TRUNCATE ||
+        (d->kind == DM8_DDL_CREATE && !d->unlogged && !(d->optional && t)))
+        emitter_note_empty(context->emitter, d->schema, d->table, true);
+    if (d->new_name)
+        emitter_note_empty(context->emitter, dm8_ddl_new_name(d).schema, d->new_name, false);
+    if (d->kind != DM8_DDL_ALTER || !t || t->def.state != TABLE_KNOWN)
+        return true;
+    return validate_partition_key_alter(context, d, t, commit, err);
+}
 
 static bool is_withheld(const struct source_context *context, const struct dm8_ddl *d)
 {
-    /* Nobody can tell what values or secrets there are in a statement of an unknown kind. */
+    /* A statement of an unknown kind may contain any values or secrets. */
     return context->settings->filter.query_ddl || d->kind == DM8_DDL_PRIVILEGE ||
            d->kind == DM8_DDL_SECRET || (d->unread && d->kind == DM8_DDL_OTHER);
 }
 
-static bool is_wanted(const struct filter *filter, const struct dm8_ddl *d, bool *wanted,
-                      struct error *err)
+/* Sets *included to whether the filter includes d's table. Returns false if the filter fails. */
+static bool filter_ddl(const struct filter *filter, const struct dm8_ddl *d, bool *included,
+                       struct error *err)
 {
-    *wanted = true;
+    *included = true;
     if (!d->schema || !d->table)
         return true;
     struct table_name name = { d->schema, d->table };
-    return d->new_name ? filter_rename(filter, name, dm8_ddl_new_name(d), wanted, err)
-                       : filter_table(filter, name, wanted, err);
+    return d->new_name ? filter_rename(filter, name, dm8_ddl_new_name(d), included, err)
+                       : filter_table(filter, name, included, err);
 }
 
-static void tell_snapshot(struct snapshot *snapshot, const struct dm8_ddl *d)
+static void notify_snapshot(struct snapshot *snapshot, const struct dm8_ddl *d)
 {
     struct table_name name = { d->schema, d->table };
     if (d->schema && d->table && d->new_name)
@@ -40,20 +99,20 @@ struct emptied_list {
     struct buf *routing;
 };
 
-static void list_if_wanted(void *arg, const struct dm8_table *t)
+static void list_if_included(void *arg, const struct dm8_table *t)
 {
     struct emptied_list *list = arg;
     struct error unused; /* a table that the filter fails on has delivered no rows */
-    bool wanted;
+    bool included;
     if (strcmp(t->def.schema, list->schema) == 0 &&
-        filter_table(list->filter, (struct table_name){ t->def.schema, t->def.name }, &wanted,
+        filter_table(list->filter, (struct table_name){ t->def.schema, t->def.name }, &included,
                      &unused) &&
-        wanted)
+        included)
         entry_add_emptied(list->routing, t->def.schema, t->def.name);
 }
 
-/* To be called before d is applied to the tables. */
-static void list_emptied(const struct source_context *context, const struct dm8_schema *ts,
+/* Adds to routing the tables that lose rows by d. Call before d is applied to tables. */
+static void list_emptied(const struct source_context *context, const struct dm8_schema *tables,
                          const struct dm8_ddl *d, struct buf *routing)
 {
     if (!d->removes_rows || !d->schema || !emitter_wants_routing(context->emitter))
@@ -61,43 +120,44 @@ static void list_emptied(const struct source_context *context, const struct dm8_
     if (d->table)
         entry_add_emptied(routing, d->schema, d->table);
     else
-        dm8_schema_each(ts, list_if_wanted,
+        dm8_schema_each(tables, list_if_included,
                         &(struct emptied_list){ context->filter, d->schema, routing });
 }
 
-/* Before the statement is applied. Sets *first to its first wanted part, if there is one. */
-static bool prepare(const struct source_context *context, const struct dm8_schema *ts,
-                    const struct dm8_commit *commit, const struct dm8_ddl_event *s,
-                    const struct dm8_ddl **first, struct buf *routing, struct error *err)
+/* Does all that needs the definitions from before the statement s. Sets *first to the first part of
+ * s that the filter includes, if there is one. */
+static bool before_apply(const struct source_context *context, const struct dm8_schema *tables,
+                         const struct dm8_commit *commit, const struct dm8_ddl_event *s,
+                         const struct dm8_ddl **first, struct buf *routing, struct error *err)
 {
-    const struct dm8_table *t = dm8_schema_get(ts, s->object);
+    const struct dm8_table *t = dm8_schema_get(tables, s->object);
     if (t)
         snapshot_altered(context->snapshot, (struct table_name){ t->def.schema, t->def.name });
     for (const struct dm8_ddl *d = &s->ddl; d; d = d->next) {
-        bool wanted;
-        if (!dm8_partition_key_validate(context, d, ts, commit, err) ||
-            !is_wanted(context->filter, d, &wanted, err))
+        bool included;
+        if (!validate_partition_key(context, d, tables, commit, err) ||
+            !filter_ddl(context->filter, d, &included, err))
             return false;
-        tell_snapshot(context->snapshot, d);
-        if (wanted)
-            list_emptied(context, ts, d, routing);
-        if (wanted && !*first)
+        notify_snapshot(context->snapshot, d);
+        if (included)
+            list_emptied(context, tables, d, routing);
+        if (included && !*first)
             *first = d;
     }
     return true;
 }
 
-bool dm8_emit_ddl(const struct source_context *context, struct dm8_schema *ts,
+bool dm8_emit_ddl(const struct source_context *context, struct dm8_schema *tables,
                   const struct dm8_commit *commit, struct dm8_ddl_event *s, struct entry e,
                   struct error *err)
 {
     const struct dm8_ddl *d = NULL;
     struct buf routing = { 0 };
-    dm8_ddl_event_qualify(s, ts);
-    bool good = prepare(context, ts, commit, s, &d, &routing, err);
+    dm8_ddl_event_qualify(s, tables);
+    bool good = before_apply(context, tables, commit, s, &d, &routing, err);
     if (good) {
-        dm8_column_filter_apply_ddl(s, ts, context->history);
-        dm8_ddl_event_apply(s, ts);
+        dm8_column_filter_apply_ddl(s, tables, context->history);
+        dm8_ddl_event_apply(s, tables);
     }
     if (good && d && !is_withheld(context, &s->ddl)) {
         struct table_name name =

@@ -4,10 +4,8 @@ libserver_a_SOURCES += \
     server/source/dm8/dm8.c server/source/dm8/dm8.h \
     server/source/dm8/emit.c server/source/dm8/emit.h \
     server/source/dm8/emit_ddl.c server/source/dm8/emit_ddl.h \
-    server/source/dm8/lag.c server/source/dm8/lag.h \
     server/source/dm8/login.c server/source/dm8/login.h \
     server/source/dm8/missing.c server/source/dm8/missing.h \
-    server/source/dm8/partition_key.c server/source/dm8/partition_key.h \
     server/source/dm8/position.c server/source/dm8/position.h \
     server/source/dm8/preflight.c server/source/dm8/preflight.h \
     server/source/dm8/session.c server/source/dm8/session.h \

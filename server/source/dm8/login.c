@@ -17,13 +17,13 @@ bool dm8_login_needs_dsn(const struct instance_settings *settings)
     return !user_fits(settings->username) || !odbc_fits_unquoted(settings->password);
 }
 
-static bool validate(const struct instance_settings *settings, struct error *err)
+static bool validate_account(const struct instance_settings *settings, struct error *err)
 {
     const struct dm8_settings *dm8 = dm8_settings_of(settings);
     if (!dm8_login_needs_dsn(settings) || (dm8->dsn && !dm8->options && !settings->master.host))
         return true;
     error_retry(err,
-                "the %s cannot stand in DM8's connection string, which has no quoting for a "
+                "the %s cannot be put in DM8's connection string, which has no quoting for a "
                 "semicolon or a leading brace",
                 user_fits(settings->username) ? "password" : "user name");
     return error_hint(err,
@@ -39,7 +39,7 @@ static void add_pair(struct buf *login, const char *key, const char *value)
         buf_printf(login, "%s=%s;", key, value);
 }
 
-/* This value is for unixODBC, which takes the braces off. */
+/* The value of DRIVER is for unixODBC, which takes the braces off. */
 static void add_driver(struct buf *login, const char *driver)
 {
     buf_add_text(login, "DRIVER={");
@@ -48,7 +48,8 @@ static void add_driver(struct buf *login, const char *driver)
     buf_add_text(login, "};");
 }
 
-/* Without a DSN, TCP_PORT has been seen only with the default, and another port only in SERVER. */
+/* Without a DSN, TCP_PORT is known to work only for the default port. Another port goes into
+ * SERVER. */
 static void add_address(struct buf *login, const struct endpoint *address, bool has_dsn)
 {
     if (has_dsn || address->port == DRIVER_DEFAULT_PORT)
@@ -83,7 +84,7 @@ static void add_login(struct buf *login, const struct instance_settings *setting
 struct odbc_conn *dm8_log_in(const struct instance_settings *settings, struct cancel *cancel,
                              struct error *err)
 {
-    if (!validate(settings, err))
+    if (!validate_account(settings, err))
         return NULL;
     struct buf login = { 0 };
     add_login(&login, settings);

@@ -7,6 +7,7 @@
 #include "config/settings.h"
 #include "db/odbc_conn.h"
 
+/* Connects. Returns NULL, with err set, on failure. */
 struct odbc_conn *dm8_log_in(const struct instance_settings *settings, struct cancel *cancel,
                              struct error *err);
 /* Whether the account has to go to SQLConnect. */

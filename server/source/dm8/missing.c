@@ -9,7 +9,7 @@
 #include "source/dm8/ddl/ddl_event.h"
 
 enum {
-    MOST_EMPTY = 4096
+    MAX_EMPTY_TABLES = 4096
 };
 
 void dm8_missing_clear(struct dm8_missing *m)
@@ -47,54 +47,55 @@ static const struct dm8_table *table_of(const struct dm8_missing *m, const struc
     return d->schema && d->table ? dm8_schema_find(m->tables, d->schema, d->table) : NULL;
 }
 
-static bool add(struct dm8_missing *m, struct table_name name, const char *cause, struct error *err)
+static bool add_table(struct dm8_missing *m, struct table_name name, const char *cause,
+                      struct error *err)
 {
     return missing_rows_add(&m->rows, m->context->filter, name, err, "%s.%s %s", name.schema,
                             name.table, cause);
 }
 
-/* ids are of known tables. */
-static bool add_all(struct dm8_missing *m, const struct buf *ids, const char *cause,
-                    struct error *err)
+/* ids is an array of the uint64_t ids of known tables. */
+static bool add_tables(struct dm8_missing *m, const struct buf *ids, const char *cause,
+                       struct error *err)
 {
     bool good = true;
     for (size_t at = 0; good && at < ids->size; at += sizeof(uint64_t)) {
         uint64_t id;
         memcpy(&id, ids->data + at, sizeof id);
         const struct dm8_table *t = dm8_schema_get(m->tables, id);
-        good = add(m, (struct table_name){ t->def.schema, t->def.name }, cause, err);
+        good = add_table(m, (struct table_name){ t->def.schema, t->def.name }, cause, err);
     }
     return good;
 }
 
-struct namesakes {
+struct tables_named {
     const struct dm8_ddl *ddl;
     struct buf ids;
 };
 
-static void list_if_named(void *namesakes, const struct dm8_table *t)
+static void list_if_named(void *tables_named, const struct dm8_table *t)
 {
-    struct namesakes *n = namesakes;
+    struct tables_named *n = tables_named;
     if (dm8_same_name(n->ddl->syntax, t->def.name, n->ddl->table))
         buf_add(&n->ids, &t->id, sizeof t->id);
 }
 
 static bool add_unlogged(struct dm8_missing *m, const struct dm8_ddl *d, struct error *err)
 {
-    struct namesakes n = { .ddl = d };
+    struct tables_named n = { .ddl = d };
     if (d->table && !d->schema)
         dm8_schema_each(m->tables, list_if_named, &n);
     char *cause = xasprintf("is changed by %s", d->unlogged);
     struct table_name name = { d->schema ? d->schema : "?", d->table ? d->table : "?" };
     bool good;
     if (n.ids.size > 0)
-        good = add_all(m, &n.ids, cause, err);
+        good = add_tables(m, &n.ids, cause, err);
     else if (d->schema && d->table)
-        good = add(m, name, cause, err);
+        good = add_table(m, name, cause, err);
     else
-        good = missing_rows_add_unnamed(&m->rows, m->context->filter, name, err,
-                                        "%s has changed a table that the log does not name",
-                                        d->unlogged);
+        good = missing_rows_add_unnamed(
+            &m->rows, m->context->filter, name, err,
+            "%s has changed a table that the redo archive does not name", d->unlogged);
     free(cause);
     buf_free(&n.ids);
     return good;
@@ -107,26 +108,27 @@ static bool add_cascade(struct dm8_missing *m, const struct dm8_ddl_event *s, st
     const struct dm8_table *t = table_of(m, d);
     uint64_t id = t && dm8_has_server_id(t) ? t->id : s->object;
     struct buf ids = { 0 };
-    bool told = false;
+    bool found = false;
     char *cause = xasprintf("is emptied by the TRUNCATE ... CASCADE of %s.%s, if a foreign key led "
                             "from it to that table at the time",
                             name.schema, name.table);
-    bool good = !m->server || id == 0 ||
-                dm8_cascade_find(&m->cascades, m->server, m->tables, id, s->scn, &ids, &told, err);
-    if (good && told)
-        good = add_all(m, &ids, cause, err);
+    bool good =
+        !m->session || id == 0 ||
+        dm8_cascade_find(&m->cascades, m->session, m->tables, id, s->scn, &ids, &found, err);
+    if (good && found)
+        good = add_tables(m, &ids, cause, err);
     else if (good)
         good = missing_rows_add_unnamed(&m->rows, m->context->filter, name, err,
                                         "TRUNCATE ... CASCADE has emptied the tables that referred "
-                                        "to %s.%s, and no catalog tells which those were",
+                                        "to %s.%s, and the catalog does not show which those were",
                                         name.schema, name.table);
     free(cause);
     buf_free(&ids);
     return good;
 }
 
-/* The text is not quoted, since it may hold anything. */
-static bool add_unread(struct dm8_missing *m, const struct dm8_ddl_event *s, struct error *err)
+/* For a statement that is not understood. Its text is not quoted, since it may contain anything. */
+static bool add_unparsed(struct dm8_missing *m, const struct dm8_ddl_event *s, struct error *err)
 {
     struct buf ids = { 0 };
     dm8_ddl_event_affected(s, m->tables, &ids);
@@ -134,19 +136,20 @@ static bool add_unread(struct dm8_missing *m, const struct dm8_ddl_event *s, str
         return missing_rows_add_unnamed(&m->rows, m->context->filter,
                                         (struct table_name){ "?", "?" }, err,
                                         "a statement that is not understood may have changed a "
-                                        "table that the log does not name");
+                                        "table that the redo archive does not name");
     if (ids.size == 0)
         log_warning(m->context->settings->name,
-                    "passing a statement at SCN %" PRIu64
+                    "skipping a statement at SCN %" PRIu64
                     " that is not understood, and that names no known table",
                     s->scn);
-    bool good = add_all(m, &ids, "may be changed by a statement that is not understood", err);
+    bool good = add_tables(m, &ids, "may be changed by a statement that is not understood", err);
     buf_free(&ids);
     return good;
 }
 
-/* One statement may give a table several names in turn, as a swap does. */
-static struct table_name last_name(const struct dm8_ddl *d, struct table_name name)
+/* The name that the table `name` has after all parts of the statement d, which may rename it
+ * several times, as a swap does. */
+static struct table_name final_name(const struct dm8_ddl *d, struct table_name name)
 {
     for (; d; d = d->next) {
         if (d->new_name && d->schema && dm8_same_name(d->syntax, d->schema, name.schema) &&
@@ -159,31 +162,33 @@ static struct table_name last_name(const struct dm8_ddl *d, struct table_name na
 static bool add_rename(struct dm8_missing *m, const struct dm8_ddl *statement,
                        const struct dm8_table *t, struct error *err)
 {
-    struct table_name from = { t->def.schema, t->def.name }, to = last_name(statement, from);
-    bool was_wanted;
-    if (!filter_table(m->context->filter, from, &was_wanted, err))
+    struct table_name from = { t->def.schema, t->def.name }, to = final_name(statement, from);
+    bool was_included;
+    if (!filter_table(m->context->filter, from, &was_included, err))
         return false;
-    return was_wanted || map_get(&m->empty, map_number_key(&t->id)) ||
-           shadow_role_of(from.table, to.table) == SHADOW_SUCCESSOR ||
-           missing_rows_add(&m->rows, m->context->filter, to, err,
-                            "%s.%s results from a RENAME of the unwanted table %s.%s, whose rows "
+    if (was_included || map_get(&m->empty, map_number_key(&t->id)) ||
+        shadow_role_of(from.table, to.table) == SHADOW_SUCCESSOR)
+        return true;
+    return missing_rows_add(&m->rows, m->context->filter, to, err,
+                            "%s.%s results from a RENAME of the excluded table %s.%s, whose rows "
                             "the filter has dropped",
                             to.schema, to.table, from.schema, from.table);
 }
 
-/* Follows which tables are empty, since such a one may be renamed into the filter. */
+/* Updates m->empty. An empty table can be renamed into the filter without rows going missing. */
 static bool note_empty(struct dm8_missing *m, const struct dm8_ddl_event *s, struct error *err)
 {
     const struct dm8_ddl *d = &s->ddl;
     const struct dm8_table *t = table_of(m, d);
-    bool created = d->kind == DM8_DDL_CREATE && !d->from_query && !t && d->schema, wanted;
-    if (d->unlogged || d->unread || m->empty.count == MOST_EMPTY)
+    bool created = d->kind == DM8_DDL_CREATE && !d->from_query && !t && d->schema, included;
+    if (d->unlogged || d->unread || m->empty.count == MAX_EMPTY_TABLES)
         map_clear(&m->empty, NULL);
     if (d->unlogged || !(created || (t && d->event == EVENT_TRUNCATE)))
         return true;
-    if (!filter_table(m->context->filter, (struct table_name){ d->schema, d->table }, &wanted, err))
+    if (!filter_table(m->context->filter, (struct table_name){ d->schema, d->table }, &included,
+                      err))
         return false;
-    if (!wanted)
+    if (!included)
         map_put(&m->empty, map_number_key(t ? &t->id : &s->object), m);
     return true;
 }
@@ -194,11 +199,12 @@ static bool add_statement(struct dm8_missing *m, const struct dm8_ddl_event *s, 
         const struct dm8_table *t = table_of(m, d);
         if (t && d->moves_rows)
             map_put(&m->moved, map_number_key(&t->id), m);
-        if ((d->unlogged && !add_unlogged(m, d, err)) ||
-            (t && d->new_name && !add_rename(m, &s->ddl, t, err)))
+        if (d->unlogged && !add_unlogged(m, d, err))
+            return false;
+        if (t && d->new_name && !add_rename(m, &s->ddl, t, err))
             return false;
     }
-    if (s->ddl.unread && !add_unread(m, s, err))
+    if (s->ddl.unread && !add_unparsed(m, s, err))
         return false;
     if (dm8_ddl_truncates_others(&s->ddl) && !m->context->settings->filter.dml_delete &&
         !add_cascade(m, s, err))
@@ -230,11 +236,12 @@ bool dm8_missing_validate(struct dm8_missing *m, const struct dm8_commit *commit
 {
     if (!missing_rows_any(&m->rows))
         return true;
-    /* The id differs from that of dm8_partition_key_validate, which needs an order of its own. */
-    char *place = xasprintf("SCN %" PRIu64 ", XID %016" PRIX64, commit->scn, commit->xid),
-         *id = xasprintf("rows of %s", place);
-    bool good = missing_rows_enforce(&m->rows, m->context, span_of(id), place, err);
-    free(place);
+    /* The id differs from that of the partition key check in emit_ddl.c, so that an operator must
+     * allow each of the two separately. */
+    char *where = xasprintf("SCN %" PRIu64 ", XID %016" PRIX64, commit->scn, commit->xid),
+         *id = xasprintf("rows of %s", where);
+    bool good = missing_rows_enforce(&m->rows, m->context, span_of(id), where, err);
+    free(where);
     free(id);
     return good;
 }

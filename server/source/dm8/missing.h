@@ -1,5 +1,6 @@
-/* missing.h: applies source/missing_rows.h to one DM8 transaction, before any of it is delivered.
- */
+/* missing.h: finds the statements of a DM8 transaction that change rows without logging them, such
+ * as EXCHANGE PARTITION, before any of the transaction is delivered. source/missing_rows.h decides
+ * whether the instance then stops. */
 #pragma once
 
 #include "source/dm8/ddl/cascade.h"
@@ -10,27 +11,27 @@
 #include "source/source.h"
 
 struct dm8_missing {
-    /* Set by the user, who zeroes the rest. */
+    /* Set by the caller, who zeroes the rest. */
     const struct source_context *context;
     const struct dm8_schema *tables;
-    struct dm8_session *server; /* may be NULL */
+    struct dm8_session *session; /* may be NULL */
 
-    struct missing_rows rows; /* the user may add to it */
+    struct missing_rows rows; /* the caller may add to it */
     struct map moved;         /* the ids of tables whose rows move between partitions */
-    struct map empty; /* the ids of unwanted tables that have had no row since they were emptied */
+    struct map empty; /* the ids of excluded tables that have had no row since they were emptied */
     struct dm8_cascades cascades;
 };
 
-/* Before each transaction. */
+/* Call before each transaction. */
 void dm8_missing_clear(struct dm8_missing *m);
 void dm8_missing_free(struct dm8_missing *m);
-/* For each change of a transaction that has DDL. */
+/* Call for each change of a transaction that has DDL. Adds to m->rows. */
 MUST_CHECK bool dm8_missing_add(struct dm8_missing *m, const struct dm8_commit *commit,
                                 const struct dm8_change *change, struct error *err);
 /* Fails if the instance has to stop before the transaction. */
 MUST_CHECK bool dm8_missing_validate(struct dm8_missing *m, const struct dm8_commit *commit,
                                      struct error *err);
 
-/* For each change but DDL, as it is delivered. Returns false if it is not to be, since it only
- * takes a row from one partition to another. */
+/* Call for each change except DDL, as it is emitted. Returns false if change must be dropped,
+ * because it only moves a row from one partition to another. */
 bool dm8_missing_admit(struct dm8_missing *m, const struct dm8_change *change);

@@ -65,7 +65,7 @@ bool dm8_position_parse(struct dm8_position *p, const char *line, struct error *
     if (good)
         return true;
     dm8_position_free(p);
-    error_fatal(err, "source-changed", "the stored position \"%s\" is not one of DM8's", line);
+    error_fatal(err, "source-changed", "the stored position \"%s\" is not a DM8 position", line);
     error_hint(err, "Set canald.source back.");
     return remedy_add_seek(err, NULL, "--end");
 }

@@ -1,11 +1,11 @@
-/* position.h: where a DM8 reader stands.
+/* position.h: a position in DM8's redo archive, and its stored text:
  *
  *     magic=1468354 scn=52310 xids=18059,18061 restart=52288 proved=50112
  *
- * Every commit below scn is delivered, and at scn those of xids, or all if that word is missing.
- * Mining resumes at restart, the start of the oldest transaction that had not ended. sealed=1 says
- * that the file which ends at restart is finished and read, and so may be purged. The other
- * words are those of struct dm8_proof. */
+ * The position covers, that is, lies after, every commit below scn. At scn it covers the commits of
+ * xids, or all if that word is missing. Mining resumes at restart, the start of the oldest
+ * transaction that had not ended. sealed=1 says that the archive which ends at restart is closed
+ * and has been read, and so may be purged. The other words are the members of struct dm8_proof. */
 #pragma once
 
 #include "base/error.h"
@@ -14,15 +14,16 @@
 
 #define DM8_LOGFILE_NAME "dm8" /* the logfileName of entries */
 
-/* DM8 may log a COMMIT with neither START nor rows. A transaction that logged all else before
- * restart looks the same, so a position says where there is no such transaction. */
+/* DM8 may log a bare commit: a COMMIT with neither START nor rows. A transaction that logged
+ * everything else before restart looks the same, and must not be treated as empty. So a position
+ * records for which commits that cannot be the case. */
 struct dm8_proof {
-    uint64_t proved;   /* what commits from this SCN on, and is undelivered, began at restart or
-                          later. 0 in a position of release 1.0, which did not record it */
-    uint64_t older;    /* transactions with an XID up to this are exempt from proved and since */
-    uint64_t since;    /* what is undelivered, or commits from proved on, began at this SCN or
-                          later. 0: not known */
-    uint64_t accepted; /* up to this SCN, such a COMMIT passes if no archive has its START */
+    uint64_t proved; /* an undelivered transaction that commits at this SCN or later began\n at
+                        restart or later. 0 in a position of release 1.0, which lacked it */
+    uint64_t older;  /* transactions with an XID up to this are exempt from proved and since */
+    uint64_t since; /* a transaction that is undelivered, or commits from proved on, began\n at this
+                       SCN or later. 0: not known */
+    uint64_t accepted; /* up to this SCN, a bare commit whose START no archive has is empty */
 };
 
 #define DM8_NEVER_PROVED ((uint64_t)INT64_MAX)
@@ -45,10 +46,11 @@ MUST_CHECK bool dm8_position_parse(struct dm8_position *p, const char *line, str
 /* Replaces the contents of line, and returns them. */
 struct span dm8_position_format(const struct dm8_position *p, struct buf *line);
 
+/* Whether the commit of xid at scn lies before p. */
 bool dm8_position_covers(const struct dm8_position *p, uint64_t scn, uint64_t xid);
 /* Whether a commit that p does not cover is known to have begun at p->restart or later. */
 bool dm8_position_proves(const struct dm8_position *p, uint64_t scn, uint64_t xid);
-/* Notes that a transaction which may yet commit began before p->restart. */
+/* Records in p's proof that the transaction xid, which may yet commit, began before p->restart. */
 void dm8_position_add_older(struct dm8_position *p, uint64_t xid);
 /* Moves p past a commit that it does not cover. */
 void dm8_position_advance(struct dm8_position *p, uint64_t scn, uint64_t xid, uint64_t restart);

@@ -22,7 +22,7 @@ bool dm8_session_connect(struct dm8_session *s, const struct instance_settings *
 }
 
 /* One line of the banner is like 03134284194-20240621-232765-20108. */
-static bool take_build(void *arg, const struct odbc_value *row, struct error *err)
+static bool parse_build(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     struct dm8_session *s = arg;
@@ -41,10 +41,11 @@ bool dm8_session_identify(struct dm8_session *s, struct error *err)
         !dm8_session_scalar(s, "SELECT SF_GET_CASE_SENSITIVE_FLAG()", &sensitive, err) ||
         !dm8_session_parameter(s, "BACKSLASH_ESCAPE", &escapes, err) ||
         !dm8_session_parameter(s, "COMPATIBLE_MODE", &compatible, err) ||
-        !dm8_session_parameter(s, "NUMBER_MODE", &numbers, err) ||
-        (!dm8_session_query(s, "SELECT BANNER FROM V$VERSION", ODBC_COLUMNS(ODBC_NAME), take_build,
-                            s, err) &&
-         !dm8_session_refused(s)))
+        !dm8_session_parameter(s, "NUMBER_MODE", &numbers, err))
+        return false;
+    if (!dm8_session_query(s, "SELECT BANNER FROM V$VERSION", ODBC_COLUMNS(ODBC_NAME), parse_build,
+                           s, err) &&
+        !dm8_session_refused(s))
         return false;
     snprintf(s->magic, sizeof s->magic, "%.23s", magic.text);
     s->syntax.ignores_case = strcmp(sensitive.text, "0") == 0;
@@ -78,56 +79,57 @@ bool dm8_session_execute(struct dm8_session *s, const char *sql, struct error *e
     return dm8_session_query(s, sql, NULL, NULL, NULL, err);
 }
 
-static bool take_word(void *arg, const struct odbc_value *row, struct error *err)
+static bool store_scalar(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct dm8_scalar *word = arg;
-    snprintf(word->text, sizeof word->text, "%s", odbc_value_text(row));
+    struct dm8_scalar *value = arg;
+    snprintf(value->text, sizeof value->text, "%s", odbc_value_text(row));
     return true;
 }
 
-bool dm8_session_scalar(struct dm8_session *s, const char *sql, struct dm8_scalar *word,
+bool dm8_session_scalar(struct dm8_session *s, const char *sql, struct dm8_scalar *value,
                         struct error *err)
 {
-    word->text[0] = '\0';
-    return dm8_session_query(s, sql, ODBC_COLUMNS(ODBC_WORD), take_word, word, err);
+    value->text[0] = '\0';
+    return dm8_session_query(s, sql, ODBC_COLUMNS(ODBC_WORD), store_scalar, value, err);
 }
 
 bool dm8_session_alive(struct dm8_session *s)
 {
-    struct dm8_scalar word;
+    struct dm8_scalar value;
     struct error ignored;
-    return dm8_session_scalar(s, "SELECT 1", &word, &ignored);
+    return dm8_session_scalar(s, "SELECT 1", &value, &ignored);
 }
 
 bool dm8_session_refused(struct dm8_session *s)
 {
-    static const int passing[] = {
+    static const int transient[] = {
         0,                   /* a failure that is not the server's */
         -510,  -515,  -517,  /* mounted, suspended, changing its state */
         -522,  -608,  -2082, /* a disabled session, a timeout, a node's change of state */
         -7120, -9801,        /* undo that has expired, which a later read does not need */
     };
-    for (size_t i = 0; i < COUNT_OF(passing); i++) {
-        if (odbc_conn_code(s->conn) == passing[i])
+    for (size_t i = 0; i < COUNT_OF(transient); i++) {
+        if (odbc_conn_code(s->conn) == transient[i])
             return false;
     }
     return dm8_session_alive(s);
 }
 
-bool dm8_session_parameter(struct dm8_session *s, const char *name, struct dm8_scalar *word,
+bool dm8_session_parameter(struct dm8_session *s, const char *name, struct dm8_scalar *value,
                            struct error *err)
 {
     char sql[160];
     snprintf(sql, sizeof sql, "SELECT PARA_VALUE FROM V$DM_INI WHERE PARA_NAME = '%s'", name);
-    return dm8_session_scalar(s, sql, word, err);
+    return dm8_session_scalar(s, sql, value, err);
 }
 
 bool dm8_session_lsn(struct dm8_session *s, uint64_t *lsn, struct error *err)
 {
-    struct dm8_scalar word;
-    return dm8_session_scalar(s, "SELECT CUR_LSN FROM V$RLOG", &word, err) &&
-           (number_parse(span_of(word.text), lsn) || error_retry(err, "V$RLOG shows no CUR_LSN"));
+    struct dm8_scalar value;
+    if (!dm8_session_scalar(s, "SELECT CUR_LSN FROM V$RLOG", &value, err))
+        return false;
+    return number_parse(span_of(value.text), lsn) || error_retry(err, "V$RLOG shows no CUR_LSN");
 }
 
 bool dm8_session_transactions(struct dm8_session *s, odbc_visit_row *visit, void *arg,
@@ -137,7 +139,7 @@ bool dm8_session_transactions(struct dm8_session *s, odbc_visit_row *visit, void
                              ODBC_COLUMNS(ODBC_INT64, ODBC_INT64), visit, arg, err);
 }
 
-static bool hold_back(void *arg, const struct odbc_value *row, struct error *err)
+static bool lower_restart(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     uint64_t *restart = arg;
@@ -146,12 +148,13 @@ static bool hold_back(void *arg, const struct odbc_value *row, struct error *err
     return true;
 }
 
-/* A transaction that commits after the last reading began after the first, or shows between. */
+/* A transaction that commits after the second LSN is read either began after the first was, or is
+ * listed by V$TRX in between. */
 bool dm8_session_end_position(struct dm8_session *s, struct dm8_position *p, struct error *err)
 {
     *p = dm8_position_after(s->magic, 0, 0);
     return dm8_session_lsn(s, &p->restart, err) &&
-           dm8_session_transactions(s, hold_back, &p->restart, err) &&
+           dm8_session_transactions(s, lower_restart, &p->restart, err) &&
            dm8_session_lsn(s, &p->scn, err);
 }
 
@@ -166,8 +169,8 @@ bool dm8_session_validate_position(struct dm8_session *s, const struct dm8_posit
                     s->magic, p->magic);
     else if (p->scn > lsn || p->restart > lsn + 1)
         error_fatal(err, "source-changed",
-                    "the server's log ends at SCN %" PRIu64 ", before the position's %" PRIu64, lsn,
-                    p->scn > lsn ? p->scn : p->restart);
+                    "the server's redo ends at SCN %" PRIu64 ", before the position's %" PRIu64,
+                    lsn, p->scn > lsn ? p->scn : p->restart);
     else
         return true;
     error_hint(err,

@@ -1,4 +1,5 @@
-/* session.h: a session on a DM8 server, and the small questions that it answers. */
+/* session.h: a connection to a DM8 server, what is known of that server, and the small queries that
+ * all parts of the source use. */
 #pragma once
 
 #include "config/settings.h"
@@ -26,23 +27,23 @@ struct dm8_session {
     struct odbc_conn *conn;
     char magic[24]; /* DB_MAGIC */
     struct dm8_syntax syntax;
-    uint32_t build; /* its date, as in 20240621, or 0 if the server does not tell it so */
-    /* What mine.c has learnt of the server. */
-    bool described; /* the columns of the mining view are known */
+    uint32_t build; /* the build's date, as in 20240621, or 0 if V$VERSION does not show one */
+    /* What logminer/logminer.c has found out about the server. */
+    bool described; /* the columns of V$LOGMNR_CONTENTS are known */
     bool lacks_seq, lacks_session, lacks_rs_id, lacks_row_id, lacks_version;
     bool lacks_rba;    /* RBASQN, RBABLK and RBABYTE */
-    bool prefers_call; /* it took a CALL after refusing the same in a block */
-    /* If set, mining passes over the rows for which it is true. For the selftest. */
-    bool (*hides)(void *arg, const struct dm8_row *row);
-    void *hides_arg;
+    bool prefers_call; /* the server ran a CALL after refusing the same in a block */
+    /* If set, mining skips the rows for which it returns true. For the selftest. */
+    bool (*skip_row)(void *arg, const struct dm8_row *row);
+    void *skip_row_arg;
 };
 
-/* Connects. After a failure too, s may be closed. */
+/* Connects. s may be passed to dm8_session_close after a failure too. */
 MUST_CHECK bool dm8_session_connect(struct dm8_session *s, const struct instance_settings *settings,
                                     struct cancel *cancel, struct error *err);
-/* Learns magic, dialect and build. */
+/* Sets s->magic, s->syntax and s->build. */
 MUST_CHECK bool dm8_session_identify(struct dm8_session *s, struct error *err);
-/* Both of those. */
+/* dm8_session_connect, and then dm8_session_identify. */
 MUST_CHECK bool dm8_session_open(struct dm8_session *s, const struct instance_settings *settings,
                                  struct cancel *cancel, struct error *err);
 void dm8_session_close(struct dm8_session *s);
@@ -53,29 +54,32 @@ MUST_CHECK bool dm8_session_query(struct dm8_session *s, const char *sql,
                                   struct error *err);
 MUST_CHECK bool dm8_session_execute(struct dm8_session *s, const char *sql, struct error *err);
 
-/* After a failure: whether the connection still works. That is enough to do without a query that
- * may be too slow and on which no row's values or order depend. */
+/* After a failed query: whether the connection still works. That is reason enough to do without a
+ * query that may have been too slow, if no row's values or order depend on it. */
 bool dm8_session_alive(struct dm8_session *s);
-/* After a failure: whether the statement itself was refused, so that waiting will not help. */
+/* After a failed query: whether the server refused the statement itself, so that a retry will not
+ * help. */
 bool dm8_session_refused(struct dm8_session *s);
 
 struct dm8_scalar {
     char text[64];
 };
 
-/* The value of a query for one short value. It is empty if there is none. */
-MUST_CHECK bool dm8_session_scalar(struct dm8_session *s, const char *sql, struct dm8_scalar *word,
+/* Runs a query that gives one short value. value->text is empty if there is no row, or NULL. */
+MUST_CHECK bool dm8_session_scalar(struct dm8_session *s, const char *sql, struct dm8_scalar *value,
                                    struct error *err);
-/* A parameter's value, empty if this build lacks it. name is a literal. */
+/* Reads a parameter from V$DM_INI. value->text is empty if this build lacks it. name is not
+ * escaped, so it must be a constant. */
 MUST_CHECK bool dm8_session_parameter(struct dm8_session *s, const char *name,
-                                      struct dm8_scalar *word, struct error *err);
+                                      struct dm8_scalar *value, struct error *err);
+/* Reads V$RLOG.CUR_LSN, which includes redo that is not yet flushed. */
 MUST_CHECK bool dm8_session_lsn(struct dm8_session *s, uint64_t *lsn, struct error *err);
 /* Visits the ID and the START_LSN of each transaction that has not ended. */
 MUST_CHECK bool dm8_session_transactions(struct dm8_session *s, odbc_visit_row *visit, void *arg,
                                          struct error *err);
-/* The position after all that is committed now. */
+/* Sets *p to the position after all that is committed now. */
 MUST_CHECK bool dm8_session_end_position(struct dm8_session *s, struct dm8_position *p,
                                          struct error *err);
-/* Stops unless p belongs to this database's history. */
+/* Sets a fatal error if p is of another database, or beyond the end of its redo. */
 MUST_CHECK bool dm8_session_validate_position(struct dm8_session *s, const struct dm8_position *p,
                                               struct error *err);

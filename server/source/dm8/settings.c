@@ -23,7 +23,7 @@ const struct config_key dm8_keys[] = {
     { "canald.dm8.window.bytes", D(NUMBER, window_bytes), "67108864",
       "the size of the archives to mine in one run", KEY_RANGE(1, INT64_MAX) },
     { "canald.dm8.read.lobs", D(BOOL, read_lobs), "true",
-      .help = "whether to read the LOBs that the log lacks from their table" },
+      .help = "whether to read the LOBs that the redo archive lacks from their table" },
     { 0 },
 };
 /* clang-format on */
@@ -36,9 +36,9 @@ void dm8_settings_complete_filter(struct filter_settings *filter)
     filter->hidden_prefix = DM8_SELFTEST_TABLE;
 }
 
-/* What DM8's reader cannot honour must not pass as if it did. */
-static bool check_inapplicable(const struct lookup *l, const struct instance_settings *s,
-                               struct error *err)
+/* Refuses the common settings that the DM8 source cannot honour, instead of ignoring them. */
+static bool refuse_inapplicable(const struct lookup *l, const struct instance_settings *s,
+                                struct error *err)
 {
     static const char cause[] = "this key does not apply to DM8";
     static const char start[] = "Use canald.dm8.start.scn or canal.instance.master.timestamp.";
@@ -69,7 +69,7 @@ bool dm8_settings_validate(const struct lookup *l, const struct server_settings 
     s->has_start_position |= dm8->start_scn > 0;
     s->poll_ms = dm8->poll_ms;
     dm8_settings_complete_filter(&s->filter);
-    return check_inapplicable(l, s, err);
+    return refuse_inapplicable(l, s, err);
 }
 
 bool dm8_settings_validate_unused(const struct lookup *l, const void *own, struct error *err)

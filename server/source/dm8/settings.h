@@ -3,8 +3,9 @@
 
 #include "config/module.h"
 
-/* The start of the names of the selftest's tables. The selftest tries what may stop a reader, and
- * its rows are of no use to a consumer, so they pass only a filter that has this text. */
+/* The prefix of the selftest's table names. The selftest makes changes that may stop an instance,
+ * and its rows are of no use to a consumer, so only a filter that contains this text includes
+ * them. */
 #define DM8_SELFTEST_TABLE "CANALD_SELFTEST"
 
 struct dm8_settings {

@@ -1,4 +1,5 @@
-/* A start need not know what was open at its point: the miner looks for a START that it lacks. */
+/* A start position need not know which transactions were open at it: logminer/poll.c searches for
+ * any START that it lacks. */
 #include "source/dm8/start.h"
 
 #include <inttypes.h>
@@ -15,8 +16,8 @@ static bool note_if_older(void *arg, const struct odbc_value *row, struct error 
     return true;
 }
 
-/* What commits after the LSN was listed before it, or began later. A standby is not known to list
- * the transactions of its primary. */
+/* A transaction that commits after the LSN is read was either listed by V$TRX just before, or began
+ * later. A standby is not known to list the transactions of its primary. */
 bool dm8_start_prove(struct dm8_session *s, struct dm8_position *p, struct error *err)
 {
     struct dm8_scalar mode;
@@ -64,7 +65,7 @@ bool dm8_start_at_scn(struct dm8_session *s, uint64_t scn, struct dm8_position *
         return false;
     if (scn == 0 || scn - 1 > lsn) {
         error_fatal(err, "position-invalid",
-                    "there is no SCN %" PRIu64 ": the server's log ends at %" PRIu64, scn, lsn);
+                    "there is no SCN %" PRIu64 ": the server's redo ends at %" PRIu64, scn, lsn);
         return error_hint(err,
                           "Give an SCN of this database. SELECT CUR_LSN FROM V$RLOG shows one.");
     }
@@ -107,18 +108,18 @@ bool dm8_start_within_archives(struct dm8_session *s, struct dm8_position *p, st
 }
 
 struct dm8_time_search {
-    int64_t moment;
+    int64_t local_ms;
     bool saw_earlier;
     uint64_t found; /* the SCN of the first commit that is not earlier */
 };
 
-static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
+static bool compare_commit_time(void *arg, const struct dm8_row *row, struct error *err)
 {
     (void)err;
     struct dm8_time_search *search = arg;
     if (search->found || !dm8_row_commits(row))
         return true;
-    if (dm8_datetime_parse(row->time) >= search->moment)
+    if (dm8_datetime_parse(row->time) >= search->local_ms)
         search->found = row->scn;
     else
         search->saw_earlier = true;
@@ -132,10 +133,10 @@ static bool search_file(struct dm8_session *s, const struct dm8_archives *a, siz
     search->saw_earlier = false;
     return dm8_logminer_run(s, a,
                             (struct dm8_scn_range){ a->files[i].first, a->files[i].last, true },
-                            take_row, search, err);
+                            compare_commit_time, search, err);
 }
 
-static bool purged(const struct dm8_archive *oldest, struct error *err)
+static bool purged_error(const struct dm8_archive *oldest, struct error *err)
 {
     error_fatal(err, "position-purged", "the archives do not reach back to that time");
     return error_hint(err,
@@ -144,12 +145,12 @@ static bool purged(const struct dm8_archive *oldest, struct error *err)
                       oldest->first);
 }
 
-/* The files' own times only say where to look first. */
+/* A file's CREATE_TIME only says where to look first. The times of the commits decide. */
 static bool search_files(struct dm8_session *s, const struct dm8_archives *a,
                          struct dm8_time_search *search, struct error *err)
 {
     size_t i = a->count - 1;
-    while (i > 0 && a->files[i].created > search->moment)
+    while (i > 0 && a->files[i].created > search->local_ms)
         i--;
     for (;; i--) {
         if (!search_file(s, a, i, search, err))
@@ -157,13 +158,13 @@ static bool search_files(struct dm8_session *s, const struct dm8_archives *a,
         if (search->saw_earlier || i == 0)
             break;
     }
-    if (!search->saw_earlier && a->files[0].previous > 0 && a->files[0].created > search->moment)
-        return purged(&a->files[0], err);
+    if (!search->saw_earlier && a->files[0].previous > 0 && a->files[0].created > search->local_ms)
+        return purged_error(&a->files[0], err);
     uint64_t reach;
     struct error gap;
-    bool whole = dm8_archives_cover(a, a->files[i].first, &reach, &gap);
+    bool gapless = dm8_archives_cover(a, a->files[i].first, &reach, &gap);
     while (!search->found && ++i < a->count) {
-        if (!whole && a->files[i].last > reach) {
+        if (!gapless && a->files[i].last > reach) {
             *err = gap;
             return false;
         }
@@ -179,7 +180,7 @@ bool dm8_start_at_time(struct dm8_session *s, int64_t time_ms, struct dm8_positi
     struct time_zone *zone = timezone_open(s->settings->timezone, err);
     if (!zone)
         return false;
-    struct dm8_time_search search = { .moment = dm8_datetime_from_utc(zone, time_ms) };
+    struct dm8_time_search search = { .local_ms = dm8_datetime_from_utc(zone, time_ms) };
     timezone_free(zone);
     struct dm8_archives a = { 0 };
     bool good = dm8_archives_list(&a, s, err) &&

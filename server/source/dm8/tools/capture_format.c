@@ -121,13 +121,13 @@ json_t *dm8_row_to_json(const struct dm8_row *row)
     return o;
 }
 
-/* Reads a row's members, and remembers one that has the wrong form. */
-struct members {
+/* A row's JSON object, and the name of a member that was found malformed, or NULL. */
+struct row_json {
     json_t *object;
-    const char *wrong;
+    const char *malformed;
 };
 
-static json_t *member(const struct members *m, const char *name)
+static json_t *get_member(const struct row_json *m, const char *name)
 {
     json_t *value = json_object_get(m->object, name);
     return json_is_null(value) ? NULL : value;
@@ -139,84 +139,84 @@ static struct span span_of_json(const json_t *string)
     return (struct span){ (const uint8_t *)(text ? text : ""), json_string_length(string) };
 }
 
-static struct span text(struct members *m, const char *name)
+static struct span get_text(struct row_json *m, const char *name)
 {
-    json_t *value = member(m, name);
+    json_t *value = get_member(m, name);
     if (value && !json_is_string(value))
-        m->wrong = name;
+        m->malformed = name;
     return span_of_json(value);
 }
 
 /* Tools that export a view often quote its numbers. */
-static int64_t number(struct members *m, const char *name, int64_t absent)
+static int64_t get_number(struct row_json *m, const char *name, int64_t absent)
 {
-    json_t *value = member(m, name);
+    json_t *value = get_member(m, name);
     uint64_t quoted;
     if (json_is_integer(value))
         return json_integer_value(value);
     if (number_parse(span_of_json(value), &quoted) && quoted <= INT64_MAX)
         return (int64_t)quoted;
     if (value)
-        m->wrong = name;
+        m->malformed = name;
     return absent;
 }
 
-static uint64_t natural(struct members *m, const char *name)
+static uint64_t get_non_negative(struct row_json *m, const char *name)
 {
-    int64_t value = number(m, name, 0);
+    int64_t value = get_number(m, name, 0);
     return value > 0 ? (uint64_t)value : 0;
 }
 
-static void read_xid(struct members *m, struct dm8_row *row)
+static void read_xid(struct row_json *m, struct dm8_row *row)
 {
-    struct span hex = text(m, "XID");
+    struct span hex = get_text(m, "XID");
     const char *start = (const char *)hex.data;
     char *end;
     row->xid = strtoull(start, &end, 16);
     row->has_xid = hex.size > 0;
-    size_t most = strncasecmp(start, "0x", 2) == 0 ? 18 : 16;
-    if (row->has_xid && (!isxdigit(hex.data[0]) || end != start + hex.size || hex.size > most))
-        m->wrong = "XID";
+    size_t max_size = strncasecmp(start, "0x", 2) == 0 ? 18 : 16;
+    if (row->has_xid && (!isxdigit(hex.data[0]) || end != start + hex.size || hex.size > max_size))
+        m->malformed = "XID";
 }
 
-static void read_text(struct members *m, struct dm8_row *row, struct buf *scratch)
+static void read_sql_redo(struct row_json *m, struct dm8_row *row, struct buf *scratch)
 {
-    struct span hex = text(m, "SQL_REDO_HEX");
+    struct span hex = get_text(m, "SQL_REDO_HEX");
     scratch->size = 0;
     for (size_t i = 0; i < hex.size; i += 2) {
         const char pair[] = { (char)hex.data[i], (char)hex.data[i + 1], '\0' };
         if (!isxdigit(hex.data[i]) || !isxdigit(hex.data[i + 1]))
-            m->wrong = "SQL_REDO_HEX";
+            m->malformed = "SQL_REDO_HEX";
         buf_add_byte(scratch, (uint8_t)strtoul(pair, NULL, 16));
     }
-    row->text = hex.size > 0 ? buf_span(scratch) : text(m, "SQL_REDO");
+    row->text = hex.size > 0 ? buf_span(scratch) : get_text(m, "SQL_REDO");
 }
 
 bool dm8_row_from_json(struct dm8_row *row, json_t *object, struct buf *scratch, struct error *err)
 {
     if (!json_is_object(object))
         return error_set(err, "the row is not an object");
-    struct members m = { object, NULL };
-    json_t *rs_id = member(&m, "RS_ID");
+    struct row_json m = { object, NULL };
+    json_t *rs_id = get_member(&m, "RS_ID");
     if (json_is_integer(rs_id))
         json_object_set_new(object, "RS_ID",
                             json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(rs_id)));
     *row = (struct dm8_row){ 0 };
-    row->scn = natural(&m, "SCN");
-    row->code = number(&m, "OPERATION_CODE", -1);
-    row->undone = number(&m, "ROLL_BACK", 0) != 0;
-    row->continued = number(&m, "CSF", 0) != 0;
-    row->fragment = natural(&m, "SSN");
-    row->object = natural(&m, "DATA_OBJ#");
+    row->scn = get_non_negative(&m, "SCN");
+    row->code = get_number(&m, "OPERATION_CODE", -1);
+    row->undone = get_number(&m, "ROLL_BACK", 0) != 0;
+    row->continued = get_number(&m, "CSF", 0) != 0;
+    row->fragment = get_non_negative(&m, "SSN");
+    row->object = get_non_negative(&m, "DATA_OBJ#");
     for (size_t i = 0; i < COUNT_OF(rba_columns); i++)
-        row->rba[i] = number(&m, rba_columns[i], 0);
-    row->rs_id = text(&m, "RS_ID");
-    row->row_id = text(&m, "ROW_ID");
-    row->time = text(&m, "TIMESTAMP");
-    row->owner = text(&m, "SEG_OWNER");
+        row->rba[i] = get_number(&m, rba_columns[i], 0);
+    row->rs_id = get_text(&m, "RS_ID");
+    row->row_id = get_text(&m, "ROW_ID");
+    row->time = get_text(&m, "TIMESTAMP");
+    row->owner = get_text(&m, "SEG_OWNER");
     read_xid(&m, row);
-    read_text(&m, row, scratch);
+    read_sql_redo(&m, row, scratch);
     if (row->scn == 0)
-        m.wrong = "SCN";
-    return !m.wrong || error_set(err, "the row's %s is malformed", m.wrong);
+        m.malformed = "SCN";
+    return !m.malformed || error_set(err, "the row's %s is malformed", m.malformed);
 }

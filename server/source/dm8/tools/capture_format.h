@@ -14,9 +14,10 @@ enum {
 json_t *dm8_header_to_json(struct dm8_syntax syntax);
 
 json_t *dm8_table_to_json(const struct dm8_table *t);
+/* Returns NULL, with err set, if object is malformed. */
 struct dm8_table *dm8_table_from_json(json_t *object, struct error *err);
 
 json_t *dm8_row_to_json(const struct dm8_row *row);
-/* row points into object and scratch. */
+/* The spans of *row point into object and scratch. */
 MUST_CHECK bool dm8_row_from_json(struct dm8_row *row, json_t *object, struct buf *scratch,
                                   struct error *err);

@@ -17,7 +17,7 @@ static const char usage[] =
     "       canalctl dm8 replay FILE\n"
     "       canalctl [-c DIR] dm8 selftest INSTANCE SCHEMA [--user NAME] [--report FILE] [--all]\n"
     "\n"
-    "capture   records mined rows and table structures; by default, the newest archives\n"
+    "capture   records mined rows and table definitions; by default, the newest archives\n"
     "replay    prints a capture's changes as flat JSON, with no server or configuration\n"
     "selftest  writes to a scratch schema, mines that, and compares it with SELECT.\n"
     "          The password of --user is taken from " PASSWORD_VARIABLE ".\n"
@@ -47,7 +47,7 @@ static int fail(int code, const struct error *err)
     return code;
 }
 
-static int misused(const struct error *err)
+static int usage_error(const struct error *err)
 {
     fail(EX_USAGE, err);
     fputs(usage, stderr);
@@ -111,7 +111,8 @@ static int replay(const char *path)
     return good ? EXIT_SUCCESS : fail(EXIT_FAILURE, &err);
 }
 
-static struct instance_settings *load(const char *conf_dir, const char *name, struct error *err)
+static struct instance_settings *load_instance(const char *conf_dir, const char *name,
+                                               struct error *err)
 {
     struct config *config = config_load(conf_dir, err);
     if (!config)
@@ -131,7 +132,7 @@ static int run_selftest(const char *conf_dir, const struct dm8_command_args *a,
 {
     struct dm8_selftest plan = { .schema = a->words[2], .all = a->all };
     *ending = "the configuration cannot be used";
-    struct instance_settings *settings = load(conf_dir, a->words[1], err);
+    struct instance_settings *settings = load_instance(conf_dir, a->words[1], err);
     if (!settings)
         return EX_CONFIG;
     struct instance_settings writer = *settings;
@@ -177,16 +178,16 @@ static int run_command(const char *conf_dir, int argc, char **argv)
     struct error err;
     uint64_t from, to;
     if (!parse(&a, argv, &err) || !parse_scn(a.from, &from, &err) || !parse_scn(a.to, &to, &err))
-        return misused(&err);
+        return usage_error(&err);
     if (to > 0 && from > to) {
         error_set(&err, "--from lies after --to");
-        return misused(&err);
+        return usage_error(&err);
     }
     if (is_command(&a, "replay", 1))
         return replay(a.words[1]);
     if (is_command(&a, "selftest", 2))
         return selftest(conf_dir, &a);
-    struct instance_settings *settings = load(conf_dir, a.words[1], &err);
+    struct instance_settings *settings = load_instance(conf_dir, a.words[1], &err);
     if (!settings)
         return fail(EX_CONFIG, &err);
     int code = EXIT_SUCCESS;

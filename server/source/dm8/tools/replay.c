@@ -37,7 +37,7 @@ static bool print_entry(void *arg, struct span entry)
     return !p->failed;
 }
 
-static bool take_header(struct replay *r, json_t *line, struct error *err)
+static bool read_header(struct replay *r, json_t *line, struct error *err)
 {
     json_t *format = json_object_get(line, "capture");
     if (!format)
@@ -59,12 +59,12 @@ static bool take_header(struct replay *r, json_t *line, struct error *err)
     return true;
 }
 
-static bool take_object(struct replay *r, json_t *line, struct error *err)
+static bool read_object(struct replay *r, json_t *line, struct error *err)
 {
     if (!json_is_object(line))
         return error_set(err, "this is not a JSON object");
     if (!r->tables)
-        return take_header(r, line, err);
+        return read_header(r, line, err);
     json_t *table = json_object_get(line, "table"), *object = json_object_get(line, "row");
     if (table) {
         struct dm8_table *t = dm8_table_from_json(table, err);
@@ -73,19 +73,21 @@ static bool take_object(struct replay *r, json_t *line, struct error *err)
         dm8_schema_put(r->tables, t);
     }
     struct dm8_row row;
-    return !object || (dm8_row_from_json(&row, object, &r->scratch, err) &&
-                       dm8_reassembly_add(r->reassembly, &row, err));
+    if (!object)
+        return true;
+    return dm8_row_from_json(&row, object, &r->scratch, err) &&
+           dm8_reassembly_add(r->reassembly, &row, err);
 }
 
-static bool take_line(struct replay *r, const char *text, size_t size, struct error *err)
+static bool read_line(struct replay *r, const char *text, size_t size, struct error *err)
 {
-    static const char mark[] = "\xEF\xBB\xBF";
-    size_t start = strncmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+    static const char bom[] = "\xEF\xBB\xBF";
+    size_t start = strncmp(text, bom, strlen(bom)) == 0 ? strlen(bom) : 0;
     if (start + strspn(text + start, " \t\r\n") == size)
         return true;
     json_error_t why;
     json_t *line = json_loadb(text + start, size - start, JSON_ALLOW_NUL, &why);
-    bool good = line ? take_object(r, line, err) : error_set(err, "this is not JSON: %s", why.text);
+    bool good = line ? read_object(r, line, err) : error_set(err, "this is not JSON: %s", why.text);
     json_decref(line);
     return good;
 }
@@ -97,7 +99,7 @@ static bool read_lines(struct replay *r, FILE *in, struct error *err)
     bool good = true;
     for (ssize_t size; good && (size = getline(&text, &capacity, in)) > 0;) {
         number++;
-        good = take_line(r, text, (size_t)size, err) || error_prefix(err, "line %zu", number);
+        good = read_line(r, text, (size_t)size, err) || error_prefix(err, "line %zu", number);
     }
     if (good && ferror(in))
         good = error_set(err, "cannot read it: %m");
@@ -105,7 +107,7 @@ static bool read_lines(struct replay *r, FILE *in, struct error *err)
     return good && (r->tables || error_set(err, "it is empty"));
 }
 
-static bool take_commit(void *arg, const struct dm8_commit *c, struct error *err)
+static bool on_commit(void *arg, const struct dm8_commit *c, struct error *err)
 {
     struct replay *r = arg;
     if (c->bare && !dm8_position_proves(&r->at, c->scn, c->xid))
@@ -114,15 +116,15 @@ static bool take_commit(void *arg, const struct dm8_commit *c, struct error *err
     return dm8_emit_txn(r->emit, c, err);
 }
 
-static bool run(const struct source_context *context, struct time_zone *zone, FILE *in,
-                struct error *err)
+static bool replay_lines(const struct source_context *context, struct time_zone *zone, FILE *in,
+                         struct error *err)
 {
     struct replay r = { 0 };
     r.reassembly = dm8_reassembly_new(context->spool, &r.at, DM8_KEEP_ALL);
     bool good = read_lines(&r, in, err) && dm8_reassembly_close(r.reassembly, err);
     if (good) {
         r.emit = dm8_emit_new(context, zone, r.tables, NULL, &r.at);
-        good = dm8_reassembly_each(r.reassembly, take_commit, &r, err);
+        good = dm8_reassembly_each(r.reassembly, on_commit, &r, err);
     }
     dm8_emit_free(r.emit);
     dm8_reassembly_free(r.reassembly);
@@ -145,7 +147,7 @@ bool dm8_replay(FILE *in, FILE *out, struct error *err)
         return false;
     struct printer printer = { .out = out };
     struct dm8_pipeline *pipeline = dm8_pipeline_new(&settings, print_entry, &printer, err);
-    bool good = pipeline && run(dm8_pipeline_context(pipeline), zone, in, err);
+    bool good = pipeline && replay_lines(dm8_pipeline_context(pipeline), zone, in, err);
     dm8_pipeline_free(pipeline);
     timezone_free(zone);
     buf_free(&printer.line);

@@ -5,5 +5,6 @@
 
 #include "base/error.h"
 
-/* Writes one flat message to a line. Fails where an instance would stop. */
+/* Reads a capture from `in`, and writes its changes to `out`, one flat message on each line. Fails
+ * where an instance would stop. */
 MUST_CHECK bool dm8_replay(FILE *in, FILE *out, struct error *err);

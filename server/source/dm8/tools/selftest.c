@@ -15,7 +15,7 @@ static void note_signal(int number)
 }
 
 /* A second signal of the same kind ends the program at once, unless it is for a closed pipe. */
-static void put_off_signals(void)
+static void defer_signals(void)
 {
     static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE };
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
@@ -38,9 +38,10 @@ static void describe_instance(const struct dm8_selftest *plan, struct dm8_report
                              (json_int_t)s->window_bytes));
 }
 
-/* The subject of a check is one of check.c's own words, and its text is not. */
-static void take_check(void *report, enum check_level level, const char *subject, const char *text,
-                       const char *remedy)
+/* A check's subject is a constant of preflight.c, and may go into the report's file. Its text can
+ * quote anything, and may not. */
+static void report_failed_check(void *report, enum check_level level, const char *subject,
+                                const char *text, const char *remedy)
 {
     (void)remedy;
     struct error why;
@@ -53,7 +54,7 @@ static bool require_preconditions(struct dm8_fixture *t, struct error *err)
 {
     if (dm8_preflight_require(&t->reader, false, err))
         return dm8_session_identify(&t->reader, err);
-    dm8_preflight_server(&t->reader, &(struct check_report){ take_check, t->report });
+    dm8_preflight_server(&t->reader, &(struct check_report){ report_failed_check, t->report });
     return false;
 }
 
@@ -76,8 +77,8 @@ static void report_rows_seen(const struct dm8_fixture *t)
     buf_free(&codes);
 }
 
-static bool run(struct dm8_fixture *t, const struct dm8_selftest *plan, struct cancel *cancel,
-                const char **ending, struct error *err)
+static bool run_trials(struct dm8_fixture *t, const struct dm8_selftest *plan,
+                       struct cancel *cancel, const char **ending, struct error *err)
 {
     *ending = "canald.timezone cannot be used";
     t->zone = timezone_open(t->settings.timezone, err);
@@ -122,9 +123,9 @@ bool dm8_selftest(const struct dm8_selftest *plan, struct dm8_report *report, co
         (struct filter_settings){ .regex = regex, .max_length = INT32_MAX, .max_steps = INT32_MAX };
     dm8_settings_complete_filter(&t.settings.filter);
     struct cancel *cancel = cancel_new();
-    put_off_signals();
+    defer_signals();
     describe_instance(plan, report);
-    bool good = run(&t, plan, cancel, ending, err);
+    bool good = run_trials(&t, plan, cancel, ending, err);
     dm8_scratch_close(&t.scratch);
     dm8_session_close(&t.reader);
     cancel_free(cancel);

@@ -14,8 +14,9 @@
     "CREATE TABLE @ (ID INT PRIMARY KEY, V INT) PARTITION BY RANGE (ID) "                          \
     "(PARTITION P1 VALUES LESS THAN (3), PARTITION P2 VALUES LESS THAN (9));"
 
-/* The reader polls after first, and after second if there is one. What the server did is told from
- * the rows of the last of them: by the first sign that fits, or else by their count. */
+/* One trial. The reader polls after the statements `first`, and again after `second` if that is
+ * set. The rows of the last poll show what the server logged: the result gives the meaning of the
+ * first pattern that they contain, or else their counts. */
 struct scenario {
     const char *subject;
     const char *create; /* NULL for DM8_FIXTURE_CREATE */
@@ -23,11 +24,11 @@ struct scenario {
     const char *value;  /* ? in the others; NULL for the SCN between them */
     const char *first, *second;
     size_t columns; /* at the end; 0 for two */
-    bool rowless;   /* the log may lack its rows, and then the reader must stop */
-    struct sign {
+    bool rowless;   /* the redo may lack its rows, and then the reader must stop */
+    struct redo_pattern {
         const char *text; /* in a row that is no DDL */
         const char *means;
-    } signs[3];
+    } patterns[3];
 };
 
 static const struct scenario scenarios[] = {
@@ -51,37 +52,38 @@ static const struct scenario scenarios[] = {
     { "LOBs in before images", WITH_LOB, .columns = 3,
       .first = "INSERT INTO @ VALUES (1, 'short', 1); COMMIT;",
       .second = "UPDATE @ SET N = 2; COMMIT;",
-      .signs = { { "'short'", "WHERE has a short LOB" },
-                 { "WHERE", "WHERE lacks even a short LOB" } } },
+      .patterns = { { "'short'", "WHERE has a short LOB" },
+                    { "WHERE", "WHERE lacks even a short LOB" } } },
     { "a long LOB", .type = "CLOB",
       .first = "INSERT INTO @ VALUES (1, REPEAT('文本', 1350)); COMMIT;",
-      .signs = { { "文本文本", "the log has its content" },
-                 { "LOB_ID", "the log has only its id, as with LOGMNR_PARSE_LOB=1" },
-                 { "OUT_CLOB", "the log has a placeholder, as with LOGMNR_PARSE_LOB=0" } } },
+      .patterns = { { "文本文本", "the redo has its content" },
+                    { "LOB_ID", "the redo has only its id, as with LOGMNR_PARSE_LOB=1" },
+                    { "OUT_CLOB", "the redo has a placeholder, as with LOGMNR_PARSE_LOB=0" } } },
     { "a long LOB that an UPDATE does not set", WITH_LOB, .columns = 3,
       .first = "INSERT INTO @ VALUES (1, REPEAT('文本', 1350), 1); COMMIT;",
       .second = "UPDATE @ SET N = 2; COMMIT;",
-      .signs = { { "文本文本", "WHERE has its content" },
-                 { "OUT_CLOB", "WHERE has a placeholder" },
-                 { "WHERE", "WHERE lacks it" } } },
+      .patterns = { { "文本文本", "WHERE has its content" },
+                    { "OUT_CLOB", "WHERE has a placeholder" },
+                    { "WHERE", "WHERE lacks it" } } },
 
     { "float rounding", .type = "DOUBLE",
       .first = "INSERT INTO @ VALUES (1, 1.23456789012345);"
                "INSERT INTO @ VALUES (2, 1.23456789E-7); COMMIT;",
-      .signs = { { "2345678901234", "the log has every digit" }, { "VALUES", "the log rounds" } } },
+      .patterns = { { "2345678901234", "the redo has every digit" },
+                    { "VALUES", "the redo rounds" } } },
     { "an infinite float", .type = "DOUBLE", .first = "INSERT INTO @ VALUES (1, 'INF'); COMMIT;",
-      .signs = { { "SPECIAL_DOUBLE", "the log has SPECIAL_DOUBLE" },
-                 { "VALUES", "the log spells it out" } } },
+      .patterns = { { "SPECIAL_DOUBLE", "the redo has SPECIAL_DOUBLE" },
+                    { "VALUES", "the redo has it as text" } } },
     { "a DATE with a time", .type = "DATE",
       .first = "INSERT INTO @ VALUES (1, TIMESTAMP'2026-03-04 05:06:07'); COMMIT;",
-      .signs = { { "05:06:07", "the log has the time" },
-                 { "2026-03-04", "the log has the date alone" } } },
+      .patterns = { { "05:06:07", "the redo has the time" },
+                    { "2026-03-04", "the redo has the date alone" } } },
     { "a virtual column", "CREATE TABLE @ (ID INT PRIMARY KEY, V INT, W INT AS (V + 1));",
       .columns = 3, .first = "INSERT INTO @ (ID, V) VALUES (1, 1); COMMIT;",
       .second = "UPDATE @ SET V = 2; COMMIT;",
-      .signs = { { "\"COL 3\" IS NULL", "WHERE has it as NULL" },
-                 { "\"COL 3\"", "the log has its value" },
-                 { "WHERE", "WHERE lacks it" } } },
+      .patterns = { { "\"COL 3\" IS NULL", "WHERE has it as NULL" },
+                    { "\"COL 3\"", "the redo has its value" },
+                    { "WHERE", "WHERE lacks it" } } },
 
     { "DDL", .columns = 3,
       .first = ONE_ROW "ALTER TABLE @ ADD COLUMN A VARCHAR(9); ALTER TABLE @ ADD B INT;"
@@ -167,11 +169,11 @@ static const char sample_statements[] =
 struct dm8_change_tests {
     struct dm8_fixture *fixture;
     bool with_rowless;
-    struct buf interval; /* as it was delivered */
-    struct buf respelt;  /* the values that a snapshot spells otherwise than the stream */
+    struct buf interval;  /* as it was delivered */
+    struct buf differing; /* the values whose text form differs in a snapshot */
 };
 
-static bool fits(const struct dm8_test_rows *e, uint64_t after, const char *text)
+static bool rows_contain(const struct dm8_test_rows *e, uint64_t after, const char *text)
 {
     for (const struct dm8_row *row = e->rows; row < e->rows + e->count; row++) {
         if (row->scn > after && row->code != DM8_DDL &&
@@ -193,7 +195,7 @@ static void add_counts(struct buf *text, const struct dm8_test_rows *e, uint64_t
     for (size_t code = 0; code < COUNT_OF(counts); code++) {
         if (counts[code] == 0)
             continue;
-        buf_printf(text, "%s %zu ", kinds++ == 0 ? "the log has" : ",", counts[code]);
+        buf_printf(text, "%s %zu ", kinds++ == 0 ? "the redo has" : ",", counts[code]);
         if (code < COUNT_OF(names) && names[code])
             buf_add_text(text, names[code]);
         else
@@ -203,12 +205,12 @@ static void add_counts(struct buf *text, const struct dm8_test_rows *e, uint64_t
         buf_add_text(text, "no change was mined");
 }
 
-static void describe_log(struct buf *text, const struct scenario *c, const struct dm8_test_rows *e,
-                         uint64_t after)
+static void describe_redo(struct buf *text, const struct scenario *c, const struct dm8_test_rows *e,
+                          uint64_t after)
 {
-    for (size_t i = 0; i < COUNT_OF(c->signs) && c->signs[i].text; i++) {
-        if (fits(e, after, c->signs[i].text)) {
-            buf_add_text(text, c->signs[i].means);
+    for (size_t i = 0; i < COUNT_OF(c->patterns) && c->patterns[i].text; i++) {
+        if (rows_contain(e, after, c->patterns[i].text)) {
+            buf_add_text(text, c->patterns[i].means);
             return;
         }
     }
@@ -222,68 +224,70 @@ static bool has_own_values(struct dm8_fixture *t)
     return dm8_fixture_observe(t, &unused) && t->test_rows.quotable;
 }
 
-/* stop is why the reader failed, or NULL. */
-static void judge(struct dm8_fixture *t, const struct scenario *c, uint64_t after,
-                  const struct error *stop)
+/* Compares the copy with the table, and reports the result. failure is why the reader failed, or
+ * NULL. */
+static void report_scenario(struct dm8_fixture *t, const struct scenario *c, uint64_t after,
+                            const struct error *failure)
 {
-    struct buf log = { 0 };
+    struct buf redo = { 0 };
     struct error e;
-    describe_log(&log, c, &t->test_rows, after);
-    bool same = !stop && dm8_copy_compare(&t->copy, &t->scratch.writer, t->scratch.table,
-                                          c->columns ? c->columns : 2, &e);
-    bool unread = !stop && !same && e.transient;
-    bool quotable = !stop && !same && !unread && has_own_values(t);
-    const char *did = buf_text(&log);
+    describe_redo(&redo, c, &t->test_rows, after);
+    bool same = !failure && dm8_copy_compare(&t->copy, &t->scratch.writer, t->scratch.table,
+                                             c->columns ? c->columns : 2, &e);
+    bool unread = !failure && !same && e.transient;
+    bool quotable = !failure && !same && !unread && has_own_values(t);
+    const char *did = buf_text(&redo);
     if (t->test_rows.shared)
         dm8_report_result(t->report, CHECK_LEVEL_WARNING, c->subject, NULL,
                           "not tried, as another session changed the scratch table");
     else if (same)
         dm8_report_result(t->report, CHECK_LEVEL_GOOD, c->subject, NULL,
                           "%s; the copy equals the table", did);
-    else if (stop && c->rowless && error_has_code(stop, "rows-missing"))
+    else if (failure && c->rowless && error_has_code(failure, "rows-missing"))
         dm8_report_result(t->report, CHECK_LEVEL_GOOD, c->subject, NULL,
                           "%s; canald stops before it, as at any change without rows", did);
-    else if (stop)
-        dm8_report_result(t->report, CHECK_LEVEL_FAILED, c->subject, stop, "%s; canald fails", did);
+    else if (failure)
+        dm8_report_result(t->report, CHECK_LEVEL_FAILED, c->subject, failure, "%s; canald fails",
+                          did);
     else if (unread)
         dm8_report_result(t->report, CHECK_LEVEL_WARNING, c->subject, &e,
                           "%s; not compared, as the SELECT fails", did);
     else
         dm8_report_result(t->report, CHECK_LEVEL_FAILED, c->subject, quotable ? NULL : &e, "%s; %s",
                           did, quotable ? e.cause : "the copy does not match the table");
-    buf_free(&log);
+    buf_free(&redo);
 }
 
 /* Returns false if the server refuses a statement. */
 static bool try_scenario(struct dm8_fixture *t, const struct scenario *c, struct error *refusal)
 {
     struct dm8_scratch *s = &t->scratch;
-    struct error stop;
+    struct error failure;
     uint64_t after = 0;
     if (!dm8_scratch_create(s, c->create ? c->create : DM8_FIXTURE_CREATE,
                             c->type ? c->type : "INT", refusal) ||
         !dm8_scratch_write(s, c->first, c->value, refusal))
         return false;
-    bool mined = dm8_fixture_mine(t, &stop);
+    bool mined = dm8_fixture_mine(t, &failure);
     if (mined && c->second) {
         char scn[24];
         snprintf(scn, sizeof scn, "%" PRIu64, after = t->last_scn);
         if (!dm8_scratch_write(s, c->second, c->value ? c->value : scn, refusal))
             return false;
-        mined = dm8_fixture_mine(t, &stop);
+        mined = dm8_fixture_mine(t, &failure);
     }
-    judge(t, c, after, mined ? NULL : &stop);
+    report_scenario(t, c, after, mined ? NULL : &failure);
     return true;
 }
 
-static bool keep_value(void *text, const struct entry_value *row, struct span mark)
+static bool keep_value(void *text, const struct entry_value *row, struct span resume_key)
 {
-    (void)mark;
+    (void)resume_key;
     buf_add_span(text, row[1].text);
     return true;
 }
 
-static void try_spelling(struct dm8_change_tests *r, const char *type)
+static void try_text_form(struct dm8_change_tests *r, const char *type)
 {
     struct dm8_fixture *t = r->fixture;
     const char *mined = dm8_copy_value(&t->copy, "1", "V");
@@ -298,8 +302,8 @@ static void try_spelling(struct dm8_change_tests *r, const char *type)
     if (!dm8_select(&t->scratch.writer, &q, keep_value, &selected, &e))
         dm8_report_result(t->report, CHECK_LEVEL_WARNING, type, &e, "a snapshot cannot read it");
     else if (strcmp(buf_text(&selected), mined) != 0 && has_own_values(t))
-        buf_printf(&r->respelt, "%s%s is %s in the stream, and %s in a snapshot",
-                   r->respelt.size > 0 ? "; " : "", type, mined, buf_text(&selected));
+        buf_printf(&r->differing, "%s%s is %s in the stream, and %s in a snapshot",
+                   r->differing.size > 0 ? "; " : "", type, mined, buf_text(&selected));
     if (interval && has_own_values(t))
         buf_printf(&r->interval, "%s%s", r->interval.size > 0 ? ", and " : "", mined);
     buf_free(&selected);
@@ -316,7 +320,7 @@ static bool run_scenario(struct dm8_change_tests *r, const struct scenario *c, s
     bool good = dm8_fixture_begin(t, c->subject, err);
     bool tried = good && try_scenario(t, c, err);
     if (tried && c->first == sample_statements)
-        try_spelling(r, c->type);
+        try_text_form(r, c->type);
     if (good && !tried && (good = dm8_session_alive(&t->scratch.writer)))
         dm8_report_result(t->report, CHECK_LEVEL_WARNING, c->subject, err,
                           "not tried, as the server refuses a statement");
@@ -326,12 +330,12 @@ static bool run_scenario(struct dm8_change_tests *r, const struct scenario *c, s
 static void report_samples(struct dm8_change_tests *r)
 {
     struct dm8_report *report = r->fixture->report;
-    bool mined = r->interval.size > 0, respelt = r->respelt.size > 0;
+    bool mined = r->interval.size > 0, differing = r->differing.size > 0;
     dm8_report_result(report, mined ? CHECK_LEVEL_GOOD : CHECK_LEVEL_WARNING, "INTERVAL text", NULL,
                       "%s", mined ? buf_text(&r->interval) : "none was mined");
-    dm8_report_result(report, respelt ? CHECK_LEVEL_WARNING : CHECK_LEVEL_GOOD,
-                      "values in a snapshot", NULL, "%s",
-                      respelt ? buf_text(&r->respelt) : "each is spelt as in the stream");
+    dm8_report_result(
+        report, differing ? CHECK_LEVEL_WARNING : CHECK_LEVEL_GOOD, "values in a snapshot", NULL,
+        "%s", differing ? buf_text(&r->differing) : "each has the same text as in the stream");
 }
 
 bool dm8_selftest_changes(struct dm8_fixture *t, bool with_rowless, struct error *err)
@@ -348,6 +352,6 @@ bool dm8_selftest_changes(struct dm8_fixture *t, bool with_rowless, struct error
     for (size_t i = 0; good && i < COUNT_OF(scenarios); i++)
         good = run_scenario(&r, &scenarios[i], err);
     buf_free(&r.interval);
-    buf_free(&r.respelt);
+    buf_free(&r.differing);
     return good;
 }

@@ -29,18 +29,18 @@ static void free_row(void *row)
     free(row);
 }
 
-void dm8_copy_free(struct dm8_copy *m)
+void dm8_copy_free(struct dm8_copy *copy)
 {
-    map_clear(&m->rows, free_row);
+    map_clear(&copy->rows, free_row);
 }
 
-static void put_row(struct dm8_copy *m, struct view_list image)
+static void put_row(struct dm8_copy *copy, struct view_list image)
 {
     struct map *row = NULL;
     for (struct view_column c; view_next_column(&image, &c);) {
         if (!row) {
             row = xcalloc(1, sizeof *row);
-            free_row(map_put(&m->rows, c.value, row));
+            free_row(map_put(&copy->rows, c.value, row));
         }
         struct dm8_copy_value *v = xcalloc(1, sizeof *v + c.value.size + 1);
         char *type = xstrndup((const char *)c.type.data, c.type.size);
@@ -54,36 +54,37 @@ static void put_row(struct dm8_copy *m, struct view_list image)
     }
 }
 
-bool dm8_copy_take(void *copy, struct span entry)
+bool dm8_copy_apply(void *arg, struct span entry)
 {
-    struct dm8_copy *m = copy;
+    struct dm8_copy *copy = arg;
     struct entry e;
     if (!view_entry(entry, &e))
         return false;
     if (e.event == EVENT_TRUNCATE || e.event == EVENT_ERASE)
-        dm8_copy_free(m);
+        dm8_copy_free(copy);
     struct view_list rows = view_rows(&e);
     for (struct span row; e.row_count > 0 && view_next(&rows, &row);) {
         struct view_list before = view_before(row);
         struct view_column id;
         if (view_next_column(&before, &id))
-            free_row(map_remove(&m->rows, id.value));
-        put_row(m, view_after(row));
+            free_row(map_remove(&copy->rows, id.value));
+        put_row(copy, view_after(row));
     }
     return true;
 }
 
-const char *dm8_copy_value(const struct dm8_copy *m, const char *id, const char *column)
+const char *dm8_copy_value(const struct dm8_copy *copy, const char *id, const char *column)
 {
-    const struct map *row = map_get(&m->rows, span_of(id));
+    const struct map *row = map_get(&copy->rows, span_of(id));
     const struct dm8_copy_value *v = row ? map_get(row, span_of(column)) : NULL;
     return v && !v->null ? v->text : NULL;
 }
 
-/* The minus signs and the numbers of a text, without the zeros that say nothing. */
-static char *skeleton(const char *text)
+/* Reduces text to its count of minus signs and its numbers, without leading or trailing zeros. The
+ * caller frees the result. */
+static char *normalize_numbers(const char *text)
 {
-    struct buf bones = { 0 };
+    struct buf numbers = { 0 };
     size_t minuses = 0, depth = 0;
     for (const char *at = text; *at; at++) {
         minuses += *at == '-';
@@ -98,14 +99,15 @@ static char *skeleton(const char *text)
         while (fraction && start < end && end[-1] == '0')
             end--;
         if (start < end)
-            buf_printf(&bones, "%c%.*s", fraction ? '.' : ' ', (int)(end - start), start);
+            buf_printf(&numbers, "%c%.*s", fraction ? '.' : ' ', (int)(end - start), start);
     }
-    char *result = xasprintf("%zu:%s", minuses, buf_text(&bones));
-    buf_free(&bones);
+    char *result = xasprintf("%zu:%s", minuses, buf_text(&numbers));
+    buf_free(&numbers);
     return result;
 }
 
-/* The log and the driver spell one value differently: in zeros, in padding, in exponents. */
+/* SQL_REDO and the driver give one value in different text forms: zeros, padding and exponents
+ * differ. */
 static bool same_value(const struct column *c, const char *mined, const char *selected)
 {
     size_t size = strlen(mined);
@@ -120,7 +122,7 @@ static bool same_value(const struct column *c, const char *mined, const char *se
             return isnan(a) ? isnan(b) : a == b;
         return fabs(a - b) <= fabs(b) * (c->type.kind == TYPE_FLOAT ? 1e-6 : 1e-14);
     }
-    char *a = skeleton(mined), *b = skeleton(selected);
+    char *a = normalize_numbers(mined), *b = normalize_numbers(selected);
     bool same = strcmp(a, b) == 0;
     free(a);
     free(b);
@@ -150,30 +152,30 @@ static bool compare_value(struct dm8_session *s, const char *table, const char *
     return good;
 }
 
-struct census {
+struct copy_row_count {
     const struct dm8_copy *copy;
     size_t count;
 };
 
 static bool count_row(void *arg, const struct odbc_value *row, struct error *err)
 {
-    struct census *c = arg;
+    struct copy_row_count *c = arg;
     c->count++;
     return map_get(&c->copy->rows, row[0].text) ||
            error_set(err, "row %s was not delivered", odbc_value_text(row));
 }
 
-bool dm8_copy_compare(const struct dm8_copy *m, struct dm8_session *s, const char *table,
+bool dm8_copy_compare(const struct dm8_copy *copy, struct dm8_session *s, const char *table,
                       size_t columns, struct error *err)
 {
-    struct census census = { m, 0 };
+    struct copy_row_count counted = { copy, 0 };
     char *sql = xasprintf("SELECT ID FROM %s", table);
-    bool good = dm8_session_query(s, sql, ODBC_COLUMNS(ODBC_WORD), count_row, &census, err);
+    bool good = dm8_session_query(s, sql, ODBC_COLUMNS(ODBC_WORD), count_row, &counted, err);
     free(sql);
-    if (good && census.count != m->rows.count)
-        return error_set(err, "the table has %zu rows, and the copy %zu", census.count,
-                         m->rows.count);
-    for (struct map_walk r = { 0 }; good && map_next(&m->rows, &r);) {
+    if (good && counted.count != copy->rows.count)
+        return error_set(err, "the table has %zu rows, and the copy %zu", counted.count,
+                         copy->rows.count);
+    for (struct map_walk r = { 0 }; good && map_next(&copy->rows, &r);) {
         const struct map *row = r.value;
         const char *id = (const char *)r.key.data;
         if (row->count != columns)

@@ -4,7 +4,7 @@
 #include "base/utf8.h"
 
 enum {
-    PATIENCE_SECONDS = 30,
+    MAX_WAIT_SECONDS = 30,
     FLUSH_AFTER_MS = 1000,
     PAUSE_MS = 20,
     MAX_STALLS = 3,
@@ -14,10 +14,10 @@ static bool is_foreign(void *arg, const struct dm8_row *row)
 {
     const struct dm8_fixture *t = arg;
     return !dm8_test_rows_owns(&t->test_rows, row) &&
-           !map_get(&t->bare_commits, (struct span){ (const uint8_t *)&row->xid, sizeof row->xid });
+           !map_get(&t->bare_commits, map_number_key(&row->xid));
 }
 
-static bool publish(void *arg, const struct dm8_commit *commit, struct error *err)
+static bool emit_commit(void *arg, const struct dm8_commit *commit, struct error *err)
 {
     return dm8_emit_txn(((struct dm8_fixture *)arg)->emit, commit, err);
 }
@@ -26,7 +26,7 @@ bool dm8_fixture_begin(struct dm8_fixture *t, const char *subject, struct error 
 {
     dm8_report_add(t->report, "trial", json_string(subject));
     t->test_rows.scratch = &t->scratch;
-    t->pipeline = dm8_pipeline_new(&t->settings, dm8_copy_take, &t->copy, err);
+    t->pipeline = dm8_pipeline_new(&t->settings, dm8_copy_apply, &t->copy, err);
     if (!t->pipeline || !dm8_session_lsn(&t->reader, &t->first_scn, err))
         return false;
     const struct source_context *c = dm8_pipeline_context(t->pipeline);
@@ -37,7 +37,7 @@ bool dm8_fixture_begin(struct dm8_fixture *t, const char *subject, struct error 
                            .spool = c->spool,
                            .run_bytes = (uint64_t)t->dm8.window_bytes,
                            .at = dm8_position_after(t->reader.magic, t->first_scn, t->first_scn),
-                           .visit = publish,
+                           .visit = emit_commit,
                            .arg = t };
     t->poller.at.proof.proved = t->first_scn + 1; /* the reader is shown nothing older */
     t->emit = dm8_emit_new(c, t->zone, t->tables, &t->reader, &t->poller.at);
@@ -91,11 +91,12 @@ bool dm8_fixture_fetch(struct dm8_fixture *t, const struct dm8_archives *a, uint
                             ignore_row, NULL, err);
 }
 
-/* Log that no commit follows may stay in the server's buffer, and then another session commits. */
+/* Redo that no commit follows may stay in the server's buffer. A commit by another session then
+ * flushes it. */
 bool dm8_fixture_await(struct dm8_fixture *t, struct error *err)
 {
     int64_t timeout = t->dm8.call_timeout_seconds, start_ms = clock_ms();
-    int64_t seconds = timeout < PATIENCE_SECONDS ? timeout : PATIENCE_SECONDS;
+    int64_t seconds = timeout < MAX_WAIT_SECONDS ? timeout : MAX_WAIT_SECONDS;
     bool flushed = false;
     if (!dm8_session_lsn(&t->reader, &t->last_scn, err))
         return false;
@@ -130,10 +131,10 @@ bool dm8_fixture_mine(struct dm8_fixture *t, struct error *err)
     if (!dm8_fixture_observe(t, err))
         return false;
     t->poller.limit = t->last_scn;
-    t->reader.hides = is_foreign;
-    t->reader.hides_arg = t;
+    t->reader.skip_row = is_foreign;
+    t->reader.skip_row_arg = t;
     bool good = dm8_poll_reach_limit(&t->poller, err);
-    t->reader.hides = NULL;
+    t->reader.skip_row = NULL;
     dm8_pipeline_drain(t->pipeline);
     return good;
 }

@@ -1,7 +1,7 @@
-/* selftest_fixture.h: one trial after another, each with new scratch tables and a new reader of
- * them.
+/* selftest_fixture.h: sets up and tears down each trial of the selftest, with new scratch tables
+ * and a new reader of them.
  *
- * The reader is the daemon's own, but is shown only the selftest's rows. So nothing that other
+ * The reader is the daemon's own code, but is shown only the selftest's rows. So nothing that other
  * sessions do meanwhile can stop it. */
 #pragma once
 
@@ -15,7 +15,7 @@
 #include "source/dm8/tools/selftest_rows.h"
 
 #define DM8_FIXTURE_CREATE "CREATE TABLE @ (ID INT PRIMARY KEY, V ?);"
-/* The least of them, since one destination that is up to date is enough. */
+/* The smallest buffer of any archive destination, since one that is up to date is enough. */
 #define DM8_FIXTURE_FLUSH_BUFFER                                                                   \
     "SELECT MIN(ARCH_FLUSH_BUF_SIZE) FROM V$DM_ARCH_INI WHERE ARCH_TYPE = 'LOCAL'"
 
@@ -28,12 +28,13 @@ struct dm8_fixture {
     struct dm8_scratch scratch;
     struct time_zone *zone;
     const volatile sig_atomic_t *interrupted;
-    bool codes[256]; /* seen in the selftest's rows */
+    bool codes[256]; /* the OPERATION_CODEs seen in the selftest's rows */
     size_t fragments, cut_characters;
     int stalls; /* how often dm8_fixture_await has given up */
 
-    /* Of the trial in hand. */
-    uint64_t first_scn, last_scn; /* the latter is the server's at the last dm8_fixture_await */
+    /* Of the current trial. */
+    uint64_t first_scn,
+        last_scn; /* the server's LSN at dm8_fixture_begin, and at the last _await */
     struct dm8_archives archives;
     struct dm8_test_rows test_rows;
     struct map bare_commits; /* the XIDs of COMMITs without START that the reader is to see */
@@ -46,8 +47,8 @@ struct dm8_fixture {
 
 /* Each dm8_fixture_begin is followed by dm8_fixture_end, also after a failure. */
 MUST_CHECK bool dm8_fixture_begin(struct dm8_fixture *t, const char *subject, struct error *err);
-/* Reports the trial's rows, and drops its tables. Fails if no further trial can be made, or with
- * err as it is if good is false. */
+/* Reports the trial's rows, and drops its tables. Fails if no further trial can be made. If good is
+ * false, it fails and leaves err unchanged. */
 MUST_CHECK bool dm8_fixture_end(struct dm8_fixture *t, bool good, struct error *err);
 
 /* Mines a range, and throws its rows away. */
@@ -56,7 +57,7 @@ MUST_CHECK bool dm8_fixture_fetch(struct dm8_fixture *t, const struct dm8_archiv
 /* Waits until the archives hold all that has been written, for at most 30 seconds, or the
  * timeout of a call if that is less. */
 MUST_CHECK bool dm8_fixture_await(struct dm8_fixture *t, struct error *err);
-/* The same, and then mines the excerpt. */
+/* dm8_fixture_await, and then mines the trial's rows into t->test_rows. */
 MUST_CHECK bool dm8_fixture_observe(struct dm8_fixture *t, struct error *err);
-/* The same, and then has the reader bring the mirror up to date. */
+/* dm8_fixture_observe, and then has the reader bring t->copy up to date. */
 MUST_CHECK bool dm8_fixture_mine(struct dm8_fixture *t, struct error *err);

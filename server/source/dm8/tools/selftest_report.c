@@ -52,7 +52,8 @@ void dm8_report_add(struct dm8_report *r, const char *key, json_t *value)
     write_line(r, xcheck(json_pack("{so?}", key, value)));
 }
 
-/* odbc.c ends the text of a driver's error with its number and its SQLSTATE. */
+/* The parts of why that may go into the file. The ODBC layer in db/ ends the text of a driver's
+ * error with its number and its SQLSTATE. */
 static json_t *numbers_of(const struct error *why)
 {
     if (!why)

@@ -1,9 +1,9 @@
-/* selftest_report.h: where the selftest's findings go: the terminal, and a file for a bug report.
+/* selftest_report.h: where the selftest's results go: the terminal, and a file for a bug report.
  *
- * The file must hold nothing of the user's. So only these may be given for it: the program's own
- * words, numbers, what the vendor has built in (versions, and the names of a system view's
- * columns), and what the selftest itself wrote. The text of a struct error can quote anything, and
- * goes to the terminal alone. */
+ * The file must contain none of the user's names or data. So callers may pass only these for it:
+ * canald's own words, numbers, what the vendor has built in (versions, and the column names of a
+ * system view), and what the selftest itself wrote. The text of a struct error can quote anything,
+ * and goes to the terminal alone. */
 #pragma once
 
 #include <jansson.h>
@@ -22,13 +22,15 @@ struct dm8_report {
 MUST_CHECK bool dm8_report_open(struct dm8_report *r, const char *path, struct error *err);
 /* Writes the file's first line, and then what has been added so far. */
 void dm8_report_begin(struct dm8_report *r, struct dm8_syntax syntax);
-/* Ends the file with how the run ended. failure is NULL if it passed. */
+/* Ends the file with the text `ending`, which says how the run ended. failure is NULL if the run
+ * passed. */
 MUST_CHECK bool dm8_report_close(struct dm8_report *r, const char *ending,
                                  const struct error *failure, struct error *err);
 
 /* Writes {"KEY": VALUE} to the file, and takes over value. */
 void dm8_report_add(struct dm8_report *r, const char *key, json_t *value);
-/* why may be NULL. Of it the file gets only DM8's error number, the SQLSTATE and canald's code. */
+/* Reports one result, on the terminal and in the file. why may be NULL. Of why, the file gets only
+ * DM8's error number, the SQLSTATE and canald's code. */
 PRINTF_LIKE(5)
 void dm8_report_result(struct dm8_report *r, enum check_level level, const char *subject,
                        const struct error *why, const char *format, ...);

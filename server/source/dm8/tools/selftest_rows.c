@@ -1,9 +1,10 @@
 /* A transaction is the selftest's if it has a row on a scratch table, or DDL that the selftest
  * sent. Even then its rows on other tables are not, since a DDL trigger may have written them.
- * The report gets no text of DDL from the log: only the selftest's own copy of what it sent. It
- * gets the text of rows only from a whole run, in which just as many transactions have changed the
- * scratch tables as the selftest made. Were one of those lacking, another session's could pass for
- * it. */
+ *
+ * The report gets no DDL text from the redo, only the selftest's own copy of what it sent. It gets
+ * the text of rows only from a complete run in which exactly as many transactions changed the
+ * scratch tables as the selftest made. If one of those were missing, another session's could be
+ * mistaken for it. */
 #include "source/dm8/tools/selftest_rows.h"
 
 #include <ctype.h>
@@ -78,7 +79,7 @@ static void free_row(struct dm8_row *row)
 }
 
 /* Keeps each row that may turn out to be the selftest's. */
-static bool take_row(void *arg, const struct dm8_row *row, struct error *err)
+static bool keep_row(void *arg, const struct dm8_row *row, struct error *err)
 {
     (void)err;
     struct dm8_test_rows *e = arg;
@@ -107,7 +108,7 @@ bool dm8_test_rows_read(struct dm8_test_rows *e, const struct dm8_archives *arch
 {
     dm8_test_rows_clear(e);
     e->from = range.from;
-    bool good = dm8_logminer_run(e->scratch->reader, archives, range, take_row, e, err);
+    bool good = dm8_logminer_run(e->scratch->reader, archives, range, keep_row, e, err);
     size_t kept = 0, changes = 0, ddl = 0;
     for (size_t i = 0; i < e->count; i++) {
         if (dm8_test_rows_owns(e, &e->rows[i]))
@@ -156,7 +157,7 @@ static const uint8_t *token_end(const uint8_t *at, const uint8_t *end)
     return at;
 }
 
-/* The log gives a schema by its id or by its name, and the report keeps only which of the two. */
+/* The redo gives a schema by its id or by its name, and the report keeps only which of the two. */
 static const char *alias_of(struct span schema)
 {
     for (size_t i = 0; i < schema.size; i++) {

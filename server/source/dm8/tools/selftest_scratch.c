@@ -10,7 +10,7 @@
 
 static const char *const names[] = { DM8_SCRATCH_TABLE, SECOND_TABLE };
 
-static bool starts(const char *text, const char *prefix)
+static bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
@@ -31,20 +31,20 @@ static void to_upper(char *text)
 }
 
 /* Takes over sql. */
-static bool run(struct dm8_session *server, char *sql, struct error *err)
+static bool execute(struct dm8_session *session, char *sql, struct error *err)
 {
-    bool good = dm8_session_execute(server, sql, err);
+    bool good = dm8_session_execute(session, sql, err);
     free(sql);
     return good;
 }
 
-/* With DDL_AUTO_COMMIT=0, DDL waits for this like any change. */
+/* With DDL_AUTO_COMMIT=0, DDL needs a COMMIT like any other change. */
 static bool commit(struct dm8_scratch *s, struct error *err)
 {
     return dm8_session_execute(&s->writer, "COMMIT", err);
 }
 
-static bool take_id(void *arg, const struct odbc_value *row, struct error *err)
+static bool store_id(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     uint64_t *ids = arg;
@@ -62,7 +62,7 @@ static bool read_ids(struct dm8_scratch *s, struct error *err)
         .parameters = &(struct odbc_param){ .value = span_of(s->schema) },
         .parameter_count = 1,
     };
-    return odbc_conn_query(s->reader->conn, &query, take_id, s->ids, err);
+    return odbc_conn_query(s->reader->conn, &query, store_id, s->ids, err);
 }
 
 static bool connect_writer(struct dm8_scratch *s, const struct instance_settings *writer,
@@ -92,7 +92,7 @@ bool dm8_scratch_open(struct dm8_scratch *s, const struct instance_settings *wri
     s->table = xasprintf("%s.%s", s->quoted_schema, names[0]);
     if (exists)
         return true;
-    bool good = run(&s->writer, xasprintf("CREATE SCHEMA %s", s->quoted_schema), err);
+    bool good = execute(&s->writer, xasprintf("CREATE SCHEMA %s", s->quoted_schema), err);
     s->made_schema = good || !dm8_session_alive(&s->writer);
     return good ? commit(s, err)
                 : error_hint(err, "Create the schema first, or give --user an account that may.");
@@ -112,13 +112,13 @@ static void expand(struct buf *sql, const char *statement, const char *schema, c
 
 static void count_transaction(struct dm8_scratch *s, const char *statement)
 {
-    if (starts(statement, "SAVEPOINT") || starts(statement, "ROLLBACK TO") ||
-        starts(statement, "SELECT"))
+    if (starts_with(statement, "SAVEPOINT") || starts_with(statement, "ROLLBACK TO") ||
+        starts_with(statement, "SELECT"))
         return;
-    bool changes = starts(statement, "INSERT") || starts(statement, "UPDATE") ||
-                   starts(statement, "DELETE") || starts(statement, "DECLARE");
+    bool changes = starts_with(statement, "INSERT") || starts_with(statement, "UPDATE") ||
+                   starts_with(statement, "DELETE") || starts_with(statement, "DECLARE");
     s->changes += changes && !s->in_transaction;
-    s->ddl += !changes && !starts(statement, "COMMIT") && !starts(statement, "ROLLBACK");
+    s->ddl += !changes && !starts_with(statement, "COMMIT") && !starts_with(statement, "ROLLBACK");
     s->in_transaction = changes;
 }
 
@@ -134,8 +134,8 @@ static bool write_one(struct dm8_scratch *s, const char *statement, const char *
     bool good = dm8_session_execute(&s->writer, buf_text(&sql), err);
     if (good)
         count_transaction(s, statement);
-    if (starts(statement, "CREATE TABLE "))
-        s->made[starts(statement, "CREATE TABLE #")] = good || !dm8_session_alive(&s->writer);
+    if (starts_with(statement, "CREATE TABLE "))
+        s->made[starts_with(statement, "CREATE TABLE #")] = good || !dm8_session_alive(&s->writer);
     buf_free(&sql);
     buf_free(&shown);
     return good && (s->ddl == ddl || commit(s, err));
@@ -158,11 +158,11 @@ bool dm8_scratch_write(struct dm8_scratch *s, const char *statements, const char
 }
 
 /* If this fails, the trials that read a value back say so. */
-static void let_reader_select(struct dm8_scratch *s)
+static void grant_select(struct dm8_scratch *s)
 {
     struct error unused;
     char *user = xstrdup(s->reader->settings->username);
-    if (user && !run(s->reader, xasprintf("SELECT ID FROM %s", s->table), &unused)) {
+    if (user && !execute(s->reader, xasprintf("SELECT ID FROM %s", s->table), &unused)) {
         to_upper(user);
         char *grantee = quoted(user);
         write_one(s, "GRANT SELECT ON @ TO ?", grantee, "READER", &unused);
@@ -176,7 +176,7 @@ bool dm8_scratch_create(struct dm8_scratch *s, const char *statements, const cha
 {
     if (!dm8_scratch_write(s, statements, value, err))
         return false;
-    let_reader_select(s);
+    grant_select(s);
     return dm8_session_lsn(s->reader, &s->created_scn, err) && read_ids(s, err);
 }
 
@@ -187,8 +187,8 @@ void dm8_scratch_flush_log(struct dm8_scratch *s)
     if (!s->made[1] &&
         dm8_session_connect(&other, s->writer.settings, s->reader->cancel, &unused)) {
         char *table = xasprintf("%s.%s", s->quoted_schema, names[1]);
-        s->made[1] = run(&other, xasprintf("CREATE TABLE %s (ID INT)", table), &unused)
-                         ? !run(&other, xasprintf("DROP TABLE %s", table), &unused)
+        s->made[1] = execute(&other, xasprintf("CREATE TABLE %s (ID INT)", table), &unused)
+                         ? !execute(&other, xasprintf("DROP TABLE %s", table), &unused)
                          : !dm8_session_alive(&other);
         free(table);
     }
@@ -198,7 +198,7 @@ void dm8_scratch_flush_log(struct dm8_scratch *s)
 /* Takes over sql. */
 static bool drop(struct dm8_scratch *s, char *sql, struct error *err)
 {
-    return run(&s->writer, sql, err) && commit(s, err);
+    return execute(&s->writer, sql, err) && commit(s, err);
 }
 
 /* The first table may refer to the second. */

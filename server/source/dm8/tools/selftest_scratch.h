@@ -14,19 +14,19 @@ struct dm8_scratch {
     struct dm8_session writer, *reader;
     struct dm8_report *report;
     char *schema, *quoted_schema;
-    char *table;               /* the first, as SQL spells it */
-    bool made_schema, made[2]; /* or may have been, if the connection failed meanwhile */
+    char *table;               /* the first table's name, quoted for SQL */
+    bool made_schema, made[2]; /* created, or perhaps created if the connection failed */
 
     /* Since the last dm8_scratch_clear. */
     uint64_t ids[2];       /* of the tables, or 0 */
     uint64_t created_scn;  /* before it, other tables may have had these ids */
-    struct map statements; /* the text of each -> that text as a report has it */
+    struct map statements; /* the SQL that was sent -> its text for the report */
     size_t changes, ddl;   /* how many transactions changed rows, and how many were DDL */
     bool in_transaction;
 };
 
-/* s is zeroed but for reader and report, and is to be closed after a failure too. Creates the
- * schema if there is none. */
+/* Connects the writer, and creates the schema if it does not exist. s must be zeroed except for
+ * reader and report, and must be closed after a failure too. */
 MUST_CHECK bool dm8_scratch_open(struct dm8_scratch *s, const struct instance_settings *writer,
                                  const char *schema, struct error *err);
 /* Drops all that was created, if need be over a new connection, or reports that it cannot. */
@@ -36,8 +36,8 @@ void dm8_scratch_close(struct dm8_scratch *s);
  * newline is part of a block. In them @ is the first table, # the second, and ? is value. */
 MUST_CHECK bool dm8_scratch_write(struct dm8_scratch *s, const char *statements, const char *value,
                                   struct error *err);
-/* The same for those that create the tables. The reader is given SELECT on them if it lacks that.
- */
+/* Like dm8_scratch_write, for statements that create the tables. Grants the reader's account SELECT
+ * on the first table if it lacks that. */
 MUST_CHECK bool dm8_scratch_create(struct dm8_scratch *s, const char *statements, const char *value,
                                    struct error *err);
 /* Has a second session commit, by creating and dropping the second table unless that is in use. */

@@ -21,16 +21,16 @@ static json_t *printable(const char *text)
     return string;
 }
 
-static bool take_text(void *list, const struct odbc_value *row, struct error *err)
+static bool append_text(void *list, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     json_array_append_new(list, printable(odbc_value_text(row)));
     return true;
 }
 
-/* Other lines of the banner tell of the licence. This one is like
- * 03134284194-20240621-232765-20108. */
-static bool take_build(void *versions, const struct odbc_value *row, struct error *err)
+/* The build's line of the banner is like 03134284194-20240621-232765-20108. The others describe the
+ * licence, and are left out. */
+static bool set_banner(void *versions, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     const char *line = odbc_value_text(row);
@@ -53,18 +53,18 @@ static json_t *versions_of(struct dm8_session *s)
     }
     if (dm8_session_scalar(s, "SELECT BUILD_VERSION FROM V$INSTANCE", &build, &unused))
         json_object_set_new(versions, "BUILD_VERSION", printable(build.text));
-    if (!dm8_session_query(s, "SELECT BANNER FROM V$VERSION", ODBC_COLUMNS(ODBC_NAME), take_build,
+    if (!dm8_session_query(s, "SELECT BANNER FROM V$VERSION", ODBC_COLUMNS(ODBC_NAME), set_banner,
                            versions, &unused))
         json_object_set_new(versions, "BANNER", json_null());
     return versions;
 }
 
 /* Anything but a number becomes null. */
-static void set_number(json_t *object, const char *name, bool known, const struct dm8_scalar *word)
+static void set_number(json_t *object, const char *name, bool known, const struct dm8_scalar *value)
 {
     char *end;
-    long long number = strtoll(known ? word->text : "", &end, 10);
-    bool whole = known && word->text[0] && !end[strspn(end, ".0")];
+    long long number = strtoll(known ? value->text : "", &end, 10);
+    bool whole = known && value->text[0] && !end[strspn(end, ".0")];
     json_object_set_new(object, name, whole ? json_integer(number) : json_null());
 }
 
@@ -101,14 +101,14 @@ static json_t *settings_of(struct dm8_session *s)
         { "ARCH_FLUSH_BUF_SIZE", DM8_FIXTURE_FLUSH_BUFFER },
     };
     json_t *settings = xcheck(json_object());
-    struct dm8_scalar word;
+    struct dm8_scalar value;
     struct error unused;
     for (size_t i = 0; i < COUNT_OF(parameters); i++)
-        set_number(settings, parameters[i], dm8_session_parameter(s, parameters[i], &word, &unused),
-                   &word);
+        set_number(settings, parameters[i],
+                   dm8_session_parameter(s, parameters[i], &value, &unused), &value);
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        set_number(settings, others[i].name, dm8_session_scalar(s, others[i].sql, &word, &unused),
-                   &word);
+        set_number(settings, others[i].name, dm8_session_scalar(s, others[i].sql, &value, &unused),
+                   &value);
     return settings;
 }
 
@@ -140,30 +140,31 @@ static const struct view_probe {
 
 static void try_view(struct dm8_fixture *t, const struct view_probe *p)
 {
-    struct dm8_scalar word;
+    struct dm8_scalar value;
     struct error e;
-    bool good = dm8_session_scalar(&t->reader, p->sql, &word, &e);
+    bool good = dm8_session_scalar(&t->reader, p->sql, &value, &e);
     dm8_report_result(t->report, good ? CHECK_LEVEL_GOOD : p->if_refused, p->subject,
                       good ? NULL : &e, "the instance's account %s; %s",
                       good ? "may use it" : "is refused", p->consequence);
 }
 
 /* The archive that the calls are tried on. */
-struct file {
+struct trial_archive {
     const char *path;
     char *literal, *last_scn;
 };
 
-/* Returns 0, or DM8's error number, or 1 if it gave none. In sql, %s is the archive's path, or its
- * last SCN after STARTSCN, and ? is the path as a parameter. */
-static int number_for(struct dm8_fixture *t, const char *sql, const struct file *f,
-                      struct error *err)
+/* Runs sql. Returns 0, or DM8's error number, or 1 for a failure without a number. In sql, %s is
+ * the archive's path, or its last SCN after STARTSCN, and ? is the path as a parameter. */
+static int execute_call(struct dm8_fixture *t, const char *sql, const struct trial_archive *f,
+                        struct error *err)
 {
     struct buf text = { 0 };
-    const char *mark = strstr(sql, "%s");
-    buf_add(&text, sql, mark ? (size_t)(mark - sql) : strlen(sql));
-    if (mark)
-        buf_printf(&text, "%s%s", strstr(sql, "STARTSCN") ? f->last_scn : f->literal, mark + 2);
+    const char *placeholder = strstr(sql, "%s");
+    buf_add(&text, sql, placeholder ? (size_t)(placeholder - sql) : strlen(sql));
+    if (placeholder)
+        buf_printf(&text, "%s%s", strstr(sql, "STARTSCN") ? f->last_scn : f->literal,
+                   placeholder + 2);
     struct odbc_query query = { .sql = buf_text(&text),
                                 .parameters = &(struct odbc_param){ .value = span_of(f->path) },
                                 .parameter_count = strchr(sql, '?') != NULL };
@@ -187,17 +188,19 @@ static const struct dm8_call_form {
       "canald does not use this" },
 };
 
-static void try_form(struct dm8_fixture *t, const struct dm8_call_form *form, const struct file *f)
+static void try_form(struct dm8_fixture *t, const struct dm8_call_form *form,
+                     const struct trial_archive *f)
 {
     struct error e;
-    bool good = number_for(t, form->sql, f, &e) == 0;
+    bool good = execute_call(t, form->sql, f, &e) == 0;
     dm8_report_result(t->report, CHECK_LEVEL_GOOD, form->subject, good ? NULL : &e,
                       "the server %s it; %s", good ? "takes" : "refuses", form->consequence);
     end_run(t);
 }
 
-/* Each has a connection with no mining run, then a file, then a run, as far as state says. */
-static const struct provocation {
+/* Statements that should fail with a known error number. state is how far a mining run has been set
+ * up before each. */
+static const struct error_trial {
     const char *what, *sql;
     int number;
     enum {
@@ -205,7 +208,7 @@ static const struct provocation {
         FILE_ADDED,
         STARTED
     } state;
-} provocations[] = {
+} error_trials[] = {
     { "an unknown table", "SELECT 1 FROM SYS.CANALD_SELFTEST", -2106, NO_FILE },
     { "an unknown column", "SELECT CANALD_SELFTEST FROM V$RLOG", -2111, NO_FILE },
     { "an unknown procedure", "BEGIN CANALD_SELFTEST.NO_SUCH_CALL(); END;", -2207, NO_FILE },
@@ -218,19 +221,21 @@ static const struct provocation {
     { "a file added during a run", ADD_FILE, -2853, STARTED },
 };
 
-static bool enter_state(struct dm8_fixture *t, int state, const struct file *f, struct error *err)
+static bool enter_state(struct dm8_fixture *t, int state, const struct trial_archive *f,
+                        struct error *err)
 {
-    return (state < FILE_ADDED || number_for(t, ADD_FILE, f, err) == 0) &&
-           (state < STARTED || number_for(t, START, f, err) == 0);
+    return (state < FILE_ADDED || execute_call(t, ADD_FILE, f, err) == 0) &&
+           (state < STARTED || execute_call(t, START, f, err) == 0);
 }
 
-static void provoke(struct dm8_fixture *t, const struct provocation *p, const struct file *f)
+static void try_error(struct dm8_fixture *t, const struct error_trial *p,
+                      const struct trial_archive *f)
 {
     char subject[24];
     struct error e;
     snprintf(subject, sizeof subject, "error %d", p->number);
     bool ready = enter_state(t, p->state, f, &e);
-    int number = ready ? number_for(t, p->sql, f, &e) : 0;
+    int number = ready ? execute_call(t, p->sql, f, &e) : 0;
     if (!ready)
         dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, &e,
                           "not tried, as no run can be started from a block");
@@ -243,13 +248,14 @@ static void provoke(struct dm8_fixture *t, const struct provocation *p, const st
     end_run(t);
 }
 
-static void try_columns(struct dm8_fixture *t, const struct dm8_archives *a, const struct file *f)
+static void try_columns(struct dm8_fixture *t, const struct dm8_archives *a,
+                        const struct trial_archive *f)
 {
     struct dm8_session *s = &t->reader;
     json_t *names = xcheck(json_array());
     struct error e, unused;
     if (enter_state(t, STARTED, f, &unused) &&
-        dm8_session_query(s, VIEW, ODBC_COLUMNS(ODBC_DESCRIBE), take_text, names, &e))
+        dm8_session_query(s, VIEW, ODBC_COLUMNS(ODBC_DESCRIBE), append_text, names, &e))
         dm8_report_add(t->report, "columns", json_incref(names));
     end_run(t);
     if (dm8_fixture_fetch(t, a, dm8_archives_end(a), dm8_archives_end(a), &e))
@@ -266,21 +272,21 @@ static void try_columns(struct dm8_fixture *t, const struct dm8_archives *a, con
 static void try_calls(struct dm8_fixture *t, const struct dm8_archives *a)
 {
     struct buf literal = { 0 };
-    struct file f = { .path = a->files[a->count - 1].path };
+    struct trial_archive f = { .path = a->files[a->count - 1].path };
     dm8_add_string(&literal, f.path, t->reader.syntax);
     f.literal = (char *)buf_text(&literal);
     f.last_scn = xasprintf("%llu", (unsigned long long)dm8_archives_end(a));
     for (size_t i = 0; i < COUNT_OF(forms); i++)
         try_form(t, &forms[i], &f);
     try_columns(t, a, &f);
-    for (size_t i = 0; i < COUNT_OF(provocations); i++)
-        provoke(t, &provocations[i], &f);
+    for (size_t i = 0; i < COUNT_OF(error_trials); i++)
+        try_error(t, &error_trials[i], &f);
     free(f.last_scn);
     buf_free(&literal);
 }
 
 /* Whether a connection with this encoding passes UTF-8 through. */
-static bool speaks_utf8(struct dm8_fixture *t, const char *encoding)
+static bool passes_utf8(struct dm8_fixture *t, const char *encoding)
 {
     struct instance_settings settings = t->settings;
     struct dm8_settings dm8 = t->dm8;
@@ -302,13 +308,13 @@ static bool speaks_utf8(struct dm8_fixture *t, const char *encoding)
 static void try_braces(struct dm8_fixture *t)
 {
     const char *subject = "braces in a connection string";
-    if (!speaks_utf8(t, "PG_UTF8") || speaks_utf8(t, "PG_GB18030"))
+    if (!passes_utf8(t, "PG_UTF8") || passes_utf8(t, "PG_GB18030"))
         dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, NULL,
                           "not tried, as CHARACTER_CODE makes no difference that can be seen");
     else
         dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, NULL,
                           "the driver %s; canald's login works",
-                          speaks_utf8(t, "{PG_UTF8}") && !speaks_utf8(t, "{PG_GB18030}")
+                          passes_utf8(t, "{PG_UTF8}") && !passes_utf8(t, "{PG_GB18030}")
                               ? "takes them off a value"
                               : "keeps them as part of a value");
 }

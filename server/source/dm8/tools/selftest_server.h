@@ -6,5 +6,5 @@
 
 /* Reports the versions and the settings, as far as the account can read them. */
 void dm8_selftest_describe_server(struct dm8_fixture *t);
-/* Reports a finding for each. Fails if the archives cannot be listed. */
+/* Runs these trials, and reports a result for each. Fails if the archives cannot be listed. */
 MUST_CHECK bool dm8_selftest_server(struct dm8_fixture *t, struct error *err);

@@ -17,7 +17,7 @@ enum {
     SLOW_ARCHIVER_MS = 2000,
     PAUSE_MS = 100,
     SLOW_POLL_MS = 500,
-    CANCEL_PATIENCE_MS = 2000,
+    CANCEL_TIMEOUT_MS = 2000,
 };
 
 static bool run_sql(struct dm8_fixture *t, const char *statements, struct error *err)
@@ -25,7 +25,8 @@ static bool run_sql(struct dm8_fixture *t, const char *statements, struct error 
     return dm8_scratch_write(&t->scratch, statements, "", err);
 }
 
-/* The selftest's row with this code that so many others follow. Its SCN is 0 if there is none. */
+/* The selftest's last row with this code, after skipping the last `others` such rows. Its SCN is 0
+ * if there is none. */
 static struct dm8_row row_from_end(const struct dm8_fixture *t, enum dm8_operation code,
                                    size_t others)
 {
@@ -43,11 +44,12 @@ static struct dm8_row last_row(const struct dm8_fixture *t, enum dm8_operation c
 
 static bool time_commit(struct dm8_fixture *t, const char *subject, struct error *err)
 {
-    struct dm8_scalar word;
+    struct dm8_scalar buffer_size;
     struct error e;
     char size[24] = "not shown";
-    if (dm8_session_scalar(&t->reader, DM8_FIXTURE_FLUSH_BUFFER, &word, &e) && word.text[0])
-        snprintf(size, sizeof size, "%lld", strtoll(word.text, NULL, 10));
+    if (dm8_session_scalar(&t->reader, DM8_FIXTURE_FLUSH_BUFFER, &buffer_size, &e) &&
+        buffer_size.text[0])
+        snprintf(size, sizeof size, "%lld", strtoll(buffer_size.text, NULL, 10));
     if (!dm8_scratch_create(&t->scratch, DM8_FIXTURE_CREATE, "INT", err) ||
         !run_sql(t, INSERT "COMMIT;", err))
         return error_hint(err, "Give --user an account that may create a table in that schema.");
@@ -76,10 +78,11 @@ bool dm8_selftest_archiving(struct dm8_fixture *t, struct error *err)
                            err);
 }
 
-/* Each of the following has an empty scratch table. It reports its finding, or else fails. */
+/* Each try_* function starts with an empty scratch table. It either reports its result, or
+ * fails. */
 
-/* The archives must get there by themselves, so dm8_fixture_await, which may commit, comes later.
- */
+/* The archives must reach FILE_LSN unaided, so dm8_fixture_await, which may commit, is called only
+ * afterwards. */
 static bool try_flushed_lsn(struct dm8_fixture *t, const char *subject, struct error *err)
 {
     uint64_t flushed;
@@ -111,7 +114,7 @@ static bool try_row_id(struct dm8_fixture *t, const char *subject, struct error 
     struct span row_id = last_row(t, DM8_INSERT).row_id;
     if (!dm8_is_row_id(row_id)) {
         dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, NULL,
-                          "not tried, as the log gives an INSERT no ROW_ID");
+                          "not tried, as the redo gives an INSERT no ROW_ID");
         return true;
     }
     char *sql = xasprintf("SELECT ID FROM %s WHERE ROWID = '%.*s'", t->scratch.table,
@@ -157,15 +160,16 @@ static bool try_catalog(struct dm8_fixture *t, const char *subject, struct error
 
 static bool read_version(struct dm8_fixture *t, int64_t *version, struct error *err)
 {
-    struct dm8_catalog_entry listing = { 0 };
-    bool good = dm8_catalog_entry_read(&listing, &t->reader,
+    struct dm8_catalog_entry entry = { 0 };
+    bool good = dm8_catalog_entry_read(&entry, &t->reader,
                                        &(struct dm8_table){ .id = t->scratch.ids[0] }, err);
-    *version = listing.version;
-    buf_free(&listing.names);
+    *version = entry.version;
+    buf_free(&entry.names);
     return good;
 }
 
-/* The reader takes a table with the version of a row to have the columns of that row. */
+/* The reader assumes that a table whose VERSION equals a row's DATA_OBJV# still has that row's
+ * columns. */
 static bool try_version(struct dm8_fixture *t, const char *subject, struct error *err)
 {
     int64_t listed[2], logged[2];
@@ -228,7 +232,7 @@ static bool try_sessions(struct dm8_fixture *t, const char *subject, struct erro
 }
 
 /* Visits V$TRX, for a map from an XID to its START_LSN. */
-static bool take_transaction(void *open, const struct odbc_value *row, struct error *err)
+static bool add_open_txn(void *open, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     int64_t *start = xmalloc(sizeof *start);
@@ -242,7 +246,7 @@ static bool try_open_transaction(struct dm8_fixture *t, const char *subject, str
 {
     struct map open = { 0 };
     bool good = run_sql(t, INSERT, err) &&
-                dm8_session_transactions(&t->reader, take_transaction, &open, err) &&
+                dm8_session_transactions(&t->reader, add_open_txn, &open, err) &&
                 run_sql(t, "COMMIT;", err) && dm8_fixture_observe(t, err);
     struct dm8_row start = last_row(t, DM8_START);
     const int64_t *listed =
@@ -260,7 +264,8 @@ static bool try_open_transaction(struct dm8_fixture *t, const char *subject, str
     return good;
 }
 
-/* Those of other sessions count too, unless their START may lie before the trial. */
+/* Lets the reader see the trial's bare commits, and returns their number. Those of other sessions
+ * count too, except the XIDs in `older`, whose START may lie before the trial. */
 static size_t show_bare_commits(struct dm8_fixture *t, const struct map *older)
 {
     for (struct map_walk w = { 0 }; map_next(&t->test_rows.transactions, &w);) {
@@ -278,7 +283,7 @@ static bool try_bare_commits(struct dm8_fixture *t, const char *subject, struct 
         ROWS = 8
     };
     struct map older = { 0 };
-    bool good = dm8_session_transactions(&t->reader, take_transaction, &older, err);
+    bool good = dm8_session_transactions(&t->reader, add_open_txn, &older, err);
     for (int id = 1; good && id <= ROWS; id++)
         good = dm8_scratch_write(&t->scratch,
                                  "SELECT ID FROM @; COMMIT; SAVEPOINT S; COMMIT;"
@@ -290,7 +295,7 @@ static bool try_bare_commits(struct dm8_fixture *t, const char *subject, struct 
         bool mined = dm8_fixture_mine(t, &e), whole = mined && t->copy.rows.count >= ROWS;
         dm8_report_result(
             t->report, whole ? CHECK_LEVEL_GOOD : CHECK_LEVEL_FAILED, subject, mined ? NULL : &e,
-            "the log has %s with neither START nor rows; canald %s", count > 0 ? "some" : "none",
+            "the redo has %s with neither START nor rows; canald %s", count > 0 ? "some" : "none",
             whole ? "delivers the commits around them" : "does not get past");
     }
     map_clear(&older, free);
@@ -303,12 +308,12 @@ struct dm8_xid_counts {
     bool started;
 };
 
-static bool tally_row(void *arg, const struct dm8_row *row, struct error *err)
+static bool count_row(void *arg, const struct dm8_row *row, struct error *err)
 {
     (void)err;
-    struct dm8_xid_counts *tally = arg;
-    ++*(row->xid == tally->xid ? &tally->of_xid : &tally->others);
-    tally->started |= row->xid == tally->xid && row->code == DM8_START;
+    struct dm8_xid_counts *counts = arg;
+    ++*(row->xid == counts->xid ? &counts->of_xid : &counts->others);
+    counts->started |= row->xid == counts->xid && row->code == DM8_START;
     return true;
 }
 
@@ -323,23 +328,23 @@ static bool try_mining_by_xid(struct dm8_fixture *t, const char *subject, struct
     struct dm8_refetch run = { .partials = &partial, .count = 1, .to = t->last_scn };
     struct dm8_xid_counts all = { .xid = commit.xid }, by_xid = all, by_scn = all;
     for (size_t i = 0; i < t->test_rows.count; i++)
-        tally_row(&all, &t->test_rows.rows[i], err);
+        count_row(&all, &t->test_rows.rows[i], err);
     struct error e;
-    bool taken = dm8_refetch(&t->reader, &t->archives, &run, tally_row, &by_xid, &e);
-    if (taken && all.of_xid > 0 && by_xid.of_xid == all.of_xid) {
+    bool accepted = dm8_refetch(&t->reader, &t->archives, &run, count_row, &by_xid, &e);
+    if (accepted && all.of_xid > 0 && by_xid.of_xid == all.of_xid) {
         dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, NULL,
                           "the server gives that transaction's rows, and %zu others",
                           by_xid.others);
         return true;
     }
     run.by_scn = true;
-    if (!dm8_refetch(&t->reader, &t->archives, &run, tally_row, &by_scn, err))
+    if (!dm8_refetch(&t->reader, &t->archives, &run, count_row, &by_scn, err))
         return false;
     /* The reader notices a refusal, or a START that does not come, and nothing else. */
-    bool copes = all.of_xid > 0 && by_scn.of_xid == all.of_xid && (!taken || !by_xid.started);
+    bool copes = all.of_xid > 0 && by_scn.of_xid == all.of_xid && (!accepted || !by_xid.started);
     dm8_report_result(t->report, copes ? CHECK_LEVEL_WARNING : CHECK_LEVEL_FAILED, subject,
-                      taken ? NULL : &e, "the server %s; canald %s",
-                      taken ? "leaves rows out" : "refuses it",
+                      accepted ? NULL : &e, "the server %s; canald %s",
+                      accepted ? "leaves rows out" : "refuses it",
                       copes ? "mines by SCN instead, which fetches more" : "can lose rows");
     return true;
 }
@@ -414,7 +419,7 @@ static bool try_cancel(struct dm8_fixture *t, const char *subject, struct error 
         if (ran || !odbc_conn_timed_out(other.conn))
             dm8_report_result(t->report, CHECK_LEVEL_WARNING, subject, ran ? NULL : &e,
                               "not tried, as an UPDATE of a locked row does not wait");
-        else if (odbc_conn_call_ended(other.conn, CANCEL_PATIENCE_MS))
+        else if (odbc_conn_call_ended(other.conn, CANCEL_TIMEOUT_MS))
             dm8_report_result(t->report, CHECK_LEVEL_GOOD, subject, NULL,
                               "it ends a statement that waits, so a timeout frees the server");
         else
