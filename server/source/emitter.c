@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "config/oversize.h"
 #include "protocol/alloc.h"
+#include "protocol/view.h"
 #include "schema/undo_log.h"
 #include "store/ring.h"
 
@@ -31,6 +32,7 @@ struct emitter {
     struct emitter_setup setup;
     struct buf position, resumed; /* the last committed; the copy that emitter_rewind returns */
     struct buf changes;
+    struct buf encoded; /* an entry for setup.on_entry */
 
     struct buf id;    /* of the current transaction */
     struct buf begin; /* its encoded begin entry, until another entry follows */
@@ -70,6 +72,7 @@ void emitter_free(struct emitter *em)
         buf_free(bufs[i]);
     map_clear(&em->empty_tables, NULL);
     buf_free(&em->table_key);
+    buf_free(&em->encoded);
     free(em);
 }
 
@@ -120,16 +123,34 @@ void emitter_begin(struct emitter *em, const struct entry *begin, struct span id
     em->begin_time_ms = begin->origin.time_ms;
 }
 
+/* Returns where to write an entry, or NULL as ring_put does. finish_entry must follow. */
+static inline uint8_t *reserve_entry(struct emitter *em, const struct ring_entry *slot)
+{
+    if (em->setup.ring)
+        return ring_put(em->setup.ring, slot, em->setup.cancel);
+    return buf_reserve(&em->encoded, slot->size);
+}
+
+/* data is what entry_write wrote: a list of one Entry. */
+static inline bool finish_entry(struct emitter *em, const uint8_t *data, size_t size)
+{
+    if (em->setup.ring)
+        return true;
+    struct view_list entries = view_entries((struct span){ data, size });
+    struct span entry;
+    return view_next(&entries, &entry) && em->setup.on_entry(em->setup.arg, entry);
+}
+
 static bool put_begin(struct emitter *em)
 {
     struct ring_entry slot = { .time_ms = em->begin_time_ms, .size = (uint32_t)em->begin.size };
-    uint8_t *to = ring_put(em->setup.ring, &slot, em->setup.cancel);
+    uint8_t *to = reserve_entry(em, &slot);
     if (!to)
         return false;
     memcpy(to, em->begin.data, em->begin.size);
     em->begin.size = 0;
     em->sent.begin = true;
-    return true;
+    return finish_entry(em, to, slot.size);
 }
 
 /* Notes why e did not get into the ring, unless the run was cancelled. Returns false. */
@@ -139,7 +160,7 @@ static bool note_refusal(struct emitter *em, const struct entry *e, size_t size)
     if (size > MAX_ENTRY_BYTES) {
         error_fatal(why, "entry-too-large", "an entry of %zu bytes does not fit in a frame", size);
         error_hint(why, "Leave the large column out with canal.instance.filter.black.field.");
-    } else if (ring_lacking_bytes(em->setup.ring) > 0) {
+    } else if (em->setup.ring && ring_lacking_bytes(em->setup.ring) > 0) {
         oversize_no_memory(ring_lacking_bytes(em->setup.ring), why);
     } else {
         return false;
@@ -169,11 +190,11 @@ static bool put_entry(struct emitter *em, const struct entry *e)
                                .ddl =
                                    entry_event_is_ddl(e->event) || (e->sql.data && e->routing.data),
                                .end = e->type == ENTRY_END };
-    uint8_t *to = ring_put(em->setup.ring, &slot, em->setup.cancel);
+    uint8_t *to = reserve_entry(em, &slot);
     if (!to)
         return note_refusal(em, e, size);
     entry_write(e, &sizes, to);
-    return true;
+    return finish_entry(em, to, size);
 }
 
 /* Adds the columns that a row lacks to em->routing. As a rule the rows of an entry all lack the
@@ -280,8 +301,8 @@ static inline bool put_checkpoint(struct emitter *em, struct span position)
         undo_log_commit(history, buf_span(&em->position), position, &em->changes);
         history_changes(history, &em->changes);
     }
-    bool added =
-        ring_checkpoint(em->setup.ring, position, buf_span(&em->changes), em->setup.cancel);
+    bool added = !em->setup.ring || ring_checkpoint(em->setup.ring, position,
+                                                    buf_span(&em->changes), em->setup.cancel);
     buf_clear(&em->changes);
     if (added && changed)
         history_commit(history);
@@ -344,7 +365,8 @@ bool emitter_start(struct emitter *em, struct span position)
 
 const char *emitter_rewind(struct emitter *em)
 {
-    ring_flush(em->setup.ring);
+    if (em->setup.ring)
+        ring_flush(em->setup.ring);
     history_revert(em->setup.history);
     drop_rows(em);
     buf_clear(&em->repeated);

@@ -73,6 +73,9 @@ struct cancel;
 
 struct emitter_setup {
     struct ring *ring;
+    /* For a tool without a ring: if ring is NULL, this gets each encoded Entry, and positions go
+     * nowhere. Returning false fails the emitter's call, as a cancellation does. */
+    bool (*on_entry)(void *arg, struct span entry);
     struct history *history;
     struct cancel *cancel;
     bool without_markers; /* canal.instance.filter.transaction.entry: no begin or end */

@@ -135,6 +135,5 @@ bool dm8_fixture_mine(struct dm8_fixture *t, struct error *err)
     t->reader.skip_row_arg = t;
     bool good = dm8_poll_reach_limit(&t->poller, err);
     t->reader.skip_row = NULL;
-    dm8_pipeline_drain(t->pipeline);
     return good;
 }
