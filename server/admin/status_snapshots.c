@@ -65,7 +65,7 @@ json_t *status_snapshots_describe(const struct instance *i, const struct snapsho
     control_set(o, "done_tables", control_count((int64_t)p->tables_done));
     control_set(o, "failed_tables", control_count((int64_t)p->tables_failed));
     control_set(o, "sent_rows", control_count((int64_t)p->rows));
-    control_set(o, "scanned_rows", control_count((int64_t)p->looked));
+    control_set(o, "scanned_rows", control_count((int64_t)p->examined));
     control_set(o, "estimated_rows", control_count((int64_t)p->estimate));
     struct error last_error;
     if (has_ended(r) || !status_snapshots_cannot_run(i, true, &last_error))
@@ -111,7 +111,7 @@ void status_snapshots_add_metrics(struct prometheus_page *p, const struct instan
         unfinished++;
         paused += reports[n].desired == SNAPSHOT_DESIRED_PAUSE;
         tables += r->tables - r->tables_done - r->tables_failed;
-        rows += r->estimate - r->looked;
+        rows += r->estimate - r->examined;
     }
     free(reports);
     prometheus_gauge(p, "canald_snapshots", (double)unfinished, "Snapshots that have not ended.");

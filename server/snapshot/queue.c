@@ -304,7 +304,7 @@ void snapshot_queue_write_failed(struct snapshot_queue *q, uint64_t id,
     buf_add_le(record, 8, progress->tables);
     buf_add_le(record, 8, progress->tables_failed);
     buf_add_le(record, 8, progress->rows);
-    buf_add_le(record, 8, progress->looked);
+    buf_add_le(record, 8, progress->examined);
     counted_part_add(record, span_of(progress->table));
     counted_part_add(record, span_of(progress->last_error.cause));
     counted_part_add(record, span_of(progress->last_error.remedy));
@@ -319,14 +319,14 @@ static void load_failed(struct snapshot_queue *q, uint64_t id, struct span recor
     if (!input_le(&c, 1, &kind) || kind > SNAPSHOT_KIND_REPAIR ||
         !counted_part_text(&c, r.where, sizeof r.where) || !input_le(&c, 8, &p->tables) ||
         !input_le(&c, 8, &p->tables_failed) || !input_le(&c, 8, &p->rows) ||
-        !input_le(&c, 8, &p->looked) || !counted_part_text(&c, p->table, sizeof p->table) ||
+        !input_le(&c, 8, &p->examined) || !counted_part_text(&c, p->table, sizeof p->table) ||
         !counted_part_text(&c, p->last_error.cause, sizeof p->last_error.cause) ||
         !counted_part_text(&c, p->last_error.remedy, sizeof p->last_error.remedy))
         return;
     r.kind = (enum snapshot_kind)kind;
     p->begun = p->ended = true;
     p->tables_done = p->tables - p->tables_failed;
-    p->estimate = p->looked;
+    p->estimate = p->examined;
     insert_item(q, id)->report = r;
 }
 
@@ -458,7 +458,7 @@ void snapshot_queue_rewind(struct snapshot_queue *q)
         if (item->report.acknowledged)
             continue;
         p->begun = p->ended = false;
-        p->tables_done = p->tables_failed = p->rows = p->looked = 0;
+        p->tables_done = p->tables_failed = p->rows = p->examined = 0;
         p->last_error = (struct error){ 0 };
     }
     pthread_mutex_unlock(&q->lock);

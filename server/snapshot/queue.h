@@ -21,10 +21,10 @@ struct snapshot_progress {
     bool begun;
     bool ended; /* its last row is in the ring */
     uint64_t tables, tables_done, tables_failed;
-    uint64_t rows;             /* that were sent */
-    uint64_t looked, estimate; /* rows examined so far, and expected in the end */
-    char table[320];           /* the current table, or empty */
-    struct error last_error;   /* the last failure of a table, or the cause of a delay */
+    uint64_t rows;               /* that were sent */
+    uint64_t examined, estimate; /* rows examined so far, and expected in the end */
+    char table[320];             /* the current table, or empty */
+    struct error last_error;     /* the last failure of a table, or the cause of a delay */
 };
 
 struct snapshot_report {

@@ -104,7 +104,7 @@ void read_back_limit(struct read_back *r, size_t max_bytes)
     r->max_bytes = max_bytes;
 }
 
-void read_back_forget(struct read_back *r)
+void read_back_drop_rows(struct read_back *r)
 {
     map_clear(&r->rows, free);
     chunk_free(r->chunk);
@@ -115,7 +115,7 @@ void read_back_forget(struct read_back *r)
 void read_back_trim(struct read_back *r)
 {
     if (r->next == r->read || chunk_bytes(r->chunk) > 2 * r->max_bytes)
-        read_back_forget(r);
+        read_back_drop_rows(r);
 }
 
 /* Puts up to max_keys different keys, from r->next on, in request and asked. Moves r->read past

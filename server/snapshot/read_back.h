@@ -43,6 +43,6 @@ MUST_CHECK bool read_back_fill(struct read_back *r, struct entry_value *values, 
 /* Skips the next row, in place of read_back_fill. */
 void read_back_skip(struct read_back *r);
 /* Frees the rows that were read. Those that are still needed will be read again. */
-void read_back_forget(struct read_back *r);
+void read_back_drop_rows(struct read_back *r);
 /* The same, but only if they have all been used or take far more than the limit. */
 void read_back_trim(struct read_back *r);

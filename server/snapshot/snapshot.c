@@ -68,7 +68,7 @@ void snapshot_free(struct snapshot *s)
     free(s);
 }
 
-void snapshot_forget_table_reader(struct snapshot *s, const struct table_reader *table_reader)
+void snapshot_detach_table_reader(struct snapshot *s, const struct table_reader *table_reader)
 {
     if (!s || s->window.table_reader != table_reader)
         return;
@@ -136,7 +136,7 @@ static void on_keyless_rows(struct snapshot *s, struct snapshot_task *task, cons
         return;
     }
     task->current->rows += count;
-    task->current->looked += count;
+    task->current->examined += count;
     snapshot_queue_add_totals(s->queue, (struct snapshot_totals){ .rows = count });
 }
 

@@ -22,7 +22,7 @@ MUST_CHECK enum snapshot_status snapshot_step(struct snapshot *s,
                                               struct table_reader *table_reader);
 /* Call it before any table reader is closed. If table_reader is the one that snapshot_step got, a
  * read that is under way is ended. */
-void snapshot_forget_table_reader(struct snapshot *s, const struct table_reader *table_reader);
+void snapshot_detach_table_reader(struct snapshot *s, const struct table_reader *table_reader);
 /* Whether snapshot_step has anything to do. */
 bool snapshot_busy(struct snapshot *s);
 

@@ -67,7 +67,7 @@ static void save_table(struct snapshot_task *task, const struct snapshot_table *
     v->size = 0;
     buf_add_byte(v, (uint8_t)t->state);
     buf_add_byte(v, t->create_sent);
-    buf_add_le(v, 8, t->looked);
+    buf_add_le(v, 8, t->examined);
     buf_add_le(v, 8, t->rows);
     counted_part_add(v, buf_span(&t->name));
     counted_part_add(v, buf_span(&t->other_name));
@@ -84,10 +84,10 @@ static bool load_table(void *task, struct span key, struct span value)
     struct input c = input_over(value);
     uint64_t state, create_sent;
     if (input_le(&c, 1, &state) && state <= SNAPSHOT_TABLE_FAILED &&
-        input_le(&c, 1, &create_sent) && input_le(&c, 8, &t->looked) && input_le(&c, 8, &t->rows) &&
-        counted_part_copy(&c, &t->name) && counted_part_copy(&c, &t->other_name) &&
-        counted_part_copy(&c, &t->key_names) && counted_part_copy(&c, &t->sort_order) &&
-        counted_part_copy(&c, &t->after)) {
+        input_le(&c, 1, &create_sent) && input_le(&c, 8, &t->examined) &&
+        input_le(&c, 8, &t->rows) && counted_part_copy(&c, &t->name) &&
+        counted_part_copy(&c, &t->other_name) && counted_part_copy(&c, &t->key_names) &&
+        counted_part_copy(&c, &t->sort_order) && counted_part_copy(&c, &t->after)) {
         t->state = (enum snapshot_table_state)state;
         t->create_sent = create_sent;
     }
@@ -229,9 +229,10 @@ void snapshot_task_describe(const struct snapshot_task *task, struct snapshot_pr
         out->tables_done += t->state == SNAPSHOT_TABLE_DONE;
         out->tables_failed += t->state == SNAPSHOT_TABLE_FAILED;
         out->rows += t->rows;
-        out->looked += t->looked;
-        out->estimate +=
-            t->state <= SNAPSHOT_TABLE_READING && t->estimate > t->looked ? t->estimate : t->looked;
+        out->examined += t->examined;
+        out->estimate += t->state <= SNAPSHOT_TABLE_READING && t->estimate > t->examined
+                             ? t->estimate
+                             : t->examined;
     }
     const struct snapshot_table *shown =
         task->tables && !task->tables->next ? task->tables : task->current;
@@ -288,7 +289,7 @@ void snapshot_task_rename(struct snapshot_task *task, struct table_name from, st
     for (struct snapshot_table *t = task->tables; t; t = t->next) {
         if (t->state > SNAPSHOT_TABLE_REREADING)
             continue;
-        if (is_name(&t->name, from) && (task->names_resolved || t->looked > 0)) {
+        if (is_name(&t->name, from) && (task->names_resolved || t->examined > 0)) {
             if (t->other_name.size == 0)
                 buf_add_span(&t->other_name, buf_span(&t->name));
             t->name.size = 0;
@@ -335,7 +336,7 @@ static void reset_table(struct snapshot_task *task, enum snapshot_table_state st
 
 void snapshot_task_restart_table(struct snapshot_task *task)
 {
-    task->current->looked = 0;
+    task->current->examined = 0;
     reset_table(task, SNAPSHOT_TABLE_WAITING);
 }
 
@@ -360,7 +361,7 @@ void snapshot_task_fail_table(struct snapshot_task *task)
 void snapshot_task_exclude_table(struct snapshot_task *task)
 {
     task->current->excluded = true;
-    task->current->looked = task->current->rows = 0;
+    task->current->examined = task->current->rows = 0;
     snapshot_task_end_table(task, SNAPSHOT_TABLE_WAITING);
 }
 

@@ -26,8 +26,8 @@ struct snapshot_table {
     enum snapshot_table_state state;
     bool create_sent; /* its CREATE statement was sent */
     bool excluded;    /* by the filter in force, so the table waits for another filter */
-    uint64_t estimate, looked, rows;  /* rows expected, examined and sent */
-    struct buf key_names, sort_order; /* from struct table_reader_info */
+    uint64_t estimate, examined, rows; /* rows expected, examined and sent */
+    struct buf key_names, sort_order;  /* from struct table_reader_info */
     struct buf after; /* where the next chunk starts: the last table_reader_result.next */
     struct snapshot_table *next;
 };

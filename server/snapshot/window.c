@@ -206,7 +206,7 @@ static bool begin_keyless(struct window *w)
         .whole_table = task->request.where.size == 0,
         .hides_changes = settings->filter.dml_update,
     };
-    task->current->looked = 0;
+    task->current->examined = 0;
     task->keyless = keyless_new(&setup, &w->failure);
     return task->keyless != NULL;
 }
@@ -377,8 +377,8 @@ static bool end_chunk(struct window *w)
     if (!w->by_keys && !w->result.finished &&
         span_equal(buf_span(&w->result.next), w->read_request.after))
         return error_set(&w->failure, "the source gave the same rows for the next chunk");
-    if (w->result.looked < chunk_count(w->chunk))
-        w->result.looked = chunk_count(w->chunk);
+    if (w->result.examined < chunk_count(w->chunk))
+        w->result.examined = chunk_count(w->chunk);
     adjust_limits(w);
     return true;
 }
@@ -408,7 +408,7 @@ static void end_read(struct window *w)
         return;
     apply_backlog(w);
     if (rows_per_second(w) > 0)
-        w->due_ms = w->began_ms + (int64_t)(w->result.looked * 1000 / rows_per_second(w));
+        w->due_ms = w->began_ms + (int64_t)(w->result.examined * 1000 / rows_per_second(w));
 }
 
 void window_read(struct window *w)
@@ -449,7 +449,7 @@ static bool send_chunk(struct window *w)
         return false;
     if (w->by_keys)
         return true;
-    t->looked += w->result.looked;
+    t->examined += w->result.examined;
     t->after.size = 0;
     buf_add_span(&t->after, buf_span(&w->result.next));
     if (w->result.finished)
@@ -466,7 +466,7 @@ static bool send_spooled(struct window *w)
         !keyless_next_chunk(w->task->keyless, w->chunk, rows_per_chunk(w), &next, &w->failure);
     if (w->failed)
         return true;
-    t->looked += chunk_count(w->chunk);
+    t->examined += chunk_count(w->chunk);
     if (next.finished)
         t->state = SNAPSHOT_TABLE_REREADING;
     if (rows_per_second(w) > 0)

@@ -81,9 +81,9 @@ struct table_reader_request {
 
 /* Comes zeroed, but for the memory of next. */
 struct table_reader_result {
-    bool finished;   /* no row is left, and chunk_add refused none */
-    struct buf next; /* otherwise, where to go on. It is stored, and only the source reads it. */
-    uint64_t looked; /* at how many rows, if that is more than it added */
+    bool finished;     /* no row is left, and chunk_add refused none */
+    struct buf next;   /* otherwise, where to go on. It is stored, and only the source reads it. */
+    uint64_t examined; /* rows, if that is more than the read added */
 };
 
 /* Whether a whole read shows a transaction's changes. */

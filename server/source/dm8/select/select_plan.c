@@ -218,7 +218,7 @@ static bool read_range(struct dm8_session *s, struct dm8_selection q, struct dm8
     bool drained = !f->refused && f->count < q.limit;
     result->finished = drained && !goes_on;
     if (drained && !result->finished) {
-        result->looked = keys_read.count;
+        result->examined = keys_read.count;
         f->resume_key->size = 0;
         buf_add_span(f->resume_key, q.through);
     }
@@ -232,7 +232,7 @@ bool dm8_select_plan_read(struct dm8_select_plan *u, struct dm8_session *s, uint
 {
     struct dm8_selection q = selection_of(u, as_of);
     struct dm8_chunk_fill f = { .plan = u, .chunk = chunk, .resume_key = &result->next };
-    result->next.size = result->looked = 0;
+    result->next.size = result->examined = 0;
     bool good;
     if (request->whole || request->key_count > 0) {
         good = request->whole ? dm8_select(s, &q, take_row, &f, err)

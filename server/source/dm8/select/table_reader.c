@@ -91,7 +91,7 @@ static void close_reader(struct table_reader *reader)
     struct dm8_table_reader *s = (struct dm8_table_reader *)reader;
     if (!s)
         return;
-    snapshot_forget_table_reader(s->context->snapshot, reader);
+    snapshot_detach_table_reader(s->context->snapshot, reader);
     dm8_select_plan_free(s->plan);
     dm8_session_close(&s->server);
     free(s);

@@ -306,7 +306,7 @@ static struct gap_table *member(const struct dm8_unlogged *g, size_t i)
 static bool begin_batch(struct dm8_unlogged *g, const struct dm8_row_change *c, struct error *err)
 {
     for (size_t i = 0; i < member_count(g); i++) {
-        read_back_forget(member(g, i)->batched->read_back);
+        read_back_drop_rows(member(g, i)->batched->read_back);
         buf_free(&member(g, i)->turns);
         member(g, i)->next = 0;
     }

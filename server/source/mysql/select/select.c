@@ -270,7 +270,7 @@ static void set_result(const struct select_pass *p)
     result->finished = !cut_short && p->bound.size == 0;
     if (cut_short || result->finished)
         return;
-    result->looked = p->limit;
+    result->examined = p->limit;
     result->next.size = 0;
     buf_add_span(&result->next, buf_span(&p->bound));
 }

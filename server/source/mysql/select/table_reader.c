@@ -113,7 +113,7 @@ static void forget_table(struct mysql_table_reader *s)
 static void close_reader(struct table_reader *reader)
 {
     struct mysql_table_reader *s = (struct mysql_table_reader *)reader;
-    snapshot_forget_table_reader(s->context->snapshot, reader);
+    snapshot_detach_table_reader(s->context->snapshot, reader);
     disconnect(s);
     forget_table(s);
     if (s->format.zone)
