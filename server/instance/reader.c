@@ -242,7 +242,7 @@ static bool run_source(struct reader *r)
     if (open_source(r, &err) && (r->ready || !r->position || store_first_position(r))) {
         if (!r->context.snapshot || snapshot_rewind(r->context.snapshot))
             r->ops->run(r->source, r->position, &err);
-        emitter_explain(r->context.emitter, &err);
+        emitter_get_error(r->context.emitter, &err);
         r->position = emitter_rewind(r->context.emitter);
     }
     bool was_streaming = atomic_exchange(&r->stats.streaming, false);

@@ -383,7 +383,7 @@ struct span emitter_unfinished(const struct emitter *em)
     return emitter_has_sent(em) ? buf_span(&em->id) : span_of("");
 }
 
-bool emitter_explain(const struct emitter *em, struct error *err)
+bool emitter_get_error(const struct emitter *em, struct error *err)
 {
     if (!em->refusal.code)
         return false;

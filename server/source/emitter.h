@@ -5,8 +5,8 @@
  * the next run gives that transaction again from its start, and the emitter drops the part that it
  * has already sent.
  *
- * A MUST_CHECK call returns false when the run was cancelled, or for a reason that emitter_explain
- * gives. The source then returns from its run. */
+ * A MUST_CHECK call returns false when the run was cancelled, or for a reason that
+ * emitter_get_error gives. The source then returns from its run. */
 #pragma once
 
 #include "base/error.h"
@@ -92,7 +92,7 @@ struct emitter_setup {
 struct emitter *emitter_new(const struct emitter_setup *setup, const char *position);
 void emitter_free(struct emitter *em);
 /* After a run: returns true, and sets err, if it was the emitter that failed. */
-bool emitter_explain(const struct emitter *em, struct error *err);
+bool emitter_get_error(const struct emitter *em, struct error *err);
 /* After a run: puts the history back to the last position committed, and returns that or NULL.
  * The text is valid until the next call. */
 const char *emitter_rewind(struct emitter *em);
