@@ -571,7 +571,7 @@ static bool run_guarded(struct mysql_emit *emit, const struct binlog_txn *txn, s
     bool good = oversize_guard(run_work, emit, err);
     if (emit->returned)
         return good;
-    if (!mysql_decoder_name_abandoned(emit->decoder, err))
+    if (!mysql_decoder_add_aborted_table(emit->decoder, err))
         binlog_txn_add_table_to_error(txn, err);
     return error_prefix(err, "at %s:%" PRIu64, txn->start.file, txn->start.offset);
 }

@@ -178,8 +178,8 @@ static bool is_simple_change_of(struct span sql, struct table_name name)
 
 static ALWAYS_INLINE bool next_mapped(struct input *input, struct table_name *name)
 {
-    return binlog_table_map_take_name(input, &name->schema) &&
-           binlog_table_map_take_name(input, &name->table);
+    return binlog_table_map_read_name(input, &name->schema) &&
+           binlog_table_map_read_name(input, &name->table);
 }
 
 static bool is_mapped(const struct mysql_sql_text *s, struct table_name name)

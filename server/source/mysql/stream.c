@@ -249,7 +249,7 @@ static void note_file_change(struct stream *s)
         return;
     mysql_emit_enter_file(s->emit, &s->current.event);
     if (s->drift && !mysql_drift_enter_file(s->drift, dump->pos.file, dump->created, s->rotated)) {
-        mysql_decoder_forget_ids(s->decoder);
+        mysql_decoder_reset_ids(s->decoder);
         mysql_fk_drift_forget_ids(s->key_drift);
     }
     s->rotated = false;

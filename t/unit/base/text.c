@@ -87,11 +87,11 @@ static bool same_values(const struct binlog_image *a, const struct binlog_image 
 }
 
 /* Reads the bytes as an update's two images, the first in the quick way or in the general one. */
-static bool read_update(struct binlog_image *images, struct binlog_image_reading *r, bool quickly)
+static bool read_update(struct binlog_image *images, struct binlog_image_reader *r, bool quickly)
 {
     struct error err;
     for (size_t i = 0; i < 2; i++)
-        binlog_image_begin(&images[i], r->plan, span_of("\xFF\xFF"));
+        binlog_image_begin(&images[i], r->codec, span_of("\xFF\xFF"));
     if (!images[0].plain)
         abort();
     images[0].plain = quickly;
@@ -115,11 +115,11 @@ static void test_rows(void)
           .charset = mysql_charset_find("binary") },
     };
     const size_t count = 2 * COUNT_OF(kinds);
-    struct mysql_row_codec *plan = xcalloc(1, sizeof *plan + count * sizeof *plan->fields);
-    for (; plan->count < count; plan->count++) {
-        struct mysql_column_codec *f = &plan->fields[plan->count];
-        *f = kinds[plan->count % COUNT_OF(kinds)];
-        f->wanted = true;
+    struct mysql_row_codec *codec = xcalloc(1, sizeof *codec + count * sizeof *codec->columns);
+    for (; codec->count < count; codec->count++) {
+        struct mysql_column_codec *f = &codec->columns[codec->count];
+        *f = kinds[codec->count % COUNT_OF(kinds)];
+        f->delivered = true;
         f->shortcut = mysql_value_shortcut(f);
     }
     struct binlog_image quick[2] = { 0 }, plain[2] = { 0 };
@@ -128,10 +128,10 @@ static void test_rows(void)
         uint8_t bytes[128];
         for (size_t k = 0; k < sizeof bytes; k++)
             bytes[k] = (uint8_t)(random_bits() >> 32) & (random_bits() % 8 ? 0x03 : 0xFF);
-        struct binlog_image_reading a = {
-            plan, &(struct mysql_value_format){ .sql = i % 2 }, { bytes, i % 129 }, true, false
+        struct binlog_image_reader a = {
+            codec, &(struct mysql_value_format){ .sql = i % 2 }, { bytes, i % 129 }, true, false
         };
-        struct binlog_image_reading b = a;
+        struct binlog_image_reader b = a;
         bool read = read_update(quick, &a, true);
         ++*(read ? &whole : &cut);
         different += read != read_update(plain, &b, false) ||
@@ -144,7 +144,7 @@ static void test_rows(void)
         binlog_image_free(&quick[i]);
         binlog_image_free(&plain[i]);
     }
-    free(plan);
+    free(codec);
 }
 
 int main(void)

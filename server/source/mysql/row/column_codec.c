@@ -52,99 +52,100 @@ static const struct mysql_codec_type *find_type(const struct type *type)
     return NULL;
 }
 
-static void set_arguments(struct mysql_column_codec *f, const struct type *type)
+static void set_arguments(struct mysql_column_codec *codec, const struct type *type)
 {
-    switch (f->kind) {
+    switch (codec->kind) {
     case MYSQL_CODEC_INTEGER:
     case MYSQL_CODEC_DECIMAL:
     case MYSQL_CODEC_REAL:
     case MYSQL_CODEC_YEAR:
-        f->length = type->precision;
-        f->decimals = type->scale;
-        f->has_decimals = type->has_scale;
+        codec->length = type->precision;
+        codec->decimals = type->scale;
+        codec->has_decimals = type->has_scale;
         break;
     case MYSQL_CODEC_TEMPORAL:
-        f->length = f->temporal.decimals = type->scale;
-        f->temporal.kind = type->kind == TYPE_DATE       ? MYSQL_TEMPORAL_DATE
-                           : type->kind == TYPE_TIME     ? MYSQL_TEMPORAL_TIME
-                           : type->kind == TYPE_DATETIME ? MYSQL_TEMPORAL_DATETIME
-                                                         : MYSQL_TEMPORAL_TIMESTAMP;
+        codec->length = codec->temporal.decimals = type->scale;
+        codec->temporal.kind = type->kind == TYPE_DATE       ? MYSQL_TEMPORAL_DATE
+                               : type->kind == TYPE_TIME     ? MYSQL_TEMPORAL_TIME
+                               : type->kind == TYPE_DATETIME ? MYSQL_TEMPORAL_DATETIME
+                                                             : MYSQL_TEMPORAL_TIMESTAMP;
         break;
     case MYSQL_CODEC_UUID:
-        f->length = f->type->size;
+        codec->length = codec->type->size;
         break;
     default:
-        f->length = f->type->logged_as == BINLOG_TYPE_BLOB ? 0 : type->length;
+        codec->length = codec->type->logged_as == BINLOG_TYPE_BLOB ? 0 : type->length;
     }
 }
 
-static bool arguments_fit(const struct mysql_column_codec *f)
+static bool arguments_are_valid(const struct mysql_column_codec *codec)
 {
-    switch (f->kind) {
+    switch (codec->kind) {
     case MYSQL_CODEC_INTEGER:
     case MYSQL_CODEC_PADDED_BYTES:
-        return f->length <= UINT8_MAX;
+        return codec->length <= UINT8_MAX;
     case MYSQL_CODEC_REAL:
-        return f->length <= UINT8_MAX && f->decimals <= FLOAT_MAX_DECIMALS;
+        return codec->length <= UINT8_MAX && codec->decimals <= FLOAT_MAX_DECIMALS;
     case MYSQL_CODEC_DECIMAL:
-        return f->length > 0 && f->length <= 65 && f->decimals <= f->length;
+        return codec->length > 0 && codec->length <= 65 && codec->decimals <= codec->length;
     case MYSQL_CODEC_TEMPORAL:
-        return f->length <= MYSQL_TEMPORAL_MAX_DECIMALS;
+        return codec->length <= MYSQL_TEMPORAL_MAX_DECIMALS;
     case MYSQL_CODEC_BIT:
-        return f->length > 0 && f->length <= 64;
+        return codec->length > 0 && codec->length <= 64;
     case MYSQL_CODEC_SET:
-        return f->labels->count <= 64;
+        return codec->labels->count <= 64;
     default:
-        return f->length <= UINT16_MAX;
+        return codec->length <= UINT16_MAX;
     }
 }
 
-static bool find_charset(struct mysql_column_codec *f, const struct column *column,
+static bool find_charset(struct mysql_column_codec *codec, const struct column *column,
                          struct error *err)
 {
-    bool text =
-        f->kind == MYSQL_CODEC_TEXT || f->kind == MYSQL_CODEC_ENUM || f->kind == MYSQL_CODEC_SET;
-    f->charset = mysql_charset_find(text && column->type.charset ? column->type.charset : "binary");
-    if (f->kind == MYSQL_CODEC_TEXT && !column->type.charset)
+    bool text = codec->kind == MYSQL_CODEC_TEXT || codec->kind == MYSQL_CODEC_ENUM ||
+                codec->kind == MYSQL_CODEC_SET;
+    codec->charset =
+        mysql_charset_find(text && column->type.charset ? column->type.charset : "binary");
+    if (codec->kind == MYSQL_CODEC_TEXT && !column->type.charset)
         return error_set(err, "its character set is not known");
-    return f->charset || error_set(err,
-                                   "its character set, %s, is not one that canald and the "
-                                   "system's iconv can decode",
-                                   column->type.charset);
+    return codec->charset || error_set(err,
+                                       "its character set, %s, is not one that canald and the "
+                                       "system's iconv can decode",
+                                       column->type.charset);
 }
 
-bool mysql_column_codec_init(struct mysql_column_codec *f, const struct column *column,
+bool mysql_column_codec_init(struct mysql_column_codec *codec, const struct column *column,
                              struct error *err)
 {
     const struct type *type = &column->type;
-    *f = (struct mysql_column_codec){ .type = find_type(type),
-                                      .labels = labels_copy(type->labels),
-                                      .is_unsigned = type->is_unsigned,
-                                      .zerofill = type->zerofill };
-    if (f->type) {
-        f->kind = f->type->kind;
-        set_arguments(f, type);
-        if (!find_charset(f, column, err))
+    *codec = (struct mysql_column_codec){ .type = find_type(type),
+                                          .labels = labels_copy(type->labels),
+                                          .is_unsigned = type->is_unsigned,
+                                          .zerofill = type->zerofill };
+    if (codec->type) {
+        codec->kind = codec->type->kind;
+        set_arguments(codec, type);
+        if (!find_charset(codec, column, err))
             return false;
     }
-    if (!f->type || !arguments_fit(f))
+    if (!codec->type || !arguments_are_valid(codec))
         return error_set(err, "its type, %s, is not one that canald can decode", type->text);
     return true;
 }
 
-void mysql_column_codec_free(struct mysql_column_codec *f)
+void mysql_column_codec_free(struct mysql_column_codec *codec)
 {
-    labels_free(f->labels);
-    free(f->type_text);
-    f->labels = NULL;
-    f->type_text = NULL;
+    labels_free(codec->labels);
+    free(codec->type_text);
+    codec->labels = NULL;
+    codec->type_text = NULL;
 }
 
-/* The text of an ENUM or SET type with these labels. */
-static char *spell_type(const struct mysql_column_codec *f, const struct labels *labels)
+/* Returns the text of the codec's ENUM or SET type with labels. The caller frees the text. */
+static char *format_type(const struct mysql_column_codec *codec, const struct labels *labels)
 {
     struct buf type = { 0 };
-    buf_add_text(&type, f->type->name);
+    buf_add_text(&type, codec->type->name);
     for (size_t i = 0; i < labels->count; i++) {
         buf_add_text(&type, i == 0 ? "('" : "','");
         mysql_label_add_escaped(&type, labels_get(labels, i));
@@ -155,20 +156,22 @@ static char *spell_type(const struct mysql_column_codec *f, const struct labels 
     return text;
 }
 
-void mysql_column_codec_reinterpret(struct mysql_column_codec *f, const struct mysql_charset *held)
+void mysql_column_codec_reinterpret(struct mysql_column_codec *codec,
+                                    const struct mysql_charset *actual)
 {
-    if (!held || f->charset != mysql_charset_find("latin1"))
+    if (!actual || codec->charset != mysql_charset_find("latin1"))
         return;
-    f->charset = held;
-    if (!f->labels)
+    codec->charset = actual;
+    if (!codec->labels)
         return;
     struct labels *labels = labels_new();
     struct buf scratch = { 0 };
-    for (size_t i = 0; i < f->labels->count; i++)
-        labels_add(labels, mysql_charset_reinterpret(held, labels_get(f->labels, i), &scratch));
+    for (size_t i = 0; i < codec->labels->count; i++)
+        labels_add(labels,
+                   mysql_charset_reinterpret(actual, labels_get(codec->labels, i), &scratch));
     buf_free(&scratch);
-    if (!span_equal(buf_span(&labels->text), buf_span(&f->labels->text)))
-        f->type_text = spell_type(f, labels);
-    labels_free(f->labels);
-    f->labels = labels;
+    if (!span_equal(buf_span(&labels->text), buf_span(&codec->labels->text)))
+        codec->type_text = format_type(codec, labels);
+    labels_free(codec->labels);
+    codec->labels = labels;
 }

@@ -24,37 +24,40 @@ enum mysql_codec_kind {
     MYSQL_CODEC_INET,
 };
 
-/* How the binlog stores the values of one kind of type. */
+/* How the binlog stores the values of one column type. */
 struct mysql_codec_type {
     enum type_kind type_kind;
-    uint32_t type_length; /* the type.length that this is for, or 0 for any */
+    uint32_t type_length; /* the type.length that this entry matches, or 0 for any */
     const char *name;
     enum mysql_codec_kind kind;
     enum binlog_column_type logged_as;
-    unsigned size; /* of a value, or of its count of bytes; 0 where the arguments decide */
-    /* What canal gives in place of type.sql_type for a NULL, and for an unsigned value that the
-     * signed type cannot hold. 0 if it makes no exception. */
+    unsigned size; /* bytes of a value or its length prefix; 0 if the type's arguments decide */
+    /* The JDBC types that canal reports instead of type.sql_type: for a NULL, and for an unsigned
+     * value that the signed type cannot hold. 0 where canal reports type.sql_type. */
     enum jdbc_type sql_type_null, sql_type_promoted;
 };
 
-/* The commonest values, which value.h decodes in line. */
+/* The commonest values, which mysql_value_decode_quickly() decodes inline. */
 enum mysql_codec_shortcut {
     MYSQL_SHORTCUT_NONE,
     MYSQL_SHORTCUT_INT,    /* from 0 to INT32_MAX, with no padding */
-    MYSQL_SHORTCUT_BIGINT, /* likewise, to INT64_MAX */
+    MYSQL_SHORTCUT_BIGINT, /* from 0 to INT64_MAX, with no padding */
     MYSQL_SHORTCUT_ASCII,
 };
 
 struct mysql_column_codec {
     enum mysql_codec_kind kind;
-    enum mysql_codec_shortcut shortcut; /* see mysql_value_shortcut */
-    uint8_t size; /* of a stored value, or if it is counted, of the count before it */
-    bool counted;
-    bool wanted;         /* these five are for the owner to set */
+    enum mysql_codec_shortcut shortcut; /* from mysql_value_shortcut() */
+    uint8_t size;                       /* bytes of a stored value, or of its length prefix */
+    bool counted;                       /* a stored value has a length prefix */
+
+    /* mysql_row_codec_new() sets these five. */
+    bool delivered;      /* neither hidden nor removed by the column filter */
     bool key;            /* in the primary key */
-    bool readable;       /* wanted, and read back where an update lacks its value */
+    bool readable;       /* delivered, and read back if an update lacks the value */
     bool generated;      /* by an expression, or as the hash of a unique index */
     bool garbled_before; /* the before image of an update holds the wrong bytes */
+
     bool is_unsigned, zerofill, compressed;
     bool has_decimals;
     uint8_t decimals; /* type.scale of a number */
@@ -63,13 +66,15 @@ struct mysql_column_codec {
     const struct mysql_charset *charset; /* of text, labels or bytes */
     const struct mysql_codec_type *type;
     struct labels *labels; /* the type's, or the binlog's if it has them */
-    char *type_text;       /* the type with these labels, if reinterpreting has changed any */
+    char *type_text; /* the type's text, if mysql_column_codec_reinterpret() changed a label */
 };
 
-/* Leaves f fit for mysql_column_codec_free in any case. The size of a value is known after
- * mysql_column_codec_match. */
-MUST_CHECK bool mysql_column_codec_init(struct mysql_column_codec *f, const struct column *column,
-                                        struct error *err);
-void mysql_column_codec_free(struct mysql_column_codec *f);
-/* If f is a latin1 column, has its text and labels decoded as held, unless that is NULL. */
-void mysql_column_codec_reinterpret(struct mysql_column_codec *f, const struct mysql_charset *held);
+/* Returns false if canald cannot decode the column's type or character set. Call
+ * mysql_column_codec_free() either way. codec->size is set later, by mysql_column_codec_match(). */
+MUST_CHECK bool mysql_column_codec_init(struct mysql_column_codec *codec,
+                                        const struct column *column, struct error *err);
+void mysql_column_codec_free(struct mysql_column_codec *codec);
+/* Makes a latin1 column's text and labels decode in the character set actual, for
+ * canal.instance.connectionCharset. Does nothing to other columns, or if actual is NULL. */
+void mysql_column_codec_reinterpret(struct mysql_column_codec *codec,
+                                    const struct mysql_charset *actual);

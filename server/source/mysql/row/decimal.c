@@ -12,24 +12,24 @@ enum {
 
 static const uint8_t group_size[GROUP + 1] = { 0, 1, 1, 2, 2, 3, 3, 4, 4, 4 };
 
-struct groups {
+struct digit_groups {
     struct input bytes;
     bool negative, started, damaged;
 };
 
-static size_t side_size(unsigned digits)
+static size_t packed_size(unsigned digits)
 {
     return digits / GROUP * 4U + group_size[digits % GROUP];
 }
 
-size_t mysql_decimal_size(struct mysql_decimal_type shape)
+size_t mysql_decimal_size(struct mysql_decimal_type type)
 {
-    if (shape.scale > shape.precision || shape.precision > MYSQL_DECIMAL_MAX_PRECISION)
+    if (type.scale > type.precision || type.precision > MYSQL_DECIMAL_MAX_PRECISION)
         return 0;
-    return side_size(shape.precision - shape.scale) + side_size(shape.scale);
+    return packed_size(type.precision - type.scale) + packed_size(type.scale);
 }
 
-static inline uint32_t next_group(struct groups *g, unsigned digits)
+static inline uint32_t next_group(struct digit_groups *g, unsigned digits)
 {
     unsigned bits = group_size[digits] * 8U;
     uint64_t value = 0;
@@ -43,7 +43,7 @@ static inline uint32_t next_group(struct groups *g, unsigned digits)
     return g->damaged ? 0 : (uint32_t)value;
 }
 
-static uint8_t *write_integer_part(uint8_t *start, struct groups *g, unsigned digits)
+static uint8_t *write_integer_part(uint8_t *start, struct digit_groups *g, unsigned digits)
 {
     uint8_t *to = start;
     for (unsigned count; digits > 0; digits -= count) {
@@ -59,7 +59,8 @@ static uint8_t *write_integer_part(uint8_t *start, struct groups *g, unsigned di
     return to;
 }
 
-static uint8_t *write_fraction(uint8_t *to, struct groups *g, unsigned scale, bool whole_scale)
+static uint8_t *write_fraction(uint8_t *to, struct digit_groups *g, unsigned scale,
+                               bool whole_scale)
 {
     *to++ = '.';
     for (unsigned i = 0; i < scale / GROUP; i++)
@@ -71,16 +72,16 @@ static uint8_t *write_fraction(uint8_t *to, struct groups *g, unsigned scale, bo
     return digits_fixed(to, value, rest);
 }
 
-uint8_t *mysql_decimal_write(uint8_t *to, struct span packed, struct mysql_decimal_type shape,
+uint8_t *mysql_decimal_write(uint8_t *to, struct span packed, struct mysql_decimal_type type,
                              bool whole_scale)
 {
-    if (packed.size == 0 || packed.size != mysql_decimal_size(shape))
+    if (packed.size == 0 || packed.size != mysql_decimal_size(type))
         return NULL;
-    struct groups g = { .bytes = input_over(packed), .negative = packed.data[0] < 0x80 };
+    struct digit_groups g = { .bytes = input_over(packed), .negative = packed.data[0] < 0x80 };
     if (g.negative)
         *to++ = '-';
-    to = write_integer_part(to, &g, shape.precision - shape.scale);
-    if (shape.scale > 0)
-        to = write_fraction(to, &g, shape.scale, whole_scale);
+    to = write_integer_part(to, &g, type.precision - type.scale);
+    if (type.scale > 0)
+        to = write_fraction(to, &g, type.scale, whole_scale);
     return g.damaged ? NULL : to;
 }

@@ -1,4 +1,4 @@
-/* decimal.h: the servers' packed DECIMAL, to text. */
+/* decimal.h: converts MySQL's packed DECIMAL to text. */
 #pragma once
 
 #include "protocol/buf.h"
@@ -12,9 +12,10 @@ struct mysql_decimal_type {
     unsigned precision, scale;
 };
 
-/* The size of a packed value, or 0 if there is no such type. */
-size_t mysql_decimal_size(struct mysql_decimal_type shape);
-/* Unless whole_scale is set, zeros at the end are dropped as canal drops them.
- * Returns the end of the text, or NULL if packed is not such a number. */
-uint8_t *mysql_decimal_write(uint8_t *to, struct span packed, struct mysql_decimal_type shape,
+/* Returns the size of a packed value in bytes, or 0 if type is invalid. */
+size_t mysql_decimal_size(struct mysql_decimal_type type);
+/* Writes the text of packed at to, which has room for MYSQL_DECIMAL_MAX_TEXT bytes. Unless
+ * whole_scale is set, trailing zeros are dropped as canal drops them. Returns the end of the text,
+ * or NULL if packed is not a valid number of type. */
+uint8_t *mysql_decimal_write(uint8_t *to, struct span packed, struct mysql_decimal_type type,
                              bool whole_scale);

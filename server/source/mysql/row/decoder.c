@@ -1,3 +1,9 @@
+/* A rows event passes these steps:
+ *
+ * mysql_decoder_rows() finds the event's table in the cache. deliver_event() applies the filter's
+ * switches, and has renew_codec() rebuild the table's codec if its id or the schema history has
+ * changed. decode_event() inflates the event, and begins a read-back if the binlog lacks values of
+ * an update. emit_rows() decodes each row's images and hands them to the emitter. */
 #include "source/mysql/row/decoder.h"
 
 #include <inttypes.h>
@@ -16,12 +22,12 @@ struct mysql_decoder {
     struct mysql_value_format format;
     bool dropped[EVENT_DELETE + 1]; /* by filter.rows and filter.dml.* */
     struct mysql_decoder_hooks hooks;
-    struct mysql_table_cache mapped;
+    struct mysql_table_cache tables;
     struct binlog_image before, after;
     struct buf inflated;
-    struct entry entry;          /* for the event in hand */
-    struct read_back *read_back; /* the same, or NULL */
-    bool decoding;
+    struct entry entry;          /* of the current event */
+    struct read_back *read_back; /* of the current event, or NULL */
+    bool decoding;               /* inside decode_event() */
 };
 
 struct mysql_decoder *mysql_decoder_new(const struct source_context *context,
@@ -61,7 +67,7 @@ void mysql_decoder_free(struct mysql_decoder *d)
     if (!d)
         return;
     timezone_free(d->format.zone);
-    mysql_table_cache_free(&d->mapped);
+    mysql_table_cache_free(&d->tables);
     binlog_image_free(&d->before);
     binlog_image_free(&d->after);
     buf_free(&d->inflated);
@@ -73,29 +79,30 @@ void mysql_decoder_set_hooks(struct mysql_decoder *d, const struct mysql_decoder
     d->hooks = *hooks;
 }
 
-void mysql_decoder_forget_ids(struct mysql_decoder *d)
+void mysql_decoder_reset_ids(struct mysql_decoder *d)
 {
-    mysql_table_cache_forget_checks(&d->mapped);
+    mysql_table_cache_reset_checks(&d->tables);
 }
 
 bool mysql_decoder_table_map(struct mysql_decoder *d, struct span body, struct error *err)
 {
-    return mysql_table_cache_add(&d->mapped, d->context->filter, body, err);
+    return mysql_table_cache_add(&d->tables, d->context->filter, body, err);
 }
 
-/* A system-versioned table keeps its past versions as rows that SELECT does not show. Their coming
- * and going is no change, and a row that becomes one is deleted. */
+/* Returns the change that a consumer is to see, or EVENT_NONE. A system-versioned table keeps its
+ * past versions as rows that SELECT does not show. Changes to those rows are skipped, and an update
+ * that turns a current row into a past version is a delete. */
 static enum entry_event visible_change(const struct mysql_decoder *d,
-                                       const struct mysql_row_codec *plan, enum entry_event change)
+                                       const struct mysql_row_codec *codec, enum entry_event change)
 {
-    if (binlog_image_is_history(change == EVENT_INSERT ? &d->after : &d->before, plan))
+    if (binlog_image_is_history(change == EVENT_INSERT ? &d->after : &d->before, codec))
         return EVENT_NONE;
-    if (change == EVENT_UPDATE && binlog_image_is_history(&d->after, plan))
+    if (change == EVENT_UPDATE && binlog_image_is_history(&d->after, codec))
         change = EVENT_DELETE;
     return d->dropped[change] ? EVENT_NONE : change;
 }
 
-static ALWAYS_INLINE bool read_row(struct mysql_decoder *d, struct binlog_image_reading *r,
+static ALWAYS_INLINE bool read_row(struct mysql_decoder *d, struct binlog_image_reader *r,
                                    enum entry_event change, struct error *err)
 {
     size_t left = r->rows.left;
@@ -104,14 +111,15 @@ static ALWAYS_INLINE bool read_row(struct mysql_decoder *d, struct binlog_image_
     if (change != EVENT_DELETE &&
         !binlog_image_read(&d->after, r, change == EVENT_UPDATE ? &d->before : NULL, err))
         return false;
-    return left == 0 || r->rows.left < left ||
-           error_fatal(err, "event-malformed", "a rows event has data but no columns");
+    if (left > 0 && r->rows.left >= left)
+        return error_fatal(err, "event-malformed", "a rows event has data but no columns");
+    return true;
 }
 
-/* MariaDB leaves generated columns out of the after image. MySQL 8 may log changes to a document,
- * which are of no use if the before image lacks that; see binlog_image_lacks for its other updates.
- */
-static bool may_lack_values(const struct mysql_decoder *d, const struct mysql_row_codec *plan,
+/* Whether some rows of e may need values read back from the table. MariaDB leaves generated columns
+ * out of the after image. MySQL 8 may log only the diffs of a JSON document, which are of no use if
+ * the before image lacks the document; binlog_image_lacks() has its other cases. */
+static bool may_lack_values(const struct mysql_decoder *d, const struct mysql_row_codec *codec,
                             const struct binlog_rows_event *e)
 {
     const struct mysql_server_info *server = d->format.server;
@@ -119,28 +127,31 @@ static bool may_lack_values(const struct mysql_decoder *d, const struct mysql_ro
         (!server->mariadb && server->version < 80000))
         return false;
     struct span present = server->mariadb ? e->present_after : e->present;
-    for (size_t i = 0; i < plan->count; i++) {
-        if (plan->fields[i].readable && !binlog_bit_at(present, i))
+    for (size_t i = 0; i < codec->count; i++) {
+        if (codec->columns[i].readable && !binlog_bit_at(present, i))
             return true;
     }
     return false;
 }
 
-/* A row that becomes a past version is delivered as a DELETE, without its after image. */
+/* Returns which values of the current row must be read back. A row that becomes a past version
+ * needs none: it is delivered as a DELETE, without its after image. */
 static enum mysql_image_lack row_lacks(const struct mysql_decoder *d,
-                                       const struct mysql_row_codec *plan)
+                                       const struct mysql_row_codec *codec)
 {
-    if (plan->row_end && binlog_image_is_history(&d->after, plan))
+    if (codec->row_end && binlog_image_is_history(&d->after, codec))
         return MYSQL_LACKS_NOTHING;
     return d->format.server->mariadb ? MYSQL_LACKS_ALL
-                                     : binlog_image_lacks(&d->after, &d->before, plan);
+                                     : binlog_image_lacks(&d->after, &d->before, codec);
 }
 
-static bool pass_without_key(struct mysql_decoder *d, struct mysql_cached_table *t, const char *why,
-                             struct error *err)
+/* For an update whose missing values cannot be read back, for the reason why. Returns true if the
+ * update may be delivered without them, and warns once for each table. */
+static bool allow_missing_values(struct mysql_decoder *d, struct mysql_cached_table *t,
+                                 const char *why, struct error *err)
 {
     const struct source_context *context = d->context;
-    static const char cause[] = "the log lacks generated columns or JSON documents of an update";
+    static const char cause[] = "the binlog lacks generated columns or JSON documents of an update";
     bool ignored;
     if (!filter_ignores_missing_rows(context->filter, t->name, &ignored, err))
         return false;
@@ -150,32 +161,34 @@ static bool pass_without_key(struct mysql_decoder *d, struct mysql_cached_table 
     }
     if (!t->warned)
         log_warning(context->settings->name,
-                    "table %s.%s: %s, and %s; its updates pass without them", t->name.schema,
-                    t->name.table, cause, why);
+                    "table %s.%s: %s, and %s; its updates are delivered without them",
+                    t->name.schema, t->name.table, cause, why);
     t->warned = true;
     context->progress->statements++;
     return true;
 }
 
-/* Goes through the rows in advance, and decodes their keys alone, be those delivered or not. Sets
- * *any if a row lacks values, and adds such rows to d->read_back, if there is one. */
-static bool find_lacking(struct mysql_decoder *d, const struct mysql_row_codec *plan,
-                         const struct binlog_rows_event *e, const struct read_back_columns *columns,
-                         bool *any, struct error *err)
+/* Goes through the rows of e before they are emitted, and decodes only their keys, even keys that
+ * are not delivered. Sets *any if a row lacks values, and adds such rows to d->read_back unless
+ * that is NULL. */
+static bool find_incomplete_rows(struct mysql_decoder *d, const struct mysql_row_codec *codec,
+                                 const struct binlog_rows_event *e,
+                                 const struct read_back_columns *columns, bool *any,
+                                 struct error *err)
 {
-    size_t size = sizeof *plan + plan->count * sizeof *plan->fields;
-    struct mysql_row_codec *keys = memcpy(xmalloc(size), plan, size);
-    for (size_t i = 0; i < plan->count; i++)
-        keys->fields[i].wanted = false;
+    size_t size = sizeof *codec + codec->count * sizeof *codec->columns;
+    struct mysql_row_codec *keys = memcpy(xmalloc(size), codec, size);
+    for (size_t i = 0; i < codec->count; i++)
+        keys->columns[i].delivered = false;
     for (size_t i = 0; i < columns->key_count; i++)
-        keys->fields[columns->key[i].index].wanted = true;
+        keys->columns[columns->key[i].index].delivered = true;
     binlog_image_begin(&d->before, keys, e->present);
     binlog_image_begin(&d->after, keys, e->present_after);
-    struct binlog_image_reading r = { keys, &d->format, input_over(e->images), true,
-                                      e->partial_json };
+    struct binlog_image_reader r = { keys, &d->format, input_over(e->images), true,
+                                     e->partial_json };
     bool good = true;
     while (r.rows.left > 0 && (good = read_row(d, &r, EVENT_UPDATE, err))) {
-        if (row_lacks(d, plan) == MYSQL_LACKS_NOTHING)
+        if (row_lacks(d, codec) == MYSQL_LACKS_NOTHING)
             continue;
         *any = true;
         if (d->read_back)
@@ -185,114 +198,120 @@ static bool find_lacking(struct mysql_decoder *d, const struct mysql_row_codec *
     return good;
 }
 
-/* DDL may have overtaken the read. The next run then starts from the table's new structure. */
-static bool retry_read_back(struct error *err)
+/* Makes a failed read-back a transient error, and returns false. DDL may have changed the table
+ * since the event; the reader's next attempt then starts from the new table definition. */
+static bool fail_read_back(struct error *err)
 {
     if (!oversize_is_no_memory(err)) {
         err->transient = true;
         err->code = NULL;
     }
-    return error_prefix(err, "cannot read back the columns that the log lacks");
+    return error_prefix(err, "cannot read back the columns that the binlog lacks");
 }
 
-/* Sets d->read_back if the event's rows are to be filled from it. */
+/* Sets d->read_back if the rows of e lack values that can be read from the table. */
 static bool begin_read_back(struct mysql_decoder *d, struct mysql_cached_table *t,
                             const struct binlog_rows_event *e, struct error *err)
 {
     struct read_back_columns columns = { 0 };
-    bool any = d->format.server->mariadb && !t->plan->row_end;
-    if (!any && !find_lacking(d, t->plan, e, &columns, &any, err))
+    bool any = d->format.server->mariadb && !t->codec->row_end;
+    if (!any && !find_incomplete_rows(d, t->codec, e, &columns, &any, err))
         return false;
     if (any && !d->hooks.begin_read_back(d->hooks.arg, t, &d->read_back, &columns, err))
-        return retry_read_back(err);
+        return fail_read_back(err);
     if (d->read_back)
-        return find_lacking(d, t->plan, e, &columns, &any, err);
-    return columns.missing_count == 0 ||
-           pass_without_key(d, t, "there is no key by which to read them back", err);
+        return find_incomplete_rows(d, t->codec, e, &columns, &any, err);
+    if (columns.missing_count == 0)
+        return true;
+    return allow_missing_values(d, t, "there is no key by which to read them back", err);
 }
 
 static bool fill_row(struct mysql_decoder *d, struct mysql_cached_table *t,
                      const struct binlog_rows_event *e, struct error *err)
 {
-    enum mysql_image_lack lack = row_lacks(d, t->plan);
+    enum mysql_image_lack lack = row_lacks(d, t->codec);
     bool lost = false;
     if (lack != MYSQL_LACKS_NOTHING && !read_back_fill(d->read_back, d->after.values, &lost, err))
-        return retry_read_back(err);
-    for (size_t i = 0; lack == MYSQL_LACKS_CHANGED && i < t->plan->count; i++) {
+        return fail_read_back(err);
+    for (size_t i = 0; lack == MYSQL_LACKS_CHANGED && i < t->codec->count; i++) {
         if (!binlog_bit_at(e->present_after, i))
             d->after.values[i].state = VALUE_ABSENT;
     }
-    return !lost ||
-           pass_without_key(d, t, "its key does not find a single row to read them from", err);
+    if (!lost)
+        return true;
+    return allow_missing_values(d, t, "its key does not find a single row to read them from", err);
 }
 
-/* Leaves the last entry in the making. Sets *refused if it is the sink that fails. */
-static bool send_rows(struct mysql_decoder *d, struct mysql_cached_table *t,
-                      const struct binlog_rows_event *e, bool *refused, struct error *err)
+/* Leaves the last entry open, for the caller to finish with emitter_rows(). Sets *emit_failed, and
+ * not err, if the emitter fails. */
+static bool emit_rows(struct mysql_decoder *d, struct mysql_cached_table *t,
+                      const struct binlog_rows_event *e, bool *emit_failed, struct error *err)
 {
-    const struct mysql_row_codec *plan = t->plan;
+    const struct mysql_row_codec *codec = t->codec;
     struct entry *entry = &d->entry;
     struct emitter *emitter = d->context->emitter;
-    struct binlog_image_reading r = { plan, &d->format, input_over(e->images),
-                                      e->change == EVENT_UPDATE, e->partial_json };
+    struct binlog_image_reader r = { codec, &d->format, input_over(e->images),
+                                     e->change == EVENT_UPDATE, e->partial_json };
     /* A minimal image of a row that has only defaults takes no bytes at all. */
-    bool blank_row = e->change == EVENT_INSERT && d->after.present_count == 0;
-    for (; r.rows.left > 0 || blank_row; blank_row = false) {
+    bool empty_row = e->change == EVENT_INSERT && d->after.present_count == 0;
+    for (; r.rows.left > 0 || empty_row; empty_row = false) {
         if (!read_row(d, &r, e->change, err) || (d->read_back && !fill_row(d, t, e, err)))
             return false;
-        enum entry_event change = plan->row_end ? visible_change(d, plan, e->change) : e->change;
+        enum entry_event change = codec->row_end ? visible_change(d, codec, e->change) : e->change;
         if (change == EVENT_NONE)
             continue;
-        if (change != entry->event && (*refused = !emitter_rows(emitter, entry)))
+        if (change != entry->event && (*emit_failed = !emitter_rows(emitter, entry)))
             return false;
         entry->event = change;
-        if (emitter_row(emitter, plan->layout, change == EVENT_INSERT ? NULL : d->before.values,
+        if (emitter_row(emitter, codec->layout, change == EVENT_INSERT ? NULL : d->before.values,
                         change == EVENT_DELETE ? NULL : d->after.values) &&
-            r.rows.left > 0 && (*refused = !emitter_rows(emitter, entry)))
+            r.rows.left > 0 && (*emit_failed = !emitter_rows(emitter, entry)))
             return false;
     }
     return true;
 }
 
 static bool decode_event(struct mysql_decoder *d, struct mysql_cached_table *t,
-                         struct binlog_rows_event *e, bool *refused, struct error *err)
+                         struct binlog_rows_event *e, bool *emit_failed, struct error *err)
 {
-    const struct mysql_row_codec *plan = t->plan;
-    if (e->column_count != plan->count)
+    const struct mysql_row_codec *codec = t->codec;
+    if (e->column_count != codec->count)
         return error_fatal(err, "event-malformed",
                            "a rows event and its TABLE_MAP differ in width");
     if (e->compressed && !binlog_inflate_packed(e->images, d->format.max_inflated_bytes,
                                                 &d->inflated, &e->images, err))
         return false;
     d->read_back = NULL;
-    if (plan->any_readable && may_lack_values(d, plan, e) && !begin_read_back(d, t, e, err))
+    if (codec->any_readable && may_lack_values(d, codec, e) && !begin_read_back(d, t, e, err))
         return false;
     if (e->change != EVENT_INSERT)
-        binlog_image_begin(&d->before, plan, e->present);
+        binlog_image_begin(&d->before, codec, e->present);
     if (e->change != EVENT_DELETE)
-        binlog_image_begin(&d->after, plan, e->present_after);
-    bool sent = send_rows(d, t, e, refused, err);
+        binlog_image_begin(&d->after, codec, e->present_after);
+    bool emitted = emit_rows(d, t, e, emit_failed, err);
     if (e->change != EVENT_INSERT)
-        binlog_image_end(&d->before, plan);
+        binlog_image_end(&d->before, codec);
     if (e->change != EVENT_DELETE)
-        binlog_image_end(&d->after, plan);
+        binlog_image_end(&d->after, codec);
     if (e->compressed)
         buf_clear(&d->inflated);
-    /* The values of a huge row have been freed by now, which makes room for its copy in the ring.
-     */
-    *refused |= sent && !emitter_rows(d->context->emitter, &d->entry);
-    return sent && !*refused;
+    /* binlog_image_end() has freed the values of a huge row, which makes room for the row's copy in
+     * the ring. */
+    *emit_failed |= emitted && !emitter_rows(d->context->emitter, &d->entry);
+    return emitted && !*emit_failed;
 }
 
 static void count_skip(const struct mysql_decoder *d, struct table_name name,
                        const struct entry_origin *origin, const char *why)
 {
     log_warning(d->context->settings->name,
-                "skipped rows of %s.%s at %.*s:%" PRIu64 " by order: %s", name.schema, name.table,
-                (int)origin->file.size, origin->file.data, origin->offset, why);
+                "skipped rows of %s.%s at %.*s:%" PRIu64 " as configured: %s", name.schema,
+                name.table, (int)origin->file.size, origin->file.data, origin->offset, why);
     d->context->progress->skips++;
 }
 
+/* Calls the check_table hook, and records in t->refused whether it failed. Returns false if the
+ * failure is an error, and true if filter.table.error has the table's rows skipped instead. */
 static bool check_table(struct mysql_decoder *d, struct mysql_cached_table *t, uint64_t id,
                         const struct entry_origin *origin, struct error *err)
 {
@@ -305,86 +324,92 @@ static bool check_table(struct mysql_decoder *d, struct mysql_cached_table *t, u
     return false;
 }
 
-/* Leaves t without a plan if its rows are to be skipped. */
-static bool renew_plan(struct mysql_decoder *d, struct mysql_cached_table *t, uint64_t id,
-                       const struct entry_origin *origin, struct error *err)
+/* Brings t->codec up to date with the schema history. Leaves it NULL, and returns true, if the
+ * table's rows are to be skipped. */
+static bool renew_codec(struct mysql_decoder *d, struct mysql_cached_table *t, uint64_t id,
+                        const struct entry_origin *origin, struct error *err)
 {
     const struct history *history = d->context->history;
     if ((t->checked_id != id || t->history_version != history_version(history)) &&
         !check_table(d, t, id, origin, err))
         return false;
-    if (t->plan && !t->refused && t->history_version == history_version(history))
+    if (t->codec && !t->refused && t->history_version == history_version(history))
         return true;
     t->history_version = history_version(history);
     if (t->refused) {
-        mysql_table_cache_set_plan(&d->mapped, t, NULL);
+        mysql_table_cache_set_codec(&d->tables, t, NULL);
         count_skip(d, t->name, origin, "the source's catalog differs from the schema history");
         return true;
     }
     struct error why;
     bool skip;
-    mysql_table_cache_set_plan(
-        &d->mapped, t,
+    mysql_table_cache_set_codec(
+        &d->tables, t,
         mysql_row_codec_new(d->context, &d->format, t->name, t->description, &skip, &why));
     if (skip)
         count_skip(d, t->name, origin, why.cause);
-    else if (!t->plan)
+    else if (!t->codec)
         *err = why;
-    return t->plan || skip;
+    return t->codec || skip;
 }
 
-static bool name_table(const struct mysql_decoder *d, struct table_name name, struct error *err)
+/* Adds the table's name to err, and a remedy if err has none. Returns false. */
+static bool add_table_to_error(const struct mysql_decoder *d, struct table_name name,
+                               struct error *err)
 {
     bool needs_remedy = !*err->remedy && !err->transient && err->code;
     if (needs_remedy && strcmp(err->code, "table-mismatch") == 0)
         mysql_row_codec_hint(d->context, name, err);
     else if (needs_remedy)
-        error_hint(err, "Check the log with mysqlbinlog. To go on without this table, add it to "
+        error_hint(err, "Check the binlog with mysqlbinlog. To go on without this table, add it to "
                         "canal.instance.filter.black.regex.");
     return error_prefix(err, "table %s.%s", name.schema, name.table);
 }
 
-static bool within_limits(const struct mysql_decoder *d, const struct binlog_event *event,
-                          const struct binlog_rows_event *e, struct error *err)
+static bool check_size_limits(const struct mysql_decoder *d, const struct binlog_event *event,
+                              const struct binlog_rows_event *e, struct error *err)
 {
     const struct instance_settings *settings = d->context->settings;
     if (event->header.left_out > 0)
         return binlog_dump_refuse_event(settings, event, err);
     uint64_t size = e->compressed ? binlog_inflate_size(e->images) : 0;
-    return oversize_allows(settings, size, true) ||
-           oversize_refuse(settings, "a rows event", size, true, err);
+    if (oversize_allows(settings, size, true))
+        return true;
+    return oversize_refuse(settings, "a rows event", size, true, err);
 }
 
-static bool deliver(struct mysql_decoder *d, struct mysql_cached_table *t,
-                    const struct binlog_event *event, struct binlog_rows_event *e,
-                    const struct entry_origin *origin, struct error *err)
+static bool deliver_event(struct mysql_decoder *d, struct mysql_cached_table *t,
+                          const struct binlog_event *event, struct binlog_rows_event *e,
+                          const struct entry_origin *origin, struct error *err)
 {
     /* An update of a system-versioned table may turn out to be a delete. */
     bool dropped = d->dropped[e->change];
     if (dropped &&
         (e->change != EVENT_UPDATE || d->dropped[EVENT_DELETE] || !d->format.server->mariadb))
         return true;
-    bool fresh = t->plan && t->checked_id == e->table_id &&
-                 t->history_version == history_version(d->context->history);
-    if (!fresh && !renew_plan(d, t, e->table_id, origin, err))
-        return name_table(d, t->name, err);
-    if (!t->plan || (dropped && !t->plan->row_end))
+    bool current = t->codec && t->checked_id == e->table_id &&
+                   t->history_version == history_version(d->context->history);
+    if (!current && !renew_codec(d, t, e->table_id, origin, err))
+        return add_table_to_error(d, t->name, err);
+    if (!t->codec || (dropped && !t->codec->row_end))
         return true;
     d->entry.event = e->change;
     d->entry.origin = *origin;
     d->entry.schema = span_of(t->name.schema);
     d->entry.table = span_of(t->name.table);
     d->entry.table_id = e->table_id;
-    if (!within_limits(d, event, e, err))
+    if (!check_size_limits(d, event, e, err))
         return oversize_name_table(d->entry.schema, d->entry.table, err);
-    bool refused = false;
+    bool emit_failed = false;
     d->decoding = true;
-    bool decoded = decode_event(d, t, e, &refused, err);
+    bool decoded = decode_event(d, t, e, &emit_failed, err);
     d->decoding = false;
-    return decoded || (!refused && name_table(d, t->name, err));
+    if (!decoded && !emit_failed)
+        return add_table_to_error(d, t->name, err);
+    return decoded;
 }
 
-bool mysql_decoder_name_abandoned(const struct mysql_decoder *d, struct error *err)
+bool mysql_decoder_add_aborted_table(const struct mysql_decoder *d, struct error *err)
 {
     if (d->decoding)
         oversize_name_table(d->entry.schema, d->entry.table, err);
@@ -398,13 +423,13 @@ bool mysql_decoder_rows(struct mysql_decoder *d, const struct binlog_event *even
     unsigned type = event->header.type;
     if (!binlog_rows_event_parse(type, event->body, &e))
         return error_fatal(err, "event-malformed", "a rows event of type %u is damaged", type);
-    struct mysql_cached_table *t = mysql_table_cache_find(&d->mapped, e.table_id);
+    struct mysql_cached_table *t = mysql_table_cache_find(&d->tables, e.table_id);
     /* A server may end a statement with an event that has neither table nor rows. */
     if (!t && e.images.size > 0)
         return error_fatal(err, "event-malformed",
                            "no TABLE_MAP precedes the rows of table id %" PRIu64, e.table_id);
-    bool done = !t || !t->wanted || deliver(d, t, event, &e, origin, err);
+    bool done = !t || !t->included || deliver_event(d, t, event, &e, origin, err);
     if (e.flags & BINLOG_ROWS_END_STATEMENT)
-        mysql_table_cache_end_statement(&d->mapped);
+        mysql_table_cache_end_statement(&d->tables);
     return done;
 }

@@ -3,7 +3,7 @@
  *     count | size | key offset, key size (2) ... | type (1), value offset ... | keys | values
  *
  * where an array has no keys, offsets count from the start, and counts and offsets take two bytes
- * or, in the large form, four. A scalar that fits stands in the place of its offset. */
+ * or, in the large form, four. A small scalar is stored instead of its offset. */
 #include "source/mysql/row/jsonb.h"
 
 #include <inttypes.h>
@@ -93,7 +93,7 @@ bool mysql_jsonb_member(const struct mysql_jsonb_container *c, size_t index, str
     return true;
 }
 
-static bool spend(struct mysql_jsonb_writer *w, size_t bytes)
+static bool charge_budget(struct mysql_jsonb_writer *w, size_t bytes)
 {
     if (bytes > w->budget)
         return false;
@@ -101,20 +101,21 @@ static bool spend(struct mysql_jsonb_writer *w, size_t bytes)
     return true;
 }
 
-/* Bytes after their count, which has seven bits in each byte, lowest first. */
+/* Reads a string of bytes after its length, which has seven bits in each byte, lowest first. */
 static bool read_sized(struct mysql_jsonb_writer *w, struct input *c, struct span *out)
 {
     uint64_t size = 0, byte;
     for (unsigned shift = 0; shift < 35 && input_le(c, 1, &byte); shift += 7) {
         size |= (byte & 0x7F) << shift;
         if (byte < 0x80)
-            return input_span(c, size, out) && spend(w, size);
+            return input_span(c, size, out) && charge_budget(w, size);
     }
     return false;
 }
 
-/* Takes in what a formatter wrote at the end of out, unless it failed. */
-static bool written(struct buf *out, const uint8_t *end)
+/* Extends out to end, the result of a formatter that wrote into buf_reserve()'s space. Returns
+ * false if end is NULL, which means that the formatter failed. */
+static bool commit_text(struct buf *out, const uint8_t *end)
 {
     if (end)
         out->size = (size_t)(end - out->data);
@@ -132,7 +133,7 @@ static void write_escape(struct buf *out, uint8_t c, bool sql)
 }
 
 /* Whether any of eight bytes is a control character, a quote, a backslash, DEL or not ASCII. */
-static inline bool needs_a_look(const uint8_t *at)
+static inline bool has_special_byte(const uint8_t *at)
 {
     const uint64_t ones = 0x0101010101010101U;
     uint64_t w;
@@ -142,9 +143,9 @@ static inline bool needs_a_look(const uint8_t *at)
            ones * 0x80;
 }
 
-/* The size of the character that starts text, if it can stand in a string as it is. Canal escapes
- * U+007F to U+00A0 too. */
-static inline size_t plain_size(struct span text, bool sql)
+/* Returns the size of the first character of text, or 0 if it is invalid or must be escaped. Unless
+ * sql is set, U+007F to U+00A0 are escaped too, as canal does. */
+static inline size_t unescaped_size(struct span text, bool sql)
 {
     uint32_t c = text.data[0];
     if (c >= 0xE1 && c <= 0xEC && text.size >= 3 && text.data[1] >> 6 == 2 &&
@@ -154,13 +155,13 @@ static inline size_t plain_size(struct span text, bool sql)
     return c < ' ' || c == '"' || c == '\\' || (!sql && c >= 0x7F && c <= 0xA0) ? 0 : size;
 }
 
-static size_t plain_run(struct span text, bool sql)
+static size_t unescaped_run(struct span text, bool sql)
 {
     size_t at = 0;
-    while (at + 8 <= text.size && !needs_a_look(text.data + at))
+    while (at + 8 <= text.size && !has_special_byte(text.data + at))
         at += 8;
     for (size_t size = 1; at < text.size && size > 0; at += size)
-        size = plain_size((struct span){ text.data + at, text.size - at }, sql);
+        size = unescaped_size((struct span){ text.data + at, text.size - at }, sql);
     return at;
 }
 
@@ -168,7 +169,7 @@ static void write_string(struct mysql_jsonb_writer *w, struct span text)
 {
     buf_add_byte(w->out, '"');
     for (struct input c = input_over(text); c.left > 0;) {
-        size_t size = plain_run(input_rest(&c), w->format->sql);
+        size_t size = unescaped_run(input_rest(&c), w->format->sql);
         uint32_t character;
         if (size > 0) {
             buf_add(w->out, c.at, size);
@@ -191,7 +192,8 @@ static bool write_integer(struct buf *out, enum json_type type, struct input c)
     if (!input_le(&c, size, &n))
         return false;
     uint8_t *to = buf_reserve(out, NUMBER_MAX_DIGITS + 1);
-    return written(out, is_signed ? digits_signed(to, extend_sign(n, size)) : number_write(to, n));
+    return commit_text(out,
+                       is_signed ? digits_signed(to, extend_sign(n, size)) : number_write(to, n));
 }
 
 static bool write_double(struct mysql_jsonb_writer *w, struct input c)
@@ -205,14 +207,14 @@ static bool write_double(struct mysql_jsonb_writer *w, struct input c)
         return false;
     uint8_t *start = buf_reserve(w->out, FLOAT_MAX_TEXT);
     if (!w->format->sql)
-        return written(w->out, double_write_java(start, value));
+        return commit_text(w->out, double_write_java(start, value));
     uint8_t *end = double_write_sql(start, value);
     size_t size = (size_t)(end - start);
-    /* Since 8.0 a whole number shows that it is a double. */
+    /* Since MySQL 8.0, a double without a fraction is printed with ".0". */
     if (w->format->server->version >= 80000 && !memchr(start, '.', size) &&
         !memchr(start, 'e', size))
         end = mempcpy(end, ".0", 2);
-    return written(w->out, end);
+    return commit_text(w->out, end);
 }
 
 static bool write_decimal(struct mysql_jsonb_writer *w, struct input c)
@@ -220,9 +222,9 @@ static bool write_decimal(struct mysql_jsonb_writer *w, struct input c)
     uint64_t precision, scale;
     if (!input_le(&c, 1, &precision) || !input_le(&c, 1, &scale))
         return false;
-    struct mysql_decimal_type shape = { (unsigned)precision, (unsigned)scale };
+    struct mysql_decimal_type type = { (unsigned)precision, (unsigned)scale };
     uint8_t *to = buf_reserve(w->out, MYSQL_DECIMAL_MAX_TEXT);
-    return written(w->out, mysql_decimal_write(to, input_rest(&c), shape, w->format->sql));
+    return commit_text(w->out, mysql_decimal_write(to, input_rest(&c), type, w->format->sql));
 }
 
 static bool write_temporal(struct mysql_jsonb_writer *w, enum mysql_temporal_kind kind,
@@ -231,13 +233,13 @@ static bool write_temporal(struct mysql_jsonb_writer *w, enum mysql_temporal_kin
     uint64_t packed;
     if (!input_le(&c, 8, &packed))
         return false;
-    /* Canal gives a zero no fraction. */
-    struct mysql_temporal_type shape = {
+    /* Canal prints the zero value without a fraction. */
+    struct mysql_temporal_type type = {
         .kind = kind, .decimals = packed || w->format->sql ? MYSQL_TEMPORAL_MAX_DECIMALS : 0
     };
     buf_add_byte(w->out, '"');
     uint8_t *to = buf_reserve(w->out, MYSQL_TEMPORAL_MAX_TEXT);
-    bool valid = written(w->out, mysql_temporal_write_packed(to, (int64_t)packed, shape));
+    bool valid = commit_text(w->out, mysql_temporal_write_packed(to, (int64_t)packed, type));
     buf_add_byte(w->out, '"');
     return valid;
 }
@@ -288,7 +290,7 @@ static bool write_opaque(struct mysql_jsonb_writer *w, struct input c)
 
 bool mysql_jsonb_write_lead(struct mysql_jsonb_writer *w, bool first, const struct span *key)
 {
-    if (!spend(w, 1 + (key ? key->size : 0)))
+    if (!charge_budget(w, 1 + (key ? key->size : 0)))
         return false;
     if (!first)
         buf_add(w->out, ", ", 2);

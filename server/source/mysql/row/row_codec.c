@@ -8,25 +8,26 @@
 #include "source/mysql/row/value.h"
 
 enum {
-    LAYOUT_BYTES_PER_COLUMN = 96 /* beside its name and type */
+    LAYOUT_BYTES_PER_COLUMN = 96 /* not counting its name and type */
 };
 
 bool mysql_row_codec_hint(const struct source_context *context, struct table_name name,
                           struct error *err)
 {
-    return error_hint(err,
-                      "If the table is still as it was at that position, run canalctl schema %s "
-                      "%s.%s --reread. Otherwise give its structure at that position with --define "
-                      "'CREATE TABLE ...', or drop its rows with --skip.",
-                      context->settings->name, name.schema, name.table);
+    return error_hint(
+        err,
+        "If the table is still as it was at that position, run canalctl schema %s "
+        "%s.%s --reread. Otherwise give its definition at that position with --define "
+        "'CREATE TABLE ...', or drop its rows with --skip.",
+        context->settings->name, name.schema, name.table);
 }
 
 bool mysql_row_codec_hint_key(struct error *err)
 {
-    return error_hint(err,
-                      "Give the table a primary key on columns that it has, or hide those "
-                      "that the log lacks with canal.instance.filter.black.field. To deliver its "
-                      "updates without them, name it in canald.missing.rows.ignore.");
+    return error_hint(
+        err, "Give the table a primary key on columns that it has, or hide those "
+             "that the binlog lacks with canal.instance.filter.black.field. To deliver its "
+             "updates without them, name it in canald.missing.rows.ignore.");
 }
 
 static const char *bigint_type(const struct binlog_column *logged)
@@ -34,9 +35,9 @@ static const char *bigint_type(const struct binlog_column *logged)
     return logged->is_unsigned ? "bigint unsigned" : "bigint";
 }
 
-/* Aliyun RDS and PolarDB-X log a key of their own after the columns of a table that has none.
- * Returns its name, or NULL. On another server only a logged name tells it from a column that the
- * history has missed. */
+/* Aliyun RDS and PolarDB-X log an implicit key after the columns of a table that has no primary
+ * key. Returns that key's name, or NULL. On other servers, only a name in the TABLE_MAP
+ * distinguishes such a key from a column that the schema history lacks. */
 static const char *find_implicit_key(const struct mysql_table *t, const struct binlog_table *logged,
                                      const struct mysql_server_info *server)
 {
@@ -51,8 +52,8 @@ static const char *find_implicit_key(const struct mysql_table *t, const struct b
     return span_equal(last->name, span_of(MYSQL_ALIYUN_ROW_ID)) ? MYSQL_ALIYUN_ROW_ID : NULL;
 }
 
-/* Aliyun RDS updates mysql.ha_health_check every few seconds, and shows it to no account. Returns
- * NULL for any other table. */
+/* Aliyun RDS updates mysql.ha_health_check every few seconds, and shows it to no account. Returns a
+ * definition of that table, or NULL if name is any other. */
 static struct mysql_table *describe_health_check(struct table_name name, struct span description,
                                                  const struct mysql_server_info *server)
 {
@@ -74,6 +75,7 @@ static struct mysql_table *describe_health_check(struct table_name name, struct 
     return t;
 }
 
+/* Whether column could be the hidden hash that MariaDB adds for a long unique index. */
 static bool may_be_hash(const struct binlog_column *column)
 {
     static const char prefix[] = "DB_ROW_HASH_";
@@ -109,11 +111,12 @@ bool mysql_row_codec_fits(const struct mysql_table *t, const struct binlog_table
 {
     bool fits = t->def.column_count <= logged->count;
     for (size_t i = 0; fits && i < t->def.column_count; i++) {
-        struct mysql_column_codec f;
+        struct mysql_column_codec column_codec;
         struct error why;
-        fits = mysql_column_codec_init(&f, &t->def.columns[i], &why) &&
-               mysql_column_codec_match(&f, &t->def.columns[i], &logged->columns[i], server, &why);
-        mysql_column_codec_free(&f);
+        fits = mysql_column_codec_init(&column_codec, &t->def.columns[i], &why) &&
+               mysql_column_codec_match(&column_codec, &t->def.columns[i], &logged->columns[i],
+                                        server, &why);
+        mysql_column_codec_free(&column_codec);
     }
     for (size_t i = t->def.column_count; fits && i < logged->count; i++)
         fits = (t->hashes_unsure && may_be_hash(&logged->columns[i])) ||
@@ -122,41 +125,42 @@ bool mysql_row_codec_fits(const struct mysql_table *t, const struct binlog_table
 }
 
 /* Early MySQL 5.7 computes a virtual BLOB's new value over its old one before it logs either. */
-static bool is_garbled_before(const struct mysql_column_codec *f, const struct column *column,
-                              const struct mysql_server_info *server)
+static bool is_garbled_before(const struct mysql_column_codec *column_codec,
+                              const struct column *column, const struct mysql_server_info *server)
 {
-    enum binlog_column_type type = f->type->logged_as;
+    enum binlog_column_type type = column_codec->type->logged_as;
     return !server->mariadb && server->version < 50722 && column->origin == COLUMN_GENERATED &&
            !column->key &&
            (type == BINLOG_TYPE_BLOB || type == BINLOG_TYPE_JSON || type == BINLOG_TYPE_GEOMETRY);
 }
 
-static bool plan_field(struct mysql_column_codec *f, const struct column *column,
-                       const struct binlog_column *logged, const struct mysql_value_format *format,
-                       struct error *err)
+static bool init_column(struct mysql_column_codec *column_codec, const struct column *column,
+                        const struct binlog_column *logged, const struct mysql_value_format *format,
+                        struct error *err)
 {
     struct error why;
-    if (!mysql_column_codec_init(f, column, &why))
+    if (!mysql_column_codec_init(column_codec, column, &why))
         return error_fatal(err, "type-unsupported", "column `%s`: %s", column->name, why.cause);
-    if (!mysql_column_codec_match(f, column, logged, format->server, &why))
+    if (!mysql_column_codec_match(column_codec, column, logged, format->server, &why))
         return error_fatal(err, "table-mismatch", "column `%s` is known as %.200s%s%s%s, but %s",
                            column->name, column->type.text, column->type.charset ? " in " : "",
                            column->type.charset ? column->type.charset : "",
                            column->nullable ? "" : " NOT NULL", why.cause);
-    mysql_column_codec_reinterpret(f, format->latin1);
-    f->shortcut = mysql_value_shortcut(f);
-    f->garbled_before = is_garbled_before(f, column, format->server);
+    mysql_column_codec_reinterpret(column_codec, format->latin1);
+    column_codec->shortcut = mysql_value_shortcut(column_codec);
+    column_codec->garbled_before = is_garbled_before(column_codec, column, format->server);
     return true;
 }
 
 struct entry_column mysql_row_codec_describe(const struct column *column,
-                                             const struct mysql_column_codec *f, size_t index)
+                                             const struct mysql_column_codec *column_codec,
+                                             size_t index)
 {
-    const struct mysql_codec_type *type = f->type;
+    const struct mysql_codec_type *type = column_codec->type;
     enum jdbc_type sql_type = column->type.sql_type;
     return (struct entry_column){
         .name = column->name,
-        .type = f->type_text ? f->type_text : column->type.text,
+        .type = column_codec->type_text ? column_codec->type_text : column->type.text,
         .index = (unsigned)index,
         .key = column->key,
         .sql_type = sql_type,
@@ -165,70 +169,78 @@ struct entry_column mysql_row_codec_describe(const struct column *column,
     };
 }
 
-static void lay_out(struct mysql_row_codec *p, const struct mysql_table *t, struct history *history,
-                    const struct mysql_server_info *server, struct table_name name)
+static void build_layout(struct mysql_row_codec *codec, const struct mysql_table *t,
+                         struct history *history, const struct mysql_server_info *server,
+                         struct table_name name)
 {
-    struct entry_column *columns = xcalloc(p->count, sizeof *columns);
-    p->memory = sizeof *p + p->count * (sizeof *p->fields + LAYOUT_BYTES_PER_COLUMN);
-    for (size_t i = 0; i < p->count; i++) {
+    struct entry_column *columns = xcalloc(codec->count, sizeof *columns);
+    codec->memory =
+        sizeof *codec + codec->count * (sizeof *codec->columns + LAYOUT_BYTES_PER_COLUMN);
+    for (size_t i = 0; i < codec->count; i++) {
         const struct column *column = &t->def.columns[i];
-        struct mysql_column_codec *f = &p->fields[i];
-        f->wanted = !column->hidden && column_filter_delivers(history, name, column->name);
-        f->generated =
+        struct mysql_column_codec *column_codec = &codec->columns[i];
+        column_codec->delivered =
+            !column->hidden && column_filter_delivers(history, name, column->name);
+        column_codec->generated =
             column->hidden ? column->origin == COLUMN_PLAIN : column->origin == COLUMN_GENERATED;
-        f->key = column->key;
-        f->readable = f->wanted && (server->mariadb ? f->generated : f->kind == MYSQL_CODEC_JSON);
-        p->any_readable |= f->readable;
-        columns[i] = mysql_row_codec_describe(column, f, i);
-        columns[i].hidden = !f->wanted;
-        buf_add(&p->names, column->name, strlen(column->name) + 1);
-        p->json_count += f->kind == MYSQL_CODEC_JSON;
-        p->memory += strlen(column->name) + strlen(column->type.text);
-        if (f->labels)
-            p->memory += f->labels->text.capacity + f->labels->ends.capacity;
-        if (column->hidden && column->origin == COLUMN_ROW_END && f->kind == MYSQL_CODEC_TEMPORAL)
-            p->row_end = f;
+        column_codec->key = column->key;
+        column_codec->readable =
+            column_codec->delivered &&
+            (server->mariadb ? column_codec->generated : column_codec->kind == MYSQL_CODEC_JSON);
+        codec->any_readable |= column_codec->readable;
+        columns[i] = mysql_row_codec_describe(column, column_codec, i);
+        columns[i].hidden = !column_codec->delivered;
+        buf_add(&codec->names, column->name, strlen(column->name) + 1);
+        codec->json_count += column_codec->kind == MYSQL_CODEC_JSON;
+        codec->memory += strlen(column->name) + strlen(column->type.text);
+        if (column_codec->labels)
+            codec->memory +=
+                column_codec->labels->text.capacity + column_codec->labels->ends.capacity;
+        if (column->hidden && column->origin == COLUMN_ROW_END &&
+            column_codec->kind == MYSQL_CODEC_TEMPORAL)
+            codec->row_end = column_codec;
     }
-    p->memory += p->names.capacity;
-    p->layout = entry_layout_new(columns, p->count);
-    for (size_t i = 0; i < p->count; i++) {
-        if (p->fields[i].wanted && !p->fields[i].generated)
-            entry_layout_set_required(p->layout, i);
+    codec->memory += codec->names.capacity;
+    codec->layout = entry_layout_new(columns, codec->count);
+    for (size_t i = 0; i < codec->count; i++) {
+        if (codec->columns[i].delivered && !codec->columns[i].generated)
+            entry_layout_set_required(codec->layout, i);
     }
     free(columns);
 }
 
-static struct mysql_row_codec *plan_columns(const struct mysql_table *t,
-                                            const struct binlog_table *logged,
-                                            const struct mysql_value_format *format,
-                                            struct error *err)
+static struct mysql_row_codec *new_codec(const struct mysql_table *t,
+                                         const struct binlog_table *logged,
+                                         const struct mysql_value_format *format, struct error *err)
 {
     if (logged->count != t->def.column_count) {
-        error_fatal(err, "table-mismatch", "it is known with %zu columns, but the log has %zu",
+        error_fatal(err, "table-mismatch", "it is known with %zu columns, but the binlog has %zu",
                     t->def.column_count, logged->count);
         return NULL;
     }
-    struct mysql_row_codec *p = xcalloc(1, sizeof *p + logged->count * sizeof *p->fields);
-    p->count = logged->count;
-    for (size_t i = 0; i < p->count; i++) {
-        if (!plan_field(&p->fields[i], &t->def.columns[i], &logged->columns[i], format, err)) {
-            mysql_row_codec_free(p);
+    struct mysql_row_codec *codec =
+        xcalloc(1, sizeof *codec + logged->count * sizeof *codec->columns);
+    codec->count = logged->count;
+    for (size_t i = 0; i < codec->count; i++) {
+        if (!init_column(&codec->columns[i], &t->def.columns[i], &logged->columns[i], format,
+                         err)) {
+            mysql_row_codec_free(codec);
             return NULL;
         }
     }
-    return p;
+    return codec;
 }
 
-static struct mysql_row_codec *plan_known(struct mysql_table *t, struct span description,
-                                          const struct mysql_value_format *format,
-                                          struct error *err)
+static struct mysql_row_codec *new_known_codec(struct mysql_table *t, struct span description,
+                                               const struct mysql_value_format *format,
+                                               struct error *err)
 {
-    struct mysql_row_codec *p = NULL;
+    struct mysql_row_codec *codec = NULL;
     struct binlog_table logged;
     if (binlog_table_read(description, format->server, &logged)) {
         add_unsure_hashes(t, &logged);
         add_implicit_key(t, &logged, format->server);
-        p = plan_columns(t, &logged, format, err);
+        codec = new_codec(t, &logged, format, err);
     } else if (logged.unknown_type) {
         error_fatal(err, "type-unsupported",
                     "a column has type number %u, which canald cannot decode",
@@ -237,7 +249,7 @@ static struct mysql_row_codec *plan_known(struct mysql_table *t, struct span des
         error_fatal(err, "event-malformed", "its TABLE_MAP event is damaged");
     }
     free(logged.columns);
-    return p;
+    return codec;
 }
 
 struct mysql_row_codec *mysql_row_codec_new(const struct source_context *context,
@@ -246,53 +258,53 @@ struct mysql_row_codec *mysql_row_codec_new(const struct source_context *context
                                             bool *skip, struct error *err)
 {
     struct mysql_table *t = mysql_table_load(context->history, format->server, name);
-    struct mysql_table *fixed = NULL;
+    struct mysql_table *health_check = NULL;
     if ((!t || t->def.state == TABLE_UNKNOWN) &&
-        (fixed = describe_health_check(name, description, format->server))) {
+        (health_check = describe_health_check(name, description, format->server))) {
         mysql_table_free(t);
-        t = fixed;
+        t = health_check;
     }
-    /* This stop has a remedy of its own, and no order skips it. */
+    /* The column filter's error has a remedy of its own, and no setting or override skips it. */
     if (t && !mysql_column_filter_check(context->history, name, t, err)) {
         mysql_table_free(t);
         *skip = false;
         return NULL;
     }
-    struct mysql_row_codec *p = NULL;
+    struct mysql_row_codec *codec = NULL;
     if (t && t->def.state == TABLE_KNOWN)
-        p = plan_known(t, description, format, err);
+        codec = new_known_codec(t, description, format, err);
     else
-        error_fatal(err, "table-unknown", "its structure at this position is not known: %s",
+        error_fatal(err, "table-unknown", "its definition at this position is not known: %s",
                     t && t->def.unknown_reason ? t->def.unknown_reason
                                                : "the schema history has no such table");
-    if (p)
-        lay_out(p, t, context->history, format->server, name);
+    if (codec)
+        build_layout(codec, t, context->history, format->server, name);
     else if (strncmp(err->code, "table-", strlen("table-")) == 0)
         mysql_row_codec_hint(context, name, err);
     else
         error_hint(err,
                    "To go on without this table, add it to canal.instance.filter.black.regex.");
-    *skip = !p && ((t && t->def.state == TABLE_SKIPPED) || context->settings->filter.table_error);
-    if (t)
-        mysql_table_free(t);
-    return p;
+    *skip =
+        !codec && ((t && t->def.state == TABLE_SKIPPED) || context->settings->filter.table_error);
+    mysql_table_free(t);
+    return codec;
 }
 
-void mysql_row_codec_free(struct mysql_row_codec *p)
+void mysql_row_codec_free(struct mysql_row_codec *codec)
 {
-    if (!p)
+    if (!codec)
         return;
-    for (size_t i = 0; i < p->count; i++)
-        mysql_column_codec_free(&p->fields[i]);
-    if (p->layout)
-        entry_layout_free(p->layout);
-    buf_free(&p->names);
-    free(p);
+    for (size_t i = 0; i < codec->count; i++)
+        mysql_column_codec_free(&codec->columns[i]);
+    if (codec->layout)
+        entry_layout_free(codec->layout);
+    buf_free(&codec->names);
+    free(codec);
 }
 
-const char *mysql_row_codec_column_name(const struct mysql_row_codec *p, size_t index)
+const char *mysql_row_codec_column_name(const struct mysql_row_codec *codec, size_t index)
 {
-    const char *name = (const char *)p->names.data;
+    const char *name = (const char *)codec->names.data;
     while (index-- > 0)
         name += strlen(name) + 1;
     return name;

@@ -1,5 +1,4 @@
-/* row_codec.h: how to decode one table's rows, worked out once from the history and its TABLE_MAP.
- */
+/* row_codec.h: how to decode a table's rows, derived once from its definition and its TABLE_MAP. */
 #pragma once
 
 #include "protocol/entry.h"
@@ -11,35 +10,36 @@ struct mysql_row_codec {
     struct entry_layout *layout;
     struct buf names; /* of the columns, each with its terminator */
     size_t count, json_count;
-    bool any_readable; /* see struct mysql_column_codec */
-    size_t memory;     /* about what all this takes */
-    const struct mysql_column_codec
-        *row_end; /* the hidden end of a system-versioned row's life, or NULL */
-    struct mysql_column_codec fields[];
+    bool any_readable; /* some column is readable */
+    size_t memory;     /* estimated bytes, for the table cache's limit */
+    /* The hidden ROW END column of a system-versioned table, or NULL. */
+    const struct mysql_column_codec *row_end;
+    struct mysql_column_codec columns[];
 };
 
-/* Whether the server leaves generated columns out of every UPDATE, whatever binlog_row_image says.
- */
+/* Whether server leaves generated columns out of every UPDATE, despite binlog_row_image. */
 static inline bool mysql_server_omits_generated(const struct mysql_server_info *server)
 {
     return server->mariadb && server->version >= 110800;
 }
 
 /* description is the TABLE_MAP from its column count on. Returns NULL if the rows cannot be
- * delivered; *skip then tells whether an operator has ordered such rows to be dropped. */
+ * delivered; *skip is then true if filter.table.error or an override says to skip them. */
 struct mysql_row_codec *mysql_row_codec_new(const struct source_context *context,
                                             const struct mysql_value_format *format,
                                             struct table_name name, struct span description,
                                             bool *skip, struct error *err);
-/* Whether rows that the log describes so could be decoded as t's. */
+/* Whether rows with the columns logged could be decoded with the definition t. */
 bool mysql_row_codec_fits(const struct mysql_table *t, const struct binlog_table *logged,
                           const struct mysql_server_info *server);
-void mysql_row_codec_free(struct mysql_row_codec *p);
-const char *mysql_row_codec_column_name(const struct mysql_row_codec *p, size_t index);
+void mysql_row_codec_free(struct mysql_row_codec *codec);
+const char *mysql_row_codec_column_name(const struct mysql_row_codec *codec, size_t index);
+/* Returns the column as entries describe it. The result points into column and column_codec. */
 struct entry_column mysql_row_codec_describe(const struct column *column,
-                                             const struct mysql_column_codec *f, size_t index);
+                                             const struct mysql_column_codec *column_codec,
+                                             size_t index);
 /* Adds the remedy for a table whose generated columns cannot be read back. Returns false. */
 bool mysql_row_codec_hint_key(struct error *err);
-/* Adds the remedy for a table whose structure is not the one in the history. Returns false. */
+/* Adds the remedy for a table whose definition differs from the schema history's. Returns false. */
 bool mysql_row_codec_hint(const struct source_context *context, struct table_name name,
                           struct error *err);

@@ -15,6 +15,7 @@ struct binlog_rows_event {
     struct span present, present_after, images;
 };
 
-/* type is that of any rows event: v1, v2, partial JSON, or one of MariaDB's compressed ones. */
+/* type is that of any rows event: v1, v2, partial JSON, or one of MariaDB's compressed ones.
+ * Returns false if body is damaged. */
 MUST_CHECK bool binlog_rows_event_parse(unsigned type, struct span body,
                                         struct binlog_rows_event *e);

@@ -18,7 +18,7 @@ struct table_id_binding {
     struct mysql_cached_table *table;
 };
 
-static bool damaged(struct error *err)
+static bool fail_damaged(struct error *err)
 {
     return error_fatal(err, "event-malformed", "a TABLE_MAP event is damaged");
 }
@@ -28,7 +28,7 @@ static bool is_name(const char *name, size_t size)
     return strlen(name) == size && utf8_valid(span_of(name));
 }
 
-static struct mysql_cached_table *add_table(struct mysql_table_cache *m,
+static struct mysql_cached_table *add_table(struct mysql_table_cache *cache,
                                             const struct filter *filter, struct span body,
                                             struct error *err)
 {
@@ -36,10 +36,12 @@ static struct mysql_cached_table *add_table(struct mysql_table_cache *m,
     memcpy(t->event, body.data, body.size);
     struct binlog_table_map map;
     /* Each name follows its size. */
-    bool named = binlog_table_map_read((struct span){ t->event, body.size }, &map) &&
+    bool valid = binlog_table_map_read((struct span){ t->event, body.size }, &map) &&
                  is_name(map.name.schema, (uint8_t)map.name.schema[-1]) &&
                  is_name(map.name.table, (uint8_t)map.name.table[-1]);
-    if (!(named ? filter_table(filter, map.name, &t->wanted, err) : damaged(err))) {
+    if (!valid)
+        fail_damaged(err);
+    if (!valid || !filter_table(filter, map.name, &t->included, err)) {
         free(t);
         return NULL;
     }
@@ -47,85 +49,87 @@ static struct mysql_cached_table *add_table(struct mysql_table_cache *m,
     t->description = map.description;
     t->checked_id = BINLOG_NO_TABLE_ID;
     t->memory = sizeof *t + 2 * body.size + MAP_NODE_BYTES;
-    m->memory += t->memory;
-    map_put(&m->tables, map.from_names, t);
+    cache->memory += t->memory;
+    map_put(&cache->tables, map.from_names, t);
     return t;
 }
 
-bool mysql_table_cache_add(struct mysql_table_cache *m, const struct filter *filter,
+bool mysql_table_cache_add(struct mysql_table_cache *cache, const struct filter *filter,
                            struct span body, struct error *err)
 {
     struct input c = input_over(body);
     struct table_id_binding b;
-    if (!input_le(&c, 8, &b.id) || m->bindings.size / sizeof b >= MAX_BINDINGS)
-        return damaged(err);
+    if (!input_le(&c, 8, &b.id) || cache->bindings.size / sizeof b >= MAX_BINDINGS)
+        return fail_damaged(err);
     b.id &= 0xFFFFFFFFFFFF;
-    b.table = map_get(&m->tables, input_rest(&c));
-    if (!b.table && !(b.table = add_table(m, filter, body, err)))
+    b.table = map_get(&cache->tables, input_rest(&c));
+    if (!b.table && !(b.table = add_table(cache, filter, body, err)))
         return false;
     b.table->used = true;
-    buf_add(&m->bindings, &b, sizeof b);
+    buf_add(&cache->bindings, &b, sizeof b);
     return true;
 }
 
-struct mysql_cached_table *mysql_table_cache_find(const struct mysql_table_cache *m, uint64_t id)
+struct mysql_cached_table *mysql_table_cache_find(const struct mysql_table_cache *cache,
+                                                  uint64_t id)
 {
-    const struct table_id_binding *bindings = (const void *)m->bindings.data;
-    for (size_t i = m->bindings.size / sizeof *bindings; i-- > 0;) {
+    const struct table_id_binding *bindings = (const void *)cache->bindings.data;
+    for (size_t i = cache->bindings.size / sizeof *bindings; i-- > 0;) {
         if (bindings[i].id == id)
             return bindings[i].table;
     }
     return NULL;
 }
 
-void mysql_table_cache_set_plan(struct mysql_table_cache *m, struct mysql_cached_table *t,
-                                struct mysql_row_codec *plan)
+void mysql_table_cache_set_codec(struct mysql_table_cache *cache, struct mysql_cached_table *t,
+                                 struct mysql_row_codec *codec)
 {
-    m->memory -= t->plan ? t->plan->memory : 0;
-    m->memory += plan ? plan->memory : 0;
-    mysql_row_codec_free(t->plan);
-    t->plan = plan;
+    cache->memory -= t->codec ? t->codec->memory : 0;
+    cache->memory += codec ? codec->memory : 0;
+    mysql_row_codec_free(t->codec);
+    t->codec = codec;
 }
 
-void mysql_table_cache_forget_checks(struct mysql_table_cache *m)
+void mysql_table_cache_reset_checks(struct mysql_table_cache *cache)
 {
-    for (struct map_walk w = { 0 }; map_next(&m->tables, &w);)
+    for (struct map_walk w = { 0 }; map_next(&cache->tables, &w);)
         ((struct mysql_cached_table *)w.value)->checked_id = BINLOG_NO_TABLE_ID;
 }
 
-/* Evicts only tables that were not used since the last call, so a second call takes any. Going by
- * hash and not by age keeps most of a set that is used in turn and is a little too large. */
-static void evict(struct mysql_table_cache *m, size_t goal)
+/* Evicts tables until cache->memory is at most goal, but only those not used since the last call;
+ * so a second call can evict any. Evicting in hash order and not by age keeps most of a set of
+ * tables that is used in rotation and is a little too large. */
+static void evict(struct mysql_table_cache *cache, size_t goal)
 {
-    for (struct map_walk w = { 0 }; map_next(&m->tables, &w);) {
+    for (struct map_walk w = { 0 }; map_next(&cache->tables, &w);) {
         struct mysql_cached_table *t = w.value;
-        if (t->used || m->memory <= goal) {
+        if (t->used || cache->memory <= goal) {
             t->used = false;
             continue;
         }
-        map_remove(&m->tables, w.key);
-        mysql_table_cache_set_plan(m, t, NULL);
-        m->memory -= t->memory;
+        map_remove(&cache->tables, w.key);
+        mysql_table_cache_set_codec(cache, t, NULL);
+        cache->memory -= t->memory;
         free(t);
     }
 }
 
-static void shrink(struct mysql_table_cache *m, size_t goal)
+static void shrink(struct mysql_table_cache *cache, size_t goal)
 {
-    while (m->memory > goal)
-        evict(m, goal);
+    while (cache->memory > goal)
+        evict(cache, goal);
 }
 
-void mysql_table_cache_end_statement(struct mysql_table_cache *m)
+void mysql_table_cache_end_statement(struct mysql_table_cache *cache)
 {
-    m->bindings.size = 0;
-    if (m->memory > MAX_MEMORY)
-        shrink(m, MAX_MEMORY - MAX_MEMORY / 8);
+    cache->bindings.size = 0;
+    if (cache->memory > MAX_MEMORY)
+        shrink(cache, MAX_MEMORY - MAX_MEMORY / 8);
 }
 
-void mysql_table_cache_free(struct mysql_table_cache *m)
+void mysql_table_cache_free(struct mysql_table_cache *cache)
 {
-    shrink(m, 0);
-    map_clear(&m->tables, NULL);
-    buf_free(&m->bindings);
+    shrink(cache, 0);
+    map_clear(&cache->tables, NULL);
+    buf_free(&cache->bindings);
 }

@@ -80,7 +80,7 @@ static bool same_format(const struct mysql_column_codec *a, const struct mysql_c
     return !a->zerofill || a->kind == MYSQL_CODEC_DECIMAL || a->length == b->length;
 }
 
-static unsigned compare_fields(const struct mysql_column_codec *a,
+static unsigned compare_codecs(const struct mysql_column_codec *a,
                                const struct mysql_column_codec *b)
 {
     unsigned kinds = same_storage(a, b) ? 0 : MYSQL_DIFFERS_IN_STORAGE;
@@ -103,56 +103,58 @@ static unsigned compare_types(const struct column *a, const struct column *b)
     struct error ignored;
     bool parsed = mysql_column_codec_init(&first, a, &ignored) &&
                   mysql_column_codec_init(&second, b, &ignored);
-    unsigned kinds = parsed ? compare_fields(&first, &second) : MYSQL_DIFFERS_IN_FORMAT;
+    unsigned kinds = parsed ? compare_codecs(&first, &second) : MYSQL_DIFFERS_IN_FORMAT;
     mysql_column_codec_free(&first);
     mysql_column_codec_free(&second);
     return kinds;
 }
 
-/* Whether the text is to tell of these kinds, which it is if they are the gravest so far. */
-static bool note_kinds(struct mysql_table_diff *d, unsigned kinds)
+/* Adds kinds to d. Returns true if they are the most severe so far, so that the caller must
+ * describe them in d->text. */
+static bool add_kinds(struct mysql_table_diff *d, unsigned kinds)
 {
-    bool gravest = kinds > d->kinds;
+    bool most_severe = kinds > d->kinds;
     d->kinds |= kinds;
     if (!(kinds & MYSQL_DIFFERS_IN_STORAGE))
         d->same_storage |= kinds;
-    return gravest;
+    return most_severe;
 }
 
 static void compare_columns(const struct column *a, const struct column *b, bool with_type,
                             struct mysql_table_diff *d)
 {
-    if (note_kinds(d, with_type ? compare_types(a, b) : 0))
+    if (add_kinds(d, with_type ? compare_types(a, b) : 0))
         snprintf(d->text, sizeof d->text,
                  "column `%s` is known as %.100s%s%s, and is now %.100s%s%s", a->name, a->type.text,
                  a->type.charset ? " in " : "", a->type.charset ? a->type.charset : "",
                  b->type.text, b->type.charset ? " in " : "",
                  b->type.charset ? b->type.charset : "");
     bool nullability = with_type && a->nullable != b->nullable && !a->nullable_unsure;
-    if (note_kinds(d, nullability ? MYSQL_DIFFERS_IN_STORAGE : 0))
+    if (add_kinds(d, nullability ? MYSQL_DIFFERS_IN_STORAGE : 0))
         snprintf(d->text, sizeof d->text, "column `%s` is now %s", a->name,
                  b->nullable ? "nullable" : "NOT NULL");
-    if (note_kinds(d, a->key != b->key ? MYSQL_DIFFERS_IN_KEY : 0))
+    if (add_kinds(d, a->key != b->key ? MYSQL_DIFFERS_IN_KEY : 0))
         snprintf(d->text, sizeof d->text, "column `%s` is %s in the primary key", a->name,
                  b->key ? "now" : "no longer");
-    bool respelt = strcmp(a->name, b->name) != 0 || a->origin != b->origin;
-    if (note_kinds(d, respelt ? MYSQL_DIFFERS_IN_TYPE_TEXT : 0))
+    bool redeclared = strcmp(a->name, b->name) != 0 || a->origin != b->origin;
+    if (add_kinds(d, redeclared ? MYSQL_DIFFERS_IN_TYPE_TEXT : 0))
         snprintf(d->text, sizeof d->text, "column `%s` is now declared otherwise", a->name);
 }
 
-/* Most often it is at the same index. */
-static const struct column *find_named(const struct mysql_table *t, size_t index, const char *name)
+/* Returns the visible column of t called name, or NULL. Tries index first. */
+static const struct column *find_column(const struct mysql_table *t, size_t index, const char *name)
 {
-    bool there = index < t->def.column_count && mysql_name_equal(t->def.columns[index].name, name);
-    const struct column *found = there ? &t->def.columns[index] : mysql_table_column(t, name);
+    bool same_index =
+        index < t->def.column_count && mysql_name_equal(t->def.columns[index].name, name);
+    const struct column *found = same_index ? &t->def.columns[index] : mysql_table_column(t, name);
     return found && !found->hidden ? found : NULL;
 }
 
-/* The first delivered column of a that b lacks, or NULL. */
-static const struct column *find_lacking(const struct mysql_table *a, const struct mysql_table *b)
+/* Returns the first visible column of a that b lacks, or NULL. */
+static const struct column *find_missing(const struct mysql_table *a, const struct mysql_table *b)
 {
     for (size_t i = 0; i < a->def.column_count; i++) {
-        if (!a->def.columns[i].hidden && !find_named(b, i, a->def.columns[i].name))
+        if (!a->def.columns[i].hidden && !find_column(b, i, a->def.columns[i].name))
             return &a->def.columns[i];
     }
     return NULL;
@@ -161,16 +163,16 @@ static const struct column *find_lacking(const struct mysql_table *a, const stru
 static void compare_names(const struct mysql_table *expected, const struct mysql_table *catalog,
                           struct mysql_table_diff *d)
 {
-    const struct column *gone = find_lacking(expected, catalog);
-    const struct column *added = find_lacking(catalog, expected);
-    if (gone && added && note_kinds(d, MYSQL_DIFFERS_IN_NAMES))
-        snprintf(d->text, sizeof d->text, "column `%s` is gone, and `%s` is new", gone->name,
+    const struct column *removed = find_missing(expected, catalog);
+    const struct column *added = find_missing(catalog, expected);
+    if (removed && added && add_kinds(d, MYSQL_DIFFERS_IN_NAMES))
+        snprintf(d->text, sizeof d->text, "column `%s` is gone, and `%s` is new", removed->name,
                  added->name);
-    if (gone && note_kinds(d, MYSQL_DIFFERS_BY_REMOVAL))
-        snprintf(d->text, sizeof d->text, "column `%s` is gone", gone->name);
-    if (added && note_kinds(d, MYSQL_DIFFERS_BY_ADDITION))
+    if (removed && add_kinds(d, MYSQL_DIFFERS_BY_REMOVAL))
+        snprintf(d->text, sizeof d->text, "column `%s` is gone", removed->name);
+    if (added && add_kinds(d, MYSQL_DIFFERS_BY_ADDITION))
         snprintf(d->text, sizeof d->text, "column `%s` is new", added->name);
-    if (note_kinds(d, expected->versioned != catalog->versioned ? MYSQL_DIFFERS_IN_STORAGE : 0))
+    if (add_kinds(d, expected->versioned != catalog->versioned ? MYSQL_DIFFERS_IN_STORAGE : 0))
         snprintf(d->text, sizeof d->text, "it is %s system-versioned",
                  catalog->versioned ? "now" : "no longer");
 }
@@ -183,10 +185,10 @@ void mysql_table_diff_find(const struct mysql_table *expected, const bool *redef
     const struct column *previous = NULL;
     for (size_t i = 0; i < expected->def.column_count; i++) {
         const struct column *column = &expected->def.columns[i];
-        const struct column *now = column->hidden ? NULL : find_named(catalog, i, column->name);
+        const struct column *now = column->hidden ? NULL : find_column(catalog, i, column->name);
         if (!now)
             continue;
-        if (previous && now < previous && note_kinds(d, MYSQL_DIFFERS_IN_NAMES))
+        if (previous && now < previous && add_kinds(d, MYSQL_DIFFERS_IN_NAMES))
             snprintf(d->text, sizeof d->text, "column `%s` now comes before `%s`", now->name,
                      previous->name);
         previous = now;

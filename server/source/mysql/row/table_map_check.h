@@ -1,10 +1,12 @@
-/* table_map_check.h: holds a column of the schema history against what the log says about it. */
+/* table_map_check.h: compares a column of the schema history with that of a TABLE_MAP event. */
 #pragma once
 
 #include "source/mysql/row/column_codec.h"
 
-/* f was parsed from column. If the log agrees, completes f with how its values are stored, and with
- * the logged labels if there are any. Otherwise err's cause says what the log has instead. */
-MUST_CHECK bool mysql_column_codec_match(struct mysql_column_codec *f, const struct column *column,
+/* codec was initialized from column. If logged agrees with it, completes codec with how values are
+ * stored and with the binlog's labels, if any. Otherwise returns false, and err's cause says what
+ * the binlog has instead. */
+MUST_CHECK bool mysql_column_codec_match(struct mysql_column_codec *codec,
+                                         const struct column *column,
                                          const struct binlog_column *logged,
                                          const struct mysql_server_info *server, struct error *err);

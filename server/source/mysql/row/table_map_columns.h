@@ -39,12 +39,12 @@ enum binlog_column_type {
 struct binlog_column {
     enum binlog_column_type type; /* the compressed ones are given as their plain type */
     bool compressed, nullable;
-    /* The most bytes of a string, the bits of a BIT, the digits of a DECIMAL, the bytes of an ENUM
-     * or a SET, or the bytes that count a BLOB's. */
+    /* The maximum bytes of a string, the bits of a BIT, the digits of a DECIMAL, the bytes of an
+     * ENUM or a SET, or the bytes of a BLOB's length prefix. */
     unsigned length;
     unsigned decimals;
 
-    /* The rest depends on binlog_row_metadata. Zero is not known. */
+    /* The rest depends on binlog_row_metadata. Zero or false means not known. */
     bool is_signed, is_unsigned;
     bool key; /* in the primary key, or in the unique one that stands in for it */
     uint64_t collation, dimensions;
@@ -59,6 +59,7 @@ struct binlog_table {
     unsigned unknown_type; /* after a failure: one more than the type that caused it, or 0 */
 };
 
-/* description is the event from its column count on. The result points into it. */
+/* description is the event from its column count on, and *out points into it. Returns false if the
+ * event is damaged or has an unknown type. */
 MUST_CHECK bool binlog_table_read(struct span description, const struct mysql_server_info *server,
                                   struct binlog_table *out);

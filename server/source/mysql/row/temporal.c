@@ -17,7 +17,7 @@ enum {
     MILLION = 1000000,
 };
 
-struct moment {
+struct temporal_value {
     struct date date;
     unsigned hour, minute, second, microsecond;
     bool negative;
@@ -28,80 +28,84 @@ static unsigned fraction_size(unsigned decimals)
     return decimals > 4 ? 3 : decimals > 2 ? 2 : decimals > 0;
 }
 
-size_t mysql_temporal_size(struct mysql_temporal_type shape)
+size_t mysql_temporal_size(struct mysql_temporal_type type)
 {
     static const uint8_t old_time[] = { 3, 4, 4, 5, 5, 5, 6 };
     static const uint8_t old_datetime[] = { 8, 6, 6, 7, 7, 7, 8 };
-    if (shape.kind == MYSQL_TEMPORAL_TIME)
-        return shape.old ? old_time[shape.decimals] : 3 + fraction_size(shape.decimals);
-    if (shape.kind == MYSQL_TEMPORAL_DATETIME)
-        return shape.old ? old_datetime[shape.decimals] : 5 + fraction_size(shape.decimals);
-    return shape.kind == MYSQL_TEMPORAL_DATE ? 3 : 4 + fraction_size(shape.decimals);
+    if (type.kind == MYSQL_TEMPORAL_TIME)
+        return type.old ? old_time[type.decimals] : 3 + fraction_size(type.decimals);
+    if (type.kind == MYSQL_TEMPORAL_DATETIME)
+        return type.old ? old_datetime[type.decimals] : 5 + fraction_size(type.decimals);
+    return type.kind == MYSQL_TEMPORAL_DATE ? 3 : 4 + fraction_size(type.decimals);
 }
 
-/* Takes the lowest place off a number of mixed radix. */
-static inline unsigned take(uint64_t *n, unsigned radix)
+/* Removes and returns the lowest digit of *n, a number of mixed radix. */
+static inline unsigned pop_digit(uint64_t *n, unsigned radix)
 {
-    unsigned place = (unsigned)(*n % radix);
+    unsigned digit = (unsigned)(*n % radix);
     *n /= radix;
-    return place;
+    return digit;
 }
 
-static uint64_t take_sign(struct moment *m, int64_t n)
+static uint64_t split_sign(struct temporal_value *v, int64_t n)
 {
-    m->negative = n < 0;
+    v->negative = n < 0;
     return n < 0 ? -(uint64_t)n : (uint64_t)n;
 }
 
-/* Reads the places above the fraction. Minutes and seconds have the radix `sixty`. */
-static inline void split(struct moment *m, uint64_t n, bool dated, unsigned sixty, unsigned hours)
+/* Sets the fields of v above the fraction from n. Minutes and seconds have the radix sixty, and
+ * hours the radix hours. */
+static inline void split_fields(struct temporal_value *v, uint64_t n, bool has_date, unsigned sixty,
+                                unsigned hours)
 {
-    m->second = take(&n, sixty);
-    m->minute = take(&n, sixty);
-    if (!dated) {
-        m->hour = take(&n, UINT32_MAX);
+    v->second = pop_digit(&n, sixty);
+    v->minute = pop_digit(&n, sixty);
+    if (!has_date) {
+        v->hour = pop_digit(&n, UINT32_MAX);
         return;
     }
-    m->hour = take(&n, hours);
-    m->date.day = take(&n, sixty == 100 ? 100 : 32);
-    m->date.month = take(&n, sixty == 100 ? 100 : 13);
-    m->date.year = (unsigned)n;
+    v->hour = pop_digit(&n, hours);
+    v->date.day = pop_digit(&n, sixty == 100 ? 100 : 32);
+    v->date.month = pop_digit(&n, sixty == 100 ? 100 : 13);
+    v->date.year = (unsigned)n;
 }
 
-static void from_new(struct moment *m, uint64_t stored, struct mysql_temporal_type shape)
+static void from_new(struct temporal_value *v, uint64_t stored, struct mysql_temporal_type type)
 {
-    unsigned bytes = fraction_size(shape.decimals),
-             size = (shape.kind == MYSQL_TEMPORAL_TIME ? 3 : 5) + bytes;
-    uint64_t n = take_sign(m, extend_sign(stored ^ (uint64_t)1 << (size * 8 - 1), size));
-    m->microsecond = (unsigned)(n & ((1U << bytes * 8) - 1)) * power_of_ten(6 - 2 * bytes);
-    split(m, n >> bytes * 8, shape.kind == MYSQL_TEMPORAL_DATETIME, 64, 32);
+    unsigned bytes = fraction_size(type.decimals),
+             size = (type.kind == MYSQL_TEMPORAL_TIME ? 3 : 5) + bytes;
+    uint64_t n = split_sign(v, extend_sign(stored ^ (uint64_t)1 << (size * 8 - 1), size));
+    v->microsecond = (unsigned)(n & ((1U << bytes * 8) - 1)) * power_of_ten(6 - 2 * bytes);
+    split_fields(v, n >> bytes * 8, type.kind == MYSQL_TEMPORAL_DATETIME, 64, 32);
 }
 
-static void from_old_with_decimals(struct moment *m, uint64_t n, struct mysql_temporal_type shape)
+static void from_old_with_decimals(struct temporal_value *v, uint64_t n,
+                                   struct mysql_temporal_type type)
 {
-    uint32_t units = power_of_ten(shape.decimals);
-    if (shape.kind == MYSQL_TEMPORAL_TIME)
-        n = take_sign(m, (int64_t)n - (int64_t)(MAX_HOURS + 1) * 3600 * units);
-    m->microsecond = take(&n, units) * (MILLION / units);
-    split(m, n, shape.kind == MYSQL_TEMPORAL_DATETIME, 60, 24);
+    uint32_t units = power_of_ten(type.decimals);
+    if (type.kind == MYSQL_TEMPORAL_TIME)
+        n = split_sign(v, (int64_t)n - (int64_t)(MAX_HOURS + 1) * 3600 * units);
+    v->microsecond = pop_digit(&n, units) * (MILLION / units);
+    split_fields(v, n, type.kind == MYSQL_TEMPORAL_DATETIME, 60, 24);
 }
 
 /* The first second of 1970 stands for the zero date. */
-static void from_epoch(struct moment *m, uint64_t stored, struct mysql_temporal_type shape,
+static void from_epoch(struct temporal_value *v, uint64_t stored, struct mysql_temporal_type type,
                        struct time_zone *zone)
 {
-    unsigned bytes = fraction_size(shape.decimals);
+    unsigned bytes = fraction_size(type.decimals);
     uint32_t utc = (uint32_t)(stored >> bytes * 8);
-    m->microsecond = (unsigned)(stored & ((1U << bytes * 8) - 1)) *
-                     power_of_ten(6 - (shape.old ? shape.decimals : 2 * bytes));
+    v->microsecond = (unsigned)(stored & ((1U << bytes * 8) - 1)) *
+                     power_of_ten(6 - (type.old ? type.decimals : 2 * bytes));
     if (stored == 0)
         return;
     int64_t local = (int64_t)utc + timezone_offset(zone, utc);
-    m->date = datetime_to_date(local);
-    split(m, (uint64_t)(local + 2 * (int64_t)SECONDS_PER_DAY) % SECONDS_PER_DAY, false, 60, 24);
+    v->date = datetime_to_date(local);
+    split_fields(v, (uint64_t)(local + 2 * (int64_t)SECONDS_PER_DAY) % SECONDS_PER_DAY, false, 60,
+                 24);
 }
 
-static inline uint8_t *write_place(uint8_t *to, char before, unsigned value)
+static inline uint8_t *write_field(uint8_t *to, char before, unsigned value)
 {
     to[0] = (uint8_t)before;
     to[1] = (uint8_t)('0' + value / 10);
@@ -109,63 +113,64 @@ static inline uint8_t *write_place(uint8_t *to, char before, unsigned value)
     return to + 3;
 }
 
-static uint8_t *write_moment(uint8_t *to, const struct moment *m, struct mysql_temporal_type shape)
+static uint8_t *write_value(uint8_t *to, const struct temporal_value *v,
+                            struct mysql_temporal_type type)
 {
-    if (m->minute > 59 || m->second > 59 || m->microsecond >= MILLION)
+    if (v->minute > 59 || v->second > 59 || v->microsecond >= MILLION)
         return NULL;
-    if (shape.kind == MYSQL_TEMPORAL_TIME) {
-        if (m->hour > MAX_HOURS)
+    if (type.kind == MYSQL_TEMPORAL_TIME) {
+        if (v->hour > MAX_HOURS)
             return NULL;
         *to = '-';
-        to = digits_fixed(to + m->negative, m->hour, m->hour < 100 ? 2 : 3);
+        to = digits_fixed(to + v->negative, v->hour, v->hour < 100 ? 2 : 3);
     } else {
-        if (m->negative || m->date.year > 9999 || m->date.month > 12 || m->date.day > 31 ||
-            m->hour > 23)
+        if (v->negative || v->date.year > 9999 || v->date.month > 12 || v->date.day > 31 ||
+            v->hour > 23)
             return NULL;
-        to = digits_fixed(to, m->date.year, 4);
-        to = write_place(write_place(to, '-', m->date.month), '-', m->date.day);
-        if (shape.kind == MYSQL_TEMPORAL_DATE)
+        to = digits_fixed(to, v->date.year, 4);
+        to = write_field(write_field(to, '-', v->date.month), '-', v->date.day);
+        if (type.kind == MYSQL_TEMPORAL_DATE)
             return to;
-        to = write_place(to, ' ', m->hour);
+        to = write_field(to, ' ', v->hour);
     }
-    to = write_place(write_place(to, ':', m->minute), ':', m->second);
-    if (shape.decimals == 0)
+    to = write_field(write_field(to, ':', v->minute), ':', v->second);
+    if (type.decimals == 0)
         return to;
     *to++ = '.';
-    digits_fixed(to, m->microsecond, MYSQL_TEMPORAL_MAX_DECIMALS);
-    return to + shape.decimals;
+    digits_fixed(to, v->microsecond, MYSQL_TEMPORAL_MAX_DECIMALS);
+    return to + type.decimals;
 }
 
-uint8_t *mysql_temporal_write(uint8_t *to, struct span stored, struct mysql_temporal_type shape,
+uint8_t *mysql_temporal_write(uint8_t *to, struct span stored, struct mysql_temporal_type type,
                               struct time_zone *zone)
 {
     struct input c = input_over(stored);
-    bool little = shape.kind == MYSQL_TEMPORAL_DATE || (shape.old && shape.decimals == 0);
-    size_t size = mysql_temporal_size(shape);
+    bool little = type.kind == MYSQL_TEMPORAL_DATE || (type.old && type.decimals == 0);
+    size_t size = mysql_temporal_size(type);
     uint64_t n;
     if (!(little ? input_le(&c, size, &n) : input_be(&c, size, &n)))
         return NULL;
 
-    struct moment m = { 0 };
-    if (shape.kind == MYSQL_TEMPORAL_DATE)
-        m.date = (struct date){ (unsigned)(n >> 9), n >> 5 & 15, n & 31 };
-    else if (shape.kind == MYSQL_TEMPORAL_TIMESTAMP)
-        from_epoch(&m, n, shape, zone);
-    else if (!shape.old)
-        from_new(&m, n, shape);
-    else if (shape.decimals > 0)
-        from_old_with_decimals(&m, n, shape);
+    struct temporal_value v = { 0 };
+    if (type.kind == MYSQL_TEMPORAL_DATE)
+        v.date = (struct date){ (unsigned)(n >> 9), n >> 5 & 15, n & 31 };
+    else if (type.kind == MYSQL_TEMPORAL_TIMESTAMP)
+        from_epoch(&v, n, type, zone);
+    else if (!type.old)
+        from_new(&v, n, type);
+    else if (type.decimals > 0)
+        from_old_with_decimals(&v, n, type);
     else
-        split(&m, take_sign(&m, extend_sign(n, size)), shape.kind == MYSQL_TEMPORAL_DATETIME, 100,
-              100);
-    return write_moment(to, &m, shape);
+        split_fields(&v, split_sign(&v, extend_sign(n, size)), type.kind == MYSQL_TEMPORAL_DATETIME,
+                     100, 100);
+    return write_value(to, &v, type);
 }
 
-uint8_t *mysql_temporal_write_packed(uint8_t *to, int64_t packed, struct mysql_temporal_type shape)
+uint8_t *mysql_temporal_write_packed(uint8_t *to, int64_t packed, struct mysql_temporal_type type)
 {
-    struct moment m = { 0 };
-    uint64_t n = take_sign(&m, packed);
-    m.microsecond = take(&n, 1U << 24);
-    split(&m, n, shape.kind != MYSQL_TEMPORAL_TIME, 64, 32);
-    return write_moment(to, &m, shape);
+    struct temporal_value v = { 0 };
+    uint64_t n = split_sign(&v, packed);
+    v.microsecond = pop_digit(&n, 1U << 24);
+    split_fields(&v, n, type.kind != MYSQL_TEMPORAL_TIME, 64, 32);
+    return write_value(to, &v, type);
 }

@@ -1,4 +1,4 @@
-/* temporal.h: dates and times in every form that a server has stored them, to text. */
+/* temporal.h: converts dates and times, in every form that MySQL or MariaDB has stored, to text. */
 #pragma once
 
 #include "base/timezone.h"
@@ -22,12 +22,13 @@ enum {
     MYSQL_TEMPORAL_MAX_TEXT = 32,
 };
 
-size_t mysql_temporal_size(struct mysql_temporal_type shape);
+size_t mysql_temporal_size(struct mysql_temporal_type type);
 
-/* These return the end of the text, or NULL if the value is none that a server would store. */
+/* The functions below write at to, which has room for MYSQL_TEMPORAL_MAX_TEXT bytes. They return
+ * the end of the text, or NULL if the value is invalid. */
 
 /* A column's value. zone is for TIMESTAMP. */
-uint8_t *mysql_temporal_write(uint8_t *to, struct span stored, struct mysql_temporal_type shape,
+uint8_t *mysql_temporal_write(uint8_t *to, struct span stored, struct mysql_temporal_type type,
                               struct time_zone *zone);
 /* A value in the 64-bit form that JSON documents hold, in which a TIMESTAMP is a DATETIME. */
-uint8_t *mysql_temporal_write_packed(uint8_t *to, int64_t packed, struct mysql_temporal_type shape);
+uint8_t *mysql_temporal_write_packed(uint8_t *to, int64_t packed, struct mysql_temporal_type type);

@@ -15,7 +15,7 @@ enum {
     DOUBLE_WIDTH = 22,
 };
 
-/* Each write_ function returns the end of its text, or NULL for bytes that are no such value. */
+/* Each write_ function returns the end of its text, or NULL if the stored bytes are invalid. */
 
 static inline uint64_t little_endian(struct span stored)
 {
@@ -27,7 +27,7 @@ static inline uint64_t little_endian(struct span stored)
     return read ? n : 0;
 }
 
-static uint8_t *write_real(uint8_t *to, const struct mysql_column_codec *f, struct span stored,
+static uint8_t *write_real(uint8_t *to, const struct mysql_column_codec *codec, struct span stored,
                            bool sql)
 {
     uint64_t bits = little_endian(stored);
@@ -43,16 +43,16 @@ static uint8_t *write_real(uint8_t *to, const struct mysql_column_codec *f, stru
         return NULL;
     if (!sql)
         return is_narrow ? float_write_java(to, narrow) : double_write_java(to, wide);
-    if (f->has_decimals)
-        return double_write_sql_fixed(to, wide, f->decimals);
+    if (codec->has_decimals)
+        return double_write_sql_fixed(to, wide, codec->decimals);
     return is_narrow ? float_write_sql(to, narrow) : double_write_sql(to, wide);
 }
 
-static uint8_t *write_year(uint8_t *to, const struct mysql_column_codec *f, struct span stored,
+static uint8_t *write_year(uint8_t *to, const struct mysql_column_codec *codec, struct span stored,
                            bool sql)
 {
     uint32_t n = (uint32_t)little_endian(stored);
-    return digits_fixed(to, n ? 1900 + n : 0, sql && f->length == 2 ? 2 : 4);
+    return digits_fixed(to, n ? 1900 + n : 0, sql && codec->length == 2 ? 2 : 4);
 }
 
 static uint8_t *write_bits(uint8_t *to, struct span stored)
@@ -62,12 +62,13 @@ static uint8_t *write_bits(uint8_t *to, struct span stored)
     return input_be(&c, stored.size, &n) ? number_write(to, n) : NULL;
 }
 
-/* The log drops the zero bytes at the end of a value of fixed length. */
-static bool restore_padding(uint8_t *to, const struct mysql_column_codec *f, struct span stored)
+/* The binlog drops the trailing zero bytes of a value of fixed length. Returns false if stored is
+ * longer than the column. */
+static bool restore_padding(uint8_t *to, const struct mysql_column_codec *codec, struct span stored)
 {
-    if (stored.size > f->length)
+    if (stored.size > codec->length)
         return false;
-    memset(mempcpy(to, stored.data, stored.size), 0, f->length - stored.size);
+    memset(mempcpy(to, stored.data, stored.size), 0, codec->length - stored.size);
     return true;
 }
 
@@ -126,46 +127,47 @@ static uint8_t *write_inet6(uint8_t *to, const uint8_t *bytes)
     return to;
 }
 
-static uint8_t *write_address(uint8_t *to, const struct mysql_column_codec *f, struct span stored)
+static uint8_t *write_address(uint8_t *to, const struct mysql_column_codec *codec,
+                              struct span stored)
 {
     uint8_t bytes[16] = { 0 };
-    if (!restore_padding(bytes, f, stored))
+    if (!restore_padding(bytes, codec, stored))
         return NULL;
-    if (f->kind == MYSQL_CODEC_UUID)
+    if (codec->kind == MYSQL_CODEC_UUID)
         return write_uuid(to, bytes);
-    return f->length == 4 ? write_inet4(to, bytes) : write_inet6(to, bytes);
+    return codec->length == 4 ? write_inet4(to, bytes) : write_inet6(to, bytes);
 }
 
-static uint8_t *write_short(uint8_t *to, const struct mysql_column_codec *f, struct span stored,
+static uint8_t *write_short(uint8_t *to, const struct mysql_column_codec *codec, struct span stored,
                             const struct mysql_value_format *format)
 {
-    switch (f->kind) {
+    switch (codec->kind) {
     case MYSQL_CODEC_DECIMAL:
         return mysql_decimal_write(
-            to, stored, (struct mysql_decimal_type){ f->length, f->decimals }, format->sql);
+            to, stored, (struct mysql_decimal_type){ codec->length, codec->decimals }, format->sql);
     case MYSQL_CODEC_REAL:
-        return write_real(to, f, stored, format->sql);
+        return write_real(to, codec, stored, format->sql);
     case MYSQL_CODEC_TEMPORAL:
-        return mysql_temporal_write(to, stored, f->temporal, format->zone);
+        return mysql_temporal_write(to, stored, codec->temporal, format->zone);
     case MYSQL_CODEC_YEAR:
-        return write_year(to, f, stored, format->sql);
+        return write_year(to, codec, stored, format->sql);
     case MYSQL_CODEC_BIT:
         return write_bits(to, stored);
     case MYSQL_CODEC_UUID:
     case MYSQL_CODEC_INET:
-        return write_address(to, f, stored);
+        return write_address(to, codec, stored);
     default:
         return number_write(to, little_endian(stored));
     }
 }
 
-static size_t fill_with_zeros(uint8_t *text, size_t size, const struct mysql_column_codec *f)
+static size_t fill_with_zeros(uint8_t *text, size_t size, const struct mysql_column_codec *codec)
 {
-    size_t width = f->length;
-    if (f->kind == MYSQL_CODEC_DECIMAL)
-        width += f->decimals > 0;
-    else if (f->kind == MYSQL_CODEC_REAL && width == 0)
-        width = f->size == sizeof(float) ? FLOAT_WIDTH : DOUBLE_WIDTH;
+    size_t width = codec->length;
+    if (codec->kind == MYSQL_CODEC_DECIMAL)
+        width += codec->decimals > 0;
+    else if (codec->kind == MYSQL_CODEC_REAL && width == 0)
+        width = codec->size == sizeof(float) ? FLOAT_WIDTH : DOUBLE_WIDTH;
     if (size >= width)
         return size;
     memmove(text + width - size, text, size);
@@ -173,98 +175,100 @@ static size_t fill_with_zeros(uint8_t *text, size_t size, const struct mysql_col
     return width;
 }
 
-static bool not_a_value(const struct mysql_column_codec *f, struct error *err)
+static bool fail_malformed(const struct mysql_column_codec *codec, struct error *err)
 {
-    return error_fatal(err, "value-malformed", "the logged bytes are not a value of type %s",
-                       f->type->name);
+    return error_fatal(err, "value-malformed", "the binlog's bytes are not a value of type %s",
+                       codec->type->name);
 }
 
-static inline bool finish_short(const struct mysql_column_codec *f,
-                                const struct mysql_value_context *job, uint8_t *start,
+static inline bool finish_short(const struct mysql_column_codec *codec,
+                                const struct mysql_value_context *context, uint8_t *start,
                                 const uint8_t *end)
 {
     size_t size = (size_t)(end - start);
-    if (f->zerofill && job->format->sql)
-        size = fill_with_zeros(start, size, f);
-    job->out->text = (struct span){ start, size };
+    if (codec->zerofill && context->format->sql)
+        size = fill_with_zeros(start, size, codec);
+    context->out->text = (struct span){ start, size };
     return true;
 }
 
-static bool decode_integer(const struct mysql_column_codec *f, struct span stored,
-                           const struct mysql_value_context *job)
+static bool decode_integer(const struct mysql_column_codec *codec, struct span stored,
+                           const struct mysql_value_context *context)
 {
-    uint8_t *start = buf_reserve(job->scratch, MAX_SHORT_TEXT);
+    uint8_t *start = buf_reserve(context->scratch, MAX_SHORT_TEXT);
     uint64_t n = little_endian(stored);
     if (n >> (stored.size * 8 - 1)) {
-        if (!f->is_unsigned)
-            return finish_short(f, job, start, digits_signed(start, extend_sign(n, stored.size)));
-        job->out->state = VALUE_PROMOTED;
+        if (!codec->is_unsigned)
+            return finish_short(codec, context, start,
+                                digits_signed(start, extend_sign(n, stored.size)));
+        context->out->state = VALUE_PROMOTED;
     }
-    return finish_short(f, job, start, number_write(start, n));
+    return finish_short(codec, context, start, number_write(start, n));
 }
 
-static bool decode_short(const struct mysql_column_codec *f, struct span stored,
-                         const struct mysql_value_context *job)
+static bool decode_short(const struct mysql_column_codec *codec, struct span stored,
+                         const struct mysql_value_context *context)
 {
-    uint8_t *start = buf_reserve(job->scratch, MAX_SHORT_TEXT);
-    uint8_t *end = write_short(start, f, stored, job->format);
-    return end ? finish_short(f, job, start, end) : not_a_value(f, job->err);
+    uint8_t *start = buf_reserve(context->scratch, MAX_SHORT_TEXT);
+    uint8_t *end = write_short(start, codec, stored, context->format);
+    return end ? finish_short(codec, context, start, end) : fail_malformed(codec, context->err);
 }
 
-static bool decode_text(const struct mysql_column_codec *f, struct span stored,
-                        const struct mysql_value_context *job)
+static bool decode_text(const struct mysql_column_codec *codec, struct span stored,
+                        const struct mysql_value_context *context)
 {
-    job->out->text = job->format->sql ? mysql_charset_decode_sql(f->charset, stored, job->scratch)
-                                      : mysql_charset_decode(f->charset, stored, job->scratch);
+    context->out->text = context->format->sql
+                             ? mysql_charset_decode_sql(codec->charset, stored, context->scratch)
+                             : mysql_charset_decode(codec->charset, stored, context->scratch);
     return true;
 }
 
-static bool finish_long(const struct mysql_value_context *job)
+static bool finish_long(const struct mysql_value_context *context)
 {
-    job->out->text = buf_span(job->scratch);
+    context->out->text = buf_span(context->scratch);
     return true;
 }
 
-static bool decode_padded(const struct mysql_column_codec *f, struct span stored,
-                          const struct mysql_value_context *job)
+static bool decode_padded(const struct mysql_column_codec *codec, struct span stored,
+                          const struct mysql_value_context *context)
 {
     uint8_t bytes[UINT8_MAX];
-    if (!restore_padding(bytes, f, stored))
-        return not_a_value(f, job->err);
-    utf8_add_binary(job->scratch, (struct span){ bytes, f->length });
-    return finish_long(job);
+    if (!restore_padding(bytes, codec, stored))
+        return fail_malformed(codec, context->err);
+    utf8_add_binary(context->scratch, (struct span){ bytes, codec->length });
+    return finish_long(context);
 }
 
-static bool decode_labels(const struct mysql_column_codec *f, struct span stored,
-                          const struct mysql_value_context *job)
+static bool decode_labels(const struct mysql_column_codec *codec, struct span stored,
+                          const struct mysql_value_context *context)
 {
-    if (!job->format->sql)
-        return decode_short(f, stored, job);
+    if (!context->format->sql)
+        return decode_short(codec, stored, context);
     uint64_t n = little_endian(stored);
-    size_t count = f->labels->count;
-    if (f->kind == MYSQL_CODEC_ENUM ? n > count : count < 64 && n >> count)
-        return error_fatal(job->err, "table-mismatch", "a value has a label beyond the %zu known",
-                           count);
-    if (f->kind == MYSQL_CODEC_ENUM) {
-        job->out->text = n > 0 ? labels_get(f->labels, n - 1) : span_of("");
+    size_t count = codec->labels->count;
+    if (codec->kind == MYSQL_CODEC_ENUM ? n > count : count < 64 && n >> count)
+        return error_fatal(context->err, "table-mismatch",
+                           "a value has a label beyond the %zu known", count);
+    if (codec->kind == MYSQL_CODEC_ENUM) {
+        context->out->text = n > 0 ? labels_get(codec->labels, n - 1) : span_of("");
         return true;
     }
     for (size_t i = 0; n > 0; i++, n >>= 1) {
         if (n & 1) {
-            if (job->scratch->size > 0)
-                buf_add_byte(job->scratch, ',');
-            buf_add_span(job->scratch, labels_get(f->labels, i));
+            if (context->scratch->size > 0)
+                buf_add_byte(context->scratch, ',');
+            buf_add_span(context->scratch, labels_get(codec->labels, i));
         }
     }
-    return finish_long(job);
+    return finish_long(context);
 }
 
-static bool decode_json(const struct mysql_column_codec *f, struct span stored,
-                        const struct mysql_value_context *job)
+static bool decode_json(const struct mysql_column_codec *codec, struct span stored,
+                        const struct mysql_value_context *context)
 {
-    (void)f;
-    return mysql_jsonb_write_document(job->scratch, stored, job->format, job->err) &&
-           finish_long(job);
+    (void)codec;
+    return mysql_jsonb_write_document(context->scratch, stored, context->format, context->err) &&
+           finish_long(context);
 }
 
 mysql_value_decoder *const mysql_value_decoders[] = {
@@ -277,13 +281,14 @@ mysql_value_decoder *const mysql_value_decoders[] = {
     [MYSQL_CODEC_UUID] = decode_short,      [MYSQL_CODEC_INET] = decode_short,
 };
 
-enum mysql_codec_shortcut mysql_value_shortcut(const struct mysql_column_codec *f)
+enum mysql_codec_shortcut mysql_value_shortcut(const struct mysql_column_codec *codec)
 {
-    if (f->kind == MYSQL_CODEC_INTEGER && !f->zerofill)
-        return f->size == 4   ? MYSQL_SHORTCUT_INT
-               : f->size == 8 ? MYSQL_SHORTCUT_BIGINT
-                              : MYSQL_SHORTCUT_NONE;
-    bool text = (f->kind == MYSQL_CODEC_TEXT || f->kind == MYSQL_CODEC_BYTES) && !f->compressed;
-    return text && mysql_charset_keeps_ascii(f->charset) ? MYSQL_SHORTCUT_ASCII
-                                                         : MYSQL_SHORTCUT_NONE;
+    if (codec->kind == MYSQL_CODEC_INTEGER && !codec->zerofill)
+        return codec->size == 4   ? MYSQL_SHORTCUT_INT
+               : codec->size == 8 ? MYSQL_SHORTCUT_BIGINT
+                                  : MYSQL_SHORTCUT_NONE;
+    bool text =
+        (codec->kind == MYSQL_CODEC_TEXT || codec->kind == MYSQL_CODEC_BYTES) && !codec->compressed;
+    return text && mysql_charset_keeps_ascii(codec->charset) ? MYSQL_SHORTCUT_ASCII
+                                                             : MYSQL_SHORTCUT_NONE;
 }

@@ -1,4 +1,4 @@
-/* value.h: a column's stored bytes, to the text that is delivered. */
+/* value.h: converts a column's stored bytes to the text that is delivered. */
 #pragma once
 
 #include <endian.h>
@@ -16,36 +16,37 @@ struct mysql_value_context {
     struct error *err;
 };
 
-typedef bool mysql_value_decoder(const struct mysql_column_codec *f, struct span stored,
-                                 const struct mysql_value_context *job);
+typedef bool mysql_value_decoder(const struct mysql_column_codec *codec, struct span stored,
+                                 const struct mysql_value_context *context);
 extern mysql_value_decoder *const mysql_value_decoders[];
 
-/* stored has no count before it and is not compressed. Sets out's state and text, which is borrowed
- * from stored, f or scratch. */
-static inline MUST_CHECK bool mysql_value_decode(const struct mysql_column_codec *f,
+/* stored has no length prefix and is not compressed. Sets the state and text of context->out. The
+ * text is borrowed from stored, codec or context->scratch. */
+static inline MUST_CHECK bool mysql_value_decode(const struct mysql_column_codec *codec,
                                                  struct span stored,
-                                                 const struct mysql_value_context *job)
+                                                 const struct mysql_value_context *context)
 {
-    job->out->state = VALUE_PRESENT;
-    job->scratch->size = 0;
-    return mysql_value_decoders[f->kind](f, stored, job);
+    context->out->state = VALUE_PRESENT;
+    context->scratch->size = 0;
+    return mysql_value_decoders[codec->kind](codec, stored, context);
 }
 
-enum mysql_codec_shortcut mysql_value_shortcut(const struct mysql_column_codec *f);
+enum mysql_codec_shortcut mysql_value_shortcut(const struct mysql_column_codec *codec);
 
-/* Gives the text that mysql_value_decode would, or returns false to leave the value to it. */
-static ALWAYS_INLINE bool mysql_value_decode_quickly(const struct mysql_column_codec *f,
+/* The inline fast path of mysql_value_decode(). Sets *text and returns true, or returns false if
+ * the value needs that function. */
+static ALWAYS_INLINE bool mysql_value_decode_quickly(const struct mysql_column_codec *codec,
                                                      struct span stored, struct buf *scratch,
                                                      struct span *text)
 {
     uint64_t n = 0;
-    if (f->shortcut == MYSQL_SHORTCUT_ASCII) {
+    if (codec->shortcut == MYSQL_SHORTCUT_ASCII) {
         *text = stored;
         return utf8_is_ascii(stored);
     }
-    if (f->shortcut == MYSQL_SHORTCUT_NONE || stored.data[stored.size - 1] >= 0x80)
+    if (codec->shortcut == MYSQL_SHORTCUT_NONE || stored.data[stored.size - 1] >= 0x80)
         return false;
-    if (f->shortcut == MYSQL_SHORTCUT_INT)
+    if (codec->shortcut == MYSQL_SHORTCUT_INT)
         memcpy(&n, stored.data, sizeof(uint32_t));
     else
         memcpy(&n, stored.data, sizeof(uint64_t));

@@ -99,12 +99,12 @@ static const char *name_now(const struct mysql_drift_comparison *c, size_t index
 
 /* The catalog shows neither a column that is gone, nor one that the account may not read. */
 static bool check_grants(struct mysql_read_back *g, struct table_name name,
-                         const struct mysql_drift_comparison *c, const struct mysql_row_codec *plan,
-                         struct error *err)
+                         const struct mysql_drift_comparison *c,
+                         const struct mysql_row_codec *codec, struct error *err)
 {
     for (size_t i = 0; i < c->known->def.column_count; i++) {
         const char *column = name_now(c, i);
-        if (!plan->fields[i].readable || !column || mysql_table_column(c->catalog, column))
+        if (!codec->columns[i].readable || !column || mysql_table_column(c->catalog, column))
             continue;
         struct mysql_session *s = mysql_drift_session(g->drift, err);
         if (!s)
@@ -138,7 +138,7 @@ static bool is_in_key(const struct mysql_table *t, const struct column *column)
 }
 
 static void choose_columns(struct read_back_table *r, const struct mysql_drift_comparison *c,
-                           const struct mysql_row_codec *plan,
+                           const struct mysql_row_codec *codec,
                            const struct mysql_server_info *server)
 {
     r->table = mysql_table_new();
@@ -146,18 +146,18 @@ static void choose_columns(struct read_back_table *r, const struct mysql_drift_c
         const struct column *logged = &c->known->def.columns[i];
         const char *name = logged->hidden ? NULL : name_now(c, i);
         const struct column *now = name ? mysql_table_column(c->catalog, name) : NULL;
-        bool missing = now && plan->fields[i].readable;
+        bool missing = now && codec->columns[i].readable;
         bool may_be_key =
-            now && !(server->mariadb && plan->fields[i].generated) && is_in_key(c->catalog, now);
+            now && !(server->mariadb && codec->columns[i].generated) && is_in_key(c->catalog, now);
         now = now ? now : logged;
         struct column *column =
             mysql_table_add_column(r->table, now->name, now->type.text, now->type.charset);
         column->origin = now->origin;
         column->hidden = !missing && !may_be_key;
-        struct entry_column described = mysql_row_codec_describe(logged, &plan->fields[i], i);
+        struct entry_column described = mysql_row_codec_describe(logged, &codec->columns[i], i);
         described.name = column->name;
         described.key = false;
-        described.type = column->type.text; /* r outlives the plan */
+        described.type = column->type.text; /* r outlives the codec */
         if (missing)
             buf_add(&r->missing, &described, sizeof described);
     }
@@ -205,8 +205,8 @@ static struct read_back_table *plan_table(struct mysql_read_back *g,
     r->name = xstrdup(c.expected.name ? c.expected.name : t->name.table);
     struct table_name now = { r->schema, r->name };
     if (good && !c.expected.dropped && c.catalog) {
-        choose_columns(r, &c, t->plan, g->setup.server);
-        good = check_grants(g, now, &c, t->plan, err);
+        choose_columns(r, &c, t->codec, g->setup.server);
+        good = check_grants(g, now, &c, t->codec, err);
     } else if (good && !c.expected.dropped) {
         good = confirm_gone(g, now, err);
     }

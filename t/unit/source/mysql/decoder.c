@@ -206,7 +206,7 @@ static void test_mismatches(void)
     static const struct {
         const char *type, *charset, *description, *cause;
     } cases[] = {
-        { "int", NULL, "02 0303 00 03", "known with 1 columns, but the log has 2" },
+        { "int", NULL, "02 0303 00 03", "known with 1 columns, but the binlog has 2" },
         { "int", NULL, "01 08 00 01", "another type" },
         { "int", NULL, "01 03 00 00", "NOT NULL" },
         { "int", NULL, "01 03 00 01 0101 80", "has it unsigned" },
