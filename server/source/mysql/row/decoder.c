@@ -56,9 +56,9 @@ struct mysql_decoder *mysql_decoder_new(const struct source_context *context,
         .max_json_depth = (uint64_t)s->max_json_depth,
         .max_inflated_bytes = (uint64_t)s->max_inflated_bytes,
     };
-    d->dropped[EVENT_INSERT] = s->filter.rows || s->filter.dml_insert;
-    d->dropped[EVENT_UPDATE] = s->filter.rows || s->filter.dml_update;
-    d->dropped[EVENT_DELETE] = s->filter.rows || s->filter.dml_delete;
+    d->dropped[EVENT_INSERT] = filter_drops_rows(&s->filter, EVENT_INSERT);
+    d->dropped[EVENT_UPDATE] = filter_drops_rows(&s->filter, EVENT_UPDATE);
+    d->dropped[EVENT_DELETE] = filter_drops_rows(&s->filter, EVENT_DELETE);
     return d;
 }
 
