@@ -1,9 +1,9 @@
-/* apply.h: moves the schema history over a statement, in either direction. */
+/* apply.h: applies a statement to the schema history, or undoes it. */
 #pragma once
 
 #include "source/mysql/ddl/ast.h"
 
-/* Returns NULL, or a sentence that the caller frees, about a table that became unknown. */
+/* Returns NULL, or a message about the first table that became unknown. The caller frees it. */
 char *mysql_ddl_apply(const struct mysql_ddl *p, struct history *h);
-/* What cannot be worked out becomes unknown, for the given reason. */
+/* A table whose earlier definition cannot be derived becomes TABLE_UNKNOWN, with reason. */
 void mysql_ddl_undo(const struct mysql_ddl *p, struct history *h, const char *reason);

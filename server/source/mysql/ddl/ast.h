@@ -1,4 +1,4 @@
-/* ast.h: a parsed statement: what it says, before it meets the tables that it names.
+/* ast.h: a parsed statement, before it is applied to the tables that it names.
  *
  * CREATE TABLE is a list of clauses, as ALTER TABLE is, applied to a table without columns. */
 #pragma once
@@ -12,7 +12,7 @@ struct mysql_statement_input {
     struct span sql; /* from mysql_statement_text */
     const struct binlog_query *query;
     const struct mysql_server_info *server;
-    bool by_keyword; /* name it as canal does with filter.druid.ddl=false */
+    bool by_keyword; /* classify it as canal does with filter.druid.ddl=false */
 };
 
 enum mysql_statement_kind {
@@ -22,7 +22,7 @@ enum mysql_statement_kind {
     MYSQL_STATEMENT_CHANGE, /* INSERT, UPDATE, DELETE and the like, logged without their rows */
 };
 
-/* The values are stored. */
+/* These numbers are stored in the schema history. */
 enum mysql_fk_action {
     MYSQL_FK_NONE = 0, /* RESTRICT and the like, which change no row */
     MYSQL_FK_CASCADE = 1,
@@ -33,7 +33,7 @@ struct mysql_foreign_key {
     const char *name;
     const char *alias; /* another name that the server may have given it, or NULL */
     struct table_name child, parent;
-    /* Lists of names: see mysql_name_list_next. Without parent_columns, it is the primary key. */
+    /* Lists for mysql_name_list_next(). An empty parent_columns means the primary key. */
     struct span columns, parent_columns;
     enum mysql_fk_action on_delete, on_update;
     bool conditional; /* in a statement: IF NOT EXISTS */
@@ -66,8 +66,8 @@ struct mysql_clause_part {
 
 struct mysql_clause {
     enum mysql_clause_kind kind;
-    const char *name;     /* what the clause adds, or finds; NULL for an unnamed index */
-    const char *new_name; /* of a column or index that it changes */
+    const char *name;     /* of what the clause adds or changes; NULL for an unnamed index */
+    const char *new_name; /* of the column or index after the clause */
     bool conditional;     /* IF EXISTS or IF NOT EXISTS */
 
     struct mysql_ddl_type type;
@@ -81,7 +81,7 @@ struct mysql_clause {
     size_t part_count;
 };
 
-/* Whether MariaDB builds the table's definition anew, and so chooses its hash indexes again. */
+/* Whether MariaDB rebuilds the table's definition, and so chooses its hash indexes again. */
 enum mysql_rebuild {
     MYSQL_REBUILD_NO,
     MYSQL_REBUILD_MAYBE,
@@ -89,9 +89,9 @@ enum mysql_rebuild {
 };
 
 enum mysql_ddl_verb {
-    MYSQL_DDL_NONE,            /* it changes no structure */
+    MYSQL_DDL_NONE,            /* it changes no table definition */
     MYSQL_DDL_CREATE,          /* tables[0], like tables[1] if there is one */
-    MYSQL_DDL_ALTER,           /* tables[0], and as `second` says tables[1] */
+    MYSQL_DDL_ALTER,           /* tables[0]; `second` gives the role of tables[1] */
     MYSQL_DDL_RENAME,          /* pairs of tables */
     MYSQL_DDL_DROP,            /* all tables */
     MYSQL_DDL_OPTIMIZE,        /* all tables, on MariaDB */
@@ -110,7 +110,8 @@ enum mysql_second_table {
 };
 
 struct mysql_ddl {
-    struct mysql_lexer lexer; /* owns what the members point to, and holds the trouble */
+    struct mysql_lexer
+        lexer; /* owns what the members point to; lexer.at.error is the parse error */
     const struct mysql_statement_input *in;
     const char *default_schema;
 
@@ -129,18 +130,19 @@ struct mysql_ddl {
     bool hides_charset; /* the table may have a default that the text does not show */
     bool selects;       /* it fills its table from a query */
     bool imports;       /* IMPORT TABLESPACE */
-    bool relists; /* REORGANIZE PARTITION by lists, which deletes the rows that they leave out */
-    bool ignores; /* ALTER IGNORE, which deletes the rows that a new key refuses */
+    bool relists;     /* REORGANIZE PARTITION with VALUES IN: deletes the rows of unlisted values */
+    bool ignores;     /* ALTER IGNORE, which deletes the rows that violate a new key */
     bool on_accounts; /* it changes the tables of the schema mysql, and may hold a password */
-    struct mysql_literal_charsets route;
+    struct mysql_literal_charsets literal_charsets;
 
     struct mysql_clause *clauses;
     size_t clause_count;
-    /* In these, a name or a parent's schema is NULL if unsaid, and the child is not set. */
+    /* In these, name and parent.schema are NULL if the statement omits them, and child is not
+     * set. */
     struct mysql_foreign_key *foreign_keys;
     size_t foreign_key_count;
     struct buf dropped_constraints; /* a list of names, any of which may be a foreign key's */
-    /* NULL if unsaid. A character set may be "default", which is the database's. */
+    /* NULL if the statement omits them. The character set "default" means the database's. */
     const char *charset, *convert_to, *engine;
     bool adds_versioning, drops_versioning;
     enum mysql_rebuild rebuild;

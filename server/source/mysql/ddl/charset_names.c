@@ -35,11 +35,11 @@ bool mysql_charset_name_is_wide(const char *charset)
 
 bool mysql_parse_charset(struct mysql_lexer *l, const char **charset)
 {
-    bool collation = mysql_lexer_take(l, "COLLATE");
-    if (!collation && !mysql_lexer_take(l, "CHARACTER SET|CHAR SET|CHARSET"))
+    bool collation = mysql_lexer_accept(l, "COLLATE");
+    if (!collation && !mysql_lexer_accept(l, "CHARACTER SET|CHAR SET|CHARSET"))
         return false;
-    mysql_lexer_take(l, "=");
-    if (mysql_lexer_take(l, "DEFAULT")) {
+    mysql_lexer_accept(l, "=");
+    if (mysql_lexer_accept(l, "DEFAULT")) {
         if (!*charset && !(collation && l->dialect.mariadb))
             *charset = "default";
         return true;

@@ -3,17 +3,18 @@
 
 #include "source/mysql/ddl/lexer.h"
 
-/* The server's own spelling of a lower-case name, or NULL if it is not known. It may be name
- * itself. */
+/* Returns the server's name for the character set name, which is in lower case, or NULL if the set
+ * is not known. The result may be name itself. */
 const char *mysql_charset_canonical_name(const struct mysql_syntax *d, const char *name);
-/* The bytes in its widest character, or 0 if it is not known. */
+/* Returns the size of charset's widest character, or 0 if charset is NULL or not known. */
 unsigned mysql_charset_max_bytes(const char *charset);
-/* Whether a column holds bytes. charset may be NULL. */
+/* charset may be NULL in these two. */
 bool mysql_charset_name_is_binary(const char *charset);
 bool mysql_charset_name_is_utf8(const char *charset);
 /* Whether even an ASCII character takes several bytes. */
 bool mysql_charset_name_is_wide(const char *charset);
 
-/* Reads CHARACTER SET or COLLATE and its value, if one is next. Sets *charset, to "default" for
- * the word DEFAULT, unless the clause is a collation that implies no character set. */
+/* Reads CHARACTER SET or COLLATE and its value. Returns false if neither is next. Sets *charset, to
+ * "default" for the word DEFAULT, unless the clause is a collation that implies no character
+ * set. */
 bool mysql_parse_charset(struct mysql_lexer *l, const char **charset);

@@ -1,5 +1,5 @@
 /* database.c: a database's record is a version byte (1), then its character set and a zero byte.
- * Any other record, the empty one included, says that the database is lost. */
+ * Any other record, the empty one included, means that the database is lost. */
 #include "source/mysql/ddl/database.h"
 
 #include <stdlib.h>
@@ -21,7 +21,7 @@ static struct span get_record(const struct history *h, const struct mysql_server
     return record;
 }
 
-/* A record whose data is NULL is dropped. */
+/* Drops the record if record.data is NULL. */
 static void set_record(struct history *h, const struct mysql_server_info *server, const char *name,
                        struct span record)
 {
@@ -34,7 +34,7 @@ static void set_record(struct history *h, const struct mysql_server_info *server
     buf_free(&key);
 }
 
-static bool is_listing(struct span record)
+static bool means_listed(struct span record)
 {
     return record.size >= 2 && record.data[0] == RECORD_VERSION &&
            record.data[record.size - 1] == 0;
@@ -43,7 +43,7 @@ static bool is_listing(struct span record)
 bool mysql_database_is_listed(const struct history *h, const struct mysql_server_info *server,
                               const char *name)
 {
-    return is_listing(get_record(h, server, name));
+    return means_listed(get_record(h, server, name));
 }
 
 bool mysql_database_is_recorded(const struct history *h, const struct mysql_server_info *server,
@@ -56,7 +56,7 @@ bool mysql_database_load(const struct history *h, const struct mysql_server_info
                          const char *name, char **charset)
 {
     struct span record = get_record(h, server, name);
-    bool listed = is_listing(record);
+    bool listed = means_listed(record);
     *charset = listed && record.size > 2 ? xstrdup((const char *)record.data + 1) : NULL;
     return listed;
 }
@@ -85,8 +85,8 @@ struct database_ref {
 
 static bool drop_table(void *arg, struct table_name name)
 {
-    const struct database_ref *place = arg;
-    mysql_table_drop(place->h, place->server, name);
+    const struct database_ref *ref = arg;
+    mysql_table_drop(ref->h, ref->server, name);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* These records are present or not:
+/* These records are flags, which are set by being present:
  *
  *     "dependencies/merge"                    there has been a MERGE table
  *     "dependencies/lost"                     see mysql_dependencies_any_lost
@@ -62,13 +62,14 @@ void mysql_dependencies_forget_losses(struct history *h)
 struct dependency_update {
     const struct mysql_ddl *p;
     struct history *h;
-    struct buf room[2];
+    struct buf name_bufs[2];
 };
 
-/* The statement's nth table. Two neighbours can be in use at once. */
-static struct table_name table_at(struct dependency_update *w, size_t n)
+/* Returns the statement's nth table, folded. The result is valid until the next call with an n of
+ * the same parity. */
+static struct table_name table_at(struct dependency_update *update, size_t n)
 {
-    return mysql_name_fold(&w->room[n % 2], w->p->in->server, w->p->tables[n]);
+    return mysql_name_fold(&update->name_bufs[n % 2], update->p->in->server, update->p->tables[n]);
 }
 
 static bool drop_table(void *history, struct table_name name)
@@ -78,10 +79,10 @@ static bool drop_table(void *history, struct table_name name)
     return true;
 }
 
-static void rename_table(struct dependency_update *w, size_t from, size_t to)
+static void rename_table(struct dependency_update *update, size_t from, size_t to)
 {
-    mysql_foreign_keys_rename(w->h, table_at(w, from), table_at(w, to));
-    mysql_triggers_rename(w->h, table_at(w, from), table_at(w, to));
+    mysql_foreign_keys_rename(update->h, table_at(update, from), table_at(update, to));
+    mysql_triggers_rename(update->h, table_at(update, from), table_at(update, to));
 }
 
 static bool list_table(void *names, struct table_name name)
@@ -91,123 +92,126 @@ static bool list_table(void *names, struct table_name name)
     return true;
 }
 
-/* The tables are listed first, since a walk over the history may change no other record. */
-static void drop_database(struct dependency_update *w)
+/* The tables are listed first, since a callback of mysql_table_each() must not change other
+ * records. */
+static void drop_database(struct dependency_update *update)
 {
     struct buf names = { 0 };
     struct table_name name;
-    mysql_table_each(w->h, w->p->in->server, w->p->database, list_table, &names);
+    mysql_table_each(update->h, update->p->in->server, update->p->database, list_table, &names);
     for (struct input c = input_over(buf_span(&names));
          mysql_name_list_next(&c, &name.schema) && mysql_name_list_next(&c, &name.table);)
-        drop_table(w->h, name);
+        drop_table(update->h, name);
     buf_free(&names);
 }
 
-static void create_table(struct dependency_update *w)
+static void create_table(struct dependency_update *update)
 {
-    struct table_name name = table_at(w, 0);
+    struct table_name name = table_at(update, 0);
     struct mysql_table *old =
-        w->p->conditional ? mysql_table_load(w->h, w->p->in->server, name) : NULL;
+        update->p->conditional ? mysql_table_load(update->h, update->p->in->server, name) : NULL;
     char *charset = NULL;
-    if (!w->p->conditional ||
-        (!old && mysql_database_load(w->h, w->p->in->server, name.schema, &charset))) {
-        drop_table(w->h, name);
-        mysql_triggers_set_complete(w->h, name);
+    if (!update->p->conditional ||
+        (!old && mysql_database_load(update->h, update->p->in->server, name.schema, &charset))) {
+        drop_table(update->h, name);
+        mysql_triggers_set_complete(update->h, name);
     }
     if (!old)
-        mysql_foreign_keys_apply(w->p, w->h, name);
+        mysql_foreign_keys_apply(update->p, update->h, name);
     free(charset);
     mysql_table_free(old);
 }
 
-static void alter_table_dependencies(struct dependency_update *w)
+static void alter_table_dependencies(struct dependency_update *update)
 {
-    const struct mysql_ddl *p = w->p;
-    mysql_foreign_keys_apply(p, w->h, table_at(w, 0));
+    const struct mysql_ddl *p = update->p;
+    mysql_foreign_keys_apply(p, update->h, table_at(update, 0));
     if (p->second == MYSQL_SECOND_TABLE_NEW_NAME)
-        rename_table(w, 0, 1);
+        rename_table(update, 0, 1);
     else if (p->second == MYSQL_SECOND_TABLE_TO_PARTITION)
-        drop_table(w->h, table_at(w, 1));
+        drop_table(update->h, table_at(update, 1));
 }
 
 void mysql_dependencies_apply(const struct mysql_ddl *p, struct history *h)
 {
-    struct dependency_update w = { .p = p, .h = h };
+    struct dependency_update update = { .p = p, .h = h };
     mysql_stored_objects_apply(p, h);
     if (mysql_engine_is_merge(p->engine))
         mysql_dependencies_note_merge_table(h);
     if (p->verb == MYSQL_DDL_CREATE)
-        create_table(&w);
+        create_table(&update);
     else if (p->verb == MYSQL_DDL_ALTER)
-        alter_table_dependencies(&w);
+        alter_table_dependencies(&update);
     else if (p->verb == MYSQL_DDL_DROP_DATABASE ||
              (p->verb == MYSQL_DDL_CREATE_DATABASE && p->replaces))
-        drop_database(&w);
-    /* DROP VIEW and DROP SEQUENCE have that verb too, and no entry. */
+        drop_database(&update);
+    /* DROP VIEW and DROP SEQUENCE are MYSQL_DDL_DROP too, but not MYSQL_STATEMENT_TABLE. */
     for (size_t i = 0; p->kind == MYSQL_STATEMENT_TABLE && i < p->table_count; i++) {
         if (p->verb == MYSQL_DDL_DROP)
-            drop_table(h, table_at(&w, i));
+            drop_table(h, table_at(&update, i));
         else if (p->verb == MYSQL_DDL_RENAME && i % 2 == 1)
-            rename_table(&w, i - 1, i);
+            rename_table(&update, i - 1, i);
     }
-    buf_free(&w.room[0]);
-    buf_free(&w.room[1]);
+    buf_free(&update.name_bufs[0]);
+    buf_free(&update.name_bufs[1]);
 }
 
-static void undo_renaming(struct dependency_update *w, size_t from, size_t to)
+static void undo_rename(struct dependency_update *update, size_t from, size_t to)
 {
-    bool lost = mysql_dependencies_were_lost(w->h, table_at(w, to));
-    rename_table(w, to, from);
-    set_lost(w->h, table_at(w, to), false);
-    set_lost(w->h, table_at(w, from), lost);
+    bool lost = mysql_dependencies_were_lost(update->h, table_at(update, to));
+    rename_table(update, to, from);
+    set_lost(update->h, table_at(update, to), false);
+    set_lost(update->h, table_at(update, from), lost);
 }
 
-/* gh-ost and pt-osc put a copy in a table's place with one RENAME, and then drop the original.
- * Consumers keep their rows through that, so the original is taken to have had the copy's keys. */
-static void undo_renamings(struct dependency_update *w)
+/* gh-ost and pt-osc swap a table for its copy with one RENAME, and then drop the original.
+ * Consumers keep their rows through that, so the original is assumed to have had the copy's foreign
+ * keys. */
+static void undo_renames(struct dependency_update *update)
 {
-    const struct mysql_ddl *p = w->p;
+    const struct mysql_ddl *p = update->p;
     for (size_t i = p->table_count; i >= 2; i -= 2)
-        undo_renaming(w, i - 2, i - 1);
+        undo_rename(update, i - 2, i - 1);
     for (size_t i = 0; i + 3 < p->table_count; i += 2) {
-        if (mysql_name_same_table(table_at(w, i), table_at(w, i + 3)) &&
-            mysql_dependencies_were_lost(w->h, table_at(w, i + 3)))
-            mysql_foreign_keys_copy(w->h, table_at(w, i + 2), table_at(w, i + 3));
+        if (mysql_name_same_table(table_at(update, i), table_at(update, i + 3)) &&
+            mysql_dependencies_were_lost(update->h, table_at(update, i + 3)))
+            mysql_foreign_keys_copy(update->h, table_at(update, i + 2), table_at(update, i + 3));
     }
 }
 
-static void undo_parsed(struct dependency_update *w)
+static void undo_parsed(struct dependency_update *update)
 {
-    const struct mysql_ddl *p = w->p;
-    if (!mysql_stored_objects_undo(p, w->h))
-        history_put(w->h, span_of(LOST), span_of("1"));
+    const struct mysql_ddl *p = update->p;
+    if (!mysql_stored_objects_undo(p, update->h))
+        history_put(update->h, span_of(LOST), span_of("1"));
     if (p->verb == MYSQL_DDL_CREATE && !p->conditional) {
-        drop_table(w->h, table_at(w, 0));
-        set_lost(w->h, table_at(w, 0), p->replaces);
+        drop_table(update->h, table_at(update, 0));
+        set_lost(update->h, table_at(update, 0), p->replaces);
     } else if (p->verb == MYSQL_DDL_ALTER) {
         if (p->second == MYSQL_SECOND_TABLE_NEW_NAME)
-            undo_renaming(w, 0, 1);
-        mysql_foreign_keys_undo(p, w->h, table_at(w, 0));
+            undo_rename(update, 0, 1);
+        mysql_foreign_keys_undo(p, update->h, table_at(update, 0));
         if (p->dropped_constraints.size > 0)
-            set_lost(w->h, table_at(w, 0), true);
+            set_lost(update->h, table_at(update, 0), true);
     } else if (p->verb == MYSQL_DDL_RENAME) {
-        undo_renamings(w);
+        undo_renames(update);
     }
     for (size_t i = 0;
          p->verb == MYSQL_DDL_DROP && p->kind == MYSQL_STATEMENT_TABLE && i < p->table_count; i++) {
-        set_lost(w->h, table_at(w, i), true);
-        mysql_triggers_add(w->h, table_at(w, i), &(struct mysql_stored_program){ .name = "" });
+        set_lost(update->h, table_at(update, i), true);
+        mysql_triggers_add(update->h, table_at(update, i),
+                           &(struct mysql_stored_program){ .name = "" });
     }
 }
 
 void mysql_dependencies_undo(const struct mysql_statement_input *in, struct history *h)
 {
     struct mysql_ddl p;
-    struct dependency_update w = { .p = &p, .h = h };
+    struct dependency_update update = { .p = &p, .h = h };
     mysql_ddl_parse(&p, in);
     if (!p.temporary)
-        undo_parsed(&w);
-    buf_free(&w.room[0]);
-    buf_free(&w.room[1]);
+        undo_parsed(&update);
+    buf_free(&update.name_bufs[0]);
+    buf_free(&update.name_bufs[1]);
     mysql_ddl_free(&p);
 }

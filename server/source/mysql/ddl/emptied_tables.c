@@ -10,16 +10,16 @@ struct emptied_listing {
     struct buf schema, table;
 };
 
-static bool list_if_wanted(void *arg, struct table_name name)
+static bool list_if_included(void *arg, struct table_name name)
 {
     struct emptied_listing *l = arg;
     struct error unused; /* a table that the filter fails on has delivered no rows */
-    bool wanted;
+    bool included;
     l->schema.size = l->table.size = 0;
     mysql_name_add_folded(&l->schema, l->server, name.schema ? name.schema : "");
     mysql_name_add_folded(&l->table, l->server, name.table);
     name = (struct table_name){ buf_text(&l->schema), buf_text(&l->table) };
-    if (filter_table(l->filter, name, &wanted, &unused) && wanted)
+    if (filter_table(l->filter, name, &included, &unused) && included)
         entry_add_emptied(l->routing, name.schema, name.table);
     return true;
 }
@@ -37,7 +37,7 @@ static bool removes_part(const struct mysql_ddl *p)
     return found;
 }
 
-/* How many of p's tables, from the first on, lose rows. */
+/* Returns how many of p's tables, from the first on, lose rows. */
 static size_t count_emptied(const struct mysql_ddl *p)
 {
     if (p->kind != MYSQL_STATEMENT_TABLE || p->temporary || p->table_count == 0)
@@ -55,9 +55,9 @@ void mysql_list_emptied(const struct mysql_statement_input *in, struct history *
     struct mysql_ddl p;
     mysql_ddl_parse(&p, in);
     if (p.verb == MYSQL_DDL_DROP_DATABASE || (p.verb == MYSQL_DDL_CREATE_DATABASE && p.replaces))
-        mysql_table_each(h, in->server, p.database, list_if_wanted, &l);
+        mysql_table_each(h, in->server, p.database, list_if_included, &l);
     for (size_t i = 0, count = count_emptied(&p); i < count; i++)
-        list_if_wanted(&l, p.tables[i]);
+        list_if_included(&l, p.tables[i]);
     mysql_ddl_free(&p);
     buf_free(&l.schema);
     buf_free(&l.table);

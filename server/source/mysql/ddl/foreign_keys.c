@@ -1,9 +1,11 @@
-/* A key is stored twice, in the records of its child and of its parent. A text ends with a zero.
+/* A key is stored twice, in the records of its child and of its parent. A name ends with a zero
+ * byte.
  *
  *     "foreign-keys/" SCHEMA NUL TABLE   { size (4) | key }...
- *     key    ON DELETE (1) | ON UPDATE (1) | name | alias | child's schema | table | parent's
- * schema | table | size (4) | columns | size (4) | parent's columns "foreign-keys/act" present once
- * any key has had an action */
+ *     "foreign-keys/act"                 present once any key has had an action
+ *
+ *     key   ON DELETE (1) | ON UPDATE (1) | name | alias | child's schema | table |
+ *           parent's schema | table | size (4) | columns | size (4) | parent's columns */
 #include "source/mysql/ddl/foreign_keys.h"
 
 #include <inttypes.h>
@@ -15,7 +17,7 @@
 #include "source/mysql/ddl/name.h"
 
 #define PREFIX "foreign-keys/"
-#define ACT_KEY span_of(PREFIX "act")
+#define HAS_ACTION_KEY span_of(PREFIX "act")
 
 /* InnoDB names an unnamed key TABLE_ibfk_N. */
 static const char generated_infix[] = "_ibfk_";
@@ -63,7 +65,7 @@ static struct buf encode(const struct mysql_foreign_key *key)
     return b;
 }
 
-/* Leaves the table's record with the encoded key, or without it. */
+/* Adds the key encoded to table's record if present is set, and otherwise removes it. */
 static void set_in_record(struct history *h, struct table_name table, struct span encoded,
                           bool present)
 {
@@ -90,16 +92,16 @@ static void set_key(struct history *h, const struct mysql_foreign_key *key, bool
     set_in_record(h, key->child, buf_span(&encoded), present);
     set_in_record(h, key->parent, buf_span(&encoded), present);
     if (present && (key->on_delete != MYSQL_FK_NONE || key->on_update != MYSQL_FK_NONE))
-        history_put(h, ACT_KEY, span_of("1"));
+        history_put(h, HAS_ACTION_KEY, span_of("1"));
     buf_free(&encoded);
 }
 
 bool mysql_foreign_keys_may_act(const struct history *h)
 {
-    return history_get(h, ACT_KEY).data != NULL;
+    return history_get(h, HAS_ACTION_KEY).data != NULL;
 }
 
-/* What follows TABLE_ibfk_ in a key's name, or NULL. */
+/* Returns what follows TABLE_ibfk_ in name, or NULL if name does not have that form. */
 static const char *generated_suffix(const char *name, const char *table)
 {
     const char *infix = strstr(name + strnlen(name, strlen(table)), generated_infix);
@@ -109,9 +111,9 @@ static const char *generated_suffix(const char *name, const char *table)
     return generated ? infix + strlen(generated_infix) : NULL;
 }
 
-/* Finds one of the table's own keys among those that were loaded. */
-static bool find(const struct buf *keys, struct table_name table, const char *name,
-                 struct mysql_foreign_key *key)
+/* Returns whether keys has a key called name whose child is table, and sets *key to it. */
+static bool find_key(const struct buf *keys, struct table_name table, const char *name,
+                     struct mysql_foreign_key *key)
 {
     for (struct input c = input_over(buf_span(keys)); mysql_foreign_keys_next(&c, key);) {
         if (mysql_name_same_table(key->child, table) &&
@@ -175,44 +177,47 @@ static void rename_columns(const struct mysql_ddl *p, bool backward, struct hist
     buf_free(&parent_columns);
 }
 
-/* The statement's nth key, with the tables that it joins. room holds the parent's name. */
-static struct mysql_foreign_key declared(const struct mysql_ddl *p, size_t n,
-                                         struct table_name table, struct buf *room)
+/* Returns the statement's nth key, with its child and parent set. name_buf stores the parent's
+ * name. */
+static struct mysql_foreign_key declared_key(const struct mysql_ddl *p, size_t n,
+                                             struct table_name table, struct buf *name_buf)
 {
     struct mysql_foreign_key key = p->foreign_keys[n];
     key.child = table;
     key.parent.schema = key.parent.schema ? key.parent.schema : table.schema;
-    key.parent = mysql_name_fold(room, p->in->server, key.parent);
+    key.parent = mysql_name_fold(name_buf, p->in->server, key.parent);
     return key;
 }
 
-/* Other engines accept the clause and forget it. The log does not name the default engine. */
-static bool keeps_keys(const struct mysql_ddl *p, const struct history *h, struct table_name table)
+/* Other engines accept a FOREIGN KEY clause and ignore it. The binlog does not name the default
+ * engine, which is assumed to support them. */
+static bool engine_has_foreign_keys(const struct mysql_ddl *p, const struct history *h,
+                                    struct table_name table)
 {
     struct mysql_table *t =
         p->verb == MYSQL_DDL_ALTER ? mysql_table_load(h, p->in->server, table) : NULL;
     const char *engine = p->engine ? p->engine : t ? t->engine : NULL;
-    bool keeps =
+    bool supported =
         !engine || mysql_name_equal(engine, "innodb") || strncasecmp(engine, "ndb", 3) == 0;
     mysql_table_free(t);
-    return keeps;
+    return supported;
 }
 
 void mysql_foreign_keys_apply(const struct mysql_ddl *p, struct history *h, struct table_name table)
 {
-    struct buf before = mysql_foreign_keys_load(h, table), room = { 0 };
+    struct buf before = mysql_foreign_keys_load(h, table), name_buf = { 0 };
     struct mysql_foreign_key old;
     const char *name;
     for (struct input c = input_over(buf_span(&p->dropped_constraints));
          mysql_name_list_next(&c, &name);) {
-        if (find(&before, table, name, &old))
+        if (find_key(&before, table, name, &old))
             set_key(h, &old, false);
     }
     rename_columns(p, false, h, table);
     uint64_t number = highest_number(&before, table);
-    for (size_t n = 0; n < p->foreign_key_count && keeps_keys(p, h, table); n++) {
-        struct mysql_foreign_key key = declared(p, n, table, &room);
-        if (key.conditional && key.name && find(&before, table, key.name, &old))
+    for (size_t n = 0; n < p->foreign_key_count && engine_has_foreign_keys(p, h, table); n++) {
+        struct mysql_foreign_key key = declared_key(p, n, table, &name_buf);
+        if (key.conditional && key.name && find_key(&before, table, key.name, &old))
             continue;
         char *generated =
             key.name ? NULL : xasprintf("%s%s%" PRIu64, table.table, generated_infix, ++number);
@@ -221,7 +226,7 @@ void mysql_foreign_keys_apply(const struct mysql_ddl *p, struct history *h, stru
         free(generated);
     }
     buf_free(&before);
-    buf_free(&room);
+    buf_free(&name_buf);
 }
 
 static bool same_list(struct span a, struct span b)
@@ -242,12 +247,12 @@ static bool same_effect(const struct mysql_foreign_key *a, const struct mysql_fo
            a->on_delete == b->on_delete && a->on_update == b->on_update;
 }
 
-/* An unnamed key is found by what it joins. */
+/* An unnamed key is found by its tables, columns and actions. */
 static void undo_addition(struct history *h, const struct mysql_foreign_key *added)
 {
     struct buf keys = mysql_foreign_keys_load(h, added->child);
     struct mysql_foreign_key key;
-    bool found = added->name && find(&keys, added->child, added->name, &key);
+    bool found = added->name && find_key(&keys, added->child, added->name, &key);
     for (struct input c = input_over(buf_span(&keys));
          !added->name && !found && mysql_foreign_keys_next(&c, &key);)
         found = same_effect(&key, added);
@@ -258,13 +263,13 @@ static void undo_addition(struct history *h, const struct mysql_foreign_key *add
 
 void mysql_foreign_keys_undo(const struct mysql_ddl *p, struct history *h, struct table_name table)
 {
-    struct buf room = { 0 };
+    struct buf name_buf = { 0 };
     for (size_t n = 0; n < p->foreign_key_count; n++) {
-        struct mysql_foreign_key key = declared(p, n, table, &room);
+        struct mysql_foreign_key key = declared_key(p, n, table, &name_buf);
         if (!key.conditional)
             undo_addition(h, &key);
     }
-    buf_free(&room);
+    buf_free(&name_buf);
     rename_columns(p, true, h, table);
     struct mysql_foreign_key lost = { .child = table,
                                       .parent = MYSQL_UNKNOWN_PARENT,
@@ -281,11 +286,11 @@ void mysql_foreign_keys_rename(struct history *h, struct table_name from, struct
     struct mysql_foreign_key key;
     for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
         set_key(h, &key, false);
-        bool own = mysql_name_same_table(key.child, from);
-        const char *suffix = own ? generated_suffix(key.name, from.table) : NULL;
+        bool is_child = mysql_name_same_table(key.child, from);
+        const char *suffix = is_child ? generated_suffix(key.name, from.table) : NULL;
         char *name = suffix ? xasprintf("%s%s%s", to.table, generated_infix, suffix) : NULL;
         key.name = name ? name : key.name;
-        key.child = own ? to : key.child;
+        key.child = is_child ? to : key.child;
         key.parent = mysql_name_same_table(key.parent, from) ? to : key.parent;
         set_key(h, &key, true);
         free(name);
@@ -298,9 +303,9 @@ void mysql_foreign_keys_copy(struct history *h, struct table_name from, struct t
     struct buf keys = mysql_foreign_keys_load(h, from);
     struct mysql_foreign_key key;
     for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
-        bool own = mysql_name_same_table(key.child, from);
+        bool is_child = mysql_name_same_table(key.child, from);
         key.child = to;
-        if (own)
+        if (is_child)
             set_key(h, &key, true);
     }
     buf_free(&keys);
@@ -317,16 +322,16 @@ void mysql_foreign_keys_drop(struct history *h, struct table_name table)
     buf_free(&keys);
 }
 
-/* Sets in `to`, or removes from it, each of the table's own keys that `from` has and `but` lacks.
- */
-static void set_difference(const struct history *from, const struct history *but,
+/* For each key whose child is table, and that from has but except lacks: adds the key to the
+ * history to if present is set, and otherwise removes it. */
+static void set_difference(const struct history *from, const struct history *except,
                            struct table_name table, struct history *to, bool present)
 {
     struct buf keys = mysql_foreign_keys_load(from, table),
-               others = mysql_foreign_keys_load(but, table);
+               others = mysql_foreign_keys_load(except, table);
     struct mysql_foreign_key key, other;
     for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
-        bool shared = find(&others, table, key.name, &other) && same_effect(&key, &other);
+        bool shared = find_key(&others, table, key.name, &other) && same_effect(&key, &other);
         if (mysql_name_same_table(key.child, table) && !shared)
             set_key(to, &key, present);
     }
@@ -334,12 +339,12 @@ static void set_difference(const struct history *from, const struct history *but
     buf_free(&others);
 }
 
-void mysql_foreign_keys_adopt(struct history *h, const struct history *seen,
+void mysql_foreign_keys_adopt(struct history *h, const struct history *source,
                               struct table_name table, bool exactly)
 {
     if (exactly)
-        set_difference(h, seen, table, h, false);
-    set_difference(seen, h, table, h, true);
+        set_difference(h, source, table, h, false);
+    set_difference(source, h, table, h, true);
 }
 
 void mysql_foreign_keys_clear(struct history *h)

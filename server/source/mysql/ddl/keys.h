@@ -3,7 +3,7 @@
 
 #include "source/mysql/ddl/ast.h"
 
-/* Completes t, which has its new columns. former holds, for each of them, the name by which the
- * indexes of old would know it. Returns NULL, or why the key cannot be told. */
+/* Adds the keys to t, which has its new columns. old_names has, for each of those, the name that
+ * the indexes of old use for it. Returns NULL, or why the keys cannot be determined. */
 const char *mysql_ddl_rebuild_keys(const struct mysql_ddl *p, const struct mysql_table *old,
-                                   const char *const *former, struct mysql_table *t);
+                                   const char *const *old_names, struct mysql_table *t);

@@ -13,7 +13,7 @@ enum {
     REPLACEMENT = 0xFFFD,
 };
 
-/* Digits of 4 bits or of 1, with zeros in front up to whole bytes. */
+/* Converts digits of 4 bits or of 1 bit each to bytes, with leading zeros up to whole bytes. */
 static struct span bytes_of_digits(struct mysql_lexer *l, struct span digits, unsigned bits)
 {
     size_t size = (digits.size * bits + 7) / 8;
@@ -33,7 +33,7 @@ static struct mysql_label parse_label(struct mysql_lexer *l)
     struct span word = l->at.text;
     if (l->at.kind != MYSQL_TOKEN_WORD)
         return (struct mysql_label){ mysql_lexer_string(l), false };
-    if (mysql_lexer_take(l, "X|B"))
+    if (mysql_lexer_accept(l, "X|B"))
         return (struct mysql_label){
             bytes_of_digits(l, mysql_lexer_string(l), tolower(word.data[0]) == 'x' ? 4 : 1), true
         };
@@ -51,47 +51,48 @@ const struct mysql_label *mysql_label_parse_list(struct mysql_lexer *l, size_t *
     do {
         struct mysql_label label = parse_label(l);
         buf_add(&list, &label, sizeof label);
-    } while (mysql_lexer_take(l, ","));
+    } while (mysql_lexer_accept(l, ","));
     mysql_lexer_expect(l, ")");
     *count = list.size / sizeof(struct mysql_label);
     return mysql_lexer_own(l, list.data);
 }
 
-/* The characters that a set can hold, found when first needed by decoding all that it spells. */
+/* The characters that a character set can encode. They are found when first needed, by decoding all
+ * its byte sequences. */
 struct repertoire {
     const char *charset;
-    bool *holds; /* PLANE_SIZE of them */
+    bool *contains; /* a flag for each of PLANE_SIZE code points */
 };
 
-static void note_character(struct repertoire *r, const struct mysql_charset *cs, struct span bytes,
-                           struct buf *scratch)
+static void add_to_repertoire(struct repertoire *r, const struct mysql_charset *cs,
+                              struct span bytes, struct buf *scratch)
 {
     uint32_t c;
     struct span text = mysql_charset_decode(cs, bytes, scratch);
     if (text.size > 0 && utf8_decode(text, &c) == text.size && c < PLANE_SIZE)
-        r->holds[c] = true;
+        r->contains[c] = true;
 }
 
-static void backlog(struct repertoire *r)
+static void fill_repertoire(struct repertoire *r)
 {
     const struct mysql_charset *cs = mysql_charset_find(r->charset);
     unsigned width = mysql_charset_max_bytes(r->charset);
     struct buf scratch = { 0 };
-    r->holds = xcalloc(PLANE_SIZE, sizeof *r->holds);
+    r->contains = xcalloc(PLANE_SIZE, sizeof *r->contains);
     for (unsigned lead = 0x80; cs && lead <= 0xFF; lead++) {
         uint8_t bytes[] = { 0x8F, (uint8_t)lead, 0 }; /* 0x8F opens EUC-JP's longer characters */
-        note_character(r, cs, (struct span){ bytes + 1, 1 }, &scratch);
+        add_to_repertoire(r, cs, (struct span){ bytes + 1, 1 }, &scratch);
         for (unsigned trail = 0x40; width > 1 && trail < 0xFF; trail++) {
             bytes[2] = (uint8_t)trail;
-            note_character(r, cs, (struct span){ bytes + 1, 2 }, &scratch);
+            add_to_repertoire(r, cs, (struct span){ bytes + 1, 2 }, &scratch);
             if (width > 2)
-                note_character(r, cs, (struct span){ bytes, 3 }, &scratch);
+                add_to_repertoire(r, cs, (struct span){ bytes, 3 }, &scratch);
         }
     }
     buf_free(&scratch);
 }
 
-static bool can_hold(struct repertoire *r, uint32_t c)
+static bool can_encode(struct repertoire *r, uint32_t c)
 {
     if (c < 0x80 || !r->charset || mysql_charset_name_is_binary(r->charset) ||
         mysql_charset_max_bytes(r->charset) == 4)
@@ -99,9 +100,9 @@ static bool can_hold(struct repertoire *r, uint32_t c)
     if (c >= PLANE_SIZE || mysql_charset_name_is_utf8(r->charset) ||
         mysql_charset_name_is_wide(r->charset))
         return c < PLANE_SIZE;
-    if (!r->holds)
-        backlog(r);
-    return r->holds[c];
+    if (!r->contains)
+        fill_repertoire(r);
+    return r->contains[c];
 }
 
 struct label_formatter {
@@ -140,8 +141,8 @@ static bool is_read_as_utf8(const char *charset)
            (mysql_charset_name_is_binary(charset) || mysql_charset_name_is_utf8(charset));
 }
 
-/* Whether the server keeps a character beyond ASCII in a way that can be foretold. */
-static bool is_foreseeable(const struct label_formatter *s, const struct mysql_label *label,
+/* Whether it can be predicted how the server stores c, a character beyond ASCII. */
+static bool is_predictable(const struct label_formatter *s, const struct mysql_label *label,
                            uint32_t c)
 {
     if (c == REPLACEMENT)
@@ -158,7 +159,8 @@ static bool is_foreseeable(const struct label_formatter *s, const struct mysql_l
            (c < PLANE_SIZE || mysql_charset_max_bytes(s->column.charset) == 4);
 }
 
-static bool spell_label(struct label_formatter *s, const struct mysql_label *label, struct buf *out)
+static bool format_label(struct label_formatter *s, const struct mysql_label *label,
+                         struct buf *out)
 {
     struct span text = label->value;
     bool binary = mysql_charset_name_is_binary(s->column.charset);
@@ -173,34 +175,34 @@ static bool spell_label(struct label_formatter *s, const struct mysql_label *lab
     for (struct input rest = input_over(text); rest.left > 0;) {
         uint32_t c;
         size_t size = utf8_decode(input_rest(&rest), &c);
-        if (size == 0 || !input_skip(&rest, size) || (c >= 0x80 && !is_foreseeable(s, label, c)))
+        if (size == 0 || !input_skip(&rest, size) || (c >= 0x80 && !is_predictable(s, label, c)))
             return false;
         if (c == 0 && !s->dialect->mariadb && s->dialect->version < 80000)
             return false; /* 5.7 garbles such a label */
-        bool kept = label->raw || (can_hold(&s->connection, c) && can_hold(&s->column, c));
+        bool kept = label->raw || (can_encode(&s->connection, c) && can_encode(&s->column, c));
         add_character(out, kept ? c : '?');
     }
     return true;
 }
 
 bool mysql_label_format_list(const struct mysql_label *labels, size_t count, const char *charset,
-                             struct mysql_literal_charsets route, const struct mysql_syntax *d,
+                             struct mysql_literal_charsets charsets, const struct mysql_syntax *d,
                              struct buf *out)
 {
     struct label_formatter s = {
         .dialect = d,
-        .client = route.client,
-        .connection.charset = route.connection,
+        .client = charsets.client,
+        .connection.charset = charsets.connection,
         .column.charset = charset,
     };
-    bool spelled = true;
-    for (size_t i = 0; spelled && i < count; i++) {
+    bool formatted = true;
+    for (size_t i = 0; formatted && i < count; i++) {
         buf_add_text(out, i == 0 ? "('" : "','");
-        spelled = spell_label(&s, &labels[i], out);
+        formatted = format_label(&s, &labels[i], out);
     }
     buf_add_text(out, "')");
-    free(s.connection.holds);
-    free(s.column.holds);
+    free(s.connection.contains);
+    free(s.column.contains);
     buf_free(&s.scratch);
-    return spelled;
+    return formatted;
 }

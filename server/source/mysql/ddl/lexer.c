@@ -9,22 +9,22 @@
 #include "protocol/alloc.h"
 
 enum {
-    QUOTED_IN_TROUBLE = 32 /* bytes */
+    MAX_QUOTED_IN_ERROR = 32 /* bytes */
 };
 
-/* The byte that many places ahead, or 0. */
+/* Returns the byte at the offset ahead, or 0 beyond the end. */
 static uint8_t peek(const struct input *c, size_t ahead)
 {
     return ahead < c->left ? c->at[ahead] : 0;
 }
 
-static void pass(struct input *c, size_t size)
+static void advance(struct input *c, size_t size)
 {
     if (!input_skip(c, size))
         *c = (struct input){ c->at + c->left, 0 };
 }
 
-static bool pass_text(struct input *c, const char *text)
+static bool skip_text(struct input *c, const char *text)
 {
     size_t size = strlen(text);
     return size <= c->left && memcmp(c->at, text, size) == 0 && input_skip(c, size);
@@ -43,19 +43,19 @@ static bool is_word_byte(uint8_t byte)
     return byte >= 0x80 || isalnum(byte) || byte == '_' || byte == '$';
 }
 
-/* Passes the rest of a comment, which may hold one other if it is a version comment. */
-static void pass_comment(struct mysql_lexer *l, bool may_nest)
+/* Skips the rest of a comment. A version comment may contain one other: see may_nest. */
+static void skip_comment(struct mysql_lexer *l, bool may_nest)
 {
     struct input *c = &l->at.rest;
     for (bool nested = false; c->left > 0;) {
-        if (pass_text(c, "*/")) {
+        if (skip_text(c, "*/")) {
             if (!nested)
                 return;
             nested = false;
-        } else if (may_nest && !nested && pass_text(c, "/*")) {
+        } else if (may_nest && !nested && skip_text(c, "/*")) {
             nested = true;
         } else {
-            pass(c, 1);
+            advance(c, 1);
         }
     }
     mysql_lexer_refuse(l, "a comment has no end");
@@ -71,32 +71,33 @@ static void enter_version_comment(struct mysql_lexer *l, bool for_mariadb)
     uint64_t version;
     if (!number_parse((struct span){ c->at, size }, &version))
         version = 0;
-    pass(c, size);
-    /* MariaDB takes the numbers from 5.7 on for MySQL's, whose syntax it may lack. */
+    advance(c, size);
+    /* MariaDB treats the versions from 5.7 on as MySQL's, whose syntax it may lack, and skips
+     * them. */
     bool foreign = d->mariadb && !for_mariadb && version >= 50700 && version <= 99999;
     if (foreign || version > d->version)
-        pass_comment(l, true);
+        skip_comment(l, true);
     else
         l->at.in_version_comment = true;
 }
 
-static void pass_blanks(struct mysql_lexer *l)
+static void skip_blanks(struct mysql_lexer *l)
 {
     for (struct input *c = &l->at.rest; c->left > 0;) {
         uint8_t byte = peek(c, 0);
         if (isspace(byte) || byte == 0) {
-            pass(c, 1);
+            advance(c, 1);
         } else if (byte == '#' || (byte == '-' && peek(c, 1) == '-' && peek(c, 2) <= ' ')) {
             while (c->left > 0 && peek(c, 0) != '\n')
-                pass(c, 1);
-        } else if (l->at.in_version_comment && pass_text(c, "*/")) {
+                advance(c, 1);
+        } else if (l->at.in_version_comment && skip_text(c, "*/")) {
             l->at.in_version_comment = false;
-        } else if (pass_text(c, "/*!")) {
+        } else if (skip_text(c, "/*!")) {
             enter_version_comment(l, false);
-        } else if (l->dialect.mariadb && pass_text(c, "/*M!")) {
+        } else if (l->dialect.mariadb && skip_text(c, "/*M!")) {
             enter_version_comment(l, true);
-        } else if (pass_text(c, "/*")) {
-            pass_comment(l, false);
+        } else if (skip_text(c, "/*")) {
+            skip_comment(l, false);
         } else {
             return;
         }
@@ -120,8 +121,8 @@ static size_t quoted_size(struct mysql_lexer *l)
     for (size_t i = 1; i < c->left; i++) {
         uint8_t byte = peek(c, i);
         if (byte == '\\' && l->dialect.mode_unsure)
-            mysql_lexer_refuse(l,
-                               "the log does not tell under which sql_mode a backslash was read");
+            mysql_lexer_refuse(
+                l, "the binlog does not show under which sql_mode a backslash was read");
         if ((byte == '\\' && has_escapes(l)) || (byte == quote && peek(c, i + 1) == quote))
             i++;
         else if (byte == quote)
@@ -132,7 +133,7 @@ static size_t quoted_size(struct mysql_lexer *l)
     return c->left;
 }
 
-/* 0 if no number is next. A name may start with digits too. */
+/* Returns 0 if no number is next. A name may start with digits too. */
 static size_t number_size(const struct input *c)
 {
     size_t whole = digits_at(c, 0), size = whole;
@@ -155,7 +156,7 @@ static enum mysql_token_kind kind_of_quote(const struct mysql_syntax *d, uint8_t
 }
 
 /* Sets the kind of the token that is next, and returns its size. */
-static size_t measure(struct mysql_lexer *l, bool may_be_number)
+static size_t measure_token(struct mysql_lexer *l, bool may_be_number)
 {
     const struct input *c = &l->at.rest;
     l->at.kind = c->left == 0 ? MYSQL_TOKEN_END : kind_of_quote(&l->dialect, peek(c, 0));
@@ -178,13 +179,13 @@ void mysql_lexer_next(struct mysql_lexer *l)
     const uint8_t *last_end = l->at.rest.at;
     bool after_dot = l->at.kind == MYSQL_TOKEN_PUNCT && l->at.text.data[0] == '.';
     bool after_name = l->at.kind == MYSQL_TOKEN_WORD || l->at.kind == MYSQL_TOKEN_NAME;
-    pass_blanks(l);
+    skip_blanks(l);
     /* In db.1e2 neither the dot nor what follows it is a number. */
     bool qualified =
         l->at.rest.at == last_end && (after_dot || (after_name && peek(&l->at.rest, 0) == '.'));
-    size_t size = measure(l, !qualified);
+    size_t size = measure_token(l, !qualified);
     l->at.text = (struct span){ l->at.rest.at, size };
-    pass(&l->at.rest, size);
+    advance(&l->at.rest, size);
 }
 
 void mysql_lexer_open(struct mysql_lexer *l, struct span sql, struct mysql_syntax dialect)
@@ -208,7 +209,7 @@ void mysql_lexer_close(struct mysql_lexer *l)
     buf_free(&l->owned);
 }
 
-static bool holds(const struct mysql_lexer *l, const char *word, size_t size)
+static bool token_is(const struct mysql_lexer *l, const char *word, size_t size)
 {
     return (l->at.kind == MYSQL_TOKEN_WORD || l->at.kind == MYSQL_TOKEN_PUNCT) &&
            l->at.text.size == size && strncasecmp((const char *)l->at.text.data, word, size) == 0;
@@ -222,9 +223,9 @@ void mysql_lexer_skip(struct mysql_lexer *l)
             mysql_lexer_fail(l);
             return;
         }
-        if (holds(l, "(", 1))
+        if (token_is(l, "(", 1))
             depth++;
-        else if (depth > 0 && holds(l, ")", 1))
+        else if (depth > 0 && token_is(l, ")", 1))
             depth--;
         mysql_lexer_next(l);
     } while (depth > 0);
@@ -237,12 +238,12 @@ static bool is_qualifier(const struct mysql_lexer *l)
            is_word_byte(peek(&l->at.rest, 1));
 }
 
-bool mysql_lexer_take(struct mysql_lexer *l, const char *pattern)
+bool mysql_lexer_accept(struct mysql_lexer *l, const char *pattern)
 {
     const struct mysql_lexer_state start = l->at;
     for (const char *word = pattern; *word; word += *word != 0) {
         size_t size = strcspn(word, " |");
-        if (holds(l, word, size) && (!is_qualifier(l) || strncmp(word + size, " .", 2) == 0)) {
+        if (token_is(l, word, size) && (!is_qualifier(l) || strncmp(word + size, " .", 2) == 0)) {
             mysql_lexer_next(l);
             word += size;
             if (*word != ' ')
@@ -258,14 +259,14 @@ bool mysql_lexer_take(struct mysql_lexer *l, const char *pattern)
 bool mysql_lexer_sees(struct mysql_lexer *l, const char *pattern)
 {
     const struct mysql_lexer_state start = l->at;
-    bool seen = mysql_lexer_take(l, pattern);
+    bool seen = mysql_lexer_accept(l, pattern);
     l->at = start;
     return seen;
 }
 
 void mysql_lexer_expect(struct mysql_lexer *l, const char *pattern)
 {
-    if (!mysql_lexer_take(l, pattern))
+    if (!mysql_lexer_accept(l, pattern))
         mysql_lexer_fail(l);
 }
 
@@ -278,8 +279,8 @@ static void add_escaped(struct buf *b, uint8_t byte)
     buf_add_byte(b, letter ? (uint8_t)meanings[letter - letters] : byte);
 }
 
-/* Passes the token and returns its value, which a zero byte follows. */
-static struct buf take_value(struct mysql_lexer *l)
+/* Consumes the token and returns its value, which is followed by a zero byte and owned by l. */
+static struct buf read_value(struct mysql_lexer *l)
 {
     struct span text = l->at.text;
     struct buf value = { 0 };
@@ -299,8 +300,9 @@ static struct buf take_value(struct mysql_lexer *l)
     return value;
 }
 
-/* Where a name or a string is due, the place tells what double quotes meant. */
-static bool is_either(const struct mysql_lexer *l)
+/* Whether the token is in double quotes while ANSI_QUOTES is not known. It then counts as whichever
+ * of a name and a string the parser expects. */
+static bool is_name_or_string(const struct mysql_lexer *l)
 {
     return l->dialect.mode_unsure && l->at.kind != MYSQL_TOKEN_END && l->at.text.data[0] == '"';
 }
@@ -308,7 +310,7 @@ static bool is_either(const struct mysql_lexer *l)
 bool mysql_lexer_sees_name(const struct mysql_lexer *l)
 {
     struct span text = l->at.text;
-    if (l->at.kind == MYSQL_TOKEN_NAME || is_either(l))
+    if (l->at.kind == MYSQL_TOKEN_NAME || is_name_or_string(l))
         return text.size > 2 && !memchr(text.data, 0, text.size);
     return l->at.kind == MYSQL_TOKEN_WORD;
 }
@@ -316,7 +318,7 @@ bool mysql_lexer_sees_name(const struct mysql_lexer *l)
 const char *mysql_lexer_name(struct mysql_lexer *l)
 {
     if (mysql_lexer_sees_name(l))
-        return (const char *)take_value(l).data;
+        return (const char *)read_value(l).data;
     mysql_lexer_fail(l);
     return "";
 }
@@ -328,29 +330,29 @@ bool mysql_lexer_sees_table_name(struct mysql_lexer *l)
 
 struct table_name mysql_lexer_table_name(struct mysql_lexer *l, const char *default_schema)
 {
-    mysql_lexer_take(l, ".");
+    mysql_lexer_accept(l, ".");
     const char *first = mysql_lexer_name(l);
-    if (mysql_lexer_take(l, "."))
+    if (mysql_lexer_accept(l, "."))
         return (struct table_name){ first, mysql_lexer_name(l) };
     return (struct table_name){ default_schema, first };
 }
 
 const char *mysql_lexer_member_name(struct mysql_lexer *l)
 {
-    int dots_left = mysql_lexer_take(l, ".") ? 0 : 2;
+    int dots_left = mysql_lexer_accept(l, ".") ? 0 : 2;
     const char *name = mysql_lexer_name(l);
-    while (dots_left-- > 0 && mysql_lexer_take(l, "."))
+    while (dots_left-- > 0 && mysql_lexer_accept(l, "."))
         name = mysql_lexer_name(l);
     return name;
 }
 
 struct span mysql_lexer_string(struct mysql_lexer *l)
 {
-    if (l->at.kind != MYSQL_TOKEN_STRING && !is_either(l)) {
+    if (l->at.kind != MYSQL_TOKEN_STRING && !is_name_or_string(l)) {
         mysql_lexer_fail(l);
         return span_of("");
     }
-    struct buf value = take_value(l);
+    struct buf value = read_value(l);
     return buf_span(&value);
 }
 
@@ -358,7 +360,7 @@ const char *mysql_lexer_setting(struct mysql_lexer *l)
 {
     if (l->at.kind != MYSQL_TOKEN_STRING && !mysql_lexer_sees_name(l))
         return mysql_lexer_name(l);
-    struct buf value = take_value(l);
+    struct buf value = read_value(l);
     for (size_t i = 0; i < value.size; i++)
         value.data[i] = (uint8_t)tolower(value.data[i]);
     return (const char *)value.data;
@@ -390,10 +392,10 @@ void mysql_lexer_fail(struct mysql_lexer *l)
         mysql_lexer_refuse(l, "its text ends too soon");
     if (l->at.error)
         return;
-    /* One token and never a string, since a table's options may hold a password. */
+    /* Quote one token and never a string, since a table's options may contain a password. */
     struct span near = l->at.kind == MYSQL_TOKEN_STRING ? span_of("'...'") : l->at.text;
-    if (near.size > QUOTED_IN_TROUBLE)
-        near.size = QUOTED_IN_TROUBLE;
+    if (near.size > MAX_QUOTED_IN_ERROR)
+        near.size = MAX_QUOTED_IN_ERROR;
     struct buf text = { 0 };
     buf_add_text(&text, "its text is not understood at \"");
     utf8_add_printable(&text, near);

@@ -1,7 +1,7 @@
-/* lexer.h: walks over a statement's tokens, as the server that logged it did.
+/* lexer.h: splits a statement into tokens, as the server that logged it did.
  *
- * Tokens are made on demand, so naming a huge INSERT costs only its first words. A failure is
- * recorded and the walk goes on, which lets a parser be plain code that is checked once. */
+ * Tokens are made on demand, so classifying a huge INSERT costs only its first words. A failure is
+ * recorded in at.error and the lexer goes on, so that a parser need check for errors only once. */
 #pragma once
 
 #include "base/input.h"
@@ -36,9 +36,9 @@ enum mysql_token_kind {
     MYSQL_TOKEN_PUNCT, /* any other single byte */
 };
 
-/* A copy of this is a place to which a parser can return. */
+/* A parser backtracks by saving and restoring a copy of this. */
 struct mysql_lexer_state {
-    enum mysql_token_kind kind; /* of the token in hand */
+    enum mysql_token_kind kind; /* of the current token */
     struct span text;           /* with its quotes */
     struct input rest;
     bool in_version_comment;
@@ -55,35 +55,38 @@ struct mysql_lexer {
 void mysql_lexer_open(struct mysql_lexer *l, struct span sql, struct mysql_syntax dialect);
 /* Frees all that the functions below have returned. */
 void mysql_lexer_close(struct mysql_lexer *l);
-/* Hands memory to the lexer, and returns it. */
+/* Gives l ownership of memory, and returns memory. */
 void *mysql_lexer_own(struct mysql_lexer *l, void *memory);
 
 void mysql_lexer_next(struct mysql_lexer *l);
-/* Passes one token, or everything up to the matching parenthesis. */
+/* Skips one token, or everything up to and including the matching parenthesis. */
 void mysql_lexer_skip(struct mysql_lexer *l);
 
-/* A pattern is phrases between bars, and a phrase is upper-case words and signs between blanks:
- * "IF EXISTS|( LIKE". mysql_lexer_take passes the first phrase that is next in the text. */
+/* A pattern is phrases between bars, and a phrase is upper-case words and punctuation between
+ * blanks: "IF EXISTS|( LIKE". mysql_lexer_sees() returns whether one of the phrases is next in the
+ * text. mysql_lexer_accept() also consumes the first such phrase. mysql_lexer_expect() consumes it
+ * too, and records a failure if there is none. */
 bool mysql_lexer_sees(struct mysql_lexer *l, const char *pattern);
-bool mysql_lexer_take(struct mysql_lexer *l, const char *pattern);
+bool mysql_lexer_accept(struct mysql_lexer *l, const char *pattern);
 void mysql_lexer_expect(struct mysql_lexer *l, const char *pattern);
 
 bool mysql_lexer_sees_name(const struct mysql_lexer *l);
-/* These pass a token and return its value. On any other token they fail, and give "" or 0. */
+/* The functions below that return a value consume its tokens. On a token of another kind they
+ * record a failure, and return "" or 0. */
 const char *mysql_lexer_name(struct mysql_lexer *l);
 /* Tables are written as table, schema.table, or before MySQL 8 and on MariaDB as .table. */
 bool mysql_lexer_sees_table_name(struct mysql_lexer *l);
 struct table_name mysql_lexer_table_name(struct mysql_lexer *l, const char *default_schema);
-/* The name of a column, an index or a constraint. Those servers also take .name, table.name and
- * schema.table.name for it. */
+/* Reads the name of a column, an index or a constraint. MariaDB and MySQL before 8 also allow
+ * .name, table.name and schema.table.name. */
 const char *mysql_lexer_member_name(struct mysql_lexer *l);
 struct span mysql_lexer_string(struct mysql_lexer *l);
-/* A name or a string, as character sets and engines may be written, in lower case. */
+/* Reads a name or a string, as character sets and engines may be written, in lower case. */
 const char *mysql_lexer_setting(struct mysql_lexer *l);
 /* Drops a fraction, as the server does in a length. */
 uint64_t mysql_lexer_number(struct mysql_lexer *l);
 
-/* Fails, quoting the text at the token in hand. */
+/* Records a failure that quotes the current token, unless l has failed before. */
 void mysql_lexer_fail(struct mysql_lexer *l);
-/* Fails for another reason, which must outlive the lexer. */
+/* Records a failure with the text error, which must outlive l, unless l has failed before. */
 void mysql_lexer_refuse(struct mysql_lexer *l, const char *error);

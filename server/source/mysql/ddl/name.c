@@ -15,15 +15,15 @@ void mysql_name_add_folded(struct buf *b, const struct mysql_server_info *server
         utf8_add_lower(b, name);
 }
 
-struct table_name mysql_name_fold(struct buf *room, const struct mysql_server_info *server,
+struct table_name mysql_name_fold(struct buf *scratch, const struct mysql_server_info *server,
                                   struct table_name name)
 {
-    room->size = 0;
-    mysql_name_add_folded(room, server, name.schema ? name.schema : "");
-    buf_add_byte(room, 0);
-    size_t table_at = room->size;
-    mysql_name_add_folded(room, server, name.table ? name.table : "");
-    const char *text = buf_text(room);
+    scratch->size = 0;
+    mysql_name_add_folded(scratch, server, name.schema ? name.schema : "");
+    buf_add_byte(scratch, 0);
+    size_t table_at = scratch->size;
+    mysql_name_add_folded(scratch, server, name.table ? name.table : "");
+    const char *text = buf_text(scratch);
     return (struct table_name){ text, name.table ? text + table_at : NULL };
 }
 
@@ -68,13 +68,13 @@ void mysql_name_add_database_key(struct buf *key, const struct mysql_server_info
     mysql_name_add_folded(key, server, name);
 }
 
-struct span mysql_name_key(struct buf *room, const struct mysql_server_info *server,
+struct span mysql_name_key(struct buf *scratch, const struct mysql_server_info *server,
                            struct table_name name)
 {
-    room->size = 0;
+    scratch->size = 0;
     if (name.table)
-        mysql_name_add_table_key(room, server, name);
+        mysql_name_add_table_key(scratch, server, name);
     else
-        mysql_name_add_database_key(room, server, name.schema);
-    return buf_span(room);
+        mysql_name_add_database_key(scratch, server, name.schema);
+    return buf_span(scratch);
 }

@@ -21,13 +21,13 @@ void mysql_parse_skip_element(struct mysql_lexer *l)
         mysql_lexer_skip(l);
 }
 
-/* Passes the rest of CASE ... END, or of an ODBC escape. */
+/* Skips the rest of CASE ... END, or of an ODBC escape. */
 static void skip_nested(struct mysql_lexer *l, const char *opening, const char *closing)
 {
     for (size_t depth = 1; depth > 0 && !l->at.error;) {
-        if (mysql_lexer_take(l, opening))
+        if (mysql_lexer_accept(l, opening))
             depth++;
-        else if (mysql_lexer_take(l, closing))
+        else if (mysql_lexer_accept(l, closing))
             depth--;
         else
             mysql_lexer_skip(l);
@@ -36,13 +36,13 @@ static void skip_nested(struct mysql_lexer *l, const char *opening, const char *
 
 void mysql_parse_skip_value(struct mysql_lexer *l)
 {
-    while (mysql_lexer_take(l, "-|+|@|NEXT VALUE FOR|PREVIOUS VALUE FOR|\\"))
+    while (mysql_lexer_accept(l, "-|+|@|NEXT VALUE FOR|PREVIOUS VALUE FOR|\\"))
         continue;
     if (at_element_end(l)) {
         mysql_lexer_fail(l);
-    } else if (mysql_lexer_take(l, "CASE")) {
+    } else if (mysql_lexer_accept(l, "CASE")) {
         skip_nested(l, "CASE", "END");
-    } else if (mysql_lexer_take(l, "{")) {
+    } else if (mysql_lexer_accept(l, "{")) {
         skip_nested(l, "{", "}");
     } else {
         bool introducer = l->at.kind == MYSQL_TOKEN_WORD && l->at.text.data[0] == '_';
@@ -50,8 +50,8 @@ void mysql_parse_skip_value(struct mysql_lexer *l)
         if (introducer && l->at.kind == MYSQL_TOKEN_WORD && l->at.text.data[0] == '0')
             mysql_lexer_next(l);
         else if (introducer)
-            mysql_lexer_take(l, "X|B");
-        while (mysql_lexer_take(l, "."))
+            mysql_lexer_accept(l, "X|B");
+        while (mysql_lexer_accept(l, "."))
             mysql_lexer_name(l);
         while (l->at.kind == MYSQL_TOKEN_STRING || mysql_lexer_sees(l, "("))
             mysql_lexer_skip(l);
@@ -63,7 +63,7 @@ bool mysql_parse_assignment(struct mysql_lexer *l)
     const struct mysql_lexer_state start = l->at;
     bool named = mysql_lexer_sees_name(l);
     mysql_lexer_next(l);
-    if (!named || !mysql_lexer_take(l, "=")) {
+    if (!named || !mysql_lexer_accept(l, "=")) {
         l->at = start;
         return false;
     }
@@ -80,7 +80,7 @@ static struct span parse_names(struct mysql_lexer *l)
         mysql_name_list_add(&names, mysql_lexer_name(l));
         while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_sees(l, ",|)"))
             mysql_lexer_skip(l);
-    } while (mysql_lexer_take(l, ","));
+    } while (mysql_lexer_accept(l, ","));
     mysql_lexer_expect(l, ")");
     mysql_lexer_own(l, names.data);
     return buf_span(&names);
@@ -94,16 +94,16 @@ static void parse_reference(struct mysql_lexer *l, struct mysql_foreign_key *key
         key->parent_columns = parse_names(l);
     else if (l->dialect.mariadb)
         key->parent_columns = key->columns;
-    mysql_lexer_take(l, "MATCH FULL|MATCH PARTIAL|MATCH SIMPLE");
+    mysql_lexer_accept(l, "MATCH FULL|MATCH PARTIAL|MATCH SIMPLE");
     while (mysql_lexer_sees(l, "ON DELETE|ON UPDATE")) {
         enum mysql_fk_action *action =
             mysql_lexer_sees(l, "ON DELETE") ? &key->on_delete : &key->on_update;
-        mysql_lexer_take(l, "ON DELETE|ON UPDATE");
-        if (mysql_lexer_take(l, "CASCADE"))
+        mysql_lexer_accept(l, "ON DELETE|ON UPDATE");
+        if (mysql_lexer_accept(l, "CASCADE"))
             *action = MYSQL_FK_CASCADE;
-        else if (mysql_lexer_take(l, "SET NULL"))
+        else if (mysql_lexer_accept(l, "SET NULL"))
             *action = MYSQL_FK_SET_NULL;
-        else if (!mysql_lexer_take(l, "RESTRICT|SET DEFAULT|NO ACTION"))
+        else if (!mysql_lexer_accept(l, "RESTRICT|SET DEFAULT|NO ACTION"))
             mysql_parse_skip_value(l); /* the column's own ON UPDATE */
     }
 }
@@ -114,7 +114,7 @@ static void add_foreign_key(struct mysql_ddl *p, struct mysql_foreign_key key)
     p->foreign_keys[p->foreign_key_count++] = key;
 }
 
-/* Older servers accept a reference among a column's attributes, and forget it. */
+/* Older servers accept REFERENCES among a column's attributes, and ignore it. */
 static void parse_inline_reference(struct mysql_ddl *p, const char *column, const char *name)
 {
     const struct mysql_syntax *d = &p->lexer.dialect;
@@ -125,20 +125,21 @@ static void parse_inline_reference(struct mysql_ddl *p, const char *column, cons
         add_foreign_key(p, key);
 }
 
-/* Reads what follows FOREIGN KEY. The name after it is its index's, and on some servers its own. */
+/* Reads what follows FOREIGN KEY. The name there is that of the key's index, and on some servers
+ * also that of the key. */
 static void parse_foreign_key(struct mysql_ddl *p, const char *constraint, bool qualified)
 {
     struct mysql_lexer *l = &p->lexer;
     const struct mysql_syntax *d = &l->dialect;
     struct mysql_foreign_key key = { .name = constraint,
-                                     .conditional = mysql_lexer_take(l, "IF NOT EXISTS") };
+                                     .conditional = mysql_lexer_accept(l, "IF NOT EXISTS") };
     const char *index = mysql_lexer_sees(l, "(") ? NULL : mysql_lexer_member_name(l);
     if (!key.name && (d->mariadb || (d->version >= 80000 && d->version < 80016)))
         key.name = index;
-    /* These take the index's name if they add the key without copying the table. */
+    /* These servers use the index's name if they add the key without copying the table. */
     if (key.name && p->verb == MYSQL_DDL_ALTER && (d->mariadb || d->version < 80000))
         key.alias = index;
-    /* Where 5.7's InnoDB reads the text for itself, it takes a qualified name for none. */
+    /* Where InnoDB in 5.7 parses the text itself, it ignores a qualified name. */
     if (qualified && !d->mariadb) {
         key.alias = key.name;
         key.name = NULL;
@@ -149,17 +150,18 @@ static void parse_foreign_key(struct mysql_ddl *p, const char *constraint, bool 
     add_foreign_key(p, key);
 }
 
-/* Passes an attribute that does not shape a row, if one is next. */
-static bool take_idle_attribute(struct mysql_lexer *l)
+/* Skips an attribute that does not affect the format of rows. Returns false if none is next. */
+static bool skip_other_attribute(struct mysql_lexer *l)
 {
-    if (mysql_lexer_take(l, "COMMENT")) {
+    if (mysql_lexer_accept(l, "COMMENT")) {
         mysql_lexer_string(l);
-    } else if (mysql_lexer_take(l, "DEFAULT|ON UPDATE|CHECK|SRID|COLUMN_FORMAT|STORAGE")) {
+    } else if (mysql_lexer_accept(l, "DEFAULT|ON UPDATE|CHECK|SRID|COLUMN_FORMAT|STORAGE")) {
         mysql_parse_skip_value(l);
-    } else if (!mysql_lexer_take(l, "VIRTUAL|STORED|PERSISTENT|ENFORCED|NOT ENFORCED|NOT SECONDARY|"
-                                    "GENERATED ALWAYS|WITHOUT SYSTEM VERSIONING") &&
+    } else if (!mysql_lexer_accept(l,
+                                   "VIRTUAL|STORED|PERSISTENT|ENFORCED|NOT ENFORCED|NOT SECONDARY|"
+                                   "GENERATED ALWAYS|WITHOUT SYSTEM VERSIONING") &&
                !mysql_parse_assignment(l)) {
-        if (!mysql_lexer_take(l, "ENGINE_ATTRIBUTE|SECONDARY_ENGINE_ATTRIBUTE"))
+        if (!mysql_lexer_accept(l, "ENGINE_ATTRIBUTE|SECONDARY_ENGINE_ATTRIBUTE"))
             return false;
         mysql_lexer_string(l);
     }
@@ -170,41 +172,42 @@ struct inline_keys {
     bool primary, unique;
 };
 
-static bool take_attribute(struct mysql_ddl *p, struct mysql_clause *column,
-                           struct inline_keys *keys)
+static bool accept_attribute(struct mysql_ddl *p, struct mysql_clause *column,
+                             struct inline_keys *keys)
 {
     struct mysql_lexer *l = &p->lexer;
-    if (mysql_lexer_take(l, "NOT NULL ENABLE|NOT NULL|AUTO_INCREMENT")) {
+    if (mysql_lexer_accept(l, "NOT NULL ENABLE|NOT NULL|AUTO_INCREMENT")) {
         column->nullability = MYSQL_NULL_FORBIDDEN;
-    } else if (mysql_lexer_take(l, "NULL")) {
+    } else if (mysql_lexer_accept(l, "NULL")) {
         column->nullability = MYSQL_NULL_ALLOWED;
-    } else if (mysql_lexer_take(l, "SERIAL DEFAULT VALUE")) {
+    } else if (mysql_lexer_accept(l, "SERIAL DEFAULT VALUE")) {
         column->nullability = MYSQL_NULL_FORBIDDEN;
         keys->unique = true;
-    } else if (mysql_lexer_take(l, "PRIMARY KEY|KEY")) {
+    } else if (mysql_lexer_accept(l, "PRIMARY KEY|KEY")) {
         column->nullability = MYSQL_NULL_FORBIDDEN;
         keys->primary = true;
-    } else if (mysql_lexer_take(l, "UNIQUE KEY|UNIQUE")) {
+    } else if (mysql_lexer_accept(l, "UNIQUE KEY|UNIQUE")) {
         keys->unique = true;
     } else if (mysql_lexer_sees(l, "INVISIBLE|VISIBLE")) {
         column->invisible = mysql_lexer_sees(l, "INVISIBLE");
         mysql_lexer_next(l);
-    } else if (mysql_lexer_take(l, "AS ROW START")) {
+    } else if (mysql_lexer_accept(l, "AS ROW START")) {
         column->origin = COLUMN_ROW_START;
-    } else if (mysql_lexer_take(l, "AS ROW END")) {
+    } else if (mysql_lexer_accept(l, "AS ROW END")) {
         column->origin = COLUMN_ROW_END;
-    } else if (mysql_lexer_take(l, "AS")) {
+    } else if (mysql_lexer_accept(l, "AS")) {
         column->origin = COLUMN_GENERATED;
         mysql_parse_skip_value(l);
     } else if (mysql_lexer_sees(l, "CONSTRAINT|REFERENCES")) {
-        bool named = mysql_lexer_take(l, "CONSTRAINT") && !mysql_lexer_sees(l, "CHECK|REFERENCES");
+        bool named =
+            mysql_lexer_accept(l, "CONSTRAINT") && !mysql_lexer_sees(l, "CHECK|REFERENCES");
         const char *name = named ? mysql_lexer_member_name(l) : NULL;
-        if (mysql_lexer_take(l, "REFERENCES"))
+        if (mysql_lexer_accept(l, "REFERENCES"))
             parse_inline_reference(p, column->new_name, name);
-    } else if (mysql_lexer_take(l, "WITH SYSTEM VERSIONING")) {
+    } else if (mysql_lexer_accept(l, "WITH SYSTEM VERSIONING")) {
         p->adds_versioning |= p->verb == MYSQL_DDL_CREATE;
     } else {
-        return mysql_ddl_type_take_modifier(l, &column->type) || take_idle_attribute(l);
+        return mysql_ddl_type_accept_modifier(l, &column->type) || skip_other_attribute(l);
     }
     return true;
 }
@@ -228,10 +231,10 @@ void mysql_parse_column(struct mysql_ddl *p, struct mysql_clause column)
     struct inline_keys keys = { .unique = column.type.serial };
     if (column.type.serial)
         column.nullability = MYSQL_NULL_FORBIDDEN;
-    while (take_attribute(p, &column, &keys))
+    while (accept_attribute(p, &column, &keys))
         continue;
-    column.first = mysql_lexer_take(l, "FIRST");
-    if (!column.first && mysql_lexer_take(l, "AFTER"))
+    column.first = mysql_lexer_accept(l, "FIRST");
+    if (!column.first && mysql_lexer_accept(l, "AFTER"))
         column.after = mysql_lexer_name(l);
     mysql_ddl_add_clause(p, column);
     if (keys.primary || keys.unique)
@@ -245,12 +248,12 @@ static struct mysql_clause_part parse_part(struct mysql_lexer *l)
         mysql_lexer_skip(l);
     else
         part.column = mysql_lexer_name(l);
-    if (mysql_lexer_take(l, "(")) {
+    if (mysql_lexer_accept(l, "(")) {
         part.prefix = (unsigned)mysql_lexer_number(l);
         mysql_lexer_expect(l, ")");
     }
-    part.period = mysql_lexer_take(l, "WITHOUT OVERLAPS");
-    mysql_lexer_take(l, "ASC|DESC");
+    part.period = mysql_lexer_accept(l, "WITHOUT OVERLAPS");
+    mysql_lexer_accept(l, "ASC|DESC");
     return part;
 }
 
@@ -261,15 +264,15 @@ static void parse_parts(struct mysql_lexer *l, struct mysql_clause *clause)
     do {
         struct mysql_clause_part part = parse_part(l);
         buf_add(&list, &part, sizeof part);
-    } while (mysql_lexer_take(l, ","));
+    } while (mysql_lexer_accept(l, ","));
     mysql_lexer_expect(l, ")");
     clause->parts = mysql_lexer_own(l, list.data);
     clause->part_count = list.size / sizeof(struct mysql_clause_part);
 }
 
-static bool take_algorithm(struct mysql_lexer *l, struct mysql_clause *index)
+static bool accept_algorithm(struct mysql_lexer *l, struct mysql_clause *index)
 {
-    if (!mysql_lexer_take(l, "USING|TYPE"))
+    if (!mysql_lexer_accept(l, "USING|TYPE"))
         return false;
     index->hash = mysql_lexer_sees(l, "HASH");
     mysql_lexer_name(l);
@@ -280,10 +283,10 @@ void mysql_parse_index(struct mysql_ddl *p, struct mysql_clause index)
 {
     struct mysql_lexer *l = &p->lexer;
     index.kind = MYSQL_CLAUSE_ADD_INDEX;
-    take_algorithm(l, &index);
+    accept_algorithm(l, &index);
     parse_parts(l, &index);
     while (!at_element_end(l)) {
-        if (!take_algorithm(l, &index))
+        if (!accept_algorithm(l, &index))
             mysql_lexer_skip(l);
     }
     mysql_ddl_add_clause(p, index);
@@ -295,9 +298,9 @@ static void parse_key(struct mysql_ddl *p, const char *constraint)
     bool primary = mysql_lexer_sees(l, "PRIMARY");
     struct mysql_clause index = { .name = constraint,
                                   .unique = primary || mysql_lexer_sees(l, "UNIQUE") };
-    mysql_lexer_take(l, "PRIMARY|UNIQUE|FULLTEXT|SPATIAL|VECTOR");
-    mysql_lexer_take(l, "KEY|INDEX");
-    index.conditional = mysql_lexer_take(l, "IF NOT EXISTS");
+    mysql_lexer_accept(l, "PRIMARY|UNIQUE|FULLTEXT|SPATIAL|VECTOR");
+    mysql_lexer_accept(l, "KEY|INDEX");
+    index.conditional = mysql_lexer_accept(l, "IF NOT EXISTS");
     if (!mysql_lexer_sees(l, "(|USING"))
         index.name = mysql_lexer_member_name(l);
     if (primary)
@@ -330,13 +333,13 @@ enum entry_event mysql_parse_element(struct mysql_ddl *p, bool conditional)
     struct mysql_lexer *l = &p->lexer;
     const char *constraint = NULL;
     bool qualified = false;
-    if (mysql_lexer_take(l, "CONSTRAINT IF NOT EXISTS|CONSTRAINT") &&
+    if (mysql_lexer_accept(l, "CONSTRAINT IF NOT EXISTS|CONSTRAINT") &&
         !mysql_lexer_sees(l, "PRIMARY|UNIQUE|FOREIGN|CHECK")) {
         qualified = sees_qualified_name(l);
         constraint = mysql_lexer_member_name(l);
     }
     if (mysql_lexer_sees(l, "FOREIGN KEY|CHECK")) {
-        if (mysql_lexer_take(l, "FOREIGN KEY"))
+        if (mysql_lexer_accept(l, "FOREIGN KEY"))
             parse_foreign_key(p, constraint, qualified);
         mysql_parse_skip_element(l);
         return EVENT_NONE;
@@ -346,7 +349,7 @@ enum entry_event mysql_parse_element(struct mysql_ddl *p, bool conditional)
         parse_key(p, constraint);
         return EVENT_CINDEX;
     }
-    if (mysql_lexer_take(l, "PERIOD FOR|PERIOD IF NOT EXISTS FOR")) {
+    if (mysql_lexer_accept(l, "PERIOD FOR|PERIOD IF NOT EXISTS FOR")) {
         parse_period(p);
         return EVENT_ALTER;
     }

@@ -5,7 +5,7 @@
 
 void mysql_ddl_add_clause(struct mysql_ddl *p, struct mysql_clause clause);
 
-/* Reads a column's type, attributes and place. The caller has read its names. */
+/* Reads a column's type, attributes and position. The caller has read its names. */
 void mysql_parse_column(struct mysql_ddl *p, struct mysql_clause column);
 /* Reads an index's parts and options. The caller has read its name. */
 void mysql_parse_index(struct mysql_ddl *p, struct mysql_clause index);
@@ -13,9 +13,9 @@ void mysql_parse_index(struct mysql_ddl *p, struct mysql_clause index);
  * ALTER TABLE that adds it, or EVENT_NONE if that is left to the next clause. */
 enum entry_event mysql_parse_element(struct mysql_ddl *p, bool conditional);
 
-/* Passes all up to the comma or parenthesis that ends an element. */
+/* Skips to the comma or parenthesis that ends an element. */
 void mysql_parse_skip_element(struct mysql_lexer *l);
-/* Passes a literal, a name, a call or an expression in parentheses. */
+/* Skips a literal, a name, a call or an expression in parentheses. */
 void mysql_parse_skip_value(struct mysql_lexer *l);
-/* Passes NAME = VALUE, as any option may be written, if that is next. */
+/* Skips NAME = VALUE, as any option may be written. Returns false if that is not next. */
 bool mysql_parse_assignment(struct mysql_lexer *l);

@@ -5,8 +5,8 @@
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/parse_column.h"
 
-/* Those that may be written without an equals sign. */
-static const char idle_options[] =
+/* The table options that do not affect rows, and may be written without an equals sign. */
+static const char ignored_options[] =
     "AUTO_INCREMENT|COMMENT|ROW_FORMAT|KEY_BLOCK_SIZE|AVG_ROW_LENGTH|MAX_ROWS|MIN_ROWS|CHECKSUM|"
     "TABLE_CHECKSUM|PAGE_CHECKSUM|PACK_KEYS|DELAY_KEY_WRITE|STATS_AUTO_RECALC|STATS_PERSISTENT|"
     "STATS_SAMPLE_PAGES|COMPRESSION|ENCRYPTION|CONNECTION|PASSWORD|DATA DIRECTORY|INDEX DIRECTORY|"
@@ -31,13 +31,13 @@ void mysql_parse_table_name(struct mysql_ddl *p)
 
 void mysql_parse_skip_wait(struct mysql_lexer *l)
 {
-    if (mysql_lexer_take(l, "WAIT"))
+    if (mysql_lexer_accept(l, "WAIT"))
         mysql_lexer_next(l);
     else
-        mysql_lexer_take(l, "NOWAIT");
+        mysql_lexer_accept(l, "NOWAIT");
 }
 
-static bool take_charset_option(struct mysql_ddl *p)
+static bool accept_charset_option(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
     if (mysql_lexer_sees(l, "DEFAULT CHARACTER|DEFAULT CHAR|DEFAULT CHARSET|DEFAULT COLLATE"))
@@ -45,20 +45,20 @@ static bool take_charset_option(struct mysql_ddl *p)
     return mysql_parse_charset(l, &p->charset);
 }
 
-static bool take_option(struct mysql_ddl *p)
+static bool accept_option(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    if (mysql_lexer_take(l, "ENGINE =|ENGINE|STORAGE ENGINE =|STORAGE ENGINE")) {
+    if (mysql_lexer_accept(l, "ENGINE =|ENGINE|STORAGE ENGINE =|STORAGE ENGINE")) {
         const char *engine = mysql_lexer_setting(l);
         p->engine = strcmp(engine, "heap") == 0       ? "memory"
                     : strcmp(engine, "innobase") == 0 ? "innodb"
                                                       : engine;
-    } else if (mysql_lexer_take(l, "WITH SYSTEM VERSIONING")) {
+    } else if (mysql_lexer_accept(l, "WITH SYSTEM VERSIONING")) {
         p->adds_versioning = true;
-    } else if (mysql_lexer_take(l, idle_options)) {
-        mysql_lexer_take(l, "=");
+    } else if (mysql_lexer_accept(l, ignored_options)) {
+        mysql_lexer_accept(l, "=");
         mysql_lexer_skip(l);
-    } else if (!take_charset_option(p) &&
+    } else if (!accept_charset_option(p) &&
                (mysql_lexer_sees(l, "ALGORITHM|LOCK") || !mysql_parse_assignment(l))) {
         return false;
     }
@@ -69,7 +69,7 @@ static bool take_option(struct mysql_ddl *p)
 static bool sees_query(struct mysql_lexer *l)
 {
     const struct mysql_lexer_state start = l->at;
-    while (mysql_lexer_take(l, "("))
+    while (mysql_lexer_accept(l, "("))
         continue;
     bool seen = mysql_lexer_sees(l, "SELECT|WITH|VALUES|TABLE|AS") &&
                 !mysql_lexer_sees(l, "WITH SYSTEM VERSIONING");
@@ -81,19 +81,19 @@ static void parse_elements(struct mysql_ddl *p, bool conditional)
 {
     do
         mysql_parse_element(p, conditional);
-    while (mysql_lexer_take(&p->lexer, ","));
+    while (mysql_lexer_accept(&p->lexer, ","));
     mysql_lexer_expect(&p->lexer, ")");
 }
 
 void mysql_parse_create_table(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    if (!sees_query(l) && mysql_lexer_take(l, "("))
+    if (!sees_query(l) && mysql_lexer_accept(l, "("))
         parse_elements(p, false);
-    while (take_option(p) || mysql_lexer_take(l, ",|START TRANSACTION"))
+    while (accept_option(p) || mysql_lexer_accept(l, ",|START TRANSACTION"))
         continue;
-    if (mysql_lexer_take(l, "PARTITION BY")) {
-        /* What the partitions are made by may start like a query: REPLACE(...). */
+    if (mysql_lexer_accept(l, "PARTITION BY")) {
+        /* The partitioning expression may start like a query: REPLACE(...). */
         while (l->at.kind != MYSQL_TOKEN_END &&
                (!sees_query(l) || mysql_lexer_sees(l, "( REPLACE (")))
             mysql_lexer_skip(l);
@@ -114,22 +114,23 @@ static void skip_rest(struct mysql_lexer *l)
 static enum entry_event parse_add(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    if (mysql_lexer_take(l, "SYSTEM VERSIONING")) {
+    if (mysql_lexer_accept(l, "SYSTEM VERSIONING")) {
         p->adds_versioning = true;
         return EVENT_ALTER;
     }
-    mysql_lexer_take(l, "COLUMN");
-    bool conditional = mysql_lexer_take(l, "IF NOT EXISTS");
-    if (!mysql_lexer_take(l, "("))
+    mysql_lexer_accept(l, "COLUMN");
+    bool conditional = mysql_lexer_accept(l, "IF NOT EXISTS");
+    if (!mysql_lexer_accept(l, "("))
         return mysql_parse_element(p, conditional);
     parse_elements(p, conditional);
     return EVENT_ALTER;
 }
 
 /* Reads [IF EXISTS] name. */
-static struct mysql_clause parse_subject(struct mysql_lexer *l, enum mysql_clause_kind kind)
+static struct mysql_clause parse_clause_name(struct mysql_lexer *l, enum mysql_clause_kind kind)
 {
-    struct mysql_clause clause = { .kind = kind, .conditional = mysql_lexer_take(l, "IF EXISTS") };
+    struct mysql_clause clause = { .kind = kind,
+                                   .conditional = mysql_lexer_accept(l, "IF EXISTS") };
     clause.name = mysql_lexer_member_name(l);
     return clause;
 }
@@ -137,43 +138,43 @@ static struct mysql_clause parse_subject(struct mysql_lexer *l, enum mysql_claus
 static enum entry_event parse_drop(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    if (mysql_lexer_take(l, "PRIMARY KEY")) {
+    if (mysql_lexer_accept(l, "PRIMARY KEY")) {
         mysql_ddl_add_clause(
             p, (struct mysql_clause){ .kind = MYSQL_CLAUSE_DROP_INDEX, .name = "PRIMARY" });
-    } else if (mysql_lexer_take(l, "INDEX|KEY")) {
-        mysql_ddl_add_clause(p, parse_subject(l, MYSQL_CLAUSE_DROP_INDEX));
+    } else if (mysql_lexer_accept(l, "INDEX|KEY")) {
+        mysql_ddl_add_clause(p, parse_clause_name(l, MYSQL_CLAUSE_DROP_INDEX));
         return EVENT_DINDEX;
-    } else if (mysql_lexer_take(l, "CONSTRAINT")) {
-        struct mysql_clause constraint = parse_subject(l, MYSQL_CLAUSE_DROP_CONSTRAINT);
+    } else if (mysql_lexer_accept(l, "CONSTRAINT")) {
+        struct mysql_clause constraint = parse_clause_name(l, MYSQL_CLAUSE_DROP_CONSTRAINT);
         mysql_ddl_add_clause(p, constraint);
         mysql_name_list_add(&p->dropped_constraints, constraint.name);
         return EVENT_DINDEX;
-    } else if (mysql_lexer_take(l, "FOREIGN KEY")) {
+    } else if (mysql_lexer_accept(l, "FOREIGN KEY")) {
         mysql_name_list_add(&p->dropped_constraints,
-                            parse_subject(l, MYSQL_CLAUSE_DROP_CONSTRAINT).name);
+                            parse_clause_name(l, MYSQL_CLAUSE_DROP_CONSTRAINT).name);
         return EVENT_DINDEX;
-    } else if (mysql_lexer_take(l, "CHECK|PERIOD FOR|PERIOD IF EXISTS FOR")) {
+    } else if (mysql_lexer_accept(l, "CHECK|PERIOD FOR|PERIOD IF EXISTS FOR")) {
         mysql_lexer_member_name(l);
-    } else if (mysql_lexer_take(l, "SYSTEM VERSIONING")) {
+    } else if (mysql_lexer_accept(l, "SYSTEM VERSIONING")) {
         p->drops_versioning = true;
     } else {
-        mysql_lexer_take(l, "COLUMN");
-        mysql_ddl_add_clause(p, parse_subject(l, MYSQL_CLAUSE_DROP_COLUMN));
-        mysql_lexer_take(l, "RESTRICT|CASCADE");
+        mysql_lexer_accept(l, "COLUMN");
+        mysql_ddl_add_clause(p, parse_clause_name(l, MYSQL_CLAUSE_DROP_COLUMN));
+        mysql_lexer_accept(l, "RESTRICT|CASCADE");
     }
     return EVENT_ALTER;
 }
 
 static void parse_change(struct mysql_ddl *p, bool renames)
 {
-    struct mysql_clause column = parse_subject(&p->lexer, MYSQL_CLAUSE_CHANGE_COLUMN);
+    struct mysql_clause column = parse_clause_name(&p->lexer, MYSQL_CLAUSE_CHANGE_COLUMN);
     column.new_name = renames ? mysql_lexer_member_name(&p->lexer) : column.name;
     mysql_parse_column(p, column);
 }
 
-static void parse_renaming(struct mysql_ddl *p, enum mysql_clause_kind kind)
+static void parse_rename_clause(struct mysql_ddl *p, enum mysql_clause_kind kind)
 {
-    struct mysql_clause clause = parse_subject(&p->lexer, kind);
+    struct mysql_clause clause = parse_clause_name(&p->lexer, kind);
     mysql_lexer_expect(&p->lexer, "TO");
     clause.new_name = mysql_lexer_member_name(&p->lexer);
     mysql_ddl_add_clause(p, clause);
@@ -182,11 +183,11 @@ static void parse_renaming(struct mysql_ddl *p, enum mysql_clause_kind kind)
 static void parse_alter_column(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    struct mysql_clause column = parse_subject(l, MYSQL_CLAUSE_SET_VISIBILITY);
+    struct mysql_clause column = parse_clause_name(l, MYSQL_CLAUSE_SET_VISIBILITY);
     column.invisible = mysql_lexer_sees(l, "SET INVISIBLE");
-    if (mysql_lexer_take(l, "SET INVISIBLE|SET VISIBLE"))
+    if (mysql_lexer_accept(l, "SET INVISIBLE|SET VISIBLE"))
         mysql_ddl_add_clause(p, column);
-    else if (mysql_lexer_take(l, "SET DEFAULT|DROP DEFAULT"))
+    else if (mysql_lexer_accept(l, "SET DEFAULT|DROP DEFAULT"))
         mysql_parse_skip_element(l);
     else
         mysql_lexer_fail(l);
@@ -200,32 +201,32 @@ static void parse_convert(struct mysql_ddl *p)
         mysql_lexer_fail(&p->lexer);
 }
 
-/* A clause that has the server build the table's definition anew. */
-static enum entry_event parse_reshaping(struct mysql_ddl *p)
+/* Reads a clause that makes the server rebuild the table's definition. */
+static enum entry_event parse_rebuilding_clause(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    if (mysql_lexer_take(l, "ADD"))
+    if (mysql_lexer_accept(l, "ADD"))
         return parse_add(p);
-    if (mysql_lexer_take(l, "DROP"))
+    if (mysql_lexer_accept(l, "DROP"))
         return parse_drop(p);
-    if (mysql_lexer_take(l, "MODIFY COLUMN|MODIFY")) {
+    if (mysql_lexer_accept(l, "MODIFY COLUMN|MODIFY")) {
         parse_change(p, false);
-    } else if (mysql_lexer_take(l, "CHANGE COLUMN|CHANGE")) {
+    } else if (mysql_lexer_accept(l, "CHANGE COLUMN|CHANGE")) {
         parse_change(p, true);
-    } else if (mysql_lexer_take(l, "RENAME COLUMN")) {
-        parse_renaming(p, MYSQL_CLAUSE_RENAME_COLUMN);
-    } else if (mysql_lexer_take(l, "RENAME INDEX|RENAME KEY")) {
-        parse_renaming(p, MYSQL_CLAUSE_RENAME_INDEX);
-    } else if (mysql_lexer_take(l, "ALTER INDEX|ALTER KEY|ALTER CHECK|ALTER CONSTRAINT")) {
+    } else if (mysql_lexer_accept(l, "RENAME COLUMN")) {
+        parse_rename_clause(p, MYSQL_CLAUSE_RENAME_COLUMN);
+    } else if (mysql_lexer_accept(l, "RENAME INDEX|RENAME KEY")) {
+        parse_rename_clause(p, MYSQL_CLAUSE_RENAME_INDEX);
+    } else if (mysql_lexer_accept(l, "ALTER INDEX|ALTER KEY|ALTER CHECK|ALTER CONSTRAINT")) {
         mysql_parse_skip_element(l);
-    } else if (mysql_lexer_take(l, "ALTER COLUMN|ALTER")) {
+    } else if (mysql_lexer_accept(l, "ALTER COLUMN|ALTER")) {
         parse_alter_column(p);
-    } else if (mysql_lexer_take(l, "CONVERT TO")) {
+    } else if (mysql_lexer_accept(l, "CONVERT TO")) {
         parse_convert(p);
-    } else if (mysql_lexer_take(l, "ORDER BY|PARTITION BY|REMOVE PARTITIONING")) {
+    } else if (mysql_lexer_accept(l, "ORDER BY|PARTITION BY|REMOVE PARTITIONING")) {
         skip_rest(l);
-    } else if (take_option(p)) {
-        while (take_option(p))
+    } else if (accept_option(p)) {
+        while (accept_option(p))
             continue;
     } else {
         mysql_lexer_expect(l, "FORCE");
@@ -235,30 +236,30 @@ static enum entry_event parse_reshaping(struct mysql_ddl *p)
 
 static void parse_second_table(struct mysql_ddl *p, enum mysql_second_table role)
 {
-    p->table_count = 1; /* of several new names the last one holds */
+    p->table_count = 1; /* of several new names, the last one applies */
     mysql_parse_table_name(p);
     p->second = p->table_count > 1 ? role : MYSQL_SECOND_TABLE_NONE;
 }
 
-static bool take_partition_command(struct mysql_ddl *p)
+static bool accept_partition_command(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    if (mysql_lexer_take(l, "CONVERT PARTITION")) {
+    if (mysql_lexer_accept(l, "CONVERT PARTITION")) {
         mysql_lexer_name(l);
         mysql_lexer_expect(l, "TO TABLE");
         parse_second_table(p, MYSQL_SECOND_TABLE_FROM_PARTITION);
-    } else if (mysql_lexer_take(l, "CONVERT TABLE")) {
+    } else if (mysql_lexer_accept(l, "CONVERT TABLE")) {
         parse_second_table(p, MYSQL_SECOND_TABLE_TO_PARTITION);
-    } else if (mysql_lexer_take(l, "EXCHANGE PARTITION")) {
+    } else if (mysql_lexer_accept(l, "EXCHANGE PARTITION")) {
         mysql_lexer_name(l);
         mysql_lexer_expect(l, "WITH TABLE");
         parse_second_table(p, MYSQL_SECOND_TABLE_EXCHANGED);
-    } else if (mysql_lexer_take(l, "IMPORT TABLESPACE|IMPORT PARTITION")) {
+    } else if (mysql_lexer_accept(l, "IMPORT TABLESPACE|IMPORT PARTITION")) {
         p->imports = true;
-    } else if (mysql_lexer_take(l, "REORGANIZE PARTITION")) {
+    } else if (mysql_lexer_accept(l, "REORGANIZE PARTITION")) {
         for (; l->at.kind != MYSQL_TOKEN_END; mysql_lexer_next(l))
             p->relists |= mysql_lexer_sees(l, "VALUES IN");
-    } else if (!mysql_lexer_take(l, partition_commands)) {
+    } else if (!mysql_lexer_accept(l, partition_commands)) {
         return false;
     }
     skip_rest(l);
@@ -269,18 +270,18 @@ static enum entry_event parse_clause(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
     if (!mysql_lexer_sees(l, "RENAME COLUMN|RENAME INDEX|RENAME KEY") &&
-        mysql_lexer_take(l, "RENAME TO|RENAME AS|RENAME =|RENAME")) {
+        mysql_lexer_accept(l, "RENAME TO|RENAME AS|RENAME =|RENAME")) {
         parse_second_table(p, MYSQL_SECOND_TABLE_NEW_NAME);
         return p->second == MYSQL_SECOND_TABLE_NEW_NAME ? EVENT_RENAME : EVENT_ALTER;
     }
-    if (mysql_lexer_take(l, "ENABLE KEYS|DISABLE KEYS"))
+    if (mysql_lexer_accept(l, "ENABLE KEYS|DISABLE KEYS"))
         return EVENT_ALTER;
-    if (mysql_lexer_take(l, "ALGORITHM =|ALGORITHM|LOCK =|LOCK"))
+    if (mysql_lexer_accept(l, "ALGORITHM =|ALGORITHM|LOCK =|LOCK"))
         mysql_lexer_name(l);
-    else if (!mysql_lexer_take(l, "WITH VALIDATION|WITHOUT VALIDATION") &&
-             !take_partition_command(p)) {
+    else if (!mysql_lexer_accept(l, "WITH VALIDATION|WITHOUT VALIDATION") &&
+             !accept_partition_command(p)) {
         p->rebuild = MYSQL_REBUILD_YES;
-        return parse_reshaping(p);
+        return parse_rebuilding_clause(p);
     }
     if (p->rebuild == MYSQL_REBUILD_NO)
         p->rebuild = MYSQL_REBUILD_MAYBE;
@@ -295,12 +296,12 @@ void mysql_parse_alter_table(struct mysql_ddl *p)
         enum entry_event event = parse_clause(p);
         if (first == EVENT_NONE)
             first = event;
-        if (l->at.kind == MYSQL_TOKEN_END || mysql_lexer_take(l, ",") ||
+        if (l->at.kind == MYSQL_TOKEN_END || mysql_lexer_accept(l, ",") ||
             mysql_lexer_sees(l, ";|PARTITION BY|REMOVE PARTITIONING"))
             continue;
         /* Read on from the next clause, which may give the table another name. */
         mysql_lexer_fail(l);
-        while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_take(l, ","))
+        while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_accept(l, ","))
             mysql_lexer_skip(l);
     }
     p->event = first == EVENT_NONE || p->has_option ? EVENT_ALTER : first;

@@ -6,10 +6,10 @@
 
 /* Reads [schema.]table, and appends it to the statement's tables unless it is missing. */
 void mysql_parse_table_name(struct mysql_ddl *p);
-/* Passes MariaDB's WAIT n or NOWAIT. */
+/* Skips MariaDB's WAIT n or NOWAIT. */
 void mysql_parse_skip_wait(struct mysql_lexer *l);
 
-/* The definitions and options of CREATE TABLE, up to a query if it has one. */
+/* Reads the definitions and options of CREATE TABLE, up to its query if it has one. */
 void mysql_parse_create_table(struct mysql_ddl *p);
-/* The clauses of ALTER TABLE. Sets the statement's event. */
+/* Reads the clauses of ALTER TABLE, and sets p->event. */
 void mysql_parse_alter_table(struct mysql_ddl *p);

@@ -29,7 +29,7 @@ static const char account_statements[] =
     "GRANT|SET PASSWORD|CREATE USER|CREATE OR REPLACE USER|ALTER USER|CREATE SERVER|"
     "CREATE OR REPLACE SERVER|ALTER SERVER";
 
-static void describe(struct mysql_ddl *p, enum mysql_statement_kind kind, enum entry_event event,
+static void classify(struct mysql_ddl *p, enum mysql_statement_kind kind, enum entry_event event,
                      enum mysql_ddl_verb verb)
 {
     p->kind = kind;
@@ -39,7 +39,7 @@ static void describe(struct mysql_ddl *p, enum mysql_statement_kind kind, enum e
 
 static void expect_end(struct mysql_lexer *l)
 {
-    while (mysql_lexer_take(l, ";"))
+    while (mysql_lexer_accept(l, ";"))
         continue;
     if (l->at.kind != MYSQL_TOKEN_END)
         mysql_lexer_fail(l);
@@ -49,21 +49,21 @@ static void parse_table_list(struct mysql_ddl *p)
 {
     do
         mysql_parse_table_name(p);
-    while (mysql_lexer_take(&p->lexer, ","));
+    while (mysql_lexer_accept(&p->lexer, ","));
     mysql_parse_skip_wait(&p->lexer);
-    mysql_lexer_take(&p->lexer, "RESTRICT|CASCADE|QUICK|EXTENDED|USE_FRM");
+    mysql_lexer_accept(&p->lexer, "RESTRICT|CASCADE|QUICK|EXTENDED|USE_FRM");
 }
 
 static void parse_create_table(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    describe(p, MYSQL_STATEMENT_TABLE, EVENT_CREATE, MYSQL_DDL_CREATE);
+    classify(p, MYSQL_STATEMENT_TABLE, EVENT_CREATE, MYSQL_DDL_CREATE);
     p->rebuild = MYSQL_REBUILD_YES;
-    p->conditional = mysql_lexer_take(l, "IF NOT EXISTS");
+    p->conditional = mysql_lexer_accept(l, "IF NOT EXISTS");
     mysql_parse_table_name(p);
-    if (mysql_lexer_take(l, "LIKE|( LIKE")) {
+    if (mysql_lexer_accept(l, "LIKE|( LIKE")) {
         mysql_parse_table_name(p);
-        mysql_lexer_take(l, ")");
+        mysql_lexer_accept(l, ")");
     } else {
         mysql_parse_create_table(p);
     }
@@ -82,7 +82,7 @@ static void add_sequence_columns(struct buf *sql, const char *before,
                    (unsigned)type->length + 1, type->is_unsigned ? " UNSIGNED" : "");
 }
 
-/* Has the lexer go on in that text, which is freed. */
+/* Makes the lexer continue in the text sql, and frees sql. */
 static void continue_with(struct mysql_lexer *l, struct buf *sql)
 {
     l->at.rest = input_over(span_of(mysql_lexer_own(l, xstrdup(buf_text(sql)))));
@@ -94,11 +94,11 @@ static void parse_create_sequence(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
     struct mysql_ddl_type type = { .name = "bigint", .length = 20 };
-    describe(p, MYSQL_STATEMENT_SILENT, EVENT_CREATE, MYSQL_DDL_CREATE);
-    p->conditional = mysql_lexer_take(l, "IF NOT EXISTS");
+    classify(p, MYSQL_STATEMENT_SILENT, EVENT_CREATE, MYSQL_DDL_CREATE);
+    p->conditional = mysql_lexer_accept(l, "IF NOT EXISTS");
     mysql_parse_table_name(p);
     while (l->at.kind != MYSQL_TOKEN_END) {
-        if (mysql_lexer_take(l, "AS"))
+        if (mysql_lexer_accept(l, "AS"))
             mysql_ddl_type_parse(l, &type);
         else if (!mysql_parse_charset(l, &p->charset))
             mysql_lexer_next(l);
@@ -113,18 +113,18 @@ static void parse_create_sequence(struct mysql_ddl *p)
     mysql_parse_create_table(p);
 }
 
-/* Only AS changes the table, and it stands alone. */
+/* Only the clause AS changes the sequence's table, and it cannot be combined with others. */
 static void parse_alter_sequence(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
     p->kind = MYSQL_STATEMENT_SILENT;
-    p->conditional = mysql_lexer_take(l, "IF EXISTS");
+    p->conditional = mysql_lexer_accept(l, "IF EXISTS");
     mysql_parse_table_name(p);
-    if (!mysql_lexer_take(l, "AS")) {
+    if (!mysql_lexer_accept(l, "AS")) {
         p->table_count = 0;
         return;
     }
-    describe(p, MYSQL_STATEMENT_SILENT, EVENT_ALTER, MYSQL_DDL_ALTER);
+    classify(p, MYSQL_STATEMENT_SILENT, EVENT_ALTER, MYSQL_DDL_ALTER);
     struct mysql_ddl_type type;
     struct buf sql = { 0 };
     mysql_ddl_type_parse(l, &type);
@@ -136,14 +136,14 @@ static void parse_alter_sequence(struct mysql_ddl *p)
 static void parse_create_index(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    describe(p, MYSQL_STATEMENT_TABLE, EVENT_CINDEX, MYSQL_DDL_ALTER);
+    classify(p, MYSQL_STATEMENT_TABLE, EVENT_CINDEX, MYSQL_DDL_ALTER);
     p->rebuild = MYSQL_REBUILD_YES;
     struct mysql_clause index = { .unique = mysql_lexer_sees(l, "UNIQUE") };
-    mysql_lexer_take(l, "UNIQUE|FULLTEXT|SPATIAL|VECTOR");
+    mysql_lexer_accept(l, "UNIQUE|FULLTEXT|SPATIAL|VECTOR");
     mysql_lexer_expect(l, "INDEX");
-    index.conditional = mysql_lexer_take(l, "IF NOT EXISTS");
+    index.conditional = mysql_lexer_accept(l, "IF NOT EXISTS");
     index.name = mysql_lexer_name(l);
-    if (mysql_lexer_take(l, "USING|TYPE")) {
+    if (mysql_lexer_accept(l, "USING|TYPE")) {
         index.hash = mysql_lexer_sees(l, "HASH");
         mysql_lexer_name(l);
     }
@@ -160,10 +160,10 @@ static void parse_create_index(struct mysql_ddl *p)
 static void parse_drop_index(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    describe(p, MYSQL_STATEMENT_TABLE, EVENT_DINDEX, MYSQL_DDL_ALTER);
+    classify(p, MYSQL_STATEMENT_TABLE, EVENT_DINDEX, MYSQL_DDL_ALTER);
     p->rebuild = MYSQL_REBUILD_YES;
     struct mysql_clause index = { .kind = MYSQL_CLAUSE_DROP_INDEX,
-                                  .conditional = mysql_lexer_take(l, "IF EXISTS") };
+                                  .conditional = mysql_lexer_accept(l, "IF EXISTS") };
     index.name = mysql_lexer_name(l);
     mysql_ddl_add_clause(p, index);
     mysql_lexer_expect(l, "ON");
@@ -174,9 +174,9 @@ static void parse_database_options(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
     for (;;) {
-        mysql_lexer_take(l, "DEFAULT");
-        if (mysql_lexer_take(l, "ENCRYPTION|COMMENT|READ ONLY")) {
-            mysql_lexer_take(l, "=");
+        mysql_lexer_accept(l, "DEFAULT");
+        if (mysql_lexer_accept(l, "ENCRYPTION|COMMENT|READ ONLY")) {
+            mysql_lexer_accept(l, "=");
             mysql_lexer_skip(l);
         } else if (!mysql_parse_charset(l, &p->charset)) {
             break;
@@ -188,7 +188,7 @@ static void parse_database_options(struct mysql_ddl *p)
 static void parse_database(struct mysql_ddl *p, enum mysql_ddl_verb verb)
 {
     struct mysql_lexer *l = &p->lexer;
-    describe(p, MYSQL_STATEMENT_OTHER, EVENT_QUERY, verb);
+    classify(p, MYSQL_STATEMENT_OTHER, EVENT_QUERY, verb);
     if (verb == MYSQL_DDL_ALTER_DATABASE) {
         /* The name may be left out, and may be a word such as CHARSET. */
         const struct mysql_lexer_state start = l->at;
@@ -199,7 +199,7 @@ static void parse_database(struct mysql_ddl *p, enum mysql_ddl_verb verb)
         l->at = start;
         p->charset = NULL;
     }
-    p->conditional = mysql_lexer_take(l, "IF NOT EXISTS|IF EXISTS");
+    p->conditional = mysql_lexer_accept(l, "IF NOT EXISTS|IF EXISTS");
     p->database = mysql_lexer_name(l);
     parse_database_options(p);
 }
@@ -207,17 +207,17 @@ static void parse_database(struct mysql_ddl *p, enum mysql_ddl_verb verb)
 static void parse_create(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    p->replaces = mysql_lexer_take(l, "OR REPLACE");
-    p->temporary = mysql_lexer_take(l, "TEMPORARY");
-    if (mysql_lexer_take(l, "TABLE"))
+    p->replaces = mysql_lexer_accept(l, "OR REPLACE");
+    p->temporary = mysql_lexer_accept(l, "TEMPORARY");
+    if (mysql_lexer_accept(l, "TABLE"))
         parse_create_table(p);
-    else if (mysql_lexer_take(l, "SEQUENCE"))
+    else if (mysql_lexer_accept(l, "SEQUENCE"))
         parse_create_sequence(p);
     else if (mysql_lexer_sees(l, other_objects))
         p->kind = MYSQL_STATEMENT_SILENT;
     else if (mysql_lexer_sees(l, "INDEX|UNIQUE|FULLTEXT|SPATIAL|VECTOR"))
         parse_create_index(p);
-    else if (mysql_lexer_take(l, "DATABASE|SCHEMA"))
+    else if (mysql_lexer_accept(l, "DATABASE|SCHEMA"))
         parse_database(p, MYSQL_DDL_CREATE_DATABASE);
     else
         mysql_lexer_fail(l);
@@ -228,18 +228,18 @@ static void parse_alter(struct mysql_ddl *p)
     struct mysql_lexer *l = &p->lexer;
     for (; mysql_lexer_sees(l, "ONLINE|IGNORE"); mysql_lexer_next(l))
         p->ignores |= mysql_lexer_sees(l, "IGNORE");
-    if (mysql_lexer_take(l, "TABLE")) {
-        describe(p, MYSQL_STATEMENT_TABLE, EVENT_ALTER, MYSQL_DDL_ALTER);
+    if (mysql_lexer_accept(l, "TABLE")) {
+        classify(p, MYSQL_STATEMENT_TABLE, EVENT_ALTER, MYSQL_DDL_ALTER);
         p->alters_table = true;
-        p->conditional = mysql_lexer_take(l, "IF EXISTS");
+        p->conditional = mysql_lexer_accept(l, "IF EXISTS");
         mysql_parse_table_name(p);
         mysql_parse_skip_wait(l);
         if (p->table_count > 0)
             mysql_parse_alter_table(p);
         expect_end(l);
-    } else if (mysql_lexer_take(l, "DATABASE|SCHEMA")) {
+    } else if (mysql_lexer_accept(l, "DATABASE|SCHEMA")) {
         parse_database(p, MYSQL_DDL_ALTER_DATABASE);
-    } else if (mysql_lexer_take(l, "SEQUENCE")) {
+    } else if (mysql_lexer_accept(l, "SEQUENCE")) {
         parse_alter_sequence(p);
     } else if (mysql_lexer_sees(l, other_objects)) {
         p->kind = MYSQL_STATEMENT_SILENT;
@@ -251,23 +251,23 @@ static void parse_alter(struct mysql_ddl *p)
 static void parse_drop(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    p->temporary = mysql_lexer_take(l, "TEMPORARY");
+    p->temporary = mysql_lexer_accept(l, "TEMPORARY");
     p->drops_sequences = mysql_lexer_sees(l, "SEQUENCE");
-    if (mysql_lexer_take(l, "TABLE|TABLES|SEQUENCE")) {
-        describe(p, p->drops_sequences ? MYSQL_STATEMENT_SILENT : MYSQL_STATEMENT_TABLE,
+    if (mysql_lexer_accept(l, "TABLE|TABLES|SEQUENCE")) {
+        classify(p, p->drops_sequences ? MYSQL_STATEMENT_SILENT : MYSQL_STATEMENT_TABLE,
                  EVENT_ERASE, MYSQL_DDL_DROP);
-        mysql_lexer_take(l, "IF EXISTS");
+        mysql_lexer_accept(l, "IF EXISTS");
         parse_table_list(p);
         expect_end(l);
     } else if (!l->dialect.mariadb && p->in->query->error_code == 0 &&
-               !mysql_lexer_sees(l, "VIEW IF") && mysql_lexer_take(l, "VIEW")) {
+               !mysql_lexer_sees(l, "VIEW IF") && mysql_lexer_accept(l, "VIEW")) {
         /* MySQL logs a CREATE TABLE IF NOT EXISTS that met a view, so the history may have it. With
          * IF EXISTS the name may be a real table's. */
-        describe(p, MYSQL_STATEMENT_SILENT, EVENT_ERASE, MYSQL_DDL_DROP);
+        classify(p, MYSQL_STATEMENT_SILENT, EVENT_ERASE, MYSQL_DDL_DROP);
         parse_table_list(p);
-    } else if (mysql_lexer_take(l, "INDEX")) {
+    } else if (mysql_lexer_accept(l, "INDEX")) {
         parse_drop_index(p);
-    } else if (mysql_lexer_take(l, "DATABASE|SCHEMA")) {
+    } else if (mysql_lexer_accept(l, "DATABASE|SCHEMA")) {
         parse_database(p, MYSQL_DDL_DROP_DATABASE);
     } else if (mysql_lexer_sees(l, other_objects)) {
         p->kind = MYSQL_STATEMENT_SILENT;
@@ -279,39 +279,43 @@ static void parse_drop(struct mysql_ddl *p)
 static void parse_rename(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    describe(p, MYSQL_STATEMENT_TABLE, EVENT_RENAME, MYSQL_DDL_RENAME);
-    p->conditional = mysql_lexer_take(l, "IF EXISTS");
+    classify(p, MYSQL_STATEMENT_TABLE, EVENT_RENAME, MYSQL_DDL_RENAME);
+    p->conditional = mysql_lexer_accept(l, "IF EXISTS");
     do {
         mysql_parse_table_name(p);
         mysql_parse_skip_wait(l);
         mysql_lexer_expect(l, "TO");
         mysql_parse_table_name(p);
-    } while (mysql_lexer_take(l, ","));
+    } while (mysql_lexer_accept(l, ","));
     expect_end(l);
 }
 
-static bool take_change(struct mysql_ddl *p)
+static bool accept_dml(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    if (mysql_lexer_take(l, "WITH")) {
+    if (mysql_lexer_accept(l, "WITH")) {
         while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_sees(l, "UPDATE|DELETE|SELECT"))
             mysql_lexer_skip(l);
     }
-    mysql_lexer_take(l, "ANALYZE FORMAT = JSON");
+    mysql_lexer_accept(l, "ANALYZE FORMAT = JSON");
     if (mysql_lexer_sees(l, "ANALYZE UPDATE|ANALYZE DELETE|ANALYZE INSERT|ANALYZE REPLACE"))
         mysql_lexer_next(l);
     bool load = mysql_lexer_sees(l, "LOAD DATA|LOAD XML");
-    enum entry_event event = mysql_lexer_take(l, "INSERT|REPLACE") || load ? EVENT_INSERT
-                             : mysql_lexer_take(l, "UPDATE")               ? EVENT_UPDATE
-                             : mysql_lexer_take(l, "DELETE")               ? EVENT_DELETE
-                             : mysql_lexer_take(l, "SELECT|DO|CALL")       ? EVENT_QUERY
-                                                                           : EVENT_NONE;
-    if (event == EVENT_NONE)
+    enum entry_event event;
+    if (mysql_lexer_accept(l, "INSERT|REPLACE") || load)
+        event = EVENT_INSERT;
+    else if (mysql_lexer_accept(l, "UPDATE"))
+        event = EVENT_UPDATE;
+    else if (mysql_lexer_accept(l, "DELETE"))
+        event = EVENT_DELETE;
+    else if (mysql_lexer_accept(l, "SELECT|DO|CALL"))
+        event = EVENT_QUERY;
+    else
         return false;
-    describe(p, MYSQL_STATEMENT_CHANGE, event, MYSQL_DDL_NONE);
-    while (load && l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_take(l, "INTO TABLE"))
+    classify(p, MYSQL_STATEMENT_CHANGE, event, MYSQL_DDL_NONE);
+    while (load && l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_accept(l, "INTO TABLE"))
         mysql_lexer_next(l);
-    while (mysql_lexer_take(
+    while (mysql_lexer_accept(
         l, "LOW_PRIORITY|HIGH_PRIORITY|DELAYED|QUICK|IGNORE|INTO|HISTORY FROM|FROM"))
         continue;
     if (event != EVENT_QUERY && mysql_lexer_sees_table_name(l))
@@ -319,11 +323,11 @@ static bool take_change(struct mysql_ddl *p)
     return true;
 }
 
-/* The event has the sql_mode that the statement ran under, but it was parsed under the session's.
- */
+/* Skips the variables of SET STATEMENT. If they include sql_mode, the event has the mode that the
+ * statement ran under, but the server parsed it under the session's. */
 static void parse_set_statement(struct mysql_lexer *l)
 {
-    while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_take(l, "FOR")) {
+    while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_accept(l, "FOR")) {
         if (mysql_lexer_sees(l, "SQL_MODE")) {
             l->dialect.mode_unsure = true;
             l->dialect.mode = 0;
@@ -335,27 +339,27 @@ static void parse_set_statement(struct mysql_lexer *l)
 static void parse_statement(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    while (mysql_lexer_take(l, "SET STATEMENT"))
+    while (mysql_lexer_accept(l, "SET STATEMENT"))
         parse_set_statement(l);
-    if (take_change(p))
+    if (accept_dml(p))
         return;
     p->on_accounts = mysql_lexer_sees(l, account_statements);
-    if (mysql_lexer_take(l, "CREATE")) {
+    if (mysql_lexer_accept(l, "CREATE")) {
         parse_create(p);
-    } else if (mysql_lexer_take(l, "ALTER")) {
+    } else if (mysql_lexer_accept(l, "ALTER")) {
         parse_alter(p);
-    } else if (mysql_lexer_take(l, "DROP")) {
+    } else if (mysql_lexer_accept(l, "DROP")) {
         parse_drop(p);
-    } else if (mysql_lexer_take(l, "RENAME TABLE|RENAME TABLES")) {
+    } else if (mysql_lexer_accept(l, "RENAME TABLE|RENAME TABLES")) {
         parse_rename(p);
-    } else if (mysql_lexer_take(l, "TRUNCATE TABLE|TRUNCATE")) {
-        describe(p, MYSQL_STATEMENT_TABLE, EVENT_TRUNCATE, MYSQL_DDL_NONE);
+    } else if (mysql_lexer_accept(l, "TRUNCATE TABLE|TRUNCATE")) {
+        classify(p, MYSQL_STATEMENT_TABLE, EVENT_TRUNCATE, MYSQL_DDL_NONE);
         mysql_parse_table_name(p);
-    } else if (mysql_lexer_take(l, "OPTIMIZE|REPAIR")) {
-        describe(p, MYSQL_STATEMENT_SILENT, EVENT_QUERY,
+    } else if (mysql_lexer_accept(l, "OPTIMIZE|REPAIR")) {
+        classify(p, MYSQL_STATEMENT_SILENT, EVENT_QUERY,
                  l->dialect.mariadb ? MYSQL_DDL_OPTIMIZE : MYSQL_DDL_NONE);
         p->rebuild = MYSQL_REBUILD_MAYBE;
-        mysql_lexer_take(l, "TABLE|TABLES|VIEW");
+        mysql_lexer_accept(l, "TABLE|TABLES|VIEW");
         parse_table_list(p);
     } else if (l->at.kind == MYSQL_TOKEN_END || mysql_lexer_sees(l, other_statements)) {
         p->kind = MYSQL_STATEMENT_SILENT;
@@ -364,11 +368,12 @@ static void parse_statement(struct mysql_ddl *p)
     }
 }
 
-/* Replaces the statement's tables with all in the text that could name one. */
-static void obscure(struct mysql_ddl *p)
+/* Marks p as not understood, and replaces its tables with every name in the text that could be a
+ * table's. */
+static void set_unparsed(struct mysql_ddl *p)
 {
     struct mysql_lexer *l = &p->lexer;
-    describe(p, MYSQL_STATEMENT_OTHER, EVENT_QUERY, MYSQL_DDL_UNPARSED);
+    classify(p, MYSQL_STATEMENT_OTHER, EVENT_QUERY, MYSQL_DDL_UNPARSED);
     p->table_count = 0;
     p->database = NULL;
     p->temporary = false;
@@ -381,8 +386,8 @@ static void obscure(struct mysql_ddl *p)
     }
 }
 
-/* Whether, despite some trouble, the statement has all the names that the statement may touch. */
-static bool has_its_names(const struct mysql_ddl *p)
+/* Whether p, despite a parse error, has the names of all that the statement may change. */
+static bool has_all_names(const struct mysql_ddl *p)
 {
     if (p->database)
         return *p->database;
@@ -391,8 +396,8 @@ static bool has_its_names(const struct mysql_ddl *p)
     return p->table_count > 0 && p->verb != MYSQL_DDL_RENAME && p->verb != MYSQL_DDL_DROP;
 }
 
-/* A statement that failed is logged if it did part of its work. */
-static void heed_failure(struct mysql_ddl *p)
+/* For a statement that failed on the source. The server logs one if it did part of its work. */
+static void apply_source_error(struct mysql_ddl *p)
 {
     if (p->verb == MYSQL_DDL_CREATE && p->replaces) {
         p->verb = MYSQL_DDL_DROP;
@@ -402,7 +407,7 @@ static void heed_failure(struct mysql_ddl *p)
     }
 }
 
-static void open_text(struct mysql_ddl *p)
+static void open_lexer(struct mysql_ddl *p)
 {
     const struct binlog_query *q = p->in->query;
     const struct mysql_server_info *server = p->in->server;
@@ -410,19 +415,17 @@ static void open_text(struct mysql_ddl *p)
                                     .version = q->version ? q->version : server->version,
                                     .mode = q->sql_mode,
                                     .utf8_is_mb4 = server->utf8_is_mb4 };
-    enum mysql_create_author wording = mysql_create_author_of(q->sql);
+    enum mysql_create_author author = mysql_create_author_of(q->sql);
     dialect.mode_unsure =
-        wording == MYSQL_AUTHOR_EITHER && dialect.mode & MYSQL_MODE_NO_BACKSLASH_ESCAPES;
-    if (wording == MYSQL_AUTHOR_SERVER) {
+        author == MYSQL_AUTHOR_EITHER && dialect.mode & MYSQL_MODE_NO_BACKSLASH_ESCAPES;
+    if (author == MYSQL_AUTHOR_SERVER) {
         dialect.mode &= ~(uint64_t)MYSQL_MODE_NO_BACKSLASH_ESCAPES;
         /* MySQL 8 logs each column's character set with its rows, which checks the database's. */
         p->hides_charset =
             (dialect.mariadb || dialect.version < 80000) && mysql_create_hides_charset(q);
     } else {
-        p->route =
-            (struct mysql_literal_charsets){ mysql_server_charset(server, q->client_collation),
-                                             mysql_server_charset(server,
-                                                                  q->connection_collation) };
+        p->literal_charsets.client = mysql_server_charset(server, q->client_collation);
+        p->literal_charsets.connection = mysql_server_charset(server, q->connection_collation);
     }
     mysql_lexer_open(&p->lexer, p->in->sql, dialect);
 }
@@ -431,17 +434,17 @@ void mysql_ddl_parse(struct mysql_ddl *p, const struct mysql_statement_input *in
 {
     const struct binlog_query *q = in->query;
     *p = (struct mysql_ddl){ .in = in, .kind = MYSQL_STATEMENT_OTHER, .event = EVENT_QUERY };
-    open_text(p);
+    open_lexer(p);
     const char *schema = q->database.size > 0 ? (const char *)q->database.data : "";
     p->default_schema = mysql_lexer_own(&p->lexer, xstrndup(schema, q->database.size));
     parse_statement(p);
-    if (p->lexer.at.error && !has_its_names(p))
-        obscure(p);
+    if (p->lexer.at.error && !has_all_names(p))
+        set_unparsed(p);
     if (q->error_code != 0)
-        heed_failure(p);
+        apply_source_error(p);
     /* A two-phase ALTER is logged when it starts, and again when it commits or rolls back. */
     if (q->mariadb_flags & (ALTER_STARTED | ALTER_ROLLED_BACK)) {
-        describe(p, MYSQL_STATEMENT_SILENT, EVENT_NONE, MYSQL_DDL_NONE);
+        classify(p, MYSQL_STATEMENT_SILENT, EVENT_NONE, MYSQL_DDL_NONE);
         p->table_count = 0;
     }
 }

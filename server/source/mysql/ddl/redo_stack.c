@@ -1,9 +1,9 @@
 /* redo_stack.c: a stack in the schema history, with one record for each undone statement.
  *
  * Statements are undone from the newest and read from the oldest, so the next one to be read is on
- * top. Every statement that may change a structure has a record, even with nothing to save, so
- * that equal statements cannot be taken for one another. The fingerprint only notices that reading
- * has taken another way than undoing did. The stack is then worthless, and is dropped.
+ * top. Every statement that may change a table definition has a record, even with nothing to save,
+ * so that equal statements cannot be mistaken for one another. The fingerprint only detects that
+ * the reader meets other statements than were undone. The stack is then useless, and is dropped.
  *
  *     "later/count"   the height of the stack, in decimal
  *     "later/ids"     present after mysql_redo_stack_note_new_ids(), until the stack is empty
@@ -59,7 +59,7 @@ void mysql_redo_stack_note_new_ids(struct history *h)
         history_put(h, NEW_IDS_KEY, span_of("1"));
 }
 
-/* Appends the record that has that key, and empties key. */
+/* Appends key and the history's value for it to saved, and empties key. */
 static void save_record(struct buf *saved, const struct history *h, struct buf *key)
 {
     struct span value = history_get(h, buf_span(key));
@@ -101,15 +101,15 @@ void mysql_redo_stack_push(const struct mysql_ddl *p, struct history *h)
 
 bool mysql_redo_stack_pop(const struct mysql_ddl *p, struct history *h)
 {
-    uint64_t count = height(h), version, print;
+    uint64_t count = height(h), version, saved_fingerprint;
     if (count == 0)
         return false;
     struct buf top = { 0 };
     buf_printf(&top, PREFIX "%" PRIu64, count);
     struct input saved = input_over(history_get(h, buf_span(&top)));
     bool restored = false;
-    if (input_le(&saved, 1, &version) && version == RECORD_VERSION && input_le(&saved, 4, &print) &&
-        print == fingerprint(p)) {
+    if (input_le(&saved, 1, &version) && version == RECORD_VERSION &&
+        input_le(&saved, 4, &saved_fingerprint) && saved_fingerprint == fingerprint(p)) {
         bool new_ids = history_get(h, NEW_IDS_KEY).data != NULL;
         struct span key, value;
         while (input_counted(&saved, 4, &key) && input_counted(&saved, 4, &value) &&

@@ -1,4 +1,4 @@
-/* server_generated.c: no flag marks the server's text, so it is known by its layout:
+/* server_generated.c: no flag identifies the server's text, so it is recognised by its layout:
  *
  *     CREATE TABLE `t` (
  *       `a` int DEFAULT NULL
@@ -29,13 +29,14 @@ enum mysql_create_author mysql_create_author_of(struct span sql)
 {
     if (!has_layout(sql) || !utf8_valid(sql))
         return MYSQL_AUTHOR_CLIENT;
-    bool shown = find(sql, "\n) ENGINE=") && find(sql, " CHARSET=");
-    return shown && !find(sql, " START TRANSACTION") ? MYSQL_AUTHOR_EITHER : MYSQL_AUTHOR_SERVER;
+    bool like_show_create = find(sql, "\n) ENGINE=") && find(sql, " CHARSET=");
+    return like_show_create && !find(sql, " START TRANSACTION") ? MYSQL_AUTHOR_EITHER
+                                                                : MYSQL_AUTHOR_SERVER;
 }
 
 bool mysql_create_hides_charset(const struct binlog_query *query)
 {
-    /* MariaDB marks any CREATE OR REPLACE that drops a table. */
+    /* MariaDB sets thread_specific for any CREATE OR REPLACE that drops a table. */
     bool copies_temporary = query->thread_specific && find(query->sql, "\n) ENGINE=") &&
                             !find(query->sql, "CREATE OR REPLACE ");
     return copies_temporary || query->sql_mode & MYSQL_MODES_WITHOUT_OPTIONS;

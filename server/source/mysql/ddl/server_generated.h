@@ -1,4 +1,4 @@
-/* server_generated.h: tells a CREATE TABLE that the server wrote from one that a client sent. */
+/* server_generated.h: distinguishes a CREATE TABLE that the server wrote from a client's. */
 #pragma once
 
 #include "source/mysql/binlog/query.h"

@@ -13,7 +13,7 @@
 #include "source/mysql/ddl/stored_objects.h"
 #include "source/mysql/ddl/temporary.h"
 
-/* A copy of the name as rows spell it. NULL stays NULL. */
+/* Returns a folded copy of name, or NULL if name is NULL. */
 static char *copy_folded(const struct mysql_ddl *p, const char *name)
 {
     struct buf folded = { 0 };
@@ -24,8 +24,8 @@ static char *copy_folded(const struct mysql_ddl *p, const char *name)
     return (char *)folded.data;
 }
 
-static void add_target(const struct mysql_ddl *p, struct mysql_statement *s, struct table_name name,
-                       struct table_name old)
+static void add_table_ref(const struct mysql_ddl *p, struct mysql_statement *s,
+                          struct table_name name, struct table_name old)
 {
     s->targets = xrealloc(s->targets, s->target_count + 1, sizeof *s->targets);
     s->targets[s->target_count++] = (struct mysql_ddl_table_ref){
@@ -36,10 +36,10 @@ static void add_target(const struct mysql_ddl *p, struct mysql_statement *s, str
     };
 }
 
-static void add_plain_target(const struct mysql_ddl *p, struct mysql_statement *s,
-                             const char *schema, const char *table)
+static void add_table(const struct mysql_ddl *p, struct mysql_statement *s, const char *schema,
+                      const char *table)
 {
-    add_target(p, s, (struct table_name){ schema, table }, (struct table_name){ 0 });
+    add_table_ref(p, s, (struct table_name){ schema, table }, (struct table_name){ 0 });
 }
 
 static void name_tables(const struct mysql_ddl *p, struct mysql_statement *s)
@@ -47,15 +47,15 @@ static void name_tables(const struct mysql_ddl *p, struct mysql_statement *s)
     const struct table_name *tables = p->tables;
     if (s->event == EVENT_RENAME) {
         for (size_t i = 1; i < p->table_count; i += 2)
-            add_target(p, s, tables[i], tables[i - 1]);
+            add_table_ref(p, s, tables[i], tables[i - 1]);
         return;
     }
     size_t count =
         s->event == EVENT_CREATE || p->second == MYSQL_SECOND_TABLE_NEW_NAME ? 1 : p->table_count;
     for (size_t i = 0; i < count; i++)
-        add_plain_target(p, s, tables[i].schema, tables[i].table);
+        add_table(p, s, tables[i].schema, tables[i].table);
     if (p->second == MYSQL_SECOND_TABLE_NEW_NAME)
-        add_target(p, s, tables[1], tables[0]);
+        add_table_ref(p, s, tables[1], tables[0]);
 }
 
 static void name_statement(const struct mysql_ddl *p, struct mysql_statement *s)
@@ -64,7 +64,7 @@ static void name_statement(const struct mysql_ddl *p, struct mysql_statement *s)
         (s->kind == MYSQL_STATEMENT_CHANGE && p->table_count > 0))
         name_tables(p, s);
     else if (p->database)
-        add_plain_target(p, s, p->database, NULL);
+        add_table(p, s, p->database, NULL);
 }
 
 static void name_by_keyword(const struct mysql_ddl *p, struct mysql_statement *s)
@@ -76,7 +76,7 @@ static void name_by_keyword(const struct mysql_ddl *p, struct mysql_statement *s
     } else if (s->event != EVENT_NONE) {
         if (s->kind == MYSQL_STATEMENT_SILENT)
             *s = (struct mysql_statement){ .kind = MYSQL_STATEMENT_OTHER, .event = EVENT_QUERY };
-        add_plain_target(p, s, p->default_schema, NULL);
+        add_table(p, s, p->default_schema, NULL);
     }
 }
 
@@ -84,25 +84,26 @@ struct span mysql_statement_text(const struct binlog_query *query,
                                  const struct mysql_server_info *server, struct buf *scratch)
 {
     const char *client = mysql_server_charset(server, query->client_collation);
-    /* The server takes the names of a binary client for UTF-8. */
+    /* The server treats the names from a binary client as UTF-8. */
     const struct mysql_charset *cs =
         client && !mysql_charset_name_is_binary(client) ? mysql_charset_find(client) : NULL;
-    enum mysql_create_author wording = mysql_create_author_of(query->sql);
-    /* Text in another set of several bytes is hardly ever valid UTF-8 by chance. But a client that
-     * claims latin1 often sends UTF-8, and the server takes it at its word. */
-    if (wording == MYSQL_AUTHOR_SERVER ||
-        (wording == MYSQL_AUTHOR_EITHER && cs && mysql_charset_width(cs) > 1))
+    enum mysql_create_author author = mysql_create_author_of(query->sql);
+    /* Text in another multi-byte character set is hardly ever valid UTF-8 by chance. But a client
+     * that declares latin1 often sends UTF-8, which the server then reads as latin1. */
+    if (author == MYSQL_AUTHOR_SERVER ||
+        (author == MYSQL_AUTHOR_EITHER && cs && mysql_charset_width(cs) > 1))
         cs = NULL;
     return mysql_charset_decode(cs ? cs : mysql_charset_find("utf8mb4"), query->sql, scratch);
 }
 
-/* Whether mysql_statement_undo has a record for the statement. p is not yet resolved. */
+/* Whether mysql_statement_undo() pushes a record for p. Call this before mysql_temporary_resolve()
+ * changes p. */
 static bool is_undoable(const struct mysql_ddl *p)
 {
     return p->verb != MYSQL_DDL_NONE && !p->temporary;
 }
 
-/* Returns the statement's trouble. */
+/* Returns the text for mysql_statement.error, or NULL. */
 static char *apply_statement(const struct mysql_ddl *p, bool undoable, struct history *h)
 {
     mysql_temporary_apply(p, h);
@@ -161,18 +162,18 @@ bool mysql_statement_empties_memory_table(const struct mysql_statement_input *in
 {
     struct mysql_lexer l;
     mysql_lexer_open(&l, in->sql, (struct mysql_syntax){ 0 });
-    bool deletes = mysql_lexer_take(&l, "DELETE FROM") && l.at.kind == MYSQL_TOKEN_NAME;
+    bool deletes = mysql_lexer_accept(&l, "DELETE FROM") && l.at.kind == MYSQL_TOKEN_NAME;
     const uint8_t *quoted = l.at.text.data;
     struct table_name name = deletes ? mysql_lexer_table_name(&l, NULL) : (struct table_name){ 0 };
     struct mysql_table *t =
         name.schema && l.at.kind == MYSQL_TOKEN_END ? mysql_table_load(h, in->server, name) : NULL;
-    struct buf room = { 0 };
+    struct buf scratch = { 0 };
     struct buf triggers =
-        t ? mysql_triggers_load(h, mysql_name_fold(&room, in->server, name)) : room;
-    /* A client's DELETE of the same form would fire them. */
+        t ? mysql_triggers_load(h, mysql_name_fold(&scratch, in->server, name)) : scratch;
+    /* A client's DELETE of the same form would fire the triggers. */
     bool empties = t && t->engine && mysql_name_equal(t->engine, "MEMORY") && triggers.size == 0;
     buf_free(&triggers);
-    buf_free(&room);
+    buf_free(&scratch);
     if (empties && truncate) {
         buf_add_text(truncate, "TRUNCATE TABLE ");
         buf_add(truncate, quoted, (size_t)(in->sql.data + in->sql.size - quoted));

@@ -27,7 +27,7 @@ static struct span get_record(const struct history *h, const char *prefix, struc
     return record;
 }
 
-/* An empty record is dropped. */
+/* Drops the record if record is empty. */
 static void set_record(struct history *h, const char *prefix, struct table_name name,
                        struct span record)
 {
@@ -154,8 +154,8 @@ struct object_statement {
         OBJECT_VIEW
     } kind;
     struct mysql_stored_program program;
-    struct buf room;
-    struct table_name table; /* that has the trigger; or the object's own name */
+    struct buf name_buf;
+    struct table_name table; /* a trigger's table, or another object's own name */
 };
 
 static void read_trigger_head(struct object_statement *s)
@@ -166,7 +166,7 @@ static void read_trigger_head(struct object_statement *s)
                        : mysql_lexer_sees(l, "INSERT")                      ? EVENT_INSERT
                        : mysql_lexer_sees(l, "UPDATE")                      ? EVENT_UPDATE
                                                                             : EVENT_DELETE;
-    while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_take(l, "ON"))
+    while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_accept(l, "ON"))
         mysql_lexer_next(l);
     s->table = mysql_lexer_table_name(l, s->table.schema);
 }
@@ -176,41 +176,43 @@ static void read_statement(struct object_statement *s, const struct mysql_ddl *p
     struct mysql_lexer *l = &s->lexer;
     *s = (struct object_statement){ 0 };
     mysql_lexer_open(l, p->in->sql, p->lexer.dialect);
-    s->creates = mysql_lexer_take(l, "CREATE");
-    if (p->kind != MYSQL_STATEMENT_SILENT || (!s->creates && !mysql_lexer_take(l, "DROP")))
+    s->creates = mysql_lexer_accept(l, "CREATE");
+    if (p->kind != MYSQL_STATEMENT_SILENT || (!s->creates && !mysql_lexer_accept(l, "DROP")))
         return;
-    /* The server logs the definer in quotes, so that it holds none of these words. */
+    /* The server logs the definer in quotes, so none of these words can match inside it. */
     while (s->creates && l->at.kind != MYSQL_TOKEN_END &&
            !mysql_lexer_sees(l, "TRIGGER|FUNCTION|PROCEDURE|VIEW|EVENT|PACKAGE|USER|ROLE|SERVER"))
         mysql_lexer_next(l);
-    s->kind = mysql_lexer_take(l, "TRIGGER")    ? OBJECT_TRIGGER
-              : mysql_lexer_take(l, "FUNCTION") ? OBJECT_FUNCTION
-              : mysql_lexer_take(l, "VIEW")     ? OBJECT_VIEW
-                                                : OBJECT_NONE;
-    s->conditional = mysql_lexer_take(l, "IF NOT EXISTS|IF EXISTS");
+    if (mysql_lexer_accept(l, "TRIGGER"))
+        s->kind = OBJECT_TRIGGER;
+    else if (mysql_lexer_accept(l, "FUNCTION"))
+        s->kind = OBJECT_FUNCTION;
+    else if (mysql_lexer_accept(l, "VIEW"))
+        s->kind = OBJECT_VIEW;
+    s->conditional = mysql_lexer_accept(l, "IF NOT EXISTS|IF EXISTS");
     s->table = mysql_lexer_table_name(l, p->default_schema);
     s->program =
         (struct mysql_stored_program){ .name = s->table.table, .sql_mode = l->dialect.mode };
     if (s->creates && s->kind == OBJECT_TRIGGER)
         read_trigger_head(s);
     s->program.body = (struct span){ l->at.text.data, l->at.text.size + l->at.rest.left };
-    s->table = mysql_name_fold(&s->room, p->in->server, s->table);
+    s->table = mysql_name_fold(&s->name_buf, p->in->server, s->table);
 }
 
 static void free_statement(struct object_statement *s)
 {
     mysql_lexer_close(&s->lexer);
-    buf_free(&s->room);
+    buf_free(&s->name_buf);
 }
 
-struct removal {
+struct trigger_removal {
     struct history *h;
     const char *name;
 };
 
-static bool remove_from_record(void *removal, struct span key, struct span value)
+static bool remove_from_record(void *arg, struct span key, struct span value)
 {
-    const struct removal *r = removal;
+    const struct trigger_removal *r = arg;
     struct buf kept = { 0 };
     struct mysql_stored_program trigger;
     for (struct input c = input_over(value); mysql_triggers_next(&c, &trigger);) {
@@ -228,7 +230,7 @@ static bool remove_from_record(void *removal, struct span key, struct span value
 static void remove_trigger(struct history *h, const char *schema, const char *name)
 {
     struct buf prefix = mysql_name_record_key(TRIGGERS, (struct table_name){ schema, "" });
-    history_each(h, buf_span(&prefix), remove_from_record, &(struct removal){ h, name });
+    history_each(h, buf_span(&prefix), remove_from_record, &(struct trigger_removal){ h, name });
     buf_free(&prefix);
 }
 

@@ -104,7 +104,8 @@ static void derive_hashes(struct mysql_table *t)
     }
 }
 
-/* Beside a primary key of other columns, a column of that name is the table's own. */
+/* Removes the last column if it is the server's implicit key, called name. If the table has a
+ * primary key on other columns, a column of that name is the table's own. */
 static void remove_row_id(struct mysql_table *t, const char *name)
 {
     if (!name || t->def.column_count < 2)
@@ -134,7 +135,7 @@ void mysql_table_derive(struct mysql_table *t, const struct mysql_server_info *s
     derive_hashes(t);
 }
 
-static void print_after(struct buf *text, const char *label, const char *value)
+static void print_field(struct buf *text, const char *label, const char *value)
 {
     if (!value)
         return;
@@ -150,14 +151,14 @@ static void print_column(const struct column *column, size_t position, struct bu
         [COLUMN_ROW_END] = "row end",
     };
     buf_printf(text, "%4zu", position);
-    print_after(text, "  ", column->name);
-    print_after(text, "  ", column->type.text);
-    print_after(text, ", character set ", column->type.charset);
-    print_after(text, ", ", column->nullable || column->nullable_unsure ? NULL : "not null");
-    print_after(text, ", ", column->key ? "key" : NULL);
-    print_after(text, ", ", origins[column->origin]);
-    print_after(text, ", ", column->invisible ? "invisible" : NULL);
-    print_after(text, ", ", column->hidden ? "not delivered" : NULL);
+    print_field(text, "  ", column->name);
+    print_field(text, "  ", column->type.text);
+    print_field(text, ", character set ", column->type.charset);
+    print_field(text, ", ", column->nullable || column->nullable_unsure ? NULL : "not null");
+    print_field(text, ", ", column->key ? "key" : NULL);
+    print_field(text, ", ", origins[column->origin]);
+    print_field(text, ", ", column->invisible ? "invisible" : NULL);
+    print_field(text, ", ", column->hidden ? "not delivered" : NULL);
     buf_add_byte(text, '\n');
 }
 
@@ -165,7 +166,7 @@ void mysql_table_print(const struct mysql_table *t, struct buf *text)
 {
     if (t->def.state != TABLE_KNOWN) {
         buf_add_text(text, t->def.state == TABLE_SKIPPED ? "skipped" : "unknown");
-        print_after(text, ": ", t->def.unknown_reason);
+        print_field(text, ": ", t->def.unknown_reason);
         buf_add_byte(text, '\n');
     }
     for (size_t i = 0; i < t->def.column_count; i++)
@@ -181,8 +182,8 @@ struct column_filter_table mysql_column_filter_table(struct table_name name,
         if (!t->def.columns[i].hidden)
             columns[count++] = t->def.columns[i].name;
     }
-    if (count > 0 &&
-        !table_has_primary_key(&t->def)) { /* the log's rows may have one of these too */
+    /* Without a primary key, the binlog's rows may have one of these implicit keys. */
+    if (count > 0 && !table_has_primary_key(&t->def)) {
         columns[count++] = MYSQL_ALIYUN_ROW_ID;
         columns[count++] = MYSQL_POLARDB_ROW_ID;
     }
@@ -195,7 +196,7 @@ bool mysql_column_filter_check(struct history *h, struct table_name name,
     if (!column_filter_active(h))
         return true;
     struct column_filter_table table = mysql_column_filter_table(name, t);
-    bool good = column_filter_validate(h, &table, err);
+    bool valid = column_filter_validate(h, &table, err);
     free((void *)table.columns);
-    return good;
+    return valid;
 }

@@ -13,11 +13,11 @@
 
 struct mysql_table {
     /* Its columns are those of a row in the binlog, so generated and hidden ones are included.
-     * column.key means the index named PRIMARY, which COLUMN_KEY does not tell. Only MariaDB's
+     * column.key means the index named PRIMARY, which COLUMN_KEY does not show. Only MariaDB's
      * tables have indexes: all but PRIMARY, since any of them may take a name from a later one. */
     struct table def;
     char *charset; /* the default for new columns, or NULL if that is not known */
-    char *engine;  /* in any case; NULL if it is not known */
+    char *engine;  /* in upper or lower case; NULL if it is not known */
 
     /* The rest matters on MariaDB alone, and mysql_table_derive() clears it for MySQL, which leaves
      * the hidden columns of functional indexes out of its binlog. */
@@ -42,10 +42,10 @@ void mysql_table_remove_hidden(struct mysql_table *t);
 struct column *mysql_table_column(const struct mysql_table *t, const char *name);
 struct index *mysql_table_index(const struct mysql_table *t, const char *name);
 
-/* Completes a table: replaces the hidden columns with those that the rest implies, and drops what
- * does not matter on this server, an index named PRIMARY included, after marking its columns. It
- * also drops mysql_server_row_id's column, which the catalog shows to some sessions and DDL never
- * has. */
+/* Completes t. Replaces the hidden columns with those that the rest implies. Sets column.key from
+ * an index named PRIMARY, and drops that index and whatever else does not matter on this server.
+ * Also drops the column mysql_server_row_id(), which the catalog shows to some sessions and DDL
+ * never has. */
 void mysql_table_derive(struct mysql_table *t, const struct mysql_server_info *server);
 
 /* Appends lines for a person to read: one for each column, or one for an unknown table. */
@@ -54,7 +54,7 @@ void mysql_table_print(const struct mysql_table *t, struct buf *text);
 /* The names that a column filter may list for t. The caller frees the result's columns. */
 struct column_filter_table mysql_column_filter_table(struct table_name name,
                                                      const struct mysql_table *t);
-/* Fails, and stops the instance, if a field filter has a name that does not fit the table. */
+/* Returns false, with a fatal error, if a column filter has a name that does not fit the table. */
 MUST_CHECK bool mysql_column_filter_check(struct history *h, struct table_name name,
                                           const struct mysql_table *t, struct error *err);
 
@@ -67,7 +67,7 @@ bool mysql_table_name_equal(const struct mysql_server_info *server, struct table
 struct mysql_table *mysql_table_load(const struct history *h,
                                      const struct mysql_server_info *server,
                                      struct table_name name);
-/* Whether mysql_table_load would find one. */
+/* Whether mysql_table_load() would return a table. */
 bool mysql_table_exists(const struct history *h, const struct mysql_server_info *server,
                         struct table_name name);
 void mysql_table_store(struct history *h, const struct mysql_server_info *server,
@@ -88,9 +88,9 @@ void mysql_table_drop(struct history *h, const struct mysql_server_info *server,
 void mysql_table_each(struct history *h, const struct mysql_server_info *server, const char *schema,
                       bool (*visit)(void *arg, struct table_name name), void *arg);
 
-/* A database's record says that the history has all its tables, and holds its default character
- * set, which is NULL if it is not known. mysql_database_load returns whether there is a record, and
- * the caller frees *charset. mysql_database_drop leaves the tables alone. */
+/* A database's record says that the history has all its tables, and has its default character set,
+ * which is NULL if it is not known. mysql_database_load() returns whether there is such a record,
+ * and the caller frees *charset. mysql_database_drop() does not drop the tables. */
 bool mysql_database_load(const struct history *h, const struct mysql_server_info *server,
                          const char *name, char **charset);
 void mysql_database_store(struct history *h, const struct mysql_server_info *server,

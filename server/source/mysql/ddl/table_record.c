@@ -1,6 +1,6 @@
 /* table_record.c: tables as records of the schema history.
  *
- * State files keep these for good. A change of layout takes a new version, and the code that reads
+ * State files keep these forever. A change of layout takes a new version, and the code that reads
  * the old ones stays. A text ends with a zero byte, and an empty one stands for none.
  *
  *     table      version (1) | state (1) | reason                              if it is not known
@@ -47,7 +47,7 @@ static void add_text(struct buf *b, const char *text)
 }
 
 /* *text points into the record. */
-static bool take_text(struct input *c, const char **text)
+static bool read_text(struct input *c, const char **text)
 {
     const uint8_t *end = c->left > 0 ? memchr(c->at, 0, c->left) : NULL;
     if (!end)
@@ -56,10 +56,10 @@ static bool take_text(struct input *c, const char **text)
     return input_skip(c, (size_t)(end - c->at) + 1);
 }
 
-static bool take_copy(struct input *c, char **copy)
+static bool read_text_copy(struct input *c, char **copy)
 {
     const char *text;
-    if (!take_text(c, &text))
+    if (!read_text(c, &text))
         return false;
     *copy = xstrdup(text);
     return true;
@@ -79,12 +79,12 @@ static void add_column(struct buf *b, const struct column *column, const char *l
         add_text(b, column->type.charset);
 }
 
-static bool take_column(struct input *c, struct mysql_table *t, const char **charset)
+static bool read_column(struct input *c, struct mysql_table *t, const char **charset)
 {
     uint64_t flags;
     const char *name, *type;
-    if (!input_le(c, 1, &flags) || !take_text(c, &name) || !name || !take_text(c, &type) || !type ||
-        (flags & HAS_OWN_CHARSET && !take_text(c, charset)))
+    if (!input_le(c, 1, &flags) || !read_text(c, &name) || !name || !read_text(c, &type) || !type ||
+        (flags & HAS_OWN_CHARSET && !read_text(c, charset)))
         return false;
     struct column *column = flags & IS_HIDDEN ? table_add_hidden_column(&t->def, name)
                                               : table_add_column(&t->def, name);
@@ -113,11 +113,11 @@ static void add_index(struct buf *b, const struct mysql_table *t, const struct i
     }
 }
 
-static bool take_index(struct input *c, struct mysql_table *t)
+static bool read_index(struct input *c, struct mysql_table *t)
 {
     uint64_t flags, count, position, prefix;
     const char *name;
-    if (!input_le(c, 1, &flags) || !take_text(c, &name) || !name || !input_le(c, 1, &count))
+    if (!input_le(c, 1, &flags) || !read_text(c, &name) || !name || !input_le(c, 1, &count))
         return false;
     struct index *index = table_add_index(&t->def, name);
     index->unique = flags & IS_UNIQUE;
@@ -149,26 +149,26 @@ static void add_definition(struct buf *b, const struct mysql_table *t)
         add_index(b, t, &t->def.indexes[i]);
 }
 
-static bool take_definition(struct input *c, struct mysql_table *t)
+static bool read_definition(struct input *c, struct mysql_table *t)
 {
     uint64_t state, flags, count;
     if (!input_le(c, 1, &state) || state > TABLE_SKIPPED)
         return false;
     t->def.state = (enum table_state)state;
     if (t->def.state != TABLE_KNOWN)
-        return take_copy(c, &t->def.unknown_reason);
-    if (!input_le(c, 1, &flags) || !take_copy(c, &t->charset) || !take_copy(c, &t->engine) ||
-        !input_le(c, 2, &count))
+        return read_text_copy(c, &t->def.unknown_reason);
+    if (!input_le(c, 1, &flags) || !read_text_copy(c, &t->charset) ||
+        !read_text_copy(c, &t->engine) || !input_le(c, 2, &count))
         return false;
     t->versioned = flags & IS_VERSIONED;
     t->hashes_unsure = flags & HASHES_UNSURE;
     for (const char *charset = NULL; count > 0; count--) {
-        if (!take_column(c, t, &charset))
+        if (!read_column(c, t, &charset))
             return false;
     }
     if (!input_le(c, 2, &count))
         return false;
-    while (count > 0 && take_index(c, t))
+    while (count > 0 && read_index(c, t))
         count--;
     return count == 0;
 }
@@ -182,7 +182,7 @@ static void add_ids(struct buf *b, const struct table *t)
     }
 }
 
-static bool take_ids(struct input *c, struct table *t)
+static bool read_ids(struct input *c, struct table *t)
 {
     uint64_t last, id;
     if (!input_le(c, 4, &last))
@@ -207,14 +207,14 @@ static void encode(struct buf *record, const struct mysql_table *t)
         add_ids(record, &t->def);
 }
 
-static bool take_table(struct input *c, struct mysql_table *t)
+static bool read_table(struct input *c, struct mysql_table *t)
 {
     uint64_t version;
     if (!input_le(c, 1, &version))
         return false;
     if (version == VERSION_WITH_IDS)
-        return take_definition(c, t) && take_ids(c, &t->def);
-    return version == VERSION_WITHOUT_IDS && take_definition(c, t);
+        return read_definition(c, t) && read_ids(c, &t->def);
+    return version == VERSION_WITHOUT_IDS && read_definition(c, t);
 }
 
 /* Returns NULL if there is no record, and an unknown table if it is damaged. */
@@ -224,14 +224,14 @@ static struct mysql_table *decode(struct span record)
         return NULL;
     struct input c = input_over(record);
     struct mysql_table *t = mysql_table_new();
-    if (!take_table(&c, t) || c.left > 0) {
+    if (!read_table(&c, t) || c.left > 0) {
         mysql_table_free(t);
         t = mysql_table_new();
         t->def.state = TABLE_UNKNOWN;
     }
     if (t->def.state != TABLE_KNOWN && !t->def.unknown_reason)
         t->def.unknown_reason =
-            xstrdup("its stored structure is damaged, or is from a newer canald");
+            xstrdup("its stored definition is damaged, or is from a newer canald");
     return t;
 }
 
@@ -282,17 +282,17 @@ void mysql_table_store(struct history *h, const struct mysql_server_info *server
 
 void mysql_table_replace_record(struct history *h, struct span key, struct span record)
 {
-    struct mysql_table *former = decode(history_get(h, key));
-    struct mysql_table *t = former && former->def.last_column_id > 0 ? decode(record) : NULL;
+    struct mysql_table *old = decode(history_get(h, key));
+    struct mysql_table *t = old && old->def.last_column_id > 0 ? decode(record) : NULL;
     struct buf renumbered = { 0 };
     if (t) {
-        table_inherit_ids(&t->def, &former->def, mysql_name_equal);
+        table_inherit_ids(&t->def, &old->def, mysql_name_equal);
         encode(&renumbered, t);
         record = buf_span(&renumbered);
     }
     history_put(h, key, record);
     buf_free(&renumbered);
-    mysql_table_free(former);
+    mysql_table_free(old);
     mysql_table_free(t);
 }
 

@@ -1,14 +1,14 @@
-/* temporary.c: each has an empty record, whose key is "temporary/" THREAD "/" and a table's key.
- * The server logs a DROP for it when its session ends. */
+/* temporary.c: each temporary table has an empty record, whose key is "temporary/" THREAD "/" and
+ * the table's key. The server logs a DROP for the table when its session ends. */
 #include "source/mysql/ddl/temporary.h"
 
 #include <inttypes.h>
 
 #include "source/mysql/ddl/name.h"
 
-static const char mark_prefix[] = "temporary/marked/";
+static const char exclusion_prefix[] = "temporary/marked/";
 
-static struct buf key_of(const struct mysql_ddl *p, struct table_name name)
+static struct buf table_key(const struct mysql_ddl *p, struct table_name name)
 {
     struct buf key = { 0 };
     buf_printf(&key, "temporary/%" PRIu64 "/", p->in->query->thread_id);
@@ -19,7 +19,7 @@ static struct buf key_of(const struct mysql_ddl *p, struct table_name name)
 bool mysql_temporary_exists(const struct mysql_ddl *p, const struct history *h,
                             struct table_name name)
 {
-    struct buf key = key_of(p, name);
+    struct buf key = table_key(p, name);
     bool exists = history_get(h, buf_span(&key)).data != NULL;
     buf_free(&key);
     return exists;
@@ -28,7 +28,7 @@ bool mysql_temporary_exists(const struct mysql_ddl *p, const struct history *h,
 void mysql_temporary_set(const struct mysql_ddl *p, struct history *h, struct table_name name,
                          bool exists)
 {
-    struct buf key = key_of(p, name);
+    struct buf key = table_key(p, name);
     if (exists)
         history_put(h, buf_span(&key), span_of(""));
     else
@@ -41,10 +41,10 @@ void mysql_temporary_drop_all(struct history *h)
     history_drop_all(h, span_of("temporary/"));
 }
 
-static struct buf mark_of(const struct mysql_ddl *p, struct table_name name)
+static struct buf exclusion_key(const struct mysql_ddl *p, struct table_name name)
 {
     struct buf key = { 0 };
-    buf_add_text(&key, mark_prefix);
+    buf_add_text(&key, exclusion_prefix);
     mysql_name_add_table_key(&key, p->in->server, name);
     return key;
 }
@@ -52,22 +52,22 @@ static struct buf mark_of(const struct mysql_ddl *p, struct table_name name)
 void mysql_temporary_exclude_rename(const struct mysql_ddl *p, struct history *h,
                                     struct table_name name)
 {
-    struct buf key = mark_of(p, name);
+    struct buf key = exclusion_key(p, name);
     history_put(h, buf_span(&key), span_of(""));
     buf_free(&key);
 }
 
 void mysql_temporary_clear_exclusions(struct history *h)
 {
-    history_drop_all(h, span_of(mark_prefix));
+    history_drop_all(h, span_of(exclusion_prefix));
 }
 
-static bool is_marked(const struct mysql_ddl *p, const struct history *h, struct table_name name)
+static bool is_excluded(const struct mysql_ddl *p, const struct history *h, struct table_name name)
 {
-    struct buf key = mark_of(p, name);
-    bool marked = history_get(h, buf_span(&key)).data != NULL;
+    struct buf key = exclusion_key(p, name);
+    bool excluded = history_get(h, buf_span(&key)).data != NULL;
     buf_free(&key);
-    return marked;
+    return excluded;
 }
 
 static const struct table_name *temporary_renames(const struct mysql_ddl *p, size_t *count)
@@ -95,7 +95,7 @@ static void resolve_renames(struct mysql_ddl *p, const struct history *h)
     for (size_t i = 0; i + 1 < p->table_count; i += 2) {
         if (exists_after_renames(p, h, p->tables[i])) {
             buf_add(&p->temporary_renames, &p->tables[i], 2 * sizeof *p->tables);
-        } else if (!is_marked(p, h, p->tables[i])) {
+        } else if (!is_excluded(p, h, p->tables[i])) {
             p->tables[kept++] = p->tables[i];
             p->tables[kept++] = p->tables[i + 1];
         }
@@ -104,8 +104,9 @@ static void resolve_renames(struct mysql_ddl *p, const struct history *h)
     p->temporary = kept == 0;
 }
 
-/* MySQL's RENAME TABLE takes the real table. MariaDB's does not, yet lacks the event's flag. The
- * flag alone does not tell either: in a stored routine it stays set for later statements. */
+/* MySQL's RENAME TABLE always means the real table. MariaDB's may mean a temporary one, yet its
+ * event lacks the flag thread_specific. Nor is that flag enough for other statements: in a stored
+ * routine it stays set for the later ones. */
 void mysql_temporary_resolve(struct mysql_ddl *p, const struct history *h)
 {
     if (p->kind != MYSQL_STATEMENT_TABLE || p->table_count == 0)

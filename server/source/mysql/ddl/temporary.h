@@ -1,5 +1,5 @@
 /* temporary.h: the temporary tables of sessions that log statements, which may hide real tables.
- * A session that logs rows logs no DDL on them that matters, but for MariaDB's RENAME TABLE. */
+ * A session that logs rows logs no DDL on them that matters, except MariaDB's RENAME TABLE. */
 #pragma once
 
 #include "source/mysql/ddl/parser.h"
@@ -18,9 +18,9 @@ void mysql_temporary_set(const struct mysql_ddl *p, struct history *h, struct ta
                          bool exists);
 void mysql_temporary_drop_all(struct history *h);
 
-/* Has mysql_temporary_resolve leave out the rename of that table, until the marks are dropped. Its
- * new name is not recorded, since the server logs no DROP for a table whose CREATE it did not log.
- */
+/* Makes mysql_temporary_resolve() leave out the rename of name, until
+ * mysql_temporary_clear_exclusions(). The new name is not recorded, since the server logs no DROP
+ * for a table whose CREATE it did not log. */
 void mysql_temporary_exclude_rename(const struct mysql_ddl *p, struct history *h,
                                     struct table_name name);
 void mysql_temporary_clear_exclusions(struct history *h);

@@ -18,7 +18,7 @@ enum {
 #define LONG_BYTES UINT32_MAX
 
 /* A longer phrase comes before any that starts it. */
-static const struct synonym {
+static const struct type_synonym {
     const char *pattern;
     enum mysql_ddl_type_family family;
     const char *name;
@@ -80,14 +80,15 @@ static bool is_mysql_from(const struct mysql_syntax *d, unsigned version)
     return !d->mariadb && d->version >= version;
 }
 
-/* The modes that map one type to another. In MariaDB a qualifier may overrule sql_mode. */
-static uint64_t take_mapping(struct mysql_lexer *l)
+/* Returns the sql_mode flag that maps types to others. In MariaDB a qualifier overrides
+ * sql_mode. */
+static uint64_t read_type_mapping(struct mysql_lexer *l)
 {
-    if (mysql_lexer_take(l, "MARIADB_SCHEMA ."))
+    if (mysql_lexer_accept(l, "MARIADB_SCHEMA ."))
         return 0;
-    if (mysql_lexer_take(l, "ORACLE_SCHEMA ."))
+    if (mysql_lexer_accept(l, "ORACLE_SCHEMA ."))
         return MYSQL_MODE_ORACLE;
-    if (mysql_lexer_take(l, "MAXDB_SCHEMA ."))
+    if (mysql_lexer_accept(l, "MAXDB_SCHEMA ."))
         return MYSQL_MODE_MAXDB;
     if (!l->dialect.mariadb)
         return l->dialect.mode & MYSQL_MODE_MAXDB;
@@ -95,32 +96,33 @@ static uint64_t take_mapping(struct mysql_lexer *l)
                                                : l->dialect.mode & MYSQL_MODE_MAXDB;
 }
 
-/* The phrase that the next word stands for on this server and in this mode, or NULL. */
-static const char *take_alias(struct mysql_lexer *l)
+/* If the next word stands for another type on this server and in this mode, consumes it and returns
+ * that type's text. Otherwise returns NULL. */
+static const char *accept_alias(struct mysql_lexer *l)
 {
     const struct mysql_syntax *d = &l->dialect;
-    uint64_t mapping = take_mapping(l);
+    uint64_t mapping = read_type_mapping(l);
     if (d->mode_unsure && mysql_lexer_sees(l, "REAL"))
-        mysql_lexer_refuse(l, "the log does not tell under which sql_mode REAL was read");
-    if (d->mode & MYSQL_MODE_REAL_AS_FLOAT && mysql_lexer_take(l, "REAL"))
+        mysql_lexer_refuse(l, "the binlog does not show under which sql_mode REAL was read");
+    if (d->mode & MYSQL_MODE_REAL_AS_FLOAT && mysql_lexer_accept(l, "REAL"))
         return "FLOAT";
-    if ((mapping == MYSQL_MODE_MAXDB && mysql_lexer_take(l, "TIMESTAMP")) ||
-        (mapping == MYSQL_MODE_ORACLE && mysql_lexer_take(l, "DATE")))
+    if ((mapping == MYSQL_MODE_MAXDB && mysql_lexer_accept(l, "TIMESTAMP")) ||
+        (mapping == MYSQL_MODE_ORACLE && mysql_lexer_accept(l, "DATE")))
         return "DATETIME";
     if (d->mariadb && d->mode & MYSQL_MODE_ORACLE && !mysql_lexer_sees(l, "BLOB (") &&
-        mysql_lexer_take(l, "BLOB"))
+        mysql_lexer_accept(l, "BLOB"))
         return "LONGBLOB";
-    if (!mysql_lexer_sees(l, "NUMBER (") && mysql_lexer_take(l, "NUMBER"))
+    if (!mysql_lexer_sees(l, "NUMBER (") && mysql_lexer_accept(l, "NUMBER"))
         return "DOUBLE";
-    if (mysql_lexer_take(l, "BOOL|BOOLEAN"))
+    if (mysql_lexer_accept(l, "BOOL|BOOLEAN"))
         return "TINYINT(1)";
-    return mysql_lexer_take(l, "SERIAL") ? "BIGINT UNSIGNED" : NULL;
+    return mysql_lexer_accept(l, "SERIAL") ? "BIGINT UNSIGNED" : NULL;
 }
 
 static void parse_name(struct mysql_lexer *l, struct mysql_ddl_type *type)
 {
-    for (const struct synonym *s = synonyms; s < synonyms + COUNT_OF(synonyms); s++) {
-        if (mysql_lexer_take(l, s->pattern)) {
+    for (const struct type_synonym *s = synonyms; s < synonyms + COUNT_OF(synonyms); s++) {
+        if (mysql_lexer_accept(l, s->pattern)) {
             type->family = s->family;
             type->name = s->name;
             type->length = s->length;
@@ -135,9 +137,9 @@ static void parse_arguments(struct mysql_lexer *l, struct mysql_ddl_type *type)
 {
     if (type->family == MYSQL_DDL_TYPE_LABELS) {
         type->labels = mysql_label_parse_list(l, &type->label_count);
-    } else if (mysql_lexer_take(l, "(")) {
+    } else if (mysql_lexer_accept(l, "(")) {
         uint64_t length = mysql_lexer_number(l);
-        type->has_scale = mysql_lexer_take(l, ",");
+        type->has_scale = mysql_lexer_accept(l, ",");
         type->scale = type->has_scale ? mysql_lexer_number(l) : 0;
         /* A length of 0 mostly stands for the default. */
         type->has_length =
@@ -147,21 +149,21 @@ static void parse_arguments(struct mysql_lexer *l, struct mysql_ddl_type *type)
             type->length = length;
         mysql_lexer_expect(l, ")");
     }
-    while (mysql_ddl_type_take_modifier(l, type))
+    while (mysql_ddl_type_accept_modifier(l, type))
         continue;
 }
 
 void mysql_ddl_type_parse(struct mysql_lexer *l, struct mysql_ddl_type *type)
 {
     *type = (struct mysql_ddl_type){ .name = "", .serial = mysql_lexer_sees(l, "SERIAL") };
-    const char *alias = take_alias(l);
+    const char *alias = accept_alias(l);
     if (alias) {
-        struct mysql_lexer meaning;
-        mysql_lexer_open(&meaning, span_of(alias), l->dialect);
-        parse_name(&meaning, type);
-        parse_arguments(&meaning, type);
-        mysql_lexer_close(&meaning);
-    } else if (l->dialect.mariadb && mysql_lexer_take(l, "JSON")) {
+        struct mysql_lexer alias_lexer;
+        mysql_lexer_open(&alias_lexer, span_of(alias), l->dialect);
+        parse_name(&alias_lexer, type);
+        parse_arguments(&alias_lexer, type);
+        mysql_lexer_close(&alias_lexer);
+    } else if (l->dialect.mariadb && mysql_lexer_accept(l, "JSON")) {
         *type =
             (struct mysql_ddl_type){ MYSQL_DDL_TYPE_TEXT, "text", "utf8mb4", .length = LONG_BYTES };
     } else {
@@ -170,22 +172,22 @@ void mysql_ddl_type_parse(struct mysql_lexer *l, struct mysql_ddl_type *type)
     parse_arguments(l, type);
 }
 
-bool mysql_ddl_type_take_modifier(struct mysql_lexer *l, struct mysql_ddl_type *type)
+bool mysql_ddl_type_accept_modifier(struct mysql_lexer *l, struct mysql_ddl_type *type)
 {
     const char *charset = NULL;
-    if (mysql_lexer_take(l, "UNSIGNED")) {
+    if (mysql_lexer_accept(l, "UNSIGNED")) {
         type->is_unsigned = true;
-    } else if (mysql_lexer_take(l, "ZEROFILL")) {
+    } else if (mysql_lexer_accept(l, "ZEROFILL")) {
         type->is_unsigned = type->zerofill = true;
-    } else if (mysql_lexer_take(l, "COMPRESSED = ZLIB|COMPRESSED")) {
+    } else if (mysql_lexer_accept(l, "COMPRESSED = ZLIB|COMPRESSED")) {
         type->compressed = true;
-    } else if (mysql_lexer_take(l, "ASCII")) {
+    } else if (mysql_lexer_accept(l, "ASCII")) {
         charset = "latin1";
-    } else if (mysql_lexer_take(l, "UNICODE")) {
+    } else if (mysql_lexer_accept(l, "UNICODE")) {
         charset = "ucs2";
-    } else if (mysql_lexer_take(l, "BYTE")) {
+    } else if (mysql_lexer_accept(l, "BYTE")) {
         charset = "binary";
-    } else if (!mysql_lexer_take(l, "SIGNED|BINARY") && !mysql_parse_charset(l, &charset)) {
+    } else if (!mysql_lexer_accept(l, "SIGNED|BINARY") && !mysql_parse_charset(l, &charset)) {
         return false;
     }
     if (mysql_charset_max_bytes(charset) > 0)
@@ -233,11 +235,11 @@ uint64_t mysql_ddl_type_characters(const struct mysql_ddl_type *type)
                : type->length;
 }
 
-static void spell_integer(const struct mysql_ddl_type *type, const struct mysql_syntax *d,
-                          struct buf *out)
+static void format_integer(const struct mysql_ddl_type *type, const struct mysql_syntax *d,
+                           struct buf *out)
 {
-    /* The default width has room for a sign, but for that of BIGINT, which has 20 digits without.
-     */
+    /* The default width has room for a sign, except that of BIGINT, which has 20 digits
+     * unsigned. */
     bool narrower = !type->has_length && type->is_unsigned && strcmp(type->name, "bigint") != 0;
     bool boolean = type->length == 1 && !type->is_unsigned && strcmp(type->name, "tinyint") == 0;
     buf_add_text(out, type->name);
@@ -245,11 +247,11 @@ static void spell_integer(const struct mysql_ddl_type *type, const struct mysql_
         buf_printf(out, "(%" PRIu64 ")", type->length - narrower);
 }
 
-static void spell_number(const struct mysql_ddl_type *type, const struct mysql_syntax *d,
-                         struct buf *out)
+static void format_number(const struct mysql_ddl_type *type, const struct mysql_syntax *d,
+                          struct buf *out)
 {
     if (type->family == MYSQL_DDL_TYPE_INTEGER)
-        spell_integer(type, d, out);
+        format_integer(type, d, out);
     else if (type->family == MYSQL_DDL_TYPE_DECIMAL || (type->has_length && type->has_scale))
         buf_printf(out, "%s(%" PRIu64 ",%" PRIu64 ")", type->name, type->length, type->scale);
     else
@@ -258,8 +260,8 @@ static void spell_number(const struct mysql_ddl_type *type, const struct mysql_s
         buf_add_text(out, type->zerofill ? " unsigned zerofill" : " unsigned");
 }
 
-static void spell_string(const struct mysql_ddl_type *type, const struct mysql_syntax *d,
-                         struct buf *out)
+static void format_string(const struct mysql_ddl_type *type, const struct mysql_syntax *d,
+                          struct buf *out)
 {
     bool binary = mysql_charset_name_is_binary(type->charset);
     uint64_t bytes = type->length * (type->has_length ? mysql_charset_max_bytes(type->charset) : 1);
@@ -279,8 +281,8 @@ static void spell_string(const struct mysql_ddl_type *type, const struct mysql_s
         buf_add_text(out, " /*M!100301 COMPRESSED*/");
 }
 
-static void spell_other(const struct mysql_ddl_type *type, const struct mysql_syntax *d,
-                        struct buf *out)
+static void format_other(const struct mysql_ddl_type *type, const struct mysql_syntax *d,
+                         struct buf *out)
 {
     bool shortened = is_mysql_from(d, 80011) && strcmp(type->name, "geometrycollection") == 0;
     buf_add_text(out, shortened ? "geomcollection" : type->name);
@@ -302,37 +304,38 @@ static const char *shown_charset(const struct mysql_ddl_type *type, const struct
 }
 
 const char *mysql_ddl_type_format(const struct mysql_ddl_type *type,
-                                  struct mysql_literal_charsets route, const struct mysql_syntax *d,
-                                  struct column *column)
+                                  struct mysql_literal_charsets charsets,
+                                  const struct mysql_syntax *d, struct column *column)
 {
     if (type->family >= MYSQL_DDL_TYPE_CHAR && mysql_charset_max_bytes(type->charset) == 0)
         return "a column inherits a character set that is not known";
     struct buf text = { 0 };
-    bool spelled = true;
+    bool formatted = true;
     if (type->family == MYSQL_DDL_TYPE_LABELS) {
         buf_add_text(&text, type->name);
-        spelled = mysql_label_format_list(type->labels, type->label_count, type->charset, route, d,
-                                          &text);
+        formatted = mysql_label_format_list(type->labels, type->label_count, type->charset,
+                                            charsets, d, &text);
     } else if (type->family >= MYSQL_DDL_TYPE_CHAR) {
-        spell_string(type, d, &text);
+        format_string(type, d, &text);
     } else if (type->family >= MYSQL_DDL_TYPE_INTEGER && type->family <= MYSQL_DDL_TYPE_DECIMAL) {
-        spell_number(type, d, &text);
+        format_number(type, d, &text);
     } else {
-        spell_other(type, d, &text);
+        format_other(type, d, &text);
     }
     mysql_type_parse(&column->type, buf_text(&text), shown_charset(type, d));
     buf_free(&text);
-    return spelled ? NULL : "the server's spelling of an ENUM or SET label cannot be told";
+    return formatted ? NULL : "the server's form of an ENUM or SET label cannot be determined";
 }
 
-/* The server keeps the bytes of labels and reads them in the new character set. */
+/* Whether CONVERT TO leaves the labels of column unchanged. The server keeps their bytes, and reads
+ * them in the new character set. */
 static bool labels_survive(const struct column *column, const char *charset)
 {
     if (strcmp(column->type.charset, charset) == 0)
         return true;
     if (mysql_charset_name_is_wide(column->type.charset) || mysql_charset_name_is_wide(charset))
         return false;
-    /* The least byte that opens a character which may not survive. */
+    /* The lowest byte that starts a character which may be garbled. */
     uint8_t unsafe =
         mysql_charset_name_is_utf8(column->type.charset) && mysql_charset_name_is_utf8(charset)
             ? 0xF0
@@ -355,7 +358,7 @@ const char *mysql_ddl_type_convert(struct column *column, const char *charset,
     type.length = mysql_ddl_type_characters(&type);
     if (type.family == MYSQL_DDL_TYPE_VARCHAR && is_mysql_from(d, 80000) &&
         type.length * mysql_charset_max_bytes(charset) > TEXT_BYTES) {
-        /* In choosing a TEXT for it, MySQL 8 takes its characters for bytes. */
+        /* In choosing a TEXT type for the column, MySQL 8 counts its characters as bytes. */
         type.family = MYSQL_DDL_TYPE_TEXT;
         type.length /= mysql_charset_max_bytes(type.charset);
     }

@@ -1,4 +1,4 @@
-/* type.h: a column's data type, from any of its synonyms to the server's own spelling. */
+/* type.h: parses a column's data type, in any of its synonyms, into the server's COLUMN_TYPE. */
 #pragma once
 
 #include "source/mysql/ddl/label.h"
@@ -32,8 +32,9 @@ struct mysql_ddl_type {
 };
 
 void mysql_ddl_type_parse(struct mysql_lexer *l, struct mysql_ddl_type *type);
-/* Reads one word that qualifies the type, if that is next. They may stand among attributes. */
-bool mysql_ddl_type_take_modifier(struct mysql_lexer *l, struct mysql_ddl_type *type);
+/* Reads a modifier of type, such as UNSIGNED. Returns false if none is next. Modifiers may stand
+ * among a column's attributes. */
+bool mysql_ddl_type_accept_modifier(struct mysql_lexer *l, struct mysql_ddl_type *type);
 
 /* The family, character set, length and compression of a column that holds strings, as if DDL had
  * declared them. Any other column gives MYSQL_DDL_TYPE_PLAIN. */
@@ -43,10 +44,10 @@ uint64_t mysql_ddl_type_characters(const struct mysql_ddl_type *type);
 
 /* These two set a column's type and charset. They return NULL, or why they cannot. */
 
-/* For a new definition, whose type.charset the caller has settled as far as it can. */
+/* For a new definition. The caller has resolved type->charset as far as it can. */
 const char *mysql_ddl_type_format(const struct mysql_ddl_type *type,
-                                  struct mysql_literal_charsets route, const struct mysql_syntax *d,
-                                  struct column *column);
+                                  struct mysql_literal_charsets charsets,
+                                  const struct mysql_syntax *d, struct column *column);
 /* For a column that CONVERT TO CHARACTER SET finds in the table. */
 const char *mysql_ddl_type_convert(struct column *column, const char *charset,
                                    const struct mysql_syntax *d);

@@ -1,12 +1,13 @@
-/* undo.c: the history before a statement, from the history after it.
+/* undo.c: derives the history before a statement from the history after it.
  *
- * A table is known before a statement only if every table that the statement could have turned
- * into the one after it has the same rows. What is lost without touching rows is marked as lost
- * and leaves the table known: its default character set, whether a new key's columns took NULL,
- * and which indexes were hashes.
+ * A table is known before a statement only if all the definitions that the statement could have
+ * turned into the later one decode rows alike. What does not affect rows may become unknown while
+ * the table stays known: its default character set, whether a new key's columns were nullable, and
+ * which indexes were hashes.
  *
- * Going back may leave a table that did not exist yet, as CREATE TABLE IF NOT EXISTS does. That is
- * harmless: it has no rows in the log, and undoing whatever freed its name replaces it. */
+ * Undoing may leave a table that did not exist yet, as for CREATE TABLE IF NOT EXISTS. That is
+ * harmless: the table has no rows in the binlog, and undoing whatever freed its name replaces
+ * it. */
 #include <stdlib.h>
 
 #include "protocol/alloc.h"
@@ -22,11 +23,12 @@ struct ddl_undo_state {
     const char *reason;
 };
 
-/* The record is dropped first, since the ids that it has given lie in the future. */
-static void lose(const struct ddl_undo_state *w, struct table_name name)
+/* The record is dropped first, so that the unknown table does not inherit column ids that were
+ * assigned later. */
+static void set_unknown(const struct ddl_undo_state *state, struct table_name name)
 {
-    mysql_table_drop(w->h, w->server, name);
-    mysql_table_store_unknown(w->h, w->server, name, TABLE_UNKNOWN, w->reason);
+    mysql_table_drop(state->h, state->server, name);
+    mysql_table_store_unknown(state->h, state->server, name, TABLE_UNKNOWN, state->reason);
 }
 
 static bool names_primary(const struct mysql_clause *c)
@@ -104,7 +106,7 @@ static bool undo_columns(struct mysql_table *t, const struct mysql_ddl *p)
         if (c->kind != MYSQL_CLAUSE_ADD_COLUMN && c->kind != MYSQL_CLAUSE_RENAME_COLUMN)
             continue;
         struct column *column = mysql_table_column(t, c->new_name);
-        /* A column that is added under a renamed one's old name can take its place in the key. */
+        /* A column added under a renamed one's old name can replace that one in the key. */
         if (!column || (c->kind == MYSQL_CLAUSE_ADD_COLUMN && column->key && !column->origin))
             return false;
         if (c->kind == MYSQL_CLAUSE_ADD_COLUMN)
@@ -162,67 +164,67 @@ static bool undo_clauses(struct mysql_table *t, const struct mysql_ddl *p)
     return true;
 }
 
-static void undo_reshaping(const struct ddl_undo_state *w, struct table_name name)
+static void undo_table_clauses(const struct ddl_undo_state *state, struct table_name name)
 {
-    struct mysql_table *t = mysql_table_load(w->h, w->server, name);
+    struct mysql_table *t = mysql_table_load(state->h, state->server, name);
     if (t && t->def.state == TABLE_KNOWN) {
-        if (undo_clauses(t, w->parsed))
-            mysql_table_store(w->h, w->server, name, t);
+        if (undo_clauses(t, state->parsed))
+            mysql_table_store(state->h, state->server, name, t);
         else
-            lose(w, name);
+            set_unknown(state, name);
     }
     mysql_table_free(t);
 }
 
-static void undo_renaming(const struct ddl_undo_state *w, struct table_name from,
-                          struct table_name to)
+static void undo_rename(const struct ddl_undo_state *state, struct table_name from,
+                        struct table_name to)
 {
-    struct mysql_table *t = mysql_table_load(w->h, w->server, to);
-    mysql_table_drop(w->h, w->server, to);
+    struct mysql_table *t = mysql_table_load(state->h, state->server, to);
+    mysql_table_drop(state->h, state->server, to);
     if (t)
-        mysql_table_store(w->h, w->server, from, t);
-    else if (mysql_database_is_listed(w->h, w->server, to.schema))
-        mysql_table_drop(w->h, w->server, from); /* a view */
+        mysql_table_store(state->h, state->server, from, t);
+    else if (mysql_database_is_listed(state->h, state->server, to.schema))
+        mysql_table_drop(state->h, state->server, from); /* a view */
     else
-        lose(w, from);
+        set_unknown(state, from);
     mysql_table_free(t);
 }
 
-static void undo_alter(const struct ddl_undo_state *w)
+static void undo_alter(const struct ddl_undo_state *state)
 {
-    const struct mysql_ddl *p = w->parsed;
+    const struct mysql_ddl *p = state->parsed;
     if (p->second == MYSQL_SECOND_TABLE_NEW_NAME)
-        undo_renaming(w, p->tables[0], p->tables[1]);
+        undo_rename(state, p->tables[0], p->tables[1]);
     else if (p->second == MYSQL_SECOND_TABLE_FROM_PARTITION)
-        mysql_table_drop(w->h, w->server, p->tables[1]);
+        mysql_table_drop(state->h, state->server, p->tables[1]);
     else if (p->second == MYSQL_SECOND_TABLE_TO_PARTITION)
-        lose(w, p->tables[1]);
-    undo_reshaping(w, p->tables[0]);
+        set_unknown(state, p->tables[1]);
+    undo_table_clauses(state, p->tables[0]);
 }
 
-static void undo_create(const struct ddl_undo_state *w)
+static void undo_create(const struct ddl_undo_state *state)
 {
-    const struct mysql_ddl *p = w->parsed;
+    const struct mysql_ddl *p = state->parsed;
     if (p->replaces)
-        lose(w, p->tables[0]);
+        set_unknown(state, p->tables[0]);
     else if (!p->conditional)
-        mysql_table_drop(w->h, w->server, p->tables[0]);
+        mysql_table_drop(state->h, state->server, p->tables[0]);
 }
 
-static void undo_database(const struct ddl_undo_state *w)
+static void undo_database(const struct ddl_undo_state *state)
 {
-    const struct mysql_ddl *p = w->parsed;
+    const struct mysql_ddl *p = state->parsed;
     if (p->verb == MYSQL_DDL_DROP_DATABASE || p->replaces)
-        mysql_database_lose(w->h, w->server, p->database);
+        mysql_database_lose(state->h, state->server, p->database);
     else if (p->verb == MYSQL_DDL_CREATE_DATABASE && !p->conditional)
-        mysql_database_erase(w->h, w->server, p->database);
+        mysql_database_erase(state->h, state->server, p->database);
     else if (p->verb == MYSQL_DDL_ALTER_DATABASE && (p->charset || p->lexer.at.error) &&
-             mysql_database_is_listed(w->h, w->server, p->database))
-        mysql_database_store(w->h, w->server, p->database, NULL);
+             mysql_database_is_listed(state->h, state->server, p->database))
+        mysql_database_store(state->h, state->server, p->database, NULL);
 }
 
-/* Whether nothing can be said about any table that the statement names. */
-static bool loses_all(const struct mysql_ddl *p)
+/* Whether no table that p names can be known before p. */
+static bool is_irreversible(const struct mysql_ddl *p)
 {
     bool renames = p->verb == MYSQL_DDL_RENAME || p->second == MYSQL_SECOND_TABLE_NEW_NAME;
     bool may_be_temporary = p->verb == MYSQL_DDL_ALTER && p->in->query->thread_specific;
@@ -232,21 +234,21 @@ static bool loses_all(const struct mysql_ddl *p)
 
 void mysql_ddl_undo(const struct mysql_ddl *p, struct history *h, const char *reason)
 {
-    const struct ddl_undo_state w = { p, h, p->in->server, reason };
+    const struct ddl_undo_state state = { p, h, p->in->server, reason };
     if (p->database) {
-        undo_database(&w);
+        undo_database(&state);
     } else if (p->verb == MYSQL_DDL_CREATE) {
-        undo_create(&w);
-    } else if (p->verb == MYSQL_DDL_ALTER && !loses_all(p)) {
-        undo_alter(&w);
+        undo_create(&state);
+    } else if (p->verb == MYSQL_DDL_ALTER && !is_irreversible(p)) {
+        undo_alter(&state);
     } else {
         for (size_t i = p->table_count; i-- > 0;) {
-            if (loses_all(p))
-                lose(&w, p->tables[i]);
+            if (is_irreversible(p))
+                set_unknown(&state, p->tables[i]);
             else if (p->verb == MYSQL_DDL_OPTIMIZE)
-                undo_reshaping(&w, p->tables[i]);
+                undo_table_clauses(&state, p->tables[i]);
             else if (i % 2 == 1)
-                undo_renaming(&w, p->tables[i - 1], p->tables[i]);
+                undo_rename(&state, p->tables[i - 1], p->tables[i]);
         }
     }
 }

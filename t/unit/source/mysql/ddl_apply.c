@@ -1,4 +1,4 @@
-/* The structures that DDL leaves, in the cases that t/stress/random-ddl.t seldom or never makes. */
+/* The definitions that DDL leaves, in cases that t/stress/random-ddl.t seldom or never makes. */
 #include "ddl_fixture.h"
 
 #define T "CREATE TABLE t "
@@ -200,7 +200,7 @@ static void test_states(void)
     struct mysql_statement_input in = bench_input(&b, span_of("CREATE TABLE v (a INT 'secret')"));
     mysql_statement_read(&in, b.h, &s);
     is_text(s.error,
-            "the structure of d.v is not known, since a statement on it could not be followed: "
+            "the definition of d.v is not known, since a statement on it could not be followed: "
             "its text is not understood at \"'...'\"",
             "the trouble names the table and quotes no string");
     mysql_statement_free(&s);
