@@ -17,7 +17,7 @@
  *     select/               reading the tables themselves: snapshots, verify, unlogged values
  *     missing               statements that change rows without logging them
  *     preflight, admin      canalctl check; seek, schema and status
- *     tools/                canalctl dm8: capture, replay and selftest|END */
+ *     tools/                canalctl dm8: capture, replay and selftest */
 #pragma once
 
 #include "source/source.h"

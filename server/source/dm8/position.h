@@ -18,12 +18,16 @@
  * everything else before restart looks the same, and must not be treated as empty. So a position
  * records for which commits that cannot be the case. */
 struct dm8_proof {
-    uint64_t proved; /* an undelivered transaction that commits at this SCN or later began\n at
-                        restart or later. 0 in a position of release 1.0, which lacked it */
-    uint64_t older;  /* transactions with an XID up to this are exempt from proved and since */
-    uint64_t since; /* a transaction that is undelivered, or commits from proved on, began\n at this
-                       SCN or later. 0: not known */
-    uint64_t accepted; /* up to this SCN, a bare commit whose START no archive has is empty */
+    /* An undelivered transaction that commits at this SCN or later began at restart or later. It is
+     * 0 in a position of release 1.0, which did not record it. */
+    uint64_t proved;
+    /* Transactions with an XID up to this are exempt from proved and since. */
+    uint64_t older;
+    /* A transaction that is undelivered, or commits from proved on, began at this SCN or later. It
+     * is 0 if that is not known. */
+    uint64_t since;
+    /* Up to this SCN, a bare commit is treated as empty if no archive has its START. */
+    uint64_t accepted;
 };
 
 #define DM8_NEVER_PROVED ((uint64_t)INT64_MAX)

@@ -269,7 +269,7 @@ static bool end_transactions(struct dm8_reassembly *r, bool saw_later, struct er
         struct dm8_txn *t = r->ending;
         r->ending = t->next_ending;
         if (r->missing_scn > 0 && t->open.start <= r->missing_scn)
-            block_queue(r, r->missing_scn, "a hole", DM8_MISSING_SCN);
+            block_queue(r, r->missing_scn, "missing SCNs", DM8_MISSING_SCN);
         if (!r->blocked && !enqueue(r, t, saw_later && !r->ending, err))
             return false;
         remove_txn(r, t);
@@ -370,7 +370,7 @@ static bool on_statement(struct dm8_reassembly *r, const struct dm8_row *row, st
         r->missing_scn = row->scn;
         if (undelivered)
             block_queue(r, row->scn,
-                        row->code == DM8_MISSING_SCN ? "a hole" : "a record without an XID",
+                        row->code == DM8_MISSING_SCN ? "missing SCNs" : "a record without an XID",
                         row->code);
         return true;
     }
@@ -520,7 +520,7 @@ static bool complete_partial(struct dm8_reassembly *r, struct dm8_commit *c, str
     if (!t->whole)
         return dm8_commit_lacks_start(c, err);
     if (t->open.start <= r->refetched_missing_scn)
-        return record_error(r->refetched_missing_scn, "a hole", DM8_MISSING_SCN, err);
+        return record_error(r->refetched_missing_scn, "missing SCNs", DM8_MISSING_SCN, err);
     bool good = describe_changes(r, t, c, err);
     c->bare = false;
     c->block = buf_span(&t->block);

@@ -1,8 +1,8 @@
-/* V$RLOG.CUR_LSN counts what is still in the log buffer, so an idle server or an open transaction
- * can keep it ahead of the archives for any length of time. FILE_LSN counts only what is in the
- * online log files, and FLUSH_LSN what is on its way there, as a commit is that has not waited for
- * the disk. The archiver copies all that gets there. So the archives are behind exactly when they
- * end before either of those two. */
+/* V$RLOG.CUR_LSN counts redo that is still in memory, so an idle server or an open transaction can
+ * keep it ahead of the archives for any length of time. FILE_LSN counts only what is in the online
+ * redo files. FLUSH_LSN also counts what is being written there, such as a commit that has not
+ * waited for the disk. The archiver copies all that reaches those files. So the archives are behind
+ * exactly when they end before FILE_LSN or FLUSH_LSN. */
 #include "source/dm8/logminer/unarchived.h"
 
 #include <inttypes.h>
@@ -68,7 +68,7 @@ bool dm8_unarchived_since(struct dm8_session *s, const struct dm8_archives *a,
 
 struct archive_destination {
     bool buffered;
-    struct error finding;
+    struct error result;
 };
 
 struct archive_destinations {
@@ -88,11 +88,11 @@ static bool add_destination(void *arg, const struct odbc_value *row, struct erro
                               ", " FLUSH_BUFFER "=0",
                               buf_text(&path), row[2].number, row[3].number);
     dm8_add_string(&literal, options, found->syntax);
-    error_set(&d.finding, FLUSH_BUFFER " is %" PRId64 " for %s%s", row[1].number, buf_text(&path),
+    error_set(&d.result, FLUSH_BUFFER " is %" PRId64 " for %s%s", row[1].number, buf_text(&path),
               d.buffered ? ", so commits get there only when that many MB have gathered" : "");
     if (d.buffered)
         error_hint(
-            &d.finding,
+            &d.result,
             "Set it to 0 in dmarch.ini and restart DM8, or interrupt the service with: "
             "ALTER DATABASE MOUNT; ALTER DATABASE MODIFY ARCHIVELOG %s; ALTER DATABASE OPEN;",
             buf_text(&literal));
@@ -132,15 +132,15 @@ void dm8_unarchived_check(struct dm8_session *s, struct check_report *report)
     }
     for (size_t i = 0; i < count; i++)
         report->add(report->arg, all[i].buffered ? if_buffered : CHECK_LEVEL_GOOD, FLUSH_BUFFER,
-                    all[i].finding.cause, all[i].finding.remedy);
+                    all[i].result.cause, all[i].result.remedy);
     buf_free(&found.list);
 }
 
-static void keep_failure(void *why, enum check_level finding, const char *subject, const char *text,
+static void keep_failure(void *why, enum check_level level, const char *subject, const char *text,
                          const char *remedy)
 {
     (void)subject;
-    if (finding != CHECK_LEVEL_FAILED)
+    if (level != CHECK_LEVEL_FAILED)
         return;
     error_set(why, "%s", text);
     error_hint(why, "%s", remedy);
@@ -152,9 +152,10 @@ bool dm8_unarchived_explain(struct dm8_session *s, struct error *why)
     dm8_unarchived_check(s, &(struct check_report){ keep_failure, why });
     if (why->cause[0])
         return true;
-    error_set(why, "the archiver has not copied the end of the online log");
-    return error_hint(why, "Check the disks of the online log and the archives, V$ARCH_QUEUE and "
-                           "the server's log. Then run: ALTER SYSTEM ARCHIVE LOG CURRENT;");
+    error_set(why, "the archiver has not copied the end of the online redo log");
+    return error_hint(why,
+                      "Check the disks of the online redo log and the archives, V$ARCH_QUEUE and "
+                      "the server's log. Then run: ALTER SYSTEM ARCHIVE LOG CURRENT;");
 }
 
 /* Makes room in u by merging each two flushes, which overstates the age of the second. */

@@ -54,8 +54,9 @@ static int usage_error(const struct error *err)
     return EX_USAGE;
 }
 
-/* Takes "NAME VALUE" or "NAME=VALUE" from argv, which ends with NULL. */
-static bool option(char ***argv, const char *name, const char **value)
+/* If **argv is the option `name`, as "NAME VALUE" or "NAME=VALUE", sets *value, leaves *argv at its
+ * last word and returns true. The arguments end with NULL. */
+static bool parse_option(char ***argv, const char *name, const char **value)
 {
     const char *word = **argv;
     size_t size = strlen(name);
@@ -73,8 +74,8 @@ static bool is_command(const struct dm8_command_args *a, const char *name, size_
 static bool parse(struct dm8_command_args *a, char **argv, struct error *err)
 {
     while (*++argv) {
-        if (option(&argv, "--from", &a->from) || option(&argv, "--to", &a->to) ||
-            option(&argv, "--user", &a->user) || option(&argv, "--report", &a->report))
+        if (parse_option(&argv, "--from", &a->from) || parse_option(&argv, "--to", &a->to) ||
+            parse_option(&argv, "--user", &a->user) || parse_option(&argv, "--report", &a->report))
             continue;
         if (strcmp(*argv, "--all") == 0)
             a->all = true;

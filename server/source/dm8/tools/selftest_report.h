@@ -27,7 +27,7 @@ void dm8_report_begin(struct dm8_report *r, struct dm8_syntax syntax);
 MUST_CHECK bool dm8_report_close(struct dm8_report *r, const char *ending,
                                  const struct error *failure, struct error *err);
 
-/* Writes {"KEY": VALUE} to the file, and takes over value. */
+/* Writes {"KEY": VALUE} to the file, and releases value. */
 void dm8_report_add(struct dm8_report *r, const char *key, json_t *value);
 /* Reports one result, on the terminal and in the file. why may be NULL. Of why, the file gets only
  * DM8's error number, the SQLSTATE and canald's code. */

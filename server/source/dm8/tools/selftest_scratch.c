@@ -30,7 +30,7 @@ static void to_upper(char *text)
         *text = (char)toupper((uint8_t)*text);
 }
 
-/* Takes over sql. */
+/* Frees sql. */
 static bool execute(struct dm8_session *session, char *sql, struct error *err)
 {
     bool good = dm8_session_execute(session, sql, err);
@@ -195,7 +195,7 @@ void dm8_scratch_flush_log(struct dm8_scratch *s)
     dm8_session_close(&other);
 }
 
-/* Takes over sql. */
+/* Frees sql. */
 static bool drop(struct dm8_scratch *s, char *sql, struct error *err)
 {
     return execute(&s->writer, sql, err) && commit(s, err);
