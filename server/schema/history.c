@@ -106,6 +106,14 @@ void history_each(struct history *h, struct span prefix,
     }
 }
 
+void history_copy(const struct history *from, const char *prefix, struct history *to)
+{
+    for (struct map_walk w = { 0 }; map_next(&from->records, &w);) {
+        if (history_key_starts(w.key, prefix))
+            history_put(to, w.key, bytes_of(w.value));
+    }
+}
+
 void history_drop_all(struct history *h, struct span prefix)
 {
     for (struct map_walk w = { 0 }; map_next(&h->records, &w);) {

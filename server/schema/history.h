@@ -26,6 +26,8 @@ void history_drop_all(struct history *h, struct span prefix);
  * false. visit may put or drop the record that it is given, and no other. */
 void history_each(struct history *h, struct span prefix,
                   bool (*visit)(void *arg, struct span key, struct span value), void *arg);
+/* Puts the records of `from` whose keys start with prefix into `to`, another history. */
+void history_copy(const struct history *from, const char *prefix, struct history *to);
 /* Drops every record but the lasting ones. Sources call undo_log_leave instead. */
 void history_reset(struct history *h);
 /* Whether a record outlasts a seek and history_reset. Those under "snapshot/" (snapshot requests),

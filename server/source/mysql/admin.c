@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "source/mysql/binlog/walk.h"
-#include "source/mysql/catalog/catalog.h"
+#include "source/mysql/catalog/override_request.h"
 #include "source/mysql/catalog/unknown_tables.h"
 #include "source/mysql/continuity.h"
 #include "source/mysql/locate.h"

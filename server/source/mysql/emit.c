@@ -19,8 +19,8 @@
 #include "protocol/alloc.h"
 #include "snapshot/snapshot.h"
 #include "source/missing_rows.h"
-#include "source/mysql/catalog/catalog.h"
 #include "source/mysql/catalog/column_filter.h"
+#include "source/mysql/catalog/override.h"
 #include "source/mysql/catalog/temporary_renames.h"
 #include "source/mysql/ddl/emptied_tables.h"
 #include "source/mysql/ddl/name.h"
@@ -347,7 +347,7 @@ static bool on_statement(struct mysql_emit *emit, const struct binlog_event *eve
         mysql_list_emptied(&in, history, emit->context->filter, &emit->routing);
 
     struct mysql_statement s;
-    mysql_column_filter_follow(&in, history);
+    mysql_column_filter_apply_ddl(&in, history);
     good &= apply_statement(emit, &in, in_stream && good, &s, err);
     notify_snapshots(emit, &s);
     if (s.error)
@@ -413,7 +413,7 @@ static bool on_event(struct mysql_emit *emit, const struct binlog_event *event, 
         return mysql_decoder_rows(emit->decoder, event, &emit->origin, err);
     switch (type) {
     case BINLOG_TABLE_MAP:
-        mysql_missing_search_note_map(emit->missing_search, event->body);
+        mysql_missing_search_on_table_map(emit->missing_search, event->body);
         return mysql_decoder_table_map(emit->decoder, event->body, err);
     case BINLOG_QUERY:
         return on_query(emit, event, err);

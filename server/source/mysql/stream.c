@@ -216,7 +216,7 @@ static bool on_txn_event(struct stream *s, struct error *err)
     if (!mysql_prefilter_add(s->prefilter, &s->txn, &s->current, err))
         return error_prefix(err, "at %s:%" PRIu64, s->current.dump->pos.file, header->offset);
     if (header->type == BINLOG_TABLE_MAP && s->key_drift)
-        mysql_fk_drift_note_map(s->key_drift, s->current.event.body);
+        mysql_fk_drift_on_table_map(s->key_drift, s->current.event.body);
 
     /* Periodic work goes by the events' timestamps, which saves reading the clock for each. */
     bool last = s->current.step.last;
@@ -250,7 +250,7 @@ static void note_file_change(struct stream *s)
     mysql_emit_enter_file(s->emit, &s->current.event);
     if (s->drift && !mysql_drift_enter_file(s->drift, dump->pos.file, dump->created, s->rotated)) {
         mysql_decoder_reset_ids(s->decoder);
-        mysql_fk_drift_forget_ids(s->key_drift);
+        mysql_fk_drift_clear_ids(s->key_drift);
     }
     s->rotated = false;
 }

@@ -8,24 +8,24 @@
 #include "source/mysql/ddl/name.h"
 
 enum {
-    /* Tables are read one by one up to this many in a burst, and this many in a second. Both grow
-     * with the number of wanted tables, as the cost of reading them all does. */
+    /* Tables are read one by one up to MIN_BURST in a burst, and MIN_RATE in a second. Both limits
+     * grow with the number of included tables, as the cost of a bulk read does. */
     MIN_BURST = 32,
     TABLES_PER_BURST = 64,
     MIN_RATE = 8,
     TABLES_PER_RATE = 256,
-    /* A reading of all tables is followed by a pause of this many times its duration. */
+    /* A bulk read is followed by a pause of this many times its duration. */
     PAUSE_FACTOR = 3,
     MIN_PAUSE_MS = 100,
-    MOST_NAMES_LISTED = 1000, /* beyond that, whole databases are read */
-    TABLES_PER_SECOND = 100,  /* the slowest that a server may describe them */
-    LOCK_SECONDS = 1,         /* the least that MySQL allows */
-    TRUSTED_MS = 500,         /* that an idle connection is taken to be still open */
+    MAX_NAMES_LISTED = 1000, /* beyond that, whole databases are read */
+    TABLES_PER_SECOND = 100, /* the slowest rate at which a server may describe tables */
+    LOCK_SECONDS = 1,        /* the least that MySQL allows */
+    PING_AFTER_MS = 500,     /* a connection that was idle for longer is tested before use */
     IDLE_MS = 10 * 1000,
 };
 
-struct single_reading {
-    struct mysql_catalog_read_span time;
+struct single_read {
+    struct mysql_catalog_read_span span;
     struct history *table;
 };
 
@@ -36,16 +36,16 @@ struct mysql_catalog_cache {
     struct mysql_session *session;
     int64_t used_ms;
 
-    struct map singles; /* a table's key -> struct single_reading */
-    struct history *all;
-    struct mysql_catalog_read_span all_time;
-    struct binlog_pos newest; /* the `before` of the last reading of either kind */
+    struct map singles;   /* a table's key -> struct single_reading */
+    struct history *bulk; /* the last bulk read, or NULL */
+    struct mysql_catalog_read_span bulk_span;
+    struct binlog_pos newest; /* the `before` of the last read, single or bulk */
     int64_t pause_end_ms;
 
-    size_t wanted; /* tables, when they were last counted */
-    double demand; /* recent requests, less those that the rate allows */
-    int64_t asked_ms;
-    struct buf key;
+    size_t included_count; /* the tables that the filter included at the last count */
+    double demand;         /* recent requests, less those that the rate allows */
+    int64_t demand_ms;     /* when demand was last updated */
+    struct buf key;        /* of the table that is being requested */
 };
 
 struct mysql_catalog_cache *mysql_catalog_cache_new(const struct source_context *context,
@@ -60,18 +60,18 @@ struct mysql_catalog_cache *mysql_catalog_cache_new(const struct source_context 
     return c;
 }
 
-static void free_single(void *reading)
+static void free_single(void *cached)
 {
-    if (reading)
-        history_free(((struct single_reading *)reading)->table);
-    free(reading);
+    if (cached)
+        history_free(((struct single_read *)cached)->table);
+    free(cached);
 }
 
-void mysql_catalog_cache_forget(struct mysql_catalog_cache *c)
+void mysql_catalog_cache_clear(struct mysql_catalog_cache *c)
 {
     map_clear(&c->singles, free_single);
-    history_free(c->all);
-    c->all = NULL;
+    history_free(c->bulk);
+    c->bulk = NULL;
 }
 
 static void disconnect(struct mysql_catalog_cache *c)
@@ -85,7 +85,7 @@ void mysql_catalog_cache_free(struct mysql_catalog_cache *c)
     if (!c)
         return;
     disconnect(c);
-    mysql_catalog_cache_forget(c);
+    mysql_catalog_cache_clear(c);
     buf_free(&c->key);
     free(c);
 }
@@ -94,8 +94,8 @@ void mysql_catalog_cache_trim(struct mysql_catalog_cache *c, const struct binlog
 {
     if (c->session && clock_ms() - c->used_ms > IDLE_MS)
         disconnect(c);
-    if ((c->all || c->singles.count > 0) && binlog_pos_compare(&c->newest, at) < 0)
-        mysql_catalog_cache_forget(c);
+    if ((c->bulk || c->singles.count > 0) && binlog_pos_compare(&c->newest, at) < 0)
+        mysql_catalog_cache_clear(c);
 }
 
 void mysql_catalog_cache_idle(struct mysql_catalog_cache *c)
@@ -105,67 +105,69 @@ void mysql_catalog_cache_idle(struct mysql_catalog_cache *c)
 
 struct mysql_session *mysql_catalog_cache_session(struct mysql_catalog_cache *c, struct error *err)
 {
-    /* The server may have closed it meanwhile, as after wait_timeout. */
-    if (c->session && clock_ms() - c->used_ms > TRUSTED_MS &&
+    /* The server may have closed the connection meanwhile, as after wait_timeout. */
+    if (c->session && clock_ms() - c->used_ms > PING_AFTER_MS &&
         !mysql_session_query(c->session, "DO 1", NULL, NULL, err))
         disconnect(c);
-    if (!c->session && (c->session = mysql_session_open(&c->conn_params, err)) &&
-        !mysql_describe_prepare(c->session, LOCK_SECONDS, err))
-        disconnect(c);
+    if (!c->session) {
+        c->session = mysql_session_open(&c->conn_params, err);
+        if (c->session && !mysql_describe_prepare(c->session, LOCK_SECONDS, err))
+            disconnect(c);
+    }
     c->used_ms = clock_ms();
     return c->session;
 }
 
-/* Returns the tables that meet the condition, or NULL. */
+/* Returns the tables that meet the SQL condition, or NULL after an error. */
 static struct history *read_tables(struct mysql_catalog_cache *c, const char *condition,
-                                   struct mysql_catalog_read_span *time, struct error *err)
+                                   struct mysql_catalog_read_span *span, struct error *err)
 {
     struct history *tables = history_new();
-    if (!mysql_catalog_cache_session(c, err) || !binlog_end(c->session, &time->before, err) ||
+    if (!mysql_catalog_cache_session(c, err) || !binlog_end(c->session, &span->before, err) ||
         !mysql_describe_tables(c->session, condition, tables, err) ||
-        !binlog_end(c->session, &time->after, err)) {
+        !binlog_end(c->session, &span->after, err)) {
         history_free(tables);
         return NULL;
     }
     history_commit(tables);
-    c->newest = time->before;
+    c->newest = span->before;
     c->used_ms = clock_ms();
     return tables;
 }
 
 static bool read_single(struct mysql_catalog_cache *c, struct table_name name, struct error *err)
 {
-    struct single_reading *r = xmalloc(sizeof *r);
+    struct single_read *r = xmalloc(sizeof *r);
     struct buf condition = { 0 };
     mysql_describe_add_condition(&condition, name);
-    r->table = read_tables(c, buf_text(&condition), &r->time, err);
+    r->table = read_tables(c, buf_text(&condition), &r->span, err);
     buf_free(&condition);
     bool read = r->table != NULL;
     free_single(read ? map_put(&c->singles, buf_span(&c->key), r) : r);
     return read;
 }
 
-struct wanted_names {
+struct included_names {
     const struct filter *filter;
     struct map schemas, tables;
     size_t count;
 };
 
-static bool note_if_wanted(void *names, struct table_name name)
+static bool add_if_included(void *names, struct table_name name)
 {
-    struct wanted_names *w = names;
+    struct included_names *list = names;
     struct error ignored; /* the decoder reports it, if the table has rows */
-    bool wanted;
-    if (filter_table(w->filter, name, &wanted, &ignored) && wanted) {
-        map_put(&w->schemas, span_of(name.schema), w);
-        if (w->tables.count <= MOST_NAMES_LISTED)
-            map_put(&w->tables, span_of(name.table), w);
-        w->count++;
+    bool included;
+    if (filter_table(list->filter, name, &included, &ignored) && included) {
+        map_put(&list->schemas, span_of(name.schema), list);
+        if (list->tables.count <= MAX_NAMES_LISTED)
+            map_put(&list->tables, span_of(name.table), list);
+        list->count++;
     }
     return true;
 }
 
-static void add_list(struct buf *sql, const char *column, const struct map *names)
+static void add_in_list(struct buf *sql, const char *column, const struct map *names)
 {
     buf_printf(sql, "%s IN (''", column);
     for (struct map_walk w = { 0 }; map_next(names, &w);) {
@@ -175,103 +177,108 @@ static void add_list(struct buf *sql, const char *column, const struct map *name
     buf_add_byte(sql, ')');
 }
 
-/* Counts the wanted tables, and writes a condition that they all meet. */
-static void list_wanted(struct mysql_catalog_cache *c, struct buf *condition)
+/* Counts the included tables, writes an SQL condition that they all meet, and raises the
+ * connection's timeout to suit their number. */
+static void list_included(struct mysql_catalog_cache *c, struct buf *condition)
 {
-    struct wanted_names w = { .filter = c->context->filter };
-    mysql_table_each(c->context->history, c->server, NULL, note_if_wanted, &w);
-    add_list(condition, "TABLE_SCHEMA", &w.schemas);
-    if (w.tables.count <= MOST_NAMES_LISTED)
-        add_list(condition, " AND TABLE_NAME", &w.tables);
-    map_clear(&w.schemas, NULL);
-    map_clear(&w.tables, NULL);
-    c->wanted = w.count;
+    struct included_names list = { .filter = c->context->filter };
+    mysql_table_each(c->context->history, c->server, NULL, add_if_included, &list);
+    add_in_list(condition, "TABLE_SCHEMA", &list.schemas);
+    if (list.tables.count <= MAX_NAMES_LISTED)
+        add_in_list(condition, " AND TABLE_NAME", &list.tables);
+    map_clear(&list.schemas, NULL);
+    map_clear(&list.tables, NULL);
+    c->included_count = list.count;
     int64_t timeout =
-        c->conn_params.settings->timeout_seconds + (int64_t)w.count / TABLES_PER_SECOND;
+        c->conn_params.settings->timeout_seconds + (int64_t)list.count / TABLES_PER_SECOND;
     if (timeout > mysql_conn_timeout(&c->conn_params)) {
         c->conn_params.timeout_seconds = timeout;
         disconnect(c);
     }
 }
 
-static double burst(const struct mysql_catalog_cache *c)
+static double burst_limit(const struct mysql_catalog_cache *c)
 {
-    return MIN_BURST + (double)c->wanted / TABLES_PER_BURST;
+    return MIN_BURST + (double)c->included_count / TABLES_PER_BURST;
 }
 
 bool mysql_catalog_cache_is_busy(const struct mysql_catalog_cache *c)
 {
-    return c->demand > burst(c);
+    return c->demand > burst_limit(c);
 }
 
 static void count_request(struct mysql_catalog_cache *c)
 {
     int64_t now = clock_ms();
-    double rate = MIN_RATE + (double)c->wanted / TABLES_PER_RATE;
-    double left = c->demand - rate * (double)(now - c->asked_ms) / 1000;
-    c->demand = left < 0 ? 1 : left < 2 * burst(c) ? left + 1 : left;
-    c->asked_ms = now;
+    double rate = MIN_RATE + (double)c->included_count / TABLES_PER_RATE;
+    double left = c->demand - rate * (double)(now - c->demand_ms) / 1000;
+    if (left < 0)
+        left = 0;
+    c->demand = left < 2 * burst_limit(c) ? left + 1 : left;
+    c->demand_ms = now;
 }
 
-/* Reads nothing if the count of the wanted tables shows that single readings are still cheaper. */
-static bool read_all(struct mysql_catalog_cache *c, struct error *err)
+/* Makes a bulk read, unless a new count of the included tables shows that single reads are still
+ * cheaper. */
+static bool read_bulk(struct mysql_catalog_cache *c, struct error *err)
 {
     int64_t pause_ms = c->pause_end_ms - clock_ms();
     if (pause_ms > 0 && !cancel_sleep(c->context->cancel, pause_ms))
-        return error_retry(err, "the reading was interrupted");
+        return error_retry(err, "the read of the source's catalog was interrupted");
     struct buf condition = { 0 };
-    list_wanted(c, &condition);
+    list_included(c, &condition);
     bool good = true;
     if (mysql_catalog_cache_is_busy(c)) {
         int64_t began_ms = clock_ms();
-        mysql_catalog_cache_forget(c);
-        c->all = read_tables(c, buf_text(&condition), &c->all_time, err);
-        c->asked_ms = clock_ms(); /* the requests of that time are yet to be counted */
-        c->pause_end_ms = c->asked_ms + MIN_PAUSE_MS + PAUSE_FACTOR * (c->asked_ms - began_ms);
-        good = c->all != NULL;
+        mysql_catalog_cache_clear(c);
+        c->bulk = read_tables(c, buf_text(&condition), &c->bulk_span, err);
+        c->demand_ms = clock_ms(); /* the requests that waited meanwhile are yet to be counted */
+        c->pause_end_ms = c->demand_ms + MIN_PAUSE_MS + PAUSE_FACTOR * (c->demand_ms - began_ms);
+        good = c->bulk != NULL;
     }
     buf_free(&condition);
     return good;
 }
 
-static bool all_reach(const struct mysql_catalog_cache *c, const struct binlog_pos *since)
+static bool bulk_is_recent(const struct mysql_catalog_cache *c, const struct binlog_pos *since)
 {
-    return c->all && binlog_pos_compare(&c->all_time.before, since) >= 0;
+    return c->bulk && binlog_pos_compare(&c->bulk_span.before, since) >= 0;
 }
 
-/* Returns the reading that has c->key, or NULL. */
-static const struct history *find_reading(const struct mysql_catalog_cache *c,
-                                          const struct binlog_pos *since,
-                                          struct mysql_catalog_read_span *time)
+/* Returns a cached read that has the table c->key and began at `since` or later, or NULL. */
+static const struct history *find_read(const struct mysql_catalog_cache *c,
+                                       const struct binlog_pos *since,
+                                       struct mysql_catalog_read_span *span)
 {
-    const struct single_reading *single = map_get(&c->singles, buf_span(&c->key));
-    if (single && binlog_pos_compare(&single->time.before, since) >= 0) {
-        *time = single->time;
+    const struct single_read *single = map_get(&c->singles, buf_span(&c->key));
+    if (single && binlog_pos_compare(&single->span.before, since) >= 0) {
+        *span = single->span;
         return single->table;
     }
-    if (!all_reach(c, since) || !history_get(c->all, buf_span(&c->key)).data)
+    if (!bulk_is_recent(c, since) || !history_get(c->bulk, buf_span(&c->key)).data)
         return NULL;
-    *time = c->all_time;
-    return c->all;
+    *span = c->bulk_span;
+    return c->bulk;
 }
 
 bool mysql_catalog_cache_get(struct mysql_catalog_cache *c, struct table_name name,
                              const struct binlog_pos *since, struct mysql_table **table,
-                             struct mysql_catalog_read_span *time, struct error *err)
+                             struct mysql_catalog_read_span *span, struct error *err)
 {
     count_request(c);
     c->key.size = 0;
     mysql_name_add_table_key(&c->key, c->server, name);
-    if (!find_reading(c, since, time) && mysql_catalog_cache_is_busy(c) && !all_reach(c, since) &&
-        !read_all(c, err))
+    bool needs_bulk =
+        !find_read(c, since, span) && mysql_catalog_cache_is_busy(c) && !bulk_is_recent(c, since);
+    if (needs_bulk && !read_bulk(c, err))
         return false;
-    if (!find_reading(c, since, time) && !read_single(c, name, err))
+    if (!find_read(c, since, span) && !read_single(c, name, err))
         return false;
-    const struct history *reading = find_reading(c, since, time);
-    if (!reading)
-        return error_retry(err, "the source's log now ends before %s:%llu", since->file,
+    const struct history *cached = find_read(c, since, span);
+    if (!cached)
+        return error_retry(err, "the source's binlog now ends before %s:%llu", since->file,
                            (unsigned long long)since->offset);
-    *table = mysql_table_load(reading, c->server, name);
+    *table = mysql_table_load(cached, c->server, name);
     if (*table && (*table)->def.state != TABLE_KNOWN) {
         mysql_table_free(*table);
         *table = NULL;

@@ -1,8 +1,9 @@
-/* cache.h: the catalog's present definitions of tables, for a reader that must not ask too often.
+/* cache.h: caches table definitions from the source's catalog, so that drift.h queries it seldom.
  *
- * A definition that was read when the log ended at some place serves every row before that place,
- * so a backlog costs one reading of each table. When many are asked for in a short time, as with a
- * table cache that is too small, all wanted tables are read at once, and with pauses between. */
+ * A definition that was read when the binlog ended at some position serves every row before that
+ * position, so a backlog costs one read of each table. When many tables are requested in a short
+ * time, as happens if the server's table cache is too small, all tables that the filter includes
+ * are read in bulk, with pauses between the bulk reads. */
 #pragma once
 
 #include "source/mysql/binlog/files.h"
@@ -10,30 +11,31 @@
 #include "source/source.h"
 
 struct mysql_catalog_cache;
-/* The arguments must outlive it. It connects when it has to. */
+/* The arguments must outlive the cache, which connects when it first needs to. */
 struct mysql_catalog_cache *mysql_catalog_cache_new(const struct source_context *context,
                                                     const struct mysql_conn_params *conn_params,
                                                     const struct mysql_server_info *server);
 void mysql_catalog_cache_free(struct mysql_catalog_cache *c);
-/* Drops all readings. */
-void mysql_catalog_cache_forget(struct mysql_catalog_cache *c);
+/* Drops all cached definitions. */
+void mysql_catalog_cache_clear(struct mysql_catalog_cache *c);
 
-/* The log's end just before and just after a reading. */
+/* The binlog's end just before and just after a read of the catalog. */
 struct mysql_catalog_read_span {
     struct binlog_pos before, after;
 };
 
-/* Gives the table from a reading that began when the log had reached `since`. *table is the
- * caller's, and is NULL if the source does not describe it: it is gone, or DDL keeps it locked, or
- * the account may not see it. */
+/* Gets a table from a read that began when the binlog had reached `since`, and sets *span to that
+ * read's. The caller frees *table, which is NULL if the source does not describe the table: it is
+ * gone, or DDL keeps it locked, or the account may not see it. */
 MUST_CHECK bool mysql_catalog_cache_get(struct mysql_catalog_cache *c, struct table_name name,
                                         const struct binlog_pos *since, struct mysql_table **table,
-                                        struct mysql_catalog_read_span *time, struct error *err);
-/* Whether tables are being asked for at the rate at which they are all read at once. */
+                                        struct mysql_catalog_read_span *span, struct error *err);
+/* Whether tables are being requested so often that the cache reads them in bulk. */
 bool mysql_catalog_cache_is_busy(const struct mysql_catalog_cache *c);
-/* The connection, which stays the cache's. */
+/* Returns the cache's connection, opened if need be, or NULL. The caller must not close it. */
 struct mysql_session *mysql_catalog_cache_session(struct mysql_catalog_cache *c, struct error *err);
-/* As mysql_session_idle, for that connection. */
+/* Calls mysql_session_idle for the cache's connection. */
 void mysql_catalog_cache_idle(struct mysql_catalog_cache *c);
-/* Gives back the connection if it is idle, and the readings that a reader at `at` has passed. */
+/* Closes the connection if it has long been idle, and drops the cached definitions if a reader at
+ * `at` is past them all. */
 void mysql_catalog_cache_trim(struct mysql_catalog_cache *c, const struct binlog_pos *at);

@@ -9,13 +9,12 @@
 #include "schema/column_filter_validate.h"
 #include "source/mysql/catalog/ddl_range.h"
 #include "source/mysql/catalog/information_schema.h"
-#include "source/mysql/catalog/load.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/temporary.h"
 #include "source/mysql/locate.h"
 #include "source/mysql/settings.h"
 
-static void report_clauses(struct column_filter_ddl ddl, const struct mysql_ddl *p)
+static void apply_clauses(struct column_filter_ddl ddl, const struct mysql_ddl *p)
 {
     struct column_filter_change *changes = xcalloc(p->clause_count + 1, sizeof *changes);
     size_t count = 0;
@@ -34,11 +33,11 @@ static void report_clauses(struct column_filter_ddl ddl, const struct mysql_ddl 
     free(changes);
 }
 
-static void report_alter(struct column_filter_ddl ddl, const struct mysql_ddl *p)
+static void apply_alter(struct column_filter_ddl ddl, const struct mysql_ddl *p)
 {
     const struct table_name *tables = p->tables;
     if (!ddl.backward)
-        report_clauses(ddl, p);
+        apply_clauses(ddl, p);
     if (p->second == MYSQL_SECOND_TABLE_NEW_NAME) {
         column_filter_ddl_rename(ddl, tables[0], tables[1], false);
     } else if (p->second == MYSQL_SECOND_TABLE_FROM_PARTITION) {
@@ -51,10 +50,10 @@ static void report_alter(struct column_filter_ddl ddl, const struct mysql_ddl *p
         column_filter_ddl_drop(ddl, tables[1]);
     }
     if (ddl.backward)
-        report_clauses(ddl, p);
+        apply_clauses(ddl, p);
 }
 
-static void report_create(struct column_filter_ddl ddl, const struct mysql_ddl *p)
+static void apply_create(struct column_filter_ddl ddl, const struct mysql_ddl *p)
 {
     if (p->table_count > 1) {
         column_filter_ddl_create_like(ddl, p->tables[1], p->tables[0]);
@@ -70,6 +69,7 @@ static void report_create(struct column_filter_ddl ddl, const struct mysql_ddl *
     free(columns);
 }
 
+/* Whether a later pair of a RENAME TABLE renames the table that p->tables[index] names. */
 static bool is_renamed_again(const struct mysql_ddl *p, size_t index)
 {
     for (size_t i = index + 1; i < p->table_count; i += 2) {
@@ -80,7 +80,7 @@ static bool is_renamed_again(const struct mysql_ddl *p, size_t index)
     return false;
 }
 
-static void report_renames(struct column_filter_ddl ddl, const struct mysql_ddl *p)
+static void apply_renames(struct column_filter_ddl ddl, const struct mysql_ddl *p)
 {
     size_t pairs = p->table_count / 2;
     for (size_t n = 0; n < pairs; n++) {
@@ -89,8 +89,8 @@ static void report_renames(struct column_filter_ddl ddl, const struct mysql_ddl 
     }
 }
 
-static void report_statement(const struct mysql_statement_input *in, struct history *h,
-                             bool backward)
+static void apply_statement(const struct mysql_statement_input *in, struct history *h,
+                            bool backward)
 {
     struct mysql_ddl p;
     mysql_ddl_parse(&p, in);
@@ -99,11 +99,11 @@ static void report_statement(const struct mysql_statement_input *in, struct hist
     struct column_filter_ddl ddl = { h, backward, p.conditional };
     enum mysql_ddl_verb verb = p.temporary ? MYSQL_DDL_NONE : p.verb;
     if (verb == MYSQL_DDL_CREATE && p.table_count > 0)
-        report_create(ddl, &p);
+        apply_create(ddl, &p);
     else if (verb == MYSQL_DDL_ALTER && p.table_count > 0)
-        report_alter(ddl, &p);
+        apply_alter(ddl, &p);
     else if (verb == MYSQL_DDL_RENAME)
-        report_renames(ddl, &p);
+        apply_renames(ddl, &p);
     else if (verb == MYSQL_DDL_DROP_DATABASE || (verb == MYSQL_DDL_CREATE_DATABASE && p.replaces))
         column_filter_ddl_drop(ddl, (struct table_name){ p.database, NULL });
     for (size_t i = 0; verb == MYSQL_DDL_DROP && i < p.table_count; i++)
@@ -111,17 +111,16 @@ static void report_statement(const struct mysql_statement_input *in, struct hist
     mysql_ddl_free(&p);
 }
 
-void mysql_column_filter_follow(const struct mysql_statement_input *in, struct history *h)
+void mysql_column_filter_apply_ddl(const struct mysql_statement_input *in, struct history *h)
 {
     if (column_filter_active(h))
-        report_statement(in, h, false);
+        apply_statement(in, h, false);
 }
 
-/* The caller frees the list of columns, whose names stay t's. */
 struct known_tables {
     struct history *history;
     const struct mysql_server_info *server;
-    struct buf names; /* a list of each schema and table */
+    struct buf names; /* a name list: the schema and the name of each table */
 };
 
 static bool add_name(void *names, struct table_name name)
@@ -147,10 +146,11 @@ static void visit_tables(const void *known_tables, column_filter_visit_fn *visit
     }
 }
 
-/* The names are listed first, since the history must not change while it is walked. */
-static bool check_records(const struct source_context *context,
-                          const struct mysql_server_info *server, struct history *records,
-                          struct error *err)
+/* Validates `records` against the tables of context->history. Their names are listed first, since a
+ * history must not change while it is walked. */
+static bool validate_records(const struct source_context *context,
+                             const struct mysql_server_info *server, struct history *records,
+                             struct error *err)
 {
     struct known_tables k = { .history = context->history, .server = server };
     if (column_filter_active(records))
@@ -161,10 +161,10 @@ static bool check_records(const struct source_context *context,
     return good;
 }
 
-static bool check_tables(const struct source_context *context,
-                         const struct mysql_server_info *server, struct error *err)
+static bool validate_history(const struct source_context *context,
+                             const struct mysql_server_info *server, struct error *err)
 {
-    return check_records(context, server, context->history, err);
+    return validate_records(context, server, context->history, err);
 }
 
 static bool add_existing(void *existing, struct table_name name, struct error *err)
@@ -174,7 +174,8 @@ static bool add_existing(void *existing, struct table_name name, struct error *e
     return true;
 }
 
-/* A stop before the first transaction has undone what the start recorded, so that is done again. */
+/* A fatal error before the first transaction has rolled back the records that the start made, so
+ * they are made again, in a copy. */
 bool mysql_column_filter_inherit(const struct source_context *context, struct mysql_session *s,
                                  struct table_name name, const struct mysql_table *t,
                                  struct buf *changes, struct error *err)
@@ -182,9 +183,9 @@ bool mysql_column_filter_inherit(const struct source_context *context, struct my
     if (!column_filter_is_set(&context->settings->filter))
         return true;
     struct history *copy = history_new();
-    mysql_catalog_copy_records(context->history, COLUMN_FILTER_PREFIX, copy);
+    history_copy(context->history, COLUMN_FILTER_PREFIX, copy);
     column_filter_configure(copy, &context->settings->filter);
-    check_records(context, mysql_session_server(s), copy, &(struct error){ 0 });
+    validate_records(context, mysql_session_server(s), copy, &(struct error){ 0 });
 
     struct map existing = { 0 };
     struct column_filter_table table = mysql_column_filter_table(name, t);
@@ -197,27 +198,28 @@ bool mysql_column_filter_inherit(const struct source_context *context, struct my
     return listed;
 }
 
-/* Reports the statements of one file that lie at `from` or later; all, if `from` has no file. */
-static bool report_file(struct mysql_session *s, const struct binlog_pos *end,
-                        const struct binlog_pos *from, struct column_filter_ddl ddl,
-                        struct error *err)
+/* Applies the statements of the binlog file that ends at `end`: those at `from` or later, or all if
+ * `from` has no file. */
+static bool apply_file(struct mysql_session *s, const struct binlog_pos *end,
+                       const struct binlog_pos *from, struct column_filter_ddl ddl,
+                       struct error *err)
 {
     struct binlog_pos start = *end;
     start.offset = BINLOG_FIRST_OFFSET;
-    struct mysql_ddl_range j = { 0 };
+    struct mysql_ddl_range range = { 0 };
     bool read = mysql_ddl_range_read(
-        &j, s, from->file[0] && binlog_pos_compare(from, &start) > 0 ? from : &start, end, err);
-    for (size_t n = 0; read && n < j.count; n++) {
+        &range, s, from->file[0] && binlog_pos_compare(from, &start) > 0 ? from : &start, end, err);
+    for (size_t n = 0; read && n < range.count; n++) {
         struct mysql_statement_input in = mysql_ddl_range_input(
-            j.entries[ddl.backward ? j.count - 1 - n : n], mysql_session_server(s));
-        report_statement(&in, ddl.history, ddl.backward);
+            range.entries[ddl.backward ? range.count - 1 - n : n], mysql_session_server(s));
+        apply_statement(&in, ddl.history, ddl.backward);
     }
-    mysql_ddl_range_clear(&j);
+    mysql_ddl_range_clear(&range);
     return read;
 }
 
-/* Takes the records from `from` to the log's end and, unless `to` is NULL, back to there. It reads
- * a file at a time, to bound the memory. */
+/* Moves the records from `from` to the binlog's end and, unless `to` is NULL, back to `to`. One
+ * file is read at a time, to bound the memory. */
 static bool move_records(struct mysql_session *s, struct history *h, const struct binlog_pos *from,
                          const struct binlog_pos *to, struct error *err)
 {
@@ -225,18 +227,19 @@ static bool move_records(struct mysql_session *s, struct history *h, const struc
     struct binlog_pos *ends = binlog_list_files(s, &count, err);
     bool read = ends;
     for (size_t i = 0; read && i < count; i++)
-        read = report_file(s, &ends[i], from, (struct column_filter_ddl){ .history = h }, err);
+        read = apply_file(s, &ends[i], from, (struct column_filter_ddl){ .history = h }, err);
     while (read && to && count-- > 0)
-        read = report_file(s, &ends[count], to,
-                           (struct column_filter_ddl){ .history = h, .backward = true }, err);
+        read = apply_file(s, &ends[count], to,
+                          (struct column_filter_ddl){ .history = h, .backward = true }, err);
     free(ends);
     return read || error_prefix(err, "cannot read the DDL for the field filters");
 }
 
-/* Finds where in this server's log the position lies, and leaves *place alone if it cannot tell.
- * For a position that has been purged, that is the start of the oldest file. */
-static bool find_place(struct mysql_session *s, const struct mysql_position *at,
-                       struct binlog_pos *pos, struct error *err)
+/* Sets *pos to where `at` lies in this server's binlog, and leaves it alone if that cannot be
+ * worked out. If `at` has been purged, *pos has no file, which stands for the start of the oldest.
+ * Returns false only after a transient error. */
+static bool find_binlog_pos(struct mysql_session *s, const struct mysql_position *at,
+                            struct binlog_pos *pos, struct error *err)
 {
     const struct mysql_server_info *server = mysql_session_server(s);
     struct mysql_position found = { 0 };
@@ -264,16 +267,17 @@ static bool find_place(struct mysql_session *s, const struct mysql_position *at,
     return false;
 }
 
-/* The same for the position at which the records stand. */
-static bool find_records(struct mysql_session *s, struct history *h, const char *stored,
-                         struct binlog_pos *pos, struct error *err)
+/* As find_binlog_pos, for the position of the records: their own cursor, or else `stored`. */
+static bool find_records_pos(struct mysql_session *s, struct history *h, const char *stored,
+                             struct binlog_pos *pos, struct error *err)
 {
     char *cursor = column_filter_cursor(h);
     struct mysql_position at = { 0 };
     struct error ignored; /* the cursor may be that of another kind of source */
-    bool good = !(cursor || stored) ||
-                !mysql_position_parse(&at, cursor ? cursor : stored, &ignored) ||
-                find_place(s, &at, pos, err);
+    const char *text = cursor ? cursor : stored;
+    bool good = true;
+    if (text && mysql_position_parse(&at, text, &ignored))
+        good = find_binlog_pos(s, &at, pos, err);
     mysql_position_clear(&at);
     free(cursor);
     return good;
@@ -286,9 +290,11 @@ bool mysql_column_filter_move(const struct source_context *context, struct mysql
     struct history *h = context->history;
     struct binlog_pos from = at->pos;
     column_filter_configure(h, &context->settings->filter);
-    if (column_filter_active(h) &&
-        !(find_records(s, h, stored, &from, err) && move_records(s, h, &from, &at->pos, err)))
-        return false;
+    if (column_filter_active(h)) {
+        if (!find_records_pos(s, h, stored, &from, err) ||
+            !move_records(s, h, &from, &at->pos, err))
+            return false;
+    }
     column_filter_start(h);
     return true;
 }
@@ -298,18 +304,20 @@ bool mysql_column_filter_start(const struct source_context *context, struct mysq
 {
     struct history *h = context->history;
     struct binlog_pos pos = at->pos;
-    struct error first;
-    if (!column_filter_configure(h, &context->settings->filter) &&
-        check_tables(context, mysql_session_server(s), &first))
+    struct error ignored; /* the DDL ahead may explain a name, and validation is then repeated */
+    bool has_new_names = column_filter_configure(h, &context->settings->filter);
+    if (!has_new_names && validate_history(context, mysql_session_server(s), &ignored))
         return true;
-    if ((!pos.file[0] && !find_place(s, at, &pos, err)) ||
-        (pos.file[0] && !move_records(s, h, &pos, &pos, err)))
+    if (!pos.file[0] && !find_binlog_pos(s, at, &pos, err))
+        return false;
+    if (pos.file[0] && !move_records(s, h, &pos, &pos, err))
         return false;
     column_filter_start(h);
-    return check_tables(context, mysql_session_server(s), err);
+    return validate_history(context, mysql_session_server(s), err);
 }
 
-/* Before the first start, a start position is taken to lie at the start of the oldest file. */
+/* Before the instance's first start, a configured start position is assumed to lie at the start of
+ * the oldest file. */
 static bool update_records(const struct source_context *context, struct mysql_session *s,
                            struct error *err)
 {
@@ -317,16 +325,17 @@ static bool update_records(const struct source_context *context, struct mysql_se
     struct history *h = context->history;
     char *cursor = column_filter_cursor(h);
     const struct mysql_start_settings *start = mysql_start_settings_of(context->settings, e);
-    bool reads_log = cursor || start->journal_name || start->gtid || e->timestamp_ms;
+    bool reads_binlog = cursor || start->journal_name || start->gtid || e->timestamp_ms;
     struct binlog_pos from = { 0 };
-    bool good = !cursor || (binlog_end(s, &from, err) && find_records(s, h, NULL, &from, err));
+    bool good = !cursor || (binlog_end(s, &from, err) && find_records_pos(s, h, NULL, &from, err));
     free(cursor);
     column_filter_configure(h, &context->settings->filter);
-    if (!good || (reads_log && !move_records(s, h, &from, NULL, err)) ||
-        !mysql_describe_all(s, h, err))
+    if (good && reads_binlog)
+        good = move_records(s, h, &from, NULL, err);
+    if (!good || !mysql_describe_all(s, h, err))
         return false;
     column_filter_start(h);
-    return check_tables(context, mysql_session_server(s), err);
+    return validate_history(context, mysql_session_server(s), err);
 }
 
 bool mysql_column_filter_update(const struct source_context *context, struct error *err)

@@ -1,5 +1,5 @@
-/* column_filter.h: keeps the field filters' records (schema/column_filter.h) in step with the log.
- */
+/* column_filter.h: carries the field filters' records (schema/column_filter.h) over MySQL's DDL, so
+ * that a hidden column stays hidden when it or its table is renamed. */
 #pragma once
 
 #include "schema/column_filter.h"
@@ -7,20 +7,22 @@
 #include "source/mysql/position.h"
 #include "source/source.h"
 
-/* Call it before the reader applies a statement to the history. */
-void mysql_column_filter_follow(const struct mysql_statement_input *in, struct history *h);
-/* For a table that an operator's order adds to the history: see column_filter_inherit. */
+/* Applies a statement to the records. Call it before the statement is applied to h's tables. */
+void mysql_column_filter_apply_ddl(const struct mysql_statement_input *in, struct history *h);
+/* For a table t that an override or the catalog adds to the history: appends to changes the records
+ * by which t inherits a field filter. See column_filter_inherit. */
 MUST_CHECK bool mysql_column_filter_inherit(const struct source_context *context,
                                             struct mysql_session *s, struct table_name name,
                                             const struct mysql_table *t, struct buf *changes,
                                             struct error *err);
 
-/* Brings the records to `at`, for which the catalog has just been read. stored is the position that
+/* Moves the records to `at`, for which the catalog has just been read. stored is the position that
  * the run was given, or NULL. */
 MUST_CHECK bool mysql_column_filter_move(const struct source_context *context,
                                          struct mysql_session *s, const char *stored,
                                          const struct mysql_position *at, struct error *err);
-/* Call it before each run reads from `at`. It takes up changed settings, and checks their names. */
+/* Applies changed settings to the records, and validates their names against the history. Call it
+ * before each run reads from `at`. */
 MUST_CHECK bool mysql_column_filter_start(const struct source_context *context,
                                           struct mysql_session *s, const struct mysql_position *at,
                                           struct error *err);

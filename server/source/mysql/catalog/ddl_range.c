@@ -7,12 +7,13 @@
 #include "source/mysql/binlog/walk.h"
 
 struct ddl_range_collector {
-    struct mysql_ddl_range *journal;
+    struct mysql_ddl_range *range;
     const struct mysql_server_info *server;
     struct buf scratch;
 };
 
-/* A log may hold one of these for each transaction. The server writes their text itself. */
+/* Whether sql is a statement of transaction control, of which a binlog may hold one for each
+ * transaction. The server writes their text itself, so a prefix identifies them. */
 static bool controls_transaction(struct span sql)
 {
     static const char *const starts[] = { "XA ", "SAVEPOINT ", "ROLLBACK" };
@@ -32,15 +33,17 @@ static bool changes_rows(const struct mysql_statement_input *in)
     return change;
 }
 
-static struct span keep(struct buf *bytes, struct span text)
+/* Returns a copy of text in bytes, which must have the capacity, so that earlier copies stay
+ * put. */
+static struct span copy_into(struct buf *bytes, struct span text)
 {
-    struct span kept = { bytes->data + bytes->size, text.size };
+    struct span copy = { bytes->data + bytes->size, text.size };
     buf_add_span(bytes, text);
-    return kept;
+    return copy;
 }
 
-static bool collect(void *collector, const struct binlog_pos *at, const struct binlog_query *query,
-                    struct error *err)
+static bool add_query(void *collector, const struct binlog_pos *at,
+                      const struct binlog_query *query, struct error *err)
 {
     (void)err;
     struct ddl_range_collector *c = collector;
@@ -58,24 +61,25 @@ static bool collect(void *collector, const struct binlog_pos *at, const struct b
     e->query.databases = (struct span){ 0 };
     bool converted = sql.data != query->sql.data;
     buf_reserve(&e->bytes, query->database.size + query->sql.size + (converted ? sql.size : 0));
-    e->query.database = keep(&e->bytes, query->database);
-    e->query.sql = keep(&e->bytes, query->sql);
-    e->sql = converted ? keep(&e->bytes, sql) : e->query.sql;
+    e->query.database = copy_into(&e->bytes, query->database);
+    e->query.sql = copy_into(&e->bytes, query->sql);
+    e->sql = converted ? copy_into(&e->bytes, sql) : e->query.sql;
 
-    struct mysql_ddl_range *j = c->journal;
-    j->entries = xrealloc(j->entries, j->count + 1, sizeof(struct mysql_ddl_range_entry *));
-    j->entries[j->count++] = e;
+    struct mysql_ddl_range *range = c->range;
+    range->entries =
+        xrealloc(range->entries, range->count + 1, sizeof(struct mysql_ddl_range_entry *));
+    range->entries[range->count++] = e;
     return true;
 }
 
-bool mysql_ddl_range_read(struct mysql_ddl_range *j, const struct mysql_session *s,
+bool mysql_ddl_range_read(struct mysql_ddl_range *range, const struct mysql_session *s,
                           const struct binlog_pos *from, const struct binlog_pos *to,
                           struct error *err)
 {
     if (binlog_pos_compare(from, to) >= 0)
         return true;
-    struct ddl_range_collector c = { .journal = j, .server = mysql_session_server(s) };
-    bool read = binlog_walk_queries(mysql_session_params(s), from, to, collect, &c, err);
+    struct ddl_range_collector c = { .range = range, .server = mysql_session_server(s) };
+    bool read = binlog_walk_queries(mysql_session_params(s), from, to, add_query, &c, err);
     buf_free(&c.scratch);
     return read;
 }
@@ -90,30 +94,30 @@ bool mysql_ddl_range_each_file_back(struct mysql_session *s, const struct binlog
         return false;
     bool read = true, reached = false;
     while (read && !reached && count-- > 0) {
-        struct binlog_pos head = ends[count];
-        head.offset = BINLOG_FIRST_OFFSET;
-        reached = strcmp(head.file, from->file) == 0;
+        struct binlog_pos file_start = ends[count];
+        file_start.offset = BINLOG_FIRST_OFFSET;
+        reached = strcmp(file_start.file, from->file) == 0;
         const struct binlog_pos *end = binlog_pos_compare(&ends[count], to) < 0 ? &ends[count] : to;
-        struct mysql_ddl_range j = { 0 };
-        read = mysql_ddl_range_read(&j, s, reached ? from : &head, end, err);
+        struct mysql_ddl_range range = { 0 };
+        read = mysql_ddl_range_read(&range, s, reached ? from : &file_start, end, err);
         if (read)
-            visit(&j, mysql_session_server(s), h);
-        mysql_ddl_range_clear(&j);
+            visit(&range, mysql_session_server(s), h);
+        mysql_ddl_range_clear(&range);
     }
     free(ends);
     if (read && !reached)
-        return error_retry(err, "the source no longer has the log file %s", from->file);
+        return error_retry(err, "the source no longer has the binlog file %s", from->file);
     return read;
 }
 
-void mysql_ddl_range_clear(struct mysql_ddl_range *j)
+void mysql_ddl_range_clear(struct mysql_ddl_range *range)
 {
-    for (size_t i = 0; i < j->count; i++) {
-        buf_free(&j->entries[i]->bytes);
-        free(j->entries[i]);
+    for (size_t i = 0; i < range->count; i++) {
+        buf_free(&range->entries[i]->bytes);
+        free(range->entries[i]);
     }
-    free(j->entries);
-    *j = (struct mysql_ddl_range){ 0 };
+    free(range->entries);
+    *range = (struct mysql_ddl_range){ 0 };
 }
 
 struct binlog_pos mysql_ddl_range_pos(const struct mysql_ddl_range_entry *e)

@@ -1,11 +1,11 @@
 /* What the documented grants show differs between the servers:
  *
  * - MariaDB hides the actions of foreign keys from information_schema, so on all servers they are
- *   taken from SHOW CREATE TABLE.
+ *   parsed from SHOW CREATE TABLE.
  * - No server shows a trigger without the privilege TRIGGER, which would let the account write.
  *   MariaDB still counts the tables whose triggers a session has loaded, in Feature_trigger.
  *
- * DDL may run meanwhile. The tables that it names are read again, until a reading meets none. */
+ * DDL may run meanwhile. The tables that it names are read again, until a round meets no DDL. */
 #include "source/mysql/catalog/dependencies.h"
 
 #include <mysqld_error.h>
@@ -27,8 +27,8 @@
 #define SEARCHED_KEY span_of("dependencies/searched")
 
 enum {
-    MOST_ROUNDS = 10,
-    SEARCHED_BYTES = 1 << 30,
+    MAX_ROUNDS = 10,
+    MAX_SEARCHED_BYTES = 1 << 30,
 };
 
 static const char all_tables[] = MYSQL_IS_STORED_SCHEMA("TABLE_SCHEMA");
@@ -42,9 +42,10 @@ static bool add_cells(void *list, const struct span *cells, size_t count, struct
     return true;
 }
 
+/* Runs a query, and appends all cells of its result to a name list (ddl/name.h). */
 PRINTF_LIKE(4)
-static bool fetch(struct mysql_session *s, struct buf *list, struct error *err, const char *format,
-                  ...)
+static bool fetch_cells(struct mysql_session *s, struct buf *list, struct error *err,
+                        const char *format, ...)
 {
     char *sql;
     va_list args;
@@ -67,22 +68,24 @@ static void add_declared_keys(const struct mysql_server_info *server, struct tab
     struct binlog_query query = { .sql = span_of(sql), .database = span_of(name.schema) };
     struct mysql_statement_input in = { .sql = query.sql, .query = &query, .server = server };
     struct mysql_ddl p;
-    struct buf room = { 0 };
+    struct buf name_buf = { 0 };
     mysql_ddl_parse(&p, &in);
-    mysql_foreign_keys_apply(&p, h, mysql_name_fold(&room, server, name));
+    mysql_foreign_keys_apply(&p, h, mysql_name_fold(&name_buf, server, name));
     mysql_ddl_free(&p);
-    buf_free(&room);
+    buf_free(&name_buf);
 }
 
-/* A table that has gone meanwhile, or that the account may not see whole, is refused. */
-static bool read_keys_of(struct mysql_session *s, struct table_name name, struct history *h,
-                         struct error *err)
+/* Adds one table's foreign keys to h. It is no error if the server refuses because the table has
+ * gone meanwhile, or because the account may not see all of it. */
+static bool read_table_keys(struct mysql_session *s, struct table_name name, struct history *h,
+                            struct error *err)
 {
     struct buf quoted = { 0 }, cells = { 0 };
     const char *shown, *sql;
     mysql_describe_add_name(&quoted, name);
-    bool read = fetch(s, &cells, err, "SHOW CREATE TABLE %s", buf_text(&quoted)) ||
-                (mysql_describe_was_refused(s) && mysql_session_errno(s) != ER_LOCK_WAIT_TIMEOUT);
+    bool read = fetch_cells(s, &cells, err, "SHOW CREATE TABLE %s", buf_text(&quoted));
+    if (!read)
+        read = mysql_describe_was_refused(s) && mysql_session_errno(s) != ER_LOCK_WAIT_TIMEOUT;
     struct input c = input_over(buf_span(&cells));
     if (mysql_name_list_next(&c, &shown) && mysql_name_list_next(&c, &sql))
         add_declared_keys(mysql_session_server(s), name, sql, h);
@@ -96,18 +99,19 @@ bool mysql_catalog_read_foreign_keys(struct mysql_session *s, const char *condit
 {
     struct buf children = { 0 };
     struct table_name name;
-    bool read = fetch(s, &children, err,
-                      "SELECT DISTINCT CAST(TABLE_SCHEMA AS BINARY), CAST(TABLE_NAME AS BINARY)"
-                      " FROM information_schema.KEY_COLUMN_USAGE"
-                      " WHERE REFERENCED_TABLE_NAME IS NOT NULL AND %s",
-                      condition);
+    bool read =
+        fetch_cells(s, &children, err,
+                    "SELECT DISTINCT CAST(TABLE_SCHEMA AS BINARY), CAST(TABLE_NAME AS BINARY)"
+                    " FROM information_schema.KEY_COLUMN_USAGE"
+                    " WHERE REFERENCED_TABLE_NAME IS NOT NULL AND %s",
+                    condition);
     for (struct input c = input_over(buf_span(&children)); read && next_table(&c, &name);)
-        read = read_keys_of(s, name, h, err);
+        read = read_table_keys(s, name, h, err);
     buf_free(&children);
     return read;
 }
 
-static uint64_t mode_of(const char *names)
+static uint64_t parse_sql_mode(const char *names)
 {
     return (strstr(names, "ANSI_QUOTES") ? MYSQL_MODE_ANSI_QUOTES : 0U) |
            (strstr(names, "NO_BACKSLASH_ESCAPES") ? MYSQL_MODE_NO_BACKSLASH_ESCAPES : 0U);
@@ -116,14 +120,14 @@ static uint64_t mode_of(const char *names)
 /* An account that sees one trigger of a table sees them all. */
 static bool read_visible_triggers(struct mysql_session *s, struct history *h, struct error *err)
 {
-    struct buf cells = { 0 }, room = { 0 };
+    struct buf cells = { 0 }, name_buf = { 0 };
     struct table_name name;
     struct mysql_stored_program trigger;
     const char *event, *mode, *body;
-    bool read = fetch(s, &cells, err,
-                      "SELECT EVENT_OBJECT_SCHEMA, EVENT_OBJECT_TABLE, TRIGGER_NAME,"
-                      " EVENT_MANIPULATION, SQL_MODE, ACTION_STATEMENT"
-                      " FROM information_schema.TRIGGERS");
+    bool read = fetch_cells(s, &cells, err,
+                            "SELECT EVENT_OBJECT_SCHEMA, EVENT_OBJECT_TABLE, TRIGGER_NAME,"
+                            " EVENT_MANIPULATION, SQL_MODE, ACTION_STATEMENT"
+                            " FROM information_schema.TRIGGERS");
     for (struct input c = input_over(buf_span(&cells));
          next_table(&c, &name) && mysql_name_list_next(&c, &trigger.name) &&
          mysql_name_list_next(&c, &event) && mysql_name_list_next(&c, &mode) &&
@@ -132,22 +136,23 @@ static bool read_visible_triggers(struct mysql_session *s, struct history *h, st
                         : strcmp(event, "UPDATE") == 0 ? EVENT_UPDATE
                         : strcmp(event, "DELETE") == 0 ? EVENT_DELETE
                                                        : EVENT_NONE;
-        trigger.sql_mode = mode_of(mode);
+        trigger.sql_mode = parse_sql_mode(mode);
         trigger.body = span_of(body);
-        name = mysql_name_fold(&room, mysql_session_server(s), name);
+        name = mysql_name_fold(&name_buf, mysql_session_server(s), name);
         mysql_triggers_add(h, name, &trigger);
         mysql_triggers_set_complete(h, name);
     }
     buf_free(&cells);
-    buf_free(&room);
+    buf_free(&name_buf);
     return read;
 }
 
-static bool count_loaded(struct mysql_session *s, uint64_t *count, struct error *err)
+/* Sets *count to MariaDB's Feature_trigger: for how many tables the session has loaded triggers. */
+static bool get_feature_trigger(struct mysql_session *s, uint64_t *count, struct error *err)
 {
     struct buf cells = { 0 };
     struct table_name row = { "", "" };
-    bool read = fetch(s, &cells, err, "SHOW SESSION STATUS LIKE 'Feature_trigger'");
+    bool read = fetch_cells(s, &cells, err, "SHOW SESSION STATUS LIKE 'Feature_trigger'");
     struct input c = input_over(buf_span(&cells));
     if (read && !(next_table(&c, &row) && number_parse(span_of(row.table), count)))
         read = error_retry(err, "the source has no status variable Feature_trigger");
@@ -155,8 +160,8 @@ static bool count_loaded(struct mysql_session *s, uint64_t *count, struct error 
     return read;
 }
 
-/* How many tables have triggers, of those with that name, or of the schema if name.table is NULL.
- */
+/* Counts the tables with triggers, among those with that name, or in the schema if name.table is
+ * NULL. Querying information_schema.TRIGGERS loads the triggers even if it shows none. */
 static bool count_tables_with_triggers(struct mysql_session *s, struct table_name name,
                                        uint64_t *count, struct error *err)
 {
@@ -168,49 +173,52 @@ static bool count_tables_with_triggers(struct mysql_session *s, struct table_nam
         buf_add_text(&sql, " AND EVENT_OBJECT_TABLE = ");
         mysql_add_string(&sql, name.table);
     }
-    bool counted = count_loaded(s, &before, err) &&
+    bool counted = get_feature_trigger(s, &before, err) &&
                    mysql_session_query(s, buf_text(&sql), NULL, NULL, err) &&
-                   count_loaded(s, count, err);
+                   get_feature_trigger(s, count, err);
     *count -= before;
     buf_free(&sql);
     return counted;
 }
 
+/* For MariaDB: gives each table whose triggers the account cannot see a trigger without a body. */
 static bool find_hidden_triggers(struct mysql_session *s, struct history *h, struct error *err)
 {
-    struct buf tables = { 0 }, room = { 0 };
+    struct buf tables = { 0 }, name_buf = { 0 };
     struct table_name name;
     const char *schema = "";
-    uint64_t left = 0;
-    bool read = fetch(s, &tables, err,
-                      "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES"
-                      " WHERE TABLE_TYPE <> 'VIEW' AND %s"
-                      " ORDER BY CAST(TABLE_SCHEMA AS BINARY)",
-                      all_tables);
+    uint64_t left = 0; /* the schema's tables with triggers that are yet to be found */
+    bool read = fetch_cells(s, &tables, err,
+                            "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES"
+                            " WHERE TABLE_TYPE <> 'VIEW' AND %s"
+                            " ORDER BY CAST(TABLE_SCHEMA AS BINARY)",
+                            all_tables);
     for (struct input c = input_over(buf_span(&tables)); read && next_table(&c, &name);) {
         uint64_t count = 0;
         if (strcmp(schema, name.schema) != 0)
             read =
                 count_tables_with_triggers(s, (struct table_name){ name.schema, NULL }, &left, err);
         schema = name.schema;
-        read = read && (left == 0 || count_tables_with_triggers(s, name, &count, err));
+        if (read && left > 0)
+            read = count_tables_with_triggers(s, name, &count, err);
         left -= count > 0;
-        name = mysql_name_fold(&room, mysql_session_server(s), name);
+        name = mysql_name_fold(&name_buf, mysql_session_server(s), name);
         if (count > 0 && !mysql_triggers_are_complete(h, name))
             mysql_triggers_add(h, name,
                                &(struct mysql_stored_program){ .name = "", .body = span_of("") });
     }
     buf_free(&tables);
-    buf_free(&room);
+    buf_free(&name_buf);
     return read;
 }
 
+/* Whether the account is known to have the privilege TRIGGER on every table. */
 static bool sees_all_triggers(struct mysql_session *s)
 {
     struct buf lines = { 0 };
-    struct error refusal; /* a proxy may not tell */
+    struct error refusal; /* a proxy may refuse SHOW GRANTS */
     const char *line;
-    bool sees = false, revoked = !fetch(s, &lines, &refusal, "SHOW GRANTS");
+    bool sees = false, revoked = !fetch_cells(s, &lines, &refusal, "SHOW GRANTS");
     for (struct input c = input_over(buf_span(&lines)); mysql_name_list_next(&c, &line);) {
         const char *on = strstr(line, " ON *.* "), *trigger = strstr(line, " TRIGGER");
         sees |= on && ((trigger && trigger < on) || strstr(line, "GRANT ALL ") == line);
@@ -222,37 +230,37 @@ static bool sees_all_triggers(struct mysql_session *s)
 
 static bool read_functions(struct mysql_session *s, struct history *h, struct error *err)
 {
-    struct buf cells = { 0 }, room = { 0 };
+    struct buf cells = { 0 }, name_buf = { 0 };
     struct table_name name;
     const char *mode, *body;
-    bool read = fetch(s, &cells, err,
-                      "SELECT ROUTINE_SCHEMA, ROUTINE_NAME, SQL_MODE, ROUTINE_DEFINITION"
-                      " FROM information_schema.ROUTINES"
-                      " WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'");
+    bool read = fetch_cells(s, &cells, err,
+                            "SELECT ROUTINE_SCHEMA, ROUTINE_NAME, SQL_MODE, ROUTINE_DEFINITION"
+                            " FROM information_schema.ROUTINES"
+                            " WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'");
     for (struct input c = input_over(buf_span(&cells)); next_table(&c, &name) &&
                                                         mysql_name_list_next(&c, &mode) &&
                                                         mysql_name_list_next(&c, &body);)
-        mysql_function_add(
-            h, mysql_session_server(s),
-            mysql_name_fold(&room, mysql_session_server(s), name).schema,
-            &(struct mysql_stored_program){ name.table, EVENT_NONE, mode_of(mode), span_of(body) });
+        mysql_function_add(h, mysql_session_server(s),
+                           mysql_name_fold(&name_buf, mysql_session_server(s), name).schema,
+                           &(struct mysql_stored_program){ name.table, EVENT_NONE,
+                                                           parse_sql_mode(mode), span_of(body) });
     buf_free(&cells);
-    buf_free(&room);
+    buf_free(&name_buf);
     return read;
 }
 
 static bool read_views(struct mysql_session *s, struct history *h, struct error *err)
 {
-    struct buf cells = { 0 }, room = { 0 };
+    struct buf cells = { 0 }, name_buf = { 0 };
     struct table_name name;
-    bool read = fetch(s, &cells, err,
-                      "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES"
-                      " WHERE TABLE_TYPE = 'VIEW' AND %s",
-                      all_tables);
+    bool read = fetch_cells(s, &cells, err,
+                            "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES"
+                            " WHERE TABLE_TYPE = 'VIEW' AND %s",
+                            all_tables);
     for (struct input c = input_over(buf_span(&cells)); next_table(&c, &name);)
-        mysql_view_add(h, mysql_name_fold(&room, mysql_session_server(s), name));
+        mysql_view_add(h, mysql_name_fold(&name_buf, mysql_session_server(s), name));
     buf_free(&cells);
-    buf_free(&room);
+    buf_free(&name_buf);
     return read;
 }
 
@@ -260,33 +268,34 @@ static bool read_stored_objects(struct mysql_session *s, struct history *h, stru
 {
     bool mariadb = mysql_session_server(s)->mariadb, sees_all = sees_all_triggers(s);
     mysql_triggers_clear(h);
-    if (!read_visible_triggers(s, h, err) ||
-        (mariadb && !sees_all && !find_hidden_triggers(s, h, err)))
+    if (!read_visible_triggers(s, h, err))
+        return false;
+    if (mariadb && !sees_all && !find_hidden_triggers(s, h, err))
         return false;
     if (mariadb || sees_all)
         mysql_triggers_set_complete(h, (struct table_name){ 0 });
     return read_functions(s, h, err) && read_views(s, h, err);
 }
 
-/* What DDL may have changed during a reading. */
+/* What DDL may have changed while the catalog was read. */
 struct outdated {
-    struct map tables; /* whose foreign keys it may have changed: SCHEMA NUL TABLE */
+    struct map tables; /* whose foreign keys may have changed: SCHEMA NUL TABLE */
     bool stored_objects;
 };
 
-static void note_statement(const struct mysql_ddl_range_entry *e,
-                           const struct mysql_server_info *server, const struct history *h,
-                           struct outdated *o)
+static void add_outdated(const struct mysql_ddl_range_entry *e,
+                         const struct mysql_server_info *server, const struct history *h,
+                         struct outdated *o)
 {
     struct mysql_statement_input in = mysql_ddl_range_input(e, server);
     struct mysql_ddl p;
-    struct buf room = { 0 };
+    struct buf name_buf = { 0 };
     mysql_ddl_parse(&p, &in);
     bool renames = p.verb == MYSQL_DDL_RENAME || p.second == MYSQL_SECOND_TABLE_NEW_NAME;
     bool on_keys = renames || p.foreign_key_count > 0 || p.dropped_constraints.size > 0;
     o->stored_objects |= renames || mysql_stored_objects_are_named(&p);
     for (size_t i = 0; i < p.table_count; i++) {
-        struct table_name name = mysql_name_fold(&room, server, p.tables[i]);
+        struct table_name name = mysql_name_fold(&name_buf, server, p.tables[i]);
         struct buf keys = mysql_foreign_keys_load(h, name);
         struct mysql_foreign_key key = { .child = name };
         struct input c = input_over(buf_span(&keys));
@@ -297,36 +306,39 @@ static void note_statement(const struct mysql_ddl_range_entry *e,
         }
         buf_free(&keys);
     }
-    buf_free(&room);
+    buf_free(&name_buf);
     mysql_ddl_free(&p);
 }
 
-/* Moves *now to the log's end, and reads again what the DDL up to there may have changed. */
+/* Moves *now to the binlog's end, and reads again what the DDL up to there may have changed. *any
+ * says whether there was such DDL. */
 static bool read_outdated(struct mysql_session *s, struct binlog_pos *now, struct history *h,
                           bool *any, struct error *err)
 {
     struct binlog_pos from = *now;
-    struct mysql_ddl_range j = { 0 };
+    struct mysql_ddl_range range = { 0 };
     struct outdated o = { 0 };
-    bool read = binlog_end(s, now, err) && mysql_ddl_range_read(&j, s, &from, now, err);
-    for (size_t i = 0; i < j.count; i++)
-        note_statement(j.entries[i], mysql_session_server(s), h, &o);
+    bool read = binlog_end(s, now, err) && mysql_ddl_range_read(&range, s, &from, now, err);
+    for (size_t i = 0; i < range.count; i++)
+        add_outdated(range.entries[i], mysql_session_server(s), h, &o);
     *any = o.stored_objects || o.tables.count > 0;
     for (struct map_walk w = { 0 }; read && map_next(&o.tables, &w);) {
         struct table_name name = table_name_in_key(w.key);
         mysql_foreign_keys_drop(h, name);
-        read = read_keys_of(s, name, h, err);
+        read = read_table_keys(s, name, h, err);
     }
     map_clear(&o.tables, NULL);
-    mysql_ddl_range_clear(&j);
-    return read && (!o.stored_objects || read_stored_objects(s, h, err));
+    mysql_ddl_range_clear(&range);
+    if (read && o.stored_objects)
+        read = read_stored_objects(s, h, err);
+    return read;
 }
 
-static void undo(const struct mysql_ddl_range *j, const struct mysql_server_info *server,
-                 struct history *h)
+static void undo_range(const struct mysql_ddl_range *range, const struct mysql_server_info *server,
+                       struct history *h)
 {
-    for (size_t i = j->count; i-- > 0;) {
-        struct mysql_statement_input in = mysql_ddl_range_input(j->entries[i], server);
+    for (size_t i = range->count; i-- > 0;) {
+        struct mysql_statement_input in = mysql_ddl_range_input(range->entries[i], server);
         mysql_dependencies_undo(&in, h);
     }
 }
@@ -346,27 +358,34 @@ static bool find_merge_table(void *search, struct table_name name)
     return !m->found;
 }
 
+static bool has_merge_table(struct history *h, const struct mysql_server_info *server)
+{
+    struct merge_search search = { h, server, false };
+    mysql_table_each(h, server, NULL, find_merge_table, &search);
+    return search.found;
+}
+
 bool mysql_dependencies_read(const struct mysql_conn_params *conn_params,
                              const struct binlog_pos *at, struct history *h, struct error *err)
 {
     struct binlog_pos now;
     mysql_foreign_keys_clear(h);
     struct mysql_session *s = mysql_catalog_connect(conn_params, err);
+    if (!s)
+        return false;
     bool outdated = true;
-    bool read = s && binlog_end(s, &now, err) &&
+    bool read = binlog_end(s, &now, err) &&
                 mysql_catalog_read_foreign_keys(s, all_tables, h, err) &&
                 read_stored_objects(s, h, err);
-    for (int round = 0; read && outdated && round < MOST_ROUNDS; round++)
+    for (int round = 0; read && outdated && round < MAX_ROUNDS; round++)
         read = read_outdated(s, &now, h, &outdated, err);
-    read = read && mysql_ddl_range_each_file_back(s, at, &now, undo, h, err);
-    struct merge_search merge = { h, read ? mysql_session_server(s) : NULL, false };
-    if (read)
-        mysql_table_each(h, merge.server, NULL, find_merge_table, &merge);
-    if (merge.found)
-        mysql_dependencies_note_merge_table(h);
-    mysql_session_close(s);
-    if (read)
+    read = read && mysql_ddl_range_each_file_back(s, at, &now, undo_range, h, err);
+    if (read) {
+        if (has_merge_table(h, mysql_session_server(s)))
+            mysql_dependencies_note_merge_table(h);
         history_put(h, READ_KEY, span_of("1"));
+    }
+    mysql_session_close(s);
     return read;
 }
 
@@ -380,7 +399,7 @@ bool mysql_dependencies_were_searched(const struct history *h)
     return history_get(h, SEARCHED_KEY).data != NULL;
 }
 
-void mysql_dependencies_forget_search(struct history *h)
+void mysql_dependencies_reset_search(struct history *h)
 {
     history_drop(h, SEARCHED_KEY);
 }
@@ -390,15 +409,15 @@ static void ignore_name(void *arg, struct table_name name)
     (void)arg, (void)name;
 }
 
-struct adoption {
+struct dependency_copy {
     const struct history *from;
     struct history *to;
 };
 
-static bool adopt(void *adoption, struct table_name name)
+static bool copy_dependencies(void *dependency_copy, struct table_name name)
 {
-    const struct adoption *a = adoption;
-    if (!mysql_triggers_are_complete(a->from, name)) /* its CREATE TABLE was not in the log */
+    const struct dependency_copy *a = dependency_copy;
+    if (!mysql_triggers_are_complete(a->from, name)) /* no CREATE TABLE in the binlog */
         return true;
     mysql_triggers_copy(a->from, a->to, name);
     if (mysql_dependencies_were_lost(a->to, name))
@@ -417,26 +436,29 @@ bool mysql_dependencies_search_binlog(struct mysql_session *s, const struct binl
         count--;
     size_t first = count > 0 ? count - 1 : 0;
     for (uint64_t bytes = at->offset;
-         first > 0 && bytes + ends[first - 1].offset <= SEARCHED_BYTES;)
+         first > 0 && bytes + ends[first - 1].offset <= MAX_SEARCHED_BYTES;)
         bytes += ends[--first].offset;
 
-    struct history *past = history_new();
+    struct history *replayed = history_new();
     bool read = true;
     for (size_t file = first; read && file < count; file++) {
-        struct binlog_pos head = ends[file];
-        struct mysql_ddl_range j = { 0 };
-        head.offset = BINLOG_FIRST_OFFSET;
-        read = mysql_ddl_range_read(&j, s, &head, file + 1 < count ? &ends[file] : at, err);
-        for (size_t i = 0; i < j.count; i++)
-            mysql_ddl_range_apply(j.entries[i], mysql_session_server(s), past, ignore_name, NULL);
-        mysql_ddl_range_clear(&j);
+        struct binlog_pos file_start = ends[file];
+        struct mysql_ddl_range range = { 0 };
+        file_start.offset = BINLOG_FIRST_OFFSET;
+        read =
+            mysql_ddl_range_read(&range, s, &file_start, file + 1 < count ? &ends[file] : at, err);
+        for (size_t i = 0; i < range.count; i++)
+            mysql_ddl_range_apply(range.entries[i], mysql_session_server(s), replayed, ignore_name,
+                                  NULL);
+        mysql_ddl_range_clear(&range);
     }
     if (read) {
-        mysql_table_each(past, mysql_session_server(s), NULL, adopt, &(struct adoption){ past, h });
+        mysql_table_each(replayed, mysql_session_server(s), NULL, copy_dependencies,
+                         &(struct dependency_copy){ replayed, h });
         mysql_dependencies_forget_losses(h);
         history_put(h, SEARCHED_KEY, span_of("1"));
     }
-    history_free(past);
+    history_free(replayed);
     free(ends);
     return read;
 }

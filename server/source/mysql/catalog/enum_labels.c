@@ -1,4 +1,4 @@
-/* Only a value of the column shows its label unspoiled. MariaDB makes one for each label in a
+/* Only a value of the column shows its real label. MariaDB makes one for each label in a
  * recursive query, whose column takes the type of the table's. MySQL turns that column into text,
  * so there the values are taken from the table's first rows, and a label that they lack stays as it
  * was printed. */
@@ -28,7 +28,7 @@ struct recovered_labels {
     bool set;
 };
 
-static bool may_be_spoiled(const struct column *column)
+static bool may_be_misprinted(const struct column *column)
 {
     return type_has_labels(&column->type) && strchr(column->type.text, '?') &&
            column->type.charset &&
@@ -38,7 +38,7 @@ static bool may_be_spoiled(const struct column *column)
             strcmp(column->type.charset, "gb18030") == 0);
 }
 
-static struct recovered_labels split(const char *type)
+static struct recovered_labels split_labels(const char *type)
 {
     struct recovered_labels labels = { .set = type[0] == 's' };
     for (const char *at = type; (at = strchr(at, '\''));) {
@@ -53,8 +53,9 @@ static struct recovered_labels split(const char *type)
     return labels;
 }
 
-/* Gives each question mark of the printed label its real character. Escapes hold neither. */
-static void reveal(struct recovered_label *label, struct span value)
+/* Sets label->real to the printed label, with each question mark replaced by the character that
+ * value has there. The printed label's escapes hold neither kind of character. */
+static void recover_label(struct recovered_label *label, struct span value)
 {
     struct buf real = { 0 };
     size_t at = 0;
@@ -75,8 +76,9 @@ static void reveal(struct recovered_label *label, struct span value)
     buf_free(&real);
 }
 
-/* A row is a value as a number and as text. The labels of a SET hold no commas. */
-static bool note_value(void *labels, const struct span *cells, size_t count, struct error *err)
+/* The cells are one value of the column, as a number and as text. The labels of a SET hold no
+ * commas. */
+static bool on_value(void *labels, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
     struct recovered_labels *l = labels;
@@ -84,14 +86,14 @@ static bool note_value(void *labels, const struct span *cells, size_t count, str
     if (count != 2 || !cells[1].data || !number_parse(cells[0], &number))
         return true;
     if (!l->set && number >= 1 && number <= l->count)
-        reveal(&l->items[number - 1], cells[1]);
+        recover_label(&l->items[number - 1], cells[1]);
     const char *at = (const char *)cells[1].data;
     for (size_t i = 0; l->set && i < l->count && i < 64; i++) {
         /* An empty label that comes first is printed without its comma. */
         if (!(number >> i & 1) || (l->items[i].printed.size == 0 && *at != ','))
             continue;
         size_t size = strcspn(at, ",");
-        reveal(&l->items[i], (struct span){ (const uint8_t *)at, size });
+        recover_label(&l->items[i], (struct span){ (const uint8_t *)at, size });
         at += size + (at[size] == ',');
     }
     return true;
@@ -121,38 +123,39 @@ static void write_query(struct buf *sql, const struct mysql_server_info *server,
     }
 }
 
-/* Returns whether no question mark is left in doubt. */
+/* Puts the recovered labels into the column's type. Returns whether every label with a question
+ * mark was recovered. */
 static bool rewrite_type(struct column *column, const struct recovered_labels *labels)
 {
     struct buf type = { 0 };
-    const char *done = column->type.text;
-    bool sure = true;
+    const char *copied_to = column->type.text;
+    bool verified = true;
     for (size_t i = 0; i < labels->count; i++) {
         const struct recovered_label *label = &labels->items[i];
         if (!label->real) {
-            sure &= !memchr(label->printed.data, '?', label->printed.size);
+            verified &= !memchr(label->printed.data, '?', label->printed.size);
             continue;
         }
-        buf_add(&type, done, (size_t)((const char *)label->printed.data - done));
+        buf_add(&type, copied_to, (size_t)((const char *)label->printed.data - copied_to));
         buf_add_text(&type, label->real);
-        done = (const char *)label->printed.data + label->printed.size;
+        copied_to = (const char *)label->printed.data + label->printed.size;
     }
-    buf_add_text(&type, done);
+    buf_add_text(&type, copied_to);
     mysql_type_parse(&column->type, buf_text(&type), column->type.charset);
     buf_free(&type);
-    return sure;
+    return verified;
 }
 
-static bool mend_column(struct mysql_session *s, struct table_name name, struct column *column,
-                        bool warn, struct error *err)
+static bool recover_column(struct mysql_session *s, struct table_name name, struct column *column,
+                           bool warn, struct error *err)
 {
     const struct instance_settings *settings = mysql_session_params(s)->settings;
-    struct recovered_labels labels = split(column->type.text);
+    struct recovered_labels labels = split_labels(column->type.text);
     struct buf sql = { 0 };
     write_query(&sql, mysql_session_server(s), name, column->name, &labels);
-    bool asked = mysql_session_query(s, buf_text(&sql), note_value, &labels, err) ||
-                 mysql_describe_was_refused(s);
-    if (asked && !rewrite_type(column, &labels) && warn && settings->sql_values)
+    bool good = mysql_session_query(s, buf_text(&sql), on_value, &labels, err) ||
+                mysql_describe_was_refused(s);
+    if (good && !rewrite_type(column, &labels) && warn && settings->sql_values)
         log_warning(settings->name,
                     "a label of %s.%s.%s has a \"?\", which the source also prints for any "
                     "character beyond U+FFFF. If it stands for one, give the real labels with "
@@ -162,7 +165,7 @@ static bool mend_column(struct mysql_session *s, struct table_name name, struct 
         free(labels.items[i].real);
     free(labels.items);
     buf_free(&sql);
-    return asked;
+    return good;
 }
 
 bool mysql_recover_enum_labels(struct mysql_session *s, struct table_name name,
@@ -170,7 +173,7 @@ bool mysql_recover_enum_labels(struct mysql_session *s, struct table_name name,
 {
     for (size_t i = 0; i < t->def.column_count; i++) {
         struct column *column = &t->def.columns[i];
-        if (may_be_spoiled(column) && !mend_column(s, name, column, warn, err))
+        if (may_be_misprinted(column) && !recover_column(s, name, column, warn, err))
             return false;
     }
     return true;

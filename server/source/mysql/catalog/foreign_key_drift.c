@@ -1,10 +1,11 @@
-/* A key that the catalog has is taken to hold from the reader's position on, which may be too early
- * and then stops the instance for nothing. One that the catalog lacks is dropped only at the log's
- * end, since it may have acted on any row before.
+/* A key that only the catalog has is assumed to exist from the reader's position on, which may be
+ * too early and then stops the instance needlessly. One that the catalog lacks is dropped only at
+ * the binlog's end, since it may have acted on any row before.
  *
- * A new key must be found before the first change to its parent. MariaDB maps the child in that
- * change. MySQL 8 does not, but gives the parent a new id and can look its children up. MySQL 5.7
- * would have to open every table for that, so there the key is found at the child's next row. */
+ * A new key must be found before the first change to its parent. MariaDB logs a TABLE_MAP of the
+ * child with that change. MySQL 8 does not, but gives the parent a new id and can look its children
+ * up. MySQL 5.7 would have to open every table for that, so there the key is found at the child's
+ * next row. */
 #include "source/mysql/catalog/foreign_key_drift.h"
 
 #include <stdlib.h>
@@ -20,7 +21,7 @@
 
 enum {
     ID_SLOTS = 8192,
-    /* Tables are asked about one by one: this many in a burst, and then one in each period. */
+    /* Tables are queried one by one: BURST at once, and then one in each period. */
     BURST = 32,
     PERIOD_MS = 125,
 };
@@ -28,9 +29,9 @@ enum {
 struct mysql_fk_drift {
     struct mysql_drift_setup setup;
     struct mysql_drift *drift;
-    uint64_t ids[ID_SLOTS]; /* one more than each id that has been noted, as far as there is room */
-    struct map waiting;     /* SCHEMA NUL TABLE; the values mean nothing */
-    int64_t busy_until_ms;  /* when the questions so far would have been asked, at one a period */
+    uint64_t ids[ID_SLOTS]; /* id + 1 of the last table id seen, at id % ID_SLOTS */
+    struct map queued;      /* SCHEMA NUL TABLE; the values mean nothing */
+    int64_t busy_until_ms;  /* when the queries so far would end, at one a period */
     struct buf key;
 };
 
@@ -47,22 +48,22 @@ void mysql_fk_drift_free(struct mysql_fk_drift *k)
 {
     if (!k)
         return;
-    map_clear(&k->waiting, NULL);
+    map_clear(&k->queued, NULL);
     buf_free(&k->key);
     free(k);
 }
 
-void mysql_fk_drift_forget_ids(struct mysql_fk_drift *k)
+void mysql_fk_drift_clear_ids(struct mysql_fk_drift *k)
 {
     memset(k->ids, 0, sizeof k->ids);
 }
 
-static bool asks_for_children(const struct mysql_fk_drift *k)
+static bool can_query_children(const struct mysql_fk_drift *k)
 {
     return !k->setup.server->mariadb && k->setup.server->version >= 80000;
 }
 
-void mysql_fk_drift_note_map(struct mysql_fk_drift *k, struct span body)
+void mysql_fk_drift_on_table_map(struct mysql_fk_drift *k, struct span body)
 {
     struct input c = input_over(body);
     uint64_t id;
@@ -71,35 +72,39 @@ void mysql_fk_drift_note_map(struct mysql_fk_drift *k, struct span body)
     k->ids[id % ID_SLOTS] = id + 1;
     struct binlog_table_map map;
     struct error ignored; /* the decoder reports it */
-    bool wanted = asks_for_children(k);
-    if (k->waiting.count == ID_SLOTS || !binlog_table_map_read(body, &map) ||
-        (!wanted &&
-         (!filter_table(k->setup.context->filter, map.name, &wanted, &ignored) || !wanted)))
+    if (k->queued.count == ID_SLOTS || !binlog_table_map_read(body, &map))
         return;
+    if (!can_query_children(k)) { /* else an excluded table matters too, as a parent */
+        bool included;
+        if (!filter_table(k->setup.context->filter, map.name, &included, &ignored) || !included)
+            return;
+    }
     k->key.size = 0;
     buf_add(&k->key, map.name.schema, strlen(map.name.schema) + 1);
     buf_add_text(&k->key, map.name.table);
-    map_put(&k->waiting, buf_span(&k->key), k);
+    map_put(&k->queued, buf_span(&k->key), k);
 }
 
-static bool differ(const struct history *h, const struct history *seen, struct table_name name)
+static bool keys_differ(const struct history *h, const struct history *catalog,
+                        struct table_name name)
 {
-    struct history *trial = history_new();
-    mysql_foreign_keys_adopt(trial, h, name, false);
-    uint64_t version = history_version(trial);
-    mysql_foreign_keys_adopt(trial, seen, name, true);
-    bool changed = history_version(trial) != version;
-    history_free(trial);
+    struct history *copy = history_new();
+    mysql_foreign_keys_adopt(copy, h, name, false);
+    uint64_t version = history_version(copy);
+    mysql_foreign_keys_adopt(copy, catalog, name, true);
+    bool changed = history_version(copy) != version;
+    history_free(copy);
     return changed;
 }
 
-/* Whether logged DDL before `end` changes the table, or a parent of its keys in `seen`. */
-static bool find_ddl_ahead(struct mysql_fk_drift *k, const struct history *seen,
+/* Sets *ahead to whether logged DDL before `end` changes the table, or a parent of its keys in
+ * catalog. */
+static bool find_ddl_ahead(struct mysql_fk_drift *k, const struct history *catalog,
                            struct table_name name, const struct binlog_pos *end, bool *ahead,
                            struct error *err)
 {
     struct mysql_projection p = { 0 };
-    struct buf keys = mysql_foreign_keys_load(seen, name);
+    struct buf keys = mysql_foreign_keys_load(catalog, name);
     struct input c = input_over(buf_span(&keys));
     struct mysql_foreign_key key = { .parent = name };
     bool good;
@@ -112,22 +117,24 @@ static bool find_ddl_ahead(struct mysql_fk_drift *k, const struct history *seen,
     return good;
 }
 
-static bool adopt_keys(struct mysql_fk_drift *k, struct mysql_session *s,
-                       const struct history *seen, struct table_name name, struct error *err)
+/* Copies the table's keys from catalog to the history, unless logged DDL may explain them. */
+static bool correct_keys(struct mysql_fk_drift *k, struct mysql_session *s,
+                         const struct history *catalog, struct table_name name, struct error *err)
 {
     const struct source_context *context = k->setup.context;
     struct binlog_pos end;
     bool ahead;
-    if (!binlog_end(s, &end, err) || !find_ddl_ahead(k, seen, name, &end, &ahead, err))
+    if (!binlog_end(s, &end, err) || !find_ddl_ahead(k, catalog, name, &end, &ahead, err))
         return false;
+    if (ahead)
+        return true;
     /* The catalog shows no keys of a table that is gone, or that the account may not see. */
     enum mysql_presence presence = MYSQL_PRESENCE_MISSING;
-    if (!ahead && binlog_pos_compare(&end, k->setup.end) <= 0 &&
+    if (binlog_pos_compare(&end, k->setup.end) <= 0 &&
         !mysql_describe_presence(s, name, &presence, err))
         return false;
     uint64_t version = history_version(context->history);
-    if (!ahead)
-        mysql_foreign_keys_adopt(context->history, seen, name, presence == MYSQL_PRESENCE_FOUND);
+    mysql_foreign_keys_adopt(context->history, catalog, name, presence == MYSQL_PRESENCE_FOUND);
     if (history_version(context->history) != version)
         log_warning(context->settings->name,
                     "taking the foreign keys of %s.%s from the source's catalog: DDL that was not "
@@ -137,7 +144,7 @@ static bool adopt_keys(struct mysql_fk_drift *k, struct mysql_session *s,
 }
 
 static bool read_keys(const struct mysql_fk_drift *k, struct mysql_session *s,
-                      struct table_name name, struct history *seen, struct error *err)
+                      struct table_name name, struct history *catalog, struct error *err)
 {
     struct buf own = { 0 }, children = { 0 };
     mysql_describe_add_condition(&own, name);
@@ -145,56 +152,59 @@ static bool read_keys(const struct mysql_fk_drift *k, struct mysql_session *s,
     mysql_add_string(&children, name.schema);
     buf_add_text(&children, " AND REFERENCED_TABLE_NAME = ");
     mysql_add_string(&children, name.table);
-    bool read = mysql_catalog_read_foreign_keys(s, buf_text(&own), seen, err) &&
-                (!asks_for_children(k) ||
-                 mysql_catalog_read_foreign_keys(s, buf_text(&children), seen, err));
+    bool read = mysql_catalog_read_foreign_keys(s, buf_text(&own), catalog, err);
+    if (read && can_query_children(k))
+        read = mysql_catalog_read_foreign_keys(s, buf_text(&children), catalog, err);
     buf_free(&own);
     buf_free(&children);
     return read;
 }
 
-static bool check_table(struct mysql_fk_drift *k, struct mysql_session *s,
-                        const struct history *seen, struct table_name name, struct error *err)
+/* Corrects the history's keys of the table, and of each child that catalog shows for it. */
+static bool correct_table_and_children(struct mysql_fk_drift *k, struct mysql_session *s,
+                                       const struct history *catalog, struct table_name name,
+                                       struct error *err)
 {
-    struct buf room = { 0 };
-    struct mysql_foreign_key key = { .child = mysql_name_fold(&room, k->setup.server, name) };
-    struct buf keys = mysql_foreign_keys_load(seen, key.child);
+    struct buf name_buf = { 0 };
+    struct mysql_foreign_key key = { .child = mysql_name_fold(&name_buf, k->setup.server, name) };
+    struct buf keys = mysql_foreign_keys_load(catalog, key.child);
     struct input c = input_over(buf_span(&keys));
     bool good;
     do
-        good = !differ(k->setup.context->history, seen, key.child) ||
-               adopt_keys(k, s, seen, key.child, err);
+        good = !keys_differ(k->setup.context->history, catalog, key.child) ||
+               correct_keys(k, s, catalog, key.child, err);
     while (good && mysql_foreign_keys_next(&c, &key));
     buf_free(&keys);
-    buf_free(&room);
+    buf_free(&name_buf);
     return good;
 }
 
-/* A table that DDL keeps locked will have another id afterwards. */
-static bool ask_about(struct mysql_fk_drift *k, struct table_name name, struct error *err)
+/* A refused query is no error: a table that DDL keeps locked will have another id afterwards. */
+static bool check_table(struct mysql_fk_drift *k, struct table_name name, struct error *err)
 {
     struct mysql_session *s = mysql_drift_session(k->drift, err);
     if (!s)
         return false;
-    struct history *seen = history_new();
-    bool good = read_keys(k, s, name, seen, err) ? check_table(k, s, seen, name, err)
-                                                 : mysql_describe_was_refused(s);
-    history_free(seen);
+    struct history *catalog = history_new();
+    bool good = read_keys(k, s, name, catalog, err)
+                    ? correct_table_and_children(k, s, catalog, name, err)
+                    : mysql_describe_was_refused(s);
+    history_free(catalog);
     return good;
 }
 
 bool mysql_fk_drift_check(struct mysql_fk_drift *k, struct error *err)
 {
-    if (k->waiting.count == 0)
+    if (k->queued.count == 0)
         return true;
     int64_t now = clock_ms();
     if (k->busy_until_ms < now)
         k->busy_until_ms = now;
     for (struct map_walk w = { 0 };
-         k->busy_until_ms < now + (int64_t)BURST * PERIOD_MS && map_next(&k->waiting, &w);) {
-        if (!ask_about(k, table_name_in_key(w.key), err))
+         k->busy_until_ms < now + (int64_t)BURST * PERIOD_MS && map_next(&k->queued, &w);) {
+        if (!check_table(k, table_name_in_key(w.key), err))
             return false;
-        map_remove(&k->waiting, w.key);
+        map_remove(&k->queued, w.key);
         k->busy_until_ms += PERIOD_MS;
     }
     mysql_drift_idle(k->drift);

@@ -1,11 +1,11 @@
 /* Four queries cover any number of tables: the names, TABLES, STATISTICS and COLUMNS. Their rows
- * come in no promised order, and asking for one would make the server sort them on disk. So they
- * are packed into a draft for each table, which takes far less room than a struct mysql_table, and
- * are matched here by the bytes of their names: the server's own comparison may ignore case and
- * accents.
+ * come in no promised order, and asking for one would make the server sort them on disk. So each
+ * table's rows are packed into a buffer, which takes far less memory than a struct mysql_table.
+ * They are grouped here by the bytes of their names: the server's own comparison may ignore case
+ * and accents.
  *
- * A table that the server cannot open, or that DDL hides for a moment, is left out of an answer
- * with a mere warning. The answers are therefore checked against each other. */
+ * A table that the server cannot open, or that DDL hides briefly, is left out of a result with a
+ * mere warning. The results are therefore checked against each other. */
 #include "source/mysql/catalog/information_schema.h"
 
 #include <errmsg.h>
@@ -23,7 +23,8 @@
 #define PARTIAL_KEY span_of("catalog/partial")
 #define COLUMN_GRANTS_KEY span_of("catalog/column-grants")
 
-/* A row of a draft is its kind and these cells, each with a zero byte after it. NULL is empty. */
+/* A packed row is its kind and the cells that are listed below, each with a zero byte after it.
+ * NULL is empty. ROW_PART is one column of an index. */
 enum row_kind {
     ROW_NAME,
     ROW_TABLE,
@@ -54,8 +55,8 @@ enum {
 
 enum {
     NAME_CELLS = 2, /* the schema and the table, which start each row from the server */
-    MOST_CELLS = COLUMN_CELLS,
-    MOST_TABLES_OPENED = 2000, /* see find_hashes */
+    MAX_CELLS = COLUMN_CELLS,
+    MAX_TABLES_OPENED = 2000, /* see find_hashes */
 };
 
 static const size_t cell_count[] = { 0, TABLE_CELLS, PART_CELLS, COLUMN_CELLS };
@@ -73,43 +74,43 @@ static const char columns_sql[] =
     " CASE GENERATION_EXPRESSION WHEN 'ROW START' THEN 's' WHEN 'ROW END' THEN 'e' ELSE 'g' END,"
     " '')) FROM information_schema.COLUMNS";
 
-struct drafts {
+struct packed_tables {
     struct map rows; /* SCHEMA NUL TABLE -> struct buf */
     enum row_kind kind;
     struct buf key;
 };
 
-static void free_draft(void *draft)
+static void free_packed(void *packed)
 {
-    buf_free(draft);
-    free(draft);
+    buf_free(packed);
+    free(packed);
 }
 
-static bool add_row(void *drafts, const struct span *cells, size_t count, struct error *err)
+static bool add_row(void *packed_tables, const struct span *cells, size_t count, struct error *err)
 {
-    struct drafts *d = drafts;
+    struct packed_tables *d = packed_tables;
     if (count != NAME_CELLS + cell_count[d->kind])
         return error_retry(err, "information_schema gave a row of %zu cells", count);
     d->key.size = 0;
     buf_add_span(&d->key, cells[0]);
     buf_add_byte(&d->key, 0);
     buf_add_span(&d->key, cells[1]);
-    struct buf *draft = map_get(&d->rows, buf_span(&d->key));
-    if (!draft) {
-        draft = xcalloc(1, sizeof *draft);
-        map_put(&d->rows, buf_span(&d->key), draft);
+    struct buf *packed = map_get(&d->rows, buf_span(&d->key));
+    if (!packed) {
+        packed = xcalloc(1, sizeof *packed);
+        map_put(&d->rows, buf_span(&d->key), packed);
     }
-    buf_add_byte(draft, (uint8_t)d->kind);
+    buf_add_byte(packed, (uint8_t)d->kind);
     for (size_t i = NAME_CELLS; i < count; i++) {
         /* MySQL 5.7 prints the labels of a binary ENUM as they are, but for a zero byte. */
-        utf8_add_repaired(draft, span_of((const char *)cells[i].data));
-        buf_add_byte(draft, 0);
+        utf8_add_repaired(packed, span_of((const char *)cells[i].data));
+        buf_add_byte(packed, 0);
     }
     return true;
 }
 
-static bool fetch(struct mysql_session *s, struct drafts *d, const char *condition,
-                  struct error *err)
+static bool fetch_rows(struct mysql_session *s, struct packed_tables *d, const char *condition,
+                       struct error *err)
 {
     static const char *const queries[] = { names_sql, tables_sql, parts_sql, columns_sql };
     bool fetched = true;
@@ -125,18 +126,18 @@ static bool fetch(struct mysql_session *s, struct drafts *d, const char *conditi
 
 struct describe_row {
     enum row_kind kind;
-    const char *cells[MOST_CELLS];
+    const char *cells[MAX_CELLS];
 };
 
-/* *at is an offset into the draft. */
-static bool next_row(const struct buf *draft, size_t *at, struct describe_row *row)
+/* Unpacks the row at the offset *at, and advances *at. Returns false at the end. */
+static bool next_row(const struct buf *packed, size_t *at, struct describe_row *row)
 {
-    if (*at == draft->size)
+    if (*at == packed->size)
         return false;
-    row->kind = draft->data[(*at)++];
-    for (size_t i = 0; i < MOST_CELLS; i++) {
+    row->kind = packed->data[(*at)++];
+    for (size_t i = 0; i < MAX_CELLS; i++) {
         bool present = i < cell_count[row->kind];
-        row->cells[i] = present ? (const char *)draft->data + *at : "";
+        row->cells[i] = present ? (const char *)packed->data + *at : "";
         *at += present ? strlen(row->cells[i]) + 1 : 0;
     }
     return true;
@@ -153,7 +154,7 @@ static char *copy_or_null(const char *cell)
     return *cell ? xstrdup(cell) : NULL;
 }
 
-static void set_table(struct mysql_table *t, const char *const *cells)
+static void set_table_options(struct mysql_table *t, const char *const *cells)
 {
     const char *collation = cells[TABLE_COLLATION];
     free(t->engine);
@@ -163,7 +164,7 @@ static void set_table(struct mysql_table *t, const char *const *cells)
     t->versioned = strcmp(cells[TABLE_TYPE], "SYSTEM VERSIONED") == 0;
 }
 
-static void add_part(struct mysql_table *t, const char *const *cells)
+static void add_index_part(struct mysql_table *t, const char *const *cells)
 {
     struct index *index = mysql_table_index(t, cells[PART_INDEX]);
     if (!index)
@@ -194,19 +195,20 @@ static int by_position(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* Returns NULL for a view. */
-static struct mysql_table *assemble(const struct buf *draft)
+/* Builds a table from its packed rows. It is unknown if they are incomplete, and NULL for a
+ * view. */
+static struct mysql_table *build_table(const struct buf *packed)
 {
     struct mysql_table *t = mysql_table_new();
     struct buf columns = { 0 };
     bool view = false, indexed = false;
     struct describe_row row;
-    for (size_t at = 0; next_row(draft, &at, &row);) {
+    for (size_t at = 0; next_row(packed, &at, &row);) {
         if (row.kind == ROW_TABLE) {
             view = strstr(row.cells[TABLE_TYPE], "VIEW");
-            set_table(t, row.cells);
+            set_table_options(t, row.cells);
         } else if (row.kind == ROW_PART) {
-            add_part(t, row.cells);
+            add_index_part(t, row.cells);
         } else if (row.kind == ROW_COLUMN) {
             buf_add(&columns, &row, sizeof row);
             indexed |= strchr(row.cells[COLUMN_FLAGS], 'k') != NULL;
@@ -233,7 +235,7 @@ static struct mysql_table *assemble(const struct buf *draft)
     return t;
 }
 
-static bool note_index_type(void *table, const struct span *cells, size_t count, struct error *err)
+static bool set_index_type(void *table, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
     struct mysql_table *t = table;
@@ -246,9 +248,10 @@ static bool note_index_type(void *table, const struct span *cells, size_t count,
     return true;
 }
 
-/* MariaDB may keep a unique index as a hidden column of hashes. Only INDEX_TYPE tells, and for that
- * the engine opens the table, which takes ten times as long as all else and pushes other tables out
- * of the server's cache. Beyond a budget, the rows themselves are left to show such columns. */
+/* MariaDB may keep a unique index as a hidden column of hashes. Only INDEX_TYPE shows that, and to
+ * get it the engine opens the table, which takes ten times as long as all else and pushes other
+ * tables out of the server's cache. After *budget tables, the binlog's rows are left to show such
+ * columns. */
 static bool find_hashes(struct mysql_session *s, struct table_name name, struct mysql_table *t,
                         size_t *budget, struct error *err)
 {
@@ -261,21 +264,22 @@ static bool find_hashes(struct mysql_session *s, struct table_name name, struct 
     struct buf sql = { 0 };
     buf_add_text(&sql, "SELECT INDEX_NAME, INDEX_TYPE FROM information_schema.STATISTICS WHERE ");
     mysql_describe_add_condition(&sql, name);
-    bool asked = mysql_session_query(s, buf_text(&sql), note_index_type, t, err);
+    bool good = mysql_session_query(s, buf_text(&sql), set_index_type, t, err);
     buf_free(&sql);
-    return asked;
+    return good;
 }
 
+/* With thorough, this also looks for hash indexes, and warns of unverified ENUM and SET labels. */
 static bool read_tables(struct mysql_session *s, const char *condition, bool thorough,
                         struct history *h, struct error *err)
 {
-    struct drafts d = { 0 };
-    size_t budget = thorough ? MOST_TABLES_OPENED : 0;
-    bool read = fetch(s, &d, condition, err);
+    struct packed_tables d = { 0 };
+    size_t budget = thorough ? MAX_TABLES_OPENED : 0;
+    bool read = fetch_rows(s, &d, condition, err);
     for (struct map_walk w = { 0 }; read && map_next(&d.rows, &w);) {
         struct table_name name = { .schema = (const char *)w.key.data };
         name.table = name.schema + strlen(name.schema) + 1;
-        struct mysql_table *t = assemble(w.value);
+        struct mysql_table *t = build_table(w.value);
         buf_free(w.value);
         if (!t)
             continue;
@@ -285,7 +289,7 @@ static bool read_tables(struct mysql_session *s, const char *condition, bool tho
         mysql_table_store(h, mysql_session_server(s), name, t);
         mysql_table_free(t);
     }
-    map_clear(&d.rows, free_draft);
+    map_clear(&d.rows, free_packed);
     return read;
 }
 
@@ -297,7 +301,7 @@ static bool add_database(void *charsets, const struct span *cells, size_t count,
     return true;
 }
 
-static bool note_grant(void *history, const struct span *cells, size_t count, struct error *err)
+static bool on_grant(void *history, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
     const char *line = count == 1 && cells[0].data ? (const char *)cells[0].data : "";
@@ -309,9 +313,9 @@ static bool note_grant(void *history, const struct span *cells, size_t count, st
     return true;
 }
 
-/* A database is not listed at all if the account has no privilege on it, or if MySQL 8 has revoked
- * a global one there. */
-static bool note_narrow_grants(struct mysql_session *s, struct history *h, struct error *err)
+/* Records in h whether the account's grants may hide tables or columns. A database is not listed at
+ * all if the account has no privilege on it, or if MySQL 8 has revoked a global one there. */
+static bool record_limited_grants(struct mysql_session *s, struct history *h, struct error *err)
 {
     const struct mysql_server_info *server = mysql_session_server(s);
     enum mysql_presence presence;
@@ -321,13 +325,13 @@ static bool note_narrow_grants(struct mysql_session *s, struct history *h, struc
     if (presence == MYSQL_PRESENCE_DENIED)
         history_put(h, PARTIAL_KEY, span_of(""));
     bool may_revoke = !server->mariadb && server->version >= 80016;
-    return !(may_revoke || history_get(h, PARTIAL_KEY).data) ||
-           mysql_session_query(s, "SHOW GRANTS", note_grant, h, err) ||
-           mysql_describe_was_refused(s);
+    if (!may_revoke && !history_get(h, PARTIAL_KEY).data)
+        return true;
+    return mysql_session_query(s, "SHOW GRANTS", on_grant, h, err) || mysql_describe_was_refused(s);
 }
 
 /* A database's record promises that the history has all its tables. The account sees them all if
- * it may learn that a table is not there. */
+ * the server answers "no such table", and not "access denied", for one that does not exist. */
 static bool read_databases(struct mysql_session *s, struct history *h, struct error *err)
 {
     struct map charsets = { 0 };
@@ -349,7 +353,8 @@ static bool read_databases(struct mysql_session *s, struct history *h, struct er
     return read;
 }
 
-/* The first release did not note it. */
+/* The first release did not store PARTIAL_KEY, so a history without the database "mysql" counts as
+ * partial too. */
 bool mysql_describe_was_partial(const struct history *h, const struct mysql_server_info *server)
 {
     return history_get(h, PARTIAL_KEY).data || !mysql_database_is_listed(h, server, "mysql");
@@ -362,7 +367,7 @@ bool mysql_describe_had_column_grants(const struct history *h)
 
 bool mysql_describe_all(struct mysql_session *s, struct history *h, struct error *err)
 {
-    return read_databases(s, h, err) && note_narrow_grants(s, h, err) &&
+    return read_databases(s, h, err) && record_limited_grants(s, h, err) &&
            read_tables(s, MYSQL_IS_STORED_SCHEMA("TABLE_SCHEMA"), true, h, err);
 }
 
@@ -379,7 +384,7 @@ bool mysql_describe_table(struct mysql_session *s, struct table_name name,
     return read;
 }
 
-/* Global settings could cut an answer short or hide a generated key. */
+/* Global settings could cut a result short or hide a generated key. */
 bool mysql_describe_prepare(struct mysql_session *s, unsigned lock_seconds, struct error *err)
 {
     const struct mysql_server_info *server = mysql_session_server(s);
@@ -401,8 +406,8 @@ bool mysql_describe_tables(struct mysql_session *s, const char *condition, struc
     return read_tables(s, condition, false, h, err);
 }
 
-static bool note_change_time(void *change_time, const struct span *cells, size_t count,
-                             struct error *err)
+static bool set_change_time(void *change_time, const struct span *cells, size_t count,
+                            struct error *err)
 {
     (void)err;
     struct mysql_change_time *time = change_time;
@@ -414,7 +419,7 @@ static bool note_change_time(void *change_time, const struct span *cells, size_t
 }
 
 /* For an InnoDB table, MariaDB and MySQL 5.7 give the change time of its .frm file as CREATE_TIME.
- * Other engines pass over an ALTER that rebuilds nothing, and MySQL 8 passes over a RENAME. */
+ * Other engines keep it at an ALTER that rebuilds nothing, and MySQL 8 keeps it at a RENAME. */
 bool mysql_describe_change_time(struct mysql_session *s, struct table_name name,
                                 struct mysql_change_time *time, struct error *err)
 {
@@ -425,10 +430,10 @@ bool mysql_describe_change_time(struct mysql_session *s, struct table_name name,
                  " LIKE '%partitioned%', UNIX_TIMESTAMP() FROM information_schema.TABLES WHERE ");
     mysql_describe_add_condition(&sql, name);
     *time = (struct mysql_change_time){ 0 };
-    bool asked = mysql_session_query(s, buf_text(&sql), note_change_time, time, err);
+    bool good = mysql_session_query(s, buf_text(&sql), set_change_time, time, err);
     time->exact &= time->seconds > 0 && (server->mariadb || server->version < 80000);
     buf_free(&sql);
-    return asked;
+    return good;
 }
 
 struct describe_listing {
@@ -436,7 +441,7 @@ struct describe_listing {
     void *arg;
 };
 
-static bool list_name(void *listing, const struct span *cells, size_t count, struct error *err)
+static bool visit_name(void *listing, const struct span *cells, size_t count, struct error *err)
 {
     const struct describe_listing *l = listing;
     if (count != NAME_CELLS || !cells[0].data || !cells[1].data)
@@ -456,7 +461,7 @@ bool mysql_describe_names(struct mysql_session *s, mysql_describe_name_fn *visit
                s,
                "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE"
                " TABLE_TYPE <> 'VIEW' AND " MYSQL_IS_STORED_SCHEMA("TABLE_SCHEMA") " ORDER BY 1, 2",
-               list_name, &(struct describe_listing){ visit, arg }, err) &&
+               visit_name, &(struct describe_listing){ visit, arg }, err) &&
            mysql_session_query(s, "SET SESSION lock_wait_timeout = @canald_lock_wait", NULL, NULL,
                                err);
 }

@@ -13,12 +13,11 @@ libserver_a_SOURCES += \
     server/source/mysql/catalog/load.c server/source/mysql/catalog/load.h \
     server/source/mysql/catalog/lookahead.c server/source/mysql/catalog/lookahead.h \
     server/source/mysql/catalog/override.c server/source/mysql/catalog/override.h \
-    server/source/mysql/catalog/override_apply.c \
     server/source/mysql/catalog/override_request.c \
+    server/source/mysql/catalog/override_request.h \
     server/source/mysql/catalog/reread_check.c server/source/mysql/catalog/reread_check.h \
     server/source/mysql/catalog/restore.c server/source/mysql/catalog/restore.h \
     server/source/mysql/catalog/table_ids.c server/source/mysql/catalog/table_ids.h \
     server/source/mysql/catalog/temporary_renames.c \
     server/source/mysql/catalog/temporary_renames.h \
-    server/source/mysql/catalog/unknown_rows.c server/source/mysql/catalog/unknown_rows.h \
     server/source/mysql/catalog/unknown_tables.c server/source/mysql/catalog/unknown_tables.h

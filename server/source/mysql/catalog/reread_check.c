@@ -1,5 +1,6 @@
-/* There are two signs: a later row has another table id, and the table's CREATE_TIME is later than
- * the row. Neither counts once the log holds a cause for it, such as DDL on the table. */
+/* There are two signs that a table was changed after a row: a later row has another table id, and
+ * the table's CREATE_TIME is later than the row. Neither counts once the binlog holds a cause for
+ * it, such as DDL on the table. */
 #include "source/mysql/catalog/reread_check.h"
 
 #include <inttypes.h>
@@ -18,19 +19,20 @@ struct row_search {
     const struct mysql_table *known;
     struct buf scratch;
 
-    bool found; /* the table's next row, which the rest describes */
+    bool found; /* the table's next row, to which id and header belong */
     uint64_t id;
     struct binlog_header header;
-    bool rotated; /* as in stream.c */
+    bool rotated; /* the running server began the next file, so its table ids stay valid */
 
     enum {
-        NO_SIGN,
-        NO_DOUBT, /* the row is newer than `known`, or later signs have a logged cause */
+        SEARCHING,
+        REREAD_IS_SAFE, /* the row is newer than `known`, or later signs have a logged cause */
         OTHER_ID,
-    } outcome;
-    struct binlog_pos other; /* where the row with another id ends */
+    } result;
+    struct binlog_pos other_id_pos; /* where the row with another id ends */
 };
 
+/* Whether the event is a statement that may give the table a new id. */
 static bool reopens_table(struct row_search *r, const struct binlog_walk_event *seen)
 {
     struct binlog_query query;
@@ -56,7 +58,7 @@ static bool reopens_table(struct row_search *r, const struct binlog_walk_event *
     return reopens;
 }
 
-static void note_map(struct row_search *r, const struct binlog_walk_event *seen)
+static void on_table_map(struct row_search *r, const struct binlog_walk_event *seen)
 {
     struct binlog_table_map map;
     if (!binlog_table_map_read(seen->event.body, &map) ||
@@ -66,16 +68,16 @@ static void note_map(struct row_search *r, const struct binlog_walk_event *seen)
         r->found = true;
         r->id = map.id;
         r->header = seen->event.header;
-        r->outcome =
-            mysql_table_diff_fits(r->known, map.description, r->server) ? NO_SIGN : NO_DOUBT;
+        r->result = mysql_table_diff_fits(r->known, map.description, r->server) ? SEARCHING
+                                                                                : REREAD_IS_SAFE;
     } else if (map.id != r->id) {
-        r->outcome = OTHER_ID;
-        r->other = seen->dump->pos;
+        r->result = OTHER_ID;
+        r->other_id_pos = seen->dump->pos;
     }
 }
 
-static enum binlog_walk_result visit(void *search, const struct binlog_walk_event *seen,
-                                     struct error *err)
+static enum binlog_walk_result on_event(void *search, const struct binlog_walk_event *seen,
+                                        struct error *err)
 {
     (void)err;
     struct row_search *r = search;
@@ -85,13 +87,13 @@ static enum binlog_walk_result visit(void *search, const struct binlog_walk_even
         r->rotated = header->type == BINLOG_ROTATE &&
                      (r->rotated || !(header->flags & BINLOG_FLAG_ARTIFICIAL));
     if (header->type == BINLOG_TABLE_MAP)
-        note_map(r, seen);
+        on_table_map(r, seen);
     else if (restarted || (header->type == BINLOG_QUERY && reopens_table(r, seen)))
-        r->outcome = NO_DOUBT;
-    return r->outcome == NO_SIGN ? BINLOG_WALK_CONTINUE : BINLOG_WALK_DONE;
+        r->result = REREAD_IS_SAFE;
+    return r->result == SEARCHING ? BINLOG_WALK_CONTINUE : BINLOG_WALK_DONE;
 }
 
-static bool refuse(struct error *err)
+static bool hint_define(struct error *err)
 {
     return error_hint(err,
                       "With --define, give the CREATE TABLE that the table had at the reader's "
@@ -111,17 +113,17 @@ bool mysql_reread_check(struct mysql_session *s, const struct binlog_pos *at,
         return true;
     struct row_search r = { .server = mysql_session_server(s), .name = name, .known = known };
     bool good = binlog_walk_events(mysql_session_params(s),
-                                   &(struct binlog_dump_start){ .pos = at }, visit, &r, err);
+                                   &(struct binlog_dump_start){ .pos = at }, on_event, &r, err);
     buf_free(&r.scratch);
-    if (good && r.outcome == OTHER_ID) {
+    if (good && r.result == OTHER_ID) {
         error_set(err,
-                  "%s.%s has a new id in the log at %s:%" PRIu64
-                  ", so its rows before that may be older than its present structure",
-                  name.schema, name.table, r.other.file, r.other.offset);
-        return refuse(err);
+                  "%s.%s has a new id in the binlog at %s:%" PRIu64
+                  ", so its rows before that may be older than its present definition",
+                  name.schema, name.table, r.other_id_pos.file, r.other_id_pos.offset);
+        return hint_define(err);
     }
     /* The time of a replicated event is that of another server. */
-    if (!good || !r.found || r.outcome == NO_DOUBT || r.header.server_id != r.server->id)
+    if (!good || !r.found || r.result == REREAD_IS_SAFE || r.header.server_id != r.server->id)
         return good;
     struct mysql_change_time changed;
     if (!mysql_describe_change_time(s, name, &changed, err))
@@ -130,5 +132,5 @@ bool mysql_reread_check(struct mysql_session *s, const struct binlog_pos *at,
         return true;
     error_set(err, "%s.%s was altered %" PRId64 " s after the statement of its next row began",
               name.schema, name.table, changed.seconds - r.header.timestamp);
-    return refuse(err);
+    return hint_define(err);
 }

@@ -1,5 +1,5 @@
-/* mysql_reread_check.h: keeps `canalctl schema --reread` from giving a table's present structure to
- * rows that were written before DDL which was not logged. */
+/* reread_check.h: keeps `canalctl schema --reread` from giving a table's present definition to rows
+ * that were written before DDL which was not logged. */
 #pragma once
 
 #include "source/mysql/binlog/files.h"

@@ -1,12 +1,13 @@
-/* The catalog cannot give back what DDL has destroyed, but the undo log (schema/undo_log.h) can:
+/* The catalog cannot give back what DDL has destroyed, but the undo log can. For the target, which
+ * is the position to be restored:
  *
- *     the instance has read the place   its state of that time is the history
- *     it began reading later            its first state is taken back through the DDL in between
- *     it has not read so far            its last state is taken on through the DDL in between
+ *     the instance has read the target   its state of that time is the history
+ *     it began reading later             the DDL in between is undone on its first state
+ *     it has not read so far             the DDL in between is applied to its last state
  *
- * A state is used only if this server's log has the end of its segment, by the proofs that a
- * restart asks of the cursor. Positions are compared by file and offset where those are this log's,
- * and otherwise, as after a failover, by their GTIDs. */
+ * A state is used only if this server's binlog has the end of its segment, by the tests that a
+ * restart makes of the cursor (continuity.h). Positions are compared by file and offset where those
+ * are this binlog's, and otherwise, as after a failover, by their GTIDs. */
 #include "source/mysql/catalog/restore.h"
 
 #include <stdlib.h>
@@ -18,7 +19,6 @@
 #include "source/mysql/catalog/catalog.h"
 #include "source/mysql/catalog/column_filter.h"
 #include "source/mysql/catalog/dependencies.h"
-#include "source/mysql/catalog/load.h"
 #include "source/mysql/catalog/override.h"
 #include "source/mysql/continuity.h"
 #include "source/mysql/ddl/database.h"
@@ -31,39 +31,43 @@
 
 #define DATABASE_PREFIX "database/"
 
+/* The binlog of the server that is now being read. */
 struct restore_binlog {
     struct mysql_session *session;
     const struct mysql_server_info *server;
     struct binlog_pos oldest; /* the first file */
-    uint32_t oldest_born;
+    uint32_t oldest_created;
 };
 
-static bool log_open(struct restore_binlog *log, struct mysql_session *s, struct error *err)
+static bool find_oldest_file(struct restore_binlog *binlog, struct mysql_session *s,
+                             struct error *err)
 {
     size_t count;
     struct binlog_pos *files = binlog_list_files(s, &count, err);
     if (!files)
         return false;
-    *log = (struct restore_binlog){ .session = s,
-                                    .server = mysql_session_server(s),
-                                    .oldest = files[0] };
+    *binlog = (struct restore_binlog){ .session = s,
+                                       .server = mysql_session_server(s),
+                                       .oldest = files[0] };
     free(files);
     return true;
 }
 
-static bool is_this_servers(const struct restore_binlog *log, const struct mysql_position *p)
+static bool is_this_servers(const struct restore_binlog *binlog, const struct mysql_position *p)
 {
-    return p->pos.file[0] && strcmp(p->server, log->server->identity) == 0;
+    return p->pos.file[0] && strcmp(p->server, binlog->server->identity) == 0;
 }
 
-/* A server that was rebuilt between two failovers keeps its id, and has younger files. */
-static bool goes_by_place(const struct restore_binlog *log, const struct mysql_position *p)
+/* Whether p is to be compared by file and offset, and not by GTIDs. A server that was rebuilt
+ * between two failovers keeps its id, and has younger files. */
+static bool compares_by_offset(const struct restore_binlog *binlog, const struct mysql_position *p)
 {
-    return is_this_servers(log, p) && (!mysql_position_has_gtids_of(p, log->server) ||
-                                       (!p->by_gtid && p->created >= log->oldest_born));
+    return is_this_servers(binlog, p) && (!mysql_position_has_gtids_of(p, binlog->server) ||
+                                          (!p->by_gtid && p->created >= binlog->oldest_created));
 }
 
-static struct mysql_position parse(const char *text)
+/* Returns a zeroed position if text is NULL or cannot be parsed. */
+static struct mysql_position parse_position(const char *text)
 {
     struct mysql_position p = { 0 };
     if (text && !mysql_position_parse(&p, text, &(struct error){ 0 }))
@@ -72,19 +76,20 @@ static struct mysql_position parse(const char *text)
 }
 
 struct restore_search {
-    struct restore_binlog log;
+    struct restore_binlog binlog;
     const struct binlog_pos *pos; /* the target's */
-    bool at_end;                  /* place was the log's end when the catalog was read */
-    struct history *orders;       /* that repeat what was taken from the catalog after place */
+    bool at_end;                  /* pos was the binlog's end when the catalog was read */
+    struct history *overrides;    /* they repeat what was read from the catalog after pos */
     bool hides_columns;           /* a field filter is set */
     bool unordered;               /* a step could not be compared with the target */
-    bool reset;                   /* this server's log is not the one that was read from it */
+    bool reset;                   /* this server's binlog is not the one that was read from it */
     bool failed;
     struct error *err;
 };
 
-/* A damaged or missing part of the log only makes a state useless. */
-static bool note_failure(struct restore_search *search, const struct error *why)
+/* Fails the search if `why` is a transient error without a code. A damaged or missing part of the
+ * binlog only makes a state useless. Returns false. */
+static bool record_failure(struct restore_search *search, const struct error *why)
 {
     if (why->transient && !why->code && !search->failed) {
         search->failed = true;
@@ -93,7 +98,8 @@ static bool note_failure(struct restore_search *search, const struct error *why)
     return false;
 }
 
-/* A replica may log independent transactions in another order, so only the step's own count. */
+/* Whether `at` includes the undo log's step from `from` to `to`. A replica may log independent
+ * transactions in another order, so only the step's own GTIDs count. */
 static bool has_step(const struct mysql_position *at, const struct mysql_position *from,
                      const struct mysql_position *to, const struct mysql_server_info *server)
 {
@@ -108,80 +114,90 @@ static bool has_step(const struct mysql_position *at, const struct mysql_positio
     return has;
 }
 
-static bool reached(void *arg, const char *at_text, const char *from_text, const char *to_text)
+/* undo_log_search.reached */
+static bool has_reached(void *arg, const char *at_text, const char *from_text, const char *to_text)
 {
     struct restore_search *search = arg;
-    const struct restore_binlog *log = &search->log;
-    struct mysql_position at = parse(at_text), from = parse(from_text), to = parse(to_text);
-    bool by_gtid = mysql_position_has_gtids_of(&at, log->server) &&
-                   mysql_position_has_gtids_of(&to, log->server) &&
-                   !(goes_by_place(log, &at) && goes_by_place(log, &to));
-    bool by_place = !by_gtid && is_this_servers(log, &at) && is_this_servers(log, &to);
-    bool result = by_gtid ? has_step(&at, &from, &to, log->server)
-                          : by_place && binlog_pos_compare(&at.pos, &to.pos) >= 0;
-    search->unordered |= from_text && !by_gtid && !by_place;
+    const struct restore_binlog *binlog = &search->binlog;
+    struct mysql_position at = parse_position(at_text), from = parse_position(from_text),
+                          to = parse_position(to_text);
+    bool by_gtid = mysql_position_has_gtids_of(&at, binlog->server) &&
+                   mysql_position_has_gtids_of(&to, binlog->server) &&
+                   !(compares_by_offset(binlog, &at) && compares_by_offset(binlog, &to));
+    bool by_offset = !by_gtid && is_this_servers(binlog, &at) && is_this_servers(binlog, &to);
+    bool result = by_gtid ? has_step(&at, &from, &to, binlog->server)
+                          : by_offset && binlog_pos_compare(&at.pos, &to.pos) >= 0;
+    search->unordered |= from_text && !by_gtid && !by_offset;
     mysql_position_clear(&at);
     mysql_position_clear(&from);
     mysql_position_clear(&to);
     return result;
 }
 
-/* Sets *place to just before the first transaction that p lacks. Any log has an empty set. */
-static bool find_gtids(const struct restore_binlog *log, const struct mysql_position *p,
+/* Sets *pos to just before the first transaction that p lacks, and returns whether the binlog has
+ * p's GTIDs. Any binlog has an empty set, so that counts only if p is this server's. */
+static bool find_gtids(const struct restore_binlog *binlog, const struct mysql_position *p,
                        struct binlog_pos *pos)
 {
-    if (!mysql_position_has_gtids_of(p, log->server))
+    if (!mysql_position_has_gtids_of(p, binlog->server))
         return false;
     char *set = text_copy(mysql_gtids_text(mysql_position_read_set(p)));
     struct mysql_position found = { 0 };
-    bool good = (set[0] || is_this_servers(log, p)) &&
-                mysql_locate_gtids(log->session, set, &found, &(struct error){ 0 });
+    bool good = (set[0] || is_this_servers(binlog, p)) &&
+                mysql_locate_gtids(binlog->session, set, &found, &(struct error){ 0 });
     *pos = found.pos;
     mysql_position_clear(&found);
     free(set);
     return good;
 }
 
-static bool in_log(void *arg, const char *text)
+/* undo_log_search.in_log */
+static bool is_in_binlog(void *arg, const char *text)
 {
     struct restore_search *search = arg;
-    struct mysql_position p = parse(text);
+    struct mysql_position p = parse_position(text);
     struct error why;
     struct binlog_pos pos;
-    bool has, in_file;
-    if (!is_this_servers(&search->log, &p)) {
-        has = find_gtids(&search->log, &p, &pos);
-    } else if (!(has = mysql_continuity_check(search->log.session, &p, &in_file, &why))) {
+    bool has = false, in_file;
+    if (!is_this_servers(&search->binlog, &p)) {
+        has = find_gtids(&search->binlog, &p, &pos);
+    } else if (mysql_continuity_check(search->binlog.session, &p, &in_file, &why)) {
+        has = true;
+    } else {
         search->reset |=
             error_has_code(&why, "source-changed") || error_has_code(&why, "position-missing");
-        note_failure(search, &why);
+        record_failure(search, &why);
     }
     mysql_position_clear(&p);
     return has;
 }
 
-/* Finds the place before which the log has exactly what precedes the position. */
-static bool find_place(const struct restore_binlog *log, const char *text, struct binlog_pos *pos)
+/* Sets *pos to the file and offset before which the binlog has exactly what precedes the position
+ * `text`. Returns whether there is such a point. */
+static bool find_binlog_pos(const struct restore_binlog *binlog, const char *text,
+                            struct binlog_pos *pos)
 {
-    struct mysql_position p = parse(text), there = { 0 };
+    struct mysql_position p = parse_position(text), there = { 0 };
     *pos = p.pos;
-    bool found = goes_by_place(log, &p) ||
-                 (find_gtids(log, &p, pos) &&
-                  mysql_locate_pos(log->session, pos, &there, &(struct error){ 0 }) &&
-                  there.gtids && mysql_gtids_contain(there.gtids, mysql_position_read_set(&p)));
+    bool found = compares_by_offset(binlog, &p);
+    if (!found && find_gtids(binlog, &p, pos) &&
+        mysql_locate_pos(binlog->session, pos, &there, &(struct error){ 0 }))
+        found = there.gtids && mysql_gtids_contain(there.gtids, mysql_position_read_set(&p));
     mysql_position_clear(&p);
     mysql_position_clear(&there);
     return found;
 }
 
-static bool note_value(void *arg, struct span key, struct span value)
+/* undo_log_search.visit */
+static bool collect_reread(void *arg, struct span key, struct span value)
 {
     struct restore_search *search = arg;
-    mysql_override_repeat_taken(search->orders, key, value, search->log.server->identity,
-                                search->pos);
+    mysql_override_repeat_reread(search->overrides, key, value, search->binlog.server->identity,
+                                 search->pos);
     return true;
 }
 
+/* For the callbacks that improve the history `to` with what `from` has. */
 struct restore_merge {
     const struct mysql_server_info *server;
     struct history *from, *to;
@@ -196,7 +212,7 @@ static enum table_state state_in_result(const struct restore_merge *m, struct ta
     return state;
 }
 
-static bool end_skip(void *merge, struct table_name name)
+static bool unskip_table(void *merge, struct table_name name)
 {
     const struct restore_merge *m = merge;
     if (state_in_result(m, name) == TABLE_SKIPPED)
@@ -205,14 +221,15 @@ static bool end_skip(void *merge, struct table_name name)
     return true;
 }
 
-/* What the earlier state lacks is left to drift.h, which knows when the catalog may be believed. */
+/* Replaces h with the earlier state. What that lacks is left to drift.h, which knows when the
+ * catalog may be used. */
 static void prefer_earlier_state(const struct restore_search *search, struct history *earlier,
                                  struct history *h)
 {
-    struct restore_merge m = { .server = search->log.server, .to = earlier };
-    mysql_table_each(earlier, m.server, NULL, end_skip, &m);
+    struct restore_merge m = { .server = search->binlog.server, .to = earlier };
+    mysql_table_each(earlier, m.server, NULL, unskip_table, &m);
     history_reset(h);
-    mysql_catalog_copy_records(earlier, "", h);
+    history_copy(earlier, "", h);
 }
 
 static bool add_from_earlier_state(void *merge, struct table_name name)
@@ -271,6 +288,7 @@ static bool find_lost_table(void *merge, struct table_name name)
     return !m->lost;
 }
 
+/* Whether h, as the catalog gave it, lacks the definition of any table or database. */
 static bool has_losses(struct history *h, const struct mysql_server_info *server)
 {
     struct restore_merge m = { .server = server, .to = h };
@@ -294,10 +312,11 @@ static bool inherit_ids(void *merge, struct table_name name)
     return true;
 }
 
-static void make_up_losses(const struct restore_search *search, struct history *earlier,
-                           struct history *h)
+/* Keeps the catalog's definitions in h, and fills its gaps from the earlier state. */
+static void fill_from_earlier_state(const struct restore_search *search, struct history *earlier,
+                                    struct history *h)
 {
-    struct restore_merge m = { search->log.server, earlier, h, false };
+    struct restore_merge m = { search->binlog.server, earlier, h, false };
     mysql_table_each(h, m.server, NULL, inherit_ids, &m);
     mysql_redo_stack_note_new_ids(h);
     mysql_table_each(earlier, m.server, NULL, add_from_earlier_state, &m);
@@ -315,7 +334,8 @@ static bool copy_triggers(void *merge, struct table_name name)
     return true;
 }
 
-/* A column that is renamed while a new one gets its name looks like an addition in front of it. */
+/* Whether a column may have been renamed between then and now. One that is renamed while a new one
+ * gets its name looks like an addition in front of it. */
 static bool may_have_renamed(const struct mysql_table *then, const struct mysql_table *now)
 {
     struct mysql_table_diff d;
@@ -326,8 +346,9 @@ static bool may_have_renamed(const struct mysql_table *then, const struct mysql_
             mysql_table_column(now, then->def.columns[last].name) != &now->def.columns[last]);
 }
 
-/* A table that has lost a listed name is left to the field filter's own check, which names it. */
-static bool distrust_if_renamed(void *merge, struct table_name name)
+/* Makes a table unknown if a hidden column of it may have been renamed. One that has lost a name
+ * that the field filter lists is left to that filter's own validation, which reports the name. */
+static bool set_unknown_if_renamed(void *merge, struct table_name name)
 {
     const struct restore_merge *m = merge;
     struct mysql_table *then = mysql_table_load(m->from, m->server, name);
@@ -342,63 +363,65 @@ static bool distrust_if_renamed(void *merge, struct table_name name)
     return true;
 }
 
-/* For a seek that no earlier state could be taken to: compares the catalog's tables with those that
- * the history had before the seek. */
-static void use_left_state(const struct restore_search *search, struct history *h)
+/* For a seek to whose target no earlier state could be moved: compares the catalog's tables with
+ * those that the history had before the seek. */
+static void use_state_before_seek(const struct restore_search *search, struct history *h)
 {
-    struct restore_merge m = { search->log.server, history_new(), h, false };
+    struct restore_merge m = { search->binlog.server, history_new(), h, false };
     undo_log_copy_left(h, m.from);
     mysql_table_each(h, m.server, NULL, inherit_ids, &m);
     mysql_redo_stack_note_new_ids(h);
     if (search->hides_columns) {
-        mysql_catalog_copy_records(h, COLUMN_FILTER_PREFIX, m.from);
-        mysql_table_each(h, m.server, NULL, distrust_if_renamed, &m);
+        history_copy(h, COLUMN_FILTER_PREFIX, m.from);
+        mysql_table_each(h, m.server, NULL, set_unknown_if_renamed, &m);
     }
     history_free(m.from);
 }
 
-/* Takes the match's history to the target. */
-static bool carry(struct restore_search *search, const struct undo_log_match *match)
+/* Moves match->history to the target, and returns whether that was possible. */
+static bool move_to_target(struct restore_search *search, const struct undo_log_match *match)
 {
-    struct mysql_session *s = search->log.session;
+    struct mysql_session *s = search->binlog.session;
     struct binlog_pos pos;
     struct error why;
     if (match->kind == UNDO_MATCH_EXACT)
         return true;
-    if (!find_place(&search->log, match->position, &pos))
+    if (!find_binlog_pos(&search->binlog, match->position, &pos))
         return false;
     bool good;
     if (binlog_pos_compare(&pos, search->pos) <= 0) {
         good = mysql_catalog_redo(s, &pos, search->pos, match->history, &why);
     } else {
-        mysql_dependencies_forget_search(match->history);
+        mysql_dependencies_reset_search(match->history);
         good = mysql_catalog_undo(s, search->pos, &pos, match->history, &why);
     }
-    return good || note_failure(search, &why);
+    return good || record_failure(search, &why);
 }
 
-/* The catalog may show DDL that was not logged, and drift.h can notice that only against the
- * earlier state. At the log's end no row is older than such DDL, but it may have renamed a hidden
- * column. Returns whether the earlier state was used. */
+/* Returns whether the match's earlier state was used for h. That state is preferred, since the
+ * catalog may show DDL that was not logged, and drift.h can notice such DDL only against the
+ * earlier state. At the binlog's end no row is older than such DDL, so the catalog is kept, unless
+ * that DDL may have renamed a hidden column. */
 static bool use_match(struct restore_search *search, const struct undo_log_match *match,
                       struct history *h)
 {
-    const struct mysql_server_info *server = search->log.server;
+    const struct mysql_server_info *server = search->binlog.server;
     if (search->reset || search->unordered || match->kind == UNDO_MATCH_NONE)
         return false;
     bool forwards = match->kind == UNDO_MATCH_EARLIER;
-    bool catalog_stands = forwards && search->at_end && !search->hides_columns;
-    bool carried = (!catalog_stands || has_losses(h, server)) && carry(search, match);
-    if (carried && catalog_stands) {
-        make_up_losses(search, match->history, h);
-    } else if (carried) {
+    bool keep_catalog = forwards && search->at_end && !search->hides_columns;
+    bool needed = !keep_catalog || has_losses(h, server);
+    bool moved = needed && move_to_target(search, match);
+    if (moved && keep_catalog) {
+        fill_from_earlier_state(search, match->history, h);
+    } else if (moved) {
         if (forwards) /* nothing else finds a trigger whose creation was not logged */
             mysql_table_each(h, server, NULL, copy_triggers,
                              &(struct restore_merge){ server, h, match->history, false });
         prefer_earlier_state(search, match->history, h);
     }
-    mysql_catalog_copy_records(search->orders, "", h);
-    return carried;
+    history_copy(search->overrides, "", h);
+    return moved;
 }
 
 bool mysql_history_restore(const struct source_context *context, struct mysql_session *s,
@@ -411,52 +434,57 @@ bool mysql_history_restore(const struct source_context *context, struct mysql_se
                                          column_filter_is_set(&context->settings->filter),
                                      .at_end = binlog_pos_compare(&at->pos, end) >= 0,
                                      .pos = &at->pos,
-                                     .orders = history_new(),
+                                     .overrides = history_new(),
                                      .err = err };
     struct mysql_position target = { .pos = at->pos, .created = at->created };
     struct undo_log_match match = { 0 };
-    /* The history is that of the place, whatever later transactions a GTID set may hold. */
+    /* The history is that of the file and offset, whatever later transactions a GTID set holds. */
     memcpy(target.server, at->server, sizeof target.server);
     target.gtids = mysql_position_read_set(at);
     mysql_position_text(&target);
     target.gtids = NULL;
-    struct undo_log_search how = { buf_text(&target.text), in_log, reached, note_value, &search };
-    bool good = log_open(&search.log, s, err) &&
-                mysql_locate_created(s, search.log.oldest.file, &search.log.oldest_born, err) &&
-                undo_log_find(context->history, context->undo_log, &how, &match, err);
+    struct undo_log_search callbacks = { buf_text(&target.text), is_in_binlog, has_reached,
+                                         collect_reread, &search };
+    bool good =
+        find_oldest_file(&search.binlog, s, err) &&
+        mysql_locate_created(s, search.binlog.oldest.file, &search.binlog.oldest_created, err) &&
+        undo_log_find(context->history, context->undo_log, &callbacks, &match, err);
     if (good && !search.failed) {
         if (!use_match(&search, &match, context->history))
-            use_left_state(&search, context->history);
+            use_state_before_seek(&search, context->history);
         if (search.reset)
             undo_log_forget(context->history);
     }
     undo_log_match_clear(&match);
     mysql_position_clear(&target);
-    history_free(search.orders);
+    history_free(search.overrides);
     return good && !search.failed;
 }
 
 struct purge {
-    struct restore_binlog log;
+    struct restore_binlog binlog;
     struct mysql_gtids *purged; /* NULL if the server has no GTIDs */
     struct mysql_position end;  /* found when it is first needed */
 };
 
-/* What belongs to no log that is in sight goes when this one has nothing as old. */
+/* Whether the position `text` has been purged. One that belongs to another server's binlog counts
+ * as purged when this binlog has nothing as old. */
 static bool is_purged(void *purge, const char *text)
 {
     struct purge *g = purge;
-    const struct restore_binlog *log = &g->log;
-    struct mysql_position p = parse(text);
-    bool purged = p.time < log->oldest_born;
-    if (goes_by_place(log, &p)) {
-        purged = binlog_file_precedes(p.pos.file, log->oldest.file);
-    } else if (mysql_position_has_gtids_of(&p, log->server)) {
-        bool gone = mysql_gtids_contain(g->purged, mysql_position_read_set(&p));
-        bool asked = gone || !purged || g->end.gtids ||
-                     mysql_locate_end(log->session, &g->end, &(struct error){ 0 });
-        purged = gone ||
-                 (purged && asked && g->end.gtids && !mysql_gtids_contain(g->end.gtids, p.gtids));
+    const struct restore_binlog *binlog = &g->binlog;
+    struct mysql_position p = parse_position(text);
+    bool purged = p.time < binlog->oldest_created;
+    if (compares_by_offset(binlog, &p)) {
+        purged = binlog_file_precedes(p.pos.file, binlog->oldest.file);
+    } else if (mysql_position_has_gtids_of(&p, binlog->server)) {
+        if (mysql_gtids_contain(g->purged, mysql_position_read_set(&p))) {
+            purged = true;
+        } else if (purged) {
+            bool has_end =
+                g->end.gtids || mysql_locate_end(binlog->session, &g->end, &(struct error){ 0 });
+            purged = has_end && g->end.gtids && !mysql_gtids_contain(g->end.gtids, p.gtids);
+        }
     }
     mysql_position_clear(&p);
     return purged;
@@ -470,11 +498,15 @@ void mysql_history_prune(const struct source_context *context,
     struct error err;
     struct purge g = { 0 };
     struct mysql_session *s = mysql_session_open(conn_params, &err);
-    if (s && log_open(&g.log, s, &err) && strcmp(g.log.oldest.file, oldest->file) != 0 &&
-        mysql_locate_created(s, g.log.oldest.file, &g.log.oldest_born, &err) &&
-        (!g.log.server->has_gtids || (g.purged = mysql_locate_purged(s, &err))) &&
-        undo_log_prune(context->history, context->undo_log, is_purged, &g, &err))
-        *oldest = g.log.oldest;
+    bool due = s && find_oldest_file(&g.binlog, s, &err) &&
+               strcmp(g.binlog.oldest.file, oldest->file) != 0 &&
+               mysql_locate_created(s, g.binlog.oldest.file, &g.binlog.oldest_created, &err);
+    if (due && g.binlog.server->has_gtids) {
+        g.purged = mysql_locate_purged(s, &err);
+        due = g.purged != NULL;
+    }
+    if (due && undo_log_prune(context->history, context->undo_log, is_purged, &g, &err))
+        *oldest = g.binlog.oldest;
     mysql_gtids_free(g.purged);
     mysql_position_clear(&g.end);
     mysql_session_close(s);

@@ -1,7 +1,7 @@
-/* State files keep these records.
+/* The records are a stored format:
  *
- *     "id/file"            words (base/kvline.h): the server and the log file in which the ids hold
- *     "id/" a table's key  id (6) | CRC-32 of the table's record (4) */
+ *     "id/file"            a line of base/kvline.h: the server and the binlog file of the ids
+ *     "id/" a table's key  id (6 bytes) | CRC-32 of the table's record (4 bytes) */
 #include "source/mysql/catalog/table_ids.h"
 
 #include <stdlib.h>
@@ -19,7 +19,7 @@ enum {
     MIN_SWEPT_COUNT = 1000,
 };
 
-static void free_noted(void *value)
+static void free_value(void *value)
 {
     if (value)
         buf_free(value);
@@ -28,7 +28,7 @@ static void free_noted(void *value)
 
 void mysql_table_ids_clear(struct mysql_table_ids *ids)
 {
-    map_clear(&ids->tables, free_noted);
+    map_clear(&ids->tables, free_value);
     buf_free(&ids->file);
     buf_free(&ids->key);
 }
@@ -38,16 +38,12 @@ static struct span table_key(struct span id_key)
     return (struct span){ id_key.data + strlen(PREFIX), id_key.size - strlen(PREFIX) };
 }
 
-static bool drop_record(void *history, struct span key, struct span value)
-{
-    (void)value;
-    history_drop(history, key);
-    return true;
-}
-
 static bool drop_if_gone(void *history, struct span key, struct span value)
 {
-    return history_get(history, table_key(key)).data || drop_record(history, key, value);
+    (void)value;
+    if (!history_get(history, table_key(key)).data)
+        history_drop(history, key);
+    return true;
 }
 
 /* Drops the ids of tables that the history no longer has. */
@@ -56,7 +52,7 @@ static void sweep(struct mysql_table_ids *ids)
     history_each(ids->history, span_of(PREFIX MYSQL_TABLE_KEY_PREFIX), drop_if_gone, ids->history);
     for (struct map_walk w = { 0 }; map_next(&ids->tables, &w);) {
         if (!history_get(ids->history, table_key(w.key)).data)
-            free_noted(map_remove(&ids->tables, w.key));
+            free_value(map_remove(&ids->tables, w.key));
     }
     ids->swept_count = ids->tables.count;
 }
@@ -79,8 +75,8 @@ bool mysql_table_ids_enter_file(struct mysql_table_ids *ids, const char *file, u
             sweep(ids);
         return true;
     }
-    history_each(ids->history, span_of(PREFIX), drop_record, ids->history);
-    map_clear(&ids->tables, free_noted);
+    history_drop_all(ids->history, span_of(PREFIX));
+    map_clear(&ids->tables, free_value);
     return false;
 }
 
@@ -101,39 +97,39 @@ static void write_value(const struct mysql_table_ids *ids, struct span key, uint
     buf_add_le(value, 4, crc32_z(0, record.data, record.size));
 }
 
-bool mysql_table_ids_agree(struct mysql_table_ids *ids, struct table_name name, uint64_t id)
+bool mysql_table_ids_match(struct mysql_table_ids *ids, struct table_name name, uint64_t id)
 {
     struct span key = id_key(ids, name);
-    const struct buf *noted = map_get(&ids->tables, key);
+    const struct buf *cached = map_get(&ids->tables, key);
     struct buf value = { 0 };
     write_value(ids, key, id, &value);
     bool same =
-        span_equal(buf_span(&value), noted ? buf_span(noted) : history_get(ids->history, key));
+        span_equal(buf_span(&value), cached ? buf_span(cached) : history_get(ids->history, key));
     buf_free(&value);
     return same;
 }
 
 static struct buf *find_or_add(struct mysql_table_ids *ids, struct span key)
 {
-    struct buf *noted = map_get(&ids->tables, key);
-    if (noted)
-        return noted;
+    struct buf *cached = map_get(&ids->tables, key);
+    if (cached)
+        return cached;
     if (ids->tables.count > 2 * ids->swept_count + MIN_SWEPT_COUNT)
         sweep(ids);
-    noted = xcalloc(1, sizeof *noted);
-    map_put(&ids->tables, key, noted);
-    return noted;
+    cached = xcalloc(1, sizeof *cached);
+    map_put(&ids->tables, key, cached);
+    return cached;
 }
 
-void mysql_table_ids_note(struct mysql_table_ids *ids, struct table_name name, uint64_t id,
-                          bool thrashing)
+void mysql_table_ids_record(struct mysql_table_ids *ids, struct table_name name, uint64_t id,
+                            bool thrashing)
 {
     struct span key = id_key(ids, name);
-    struct buf *noted = find_or_add(ids, key);
-    bool first = noted->size == 0;
-    write_value(ids, key, id, noted);
+    struct buf *cached = find_or_add(ids, key);
+    bool first = cached->size == 0;
+    write_value(ids, key, id, cached);
     if (thrashing && !first)
         return;
     history_put(ids->history, FILE_KEY, buf_span(&ids->file));
-    history_put(ids->history, key, buf_span(noted));
+    history_put(ids->history, key, buf_span(cached));
 }

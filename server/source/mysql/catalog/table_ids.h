@@ -7,25 +7,28 @@
 
 #include "source/mysql/ddl/table.h"
 
-/* Set history and server in a zeroed one. */
+/* Zero the struct, and set history and server. */
 struct mysql_table_ids {
     struct history *history;
     const struct mysql_server_info *server;
-    struct map tables;    /* a table's key -> a buf as in its record, which may be older */
-    size_t swept_count;   /* of tables, after those that are gone were last dropped */
-    struct buf file, key; /* file: the value of the record that says where the ids hold */
+    /* a record's key -> a buf with its value, which may be newer than the stored one */
+    struct map tables;
+    size_t swept_count; /* the size of tables after the last sweep for dropped tables */
+    struct buf file;    /* the value of "id/file" for the current binlog file */
+    struct buf key;
 };
 
 void mysql_table_ids_clear(struct mysql_table_ids *ids);
 
-/* The reader enters a log file, which was begun at `born`. rotated says that the running server
- * went there from the file before. Returns false if the ids so far mean nothing in it. */
+/* Call it when the reader enters a binlog file, which was begun at the time `created`. rotated says
+ * that the running server went there from the file before. Returns false if the ids so far are not
+ * valid in this file, and have been dropped. */
 bool mysql_table_ids_enter_file(struct mysql_table_ids *ids, const char *file, uint32_t created,
                                 bool rotated);
 
 /* Whether the table's record is known to be right for a row with that id. */
-bool mysql_table_ids_agree(struct mysql_table_ids *ids, struct table_name name, uint64_t id);
-/* Notes that the table's record is right for that id. With `thrashing`, only the first id that a
- * table has in this run is stored. */
-void mysql_table_ids_note(struct mysql_table_ids *ids, struct table_name name, uint64_t id,
-                          bool thrashing);
+bool mysql_table_ids_match(struct mysql_table_ids *ids, struct table_name name, uint64_t id);
+/* Records that the table's definition is right for that id. With `thrashing`, only the first id
+ * that a table has in this run is stored in the history, and later ones are kept in memory. */
+void mysql_table_ids_record(struct mysql_table_ids *ids, struct table_name name, uint64_t id,
+                            bool thrashing);

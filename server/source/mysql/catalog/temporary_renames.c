@@ -4,7 +4,7 @@
  *     the catalog has A and B just as the history had them before, although no logged statement
  *     since has made a table A or removed a table B.
  *
- * Any other is taken for that of a real table. */
+ * Any other rename counts as that of a real table. */
 #include "source/mysql/catalog/temporary_renames.h"
 
 #include <stdlib.h>
@@ -18,21 +18,21 @@
 #include "source/mysql/ddl/temporary.h"
 
 enum {
-    LOCK_SECONDS = 1 /* after which a table that DDL holds is not known to be there */
+    LOCK_SECONDS = 1 /* after which a table that DDL has locked is not known to exist */
 };
 
 struct mysql_temporary_renames {
     const struct source_context *context;
     const struct mysql_server_info *server;
     const struct mysql_conn_params *conn_params;
-    const struct binlog_pos *at;   /* where the transaction in hand starts */
+    const struct binlog_pos *at;   /* where the current transaction starts */
     struct mysql_session *session; /* kept for one statement */
-    bool marked;
-    struct buf text, later_text, key;
+    bool has_exclusions;           /* the history has records for mysql_temporary_renames_clear */
+    struct buf text, ahead_text, key;
 
-    /* Of the log from the reader up to read_until. A table's or a database's key -> the struct
-     * log_place of the last statement that may have made it, or removed it. */
-    struct map made, removed;
+    /* For the binlog from the reader up to read_until: a table's or a database's key -> the struct
+     * binlog_pos of the last statement that may have created it, or removed it. */
+    struct map created, removed;
     struct binlog_pos read_until;
 };
 
@@ -48,9 +48,9 @@ mysql_temporary_renames_new(const struct source_context *context,
     return r;
 }
 
-static void forget_later(struct mysql_temporary_renames *r)
+static void clear_ahead(struct mysql_temporary_renames *r)
 {
-    map_clear(&r->made, free);
+    map_clear(&r->created, free);
     map_clear(&r->removed, free);
     r->read_until.file[0] = '\0';
 }
@@ -59,9 +59,9 @@ void mysql_temporary_renames_free(struct mysql_temporary_renames *r)
 {
     if (!r)
         return;
-    forget_later(r);
+    clear_ahead(r);
     buf_free(&r->text);
-    buf_free(&r->later_text);
+    buf_free(&r->ahead_text);
     buf_free(&r->key);
     free(r);
 }
@@ -72,26 +72,27 @@ static struct span key_of(struct mysql_temporary_renames *r, struct table_name n
     return mysql_name_key(&r->key, r->server, name);
 }
 
-static void note_place(struct map *places, struct span key, const struct binlog_pos *at)
+static void put_pos(struct map *positions, struct span key, const struct binlog_pos *at)
 {
-    free(map_put(places, key, memcpy(xmalloc(sizeof *at), at, sizeof *at)));
+    free(map_put(positions, key, memcpy(xmalloc(sizeof *at), at, sizeof *at)));
 }
 
-/* For a statement that lies ahead, once those before it have been noted. */
+/* Whether a real table may have the name at a statement ahead of the reader, once the statements
+ * before that one have been recorded. */
 static bool may_be_real(struct mysql_temporary_renames *r, struct table_name name)
 {
     return mysql_table_exists(r->context->history, r->server, name) ||
            !mysql_database_is_listed(r->context->history, r->server, name.schema) ||
-           map_get(&r->made, key_of(r, name));
+           map_get(&r->created, key_of(r, name));
 }
 
-static bool note_later(void *renames, const struct binlog_pos *at, const struct binlog_query *query,
-                       struct error *err)
+static bool record_statement(void *renames, const struct binlog_pos *at,
+                             const struct binlog_query *query, struct error *err)
 {
     (void)err;
     struct mysql_temporary_renames *r = renames;
     struct mysql_statement_input in = { .sql =
-                                            mysql_statement_text(query, r->server, &r->later_text),
+                                            mysql_statement_text(query, r->server, &r->ahead_text),
                                         .query = query,
                                         .server = r->server };
     struct mysql_ddl p;
@@ -100,43 +101,47 @@ static bool note_later(void *renames, const struct binlog_pos *at, const struct 
     for (size_t i = 0; i < p.table_count && !p.temporary; i++) {
         bool moves = p.verb == MYSQL_DDL_RENAME && may_be_real(r, p.tables[i - i % 2]);
         if (unclear || (p.verb == MYSQL_DDL_CREATE && i == 0) || (moves && i % 2 == 1))
-            note_place(&r->made, key_of(r, p.tables[i]), at);
+            put_pos(&r->created, key_of(r, p.tables[i]), at);
         if (unclear || p.verb == MYSQL_DDL_DROP || (moves && i % 2 == 0))
-            note_place(&r->removed, key_of(r, p.tables[i]), at);
+            put_pos(&r->removed, key_of(r, p.tables[i]), at);
     }
     if (p.verb == MYSQL_DDL_DROP_DATABASE || p.verb == MYSQL_DDL_CREATE_DATABASE)
-        note_place(&r->removed, key_of(r, (struct table_name){ .schema = p.database }), at);
+        put_pos(&r->removed, key_of(r, (struct table_name){ .schema = p.database }), at);
     mysql_ddl_free(&p);
     return true;
 }
 
-static bool read_later(struct mysql_temporary_renames *r, struct error *err)
+static bool read_ahead(struct mysql_temporary_renames *r, struct error *err)
 {
     struct binlog_pos end;
     if (!r->read_until.file[0])
         r->read_until = *r->at;
-    if (!binlog_end(r->session, &end, err) ||
-        (binlog_pos_compare(&r->read_until, &end) < 0 &&
-         !binlog_walk_queries(r->conn_params, &r->read_until, &end, note_later, r, err)))
+    if (!binlog_end(r->session, &end, err))
+        return false;
+    if (binlog_pos_compare(&r->read_until, &end) < 0 &&
+        !binlog_walk_queries(r->conn_params, &r->read_until, &end, record_statement, r, err))
         return false;
     r->read_until = end;
     return true;
 }
 
-static bool lies_ahead(struct mysql_temporary_renames *r, const struct map *places,
+static bool lies_ahead(struct mysql_temporary_renames *r, const struct map *positions,
                        struct table_name name)
 {
-    const struct binlog_pos *at = map_get(places, key_of(r, name));
+    const struct binlog_pos *at = map_get(positions, key_of(r, name));
     return at && binlog_pos_compare(at, r->at) >= 0;
 }
 
-/* The log is read after the catalog, so that it has all DDL that the catalog has shown. */
-static bool ask_source(struct mysql_temporary_renames *r, const struct table_name pair[2],
-                       bool *temporary, struct error *err)
+/* Sets *temporary if the second rule at the top of this file holds for the pair. The binlog is read
+ * after the catalog, so that it has all DDL that the catalog has shown. */
+static bool compare_with_catalog(struct mysql_temporary_renames *r, const struct table_name pair[2],
+                                 bool *temporary, struct error *err)
 {
-    if (!r->session && !((r->session = mysql_session_open(r->conn_params, err)) &&
-                         mysql_describe_prepare(r->session, LOCK_SECONDS, err)))
-        return false;
+    if (!r->session) {
+        r->session = mysql_session_open(r->conn_params, err);
+        if (!r->session || !mysql_describe_prepare(r->session, LOCK_SECONDS, err))
+            return false;
+    }
     for (size_t i = 0; i < 2; i++) {
         enum mysql_presence presence;
         if (!mysql_describe_presence(r->session, pair[i], &presence, err))
@@ -145,38 +150,41 @@ static bool ask_source(struct mysql_temporary_renames *r, const struct table_nam
         if (presence != (existed ? MYSQL_PRESENCE_FOUND : MYSQL_PRESENCE_MISSING))
             return true;
     }
-    if (!read_later(r, err))
+    if (!read_ahead(r, err))
         return false;
-    *temporary = !lies_ahead(r, &r->made, pair[0]) && !lies_ahead(r, &r->removed, pair[1]) &&
+    *temporary = !lies_ahead(r, &r->created, pair[0]) && !lies_ahead(r, &r->removed, pair[1]) &&
                  !lies_ahead(r, &r->removed, (struct table_name){ .schema = pair[1].schema });
     return true;
 }
 
-static bool judge_pair(struct mysql_temporary_renames *r, const struct table_name pair[2],
-                       bool *temporary, struct error *err)
+/* Sets *temporary to whether the rename from pair[0] to pair[1] is that of a temporary table. */
+static bool classify_rename(struct mysql_temporary_renames *r, const struct table_name pair[2],
+                            bool *temporary, struct error *err)
 {
     const struct source_context *context = r->context;
     const struct mysql_server_info *server = r->server;
-    struct buf room[2] = { 0 };
-    struct table_name from = mysql_name_fold(&room[0], server, pair[0]),
-                      to = mysql_name_fold(&room[1], server, pair[1]);
-    struct mysql_table *taken = mysql_table_load(context->history, server, to);
+    struct buf name_buf[2] = { 0 };
+    struct table_name from = mysql_name_fold(&name_buf[0], server, pair[0]),
+                      to = mysql_name_fold(&name_buf[1], server, pair[1]);
+    struct mysql_table *existing = mysql_table_load(context->history, server, to);
     bool absent = !mysql_table_exists(context->history, server, from);
     bool unseen = absent && (mysql_view_is_known(context->history, from) ||
                              !mysql_database_is_listed(context->history, server, from.schema));
-    bool wanted, good = filter_rename(context->filter, from, to, &wanted, err);
+    bool included, good = filter_rename(context->filter, from, to, &included, err);
     *temporary = false;
-    if (good && wanted && !unseen) {
-        *temporary = absent && taken && taken->def.state == TABLE_KNOWN;
-        good = *temporary || ask_source(r, pair, temporary, err);
+    if (good && included && !unseen) {
+        *temporary = absent && existing && existing->def.state == TABLE_KNOWN;
+        if (!*temporary)
+            good = compare_with_catalog(r, pair, temporary, err);
     }
-    mysql_table_free(taken);
-    buf_free(&room[0]);
-    buf_free(&room[1]);
+    mysql_table_free(existing);
+    buf_free(&name_buf[0]);
+    buf_free(&name_buf[1]);
     return good;
 }
 
-/* Which names exist afterwards says nothing of a swap. */
+/* Whether a RENAME has some name twice, as a swap does. Which names exist afterwards then proves
+ * nothing. */
 static bool repeats_name(struct mysql_temporary_renames *r, const struct mysql_ddl *p)
 {
     struct map names = { 0 };
@@ -187,8 +195,8 @@ static bool repeats_name(struct mysql_temporary_renames *r, const struct mysql_d
     return repeats;
 }
 
-static bool mark_statement(struct mysql_temporary_renames *r, const struct binlog_query *query,
-                           struct error *err)
+static bool exclude_in_statement(struct mysql_temporary_renames *r,
+                                 const struct binlog_query *query, struct error *err)
 {
     struct history *h = r->context->history;
     struct mysql_statement_input in = { .sql = mysql_statement_text(query, r->server, &r->text),
@@ -200,9 +208,10 @@ static bool mark_statement(struct mysql_temporary_renames *r, const struct binlo
     bool good = true, temporary;
     if (p.verb == MYSQL_DDL_RENAME && !p.lexer.at.error && !repeats_name(r, &p)) {
         for (size_t i = 0; good && i + 1 < p.table_count; i += 2) {
-            if ((good = judge_pair(r, &p.tables[i], &temporary, err)) && temporary) {
+            good = classify_rename(r, &p.tables[i], &temporary, err);
+            if (good && temporary) {
                 mysql_temporary_exclude_rename(&p, h, p.tables[i]);
-                r->marked = true;
+                r->has_exclusions = true;
             }
         }
         mysql_session_close(r->session);
@@ -219,7 +228,7 @@ bool mysql_temporary_renames_exclude(struct mysql_temporary_renames *r, const st
         return true;
     r->at = &t->start;
     if (r->read_until.file[0] && binlog_pos_compare(&r->read_until, r->at) <= 0)
-        forget_later(r);
+        clear_ahead(r);
     for (uint64_t offset = 0, end = txn_buffer_end(t->buffer); offset < end;) {
         struct binlog_event event;
         struct binlog_query query;
@@ -228,7 +237,7 @@ bool mysql_temporary_renames_exclude(struct mysql_temporary_renames *r, const st
         if (!binlog_txn_is_statement(&event) || !binlog_query_parse(&event, &query))
             continue;
         query.version = t->version;
-        if (!mark_statement(r, &query, err))
+        if (!exclude_in_statement(r, &query, err))
             return false;
     }
     return true;
@@ -236,7 +245,7 @@ bool mysql_temporary_renames_exclude(struct mysql_temporary_renames *r, const st
 
 void mysql_temporary_renames_clear(struct mysql_temporary_renames *r)
 {
-    if (r->marked)
+    if (r->has_exclusions)
         mysql_temporary_clear_exclusions(r->context->history);
-    r->marked = false;
+    r->has_exclusions = false;
 }

@@ -1,8 +1,8 @@
-/* Each write to a table may lead to more, so writes wait in a queue, and none is taken twice.
+/* Each write to a table may lead to more, so writes wait in a queue, which takes none twice.
  *
  * The documented grants show neither a view's definition nor a trigger's, and on MySQL not even
- * that a table has triggers. Only the log tells, if it holds their CREATE. What is left is judged
- * by the list of databases that MySQL logs with a statement: see judge_unseen_triggers. */
+ * that a table has triggers. Only the binlog shows them, if it holds their CREATE. For the rest
+ * there is the list of databases that MySQL logs with a statement: see add_unseen_triggers. */
 #include "source/mysql/missing/effects.h"
 
 #include <stdlib.h>
@@ -23,12 +23,12 @@ enum {
 static const char as_statement[] = "a statement from a session whose binlog_format is not ROW";
 
 struct write {
-    struct buf room;
-    struct table_name table; /* folded, in room */
+    struct buf name_buf;
+    struct table_name table; /* folded, in name_buf */
     enum entry_event event;  /* EVENT_QUERY: table is a stored function, and this is a call of it */
     char *column;            /* NULL for any */
     char *cause;
-    bool by_text; /* a statement or a trigger made it; a foreign key's action fires no trigger */
+    bool by_sql; /* by a statement or a trigger; a foreign key's action fires no trigger */
     bool has_unseen_triggers;
 };
 
@@ -37,16 +37,16 @@ struct effects_walk {
     const struct history *h;
     const struct filter *filter;
     struct error *err;
-    struct map taken;
+    struct map queued; /* a key for each of writes */
     struct write **writes;
     size_t count;
 
-    /* For a statement. */
+    /* The rest is set only for a statement. */
     const struct mysql_ddl *p;
     bool rolled_back;
-    const struct mysql_dml *text; /* the one whose names are being looked at */
-    struct map schemas;           /* of the tables that its texts name */
-    bool names_parent;            /* a foreign key refers to one of those */
+    const struct mysql_dml *dml; /* the SQL whose names on_name is visiting */
+    struct map schemas;          /* of the tables that the statement and its programs name */
+    bool names_parent;           /* a foreign key refers to one of those tables */
     bool failed;
 };
 
@@ -59,23 +59,24 @@ void mysql_effects_clear(struct mysql_effects *e)
     e->unnamed = e->lacks_triggers = false;
 }
 
-/* Takes over cause. */
-static void queue(struct effects_walk *w, struct mysql_dml_write what, bool by_text, char *cause)
+/* Queues a write unless the same one has been queued before. Takes ownership of cause. */
+static void queue_write(struct effects_walk *w, struct mysql_dml_write what, bool by_sql,
+                        char *cause)
 {
     struct write *write = xcalloc(1, sizeof *write);
-    write->table = mysql_name_fold(&write->room, w->e->server, what.table);
+    write->table = mysql_name_fold(&write->name_buf, w->e->server, what.table);
     struct buf key = mysql_name_record_key("", write->table);
     buf_add_byte(&key, 0);
-    buf_printf(&key, "%d %d %s", (int)what.event, by_text, what.column ? what.column : "");
-    if (map_put(&w->taken, buf_span(&key), w)) {
-        buf_free(&write->room);
+    buf_printf(&key, "%d %d %s", (int)what.event, by_sql, what.column ? what.column : "");
+    if (map_put(&w->queued, buf_span(&key), w)) {
+        buf_free(&write->name_buf);
         free(write);
         free(cause);
     } else {
         write->event = what.event;
         write->column = xstrdup(what.column);
         write->cause = cause;
-        write->by_text = by_text;
+        write->by_sql = by_sql;
         w->writes = xrealloc(w->writes, w->count + 1, sizeof(struct write *));
         w->writes[w->count++] = write;
     }
@@ -85,35 +86,39 @@ static void queue(struct effects_walk *w, struct mysql_dml_write what, bool by_t
 static void free_walk(struct effects_walk *w)
 {
     for (size_t i = 0; i < w->count; i++) {
-        buf_free(&w->writes[i]->room);
+        buf_free(&w->writes[i]->name_buf);
         free(w->writes[i]->column);
         free(w->writes[i]->cause);
         free(w->writes[i]);
     }
     free(w->writes);
-    map_clear(&w->taken, NULL);
+    map_clear(&w->queued, NULL);
     map_clear(&w->schemas, NULL);
 }
 
-/* event is EVENT_NONE for any. */
-static bool note_changed(struct mysql_effects *e, struct table_name table, enum entry_event event,
-                         const char *cause, struct error *err)
+/* Records that the table is changed without rows. event is EVENT_NONE for any kind of change. */
+static bool add_changed(struct mysql_effects *e, struct table_name table, enum entry_event event,
+                        const char *cause, struct error *err)
 {
-    const struct filter_settings *off = &e->context->settings->filter;
+    const struct filter_settings *switches = &e->context->settings->filter;
     mysql_name_list_add(&e->changed, table.schema);
     mysql_name_list_add(&e->changed, table.table);
-    if (off->rows || (event == EVENT_INSERT && off->dml_insert) ||
-        (event == EVENT_UPDATE && off->dml_update) || (event == EVENT_DELETE && off->dml_delete))
+    if (switches->rows || (event == EVENT_INSERT && switches->dml_insert) ||
+        (event == EVENT_UPDATE && switches->dml_update) ||
+        (event == EVENT_DELETE && switches->dml_delete))
         return true;
     return missing_rows_add(&e->missing, e->context->filter, table, err, "%s.%s is changed by %s",
                             table.schema, table.table, cause);
 }
 
-static bool note_untold(struct effects_walk *w, struct table_name through, const char *what)
+/* Records that any table may have been changed through an object whose definition is not known. For
+ * the message, `what` says which kind of object `through` is. */
+static bool add_unnamed(struct effects_walk *w, struct table_name through, const char *what)
 {
     w->e->unnamed = true;
-    return w->e->context->settings->filter.rows ||
-           missing_rows_add_unnamed(&w->e->missing, w->filter, through, w->err,
+    if (w->e->context->settings->filter.rows)
+        return true;
+    return missing_rows_add_unnamed(&w->e->missing, w->filter, through, w->err,
                                     "%s may have changed any table through %s %s.%s", as_statement,
                                     what, through.schema, through.table);
 }
@@ -126,19 +131,21 @@ static bool has_triggers(const struct history *h, struct table_name table)
     return any;
 }
 
-/* A statement also changes columns that it does not name: through a trigger, an expression or ON
+/* Whether the write may change the column `name` of t, which is NULL if the history lacks it. A
+ * statement also changes columns that it does not name: through a trigger, an expression or ON
  * UPDATE CURRENT_TIMESTAMP. */
 static bool changes_column(const struct effects_walk *w, const struct write *write,
                            const struct mysql_table *t, const char *name)
 {
     const struct column *column = t ? mysql_table_column(t, name) : NULL;
     return mysql_name_equal(name, write->column) ||
-           (write->by_text &&
+           (write->by_sql &&
             (!column || column->origin == COLUMN_GENERATED ||
              strncmp(column->type.text, "timestamp", 9) == 0 ||
              strncmp(column->type.text, "datetime", 8) == 0 || has_triggers(w->h, write->table)));
 }
 
+/* Whether the write may change a column that the key refers to. */
 static bool changes_referenced(const struct effects_walk *w, const struct mysql_foreign_key *key,
                                const struct write *write)
 {
@@ -156,6 +163,7 @@ static bool changes_referenced(const struct effects_walk *w, const struct mysql_
     return changes;
 }
 
+/* Queues the writes to the key's child that a write to its parent causes. */
 static void queue_action(struct effects_walk *w, const struct mysql_foreign_key *key,
                          const struct write *write)
 {
@@ -172,16 +180,17 @@ static void queue_action(struct effects_walk *w, const struct mysql_foreign_key 
     do {
         if (!mysql_name_list_next(&columns, &child.column))
             child.column = NULL;
-        queue(w, child, false,
-              *key->parent.table
-                  ? xasprintf("its foreign key %s (ON %s %s), if it has rows that refer to the "
-                              "changed rows of %s.%s",
-                              key->name, deletes ? "DELETE" : "UPDATE",
-                              action == MYSQL_FK_CASCADE ? "CASCADE" : "SET NULL",
-                              write->table.schema, write->table.table)
-                  : xasprintf("its constraint %s, if that was a foreign key to %s.%s: it was "
-                              "dropped before the catalog was read",
-                              key->name, write->table.schema, write->table.table));
+        queue_write(
+            w, child, false,
+            *key->parent.table
+                ? xasprintf("its foreign key %s (ON %s %s), if it has rows that refer to the "
+                            "changed rows of %s.%s",
+                            key->name, deletes ? "DELETE" : "UPDATE",
+                            action == MYSQL_FK_CASCADE ? "CASCADE" : "SET NULL",
+                            write->table.schema, write->table.table)
+                : xasprintf("its constraint %s, if that was a foreign key to %s.%s: it was "
+                            "dropped before the catalog was read",
+                            key->name, write->table.schema, write->table.table));
     } while (columns.left > 0);
 }
 
@@ -213,51 +222,54 @@ static bool is_parent(const struct history *h, struct table_name table)
     return parent;
 }
 
-static bool is_written(const struct mysql_dml *text, struct table_name name)
+static bool is_written(const struct mysql_dml *dml, struct table_name name)
 {
-    for (size_t i = 0; i < text->write_count; i++) {
-        if (mysql_name_same_table(text->writes[i].table, name))
+    for (size_t i = 0; i < dml->write_count; i++) {
+        if (mysql_name_same_table(dml->writes[i].table, name))
             return true;
     }
     return false;
 }
 
-/* A name with a parenthesis may also be that of an INSERT's table, or of a built-in function. */
-static bool note_call(struct effects_walk *w, struct table_name name, bool qualified)
+/* Handles a name that a parenthesis follows. It may be that of a stored function, but also of an
+ * INSERT's table or of a built-in function. */
+static bool on_call(struct effects_walk *w, struct table_name name, bool qualified)
 {
     struct mysql_stored_program function;
     if (mysql_function_find(w->h, name, &function)) {
-        queue(w, (struct mysql_dml_write){ .table = name, .event = EVENT_QUERY }, true, NULL);
+        queue_write(w, (struct mysql_dml_write){ .table = name, .event = EVENT_QUERY }, true, NULL);
         return true;
     }
-    return !qualified || filter_is_system_schema(w->filter, name.schema) ||
-           note_untold(w, name, "the function");
+    if (!qualified || filter_is_system_schema(w->filter, name.schema))
+        return true;
+    return add_unnamed(w, name, "the function");
 }
 
-static bool note_name(void *walk, struct table_name given, bool called, bool qualified)
+static bool on_name(void *walk, struct table_name given, bool called, bool qualified)
 {
     struct effects_walk *w = walk;
-    struct buf room = { 0 };
-    struct table_name name = mysql_name_fold(&room, w->e->server, given);
+    struct buf name_buf = { 0 };
+    struct table_name name = mysql_name_fold(&name_buf, w->e->server, given);
     bool is_table = mysql_table_exists(w->h, w->e->server, name);
     if (is_table || !mysql_database_is_listed(w->h, w->e->server, name.schema))
         map_put(&w->schemas, span_of(name.schema), w);
     w->names_parent |= is_table && is_parent(w->h, name);
-    if (called && !is_written(w->text, given))
-        w->failed = !note_call(w, name, qualified && !is_table);
+    if (called && !is_written(w->dml, given))
+        w->failed = !on_call(w, name, qualified && !is_table);
     else if (!is_table && mysql_view_is_known(w->h, name) && mysql_functions_may_write(w->h))
-        w->failed = !note_untold(w, name, "the view");
-    buf_free(&room);
+        w->failed = !add_unnamed(w, name, "the view");
+    buf_free(&name_buf);
     return !w->failed;
 }
 
-/* An unqualified column that one table has is no other's, or the server would have refused it. */
-static bool is_column_of_another(const struct effects_walk *w, const struct mysql_dml *text,
+/* Whether the write's column, which was not qualified, belongs to another table of the statement. A
+ * column that one table has is no other's, or the server would have refused the statement. */
+static bool is_column_of_another(const struct effects_walk *w, const struct mysql_dml *dml,
                                  const struct mysql_dml_write *write)
 {
     bool another = false;
-    for (const struct mysql_dml_write *other = text->writes;
-         write->if_it_has && other != text->writes + text->write_count; other++) {
+    for (const struct mysql_dml_write *other = dml->writes;
+         write->if_it_has && other != dml->writes + dml->write_count; other++) {
         struct mysql_table *t = other->column == write->column
                                     ? mysql_table_load(w->h, w->e->server, other->table)
                                     : NULL;
@@ -278,35 +290,37 @@ static bool is_temporary(const struct effects_walk *w, struct table_name name)
             (w->e->temporary && mysql_temporary_exists(w->p, w->e->temporary, name)));
 }
 
-/* Queues the writes of a statement or a trigger. `source` names it, and has its default schema. */
-static bool follow_text(struct effects_walk *w, struct span sql, struct mysql_syntax dialect,
-                        struct table_name source, const char *cause)
+/* Queues the writes of a statement, trigger or function. `source` names it, and has its default
+ * schema. */
+static bool follow_sql(struct effects_walk *w, struct span sql, struct mysql_syntax dialect,
+                       struct table_name source, const char *cause)
 {
-    struct mysql_dml text;
-    mysql_dml_read(&text, sql, dialect, source.schema);
-    for (const struct mysql_dml_write *write = text.writes; write != text.writes + text.write_count;
+    struct mysql_dml dml;
+    mysql_dml_read(&dml, sql, dialect, source.schema);
+    for (const struct mysql_dml_write *write = dml.writes; write != dml.writes + dml.write_count;
          write++) {
-        if (!is_temporary(w, write->table) && !is_column_of_another(w, &text, write))
-            queue(w, *write, true, xstrdup(cause));
+        if (!is_temporary(w, write->table) && !is_column_of_another(w, &dml, write))
+            queue_write(w, *write, true, xstrdup(cause));
     }
-    w->text = &text;
-    mysql_dml_each_name(sql, dialect, source.schema, note_name, w);
-    bool good = !w->failed && (!text.opaque || note_untold(w, source, "what it runs on"));
-    w->text = NULL;
-    mysql_dml_free(&text);
+    w->dml = &dml;
+    mysql_dml_each_name(sql, dialect, source.schema, on_name, w);
+    bool good = !w->failed && (!dml.opaque || add_unnamed(w, source, "what it runs on"));
+    w->dml = NULL;
+    mysql_dml_free(&dml);
     return good;
 }
 
-/* kind is like "a trigger of", and owner is its table or the function itself. */
+/* Queues the writes of a trigger or function. For messages, kind is like "a trigger of", and owner
+ * is the trigger's table or the function itself. */
 static bool follow_program(struct effects_walk *w, const struct mysql_stored_program *program,
                            const char *kind, struct table_name owner)
 {
     if (program->body.size == 0)
-        return note_untold(w, owner, kind);
+        return add_unnamed(w, owner, kind);
     struct mysql_syntax dialect = w->p->lexer.dialect;
     dialect.mode = program->sql_mode;
     char *cause = xasprintf("%s %s.%s, under %s", kind, owner.schema, owner.table, as_statement);
-    bool good = follow_text(w, program->body, dialect, owner, cause);
+    bool good = follow_sql(w, program->body, dialect, owner, cause);
     free(cause);
     return good;
 }
@@ -334,7 +348,7 @@ struct merge_table_effects {
     enum entry_event event;
 };
 
-static bool note_if_united(void *merge, struct table_name name)
+static bool queue_if_member(void *merge, struct table_name name)
 {
     const struct merge_table_effects *m = merge;
     struct effects_walk *w = m->w;
@@ -347,20 +361,21 @@ static bool note_if_united(void *merge, struct table_name name)
                        strcspn(t->def.columns[i].type.text, "( ")) == 0;
     mysql_table_free(t);
     if (fits)
-        queue(w, (struct mysql_dml_write){ .table = name, .event = m->event }, false,
-              xasprintf("a write to the MERGE table %s.%s, if that unites it", m->name.schema,
-                        m->name.table));
+        queue_write(w, (struct mysql_dml_write){ .table = name, .event = m->event }, false,
+                    xasprintf("a write to the MERGE table %s.%s, if its UNION lists this one",
+                              m->name.schema, m->name.table));
     return true;
 }
 
-/* A MERGE table can unite the MyISAM tables that have its types of columns. */
+/* If the write is to a MERGE table, queues one for each table that its UNION may list: the MyISAM
+ * tables that have its types of columns. */
 static void follow_merge(struct effects_walk *w, const struct write *write)
 {
     struct mysql_table *t = mysql_dependencies_may_merge(w->h)
                                 ? mysql_table_load(w->h, w->e->server, write->table)
                                 : NULL;
     if (t && mysql_engine_is_merge(t->engine))
-        mysql_table_each(w->e->context->history, w->e->server, NULL, note_if_united,
+        mysql_table_each(w->e->context->history, w->e->server, NULL, queue_if_member,
                          &(struct merge_table_effects){ w, t, write->table, write->event });
     mysql_table_free(t);
 }
@@ -374,68 +389,74 @@ static bool follow_statement_write(struct effects_walk *w, struct write *write)
     follow_merge(w, write);
     bool system = filter_is_system_schema(w->filter, write->table.schema);
     struct mysql_table *t = mysql_table_load(w->h, w->e->server, write->table);
-    /* A name that the account cannot see may be a view too. MySQL's list of databases tells. */
+    /* A name that the account cannot see may be a view too. MySQL's list of databases covers it. */
     bool view = !t && !system &&
                 (w->e->server->mariadb ||
                  mysql_database_is_listed(w->h, w->e->server, write->table.schema));
     bool undone = w->rolled_back && t && t->engine && mysql_name_equal(t->engine, "InnoDB");
     mysql_table_free(t);
     if (view)
-        return note_untold(w, write->table, "the view, or unknown table,");
+        return add_unnamed(w, write->table, "the view, or unknown table,");
     map_put(&w->schemas, span_of(write->table.schema), w);
     write->has_unseen_triggers = !system && !mysql_triggers_are_complete(w->h, write->table);
-    return (undone || note_changed(w->e, write->table, write->event, write->cause, w->err)) &&
-           follow_triggers(w, write);
+    if (!undone && !add_changed(w->e, write->table, write->event, write->cause, w->err))
+        return false;
+    return follow_triggers(w, write);
 }
 
+/* Processes the queue, which grows meanwhile. */
 static bool follow_writes(struct effects_walk *w, bool foreign_keys_act)
 {
     for (size_t i = 0; i < w->count; i++) {
         struct write *write = w->writes[i];
-        if (!(write->by_text
-                  ? follow_statement_write(w, write)
-                  : note_changed(w->e, write->table, write->event, write->cause, w->err)))
+        if (write->by_sql) {
+            if (!follow_statement_write(w, write))
+                return false;
+        } else if (!add_changed(w->e, write->table, write->event, write->cause, w->err)) {
             return false;
+        }
         if (foreign_keys_act)
             follow_foreign_keys(w, write);
     }
     return true;
 }
 
-/* Whether MySQL lists a database that may have a wanted table, and that is not in `but`. */
-static bool lists_wanted_database(const struct effects_walk *w, const struct map *but, bool *listed)
+/* Sets *listed to whether MySQL has logged, with the statement, a database that is not in `except`
+ * and may have a table that the filter includes. */
+static bool lists_included_database(const struct effects_walk *w, const struct map *except,
+                                    bool *listed)
 {
     const char *schema;
     *listed = false;
     for (struct input c = input_over(w->p->in->query->databases);
          !*listed && mysql_name_list_next(&c, &schema);) {
-        if (!map_get(but, span_of(schema)) &&
+        if (!map_get(except, span_of(schema)) &&
             !filter_may_match_schema(w->filter, schema, listed, w->err))
             return false;
     }
     return true;
 }
 
-/* A trigger that reaches into another database puts that in MySQL's list, or has the list withheld.
- * One that stays in its own leaves no trace. That counts for an unwanted table among wanted ones,
- * which would otherwise pass in silence. */
-static bool judge_unseen_triggers(struct effects_walk *w)
+/* A trigger that writes to another database puts that in MySQL's list, or has the list withheld.
+ * One that stays in its own database leaves no trace. Such a trigger is assumed for an excluded
+ * table whose database may have included ones, since nothing else would report that statement. */
+static bool add_unseen_triggers(struct effects_walk *w)
 {
     bool unexplained;
-    if (!lists_wanted_database(w, &w->schemas, &unexplained))
+    if (!lists_included_database(w, &w->schemas, &unexplained))
         return false;
     unexplained |= w->p->in->query->databases_withheld && !w->names_parent;
     for (size_t i = 0; i < w->count; i++) {
         struct table_name table = w->writes[i]->table;
-        bool wanted, among_wanted;
+        bool included, schema_included;
         if (!w->writes[i]->has_unseen_triggers)
             continue;
-        if (!filter_table(w->filter, table, &wanted, w->err) ||
-            !filter_may_match_schema(w->filter, table.schema, &among_wanted, w->err))
+        if (!filter_table(w->filter, table, &included, w->err) ||
+            !filter_may_match_schema(w->filter, table.schema, &schema_included, w->err))
             return false;
         w->e->lacks_triggers = true;
-        if ((unexplained || (among_wanted && !wanted)) &&
-            !note_untold(w, table, "a trigger, which the account could not see, of"))
+        if ((unexplained || (schema_included && !included)) &&
+            !add_unnamed(w, table, "a trigger, which the account could not see, of"))
             return false;
     }
     return true;
@@ -446,53 +467,57 @@ static bool follow_change(struct effects_walk *w)
     const struct mysql_ddl *p = w->p;
     const struct binlog_query *query = p->in->query;
     bool listed = true;
-    if (query->databases.size > 0 && !lists_wanted_database(w, &(struct map){ 0 }, &listed))
+    if (query->databases.size > 0 && !lists_included_database(w, &(struct map){ 0 }, &listed))
         return false;
     if (!listed)
         return true;
     struct table_name source = { p->default_schema, "" };
     bool checks = !w->rolled_back && !(query->options & OPTION_NO_FOREIGN_KEY_CHECKS);
-    return follow_text(w, p->in->sql, p->lexer.dialect, source, as_statement) &&
-           follow_writes(w, checks) && judge_unseen_triggers(w);
+    return follow_sql(w, p->in->sql, p->lexer.dialect, source, as_statement) &&
+           follow_writes(w, checks) && add_unseen_triggers(w);
 }
 
-static bool note_ddl_table(struct effects_walk *w, size_t n, const char *cause)
+/* Records that DDL changes the rows of the nth table that it names. */
+static bool add_ddl_table(struct effects_walk *w, size_t n, const char *cause)
 {
-    struct buf room = { 0 };
-    bool noted = is_temporary(w, w->p->tables[n]) ||
-                 note_changed(w->e, mysql_name_fold(&room, w->e->server, w->p->tables[n]),
-                              EVENT_NONE, cause, w->err);
-    buf_free(&room);
-    return noted;
+    struct buf name_buf = { 0 };
+    bool added = is_temporary(w, w->p->tables[n]) ||
+                 add_changed(w->e, mysql_name_fold(&name_buf, w->e->server, w->p->tables[n]),
+                             EVENT_NONE, cause, w->err);
+    buf_free(&name_buf);
+    return added;
 }
 
-/* A table that only loses a partition is told so by the statement's entry. */
+/* A table that only loses a partition is not recorded: the statement's entry shows that to
+ * consumers. */
 static bool follow_ddl(struct effects_walk *w)
 {
     const struct mysql_ddl *p = w->p;
     if (p->verb == MYSQL_DDL_CREATE && p->selects) {
-        w->text = &(struct mysql_dml){ .writes = &(struct mysql_dml_write){ .table = p->tables[0] },
-                                       .write_count = 1 };
-        mysql_dml_each_name(p->in->sql, p->lexer.dialect, p->default_schema, note_name, w);
-        w->text = NULL;
-        return !w->failed && follow_writes(w, true) &&
-               (p->temporary || note_ddl_table(w, 0, as_statement));
+        w->dml = &(struct mysql_dml){ .writes = &(struct mysql_dml_write){ .table = p->tables[0] },
+                                      .write_count = 1 };
+        mysql_dml_each_name(p->in->sql, p->lexer.dialect, p->default_schema, on_name, w);
+        w->dml = NULL;
+        if (w->failed || !follow_writes(w, true))
+            return false;
+        return p->temporary || add_ddl_table(w, 0, as_statement);
     }
     if (p->verb != MYSQL_DDL_ALTER)
         return true;
     if (p->second == MYSQL_SECOND_TABLE_EXCHANGED)
-        return note_ddl_table(w, 0, "EXCHANGE PARTITION") &&
-               note_ddl_table(w, 1, "EXCHANGE PARTITION");
+        return add_ddl_table(w, 0, "EXCHANGE PARTITION") &&
+               add_ddl_table(w, 1, "EXCHANGE PARTITION");
     if (p->second == MYSQL_SECOND_TABLE_FROM_PARTITION)
-        return note_ddl_table(w, 1, "CONVERT PARTITION");
+        return add_ddl_table(w, 1, "CONVERT PARTITION");
     if (p->second == MYSQL_SECOND_TABLE_TO_PARTITION)
-        return note_ddl_table(w, 0, "CONVERT TABLE");
+        return add_ddl_table(w, 0, "CONVERT TABLE");
     if (p->imports)
-        return note_ddl_table(w, 0, "IMPORT TABLESPACE");
+        return add_ddl_table(w, 0, "IMPORT TABLESPACE");
     if (p->relists)
-        return note_ddl_table(w, 0, "REORGANIZE PARTITION, if its lists leave values out");
-    return !p->ignores || p->rebuild != MYSQL_REBUILD_YES ||
-           note_ddl_table(w, 0, "ALTER IGNORE, which deletes the rows that do not fit");
+        return add_ddl_table(w, 0, "REORGANIZE PARTITION, if its lists leave values out");
+    if (p->ignores && p->rebuild == MYSQL_REBUILD_YES)
+        return add_ddl_table(w, 0, "ALTER IGNORE, which deletes the rows that do not fit");
+    return true;
 }
 
 static struct effects_walk start_walk(struct mysql_effects *e, struct error *err)
@@ -503,11 +528,11 @@ static struct effects_walk start_walk(struct mysql_effects *e, struct error *err
 }
 
 bool mysql_effects_of_statement(struct mysql_effects *e, const struct mysql_ddl *p,
-                                enum mysql_statement_scope place, struct error *err)
+                                enum mysql_statement_scope scope, struct error *err)
 {
     struct effects_walk w = start_walk(e, err);
     w.p = p;
-    w.rolled_back = place == MYSQL_ROLLED_BACK;
+    w.rolled_back = scope == MYSQL_ROLLED_BACK;
     if (p->temporary && p->verb == MYSQL_DDL_CREATE) {
         e->temporary = e->temporary ? e->temporary : history_new();
         mysql_temporary_set(p, e->temporary, p->tables[0], true);
@@ -515,8 +540,8 @@ bool mysql_effects_of_statement(struct mysql_effects *e, const struct mysql_ddl 
     bool good;
     if (p->kind == MYSQL_STATEMENT_CHANGE)
         good = follow_change(&w);
-    else if (p->verb == MYSQL_DDL_UNPARSED && place != MYSQL_OUTSIDE_TXN)
-        good = note_untold(&w, (struct table_name){ p->default_schema, "" }, "what it runs on");
+    else if (p->verb == MYSQL_DDL_UNPARSED && scope != MYSQL_OUTSIDE_TXN)
+        good = add_unnamed(&w, (struct table_name){ p->default_schema, "" }, "what it runs on");
     else
         good = follow_ddl(&w);
     free_walk(&w);

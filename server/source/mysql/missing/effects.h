@@ -1,4 +1,4 @@
-/* effects.h: the tables that a change reaches without their rows being logged: those that a
+/* effects.h: finds the tables that a change writes without their rows being logged: those that a
  * statement names, and those behind its views, triggers, functions and foreign keys. */
 #pragma once
 
@@ -8,17 +8,17 @@
 
 struct mysql_ddl;
 
-/* Set the first two members, and zero the rest. It gathers the effects of any number of changes. */
+/* The effects of any number of changes. Set context and server, and zero the rest. */
 struct mysql_effects {
     const struct source_context *context;
     const struct mysql_server_info *server;
 
     struct missing_rows missing;
-    struct buf changed;  /* a list of the schema and name of each table, wanted or not */
-    bool unnamed;        /* there may be others */
-    bool lacks_triggers; /* a table's triggers are not known, so there may be more */
+    struct buf changed;  /* a name list: each changed table's schema and name, included or not */
+    bool unnamed;        /* tables may have changed that `changed` lacks */
+    bool lacks_triggers; /* a written table's triggers are not known */
 
-    struct history *temporary; /* the temporary tables that the statements have made, or NULL */
+    struct history *temporary; /* the temporary tables that the statements made, or NULL */
 };
 
 /* Leaves e ready for use again. */
@@ -30,10 +30,11 @@ enum mysql_statement_scope {
     MYSQL_ROLLED_BACK, /* so only tables that cannot roll back are changed */
 };
 
-/* Call it before the statement is applied to the history. Most DDL has no such effect. */
+/* Adds a statement's effects to e. Call it before the statement is applied to the history. Most DDL
+ * has none. */
 MUST_CHECK bool mysql_effects_of_statement(struct mysql_effects *e, const struct mysql_ddl *p,
-                                           enum mysql_statement_scope place, struct error *err);
-/* For a logged row. A DELETE or UPDATE takes its value from the column, or from any column if that
- * is NULL. The name is folded. */
+                                           enum mysql_statement_scope scope, struct error *err);
+/* Adds the effects of a logged row to e. A DELETE or UPDATE removes a value from `column`, or from
+ * any column if that is NULL. table must be folded (mysql_name_fold). */
 MUST_CHECK bool mysql_effects_of_row(struct mysql_effects *e, struct table_name table,
                                      enum entry_event event, const char *column, struct error *err);

@@ -1,4 +1,4 @@
-/* Values are compared as they are stored, and none is decoded. Rows that cannot be taken apart, as
+/* Values are compared as they are stored, and none is decoded. Rows that cannot be split, such as
  * those of a table whose definition is not known, count as changing every column. */
 #include "source/mysql/missing/parent_rows.h"
 
@@ -16,31 +16,31 @@
 enum {
     NO_FOREIGN_KEY_CHECKS = 0x02, /* in the flags of a rows event */
     ACTIONS_ARE_LOGGED = 0x10,    /* from MySQL 9.6 on, unless innodb_native_foreign_keys is set */
-    MOST_TABLES = 16384,
+    MAX_TABLES = 16384,
 };
 
-/* What one kind of change leads to. */
-struct reach {
-    bool any;       /* a wanted table */
-    char *ignored;  /* the cause, if canald.missing.rows.ignore names every such table */
-    uint64_t round; /* in which it was last added to the effects */
+/* What one kind of change to a parent leads to, worked out once for each TABLE_MAP. */
+struct cascade {
+    bool any;      /* it changes some table that the filter includes */
+    char *ignored; /* the cause, if canald.missing.rows.ignore names every such table */
+    uint64_t pass; /* the last pass in which it was added to the effects */
 };
 
 struct parent_column {
-    uint8_t size; /* as in struct mysql_column_codec */
+    uint8_t size; /* size and counted are those of struct mysql_column_codec */
     bool counted;
-    struct reach on_delete, on_update; /* when it loses its value in that way */
-    struct span before;                /* in the row in hand; no data if NULL or absent */
+    struct cascade on_delete, on_update; /* when the column loses a value in that way */
+    struct span before;                  /* in the current row; no data if NULL or absent */
     bool was_null;
 };
 
 /* What one TABLE_MAP describes. */
 struct parent {
-    struct buf room;
+    struct buf name_buf;
     struct table_name name;
-    struct reach on[EVENT_DELETE + 1]; /* for any of its columns */
-    struct mysql_table *table;         /* NULL if its rows cannot be taken apart, or need not be */
-    bool omits_generated;              /* an after image may lack generated columns that changed */
+    struct cascade on[EVENT_DELETE + 1]; /* for any of its columns */
+    struct mysql_table *table;           /* NULL if its rows cannot or need not be split */
+    bool omits_generated; /* an after image may lack generated columns that changed */
     size_t count, json_count;
     struct parent_column *columns;
 };
@@ -51,9 +51,10 @@ struct parent_id_binding {
 };
 
 struct mysql_parent_rows {
-    struct map parents; /* by their TABLE_MAP, from its names on */
-    uint64_t history_version, round;
-    struct buf bindings; /* of the statement in hand */
+    struct map parents;       /* by their TABLE_MAP, from its names on */
+    uint64_t history_version; /* for which parents is valid */
+    uint64_t pass;            /* counts the calls of mysql_parent_rows_begin */
+    struct buf bindings;      /* an array of struct parent_id_binding, for the current statement */
     struct buf inflated;
 };
 
@@ -65,7 +66,7 @@ struct mysql_parent_rows *mysql_parent_rows_new(void)
 static void free_parent(void *arg)
 {
     struct parent *parent = arg;
-    buf_free(&parent->room);
+    buf_free(&parent->name_buf);
     mysql_table_free(parent->table);
     for (size_t i = 0; i < COUNT_OF(parent->on); i++)
         free(parent->on[i].ignored);
@@ -87,37 +88,40 @@ void mysql_parent_rows_free(struct mysql_parent_rows *p)
 
 void mysql_parent_rows_begin(struct mysql_parent_rows *p)
 {
-    p->round++;
+    p->pass++;
     p->bindings.size = 0;
 }
 
-static bool find_reach(const struct mysql_effects *e, struct table_name name,
-                       enum entry_event event, const char *column, struct reach *reach,
-                       struct error *err)
+static bool find_cascade(const struct mysql_effects *e, struct table_name name,
+                         enum entry_event event, const char *column, struct cascade *cascade,
+                         struct error *err)
 {
     struct mysql_effects trial = { .context = e->context, .server = e->server };
     bool good = mysql_effects_of_row(&trial, name, event, column, err);
-    reach->any = missing_rows_any(&trial.missing);
-    reach->ignored = reach->any && !trial.missing.cause[0] ? xstrdup(trial.missing.ignored) : NULL;
+    cascade->any = missing_rows_any(&trial.missing);
+    cascade->ignored =
+        cascade->any && !trial.missing.cause[0] ? xstrdup(trial.missing.ignored) : NULL;
     mysql_effects_clear(&trial);
     return good;
 }
 
-/* Follows the keys at most once in a transaction, and not at all where that changes nothing. */
-static bool add_reach(const struct mysql_parent_rows *p, const struct parent *parent,
-                      enum entry_event event, const char *column, struct reach *reach,
-                      struct mysql_effects *e, struct error *err)
+/* Adds a cascade to e. The keys are followed at most once in a pass, and not at all where that
+ * would change nothing. */
+static bool add_cascade(const struct mysql_parent_rows *p, const struct parent *parent,
+                        enum entry_event event, const char *column, struct cascade *cascade,
+                        struct mysql_effects *e, struct error *err)
 {
-    if (!reach->any || reach->round == p->round)
+    if (!cascade->any || cascade->pass == p->pass)
         return true;
-    reach->round = p->round;
-    if (!reach->ignored)
+    cascade->pass = p->pass;
+    if (!cascade->ignored)
         return mysql_effects_of_row(e, parent->name, event, column, err);
-    snprintf(e->missing.ignored, sizeof e->missing.ignored, "%s", reach->ignored);
+    snprintf(e->missing.ignored, sizeof e->missing.ignored, "%s", cascade->ignored);
     return true;
 }
 
-/* Columns beyond those that are known are the server's own keys and hashes. */
+/* Finds how column i is stored, and returns whether the TABLE_MAP agrees with t about it. Columns
+ * beyond t's are the server's own keys and hashes. */
 static bool measure_column(const struct mysql_table *t, size_t i,
                            const struct binlog_column *logged,
                            const struct mysql_server_info *server, struct parent_column *out)
@@ -133,6 +137,7 @@ static bool measure_column(const struct mysql_table *t, size_t i,
     return fits;
 }
 
+/* Sets parent->columns, and parent->table if the history's definition fits the TABLE_MAP. */
 static void measure_columns(struct parent *parent, const struct mysql_effects *e,
                             struct span description)
 {
@@ -153,12 +158,13 @@ static void measure_columns(struct parent *parent, const struct mysql_effects *e
         mysql_table_free(t);
 }
 
-static bool describe(struct parent *parent, const struct binlog_table_map *map,
-                     const struct mysql_effects *e, struct error *err)
+static bool init_parent(struct parent *parent, const struct binlog_table_map *map,
+                        const struct mysql_effects *e, struct error *err)
 {
-    struct table_name name = parent->name = mysql_name_fold(&parent->room, e->server, map->name);
+    struct table_name name = parent->name =
+        mysql_name_fold(&parent->name_buf, e->server, map->name);
     for (enum entry_event event = EVENT_INSERT; event <= EVENT_DELETE; event++) {
-        if (!find_reach(e, name, event, NULL, &parent->on[event], err))
+        if (!find_cascade(e, name, event, NULL, &parent->on[event], err))
             return false;
     }
     if (parent->on[EVENT_DELETE].any || parent->on[EVENT_UPDATE].any)
@@ -166,23 +172,22 @@ static bool describe(struct parent *parent, const struct binlog_table_map *map,
     parent->omits_generated = e->server->mariadb && e->server->version >= 110000;
     for (size_t i = 0; parent->table && i < parent->table->def.column_count; i++) {
         const char *column = parent->table->def.columns[i].name;
-        if (!find_reach(e, name, EVENT_DELETE, column, &parent->columns[i].on_delete, err) ||
-            !find_reach(e, name, EVENT_UPDATE, column, &parent->columns[i].on_update, err))
+        if (!find_cascade(e, name, EVENT_DELETE, column, &parent->columns[i].on_delete, err) ||
+            !find_cascade(e, name, EVENT_UPDATE, column, &parent->columns[i].on_update, err))
             return false;
     }
     return true;
 }
 
 /* A damaged event is left for the decoder to report. */
-static bool take_map(struct mysql_parent_rows *p, struct span body, const struct mysql_effects *e,
-                     struct error *err)
+static bool on_table_map(struct mysql_parent_rows *p, struct span body,
+                         const struct mysql_effects *e, struct error *err)
 {
     struct binlog_table_map map;
     if (!binlog_table_map_read(body, &map))
         return true;
     uint64_t version = history_version(e->context->history);
-    if (p->history_version != version ||
-        (p->bindings.size == 0 && p->parents.count > MOST_TABLES)) {
+    if (p->history_version != version || (p->bindings.size == 0 && p->parents.count > MAX_TABLES)) {
         map_clear(&p->parents, free_parent);
         p->bindings.size = 0;
         p->history_version = version;
@@ -190,7 +195,7 @@ static bool take_map(struct mysql_parent_rows *p, struct span body, const struct
     struct parent_id_binding binding = { map.id, map_get(&p->parents, map.from_names) };
     if (!binding.parent) {
         binding.parent = xcalloc(1, sizeof *binding.parent);
-        if (!describe(binding.parent, &map, e, err)) {
+        if (!init_parent(binding.parent, &map, e, err)) {
             free_parent(binding.parent);
             return false;
         }
@@ -208,7 +213,7 @@ static bool bit_at(struct span bits, size_t index)
 struct parent_image {
     struct input *rows;
     struct span present, nulls;
-    size_t place; /* of the next present column */
+    size_t index; /* of the next present column, among the present ones */
 };
 
 static bool open_image(struct parent_image *image, struct input *rows, struct span present,
@@ -221,12 +226,13 @@ static bool open_image(struct parent_image *image, struct input *rows, struct sp
     return input_span(rows, (present_count + 7) / 8, &image->nulls);
 }
 
-/* Call it for each present column in turn. A NULL has no data. */
-static bool take_value(struct parent_image *image, const struct parent_column *column,
+/* Reads the value of the next present column. A NULL has no data. Returns false if the row is cut
+ * off. */
+static bool read_value(struct parent_image *image, const struct parent_column *column,
                        struct span *value)
 {
     *value = (struct span){ 0 };
-    if (bit_at(image->nulls, image->place++))
+    if (bit_at(image->nulls, image->index++))
         return true;
     return column->counted ? input_counted(image->rows, column->size, value)
                            : input_span(image->rows, column->size, value);
@@ -241,7 +247,7 @@ static bool read_before(struct parent *parent, const struct binlog_rows_event *e
     for (size_t i = 0; i < parent->count; i++) {
         struct parent_column *column = &parent->columns[i];
         column->before = (struct span){ 0 };
-        if (bit_at(event->present, i) && !take_value(&image, column, &column->before))
+        if (bit_at(event->present, i) && !read_value(&image, column, &column->before))
             return false;
         column->was_null = bit_at(event->present, i) && !column->before.data;
     }
@@ -253,7 +259,8 @@ enum {
     LOST_BY_UPDATE = 2,
 };
 
-/* A past version ends before the last second that a TIMESTAMP can hold. */
+/* Whether the current row is a past version in a system-versioned table. Such a version ends before
+ * the last second that a TIMESTAMP can hold. */
 static bool is_past_version(const struct parent *parent)
 {
     for (size_t i = 0; parent->table->versioned && i < parent->table->def.column_count; i++) {
@@ -267,20 +274,22 @@ static bool is_past_version(const struct parent *parent)
     return false;
 }
 
-static void note_deleted(const struct parent *parent, uint8_t *lost)
+static void set_deleted(const struct parent *parent, uint8_t *lost)
 {
     for (size_t i = 0, count = is_past_version(parent) ? 0 : parent->count; i < count; i++)
         lost[i] |= parent->columns[i].was_null ? 0 : LOST_BY_DELETE;
 }
 
-/* A row of a system-versioned table is deleted by an update of its row end. */
+/* Reads an after image, and sets in `lost` the columns whose value it replaces. A row of a
+ * system-versioned table is deleted by an update of its row end. */
 static bool read_after(const struct parent *parent, const struct binlog_rows_event *event,
                        struct input *rows, uint8_t *lost)
 {
     struct parent_image image;
     uint64_t options = 0;
-    if ((event->partial_json && !input_packed(rows, &options)) ||
-        !input_skip(rows, options ? (parent->json_count + 7) / 8 : 0) ||
+    if (event->partial_json && !input_packed(rows, &options))
+        return false;
+    if (!input_skip(rows, options ? (parent->json_count + 7) / 8 : 0) ||
         !open_image(&image, rows, event->present_after, parent->count))
         return false;
     for (size_t i = 0; i < parent->count; i++) {
@@ -293,75 +302,80 @@ static bool read_after(const struct parent *parent, const struct binlog_rows_eve
             lost[i] |= origin == COLUMN_GENERATED && parent->omits_generated ? LOST_BY_UPDATE : 0;
             continue;
         }
-        if (!take_value(&image, column, &after))
+        if (!read_value(&image, column, &after))
             return false;
         if (column->was_null ||
             (column->before.data && after.data && span_equal(column->before, after)))
             continue;
         lost[i] |= LOST_BY_UPDATE;
         if (origin == COLUMN_ROW_END)
-            note_deleted(parent, lost);
+            set_deleted(parent, lost);
     }
     return true;
 }
 
-/* Sets in lost, for each column, how some row of the event lost a value of it. */
+/* Sets in `lost`, for each column, how some row of the event lost a value of it. Returns false if
+ * the rows cannot be split. */
 static bool find_lost_values(struct mysql_parent_rows *p, struct parent *parent,
                              struct binlog_rows_event *event, const struct mysql_effects *e,
                              uint8_t *lost)
 {
     struct error why;
-    if (!parent->table || event->column_count != parent->count ||
-        (event->compressed &&
-         !binlog_inflate_packed(event->images, (uint64_t)e->context->settings->max_inflated_bytes,
-                                &p->inflated, &event->images, &why)))
+    if (!parent->table || event->column_count != parent->count)
+        return false;
+    if (event->compressed &&
+        !binlog_inflate_packed(event->images, (uint64_t)e->context->settings->max_inflated_bytes,
+                               &p->inflated, &event->images, &why))
         return false;
     for (struct input rows = input_over(event->images); rows.left > 0;) {
         size_t left = rows.left;
-        if (!read_before(parent, event, &rows) ||
-            (event->change == EVENT_UPDATE && !read_after(parent, event, &rows, lost)) ||
-            rows.left == left)
+        if (!read_before(parent, event, &rows))
+            return false;
+        if (event->change == EVENT_UPDATE && !read_after(parent, event, &rows, lost))
+            return false;
+        if (rows.left == left)
             return false;
         if (event->change == EVENT_DELETE)
-            note_deleted(parent, lost);
+            set_deleted(parent, lost);
     }
     return true;
 }
 
-static bool take_rows(struct mysql_parent_rows *p, struct parent *parent,
-                      struct binlog_rows_event *event, bool complete, struct mysql_effects *e,
-                      struct error *err)
+/* complete is false if a part of the event was left out when it was read. */
+static bool on_rows(struct mysql_parent_rows *p, struct parent *parent,
+                    struct binlog_rows_event *event, bool complete, struct mysql_effects *e,
+                    struct error *err)
 {
     bool versioned = parent->table && parent->table->versioned;
-    struct reach *whole = &parent->on[event->change];
+    struct cascade *any_column = &parent->on[event->change];
     if (event->change == EVENT_INSERT)
-        return add_reach(p, parent, EVENT_INSERT, NULL, whole, e, err);
-    if (!whole->any && !(versioned && parent->on[EVENT_DELETE].any))
+        return add_cascade(p, parent, EVENT_INSERT, NULL, any_column, e, err);
+    if (!any_column->any && !(versioned && parent->on[EVENT_DELETE].any))
         return true;
     uint8_t *lost = xcalloc(parent->count + 1, 1);
     bool read = complete && find_lost_values(p, parent, event, e, lost);
-    bool good = read || add_reach(p, parent, event->change, NULL, whole, e, err);
+    bool good = read || add_cascade(p, parent, event->change, NULL, any_column, e, err);
     if (good && !read && versioned)
-        good = add_reach(p, parent, EVENT_DELETE, NULL, &parent->on[EVENT_DELETE], e, err);
+        good = add_cascade(p, parent, EVENT_DELETE, NULL, &parent->on[EVENT_DELETE], e, err);
     for (size_t i = 0; read && good && i < parent->table->def.column_count; i++) {
         const char *name = parent->table->def.columns[i].name;
         struct parent_column *column = &parent->columns[i];
         if (lost[i] & LOST_BY_DELETE)
-            good = add_reach(p, parent, EVENT_DELETE, name, &column->on_delete, e, err);
+            good = add_cascade(p, parent, EVENT_DELETE, name, &column->on_delete, e, err);
         if (good && lost[i] & LOST_BY_UPDATE)
-            good = add_reach(p, parent, EVENT_UPDATE, name, &column->on_update, e, err);
+            good = add_cascade(p, parent, EVENT_UPDATE, name, &column->on_update, e, err);
     }
     buf_clear(&p->inflated);
     free(lost);
     return good;
 }
 
-bool mysql_parent_rows_take(struct mysql_parent_rows *p, const struct binlog_event *event,
-                            struct mysql_effects *e, struct error *err)
+bool mysql_parent_rows_on_event(struct mysql_parent_rows *p, const struct binlog_event *event,
+                                struct mysql_effects *e, struct error *err)
 {
     struct binlog_rows_event rows;
     if (event->header.type == BINLOG_TABLE_MAP)
-        return take_map(p, event->body, e, err);
+        return on_table_map(p, event->body, e, err);
     if (!binlog_rows_event_parse(event->header.type, event->body, &rows))
         return true;
     bool keys_act = !(rows.flags & NO_FOREIGN_KEY_CHECKS) &&
@@ -374,6 +388,7 @@ bool mysql_parent_rows_take(struct mysql_parent_rows *p, const struct binlog_eve
         p->bindings.size = 0;
     struct parent *parent = i > 0 ? bindings[i - 1].parent : NULL;
     bool merges = parent && parent->table && mysql_engine_is_merge(parent->table->engine);
-    return !parent || !(keys_act || merges) ||
-           take_rows(p, parent, &rows, event->header.left_out == 0, e, err);
+    if (!parent || !(keys_act || merges))
+        return true;
+    return on_rows(p, parent, &rows, event->header.left_out == 0, e, err);
 }

@@ -19,8 +19,9 @@ struct mysql_missing_search {
     struct mysql_parent_rows *parent_rows;
     struct mysql_renames renames;
     struct buf text;
-    uint64_t history_version; /* at which the rest was found; 0 before that */
-    bool keys_act, merges;
+    uint64_t history_version; /* for which keys_act and merges are valid; 0 at first */
+    bool keys_act;            /* some foreign key may have an action */
+    bool merges;              /* there may be a MERGE table */
 };
 
 struct mysql_missing_search *mysql_missing_search_new(const struct source_context *context,
@@ -43,8 +44,8 @@ void mysql_missing_search_free(struct mysql_missing_search *s)
     free(s);
 }
 
-static bool search_log(struct mysql_missing_search *s, const struct binlog_txn *t,
-                       struct error *err)
+static bool search_binlog(struct mysql_missing_search *s, const struct binlog_txn *t,
+                          struct error *err)
 {
     struct mysql_session *session = mysql_session_open(s->conn_params, err);
     bool searched = session && mysql_dependencies_search_binlog(session, &t->start,
@@ -53,8 +54,9 @@ static bool search_log(struct mysql_missing_search *s, const struct binlog_txn *
     return searched;
 }
 
-static bool look_at_history(struct mysql_missing_search *s, const struct binlog_txn *t,
-                            struct error *err)
+/* Completes the history's dependencies if need be, and updates s->keys_act and s->merges. */
+static bool refresh_dependencies(struct mysql_missing_search *s, const struct binlog_txn *t,
+                                 struct error *err)
 {
     const struct source_context *context = s->effects.context;
     if (!mysql_dependencies_were_read(context->history)) {
@@ -63,7 +65,7 @@ static bool look_at_history(struct mysql_missing_search *s, const struct binlog_
         if (!mysql_dependencies_read(s->conn_params, &t->start, context->history, err))
             return error_prefix(err, "cannot read the foreign keys and triggers");
     }
-    if (mysql_dependencies_any_lost(context->history) && !search_log(s, t, err))
+    if (mysql_dependencies_any_lost(context->history) && !search_binlog(s, t, err))
         return false;
     s->merges = mysql_dependencies_may_merge(context->history);
     s->keys_act = mysql_foreign_keys_may_act(context->history);
@@ -71,9 +73,9 @@ static bool look_at_history(struct mysql_missing_search *s, const struct binlog_
     return true;
 }
 
-static bool take_statement(struct mysql_missing_search *s, const struct binlog_txn *t,
-                           const struct binlog_event *event, enum mysql_statement_scope place,
-                           struct error *err)
+static bool on_statement(struct mysql_missing_search *s, const struct binlog_txn *t,
+                         const struct binlog_event *event, enum mysql_statement_scope scope,
+                         struct error *err)
 {
     struct binlog_query query;
     if (!binlog_txn_is_statement(event))
@@ -90,8 +92,8 @@ static bool take_statement(struct mysql_missing_search *s, const struct binlog_t
     struct mysql_ddl p;
     mysql_ddl_parse(&p, &in);
     mysql_temporary_resolve(&p, s->effects.context->history);
-    bool good = mysql_effects_of_statement(&s->effects, &p, place, err) &&
-                mysql_renames_take_statement(&s->renames, &s->effects, &p, err);
+    bool good = mysql_effects_of_statement(&s->effects, &p, scope, err) &&
+                mysql_renames_on_statement(&s->renames, &s->effects, &p, err);
     mysql_ddl_free(&p);
     return good;
 }
@@ -99,7 +101,7 @@ static bool take_statement(struct mysql_missing_search *s, const struct binlog_t
 static bool gather_effects(struct mysql_missing_search *s, const struct binlog_txn *t,
                            struct error *err)
 {
-    enum mysql_statement_scope place = t->begun ? MYSQL_INSIDE_TXN : MYSQL_OUTSIDE_TXN;
+    enum mysql_statement_scope scope = t->begun ? MYSQL_INSIDE_TXN : MYSQL_OUTSIDE_TXN;
     struct binlog_event event;
     mysql_effects_clear(&s->effects);
     mysql_parent_rows_begin(s->parent_rows);
@@ -107,14 +109,17 @@ static bool gather_effects(struct mysql_missing_search *s, const struct binlog_t
         if (!binlog_txn_next(t, &offset, &event, err))
             return false;
         bool of_rows = event.header.type == BINLOG_TABLE_MAP || binlog_is_rows(event.header.type);
-        if (of_rows ? (s->keys_act || s->merges) &&
-                          !mysql_parent_rows_take(s->parent_rows, &event, &s->effects, err)
-                    : t->has_statements && !take_statement(s, t, &event, place, err))
+        bool good = true;
+        if (of_rows && (s->keys_act || s->merges))
+            good = mysql_parent_rows_on_event(s->parent_rows, &event, &s->effects, err);
+        else if (!of_rows && t->has_statements)
+            good = on_statement(s, t, &event, scope, err);
+        if (!good)
             return error_prefix(err, "at %s:%" PRIu64, t->start.file, event.header.offset);
     }
     for (uint64_t offset = 0, end = txn_buffer_end(t->undone); offset < end;) {
         if (!binlog_txn_next_undone(t, &offset, &event, err) ||
-            !take_statement(s, t, &event, MYSQL_ROLLED_BACK, err))
+            !on_statement(s, t, &event, MYSQL_ROLLED_BACK, err))
             return error_prefix(err, "at %s:%" PRIu64, t->start.file, t->start.offset);
     }
     if (s->effects.changed.size > 0)
@@ -123,19 +128,21 @@ static bool gather_effects(struct mysql_missing_search *s, const struct binlog_t
     return true;
 }
 
-/* A GTID names the transaction on every server that has it. */
-static bool judge(struct mysql_missing_search *s, const struct binlog_txn *t, struct error *err)
+/* Calls missing_rows_enforce. t is identified by its GTID if it has one, since that is the same on
+ * every server. */
+static bool enforce_policy(struct mysql_missing_search *s, const struct binlog_txn *t,
+                           struct error *err)
 {
-    char *place = xasprintf("%s:%" PRIu64, t->start.file, t->start.offset);
+    char *position = xasprintf("%s:%" PRIu64, t->start.file, t->start.offset);
     struct buf id = { 0 };
     if (t->gtid.number != 0)
         mysql_gtid_add_text(&id, &t->gtid, s->effects.server->mariadb);
     else
-        buf_printf(&id, "%s/%s", s->effects.server->identity, place);
+        buf_printf(&id, "%s/%s", s->effects.server->identity, position);
     bool passes =
-        missing_rows_enforce(&s->effects.missing, s->effects.context, buf_span(&id), place, err);
+        missing_rows_enforce(&s->effects.missing, s->effects.context, buf_span(&id), position, err);
     buf_free(&id);
-    free(place);
+    free(position);
     return passes;
 }
 
@@ -144,19 +151,20 @@ bool mysql_missing_search_run(struct mysql_missing_search *s, const struct binlo
 {
     struct mysql_effects *e = &s->effects;
     const struct history *h = e->context->history;
-    if (s->history_version != history_version(h) && !look_at_history(s, t, err))
+    if (s->history_version != history_version(h) && !refresh_dependencies(s, t, err))
         return false;
     if (!t->has_statements && !s->merges && !(s->keys_act && t->changes_old_rows))
         return true;
     if (!gather_effects(s, t, err))
         return false;
-    if (e->lacks_triggers && !e->context->observer && !mysql_dependencies_were_searched(h) &&
-        !(search_log(s, t, err) && gather_effects(s, t, err)))
-        return false;
-    return !missing_rows_any(&e->missing) || judge(s, t, err);
+    if (e->lacks_triggers && !e->context->observer && !mysql_dependencies_were_searched(h)) {
+        if (!search_binlog(s, t, err) || !gather_effects(s, t, err))
+            return false;
+    }
+    return !missing_rows_any(&e->missing) || enforce_policy(s, t, err);
 }
 
-void mysql_missing_search_note_map(struct mysql_missing_search *s, struct span body)
+void mysql_missing_search_on_table_map(struct mysql_missing_search *s, struct span body)
 {
-    mysql_renames_take_map(&s->renames, body);
+    mysql_renames_on_table_map(&s->renames, body);
 }

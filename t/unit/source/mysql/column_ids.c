@@ -61,9 +61,9 @@ static void override(struct bench *b, const char *create)
     struct bench draft = bench_open(&b->server);
     bench_read(&draft, create);
     struct mysql_override o = { .schema = (char[]){ "d" }, .table = (char[]){ "t" } };
-    buf_add_span(&o.structure, history_get(draft.h, record_key(&draft)));
+    buf_add_span(&o.definition, history_get(draft.h, record_key(&draft)));
     mysql_override_put_definition(b->h, &b->server, &o);
-    buf_free(&o.structure);
+    buf_free(&o.definition);
     bench_close(&draft);
 }
 

@@ -1,6 +1,5 @@
-/* When stored orders take effect, and when they do not. */
+/* When stored overrides take effect, and when they do not. */
 #include "protocol/alloc.h"
-#include "source/mysql/catalog/catalog.h"
 #include "source/mysql/catalog/override.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/table.h"
@@ -10,28 +9,28 @@ static const struct mysql_server_info server = { .identity = "here" };
 static const struct table_name name = { "shop", "a b" };
 static struct history *history;
 
-/* Stores an order that gives the table one column. */
+/* Stores an override that gives the table one column. */
 static void give(uint64_t serial, const char *identity, struct binlog_pos pos, const char *column)
 {
     struct history *draft = history_new();
     struct mysql_table *t = mysql_table_new();
     mysql_table_add_column(t, column, "int", NULL);
     mysql_table_store(draft, &server, name, t);
-    struct mysql_override *order = xmalloc(sizeof *order);
-    *order = (struct mysql_override){ .serial = serial,
-                                      .action = xstrdup("define"),
-                                      .identity = xstrdup(identity),
-                                      .pos = pos,
-                                      .schema = xstrdup(name.schema),
-                                      .table = xstrdup(name.table) };
+    struct mysql_override *override = xmalloc(sizeof *override);
+    *override = (struct mysql_override){ .serial = serial,
+                                         .action = xstrdup("define"),
+                                         .identity = xstrdup(identity),
+                                         .pos = pos,
+                                         .schema = xstrdup(name.schema),
+                                         .table = xstrdup(name.table) };
     struct buf key = { 0 }, changes = { 0 };
     mysql_name_add_table_key(&key, &server, name);
-    buf_add_span(&order->structure, history_get(draft, buf_span(&key)));
-    mysql_override_add_record(&changes, order);
+    buf_add_span(&override->definition, history_get(draft, buf_span(&key)));
+    mysql_override_add_record(&changes, override);
     history_apply(history, buf_span(&changes));
     buf_free(&changes);
     buf_free(&key);
-    mysql_override_list_free(order, 1);
+    mysql_override_list_free(override, 1);
     mysql_table_free(t);
     history_free(draft);
 }
@@ -39,8 +38,8 @@ static void give(uint64_t serial, const char *identity, struct binlog_pos pos, c
 static long long stored(void)
 {
     size_t count;
-    struct mysql_override *orders = mysql_override_list_load(history, &count);
-    mysql_override_list_free(orders, count);
+    struct mysql_override *overrides = mysql_override_list_load(history, &count);
+    mysql_override_list_free(overrides, count);
     return (long long)count;
 }
 
@@ -66,15 +65,15 @@ int main(void)
     struct instance_settings settings = { 0 };
     struct source_context context = { .settings = &settings, .history = history };
     struct mysql_overrides *a = mysql_overrides_new(&context, &server);
-    is_number(stored(), 3, "orders given on another server are dropped");
-    has_column(a, (struct binlog_pos){ "bin.999999", 499 }, NULL, "none holds before its place");
+    is_number(stored(), 3, "overrides made on another server are dropped");
+    has_column(a, (struct binlog_pos){ "bin.999999", 499 }, NULL, "none holds before its position");
     has_column(a, (struct binlog_pos){ "bin.999999", 500 }, "corrected",
-               "of two orders for one place, the later wins");
-    is_number(stored(), 3, "an order stays stored while the reader is at its place");
+               "of two overrides for one position, the later wins");
+    is_number(stored(), 3, "an override stays stored while the reader is at its position");
     has_column(a, (struct binlog_pos){ "bin.999999", 501 }, "corrected", "its effect stays");
     is_number(stored(), 1, "and it goes once the reader is past");
     has_column(a, (struct binlog_pos){ "bin.1000000", 90 }, "last",
-               "an order holds when the reader steps over its place");
+               "an override holds when the reader steps over its position");
     is_number(stored(), 0, "then none is left");
     mysql_overrides_free(a);
     history_free(history);
