@@ -133,7 +133,7 @@ static bool choose_tables(struct snapshot_command *s, const struct table_name *n
         .on_standby = reader_source_stats(instance_reader(s->command.instance))->on_standby
     };
     struct source_context context = {
-        .settings = settings, .filter = filter, .cancel = s->command.cancel, .progress = &stats
+        .settings = settings, .filter = filter, .cancel = s->command.cancel, .stats = &stats
     };
     struct table_reader *reader = ops->open(&context);
     bool good = table_selection_add(&s->snapshot, ops, reader, filter, names, count, !s->is_repair,

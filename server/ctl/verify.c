@@ -79,7 +79,7 @@ static bool connect_sides(struct verify_command *j, struct error *err)
     const struct instance_settings *s = j->local.settings;
     struct source_context context = { .settings = s,
                                       .filter = j->filter,
-                                      .progress = &j->source_stats };
+                                      .stats = &j->source_stats };
     int64_t timeout = j->options.timeout_seconds;
     struct db_conn **conns = j->verify.conns;
     conns[SOURCE] = source_ops_of(s)->table_reader->connect(&context, timeout, err);

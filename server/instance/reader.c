@@ -414,7 +414,7 @@ struct reader *reader_start(const struct reader_setup *setup, bool paused)
         .cancel = r->cancel,
         .spool = spool_new(setup->spool_dir, (uint64_t)settings->spool_memory_bytes,
                            (uint64_t)settings->max_spool_bytes),
-        .progress = &r->stats,
+        .stats = &r->stats,
         .missing_rows = &r->missing_rows,
         .canal_cursor = setup->canal_cursor,
         .observer = !setup->instance_state,

@@ -263,7 +263,7 @@ bool emitter_rows(struct emitter *em, struct entry *e)
     return true;
 }
 
-bool emitter_wants_routing(const struct emitter *em)
+bool emitter_needs_routing(const struct emitter *em)
 {
     return em->setup.with_routing;
 }

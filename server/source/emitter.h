@@ -31,7 +31,7 @@ void emitter_omit_row(struct emitter *em);
 /* Sends the rows added since the last call, if any. It sets e's rows, row_count and routing. */
 MUST_CHECK bool emitter_rows(struct emitter *em, struct entry *e);
 /* Whether a statement's entry is to list the tables that lose rows: see entry_add_emptied. */
-bool emitter_wants_routing(const struct emitter *em);
+bool emitter_needs_routing(const struct emitter *em);
 /* With empty set, notes that a table has just been created or truncated: emitter_is_empty is then
  * true until a row of it is sent. Without, notes that its name now stands for another table. The
  * notes are not stored, and may be dropped at any time. */

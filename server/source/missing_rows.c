@@ -115,8 +115,8 @@ bool missing_rows_enforce(struct missing_rows *m, const struct source_context *c
         log_warning(instance, "at %s: continuing without the rows of a change, as %s allows: %s",
                     position, m->cause[0] ? "canalctl resume" : "canald.missing.rows.ignore",
                     m->cause[0] ? m->cause : m->ignored);
-        context->progress->statements++;
-        context->progress->skips += m->cause[0] != '\0';
+        context->stats->statements++;
+        context->stats->skips += m->cause[0] != '\0';
     } else {
         refuse(m, instance, position, err);
     }

@@ -31,7 +31,7 @@ struct source_context {
     /* For open alone. */
     struct emitter *emitter;
     struct spool *spool;
-    struct source_stats *progress;
+    struct source_stats *stats;
     struct snapshot *snapshot;               /* see snapshot/snapshot.h; may be NULL */
     const struct canal_cursor *canal_cursor; /* canal's cursor, or NULL */
     struct missing_rows *missing_rows;       /* see source/missing_rows.h; may be NULL */

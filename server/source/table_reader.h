@@ -95,7 +95,7 @@ enum read_visibility {
 
 struct table_reader_ops {
     /* Opens a connection (db/db.h) that lists, describes and reads the tables as they are now, for
-     * canalctl verify. context has only settings, filter and progress; the settings must outlive
+     * canalctl verify. context has only settings, filter and stats; the settings must outlive
      * the connection. timeout_seconds bounds each wait for the server. */
     struct db_conn *(*connect)(const struct source_context *context, int64_t timeout_seconds,
                                struct error *err);

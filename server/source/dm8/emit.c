@@ -212,7 +212,7 @@ static bool skip_or_fail(struct dm8_emit *emit, const struct dm8_change *change,
     prefix_change(emit, change, err);
     if (t->def.state != TABLE_SKIPPED && !emit->settings->filter.table_error)
         return false;
-    emit->context->progress->skips++;
+    emit->context->stats->skips++;
     log_warning(emit->settings->name, "skipped a row because %s: %s",
                 t->def.state == TABLE_SKIPPED ? "of canalctl schema --skip"
                                               : "canal.instance.filter.table.error is set",
@@ -432,7 +432,7 @@ bool dm8_emit_txn(void *arg, const struct dm8_commit *commit, struct error *err)
     dm8_schema_apply_overrides(emit->table_cache.tables, commit->scn);
     if (!oversize_guard(emit_commit, emit, err))
         return prefix_table(emit, err);
-    emit->context->progress->read_until_ms = emit->time_ms;
+    emit->context->stats->read_until_ms = emit->time_ms;
     return emitter_commit(emit->context->emitter,
                           dm8_position_format(emit->table_cache.at, &emit->position)) ||
            interrupted(err);

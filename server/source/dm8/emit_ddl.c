@@ -115,7 +115,7 @@ static void list_if_included(void *arg, const struct dm8_table *t)
 static void list_emptied(const struct source_context *context, const struct dm8_schema *tables,
                          const struct dm8_ddl *d, struct buf *routing)
 {
-    if (!d->removes_rows || !d->schema || !emitter_wants_routing(context->emitter))
+    if (!d->removes_rows || !d->schema || !emitter_needs_routing(context->emitter))
         return;
     if (d->table)
         entry_add_emptied(routing, d->schema, d->table);

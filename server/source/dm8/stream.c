@@ -194,7 +194,7 @@ static bool track_unarchived(struct dm8_stream *stream, uint64_t flushed, int64_
 
 static void update_stats(struct dm8_stream *stream, enum dm8_poll_result result)
 {
-    struct source_stats *p = stream->context->progress;
+    struct source_stats *p = stream->context->stats;
     struct dm8_poll *poller = &stream->poller;
     const struct dm8_unarchived *u = &stream->state->unarchived;
     /* The time that it took to learn of nothing new is no lag. */
@@ -214,7 +214,7 @@ static bool on_commit(void *arg, const struct dm8_commit *commit, struct error *
     struct dm8_stream *stream = arg;
     if (!dm8_emit_txn(stream->emit, commit, err))
         return false;
-    stream->context->progress->before_first_change = false;
+    stream->context->stats->before_first_change = false;
     dm8_table_reader_committed(stream->table_reader, commit);
     return snapshot_step(stream->context->snapshot, stream->table_reader) != SNAPSHOT_REFUSED ||
            error_retry(err, "interrupted");
@@ -259,9 +259,9 @@ static int64_t next_pause(const struct dm8_stream *stream, enum dm8_poll_result 
 /* Returns false if the run was cancelled meanwhile. */
 static bool pause_polling(const struct source_context *c, int64_t ms)
 {
-    c->progress->idle = ms > IDLE_PAUSE_MS;
+    c->stats->idle = ms > IDLE_PAUSE_MS;
     bool slept = cancel_sleep(c->cancel, ms);
-    c->progress->idle = false;
+    c->stats->idle = false;
     return slept;
 }
 
@@ -287,10 +287,10 @@ static void poll_loop(struct dm8_stream *stream, struct error *err)
     poller->visit = on_commit;
     poller->accept_bare = accept_bare;
     poller->arg = stream;
-    poller->stats = c->progress;
+    poller->stats = c->stats;
     warn_of_buffer(stream);
-    c->progress->contact_ms = clock_wall_ms();
-    c->progress->streaming = true;
+    c->stats->contact_ms = clock_wall_ms();
+    c->stats->streaming = true;
     for (int64_t pause_ms = 0, checked_ms = clock_ms();;) {
         if (clock_ms() - checked_ms >= RECHECK_MS) {
             if (!dm8_preflight_settings(&stream->session, err))
@@ -331,7 +331,7 @@ static void skip_to_end(struct dm8_stream *stream, struct error *err)
         snapshot_restart(stream->context->snapshot);
     if (!emitter_commit(stream->context->emitter, position_text(stream)))
         return;
-    stream->context->progress->skips++;
+    stream->context->stats->skips++;
     error_retry(err,
                 "skipped to the end of the redo archive because "
                 "canal.auto.reset.latest.pos.mode is set: %s",
@@ -344,7 +344,7 @@ void dm8_stream_run(const struct source_context *context, struct dm8_stream_stat
     struct dm8_stream stream = { .context = context,
                                  .settings = context->settings,
                                  .state = state };
-    context->progress->before_first_change = true;
+    context->stats->before_first_change = true;
     error_retry(err, "interrupted");
     if (prepare_run(&stream, position, err)) {
         if (dm8_column_filter_start(context, &stream.session, stream.tables, &stream.poller.at,
@@ -356,7 +356,7 @@ void dm8_stream_run(const struct source_context *context, struct dm8_stream_stat
     }
     if (odbc_conn_timed_out(stream.session.conn))
         raise_timeout(&stream, err);
-    context->progress->unarchived_ms = 0;
+    context->stats->unarchived_ms = 0;
     dm8_table_reader_ops.close(stream.table_reader);
     dm8_emit_free(stream.emit);
     dm8_schema_free(stream.tables);

@@ -343,7 +343,7 @@ static bool on_statement(struct mysql_emit *emit, const struct binlog_event *eve
     bool in_stream = deliver; /* deliver may yet become false for this statement alone */
     bool good = !deliver || allows_text(emit, &in, &deliver, err);
     emit->routing.size = 0;
-    if (deliver && emitter_wants_routing(emit->context->emitter))
+    if (deliver && emitter_needs_routing(emit->context->emitter))
         mysql_list_emptied(&in, history, emit->context->filter, &emit->routing);
 
     struct mysql_statement s;

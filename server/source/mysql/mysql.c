@@ -220,7 +220,7 @@ static void run(void *source, const char *position, struct error *err)
 {
     struct mysql_source_state *src = source;
     const struct instance_settings *settings = src->context.settings;
-    struct source_stats *progress = src->context.progress;
+    struct source_stats *progress = src->context.stats;
     uint64_t standby = 0;
     const struct canal_cursor *canal_cursor = src->context.canal_cursor;
     const char *cursor = !position && canal_cursor ? canal_cursor->whole_position : position;

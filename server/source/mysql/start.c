@@ -270,7 +270,7 @@ static bool skip_purged(struct mysql_start *st, struct error *err)
         st->settings->name,
         "%s; skipping to the end of the binlog, because canal.auto.reset.latest.pos.mode is set",
         gap.cause);
-    st->context->progress->skips++;
+    st->context->stats->skips++;
     st->at->fresh = true;
     return true;
 }

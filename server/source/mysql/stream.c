@@ -64,7 +64,7 @@ struct stream {
  * been read, or 0 to leave that as it is. */
 static void report_progress(struct stream *s, int64_t read_until_ms)
 {
-    struct source_stats *progress = s->context->progress;
+    struct source_stats *progress = s->context->stats;
     progress->received_bytes += s->current.dump->received_bytes - s->reported_bytes;
     progress->contact_ms = clock_wall_ms();
     if (read_until_ms > 0)
@@ -340,7 +340,7 @@ static bool must_change_heartbeat(struct stream *s, enum snapshot_status status)
 static bool next_event(struct stream *s, struct binlog_dump *dump,
                        const struct binlog_boundary *boundary, struct error *err)
 {
-    atomic_bool *idle = &s->context->progress->idle;
+    atomic_bool *idle = &s->context->stats->idle;
     atomic_store_explicit(idle, !boundary->open && !s->fast_heartbeat, memory_order_relaxed);
     bool read = !cancel_requested(s->context->cancel) &&
                 binlog_dump_next(dump, &s->current.event, err) == BINLOG_DUMP_EVENT;
@@ -366,10 +366,10 @@ static bool read_events(struct stream *s, struct binlog_dump *dump, struct error
     const char *name = s->context->settings->name;
     struct binlog_boundary boundary = { 0 };
     while (next_event(s, dump, &boundary, err)) {
-        if (!s->context->progress->streaming) {
+        if (!s->context->stats->streaming) {
             log_info(name, "reading %s:%" PRId64 " from %s", s->setup->conn_params->endpoint->host,
                      s->setup->conn_params->endpoint->port, mysql_position_describe(s->position));
-            s->context->progress->streaming = true;
+            s->context->stats->streaming = true;
         }
         binlog_boundary_step(&boundary, &s->current.event, &s->current.step);
         if (s->current.step.incomplete)

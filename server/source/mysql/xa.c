@@ -28,8 +28,8 @@ static void free_prepared(void *arg)
 static void report_stats(const struct mysql_xa *xa, const struct source_context *context)
 {
     size_t count = xa->by_xid.count;
-    context->progress->held = count;
-    context->progress->held_since_ms = count ? (int64_t)TAILQ_FIRST(&xa->by_age)->time * 1000 : 0;
+    context->stats->held = count;
+    context->stats->held_since_ms = count ? (int64_t)TAILQ_FIRST(&xa->by_age)->time * 1000 : 0;
 }
 
 static struct prepared_txn *extract(struct mysql_xa *xa, struct span xid)

@@ -460,7 +460,7 @@ static bool pass_without_key(struct dm8_unlogged *g, struct gap_table *table,
                     "table %s.%s: %s; its rows pass without such values, or with inexact ones",
                     t->def.schema, t->def.name, err->cause);
     table->warned = true;
-    context->progress->statements++;
+    context->stats->statements++;
     return true;
 }
 

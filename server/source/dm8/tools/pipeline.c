@@ -30,7 +30,7 @@ struct dm8_pipeline *dm8_pipeline_new(const struct instance_settings *settings,
                                   .cancel = cancel_new(),
                                   .history = history_new(),
                                   .spool = spool_new(dir ? dir : "/tmp", SPOOL_BYTES, INT64_MAX),
-                                  .progress = &p->stats };
+                                  .stats = &p->stats };
     struct emitter_setup setup = {
         .on_entry = on_entry, .history = c->history, .cancel = c->cancel, .arg = arg
     };

@@ -103,9 +103,7 @@ static bool add_changed(struct mysql_effects *e, struct table_name table, enum e
     const struct filter_settings *switches = &e->context->settings->filter;
     mysql_name_list_add(&e->changed, table.schema);
     mysql_name_list_add(&e->changed, table.table);
-    if (switches->rows || (event == EVENT_INSERT && switches->dml_insert) ||
-        (event == EVENT_UPDATE && switches->dml_update) ||
-        (event == EVENT_DELETE && switches->dml_delete))
+    if (filter_drops_rows(switches, event))
         return true;
     return missing_rows_add(&e->missing, e->context->filter, table, err, "%s.%s is changed by %s",
                             table.schema, table.table, cause);

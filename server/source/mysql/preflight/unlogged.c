@@ -355,7 +355,7 @@ bool mysql_unlogged_check(struct mysql_session *s, const struct source_context *
         log_warning(context->settings->name,
                     "the source %s; going on, because canald.missing.rows.ignore is set",
                     r.evidence);
-        context->progress->skips++;
+        context->stats->skips++;
     }
     if (good && r.purged) { /* or the server would refuse a dump by GTID */
         mysql_gtids_add_all(at->gtids, r.purged);

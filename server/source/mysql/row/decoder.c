@@ -164,7 +164,7 @@ static bool allow_missing_values(struct mysql_decoder *d, struct mysql_cached_ta
                     "table %s.%s: %s, and %s; its updates are delivered without them",
                     t->name.schema, t->name.table, cause, why);
     t->warned = true;
-    context->progress->statements++;
+    context->stats->statements++;
     return true;
 }
 
@@ -307,7 +307,7 @@ static void count_skip(const struct mysql_decoder *d, struct table_name name,
     log_warning(d->context->settings->name,
                 "skipped rows of %s.%s at %.*s:%" PRIu64 " as configured: %s", name.schema,
                 name.table, (int)origin->file.size, origin->file.data, origin->offset, why);
-    d->context->progress->skips++;
+    d->context->stats->skips++;
 }
 
 /* Calls the check_table hook, and records in t->refused whether it failed. Returns false if the

@@ -64,7 +64,7 @@ struct table_reader *mysql_table_reader_new(const struct source_context *context
 static struct mysql_conn_params conn_params_for(const struct source_context *context)
 {
     const struct instance_settings *settings = context->settings;
-    bool on_standby = context->progress->on_standby && settings->standby.host;
+    bool on_standby = context->stats->on_standby && settings->standby.host;
     return (struct mysql_conn_params){ .settings = settings,
                                        .endpoint =
                                            on_standby ? &settings->standby : &settings->master,

@@ -21,7 +21,7 @@ enum {
 
 static struct instance_settings settings;
 static struct source_stats progress;
-static struct source_context context = { .settings = &settings, .progress = &progress };
+static struct source_context context = { .settings = &settings, .stats = &progress };
 static struct mysql_server_info server = { .version = 80402 };
 static struct mysql_decoder *decoder;
 static struct error err;
