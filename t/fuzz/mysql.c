@@ -51,14 +51,14 @@ void fuzz_ddl(struct input input)
             &(struct mysql_statement_input){ mysql_statement_text(q, server, &scratch), q, server,
                                              options & 128 },
             h, &s);
-        for (size_t i = 0; i < s.target_count; i++) {
-            require_utf8(s.targets[i].schema);
-            require_utf8(s.targets[i].table);
+        for (size_t i = 0; i < s.table_count; i++) {
+            require_utf8(s.tables[i].schema);
+            require_utf8(s.tables[i].table);
         }
         mysql_statement_free(&s);
         struct mysql_dml changes;
-        struct mysql_syntax dialect = { server->mariadb, server->version, .mode = q->sql_mode };
-        mysql_dml_read(&changes, mysql_statement_text(q, server, &scratch), dialect, "d");
+        struct mysql_syntax syntax = { server->mariadb, server->version, .mode = q->sql_mode };
+        mysql_dml_read(&changes, mysql_statement_text(q, server, &scratch), syntax, "d");
         for (size_t i = 0; i < changes.write_count; i++)
             require_utf8(changes.writes[i].table.table);
         mysql_dml_free(&changes);

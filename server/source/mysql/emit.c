@@ -22,7 +22,6 @@
 #include "source/mysql/catalog/column_filter.h"
 #include "source/mysql/catalog/override.h"
 #include "source/mysql/catalog/temporary_renames.h"
-#include "source/mysql/ddl/emptied_tables.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/statement.h"
 #include "source/mysql/missing/search.h"
@@ -195,7 +194,7 @@ static bool emit_rows_query(struct mysql_emit *emit, const struct binlog_event *
                                         !emit->filter_settings->druid_ddl };
     struct mysql_statement s;
     mysql_statement_read(&in, NULL, &s);
-    bool sent = emit_text(emit, in.sql, span_of(s.target_count > 0 ? s.targets[0].table : NULL));
+    bool sent = emit_text(emit, in.sql, span_of(s.table_count > 0 ? s.tables[0].table : NULL));
     mysql_statement_free(&s);
     return sent;
 }
@@ -214,8 +213,8 @@ static bool includes_any_table(const struct filter *filter, const struct mysql_s
                                bool *included, struct error *err)
 {
     *included = false;
-    for (size_t i = 0; i < s->target_count && !*included; i++) {
-        const struct mysql_ddl_table_ref *ref = &s->targets[i];
+    for (size_t i = 0; i < s->table_count && !*included; i++) {
+        const struct mysql_ddl_table_ref *ref = &s->tables[i];
         struct table_name name = { ref->schema ? ref->schema : "", ref->table ? ref->table : "" };
         struct table_name old = { ref->old_schema ? ref->old_schema : "", ref->old_table };
         bool good = old.table ? filter_rename(filter, old, name, included, err)
@@ -251,9 +250,9 @@ static bool emit_statement(struct mysql_emit *emit, const struct mysql_statement
         .type = ENTRY_ROWDATA, .event = s->event, .origin = emit->origin, .sql = in->sql
     };
     e.is_ddl = s->kind == MYSQL_STATEMENT_CHANGE ? FLAG_FALSE : FLAG_TRUE;
-    if (s->target_count > 0) {
-        e.schema = span_of(s->targets[0].schema);
-        e.table = span_of(s->targets[0].table);
+    if (s->table_count > 0) {
+        e.schema = span_of(s->tables[0].schema);
+        e.table = span_of(s->tables[0].table);
     }
     if (in->query->database.size > 0)
         e.ddl_schema = in->query->database;
@@ -267,10 +266,10 @@ static void notify_snapshots(const struct mysql_emit *emit, const struct mysql_s
 {
     struct snapshot *snapshot = emit->context->snapshot;
     struct buf scratch[2] = { 0 };
-    if (s->target_count == 0 && (s->lacks_rows || s->error))
+    if (s->table_count == 0 && (s->lacks_rows || s->error))
         snapshot_altered(snapshot, (struct table_name){ 0 });
-    for (size_t i = 0; i < s->target_count; i++) {
-        const struct mysql_ddl_table_ref *ref = &s->targets[i];
+    for (size_t i = 0; i < s->table_count; i++) {
+        const struct mysql_ddl_table_ref *ref = &s->tables[i];
         struct table_name name = mysql_name_fold(&scratch[0], emit->server,
                                                  (struct table_name){ ref->schema, ref->table });
         if (ref->old_table && ref->table)
@@ -344,7 +343,7 @@ static bool on_statement(struct mysql_emit *emit, const struct binlog_event *eve
     bool good = !deliver || allows_text(emit, &in, &deliver, err);
     emit->routing.size = 0;
     if (deliver && emitter_needs_routing(emit->context->emitter))
-        mysql_list_emptied(&in, history, emit->context->filter, &emit->routing);
+        mysql_statement_list_emptied(&in, history, emit->context->filter, &emit->routing);
 
     struct mysql_statement s;
     mysql_column_filter_apply_ddl(&in, history);
@@ -601,7 +600,7 @@ void mysql_emit_add_table_to_error(struct mysql_emit *emit, const struct binlog_
     struct mysql_statement_input in = { mysql_statement_text(&query, emit->server, &emit->text),
                                         &query, emit->server, false };
     mysql_statement_read(&in, NULL, &s);
-    if (s.target_count > 0 && s.targets[0].schema && s.targets[0].table)
-        error_prefix(err, "table %s.%s", s.targets[0].schema, s.targets[0].table);
+    if (s.table_count > 0 && s.tables[0].schema && s.tables[0].table)
+        error_prefix(err, "table %s.%s", s.tables[0].schema, s.tables[0].table);
     mysql_statement_free(&s);
 }

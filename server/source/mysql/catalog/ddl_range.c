@@ -140,8 +140,8 @@ void mysql_ddl_range_apply(const struct mysql_ddl_range_entry *e,
     struct mysql_statement_input in = mysql_ddl_range_input(e, server);
     struct mysql_statement statement;
     mysql_statement_read(&in, h, &statement);
-    for (size_t i = 0; i < statement.target_count; i++) {
-        const struct mysql_ddl_table_ref *t = &statement.targets[i];
+    for (size_t i = 0; i < statement.table_count; i++) {
+        const struct mysql_ddl_table_ref *t = &statement.tables[i];
         if (t->schema)
             visit(arg, (struct table_name){ t->schema, t->table });
         if (t->old_schema && t->old_table)

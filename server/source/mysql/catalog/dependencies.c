@@ -293,7 +293,7 @@ static void add_outdated(const struct mysql_ddl_range_entry *e,
     mysql_ddl_parse(&p, &in);
     bool renames = p.verb == MYSQL_DDL_RENAME || p.second == MYSQL_SECOND_TABLE_NEW_NAME;
     bool on_keys = renames || p.foreign_key_count > 0 || p.dropped_constraints.size > 0;
-    o->stored_objects |= renames || mysql_stored_objects_are_named(&p);
+    o->stored_objects |= renames || mysql_stored_objects_changed_by(&p);
     for (size_t i = 0; i < p.table_count; i++) {
         struct table_name name = mysql_name_fold(&name_buf, server, p.tables[i]);
         struct buf keys = mysql_foreign_keys_load(h, name);
@@ -382,7 +382,7 @@ bool mysql_dependencies_read(const struct mysql_conn_params *conn_params,
     read = read && mysql_ddl_range_each_file_back(s, at, &now, undo_range, h, err);
     if (read) {
         if (has_merge_table(h, mysql_session_server(s)))
-            mysql_dependencies_note_merge_table(h);
+            mysql_dependencies_record_merge_table(h);
         history_put(h, READ_KEY, span_of("1"));
     }
     mysql_session_close(s);
@@ -421,7 +421,7 @@ static bool copy_dependencies(void *dependency_copy, struct table_name name)
         return true;
     mysql_triggers_copy(a->from, a->to, name);
     if (mysql_dependencies_were_lost(a->to, name))
-        mysql_foreign_keys_adopt(a->to, a->from, name, true);
+        mysql_foreign_keys_import(a->to, a->from, name, true);
     return true;
 }
 
@@ -455,7 +455,7 @@ bool mysql_dependencies_search_binlog(struct mysql_session *s, const struct binl
     if (read) {
         mysql_table_each(replayed, mysql_session_server(s), NULL, copy_dependencies,
                          &(struct dependency_copy){ replayed, h });
-        mysql_dependencies_forget_losses(h);
+        mysql_dependencies_clear_lost(h);
         history_put(h, SEARCHED_KEY, span_of("1"));
     }
     history_free(replayed);

@@ -366,7 +366,7 @@ static bool use_catalog(struct mysql_drift *d, struct table_name name, const str
                 "at %s:%" PRIu64 ": taking the definition of %s.%s from the source's catalog: %s",
                 at->file, at->offset, name.schema, name.table, reason);
     mysql_table_replace(context->history, d->setup.server, name, t);
-    mysql_redo_stack_note_new_ids(context->history);
+    mysql_redo_stack_invalidate_ids(context->history);
     mysql_override_record_reread(context->history, d->setup.server, name, at);
     snapshot_altered(context->snapshot, name);
     return true;
@@ -525,7 +525,7 @@ static bool resolve_difference(struct mysql_drift *d, const struct mysql_cached_
         if (proved)
             return use_catalog(d, t->name, c->catalog, difference->text, err);
     }
-    if (fits_history && !fits_catalog && mysql_table_diff_lies_ahead(difference, shown))
+    if (fits_history && !fits_catalog && mysql_table_diff_follows_row(difference, shown))
         return true;
     return fail_mismatch(d, t->name, c, fits_history, err);
 }

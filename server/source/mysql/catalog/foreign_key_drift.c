@@ -89,9 +89,9 @@ static bool keys_differ(const struct history *h, const struct history *catalog,
                         struct table_name name)
 {
     struct history *copy = history_new();
-    mysql_foreign_keys_adopt(copy, h, name, false);
+    mysql_foreign_keys_import(copy, h, name, false);
     uint64_t version = history_version(copy);
-    mysql_foreign_keys_adopt(copy, catalog, name, true);
+    mysql_foreign_keys_import(copy, catalog, name, true);
     bool changed = history_version(copy) != version;
     history_free(copy);
     return changed;
@@ -134,7 +134,7 @@ static bool correct_keys(struct mysql_fk_drift *k, struct mysql_session *s,
         !mysql_describe_presence(s, name, &presence, err))
         return false;
     uint64_t version = history_version(context->history);
-    mysql_foreign_keys_adopt(context->history, catalog, name, presence == MYSQL_PRESENCE_FOUND);
+    mysql_foreign_keys_import(context->history, catalog, name, presence == MYSQL_PRESENCE_FOUND);
     if (history_version(context->history) != version)
         log_warning(context->settings->name,
                     "taking the foreign keys of %s.%s from the source's catalog: DDL that was not "

@@ -153,7 +153,7 @@ static void set_name(struct projector *pr, struct table_name name)
 
 static void project_renames(struct projector *pr, const struct mysql_statement *s)
 {
-    for (const struct mysql_ddl_table_ref *t = s->targets; t < s->targets + s->target_count; t++) {
+    for (const struct mysql_ddl_table_ref *t = s->tables; t < s->tables + s->table_count; t++) {
         struct table_name old = { t->old_schema, t->old_table };
         if (old.schema && old.table && t->schema && t->table &&
             hash_name(pr->server, old) == pr->table_hash)

@@ -71,7 +71,7 @@ void mysql_override_put_definition(struct history *h, const struct mysql_server_
     mysql_name_add_table_key(&key, server,
                              (struct table_name){ override->schema, override->table });
     mysql_table_replace_record(h, buf_span(&key), buf_span(&override->definition));
-    mysql_redo_stack_note_new_ids(h);
+    mysql_redo_stack_invalidate_ids(h);
     buf_free(&key);
 }
 

@@ -107,14 +107,14 @@ static bool reread_table(struct override_call *call, struct error *err)
 static bool validate_definition(const struct override_call *call, const struct mysql_statement *s,
                                 struct error *err)
 {
-    const struct mysql_ddl_table_ref *target = s->target_count == 1 ? s->targets : NULL;
-    if (s->kind != MYSQL_STATEMENT_TABLE || s->event != EVENT_CREATE || !target ||
-        !target->schema || !target->table)
+    const struct mysql_ddl_table_ref *ref = s->table_count == 1 ? s->tables : NULL;
+    if (s->kind != MYSQL_STATEMENT_TABLE || s->event != EVENT_CREATE || !ref || !ref->schema ||
+        !ref->table)
         return error_set(err, "the definition is not a CREATE TABLE statement");
     if (!mysql_table_name_equal(call->server, call->name,
-                                (struct table_name){ target->schema, target->table }))
-        return error_set(err, "the definition is of %s.%s, not of %s.%s", target->schema,
-                         target->table, call->name.schema, call->name.table);
+                                (struct table_name){ ref->schema, ref->table }))
+        return error_set(err, "the definition is of %s.%s, not of %s.%s", ref->schema, ref->table,
+                         call->name.schema, call->name.table);
     struct mysql_table *t = mysql_table_load(call->result, call->server, call->name);
     bool known = t && t->def.state == TABLE_KNOWN;
     if (!known)

@@ -48,7 +48,7 @@ static bool reopens_table(struct row_search *r, const struct binlog_walk_event *
     mysql_lexer_close(&l);
     struct mysql_statement s;
     mysql_statement_read(&in, NULL, &s);
-    for (const struct mysql_ddl_table_ref *t = s.targets; t < s.targets + s.target_count; t++) {
+    for (const struct mysql_ddl_table_ref *t = s.tables; t < s.tables + s.table_count; t++) {
         struct table_name name = { t->schema, t->table }, old = { t->old_schema, t->old_table };
         reopens |=
             s.kind == MYSQL_STATEMENT_TABLE && (mysql_table_name_equal(r->server, name, r->name) ||

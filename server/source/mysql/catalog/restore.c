@@ -318,7 +318,7 @@ static void fill_from_earlier_state(const struct restore_search *search, struct 
 {
     struct restore_merge m = { search->binlog.server, earlier, h, false };
     mysql_table_each(h, m.server, NULL, inherit_ids, &m);
-    mysql_redo_stack_note_new_ids(h);
+    mysql_redo_stack_invalidate_ids(h);
     mysql_table_each(earlier, m.server, NULL, add_from_earlier_state, &m);
     mysql_table_each(h, m.server, NULL, drop_if_not_yet_created, &m);
     history_each(h, span_of(DATABASE_PREFIX), restore_database, &m);
@@ -370,7 +370,7 @@ static void use_state_before_seek(const struct restore_search *search, struct hi
     struct restore_merge m = { search->binlog.server, history_new(), h, false };
     undo_log_copy_left(h, m.from);
     mysql_table_each(h, m.server, NULL, inherit_ids, &m);
-    mysql_redo_stack_note_new_ids(h);
+    mysql_redo_stack_invalidate_ids(h);
     if (search->hides_columns) {
         history_copy(h, COLUMN_FILTER_PREFIX, m.from);
         mysql_table_each(h, m.server, NULL, set_unknown_if_renamed, &m);

@@ -37,7 +37,7 @@ struct alter_column_slot {
 
 struct alter_state {
     const struct mysql_ddl *parsed;
-    const struct mysql_syntax *dialect;
+    const struct mysql_syntax *syntax;
     const struct mysql_table *old;
     struct alter_column_slot *slots;
     size_t slot_count;
@@ -181,7 +181,7 @@ static bool has_generated_key(const struct mysql_table *t)
 /* In InnoDB, MySQL keeps a generated invisible key ahead of a column that asks to be FIRST. */
 static void keep_generated_key_first(struct alter_state *state, const char *engine)
 {
-    if (state->dialect->mariadb || state->dialect->version < 80030 ||
+    if (state->syntax->mariadb || state->syntax->version < 80030 ||
         !has_generated_key(state->old) || (engine && strcasecmp(engine, "innodb") != 0))
         return;
     for (size_t i = 1; i < state->slot_count; i++) {
@@ -194,9 +194,9 @@ static void keep_generated_key_first(struct alter_state *state, const char *engi
 static int explicit_timestamps(const struct alter_state *state)
 {
     const struct binlog_query *q = state->parsed->in->query;
-    if (!state->dialect->mariadb)
+    if (!state->syntax->mariadb)
         return q->explicit_timestamps;
-    return state->dialect->version < 101001 ? -1 : (q->options & MARIADB_EXPLICIT_TIMESTAMPS) != 0;
+    return state->syntax->version < 101001 ? -1 : (q->options & MARIADB_EXPLICIT_TIMESTAMPS) != 0;
 }
 
 static void define_nullability(const struct alter_state *state,
@@ -207,12 +207,12 @@ static void define_nullability(const struct alter_state *state,
     if (!column->nullable || c->type.family != MYSQL_DDL_TYPE_TEMPORAL)
         return;
     if (c->nullability == MYSQL_NULL_UNSPECIFIED && strcmp(c->type.name, "timestamp") == 0 &&
-        !(state->dialect->mariadb && c->origin == COLUMN_GENERATED)) {
+        !(state->syntax->mariadb && c->origin == COLUMN_GENERATED)) {
         column->nullable = explicit_timestamps(state) != 0;
         column->nullable_unsure = explicit_timestamps(state) < 0;
     }
     /* The columns of a period stay NOT NULL, and information_schema does not show periods. */
-    if (state->dialect->mariadb && column->nullable && slot->old &&
+    if (state->syntax->mariadb && column->nullable && slot->old &&
         (!slot->old->nullable || slot->old->nullable_unsure))
         column->nullable_unsure = true;
 }
@@ -222,7 +222,7 @@ static void define_nullability(const struct alter_state *state,
 static void inherit_size(struct alter_state *state, const struct column *old,
                          struct mysql_ddl_type *type)
 {
-    struct mysql_ddl_type old_type = mysql_ddl_type_of(old, state->dialect);
+    struct mysql_ddl_type old_type = mysql_ddl_type_of(old, state->syntax);
     if (old_type.family < MYSQL_DDL_TYPE_CHAR || old_type.family > MYSQL_DDL_TYPE_TEXT)
         state->error = "it turns a column into TEXT while it converts the table";
     type->length = mysql_ddl_type_characters(&old_type);
@@ -236,15 +236,15 @@ static const char *define_column(struct alter_state *state, const struct alter_c
     if (state->parsed->convert_to && !mysql_charset_name_is_binary(type.charset))
         type.charset = state->convert_to;
     else if (!type.charset)
-        type.charset = mysql_charset_canonical_name(state->dialect, t->charset);
-    if (state->parsed->convert_to && !state->dialect->mariadb && state->dialect->version >= 80000 &&
+        type.charset = mysql_charset_canonical_name(state->syntax, t->charset);
+    if (state->parsed->convert_to && !state->syntax->mariadb && state->syntax->version >= 80000 &&
         slot->old && type.family == MYSQL_DDL_TYPE_TEXT && !type.has_length &&
         type.length < UINT32_MAX)
         inherit_size(state, slot->old, &type);
     column->invisible = slot->clause->invisible;
     column->origin = slot->clause->origin;
     define_nullability(state, slot, column);
-    return mysql_ddl_type_format(&type, state->parsed->literal_charsets, state->dialect, column);
+    return mysql_ddl_type_format(&type, state->parsed->literal_charsets, state->syntax, column);
 }
 
 static const char *copy_column(struct alter_state *state, const struct column *old,
@@ -260,7 +260,7 @@ static const char *copy_column(struct alter_state *state, const struct column *o
     if (visibility)
         column->invisible = visibility->invisible;
     return state->parsed->convert_to
-               ? mysql_ddl_type_convert(column, state->convert_to, state->dialect)
+               ? mysql_ddl_type_convert(column, state->convert_to, state->syntax)
                : NULL;
 }
 
@@ -302,10 +302,10 @@ struct mysql_table *mysql_ddl_alter_table(const struct mysql_ddl *p, const struc
         *error = "it has too many clauses";
         return NULL;
     }
-    const struct mysql_syntax *d = &p->lexer.dialect;
+    const struct mysql_syntax *d = &p->lexer.syntax;
     struct alter_state state = {
         .parsed = p,
-        .dialect = d,
+        .syntax = d,
         .old = old,
         .slots = xcalloc(old->def.column_count + p->clause_count + 1, sizeof *state.slots),
         .consumed = xcalloc(p->clause_count + 1, sizeof *state.consumed),

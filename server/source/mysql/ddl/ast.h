@@ -127,12 +127,13 @@ struct mysql_ddl {
     struct buf temporary_renames; /* pairs of struct table_name; see mysql_temporary_resolve */
     const char *database;
     bool conditional, replaces, temporary, drops_sequences;
-    bool hides_charset; /* the table may have a default that the text does not show */
-    bool selects;       /* it fills its table from a query */
-    bool imports;       /* IMPORT TABLESPACE */
-    bool relists;     /* REORGANIZE PARTITION with VALUES IN: deletes the rows of unlisted values */
-    bool ignores;     /* ALTER IGNORE, which deletes the rows that violate a new key */
-    bool on_accounts; /* it changes the tables of the schema mysql, and may hold a password */
+    bool hides_charset;     /* the table may have a default that the text does not show */
+    bool selects;           /* it fills its table from a query */
+    bool imports;           /* IMPORT TABLESPACE */
+    bool reorganizes_lists; /* REORGANIZE PARTITION with VALUES IN: deletes the rows of unlisted
+                               values */
+    bool ignores;           /* ALTER IGNORE, which deletes the rows that violate a new key */
+    bool on_accounts;       /* it changes the tables of the schema mysql, and may hold a password */
     struct mysql_literal_charsets literal_charsets;
 
     struct mysql_clause *clauses;

@@ -40,7 +40,7 @@ bool mysql_parse_charset(struct mysql_lexer *l, const char **charset)
         return false;
     mysql_lexer_accept(l, "=");
     if (mysql_lexer_accept(l, "DEFAULT")) {
-        if (!*charset && !(collation && l->dialect.mariadb))
+        if (!*charset && !(collation && l->syntax.mariadb))
             *charset = "default";
         return true;
     }
@@ -48,8 +48,8 @@ bool mysql_parse_charset(struct mysql_lexer *l, const char **charset)
     if (collation && strncmp(name, "uca1400_", 8) == 0)
         return true;
     name = mysql_lexer_own(l, xstrndup(name, strcspn(name, "_")));
-    bool mb4 = l->dialect.utf8_is_mb4 && l->dialect.version >= 100601 && strcmp(name, "utf8") == 0;
-    *charset = mysql_charset_canonical_name(&l->dialect, mb4 ? "utf8mb4" : name);
+    bool mb4 = l->syntax.utf8_is_mb4 && l->syntax.version >= 100601 && strcmp(name, "utf8") == 0;
+    *charset = mysql_charset_canonical_name(&l->syntax, mb4 ? "utf8mb4" : name);
     if (!*charset)
         mysql_lexer_refuse(l, "it names a character set that is not known");
     return true;

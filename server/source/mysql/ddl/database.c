@@ -97,8 +97,8 @@ void mysql_database_erase(struct history *h, const struct mysql_server_info *ser
     mysql_database_drop(h, server, name);
 }
 
-void mysql_database_lose(struct history *h, const struct mysql_server_info *server,
-                         const char *name)
+void mysql_database_set_lost(struct history *h, const struct mysql_server_info *server,
+                             const char *name)
 {
     mysql_database_erase(h, server, name);
     set_record(h, server, name, span_of(""));

@@ -16,5 +16,5 @@ bool mysql_database_is_recorded(const struct history *h, const struct mysql_serv
 void mysql_database_erase(struct history *h, const struct mysql_server_info *server,
                           const char *name);
 /* Erases the database, and records it as lost. */
-void mysql_database_lose(struct history *h, const struct mysql_server_info *server,
-                         const char *name);
+void mysql_database_set_lost(struct history *h, const struct mysql_server_info *server,
+                             const char *name);

@@ -19,7 +19,7 @@ bool mysql_engine_is_merge(const char *engine)
     return engine && (mysql_name_equal(engine, "MRG_MyISAM") || mysql_name_equal(engine, "MERGE"));
 }
 
-void mysql_dependencies_note_merge_table(struct history *h)
+void mysql_dependencies_record_merge_table(struct history *h)
 {
     history_put(h, MERGE_KEY, span_of("1"));
 }
@@ -54,7 +54,7 @@ bool mysql_dependencies_any_lost(const struct history *h)
     return history_get(h, span_of(LOST)).data != NULL;
 }
 
-void mysql_dependencies_forget_losses(struct history *h)
+void mysql_dependencies_clear_lost(struct history *h)
 {
     history_drop_all(h, span_of(LOST));
 }
@@ -137,7 +137,7 @@ void mysql_dependencies_apply(const struct mysql_ddl *p, struct history *h)
     struct dependency_update update = { .p = p, .h = h };
     mysql_stored_objects_apply(p, h);
     if (mysql_engine_is_merge(p->engine))
-        mysql_dependencies_note_merge_table(h);
+        mysql_dependencies_record_merge_table(h);
     if (p->verb == MYSQL_DDL_CREATE)
         create_table(&update);
     else if (p->verb == MYSQL_DDL_ALTER)

@@ -14,10 +14,10 @@ void mysql_dependencies_undo(const struct mysql_statement_input *in, struct hist
 bool mysql_dependencies_were_lost(const struct history *h, struct table_name table);
 /* Whether that is so for any table, or undoing has left a trigger unknown. */
 bool mysql_dependencies_any_lost(const struct history *h);
-void mysql_dependencies_forget_losses(struct history *h);
+void mysql_dependencies_clear_lost(struct history *h);
 
 /* The rows that are logged for a MERGE table belong to its underlying tables. */
 bool mysql_engine_is_merge(const char *engine);
-void mysql_dependencies_note_merge_table(struct history *h);
+void mysql_dependencies_record_merge_table(struct history *h);
 /* Returns false only if the source has had no MERGE table. */
 bool mysql_dependencies_may_merge(const struct history *h);

@@ -106,7 +106,7 @@ static void read_update(struct mysql_dml *d, const char *schema)
         add_writes(d, &list, list.count > 1 ? table : (struct table_name){ 0 },
                    (struct mysql_dml_write){ .event = EVENT_UPDATE,
                                              .column = column,
-                                             .if_it_has = list.count > 1 && !table.table });
+                                             .column_ambiguous = list.count > 1 && !table.table });
         while (!at_end(l, ",|WHERE|ORDER BY|LIMIT|RETURNING|;"))
             mysql_lexer_skip(l);
     } while (mysql_lexer_accept(l, ","));
@@ -173,13 +173,13 @@ static bool accept_insert(struct mysql_dml *d, const char *schema, struct table_
     return true;
 }
 
-void mysql_dml_read(struct mysql_dml *d, struct span sql, struct mysql_syntax dialect,
+void mysql_dml_read(struct mysql_dml *d, struct span sql, struct mysql_syntax syntax,
                     const char *schema)
 {
     struct mysql_lexer *l = &d->lexer;
     struct table_name inserted = { 0 };
     *d = (struct mysql_dml){ 0 };
-    mysql_lexer_open(l, sql, dialect);
+    mysql_lexer_open(l, sql, syntax);
     while (mysql_lexer_accept(l, "SET STATEMENT")) {
         while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_accept(l, "FOR"))
             mysql_lexer_skip(l);
@@ -212,11 +212,11 @@ void mysql_dml_free(struct mysql_dml *d)
     free(d->writes);
 }
 
-void mysql_dml_each_name(struct span sql, struct mysql_syntax dialect, const char *schema,
+void mysql_dml_each_name(struct span sql, struct mysql_syntax syntax, const char *schema,
                          mysql_dml_name_fn *visit, void *arg)
 {
     struct mysql_lexer l;
-    mysql_lexer_open(&l, sql, dialect);
+    mysql_lexer_open(&l, sql, syntax);
     for (bool more = true; more && l.at.kind != MYSQL_TOKEN_END;) {
         if (!mysql_lexer_sees_name(&l)) {
             mysql_lexer_next(&l);

@@ -8,8 +8,8 @@
 struct mysql_dml_write {
     struct table_name table;
     enum entry_event event;
-    const char *column; /* that an update sets, or NULL for any */
-    bool if_it_has;     /* column may belong to another table of the statement */
+    const char *column;    /* that an update sets, or NULL for any */
+    bool column_ambiguous; /* column may belong to another table of the statement */
 };
 
 struct mysql_dml {
@@ -20,7 +20,7 @@ struct mysql_dml {
 };
 
 /* Fills d from sql. Both sql and schema, the default schema, must outlive d. */
-void mysql_dml_read(struct mysql_dml *d, struct span sql, struct mysql_syntax dialect,
+void mysql_dml_read(struct mysql_dml *d, struct span sql, struct mysql_syntax syntax,
                     const char *schema);
 void mysql_dml_free(struct mysql_dml *d);
 
@@ -28,5 +28,5 @@ void mysql_dml_free(struct mysql_dml *d);
  * false. called is set if a parenthesis follows the name, and qualified if the text gives its
  * schema. */
 typedef bool mysql_dml_name_fn(void *arg, struct table_name name, bool called, bool qualified);
-void mysql_dml_each_name(struct span sql, struct mysql_syntax dialect, const char *schema,
+void mysql_dml_each_name(struct span sql, struct mysql_syntax syntax, const char *schema,
                          mysql_dml_name_fn *visit, void *arg);

@@ -339,8 +339,8 @@ static void set_difference(const struct history *from, const struct history *exc
     buf_free(&others);
 }
 
-void mysql_foreign_keys_adopt(struct history *h, const struct history *source,
-                              struct table_name table, bool exactly)
+void mysql_foreign_keys_import(struct history *h, const struct history *source,
+                               struct table_name table, bool exactly)
 {
     if (exactly)
         set_difference(h, source, table, h, false);

@@ -33,6 +33,6 @@ void mysql_foreign_keys_copy(struct history *h, struct table_name from, struct t
 void mysql_foreign_keys_drop(struct history *h, struct table_name table);
 /* Adds to h the own keys that table has in source. If exactly is set, removes its other own
  * keys. */
-void mysql_foreign_keys_adopt(struct history *h, const struct history *source,
-                              struct table_name table, bool exactly);
+void mysql_foreign_keys_import(struct history *h, const struct history *source,
+                               struct table_name table, bool exactly);
 void mysql_foreign_keys_clear(struct history *h);

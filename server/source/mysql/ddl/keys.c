@@ -27,7 +27,7 @@ static const char mismatch[] = "it does not fit the keys that were known";
 
 struct key_rebuild {
     const struct mysql_ddl *parsed;
-    const struct mysql_syntax *dialect;
+    const struct mysql_syntax *syntax;
     const struct mysql_table *old;
     const char *const *old_names;
     struct mysql_table *t;
@@ -125,7 +125,7 @@ static void add_part(const struct key_rebuild *state, struct index *index,
                      const struct column *column, unsigned prefix)
 {
     if (prefix > 0) {
-        struct mysql_ddl_type type = mysql_ddl_type_of(column, state->dialect);
+        struct mysql_ddl_type type = mysql_ddl_type_of(column, state->syntax);
         bool sized = type.family == MYSQL_DDL_TYPE_CHAR || type.family == MYSQL_DDL_TYPE_VARCHAR;
         if (sized ? prefix >= type.length : type.family != MYSQL_DDL_TYPE_TEXT)
             prefix = 0;
@@ -236,7 +236,7 @@ static void apply_clause(struct key_rebuild *state, const struct mysql_clause *c
             add_primary(state, c);
         else if (state->t->def.index_count == MAX_INDEXES)
             state->error = mismatch;
-        else if (state->dialect->mariadb)
+        else if (state->syntax->mariadb)
             add_index(state, c);
     }
 }
@@ -265,7 +265,7 @@ static enum key_need needs_hash(const struct key_rebuild *state, const struct in
     for (size_t i = 0; i < index->part_count; i++) {
         const struct index_part *part = &index->parts[i];
         const struct column *column = mysql_table_column(state->t, part->column);
-        struct mysql_ddl_type type = mysql_ddl_type_of(column, state->dialect);
+        struct mysql_ddl_type type = mysql_ddl_type_of(column, state->syntax);
         if (type.family == MYSQL_DDL_TYPE_TEXT && part->prefix == 0)
             return NEED_YES;
         if (column->type.kind == TYPE_GEOMETRY)
@@ -315,7 +315,7 @@ static void choose_hashes(struct key_rebuild *state, size_t kept)
 const char *mysql_ddl_rebuild_keys(const struct mysql_ddl *p, const struct mysql_table *old,
                                    const char *const *old_names, struct mysql_table *t)
 {
-    struct key_rebuild state = { p, &p->lexer.dialect, old, old_names, t, NULL };
+    struct key_rebuild state = { p, &p->lexer.syntax, old, old_names, t, NULL };
     keep_primary(&state);
     for (size_t i = 0; i < old->def.index_count; i++)
         keep_index(&state, &old->def.indexes[i]);

@@ -106,7 +106,7 @@ static bool can_encode(struct repertoire *r, uint32_t c)
 }
 
 struct label_formatter {
-    const struct mysql_syntax *dialect;
+    const struct mysql_syntax *syntax;
     const char *client;
     struct repertoire connection, column;
     struct buf scratch;
@@ -177,7 +177,7 @@ static bool format_label(struct label_formatter *s, const struct mysql_label *la
         size_t size = utf8_decode(input_rest(&rest), &c);
         if (size == 0 || !input_skip(&rest, size) || (c >= 0x80 && !is_predictable(s, label, c)))
             return false;
-        if (c == 0 && !s->dialect->mariadb && s->dialect->version < 80000)
+        if (c == 0 && !s->syntax->mariadb && s->syntax->version < 80000)
             return false; /* 5.7 garbles such a label */
         bool kept = label->raw || (can_encode(&s->connection, c) && can_encode(&s->column, c));
         add_character(out, kept ? c : '?');
@@ -190,7 +190,7 @@ bool mysql_label_format_list(const struct mysql_label *labels, size_t count, con
                              struct buf *out)
 {
     struct label_formatter s = {
-        .dialect = d,
+        .syntax = d,
         .client = charsets.client,
         .connection.charset = charsets.connection,
         .column.charset = charset,

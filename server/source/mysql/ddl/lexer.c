@@ -64,7 +64,7 @@ static void skip_comment(struct mysql_lexer *l, bool may_nest)
 static void enter_version_comment(struct mysql_lexer *l, bool for_mariadb)
 {
     struct input *c = &l->at.rest;
-    const struct mysql_syntax *d = &l->dialect;
+    const struct mysql_syntax *d = &l->syntax;
     size_t digits = digits_at(c, 0);
     bool six = digits >= 6 && (d->mariadb || (d->version >= 80034 && isspace(peek(c, 6))));
     size_t size = six ? 6 : digits >= 5 ? 5 : 0;
@@ -94,7 +94,7 @@ static void skip_blanks(struct mysql_lexer *l)
             l->at.in_version_comment = false;
         } else if (skip_text(c, "/*!")) {
             enter_version_comment(l, false);
-        } else if (l->dialect.mariadb && skip_text(c, "/*M!")) {
+        } else if (l->syntax.mariadb && skip_text(c, "/*M!")) {
             enter_version_comment(l, true);
         } else if (skip_text(c, "/*")) {
             skip_comment(l, false);
@@ -111,7 +111,7 @@ static uint8_t closing_quote(uint8_t opening)
 
 static bool has_escapes(const struct mysql_lexer *l)
 {
-    return l->at.kind == MYSQL_TOKEN_STRING && !(l->dialect.mode & MYSQL_MODE_NO_BACKSLASH_ESCAPES);
+    return l->at.kind == MYSQL_TOKEN_STRING && !(l->syntax.mode & MYSQL_MODE_NO_BACKSLASH_ESCAPES);
 }
 
 static size_t quoted_size(struct mysql_lexer *l)
@@ -120,7 +120,7 @@ static size_t quoted_size(struct mysql_lexer *l)
     uint8_t quote = closing_quote(peek(c, 0));
     for (size_t i = 1; i < c->left; i++) {
         uint8_t byte = peek(c, i);
-        if (byte == '\\' && l->dialect.mode_unsure)
+        if (byte == '\\' && l->syntax.mode_unsure)
             mysql_lexer_refuse(
                 l, "the binlog does not show under which sql_mode a backslash was read");
         if ((byte == '\\' && has_escapes(l)) || (byte == quote && peek(c, i + 1) == quote))
@@ -159,7 +159,7 @@ static enum mysql_token_kind kind_of_quote(const struct mysql_syntax *d, uint8_t
 static size_t measure_token(struct mysql_lexer *l, bool may_be_number)
 {
     const struct input *c = &l->at.rest;
-    l->at.kind = c->left == 0 ? MYSQL_TOKEN_END : kind_of_quote(&l->dialect, peek(c, 0));
+    l->at.kind = c->left == 0 ? MYSQL_TOKEN_END : kind_of_quote(&l->syntax, peek(c, 0));
     if (l->at.kind != MYSQL_TOKEN_PUNCT)
         return l->at.kind == MYSQL_TOKEN_END ? 0 : quoted_size(l);
     size_t size = may_be_number ? number_size(c) : 0;
@@ -188,10 +188,10 @@ void mysql_lexer_next(struct mysql_lexer *l)
     advance(&l->at.rest, size);
 }
 
-void mysql_lexer_open(struct mysql_lexer *l, struct span sql, struct mysql_syntax dialect)
+void mysql_lexer_open(struct mysql_lexer *l, struct span sql, struct mysql_syntax syntax)
 {
     *l = (struct mysql_lexer){ .at.rest = input_over(sql.data ? sql : span_of("")),
-                               .dialect = dialect };
+                               .syntax = syntax };
     mysql_lexer_next(l);
 }
 
@@ -304,7 +304,7 @@ static struct buf read_value(struct mysql_lexer *l)
  * of a name and a string the parser expects. */
 static bool is_name_or_string(const struct mysql_lexer *l)
 {
-    return l->dialect.mode_unsure && l->at.kind != MYSQL_TOKEN_END && l->at.text.data[0] == '"';
+    return l->syntax.mode_unsure && l->at.kind != MYSQL_TOKEN_END && l->at.text.data[0] == '"';
 }
 
 bool mysql_lexer_sees_name(const struct mysql_lexer *l)

@@ -47,12 +47,12 @@ struct mysql_lexer_state {
 
 struct mysql_lexer {
     struct mysql_lexer_state at;
-    struct mysql_syntax dialect;
+    struct mysql_syntax syntax;
     struct buf owned; /* pointers, for mysql_lexer_close */
 };
 
 /* sql is UTF-8, and must outlive the lexer. */
-void mysql_lexer_open(struct mysql_lexer *l, struct span sql, struct mysql_syntax dialect);
+void mysql_lexer_open(struct mysql_lexer *l, struct span sql, struct mysql_syntax syntax);
 /* Frees all that the functions below have returned. */
 void mysql_lexer_close(struct mysql_lexer *l);
 /* Gives l ownership of memory, and returns memory. */

@@ -6,7 +6,6 @@ libserver_a_SOURCES += \
     server/source/mysql/ddl/database.c server/source/mysql/ddl/database.h \
     server/source/mysql/ddl/dependencies.c server/source/mysql/ddl/dependencies.h \
     server/source/mysql/ddl/dml.c server/source/mysql/ddl/dml.h \
-    server/source/mysql/ddl/emptied_tables.c server/source/mysql/ddl/emptied_tables.h \
     server/source/mysql/ddl/foreign_keys.c server/source/mysql/ddl/foreign_keys.h \
     server/source/mysql/ddl/keys.c server/source/mysql/ddl/keys.h \
     server/source/mysql/ddl/label.c server/source/mysql/ddl/label.h \

@@ -92,7 +92,7 @@ static void parse_reference(struct mysql_lexer *l, struct mysql_foreign_key *key
     key->parent = mysql_lexer_table_name(l, NULL);
     if (mysql_lexer_sees(l, "("))
         key->parent_columns = parse_names(l);
-    else if (l->dialect.mariadb)
+    else if (l->syntax.mariadb)
         key->parent_columns = key->columns;
     mysql_lexer_accept(l, "MATCH FULL|MATCH PARTIAL|MATCH SIMPLE");
     while (mysql_lexer_sees(l, "ON DELETE|ON UPDATE")) {
@@ -117,7 +117,7 @@ static void add_foreign_key(struct mysql_ddl *p, struct mysql_foreign_key key)
 /* Older servers accept REFERENCES among a column's attributes, and ignore it. */
 static void parse_inline_reference(struct mysql_ddl *p, const char *column, const char *name)
 {
-    const struct mysql_syntax *d = &p->lexer.dialect;
+    const struct mysql_syntax *d = &p->lexer.syntax;
     struct mysql_foreign_key key = { .name = name,
                                      .columns = { (const uint8_t *)column, strlen(column) + 1 } };
     parse_reference(&p->lexer, &key);
@@ -130,7 +130,7 @@ static void parse_inline_reference(struct mysql_ddl *p, const char *column, cons
 static void parse_foreign_key(struct mysql_ddl *p, const char *constraint, bool qualified)
 {
     struct mysql_lexer *l = &p->lexer;
-    const struct mysql_syntax *d = &l->dialect;
+    const struct mysql_syntax *d = &l->syntax;
     struct mysql_foreign_key key = { .name = constraint,
                                      .conditional = mysql_lexer_accept(l, "IF NOT EXISTS") };
     const char *index = mysql_lexer_sees(l, "(") ? NULL : mysql_lexer_member_name(l);
@@ -345,7 +345,7 @@ enum entry_event mysql_parse_element(struct mysql_ddl *p, bool conditional)
         return EVENT_NONE;
     }
     if (mysql_lexer_sees(l, "PRIMARY KEY|UNIQUE|KEY|INDEX|FULLTEXT|SPATIAL") ||
-        (l->dialect.mariadb && l->dialect.version >= 110700 && mysql_lexer_sees(l, "VECTOR"))) {
+        (l->syntax.mariadb && l->syntax.version >= 110700 && mysql_lexer_sees(l, "VECTOR"))) {
         parse_key(p, constraint);
         return EVENT_CINDEX;
     }

@@ -258,7 +258,7 @@ static bool accept_partition_command(struct mysql_ddl *p)
         p->imports = true;
     } else if (mysql_lexer_accept(l, "REORGANIZE PARTITION")) {
         for (; l->at.kind != MYSQL_TOKEN_END; mysql_lexer_next(l))
-            p->relists |= mysql_lexer_sees(l, "VALUES IN");
+            p->reorganizes_lists |= mysql_lexer_sees(l, "VALUES IN");
     } else if (!mysql_lexer_accept(l, partition_commands)) {
         return false;
     }

@@ -259,7 +259,7 @@ static void parse_drop(struct mysql_ddl *p)
         mysql_lexer_accept(l, "IF EXISTS");
         parse_table_list(p);
         expect_end(l);
-    } else if (!l->dialect.mariadb && p->in->query->error_code == 0 &&
+    } else if (!l->syntax.mariadb && p->in->query->error_code == 0 &&
                !mysql_lexer_sees(l, "VIEW IF") && mysql_lexer_accept(l, "VIEW")) {
         /* MySQL logs a CREATE TABLE IF NOT EXISTS that met a view, so the history may have it. With
          * IF EXISTS the name may be a real table's. */
@@ -329,8 +329,8 @@ static void parse_set_statement(struct mysql_lexer *l)
 {
     while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_accept(l, "FOR")) {
         if (mysql_lexer_sees(l, "SQL_MODE")) {
-            l->dialect.mode_unsure = true;
-            l->dialect.mode = 0;
+            l->syntax.mode_unsure = true;
+            l->syntax.mode = 0;
         }
         mysql_lexer_skip(l);
     }
@@ -357,7 +357,7 @@ static void parse_statement(struct mysql_ddl *p)
         mysql_parse_table_name(p);
     } else if (mysql_lexer_accept(l, "OPTIMIZE|REPAIR")) {
         classify(p, MYSQL_STATEMENT_SILENT, EVENT_QUERY,
-                 l->dialect.mariadb ? MYSQL_DDL_OPTIMIZE : MYSQL_DDL_NONE);
+                 l->syntax.mariadb ? MYSQL_DDL_OPTIMIZE : MYSQL_DDL_NONE);
         p->rebuild = MYSQL_REBUILD_MAYBE;
         mysql_lexer_accept(l, "TABLE|TABLES|VIEW");
         parse_table_list(p);
@@ -411,23 +411,23 @@ static void open_lexer(struct mysql_ddl *p)
 {
     const struct binlog_query *q = p->in->query;
     const struct mysql_server_info *server = p->in->server;
-    struct mysql_syntax dialect = { .mariadb = server->mariadb,
-                                    .version = q->version ? q->version : server->version,
-                                    .mode = q->sql_mode,
-                                    .utf8_is_mb4 = server->utf8_is_mb4 };
+    struct mysql_syntax syntax = { .mariadb = server->mariadb,
+                                   .version = q->version ? q->version : server->version,
+                                   .mode = q->sql_mode,
+                                   .utf8_is_mb4 = server->utf8_is_mb4 };
     enum mysql_create_author author = mysql_create_author_of(q->sql);
-    dialect.mode_unsure =
-        author == MYSQL_AUTHOR_EITHER && dialect.mode & MYSQL_MODE_NO_BACKSLASH_ESCAPES;
+    syntax.mode_unsure =
+        author == MYSQL_AUTHOR_EITHER && syntax.mode & MYSQL_MODE_NO_BACKSLASH_ESCAPES;
     if (author == MYSQL_AUTHOR_SERVER) {
-        dialect.mode &= ~(uint64_t)MYSQL_MODE_NO_BACKSLASH_ESCAPES;
+        syntax.mode &= ~(uint64_t)MYSQL_MODE_NO_BACKSLASH_ESCAPES;
         /* MySQL 8 logs each column's character set with its rows, which checks the database's. */
         p->hides_charset =
-            (dialect.mariadb || dialect.version < 80000) && mysql_create_hides_charset(q);
+            (syntax.mariadb || syntax.version < 80000) && mysql_create_hides_charset(q);
     } else {
         p->literal_charsets.client = mysql_server_charset(server, q->client_collation);
         p->literal_charsets.connection = mysql_server_charset(server, q->connection_collation);
     }
-    mysql_lexer_open(&p->lexer, p->in->sql, dialect);
+    mysql_lexer_open(&p->lexer, p->in->sql, syntax);
 }
 
 void mysql_ddl_parse(struct mysql_ddl *p, const struct mysql_statement_input *in)

@@ -6,7 +6,7 @@
  * the reader meets other statements than were undone. The stack is then useless, and is dropped.
  *
  *     "later/count"   the height of the stack, in decimal
- *     "later/ids"     present after mysql_redo_stack_note_new_ids(), until the stack is empty
+ *     "later/ids"     present after mysql_redo_stack_invalidate_ids(), until the stack is empty
  *     "later/N"       version (1) | fingerprint (4) | { size (4) | key | size (4) | value }...
  *
  * An empty value says that there is no such table. */
@@ -53,7 +53,7 @@ static void set_height(struct history *h, uint64_t count)
     history_drop(h, NEW_IDS_KEY);
 }
 
-void mysql_redo_stack_note_new_ids(struct history *h)
+void mysql_redo_stack_invalidate_ids(struct history *h)
 {
     if (height(h) > 0)
         history_put(h, NEW_IDS_KEY, span_of("1"));

@@ -11,4 +11,4 @@ bool mysql_redo_stack_pop(const struct mysql_ddl *p, struct history *h);
 /* Call this when columns have got their ids other than by DDL, as from table_inherit_ids(). The ids
  * in the saved definitions are then out of date, so mysql_redo_stack_pop() has each definition
  * inherit those of the one that it replaces. */
-void mysql_redo_stack_note_new_ids(struct history *h);
+void mysql_redo_stack_invalidate_ids(struct history *h);

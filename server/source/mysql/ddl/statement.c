@@ -8,6 +8,7 @@
 #include "source/mysql/ddl/charset_names.h"
 #include "source/mysql/ddl/dependencies.h"
 #include "source/mysql/ddl/name.h"
+#include "source/mysql/ddl/parser.h"
 #include "source/mysql/ddl/redo_stack.h"
 #include "source/mysql/ddl/server_generated.h"
 #include "source/mysql/ddl/stored_objects.h"
@@ -27,8 +28,8 @@ static char *copy_folded(const struct mysql_ddl *p, const char *name)
 static void add_table_ref(const struct mysql_ddl *p, struct mysql_statement *s,
                           struct table_name name, struct table_name old)
 {
-    s->targets = xrealloc(s->targets, s->target_count + 1, sizeof *s->targets);
-    s->targets[s->target_count++] = (struct mysql_ddl_table_ref){
+    s->tables = xrealloc(s->tables, s->table_count + 1, sizeof *s->tables);
+    s->tables[s->table_count++] = (struct mysql_ddl_table_ref){
         copy_folded(p, name.schema),
         copy_folded(p, name.table),
         copy_folded(p, old.schema),
@@ -141,13 +142,13 @@ void mysql_statement_read(const struct mysql_statement_input *in, struct history
 
 void mysql_statement_free(struct mysql_statement *s)
 {
-    for (size_t i = 0; i < s->target_count; i++) {
-        free(s->targets[i].schema);
-        free(s->targets[i].table);
-        free(s->targets[i].old_schema);
-        free(s->targets[i].old_table);
+    for (size_t i = 0; i < s->table_count; i++) {
+        free(s->tables[i].schema);
+        free(s->tables[i].table);
+        free(s->tables[i].old_schema);
+        free(s->tables[i].old_table);
     }
-    free(s->targets);
+    free(s->tables);
     free(s->error);
     *s = (struct mysql_statement){ 0 };
 }
@@ -193,4 +194,64 @@ void mysql_statement_undo(const struct mysql_statement_input *in, struct history
         mysql_ddl_undo(&p, h, reason);
     }
     mysql_ddl_free(&p);
+}
+
+struct emptied_listing {
+    const struct mysql_server_info *server;
+    const struct filter *filter;
+    struct buf *routing;
+    struct buf schema, table;
+};
+
+static bool list_if_included(void *arg, struct table_name name)
+{
+    struct emptied_listing *l = arg;
+    struct error unused; /* a table that the filter fails on has delivered no rows */
+    bool included;
+    l->schema.size = l->table.size = 0;
+    mysql_name_add_folded(&l->schema, l->server, name.schema ? name.schema : "");
+    mysql_name_add_folded(&l->table, l->server, name.table);
+    name = (struct table_name){ buf_text(&l->schema), buf_text(&l->table) };
+    if (filter_table(l->filter, name, &included, &unused) && included)
+        entry_add_emptied(l->routing, name.schema, name.table);
+    return true;
+}
+
+static bool removes_part(const struct mysql_ddl *p)
+{
+    static const char clauses[] = "DROP PARTITION|TRUNCATE PARTITION|DISCARD PARTITION|"
+                                  "DISCARD TABLESPACE|CONVERT PARTITION";
+    struct mysql_lexer l;
+    mysql_lexer_open(&l, p->in->sql, p->lexer.syntax);
+    while (l.at.kind != MYSQL_TOKEN_END && !mysql_lexer_sees(&l, clauses))
+        mysql_lexer_skip(&l);
+    bool found = l.at.kind != MYSQL_TOKEN_END;
+    mysql_lexer_close(&l);
+    return found;
+}
+
+/* Returns how many of p's tables, from the first on, lose rows. */
+static size_t count_emptied(const struct mysql_ddl *p)
+{
+    if (p->kind != MYSQL_STATEMENT_TABLE || p->temporary || p->table_count == 0)
+        return 0;
+    if (p->verb == MYSQL_DDL_DROP)
+        return p->table_count;
+    return p->event == EVENT_TRUNCATE || (p->verb == MYSQL_DDL_CREATE && p->replaces) ||
+           (p->alters_table && removes_part(p));
+}
+
+void mysql_statement_list_emptied(const struct mysql_statement_input *in, struct history *h,
+                                  const struct filter *filter, struct buf *routing)
+{
+    struct emptied_listing l = { .server = in->server, .filter = filter, .routing = routing };
+    struct mysql_ddl p;
+    mysql_ddl_parse(&p, in);
+    if (p.verb == MYSQL_DDL_DROP_DATABASE || (p.verb == MYSQL_DDL_CREATE_DATABASE && p.replaces))
+        mysql_table_each(h, in->server, p.database, list_if_included, &l);
+    for (size_t i = 0, count = count_emptied(&p); i < count; i++)
+        list_if_included(&l, p.tables[i]);
+    mysql_ddl_free(&p);
+    buf_free(&l.schema);
+    buf_free(&l.table);
 }

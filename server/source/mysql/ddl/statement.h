@@ -13,8 +13,8 @@ struct mysql_statement {
     enum entry_event event;
     /* The first gives the entry's schema and table. Those are unset on the wire if it has NULL for
      * them, or if there is none. */
-    struct mysql_ddl_table_ref *targets;
-    size_t target_count;
+    struct mysql_ddl_table_ref *tables;
+    size_t table_count;
     bool lacks_rows;   /* it wrote rows that the binlog lacks, as CREATE ... SELECT may too */
     bool unrecognised; /* not even its first words were understood */
     bool on_accounts;  /* it changes the tables of the schema mysql, and may hold a password */
@@ -39,6 +39,12 @@ void mysql_statement_end_sessions(struct history *h);
  * NULL. */
 bool mysql_statement_empties_memory_table(const struct mysql_statement_input *in,
                                           const struct history *h, struct buf *truncate);
+
+/* Finds the tables that lose rows through the statement, such as TRUNCATE or DROP DATABASE. Calls
+ * entry_add_emptied(routing, ...) for each that filter includes, with the name that its rows have.
+ * h is the history before the statement. */
+void mysql_statement_list_emptied(const struct mysql_statement_input *in, struct history *h,
+                                  const struct filter *filter, struct buf *routing);
 
 /* Turns the history after the statement into one from before it, such that mysql_statement_read()
  * leads from there to the same definitions again. What the statement destroyed becomes

@@ -175,7 +175,7 @@ static void read_statement(struct object_statement *s, const struct mysql_ddl *p
 {
     struct mysql_lexer *l = &s->lexer;
     *s = (struct object_statement){ 0 };
-    mysql_lexer_open(l, p->in->sql, p->lexer.dialect);
+    mysql_lexer_open(l, p->in->sql, p->lexer.syntax);
     s->creates = mysql_lexer_accept(l, "CREATE");
     if (p->kind != MYSQL_STATEMENT_SILENT || (!s->creates && !mysql_lexer_accept(l, "DROP")))
         return;
@@ -192,7 +192,7 @@ static void read_statement(struct object_statement *s, const struct mysql_ddl *p
     s->conditional = mysql_lexer_accept(l, "IF NOT EXISTS|IF EXISTS");
     s->table = mysql_lexer_table_name(l, p->default_schema);
     s->program =
-        (struct mysql_stored_program){ .name = s->table.table, .sql_mode = l->dialect.mode };
+        (struct mysql_stored_program){ .name = s->table.table, .sql_mode = l->syntax.mode };
     if (s->creates && s->kind == OBJECT_TRIGGER)
         read_trigger_head(s);
     s->program.body = (struct span){ l->at.text.data, l->at.text.size + l->at.rest.left };
@@ -234,7 +234,7 @@ static void remove_trigger(struct history *h, const char *schema, const char *na
     buf_free(&prefix);
 }
 
-bool mysql_stored_objects_are_named(const struct mysql_ddl *p)
+bool mysql_stored_objects_changed_by(const struct mysql_ddl *p)
 {
     struct object_statement s;
     read_statement(&s, p);

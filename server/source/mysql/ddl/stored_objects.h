@@ -41,7 +41,7 @@ void mysql_function_add(struct history *h, const struct mysql_server_info *serve
 void mysql_view_add(struct history *h, struct table_name name);
 
 /* Whether the statement creates or drops a trigger or a function, or creates a view. */
-bool mysql_stored_objects_are_named(const struct mysql_ddl *p);
+bool mysql_stored_objects_changed_by(const struct mysql_ddl *p);
 /* These apply and undo such a statement, and do nothing for any other. mysql_stored_objects_undo()
  * returns false if it has left a trigger unknown. */
 void mysql_stored_objects_apply(const struct mysql_ddl *p, struct history *h);

@@ -90,17 +90,17 @@ static uint64_t read_type_mapping(struct mysql_lexer *l)
         return MYSQL_MODE_ORACLE;
     if (mysql_lexer_accept(l, "MAXDB_SCHEMA ."))
         return MYSQL_MODE_MAXDB;
-    if (!l->dialect.mariadb)
-        return l->dialect.mode & MYSQL_MODE_MAXDB;
-    return l->dialect.mode & MYSQL_MODE_ORACLE ? MYSQL_MODE_ORACLE
-                                               : l->dialect.mode & MYSQL_MODE_MAXDB;
+    if (!l->syntax.mariadb)
+        return l->syntax.mode & MYSQL_MODE_MAXDB;
+    return l->syntax.mode & MYSQL_MODE_ORACLE ? MYSQL_MODE_ORACLE
+                                              : l->syntax.mode & MYSQL_MODE_MAXDB;
 }
 
 /* If the next word stands for another type on this server and in this mode, consumes it and returns
  * that type's text. Otherwise returns NULL. */
 static const char *accept_alias(struct mysql_lexer *l)
 {
-    const struct mysql_syntax *d = &l->dialect;
+    const struct mysql_syntax *d = &l->syntax;
     uint64_t mapping = read_type_mapping(l);
     if (d->mode_unsure && mysql_lexer_sees(l, "REAL"))
         mysql_lexer_refuse(l, "the binlog does not show under which sql_mode REAL was read");
@@ -126,7 +126,7 @@ static void parse_name(struct mysql_lexer *l, struct mysql_ddl_type *type)
             type->family = s->family;
             type->name = s->name;
             type->length = s->length;
-            type->charset = mysql_charset_canonical_name(&l->dialect, s->charset);
+            type->charset = mysql_charset_canonical_name(&l->syntax, s->charset);
             return;
         }
     }
@@ -144,7 +144,7 @@ static void parse_arguments(struct mysql_lexer *l, struct mysql_ddl_type *type)
         /* A length of 0 mostly stands for the default. */
         type->has_length =
             length > 0 || type->family == MYSQL_DDL_TYPE_CHAR ||
-            (type->family == MYSQL_DDL_TYPE_TEXT && is_mysql_from(&l->dialect, 80000));
+            (type->family == MYSQL_DDL_TYPE_TEXT && is_mysql_from(&l->syntax, 80000));
         if (type->has_length)
             type->length = length;
         mysql_lexer_expect(l, ")");
@@ -159,11 +159,11 @@ void mysql_ddl_type_parse(struct mysql_lexer *l, struct mysql_ddl_type *type)
     const char *alias = accept_alias(l);
     if (alias) {
         struct mysql_lexer alias_lexer;
-        mysql_lexer_open(&alias_lexer, span_of(alias), l->dialect);
+        mysql_lexer_open(&alias_lexer, span_of(alias), l->syntax);
         parse_name(&alias_lexer, type);
         parse_arguments(&alias_lexer, type);
         mysql_lexer_close(&alias_lexer);
-    } else if (l->dialect.mariadb && mysql_lexer_accept(l, "JSON")) {
+    } else if (l->syntax.mariadb && mysql_lexer_accept(l, "JSON")) {
         *type =
             (struct mysql_ddl_type){ MYSQL_DDL_TYPE_TEXT, "text", "utf8mb4", .length = LONG_BYTES };
     } else {

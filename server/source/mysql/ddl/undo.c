@@ -215,7 +215,7 @@ static void undo_database(const struct ddl_undo_state *state)
 {
     const struct mysql_ddl *p = state->parsed;
     if (p->verb == MYSQL_DDL_DROP_DATABASE || p->replaces)
-        mysql_database_lose(state->h, state->server, p->database);
+        mysql_database_set_lost(state->h, state->server, p->database);
     else if (p->verb == MYSQL_DDL_CREATE_DATABASE && !p->conditional)
         mysql_database_erase(state->h, state->server, p->database);
     else if (p->verb == MYSQL_DDL_ALTER_DATABASE && (p->charset || p->lexer.at.error) &&

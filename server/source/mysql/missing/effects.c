@@ -267,7 +267,7 @@ static bool is_column_of_another(const struct effects_walk *w, const struct mysq
 {
     bool another = false;
     for (const struct mysql_dml_write *other = dml->writes;
-         write->if_it_has && other != dml->writes + dml->write_count; other++) {
+         write->column_ambiguous && other != dml->writes + dml->write_count; other++) {
         struct mysql_table *t = other->column == write->column
                                     ? mysql_table_load(w->h, w->e->server, other->table)
                                     : NULL;
@@ -290,18 +290,18 @@ static bool is_temporary(const struct effects_walk *w, struct table_name name)
 
 /* Queues the writes of a statement, trigger or function. `source` names it, and has its default
  * schema. */
-static bool follow_sql(struct effects_walk *w, struct span sql, struct mysql_syntax dialect,
+static bool follow_sql(struct effects_walk *w, struct span sql, struct mysql_syntax syntax,
                        struct table_name source, const char *cause)
 {
     struct mysql_dml dml;
-    mysql_dml_read(&dml, sql, dialect, source.schema);
+    mysql_dml_read(&dml, sql, syntax, source.schema);
     for (const struct mysql_dml_write *write = dml.writes; write != dml.writes + dml.write_count;
          write++) {
         if (!is_temporary(w, write->table) && !is_column_of_another(w, &dml, write))
             queue_write(w, *write, true, xstrdup(cause));
     }
     w->dml = &dml;
-    mysql_dml_each_name(sql, dialect, source.schema, on_name, w);
+    mysql_dml_each_name(sql, syntax, source.schema, on_name, w);
     bool good = !w->failed && (!dml.opaque || add_unnamed(w, source, "what it runs on"));
     w->dml = NULL;
     mysql_dml_free(&dml);
@@ -315,10 +315,10 @@ static bool follow_program(struct effects_walk *w, const struct mysql_stored_pro
 {
     if (program->body.size == 0)
         return add_unnamed(w, owner, kind);
-    struct mysql_syntax dialect = w->p->lexer.dialect;
-    dialect.mode = program->sql_mode;
+    struct mysql_syntax syntax = w->p->lexer.syntax;
+    syntax.mode = program->sql_mode;
     char *cause = xasprintf("%s %s.%s, under %s", kind, owner.schema, owner.table, as_statement);
-    bool good = follow_sql(w, program->body, dialect, owner, cause);
+    bool good = follow_sql(w, program->body, syntax, owner, cause);
     free(cause);
     return good;
 }
@@ -471,7 +471,7 @@ static bool follow_change(struct effects_walk *w)
         return true;
     struct table_name source = { p->default_schema, "" };
     bool checks = !w->rolled_back && !(query->options & OPTION_NO_FOREIGN_KEY_CHECKS);
-    return follow_sql(w, p->in->sql, p->lexer.dialect, source, as_statement) &&
+    return follow_sql(w, p->in->sql, p->lexer.syntax, source, as_statement) &&
            follow_writes(w, checks) && add_unseen_triggers(w);
 }
 
@@ -494,7 +494,7 @@ static bool follow_ddl(struct effects_walk *w)
     if (p->verb == MYSQL_DDL_CREATE && p->selects) {
         w->dml = &(struct mysql_dml){ .writes = &(struct mysql_dml_write){ .table = p->tables[0] },
                                       .write_count = 1 };
-        mysql_dml_each_name(p->in->sql, p->lexer.dialect, p->default_schema, on_name, w);
+        mysql_dml_each_name(p->in->sql, p->lexer.syntax, p->default_schema, on_name, w);
         w->dml = NULL;
         if (w->failed || !follow_writes(w, true))
             return false;
@@ -511,7 +511,7 @@ static bool follow_ddl(struct effects_walk *w)
         return add_ddl_table(w, 0, "CONVERT TABLE");
     if (p->imports)
         return add_ddl_table(w, 0, "IMPORT TABLESPACE");
-    if (p->relists)
+    if (p->reorganizes_lists)
         return add_ddl_table(w, 0, "REORGANIZE PARTITION, if its lists leave values out");
     if (p->ignores && p->rebuild == MYSQL_REBUILD_YES)
         return add_ddl_table(w, 0, "ALTER IGNORE, which deletes the rows that do not fit");

@@ -48,7 +48,7 @@ unsigned mysql_table_diff_shown(struct span description, const struct mysql_serv
 
 /* For a row that fits only the history's definition: whether the row is known to be older than the
  * change d. shown is from mysql_table_diff_shown(). */
-static inline bool mysql_table_diff_lies_ahead(const struct mysql_table_diff *d, unsigned shown)
+static inline bool mysql_table_diff_follows_row(const struct mysql_table_diff *d, unsigned shown)
 {
     return !(d->same_storage & ~(shown | MYSQL_DIFFERS_BY_ADDITION));
 }

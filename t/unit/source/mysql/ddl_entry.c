@@ -69,8 +69,8 @@ static const char *describe(struct bench *b, const char *sql, bool by_keyword)
     b->text.size = 0;
     buf_printf(&b->text, "%s%s", s.kind == MYSQL_STATEMENT_CHANGE ? "change " : "",
                s.kind == MYSQL_STATEMENT_SILENT ? "silent" : events[s.event]);
-    for (size_t i = 0; i < s.target_count; i++) {
-        const struct mysql_ddl_table_ref *t = &s.targets[i];
+    for (size_t i = 0; i < s.table_count; i++) {
+        const struct mysql_ddl_table_ref *t = &s.tables[i];
         buf_add_byte(&b->text, ' ');
         if (t->old_table)
             buf_printf(&b->text, "%s.%s>", t->old_schema, t->old_table);
@@ -145,7 +145,7 @@ static bool survives(const struct mysql_server_info *server, struct span sql, un
     struct mysql_statement_input in = bench_input(&b, (struct span){ exact, sql.size });
     struct mysql_statement s;
     mysql_statement_read(&in, b.h, &s);
-    bool named = s.kind != MYSQL_STATEMENT_TABLE || s.target_count > 0;
+    bool named = s.kind != MYSQL_STATEMENT_TABLE || s.table_count > 0;
     mysql_statement_free(&s);
     mysql_statement_undo(&in, b.h, "undone");
     struct mysql_table *t = mysql_table_load(b.h, server, (struct table_name){ "d", "t" });
