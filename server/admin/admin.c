@@ -50,7 +50,7 @@ static const struct cmd_entry *find_command(const char *name)
     return NULL;
 }
 
-/* Fails on a follower, which must not change the instance's stored state. */
+/* Fails on a passive server, which must not change the instance's stored state. */
 static bool require_leader(const struct instance *i, struct error *err)
 {
     if (consumer_serving(instance_consumer(i)))

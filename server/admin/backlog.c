@@ -146,7 +146,7 @@ static void start_next_queued(struct admin_context *context)
 
 static bool has_cursor(struct instance *i)
 {
-    if (instance_is_follower(i))
+    if (instance_is_passive(i))
         return false;
     struct state_row stored = instance_state_read(instance_stored_state(i));
     bool found = stored.cursor != NULL;

@@ -143,17 +143,39 @@ static bool step_skip(struct command *cmd)
     return answer_when_stored(cmd);
 }
 
-static bool submit_skip(struct instance *i, struct reader_command *skip)
+static bool reader_awaits_skip(struct instance *i)
 {
     struct reader_status status = { .state = READER_STARTING };
+    if (instance_reader(i))
+        reader_status(instance_reader(i), &status);
+    return status.state == READER_STOPPED && status.skippable;
+}
+
+/* While the output is stopped, the status shows its error and not the reader's. A skip then would
+ * drop a change that the operator has not been shown. */
+static bool refuse_skip_behind_output(struct instance *i, struct error *err)
+{
+    struct reader_status status;
     consumer_status(instance_consumer(i), &status);
-    if (status.state != READER_STOPPED || !status.skippable) {
+    error_set(err,
+              "nothing was changed, since the output has stopped (%s) before the change without "
+              "rows (rows-missing)",
+              status.failure.code ? status.failure.code : "no code");
+    return error_hint(err, "First fix the output's error, as canalctl status says. When the status "
+                           "shows rows-missing, give this command again.");
+}
+
+static bool submit_skip(struct instance *i, struct reader_command *skip)
+{
+    if (!reader_awaits_skip(i)) {
         error_set(&skip->err, "nothing was changed, since the instance has not stopped at a change "
                               "without rows (rows-missing)");
         return error_hint(&skip->err,
                           "canalctl status shows its state, and canalctl resume without "
                           "an option ends a pause or tries again.");
     }
+    if (consumer_stopped(instance_consumer(i)))
+        return refuse_skip_behind_output(i, &skip->err);
     if (skip->kind == READER_RESEND &&
         !snapshot_request_can_send_rows(&instance_settings(i)->filter, &skip->err))
         return error_prefix(&skip->err, "nothing was changed");

@@ -9,6 +9,7 @@
 
 #include "admin/cmd.h"
 #include "base/log.h"
+#include "instance/filter_check.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -19,6 +20,7 @@ enum {
 
 struct tail_command {
     struct command command;
+    struct filter_check *filter_check; /* of --filter, until the reader starts */
     struct ring *ring;
     struct reader *reader;
     bool quitting;
@@ -103,9 +105,49 @@ static void serve(struct tail_command *tail)
         command_wake_in(cmd, 1000);
 }
 
+static void start_reader(struct tail_command *tail)
+{
+    struct command *cmd = &tail->command;
+    const struct instance_settings *settings = instance_settings(cmd->instance);
+    const char *regex = control_get_text(cmd->request, "filter");
+    log_info(settings->name, "starting a tail for %s", control_conn_peer(cmd->conn));
+    tail->ring = ring_new(
+        &(struct ring_setup){ RING_ENTRIES, RING_BYTES, ignore_cursor, command_wake, tail });
+    struct reader_setup setup = { .settings = settings,
+                                  .ring = tail->ring,
+                                  .spool_dir = cmd->context->daemon.state_dir,
+                                  .observer_filter = regex ? regex : cmd->stored.filter,
+                                  .observed = instance_stored_state(cmd->instance),
+                                  .changed = command_wake,
+                                  .arg = tail };
+    tail->reader = reader_start(&setup, false);
+}
+
+/* The step while there is no reader. Returns true if the command is over. */
+static bool start_if_checked(struct tail_command *tail)
+{
+    struct command *cmd = &tail->command;
+    struct error err;
+    enum filter_check_result result = filter_check_poll(tail->filter_check, &err);
+    if (cmd->conn && result == FILTER_CHECK_RUNNING) {
+        command_wake_in(cmd, FILTER_CHECK_POLL_MS);
+        return false;
+    }
+    filter_check_free(tail->filter_check);
+    if (result == FILTER_CHECK_REFUSED)
+        command_fail(cmd, EX_USAGE, &err);
+    if (!cmd->conn)
+        return true;
+    start_reader(tail);
+    command_wake(cmd);
+    return false;
+}
+
 static bool step(struct command *cmd)
 {
     struct tail_command *tail = (struct tail_command *)cmd;
+    if (!tail->reader)
+        return start_if_checked(tail);
     if (cmd->conn)
         serve(tail);
     if (!cmd->conn && !tail->quitting)
@@ -124,29 +166,10 @@ void cmd_tail(struct admin_context *context, struct control_conn *conn, json_t *
 {
     static const struct command_kind kind = { "tail", sizeof(struct tail_command), MAX_TAILS, NULL,
                                               step };
-    const struct instance_settings *settings = instance_settings(i);
-    const char *regex = control_get_text(request, "filter");
-    struct error err;
-    struct filter *filter = filter_new(&settings->filter, regex, &err);
-    if (!filter) {
-        control_conn_fail(conn, EX_USAGE, &err);
-        return;
-    }
-    filter_free(filter);
     struct tail_command *tail = command_new(context, &kind, conn, request, i);
     if (!tail)
         return;
-    log_info(settings->name, "starting a tail for %s", control_conn_peer(conn));
-    tail->ring = ring_new(
-        &(struct ring_setup){ RING_ENTRIES, RING_BYTES, ignore_cursor, command_wake, tail });
-    struct reader_setup setup = { .settings = settings,
-                                  .ring = tail->ring,
-                                  .spool_dir = context->daemon.state_dir,
-                                  .observer_filter = regex ? regex : tail->command.stored.filter,
-                                  .observed =
-                                      state_get_instance(context->daemon.state, settings->name),
-                                  .changed = command_wake,
-                                  .arg = tail };
-    tail->reader = reader_start(&setup, false);
+    const char *regex = control_get_text(request, "filter");
+    tail->filter_check = filter_check_new(&instance_settings(i)->filter, regex ? regex : "");
     command_start(&tail->command);
 }

@@ -122,7 +122,7 @@ void *command_new(struct admin_context *context, const struct command_kind *kind
     LIST_INSERT_HEAD(&context->commands_running, cmd, link);
     if (instance) {
         instance_ref(instance);
-        if (!instance_is_follower(instance)) /* a follower's stored state is out of date */
+        if (!instance_is_passive(instance)) /* a passive instance's stored state is out of date */
             cmd->stored = instance_state_read(instance_stored_state(instance));
     }
     if (conn)

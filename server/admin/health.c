@@ -16,7 +16,7 @@ const char *const health_state_names[HEALTH_STATES] = {
     [HEALTH_LAZY] = "lazy",           [HEALTH_STARTING] = "starting",
     [HEALTH_STREAMING] = "streaming", [HEALTH_RETRYING] = "retrying",
     [HEALTH_PAUSED] = "paused",       [HEALTH_STOPPED] = "stopped",
-    [HEALTH_FOLLOWER] = "standby",
+    [HEALTH_PASSIVE] = "standby",
 };
 
 static int64_t greater(int64_t a, int64_t b)
@@ -38,8 +38,8 @@ static enum health_state state_of(struct instance *i, const struct reader_status
         [READER_RETRYING] = HEALTH_RETRYING, [READER_PAUSED] = HEALTH_PAUSED,
         [READER_STOPPED] = HEALTH_STOPPED,
     };
-    if (instance_is_follower(i))
-        return HEALTH_FOLLOWER;
+    if (instance_is_passive(i))
+        return HEALTH_PASSIVE;
     if (instance_reader(i))
         return states[status->state];
     struct state_row stored = instance_state_read(instance_stored_state(i));
@@ -63,7 +63,7 @@ static bool is_alive(const struct health *h, const struct instance_settings *s, 
 bool health_resume_position(struct instance *i, const struct health *h, struct buf *position)
 {
     bool running = h->state == HEALTH_STARTING || h->state == HEALTH_STREAMING;
-    if ((running && !h->source->before_first_change) || h->state == HEALTH_FOLLOWER)
+    if ((running && !h->source->before_first_change) || h->state == HEALTH_PASSIVE)
         return false;
     ring_last_checkpoint(instance_ring(i), position);
     struct state_row stored = instance_state_read(instance_stored_state(i));
@@ -173,7 +173,7 @@ static const char *find_problem(struct health *h, struct instance *i, int64_t st
         return "zookeeper";
     }
     if (!consumer_serving(instance_consumer(i)) &&
-        (!instance_is_follower(i) || !instance_leadership(i)->holder[0])) {
+        (!instance_is_passive(i) || !instance_leadership(i)->holder[0])) {
         error_set(&h->why, "no server is known to be active, so no consumer is served");
         error_hint(&h->why, "An election takes a few seconds. If this lasts, see each server's log "
                             "for \"no longer active\" and \"cannot be elected\".");

@@ -17,7 +17,7 @@ enum health_state {
     HEALTH_RETRYING,
     HEALTH_PAUSED,
     HEALTH_STOPPED,
-    HEALTH_FOLLOWER,
+    HEALTH_PASSIVE,
     HEALTH_STATES,
 };
 

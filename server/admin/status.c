@@ -193,7 +193,7 @@ static json_t *describe_instance(struct status_command *s, struct instance *i)
     if (h.problem)
         add_problem(s, settings->name, h.problem, &h.why);
     struct state_row stored = { 0 };
-    if (!instance_is_follower(i))
+    if (!instance_is_passive(i))
         stored = instance_state_read(instance_stored_state(i));
     json_t *o = control_pack("{so ss sb}", "name", control_text(settings->name), "state",
                              health_state_names[h.state], "healthy", !h.problem);

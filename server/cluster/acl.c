@@ -100,9 +100,9 @@ static bool close_tree(struct zk *z, const char *destination, bool *changed, str
     return good;
 }
 
-/* A new ACL fires no watch. Writing `running` has each follower find out now if it is denied
+/* A new ACL fires no watch. Writing `running` has each passive server find out now if it is denied
  * access. */
-static bool wake_followers(struct zk *z, const char *running, struct error *err)
+static bool wake_passive_servers(struct zk *z, const char *running, struct error *err)
 {
     struct zk_node node = { 0 };
     struct zk_batch b = { 0 };
@@ -122,7 +122,7 @@ bool acl_close_destination(struct zk *z, const char *destination, struct error *
     char *running = xasprintf("%s/running", destination);
     bool changed = false;
     bool good = zk_learn_ids(z, running, err) && close_tree(z, destination, &changed, err) &&
-                (!changed || wake_followers(z, running, err));
+                (!changed || wake_passive_servers(z, running, err));
     free(running);
     return good;
 }

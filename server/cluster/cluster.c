@@ -167,7 +167,7 @@ static struct election_pass run_pass(struct cluster *c)
     c->must_restrict |= pass.term_begun;
     if (pass.connected && c->must_restrict)
         restrict_shared_nodes(c);
-    if (session == ZK_LOST && !pass.not_following) {
+    if (session == ZK_LOST && !pass.not_passive) {
         zk_end(c->env.zk);
         pass.due_ms = 0;
     }
@@ -195,7 +195,7 @@ static void begin_leaving(struct cluster *c, struct election *e)
 {
     uint64_t write_seq = state_request_write(c->env.state);
     lock(c);
-    if (e->phase != ELECTION_FOLLOWER) {
+    if (e->phase != ELECTION_PASSIVE) {
         e->phase = ELECTION_LEAVING;
         e->last_write_seq = write_seq;
     }

@@ -129,7 +129,7 @@ static void on_running_node(struct election *e, const struct zk_node *running,
     bool stays = canal_nodes_read_running(buf_span(&running->data), address);
     e->vacant = false;
     e->was_mine = strcmp(address, e->env->address) == 0;
-    e->follows |= !e->was_mine;
+    e->other_was_active |= !e->was_mine;
     if (running->mine && !stays && e->in_term) {
         /* Twice the delay, so that another server gets there first if there is one. */
         e->campaign_ms = clock_ms() + 2 * e->env->settings->cluster->standby_delay_ms;
@@ -206,10 +206,10 @@ static void note_first_start(struct zk_state_contents *found)
 }
 
 /* Completes found->stored as the state of the new term, from ZooKeeper or from local, which it does
- * not change. Returns a phrase that says where that came from, or NULL. follows says that another
- * server has been seen active. */
+ * not change. Returns a phrase that says where that came from, or NULL. other_was_active says that
+ * another server has been seen active. */
 static const char *choose_start_state(struct instance_state *local, const char *meta_path,
-                                      struct zk_state_contents *found, bool follows,
+                                      struct zk_state_contents *found, bool other_was_active,
                                       struct error *err)
 {
     struct state_row local_row = instance_state_read(local);
@@ -224,7 +224,7 @@ static const char *choose_start_state(struct instance_state *local, const char *
         origin = "with its own cursor, since no other server has been active";
     else if (local_row.cursor)
         origin = "with the state file's cursor, since ZooKeeper has none";
-    else if (follows && found->unused)
+    else if (other_was_active && found->unused)
         refuse_first_start(err);
     else
         origin = "with no cursor in ZooKeeper or in the state file";
@@ -293,7 +293,7 @@ static bool read_nodes(struct election *e, const struct election_inputs *inputs,
                  acl_make_destination(e->env->zk, zk_state_path(e->zk_state), err)) &&
                 election_register_server(e->env, members, inputs->configured, err) &&
                 zk_watch(e->env->zk, zk_state_running_path(e->zk_state), &running, err);
-    if (good && running.mine && inputs->phase == ELECTION_FOLLOWER)
+    if (good && running.mine && inputs->phase == ELECTION_PASSIVE)
         good = delete_running_node(e, &running, err);
     if (good && e->in_term && !running.mine) {
         error_set(err, "its node in ZooKeeper has been removed");
@@ -309,9 +309,9 @@ static bool read_nodes(struct election *e, const struct election_inputs *inputs,
     e->leader_session = running.owner;
     if (good && running.exists && !e->was_mine)
         good = zk_state_term_of(e->zk_state, e->holder, &e->leader_term, err);
-    if (good && inputs->configured && inputs->phase == ELECTION_FOLLOWER)
+    if (good && inputs->configured && inputs->phase == ELECTION_PASSIVE)
         good = read_first_start(e, err);
-    if (good && running.exists && inputs->phase == ELECTION_FOLLOWER)
+    if (good && running.exists && inputs->phase == ELECTION_PASSIVE)
         set_error(e, NULL, NULL);
     free(members);
     buf_free(&running.data);
@@ -347,7 +347,7 @@ static bool campaign(struct election *e, const struct election_inputs *inputs, s
     bool won = !state_failing(e->env->state, err) &&
                zk_state_read(e->zk_state, &inputs->origin, &found, err) &&
                (origin = choose_start_state(state_get_instance(e->env->state, e->name),
-                                            e->meta_path, &found, e->follows, err)) &&
+                                            e->meta_path, &found, e->other_was_active, err)) &&
                zk_state_claim(e->zk_state, e->env->address, found.first_start, err);
     if (won) {
         log_info(e->name, "elected as the active server, at %s, %s", e->env->address, origin);
@@ -384,8 +384,8 @@ static bool probe_leader(struct election *e, struct election_pass *pass, struct 
     return true;
 }
 
-static void follow_or_campaign(struct election *e, const struct election_inputs *inputs,
-                               struct election_pass *pass)
+static void watch_or_campaign(struct election *e, const struct election_inputs *inputs,
+                              struct election_pass *pass)
 {
     struct error err;
     e->must_read |= inputs->watch_fired;
@@ -394,13 +394,13 @@ static void follow_or_campaign(struct election *e, const struct election_inputs 
         good = read_nodes(e, inputs, &err);
     if (due && good && inputs->configured)
         good = probe_leader(e, pass, &err);
-    bool candidate = e->vacant && inputs->configured && inputs->phase == ELECTION_FOLLOWER;
+    bool candidate = e->vacant && inputs->configured && inputs->phase == ELECTION_PASSIVE;
     if (due && good && candidate && clock_ms() >= e->campaign_ms)
         good = campaign(e, inputs, &err);
     if (!good && !err.transient)
         set_error(e, "cannot be elected", &err);
     /* If `running` may not be deleted, only the session's end lets another server take over. */
-    if (!good && !err.transient && e->owns_running && inputs->phase == ELECTION_FOLLOWER)
+    if (!good && !err.transient && e->owns_running && inputs->phase == ELECTION_PASSIVE)
         zk_abandon(e->env->zk, &err);
     if (!good)
         e->retry_ms = clock_ms() + (err.transient ? RETRY_MS : REFUSED_RETRY_MS);
@@ -440,7 +440,7 @@ static void send_state(struct election *e, const struct election_inputs *inputs,
 static void step_down(struct election *e, struct election_pass *pass)
 {
     lock(e);
-    e->phase = ELECTION_FOLLOWER;
+    e->phase = ELECTION_PASSIVE;
     e->first_write_seq = UINT64_MAX;
     state_row_free(&e->incoming);
     unlock(e, false);
@@ -469,7 +469,7 @@ void election_step(struct election *e, struct election_pass *pass)
     struct election_inputs inputs = copy_inputs(e);
     struct error err;
     if (pass->connected && !pass->closing)
-        follow_or_campaign(e, &inputs, pass);
+        watch_or_campaign(e, &inputs, pass);
     else
         e->must_read = true;
     if (!pass->connected) {
@@ -485,5 +485,5 @@ void election_step(struct election *e, struct election_pass *pass)
         schedule_pass(pass, clock_ms() + RETRY_MS);
     }
     pass->unsent |= e->unsent.pending.dirty;
-    pass->not_following |= inputs.phase != ELECTION_FOLLOWER || e->in_term;
+    pass->not_passive |= inputs.phase != ELECTION_PASSIVE || e->in_term;
 }

@@ -2,7 +2,7 @@
  *
  * The cluster's thread and the event loop take turns to advance its phase:
  *
- *     FOLLOWER --thread--> WON --loop--> ACTIVE --thread--> RESIGNED --loop--> LEAVING --thread-->
+ *     PASSIVE --thread--> WON --loop--> ACTIVE --thread--> RESIGNED --loop--> LEAVING --thread-->
  *
  * The loop also leaves by itself, when the lease runs out or the instance is removed. So the stored
  * state is replaced only while no instance uses it, and the node `running` is deleted only after
@@ -27,7 +27,7 @@ struct cluster_env {
 };
 
 enum election_phase {
-    ELECTION_FOLLOWER,
+    ELECTION_PASSIVE,
     ELECTION_WON,
     ELECTION_ACTIVE,
     ELECTION_RESIGNED,
@@ -63,10 +63,10 @@ struct election {
     bool owns_running; /* this session has made that node, and not been seen to lose it */
     bool written;      /* in this term */
     bool must_read, write_failed;
-    bool seen, vacant;   /* `running` has been read; it was missing */
-    bool follows;        /* another server has had it */
-    bool was_mine;       /* its last owner had this address */
-    int32_t leader_term; /* that of the active server, if that is another canald; else 0 */
+    bool seen, vacant;     /* `running` has been read; it was missing */
+    bool other_was_active; /* another server has had it */
+    bool was_mine;         /* its last owner had this address */
+    int32_t leader_term;   /* that of the active server, if that is another canald; else 0 */
     int64_t leader_session, dead_session;
     int64_t campaign_ms, retry_ms, write_ms; /* by clock_ms: not before then */
 };
@@ -84,10 +84,10 @@ struct election_pass {
     bool awaited;       /* write_seq has yet to be confirmed */
 
     /* Results. */
-    bool unsent;        /* a write up to write_seq is not in ZooKeeper */
-    bool not_following; /* an election is not ELECTION_FOLLOWER */
-    bool term_begun;    /* a term has had its first write */
-    int64_t due_ms;     /* when the next pass is needed */
+    bool unsent;      /* a write up to write_seq is not in ZooKeeper */
+    bool not_passive; /* an election is not ELECTION_PASSIVE */
+    bool term_begun;  /* a term has had its first write */
+    int64_t due_ms;   /* when the next pass is needed */
 };
 
 void election_step(struct election *e, struct election_pass *pass);

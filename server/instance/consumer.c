@@ -21,7 +21,8 @@ struct consumer {
     struct reader *reader; /* NULL while a lazy instance has not started */
     struct batches *batches;
     void *output;
-    char *filter; /* the white list in force, or NULL if it is not valid */
+    char *filter;          /* see consumer_filter */
+    bool filter_unchecked; /* `filter` is the stored one, which only the reader compiles */
     struct consumer_stats stats;
     bool retired;
 
@@ -79,7 +80,7 @@ bool consumer_serving(const struct consumer *c)
     struct leadership *leadership = c->setup.leadership;
     if (!leadership)
         return true;
-    if (c->setup.follower || c->retired)
+    if (c->setup.passive || c->retired)
         return false;
     leadership->lapsed |= clock_ms() >= *leadership->lease_ms;
     return !leadership->lapsed;
@@ -167,16 +168,16 @@ static void open_batches(struct consumer *c)
     struct batch_ids ids = instance_state_take_batch_ids(c->setup.stored);
     c->stored_id_limit = ids.stored_limit;
     c->batches = batches_new(c->setup.ring, &rules, ids.next);
-    if (!c->setup.follower)
+    if (!c->setup.passive)
         reserve_ids(c);
 }
 
 static void load_filter(struct consumer *c)
 {
     struct state_row stored = instance_state_read(c->setup.stored);
-    c->filter =
-        xstrdup(resolve_filter(c, stored.filter)); /* the reader reports one that is not valid */
-    if (stored.filter && !c->setup.follower)
+    c->filter = xstrdup(resolve_filter(c, stored.filter));
+    c->filter_unchecked = stored.filter != NULL;
+    if (stored.filter && !c->setup.passive)
         log_filter(c, stored.filter);
     state_row_free(&stored);
 }
@@ -195,7 +196,7 @@ struct consumer *consumer_new(const struct consumer_setup *setup)
 
 void consumer_open_output(struct consumer *c)
 {
-    if (c->setup.output && !c->setup.follower)
+    if (c->setup.output && !c->setup.passive)
         c->output = c->setup.output->open(c);
 }
 
@@ -231,7 +232,7 @@ void consumer_retire(struct consumer *c)
     update_stored_id_limit(c);
     struct batch_ids unused = { batches_next_id(c->batches), c->stored_id_limit,
                                 c->asked_id_limit };
-    if (!c->setup.follower)
+    if (!c->setup.passive)
         instance_state_return_batch_ids(c->setup.stored, unused);
     c->retired = true;
     consumer_wake(c);
@@ -258,23 +259,28 @@ void consumer_free(struct consumer *c)
 bool consumer_ready(struct consumer *c)
 {
     struct error err;
-    if (c->setup.follower || state_failing(c->setup.state, &err))
+    if (c->setup.passive || state_failing(c->setup.state, &err))
         return true;
     if (c->reader && !reader_ready(c->reader))
         return false;
     return has_id(c) && state_has_stored(c->setup.state, c->subscription_write);
 }
 
+static bool filter_is_invalid(const struct consumer *c)
+{
+    return c->filter_unchecked && c->reader && reader_found_invalid_filter(c->reader);
+}
+
 bool consumer_filter_differs(const struct consumer *c, const char *filter)
 {
-    return strcmp(resolve_filter(c, filter), c->filter) != 0;
+    return !filter_is_invalid(c) && strcmp(resolve_filter(c, filter), c->filter) != 0;
 }
 
 /* Clients of the former filter must not take the new filter's changes for theirs. */
 static void end_subscriptions(struct consumer *c)
 {
     struct state_row stored = instance_state_read(c->setup.stored);
-    if (state_row_subscriber_count(&stored) > 0 && stored.cursor)
+    if (state_row_subscriber_count(&stored) > 0 && stored.cursor && !filter_is_invalid(c))
         log_warning(c->setup.settings->name,
                     "the filter \"%.200s\" is replaced at the cursor \"%s\"; to get later changes "
                     "under it, subscribe with it and go back there with canalctl seek",
@@ -297,11 +303,12 @@ bool consumer_subscribe(struct consumer *c, int16_t client, const char *filter, 
         return error_set(err, "a filter of more than %d bytes does not fit into ZooKeeper",
                          LEADERSHIP_FILTER_BYTES);
     filter = filter[0] ? filter : NULL;
-    bool changed = consumer_filter_differs(c, filter);
+    bool changed = strcmp(resolve_filter(c, filter), c->filter) != 0;
     if (changed)
         end_subscriptions(c);
     free(c->filter);
     c->filter = xstrdup(resolve_filter(c, filter));
+    c->filter_unchecked = false;
     bool filter_stored = instance_state_set_filter(c->setup.stored, filter);
     if (filter_stored)
         log_filter(c, filter);
@@ -430,7 +437,7 @@ const struct leadership *consumer_leadership(const struct consumer *c)
 
 const char *consumer_leader_address(const struct consumer *c)
 {
-    return c->setup.follower ? c->setup.leadership->holder : "";
+    return c->setup.passive ? c->setup.leadership->holder : "";
 }
 
 const char *consumer_filter(const struct consumer *c)

@@ -48,7 +48,7 @@ struct consumer_setup {
     const char *source;                      /* the kind of source that the cursor belongs to */
     const struct canal_cursor *canal_cursor; /* or NULL */
     struct leadership *leadership;           /* NULL outside a cluster */
-    bool follower; /* another server is the leader, so nothing is served or stored */
+    bool passive; /* another server is the leader, so nothing is served or stored */
     struct ring *ring;
     struct snapshot_queue *snapshots;
     /* Starts the reader, unless it runs, and passes it to consumer_set_reader. */
@@ -87,7 +87,8 @@ void consumer_wake(struct consumer *c);
 
 /* Subscribing. */
 
-/* Whether subscribing with `filter` would change the filter in force. */
+/* Whether subscribing with `filter` would replace another filter that is in force. A stored filter
+ * that the reader could not compile is not in force. */
 bool consumer_filter_differs(const struct consumer *c, const char *filter);
 /* filter must be valid. An empty one returns to the file's. If the filter in force changes, every
  * outstanding batch and every other subscription is discarded, and reading starts again at the
@@ -96,7 +97,7 @@ MUST_CHECK bool consumer_subscribe(struct consumer *c, int16_t client, const cha
                                    struct error *err);
 void consumer_unsubscribe(struct consumer *c, int16_t client);
 bool consumer_subscribed(struct consumer *c, int16_t client);
-/* The white list in force. */
+/* The subscribers' white list, or else that of the settings. */
 const char *consumer_filter(const struct consumer *c);
 /* Starts the reader of a lazy instance. */
 void consumer_start_reader(struct consumer *c);

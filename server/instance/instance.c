@@ -14,7 +14,7 @@ struct instance {
     struct instance_config config;
     size_t *config_users; /* how many instances share `config` */
     struct leadership *leadership;
-    bool follower;
+    bool passive;
     struct canal_cursor *canal_cursor; /* the cluster's, else the config's */
     struct instance_state *stored;
     struct snapshot_queue *snapshots;
@@ -50,8 +50,8 @@ static void enter_election(struct instance *i)
 {
     struct election_ops *ops = i->env.election_ops;
     i->leadership = ops ? ops->enter(ops, i->config.settings) : NULL;
-    i->follower = i->leadership && !i->leadership->active;
-    if (i->follower)
+    i->passive = i->leadership && !i->leadership->active;
+    if (i->passive)
         return;
     if (i->leadership && i->leadership->canal_cursor)
         i->canal_cursor = canal_cursor_copy(i->leadership->canal_cursor);
@@ -85,7 +85,7 @@ static struct instance *create(const struct instance_env *env, struct instance_c
         .source = s->source->name,
         .canal_cursor = i->canal_cursor,
         .leadership = i->leadership,
-        .follower = i->follower,
+        .passive = i->passive,
         .ring = i->ring,
         .snapshots = i->snapshots,
         .start_reader = start_reader,
@@ -117,7 +117,7 @@ static bool is_paused(const struct instance *i)
 
 void instance_start(struct instance *i)
 {
-    if (i->reader || i->follower)
+    if (i->reader || i->passive)
         return;
     bool paused = is_paused(i);
     if (paused)
@@ -210,9 +210,9 @@ const struct leadership *instance_leadership(const struct instance *i)
     return i->leadership;
 }
 
-bool instance_is_follower(const struct instance *i)
+bool instance_is_passive(const struct instance *i)
 {
-    return i->follower;
+    return i->passive;
 }
 
 const struct instance_settings *instance_settings(const struct instance *i)

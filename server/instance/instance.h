@@ -44,9 +44,9 @@ void instance_resume(struct instance *i);
 
 /* NULL outside a cluster. */
 const struct leadership *instance_leadership(const struct instance *i);
-/* Whether the instance was made while this server was not its leader. A follower never reads, and
- * leaves its stored state alone. Winning the election replaces it with a successor. */
-bool instance_is_follower(const struct instance *i);
+/* Whether the instance was made while this server was not its leader. A passive instance never
+ * reads, and leaves its stored state alone. Winning the election replaces it with a successor. */
+bool instance_is_passive(const struct instance *i);
 
 const struct instance_settings *instance_settings(const struct instance *i);
 struct instance_state *instance_stored_state(const struct instance *i);

@@ -34,6 +34,7 @@ struct reader {
     struct source_stats stats;
     struct snapshot_queue *snapshots;
     atomic_bool ready; /* see reader_ready */
+    atomic_bool found_invalid_filter;
     atomic_bool ended;
 
     pthread_mutex_t lock;
@@ -153,6 +154,7 @@ static bool open_source_at(struct reader *r, const struct state_row *stored, str
     }
     r->filter = filter_new(&settings->filter, stored->filter, err);
     if (!r->filter) {
+        r->found_invalid_filter = true;
         error_fatal(err, "filter-invalid", "the subscribers' filter cannot be used: %s",
                     err->cause);
         return error_hint(err, "Subscribe again with another filter, or with an empty one.");
@@ -532,6 +534,11 @@ void reader_status(struct reader *r, struct reader_status *out)
 bool reader_ready(struct reader *r)
 {
     return r->ready;
+}
+
+bool reader_found_invalid_filter(struct reader *r)
+{
+    return r->found_invalid_filter;
 }
 
 const struct source_stats *reader_source_stats(const struct reader *r)

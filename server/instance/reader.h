@@ -98,4 +98,6 @@ struct reader_status {
 void reader_status(struct reader *r, struct reader_status *out);
 /* Whether a cursor is stored, so that no later change can be missed, or an attempt has failed. */
 bool reader_ready(struct reader *r);
+/* Whether the reader has ever failed to compile its filter. A restart does not reset the answer. */
+bool reader_found_invalid_filter(struct reader *r);
 const struct source_stats *reader_source_stats(const struct reader *r);

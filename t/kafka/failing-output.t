@@ -85,5 +85,22 @@ subtest 'a reload ends the stop, and no row is lost' => sub {
     is(fetch($canald, '/healthz')->{status}, 200, '/healthz passes');
 };
 
+subtest 'a stopped output comes before a change without rows' => sub {
+    add_note(6, 8000);
+    await_status($canald, 'a stop', sub { $_->{state} eq 'stopped' });
+    my $errors = status_of($canald)->{totals}{errors};
+    $db->sql(q{SET binlog_format = 'STATEMENT'; INSERT INTO notes VALUES (7, ''); SET binlog_format = 'ROW'});
+    add_note(8);
+    is(await_stop($errors + 1)->{last_error}{code}, 'kafka-row-too-large', 'in the status');
+    my $refusal = ask($canald, qw(resume example --skip))->{error};
+    like($refusal->{cause}, mentions(qw(kafka-row-too-large rows-missing)), '--skip names both');
+    like($refusal->{remedy}, qr/output.*again/, 'and says which to fix first');
+
+    $canald->configure('example', 'kafka.max.request.size' => 20_000)->ctl('reload');
+    await_status($canald, 'the other error', sub { ($_->{last_error}{code} // '') eq 'rows-missing' });
+    ok(ask($canald, qw(resume example --skip))->{changed}, 'then --skip works');
+    is_deeply(ids('example', 7), [ 1 .. 6, 8 ], 'and only that change is left out');
+};
+
 $canald->stop;
 done_testing;

@@ -187,6 +187,8 @@ subtest 'filters that are slow to compile' => sub {
         {}, 'another client is served while wide ranges are compiled');
     unlike($canald->log_text, qr/not compiled within/, 'before those are refused');
     like($client->read_ack->{error_message}, qr/not compiled within/, 'for the time that they take');
+    my $tail = $canald->ctl(qw(tail example --filter), '[\x{100}-\x{10ffff}],' x 5000);
+    like("$tail->{status} $tail->{err}", qr/^64 .*not compiled within/, 'canalctl tail is refused too');
     is_deeply($client->subscribe('[\x{100}-\x{10ffff}]' x 16), {}, 'a few are taken');
     is_deeply($client->subscribe(join ',', map { "a-库$_\\.[a-z0-9]+" } 1 .. 10_000),
         {}, 'and so are many narrow ones');

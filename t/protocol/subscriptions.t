@@ -146,4 +146,18 @@ subtest 'a second filter' => sub {
     $canald->stop;
 };
 
+subtest 'a stored filter that is not valid is not in force' => sub {
+    my $canald = start_shop();
+    my $first  = $canald->client(filter => 'shop\.(sale|refund)');
+    $canald->configure('example', 'canald.limit.filter.length' => 15)->ctl('reload');
+    await_status($canald, 'a stop', sub { ($_->{last_error}{code} // '') eq 'filter-invalid' });
+    is($first->get->{id}, -1, 'its client is still active');
+    my $second = $canald->client(subscribe => 0);
+    is_deeply($second->subscribe('shop\.sale'), {}, 'another client replaces it all the same');
+    is($first->subscribe('shop\.refund')->{error_code}, 400, 'and the new filter is in force');
+    $db->insert(refund => 1)->insert(sale => 2);
+    is_deeply($second->wait_for_ids(1), [2], 'the instance reads under it');
+    $canald->stop;
+};
+
 done_testing;

@@ -1,5 +1,4 @@
 libserver_a_SOURCES += \
     server/output/canal/connection.c server/output/canal/connection.h \
     server/output/canal/listener.c server/output/canal/listener.h \
-    server/output/canal/filter_check.c server/output/canal/filter_check.h \
     server/output/canal/session.c server/output/canal/session.h

@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "base/utf8.h"
-#include "output/canal/filter_check.h"
+#include "instance/filter_check.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -267,7 +267,7 @@ static bool parse_client_id(const char *text, int16_t *id)
 }
 
 /* Clients take any refusal as the sign to ask ZooKeeper again. */
-static void refuse_as_follower(struct canal_session *session, const struct consumer *c)
+static void refuse_as_passive(struct canal_session *session, const struct consumer *c)
 {
     const char *leader = consumer_leader_address(c);
     refuse(session, FRAME_REFUSED,
@@ -289,7 +289,7 @@ static struct consumer *find_consumer(struct canal_session *session, const struc
     else if (!c)
         refuse(session, FRAME_REFUSED, "destination:%.255s should start first", r->destination);
     else if (!consumer_serving(c))
-        refuse_as_follower(session, c);
+        refuse_as_passive(session, c);
     else
         return list_client(session, c, *client);
     return NULL;
@@ -357,7 +357,7 @@ static bool resume_get(struct canal_session *session, struct consumer *c)
     if (session->waiter.rolled_back)
         c = NULL;
     if (c && !consumer_serving(c)) {
-        refuse_as_follower(session, c);
+        refuse_as_passive(session, c);
         return true;
     }
     if (c)
@@ -442,7 +442,7 @@ static bool resume_subscribe(struct canal_session *session, struct consumer *c)
             return result == FILTER_CHECK_REFUSED;
     }
     if (c && !consumer_serving(c))
-        refuse_as_follower(session, c);
+        refuse_as_passive(session, c);
     else if (c && !consumer_ready(c) && clock_ms() < session->deadline_ms)
         return false;
     else

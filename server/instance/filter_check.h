@@ -1,5 +1,5 @@
-/* filter_check.h: finds out whether a subscriber's filter is valid, without making the event loop
- * wait for PCRE2's compiler. Event loop only. */
+/* filter_check.h: finds out whether the filter of a subscription or of canalctl tail is valid,
+ * without making the event loop wait for PCRE2's compiler. Event loop only. */
 #pragma once
 
 #include "base/error.h"

@@ -1,7 +1,7 @@
 /* To ignore case, PCRE2 visits each character of a range: 5 ms for all of Unicode. So a long filter
  * can take minutes to compile, and nothing interrupts that. Its check runs on a detached thread,
  * and is refused after a timeout: the instance's reader would need as long again. */
-#include "output/canal/filter_check.h"
+#include "instance/filter_check.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -17,7 +17,7 @@ enum {
 };
 
 struct filter_check {
-    atomic_int refs; /* the session's, and the thread's while it runs */
+    atomic_int refs; /* the caller's, and the thread's while it runs */
     struct filter_settings limits;
     char *text;
     int64_t deadline_ms;
@@ -62,7 +62,7 @@ static void *compile_on_thread(void *check)
     return NULL;
 }
 
-/* Returns false if no thread can be had now. */
+/* Returns false if no thread is free. */
 static bool start(struct filter_check *check)
 {
     if (strlen(check->text) <= SHORT_FILTER_BYTES) {
@@ -92,6 +92,6 @@ enum filter_check_result filter_check_poll(struct filter_check *check, struct er
         return result;
     error_set(err, "the filter was not compiled within %d seconds", TIMEOUT_SECONDS);
     error_hint(err, check->started ? "Write a wide range in [] as a property such as \\p{Han}."
-                                   : "No thread was free for it. Subscribe again later.");
+                                   : "No thread was free for it. Try again later.");
     return FILTER_CHECK_REFUSED;
 }
