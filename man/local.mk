@@ -9,6 +9,7 @@ dist_man_MANS = \
     man/canald-differences.7 \
     man/canald-dm8.7 \
     man/canald-errors.7 \
+    man/canald-extending.7 \
     man/canald-figures.7 \
     man/canald-from-canal.7 \
     man/canald-glossary.7 \
