@@ -55,10 +55,10 @@ static bool require_leader(const struct instance *i, struct error *err)
 {
     if (consumer_serving(instance_consumer(i)))
         return true;
-    const char *holder = instance_leadership(i)->holder;
+    const char *leader_address = instance_leadership(i)->leader_address;
     error_set(err, "this server is a standby for the instance, so nothing was changed");
-    if (holder[0])
-        return error_hint(err, "Give the command on the active server, %s.", holder);
+    if (leader_address[0])
+        return error_hint(err, "Give the command on the active server, %s.", leader_address);
     return error_hint(err, "No server is known to be active: see canalctl status.");
 }
 

@@ -173,7 +173,7 @@ static const char *find_problem(struct health *h, struct instance *i, int64_t st
         return "zookeeper";
     }
     if (!consumer_serving(instance_consumer(i)) &&
-        (!instance_is_passive(i) || !instance_leadership(i)->holder[0])) {
+        (!instance_is_passive(i) || !instance_leadership(i)->leader_address[0])) {
         error_set(&h->why, "no server is known to be active, so no consumer is served");
         error_hint(&h->why, "An election takes a few seconds. If this lasts, see each server's log "
                             "for \"no longer active\" and \"cannot be elected\".");

@@ -40,7 +40,8 @@ static json_t *describe_role(const struct instance *i)
         return json_null();
     return control_pack(
         "{ss so}", "role", consumer_serving(instance_consumer(i)) ? "active" : "standby",
-        "active_server", control_text(leadership->holder[0] ? leadership->holder : NULL));
+        "active_server",
+        control_text(leadership->leader_address[0] ? leadership->leader_address : NULL));
 }
 
 static json_t *describe_source(const struct instance_settings *s, const struct health *h)

@@ -218,9 +218,9 @@ static void update_leadership(struct cluster *c, struct election *e, bool leased
         e->leadership.created_ms = e->created_ms;
         e->phase = ELECTION_ACTIVE;
     }
-    memcpy(e->leadership.holder, e->holder, sizeof e->holder);
-    if (!active && strcmp(e->holder, c->env.address) == 0)
-        e->leadership.holder[0] = '\0';
+    memcpy(e->leadership.leader_address, e->leader_address, sizeof e->leader_address);
+    if (!active && strcmp(e->leader_address, c->env.address) == 0)
+        e->leadership.leader_address[0] = '\0';
     e->leadership.error = c->outage.cause[0] ? c->outage : e->error;
     unlock(c, false);
     if (elected && !leased)

@@ -80,8 +80,8 @@ static void set_error(struct election *e, const char *what, const struct error *
 static bool set_holder(struct election *e, const char *address)
 {
     lock(e);
-    bool changed = strcmp(e->holder, address) != 0;
-    snprintf(e->holder, sizeof e->holder, "%s", address);
+    bool changed = strcmp(e->leader_address, address) != 0;
+    snprintf(e->leader_address, sizeof e->leader_address, "%s", address);
     unlock(e, changed);
     return changed;
 }
@@ -308,7 +308,7 @@ static bool read_nodes(struct election *e, const struct election_inputs *inputs,
     e->leader_term = 0;
     e->leader_session = running.owner;
     if (good && running.exists && !e->was_mine)
-        good = zk_state_term_of(e->zk_state, e->holder, &e->leader_term, err);
+        good = zk_state_term_of(e->zk_state, e->leader_address, &e->leader_term, err);
     if (good && inputs->configured && inputs->phase == ELECTION_PASSIVE)
         good = read_first_start(e, err);
     if (good && running.exists && inputs->phase == ELECTION_PASSIVE)
@@ -334,7 +334,7 @@ static void begin_term(struct election *e, struct zk_state_contents *found)
     e->phase = ELECTION_WON;
     e->watch_fired = true;
     e->error.cause[0] = '\0';
-    snprintf(e->holder, sizeof e->holder, "%s", e->env->address);
+    snprintf(e->leader_address, sizeof e->leader_address, "%s", e->env->address);
     unlock(e, true);
 }
 
@@ -370,17 +370,17 @@ static bool probe_leader(struct election *e, struct election_pass *pass, struct 
     if (e->leader_term == 0 || e->leader_session == e->dead_session)
         return true;
     schedule_pass(pass, clock_ms() + LIVENESS_INTERVAL_MS);
-    if (!liveness_is_dead(e->env->liveness, e->holder, e->leader_session))
+    if (!liveness_is_dead(e->env->liveness, e->leader_address, e->leader_session))
         return true;
     struct zk_batch b = { 0 };
     zk_add(&b, ZK_DELETE, ZK_ANY, span_of(NULL), CANAL_NODES_DESTINATIONS "/%s/cluster/%s", e->name,
-           e->holder);
+           e->leader_address);
     if ((!zk_commit(e->env->zk, &b, err) && !err->transient) ||
         !zk_state_end_term(e->zk_state, e->leader_term, err))
         return false;
     e->dead_session = e->leader_session;
     log_warning(e->name, "the active server %s has closed its port, so its term is over",
-                e->holder);
+                e->leader_address);
     return true;
 }
 

@@ -48,7 +48,7 @@ struct election {
     struct canal_nodes_origin origin;
     /* The leader's address. The cluster's thread alone changes it, and reads it without the lock.
      */
-    char holder[LEADERSHIP_ADDRESS_SIZE];
+    char leader_address[LEADERSHIP_ADDRESS_SIZE];
     struct error error;
     struct canal_cursor *canal_cursor; /* for leadership, with ELECTION_WON */
     int64_t created_ms;                /* likewise */

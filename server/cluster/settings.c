@@ -61,13 +61,13 @@ static const bool with_zookeeper = true;
 static const bool with_zookeeper = false;
 #endif
 
-/* Returns the list as ZooKeeper's C client wants it: without blanks, and with every port.
- * Sets *remote if a server is not on loopback. */
-static char *plain_zk_servers(const char *list, bool *remote)
+/* Returns list in the form for ZooKeeper's C client, without blanks and with every port, or NULL if
+ * it is malformed. Sets *remote if a server is not on loopback. */
+static char *normalize_zk_servers(const char *list, bool *remote)
 {
     const char *root = strchrnul(list, '/');
     struct span rest = { (const uint8_t *)list, (size_t)(root - list) }, item;
-    struct buf plain = { 0 };
+    struct buf normalized = { 0 };
     bool good = root[0] == '\0' || root[1] == '\0' || root[strlen(root) - 1] != '/';
     while (good && text_next_item(&rest, ',', &item)) {
         char *host = text_copy(item), *colon = strrchr(host, ':');
@@ -80,25 +80,25 @@ static char *plain_zk_servers(const char *list, bool *remote)
         bare[strcspn(bare, "]")] = '\0';
         good = good && values_is_host(bare);
         *remote |= !host_is_loopback(bare);
-        buf_printf(&plain, "%s%s:%u", plain.size > 0 ? "," : "", bare, (unsigned)port);
+        buf_printf(&normalized, "%s%s:%u", normalized.size > 0 ? "," : "", bare, (unsigned)port);
         free(host);
     }
-    char *text = good && plain.size > 0
-                     ? xasprintf("%s%s", buf_text(&plain), root[0] && root[1] ? root : "")
+    char *text = good && normalized.size > 0
+                     ? xasprintf("%s%s", buf_text(&normalized), root[0] && root[1] ? root : "")
                      : NULL;
-    buf_free(&plain);
+    buf_free(&normalized);
     return text;
 }
 
-static bool check_addresses(const struct lookup *l, struct server_settings *s, bool *remote,
-                            struct error *err)
+static bool validate_addresses(const struct lookup *l, struct server_settings *s, bool *remote,
+                               struct error *err)
 {
     if (!with_zookeeper)
         return config_refuse(l, "canal.zkServers", "this canald was built without ZooKeeper",
                              "Leave it blank, or build canald --with-zookeeper.", err);
-    char *plain = plain_zk_servers(s->zk_servers, remote);
+    char *normalized = normalize_zk_servers(s->zk_servers, remote);
     free(s->zk_servers);
-    s->zk_servers = plain;
+    s->zk_servers = normalized;
     if (!s->zk_servers)
         return config_refuse(l, "canal.zkServers", "the value is not a list of HOST:PORT",
                              "Write it as zk1:2181,zk2:2181,zk3:2181, or with a /path at its end.",
@@ -121,7 +121,8 @@ static int no_passphrase(char *out, int room, int writing, void *arg)
     return 0;
 }
 
-static bool unusable(const char *path, const char *key, const char *contents, struct error *err)
+static bool refuse_pem_file(const char *path, const char *key, const char *contents,
+                            struct error *err)
 {
     unsigned long code = ERR_peek_error();
     const char *reason = ERR_GET_LIB(code) == ERR_LIB_SYS ? strerror(ERR_GET_REASON(code))
@@ -136,15 +137,17 @@ static bool load_tls_files(SSL_CTX *context, const struct zookeeper_settings *s,
     if (!s->tls_ca)
         SSL_CTX_set_default_verify_paths(context);
     else if (!SSL_CTX_load_verify_locations(context, s->tls_ca, NULL))
-        return unusable(s->tls_ca, "canald.zookeeper.tls.ca", "authorities' certificates", err);
+        return refuse_pem_file(s->tls_ca, "canald.zookeeper.tls.ca", "authorities' certificates",
+                               err);
     if (!s->tls_cert)
         return true;
     if (!SSL_CTX_use_certificate_chain_file(context, s->tls_cert))
-        return unusable(s->tls_cert, "canald.zookeeper.tls.cert", "canald's certificate", err);
+        return refuse_pem_file(s->tls_cert, "canald.zookeeper.tls.cert", "canald's certificate",
+                               err);
     if (!SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) ||
         !SSL_CTX_check_private_key(context))
-        return unusable(key, "canald.zookeeper.tls.key",
-                        "that certificate's private key, without a passphrase", err);
+        return refuse_pem_file(key, "canald.zookeeper.tls.key",
+                               "that certificate's private key, without a passphrase", err);
     return true;
 }
 
@@ -163,14 +166,15 @@ SSL_CTX *cluster_tls_context(const struct zookeeper_settings *s, struct error *e
     return NULL;
 }
 
-static bool check_tls(const struct lookup *l, const struct zookeeper_settings *s, struct error *err)
+static bool validate_tls(const struct lookup *l, const struct zookeeper_settings *s,
+                         struct error *err)
 {
     if (s->tls_key && !s->tls_cert)
         return config_refuse(l, "canald.zookeeper.tls.key", "a key needs its certificate",
                              "Set canald.zookeeper.tls.cert.", err);
     if (!s->tls && (s->tls_ca || s->tls_cert))
         return config_refuse(l, s->tls_ca ? "canald.zookeeper.tls.ca" : "canald.zookeeper.tls.cert",
-                             "TLS is off, so the link would be in clear text",
+                             "TLS is off, so the connection would be in clear text",
                              "Set canald.zookeeper.tls=true, or leave this key blank.", err);
     if (!s->tls)
         return true;
@@ -218,8 +222,8 @@ static bool validate(const struct lookup *l, struct server_settings *server, voi
     server->cluster = cluster;
     if (!server->zk_servers)
         return true;
-    return check_addresses(l, server, &remote, err) && check_tls(l, &cluster->zookeeper, err) &&
-           load_login(l, cluster, remote, err);
+    return validate_addresses(l, server, &remote, err) &&
+           validate_tls(l, &cluster->zookeeper, err) && load_login(l, cluster, remote, err);
 }
 
 static void free_previous_password(void *own)

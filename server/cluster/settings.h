@@ -8,7 +8,7 @@
 /* canald.zookeeper.*: how canald logs in to ZooKeeper, and the TLS in which it does. */
 struct zookeeper_settings {
     char *user;                         /* NULL: no login */
-    char *password, *previous_password; /* the second only while the password is changed */
+    char *password, *previous_password; /* the second only during a change */
     bool tls;
     char *tls_ca, *tls_cert, *tls_key; /* PEM files */
 };
@@ -27,5 +27,6 @@ struct cluster_settings {
 extern const struct config_module cluster_config;
 
 /* Reads the files of canald.zookeeper.tls.* into a context that accepts only a certificate from
- * those authorities. The caller names the host for each connection, and frees it. Any thread. */
+ * those authorities. The caller names the host for each connection, and frees the context.
+ * Any thread. */
 SSL_CTX *cluster_tls_context(const struct zookeeper_settings *s, struct error *err);

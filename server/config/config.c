@@ -22,11 +22,11 @@ struct config {
     struct server_values values;
     void **module_values; /* by the module's index; NULL unless its kind is CONFIG_SERVER */
     struct destinations listed;
-    struct destinations
-        *scanned; /* by the last scan that worked: one that fails stops no instance */
+    /* The folders that the last successful auto scan found, so a failed one stops no instance. */
+    struct destinations *scanned;
 };
 
-static char *plain_dir(const char *dir)
+static char *normalize_dir(const char *dir)
 {
     if (!dir)
         return xstrdup(SYSTEM_DIR);
@@ -38,10 +38,11 @@ static char *plain_dir(const char *dir)
 
 static char *default_state_dir(const char *dir)
 {
-    struct stat ours, systems;
-    bool is_systems = stat(dir, &ours) == 0 && stat(SYSTEM_DIR, &systems) == 0 &&
-                      ours.st_dev == systems.st_dev && ours.st_ino == systems.st_ino;
-    return is_systems ? xstrdup(SYSTEM_STATE_DIR) : text_path(dir, ".state");
+    struct stat dir_stat, system_stat;
+    bool is_system_dir = stat(dir, &dir_stat) == 0 && stat(SYSTEM_DIR, &system_stat) == 0 &&
+                         dir_stat.st_dev == system_stat.st_dev &&
+                         dir_stat.st_ino == system_stat.st_ino;
+    return is_system_dir ? xstrdup(SYSTEM_STATE_DIR) : text_path(dir, ".state");
 }
 
 static bool list_instances(struct config *c, const struct lookup *l, struct error *err)
@@ -113,7 +114,7 @@ static bool load_server_values(struct config *c, const struct lookup *l, struct 
 static struct config *load_server(const char *dir, bool quiet, struct error *err)
 {
     struct config *c = xcalloc(1, sizeof *c);
-    c->dir = plain_dir(dir);
+    c->dir = normalize_dir(dir);
     c->quiet = quiet;
     c->module_values = xcalloc(config_module_count(), sizeof *c->module_values);
     c->scanned = xcalloc(1, sizeof *c->scanned);
@@ -192,37 +193,37 @@ static void list_changed_modules(void *const *a, void *const *b, struct buf *cha
 bool config_reload(struct config *c, struct buf *applied, struct buf *need_restart,
                    struct error *err)
 {
-    struct config *fresh = load_server(c->dir, true, err);
-    if (!fresh)
+    struct config *reloaded = load_server(c->dir, true, err);
+    if (!reloaded)
         return false;
     for (const struct config_key *k = server_keys; k->name; k++) {
-        if (values_same(k, &c->values, &fresh->values))
+        if (values_same(k, &c->values, &reloaded->values))
             continue;
         if (k->live)
-            values_swap(k, &c->values, &fresh->values);
+            values_swap(k, &c->values, &reloaded->values);
         add_key_name(k->live ? applied : need_restart, k->name);
     }
-    list_changed_modules(c->module_values, fresh->module_values, need_restart);
+    list_changed_modules(c->module_values, reloaded->module_values, need_restart);
     destinations_free(&c->listed);
-    destinations_add_all(&c->listed, &fresh->listed);
-    config_free(fresh);
+    destinations_add_all(&c->listed, &reloaded->listed);
+    config_free(reloaded);
     return true;
 }
 
 char *config_state_dir(const char *dir, struct error *err)
 {
     const struct config_key *k = key_find("canald.state.dir");
-    char *plain = plain_dir(dir), *found = NULL;
+    char *normalized = normalize_dir(dir), *found = NULL;
     struct server_values v = { 0 };
-    struct lookup l = { .dir = plain, .quiet = true };
+    struct lookup l = { .dir = normalized, .quiet = true };
     if (lookup_open(&l, err) && values_load_key(&l, k, k->name, &v, err))
-        found = v.settings.state_dir ? v.settings.state_dir : default_state_dir(plain);
+        found = v.settings.state_dir ? v.settings.state_dir : default_state_dir(normalized);
     lookup_close(&l);
-    free(plain);
+    free(normalized);
     return found;
 }
 
-static void scan_again(const struct config *c)
+static void rescan_folders(const struct config *c)
 {
     struct destinations found = { 0 };
     struct error err;
@@ -239,7 +240,7 @@ char **config_instance_names(const struct config *c, size_t *count)
     struct destinations all = { 0 };
     destinations_add_all(&all, &c->listed);
     if (c->values.settings.auto_scan) {
-        scan_again(c);
+        rescan_folders(c);
         destinations_add_all(&all, c->scanned);
     }
     destinations_sort(&all);
@@ -360,7 +361,8 @@ void config_list_changes(const struct instance_settings *a, const struct instanc
     list_changed_modules(module_values_of(a), module_values_of(b), changed);
 }
 
-/* Takes path. False if there is no such file. */
+/* Appends the identity, size and times of the file to stamp, and frees path. Returns false if there
+ * is no such file. */
 static bool add_stamp(struct buf *stamp, char *path)
 {
     struct stat st = { 0 };

@@ -11,14 +11,14 @@ struct config;
 
 /* Reads DIR/canal.properties. A NULL dir means the system's. */
 struct config *config_load(const char *dir, struct error *err);
-/* The same, but neither it nor later calls with its result log warnings. */
+/* As config_load, but neither this call nor later ones with its result log warnings. */
 struct config *config_load_quietly(const char *dir, struct error *err);
 void config_free(struct config *c);
 const struct server_settings *config_server(const struct config *c);
 
-/* Reads canal.properties again, quietly, and takes over canal.destinations* and canal.auto.scan*.
- * Of the server keys that differ, those go to `applied` and the others to need_restart, as comma
- * lists. After a failure c is as it was. */
+/* Reads canal.properties again, quietly, and applies canal.destinations* and canal.auto.scan*.
+ * Appends the names of the changed server keys to `applied` or to need_restart, as comma lists.
+ * After a failure c is as it was. */
 MUST_CHECK bool config_reload(struct config *c, struct buf *applied, struct buf *need_restart,
                               struct error *err);
 
@@ -30,7 +30,7 @@ char *config_state_dir(const char *dir, struct error *err);
 char **config_instance_names(const struct config *c, size_t *count);
 void config_free_names(char **names, size_t count);
 
-/* Reads the instance's keys afresh from both files. The result does not depend on c living. */
+/* Reads the instance's keys afresh from both files. The result may outlive c. */
 struct instance_settings *config_load_instance(const struct config *c, const char *name,
                                                struct error *err);
 void config_free_instance(struct instance_settings *s);

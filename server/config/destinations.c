@@ -85,7 +85,8 @@ bool destinations_parse(struct destinations *names, const char *list, bool range
     return added;
 }
 
-/* A folder that cannot be entered counts, so that reading its file reports why. */
+/* Whether dir/name has an instance.properties. True too for a folder that cannot be entered, so
+ * that reading its file reports why. */
 static bool has_instance_file(const char *dir, const char *name)
 {
     if (name[0] == '.' || strcmp(name, "spring") == 0 || strcmp(name, "lost+found") == 0)

@@ -19,6 +19,6 @@ MUST_CHECK bool destinations_parse(struct destinations *names, const char *list,
 MUST_CHECK bool destinations_add_folders(struct destinations *names, const char *dir,
                                          struct error *err);
 void destinations_add_all(struct destinations *names, const struct destinations *more);
-/* Also removes duplicates. */
+/* Sorts names, and removes duplicates. */
 void destinations_sort(struct destinations *names);
 void destinations_free(struct destinations *names);

@@ -1,14 +1,11 @@
 #include "config/keys.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/text.h"
 #include "protocol/alloc.h"
-#include "protocol/attributes.h"
 
 #define SERVER(type, field) KEY_FIELD(SERVER, type, server_values, field)
 #define INSTANCE(type, field) KEY_FIELD(INSTANCE, type, instance_values, field)
@@ -116,9 +113,9 @@ const struct config_key instance_keys[] = {
     { "canal.instance.defaultDatabaseName", I(TEXT, default_database), NULL,
       .help = "the database that detecting.sql runs in" },
     { "canal.instance.network.soTimeout", I(NUMBER, timeout_seconds), "30",
-      "the seconds of silence after which a link counts as dead", KEY_RANGE(1, INT32_MAX) },
+      "the seconds of silence after which a connection counts as dead", KEY_RANGE(1, INT32_MAX) },
     { "canal.auto.reset.latest.pos.mode", I(BOOL, auto_reset), "false",
-      .help = "whether to skip to the log's end when the position is purged" },
+      .help = "whether to skip to the latest change when the position is purged" },
 
     { "canald.values", I(EITHER, sql_values), "canal", "the form of column values",
       .choices = "canal,sql" },
@@ -157,7 +154,7 @@ const struct config_key instance_keys[] = {
     { "canal.instance.filter.transaction.entry", I(BOOL, filter.transaction_entry), "false",
       .help = "whether to drop begin and end entries" },
     { "canal.instance.filter.table.error", I(BOOL, filter.table_error), "false",
-      .help = "whether to skip rows whose table's structure is unknown" },
+      .help = "whether to skip rows whose table definition is unknown" },
     { "canal.instance.filter.druid.ddl", I(BOOL, filter.druid_ddl), "true",
       .help = "which of canal's two ways names statements" },
 
@@ -184,15 +181,15 @@ const struct config_key instance_keys[] = {
       "the size at which a chunk ends", KEY_RANGE(1024, KEY_GIB) },
 
     { "canald.spool.memory.bytes", I(NUMBER, spool_memory_bytes), "8388608",
-      "the memory for held transactions", KEY_RANGE(0, INT64_MAX) },
+      "the memory for buffered transactions", KEY_RANGE(0, INT64_MAX) },
     { "canald.limit.spool.bytes", I(NUMBER, max_spool_bytes), "68719476736",
-      "the disk space for held transactions", KEY_RANGE(1, INT64_MAX) },
+      "the disk space for buffered transactions", KEY_RANGE(1, INT64_MAX) },
     { "canald.limit.batches", I(NUMBER, max_batches), "16384",
       "the most unacknowledged batches", KEY_RANGE(1, KEY_GIB) },
     { "canald.limit.filter.length", I(NUMBER, filter.max_length), "524288",
       "the size of the longest table filter, in bytes", KEY_RANGE(1, 16 * KEY_KIB * KEY_KIB) },
     { "canald.limit.filter.steps", I(NUMBER, filter.max_steps), "10000000",
-      "the effort of matching one table's name", KEY_RANGE(1, UINT32_MAX) },
+      "the most steps in matching one table's name", KEY_RANGE(1, UINT32_MAX) },
     { "canald.limit.json.depth", I(NUMBER, max_json_depth), "150",
       "the deepest nesting of a JSON value", KEY_RANGE(1, 1000) },
     { "canald.limit.event.bytes", I(NUMBER, max_event_bytes), "1073741824",
@@ -250,25 +247,39 @@ static const struct config_key unused_keys[] = {
 
 static const struct config_key **all_keys;
 static size_t all_key_count;
+static size_t first_unused_key; /* the index in all_keys where the rows of unused_keys begin */
 
-static void append_keys(const struct config_key *table)
+/* Inserts the rows of table into all_keys at index. Returns the index after them. */
+static size_t insert_keys(size_t index, const struct config_key *table)
 {
-    for (const struct config_key *k = table; k && k->name; k++) {
+    for (const struct config_key *k = table; k && k->name; k++, index++) {
         all_keys = xrealloc(all_keys, all_key_count + 1, sizeof(const struct config_key *));
-        all_keys[all_key_count++] = k;
+        memmove(&all_keys[index + 1], &all_keys[index],
+                (all_key_count++ - index) * sizeof(const struct config_key *));
+        all_keys[index] = k;
     }
+    return index;
 }
 
 void keys_add(const struct config_key *table)
 {
     if (all_key_count == 0) {
-        append_keys(server_keys);
-        append_keys(instance_keys);
-    } else {
-        all_key_count -= COUNT_OF(unused_keys) - 1; /* they are appended again, to stay last */
+        first_unused_key = insert_keys(insert_keys(0, server_keys), instance_keys);
+        insert_keys(first_unused_key, unused_keys);
     }
-    append_keys(table);
-    append_keys(unused_keys);
+    first_unused_key = insert_keys(first_unused_key, table);
+}
+
+void keys_stop_ignoring(const char *prefix)
+{
+    char *pattern = xasprintf("%s.*", prefix);
+    size_t kept = first_unused_key;
+    for (size_t i = first_unused_key; i < all_key_count; i++) {
+        if (strcasecmp(all_keys[i]->name, pattern) != 0)
+            all_keys[kept++] = all_keys[i];
+    }
+    all_key_count = kept;
+    free(pattern);
 }
 
 const struct config_key *keys_at(size_t index)
@@ -289,147 +300,4 @@ const struct config_key *key_find(const char *name)
             return k;
     }
     return NULL;
-}
-
-enum {
-    LONGEST_NAME = 80
-};
-
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-bool key_is_typo(const char *name, const char *known)
-{
-    return strlen(name) <= LONGEST_NAME &&
-           text_distance(name, known) <= (strlen(known) < 16 ? 2 : 3);
-}
-
-/* The prefixes are easily mixed up or left out, and say little. */
-static const char *stem(const char *name)
-{
-    static const char *const prefixes[] = { "canal.instance.", "canald.instance.", "canald.",
-                                            "canal." };
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-            return name + strlen(prefixes[i]);
-    }
-    return name;
-}
-
-/* Whether known ends with a dot and then name, as master.sslMode does with sslMode. */
-static bool is_tail(const char *name, const char *known)
-{
-    size_t size = strlen(name), known_size = strlen(known);
-    return size < known_size && known[known_size - size - 1] == '.' &&
-           strcasecmp(known + known_size - size, name) == 0;
-}
-
-const char *key_nearest(const char *name)
-{
-    if (strlen(name) > LONGEST_NAME)
-        return NULL;
-    const char *nearest = NULL;
-    /* In halves of a letter, so that the right prefix breaks a tie. */
-    size_t best = 2 * (strlen(stem(name)) / 3 + 2);
-    for (size_t i = 0; i < all_key_count; i++) {
-        const struct config_key *k = all_keys[i];
-        size_t d = least(2 * text_distance(name, k->name),
-                         2 * text_distance(stem(name), stem(k->name)) + 1);
-        if (is_tail(stem(name), k->name))
-            d = least(d, 5);
-        if (d < best && !strchr(k->name, '*')) {
-            nearest = k->name;
-            best = d;
-        }
-    }
-    return nearest;
-}
-
-/* Keeps the letters and digits of text, up to LONGEST_NAME of them. */
-static void drop_separators(const char *text, char out[LONGEST_NAME + 1])
-{
-    size_t size = 0;
-    for (; *text && size < LONGEST_NAME; text++) {
-        if (isalnum((uint8_t)*text))
-            out[size++] = *text;
-    }
-    out[size] = '\0';
-}
-
-const char *key_find_misspelt(const char *name)
-{
-    char given[LONGEST_NAME + 1], known[LONGEST_NAME + 1];
-    drop_separators(name, given);
-    for (size_t i = 0; i < all_key_count; i++) {
-        const struct config_key *k = all_keys[i];
-        drop_separators(k->name, known);
-        if (key_has_field(k) && text_distance(given, known) <= 1)
-            return k->name;
-    }
-    return NULL;
-}
-
-static bool has_safety_word(const char *name, size_t size)
-{
-    static const char *const words[] = {
-        "ssl",    "tls",   "cert",  "sasl",  "security", /* TLS */
-        "filter", "regex", "black", "allow",             /* what goes to whom */
-        "pass",   "pwd",   "user",  "login",             /* logins */
-    };
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        const char *found = strcasestr(name, words[i]);
-        if (found && found < name + size)
-            return true;
-    }
-    return false;
-}
-
-bool key_is_for_safety(const char *known)
-{
-    return has_safety_word(known, strlen(known)) && !strstr(known, ".limit.");
-}
-
-bool key_mentions_tls(const char *name)
-{
-    static const char *const words[] = { "ssl", "sasl", "security", "tls" };
-    for (const char *part = name; *part; part += strcspn(part, "."), part += *part == '.') {
-        for (size_t i = 0; i < COUNT_OF(words); i++) {
-            if (strncasecmp(part, words[i], strlen(words[i])) == 0)
-                return true;
-        }
-    }
-    return false;
-}
-
-/* Other programs' keys, such as spring.datasource.password or Java's user.timezone, are no slips
- * for ours. */
-static bool starts_like_ours(const char *name)
-{
-    static const char *const starts[] = { "canal",  "canald",  "instance",
-                                          "master", "standby", "zookeeper" };
-    char *first = xstrndup(name, least(strcspn(name, "._-"), LONGEST_NAME));
-    bool ours = has_safety_word(name, strlen(first)) && strncmp(name, "user.", 5) != 0;
-    for (size_t i = 0; !ours && i < COUNT_OF(starts); i++)
-        ours = key_is_typo(first, starts[i]);
-    for (size_t i = 0; !ours && i < all_key_count; i++) {
-        if (all_keys[i]->type != KEY_CUSTOM)
-            continue;
-        char *prefix = xstrndup(all_keys[i]->name, strcspn(all_keys[i]->name, "."));
-        ours = key_is_typo(first, prefix);
-        free(prefix);
-    }
-    free(first);
-    return ours;
-}
-
-bool key_is_near_miss(const char *name)
-{
-    const char *nearest = key_nearest(name);
-    bool typo = nearest && (key_is_typo(stem(name), stem(nearest)) ||
-                            is_tail(stem(name), nearest) || text_distance(name, nearest) <= 2);
-    if (typo)
-        return key_is_for_safety(nearest);
-    return starts_like_ours(name) && has_safety_word(name, strlen(name));
 }

@@ -4,7 +4,7 @@
 
 #include "config/settings.h"
 
-/* What the keys fill: the settings, and the values from which some of them are worked out. */
+/* What the keys fill: the settings, and the values from which some settings are derived. */
 struct server_values {
     struct server_settings settings;
     char *destinations, *destinations_expr;
@@ -27,7 +27,7 @@ enum key_scope {
 
 enum key_type {
     KEY_TEXT,    /* char * */
-    KEY_PATH,    /* char *, taken from the configuration directory */
+    KEY_PATH,    /* char *, relative to the configuration directory */
     KEY_LIST,    /* char *: some of the choices, between commas */
     KEY_BOOL,    /* bool */
     KEY_EITHER,  /* bool: the second of two choices */
@@ -39,8 +39,8 @@ enum key_type {
     /* These have no field, and * in their names stands for any text. */
     KEY_OVERRIDE, /* another key's value for one instance */
     KEY_CUSTOM,   /* read by its module's own code */
-    KEY_IGNORED,  /* canal's; cannot change what is delivered */
-    KEY_REFUSED,  /* canal's; could, unless it is blank or matches one of the choices */
+    KEY_IGNORED,  /* a key of canal's that cannot change what is delivered */
+    KEY_REFUSED,  /* a key of canal's that could: it must be blank or match one of the choices */
 };
 
 struct config_key {
@@ -67,8 +67,10 @@ struct config_key {
 /* The keys of struct server_values and of struct instance_values. Each table ends with { 0 }. */
 extern const struct config_key server_keys[], instance_keys[];
 
-/* For config_add_module. table may be NULL. */
+/* Makes the keys of table known, for config_add_module. table may be NULL. */
 void keys_add(const struct config_key *table);
+/* Removes the ignored key PREFIX.*, in whatever case, if there is one. Call keys_add first. */
+void keys_stop_ignoring(const char *prefix);
 /* Every known key, the modules' too, in the order in which key_find tries them. */
 size_t keys_count(void);
 const struct config_key *keys_at(size_t index);
@@ -78,17 +80,5 @@ static inline bool key_has_field(const struct config_key *k)
     return k->type < KEY_OVERRIDE;
 }
 
-/* NULL if the name is unknown. */
+/* The first key whose name or pattern matches name, or NULL. */
 const struct config_key *key_find(const char *name);
-/* The known name that name is probably a slip for, or NULL. */
-const char *key_nearest(const char *name);
-/* The known name that name is but for its case, its separators and one letter, or NULL. */
-const char *key_find_misspelt(const char *name);
-/* Whether name differs from known by no more than its case and two letters, or three if long. */
-bool key_is_typo(const char *name, const char *known);
-/* Whether the key is one for TLS, a filter or a login, which does harm if it is passed over. */
-bool key_is_for_safety(const char *known);
-/* Whether an unknown name was probably meant as such a key. */
-bool key_is_near_miss(const char *name);
-/* Whether a part of the name, between dots, is a word for TLS or SASL. */
-bool key_mentions_tls(const char *name);

@@ -9,6 +9,7 @@ libserver_a_SOURCES += \
     server/config/password.c server/config/password.h \
     server/config/properties.c server/config/properties.h \
     server/config/settings.h \
+    server/config/similar_keys.c server/config/similar_keys.h \
     server/config/unknown_keys.c server/config/unknown_keys.h \
     server/config/validate.c server/config/validate.h \
     server/config/values.c server/config/values.h

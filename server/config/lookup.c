@@ -1,4 +1,5 @@
 #include "config/lookup.h"
+#include "config/similar_keys.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -53,11 +54,11 @@ struct expander {
     struct error *err;
 };
 
-/* The offset of the first wanted byte that is outside inner braces, or text.size. */
-static size_t find_outside_braces(struct span text, uint8_t wanted)
+/* The offset of the first `byte` in text that is outside braces, or text.size. */
+static size_t find_outside_braces(struct span text, uint8_t byte)
 {
     size_t at = 0;
-    for (size_t depth = 0; at < text.size && (depth > 0 || text.data[at] != wanted); at++) {
+    for (size_t depth = 0; at < text.size && (depth > 0 || text.data[at] != byte); at++) {
         depth += text.data[at] == '{';
         depth -= text.data[at] == '}' && depth > 0;
     }

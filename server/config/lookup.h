@@ -29,7 +29,7 @@ MUST_CHECK bool lookup_expand(const struct lookup *l, const struct property *p,
 
 /* These put "FILE:LINE: KEY: " before the message, for the line whose value of key is used. */
 PRINTF_LIKE(3) void lookup_warn(const struct lookup *l, const char *key, const char *format, ...);
-/* Returns false. */
+/* Returns false, as the functions of error.h do. */
 bool lookup_add_location(const struct lookup *l, const char *key, struct error *err);
-/* The same for the line of p, even if another line overrides it. */
+/* As lookup_add_location, but for the line of p, even if another line overrides p. */
 bool lookup_add_line_location(const struct property *p, const char *key, struct error *err);

@@ -12,6 +12,9 @@ void config_add_module(const struct config_module *module)
     modules = xrealloc(modules, module_count + 1, sizeof(const struct config_module *));
     modules[module_count++] = module;
     keys_add(module->keys);
+    /* Canal's keys for a message queue are ignored only while canald has no output to it. */
+    if (module->kind == CONFIG_OUTPUT)
+        keys_stop_ignoring(module->name);
 }
 
 size_t config_module_count(void)

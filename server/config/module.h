@@ -24,18 +24,19 @@ struct config_module {
     const struct config_key *keys; /* ends with { 0 }; NULL if there are none */
     size_t size;                   /* of the struct that the keys fill */
 
-    /* These refuse wrong values, warn of doubtful ones and work out those that follow, after all
-     * keys are read. validate_server is for CONFIG_SERVER, and with own NULL for CONFIG_OUTPUT. */
+    /* These run after all keys are read. They refuse wrong values, warn of suspicious ones, and
+     * fill in derived ones. validate_server is for CONFIG_SERVER, and with own NULL for
+     * CONFIG_OUTPUT. */
     bool (*validate_server)(const struct lookup *l, struct server_settings *server, void *own,
                             struct error *err);
     bool (*validate_instance)(const struct lookup *l, const struct server_settings *server,
                               struct instance_settings *instance, void *own, struct error *err);
-    /* Takes the place of validate_instance for a source that is not the instance's. */
+    /* Runs instead of validate_instance for a source that is not the instance's. */
     bool (*validate_unused)(const struct lookup *l, const void *own, struct error *err);
 
-    /* These are for what validate_* added to own, and no key points at. */
+    /* These are for the members of own that validate_* fills, and that no key points at. */
     void (*print_extra)(const void *own, struct buf *out);
-    /* The name to report if that differs between a and b, or NULL. */
+    /* The name to report if those members differ between a and b, or NULL. */
     const char *(*changed_extra)(const void *a, const void *b);
     void (*free_extra)(void *own);
 };

@@ -50,7 +50,7 @@ struct guarded {
     bool good;
 };
 
-static void run(void *arg)
+static void run_guarded(void *arg)
 {
     struct guarded *g = arg;
     g->good = g->work(g->arg, g->err);
@@ -59,6 +59,6 @@ static void run(void *arg)
 bool oversize_guard(bool (*work)(void *arg, struct error *err), void *arg, struct error *err)
 {
     struct guarded g = { work, arg, err, false };
-    size_t refused = alloc_guard(run, &g);
+    size_t refused = alloc_guard(run_guarded, &g);
     return refused == 0 ? g.good : oversize_no_memory(refused, err);
 }

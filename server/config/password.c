@@ -76,7 +76,7 @@ static EVP_PKEY *decode_public_key(const char *text)
 }
 
 /* Druid encrypts with the private RSA key, which makes its ciphertext a PKCS #1 signature. */
-static bool recover(EVP_PKEY *key, char **password)
+static bool rsa_recover(EVP_PKEY *key, char **password)
 {
     struct buf ciphertext = { 0 }, clear = { 0 };
     size_t size = (size_t)EVP_PKEY_size(key);
@@ -93,10 +93,10 @@ static bool recover(EVP_PKEY *key, char **password)
     return done;
 }
 
-static bool decrypt(const char *public_key, char **password, struct error *err)
+static bool decrypt_druid(const char *public_key, char **password, struct error *err)
 {
     EVP_PKEY *key = decode_public_key(public_key);
-    bool done = key && recover(key, password);
+    bool done = key && rsa_recover(key, password);
     if (!done) {
         error_set(err, key ? "this key does not decrypt the password"
                            : "canal.instance.enableDruid needs an RSA public key in Base64 here");
@@ -133,7 +133,7 @@ bool password_resolve(const struct lookup *l, struct instance_values *v, struct 
     if (!password_fetch(l, "canald.password", v->password_file, v->password_credential, password,
                         err))
         return false;
-    if (v->druid && **password && !decrypt(v->druid_key, password, err))
+    if (v->druid && **password && !decrypt_druid(v->druid_key, password, err))
         return lookup_add_location(l, "canal.instance.pwdPublicKey", err);
     return true;
 }

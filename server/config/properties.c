@@ -14,7 +14,7 @@
 
 /* Removes the first line from *rest, and returns it without its indent and its line end. Files
  * that were concatenated have a byte order mark on later lines too. */
-static struct span take_line(struct span *rest)
+static struct span read_line(struct span *rest)
 {
     struct span text = text_without_bom(*rest);
     size_t start = 0;
@@ -50,8 +50,8 @@ static uint32_t join_surrogates(uint64_t high, uint64_t low)
     return (uint32_t)(pair ? 0x10000 + ((high - 0xD800) << 10) + (low - 0xDC00) : high);
 }
 
-/* Takes \uXXXX from *at and returns its UTF-16 code unit, or 0 if *at has no such escape. */
-static uint32_t take_unit(const char **at)
+/* Moves *at past \uXXXX and returns its UTF-16 code unit, or 0 if *at has no such escape. */
+static uint32_t read_code_unit(const char **at)
 {
     char digits[5] = "";
     if (strncmp(*at, "\\u", 2) != 0 || strspn(*at + 2, "0123456789abcdefABCDEF") < 4)
@@ -72,9 +72,9 @@ static bool unescape(const char **text, const char *ends, struct buf *out,
         if (at[0] != '\\') {
             buf_add_byte(out, (uint8_t)*at++);
         } else if (at[1] == 'u') {
-            uint32_t c = take_unit(&at);
+            uint32_t c = read_code_unit(&at);
             if (is_surrogate(c))
-                c = join_surrogates(c, take_unit(&at));
+                c = join_surrogates(c, read_code_unit(&at));
             if (c == 0 || is_surrogate(c))
                 return false;
             utf8_add(out, c);
@@ -136,7 +136,7 @@ bool properties_parse(struct properties *p, const char *path, struct span bytes,
     struct buf logical = { 0 };
     bool good = text_validate_not_utf16(path, bytes, err);
     for (size_t number = 1, first_number = 1; good && bytes.size > 0; number++) {
-        struct span line = take_line(&bytes);
+        struct span line = read_line(&bytes);
         if (logical.size == 0) {
             if (line.size == 0 || line.data[0] == '#' || line.data[0] == '!')
                 continue;

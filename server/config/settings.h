@@ -25,8 +25,9 @@ struct server_settings {
     int64_t auto_scan_seconds;
     char *zk_servers;                       /* NULL: no cluster */
     const struct cluster_settings *cluster; /* see cluster/settings.h */
-    int64_t max_request_bytes, max_client_bytes, max_connections,
-        login_timeout_ms; /* canald.limit.* */
+
+    /* canald.limit.* */
+    int64_t max_request_bytes, max_client_bytes, max_connections, login_timeout_ms;
     int64_t max_http_bytes, max_http_connections, http_life_ms;
 };
 
@@ -57,8 +58,8 @@ struct snapshot_settings {
 
 struct filter_settings {
     char *regex, *black_regex, *field, *black_field;
-    char *missing_rows_ignore; /* the tables whose changes may pass without their rows */
-    bool ceiling;
+    char *missing_rows_ignore; /* the tables whose changes without rows are skipped */
+    bool ceiling;              /* a subscriber's filter can only narrow `regex` */
     bool query_dcl, query_dml, query_ddl;
     bool rows, dml_insert, dml_update, dml_delete;
     bool transaction_entry;
@@ -68,8 +69,8 @@ struct filter_settings {
 
     /* The source sets these while it validates its settings. Either may be NULL. */
     const char *const *system_schemas; /* ends with NULL; see filter_is_system_schema */
-    const char
-        *hidden_prefix; /* a table whose name starts so passes only a filter with that text */
+    /* A table whose name starts with hidden_prefix needs a filter that has that text. */
+    const char *hidden_prefix;
 };
 
 struct instance_settings;
@@ -78,7 +79,7 @@ struct instance_settings;
 struct output_needs {
     bool routing;   /* entries carry what choosing a topic and partition needs: see emitter_setup */
     bool ddl_alone; /* each DDL entry is a batch of its own */
-    /* Whether that column's value decides which partition a row goes to; `key` says whether it is
+    /* Whether the value of `column` decides which partition a row goes to; `key` says whether it is
      * a key column. NULL if no table is partitioned by its columns. Any thread. */
     bool (*hashes_column)(const struct instance_settings *s, const char *schema, const char *table,
                           const char *column, bool key);
@@ -99,12 +100,14 @@ struct instance_settings {
     char *username, *password, *default_database;
     char *tls_ca, *tls_cert, *tls_key; /* PEM files */
     bool clear_password;     /* the source may ask for the password outside verified TLS */
-    int64_t timeout_seconds; /* network.soTimeout: a link silent for this long is dead */
-    bool auto_reset;
+    int64_t timeout_seconds; /* network.soTimeout: a connection silent this long is dead */
+    bool auto_reset;         /* canal.auto.reset.latest.pos.mode */
 
-    bool sql_values;          /* canald.values=sql */
-    char *timezone;           /* NULL: the process's zone */
-    char *connection_charset; /* Java's name for what latin1 columns hold; NULL for latin1 */
+    bool sql_values; /* canald.values=sql */
+    char *timezone;  /* NULL: the process's zone */
+    /* Java's name for what MySQL's latin1 columns hold; NULL for latin1. It is not the MySQL
+     * source's own, since canalctl verify applies it to the MySQL target of any source. */
+    char *connection_charset;
     struct filter_settings filter;
     const struct config_module *output; /* the server's canal.serverMode */
     void *output_settings;              /* the struct that output's keys fill, or NULL */

@@ -1,4 +1,5 @@
 #include "config/unknown_keys.h"
+#include "config/similar_keys.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -25,15 +26,16 @@ static bool is_accepted(const struct config_key *k, const char *value)
     return accepted;
 }
 
-/* Without ZooKeeper, the cursor that canal kept there would be passed over. */
+/* Whether value chooses canal's store in ZooKeeper, and canal.zkServers is set. Without that key,
+ * the cursor that canal kept there would be ignored. */
 static bool is_cluster_store(const struct lookup *l, const struct config_key *k, const char *value)
 {
     return strstr(k->name, "spring.xml") && fnmatch("*default-instance.xml", value, 0) == 0 &&
            config_has_value(l, "canal.zkServers");
 }
 
-static bool check_refused(const struct lookup *l, const struct config_key *k,
-                          const struct property *p, struct error *err)
+static bool validate_refused(const struct lookup *l, const struct config_key *k,
+                             const struct property *p, struct error *err)
 {
     struct expansion value;
     if (!lookup_expand(l, p, &value, err))
@@ -49,12 +51,12 @@ static bool check_refused(const struct lookup *l, const struct config_key *k,
     return accepted || error_hint(err, "%s", k->help) || lookup_add_line_location(p, p->key, err);
 }
 
-/* Whether the file has ${KEY}, or gives the variable's value to the key that it spells, as a script
+/* Whether the file has ${KEY}, or gives the variable's value to the key of a like name, as a script
  * that writes the file from the environment does. */
 static bool is_referred_to(const struct properties *file, const struct property *variable)
 {
-    const char *key = variable->key, *spelt = key_find_misspelt(key);
-    const struct property *copy = spelt ? properties_get(file, spelt) : NULL;
+    const char *key = variable->key, *similar = key_find_misspelt(key);
+    const struct property *copy = similar ? properties_get(file, similar) : NULL;
     if (!variable->path && copy && strcmp(copy->value, variable->value) == 0)
         return true;
     size_t size = strlen(key);
@@ -91,14 +93,15 @@ static bool is_referred_to_by_instances(const struct lookup *l, const struct pro
     return found;
 }
 
+/* Whether p, which is no known key, is there to be used as ${KEY}. */
 static bool is_variable(const struct lookup *l, const struct property *p)
 {
     return is_referred_to(&l->instance, p) || is_referred_to(&l->server, p) ||
            is_referred_to(&l->environment, p) || (!l->name && is_referred_to_by_instances(l, p));
 }
 
-/* The first run of the characters that keys are made of. Text after it may be a value. */
-static char *plain_part(const char *key)
+/* Returns the first run in key of the characters that keys are made of. The rest may be a value. */
+static char *ascii_key_part(const char *key)
 {
     while (*key && !isalnum((uint8_t)*key))
         key++;
@@ -116,21 +119,21 @@ static bool has_non_ascii(const char *text)
 }
 
 /* A line that resembles no key may be the rest of a password, and is not quoted. */
-static void warn_unknown(const struct lookup *l, const struct property *p, const char *plain)
+static void warn_unknown(const struct lookup *l, const struct property *p, const char *name)
 {
     struct error warning;
-    const char *nearest = key_nearest(plain);
+    const char *nearest = key_nearest(name);
     error_set(&warning, "ignored");
     if (nearest)
         error_hint(&warning, "Did you mean %s?", nearest);
-    char *what = nearest || strncmp(plain, "canal", 5) == 0 ? xasprintf("unknown key %s", plain)
-                                                            : xstrdup("unknown key");
+    char *what = nearest || strncmp(name, "canal", 5) == 0 ? xasprintf("unknown key %s", name)
+                                                           : xstrdup("unknown key");
     lookup_add_line_location(p, what, &warning);
     log_failure(LOG_LEVEL_WARNING, l->name, NULL, &warning);
     free(what);
 }
 
-static bool refuse_near_miss(const struct property *p, const char *plain, const char *nearest,
+static bool refuse_near_miss(const struct property *p, const char *name, const char *nearest,
                              struct error *err)
 {
     error_set(err, "it looks like one for TLS, a filter or a login, which must not be ignored");
@@ -139,8 +142,8 @@ static bool refuse_near_miss(const struct property *p, const char *plain, const 
     else
         error_hint(err, "Correct the key by instance.properties(5) and canal.properties(5), or "
                         "remove it.");
-    char *what = nearest || strncasecmp(plain, "canal", 5) == 0 ? xasprintf("unknown key %s", plain)
-                                                                : xstrdup("unknown key");
+    char *what = nearest || strncasecmp(name, "canal", 5) == 0 ? xasprintf("unknown key %s", name)
+                                                               : xstrdup("unknown key");
     lookup_add_line_location(p, what, err);
     free(what);
     return false;
@@ -154,24 +157,24 @@ static bool is_misplaced_mq_key(const char *name)
 }
 
 /* A full-width colon or a no-break space looks right, and would leave the key at its default. */
-static bool check_unknown(const struct lookup *l, const struct property *p, struct error *err)
+static bool validate_unknown(const struct lookup *l, const struct property *p, struct error *err)
 {
-    char *plain = plain_part(p->key);
-    bool passed = true;
-    if (has_non_ascii(p->key) && key_find(plain)) {
+    char *name = ascii_key_part(p->key);
+    bool valid = true;
+    if (has_non_ascii(p->key) && key_find(name)) {
         error_set(err, "a character next to the key is not ASCII");
         error_hint(err, "Type the blanks and the = again, in their plain forms.");
-        passed = lookup_add_line_location(p, plain, err);
-    } else if (p->value[0] && (key_is_near_miss(plain) || is_misplaced_mq_key(plain))) {
-        passed = is_variable(l, p) || refuse_near_miss(p, plain, key_nearest(plain), err);
+        valid = lookup_add_line_location(p, name, err);
+    } else if (p->value[0] && (key_is_near_miss(name) || is_misplaced_mq_key(name))) {
+        valid = is_variable(l, p) || refuse_near_miss(p, name, key_nearest(name), err);
     } else if (!l->quiet && !is_variable(l, p)) {
-        warn_unknown(l, p, plain);
+        warn_unknown(l, p, name);
     }
-    free(plain);
-    return passed;
+    free(name);
+    return valid;
 }
 
-static bool spells_safety_key(const char *name)
+static bool resembles_safety_key(const char *name)
 {
     const char *meant = key_find_misspelt(name);
     return meant && key_is_for_safety(meant);
@@ -179,63 +182,64 @@ static bool spells_safety_key(const char *name)
 
 /* The environment is mostly other programs'. But CANAL_PASSWD is meant for canal.passwd, as Spring
  * would read it, and filter.black.regex for the key that ends so. */
-static bool check_foreign(const struct lookup *l, const struct property *p, struct error *err)
+static bool validate_foreign(const struct lookup *l, const struct property *p, struct error *err)
 {
     bool dotted = strchr(p->key, '.');
     if (!p->value[0] || (!dotted && strncasecmp(p->key, "canal", 5) != 0))
         return true;
-    char *plain = plain_part(p->key);
-    const char *meant = key_find_misspelt(plain);
-    bool missed = dotted ? !key_find(p->key) && key_is_near_miss(plain) : spells_safety_key(plain);
-    bool passed = !missed || is_variable(l, p) ||
-                  refuse_near_miss(p, plain, meant ? meant : key_nearest(plain), err);
-    free(plain);
-    return passed;
+    char *name = ascii_key_part(p->key);
+    const char *meant = key_find_misspelt(name);
+    bool near_miss =
+        dotted ? !key_find(p->key) && key_is_near_miss(name) : resembles_safety_key(name);
+    bool valid = !near_miss || is_variable(l, p) ||
+                 refuse_near_miss(p, name, meant ? meant : key_nearest(name), err);
+    free(name);
+    return valid;
 }
 
-/* These keys keep tables or columns back, and would let them out if a slip kept a name from
- * matching. */
+/* Whether k excludes tables or columns, which a mistake in its value would let through. */
 static bool hides_data(const struct config_key *k)
 {
     return strstr(k->name, ".filter.black.") || strstr(k->name, ".filter.field");
 }
 
-static bool report_slip(const struct lookup *l, const struct config_key *k,
-                        const struct property *p, const char *slip, const char *remedy,
-                        struct error *err)
+static bool report_mistake(const struct lookup *l, const struct config_key *k,
+                           const struct property *p, const char *mistake, const char *remedy,
+                           struct error *err)
 {
     if (!hides_data(k)) {
-        lookup_warn(l, p->key, "%s. %s", slip, remedy);
+        lookup_warn(l, p->key, "%s. %s", mistake, remedy);
         return true;
     }
-    error_set(err, "%s", slip);
+    error_set(err, "%s", mistake);
     error_hint(err, "%s", remedy);
     return lookup_add_line_location(p, p->key, err);
 }
 
-/* Any text is valid, so these slips would otherwise pass in silence. */
-static bool check_text(const struct lookup *l, const struct config_key *k, const struct property *p,
-                       struct error *err)
+/* Any text is valid, so these mistakes would otherwise go unnoticed. */
+static bool validate_text(const struct lookup *l, const struct config_key *k,
+                          const struct property *p, struct error *err)
 {
     struct span value = span_of(p->value);
     if (k->secret && text_trim(value).size != value.size)
         lookup_warn(l, p->key, "an invisible character at one end counts as part of the value");
     if (value.size >= 2 && strchr("\"'", p->value[0]) && p->value[value.size - 1] == p->value[0])
-        return report_slip(l, k, p, "the quotes count as part of the value",
-                           "Remove them, unless they are meant.", err);
+        return report_mistake(l, k, p, "the quotes count as part of the value",
+                              "Remove them, unless they are meant.", err);
     if (!k->secret && (strstr(p->value, " #") || strstr(p->value, "\t#")))
-        return report_slip(l, k, p, "the # and what follows it count as part of the value",
-                           "Give a comment a line of its own.", err);
+        return report_mistake(l, k, p, "the # and what follows it count as part of the value",
+                              "Give a comment a line of its own.", err);
     if (!k->secret && strstr(p->value, "\uFF0C"))
-        return report_slip(l, k, p, "a full-width comma does not separate items",
-                           "Type a plain comma.", err);
+        return report_mistake(l, k, p, "a full-width comma does not separate items",
+                              "Type a plain comma.", err);
     return true;
 }
 
-/* Of two lines with one key the later counts, so what only the earlier hides would be delivered.
- * That of canal's stock file names system tables, which are kept back without it. */
-static bool check_overridden(const struct properties *layer, const struct property *p,
-                             struct error *err)
+/* Of two lines with one key the later counts, so what only the earlier (p) excludes would be
+ * delivered. The black list of canal's stock file names system tables, which are excluded
+ * anyway. */
+static bool validate_overridden(const struct properties *layer, const struct property *p,
+                                struct error *err)
 {
     const struct config_key *k = key_find(p->key);
     const struct property *later = properties_get(layer, p->key);
@@ -247,7 +251,8 @@ static bool check_overridden(const struct properties *layer, const struct proper
     return lookup_add_line_location(p, p->key, err);
 }
 
-/* A list that goes on in the next line without a backslash: that line is read as a key. */
+/* Whether the list in p seems to continue on the next line without a backslash, so that the next
+ * line is read as a key. */
 static bool is_cut_off(const struct property *p)
 {
     const struct property *next = p->next;
@@ -256,8 +261,8 @@ static bool is_cut_off(const struct property *p)
     return p->value[0] ? strchr(",/|", p->value[strlen(p->value) - 1]) != NULL : !next->value[0];
 }
 
-static bool check_used(const struct lookup *l, const struct properties *layer,
-                       const struct config_key *k, const struct property *p, struct error *err)
+static bool validate_used(const struct lookup *l, const struct properties *layer,
+                          const struct config_key *k, const struct property *p, struct error *err)
 {
     if (layer == &l->instance && k->scope == KEY_SERVER) {
         if (p->value[0] && key_is_for_safety(k->name)) {
@@ -267,14 +272,14 @@ static bool check_used(const struct lookup *l, const struct properties *layer,
         }
         lookup_warn(l, p->key, "has no effect here; it belongs in canal.properties");
     }
-    if ((k->type == KEY_TEXT || k->type == KEY_PATH) && !check_text(l, k, p, err))
+    if ((k->type == KEY_TEXT || k->type == KEY_PATH) && !validate_text(l, k, p, err))
         return false;
     if (hides_data(k) && is_cut_off(p))
-        return report_slip(l, k, p, "the next line is not part of the list",
-                           "End this line with a backslash, and put no blank after that.", err);
+        return report_mistake(l, k, p, "the next line is not part of the list",
+                              "End this line with a backslash, and put no blank after that.", err);
     if (p->lost_escape)
-        return report_slip(l, k, p, "a single backslash is dropped", "Write \\\\ to keep one.",
-                           err);
+        return report_mistake(l, k, p, "a single backslash is dropped", "Write \\\\ to keep one.",
+                              err);
     if (p->lost_backslash)
         lookup_warn(l, p->key, "a single backslash is dropped. Write \\\\ to keep one.");
     return true;
@@ -301,6 +306,7 @@ static size_t index_of(const struct config_key *k)
     return index;
 }
 
+/* Whether p is an environment variable without canal's or canald's prefix. */
 static bool is_foreign(const struct property *p)
 {
     return !p->path && strncmp(p->key, "canal.", 6) != 0 && strncmp(p->key, "canald.", 7) != 0;
@@ -309,32 +315,32 @@ static bool is_foreign(const struct property *p)
 bool unknown_keys_validate(const struct lookup *l, const struct properties *layer,
                            struct error *err)
 {
-    bool *ignored = xcalloc(keys_count(), sizeof *ignored), passed = true;
-    for (const struct property *p = layer->first; p && passed; p = p->next) {
+    bool *ignored = xcalloc(keys_count(), sizeof *ignored), valid = true;
+    for (const struct property *p = layer->first; p && valid; p = p->next) {
         if (p->overridden) {
-            passed = check_overridden(layer, p, err);
+            valid = validate_overridden(layer, p, err);
             continue;
         }
         const struct config_key *k = key_find(p->key);
-        if (k && k->type == KEY_REFUSED && spells_safety_key(p->key))
-            k = NULL; /* a pattern has caught a slip, as *.mode does master.ssl.mode */
+        if (k && k->type == KEY_REFUSED && resembles_safety_key(p->key))
+            k = NULL; /* a pattern has matched a typo, as *.mode does master.ssl.mode */
         if (p->value[0] && is_misplaced_mq_key(p->key))
             k = NULL;
         if (is_foreign(p))
-            passed = check_foreign(l, p, err);
+            valid = validate_foreign(l, p, err);
         else if (!k)
-            passed = check_unknown(l, p, err);
+            valid = validate_unknown(l, p, err);
         else if (k->type == KEY_IGNORED)
             ignored[index_of(k)] |= p->value[0] != '\0';
         else if (lookup_find(l, p->key) != p)
             continue;
         else if (k->type == KEY_REFUSED)
-            passed = check_refused(l, k, p, err);
+            valid = validate_refused(l, k, p, err);
         else
-            passed = check_used(l, layer, k, p, err);
+            valid = validate_used(l, layer, k, p, err);
     }
-    if (passed)
+    if (valid)
         warn_ignored(l, layer, ignored);
     free(ignored);
-    return passed;
+    return valid;
 }

@@ -17,7 +17,8 @@ enum {
     SHA1_DIGITS = 40,
 };
 
-/* As milliseconds this is in 1973, and as seconds in the year 5138. */
+/* A smaller timestamp is probably in seconds: as milliseconds this one is in 1973, and as seconds
+ * in the year 5138. */
 #define LEAST_LIKELY_MS INT64_C(100000000000)
 
 bool config_refuse(const struct lookup *l, const char *key, const char *cause, const char *remedy,
@@ -28,18 +29,18 @@ bool config_refuse(const struct lookup *l, const char *key, const char *cause, c
     return lookup_add_location(l, key, err);
 }
 
-static void replace(char **text, char *fresh)
+static void replace_text(char **text, char *new_text)
 {
     free(*text);
-    *text = fresh;
+    *text = new_text;
 }
 
-static bool check_login(const struct lookup *l, struct server_settings *s, struct error *err)
+static bool validate_login(const struct lookup *l, struct server_settings *s, struct error *err)
 {
     static const char remedy[] = "Set canal.passwd to the 40 hex digits from: printf %s PASSWORD | "
                                  "openssl sha1 -binary | openssl sha1";
     if (s->passwd && s->passwd[0] == '*') /* as MySQL's PASSWORD() prints it */
-        replace(&s->passwd, xstrdup(s->passwd + 1));
+        replace_text(&s->passwd, xstrdup(s->passwd + 1));
     if (s->passwd && (strspn(s->passwd, "0123456789abcdefABCDEF") != SHA1_DIGITS ||
                       s->passwd[SHA1_DIGITS] != '\0'))
         return config_refuse(l, "canal.passwd", "the value is not a double SHA-1 digest", remedy,
@@ -49,8 +50,8 @@ static bool check_login(const struct lookup *l, struct server_settings *s, struc
     return true;
 }
 
-static bool check_clients(const struct lookup *l, const struct server_settings *s,
-                          struct error *err)
+static bool validate_clients(const struct lookup *l, const struct server_settings *s,
+                             struct error *err)
 {
     struct networks allowed = { 0 };
     bool good = networks_parse(&allowed, s->clients_allow, err);
@@ -69,14 +70,14 @@ bool validate_server_settings(const struct lookup *l, struct server_settings *s,
 {
     size_t size = s->ip ? strlen(s->ip) : 0;
     if (size > 2 && s->ip[0] == '[' && s->ip[size - 1] == ']')
-        replace(&s->ip, xstrndup(s->ip + 1, size - 2));
+        replace_text(&s->ip, xstrndup(s->ip + 1, size - 2));
     if (s->ip && !values_is_host(s->ip))
         return config_refuse(l, "canal.ip", "the value is not an IP address or a host name",
                              "Give one address, without a port.", err);
     if (s->port == s->metrics_port && !s->without_listener)
         return config_refuse(l, "canal.metrics.pull.port", "canal.port is the same port",
                              "Choose another, or 0 for no metrics.", err);
-    return check_login(l, s, err) && check_clients(l, s, err);
+    return validate_login(l, s, err) && validate_clients(l, s, err);
 }
 
 bool config_has_value(const struct lookup *l, const char *key)
@@ -99,14 +100,14 @@ void config_set_default_port(struct instance_settings *s, int64_t port)
         s->standby.port = port;
 }
 
-static void check_timestamp(const struct lookup *l, const char *key, int64_t timestamp_ms)
+static void warn_if_seconds(const struct lookup *l, const char *key, int64_t timestamp_ms)
 {
     if (timestamp_ms > 0 && timestamp_ms < LEAST_LIKELY_MS)
         lookup_warn(l, key, "this looks like seconds, and is read as milliseconds");
 }
 
-static bool check_readable(const struct lookup *l, const char *key, const char *path,
-                           struct error *err)
+static bool validate_readable(const struct lookup *l, const char *key, const char *path,
+                              struct error *err)
 {
     return !path || access(path, R_OK) == 0 ||
            error_set(err, "cannot read %s: %s", path, strerror(errno)) ||
@@ -148,13 +149,13 @@ bool config_validate_tls(const struct lookup *l, struct instance_settings *s, st
             l, "canald.tls.ca",
             "the source is not verified, as canal.instance.master.sslMode is set to neither "
             "VERIFY_CA nor VERIFY_IDENTITY");
-    return check_readable(l, "canald.tls.ca", s->tls_ca, err) &&
-           check_readable(l, "canald.tls.cert", s->tls_cert, err) &&
-           check_readable(l, "canald.tls.key", s->tls_key, err);
+    return validate_readable(l, "canald.tls.ca", s->tls_ca, err) &&
+           validate_readable(l, "canald.tls.cert", s->tls_cert, err) &&
+           validate_readable(l, "canald.tls.key", s->tls_key, err);
 }
 
 /* Turns +8, +0800 and Java's GMT+8 into +08:00. NULL if text is no offset. */
-static char *plain_offset(const char *text)
+static char *normalize_offset(const char *text)
 {
     if (strncasecmp(text, "GMT", 3) == 0 || strncasecmp(text, "UTC", 3) == 0)
         text += 3;
@@ -187,14 +188,14 @@ static bool is_zone(const char *dir, const char *name)
     return found;
 }
 
-static bool check_timezone(const struct lookup *l, char **zone, struct error *err)
+static bool validate_timezone(const struct lookup *l, char **zone, struct error *err)
 {
-    char *offset = plain_offset(*zone);
+    char *offset = normalize_offset(*zone);
     const char *dir = getenv("TZDIR");
     if (!dir || !dir[0])
         dir = "/usr/share/zoneinfo";
     if (offset)
-        replace(zone, offset);
+        replace_text(zone, offset);
     if (offset || is_zone(dir, *zone))
         return true;
     error_set(err, "\"%.200s\" is neither an offset nor a zone in %s", *zone, dir);
@@ -208,11 +209,11 @@ static bool is_utf8(const char *charset)
 }
 
 /* Canal's files have connectionCharset=UTF-8 whatever the columns hold, so that says nothing. */
-static bool check_latin1(const struct lookup *l, struct instance_values *v, struct error *err)
+static bool validate_latin1(const struct lookup *l, struct instance_values *v, struct error *err)
 {
     char **charset = &v->settings.connection_charset;
     if (is_utf8(*charset)) {
-        replace(charset, v->latin1_holds_utf8 ? xstrdup("UTF-8") : NULL);
+        replace_text(charset, v->latin1_holds_utf8 ? xstrdup("UTF-8") : NULL);
     } else if (v->latin1_holds_utf8) {
         error_set(err, "canal.instance.connectionCharset says that latin1 columns hold %.100s",
                   *charset);
@@ -228,8 +229,8 @@ bool validate_instance_settings(const struct lookup *l, struct instance_values *
     struct instance_settings *s = &v->settings;
     s->meta_path = xasprintf("%s/%s/meta.dat", v->data_dir, s->name);
     s->has_start_position = s->master.timestamp_ms > 0;
-    check_timestamp(l, "canal.instance.master.timestamp", s->master.timestamp_ms);
-    check_timestamp(l, "canal.instance.standby.timestamp", s->standby.timestamp_ms);
-    return check_latin1(l, v, err) && (!s->timezone || check_timezone(l, &s->timezone, err)) &&
-           password_resolve(l, v, err);
+    warn_if_seconds(l, "canal.instance.master.timestamp", s->master.timestamp_ms);
+    warn_if_seconds(l, "canal.instance.standby.timestamp", s->standby.timestamp_ms);
+    return validate_latin1(l, v, err) &&
+           (!s->timezone || validate_timezone(l, &s->timezone, err)) && password_resolve(l, v, err);
 }

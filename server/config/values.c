@@ -32,7 +32,7 @@ char *values_choices(const struct config_key *k)
     return is_module(k) ? config_module_names(module_kind(k)) : xstrdup(k->choices);
 }
 
-/* The place of word among the choices, or -1. */
+/* The index of word among the choices, or -1. */
 static int find_choice(const char *choices, struct span word)
 {
     struct span rest = span_of(choices), choice;
@@ -140,7 +140,8 @@ static char *parse_path(const char *dir, const char *text)
     return stock ? xstrdup(dir) : text_path(dir, text);
 }
 
-static bool parse(const struct lookup *l, const struct config_key *k, const char *text, void *field)
+static bool parse_value(const struct lookup *l, const struct config_key *k, const char *text,
+                        void *field)
 {
     switch (k->type) {
     case KEY_BOOL:
@@ -180,7 +181,7 @@ static void add_expected(struct buf *out, const struct config_key *k)
     free(choices);
 }
 
-static bool refuse(const struct config_key *k, struct expansion value, struct error *err)
+static bool refuse_value(const struct config_key *k, struct expansion value, struct error *err)
 {
     struct buf expected = { 0 };
     add_expected(&expected, k);
@@ -196,7 +197,7 @@ static bool refuse(const struct config_key *k, struct expansion value, struct er
                           : "");
 }
 
-static void clear(const struct config_key *k, void *field)
+static void clear_field(const struct config_key *k, void *field)
 {
     if (k->type == KEY_NUMBER)
         *(int64_t *)field = k->unset;
@@ -221,8 +222,8 @@ bool values_load_key(const struct lookup *l, const struct config_key *k, const c
         free(value.text);
         value.text = xstrdup(p && k->secret ? NULL : k->fallback); /* a blank password is blank */
     }
-    clear(k, field);
-    bool done = !value.text || parse(l, k, value.text, field) || refuse(k, value, err);
+    clear_field(k, field);
+    bool done = !value.text || parse_value(l, k, value.text, field) || refuse_value(k, value, err);
     free(value.text);
     return done || lookup_add_location(l, name, err);
 }
@@ -270,10 +271,10 @@ void values_swap(const struct config_key *k, void *a, void *b)
     size_t size = is_text(k)            ? sizeof(char *)
                   : k->type == KEY_BOOL ? sizeof(bool)
                                         : sizeof(int64_t);
-    char held[sizeof(int64_t)];
-    memcpy(held, (char *)a + k->offset, size);
+    char saved[sizeof(int64_t)];
+    memcpy(saved, (char *)a + k->offset, size);
     memcpy((char *)a + k->offset, (char *)b + k->offset, size);
-    memcpy((char *)b + k->offset, held, size);
+    memcpy((char *)b + k->offset, saved, size);
 }
 
 bool values_load(const struct lookup *l, const struct config_key *table, void *values,
@@ -290,7 +291,7 @@ void values_free(const struct config_key *table, void *values)
 {
     for (const struct config_key *k = table; k && k->name; k++) {
         if (key_has_field(k))
-            clear(k, (char *)values + k->offset);
+            clear_field(k, (char *)values + k->offset);
     }
 }
 

@@ -9,7 +9,7 @@
 MUST_CHECK bool values_load_key(const struct lookup *l, const struct config_key *k,
                                 const char *name, void *values, struct error *err);
 bool values_same(const struct config_key *k, const void *a, const void *b);
-/* k is a number, a boolean or a text. */
+/* Exchanges the values of k in a and b. k is a number, a boolean or a text. */
 void values_swap(const struct config_key *k, void *a, void *b);
 
 /* These take a table of keys, or NULL for none.
@@ -22,5 +22,5 @@ void values_print(const struct config_key *table, const void *values, struct buf
 /* The values that k takes, between commas, or NULL if it has no such list. The caller frees it. */
 char *values_choices(const struct config_key *k);
 
-/* A host name, or an IP address without brackets. */
+/* Whether text is a host name, or an IP address without brackets. */
 bool values_is_host(const char *text);

@@ -29,7 +29,8 @@ struct consumer {
     struct event *wakeup;
     LIST_HEAD(, consumer_waiter) waiters;
 
-    int64_t stored_id_limit, asked_id_limit;
+    /* The end of the reserved batch ids: as stored, and as in the last write that was requested. */
+    int64_t stored_id_limit, requested_id_limit;
     uint64_t id_limit_write, subscription_write; /* from state_request_write */
 
     /* From consumer_stop. */
@@ -88,26 +89,26 @@ bool consumer_serving(const struct consumer *c)
 
 static void reserve_ids(struct consumer *c)
 {
-    c->asked_id_limit = batches_next_id(c->batches) + RESERVED_IDS;
-    instance_state_set_batch_limit(c->setup.stored, c->asked_id_limit);
+    c->requested_id_limit = batches_next_id(c->batches) + RESERVED_IDS;
+    instance_state_set_batch_limit(c->setup.stored, c->requested_id_limit);
     c->id_limit_write = state_request_write(c->setup.state);
 }
 
 static void update_stored_id_limit(struct consumer *c)
 {
-    if (c->stored_id_limit < c->asked_id_limit &&
+    if (c->stored_id_limit < c->requested_id_limit &&
         state_has_stored(c->setup.state, c->id_limit_write))
-        c->stored_id_limit = c->asked_id_limit;
+        c->stored_id_limit = c->requested_id_limit;
 }
 
 /* Whether the next batch id may be used. Reserves more when half are gone. */
-static bool has_id(struct consumer *c)
+static bool has_batch_id(struct consumer *c)
 {
     if (!consumer_serving(c))
         return false;
     update_stored_id_limit(c);
     int64_t left = c->stored_id_limit - batches_next_id(c->batches);
-    if (left < RESERVED_IDS / 2 && c->stored_id_limit == c->asked_id_limit)
+    if (left < RESERVED_IDS / 2 && c->stored_id_limit == c->requested_id_limit)
         reserve_ids(c);
     return left > 0;
 }
@@ -231,7 +232,7 @@ void consumer_retire(struct consumer *c)
     batches_rollback(c->batches, 0);
     update_stored_id_limit(c);
     struct batch_ids unused = { batches_next_id(c->batches), c->stored_id_limit,
-                                c->asked_id_limit };
+                                c->requested_id_limit };
     if (!c->setup.passive)
         instance_state_return_batch_ids(c->setup.stored, unused);
     c->retired = true;
@@ -263,7 +264,7 @@ bool consumer_ready(struct consumer *c)
         return true;
     if (c->reader && !reader_ready(c->reader))
         return false;
-    return has_id(c) && state_has_stored(c->setup.state, c->subscription_write);
+    return has_batch_id(c) && state_has_stored(c->setup.state, c->subscription_write);
 }
 
 static bool filter_is_invalid(const struct consumer *c)
@@ -276,7 +277,7 @@ bool consumer_filter_differs(const struct consumer *c, const char *filter)
     return !filter_is_invalid(c) && strcmp(resolve_filter(c, filter), c->filter) != 0;
 }
 
-/* Clients of the former filter must not take the new filter's changes for theirs. */
+/* Clients of the former filter must not receive the new filter's changes unawares. */
 static void end_subscriptions(struct consumer *c)
 {
     struct state_row stored = instance_state_read(c->setup.stored);
@@ -290,7 +291,7 @@ static void end_subscriptions(struct consumer *c)
 }
 
 /* Has the ring filled again from new_cursor, or with NULL from the stored cursor. */
-static void read_again(struct consumer *c, const char *new_cursor)
+static void restart_reading(struct consumer *c, const char *new_cursor)
 {
     batches_rollback(c->batches, 0);
     reader_restart(c->reader, new_cursor);
@@ -313,7 +314,7 @@ bool consumer_subscribe(struct consumer *c, int16_t client, const char *filter, 
     if (filter_stored)
         log_filter(c, filter);
     if (changed && c->reader)
-        read_again(c, NULL);
+        restart_reading(c, NULL);
     if (instance_state_set_subscribed(c->setup.stored, client, true) || filter_stored)
         c->subscription_write = state_request_write(c->setup.state);
     on_subscribers_changed(c);
@@ -334,7 +335,7 @@ bool consumer_subscribed(struct consumer *c, int16_t client)
 
 bool consumer_await(struct consumer *c, uint32_t size)
 {
-    return has_id(c) && batches_await(c->batches, size);
+    return has_batch_id(c) && batches_await(c->batches, size);
 }
 
 bool consumer_take(struct consumer *c, uint32_t size, const void *owner, struct batch *out)
@@ -343,7 +344,7 @@ bool consumer_take(struct consumer *c, uint32_t size, const void *owner, struct 
         log_warning(c->setup.settings->name,
                     "clients have not acknowledged as many batches as canald.limit.batches allows; "
                     "they get no more until they do");
-    return has_id(c) && batches_take(c->batches, size, owner, out);
+    return has_batch_id(c) && batches_take(c->batches, size, owner, out);
 }
 
 void consumer_ack(struct consumer *c, int64_t id)
@@ -371,7 +372,7 @@ void consumer_abandon(struct consumer *c, const void *owner)
 void consumer_seek(struct consumer *c, const char *cursor)
 {
     if (c->reader)
-        read_again(c, cursor);
+        restart_reading(c, cursor);
     else
         instance_state_reset(c->setup.stored, c->setup.source, cursor);
     c->subscription_write = state_request_write(c->setup.state);
@@ -437,7 +438,7 @@ const struct leadership *consumer_leadership(const struct consumer *c)
 
 const char *consumer_leader_address(const struct consumer *c)
 {
-    return c->setup.passive ? c->setup.leadership->holder : "";
+    return c->setup.passive ? c->setup.leadership->leader_address : "";
 }
 
 const char *consumer_filter(const struct consumer *c)

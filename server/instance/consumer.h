@@ -1,5 +1,5 @@
 /* consumer.h: the receiving side of an instance. A consumer cuts the instance's ring into batches,
- * takes their acknowledgements, and stores the cursor and the subscription.
+ * receives their acknowledgements, and stores the cursor and the subscription.
  *
  * Its batches go either to canal clients, through output/canal/session.c, or to an output that
  * runs inside the daemon, through struct consumer_output_ops. Event loop only, unless a function
@@ -24,15 +24,15 @@ struct output_status {
     struct error failure; /* its cause is empty if a message has been confirmed since */
 };
 
-/* An output inside the daemon, which takes the place of a consumer's clients. */
+/* An output inside the daemon, which a consumer serves instead of clients. */
 struct consumer_output_ops {
     /* Returns the `output` that the other functions get. */
     void *(*open)(struct consumer *c);
     /* Once the event loop has ended: waits for confirmations until deadline_ms, by clock_ms. */
     void (*drain)(void *output, int64_t deadline_ms);
-    /* Acknowledges what has been confirmed, gives up the rest, and asks its threads to end. */
+    /* Acknowledges what has been confirmed, discards the rest, and asks its threads to end. */
     void (*close)(void *output);
-    /* Whether those threads have ended, so that `free` will not wait. */
+    /* Whether the output's threads have ended, so that `free` will not wait. */
     bool (*ended)(void *output);
     void (*free)(void *output);
     void (*status)(void *output, struct output_status *out);
@@ -90,9 +90,9 @@ void consumer_wake(struct consumer *c);
 /* Whether subscribing with `filter` would replace another filter that is in force. A stored filter
  * that the reader could not compile is not in force. */
 bool consumer_filter_differs(const struct consumer *c, const char *filter);
-/* filter must be valid. An empty one returns to the file's. If the filter in force changes, every
- * outstanding batch and every other subscription is discarded, and reading starts again at the
- * cursor. */
+/* filter must be valid. An empty one restores the configured filter. If the filter in force
+ * changes, every outstanding batch and every other subscription is discarded, and reading starts
+ * again at the cursor. */
 MUST_CHECK bool consumer_subscribe(struct consumer *c, int16_t client, const char *filter,
                                    struct error *err);
 void consumer_unsubscribe(struct consumer *c, int16_t client);
@@ -115,7 +115,7 @@ bool consumer_take(struct consumer *c, uint32_t size, const void *owner, struct 
 void consumer_ack(struct consumer *c, int64_t id);
 void consumer_rollback(struct consumer *c, int64_t id);
 void consumer_abandon(struct consumer *c, const void *owner);
-/* Moves the cursor to a position from the source's `locate`, and ends a stop. */
+/* Moves the cursor to a position from the source's `locate`, and resumes a stopped consumer. */
 void consumer_seek(struct consumer *c, const char *cursor);
 /* Once the event loop has ended: calls the output's `drain`. */
 void consumer_drain(struct consumer *c, int64_t deadline_ms);
@@ -123,14 +123,14 @@ void consumer_drain(struct consumer *c, int64_t deadline_ms);
 /* Stopping. An output that fails for good stops its consumer, and nothing else. The reader goes on
  * until the ring is full, and the cursor stays before the first unacknowledged entry. */
 
-/* Logs `why`, and reports it until consumer_resume, a seek or another filter ends the stop. It does
- * nothing while the reader has yet to store its first position, so call it again when woken: a
- * reload at that point would miss the changes since the first start. */
+/* Logs `why`, and reports it until consumer_resume, a seek or another filter resumes the consumer.
+ * It does nothing while the reader has yet to store its first position, so call it again when
+ * woken: a reload at that point would miss the changes since the first start. */
 void consumer_stop(struct consumer *c, const struct error *why);
 bool consumer_stopped(const struct consumer *c);
 void consumer_resume(struct consumer *c);
-/* The reader's status with the consumer's own failures added; a stop of the consumer outranks the
- * reader's state. Returns false, and leaves *out alone, if the reader has not been started. */
+/* The reader's status with the consumer's own failures added. A stopped consumer's state and error
+ * replace the reader's. Returns false, and leaves *out alone, if the reader has not started. */
 bool consumer_status(const struct consumer *c, struct reader_status *out);
 /* Returns false, and leaves *out alone, if no output is open. */
 bool consumer_output_status(const struct consumer *c, struct output_status *out);

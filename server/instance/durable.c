@@ -16,8 +16,8 @@ struct durable {
     struct event *timer;
     char *position;     /* the cursor as it was last seen, or NULL */
     uint64_t write_seq; /* of the write that stores position, or a later one */
-    bool told;
-    uint64_t restarts; /* reader_restart_count, when position was seen */
+    bool reported;      /* position has been passed to the source */
+    uint64_t restarts;  /* reader_restart_count, when position was seen */
 };
 
 static void request_write_if_moved(struct durable *d)
@@ -29,7 +29,7 @@ static void request_write_if_moved(struct durable *d)
         free(d->position);
         d->position = xstrdup(stored.cursor);
         d->write_seq = state_request_write(consumer_daemon_state(d->consumer));
-        d->told = false;
+        d->reported = false;
     }
     state_row_free(&stored);
 }
@@ -46,12 +46,12 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
         d->position = NULL;
     }
     /* A cluster also confirms a write that it has dropped because this server's term is over, so
-     * consumer_serving is asked after state_has_stored. */
-    if (d->position && !d->told &&
+     * consumer_serving is called after state_has_stored. */
+    if (d->position && !d->reported &&
         state_has_stored(consumer_daemon_state(d->consumer), d->write_seq) &&
         consumer_serving(d->consumer))
-        d->told = reader_tell_durable(d->reader, d->position);
-    if (!d->position || d->told)
+        d->reported = reader_report_durable(d->reader, d->position);
+    if (!d->position || d->reported)
         request_write_if_moved(d);
 }
 

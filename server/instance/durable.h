@@ -1,8 +1,9 @@
-/* durable.h: tells an instance's source which position is safely stored (source_ops.durable).
+/* durable.h: reports to an instance's source which position is safely stored (source_ops.durable).
  * Event loop only.
  *
  * The cursor is usually written without a sync, and to ZooKeeper a little later. So a timer asks
- * for a synced write whenever the cursor has moved, and tells the source once that is confirmed. */
+ * for a synced write whenever the cursor has moved, and reports the cursor once that write is
+ * confirmed. */
 #pragma once
 
 #include "instance/consumer.h"

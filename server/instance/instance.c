@@ -121,7 +121,8 @@ void instance_start(struct instance *i)
         return;
     bool paused = is_paused(i);
     if (paused)
-        log_warning(i->config.settings->name, "paused by an operator; canalctl resume goes on");
+        log_warning(i->config.settings->name,
+                    "paused by an operator; run canalctl resume to continue");
     struct reader_setup setup = { .settings = i->config.settings,
                                   .canal_cursor = i->canal_cursor,
                                   .ring = i->ring,

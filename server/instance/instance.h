@@ -25,8 +25,8 @@ struct instance;
 struct instance *instance_new(const struct instance_env *env, struct instance_config config);
 /* A new instance with the configuration of one that is retired. */
 struct instance *instance_successor(struct instance *retired);
-/* Freezes the cursor, and asks the reader and the consumer to end. A successor may start at once.
- */
+/* Freezes the cursor, and asks the reader and the consumer to end. A successor may then start
+ * without waiting for them. */
 void instance_retire(struct instance *i);
 /* Whether a retired instance's threads have ended and it has no references, so it can be freed. */
 bool instance_ended(struct instance *i);

@@ -18,10 +18,10 @@ struct leadership {
     const _Atomic int64_t *lease_ms; /* by clock_ms: until then no other server can have won */
     bool lapsed; /* set by whoever finds the lease run out; it ends the term, even if renewed */
     struct canal_cursor *canal_cursor; /* canal's cursor as the cluster had it, or NULL */
-    int64_t created_ms; /* while active: when the instance's node was made, which tells clusters
-                           apart */
-    char holder[LEADERSHIP_ADDRESS_SIZE]; /* the leader, or empty if none is known */
-    struct error error;                   /* its cause is empty if there is none */
+    /* While active: when the instance's ZooKeeper node was created. It identifies the cluster. */
+    int64_t created_ms;
+    char leader_address[LEADERSHIP_ADDRESS_SIZE]; /* empty if no leader is known */
+    struct error error;                           /* its cause is empty if there is none */
 };
 
 struct election_ops {

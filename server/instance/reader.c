@@ -16,7 +16,7 @@
 enum {
     FIRST_BACKOFF_MS = 100,
     LAST_BACKOFF_MS = 5000,
-    FOR_EVER_MS = INT32_MAX,
+    FOREVER_MS = INT32_MAX,
 };
 
 /* What the event loop has asked of the reader's thread. */
@@ -63,7 +63,7 @@ static void set_ready(struct reader *r)
 static bool store_first_position(void *arg)
 {
     struct reader *r = arg;
-    bool has_cursor = r->ready && r->position; /* so a crash would not skip to the log's end */
+    bool has_cursor = r->ready && r->position; /* so a crash would skip no change */
     if (r->setup.state && !(has_cursor ? state_try_sync : state_sync)(r->setup.state, r->cancel))
         return false;
     set_ready(r);
@@ -121,8 +121,8 @@ static void log_stored_start(const struct reader *r, const char *cursor)
              r->setup.canal_cursor ? "; ignoring canal's meta.dat" : "");
 }
 
-/* There may be records without a cursor, since snapshots can be requested before the first start.
- */
+/* Loads the stored history. It may have records although cursor is NULL, since snapshots can be
+ * requested before the first start. */
 static bool load_history(struct reader *r, const char *cursor, struct error *err)
 {
     struct history *h = r->context.history;
@@ -188,8 +188,7 @@ static bool open_source_at(struct reader *r, const struct state_row *stored, str
     return true;
 }
 
-/* Opens the source, unless it is open. The ring is empty then, so it reads from the stored cursor.
- */
+/* Opens the source at the stored cursor, unless it is open. The ring is empty while it is not. */
 static bool open_source(struct reader *r, struct error *err)
 {
     if (r->source)
@@ -219,15 +218,15 @@ static void set_state(struct reader *r, enum reader_state state)
 static void record_failure(struct reader *r, const struct error *err, bool was_streaming)
 {
     pthread_mutex_lock(&r->lock);
-    bool known = r->status.state == READER_RETRYING && !was_streaming && err->transient &&
-                 strcmp(r->status.failure.cause, err->cause) == 0;
+    bool repeated = r->status.state == READER_RETRYING && !was_streaming && err->transient &&
+                    strcmp(r->status.failure.cause, err->cause) == 0;
     r->status.state = err->transient ? READER_RETRYING : READER_STOPPED;
     r->status.failures++;
     r->status.failed_at_ms = clock_wall_ms();
     r->status.failure = *err;
     r->status.skippable = missing_rows_stopped(&r->missing_rows);
     pthread_mutex_unlock(&r->lock);
-    if (!known)
+    if (!repeated)
         log_failure(err->transient ? LOG_LEVEL_WARNING : LOG_LEVEL_ERROR, r->setup.settings->name,
                     err->transient ? "will keep trying" : "stopped", err);
     set_ready(r);
@@ -343,7 +342,7 @@ static bool run_command(struct reader *r, struct reader_command *command)
     return changed;
 }
 
-static struct reader_requests take_requests(struct reader *r)
+static struct reader_requests collect_requests(struct reader *r)
 {
     pthread_mutex_lock(&r->lock);
     struct reader_requests requests = r->requests;
@@ -362,9 +361,9 @@ static void *read_until_quit(void *arg)
     struct reader *r = arg;
     bool stopped = false;
     struct reader_requests requests;
-    if (r->context.observer) /* its starts, skips and stops would be taken for the instance's */
+    if (r->context.observer) /* its messages would seem to be the instance's */
         log_mute_thread();
-    while (!(requests = take_requests(r)).quit) {
+    while (!(requests = collect_requests(r)).quit) {
         if (requests.restart)
             close_source(r);
         if (requests.restart && r->snapshots)
@@ -384,7 +383,7 @@ static void *read_until_quit(void *arg)
             open_source(r, &(struct error){ 0 });
         }
         if (requests.paused || stopped)
-            cancel_sleep(r->cancel, FOR_EVER_MS);
+            cancel_sleep(r->cancel, FOREVER_MS);
         else
             stopped = !run_source(r);
     }
@@ -434,7 +433,7 @@ struct reader *reader_start(const struct reader_setup *setup, bool paused)
     return r;
 }
 
-/* Called with r->lock, which it releases. Makes the thread look at r->requests. */
+/* Called with r->lock, which it releases. Makes the thread read r->requests. */
 static void post_request(struct reader *r)
 {
     cancel_request(r->cancel);
@@ -481,7 +480,7 @@ uint64_t reader_restart_count(const struct reader *r)
     return r->restart_count;
 }
 
-bool reader_tell_durable(struct reader *r, const char *position)
+bool reader_report_durable(struct reader *r, const char *position)
 {
     pthread_mutex_lock(&r->lock);
     bool open = r->open_source && !r->requests.restart;

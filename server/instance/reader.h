@@ -18,13 +18,13 @@ struct reader_setup {
     struct ring *ring;
     const char *spool_dir;
 
-    /* Without these three the reader is an observer: it starts at the log's end, stores nothing,
-     * and takes observer_filter for the subscribers' filter. */
+    /* Without these three the reader is an observer: it starts at the latest change, stores
+     * nothing, and uses observer_filter as the subscribers' filter. */
     struct state *state;
     struct instance_state *instance_state;
     struct snapshot_queue *snapshots;
     const char *observer_filter;
-    struct instance_state *observed; /* whose field filters an observer takes over */
+    struct instance_state *observed; /* whose field filters an observer copies */
 
     /* Called on the reader's thread when it is ready, has failed, has run a command or has ended.
      */
@@ -38,7 +38,7 @@ struct reader *reader_start(const struct reader_setup *setup, bool paused);
 /* Closes the ring, and asks the thread to end. */
 void reader_quit(struct reader *r);
 bool reader_ended(struct reader *r);
-/* Waits for the thread, unless it has ended. */
+/* Waits for the thread, unless it has ended. r may be NULL. */
 void reader_free(struct reader *r);
 
 /* Empties the ring, and reads again from the stored cursor under the stored filter. Unless `cursor`
@@ -46,27 +46,27 @@ void reader_free(struct reader *r);
 void reader_restart(struct reader *r, const char *cursor);
 /* How often reader_restart has been called. */
 uint64_t reader_restart_count(const struct reader *r);
-/* Calls the source's `durable`. Returns false if no source is open to be told. */
-bool reader_tell_durable(struct reader *r, const char *position);
+/* Calls the source's `durable`. Returns false if no source is open. */
+bool reader_report_durable(struct reader *r, const char *position);
 /* Resuming also makes a stopped reader try again. */
 void reader_pause(struct reader *r, bool paused);
 
-/* Makes a reader that waits for an idle source connect again, and look at its snapshot queue. */
+/* Makes a reader that waits for an idle source connect again, and examine its snapshot queue. */
 void reader_wake(struct reader *r);
 /* NULL for an observer, and for a source that has no snapshots. */
 struct snapshot_queue *reader_snapshot_queue(const struct reader *r);
 
-/* An operator's command that needs the history. It is the reader's from reader_submit until done is
- * set, and the caller frees its buffers. */
+/* An operator's command that needs the history. The reader owns the struct from reader_submit until
+ * done is set, and the caller frees its buffers. */
 struct reader_command {
     enum {
         READER_SCHEMA, /* calls the source's override_schema with request */
-        READER_SKIP,   /* passes the change without rows at which the reader has stopped */
+        READER_SKIP,   /* skips the change without rows at which the reader has stopped */
         READER_RESEND, /* does the same, and requests a snapshot of that change's tables */
     } kind;
     struct schema_override request;
 
-    struct buf text;   /* the table's structure, or the change that is passed */
+    struct buf text;   /* the table definition, or the change that is skipped */
     struct buf tables; /* of that change, as packed names (snapshot/request.h) */
     bool unnamed;      /* that change has more tables, whose names are not known */
     uint64_t snapshot; /* the id, for READER_RESEND */
@@ -91,7 +91,7 @@ struct reader_status {
     int64_t since_ms; /* by clock_ms: when it last began to start, or to pause */
     uint64_t failures;
     int64_t failed_at_ms; /* by the wall clock; 0 if failure is not set */
-    struct error failure; /* the last one, which may be past */
+    struct error failure; /* the last one, even if the reader has recovered */
     bool skippable;       /* `failure` is a change without rows: see source/missing_rows.h */
 };
 

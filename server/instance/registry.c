@@ -24,7 +24,7 @@ struct registry {
     struct instance_list retired; /* until their readers have ended */
     struct event *stored, *trim_timer;
     uint64_t activity; /* a sum that changes with any work, as trim_memory last saw it */
-    bool untrimmed;
+    bool untrimmed;    /* the last interval had activity, so the next one trims again */
     struct request_stats unmatched_requests;
 };
 

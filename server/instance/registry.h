@@ -18,7 +18,7 @@ struct registry *registry_new(const struct instance_env *env);
 bool registry_close(struct registry *r, int64_t timeout_ms);
 void registry_free(struct registry *r);
 
-/* Starts an instance, in the place of one with the same name. Takes over what config holds. */
+/* Starts an instance, replacing any with the same name. Takes over what config holds. */
 void registry_put(struct registry *r, struct instance_config config);
 /* Replaces an instance by one with the same configuration. */
 void registry_renew(struct registry *r, const char *name);
@@ -35,5 +35,5 @@ struct instance *registry_at(const struct registry *r, size_t index);
 bool registry_ready(const struct registry *r);
 /* Calls consumer_abandon for every consumer. */
 void registry_abandon(struct registry *r, const void *owner);
-/* The requests that were for no instance. */
+/* The counters of requests that named no known instance. */
 struct request_stats *registry_unmatched_requests(struct registry *r);

@@ -1,4 +1,4 @@
-/* stats.h: what an instance and its consumer keep for the status and the metrics. Event loop only.
+/* stats.h: the counters of an instance and its consumer, for status and metrics. Event loop only.
  */
 #pragma once
 
@@ -48,7 +48,7 @@ static inline void client_info_unlink(struct client_info *client)
     client->listed = false;
 }
 
-/* The last backlog query of the source's log. Times are by clock_ms, and 0 is never. */
+/* The last backlog query of the source. Times are by clock_ms, and 0 is never. */
 struct backlog_status {
     int64_t queued_since_ms, running_since_ms;
     int64_t asked_ms; /* when the last query that has ended began */

@@ -14,6 +14,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "config/keys.h"
+#include "config/similar_keys.h"
 #include "protocol/alloc.h"
 
 /* The key that is being translated. */

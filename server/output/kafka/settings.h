@@ -3,7 +3,7 @@
 
 #include "output/mq/settings.h"
 
-/* As librdkafka names it. */
+/* An option of the producer, under librdkafka's name for it. */
 struct kafka_option {
     char *name, *value;
 };

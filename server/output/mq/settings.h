@@ -1,4 +1,4 @@
-/* settings.h: the settings that all message queues share, and what one queue tells mq/ of itself.
+/* settings.h: the settings that all message queues share, and the description of one kind of queue.
  * Read-only once loaded. */
 #pragma once
 

@@ -54,8 +54,8 @@ const char *const mysql_system_schemas[] = {
     NULL,
 };
 
-static bool check_offset(const struct lookup *l, const char *key,
-                         const struct mysql_start_settings *start, struct error *err)
+static bool validate_offset(const struct lookup *l, const char *key,
+                            const struct mysql_start_settings *start, struct error *err)
 {
     if (start->position == 0 || start->journal_name)
         return true;
@@ -63,11 +63,11 @@ static bool check_offset(const struct lookup *l, const char *key,
                          err);
 }
 
-static bool check_offsets(const struct lookup *l, const struct mysql_settings *mysql,
-                          struct error *err)
+static bool validate_offsets(const struct lookup *l, const struct mysql_settings *mysql,
+                             struct error *err)
 {
-    return check_offset(l, "canal.instance.master.position", &mysql->master, err) &&
-           check_offset(l, "canal.instance.standby.position", &mysql->standby, err);
+    return validate_offset(l, "canal.instance.master.position", &mysql->master, err) &&
+           validate_offset(l, "canal.instance.standby.position", &mysql->standby, err);
 }
 
 bool mysql_settings_validate(const struct lookup *l, const struct server_settings *server,
@@ -81,10 +81,10 @@ bool mysql_settings_validate(const struct lookup *l, const struct server_setting
     config_set_default_port(s, DEFAULT_PORT);
     s->has_start_position |= mysql->master.journal_name || mysql->master.gtid;
     s->filter.system_schemas = mysql_system_schemas;
-    return check_offsets(l, mysql, err) && config_validate_tls(l, s, err);
+    return validate_offsets(l, mysql, err) && config_validate_tls(l, s, err);
 }
 
 bool mysql_settings_validate_unused(const struct lookup *l, const void *own, struct error *err)
 {
-    return check_offsets(l, own, err);
+    return validate_offsets(l, own, err);
 }

@@ -13,6 +13,7 @@ struct mysql_settings {
     struct mysql_start_settings master, standby;
     int64_t slave_id; /* 0: derive one */
     bool gtid_on;
+    /* canal.instance.detecting.*: the probe of the source, and the failover to the standby. */
     bool detecting, detecting_failover;
     char *detecting_sql;
     int64_t detecting_seconds, detecting_threshold, fallback_seconds;

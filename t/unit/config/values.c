@@ -1,5 +1,6 @@
 /* Loads canal.properties and one instance, and looks at what is printed, logged or refused. */
 #include "config/config.h"
+#include "config/module.h"
 #include "fixture.h"
 #include "modules.h"
 
@@ -441,6 +442,21 @@ static void test_paths(void)
     refuses(SERVER("canal.conf.dir=none\ncanal.auto.scan=true"), "cannot list c/none");
 }
 
+/* This test comes last, since a module cannot be removed. */
+static void test_new_output(void)
+{
+    static const struct config_key keys[] = {
+        { "rocketmq.namesrv.addr", .scope = KEY_INSTANCE, .type = KEY_CUSTOM },
+        { 0 },
+    };
+    static const struct config_module output = { CONFIG_OUTPUT, "rocketMQ", .keys = keys };
+    ok(key_find("rocketmq.namesrv.adr")->type == KEY_IGNORED, "another queue's keys are ignored");
+    config_add_module(&output);
+    ok(key_find("rocketmq.namesrv.addr") == &keys[0] && !key_find("rocketmq.namesrv.adr"),
+       "until it has an output: then a typo is an unknown key");
+    ok(key_find("rabbitmq.host")->type == KEY_IGNORED, "and the other queues' keys stay ignored");
+}
+
 int main(void)
 {
     modules_register();
@@ -458,6 +474,7 @@ int main(void)
     test_passwords();
     test_zones();
     test_paths();
+    test_new_output();
     leave_scratch(scratch);
     return done_testing();
 }

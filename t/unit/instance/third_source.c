@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/kvline.h"
 #include "config/config.h"
+#include "config/similar_keys.h"
 #include "instance/instance.h"
 #include "instance/sources.h"
 #include "modules.h"
