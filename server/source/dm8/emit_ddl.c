@@ -67,7 +67,7 @@ static bool is_withheld(const struct source_context *context, const struct dm8_d
 {
     /* A statement of an unknown kind may contain any values or secrets. */
     return context->settings->filter.query_ddl || d->kind == DM8_DDL_PRIVILEGE ||
-           d->kind == DM8_DDL_SECRET || (d->unread && d->kind == DM8_DDL_OTHER);
+           d->kind == DM8_DDL_SECRET || (d->unparsed && d->kind == DM8_DDL_OTHER);
 }
 
 /* Sets *included to whether the filter includes d's table. Returns false if the filter fails. */
@@ -89,7 +89,7 @@ static void notify_snapshot(struct snapshot *snapshot, const struct dm8_ddl *d)
         snapshot_renamed(snapshot, name, dm8_ddl_new_name(d));
     else if (d->schema && (d->table || d->kind == DM8_DDL_DROP_SCHEMA))
         snapshot_altered(snapshot, name);
-    if (d->unread || dm8_ddl_truncates_others(d) || (d->unlogged && (!d->schema || !d->table)))
+    if (d->unparsed || dm8_ddl_truncates_others(d) || (d->unlogged && (!d->schema || !d->table)))
         snapshot_altered(snapshot, (struct table_name){ 0 });
 }
 

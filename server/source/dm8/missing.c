@@ -132,7 +132,7 @@ static bool add_unparsed(struct dm8_missing *m, const struct dm8_ddl_event *s, s
 {
     struct buf ids = { 0 };
     dm8_ddl_event_affected(s, m->tables, &ids);
-    if (ids.size == 0 && s->ddl.unnamed && s->object == 0)
+    if (ids.size == 0 && s->ddl.any_table && s->object == 0)
         return missing_rows_add_unnamed(&m->rows, m->context->filter,
                                         (struct table_name){ "?", "?" }, err,
                                         "a statement that is not understood may have changed a "
@@ -181,7 +181,7 @@ static bool note_empty(struct dm8_missing *m, const struct dm8_ddl_event *s, str
     const struct dm8_ddl *d = &s->ddl;
     const struct dm8_table *t = table_of(m, d);
     bool created = d->kind == DM8_DDL_CREATE && !d->from_query && !t && d->schema, included;
-    if (d->unlogged || d->unread || m->empty.count == MAX_EMPTY_TABLES)
+    if (d->unlogged || d->unparsed || m->empty.count == MAX_EMPTY_TABLES)
         map_clear(&m->empty, NULL);
     if (d->unlogged || !(created || (t && d->event == EVENT_TRUNCATE)))
         return true;
@@ -204,7 +204,7 @@ static bool add_statement(struct dm8_missing *m, const struct dm8_ddl_event *s, 
         if (t && d->new_name && !add_rename(m, &s->ddl, t, err))
             return false;
     }
-    if (s->ddl.unread && !add_unparsed(m, s, err))
+    if (s->ddl.unparsed && !add_unparsed(m, s, err))
         return false;
     if (dm8_ddl_truncates_others(&s->ddl) && !m->context->settings->filter.dml_delete &&
         !add_cascade(m, s, err))

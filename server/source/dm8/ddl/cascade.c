@@ -1,6 +1,6 @@
-/* The catalog shows today's foreign keys, which need not be those of the TRUNCATE's time. So a
- * table is also taken to have referred to the truncated one if later DDL may have removed a foreign
- * key of its. */
+/* The catalog shows the current foreign keys, which need not be those at the time of the
+ * TRUNCATE. So a table also counts as having referred to the truncated one if later DDL may have
+ * removed one of its foreign keys. */
 #include "source/dm8/ddl/cascade.h"
 
 #include <stdlib.h>
@@ -18,7 +18,7 @@ struct dm8_cascade_node {
     struct dm8_cascade_node **children; /* the tables that refer to this one */
     size_t count;
     bool reached;
-    bool orphans; /* later DDL may have removed the foreign keys of its children */
+    bool children_unknown; /* later DDL may have removed the foreign keys of its children */
     struct dm8_cascade_node *next_reached;
 };
 
@@ -47,7 +47,7 @@ static void free_node(void *node)
     free(n);
 }
 
-static void reach(struct graph *g, struct dm8_cascade_node *n)
+static void enqueue(struct graph *g, struct dm8_cascade_node *n)
 {
     if (n->reached)
         return;
@@ -70,17 +70,17 @@ static void add_foreign_keys(struct graph *g, const struct buf *keys)
 
 static bool may_remove_key(const struct dm8_ddl *d)
 {
-    bool may = d->kind == DM8_DDL_DROP || (d->unparsed && d->kind != DM8_DDL_CREATE);
+    bool may_remove = d->kind == DM8_DDL_DROP || (d->incomplete && d->kind != DM8_DDL_CREATE);
     for (const struct dm8_alter_step *s = d->steps; s < d->steps + d->count; s++)
-        may |= s->kind == DM8_DROP_CONSTRAINT || s->kind == DM8_DROP_COLUMN;
-    return may;
+        may_remove |= s->kind == DM8_DROP_CONSTRAINT || s->kind == DM8_DROP_COLUMN;
+    return may_remove;
 }
 
-static void note_removal(struct graph *g, uint64_t id, bool orphans)
+static void add_key_removal(struct graph *g, uint64_t id, bool children_unknown)
 {
     struct dm8_cascade_node *n = node_of(g, id);
-    n->orphans |= orphans;
-    reach(g, n);
+    n->children_unknown |= children_unknown;
+    enqueue(g, n);
 }
 
 struct dropped_schema {
@@ -88,28 +88,28 @@ struct dropped_schema {
     const struct dm8_ddl *ddl;
 };
 
-static void reach_if_dropped(void *dropped_schema, const struct dm8_table *t)
+static void add_if_dropped(void *dropped_schema, const struct dm8_table *t)
 {
-    const struct dropped_schema *u = dropped_schema;
-    if (dm8_same_name(u->ddl->syntax, t->def.schema, u->ddl->schema))
-        note_removal(u->graph, t->id, true);
+    const struct dropped_schema *dropped = dropped_schema;
+    if (dm8_same_name(dropped->ddl->syntax, t->def.schema, dropped->ddl->schema))
+        add_key_removal(dropped->graph, t->id, true);
 }
 
 /* A table that has been renamed meanwhile is found by DATA_OBJ# alone. */
-static void take_later(struct graph *g, const struct dm8_ddl_event *s, const struct dm8_ddl *d)
+static void add_later_part(struct graph *g, const struct dm8_ddl_event *s, const struct dm8_ddl *d)
 {
     if (d->kind == DM8_DDL_DROP_SCHEMA)
-        dm8_schema_each(g->tables, reach_if_dropped, &(struct dropped_schema){ g, d });
+        dm8_schema_each(g->tables, add_if_dropped, &(struct dropped_schema){ g, d });
     if (!may_remove_key(d))
         return;
     const struct dm8_table *t = dm8_schema_get(g->tables, s->object);
     if (d->schema && d->table && (s->ddl.next || s->object == 0))
         t = dm8_schema_find(g->tables, d->schema, d->table);
     if (t)
-        note_removal(g, t->id, d->cascades || d->unread);
+        add_key_removal(g, t->id, d->cascades || d->unparsed);
 }
 
-static void add_later(struct graph *g, struct dm8_ddl_range *later, uint64_t scn)
+static void add_later_ddl(struct graph *g, struct dm8_ddl_range *later, uint64_t scn)
 {
     for (size_t i = 0; i < later->count; i++) {
         struct dm8_ddl_event *s = &later->statements[i];
@@ -117,23 +117,25 @@ static void add_later(struct graph *g, struct dm8_ddl_range *later, uint64_t scn
             continue;
         dm8_ddl_event_qualify(s, g->tables);
         for (const struct dm8_ddl *d = &s->ddl; d; d = d->next)
-            take_later(g, s, d);
+            add_later_part(g, s, d);
     }
 }
 
-/* Returns false if the children of a table that it reaches cannot be told. */
-static bool walk(struct graph *g, const struct dm8_cascade_node *truncated, struct buf *ids)
+/* Appends to ids each table that can be reached from the queued ones, except `truncated`.
+ * Returns false if the children of one of them are not known. */
+static bool collect_reached(struct graph *g, const struct dm8_cascade_node *truncated,
+                            struct buf *ids)
 {
     while (g->reached) {
         const struct dm8_cascade_node *n = g->reached;
         const struct dm8_table *t = dm8_schema_get(g->tables, n->id);
         g->reached = n->next_reached;
-        if (n->orphans)
+        if (n->children_unknown)
             return false;
         if (t && n != truncated)
             buf_add(ids, &t->id, sizeof t->id);
         for (size_t i = 0; i < n->count; i++)
-            reach(g, n->children[i]);
+            enqueue(g, n->children[i]);
     }
     return true;
 }
@@ -145,7 +147,7 @@ void dm8_cascades_clear(struct dm8_cascades *c)
     *c = (struct dm8_cascades){ 0 };
 }
 
-static bool take_foreign_key(void *keys, const struct odbc_value *row, struct error *err)
+static bool add_foreign_key_row(void *keys, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     uint64_t ids[] = { (uint64_t)row[0].number, (uint64_t)row[1].number };
@@ -153,16 +155,17 @@ static bool take_foreign_key(void *keys, const struct odbc_value *row, struct er
     return true;
 }
 
-/* Leaves c->until at 0 if the server refuses to tell. */
-static bool ask(struct dm8_cascades *c, struct dm8_session *s, uint64_t scn, struct error *err)
+/* Fills c for the TRUNCATEs from scn on. Leaves c->until at 0 if the server refuses the query. */
+static bool load_cascades(struct dm8_cascades *c, struct dm8_session *s, uint64_t scn,
+                          struct error *err)
 {
     struct dm8_position at = dm8_position_after(s->magic, scn, scn);
     uint64_t before, after;
     dm8_cascades_clear(c);
     if (!dm8_session_lsn(s, &before, err))
         return false;
-    if (!dm8_session_query(s, FOREIGN_KEYS, ODBC_COLUMNS(ODBC_INT64, ODBC_INT64), take_foreign_key,
-                           &c->foreign_keys, err))
+    if (!dm8_session_query(s, FOREIGN_KEYS, ODBC_COLUMNS(ODBC_INT64, ODBC_INT64),
+                           add_foreign_key_row, &c->foreign_keys, err))
         return dm8_session_refused(s);
     if (!dm8_session_lsn(s, &after, err) || !dm8_ddl_range_read(&c->later, s, &at, after, err))
         return false;
@@ -170,17 +173,18 @@ static bool ask(struct dm8_cascades *c, struct dm8_session *s, uint64_t scn, str
     return true;
 }
 
-bool dm8_cascade_find(struct dm8_cascades *c, struct dm8_session *s, const struct dm8_schema *ts,
-                      uint64_t id, uint64_t scn, struct buf *ids, bool *told, struct error *err)
+bool dm8_cascade_find(struct dm8_cascades *c, struct dm8_session *s,
+                      const struct dm8_schema *tables, uint64_t id, uint64_t scn, struct buf *ids,
+                      bool *found, struct error *err)
 {
-    if (scn > c->until && !ask(c, s, scn, err))
+    if (scn > c->until && !load_cascades(c, s, scn, err))
         return false;
-    struct graph g = { .tables = ts };
+    struct graph g = { .tables = tables };
     struct dm8_cascade_node *truncated = node_of(&g, id);
-    reach(&g, truncated);
+    enqueue(&g, truncated);
     add_foreign_keys(&g, &c->foreign_keys);
-    add_later(&g, &c->later, scn);
-    *told = scn <= c->until && walk(&g, truncated, ids);
+    add_later_ddl(&g, &c->later, scn);
+    *found = scn <= c->until && collect_reached(&g, truncated, ids);
     map_clear(&g.nodes, free_node);
     return true;
 }

@@ -1,6 +1,7 @@
-/* DM8 keeps no old catalog, and today's would mislabel yesterday's rows. So the catalog is read,
- * and the DDL between the position and that reading is undone, latest first. A table for which
- * that fails keeps only its name, and matters only when a wanted row of it comes. */
+/* DM8 keeps no earlier versions of its catalog, and the current one would mislabel older rows.
+ * So the catalog is read, and the DDL between the position and that read is undone, latest
+ * first. A table for which that fails becomes unknown, which matters only when a row of it is to
+ * be delivered. */
 #include "source/dm8/ddl/catalog_at.h"
 
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 #include "source/dm8/settings.h"
 
 enum {
-    READINGS = 4
+    MAX_READS = 4
 };
 
 static bool same_table(const struct dm8_table *a, const struct dm8_table *b)
@@ -25,126 +26,129 @@ static bool same_table(const struct dm8_table *a, const struct dm8_table *b)
     return same;
 }
 
-/* Puts copies of the tables of one into ts, those that other shows otherwise in doubt. */
-static bool agree(const struct map *one, const struct map *other, struct dm8_schema *ts)
+/* Returns whether `other` has every table of `one`, unchanged. Unless `tables` is NULL, copies
+ * the tables of `one` into it, as unknown where they differ. */
+static bool compare_reads(const struct map *one, const struct map *other, struct dm8_schema *tables)
 {
-    bool all = true;
+    bool all_same = true;
     for (struct map_walk w = { 0 }; map_next(one, &w);) {
-        const struct dm8_table *twin = map_get(other, w.key);
-        bool same = twin && same_table(w.value, twin);
-        all &= same;
-        if (!ts)
+        const struct dm8_table *counterpart = map_get(other, w.key);
+        bool same = counterpart && same_table(w.value, counterpart);
+        all_same &= same;
+        if (!tables)
             continue;
         struct dm8_table *t = dm8_table_copy(w.value);
         if (!same)
             dm8_table_set_unknown(t, "it changed while the catalog was being read");
-        dm8_schema_put(ts, t);
+        dm8_schema_put(tables, t);
     }
-    return all;
+    return all_same;
 }
 
-/* What reads the same before and after the log's end is found held at that end. */
-static bool read_steady(struct dm8_session *s, uint64_t id, struct dm8_position *end,
-                        struct dm8_schema *ts, struct error *err)
+/* Reads the catalog before and after it finds the end of the redo. A table that is the same in
+ * both reads had that definition at *end. id is as for dm8_catalog_read(). */
+static bool read_consistent(struct dm8_session *s, uint64_t id, struct dm8_position *end,
+                            struct dm8_schema *tables, struct error *err)
 {
     struct map before = { 0 }, after = { 0 };
     bool good = dm8_catalog_read(s, id, &after, err);
-    for (int reading = 2; good && reading <= READINGS; reading++) {
+    for (int reads = 2; good && reads <= MAX_READS; reads++) {
         map_clear(&before, dm8_table_free);
         before = after;
         after = (struct map){ 0 };
         good = dm8_session_end_position(s, end, err) && dm8_catalog_read(s, id, &after, err);
-        if (before.count == after.count && agree(&before, &after, NULL))
+        if (before.count == after.count && compare_reads(&before, &after, NULL))
             break;
     }
     if (good)
-        agree(&before, &after, ts);
+        compare_reads(&before, &after, tables);
     map_clear(&before, dm8_table_free);
     map_clear(&after, dm8_table_free);
     return good;
 }
 
-bool dm8_catalog_at_end(struct dm8_session *s, struct dm8_position *end, struct dm8_schema *ts,
+bool dm8_catalog_at_end(struct dm8_session *s, struct dm8_position *end, struct dm8_schema *tables,
                         struct error *err)
 {
-    return read_steady(s, 0, end, ts, err);
+    return read_consistent(s, 0, end, tables, err);
 }
 
-static bool take_change(void *arg, const struct dm8_change *change, struct error *err)
+static bool add_statement(void *arg, const struct dm8_change *change, struct error *err)
 {
     (void)err;
-    struct dm8_ddl_range *t = arg;
+    struct dm8_ddl_range *range = arg;
     struct dm8_ddl_event s;
-    dm8_ddl_event_read(&s, change, t->syntax);
+    dm8_ddl_event_read(&s, change, range->syntax);
     if (s.ddl.kind != DM8_DDL_CREATE && s.ddl.kind != DM8_DDL_DROP_SCHEMA &&
         !dm8_ddl_event_alters(&s)) {
         dm8_ddl_event_free(&s);
         return true;
     }
     buf_free(&s.sql);
-    t->statements = xrealloc(t->statements, t->count + 1, sizeof s);
-    t->statements[t->count++] = s;
+    range->statements = xrealloc(range->statements, range->count + 1, sizeof s);
+    range->statements[range->count++] = s;
     return true;
 }
 
-static bool take_commit(void *arg, const struct dm8_commit *c, struct error *err)
+static bool on_commit(void *arg, const struct dm8_commit *c, struct error *err)
 {
-    return dm8_commit_each(c, take_change, arg, err);
+    return dm8_commit_each(c, add_statement, arg, err);
 }
 
-bool dm8_ddl_range_read(struct dm8_ddl_range *past, struct dm8_session *s,
+bool dm8_ddl_range_read(struct dm8_ddl_range *range, struct dm8_session *s,
                         const struct dm8_position *at, uint64_t end, struct error *err)
 {
     if (dm8_position_next(at) > end)
         return true;
-    past->syntax = s->syntax;
+    range->syntax = s->syntax;
     struct dm8_poll poller = { .session = s,
                                .spool = dm8_memory_spool(),
                                .keep = DM8_KEEP_DDL,
                                .run_bytes = (uint64_t)dm8_settings_of(s->settings)->window_bytes,
                                .limit = end,
                                .at = dm8_position_copy(at),
-                               .visit = take_commit,
-                               .arg = past };
+                               .visit = on_commit,
+                               .arg = range };
     bool good = dm8_poll_reach_limit(&poller, err);
     spool_free(poller.spool);
     dm8_poll_free(&poller);
     return good;
 }
 
-void dm8_ddl_range_free(struct dm8_ddl_range *past)
+void dm8_ddl_range_free(struct dm8_ddl_range *range)
 {
-    while (past->count > 0)
-        dm8_ddl_event_free(&past->statements[--past->count]);
-    free(past->statements);
+    while (range->count > 0)
+        dm8_ddl_event_free(&range->statements[--range->count]);
+    free(range->statements);
 }
 
-static bool read_past(struct dm8_session *s, const struct dm8_position *at, uint64_t id,
-                      struct dm8_schema *ts, bool *undid, struct error *err)
+static bool read_at(struct dm8_session *s, const struct dm8_position *at, uint64_t id,
+                    struct dm8_schema *tables, bool *undid, struct error *err)
 {
     struct dm8_position end;
-    struct dm8_ddl_range past = { 0 };
-    bool good = read_steady(s, id, &end, ts, err) && dm8_ddl_range_read(&past, s, at, end.scn, err);
-    *undid = past.count > 0;
-    for (size_t i = past.count; i-- > 0;)
-        dm8_ddl_event_undo(&past.statements[i], ts);
-    dm8_ddl_range_free(&past);
+    struct dm8_ddl_range range = { 0 };
+    bool good = read_consistent(s, id, &end, tables, err) &&
+                dm8_ddl_range_read(&range, s, at, end.scn, err);
+    *undid = range.count > 0;
+    for (size_t i = range.count; i-- > 0;)
+        dm8_ddl_event_undo(&range.statements[i], tables);
+    dm8_ddl_range_free(&range);
     return good;
 }
 
-bool dm8_catalog_at(struct dm8_session *s, const struct dm8_position *at, struct dm8_schema *ts,
+bool dm8_catalog_at(struct dm8_session *s, const struct dm8_position *at, struct dm8_schema *tables,
                     bool *undid, struct error *err)
 {
-    return read_past(s, at, 0, ts, undid, err);
+    return read_at(s, at, 0, tables, undid, err);
 }
 
 bool dm8_catalog_table_at(struct dm8_session *s, const struct dm8_position *at, uint64_t id,
                           struct dm8_table **table, struct error *err)
 {
-    struct dm8_schema *ts = dm8_schema_new(s->syntax);
-    bool undid, good = read_past(s, at, id, ts, &undid, err);
-    const struct dm8_table *t = good ? dm8_schema_get(ts, id) : NULL;
+    struct dm8_schema *tables = dm8_schema_new(s->syntax);
+    bool undid, good = read_at(s, at, id, tables, &undid, err);
+    const struct dm8_table *t = good ? dm8_schema_get(tables, id) : NULL;
     *table = t ? dm8_table_copy(t) : NULL;
-    dm8_schema_free(ts);
+    dm8_schema_free(tables);
     return good;
 }

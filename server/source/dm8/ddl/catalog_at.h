@@ -5,14 +5,16 @@
 #include "source/dm8/ddl/schema.h"
 #include "source/dm8/session.h"
 
-/* Finds the log's end, and puts the tables of that moment into ts, which is empty. */
+/* Sets *end to the end of the redo, and fills the empty `tables` with the definitions at that
+ * position. */
 MUST_CHECK bool dm8_catalog_at_end(struct dm8_session *s, struct dm8_position *end,
-                                   struct dm8_schema *ts, struct error *err);
-/* The same for an earlier position. This reads all DDL that has been logged since, and sets
- * *undid if there is any. */
+                                   struct dm8_schema *tables, struct error *err);
+/* Fills the empty `tables` with the definitions at `at`. Mines all DDL since then, and sets
+ * *undid to whether there was any. */
 MUST_CHECK bool dm8_catalog_at(struct dm8_session *s, const struct dm8_position *at,
-                               struct dm8_schema *ts, bool *undid, struct error *err);
-/* The same for one table, which the caller frees. *table is NULL if nothing is known of it. */
+                               struct dm8_schema *tables, bool *undid, struct error *err);
+/* As dm8_catalog_at(), for one table, which the caller frees. *table is NULL if nothing is known
+ * of it. */
 MUST_CHECK bool dm8_catalog_table_at(struct dm8_session *s, const struct dm8_position *at,
                                      uint64_t id, struct dm8_table **table, struct error *err);
 
@@ -23,7 +25,8 @@ struct dm8_ddl_range {
     size_t count;
 };
 
-/* Fills a zeroed list, which is to be freed after a failure too, from `at` up to the SCN end. */
-MUST_CHECK bool dm8_ddl_range_read(struct dm8_ddl_range *past, struct dm8_session *s,
+/* Fills the zeroed `range` with the DDL from `at` up to the SCN `end`. Free it after a failure
+ * too. */
+MUST_CHECK bool dm8_ddl_range_read(struct dm8_ddl_range *range, struct dm8_session *s,
                                    const struct dm8_position *at, uint64_t end, struct error *err);
-void dm8_ddl_range_free(struct dm8_ddl_range *past);
+void dm8_ddl_range_free(struct dm8_ddl_range *range);

@@ -9,18 +9,19 @@
 #include "source/dm8/settings.h"
 #include "source/dm8/start.h"
 
-/* Several clauses are MySQL's form, in which they happen at once. What an unread statement seems to
- * drop may live on under another name, so that accounts for no missing column. */
+/* Several clauses in one statement are MySQL's syntax, in which they take effect at once. A
+ * column that an unparsed statement seems to drop may remain under another name, so such a drop
+ * is not reported. */
 static void report_steps(struct column_filter_ddl ddl, struct table_name name,
                          const struct dm8_ddl *d)
 {
     struct column_filter_change *changes = xcalloc(d->count + 1, sizeof *changes);
     size_t count = 0;
-    ddl.conditional = d->unread;
+    ddl.conditional = d->unparsed;
     for (const struct dm8_alter_step *step = d->steps; step < d->steps + d->count; step++) {
         if (step->kind == DM8_ADD_COLUMN)
             changes[count++].to = step->name;
-        else if (step->kind == DM8_DROP_COLUMN && !d->unread)
+        else if (step->kind == DM8_DROP_COLUMN && !d->unparsed)
             changes[count++].from = step->name;
         else if (step->kind == DM8_RENAME_COLUMN)
             changes[count++] = (struct column_filter_change){ step->name, step->text };
@@ -66,28 +67,30 @@ static void report_create(struct column_filter_ddl ddl, struct table_name name,
     free(columns);
 }
 
-/* DATA_OBJ# keeps its schema, so ts may be of any time. */
-static struct table_name name_of(const struct dm8_ddl_event *s, const struct dm8_schema *ts,
+/* Qualifies a table's name. A DATA_OBJ# never changes its schema, so `tables` may be from any
+ * position. */
+static struct table_name name_of(const struct dm8_ddl_event *s, const struct dm8_schema *tables,
                                  const char *schema, const char *table)
 {
-    const struct dm8_table *t = dm8_schema_get(ts, s->object);
+    const struct dm8_table *t = dm8_schema_get(tables, s->object);
     if (!schema)
         schema = t ? t->def.schema : s->owner;
     return (struct table_name){ schema, schema ? table : NULL };
 }
 
 static void report_part(struct column_filter_ddl ddl, const struct dm8_ddl_event *s,
-                        const struct dm8_ddl *d, const struct dm8_schema *ts)
+                        const struct dm8_ddl *d, const struct dm8_schema *tables)
 {
-    struct table_name name = name_of(s, ts, d->schema, d->table),
-                      like = name_of(s, ts, d->like_schema, d->like);
+    struct table_name name = name_of(s, tables, d->schema, d->table),
+                      like = name_of(s, tables, d->like_schema, d->like);
     if (d->kind == DM8_DDL_DROP_SCHEMA && d->schema)
         column_filter_ddl_drop(ddl, (struct table_name){ d->schema, NULL });
     if (!name.table)
         return;
     if (like.table)
         column_filter_ddl_create_like(ddl, like, name);
-    else if (d->kind == DM8_DDL_CREATE && !d->unlogged) /* else it is back as it was dropped */
+    /* FLASHBACK restores the table as it was dropped */
+    else if (d->kind == DM8_DDL_CREATE && !d->unlogged)
         report_create(ddl, name, d);
     else if (d->kind == DM8_DDL_DROP)
         column_filter_ddl_drop(ddl, name);
@@ -95,27 +98,27 @@ static void report_part(struct column_filter_ddl ddl, const struct dm8_ddl_event
         report_alter(ddl, name, d);
     if (d->kind != DM8_DDL_ALTER || !d->unlogged || !d->next)
         return;
-    struct table_name exchanged = name_of(s, ts, d->next->schema, d->next->table);
+    struct table_name exchanged = name_of(s, tables, d->next->schema, d->next->table);
     if (exchanged.table) {
         column_filter_ddl_move_rows(ddl, name, exchanged);
         column_filter_ddl_move_rows(ddl, exchanged, name);
     }
 }
 
-static void report_statement(const struct dm8_ddl_event *s, const struct dm8_schema *ts,
+static void report_statement(const struct dm8_ddl_event *s, const struct dm8_schema *tables,
                              struct history *h, bool backward)
 {
     struct column_filter_ddl ddl = { h, backward, s->ddl.optional };
-    for (const struct dm8_ddl *d = backward ? dm8_ddl_before(&s->ddl, NULL) : &s->ddl; d;
-         d = backward ? dm8_ddl_before(&s->ddl, d) : d->next)
-        report_part(ddl, s, d, ts);
+    for (const struct dm8_ddl *d = backward ? dm8_ddl_previous(&s->ddl, NULL) : &s->ddl; d;
+         d = backward ? dm8_ddl_previous(&s->ddl, d) : d->next)
+        report_part(ddl, s, d, tables);
 }
 
-void dm8_column_filter_apply_ddl(const struct dm8_ddl_event *s, const struct dm8_schema *ts,
+void dm8_column_filter_apply_ddl(const struct dm8_ddl_event *s, const struct dm8_schema *tables,
                                  struct history *h)
 {
     if (column_filter_active(h))
-        report_statement(s, ts, h, false);
+        report_statement(s, tables, h, false);
 }
 
 /* The caller frees the list of columns, whose names stay t's. */
@@ -155,36 +158,36 @@ static void visit_table(void *visitor, const struct dm8_table *t)
     free((void *)table.columns);
 }
 
-static void visit_tables(const void *ts, column_filter_visit_fn *visit, void *arg)
+static void visit_tables(const void *tables, column_filter_visit_fn *visit, void *arg)
 {
-    dm8_schema_each(ts, visit_table, &(struct dm8_filter_visitor){ visit, arg });
+    dm8_schema_each(tables, visit_table, &(struct dm8_filter_visitor){ visit, arg });
 }
 
-static bool check_tables(const struct source_context *context, const struct dm8_schema *ts,
-                         struct error *err)
+static bool validate_tables(const struct source_context *context, const struct dm8_schema *tables,
+                            struct error *err)
 {
     return column_filter_validate_all(context->history, &context->settings->filter, context->filter,
-                                      (struct column_filter_catalog){ visit_tables, ts }, err);
+                                      (struct column_filter_catalog){ visit_tables, tables }, err);
 }
 
 /* Reports the DDL between `from` and the SCN `end`. After a failure it has reported none. */
-static bool report_log(struct dm8_session *s, const struct dm8_schema *ts,
-                       const struct dm8_position *from, uint64_t end, struct column_filter_ddl ddl,
-                       struct error *err)
+static bool report_range(struct dm8_session *s, const struct dm8_schema *tables,
+                         const struct dm8_position *from, uint64_t end,
+                         struct column_filter_ddl ddl, struct error *err)
 {
     struct dm8_ddl_range past = { 0 };
     bool good = dm8_ddl_range_read(&past, s, from, end, err);
     for (size_t n = 0; good && n < past.count; n++)
-        report_statement(&past.statements[ddl.backward ? past.count - 1 - n : n], ts, ddl.history,
-                         ddl.backward);
+        report_statement(&past.statements[ddl.backward ? past.count - 1 - n : n], tables,
+                         ddl.history, ddl.backward);
     dm8_ddl_range_free(&past);
     return good;
 }
 
-/* Takes the records to the SCN `end`, from the cursor at which they stand. If the archives no
- * longer reach back to that, or there is none, they are taken to stand at `otherwise`. */
-static bool move_forward(struct dm8_session *s, const struct dm8_schema *ts, struct history *h,
-                         const struct dm8_position *otherwise, uint64_t end, struct error *err)
+/* Moves the filter's records forward from their cursor to the SCN `end`. If they have no cursor,
+ * or the archives no longer reach back to it, they move from `fallback` instead. */
+static bool move_forward(struct dm8_session *s, const struct dm8_schema *tables, struct history *h,
+                         const struct dm8_position *fallback, uint64_t end, struct error *err)
 {
     struct column_filter_ddl ddl = { .history = h };
     struct dm8_position from = { 0 };
@@ -192,72 +195,75 @@ static bool move_forward(struct dm8_session *s, const struct dm8_schema *ts, str
     char *cursor = column_filter_cursor(h);
     bool moved = cursor && dm8_position_parse(&from, cursor, &why) &&
                  dm8_session_validate_position(s, &from, &why) &&
-                 report_log(s, ts, &from, end, ddl, &why);
+                 report_range(s, tables, &from, end, ddl, &why);
     dm8_position_free(&from);
     free(cursor);
-    if (moved || !why.transient)
-        return moved || report_log(s, ts, otherwise, end, ddl, err);
+    if (moved)
+        return true;
+    if (!why.transient)
+        return report_range(s, tables, fallback, end, ddl, err);
     *err = why;
     return false;
 }
 
-static bool move_records(struct dm8_session *s, const struct dm8_schema *ts, struct history *h,
+static bool move_records(struct dm8_session *s, const struct dm8_schema *tables, struct history *h,
                          const struct dm8_position *to, struct error *err)
 {
     struct dm8_position end = { 0 };
     bool good =
         !column_filter_active(h) ||
-        (dm8_session_end_position(s, &end, err) && move_forward(s, ts, h, to, end.scn, err) &&
-         report_log(s, ts, to, end.scn,
-                    (struct column_filter_ddl){ .history = h, .backward = true }, err));
+        (dm8_session_end_position(s, &end, err) && move_forward(s, tables, h, to, end.scn, err) &&
+         report_range(s, tables, to, end.scn,
+                      (struct column_filter_ddl){ .history = h, .backward = true }, err));
     dm8_position_free(&end);
     column_filter_start(h);
     return good;
 }
 
 bool dm8_column_filter_move(const struct source_context *context, struct dm8_session *s,
-                            const struct dm8_schema *ts, const struct dm8_position *at,
+                            const struct dm8_schema *tables, const struct dm8_position *at,
                             struct error *err)
 {
     column_filter_configure(context->history, &context->settings->filter);
-    return move_records(s, ts, context->history, at, err);
+    return move_records(s, tables, context->history, at, err);
 }
 
 bool dm8_column_filter_start(const struct source_context *context, struct dm8_session *s,
-                             const struct dm8_schema *ts, const struct dm8_position *at,
+                             const struct dm8_schema *tables, const struct dm8_position *at,
                              struct error *err)
 {
-    struct error first;
+    struct error ignored;
     if (!column_filter_configure(context->history, &context->settings->filter) &&
-        check_tables(context, ts, &first))
+        validate_tables(context, tables, &ignored))
         return true;
-    return move_records(s, ts, context->history, at, err) && check_tables(context, ts, err);
+    return move_records(s, tables, context->history, at, err) &&
+           validate_tables(context, tables, err);
 }
 
-/* Before its first start, an instance with a start position has yet to read some of the log. */
+/* An instance that has a start position and has never run must still apply the DDL since that
+ * position. */
 static bool update_records(const struct source_context *context, struct dm8_session *s,
-                           struct dm8_schema *ts, struct error *err)
+                           struct dm8_schema *tables, struct error *err)
 {
     const struct instance_settings *settings = context->settings;
     struct history *h = context->history;
     struct dm8_position end = { 0 }, start = { 0 };
     struct error unreachable;
     char *cursor = column_filter_cursor(h);
-    bool starts_early =
-        !cursor &&
-        (dm8_settings_of(settings)->start_scn > 0
-             ? dm8_start_at_scn(s, (uint64_t)dm8_settings_of(settings)->start_scn, &start,
-                                &unreachable)
-             : settings->master.timestamp_ms > 0 &&
-                   dm8_start_at_time(s, settings->master.timestamp_ms, &start, &unreachable));
+    int64_t start_scn = dm8_settings_of(settings)->start_scn;
+    bool starts_early = false;
+    if (!cursor && start_scn > 0)
+        starts_early = dm8_start_at_scn(s, (uint64_t)start_scn, &start, &unreachable);
+    else if (!cursor && settings->master.timestamp_ms > 0)
+        starts_early = dm8_start_at_time(s, settings->master.timestamp_ms, &start, &unreachable);
     free(cursor);
     column_filter_configure(h, &settings->filter);
-    bool good = dm8_catalog_at_end(s, &end, ts, err) &&
-                move_forward(s, ts, h, starts_early ? &start : &end, end.scn, err);
+    bool good = dm8_catalog_at_end(s, &end, tables, err) &&
+                move_forward(s, tables, h, starts_early ? &start : &end, end.scn, err);
     column_filter_start(h);
     dm8_position_free(&start);
     dm8_position_free(&end);
-    return good && check_tables(context, ts, err);
+    return good && validate_tables(context, tables, err);
 }
 
 bool dm8_column_filter_update(const struct source_context *context, struct error *err)
@@ -266,9 +272,9 @@ bool dm8_column_filter_update(const struct source_context *context, struct error
     bool good = dm8_session_connect(&s, context->settings, context->cancel, err) &&
                 dm8_session_identify(&s, err);
     if (good) {
-        struct dm8_schema *ts = dm8_schema_new(s.syntax);
-        good = update_records(context, &s, ts, err);
-        dm8_schema_free(ts);
+        struct dm8_schema *tables = dm8_schema_new(s.syntax);
+        good = update_records(context, &s, tables, err);
+        dm8_schema_free(tables);
     }
     dm8_session_close(&s);
     return good;

@@ -1,7 +1,7 @@
-/* The catalog tells at little cost whether a table is still the one that a change was logged for.
- * Its names do not prove that, as DDL can give them to other columns, so its version and its time
- * of creation must fit too. Otherwise the log is mined for the DDL ahead. Each part of the log is
- * mined for that only once. */
+/* A cheap query of the catalog shows whether a table is still as it was when a change was made.
+ * Equal names do not prove that, as DDL can give them to other columns, so the table's version
+ * and creation time must fit too. Otherwise the redo after the change is mined for DDL, each
+ * part of it only once. */
 #include "source/dm8/ddl/current_names.h"
 
 #include <inttypes.h>
@@ -37,15 +37,15 @@ void dm8_later_ddl_free(struct dm8_later_ddl *later)
     dm8_position_free(&later->mined);
 }
 
-struct gathering {
+struct later_commit {
     struct dm8_later_ddl *later;
     const struct dm8_commit *commit;
 };
 
-static bool take_change(void *gathering, const struct dm8_change *change, struct error *err)
+static bool add_statement(void *later_commit, const struct dm8_change *change, struct error *err)
 {
     (void)err;
-    const struct gathering *g = gathering;
+    const struct later_commit *g = later_commit;
     struct later_statement s = { .scn = change->scn,
                                  .commit_scn = g->commit->scn,
                                  .xid = g->commit->xid };
@@ -58,12 +58,12 @@ static bool take_change(void *gathering, const struct dm8_change *change, struct
     return true;
 }
 
-static bool take_commit(void *later, const struct dm8_commit *commit, struct error *err)
+static bool on_commit(void *later, const struct dm8_commit *commit, struct error *err)
 {
-    return dm8_commit_each(commit, take_change, &(struct gathering){ later, commit }, err);
+    return dm8_commit_each(commit, add_statement, &(struct later_commit){ later, commit }, err);
 }
 
-/* Brings the list up to the server's present. */
+/* Extends later->statements up to the server's current LSN. */
 static bool mine_later(struct dm8_later_ddl *later, struct error *err)
 {
     const struct dm8_commit *commit = later->commit;
@@ -71,7 +71,7 @@ static bool mine_later(struct dm8_later_ddl *later, struct error *err)
                                .keep = DM8_KEEP_DDL,
                                .run_bytes =
                                    (uint64_t)dm8_settings_of(later->server->settings)->window_bytes,
-                               .visit = take_commit,
+                               .visit = on_commit,
                                .arg = later };
     if (!dm8_session_lsn(later->server, &poller.limit, err))
         return false;
@@ -97,91 +97,93 @@ static void add_names(struct buf *catalog, const char *table, const char *column
     buf_add_byte(catalog, ',');
 }
 
-static bool take_listing(void *listing, const struct odbc_value *row, struct error *err)
+static bool on_entry_row(void *arg, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    struct dm8_catalog_entry *l = listing;
-    add_names(&l->names, odbc_value_text(&row[0]), odbc_value_text(&row[1]));
-    l->version = (uint32_t)row[2].number;
-    l->created = dm8_datetime_parse(row[3].text);
+    struct dm8_catalog_entry *entry = arg;
+    add_names(&entry->names, odbc_value_text(&row[0]), odbc_value_text(&row[1]));
+    entry->version = (uint32_t)row[2].number;
+    entry->created = dm8_datetime_parse(row[3].text);
     return true;
 }
 
-bool dm8_catalog_entry_read(struct dm8_catalog_entry *l, struct dm8_session *s,
+bool dm8_catalog_entry_read(struct dm8_catalog_entry *entry, struct dm8_session *s,
                             const struct dm8_table *t, struct error *err)
 {
-    buf_free(&l->names);
-    *l = (struct dm8_catalog_entry){ .id = t->id };
-    if (!dm8_has_server_id(t) && !dm8_catalog_find(s, t->def.schema, t->def.name, &l->id, err))
+    buf_free(&entry->names);
+    *entry = (struct dm8_catalog_entry){ .id = t->id };
+    if (!dm8_has_server_id(t) && !dm8_catalog_find(s, t->def.schema, t->def.name, &entry->id, err))
         return false;
     char *sql = xasprintf("SELECT T.NAME, C.NAME, T.\"VERSION\", T.CRTDATE "
                           "FROM SYS.SYSOBJECTS T, SYS.SYSCOLUMNS C "
                           "WHERE T.ID = %" PRIu64 " AND C.ID = T.ID ORDER BY C.COLID",
-                          l->id);
-    bool good = l->id == 0 ||
+                          entry->id);
+    bool good = entry->id == 0 ||
                 dm8_session_query(s, sql, ODBC_COLUMNS(ODBC_NAME, ODBC_NAME, ODBC_INT64, ODBC_WORD),
-                                  take_listing, l, err);
+                                  on_entry_row, entry, err);
     free(sql);
     return good;
 }
 
-bool dm8_catalog_entry_has_names(const struct dm8_catalog_entry *l, const struct dm8_table *t)
+bool dm8_catalog_entry_has_names(const struct dm8_catalog_entry *entry, const struct dm8_table *t)
 {
     struct buf names = { 0 };
     for (size_t i = 0; i < t->def.column_count; i++) {
         if (t->def.columns[i].name[0])
             add_names(&names, t->def.name, t->def.columns[i].name);
     }
-    bool has = names.size > 0 && l->names.size >= names.size &&
-               memcmp(l->names.data, names.data, names.size) == 0;
+    bool has = names.size > 0 && entry->names.size >= names.size &&
+               memcmp(entry->names.data, names.data, names.size) == 0;
     buf_free(&names);
     return has;
 }
 
-static bool same_listing(const struct dm8_catalog_entry *a, const struct dm8_catalog_entry *b)
+static bool same_entry(const struct dm8_catalog_entry *a, const struct dm8_catalog_entry *b)
 {
     return a->id == b->id && a->version == b->version && a->created == b->created &&
            span_equal(buf_span(&a->names), buf_span(&b->names));
 }
 
-/* The server may give a new table the id of a dropped one. */
-static bool is_as_logged(const struct dm8_catalog_entry *l, const struct dm8_table *t,
+/* Whether entry shows the table as it was at later->change. The creation time counts because the
+ * server may give a new table the id of a dropped one. */
+static bool is_as_logged(const struct dm8_catalog_entry *entry, const struct dm8_table *t,
                          const struct dm8_later_ddl *later)
 {
-    return l->id == later->change->object && l->version + 1 == later->change->revision &&
-           l->created <= later->commit->time && dm8_catalog_entry_has_names(l, t);
+    return entry->id == later->change->object && entry->version + 1 == later->change->revision &&
+           entry->created <= later->commit->time && dm8_catalog_entry_has_names(entry, t);
 }
 
-void dm8_current_names_free(struct dm8_current_names *p)
+void dm8_current_names_free(struct dm8_current_names *current)
 {
-    dm8_table_free(p->table);
-    buf_free(&p->listing.names);
-    p->table = NULL;
+    dm8_table_free(current->table);
+    buf_free(&current->entry.names);
+    current->table = NULL;
 }
 
-static bool refuse_unread(struct error *err)
+static bool refuse_unparsed(struct error *err)
 {
     error_fatal(
         err, "dm8-value-unreadable",
         "a later statement that is not understood may have given its name to another column");
     return error_hint(err, "Hide the column with canal.instance.filter.black.field until the "
-                           "instance has passed that statement, and then order a snapshot.");
+                           "instance has passed that statement, and then request a snapshot.");
 }
 
-bool dm8_current_names_valid(struct dm8_current_names *p, const struct dm8_later_ddl *later,
-                             bool *holds, struct error *err)
+bool dm8_current_names_valid(struct dm8_current_names *current, const struct dm8_later_ddl *later,
+                             bool *valid, struct error *err)
 {
-    struct dm8_catalog_entry now = { 0 };
-    bool good = dm8_catalog_entry_read(&now, later->server, p->table, err);
-    bool first = p->listing.names.size == 0;
-    *holds =
-        good && (first ? is_as_logged(&now, p->table, later) : same_listing(&now, &p->listing));
-    if (first && *holds)
-        p->listing = now;
+    struct dm8_catalog_entry latest = { 0 };
+    bool good = dm8_catalog_entry_read(&latest, later->server, current->table, err);
+    bool first = current->entry.names.size == 0;
+    *valid = good && (first ? is_as_logged(&latest, current->table, later)
+                            : same_entry(&latest, &current->entry));
+    if (first && *valid)
+        current->entry = latest;
     else
-        buf_free(&now.names);
-    if (*holds && p->unread && !dm8_catalog_entry_has_names(&p->listing, p->table))
-        return refuse_unread(err);
+        buf_free(&latest.names);
+    if (*valid && current->unparsed &&
+        !dm8_catalog_entry_has_names(&current->entry, current->table))
+        return refuse_unparsed(err);
     return good;
 }
 
@@ -204,44 +206,45 @@ static bool is_ahead(const struct dm8_later_ddl *later, const struct later_state
     return !dm8_position_covers(later->at, s->commit_scn, s->xid);
 }
 
-/* A set that has this table alone tells which statements concern it. */
-static void apply_later(struct dm8_current_names *p, const struct dm8_later_ddl *later)
+/* Applies the later DDL to the names in current->table. A schema with only that table shows
+ * which statements concern it: those that change its version. */
+static void apply_later(struct dm8_current_names *current, const struct dm8_later_ddl *later)
 {
-    struct dm8_schema *ts = dm8_schema_new(later->server->syntax);
-    dm8_schema_put(ts, dm8_table_copy(p->table));
-    for (size_t i = 0; p->table && i < later_count(later); i++) {
+    struct dm8_schema *tables = dm8_schema_new(later->server->syntax);
+    dm8_schema_put(tables, dm8_table_copy(current->table));
+    for (size_t i = 0; current->table && i < later_count(later); i++) {
         const struct later_statement *s = later_at(later, i);
-        uint64_t version = dm8_schema_version(ts);
+        uint64_t version = dm8_schema_version(tables);
         if (is_ahead(later, s))
-            dm8_ddl_event_apply(&s->statement, ts);
-        const struct dm8_table *t = dm8_schema_get(ts, p->table->id);
+            dm8_ddl_event_apply(&s->statement, tables);
+        const struct dm8_table *t = dm8_schema_get(tables, current->table->id);
         if (!t) {
-            dm8_current_names_free(p);
-        } else if (version != dm8_schema_version(ts)) {
-            p->unread |= s->statement.ddl.unread;
-            dm8_replace_string(&p->table->def.schema, t->def.schema);
-            dm8_replace_string(&p->table->def.name, t->def.name);
-            rename_columns(p->table, &s->statement.ddl);
+            dm8_current_names_free(current);
+        } else if (version != dm8_schema_version(tables)) {
+            current->unparsed |= s->statement.ddl.unparsed;
+            dm8_replace_string(&current->table->def.schema, t->def.schema);
+            dm8_replace_string(&current->table->def.name, t->def.name);
+            rename_columns(current->table, &s->statement.ddl);
         }
     }
-    dm8_schema_free(ts);
+    dm8_schema_free(tables);
 }
 
 /* The catalog is read first. DDL that comes after that makes the next dm8_current_names_valid
  * false. */
-bool dm8_current_names_follow(struct dm8_current_names *p, const struct dm8_table *logged,
+bool dm8_current_names_follow(struct dm8_current_names *current, const struct dm8_table *logged,
                               struct dm8_later_ddl *later, struct error *err)
 {
-    if (!dm8_catalog_entry_read(&p->listing, later->server, p->table, err))
+    if (!dm8_catalog_entry_read(&current->entry, later->server, current->table, err))
         return false;
-    if (p->listing.names.size == 0 && dm8_has_server_id(logged)) {
-        dm8_current_names_free(p);
+    if (current->entry.names.size == 0 && dm8_has_server_id(logged)) {
+        dm8_current_names_free(current);
         return true;
     }
     if (!mine_later(later, err))
         return false;
-    dm8_table_free(p->table);
-    p->table = dm8_table_copy(logged);
-    apply_later(p, later);
+    dm8_table_free(current->table);
+    current->table = dm8_table_copy(logged);
+    apply_later(current, later);
     return true;
 }

@@ -1,4 +1,4 @@
-/* Takes the steps of a parsed statement, forwards or backwards. */
+/* Applies the steps of a parsed statement to one table, or undoes them. parser.h declares both. */
 #include "source/dm8/ddl/parser.h"
 
 static void drop_key(struct dm8_table *t)
@@ -25,8 +25,8 @@ static bool rename_column(const struct dm8_ddl *d, struct dm8_table *t, const ch
                           const char *to)
 {
     struct column *c = dm8_table_column(t, d->syntax, from),
-                  *rival = dm8_table_column(t, d->syntax, to);
-    if (!c || (rival && rival != c))
+                  *existing = dm8_table_column(t, d->syntax, to);
+    if (!c || (existing && existing != c))
         return false;
     dm8_replace_string(&c->name, to);
     return true;
@@ -39,9 +39,10 @@ static void move_to_end(struct dm8_table *t, struct column *c)
     *last = moved;
 }
 
-/* DM8's manual has no FIRST or AFTER, so only the catalog can tell whether a server heeded one. */
-static void place_column(const struct dm8_ddl *d, struct dm8_table *t, const struct column *c,
-                         const char *after)
+/* DM8's manual has no FIRST or AFTER, so only the catalog can show whether a server honoured
+ * one. t becomes unknown unless c is in that position already. */
+static void check_column_position(const struct dm8_ddl *d, struct dm8_table *t,
+                                  const struct column *c, const char *after)
 {
     bool stays =
         c == t->def.columns ? !after : after && dm8_same_name(d->syntax, c[-1].name, after);
@@ -51,84 +52,90 @@ static void place_column(const struct dm8_ddl *d, struct dm8_table *t, const str
 
 static bool has_step(const struct dm8_ddl *d, enum dm8_alter_kind kind, const char *name)
 {
-    for (const struct dm8_alter_step *s = d->steps; s < d->steps + d->count; s++) {
-        if (s->kind == kind && strcmp(s->name, name) == 0)
+    for (const struct dm8_alter_step *step = d->steps; step < d->steps + d->count; step++) {
+        if (step->kind == kind && strcmp(step->name, name) == 0)
             return true;
     }
     return false;
 }
 
-static bool add_column(const struct dm8_ddl *d, const struct dm8_alter_step *s, struct dm8_table *t)
+static bool add_column(const struct dm8_ddl *d, const struct dm8_alter_step *step,
+                       struct dm8_table *t)
 {
     if (t->def.column_count >= DM8_MAX_COLUMNS)
         return false;
-    struct column *c = dm8_table_add_column(t, s->name, dm8_declared_type(d->syntax, s->text));
-    if (s->is_virtual)
+    struct column *c =
+        dm8_table_add_column(t, step->name, dm8_declared_type(d->syntax, step->text));
+    if (step->is_virtual)
         c->origin = COLUMN_GENERATED;
     return true;
 }
 
-static bool forwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, struct dm8_table *t)
+/* Returns false if the step does not fit t, or if its effect is not certain. */
+static bool apply_step(const struct dm8_ddl *d, const struct dm8_alter_step *step,
+                       struct dm8_table *t)
 {
-    struct column *c = dm8_table_column(t, d->syntax, s->name);
-    switch (s->kind) {
+    struct column *c = dm8_table_column(t, d->syntax, step->name);
+    switch (step->kind) {
     case DM8_ADD_COLUMN:
         if (!c)
-            return add_column(d, s, t);
+            return add_column(d, step, t);
         /* If the server skipped the column, it is not known whether it added its PRIMARY KEY. */
-        return s->optional && (c->key || !has_step(d, DM8_ADD_TO_KEY, s->name));
+        return step->optional && (c->key || !has_step(d, DM8_ADD_TO_KEY, step->name));
     case DM8_DROP_COLUMN:
         if (c && c->key)
             drop_key(t);
         if (c)
             table_remove_column(&t->def, c);
-        return c || s->optional;
+        return c || step->optional;
     case DM8_RENAME_COLUMN:
-        return rename_column(d, t, s->name, s->text);
+        return rename_column(d, t, step->name, step->text);
     case DM8_RETYPE_COLUMN:
         if (!c)
             return false;
-        dm8_type_parse(&c->type, dm8_declared_type(d->syntax, s->text));
-        if (s->is_virtual)
+        dm8_type_parse(&c->type, dm8_declared_type(d->syntax, step->text));
+        if (step->is_virtual)
             c->origin = COLUMN_GENERATED;
         return true;
     case DM8_MOVE_COLUMN:
         if (c)
-            place_column(d, t, c, s->text);
+            check_column_position(d, t, c, step->text);
         return c;
     case DM8_ADD_TO_KEY:
         if (c)
             c->key = true;
-        dm8_replace_string(&t->key_name, s->text);
+        dm8_replace_string(&t->key_name, step->text);
         return c;
     case DM8_DROP_KEY:
     case DM8_DROP_CONSTRAINT:
-        if (s->kind == DM8_DROP_KEY || is_key(d, t, s->name))
+        if (step->kind == DM8_DROP_KEY || is_key(d, t, step->name))
             drop_key(t);
-        return !may_be_unnamed_key(t, s->name);
+        return !may_be_unnamed_key(t, step->name);
     case DM8_RENAME_CONSTRAINT:
-        if (is_key(d, t, s->name))
-            dm8_replace_string(&t->key_name, s->text);
-        return !may_be_unnamed_key(t, s->name);
+        if (is_key(d, t, step->name))
+            dm8_replace_string(&t->key_name, step->text);
+        return !may_be_unnamed_key(t, step->name);
     }
     return false;
 }
 
-/* A statement does not say what it removes or replaces, so only additions and renames go back. */
-static bool backwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, struct dm8_table *t)
+/* Returns false if the step cannot be undone. A statement does not say what it removes or
+ * replaces, so only additions and renames can be. */
+static bool undo_step(const struct dm8_ddl *d, const struct dm8_alter_step *step,
+                      struct dm8_table *t)
 {
-    struct column *c = dm8_table_column(t, d->syntax, s->name);
-    switch (s->kind) {
+    struct column *c = dm8_table_column(t, d->syntax, step->name);
+    switch (step->kind) {
     case DM8_ADD_COLUMN:
-        if (s->optional || !c || c != &t->def.columns[t->def.column_count - 1])
+        if (step->optional || !c || c != &t->def.columns[t->def.column_count - 1])
             return false;
         table_remove_column(&t->def, c);
         table_release_ids(&t->def, 1);
         return true;
     case DM8_RENAME_COLUMN:
-        return rename_column(d, t, s->text, s->name);
+        return rename_column(d, t, step->text, step->name);
     case DM8_MOVE_COLUMN:
-        if (!c || !has_step(d, DM8_ADD_COLUMN, s->name))
+        if (!c || !has_step(d, DM8_ADD_COLUMN, step->name))
             return false;
         move_to_end(t, c);
         return true;
@@ -138,8 +145,8 @@ static bool backwards(const struct dm8_ddl *d, const struct dm8_alter_step *s, s
     case DM8_DROP_CONSTRAINT: /* it was not the key if that is still there */
         return table_has_primary_key(&t->def);
     case DM8_RENAME_CONSTRAINT:
-        if (is_key(d, t, s->text))
-            dm8_replace_string(&t->key_name, s->name);
+        if (is_key(d, t, step->text))
+            dm8_replace_string(&t->key_name, step->name);
         return true;
     default:
         return false;
@@ -152,15 +159,15 @@ void dm8_ddl_apply(const struct dm8_ddl *d, struct dm8_table *t)
         dm8_replace_string(&t->def.schema, d->new_schema);
     if (d->new_name)
         dm8_replace_string(&t->def.name, d->new_name);
-    if (d->unparsed)
+    if (d->incomplete)
         dm8_table_set_unknown(t, d->from_query ? "it was created from a query"
                                                : "a DDL statement on it does not give its columns");
-    if (d->unread && t->def.state == TABLE_UNKNOWN)
+    if (d->unparsed && t->def.state == TABLE_UNKNOWN)
         dm8_replace_string(&t->def.unknown_reason, DM8_REASON_UNPARSED);
     /* Keys come last, since a table's key may be declared before its columns. */
     for (int keys = 0; keys <= 1; keys++) {
         for (size_t i = 0; i < d->count && t->def.state == TABLE_KNOWN; i++) {
-            if ((d->steps[i].kind == DM8_ADD_TO_KEY) == keys && !forwards(d, &d->steps[i], t))
+            if ((d->steps[i].kind == DM8_ADD_TO_KEY) == keys && !apply_step(d, &d->steps[i], t))
                 dm8_table_set_unknown(t, "a DDL statement did not fit what was known of it");
         }
     }
@@ -172,15 +179,16 @@ void dm8_ddl_undo(const struct dm8_ddl *d, struct dm8_table *t)
         dm8_replace_string(&t->def.schema, d->schema);
     if (d->new_name && d->table)
         dm8_replace_string(&t->def.name, d->table);
-    bool good = !d->unparsed;
+    bool good = !d->incomplete;
     for (int keys = 1; keys >= 0; keys--) {
         for (size_t i = d->count; good && i > 0 && t->def.state == TABLE_KNOWN; i--) {
             if ((d->steps[i - 1].kind == DM8_ADD_TO_KEY) == keys)
-                good = backwards(d, &d->steps[i - 1], t);
+                good = undo_step(d, &d->steps[i - 1], t);
         }
     }
     if (!good) {
         dm8_table_set_unknown(t, "it has been altered since, in a way that cannot be traced back");
-        t->def.last_column_id = 0; /* the ids that it has given lie in the future */
+        /* the ids that t has given out belong to a later point in time */
+        t->def.last_column_id = 0;
     }
 }

@@ -15,37 +15,39 @@ enum dm8_token_kind {
     DM8_TOKEN_FULL_WIDTH,
 };
 
-/* Block comments nest only with NESTED_C_STYLE_COMMENT=1, and the log does not have its value. */
+/* Block comments nest only with NESTED_C_STYLE_COMMENT=1, whose value is not in the redo. */
 enum dm8_nesting {
-    DM8_NESTING_UNKNOWN, /* a comment inside another breaks the text */
+    DM8_NESTING_UNKNOWN, /* a comment inside another sets `broken` */
     DM8_NESTING_OFF,
     DM8_NESTING_ON,
 };
 
-/* A copy of it is a bookmark. */
+/* Copy a lexer to look ahead or to go back. It owns no memory. */
 struct dm8_lexer {
     struct input rest;
     struct dm8_syntax syntax;
     enum dm8_nesting nesting;
-    enum dm8_token_kind kind; /* of the token in hand */
+    enum dm8_token_kind kind; /* of the current token */
     struct span text;
     bool broken; /* what follows cannot be read for certain, as after an unclosed quote */
 };
 
 struct dm8_lexer dm8_lexer_init(struct span sql, struct dm8_syntax syntax);
-void dm8_lexer_next(struct dm8_lexer *t);
-/* phrases is like "ADD|PRIMARY KEY|(": words and marks between blanks, choices between bars.
- * In a phrase, @ stands for a name, 0 for a number, ' for a string, and () for parentheses with
- * all that is in them. A word that ends in _ stands for any that begins so. Takes the first choice
- * that the text goes on with, and says whether there was one. */
-bool dm8_lexer_take(struct dm8_lexer *t, const char *phrases);
-/* Takes such choices for as long as there are any. */
-void dm8_lexer_take_all(struct dm8_lexer *t, const char *phrases);
-/* As dm8_lexer_take, but takes nothing. */
-bool dm8_lexer_at(const struct dm8_lexer *t, const char *phrases);
-/* Takes a name and returns it as the catalog spells it, for the caller to free. Else NULL. */
-char *dm8_lexer_name(struct dm8_lexer *t);
-/* The same for [SCHEMA.]NAME. Replaces *schema only if there is one. */
-char *dm8_lexer_qualified(struct dm8_lexer *t, char **schema);
-/* Takes one token, or all up to the matching parenthesis. */
-void dm8_lexer_skip(struct dm8_lexer *t);
+void dm8_lexer_next(struct dm8_lexer *lex);
+/* Consumes the first of `phrases` that comes next, and returns whether there was one.
+ *
+ * phrases is like "ADD|PRIMARY KEY|(": blanks separate tokens, and bars separate alternatives. @
+ * stands for a name, 0 for a number, ' for a string, and () for parentheses with their contents.
+ * A word that ends in _ stands for any word with that prefix. */
+bool dm8_lexer_accept(struct dm8_lexer *lex, const char *phrases);
+/* Repeats dm8_lexer_accept() until it fails. */
+void dm8_lexer_accept_all(struct dm8_lexer *lex, const char *phrases);
+/* As dm8_lexer_accept(), but consumes nothing. */
+bool dm8_lexer_at(const struct dm8_lexer *lex, const char *phrases);
+/* Consumes a name and returns it as the catalog stores it, for the caller to free. Returns NULL
+ * if no name comes next. */
+char *dm8_lexer_name(struct dm8_lexer *lex);
+/* As dm8_lexer_name(), for [SCHEMA.]NAME. Replaces *schema only if the text has a schema. */
+char *dm8_lexer_qualified(struct dm8_lexer *lex, char **schema);
+/* Skips one token or, at an opening parenthesis, everything through the matching one. */
+void dm8_lexer_skip(struct dm8_lexer *lex);

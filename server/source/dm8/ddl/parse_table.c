@@ -32,7 +32,8 @@
     "INTO PARTITION @|INTO SUBPARTITION @|INTO|()|STORAGE|TABLESPACE @|SUBPARTITIONS 0|STORE IN|"  \
     "UPDATE GLOBAL INDEXES|UPDATE INDEXES"
 
-/* Takes over name and text. Returns false if there is no name. */
+/* Appends a step, which owns name and text. Returns false, and frees both, if name is NULL or d
+ * has too many steps. */
 static bool add_step(struct dm8_ddl *d, enum dm8_alter_kind kind, char *name, char *text)
 {
     if (!name || d->count >= 2 * (size_t)DM8_MAX_COLUMNS) {
@@ -45,53 +46,55 @@ static bool add_step(struct dm8_ddl *d, enum dm8_alter_kind kind, char *name, ch
     return true;
 }
 
-static bool at_item_end(const struct dm8_lexer *t)
+static bool at_item_end(const struct dm8_lexer *lex)
 {
-    return t->kind == DM8_TOKEN_END || t->kind == DM8_TOKEN_FULL_WIDTH || dm8_lexer_at(t, ",|)|;");
+    return lex->kind == DM8_TOKEN_END || lex->kind == DM8_TOKEN_FULL_WIDTH ||
+           dm8_lexer_at(lex, ",|)|;");
 }
 
-/* In CREATE TABLE a comma ends each item, so no change can hide behind an unknown word. */
-static bool pass_unknown(const struct dm8_ddl *d, struct dm8_lexer *t)
+/* Skips an unknown token, and returns whether it did. That is safe only in CREATE TABLE, where a
+ * comma ends each item, so no change can hide behind an unknown word. */
+static bool skip_unknown(const struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    if (d->kind != DM8_DDL_CREATE || at_item_end(t))
+    if (d->kind != DM8_DDL_CREATE || at_item_end(lex))
         return false;
-    dm8_lexer_skip(t);
+    dm8_lexer_skip(lex);
     return true;
 }
 
-static bool operand(struct dm8_lexer *t)
+static bool skip_operand(struct dm8_lexer *lex)
 {
-    dm8_lexer_take_all(t, "+|-|~|.|NEXT VALUE FOR");
-    if (dm8_lexer_take(t, "INTERVAL '|INTERVAL - '|INTERVAL + '|INTERVAL 0")) {
-        dm8_lexer_take_all(t, INTERVAL_FIELDS "|()");
+    dm8_lexer_accept_all(lex, "+|-|~|.|NEXT VALUE FOR");
+    if (dm8_lexer_accept(lex, "INTERVAL '|INTERVAL - '|INTERVAL + '|INTERVAL 0")) {
+        dm8_lexer_accept_all(lex, INTERVAL_FIELDS "|()");
         return true;
     }
-    if (!dm8_lexer_at(t, "CASE"))
-        return dm8_lexer_take(t, "()|@ ()|@ '|@|'");
+    if (!dm8_lexer_at(lex, "CASE"))
+        return dm8_lexer_accept(lex, "()|@ ()|@ '|@|'");
     size_t depth = 0;
     do {
-        depth = depth + dm8_lexer_at(t, "CASE") - dm8_lexer_at(t, "END");
-        dm8_lexer_skip(t);
-    } while (depth > 0 && !at_item_end(t));
+        depth = depth + dm8_lexer_at(lex, "CASE") - dm8_lexer_at(lex, "END");
+        dm8_lexer_skip(lex);
+    } while (depth > 0 && !at_item_end(lex));
     return depth == 0;
 }
 
-static bool expression(struct dm8_lexer *t)
+static bool skip_expression(struct dm8_lexer *lex)
 {
     for (;;) {
-        if (!operand(t))
+        if (!skip_operand(lex))
             return false;
-        if (t->kind == DM8_TOKEN_PUNCT && t->text.data[0] == '|') {
-            while (t->kind == DM8_TOKEN_PUNCT && t->text.data[0] == '|')
-                dm8_lexer_next(t);
-        } else if (!dm8_lexer_take(t, "+|-|*|/|%|&|^|< <|> >|.|: :|AT TIME ZONE")) {
+        if (lex->kind == DM8_TOKEN_PUNCT && lex->text.data[0] == '|') {
+            while (lex->kind == DM8_TOKEN_PUNCT && lex->text.data[0] == '|')
+                dm8_lexer_next(lex);
+        } else if (!dm8_lexer_accept(lex, "+|-|*|/|%|&|^|< <|> >|.|: :|AT TIME ZONE")) {
             return true;
         }
     }
 }
 
 /* Appends the tokens from `from` up to `to`, spaced and capitalized as the catalog would. */
-static void spell(struct buf *type, struct dm8_lexer from, const struct dm8_lexer *to)
+static void add_type_tokens(struct buf *type, struct dm8_lexer from, const struct dm8_lexer *to)
 {
     for (; from.text.data < to->text.data && from.kind != DM8_TOKEN_END; dm8_lexer_next(&from)) {
         if (from.kind != DM8_TOKEN_PUNCT && type->size > 0 &&
@@ -105,307 +108,325 @@ static void spell(struct buf *type, struct dm8_lexer from, const struct dm8_lexe
 }
 
 /* Returns NULL if the column is given no type. */
-static char *column_type(struct dm8_lexer *t)
+static char *parse_type(struct dm8_lexer *lex)
 {
-    if (at_item_end(t) ||
-        dm8_lexer_at(t, "AS|GENERATED|DEFAULT|NULL|NOT|IDENTITY|AUTO_INCREMENT|REFERENCES|"
-                        "VISIBLE|INVISIBLE|ENCRYPT|COMPRESS|COLLATE|COMMENT|ON|FIRST|"
-                        "AFTER|" CONSTRAINT))
+    if (at_item_end(lex) ||
+        dm8_lexer_at(lex, "AS|GENERATED|DEFAULT|NULL|NOT|IDENTITY|AUTO_INCREMENT|REFERENCES|"
+                          "VISIBLE|INVISIBLE|ENCRYPT|COMPRESS|COLLATE|COMMENT|ON|FIRST|"
+                          "AFTER|" CONSTRAINT))
         return NULL;
-    struct dm8_lexer start = *t;
-    bool interval = dm8_lexer_at(t, "INTERVAL");
-    if (!dm8_lexer_take(t, "DOUBLE PRECISION|NATIONAL CHARACTER|NATIONAL CHAR|LONG RAW|"
-                           "LONG VARCHAR|LONG VARBINARY"))
-        dm8_lexer_next(t);
+    struct dm8_lexer start = *lex;
+    bool interval = dm8_lexer_at(lex, "INTERVAL");
+    if (!dm8_lexer_accept(lex, "DOUBLE PRECISION|NATIONAL CHARACTER|NATIONAL CHAR|LONG RAW|"
+                               "LONG VARCHAR|LONG VARBINARY"))
+        dm8_lexer_next(lex);
     for (;;) {
-        if (dm8_lexer_at(t, "(") || dm8_lexer_take(t, "."))
-            dm8_lexer_skip(t);
-        else if (!dm8_lexer_take(t, "VARYING|WITH TIME ZONE|WITH LOCAL TIME ZONE|"
-                                    "WITHOUT TIME ZONE|LARGE OBJECT|UNSIGNED|SIGNED|ZEROFILL") &&
-                 !(interval && dm8_lexer_take(t, INTERVAL_FIELDS)))
+        if (dm8_lexer_at(lex, "(") || dm8_lexer_accept(lex, "."))
+            dm8_lexer_skip(lex);
+        else if (!dm8_lexer_accept(lex,
+                                   "VARYING|WITH TIME ZONE|WITH LOCAL TIME ZONE|"
+                                   "WITHOUT TIME ZONE|LARGE OBJECT|UNSIGNED|SIGNED|ZEROFILL") &&
+                 !(interval && dm8_lexer_accept(lex, INTERVAL_FIELDS)))
             break;
     }
     struct buf type = { 0 };
     struct dm8_lexer second = start;
-    if (dm8_lexer_take(&second, "TIMESTAMP|DATETIME") && !dm8_lexer_at(&second, "(")) {
-        spell(&type, start, &second);
+    if (dm8_lexer_accept(&second, "TIMESTAMP|DATETIME") && !dm8_lexer_at(&second, "(")) {
+        add_type_tokens(&type, start, &second);
         buf_add_text(&type, "(6)"); /* as the catalog will show it */
         start = second;
     }
-    spell(&type, start, t);
+    add_type_tokens(&type, start, lex);
     char *text = xstrdup(buf_text(&type));
     buf_free(&type);
     return text;
 }
 
-/* What follows a column's type. */
-static bool column_options(struct dm8_ddl *d, struct dm8_lexer *t, const char *column,
-                           bool *is_virtual)
+/* Parses [CONSTRAINT [NAME]]. Returns the name, for the caller to free, or NULL. */
+static char *parse_constraint_name(struct dm8_lexer *lex)
+{
+    if (!dm8_lexer_accept(lex, "CONSTRAINT") || dm8_lexer_at(lex, CONSTRAINT))
+        return NULL;
+    return dm8_lexer_name(lex);
+}
+
+/* Parses what follows a column's type. */
+static bool parse_column_options(struct dm8_ddl *d, struct dm8_lexer *lex, const char *column,
+                                 bool *is_virtual)
 {
     for (bool good = true; good;) {
-        char *constraint = dm8_lexer_take(t, "CONSTRAINT") && !dm8_lexer_at(t, CONSTRAINT)
-                               ? dm8_lexer_name(t)
-                               : NULL;
-        if (dm8_lexer_take(t, KEY "|KEY")) {
+        char *constraint = parse_constraint_name(lex);
+        if (dm8_lexer_accept(lex, KEY "|KEY")) {
             good = add_step(d, DM8_ADD_TO_KEY, xstrdup(column), constraint);
             continue;
         }
         free(constraint);
-        if (dm8_lexer_take(t, COLUMN_OPTIONS))
+        if (dm8_lexer_accept(lex, COLUMN_OPTIONS))
             continue;
-        if (dm8_lexer_take(t, "GENERATED ALWAYS AS ()|AS ()"))
+        if (dm8_lexer_accept(lex, "GENERATED ALWAYS AS ()|AS ()"))
             *is_virtual = true;
-        else if (dm8_lexer_take(t, "DEFAULT ON NULL|DEFAULT|ON UPDATE"))
-            good = expression(t);
-        else if (!pass_unknown(d, t))
+        else if (dm8_lexer_accept(lex, "DEFAULT ON NULL|DEFAULT|ON UPDATE"))
+            good = skip_expression(lex);
+        else if (!skip_unknown(d, lex))
             return true;
     }
     return false;
 }
 
-static bool column_place(struct dm8_ddl *d, struct dm8_lexer *t, const char *column)
+static bool parse_column_position(struct dm8_ddl *d, struct dm8_lexer *lex, const char *column)
 {
-    if (dm8_lexer_take(t, "FIRST"))
+    if (dm8_lexer_accept(lex, "FIRST"))
         return add_step(d, DM8_MOVE_COLUMN, xstrdup(column), NULL);
-    if (!dm8_lexer_at(t, "AFTER @"))
+    if (!dm8_lexer_at(lex, "AFTER @"))
         return true;
-    dm8_lexer_next(t);
-    return add_step(d, DM8_MOVE_COLUMN, xstrdup(column), dm8_lexer_name(t));
+    dm8_lexer_next(lex);
+    return add_step(d, DM8_MOVE_COLUMN, xstrdup(column), dm8_lexer_name(lex));
 }
 
-static bool column(struct dm8_ddl *d, struct dm8_lexer *t, enum dm8_alter_kind kind, bool optional)
+static bool parse_column(struct dm8_ddl *d, struct dm8_lexer *lex, enum dm8_alter_kind kind,
+                         bool optional)
 {
-    char *name = dm8_lexer_name(t);
+    char *name = dm8_lexer_name(lex);
     if (!name)
         return false;
-    char *type = column_type(t);
+    char *type = parse_type(lex);
     /* Besides a virtual column, only one that exists can do without a type. */
-    if (!type && kind == DM8_ADD_COLUMN && dm8_lexer_at(t, "GENERATED ALWAYS AS ()|AS ()"))
+    if (!type && kind == DM8_ADD_COLUMN && dm8_lexer_at(lex, "GENERATED ALWAYS AS ()|AS ()"))
         type = xstrdup("");
     size_t step = d->count;
     bool typed = type, is_virtual = false;
-    bool good = typed ? add_step(d, kind, xstrdup(name), type)
-                      : kind == DM8_RETYPE_COLUMN || (d->kind == DM8_DDL_ALTER &&
-                                                      dm8_lexer_at(t, "IDENTITY|AUTO_INCREMENT"));
-    good = good && column_options(d, t, name, &is_virtual) && column_place(d, t, name);
+    bool good = true;
+    if (typed)
+        good = add_step(d, kind, xstrdup(name), type);
+    else if (kind != DM8_RETYPE_COLUMN)
+        good = d->kind == DM8_DDL_ALTER && dm8_lexer_at(lex, "IDENTITY|AUTO_INCREMENT");
+    good = good && parse_column_options(d, lex, name, &is_virtual) &&
+           parse_column_position(d, lex, name);
     if (good && typed) {
         d->steps[step].optional = optional;
         d->steps[step].is_virtual = is_virtual;
     }
     if (good && !typed && is_virtual) /* its type follows from the new expression */
-        d->unparsed = true;
+        d->incomplete = true;
     free(name);
     return good;
 }
 
-static bool key_columns(struct dm8_ddl *d, struct dm8_lexer *t, const char *constraint)
+static bool parse_key_columns(struct dm8_ddl *d, struct dm8_lexer *lex, const char *constraint)
 {
-    if (!dm8_lexer_take(t, "(|USING @ (|@ ("))
+    if (!dm8_lexer_accept(lex, "(|USING @ (|@ ("))
         return false;
     do {
-        if (!add_step(d, DM8_ADD_TO_KEY, dm8_lexer_name(t), xstrdup(constraint)))
+        if (!add_step(d, DM8_ADD_TO_KEY, dm8_lexer_name(lex), xstrdup(constraint)))
             return false;
-        dm8_lexer_take_all(t, "( 0 )|ASC|DESC");
-    } while (dm8_lexer_take(t, ","));
-    return dm8_lexer_take(t, ")");
+        dm8_lexer_accept_all(lex, "( 0 )|ASC|DESC");
+    } while (dm8_lexer_accept(lex, ","));
+    return dm8_lexer_accept(lex, ")");
 }
 
 /* KEY is not reserved, so KEY VARCHAR(9) is a column and KEY K(C) an index. */
-static bool at_index(struct dm8_lexer t)
+static bool at_index(struct dm8_lexer lex)
 {
-    dm8_lexer_take(&t, "FULLTEXT|SPATIAL");
-    if (dm8_lexer_take(&t, "INDEX"))
+    dm8_lexer_accept(&lex, "FULLTEXT|SPATIAL");
+    if (dm8_lexer_accept(&lex, "INDEX"))
         return true;
-    return dm8_lexer_take(&t, "KEY") && !dm8_lexer_at(&t, "AS|CHECK|DEFAULT") &&
-           dm8_lexer_take(&t, "(|USING @ (|@ USING @ (|@ (") && dm8_lexer_at(&t, "@") &&
-           !dm8_lexer_at(&t, "0");
+    return dm8_lexer_accept(&lex, "KEY") && !dm8_lexer_at(&lex, "AS|CHECK|DEFAULT") &&
+           dm8_lexer_accept(&lex, "(|USING @ (|@ USING @ (|@ (") && dm8_lexer_at(&lex, "@") &&
+           !dm8_lexer_at(&lex, "0");
 }
 
 /* What follows a constraint's name, which may be NULL. */
-static bool constraint_body(struct dm8_ddl *d, struct dm8_lexer *t, const char *name)
+static bool parse_constraint_body(struct dm8_ddl *d, struct dm8_lexer *lex, const char *name)
 {
-    if (dm8_lexer_take(t, KEY)) {
-        if (!key_columns(d, t, name))
+    if (dm8_lexer_accept(lex, KEY)) {
+        if (!parse_key_columns(d, lex, name))
             return false;
     } else {
-        dm8_lexer_take_all(t, "NOT CLUSTER|CLUSTER|UNIQUE|FOREIGN|FULLTEXT|SPATIAL|KEY|INDEX");
-        if (!dm8_lexer_take(t, "()|USING @ ()|@ USING @ ()|@ ()"))
+        dm8_lexer_accept_all(lex, "NOT CLUSTER|CLUSTER|UNIQUE|FOREIGN|FULLTEXT|SPATIAL|KEY|INDEX");
+        if (!dm8_lexer_accept(lex, "()|USING @ ()|@ USING @ ()|@ ()"))
             return false;
     }
     do
-        dm8_lexer_take_all(t, CONSTRAINT_OPTIONS);
-    while (pass_unknown(d, t));
+        dm8_lexer_accept_all(lex, CONSTRAINT_OPTIONS);
+    while (skip_unknown(d, lex));
     return true;
 }
 
-static bool table_constraint(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_table_constraint(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    bool named = dm8_lexer_take(t, "CONSTRAINT") && !dm8_lexer_at(t, CONSTRAINT);
-    char *name = named ? dm8_lexer_name(t) : NULL;
-    bool good = constraint_body(d, t, name);
+    char *name = parse_constraint_name(lex);
+    bool good = parse_constraint_body(d, lex, name);
     free(name);
     return good;
 }
 
 /* One column or constraint, or several in parentheses. */
-static bool elements(struct dm8_ddl *d, struct dm8_lexer *t, enum dm8_alter_kind kind)
+static bool parse_elements(struct dm8_ddl *d, struct dm8_lexer *lex, enum dm8_alter_kind kind)
 {
-    bool optional = dm8_lexer_take(t, "IF NOT EXISTS"), list = dm8_lexer_take(t, "(");
+    bool optional = dm8_lexer_accept(lex, "IF NOT EXISTS"), list = dm8_lexer_accept(lex, "(");
     do {
-        bool good = dm8_lexer_at(t, CONSTRAINT) || at_index(*t)
-                        ? kind == DM8_ADD_COLUMN && table_constraint(d, t)
-                        : !dm8_lexer_at(t, "LIKE") && column(d, t, kind, optional);
-        if (!good)
+        if (dm8_lexer_at(lex, CONSTRAINT) || at_index(*lex)) {
+            if (kind != DM8_ADD_COLUMN || !parse_table_constraint(d, lex))
+                return false;
+        } else if (dm8_lexer_at(lex, "LIKE") || !parse_column(d, lex, kind, optional)) {
             return false;
-    } while (list && dm8_lexer_take(t, ","));
-    return !list || dm8_lexer_take(t, ")");
+        }
+    } while (list && dm8_lexer_accept(lex, ","));
+    return !list || dm8_lexer_accept(lex, ")");
 }
 
-bool dm8_parse_create(struct dm8_ddl *d, struct dm8_lexer *t)
+bool dm8_parse_create(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    return dm8_lexer_at(t, "(") && elements(d, t, DM8_ADD_COLUMN);
+    return dm8_lexer_at(lex, "(") && parse_elements(d, lex, DM8_ADD_COLUMN);
 }
 
-static bool drop_columns(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_drop_columns(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    dm8_lexer_take(t, "COLUMN");
-    bool optional = dm8_lexer_take(t, "IF EXISTS"), list = dm8_lexer_take(t, "(");
+    dm8_lexer_accept(lex, "COLUMN");
+    bool optional = dm8_lexer_accept(lex, "IF EXISTS"), list = dm8_lexer_accept(lex, "(");
     do {
-        if (!add_step(d, DM8_DROP_COLUMN, dm8_lexer_name(t), NULL))
+        if (!add_step(d, DM8_DROP_COLUMN, dm8_lexer_name(lex), NULL))
             return false;
         d->steps[d->count - 1].optional = optional;
-    } while (list && dm8_lexer_take(t, ","));
-    return !list || dm8_lexer_take(t, ")");
+    } while (list && dm8_lexer_accept(lex, ","));
+    return !list || dm8_lexer_accept(lex, ")");
 }
 
 /* MySQL calls the primary key's index PRIMARY. */
-static bool drop_index(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_drop_index(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    dm8_lexer_take(t, "INDEX IF EXISTS|INDEX|KEY");
-    char *name = dm8_lexer_name(t);
+    dm8_lexer_accept(lex, "INDEX IF EXISTS|INDEX|KEY");
+    char *name = dm8_lexer_name(lex);
     bool good =
         name && (strcasecmp(name, "PRIMARY") != 0 || add_step(d, DM8_DROP_KEY, xstrdup(""), NULL));
     free(name);
     return good;
 }
 
-static bool drop_clause(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_drop(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
     bool good = true;
-    if (dm8_lexer_take(t, "PRIMARY KEY"))
+    if (dm8_lexer_accept(lex, "PRIMARY KEY"))
         good = add_step(d, DM8_DROP_KEY, xstrdup(""), NULL);
-    else if (dm8_lexer_take(t, "CONSTRAINT IF EXISTS|CONSTRAINT|FOREIGN KEY"))
-        good = add_step(d, DM8_DROP_CONSTRAINT, dm8_lexer_name(t), NULL);
-    else if (dm8_lexer_at(t, "INDEX|KEY @") && !dm8_lexer_at(t, "KEY CASCADE|KEY RESTRICT"))
-        good = drop_index(d, t);
-    else if (!dm8_lexer_take(t, "UNIQUE ()|CHECK @"))
-        good = drop_columns(d, t);
-    d->cascades |= dm8_lexer_take(t, "CASCADE CONSTRAINTS|CASCADE");
-    dm8_lexer_take(t, "RESTRICT|KEEP INDEX");
-    if (!dm8_lexer_at(t, "DROP INDEX @"))
-        dm8_lexer_take(t, "DROP INDEX");
+    else if (dm8_lexer_accept(lex, "CONSTRAINT IF EXISTS|CONSTRAINT|FOREIGN KEY"))
+        good = add_step(d, DM8_DROP_CONSTRAINT, dm8_lexer_name(lex), NULL);
+    else if (dm8_lexer_at(lex, "INDEX|KEY @") && !dm8_lexer_at(lex, "KEY CASCADE|KEY RESTRICT"))
+        good = parse_drop_index(d, lex);
+    else if (!dm8_lexer_accept(lex, "UNIQUE ()|CHECK @"))
+        good = parse_drop_columns(d, lex);
+    d->cascades |= dm8_lexer_accept(lex, "CASCADE CONSTRAINTS|CASCADE");
+    dm8_lexer_accept(lex, "RESTRICT|KEEP INDEX");
+    if (!dm8_lexer_at(lex, "DROP INDEX @"))
+        dm8_lexer_accept(lex, "DROP INDEX");
     return good;
 }
 
-/* NAME, then the words of link, then another name. */
-static bool renaming(struct dm8_ddl *d, struct dm8_lexer *t, enum dm8_alter_kind kind,
-                     const char *conn)
+/* Parses OLD_NAME, the phrase `separator` and NEW_NAME into a step of that kind. */
+static bool parse_name_pair(struct dm8_ddl *d, struct dm8_lexer *lex, enum dm8_alter_kind kind,
+                            const char *separator)
 {
-    char *from = dm8_lexer_name(t), *to = dm8_lexer_take(t, conn) ? dm8_lexer_name(t) : NULL;
+    char *from = dm8_lexer_name(lex),
+         *to = dm8_lexer_accept(lex, separator) ? dm8_lexer_name(lex) : NULL;
     if (to)
         return add_step(d, kind, from, to);
     free(from);
     return false;
 }
 
-bool dm8_parse_new_name(struct dm8_ddl *d, struct dm8_lexer *t)
+bool dm8_parse_new_name(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
     free(d->new_name);
-    d->new_name = dm8_lexer_qualified(t, &d->new_schema);
+    d->new_name = dm8_lexer_qualified(lex, &d->new_schema);
     d->event = EVENT_RENAME;
     return d->new_name;
 }
 
-static bool rename_clause(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_rename(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    if (dm8_lexer_take(t, "CONSTRAINT"))
-        return renaming(d, t, DM8_RENAME_CONSTRAINT, "TO");
-    if (dm8_lexer_take(t, "COLUMN"))
-        return renaming(d, t, DM8_RENAME_COLUMN, "TO");
-    if (dm8_lexer_at(t, "@ TO") && !dm8_lexer_at(t, "TO"))
-        return renaming(d, t, DM8_RENAME_COLUMN, "TO");
-    dm8_lexer_take(t, "TO|AS");
-    return dm8_parse_new_name(d, t);
+    if (dm8_lexer_accept(lex, "CONSTRAINT"))
+        return parse_name_pair(d, lex, DM8_RENAME_CONSTRAINT, "TO");
+    if (dm8_lexer_accept(lex, "COLUMN"))
+        return parse_name_pair(d, lex, DM8_RENAME_COLUMN, "TO");
+    if (dm8_lexer_at(lex, "@ TO") && !dm8_lexer_at(lex, "TO"))
+        return parse_name_pair(d, lex, DM8_RENAME_COLUMN, "TO");
+    dm8_lexer_accept(lex, "TO|AS");
+    return dm8_parse_new_name(d, lex);
 }
 
-/* MySQL's: the old name, and then a whole definition. */
-static bool change_clause(struct dm8_ddl *d, struct dm8_lexer *t)
+/* MySQL's CHANGE: the old name, and then a whole column definition. */
+static bool parse_change(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    if (!dm8_lexer_at(t, "@ @"))
+    if (!dm8_lexer_at(lex, "@ @"))
         return false;
-    char *from = dm8_lexer_name(t);
-    struct dm8_lexer ahead = *t;
+    char *from = dm8_lexer_name(lex);
+    struct dm8_lexer ahead = *lex;
     return add_step(d, DM8_RENAME_COLUMN, from, dm8_lexer_name(&ahead)) &&
-           column(d, t, DM8_RETYPE_COLUMN, false);
+           parse_column(d, lex, DM8_RETYPE_COLUMN, false);
 }
 
-/* Another constraint takes the place and the name of one. */
-static bool replace_constraint(struct dm8_ddl *d, struct dm8_lexer *t)
+/* MODIFY CONSTRAINT NAME TO ...: a new constraint replaces the old one, under the same name. */
+static bool parse_modify_constraint(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    char *name = dm8_lexer_name(t);
-    bool good = dm8_lexer_take(t, "TO") && add_step(d, DM8_DROP_CONSTRAINT, xstrdup(name), NULL) &&
-                constraint_body(d, t, name);
-    d->cascades = true; /* it may have had that option */
+    char *name = dm8_lexer_name(lex);
+    bool good = dm8_lexer_accept(lex, "TO") &&
+                add_step(d, DM8_DROP_CONSTRAINT, xstrdup(name), NULL) &&
+                parse_constraint_body(d, lex, name);
+    d->cascades = true; /* the clause may have had CASCADE */
     free(name);
     return good;
 }
 
-void dm8_parse_removal(struct dm8_ddl *d, struct dm8_lexer *t)
+void dm8_parse_removal(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
     d->removes_rows = true;
-    do
-        dm8_lexer_take_all(t, "DROP STORAGE|REUSE STORAGE|UPDATE GLOBAL INDEXES|UPDATE INDEXES|"
-                              "PRESERVE MATERIALIZED VIEW LOG|PURGE MATERIALIZED VIEW LOG");
-    while (dm8_lexer_take(t, "CASCADE") && (d->cascades = true));
+    for (;;) {
+        dm8_lexer_accept_all(lex, "DROP STORAGE|REUSE STORAGE|UPDATE GLOBAL INDEXES|UPDATE INDEXES|"
+                                  "PRESERVE MATERIALIZED VIEW LOG|PURGE MATERIALIZED VIEW LOG");
+        if (!dm8_lexer_accept(lex, "CASCADE"))
+            return;
+        d->cascades = true;
+    }
 }
 
-/* MySQL lists several. The comma before another clause has more than a name after it. */
-static bool partition_names(struct dm8_lexer *t)
+/* MySQL's syntax lists several partitions. A comma that starts another clause has more than a
+ * name after it. */
+static bool skip_partition_names(struct dm8_lexer *lex)
 {
-    if (!dm8_lexer_take(t, "FOR IF EXISTS ()|FOR ()|IF EXISTS @|()|@"))
+    if (!dm8_lexer_accept(lex, "FOR IF EXISTS ()|FOR ()|IF EXISTS @|()|@"))
         return false;
-    while (dm8_lexer_at(t, ", @") && (!dm8_lexer_at(t, ", @ @") || dm8_lexer_at(t, ", @ INTO")))
-        dm8_lexer_take(t, ", @");
+    while (dm8_lexer_at(lex, ", @") &&
+           (!dm8_lexer_at(lex, ", @ @") || dm8_lexer_at(lex, ", @ INTO")))
+        dm8_lexer_accept(lex, ", @");
     return true;
 }
 
-static bool exchange(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_exchange(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    if (d->next || !partition_names(t) || !dm8_lexer_take(t, "WITH TABLE"))
+    if (d->next || !skip_partition_names(lex) || !dm8_lexer_accept(lex, "WITH TABLE"))
         return false;
     d->unlogged = "EXCHANGE PARTITION";
     d->next = xmalloc(sizeof *d->next);
     *d->next =
         (struct dm8_ddl){ .event = EVENT_ALTER, .unlogged = d->unlogged, .syntax = d->syntax };
-    d->next->table = dm8_lexer_qualified(t, &d->next->schema);
-    dm8_lexer_take_all(t, "WITH VALIDATION|WITHOUT VALIDATION|INCLUDING INDEXES|"
-                          "EXCLUDING INDEXES|UPDATE GLOBAL INDEXES|UPDATE INDEXES");
+    d->next->table = dm8_lexer_qualified(lex, &d->next->schema);
+    dm8_lexer_accept_all(lex, "WITH VALIDATION|WITHOUT VALIDATION|INCLUDING INDEXES|"
+                              "EXCLUDING INDEXES|UPDATE GLOBAL INDEXES|UPDATE INDEXES");
     return d->next->table;
 }
 
-static bool move_rows(struct dm8_ddl *d, struct dm8_lexer *t, const char *clause)
+static bool parse_split_or_merge(struct dm8_ddl *d, struct dm8_lexer *lex, const char *clause)
 {
     d->unlogged = clause;
     d->moves_rows = true;
-    bool good = partition_names(t);
-    dm8_lexer_take_all(t, PARTITION_OPTIONS);
+    bool good = skip_partition_names(lex);
+    dm8_lexer_accept_all(lex, PARTITION_OPTIONS);
     return good;
 }
 
 /* The clauses that change neither columns, key nor rows: how each begins, and what may follow. */
 static const struct {
     const char *start, *options;
-} neutral[] = {
+} harmless_clauses[] = {
     { "MODIFY CONSTRAINT @ ENABLE|MODIFY CONSTRAINT @ DISABLE|ENABLE CONSTRAINT @|"
       "DISABLE CONSTRAINT @",
       "VALIDATE|NOVALIDATE|RESTRICT|CASCADE" },
@@ -426,9 +447,9 @@ static const struct {
       "PARALLEL 0|PARALLEL ()|PARALLEL|NO PARALLEL|NOPARALLEL|READ WRITE|READ ONLY|WITH DELTA|"
       "REFRESH STAT|FORCE COLUMN STORAGE|STORAGE ()|LOGGING|NOLOGGING",
       NULL },
-    /* Of external tables, whose rows are never in the log. */
+    /* Clauses for external tables, whose rows are never in the redo. */
     { "MODIFY PATH TO '|MODIFY PATH '|DEFAULT DIRECTORY @|LOCATION ()", NULL },
-    /* MySQL's. */
+    /* MySQL's clauses. */
     { "COMMENT = '|COMMENT '|ENGINE = @|ENGINE @|ROW_FORMAT = @|ROW_FORMAT @|ALGORITHM = @|"
       "ALGORITHM @|LOCK = @|ENABLE KEYS|DISABLE KEYS|RENAME INDEX @ TO @|RENAME KEY @ TO @|"
       "ALTER INDEX @ VISIBLE|ALTER INDEX @ INVISIBLE|DEFAULT CHARACTER SET = @|"
@@ -437,66 +458,66 @@ static const struct {
       NULL },
 };
 
-static bool alter_column(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_alter_column(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    if (dm8_lexer_take(t, "@ SET DEFAULT ON NULL|@ SET DEFAULT"))
-        return expression(t);
-    return dm8_lexer_take(t, "@ DROP DEFAULT|@ SET NULL|@ SET NOT NULL|@ DROP NOT NULL|"
-                             "@ SET VISIBLE|@ SET NOT VISIBLE|@ SET INVISIBLE|@ ADD USER ()|"
-                             "@ DROP USER ()|@ SET STAT NONE|() SET STAT NONE|() SET STAT") ||
-           renaming(d, t, DM8_RENAME_COLUMN, "RENAME TO");
+    if (dm8_lexer_accept(lex, "@ SET DEFAULT ON NULL|@ SET DEFAULT"))
+        return skip_expression(lex);
+    return dm8_lexer_accept(lex, "@ DROP DEFAULT|@ SET NULL|@ SET NOT NULL|@ DROP NOT NULL|"
+                                 "@ SET VISIBLE|@ SET NOT VISIBLE|@ SET INVISIBLE|@ ADD USER ()|"
+                                 "@ DROP USER ()|@ SET STAT NONE|() SET STAT NONE|() SET STAT") ||
+           parse_name_pair(d, lex, DM8_RENAME_COLUMN, "RENAME TO");
 }
 
-static bool adds_hash_partition(struct dm8_lexer t)
+static bool adds_hash_partition(struct dm8_lexer lex)
 {
-    dm8_lexer_take(&t, "MODIFY PARTITION @|MODIFY SUBPARTITION @");
-    return dm8_lexer_take(&t, "ADD PARTITION|ADD SUBPARTITION") &&
-           dm8_lexer_take(&t, "IF NOT EXISTS @|@") && !dm8_lexer_at(&t, "VALUES");
+    dm8_lexer_accept(&lex, "MODIFY PARTITION @|MODIFY SUBPARTITION @");
+    return dm8_lexer_accept(&lex, "ADD PARTITION|ADD SUBPARTITION") &&
+           dm8_lexer_accept(&lex, "IF NOT EXISTS @|@") && !dm8_lexer_at(&lex, "VALUES");
 }
 
-static bool clause(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_clause(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    d->adds_hash_partition |= adds_hash_partition(*t);
-    for (size_t i = 0; i < COUNT_OF(neutral); i++) {
-        if (!dm8_lexer_take(t, neutral[i].start))
+    d->adds_hash_partition |= adds_hash_partition(*lex);
+    for (size_t i = 0; i < COUNT_OF(harmless_clauses); i++) {
+        if (!dm8_lexer_accept(lex, harmless_clauses[i].start))
             continue;
-        if (neutral[i].options)
-            dm8_lexer_take_all(t, neutral[i].options);
+        if (harmless_clauses[i].options)
+            dm8_lexer_accept_all(lex, harmless_clauses[i].options);
         return true;
     }
-    if (dm8_lexer_take(t, "DROP PARTITION|DROP SUBPARTITION|TRUNCATE PARTITION|"
-                          "TRUNCATE SUBPARTITION")) {
-        bool good = partition_names(t);
-        dm8_parse_removal(d, t);
+    if (dm8_lexer_accept(lex, "DROP PARTITION|DROP SUBPARTITION|TRUNCATE PARTITION|"
+                              "TRUNCATE SUBPARTITION")) {
+        bool good = skip_partition_names(lex);
+        dm8_parse_removal(d, lex);
         return good;
     }
-    if (dm8_lexer_take(t, "EXCHANGE PARTITION|EXCHANGE SUBPARTITION"))
-        return exchange(d, t);
-    if (dm8_lexer_take(t, "SPLIT PARTITION|SPLIT SUBPARTITION"))
-        return move_rows(d, t, "SPLIT PARTITION");
-    if (dm8_lexer_take(t,
-                       "MERGE PARTITIONS|MERGE SUBPARTITIONS|MERGE PARTITION|MERGE SUBPARTITION"))
-        return move_rows(d, t, "MERGE PARTITIONS");
-    if (dm8_lexer_take(t, "ADD COLUMN|ADD"))
-        return elements(d, t, DM8_ADD_COLUMN);
-    if (dm8_lexer_take(t, "MODIFY CONSTRAINT"))
-        return replace_constraint(d, t);
-    if (dm8_lexer_take(t, "MODIFY COLUMN|MODIFY"))
-        return elements(d, t, DM8_RETYPE_COLUMN);
-    if (dm8_lexer_take(t, "CHANGE COLUMN|CHANGE"))
-        return change_clause(d, t);
-    if (dm8_lexer_take(t, "DROP"))
-        return drop_clause(d, t);
-    if (dm8_lexer_take(t, "RENAME"))
-        return rename_clause(d, t);
-    return dm8_lexer_take(t, "ALTER COLUMN|ALTER") && alter_column(d, t);
+    if (dm8_lexer_accept(lex, "EXCHANGE PARTITION|EXCHANGE SUBPARTITION"))
+        return parse_exchange(d, lex);
+    if (dm8_lexer_accept(lex, "SPLIT PARTITION|SPLIT SUBPARTITION"))
+        return parse_split_or_merge(d, lex, "SPLIT PARTITION");
+    if (dm8_lexer_accept(lex,
+                         "MERGE PARTITIONS|MERGE SUBPARTITIONS|MERGE PARTITION|MERGE SUBPARTITION"))
+        return parse_split_or_merge(d, lex, "MERGE PARTITIONS");
+    if (dm8_lexer_accept(lex, "ADD COLUMN|ADD"))
+        return parse_elements(d, lex, DM8_ADD_COLUMN);
+    if (dm8_lexer_accept(lex, "MODIFY CONSTRAINT"))
+        return parse_modify_constraint(d, lex);
+    if (dm8_lexer_accept(lex, "MODIFY COLUMN|MODIFY"))
+        return parse_elements(d, lex, DM8_RETYPE_COLUMN);
+    if (dm8_lexer_accept(lex, "CHANGE COLUMN|CHANGE"))
+        return parse_change(d, lex);
+    if (dm8_lexer_accept(lex, "DROP"))
+        return parse_drop(d, lex);
+    if (dm8_lexer_accept(lex, "RENAME"))
+        return parse_rename(d, lex);
+    return dm8_lexer_accept(lex, "ALTER COLUMN|ALTER") && parse_alter_column(d, lex);
 }
 
-bool dm8_parse_alter(struct dm8_ddl *d, struct dm8_lexer *t)
+bool dm8_parse_alter(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
     do {
-        if (!clause(d, t))
+        if (!parse_clause(d, lex))
             return false;
-    } while (dm8_lexer_take(t, ",") || t->kind != DM8_TOKEN_END);
+    } while (dm8_lexer_accept(lex, ",") || lex->kind != DM8_TOKEN_END);
     return true;
 }

@@ -1,6 +1,7 @@
-/* A statement is harmless only if it is of a kind that is listed here. Any other is unread, and so
- * is one with a clause, a quote or a comment that cannot be read to its end. clauses.c has the
- * inside of CREATE TABLE and ALTER TABLE. */
+/* A statement counts as changing no table only if its kind is listed here. Any other is unparsed
+ * (see struct dm8_ddl), and so is one with a clause, a quote or a comment that cannot be read to
+ * its end. Each parse_ function returns false if it does not understand the text. parse_table.c
+ * has the bodies of CREATE TABLE and ALTER TABLE. */
 #include "source/dm8/ddl/parser.h"
 
 #include <ctype.h>
@@ -36,46 +37,47 @@ enum {
     "SP_REORGANIZE_INDEX|SP_SET_PARA_|SP_CREATE_SYSTEM_|SP_INIT_JOB_SYS|SP_AUDIT_STMT|"            \
     "SP_AUDIT_OBJECT|SP_NOAUDIT_"
 
-/* Goes to the end of the statement. */
-static bool pass_rest(struct dm8_lexer *t)
+/* Skips to the end of the statement. Always returns true, so that it can end a rule. */
+static bool skip_rest(struct dm8_lexer *lex)
 {
-    while (t->kind != DM8_TOKEN_END && !dm8_lexer_at(t, ";"))
-        dm8_lexer_next(t);
+    while (lex->kind != DM8_TOKEN_END && !dm8_lexer_at(lex, ";"))
+        dm8_lexer_next(lex);
     return true;
 }
 
 /* MySQL's DEFINER has an account of several tokens. */
-static void pass_modifiers(struct dm8_lexer *t)
+static void skip_modifiers(struct dm8_lexer *lex)
 {
-    dm8_lexer_take_all(t, MODIFIERS);
-    if (!dm8_lexer_take(t, "DEFINER ="))
+    dm8_lexer_accept_all(lex, MODIFIERS);
+    if (!dm8_lexer_accept(lex, "DEFINER ="))
         return;
-    while (t->kind != DM8_TOKEN_END && !dm8_lexer_at(t, "VIEW|;|" PROGRAMS))
-        dm8_lexer_next(t);
+    while (lex->kind != DM8_TOKEN_END && !dm8_lexer_at(lex, "VIEW|;|" PROGRAMS))
+        dm8_lexer_next(lex);
 }
 
-static bool pass_program(struct dm8_lexer *t)
+/* Skips all the remaining text, semicolons included. Always returns true. */
+static bool skip_program(struct dm8_lexer *lex)
 {
-    *t = dm8_lexer_init(span_of(""), t->syntax);
+    *lex = dm8_lexer_init(span_of(""), lex->syntax);
     return true;
 }
 
-static bool on_table(struct dm8_ddl *d, struct dm8_lexer *t, enum dm8_ddl_kind kind,
-                     enum entry_event event)
+static bool parse_table_name(struct dm8_ddl *d, struct dm8_lexer *lex, enum dm8_ddl_kind kind,
+                             enum entry_event event)
 {
     d->kind = kind;
     d->event = event;
-    d->optional = dm8_lexer_take(t, "IF NOT EXISTS|IF EXISTS");
-    d->table = dm8_lexer_qualified(t, &d->schema);
+    d->optional = dm8_lexer_accept(lex, "IF NOT EXISTS|IF EXISTS");
+    d->table = dm8_lexer_qualified(lex, &d->schema);
     return d->table;
 }
 
-/* Reads tables between commas, each by `read`. */
-static bool on_tables(struct dm8_ddl *d, struct dm8_lexer *t,
-                      bool (*read)(struct dm8_ddl *d, struct dm8_lexer *t))
+/* Parses a comma-separated list of tables with parse_one, each into a further part of d. */
+static bool parse_table_list(struct dm8_ddl *d, struct dm8_lexer *lex,
+                             bool (*parse_one)(struct dm8_ddl *d, struct dm8_lexer *lex))
 {
-    for (size_t count = 0; count < MAX_TABLES && read(d, t); count++) {
-        if (!dm8_lexer_take(t, ","))
+    for (size_t count = 0; count < MAX_TABLES && parse_one(d, lex); count++) {
+        if (!dm8_lexer_accept(lex, ","))
             return true;
         d->next = xmalloc(sizeof *d->next);
         *d->next = (struct dm8_ddl){ .syntax = d->syntax };
@@ -84,79 +86,81 @@ static bool on_tables(struct dm8_ddl *d, struct dm8_lexer *t,
     return false;
 }
 
-static bool create_table(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_create_table(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    if (!on_table(d, t, DM8_DDL_CREATE, EVENT_CREATE))
+    if (!parse_table_name(d, lex, DM8_DDL_CREATE, EVENT_CREATE))
         return false;
-    struct dm8_lexer body = *t;
-    for (; t->kind != DM8_TOKEN_END && !dm8_lexer_at(t, ";"); dm8_lexer_skip(t))
-        d->from_query |= !dm8_lexer_take(t, "STORE AS") && dm8_lexer_at(t, "AS|SELECT|( SELECT");
-    if (dm8_lexer_take(&body, "LIKE|( LIKE"))
+    struct dm8_lexer body = *lex;
+    for (; lex->kind != DM8_TOKEN_END && !dm8_lexer_at(lex, ";"); dm8_lexer_skip(lex)) {
+        if (!dm8_lexer_accept(lex, "STORE AS") && dm8_lexer_at(lex, "AS|SELECT|( SELECT"))
+            d->from_query = true;
+    }
+    if (dm8_lexer_accept(&body, "LIKE|( LIKE"))
         d->like = dm8_lexer_qualified(&body, &d->like_schema);
-    d->unparsed = t->broken || d->from_query || d->like || !dm8_parse_create(d, &body);
-    t->broken = false; /* it can have changed no other table */
+    d->incomplete = lex->broken || d->from_query || d->like || !dm8_parse_create(d, &body);
+    lex->broken = false; /* a CREATE TABLE cannot have changed another table */
     return true;
 }
 
-static bool create_index(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_create_index(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    dm8_lexer_take(t, "IF NOT EXISTS");
-    return dm8_lexer_take(t, "ON|@ ON|@ . @ ON|@ USING @ ON") &&
-           on_table(d, t, DM8_DDL_OTHER, EVENT_CINDEX) && pass_rest(t);
+    dm8_lexer_accept(lex, "IF NOT EXISTS");
+    return dm8_lexer_accept(lex, "ON|@ ON|@ . @ ON|@ USING @ ON") &&
+           parse_table_name(d, lex, DM8_DDL_OTHER, EVENT_CINDEX) && skip_rest(lex);
 }
 
-/* It may go on with other statements, in which a bare name means a table of the new schema. One
- * that they create is asked for by its id. */
-static bool create_schema(struct dm8_ddl *d, struct dm8_lexer *t)
+/* CREATE SCHEMA may go on with other statements, in which a bare name means a table of the new
+ * schema. A table that they create is read from the catalog, by its id, when a row of it comes. */
+static bool parse_create_schema(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    dm8_lexer_take_all(t, "IF NOT EXISTS|AUTHORIZATION");
-    d->schema = dm8_lexer_name(t);
-    while (t->kind != DM8_TOKEN_END && !dm8_lexer_at(t, "ALTER TABLE @ .|;"))
-        dm8_lexer_next(t);
+    dm8_lexer_accept_all(lex, "IF NOT EXISTS|AUTHORIZATION");
+    d->schema = dm8_lexer_name(lex);
+    while (lex->kind != DM8_TOKEN_END && !dm8_lexer_at(lex, "ALTER TABLE @ .|;"))
+        dm8_lexer_next(lex);
     return d->schema;
 }
 
-static bool other_object(struct dm8_lexer *t)
+static bool parse_other_object(struct dm8_lexer *lex)
 {
-    pass_modifiers(t);
-    return dm8_lexer_take(t, PROGRAMS "|" OBJECTS) && pass_rest(t);
+    skip_modifiers(lex);
+    return dm8_lexer_accept(lex, PROGRAMS "|" OBJECTS) && skip_rest(lex);
 }
 
-/* Its query may define functions. */
-static bool create_view(struct dm8_lexer *t)
+/* A view's query may define functions. */
+static bool parse_create_view(struct dm8_lexer *lex)
 {
-    while (t->kind != DM8_TOKEN_END && !dm8_lexer_at(t, "WITH FUNCTION|;"))
-        dm8_lexer_next(t);
-    return !dm8_lexer_at(t, "WITH") || pass_program(t);
+    while (lex->kind != DM8_TOKEN_END && !dm8_lexer_at(lex, "WITH FUNCTION|;"))
+        dm8_lexer_next(lex);
+    return !dm8_lexer_at(lex, "WITH") || skip_program(lex);
 }
 
-static bool create(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_create(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    pass_modifiers(t);
-    if (dm8_lexer_take(t, PROGRAMS))
-        return pass_program(t);
-    if (dm8_lexer_take(t, "VIEW"))
-        return create_view(t);
-    if (dm8_lexer_take(t, "TABLE"))
-        return create_table(d, t);
-    if (dm8_lexer_take(t, "INDEX|CONTEXT INDEX"))
-        return create_index(d, t);
-    if (dm8_lexer_take(t, "SCHEMA"))
-        return create_schema(d, t);
-    return other_object(t);
+    skip_modifiers(lex);
+    if (dm8_lexer_accept(lex, PROGRAMS))
+        return skip_program(lex);
+    if (dm8_lexer_accept(lex, "VIEW"))
+        return parse_create_view(lex);
+    if (dm8_lexer_accept(lex, "TABLE"))
+        return parse_create_table(d, lex);
+    if (dm8_lexer_accept(lex, "INDEX|CONTEXT INDEX"))
+        return parse_create_index(d, lex);
+    if (dm8_lexer_accept(lex, "SCHEMA"))
+        return parse_create_schema(d, lex);
+    return parse_other_object(lex);
 }
 
-static bool drop_table(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_drop_table(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
     d->removes_rows = true;
-    return on_table(d, t, DM8_DDL_DROP, EVENT_ERASE);
+    return parse_table_name(d, lex, DM8_DDL_DROP, EVENT_ERASE);
 }
 
-static bool drop_tables(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_drop_tables(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    bool good = on_tables(d, t, drop_table),
-         cascades = dm8_lexer_take(t, "CASCADE CONSTRAINTS|CASCADE");
-    dm8_lexer_take_all(t, "RESTRICT|PURGE");
+    bool good = parse_table_list(d, lex, parse_drop_table),
+         cascades = dm8_lexer_accept(lex, "CASCADE CONSTRAINTS|CASCADE");
+    dm8_lexer_accept_all(lex, "RESTRICT|PURGE");
     for (struct dm8_ddl *part = d; part; part = part->next) {
         part->optional = d->optional;
         part->cascades = cascades;
@@ -164,135 +168,138 @@ static bool drop_tables(struct dm8_ddl *d, struct dm8_lexer *t)
     return good;
 }
 
-static bool drop_index(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_drop_index(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
     d->event = EVENT_DINDEX;
-    dm8_lexer_take(t, "IF EXISTS");
-    char *name = dm8_lexer_qualified(t, &d->schema);
-    bool good = name && (!dm8_lexer_take(t, "ON") || on_table(d, t, DM8_DDL_OTHER, EVENT_DINDEX));
-    d->unparsed = good && d->table && strcasecmp(name, "PRIMARY") == 0; /* MySQL's for the key */
+    dm8_lexer_accept(lex, "IF EXISTS");
+    char *name = dm8_lexer_qualified(lex, &d->schema);
+    bool good = name && (!dm8_lexer_accept(lex, "ON") ||
+                         parse_table_name(d, lex, DM8_DDL_OTHER, EVENT_DINDEX));
+    /* MySQL's name for the primary key */
+    d->incomplete = good && d->table && strcasecmp(name, "PRIMARY") == 0;
     free(name);
-    return good && pass_rest(t);
+    return good && skip_rest(lex);
 }
 
-static bool drop(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_drop(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    if (dm8_lexer_take(t, "TABLE|TEMPORARY TABLE"))
-        return drop_tables(d, t);
-    if (dm8_lexer_take(t, "INDEX|CONTEXT INDEX"))
-        return drop_index(d, t);
-    if (dm8_lexer_at(t, "DATABASE LINK @") || !dm8_lexer_take(t, "SCHEMA|USER|DATABASE"))
-        return other_object(t);
+    if (dm8_lexer_accept(lex, "TABLE|TEMPORARY TABLE"))
+        return parse_drop_tables(d, lex);
+    if (dm8_lexer_accept(lex, "INDEX|CONTEXT INDEX"))
+        return parse_drop_index(d, lex);
+    if (dm8_lexer_at(lex, "DATABASE LINK @") || !dm8_lexer_accept(lex, "SCHEMA|USER|DATABASE"))
+        return parse_other_object(lex);
     d->kind = DM8_DDL_DROP_SCHEMA;
     d->removes_rows = true;
-    dm8_lexer_take(t, "IF EXISTS");
-    d->schema = dm8_lexer_name(t);
-    dm8_lexer_take(t, "CASCADE|RESTRICT");
+    dm8_lexer_accept(lex, "IF EXISTS");
+    d->schema = dm8_lexer_name(lex);
+    dm8_lexer_accept(lex, "CASCADE|RESTRICT");
     return d->schema;
 }
 
-static bool rename_table(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_rename_table(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    return on_table(d, t, DM8_DDL_ALTER, EVENT_RENAME) && dm8_lexer_take(t, "TO") &&
-           dm8_parse_new_name(d, t);
+    return parse_table_name(d, lex, DM8_DDL_ALTER, EVENT_RENAME) && dm8_lexer_accept(lex, "TO") &&
+           dm8_parse_new_name(d, lex);
 }
 
-static bool truncate_table(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_truncate(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    bool good = on_table(d, t, DM8_DDL_OTHER, EVENT_TRUNCATE);
-    if (dm8_lexer_take(t, "PARTITION|SUBPARTITION")) {
+    bool good = parse_table_name(d, lex, DM8_DDL_OTHER, EVENT_TRUNCATE);
+    if (dm8_lexer_accept(lex, "PARTITION|SUBPARTITION")) {
         d->event = EVENT_ALTER; /* consumers empty the whole table on a TRUNCATE */
-        good &= dm8_lexer_take(t, "FOR ()|()|@");
+        good &= dm8_lexer_accept(lex, "FOR ()|()|@");
     }
-    dm8_parse_removal(d, t);
+    dm8_parse_removal(d, lex);
     return good;
 }
 
-static bool flashback_table(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_flashback_table(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
     d->unlogged = "FLASHBACK TABLE";
-    return on_table(d, t, DM8_DDL_OTHER, EVENT_QUERY);
+    return parse_table_name(d, lex, DM8_DDL_OTHER, EVENT_QUERY);
 }
 
-static bool flashback(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_flashback(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    if (!on_tables(d, t, flashback_table))
+    if (!parse_table_list(d, lex, parse_flashback_table))
         return false;
-    if (dm8_lexer_take(t, "TO SCN|TO LSN|TO TIMESTAMP"))
-        return pass_rest(t);
-    if (d->next || !dm8_lexer_take(t, "TO BEFORE DROP"))
+    if (dm8_lexer_accept(lex, "TO SCN|TO LSN|TO TIMESTAMP"))
+        return skip_rest(lex);
+    if (d->next || !dm8_lexer_accept(lex, "TO BEFORE DROP"))
         return false;
     d->kind = DM8_DDL_CREATE;
-    d->unparsed = true;
-    if (!dm8_lexer_take(t, "RENAME TO"))
+    d->incomplete = true;
+    if (!dm8_lexer_accept(lex, "RENAME TO"))
         return true;
     d->like_schema = xstrdup(d->schema);
     d->like = d->table;
-    d->table = dm8_lexer_qualified(t, &d->schema);
+    d->table = dm8_lexer_qualified(lex, &d->schema);
     return d->table;
 }
 
 /* The table's name may be left to the backup. With STRUCT, its definition is restored. */
-static bool restore(struct dm8_ddl *d, struct dm8_lexer *t)
+static bool parse_restore(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
     d->unlogged = "RESTORE TABLE";
-    if (!dm8_lexer_at(t, "STRUCT|KEEP TRXID|WITH|WITHOUT|FROM") &&
-        !on_table(d, t, DM8_DDL_OTHER, EVENT_QUERY))
+    if (!dm8_lexer_at(lex, "STRUCT|KEEP TRXID|WITH|WITHOUT|FROM") &&
+        !parse_table_name(d, lex, DM8_DDL_OTHER, EVENT_QUERY))
         return false;
-    d->unparsed = dm8_lexer_at(t, "STRUCT");
-    return pass_rest(t);
+    d->incomplete = dm8_lexer_at(lex, "STRUCT");
+    return skip_rest(lex);
 }
 
-/* Takes what comes before a procedure's name. */
-static void pass_call(struct dm8_lexer *t)
+/* Skips what comes before a procedure's name. */
+static void skip_call_prefix(struct dm8_lexer *lex)
 {
-    dm8_lexer_take(t, "CALL|EXEC");
-    dm8_lexer_take(t, "SYS .");
+    dm8_lexer_accept(lex, "CALL|EXEC");
+    dm8_lexer_accept(lex, "SYS .");
 }
 
-/* One call, or a block of them. */
-static bool harmless_calls(struct dm8_lexer *t)
+/* Parses one call from HARMLESS_CALLS, or a block of them. */
+static bool parse_harmless_calls(struct dm8_lexer *lex)
 {
-    bool block = dm8_lexer_take(t, "BEGIN");
+    bool block = dm8_lexer_accept(lex, "BEGIN");
     do {
-        pass_call(t);
-        if (!dm8_lexer_take(t, HARMLESS_CALLS))
+        skip_call_prefix(lex);
+        if (!dm8_lexer_accept(lex, HARMLESS_CALLS))
             return false;
-        pass_rest(t);
-    } while (block && dm8_lexer_take(t, ";") && !dm8_lexer_take(t, "END"));
+        skip_rest(lex);
+    } while (block && dm8_lexer_accept(lex, ";") && !dm8_lexer_accept(lex, "END"));
     return true;
 }
 
-/* Returns false, or leaves some of t, if the statement is not understood. */
-static bool statement(struct dm8_ddl *d, struct dm8_lexer *t)
+/* Returns false, or leaves tokens in lex, if the statement is not understood. */
+static bool parse_statement(struct dm8_ddl *d, struct dm8_lexer *lex)
 {
-    if (dm8_lexer_take(t, "GRANT|REVOKE|CREATE USER|ALTER USER|CREATE ROLE|ALTER ROLE|DROP ROLE")) {
+    if (dm8_lexer_accept(lex,
+                         "GRANT|REVOKE|CREATE USER|ALTER USER|CREATE ROLE|ALTER ROLE|DROP ROLE")) {
         d->kind = DM8_DDL_PRIVILEGE;
-        return pass_rest(t);
+        return skip_rest(lex);
     }
-    if (dm8_lexer_take(t, "ALTER TABLE"))
-        return on_table(d, t, DM8_DDL_ALTER, EVENT_ALTER) && dm8_parse_alter(d, t);
-    if (dm8_lexer_take(t, "ALTER"))
-        return other_object(t);
-    if (dm8_lexer_take(t, "CREATE"))
-        return create(d, t);
-    if (dm8_lexer_take(t, "DROP"))
-        return drop(d, t);
-    if (dm8_lexer_take(t, "RENAME TABLE|RENAME"))
-        return on_tables(d, t, rename_table);
-    if (dm8_lexer_take(t, "TRUNCATE TABLE|TRUNCATE"))
-        return truncate_table(d, t);
-    if (dm8_lexer_take(t, "FLASHBACK TABLE"))
-        return flashback(d, t);
-    if (dm8_lexer_take(t, "RESTORE TABLE"))
-        return restore(d, t);
-    if (dm8_lexer_take(t, "COMMENT ON TABLE"))
-        return on_table(d, t, DM8_DDL_OTHER, EVENT_QUERY) && pass_rest(t);
-    if (dm8_lexer_take(t, HARMLESS))
-        return pass_rest(t);
-    if (dm8_lexer_take(t, "JAVA"))
-        return pass_program(t);
-    return harmless_calls(t);
+    if (dm8_lexer_accept(lex, "ALTER TABLE"))
+        return parse_table_name(d, lex, DM8_DDL_ALTER, EVENT_ALTER) && dm8_parse_alter(d, lex);
+    if (dm8_lexer_accept(lex, "ALTER"))
+        return parse_other_object(lex);
+    if (dm8_lexer_accept(lex, "CREATE"))
+        return parse_create(d, lex);
+    if (dm8_lexer_accept(lex, "DROP"))
+        return parse_drop(d, lex);
+    if (dm8_lexer_accept(lex, "RENAME TABLE|RENAME"))
+        return parse_table_list(d, lex, parse_rename_table);
+    if (dm8_lexer_accept(lex, "TRUNCATE TABLE|TRUNCATE"))
+        return parse_truncate(d, lex);
+    if (dm8_lexer_accept(lex, "FLASHBACK TABLE"))
+        return parse_flashback(d, lex);
+    if (dm8_lexer_accept(lex, "RESTORE TABLE"))
+        return parse_restore(d, lex);
+    if (dm8_lexer_accept(lex, "COMMENT ON TABLE"))
+        return parse_table_name(d, lex, DM8_DDL_OTHER, EVENT_QUERY) && skip_rest(lex);
+    if (dm8_lexer_accept(lex, HARMLESS))
+        return skip_rest(lex);
+    if (dm8_lexer_accept(lex, "JAVA"))
+        return skip_program(lex);
+    return parse_harmless_calls(lex);
 }
 
 static struct buf mention_key(struct dm8_syntax syntax, const char *schema, const char *name)
@@ -313,36 +320,38 @@ bool dm8_ddl_mentions(const struct dm8_ddl *d, const char *schema, const char *n
     return found;
 }
 
-/* Returns false if the text is broken. */
-static bool note_names(struct dm8_ddl *d, struct span text)
+/* Adds every name in text to d->mentioned. Returns false if the lexer cannot read all of text. */
+static bool collect_names(struct dm8_ddl *d, struct span text)
 {
     static char present;
-    struct dm8_lexer t = dm8_lexer_init(text, d->syntax);
-    while (t.kind != DM8_TOKEN_END) {
-        char *schema = NULL, *name = dm8_lexer_qualified(&t, &schema);
+    struct dm8_lexer lex = dm8_lexer_init(text, d->syntax);
+    while (lex.kind != DM8_TOKEN_END) {
+        char *schema = NULL, *name = dm8_lexer_qualified(&lex, &schema);
         if (name) {
             struct buf key = mention_key(d->syntax, schema ? schema : "", name);
             map_put(&d->mentioned, buf_span(&key), &present);
             buf_free(&key);
         } else {
-            dm8_lexer_next(&t);
+            dm8_lexer_next(&lex);
         }
         free(schema);
         free(name);
     }
-    return !t.broken;
+    return !lex.broken;
 }
 
-/* Broken text is read again without its comment signs and strings, and then without any quote. So
- * is a statement of an unknown kind, whose strings may hold SQL or a table's name. */
-static void note_mentions(struct dm8_ddl *d, struct span text)
+/* Fills d->mentioned. Text that the lexer cannot finish is read again with comment delimiters
+ * and single quotes blanked out, and then with all quotes blanked out. So is a statement of an
+ * unknown kind, whose strings may hold SQL or a table's name. */
+static void collect_mentions(struct dm8_ddl *d, struct span text)
 {
-    static const char *const signs[] = { "/*-'", "\"`" };
+    static const char *const delimiters[] = { "/*-'", "\"`" };
     struct buf copy = { 0 };
     buf_add_span(&copy, text);
-    for (size_t n = 0; (!note_names(d, buf_span(&copy)) || !d->table) && n < COUNT_OF(signs); n++) {
+    for (size_t n = 0;
+         (!collect_names(d, buf_span(&copy)) || !d->table) && n < COUNT_OF(delimiters); n++) {
         for (size_t i = 0; i < copy.size; i++)
-            copy.data[i] = strchr(signs[n], copy.data[i]) ? ' ' : copy.data[i];
+            copy.data[i] = strchr(delimiters[n], copy.data[i]) ? ' ' : copy.data[i];
     }
     buf_free(&copy);
 }
@@ -353,7 +362,8 @@ static bool is_word_at(struct span text, size_t at, const char *word)
     return at + size <= text.size && strncasecmp((const char *)text.data + at, word, size) == 0;
 }
 
-/* Also in a string or a comment. The next letters must be those of `next`. */
+/* Whether text has `word`, and the next letters after it are `next`. Strings and comments count
+ * too. */
 static bool has_words(struct span text, const char *word, const char *next)
 {
     for (size_t i = 0; i < text.size; i++) {
@@ -368,66 +378,68 @@ static bool has_words(struct span text, const char *word, const char *next)
     return false;
 }
 
-static bool may_hold_secret(const struct dm8_ddl *d, struct span sql, struct dm8_lexer t)
+static bool may_hold_secret(const struct dm8_ddl *d, struct span sql, struct dm8_lexer lex)
 {
-    if (d->unread)
+    if (d->unparsed)
         return has_words(sql, "IDENTIFIED", "") || has_words(sql, "PASSWORD", "") ||
                has_words(sql, "ENCRYPT", "");
-    if (dm8_lexer_at(&t, "COMMENT ON"))
+    if (dm8_lexer_at(&lex, "COMMENT ON"))
         return false;
-    while (t.kind != DM8_TOKEN_END &&
-           !dm8_lexer_at(&t, "IDENTIFIED|ENCRYPT WITH @ @|ENCRYPT WITH @ '"))
-        dm8_lexer_next(&t);
-    return t.kind != DM8_TOKEN_END || has_words(sql, "IDENTIFIED", "BY");
+    while (lex.kind != DM8_TOKEN_END &&
+           !dm8_lexer_at(&lex, "IDENTIFIED|ENCRYPT WITH @ @|ENCRYPT WITH @ '"))
+        dm8_lexer_next(&lex);
+    return lex.kind != DM8_TOKEN_END || has_words(sql, "IDENTIFIED", "BY");
 }
 
 void dm8_ddl_mask_keys(struct buf *sql, struct dm8_syntax syntax)
 {
-    for (struct dm8_lexer t = dm8_lexer_init(buf_span(sql), syntax); t.kind != DM8_TOKEN_END;) {
-        if (!dm8_lexer_take(&t, "ENCRYPT WITH @|ENCRYPT")) {
-            dm8_lexer_next(&t);
+    for (struct dm8_lexer lex = dm8_lexer_init(buf_span(sql), syntax); lex.kind != DM8_TOKEN_END;) {
+        if (!dm8_lexer_accept(&lex, "ENCRYPT WITH @|ENCRYPT")) {
+            dm8_lexer_next(&lex);
             continue;
         }
-        dm8_lexer_take(&t, "AUTO|MANUAL");
-        if (!dm8_lexer_take(&t, "BY WRAPPED|BY") || t.kind == DM8_TOKEN_END)
+        dm8_lexer_accept(&lex, "AUTO|MANUAL");
+        if (!dm8_lexer_accept(&lex, "BY WRAPPED|BY") || lex.kind == DM8_TOKEN_END)
             continue;
-        uint8_t *key = sql->data + (t.text.data - sql->data), quote = key[t.text.size - 1];
-        memset(key, 'X', t.text.size);
-        if (t.kind == DM8_TOKEN_QUOTED || t.kind == DM8_TOKEN_STRING)
-            key[0] = key[t.text.size - 1] = quote;
+        uint8_t *key = sql->data + (lex.text.data - sql->data), quote = key[lex.text.size - 1];
+        memset(key, 'X', lex.text.size);
+        if (lex.kind == DM8_TOKEN_QUOTED || lex.kind == DM8_TOKEN_STRING)
+            key[0] = key[lex.text.size - 1] = quote;
     }
 }
 
-/* A CREATE leaves other tables alone, and the server's procedures are given a table's name. */
-static bool names_its_tables(struct dm8_lexer t)
+/* Whether an unparsed statement can only change tables that it names. A CREATE leaves other
+ * tables alone, and the server's own procedures are given a table's name. */
+static bool names_its_tables(struct dm8_lexer lex)
 {
-    dm8_lexer_take(&t, "BEGIN");
-    pass_call(&t);
-    return dm8_lexer_at(&t, "CREATE|SP_|DBMS_");
+    dm8_lexer_accept(&lex, "BEGIN");
+    skip_call_prefix(&lex);
+    return dm8_lexer_at(&lex, "CREATE|SP_|DBMS_");
 }
 
-/* Only an ALTER TABLE keeps what was understood of it. t is where the reading ended. */
-static void leave_unread(struct dm8_ddl *d, struct span sql, const struct dm8_lexer *t)
+/* Sets d->unparsed. Only an ALTER TABLE keeps the steps that were understood. lex is where
+ * parsing stopped. */
+static void set_unparsed(struct dm8_ddl *d, struct span sql, const struct dm8_lexer *lex)
 {
     struct dm8_syntax syntax = d->syntax;
     if (d->kind != DM8_DDL_ALTER || !d->table || d->next || has_words(sql, "IDENTIFIED", "")) {
         dm8_ddl_free(d);
         *d = (struct dm8_ddl){ .event = EVENT_QUERY, .syntax = syntax };
-    } else if (!t->broken) {
-        sql = (struct span){ t->text.data, (size_t)(sql.data + sql.size - t->text.data) };
+    } else if (!lex->broken) {
+        sql = (struct span){ lex->text.data, (size_t)(sql.data + sql.size - lex->text.data) };
     }
-    d->unread = d->unparsed = true;
+    d->unparsed = d->incomplete = true;
     d->removes_rows = d->moves_rows = false;
-    note_mentions(d, sql);
+    collect_mentions(d, sql);
 }
 
 void dm8_ddl_parse(struct dm8_ddl *d, struct span sql, struct dm8_syntax syntax)
 {
     *d = (struct dm8_ddl){ .event = EVENT_QUERY, .syntax = syntax };
-    struct dm8_lexer start = dm8_lexer_init(sql, syntax), t = start;
-    if (!statement(d, &t) || t.kind != DM8_TOKEN_END || t.broken)
-        leave_unread(d, sql, &t);
-    d->unnamed = d->unread && !d->table && !names_its_tables(start);
+    struct dm8_lexer start = dm8_lexer_init(sql, syntax), lex = start;
+    if (!parse_statement(d, &lex) || lex.kind != DM8_TOKEN_END || lex.broken)
+        set_unparsed(d, sql, &lex);
+    d->any_table = d->unparsed && !d->table && !names_its_tables(start);
     if (d->event == EVENT_QUERY && (d->kind == DM8_DDL_OTHER || d->kind == DM8_DDL_PRIVILEGE) &&
         may_hold_secret(d, sql, start))
         d->kind = DM8_DDL_SECRET;

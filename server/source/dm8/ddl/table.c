@@ -1,6 +1,6 @@
 /* A stored table, where each text follows its size (4):
  *
- *     format (1) | id (8) | state (1) | schema | name | doubt | key name
+ *     format (1) | id (8) | state (1) | schema | name | unknown_reason | key name
  *     name | type | flags (1)     ...for each column; the flags are 1 key, 2 virtual
  *
  * If the columns' ids are not their positions, the format has the bit WITH_IDS. The last id given
@@ -78,18 +78,18 @@ struct dm8_table *dm8_table_copy(const struct dm8_table *t)
 
 struct column *dm8_table_add_column(struct dm8_table *t, const char *name, const char *type)
 {
-    struct column *c = table_add_column(&t->def, name);
-    dm8_type_parse(&c->type, type);
-    c->nullable = c->nullable_unsure = true;
-    return c;
+    struct column *column = table_add_column(&t->def, name);
+    dm8_type_parse(&column->type, type);
+    column->nullable = column->nullable_unsure = true;
+    return column;
 }
 
-void dm8_table_set_unknown(struct dm8_table *t, const char *why)
+void dm8_table_set_unknown(struct dm8_table *t, const char *reason)
 {
     if (t->def.state != TABLE_KNOWN)
         return;
     t->def.state = TABLE_UNKNOWN;
-    dm8_replace_string(&t->def.unknown_reason, why);
+    dm8_replace_string(&t->def.unknown_reason, reason);
     table_remove_columns(&t->def);
 }
 
@@ -198,10 +198,10 @@ void dm8_table_encode(const struct dm8_table *t, struct buf *record)
 }
 
 /* An empty text leaves *text as it is. */
-static bool decode_text(struct input *c, char **text)
+static bool decode_text(struct input *in, char **text)
 {
     struct span bytes;
-    if (!input_counted(c, 4, &bytes))
+    if (!input_counted(in, 4, &bytes))
         return false;
     if (bytes.size > 0) {
         free(*text);
@@ -210,11 +210,11 @@ static bool decode_text(struct input *c, char **text)
     return true;
 }
 
-static bool decode_column(struct input *c, struct dm8_table *t)
+static bool decode_column(struct input *in, struct dm8_table *t)
 {
     char *name = NULL, *type = NULL;
     uint64_t flags;
-    bool good = decode_text(c, &name) && decode_text(c, &type) && input_le(c, 1, &flags);
+    bool good = decode_text(in, &name) && decode_text(in, &type) && input_le(in, 1, &flags);
     if (good) {
         struct column *column = dm8_table_add_column(t, name ? name : "", type ? type : "");
         column->key = flags & FLAG_KEY;
@@ -225,17 +225,17 @@ static bool decode_column(struct input *c, struct dm8_table *t)
     return good;
 }
 
-static bool decode_columns(struct input *c, struct dm8_table *t, bool with_ids)
+static bool decode_columns(struct input *in, struct dm8_table *t, bool with_ids)
 {
     uint64_t last = 0, id;
-    if (with_ids && !input_le(c, 4, &last))
+    if (with_ids && !input_le(in, 4, &last))
         return false;
-    while (c->left > 0) {
-        if (!decode_column(c, t))
+    while (in->left > 0) {
+        if (!decode_column(in, t))
             return false;
         if (!with_ids)
             continue;
-        if (!input_le(c, 4, &id) || id == 0 || id > last)
+        if (!input_le(in, 4, &id) || id == 0 || id > last)
             return false;
         t->def.columns[t->def.column_count - 1].id = (uint32_t)id;
     }
@@ -246,9 +246,9 @@ static bool decode_columns(struct input *c, struct dm8_table *t, bool with_ids)
 
 struct dm8_table *dm8_table_decode(struct span record)
 {
-    struct input c = input_over(record);
+    struct input in = input_over(record);
     uint64_t format, id, state;
-    if (!input_le(&c, 1, &format) || !input_le(&c, 8, &id) || !input_le(&c, 1, &state))
+    if (!input_le(&in, 1, &format) || !input_le(&in, 8, &id) || !input_le(&in, 1, &state))
         return NULL;
     bool with_ids = format & WITH_IDS;
     format &= ~(uint64_t)WITH_IDS;
@@ -257,9 +257,9 @@ struct dm8_table *dm8_table_decode(struct span record)
     struct dm8_table *t = dm8_table_new(id, "", "");
     t->def.state = (enum table_state)state;
     t->old_format = format == OLD_FORMAT;
-    if (decode_text(&c, &t->def.schema) && decode_text(&c, &t->def.name) &&
-        decode_text(&c, &t->def.unknown_reason) && decode_text(&c, &t->key_name) &&
-        decode_columns(&c, t, with_ids))
+    if (decode_text(&in, &t->def.schema) && decode_text(&in, &t->def.name) &&
+        decode_text(&in, &t->def.unknown_reason) && decode_text(&in, &t->key_name) &&
+        decode_columns(&in, t, with_ids))
         return t;
     dm8_table_free(t);
     return NULL;

@@ -50,7 +50,7 @@ static inline bool dm8_is_lob(const struct column *c)
     return dm8_is_clob(c) || c->type.kind == TYPE_BLOB;
 }
 
-/* See inexact.h. */
+/* Whether some server build writes inexact values of c's type to the redo: see row/inexact.h. */
 static inline bool dm8_may_be_inexact(const struct column *c)
 {
     return type_is_float(&c->type) || c->type.kind == TYPE_ZONED_TIME ||
@@ -63,10 +63,12 @@ struct dm8_table *dm8_table_new(uint64_t id, const char *schema, const char *nam
 void dm8_table_free(void *table);
 struct dm8_table *dm8_table_copy(const struct dm8_table *t);
 struct column *dm8_table_add_column(struct dm8_table *t, const char *name, const char *type);
-/* The type that a column gets if DDL declares it so. That is declared itself, or a constant. */
+/* The type that the server gives a column whose DDL says `declared`. Returns `declared` itself
+ * or a constant. */
 const char *dm8_declared_type(struct dm8_syntax syntax, const char *declared);
-/* Forgets the columns. A table that is not known already keeps its state and its first doubt. */
-void dm8_table_set_unknown(struct dm8_table *t, const char *why);
+/* Drops t's columns and makes it TABLE_UNKNOWN. Does nothing unless t is TABLE_KNOWN, so the
+ * first reason stays. */
+void dm8_table_set_unknown(struct dm8_table *t, const char *reason);
 /* Frees *text and puts a copy of value, which may be NULL, in its place. */
 void dm8_replace_string(char **text, const char *value);
 

@@ -6,7 +6,7 @@
 #include "protocol/alloc.h"
 #include "source/dm8/row/redo_lexer.h"
 
-/* The earliest builds that have been seen to log these exactly. */
+/* The earliest server builds that have been seen to write exact times and floats to the redo. */
 enum {
     EXACT_TIMES_BUILD = 20240621,
     EXACT_FLOATS_BUILD = 20251113,
@@ -57,13 +57,13 @@ void dm8_inexact_set_unlogged(struct dm8_redo *redo, const struct dm8_table *t, 
         if (!dm8_inexact_value(&t->def.columns[i], &redo->after[i], build))
             continue;
         /* A value that SET does not name is WHERE's own text. */
-        bool kept = redo->before && redo->before[i].text.data == redo->after[i].text.data;
-        redo->unlogged[i] = kept ? DM8_UNLOGGED_KEPT : DM8_UNLOGGED_SET;
+        bool unchanged = redo->before && redo->before[i].text.data == redo->after[i].text.data;
+        redo->unlogged[i] = unchanged ? DM8_UNLOGGED_KEPT : DM8_UNLOGGED_SET;
         redo->any_unlogged = true;
     }
 }
 
-static double number_of(struct span text)
+static double parse_double(struct span text)
 {
     char *copy = xstrndup((const char *)text.data, text.size);
     double number = strtod(copy, NULL);
@@ -71,16 +71,19 @@ static double number_of(struct span text)
     return number;
 }
 
-/* It allows for a build that cuts decimals off, and for one that spells a REAL as a DOUBLE. */
+/* The tolerance allows for a build that truncates decimals, and for one that prints a REAL as a
+ * DOUBLE. */
 bool dm8_inexact_fits(const struct column *c, const struct entry_value *logged,
                       const struct entry_value *read)
 {
-    if (read->state != VALUE_PRESENT || !type_is_float(&c->type))
-        return read->state == VALUE_PRESENT;
-    double stored = number_of(read->text);
+    if (read->state != VALUE_PRESENT)
+        return false;
+    if (!type_is_float(&c->type))
+        return true;
+    double stored = parse_double(read->text);
     if (logged->state == VALUE_ABSENT)
         return !isfinite(stored);
-    double rounded = number_of(logged->text);
+    double rounded = parse_double(logged->text);
     bool seven_digits =
         c->type.kind == TYPE_FLOAT || memchr(logged->text.data, '+', logged->text.size);
     return fabs(stored - rounded) <= 1e-6 + fabs(rounded) * (seven_digits ? 1e-6 : 1e-14);

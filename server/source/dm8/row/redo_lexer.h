@@ -1,4 +1,7 @@
-/* redo_lexer.h: the smallest steps of reading SQL_REDO. For redo.c and literal.c alone. */
+/* redo_lexer.h: the tokens of SQL_REDO, for the files of this folder.
+ *
+ * The functions are inline because they run for every value of every row. One that returns bool
+ * consumes its token and returns true, or returns false if that token does not come next. */
 #pragma once
 
 #include <stdlib.h>
@@ -7,7 +10,8 @@
 
 struct dm8_redo_lexer {
     struct input in;
-    struct buf *scratch; /* for unescaped text. It has room for all of in, and so never moves */
+    /* For unescaped text. It has room for the whole input, so spans into it stay valid. */
+    struct buf *scratch;
 };
 
 /* The next byte, or 0 at the end. */
@@ -22,6 +26,7 @@ static inline void dm8_lex_step(struct dm8_redo_lexer *s, size_t size)
         abort();
 }
 
+/* Skips white space, and then acts as dm8_lex_peek(). */
 static inline uint8_t dm8_lex_peek_token(struct dm8_redo_lexer *s)
 {
     uint8_t c;
@@ -45,6 +50,7 @@ static inline uint8_t dm8_lex_upper(uint8_t c)
     return c >= 'a' && c <= 'z' ? c ^ 0x20 : c;
 }
 
+/* word is in upper case, and matches text in any case. */
 static inline bool dm8_lex_keyword(struct dm8_redo_lexer *s, const char *word)
 {
     size_t size = strlen(word);
@@ -59,6 +65,7 @@ static inline bool dm8_lex_keyword(struct dm8_redo_lexer *s, const char *word)
     return !(next >= 'A' && next <= 'Z') && next != '_' && input_skip(&s->in, size);
 }
 
+/* Consumes a run of digits, and returns its length. */
 static inline size_t dm8_lex_digits(struct dm8_redo_lexer *s)
 {
     size_t count = 0;

@@ -1,16 +1,17 @@
-/* A value stays where it is in the text unless it must be unescaped, and none grows by that. */
+/* A value points into the parsed text unless it must be unescaped or decoded into the lexer's
+ * scratch buffer. No value grows by that, so the buffer never has to. */
 #include "source/dm8/row/redo_value.h"
 
-static inline void sign(struct dm8_redo_lexer *s)
+static inline void skip_sign(struct dm8_redo_lexer *s)
 {
     if (dm8_lex_peek(s) == '-' || dm8_lex_peek(s) == '+')
         dm8_lex_step(s, 1);
 }
 
-static bool number(struct dm8_redo_lexer *s, struct span *text)
+static bool parse_number(struct dm8_redo_lexer *s, struct span *text)
 {
     const uint8_t *start = s->in.at;
-    sign(s);
+    skip_sign(s);
     size_t count = dm8_lex_digits(s);
     if (dm8_lex_peek(s) == '.') {
         dm8_lex_step(s, 1);
@@ -18,7 +19,7 @@ static bool number(struct dm8_redo_lexer *s, struct span *text)
     }
     if (count > 0 && dm8_lex_upper(dm8_lex_peek(s)) == 'E') {
         dm8_lex_step(s, 1);
-        sign(s);
+        skip_sign(s);
         count = dm8_lex_digits(s);
     }
     *text = dm8_lex_since(s, start);
@@ -31,8 +32,9 @@ static inline int hex_digit(uint8_t c)
     return dm8_lex_is_digit(c) ? c - '0' : c >= 'A' && c <= 'F' ? c - 'A' + 10 : -1;
 }
 
-/* Gives canal's form of binary data. */
-static bool hex(struct dm8_redo_lexer *s, struct span *text)
+/* Decodes a 0x literal to canal's form of binary data: each byte as a Latin-1 character, in
+ * UTF-8. */
+static bool parse_hex(struct dm8_redo_lexer *s, struct span *text)
 {
     size_t start = s->scratch->size;
     dm8_lex_step(s, 2);
@@ -49,7 +51,13 @@ static bool hex(struct dm8_redo_lexer *s, struct span *text)
     return !dm8_lex_is_digit(dm8_lex_peek(s));
 }
 
-static bool interval_field(struct dm8_redo_lexer *s, const uint8_t **end)
+static inline bool skip_integer(struct dm8_redo_lexer *s)
+{
+    return dm8_lex_peek_token(s) && dm8_lex_digits(s);
+}
+
+/* Parses a unit such as DAY or SECOND(2, 6), and sets *end to just after it. */
+static bool parse_interval_field(struct dm8_redo_lexer *s, const uint8_t **end)
 {
     if (!dm8_lex_keyword(s, "YEAR") && !dm8_lex_keyword(s, "MONTH") && !dm8_lex_keyword(s, "DAY") &&
         !dm8_lex_keyword(s, "HOUR") && !dm8_lex_keyword(s, "MINUTE") &&
@@ -58,28 +66,31 @@ static bool interval_field(struct dm8_redo_lexer *s, const uint8_t **end)
     *end = s->in.at;
     if (!dm8_lex_punct(s, '('))
         return true;
-    if (!dm8_lex_peek_token(s) || !dm8_lex_digits(s) ||
-        (dm8_lex_punct(s, ',') && (!dm8_lex_peek_token(s) || !dm8_lex_digits(s))) ||
-        !dm8_lex_punct(s, ')'))
+    if (!skip_integer(s))
+        return false;
+    if (dm8_lex_punct(s, ',') && !skip_integer(s))
+        return false;
+    if (!dm8_lex_punct(s, ')'))
         return false;
     *end = s->in.at;
     return true;
 }
 
 /* The whole literal is the value, since its sign and its units lie outside the quotes. */
-static bool interval(struct dm8_redo_lexer *s, const uint8_t *start, struct span *text)
+static bool parse_interval(struct dm8_redo_lexer *s, const uint8_t *start, struct span *text)
 {
     const uint8_t *end;
     dm8_lex_peek_token(s);
-    sign(s);
-    if (!dm8_lex_quoted(s, '\'', text) || !interval_field(s, &end) ||
-        (dm8_lex_keyword(s, "TO") && !interval_field(s, &end)))
+    skip_sign(s);
+    if (!dm8_lex_quoted(s, '\'', text) || !parse_interval_field(s, &end) ||
+        (dm8_lex_keyword(s, "TO") && !parse_interval_field(s, &end)))
         return false;
     *text = (struct span){ start, (size_t)(end - start) };
     return true;
 }
 
-static bool string(struct dm8_redo_lexer *s, const struct column *column, struct entry_value *v)
+static bool parse_string(struct dm8_redo_lexer *s, const struct column *column,
+                         struct entry_value *v)
 {
     struct span *text = &v->text;
     if (!dm8_lex_quoted(s, '\'', text))
@@ -97,15 +108,16 @@ static bool string(struct dm8_redo_lexer *s, const struct column *column, struct
     return true;
 }
 
-/* An infinity or a NaN. */
-static bool special(struct dm8_redo_lexer *s, struct entry_value *v)
+/* Parses the word that stands for an infinity or a NaN. Sets v to DM8_NOT_LOGGED even if that
+ * word does not come next, which OUT_CLOB and OUT_BLOB rely on. */
+static bool parse_special_float(struct dm8_redo_lexer *s, struct entry_value *v)
 {
     *v = (struct entry_value){ .state = DM8_NOT_LOGGED };
     return dm8_lex_keyword(s, "SPECIAL_DOUBLE") || dm8_lex_keyword(s, "SPECIAL_FLOAT");
 }
 
-static bool worded_value(struct dm8_redo_lexer *s, const struct column *column,
-                         struct entry_value *v)
+static bool parse_keyword_value(struct dm8_redo_lexer *s, const struct column *column,
+                                struct entry_value *v)
 {
     const uint8_t *start = s->in.at;
     if (dm8_lex_keyword(s, "NULL")) {
@@ -114,16 +126,17 @@ static bool worded_value(struct dm8_redo_lexer *s, const struct column *column,
     }
     if (dm8_lex_keyword(s, "TIMESTAMP") || dm8_lex_keyword(s, "DATETIME") ||
         dm8_lex_keyword(s, "DATE") || dm8_lex_keyword(s, "TIME"))
-        return string(s, column, v);
+        return parse_string(s, column, v);
     if (dm8_lex_keyword(s, "INTERVAL"))
-        return interval(s, start, &v->text);
-    if (special(s, v))
+        return parse_interval(s, start, &v->text);
+    if (parse_special_float(s, v))
         return true;
     if (!dm8_lex_keyword(s, "OUT_CLOB") && !dm8_lex_keyword(s, "OUT_BLOB"))
         return false;
-    return !dm8_lex_punct(s, '(') ||
-           (dm8_lex_keyword(s, "LOB_ID") && dm8_lex_punct(s, ':') && dm8_lex_peek_token(s) &&
-            dm8_lex_digits(s) && dm8_lex_punct(s, ')'));
+    if (!dm8_lex_punct(s, '('))
+        return true;
+    return dm8_lex_keyword(s, "LOB_ID") && dm8_lex_punct(s, ':') && skip_integer(s) &&
+           dm8_lex_punct(s, ')');
 }
 
 bool dm8_redo_value(struct dm8_redo_lexer *s, const struct column *column, struct entry_value *v)
@@ -131,13 +144,16 @@ bool dm8_redo_value(struct dm8_redo_lexer *s, const struct column *column, struc
     v->state = VALUE_PRESENT;
     uint8_t c = dm8_lex_peek_token(s);
     if (c == '\'')
-        return string(s, column, v);
+        return parse_string(s, column, v);
     if (c == '0' && s->in.left > 1 && dm8_lex_upper(s->in.at[1]) == 'X') {
         if (dm8_is_clob(column))
             v->state = DM8_NOT_LOGGED; /* JSONB in the server's own encoding */
-        return hex(s, &v->text);
+        return parse_hex(s, &v->text);
     }
     if (c > '9')
-        return worded_value(s, column, v);
-    return number(s, &v->text) || (v->text.size == 1 && c != '.' && special(s, v));
+        return parse_keyword_value(s, column, v);
+    if (parse_number(s, &v->text))
+        return true;
+    /* A sign alone may come before the word for an infinity. */
+    return v->text.size == 1 && c != '.' && parse_special_float(s, v);
 }

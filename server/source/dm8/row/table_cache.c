@@ -9,19 +9,19 @@
 #include "source/dm8/ddl/catalog_at.h"
 #include "source/dm8/ddl/column_filter.h"
 
-static void free_target(void *arg)
+static void free_plan(void *arg)
 {
-    struct dm8_table_plan *t = arg;
-    if (t->layout)
-        entry_layout_free(t->layout);
-    free(t->hidden);
-    free(t->promoted);
-    free(t);
+    struct dm8_table_plan *plan = arg;
+    if (plan->layout)
+        entry_layout_free(plan->layout);
+    free(plan->hidden);
+    free(plan->promoted);
+    free(plan);
 }
 
-void dm8_table_cache_free(struct dm8_table_cache *ts)
+void dm8_table_cache_free(struct dm8_table_cache *cache)
 {
-    map_clear(&ts->by_id, free_target);
+    map_clear(&cache->by_id, free_plan);
 }
 
 struct entry_column dm8_entry_column(const struct dm8_table *t, size_t i)
@@ -57,79 +57,84 @@ void dm8_table_plan_set_layout(struct dm8_table_plan *plan, struct history *hist
     free(columns);
 }
 
-/* Finds the table by what the statement itself says, or makes a note of a stranger. */
-static const struct dm8_table *identify(struct dm8_table_cache *ts, const struct dm8_change *change)
+/* Finds the table by the name in change->text. If there is no such table, adds an unknown one. */
+static const struct dm8_table *find_by_text(struct dm8_table_cache *cache,
+                                            const struct dm8_change *change)
 {
-    struct dm8_table *said = dm8_redo_table(change->text);
-    if (!said) {
+    struct dm8_table *named = dm8_redo_table(change->text);
+    if (!named) {
         char *name = xasprintf("OBJ# %" PRIu64, change->object);
-        said = dm8_table_new(change->object, "?", name);
+        named = dm8_table_new(change->object, "?", name);
         free(name);
     }
-    const struct dm8_table *t = said->id
-                                    ? dm8_schema_get(ts->tables, said->id)
-                                    : dm8_schema_find(ts->tables, said->def.schema, said->def.name);
+    const struct dm8_table *t =
+        named->id ? dm8_schema_get(cache->tables, named->id)
+                  : dm8_schema_find(cache->tables, named->def.schema, named->def.name);
     if (t) {
-        dm8_table_free(said);
+        dm8_table_free(named);
         return t;
     }
     if (change->object)
-        said->id = change->object;
-    dm8_table_set_unknown(said, "neither the catalog nor any DDL has shown it");
-    dm8_schema_put(ts->tables, said);
-    return said;
+        named->id = change->object;
+    dm8_table_set_unknown(named, "neither the catalog nor any DDL has shown it");
+    dm8_schema_put(cache->tables, named);
+    return named;
 }
 
-static bool is_wanted(const struct dm8_table_cache *ts, const struct dm8_table *t, bool *wanted,
-                      struct error *err)
+static bool apply_filter(const struct dm8_table_cache *cache, const struct dm8_table *t,
+                         bool *included, struct error *err)
 {
-    *wanted = true;
+    *included = true;
     return strncmp(t->def.name, "OBJ# ", 5) == 0 ||
-           filter_table(ts->filter, (struct table_name){ t->def.schema, t->def.name }, wanted, err);
+           filter_table(cache->filter, (struct table_name){ t->def.schema, t->def.name }, included,
+                        err);
 }
 
-static bool is_to_be_asked(const struct dm8_table_cache *ts, const struct dm8_table *t)
+static bool should_read_catalog(const struct dm8_table_cache *cache, const struct dm8_table *t)
 {
-    return t->def.state == TABLE_UNKNOWN && ts->server && t->id > 0 && dm8_has_server_id(t) &&
-           dm8_column_filter_trusts_catalog(ts->history, t);
+    return t->def.state == TABLE_UNKNOWN && cache->server && t->id > 0 && dm8_has_server_id(t) &&
+           dm8_column_filter_trusts_catalog(cache->history, t);
 }
 
-/* Replaces *t with what the server can tell of it. */
-static bool ask(struct dm8_table_cache *ts, const struct dm8_table **t, struct error *err)
+/* Replaces *t with the catalog's definition as of cache->at, if the catalog has the table. */
+static bool read_from_catalog(struct dm8_table_cache *cache, const struct dm8_table **t,
+                              struct error *err)
 {
-    struct dm8_table *past;
-    if (!dm8_catalog_table_at(ts->server, ts->at, (*t)->id, &past, err))
+    struct dm8_table *loaded;
+    if (!dm8_catalog_table_at(cache->server, cache->at, (*t)->id, &loaded, err))
         return false;
-    if (!past)
+    if (!loaded)
         return true;
-    if (past->def.state == TABLE_KNOWN)
-        log_info(ts->server->settings->name, "read the structure of %s.%s from the catalog, as %s",
-                 past->def.schema, past->def.name,
+    if (loaded->def.state == TABLE_KNOWN)
+        log_info(cache->server->settings->name,
+                 "read the definition of %s.%s from the catalog, as %s", loaded->def.schema,
+                 loaded->def.name,
                  (*t)->def.unknown_reason ? (*t)->def.unknown_reason : "it was not known");
-    dm8_schema_replace(ts->tables, past);
-    if (past->def.state == TABLE_KNOWN)
-        dm8_schema_note_taken(ts->tables, past, ts->at->scn);
-    *t = past;
+    dm8_schema_replace(cache->tables, loaded);
+    if (loaded->def.state == TABLE_KNOWN)
+        dm8_schema_record_catalog_read(cache->tables, loaded, cache->at->scn);
+    *t = loaded;
     return true;
 }
 
-static void drop_stale(struct dm8_table_cache *ts)
+static void drop_stale(struct dm8_table_cache *cache)
 {
-    if (ts->version != dm8_schema_version(ts->tables))
-        dm8_table_cache_free(ts);
-    ts->version = dm8_schema_version(ts->tables);
+    if (cache->version != dm8_schema_version(cache->tables))
+        dm8_table_cache_free(cache);
+    cache->version = dm8_schema_version(cache->tables);
 }
 
-/* *t has no target yet. Those of other tables stay, since a look ahead may be in the middle of a
- * row of theirs. */
-static bool complete(struct dm8_table_cache *ts, const struct dm8_table **t, struct error *err)
+/* Replaces *t with the result of dm8_catalog_complete(). *t has no plan yet. The plans of other
+ * tables are kept, because a caller that reads ahead may be in the middle of one of their rows. */
+static bool complete_from_catalog(struct dm8_table_cache *cache, const struct dm8_table **t,
+                                  struct error *err)
 {
     struct dm8_table *completed;
-    if (!dm8_catalog_complete(ts->server, *t, &completed, err))
+    if (!dm8_catalog_complete(cache->server, *t, &completed, err))
         return false;
     if (completed) {
-        dm8_schema_put(ts->tables, completed);
-        ts->version = dm8_schema_version(ts->tables);
+        dm8_schema_put(cache->tables, completed);
+        cache->version = dm8_schema_version(cache->tables);
         *t = completed;
     }
     return true;
@@ -140,52 +145,58 @@ static struct span key_of(const struct dm8_table *t)
     return (struct span){ (const uint8_t *)&t->id, sizeof t->id };
 }
 
-bool dm8_table_cache_is_stable(const struct dm8_table_cache *ts, const struct dm8_table *t)
+bool dm8_table_cache_is_stable(const struct dm8_table_cache *cache, const struct dm8_table *t)
 {
-    return map_get(&ts->by_id, key_of(t)) || !ts->server || !dm8_catalog_may_add(ts->server, t);
+    return map_get(&cache->by_id, key_of(t)) || !cache->server ||
+           !dm8_catalog_may_add(cache->server, t);
 }
 
-const struct dm8_table_plan *
-dm8_table_cache_find(struct dm8_table_cache *ts, const struct dm8_change *change, struct error *err)
+const struct dm8_table_plan *dm8_table_cache_find(struct dm8_table_cache *cache,
+                                                  const struct dm8_change *change,
+                                                  struct error *err)
 {
-    const struct dm8_table *t = change->object ? dm8_schema_get(ts->tables, change->object) : NULL;
+    const struct dm8_table *t =
+        change->object ? dm8_schema_get(cache->tables, change->object) : NULL;
     if (!t)
-        t = identify(ts, change);
-    drop_stale(ts);
-    struct dm8_table_plan *plan = map_get(&ts->by_id, key_of(t));
+        t = find_by_text(cache, change);
+    drop_stale(cache);
+    struct dm8_table_plan *plan = map_get(&cache->by_id, key_of(t));
     if (plan)
         return plan;
 
-    bool wanted;
-    if (!is_wanted(ts, t, &wanted, err))
+    bool included;
+    if (!apply_filter(cache, t, &included, err))
         return NULL;
-    if (wanted && is_to_be_asked(ts, t) && (!ask(ts, &t, err) || !is_wanted(ts, t, &wanted, err)))
+    if (included && should_read_catalog(cache, t)) {
+        /* The catalog may give the table another name, so the filter is applied again. */
+        if (!read_from_catalog(cache, &t, err) || !apply_filter(cache, t, &included, err))
+            return NULL;
+    }
+    drop_stale(cache);
+    if (included && cache->server && !complete_from_catalog(cache, &t, err))
         return NULL;
-    drop_stale(ts);
-    if (wanted && ts->server && !complete(ts, &t, err))
-        return NULL;
-    if (wanted && !dm8_column_filter_validate(ts->history, t, err))
+    if (included && !dm8_column_filter_validate(cache->history, t, err))
         return NULL;
     plan = xmalloc(sizeof *plan);
-    *plan = (struct dm8_table_plan){ .table = t, .wanted = wanted };
-    if (wanted && t->def.state == TABLE_KNOWN)
-        dm8_table_plan_set_layout(plan, ts->history);
-    map_put(&ts->by_id, key_of(t), plan);
+    *plan = (struct dm8_table_plan){ .table = t, .wanted = included };
+    if (included && t->def.state == TABLE_KNOWN)
+        dm8_table_plan_set_layout(plan, cache->history);
+    map_put(&cache->by_id, key_of(t), plan);
     return plan;
 }
 
-void dm8_table_cache_promote(struct dm8_table_cache *ts, const struct dm8_table_plan *plan,
+void dm8_table_cache_promote(struct dm8_table_cache *cache, const struct dm8_table_plan *plan,
                              const struct dm8_redo *redo)
 {
-    struct dm8_table_plan *own = map_get(&ts->by_id, key_of(plan->table));
-    if (!own->promoted)
-        own->promoted = xcalloc(own->table->def.column_count, sizeof *own->promoted);
-    for (size_t i = 0; i < own->table->def.column_count; i++) {
-        if (own->promoted[i] || !((redo->before && redo->before[i].state == VALUE_PROMOTED) ||
-                                  (redo->after && redo->after[i].state == VALUE_PROMOTED)))
+    struct dm8_table_plan *cached = map_get(&cache->by_id, key_of(plan->table));
+    if (!cached->promoted)
+        cached->promoted = xcalloc(cached->table->def.column_count, sizeof *cached->promoted);
+    for (size_t i = 0; i < cached->table->def.column_count; i++) {
+        if (cached->promoted[i] || !((redo->before && redo->before[i].state == VALUE_PROMOTED) ||
+                                     (redo->after && redo->after[i].state == VALUE_PROMOTED)))
             continue;
-        own->promoted[i] = true;
-        entry_layout_free(own->layout);
-        dm8_table_plan_set_layout(own, ts->history);
+        cached->promoted[i] = true;
+        entry_layout_free(cached->layout);
+        dm8_table_plan_set_layout(cached, cache->history);
     }
 }

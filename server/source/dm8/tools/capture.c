@@ -57,9 +57,9 @@ static struct span redact_ddl(struct capture *c, const struct dm8_row *row)
     struct dm8_ddl d;
     dm8_ddl_mask_keys(&c->ddl, c->session.syntax);
     dm8_ddl_parse(&d, buf_span(&c->ddl), c->session.syntax);
-    struct span text = d.kind != DM8_DDL_SECRET ? buf_span(&c->ddl)
-                       : d.unlogged || d.unread ? span_of("/* withheld */")
-                                                : span_of("/* withheld */ IDENTIFIED");
+    struct span text = d.kind != DM8_DDL_SECRET   ? buf_span(&c->ddl)
+                       : d.unlogged || d.unparsed ? span_of("/* withheld */")
+                                                  : span_of("/* withheld */ IDENTIFIED");
     if (d.from_query && row->object) {
         c->query_tables =
             xrealloc(c->query_tables, c->query_table_count + 1, sizeof *c->query_tables);

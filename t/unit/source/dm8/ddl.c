@@ -351,8 +351,8 @@ static char *describe_parts(const struct dm8_ddl *first)
             buf_printf(&got, " to %s", d->new_name);
         buf_printf(&got, "%s%s%s%s%s%s%s%s%s", d->removes_rows ? " removes" : "",
                    dm8_ddl_truncates_others(d) ? " cascade" : "", d->unlogged ? " unlogged" : "",
-                   d->moves_rows ? " moves" : "", d->unread ? " unread" : "",
-                   d->unnamed ? " untold" : "", dm8_ddl_mentions(d, "", "T") ? " T" : "",
+                   d->moves_rows ? " moves" : "", d->unparsed ? " unread" : "",
+                   d->any_table ? " untold" : "", dm8_ddl_mentions(d, "", "T") ? " T" : "",
                    dm8_ddl_mentions(d, "", "U") ? " U" : "",
                    d->kind == DM8_DDL_SECRET ? " secret" : "");
     }
