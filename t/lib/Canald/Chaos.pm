@@ -1,4 +1,4 @@
-# Writers, a daemon and a consumer at work, while faults strike one after another. A fault is not
+# Writers, a daemon and a consumer at work, while faults occur one after another. A fault is not
 # always healed before the next, so they also meet the recovery from each other.
 #
 # Canald::Chaos->test(CODE)    runs it on the source that CODE returns, as tests of the current file
@@ -146,7 +146,7 @@ sub catch_up ($self) {
     );
 }
 
-# Does something, and waits for the line that it causes in the log. The log holds back a line that
+# Does something, and waits for the line that it causes in the log. canald suppresses a line that
 # keeps coming, so a daemon that has said it twice is replaced first.
 sub provoke ($self, $pattern, $action, $meanwhile = sub { $self->_step }) {
     my $count = sub { scalar(my @lines = $self->canald->log_text =~ /$pattern/g) };

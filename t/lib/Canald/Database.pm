@@ -19,7 +19,7 @@
 # ->connection                 another Canald::Sql
 # ->insert(TABLE, ID...)       a transaction for each ID, which adds a row with that "id"
 # ->reset_schema               drops the schema and makes it again, empty
-# ->position                   the log's end: { file, offset, gtid }
+# ->position                   the binlog's end: { file, offset, gtid }
 # ->events(FILE?)              SHOW BINLOG EVENTS as hashes; of the newest file by default
 # ->purge_logs                 removes all but the newest file
 # ->dump_threads               ids of the account canal's binlog dumps
@@ -220,7 +220,7 @@ sub connection ($self) {
 
 sub _root ($self) { return $self->{root} //= $self->connection }
 
-# Up to a second after a rotation, MariaDB moves the log's end by writing a checkpoint there.
+# Up to a second after a rotation, MariaDB moves the binlog's end by writing a checkpoint there.
 sub _await_checkpoint ($self) {
     my $file = $self->position->{file};
     return wait_until(

@@ -12,8 +12,8 @@
 # ->session(NAME, KEY => VALUE...)   another connection, with autocommit off and these same methods
 # ->set(NAME => VALUE...), ->lsn
 # ->wait_for_reader       logs work that is rolled back, until a reader is seen to mine it
-# ->checkpoint            flushes the log, so that open transactions reach the archives
-# ->wait_until_mined      does that, and waits until a reader has mined to the end of the log
+# ->checkpoint            flushes the redo, so that open transactions reach the archives
+# ->wait_until_mined      does that, and waits until a reader has mined to the end of the redo
 # ->wait_for_note(NAME)   until the stand-in notes "hung" or "dropped"
 # ->settings              the keys of an instance that reads it, "source" among them
 # ->address, ->driver, ->connection_string

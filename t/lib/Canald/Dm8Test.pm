@@ -1,7 +1,7 @@
 # What the DM8 tests import: all of Canald::Test, and the following.
 #
 # new_dm8(SETTING => VALUE...)     a Canald::Dm8 with the table APP.T (ID INT PRIMARY KEY, C VARCHAR)
-# canald_for($db, KEY => VALUE...) a Canald::Daemon that has not been started. It polls briskly. The
+# canald_for($db, KEY => VALUE...) a Canald::Daemon that has not been started. It polls often. The
 #                                  keys server, env and wrapper are the daemon's own options
 # follow($db, KEY => VALUE...)     one that has started and has its position
 # insert(ID...)                    a statement that inserts those into APP.T

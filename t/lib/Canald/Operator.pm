@@ -28,7 +28,7 @@ our @EXPORT = (
     @Canald::Test::EXPORT,
 );
 
-# On a busy machine a status may give up on the source's log.
+# On a busy machine a status may give up on measuring the source's backlog.
 my $UNANSWERED = qr/the source has not answered/;
 
 sub _command ($canald, @arguments) {

@@ -114,9 +114,9 @@ sub _java_real ($text, $format) {
 
 sub _real ($name, $format) {
     my $width = _edgy(1, 60);
-    my $shape = pick('', '', "($width," . _edgy(0, min($width, 30)) . ')');
+    my $size  = pick('', '', "($width," . _edgy(0, min($width, 30)) . ')');
     return {
-        type    => $name . $shape . _attributes(),
+        type    => $name . $size . _attributes(),
         literal => sub { _real_literal($format) },
         canal   => { select => '%s * 1e0', expect => sub ($text) { _java_real($text, $format) } },
     };

@@ -47,7 +47,7 @@ sub new ($class, $target) {
 sub port    ($self) { return $self->{port} }
 sub address ($self) { return "127.0.0.1:$self->{port}" }
 
-sub _order ($self, @words) {
+sub _command ($self, @words) {
     say { $self->{control} } "@words";
     my $answer = readline $self->{control} // croak 'the relay has died: ',
         $self->{process}->output;
@@ -55,21 +55,21 @@ sub _order ($self, @words) {
 }
 
 sub _fault ($self, $kind, %when) {
-    return $self->_order('arm', $kind, at => unpack 'H*', $when{at}) if defined $when{at};
-    return $self->_order('arm', $kind, after => $when{after}) if defined $when{after};
-    return $self->_order($kind);
+    return $self->_command('arm', $kind, at => unpack 'H*', $when{at}) if defined $when{at};
+    return $self->_command('arm', $kind, after => $when{after}) if defined $when{after};
+    return $self->_command($kind);
 }
 
 sub cut         ($self, %when)   { return $self->_fault('cut',   %when) }
 sub stall       ($self, %when)   { return $self->_fault('stall', %when) }
 sub flip        ($self, %when)   { return $self->_fault('flip',  after => 0, %when) }
-sub resume      ($self)          { return $self->_order('resume') }
-sub refuse      ($self, $on = 1) { return $self->_order('refuse', $on ? 1 : 0) }
-sub delay ($self, $ms) { return $self->_order('delay', $ms) }
-sub connections ($self)          { return $self->_order('connections') }
-sub faults      ($self)          { return $self->_order('faults') }
+sub resume      ($self)          { return $self->_command('resume') }
+sub refuse      ($self, $on = 1) { return $self->_command('refuse', $on ? 1 : 0) }
+sub delay ($self, $ms) { return $self->_command('delay', $ms) }
+sub connections ($self)          { return $self->_command('connections') }
+sub faults      ($self)          { return $self->_command('faults') }
 
-sub divert ($self, $nth, $target) { return $self->_order('divert', $nth, $target->port) }
+sub divert ($self, $nth, $target) { return $self->_command('divert', $nth, $target->port) }
 
 # The rest runs in the relay's process. A link has two ends, each with the bytes queued for it. An end
 # is read only when its peer's queue is empty, so back-pressure passes through.
@@ -77,7 +77,7 @@ sub divert ($self, $nth, $target) { return $self->_order('divert', $nth, $target
 my (@links, $armed, $refusing, $diversion);
 my ($connections, $faults, $delay) = (0, 0, 0);
 
-my %ORDERS = (
+my %COMMANDS = (
     arm    => sub ($kind, %when) { $armed = { kind => $kind, %when }; 0 },
     cut    => sub { @links          = (); ++$faults },
     stall  => sub { $_->{stalled}   = 1 for @links; ++$faults },
@@ -169,8 +169,8 @@ sub serve ($port, $target, $path) {
     while (1) {
         my %ready = _wait($listener, $control);
         if ($ready{$control}) {
-            my ($order, @arguments) = split ' ', readline $control // last;
-            say {$control} $ORDERS{$order}->(@arguments);
+            my ($command, @arguments) = split ' ', readline $control // last;
+            say {$control} $COMMANDS{$command}->(@arguments);
         }
         _accept($listener, $target) if $ready{$listener};
         @links = grep { _pump($_) } @links;

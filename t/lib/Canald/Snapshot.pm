@@ -5,7 +5,7 @@
 # snapshot_state(RUN, ID)           that snapshot, from the list
 # drain(RUN)                        the entries through a row that it writes to the table "mark"
 # drain_snapshot(RUN, ID, CODE?)    the entries until that snapshot has ended; CODE runs meanwhile
-# take_snapshot(RUN, ARGUMENT...)   orders one, and drains it
+# take_snapshot(RUN, ARGUMENT...)   requests one, and drains it
 # fill(DB, TABLE, COUNT, VALUES)    adds COUNT rows; VALUES may use n, which counts from 1
 package Canald::Snapshot;
 
@@ -37,7 +37,7 @@ sub snapshot_state ($run, $id) {
     return (grep { $_->{id} == $id } snapshot($run)->{snapshots}->@*)[0];
 }
 
-sub _is_mark ($entry, $id) {
+sub _is_marker_row ($entry, $id) {
     return ($entry->{header}{tableName} // '') eq 'mark' && grep { $_ == $id } ids_of([$entry])->@*;
 }
 
@@ -45,7 +45,7 @@ sub drain ($run) {
     $run->{db}->sql('INSERT INTO mark VALUES (NULL)');
     my ($id, $at) = ($run->{db}->value('SELECT LAST_INSERT_ID()'), 0);
     my $has_passed = sub ($all) {
-        $at++ while $at < @$all && !_is_mark($all->[$at], $id);
+        $at++ while $at < @$all && !_is_marker_row($all->[$at], $id);
         return $at < $#$all;
     };
     my $entries = $run->{client}->entries_until($has_passed, ack => 1);

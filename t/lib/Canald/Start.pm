@@ -1,6 +1,6 @@
-# Settings that start an instance at a known place, so that a test need not race its first start.
+# Settings that start an instance at a known position, so that a test need not race its first start.
 #
-# from_here($db, KEY => VALUE...)    options for start_canald: the source, its log's end as the start
+# from_here($db, KEY => VALUE...)    options for start_canald: the source, its binlog's end as the start
 #                                    position, and more of instance.properties
 package Canald::Start;
 

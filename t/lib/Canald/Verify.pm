@@ -3,7 +3,7 @@
 # copy_in(KIND, $db?)    an empty copy in 'mysql' (the database "copy" of $db), 'postgresql' or
 #                        'sqlite': { sql => CODE, target, password, server, path }.
 #                        Skips the subtest if something is not installed
-# verify($canald, $copy, ARGUMENT...)    runs it with --json and no pause before a look, and returns
+# verify($canald, $copy, ARGUMENT...)    runs it with --json and no pause before a recheck, and returns
 #     { status, out, err, summary, tables => { NAME => OBJECT }, objects => [ of the rows ],
 #       rows => [ 'differing orders 7 price,note' ... ] }, the last sorted
 # start_verify($canald, $copy, ARGUMENT...), finish_verify(THAT)    its two halves; { process } runs,

@@ -1,4 +1,4 @@
-/* The C library is the judge: it reads the text back, and finds the shortest one by trying. */
+/* The C library is the reference: it reads the text back, and finds the shortest one by trying. */
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>

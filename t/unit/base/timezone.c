@@ -1,4 +1,4 @@
-/* Zones and the calendar are held against the C library's localtime. */
+/* Time zones and date arithmetic are compared with the C library's localtime. */
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>

@@ -51,7 +51,7 @@ static void test_names(void)
     lists("canal.destinations=a\\nb", "cannot name an instance", "a control character");
 }
 
-static void test_scanning(void)
+static void test_listing(void)
 {
     put_file("c/a/instance.properties", SOURCE);
     put_file("c/spring/instance.properties", SOURCE);
@@ -195,7 +195,7 @@ int main(void)
     ok(!config_load("none", &err) && strstr(err.cause, "none/canal.properties does not exist"),
        "a directory without canal.properties is refused");
     test_names();
-    test_scanning();
+    test_listing();
     test_changes();
     test_reload();
     test_shipped(tree);

@@ -1,4 +1,4 @@
-/* Holds the table of keys against the manual, both ways. */
+/* Compares the table of keys with the manual, both ways. */
 #include "config/values.h"
 #include "fixture.h"
 #include "modules.h"

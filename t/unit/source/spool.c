@@ -12,7 +12,7 @@ enum {
 };
 
 struct model {
-    struct txn_buffer *hold;
+    struct txn_buffer *buffer;
     struct {
         uint64_t offset;
         size_t start, size;
@@ -32,10 +32,10 @@ static bool append(struct model *m, struct error *err)
 {
     size_t start = below(MAX_SIZE), size = below(below(30) ? 2000 : MAX_SIZE),
            cut = below(size + 1);
-    m->records[m->count].offset = txn_buffer_end(m->hold);
+    m->records[m->count].offset = txn_buffer_end(m->buffer);
     m->records[m->count].start = start;
     m->records[m->count++].size = size;
-    return txn_buffer_append(m->hold, (struct span){ noise + start, cut },
+    return txn_buffer_append(m->buffer, (struct span){ noise + start, cut },
                              (struct span){ noise + start + cut, size - cut }, err);
 }
 
@@ -44,11 +44,11 @@ static bool agrees(struct model *m, struct error *err)
     uint64_t offset = 0;
     struct span got;
     for (size_t i = 0; i < m->count; i++) {
-        if (!txn_buffer_view(m->hold, &offset, &got, err) ||
+        if (!txn_buffer_view(m->buffer, &offset, &got, err) ||
             !span_equal(got, (struct span){ noise + m->records[i].start, m->records[i].size }))
             return false;
     }
-    return offset == txn_buffer_end(m->hold);
+    return offset == txn_buffer_end(m->buffer);
 }
 
 static void test_random(const char *dir)
@@ -58,20 +58,20 @@ static void test_random(const char *dir)
     struct error err = { 0 };
     bool right = true;
     for (size_t i = 0; i < HOLDS; i++)
-        models[i].hold = txn_buffer_new(s);
+        models[i].buffer = txn_buffer_new(s);
     for (int step = 0; right && step < 5000; step++) {
         struct model *m = &models[below(HOLDS)];
         if (m->count == MAX_RECORDS || (m->count > 0 && below(12) == 0)) {
             m->count = below(m->count);
-            txn_buffer_truncate(m->hold, m->records[m->count].offset);
+            txn_buffer_truncate(m->buffer, m->records[m->count].offset);
         } else {
             right = append(m, &err);
         }
         right = right && agrees(&models[below(HOLDS)], &err);
     }
-    ok(right, "interleaved holds read back as written and cut %s", err.cause);
+    ok(right, "interleaved buffers read back as written and cut %s", err.cause);
     for (size_t i = 0; i < HOLDS; i++)
-        txn_buffer_free(models[i].hold);
+        txn_buffer_free(models[i].buffer);
     spool_free(s);
 }
 
@@ -82,23 +82,24 @@ static size_t allocated(void)
     return heap.uordblks + heap.hblkhd;
 }
 
-/* Each hold fits the budget at first, and then outgrows it. */
-static void test_many_holds(const char *dir)
+/* Each buffer fits the budget at first, and then outgrows it. */
+static void test_many_buffers(const char *dir)
 {
     struct spool *s = spool_new(dir, 300000, UINT64_MAX);
-    struct txn_buffer *holds[100];
+    struct txn_buffer *buffers[100];
     struct error err = { 0 };
-    bool held = true;
+    bool appended = true;
     size_t before = allocated();
-    for (size_t i = 0; i < COUNT_OF(holds); i++) {
-        holds[i] = txn_buffer_new(s);
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+        buffers[i] = txn_buffer_new(s);
         for (int n = 0; n < 2; n++)
-            held &= txn_buffer_append(holds[i], (struct span){ noise, 200000 }, span_of(""), &err);
+            appended &=
+                txn_buffer_append(buffers[i], (struct span){ noise, 200000 }, span_of(""), &err);
     }
-    ok(held && allocated() < before + 600000, "holds that are on disk keep no memory%s",
+    ok(appended && allocated() < before + 600000, "buffers that are on disk keep no memory%s",
        getenv("CANALD_TEST_SANITIZED") ? " # SKIP sanitizers have their own heap" : "");
-    for (size_t i = 0; i < COUNT_OF(holds); i++)
-        txn_buffer_free(holds[i]);
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        txn_buffer_free(buffers[i]);
     spool_free(s);
 }
 
@@ -120,7 +121,7 @@ int main(void)
     for (size_t i = 0; i < sizeof noise; i++)
         noise[i] = (uint8_t)below(256);
     test_random(dir);
-    test_many_holds(dir);
+    test_many_buffers(dir);
     struct error err = overflow(dir);
     ok(!err.transient && strstr(err.remedy, "canald.limit.spool.bytes"), "the limit names its key");
     err = overflow("/nonexistent");

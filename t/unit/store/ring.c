@@ -8,7 +8,7 @@
 
 enum {
     ENTRIES = 30000,
-    GROUP = 3, /* entries between marks */
+    GROUP = 3, /* entries between checkpoints */
 };
 
 static struct cancel *cancel;
@@ -41,7 +41,7 @@ static bool put(struct ring *r, uint32_t size, uint8_t fill)
     return to && memset(to, fill, size);
 }
 
-static bool mark(struct ring *r, uint64_t at, const char *changes)
+static bool checkpoint(struct ring *r, uint64_t at, const char *changes)
 {
     uint8_t digits[NUMBER_MAX_DIGITS];
     struct span position = { digits, (size_t)(number_write(digits, at) - digits) };
@@ -57,13 +57,13 @@ static uint32_t size_of(uint64_t seq)
 static void *write_all(void *r)
 {
     for (uint64_t seq = 0; seq < ENTRIES && put(r, size_of(seq), (uint8_t)seq); seq++) {
-        if ((seq + 1) % GROUP == 0 && !mark(r, seq + 1, seq % 2 ? "x" : ""))
+        if ((seq + 1) % GROUP == 0 && !checkpoint(r, seq + 1, seq % 2 ? "x" : ""))
             break;
     }
     return NULL;
 }
 
-static bool holds_what_was_written(struct ring *r, const struct batch *batch)
+static bool matches_what_was_written(struct ring *r, const struct batch *batch)
 {
     bool right = true;
     size_t total = 0;
@@ -98,7 +98,8 @@ static void test_against_writer(void)
         }
         bool two = batches_take(b, 7, NULL, &second);
         in_order &= first.first == acked && (!two || second.first == first.end);
-        whole &= holds_what_was_written(r, &first) && (!two || holds_what_was_written(r, &second));
+        whole &=
+            matches_what_was_written(r, &first) && (!two || matches_what_was_written(r, &second));
         bounded &= ring_stats(r).held_entries <= 100 && ring_stats(r).held_bytes <= 700000;
         if (two)
             batches_ack(b, second.id);
@@ -113,7 +114,7 @@ static void test_against_writer(void)
     ok(whole, "every batch holds the bytes that were written");
     ok(in_order, "each starts where the acknowledged entries end");
     ok(bounded, "the ring keeps to its limits");
-    ok(cursor == ENTRIES && !cursor_went_back, "the cursor moves forward to the last mark");
+    ok(cursor == ENTRIES && !cursor_went_back, "the cursor moves forward to the last checkpoint");
     is_number((long long)changes_seen, ENTRIES / GROUP / 2, "every change reaches it once");
     batches_free(b);
     ring_free(r);
@@ -122,8 +123,10 @@ static void test_against_writer(void)
 static void test_cursor(void)
 {
     struct ring *r = new_ring(8, 1000);
-    ok(mark(r, 1, "") && cursor == 1, "with nothing outstanding, a mark is the cursor at once");
-    ok(put(r, 10, 0) && put(r, 10, 1) && mark(r, 2, "") && mark(r, 3, "") && cursor == 1,
+    ok(checkpoint(r, 1, "") && cursor == 1,
+       "with nothing outstanding, a checkpoint is the cursor at once");
+    ok(put(r, 10, 0) && put(r, 10, 1) && checkpoint(r, 2, "") && checkpoint(r, 3, "") &&
+           cursor == 1,
        "filtered work waits behind an unacknowledged entry");
     ring_ack(r, 1);
     is_number((long long)cursor, 1, "half a transaction does not move the cursor");
@@ -132,12 +135,14 @@ static void test_cursor(void)
 
     struct ring_pin *pin = NULL;
     struct span lent = { 0 };
-    if (put(r, 10, 7) && mark(r, 4, ""))
+    if (put(r, 10, 7) && checkpoint(r, 4, ""))
         lent = ring_borrow(r, &(uint64_t){ 2 }, 3, &pin);
     ring_close(r);
-    ok(!mark(r, 5, "") && ring_bounds(r).written == ring_bounds(r).acked, "a closed ring is void");
+    ok(!checkpoint(r, 5, "") && ring_bounds(r).written == ring_bounds(r).acked,
+       "a closed ring discards its entries");
     ring_reopen(r);
-    ok(cursor == 3 && put(r, 10, 8) && mark(r, 6, ""), "it reopens with the cursor where it was");
+    ok(cursor == 3 && put(r, 10, 8) && checkpoint(r, 6, ""),
+       "it reopens with the cursor where it was");
     ring_free(r);
     ok(lent.size == 10 && lent.data[9] == 7, "borrowed bytes outlive the ring");
     if (pin)
@@ -149,14 +154,15 @@ static void test_held_cursor(void)
     struct ring *r = new_ring(8, 1000);
     ring_defer_cursor(r, true);
     ring_expect_start(r);
-    ok(mark(r, 1, "") && mark(r, 2, "x") && cursor == 1, "a held cursor takes only the start");
+    ok(checkpoint(r, 1, "") && checkpoint(r, 2, "x") && cursor == 1,
+       "a held cursor takes only the start");
     ring_trim(r);
     uint64_t last = 2;
     cancel_request(cancel);
-    while (last < 1000 && mark(r, last + 1, "x"))
+    while (last < 1000 && checkpoint(r, last + 1, "x"))
         last++;
     cancel_clear(cancel);
-    ok(last < 1000, "the marks that wait are bounded");
+    ok(last < 1000, "the checkpoints that wait are bounded");
     ring_defer_cursor(r, false);
     ok(cursor == last && changes_seen == last - 1, "and all pass once it is let go");
     ring_free(r);
@@ -166,7 +172,7 @@ static void test_huge_entry(void)
 {
     struct ring *r = new_ring(8, 1000);
     struct ring_pin *pin;
-    if (!put(r, 3 << 20, 0) || !mark(r, 1, ""))
+    if (!put(r, 3 << 20, 0) || !checkpoint(r, 1, ""))
         abort();
     ring_borrow(r, &(uint64_t){ 0 }, 1, &pin);
     ok(ring_pin_orphan_bytes(pin) == 0, "the ring keeps a huge entry until it is acknowledged");
@@ -177,11 +183,11 @@ static void test_huge_entry(void)
     ring_free(r);
 }
 
-static void test_stop(void)
+static void test_cancel(void)
 {
     struct ring *r = new_ring(1, 1000);
     cancel_request(cancel);
-    ok(put(r, 10, 0) && !put(r, 10, 0), "a stop request ends the wait for room");
+    ok(put(r, 10, 0) && !put(r, 10, 0), "cancellation ends the wait for room");
     cancel_clear(cancel);
     ring_free(r);
 }
@@ -197,7 +203,7 @@ int main(void)
     test_cursor();
     test_held_cursor();
     test_huge_entry();
-    test_stop();
+    test_cancel();
     test_against_writer();
     cancel_free(cancel);
     return done_testing();

@@ -146,7 +146,7 @@ sub throughput ($name, $trial) {
     my $seen = _with_server($name, $trial, $measure);
     die "$name had all in one batch, which cannot be timed: raise --size\n" if !$seen->{timed};
 
-    # Rates are in rows of the log, delivered or not.
+    # Rates are in rows of the binlog, delivered or not.
     my $rows = $trial->{load}{rows} * $trial->{load}{instances} * $seen->{timed} / $seen->{counted};
     return {
         rows_per_s => $rows / $seen->{seconds},

@@ -2,9 +2,9 @@
 #
 # load(NAME, SIZE) is a hash:
 #     name, title, contenders     the last lists those that run it, if not all do
-#     rows, transactions          in the log
+#     rows, transactions          in the binlog
 #     delivered                   the rows that each client must get
-#     instances, settings         how many read the log, and more of their instance.properties
+#     instances, settings         how many read the binlog, and more of their instance.properties
 #     tables                      the filter, if there is one
 #     setup->(DB)                 makes what must exist before the start position
 #     transaction->(NUMBER)       the SQL of one thousand rows

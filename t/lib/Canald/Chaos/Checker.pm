@@ -1,10 +1,10 @@
-# Holds what a consumer is given against what was committed, and dies at the first thing that breaks
-# a promise. It knows nothing of positions, logs or the state file.
+# Compares what a consumer is given with what was committed, and dies at the first broken
+# guarantee. It knows nothing of positions, logs or the state file.
 #
 # Committed work is one list of lines: BEGIN, a line for each row, END, or a statement. The lines of
-# one commit are a unit. A place is the set of indexes at which the stream may stand: after a crash
-# there are several, and each line that arrives rules some out. Every row is unique, so that takes
-# no more than two lines.
+# one commit are a unit. The checker tracks candidates, the indexes at which the stream may stand:
+# after a crash there are several, and each line that arrives rules some out. Every row is unique,
+# so that takes no more than two lines.
 #
 # Canald::Chaos::Checker->new(grace => SECONDS, clock => CODE)
 #     grace    how old an acknowledgement may be and still be undone by a crash
@@ -18,9 +18,9 @@
 # ->statement(SQL)
 # ->set_barrier, ->lift_barrier       in between, nothing that is committed may come
 # What the consumer did:
-# ->delivered(BATCH), ->acked(ID), ->rolled_back(ID?)    the last voids that batch and later ones
+# ->delivered(BATCH), ->acked(ID), ->rolled_back(ID?)    the last discards that batch and later ones
 # ->held                  the ids of the batches that it has not acknowledged
-# What befell the daemon:
+# What happened to the daemon:
 # ->stopped, ->restarted, ->crashed(measure => BOOL), ->state_writable(BOOL)
 # ->sought(UNIT)          its cursor was moved to where ->unit_count was that
 #
@@ -50,8 +50,8 @@ sub new ($class, %options) {
         acked_at   => [],     # for each unit
         stored     => 0,      # the units before this one were acknowledged before a clean stop
         healed_at  => 0,      # undef while the state file cannot be written
-        read       => [0],    # the place after the last batch
-        acked      => [0],    # the place before the first batch that is held
+        read       => [0],    # the candidates after the last batch
+        acked      => [0],    # the candidates before the first batch that is held
         batches    => [],
         last_batch => 0,
         counts     => {},
@@ -184,8 +184,8 @@ sub delivered ($self, $batch) {
     return;
 }
 
-sub _units ($self, $place) {
-    return uniqnum $self->{unit_of}->@[@$place];
+sub _units ($self, $candidates) {
+    return uniqnum $self->{unit_of}->@[@$candidates];
 }
 
 sub acked ($self, $id) {

@@ -48,13 +48,13 @@ sub new ($class, $source) {
     return $self;
 }
 
-sub _holder ($self) {
+sub _leader ($self) {
     my ($port) = ($cluster->get('running') // '') =~ /:(\d+)"/;
     return first { $_->port == ($port // 0) } $self->{members}->@*;
 }
 
 sub _find_active ($self) {
-    return $self->{canald} = wait_until('an election', sub { $self->_holder });
+    return $self->{canald} = wait_until('an election', sub { $self->_leader });
 }
 
 sub _standby ($self) {
@@ -84,7 +84,7 @@ sub _work_with_ddl ($self) {
 sub _await_failover ($self) {
     my $next = $self->_standby;
     $self->_work_with_ddl;
-    return $self->work_until('a failover', sub { ($self->_holder // 0) == $next });
+    return $self->work_until('a failover', sub { ($self->_leader // 0) == $next });
 }
 
 sub _idle_for ($self, $seconds) {
@@ -137,7 +137,7 @@ sub _restart_zookeeper ($self) {
     return $zk->resume;
 }
 
-# Most of what ZooKeeper sends is the answer to a write, which has then been made unbeknown.
+# Most of what ZooKeeper sends is the answer to a write, which has then been made unnoticed.
 sub _lose_answer ($self) {
     my $faults = $relay->faults;
     $relay->cut(after => int rand 600);

@@ -1,4 +1,4 @@
-# A consumer with every habit that the protocol allows. It tells the checker all that it does.
+# A consumer that does everything that the protocol allows. It reports each step to the checker.
 #
 # Canald::Chaos::Consumer->new($canald, $checker)
 # ->step              takes, acknowledges, rolls back or drops batches

@@ -18,24 +18,24 @@ use Canald::Util;
 sub new ($class, $canald) {
     my $library = build_dir() . '/t/support/libdisk.so';
     -e $library or croak 'the stand-in for a disk is not built: run "make check"';
-    my $self    = bless { map { $_ => $canald->dir . "/$_" } qw(order note) }, $class;
+    my $self    = bless { map { $_ => $canald->dir . "/$_" } qw(fault_file note) }, $class;
     my $options = join ':', $ENV{ASAN_OPTIONS} // (), 'verify_asan_link_order=0';
     $canald->{wrapper} = [
         'env', "LD_PRELOAD=$library",
-        "CANALD_DISK_ORDER=$self->{order}",
+        "CANALD_DISK_ORDER=$self->{fault_file}",
         "CANALD_DISK_NOTE=$self->{note}",
         "ASAN_OPTIONS=$options"
     ];
     return $self;
 }
 
-sub fail ($self, @order) {
+sub fail ($self, @fault) {
     rmdir $self->{note};
-    symlink "@order", $self->{order} or croak "$self->{order}: $!";
+    symlink "@fault", $self->{fault_file} or croak "$self->{fault_file}: $!";
     return;
 }
 
 sub struck ($self) { return -d $self->{note} }
-sub repair ($self) { return unlink $self->{order} }
+sub repair ($self) { return unlink $self->{fault_file} }
 
 1;

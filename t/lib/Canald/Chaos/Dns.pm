@@ -24,14 +24,14 @@ sub new ($class, $canald) {
     return bless { dir => $dir }, $class;
 }
 
-sub _order ($self, $host, $text) {
+sub _set_reply ($self, $host, $text) {
     my $link = "$self->{dir}/$host";
     symlink $text, "$link.new" or croak "$link.new: $!";
     rename "$link.new", $link or croak "$link: $!";
     return $self;
 }
 
-sub answer ($self, $host, $address) { return $self->_order($host, ($address // '-') . ' 0') }
-sub hang   ($self, $host)           { return $self->_order($host, '- 3600000') }
+sub answer ($self, $host, $address) { return $self->_set_reply($host, ($address // '-') . ' 0') }
+sub hang   ($self, $host)           { return $self->_set_reply($host, '- 3600000') }
 
 1;

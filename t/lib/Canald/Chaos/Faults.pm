@@ -1,4 +1,4 @@
-# What befalls the daemon itself, whatever its source.
+# Faults of the daemon itself, whatever its source.
 #
 # daemon_faults(WITH_PAUSES?)    in the form that Canald::Chaos describes
 # has_crash_points()             whether the build has them
@@ -70,8 +70,8 @@ sub _crash_at ($point, $chaos) {
     return $chaos->start;
 }
 
-sub _fail_spool ($order, $chaos, $commit = 'large_commit') {
-    $chaos->disk->fail(@$order, '/spool-');
+sub _fail_spool ($fault, $chaos, $commit = 'large_commit') {
+    $chaos->disk->fail(@$fault, '/spool-');
     $chaos->writers->$commit;
     $chaos->work_until('the spool to fail', sub { $chaos->disk->struck });
     return $chaos->disk->repair;

@@ -1,5 +1,5 @@
 # A real cluster client as the consumer, and the checker for it. The client runs by itself, so what
-# befell the daemons is known only from what it prints.
+# happened to the daemons is known only from what it prints.
 #
 # Canald::Chaos::Follower->new(grace => SECONDS)    a Canald::Chaos::Checker
 # ->follow(CODE)    CODE returns a Canald::ClusterClient, and is called when one is first needed

@@ -13,7 +13,7 @@ use Time::HiRes qw(sleep);
 use Canald::Chaos::Dice;
 use Canald::Test;
 
-# At a stricter level, a row that a writer has undone leaves a lock on its gap. With several workers,
+# At a stricter level, a row that a writer has undone leaves an InnoDB gap lock. With several workers,
 # a MySQL replica may log a MyISAM row before the transaction that its source logged first.
 sub _node ($name) {
     my $db = Canald::Database->new(

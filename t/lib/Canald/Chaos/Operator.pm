@@ -26,8 +26,8 @@ sub new ($class, $source) {
 # One that is not expected keeps the stream from catching up.
 sub allows_stop ($, $line) { return $line =~ /\[rows-missing\]/ }
 
-# An order fails if it cannot be stored, as for a moment after a fault of the disk.
-sub _order ($self, @arguments) {
+# A command fails if its effect cannot be stored, as happens just after a disk fault.
+sub _canalctl ($self, @arguments) {
     my $stores = sub {
         !grep { $_->{kind} eq 'state-file' } ask($self->canald, 'status')->{problems}->@*;
     };
@@ -59,7 +59,7 @@ sub _stop_and_skip ($self, $change) {
     my $stopped = sub { ask($self->canald, 'status')->{instances}[0]{state} eq 'stopped' };
     $self->repeat_until('the stop', $stopped, sub { $self->consumer->take_and_ack });
     $self->consumer->take_and_ack;
-    $self->_order(qw(resume example --skip));
+    $self->_canalctl(qw(resume example --skip));
     $self->checker->lift_barrier;
     $self->_maybe_crash;
     return $self->catch_up;
@@ -96,11 +96,11 @@ sub _cascade ($self) {
 sub _seek ($self, $back) {
     $self->catch_up;
     $self->writers->allow_ddl(0);
-    my ($place, $unit) = ($self->source->position, $self->checker->unit_count);
+    my ($position, $unit) = ($self->source->position, $self->checker->unit_count);
     $self->work;
     $self->consumer->sync;
-    $self->_order(qw(seek example --yes),
-        $back ? ('--offset', "$place->{file}:$place->{offset}") : '--end');
+    $self->_canalctl(qw(seek example --yes),
+        $back ? ('--offset', "$position->{file}:$position->{offset}") : '--end');
     $self->consumer->forget if rand() < 0.5;
     $self->checker->sought($back ? $unit : $self->checker->unit_count);
     $self->_maybe_crash;

@@ -1,5 +1,5 @@
 # A checker that also takes snapshots. Each of their rows must be the version that was current at
-# that place in the stream. It keeps a copy too, by the rules of canald-snapshot(7). The writers use
+# that point in the stream. It keeps a copy too, by the rules of canald-snapshot(7). The writers use
 # no ID twice and give each version a new V, so neither check needs to follow DDL.
 #
 # ->empty_copy
@@ -33,8 +33,8 @@ sub transaction ($self, $changes, @xid) {
     return;
 }
 
-sub _version ($self, $id, $place) {
-    my $version = first { $_->{from} <= $place } $self->{versions}{$id}->@*;
+sub _version ($self, $id, $index) {
+    my $version = first { $_->{from} <= $index } $self->{versions}{$id}->@*;
     return $version ? $version->{V} : 'not yet inserted';
 }
 
@@ -46,14 +46,14 @@ sub _check_row ($self, $row) {
 }
 
 sub diverts ($self, $entry) {
-    my ($marked, $copy) = (props_of($entry->{header})->{snapshot}, $self->{copy} //= {});
+    my ($is_snapshot, $copy) = (props_of($entry->{header})->{snapshot}, $self->{copy} //= {});
     for my $change (grep { $_->{table} =~ /^T/ } changes_of([$entry])->@*) {
         my ($before, $after) = $change->@{qw(before after)};
-        $self->_check_row($after)             if $marked;
+        $self->_check_row($after)             if $is_snapshot;
         next                                  if $before && !delete $copy->{ $before->{ID} };
         $copy->{ $after->{ID} } = $after->{V} if $after;
     }
-    return $marked;
+    return $is_snapshot;
 }
 
 sub check_copy ($self) {

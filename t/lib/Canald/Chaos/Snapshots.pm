@@ -1,5 +1,5 @@
 # Chaos in which a snapshot is under way at every fault. Each snapshot must rebuild a copy that was
-# emptied when it was ordered.
+# emptied when it was requested.
 package Canald::Chaos::Snapshots;
 
 use v5.30;

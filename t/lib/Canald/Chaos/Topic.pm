@@ -1,7 +1,7 @@
-# Reads a topic of flat messages, and holds it against what was committed. It has the methods of
+# Reads a topic of flat messages, and compares it with what was committed. It has the methods of
 # Canald::Chaos::Checker and Canald::Chaos::Consumer that Canald::Chaos calls.
 #
-# Every row has to come, and the first comings on a partition are in commit order. A partition may
+# Every row has to come, and the first deliveries on a partition are in commit order. A partition may
 # go back once for each restart of the instance, and must then repeat all that it had from there on.
 # A key stays on its partition.
 #
@@ -57,14 +57,14 @@ sub _arrived ($self, $number, $line) {
         croak "$line\ncame before the repeats ended" if $p->{at} < $p->{count};
         $p->{last}         = $new->[0];
         $p->{excused}      = max($p->{excused}, $new->[1]);   # restarts before its commit are spent
-        $p->{place}{$line} = $p->{count}++;
+        $p->{index_of}{$line} = $p->{count}++;
     }
-    my $place = $p->{place}{$line} // croak "$line\nwas never committed like this";
-    croak "$line\nis a repeat that leaves rows out" if $place > $p->{at};
+    my $index = $p->{index_of}{$line} // croak "$line\nwas never committed like this";
+    croak "$line\nis a repeat that leaves rows out" if $index > $p->{at};
     croak "$line\ncame again without an excuse"
-        if $place < $p->{at} && ++$p->{excused} > $self->{restarts};
-    $self->{counts}{repeats}++ if $place < $p->{at};
-    $p->{at} = $place + 1;
+        if $index < $p->{at} && ++$p->{excused} > $self->{restarts};
+    $self->{counts}{repeats}++ if $index < $p->{at};
+    $p->{at} = $index + 1;
     return;
 }
 

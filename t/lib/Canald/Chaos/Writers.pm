@@ -44,7 +44,7 @@ sub new ($class, $source, $checker) {
 # No name, id or version is used twice, so no two changes are alike.
 sub _name ($self, $letter = '') { return $letter . ++$self->{serial} }
 
-# A column's first letter gives its type. LOB is too long for DM8's log, and is never updated.
+# A column's first letter gives its type. LOB is too long for DM8's redo, and is never updated.
 sub _definition ($self, $column) {
     return 'LOB CLOB' if $column eq 'LOB';
     return "$column " . ($column !~ /^S/ ? 'INT' : $self->{source}->text_type);
@@ -152,14 +152,14 @@ sub _insert_id ($self, $writer, $table) {
 }
 
 # After a row in a table without transactions, the server logs what is undone along with its undoing.
-# That row is committed at once. It comes first because MySQL with GTIDs allows no other place.
+# That row is committed at once. It comes first because MySQL with GTIDs allows it nowhere else.
 sub _begin ($self, $writer) {
     my $kind = $self->{source}->is_mysql ? weighted(5 => 'plain', 3 => 'mixed', 2 => 'xa') : 'dm8';
     my $xid  = $kind eq 'xa'             ? $self->_name('x')                               : undef;
     $self->_sql($writer, $xid ? "XA START '$xid'" : 'BEGIN')               if $kind ne 'dm8';
     $self->{checker}->transaction([ $self->_insert_id($writer, 'PLAIN') ]) if $kind eq 'mixed';
     $writer->@{qw(xid log savepoints touched)} = ($xid, [], [], {});
-    $writer->{mark} = $self->_insert_id($writer, 'MARK');
+    $writer->{marker_row} = $self->_insert_id($writer, 'MARK');
     return;
 }
 
@@ -171,8 +171,8 @@ sub _as_change ($step) {
     return \%change;
 }
 
-sub _conclude ($self, $writer, $committed) {
-    my @changes = (delete $writer->{mark}, map { _as_change($_) } $writer->{log}->@*);
+sub _end_transaction ($self, $writer, $committed) {
+    my @changes = (delete $writer->{marker_row}, map { _as_change($_) } $writer->{log}->@*);
     $self->{checker}->transaction(\@changes, $writer->{prepared} ? $writer->{xid} : ())
         if $committed;
     _undo($writer, 0) if !$committed;
@@ -192,11 +192,11 @@ sub _finish ($self, $writer, $verb = weighted(4 => 'COMMIT', 1 => 'ROLLBACK')) {
          !$xid                ? $self->{source}->wording($verb)
         : $writer->{prepared} ? "XA $verb '$xid'"
         : ("XA END '$xid'", "XA $verb '$xid'" . ($verb eq 'COMMIT' ? ' ONE PHASE' : '')));
-    return $self->_conclude($writer, $verb eq 'COMMIT');
+    return $self->_end_transaction($writer, $verb eq 'COMMIT');
 }
 
 sub _open_writers ($self) {
-    return grep { $_->{mark} } $self->{writers}->@*;
+    return grep { $_->{marker_row} } $self->{writers}->@*;
 }
 
 sub finish_all ($self) {
@@ -206,7 +206,7 @@ sub finish_all ($self) {
 
 sub _commit_with ($self, $code) {
     my $writer = $self->{writers}[0];
-    $self->_finish($writer) if $writer->{mark};
+    $self->_finish($writer) if $writer->{marker_row};
     $self->_begin($writer);
     $self->$code($writer, pick($self->{tables}->@*));
     return $self->_finish($writer, 'COMMIT');
@@ -217,7 +217,7 @@ sub huge_commit  ($self) { return $self->_commit_with(\&_insert_huge) }
 sub small_commit ($self) { return $self->_commit_with(\&_insert) }
 
 # Puts a column at the end, or on MySQL anywhere, and returns the words that say where.
-sub _place ($self, $table, $column) {
+sub _position_column ($self, $table, $column) {
     my $columns = $table->{columns};
     @$columns = grep { $_ ne $column } @$columns;
     my $at = $self->{source}->is_mysql ? int rand @$columns : @$columns;
@@ -239,11 +239,11 @@ sub _alteration ($self, $table) {
         return "DROP COLUMN $old";
     }
     my $new = $self->_name($kind eq 'add' ? pick(qw(S N)) : substr $old, 0, 1);
-    return 'ADD COLUMN ' . $self->_definition($new) . $self->_place($table, $new) if $kind eq 'add';
+    return 'ADD COLUMN ' . $self->_definition($new) . $self->_position_column($table, $new) if $kind eq 'add';
     $_->{$new} = delete $_->{$old} for values $table->{rows}->%*;
     s/^$old\z/$new/ for $table->{columns}->@*;
     return "RENAME COLUMN $old TO $new" if !$self->{source}->is_mysql || rand() < 0.3;
-    return "CHANGE $old " . $self->_definition($new) . $self->_place($table, $new);
+    return "CHANGE $old " . $self->_definition($new) . $self->_position_column($table, $new);
 }
 
 # Writers that have not touched the table stay open across the statement.
@@ -263,7 +263,7 @@ sub step ($self) {
 
     # The last writer seldom has a turn, so its transactions are long.
     my $writer = $self->{writers}[ weighted(5 => 0, 5 => 1, 5 => 2, 1 => 3) ];
-    return $self->_begin($writer)                  if !$writer->{mark};
+    return $self->_begin($writer)                  if !$writer->{marker_row};
     return rand() < 0.3 && $self->_finish($writer) if $writer->{prepared};
     return weighted(
         20 => \&_insert,
@@ -283,8 +283,8 @@ sub lose_sessions ($self, $code) {
     $code->($doubtful && $doubtful->{session});
     delete $_->{session} for $self->{writers}->@*;
     for my $writer (grep { !$_->{prepared} } $self->_open_writers) {
-        my $id = $writer->{mark}{after}[1];
-        $self->_conclude($writer,
+        my $id = $writer->{marker_row}{after}[1];
+        $self->_end_transaction($writer,
             $self->{source}->sql("SELECT COUNT(*) FROM APP.MARK WHERE ID = $id")->[0][0]);
     }
     return;

@@ -430,7 +430,7 @@ static char *outcome(const char *sql)
 }
 
 /* Puts comments between the tokens, changes the case of words, and quotes the one-letter names. */
-static char *respell(const char *sql, unsigned *seed)
+static char *reformat(const char *sql, unsigned *seed)
 {
     static const char *const unlogged[] = { " ",
                                             "\r\n\t",
@@ -463,7 +463,7 @@ static size_t count_differences(const char *sql, unsigned *seed)
     size_t differences = 0;
     char *expected = outcome(sql);
     for (int round = 0; round < 20 && differences == 0; round++) {
-        char *text = respell(sql, seed), *got = outcome(text);
+        char *text = reformat(sql, seed), *got = outcome(text);
         if (strcmp(got, expected) != 0) {
             differences++;
             is_text(got, expected, sql);
@@ -475,7 +475,7 @@ static size_t count_differences(const char *sql, unsigned *seed)
     return differences;
 }
 
-static void respelt_statements(void)
+static void reformatted_statements(void)
 {
     unsigned seed = 1;
     size_t differences = 0;
@@ -609,7 +609,7 @@ int main(void)
     for (size_t i = 0; i < COUNT_OF(broken); i++)
         check_parts(broken[i].sql, broken[i].parts);
     check_moved_undone();
-    respelt_statements();
+    reformatted_statements();
     check_kinds();
     check_types();
     check_stored_form();

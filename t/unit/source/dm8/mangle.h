@@ -1,4 +1,4 @@
-/* mangle.h: spoils text, in the same ways on every run. */
+/* mangle.h: corrupts text, in the same ways on every run. */
 #pragma once
 
 #include "protocol/alloc.h"
@@ -14,7 +14,7 @@ static inline size_t mangle_below(size_t limit)
 /* The caller frees the data, which has no room to spare, so that a sanitizer sees any overrun. */
 static inline struct span mangle(const char *text)
 {
-    static const char marks[] = "'\"(),;.=-/*\\ 0179xE\n\xe6";
+    static const char special[] = "'\"(),;.=-/*\\ 0179xE\n\xe6";
     struct buf b = { 0 };
     buf_add_text(&b, text);
     for (size_t edits = 1 + mangle_below(3); edits > 0 && b.size > 0; edits--) {
@@ -26,8 +26,8 @@ static inline struct span mangle(const char *text)
             b.size -= gone;
             memmove(b.data + at, b.data + at + gone, b.size - at);
         } else {
-            b.data[at] =
-                way < 8 ? (uint8_t)mangle_below(256) : (uint8_t)marks[mangle_below(sizeof marks)];
+            b.data[at] = way < 8 ? (uint8_t)mangle_below(256)
+                                 : (uint8_t)special[mangle_below(sizeof special)];
         }
     }
     uint8_t *exact = memcpy(xmalloc(b.size + (b.size == 0)), buf_span(&b).data, b.size);

@@ -93,7 +93,7 @@ static const struct {
     { "DATE", "TIMESTAMP'2026-03-04 05:06:07'", "2026-03-04 05:06:07<promoted>" },
 };
 
-static void every_value_in_every_place(void)
+static void every_value_in_every_clause(void)
 {
     for (size_t i = 0; i < COUNT_OF(values); i++) {
         const char *v = values[i].literal, *text = values[i].text;
@@ -213,7 +213,7 @@ static void mangled_statements(void)
 
 int main(void)
 {
-    every_value_in_every_place();
+    every_value_in_every_clause();
     for (size_t i = 0; i < COUNT_OF(statements); i++)
         check_bytes(statements[i].type, span_of(statements[i].sql), statements[i].expected,
                     statements[i].name);

@@ -1,4 +1,4 @@
-/* Spellings that a real driver may use, and that the stand-in does not. */
+/* Text forms that a real driver may use, and that the stand-in does not. */
 #include <stdlib.h>
 
 #include "protocol/alloc.h"

@@ -131,9 +131,9 @@ static void test_encoding(void)
     is_text(first_cell("SELECT A FROM T"), "\xd6\xd0", "without CHARACTER_CODE it is not UTF-8");
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
-    (void)status, (void)type, (void)place;
+    (void)status, (void)type, (void)walk;
     return remove(path);
 }
 

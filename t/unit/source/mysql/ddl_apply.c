@@ -102,7 +102,7 @@ static const struct shaping {
       "unknown" },
 };
 
-static void test_shapes(void)
+static void test_definitions(void)
 {
     for (const struct shaping *s = shapings; s < shapings + COUNT_OF(shapings); s++) {
         struct bench b = bench_open(s->server);
@@ -249,7 +249,7 @@ static void test_record(void)
 
 int main(void)
 {
-    test_shapes();
+    test_definitions();
     test_event_facts();
     test_wording();
     test_case();

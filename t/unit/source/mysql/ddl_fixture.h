@@ -84,7 +84,7 @@ static inline void bench_undo(struct bench *b, const char *script)
     }
 }
 
-/* Describes d.t. A star marks the key, ! is NOT NULL, ? is doubt, and hidden columns are in []. */
+/* Describes d.t. * is the key, ! is NOT NULL, ? is uncertain, and hidden columns are in []. */
 static inline const char *bench_show(struct bench *b)
 {
     struct mysql_table *t = mysql_table_load(b->h, &b->server, (struct table_name){ "d", "t" });

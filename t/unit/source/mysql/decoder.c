@@ -1,5 +1,5 @@
-/* Events are made here by hand, for what no server writes on request: damage, and structures that
- * disagree with the history. The sink is a stand-in that writes down the values it is given. */
+/* Events are made here by hand, for what no server writes on request: damage, and definitions that
+ * disagree with the history. The emitter is a stand-in that records the values it is given. */
 #include <stdlib.h>
 
 #include "base/input.h"

@@ -53,7 +53,7 @@ public final class DebeziumPeer {
         }
     }
 
-    /** Records the schema and the log's present end. The first heartbeat after the snapshot carries that offset. */
+    /** Records the schema and the binlog's end. The first heartbeat after the snapshot carries that offset. */
     private static void prepare(Path state, Properties conf) throws Exception {
         Files.createDirectories(state);
         Files.deleteIfExists(state.resolve(OFFSETS));
