@@ -26,13 +26,13 @@ const char verify_usage[] =
     "  --target-where SQL     that condition in the target's SQL; or else which of the copy's\n"
     "                         rows come from this source\n"
     "  --timezone ZONE        in which the copy has TIMESTAMP values (the instance's)\n"
-    "  --looks COUNT          how often a row is read again before it is called different (3)\n"
-    "  --settle SECONDS       the pause before each look, once the stream has caught up (5)\n"
+    "  --looks COUNT          how often a row is rechecked before it is called different (3)\n"
+    "  --settle SECONDS       the pause before a recheck, once the stream has caught up (5)\n"
     "  --wait SECONDS         the longest wait for the stream to catch up (300)\n"
     "  --timeout SECONDS      the longest wait for a database's answer (300)\n"
     "  --list COUNT           the most keys listed for a table (100), or all\n"
     "  --repair               send the current state of the keys that differ through the stream\n"
-    "  --progress             tell the progress even if standard error is no terminal\n"
+    "  --progress             show progress even if standard error is not a terminal\n"
     "  --quiet                print nothing about tables that agree\n"
     "\n"
     "Exits with 0 if all agree, 1 if any differ, and 75 if it cannot tell. See canald-verify(7).\n";
@@ -44,10 +44,10 @@ const char *const verify_depths[] = {
 enum {
     MAX_SECONDS = 86400,
     MAX_SAMPLE = 100000,
-    MAX_LOOKS = 1000,
+    MAX_RECHECKS = 1000,
 };
 
-/* The letters only tell the options apart; -c and -h alone are taken as such. */
+/* The letters only identify the long options. The only short options are -c and -h. */
 static const struct option options[] = {
     { "conf", required_argument, NULL, 'c' },
     { "json", no_argument, NULL, 'j' },
@@ -73,23 +73,23 @@ static const struct option options[] = {
     { 0 },
 };
 
-struct given {
+struct given_options {
     const char *password_file, *depth;
     bool target, sample;
 };
 
-static bool take_number(const char *option, uint64_t least, uint64_t most, int64_t *out,
-                        struct error *err)
+static bool parse_number(const char *option, uint64_t min, uint64_t max, int64_t *out,
+                         struct error *err)
 {
     uint64_t number;
-    if (!number_parse(span_of(optarg), &number) || number < least || number > most)
+    if (!number_parse(span_of(optarg), &number) || number < min || number > max)
         return error_set(err, "--%s takes a whole number from %llu to %llu, not \"%s\"", option,
-                         (unsigned long long)least, (unsigned long long)most, optarg);
+                         (unsigned long long)min, (unsigned long long)max, optarg);
     *out = (int64_t)number;
     return true;
 }
 
-static bool take_seconds(const char *option, int64_t *ms, struct error *err)
+static bool parse_seconds(const char *option, int64_t *ms, struct error *err)
 {
     char *end;
     double seconds = strtod(optarg, &end);
@@ -103,7 +103,8 @@ static bool take_seconds(const char *option, int64_t *ms, struct error *err)
 typedef bool line_fn(struct verify_options *o, const char *line, const char *path, size_t number,
                      struct error *err);
 
-static bool read_lines(struct verify_options *o, const char *path, line_fn *take, struct error *err)
+static bool read_lines(struct verify_options *o, const char *path, line_fn *on_line,
+                       struct error *err)
 {
     FILE *file = fopen(path, "re");
     if (!file)
@@ -115,7 +116,8 @@ static bool read_lines(struct verify_options *o, const char *path, line_fn *take
         good = text_validate_not_utf16(path, (struct span){ (uint8_t *)line, (size_t)size }, err);
         line[strcspn(line, "\r\n")] = '\0';
         if (good)
-            good = take(o, (const char *)text_without_bom(span_of(line)).data, path, ++number, err);
+            good =
+                on_line(o, (const char *)text_without_bom(span_of(line)).data, path, ++number, err);
     }
     if (good && ferror(file))
         good = error_set(err, "cannot read %s: %m", path);
@@ -124,8 +126,8 @@ static bool read_lines(struct verify_options *o, const char *path, line_fn *take
     return good;
 }
 
-static bool take_rule(struct verify_options *o, const char *line, const char *path, size_t number,
-                      struct error *err)
+static bool add_rule_line(struct verify_options *o, const char *line, const char *path,
+                          size_t number, struct error *err)
 {
     line += strspn(line, " \t");
     if (!*line || *line == '#')
@@ -135,8 +137,8 @@ static bool take_rule(struct verify_options *o, const char *line, const char *pa
     return mapping_add(&o->mapping, line, err) || error_prefix(err, "%s:%zu", path, number);
 }
 
-static bool take_password(struct verify_options *o, const char *line, const char *path,
-                          size_t number, struct error *err)
+static bool set_password_line(struct verify_options *o, const char *line, const char *path,
+                              size_t number, struct error *err)
 {
     bool good = true;
     if (number == 1)
@@ -146,7 +148,7 @@ static bool take_password(struct verify_options *o, const char *line, const char
     return good || error_prefix(err, "%s:%zu", path, number);
 }
 
-static bool take_target(struct verify_options *o, struct given *g, struct error *err)
+static bool set_target(struct verify_options *o, struct given_options *g, struct error *err)
 {
     if (g->target)
         return error_set(err, "--target is given twice");
@@ -160,7 +162,7 @@ static bool take_target(struct verify_options *o, struct given *g, struct error 
     return good;
 }
 
-static bool take_condition(const char *option, const char **condition, struct error *err)
+static bool set_condition(const char *option, const char **condition, struct error *err)
 {
     if (*condition)
         return error_set(err, "--%s is given twice", option);
@@ -168,44 +170,53 @@ static bool take_condition(const char *option, const char **condition, struct er
     return true;
 }
 
-static bool take_option(struct verify_options *o, struct given *g, int key, struct error *err)
+static bool apply_option(struct verify_options *o, struct given_options *g, int key,
+                         struct error *err)
 {
     switch (key) {
     case 't':
-        return take_target(o, g, err);
+        return set_target(o, g, err);
     case 's':
         g->sample = true;
-        return take_number("sample", 1, MAX_SAMPLE, &o->sample, err);
+        return parse_number("sample", 1, MAX_SAMPLE, &o->sample, err);
     case 'm':
         return mapping_add(&o->mapping, optarg, err);
     case 'M':
-        return read_lines(o, optarg, take_rule, err);
+        return read_lines(o, optarg, add_rule_line, err);
     case 'k':
         return mapping_add_key(&o->mapping, optarg, err);
     case 'W':
-        return take_condition("where", &o->where, err);
+        return set_condition("where", &o->where, err);
     case 'X':
-        return take_condition("target-where", &o->target_where, err);
+        return set_condition("target-where", &o->target_where, err);
     case 'l':
-        return take_number("looks", 0, MAX_LOOKS, &o->rechecks, err);
+        return parse_number("looks", 0, MAX_RECHECKS, &o->rechecks, err);
     case 'S':
-        return take_seconds("settle", &o->settle_ms, err);
+        return parse_seconds("settle", &o->settle_ms, err);
     case 'w':
-        return take_seconds("wait", &o->wait_ms, err);
+        return parse_seconds("wait", &o->wait_ms, err);
     case 'T':
-        return take_number("timeout", 1, MAX_SECONDS, &o->timeout_seconds, err);
+        return parse_number("timeout", 1, MAX_SECONDS, &o->timeout_seconds, err);
     case 'L':
-        o->most_listed = INT64_MAX;
+        o->max_listed = INT64_MAX;
         return strcmp(optarg, "all") == 0 ||
-               take_number("list", 0, INT32_MAX, &o->most_listed, err);
+               parse_number("list", 0, INT32_MAX, &o->max_listed, err);
     case 'j':
         print_set_json();
         break;
+    case 'c':
+        o->conf_dir = optarg;
+        break;
+    case 'z':
+        o->timezone = optarg;
+        break;
+    case 'p':
+        g->password_file = optarg;
+        break;
+    case 'd':
+        g->depth = optarg;
+        break;
     default:
-        o->conf_dir = key == 'c' ? optarg : o->conf_dir;
-        o->timezone = key == 'z' ? optarg : o->timezone;
-        g->password_file = key == 'p' ? optarg : g->password_file;
-        g->depth = key == 'd' ? optarg : g->depth;
         o->help |= key == 'h';
         o->repair |= key == 'r';
         o->progress |= key == 'P';
@@ -214,7 +225,7 @@ static bool take_option(struct verify_options *o, struct given *g, int key, stru
     return true;
 }
 
-static bool choose_depth(struct verify_options *o, const struct given *g, struct error *err)
+static bool choose_depth(struct verify_options *o, const struct given_options *g, struct error *err)
 {
     const char *name = g->depth ? g->depth : g->sample ? "sample" : "full";
     for (o->depth = DEPTH_COUNT; strcmp(verify_depths[o->depth], name) != 0; o->depth++) {
@@ -223,17 +234,19 @@ static bool choose_depth(struct verify_options *o, const struct given *g, struct
     }
     if (g->sample && o->depth != DEPTH_SAMPLE)
         return error_set(err, "--sample does not go with --depth %s", name);
-    return !o->repair || o->depth != DEPTH_COUNT ||
-           error_set(err, "--repair needs keys, which --depth count does not find");
+    if (o->repair && o->depth == DEPTH_COUNT)
+        return error_set(err, "--repair needs keys, which --depth count does not find");
+    return true;
 }
 
-static bool find_password(struct verify_options *o, const struct given *g, struct error *err)
+static bool find_password(struct verify_options *o, const struct given_options *g,
+                          struct error *err)
 {
     const char *variable = getenv(PASSWORD_VARIABLE);
     if (g->password_file && o->target.settings.password)
         return error_set(err, "the target has a password, and --password-file gives another");
     if (g->password_file)
-        return read_lines(o, g->password_file, take_password, err);
+        return read_lines(o, g->password_file, set_password_line, err);
     if (variable && *variable && !o->target.settings.password)
         return target_set_password(&o->target, variable, err);
     return true;
@@ -242,14 +255,14 @@ static bool find_password(struct verify_options *o, const struct given *g, struc
 /* An error shows no more of a stray word than its option's name: the rest may be a password. */
 bool verify_options_parse(struct verify_options *o, int argc, char **argv, struct error *err)
 {
-    struct given g = { 0 };
+    struct given_options g = { 0 };
     *o = (struct verify_options){ .conf_dir = o->conf_dir,
                                   .sample = 1000,
                                   .rechecks = 3,
                                   .settle_ms = 5000,
                                   .wait_ms = 300000,
                                   .timeout_seconds = 300,
-                                  .most_listed = 100 };
+                                  .max_listed = 100 };
     optind = 0;
     for (int key; !o->help && (key = getopt_long(argc, argv, ":c:h", options, NULL)) != -1;) {
         const char *word = argv[optind - 1];
@@ -259,7 +272,7 @@ bool verify_options_parse(struct verify_options *o, int argc, char **argv, struc
             return error_set(err, "-%c is not an option of verify", optopt);
         if (key == '?')
             return error_set(err, "%.*s is not an option of verify", (int)strcspn(word, "="), word);
-        if (!take_option(o, &g, key, err))
+        if (!apply_option(o, &g, key, err))
             return false;
     }
     if (o->help)

@@ -11,7 +11,7 @@ struct verify_options {
     struct verify_target target;
     struct mapping mapping;
     enum verify_depth depth;
-    int64_t sample, rechecks, settle_ms, wait_ms, timeout_seconds, most_listed;
+    int64_t sample, rechecks, settle_ms, wait_ms, timeout_seconds, max_listed;
     bool repair, progress, quiet, help;
 };
 

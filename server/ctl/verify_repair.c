@@ -20,7 +20,7 @@ enum {
     REPAIR_BYTES = CONTROL_MAX_REQUEST / 8, /* JSON may take six bytes for one */
 };
 
-static void pause_for(int64_t ms)
+static void sleep_ms(int64_t ms)
 {
     nanosleep(&(struct timespec){ ms / 1000, ms % 1000 * 1000000 }, NULL);
 }
@@ -43,9 +43,10 @@ json_t *repair_instance_status(const struct verify_options *o)
     return status;
 }
 
-/* The lag is the age of the oldest change that is not acknowledged. It takes a quiet source to have
- * nothing new, which is only sure up to the source's last word. */
-static bool has_passed(const json_t *status, int64_t age_ms)
+/* Whether all changes older than age_ms are acknowledged. lag_ms is the age of the oldest change
+ * that is not. A quiet source counts as having nothing new, which is certain only up to the last
+ * contact with it. */
+static bool has_caught_up(const json_t *status, int64_t age_ms)
 {
     int64_t silence_ms = control_get_count(json_object_get(status, "source"), "contact_age_ms");
     return control_get_count(status, "lag_ms") <= age_ms && silence_ms >= 0 &&
@@ -59,23 +60,23 @@ static bool is_halted(const char *state)
 
 bool repair_wait_for_stream(const struct verify_options *o)
 {
-    for (int64_t began = clock_ms();; pause_for(POLL_MS)) {
+    for (int64_t began = clock_ms();; sleep_ms(POLL_MS)) {
         int64_t waited = clock_ms() - began;
         json_t *status = repair_instance_status(o);
         const char *state = control_get_text(status, "state");
-        bool there = !state || strcmp(state, "lazy") == 0 || has_passed(status, waited);
-        bool hopeless = !there && (waited >= o->wait_ms || is_halted(state));
-        if (hopeless) {
-            verify_report_hide();
+        bool caught_up = !state || strcmp(state, "lazy") == 0 || has_caught_up(status, waited);
+        bool gave_up = !caught_up && (waited >= o->wait_ms || is_halted(state));
+        if (gave_up) {
+            verify_report_erase_progress();
             print_note("the instance is %s and has not caught up, so lag cannot be told from "
                        "damage. See canalctl status.",
                        state);
         }
         json_decref(status);
-        if (there)
-            pause_for(o->settle_ms);
-        if (there || hopeless)
-            return there;
+        if (caught_up)
+            sleep_ms(o->settle_ms);
+        if (caught_up || gave_up)
+            return caught_up;
     }
 }
 
@@ -93,18 +94,18 @@ bool repair_add_key(const struct verify *v, const struct table_pair *p,
         return true;
     struct buf key = { 0 };
     struct span rest = buf_span(&d->candidate->key);
-    bool whole = true;
+    bool has_no_null = true;
     tuple_add(&key, (struct db_value){ DB_VALUE_BYTES, rest });
-    size_t begun = tuple_begin(&key);
+    size_t data_start = tuple_begin(&key);
     buf_add_span(&key, buf_span(&d->candidate->key_text[SOURCE]));
     for (size_t i = 0; d->candidate->key_text[SOURCE].size == 0 && i < p->key_count; i++) {
         struct db_value value = tuple_take(&rest);
-        whole &= value.form != DB_VALUE_NULL;
+        has_no_null &= value.form != DB_VALUE_NULL;
         normalize_add_text_form(&key, &p->normalizers[i], SOURCE, value, 0);
     }
-    tuple_end(&key, begun, DB_VALUE_BYTES);
-    bool good = !whole || scratch_db_add_repair(v->scratch_db, (size_t)(p - v->pairs),
-                                                d->rows[SOURCE] > 0, buf_span(&key), err);
+    tuple_end(&key, data_start, DB_VALUE_BYTES);
+    bool good = !has_no_null || scratch_db_add_repair(v->scratch_db, (size_t)(p - v->pairs),
+                                                      d->rows[SOURCE] > 0, buf_span(&key), err);
     buf_free(&key);
     return good;
 }
@@ -116,28 +117,28 @@ struct repair_batch {
     struct key_location *keys; /* room for REPAIR_KEYS */
     size_t count, bytes;
     struct control_client control;
-    uint64_t spared;               /* keys that are not deleted, since another table has them */
-    const struct db_table *holder; /* one of those tables */
+    uint64_t spared;              /* keys that are not deleted, since another table has them */
+    const struct db_table *owner; /* one of those tables */
 };
 
-static bool await_repair(struct repair_batch *e, int64_t id, struct error *err)
+static bool await_repair(struct repair_batch *batch, int64_t id, struct error *err)
 {
-    json_t *request = request_for(e->options, "snapshot");
+    json_t *request = request_for(batch->options, "snapshot");
     control_set(request, "action", control_text("wait"));
     control_set(request, "id", control_count(id));
-    control_client_drop(&e->control);
-    bool good = control_client_ask(&e->control, e->options->conf_dir, request);
-    while (good && !control_get_flag(e->control.reply, "ended"))
-        good = control_client_receive(&e->control);
+    control_client_drop(&batch->control);
+    bool good = control_client_ask(&batch->control, batch->options->conf_dir, request);
+    while (good && !control_get_flag(batch->control.reply, "ended"))
+        good = control_client_receive(&batch->control);
     json_decref(request);
-    const char *state = good ? control_get_text(e->control.reply, "state") : NULL;
+    const char *state = good ? control_get_text(batch->control.reply, "state") : NULL;
     if (!good || (state && strcmp(state, "done") == 0))
         return good;
-    const json_t *failure = json_object_get(e->control.reply, "trouble");
+    const json_t *failure = json_object_get(batch->control.reply, "trouble");
     const char *cause = control_get_text(failure, "cause"),
                *remedy = control_get_text(failure, "remedy");
     error_set(err, "the repair of %s.%s has not been carried out: %s",
-              e->pair->tables[SOURCE].def.schema, e->pair->tables[SOURCE].def.name,
+              batch->pair->tables[SOURCE].def.schema, batch->pair->tables[SOURCE].def.name,
               cause ? cause : "it was cancelled");
     return error_hint(err, "%s", remedy ? remedy : "");
 }
@@ -149,8 +150,8 @@ static json_t *key_as_json(const struct table_pair *shard, struct span key)
     for (size_t i = 0; key.size > 0; i++) {
         struct db_value value = tuple_take(&key);
         if (value.form == DB_VALUE_TEXT)
-            value.data =
-                db_held_text(shard->conns[SOURCE], shard->columns[SOURCE][i], value.data, &scratch);
+            value.data = db_actual_text(shard->conns[SOURCE], shard->columns[SOURCE][i], value.data,
+                                        &scratch);
         text.size = 0;
         (value.form == DB_VALUE_BYTES ? hex_add : utf8_add_repaired)(&text, value.data);
         control_append(values, json_stringn(buf_text(&text), text.size));
@@ -160,15 +161,16 @@ static json_t *key_as_json(const struct table_pair *shard, struct span key)
     return values;
 }
 
-/* Sends, as rows of `table`, the keys whose shard is found_in. That is NULL for those in none. */
-static bool send_keys(struct repair_batch *e, const struct table_pair *table,
+/* Has the daemon repair, as rows of `table`, the keys whose shard is found_in, and waits for
+ * that. found_in is NULL for the keys that no shard has. */
+static bool send_keys(struct repair_batch *batch, const struct table_pair *table,
                       const struct table_pair *found_in, struct error *err)
 {
-    json_t *request = request_for(e->options, "repair");
+    json_t *request = request_for(batch->options, "repair");
     json_t *columns = control_pack("[]"), *keys = control_pack("[]");
     for (size_t i = 0; i < table->key_count; i++)
         control_append(columns, control_text(table->columns[SOURCE][i]->name));
-    for (const struct key_location *k = e->keys; k < e->keys + e->count; k++) {
+    for (const struct key_location *k = batch->keys; k < batch->keys + batch->count; k++) {
         if (k->shard == found_in)
             control_append(keys, key_as_json(table, buf_span(&k->candidate.key_text[SOURCE])));
     }
@@ -176,42 +178,43 @@ static bool send_keys(struct repair_batch *e, const struct table_pair *table,
     control_set(request, "table", control_text(table->tables[SOURCE].def.name));
     control_set(request, "columns", columns);
     control_set(request, "keys", keys);
-    control_client_drop(&e->control);
+    control_client_drop(&batch->control);
     bool good = json_array_size(keys) == 0 ||
-                (control_client_ask(&e->control, e->options->conf_dir, request) &&
-                 await_repair(e, control_get_count(e->control.reply, "snapshot"), err));
+                (control_client_ask(&batch->control, batch->options->conf_dir, request) &&
+                 await_repair(batch, control_get_count(batch->control.reply, "snapshot"), err));
     json_decref(request);
     return good;
 }
 
-/* Keeps only the keys that are no longer where they were. */
-static bool keep_moved_keys(struct repair_batch *e, struct error *err)
+/* Locates the keys of batch again, and keeps only those that are now in another shard. */
+static bool keep_moved_keys(struct repair_batch *batch, struct error *err)
 {
-    struct key_location *before = xcalloc(e->count, sizeof *before);
-    memcpy(before, e->keys, e->count * sizeof *before);
-    bool good = recheck_locate_keys(e->pair, e->keys, e->count, err);
+    struct key_location *before = xcalloc(batch->count, sizeof *before);
+    memcpy(before, batch->keys, batch->count * sizeof *before);
+    bool good = recheck_locate_keys(batch->pair, batch->keys, batch->count, err);
     size_t kept = 0;
-    for (size_t i = 0; i < e->count; i++) {
-        if (e->keys[i].shard != before[i].shard)
-            e->keys[kept++] = e->keys[i];
+    for (size_t i = 0; i < batch->count; i++) {
+        if (batch->keys[i].shard != before[i].shard)
+            batch->keys[kept++] = batch->keys[i];
         else
-            recheck_candidate_free(&e->keys[i].candidate);
+            recheck_candidate_free(&batch->keys[i].candidate);
     }
-    e->count = kept;
+    batch->count = kept;
     free(before);
     return good;
 }
 
-/* A paused or stopped instance would store the request, and carry it out when nobody checks. */
-static bool check_running(const struct repair_batch *e, struct error *err)
+/* Fails if the instance is paused or stopped. It would store the request and carry it out later,
+ * when nothing checks whether the keys have moved. */
+static bool check_running(const struct repair_batch *batch, struct error *err)
 {
-    json_t *status = repair_instance_status(e->options);
+    json_t *status = repair_instance_status(batch->options);
     const char *state = control_get_text(status, "state");
     bool halted = state && is_halted(state);
     if (halted) {
         error_set(err, "shards are not repaired while the instance is %s", state);
         error_hint(err, "Run canalctl resume %s, and then this command again.",
-                   e->options->instance);
+                   batch->options->instance);
     }
     json_decref(status);
     return !halted;
@@ -220,103 +223,110 @@ static bool check_running(const struct repair_batch *e, struct error *err)
 /* The daemon reads a key in one table, and sends a DELETE if it is not there. If another shard has
  * got the key meanwhile, the copy loses a row. So each key is sought again afterwards, and sent
  * once more if it has moved. */
-static bool send_to_shards(struct repair_batch *e, struct error *err)
+static bool send_to_shards(struct repair_batch *batch, struct error *err)
 {
-    if (!check_running(e, err) || !recheck_locate_keys(e->pair, e->keys, e->count, err))
+    if (!check_running(batch, err) ||
+        !recheck_locate_keys(batch->pair, batch->keys, batch->count, err))
         return false;
-    for (int round = 0; round < REPAIR_ROUNDS && e->count > 0; round++) {
-        bool good = send_keys(e, e->pair, NULL, err) && send_keys(e, e->pair, e->pair, err);
-        for (const struct table_pair *shard = e->pair; good && (shard = shard->next_shard);)
-            good = send_keys(e, shard, shard, err);
-        if (!good || !keep_moved_keys(e, err))
+    for (int round = 0; round < REPAIR_ROUNDS && batch->count > 0; round++) {
+        bool good = send_keys(batch, batch->pair, NULL, err);
+        for (const struct table_pair *shard = batch->pair; good && shard; shard = shard->next_shard)
+            good = send_keys(batch, shard, shard, err);
+        if (!good || !keep_moved_keys(batch, err))
             return false;
     }
-    if (e->count == 0)
+    if (batch->count == 0)
         return true;
-    error_set(err, "keys keep moving between the shards of %s", e->pair->tables[TARGET].def.name);
+    error_set(err, "keys keep moving between the shards of %s",
+              batch->pair->tables[TARGET].def.name);
     return error_hint(err, "Run canalctl verify --repair again when they are at rest.");
 }
 
-static void drop_keys(struct repair_batch *e)
+static void drop_keys(struct repair_batch *batch)
 {
-    while (e->count > 0)
-        recheck_candidate_free(&e->keys[--e->count].candidate);
-    e->bytes = 0;
+    while (batch->count > 0)
+        recheck_candidate_free(&batch->keys[--batch->count].candidate);
+    batch->bytes = 0;
 }
 
 /* Drops the keys whose DELETE might remove the row of a shard that was not compared. */
-static bool spare_other_shards(struct repair_batch *e, struct error *err)
+static bool spare_other_shards(struct repair_batch *batch, struct error *err)
 {
-    if (e->pair->verdicts[VERDICT_EXTRA] == 0)
+    if (batch->pair->verdicts[VERDICT_EXTRA] == 0)
         return true;
-    const struct db_table **holders = xcalloc(e->count, sizeof(struct db_table *));
-    bool good = other_tables_search(e->others, e->pair, e->keys, e->count, holders, err) &&
-                recheck_locate_keys(e->pair, e->keys, e->count, err);
+    const struct db_table **owners = xcalloc(batch->count, sizeof(struct db_table *));
+    bool good =
+        other_tables_search(batch->others, batch->pair, batch->keys, batch->count, owners, err) &&
+        recheck_locate_keys(batch->pair, batch->keys, batch->count, err);
     size_t kept = 0;
-    for (size_t i = 0; i < e->count; i++) {
-        if (holders[i] && !e->keys[i].shard) {
-            e->holder = holders[i];
-            e->spared += good;
-            recheck_candidate_free(&e->keys[i].candidate);
+    for (size_t i = 0; i < batch->count; i++) {
+        if (owners[i] && !batch->keys[i].shard) {
+            batch->owner = owners[i];
+            batch->spared += good;
+            recheck_candidate_free(&batch->keys[i].candidate);
         } else {
-            e->keys[kept] = e->keys[i];
-            e->keys[kept++].shard = NULL;
+            batch->keys[kept] = batch->keys[i];
+            batch->keys[kept++].shard = NULL;
         }
     }
-    e->count = kept;
-    free(holders);
+    batch->count = kept;
+    free(owners);
     return good;
 }
 
-static void note_spared(const struct repair_batch *e)
+static void print_spared(const struct repair_batch *batch)
 {
-    const struct table *t = &e->holder->def;
-    const char *copy = e->pair->tables[TARGET].def.name;
+    const struct table *t = &batch->owner->def;
+    const char *copy = batch->pair->tables[TARGET].def.name;
     print_note(
         "%" PRIu64 " of the extra rows of %s are not deleted, since a table that may be one of "
         "its shards has their keys, such as %s.%s. If it is one, name it too, and give it that "
         "copy with --map. If not, leave it out with --map %s.%s=",
-        e->spared, copy, t->schema, t->name, t->schema, t->name);
+        batch->spared, copy, t->schema, t->name, t->schema, t->name);
 }
 
-static bool flush_keys(struct repair_batch *e, struct error *err)
+static bool flush_keys(struct repair_batch *batch, struct error *err)
 {
-    bool good = spare_other_shards(e, err);
-    size_t count = e->count;
-    good =
-        good && (e->pair->next_shard ? send_to_shards(e, err) : send_keys(e, e->pair, NULL, err));
-    e->pair->resent += good ? count : 0;
-    drop_keys(e);
+    bool good = spare_other_shards(batch, err);
+    size_t count = batch->count;
+    if (good && batch->pair->next_shard)
+        good = send_to_shards(batch, err);
+    else if (good)
+        good = send_keys(batch, batch->pair, NULL, err);
+    batch->pair->resent += good ? count : 0;
+    drop_keys(batch);
     return good;
 }
 
-static bool add_key(void *batch, struct span noted, struct error *err)
+static bool add_key(void *arg, struct span stored, struct error *err)
 {
-    struct repair_batch *e = batch;
-    struct key_location *k = &e->keys[e->count++];
+    struct repair_batch *batch = arg;
+    struct key_location *k = &batch->keys[batch->count++];
     *k = (struct key_location){ 0 };
-    buf_add_span(&k->candidate.key, tuple_take(&noted).data);
-    buf_add_span(&k->candidate.key_text[SOURCE], tuple_take(&noted).data);
-    e->bytes += k->candidate.key_text[SOURCE].size;
-    return (e->count < REPAIR_KEYS && e->bytes < REPAIR_BYTES) || flush_keys(e, err);
+    buf_add_span(&k->candidate.key, tuple_take(&stored).data);
+    buf_add_span(&k->candidate.key_text[SOURCE], tuple_take(&stored).data);
+    batch->bytes += k->candidate.key_text[SOURCE].size;
+    if (batch->count < REPAIR_KEYS && batch->bytes < REPAIR_BYTES)
+        return true;
+    return flush_keys(batch, err);
 }
 
 static int repair_table(const struct verify_options *o, struct verify *v, size_t index)
 {
     struct error err;
-    struct repair_batch e = { .options = o,
-                              .others = &v->others,
-                              .pair = &v->pairs[index],
-                              .keys = xcalloc(REPAIR_KEYS, sizeof *e.keys) };
-    bool good = scratch_db_repairs(v->scratch_db, index, add_key, &e, &err) &&
-                (e.count == 0 || flush_keys(&e, &err));
-    if (e.spared > 0)
-        note_spared(&e);
-    int status = good || e.control.error ? control_client_close(&e.control)
-                                         : print_fail(EX_UNAVAILABLE, &err);
-    control_client_drop(&e.control);
-    drop_keys(&e);
-    free(e.keys);
+    struct repair_batch batch = { .options = o,
+                                  .others = &v->others,
+                                  .pair = &v->pairs[index],
+                                  .keys = xcalloc(REPAIR_KEYS, sizeof *batch.keys) };
+    bool good = scratch_db_repairs(v->scratch_db, index, add_key, &batch, &err) &&
+                (batch.count == 0 || flush_keys(&batch, &err));
+    if (batch.spared > 0)
+        print_spared(&batch);
+    int status = good || batch.control.error ? control_client_close(&batch.control)
+                                             : print_fail(EX_UNAVAILABLE, &err);
+    control_client_drop(&batch.control);
+    drop_keys(&batch);
+    free(batch.keys);
     return status;
 }
 

@@ -19,7 +19,7 @@ enum {
 };
 
 /* From the best to the worst. */
-enum result {
+enum verify_result {
     RESULT_EQUAL,
     RESULT_UNSETTLED,
     RESULT_DIFFERENT,
@@ -45,7 +45,7 @@ static const char *const verdicts[VERDICTS] = {
 };
 
 static struct {
-    bool terminal, wanted, showing;
+    bool terminal, enabled, showing;
     int64_t began_ms, due_ms, table_ms;
     const struct table_pair *table;
 } progress;
@@ -53,19 +53,20 @@ static struct {
 void verify_report_begin(const struct verify_options *o)
 {
     progress.terminal = isatty(STDERR_FILENO);
-    progress.wanted = o->progress || (progress.terminal && !o->quiet);
+    progress.enabled = o->progress || (progress.terminal && !o->quiet);
     progress.began_ms = clock_ms();
 }
 
-void verify_report_hide(void)
+void verify_report_erase_progress(void)
 {
     if (progress.showing)
         fprintf(stderr, "\r%c[K", ESCAPE);
     progress.showing = false;
 }
 
-/* A line that wraps could not be taken back. No character is wider than its bytes are many. */
-static void show(struct buf *text)
+/* Prints text as the progress, and frees it. On a terminal it is cut to the width, since a line
+ * that wraps could not be erased. No character takes more columns than it has bytes. */
+static void show_progress(struct buf *text)
 {
     struct winsize window;
     struct buf line = { 0 };
@@ -86,13 +87,13 @@ static void show(struct buf *text)
     buf_free(text);
 }
 
-void verify_report_advance(const struct table_pair *p, uint64_t rows)
+void verify_report_progress(const struct table_pair *p, uint64_t rows)
 {
     int64_t now = clock_ms();
     if (progress.table != p)
         progress.table_ms = now;
     progress.table = p;
-    if (!progress.wanted || now < progress.due_ms)
+    if (!progress.enabled || now < progress.due_ms)
         return;
     const struct table *source = &p->tables[SOURCE].def;
     struct buf text = { 0 };
@@ -103,16 +104,17 @@ void verify_report_advance(const struct table_pair *p, uint64_t rows)
     if (estimate > rows)
         buf_printf(&text, " of about %" PRIu64 " (%" PRIu64 "%%)", estimate, rows * 100 / estimate);
     buf_printf(&text, ", %" PRId64 " s", (now - progress.table_ms) / 1000);
-    show(&text);
+    show_progress(&text);
 }
 
 void verify_report_waiting(uint64_t candidates)
 {
     struct buf text = { 0 };
-    if (!progress.wanted)
+    if (!progress.enabled)
         return;
-    buf_printf(&text, "waiting to look again at %" PRIu64 " that may only be late", candidates);
-    show(&text);
+    buf_printf(&text, "waiting to recheck %" PRIu64 " differences that may only be lag",
+               candidates);
+    show_progress(&text);
 }
 
 /* Bytes are in hexadecimal. Returns whether the value was cut. */
@@ -167,12 +169,12 @@ static json_t *shard_object(const struct table_pair *shard)
                         "table", control_text(shard->tables[SOURCE].def.name));
 }
 
-static json_t *both(json_t *source, json_t *target)
+static json_t *source_and_target(json_t *source, json_t *target)
 {
     return control_pack("{so so}", "source", source, "target", target);
 }
 
-static json_t *tally(uint64_t number)
+static json_t *count_json(uint64_t number)
 {
     return control_count((int64_t)number);
 }
@@ -194,14 +196,16 @@ static void difference_as_json(const struct table_pair *p, const struct verify_d
         control_set(key, p->columns[SOURCE][i]->name,
                     value_as_json(tuple_take(&rest), !p->key_count));
     for (size_t i = width; d->verdict == VERDICT_DIFFERS && i < p->count; i++) {
-        struct db_value ours = tuple_take(&source), theirs = tuple_take(&target);
-        if (d->wrong[i - width])
-            control_set(columns, p->columns[SOURCE][i]->name,
-                        both(value_as_json(ours, true), value_as_json(theirs, true)));
+        struct db_value in_source = tuple_take(&source), in_target = tuple_take(&target);
+        if (d->mismatches[i - width])
+            control_set(
+                columns, p->columns[SOURCE][i]->name,
+                source_and_target(value_as_json(in_source, true), value_as_json(in_target, true)));
     }
     control_set(o, "kind", control_text(verdicts[d->verdict]));
     control_set(o, "key", key);
-    control_set(o, "rows", both(tally(d->rows[SOURCE]), tally(d->rows[TARGET])));
+    control_set(o, "rows",
+                source_and_target(count_json(d->rows[SOURCE]), count_json(d->rows[TARGET])));
     control_set(o, "columns", columns);
     if (p->next_shard) {
         json_t *shards = control_pack("[]");
@@ -246,13 +250,13 @@ static void difference_as_text(const struct table_pair *p, const struct verify_d
                   d->rows[TARGET]);
     print_end_line(WORD_WIDTH);
     for (size_t i = width; d->verdict == VERDICT_DIFFERS && i < p->count; i++) {
-        struct db_value ours = tuple_take(&source), theirs = tuple_take(&target);
-        if (!d->wrong[i - width])
+        struct db_value in_source = tuple_take(&source), in_target = tuple_take(&target);
+        if (!d->mismatches[i - width])
             continue;
         print_add("%*s%s: ", WORD_WIDTH + 2, "", p->columns[SOURCE][i]->name);
-        print_value(p->columns[SOURCE][i], ours, true);
+        print_value(p->columns[SOURCE][i], in_source, true);
         print_add(" in the source, ");
-        print_value(p->columns[SOURCE][i], theirs, true);
+        print_value(p->columns[SOURCE][i], in_target, true);
         print_add(" in the target");
         print_end_line(WORD_WIDTH + 4);
     }
@@ -260,18 +264,21 @@ static void difference_as_text(const struct table_pair *p, const struct verify_d
 
 void verify_report_difference(const struct table_pair *p, const struct verify_difference *d)
 {
-    verify_report_hide();
-    (print_is_json() ? difference_as_json : difference_as_text)(p, d);
+    verify_report_erase_progress();
+    if (print_is_json())
+        difference_as_json(p, d);
+    else
+        difference_as_text(p, d);
 }
 
-static enum result result_of(const struct table_pair *p)
+static enum verify_result result_of(const struct table_pair *p)
 {
     if (p->failure)
         return RESULT_FAILED;
     if (table_pair_differs(p))
         return RESULT_DIFFERENT;
-    return p->verdicts[VERDICT_UNSETTLED] || p->counts == COUNTS_OPEN ? RESULT_UNSETTLED
-                                                                      : RESULT_EQUAL;
+    return p->verdicts[VERDICT_UNSETTLED] || p->counts == COUNTS_UNDECIDED ? RESULT_UNSETTLED
+                                                                           : RESULT_EQUAL;
 }
 
 static json_t *shards_as_json(const struct table_pair *p)
@@ -279,7 +286,7 @@ static json_t *shards_as_json(const struct table_pair *p)
     json_t *shards = control_pack("[]");
     for (const struct table_pair *shard = p; shard; shard = shard->next_shard) {
         json_t *o = shard_object(shard);
-        control_set(o, "rows", p->failure ? json_null() : tally(shard->shard_rows));
+        control_set(o, "rows", p->failure ? json_null() : count_json(shard->shard_rows));
         control_append(shards, o);
     }
     return shards;
@@ -293,19 +300,21 @@ static void table_as_json(const struct verify *v, const struct table_pair *p)
                 control_pack("{so so}", "schema", control_text(p->tables[TARGET].def.schema),
                              "table", control_text(p->tables[TARGET].def.name)));
     control_set(o, "rows",
-                p->failure ? json_null() : both(tally(p->rows[SOURCE]), tally(p->rows[TARGET])));
+                p->failure
+                    ? json_null()
+                    : source_and_target(count_json(p->rows[SOURCE]), count_json(p->rows[TARGET])));
     if (p->next_shard)
         control_set(o, "shards", shards_as_json(p));
-    control_set(o, "sampled", v->depth == DEPTH_SAMPLE ? tally(p->sampled) : json_null());
+    control_set(o, "sampled", v->depth == DEPTH_SAMPLE ? count_json(p->sampled) : json_null());
     for (size_t i = 0; i < VERDICTS; i++)
-        control_set(o, verdicts[i], tally(p->verdicts[i]));
-    control_set(o, "unlisted", tally(p->unlisted));
-    control_set(o, "resent", tally(p->resent));
+        control_set(o, verdicts[i], count_json(p->verdicts[i]));
+    control_set(o, "unlisted", count_json(p->unlisted));
+    control_set(o, "resent", count_json(p->resent));
     control_set(o, "error", p->failure ? control_error(p->failure) : json_null());
     print_json(o);
 }
 
-static void print_tallies(const struct verify *v, const struct table_pair *p)
+static void print_counts(const struct verify *v, const struct table_pair *p)
 {
     print_add("%" PRIu64 " %s", p->rows[SOURCE], p->rows[SOURCE] == 1 ? "row" : "rows");
     if (p->rows[SOURCE] != p->rows[TARGET])
@@ -339,16 +348,16 @@ static void table_as_text(const struct verify *v, const struct table_pair *p)
         print_add("%s%s%s", p->failure->cause, p->failure->remedy[0] ? ". " : "",
                   p->failure->remedy);
     else
-        print_tallies(v, p);
+        print_counts(v, p);
     print_end_line(WORD_WIDTH);
 }
 
 static void summary_as_json(const struct verify_options *o, const uint64_t tables[RESULTS],
-                            enum result worst, int64_t lag_ms)
+                            enum verify_result worst, int64_t lag_ms)
 {
     json_t *counts = control_pack("{}");
     for (size_t i = 0; i < RESULTS; i++)
-        control_set(counts, results[i].name, tally(tables[i]));
+        control_set(counts, results[i].name, count_json(tables[i]));
     print_json(control_pack("{ss so ss ss so so so}", "type", "summary", "instance",
                             control_text(o->instance), "depth", verify_depths[o->depth], "result",
                             results[worst].name, "tables", counts, "lag_ms", control_count(lag_ms),
@@ -359,11 +368,11 @@ static void summary_as_text(const struct verify *v, const uint64_t tables[RESULT
 {
     print_add("%zu %s in %.1f s at depth %s", v->count, v->count == 1 ? "table" : "tables",
               (double)(clock_ms() - progress.began_ms) / 1000, verify_depths[v->depth]);
-    const char *joint = ": ";
+    const char *separator = ": ";
     for (size_t i = 0; i < RESULTS; i++) {
         if (tables[i])
-            print_add("%s%" PRIu64 " %s", joint, tables[i], results[i].name);
-        joint = tables[i] ? ", " : joint;
+            print_add("%s%" PRIu64 " %s", separator, tables[i], results[i].name);
+        separator = tables[i] ? ", " : separator;
     }
     if (lag_ms >= 0)
         print_add("; the lag is %.1f s", (double)lag_ms / 1000);
@@ -375,13 +384,17 @@ static void summary_as_text(const struct verify *v, const uint64_t tables[RESULT
 int verify_report_end(const struct verify_options *o, const struct verify *v, int64_t lag_ms)
 {
     uint64_t tables[RESULTS] = { 0 };
-    enum result worst = RESULT_EQUAL;
-    verify_report_hide();
+    enum verify_result worst = RESULT_EQUAL;
+    verify_report_erase_progress();
     for (const struct table_pair *p = v->pairs; p < v->pairs + v->count; p++) {
         tables[result_of(p)]++;
         worst = result_of(p) > worst ? result_of(p) : worst;
-        if (!o->quiet || result_of(p) != RESULT_EQUAL)
-            (print_is_json() ? table_as_json : table_as_text)(v, p);
+        if (o->quiet && result_of(p) == RESULT_EQUAL)
+            continue;
+        if (print_is_json())
+            table_as_json(v, p);
+        else
+            table_as_text(v, p);
     }
     if (print_is_json())
         summary_as_json(o, tables, worst, lag_ms);

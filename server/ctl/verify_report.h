@@ -4,12 +4,12 @@
 
 #include "ctl/verify_options.h"
 
-/* Progress goes to standard error: on one line of a terminal, or if asked for, on a line now and
- * then. Each of the others takes it off the screen first. */
+/* Progress goes to standard error: on one line of a terminal, or with --progress on a new line
+ * now and then. verify_report_difference and verify_report_end erase it before they print. */
 void verify_report_begin(const struct verify_options *o);
-void verify_report_advance(const struct table_pair *p, uint64_t rows);
+void verify_report_progress(const struct table_pair *p, uint64_t rows);
 void verify_report_waiting(uint64_t candidates);
-void verify_report_hide(void);
+void verify_report_erase_progress(void);
 
 void verify_report_difference(const struct table_pair *p, const struct verify_difference *d);
 /* A line for each table, and one for all. lag_ms is -1 if not known. Returns the exit code. */

@@ -55,16 +55,16 @@ bool db_is_collated(const struct column *c)
     return c->type.charset && c->type.collation && !type_has_labels(&c->type);
 }
 
-const struct mysql_charset *db_held_charset(const struct db_conn *conn, const struct column *c)
+const struct mysql_charset *db_actual_charset(const struct db_conn *conn, const struct column *c)
 {
     if (conn->latin1 && c->type.charset && strcmp(c->type.charset, "latin1") == 0)
         return conn->latin1;
     return NULL;
 }
 
-struct span db_held_text(const struct db_conn *conn, const struct column *c, struct span read,
-                         struct buf *scratch)
+struct span db_actual_text(const struct db_conn *conn, const struct column *c, struct span read,
+                           struct buf *scratch)
 {
-    const struct mysql_charset *held = db_held_charset(conn, c);
-    return held ? mysql_charset_reinterpret(held, read, scratch) : read;
+    const struct mysql_charset *actual = db_actual_charset(conn, c);
+    return actual ? mysql_charset_reinterpret(actual, read, scratch) : read;
 }

@@ -20,11 +20,11 @@ enum db_dialect {
     DIALECT_OTHER,
 };
 
-/* A table as the server has it now. Start with a zeroed one. */
+/* A table's current definition on the server. Start with db_table_named. */
 struct db_table {
-    struct table def;  /* its schema may be NULL */
+    struct table def;  /* def.schema may be NULL */
     struct db_key key; /* only a connection to a source chooses one */
-    uint64_t estimate; /* of the rows; 0 if there is none */
+    uint64_t estimate; /* of the number of rows; 0 if there is none */
     /* MySQL: a virtual column depends on the time zone, so the table is not read in UTC. */
     bool in_server_zone;
 };
@@ -38,7 +38,8 @@ struct db_query {
     bool in_server_zone; /* see struct db_table */
 };
 
-/* row is valid during the call, which must not use the connection. */
+/* Visitors return false, with err set, to end the query. Their arguments are valid only during
+ * the call, and they must not use the connection. */
 typedef bool db_visit_row(void *arg, const struct db_value *row, struct error *err);
 typedef bool db_visit_name(void *arg, struct table_name name, struct error *err);
 
@@ -49,7 +50,8 @@ struct db_conn {
     bool ignores_case; /* in the names of tables and schemas, even if they are quoted */
     char *schema;      /* the one that the connection's address names, or NULL */
     bool type_error;   /* the last query failed because a value does not fit its column's type */
-    /* The user may set this before ops->describe: what MySQL's latin1 columns really hold. */
+    /* The character set that the bytes of MySQL's latin1 columns are really in, or NULL. The
+     * caller may set it before ops->describe. */
     const struct mysql_charset *latin1;
 };
 
@@ -57,7 +59,7 @@ struct db_ops {
     /* visit may be NULL for a statement without a result. */
     bool (*query)(struct db_conn *conn, struct db_query *query, db_visit_row *visit, void *arg,
                   struct error *err);
-    /* Fills a table that has only its schema and name. On a source, list has given that name. */
+    /* Fills in a table from db_table_named. On a source, the name must be one that list gave. */
     bool (*describe)(struct db_conn *conn, struct db_table *table, struct error *err);
     /* Visits the tables, without views and the server's own. May be NULL, except for a source. */
     bool (*list)(struct db_conn *conn, db_visit_name *visit, void *arg, struct error *err);
@@ -82,9 +84,10 @@ const struct column *db_table_column(const struct db_table *t, const char *name)
 enum db_value_form db_value_form(const struct type *type);
 /* Whether c is a text that MySQL compares by a collation, which c->type names. */
 bool db_is_collated(const struct column *c);
-/* conn->latin1 if c is a latin1 column, else NULL. */
-const struct mysql_charset *db_held_charset(const struct db_conn *conn, const struct column *c);
-/* What a text that was read from c stands for: see db_held_charset. The result may be in scratch.
- */
-struct span db_held_text(const struct db_conn *conn, const struct column *c, struct span read,
-                         struct buf *scratch);
+/* The character set that the bytes of c are really in: conn->latin1 if c is a latin1 column.
+ * NULL if that is the declared one. */
+const struct mysql_charset *db_actual_charset(const struct db_conn *conn, const struct column *c);
+/* Converts a text that was read from c to what its bytes mean in db_actual_charset. Returns
+ * `read` itself if c has no such character set. The result may be in scratch. */
+struct span db_actual_text(const struct db_conn *conn, const struct column *c, struct span read,
+                           struct buf *scratch);

@@ -34,20 +34,25 @@ void dialect_add_column(struct buf *sql, const struct db_conn *conn, const struc
     add_quoted(sql, conn->quote, span_of(c->name));
 }
 
+bool dialect_needs_expression(const struct db_conn *conn, const struct column *c)
+{
+    return conn->dialect == DIALECT_MYSQL && db_key_needs_expression(&c->type);
+}
+
 void dialect_add_operand(struct buf *sql, const struct db_conn *conn, const struct column *c)
 {
     dialect_add_column(sql, conn, c);
-    if (conn->dialect == DIALECT_MYSQL && db_key_needs_expression(&c->type))
+    if (dialect_needs_expression(conn, c))
         buf_add_text(sql, "*1e0");
 }
 
-/* @ stands for the column. */
+/* The expression that reads a column without loss, with @ in place of the column. */
 static const char *select_pattern(enum db_dialect dialect, const struct type *type)
 {
     switch (dialect) {
     case DIALECT_MYSQL:
-        if (type_is_float(
-                type)) /* by itself a FLOAT has six digits, and a DOUBLE(M,D) is rounded */
+        /* By itself a FLOAT is printed with six digits, and a DOUBLE(M,D) is rounded. */
+        if (type_is_float(type))
             return "@ + 0e0";
         return type->kind == TYPE_BITS ? "@ + 0" : "@";
     case DIALECT_POSTGRESQL: /* the driver rewrites all but text and bytes */
@@ -90,7 +95,7 @@ static void add_hex(struct buf *sql, const char *before, struct span bytes, cons
     buf_printf(sql, "'%s", after);
 }
 
-/* Appends value as it is, and returns true, if it is a number. */
+/* If value is a number, appends it unquoted and returns true. */
 static bool add_if_number(struct buf *sql, struct db_value value)
 {
     if (value.form != DB_VALUE_NUMBER || !value_is_number(value.data))
@@ -99,13 +104,14 @@ static bool add_if_number(struct buf *sql, struct db_value value)
     return true;
 }
 
-/* text is a label as the server prints it, or as the column really holds it. */
+/* Sets *number to the stored number of text, which is a label of c as the server prints it or in
+ * db_actual_charset. Returns false if c has no such label. */
 static bool find_label(const struct db_conn *conn, const struct column *c, struct span text,
                        uint64_t *number)
 {
     struct buf scratch = { 0 };
     bool found = value_label_number(&c->type, text, number) ||
-                 value_label_number(&c->type, db_held_text(conn, c, text, &scratch), number);
+                 value_label_number(&c->type, db_actual_text(conn, c, text, &scratch), number);
     buf_free(&scratch);
     return found;
 }
@@ -125,8 +131,8 @@ static void add_mysql_value(struct db_query *q, const struct db_conn *conn, cons
     } else if (value.form == DB_VALUE_BYTES || !utf8_valid(value.data)) {
         add_hex(sql, "_binary ", value.data, "");
     } else if (db_is_collated(c)) {
-        bool held = value.form == DB_VALUE_HELD_TEXT;
-        mysql_add_text_for(sql, &c->type, value.data, held ? db_held_charset(conn, c) : NULL);
+        bool actual = value.form == DB_VALUE_ACTUAL_TEXT;
+        mysql_add_text_for(sql, &c->type, value.data, actual ? db_actual_charset(conn, c) : NULL);
     } else if (!add_if_number(sql, value)) {
         add_hex(sql, "_utf8mb4 ", value.data, "");
     }
@@ -163,9 +169,9 @@ bool dialect_query_table(struct db_conn *conn, const struct db_table *table, con
     const struct column *texts[] = { &text_column, &text_column, &text_column };
     struct db_query q = { .columns = texts, .column_count = count };
     buf_add_text(&q.sql, sql);
-    size_t begun = tuple_begin(&q.parameters);
+    size_t data_start = tuple_begin(&q.parameters);
     dialect_add_table(&q.parameters, conn, table);
-    tuple_end(&q.parameters, begun, DB_VALUE_TEXT);
+    tuple_end(&q.parameters, data_start, DB_VALUE_TEXT);
     return db_run(conn, &q, visit, arg, err);
 }
 

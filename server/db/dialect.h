@@ -6,12 +6,14 @@
 
 void dialect_add_table(struct buf *sql, const struct db_conn *conn, const struct db_table *table);
 void dialect_add_column(struct buf *sql, const struct db_conn *conn, const struct column *c);
+/* Whether dialect_add_operand gives an expression, which no index serves. */
+bool dialect_needs_expression(const struct db_conn *conn, const struct column *c);
 /* Appends what the values of a key are compared with: the column, or an expression for it. */
 void dialect_add_operand(struct buf *sql, const struct db_conn *conn, const struct column *c);
 /* Appends to q->sql an expression that reads the column without loss. */
 void dialect_add_select_expr(struct db_query *q, const struct db_conn *conn,
                              const struct column *c);
-/* Appends a value to compare the column with, as a literal or a parameter. It is not NULL. */
+/* Appends a literal or a parameter to compare c with. value must not be NULL. */
 void dialect_add_value(struct db_query *q, const struct db_conn *conn, const struct column *c,
                        struct db_value value);
 

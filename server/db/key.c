@@ -47,7 +47,7 @@ static bool is_comparable(const struct type *type)
     }
 }
 
-/* Adds the parts of index to an empty key, and returns whether they are usable. */
+/* Adds the parts of index to an empty key. Returns whether the key is usable. */
 static bool try_index(struct db_key *key, const struct table *t, const struct index *index,
                       name_equal_fn *equal, const struct db_key_needs *needs)
 {
@@ -58,7 +58,8 @@ static bool try_index(struct db_key *key, const struct table *t, const struct in
         if (!c)
             return false;
         bool accepted = !needs->accepts || needs->accepts(needs->arg, c);
-        /* It is the same in all rows that SELECT shows: it tells them from past versions. */
+        /* The end time of a system-versioned table is the same in all rows that SELECT shows, so
+         * the other columns are unique without it. */
         if (!accepted && c->origin == COLUMN_ROW_END)
             continue;
         if (!accepted || c->nullable || !is_comparable(&c->type))

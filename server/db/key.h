@@ -25,7 +25,7 @@ struct db_key {
     bool ordered; /* its index serves a range, so the server need not sort the table for each */
 };
 
-/* What a caller asks of a key beyond the rule. A zeroed one asks for nothing. */
+/* What a caller requires of a key beyond the rule above. A zeroed one requires nothing. */
 struct db_key_needs {
     /* Whether the caller reads the column, and can find a row by the value that it reads. */
     bool (*accepts)(void *arg, const struct column *column);
@@ -42,6 +42,6 @@ bool db_key_has(const struct db_key *key, const struct column *column);
 void db_key_clear(struct db_key *key);
 
 /* Whether a column of this type must be compared as COLUMN*1e0, which no index serves. MySQL's
- * FLOAT(M,D) can hold a value just beyond its declared range, and the server decides a comparison
- * of the bare column with such a constant without looking at the column. */
+ * FLOAT(M,D) and DOUBLE(M,D) can hold a value just beyond the declared range, and the server
+ * decides a comparison of the bare column with such a constant without reading the column. */
 bool db_key_needs_expression(const struct type *type);

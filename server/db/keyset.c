@@ -11,7 +11,7 @@
 
 #include "protocol/alloc.h"
 
-static const char *const signs[] = {
+static const char *const operators[] = {
     [KEYSET_LESS] = " < ",      [KEYSET_AT_MOST] = " <= ", [KEYSET_EQUAL] = " = ",
     [KEYSET_AT_LEAST] = " >= ", [KEYSET_GREATER] = " > ",
 };
@@ -39,8 +39,8 @@ void keyset_add_value(struct buf *key, struct span value)
     buf_add_span(key, value);
 }
 
-/* Takes a value for each part off *keys. Returns false if they are not all there. */
-static bool take_key(const struct keyset *k, struct input *keys, struct span *values)
+/* Reads a value for each part of k from *keys. Returns false if some are missing. */
+static bool read_key(const struct keyset *k, struct input *keys, struct span *values)
 {
     for (size_t i = 0; i < k->count; i++) {
         if (!input_counted(keys, 4, &values[i]))
@@ -55,12 +55,12 @@ static void add_comparison(const struct keyset *k, size_t part, enum keyset_test
     buf_add_text(k->sql, k->parts[part].operand);
     if (k->add_test && k->add_test(k->arg, part, test, value))
         return;
-    buf_add_text(k->sql, signs[test]);
+    buf_add_text(k->sql, operators[test]);
     k->add_value(k->arg, part, value);
 }
 
 /* The test for the values of a part that lie after a bound, or before it, in the key's order. */
-static enum keyset_test beyond(const struct keyset *k, size_t part, bool after, bool or_equal)
+static enum keyset_test bound_test(const struct keyset *k, size_t part, bool after, bool or_equal)
 {
     if (after != k->parts[part].descending)
         return or_equal ? KEYSET_AT_LEAST : KEYSET_GREATER;
@@ -71,7 +71,7 @@ static void add_row_comparison(const struct keyset *k, const struct span *values
 {
     for (size_t i = 0; i < k->count; i++)
         buf_printf(k->sql, "%s%s", i == 0 ? "(" : ", ", k->parts[i].operand);
-    buf_printf(k->sql, ")%s", signs[after ? KEYSET_GREATER : KEYSET_AT_MOST]);
+    buf_printf(k->sql, ")%s", operators[after ? KEYSET_GREATER : KEYSET_AT_MOST]);
     for (size_t i = 0; i < k->count; i++) {
         buf_add_text(k->sql, i == 0 ? "(" : ", ");
         k->add_value(k->arg, i, values[i]);
@@ -87,7 +87,7 @@ static void add_alternatives(const struct keyset *k, const struct span *values, 
             add_comparison(k, same, KEYSET_EQUAL, values[same]);
             buf_add_text(k->sql, " AND ");
         }
-        add_comparison(k, i, beyond(k, i, after, !after && i + 1 == k->count), values[i]);
+        add_comparison(k, i, bound_test(k, i, after, !after && i + 1 == k->count), values[i]);
     }
     buf_add_byte(k->sql, ')');
 }
@@ -96,26 +96,26 @@ static void add_nested(const struct keyset *k, const struct span *values, bool a
 {
     size_t last = k->count - 1;
     for (size_t i = 0; i < last; i++) {
-        add_comparison(k, i, beyond(k, i, after, true), values[i]);
+        add_comparison(k, i, bound_test(k, i, after, true), values[i]);
         buf_add_text(k->sql, " AND (");
-        add_comparison(k, i, beyond(k, i, after, false), values[i]);
+        add_comparison(k, i, bound_test(k, i, after, false), values[i]);
         buf_add_text(k->sql, " OR ");
     }
-    add_comparison(k, last, beyond(k, last, after, !after), values[last]);
+    add_comparison(k, last, bound_test(k, last, after, !after), values[last]);
     for (size_t i = 0; i < last; i++)
         buf_add_byte(k->sql, ')');
 }
 
-static bool add_bound(const struct keyset *k, const char *joint, struct span key, bool after,
+static bool add_bound(const struct keyset *k, const char *separator, struct span key, bool after,
                       struct error *err)
 {
     struct span *values = xcalloc(k->count + 1, sizeof *values);
     struct input in = input_over(key);
-    if (!take_key(k, &in, values) || in.left > 0) {
+    if (!read_key(k, &in, values) || in.left > 0) {
         free(values);
-        return error_set(err, "the key to go on from does not fit the table's key");
+        return error_set(err, "the key to resume from does not match the table's key");
     }
-    buf_add_text(k->sql, joint);
+    buf_add_text(k->sql, separator);
     if (k->dialect == DIALECT_POSTGRESQL || k->dialect == DIALECT_SQLITE)
         add_row_comparison(k, values, after);
     else if (k->dialect == DIALECT_MYSQL)
@@ -126,12 +126,12 @@ static bool add_bound(const struct keyset *k, const char *joint, struct span key
     return true;
 }
 
-bool keyset_add_range(const struct keyset *k, const char *joint, struct span after,
+bool keyset_add_range(const struct keyset *k, const char *separator, struct span after,
                       struct span up_to, struct error *err)
 {
-    if (after.size > 0 && !add_bound(k, joint, after, true, err))
+    if (after.size > 0 && !add_bound(k, separator, after, true, err))
         return false;
-    return up_to.size == 0 || add_bound(k, after.size > 0 ? " AND " : joint, up_to, false, err);
+    return up_to.size == 0 || add_bound(k, after.size > 0 ? " AND " : separator, up_to, false, err);
 }
 
 bool keyset_add_keys(const struct keyset *k, struct input *keys, size_t max_keys, struct error *err)
@@ -140,7 +140,7 @@ bool keyset_add_keys(const struct keyset *k, struct input *keys, size_t max_keys
     bool good = k->count > 0 && keys->left > 0;
     buf_add_text(k->sql, "((");
     for (size_t n = 0; good && n < max_keys && keys->left > 0; n++) {
-        good = take_key(k, keys, values);
+        good = read_key(k, keys, values);
         buf_add_text(k->sql, n > 0 ? ") OR (" : "");
         for (size_t i = 0; good && i < k->count; i++) {
             buf_add_text(k->sql, i > 0 ? " AND " : "");
@@ -149,7 +149,7 @@ bool keyset_add_keys(const struct keyset *k, struct input *keys, size_t max_keys
     }
     buf_add_text(k->sql, "))");
     free(values);
-    return good || error_set(err, "a key does not fit the table's");
+    return good || error_set(err, "a key to look up does not match the table's key");
 }
 
 void keyset_add_order(const struct keyset *k, bool reversed)
@@ -188,8 +188,9 @@ bool keyset_update_end(struct buf *end, struct span after, keyset_highest_fn *hi
     if (after.size == 0 || end->size > 0)
         return true;
     struct buf first = { 0 }, again = { 0 };
-    bool good =
-        highest(arg, span_of(""), &first, err) && highest(arg, buf_span(&first), &again, err);
+    bool good = highest(arg, span_of(""), &first, err);
+    if (good)
+        good = highest(arg, buf_span(&first), &again, err);
     if (good && span_equal(buf_span(&first), buf_span(&again)))
         buf_add_span(end, buf_span(&first));
     buf_free(&first);

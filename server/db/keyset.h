@@ -29,7 +29,7 @@ struct keyset {
     /* Appends a literal or a parameter for the value of a part. */
     void (*add_value)(void *arg, size_t part, struct span value);
     /* May be NULL. It may append what follows the operand, such as " IS NULL", in place of the
-     * usual sign and value. Returns whether it has. */
+     * usual operator and value. Returns true if it did. */
     bool (*add_test)(void *arg, size_t part, enum keyset_test test, struct span value);
     void *arg;
 
@@ -44,12 +44,12 @@ void keyset_clear(struct keyset *k);
 /* Appends the value of the next part to a key. */
 void keyset_add_value(struct buf *key, struct span value);
 
-/* Appends " AND " and a condition for each of the two keys that is not empty, or joint in place of
- * the first " AND ". The rows that meet them lie after `after`, and up to and including up_to. */
-MUST_CHECK bool keyset_add_range(const struct keyset *k, const char *joint, struct span after,
+/* Appends the conditions for the rows after the key `after`, up to and including the key up_to.
+ * An empty key is no bound. The first condition is preceded by separator, such as " WHERE ". */
+MUST_CHECK bool keyset_add_range(const struct keyset *k, const char *separator, struct span after,
                                  struct span up_to, struct error *err);
-/* Appends a condition for the rows with the next keys, which lie side by side in *keys. It takes
- * at least one and at most max_keys of them off. */
+/* Appends a condition for the rows that have certain keys. It reads at least one and at most
+ * max_keys keys from *keys, where they follow one another. */
 MUST_CHECK bool keyset_add_keys(const struct keyset *k, struct input *keys, size_t max_keys,
                                 struct error *err);
 /* Appends an ORDER BY clause, unless the key has no part. */
@@ -63,8 +63,8 @@ bool keyset_add_nth(const struct keyset *k, uint64_t n);
 /* Appends to key the highest key of the unread rows that is not above up_to, if there is one. up_to
  * may be empty, for no bound. */
 typedef bool keyset_highest_fn(void *arg, struct span up_to, struct buf *key, struct error *err);
-/* Keeps *end, the key at which a pass over a growing table ends. Call it before each range, with
- * the key after which that range begins. *end stays empty during the first range, and for as long
- * as no reliable key is found. */
+/* Maintains *end, the key at which a pass over a growing table ends. Call this before each
+ * range, with the key after which the range begins. *end stays empty during the first range, and
+ * for as long as no reliable key is found. */
 MUST_CHECK bool keyset_update_end(struct buf *end, struct span after, keyset_highest_fn *highest,
                                   void *arg, struct error *err);

@@ -16,7 +16,7 @@ struct db_mysql {
     struct db_conn conn;
     struct mysql_session *session;
     bool is_source, needs_all_columns;
-    bool in_server_zone; /* the session is, rather than in UTC */
+    bool in_server_zone; /* the session is in the server's time zone, not in UTC */
 };
 
 static struct db_mysql *mysql_of(struct db_conn *conn)
@@ -24,7 +24,7 @@ static struct db_mysql *mysql_of(struct db_conn *conn)
     return (struct db_mysql *)conn;
 }
 
-/* Says in err and db what kind of failure the last query's was. Returns false. */
+/* After a failed query, sets err->transient and db->conn.type_error. Returns false. */
 static bool classify_failure(struct db_mysql *db, struct error *err)
 {
     unsigned code = mysql_session_errno(db->session);
@@ -85,8 +85,9 @@ static bool query(struct db_conn *conn, struct db_query *q, db_visit_row *visit,
     return good || classify_failure(db, err);
 }
 
-/* The catalog passes over what is missing or forbidden, and a SELECT says which it is. */
-static bool try_table(struct db_mysql *db, struct table_name name, struct error *err)
+/* information_schema omits both a missing table and a forbidden one. The error of a SELECT says
+ * which of the two applies. */
+static bool probe_table(struct db_mysql *db, struct table_name name, struct error *err)
 {
     struct buf sql = { 0 };
     buf_add_text(&sql, "SELECT 1 FROM ");
@@ -97,7 +98,8 @@ static bool try_table(struct db_mysql *db, struct table_name name, struct error 
     return good;
 }
 
-/* A server that only resembles MySQL may be unable to answer, which is no failure. */
+/* Sets table->in_server_zone, and refuses a table with hidden columns if db needs them all. A
+ * server that only resembles MySQL may reject the query, which is no failure. */
 static bool check_columns(struct db_mysql *db, struct table_name name, struct db_table *table,
                           struct error *err)
 {
@@ -115,19 +117,19 @@ static bool check_columns(struct db_mysql *db, struct table_name name, struct db
 
 static void reinterpret_labels(const struct db_conn *conn, struct column *c)
 {
-    if (!c->type.labels || !db_held_charset(conn, c))
+    if (!c->type.labels || !db_actual_charset(conn, c))
         return;
-    struct labels *held = labels_new();
+    struct labels *actual = labels_new();
     struct buf scratch = { 0 };
     for (size_t i = 0; i < c->type.labels->count; i++)
-        labels_add(held, db_held_text(conn, c, labels_get(c->type.labels, i), &scratch));
+        labels_add(actual, db_actual_text(conn, c, labels_get(c->type.labels, i), &scratch));
     labels_free(c->type.labels);
-    c->type.labels = held;
+    c->type.labels = actual;
     buf_free(&scratch);
 }
 
-/* A query gives a label as text, which is then looked up among the catalog's. But the catalog has ?
- * for each 4-byte character. */
+/* Whether the labels of c are known exactly. A query gives a label as text, which is looked up
+ * among those of information_schema, where each 4-byte character is a question mark. */
 static bool has_exact_labels(void *arg, const struct column *c)
 {
     (void)arg;
@@ -139,7 +141,7 @@ static bool describe(struct db_conn *conn, struct db_table *table, struct error 
     struct db_mysql *db = mysql_of(conn);
     struct table *t = &table->def;
     struct table_name name = { t->schema, t->name };
-    if (!try_table(db, name, err))
+    if (!probe_table(db, name, err))
         return false;
     if (!mysql_describe_columns(db->session, name, t, err))
         return classify_failure(db, err);
@@ -191,8 +193,10 @@ static void close_conn(struct db_conn *conn)
     free(conn);
 }
 
-/* The connection may be idle for as long as another takes over a table. A key may be any stored
- * date. The server sorts the whole values of a key on a prefix, and may hide a generated key. */
+/* The connection may be idle for as long as the other side takes to read a table, hence
+ * wait_timeout. A key may be any date that was ever stored, hence sql_mode. To sort by a key on
+ * a prefix, the server sorts whole values, hence sort_buffer_size. MySQL 8.0.30 and later may
+ * hide a generated primary key. */
 static bool set_up(struct db_mysql *db, struct error *err)
 {
     const struct mysql_server_info *server = mysql_session_server(db->session);

@@ -32,7 +32,7 @@ enum {
 #define NO_CHARACTER UINT32_MAX
 
 struct mysql_charset {
-    const struct mysql_charset_definition *is; /* NULL until the tables are made */
+    const struct mysql_charset_definition *definition; /* NULL until the tables are made */
     bool keeps_ascii;
     bool leads[256];
     uint16_t singles[256];
@@ -41,7 +41,7 @@ struct mysql_charset {
 };
 
 static struct mysql_charset charsets[MYSQL_CHARSET_COUNT];
-static pthread_mutex_t making = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t tables_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static uint32_t quad_index(uint32_t code)
 {
@@ -66,7 +66,7 @@ static uint16_t *slot_of(struct mysql_charset *cs, uint32_t code)
     return &cs->longer[code <= 0xFFFFFF ? code % PAIRS : quad_index(code)];
 }
 
-static void ask_iconv(struct mysql_charset *cs, iconv_t converter, uint32_t code)
+static void load_code(struct mysql_charset *cs, iconv_t converter, uint32_t code)
 {
     uint32_t bytes = htobe32(code);
     uint16_t character;
@@ -80,33 +80,33 @@ static void ask_iconv(struct mysql_charset *cs, iconv_t converter, uint32_t code
 static void fill_tables(struct mysql_charset *cs, enum mysql_encoding encoding, iconv_t converter)
 {
     for (uint32_t code = 0; code <= 0xFF; code++)
-        ask_iconv(cs, converter, code);
+        load_code(cs, converter, code);
     if (encoding == MYSQL_ENCODING_SINGLE || encoding == MYSQL_ENCODING_UTF8_OR_SINGLE)
         return;
     cs->pairs = xcalloc(PAIRS, sizeof *cs->pairs);
     for (uint32_t code = PAIRS; code <= 0xFFFF; code++)
-        ask_iconv(cs, converter, code);
+        load_code(cs, converter, code);
     if (encoding == MYSQL_ENCODING_EUC_JP) {
         cs->longer = xcalloc(PAIRS, sizeof *cs->longer);
         for (uint32_t code = PAIRS; code <= 0xFFFF; code++)
-            ask_iconv(cs, converter, EUC_SHIFT << 16 | code);
+            load_code(cs, converter, EUC_SHIFT << 16 | code);
     } else if (encoding == MYSQL_ENCODING_GB18030) {
         cs->longer = xcalloc(QUAD_FFFF, sizeof *cs->longer);
         for (uint32_t index = 0; index < QUAD_FFFF; index++)
-            ask_iconv(cs, converter, quad_code(index));
+            load_code(cs, converter, quad_code(index));
     }
 }
 
-static bool make_tables(struct mysql_charset *cs, const struct mysql_charset_definition *is)
+static bool make_tables(struct mysql_charset *cs, const struct mysql_charset_definition *definition)
 {
-    iconv_t converter = iconv_open("UTF-16BE", is->iconv_name);
+    iconv_t converter = iconv_open("UTF-16BE", definition->iconv_name);
     if ((intptr_t)converter == -1)
         return false;
-    fill_tables(cs, is->encoding, converter);
+    fill_tables(cs, definition->encoding, converter);
     iconv_close(converter);
 
-    for (size_t i = 0; i < is->correction_count; i++) {
-        const struct mysql_charset_correction *c = &is->corrections[i];
+    for (size_t i = 0; i < definition->correction_count; i++) {
+        const struct mysql_charset_correction *c = &definition->corrections[i];
         for (uint32_t code = c->first; code <= c->last; code++)
             *slot_of(cs, code) =
                 c->to == MYSQL_CHAR_UNDEFINED ? c->to : (uint16_t)(c->to + code - c->first);
@@ -119,15 +119,15 @@ static bool make_tables(struct mysql_charset *cs, const struct mysql_charset_def
     return true;
 }
 
-static const struct mysql_charset *try_charset(size_t index)
+static const struct mysql_charset *try_load_charset(size_t index)
 {
     struct mysql_charset *cs = &charsets[index];
-    const struct mysql_charset_definition *is = &mysql_charset_list[index];
-    pthread_mutex_lock(&making);
-    if (!cs->is && (!is->iconv_name || make_tables(cs, is)))
-        cs->is = is;
-    bool usable = cs->is != NULL;
-    pthread_mutex_unlock(&making);
+    const struct mysql_charset_definition *definition = &mysql_charset_list[index];
+    pthread_mutex_lock(&tables_lock);
+    if (!cs->definition && (!definition->iconv_name || make_tables(cs, definition)))
+        cs->definition = definition;
+    bool usable = cs->definition != NULL;
+    pthread_mutex_unlock(&tables_lock);
     return usable ? cs : NULL;
 }
 
@@ -139,12 +139,13 @@ static bool lacks_descriptors(void)
     return fd < 0 && (errno == EMFILE || errno == ENFILE);
 }
 
-/* iconv does not say why it cannot load a set. To call it unknown for want of a descriptor would
- * stop an instance, or garble the names in a statement. */
-static const struct mysql_charset *charset_at(size_t index)
+/* iconv does not say why it cannot load a character set. Treating one as unknown when
+ * descriptors are only short would stop an instance, or garble the names in a statement, so this
+ * waits for a descriptor. */
+static const struct mysql_charset *load_charset(size_t index)
 {
     const struct mysql_charset *cs;
-    for (int tries = 1; !(cs = try_charset(index)) && tries < LOAD_TRIES; tries++) {
+    for (int tries = 1; !(cs = try_load_charset(index)) && tries < LOAD_TRIES; tries++) {
         for (; lacks_descriptors(); tries = 0) {
             log_warning(NULL,
                         "waiting to load the character set %s. Raise the limit on open files.",
@@ -168,7 +169,7 @@ const struct mysql_charset *mysql_charset_find(const char *name)
         name = "utf8mb3";
     for (size_t i = 0; name && i < MYSQL_CHARSET_COUNT; i++) {
         if (strcasecmp(name, mysql_charset_list[i].name) == 0)
-            return charset_at(i);
+            return load_charset(i);
     }
     return NULL;
 }
@@ -186,30 +187,30 @@ static bool has_word(const char *words, struct span word)
 
 const struct mysql_charset *mysql_charset_find_java(const char *name)
 {
-    uint8_t plain[32];
+    uint8_t folded[32];
     size_t size = 0;
-    for (; *name && size < sizeof plain; name++) {
+    for (; *name && size < sizeof folded; name++) {
         if (*name != '-' && *name != '_')
-            plain[size++] = (uint8_t)tolower((unsigned char)*name);
+            folded[size++] = (uint8_t)tolower((unsigned char)*name);
     }
     for (size_t i = 0; i < MYSQL_CHARSET_COUNT; i++) {
-        if (has_word(mysql_charset_list[i].java_names, (struct span){ plain, size }))
-            return charset_at(i);
+        if (has_word(mysql_charset_list[i].java_names, (struct span){ folded, size }))
+            return load_charset(i);
     }
     return NULL;
 }
 
 const char *mysql_charset_name(const struct mysql_charset *cs)
 {
-    return cs->is->name;
+    return cs->definition->name;
 }
 
 unsigned mysql_charset_width(const struct mysql_charset *cs)
 {
-    return cs->is->width;
+    return cs->definition->width;
 }
 
-/* One step through a text: a character or NO_CHARACTER, and the bytes that it took. */
+/* A character or NO_CHARACTER, and the number of bytes that encode it. */
 struct decoded_char {
     uint32_t character;
     unsigned size;
@@ -245,12 +246,12 @@ static struct decoded_char next_quad(const struct mysql_charset *cs, const uint8
     return (struct decoded_char){ index == QUAD_FFFF ? 0xFFFF : NO_CHARACTER, 4 };
 }
 
-/* What follows a lead byte, unless it makes a pair that the set defines. No set has a quote, a
- * blank or a control character as its second byte. */
+/* Decodes a sequence that starts with a lead byte, but not with a pair that cs defines. No
+ * character set has a quote, a blank or a control character as its second byte. */
 static struct decoded_char next_unpaired(const struct mysql_charset *cs, const uint8_t *at,
                                          size_t left)
 {
-    enum mysql_encoding encoding = cs->is->encoding;
+    enum mysql_encoding encoding = cs->definition->encoding;
     if (left > 1 && encoding == MYSQL_ENCODING_GB18030 && isdigit(at[1]))
         return next_quad(cs, at, left);
     if (left > 2 && encoding == MYSQL_ENCODING_EUC_JP && at[0] == EUC_SHIFT &&
@@ -300,9 +301,9 @@ static inline uint8_t *put_character(uint8_t *to, uint32_t c)
     return to;
 }
 
-static uint8_t *put_step(uint8_t *to, struct decoded_char step, uint32_t substitute)
+static uint8_t *put_decoded(uint8_t *to, struct decoded_char decoded, uint32_t substitute)
 {
-    return put_character(to, step.character == NO_CHARACTER ? substitute : step.character);
+    return put_character(to, decoded.character == NO_CHARACTER ? substitute : decoded.character);
 }
 
 static uint8_t *convert_by_tables(uint8_t *to, const struct mysql_charset *cs, struct span text,
@@ -312,15 +313,15 @@ static uint8_t *convert_by_tables(uint8_t *to, const struct mysql_charset *cs, s
     for (const uint8_t *at = text.data, *end = at + text.size; at < end;) {
         uint16_t c;
         if (!cs->leads[*at]) {
-            to = put_step(to, from_table(cs->singles[*at++], 1), substitute);
+            to = put_decoded(to, from_table(cs->singles[*at++], 1), substitute);
         } else if (end - at > 1 &&
                    (c = pairs[(at[0] << 8 | at[1]) & (PAIRS - 1)]) != MYSQL_CHAR_UNDEFINED) {
             to = put_character(to, c);
             at += 2;
         } else {
-            struct decoded_char step = next_unpaired(cs, at, (size_t)(end - at));
-            to = put_step(to, step, substitute);
-            at += step.size;
+            struct decoded_char decoded = next_unpaired(cs, at, (size_t)(end - at));
+            to = put_decoded(to, decoded, substitute);
+            at += decoded.size;
         }
     }
     return to;
@@ -330,9 +331,9 @@ static uint8_t *convert_unicode(uint8_t *to, enum mysql_encoding encoding, struc
                                 uint32_t substitute)
 {
     for (size_t at = 0; at < text.size;) {
-        struct decoded_char step = next_unicode(encoding, text.data + at, text.size - at);
-        to = put_step(to, step, substitute);
-        at += step.size;
+        struct decoded_char decoded = next_unicode(encoding, text.data + at, text.size - at);
+        to = put_decoded(to, decoded, substitute);
+        at += decoded.size;
     }
     return to;
 }
@@ -340,7 +341,7 @@ static uint8_t *convert_unicode(uint8_t *to, enum mysql_encoding encoding, struc
 static struct span convert(const struct mysql_charset *cs, struct span text, uint32_t substitute,
                            struct buf *scratch)
 {
-    enum mysql_encoding encoding = cs->is->encoding;
+    enum mysql_encoding encoding = cs->definition->encoding;
     scratch->size = 0;
     if (encoding == MYSQL_ENCODING_UTF8) {
         utf8_add_repaired(scratch, text);
@@ -348,8 +349,8 @@ static struct span convert(const struct mysql_charset *cs, struct span text, uin
         utf8_add_binary(scratch, text);
     } else {
         uint8_t *to = buf_reserve(scratch, text.size * 3); /* no byte grows to more */
-        to = cs->is->iconv_name ? convert_by_tables(to, cs, text, substitute)
-                                : convert_unicode(to, encoding, text, substitute);
+        to = cs->definition->iconv_name ? convert_by_tables(to, cs, text, substitute)
+                                        : convert_unicode(to, encoding, text, substitute);
         scratch->size = (size_t)(to - scratch->data);
     }
     return buf_span(scratch);
@@ -357,14 +358,14 @@ static struct span convert(const struct mysql_charset *cs, struct span text, uin
 
 bool mysql_charset_keeps_ascii(const struct mysql_charset *cs)
 {
-    return cs->keeps_ascii || cs->is->encoding == MYSQL_ENCODING_UTF8 ||
-           cs->is->encoding == MYSQL_ENCODING_BINARY;
+    return cs->keeps_ascii || cs->definition->encoding == MYSQL_ENCODING_UTF8 ||
+           cs->definition->encoding == MYSQL_ENCODING_BINARY;
 }
 
 static inline bool needs_no_change(const struct mysql_charset *cs, struct span text)
 {
-    if (cs->is->encoding == MYSQL_ENCODING_UTF8 ||
-        cs->is->encoding == MYSQL_ENCODING_UTF8_OR_SINGLE)
+    if (cs->definition->encoding == MYSQL_ENCODING_UTF8 ||
+        cs->definition->encoding == MYSQL_ENCODING_UTF8_OR_SINGLE)
         return utf8_valid(text);
     return mysql_charset_keeps_ascii(cs) && utf8_is_ascii(text);
 }
@@ -419,8 +420,8 @@ struct span mysql_charset_reinterpret(const struct mysql_charset *cs, struct spa
 bool mysql_charset_may_be_latin1(const struct mysql_charset *cs, struct span text)
 {
     struct buf bytes = { 0 };
-    bool may = cs->is->encoding == MYSQL_ENCODING_UTF8_OR_SINGLE &&
-               add_latin1_bytes(&bytes, text) && !utf8_valid(buf_span(&bytes));
+    bool may_be_latin1 = cs->definition->encoding == MYSQL_ENCODING_UTF8_OR_SINGLE &&
+                         add_latin1_bytes(&bytes, text) && !utf8_valid(buf_span(&bytes));
     buf_free(&bytes);
-    return may;
+    return may_be_latin1;
 }

@@ -1,4 +1,4 @@
-/* mysql_charset_list.h: what defines each character set. For charset.c alone. */
+/* mysql_charset_list.h: what defines each character set. For mysql_charset.c alone. */
 #pragma once
 
 #include <stddef.h>
@@ -18,12 +18,12 @@ enum mysql_encoding {
 };
 
 enum {
-    MYSQL_CHAR_UNDEFINED =
-        0xFFFF /* in a table of characters; U+FFFF itself is only found in GB18030 */
+    /* In a table of characters. U+FFFF itself is only found in GB18030. */
+    MYSQL_CHAR_UNDEFINED = 0xFFFF
 };
 
 /* The codes from first to last, their bytes read as one big-endian number, stand for consecutive
- * characters from `to` on, or are all UNDEFINED. */
+ * characters from `to` on. If that is MYSQL_CHAR_UNDEFINED, they are all undefined. */
 struct mysql_charset_correction {
     uint32_t first, last;
     uint16_t to;

@@ -12,13 +12,13 @@ struct mysql_conn_params {
     const struct instance_settings *settings;
     const struct endpoint *endpoint;
     struct cancel *cancel;   /* a request makes every call on the session fail promptly */
-    int64_t timeout_seconds; /* 0: the instance's */
-    /* Tells the one server that may answer from all others behind the address, even from those
-     * with its id. Empty: any may. */
+    int64_t timeout_seconds; /* 0 for settings->timeout_seconds */
+    /* Identifies the one server that may answer, among all behind the address and even those
+     * with the same server id. If it is empty, any server may answer. */
     char fingerprint[MYSQL_FINGERPRINT_SIZE];
 };
 
-static inline int64_t mysql_conn_timeout(const struct mysql_conn_params *r)
+static inline int64_t mysql_conn_timeout(const struct mysql_conn_params *params)
 {
-    return r->timeout_seconds ? r->timeout_seconds : r->settings->timeout_seconds;
+    return params->timeout_seconds ? params->timeout_seconds : params->settings->timeout_seconds;
 }

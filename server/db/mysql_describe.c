@@ -30,7 +30,7 @@ void mysql_describe_add_condition(struct buf *sql, struct table_name name)
     mysql_add_string(sql, name.table);
 }
 
-static enum mysql_presence presence_after(unsigned error)
+static enum mysql_presence presence_from_error(unsigned error)
 {
     switch (error) {
     case ER_NO_SUCH_TABLE:
@@ -47,7 +47,7 @@ static enum mysql_presence presence_after(unsigned error)
     case ER_LOCK_DEADLOCK:
         return MYSQL_PRESENCE_BUSY;
     default:
-        return MYSQL_PRESENCE_FOUND; /* and damaged */
+        return MYSQL_PRESENCE_FOUND; /* it exists, but is damaged */
     }
 }
 
@@ -59,7 +59,7 @@ bool mysql_describe_presence(struct mysql_session *s, struct table_name name,
     mysql_describe_add_name(&sql, name);
     bool found = mysql_session_query(s, buf_text(&sql), NULL, NULL, err);
     buf_free(&sql);
-    *presence = found ? MYSQL_PRESENCE_FOUND : presence_after(mysql_session_errno(s));
+    *presence = found ? MYSQL_PRESENCE_FOUND : presence_from_error(mysql_session_errno(s));
     return found || mysql_describe_was_refused(s);
 }
 
@@ -96,7 +96,7 @@ struct mysql_table_listing {
     void *arg;
 };
 
-static bool take_table(void *listing, const struct span *cells, size_t count, struct error *err)
+static bool relay_table(void *listing, const struct span *cells, size_t count, struct error *err)
 {
     const struct mysql_table_listing *l = listing;
     if (count != 3 || !cells[0].data || !cells[1].data)
@@ -113,12 +113,12 @@ bool mysql_list_tables(struct mysql_session *s, bool with_estimates, mysql_visit
                   "TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED') AND %s",
                   with_estimates ? "TABLE_ROWS" : "0", MYSQL_IS_STORED_SCHEMA("TABLE_SCHEMA"));
     bool good =
-        mysql_session_query(s, sql, take_table, &(struct mysql_table_listing){ visit, arg }, err);
+        mysql_session_query(s, sql, relay_table, &(struct mysql_table_listing){ visit, arg }, err);
     free(sql);
     return good;
 }
 
-/* The account sees all that it may learn the absence of. */
+/* An account that may read all of a schema is told that a table is missing. Any other is denied. */
 bool mysql_hides_table(struct mysql_session *s, struct table_name name, bool *hidden,
                        struct error *err)
 {
@@ -130,7 +130,7 @@ bool mysql_hides_table(struct mysql_session *s, struct table_name name, bool *hi
     return good;
 }
 
-static bool take_column(void *table, const struct span *cells, size_t count, struct error *err)
+static bool add_column(void *table, const struct span *cells, size_t count, struct error *err)
 {
     enum {
         NAME,
@@ -160,13 +160,13 @@ bool mysql_describe_columns(struct mysql_session *s, struct table_name name, str
                        "COLLATION_NAME, IS_NULLABLE FROM information_schema.COLUMNS WHERE ");
     mysql_describe_add_condition(&sql, name);
     buf_add_text(&sql, " ORDER BY ORDINAL_POSITION");
-    bool good = mysql_session_query(s, buf_text(&sql), take_column, t, err);
+    bool good = mysql_session_query(s, buf_text(&sql), add_column, t, err);
     buf_free(&sql);
     return good;
 }
 
 /* The parts of one index come one after another. */
-static bool take_index_part(void *table, const struct span *cells, size_t count, struct error *err)
+static bool add_index_part(void *table, const struct span *cells, size_t count, struct error *err)
 {
     struct table *t = table;
     if (count <= INDEX_TYPE || !cells[INDEX_NAME].data)
@@ -198,7 +198,7 @@ bool mysql_describe_indexes(struct mysql_session *s, struct table_name name, str
     buf_add_text(&sql, "SHOW INDEX FROM ");
     mysql_describe_add_name(&sql, name);
     table_remove_indexes(t);
-    bool good = mysql_session_query(s, buf_text(&sql), take_index_part, t, err);
+    bool good = mysql_session_query(s, buf_text(&sql), add_index_part, t, err);
     buf_free(&sql);
     return good;
 }

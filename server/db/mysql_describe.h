@@ -1,12 +1,13 @@
-/* mysql_describe.h: what a MySQL or MariaDB server says of its tables now. */
+/* mysql_describe.h: queries for the current table definitions of a MySQL or MariaDB server. */
 #pragma once
 
 #include "db/mysql_session.h"
 #include "schema/filter.h"
 #include "schema/table.h"
 
-/* A condition that leaves out the schemas whose rows the server makes up as they are read. No log,
- * snapshot or comparison has those. For the other system schemas, see filter_is_system_schema. */
+/* A condition that leaves out the schemas whose rows the server computes as they are read. No
+ * binlog, snapshot or comparison has those. For the other system schemas, see
+ * filter_is_system_schema. */
 #define MYSQL_IS_STORED_SCHEMA(column)                                                             \
     "CAST(" column " AS BINARY) NOT IN ('information_schema', 'performance_schema')"
 
@@ -36,11 +37,11 @@ enum mysql_presence {
     MYSQL_PRESENCE_FOUND,
     MYSQL_PRESENCE_MISSING,
     MYSQL_PRESENCE_DENIED, /* the account may not even ask */
-    MYSQL_PRESENCE_BUSY,   /* DDL held the name for longer than lock_wait_timeout */
+    MYSQL_PRESENCE_BUSY,   /* DDL locked the name for longer than lock_wait_timeout */
 };
 
-/* Asks for a table, or for a database if name.table is NULL. It waits for DDL that is changing it.
- */
+/* Sets *presence for a table, or for a database if name.table is NULL. Waits for any DDL that is
+ * changing it. Fails only if the connection does. */
 MUST_CHECK bool mysql_describe_presence(struct mysql_session *s, struct table_name name,
                                         enum mysql_presence *presence, struct error *err);
 

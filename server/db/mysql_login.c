@@ -28,7 +28,7 @@
 
 enum {
     CONNECT_SECONDS = 10,
-    STOP_CHECK_MS = 50,
+    CANCEL_CHECK_MS = 50,
     HEADER_SIZE = 4,
     GREETING_PEEK_SIZE = 256,
     PACKET_ERROR = 0xFF,
@@ -72,8 +72,9 @@ static void allow_plugins(const struct login *l, const char *plugins)
     mysql_optionsv(l->mysql, MARIADB_OPT_RESTRICTED_AUTH, plugins);
 }
 
-/* Any TLS option that is set makes the library take the connection for encrypted, even if the
- * server has no TLS, and caching_sha2_password would then send the password itself. */
+/* Sets or clears all TLS options. Any that is set makes the library treat the connection as
+ * encrypted, even if the server has no TLS, and caching_sha2_password would then send the
+ * password itself. */
 static void use_tls(const struct login *l, bool on)
 {
     const struct instance_settings *s = l->conn_params->settings;
@@ -92,7 +93,7 @@ int mysql_poll_socket(int fd, short events, int timeout_ms, struct cancel *cance
     int64_t deadline = clock_ms() + (timeout_ms > 0 ? timeout_ms : INT32_MAX);
     for (int64_t left;
          (left = deadline - clock_ms()) > 0 && !(cancel && cancel_requested(cancel));) {
-        int ready = poll(&p, 1, cancel ? STOP_CHECK_MS : (int)left);
+        int ready = poll(&p, 1, cancel ? CANCEL_CHECK_MS : (int)left);
         if (ready > 0 || (ready < 0 && errno != EINTR))
             return ready;
     }
@@ -100,7 +101,8 @@ int mysql_poll_socket(int fd, short events, int timeout_ms, struct cancel *cance
     return 0;
 }
 
-/* Waits for size bytes and copies them, leaving them in the socket. False if they do not come. */
+/* Waits for size bytes and copies them, leaving them in the socket. Returns false if they do not
+ * arrive. */
 static bool peek(const struct login *l, int fd, uint8_t *bytes, int size, int timeout_ms)
 {
     setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &size, sizeof size);
@@ -123,7 +125,7 @@ static bool may_have_yassl(struct span text)
 
 /* The greeting: 10 | version, 0 | thread (4) | seed (9) | capabilities (2) | ...
  * An error can come in its place, which is left for the library to report. */
-static void judge_greeting(struct login *l, struct input c)
+static void inspect_greeting(struct login *l, struct input c)
 {
     uint64_t protocol = 0, capabilities;
     bool offers_tls = false;
@@ -150,7 +152,7 @@ static bool await_greeting(struct login *l, int fd, int timeout_ms)
     size = size < sizeof bytes - HEADER_SIZE ? size : sizeof bytes - HEADER_SIZE;
     if (!peek(l, fd, bytes, HEADER_SIZE + (int)size, timeout_ms))
         return false;
-    judge_greeting(l, (struct input){ bytes + HEADER_SIZE, size });
+    inspect_greeting(l, (struct input){ bytes + HEADER_SIZE, size });
     return true;
 }
 
@@ -182,7 +184,7 @@ static bool is_for_host(X509 *certificate, const char *host)
 }
 
 /* OpenSSL calls this for each certificate of the chain, with its own verdict. */
-static int judge_certificate(int trusted, X509_STORE_CTX *chain)
+static int verify_certificate(int trusted, X509_STORE_CTX *chain)
 {
     struct login *l = current;
     if (trusted && l && l->mode == SSL_VERIFY_IDENTITY &&
@@ -202,7 +204,8 @@ static int accept_certificate(int trusted, X509_STORE_CTX *chain)
     return 1;
 }
 
-/* At the start of the handshake libmariadb has set all that it will, so this has the last word. */
+/* At the start of the handshake libmariadb has made all its settings, so it cannot override
+ * those made here. */
 static void on_handshake(const SSL *ssl, int where, int result)
 {
     struct login *l = current;
@@ -212,7 +215,7 @@ static void on_handshake(const SSL *ssl, int where, int result)
     bool verifies = l->mode >= SSL_VERIFY_CA;
     if (where & SSL_CB_HANDSHAKE_START)
         SSL_set_verify((SSL *)ssl, SSL_VERIFY_PEER,
-                       verifies ? judge_certificate : accept_certificate);
+                       verifies ? verify_certificate : accept_certificate);
     if (verifies && (where & SSL_CB_HANDSHAKE_DONE) && SSL_get_peer_cert_chain(ssl) &&
         SSL_get_verify_result(ssl) == X509_V_OK) {
         l->verified = true;
@@ -234,7 +237,7 @@ static void start_library(void)
     mysql_library_init(0, NULL, NULL);
 }
 
-static void watch_openssl(void)
+static void hook_openssl(void)
 {
     if (SSL_get_ex_new_index(0, NULL, on_new_ssl, NULL, NULL) < 0)
         xcheck(NULL);
@@ -266,7 +269,7 @@ static bool try_login(struct login *l, const struct mysql_conn_params *conn_para
     static pthread_once_t library_once = PTHREAD_ONCE_INIT, openssl_once = PTHREAD_ONCE_INIT;
     pthread_once(&library_once, start_library);
     if (mode != SSL_DISABLED)
-        pthread_once(&openssl_once, watch_openssl);
+        pthread_once(&openssl_once, hook_openssl);
     const struct instance_settings *s = conn_params->settings;
     *l = (struct login){ .conn_params = conn_params,
                          .mode = mode,
@@ -391,7 +394,7 @@ static void explain_failure(const struct login *l, struct error *err)
                    names->mode, names->ca, at->host);
     } else if (mysql_errno(l->mysql) == CR_PLUGIN_NOT_ALLOWED) {
         error_retry(err, "the server asks for the password in clear text, by a login plugin such "
-                         "as PAM's or LDAP's, and the link is not verified TLS");
+                         "as PAM's or LDAP's, and the connection is not verified TLS");
         error_hint(err,
                    "Set %s to VERIFY_CA or VERIFY_IDENTITY, with %s. Or, if all that is on the way "
                    "to the server may see the password, set %s=true.",

@@ -10,9 +10,10 @@
  * verified. */
 MYSQL *mysql_log_in(const struct mysql_conn_params *conn_params, struct error *err);
 
-/* For an error number that says the account is locked, expired or over a limit; else NULL. */
+/* The remedy for an error number that says the account is locked, expired or over a limit. NULL
+ * for any other. */
 const char *mysql_refusal_remedy(unsigned code);
 
-/* As poll for one socket, but it outlasts signals, and times out when cancel, if not NULL, is
- * requested. A timeout_ms of 0 or less is no limit. */
+/* As poll for one socket, but it continues after a signal, and reports a timeout when cancel, if
+ * not NULL, is requested. A timeout_ms of 0 or less is no limit. */
 int mysql_poll_socket(int fd, short events, int timeout_ms, struct cancel *cancel);

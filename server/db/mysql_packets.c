@@ -1,6 +1,9 @@
-/*   length (3) | sequence (1) | 0 | time (4) | type (1) | server (4) | event size (4) | ...
+/* The packet of a binlog event begins:
  *
- * A packet of the greatest length is continued by the next. */
+ *     length (3) | sequence (1) | 0 | time (4) | type (1) | server (4) | event size (4) | ...
+ *
+ * Its first four bytes are its head. A packet of MAX_LENGTH is continued by the next, and each
+ * of those is a part of the event. */
 #include "db/mysql_packets.h"
 
 #include <errno.h>
@@ -15,7 +18,7 @@ enum {
     EVENT_SIZE_AT = 10,
     EVENT_SIZE_END = 14,
     READ_BYTES = 64 * 1024,
-    KEPT_BYTES = 8 << 20, /* of room, while events keep coming */
+    KEPT_BYTES = 8 << 20, /* the largest buffer that is kept from one event to the next */
 };
 
 static bool await_input(struct mysql_packets *p)
@@ -49,8 +52,9 @@ static bool receive(struct mysql_packets *p, size_t size)
     return true;
 }
 
-/* Waits until size bytes are there from p->used on. */
-static inline bool need(struct mysql_packets *p, size_t size)
+/* Waits until p->in has size bytes from p->used on. Returns false on a timeout or a lost
+ * connection. */
+static inline bool await_bytes(struct mysql_packets *p, size_t size)
 {
     return p->in.size - p->used >= size || receive(p, size);
 }
@@ -64,7 +68,7 @@ static inline uint32_t word_at(const struct mysql_packets *p, size_t offset)
 
 static inline bool read_head(struct mysql_packets *p, size_t offset, size_t *length)
 {
-    if (!need(p, offset + HEAD_SIZE))
+    if (!await_bytes(p, offset + HEAD_SIZE))
         return false;
     uint32_t head = word_at(p, offset);
     *length = head & MAX_LENGTH;
@@ -77,12 +81,12 @@ static size_t part_length(uint64_t bytes_to_come)
 }
 
 /* Joins the continuations to the first part, closing up the gaps that their heads leave. */
-static bool join(struct mysql_packets *p, uint64_t whole, struct span *packet)
+static bool join_parts(struct mysql_packets *p, uint64_t whole, struct span *packet)
 {
     size_t end = HEAD_SIZE + MAX_LENGTH, size = MAX_LENGTH;
     for (size_t length = MAX_LENGTH; length == MAX_LENGTH; end += HEAD_SIZE + length) {
         if (!read_head(p, end, &length) || length != part_length(whole - size) ||
-            !need(p, end + HEAD_SIZE + length))
+            !await_bytes(p, end + HEAD_SIZE + length))
             return false;
         uint8_t *start = p->in.data + p->used + HEAD_SIZE;
         memmove(start + size, start + end, length);
@@ -102,12 +106,12 @@ static bool next_part(struct mysql_packets *p)
     return true;
 }
 
-bool mysql_packets_more(struct mysql_packets *p, size_t most, struct span *piece)
+bool mysql_packets_more(struct mysql_packets *p, size_t max_bytes, struct span *piece)
 {
-    if (p->unread == 0 || (p->part_unread == 0 && !next_part(p)) || !need(p, 1))
+    if (p->unread == 0 || (p->part_unread == 0 && !next_part(p)) || !await_bytes(p, 1))
         return false;
     size_t size = p->in.size - p->used;
-    size = size < most ? size : most;
+    size = size < max_bytes ? size : max_bytes;
     size = size < p->part_unread ? size : p->part_unread;
     *piece = (struct span){ p->in.data + p->used, size };
     p->used += size;
@@ -116,9 +120,9 @@ bool mysql_packets_more(struct mysql_packets *p, size_t most, struct span *piece
     return true;
 }
 
-static bool take_prefix(struct mysql_packets *p, uint64_t whole, struct span *packet)
+static bool read_prefix(struct mysql_packets *p, uint64_t whole, struct span *packet)
 {
-    if (!need(p, HEAD_SIZE + MYSQL_PACKETS_PREFIX_BYTES))
+    if (!await_bytes(p, HEAD_SIZE + MYSQL_PACKETS_PREFIX_BYTES))
         return false;
     *packet = (struct span){ p->in.data + p->used + HEAD_SIZE, MYSQL_PACKETS_PREFIX_BYTES };
     p->used += HEAD_SIZE + MYSQL_PACKETS_PREFIX_BYTES;
@@ -128,7 +132,8 @@ static bool take_prefix(struct mysql_packets *p, uint64_t whole, struct span *pa
     return true;
 }
 
-/* Makes room for the packet, its heads and the read that completes it, if it may be kept. */
+/* Makes room for the packet, its heads and the read that completes it. Returns false if the
+ * event is over max_event_bytes, or there is no memory for it. */
 static bool reserve(struct mysql_packets *p, uint64_t whole)
 {
     drop_used(p);
@@ -148,19 +153,20 @@ bool mysql_packets_next(struct mysql_packets *p, struct span *packet)
     }
     if (!read_head(p, 0, &length))
         return false;
-    /* Heartbeats would feed the wait for a damaged length for hours, so it is checked first. */
+    /* If the packet's length is damaged, heartbeats could keep the wait for its end alive for
+     * hours. So the length is first compared with the event's size. */
     if (length >= EVENT_SIZE_END) {
-        if (!need(p, HEAD_SIZE + EVENT_SIZE_END))
+        if (!await_bytes(p, HEAD_SIZE + EVENT_SIZE_END))
             return false;
         uint64_t whole = (uint64_t)word_at(p, HEAD_SIZE + EVENT_SIZE_AT) + 1;
         if (length > READ_BYTES && length == part_length(whole) && !reserve(p, whole))
-            return take_prefix(p, whole, packet);
+            return read_prefix(p, whole, packet);
         if (length == MAX_LENGTH && whole >= MAX_LENGTH)
-            return join(p, whole, packet);
+            return join_parts(p, whole, packet);
         if (length != whole && p->in.data[p->used + HEAD_SIZE] == 0)
             length = EVENT_SIZE_END;
     }
-    if (!need(p, HEAD_SIZE + length))
+    if (!await_bytes(p, HEAD_SIZE + length))
         return false;
     *packet = (struct span){ p->in.data + p->used + HEAD_SIZE, length };
     p->used += HEAD_SIZE + length;

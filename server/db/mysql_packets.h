@@ -10,7 +10,8 @@ enum {
     MYSQL_PACKETS_PREFIX_BYTES = 4096
 };
 
-/* Set the first three, and leave the rest zero, once the command has been sent. */
+/* Once the dump command has been sent, set socket, timeout_ms and max_event_bytes, and zero the
+ * rest. */
 struct mysql_packets {
     int socket;
     int timeout_ms; /* of silence */
@@ -19,8 +20,8 @@ struct mysql_packets {
     size_t used;
     uint8_t sequence; /* of the last packet */
 
-    uint64_t unread;    /* of an event that comes in pieces */
-    size_t part_unread; /* of that, before the next head */
+    uint64_t unread;    /* bytes left of an event that is returned in pieces */
+    size_t part_unread; /* how many of those precede the next head */
     bool continued;     /* there is a next head */
 };
 
@@ -30,6 +31,7 @@ struct mysql_packets {
  * Of an event that is over the limit, or for which there is no memory, it returns the first
  * MYSQL_PACKETS_PREFIX_BYTES. The caller must then take all the rest with mysql_packets_more. */
 MUST_CHECK bool mysql_packets_next(struct mysql_packets *p, struct span *packet);
-/* At least one byte, and at most `most`. They are valid until the next call. */
-MUST_CHECK bool mysql_packets_more(struct mysql_packets *p, size_t most, struct span *piece);
+/* Sets *piece to the next bytes of such an event: at least one, and at most max_bytes. They are
+ * valid until the next call. */
+MUST_CHECK bool mysql_packets_more(struct mysql_packets *p, size_t max_bytes, struct span *piece);
 void mysql_packets_free(struct mysql_packets *p);

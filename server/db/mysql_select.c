@@ -27,35 +27,35 @@ struct mysql_columns_query {
     struct map timestamps; /* their quoted names; the values mean nothing */
 };
 
-static bool take_column(void *query, const struct span *cells, size_t count, struct error *err)
+static bool check_column(void *arg, const struct span *cells, size_t count, struct error *err)
 {
-    struct mysql_columns_query *v = query;
+    struct mysql_columns_query *query = arg;
     uint64_t position;
     if (count < CELLS || !cells[CELL_NAME].data || !number_parse(cells[CELL_POSITION], &position))
         return error_retry(err, "the source gave a malformed list of columns");
     const char *name = (const char *)cells[CELL_NAME].data;
-    bool known = !v->table || table_find_column(v->table, name, utf8_equal_caseless);
-    v->check->has_unknown |= !known && !(v->row_id && strcmp(name, v->row_id) == 0);
-    v->shown++;
-    v->selectable += known && span_equal(cells[CELL_SELECTABLE], span_of("1"));
-    v->last_position = position > v->last_position ? position : v->last_position;
-    buf_add_span(&v->expressions, cells[CELL_VIRTUAL_AS]);
+    bool known = !query->table || table_find_column(query->table, name, utf8_equal_caseless);
+    query->check->has_unknown |= !known && !(query->row_id && strcmp(name, query->row_id) == 0);
+    query->shown++;
+    query->selectable += known && span_equal(cells[CELL_SELECTABLE], span_of("1"));
+    query->last_position = position > query->last_position ? position : query->last_position;
+    buf_add_span(&query->expressions, cells[CELL_VIRTUAL_AS]);
     if (span_equal(cells[CELL_TYPE], span_of("timestamp"))) {
         struct buf quoted = { 0 };
         mysql_add_name(&quoted, name);
-        map_put(&v->timestamps, buf_span(&quoted), v);
+        map_put(&query->timestamps, buf_span(&quoted), query);
         buf_free(&quoted);
-        v->check->depends_on_zone |= cells[CELL_VIRTUAL_AS].data != NULL;
+        query->check->depends_on_zone |= cells[CELL_VIRTUAL_AS].data != NULL;
     }
     return true;
 }
 
-static bool uses_time_zone(struct mysql_columns_query *v)
+static bool uses_time_zone(struct mysql_columns_query *query)
 {
-    const char *expressions = buf_text(&v->expressions);
+    const char *expressions = buf_text(&query->expressions);
     bool found =
         strcasestr(expressions, "from_unixtime") || strcasestr(expressions, "unix_timestamp");
-    for (struct map_walk w = { 0 }; !found && map_next(&v->timestamps, &w);)
+    for (struct map_walk w = { 0 }; !found && map_next(&query->timestamps, &w);)
         found = strcasestr(expressions, (const char *)w.key.data) != NULL;
     return found;
 }
@@ -68,9 +68,10 @@ static size_t count_declared(const struct table *t)
     return count;
 }
 
-/* SELECT * needs every column but the invisible ones, which only a gap in the positions shows. */
-static bool find_hidden(const struct mysql_columns_query *v, struct mysql_session *s,
-                        struct table_name name, struct error *err)
+/* Sets hides_unknown in query->check. SELECT * needs the privilege on every column but the
+ * invisible ones, which show only as a gap in the ordinal positions. */
+static bool detect_hidden_columns(const struct mysql_columns_query *query, struct mysql_session *s,
+                                  struct table_name name, struct error *err)
 {
     struct buf sql = { 0 };
     enum mysql_presence presence = MYSQL_PRESENCE_FOUND;
@@ -82,18 +83,19 @@ static bool find_hidden(const struct mysql_columns_query *v, struct mysql_sessio
     if (!allowed && mysql_session_errno(s) != ER_TABLEACCESS_DENIED_ERROR &&
         mysql_session_errno(s) != ER_COLUMNACCESS_DENIED_ERROR)
         return false;
-    if (allowed && v->last_position > v->shown && !mysql_describe_presence(s, name, &presence, err))
+    if (allowed && query->last_position > query->shown &&
+        !mysql_describe_presence(s, name, &presence, err))
         return false;
-    v->check->hides_unknown = !allowed || presence == MYSQL_PRESENCE_DENIED;
+    query->check->hides_unknown = !allowed || presence == MYSQL_PRESENCE_DENIED;
     return true;
 }
 
 bool mysql_check_columns(struct mysql_session *s, struct table_name name, const struct table *known,
                          struct mysql_column_check *check, struct error *err)
 {
-    struct mysql_columns_query v = { .check = check,
-                                     .table = known,
-                                     .row_id = mysql_server_row_id(mysql_session_server(s)) };
+    struct mysql_columns_query query = { .check = check,
+                                         .table = known,
+                                         .row_id = mysql_server_row_id(mysql_session_server(s)) };
     struct buf sql = { 0 };
     *check = (struct mysql_column_check){ 0 };
     buf_add_text(&sql,
@@ -101,23 +103,23 @@ bool mysql_check_columns(struct mysql_session *s, struct table_name name, const 
                  "IF(EXTRA LIKE '%VIRTUAL%', GENERATION_EXPRESSION, NULL) "
                  "FROM information_schema.COLUMNS WHERE ");
     mysql_describe_add_condition(&sql, name);
-    bool good = mysql_session_query(s, buf_text(&sql), take_column, &v, err);
-    check->depends_on_zone |= uses_time_zone(&v);
+    bool good = mysql_session_query(s, buf_text(&sql), check_column, &query, err);
+    check->depends_on_zone |= uses_time_zone(&query);
     /* A table that has columns which the account may not read was learned from its DDL. */
-    if (good && v.selectable >= (known ? count_declared(known) : v.shown))
-        good = find_hidden(&v, s, name, err);
+    if (good && query.selectable >= (known ? count_declared(known) : query.shown))
+        good = detect_hidden_columns(&query, s, name, err);
     buf_free(&sql);
-    buf_free(&v.expressions);
-    map_clear(&v.timestamps, NULL);
+    buf_free(&query.expressions);
+    map_clear(&query.timestamps, NULL);
     return good;
 }
 
-/* MariaDB refuses some UUIDs as text, but takes them as 16 bytes, as from UNHEX(MD5(...)). It then
- * shows such a row with another value, which does not find the row and sorts elsewhere than the row
- * does. A read in ranges of that column would pass over rows. Versions 1 to 5 are safe.
+/* MariaDB refuses some UUIDs as text, but accepts them as 16 bytes, as from UNHEX(MD5(...)). It
+ * then shows such a row with another value, which does not find the row and sorts elsewhere than
+ * the row does. A read in ranges of that column would skip rows. Versions 1 to 5 are safe.
  *
- * Sets *usable unless one of the table's first 100,000 rows has such a value. EXCEPT compares what
- * is stored, where = would compare what is shown. */
+ * Sets *usable unless one of the table's first 100,000 rows has such a value. EXCEPT compares
+ * what is stored, where = would compare what is shown. */
 static bool test_uuids(struct mysql_session *s, struct table_name name, const char *column,
                        bool *usable, struct error *err)
 {
@@ -168,12 +170,12 @@ void mysql_add_utc(struct buf *sql, const char *column, unsigned decimals)
 }
 
 void mysql_add_text_for(struct buf *sql, const struct type *type, struct span text,
-                        const struct mysql_charset *held)
+                        const struct mysql_charset *actual)
 {
-    buf_add_text(sql, held ? "CONVERT(CAST(CONVERT(_utf8mb4 " : "CONVERT(_utf8mb4 ");
+    buf_add_text(sql, actual ? "CONVERT(CAST(CONVERT(_utf8mb4 " : "CONVERT(_utf8mb4 ");
     mysql_add_bytes(sql, text);
-    if (held)
-        buf_printf(sql, " USING %s) AS BINARY)", mysql_charset_name(held));
+    if (actual)
+        buf_printf(sql, " USING %s) AS BINARY)", mysql_charset_name(actual));
     buf_add_text(sql, " USING ");
     mysql_add_name(sql, type->charset);
     buf_add_byte(sql, ')');

@@ -1,11 +1,10 @@
-/* mysql_server_info.h: the facts about a MySQL or MariaDB server that decide how its binlog is
- * read.
- */
+/* mysql_server_info.h: the version and settings of a MySQL or MariaDB server that decide how its
+ * binlog is read. */
 #pragma once
 
 #include "base/map.h"
 
-/* A server that has the signs of several is the last of them. */
+/* Who hosts the server. If its variables point to several, the last in this list wins. */
 enum mysql_server_host {
     MYSQL_HOST_NONE,
     MYSQL_HOST_ALIYUN_RDS,
@@ -34,8 +33,7 @@ struct mysql_server_info {
     struct map charset_names; /* owns the names */
 };
 
-/* The character set of a collation id, by the server's name for it, or NULL if it has no such id.
- */
+/* The server's name for the character set of a collation id, or NULL if it has no such id. */
 static inline const char *mysql_server_charset(const struct mysql_server_info *s,
                                                uint64_t collation)
 {

@@ -24,7 +24,7 @@
 #include "protocol/alloc.h"
 
 enum {
-    TRICKLE_BYTES_PER_MS = 4,
+    MIN_BYTES_PER_MS = 4,
     MAX_COLLATION_ID = 65535,
     PACKET_ERROR = 0xFF,
     HASH_TEXT_SIZE = 3 + 16 + 1,
@@ -34,24 +34,24 @@ struct mysql_session {
     MYSQL *mysql;
     struct mysql_conn_params conn_params;
     struct mysql_server_info server;
-    struct mysql_quota_share *share; /* NULL for a stream */
+    struct mysql_quota_slot *slot; /* NULL after mysql_session_leave_quota */
     int socket; /* a duplicate, which a cancellation shuts down whatever the library is doing */
     struct cancel_hook hook;
     struct mysql_packets packets; /* in use if it has a timeout */
-    int64_t waited_ms;            /* for the packet in hand, less what its bytes have made up for */
+    int64_t waited_ms;            /* for the current packet, less a credit for the bytes received */
     bool (*keep_waiting)(void *arg);
-    void *waiter;
+    void *keep_waiting_arg;
     bool silent; /* the last query timed out */
 };
 
 /* The session that this thread reads a dump from, for the library's calls of wait_for_socket. */
 static _Thread_local struct mysql_session *receiving;
-/* Likewise the one that it is in mysql_session_query for. */
+/* The session for which this thread is inside mysql_session_query, for the same calls. */
 static _Thread_local struct mysql_session *querying;
 
-/* No checksum covers a packet's length. If damage raises it, the events and heartbeats that follow
- * are taken for the rest of the packet, and could keep it from timing out for days. So a trickle
- * counts as silence. */
+/* No checksum covers a packet's length. If damage raises it, the events and heartbeats that
+ * follow are read as the rest of the packet, and could keep it from timing out for days. So data
+ * that arrives more slowly than MIN_BYTES_PER_MS counts as silence. */
 static int wait_within_packet(struct mysql_session *s, int fd, int timeout_ms)
 {
     if (s->waited_ms >= timeout_ms) {
@@ -61,7 +61,7 @@ static int wait_within_packet(struct mysql_session *s, int fd, int timeout_ms)
     int64_t began_ms = clock_ms();
     int bytes = 0, ready = mysql_poll_socket(fd, POLLIN, timeout_ms - (int)s->waited_ms, NULL);
     if (ready > 0 && ioctl(fd, FIONREAD, &bytes) == 0) {
-        s->waited_ms += clock_ms() - began_ms - bytes / TRICKLE_BYTES_PER_MS;
+        s->waited_ms += clock_ms() - began_ms - bytes / MIN_BYTES_PER_MS;
         s->waited_ms = s->waited_ms > 0 ? s->waited_ms : 0;
     }
     return ready;
@@ -73,9 +73,10 @@ static int wait_for_socket(my_socket fd, my_bool reading, int timeout_ms)
         return wait_within_packet(receiving, fd, timeout_ms);
     const struct mysql_session *s = reading && querying && querying->keep_waiting ? querying : NULL;
     int ready = mysql_poll_socket(fd, reading ? POLLIN : POLLOUT, timeout_ms, NULL);
-    /* One more wait follows the last answer, since the result may be on its way by then. */
+    /* One more wait follows even after keep_waiting has returned false, since the result may be
+     * on its way by then. */
     for (bool waits = s != NULL; ready == 0 && waits;) {
-        waits = s->keep_waiting(s->waiter);
+        waits = s->keep_waiting(s->keep_waiting_arg);
         ready = mysql_poll_socket(fd, POLLIN, timeout_ms, NULL);
     }
     if (querying)
@@ -86,7 +87,7 @@ static int wait_for_socket(my_socket fd, my_bool reading, int timeout_ms)
 void mysql_session_on_silence(struct mysql_session *s, bool (*keep_waiting)(void *arg), void *arg)
 {
     s->keep_waiting = keep_waiting;
-    s->waiter = arg;
+    s->keep_waiting_arg = arg;
 }
 
 static void shut_down(void *arg)
@@ -101,13 +102,13 @@ void mysql_session_abort(struct mysql_session *s)
 
 static bool connect_server(struct mysql_session *s, struct error *err)
 {
-    s->share = mysql_quota_acquire(&s->conn_params, err);
-    if (!s->share)
+    s->slot = mysql_quota_acquire(&s->conn_params, err);
+    if (!s->slot)
         return false;
     s->mysql = mysql_log_in(&s->conn_params, err);
     if (!s->mysql)
         return false;
-    mysql_quota_connected(s->share);
+    mysql_quota_connected(s->slot);
     mysql_optionsv(s->mysql, MARIADB_OPT_IO_WAIT, wait_for_socket);
     s->socket = fcntl(mysql_get_socket(s->mysql), F_DUPFD_CLOEXEC, 0);
     if (s->socket < 0) {
@@ -178,13 +179,13 @@ struct mysql_session *mysql_session_open_bare(const struct mysql_conn_params *co
     return NULL;
 }
 
-static unsigned number_in(struct span cell)
+static unsigned number_or_zero(struct span cell)
 {
     uint64_t value;
     return number_parse(cell, &value) ? (unsigned)value : 0;
 }
 
-static bool take_variable(void *arg, const struct span *cells, size_t count, struct error *err)
+static bool store_variable(void *arg, const struct span *cells, size_t count, struct error *err)
 {
     struct mysql_server_info *server = arg;
     if (count < 2 || !cells[0].data)
@@ -196,7 +197,7 @@ static bool take_variable(void *arg, const struct span *cells, size_t count, str
         server->mariadb = strstr(value, "MariaDB") != NULL;
         server->version = mysql_server_parse_version(cells[1]);
     } else if (strcmp(name, "server_id") == 0) {
-        server->id = number_in(cells[1]);
+        server->id = number_or_zero(cells[1]);
     } else if (strcmp(name, "server_uuid") == 0) {
         snprintf(server->identity, sizeof server->identity, "%s", value);
     } else if (strcmp(name, "gtid_mode") == 0) {
@@ -204,21 +205,21 @@ static bool take_variable(void *arg, const struct span *cells, size_t count, str
     } else if (strcmp(name, "old_mode") == 0) {
         server->utf8_is_mb4 = !strstr(value, "UTF8_IS_UTF8MB3");
     } else if (strcmp(name, "lower_case_table_names") == 0) {
-        server->lower_case_table_names = number_in(cells[1]);
+        server->lower_case_table_names = number_or_zero(cells[1]);
     }
     return true;
 }
 
-static bool take_collation(void *arg, const struct span *cells, size_t count, struct error *err)
+static bool store_collation(void *arg, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
-    unsigned id = count == 2 ? number_in(cells[0]) : 0;
+    unsigned id = count == 2 ? number_or_zero(cells[0]) : 0;
     if (id > 0 && id <= MAX_COLLATION_ID && cells[1].data)
         mysql_server_add_collation(arg, id, (const char *)cells[1].data);
     return true;
 }
 
-static bool read_server(struct mysql_session *s, struct error *err)
+static bool read_server_info(struct mysql_session *s, struct error *err)
 {
     struct mysql_server_info *server = &s->server;
     if (!mysql_session_query(
@@ -232,7 +233,7 @@ static bool read_server(struct mysql_session *s, struct error *err)
             "'server_uuid', 'gtid_mode', 'lower_case_table_names', 'basedir', "
             "'aurora_version', 'implicit_primary_key', 'old_mode') OR Variable_name LIKE "
             "'rds\\_%' OR Variable_name LIKE 'polarx\\_%'",
-            take_variable, server, err))
+            store_variable, server, err))
         return false;
     server->has_gtids |= server->mariadb;
     if (server->mariadb || !server->identity[0])
@@ -244,14 +245,14 @@ static bool read_server(struct mysql_session *s, struct error *err)
             ? "SELECT ID, CHARACTER_SET_NAME FROM "
               "information_schema.COLLATION_CHARACTER_SET_APPLICABILITY"
             : "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS",
-        take_collation, server, err);
+        store_collation, server, err);
 }
 
 struct mysql_session *mysql_session_open(const struct mysql_conn_params *conn_params,
                                          struct error *err)
 {
     struct mysql_session *s = mysql_session_open_bare(conn_params, err);
-    if (s && !read_server(s, err)) {
+    if (s && !read_server_info(s, err)) {
         mysql_session_close(s);
         return NULL;
     }
@@ -269,7 +270,7 @@ void mysql_session_close(struct mysql_session *s)
     }
     if (s->mysql)
         mysql_close(s->mysql);
-    mysql_quota_release(s->share, s->silent);
+    mysql_quota_release(s->slot, s->silent);
     mysql_server_clear(&s->server);
     mysql_packets_free(&s->packets);
     free(s);
@@ -277,7 +278,7 @@ void mysql_session_close(struct mysql_session *s)
 
 void mysql_session_idle(struct mysql_session **s)
 {
-    if (*s && !mysql_quota_change_use((*s)->share, MYSQL_QUOTA_IDLE)) {
+    if (*s && !mysql_quota_change_use((*s)->slot, MYSQL_QUOTA_IDLE)) {
         mysql_session_close(*s);
         *s = NULL;
     }
@@ -285,16 +286,16 @@ void mysql_session_idle(struct mysql_session **s)
 
 bool mysql_session_allow_long_read(struct mysql_session *s, struct error *err)
 {
-    if (mysql_quota_change_use(s->share, MYSQL_QUOTA_LONG_READ))
+    if (mysql_quota_change_use(s->slot, MYSQL_QUOTA_LONG_READ))
         return true;
     error_retry(err, "other instances are reading whole tables from the same server");
-    return error_hint(err, "It goes on when one of them has finished.");
+    return error_hint(err, "This instance continues when one of them has finished.");
 }
 
 void mysql_session_leave_quota(struct mysql_session *s)
 {
-    mysql_quota_release(s->share, false);
-    s->share = NULL;
+    mysql_quota_release(s->slot, false);
+    s->slot = NULL;
 }
 
 struct mysql_server_info mysql_session_end(struct mysql_session *s)
@@ -325,7 +326,7 @@ unsigned mysql_session_errno(const struct mysql_session *s)
     return mysql_errno(s->mysql);
 }
 
-static bool fail(const struct mysql_session *s, struct error *err)
+static bool explain_error(const struct mysql_session *s, struct error *err)
 {
     const struct endpoint *at = s->conn_params.endpoint;
     unsigned code = mysql_errno(s->mysql);
@@ -347,7 +348,7 @@ static bool fail(const struct mysql_session *s, struct error *err)
     return false;
 }
 
-struct row_reading {
+struct mysql_result_reader {
     MYSQL_RES *result;
     struct span *cells;
     mysql_session_row_fn *row;
@@ -356,7 +357,7 @@ struct row_reading {
 
 static bool read_rows(void *reading, struct error *err)
 {
-    const struct row_reading *r = reading;
+    const struct mysql_result_reader *r = reading;
     size_t count = mysql_num_fields(r->result);
     for (MYSQL_ROW values; (values = mysql_fetch_row(r->result));) {
         const unsigned long *sizes = mysql_fetch_lengths(r->result);
@@ -373,11 +374,12 @@ static bool read_result(struct mysql_session *s, mysql_session_row_fn *row, void
 {
     MYSQL_RES *result = mysql_use_result(s->mysql);
     if (!result)
-        return mysql_field_count(s->mysql) == 0 || fail(s, err);
+        return mysql_field_count(s->mysql) == 0 || explain_error(s, err);
     struct span *cells = xcalloc(mysql_num_fields(result), sizeof *cells);
-    bool good = oversize_guard(read_rows, &(struct row_reading){ result, cells, row, arg }, err);
+    bool good =
+        oversize_guard(read_rows, &(struct mysql_result_reader){ result, cells, row, arg }, err);
     if (good && mysql_errno(s->mysql) != 0)
-        good = fail(s, err);
+        good = explain_error(s, err);
     free(cells);
     mysql_free_result(result);
     return good;
@@ -390,9 +392,10 @@ bool mysql_session_query(struct mysql_session *s, const char *sql, mysql_session
     querying = s;
     errno = 0;
     bool good = mysql_real_query(s->mysql, sql, strlen(sql)) == 0 ? read_result(s, row, arg, err)
-                                                                  : fail(s, err);
+                                                                  : explain_error(s, err);
     while (good && mysql_more_results(s->mysql))
-        good = mysql_next_result(s->mysql) == 0 ? read_result(s, row, arg, err) : fail(s, err);
+        good = mysql_next_result(s->mysql) == 0 ? read_result(s, row, arg, err)
+                                                : explain_error(s, err);
     querying = outer;
     return good;
 }
@@ -401,10 +404,10 @@ bool mysql_session_allow_multi_statements(struct mysql_session *s, bool allowed,
 {
     return mysql_set_server_option(s->mysql, allowed ? MYSQL_OPTION_MULTI_STATEMENTS_ON
                                                      : MYSQL_OPTION_MULTI_STATEMENTS_OFF) == 0 ||
-           fail(s, err);
+           explain_error(s, err);
 }
 
-static bool take_first(void *arg, const struct span *cells, size_t count, struct error *err)
+static bool store_first_cell(void *arg, const struct span *cells, size_t count, struct error *err)
 {
     char **value = arg;
     (void)err;
@@ -416,7 +419,7 @@ static bool take_first(void *arg, const struct span *cells, size_t count, struct
 char *mysql_session_value(struct mysql_session *s, const char *sql, struct error *err)
 {
     char *value = NULL;
-    if (mysql_session_query(s, sql, take_first, &value, err))
+    if (mysql_session_query(s, sql, store_first_cell, &value, err))
         return value ? value : xstrdup("");
     free(value);
     return NULL;
@@ -433,11 +436,14 @@ bool mysql_session_send(struct mysql_session *s, unsigned command, struct span a
     return s->mysql->methods->db_command(s->mysql, (enum enum_server_command)command,
                                          (const char *)arguments.data, arguments.size, 1,
                                          NULL) == 0 ||
-           fail(s, err);
+           explain_error(s, err);
 }
 
-/* Puts the error where the library would have:  0xFF | number (2) | [# state (5)] | text */
-static bool fail_directly(struct mysql_session *s, struct span packet, struct error *err)
+/* Stores an error packet where libmariadb would have, sets err and returns false. A packet that
+ * cannot be parsed stands for a lost connection.
+ *
+ *     0xFF | number (2) | [# state (5)] | text */
+static bool explain_error_packet(struct mysql_session *s, struct span packet, struct error *err)
 {
     NET *net = &s->mysql->net;
     struct input c = input_over(packet);
@@ -447,16 +453,16 @@ static bool fail_directly(struct mysql_session *s, struct span packet, struct er
         code = CR_SERVER_LOST;
     net->last_errno = (unsigned)code;
     snprintf(net->last_error, sizeof net->last_error, "%.*s", (int)c.left, c.at);
-    return fail(s, err);
+    return explain_error(s, err);
 }
 
 bool mysql_session_receive(struct mysql_session *s, struct span *packet, struct error *err)
 {
     if (s->packets.timeout_ms > 0) {
         if (!mysql_packets_next(&s->packets, packet))
-            return fail_directly(s, span_of(""), err);
+            return explain_error_packet(s, span_of(""), err);
         return packet->size == 0 || packet->data[0] != PACKET_ERROR ||
-               fail_directly(s, *packet, err);
+               explain_error_packet(s, *packet, err);
     }
     s->waited_ms = 0;
     receiving = s;
@@ -464,15 +470,16 @@ bool mysql_session_receive(struct mysql_session *s, struct span *packet, struct 
     unsigned long size = mysql_net_read_packet(s->mysql);
     receiving = NULL;
     if (size == packet_error || size == (unsigned long)-1)
-        return fail(s, err);
+        return explain_error(s, err);
     *packet = (struct span){ s->mysql->net.read_pos, size };
     return true;
 }
 
-bool mysql_session_receive_more(struct mysql_session *s, size_t most, struct span *piece,
+bool mysql_session_receive_more(struct mysql_session *s, size_t max_bytes, struct span *piece,
                                 struct error *err)
 {
-    return mysql_packets_more(&s->packets, most, piece) || fail_directly(s, span_of(""), err);
+    return mysql_packets_more(&s->packets, max_bytes, piece) ||
+           explain_error_packet(s, span_of(""), err);
 }
 
 static void add_quoted(struct buf *sql, char quote, const char *doubled, const char *text)

@@ -20,14 +20,14 @@ static void add_unquoted(struct buf *tuple, struct span quoted)
                   null ? (struct db_value){ 0 } : (struct db_value){ DB_VALUE_NUMBER, quoted });
         return;
     }
-    size_t begun = tuple_begin(tuple);
+    size_t data_start = tuple_begin(tuple);
     if (text[0] == '\'') {
         for (size_t i = 1; i < quoted.size - 1; i += text[i] == '\'' ? 2 : 1)
             buf_add_byte(tuple, text[i]);
     } else if (quoted.size < 3 || !hex_parse(tuple, (struct span){ text + 2, quoted.size - 3 })) {
         buf_add_span(tuple, quoted);
     }
-    tuple_end(tuple, begun, text[0] == 'X' ? DB_VALUE_BYTES : DB_VALUE_TEXT);
+    tuple_end(tuple, data_start, text[0] == 'X' ? DB_VALUE_BYTES : DB_VALUE_TEXT);
 }
 
 struct db_odbc_fetch {
@@ -66,7 +66,7 @@ static bool relay_row(void *fetch, const struct odbc_value *row, struct error *e
     return !f->visit_failed;
 }
 
-/* DM8's driver is not known to report a lost connection. */
+/* Whether the connection is lost. DM8's driver is not known to report that, so a query tests it. */
 static bool is_lost(struct db_odbc *db)
 {
     struct odbc_query probe = { .sql = "SELECT 1", .columns = ODBC_COLUMNS(ODBC_WORD) };
@@ -76,7 +76,7 @@ static bool is_lost(struct db_odbc *db)
     return odbc_conn_lost(db->odbc);
 }
 
-/* Says in err and db what kind of failure the last statement's was. Returns false. */
+/* After a failed statement, sets err->transient and db->conn.type_error. Returns false. */
 static bool classify_failure(struct db_odbc *db, struct error *err)
 {
     db->conn.type_error = strncmp(odbc_conn_state(db->odbc), "22", 2) == 0;
@@ -183,8 +183,8 @@ static bool add_column(void *table, const struct odbc_value *row, struct error *
     return true;
 }
 
-/* Tells apart the types that PostgreSQL's driver does not. An interval is compared as a duration.
- */
+/* Sets a column's type and nullability from a row of PostgreSQL's catalog, since its driver does
+ * not tell these types apart. An interval is compared as a duration. */
 static bool refine_column(void *table, const struct db_value *row, struct error *err)
 {
     static const struct {

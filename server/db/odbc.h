@@ -12,7 +12,7 @@ struct db_conn *db_odbc_open(const struct odbc_conn_params *params, struct error
 struct db_odbc {
     struct db_conn conn;
     struct odbc_conn *odbc;
-    struct cancel *cancel; /* that odbc was opened with */
+    struct cancel *cancel; /* the one that `odbc` was opened with */
 };
 
 bool db_odbc_query(struct db_conn *conn, struct db_query *query, db_visit_row *visit, void *arg,

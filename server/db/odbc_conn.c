@@ -1,8 +1,8 @@
 /* Neither a timeout nor SQLCancel is known to end a read on a dead network. So each connection has
- * a worker thread that makes all of its calls, while the user waits on a condition. A user that
- * gives up has the statement cancelled, on a third thread since that may hang too, and leaves the
- * worker behind. Should the call ever return, the worker disconnects. Whichever of the two leaves
- * last frees the connection. */
+ * a worker thread that makes all of its driver calls, while the caller waits on a condition. A
+ * caller that stops waiting has the statement cancelled, on a third thread since that may hang too.
+ * If the worker is still busy when the connection is closed, it becomes an orphan, and disconnects
+ * should its call ever return. Whichever of the two threads finishes last frees the connection. */
 #include "db/odbc_conn.h"
 
 #include <signal.h>
@@ -18,10 +18,10 @@
 #include "protocol/alloc.h"
 
 enum {
-    MAX_LEFT_BEHIND = 8, /* workers, for each owner */
-    GOODBYE_MS = 500,    /* how long a disconnect is waited for */
+    MAX_ORPHANS = 8,          /* for each owner */
+    DISCONNECT_WAIT_MS = 500, /* how long a disconnect is waited for */
     TIMEOUT_GROWTH = 4,
-    LONGEST_RAISED_SECONDS = 3600, /* for which a dead network can go unnoticed */
+    MAX_RAISED_TIMEOUT_SECONDS = 3600, /* a dead network can go unnoticed for this long */
 };
 
 typedef bool driver_call(struct odbc_driver *o, struct error *err);
@@ -35,52 +35,52 @@ struct odbc_conn {
     pthread_t worker;
     bool dead, timed_out;
     int code;
-    char doing[280]; /* names the last statement in errors */
+    char statement_name[280]; /* names the last statement in errors */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    driver_call *call; /* while set, odbc, succeeded and failure are the worker's */
-    struct odbc_driver *odbc;
+    driver_call *call; /* while set, the worker owns driver, succeeded and failure */
+    struct odbc_driver *driver;
     bool succeeded;
     struct error failure;
-    bool closing, cancelling, finished, left_behind;
-    struct odbc_conn *next_left_behind;
+    bool closing, cancelling, finished, orphaned;
+    struct odbc_conn *next_orphan;
 };
 
-/* Taken after a connection's lock. */
-static pthread_mutex_t left_behind_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct odbc_conn *left_behind;
+/* Guards the list of orphans. Take a connection's lock first. */
+static pthread_mutex_t orphans_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct odbc_conn *orphans;
 
-static int count_left_behind(const char *owner)
+static int count_orphans(const char *owner)
 {
     int count = 0;
-    pthread_mutex_lock(&left_behind_lock);
-    for (const struct odbc_conn *l = left_behind; l; l = l->next_left_behind)
+    pthread_mutex_lock(&orphans_lock);
+    for (const struct odbc_conn *l = orphans; l; l = l->next_orphan)
         count += strcmp(l->owner, owner) == 0;
-    pthread_mutex_unlock(&left_behind_lock);
+    pthread_mutex_unlock(&orphans_lock);
     return count;
 }
 
-static void leave_behind(struct odbc_conn *conn)
+static void orphan_worker(struct odbc_conn *conn)
 {
-    conn->left_behind = true;
+    conn->orphaned = true;
     pthread_detach(conn->worker);
-    pthread_mutex_lock(&left_behind_lock);
-    conn->next_left_behind = left_behind;
-    left_behind = conn;
-    pthread_mutex_unlock(&left_behind_lock);
+    pthread_mutex_lock(&orphans_lock);
+    conn->next_orphan = orphans;
+    orphans = conn;
+    pthread_mutex_unlock(&orphans_lock);
 }
 
 static void destroy(struct odbc_conn *conn)
 {
-    pthread_mutex_lock(&left_behind_lock);
-    for (struct odbc_conn **l = &left_behind; *l; l = &(*l)->next_left_behind) {
+    pthread_mutex_lock(&orphans_lock);
+    for (struct odbc_conn **l = &orphans; *l; l = &(*l)->next_orphan) {
         if (*l == conn) {
-            *l = conn->next_left_behind;
+            *l = conn->next_orphan;
             break;
         }
     }
-    pthread_mutex_unlock(&left_behind_lock);
+    pthread_mutex_unlock(&orphans_lock);
     pthread_cond_destroy(&conn->changed);
     pthread_mutex_destroy(&conn->lock);
     free(conn->owner);
@@ -90,10 +90,10 @@ static void destroy(struct odbc_conn *conn)
 static bool make_call(void *arg, struct error *err)
 {
     struct odbc_conn *conn = arg;
-    return conn->call(conn->odbc, err);
+    return conn->call(conn->driver, err);
 }
 
-static void *work(void *arg)
+static void *run_worker(void *arg)
 {
     struct odbc_conn *conn = arg;
     pthread_mutex_lock(&conn->lock);
@@ -111,11 +111,11 @@ static void *work(void *arg)
     while (conn->cancelling)
         pthread_cond_wait(&conn->changed, &conn->lock);
     pthread_mutex_unlock(&conn->lock);
-    odbc_driver_free(conn->odbc);
+    odbc_driver_free(conn->driver);
 
     pthread_mutex_lock(&conn->lock);
     conn->finished = true;
-    bool last = conn->left_behind;
+    bool last = conn->orphaned;
     pthread_cond_broadcast(&conn->changed);
     pthread_mutex_unlock(&conn->lock);
     if (last)
@@ -134,12 +134,13 @@ bool odbc_conn_call_ended(struct odbc_conn *conn, int64_t wait_ms)
     return ended;
 }
 
-/* The driver begins no further call, so one that is too young to cancel is old enough soon. */
+/* odbc_driver_cancel refuses a call that began less than ODBC_CANCEL_AFTER_MS ago. An abandoned
+ * driver begins no further call, so one more try after that time is enough. */
 static void *cancel_call(void *arg)
 {
     struct odbc_conn *conn = arg;
-    if (!odbc_driver_cancel(conn->odbc) && !odbc_conn_call_ended(conn, ODBC_CANCEL_AFTER_MS + 1))
-        odbc_driver_cancel(conn->odbc);
+    if (!odbc_driver_cancel(conn->driver) && !odbc_conn_call_ended(conn, ODBC_CANCEL_AFTER_MS + 1))
+        odbc_driver_cancel(conn->driver);
     pthread_mutex_lock(&conn->lock);
     conn->cancelling = false;
     pthread_cond_broadcast(&conn->changed);
@@ -168,11 +169,11 @@ static int start_thread(pthread_t *thread, void *(*run)(void *arg), void *arg)
     return failure;
 }
 
-/* Under the connection's lock. */
+/* Call with conn->lock locked. */
 static void abandon_call(struct odbc_conn *conn)
 {
     pthread_t canceller;
-    odbc_driver_abandon(conn->odbc);
+    odbc_driver_abandon(conn->driver);
     conn->cancelling = start_thread(&canceller, cancel_call, conn) == 0;
     if (conn->cancelling)
         pthread_detach(canceller);
@@ -183,14 +184,15 @@ static bool hint_timeout(const struct odbc_conn *conn, struct error *err)
     return error_hint(err, "If the server is only slow, raise %s.", conn->timeout_setting);
 }
 
-/* For a call on a dead connection. Its user may have ignored the failure that ended it. */
+/* The error for a call on a dead connection, whose caller may have ignored the failure that
+ * ended it. Returns false. */
 static bool refuse_call(const struct odbc_conn *conn, struct error *err)
 {
     error_retry(err, "the connection has been given up");
     return conn->timed_out && hint_timeout(conn, err);
 }
 
-static bool perform(struct odbc_conn *conn, driver_call *call, struct error *err)
+static bool call_on_worker(struct odbc_conn *conn, driver_call *call, struct error *err)
 {
     if (conn->dead)
         return refuse_call(conn, err);
@@ -207,7 +209,7 @@ static bool perform(struct odbc_conn *conn, driver_call *call, struct error *err
         abandon_call(conn);
     pthread_mutex_unlock(&conn->lock);
 
-    conn->code = conn->dead ? 0 : odbc_driver_code(conn->odbc);
+    conn->code = conn->dead ? 0 : odbc_driver_code(conn->driver);
     if (!conn->dead) {
         if (!conn->succeeded)
             *err = conn->failure;
@@ -223,8 +225,8 @@ static bool perform(struct odbc_conn *conn, driver_call *call, struct error *err
 struct odbc_conn *odbc_conn_open(const struct odbc_conn_params *params, struct cancel *cancel,
                                  struct error *err)
 {
-    if (count_left_behind(params->owner) >= MAX_LEFT_BEHIND) {
-        error_retry(err, "%d earlier calls of the ODBC driver still hang", MAX_LEFT_BEHIND);
+    if (count_orphans(params->owner) >= MAX_ORPHANS) {
+        error_retry(err, "%d earlier calls of the ODBC driver still hang", MAX_ORPHANS);
         error_hint(err, "End this account's sessions on the server, or restart canald.");
         return NULL;
     }
@@ -234,19 +236,19 @@ struct odbc_conn *odbc_conn_open(const struct odbc_conn_params *params, struct c
                                 .timeout_setting = params->timeout_setting,
                                 .cancel = cancel,
                                 .hook = { .wake = wake, .arg = conn },
-                                .odbc = odbc_driver_new(params->login, params->user,
-                                                        params->password) };
+                                .driver = odbc_driver_new(params->login, params->user,
+                                                          params->password) };
     pthread_mutex_init(&conn->lock, NULL);
     clock_cond_init(&conn->changed);
-    int failure = start_thread(&conn->worker, work, conn);
+    int failure = start_thread(&conn->worker, run_worker, conn);
     if (failure) {
-        odbc_driver_free(conn->odbc);
+        odbc_driver_free(conn->driver);
         destroy(conn);
         error_retry(err, "cannot start a thread: %s", strerror(failure));
         return NULL;
     }
     cancel_add_hook(cancel, &conn->hook);
-    if (perform(conn, odbc_driver_connect, err))
+    if (call_on_worker(conn, odbc_driver_connect, err))
         return conn;
     odbc_conn_close(conn);
     return NULL;
@@ -257,7 +259,7 @@ void odbc_conn_close(struct odbc_conn *conn)
     if (!conn)
         return;
     cancel_remove_hook(conn->cancel, &conn->hook);
-    int64_t deadline = clock_ms() + GOODBYE_MS;
+    int64_t deadline = clock_ms() + DISCONNECT_WAIT_MS;
     pthread_mutex_lock(&conn->lock);
     conn->closing = true;
     pthread_cond_broadcast(&conn->changed);
@@ -265,7 +267,7 @@ void odbc_conn_close(struct odbc_conn *conn)
         continue;
     bool last = conn->finished;
     if (!last)
-        leave_behind(conn);
+        orphan_worker(conn);
     pthread_mutex_unlock(&conn->lock);
     if (last) {
         pthread_join(conn->worker, NULL);
@@ -288,42 +290,42 @@ void odbc_conn_set_timeout_setting(struct odbc_conn *conn, const char *timeout_s
 
 bool odbc_conn_end_autocommit(struct odbc_conn *conn, struct error *err)
 {
-    return perform(conn, odbc_driver_end_autocommit, err);
+    return call_on_worker(conn, odbc_driver_end_autocommit, err);
 }
 
 bool odbc_conn_hint_read_only(struct odbc_conn *conn, struct error *err)
 {
-    return perform(conn, odbc_driver_hint_read_only, err);
+    return call_on_worker(conn, odbc_driver_hint_read_only, err);
 }
 
 bool odbc_conn_info(struct odbc_conn *conn, struct odbc_info *info, struct error *err)
 {
-    if (!perform(conn, odbc_driver_read_info, err))
+    if (!call_on_worker(conn, odbc_driver_read_info, err))
         return false;
-    *info = *odbc_driver_info(conn->odbc);
+    *info = *odbc_driver_info(conn->driver);
     return true;
 }
 
-static bool failed(const struct odbc_conn *conn, struct error *err)
+static bool prefix_statement(const struct odbc_conn *conn, struct error *err)
 {
-    return error_prefix(err, "%s", conn->doing);
+    return error_prefix(err, "%s", conn->statement_name);
 }
 
 bool odbc_conn_execute(struct odbc_conn *conn, const struct odbc_query *query, struct error *err)
 {
     const char *from = strstr(query->sql, " FROM ");
     if (from)
-        snprintf(conn->doing, sizeof conn->doing, "reading %.*s", (int)strcspn(from + 6, " "),
-                 from + 6);
+        snprintf(conn->statement_name, sizeof conn->statement_name, "reading %.*s",
+                 (int)strcspn(from + 6, " "), from + 6);
     else
-        snprintf(conn->doing, sizeof conn->doing, "%.120s", query->sql);
+        snprintf(conn->statement_name, sizeof conn->statement_name, "%.120s", query->sql);
     if (!conn->dead) /* or the worker may still be using the last statement */
-        odbc_driver_stage(conn->odbc, query);
-    return perform(conn, odbc_driver_execute, err) || failed(conn, err);
+        odbc_driver_set_query(conn->driver, query);
+    return call_on_worker(conn, odbc_driver_execute, err) || prefix_statement(conn, err);
 }
 
 struct odbc_fetch_batch {
-    struct odbc_driver *odbc;
+    struct odbc_driver *driver;
     odbc_visit_row *visit;
     void *arg;
 };
@@ -331,8 +333,8 @@ struct odbc_fetch_batch {
 static bool visit_batch(void *arg, struct error *err)
 {
     const struct odbc_fetch_batch *b = arg;
-    for (size_t row = 0, count = odbc_driver_count(b->odbc); row < count; row++) {
-        if (!b->visit(b->arg, odbc_driver_row(b->odbc, row), err))
+    for (size_t row = 0, count = odbc_driver_count(b->driver); row < count; row++) {
+        if (!b->visit(b->arg, odbc_driver_row(b->driver, row), err))
             return false;
     }
     return true;
@@ -340,11 +342,12 @@ static bool visit_batch(void *arg, struct error *err)
 
 bool odbc_conn_rows(struct odbc_conn *conn, odbc_visit_row *visit, void *arg, struct error *err)
 {
-    while (odbc_driver_count(conn->odbc) > 0) {
-        if (!oversize_guard(visit_batch, &(struct odbc_fetch_batch){ conn->odbc, visit, arg }, err))
+    while (odbc_driver_count(conn->driver) > 0) {
+        if (!oversize_guard(visit_batch, &(struct odbc_fetch_batch){ conn->driver, visit, arg },
+                            err))
             return false;
-        if (!perform(conn, odbc_driver_fetch, err))
-            return failed(conn, err);
+        if (!call_on_worker(conn, odbc_driver_fetch, err))
+            return prefix_statement(conn, err);
     }
     return true;
 }
@@ -364,7 +367,7 @@ bool odbc_conn_value(struct odbc_conn *conn, const struct odbc_query *query, siz
     if (!odbc_conn_execute(conn, &limited, err))
         return false;
     const struct odbc_value *cell =
-        odbc_driver_count(conn->odbc) ? odbc_driver_row(conn->odbc, 0) : NULL;
+        odbc_driver_count(conn->driver) ? odbc_driver_row(conn->driver, 0) : NULL;
     *found = cell && !cell->null && !cell->too_long;
     if (*found)
         buf_add_span(value, cell->text);
@@ -378,7 +381,7 @@ int odbc_conn_code(const struct odbc_conn *conn)
 
 const char *odbc_conn_state(const struct odbc_conn *conn)
 {
-    return conn->dead ? "" : odbc_driver_state(conn->odbc);
+    return conn->dead ? "" : odbc_driver_state(conn->driver);
 }
 
 bool odbc_conn_timed_out(const struct odbc_conn *conn)
@@ -389,9 +392,9 @@ bool odbc_conn_timed_out(const struct odbc_conn *conn)
 int64_t odbc_conn_longer_timeout(const struct odbc_conn *conn)
 {
     int64_t seconds = conn->timeout_seconds;
-    if (seconds * TIMEOUT_GROWTH < LONGEST_RAISED_SECONDS)
+    if (seconds * TIMEOUT_GROWTH < MAX_RAISED_TIMEOUT_SECONDS)
         return seconds * TIMEOUT_GROWTH;
-    return seconds > LONGEST_RAISED_SECONDS ? seconds : LONGEST_RAISED_SECONDS;
+    return seconds > MAX_RAISED_TIMEOUT_SECONDS ? seconds : MAX_RAISED_TIMEOUT_SECONDS;
 }
 
 bool odbc_conn_alive(const struct odbc_conn *conn)
@@ -403,7 +406,7 @@ bool odbc_conn_lost(struct odbc_conn *conn)
 {
     struct error ignored;
     return strncmp(odbc_conn_state(conn), "08", 2) == 0 ||
-           !perform(conn, odbc_driver_check_connected, &ignored);
+           !call_on_worker(conn, odbc_driver_check_connected, &ignored);
 }
 
 char *odbc_find_driver(const char *dsn)

@@ -1,4 +1,4 @@
-/* odbc_conn.h: a connection through an ODBC driver that cannot hang its user.
+/* odbc_conn.h: a connection through an ODBC driver that cannot hang its caller.
  *
  * Each call returns within the connection's timeout, and at once when it is cancelled. After
  * either, the statement is cancelled and the connection is dead: every further call fails. All
@@ -9,14 +9,14 @@
 #include "base/error.h"
 #include "db/odbc_query.h"
 
-/* odbc_conn_open copies the texts, but for timeout_setting. */
+/* odbc_conn_open copies all the texts except timeout_setting. */
 struct odbc_conn_params {
-    const char *owner;    /* such as an instance's name. Each may leave a few hung calls behind */
+    const char *owner;    /* such as an instance's name; hung calls are limited for each owner */
     const char *login;    /* a connection string, or if user is set, the name of a data source */
     const char *user;     /* may be NULL */
     const char *password; /* is masked in errors, and sent if user is set. May be NULL */
     int64_t timeout_seconds;
-    const char *timeout_setting; /* a literal: what the operator sets timeout_seconds with */
+    const char *timeout_setting; /* a literal that names the setting for timeout_seconds */
 };
 
 /* Returns false, with err set, to end the query. It must not use the connection. */
@@ -54,14 +54,13 @@ int odbc_conn_code(const struct odbc_conn *conn);
 const char *odbc_conn_state(const struct odbc_conn *conn);
 /* Returns false once a call has timed out or has been cancelled. */
 bool odbc_conn_alive(const struct odbc_conn *conn);
-/* After a failure: whether the connection is dead, or the driver says that it has lost the server.
- */
+/* After a failure: whether the connection is dead, or the driver reports the server as lost. */
 bool odbc_conn_lost(struct odbc_conn *conn);
 /* Whether the connection died of a timeout. conn may be NULL. */
 bool odbc_conn_timed_out(const struct odbc_conn *conn);
 /* The seconds to allow the next try after a timeout: a slow call cannot be told from a hung one. */
 int64_t odbc_conn_longer_timeout(const struct odbc_conn *conn);
-/* Waits up to wait_ms for the driver to return from a cancelled call, and says whether it has. */
+/* Waits up to wait_ms for the driver to return from a cancelled call. Returns true if it did. */
 bool odbc_conn_call_ended(struct odbc_conn *conn, int64_t wait_ms);
 
 /* The name of a data source's driver, which the caller frees, or NULL. */

@@ -32,7 +32,7 @@ struct odbc_array {
     SQLLEN lengths[BATCH_ROWS];
 };
 
-/* Where a value that was read by itself lies among the others. */
+/* The offset and length in odbc_driver.values of a value that was read with SQLGetData. */
 struct odbc_value_extent {
     size_t offset;
     SQLLEN length;
@@ -56,7 +56,7 @@ struct odbc_driver {
     pthread_mutex_t statement_lock;   /* held while it is cancelled */
     _Atomic int64_t waiting_since_ms; /* for the server, or 0 */
     atomic_bool abandoned;
-    bool connected, manual;
+    bool connected, manual_commit;
     struct odbc_info info;
     int code;
     char state[6];
@@ -74,7 +74,7 @@ struct odbc_driver {
     size_t array_count;
     struct buf values, extents;
     bool exhausted;
-    struct odbc_value *cells;
+    struct odbc_value *row_values;
 };
 
 struct odbc_driver *odbc_driver_new(const char *login, const char *user, const char *password)
@@ -93,9 +93,10 @@ static void mask(char *text, const char *secret)
         memset(at, '*', strlen(secret));
 }
 
-/* Returns whether result is a success, and otherwise says why not. */
-static bool checked(struct odbc_driver *o, SQLRETURN result, SQLSMALLINT kind, SQLHANDLE handle,
-                    struct error *err)
+/* Returns whether result is a success. If not, sets err, o->code and o->state from the
+ * diagnostics of handle. */
+static bool check_result(struct odbc_driver *o, SQLRETURN result, SQLSMALLINT kind,
+                         SQLHANDLE handle, struct error *err)
 {
     if (SQL_SUCCEEDED(result))
         return true;
@@ -116,9 +117,9 @@ static bool checked(struct odbc_driver *o, SQLRETURN result, SQLSMALLINT kind, S
     return false;
 }
 
-static bool on_statement(struct odbc_driver *o, SQLRETURN result, struct error *err)
+static bool check_statement(struct odbc_driver *o, SQLRETURN result, struct error *err)
 {
-    return checked(o, result, SQL_HANDLE_STMT, o->statement, err);
+    return check_result(o, result, SQL_HANDLE_STMT, o->statement, err);
 }
 
 /* ODBC passes some numbers in place of a pointer. */
@@ -127,7 +128,7 @@ static SQLPOINTER as_pointer(uintptr_t number)
     return (SQLPOINTER)number; // NOLINT(performance-no-int-to-ptr)
 }
 
-/* unixODBC notes where its files are on its first call, and takes no lock for that. */
+/* unixODBC looks up the paths of its files on its first call, and takes no lock for that. */
 static void start_manager(void)
 {
     SQLHANDLE environment;
@@ -150,16 +151,16 @@ bool odbc_driver_connect(struct odbc_driver *o, struct error *err)
                                             SQL_NTS, (SQLCHAR *)o->password, SQL_NTS)
                                : SQLDriverConnect(o->connection, NULL, login, SQL_NTS, NULL, 0,
                                                   NULL, SQL_DRIVER_NOPROMPT);
-    o->connected = checked(o, result, SQL_HANDLE_DBC, o->connection, err);
+    o->connected = check_result(o, result, SQL_HANDLE_DBC, o->connection, err);
     return o->connected;
 }
 
 bool odbc_driver_end_autocommit(struct odbc_driver *o, struct error *err)
 {
-    o->manual = true;
+    o->manual_commit = true;
     SQLRETURN result =
         SQLSetConnectAttr(o->connection, SQL_ATTR_AUTOCOMMIT, as_pointer(SQL_AUTOCOMMIT_OFF), 0);
-    return checked(o, result, SQL_HANDLE_DBC, o->connection, err);
+    return check_result(o, result, SQL_HANDLE_DBC, o->connection, err);
 }
 
 bool odbc_driver_hint_read_only(struct odbc_driver *o, struct error *err)
@@ -215,7 +216,7 @@ static void drop_parameters(struct odbc_driver *o)
         buf_free(&o->parameters[--o->parameter_count].value);
 }
 
-void odbc_driver_stage(struct odbc_driver *o, const struct odbc_query *query)
+void odbc_driver_set_query(struct odbc_driver *o, const struct odbc_query *query)
 {
     o->sql.size = 0;
     buf_add_text(&o->sql, query->sql);
@@ -225,7 +226,8 @@ void odbc_driver_stage(struct odbc_driver *o, const struct odbc_query *query)
     o->columns = xrealloc(o->columns, o->column_count + 1, sizeof *o->columns);
     for (size_t i = 0; i < o->column_count; i++)
         o->columns[i] = query->columns[i];
-    o->cells = xrealloc(o->cells, o->column_count + ODBC_DESCRIBED_VALUES, sizeof *o->cells);
+    o->row_values =
+        xrealloc(o->row_values, o->column_count + ODBC_DESCRIBED_VALUES, sizeof *o->row_values);
     o->lob_limit = query->lob_limit;
     o->max_rows = query->max_rows;
     drop_parameters(o);
@@ -249,7 +251,7 @@ static bool bind_parameter(struct odbc_driver *o, size_t i, struct error *err)
                                         p->type == SQL_VARBINARY ? SQL_C_BINARY : SQL_C_CHAR,
                                         p->type, p->value.size + (p->value.size == 0), 0,
                                         (SQLPOINTER)buf_text(&p->value), p->length, &p->length);
-    return on_statement(o, result, err);
+    return check_statement(o, result, err);
 }
 
 static bool bind_array(struct odbc_driver *o, enum odbc_column column, struct error *err)
@@ -272,15 +274,15 @@ static bool bind_array(struct odbc_driver *o, enum odbc_column column, struct er
     memset(a->lengths, 0x55, sizeof a->lengths);
     SQLRETURN result = SQLBindCol(o->statement, (SQLUSMALLINT)o->array_count, a->type, a->values,
                                   (SQLLEN)a->width, a->lengths);
-    return on_statement(o, result, err);
+    return check_statement(o, result, err);
 }
 
-static bool first_batch(struct odbc_driver *o, struct error *err)
+static bool bind_and_fetch(struct odbc_driver *o, struct error *err)
 {
     SQLHANDLE s = o->statement;
-    if (!on_statement(o, SQLSetStmtAttr(s, SQL_ATTR_ROW_ARRAY_SIZE, as_pointer(BATCH_ROWS), 0),
-                      err) ||
-        !on_statement(o, SQLSetStmtAttr(s, SQL_ATTR_ROWS_FETCHED_PTR, &o->count, 0), err))
+    if (!check_statement(o, SQLSetStmtAttr(s, SQL_ATTR_ROW_ARRAY_SIZE, as_pointer(BATCH_ROWS), 0),
+                         err) ||
+        !check_statement(o, SQLSetStmtAttr(s, SQL_ATTR_ROWS_FETCHED_PTR, &o->count, 0), err))
         return false;
     for (size_t i = 0; i < o->column_count; i++) {
         if (!bind_array(o, o->columns[i], err))
@@ -293,7 +295,7 @@ static bool first_batch(struct odbc_driver *o, struct error *err)
  * cancelled. They run for every value, so they take no lock until the driver is abandoned, and read
  * a clock that is cheaper than clock_ms and a few milliseconds behind it. */
 
-/* Waits for an SQLCancel that is using the statement. */
+/* Returns result, after waiting for any SQLCancel that is using the statement. */
 static SQLRETURN end_call(struct odbc_driver *o, SQLRETURN result)
 {
     o->waiting_since_ms = 0;
@@ -325,7 +327,7 @@ static SQLRETURN fetch_from_server(struct odbc_driver *o)
 static bool describe(struct odbc_driver *o, struct error *err)
 {
     SQLSMALLINT count, ignored;
-    if (!on_statement(o, SQLNumResultCols(o->statement, &count), err))
+    if (!check_statement(o, SQLNumResultCols(o->statement, &count), err))
         return false;
     o->exhausted = true;
     for (; (SQLLEN)o->count < count; o->count++) {
@@ -333,7 +335,7 @@ static bool describe(struct odbc_driver *o, struct error *err)
         SQLRETURN result =
             SQLDescribeCol(o->statement, (SQLUSMALLINT)(o->count + 1), (SQLCHAR *)c.name,
                            sizeof c.name - 1, &ignored, &c.type, &c.size, &ignored, &ignored);
-        if (!on_statement(o, result, err))
+        if (!check_statement(o, result, err))
             return false;
         buf_add(&o->values, &c, sizeof c);
     }
@@ -345,8 +347,8 @@ bool odbc_driver_execute(struct odbc_driver *o, struct error *err)
     end_statement(o);
     o->code = 0;
     o->state[0] = '\0';
-    if (!checked(o, SQLAllocHandle(SQL_HANDLE_STMT, o->connection, &o->statement), SQL_HANDLE_DBC,
-                 o->connection, err))
+    if (!check_result(o, SQLAllocHandle(SQL_HANDLE_STMT, o->connection, &o->statement),
+                      SQL_HANDLE_DBC, o->connection, err))
         return false;
     for (size_t i = 0; i < o->parameter_count; i++) {
         if (!bind_parameter(o, i, err))
@@ -358,39 +360,40 @@ bool odbc_driver_execute(struct odbc_driver *o, struct error *err)
         return error_retry(err, "interrupted");
     SQLRETURN result =
         end_call(o, SQLExecDirect(o->statement, (SQLCHAR *)buf_text(&o->sql), SQL_NTS));
-    if (result != SQL_NO_DATA && !on_statement(o, result, err))
+    if (result != SQL_NO_DATA && !check_statement(o, result, err))
         return false;
     if (o->column_count == 0)
         return true;
     if (o->columns[0] == ODBC_DESCRIBE)
         return describe(o, err);
-    return o->columns[0] >= ODBC_TEXT ? odbc_driver_fetch(o, err) : first_batch(o, err);
+    return o->columns[0] >= ODBC_TEXT ? odbc_driver_fetch(o, err) : bind_and_fetch(o, err);
 }
 
 static bool lengths_fit(const struct odbc_driver *o, const struct odbc_array *a)
 {
-    SQLLEN most = (SQLLEN)a->width - (a->type == SQL_C_CHAR);
+    SQLLEN max_length = (SQLLEN)a->width - (a->type == SQL_C_CHAR);
     for (size_t row = 0; row < o->count; row++) {
-        if (a->lengths[row] < SQL_NULL_DATA || a->lengths[row] > most)
+        if (a->lengths[row] < SQL_NULL_DATA || a->lengths[row] > max_length)
             return false;
     }
     return true;
 }
 
-/* A fetch in which only some rows failed is a success with a remark. */
-static bool only_warned(struct odbc_driver *o, struct error *err)
+/* A fetch in which only some rows failed returns SQL_SUCCESS_WITH_INFO. Fails unless all of the
+ * statement's diagnostics are plain warnings. */
+static bool check_only_warnings(struct odbc_driver *o, struct error *err)
 {
     SQLCHAR state[6];
     for (SQLSMALLINT i = 1;
          SQL_SUCCEEDED(SQLGetDiagRec(SQL_HANDLE_STMT, o->statement, i, state, NULL, NULL, 0, NULL));
          i++) {
         if (memcmp(state, "01000", 5) != 0)
-            return on_statement(o, SQL_ERROR, err);
+            return check_statement(o, SQL_ERROR, err);
     }
     return true;
 }
 
-static bool bad_length(struct error *err)
+static bool fail_bad_length(struct error *err)
 {
     error_retry(err, "the driver cut a value short, or gave it an impossible length");
     return error_hint(err, "Use a driver that is built for unixODBC with a 64-bit SQLLEN.");
@@ -403,15 +406,16 @@ static bool fetch_arrays(struct odbc_driver *o, struct error *err)
         end_statement(o);
         return true;
     }
-    if (!on_statement(o, result, err) || (result != SQL_SUCCESS && !only_warned(o, err)))
+    if (!check_statement(o, result, err) || (result != SQL_SUCCESS && !check_only_warnings(o, err)))
         return false;
     bool good = o->count > 0 && o->count <= BATCH_ROWS;
     for (size_t i = 0; good && i < o->array_count; i++)
         good = lengths_fit(o, o->arrays[i]);
-    return good || bad_length(err);
+    return good || fail_bad_length(err);
 }
 
-/* Appends the next piece of a value. *length is the driver's, and *more says if it goes on. */
+/* Appends the next piece of a column's value to o->values. Sets *length to the length that the
+ * driver reports, and *more if another piece follows. */
 static bool get_piece(struct odbc_driver *o, size_t column, size_t room, SQLLEN *length, bool *more,
                       struct error *err)
 {
@@ -426,11 +430,11 @@ static bool get_piece(struct odbc_driver *o, size_t column, size_t room, SQLLEN 
         return error_retry(err, "interrupted");
     SQLRETURN result = end_call(
         o, SQLGetData(o->statement, (SQLUSMALLINT)(column + 1), type, to, (SQLLEN)room, length));
-    if (result != SQL_NO_DATA && !on_statement(o, result, err))
+    if (result != SQL_NO_DATA && !check_statement(o, result, err))
         return false;
     *more = *length == SQL_NO_TOTAL || *length > (SQLLEN)size;
     if (*more ? result != SQL_SUCCESS_WITH_INFO : *length < SQL_NULL_DATA)
-        return bad_length(err);
+        return fail_bad_length(err);
     /* A driver may end a piece of text early, so as not to cut a character. */
     while (text && *more && size > room - 4 && to[size] != 0)
         size--;
@@ -468,7 +472,7 @@ static bool fetch_values(struct odbc_driver *o, struct error *err)
         o->exhausted = result == SQL_NO_DATA;
         if (o->exhausted)
             break;
-        bool good = on_statement(o, result, err);
+        bool good = check_statement(o, result, err);
         for (size_t i = 0; good && i < o->column_count; i++)
             good = get_value(o, i, err);
         if (!good)
@@ -489,37 +493,38 @@ size_t odbc_driver_count(const struct odbc_driver *o)
     return o->count;
 }
 
-static struct odbc_value cell_of(const uint8_t *value, SQLLEN length, bool number)
+static struct odbc_value value_of(const uint8_t *value, SQLLEN length, bool number)
 {
-    struct odbc_value cell = { length == SQL_NULL_DATA, length == TOO_LONG, 0, span_of("") };
+    struct odbc_value result = { length == SQL_NULL_DATA, length == TOO_LONG, 0, span_of("") };
     if (length >= 0 && number)
-        memcpy(&cell.number, value, sizeof cell.number);
+        memcpy(&result.number, value, sizeof result.number);
     else if (length >= 0)
-        cell.text = (struct span){ value, (size_t)length };
-    return cell;
+        result.text = (struct span){ value, (size_t)length };
+    return result;
 }
 
 const struct odbc_value *odbc_driver_row(struct odbc_driver *o, size_t row)
 {
     if (o->columns[0] == ODBC_DESCRIBE) {
         const struct odbc_described_column *described = (const void *)o->values.data;
-        o->cells[ODBC_DESCRIBED_NAME] = (struct odbc_value){ .text = span_of(described[row].name) };
-        o->cells[ODBC_DESCRIBED_TYPE] = (struct odbc_value){ .number = described[row].type };
-        o->cells[ODBC_DESCRIBED_SIZE] =
+        o->row_values[ODBC_DESCRIBED_NAME] =
+            (struct odbc_value){ .text = span_of(described[row].name) };
+        o->row_values[ODBC_DESCRIBED_TYPE] = (struct odbc_value){ .number = described[row].type };
+        o->row_values[ODBC_DESCRIBED_SIZE] =
             (struct odbc_value){ .number = (int64_t)described[row].size };
-        return o->cells;
+        return o->row_values;
     }
     for (size_t i = 0; i < o->array_count; i++) {
         const struct odbc_array *a = o->arrays[i];
-        o->cells[i] =
-            cell_of(a->values + row * a->width, a->lengths[row], a->type == SQL_C_SBIGINT);
+        o->row_values[i] =
+            value_of(a->values + row * a->width, a->lengths[row], a->type == SQL_C_SBIGINT);
     }
     for (size_t i = 0; o->array_count == 0 && i < o->column_count; i++) {
         struct odbc_value_extent p;
         memcpy(&p, o->extents.data + (row * o->column_count + i) * sizeof p, sizeof p);
-        o->cells[i] = cell_of(o->values.data + p.offset, p.length, false);
+        o->row_values[i] = value_of(o->values.data + p.offset, p.length, false);
     }
-    return o->cells;
+    return o->row_values;
 }
 
 int odbc_driver_code(const struct odbc_driver *o)
@@ -554,7 +559,7 @@ void odbc_driver_free(struct odbc_driver *o)
 {
     end_statement(o);
     pthread_mutex_destroy(&o->statement_lock);
-    if (o->manual)
+    if (o->manual_commit)
         SQLEndTran(SQL_HANDLE_DBC, o->connection, SQL_ROLLBACK);
     if (o->connected)
         SQLDisconnect(o->connection);
@@ -571,6 +576,6 @@ void odbc_driver_free(struct odbc_driver *o)
     free(o->columns);
     buf_free(&o->values);
     buf_free(&o->extents);
-    free(o->cells);
+    free(o->row_values);
     free(o);
 }

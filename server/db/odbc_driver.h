@@ -1,6 +1,8 @@
-/* odbc_driver.h: the calls of one ODBC connection, which may block for ever. For odbc_conn.c alone.
+/* odbc_driver.h: the driver calls of one ODBC connection, which may block for ever. For
+ * odbc_conn.c alone.
  *
- * It owns every byte that the driver is shown, so a call may outlive whoever asked for it. */
+ * A struct odbc_driver owns all memory that is passed to the driver, so a call may outlive its
+ * caller. */
 #pragma once
 
 #include "base/error.h"
@@ -13,10 +15,10 @@ struct odbc_driver;
 /* The arguments are those of struct odbc_conn_params. */
 struct odbc_driver *odbc_driver_new(const char *login, const char *user, const char *password);
 /* Copies the statement for the next odbc_driver_execute. */
-void odbc_driver_stage(struct odbc_driver *o, const struct odbc_query *query);
-/* The rows of the last odbc_driver_fetch; 0 at the end of the result. */
+void odbc_driver_set_query(struct odbc_driver *o, const struct odbc_query *query);
+/* The number of rows from the last odbc_driver_fetch; 0 at the end of the result. */
 size_t odbc_driver_count(const struct odbc_driver *o);
-/* Valid until the next call. */
+/* The values of one of those rows, valid until the next call. */
 const struct odbc_value *odbc_driver_row(struct odbc_driver *o, size_t row);
 /* As of the last odbc_driver_read_info. */
 const struct odbc_info *odbc_driver_info(const struct odbc_driver *o);
@@ -43,8 +45,8 @@ enum {
     ODBC_CANCEL_AFTER_MS = 100
 };
 
-/* After odbc_driver_abandon, another thread may call this during any of the above. It
- * does nothing, and returns false, unless the driver has been waiting for the server for
- * ODBC_CANCEL_AFTER_MS. */
+/* Cancels the call in progress. After odbc_driver_abandon, another thread may call this during
+ * any of the above. Does nothing, and returns false, unless the driver has been waiting for the
+ * server for ODBC_CANCEL_AFTER_MS. */
 bool odbc_driver_cancel(struct odbc_driver *o);
 void odbc_driver_free(struct odbc_driver *o);

@@ -12,10 +12,10 @@ size_t tuple_begin(struct buf *tuple)
     return tuple->size += HEAD_BYTES;
 }
 
-void tuple_end(struct buf *tuple, size_t begun, enum db_value_form form)
+void tuple_end(struct buf *tuple, size_t data_start, enum db_value_form form)
 {
-    uint8_t *head = tuple->data + begun - HEAD_BYTES;
-    size_t size = tuple->size - begun;
+    uint8_t *head = tuple->data + data_start - HEAD_BYTES;
+    size_t size = tuple->size - data_start;
     head[0] = (uint8_t)form;
     for (int i = HEAD_BYTES - 1; i > 0; i--, size >>= 8)
         head[i] = (uint8_t)size;
@@ -23,9 +23,9 @@ void tuple_end(struct buf *tuple, size_t begun, enum db_value_form form)
 
 void tuple_add(struct buf *tuple, struct db_value value)
 {
-    size_t begun = tuple_begin(tuple);
+    size_t data_start = tuple_begin(tuple);
     buf_add_span(tuple, value.data);
-    tuple_end(tuple, begun, value.form);
+    tuple_end(tuple, data_start, value.form);
 }
 
 struct db_value tuple_take(struct span *tuple)

@@ -11,9 +11,9 @@ enum db_value_form {
     DB_VALUE_TEXT,
     DB_VALUE_NUMBER,
     DB_VALUE_BYTES,
-    /* These two are only given to a database, to compare a column with. */
-    DB_VALUE_HELD_TEXT, /* the column has it in the character set of db_held_charset */
-    DB_VALUE_CHAR,      /* a text that is compared without its trailing blanks */
+    /* These two are never read from a database. They are only compared with a column. */
+    DB_VALUE_ACTUAL_TEXT, /* a text that the column stores in its db_actual_charset */
+    DB_VALUE_CHAR,        /* a text that is compared without its trailing blanks */
 };
 
 struct db_value {
@@ -22,8 +22,9 @@ struct db_value {
 };
 
 void tuple_add(struct buf *tuple, struct db_value value);
-/* For a value that is written in place: what is appended between these two calls is its data. */
+/* Add a value in place: what is appended to tuple between the two calls is its data. Pass the
+ * result of tuple_begin as data_start. */
 size_t tuple_begin(struct buf *tuple);
-void tuple_end(struct buf *tuple, size_t begun, enum db_value_form form);
+void tuple_end(struct buf *tuple, size_t data_start, enum db_value_form form);
 /* Takes the first value off a tuple that is not empty. */
 struct db_value tuple_take(struct span *tuple);

@@ -21,42 +21,42 @@ enum {
     SET_MEMBERS = 64,
 };
 
-static bool accept(struct input *c, char expected)
+static bool skip_byte(struct input *in, char expected)
 {
-    return c->left > 0 && *c->at == (uint8_t)expected && input_skip(c, 1);
+    return in->left > 0 && *in->at == (uint8_t)expected && input_skip(in, 1);
 }
 
-static struct span digits(struct input *c)
+static struct span read_digits(struct input *in)
 {
-    struct span run = { c->at, 0 };
-    for (; c->left > 0 && *c->at >= '0' && *c->at <= '9'; c->at++, c->left--)
+    struct span run = { in->at, 0 };
+    for (; in->left > 0 && *in->at >= '0' && *in->at <= '9'; in->at++, in->left--)
         run.size++;
     return run;
 }
 
-static bool field(struct input *c, unsigned *value)
+static bool read_unsigned(struct input *in, unsigned *value)
 {
-    struct span run = digits(c);
+    struct span run = read_digits(in);
     *value = 0;
     for (size_t i = 0; i < run.size; i++)
         *value = *value * 10 + (unsigned)(run.data[i] - '0');
     return run.size > 0 && run.size <= MAX_FIELD_DIGITS;
 }
 
-/* Returns whether the sign is a minus. */
-static bool sign(struct input *c)
+/* Skips a sign, if there is one. Returns whether it is a minus. */
+static bool read_minus_sign(struct input *in)
 {
-    return !accept(c, '+') && accept(c, '-');
+    return !skip_byte(in, '+') && skip_byte(in, '-');
 }
 
 static struct input without_blanks(struct span text)
 {
-    struct input c = input_over(text);
-    while (accept(&c, ' '))
+    struct input in = input_over(text);
+    while (skip_byte(&in, ' '))
         continue;
-    while (c.left > 0 && c.at[c.left - 1] == ' ')
-        c.left--;
-    return c;
+    while (in.left > 0 && in.at[in.left - 1] == ' ')
+        in.left--;
+    return in;
 }
 
 struct numeral {
@@ -72,22 +72,24 @@ static uint8_t digit_at(const struct numeral *n, ptrdiff_t index)
     return i < n->whole.size ? n->whole.data[i] : n->fraction.data[i - n->whole.size];
 }
 
+/* Each add_ function that returns a bool appends an exact value, or returns false, having
+ * appended nothing, if it cannot read its argument. */
 static bool add_number(struct buf *out, struct span text)
 {
-    struct input c = without_blanks(text);
-    bool negative = sign(&c);
-    struct numeral n = { .whole = digits(&c) };
-    if (accept(&c, '.'))
-        n.fraction = digits(&c);
+    struct input in = without_blanks(text);
+    bool negative = read_minus_sign(&in);
+    struct numeral n = { .whole = read_digits(&in) };
+    if (skip_byte(&in, '.'))
+        n.fraction = read_digits(&in);
     ptrdiff_t point = (ptrdiff_t)n.whole.size, first = 0, end = point + (ptrdiff_t)n.fraction.size;
-    if (accept(&c, 'e') || accept(&c, 'E')) {
-        bool down = sign(&c);
+    if (skip_byte(&in, 'e') || skip_byte(&in, 'E')) {
+        bool negative_exponent = read_minus_sign(&in);
         unsigned exponent;
-        if (!field(&c, &exponent) || exponent > MAX_EXPONENT)
+        if (!read_unsigned(&in, &exponent) || exponent > MAX_EXPONENT)
             return false;
-        point += down ? -(ptrdiff_t)exponent : (ptrdiff_t)exponent;
+        point += negative_exponent ? -(ptrdiff_t)exponent : (ptrdiff_t)exponent;
     }
-    if (c.left > 0 || end == 0)
+    if (in.left > 0 || end == 0)
         return false;
     while (first < end && digit_at(&n, first) == '0')
         first++;
@@ -141,13 +143,13 @@ static bool add_boolean(struct buf *out, struct span text)
 static bool parse_any_real(struct span text, double *value)
 {
     char copy[FLOAT_MAX_TEXT + 1], *end;
-    struct input c = without_blanks(text);
-    if (c.left == 0 || c.left >= sizeof copy)
+    struct input in = without_blanks(text);
+    if (in.left == 0 || in.left >= sizeof copy)
         return false;
-    memcpy(copy, c.at, c.left);
-    copy[c.left] = '\0';
+    memcpy(copy, in.at, in.left);
+    copy[in.left] = '\0';
     *value = strtod(copy, &end);
-    return end == copy + c.left && !strpbrk(copy, "xX");
+    return end == copy + in.left && !strpbrk(copy, "xX");
 }
 
 static bool parse_real(struct span text, double *value)
@@ -186,9 +188,9 @@ static bool add_float(struct buf *out, struct span text, bool six_digits)
     return true;
 }
 
-static bool is_zero(const struct time_of_day *r)
+static bool is_midnight(const struct time_of_day *time)
 {
-    return r->hour == 0 && r->minute == 0 && r->second == 0 && r->fraction.size == 0;
+    return time->hour == 0 && time->minute == 0 && time->second == 0 && time->fraction.size == 0;
 }
 
 static void add_field(struct buf *out, const char *before, unsigned value, unsigned width)
@@ -201,37 +203,38 @@ static void add_field(struct buf *out, const char *before, unsigned value, unsig
     out->size += width;
 }
 
-static void add_time_of_day(struct buf *out, const char *before, const struct time_of_day *r)
+static void add_time_of_day(struct buf *out, const char *before, const struct time_of_day *time)
 {
-    add_field(out, before, r->hour, 2);
-    add_field(out, ":", r->minute, 2);
-    add_field(out, ":", r->second, 2);
-    if (r->fraction.size > 0)
+    add_field(out, before, time->hour, 2);
+    add_field(out, ":", time->minute, 2);
+    add_field(out, ":", time->second, 2);
+    if (time->fraction.size > 0)
         buf_add_byte(out, '.');
-    buf_add_span(out, r->fraction);
+    buf_add_span(out, time->fraction);
 }
 
 static bool add_time(struct buf *out, struct span text)
 {
-    struct input c = without_blanks(text);
-    struct time_of_day r;
-    bool negative = sign(&c);
-    if (!datetime_parse_time(input_rest(&c), &r))
+    struct input in = without_blanks(text);
+    struct time_of_day time;
+    bool negative = read_minus_sign(&in);
+    if (!datetime_parse_time(input_rest(&in), &time))
         return false;
-    add_time_of_day(out, negative && !is_zero(&r) ? "-" : "", &r);
-    if (r.has_offset) {
-        add_field(out, r.offset < 0 ? " -" : " +", (unsigned)abs(r.offset) / 3600, 2);
-        add_field(out, ":", (unsigned)abs(r.offset) / 60 % 60, 2);
+    add_time_of_day(out, negative && !is_midnight(&time) ? "-" : "", &time);
+    if (time.has_offset) {
+        add_field(out, time.offset < 0 ? " -" : " +", (unsigned)abs(time.offset) / 3600, 2);
+        add_field(out, ":", (unsigned)abs(time.offset) / 60 % 60, 2);
     }
     return true;
 }
 
 static int32_t offset_at(struct time_zone *zone, int64_t utc)
 {
-    return zone ? timezone_offset(zone, utc < 0            ? 0
-                                        : utc > UINT32_MAX ? UINT32_MAX
-                                                           : (uint32_t)utc)
-                : 0;
+    if (!zone)
+        return 0;
+    if (utc < 0)
+        utc = 0;
+    return timezone_offset(zone, utc > UINT32_MAX ? UINT32_MAX : (uint32_t)utc);
 }
 
 /* A date that the calendar lacks, such as MySQL's zero date, is in no zone and stays as it is. */
@@ -252,33 +255,33 @@ static void change_zone(struct datetime *t, const struct value_syntax *syntax)
 
 static bool add_datetime(struct buf *out, struct span text, const struct value_syntax *syntax)
 {
-    struct input c = without_blanks(text);
+    struct input in = without_blanks(text);
     struct datetime t;
-    if (!datetime_parse(input_rest(&c), &t))
+    if (!datetime_parse(input_rest(&in), &t))
         return false;
     if (t.time.has_offset || syntax->from_zone != syntax->to_zone)
         change_zone(&t, syntax);
     add_field(out, "", t.date.year, 4);
     add_field(out, "-", t.date.month, 2);
     add_field(out, "-", t.date.day, 2);
-    if (!is_zero(&t.time))
+    if (!is_midnight(&t.time))
         add_time_of_day(out, " ", &t.time);
     return true;
 }
 
-/* Takes a JSON string, a number, or any one byte. Sets *is_number. */
-static struct span take_json_token(struct input *c, bool *is_number)
+/* Reads a JSON string, a number, or any one byte. Sets *is_number. */
+static struct span read_json_token(struct input *in, bool *is_number)
 {
-    const uint8_t *start = c->at;
+    const uint8_t *start = in->at;
     *is_number = *start == '-' || isdigit(*start);
     size_t size = 1;
-    while (*is_number && size < c->left && start[size] && strchr("0123456789+-.eE", start[size]))
+    while (*is_number && size < in->left && start[size] && strchr("0123456789+-.eE", start[size]))
         size++;
-    for (bool open = *start == '"'; open && size < c->left; size++) {
+    for (bool open = *start == '"'; open && size < in->left; size++) {
         open = start[size] != '"';
-        size += start[size] == '\\' && size + 1 < c->left;
+        size += start[size] == '\\' && size + 1 < in->left;
     }
-    *c = (struct input){ start + size, c->left - size };
+    *in = (struct input){ start + size, in->left - size };
     return (struct span){ start, size };
 }
 
@@ -303,8 +306,8 @@ static bool add_json(struct buf *out, struct span text)
 {
     struct buf numbers = { 0 }, document = { 0 };
     bool is_number;
-    for (struct input c = input_over(text); c.left > 0;) {
-        struct span token = take_json_token(&c, &is_number);
+    for (struct input in = input_over(text); in.left > 0;) {
+        struct span token = read_json_token(&in, &is_number);
         if (!is_number) {
             buf_add_span(&document, token);
             continue;
@@ -318,8 +321,8 @@ static bool add_json(struct buf *out, struct span text)
     bool valid = value != NULL;
     char *sorted =
         valid ? xcheck(json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT | JSON_SORT_KEYS)) : NULL;
-    for (struct input c = input_over(span_of(sorted)); c.left > 0;) {
-        struct span token = take_json_token(&c, &is_number);
+    for (struct input in = input_over(span_of(sorted)); in.left > 0;) {
+        struct span token = read_json_token(&in, &is_number);
         uint64_t offset;
         if (is_number && number_parse(token, &offset) && offset < numbers.size)
             token = span_of((const char *)numbers.data + offset);

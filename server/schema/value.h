@@ -49,8 +49,8 @@ struct value_syntax {
  * type's domain. Its range and its precision are not checked. */
 bool value_exact(struct buf *out, const struct type *type, struct span text,
                  const struct value_syntax *syntax);
-/* Appends Infinity, -Infinity or NaN, which value_exact refuses. Returns false for any other text.
- */
+/* If text is an infinity or a NaN, which value_exact refuses, appends Infinity, -Infinity or NaN
+ * and returns true. */
 bool value_non_finite(struct buf *out, struct span text);
 
 /* Whether text is a decimal number, with or without an exponent. */

@@ -8,15 +8,15 @@
 struct compare_pass {
     struct table_pair *pair;
     struct scratch_db *scratch_db;
-    /* Told now and then how many of the source's rows are behind. */
-    void (*advance)(const struct table_pair *p, uint64_t rows);
+    /* Called now and then with the number of rows that have been read. */
+    void (*on_progress)(const struct table_pair *p, uint64_t rows);
 };
 
-/* Sets the pair's number of rows on that side. */
-MUST_CHECK bool compare_count(const struct compare_pass *s, enum verify_role role,
+/* Counts the rows on one side into the pair's rows[role]. */
+MUST_CHECK bool compare_count(const struct compare_pass *pass, enum verify_role role,
                               struct error *err);
-/* Makes candidates of that many random keys of each side. The pair has a key, and has been counted
- * to have more rows than that on a side. */
-MUST_CHECK bool compare_sample(const struct compare_pass *s, uint64_t size, struct error *err);
+/* Makes candidates of `size` random keys of each side. The pair must have a key, and
+ * compare_count must have counted both sides. */
+MUST_CHECK bool compare_sample(const struct compare_pass *pass, uint64_t size, struct error *err);
 /* Makes a candidate of each key whose rows differ, and counts the rows. */
-MUST_CHECK bool compare_all(const struct compare_pass *s, struct error *err);
+MUST_CHECK bool compare_all(const struct compare_pass *pass, struct error *err);

@@ -117,9 +117,10 @@ void mapping_clear(struct mapping *m)
     *m = (struct mapping){ 0 };
 }
 
-/* The text between two stars is taken at its first place, which leaves the most for the rest. */
-static bool matches(const char *pattern, const char *name,
-                    int (*compare)(const char *, const char *, size_t))
+/* Whether name matches pattern. The text between two stars is matched at its first occurrence,
+ * which leaves the most for the rest. */
+static bool glob_matches(const char *pattern, const char *name,
+                         int (*compare)(const char *, const char *, size_t))
 {
     size_t size = strcspn(pattern, STAR);
     if (compare(pattern, name, size + !pattern[size]) != 0)
@@ -136,17 +137,17 @@ static bool matches(const char *pattern, const char *name,
     return true;
 }
 
-static bool fits(const struct mapping_rule *r, struct table_name name)
+static bool rule_matches(const struct mapping_rule *r, struct table_name name)
 {
-    return matches(r->from.at[0], name.schema, strncmp) &&
-           matches(r->from.at[1], name.table, strncmp);
+    return glob_matches(r->from.at[0], name.schema, strncmp) &&
+           glob_matches(r->from.at[1], name.table, strncmp);
 }
 
-static const struct mapping_rule *find(const struct mapping *m, enum rule_kind kind,
-                                       struct table_name name)
+static const struct mapping_rule *find_rule(const struct mapping *m, enum rule_kind kind,
+                                            struct table_name name)
 {
     for (size_t i = 0; i < m->count; i++) {
-        if (m->rules[i].kind == kind && fits(&m->rules[i], name))
+        if (m->rules[i].kind == kind && rule_matches(&m->rules[i], name))
             return &m->rules[i];
     }
     return NULL;
@@ -170,17 +171,17 @@ bool mapping_has_choices(const struct mapping *m)
 
 bool mapping_chooses(const struct mapping *m, struct table_name source)
 {
-    return find(m, RULE_CHOICE, source);
+    return find_rule(m, RULE_CHOICE, source);
 }
 
 bool mapping_has_rule(const struct mapping *m, struct table_name source)
 {
-    return find(m, RULE_TABLE, source);
+    return find_rule(m, RULE_TABLE, source);
 }
 
 bool mapping_table(const struct mapping *m, struct table_name source, char **schema, char **table)
 {
-    const struct mapping_rule *r = find(m, RULE_TABLE, source);
+    const struct mapping_rule *r = find_rule(m, RULE_TABLE, source);
     if (r && r->to.count == 0)
         return false;
     *schema = r && r->to.count == 2 ? expand(r->to.at[0], source.schema) : NULL;
@@ -193,8 +194,8 @@ char *mapping_column(struct mapping *m, struct table_name source, const char *co
     const struct mapping_rule *first = NULL;
     for (size_t i = 0; i < m->count; i++) {
         struct mapping_rule *r = &m->rules[i];
-        if (r->kind != RULE_COLUMN || !fits(r, source) ||
-            !matches(r->from.at[2], column, strncasecmp))
+        if (r->kind != RULE_COLUMN || !rule_matches(r, source) ||
+            !glob_matches(r->from.at[2], column, strncasecmp))
             continue;
         r->column_seen = true;
         first = first ? first : r;
@@ -204,15 +205,15 @@ char *mapping_column(struct mapping *m, struct table_name source, const char *co
 
 size_t mapping_key(const struct mapping *m, struct table_name source, char ***columns)
 {
-    const struct mapping_rule *r = find(m, RULE_KEY, source);
+    const struct mapping_rule *r = find_rule(m, RULE_KEY, source);
     *columns = r ? r->to.at : NULL;
     return r ? r->to.count : 0;
 }
 
-void mapping_note_table(struct mapping *m, struct table_name source)
+void mapping_record_table(struct mapping *m, struct table_name source)
 {
     for (size_t i = 0; i < m->count; i++)
-        m->rules[i].table_seen |= fits(&m->rules[i], source);
+        m->rules[i].table_seen |= rule_matches(&m->rules[i], source);
 }
 
 bool mapping_check_tables(const struct mapping *m, struct error *err)
@@ -232,7 +233,7 @@ bool mapping_check_columns(const struct mapping *m, struct table_name source, st
 {
     for (size_t i = 0; i < m->count; i++) {
         const struct mapping_rule *r = &m->rules[i];
-        if (r->kind == RULE_COLUMN && !r->column_seen && fits(r, source) &&
+        if (r->kind == RULE_COLUMN && !r->column_seen && rule_matches(r, source) &&
             !strchr(r->from.at[0], *STAR) && !strchr(r->from.at[1], *STAR))
             return error_set(err, "\"%s\" names no column of the source", r->text);
     }

@@ -1,10 +1,10 @@
-/* mapping.h: which table and column of the target holds which of the source.
+/* mapping.h: the rules of --map and --key, which say where the target has each table and column.
  *
  *     DATABASE.TABLE=[SCHEMA.]TABLE     DATABASE.TABLE.COLUMN=COLUMN
  *
  * On the left a * stands for any text. On the right it stands for the source's whole name, and
- * nothing at all leaves the table or the column out. The first rule that fits holds. A name in
- * double quotes or backticks may hold any character. */
+ * an empty right side leaves the table or the column out. The first rule that matches applies. A
+ * name in double quotes or backticks may contain any character. */
 #pragma once
 
 #include "base/error.h"
@@ -32,12 +32,14 @@ bool mapping_has_rule(const struct mapping *m, struct table_name source);
 bool mapping_table(const struct mapping *m, struct table_name source, char **schema, char **table);
 /* The caller frees the result, which is NULL if the column is left out. */
 char *mapping_column(struct mapping *m, struct table_name source, const char *column);
-/* The names stay the mapping's. Returns 0 if no key was given. */
+/* Sets *columns to the names that --key gives, which belong to m. Returns their number, or 0 if
+ * no key was given. */
 size_t mapping_key(const struct mapping *m, struct table_name source, char ***columns);
 
-/* These fail for a name that looks mistyped. The first is for when every table of the source has
- * been noted, and the second for when each column of a table has been asked for. */
-void mapping_note_table(struct mapping *m, struct table_name source);
+/* The two checks fail for a rule that has matched nothing, and so looks mistyped. Call
+ * mapping_check_tables after mapping_record_table for every table of the source, and
+ * mapping_check_columns after mapping_column for every column of a table. */
+void mapping_record_table(struct mapping *m, struct table_name source);
 MUST_CHECK bool mapping_check_tables(const struct mapping *m, struct error *err);
 MUST_CHECK bool mapping_check_columns(const struct mapping *m, struct table_name source,
                                       struct error *err);

@@ -31,7 +31,8 @@ static struct value_syntax syntax_for(const struct normalizer *n, enum verify_ro
         .from_zone = instant ? NULL : n->options->zone,
         .to_zone = both ? NULL : n->options->zone,
         .base_two = own->kind == TYPE_BITS && dialect == DIALECT_POSTGRESQL,
-        .six_digit_floats = n->options->sql_values,
+        /* Like SELECT, the stream gives a FLOAT(M,D) all its decimals. */
+        .six_digit_floats = n->options->sql_values && !n->type->has_scale,
     };
     /* Where digits could be a label or the number of one, they are what the stream sent. */
     if (!type_has_labels(own))
@@ -51,12 +52,13 @@ struct normalizer normalizer_for(struct db_conn *const conns[ROLES], const struc
     n.domain = value_domain(n.type);
     for (enum verify_role role = SOURCE; role < ROLES; role++) {
         n.syntax[role] = syntax_for(&n, role, conns[role]->dialect);
-        n.held[role] = db_held_charset(conns[role], n.columns[role]);
+        n.actual[role] = db_actual_charset(conns[role], n.columns[role]);
     }
     return n;
 }
 
-/* A float in the copy of something wider stands for its shortest digits. */
+/* Where the copy stores a DOUBLE or a DECIMAL as a float, the float stands for its shortest
+ * digits. */
 static bool add_widened_float(struct buf *out, const struct normalizer *n, enum verify_role role,
                               struct span text)
 {
@@ -68,7 +70,8 @@ static bool add_widened_float(struct buf *out, const struct normalizer *n, enum 
     return good;
 }
 
-/* Returns false if the value is to stay as it is. */
+/* Appends the exact value. Returns false, having appended nothing, if the value is to be
+ * compared as it is. */
 static bool add_exact(struct buf *out, const struct normalizer *n, enum verify_role role,
                       struct db_value value)
 {
@@ -89,29 +92,29 @@ static void trim(struct buf *out, size_t start, uint8_t padding)
 void normalize_value(struct buf *tuple, const struct normalizer *n, enum verify_role role,
                      struct db_value value)
 {
-    size_t begun = tuple_begin(tuple);
+    size_t data_start = tuple_begin(tuple);
     if (value.form == DB_VALUE_NULL) {
-        tuple_end(tuple, begun, DB_VALUE_NULL);
+        tuple_end(tuple, data_start, DB_VALUE_NULL);
         return;
     }
     while (type_of(n, role)->kind == TYPE_CHAR && value.data.size > 0 &&
            value.data.data[value.data.size - 1] == ' ')
         value.data.size--;
     struct buf scratch = { 0 };
-    if (n->held[role])
-        value.data = mysql_charset_reinterpret(n->held[role], value.data, &scratch);
+    if (n->actual[role])
+        value.data = mysql_charset_reinterpret(n->actual[role], value.data, &scratch);
     bool real = either(n, TYPE_FLOAT) || either(n, TYPE_DOUBLE);
     if (!add_exact(tuple, n, role, value) && !(real && value_non_finite(tuple, value.data)))
         buf_add_span(tuple, value.data);
     buf_free(&scratch);
     if (either(n, TYPE_CHAR))
-        trim(tuple, begun, ' ');
+        trim(tuple, data_start, ' ');
     if (either(n, TYPE_BINARY))
-        trim(tuple, begun, '\0');
-    tuple_end(tuple, begun, n->domain == DOMAIN_BYTES ? DB_VALUE_BYTES : DB_VALUE_TEXT);
+        trim(tuple, data_start, '\0');
+    tuple_end(tuple, data_start, n->domain == DOMAIN_BYTES ? DB_VALUE_BYTES : DB_VALUE_TEXT);
 }
 
-/* Gives what was written from `start` on that many decimals, if it has fewer. */
+/* Pads the number or time that begins at out->data[start] with zeros, to `scale` decimals. */
 static void pad_fraction(struct buf *out, size_t start, unsigned scale)
 {
     const uint8_t *point = memchr(out->data + start, '.', out->size - start);
@@ -122,7 +125,7 @@ static void pad_fraction(struct buf *out, size_t start, unsigned scale)
         buf_add_byte(out, '0');
 }
 
-/* The text forms are the stream's, one with no needless zero, and that of ISO 8601. */
+/* text_form 0 is the stream's form, 1 has no trailing zeros, and 2 is that of ISO 8601. */
 static void write_datetime(struct buf *out, const struct normalizer *n, enum verify_role role,
                            struct span text, int text_form)
 {
@@ -192,15 +195,15 @@ static enum db_value_form write_text_form(struct buf *out, const struct normaliz
     while (form == DB_VALUE_BYTES && padded->kind == TYPE_BINARY &&
            out->size - start < padded->length)
         buf_add_byte(out, 0);
-    return n->held[role] ? DB_VALUE_HELD_TEXT : form;
+    return n->actual[role] ? DB_VALUE_ACTUAL_TEXT : form;
 }
 
 void normalize_add_text_form(struct buf *tuple, const struct normalizer *n, enum verify_role role,
                              struct db_value value, int text_form)
 {
-    size_t begun = tuple_begin(tuple);
+    size_t data_start = tuple_begin(tuple);
     enum db_value_form form = DB_VALUE_NULL;
     if (value.form != DB_VALUE_NULL)
         form = write_text_form(tuple, n, role, value.data, text_form);
-    tuple_end(tuple, begun, form);
+    tuple_end(tuple, data_start, form);
 }

@@ -25,11 +25,11 @@ struct normalizer {
     const struct column *columns[ROLES];
     const struct normalize_options *options;
 
-    /* Derived from those. */
-    const struct type *type; /* as which both sides' values are read */
+    /* Derived from columns and options. */
+    const struct type *type; /* both sides' values are read as this type */
     enum value_domain domain;
     struct value_syntax syntax[ROLES];
-    const struct mysql_charset *held[ROLES]; /* see db_held_charset */
+    const struct mysql_charset *actual[ROLES]; /* see db_actual_charset */
 };
 
 /* The columns and options must outlive the result. */
@@ -45,7 +45,8 @@ enum {
     NORMALIZE_TEXT_FORMS = 3
 };
 
-/* The reverse, to look a key up: appends what the side would hold. A copy that keeps a number, a
- * time or a label as text may do so in several text forms, which are numbered from 0. */
+/* The reverse of normalize_value, to look a key up: appends to tuple what that side would store
+ * for a normalized value. A copy that stores a number, a time or a label as text may do so in
+ * any of NORMALIZE_TEXT_FORMS forms, and text_form chooses one, counted from 0. */
 void normalize_add_text_form(struct buf *tuple, const struct normalizer *n, enum verify_role role,
                              struct db_value value, int text_form);

@@ -7,14 +7,14 @@
 
 struct other_table {
     struct table_pair pair;
-    bool passes;
-    bool copy_sought, described;
+    bool included;
+    bool copy_identified, described;
     struct buf copy; /* from table_pair_identify_copy */
 };
 
-void other_tables_add(struct other_tables *o, const struct table_pair *p, bool passes)
+void other_tables_add(struct other_tables *o, const struct table_pair *p, bool included)
 {
-    struct other_table t = { .passes = passes };
+    struct other_table t = { .included = included };
     for (enum verify_role role = SOURCE; role < ROLES; role++) {
         t.pair.conns[role] = p->conns[role];
         t.pair.tables[role] = db_table_named(p->tables[role].def.schema, p->tables[role].def.name);
@@ -69,33 +69,34 @@ static bool has_key_of(const struct db_table *table, const struct table_pair *p)
     return table->key.count == p->key_count;
 }
 
-/* copy identifies p's. A table that the source does not describe has no key, and so is no shard. */
+/* Sets *is_possible if t may be a shard of p. `copy` is from table_pair_identify_copy for p. A
+ * table that the source cannot describe has no key, and so is no shard. */
 static bool may_be_shard(struct other_table *t, const struct table_pair *p, struct span copy,
-                         bool *may, struct error *err)
+                         bool *is_possible, struct error *err)
 {
     struct db_conn *source = t->pair.conns[SOURCE];
     struct db_table *table = &t->pair.tables[SOURCE];
-    *may = false;
+    *is_possible = false;
     if (is_shard_of(p, &table->def) || is_copy_of(p, &table->def))
         return true;
-    if (!t->copy_sought && !table_pair_identify_copy(&t->pair, &t->copy, err))
+    if (!t->copy_identified && !table_pair_identify_copy(&t->pair, &t->copy, err))
         return false;
-    t->copy_sought = true;
+    t->copy_identified = true;
     bool same_copy = span_equal(buf_span(&t->copy), copy);
-    if (!same_copy && (t->copy.size > 0 || !t->passes))
+    if (!same_copy && (t->copy.size > 0 || !t->included))
         return true;
     if (!t->described) {
         if (!source->ops->describe(source, table, err) && err->transient)
             return table_pair_prefix_error(SOURCE, err);
         t->described = true;
     }
-    *may = has_key_of(table, p) && (same_copy || has_columns_of(table, &p->tables[SOURCE]));
+    *is_possible = has_key_of(table, p) && (same_copy || has_columns_of(table, &p->tables[SOURCE]));
     return true;
 }
 
 /* Reads the table as a shard that has only p's key. */
 static bool search_table(const struct db_table *table, const struct table_pair *p,
-                         struct key_location *keys, size_t count, const struct db_table **holders,
+                         struct key_location *keys, size_t count, const struct db_table **owners,
                          struct error *err)
 {
     struct table_pair shard = {
@@ -113,7 +114,8 @@ static bool search_table(const struct db_table *table, const struct table_pair *
     }
     bool good = recheck_locate_keys(&shard, keys, count, err);
     for (size_t i = 0; i < count; i++) {
-        holders[i] = keys[i].shard && !holders[i] ? table : holders[i];
+        if (keys[i].shard && !owners[i])
+            owners[i] = table;
         keys[i].shard = NULL;
     }
     free(shard.columns[SOURCE]);
@@ -122,16 +124,18 @@ static bool search_table(const struct db_table *table, const struct table_pair *
 }
 
 bool other_tables_search(struct other_tables *o, const struct table_pair *p,
-                         struct key_location *keys, size_t count, const struct db_table **holders,
+                         struct key_location *keys, size_t count, const struct db_table **owners,
                          struct error *err)
 {
     struct buf copy = { 0 };
-    bool good = table_pair_identify_copy(p, &copy, err), may;
+    bool good = table_pair_identify_copy(p, &copy, err), is_possible;
     for (size_t i = 0; i < count; i++)
-        holders[i] = NULL;
-    for (struct other_table *t = o->all; good && t < o->all + o->count; t++)
-        good = may_be_shard(t, p, buf_span(&copy), &may, err) &&
-               (!may || search_table(&t->pair.tables[SOURCE], p, keys, count, holders, err));
+        owners[i] = NULL;
+    for (struct other_table *t = o->all; good && t < o->all + o->count; t++) {
+        good = may_be_shard(t, p, buf_span(&copy), &is_possible, err);
+        if (good && is_possible)
+            good = search_table(&t->pair.tables[SOURCE], p, keys, count, owners, err);
+    }
     buf_free(&copy);
     return good;
 }

@@ -4,7 +4,7 @@
  * table may be a shard if it has the key of the compared table, and
  *
  *     its name or a rule leads to the same copy, or
- *     it passes the filter, has the same columns, and the target has no copy of its own for it. */
+ *     the filter includes it, it has the same columns, and the target has no copy of it. */
 #pragma once
 
 #include "verify/recheck.h"
@@ -15,12 +15,13 @@ struct other_tables {
     size_t count;
 };
 
-/* Copies the connections and the names of p. passes says whether the table passes the filter. */
-void other_tables_add(struct other_tables *o, const struct table_pair *p, bool passes);
+/* Copies the connections and the names of p. `included` says whether the filter includes the
+ * table. */
+void other_tables_add(struct other_tables *o, const struct table_pair *p, bool included);
 void other_tables_clear(struct other_tables *o);
 
-/* Sets each of holders to a table that may be one more shard of p and has that key, or to NULL.
- * The tables stay o's. */
+/* Sets owners[i] to a table that may be one more shard of p and has keys[i], or to NULL. The
+ * tables belong to o. */
 MUST_CHECK bool other_tables_search(struct other_tables *o, const struct table_pair *p,
                                     struct key_location *keys, size_t count,
-                                    const struct db_table **holders, struct error *err);
+                                    const struct db_table **owners, struct error *err);

@@ -7,11 +7,12 @@
 #include "verify/ranges.h"
 
 enum {
-    BATCH_KEY_VALUES = 250, /* a query has that many parameters */
-    KEYLESS_BATCH = 20000,  /* each of these batches reads the whole table */
+    BATCH_KEY_VALUES = 250,  /* about this many parameters in one query */
+    WHOLE_READ_KEYS = 20000, /* in a batch for which a whole table is read */
     BATCH_BYTES = 8 << 20,
 };
 
+/* What one side has for one key. */
 struct observation {
     uint64_t rows;
     uint64_t *digests; /* of each column after the key, summed over the rows */
@@ -39,28 +40,29 @@ struct recheck_batch {
     struct buf scratch;
 };
 
-/* Whether the table that is being read has shown the key. */
-static bool is_found(const struct recheck_batch *b, const struct recheck_entry *d)
+/* Whether a row with the key of entry has been found in the table that is being read. */
+static bool is_found(const struct recheck_batch *b, const struct recheck_entry *entry)
 {
     if (b->role == TARGET)
-        return d->observed[TARGET].rows > 0;
-    return d->shard_count > 0 && d->shards[d->shard_count - 1] == b->shard;
+        return entry->observed[TARGET].rows > 0;
+    return entry->shard_count > 0 && entry->shards[entry->shard_count - 1] == b->shard;
 }
 
-static bool note_row(void *batch, const struct db_value *cells, struct error *err)
+static bool observe_row(void *batch, const struct db_value *cells, struct error *err)
 {
     (void)err;
     struct recheck_batch *b = batch;
     b->scratch.size = 0;
     table_pair_add_key(b->shard, b->role, cells, &b->scratch);
-    struct recheck_entry *d = map_get(&b->sought, buf_span(&b->scratch));
-    if (!d)
+    struct recheck_entry *entry = map_get(&b->sought, buf_span(&b->scratch));
+    if (!entry)
         return true;
-    if (b->role == SOURCE && !is_found(b, d)) {
-        d->shards = xrealloc(d->shards, d->shard_count + 1, sizeof(struct table_pair *));
-        d->shards[d->shard_count++] = b->shard;
+    if (b->role == SOURCE && !is_found(b, entry)) {
+        entry->shards =
+            xrealloc(entry->shards, entry->shard_count + 1, sizeof(struct table_pair *));
+        entry->shards[entry->shard_count++] = b->shard;
     }
-    struct observation *s = &d->observed[b->role];
+    struct observation *s = &entry->observed[b->role];
     s->rows++;
     s->values.size = 0;
     for (size_t i = 0, column = table_pair_key_width(b->pair); i < b->width; i++, column++) {
@@ -76,8 +78,9 @@ static bool note_row(void *batch, const struct db_value *cells, struct error *er
     return true;
 }
 
-/* Attempt 0 is the key as the side had it, if it did. The later ones are normalize_add_text_form's.
- */
+/* Replaces *key by the text with which to look a candidate up. For attempt 0 that is the key as
+ * the first pass read it on this side, and empty if it did not. Later attempts use the forms of
+ * normalize_add_text_form. */
 static void key_for_attempt(const struct recheck_batch *b, const struct recheck_candidate *s,
                             int attempt, struct buf *key)
 {
@@ -90,47 +93,63 @@ static void key_for_attempt(const struct recheck_batch *b, const struct recheck_
                                 attempt - 1);
 }
 
-/* Appends the key, unless it has been found, or sought in this text form. */
-static bool add_if_new(struct recheck_batch *b, const struct recheck_entry *d, int attempt,
+/* Appends the key of entry to keys and returns true, unless its row has been found, or an
+ * earlier attempt has used the same text. */
+static bool add_if_new(struct recheck_batch *b, const struct recheck_entry *entry, int attempt,
                        struct buf *keys)
 {
     struct buf key = { 0 };
-    key_for_attempt(b, &d->candidate, attempt, &key);
-    bool fresh = key.size > 0 && !is_found(b, d);
-    for (int earlier = 0; fresh && earlier < attempt; earlier++) {
-        key_for_attempt(b, &d->candidate, earlier, &b->scratch);
-        fresh = !span_equal(buf_span(&key), buf_span(&b->scratch));
+    key_for_attempt(b, &entry->candidate, attempt, &key);
+    bool is_new = key.size > 0 && !is_found(b, entry);
+    for (int earlier = 0; is_new && earlier < attempt; earlier++) {
+        key_for_attempt(b, &entry->candidate, earlier, &b->scratch);
+        is_new = !span_equal(buf_span(&key), buf_span(&b->scratch));
     }
-    if (fresh)
+    if (is_new)
         buf_add_span(keys, buf_span(&key));
     buf_free(&key);
-    return fresh;
+    return is_new;
 }
 
 static bool look_up(struct recheck_batch *b, struct recheck_entry *first, size_t count, int attempt,
                     struct error *err)
 {
     struct buf keys = { 0 };
-    for (struct recheck_entry *d = first; d < first + count; d++) {
-        if (add_if_new(b, d, attempt, &keys))
-            map_put(&b->sought, buf_span(&d->candidate.key), d);
+    for (struct recheck_entry *entry = first; entry < first + count; entry++) {
+        if (add_if_new(b, entry, attempt, &keys))
+            map_put(&b->sought, buf_span(&entry->candidate.key), entry);
     }
-    bool good = keys.size == 0 || ranges_find(b->shard, b->role, buf_span(&keys), note_row, b, err);
+    bool good =
+        keys.size == 0 || ranges_find(b->shard, b->role, buf_span(&keys), observe_row, b, err);
     map_clear(&b->sought, NULL);
     buf_free(&keys);
     if (good || !b->pair->conns[b->role]->type_error)
         return good;
-    /* A key that the side's types cannot hold is not there, but it fails the others' query. */
-    return count == 1 || (look_up(b, first, count / 2, attempt, err) &&
-                          look_up(b, first + count / 2, count - count / 2, attempt, err));
+    /* A key that does not fit the side's types is not there, but it fails the whole query. So
+     * the batch is halved until that key is alone. */
+    if (count == 1)
+        return true;
+    size_t half = count / 2;
+    return look_up(b, first, half, attempt, err) &&
+           look_up(b, first + half, count - half, attempt, err);
+}
+
+static bool is_read_whole(const struct table_pair *p)
+{
+    return p->key_count == 0 || p->ambiguous_keys;
+}
+
+static size_t batch_size(const struct table_pair *p)
+{
+    return is_read_whole(p) ? WHOLE_READ_KEYS : BATCH_KEY_VALUES / p->key_count + 1;
 }
 
 static bool read_whole(struct recheck_batch *b, struct error *err)
 {
-    struct ranges r = { .pair = b->shard, .role = b->role, .is_recheck = true };
-    for (struct recheck_entry *d = b->entries; d < b->entries + b->count; d++)
-        map_put(&b->sought, buf_span(&d->candidate.key), d);
-    bool good = ranges_next(&r, 1, err) && ranges_read(&r, note_row, b, err);
+    struct ranges r = { .pair = b->shard, .role = b->role, .whole = true, .is_recheck = true };
+    for (struct recheck_entry *entry = b->entries; entry < b->entries + b->count; entry++)
+        map_put(&b->sought, buf_span(&entry->candidate.key), entry);
+    bool good = ranges_next(&r, 1, err) && ranges_read(&r, observe_row, b, err);
     map_clear(&b->sought, NULL);
     ranges_free(&r);
     return good;
@@ -138,7 +157,7 @@ static bool read_whole(struct recheck_batch *b, struct error *err)
 
 static bool read_table(struct recheck_batch *b, struct error *err)
 {
-    if (b->pair->key_count == 0)
+    if (is_read_whole(b->pair))
         return read_whole(b, err);
     for (int attempt = 0; attempt <= NORMALIZE_TEXT_FORMS; attempt++) {
         if (!look_up(b, b->entries, b->count, attempt, err))
@@ -164,35 +183,37 @@ static uint64_t digest_of(const struct recheck_batch *b, const struct observatio
            s->rows;
 }
 
-/* candidate.lasting has a word for each column after the key, and a last one for the number of
- * rows: 0 where the sides agree, else a digest of what the target has. Only the digests that last
- * are kept. Returns whether any has. */
-static bool update_lasting(const struct recheck_batch *b, struct recheck_entry *d)
+/* Updates candidate.mismatches, which has a uint64_t for each column after the key, and a last
+ * one for the number of rows. Each is 0 where the sides agree, else a digest of what the target
+ * has. Returns true if some mismatches are the same as at the previous recheck, and then keeps
+ * only those. */
+static bool update_mismatches(const struct recheck_batch *b, struct recheck_entry *entry)
 {
-    const struct observation *source = &d->observed[SOURCE], *target = &d->observed[TARGET];
+    const struct observation *source = &entry->observed[SOURCE], *target = &entry->observed[TARGET];
     size_t size = (b->width + 1) * sizeof(uint64_t);
-    buf_reserve(&d->candidate.lasting, size);
-    uint64_t *now = xcalloc(1, size), *before = (void *)d->candidate.lasting.data;
+    buf_reserve(&entry->candidate.mismatches, size);
+    uint64_t *now = xcalloc(1, size), *before = (void *)entry->candidate.mismatches.data;
     if (source->rows != target->rows)
         now[b->width] = target->rows + 1;
     for (size_t i = 0; i < b->width && source->rows == target->rows; i++)
         now[i] = source->digests[i] == target->digests[i] ? 0 : target->digests[i] | 1;
-    bool lasted = false;
-    for (size_t i = 0; i <= b->width && d->candidate.rechecks > 0; i++) {
+    bool repeated = false;
+    for (size_t i = 0; i <= b->width && entry->candidate.rechecks > 0; i++) {
         before[i] = before[i] == now[i] ? now[i] : 0;
-        lasted |= before[i] != 0;
+        repeated |= before[i] != 0;
     }
-    if (!lasted)
+    if (!repeated)
         memcpy(before, now, size);
-    d->candidate.lasting.size = size;
+    entry->candidate.mismatches.size = size;
     free(now);
-    return lasted;
+    return repeated;
 }
 
-static enum verify_verdict verdict_of(const struct recheck_batch *b, const struct recheck_entry *d)
+static enum verify_verdict verdict_of(const struct recheck_batch *b,
+                                      const struct recheck_entry *entry)
 {
-    uint64_t source = d->observed[SOURCE].rows, target = d->observed[TARGET].rows;
-    if (d->shard_count > 1 && b->pair->key_count > 0)
+    uint64_t source = entry->observed[SOURCE].rows, target = entry->observed[TARGET].rows;
+    if (entry->shard_count > 1 && b->pair->key_count > 0)
         return VERDICT_COLLISION;
     if (source == target)
         return VERDICT_DIFFERS;
@@ -201,37 +222,40 @@ static enum verify_verdict verdict_of(const struct recheck_batch *b, const struc
     return source > 0 && b->pair->key_count > 0 ? VERDICT_DUPLICATE : VERDICT_EXTRA;
 }
 
-static bool remove_candidate(const struct recheck_batch *b, const struct recheck_entry *d,
+static bool remove_candidate(const struct recheck_batch *b, const struct recheck_entry *entry,
                              struct error *err)
 {
     b->recheck->pair->candidates--;
-    return scratch_db_remove(b->recheck->scratch_db, &d->candidate, err);
+    return scratch_db_remove(b->recheck->scratch_db, &entry->candidate, err);
 }
 
-static bool report_verdict(const struct recheck_batch *b, const struct recheck_entry *d,
+static bool report_verdict(const struct recheck_batch *b, const struct recheck_entry *entry,
                            enum verify_verdict verdict, struct error *err)
 {
-    const struct observation *source = &d->observed[SOURCE], *target = &d->observed[TARGET];
+    const struct observation *source = &entry->observed[SOURCE], *target = &entry->observed[TARGET];
     struct verify_difference found = { verdict,
-                                       &d->candidate,
+                                       &entry->candidate,
                                        { source->rows, target->rows },
-                                       d->shards,
-                                       d->shard_count,
+                                       entry->shards,
+                                       entry->shard_count,
                                        { buf_span(&source->values), buf_span(&target->values) },
-                                       (const void *)d->candidate.lasting.data };
-    b->recheck->pair->verdicts[verdict] += verdict == VERDICT_MISSING ? source->rows - target->rows
-                                           : verdict == VERDICT_EXTRA ? target->rows - source->rows
-                                                                      : 1;
+                                       (const void *)entry->candidate.mismatches.data };
+    uint64_t rows = 1;
+    if (verdict == VERDICT_MISSING)
+        rows = source->rows - target->rows;
+    else if (verdict == VERDICT_EXTRA)
+        rows = target->rows - source->rows;
+    b->recheck->pair->verdicts[verdict] += rows;
     return b->recheck->report(b->recheck->arg, b->recheck->pair, &found, err) &&
-           remove_candidate(b, d, err);
+           remove_candidate(b, entry, err);
 }
 
 /* MySQL prints a question mark for bytes that a character set does not define, and that text does
  * not find the row again. So the row's absence proves nothing. */
-static bool lookup_is_unreliable(const struct recheck_batch *b, const struct recheck_entry *d)
+static bool lookup_is_unreliable(const struct recheck_batch *b, const struct recheck_entry *entry)
 {
-    struct span rest = buf_span(&d->candidate.key_text[SOURCE]);
-    for (size_t i = 0; d->observed[SOURCE].rows == 0 && rest.size > 0; i++) {
+    struct span rest = buf_span(&entry->candidate.key_text[SOURCE]);
+    for (size_t i = 0; entry->observed[SOURCE].rows == 0 && rest.size > 0; i++) {
         const struct column *c = b->pair->columns[SOURCE][i];
         const char *charset = db_is_collated(c) ? c->type.charset : NULL;
         struct span text = tuple_take(&rest).data;
@@ -242,75 +266,79 @@ static bool lookup_is_unreliable(const struct recheck_batch *b, const struct rec
     return false;
 }
 
-static bool evaluate(const struct recheck_batch *b, struct recheck_entry *d, struct error *err)
+static bool decide_candidate(const struct recheck_batch *b, struct recheck_entry *entry,
+                             struct error *err)
 {
-    const struct recheck *l = b->recheck;
-    struct recheck_candidate *s = &d->candidate;
-    uint64_t source = digest_of(b, &d->observed[SOURCE]),
-             target = digest_of(b, &d->observed[TARGET]);
-    if (lookup_is_unreliable(b, d))
-        return report_verdict(b, d, VERDICT_UNSETTLED, err);
+    const struct recheck *recheck = b->recheck;
+    struct recheck_candidate *s = &entry->candidate;
+    uint64_t source = digest_of(b, &entry->observed[SOURCE]),
+             target = digest_of(b, &entry->observed[TARGET]);
+    if (lookup_is_unreliable(b, entry))
+        return report_verdict(b, entry, VERDICT_UNSETTLED, err);
     if (target == source || (s->rechecks > 0 && target == s->source_digest))
-        return remove_candidate(b, d, err);
-    s->repeats = update_lasting(b, d) ? s->repeats + 1 : 0;
+        return remove_candidate(b, entry, err);
+    s->repeats = update_mismatches(b, entry) ? s->repeats + 1 : 0;
     s->source_digest = source;
     s->rechecks++;
-    if (s->repeats >= l->repeats && !l->lagging)
-        return report_verdict(b, d, verdict_of(b, d), err);
-    return l->last ? report_verdict(b, d, VERDICT_UNSETTLED, err)
-                   : scratch_db_update(l->scratch_db, s, err);
+    if (s->repeats >= recheck->repeats && !recheck->lagging)
+        return report_verdict(b, entry, verdict_of(b, entry), err);
+    if (recheck->last)
+        return report_verdict(b, entry, VERDICT_UNSETTLED, err);
+    return scratch_db_update(recheck->scratch_db, s, err);
 }
 
 static void clear_batch(struct recheck_batch *b)
 {
-    for (struct recheck_entry *d = b->entries; d < b->entries + b->count; d++) {
-        recheck_candidate_free(&d->candidate);
-        free(d->shards);
+    for (struct recheck_entry *entry = b->entries; entry < b->entries + b->count; entry++) {
+        recheck_candidate_free(&entry->candidate);
+        free(entry->shards);
         for (enum verify_role role = SOURCE; role < ROLES; role++) {
-            free(d->observed[role].digests);
-            buf_free(&d->observed[role].values);
+            free(entry->observed[role].digests);
+            buf_free(&entry->observed[role].values);
         }
     }
     b->count = 0;
 }
 
-static bool fill_batch(struct recheck_batch *b, size_t most, int64_t *next, struct error *err)
+static bool fill_batch(struct recheck_batch *b, size_t max_keys, int64_t *next, struct error *err)
 {
-    for (size_t bytes = 0; b->count < most && bytes < BATCH_BYTES;) {
-        struct recheck_entry *d = &b->entries[b->count];
-        *d = (struct recheck_entry){ 0 };
-        if (!scratch_db_find(b->recheck->scratch_db, *next, b->pair->last_candidate, &d->candidate,
-                             err)) {
-            recheck_candidate_free(&d->candidate);
+    for (size_t bytes = 0; b->count < max_keys && bytes < BATCH_BYTES;) {
+        struct recheck_entry *entry = &b->entries[b->count];
+        *entry = (struct recheck_entry){ 0 };
+        if (!scratch_db_find(b->recheck->scratch_db, *next, b->pair->last_candidate,
+                             &entry->candidate, err)) {
+            recheck_candidate_free(&entry->candidate);
             return false;
         }
-        if (d->candidate.number == 0)
+        if (entry->candidate.number == 0)
             break;
         for (enum verify_role role = SOURCE; role < ROLES; role++)
-            d->observed[role].digests = xcalloc(b->width + 1, sizeof(uint64_t));
-        *next = d->candidate.number + 1;
-        bytes += 2 * d->candidate.key.size;
+            entry->observed[role].digests = xcalloc(b->width + 1, sizeof(uint64_t));
+        *next = entry->candidate.number + 1;
+        bytes += 2 * entry->candidate.key.size;
         b->count++;
     }
     return true;
 }
 
-bool recheck_candidates(const struct recheck *l, struct error *err)
+bool recheck_candidates(const struct recheck *recheck, struct error *err)
 {
-    const struct table_pair *p = l->pair;
+    const struct table_pair *p = recheck->pair;
     if (p->candidates == 0)
         return true;
-    size_t most = p->key_count ? BATCH_KEY_VALUES / p->key_count + 1 : KEYLESS_BATCH;
-    struct recheck_batch b = { .recheck = l,
+    size_t max_keys = batch_size(p);
+    struct recheck_batch b = { .recheck = recheck,
                                .pair = p,
                                .width = p->count - table_pair_key_width(p),
-                               .entries = xcalloc(most, sizeof *b.entries) };
+                               .entries = xcalloc(max_keys, sizeof *b.entries) };
     bool good = true;
-    for (int64_t next = p->first_candidate;
-         good && (good = fill_batch(&b, most, &next, err)) && b.count > 0; clear_batch(&b)) {
+    for (int64_t next = p->first_candidate; good; clear_batch(&b)) {
+        good = fill_batch(&b, max_keys, &next, err);
+        if (!good || b.count == 0)
+            break;
         good = read_side(&b, SOURCE, err) && read_side(&b, TARGET, err);
         for (size_t i = 0; good && i < b.count; i++)
-            good = evaluate(&b, &b.entries[i], err);
+            good = decide_candidate(&b, &b.entries[i], err);
     }
     clear_batch(&b);
     free(b.entries);
@@ -321,18 +349,18 @@ bool recheck_candidates(const struct recheck *l, struct error *err)
 bool recheck_locate_keys(const struct table_pair *p, struct key_location *keys, size_t count,
                          struct error *err)
 {
-    size_t most = BATCH_KEY_VALUES / p->key_count + 1;
-    struct recheck_batch b = { .pair = p, .entries = xcalloc(most, sizeof *b.entries) };
+    size_t max_keys = batch_size(p);
+    struct recheck_batch b = { .pair = p, .entries = xcalloc(max_keys, sizeof *b.entries) };
     bool good = true;
     for (; good && count > 0; keys += b.count, count -= b.count) {
-        b.count = count < most ? count : most;
+        b.count = count < max_keys ? count : max_keys;
         for (size_t i = 0; i < b.count; i++)
             b.entries[i] = (struct recheck_entry){ .candidate = keys[i].candidate };
         good = read_side(&b, SOURCE, err);
         for (size_t i = 0; i < b.count; i++) {
-            struct recheck_entry *d = &b.entries[i];
-            keys[i].shard = d->shard_count > 0 ? d->shards[0] : NULL;
-            free(d->shards);
+            struct recheck_entry *entry = &b.entries[i];
+            keys[i].shard = entry->shard_count > 0 ? entry->shards[0] : NULL;
+            free(entry->shards);
         }
     }
     free(b.entries);

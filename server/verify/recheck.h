@@ -1,8 +1,8 @@
-/* recheck.h: tells damage from lag, by reading each candidate again on both sides.
+/* recheck.h: tells real differences from lag, by reading each candidate again on both sides.
  *
- * A candidate is cleared once the target holds what the source holds, or held at the recheck
- * before. It differs if the target keeps one wrong value, or stays without the row, for a number of
- * rechecks in a row. So the caller lets the stream catch up between two rechecks. */
+ * A candidate is cleared once the target has what the source has, or had at the previous
+ * recheck. It differs if the target keeps one wrong value, or stays without the row, for a
+ * number of rechecks in a row. The caller lets the stream catch up between two rechecks. */
 #pragma once
 
 #include "verify/scratch_db.h"
@@ -18,26 +18,27 @@ struct verify_difference {
     uint64_t rows[ROLES];
     const struct table_pair *const *shards; /* those that have the key */
     size_t shard_count;
-    /* For VERDICT_DIFFERS. The tuples have the normalized values of the columns after the key, cut
-     * just after RECHECK_SHOWN_BYTES. wrong has an entry for each of those that is not 0 if it
-     * differs. */
+    /* For VERDICT_DIFFERS. The tuples have the normalized values of the columns after the key,
+     * cut just after RECHECK_SHOWN_BYTES. mismatches has an entry for each of those columns,
+     * which is not 0 if it differs. */
     struct span values[ROLES];
-    const uint64_t *wrong;
+    const uint64_t *mismatches;
 };
 
 struct recheck {
     struct table_pair *pair;
     struct scratch_db *scratch_db;
-    unsigned repeats; /* the rechecks after the first that it takes */
-    bool lagging;     /* the stream has not caught up, so this recheck can only clear */
-    bool last;        /* what it leaves is unsettled */
+    unsigned repeats; /* how often a mismatch must be seen again to be reported */
+    bool lagging;     /* the stream has not caught up, so no difference is certain */
+    bool last;        /* candidates that stay undecided are reported as unsettled */
     bool (*report)(void *arg, struct table_pair *p, const struct verify_difference *d,
                    struct error *err);
     void *arg;
 };
 
-/* Takes each candidate that it decides out of the scratch database, and counts it in the pair. */
-MUST_CHECK bool recheck_candidates(const struct recheck *l, struct error *err);
+/* Rechecks the pair's candidates once. Each that is decided is removed from the scratch
+ * database. If it differs, it is reported and counted in the pair's verdicts. */
+MUST_CHECK bool recheck_candidates(const struct recheck *recheck, struct error *err);
 
 struct key_location {
     struct recheck_candidate candidate; /* only its key and the source's text of it are used */

@@ -26,7 +26,7 @@ static const char schema[] =
     "CREATE TABLE repair (pair, in_source, key);"
     "CREATE INDEX repair_order ON repair (pair, in_source)";
 
-static const char *const texts[STATEMENTS] = {
+static const char *const statement_sql[STATEMENTS] = {
     [ADD_DIGEST] = "INSERT INTO digest VALUES (?, ?, ?, ?, ?)",
     [READ_DIGESTS] = "SELECT * FROM digest ORDER BY key",
     [CLEAR_DIGESTS] = "DELETE FROM digest",
@@ -47,7 +47,7 @@ struct scratch_db {
     int64_t last_number;
 };
 
-static bool fail(const struct scratch_db *s, struct error *err)
+static bool set_error(const struct scratch_db *s, struct error *err)
 {
     error_fatal(err, SCRATCH_DB_FAILED, "cannot use a temporary file: %s", sqlite3_errmsg(s->db));
     return error_hint(err, "Set TMPDIR to a directory with more room.");
@@ -59,10 +59,11 @@ struct scratch_db *scratch_db_open(struct error *err)
     bool good = sqlite3_open("", &s->db) == SQLITE_OK &&
                 sqlite3_exec(s->db, schema, NULL, NULL, NULL) == SQLITE_OK;
     for (size_t i = 0; good && i < STATEMENTS; i++)
-        good = sqlite3_prepare_v2(s->db, texts[i], -1, &s->statements[i], NULL) == SQLITE_OK;
+        good =
+            sqlite3_prepare_v2(s->db, statement_sql[i], -1, &s->statements[i], NULL) == SQLITE_OK;
     if (good)
         return s;
-    fail(s, err);
+    set_error(s, err);
     scratch_db_close(s);
     return NULL;
 }
@@ -82,7 +83,7 @@ void recheck_candidate_free(struct recheck_candidate *s)
     buf_free(&s->key);
     buf_free(&s->key_text[SOURCE]);
     buf_free(&s->key_text[TARGET]);
-    buf_free(&s->lasting);
+    buf_free(&s->mismatches);
 }
 
 static void bind_bytes(sqlite3_stmt *q, int parameter, struct span bytes)
@@ -109,15 +110,15 @@ static void copy_bytes(struct buf *to, sqlite3_stmt *q, int column)
     buf_add_span(to, bytes_at(q, column));
 }
 
-static bool finish(const struct scratch_db *s, sqlite3_stmt *q, struct error *err)
+static bool reset_statement(const struct scratch_db *s, sqlite3_stmt *q, struct error *err)
 {
-    return sqlite3_reset(q) == SQLITE_OK || fail(s, err);
+    return sqlite3_reset(q) == SQLITE_OK || set_error(s, err);
 }
 
-static bool perform(const struct scratch_db *s, sqlite3_stmt *q, struct error *err)
+static bool run_statement(const struct scratch_db *s, sqlite3_stmt *q, struct error *err)
 {
     sqlite3_step(q);
-    return finish(s, q, err);
+    return reset_statement(s, q, err);
 }
 
 bool scratch_db_add_digest(struct scratch_db *s, struct span key, struct key_digest digest,
@@ -127,7 +128,7 @@ bool scratch_db_add_digest(struct scratch_db *s, struct span key, struct key_dig
     bind_key(q, key, key_text);
     sqlite3_bind_int64(q, 4, digest.rows);
     sqlite3_bind_int64(q, 5, (int64_t)digest.digests);
-    return perform(s, q, err);
+    return run_statement(s, q, err);
 }
 
 /* Stores candidate unless sum is zero, and leaves both empty for the next key. */
@@ -139,7 +140,7 @@ static bool finish_key(struct scratch_db *s, struct recheck_candidate *candidate
         sqlite3_stmt *q = s->statements[ADD_CANDIDATE];
         bind_key(q, buf_span(&candidate->key), candidate->key_text);
         sqlite3_bind_int64(q, 4, ++s->last_number);
-        good = perform(s, q, err);
+        good = run_statement(s, q, err);
     }
     *sum = (struct key_digest){ 0 };
     candidate->key_text[SOURCE].size = candidate->key_text[TARGET].size = 0;
@@ -147,7 +148,7 @@ static bool finish_key(struct scratch_db *s, struct recheck_candidate *candidate
 }
 
 bool scratch_db_make_candidates(struct scratch_db *s, int64_t *first, int64_t *last,
-                                struct error *err)
+                                bool *ambiguous_keys, struct error *err)
 {
     sqlite3_stmt *q = s->statements[READ_DIGESTS];
     struct recheck_candidate candidate = { 0 };
@@ -160,14 +161,17 @@ bool scratch_db_make_candidates(struct scratch_db *s, int64_t *first, int64_t *l
             copy_bytes(&candidate.key, q, 0);
         }
         for (int role = SOURCE; role < ROLES; role++) {
+            struct span text = bytes_at(q, 1 + role);
             if (candidate.key_text[role].size == 0)
-                copy_bytes(&candidate.key_text[role], q, 1 + role);
+                buf_add_span(&candidate.key_text[role], text);
+            else if (text.size > 0 && !span_equal(text, buf_span(&candidate.key_text[role])))
+                *ambiguous_keys = true;
         }
         sum.rows += sqlite3_column_int64(q, 3);
         sum.digests += (uint64_t)sqlite3_column_int64(q, 4);
     }
-    good = finish(s, q, err) && good && finish_key(s, &candidate, &sum, err) &&
-           perform(s, s->statements[CLEAR_DIGESTS], err);
+    good = reset_statement(s, q, err) && good && finish_key(s, &candidate, &sum, err) &&
+           run_statement(s, s->statements[CLEAR_DIGESTS], err);
     *last = s->last_number;
     recheck_candidate_free(&candidate);
     return good;
@@ -188,9 +192,9 @@ bool scratch_db_find(struct scratch_db *s, int64_t first, int64_t last,
         found->rechecks = (unsigned)sqlite3_column_int(q, 4);
         found->repeats = (unsigned)sqlite3_column_int(q, 5);
         found->source_digest = (uint64_t)sqlite3_column_int64(q, 6);
-        copy_bytes(&found->lasting, q, 7);
+        copy_bytes(&found->mismatches, q, 7);
     }
-    return finish(s, q, err);
+    return reset_statement(s, q, err);
 }
 
 bool scratch_db_update(struct scratch_db *s, const struct recheck_candidate *candidate,
@@ -200,16 +204,16 @@ bool scratch_db_update(struct scratch_db *s, const struct recheck_candidate *can
     sqlite3_bind_int64(q, 1, candidate->rechecks);
     sqlite3_bind_int64(q, 2, candidate->repeats);
     sqlite3_bind_int64(q, 3, (int64_t)candidate->source_digest);
-    bind_bytes(q, 4, buf_span(&candidate->lasting));
+    bind_bytes(q, 4, buf_span(&candidate->mismatches));
     sqlite3_bind_int64(q, 5, candidate->number);
-    return perform(s, q, err);
+    return run_statement(s, q, err);
 }
 
 bool scratch_db_remove(struct scratch_db *s, const struct recheck_candidate *candidate,
                        struct error *err)
 {
     sqlite3_bind_int64(s->statements[REMOVE_CANDIDATE], 1, candidate->number);
-    return perform(s, s->statements[REMOVE_CANDIDATE], err);
+    return run_statement(s, s->statements[REMOVE_CANDIDATE], err);
 }
 
 bool scratch_db_add_repair(struct scratch_db *s, size_t table, bool in_source, struct span key,
@@ -219,7 +223,7 @@ bool scratch_db_add_repair(struct scratch_db *s, size_t table, bool in_source, s
     sqlite3_bind_int64(q, 1, (int64_t)table);
     sqlite3_bind_int(q, 2, in_source);
     bind_bytes(q, 3, key);
-    return perform(s, q, err);
+    return run_statement(s, q, err);
 }
 
 bool scratch_db_repairs(struct scratch_db *s, size_t table, scratch_db_visit_key *visit, void *arg,
@@ -230,5 +234,5 @@ bool scratch_db_repairs(struct scratch_db *s, size_t table, scratch_db_visit_key
     sqlite3_bind_int64(q, 1, (int64_t)table);
     while (good && sqlite3_step(q) == SQLITE_ROW)
         good = visit(arg, bytes_at(q, 0), err);
-    return finish(s, q, err) && good;
+    return reset_statement(s, q, err) && good;
 }

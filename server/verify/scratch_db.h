@@ -1,7 +1,8 @@
-/* scratch_db.h: what a comparison keeps that can outgrow memory.
+/* scratch_db.h: the digests, candidates and keys to repair of a comparison, which can outgrow
+ * memory.
  *
- * It is a temporary SQLite database, which uses a file that has no name once its cache is full.
- * Its errors have the code SCRATCH_DB_FAILED. */
+ * They are in a temporary SQLite database, which spills to an unnamed file once its cache is
+ * full. Its errors have the code SCRATCH_DB_FAILED. */
 #pragma once
 
 #include "base/error.h"
@@ -13,8 +14,8 @@ struct scratch_db;
 struct scratch_db *scratch_db_open(struct error *err);
 void scratch_db_close(struct scratch_db *s);
 
-/* The rows with one normalized key: the source's less the target's. All is well if both are zero.
- */
+/* The number of rows with one normalized key, and the sum of their digests: the source's less
+ * the target's. The sides agree if both are zero. */
 struct key_digest {
     int64_t rows;
     uint64_t digests;
@@ -28,7 +29,7 @@ struct recheck_candidate {
     /* What the rechecks so far have seen. */
     unsigned rechecks, repeats;
     uint64_t source_digest;
-    struct buf lasting;
+    struct buf mismatches; /* see update_mismatches in recheck.c */
 };
 
 void recheck_candidate_free(struct recheck_candidate *s);
@@ -36,12 +37,14 @@ void recheck_candidate_free(struct recheck_candidate *s);
 MUST_CHECK bool scratch_db_add_digest(struct scratch_db *s, struct span key,
                                       struct key_digest digest, const struct buf key_text[ROLES],
                                       struct error *err);
-/* Sums the digests up, and makes a candidate of each key whose sum is not zero. They are numbered
- * from *first to *last, in the order of their keys. */
+/* Sums the digests up, and makes a candidate of each key whose sum is not zero. They are
+ * numbered from *first to *last, in the order of their keys. Sets *ambiguous_keys if a side had
+ * one key in two texts, and never clears it. */
 MUST_CHECK bool scratch_db_make_candidates(struct scratch_db *s, int64_t *first, int64_t *last,
-                                           struct error *err);
+                                           bool *ambiguous_keys, struct error *err);
 
-/* Reads the first candidate between two numbers. Its number is 0 if there is none. */
+/* Reads the first candidate with a number from first to last. found->number is 0 if there is
+ * none. */
 MUST_CHECK bool scratch_db_find(struct scratch_db *s, int64_t first, int64_t last,
                                 struct recheck_candidate *found, struct error *err);
 MUST_CHECK bool scratch_db_update(struct scratch_db *s, const struct recheck_candidate *candidate,
@@ -49,7 +52,7 @@ MUST_CHECK bool scratch_db_update(struct scratch_db *s, const struct recheck_can
 MUST_CHECK bool scratch_db_remove(struct scratch_db *s, const struct recheck_candidate *candidate,
                                   struct error *err);
 
-/* Keys to send again. Those that the source lacks come back first. */
+/* Stores a key to repair. scratch_db_repairs visits those that are not in_source first. */
 MUST_CHECK bool scratch_db_add_repair(struct scratch_db *s, size_t table, bool in_source,
                                       struct span key, struct error *err);
 typedef bool scratch_db_visit_key(void *arg, struct span key, struct error *err);

@@ -9,7 +9,7 @@
 #include "protocol/alloc.h"
 
 enum {
-    LONGEST_IN_KEY = 128 /* of a value in a table without a key */
+    MAX_KEYLESS_VALUE_BYTES = 128 /* a longer value is cut, and followed by its digest */
 };
 
 bool table_pair_prefix_error(enum verify_role role, struct error *err)
@@ -24,7 +24,8 @@ static void fold_case(char *name, int (*fold)(int))
         *at = (char)(*at & 0x80 ? *at : fold(*at));
 }
 
-/* Most databases fold a name that was not quoted, to one case or to the other. */
+/* Describes the copy. Most databases fold a name that was not quoted, so if the name is not
+ * found it is tried in lower and in upper case. */
 static bool describe_target(struct db_conn *conn, struct db_table *table, struct error *err)
 {
     static int (*const folds[])(int) = { tolower, toupper };
@@ -58,8 +59,8 @@ bool table_pair_identify_copy(const struct table_pair *p, struct buf *identity, 
     return found || !err->transient;
 }
 
-static bool take_given_key(struct table_pair *p, const struct mapping *mapping,
-                           struct table_name name, struct error *err)
+static bool apply_key_option(struct table_pair *p, const struct mapping *mapping,
+                             struct table_name name, struct error *err)
 {
     struct db_table *source = &p->tables[SOURCE];
     char **names;
@@ -84,7 +85,7 @@ static bool take_given_key(struct table_pair *p, const struct mapping *mapping,
     return good;
 }
 
-struct matching {
+struct column_matcher {
     struct table_pair *pair;
     struct mapping *mapping;
     struct history *column_filter;
@@ -92,18 +93,18 @@ struct matching {
     struct table_name name;
 };
 
-static bool match_column(const struct matching *m, const struct column *source, bool in_key,
+static bool match_column(const struct column_matcher *m, const struct column *source, bool in_key,
                          struct error *err)
 {
     struct table_pair *p = m->pair;
     char *name = mapping_column(m->mapping, m->name, source->name);
-    bool wanted = name && column_filter_delivers(m->column_filter, m->name, source->name);
-    const struct column *target = wanted ? db_table_column(&p->tables[TARGET], name) : NULL;
+    bool compared = name && column_filter_delivers(m->column_filter, m->name, source->name);
+    const struct column *target = compared ? db_table_column(&p->tables[TARGET], name) : NULL;
     if (target) {
         p->columns[SOURCE][p->count] = source;
         p->columns[TARGET][p->count] = target;
         p->normalizers[p->count++] = normalizer_for(p->conns, source, target, m->value_options);
-    } else if (wanted) {
+    } else if (compared) {
         error_set(err, "the target has no column %s", name);
         error_hint(err, "Give its name with --map %s.%s.%s=COLUMN, or no name to leave it out.",
                    m->name.schema, m->name.table, source->name);
@@ -112,10 +113,10 @@ static bool match_column(const struct matching *m, const struct column *source, 
         error_hint(err, "Name other columns that tell the rows apart, with --key.");
     }
     free(name);
-    return target || (!wanted && !in_key);
+    return target || (!compared && !in_key);
 }
 
-static bool match_columns(const struct matching *m, struct error *err)
+static bool match_columns(const struct column_matcher *m, struct error *err)
 {
     struct table_pair *p = m->pair;
     const struct db_table *source = &p->tables[SOURCE];
@@ -139,14 +140,14 @@ static bool match_shard(struct table_pair *p, struct mapping *mapping,
                         const struct normalize_options *value_options, struct error *err)
 {
     struct db_table *source = &p->tables[SOURCE];
-    struct matching m = {
+    struct column_matcher m = {
         p, mapping, column_filter, value_options, { source->def.schema, source->def.name }
     };
     if (!p->conns[SOURCE]->ops->describe(p->conns[SOURCE], source, err))
         return table_pair_prefix_error(SOURCE, err);
     if (!describe_target(p->conns[TARGET], &p->tables[TARGET], err))
         return false;
-    return take_given_key(p, mapping, m.name, err) && match_columns(&m, err) &&
+    return apply_key_option(p, mapping, m.name, err) && match_columns(&m, err) &&
            mapping_check_columns(mapping, m.name, err);
 }
 
@@ -171,10 +172,11 @@ static bool is_same_column(const struct normalizer *a, const struct normalizer *
     const struct type *x = &a->columns[SOURCE]->type, *y = &b->columns[SOURCE]->type;
     return strcmp(a->columns[TARGET]->name, b->columns[TARGET]->name) == 0 &&
            value_domain(x) == value_domain(y) && is_padded(x) == is_padded(y) &&
-           a->held[SOURCE] == b->held[SOURCE];
+           a->actual[SOURCE] == b->actual[SOURCE];
 }
 
-/* Puts the shard's columns in the first's order. Returns false if the two do not have the same. */
+/* Puts the columns of shard in the order of those of first. Returns false if the two tables
+ * differ in their keys, columns or types. */
 static bool align_columns(const struct table_pair *first, struct table_pair *shard)
 {
     if (shard->count != first->count || shard->key_count != first->key_count)
@@ -196,8 +198,11 @@ bool table_pair_match(struct table_pair *p, struct mapping *mapping, struct hist
     const struct table *first = &p->tables[SOURCE].def;
     for (struct table_pair *shard = p; shard; shard = shard->next_shard) {
         const struct table *own = &shard->tables[SOURCE].def;
-        if (!match_shard(shard, mapping, column_filter, value_options, err))
-            return p->next_shard && error_prefix(err, "%s.%s", own->schema, own->name);
+        if (!match_shard(shard, mapping, column_filter, value_options, err)) {
+            if (p->next_shard)
+                error_prefix(err, "%s.%s", own->schema, own->name);
+            return false;
+        }
         if (!align_columns(p, shard)) {
             error_set(err,
                       "%s.%s and %s.%s both have their copy in %s, but differ in their keys, "
@@ -239,13 +244,13 @@ void table_pair_add_key(const struct table_pair *p, enum verify_role role,
         size_t start = key->size;
         normalize_value(key, &p->normalizers[i], role, row[i]);
         struct db_value whole = tuple_take(&(struct span){ key->data + start, key->size - start });
-        if (p->key_count || whole.data.size <= LONGEST_IN_KEY)
+        if (p->key_count || whole.data.size <= MAX_KEYLESS_VALUE_BYTES)
             continue;
         uint64_t digest = table_pair_digest(whole.data);
-        size_t begun = (size_t)(whole.data.data - key->data);
-        key->size = begun + LONGEST_IN_KEY;
+        size_t data_start = (size_t)(whole.data.data - key->data);
+        key->size = data_start + MAX_KEYLESS_VALUE_BYTES;
         buf_add(key, &digest, sizeof digest);
-        tuple_end(key, begun, whole.form);
+        tuple_end(key, data_start, whole.form);
     }
 }
 

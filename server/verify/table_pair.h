@@ -1,7 +1,7 @@
-/* table_pair.h: a table and its copy, and what has been found out about them.
+/* table_pair.h: a table and its copy, and the results of comparing them.
  *
- * Tables that share one copy are its shards. Each has a pair, and the first stands for them all:
- * it leads to the others, reads the copy, and holds the results. */
+ * Tables that share one copy are its shards. Each has a pair, and the first pair stands for them
+ * all: it links to the others, reads the copy, and has the results. */
 #pragma once
 
 #include "db/db.h"
@@ -23,19 +23,24 @@ struct table_pair {
     struct db_conn *conns[ROLES];
     struct db_table tables[ROLES];
     struct table_pair *next_shard; /* owned; its columns are in the order of this pair's */
-    const char *where[ROLES];      /* chooses the rows of the first pass, or is NULL */
+    const char *where[ROLES];      /* the SQL condition for the first pass, or NULL */
     uint64_t shard_rows;           /* this table's part of rows[SOURCE] */
 
     /* The columns that are compared, the key's first. */
     const struct column **columns[ROLES];
     struct normalizer *normalizers;
     size_t count, key_count;
-    bool other_key; /* the key was given, and is not the one that the stream goes by */
+    bool other_key; /* --key gave a key other than the table's own, so no repair is possible */
+
+    /* The first pass saw two keys of one side with the same normalized form, such as floats that
+     * agree in six digits. A lookup would find only one of them, so rechecks read both sides
+     * whole. */
+    bool ambiguous_keys;
 
     uint64_t rows[ROLES], sampled;
     enum {
-        COUNTS_AGREE, /* or were not asked to */
-        COUNTS_OPEN,
+        COUNTS_AGREE, /* or were not compared */
+        COUNTS_UNDECIDED,
         COUNTS_DIFFER,
     } counts;
     unsigned count_repeats; /* rechecks that gave the same counts as the one before */
@@ -57,13 +62,13 @@ MUST_CHECK bool table_pair_identify_copy(const struct table_pair *p, struct buf 
                                          struct error *err);
 void table_pair_clear(struct table_pair *p);
 
-/* Names the side in a failure of its own. Returns false. */
+/* Prefixes err with "the source" or "the target". Returns false. */
 bool table_pair_prefix_error(enum verify_role role, struct error *err);
 /* Appends the normalized key of a row. In a table without a key that is the whole row. */
 void table_pair_add_key(const struct table_pair *p, enum verify_role role,
                         const struct db_value *row, struct buf *key);
 
-/* The pair that is read after this one for that side, or NULL. */
+/* The next shard to read on that side, or NULL. The target has only one table. */
 static inline struct table_pair *table_pair_next(const struct table_pair *p, enum verify_role role)
 {
     return role == SOURCE ? p->next_shard : NULL;

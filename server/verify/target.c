@@ -14,8 +14,9 @@ enum {
     MYSQL_PORT = 3306
 };
 
-/* Takes the first KEY=VALUE off a connection string. A value in braces may hold anything. */
-static bool take_pair(const char **at, struct buf *key, struct buf *value)
+/* Reads the next KEY=VALUE of a connection string, and returns false if there is none. A value
+ * in braces may contain anything. */
+static bool read_pair(const char **at, struct buf *key, struct buf *value)
 {
     const char *p = *at + strspn(*at, "; ");
     key->size = value->size = 0;
@@ -40,7 +41,7 @@ static char *find_value(const char *login, const char *name, const char **rest)
 {
     struct buf key = { 0 }, value = { 0 };
     char *found = NULL;
-    while (take_pair(&login, &key, &value)) {
+    while (read_pair(&login, &key, &value)) {
         if (!found && strcasecmp(buf_text(&key), name) == 0)
             found = xstrdup(buf_text(&value));
     }
@@ -128,10 +129,12 @@ static bool parse_options(struct instance_settings *s, const char *at, struct er
     if (good && clear && !s->clear_password && strcasecmp(clear, "false") != 0)
         good = error_set(err, "the target's password-clear-text is neither true nor false");
     free(clear);
-    good = good && (!mode || parse_ssl_mode(&s->master, mode, err));
+    if (good && mode)
+        good = parse_ssl_mode(&s->master, mode, err);
     free(mode);
-    return good && (s->master.ssl_mode != SSL_VERIFY_CA || s->tls_ca ||
-                    error_set(err, "the target's ssl-mode VERIFY_CA needs ssl-ca=FILE"));
+    if (good && s->master.ssl_mode == SSL_VERIFY_CA && !s->tls_ca)
+        return error_set(err, "the target's ssl-mode VERIFY_CA needs ssl-ca=FILE");
+    return good;
 }
 
 static bool parse_address(struct endpoint *e, const char **at)
@@ -182,7 +185,7 @@ bool target_parse(struct verify_target *t, const char *text, struct error *err)
 }
 
 /* What stands between a connection string and another pair. */
-static const char *joint(const char *login)
+static const char *pair_separator(const char *login)
 {
     return *login && login[strlen(login) - 1] == ';' ? "" : ";";
 }
@@ -205,18 +208,18 @@ bool target_set_password(struct verify_target *t, const char *password, struct e
     t->settings.password = xstrdup(password);
     if (!t->login)
         return true;
-    bool literal = names_dm8_driver(t->login);
-    if (literal && !odbc_fits_unquoted(password)) {
+    bool is_dm8 = names_dm8_driver(t->login);
+    if (is_dm8 && !odbc_fits_unquoted(password)) {
         error_set(err, "the target's password cannot stand in DM8's connection string");
         return error_hint(err, "Put it in a data source in odbc.ini, and write odbc:DSN=NAME.");
     }
     struct buf login = { 0 };
-    bool braces = !literal && strpbrk(password, "[]{}(),;?*=!@+% \t");
+    bool braces = !is_dm8 && strpbrk(password, "[]{}(),;?*=!@+% \t");
     buf_printf(&login, "PWD=%s", braces ? "{" : "");
     for (; *password; password++)
         buf_printf(&login, braces && *password == '}' ? "%c}" : "%c", *password);
     buf_add_text(&login, braces ? "};" : ";");
-    char *whole = xasprintf("%s%s%s", t->login, joint(t->login), buf_text(&login));
+    char *whole = xasprintf("%s%s%s", t->login, pair_separator(t->login), buf_text(&login));
     free(t->login);
     t->login = whole;
     buf_free(&login);
@@ -231,9 +234,9 @@ static bool has_key(const char *login, const char *name)
     return found;
 }
 
-/* PostgreSQL's driver, unlike its library, uses no TLS unless it is told to. CA and D5 are its
- * short names for SSLmode and pqopt. A data source's own choice is out of sight here, and must
- * stand. */
+/* Whether login is for PostgreSQL's driver and chooses no TLS mode. That driver, unlike libpq,
+ * uses no TLS by default. CA and D5 are its short names for SSLmode and pqopt. A data source's
+ * own choice cannot be seen here, and must not be overridden. */
 static bool lacks_ssl_mode(const char *login)
 {
     static const char *const choices[] = { "SSLmode", "CA", "pqopt", "D5", "DSN", "FILEDSN" };
@@ -245,8 +248,8 @@ static bool lacks_ssl_mode(const char *login)
     return lacks;
 }
 
-/* Unless told otherwise, the drivers of PostgreSQL and SQLite keep a whole result in memory, and
- * SQLite's creates a missing file. ODBC has a driver pass over the keys that it does not know. */
+/* By default, the drivers of PostgreSQL and SQLite keep a whole result in memory, and SQLite's
+ * creates a missing file. An ODBC driver ignores the keys that it does not know. */
 static struct db_conn *open_odbc(const struct verify_target *t, int64_t timeout_seconds,
                                  struct error *err)
 {
@@ -257,12 +260,13 @@ static struct db_conn *open_odbc(const struct verify_target *t, int64_t timeout_
     buf_add_text(&login, t->login);
     for (size_t i = 0; i < COUNT_OF(defaults); i++) {
         if (!has_key(t->login, defaults[i][0]))
-            buf_printf(&login, "%s%s=%s", joint(buf_text(&login)), defaults[i][0], defaults[i][1]);
+            buf_printf(&login, "%s%s=%s", pair_separator(buf_text(&login)), defaults[i][0],
+                       defaults[i][1]);
     }
     if (lacks_ssl_mode(t->login))
-        buf_printf(&login, "%sSSLmode=prefer", joint(buf_text(&login)));
+        buf_printf(&login, "%sSSLmode=prefer", pair_separator(buf_text(&login)));
     if (names_dm8_driver(t->login) && !has_key(t->login, "CHARACTER_CODE"))
-        buf_printf(&login, "%sCHARACTER_CODE=PG_UTF8", joint(buf_text(&login)));
+        buf_printf(&login, "%sCHARACTER_CODE=PG_UTF8", pair_separator(buf_text(&login)));
     struct odbc_conn_params params = { .owner = "target",
                                        .login = buf_text(&login),
                                        .password = t->settings.password,

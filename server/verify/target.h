@@ -1,10 +1,10 @@
-/* target.h: where the copy is.
+/* target.h: parses the --target of canalctl verify, and connects to it.
  *
  *     mysql://USER@HOST[:PORT][/DATABASE][?OPTION=VALUE&...]
  *     odbc:CONNECTION STRING
  *
- * The options are ssl-mode, ssl-ca, ssl-cert, ssl-key and password-clear-text.
- * Either may hold a password, so no error repeats any of it. */
+ * The options are ssl-mode, ssl-ca, ssl-cert, ssl-key and password-clear-text. Either form may
+ * contain a password, so no error repeats any of it. */
 #pragma once
 
 #include "config/settings.h"

@@ -25,7 +25,7 @@ struct pair_list {
 };
 
 /* Without a rule or a database in its address, a MySQL target has the source's database names. */
-static bool add_candidate(void *listing, struct table_name name, struct error *err)
+static bool add_source_table(void *listing, struct table_name name, struct error *err)
 {
     struct pair_list *l = listing;
     struct verify *v = l->verify;
@@ -33,23 +33,24 @@ static bool add_candidate(void *listing, struct table_name name, struct error *e
     struct table_pair p = { .conns = { v->conns[SOURCE], v->conns[TARGET] },
                             .where = { v->where[SOURCE], v->where[TARGET] } };
     struct table *copy = &p.tables[TARGET].def;
-    bool passes;
+    bool included;
     snapshot_request_add_table(&l->listed, &(struct listed_table){ .name = name });
-    if (!filter_table(v->filter, name, &passes, err))
+    if (!filter_table(v->filter, name, &included, err))
         return false;
-    if (!passes && filter_is_system_schema(v->filter, name.schema))
+    if (!included && filter_is_system_schema(v->filter, name.schema))
         return true;
-    mapping_note_table(v->mapping, name);
-    bool chosen = mapping_has_choices(v->mapping) ? mapping_chooses(v->mapping, name) : passes;
+    mapping_record_table(v->mapping, name);
+    bool chosen = mapping_has_choices(v->mapping) ? mapping_chooses(v->mapping, name) : included;
     bool has_rule = mapping_has_rule(v->mapping, name);
-    if (!(chosen || passes || has_rule) ||
-        !mapping_table(v->mapping, name, &copy->schema, &copy->name))
+    if (!chosen && !included && !has_rule)
+        return true;
+    if (!mapping_table(v->mapping, name, &copy->schema, &copy->name))
         return true;
     if (!copy->schema && target->dialect == DIALECT_MYSQL)
         copy->schema = xstrdup(target->schema ? target->schema : name.schema);
     p.tables[SOURCE] = db_table_named(name.schema, name.table);
-    other_tables_add(&v->others, &p, passes);
-    if (chosen || (passes && has_rule)) {
+    other_tables_add(&v->others, &p, included);
+    if (chosen || (included && has_rule)) {
         l->all = xrealloc(l->all, l->count + 1, sizeof *l->all);
         l->all[l->count++] = (struct listed_pair){ .pair = p, .chosen = chosen };
     } else {
@@ -63,7 +64,7 @@ static bool source_hides(void *conn, struct table_name name, bool *hidden, struc
     return ((struct db_conn *)conn)->ops->hides(conn, name, hidden, err);
 }
 
-static bool add_hidden_candidates(struct pair_list *l, struct error *err)
+static bool add_hidden_tables(struct pair_list *l, struct error *err)
 {
     struct verify *v = l->verify;
     struct snapshot_request found = { 0 };
@@ -82,7 +83,7 @@ static bool add_hidden_candidates(struct pair_list *l, struct error *err)
     struct listed_table table;
     for (struct input c = input_over(buf_span(&found.tables));
          good && snapshot_request_next_table(&c, &table);)
-        good = add_candidate(l, table.name, err);
+        good = add_source_table(l, table.name, err);
     snapshot_request_free(&found);
     return good;
 }
@@ -95,32 +96,34 @@ static int compare_names(const void *a, const void *b)
     return order ? order : strcmp(x->name, y->name);
 }
 
-/* The key is the copy's name without its schema, in lower case. */
-static struct span key_of_namesakes(const struct listed_pair *c, struct buf *key)
+/* Replaces *key by the name of c's copy, without its schema and in lower case. */
+static struct span folded_copy_name(const struct listed_pair *c, struct buf *key)
 {
     key->size = 0;
     utf8_add_lower(key, c->pair.tables[TARGET].def.name);
     return buf_span(key);
 }
 
-/* Names that differ in case or in their schema may be one table's, which only the target knows. */
+/* Sets each table's `copy`. Names that differ only in case or in their schema may be those of
+ * one table, so the target is asked about these. */
 static bool identify_copies(struct pair_list *l, struct error *err)
 {
     struct map latest = { 0 }, ambiguous = { 0 };
     struct buf key = { 0 };
     for (struct listed_pair *c = l->all; c < l->all + l->count; c++) {
         dialect_add_table(&c->copy, c->pair.conns[TARGET], &c->pair.tables[TARGET]);
-        const struct listed_pair *namesake = map_put(&latest, key_of_namesakes(c, &key), c);
-        if (namesake && !span_equal(buf_span(&namesake->copy), buf_span(&c->copy)))
+        const struct listed_pair *same_name = map_put(&latest, folded_copy_name(c, &key), c);
+        if (same_name && !span_equal(buf_span(&same_name->copy), buf_span(&c->copy)))
             map_put(&ambiguous, buf_span(&key), c);
     }
     bool good = true;
     for (struct listed_pair *c = l->all; good && c < l->all + l->count; c++) {
-        if (!map_get(&ambiguous, key_of_namesakes(c, &key)))
+        if (!map_get(&ambiguous, folded_copy_name(c, &key)))
             continue;
         key.size = 0;
         good = table_pair_identify_copy(&c->pair, &key, err);
-        c->copy.size = key.size > 0 ? 0 : c->copy.size;
+        if (key.size > 0)
+            c->copy.size = 0;
         buf_add_span(&c->copy, buf_span(&key));
     }
     map_clear(&latest, NULL);
@@ -129,8 +132,8 @@ static bool identify_copies(struct pair_list *l, struct error *err)
     return good;
 }
 
-/* Hands each table over to the one before it that has the same copy. Choosing one shard chooses
- * them all, or the others' rows would be extra ones. */
+/* Makes each table the next_shard of the one before it that has the same copy. Choosing one
+ * shard chooses them all, or the others' rows would count as extra. */
 static void link_shards(struct pair_list *l)
 {
     struct map later = { 0 }; /* by the copy */
@@ -150,9 +153,11 @@ static void link_shards(struct pair_list *l)
 bool verify_plan(struct verify *v, struct error *err)
 {
     struct pair_list l = { .verify = v };
-    bool listed = (v->conns[SOURCE]->ops->list(v->conns[SOURCE], add_candidate, &l, err) &&
-                   add_hidden_candidates(&l, err)) ||
-                  table_pair_prefix_error(SOURCE, err);
+    struct db_conn *source = v->conns[SOURCE];
+    bool listed =
+        source->ops->list(source, add_source_table, &l, err) && add_hidden_tables(&l, err);
+    if (!listed)
+        table_pair_prefix_error(SOURCE, err);
     snapshot_request_free(&l.listed);
     if (l.count > 0)
         qsort(l.all, l.count, sizeof *l.all, compare_names);
@@ -183,8 +188,11 @@ static bool try_conditions(const struct table_pair *p, struct error *err)
     for (enum verify_role role = SOURCE; role < ROLES; role++) {
         for (const struct table_pair *shard = p; shard && p->where[role];
              shard = table_pair_next(shard, role)) {
-            if (!ranges_try_condition(shard, role, err))
-                return !err->transient && error_hint(err, "%s", remedies[role]);
+            if (ranges_try_condition(shard, role, err))
+                continue;
+            if (!err->transient)
+                error_hint(err, "%s", remedies[role]);
+            return false;
         }
     }
     return true;
@@ -192,28 +200,27 @@ static bool try_conditions(const struct table_pair *p, struct error *err)
 
 static bool first_pass(struct verify *v, struct table_pair *p, struct error *err)
 {
-    struct compare_pass s = { p, v->scratch_db, v->advance };
+    struct compare_pass pass = { p, v->scratch_db, v->on_progress };
     if (v->depth == DEPTH_FULL)
-        return compare_all(&s, err);
-    if (!compare_count(&s, SOURCE, err) || !compare_count(&s, TARGET, err))
+        return compare_all(&pass, err);
+    if (!compare_count(&pass, SOURCE, err) || !compare_count(&pass, TARGET, err))
         return false;
     if (v->depth == DEPTH_SAMPLE && p->rows[SOURCE] <= v->sample && p->rows[TARGET] <= v->sample) {
-        bool good = compare_all(&s, err);
+        bool good = compare_all(&pass, err);
         p->sampled = p->rows[SOURCE];
         return good;
     }
     if (p->rows[SOURCE] != p->rows[TARGET])
-        p->counts = v->rechecks > 0 ? COUNTS_OPEN : COUNTS_DIFFER;
-    return v->depth == DEPTH_COUNT || p->key_count == 0 || compare_sample(&s, v->sample, err);
+        p->counts = v->rechecks > 0 ? COUNTS_UNDECIDED : COUNTS_DIFFER;
+    return v->depth == DEPTH_COUNT || p->key_count == 0 || compare_sample(&pass, v->sample, err);
 }
 
 /* The target's count is taken between two of the source's, and may be anything between those. */
-static bool count_again(const struct verify *v, struct table_pair *p, bool lagging,
-                        struct error *err)
+static bool recount(const struct verify *v, struct table_pair *p, bool lagging, struct error *err)
 {
-    struct compare_pass s = { p, v->scratch_db, v->advance };
+    struct compare_pass pass = { p, v->scratch_db, v->on_progress };
     uint64_t before[ROLES] = { p->rows[SOURCE], p->rows[TARGET] };
-    if (!compare_count(&s, TARGET, err) || !compare_count(&s, SOURCE, err))
+    if (!compare_count(&pass, TARGET, err) || !compare_count(&pass, SOURCE, err))
         return false;
     uint64_t source = p->rows[SOURCE], target = p->rows[TARGET];
     p->count_repeats =
@@ -226,7 +233,8 @@ static bool count_again(const struct verify *v, struct table_pair *p, bool laggi
     return true;
 }
 
-/* Returns whether the other tables can go on. */
+/* Records err as the failure of one table. Returns false, instead, if the error ends the whole
+ * comparison. */
 static bool fail_table(struct table_pair *p, const struct error *err)
 {
     if (err->transient || err->code)
@@ -242,21 +250,23 @@ static uint64_t count_undecided(const struct verify *v)
 {
     uint64_t count = 0;
     for (const struct table_pair *p = v->pairs; p < v->pairs + v->count; p++)
-        count += p->candidates + (p->counts == COUNTS_OPEN);
+        count += p->candidates + (p->counts == COUNTS_UNDECIDED);
     return count;
 }
 
-/* A row that changes starts its count of repeats anew, so there are rounds enough for two counts.
- */
-static bool recheck_until_decided(struct verify *v, struct recheck *l, struct error *err)
+/* A row that changes starts its count of repeats anew, so there are twice v->rechecks rounds. */
+static bool recheck_until_decided(struct verify *v, struct recheck *recheck, struct error *err)
 {
-    for (unsigned round = 1; !l->last && count_undecided(v) > 0; round++) {
-        l->lagging = !v->catch_up(v->arg, count_undecided(v));
-        l->last = l->lagging || round == 2 * v->rechecks;
-        for (l->pair = v->pairs; l->pair < v->pairs + v->count; l->pair++) {
-            struct table_pair *p = l->pair;
-            bool good = (p->counts != COUNTS_OPEN || count_again(v, p, l->lagging, err)) &&
-                        recheck_candidates(l, err);
+    for (unsigned round = 1; !recheck->last && count_undecided(v) > 0; round++) {
+        recheck->lagging = !v->catch_up(v->arg, count_undecided(v));
+        recheck->last = recheck->lagging || round == 2 * v->rechecks;
+        for (recheck->pair = v->pairs; recheck->pair < v->pairs + v->count; recheck->pair++) {
+            struct table_pair *p = recheck->pair;
+            bool good = true;
+            if (p->counts == COUNTS_UNDECIDED)
+                good = recount(v, p, recheck->lagging, err);
+            if (good)
+                good = recheck_candidates(recheck, err);
             if (!good && !fail_table(p, err))
                 return false;
         }
@@ -266,20 +276,21 @@ static bool recheck_until_decided(struct verify *v, struct recheck *l, struct er
 
 bool verify_run(struct verify *v, struct error *err)
 {
-    if (!(v->scratch_db = scratch_db_open(err)))
+    v->scratch_db = scratch_db_open(err);
+    if (!v->scratch_db)
         return false;
-    struct recheck l = {
+    struct recheck recheck = {
         .scratch_db = v->scratch_db, .repeats = v->rechecks, .report = v->report, .arg = v->arg
     };
-    for (l.pair = v->pairs; l.pair < v->pairs + v->count; l.pair++) {
+    for (recheck.pair = v->pairs; recheck.pair < v->pairs + v->count; recheck.pair++) {
         bool good =
-            table_pair_match(l.pair, v->mapping, v->column_filter, &v->value_options, err) &&
-            try_conditions(l.pair, err) && first_pass(v, l.pair, err) &&
-            recheck_candidates(&l, err);
-        if (!good && !fail_table(l.pair, err))
+            table_pair_match(recheck.pair, v->mapping, v->column_filter, &v->value_options, err) &&
+            try_conditions(recheck.pair, err) && first_pass(v, recheck.pair, err) &&
+            recheck_candidates(&recheck, err);
+        if (!good && !fail_table(recheck.pair, err))
             return false;
     }
-    return recheck_until_decided(v, &l, err);
+    return recheck_until_decided(v, &recheck, err);
 }
 
 void verify_clear(struct verify *v)

@@ -1,5 +1,8 @@
-/* verify.h: compares a source's tables with their copies, from the first read to the last recheck.
- */
+/* verify.h: compares a source's tables with their copies.
+ *
+ * verify_plan pairs each table with its copy (mapping.h, table_pair.h). verify_run makes a first
+ * pass over each pair (compare.h), which finds candidates: keys that may differ. It then
+ * rechecks them (recheck.h) until each is decided. ctl/verify.c is the command. */
 #pragma once
 
 #include "verify/other_tables.h"
@@ -10,7 +13,7 @@ enum verify_depth {
     DEPTH_FULL,
 };
 
-/* Fill in the first part, and zero the rest. */
+/* Set the members up to arg, and zero the rest. */
 struct verify {
     struct db_conn *conns[ROLES];
     struct mapping *mapping;
@@ -20,9 +23,9 @@ struct verify {
     const char *where[ROLES]; /* see struct table_pair */
     enum verify_depth depth;
     uint64_t sample;
-    unsigned rechecks; /* after the first, that a difference must outlast */
+    unsigned rechecks; /* a difference must outlast this many, after the first */
 
-    void (*advance)(const struct table_pair *p, uint64_t rows);
+    void (*on_progress)(const struct table_pair *p, uint64_t rows);
     /* Waits until the copy should have all that the source has now. Returns false if it gave up. */
     bool (*catch_up)(void *arg, uint64_t candidates);
     bool (*report)(void *arg, struct table_pair *p, const struct verify_difference *d,
@@ -36,8 +39,8 @@ struct verify {
     struct error warning; /* has a cause if the source may hide tables */
 };
 
-/* Finds the tables. It fails for good if the operator's names are wrong. */
+/* Fills v->pairs. The error is not transient if a name on the command line is wrong. */
 MUST_CHECK bool verify_plan(struct verify *v, struct error *err);
-/* A table that cannot be compared only gets a failure of its own. */
+/* A table that cannot be compared gets table_pair.failure, and is no failure of this function. */
 MUST_CHECK bool verify_run(struct verify *v, struct error *err);
 void verify_clear(struct verify *v);

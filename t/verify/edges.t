@@ -49,6 +49,37 @@ subtest 'keys that the server compares otherwise than it sorts them' => sub {
     ) for sort keys %keys;
 };
 
+subtest 'floats that agree in six digits, with canald.values=sql' => sub {
+    my $copy = copy_in('mysql', $db);
+    $db->reset_schema;
+    my %types = (plain => 'FLOAT', scaled => 'FLOAT(10,2)');
+    for my $name (keys %types) {
+        my $make = "CREATE TABLE $name (k $types{$name} PRIMARY KEY, n INT, f $types{$name});"
+            . "INSERT INTO $name VALUES (12345.67, 1, 0), (12345.68, 2, 0), (1, 3, 12345.67)";
+        $db->sql($make);
+        $copy->{sql}->("$make; UPDATE $name SET n = 9 WHERE n = 2");
+        $copy->{sql}->("UPDATE $name SET f = 12345.68 WHERE n = 3");
+    }
+    my $as_sql = Canald::Daemon->new(source => $db, instance => { 'canald.values' => 'sql' });
+    is_deeply(
+        verify($as_sql, $copy, qw(shop.* --looks 0))->{rows},
+        [ 'differing plain 12345.7 n', 'differing scaled 1.0 f', 'differing scaled 12345.68 n' ],
+        "do not hide each other's differences, and a FLOAT(M,D) is compared in all its digits"
+    );
+};
+
+subtest 'a key that no index serves' => sub {
+    my $copy  = copy_in('mysql', $db);
+    my $table = 'CREATE TABLE t (k DOUBLE(10,2) PRIMARY KEY);';
+    my $rows  = 'INSERT INTO t VALUES ' . join ',', map { "($_)" } 1 .. 2000;
+    $db->reset_schema->sql($table . $rows);
+    $copy->{sql}->("$table $rows; DELETE FROM t WHERE k = 1999");
+    my $sorted = sub { $db->sql(q{SHOW GLOBAL STATUS LIKE 'Sort_rows'})->[0][1] };
+    my $before = $sorted->();
+    is_deeply(verify($canald, $copy, qw(--looks 0))->{rows}, ['missing t 1999'], 'finds its row');
+    cmp_ok($sorted->() - $before, '<', 1000, 'and the table is not sorted for each range');
+};
+
 subtest 'a padded CHAR key on the stand-in for DM8' => sub {
     my $dm8  = new_dm8();
     my $rows = join ',', map { "('k$_')" } 1 .. 9;

@@ -63,7 +63,7 @@ sub drain () {
 }
 
 sub wait_for_recheck ($run) {
-    return wait_until('verify to wait', sub { read_file($run->{err}) =~ /waiting .*\blate\b/ });
+    return wait_until('verify to wait', sub { read_file($run->{err}) =~ /waiting .*\brecheck\b/ });
 }
 
 subtest 'a copy that is behind' => sub {
