@@ -11,7 +11,7 @@
 
 struct dm8_db_table {
     const struct dm8_table *table;
-    bool listed; /* it is neither a partition nor the server's own */
+    bool listed; /* the table is neither a partition nor the server's own */
     uint64_t estimate;
 };
 
@@ -31,8 +31,9 @@ static struct span name_key(struct dm8_db *d, const char *schema, const char *na
     return buf_span(&d->key);
 }
 
-/* The type of the text that SELECT gives for a column. The session's time zone is not known to be
- * UTC, a FLOAT(24) is printed as any other FLOAT, and a document is printed as it was stored. */
+/* Returns the type of the text that SELECT gives for a column of this type. The session's time zone
+ * is not known to be UTC, a FLOAT(24) is printed as any other FLOAT, and JSON is printed as it was
+ * stored. */
 static enum type_kind selected_kind(const struct type *type)
 {
     if (type->kind == TYPE_TIMESTAMP)
@@ -87,7 +88,7 @@ static void close_conn(struct db_conn *conn)
     free(d);
 }
 
-static void note_listed(void *db, const struct listed_table *listed)
+static void on_listed_table(void *db, const struct listed_table *listed)
 {
     struct dm8_db *d = db;
     struct dm8_db_table *t =
@@ -109,7 +110,7 @@ static bool read_catalog(struct dm8_db *d, const struct filter *filter, struct e
         t->table = w.value;
         free(map_put(&d->by_name, name_key(d, t->table->def.schema, t->table->def.name), t));
     }
-    return dm8_list_tables(&d->session, filter, note_listed, d, err);
+    return dm8_list_tables(&d->session, filter, on_listed_table, d, err);
 }
 
 struct db_conn *dm8_connect_db(const struct source_context *context, int64_t timeout_seconds,

@@ -1,4 +1,5 @@
-/* connect.h: a struct db_conn to a DM8 source, whose tables are those of the reader's catalog. */
+/* connect.h: a struct db_conn to a DM8 source, for canalctl verify. It reads table definitions as
+ * the reader does, with dm8_catalog_read. */
 #pragma once
 
 #include "db/db.h"

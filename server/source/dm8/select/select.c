@@ -48,7 +48,7 @@ void dm8_keyset_add_parts(struct keyset *k, const struct dm8_table *t, const siz
     buf_free(&name);
 }
 
-static bool compose(struct dm8_select_sql *r, struct error *err)
+static bool write_select(struct dm8_select_sql *r, struct error *err)
 {
     const struct dm8_selection *q = r->selection;
     const struct dm8_table *t = q->table;
@@ -72,7 +72,7 @@ static bool compose(struct dm8_select_sql *r, struct error *err)
         .dialect = DIALECT_DM8, .sql = &r->sql, .add_value = add_bound_value, .arg = r
     };
     dm8_keyset_add_parts(&k, t, q->order, q->order_count);
-    bool good = keyset_add_range(&k, q->where ? " AND " : " WHERE ", q->after, q->through, err);
+    bool good = keyset_add_range(&k, q->where ? " AND " : " WHERE ", q->after, q->up_to, err);
     keyset_add_order(&k, q->descending);
     if (q->limit > 0)
         keyset_add_limit(&k, q->limit);
@@ -80,13 +80,14 @@ static bool compose(struct dm8_select_sql *r, struct error *err)
     return good;
 }
 
-static bool start(struct dm8_session *s, const struct dm8_selection *selection, struct error *err)
+static bool execute(struct dm8_session *s, const struct dm8_selection *selection, struct error *err)
 {
     struct dm8_select_sql r = { .selection = selection };
+    /* Each of the two bounds has at most two parameters for a column. */
     r.parameters =
         xcalloc(selection->parameter_count + 4 * selection->order_count + 1, sizeof *r.parameters);
     r.columns = xcalloc(selection->table->def.column_count + 1, sizeof *r.columns);
-    bool good = compose(&r, err);
+    bool good = write_select(&r, err);
     struct odbc_query query = { .sql = buf_text(&r.sql),
                                 .columns = r.columns,
                                 .parameters = r.parameters,
@@ -105,7 +106,7 @@ struct dm8_select_fetch {
     void *arg;
     struct buf text, resume_key;
     struct entry_value *row;
-    bool enough;
+    bool stopped;
 };
 
 static struct span resume_key_of(struct dm8_select_fetch *r, const struct odbc_value *cells)
@@ -121,7 +122,7 @@ static struct span resume_key_of(struct dm8_select_fetch *r, const struct odbc_v
     return buf_span(&r->resume_key);
 }
 
-static bool take_row(void *arg, const struct odbc_value *cells, struct error *err)
+static bool on_row(void *arg, const struct odbc_value *cells, struct error *err)
 {
     struct dm8_select_fetch *r = arg;
     const struct dm8_table *t = r->selection->table;
@@ -143,8 +144,8 @@ static bool take_row(void *arg, const struct odbc_value *cells, struct error *er
             return error_set(err, "a value of %s.%s.%s is not valid UTF-8", t->def.schema,
                              t->def.name, t->def.columns[i].name);
     }
-    r->enough = !r->visit(r->arg, r->row, resume_key);
-    return !r->enough;
+    r->stopped = !r->visit(r->arg, r->row, resume_key);
+    return !r->stopped;
 }
 
 static bool read_rows(struct dm8_session *s, const struct dm8_selection *selection,
@@ -152,7 +153,7 @@ static bool read_rows(struct dm8_session *s, const struct dm8_selection *selecti
 {
     struct dm8_select_fetch r = { .selection = selection, .visit = visit, .arg = arg };
     r.row = xcalloc(selection->table->def.column_count + 1, sizeof *r.row);
-    bool good = odbc_conn_rows(s->conn, take_row, &r, err) || r.enough;
+    bool good = odbc_conn_rows(s->conn, on_row, &r, err) || r.stopped;
     buf_free(&r.text);
     buf_free(&r.resume_key);
     free(r.row);
@@ -162,7 +163,7 @@ static bool read_rows(struct dm8_session *s, const struct dm8_selection *selecti
 bool dm8_select(struct dm8_session *s, const struct dm8_selection *selection,
                 dm8_visit_selected *visit, void *arg, struct error *err)
 {
-    return start(s, selection, err) && read_rows(s, selection, visit, arg, err);
+    return execute(s, selection, err) && read_rows(s, selection, visit, arg, err);
 }
 
 bool dm8_refuse_long_value(const struct instance_settings *s, const char *column, struct error *err)
@@ -180,8 +181,7 @@ struct dm8_key_search {
     struct index *primary;
 };
 
-/* Adds c, which may be NULL, to the primary key's index if it belongs there and is not there yet.
- */
+/* Adds c to k->primary if it is a key column that is not there yet. c may be NULL. */
 static void add_key_column(struct dm8_key_search *k, struct column *c)
 {
     if (!c || !c->key)
@@ -194,7 +194,7 @@ static void add_key_column(struct dm8_key_search *k, struct column *c)
     c->nullable = c->nullable_unsure = false;
 }
 
-static bool take_key_column(void *search, const struct odbc_value *row, struct error *err)
+static bool on_key_column_row(void *search, const struct odbc_value *row, struct error *err)
 {
     (void)err;
     struct dm8_key_search *k = search;
@@ -202,7 +202,8 @@ static bool take_key_column(void *search, const struct odbc_value *row, struct e
     return true;
 }
 
-/* Any order of the key's columns is right, and the index's is fast. */
+/* Any order of the key's columns gives the right rows, but only the order of the server's index is
+ * fast. Key columns that the server does not list come last. */
 bool dm8_choose_key(struct dm8_session *s, struct dm8_table *t, const struct db_key_needs *needs,
                     struct db_key *key, struct error *err)
 {
@@ -220,7 +221,7 @@ bool dm8_choose_key(struct dm8_session *s, struct dm8_table *t, const struct db_
         .parameters = names,
         .parameter_count = COUNT_OF(names),
     };
-    if (!odbc_conn_query(s->conn, &query, take_key_column, &k, err))
+    if (!odbc_conn_query(s->conn, &query, on_key_column_row, &k, err))
         return false;
     for (size_t i = 0; i < t->def.column_count; i++)
         add_key_column(&k, &t->def.columns[i]);

@@ -8,7 +8,7 @@
 
 enum {
     KEYS_PER_QUERY = 100,
-    MOST_MISSES = 3, /* of one row, which may be deleted and inserted again meanwhile */
+    MAX_MISSES = 3, /* of one row, which may be deleted and inserted again meanwhile */
 };
 
 struct dm8_key_query {
@@ -18,9 +18,9 @@ struct dm8_key_query {
     struct input keys;
     dm8_visit_selected *visit;
     void *arg;
-    bool enough;
+    bool stopped;
 
-    /* Of the query in hand. */
+    /* Of the current SELECT. */
     struct buf where, *values;
     size_t value_count;
 };
@@ -34,11 +34,12 @@ static void add_key_value(void *query, size_t part, struct span text)
 {
     struct dm8_key_query *s = query;
     buf_add_byte(&s->where, '?');
-    dm8_select_value_add_bound(&s->values[s->value_count++], column_of(s, part), text);
+    dm8_select_value_add_delivered_parameter(&s->values[s->value_count++], column_of(s, part),
+                                             text);
 }
 
-/* Makes a condition that finds the next few keys. */
-static bool match_keys(struct dm8_key_query *s, struct error *err)
+/* Takes up to KEYS_PER_QUERY keys off s->keys, and sets s->where and s->values for them. */
+static bool write_condition(struct dm8_key_query *s, struct error *err)
 {
     struct keyset k = {
         .dialect = DIALECT_DM8, .sql = &s->where, .add_value = add_key_value, .arg = s
@@ -51,25 +52,26 @@ static bool match_keys(struct dm8_key_query *s, struct error *err)
     return good;
 }
 
-static bool take_row(void *search, const struct entry_value *row, struct span resume_key)
+static bool on_row(void *query, const struct entry_value *row, struct span resume_key)
 {
-    struct dm8_key_query *s = search;
-    s->enough = !s->visit(s->arg, row, resume_key);
-    return !s->enough;
+    struct dm8_key_query *s = query;
+    s->stopped = !s->visit(s->arg, row, resume_key);
+    return !s->stopped;
 }
 
-static bool select_some(struct dm8_session *server, struct dm8_key_query *s, struct error *err)
+static bool select_next_keys(struct dm8_session *session, struct dm8_key_query *s,
+                             struct error *err)
 {
     struct dm8_selection q = *s->selection;
     s->values = xcalloc(KEYS_PER_QUERY * s->key_count, sizeof *s->values);
-    bool good = match_keys(s, err);
+    bool good = write_condition(s, err);
     struct odbc_param *parameters = xcalloc(s->value_count + 1, sizeof *parameters);
     for (size_t i = 0; i < s->value_count; i++)
         parameters[i] = dm8_parameter_for(column_of(s, i), buf_span(&s->values[i]));
     q.where = buf_text(&s->where);
     q.parameters = parameters;
     q.parameter_count = s->value_count;
-    good = good && dm8_select(server, &q, take_row, s, err);
+    good = good && dm8_select(session, &q, on_row, s, err);
     while (s->value_count > 0)
         buf_free(&s->values[--s->value_count]);
     free(s->values);
@@ -78,7 +80,7 @@ static bool select_some(struct dm8_session *server, struct dm8_key_query *s, str
     return good;
 }
 
-bool dm8_select_keys(struct dm8_session *server, const struct dm8_selection *selection,
+bool dm8_select_keys(struct dm8_session *session, const struct dm8_selection *selection,
                      const size_t *key, size_t key_count, struct span keys,
                      dm8_visit_selected *visit, void *arg, struct error *err)
 {
@@ -88,8 +90,8 @@ bool dm8_select_keys(struct dm8_session *server, const struct dm8_selection *sel
                                .keys = input_over(keys),
                                .visit = visit,
                                .arg = arg };
-    while (s.keys.left > 0 && !s.enough) {
-        if (!select_some(server, &s, err))
+    while (s.keys.left > 0 && !s.stopped) {
+        if (!select_next_keys(session, &s, err))
             return false;
     }
     return true;
@@ -100,7 +102,7 @@ struct dm8_key_sample {
     struct buf key;
 };
 
-static bool take_sample(void *sample, const struct entry_value *row, struct span resume_key)
+static bool on_sample_row(void *sample, const struct entry_value *row, struct span resume_key)
 {
     (void)resume_key;
     struct dm8_key_sample *s = sample;
@@ -109,21 +111,21 @@ static bool take_sample(void *sample, const struct entry_value *row, struct span
     return false;
 }
 
-enum dm8_key_test dm8_test_key(struct dm8_session *server, const struct dm8_table *keys,
+enum dm8_key_test dm8_test_key(struct dm8_session *session, const struct dm8_table *key_table,
                                const size_t *key)
 {
-    struct dm8_key_sample first = { .key_count = keys->def.column_count }, next = first;
-    struct dm8_selection any = { .table = keys, .limit = 1 }, all = { .table = keys };
+    struct dm8_key_sample first = { .key_count = key_table->def.column_count }, next = first;
+    struct dm8_selection any = { .table = key_table, .limit = 1 }, all = { .table = key_table };
     struct error ignored;
-    bool good = dm8_select(server, &any, take_sample, &first, &ignored) && first.key.size > 0;
+    bool good = dm8_select(session, &any, on_sample_row, &first, &ignored) && first.key.size > 0;
     bool found = false;
-    for (int misses = 0; good && !found && misses < MOST_MISSES; misses++) {
+    for (int misses = 0; good && !found && misses < MAX_MISSES; misses++) {
         next.key.size = 0;
-        good = dm8_select_keys(server, &all, key, keys->def.column_count, buf_span(&first.key),
-                               take_sample, &next, &ignored);
+        good = dm8_select_keys(session, &all, key, key_table->def.column_count,
+                               buf_span(&first.key), on_sample_row, &next, &ignored);
         found = next.key.size > 0;
         if (good && !found)
-            good = dm8_select(server, &any, take_sample, &next, &ignored) &&
+            good = dm8_select(session, &any, on_sample_row, &next, &ignored) &&
                    span_equal(buf_span(&first.key), buf_span(&next.key));
     }
     buf_free(&first.key);

@@ -3,10 +3,10 @@
 
 #include "source/dm8/select/select.h"
 
-/* As dm8_select, for those of the selection's rows that have one of the keys. The selection has no
- * parameters. key has the indexes of the key's columns in its table, and keys lie side by side as
- * in struct table_reader_request. */
-MUST_CHECK bool dm8_select_keys(struct dm8_session *server, const struct dm8_selection *selection,
+/* Like dm8_select, but reads only the rows that have one of keys, which has the form of
+ * table_reader_request.keys. key has the indexes of the key's columns in selection->table.
+ * selection must have no parameters. */
+MUST_CHECK bool dm8_select_keys(struct dm8_session *session, const struct dm8_selection *selection,
                                 const size_t *key, size_t key_count, struct span keys,
                                 dm8_visit_selected *visit, void *arg, struct error *err);
 
@@ -16,6 +16,7 @@ enum dm8_key_test {
     DM8_KEY_FAILS,
 };
 
-/* Whether dm8_select_keys finds a row that is there. keys is a table of the key's columns alone. */
-enum dm8_key_test dm8_test_key(struct dm8_session *server, const struct dm8_table *keys,
+/* Tests whether dm8_select_keys finds a row that is known to exist. key_table has only the key's
+ * columns, and key has their indexes in it. */
+enum dm8_key_test dm8_test_key(struct dm8_session *session, const struct dm8_table *key_table,
                                const size_t *key);

@@ -1,6 +1,6 @@
-/* The redo has no padding on a CHAR, no trailing zeros in a fraction and no leading zeros in a
- * year. It writes a float as 3.14159E0. Drivers choose their own digits for those, so they come as
- * doubles. */
+/* The redo archive has no padding on a CHAR, no trailing zeros in a fraction and no leading zeros
+ * in a year. It writes a float as 3.14159E0. Each driver chooses its own digits for a float, so
+ * floats are fetched as doubles. */
 #include "source/dm8/select/select_value.h"
 
 #include <float.h>
@@ -32,6 +32,8 @@ enum odbc_column dm8_select_value_type(const struct column *c)
     return is_float(c) ? ODBC_DOUBLE : ODBC_TEXT;
 }
 
+/* Appends text without the trailing zeros of its fraction, and without the point if no digit is
+ * left. */
 static void add_without_zeros(struct buf *out, struct span text)
 {
     const uint8_t *point = memchr(text.data, '.', text.size);
@@ -56,7 +58,8 @@ static void add_date(struct buf *out, struct span text)
     add_without_zeros(out, (struct span){ text.data + start, text.size - start });
 }
 
-/* The fewest digits that give the number back. Any that a type always keeps need no trial. */
+/* Appends the double in bytes with the fewest digits that read back as the same number. The search
+ * starts at the number of digits that the type always keeps. */
 static void add_float(struct buf *out, struct span bytes, bool single)
 {
     double number = 0;
@@ -97,8 +100,10 @@ void dm8_select_value_add(struct buf *text, const struct column *c, struct span 
             add_date(text, selected);
         else if (is_float(c))
             add_float(text, selected, c->type.kind == TYPE_FLOAT);
+        else if (type_is_bytes(&c->type))
+            utf8_add_binary(text, selected);
         else
-            (type_is_bytes(&c->type) ? utf8_add_binary : buf_add_span)(text, selected);
+            buf_add_span(text, selected);
     }
 }
 
@@ -111,7 +116,8 @@ void dm8_select_value_add_parameter(struct buf *parameter, const struct column *
         buf_add_span(parameter, selected);
 }
 
-void dm8_select_value_add_bound(struct buf *parameter, const struct column *c, struct span text)
+void dm8_select_value_add_delivered_parameter(struct buf *parameter, const struct column *c,
+                                              struct span text)
 {
     if (type_is_bytes(&c->type) &&
         value_exact(parameter, &c->type, text, &(struct value_syntax){ 0 }))

@@ -33,28 +33,31 @@ static bool is_time_or_address(struct span text)
     return consists_of(text, "0123456789abcdef-:. ");
 }
 
-static bool read_real(const struct mysql_column_codec *f, struct span text, double *value)
+/* Returns whether all of text is a finite number. */
+static bool parse_real(const struct mysql_column_codec *codec, struct span text, double *value)
 {
     char *copy = xstrndup((const char *)text.data, text.size), *end;
-    *value = f->size == sizeof(float) ? strtof(copy, &end) : strtod(copy, &end);
-    bool whole = text.size > 0 && end == copy + text.size;
+    *value = codec->size == sizeof(float) ? strtof(copy, &end) : strtod(copy, &end);
+    bool complete = text.size > 0 && end == copy + text.size;
     free(copy);
-    return whole && isfinite(*value);
+    return complete && isfinite(*value);
 }
 
-/* A literal with an introducer takes the collation of the column that it is compared with. */
-static void add_cell(struct buf *sql, const struct mysql_select_column *c, struct span cell)
+/* Appends cell as a literal. A string with a character set introducer takes the collation of the
+ * column that it is compared with. */
+static void add_literal(struct buf *sql, const struct mysql_select_column *c, struct span cell)
 {
-    const struct mysql_column_codec *f = &c->field;
+    const struct mysql_column_codec *codec = &c->codec;
     double real;
-    if (f->kind == MYSQL_CODEC_TEXT || f->kind == MYSQL_CODEC_BYTES ||
-        f->kind == MYSQL_CODEC_PADDED_BYTES) {
-        buf_printf(sql, "_%s ", f->kind == MYSQL_CODEC_TEXT ? c->column->type.charset : "binary");
+    if (codec->kind == MYSQL_CODEC_TEXT || codec->kind == MYSQL_CODEC_BYTES ||
+        codec->kind == MYSQL_CODEC_PADDED_BYTES) {
+        buf_printf(sql, "_%s ",
+                   codec->kind == MYSQL_CODEC_TEXT ? c->column->type.charset : "binary");
         mysql_add_bytes(sql, cell);
-    } else if (f->kind == MYSQL_CODEC_TEMPORAL || f->kind == MYSQL_CODEC_UUID ||
-               f->kind == MYSQL_CODEC_INET) {
+    } else if (codec->kind == MYSQL_CODEC_TEMPORAL || codec->kind == MYSQL_CODEC_UUID ||
+               codec->kind == MYSQL_CODEC_INET) {
         buf_printf(sql, is_time_or_address(cell) ? "'%.*s'" : "NULL", (int)cell.size, cell.data);
-    } else if (f->kind == MYSQL_CODEC_REAL && read_real(f, cell, &real)) {
+    } else if (codec->kind == MYSQL_CODEC_REAL && parse_real(codec, cell, &real)) {
         buf_printf(sql, "%.17e", real);
     } else {
         buf_add_span(sql, is_decimal(cell) ? cell : span_of("NULL"));
@@ -64,20 +67,21 @@ static void add_cell(struct buf *sql, const struct mysql_select_column *c, struc
 static void add_bound_value(void *key_sql, size_t part, struct span cell)
 {
     const struct mysql_key_sql *k = key_sql;
-    add_cell(k->keyset.sql, k->plan->key_parts[part], cell);
+    add_literal(k->keyset.sql, k->plan->key_parts[part], cell);
 }
 
-/* The server makes a range of an ENUM only for equality, so its numbers are listed. */
+/* See keyset.add_test. The server uses an index on an ENUM only for equality, so a range is written
+ * as the list of the label numbers in it. */
 static bool add_enum_test(void *key_sql, size_t part, enum keyset_test test, struct span cell)
 {
     const struct mysql_key_sql *k = key_sql;
-    const struct mysql_column_codec *f = &k->plan->key_parts[part]->field;
+    const struct mysql_column_codec *codec = &k->plan->key_parts[part]->codec;
     struct buf *sql = k->keyset.sql;
     uint64_t n;
-    if (f->kind != MYSQL_CODEC_ENUM || test == KEYSET_EQUAL || !number_parse(cell, &n) ||
-        n > f->labels->count)
+    if (codec->kind != MYSQL_CODEC_ENUM || test == KEYSET_EQUAL || !number_parse(cell, &n) ||
+        n > codec->labels->count)
         return false;
-    size_t first = 0, end = f->labels->count + 1;
+    size_t first = 0, end = codec->labels->count + 1;
     if (test == KEYSET_GREATER || test == KEYSET_AT_LEAST)
         first = n + (test == KEYSET_GREATER);
     else
@@ -107,10 +111,12 @@ void mysql_key_sql_init(struct mysql_key_sql *k, const struct mysql_select_plan 
     }
 }
 
-/* Appends the cell of an ENUM or a SET, and returns false if text is none of its values. */
-static bool add_labels(struct buf *cell, const struct mysql_select_column *c, struct span text)
+/* Appends the number that stands for text in an ENUM or SET column. Returns false if text is not a
+ * value of c. */
+static bool add_label_number(struct buf *cell, const struct mysql_select_column *c,
+                             struct span text)
 {
-    struct type type = { .kind = c->column->type.kind, .labels = c->field.labels };
+    struct type type = { .kind = c->column->type.kind, .labels = c->codec.labels };
     uint64_t number;
     if (!value_label_number(&type, text, &number))
         return false;
@@ -118,7 +124,8 @@ static bool add_labels(struct buf *cell, const struct mysql_select_column *c, st
     return true;
 }
 
-/* Near a change of the clocks, a local time may stand for either of two points in time. */
+/* Appends two UTC literals for text, a TIMESTAMP in zone: one by the zone's offset a day earlier,
+ * and one by its offset a day later. When the clocks go back, a local time stands for both. */
 static void add_timestamps(struct buf *sql, const struct mysql_select_column *c, struct span text,
                            int64_t local, struct time_zone *zone)
 {
@@ -128,37 +135,38 @@ static void add_timestamps(struct buf *sql, const struct mysql_select_column *c,
         cell.size = 0;
         mysql_select_value_add_time(&cell, text,
                                     local - timezone_offset(zone, near > 0 ? (uint32_t)near : 0));
-        add_cell(sql, c, buf_span(&cell));
+        add_literal(sql, c, buf_span(&cell));
         buf_add_text(sql, side < 0 ? "," : "");
     }
     buf_free(&cell);
 }
 
-/* Appends the literals that a delivered text may have come from, between commas. */
-static void add_delivered(struct buf *sql, const struct mysql_select_column *c,
-                          const struct mysql_value_format *format, struct span text)
+/* Appends, separated by commas, a literal for each value of c that entries give as text. */
+static void add_delivered_literals(struct buf *sql, const struct mysql_select_column *c,
+                                   const struct mysql_value_format *format, struct span text)
 {
-    const struct mysql_column_codec *f = &c->field;
+    const struct mysql_column_codec *codec = &c->codec;
     const struct type *type = &c->column->type;
     struct buf cell = { 0 };
     int64_t local;
-    if (f->kind == MYSQL_CODEC_TEXT) {
-        bool held = f->charset != mysql_charset_find(type->charset);
-        mysql_add_text_for(sql, type, text, held ? f->charset : NULL);
-        if (mysql_charset_may_be_latin1(f->charset, text)) {
+    if (codec->kind == MYSQL_CODEC_TEXT) {
+        bool held = codec->charset != mysql_charset_find(type->charset);
+        mysql_add_text_for(sql, type, text, held ? codec->charset : NULL);
+        if (mysql_charset_may_be_latin1(codec->charset, text)) {
             buf_add_byte(sql, ',');
             mysql_add_text_for(sql, type, text, NULL);
         }
-    } else if (f->kind == MYSQL_CODEC_TEMPORAL && f->temporal.kind == MYSQL_TEMPORAL_TIMESTAMP &&
-               mysql_select_value_read_time(text, &local)) {
+    } else if (codec->kind == MYSQL_CODEC_TEMPORAL &&
+               codec->temporal.kind == MYSQL_TEMPORAL_TIMESTAMP &&
+               mysql_select_value_parse_time(text, &local)) {
         add_timestamps(sql, c, text, local, format->zone);
-    } else if (f->kind == MYSQL_CODEC_BYTES || f->kind == MYSQL_CODEC_PADDED_BYTES) {
+    } else if (codec->kind == MYSQL_CODEC_BYTES || codec->kind == MYSQL_CODEC_PADDED_BYTES) {
         value_exact(&cell, type, text, &(struct value_syntax){ 0 });
-        add_cell(sql, c, buf_span(&cell));
-    } else if (f->labels && format->sql) {
-        add_cell(sql, c, add_labels(&cell, c, text) ? buf_span(&cell) : span_of(""));
+        add_literal(sql, c, buf_span(&cell));
+    } else if (codec->labels && format->sql) {
+        add_literal(sql, c, add_label_number(&cell, c, text) ? buf_span(&cell) : span_of(""));
     } else {
-        add_cell(sql, c, text);
+        add_literal(sql, c, text);
     }
     buf_free(&cell);
 }
@@ -168,7 +176,7 @@ static bool add_delivered_test(void *key_sql, size_t part, enum keyset_test test
     (void)test;
     const struct mysql_key_sql *k = key_sql;
     buf_add_text(k->keyset.sql, " IN (");
-    add_delivered(k->keyset.sql, k->plan->key_parts[part], k->format, text);
+    add_delivered_literals(k->keyset.sql, k->plan->key_parts[part], k->format, text);
     buf_add_byte(k->keyset.sql, ')');
     return true;
 }
@@ -181,18 +189,20 @@ bool mysql_key_sql_add_keys(const struct mysql_key_sql *k, struct span keys, str
     return keyset_add_keys(&delivered, &rest, SIZE_MAX, err);
 }
 
-static bool add_given(struct buf *cell, const struct mysql_select_column *c, struct span given)
+/* Appends the cell for a value that an operator has given. Returns false if c cannot hold the
+ * value. */
+static bool add_given_cell(struct buf *cell, const struct mysql_select_column *c, struct span given)
 {
-    const struct mysql_column_codec *f = &c->field;
-    if (f->kind == MYSQL_CODEC_BYTES || f->kind == MYSQL_CODEC_PADDED_BYTES)
+    const struct mysql_column_codec *codec = &c->codec;
+    if (codec->kind == MYSQL_CODEC_BYTES || codec->kind == MYSQL_CODEC_PADDED_BYTES)
         return hex_parse(cell, given);
-    if (f->labels)
-        return add_labels(cell, c, given);
+    if (codec->labels)
+        return add_label_number(cell, c, given);
     buf_add_span(cell, given);
-    if (f->kind == MYSQL_CODEC_REAL)
-        return read_real(f, given, &(double){ 0 });
-    if (f->kind == MYSQL_CODEC_TEMPORAL || f->kind == MYSQL_CODEC_UUID ||
-        f->kind == MYSQL_CODEC_INET)
+    if (codec->kind == MYSQL_CODEC_REAL)
+        return parse_real(codec, given, &(double){ 0 });
+    if (codec->kind == MYSQL_CODEC_TEMPORAL || codec->kind == MYSQL_CODEC_UUID ||
+        codec->kind == MYSQL_CODEC_INET)
         return is_time_or_address(given);
     return is_decimal(given);
 }
@@ -202,8 +212,8 @@ bool mysql_key_parse(struct mysql_select_column *c, const struct mysql_value_for
 {
     struct buf cell = { 0 };
     struct entry_value value = { .text = given };
-    bool good = c->field.kind == MYSQL_CODEC_TEXT;
-    if (!good && add_given(&cell, c, given)) {
+    bool good = c->codec.kind == MYSQL_CODEC_TEXT;
+    if (!good && add_given_cell(&cell, c, given)) {
         const char *terminated = buf_text(&cell);
         good = mysql_select_value_decode(c, (struct span){ (const uint8_t *)terminated, cell.size },
                                          format, &value, err);
@@ -211,6 +221,8 @@ bool mysql_key_parse(struct mysql_select_column *c, const struct mysql_value_for
     if (good)
         buf_add_span(text, value.text);
     buf_free(&cell);
-    return good || error_set(err, "\"%.*s\" is not a value of the key column `%s`",
-                             given.size < 80 ? (int)given.size : 80, given.data, c->column->name);
+    if (good)
+        return true;
+    return error_set(err, "\"%.*s\" is not a value of the key column `%s`",
+                     given.size < 80 ? (int)given.size : 80, given.data, c->column->name);
 }

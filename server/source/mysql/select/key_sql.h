@@ -1,5 +1,5 @@
-/* key_sql.h: the values of keys, back into SQL. Text and bytes are written in hex, and whatever
- * else is not of its type's form becomes NULL, which equals nothing. */
+/* key_sql.h: writes the values of a key as SQL literals. Text and bytes are written in hex. Any
+ * other value that lacks the form of its type becomes NULL, which equals nothing. */
 #pragma once
 
 #include "source/mysql/select/select_plan.h"
@@ -11,14 +11,14 @@ struct mysql_key_sql {
     const struct mysql_value_format *format;
 };
 
-/* The arguments must outlive k, which is to be freed with keyset_clear(&k->keyset). */
+/* plan, format and sql must outlive k. Free k with keyset_clear(&k->keyset). */
 void mysql_key_sql_init(struct mysql_key_sql *k, const struct mysql_select_plan *plan,
                         const struct mysql_value_format *format, struct buf *sql);
-/* Appends a condition for the rows with the keys of a struct table_reader_request. */
+/* Appends a condition that selects the rows with keys, which is table_reader_request.keys. */
 MUST_CHECK bool mysql_key_sql_add_keys(const struct mysql_key_sql *k, struct span keys,
                                        struct error *err);
 
-/* See table_reader_ops.parse_key. */
+/* Implements table_reader_ops.parse_key for the key column c. */
 MUST_CHECK bool mysql_key_parse(struct mysql_select_column *c,
                                 const struct mysql_value_format *format, struct span given,
                                 struct buf *text, struct error *err);

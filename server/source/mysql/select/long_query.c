@@ -14,21 +14,22 @@ enum {
 
 enum activity {
     ACTIVITY_GONE,
-    ACTIVITY_HIDDEN,  /* as it is while it runs a stored function of another account */
+    ACTIVITY_HIDDEN,  /* as while it runs another account's stored function */
     ACTIVITY_WAITING, /* for a command, or to send a row */
     ACTIVITY_WORKING,
 };
 
-static bool take_identity(void *query, const struct span *cells, size_t count, struct error *err)
+static bool on_identity_row(void *query, const struct span *cells, size_t count, struct error *err)
 {
     struct mysql_long_query *q = query;
     if (count < 2 || !number_parse(cells[0], &q->id) || !cells[1].data)
         return error_retry(err, "the source gave a malformed list of connections");
-    snprintf(q->peer, sizeof q->peer, "%s", (const char *)cells[1].data);
+    snprintf(q->host, sizeof q->host, "%s", (const char *)cells[1].data);
     return true;
 }
 
-static bool take_activity(void *activity, const struct span *cells, size_t count, struct error *err)
+static bool on_activity_row(void *activity, const struct span *cells, size_t count,
+                            struct error *err)
 {
     (void)err;
     bool working = count > 0 && span_equal(cells[0], span_of("1"));
@@ -36,8 +37,10 @@ static bool take_activity(void *activity, const struct span *cells, size_t count
     return true;
 }
 
-static bool ask_activity(const struct mysql_long_query *q, struct mysql_session *other,
-                         enum activity *activity)
+/* Asks the server, on the session `other`, what q's session is doing. Returns false if it
+ * cannot. */
+static bool query_activity(const struct mysql_long_query *q, struct mysql_session *other,
+                           enum activity *activity)
 {
     struct buf sql = { 0 };
     struct error err;
@@ -46,9 +49,9 @@ static bool ask_activity(const struct mysql_long_query *q, struct mysql_session 
                "'Writing to net') FROM information_schema.PROCESSLIST WHERE ID = %" PRIu64
                " AND HOST = _utf8 ",
                q->id);
-    mysql_add_bytes(&sql, span_of(q->peer));
+    mysql_add_bytes(&sql, span_of(q->host));
     *activity = ACTIVITY_GONE;
-    bool good = mysql_session_query(other, buf_text(&sql), take_activity, activity, &err);
+    bool good = mysql_session_query(other, buf_text(&sql), on_activity_row, activity, &err);
     if (good && *activity == ACTIVITY_GONE) {
         sql.size = 0;
         buf_printf(&sql, "%s %" PRIu64,
@@ -63,8 +66,9 @@ static bool ask_activity(const struct mysql_long_query *q, struct mysql_session 
     return good;
 }
 
-/* A server that cannot be asked may just be out of connections. If it is gone, the reader loses its
- * log too, and cancels. */
+/* Returns whether to go on waiting for the query. A server that cannot be asked may just be out of
+ * connections. If the server is gone, the reader loses its binlog connection too, and cancels the
+ * query. */
 static bool may_be_working(void *query)
 {
     const struct mysql_long_query *q = query;
@@ -72,12 +76,12 @@ static bool may_be_working(void *query)
     enum activity activity;
     conn_params.cancel = q->cancel;
     struct mysql_session *other = mysql_session_open_bare(&conn_params, &(struct error){ 0 });
-    bool answered = other && ask_activity(q, other, &activity);
+    bool answered = other && query_activity(q, other, &activity);
     mysql_session_close(other);
     return !answered || activity == ACTIVITY_WORKING || activity == ACTIVITY_HIDDEN;
 }
 
-static void sever(void *session)
+static void abort_session(void *session)
 {
     mysql_session_abort(session);
 }
@@ -88,11 +92,11 @@ bool mysql_long_query_begin(struct mysql_long_query *q, struct mysql_session *s,
     if (q->id == 0 && !mysql_session_query(s,
                                            "SELECT ID, HOST FROM information_schema.PROCESSLIST "
                                            "WHERE ID = CONNECTION_ID()",
-                                           take_identity, q, err))
+                                           on_identity_row, q, err))
         return false;
     q->session = s;
     q->cancel = cancel;
-    q->hook = (struct cancel_hook){ .wake = sever, .arg = s };
+    q->hook = (struct cancel_hook){ .wake = abort_session, .arg = s };
     cancel_add_hook(cancel, &q->hook);
     mysql_session_on_silence(s, may_be_working, q);
     return true;
@@ -104,21 +108,31 @@ void mysql_long_query_end(struct mysql_long_query *q)
     cancel_remove_hook(q->cancel, &q->hook);
 }
 
+/* Runs kill_sql on the session `other`, unless q's id may now belong to another connection. Returns
+ * whether q's session is known to be gone. */
+static bool kill_query(const struct mysql_long_query *q, struct mysql_session *other,
+                       const char *kill_sql)
+{
+    struct error ignored;
+    enum activity activity;
+    if (!query_activity(q, other, &activity) || activity == ACTIVITY_HIDDEN)
+        return false;
+    if (activity == ACTIVITY_GONE)
+        return true;
+    return mysql_session_query(other, kill_sql, NULL, NULL, &ignored) ||
+           mysql_session_errno(other) == ER_NO_SUCH_THREAD;
+}
+
 void mysql_long_query_kill(const struct mysql_long_query *q)
 {
     struct mysql_conn_params conn_params = *mysql_session_params(q->session);
     struct error err;
-    enum activity activity;
     char sql[48];
     conn_params.cancel = NULL;
     conn_params.timeout_seconds = KILL_TIMEOUT_SECONDS;
     snprintf(sql, sizeof sql, "KILL %" PRIu64, q->id);
     struct mysql_session *other = mysql_session_open_bare(&conn_params, &err);
-    bool ended =
-        other && ask_activity(q, other, &activity) &&
-        (activity == ACTIVITY_GONE ||
-         (activity != ACTIVITY_HIDDEN && (mysql_session_query(other, sql, NULL, NULL, &err) ||
-                                          mysql_session_errno(other) == ER_NO_SUCH_THREAD)));
+    bool ended = other && kill_query(q, other, sql);
     if (!ended && cancel_requested(q->cancel))
         log_warning(
             conn_params.settings->name,

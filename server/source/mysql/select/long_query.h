@@ -6,19 +6,20 @@
 
 #include "db/mysql_session.h"
 
-/* A zeroed one is ready for use. It belongs to one session. */
+/* A zeroed struct is ready for use. It belongs to one session. */
 struct mysql_long_query {
     struct mysql_session *session;
     struct cancel *cancel;
     struct cancel_hook hook;
     uint64_t id;    /* of the session on the server, or 0 until it is known */
-    char peer[128]; /* its HOST there, which tells it from one with that id after a restart */
+    char host[128]; /* its HOST in PROCESSLIST, since a restarted server reuses ids */
 };
 
-/* Until mysql_long_query_end, a request on cancel cuts the connection, and silence is no failure
- * while the server says that it is at work. */
+/* Until mysql_long_query_end, cancel cuts the connection of s, and a query on s does not time out
+ * while the server lists it as running. */
 MUST_CHECK bool mysql_long_query_begin(struct mysql_long_query *q, struct mysql_session *s,
                                        struct cancel *cancel, struct error *err);
 void mysql_long_query_end(struct mysql_long_query *q);
-/* For a connection that was cut or lost: ends it on the server too, if that can be reached. */
+/* Call it after q's connection was cut or lost. Kills the query on the server, if the server can be
+ * reached. */
 void mysql_long_query_kill(const struct mysql_long_query *q);

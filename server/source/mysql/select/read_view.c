@@ -1,7 +1,7 @@
-/* MariaDB tells the position of a consistent read. MySQL does not, but a read that begins while the
- * binlog stands still and no commit is under way lies at the binlog's end. Otherwise it lies among
- * the last commits. The questions go in one packet with the START, so that the connection's delay
- * does not come between them. */
+/* MariaDB reports the binlog position of a consistent read. MySQL does not, but a read that begins
+ * while the binlog does not grow and no commit is in progress lies at the binlog's end. Otherwise
+ * it lies among the last commits. The queries for the position go in one packet with START
+ * TRANSACTION, so that no network delay comes between them. */
 #include "source/mysql/select/read_view.h"
 
 #include <inttypes.h>
@@ -16,21 +16,21 @@
 #define SNAPSHOT_STATUS "SHOW STATUS LIKE 'Binlog\\_snapshot\\_%'"
 
 enum {
-    MOST_TRIES = 12, /* each costs a round trip, where a miss may cost a read of the table */
-    MOST_LISTED_EVENTS = 20000,
+    MAX_TRIES = 12, /* a try costs a round trip, but an inexact view may cost a second read */
+    MAX_LISTED_EVENTS = 20000,
     XA_RECOVER_CELLS = 4,
     MYSQL_WITHOUT_MASTER_STATUS = 80200,
 };
 
-struct attempt {
+struct read_view_attempt {
     struct mysql_read_view *view;
     /* Before and after the START: MySQL's end of the binlog, or MariaDB's of what is committed. */
     struct binlog_pos ends[2];
     size_t end_count;
-    uint64_t committing; /* MySQL's commits under way, between the two */
+    uint64_t committing; /* MySQL's commits in progress, between the two ends */
 };
 
-static bool take_prepared(struct mysql_read_view *v, const struct span *cells, struct error *err)
+static bool add_prepared(struct mysql_read_view *v, const struct span *cells, struct error *err)
 {
     uint64_t hash = 0;
     if (!mysql_watermark_hash_xid(cells, XA_RECOVER_CELLS, &hash, err))
@@ -39,7 +39,9 @@ static bool take_prepared(struct mysql_read_view *v, const struct span *cells, s
     return true;
 }
 
-static bool take_end(struct attempt *a, const struct span *cells, size_t count)
+/* Parses a row of MariaDB's status (two cells) or of MySQL's into a->ends. Returns false if it is
+ * malformed. */
+static bool parse_end(struct read_view_attempt *a, const struct span *cells, size_t count)
 {
     struct binlog_pos *end = &a->ends[a->end_count];
     uint64_t offset;
@@ -51,13 +53,13 @@ static bool take_end(struct attempt *a, const struct span *cells, size_t count)
     return number_parse(cells[1], &offset) && binlog_pos_set(end, cells[0], offset);
 }
 
-/* The cells of a row tell which question it answers. */
-static bool take_answer(void *attempt, const struct span *cells, size_t count, struct error *err)
+/* The cells of a row tell which statement of attempt_sql it comes from. */
+static bool on_attempt_row(void *attempt, const struct span *cells, size_t count, struct error *err)
 {
-    struct attempt *a = attempt;
+    struct read_view_attempt *a = attempt;
     uint64_t anonymous;
     if (count == XA_RECOVER_CELLS)
-        return take_prepared(a->view, cells, err);
+        return add_prepared(a->view, cells, err);
     if (count == 1) {
         a->committing += cells[0].data ? 0 : UINT32_MAX;
         for (size_t i = 0; cells[0].data && i < cells[0].size; i++)
@@ -68,12 +70,14 @@ static bool take_answer(void *attempt, const struct span *cells, size_t count, s
         a->committing += number_parse(cells[1], &anonymous) ? anonymous : UINT32_MAX;
         return true;
     }
-    return (cells[0].data && a->end_count < COUNT_OF(a->ends) && take_end(a, cells, count)) ||
-           error_retry(err, "the source gave a malformed log position");
+    if (!cells[0].data || a->end_count >= COUNT_OF(a->ends) || !parse_end(a, cells, count))
+        return error_retry(err, "the source gave a malformed binlog position");
+    return true;
 }
 
-/* Within a consistent read, MariaDB's status is that of the read. On MySQL a transaction owns its
- * id, be it anonymous, from before it is logged until it is committed. */
+/* Returns the statements of one attempt; the caller frees them. Within a consistent read, MariaDB's
+ * status is that of the read. On MySQL a transaction owns its GTID, even an anonymous one, from
+ * before it is logged until it is committed. */
 static char *attempt_sql(const struct mysql_server_info *server, bool with_xa)
 {
     const char *end = server->mariadb                                  ? SNAPSHOT_STATUS
@@ -92,10 +96,10 @@ static char *attempt_sql(const struct mysql_server_info *server, bool with_xa)
 
 struct read_view_listing {
     uint64_t end;
-    struct buf starts; /* the offsets of the transactions before that */
+    struct buf starts; /* the offsets (uint64_t) of the transactions that start before end */
 };
 
-static bool take_event(void *listing, const struct span *cells, size_t count, struct error *err)
+static bool on_event_row(void *listing, const struct span *cells, size_t count, struct error *err)
 {
     struct read_view_listing *l = listing;
     uint64_t offset;
@@ -106,21 +110,21 @@ static bool take_event(void *listing, const struct span *cells, size_t count, st
     return true;
 }
 
-/* Commits that go in the binlog's order are done, but for the last a->committing of them. The
- * binlog from an earlier end on shows where those begin. If the server will not say, more stays
- * unsure. */
-static void exclude_commits_under_way(struct mysql_read_view *v, struct mysql_session *s,
-                                      struct binlog_pos from, const struct attempt *a)
+/* Advances v->seen_until. With binlog_order_commits, all transactions before a->ends[0] are
+ * committed except the last a->committing. Listing the events after from, an earlier end of the
+ * binlog, shows where those begin. If a query fails, v stays as it is, which is safe. */
+static void exclude_committing(struct mysql_read_view *v, struct mysql_session *s,
+                               struct binlog_pos from, const struct read_view_attempt *a)
 {
     struct error ignored;
     struct read_view_listing l = { .end = a->ends[0].offset };
     struct buf sql = { 0 };
     buf_add_text(&sql, "SHOW BINLOG EVENTS IN ");
     mysql_add_string(&sql, from.file);
-    buf_printf(&sql, " FROM %" PRIu64 " LIMIT %d", from.offset, MOST_LISTED_EVENTS);
+    buf_printf(&sql, " FROM %" PRIu64 " LIMIT %d", from.offset, MAX_LISTED_EVENTS);
     char *ordered = mysql_session_value(s, "SELECT @@GLOBAL.binlog_order_commits", &ignored);
     if (ordered && strcmp(ordered, "1") == 0 && strcmp(from.file, a->ends[0].file) == 0 &&
-        mysql_session_query(s, buf_text(&sql), take_event, &l, &ignored) &&
+        mysql_session_query(s, buf_text(&sql), on_event_row, &l, &ignored) &&
         l.starts.size / sizeof(uint64_t) >= a->committing) {
         from.offset = ((uint64_t *)l.starts.data)[l.starts.size / sizeof(uint64_t) - a->committing];
         if (!v->seen_until.file[0] || binlog_pos_compare(&from, &v->seen_until) > 0)
@@ -131,18 +135,18 @@ static void exclude_commits_under_way(struct mysql_read_view *v, struct mysql_se
     buf_free(&sql);
 }
 
-static bool start(struct mysql_read_view *v, struct mysql_session *s, bool with_xa,
-                  struct error *err)
+static bool start_transaction(struct mysql_read_view *v, struct mysql_session *s, bool with_xa,
+                              struct error *err)
 {
     const struct mysql_server_info *server = mysql_session_server(s);
     char *sql = attempt_sql(server, with_xa);
-    struct attempt a = { 0 };
+    struct read_view_attempt a = { 0 };
     struct binlog_pos first_end = { 0 };
     bool good = mysql_session_allow_multi_statements(s, true, err), exact = false;
-    for (int tries = 0; good && !exact && tries < MOST_TRIES; tries++) {
-        a = (struct attempt){ .view = v };
+    for (int tries = 0; good && !exact && tries < MAX_TRIES; tries++) {
+        a = (struct read_view_attempt){ .view = v };
         map_clear(&v->prepared, NULL);
-        good = mysql_session_query(s, sql, take_answer, &a, err);
+        good = mysql_session_query(s, sql, on_attempt_row, &a, err);
         if (tries == 0)
             first_end = a.ends[0];
         if (a.committing == 0)
@@ -156,13 +160,14 @@ static bool start(struct mysql_read_view *v, struct mysql_session *s, bool with_
     }
     free(sql);
     if (good && a.committing > 0)
-        exclude_commits_under_way(v, s, first_end, &a);
+        exclude_committing(v, s, first_end, &a);
     return good && mysql_session_allow_multi_statements(s, false, err);
 }
 
-/* Another engine than InnoDB may show any point in time up to the end of its read. */
+/* An engine other than InnoDB may show any point in time up to the end of the read, so v then stays
+ * empty. */
 bool mysql_read_view_open(struct mysql_read_view *v, struct mysql_session *s,
-                          struct table_name name, bool met_xa, struct error *err)
+                          struct table_name name, bool seen_xa, struct error *err)
 {
     struct buf sql = { 0 };
     buf_add_text(&sql, "SELECT MIN(ENGINE = 'InnoDB') FROM information_schema.TABLES WHERE ");
@@ -172,7 +177,7 @@ bool mysql_read_view_open(struct mysql_read_view *v, struct mysql_session *s,
     v->late_xa = mysql_watermark_xa_commits_late(mysql_session_server(s));
     bool good = is_innodb != NULL;
     if (good && strcmp(is_innodb, "1") == 0)
-        good = start(v, s, v->late_xa && met_xa, err);
+        good = start_transaction(v, s, v->late_xa && seen_xa, err);
     free(is_innodb);
     buf_free(&sql);
     return good;

@@ -1,3 +1,12 @@
+/* A chunk is normally one SELECT ... ORDER BY key LIMIT n. There are two exceptions.
+ *
+ * If the key is not an ordered primary key, the server would have to sort whole rows, which fails
+ * for large ones. With a --where condition that few rows meet, it might read the whole table to
+ * reach the limit. In both cases a query of the key alone first finds the chunk's last key, the
+ * bound.
+ *
+ * The SELECT is run again, as another pass, if it has met new ambiguous JSON paths (see
+ * select_json.h), or if unordered rows did not all fit into the chunk. */
 #include "source/mysql/select/select.h"
 
 #include <stdlib.h>
@@ -9,14 +18,15 @@
 #include "source/mysql/select/select_value.h"
 
 enum {
-    MOST_DISCARDED_BYTES = 8 << 20,
+    MAX_DISCARDED_BYTES = 8 << 20,
     /* The server looks up each ambiguous JSON path in each row. With more than this many, a read
      * ends early, and the next starts without them. */
-    MOST_PATHS = 200,
-    MOST_PASSES = 8,
+    MAX_PATHS = 200,
+    MAX_PASSES = 8,
 };
 
-/* One SELECT. Its cells are the columns', and then the types for each JSON column. */
+/* The state of one SELECT. A row has a cell for each column, and then a cell of types for each JSON
+ * column. */
 struct select_pass {
     struct mysql_select *select;
     struct mysql_select_plan *plan;
@@ -25,32 +35,31 @@ struct select_pass {
     struct mysql_key_sql key_sql;
     size_t cell_count;
     uint64_t limit;
-    /* The rows up to the bound come in any order, so a part of them is of no use. The server would
-     * otherwise have to sort whole rows, which fails for large ones. */
+    /* The rows up to bound come in any order, so the chunk needs all of them or none. */
     bool unordered;
 
-    uint64_t seen;
-    size_t discarded;
-    bool probing; /* its rows only show which paths are ambiguous */
-    bool last;    /* guesses have to do */
-    bool full;    /* it takes no more rows */
+    uint64_t row_count;
+    size_t discarded_bytes;
+    bool probing;         /* the rows are not kept: they only show which paths are ambiguous */
+    bool accepts_guesses; /* no pass follows, so a new ambiguous path does not start probing */
+    bool full;            /* further rows are discarded */
 };
 
 static bool has_ambiguous_paths(const struct select_pass *p, const struct mysql_select_column *c)
 {
-    return c->field.kind == MYSQL_CODEC_JSON && !p->select->format->sql;
+    return c->codec.kind == MYSQL_CODEC_JSON && !p->select->format->sql;
 }
 
-static size_t count_paths(const struct mysql_select_plan *o)
+static size_t count_paths(const struct mysql_select_plan *plan)
 {
     size_t count = 0;
-    for (size_t i = 0; i < o->count; i++)
-        count += o->columns[i].ambiguous_paths.numbers.count;
+    for (size_t i = 0; i < plan->column_count; i++)
+        count += plan->columns[i].ambiguous_paths.indexes.count;
     return count;
 }
 
 /* Appends FROM and WHERE for the requested rows. up_to is a further bound on them, or is empty. */
-static bool add_rows(struct select_pass *p, struct span up_to, struct error *err)
+static bool add_from_where(struct select_pass *p, struct span up_to, struct error *err)
 {
     const struct table_reader_request *r = p->select->request;
     buf_printf(&p->sql, " FROM %s%s WHERE TRUE", buf_text(&p->plan->name),
@@ -64,7 +73,7 @@ static bool add_rows(struct select_pass *p, struct span up_to, struct error *err
     return keyset_add_range(&p->key_sql.keyset, " AND ", r->after, up_to, err);
 }
 
-static bool take_key(void *key, const struct span *cells, size_t count, struct error *err)
+static bool on_key_row(void *key, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
     for (size_t i = 0; i < count; i++)
@@ -72,7 +81,8 @@ static bool take_key(void *key, const struct span *cells, size_t count, struct e
     return true;
 }
 
-/* Sets key to that of the nth unread row, counted from the first of them or from the last. */
+/* Sets key to the key of the nth unread row, counted from the first of those rows, or with from_end
+ * from the last. key is empty if there are fewer rows. */
 static bool find_nth_key(struct select_pass *p, uint64_t n, bool from_end, struct span up_to,
                          struct buf *key, struct error *err)
 {
@@ -81,14 +91,14 @@ static bool find_nth_key(struct select_pass *p, uint64_t n, bool from_end, struc
         buf_add_text(&p->sql, i == 0 ? "SELECT " : ",");
         mysql_select_value_add_sql(&p->sql, p->plan->key_parts[i]);
     }
-    if (!add_rows(p, up_to, err))
+    if (!add_from_where(p, up_to, err))
         return false;
     keyset_add_order(&p->key_sql.keyset, from_end);
     keyset_add_nth(&p->key_sql.keyset, n);
-    return mysql_session_query(p->select->session, buf_text(&p->sql), take_key, key, err);
+    return mysql_session_query(p->select->session, buf_text(&p->sql), on_key_row, key, err);
 }
 
-/* With a condition that few rows meet, a LIMIT alone could have the server read the whole table. */
+/* Sets p->bound to the key of the last row of the chunk, or empties it if the table ends sooner. */
 static bool find_bound(struct select_pass *p, struct error *err)
 {
     return find_nth_key(p, p->limit, false, span_of(""), &p->bound, err);
@@ -100,32 +110,35 @@ static bool find_highest_key(void *select_pass, struct span up_to, struct buf *k
     return find_nth_key(select_pass, 1, true, up_to, key, err);
 }
 
-/* Only the ORDER BY of an ordered key is sure to tell any two keys apart. */
+/* Updates plan->last_key. Only the ORDER BY of an ordered key is sure to tell any two keys apart,
+ * so another key gets no last_key. */
 static bool find_last_key(struct select_pass *p, struct error *err)
 {
-    struct mysql_select_plan *o = p->plan;
-    return !o->key.ordered ||
-           keyset_update_end(&o->last_key, p->select->request->after, find_highest_key, p, err);
+    struct mysql_select_plan *plan = p->plan;
+    if (!plan->key.ordered)
+        return true;
+    return keyset_update_end(&plan->last_key, p->select->request->after, find_highest_key, p, err);
 }
 
 static bool write_select(struct select_pass *p, struct error *err)
 {
-    struct mysql_select_plan *o = p->plan;
+    struct mysql_select_plan *plan = p->plan;
     p->sql.size = 0;
-    p->cell_count = o->count;
-    buf_add_text(&p->sql, o->count > 0 ? "SELECT " : "SELECT NULL");
-    for (size_t i = 0; i < o->count; i++) {
+    p->cell_count = plan->column_count;
+    buf_add_text(&p->sql, plan->column_count > 0 ? "SELECT " : "SELECT NULL");
+    for (size_t i = 0; i < plan->column_count; i++) {
         buf_add_text(&p->sql, i > 0 ? "," : "");
-        mysql_select_value_add_sql(&p->sql, &o->columns[i]);
+        mysql_select_value_add_sql(&p->sql, &plan->columns[i]);
     }
-    for (struct mysql_select_column *c = o->columns; c < o->columns + o->count; c++) {
+    for (struct mysql_select_column *c = plan->columns; c < plan->columns + plan->column_count;
+         c++) {
         if (has_ambiguous_paths(p, c)) {
             buf_add_byte(&p->sql, ',');
             mysql_ambiguous_paths_add_sql(&c->ambiguous_paths, buf_span(&c->name), &p->sql);
             p->cell_count++;
         }
     }
-    if (!add_rows(p, buf_span(&p->bound), err))
+    if (!add_from_where(p, buf_span(&p->bound), err))
         return false;
     if (p->select->where)
         buf_printf(&p->sql, " AND (%s)", p->select->where);
@@ -142,7 +155,7 @@ static void reformat_document(struct select_pass *p, struct mysql_select_column 
     p->text.size = 0;
     if (!mysql_select_json_format(&p->text, value->text, types, &c->ambiguous_paths,
                                   p->select->format->server))
-        p->probing |= !p->last;
+        p->probing |= !p->accepts_guesses;
     struct buf formatted = p->text;
     p->text = c->scratch;
     c->scratch = formatted;
@@ -151,10 +164,10 @@ static void reformat_document(struct select_pass *p, struct mysql_select_column 
 
 static bool decode_row(struct select_pass *p, const struct span *cells, struct error *err)
 {
-    struct mysql_select_plan *o = p->plan;
-    const struct span *types = cells + o->count;
-    for (size_t i = 0; i < o->count; i++) {
-        struct mysql_select_column *c = &o->columns[i];
+    struct mysql_select_plan *plan = p->plan;
+    const struct span *types = cells + plan->column_count;
+    for (size_t i = 0; i < plan->column_count; i++) {
+        struct mysql_select_column *c = &plan->columns[i];
         struct entry_value *value = &p->values[i];
         if (!cells[i].data)
             value->state = VALUE_NULL;
@@ -167,23 +180,25 @@ static bool decode_row(struct select_pass *p, const struct span *cells, struct e
     return true;
 }
 
+/* Returns true to go on receiving rows. Cuts the connection instead, and returns false, if the rest
+ * of the result may be large and no pass needs the connection. */
 static bool discard_row(struct select_pass *p, const struct span *cells, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        p->discarded += cells[i].size;
+        p->discarded_bytes += cells[i].size;
     if (!p->select->request->whole &&
-        (p->probing || p->unordered || p->discarded < MOST_DISCARDED_BYTES))
+        (p->probing || p->unordered || p->discarded_bytes < MAX_DISCARDED_BYTES))
         return true;
     mysql_session_abort(p->select->session);
     p->select->aborted = true;
     return false;
 }
 
-static bool within_limit(const struct select_pass *p, const struct span *cells, struct error *err)
+static bool check_row_size(const struct select_pass *p, const struct span *cells, struct error *err)
 {
     const struct instance_settings *settings = mysql_session_params(p->select->session)->settings;
     uint64_t size = 0;
-    for (size_t i = 0; i < p->plan->count; i++)
+    for (size_t i = 0; i < p->plan->column_count; i++)
         size += cells[i].size;
     if (oversize_allows(settings, size, false))
         return true;
@@ -192,81 +207,104 @@ static bool within_limit(const struct select_pass *p, const struct span *cells, 
                            "row out with --where. Then run canalctl snapshot again.");
 }
 
-static bool take_row(void *arg, const struct span *cells, size_t count, struct error *err)
+static bool on_row(void *arg, const struct span *cells, size_t count, struct error *err)
 {
     struct select_pass *p = arg;
-    struct mysql_select *f = p->select;
+    struct mysql_select *select = p->select;
     if (count < p->cell_count)
         return error_retry(err, "the source gave too few columns");
     if (p->full)
         return discard_row(p, cells, count);
-    if (!within_limit(p, cells, err) || !decode_row(p, cells, err))
+    if (!check_row_size(p, cells, err) || !decode_row(p, cells, err))
         return false;
     if (p->probing) {
-        p->seen++;
-        p->full = p->limit > 0 && count_paths(p->plan) > MOST_PATHS;
+        p->row_count++;
+        p->full = p->limit > 0 && count_paths(p->plan) > MAX_PATHS;
         return true;
     }
-    p->full = !chunk_add(f->chunk, p->plan->layout, p->values);
+    p->full = !chunk_add(select->chunk, p->plan->layout, p->values);
     if (p->full)
         return discard_row(p, cells, count);
-    p->seen++;
-    f->result->next.size = 0;
+    p->row_count++;
+    select->result->next.size = 0;
     for (size_t i = 0; i < p->plan->key.count; i++)
-        keyset_add_value(&f->result->next, cells[p->plan->key_parts[i] - p->plan->columns]);
+        keyset_add_value(&select->result->next, cells[p->plan->key_parts[i] - p->plan->columns]);
     return true;
 }
 
 static bool run_pass(struct select_pass *p, struct error *err)
 {
-    p->seen = 0;
+    p->row_count = 0;
     p->full = false;
     if (!write_select(p, err))
         return false;
-    return mysql_session_query(p->select->session, buf_text(&p->sql), take_row, p, err) ||
+    return mysql_session_query(p->select->session, buf_text(&p->sql), on_row, p, err) ||
            p->select->aborted;
 }
 
-/* The rows of a whole read cannot be taken back, so its ambiguous paths are gathered first. */
-static bool fetch_all(struct select_pass *p, struct error *err)
+/* The rows of a whole read cannot be taken out of the chunk again, so a probing pass first collects
+ * the ambiguous paths. */
+static bool select_whole_table(struct select_pass *p, struct error *err)
 {
-    for (size_t i = 0; i < p->plan->count; i++)
+    for (size_t i = 0; i < p->plan->column_count; i++)
         p->probing |= has_ambiguous_paths(p, &p->plan->columns[i]);
     if (p->probing && !run_pass(p, err))
         return false;
     p->probing = false;
-    p->last = true;
+    p->accepts_guesses = true;
     return run_pass(p, err);
 }
 
-static bool fetch_some(struct select_pass *p, struct error *err)
+/* After a pass that became full: sets p->limit to a number of rows that is likely to fit. */
+static void lower_limit(struct select_pass *p)
 {
-    struct mysql_select_plan *o = p->plan;
-    bool crowded = count_paths(o) > MOST_PATHS;
-    for (size_t i = 0; crowded && i < o->count; i++)
-        mysql_ambiguous_paths_clear(&o->columns[i].ambiguous_paths);
-    for (int passes = 0; passes < MOST_PASSES;) {
-        size_t known = count_paths(o);
+    if (p->unordered)
+        p->limit = (p->row_count < p->limit ? p->row_count : p->limit) / 2;
+    else
+        p->limit = p->row_count;
+    if (p->limit == 0)
+        p->limit = 1;
+}
+
+static bool select_chunk(struct select_pass *p, struct error *err)
+{
+    struct mysql_select_plan *plan = p->plan;
+    bool too_many_paths = count_paths(plan) > MAX_PATHS;
+    for (size_t i = 0; too_many_paths && i < plan->column_count; i++)
+        mysql_ambiguous_paths_clear(&plan->columns[i].ambiguous_paths);
+    for (int passes = 0; passes < MAX_PASSES;) {
+        size_t known = count_paths(plan);
         p->probing = false;
-        if ((p->unordered && !find_bound(p, err)) || !run_pass(p, err))
+        if (p->unordered && !find_bound(p, err))
+            return false;
+        if (!run_pass(p, err))
             return false;
         if (!p->probing && !(p->unordered && p->full))
             return true;
-        passes += p->probing || p->limit == 1;
+        if (p->probing || p->limit == 1) /* a pass that only lowers the limit does not count */
+            passes++;
         if (p->probing)
-            p->last = count_paths(o) == known; /* there is no room for more */
+            p->accepts_guesses = count_paths(plan) == known; /* no room for more paths */
         if (p->full)
-            p->limit = p->unordered ? (p->seen < p->limit ? p->seen : p->limit) / 2 : p->seen;
-        p->limit += p->full && p->limit == 0;
+            lower_limit(p);
         chunk_clear(p->select->chunk);
     }
     return error_retry(err, "the table's rows keep changing while they are read");
 }
 
+static bool run_passes(struct select_pass *p, struct error *err)
+{
+    if (p->limit > 0 && !find_last_key(p, err))
+        return false;
+    if (p->limit > 0 && !p->unordered && p->select->where && !find_bound(p, err))
+        return false;
+    return p->select->request->whole ? select_whole_table(p, err) : select_chunk(p, err);
+}
+
 static void set_result(const struct select_pass *p)
 {
     struct table_reader_result *result = p->select->result;
-    bool cut_short = p->full || (p->limit > 0 && !p->unordered && p->seen == p->limit);
+    bool cut_short = p->full || (p->limit > 0 && !p->unordered && p->row_count == p->limit);
     result->finished = !cut_short && p->bound.size == 0;
     if (cut_short || result->finished)
         return;
@@ -275,25 +313,24 @@ static void set_result(const struct select_pass *p)
     buf_add_span(&result->next, buf_span(&p->bound));
 }
 
-bool mysql_select_rows(struct mysql_select *f, struct error *err)
+bool mysql_select_rows(struct mysql_select *select, struct error *err)
 {
-    struct mysql_select_plan *o = f->plan;
-    struct select_pass p = { .select = f,
-                             .plan = o,
-                             .values = xcalloc(o->count + 1, sizeof *p.values),
-                             .limit = f->request->key_count == 0 ? f->request->limit : 0 };
-    for (size_t i = 0; i < o->count; i++)
+    struct mysql_select_plan *plan = select->plan;
+    struct select_pass p = { .select = select,
+                             .plan = plan,
+                             .values = xcalloc(plan->column_count + 1, sizeof *p.values),
+                             .limit =
+                                 select->request->key_count == 0 ? select->request->limit : 0 };
+    for (size_t i = 0; i < plan->column_count; i++)
         p.values[i].updated = true;
-    mysql_key_sql_init(&p.key_sql, o, f->format, &p.sql);
+    mysql_key_sql_init(&p.key_sql, plan, select->format, &p.sql);
     /* Only the primary key gives whole rows in order without a sort. */
-    p.unordered = p.limit > 0 && !(o->key.primary && o->key.ordered);
-    bool good = (p.limit == 0 || find_last_key(&p, err)) &&
-                (p.limit == 0 || p.unordered || !f->where || find_bound(&p, err)) &&
-                (f->request->whole ? fetch_all(&p, err) : fetch_some(&p, err));
+    p.unordered = p.limit > 0 && !(plan->key.primary && plan->key.ordered);
+    bool good = run_passes(&p, err);
     if (good)
         set_result(&p);
-    for (size_t i = 0; i < o->count; i++)
-        buf_clear(&o->columns[i].scratch);
+    for (size_t i = 0; i < plan->column_count; i++)
+        buf_clear(&plan->columns[i].scratch);
     keyset_clear(&p.key_sql.keyset);
     buf_free(&p.sql);
     buf_free(&p.bound);

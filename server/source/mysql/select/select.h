@@ -11,7 +11,8 @@ struct mysql_select {
     const struct table_reader_request *request;
     struct chunk *chunk;
     struct table_reader_result *result;
-    bool aborted; /* set if the session was cut off, to be rid of rows that nobody takes */
+    bool aborted; /* set if the connection was cut, to avoid receiving unneeded rows */
 };
 
-MUST_CHECK bool mysql_select_rows(struct mysql_select *f, struct error *err);
+/* Adds the rows that select->request asks for to select->chunk, and sets select->result. */
+MUST_CHECK bool mysql_select_rows(struct mysql_select *select, struct error *err);

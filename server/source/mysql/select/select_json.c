@@ -9,8 +9,8 @@
 #include "protocol/alloc.h"
 
 enum {
-    TYPE_SIZE = 3,               /* the first letters of what JSON_TYPE says */
-    MOST_PATH_BYTES = 256 << 10, /* or the query could exceed max_allowed_packet */
+    TYPE_NAME_SIZE = 3,         /* the first letters of what JSON_TYPE says */
+    MAX_PATH_BYTES = 256 << 10, /* or the query could exceed max_allowed_packet */
     DIGITS_PER_GROUP = 9,
     FRACTION_SIZE = sizeof ".000000" - 1,
 };
@@ -21,24 +21,25 @@ struct select_json_formatter {
     struct mysql_ambiguous_paths *ambiguous_paths;
     const struct mysql_server_info *server;
     struct buf path;
-    struct buf levels; /* a struct level for each container that is open */
+    struct buf levels; /* a struct json_level for each container that is open */
     bool guessed;
 };
 
-struct level {
+struct json_level {
     size_t path_size, index;
     bool object;
 };
 
-void mysql_ambiguous_paths_clear(struct mysql_ambiguous_paths *d)
+void mysql_ambiguous_paths_clear(struct mysql_ambiguous_paths *paths)
 {
-    map_clear(&d->numbers, free);
-    buf_free(&d->paths);
-    d->asked = 0;
+    map_clear(&paths->indexes, free);
+    buf_free(&paths->list);
+    paths->selected_count = 0;
 }
 
-/* MySQL 5.7 refuses the empty key in a path. But that key comes first in its object, so a second
- * path finds it in the list of all members. A newline stands between the two. */
+/* MySQL 5.7 refuses the empty key in a path. But that key comes first in its object, so one path
+ * lists the object's members, and a second takes the first of them. A newline separates the two
+ * paths. */
 #define EMPTY_KEY ".*\n$[0]"
 
 static void add_extraction(struct buf *sql, struct span column, struct span path)
@@ -55,34 +56,35 @@ static void add_extraction(struct buf *sql, struct span column, struct span path
     buf_add_byte(sql, ')');
 }
 
-void mysql_ambiguous_paths_add_sql(struct mysql_ambiguous_paths *d, struct span column,
+void mysql_ambiguous_paths_add_sql(struct mysql_ambiguous_paths *paths, struct span column,
                                    struct buf *sql)
 {
     struct span path;
     buf_add_text(sql, "CONCAT(''");
-    for (struct input c = input_over(buf_span(&d->paths)); input_counted(&c, 4, &path);) {
+    for (struct input c = input_over(buf_span(&paths->list)); input_counted(&c, 4, &path);) {
         buf_add_text(sql, ",LEFT(IFNULL(JSON_TYPE(");
         add_extraction(sql, column, path);
-        buf_printf(sql, "),'---'),%d)", TYPE_SIZE);
+        buf_printf(sql, "),'---'),%d)", TYPE_NAME_SIZE);
     }
     buf_add_byte(sql, ')');
-    d->asked = d->numbers.count;
+    paths->selected_count = paths->indexes.count;
 }
 
-/* Whether the value at the path is of that type. If the server has not said, it is `guess`. */
-static bool has_type(struct select_json_formatter *s, const char *type, bool guess)
+/* Whether the value at f->path has the JSON_TYPE that starts with type. If the SELECT did not ask
+ * for that path, notes the path and returns guess. */
+static bool has_type(struct select_json_formatter *f, const char *type, bool guess)
 {
-    struct mysql_ambiguous_paths *d = s->ambiguous_paths;
-    size_t *number = map_get(&d->numbers, buf_span(&s->path));
-    if (number && *number < d->asked && (*number + 1) * TYPE_SIZE <= s->types.size)
-        return memcmp(s->types.data + *number * TYPE_SIZE, type, TYPE_SIZE) == 0;
-    s->guessed = true;
-    if (!number && d->paths.size < MOST_PATH_BYTES) {
-        number = xmalloc(sizeof *number);
-        *number = d->numbers.count;
-        map_put(&d->numbers, buf_span(&s->path), number);
-        buf_add_le(&d->paths, 4, s->path.size);
-        buf_add_span(&d->paths, buf_span(&s->path));
+    struct mysql_ambiguous_paths *paths = f->ambiguous_paths;
+    size_t *index = map_get(&paths->indexes, buf_span(&f->path));
+    if (index && *index < paths->selected_count && (*index + 1) * TYPE_NAME_SIZE <= f->types.size)
+        return memcmp(f->types.data + *index * TYPE_NAME_SIZE, type, TYPE_NAME_SIZE) == 0;
+    f->guessed = true;
+    if (!index && paths->list.size < MAX_PATH_BYTES) {
+        index = xmalloc(sizeof *index);
+        *index = paths->indexes.count;
+        map_put(&paths->indexes, buf_span(&f->path), index);
+        buf_add_le(&paths->list, 4, f->path.size);
+        buf_add_span(&paths->list, buf_span(&f->path));
     }
     return guess;
 }
@@ -97,6 +99,7 @@ struct span mysql_select_json_decimal(struct span printed)
     return printed;
 }
 
+/* Whether the server prints the DOUBLE value as token. */
 static bool prints_as(double value, struct span token, const struct mysql_server_info *server)
 {
     uint8_t text[FLOAT_MAX_TEXT + 2], *end = double_write_sql(text, value);
@@ -105,23 +108,23 @@ static bool prints_as(double value, struct span token, const struct mysql_server
     return span_equal((struct span){ text, (size_t)(end - text) }, token);
 }
 
-static void format_number(struct select_json_formatter *s, struct span token)
+static void format_number(struct select_json_formatter *f, struct span token)
 {
     bool exponent = memchr(token.data, 'e', token.size),
          point = memchr(token.data, '.', token.size);
     struct span exact = mysql_select_json_decimal(token);
-    double value = exponent || point || s->server->version < 80000
+    double value = exponent || point || f->server->version < 80000
                        ? strtod((const char *)token.data, NULL)
                        : NAN;
     if (!isfinite(value)) {
-        buf_add_span(s->out, token);
+        buf_add_span(f->out, token);
         return;
     }
     uint8_t text[FLOAT_MAX_TEXT];
     struct span real = { text, (size_t)(double_write_java(text, value) - text) };
-    bool is_real = exponent || (!span_equal(real, exact) && prints_as(value, token, s->server) &&
-                                has_type(s, "DOU", point));
-    buf_add_span(s->out, is_real ? real : exact);
+    bool is_real = exponent || (!span_equal(real, exact) && prints_as(value, token, f->server) &&
+                                has_type(f, "DOU", point));
+    buf_add_span(f->out, is_real ? real : exact);
 }
 
 /* Canal has no short escape for \b and \f, and escapes U+007F to U+00A0. */
@@ -144,15 +147,15 @@ static void format_string(struct buf *out, struct span token)
     buf_add(out, token.data + copied, token.size - copied);
 }
 
-static void format_text_value(struct select_json_formatter *s, struct span token)
+static void format_string_or_time(struct select_json_formatter *f, struct span token)
 {
     if ((span_equal(token, span_of("\"00:00:00.000000\"")) ||
          span_equal(token, span_of("\"0000-00-00 00:00:00.000000\""))) &&
-        !has_type(s, "STR", false)) {
-        buf_add(s->out, token.data, token.size - FRACTION_SIZE - 1);
-        buf_add_byte(s->out, '"');
+        !has_type(f, "STR", false)) {
+        buf_add(f->out, token.data, token.size - FRACTION_SIZE - 1);
+        buf_add_byte(f->out, '"');
     } else {
-        format_string(s->out, token);
+        format_string(f->out, token);
     }
 }
 
@@ -170,54 +173,55 @@ static size_t token_size(struct span rest)
     return size < rest.size ? size : rest.size;
 }
 
-static struct level *innermost(const struct select_json_formatter *s)
+static struct json_level *innermost(const struct select_json_formatter *f)
 {
-    return s->levels.size > 0 ? (struct level *)(s->levels.data + s->levels.size) - 1 : NULL;
+    return f->levels.size > 0 ? (struct json_level *)(f->levels.data + f->levels.size) - 1 : NULL;
 }
 
-/* Keeps the path up with the punctuation. */
-static void walk(struct select_json_formatter *s, uint8_t c)
+/* Updates f->path for the token that starts with c, if that opens, continues or closes a
+ * container. */
+static void update_path(struct select_json_formatter *f, uint8_t c)
 {
     if (c == '{' || c == '[')
-        buf_add(&s->levels, &(struct level){ s->path.size, 0, c == '{' }, sizeof(struct level));
-    struct level *level = innermost(s);
+        buf_add(&f->levels, &(struct json_level){ f->path.size, 0, c == '{' },
+                sizeof(struct json_level));
+    struct json_level *level = innermost(f);
     if (!level || !strchr("{[,]}", c))
         return;
-    s->path.size = level->path_size;
+    f->path.size = level->path_size;
     if (c == '}' || c == ']')
-        s->levels.size -= sizeof *level;
+        f->levels.size -= sizeof *level;
     else if (!level->object)
-        buf_printf(&s->path, "[%zu]", level->index++);
+        buf_printf(&f->path, "[%zu]", level->index++);
 }
 
-/* The printed text is followed by a zero byte, at which strtod stops. */
 bool mysql_select_json_format(struct buf *out, struct span printed, struct span types,
-                              struct mysql_ambiguous_paths *d,
+                              struct mysql_ambiguous_paths *paths,
                               const struct mysql_server_info *server)
 {
-    struct select_json_formatter s = {
-        .out = out, .types = types, .ambiguous_paths = d, .server = server
+    struct select_json_formatter f = {
+        .out = out, .types = types, .ambiguous_paths = paths, .server = server
     };
     struct span token;
-    buf_add_byte(&s.path, '$');
+    buf_add_byte(&f.path, '$');
     for (struct input c = input_over(printed);
          c.left > 0 && input_span(&c, token_size(input_rest(&c)), &token);) {
         uint8_t first = token.data[0];
         if (first == '"' && c.left > 0 && c.at[0] == ':') {
             bool empty = token.size == 2;
-            buf_add_text(&s.path, empty ? EMPTY_KEY : ".");
-            buf_add(&s.path, token.data, empty ? 0 : token.size);
+            buf_add_text(&f.path, empty ? EMPTY_KEY : ".");
+            buf_add(&f.path, token.data, empty ? 0 : token.size);
             format_string(out, token);
         } else if (first == '"') {
-            format_text_value(&s, token);
+            format_string_or_time(&f, token);
         } else if (first == '-' || (first >= '0' && first <= '9')) {
-            format_number(&s, token);
+            format_number(&f, token);
         } else {
             buf_add_span(out, token);
-            walk(&s, first);
+            update_path(&f, first);
         }
     }
-    buf_free(&s.path);
-    buf_free(&s.levels);
-    return !s.guessed;
+    buf_free(&f.path);
+    buf_free(&f.levels);
+    return !f.guessed;
 }

@@ -15,15 +15,15 @@ enum {
 
 void mysql_select_value_add_sql(struct buf *sql, const struct mysql_select_column *c)
 {
-    const struct mysql_column_codec *f = &c->field;
+    const struct mysql_column_codec *codec = &c->codec;
     const char *before = "", *after = "";
-    if (f->kind == MYSQL_CODEC_REAL) { /* or a FLOAT would keep six digits */
+    if (codec->kind == MYSQL_CODEC_REAL) { /* or a FLOAT would keep six digits */
         after = "*1e0";
-    } else if (f->kind == MYSQL_CODEC_BIT || f->kind == MYSQL_CODEC_ENUM ||
-               f->kind == MYSQL_CODEC_SET) {
+    } else if (codec->kind == MYSQL_CODEC_BIT || codec->kind == MYSQL_CODEC_ENUM ||
+               codec->kind == MYSQL_CODEC_SET) {
         before = "CAST(";
         after = " AS UNSIGNED)";
-    } else if (f->kind == MYSQL_CODEC_YEAR && f->length == 2) {
+    } else if (codec->kind == MYSQL_CODEC_YEAR && codec->length == 2) {
         before = "YEAR(";
         after = ")";
     }
@@ -31,7 +31,7 @@ void mysql_select_value_add_sql(struct buf *sql, const struct mysql_select_colum
     buf_printf(sql, "%s%.*s%s", before, (int)value->size, value->data, after);
 }
 
-bool mysql_select_value_read_time(struct span text, int64_t *seconds)
+bool mysql_select_value_parse_time(struct span text, int64_t *seconds)
 {
     struct datetime t;
     return datetime_parse(text, &t) && t.has_time && datetime_to_seconds(&t, seconds);
@@ -55,10 +55,10 @@ void mysql_select_value_add_time(struct buf *out, struct span text, int64_t seco
         buf_add(out, point, (size_t)(text.data + text.size - point));
 }
 
-static struct span in_zone(struct span utc, struct time_zone *zone, struct buf *scratch)
+static struct span to_local_time(struct span utc, struct time_zone *zone, struct buf *scratch)
 {
     int64_t seconds;
-    if (!mysql_select_value_read_time(utc, &seconds))
+    if (!mysql_select_value_parse_time(utc, &seconds))
         return utc;
     int32_t offset = timezone_offset(zone, (uint32_t)seconds);
     if (offset == 0)
@@ -68,24 +68,24 @@ static struct span in_zone(struct span utc, struct time_zone *zone, struct buf *
     return buf_span(scratch);
 }
 
-static struct span without_fill(const struct mysql_column_codec *f, struct span cell,
-                                const struct mysql_value_format *format)
+static struct span without_zerofill(const struct mysql_column_codec *codec, struct span cell,
+                                    const struct mysql_value_format *format)
 {
-    while (f->zerofill && !format->sql && cell.size > 1 && cell.data[0] == '0' &&
+    while (codec->zerofill && !format->sql && cell.size > 1 && cell.data[0] == '0' &&
            cell.data[1] != '.')
         cell = (struct span){ cell.data + 1, cell.size - 1 };
     return cell;
 }
 
-/* bits are those of the value as the binlog stores it. */
-static bool decode_stored(const struct mysql_column_codec *f, uint64_t bits, size_t size,
+/* Decodes a value that the binlog would store as the low `size` bytes of bits. */
+static bool decode_stored(const struct mysql_column_codec *codec, uint64_t bits, size_t size,
                           const struct mysql_value_context *context)
 {
     bits = htole64(bits);
-    return mysql_value_decode(f, (struct span){ (const uint8_t *)&bits, size }, context);
+    return mysql_value_decode(codec, (struct span){ (const uint8_t *)&bits, size }, context);
 }
 
-static bool decode_real(const struct mysql_column_codec *f, struct span cell,
+static bool decode_real(const struct mysql_column_codec *codec, struct span cell,
                         const struct mysql_value_context *context)
 {
     double wide = strtod((const char *)cell.data, NULL);
@@ -94,21 +94,23 @@ static bool decode_real(const struct mysql_column_codec *f, struct span cell,
     uint32_t narrow_bits;
     memcpy(&bits, &wide, sizeof bits);
     memcpy(&narrow_bits, &narrow, sizeof narrow_bits);
-    return decode_stored(f, f->size == sizeof narrow ? narrow_bits : bits, f->size, context);
+    return decode_stored(codec, codec->size == sizeof narrow ? narrow_bits : bits, codec->size,
+                         context);
 }
 
-static bool decode_numbered(const struct mysql_column_codec *f, struct span cell,
+static bool decode_numbered(const struct mysql_column_codec *codec, struct span cell,
                             const struct mysql_value_context *context)
 {
     uint64_t n;
     if (!number_parse(cell, &n))
         return error_set(context->err, "the source gave something other than a number");
-    if (f->kind == MYSQL_CODEC_YEAR)
-        return decode_stored(f, n > FIRST_YEAR ? n - FIRST_YEAR : 0, 1, context);
-    return decode_stored(f, n, sizeof n, context);
+    if (codec->kind == MYSQL_CODEC_YEAR)
+        return decode_stored(codec, n > FIRST_YEAR ? n - FIRST_YEAR : 0, 1, context);
+    return decode_stored(codec, n, sizeof n, context);
 }
 
-static size_t count_plain(struct span text)
+/* Returns the offset of the first control character in text, or text.size. */
+static size_t find_control_byte(struct span text)
 {
     size_t size = 0;
     while (size < text.size && text.data[size] >= ' ')
@@ -120,13 +122,13 @@ static size_t count_plain(struct span text)
 static struct span escape_document(struct span cell, const struct mysql_server_info *server,
                                    struct buf *scratch)
 {
-    if (utf8_valid(cell) && (server->version >= 80000 || count_plain(cell) == cell.size))
+    if (utf8_valid(cell) && (server->version >= 80000 || find_control_byte(cell) == cell.size))
         return cell;
     struct span plain;
     uint64_t control;
     scratch->size = 0;
     for (struct input c = input_over(cell);
-         c.left > 0 && input_span(&c, count_plain(input_rest(&c)), &plain);) {
+         c.left > 0 && input_span(&c, find_control_byte(input_rest(&c)), &plain);) {
         utf8_add_repaired(scratch, plain);
         if (!input_le(&c, 1, &control))
             break;
@@ -143,34 +145,35 @@ bool mysql_select_value_decode(struct mysql_select_column *c, struct span cell,
                                const struct mysql_value_format *format, struct entry_value *out,
                                struct error *err)
 {
-    const struct mysql_column_codec *f = &c->field;
+    const struct mysql_column_codec *codec = &c->codec;
     const struct mysql_value_context context = { format, &c->scratch, out, err };
     uint64_t n;
     out->state = VALUE_PRESENT;
     out->text = cell;
-    switch (f->kind) {
+    switch (codec->kind) {
     case MYSQL_CODEC_INTEGER:
-        out->text = without_fill(f, cell, format);
-        if (f->is_unsigned && number_parse(cell, &n) && n >> (f->size * 8 - 1))
+        out->text = without_zerofill(codec, cell, format);
+        if (codec->is_unsigned && number_parse(cell, &n) && n >> (codec->size * 8 - 1))
             out->state = VALUE_PROMOTED;
         return true;
     case MYSQL_CODEC_DECIMAL:
-        out->text = format->sql ? cell : mysql_select_json_decimal(without_fill(f, cell, format));
+        out->text =
+            format->sql ? cell : mysql_select_json_decimal(without_zerofill(codec, cell, format));
         return true;
     case MYSQL_CODEC_TEMPORAL:
-        if (f->temporal.kind == MYSQL_TEMPORAL_TIMESTAMP)
-            out->text = in_zone(cell, format->zone, &c->scratch);
+        if (codec->temporal.kind == MYSQL_TEMPORAL_TIMESTAMP)
+            out->text = to_local_time(cell, format->zone, &c->scratch);
         return true;
     case MYSQL_CODEC_REAL:
-        return decode_real(f, cell, &context);
+        return decode_real(codec, cell, &context);
     case MYSQL_CODEC_YEAR:
     case MYSQL_CODEC_ENUM:
     case MYSQL_CODEC_SET:
-        return decode_numbered(f, cell, &context);
+        return decode_numbered(codec, cell, &context);
     case MYSQL_CODEC_TEXT:
     case MYSQL_CODEC_BYTES:
     case MYSQL_CODEC_PADDED_BYTES:
-        return mysql_value_decode(f, cell, &context);
+        return mysql_value_decode(codec, cell, &context);
     case MYSQL_CODEC_JSON:
         out->text = escape_document(cell, format->server, &c->scratch);
         return true;

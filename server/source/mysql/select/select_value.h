@@ -1,19 +1,22 @@
-/* select_value.h: what SELECT gives for a column, to the value that the binlog would give.
+/* select_value.h: converts what SELECT gives for a column to the value that the binlog would give.
  *
- * The session's results are not converted to any character set, and a TIMESTAMP comes in UTC. A
- * cell is the server's text, or a string's own bytes, and is followed by a zero byte. */
+ * The session does not convert results to any character set, and gives a TIMESTAMP in UTC. A cell
+ * is one value of a result: the server's text, or a string's own bytes. A zero byte follows it. */
 #pragma once
 
 #include "source/mysql/select/select_plan.h"
 
 /* Appends the expression whose text loses nothing of the column's value. */
 void mysql_select_value_add_sql(struct buf *sql, const struct mysql_select_column *c);
-/* For any cell but a NULL. The text is borrowed from the cell or from c. JSON stays as printed. */
+/* Sets out from cell, which is not SQL's NULL. out->text points into cell or c->scratch. JSON stays
+ * as the server prints it; see select_json.h. */
 MUST_CHECK bool mysql_select_value_decode(struct mysql_select_column *c, struct span cell,
                                           const struct mysql_value_format *format,
                                           struct entry_value *out, struct error *err);
 
-/* Reads a TIMESTAMP as seconds since 1970. Fails on the zero date. */
-MUST_CHECK bool mysql_select_value_read_time(struct span text, int64_t *seconds);
-/* Appends the TIMESTAMP that is that many seconds after 1970, with the fraction that text has. */
+/* Parses the text of a TIMESTAMP as seconds since 1970. Returns false for the zero date, or if text
+ * is no date and time. */
+MUST_CHECK bool mysql_select_value_parse_time(struct span text, int64_t *seconds);
+/* Appends the text of the TIMESTAMP that is `seconds` after 1970, with the fraction that text
+ * has. */
 void mysql_select_value_add_time(struct buf *out, struct span text, int64_t seconds);

@@ -7,8 +7,8 @@
 
 extern const struct table_reader_ops mysql_table_reader_ops;
 
-/* The table reader of a run. All that it is given must outlive it. mysql_table_reader_ops.close
- * frees it. */
+/* Returns the table reader of a running stream, whose position is at. The arguments other than
+ * conn_params must outlive it. mysql_table_reader_ops.close frees it. */
 struct table_reader *mysql_table_reader_new(const struct source_context *context,
                                             const struct mysql_conn_params *conn_params,
                                             const struct mysql_server_info *server,
