@@ -58,10 +58,13 @@ static bool describe(struct db_conn *conn, struct db_table *table, struct error 
     bool good = dm8_choose_key(&d->session, t, &(struct db_key_needs){ 0 }, &table->key, err);
     if (!good)
         err->transient = !dm8_session_alive(&d->session);
-    struct table names = table->def;
-    table->def = t->def;
+    /* table keeps its own schema and name, since the caller may hold pointers to them. */
+    struct table described = t->def;
+    described.schema = table->def.schema;
+    described.name = table->def.name;
+    t->def = (struct table){ .schema = t->def.schema, .name = t->def.name };
+    table->def = described;
     table->estimate = found->estimate;
-    t->def = names;
     dm8_table_free(t);
     return good;
 }
