@@ -31,11 +31,11 @@ bool db_key_needs_expression(const struct type *type)
 }
 
 /* Whether a value of the type, as it is read, can bound a range and find its row. */
-static bool is_comparable(const struct type *type)
+static bool is_comparable(const struct type *type, const struct db_key_needs *needs)
 {
     switch (type->kind) {
     case TYPE_GEOMETRY:
-        return false;
+        return needs->compares_geometry;
     case TYPE_YEAR: /* a YEAR(2) prints two years alike */
         return type->precision != 2;
     case TYPE_SET: /* MySQL sorts the 64th member last, but compares it as a sign */
@@ -62,7 +62,7 @@ static bool try_index(struct db_key *key, const struct table *t, const struct in
          * the other columns are unique without it. */
         if (!accepted && c->origin == COLUMN_ROW_END)
             continue;
-        if (!accepted || c->nullable || !is_comparable(&c->type))
+        if (!accepted || c->nullable || !is_comparable(&c->type, needs))
             return false;
         if (p->prefix > 0 || db_key_needs_expression(&c->type))
             key->ordered = false;

@@ -25,13 +25,14 @@ struct db_key {
     bool ordered; /* its index serves a range, so the server need not sort the table for each */
 };
 
-/* What a caller requires of a key beyond the rule above. A zeroed one requires nothing. */
+/* How a caller adjusts the rule above. A zeroed one leaves the rule as it is. */
 struct db_key_needs {
     /* Whether the caller reads the column, and can find a row by the value that it reads. */
     bool (*accepts)(void *arg, const struct column *column);
     void *arg;
     uint64_t max_rows_to_sort; /* if not 0, a larger table has no key that is not ordered */
     bool converts_timestamps;  /* the caller compares a TIMESTAMP through an expression */
+    bool compares_geometry;    /* a geometry is usable, as MariaDB compares its bytes */
 };
 
 /* Chooses among t->indexes, in their order. equal is as for table_find_column. */

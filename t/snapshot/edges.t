@@ -108,6 +108,24 @@ sub test_unpadded ($db) {
     return $run->{canald}->stop;
 }
 
+# MariaDB compares geometries by their bytes, so its snapshot has a key to go on from after a restart.
+# MySQL 5.7 refuses to compare them.
+sub test_geometry_key ($db) {
+    $db->sql('CREATE TABLE t (k POINT NOT NULL PRIMARY KEY, id INT)');
+    fill($db, 't', 200, 'POINT((n - 100) / 3, n % 7), n');
+    my $run   = start_run($db, %SMALL_RING, 'canald.snapshot.chunk.rows' => 5);
+    my $id    = snapshot($run, 'shop.t')->{id};
+    my $first = $run->{client}->wait_for_ids(20, ack => 1);
+    $run->{client}->sync;
+    $run->{canald}->stop;
+    $run->{client} = $run->{canald}->start->client;
+    my $rest = ids_of(drain_snapshot($run, $id));
+    my %sent = map { $_ => 1 } @$first, @$rest;
+    is_deeply([ sort { $a <=> $b } keys %sent ], [ 1 .. 200 ], 'every row is sent');
+    ok(@$rest > 0 && @$rest < 200, 'some before the restart, and the others after') if $db->is_mariadb;
+    return $run->{canald}->stop;
+}
+
 # An update also logs the past version, as an insert whose key differs only in the period's end.
 sub test_versioned ($db) {
     plan skip_all => 'only MariaDB has system versioning' if !$db->is_mariadb;
@@ -151,6 +169,14 @@ each_server(
         }
     },
     qw(mariadb mysql84)
+);
+
+# Later versions of MySQL refuse such a key.
+each_server(
+    sub ($server) {
+        subtest 'a geometry in the key' => \&test_geometry_key, start_db($server, schema => 'shop');
+    },
+    qw(mariadb mysql57)
 );
 
 # The next run mines the transaction again, and takes several polls to reach its commit.

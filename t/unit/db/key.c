@@ -44,6 +44,8 @@ int main(void)
           "unless the caller refuses its column");
     check(table_with("year(2)"), any, "second", "a YEAR(2) is passed over");
     check(table_with("point"), any, "second", "and a geometry");
+    check(table_with("point"), (struct db_key_needs){ .compares_geometry = true }, "first",
+          "unless the caller can compare one");
 
     struct table t = table_with("int");
     t.columns[0].nullable = true;

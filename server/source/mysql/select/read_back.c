@@ -282,7 +282,8 @@ bool mysql_read_back_lacks_key(struct history *h, const struct mysql_server_info
         keyed |= column->key;
     }
     if (t && !keyed) {
-        struct db_key key = db_key_choose(&t->def, mysql_name_equal, &(struct db_key_needs){ 0 });
+        struct db_key_needs needs = { .compares_geometry = server->mariadb };
+        struct db_key key = db_key_choose(&t->def, mysql_name_equal, &needs);
         keyed = key.count > 0;
         db_key_clear(&key);
     }

@@ -54,7 +54,8 @@ static bool choose_key(struct mysql_select_plan *plan, struct mysql_session *s,
     struct db_key_needs needs = { .accepts = accepts_in_key,
                                   .arg = &(struct select_key_search){ plan, format },
                                   .max_rows_to_sort = MAX_ROWS_TO_SORT,
-                                  .converts_timestamps = plan->in_server_zone };
+                                  .converts_timestamps = plan->in_server_zone,
+                                  .compares_geometry = format->server->mariadb };
     return mysql_choose_key(s, name, &plan->table->def, &needs, &plan->key, err);
 }
 
