@@ -8,10 +8,10 @@
 #include "admin/status_snapshots.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "instance/sources.h"
 #include "protocol/alloc.h"
 #include "snapshot/table_selection.h"
 #include "snapshot/where.h"
-#include "source/source.h"
 
 enum {
     STORED_POLL_MS = 5,
@@ -333,6 +333,10 @@ static bool require_snapshot(struct control_conn *conn, const struct instance *i
                              bool needs_id)
 {
     struct error err;
+    if (!source_require_table_reader(instance_settings(i), &err)) {
+        control_conn_fail(conn, EX_CONFIG, &err);
+        return false;
+    }
     if (!status_snapshots_queue(i)) {
         error_set(&err, "the instance has not started to read");
         error_hint(&err, "canalctl status says why, and canalctl resume starts it.");

@@ -8,8 +8,8 @@
 #include "ctl/print.h"
 #include "ctl/verify_repair.h"
 #include "ctl/verify_report.h"
+#include "instance/sources.h"
 #include "snapshot/where.h"
-#include "source/source.h"
 #include "source/table_reader.h"
 #include "state/column_filter_records.h"
 
@@ -167,6 +167,8 @@ static int prepare(struct verify_command *cmd, struct error *err)
         status = apply_settings(cmd, err);
     if (status != EX_OK)
         return status;
+    if (!source_require_table_reader(cmd->offline.settings, err))
+        return EX_CONFIG;
     if (!connect_sides(cmd, err))
         return EX_UNAVAILABLE;
     if (!check_conditions(&cmd->verify, err))

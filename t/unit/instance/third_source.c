@@ -209,6 +209,8 @@ static void test_settings(const struct config *config)
     ok(b->master.port == 0 && !filter_is_system_schema(filter, "mysql"),
        "the source is not taken for MySQL");
     filter_free(filter);
+    ok(!source_require_table_reader(b, &err), "without a table reader, it has no snapshots");
+    has_text(err.cause, "tables of a counter source", "and the refusal names it");
     buf_free(&changed);
     buf_free(&printed);
     config_free_instance(a);
