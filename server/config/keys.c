@@ -110,8 +110,6 @@ const struct config_key instance_keys[] = {
       .help = "whether the password is encrypted by Druid" },
     { "canal.instance.pwdPublicKey", INSTANCE(TEXT, druid_key), NULL,
       "the key that decrypts the password", .secret = true },
-    { "canal.instance.defaultDatabaseName", I(TEXT, default_database), NULL,
-      .help = "the database that detecting.sql runs in" },
     { "canal.instance.network.soTimeout", I(NUMBER, timeout_seconds), "30",
       "the seconds of silence after which a connection counts as dead", KEY_RANGE(1, INT32_MAX) },
     { "canal.auto.reset.latest.pos.mode", I(BOOL, auto_reset), "false",

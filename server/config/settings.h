@@ -97,7 +97,7 @@ struct instance_settings {
     int64_t poll_ms;         /* the longest pause that the source makes between two requests */
 
     struct endpoint master, standby;
-    char *username, *password, *default_database;
+    char *username, *password;
     char *tls_ca, *tls_cert, *tls_key; /* PEM files */
     bool clear_password;     /* the source may ask for the password outside verified TLS */
     int64_t timeout_seconds; /* network.soTimeout: a connection silent this long is dead */

@@ -157,8 +157,9 @@ static bool parse_address(struct endpoint *e, const char **at)
     return port > 0 && port <= UINT16_MAX && (!**at || strchr("/?", **at));
 }
 
-static bool parse_mysql(struct instance_settings *s, const char *text, struct error *err)
+static bool parse_mysql(struct verify_target *t, const char *text, struct error *err)
 {
+    struct instance_settings *s = &t->settings;
     const char *at = strrchr(text, '@');
     size_t user = strcspn(text, ":@");
     if (at) {
@@ -171,7 +172,7 @@ static bool parse_mysql(struct instance_settings *s, const char *text, struct er
         return error_set(err, "the target is not of the form mysql://USER@HOST[:PORT][/DATABASE]");
     size_t path = strcspn(at, "?");
     if (path > 1)
-        s->default_database = unescape(at + 1, path - 1);
+        t->database = unescape(at + 1, path - 1);
     return parse_options(s, at + path, err);
 }
 
@@ -180,7 +181,7 @@ bool target_parse(struct verify_target *t, const char *text, struct error *err)
     if (strncmp(text, "odbc:", 5) == 0)
         return parse_odbc(t, text + 5, err);
     if (strncmp(text, "mysql://", 8) == 0 || strncmp(text, "mariadb://", 10) == 0)
-        return parse_mysql(&t->settings, strchr(text, '/') + 2, err);
+        return parse_mysql(t, strchr(text, '/') + 2, err);
     return error_set(err, "the target starts with none of mysql://, mariadb:// and odbc:");
 }
 
@@ -287,15 +288,15 @@ struct db_conn *target_open(const struct verify_target *t, int64_t timeout_secon
                                         .timeout_seconds = timeout_seconds };
     struct db_conn *conn = db_mysql_open(&params, false, err);
     if (conn)
-        conn->schema = xstrdup(t->settings.default_database);
+        conn->schema = xstrdup(t->database);
     return conn;
 }
 
 void target_clear(struct verify_target *t)
 {
     struct instance_settings *s = &t->settings;
-    char *texts[] = { t->login,  s->master.host, s->username, s->password, s->default_database,
-                      s->tls_ca, s->tls_cert,    s->tls_key };
+    char *texts[] = { t->login,    s->master.host, s->username, s->password,
+                      t->database, s->tls_ca,      s->tls_cert, s->tls_key };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);
 }

@@ -14,6 +14,7 @@
 struct verify_target {
     char *login;                       /* ODBC's connection string, or NULL for MySQL */
     struct instance_settings settings; /* MySQL's account and address; the password of either */
+    char *database;                    /* of a MySQL target, or NULL */
 };
 
 MUST_CHECK bool target_parse(struct verify_target *t, const char *text, struct error *err);

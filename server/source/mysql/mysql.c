@@ -122,9 +122,10 @@ static struct mysql_session *open_health(const struct mysql_conn_params *conn_pa
 {
     struct mysql_session *s = mysql_session_open_bare(conn_params, err);
     struct buf use = { 0 };
-    if (s && conn_params->settings->default_database) {
+    const char *database = mysql_settings_of(conn_params->settings)->default_database;
+    if (s && database) {
         buf_add_text(&use, "USE ");
-        mysql_add_name(&use, conn_params->settings->default_database);
+        mysql_add_name(&use, database);
         if (!mysql_session_query(s, buf_text(&use), NULL, NULL, err)) {
             mysql_session_close(s);
             s = NULL;

@@ -32,6 +32,8 @@ const struct config_key mysql_keys[] = {
     { "canal.instance.detecting.enable", M(BOOL, detecting), "false",
       .help = "whether to probe the source" },
     { "canal.instance.detecting.sql", M(TEXT, detecting_sql), NULL, .help = "the probe" },
+    { "canal.instance.defaultDatabaseName", M(TEXT, default_database), NULL,
+      .help = "the database that detecting.sql runs in" },
     { "canal.instance.detecting.interval.time", M(NUMBER, detecting_seconds), "5",
       "the seconds between probes", KEY_RANGE(1, KEY_DAY) },
     { "canal.instance.detecting.retry.threshold", M(NUMBER, detecting_threshold), "3",

@@ -15,7 +15,7 @@ struct mysql_settings {
     bool gtid_on;
     /* canal.instance.detecting.*: the probe of the source, and the failover to the standby. */
     bool detecting, detecting_failover;
-    char *detecting_sql;
+    char *detecting_sql, *default_database;
     int64_t detecting_seconds, detecting_threshold, fallback_seconds;
     char *binlog_formats, *binlog_images; /* comma lists that the server's values must be in */
 };
