@@ -290,7 +290,7 @@ static bool emit_lob_record(struct dm8_emit *emit, const struct dm8_change *chan
 static bool emit_row(struct dm8_emit *emit, const struct dm8_change *change, struct error *err)
 {
     enum entry_event event = dm8_event_of(change->code);
-    if (dm8_is_filtered(&emit->settings->filter, event))
+    if (filter_drops_rows(&emit->settings->filter, event))
         return true;
     if (dm8_is_lob_record(change->code))
         return emit_lob_record(emit, change, err);

@@ -25,13 +25,6 @@ void dm8_table_plan_set_layout(struct dm8_table_plan *plan, struct history *hist
 /* Describes column i of t for an entry. The result points into t. */
 struct entry_column dm8_entry_column(const struct dm8_table *t, size_t i);
 
-/* Whether the filter settings leave out all rows of the kind `event`. */
-static inline bool dm8_is_filtered(const struct filter_settings *f, enum entry_event event)
-{
-    return f->rows || (event == EVENT_INSERT && f->dml_insert) ||
-           (event == EVENT_UPDATE && f->dml_update) || (event == EVENT_DELETE && f->dml_delete);
-}
-
 struct dm8_table_cache {
     /* The caller sets these, and zeroes the rest. */
     struct dm8_schema *tables;

@@ -534,7 +534,7 @@ bool dm8_lob_writes_collect(struct dm8_lob_writes *w, const struct dm8_commit *c
     w->ordinal = 0;
     if (!dm8_commit_each(commit, visit_for_writes, w, err))
         return false;
-    if (dm8_is_filtered(&w->context->settings->filter, EVENT_UPDATE) ||
+    if (filter_drops_rows(&w->context->settings->filter, EVENT_UPDATE) ||
         w->by_first.count + w->counts_by_table.count == 0)
         return true;
     if (!dm8_commit_each(commit, visit_for_statements, w, err) || !verify_row_ids(w, commit, err))
@@ -587,7 +587,7 @@ void dm8_lob_writes_set_unlogged(struct dm8_lob_writes *w, const struct dm8_row_
 bool dm8_lob_writes_is_update(const struct dm8_lob_writes *w, uint64_t ordinal)
 {
     const struct written_row *row = map_get(&w->by_first, map_number_key(&ordinal));
-    return row && !row->covered && !dm8_is_filtered(&w->context->settings->filter, EVENT_UPDATE);
+    return row && !row->covered && !filter_drops_rows(&w->context->settings->filter, EVENT_UPDATE);
 }
 
 bool dm8_lob_writes_parse(struct dm8_lob_writes *w, const struct dm8_row_change *c)

@@ -253,7 +253,7 @@ static const struct dm8_table_plan *parse_ahead(const struct read_ahead *p,
     const struct dm8_table *t = dm8_schema_get(u->table_cache->tables, change->object);
     if ((event != EVENT_INSERT && event != EVENT_UPDATE) || !t || t->def.state != TABLE_KNOWN ||
         !may_have_unlogged(t) || !dm8_table_cache_is_stable(u->table_cache, t) ||
-        dm8_is_filtered(&u->context->settings->filter, event))
+        filter_drops_rows(&u->context->settings->filter, event))
         return NULL;
     const struct dm8_table_plan *plan = dm8_table_cache_find(u->table_cache, change, &ignored);
     if (!plan || !plan->wanted ||
@@ -624,7 +624,8 @@ bool dm8_unlogged_check(const struct source_context *context, const struct dm8_s
     if (!filter_ignores_missing_rows(context->filter, name, &ignored, err))
         return false;
     if ((keyed && exact) || !unlogged_column || ignored ||
-        (dm8_is_filtered(&s->filter, EVENT_INSERT) && dm8_is_filtered(&s->filter, EVENT_UPDATE)))
+        (filter_drops_rows(&s->filter, EVENT_INSERT) &&
+         filter_drops_rows(&s->filter, EVENT_UPDATE)))
         return true;
     error_set(err,
               "%s.%s will stop the instance: the redo archive lacks values of %s, and there is no "
