@@ -297,7 +297,7 @@ static bool emit_row(struct dm8_emit *emit, const struct dm8_change *change, str
     if (!select_table(emit, change, err))
         return false;
     const struct dm8_table *t = emit->plan->table;
-    if (!emit->plan->wanted)
+    if (!emit->plan->included)
         return true;
     if (event == EVENT_NONE) {
         error_fatal(err, "dm8-operation", "OPERATION_CODE %" PRId64 " cannot be decoded",
@@ -341,7 +341,7 @@ static bool emit_creates_first(void *arg, const struct dm8_change *change, struc
         dm8_ddl_event_read(&s, change, dm8_schema_syntax(emit->table_cache.tables));
         /* The catalog could give only the definition that this transaction ends with. */
         if (dm8_ddl_event_alters(&s))
-            emit->table_cache.server = NULL;
+            emit->table_cache.session = NULL;
         emit->has_create_as_select |= s.ddl.from_query;
         if (s.ddl.from_query)
             good = emit_statement(emit, &s, err);
@@ -410,7 +410,7 @@ static bool emit_commit(void *arg, struct error *err)
 /* If err is for lack of memory, adds the current table's name to it. Returns false. */
 static bool prefix_table(const struct dm8_emit *emit, struct error *err)
 {
-    if (!emit->plan || !emit->plan->wanted || !oversize_is_no_memory(err))
+    if (!emit->plan || !emit->plan->included || !oversize_is_no_memory(err))
         return false;
     const struct dm8_table *t = emit->plan->table;
     return oversize_name_table(span_of(t->def.schema), span_of(t->def.name), err);
@@ -427,7 +427,7 @@ bool dm8_emit_txn(void *arg, const struct dm8_commit *commit, struct error *err)
     emit->ordinal = 0;
     emit->has_create_as_select = false;
     emit->plan = NULL;
-    emit->table_cache.server = emit->session;
+    emit->table_cache.session = emit->session;
     dm8_unlogged_next_commit(emit->unlogged);
     dm8_schema_apply_overrides(emit->table_cache.tables, commit->scn);
     if (!oversize_guard(emit_commit, emit, err))

@@ -49,7 +49,7 @@ static bool add_statement(void *later_commit, const struct dm8_change *change, s
     struct later_statement s = { .scn = change->scn,
                                  .commit_scn = g->commit->scn,
                                  .xid = g->commit->xid };
-    dm8_ddl_event_read(&s.statement, change, g->later->server->syntax);
+    dm8_ddl_event_read(&s.statement, change, g->later->session->syntax);
     buf_free(&s.statement.sql);
     if (dm8_ddl_event_alters(&s.statement) || s.statement.ddl.kind == DM8_DDL_DROP_SCHEMA)
         buf_add(&g->later->statements, &s, sizeof s);
@@ -67,13 +67,14 @@ static bool on_commit(void *later, const struct dm8_commit *commit, struct error
 static bool mine_later(struct dm8_later_ddl *later, struct error *err)
 {
     const struct dm8_commit *commit = later->commit;
-    struct dm8_poll poller = { .session = later->server,
-                               .keep = DM8_KEEP_DDL,
-                               .run_bytes =
-                                   (uint64_t)dm8_settings_of(later->server->settings)->window_bytes,
-                               .visit = on_commit,
-                               .arg = later };
-    if (!dm8_session_lsn(later->server, &poller.limit, err))
+    struct dm8_poll poller = {
+        .session = later->session,
+        .keep = DM8_KEEP_DDL,
+        .run_bytes = (uint64_t)dm8_settings_of(later->session->settings)->window_bytes,
+        .visit = on_commit,
+        .arg = later
+    };
+    if (!dm8_session_lsn(later->session, &poller.limit, err))
         return false;
     if (later->mined.restart < commit->scn) {
         dm8_later_ddl_free(later);
@@ -173,7 +174,7 @@ bool dm8_current_names_valid(struct dm8_current_names *current, const struct dm8
                              bool *valid, struct error *err)
 {
     struct dm8_catalog_entry latest = { 0 };
-    bool good = dm8_catalog_entry_read(&latest, later->server, current->table, err);
+    bool good = dm8_catalog_entry_read(&latest, later->session, current->table, err);
     bool first = current->entry.names.size == 0;
     *valid = good && (first ? is_as_logged(&latest, current->table, later)
                             : same_entry(&latest, &current->entry));
@@ -210,7 +211,7 @@ static bool is_ahead(const struct dm8_later_ddl *later, const struct later_state
  * which statements concern it: those that change its version. */
 static void apply_later(struct dm8_current_names *current, const struct dm8_later_ddl *later)
 {
-    struct dm8_schema *tables = dm8_schema_new(later->server->syntax);
+    struct dm8_schema *tables = dm8_schema_new(later->session->syntax);
     dm8_schema_put(tables, dm8_table_copy(current->table));
     for (size_t i = 0; current->table && i < later_count(later); i++) {
         const struct later_statement *s = later_at(later, i);
@@ -235,7 +236,7 @@ static void apply_later(struct dm8_current_names *current, const struct dm8_late
 bool dm8_current_names_follow(struct dm8_current_names *current, const struct dm8_table *logged,
                               struct dm8_later_ddl *later, struct error *err)
 {
-    if (!dm8_catalog_entry_read(&current->entry, later->server, current->table, err))
+    if (!dm8_catalog_entry_read(&current->entry, later->session, current->table, err))
         return false;
     if (current->entry.names.size == 0 && dm8_has_server_id(logged)) {
         dm8_current_names_free(current);

@@ -10,7 +10,7 @@
 /* The DDL that is logged beyond the reader's position, as far as it has been mined. */
 struct dm8_later_ddl {
     /* The caller sets these, and zeroes the rest. */
-    struct dm8_session *server;
+    struct dm8_session *session;
     const struct dm8_position *at;   /* just after `commit` */
     const struct dm8_commit *commit; /* the commit that is being delivered */
     const struct dm8_change *change; /* the change that is being delivered */

@@ -92,7 +92,7 @@ static bool apply_filter(const struct dm8_table_cache *cache, const struct dm8_t
 
 static bool should_read_catalog(const struct dm8_table_cache *cache, const struct dm8_table *t)
 {
-    return t->def.state == TABLE_UNKNOWN && cache->server && t->id > 0 && dm8_has_server_id(t) &&
+    return t->def.state == TABLE_UNKNOWN && cache->session && t->id > 0 && dm8_has_server_id(t) &&
            dm8_column_filter_trusts_catalog(cache->history, t);
 }
 
@@ -101,12 +101,12 @@ static bool read_from_catalog(struct dm8_table_cache *cache, const struct dm8_ta
                               struct error *err)
 {
     struct dm8_table *loaded;
-    if (!dm8_catalog_table_at(cache->server, cache->at, (*t)->id, &loaded, err))
+    if (!dm8_catalog_table_at(cache->session, cache->at, (*t)->id, &loaded, err))
         return false;
     if (!loaded)
         return true;
     if (loaded->def.state == TABLE_KNOWN)
-        log_info(cache->server->settings->name,
+        log_info(cache->session->settings->name,
                  "read the definition of %s.%s from the catalog, as %s", loaded->def.schema,
                  loaded->def.name,
                  (*t)->def.unknown_reason ? (*t)->def.unknown_reason : "it was not known");
@@ -130,7 +130,7 @@ static bool complete_from_catalog(struct dm8_table_cache *cache, const struct dm
                                   struct error *err)
 {
     struct dm8_table *completed;
-    if (!dm8_catalog_complete(cache->server, *t, &completed, err))
+    if (!dm8_catalog_complete(cache->session, *t, &completed, err))
         return false;
     if (completed) {
         dm8_schema_put(cache->tables, completed);
@@ -147,8 +147,8 @@ static struct span key_of(const struct dm8_table *t)
 
 bool dm8_table_cache_is_stable(const struct dm8_table_cache *cache, const struct dm8_table *t)
 {
-    return map_get(&cache->by_id, key_of(t)) || !cache->server ||
-           !dm8_catalog_may_add(cache->server, t);
+    return map_get(&cache->by_id, key_of(t)) || !cache->session ||
+           !dm8_catalog_may_add(cache->session, t);
 }
 
 const struct dm8_table_plan *dm8_table_cache_find(struct dm8_table_cache *cache,
@@ -173,12 +173,12 @@ const struct dm8_table_plan *dm8_table_cache_find(struct dm8_table_cache *cache,
             return NULL;
     }
     drop_stale(cache);
-    if (included && cache->server && !complete_from_catalog(cache, &t, err))
+    if (included && cache->session && !complete_from_catalog(cache, &t, err))
         return NULL;
     if (included && !dm8_column_filter_validate(cache->history, t, err))
         return NULL;
     plan = xmalloc(sizeof *plan);
-    *plan = (struct dm8_table_plan){ .table = t, .wanted = included };
+    *plan = (struct dm8_table_plan){ .table = t, .included = included };
     if (included && t->def.state == TABLE_KNOWN)
         dm8_table_plan_set_layout(plan, cache->history);
     map_put(&cache->by_id, key_of(t), plan);

@@ -12,7 +12,7 @@
 /* How the rows of one table are delivered. */
 struct dm8_table_plan {
     const struct dm8_table *table;
-    bool wanted;                 /* the filter includes the table */
+    bool included;               /* the filter includes the table */
     struct entry_layout *layout; /* NULL unless the table is included and known */
     bool *hidden;                /* for each column, or NULL if the field filters hide none */
     bool may_be_inexact;         /* some column's type is one of inexact.h's, or a key is virtual */
@@ -31,7 +31,7 @@ struct dm8_table_cache {
     const struct filter *filter;
     struct history *history; /* has the field filters */
     /* The session that reads an unknown table's definition as of the position `at`. May be NULL. */
-    struct dm8_session *server;
+    struct dm8_session *session;
     const struct dm8_position *at;
 
     struct map by_id; /* table id -> struct dm8_table_plan */

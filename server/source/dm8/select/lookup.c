@@ -278,7 +278,7 @@ struct dm8_lookup *dm8_lookup_new(struct dm8_lookups *shared, const struct dm8_t
     struct dm8_lookup_reader *r = xmalloc(sizeof *r);
     *r =
         (struct dm8_lookup_reader){ .shared = shared,
-                                    .session = shared->later.server,
+                                    .session = shared->later.session,
                                     .logged = dm8_table_copy(t),
                                     .current = { .table = dm8_table_copy(t) },
                                     .by_row_id = by_row_id,

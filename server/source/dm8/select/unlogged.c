@@ -68,7 +68,7 @@ struct dm8_unlogged *dm8_unlogged_new(const struct source_context *context,
     struct dm8_unlogged *u = xmalloc(sizeof *u);
     *u = (struct dm8_unlogged){ .context = context,
                                 .table_cache = table_cache,
-                                .lookups.later = { .server = session, .at = table_cache->at },
+                                .lookups.later = { .session = session, .at = table_cache->at },
                                 .values = xcalloc(DM8_MAX_COLUMNS + 1, sizeof *u->values) };
     /* An earlier run may have read until now. */
     if (session && !dm8_session_lsn(session, &u->lookups.read_lsn, &(struct error){ 0 }))
@@ -115,14 +115,14 @@ static bool may_read_back(const struct dm8_unlogged *u, const struct dm8_table_p
                           size_t column)
 {
     return !(plan->hidden && plan->hidden[column]) &&
-           (!dm8_is_lob(&plan->table->def.columns[column]) || !u->lookups.later.server ||
+           (!dm8_is_lob(&plan->table->def.columns[column]) || !u->lookups.later.session ||
             dm8_settings_of(u->context->settings)->read_lobs);
 }
 
 bool dm8_unlogged_select(const struct dm8_unlogged *u, const struct dm8_table_plan *plan,
                          struct dm8_redo *redo)
 {
-    const struct dm8_session *session = u->lookups.later.server;
+    const struct dm8_session *session = u->lookups.later.session;
     if (session && plan->may_be_inexact)
         dm8_inexact_set_unlogged(redo, plan->table, session->build);
     if (!redo->any_unlogged)
@@ -155,7 +155,7 @@ static bool open_lookup(struct dm8_unlogged *u, struct dm8_lookup **l, const str
 static bool is_inexact(const struct dm8_unlogged *u, const struct column *column,
                        const struct entry_value *logged)
 {
-    return dm8_inexact_value(column, logged, u->lookups.later.server->build);
+    return dm8_inexact_value(column, logged, u->lookups.later.session->build);
 }
 
 /* Whether the value was logged as an infinity or a NaN. */
@@ -256,7 +256,7 @@ static const struct dm8_table_plan *parse_ahead(const struct read_ahead *p,
         filter_drops_rows(&u->context->settings->filter, event))
         return NULL;
     const struct dm8_table_plan *plan = dm8_table_cache_find(u->table_cache, change, &ignored);
-    if (!plan || !plan->wanted ||
+    if (!plan || !plan->included ||
         dm8_redo_parse(&u->redo, change->text, plan->table, &ignored) != DM8_REDO_GOOD ||
         !u->redo.after)
         return NULL;
@@ -532,7 +532,7 @@ static void set_updated(const struct dm8_row_change *c)
 bool dm8_unlogged_fill(struct dm8_unlogged *u, const struct dm8_row_change *c, struct error *err)
 {
     set_updated(c);
-    if (!u->lookups.later.server) {
+    if (!u->lookups.later.session) {
         warn_left_out(u, c);
         return true;
     }
@@ -567,7 +567,7 @@ bool dm8_unlogged_validate_inexact(struct dm8_unlogged *u, const struct dm8_row_
     const struct entry_value *before = c->redo->before;
     if (!c->plan->may_be_inexact)
         return true;
-    if (!u->lookups.later.server) {
+    if (!u->lookups.later.session) {
         warn_inexact(u, t, before);
         warn_inexact(u, t, c->redo->after);
         return true;
