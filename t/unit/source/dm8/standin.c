@@ -142,8 +142,8 @@ int main(int argc, char **argv)
     (void)argc;
     char env[] = "/tmp/canald-XXXXXX";
     char *relative;
-    if (!mkdtemp(env) ||
-        asprintf(&relative, "%s/../support/dm8-standin/libdm8standin.so", dirname(argv[0])) < 0)
+    if (!mkdtemp(env) || asprintf(&relative, "%s/../../../support/dm8-standin/libdm8standin.so",
+                                  dirname(argv[0])) < 0)
         return 1;
     driver = realpath(relative, NULL);
     setenv("DM8_STANDIN_HOME", env, 1);
