@@ -11,6 +11,8 @@
 
 enum {
     FORMAT_VERSION = 1,
+    /* Every entry has this sourceType, whatever its source. Canal's enum has no value for DM8, and
+     * its clients have only ever had MYSQL from it. Consumers may rely on that. */
     SOURCE_MYSQL = 2,
 };
 

@@ -36,12 +36,21 @@ static inline bool entry_event_is_ddl(enum entry_event event)
     return event >= EVENT_CREATE && event <= EVENT_DINDEX && event != EVENT_QUERY;
 }
 
-/* The position in the source that an entry comes from. */
+/* The position in the source that an entry comes from. It is for consumers and messages: canald
+ * never resumes from it. An entry that is sent again should have the same file, offset and time_ms.
+ */
 struct entry_origin {
+    /* logfileName and logfileOffset: MySQL's binlog file, and the event's offset in it. A source
+     * without such files gives a fixed word, and a number that grows along its log: DM8 gives "dm8"
+     * and the commit's SCN. */
     struct span file;
-    uint64_t offset, length, server_id;
-    int64_t time_ms;
-    struct span gtid;
+    uint64_t offset;
+    uint64_t length; /* eventLength: the change's size in the source's log, or 0 */
+    /* MySQL's server_id. Another source gives a number that tells its databases apart, as DM8's
+     * DB_MAGIC does, or 0. */
+    uint64_t server_id;
+    int64_t time_ms;   /* executeTime: when the source logged it; the lag is measured from this */
+    struct span gtid;  /* unset if the source has none */
     struct span props; /* header props that precede rowsCount, made by entry_add_prop */
 };
 
@@ -90,10 +99,14 @@ void entry_add_emptied(struct buf *routing, const char *schema, const char *tabl
 
 struct entry_column {
     const char *name;
-    const char *type; /* mysqlType */
-    unsigned index;
+    /* mysqlType: the type as the source's own database writes it, such as DM8's VARCHAR2(20). It is
+     * not translated into one of MySQL's. */
+    const char *type;
+    unsigned index; /* among the table's columns, from 0 */
     bool key;
-    bool hidden; /* no row has it */
+    bool hidden; /* no row has it: the caller gives each of its values as VALUE_ABSENT */
+    /* sqlType: the nearest java.sql.Types number, whatever the database. They are enum jdbc_type in
+     * server/schema/type.h. */
     int sql_type;
     int sql_type_null;     /* sqlType of a NULL */
     int sql_type_promoted; /* sqlType of a VALUE_PROMOTED */

@@ -1,4 +1,4 @@
-/* canald: serves the changes of MySQL, MariaDB and DM8 databases to canal clients. */
+/* canald: serves the changes of databases to canal clients, or publishes them. */
 #include <getopt.h>
 #include <stdio.h>
 #include <sysexits.h>
@@ -13,7 +13,7 @@
 
 static const char usage[] =
     "Usage: canald [-c DIR] [--check]\n"
-    "Serve the changes of MySQL, MariaDB and DM8 databases to canal clients.\n"
+    "Serve the row changes of databases to canal clients, or publish them.\n"
     "\n"
     "  -c, --conf DIR  read DIR/canal.properties and DIR/NAME/instance.properties\n"
     "                  (default " SYSCONFDIR "/canald)\n"

@@ -47,11 +47,8 @@ static void find_oldest_unread(struct backlog_command *b, const struct source_qu
     if (bytes <= 0) {
         unread->empty = bytes == 0;
     } else if ((bytes != unread->bytes || !unread->empty) && clock_ms() >= unread->retry_ms) {
-        struct source_context context = { .settings = query->settings, .cancel = query->cancel };
-        struct error unused;
         int64_t time_ms;
-        bool answered = source_ops_of(query->settings)
-                            ->next_change_time(&context, buf_text(&b->read), &time_ms, &unused);
+        bool answered = source_query_next_change_time(query, buf_text(&b->read), &time_ms);
         unread->oldest_ms = answered ? time_ms : 0;
         unread->empty = answered && time_ms == 0;
         unread->retry_ms = answered ? 0 : clock_ms() + FAILING_EVERY_MS;

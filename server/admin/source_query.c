@@ -215,12 +215,16 @@ static bool may_skip(const struct source_query *q, const char *position)
 bool source_query_locate(const struct source_query *q, const json_t *request, struct seek_plan *out,
                          struct error *err)
 {
+    const struct source_ops *source = source_ops_of(q->settings);
+    if (!source->locate) {
+        error_set(err, "canald cannot move the cursor of a %s source", source->title);
+        return error_hint(err, "To read from another position, add an instance that starts there.");
+    }
     struct seek seek;
     struct source_context context;
     struct filter *filter = open_context(q, &context, err);
-    bool good = filter && parse_seek(request, source_ops_of(q->settings), &seek, err) &&
-                source_ops_of(q->settings)
-                    ->locate(&context, cursor_of(q), &seek, &out->position, &out->effect, err);
+    bool good = filter && parse_seek(request, source, &seek, err) &&
+                source->locate(&context, cursor_of(q), &seek, &out->position, &out->effect, err);
     filter_free(filter);
     if (!good)
         remedy_name_instance(err, q->settings->name);
@@ -253,6 +257,9 @@ void seek_explain_snapshots(struct instance_state *instance_state, struct buf *e
 static bool find_unknown(const struct source_query *q, struct instance_state *instance_state,
                          const char *position, struct map *tables, struct error *err)
 {
+    const struct source_ops *source = source_ops_of(q->settings);
+    if (!source->list_unknown)
+        return error_set(err, "a %s source does not list them", source->title);
     struct state_row stored = { 0 };
     struct filter *filter = NULL;
     struct source_context context = { .settings = q->settings,
@@ -263,7 +270,7 @@ static bool find_unknown(const struct source_query *q, struct instance_state *in
                                     &stored, err) &&
                 (context.filter = filter = filter_new(&q->settings->filter, stored.filter, err));
     undo_log_leave(context.history, stored.cursor);
-    good = good && source_ops_of(q->settings)->list_unknown(&context, position, tables, err);
+    good = good && source->list_unknown(&context, position, tables, err);
     history_free(context.history);
     filter_free(filter);
     state_row_free(&stored);
@@ -334,10 +341,22 @@ void seek_plan_free(struct seek_plan *plan)
 bool source_query_backlog(const struct source_query *q, const char *read, struct backlog *out,
                           struct error *err)
 {
+    const struct source_ops *source = source_ops_of(q->settings);
+    if (!source->backlog)
+        return error_set(err, "a %s source does not measure its log", source->title);
     struct source_context context;
     struct filter *filter = open_context(q, &context, err);
-    bool good =
-        filter && source_ops_of(q->settings)->backlog(&context, read, cursor_of(q), out, err);
+    bool good = filter && source->backlog(&context, read, cursor_of(q), out, err);
     filter_free(filter);
     return good;
+}
+
+bool source_query_next_change_time(const struct source_query *q, const char *position,
+                                   int64_t *time_ms)
+{
+    const struct source_ops *source = source_ops_of(q->settings);
+    struct source_context context = { .settings = q->settings, .cancel = q->cancel };
+    struct error ignored;
+    return source->next_change_time &&
+           source->next_change_time(&context, position, time_ms, &ignored);
 }

@@ -56,3 +56,6 @@ json_t *seek_list_unknown_tables(const struct source_query *q,
 /* read is the reader's position, and may be NULL. */
 MUST_CHECK bool source_query_backlog(const struct source_query *q, const char *read,
                                      struct backlog *out, struct error *err);
+/* As source_ops.next_change_time. Returns false if the source does not tell. */
+MUST_CHECK bool source_query_next_change_time(const struct source_query *q, const char *position,
+                                              int64_t *time_ms);

@@ -150,11 +150,17 @@ static int find_hidden_columns(struct verify_command *cmd, struct error *err)
     return status;
 }
 
-static bool check_conditions(const struct verify *v, struct error *err)
+static bool check_conditions(const struct verify_command *cmd, struct error *err)
 {
+    const struct verify *v = &cmd->verify;
+    /* A target has no source_ops. Of the dialects only MySQL's takes a backslash for an escape, and
+     * it always does, since db/mysql.c sets the session's sql_mode. */
+    const bool escapes[ROLES] = {
+        [SOURCE] = source_ops_of(cmd->offline.settings)->backslash_escapes,
+        [TARGET] = v->conns[TARGET]->dialect == DIALECT_MYSQL,
+    };
     for (enum verify_role role = SOURCE; role < ROLES; role++) {
-        bool escapes = v->conns[role]->dialect == DIALECT_MYSQL;
-        if (v->where[role] && !where_validate(v->where[role], escapes, err))
+        if (v->where[role] && !where_validate(v->where[role], escapes[role], err))
             return table_pair_prefix_error(role, err);
     }
     return true;
@@ -171,7 +177,7 @@ static int prepare(struct verify_command *cmd, struct error *err)
         return EX_CONFIG;
     if (!connect_sides(cmd, err))
         return EX_UNAVAILABLE;
-    if (!check_conditions(&cmd->verify, err))
+    if (!check_conditions(cmd, err))
         return EX_USAGE;
     status = find_hidden_columns(cmd, err);
     if (status != EX_OK)

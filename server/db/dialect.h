@@ -24,6 +24,9 @@ MUST_CHECK bool dialect_query_table(struct db_conn *conn, const struct db_table 
 /* For a table that exists: appends a text that is the same for all names by which it is reached. */
 MUST_CHECK bool dialect_add_identity(struct buf *identity, struct db_conn *conn,
                                      const struct db_table *table, struct error *err);
-/* Whether target reaches the same server as source. If source is DM8, any target that may be DM8 is
- * taken for the same. */
+/* Whether target reaches the same server as source, so that a source table with the copy's name is
+ * the copy itself and no shard (verify/other_tables.h). False if that cannot be told, as for a
+ * dialect without a case here. That is the safe answer: the copy then passes for a shard, and a
+ * repair leaves its extra rows. A wrong true would let a repair delete a real shard's rows from the
+ * copy. If source is DM8, any target that may be DM8 is taken for the same. */
 bool dialect_is_same_server(struct db_conn *source, struct db_conn *target);

@@ -276,6 +276,11 @@ static void finish_command(struct reader *r, struct reader_command *command)
 static bool run_schema_command(struct reader *r, struct reader_command *command,
                                struct buf *changes)
 {
+    if (!r->ops->override_schema) {
+        error_set(&command->err, "a %s source has no table definitions to show or override",
+                  r->ops->title);
+        return error_hint(&command->err, "See the table with the database's own tools.");
+    }
     error_set(&command->err, "the instance was restarted meanwhile");
     if (!open_source(r, &command->err))
         return false;

@@ -2,14 +2,20 @@
  * after renames.
  *
  * The settings are copied into records of the history (column_rules.h), which column_filter_ddl.h
- * updates for each DDL statement. So the answers are those of the history's position. Before a
- * source reads rows, it does this:
+ * updates for each DDL statement. So the answers are those of the history's position. Nothing but
+ * the source hides a column. In each run, before it reads rows, a source does this:
  *
- *   1. column_filter_configure.
- *   2. If that finds new names, if the position has jumped, or if column_filter_validate_all
- *      fails: it reports the DDL from the records' position to its newest, and then backward to
- *      its own position.
- *   3. column_filter_start, and column_filter_validate_all. */
+ *   1. It calls column_filter_configure. Until then a new history hides nothing.
+ *   2. The settings have the names of today, and the run may start before a rename. So if step 1
+ *      finds new names, if the position has jumped, or if column_filter_validate_all fails, the
+ *      source reads the DDL in its log and passes each statement to the column_filter_ddl_*
+ *      functions: first forward, from column_filter_cursor (or else the run's position) to the
+ *      log's end, and then with column_filter_ddl.backward set, from the end to the run's position.
+ *      A log without DDL has no such step.
+ *   3. It calls column_filter_start, and column_filter_validate_all (column_filter_validate.h).
+ *
+ * It then passes each DDL statement that it reads to the same functions, and leaves out of its rows
+ * each column for which column_filter_delivers is false. */
 #pragma once
 
 #include "schema/filter.h"

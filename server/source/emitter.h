@@ -25,8 +25,9 @@ void emitter_begin(struct emitter *em, const struct entry *begin, struct span id
  * that the source should call emitter_rows before it adds another. */
 bool emitter_row(struct emitter *em, const struct entry_layout *layout,
                  const struct entry_value *before, const struct entry_value *after);
-/* In place of emitter_row, for a row that an earlier run may have sent, and that no longer exists.
- */
+/* In place of emitter_row, for a logged row that the source leaves out because its values have to
+ * be read from the table, where it has since been deleted. An earlier run may still have found and
+ * sent it, so it counts among the rows that are dropped as repeats. */
 void emitter_omit_row(struct emitter *em);
 /* Sends the rows added since the last call, if any. It sets e's rows, row_count and routing. */
 MUST_CHECK bool emitter_rows(struct emitter *em, struct entry *e);

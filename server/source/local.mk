@@ -4,7 +4,7 @@ libserver_a_SOURCES += \
     server/source/missing_rows.c server/source/missing_rows.h \
     server/source/partition_key.c server/source/partition_key.h \
     server/source/remedy.c server/source/remedy.h \
-    server/source/source.h \
+    server/source/source.c server/source/source.h \
     server/source/spool.c server/source/spool.h \
     server/source/stats.h \
     server/source/table_reader.h

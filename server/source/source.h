@@ -5,7 +5,7 @@
  * knows nothing of sockets, batches or the state file. Its position is a line of KEY=VALUE words
  * (base/kvline.h) that only the source interprets, and that operators see as it is. A position says
  * where to resume reading and what was delivered already. Stored positions and records must stay
- * readable by every later release. */
+ * readable by every later release. canald-extending(7) has the list of a source's duties. */
 #pragma once
 
 #include "base/cancel.h"
@@ -25,12 +25,20 @@ struct source_context {
     const struct filter *filter;
     struct cancel *cancel; /* once it is triggered, every call must return promptly */
 
-    struct history *history; /* for open, list_unknown, override_schema and update_column_filter */
-    struct undo_log_store undo_log; /* the steps that belong to history */
+    /* The schema history. It is set for open, list_unknown, override_schema and
+     * update_column_filter, and for preflight if it could be loaded. */
+    struct history *history;
+    /* Loads the history's earlier states from the state file: pass it to undo_log_find and
+     * undo_log_prune. */
+    struct undo_log_store undo_log;
 
-    /* For open alone. */
+    /* The rest is set in the context that open gets, and the source keeps it for run. The functions
+     * that make their own connection lack it, except that preflight_first_start has canal_cursor.
+     */
     struct emitter *emitter;
-    struct spool *spool;
+    struct spool *spool; /* for the changes of transactions that have not committed yet */
+    /* For the status and the metrics. The instance is "starting" until run sets stats->streaming.
+     */
     struct source_stats *stats;
     struct snapshot *snapshot;               /* see snapshot/snapshot.h; may be NULL */
     const struct canal_cursor *canal_cursor; /* canal's cursor, or NULL */
@@ -129,15 +137,16 @@ struct source_tool {
     int (*run)(const char *conf_dir, int argc, char **argv);
 };
 
-/* A member may be NULL only where its comment says so. */
+/* Required: config, title, open, run, close, preflight and preflight_first_start. Any other member
+ * may be NULL, and its comment says what that means. */
 struct source_ops {
     struct config_module config; /* first, for source_ops_of; its name is canald.source's value */
     const char *title;           /* the database's name in messages */
     bool backslash_escapes;      /* in the string literals of its SQL */
     bool reads_canal_cursors;    /* a cursor that canal stored can stand for one of its positions */
     const struct seek_form *seek_forms; /* ends with { 0 }; NULL if there are none */
-    /* May be NULL. Declare it weak and list its file in canalctl_SOURCES, so that canald is linked
-     * without it. */
+    /* NULL if there is none. Declare it weak and list its file in canalctl_SOURCES, so that canald
+     * is linked without it. */
     const struct source_tool *tool;
 
     /* Returns the source that run and close get. Does no I/O and cannot fail. */
@@ -158,6 +167,7 @@ struct source_ops {
 
     /* These read positions. They do no I/O, and may run on any thread. */
 
+    /* Tells a seek whether it skips changes. NULL only if locate is. */
     enum position_order (*compare)(const char *a, const char *b);
     /* Appends a short form for people. Returns false, and appends nothing, if position is not this
      * source's. NULL if positions are short already. */
@@ -178,34 +188,49 @@ struct source_ops {
     bool (*preflight_first_start)(const struct source_context *context, struct buf *text,
                                   struct error *err);
     /* Finds the position for a seek, and says in effect, as a sentence, what going there from
-     * cursor (which may be NULL) would skip or repeat. */
+     * cursor (which may be NULL) would skip or repeat. If NULL, canalctl seek is refused. */
     bool (*locate)(const struct source_context *context, const char *cursor,
                    const struct seek *seek, struct buf *position, struct buf *effect,
                    struct error *err);
     /* Adds to tables, as SCHEMA NUL TABLE, the included tables whose definition would be unknown
-     * after a seek to position. context->history is a copy of the cursor's, after
-     * undo_log_leave. */
+     * after a seek to position. context->history is a scratch copy of the schema history as that
+     * seek would leave it: the table definitions are gone, and undo_log_find can still find those
+     * of the cursor and of earlier positions. If NULL, the seek says that it cannot tell. */
     bool (*list_unknown)(const struct source_context *context, const char *position,
                          struct map *tables, struct error *err);
+    /* Measures the log from the reader's position `read` and from cursor; either may be NULL. A
+     * negative unacked_bytes says that the source no longer has the cursor's position. If backlog
+     * is NULL, the status has "not known" for these figures, and every seek counts as a skip. */
     bool (*backlog)(const struct source_context *context, const char *read, const char *cursor,
                     struct backlog *backlog, struct error *err);
     /* Sets *time_ms to the time of the first transaction after position, or to 0 if there is none
-     * yet. position is one for which backlog has just found unread bytes. */
+     * yet. position is one for which backlog has just found unread bytes. If NULL, the age of the
+     * unread changes is not known while the reader is not reading. */
     bool (*next_change_time)(const struct source_context *context, const char *position,
                              int64_t *time_ms, struct error *err);
     /* Brings the field filters' records in context->history (state/column_filter_records.h) to the
-     * end of the log. Fails with the fatal error that a name in those filters would cause. */
+     * end of the log. Fails with the fatal error that a name in those filters would cause.
+     * By setting this, a source promises that run hides columns as schema/column_filter.h says. If
+     * NULL, a configuration with a field filter is refused. */
     bool (*update_column_filter)(const struct source_context *context, struct error *err);
     /* Called while run is not; context->history is as of position, and is not to be changed.
      * Describes the table in text. An override is returned in changes (base/write_batch.h), which
      * the caller applies to the history and stores at once, beside a cursor that may be older than
-     * position: so the records must say from which position on they apply. */
+     * position: so the records must say from which position on they apply. If NULL, canalctl
+     * schema is refused. */
     bool (*override_schema)(const struct source_context *context, const char *position,
                             const struct schema_override *request, struct buf *text,
                             struct buf *changes, struct error *err);
 
-    const struct table_reader_ops *table_reader; /* for snapshots and verify; may be NULL */
+    /* If NULL, canald.snapshot=initial, canalctl snapshot and canalctl verify are refused. */
+    const struct table_reader_ops *table_reader;
 };
+
+/* The name of a required member that source lacks, or NULL. */
+const char *source_missing_member(const struct source_ops *source);
+
+/* Refuses the settings that need a member which the instance's source lacks. */
+extern const struct config_module source_support_config;
 
 static inline const struct source_ops *source_ops_of(const struct instance_settings *settings)
 {

@@ -44,4 +44,6 @@ check_PROGRAMS += \
     t/unit/store/batches \
     t/unit/store/ring
 
+t_unit_instance_third_source_SOURCES = t/unit/instance/third_source.c \
+    t/unit/instance/counter_source.c t/unit/instance/counter_source.h
 t_unit_source_dm8_standin_LDADD = $(ODBC_LIBS)
