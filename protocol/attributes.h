@@ -1,5 +1,7 @@
-/* attributes.h: what declarations tell the compiler. */
+/* attributes.h: what declarations tell the compiler, and the macros that every file may use. */
 #pragma once
+
+#include <sys/param.h> /* MIN and MAX, which evaluate an argument twice */
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NEVER_INLINE __attribute__((noinline))

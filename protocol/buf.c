@@ -60,6 +60,13 @@ const char *buf_text(struct buf *b)
     return (const char *)b->data;
 }
 
+char *buf_to_string(struct buf *b)
+{
+    char *text = xstrdup(buf_text(b));
+    buf_free(b);
+    return text;
+}
+
 void buf_clear(struct buf *b)
 {
     if (b->capacity > KEPT_CAPACITY)

@@ -24,6 +24,12 @@ static inline bool span_equal(struct span a, struct span b)
     return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
 }
 
+/* The bytes from offset on. offset is at most bytes.size. */
+static inline struct span span_from(struct span bytes, size_t offset)
+{
+    return (struct span){ bytes.data + offset, bytes.size - offset };
+}
+
 struct buf {
     uint8_t *data;
     size_t size, capacity;
@@ -74,6 +80,8 @@ static inline struct span buf_span(const struct buf *b)
 PRINTF_LIKE(2) void buf_printf(struct buf *b, const char *format, ...);
 /* The contents as a string, valid until b changes. The terminator is not counted in b->size. */
 const char *buf_text(struct buf *b);
+/* Frees b, and returns what it held as a string, which the caller frees. */
+char *buf_to_string(struct buf *b);
 /* Empties b, and gives its memory back if one large value made it grow. */
 void buf_clear(struct buf *b);
 /* Gives back the room beyond the contents. */

@@ -19,16 +19,11 @@ const char *const health_state_names[HEALTH_STATES] = {
     [HEALTH_PASSIVE] = "standby",
 };
 
-static int64_t greater(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 /* The time since then_ms, or -1 if that is not known. Never less than 0 otherwise, although the
  * source's clock may be ahead. */
 static int64_t age(int64_t now_ms, int64_t then_ms)
 {
-    return then_ms > 0 ? greater(now_ms - then_ms, 0) : -1;
+    return then_ms > 0 ? MAX(now_ms - then_ms, 0) : -1;
 }
 
 static enum health_state state_of(struct instance *i, const struct reader_status *status)
@@ -81,15 +76,17 @@ static int64_t unread_since_ms(const struct health *h, struct instance *i, struc
     const struct source_ops *source = source_ops_of(instance_settings(i));
     const struct unread_status *unread = &instance_stats(i)->unread;
     int64_t since_ms = h->source->read_until_ms;
-    if (source->position_time)
-        since_ms = greater(since_ms, source->position_time(buf_text(position)));
+    if (source->position_time) {
+        int64_t position_ms = source->position_time(buf_text(position));
+        since_ms = MAX(since_ms, position_ms);
+    }
     if (unread->position_hash != map_hash(buf_span(position)))
         return since_ms;
     if (unread->oldest_ms > 0)
         return unread->oldest_ms;
     if (unread->empty && now_ms - unread->empty_at_ms < HEALTH_BACKLOG_MS)
         return now_ms;
-    return greater(since_ms, unread->empty_at_ms);
+    return MAX(since_ms, unread->empty_at_ms);
 }
 
 /* A source that is in contact would have sent any change that it had, so the time since its last
@@ -104,13 +101,14 @@ static void measure_lag(struct health *h, struct instance *i, int64_t now_ms)
     if (read_until_ms == 0)
         read_until_ms = instance_stats(i)->started_ms;
     int64_t known_ms = in_contact(h, instance_settings(i)) ? now_ms - h->contact_age_ms : now_ms;
-    h->archive_lag_ms = greater(h->source->unarchived_ms, 0);
+    int64_t unarchived_ms = h->source->unarchived_ms;
+    h->archive_lag_ms = MAX(unarchived_ms, 0);
     h->read_lag_ms = age(known_ms, read_until_ms);
     if (h->archive_lag_ms > 0)
-        h->read_lag_ms = greater(h->read_lag_ms, h->archive_lag_ms);
-    h->get_lag_ms = greater(h->read_lag_ms,
-                            age(now_ms, batches_unread_ms(consumer_batches(instance_consumer(i)))));
-    h->lag_ms = greater(h->get_lag_ms, age(now_ms, h->ring.oldest_ms));
+        h->read_lag_ms = MAX(h->read_lag_ms, h->archive_lag_ms);
+    int64_t unread_age_ms = age(now_ms, batches_unread_ms(consumer_batches(instance_consumer(i))));
+    h->get_lag_ms = MAX(h->read_lag_ms, unread_age_ms);
+    h->lag_ms = MAX(h->get_lag_ms, age(now_ms, h->ring.oldest_ms));
 }
 
 static const char *find_bottleneck(const struct health *h, const struct instance_settings *s)

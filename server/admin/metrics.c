@@ -173,8 +173,7 @@ static void add_lag(struct prometheus_page *p, struct instance *i, const struct 
                    "Time since the source was last heard from.");
     prometheus_gauge(p, "canald_instance_stall_seconds", (double)h->stalled_ms / 1000,
                      "Time for which changes have waited without any acknowledgement.");
-    prometheus_gauge(p, "canald_instance_ring_fill_ratio",
-                     by_entries > by_bytes ? by_entries : by_bytes,
+    prometheus_gauge(p, "canald_instance_ring_fill_ratio", MAX(by_entries, by_bytes),
                      "How full the ring is, by entries or by bytes.");
     prometheus_gauge(p, "canald_instance_clients", (double)clients, "Connections that use it.");
     prometheus_gauge(p, "canald_instance_held_transactions", (double)h->source->held,

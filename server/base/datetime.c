@@ -8,15 +8,10 @@ enum {
 
 /* Each take_ function returns whether in began with what it names, and moves past that. */
 
-static bool take_byte(struct input *in, char byte)
-{
-    return in->left > 0 && *in->at == (uint8_t)byte && input_skip(in, 1);
-}
-
 static bool take_blanks(struct input *in)
 {
     size_t left = in->left;
-    while (take_byte(in, ' '))
+    while (input_accept(in, ' '))
         continue;
     return in->left < left;
 }
@@ -41,17 +36,17 @@ static inline bool take_number(struct input *in, unsigned *number)
 
 static bool take_offset(struct input *in, int *offset)
 {
-    if (take_byte(in, 'Z'))
+    if (input_accept(in, 'Z'))
         return true;
     size_t left = in->left;
-    bool behind = take_byte(in, '-');
+    bool behind = input_accept(in, '-');
     unsigned hours, minutes = 0;
-    if ((!behind && !take_byte(in, '+')) || !take_number(in, &hours))
+    if ((!behind && !input_accept(in, '+')) || !take_number(in, &hours))
         return false;
     if (left - in->left == sizeof "+HHMM" - 1) {
         minutes = hours % 100;
         hours /= 100;
-    } else if (take_byte(in, ':') && !take_number(in, &minutes)) {
+    } else if (input_accept(in, ':') && !take_number(in, &minutes)) {
         return false;
     }
     if (hours > 23 || minutes > 59)
@@ -64,11 +59,11 @@ bool datetime_parse_time(struct span text, struct time_of_day *out)
 {
     struct input in = input_over(text);
     *out = (struct time_of_day){ 0 };
-    if (!take_number(&in, &out->hour) || !take_byte(&in, ':') || !take_number(&in, &out->minute))
+    if (!take_number(&in, &out->hour) || !input_accept(&in, ':') || !take_number(&in, &out->minute))
         return false;
-    if (take_byte(&in, ':') && !take_number(&in, &out->second))
+    if (input_accept(&in, ':') && !take_number(&in, &out->second))
         return false;
-    if (take_byte(&in, '.'))
+    if (input_accept(&in, '.'))
         take_digits(&in, &out->fraction);
     while (out->fraction.size > 0 && out->fraction.data[out->fraction.size - 1] == '0')
         out->fraction.size--;
@@ -84,11 +79,11 @@ bool datetime_parse(struct span text, struct datetime *out)
     struct input in = input_over(text);
     *out = (struct datetime){ 0 };
     take_blanks(&in);
-    if (!take_number(&in, &out->date.year) || !take_byte(&in, '-') ||
-        !take_number(&in, &out->date.month) || !take_byte(&in, '-') ||
+    if (!take_number(&in, &out->date.year) || !input_accept(&in, '-') ||
+        !take_number(&in, &out->date.month) || !input_accept(&in, '-') ||
         !take_number(&in, &out->date.day))
         return false;
-    out->has_time = take_blanks(&in) || take_byte(&in, 'T');
+    out->has_time = take_blanks(&in) || input_accept(&in, 'T');
     return out->has_time ? datetime_parse_time(input_rest(&in), &out->time) : in.left == 0;
 }
 

@@ -94,6 +94,12 @@ static inline MUST_CHECK bool input_packed(struct input *c, uint64_t *out)
     return true;
 }
 
+/* Takes the next byte if it is the expected one, and returns whether it was. */
+static inline bool input_accept(struct input *c, char expected)
+{
+    return c->left > 0 && *c->at == (uint8_t)expected && input_skip(c, 1);
+}
+
 /* The writing side of input_le. */
 static inline void buf_add_le(struct buf *b, size_t width, uint64_t value)
 {

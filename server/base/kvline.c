@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 static void add_key(struct buf *line, const char *key)
@@ -69,7 +70,7 @@ bool kvline_get_number(const char *line, const char *key, uint64_t *out)
 static bool has_one_of(const char *word, const char *const *keys)
 {
     for (; *keys; keys++) {
-        if (strncmp(word, *keys, strlen(*keys)) == 0 && word[strlen(*keys)] == '=')
+        if (text_starts_with(word, *keys) && word[strlen(*keys)] == '=')
             return true;
     }
     return false;

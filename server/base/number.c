@@ -54,6 +54,12 @@ bool number_parse(struct span text, uint64_t *out)
     return text.size > 0;
 }
 
+uint64_t number_or_zero(struct span text)
+{
+    uint64_t number;
+    return number_parse(text, &number) ? number : 0;
+}
+
 void hex_add(struct buf *out, struct span bytes)
 {
     for (size_t i = 0; i < bytes.size; i++) {

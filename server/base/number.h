@@ -18,6 +18,8 @@ static inline void buf_add_number(struct buf *b, uint64_t value)
 
 /* Digits alone: no sign, no blanks, no overflow. */
 MUST_CHECK bool number_parse(struct span text, uint64_t *out);
+/* Returns 0 where number_parse fails. */
+uint64_t number_or_zero(struct span text);
 
 /* Appends two hexadecimal digits for each byte, in upper case. */
 void hex_add(struct buf *out, struct span bytes);

@@ -55,7 +55,7 @@ bool text_read_file(const char *path, struct buf *out, bool *missing, struct err
 struct span text_without_bom(struct span text)
 {
     while (text.size >= 3 && memcmp(text.data, "\xEF\xBB\xBF", 3) == 0)
-        text = (struct span){ text.data + 3, text.size - 3 };
+        text = span_from(text, 3);
     return text;
 }
 
@@ -107,7 +107,7 @@ bool text_validate_utf8(const char *path, size_t first_line, struct span text, s
                                    "GB18030", err);
         }
         line += c == '\n';
-        text = (struct span){ text.data + size, text.size - size };
+        text = span_from(text, size);
     }
     return true;
 }
@@ -115,7 +115,7 @@ bool text_validate_utf8(const char *path, size_t first_line, struct span text, s
 struct span text_trim_ascii(struct span text)
 {
     while (text.size > 0 && text.data[0] <= ' ')
-        text = (struct span){ text.data + 1, text.size - 1 };
+        text = span_from(text, 1);
     while (text.size > 0 && text.data[text.size - 1] <= ' ')
         text.size--;
     return text;
@@ -130,7 +130,7 @@ struct span text_trim(struct span text)
         for (size_t i = 0; i < COUNT_OF(spaces); i++) {
             size_t size = strlen(spaces[i]);
             if (text.size >= size && memcmp(text.data, spaces[i], size) == 0)
-                text = (struct span){ text.data + size, text.size - size };
+                text = span_from(text, size);
             if (text.size >= size && memcmp(text.data + text.size - size, spaces[i], size) == 0)
                 text.size -= size;
         }
@@ -145,7 +145,7 @@ bool text_next_item(struct span *rest, char separator, struct span *item)
         size_t size = end ? (size_t)(end - rest->data) : rest->size;
         size_t used = size + (end != NULL);
         *item = text_trim((struct span){ rest->data, size });
-        *rest = (struct span){ rest->data + used, rest->size - used };
+        *rest = span_from(*rest, used);
         if (item->size > 0)
             return true;
     }
@@ -155,6 +155,26 @@ bool text_next_item(struct span *rest, char separator, struct span *item)
 char *text_copy(struct span text)
 {
     return xstrndup((const char *)text.data, text.size);
+}
+
+void text_replace(char **text, const char *value)
+{
+    char *copy = xstrdup(value);
+    free(*text);
+    *text = copy;
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool text_accept(const char **at, char expected)
+{
+    if (**at != expected)
+        return false;
+    ++*at;
+    return true;
 }
 
 /* The C library's case tables, whatever locale the process runs in. Kept until exit. */
@@ -182,7 +202,7 @@ void text_add_folded(struct buf *out, struct span text)
         size_t size = utf8_decode(text, &c);
         utf8_add(out, size > 0 ? fold(c) : 0xFFFD);
         size += size == 0;
-        text = (struct span){ text.data + size, text.size - size };
+        text = span_from(text, size);
     }
 }
 
@@ -197,7 +217,7 @@ size_t text_distance(const char *a, const char *b)
             size_t replaced = diagonal + (strncasecmp(a, &b[i - 1], 1) != 0);
             size_t shifted = (row[i] < row[i - 1] ? row[i] : row[i - 1]) + 1;
             diagonal = row[i];
-            row[i] = replaced < shifted ? replaced : shifted;
+            row[i] = MIN(replaced, shifted);
         }
     }
     size_t distance = row[size];

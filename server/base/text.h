@@ -1,4 +1,4 @@
-/* text.h: small files, and the lists and paths that settings are made of. Any thread. */
+/* text.h: strings, small files, and the lists and paths that settings are made of. Any thread. */
 #pragma once
 
 #include "base/error.h"
@@ -26,6 +26,11 @@ struct span text_trim(struct span text);
 bool text_next_item(struct span *rest, char separator, struct span *item);
 /* The caller frees the string. */
 char *text_copy(struct span text);
+/* Frees *text and sets it to a copy of value, which may be NULL. */
+void text_replace(char **text, const char *value);
+bool text_starts_with(const char *text, const char *prefix);
+/* Moves *at past its first byte if that is the expected one, and returns whether it was. */
+bool text_accept(const char **at, char expected);
 /* Appends a form of UTF-8 text that is the same for every mix of upper and lower case. */
 void text_add_folded(struct buf *out, struct span text);
 /* How many bytes must be inserted, deleted or replaced to turn a into b, whatever the case of

@@ -10,6 +10,7 @@
 #include "base/datetime.h"
 #include "base/digits.h"
 #include "base/input.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -44,14 +45,6 @@ static void add_period(struct time_zone *z, int64_t start, int32_t offset)
 
 /* POSIX rules, such as CET-1CEST,M3.5.0,M10.5.0/3. Each take_ function consumes what it names. */
 
-static bool take(const char **at, char c)
-{
-    if (**at != c)
-        return false;
-    ++*at;
-    return true;
-}
-
 static bool take_number(const char **at, unsigned least, unsigned most, unsigned *out)
 {
     const char *start = *at;
@@ -62,11 +55,11 @@ static bool take_number(const char **at, unsigned least, unsigned most, unsigned
 
 static bool take_time(const char **at, unsigned most_hours, int32_t *out)
 {
-    int sign = !take(at, '+') && take(at, '-') ? -1 : 1;
+    int sign = !text_accept(at, '+') && text_accept(at, '-') ? -1 : 1;
     unsigned hours, minutes = 0, seconds = 0;
     if (!take_number(at, 0, most_hours, &hours) ||
-        (take(at, ':') && !take_number(at, 0, 59, &minutes)) ||
-        (take(at, ':') && !take_number(at, 0, 59, &seconds)))
+        (text_accept(at, ':') && !take_number(at, 0, 59, &minutes)) ||
+        (text_accept(at, ':') && !take_number(at, 0, 59, &seconds)))
         return false;
     *out = sign * (int32_t)(hours * HOUR + minutes * 60 + seconds);
     return true;
@@ -75,9 +68,9 @@ static bool take_time(const char **at, unsigned most_hours, int32_t *out)
 static bool take_abbreviation(const char **at)
 {
     const char *start = *at;
-    if (take(at, '<')) {
+    if (text_accept(at, '<')) {
         *at += strcspn(*at, ">");
-        return take(at, '>');
+        return text_accept(at, '>');
     }
     while (isalpha((unsigned char)**at))
         ++*at;
@@ -88,19 +81,19 @@ static bool take_abbreviation(const char **at)
 static bool take_day(const char **at, unsigned year, int64_t *day)
 {
     unsigned month, week, weekday, n;
-    if (take(at, 'J')) { /* never counts February 29 */
+    if (text_accept(at, 'J')) { /* never counts February 29 */
         bool valid = take_number(at, 1, 365, &n);
         *day = datetime_to_days(n < 60 ? (struct date){ year, 1, n }
                                        : (struct date){ year, 3, n - 59 });
         return valid;
     }
-    if (!take(at, 'M')) {
+    if (!text_accept(at, 'M')) {
         bool valid = take_number(at, 0, 365, &n);
         *day = datetime_to_days((struct date){ year, 1, n + 1 });
         return valid;
     }
-    if (!take_number(at, 1, 12, &month) || !take(at, '.') || !take_number(at, 1, 5, &week) ||
-        !take(at, '.') || !take_number(at, 0, 6, &weekday))
+    if (!take_number(at, 1, 12, &month) || !text_accept(at, '.') || !take_number(at, 1, 5, &week) ||
+        !text_accept(at, '.') || !take_number(at, 0, 6, &weekday))
         return false;
     int64_t first = datetime_to_days((struct date){ year, month, 1 });
     int64_t ahead = ((weekday - first - 4) % 7 + 7) % 7; /* day 0 was a Thursday */
@@ -115,8 +108,8 @@ static bool take_change(const char **at, unsigned year, int32_t offset, int64_t 
 {
     int64_t day;
     int32_t time = 2 * HOUR;
-    if (!take(at, ',') || !take_day(at, year, &day) ||
-        (take(at, '/') && !take_time(at, 167, &time)))
+    if (!text_accept(at, ',') || !take_day(at, year, &day) ||
+        (text_accept(at, '/') && !take_time(at, 167, &time)))
         return false;
     *utc = day * SECONDS_PER_DAY + time - offset;
     return true;

@@ -25,11 +25,6 @@ size_t utf8_decode(struct span text, uint32_t *code_point)
     return c < least[size] || c > 0x10FFFF || (c >= 0xD800 && c <= 0xDFFF) ? 0 : size;
 }
 
-static struct span from(struct span text, size_t offset)
-{
-    return (struct span){ text.data + offset, text.size - offset };
-}
-
 /* What may come next. A byte's entry in `moves` has the following state for each state, at that
  * state's bit offset, so a step is one shift. What is not listed leads to BROKEN. */
 enum expectation {
@@ -86,7 +81,7 @@ void utf8_add_repaired(struct buf *b, struct span text)
 {
     for (size_t at = 0; at < text.size;) {
         uint32_t c;
-        size_t size = utf8_decode(from(text, at), &c);
+        size_t size = utf8_decode(span_from(text, at), &c);
         utf8_add(b, size ? c : 0xFFFD);
         at += size ? size : 1;
     }
@@ -108,7 +103,7 @@ void utf8_add_printable(struct buf *b, struct span text)
 {
     for (size_t at = 0; at < text.size;) {
         uint32_t c;
-        size_t size = utf8_decode(from(text, at), &c);
+        size_t size = utf8_decode(span_from(text, at), &c);
         if (size > 0 && c >= 0x20 && (c < 0x7F || c > 0x9F)) {
             buf_add(b, text.data + at, size);
             at += size;

@@ -8,8 +8,7 @@
 /* A value whose data is NULL drops the record. */
 static inline void write_batch_add(struct buf *changes, struct span key, struct span value)
 {
-    buf_add_le(changes, 4, key.size);
-    buf_add_span(changes, key);
+    buf_add_counted(changes, 4, key);
     buf_add_byte(changes, value.data != NULL);
     size_t size = value.data ? value.size : 0;
     buf_add_le(changes, 4, size);

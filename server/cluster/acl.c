@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "cluster/canal_nodes.h"
 #include "protocol/alloc.h"
 
@@ -15,7 +16,7 @@
 static const char *below_destination(const char *path)
 {
     static const char prefix[] = CANAL_NODES_DESTINATIONS "/";
-    return strncmp(path, prefix, strlen(prefix)) == 0 ? strchrnul(path + strlen(prefix), '/') : "";
+    return text_starts_with(path, prefix) ? strchrnul(path + strlen(prefix), '/') : "";
 }
 
 enum zk_access acl_access(const char *path)

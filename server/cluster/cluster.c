@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "base/worker.h"
 #include "cluster/acl.h"
 #include "cluster/election.h"
@@ -67,7 +68,7 @@ static void on_watch(void *arg, const char *path)
     static const char prefix[] = CANAL_NODES_DESTINATIONS "/";
     struct cluster *c = arg;
     lock(c);
-    if (path && strncmp(path, prefix, strlen(prefix)) == 0) {
+    if (path && text_starts_with(path, prefix)) {
         const char *name = path + strlen(prefix);
         struct election *e =
             map_get(&c->by_name, (struct span){ (const uint8_t *)name, strcspn(name, "/") });

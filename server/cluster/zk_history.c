@@ -93,8 +93,8 @@ static bool write_nodes(struct zk_history *zh, struct span bytes, struct error *
     bool good = true;
     for (size_t at = 0; good && at < bytes.size; at += NODE_BYTES) {
         size_t left = bytes.size - at;
-        size_t size = ZSTD_compress2(compressor, compressed, room, bytes.data + at,
-                                     left < NODE_BYTES ? left : NODE_BYTES);
+        size_t size =
+            ZSTD_compress2(compressor, compressed, room, bytes.data + at, MIN(left, NODE_BYTES));
         if (ZSTD_isError(size)) /* with that much room, only if memory runs out */
             xcheck(NULL);
         struct zk_batch b = { 0 };

@@ -115,7 +115,7 @@ static bool expand_reference(struct expander *x, struct span inner, struct buf *
     bool done =
         expand(x, (struct span){ inner.data, colon }, &key) && expand_key(x, buf_text(&key), out);
     if (done && out->size == before && colon < inner.size)
-        done = expand(x, (struct span){ inner.data + colon + 1, inner.size - colon - 1 }, out);
+        done = expand(x, span_from(inner, colon + 1), out);
     else if (done && x->unset && !key_find(buf_text(&key)))
         done = report_unset(x, x->secret ? "..." : buf_text(&key));
     x->unset = false;
@@ -136,7 +136,7 @@ static bool expand(struct expander *x, struct span text, struct buf *out)
         buf_add(out, text.data, plain);
         if (!expand_reference(x, (struct span){ rest.data, size }, out))
             return false;
-        text = (struct span){ rest.data + size + 1, rest.size - size - 1 };
+        text = span_from(rest, size + 1);
     }
     buf_add_span(out, text);
     return out->size <= MAX_EXPANDED_BYTES ||

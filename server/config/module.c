@@ -34,9 +34,7 @@ char *config_module_names(enum config_module_kind kind)
         if (modules[i]->kind == kind)
             buf_printf(&list, "%s%s", list.size > 0 ? "," : "", modules[i]->name);
     }
-    char *names = xstrdup(buf_text(&list));
-    buf_free(&list);
-    return names;
+    return buf_to_string(&list);
 }
 
 const struct config_module *config_module_find(enum config_module_kind kind, const char *name)

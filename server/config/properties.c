@@ -26,7 +26,7 @@ static struct span read_line(struct span *rest)
     size_t next = end + (end < text.size);
     if (next < text.size && text.data[end] == '\r' && text.data[next] == '\n')
         next++;
-    *rest = (struct span){ text.data + next, text.size - next };
+    *rest = span_from(text, next);
     return (struct span){ text.data + start, end - start };
 }
 
@@ -207,7 +207,7 @@ static void add_escaped(struct buf *out, const char *text, const char *special)
             buf_printf(out, "\\%c", (int)c);
         else
             utf8_add(out, c);
-        rest = (struct span){ rest.data + size, rest.size - size };
+        rest = span_from(rest, size);
     }
 }
 

@@ -14,11 +14,6 @@ enum {
     LONGEST_NAME = 80
 };
 
-static size_t least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 bool key_is_typo(const char *name, const char *known)
 {
     return strlen(name) <= LONGEST_NAME &&
@@ -31,7 +26,7 @@ static const char *stem(const char *name)
     static const char *const prefixes[] = { "canal.instance.", "canald.instance.", "canald.",
                                             "canal." };
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+        if (text_starts_with(name, prefixes[i]))
             return name + strlen(prefixes[i]);
     }
     return name;
@@ -54,10 +49,11 @@ const char *key_nearest(const char *name)
     size_t best = 2 * (strlen(stem(name)) / 3 + 2);
     for (size_t i = 0; i < keys_count(); i++) {
         const struct config_key *k = keys_at(i);
-        size_t d = least(2 * text_distance(name, k->name),
-                         2 * text_distance(stem(name), stem(k->name)) + 1);
+        size_t whole = 2 * text_distance(name, k->name);
+        size_t part = 2 * text_distance(stem(name), stem(k->name)) + 1;
+        size_t d = MIN(whole, part);
         if (is_tail(stem(name), k->name))
-            d = least(d, 5);
+            d = MIN(d, 5);
         if (d < best && !strchr(k->name, '*')) {
             nearest = k->name;
             best = d;
@@ -129,7 +125,7 @@ static bool starts_like_ours(const char *name)
 {
     static const char *const starts[] = { "canal",  "canald",  "instance",
                                           "master", "standby", "zookeeper" };
-    char *first = xstrndup(name, least(strcspn(name, "._-"), LONGEST_NAME));
+    char *first = xstrndup(name, MIN(strcspn(name, "._-"), LONGEST_NAME));
     bool ours = has_safety_word(name, strlen(first)) && strncmp(name, "user.", 5) != 0;
     for (size_t i = 0; !ours && i < COUNT_OF(starts); i++)
         ours = key_is_typo(first, starts[i]);

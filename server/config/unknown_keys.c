@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "config/destinations.h"
 #include "config/keys.h"
 #include "config/validate.h"
@@ -111,13 +112,6 @@ static char *ascii_key_part(const char *key)
     return xstrndup(key, size);
 }
 
-static bool has_non_ascii(const char *text)
-{
-    while (*text && (uint8_t)*text < 0x80)
-        text++;
-    return *text != '\0';
-}
-
 /* A line that resembles no key may be the rest of a password, and is not quoted. */
 static void warn_unknown(const struct lookup *l, const struct property *p, const char *name)
 {
@@ -161,7 +155,7 @@ static bool validate_unknown(const struct lookup *l, const struct property *p, s
 {
     char *name = ascii_key_part(p->key);
     bool valid = true;
-    if (has_non_ascii(p->key) && key_find(name)) {
+    if (!utf8_is_ascii(span_of(p->key)) && key_find(name)) {
         error_set(err, "a character next to the key is not ASCII");
         error_hint(err, "Type the blanks and the = again, in their plain forms.");
         valid = lookup_add_line_location(p, name, err);

@@ -85,8 +85,7 @@ static bool parse_list(const struct config_key *k, const char *text, char **out)
         buf_add_text(&list, list.size > 0 ? "," : "");
         add_choice(&list, k->choices, index);
     }
-    *out = xstrdup(buf_text(&list));
-    buf_free(&list);
+    *out = buf_to_string(&list);
     return index >= 0;
 }
 
@@ -174,10 +173,9 @@ static void add_expected(struct buf *out, const struct config_key *k)
     else if (k->type != KEY_NUMBER)
         buf_printf(out, "%s of %s", k->type == KEY_LIST ? "a list" : "one", choices);
     else if (k->max == INT64_MAX)
-        buf_printf(out, "a whole number from %" PRId64 " up", k->min < 0 ? 0 : k->min);
+        buf_printf(out, "a whole number from %" PRId64 " up", MAX(k->min, 0));
     else
-        buf_printf(out, "a whole number from %" PRId64 " to %" PRId64, k->min < 0 ? 0 : k->min,
-                   k->max);
+        buf_printf(out, "a whole number from %" PRId64 " to %" PRId64, MAX(k->min, 0), k->max);
     free(choices);
 }
 
@@ -219,8 +217,8 @@ bool values_load_key(const struct lookup *l, const struct config_key *k, const c
     if (p && !lookup_expand(l, p, &value, err))
         return lookup_add_location(l, name, err);
     if (!value.text || !value.text[0]) {
-        free(value.text);
-        value.text = xstrdup(p && k->secret ? NULL : k->fallback); /* a blank password is blank */
+        text_replace(&value.text,
+                     p && k->secret ? NULL : k->fallback); /* a blank password is blank */
     }
     clear_field(k, field);
     bool done = !value.text || parse_value(l, k, value.text, field) || refuse_value(k, value, err);

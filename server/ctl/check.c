@@ -41,7 +41,7 @@ static int print_result(const json_t *result)
     size_t width = 0;
     for (size_t n = 0; n < json_array_size(findings); n++) {
         size_t size = strlen(control_get_text(json_array_get(findings, n), "subject")) + 2;
-        width = size > width ? size : width;
+        width = MAX(size, width);
     }
     if (print_is_json())
         print_json_line(result);

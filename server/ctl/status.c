@@ -441,7 +441,7 @@ static void print_table(const json_t *instances)
     bool rates = false;
     for (size_t n = 0; n < json_array_size(instances); n++) {
         size_t size = print_width(control_get_text(json_array_get(instances, n), "name"));
-        width = size > width ? size : width;
+        width = MAX(size, width);
         rates |= json_object_get(json_array_get(instances, n), "per_second") != NULL;
     }
     print_end_line(0);

@@ -35,8 +35,7 @@ void keyset_clear(struct keyset *k)
 
 void keyset_add_value(struct buf *key, struct span value)
 {
-    buf_add_le(key, 4, value.size);
-    buf_add_span(key, value);
+    buf_add_counted(key, 4, value);
 }
 
 /* Reads a value for each part of k from *keys. Returns false if some are missing. */

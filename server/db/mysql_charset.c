@@ -394,7 +394,7 @@ static bool add_latin1_bytes(struct buf *bytes, struct span text)
         if (size == 0 || byte > 0xFF)
             return false;
         buf_add_byte(bytes, (uint8_t)byte);
-        text = (struct span){ text.data + size, text.size - size };
+        text = span_from(text, size);
     }
     return latin1 != NULL;
 }

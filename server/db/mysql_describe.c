@@ -85,12 +85,6 @@ static const char *text_of(struct span cell)
     return (const char *)cell.data;
 }
 
-static uint64_t number_or_zero(struct span cell)
-{
-    uint64_t number;
-    return number_parse(cell, &number) ? number : 0;
-}
-
 struct mysql_table_listing {
     mysql_visit_table *visit;
     void *arg;

@@ -116,7 +116,7 @@ static bool peek(const struct login *l, int fd, uint8_t *bytes, int size, int ti
 static bool may_have_yassl(struct span text)
 {
     if (text.size > 6 && memcmp(text.data, "5.5.5-", 6) == 0)
-        text = (struct span){ text.data + 6, text.size - 6 };
+        text = span_from(text, 6);
     unsigned version = mysql_server_parse_version(text);
     return version < MYSQL_WITHOUT_YASSL ||
            (version >= FIRST_MARIADB_10 && version < MARIADB_WITHOUT_YASSL &&
@@ -246,7 +246,7 @@ static void hook_openssl(void)
 static void set_options(const struct login *l)
 {
     unsigned timeout = (unsigned)mysql_conn_timeout(l->conn_params);
-    unsigned connect_timeout = timeout < CONNECT_SECONDS ? timeout : CONNECT_SECONDS;
+    unsigned connect_timeout = MIN(timeout, CONNECT_SECONDS);
     unsigned protocol = MYSQL_PROTOCOL_TCP, local_files = 0;
     mysql_options(l->mysql, MYSQL_OPT_PROTOCOL, &protocol);
     mysql_options(l->mysql, MYSQL_OPT_CONNECT_TIMEOUT, &connect_timeout);

@@ -77,7 +77,7 @@ static inline bool read_head(struct mysql_packets *p, size_t offset, size_t *len
 
 static size_t part_length(uint64_t bytes_to_come)
 {
-    return bytes_to_come < MAX_LENGTH ? bytes_to_come : MAX_LENGTH;
+    return MIN(bytes_to_come, MAX_LENGTH);
 }
 
 /* Joins the continuations to the first part, closing up the gaps that their heads leave. */
@@ -111,8 +111,8 @@ bool mysql_packets_more(struct mysql_packets *p, size_t max_bytes, struct span *
     if (p->unread == 0 || (p->part_unread == 0 && !next_part(p)) || !await_bytes(p, 1))
         return false;
     size_t size = p->in.size - p->used;
-    size = size < max_bytes ? size : max_bytes;
-    size = size < p->part_unread ? size : p->part_unread;
+    size = MIN(size, max_bytes);
+    size = MIN(size, p->part_unread);
     *piece = (struct span){ p->in.data + p->used, size };
     p->used += size;
     p->unread -= size;

@@ -38,7 +38,7 @@ static bool check_column(void *arg, const struct span *cells, size_t count, stru
     query->check->has_unknown |= !known && !(query->row_id && strcmp(name, query->row_id) == 0);
     query->shown++;
     query->selectable += known && span_equal(cells[CELL_SELECTABLE], span_of("1"));
-    query->last_position = position > query->last_position ? position : query->last_position;
+    query->last_position = MAX(position, query->last_position);
     buf_add_span(&query->expressions, cells[CELL_VIRTUAL_AS]);
     if (span_equal(cells[CELL_TYPE], span_of("timestamp"))) {
         struct buf quoted = { 0 };

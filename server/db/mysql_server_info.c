@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 static enum mysql_server_host host_of(const char *variable, const char *value)
@@ -11,10 +12,9 @@ static enum mysql_server_host host_of(const char *variable, const char *value)
         return MYSQL_HOST_AMAZON_RDS;
     if (strcmp(variable, "version") == 0 && strstr(value, "OceanBase"))
         return MYSQL_HOST_OCEANBASE;
-    if (strncmp(variable, "polarx_", strlen("polarx_")) == 0)
+    if (text_starts_with(variable, "polarx_"))
         return MYSQL_HOST_POLARDB_X;
-    if (strncmp(variable, "rds_", strlen("rds_")) == 0 ||
-        strcmp(variable, "implicit_primary_key") == 0)
+    if (text_starts_with(variable, "rds_") || strcmp(variable, "implicit_primary_key") == 0)
         return MYSQL_HOST_ALIYUN_RDS;
     return MYSQL_HOST_NONE;
 }
@@ -64,7 +64,7 @@ unsigned mysql_server_parse_version(struct span text)
         unsigned part = 0;
         while (at < text.size && text.data[at] >= '0' && text.data[at] <= '9')
             part = part * 10 + (text.data[at++] - '0');
-        version = version * 100 + (part < 99 ? part : 99);
+        version = version * 100 + MIN(part, 99);
     }
     return version;
 }

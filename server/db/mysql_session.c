@@ -17,6 +17,7 @@
 #include "base/clock.h"
 #include "base/input.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "config/oversize.h"
 #include "db/mysql_login.h"
 #include "db/mysql_packets.h"
@@ -62,7 +63,7 @@ static int wait_within_packet(struct mysql_session *s, int fd, int timeout_ms)
     int bytes = 0, ready = mysql_poll_socket(fd, POLLIN, timeout_ms - (int)s->waited_ms, NULL);
     if (ready > 0 && ioctl(fd, FIONREAD, &bytes) == 0) {
         s->waited_ms += clock_ms() - began_ms - bytes / MIN_BYTES_PER_MS;
-        s->waited_ms = s->waited_ms > 0 ? s->waited_ms : 0;
+        s->waited_ms = MAX(s->waited_ms, 0);
     }
     return ready;
 }
@@ -179,12 +180,6 @@ struct mysql_session *mysql_session_open_bare(const struct mysql_conn_params *co
     return NULL;
 }
 
-static unsigned number_or_zero(struct span cell)
-{
-    uint64_t value;
-    return number_parse(cell, &value) ? (unsigned)value : 0;
-}
-
 static bool store_variable(void *arg, const struct span *cells, size_t count, struct error *err)
 {
     struct mysql_server_info *server = arg;
@@ -197,7 +192,7 @@ static bool store_variable(void *arg, const struct span *cells, size_t count, st
         server->mariadb = strstr(value, "MariaDB") != NULL;
         server->version = mysql_server_parse_version(cells[1]);
     } else if (strcmp(name, "server_id") == 0) {
-        server->id = number_or_zero(cells[1]);
+        server->id = (unsigned)number_or_zero(cells[1]);
     } else if (strcmp(name, "server_uuid") == 0) {
         snprintf(server->identity, sizeof server->identity, "%s", value);
     } else if (strcmp(name, "gtid_mode") == 0) {
@@ -205,7 +200,7 @@ static bool store_variable(void *arg, const struct span *cells, size_t count, st
     } else if (strcmp(name, "old_mode") == 0) {
         server->utf8_is_mb4 = !strstr(value, "UTF8_IS_UTF8MB3");
     } else if (strcmp(name, "lower_case_table_names") == 0) {
-        server->lower_case_table_names = number_or_zero(cells[1]);
+        server->lower_case_table_names = (unsigned)number_or_zero(cells[1]);
     }
     return true;
 }
@@ -213,7 +208,7 @@ static bool store_variable(void *arg, const struct span *cells, size_t count, st
 static bool store_collation(void *arg, const struct span *cells, size_t count, struct error *err)
 {
     (void)err;
-    unsigned id = count == 2 ? number_or_zero(cells[0]) : 0;
+    unsigned id = count == 2 ? (unsigned)number_or_zero(cells[0]) : 0;
     if (id > 0 && id <= MAX_COLLATION_ID && cells[1].data)
         mysql_server_add_collation(arg, id, (const char *)cells[1].data);
     return true;
@@ -412,7 +407,7 @@ static bool store_first_cell(void *arg, const struct span *cells, size_t count, 
     char **value = arg;
     (void)err;
     if (!*value && count > 0)
-        *value = xstrndup((const char *)cells[0].data, cells[0].size);
+        *value = text_copy(cells[0]);
     return true;
 }
 

@@ -394,7 +394,7 @@ int64_t odbc_conn_longer_timeout(const struct odbc_conn *conn)
     int64_t seconds = conn->timeout_seconds;
     if (seconds * TIMEOUT_GROWTH < MAX_RAISED_TIMEOUT_SECONDS)
         return seconds * TIMEOUT_GROWTH;
-    return seconds > MAX_RAISED_TIMEOUT_SECONDS ? seconds : MAX_RAISED_TIMEOUT_SECONDS;
+    return MAX(seconds, MAX_RAISED_TIMEOUT_SECONDS);
 }
 
 bool odbc_conn_alive(const struct odbc_conn *conn)

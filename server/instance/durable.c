@@ -4,6 +4,7 @@
 
 #include <event2/event.h>
 
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -26,8 +27,7 @@ static void request_write_if_moved(struct durable *d)
     const char *source = consumer_settings(d->consumer)->source->name;
     bool own = stored.cursor && stored.source && strcmp(stored.source, source) == 0;
     if (own && (!d->position || strcmp(d->position, stored.cursor) != 0)) {
-        free(d->position);
-        d->position = xstrdup(stored.cursor);
+        text_replace(&d->position, stored.cursor);
         d->write_seq = state_request_write(consumer_daemon_state(d->consumer));
         d->reported = false;
     }

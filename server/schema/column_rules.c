@@ -9,9 +9,7 @@ char *column_rules_fold(const char *name)
 {
     struct buf folded = { 0 };
     text_add_folded(&folded, span_of(name));
-    char *text = xstrdup(buf_text(&folded));
-    buf_free(&folded);
-    return text;
+    return buf_to_string(&folded);
 }
 
 char *column_rules_fold_table(struct table_name name)
@@ -157,7 +155,7 @@ static bool next_byte(struct span *rest, unsigned *flags)
     if (rest->size == 0)
         return false;
     *flags = rest->data[0];
-    *rest = (struct span){ rest->data + 1, rest->size - 1 };
+    *rest = span_from(*rest, 1);
     return true;
 }
 

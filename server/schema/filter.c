@@ -148,8 +148,7 @@ static bool match_black_original(const struct filter *f, struct table_name name,
 static bool has_hidden_prefix(const struct filter *f, const char *table)
 {
     const char *prefix = f->hidden_prefix;
-    return prefix && table && strncmp(table, prefix, strlen(prefix)) == 0 &&
-           !strcasestr(f->text, prefix);
+    return prefix && table && text_starts_with(table, prefix) && !strcasestr(f->text, prefix);
 }
 
 /* Matches name against the white and black lists. With any_table, name.table is not set:

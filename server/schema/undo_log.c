@@ -16,6 +16,7 @@
 #include <zlib.h>
 
 #include "base/kvline.h"
+#include "base/text.h"
 #include "base/write_batch.h"
 #include "protocol/alloc.h"
 
@@ -117,7 +118,7 @@ static bool range_load(const struct history *h, struct undo_range *r)
     *r = (struct undo_range){ 0 };
     if (!value.data)
         return false;
-    char *line = xstrndup((const char *)value.data, value.size);
+    char *line = text_copy(value);
     kvline_get_number(line, "stored", &r->stored);
     kvline_get_number(line, "first", &r->first);
     kvline_get_number(line, "end", &r->end);
@@ -144,8 +145,7 @@ static void range_store(struct history *h, struct undo_range *r)
 
 static void range_cut(struct undo_range *r, uint64_t first, const char *since)
 {
-    free(r->since);
-    r->since = xstrdup(since);
+    text_replace(&r->since, since);
     r->first = first;
 }
 
@@ -312,7 +312,7 @@ void undo_log_commit(struct history *h, struct span from, struct span to, struct
     struct buf step = { 0 };
     range_load(h, &r);
     if (!r.since) {
-        r.since = xstrndup((const char *)to.data, to.size);
+        r.since = text_copy(to);
         r.checksum = collect_all(h, NULL).checksum;
     } else if (step_load(h, LEFT_KEY, &left)) {
         add_seek(h, &left, to, &step);
@@ -366,8 +366,7 @@ struct segment {
 
 static void set_start(struct segment *s, const char *start)
 {
-    free(s->start);
-    s->start = xstrdup(start);
+    text_replace(&s->start, start);
 }
 
 /* Completes the segment that ends with s->end and s->finish. Returns the finish of the one before

@@ -21,11 +21,6 @@ enum {
     SET_MEMBERS = 64,
 };
 
-static bool skip_byte(struct input *in, char expected)
-{
-    return in->left > 0 && *in->at == (uint8_t)expected && input_skip(in, 1);
-}
-
 static struct span read_digits(struct input *in)
 {
     struct span run = { in->at, 0 };
@@ -46,13 +41,13 @@ static bool read_unsigned(struct input *in, unsigned *value)
 /* Skips a sign, if there is one. Returns whether it is a minus. */
 static bool read_minus_sign(struct input *in)
 {
-    return !skip_byte(in, '+') && skip_byte(in, '-');
+    return !input_accept(in, '+') && input_accept(in, '-');
 }
 
 static struct input without_blanks(struct span text)
 {
     struct input in = input_over(text);
-    while (skip_byte(&in, ' '))
+    while (input_accept(&in, ' '))
         continue;
     while (in.left > 0 && in.at[in.left - 1] == ' ')
         in.left--;
@@ -79,10 +74,10 @@ static bool add_number(struct buf *out, struct span text)
     struct input in = without_blanks(text);
     bool negative = read_minus_sign(&in);
     struct numeral n = { .whole = read_digits(&in) };
-    if (skip_byte(&in, '.'))
+    if (input_accept(&in, '.'))
         n.fraction = read_digits(&in);
     ptrdiff_t point = (ptrdiff_t)n.whole.size, first = 0, end = point + (ptrdiff_t)n.fraction.size;
-    if (skip_byte(&in, 'e') || skip_byte(&in, 'E')) {
+    if (input_accept(&in, 'e') || input_accept(&in, 'E')) {
         bool negative_exponent = read_minus_sign(&in);
         unsigned exponent;
         if (!read_unsigned(&in, &exponent) || exponent > MAX_EXPONENT)
@@ -359,7 +354,7 @@ bool value_label_number(const struct type *type, struct span text, uint64_t *num
             return false;
         *number |= (uint64_t)1 << (label - 1);
         size += comma != NULL;
-        text = (struct span){ text.data + size, text.size - size };
+        text = span_from(text, size);
     }
     return true;
 }
@@ -408,7 +403,7 @@ static bool add_bytes(struct buf *out, struct span text)
             return false;
         }
         buf_add_byte(out, (uint8_t)code);
-        text = (struct span){ text.data + size, text.size - size };
+        text = span_from(text, size);
     }
     return true;
 }

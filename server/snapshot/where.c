@@ -4,6 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/text.h"
+
 static const char *const forbidden_symbols[] = { ";", "--", "/*", "#", ":=" };
 static const char *const forbidden_words[] = { "INTO", "UPDATE", "SHARE", "GET_LOCK" };
 
@@ -38,7 +40,7 @@ static size_t word_size(const char *at)
 static const char *find_forbidden(const char *at, size_t word)
 {
     for (size_t i = 0; i < COUNT_OF(forbidden_symbols); i++) {
-        if (strncmp(at, forbidden_symbols[i], strlen(forbidden_symbols[i])) == 0)
+        if (text_starts_with(at, forbidden_symbols[i]))
             return forbidden_symbols[i];
     }
     for (size_t i = 0; i < COUNT_OF(forbidden_words); i++) {

@@ -18,11 +18,6 @@ enum {
     MAX_BACKOFF_MS = 10000,
 };
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Rows a second, or 0 for no limit. */
 static uint64_t rows_per_second(const struct window *w)
 {
@@ -88,9 +83,8 @@ void window_delay(struct window *w, struct snapshot_task *task, const struct err
         log_warning(w->context->settings->name, "snapshot %" PRIu64 " will keep trying: %s. %s",
                     task->id, err->cause, err->remedy);
     task->last_error = *err;
-    task->backoff_ms = task->backoff_ms
-                           ? (int64_t)least((uint64_t)task->backoff_ms * 2, MAX_BACKOFF_MS)
-                           : FIRST_BACKOFF_MS;
+    task->backoff_ms =
+        task->backoff_ms ? MIN(task->backoff_ms * 2, MAX_BACKOFF_MS) : FIRST_BACKOFF_MS;
     task->retry_ms = clock_ms() + task->backoff_ms;
 }
 
@@ -177,14 +171,15 @@ static bool begin_table(struct window *w)
 static void plan_read(struct window *w)
 {
     struct snapshot_task *task = w->task;
-    uint64_t limit = least((uint64_t)w->context->settings->snapshot.chunk_rows, rows_per_chunk(w));
-    w->read_request = (struct table_reader_request){ .limit = least(w->row_limit, limit) };
+    uint64_t limit = rows_per_chunk(w);
+    limit = MIN(limit, (uint64_t)w->context->settings->snapshot.chunk_rows);
+    w->read_request = (struct table_reader_request){ .limit = MIN(w->row_limit, limit) };
     w->keys.size = 0;
     /* Keys are read for every other chunk at most, or constant key updates would starve the
      * rest. */
     w->by_keys = task->current->state == SNAPSHOT_TABLE_REREADING ||
                  (task->rereads.count >= MAX_KEYS && !w->by_keys);
-    limit = least(least(limit, MAX_KEYS), w->key_limit);
+    limit = MIN(MIN(limit, MAX_KEYS), w->key_limit);
     for (struct map_walk k = { 0 }; w->by_keys && w->read_request.key_count < limit &&
                                     w->keys.size < MAX_KEY_BYTES && map_next(&task->rereads, &k);) {
         ((struct snapshot_reread *)k.value)->asked = true;
@@ -295,11 +290,11 @@ static void adjust_limits(struct window *w)
     size_t count = chunk_count(w->chunk);
     uint64_t fit = count ? max_bytes(w) / 8 * 7 / (chunk_bytes(w->chunk) / count + 1) : UINT32_MAX;
     if (w->by_keys && !w->result.finished)
-        fit = least(fit, w->read_request.key_count / 2);
+        fit = MIN(fit, w->read_request.key_count / 2);
     if (!w->by_keys && w->task->request.where.size > 0 &&
         w->read_ms > 0) /* a condition may be slow */
-        fit = least(fit, w->read_request.limit * READ_WAIT_MS / (uint64_t)w->read_ms);
-    *limit = least(*limit * 16, fit > 0 ? fit : 1);
+        fit = MIN(fit, w->read_request.limit * READ_WAIT_MS / (uint64_t)w->read_ms);
+    *limit = MIN(*limit * 16, fit > 0 ? fit : 1);
 }
 
 /* On the worker's thread. */

@@ -209,7 +209,7 @@ static void shorten_file(struct spool *s)
     for (struct txn_buffer *b = LIST_FIRST(&s->buffers); b && s->disk > 0; b = LIST_NEXT(b, link)) {
         for (size_t i = 0; i < b->extent_count; i++) {
             uint64_t end = b->extents[i].at + b->extents[i].size;
-            s->end = end > s->end ? end : s->end;
+            s->end = MAX(end, s->end);
         }
     }
     if (s->end == 0) {

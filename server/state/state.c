@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "base/worker.h"
 #include "base/write_batch.h"
 #include "protocol/alloc.h"
@@ -65,7 +66,7 @@ static void free_instance(void *instance_state)
 
 static bool sorts_before(struct span a, struct span b)
 {
-    int sign = memcmp(a.data, b.data, a.size < b.size ? a.size : b.size);
+    int sign = memcmp(a.data, b.data, MIN(a.size, b.size));
     return sign < 0 || (sign == 0 && a.size < b.size);
 }
 
@@ -113,7 +114,7 @@ static bool read_history(struct state *s, const struct state_row *row, struct hi
     for (struct input c = input_over(buf_span(&row->pending.changes));
          write_batch_next(&c, &key, &value);) {
         if (key.size == 0) {
-            char *cursor = xstrndup((const char *)value.data, value.size);
+            char *cursor = text_copy(value);
             undo_log_leave(h, cursor[0] ? cursor : NULL);
             if (expanded)
                 history_changes(h, expanded);
@@ -436,8 +437,7 @@ static bool replace_text(char **text, const char *by)
 {
     if (*text && by ? strcmp(*text, by) == 0 : *text == by)
         return false;
-    free(*text);
-    *text = xstrdup(by);
+    text_replace(text, by);
     return true;
 }
 
@@ -445,7 +445,7 @@ static void set_cursor(struct instance_state *in, const char *source, struct spa
 {
     replace_text(&in->row.source, source);
     free(in->row.cursor);
-    in->row.cursor = cursor.size > 0 ? xstrndup((const char *)cursor.data, cursor.size) : NULL;
+    in->row.cursor = cursor.size > 0 ? text_copy(cursor) : NULL;
 }
 
 void instance_state_move(struct instance_state *in, const char *source, struct span cursor,

@@ -370,8 +370,8 @@ bool ring_await(struct ring *r, uint64_t entries, uint64_t bytes)
     pthread_mutex_lock(&r->lock);
     bool now = !r->closed && (r->full || r->put.entries >= entries || r->put.bytes >= bytes);
     if (!now) {
-        r->wake_entries = entries < r->wake_entries ? entries : r->wake_entries;
-        r->wake_bytes = bytes < r->wake_bytes ? bytes : r->wake_bytes;
+        r->wake_entries = MIN(entries, r->wake_entries);
+        r->wake_bytes = MIN(bytes, r->wake_bytes);
     }
     pthread_mutex_unlock(&r->lock);
     return now;

@@ -131,7 +131,7 @@ static bool sample_table(const struct compare_pass *pass, struct ranges r, uint6
 static bool sample_side(const struct compare_pass *pass, enum verify_role role, uint64_t size,
                         struct error *err)
 {
-    size = size < pass->pair->rows[role] ? size : pass->pair->rows[role];
+    size = MIN(size, pass->pair->rows[role]);
     uint64_t *ranks = draw_ranks(size, pass->pair->rows[role]), rows_before = 0, next = 0;
     bool good = true;
     for (const struct table_pair *shard = pass->pair; good && shard;

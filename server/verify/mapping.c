@@ -49,8 +49,7 @@ static bool read_names(const char **at, char separator, struct mapping_names *na
         struct buf name = { 0 };
         bool good = read_name(at, separator, &name);
         names->at = xrealloc(names->at, names->count + 1, sizeof *names->at);
-        names->at[names->count++] = xstrdup(buf_text(&name));
-        buf_free(&name);
+        names->at[names->count++] = buf_to_string(&name);
         if (!good || **at != separator)
             return good;
     }

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "config/validate.h"
 #include "db/mysql.h"
 #include "db/odbc.h"
@@ -113,8 +114,7 @@ static bool parse_options(struct instance_settings *s, const char *at, struct er
     bool good = true;
     for (; good && *at++; at += strcspn(at, "&")) {
         size_t i = 0;
-        while (i < COUNT_OF(options) &&
-               strncmp(at, options[i].prefix, strlen(options[i].prefix)) != 0)
+        while (i < COUNT_OF(options) && !text_starts_with(at, options[i].prefix))
             i++;
         if (i == COUNT_OF(options) || *options[i].value) {
             good = error_set(err, "the target takes the options ssl-mode, ssl-ca, ssl-cert, "

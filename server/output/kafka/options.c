@@ -80,8 +80,7 @@ static void store_option(struct kafka_settings *k, const char *name, const char 
         o = &k->options[k->option_count++];
         *o = (struct kafka_option){ .name = xstrdup(name) };
     }
-    free(o->value);
-    o->value = xstrdup(value);
+    text_replace(&o->value, value);
 }
 
 /* Whether librdkafka accepts the option. *known says whether it knows the name. */
@@ -195,7 +194,7 @@ static char *read_named_file(const struct kafka_option_context *c, const char *n
                              struct buf *contents)
 {
     static const char conf_prefix[] = "../conf/";
-    name += strncmp(name, conf_prefix, strlen(conf_prefix)) == 0 ? strlen(conf_prefix) : 0;
+    name += text_starts_with(name, conf_prefix) ? strlen(conf_prefix) : 0;
     char *path = text_path(c->lookup->dir, name);
     if (text_read_file(path, contents, NULL, c->err))
         return path;

@@ -343,7 +343,7 @@ static void read_entry(struct mq_encoder *enc)
         abort(); /* the ring holds only what entry_write wrote */
     if (enc->entry.routing.data) {
         size_t size = wire_field_size(ENTRY_ROUTING, enc->entry.routing.size);
-        enc->bytes = (struct span){ enc->bytes.data + size, enc->bytes.size - size };
+        enc->bytes = span_from(enc->bytes, size);
     }
 }
 

@@ -61,7 +61,7 @@ uint32_t route_hash(struct span text)
     uint32_t hash = 0;
     for (size_t at = 0, size; at < text.size; at += size) {
         uint32_t c = text.data[at];
-        size = c < 0x80 ? 1 : utf8_decode((struct span){ text.data + at, text.size - at }, &c);
+        size = c < 0x80 ? 1 : utf8_decode(span_from(text, at), &c);
         size += size == 0;
         if (c > 0xffff) { /* a surrogate pair */
             hash = 31 * hash + 0xd800 + ((c - 0x10000) >> 10);

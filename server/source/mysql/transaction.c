@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "config/oversize.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/lexer.h"
@@ -39,8 +40,7 @@ static bool read_event(struct txn_buffer *buffer, uint64_t *offset, struct binlo
     if (!txn_buffer_view(buffer, offset, &record, err))
         return false;
     memcpy(&event->header, record.data, sizeof event->header);
-    event->body =
-        (struct span){ record.data + sizeof event->header, record.size - sizeof event->header };
+    event->body = span_from(record, sizeof event->header);
     return true;
 }
 
@@ -158,8 +158,8 @@ static bool same_savepoint(struct span a, struct span b)
 {
     a = unquote(a);
     b = unquote(b);
-    char *first = xstrndup((const char *)a.data, a.size);
-    char *second = xstrndup((const char *)b.data, b.size);
+    char *first = text_copy(a);
+    char *second = text_copy(b);
     bool same = mysql_name_equal(first, second);
     free(first);
     free(second);

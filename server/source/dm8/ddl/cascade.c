@@ -169,7 +169,7 @@ static bool load_cascades(struct dm8_cascades *c, struct dm8_session *s, uint64_
         return dm8_session_refused(s);
     if (!dm8_session_lsn(s, &after, err) || !dm8_ddl_range_read(&c->later, s, &at, after, err))
         return false;
-    c->until = before > scn ? before : scn;
+    c->until = MAX(before, scn);
     return true;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 
@@ -16,7 +17,7 @@ void dm8_ddl_event_read(struct dm8_ddl_event *event, const struct dm8_change *ch
     dm8_ddl_parse(&event->ddl, buf_span(&event->sql), syntax);
     uint64_t id;
     if (change->owner.size > 0 && utf8_valid(change->owner) && !number_parse(change->owner, &id))
-        event->owner = xstrndup((const char *)change->owner.data, change->owner.size);
+        event->owner = text_copy(change->owner);
     /* Nothing gives the schema, so the statement may have altered any table of that name. */
     if (event->ddl.kind == DM8_DDL_ALTER && !event->ddl.next && !event->ddl.schema &&
         !event->owner && !event->object && dm8_ddl_event_alters(event))

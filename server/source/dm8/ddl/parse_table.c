@@ -137,9 +137,7 @@ static char *parse_type(struct dm8_lexer *lex)
         start = second;
     }
     add_type_tokens(&type, start, lex);
-    char *text = xstrdup(buf_text(&type));
-    buf_free(&type);
-    return text;
+    return buf_to_string(&type);
 }
 
 /* Parses [CONSTRAINT [NAME]]. Returns the name, for the caller to free, or NULL. */

@@ -22,7 +22,7 @@ static void add_ranges(struct buf *sql, const struct dm8_refetch *r)
     for (size_t i = 0; i < r->count;) {
         uint64_t first = p[i].start, last = 0;
         for (size_t n = 0; i < r->count && (n < group || p[i].start <= last); n++, i++)
-            last = p[i].last > last ? p[i].last : last;
+            last = MAX(p[i].last, last);
         buf_printf(sql, " OR (SCN >= %" PRIu64 " AND SCN <= %" PRIu64 ")", first, last);
     }
 }

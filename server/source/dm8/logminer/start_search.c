@@ -100,7 +100,7 @@ bool dm8_start_search_bound(struct dm8_start_search *search, struct dm8_session 
         return true;
     search->bounded_at = search->from;
     uint64_t end = search->from + (last ? MANY_SCNS : FEW_SCNS);
-    struct dm8_scn_range range = { search->from, to < end ? to : end, true };
+    struct dm8_scn_range range = { search->from, MIN(to, end), true };
     struct xid_bound_search bound = { .search = search };
     struct buf sql = { 0 };
     buf_printf(&sql, "OPERATION_CODE IN (%d, %d)", DM8_COMMIT, DM8_XA_COMMIT);
@@ -127,7 +127,7 @@ uint64_t dm8_start_search_last_xid(const struct dm8_start_search *search)
     uint64_t last = 0;
     for (struct map_walk w = { 0 }; map_next(&search->starts, &w);) {
         const struct xid_at_scn *start = w.value;
-        last = start->xid > last ? start->xid : last;
+        last = MAX(start->xid, last);
     }
     return last;
 }

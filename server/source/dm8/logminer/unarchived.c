@@ -19,7 +19,7 @@
 static bool store_flushed_lsn(void *flushed, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    int64_t lsn = row[0].number > row[1].number ? row[0].number : row[1].number;
+    int64_t lsn = MAX(row[0].number, row[1].number);
     *(uint64_t *)flushed = lsn > 0 ? (uint64_t)lsn : 0;
     return true;
 }

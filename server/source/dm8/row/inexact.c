@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "protocol/alloc.h"
 #include "source/dm8/row/redo_lexer.h"
 
@@ -65,7 +66,7 @@ void dm8_inexact_set_unlogged(struct dm8_redo *redo, const struct dm8_table *t, 
 
 static double parse_double(struct span text)
 {
-    char *copy = xstrndup((const char *)text.data, text.size);
+    char *copy = text_copy(text);
     double number = strtod(copy, NULL);
     free(copy);
     return number;

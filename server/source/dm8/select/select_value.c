@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 #include "schema/value.h"
@@ -55,7 +56,7 @@ static void add_date(struct buf *out, struct span text)
     buf_add(out, text.data, start);
     while (start + 1 < text.size && text.data[start] == '0' && text.data[start + 1] != '-')
         start++;
-    add_without_zeros(out, (struct span){ text.data + start, text.size - start });
+    add_without_zeros(out, span_from(text, start));
 }
 
 /* Appends the double in bytes with the fewest digits that read back as the same number. The search
@@ -125,7 +126,7 @@ void dm8_select_value_add_delivered_parameter(struct buf *parameter, const struc
     if (is_date(c) && text.size > 1) { /* a short year could be taken for one of this century */
         size_t sign = text.data[0] == '-';
         buf_add(parameter, text.data, sign);
-        text = (struct span){ text.data + sign, text.size - sign };
+        text = span_from(text, sign);
         const uint8_t *end = memchr(text.data, '-', text.size);
         for (ptrdiff_t size = end ? end - text.data : 4; size < 4; size++)
             buf_add_byte(parameter, '0');
@@ -135,7 +136,7 @@ void dm8_select_value_add_delivered_parameter(struct buf *parameter, const struc
 
 bool dm8_select_value_add_printed(struct buf *text, const struct column *c, struct span printed)
 {
-    char *copy = xstrndup((const char *)printed.data, printed.size), *end;
+    char *copy = text_copy(printed), *end;
     struct buf bytes = { 0 };
     double number = strtod(copy, &end);
     bool good =

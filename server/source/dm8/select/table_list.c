@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 #include "source/dm8/ddl/catalog.h"
 
@@ -34,7 +35,7 @@ static bool is_system(const char *table, int64_t info)
     static const char *const prefixes[] = { "##", "MTAB$_", "MLOG$_" };
     bool system = (info & 0xFF) == INFO3_EXTERNAL || (info & INFO3_TEMPORARY);
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        system |= strncmp(table, prefixes[i], strlen(prefixes[i])) == 0;
+        system |= text_starts_with(table, prefixes[i]);
     return system;
 }
 

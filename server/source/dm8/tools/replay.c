@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "protocol/flat.h"
 #include "source/dm8/emit.h"
 #include "source/dm8/settings.h"
@@ -82,7 +83,7 @@ static bool read_object(struct replay *r, json_t *line, struct error *err)
 static bool read_line(struct replay *r, const char *text, size_t size, struct error *err)
 {
     static const char bom[] = "\xEF\xBB\xBF";
-    size_t start = strncmp(text, bom, strlen(bom)) == 0 ? strlen(bom) : 0;
+    size_t start = text_starts_with(text, bom) ? strlen(bom) : 0;
     if (start + strspn(text + start, " \t\r\n") == size)
         return true;
     json_error_t why;

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 #include "protocol/view.h"
@@ -43,7 +44,7 @@ static void put_row(struct dm8_copy *copy, struct view_list image)
             free_row(map_put(&copy->rows, c.value, row));
         }
         struct dm8_copy_value *v = xcalloc(1, sizeof *v + c.value.size + 1);
-        char *type = xstrndup((const char *)c.type.data, c.type.size);
+        char *type = text_copy(c.type);
         dm8_type_parse(&v->column.type, type);
         free(type);
         v->null = c.null;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "protocol/alloc.h"
 #include "source/dm8/ddl/catalog.h"
 
@@ -10,18 +11,11 @@
 
 static const char *const names[] = { DM8_SCRATCH_TABLE, SECOND_TABLE };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static char *quoted(const char *name)
 {
     struct buf text = { 0 };
     dm8_add_name(&text, name);
-    char *copy = xstrdup(buf_text(&text));
-    buf_free(&text);
-    return copy;
+    return buf_to_string(&text);
 }
 
 static void to_upper(char *text)
@@ -112,13 +106,14 @@ static void expand(struct buf *sql, const char *statement, const char *schema, c
 
 static void count_transaction(struct dm8_scratch *s, const char *statement)
 {
-    if (starts_with(statement, "SAVEPOINT") || starts_with(statement, "ROLLBACK TO") ||
-        starts_with(statement, "SELECT"))
+    if (text_starts_with(statement, "SAVEPOINT") || text_starts_with(statement, "ROLLBACK TO") ||
+        text_starts_with(statement, "SELECT"))
         return;
-    bool changes = starts_with(statement, "INSERT") || starts_with(statement, "UPDATE") ||
-                   starts_with(statement, "DELETE") || starts_with(statement, "DECLARE");
+    bool changes = text_starts_with(statement, "INSERT") || text_starts_with(statement, "UPDATE") ||
+                   text_starts_with(statement, "DELETE") || text_starts_with(statement, "DECLARE");
     s->changes += changes && !s->in_transaction;
-    s->ddl += !changes && !starts_with(statement, "COMMIT") && !starts_with(statement, "ROLLBACK");
+    s->ddl += !changes && !text_starts_with(statement, "COMMIT") &&
+              !text_starts_with(statement, "ROLLBACK");
     s->in_transaction = changes;
 }
 
@@ -134,8 +129,9 @@ static bool write_one(struct dm8_scratch *s, const char *statement, const char *
     bool good = dm8_session_execute(&s->writer, buf_text(&sql), err);
     if (good)
         count_transaction(s, statement);
-    if (starts_with(statement, "CREATE TABLE "))
-        s->made[starts_with(statement, "CREATE TABLE #")] = good || !dm8_session_alive(&s->writer);
+    if (text_starts_with(statement, "CREATE TABLE "))
+        s->made[text_starts_with(statement, "CREATE TABLE #")] =
+            good || !dm8_session_alive(&s->writer);
     buf_free(&sql);
     buf_free(&shown);
     return good && (s->ddl == ddl || commit(s, err));

@@ -92,7 +92,7 @@ static bool inflate_some(struct binlog_decompress *d, ZSTD_outBuffer *output)
     if (!d->stored)
         return !ZSTD_isError(ZSTD_decompressStream(d->zstd, output, input));
     size_t size = input->size - input->pos, room = output->size - output->pos;
-    size = size < room ? size : room;
+    size = MIN(size, room);
     memcpy((uint8_t *)output->dst + output->pos, (const uint8_t *)input->src + input->pos, size);
     input->pos += size;
     output->pos += size;

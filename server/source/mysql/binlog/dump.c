@@ -55,7 +55,7 @@ static bool prepare_session(struct binlog_dump *d, const struct binlog_dump_star
     int64_t heartbeat_ms = start->fast_heartbeat
                                ? FAST_HEARTBEAT_MS
                                : mysql_conn_timeout(mysql_session_params(d->session)) * 1000 / 3;
-    int64_t period = (heartbeat_ms < HEARTBEAT_MS ? heartbeat_ms : HEARTBEAT_MS) * 1000000;
+    int64_t period = MIN(heartbeat_ms, HEARTBEAT_MS) * 1000000;
     /* The write timeout is a year, since a full ring may stop the reader for any length of time. */
     struct buf sql = { 0 };
     buf_printf(&sql,
@@ -304,7 +304,7 @@ static void note_last_event(struct binlog_dump *d, const struct binlog_header *h
     if (header->flags & BINLOG_FLAG_ARTIFICIAL || header->type == BINLOG_FORMAT ||
         header->type == BINLOG_START_ENCRYPTION)
         return;
-    size_t summed = whole.size < SUMMED_SIZE ? whole.size : SUMMED_SIZE;
+    size_t summed = MIN(whole.size, SUMMED_SIZE);
     uint32_t sum = d->checksums ? sent_checksum(whole) : libdeflate_crc32(0, whole.data, summed);
     d->state.last_event = (struct binlog_last_event){ header->offset, sum };
 }

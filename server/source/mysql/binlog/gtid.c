@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -58,8 +59,8 @@ static void add_range(struct mysql_gtids *set, struct gtid_range range)
            r[to].first <= range.last + 1;
          to++) {
         if (!set->mariadb) {
-            range.first = r[to].first < range.first ? r[to].first : range.first;
-            range.last = r[to].last > range.last ? r[to].last : range.last;
+            range.first = MIN(r[to].first, range.first);
+            range.last = MAX(r[to].last, range.last);
         }
     }
     if (to == from)
@@ -205,14 +206,6 @@ struct span mysql_gtids_text(struct mysql_gtids *set)
     return buf_span(&set->text);
 }
 
-static bool accept_char(const char **text, char expected)
-{
-    if (**text != expected)
-        return false;
-    ++*text;
-    return true;
-}
-
 static bool parse_number(const char **text, uint64_t max, uint64_t *out)
 {
     struct span digits = { (const uint8_t *)*text, strspn(*text, "0123456789") };
@@ -223,8 +216,8 @@ static bool parse_number(const char **text, uint64_t max, uint64_t *out)
 static bool parse_mariadb(struct mysql_gtids *set, const char **text)
 {
     uint64_t domain, server_id, number;
-    if (!parse_number(text, UINT32_MAX, &domain) || !accept_char(text, '-') ||
-        !parse_number(text, UINT32_MAX, &server_id) || !accept_char(text, '-') ||
+    if (!parse_number(text, UINT32_MAX, &domain) || !text_accept(text, '-') ||
+        !parse_number(text, UINT32_MAX, &server_id) || !text_accept(text, '-') ||
         !parse_number(text, MAX_MARIADB_NUMBER, &number))
         return false;
     add_range(
@@ -247,7 +240,7 @@ static bool parse_uuid(const char **text, struct mysql_gtid_origin *origin)
 {
     *origin = (struct mysql_gtid_origin){ 0 };
     for (size_t i = 0; i < sizeof origin->uuid; i++, *text += 2) {
-        accept_char(text, '-');
+        text_accept(text, '-');
         if (!isxdigit((uint8_t)(*text)[0]) || !isxdigit((uint8_t)(*text)[1]))
             return false;
         origin->uuid[i] = (uint8_t)strtol((char[]){ (*text)[0], (*text)[1], '\0' }, NULL, 16);
@@ -266,7 +259,7 @@ static bool parse_mysql(struct mysql_gtids *set, const char **text)
     if (!parse_uuid(text, &r.origin))
         return false;
     bool complete = false;
-    while (accept_char(text, ':')) {
+    while (text_accept(text, ':')) {
         complete = isdigit((uint8_t) * *text);
         if (!complete) {
             struct span tag = { (const uint8_t *)*text, strcspn(*text, ":,") };
@@ -278,7 +271,7 @@ static bool parse_mysql(struct mysql_gtids *set, const char **text)
         if (!parse_number(text, MAX_MYSQL_NUMBER, &r.first))
             return false;
         r.last = r.first;
-        if ((accept_char(text, '-') && !parse_number(text, MAX_MYSQL_NUMBER, &r.last)) ||
+        if ((text_accept(text, '-') && !parse_number(text, MAX_MYSQL_NUMBER, &r.last)) ||
             r.first == 0 || r.last < r.first)
             return false;
         add_range(set, r);
@@ -298,7 +291,7 @@ struct mysql_gtids *mysql_gtids_parse(const char *text, bool mariadb)
     bool good = true;
     for (const char *at = buf_text(&bare); good && *at;)
         good = (mariadb ? parse_mariadb(set, &at) : parse_mysql(set, &at)) &&
-               (!*at || accept_char(&at, ','));
+               (!*at || text_accept(&at, ','));
     buf_free(&bare);
     if (good)
         return set;

@@ -68,12 +68,11 @@ static void recover_label(struct recovered_label *label, struct span value)
             at++;
         uint32_t character = '?';
         if (at < value.size)
-            at += utf8_decode((struct span){ value.data + at, value.size - at }, &character);
+            at += utf8_decode(span_from(value, at), &character);
         utf8_add(&real, character);
     }
     free(label->real);
-    label->real = xstrdup(buf_text(&real));
-    buf_free(&real);
+    label->real = buf_to_string(&real);
 }
 
 /* The cells are one value of the column, as a number and as text. The labels of a SET hold no

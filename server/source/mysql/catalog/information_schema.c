@@ -143,12 +143,6 @@ static bool next_row(const struct buf *packed, size_t *at, struct describe_row *
     return true;
 }
 
-static unsigned number_or_zero(const char *cell)
-{
-    uint64_t number;
-    return number_parse(span_of(cell), &number) ? (unsigned)number : 0;
-}
-
 static char *copy_or_null(const char *cell)
 {
     return *cell ? xstrdup(cell) : NULL;
@@ -169,9 +163,10 @@ static void add_index_part(struct mysql_table *t, const char *const *cells)
     struct index *index = mysql_table_index(t, cells[PART_INDEX]);
     if (!index)
         index = table_add_index(&t->def, cells[PART_INDEX]);
-    index->unique = !number_or_zero(cells[PART_NON_UNIQUE]);
+    index->unique = number_or_zero(span_of(cells[PART_NON_UNIQUE])) == 0;
     if (*cells[PART_COLUMN]) /* else it is an expression */
-        index_add_part(index, cells[PART_COLUMN])->prefix = number_or_zero(cells[PART_PREFIX]);
+        index_add_part(index, cells[PART_COLUMN])->prefix =
+            (unsigned)number_or_zero(span_of(cells[PART_PREFIX]));
 }
 
 static void add_column(struct mysql_table *t, const char *const *cells)
@@ -190,8 +185,10 @@ static void add_column(struct mysql_table *t, const char *const *cells)
 
 static int by_position(const void *a, const void *b)
 {
-    unsigned first = number_or_zero(((const struct describe_row *)a)->cells[COLUMN_POSITION]);
-    unsigned second = number_or_zero(((const struct describe_row *)b)->cells[COLUMN_POSITION]);
+    uint64_t first =
+        number_or_zero(span_of(((const struct describe_row *)a)->cells[COLUMN_POSITION]));
+    uint64_t second =
+        number_or_zero(span_of(((const struct describe_row *)b)->cells[COLUMN_POSITION]));
     return (first > second) - (first < second);
 }
 

@@ -131,7 +131,7 @@ void mysql_label_add_escaped(struct buf *out, struct span text)
     uint32_t c;
     for (size_t size; text.size > 0 && (size = utf8_decode(text, &c)) > 0;) {
         add_character(out, c);
-        text = (struct span){ text.data + size, text.size - size };
+        text = span_from(text, size);
     }
 }
 

@@ -10,6 +10,7 @@
  * it. */
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/apply.h"
 #include "source/mysql/ddl/charset_names.h"
@@ -53,13 +54,6 @@ static bool is_reversible(const struct mysql_clause *c)
     default:
         return true;
     }
-}
-
-static void replace_text(char **text, const char *with)
-{
-    char *copy = xstrdup(with);
-    free(*text);
-    *text = copy;
 }
 
 static void undo_keys(struct mysql_table *t, const struct mysql_clause *c)
@@ -119,7 +113,7 @@ static bool undo_columns(struct mysql_table *t, const struct mysql_ddl *p)
             const struct mysql_clause *c = &p->clauses[k];
             if (c->kind == MYSQL_CLAUSE_RENAME_COLUMN &&
                 mysql_name_equal(c->new_name, column->name)) {
-                replace_text(&column->name, c->name);
+                text_replace(&column->name, c->name);
                 break;
             }
         }
@@ -155,9 +149,9 @@ static bool undo_clauses(struct mysql_table *t, const struct mysql_ddl *p)
     if (!undo_columns(t, p) || !converted_nothing(t, p))
         return false;
     if (p->charset || p->convert_to)
-        replace_text(&t->charset, NULL);
+        text_replace(&t->charset, NULL);
     if (p->engine)
-        replace_text(&t->engine, NULL);
+        text_replace(&t->engine, NULL);
     if (p->adds_versioning || p->drops_versioning)
         t->versioned = p->drops_versioning;
     mysql_table_derive(t, p->in->server);

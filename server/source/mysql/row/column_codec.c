@@ -151,9 +151,7 @@ static char *format_type(const struct mysql_column_codec *codec, const struct la
         mysql_label_add_escaped(&type, labels_get(labels, i));
     }
     buf_add_text(&type, "')");
-    char *text = xstrdup(buf_text(&type));
-    buf_free(&type);
-    return text;
+    return buf_to_string(&type);
 }
 
 void mysql_column_codec_reinterpret(struct mysql_column_codec *codec,

@@ -161,7 +161,7 @@ static size_t unescaped_run(struct span text, bool sql)
     while (at + 8 <= text.size && !has_special_byte(text.data + at))
         at += 8;
     for (size_t size = 1; at < text.size && size > 0; at += size)
-        size = unescaped_size((struct span){ text.data + at, text.size - at }, sql);
+        size = unescaped_size(span_from(text, at), sql);
     return at;
 }
 

@@ -22,8 +22,8 @@ static bool same_label(struct span a, struct span b, bool binary)
     size_t i = 0, k = 0;
     while (i < a.size && k < b.size) {
         uint32_t first, second;
-        i += utf8_decode((struct span){ a.data + i, a.size - i }, &first);
-        k += utf8_decode((struct span){ b.data + k, b.size - k }, &second);
+        i += utf8_decode(span_from(a, i), &first);
+        k += utf8_decode(span_from(b, k), &second);
         if (binary && (first > 0x7F || second > 0x7F || first == '?' || second == '?'))
             return true;
         if (first != second && !(first == '?' && second > 0xFFFF) &&

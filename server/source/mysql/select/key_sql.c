@@ -7,6 +7,7 @@
 #include "base/datetime.h"
 #include "base/input.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 #include "schema/value.h"
 #include "source/mysql/select/select_value.h"
@@ -36,7 +37,7 @@ static bool is_time_or_address(struct span text)
 /* Returns whether all of text is a finite number. */
 static bool parse_real(const struct mysql_column_codec *codec, struct span text, double *value)
 {
-    char *copy = xstrndup((const char *)text.data, text.size), *end;
+    char *copy = text_copy(text), *end;
     *value = codec->size == sizeof(float) ? strtof(copy, &end) : strtod(copy, &end);
     bool complete = text.size > 0 && end == copy + text.size;
     free(copy);

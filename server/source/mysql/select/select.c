@@ -259,7 +259,7 @@ static bool select_whole_table(struct select_pass *p, struct error *err)
 static void lower_limit(struct select_pass *p)
 {
     if (p->unordered)
-        p->limit = (p->row_count < p->limit ? p->row_count : p->limit) / 2;
+        p->limit = MIN(p->row_count, p->limit) / 2;
     else
         p->limit = p->row_count;
     if (p->limit == 0)

@@ -52,7 +52,7 @@ static void add_extraction(struct buf *sql, struct span column, struct span path
     else
         buf_add_span(sql, column);
     buf_add_text(sql, ",_utf8mb4 ");
-    mysql_add_bytes(sql, (struct span){ path.data + outer, path.size - outer });
+    mysql_add_bytes(sql, span_from(path, outer));
     buf_add_byte(sql, ')');
 }
 
@@ -170,7 +170,7 @@ static size_t token_size(struct span rest)
         while (size < rest.size && !strchr(",]}", rest.data[size]))
             size++;
     }
-    return size < rest.size ? size : rest.size;
+    return MIN(size, rest.size);
 }
 
 static struct json_level *innermost(const struct select_json_formatter *f)

@@ -73,7 +73,7 @@ static struct span without_zerofill(const struct mysql_column_codec *codec, stru
 {
     while (codec->zerofill && !format->sql && cell.size > 1 && cell.data[0] == '0' &&
            cell.data[1] != '.')
-        cell = (struct span){ cell.data + 1, cell.size - 1 };
+        cell = span_from(cell, 1);
     return cell;
 }
 

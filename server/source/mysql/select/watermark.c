@@ -206,7 +206,7 @@ bool mysql_watermark_hash_xid(const struct span *cells, size_t count, uint64_t *
     buf_add_byte(&xid, ' ');
     mysql_add_bytes(&xid, (struct span){ cells[3].data, half });
     buf_add_byte(&xid, ',');
-    mysql_add_bytes(&xid, (struct span){ cells[3].data + half, cells[3].size - half });
+    mysql_add_bytes(&xid, span_from(cells[3], half));
     buf_printf(&xid, ",%s", (const char *)cells[0].data);
     *hash = map_hash(buf_span(&xid));
     buf_free(&xid);
