@@ -36,6 +36,18 @@ sub stored_steps ($canald) {
     return run([ 'sqlite3', $canald->state_dir . '/state.db', $sql ])->{out} =~ s/\n//r;
 }
 
+# Each column of shop.t as NAME=ID, from the record that ddl/table_record.c describes. Its columns
+# must be INTs, and it must have no index but PRIMARY.
+sub stored_ids ($canald) {
+    my $key    = unpack('H*', "table/shop\0t");
+    my $sql    = "SELECT hex(value) FROM record WHERE key = x'$key'";
+    my $hex    = run([ 'sqlite3', $canald->state_dir . '/state.db', $sql ])->{out} =~ s/\n//r;
+    my $record = pack('H*', $hex);
+    my @names  = $record =~ /([a-z]+)\0int[(\0]/g;
+    my @ids    = ord($record) == 1 ? (1 .. @names) : unpack('V*', substr($record, -4 * @names));
+    return join ' ', map { "$names[$_]=$ids[$_]" } keys @names;
+}
+
 sub new_log ($db, $sql) {
     $db->reset_schema;
     $db->sql($sql, 'FLUSH BINARY LOGS');
@@ -334,6 +346,43 @@ subtest 'more definitions than are read at a time' => sub {
     $db->purge_logs;
     $canald->start->client->entries_through(qr/DROP/, ack => 1);
     cmp_ok(stored_steps($canald->stop), '<', 10, 'and pruned');
+};
+
+subtest 'column ids' => sub {
+    plan skip_all => 'no server is in use' if !$db;
+    my $oldest = new_log($db, "CREATE TABLE t $KEYED");
+    $db->sql('ALTER TABLE t ADD z INT FIRST');
+    my $start  = $db->position;
+    my $canald = started($db);
+    my $id     = 0;
+
+    # The ids once the instance has acknowledged a new row, and all that came before it.
+    my $ids_at_end = sub () {
+        $id++;
+        $db->sql("INSERT INTO t (id) VALUES ($id)", "CREATE TABLE passed$id (id INT)");
+        $canald->client->entries_through(qr/passed$id\b/, ack => 1);
+        my $ids = stored_ids($canald->stop);
+        $canald->start->client;
+        return $ids;
+    };
+    $db->sql('ALTER TABLE t CHANGE a b INT, DROP z', 'ALTER TABLE t ADD a INT');
+    my $read = 'id=2 b=3 a=4';
+    is($ids_at_end->(), $read, 'follow DDL');
+    seek_to($canald, offset($start));
+    is($ids_at_end->(), $read, 'and are the same when it is read again');
+    seek_to($canald, offset($oldest));
+    is($ids_at_end->(), $read, 'also from before the first start');
+
+    seek_to($canald, offset($start))->client->peek(1);
+    is(stored_ids($canald->stop), 'z=1 id=2 a=3', 'a seek back restores those of that time');
+    seek_to($canald, '--end')->start->wait_for_log(qr/\[example\] reading/);
+    is($ids_at_end->(), $read, 'and a seek from there to the end those that were last read');
+
+    $canald->stop;
+    $db->sql('ALTER TABLE t DROP b, ADD c INT FIRST');
+    seek_to($canald, '--end')->start->wait_for_log(qr/\[example\] reading/);
+    is($ids_at_end->(), 'c=5 id=2 a=4', 'over DDL that is skipped, they go by name');
+    $canald->stop;
 };
 
 subtest 'a table with many children' => sub {

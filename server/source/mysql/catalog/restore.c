@@ -297,8 +297,7 @@ static bool has_losses(struct history *h, const struct mysql_server_info *server
     return m.lost;
 }
 
-/* The catalog numbers a table's columns by position, and knows nothing of their earlier ids. */
-static bool inherit_ids(void *merge, struct table_name name)
+static bool inherit_table_ids(void *merge, struct table_name name)
 {
     const struct restore_merge *m = merge;
     struct mysql_table *then = mysql_table_load(m->from, m->server, name);
@@ -312,13 +311,22 @@ static bool inherit_ids(void *merge, struct table_name name)
     return true;
 }
 
+/* The catalog numbers a table's columns by position. Gives those in h the ids that their names have
+ * in the state `from`. */
+static void inherit_ids(const struct mysql_server_info *server, struct history *from,
+                        struct history *h)
+{
+    mysql_table_each(h, server, NULL, inherit_table_ids,
+                     &(struct restore_merge){ server, from, h, false });
+    mysql_redo_stack_invalidate_ids(h);
+}
+
 /* Keeps the catalog's definitions in h, and fills its gaps from the earlier state. */
 static void fill_from_earlier_state(const struct restore_search *search, struct history *earlier,
                                     struct history *h)
 {
     struct restore_merge m = { search->binlog.server, earlier, h, false };
-    mysql_table_each(h, m.server, NULL, inherit_ids, &m);
-    mysql_redo_stack_invalidate_ids(h);
+    inherit_ids(m.server, earlier, h);
     mysql_table_each(earlier, m.server, NULL, add_from_earlier_state, &m);
     mysql_table_each(h, m.server, NULL, drop_if_not_yet_created, &m);
     history_each(h, span_of(DATABASE_PREFIX), restore_database, &m);
@@ -363,14 +371,22 @@ static bool set_unknown_if_renamed(void *merge, struct table_name name)
     return true;
 }
 
-/* For a seek to whose target no earlier state could be moved: compares the catalog's tables with
- * those that the history had before the seek. */
-static void use_state_before_seek(const struct restore_search *search, struct history *h)
+static bool is_usable(const struct restore_search *search, const struct undo_log_match *match)
+{
+    return !search->reset && !search->unordered && match->kind != UNDO_MATCH_NONE;
+}
+
+/* For a seek to whose target no earlier state was moved, so that h keeps the catalog's tables.
+ * Their column ids come from the last state that was read before the target. After a seek back,
+ * that is not the state that this seek left, which may lack ids that have been given since. */
+static void keep_catalog_tables(const struct restore_search *search,
+                                const struct undo_log_match *match, struct history *h)
 {
     struct restore_merge m = { search->binlog.server, history_new(), h, false };
-    undo_log_copy_left(h, m.from);
-    mysql_table_each(h, m.server, NULL, inherit_ids, &m);
-    mysql_redo_stack_invalidate_ids(h);
+    bool forwards = is_usable(search, match) && match->kind == UNDO_MATCH_EARLIER;
+    if (!forwards || search->hides_columns)
+        undo_log_copy_left(h, m.from);
+    inherit_ids(m.server, forwards ? match->history : m.from, h);
     if (search->hides_columns) {
         history_copy(h, COLUMN_FILTER_PREFIX, m.from);
         mysql_table_each(h, m.server, NULL, set_unknown_if_renamed, &m);
@@ -406,7 +422,7 @@ static bool use_match(struct restore_search *search, const struct undo_log_match
                       struct history *h)
 {
     const struct mysql_server_info *server = search->binlog.server;
-    if (search->reset || search->unordered || match->kind == UNDO_MATCH_NONE)
+    if (!is_usable(search, match))
         return false;
     bool forwards = match->kind == UNDO_MATCH_EARLIER;
     bool keep_catalog = forwards && search->at_end && !search->hides_columns;
@@ -451,7 +467,7 @@ bool mysql_history_restore(const struct source_context *context, struct mysql_se
         undo_log_find(context->history, context->undo_log, &callbacks, &match, err);
     if (good && !search.failed) {
         if (!use_match(&search, &match, context->history))
-            use_state_before_seek(&search, context->history);
+            keep_catalog_tables(&search, &match, context->history);
         if (search.reset)
             undo_log_forget(context->history);
     }

@@ -6,7 +6,8 @@
  * the reader meets other statements than were undone. The stack is then useless, and is dropped.
  *
  *     "later/count"   the height of the stack, in decimal
- *     "later/ids"     present after mysql_redo_stack_invalidate_ids(), until the stack is empty
+ *     "later/ids"     present while the column ids in the saved definitions are valid. A stack
+ *                     that release 1.0.0 wrote lacks it, since those definitions have no ids.
  *     "later/N"       version (1) | fingerprint (4) | { size (4) | key | size (4) | value }...
  *
  * An empty value says that there is no such table. */
@@ -26,7 +27,7 @@ enum {
 
 #define PREFIX "later/"
 #define COUNT_KEY span_of(PREFIX "count")
-#define NEW_IDS_KEY span_of(PREFIX "ids")
+#define VALID_IDS_KEY span_of(PREFIX "ids")
 
 static uint64_t fingerprint(const struct mysql_ddl *p)
 {
@@ -50,13 +51,12 @@ static void set_height(struct history *h, uint64_t count)
         return;
     }
     history_drop(h, COUNT_KEY);
-    history_drop(h, NEW_IDS_KEY);
+    history_drop(h, VALID_IDS_KEY);
 }
 
 void mysql_redo_stack_invalidate_ids(struct history *h)
 {
-    if (height(h) > 0)
-        history_put(h, NEW_IDS_KEY, span_of("1"));
+    history_drop(h, VALID_IDS_KEY);
 }
 
 /* Appends key and the history's value for it to saved, and empties key. */
@@ -92,6 +92,8 @@ void mysql_redo_stack_push(const struct mysql_ddl *p, struct history *h)
     }
     free(charset);
     uint64_t count = height(h) + 1;
+    if (count == 1)
+        history_put(h, VALID_IDS_KEY, span_of("1"));
     buf_printf(&key, PREFIX "%" PRIu64, count);
     history_put(h, buf_span(&key), buf_span(&saved));
     set_height(h, count);
@@ -110,13 +112,13 @@ bool mysql_redo_stack_pop(const struct mysql_ddl *p, struct history *h)
     bool restored = false;
     if (input_le(&saved, 1, &version) && version == RECORD_VERSION &&
         input_le(&saved, 4, &saved_fingerprint) && saved_fingerprint == fingerprint(p)) {
-        bool new_ids = history_get(h, NEW_IDS_KEY).data != NULL;
+        bool valid_ids = history_get(h, VALID_IDS_KEY).data != NULL;
         struct span key, value;
         while (input_counted(&saved, 4, &key) && input_counted(&saved, 4, &value) &&
                !span_equal(key, buf_span(&top))) {
             if (value.size == 0)
                 history_drop(h, key);
-            else if (new_ids && history_key_starts(key, MYSQL_TABLE_KEY_PREFIX))
+            else if (!valid_ids && history_key_starts(key, MYSQL_TABLE_KEY_PREFIX))
                 mysql_table_replace_record(h, key, value);
             else
                 history_put(h, key, value);

@@ -112,6 +112,23 @@ static void test_undoing(void)
     bench_close(&b);
 }
 
+/* Release 1.0.0 stored no ids, so each of its records numbers the columns by position. */
+static void test_redo_stack_without_ids(void)
+{
+    static const char added[] = ALTER "ADD x INT FIRST";
+    struct bench b = bench_open(&mysql84), before = bench_open(&mysql84);
+    bench_read(&b, T "(x INT, a INT)");
+    bench_undo(&b, added);
+    bench_read(&before, T "(a INT)");
+    history_copy(before.h, MYSQL_TABLE_KEY_PREFIX, b.h);
+    history_drop(b.h, span_of("later/ids"));
+    is_text(ids(&b), "a=1 /1", "a state of 1.0.0 lies before undone DDL");
+    bench_read(&b, added);
+    is_text(ids(&b), "x=2 a=1 /2", "and the definition that it saved takes the ids in use");
+    bench_close(&b);
+    bench_close(&before);
+}
+
 /* State files hold these bytes, and every later release must read them. */
 static void test_records(void)
 {
@@ -137,6 +154,7 @@ int main(void)
     test_ddl();
     test_overrides();
     test_undoing();
+    test_redo_stack_without_ids();
     test_records();
     return done_testing();
 }
