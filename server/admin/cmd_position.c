@@ -101,7 +101,7 @@ static json_t *describe_skip(struct position_command *s)
 {
     json_t *tables = control_pack("[]");
     struct table_name name;
-    for (struct input c = input_over(buf_span(&s->skip.tables)); packed_name_next(&c, &name);)
+    for (struct input c = input_over(buf_span(&s->skip.tables)); name_list_next_table(&c, &name);)
         control_append(tables, control_pack("{so so}", "database", control_text(name.schema),
                                             "table", control_text(name.table)));
     return control_pack("{so sb sb s{so so sb} so}", "instance",

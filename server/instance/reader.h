@@ -67,7 +67,7 @@ struct reader_command {
     struct schema_override request;
 
     struct buf text;   /* the table definition, or the change that is skipped */
-    struct buf tables; /* of that change, as packed names (snapshot/request.h) */
+    struct buf tables; /* of that change, as a name list (schema/table_name.h) */
     bool unnamed;      /* that change has more tables, whose names are not known */
     uint64_t snapshot; /* the id, for READER_RESEND */
     struct error err;

@@ -6,6 +6,7 @@
 #include "config/settings.h"
 #include "protocol/buf.h"
 #include "protocol/entry.h"
+#include "schema/table_name.h"
 
 struct filter;
 
@@ -19,17 +20,6 @@ struct filter *filter_new(const struct filter_settings *settings, const char *cl
 void filter_free(struct filter *f);
 /* The white list in force. */
 const char *filter_text(const struct filter *f);
-
-struct table_name {
-    const char *schema, *table;
-};
-
-/* The name in a map's key that is SCHEMA, a zero byte and TABLE. It points into the key. */
-static inline struct table_name table_name_in_key(struct span key)
-{
-    const char *schema = (const char *)key.data;
-    return (struct table_name){ schema, schema + strlen(schema) + 1 };
-}
 
 /* Whether the schema is the server's own. Its tables are included only if a pattern of the white
  * list has its name literally: mysql\..* does, and .*\..* and m.*\..* do not. */

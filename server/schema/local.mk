@@ -8,6 +8,7 @@ libserver_a_SOURCES += \
     server/schema/patterns.c server/schema/patterns.h \
     server/schema/shadow.c server/schema/shadow.h \
     server/schema/table.c server/schema/table.h \
+    server/schema/table_name.h \
     server/schema/type.c server/schema/type.h \
     server/schema/undo_log.c server/schema/undo_log.h \
     server/schema/value.c server/schema/value.h

@@ -10,6 +10,7 @@
  * not seen the DDL, it goes by the columns' names: see table_inherit_ids(). */
 #pragma once
 
+#include "schema/table_name.h"
 #include "schema/type.h"
 
 /* The values of these two enums are stored. */
@@ -67,6 +68,11 @@ struct table {
     struct index *indexes;
     size_t index_count;
 };
+
+static inline struct table_name table_name_of(const struct table *t)
+{
+    return (struct table_name){ t->schema, t->name };
+}
 
 /* A database's rule for whether two names are those of one column or index. */
 typedef bool name_equal_fn(const char *a, const char *b);

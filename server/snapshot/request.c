@@ -52,23 +52,6 @@ bool counted_part_text(struct input *parts, char *text, size_t size)
     return true;
 }
 
-void packed_name_add(struct buf *packed, struct table_name name)
-{
-    buf_add(packed, name.schema, strlen(name.schema) + 1);
-    buf_add(packed, name.table, strlen(name.table) + 1);
-}
-
-static bool next_text(struct input *c, const char **text)
-{
-    *text = (const char *)c->at;
-    return c->left > 0 && input_skip(c, strnlen(*text, c->left) + 1);
-}
-
-bool packed_name_next(struct input *packed, struct table_name *name)
-{
-    return next_text(packed, &name->schema) && next_text(packed, &name->table);
-}
-
 void snapshot_request_add_table(struct snapshot_request *request, const struct listed_table *table)
 {
     packed_name_add(&request->tables, table->name);
@@ -77,5 +60,5 @@ void snapshot_request_add_table(struct snapshot_request *request, const struct l
 
 bool snapshot_request_next_table(struct input *tables, struct listed_table *table)
 {
-    return packed_name_next(tables, &table->name) && input_le(tables, 8, &table->estimate);
+    return name_list_next_table(tables, &table->name) && input_le(tables, 8, &table->estimate);
 }

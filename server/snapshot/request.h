@@ -62,7 +62,3 @@ static inline MUST_CHECK bool counted_part_copy(struct input *parts, struct buf 
 
 /* Copies the next part to text, which has room for size bytes with the terminator. */
 MUST_CHECK bool counted_part_text(struct input *parts, char *text, size_t size);
-
-/* A packed name is the schema and the table, each followed by a zero byte. */
-void packed_name_add(struct buf *packed, struct table_name name);
-MUST_CHECK bool packed_name_next(struct input *packed, struct table_name *name);

@@ -37,7 +37,7 @@ struct table_name snapshot_table_name(const struct snapshot_table *t)
 {
     struct input packed = input_over(buf_span(&t->name));
     struct table_name name;
-    return packed_name_next(&packed, &name) ? name : (struct table_name){ "", "" };
+    return name_list_next_table(&packed, &name) ? name : (struct table_name){ "", "" };
 }
 
 bool snapshot_table_begun(const struct snapshot_table *t)
@@ -253,8 +253,7 @@ static bool is_name(const struct buf *packed, struct table_name name)
 {
     struct input c = input_over(buf_span(packed));
     struct table_name own;
-    return packed_name_next(&c, &own) && strcmp(own.table, name.table) == 0 &&
-           strcmp(own.schema, name.schema) == 0;
+    return name_list_next_table(&c, &own) && table_name_equal(own, name);
 }
 
 /* After a restart, an initial snapshot lists the tables as they are now, which is ahead of the

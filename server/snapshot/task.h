@@ -21,7 +21,7 @@ enum snapshot_table_state {
 
 /* One table of a request. */
 struct snapshot_table {
-    struct buf requested_name, name; /* packed names: as requested, and after renames */
+    struct buf requested_name, name; /* in name lists: as requested, and after renames */
     struct buf other_name;           /* tried if no table is called name; may be empty */
     enum snapshot_table_state state;
     bool create_sent; /* its CREATE statement was sent */

@@ -39,9 +39,7 @@ bool missing_rows_add(struct missing_rows *m, const struct filter *filter, struc
     if (ignored)
         return true;
     struct buf key = { 0 };
-    buf_add(&key, name.schema, strlen(name.schema) + 1);
-    buf_add_text(&key, name.table);
-    map_put(&m->tables, buf_span(&key), m);
+    map_put(&m->tables, table_name_key(&key, name), m);
     buf_free(&key);
     return true;
 }

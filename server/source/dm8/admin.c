@@ -18,7 +18,7 @@ enum {
     FIRST_RUN_LSNS = 1000 /* each run is twice as long as the one before */
 };
 
-static void describe_seek(const char *cursor, const struct dm8_position *to, struct buf *effect)
+static void describe_move(const char *cursor, const struct dm8_position *to, struct buf *effect)
 {
     struct dm8_position from;
     struct error ignored;
@@ -70,15 +70,15 @@ bool dm8_admin_locate(const struct source_context *context, const char *cursor,
     }
     if (good) {
         dm8_position_format(&p, position);
-        describe_seek(cursor, &p, effect);
+        describe_move(cursor, &p, effect);
         good = dm8_start_explain(&s, &p, effect, err);
     }
     dm8_session_close(&s);
     return good;
 }
 
-bool dm8_admin_preflight_first_start(const struct source_context *context, struct buf *text,
-                                     struct error *err)
+bool dm8_preflight_first_start(const struct source_context *context, struct buf *text,
+                               struct error *err)
 {
     const struct instance_settings *settings = context->settings;
     struct seek seek = { .kind = SEEK_TO_TIME, .time_ms = settings->master.timestamp_ms };
@@ -282,8 +282,7 @@ static bool make_override(struct dm8_session *s, const struct dm8_position *at,
                           const struct dm8_table *known, const struct schema_override *request,
                           struct dm8_table **t, struct error *err)
 {
-    struct table_name name =
-        known ? (struct table_name){ known->def.schema, known->def.name } : request->name;
+    struct table_name name = known ? table_name_of(&known->def) : request->name;
     uint64_t id = known ? known->id : dm8_redo_object(name.table);
     if (id == 0 && !dm8_catalog_find(s, name.schema, name.table, &id, err))
         return false;

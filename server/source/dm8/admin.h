@@ -15,5 +15,5 @@ bool dm8_admin_next_change_time(const struct source_context *context, const char
 bool dm8_admin_override_schema(const struct source_context *context, const char *position,
                                const struct schema_override *request, struct buf *text,
                                struct buf *changes, struct error *err);
-bool dm8_admin_preflight_first_start(const struct source_context *context, struct buf *text,
-                                     struct error *err);
+bool dm8_preflight_first_start(const struct source_context *context, struct buf *text,
+                               struct error *err);

@@ -7,7 +7,7 @@
  *     logminer/logminer     one mining run over them
  *     logminer/reassembly   the mined rows of one run to committed transactions
  *     logminer/poll         one run after another, each commit once
- *     emit, emit_ddl        transactions to entries, with row/ and ddl/
+ *     emit                  transactions to entries, with row/ and ddl/
  *
  * The others:
  *

@@ -3,7 +3,6 @@ libserver_a_SOURCES += \
     server/source/dm8/datetime.c server/source/dm8/datetime.h \
     server/source/dm8/dm8.c server/source/dm8/dm8.h \
     server/source/dm8/emit.c server/source/dm8/emit.h \
-    server/source/dm8/emit_ddl.c server/source/dm8/emit_ddl.h \
     server/source/dm8/login.c server/source/dm8/login.h \
     server/source/dm8/missing.c server/source/dm8/missing.h \
     server/source/dm8/position.c server/source/dm8/position.h \

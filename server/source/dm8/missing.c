@@ -63,7 +63,7 @@ static bool add_tables(struct dm8_missing *m, const struct buf *ids, const char 
         uint64_t id;
         memcpy(&id, ids->data + at, sizeof id);
         const struct dm8_table *t = dm8_schema_get(m->tables, id);
-        good = add_table(m, (struct table_name){ t->def.schema, t->def.name }, cause, err);
+        good = add_table(m, table_name_of(&t->def), cause, err);
     }
     return good;
 }
@@ -162,7 +162,7 @@ static struct table_name final_name(const struct dm8_ddl *d, struct table_name n
 static bool add_rename(struct dm8_missing *m, const struct dm8_ddl *statement,
                        const struct dm8_table *t, struct error *err)
 {
-    struct table_name from = { t->def.schema, t->def.name }, to = final_name(statement, from);
+    struct table_name from = table_name_of(&t->def), to = final_name(statement, from);
     bool was_included;
     if (!filter_table(m->context->filter, from, &was_included, err))
         return false;
@@ -232,11 +232,11 @@ bool dm8_missing_add(struct dm8_missing *m, const struct dm8_commit *commit,
     return good;
 }
 
-bool dm8_missing_validate(struct dm8_missing *m, const struct dm8_commit *commit, struct error *err)
+bool dm8_missing_enforce(struct dm8_missing *m, const struct dm8_commit *commit, struct error *err)
 {
     if (!missing_rows_any(&m->rows))
         return true;
-    /* The id differs from that of the partition key check in emit_ddl.c, so that an operator must
+    /* The id differs from that of the partition key check in emit.c, so that an operator must
      * allow each of the two separately. */
     char *where = xasprintf("SCN %" PRIu64 ", XID %016" PRIX64, commit->scn, commit->xid),
          *id = xasprintf("rows of %s", where);

@@ -29,8 +29,8 @@ void dm8_missing_free(struct dm8_missing *m);
 MUST_CHECK bool dm8_missing_add(struct dm8_missing *m, const struct dm8_commit *commit,
                                 const struct dm8_change *change, struct error *err);
 /* Fails if the instance has to stop before the transaction. */
-MUST_CHECK bool dm8_missing_validate(struct dm8_missing *m, const struct dm8_commit *commit,
-                                     struct error *err);
+MUST_CHECK bool dm8_missing_enforce(struct dm8_missing *m, const struct dm8_commit *commit,
+                                    struct error *err);
 
 /* Call for each change except DDL, as it is emitted. Returns false if change must be dropped,
  * because it only moves a row from one partition to another. */

@@ -288,19 +288,13 @@ bool dm8_preflight_settings(struct dm8_session *s, struct error *err)
     return error_if_failed(&run, true, err);
 }
 
-static bool ignore_row(void *arg, const struct dm8_row *row, struct error *err)
-{
-    (void)arg, (void)row, (void)err;
-    return true;
-}
-
 static bool try_mining(struct dm8_session *s, struct dm8_archives *a, struct error *e)
 {
     if (!dm8_archives_list(a, s, e))
         return false;
     uint64_t end = dm8_archives_end(a);
     if (end > 0 &&
-        !dm8_logminer_run(s, a, (struct dm8_scn_range){ end, end, false }, ignore_row, NULL, e))
+        !dm8_logminer_run(s, a, (struct dm8_scn_range){ end, end, false }, NULL, NULL, e))
         return false;
     error_set(e,
               "%zu archive files hold SCN %" PRIu64 " to %" PRIu64 ", and the newest can be mined",
@@ -338,8 +332,7 @@ static void check_tables(struct dm8_preflight_run *run, const struct source_cont
     bool good = dm8_catalog_read(run->session, 0, &tables, &e), included;
     for (struct map_walk w = { 0 }; good && map_next(&tables, &w);) {
         const struct dm8_table *t = w.value;
-        good =
-            filter_table(filter, (struct table_name){ t->def.schema, t->def.name }, &included, &e);
+        good = filter_table(filter, table_name_of(&t->def), &included, &e);
         count += good && included;
         if (good && included && t->def.state != TABLE_KNOWN) {
             struct buf grant = { 0 };

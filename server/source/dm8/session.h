@@ -61,6 +61,12 @@ bool dm8_session_alive(struct dm8_session *s);
  * help. */
 bool dm8_session_refused(struct dm8_session *s);
 
+/* The same key for maps as map_number_key() gives for the cell's number. */
+static inline struct span dm8_cell_key(const struct odbc_value *cell)
+{
+    return (struct span){ (const uint8_t *)&cell->number, sizeof cell->number };
+}
+
 struct dm8_scalar {
     char text[64];
 };

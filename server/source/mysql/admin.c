@@ -5,12 +5,19 @@
 
 #include "base/clock.h"
 #include "source/mysql/binlog/walk.h"
+#include "source/mysql/catalog/catalog.h"
+#include "source/mysql/catalog/drift.h"
+#include "source/mysql/catalog/override.h"
 #include "source/mysql/catalog/override_request.h"
-#include "source/mysql/catalog/unknown_tables.h"
+#include "source/mysql/catalog/restore.h"
 #include "source/mysql/continuity.h"
+#include "source/mysql/ddl/name.h"
+#include "source/mysql/ddl/statement.h"
 #include "source/mysql/locate.h"
 #include "source/mysql/preflight/retention.h"
 #include "source/mysql/preflight/unlogged.h"
+#include "source/mysql/row/table_map.h"
+#include "source/mysql/settings.h"
 
 enum {
     FORM_GTID,
@@ -29,13 +36,8 @@ static struct mysql_session *connect_to_server_of(const struct source_context *c
                                                   const struct mysql_position *at,
                                                   struct error *err)
 {
-    const struct instance_settings *settings = context->settings;
-    bool standby = at->standby && settings->standby.host;
-    return mysql_session_open(
-        &(struct mysql_conn_params){ .settings = settings,
-                                     .endpoint = standby ? &settings->standby : &settings->master,
-                                     .cancel = context->cancel },
-        err);
+    struct mysql_conn_params conn_params = mysql_conn_params_of(context, at->standby);
+    return mysql_session_open(&conn_params, err);
 }
 
 /* The bytes of binlog before `at`, or -1 if this server's binlog does not have that position.
@@ -45,7 +47,7 @@ static int64_t bytes_before(const struct binlog_pos *files, size_t count,
                             size_t *index)
 {
     uint64_t bytes = 0;
-    if (strcmp(at->server, mysql_session_server(s)->identity) != 0)
+    if (!mysql_position_is_from(at, s))
         return -1;
     for (*index = 0; *index < count; bytes += files[(*index)++].offset) {
         if (strcmp(files[*index].file, at->pos.file) == 0)
@@ -105,8 +107,8 @@ static bool find_oldest(struct mysql_session *s, struct mysql_position *to, stru
            mysql_locate_pos(s, &oldest, to, err);
 }
 
-static bool find_target(struct mysql_session *s, const struct seek *seek, struct mysql_position *to,
-                        struct error *err)
+static bool find_seek_position(struct mysql_session *s, const struct seek *seek,
+                               struct mysql_position *to, struct error *err)
 {
     if (seek->kind == SEEK_TO_END)
         return mysql_locate_end(s, to, err);
@@ -133,7 +135,8 @@ bool mysql_admin_locate(const struct source_context *context, const char *cursor
     if (!s && context->settings->standby.host)
         s = connect_to_server_of(context, &(struct mysql_position){ .standby = !from.standby },
                                  err);
-    bool good = s && find_target(s, seek, &to, err) && describe_move(s, &from, &to, effect, err);
+    bool good =
+        s && find_seek_position(s, seek, &to, err) && describe_move(s, &from, &to, effect, err);
     if (s && !good && mysql_locate_found_gap(err))
         error_hint(err, "canalctl seek --oldest goes back as far as the binlog does.");
     if (good) {
@@ -143,6 +146,121 @@ bool mysql_admin_locate(const struct source_context *context, const char *cursor
     mysql_session_close(s);
     mysql_position_clear(&from);
     mysql_position_clear(&to);
+    return good;
+}
+
+/* Predicts the tables at which the reader would stop after a seek, because their definitions would
+ * be unknown. */
+struct unknown_table_search {
+    const struct source_context *context;
+    const struct mysql_server_info *server;
+    struct history *catalog; /* what the reader can get from the catalog when it meets a row */
+    struct mysql_drift *drift;
+    struct mysql_override *overrides;
+    size_t override_count, next_override;
+    struct map visited; /* the names in table maps since the last statement */
+    struct map *unknown;
+    struct buf scratch;
+};
+
+static bool is_known(const struct unknown_table_search *search, struct table_name name)
+{
+    struct mysql_table *t = mysql_table_load(search->context->history, search->server, name);
+    bool known = t && t->def.state == TABLE_KNOWN;
+    mysql_table_free(t);
+    return known;
+}
+
+static void apply_due_overrides(struct unknown_table_search *search, const struct binlog_pos *at)
+{
+    for (; search->next_override < search->override_count; search->next_override++) {
+        if (binlog_pos_compare(&search->overrides[search->next_override].pos, at) >= 0)
+            break;
+        mysql_override_put_definition(search->context->history, search->server,
+                                      &search->overrides[search->next_override]);
+    }
+}
+
+static bool try_catalog(struct unknown_table_search *search, const struct binlog_table_map *map,
+                        const struct binlog_header *header, struct error *err)
+{
+    struct entry_origin row = { .server_id = header->server_id,
+                                .time_ms = (int64_t)header->timestamp * 1000 };
+    struct mysql_table *t = mysql_table_load(search->catalog, search->server, map->name);
+    bool usable;
+    bool good = mysql_drift_can_use_catalog(search->drift, map->name, t, map->description, &row,
+                                            &usable, err);
+    if (good && usable)
+        mysql_table_replace(search->context->history, search->server, map->name, t);
+    mysql_table_free(t);
+    return good;
+}
+
+/* Adds the table of a TABLE_MAP to search->unknown if the reader would stop at it. */
+static bool on_table_map(struct unknown_table_search *search, const struct binlog_event *event,
+                         struct error *err)
+{
+    struct binlog_table_map map;
+    bool included;
+    if (!binlog_table_map_read(event->body, &map) || map_get(&search->visited, map.names))
+        return true;
+    map_put(&search->visited, map.names, search);
+    if (!filter_table(search->context->filter, map.name, &included, err))
+        return false;
+    struct buf key = mysql_name_record_key("", map.name);
+    bool lacking =
+        included && !is_known(search, map.name) && !map_get(search->unknown, buf_span(&key));
+    bool good = !lacking || try_catalog(search, &map, &event->header, err);
+    if (lacking && !is_known(search, map.name))
+        map_put(search->unknown, buf_span(&key), search->unknown);
+    buf_free(&key);
+    return good;
+}
+
+/* A damaged event is left for the reader to report. */
+static enum binlog_walk_result on_event(void *arg, const struct binlog_walk_event *seen,
+                                        struct error *err)
+{
+    struct unknown_table_search *search = arg;
+    struct binlog_query query;
+    apply_due_overrides(search, &seen->dump->pos);
+    if (seen->event.header.type == BINLOG_TABLE_MAP)
+        return on_table_map(search, &seen->event, err) ? BINLOG_WALK_CONTINUE : BINLOG_WALK_FAILED;
+    if (seen->event.header.type != BINLOG_QUERY || seen->step.verb != BINLOG_TXN_OTHER ||
+        !binlog_query_parse(&seen->event, seen->dump->version, &query))
+        return BINLOG_WALK_CONTINUE;
+    mysql_catalog_apply_query(&query, search->server, &search->scratch, search->context->history);
+    mysql_catalog_apply_query(&query, search->server, &search->scratch, search->catalog);
+    map_clear(&search->visited, NULL);
+    return BINLOG_WALK_CONTINUE;
+}
+
+/* source_ops.list_unknown, for a position that has been parsed. It reads the catalog, and the
+ * binlog from `at` to its end. */
+static bool list_unknown_tables(const struct source_context *context, struct mysql_session *s,
+                                const struct mysql_position *at, struct map *tables,
+                                struct error *err)
+{
+    struct binlog_pos end;
+    if (!binlog_end(s, &end, err) || !mysql_catalog_read(s, &at->pos, context->history, err))
+        return false;
+    struct unknown_table_search search = { .context = context,
+                                           .server = mysql_session_server(s),
+                                           .catalog = history_new(),
+                                           .unknown = tables };
+    history_copy(context->history, "", search.catalog);
+    bool good = mysql_history_restore(context, s, at, &end, err);
+    search.drift = mysql_drift_new(&(struct mysql_drift_setup){
+        context, mysql_session_params(s), search.server, &at->pos, &at->pos });
+    search.overrides = mysql_override_list_load(context->history, &search.override_count);
+    good = good && binlog_walk_events(mysql_session_params(s),
+                                      &(struct binlog_dump_start){ .pos = &at->pos }, on_event,
+                                      &search, err);
+    mysql_override_list_free(search.overrides, search.override_count);
+    mysql_drift_free(search.drift);
+    history_free(search.catalog);
+    map_clear(&search.visited, NULL);
+    buf_free(&search.scratch);
     return good;
 }
 
@@ -156,7 +274,7 @@ bool mysql_admin_list_unknown(const struct source_context *context, const char *
     bool good = s != NULL;
     if (good && at.by_gtid)
         good = mysql_locate_pos(s, &at.pos, &there, err);
-    good = good && mysql_list_unknown_tables(context, s, at.by_gtid ? &there : &at, tables, err);
+    good = good && list_unknown_tables(context, s, at.by_gtid ? &there : &at, tables, err);
     mysql_session_close(s);
     mysql_position_clear(&at);
     mysql_position_clear(&there);
@@ -170,7 +288,7 @@ static bool check_restart(const struct source_context *context, struct mysql_ses
                           struct backlog *backlog, struct error *err)
 {
     bool good = true;
-    if (strcmp(cursor->server, mysql_session_server(s)->identity) == 0)
+    if (mysql_position_is_from(cursor, s))
         good = mysql_continuity_check(s, cursor, in_file, err) &&
                mysql_continuity_check_prepared(s, cursor, err) &&
                mysql_unlogged_check_replica(s, context, cursor, err);
@@ -271,7 +389,7 @@ bool mysql_admin_next_change_time(const struct source_context *context, const ch
         s = connect_to_server_of(context, &at, err);
     bool good = s != NULL;
     /* This connection may have reached another server than mysql_admin_backlog() did. */
-    if (good && strcmp(at.server, mysql_session_server(s)->identity) == 0)
+    if (good && mysql_position_is_from(&at, s))
         good = mysql_continuity_check(s, &at, &in_file, err);
     if (good && !in_file)
         good = error_retry(err, "the source's binlog does not have the position");

@@ -290,12 +290,11 @@ static bool parse_statement(struct mysql_emit *emit, const struct binlog_event *
                             struct binlog_query *query, struct mysql_statement_input *in,
                             struct error *err)
 {
-    if (!binlog_query_parse(event, query))
+    if (!binlog_query_parse(event, emit->txn->version, query))
         return binlog_malformed(err, "a statement");
-    query->version = emit->txn->version;
     query->database = as_utf8(query->database, &emit->name);
-    *in = (struct mysql_statement_input){ mysql_statement_text(query, emit->server, &emit->text),
-                                          query, emit->server, !emit->filter_settings->druid_ddl };
+    *in = mysql_statement_input_of(query, emit->server, &emit->text);
+    in->by_keyword = !emit->filter_settings->druid_ddl;
     return true;
 }
 
@@ -593,12 +592,10 @@ void mysql_emit_add_table_to_error(struct mysql_emit *emit, const struct binlog_
     struct binlog_query query;
     struct mysql_statement s;
     if (event->header.type != BINLOG_QUERY || event->header.left_out == 0 ||
-        !binlog_query_parse(event, &query))
+        !binlog_query_parse(event, emit->server->version, &query))
         return;
-    query.version = emit->server->version;
     query.database = as_utf8(query.database, &emit->name);
-    struct mysql_statement_input in = { mysql_statement_text(&query, emit->server, &emit->text),
-                                        &query, emit->server, false };
+    struct mysql_statement_input in = mysql_statement_input_of(&query, emit->server, &emit->text);
     mysql_statement_read(&in, NULL, &s);
     if (s.table_count > 0 && s.tables[0].schema && s.tables[0].table)
         error_prefix(err, "table %s.%s", s.tables[0].schema, s.tables[0].table);

@@ -110,15 +110,13 @@ bool mysql_first_start_locate(struct mysql_session *s, const struct canal_cursor
     }
 }
 
-bool mysql_first_start_check(const struct source_context *context, struct buf *text,
-                             struct error *err)
+bool mysql_preflight_first_start(const struct source_context *context, struct buf *text,
+                                 struct error *err)
 {
     const struct instance_settings *settings = context->settings;
     if (!mysql_first_start_describe(settings, &settings->master, context->canal_cursor, text))
         return true;
-    struct mysql_conn_params conn_params = { .settings = settings,
-                                             .endpoint = &settings->master,
-                                             .cancel = context->cancel };
+    struct mysql_conn_params conn_params = mysql_conn_params_of(context, false);
     struct mysql_position at = { 0 };
     struct mysql_session *s = mysql_session_open(&conn_params, err);
     bool found = s && mysql_first_start_locate(s, context->canal_cursor, &at, err);

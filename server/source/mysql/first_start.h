@@ -13,5 +13,5 @@ MUST_CHECK bool mysql_first_start_locate(struct mysql_session *s,
                                          const struct canal_cursor *canal_cursor,
                                          struct mysql_position *out, struct error *err);
 /* For source_ops.preflight_first_start. */
-MUST_CHECK bool mysql_first_start_check(const struct source_context *context, struct buf *text,
-                                        struct error *err);
+MUST_CHECK bool mysql_preflight_first_start(const struct source_context *context, struct buf *text,
+                                            struct error *err);

@@ -78,15 +78,6 @@ static void close_source(void *source)
     free(src);
 }
 
-static struct mysql_conn_params current_conn_params(const struct mysql_source_state *src)
-{
-    const struct instance_settings *settings = src->context.settings;
-    return (struct mysql_conn_params){ .settings = settings,
-                                       .endpoint =
-                                           src->standby ? &settings->standby : &settings->master,
-                                       .cancel = src->context.cancel };
-}
-
 /* With canal.instance.detecting.enable, a connection counts as dead once it has been silent for as
  * long as the allowed number of failed probes would take. */
 static struct mysql_conn_params with_detecting_timeout(struct mysql_conn_params conn_params)
@@ -171,7 +162,7 @@ static bool check_health(void *arg, struct error *err)
 /* Reads the current server from position until an error or cancellation. */
 static void read_server(struct mysql_source_state *src, const char *position, struct error *err)
 {
-    struct mysql_conn_params conn_params = current_conn_params(src);
+    struct mysql_conn_params conn_params = mysql_conn_params_of(&src->context, src->standby);
     struct mysql_position at = { 0 };
     struct mysql_session *session = mysql_session_open(&conn_params, err);
     if (session && mysql_preflight_source(session, &src->context, err) &&
@@ -217,7 +208,7 @@ static void escalate_repeated_error(struct mysql_source_state *src, struct error
     err->transient = src->error_count < SAME_ERROR_LIMIT;
 }
 
-static void run(void *source, const char *position, struct error *err)
+static void run_source(void *source, const char *position, struct error *err)
 {
     struct mysql_source_state *src = source;
     const struct instance_settings *settings = src->context.settings;
@@ -231,7 +222,7 @@ static void run(void *source, const char *position, struct error *err)
     if (must_fail_over(src)) {
         src->standby = !src->standby;
         src->failing_since_ms = 0;
-        const struct endpoint *to = current_conn_params(src).endpoint;
+        const struct endpoint *to = mysql_conn_params_of(&src->context, src->standby).endpoint;
         log_warning(settings->name, "failing over to %s:%" PRId64, to->host, to->port);
     }
     progress->on_standby = src->standby;
@@ -267,14 +258,14 @@ const struct source_ops mysql_source = {
     .reads_canal_cursors = true,
     .seek_forms = mysql_seek_forms,
     .open = open_source,
-    .run = run,
+    .run = run_source,
     .close = close_source,
     .compare = mysql_position_compare,
     .shorten_position = mysql_position_shorten,
     .position_time = position_time,
     .to_canal_position = mysql_canal_cursor_from_position,
     .preflight = mysql_preflight,
-    .preflight_first_start = mysql_first_start_check,
+    .preflight_first_start = mysql_preflight_first_start,
     .locate = mysql_admin_locate,
     .list_unknown = mysql_admin_list_unknown,
     .backlog = mysql_admin_backlog,

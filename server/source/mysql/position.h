@@ -79,6 +79,12 @@ static inline struct mysql_gtids *mysql_position_read_set(const struct mysql_pos
 {
     return p->followed ? p->followed : p->gtids;
 }
+/* Whether p was read from the server of s. */
+static inline bool mysql_position_is_from(const struct mysql_position *p,
+                                          const struct mysql_session *s)
+{
+    return strcmp(p->server, mysql_session_server(s)->identity) == 0;
+}
 /* Whether p has GTIDs that the server can go on from. */
 static inline bool mysql_position_has_gtids_of(const struct mysql_position *p,
                                                const struct mysql_server_info *server)

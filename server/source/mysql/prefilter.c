@@ -170,9 +170,7 @@ static void note_size(const struct mysql_prefilter *f, struct binlog_txn *txn, u
     if (bytes < LARGE_STATEMENT_BYTES || bytes <= txn->largest_bytes || !find_map(f, id, &map))
         return;
     txn->largest_bytes = bytes;
-    txn->largest_table.size = 0;
-    buf_add(&txn->largest_table, map.name.schema, strlen(map.name.schema) + 1);
-    buf_add_text(&txn->largest_table, map.name.table);
+    table_name_key(&txn->largest_table, map.name);
 }
 
 /* If this function and the next two were inlined, every event would pay for saving their

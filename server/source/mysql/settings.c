@@ -90,3 +90,13 @@ bool mysql_settings_validate_unused(const struct lookup *l, const void *own, str
 {
     return validate_offsets(l, own, err);
 }
+
+struct mysql_conn_params mysql_conn_params_of(const struct source_context *context, bool standby)
+{
+    const struct instance_settings *settings = context->settings;
+    return (struct mysql_conn_params){ .settings = settings,
+                                       .endpoint = standby && settings->standby.host
+                                                       ? &settings->standby
+                                                       : &settings->master,
+                                       .cancel = context->cancel };
+}

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "config/module.h"
+#include "db/mysql_conn_params.h"
+#include "source/source.h"
 
 /* Where the first start begins on the master or on the standby, besides endpoint.timestamp_ms. */
 struct mysql_start_settings {
@@ -41,3 +43,6 @@ extern const struct config_key mysql_keys[];
 bool mysql_settings_validate(const struct lookup *l, const struct server_settings *server,
                              struct instance_settings *s, void *own, struct error *err);
 bool mysql_settings_validate_unused(const struct lookup *l, const void *own, struct error *err);
+
+/* How to reach the standby, if `standby` is true and one is configured, and else the master. */
+struct mysql_conn_params mysql_conn_params_of(const struct source_context *context, bool standby);

@@ -186,7 +186,7 @@ static bool is_mapped(const struct mysql_sql_text *s, struct table_name name)
 {
     struct table_name mapped;
     for (struct input input = input_over(buf_span(&s->mapped)); next_mapped(&input, &mapped);) {
-        if (mysql_name_same_table(mapped, name))
+        if (table_name_equal(mapped, name))
             return true;
     }
     return false;
@@ -247,8 +247,7 @@ bool mysql_sql_text_allows_statement(struct mysql_sql_text *s,
     *allowed = e.unnamed || (for_variables && e.lacks_triggers) ? allows_all_tables(s)
                                                                 : e.changed.size > 0;
     for (struct input input = input_over(buf_span(&e.changed));
-         good && *allowed && mysql_name_list_next(&input, &name.schema) &&
-         mysql_name_list_next(&input, &name.table);)
+         good && *allowed && name_list_next_table(&input, &name);)
         good = allows_table(s, name, allowed, err);
     mysql_effects_clear(&e);
     return good;

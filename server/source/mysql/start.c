@@ -254,9 +254,8 @@ static bool find_position(struct mysql_start *st, struct error *err)
         st->at->fresh = true;
         return found;
     }
-    return strcmp(st->at->server, mysql_session_server(st->session)->identity) == 0
-               ? resume_on_same_server(st, err)
-               : resume_on_other_server(st, err);
+    return mysql_position_is_from(st->at, st->session) ? resume_on_same_server(st, err)
+                                                       : resume_on_other_server(st, err);
 }
 
 /* err says why no position was found. Returns true if that is a purge which the settings allow to

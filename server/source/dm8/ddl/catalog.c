@@ -32,24 +32,11 @@ struct dm8_catalog_load {
     struct buf text;              /* scratch space */
 };
 
-static struct span id_of(const struct odbc_value *cell)
-{
-    return (struct span){ (const uint8_t *)&cell->number, sizeof cell->number };
-}
-
-static struct span name_key(struct dm8_catalog_load *load, const char *schema, const char *name)
-{
-    load->text.size = 0;
-    buf_add(&load->text, schema, strlen(schema) + 1);
-    buf_add_text(&load->text, name);
-    return buf_span(&load->text);
-}
-
 /* The table that the first two cells name, or NULL. */
 static struct dm8_table *table_of_row(struct dm8_catalog_load *load, const struct odbc_value *row)
 {
-    return map_get(&load->by_name,
-                   name_key(load, odbc_value_text(&row[0]), odbc_value_text(&row[1])));
+    struct table_name name = { odbc_value_text(&row[0]), odbc_value_text(&row[1]) };
+    return map_get(&load->by_name, table_name_key(&load->text, name));
 }
 
 char *dm8_catalog_name(struct span stored)
@@ -71,7 +58,7 @@ static bool on_schema_row(void *arg, const struct odbc_value *row, struct error 
 {
     (void)err;
     struct dm8_catalog_load *load = arg;
-    free(map_put(&load->schemas, id_of(&row[0]), xstrdup(odbc_value_text(&row[1]))));
+    free(map_put(&load->schemas, dm8_cell_key(&row[0]), xstrdup(odbc_value_text(&row[1]))));
     return true;
 }
 
@@ -79,8 +66,8 @@ static bool on_table_row(void *arg, const struct odbc_value *row, struct error *
 {
     (void)err;
     struct dm8_catalog_load *load = arg;
-    const char *schema = map_get(&load->schemas, id_of(&row[2]));
-    if (!schema || map_get(load->tables, id_of(&row[0])))
+    const char *schema = map_get(&load->schemas, dm8_cell_key(&row[2]));
+    if (!schema || map_get(load->tables, dm8_cell_key(&row[0])))
         return true;
     char *owner = dm8_catalog_name(span_of(schema)), *name = dm8_catalog_name(row[1].text);
     struct dm8_table *t = dm8_table_new((uint64_t)row[0].number, owner, name);
@@ -88,8 +75,8 @@ static bool on_table_row(void *arg, const struct odbc_value *row, struct error *
     free(name);
     require_utf8(t, span_of(schema));
     require_utf8(t, row[1].text);
-    map_put(load->tables, id_of(&row[0]), t);
-    map_put(&load->by_name, name_key(load, t->def.schema, t->def.name), t);
+    map_put(load->tables, dm8_cell_key(&row[0]), t);
+    map_put(&load->by_name, table_name_key(&load->text, table_name_of(&t->def)), t);
     load->only = t;
     return true;
 }
@@ -148,7 +135,7 @@ static bool on_column_row(void *arg, const struct odbc_value *row, struct error 
 {
     (void)err;
     struct dm8_catalog_load *load = arg;
-    struct dm8_table *t = map_get(load->tables, id_of(&row[0]));
+    struct dm8_table *t = map_get(load->tables, dm8_cell_key(&row[0]));
     if (!t)
         return true;
     require_utf8(t, row[1].text);
@@ -171,7 +158,7 @@ static bool on_flags_row(void *arg, const struct odbc_value *row, struct error *
     struct dm8_catalog_load *load = arg;
     if (!(row[2].number & INFO1_VIRTUAL))
         return true;
-    struct column *c = column_of_row(map_get(load->tables, id_of(&row[0])), &row[1]);
+    struct column *c = column_of_row(map_get(load->tables, dm8_cell_key(&row[0])), &row[1]);
     if (c)
         c->origin = COLUMN_GENERATED;
     return true;
@@ -182,7 +169,7 @@ static bool on_default_row(void *arg, const struct odbc_value *row, struct error
 {
     (void)err;
     struct dm8_catalog_load *load = arg;
-    struct dm8_table *t = map_get(load->tables, id_of(&row[0]));
+    struct dm8_table *t = map_get(load->tables, dm8_cell_key(&row[0]));
     struct column *c = column_of_row(t, &row[1]);
     struct dm8_lexer tokens = dm8_lexer_init(row[2].text, load->session->syntax);
     while (c && tokens.kind != DM8_TOKEN_END) {
@@ -268,7 +255,7 @@ static bool on_keyed_table_row(void *arg, const struct odbc_value *row, struct e
 {
     (void)err;
     const struct dm8_catalog_load *load = arg;
-    set_unknown_if_key_hidden(map_get(load->tables, id_of(&row[0])));
+    set_unknown_if_key_hidden(map_get(load->tables, dm8_cell_key(&row[0])));
     return true;
 }
 
@@ -447,8 +434,7 @@ bool dm8_catalog_complete(struct dm8_session *s, const struct dm8_table *t,
         return true;
     struct map tables = { 0 };
     bool good = dm8_catalog_read(s, t->id, &tables, err);
-    const struct dm8_table *current =
-        map_get(&tables, (struct span){ (const uint8_t *)&t->id, sizeof t->id });
+    const struct dm8_table *current = map_get(&tables, map_number_key(&t->id));
     struct dm8_table *copy = dm8_table_copy(t);
     copy->old_format = false;
     for (size_t i = 0; current && i < t->def.column_count; i++) {
@@ -484,7 +470,8 @@ bool dm8_catalog_find(struct dm8_session *s, const char *schema, const char *nam
     struct map tables = { 0 };
     struct dm8_catalog_load load = { .session = s, .tables = &tables };
     bool good = read_names(&load, 0, err);
-    const struct dm8_table *t = map_get(&load.by_name, name_key(&load, schema, name));
+    const struct dm8_table *t =
+        map_get(&load.by_name, table_name_key(&load.text, (struct table_name){ schema, name }));
     *id = t ? t->id : 0;
     load_free(&load);
     map_clear(&tables, dm8_table_free);

@@ -11,9 +11,9 @@
 
 /* Several clauses in one statement are MySQL's syntax, in which they take effect at once. A
  * column that an unparsed statement seems to drop may remain under another name, so such a drop
- * is not reported. */
-static void report_steps(struct column_filter_ddl ddl, struct table_name name,
-                         const struct dm8_ddl *d)
+ * is not applied. */
+static void apply_steps(struct column_filter_ddl ddl, struct table_name name,
+                        const struct dm8_ddl *d)
 {
     struct column_filter_change *changes = xcalloc(d->count + 1, sizeof *changes);
     size_t count = 0;
@@ -42,20 +42,20 @@ static bool is_renamed_again(const struct dm8_ddl *d)
     return false;
 }
 
-static void report_alter(struct column_filter_ddl ddl, struct table_name name,
-                         const struct dm8_ddl *d)
+static void apply_alter(struct column_filter_ddl ddl, struct table_name name,
+                        const struct dm8_ddl *d)
 {
     struct table_name to = { d->new_schema ? d->new_schema : name.schema, d->new_name };
     if (!ddl.backward)
-        report_steps(ddl, name, d);
+        apply_steps(ddl, name, d);
     if (d->new_name)
         column_filter_ddl_rename(ddl, name, to, is_renamed_again(d));
     if (ddl.backward)
-        report_steps(ddl, name, d);
+        apply_steps(ddl, name, d);
 }
 
-static void report_create(struct column_filter_ddl ddl, struct table_name name,
-                          const struct dm8_ddl *d)
+static void apply_create(struct column_filter_ddl ddl, struct table_name name,
+                         const struct dm8_ddl *d)
 {
     const char **columns = xcalloc(d->count + 1, sizeof *columns);
     struct column_filter_table table = { name, columns, 0 };
@@ -78,8 +78,8 @@ static struct table_name name_of(const struct dm8_ddl_event *s, const struct dm8
     return (struct table_name){ schema, schema ? table : NULL };
 }
 
-static void report_part(struct column_filter_ddl ddl, const struct dm8_ddl_event *s,
-                        const struct dm8_ddl *d, const struct dm8_schema *tables)
+static void apply_part(struct column_filter_ddl ddl, const struct dm8_ddl_event *s,
+                       const struct dm8_ddl *d, const struct dm8_schema *tables)
 {
     struct table_name name = name_of(s, tables, d->schema, d->table),
                       like = name_of(s, tables, d->like_schema, d->like);
@@ -91,11 +91,11 @@ static void report_part(struct column_filter_ddl ddl, const struct dm8_ddl_event
         column_filter_ddl_create_like(ddl, like, name);
     /* FLASHBACK restores the table as it was dropped */
     else if (d->kind == DM8_DDL_CREATE && !d->unlogged)
-        report_create(ddl, name, d);
+        apply_create(ddl, name, d);
     else if (d->kind == DM8_DDL_DROP)
         column_filter_ddl_drop(ddl, name);
     else if (d->kind == DM8_DDL_ALTER)
-        report_alter(ddl, name, d);
+        apply_alter(ddl, name, d);
     if (d->kind != DM8_DDL_ALTER || !d->unlogged || !d->next)
         return;
     struct table_name exchanged = name_of(s, tables, d->next->schema, d->next->table);
@@ -105,20 +105,20 @@ static void report_part(struct column_filter_ddl ddl, const struct dm8_ddl_event
     }
 }
 
-static void report_statement(const struct dm8_ddl_event *s, const struct dm8_schema *tables,
-                             struct history *h, bool backward)
+static void apply_statement(const struct dm8_ddl_event *s, const struct dm8_schema *tables,
+                            struct history *h, bool backward)
 {
     struct column_filter_ddl ddl = { h, backward, s->ddl.optional };
     for (const struct dm8_ddl *d = backward ? dm8_ddl_previous(&s->ddl, NULL) : &s->ddl; d;
          d = backward ? dm8_ddl_previous(&s->ddl, d) : d->next)
-        report_part(ddl, s, d, tables);
+        apply_part(ddl, s, d, tables);
 }
 
 void dm8_column_filter_apply_ddl(const struct dm8_ddl_event *s, const struct dm8_schema *tables,
                                  struct history *h)
 {
     if (column_filter_active(h))
-        report_statement(s, tables, h, false);
+        apply_statement(s, tables, h, false);
 }
 
 /* The caller frees the list of columns, whose names stay t's. */
@@ -127,8 +127,7 @@ static struct column_filter_table list_columns(const struct dm8_table *t)
     const char **columns = xcalloc(t->def.column_count + 1, sizeof *columns);
     for (size_t i = 0; i < t->def.column_count; i++)
         columns[i] = t->def.columns[i].name;
-    return (
-        struct column_filter_table){ { t->def.schema, t->def.name }, columns, t->def.column_count };
+    return (struct column_filter_table){ table_name_of(&t->def), columns, t->def.column_count };
 }
 
 bool dm8_column_filter_validate(struct history *h, const struct dm8_table *t, struct error *err)
@@ -142,7 +141,7 @@ bool dm8_column_filter_validate(struct history *h, const struct dm8_table *t, st
 bool dm8_column_filter_trusts_catalog(struct history *h, const struct dm8_table *t)
 {
     return !t->def.unknown_reason || strcmp(t->def.unknown_reason, DM8_REASON_UNPARSED) != 0 ||
-           !column_filter_covers(h, (struct table_name){ t->def.schema, t->def.name });
+           !column_filter_covers(h, table_name_of(&t->def));
 }
 
 struct dm8_filter_visitor {
@@ -170,16 +169,16 @@ static bool validate_tables(const struct source_context *context, const struct d
                                       (struct column_filter_catalog){ visit_tables, tables }, err);
 }
 
-/* Reports the DDL between `from` and the SCN `end`. After a failure it has reported none. */
-static bool report_range(struct dm8_session *s, const struct dm8_schema *tables,
-                         const struct dm8_position *from, uint64_t end,
-                         struct column_filter_ddl ddl, struct error *err)
+/* Applies the DDL between `from` and the SCN `end`. After a failure it has applied none. */
+static bool apply_range(struct dm8_session *s, const struct dm8_schema *tables,
+                        const struct dm8_position *from, uint64_t end, struct column_filter_ddl ddl,
+                        struct error *err)
 {
     struct dm8_ddl_range past = { 0 };
     bool good = dm8_ddl_range_read(&past, s, from, end, err);
     for (size_t n = 0; good && n < past.count; n++)
-        report_statement(&past.statements[ddl.backward ? past.count - 1 - n : n], tables,
-                         ddl.history, ddl.backward);
+        apply_statement(&past.statements[ddl.backward ? past.count - 1 - n : n], tables,
+                        ddl.history, ddl.backward);
     dm8_ddl_range_free(&past);
     return good;
 }
@@ -195,13 +194,13 @@ static bool move_forward(struct dm8_session *s, const struct dm8_schema *tables,
     char *cursor = column_filter_cursor(h);
     bool moved = cursor && dm8_position_parse(&from, cursor, &why) &&
                  dm8_session_validate_position(s, &from, &why) &&
-                 report_range(s, tables, &from, end, ddl, &why);
+                 apply_range(s, tables, &from, end, ddl, &why);
     dm8_position_free(&from);
     free(cursor);
     if (moved)
         return true;
     if (!why.transient)
-        return report_range(s, tables, fallback, end, ddl, err);
+        return apply_range(s, tables, fallback, end, ddl, err);
     *err = why;
     return false;
 }
@@ -213,8 +212,8 @@ static bool move_records(struct dm8_session *s, const struct dm8_schema *tables,
     bool good =
         !column_filter_active(h) ||
         (dm8_session_end_position(s, &end, err) && move_forward(s, tables, h, to, end.scn, err) &&
-         report_range(s, tables, to, end.scn,
-                      (struct column_filter_ddl){ .history = h, .backward = true }, err));
+         apply_range(s, tables, to, end.scn,
+                     (struct column_filter_ddl){ .history = h, .backward = true }, err));
     dm8_position_free(&end);
     column_filter_start(h);
     return good;

@@ -302,19 +302,9 @@ static bool parse_statement(struct dm8_ddl *d, struct dm8_lexer *lex)
     return parse_harmless_calls(lex);
 }
 
-static struct buf mention_key(struct dm8_syntax syntax, const char *schema, const char *name)
-{
-    struct buf key = { 0 };
-    buf_add(&key, schema, strlen(schema) + 1);
-    buf_add_text(&key, name);
-    for (size_t i = 0; syntax.ignores_case && i < key.size; i++)
-        key.data[i] = key.data[i] < 0x80 ? (uint8_t)toupper(key.data[i]) : key.data[i];
-    return key;
-}
-
 bool dm8_ddl_mentions(const struct dm8_ddl *d, const char *schema, const char *name)
 {
-    struct buf key = mention_key(d->syntax, schema, name);
+    struct buf key = dm8_name_key(d->syntax, schema, name);
     bool found = map_get(&d->mentioned, buf_span(&key));
     buf_free(&key);
     return found;
@@ -328,7 +318,7 @@ static bool collect_names(struct dm8_ddl *d, struct span text)
     while (lex.kind != DM8_TOKEN_END) {
         char *schema = NULL, *name = dm8_lexer_qualified(&lex, &schema);
         if (name) {
-            struct buf key = mention_key(d->syntax, schema ? schema : "", name);
+            struct buf key = dm8_name_key(d->syntax, schema ? schema : "", name);
             map_put(&d->mentioned, buf_span(&key), &present);
             buf_free(&key);
         } else {

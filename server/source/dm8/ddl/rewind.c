@@ -162,14 +162,11 @@ static void list_if_unknown(void *arg, const struct dm8_table *t)
     const struct unknown_list *list = arg;
     bool included;
     if (t->def.state == TABLE_KNOWN ||
-        !filter_table(list->filter, (struct table_name){ t->def.schema, t->def.name }, &included,
-                      &(struct error){ 0 }) ||
+        !filter_table(list->filter, table_name_of(&t->def), &included, &(struct error){ 0 }) ||
         !included)
         return;
     struct buf key = { 0 };
-    buf_add(&key, t->def.schema, strlen(t->def.schema) + 1);
-    buf_add_text(&key, t->def.name);
-    map_put(list->names, buf_span(&key), list->names);
+    map_put(list->names, table_name_key(&key, table_name_of(&t->def)), list->names);
     buf_free(&key);
 }
 

@@ -6,7 +6,6 @@
  *     taken SCN ID       a catalog read: the encoded table that it gave for the commit at SCN */
 #include "source/dm8/ddl/schema.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,19 +53,9 @@ static struct span override_key(struct dm8_record_key *key, uint64_t scn, uint64
     return span_of(key->text);
 }
 
-static struct buf name_key(const struct dm8_schema *tables, const char *schema, const char *name)
-{
-    struct buf key = { 0 };
-    buf_add(&key, schema, strlen(schema) + 1);
-    buf_add_text(&key, name);
-    for (size_t i = 0; tables->syntax.ignores_case && i < key.size; i++)
-        key.data[i] = key.data[i] < 0x80 ? (uint8_t)toupper(key.data[i]) : key.data[i];
-    return key;
-}
-
 static void index_table(struct dm8_schema *tables, struct dm8_table *t)
 {
-    struct buf key = name_key(tables, t->def.schema, t->def.name);
+    struct buf key = dm8_name_key(tables->syntax, t->def.schema, t->def.name);
     map_put(&tables->by_id, map_number_key(&t->id), t);
     map_put(&tables->by_name, buf_span(&key), t);
     buf_free(&key);
@@ -184,7 +173,7 @@ const struct dm8_table *dm8_schema_get(const struct dm8_schema *tables, uint64_t
 const struct dm8_table *dm8_schema_find(const struct dm8_schema *tables, const char *schema,
                                         const char *name)
 {
-    struct buf key = name_key(tables, schema, name);
+    struct buf key = dm8_name_key(tables->syntax, schema, name);
     const struct dm8_table *t = map_get(&tables->by_name, buf_span(&key));
     buf_free(&key);
     return t;
@@ -202,7 +191,7 @@ void dm8_schema_drop(struct dm8_schema *tables, uint64_t id)
     struct dm8_table *t = map_remove(&tables->by_id, map_number_key(&id));
     if (!t)
         return;
-    struct buf name = name_key(tables, t->def.schema, t->def.name);
+    struct buf name = dm8_name_key(tables->syntax, t->def.schema, t->def.name);
     map_remove(&tables->by_name, buf_span(&name));
     buf_free(&name);
     dm8_table_free(t);

@@ -7,6 +7,7 @@
  * (4) then follows the key name, and each column's id (4) follows its flags. */
 #include "source/dm8/ddl/table.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -103,6 +104,15 @@ bool dm8_same_name(struct dm8_syntax syntax, const char *a, const char *b)
     return syntax.ignores_case ? equal_but_for_case(a, b) : strcmp(a, b) == 0;
 }
 
+struct buf dm8_name_key(struct dm8_syntax syntax, const char *schema, const char *name)
+{
+    struct buf key = { 0 };
+    table_name_key(&key, (struct table_name){ schema, name });
+    for (size_t i = 0; syntax.ignores_case && i < key.size; i++)
+        key.data[i] = key.data[i] < 0x80 ? (uint8_t)toupper(key.data[i]) : key.data[i];
+    return key;
+}
+
 static name_equal_fn *name_rule(struct dm8_syntax syntax)
 {
     return syntax.ignores_case ? equal_but_for_case : NULL;
@@ -170,9 +180,7 @@ void dm8_add_definition(struct buf *sql, const struct dm8_table *t)
 
 static void encode_text(struct buf *record, const char *text)
 {
-    struct span bytes = span_of(text);
-    buf_add_le(record, 4, bytes.size);
-    buf_add_span(record, bytes);
+    buf_add_counted(record, 4, span_of(text));
 }
 
 void dm8_table_encode(const struct dm8_table *t, struct buf *record)

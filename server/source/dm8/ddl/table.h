@@ -73,6 +73,8 @@ void dm8_table_set_unknown(struct dm8_table *t, const char *reason);
 void dm8_replace_string(char **text, const char *value);
 
 bool dm8_same_name(struct dm8_syntax syntax, const char *a, const char *b);
+/* A map's key for a table, by the server's rule for names. The caller frees it. */
+struct buf dm8_name_key(struct dm8_syntax syntax, const char *schema, const char *name);
 struct column *dm8_table_column(const struct dm8_table *t, struct dm8_syntax syntax,
                                 const char *name);
 /* table_inherit_ids(), with the server's rule for names. */

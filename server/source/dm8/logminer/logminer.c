@@ -60,7 +60,7 @@ static bool on_row(void *arg, const struct odbc_value *cell, struct error *err)
     struct input xid = input_over(cell[1].text);
     row.has_xid = xid.left > 0 && input_be(&xid, xid.left, &row.xid);
     const struct dm8_session *s = run->session;
-    if (s->skip_row && s->skip_row(s->skip_row_arg, &row))
+    if (!run->visit || (s->skip_row && s->skip_row(s->skip_row_arg, &row)))
         return true;
     return run->visit(run->arg, &row, err);
 }

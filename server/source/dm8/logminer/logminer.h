@@ -10,8 +10,9 @@ struct dm8_scn_range {
     bool without_dml;  /* leave out OPERATION_CODE 0 to 4: internal records and row changes */
 };
 
-/* Calls visit for each row of range, in order. The rows can be trusted only if this returns true:
- * the files are listed again at the end, and the run fails if one has been purged meanwhile. */
+/* Calls visit, unless it is NULL, for each row of range, in order. The rows can be trusted only if
+ * this returns true: the files are listed again at the end, and the run fails if one has been
+ * purged meanwhile. */
 MUST_CHECK bool dm8_logminer_run(struct dm8_session *s, const struct dm8_archives *archives,
                                  struct dm8_scn_range range, dm8_visit_row *visit, void *arg,
                                  struct error *err);

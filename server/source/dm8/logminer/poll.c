@@ -310,7 +310,7 @@ static bool mine_range(struct dm8_poll *poller, uint64_t from, uint64_t to, stru
 static bool add_open_xid(void *present, const struct odbc_value *row, struct error *err)
 {
     (void)err;
-    map_put(present, (struct span){ (const uint8_t *)&row[0].number, sizeof(uint64_t) }, present);
+    map_put(present, dm8_cell_key(&row[0]), present);
     return true;
 }
 

@@ -46,8 +46,7 @@ void dm8_table_plan_set_layout(struct dm8_table_plan *plan, struct history *hist
                                 (t->def.columns[i].key && dm8_is_virtual(&t->def.columns[i]));
         if (plan->promoted && plan->promoted[i])
             columns[i].sql_type = columns[i].sql_type_null = columns[i].sql_type_promoted;
-        if (column_filter_delivers(history, (struct table_name){ t->def.schema, t->def.name },
-                                   columns[i].name))
+        if (column_filter_delivers(history, table_name_of(&t->def), columns[i].name))
             continue;
         if (!plan->hidden)
             plan->hidden = xcalloc(t->def.column_count, sizeof *plan->hidden);
@@ -86,8 +85,7 @@ static bool apply_filter(const struct dm8_table_cache *cache, const struct dm8_t
 {
     *included = true;
     return strncmp(t->def.name, "OBJ# ", 5) == 0 ||
-           filter_table(cache->filter, (struct table_name){ t->def.schema, t->def.name }, included,
-                        err);
+           filter_table(cache->filter, table_name_of(&t->def), included, err);
 }
 
 static bool should_read_catalog(const struct dm8_table_cache *cache, const struct dm8_table *t)

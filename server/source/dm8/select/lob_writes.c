@@ -167,8 +167,7 @@ static bool may_be_lob(const struct column *c)
 
 static bool delivers(const struct dm8_lob_writes *w, const struct dm8_table *t, size_t column)
 {
-    return column_filter_delivers(w->context->history,
-                                  (struct table_name){ t->def.schema, t->def.name },
+    return column_filter_delivers(w->context->history, table_name_of(&t->def),
                                   t->def.columns[column].name);
 }
 
@@ -176,7 +175,7 @@ static bool delivers(const struct dm8_lob_writes *w, const struct dm8_table *t, 
  * of t. */
 static bool delivers_lobs(const struct dm8_lob_writes *w, const struct dm8_table *t)
 {
-    struct table_name name = { t->def.schema, t->def.name };
+    struct table_name name = table_name_of(&t->def);
     bool included;
     if (filter_table(w->context->filter, name, &included, &(struct error){ 0 }) && !included)
         return false;
@@ -520,9 +519,9 @@ static bool report_unidentified(struct dm8_lob_writes *w, const struct lob_write
         return missing_rows_add_unnamed(
             missing, w->context->filter, (struct table_name){ "?", "?" }, err,
             "a LOB is written to, and the redo archive does not say in which table");
-    return missing_rows_add(
-        missing, w->context->filter, (struct table_name){ t->def.schema, t->def.name }, err,
-        "a LOB of %s.%s is written to, and %s", t->def.schema, t->def.name, counts->reason);
+    return missing_rows_add(missing, w->context->filter, table_name_of(&t->def), err,
+                            "a LOB of %s.%s is written to, and %s", t->def.schema, t->def.name,
+                            counts->reason);
 }
 
 bool dm8_lob_writes_collect(struct dm8_lob_writes *w, const struct dm8_commit *commit,

@@ -1,5 +1,4 @@
 libserver_a_SOURCES += \
-    server/source/dm8/select/connect.c server/source/dm8/select/connect.h \
     server/source/dm8/select/lob_writes.c server/source/dm8/select/lob_writes.h \
     server/source/dm8/select/lookup.c server/source/dm8/select/lookup.h \
     server/source/dm8/select/select.c server/source/dm8/select/select.h \

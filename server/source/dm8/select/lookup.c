@@ -60,8 +60,7 @@ static bool on_transaction_row(void *invisible_xids, const struct odbc_value *ro
 {
     (void)err;
     if (row[1].number > 0)
-        map_put(invisible_xids, (struct span){ (const uint8_t *)&row[0].number, sizeof(uint64_t) },
-                invisible_xids);
+        map_put(invisible_xids, dm8_cell_key(&row[0]), invisible_xids);
     return true;
 }
 

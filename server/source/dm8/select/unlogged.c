@@ -462,8 +462,7 @@ static bool allow_without_key(struct dm8_unlogged *u, struct unlogged_table *tab
 {
     const struct source_context *context = u->context;
     bool ignored;
-    if (!filter_ignores_missing_rows(
-            context->filter, (struct table_name){ t->def.schema, t->def.name }, &ignored, err))
+    if (!filter_ignores_missing_rows(context->filter, table_name_of(&t->def), &ignored, err))
         return false;
     if (!ignored && !context->observer)
         return hint_key(err);
@@ -611,7 +610,7 @@ bool dm8_unlogged_check(const struct source_context *context, const struct dm8_s
                         struct history *history, const struct dm8_table *t, struct error *err)
 {
     const struct instance_settings *s = context->settings;
-    struct table_name name = { t->def.schema, t->def.name };
+    struct table_name name = table_name_of(&t->def);
     const char *unlogged_column = NULL;
     bool keyed = false, exact = true, ignored;
     for (const struct column *c = t->def.columns; c < t->def.columns + t->def.column_count; c++) {

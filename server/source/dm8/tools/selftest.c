@@ -2,9 +2,7 @@
 
 #include "source/dm8/preflight.h"
 #include "source/dm8/settings.h"
-#include "source/dm8/tools/selftest_changes.h"
-#include "source/dm8/tools/selftest_server.h"
-#include "source/dm8/tools/selftest_transactions.h"
+#include "source/dm8/tools/selftest_trials.h"
 
 static volatile sig_atomic_t interrupted;
 

@@ -78,17 +78,11 @@ bool dm8_fixture_end(struct dm8_fixture *t, bool good, struct error *err)
     return !*t->interrupted || error_set(err, "interrupted");
 }
 
-static bool ignore_row(void *arg, const struct dm8_row *row, struct error *err)
-{
-    (void)arg, (void)row, (void)err;
-    return true;
-}
-
 bool dm8_fixture_fetch(struct dm8_fixture *t, const struct dm8_archives *a, uint64_t from,
                        uint64_t to, struct error *err)
 {
-    return dm8_logminer_run(&t->reader, a, (struct dm8_scn_range){ .from = from, .to = to },
-                            ignore_row, NULL, err);
+    return dm8_logminer_run(&t->reader, a, (struct dm8_scn_range){ .from = from, .to = to }, NULL,
+                            NULL, err);
 }
 
 /* Redo that no commit follows may stay in the server's buffer. A commit by another session then

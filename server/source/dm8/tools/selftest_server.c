@@ -1,4 +1,4 @@
-#include "source/dm8/tools/selftest_server.h"
+#include "source/dm8/tools/selftest_trials.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "source/dm8/tools/selftest_transactions.h"
+#include "source/dm8/tools/selftest_trials.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -237,7 +237,7 @@ static bool add_open_txn(void *open, const struct odbc_value *row, struct error 
     (void)err;
     int64_t *start = xmalloc(sizeof *start);
     *start = row[1].number;
-    free(map_put(open, (struct span){ (const uint8_t *)&row[0].number, sizeof *start }, start));
+    free(map_put(open, dm8_cell_key(&row[0]), start));
     return true;
 }
 

@@ -73,8 +73,6 @@ static bool read_variable(struct input *in, struct binlog_query *out)
         out->client_collation = value & 0xFFFF;
         out->connection_collation = value >> 16 & 0xFFFF;
         out->server_collation = value >> 32 & 0xFFFF;
-    } else if (code == Q_DATABASE_COLLATION) {
-        out->database_collation = (unsigned)value;
     } else if (code == Q_EXPLICIT_TIMESTAMPS) {
         out->explicit_timestamps = value != 0;
     } else if (code == Q_MARIADB_FLAGS) {
@@ -84,12 +82,14 @@ static bool read_variable(struct input *in, struct binlog_query *out)
     return true;
 }
 
-bool binlog_query_parse(const struct binlog_event *event, struct binlog_query *out)
+bool binlog_query_parse(const struct binlog_event *event, unsigned version,
+                        struct binlog_query *out)
 {
     struct input in = input_over(event->body);
     uint64_t database_size, error_code, status_size;
     struct span status;
     *out = (struct binlog_query){ .explicit_timestamps = -1,
+                                  .version = version,
                                   .thread_specific =
                                       event->header.flags & BINLOG_FLAG_THREAD_SPECIFIC };
     if (!input_le(&in, 4, &out->thread_id) || !input_skip(&in, 4) ||

@@ -12,7 +12,7 @@ struct binlog_query {
     uint64_t sql_mode;
     uint64_t options;                            /* Q_FLAGS2_CODE */
     unsigned client_collation, server_collation; /* ids; 0 if the event has none */
-    unsigned connection_collation, database_collation;
+    unsigned connection_collation;
     int explicit_timestamps; /* MySQL's explicit_defaults_for_timestamp; -1 if not logged */
     unsigned version;        /* of the server that wrote the file, as in struct mysql_server_info */
     uint64_t mariadb_flags;  /* Q_GTID_FLAGS3, which marks the phases of a two-phase ALTER */
@@ -24,8 +24,10 @@ struct binlog_query {
     bool databases_withheld;
 };
 
-/* Parses a Query event, or the event that ends a LOAD DATA. Returns false if it is malformed. */
-MUST_CHECK bool binlog_query_parse(const struct binlog_event *event, struct binlog_query *out);
+/* Parses a Query event, or the event that ends a LOAD DATA. version becomes out->version. Returns
+ * false if the event is malformed. */
+MUST_CHECK bool binlog_query_parse(const struct binlog_event *event, unsigned version,
+                                   struct binlog_query *out);
 
 /* What a Query event does to a transaction. The server writes these statements itself. */
 enum binlog_txn_verb {

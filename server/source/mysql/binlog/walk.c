@@ -83,12 +83,11 @@ static enum binlog_walk_result visit_query(void *arg, const struct binlog_walk_e
         struct binlog_pos at = current->dump->pos;
         struct binlog_query query;
         at.offset = event->header.offset;
-        if (!binlog_query_parse(event, &query)) {
+        if (!binlog_query_parse(event, current->dump->version, &query)) {
             binlog_malformed(err, "a statement");
             error_prefix(err, "at %s:%" PRIu64, at.file, at.offset);
             return BINLOG_WALK_FAILED;
         }
-        query.version = current->dump->version;
         if (binlog_pos_compare(&at, walk->to) < 0 && !walk->visit(walk->arg, &at, &query, err))
             return BINLOG_WALK_FAILED;
     }

@@ -38,9 +38,7 @@ void mysql_catalog_apply_query(const struct binlog_query *query,
                                const struct mysql_server_info *server, struct buf *scratch,
                                struct history *h)
 {
-    struct mysql_statement_input in = { .sql = mysql_statement_text(query, server, scratch),
-                                        .query = query,
-                                        .server = server };
+    struct mysql_statement_input in = mysql_statement_input_of(query, server, scratch);
     struct mysql_statement statement;
     mysql_statement_read(&in, h, &statement);
     mysql_statement_free(&statement);

@@ -73,8 +73,7 @@ static void apply_create(struct column_filter_ddl ddl, const struct mysql_ddl *p
 static bool is_renamed_again(const struct mysql_ddl *p, size_t index)
 {
     for (size_t i = index + 1; i < p->table_count; i += 2) {
-        if (strcmp(p->tables[i].schema, p->tables[index].schema) == 0 &&
-            strcmp(p->tables[i].table, p->tables[index].table) == 0)
+        if (table_name_equal(p->tables[i], p->tables[index]))
             return true;
     }
     return false;
@@ -125,8 +124,7 @@ struct known_tables {
 
 static bool add_name(void *names, struct table_name name)
 {
-    mysql_name_list_add(names, name.schema);
-    mysql_name_list_add(names, name.table);
+    packed_name_add(names, name);
     return true;
 }
 
@@ -134,8 +132,7 @@ static void visit_tables(const void *known_tables, column_filter_visit_fn *visit
 {
     const struct known_tables *k = known_tables;
     struct input names = input_over(buf_span(&k->names));
-    for (struct table_name name;
-         mysql_name_list_next(&names, &name.schema) && mysql_name_list_next(&names, &name.table);) {
+    for (struct table_name name; name_list_next_table(&names, &name);) {
         struct mysql_table *t = mysql_table_load(k->history, k->server, name);
         if (!t)
             continue;
@@ -241,17 +238,15 @@ static bool move_records(struct mysql_session *s, struct history *h, const struc
 static bool find_binlog_pos(struct mysql_session *s, const struct mysql_position *at,
                             struct binlog_pos *pos, struct error *err)
 {
-    const struct mysql_server_info *server = mysql_session_server(s);
     struct mysql_position found = { 0 };
     struct error why;
     uint32_t created = 0;
     bool good;
-    if (strcmp(at->server, server->identity) == 0 && at->pos.file[0]) {
+    if (mysql_position_is_from(at, s) && at->pos.file[0]) {
         good = mysql_locate_listed(s, &at->pos, &why) &&
                mysql_locate_created(s, at->pos.file, &created, &why);
         found.pos = created == at->created ? at->pos : (struct binlog_pos){ 0 };
-    } else if (at->gtids && server->has_gtids &&
-               mysql_gtids_are_mariadb(at->gtids) == server->mariadb) {
+    } else if (mysql_position_has_gtids_of(at, mysql_session_server(s))) {
         char *set = text_copy(mysql_gtids_text(mysql_position_read_set(at)));
         good = mysql_locate_gtids(s, set, &found, &why);
         free(set);
@@ -340,18 +335,13 @@ static bool update_records(const struct source_context *context, struct mysql_se
 
 bool mysql_column_filter_update(const struct source_context *context, struct error *err)
 {
-    const struct instance_settings *settings = context->settings;
     char *cursor = column_filter_cursor(context->history);
     uint64_t standby = 0;
-    bool on_standby = cursor && settings->standby.host &&
-                      kvline_get_number(cursor, "standby", &standby) && standby;
+    if (cursor)
+        kvline_get_number(cursor, "standby", &standby);
     free(cursor);
-    struct mysql_session *s =
-        mysql_session_open(&(struct mysql_conn_params){ .settings = settings,
-                                                        .endpoint = on_standby ? &settings->standby
-                                                                               : &settings->master,
-                                                        .cancel = context->cancel },
-                           err);
+    struct mysql_conn_params conn_params = mysql_conn_params_of(context, standby != 0);
+    struct mysql_session *s = mysql_session_open(&conn_params, err);
     if (!s)
         return false;
     bool good = update_records(context, s, err);

@@ -38,11 +38,11 @@ static bool add_cells(void *list, const struct span *cells, size_t count, struct
 {
     (void)err;
     for (size_t i = 0; i < count; i++)
-        mysql_name_list_add(list, cells[i].data ? (const char *)cells[i].data : "");
+        name_list_add(list, cells[i].data ? (const char *)cells[i].data : "");
     return true;
 }
 
-/* Runs a query, and appends all cells of its result to a name list (ddl/name.h). */
+/* Runs a query, and appends all cells of its result to a name list (schema/table_name.h). */
 PRINTF_LIKE(4)
 static bool fetch_cells(struct mysql_session *s, struct buf *list, struct error *err,
                         const char *format, ...)
@@ -55,11 +55,6 @@ static bool fetch_cells(struct mysql_session *s, struct buf *list, struct error 
     bool fetched = mysql_session_query(s, xcheck(size < 0 ? NULL : sql), add_cells, list, err);
     free(sql);
     return fetched;
-}
-
-static bool next_table(struct input *list, struct table_name *name)
-{
-    return mysql_name_list_next(list, &name->schema) && mysql_name_list_next(list, &name->table);
 }
 
 static void add_declared_keys(const struct mysql_server_info *server, struct table_name name,
@@ -87,7 +82,7 @@ static bool read_table_keys(struct mysql_session *s, struct table_name name, str
     if (!read)
         read = mysql_describe_was_refused(s) && mysql_session_errno(s) != ER_LOCK_WAIT_TIMEOUT;
     struct input c = input_over(buf_span(&cells));
-    if (mysql_name_list_next(&c, &shown) && mysql_name_list_next(&c, &sql))
+    if (name_list_next(&c, &shown) && name_list_next(&c, &sql))
         add_declared_keys(mysql_session_server(s), name, sql, h);
     buf_free(&quoted);
     buf_free(&cells);
@@ -105,7 +100,7 @@ bool mysql_catalog_read_foreign_keys(struct mysql_session *s, const char *condit
                     " FROM information_schema.KEY_COLUMN_USAGE"
                     " WHERE REFERENCED_TABLE_NAME IS NOT NULL AND %s",
                     condition);
-    for (struct input c = input_over(buf_span(&children)); read && next_table(&c, &name);)
+    for (struct input c = input_over(buf_span(&children)); read && name_list_next_table(&c, &name);)
         read = read_table_keys(s, name, h, err);
     buf_free(&children);
     return read;
@@ -129,9 +124,8 @@ static bool read_visible_triggers(struct mysql_session *s, struct history *h, st
                             " EVENT_MANIPULATION, SQL_MODE, ACTION_STATEMENT"
                             " FROM information_schema.TRIGGERS");
     for (struct input c = input_over(buf_span(&cells));
-         next_table(&c, &name) && mysql_name_list_next(&c, &trigger.name) &&
-         mysql_name_list_next(&c, &event) && mysql_name_list_next(&c, &mode) &&
-         mysql_name_list_next(&c, &body);) {
+         name_list_next_table(&c, &name) && name_list_next(&c, &trigger.name) &&
+         name_list_next(&c, &event) && name_list_next(&c, &mode) && name_list_next(&c, &body);) {
         trigger.event = strcmp(event, "INSERT") == 0   ? EVENT_INSERT
                         : strcmp(event, "UPDATE") == 0 ? EVENT_UPDATE
                         : strcmp(event, "DELETE") == 0 ? EVENT_DELETE
@@ -154,7 +148,7 @@ static bool get_feature_trigger(struct mysql_session *s, uint64_t *count, struct
     struct table_name row = { "", "" };
     bool read = fetch_cells(s, &cells, err, "SHOW SESSION STATUS LIKE 'Feature_trigger'");
     struct input c = input_over(buf_span(&cells));
-    if (read && !(next_table(&c, &row) && number_parse(span_of(row.table), count)))
+    if (read && !(name_list_next_table(&c, &row) && number_parse(span_of(row.table), count)))
         read = error_retry(err, "the source has no status variable Feature_trigger");
     buf_free(&cells);
     return read;
@@ -193,7 +187,7 @@ static bool find_hidden_triggers(struct mysql_session *s, struct history *h, str
                             " WHERE TABLE_TYPE <> 'VIEW' AND %s"
                             " ORDER BY CAST(TABLE_SCHEMA AS BINARY)",
                             all_tables);
-    for (struct input c = input_over(buf_span(&tables)); read && next_table(&c, &name);) {
+    for (struct input c = input_over(buf_span(&tables)); read && name_list_next_table(&c, &name);) {
         uint64_t count = 0;
         if (strcmp(schema, name.schema) != 0)
             read =
@@ -219,7 +213,7 @@ static bool sees_all_triggers(struct mysql_session *s)
     struct error refusal; /* a proxy may refuse SHOW GRANTS */
     const char *line;
     bool sees = false, revoked = !fetch_cells(s, &lines, &refusal, "SHOW GRANTS");
-    for (struct input c = input_over(buf_span(&lines)); mysql_name_list_next(&c, &line);) {
+    for (struct input c = input_over(buf_span(&lines)); name_list_next(&c, &line);) {
         const char *on = strstr(line, " ON *.* "), *trigger = strstr(line, " TRIGGER");
         sees |= on && ((trigger && trigger < on) || strstr(line, "GRANT ALL ") == line);
         revoked |= strstr(line, "REVOKE ") == line;
@@ -237,9 +231,8 @@ static bool read_functions(struct mysql_session *s, struct history *h, struct er
                             "SELECT ROUTINE_SCHEMA, ROUTINE_NAME, SQL_MODE, ROUTINE_DEFINITION"
                             " FROM information_schema.ROUTINES"
                             " WHERE ROUTINE_TYPE = 'FUNCTION' AND ROUTINE_SCHEMA <> 'sys'");
-    for (struct input c = input_over(buf_span(&cells)); next_table(&c, &name) &&
-                                                        mysql_name_list_next(&c, &mode) &&
-                                                        mysql_name_list_next(&c, &body);)
+    for (struct input c = input_over(buf_span(&cells));
+         name_list_next_table(&c, &name) && name_list_next(&c, &mode) && name_list_next(&c, &body);)
         mysql_function_add(h, mysql_session_server(s),
                            mysql_name_fold(&name_buf, mysql_session_server(s), name).schema,
                            &(struct mysql_stored_program){ name.table, EVENT_NONE,
@@ -257,7 +250,7 @@ static bool read_views(struct mysql_session *s, struct history *h, struct error 
                             "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES"
                             " WHERE TABLE_TYPE = 'VIEW' AND %s",
                             all_tables);
-    for (struct input c = input_over(buf_span(&cells)); next_table(&c, &name);)
+    for (struct input c = input_over(buf_span(&cells)); name_list_next_table(&c, &name);)
         mysql_view_add(h, mysql_name_fold(&name_buf, mysql_session_server(s), name));
     buf_free(&cells);
     buf_free(&name_buf);

@@ -79,10 +79,7 @@ void mysql_fk_drift_on_table_map(struct mysql_fk_drift *k, struct span body)
         if (!filter_table(k->setup.context->filter, map.name, &included, &ignored) || !included)
             return;
     }
-    k->key.size = 0;
-    buf_add(&k->key, map.name.schema, strlen(map.name.schema) + 1);
-    buf_add_text(&k->key, map.name.table);
-    map_put(&k->queued, buf_span(&k->key), k);
+    map_put(&k->queued, table_name_key(&k->key, map.name), k);
 }
 
 static bool keys_differ(const struct history *h, const struct history *catalog,

@@ -15,9 +15,7 @@ libserver_a_SOURCES += \
     server/source/mysql/catalog/override.c server/source/mysql/catalog/override.h \
     server/source/mysql/catalog/override_request.c \
     server/source/mysql/catalog/override_request.h \
-    server/source/mysql/catalog/reread_check.c server/source/mysql/catalog/reread_check.h \
     server/source/mysql/catalog/restore.c server/source/mysql/catalog/restore.h \
     server/source/mysql/catalog/table_ids.c server/source/mysql/catalog/table_ids.h \
     server/source/mysql/catalog/temporary_renames.c \
-    server/source/mysql/catalog/temporary_renames.h \
-    server/source/mysql/catalog/unknown_tables.c server/source/mysql/catalog/unknown_tables.h
+    server/source/mysql/catalog/temporary_renames.h

@@ -363,7 +363,7 @@ static bool set_unknown_if_renamed(void *merge, struct table_name name)
     struct mysql_table *now = mysql_table_load(m->to, m->server, name);
     if (then && then->def.state == TABLE_KNOWN && now->def.state == TABLE_KNOWN &&
         may_have_renamed(then, now) && column_filter_covers(m->from, name) &&
-        mysql_column_filter_check(m->from, name, now, &(struct error){ 0 }))
+        mysql_column_filter_validate(m->from, name, now, &(struct error){ 0 }))
         mysql_table_store_unknown(m->to, m->server, name, TABLE_UNKNOWN,
                                   "DDL that cannot be read may have renamed a hidden column");
     mysql_table_free(then);

@@ -16,7 +16,7 @@
 #define FILE_KEY span_of(PREFIX "file")
 
 enum {
-    MIN_SWEPT_COUNT = 1000,
+    MIN_COUNT_TO_PRUNE = 1000,
 };
 
 static void free_value(void *value)
@@ -47,14 +47,14 @@ static bool drop_if_gone(void *history, struct span key, struct span value)
 }
 
 /* Drops the ids of tables that the history no longer has. */
-static void sweep(struct mysql_table_ids *ids)
+static void prune(struct mysql_table_ids *ids)
 {
     history_each(ids->history, span_of(PREFIX MYSQL_TABLE_KEY_PREFIX), drop_if_gone, ids->history);
     for (struct map_walk w = { 0 }; map_next(&ids->tables, &w);) {
         if (!history_get(ids->history, table_key(w.key)).data)
             free_value(map_remove(&ids->tables, w.key));
     }
-    ids->swept_count = ids->tables.count;
+    ids->pruned_count = ids->tables.count;
 }
 
 bool mysql_table_ids_enter_file(struct mysql_table_ids *ids, const char *file, uint32_t created,
@@ -72,7 +72,7 @@ bool mysql_table_ids_enter_file(struct mysql_table_ids *ids, const char *file, u
         return true;
     if (span_equal(stored, buf_span(&ids->file))) {
         if (first)
-            sweep(ids);
+            prune(ids);
         return true;
     }
     history_drop_all(ids->history, span_of(PREFIX));
@@ -114,8 +114,8 @@ static struct buf *find_or_add(struct mysql_table_ids *ids, struct span key)
     struct buf *cached = map_get(&ids->tables, key);
     if (cached)
         return cached;
-    if (ids->tables.count > 2 * ids->swept_count + MIN_SWEPT_COUNT)
-        sweep(ids);
+    if (ids->tables.count > 2 * ids->pruned_count + MIN_COUNT_TO_PRUNE)
+        prune(ids);
     cached = xcalloc(1, sizeof *cached);
     map_put(&ids->tables, key, cached);
     return cached;

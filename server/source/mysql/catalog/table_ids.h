@@ -13,8 +13,8 @@ struct mysql_table_ids {
     const struct mysql_server_info *server;
     /* a record's key -> a buf with its value, which may be newer than the stored one */
     struct map tables;
-    size_t swept_count; /* the size of tables after the last sweep for dropped tables */
-    struct buf file;    /* the value of "id/file" for the current binlog file */
+    size_t pruned_count; /* the size of tables when dropped tables were last removed */
+    struct buf file;     /* the value of "id/file" for the current binlog file */
     struct buf key;
 };
 

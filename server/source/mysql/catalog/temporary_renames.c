@@ -91,10 +91,7 @@ static bool record_statement(void *renames, const struct binlog_pos *at,
 {
     (void)err;
     struct mysql_temporary_renames *r = renames;
-    struct mysql_statement_input in = { .sql =
-                                            mysql_statement_text(query, r->server, &r->ahead_text),
-                                        .query = query,
-                                        .server = r->server };
+    struct mysql_statement_input in = mysql_statement_input_of(query, r->server, &r->ahead_text);
     struct mysql_ddl p;
     mysql_ddl_parse(&p, &in);
     bool unclear = p.verb == MYSQL_DDL_UNPARSED || p.second != MYSQL_SECOND_TABLE_NONE;
@@ -199,9 +196,7 @@ static bool exclude_in_statement(struct mysql_temporary_renames *r,
                                  const struct binlog_query *query, struct error *err)
 {
     struct history *h = r->context->history;
-    struct mysql_statement_input in = { .sql = mysql_statement_text(query, r->server, &r->text),
-                                        .query = query,
-                                        .server = r->server };
+    struct mysql_statement_input in = mysql_statement_input_of(query, r->server, &r->text);
     struct mysql_ddl p;
     mysql_ddl_parse(&p, &in);
     mysql_temporary_resolve(&p, h);
@@ -234,9 +229,8 @@ bool mysql_temporary_renames_exclude(struct mysql_temporary_renames *r, const st
         struct binlog_query query;
         if (!binlog_txn_next(t, &offset, &event, err))
             return false;
-        if (!binlog_txn_is_statement(&event) || !binlog_query_parse(&event, &query))
+        if (!binlog_txn_is_statement(&event) || !binlog_query_parse(&event, t->version, &query))
             continue;
-        query.version = t->version;
         if (!exclude_in_statement(r, &query, err))
             return false;
     }

@@ -33,7 +33,7 @@ struct mysql_foreign_key {
     const char *name;
     const char *alias; /* another name that the server may have given it, or NULL */
     struct table_name child, parent;
-    /* Lists for mysql_name_list_next(). An empty parent_columns means the primary key. */
+    /* Lists for name_list_next(). An empty parent_columns means the primary key. */
     struct span columns, parent_columns;
     enum mysql_fk_action on_delete, on_update;
     bool conditional; /* in a statement: IF NOT EXISTS */

@@ -87,8 +87,7 @@ static void rename_table(struct dependency_update *update, size_t from, size_t t
 
 static bool list_table(void *names, struct table_name name)
 {
-    mysql_name_list_add(names, name.schema);
-    mysql_name_list_add(names, name.table);
+    packed_name_add(names, name);
     return true;
 }
 
@@ -99,8 +98,7 @@ static void drop_database(struct dependency_update *update)
     struct buf names = { 0 };
     struct table_name name;
     mysql_table_each(update->h, update->p->in->server, update->p->database, list_table, &names);
-    for (struct input c = input_over(buf_span(&names));
-         mysql_name_list_next(&c, &name.schema) && mysql_name_list_next(&c, &name.table);)
+    for (struct input c = input_over(buf_span(&names)); name_list_next_table(&c, &name);)
         drop_table(update->h, name);
     buf_free(&names);
 }
@@ -173,7 +171,7 @@ static void undo_renames(struct dependency_update *update)
     for (size_t i = p->table_count; i >= 2; i -= 2)
         undo_rename(update, i - 2, i - 1);
     for (size_t i = 0; i + 3 < p->table_count; i += 2) {
-        if (mysql_name_same_table(table_at(update, i), table_at(update, i + 3)) &&
+        if (table_name_equal(table_at(update, i), table_at(update, i + 3)) &&
             mysql_dependencies_were_lost(update->h, table_at(update, i + 3)))
             mysql_foreign_keys_copy(update->h, table_at(update, i + 2), table_at(update, i + 3));
     }

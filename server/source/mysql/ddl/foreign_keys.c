@@ -41,12 +41,9 @@ bool mysql_foreign_keys_next(struct input *keys, struct mysql_foreign_key *key)
         return false;
     *key = (struct mysql_foreign_key){ .on_delete = (enum mysql_fk_action)on_delete,
                                        .on_update = (enum mysql_fk_action)on_update };
-    return mysql_name_list_next(&c, &key->name) && mysql_name_list_next(&c, &key->alias) &&
-           mysql_name_list_next(&c, &key->child.schema) &&
-           mysql_name_list_next(&c, &key->child.table) &&
-           mysql_name_list_next(&c, &key->parent.schema) &&
-           mysql_name_list_next(&c, &key->parent.table) && input_counted(&c, 4, &key->columns) &&
-           input_counted(&c, 4, &key->parent_columns);
+    return name_list_next(&c, &key->name) && name_list_next(&c, &key->alias) &&
+           name_list_next_table(&c, &key->child) && name_list_next_table(&c, &key->parent) &&
+           input_counted(&c, 4, &key->columns) && input_counted(&c, 4, &key->parent_columns);
 }
 
 static struct buf encode(const struct mysql_foreign_key *key)
@@ -59,7 +56,7 @@ static struct buf encode(const struct mysql_foreign_key *key)
     buf_add_le(&b, 1, key->on_delete);
     buf_add_le(&b, 1, key->on_update);
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        mysql_name_list_add(&b, names[i]);
+        name_list_add(&b, names[i]);
     buf_add_counted(&b, 4, key->columns);
     buf_add_counted(&b, 4, key->parent_columns);
     return b;
@@ -116,7 +113,7 @@ static bool find_key(const struct buf *keys, struct table_name table, const char
                      struct mysql_foreign_key *key)
 {
     for (struct input c = input_over(buf_span(keys)); mysql_foreign_keys_next(&c, key);) {
-        if (mysql_name_same_table(key->child, table) &&
+        if (table_name_equal(key->child, table) &&
             (mysql_name_equal(key->name, name) || mysql_name_equal(key->alias, name)))
             return true;
     }
@@ -129,7 +126,7 @@ static uint64_t highest_number(const struct buf *keys, struct table_name table)
     struct mysql_foreign_key key;
     for (struct input c = input_over(buf_span(keys)); mysql_foreign_keys_next(&c, &key);) {
         const char *suffix = generated_suffix(key.name, table.table);
-        if (mysql_name_same_table(key.child, table) && suffix &&
+        if (table_name_equal(key.child, table) && suffix &&
             number_parse(span_of(suffix), &number) && number > highest)
             highest = number;
     }
@@ -141,7 +138,7 @@ static struct span rename_in_list(const struct mysql_ddl *p, bool backward, stru
 {
     const char *name;
     out->size = 0;
-    for (struct input c = input_over(list); mysql_name_list_next(&c, &name);) {
+    for (struct input c = input_over(list); name_list_next(&c, &name);) {
         for (const struct mysql_clause *k = p->clauses; k != p->clauses + p->clause_count; k++) {
             bool renames =
                 k->kind == MYSQL_CLAUSE_CHANGE_COLUMN || k->kind == MYSQL_CLAUSE_RENAME_COLUMN;
@@ -150,7 +147,7 @@ static struct span rename_in_list(const struct mysql_ddl *p, bool backward, stru
                 break;
             }
         }
-        mysql_name_list_add(out, name);
+        name_list_add(out, name);
     }
     return buf_span(out);
 }
@@ -162,9 +159,9 @@ static void rename_columns(const struct mysql_ddl *p, bool backward, struct hist
     struct mysql_foreign_key old;
     for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &old);) {
         struct mysql_foreign_key key = old;
-        if (mysql_name_same_table(key.child, table))
+        if (table_name_equal(key.child, table))
             key.columns = rename_in_list(p, backward, old.columns, &columns);
-        if (mysql_name_same_table(key.parent, table))
+        if (table_name_equal(key.parent, table))
             key.parent_columns = rename_in_list(p, backward, old.parent_columns, &parent_columns);
         if (span_equal(key.columns, old.columns) &&
             span_equal(key.parent_columns, old.parent_columns))
@@ -209,7 +206,7 @@ void mysql_foreign_keys_apply(const struct mysql_ddl *p, struct history *h, stru
     struct mysql_foreign_key old;
     const char *name;
     for (struct input c = input_over(buf_span(&p->dropped_constraints));
-         mysql_name_list_next(&c, &name);) {
+         name_list_next(&c, &name);) {
         if (find_key(&before, table, name, &old))
             set_key(h, &old, false);
     }
@@ -233,8 +230,8 @@ static bool same_list(struct span a, struct span b)
 {
     struct input first = input_over(a), second = input_over(b);
     const char *x, *y;
-    while (mysql_name_list_next(&first, &x)) {
-        if (!mysql_name_list_next(&second, &y) || !mysql_name_equal(x, y))
+    while (name_list_next(&first, &x)) {
+        if (!name_list_next(&second, &y) || !mysql_name_equal(x, y))
             return false;
     }
     return second.left == 0;
@@ -242,9 +239,9 @@ static bool same_list(struct span a, struct span b)
 
 static bool same_effect(const struct mysql_foreign_key *a, const struct mysql_foreign_key *b)
 {
-    return mysql_name_same_table(a->child, b->child) &&
-           mysql_name_same_table(a->parent, b->parent) && same_list(a->columns, b->columns) &&
-           a->on_delete == b->on_delete && a->on_update == b->on_update;
+    return table_name_equal(a->child, b->child) && table_name_equal(a->parent, b->parent) &&
+           same_list(a->columns, b->columns) && a->on_delete == b->on_delete &&
+           a->on_update == b->on_update;
 }
 
 /* An unnamed key is found by its tables, columns and actions. */
@@ -276,7 +273,7 @@ void mysql_foreign_keys_undo(const struct mysql_ddl *p, struct history *h, struc
                                       .on_delete = MYSQL_FK_CASCADE,
                                       .on_update = MYSQL_FK_CASCADE };
     for (struct input c = input_over(buf_span(&p->dropped_constraints));
-         mysql_name_list_next(&c, &lost.name);)
+         name_list_next(&c, &lost.name);)
         set_key(h, &lost, true);
 }
 
@@ -286,12 +283,12 @@ void mysql_foreign_keys_rename(struct history *h, struct table_name from, struct
     struct mysql_foreign_key key;
     for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
         set_key(h, &key, false);
-        bool is_child = mysql_name_same_table(key.child, from);
+        bool is_child = table_name_equal(key.child, from);
         const char *suffix = is_child ? generated_suffix(key.name, from.table) : NULL;
         char *name = suffix ? xasprintf("%s%s%s", to.table, generated_infix, suffix) : NULL;
         key.name = name ? name : key.name;
         key.child = is_child ? to : key.child;
-        key.parent = mysql_name_same_table(key.parent, from) ? to : key.parent;
+        key.parent = table_name_equal(key.parent, from) ? to : key.parent;
         set_key(h, &key, true);
         free(name);
     }
@@ -303,7 +300,7 @@ void mysql_foreign_keys_copy(struct history *h, struct table_name from, struct t
     struct buf keys = mysql_foreign_keys_load(h, from);
     struct mysql_foreign_key key;
     for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
-        bool is_child = mysql_name_same_table(key.child, from);
+        bool is_child = table_name_equal(key.child, from);
         key.child = to;
         if (is_child)
             set_key(h, &key, true);
@@ -316,7 +313,7 @@ void mysql_foreign_keys_drop(struct history *h, struct table_name table)
     struct buf keys = mysql_foreign_keys_load(h, table);
     struct mysql_foreign_key key;
     for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
-        if (mysql_name_same_table(key.child, table))
+        if (table_name_equal(key.child, table))
             set_key(h, &key, false);
     }
     buf_free(&keys);
@@ -332,7 +329,7 @@ static void set_difference(const struct history *from, const struct history *exc
     struct mysql_foreign_key key, other;
     for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
         bool shared = find_key(&others, table, key.name, &other) && same_effect(&key, &other);
-        if (mysql_name_same_table(key.child, table) && !shared)
+        if (table_name_equal(key.child, table) && !shared)
             set_key(to, &key, present);
     }
     buf_free(&keys);

@@ -27,29 +27,13 @@ struct table_name mysql_name_fold(struct buf *scratch, const struct mysql_server
     return (struct table_name){ text, name.table ? text + table_at : NULL };
 }
 
-bool mysql_name_same_table(struct table_name a, struct table_name b)
-{
-    return strcmp(a.schema, b.schema) == 0 && strcmp(a.table, b.table) == 0;
-}
-
 struct buf mysql_name_record_key(const char *prefix, struct table_name name)
 {
     struct buf key = { 0 };
     buf_add_text(&key, prefix);
-    mysql_name_list_add(&key, name.schema);
+    name_list_add(&key, name.schema);
     buf_add_text(&key, name.table);
     return key;
-}
-
-void mysql_name_list_add(struct buf *list, const char *name)
-{
-    buf_add(list, name, strlen(name) + 1);
-}
-
-bool mysql_name_list_next(struct input *list, const char **name)
-{
-    *name = (const char *)list->at;
-    return list->left > 0 && input_skip(list, strnlen(*name, list->left) + 1);
 }
 
 void mysql_name_add_table_key(struct buf *key, const struct mysql_server_info *server,

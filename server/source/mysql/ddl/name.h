@@ -15,15 +15,8 @@ void mysql_name_add_folded(struct buf *b, const struct mysql_server_info *server
  * schema becomes empty, and a NULL table stays NULL. */
 struct table_name mysql_name_fold(struct buf *scratch, const struct mysql_server_info *server,
                                   struct table_name name);
-/* Compares two folded names. */
-bool mysql_name_same_table(struct table_name a, struct table_name b);
 /* Returns the history key PREFIX SCHEMA NUL TABLE for a folded name. The caller frees it. */
 struct buf mysql_name_record_key(const char *prefix, struct table_name name);
-
-/* In a list, each name is followed by a zero byte. mysql_name_list_next() returns false at the
- * end. */
-void mysql_name_list_add(struct buf *list, const char *name);
-bool mysql_name_list_next(struct input *list, const char **name);
 
 #define MYSQL_TABLE_KEY_PREFIX "table/"
 

@@ -77,7 +77,7 @@ static struct span parse_names(struct mysql_lexer *l)
     struct buf names = { 0 };
     mysql_lexer_expect(l, "(");
     do {
-        mysql_name_list_add(&names, mysql_lexer_name(l));
+        name_list_add(&names, mysql_lexer_name(l));
         while (l->at.kind != MYSQL_TOKEN_END && !mysql_lexer_sees(l, ",|)"))
             mysql_lexer_skip(l);
     } while (mysql_lexer_accept(l, ","));

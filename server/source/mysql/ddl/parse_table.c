@@ -147,11 +147,11 @@ static enum entry_event parse_drop(struct mysql_ddl *p)
     } else if (mysql_lexer_accept(l, "CONSTRAINT")) {
         struct mysql_clause constraint = parse_clause_name(l, MYSQL_CLAUSE_DROP_CONSTRAINT);
         mysql_ddl_add_clause(p, constraint);
-        mysql_name_list_add(&p->dropped_constraints, constraint.name);
+        name_list_add(&p->dropped_constraints, constraint.name);
         return EVENT_DINDEX;
     } else if (mysql_lexer_accept(l, "FOREIGN KEY")) {
-        mysql_name_list_add(&p->dropped_constraints,
-                            parse_clause_name(l, MYSQL_CLAUSE_DROP_CONSTRAINT).name);
+        name_list_add(&p->dropped_constraints,
+                      parse_clause_name(l, MYSQL_CLAUSE_DROP_CONSTRAINT).name);
         return EVENT_DINDEX;
     } else if (mysql_lexer_accept(l, "CHECK|PERIOD FOR|PERIOD IF EXISTS FOR")) {
         mysql_lexer_member_name(l);

@@ -97,6 +97,15 @@ struct span mysql_statement_text(const struct binlog_query *query,
     return mysql_charset_decode(cs ? cs : mysql_charset_find("utf8mb4"), query->sql, scratch);
 }
 
+struct mysql_statement_input mysql_statement_input_of(const struct binlog_query *query,
+                                                      const struct mysql_server_info *server,
+                                                      struct buf *scratch)
+{
+    return (struct mysql_statement_input){ .sql = mysql_statement_text(query, server, scratch),
+                                           .query = query,
+                                           .server = server };
+}
+
 /* Whether mysql_statement_undo() pushes a record for p. Call this before mysql_temporary_resolve()
  * changes p. */
 static bool is_undoable(const struct mysql_ddl *p)

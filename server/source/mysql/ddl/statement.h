@@ -25,6 +25,11 @@ struct mysql_statement {
 struct span mysql_statement_text(const struct binlog_query *query,
                                  const struct mysql_server_info *server, struct buf *scratch);
 
+/* The input for query, with the text that mysql_statement_text() gives. */
+struct mysql_statement_input mysql_statement_input_of(const struct binlog_query *query,
+                                                      const struct mysql_server_info *server,
+                                                      struct buf *scratch);
+
 /* Reads the statement and, unless h is NULL, applies it to the history. It cannot fail: a table
  * that it may have changed in a way that is not understood becomes TABLE_UNKNOWN. */
 void mysql_statement_read(const struct mysql_statement_input *in, struct history *h,

@@ -50,7 +50,7 @@ bool mysql_triggers_next(struct input *triggers, struct mysql_stored_program *tr
 {
     uint64_t event;
     bool read = input_le(triggers, 1, &event) && input_le(triggers, 8, &trigger->sql_mode) &&
-                mysql_name_list_next(triggers, &trigger->name) &&
+                name_list_next(triggers, &trigger->name) &&
                 input_counted(triggers, 4, &trigger->body);
     trigger->event = (enum entry_event)event;
     return read;
@@ -60,7 +60,7 @@ static void encode(struct buf *record, const struct mysql_stored_program *trigge
 {
     buf_add_le(record, 1, trigger->event);
     buf_add_le(record, 8, trigger->sql_mode);
-    mysql_name_list_add(record, trigger->name);
+    name_list_add(record, trigger->name);
     buf_add_counted(record, 4, trigger->body);
 }
 
@@ -302,7 +302,7 @@ void mysql_triggers_drop(struct history *h, struct table_name table)
 
 void mysql_triggers_rename(struct history *h, struct table_name from, struct table_name to)
 {
-    if (mysql_name_same_table(from, to))
+    if (table_name_equal(from, to))
         return;
     if (mysql_view_is_known(h, from))
         mysql_view_add(h, to);

@@ -190,8 +190,8 @@ struct column_filter_table mysql_column_filter_table(struct table_name name,
     return (struct column_filter_table){ name, columns, count };
 }
 
-bool mysql_column_filter_check(struct history *h, struct table_name name,
-                               const struct mysql_table *t, struct error *err)
+bool mysql_column_filter_validate(struct history *h, struct table_name name,
+                                  const struct mysql_table *t, struct error *err)
 {
     if (!column_filter_active(h))
         return true;

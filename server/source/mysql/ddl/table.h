@@ -55,8 +55,8 @@ void mysql_table_print(const struct mysql_table *t, struct buf *text);
 struct column_filter_table mysql_column_filter_table(struct table_name name,
                                                      const struct mysql_table *t);
 /* Returns false, with a fatal error, if a column filter has a name that does not fit the table. */
-MUST_CHECK bool mysql_column_filter_check(struct history *h, struct table_name name,
-                                          const struct mysql_table *t, struct error *err);
+MUST_CHECK bool mysql_column_filter_validate(struct history *h, struct table_name name,
+                                             const struct mysql_table *t, struct error *err);
 
 /* Whether two names are those of one table. A name with a NULL in it equals none. */
 bool mysql_table_name_equal(const struct mysql_server_info *server, struct table_name a,

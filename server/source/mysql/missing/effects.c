@@ -101,8 +101,7 @@ static bool add_changed(struct mysql_effects *e, struct table_name table, enum e
                         const char *cause, struct error *err)
 {
     const struct filter_settings *switches = &e->context->settings->filter;
-    mysql_name_list_add(&e->changed, table.schema);
-    mysql_name_list_add(&e->changed, table.table);
+    packed_name_add(&e->changed, table);
     if (filter_drops_rows(switches, event))
         return true;
     return missing_rows_add(&e->missing, e->context->filter, table, err, "%s.%s is changed by %s",
@@ -153,7 +152,7 @@ static bool changes_referenced(const struct effects_walk *w, const struct mysql_
     bool primary = key->parent_columns.size == 0;
     bool changes = primary && (!t || t->def.state != TABLE_KNOWN);
     const char *name;
-    for (struct input c = input_over(key->parent_columns); mysql_name_list_next(&c, &name);)
+    for (struct input c = input_over(key->parent_columns); name_list_next(&c, &name);)
         changes |= changes_column(w, write, t, name);
     for (size_t i = 0; primary && t && i < t->def.column_count; i++)
         changes |= t->def.columns[i].key && changes_column(w, write, t, t->def.columns[i].name);
@@ -176,7 +175,7 @@ static void queue_action(struct effects_walk *w, const struct mysql_foreign_key 
         columns.left = 0;
     }
     do {
-        if (!mysql_name_list_next(&columns, &child.column))
+        if (!name_list_next(&columns, &child.column))
             child.column = NULL;
         queue_write(
             w, child, false,
@@ -201,7 +200,7 @@ static void follow_foreign_keys(struct effects_walk *w, const struct write *writ
         struct buf keys = mysql_foreign_keys_load(w->h, parents[i]);
         struct mysql_foreign_key key;
         for (struct input c = input_over(buf_span(&keys)); mysql_foreign_keys_next(&c, &key);) {
-            if (mysql_name_same_table(key.parent, parents[i]))
+            if (table_name_equal(key.parent, parents[i]))
                 queue_action(w, &key, write);
         }
         buf_free(&keys);
@@ -215,7 +214,7 @@ static bool is_parent(const struct history *h, struct table_name table)
     bool parent = false;
     for (struct input c = input_over(buf_span(&keys));
          !parent && mysql_foreign_keys_next(&c, &key);)
-        parent = mysql_name_same_table(key.parent, table);
+        parent = table_name_equal(key.parent, table);
     buf_free(&keys);
     return parent;
 }
@@ -223,7 +222,7 @@ static bool is_parent(const struct history *h, struct table_name table)
 static bool is_written(const struct mysql_dml *dml, struct table_name name)
 {
     for (size_t i = 0; i < dml->write_count; i++) {
-        if (mysql_name_same_table(dml->writes[i].table, name))
+        if (table_name_equal(dml->writes[i].table, name))
             return true;
     }
     return false;
@@ -427,7 +426,7 @@ static bool lists_included_database(const struct effects_walk *w, const struct m
     const char *schema;
     *listed = false;
     for (struct input c = input_over(w->p->in->query->databases);
-         !*listed && mysql_name_list_next(&c, &schema);) {
+         !*listed && name_list_next(&c, &schema);) {
         if (!map_get(except, span_of(schema)) &&
             !filter_may_match_schema(w->filter, schema, listed, w->err))
             return false;

@@ -1,4 +1,4 @@
-/* checker.h: the individual checks that preflight.c runs, and what they share. */
+/* checker.h: what the checks of preflight.c and of this folder share. */
 #pragma once
 
 #include "base/map.h"
@@ -34,19 +34,10 @@ MUST_CHECK bool mysql_checker_read_status(struct mysql_session *s, struct map *s
                                           struct error *err);
 const char *mysql_checker_variable(const struct map *variables, const char *name,
                                    const char *otherwise);
-MUST_CHECK bool mysql_checker_read_account(struct mysql_checker *c, struct error *err);
 
 /* Each check needs c->variables and c->account, and reports its findings. It returns false, with
  * err set, only if it could not be carried out. */
-bool mysql_check_version(struct mysql_checker *c, struct error *err);
-bool mysql_check_log_bin(struct mysql_checker *c, struct error *err);
-bool mysql_check_format(struct mysql_checker *c, struct error *err);
-bool mysql_check_image(struct mysql_checker *c, struct error *err);
-bool mysql_check_checksum(struct mysql_checker *c, struct error *err);
-bool mysql_check_gtids(struct mysql_checker *c, struct error *err);
 bool mysql_check_retention(struct mysql_checker *c, struct error *err);
 bool mysql_check_relaying(struct mysql_checker *c, struct error *err);
 bool mysql_check_binlog_filters(struct mysql_checker *c, struct error *err);
-bool mysql_check_replication(struct mysql_checker *c, struct error *err);
-bool mysql_check_select(struct mysql_checker *c, struct error *err);
 bool mysql_check_definitions(struct mysql_checker *c, struct error *err);

@@ -75,10 +75,8 @@ static bool note_if_new(void *new_tables, struct table_name name, struct error *
         mysql_table_load(context->history, mysql_session_server(n->checker->session), name);
     bool included = false, good = t || filter_table(context->filter, name, &included, err);
     struct buf key = { 0 };
-    buf_add(&key, name.schema, strlen(name.schema) + 1);
-    buf_add_text(&key, name.table);
     if (included)
-        map_put(&n->names, buf_span(&key), n);
+        map_put(&n->names, table_name_key(&key, name), n);
     buf_free(&key);
     mysql_table_free(t);
     return good;
@@ -202,7 +200,7 @@ bool mysql_check_definitions(struct mysql_checker *c, struct error *err)
         return true;
     struct mysql_position at = { 0 };
     bool kept = false, good = mysql_position_parse(&at, c->cursor, err);
-    if (good && !at.fresh && strcmp(at.server, mysql_session_server(c->session)->identity) == 0)
+    if (good && !at.fresh && mysql_position_is_from(&at, c->session))
         good = has_file(c->session, at.pos.file, &kept, err);
     good = good && (!kept || check_at(c, &at.pos, err));
     mysql_position_clear(&at);

@@ -139,17 +139,12 @@ static bool has_applied_beyond(struct replica *r, const struct mysql_gtids *read
     return beyond;
 }
 
-static bool is_same_server(struct mysql_session *s, const struct mysql_position *at)
-{
-    return strcmp(at->server, mysql_session_server(s)->identity) == 0;
-}
-
 /* Whether the replica's own record shows changes after at that its binlog lacks. */
 static bool shows_unlogged(struct mysql_session *s, const struct mysql_position *at,
                            struct replica *r)
 {
     const struct mysql_server_info *server = mysql_session_server(s);
-    bool same = is_same_server(s, at), by_gtid = mysql_position_has_gtids_of(at, server);
+    bool same = mysql_position_is_from(at, s), by_gtid = mysql_position_has_gtids_of(at, server);
     if (same && at->applied) /* with MySQL's GTIDs, find_unlogged_gtids knows better */
         return (server->mariadb || !by_gtid || !r->logs_updates) &&
                has_applied_more(r, at->applied);
@@ -161,7 +156,7 @@ static bool shows_unlogged(struct mysql_session *s, const struct mysql_position 
 static void find_evidence(struct mysql_session *s, const struct mysql_position *at,
                           struct replica *r)
 {
-    bool by_time = at->server[0] && !is_same_server(s, at) &&
+    bool by_time = at->server[0] && !mysql_position_is_from(at, s) &&
                    !mysql_position_has_gtids_of(at, mysql_session_server(s)) &&
                    mysql_session_params(s)->settings->standby.host;
     if (!r->logs_updates && r->galera)
@@ -177,7 +172,7 @@ static void find_evidence(struct mysql_session *s, const struct mysql_position *
 static bool find_unlogged_gtids(struct mysql_session *s, const struct mysql_position *at,
                                 struct replica *r, struct error *err)
 {
-    bool same = is_same_server(s, at);
+    bool same = mysql_position_is_from(at, s);
     if (mysql_session_server(s)->mariadb ||
         !mysql_position_has_gtids_of(at, mysql_session_server(s)) ||
         (same ? !at->pos.file[0] : r->logs_updates))
@@ -389,7 +384,7 @@ bool mysql_unlogged_watch_poll(struct mysql_unlogged_watch *w, struct error *err
     struct replica r = { 0 };
     struct error why;
     struct mysql_session *s = mysql_session_open(w->conn_params, &why);
-    bool failed = s && is_same_server(s, w->at) &&
+    bool failed = s && mysql_position_is_from(w->at, s) &&
                   ((w->filters_schemas && !examine_schemas(s, &schemas, false, &why)) ||
                    (w->at->applied && !examine_replica(s, w->context, w->at, &r, false, &why)));
     bool fatal = failed && !why.transient;

@@ -265,7 +265,7 @@ struct mysql_row_codec *mysql_row_codec_new(const struct source_context *context
         t = health_check;
     }
     /* The column filter's error has a remedy of its own, and no setting or override skips it. */
-    if (t && !mysql_column_filter_check(context->history, name, t, err)) {
+    if (t && !mysql_column_filter_validate(context->history, name, t, err)) {
         mysql_table_free(t);
         *skip = false;
         return NULL;

@@ -35,7 +35,7 @@ static bool add_prepared(struct mysql_read_view *v, const struct span *cells, st
     uint64_t hash = 0;
     if (!mysql_watermark_hash_xid(cells, XA_RECOVER_CELLS, &hash, err))
         return false;
-    map_put(&v->prepared, (struct span){ (const uint8_t *)&hash, sizeof hash }, v);
+    map_put(&v->prepared, map_number_key(&hash), v);
     return true;
 }
 
@@ -200,8 +200,7 @@ enum read_visibility mysql_read_view_shows(const struct mysql_read_view *v,
     if (v->unseen_from.file[0] && !is_before(pos, &v->unseen_from))
         return READ_UNSEEN;
     if (xa != 0 && v->late_xa &&
-        (!is_before(pos, &v->xa_seen_until) ||
-         map_get(&v->prepared, (struct span){ (const uint8_t *)&xa, sizeof xa })))
+        (!is_before(pos, &v->xa_seen_until) || map_get(&v->prepared, map_number_key(&xa))))
         return READ_UNSURE;
     return is_before(pos, &v->seen_until) ? READ_SEEN : READ_UNSURE;
 }

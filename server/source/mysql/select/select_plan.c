@@ -220,7 +220,7 @@ bool mysql_select_plan_init(struct mysql_select_plan *plan, struct mysql_session
         return false;
     if (!is_known(plan))
         return report_unknown_table(plan, s, context, name, info, err);
-    if (!mysql_column_filter_check(context->history, name, plan->table, err) ||
+    if (!mysql_column_filter_validate(context->history, name, plan->table, err) ||
         !add_row_id(plan, s, format->server, err) ||
         !add_columns(plan, context->history, format, name, err) ||
         !run_show(plan, s, "FULL COLUMNS", on_column_row, plan, err) ||

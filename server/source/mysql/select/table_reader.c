@@ -60,28 +60,19 @@ struct table_reader *mysql_table_reader_new(const struct source_context *context
     return (struct table_reader *)r;
 }
 
-/* Returns the parameters of the server that the instance reads from. */
-static struct mysql_conn_params conn_params_for(const struct source_context *context)
-{
-    const struct instance_settings *settings = context->settings;
-    bool on_standby = context->stats->on_standby && settings->standby.host;
-    return (struct mysql_conn_params){ .settings = settings,
-                                       .endpoint =
-                                           on_standby ? &settings->standby : &settings->master,
-                                       .cancel = context->cancel };
-}
-
 static struct db_conn *connect_db(const struct source_context *context, int64_t timeout_seconds,
                                   struct error *err)
 {
-    struct mysql_conn_params conn_params = conn_params_for(context);
+    struct mysql_conn_params conn_params =
+        mysql_conn_params_of(context, context->stats->on_standby);
     conn_params.timeout_seconds = timeout_seconds;
     return db_mysql_open(&conn_params, true, err);
 }
 
 static struct table_reader *open_reader(const struct source_context *context)
 {
-    struct mysql_conn_params conn_params = conn_params_for(context);
+    struct mysql_conn_params conn_params =
+        mysql_conn_params_of(context, context->stats->on_standby);
     return mysql_table_reader_new(context, &conn_params, NULL, NULL, NULL);
 }
 
