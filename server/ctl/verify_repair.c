@@ -85,20 +85,18 @@ static bool can_repair(const struct table_pair *p)
     return p->key_count > 0 && !p->other_key;
 }
 
-/* The scratch database gets the normalized key and the source's text of it, as two values. A key
- * with a NULL is no key of the source's. */
-bool repair_add_key(const struct verify *v, const struct table_pair *p,
-                    const struct verify_difference *d, struct error *err)
+/* The scratch database gets the normalized key and the source's text of it, as two values. Without
+ * a text, one is made from the normalized key. A key with a NULL is no key of the source's. */
+static bool store_key(const struct verify *v, const struct table_pair *p,
+                      const struct verify_difference *d, struct span text, struct error *err)
 {
-    if (!can_repair(p) || d->verdict == VERDICT_UNSETTLED || d->verdict == VERDICT_COLLISION)
-        return true;
     struct buf key = { 0 };
     struct span rest = buf_span(&d->candidate->key);
     bool has_no_null = true;
     tuple_add(&key, (struct db_value){ DB_VALUE_BYTES, rest });
     size_t data_start = tuple_begin(&key);
-    buf_add_span(&key, buf_span(&d->candidate->key_text[SOURCE]));
-    for (size_t i = 0; d->candidate->key_text[SOURCE].size == 0 && i < p->key_count; i++) {
+    buf_add_span(&key, text);
+    for (size_t i = 0; text.size == 0 && i < p->key_count; i++) {
         struct db_value value = tuple_take(&rest);
         has_no_null &= value.form != DB_VALUE_NULL;
         normalize_add_text_form(&key, &p->normalizers[i], SOURCE, value, 0);
@@ -108,6 +106,24 @@ bool repair_add_key(const struct verify *v, const struct table_pair *p,
                                                       d->rows[SOURCE] > 0, buf_span(&key), err);
     buf_free(&key);
     return good;
+}
+
+bool repair_add_key(const struct verify *v, const struct table_pair *p,
+                    const struct verify_difference *d, struct error *err)
+{
+    if (!can_repair(p) || d->verdict == VERDICT_UNSETTLED || d->verdict == VERDICT_COLLISION)
+        return true;
+    if (d->rows[SOURCE] <= 1)
+        return store_key(v, p, d, buf_span(&d->candidate->key_text[SOURCE]), err);
+    for (struct span rest = d->source_keys; rest.size > 0;) {
+        struct span text = rest;
+        for (size_t i = 0; i < p->key_count; i++)
+            tuple_take(&rest);
+        text.size -= rest.size;
+        if (!store_key(v, p, d, text, err))
+            return false;
+    }
+    return true;
 }
 
 struct repair_batch {

@@ -60,10 +60,11 @@ static bool has_columns_of(const struct db_table *table, const struct db_table *
     return table->def.column_count == model->def.column_count;
 }
 
+/* Whether the key of table has the same columns as that of p, in any order. */
 static bool has_key_of(const struct db_table *table, const struct table_pair *p)
 {
-    for (size_t i = 0; i < p->key_count && i < table->key.count; i++) {
-        if (db_table_column(table, p->columns[SOURCE][i]->name) != table->key.parts[i].column)
+    for (size_t i = 0; i < p->key_count; i++) {
+        if (!db_key_has(&table->key, db_table_column(table, p->columns[SOURCE][i]->name)))
             return false;
     }
     return table->key.count == p->key_count;
@@ -108,7 +109,7 @@ static bool search_table(const struct db_table *table, const struct table_pair *
         .key_count = p->key_count,
     };
     for (size_t i = 0; i < p->key_count; i++) {
-        shard.columns[SOURCE][i] = table->key.parts[i].column;
+        shard.columns[SOURCE][i] = db_table_column(table, p->columns[SOURCE][i]->name);
         shard.normalizers[i] = normalizer_for(p->conns, shard.columns[SOURCE][i],
                                               p->columns[TARGET][i], p->normalizers[i].options);
     }

@@ -24,6 +24,7 @@ struct recheck_entry {
     struct observation observed[ROLES];
     const struct table_pair **shards; /* of the source, that have the key */
     size_t shard_count;
+    struct buf source_keys; /* see struct verify_difference */
 };
 
 struct recheck_batch {
@@ -61,6 +62,10 @@ static bool observe_row(void *batch, const struct db_value *cells, struct error 
         entry->shards =
             xrealloc(entry->shards, entry->shard_count + 1, sizeof(struct table_pair *));
         entry->shards[entry->shard_count++] = b->shard;
+    }
+    if (b->role == SOURCE && !b->pair->other_key) {
+        for (size_t i = 0; i < b->pair->key_count; i++)
+            tuple_add(&entry->source_keys, cells[i]);
     }
     struct observation *s = &entry->observed[b->role];
     s->rows++;
@@ -239,7 +244,8 @@ static bool report_verdict(const struct recheck_batch *b, const struct recheck_e
                                        entry->shards,
                                        entry->shard_count,
                                        { buf_span(&source->values), buf_span(&target->values) },
-                                       (const void *)entry->candidate.mismatches.data };
+                                       (const void *)entry->candidate.mismatches.data,
+                                       buf_span(&entry->source_keys) };
     uint64_t rows = 1;
     if (verdict == VERDICT_MISSING)
         rows = source->rows - target->rows;
@@ -292,6 +298,7 @@ static void clear_batch(struct recheck_batch *b)
     for (struct recheck_entry *entry = b->entries; entry < b->entries + b->count; entry++) {
         recheck_candidate_free(&entry->candidate);
         free(entry->shards);
+        buf_free(&entry->source_keys);
         for (enum verify_role role = SOURCE; role < ROLES; role++) {
             free(entry->observed[role].digests);
             buf_free(&entry->observed[role].values);
@@ -346,6 +353,22 @@ bool recheck_candidates(const struct recheck *recheck, struct error *err)
     return good;
 }
 
+/* Sets the shard of each of the b->count keys. Of several entries with one normalized key,
+ * observe_row updates only one. */
+static void set_locations(const struct recheck_batch *b, struct key_location *keys)
+{
+    struct map found = { 0 };
+    for (struct recheck_entry *entry = b->entries; entry < b->entries + b->count; entry++) {
+        if (entry->shard_count > 0)
+            map_put(&found, buf_span(&entry->candidate.key), entry);
+    }
+    for (size_t i = 0; i < b->count; i++) {
+        const struct recheck_entry *entry = map_get(&found, buf_span(&keys[i].candidate.key));
+        keys[i].shard = entry ? entry->shards[0] : NULL;
+    }
+    map_clear(&found, NULL);
+}
+
 bool recheck_locate_keys(const struct table_pair *p, struct key_location *keys, size_t count,
                          struct error *err)
 {
@@ -357,10 +380,10 @@ bool recheck_locate_keys(const struct table_pair *p, struct key_location *keys, 
         for (size_t i = 0; i < b.count; i++)
             b.entries[i] = (struct recheck_entry){ .candidate = keys[i].candidate };
         good = read_side(&b, SOURCE, err);
+        set_locations(&b, keys);
         for (size_t i = 0; i < b.count; i++) {
-            struct recheck_entry *entry = &b.entries[i];
-            keys[i].shard = entry->shard_count > 0 ? entry->shards[0] : NULL;
-            free(entry->shards);
+            free(b.entries[i].shards);
+            buf_free(&b.entries[i].source_keys);
         }
     }
     free(b.entries);

@@ -23,6 +23,9 @@ struct verify_difference {
      * which is not 0 if it differs. */
     struct span values[ROLES];
     const uint64_t *mismatches;
+    /* The key of each source row as it was read, tuple after tuple. Keys that differ there, such as
+     * by trailing blanks, may have one normalized key. Empty unless the key is the table's own. */
+    struct span source_keys;
 };
 
 struct recheck {
@@ -45,6 +48,6 @@ struct key_location {
     const struct table_pair *shard;     /* the first that has the key, or NULL */
 };
 
-/* Finds in which of p's shards each key is now. */
+/* Finds in which of p's shards each key is now. A normalized key may be given several times. */
 MUST_CHECK bool recheck_locate_keys(const struct table_pair *p, struct key_location *keys,
                                     size_t count, struct error *err);

@@ -79,7 +79,7 @@ static bool apply_key_option(struct table_pair *p, const struct mapping *mapping
             good = error_set(err, "--key names %s twice", names[i]);
         else
             db_key_add(&source->key, c, false);
-        p->other_key |= count == own.count && c != own.parts[i].column;
+        p->other_key |= !db_key_has(&own, c);
     }
     db_key_clear(&own);
     return good;
@@ -182,7 +182,7 @@ static bool align_columns(const struct table_pair *first, struct table_pair *sha
     if (shard->count != first->count || shard->key_count != first->key_count)
         return false;
     for (size_t i = 0; i < first->count; i++) {
-        size_t found = i, end = i < first->key_count ? i + 1 : first->count;
+        size_t found = i, end = i < first->key_count ? first->key_count : first->count;
         while (found < end && !is_same_column(&first->normalizers[i], &shard->normalizers[found]))
             found++;
         if (found == end)

@@ -370,14 +370,16 @@ subtest 'a repair' => sub {
     $db->sql(map { $row->('COPY.R', @$_) } [ 1.5, 1 ], [ 2.5, 0 ], [ 4.5, 1 ]);
     my $canald = follow($db);
     my $client = $canald->client;
-    my $result = $canald->ctl(qw(verify example APP.R --settle 0 --repair --map APP.R=COPY.R --target),
-        'odbc:' . $db->connection_string);
-    my $changes = changes_to_end($db, $canald, $client);
-    is_deeply(
-        [ sort map { join ' ', $_->{type}, ($_->{after} // $_->{before})->@{qw(N K D)} } @$changes ],
-        [ map { "$_ \0ÿ 33-04-03" } 'DELETE 4.5', 'INSERT 2.5', 'INSERT 3.5' ],
-        'sends the rows of its keys, spelt as in the redo log'
-    ) or diag $result->@{qw(out err)};
+    my @verify = qw(verify example APP.R --settle 0 --repair --map APP.R=COPY.R --target);
+    for my $option ([], map { [ '--key', "APP.R=$_" ] } 'K,D,N', 'N,K,D') {
+        my $result  = $canald->ctl(@verify, 'odbc:' . $db->connection_string, @$option);
+        my $changes = changes_to_end($db, $canald, $client);
+        is_deeply(
+            [ sort map { join ' ', $_->{type}, ($_->{after} // $_->{before})->@{qw(N K D)} } @$changes ],
+            [ map { "$_ \0ÿ 33-04-03" } 'DELETE 4.5', 'INSERT 2.5', 'INSERT 3.5' ],
+            join ' ', 'sends the rows of its keys, spelt as in the redo log', @$option
+        ) or diag $result->@{qw(out err)};
+    }
 };
 
 subtest 'undo that is too old' => sub {

@@ -226,6 +226,49 @@ subtest 'a key that another shard gets during its repair' => sub {
     is("@own[-2, -1]", 'DELETE orders_0 700 INSERT orders_1 700', 'is sent again');
 };
 
+subtest 'the columns of a key in another order' => sub {
+    my $copy = copy_in('mysql', $db);
+    $db->sql(<<~'END');
+        CREATE TABLE item_0 (id INT, part INT, PRIMARY KEY (id, part));
+        CREATE TABLE item_1 (id INT, part INT, PRIMARY KEY (part, id));
+        SET sql_log_bin = 0;
+        INSERT INTO item_0 VALUES (1, 10);
+        INSERT INTO item_1 VALUES (2, 20);
+        SET sql_log_bin = 1
+        END
+    $copy->{sql}->('CREATE TABLE item LIKE shop.item_0; INSERT INTO item VALUES (2, 20), (3, 30)');
+    my $repair = sub (@arguments) {
+        my ($changes) = repaired(start_verify($canald, $copy, qw(--looks 0 --repair), @arguments));
+        return [ sort grep { /item/ } @$changes ];
+    };
+    my @expected = ('DELETE item_0 3', 'INSERT item_0 1');
+    my @first    = qw(shop.item_0 --map shop.item_0=item);
+    is_deeply($repair->(@first),                                 \@expected, 'are spared in a shard');
+    is_deeply($repair->(@first, '--key', 'shop.item_0=part,id'), \@expected, 'may be given by --key');
+    is_deeply($repair->(qw(shop.item_* --map shop.item_*=item)), \@expected, 'are one key of two shards');
+};
+
+subtest 'rows whose keys are one key for the copy' => sub {
+    my $copy = copy_in('mysql', $db);
+    $db->sql(<<~'END');
+        CREATE TABLE word_0 (id VARCHAR(5) COLLATE utf8mb4_nopad_bin PRIMARY KEY);
+        CREATE TABLE word_1 LIKE word_0;
+        SET sql_log_bin = 0;
+        INSERT INTO word_1 VALUES ('a'), ('a '), ('a  '), ('b');
+        SET sql_log_bin = 1
+        END
+    $copy->{sql}->('CREATE TABLE word (id CHAR(5))');
+    for my $tables (qw(shop.word_1 shop.word_*)) {
+        my ($changes) =
+            repaired(start_verify($canald, $copy, $tables, '--map', "$tables=word", qw(--looks 0 --repair)));
+        is_deeply(
+            [ sort grep { /word/ } @$changes ],
+            [ map { "INSERT word_1 $_" } 'a', 'a ', 'a  ', 'b' ],
+            "are all sent again from $tables"
+        );
+    }
+};
+
 subtest 'tables that are no shards of one another' => sub {
     my $copy = merged_copy('mysql');
     $db->sql('CREATE TABLE orders_9 (id INT PRIMARY KEY, n INT)');
