@@ -183,13 +183,13 @@ static bool read_keys(struct dm8_session *s, struct dm8_selection q, struct dm8_
 struct dm8_highest_key_search {
     struct dm8_select_plan *plan;
     struct dm8_session *session;
-    struct dm8_selection unread;
+    struct dm8_selection remaining; /* the rows that have not been read yet */
 };
 
 static bool find_highest_key(void *search, struct span up_to, struct buf *key, struct error *err)
 {
     const struct dm8_highest_key_search *s = search;
-    struct dm8_selection q = s->unread;
+    struct dm8_selection q = s->remaining;
     q.up_to = up_to;
     q.descending = true;
     q.limit = 1;
