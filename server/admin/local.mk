@@ -3,7 +3,6 @@ libserver_a_SOURCES += \
     server/admin/backlog.c server/admin/backlog.h \
     server/admin/cmd.h \
     server/admin/cmd_check.c \
-    server/admin/cmd_column_records.c \
     server/admin/cmd_position.c \
     server/admin/cmd_reload.c \
     server/admin/cmd_schema.c \

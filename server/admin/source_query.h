@@ -13,7 +13,7 @@ struct source_query {
     const struct server_settings *server;
 
     /* For source_query_check only. */
-    struct span column_records; /* from column_filter_records_export, or empty */
+    struct span column_records; /* from history_copy_export_filters, or empty */
     struct history *history;    /* the schema history at stored->cursor, or NULL */
     bool cursor_unknown;        /* a cursor may be stored although stored->cursor is NULL */
 };

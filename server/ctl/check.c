@@ -9,9 +9,8 @@
 #include "ctl/offline.h"
 #include "ctl/print.h"
 #include "schema/column_filter.h"
-#include "state/column_filter_records.h"
-#include "state/cursor_history.h"
 #include "state/file.h"
+#include "state/history_copy.h"
 
 enum {
     VERDICT_WIDTH = 9
@@ -60,11 +59,11 @@ static void read_cursor(struct offline_instance *offline, struct buf *column_rec
         offline->query.cursor_unknown = !offline->query.server->zk_servers;
     }
     if (offline->state && column_filter_is_set(&offline->settings->filter) &&
-        !column_filter_records_export(state_get_instance(offline->state, offline->settings->name),
-                                      column_records, &err))
+        !history_copy_export_filters(state_get_instance(offline->state, offline->settings->name),
+                                     column_records, &err))
         print_note("the former names of columns are not known: %s", err.cause);
     if (offline->state)
-        offline->query.history = cursor_history_read(
+        offline->query.history = history_copy_at_cursor(
             state_get_instance(offline->state, offline->settings->name), &offline->stored);
     offline_unlock(offline);
 }

@@ -41,9 +41,9 @@ json_t *ctl_request_new(const struct ctl_arguments *a);
 /* Parses text as DATABASE.TABLE into two members of object: database_key and "table". */
 MUST_CHECK bool ctl_parse_table(json_t *object, const char *database_key, const char *text,
                                 struct error *err);
-/* Parses text, the value of --option, as a number from 1 to max. */
-MUST_CHECK bool ctl_parse_number(const char *option, const char *text, int64_t max, int64_t *out,
-                                 struct error *err);
+/* Parses text, the value of --option, as a number from min to max. min is not negative. */
+MUST_CHECK bool ctl_parse_number(const char *option, const char *text, int64_t min, int64_t max,
+                                 int64_t *out, struct error *err);
 
 /* Appends a summary of snapshot, such as "3 running: shop.orders, 2000 rows sent, about 40%". */
 void ctl_snapshot_add_summary(struct buf *text, const json_t *snapshot);

@@ -4,7 +4,6 @@ canalctl_SOURCES += \
     server/ctl/control_client.c server/ctl/control_client.h \
     server/ctl/main.c \
     server/ctl/offline.c server/ctl/offline.h \
-    server/ctl/parse_time.c server/ctl/parse_time.h \
     server/ctl/pause.c \
     server/ctl/print.c server/ctl/print.h \
     server/ctl/reload.c \

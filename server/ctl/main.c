@@ -133,13 +133,13 @@ json_t *ctl_request_new(const struct ctl_arguments *a)
     return control_pack("{ss so}", "command", a->command, "instance", control_text(a->instance));
 }
 
-bool ctl_parse_number(const char *option, const char *text, int64_t max, int64_t *out,
+bool ctl_parse_number(const char *option, const char *text, int64_t min, int64_t max, int64_t *out,
                       struct error *err)
 {
     uint64_t number;
-    if (!number_parse(span_of(text), &number) || number == 0 || number > (uint64_t)max)
-        return error_set(err, "--%s takes a whole number from 1 to %lld, not \"%s\"", option,
-                         (long long)max, text);
+    if (!number_parse(span_of(text), &number) || number < (uint64_t)min || number > (uint64_t)max)
+        return error_set(err, "--%s takes a whole number from %lld to %lld, not \"%s\"", option,
+                         (long long)min, (long long)max, text);
     *out = (int64_t)number;
     return true;
 }

@@ -203,7 +203,7 @@ static bool add_start_action(json_t *request, const struct ctl_arguments *a, str
     int64_t rate = -1;
     if (a->id || a->pause || a->resume || a->cancel)
         return error_set(err, "--id, --pause, --resume and --cancel take no TABLE");
-    if (a->rate && !ctl_parse_number("rate", a->rate, INT32_MAX, &rate, err))
+    if (a->rate && !ctl_parse_number("rate", a->rate, 1, INT32_MAX, &rate, err))
         return false;
     control_set(request, "action", control_text("start"));
     control_set(request, "where", control_text(a->where));
@@ -226,7 +226,7 @@ static bool add_control_action(json_t *request, const struct ctl_arguments *a, i
         return error_set(err, "--where, --create and --rate need a TABLE");
     if (!!a->pause + !!a->resume + !!a->cancel > 1)
         return error_set(err, "give only one of --pause, --resume and --cancel");
-    if (a->id && !ctl_parse_number("id", a->id, INT64_MAX, id, err))
+    if (a->id && !ctl_parse_number("id", a->id, 1, INT64_MAX, id, err))
         return false;
     const char *action = a->pause ? "pause" : a->resume ? "resume" : a->cancel ? "cancel" : "list";
     control_set(request, "action", control_text(action));

@@ -589,7 +589,7 @@ int ctl_status(const struct ctl_arguments *a)
 {
     struct error err;
     int64_t stall = -1;
-    if (a->stall && !ctl_parse_number("stall", a->stall, INT32_MAX, &stall, &err))
+    if (a->stall && !ctl_parse_number("stall", a->stall, 1, INT32_MAX, &stall, &err))
         return print_fail(EX_USAGE, &err);
     json_t *request = ctl_request_new(a);
     control_set(request, "stall_ms", control_count(stall * 1000));

@@ -105,7 +105,7 @@ int ctl_tail(const struct ctl_arguments *a)
 {
     struct error err;
     struct tail_printer t = { .left = INT64_MAX };
-    if (a->count && !ctl_parse_number("count", a->count, INT64_MAX, &t.left, &err))
+    if (a->count && !ctl_parse_number("count", a->count, 1, INT64_MAX, &t.left, &err))
         return print_fail(EX_USAGE, &err);
     if (a->transactions && print_is_json()) {
         error_set(&err, "flat JSON has no form for --transactions");

@@ -11,7 +11,7 @@
 #include "instance/sources.h"
 #include "snapshot/where.h"
 #include "source/table_reader.h"
-#include "state/column_filter_records.h"
+#include "state/history_copy.h"
 
 struct verify_command {
     struct verify_options options;
@@ -121,8 +121,8 @@ static int load_column_records(struct verify_command *cmd, struct history *h, st
     } else if (control.absent && !config_server(offline->config)->zk_servers &&
                access(offline->state_dir, F_OK) == 0 &&
                (status = offline_lock(offline, err)) == EX_OK) {
-        if (!column_filter_records_load(state_get_instance(offline->state, offline->settings->name),
-                                        h, err))
+        if (!history_copy_load_filters(state_get_instance(offline->state, offline->settings->name),
+                                       h, err))
             status = EX_IOERR;
         offline_unlock(offline);
     }

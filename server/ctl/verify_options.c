@@ -5,6 +5,7 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "ctl/command.h"
 #include "ctl/print.h"
 
 #define PASSWORD_VARIABLE "CANALD_TARGET_PASSWORD"
@@ -77,17 +78,6 @@ struct given_options {
     const char *password_file, *depth;
     bool target, sample;
 };
-
-static bool parse_number(const char *option, uint64_t min, uint64_t max, int64_t *out,
-                         struct error *err)
-{
-    uint64_t number;
-    if (!number_parse(span_of(optarg), &number) || number < min || number > max)
-        return error_set(err, "--%s takes a whole number from %llu to %llu, not \"%s\"", option,
-                         (unsigned long long)min, (unsigned long long)max, optarg);
-    *out = (int64_t)number;
-    return true;
-}
 
 static bool parse_seconds(const char *option, int64_t *ms, struct error *err)
 {
@@ -178,7 +168,7 @@ static bool apply_option(struct verify_options *o, struct given_options *g, int 
         return set_target(o, g, err);
     case 's':
         g->sample = true;
-        return parse_number("sample", 1, MAX_SAMPLE, &o->sample, err);
+        return ctl_parse_number("sample", optarg, 1, MAX_SAMPLE, &o->sample, err);
     case 'm':
         return mapping_add(&o->mapping, optarg, err);
     case 'M':
@@ -190,17 +180,17 @@ static bool apply_option(struct verify_options *o, struct given_options *g, int 
     case 'X':
         return set_condition("target-where", &o->target_where, err);
     case 'l':
-        return parse_number("looks", 0, MAX_RECHECKS, &o->rechecks, err);
+        return ctl_parse_number("looks", optarg, 0, MAX_RECHECKS, &o->rechecks, err);
     case 'S':
         return parse_seconds("settle", &o->settle_ms, err);
     case 'w':
         return parse_seconds("wait", &o->wait_ms, err);
     case 'T':
-        return parse_number("timeout", 1, MAX_SECONDS, &o->timeout_seconds, err);
+        return ctl_parse_number("timeout", optarg, 1, MAX_SECONDS, &o->timeout_seconds, err);
     case 'L':
         o->max_listed = INT64_MAX;
         return strcmp(optarg, "all") == 0 ||
-               parse_number("list", 0, INT32_MAX, &o->max_listed, err);
+               ctl_parse_number("list", optarg, 0, INT32_MAX, &o->max_listed, err);
     case 'j':
         print_set_json();
         break;

@@ -1,9 +1,48 @@
 #include "db/db.h"
 
+#include <assert.h>
 #include <strings.h>
 
 #include "protocol/alloc.h"
 #include "schema/value.h"
+
+enum {
+    TUPLE_HEAD_BYTES = 5
+};
+
+size_t tuple_begin(struct buf *tuple)
+{
+    buf_reserve(tuple, TUPLE_HEAD_BYTES);
+    return tuple->size += TUPLE_HEAD_BYTES;
+}
+
+void tuple_end(struct buf *tuple, size_t data_start, enum db_value_form form)
+{
+    uint8_t *head = tuple->data + data_start - TUPLE_HEAD_BYTES;
+    size_t size = tuple->size - data_start;
+    head[0] = (uint8_t)form;
+    for (int i = TUPLE_HEAD_BYTES - 1; i > 0; i--, size >>= 8)
+        head[i] = (uint8_t)size;
+}
+
+void tuple_add(struct buf *tuple, struct db_value value)
+{
+    size_t data_start = tuple_begin(tuple);
+    buf_add_span(tuple, value.data);
+    tuple_end(tuple, data_start, value.form);
+}
+
+struct db_value tuple_take(struct span *tuple)
+{
+    assert(tuple->size >= TUPLE_HEAD_BYTES);
+    const uint8_t *head = tuple->data;
+    size_t size = 0;
+    for (int i = 1; i < TUPLE_HEAD_BYTES; i++)
+        size = size << 8 | head[i];
+    assert(size <= tuple->size - TUPLE_HEAD_BYTES);
+    *tuple = (struct span){ head + TUPLE_HEAD_BYTES + size, tuple->size - TUPLE_HEAD_BYTES - size };
+    return (struct db_value){ (enum db_value_form)head[0], { head + TUPLE_HEAD_BYTES, size } };
+}
 
 void db_close(struct db_conn *conn)
 {

@@ -33,11 +33,6 @@ void keyset_clear(struct keyset *k)
     k->count = 0;
 }
 
-void keyset_add_value(struct buf *key, struct span value)
-{
-    buf_add_counted(key, 4, value);
-}
-
 /* Reads a value for each part of k from *keys. Returns false if some are missing. */
 static bool read_key(const struct keyset *k, struct input *keys, struct span *values)
 {

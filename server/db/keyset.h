@@ -1,7 +1,7 @@
 /* keyset.h: the SQL that reads a table in ranges of a key, or finds rows by their keys.
  *
  * The server alone compares keys, so any collation will do. Here a key is the value of each part,
- * after its size in four bytes: see keyset_add_value and input_counted. Only the caller interprets
+ * after its size in four bytes: see buf_add_counted and input_counted. Only the caller interprets
  * the values. A snapshot stores such a key as its progress. */
 #pragma once
 
@@ -40,9 +40,6 @@ struct keyset {
 /* Copies the texts. Only MySQL's dialect takes a descending part. */
 void keyset_add_part(struct keyset *k, const char *name, const char *operand, bool descending);
 void keyset_clear(struct keyset *k);
-
-/* Appends the value of the next part to a key. */
-void keyset_add_value(struct buf *key, struct span value);
 
 /* Appends the conditions for the rows after the key `after`, up to and including the key up_to.
  * An empty key is no bound. The first condition is preceded by separator, such as " WHERE ". */

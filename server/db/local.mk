@@ -18,5 +18,4 @@ libserver_a_SOURCES += \
     server/db/odbc.c server/db/odbc.h \
     server/db/odbc_conn.c server/db/odbc_conn.h \
     server/db/odbc_driver.c server/db/odbc_driver.h \
-    server/db/odbc_query.h \
-    server/db/tuple.c server/db/tuple.h
+    server/db/odbc_query.h

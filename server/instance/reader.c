@@ -11,7 +11,7 @@
 #include "snapshot/snapshot.h"
 #include "source/missing_rows.h"
 #include "source/remedy.h"
-#include "state/column_filter_records.h"
+#include "state/history_copy.h"
 
 enum {
     FIRST_BACKOFF_MS = 100,
@@ -162,7 +162,7 @@ static bool open_source_at(struct reader *r, const struct state_row *stored, str
     r->context.filter = r->filter;
     r->context.history = history_new();
     if (r->setup.observed && column_filter_is_set(&settings->filter) &&
-        !column_filter_records_load(r->setup.observed, r->context.history, err))
+        !history_copy_load_filters(r->setup.observed, r->context.history, err))
         return false;
     if (r->setup.instance_state && !load_history(r, stored->cursor, err))
         return false;

@@ -208,7 +208,7 @@ struct source_ops {
      * unread changes is not known while the reader is not reading. */
     bool (*next_change_time)(const struct source_context *context, const char *position,
                              int64_t *time_ms, struct error *err);
-    /* Brings the field filters' records in context->history (state/column_filter_records.h) to the
+    /* Brings the field filters' records in context->history (state/history_copy.h) to the
      * end of the log. Fails with the fatal error that a name in those filters would cause.
      * By setting this, a source promises that run hides columns as schema/column_filter.h says. If
      * NULL, a configuration with a field filter is refused. */

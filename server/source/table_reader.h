@@ -61,7 +61,7 @@ struct table_reader_info {
 };
 
 /* A key is the text that entries have for each part of table_reader_info.key, in that order, each
- * after its size in four bytes: see keyset_add_value. */
+ * after its size in four bytes: see buf_add_counted. */
 struct table_reader_request {
     /* If set, the read may take any time, and when it is cancelled it frees the server at once. */
     struct cancel *cancel;

@@ -358,9 +358,8 @@ void ring_reopen(struct ring *r)
 struct ring_bounds ring_bounds(struct ring *r)
 {
     pthread_mutex_lock(&r->lock);
-    const struct ring_counters *written = r->closed ? &r->acked : &r->put;
-    struct ring_bounds bounds = { written->entries, r->acked.entries, written->bytes,
-                                  r->acked.bytes, r->full };
+    uint64_t written = r->closed ? r->acked.entries : r->put.entries;
+    struct ring_bounds bounds = { written, r->acked.entries, r->acked.bytes, r->full };
     pthread_mutex_unlock(&r->lock);
     return bounds;
 }

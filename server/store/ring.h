@@ -60,7 +60,7 @@ struct ring_counters {
 
 struct ring_bounds {
     uint64_t written, acked; /* equal in a closed ring */
-    uint64_t written_bytes, acked_bytes;
+    uint64_t acked_bytes;
     bool full; /* the writer waits for an acknowledgement */
 };
 

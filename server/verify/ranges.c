@@ -1,5 +1,6 @@
 #include "verify/ranges.h"
 
+#include "base/input.h"
 #include "base/number.h"
 #include "base/utf8.h"
 #include "db/dialect.h"
@@ -62,7 +63,7 @@ static struct buf keyset_keys(struct span tuple)
     while (tuple.size > 0) {
         struct span before = tuple;
         tuple_take(&tuple);
-        keyset_add_value(&keys, (struct span){ before.data, before.size - tuple.size });
+        buf_add_counted(&keys, 4, (struct span){ before.data, before.size - tuple.size });
     }
     return keys;
 }

@@ -1,6 +1,7 @@
 /* The SQL for ranges of a key and for lookups, in each dialect. */
 #include "db/keyset.h"
 
+#include "base/input.h"
 #include "t/unit/tap.h"
 
 static struct buf sql;
@@ -27,7 +28,7 @@ static struct buf keys_of(const char *values)
 {
     struct buf keys = { 0 };
     for (; *values; values++)
-        keyset_add_value(&keys, (struct span){ (const uint8_t *)values, 1 });
+        buf_add_counted(&keys, 4, (struct span){ (const uint8_t *)values, 1 });
     return keys;
 }
 

@@ -117,7 +117,7 @@ static struct span resume_key_of(struct dm8_select_fetch *r, const struct odbc_v
         r->text.size = 0;
         dm8_select_value_add_parameter(&r->text, &q->table->def.columns[q->order[i]],
                                        cells[q->order[i]].text);
-        keyset_add_value(&r->resume_key, buf_span(&r->text));
+        buf_add_counted(&r->resume_key, 4, buf_span(&r->text));
     }
     return buf_span(&r->resume_key);
 }

@@ -107,7 +107,7 @@ static bool on_sample_row(void *sample, const struct entry_value *row, struct sp
     (void)resume_key;
     struct dm8_key_sample *s = sample;
     for (size_t i = 0; i < s->key_count; i++)
-        keyset_add_value(&s->key, row[i].text);
+        buf_add_counted(&s->key, 4, row[i].text);
     return false;
 }
 

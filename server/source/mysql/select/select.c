@@ -77,7 +77,7 @@ static bool on_key_row(void *key, const struct span *cells, size_t count, struct
 {
     (void)err;
     for (size_t i = 0; i < count; i++)
-        keyset_add_value(key, cells[i]);
+        buf_add_counted(key, 4, cells[i]);
     return true;
 }
 
@@ -228,7 +228,7 @@ static bool on_row(void *arg, const struct span *cells, size_t count, struct err
     p->row_count++;
     select->result->next.size = 0;
     for (size_t i = 0; i < p->plan->key.count; i++)
-        keyset_add_value(&select->result->next, cells[p->plan->key_parts[i] - p->plan->columns]);
+        buf_add_counted(&select->result->next, 4, cells[p->plan->key_parts[i] - p->plan->columns]);
     return true;
 }
 
