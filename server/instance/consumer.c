@@ -277,6 +277,11 @@ bool consumer_filter_differs(const struct consumer *c, const char *filter)
     return !filter_is_invalid(c) && strcmp(resolve_filter(c, filter), c->filter) != 0;
 }
 
+bool consumer_filter_known_valid(const struct consumer *c, const char *filter)
+{
+    return !c->filter_unchecked && strcmp(filter, c->filter) == 0;
+}
+
 /* Clients of the former filter must not receive the new filter's changes unawares. */
 static void end_subscriptions(struct consumer *c)
 {

@@ -90,6 +90,8 @@ void consumer_wake(struct consumer *c);
 /* Whether subscribing with `filter` would replace another filter that is in force. A stored filter
  * that the reader could not compile is not in force. */
 bool consumer_filter_differs(const struct consumer *c, const char *filter);
+/* Whether `filter` is the one in force, and has been compiled since the consumer was made. */
+bool consumer_filter_known_valid(const struct consumer *c, const char *filter);
 /* filter must be valid. An empty one restores the configured filter. If the filter in force
  * changes, every outstanding batch and every other subscription is discarded, and reading starts
  * again at the cursor. */

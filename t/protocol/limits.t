@@ -204,6 +204,24 @@ subtest 'filters that are slow to compile' => sub {
     is($canald->finish, 0, 'the daemon stops without waiting for the compiler');
 };
 
+subtest 'slow filters on every thread' => sub {
+    my $canald = start_two();
+    my $long   = join ',', 'shop\.item', map { "shop\\.t$_\\d+" } 1 .. 100;
+    my $other  = $canald->client(destination => 'other', filter => $long);
+    my @slow   = map { $canald->client(subscribe => 0) } 1 .. 4;
+    $_->request('SUBSCRIPTION', filter => '[\x{100}-\x{10ffff}],' x 20_000) for @slow;
+    like((pop @slow)->read_ack->{error_message}, qr/not compiled within/, 'are refused');
+    is_deeply($other->subscribe($long), {}, 'the filter in force needs no thread');
+
+    my ($waiting, $leaving) = map { $canald->client(subscribe => 0) } 1 .. 2;
+    $_->request('SUBSCRIPTION', filter => $long) for $waiting, $leaving;
+    undef $leaving;
+    $canald->configure_server('canal.destinations' => 'other')->ctl('reload');
+    ok($waiting->read_ack->{error_code}, 'one that waits is refused when its instance is removed');
+    $canald->signal('TERM');
+    is($canald->finish, 0, 'the daemon stops');
+};
+
 subtest 'canald.limit.inflated.bytes' => sub {
     my $canald = start_two('canald.limit.inflated.bytes' => 100_000);
     $db->sql('SET GLOBAL log_bin_compress = ON');

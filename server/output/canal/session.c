@@ -482,7 +482,9 @@ static void handle_subscribe(struct canal_session *session, struct request *r)
     if (!c)
         return;
     session->compiled = true;
-    session->filter_check = filter_check_new(&consumer_settings(c)->filter, r->filter);
+    /* A client that reconnects must not depend on a free thread for the check. */
+    const char *to_check = consumer_filter_known_valid(c, r->filter) ? "" : r->filter;
+    session->filter_check = filter_check_new(&consumer_settings(c)->filter, to_check);
     start_waiting(session, r, SUBSCRIBE_WAIT_MS);
 }
 

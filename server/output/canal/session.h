@@ -67,7 +67,7 @@ enum session_result {
 
 /* packet is a frame without its length. With acks_only, anything else is left for later. */
 enum session_result session_take(struct canal_session *session, struct span packet, bool acks_only);
-/* For a frame that is left when the connection ends: takes an ack, and passes over a GET.
+/* For a frame that is left when the connection ends: takes an ack, and skips a GET.
  * Returns false for a frame that may change what the later ones mean. */
 bool session_take_leftover(struct canal_session *session, struct span packet);
 /* Answers the waiting request if it can be answered, or if its deadline has passed. */

@@ -21,7 +21,7 @@ enum {
     CLIENT_ID = 1001, /* that of canal's producers, under which ZooKeeper has the cursor */
     MAX_QUEUED = 32,
     BLOCKED_MS = 1000,   /* a shorter wait after a failure is taken for a reconnection */
-    LEASE_POLL_MS = 100, /* between two looks at a lease that has run out */
+    LEASE_POLL_MS = 100, /* between two checks of a lease that has run out */
     FRESH_RENEWALS = 2,  /* of the lease: the request for the first may be older than a fencing */
 };
 
@@ -105,12 +105,12 @@ static bool may_send(struct runner *r)
 {
     const struct leadership *leadership = consumer_leadership(r->consumer);
     pthread_mutex_lock(&r->lock);
-    bool wanted = !r->rewind;
+    bool rewind = r->rewind;
     pthread_mutex_unlock(&r->lock);
     if (!leadership)
-        return wanted;
+        return !rewind;
     int64_t lease_ms = *leadership->lease_ms;
-    return !awaits_renewal(r, lease_ms) && wanted && clock_ms() < lease_ms;
+    return !awaits_renewal(r, lease_ms) && !rewind && clock_ms() < lease_ms;
 }
 
 /* Steps the producer, and passes its report to the event loop. The encoder's refusal is passed only
@@ -164,9 +164,9 @@ static uint8_t *add_message(void *arg, const struct mq_envelope *to, size_t size
     struct runner *r = arg;
     for (int64_t due_ms = 0; !r->ops->has_room(r->producer, size); due_ms = step(r)) {
         pthread_mutex_lock(&r->lock);
-        bool wanted = wait_for_work(r, due_ms, false);
+        bool proceed = wait_for_work(r, due_ms, false);
         pthread_mutex_unlock(&r->lock);
-        if (!wanted)
+        if (!proceed)
             return NULL;
     }
     return r->ops->add(r->producer, to, size);
@@ -349,7 +349,7 @@ static bool is_removal(struct runner *r, const struct batch *batch,
     return view_next(&list, &bytes) && view_entry(bytes, &e) && mq_removes_rows(&e);
 }
 
-/* A reader of the topic that has applied a TRUNCATE passes over its repeats, so the rows that it
+/* A reader of the topic that has applied a TRUNCATE skips its repeats, so the rows that it
  * removed must never come again: the copies wait until the cursor before them is stored. */
 static bool may_send_removal(struct runner *r)
 {
