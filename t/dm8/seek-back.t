@@ -71,6 +71,27 @@ is_deeply(
     "a table that only the catalog showed, replay $_"
 ) for 1, 2;
 
+# The definitions as they are stored, with the ids of their columns, once row $id is acknowledged.
+sub stored_tables ($id) {
+    $client = $canald->client;
+    $db->sql(insert($id));
+    ids_through($client, $id);
+    $client->sync;
+    my $sql = q{SELECT hex(value) FROM record WHERE CAST(key AS TEXT) LIKE 'table %' ORDER BY key};
+    my $hex = run([ 'sqlite3', $canald->stop->state_dir . '/state.db', $sql ])->{out};
+    $client = $canald->start->client;
+    return $hex || die "no table is stored\n";
+}
+
+$db->sql('CREATE TABLE APP.R (ID INT, A INT, CONSTRAINT RK PRIMARY KEY (ID))');
+my $renamed = $db->lsn + 1;
+$db->sql(insert(-1), 'ALTER TABLE APP.R RENAME COLUMN A TO B', 'ALTER TABLE APP.R ADD A INT');
+my $read = stored_tables(-2);
+ask($canald, qw(seek example --yes --scn), $renamed);
+$canald->client->peek(1);
+ask($canald, qw(seek example --yes --end));
+is(stored_tables(-3), $read, 'a seek back and then to the end keeps the ids of the columns');
+
 cmp_ok(stored_steps(), '>', 1, 'the earlier definitions are stored');
 $db->sql('STANDIN SWITCH', insert(6));
 ids_through($client, 6);

@@ -43,6 +43,12 @@ static bool replay_catalog_read(void *archive, struct span key, struct span valu
     return true;
 }
 
+static bool ignore_record(void *archive, struct span key, struct span value)
+{
+    (void)archive, (void)key, (void)value;
+    return true;
+}
+
 /* Moves `tables` from match->position to `at`, by applying or undoing the DDL between them. */
 static bool move_to_position(struct dm8_session *s, const struct undo_log_match *match,
                              const struct dm8_position *at, struct dm8_schema *tables,
@@ -94,17 +100,22 @@ static bool use_match(struct dm8_session *s, const struct undo_log_match *match,
     return false;
 }
 
+static void inherit_ids(struct dm8_schema *tables, struct history *records)
+{
+    struct dm8_schema *former =
+        dm8_schema_load(records, dm8_schema_syntax(tables), &(struct error){ 0 });
+    if (former)
+        dm8_schema_inherit_ids(tables, former);
+    dm8_schema_free(former);
+}
+
 void dm8_rewind_inherit_ids(const struct history *history, struct dm8_schema *tables)
 {
     if (!undo_log_is_left(history))
         return;
     struct history *records = history_new();
     undo_log_copy_left(history, records);
-    struct dm8_schema *left =
-        dm8_schema_load(records, dm8_schema_syntax(tables), &(struct error){ 0 });
-    if (left)
-        dm8_schema_inherit_ids(tables, left);
-    dm8_schema_free(left);
+    inherit_ids(tables, records);
     history_free(records);
 }
 
@@ -115,17 +126,24 @@ bool dm8_rewind_schema(const struct source_context *context, struct dm8_session 
     if (!dm8_catalog_at(s, at, tables, &undid, err))
         return false;
     dm8_rewind_inherit_ids(context->history, tables);
-    if (!undid)
+    if (!undid && !undo_log_is_left(context->history))
         return true;
     struct buf target = { 0 };
     struct dm8_archive_span archive = { .session = s, .tables = tables, .target = at->scn };
     struct undo_log_match match = { 0 };
     dm8_position_format(at, &target);
-    struct undo_log_search search = { buf_text(&target), in_archive, reached, replay_catalog_read,
-                                      &archive };
+    struct undo_log_search search = { buf_text(&target), in_archive, reached,
+                                      undid ? replay_catalog_read : ignore_record, &archive };
     bool good = dm8_session_lsn(s, &archive.last, err) &&
-                undo_log_find(context->history, context->undo_log, &search, &match, err) &&
-                (match.kind == UNDO_MATCH_NONE || use_match(s, &match, at, tables, err));
+                undo_log_find(context->history, context->undo_log, &search, &match, err);
+    if (good && match.kind != UNDO_MATCH_NONE) {
+        /* If no DDL was undone, the catalog lacks only the column ids. After a seek back, the state
+         * that was left may lack ids that have been given since, but the match has them. */
+        if (undid)
+            good = use_match(s, &match, at, tables, err);
+        else
+            inherit_ids(tables, match.history);
+    }
     undo_log_match_clear(&match);
     buf_free(&target);
     return good;
