@@ -21,7 +21,7 @@
 #include "protocol/alloc.h"
 
 #define RANGE_KEY span_of("undo/range")
-#define LEFT_KEY span_of("undo/left")
+#define SAVED_KEY span_of("undo/left")
 
 enum {
     PAGE_STEPS = 512, /* that are in memory at a time */
@@ -157,9 +157,9 @@ bool undo_log_has_steps(const struct history *h)
     return r.first < r.end;
 }
 
-bool undo_log_is_left(const struct history *h)
+bool undo_log_has_saved_state(const struct history *h)
 {
-    return history_get(h, LEFT_KEY).data != NULL;
+    return history_get(h, SAVED_KEY).data != NULL;
 }
 
 static void step_add_head(struct buf *value, bool seek, struct span from, struct span to)
@@ -189,11 +189,11 @@ static bool step_load(const struct history *h, struct span key, struct undo_step
     return true;
 }
 
-void undo_log_copy_left(const struct history *h, struct history *to)
+void undo_log_copy_saved_state(const struct history *h, struct history *to)
 {
-    struct undo_step left;
-    if (step_load(h, LEFT_KEY, &left))
-        history_apply(to, left.before);
+    struct undo_step saved;
+    if (step_load(h, SAVED_KEY, &saved))
+        history_apply(to, saved.before);
 }
 
 /* A history's checksum is the exclusive or of its records'. */
@@ -264,39 +264,39 @@ void undo_log_begin(struct history *h, const char *position)
 
 void undo_log_leave(struct history *h, const char *position)
 {
-    struct buf left = { 0 };
-    step_add_head(&left, true, span_of(position), span_of(""));
-    struct undo_collector all = collect_all(h, &left);
+    struct buf saved = { 0 };
+    step_add_head(&saved, true, span_of(position), span_of(""));
+    struct undo_collector all = collect_all(h, &saved);
     if (all.count > 0 && position) {
         struct undo_range r;
         if (!range_load(h, &r) || r.checksum != all.checksum)
             range_cut(&r, r.end, position);
         range_store(h, &r);
-        history_put(h, LEFT_KEY, buf_span(&left));
-    } else if (!undo_log_is_left(h)) {
+        history_put(h, SAVED_KEY, buf_span(&saved));
+    } else if (!undo_log_has_saved_state(h)) {
         undo_log_forget(h);
     }
-    buf_free(&left);
+    buf_free(&saved);
     history_reset(h);
 }
 
 void undo_log_forget(struct history *h)
 {
     struct undo_range r;
-    history_drop(h, LEFT_KEY);
+    history_drop(h, SAVED_KEY);
     if (!range_load(h, &r))
         return;
     range_cut(&r, r.end, NULL);
     range_store(h, &r);
 }
 
-/* Of all the records that a seek left, the step needs only those that differ now. */
-static void add_seek(struct history *h, const struct undo_step *left, struct span to,
+/* Of all the records that a seek saved, the step needs only those that differ now. */
+static void add_seek(struct history *h, const struct undo_step *saved, struct span to,
                      struct buf *step)
 {
     struct history *before = history_new();
-    history_apply(before, left->before);
-    step_add_head(step, true, span_of(left->from), to);
+    history_apply(before, saved->before);
+    step_add_head(step, true, span_of(saved->from), to);
     history_each(before, span_of(""), collect_if_replaced,
                  &(struct undo_collector){ .other = h, .values = step });
     history_each(h, span_of(""), collect_if_new,
@@ -307,16 +307,16 @@ static void add_seek(struct history *h, const struct undo_step *left, struct spa
 void undo_log_commit(struct history *h, struct span from, struct span to, struct buf *changes)
 {
     struct undo_range r;
-    struct undo_step left;
+    struct undo_step saved;
     struct step_key key;
     struct buf step = { 0 };
     range_load(h, &r);
     if (!r.since) {
         r.since = text_copy(to);
         r.checksum = collect_all(h, NULL).checksum;
-    } else if (step_load(h, LEFT_KEY, &left)) {
-        add_seek(h, &left, to, &step);
-        history_drop(h, LEFT_KEY);
+    } else if (step_load(h, SAVED_KEY, &saved)) {
+        add_seek(h, &saved, to, &step);
+        history_drop(h, SAVED_KEY);
         r.checksum = collect_all(h, NULL).checksum;
     } else {
         struct undo_collector replaced = { .other = h, .values = &step };
@@ -431,17 +431,17 @@ static void visit_values(const struct undo_log_search *search, struct span value
     }
 }
 
-/* Visits what was replaced after the target. left is the step that ends the newest segment, and
+/* Visits what was replaced after the target. saved is the step that ends the newest segment, and
  * NULL for any other. */
 static void visit_segment(struct steps *steps, const struct segment *s,
-                          const struct undo_step *left, const struct undo_log_search *search)
+                          const struct undo_step *saved, const struct undo_log_search *search)
 {
     struct undo_step step;
     if (search->reached(search->arg, search->target, NULL, s->finish) ||
         !search->in_log(search->arg, s->finish))
         return;
-    if (left)
-        visit_values(search, left->before);
+    if (saved)
+        visit_values(search, saved->before);
     else if (steps_get(steps, s->end, &step))
         visit_values(search, step.before);
     for (uint64_t n = s->end; n > s->first && steps_get(steps, n - 1, &step) &&
@@ -477,22 +477,22 @@ bool undo_log_find(const struct history *h, struct undo_log_store store,
                    const struct undo_log_search *search, struct undo_log_match *out,
                    struct error *err)
 {
-    struct undo_step left;
+    struct undo_step saved;
     struct undo_range r;
     *out = (struct undo_log_match){ 0 };
-    if (!store.load || !step_load(h, LEFT_KEY, &left))
+    if (!store.load || !step_load(h, SAVED_KEY, &saved))
         return true;
     range_load(h, &r);
     struct steps steps = { .store = store, .err = err };
     size_t count;
-    struct segment *segments = list_segments(&steps, &r, left.from, &count), best = { 0 };
+    struct segment *segments = list_segments(&steps, &r, saved.from, &count), best = { 0 };
     for (size_t i = 0; i < count && out->kind != UNDO_MATCH_EXACT; i++)
         choose_better_segment(search, &segments[i], &best, out);
     if (out->kind != UNDO_MATCH_NONE) {
         for (size_t i = count; i-- > 0;)
-            visit_segment(&steps, &segments[i], i == 0 ? &left : NULL, search);
+            visit_segment(&steps, &segments[i], i == 0 ? &saved : NULL, search);
         out->history = history_new();
-        history_apply(out->history, left.before);
+        history_apply(out->history, saved.before);
         rewind_to(&steps, r.end, &best, search, out);
     }
     for (size_t i = 0; i < count; i++) {

@@ -24,10 +24,11 @@ struct undo_log_store {
 };
 
 bool undo_log_has_steps(const struct history *h);
-/* Whether undo_log_leave has kept a state, which no commit has followed yet. */
-bool undo_log_is_left(const struct history *h);
-/* Adds the records of that state to another history. */
-void undo_log_copy_left(const struct history *h, struct history *to);
+/* Whether h holds the records that undo_log_leave has saved. It does from that call until the next
+ * commit. */
+bool undo_log_has_saved_state(const struct history *h);
+/* Adds those saved records to another history. */
+void undo_log_copy_saved_state(const struct history *h, struct history *to);
 
 /* Begins the log for a history at position that was stored without one. The changes are pending. */
 void undo_log_begin(struct history *h, const char *position);

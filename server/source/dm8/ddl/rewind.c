@@ -111,10 +111,10 @@ static void inherit_ids(struct dm8_schema *tables, struct history *records)
 
 void dm8_rewind_inherit_ids(const struct history *history, struct dm8_schema *tables)
 {
-    if (!undo_log_is_left(history))
+    if (!undo_log_has_saved_state(history))
         return;
     struct history *records = history_new();
-    undo_log_copy_left(history, records);
+    undo_log_copy_saved_state(history, records);
     inherit_ids(tables, records);
     history_free(records);
 }
@@ -126,7 +126,7 @@ bool dm8_rewind_schema(const struct source_context *context, struct dm8_session 
     if (!dm8_catalog_at(s, at, tables, &undid, err))
         return false;
     dm8_rewind_inherit_ids(context->history, tables);
-    if (!undid && !undo_log_is_left(context->history))
+    if (!undid && !undo_log_has_saved_state(context->history))
         return true;
     struct buf target = { 0 };
     struct dm8_archive_span archive = { .session = s, .tables = tables, .target = at->scn };

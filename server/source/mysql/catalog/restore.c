@@ -385,7 +385,7 @@ static void keep_catalog_tables(const struct restore_search *search,
     struct restore_merge m = { search->binlog.server, history_new(), h, false };
     bool forwards = is_usable(search, match) && match->kind == UNDO_MATCH_EARLIER;
     if (!forwards || search->hides_columns)
-        undo_log_copy_left(h, m.from);
+        undo_log_copy_saved_state(h, m.from);
     inherit_ids(m.server, forwards ? match->history : m.from, h);
     if (search->hides_columns) {
         history_copy(h, COLUMN_FILTER_PREFIX, m.from);
@@ -444,7 +444,7 @@ bool mysql_history_restore(const struct source_context *context, struct mysql_se
                            const struct mysql_position *at, const struct binlog_pos *end,
                            struct error *err)
 {
-    if (!undo_log_is_left(context->history))
+    if (!undo_log_has_saved_state(context->history))
         return true;
     struct restore_search search = { .hides_columns =
                                          column_filter_is_set(&context->settings->filter),
