@@ -321,7 +321,7 @@ static bool request_skip(struct reader *r, struct reader_command *command, struc
     missing_rows_request_skip(m, changes);
     buf_add_text(&command->text, m->cause);
     for (struct map_walk w = { 0 }; map_next(&m->tables, &w);)
-        packed_name_add(&command->tables, table_name_in_key(w.key));
+        name_list_add_table(&command->tables, table_name_in_key(w.key));
     command->unnamed = m->unnamed;
     missing_rows_clear(m);
     return true;

@@ -29,7 +29,7 @@ static inline bool name_list_next(struct input *list, const char **name)
     return list->left > 0 && input_skip(list, strnlen(*name, list->left) + 1);
 }
 
-static inline void packed_name_add(struct buf *list, struct table_name name)
+static inline void name_list_add_table(struct buf *list, struct table_name name)
 {
     name_list_add(list, name.schema);
     name_list_add(list, name.table);

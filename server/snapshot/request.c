@@ -54,7 +54,7 @@ bool counted_part_text(struct input *parts, char *text, size_t size)
 
 void snapshot_request_add_table(struct snapshot_request *request, const struct listed_table *table)
 {
-    packed_name_add(&request->tables, table->name);
+    name_list_add_table(&request->tables, table->name);
     buf_add_le(&request->tables, 8, table->estimate);
 }
 

@@ -132,7 +132,7 @@ void snapshot_task_list(struct snapshot_task *task)
     for (struct input c = input_over(buf_span(&task->request.tables));
          snapshot_request_next_table(&c, &table);) {
         task->value.size = 0;
-        packed_name_add(&task->value, table.name);
+        name_list_add_table(&task->value, table.name);
         struct snapshot_table *t = map_get(&by_name, buf_span(&task->value));
         t = t ? t : find_or_add_table(task, buf_span(&task->value));
         t->estimate = task->request.kind == SNAPSHOT_KIND_REPAIR ? 0 : table.estimate;
@@ -271,7 +271,7 @@ static void add_successor(struct snapshot_task *task, struct table_name name)
     if (!confused)
         return;
     task->value.size = 0;
-    packed_name_add(&task->value, name);
+    name_list_add_table(&task->value, name);
     size_t size = task->value.size;
     while (map_get(&task->by_requested_name, buf_span(&task->value)))
         buf_add_byte(&task->value, '+');
@@ -292,11 +292,11 @@ void snapshot_task_rename(struct snapshot_task *task, struct table_name from, st
             if (t->other_name.size == 0)
                 buf_add_span(&t->other_name, buf_span(&t->name));
             t->name.size = 0;
-            packed_name_add(&t->name, to);
+            name_list_add_table(&t->name, to);
             save_table(task, t);
         } else if (is_name(&t->name, from) || is_name(&t->other_name, from)) {
             t->other_name.size = 0;
-            packed_name_add(&t->other_name, to);
+            name_list_add_table(&t->other_name, to);
             save_table(task, t);
         } else if (is_name(&t->name, to) && snapshot_table_begun(t)) {
             snapshot_task_restart_table(task);

@@ -14,11 +14,6 @@
 #include "protocol/alloc.h"
 #include "schema/value.h"
 
-static bool is_float(const struct column *c)
-{
-    return type_is_float(&c->type);
-}
-
 static bool is_date(const struct column *c)
 {
     return value_domain(&c->type) == DOMAIN_DATETIME || value_domain(&c->type) == DOMAIN_INSTANT;
@@ -30,7 +25,7 @@ enum odbc_column dm8_select_value_type(const struct column *c)
         return type_is_bytes(&c->type) ? ODBC_BLOB : ODBC_CLOB;
     if (type_is_bytes(&c->type))
         return ODBC_BYTES;
-    return is_float(c) ? ODBC_DOUBLE : ODBC_TEXT;
+    return type_is_float(&c->type) ? ODBC_DOUBLE : ODBC_TEXT;
 }
 
 /* Appends text without the trailing zeros of its fraction, and without the point if no digit is
@@ -99,7 +94,7 @@ void dm8_select_value_add(struct buf *text, const struct column *c, struct span 
     default:
         if (is_date(c))
             add_date(text, selected);
-        else if (is_float(c))
+        else if (type_is_float(&c->type))
             add_float(text, selected, c->type.kind == TYPE_FLOAT);
         else if (type_is_bytes(&c->type))
             utf8_add_binary(text, selected);
@@ -111,7 +106,7 @@ void dm8_select_value_add(struct buf *text, const struct column *c, struct span 
 void dm8_select_value_add_parameter(struct buf *parameter, const struct column *c,
                                     struct span selected)
 {
-    if (is_float(c))
+    if (type_is_float(&c->type))
         add_float(parameter, selected, false);
     else
         buf_add_span(parameter, selected);
@@ -143,7 +138,7 @@ bool dm8_select_value_add_printed(struct buf *text, const struct column *c, stru
         value_is_numeric(&c->type) ? end > copy && !*end && isfinite(number) : utf8_valid(printed);
     if (type_is_bytes(&c->type))
         good = hex_parse(&bytes, printed);
-    else if (is_float(c))
+    else if (type_is_float(&c->type))
         buf_add(&bytes, &number, sizeof number);
     else
         buf_add_span(&bytes, printed);

@@ -124,7 +124,7 @@ struct known_tables {
 
 static bool add_name(void *names, struct table_name name)
 {
-    packed_name_add(names, name);
+    name_list_add_table(names, name);
     return true;
 }
 

@@ -87,7 +87,7 @@ static void rename_table(struct dependency_update *update, size_t from, size_t t
 
 static bool list_table(void *names, struct table_name name)
 {
-    packed_name_add(names, name);
+    name_list_add_table(names, name);
     return true;
 }
 

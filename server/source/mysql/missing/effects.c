@@ -101,7 +101,7 @@ static bool add_changed(struct mysql_effects *e, struct table_name table, enum e
                         const char *cause, struct error *err)
 {
     const struct filter_settings *switches = &e->context->settings->filter;
-    packed_name_add(&e->changed, table);
+    name_list_add_table(&e->changed, table);
     if (filter_drops_rows(switches, event))
         return true;
     return missing_rows_add(&e->missing, e->context->filter, table, err, "%s.%s is changed by %s",
