@@ -126,8 +126,7 @@ static void start_loop(struct daemon *d)
     d->watchdog = xcheck(event_new(d->loop, -1, EV_PERSIST, on_watchdog, NULL));
     int64_t ms = notify_watchdog_ms();
     if (ms > 0)
-        event_add(d->watchdog,
-                  &(struct timeval){ .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
+        clock_set_timer(d->watchdog, ms);
 }
 
 /* Returns false, with d->status set, after logging why. Call stop in either case. */

@@ -12,10 +12,6 @@
 #include "base/log.h"
 #include "snapshot/request.h"
 
-enum {
-    STORED_POLL_MS = 5
-};
-
 struct position_command {
     struct command command;
     json_t *result; /* once the change is made */
@@ -43,23 +39,9 @@ static void await_stored(struct position_command *s, json_t *result)
 static bool answer_when_stored(struct command *cmd)
 {
     struct position_command *s = (struct position_command *)cmd;
-    struct state *state = cmd->context->daemon.state;
-    if (!command_still_leader(cmd, &s->err)) {
-        command_fail(cmd, EX_TEMPFAIL, &s->err);
-        json_decref(s->result);
-        return true;
-    }
-    if (!cmd->conn || state_has_stored(state, s->write_seq)) {
-        command_finish(cmd, s->result);
-        return true;
-    }
-    if (!state_failing(state, &s->err)) {
-        command_wake_in(cmd, STORED_POLL_MS);
+    if (!command_await_write(cmd, s->write_seq))
         return false;
-    }
-    error_prefix(&s->err, "the change is in force, but a restart would lose it");
-    command_fail(cmd, EX_IOERR, &s->err);
-    json_decref(s->result);
+    command_finish(cmd, s->result);
     return true;
 }
 

@@ -14,7 +14,6 @@
 #include "snapshot/where.h"
 
 enum {
-    STORED_POLL_MS = 5,
     NOTICE_MS = 20, /* for the reader to see a change of the queue before it is woken */
     PROGRESS_MS = 200,
     MAX_REPAIR_KEYS = 10000,
@@ -187,18 +186,12 @@ static void await_stored(struct snapshot_command *s, json_t *result)
 static bool answer_when_stored(struct command *cmd)
 {
     struct snapshot_command *s = (struct snapshot_command *)cmd;
-    struct state *state = cmd->context->daemon.state;
     struct reader *reader = instance_reader(cmd->instance);
     bool unnoticed = snapshot_queue_has_changes(reader_snapshot_queue(reader));
-    bool stored = state_has_stored(state, s->write_seq);
-    if (!command_still_leader(cmd, &s->err)) {
-        command_fail(cmd, EX_TEMPFAIL, &s->err);
-    } else if (!stored && state_failing(state, &s->err)) {
-        error_prefix(&s->err, "the change is in force, but a restart would lose it");
-        command_fail(cmd, EX_IOERR, &s->err);
-    }
-    if (cmd->conn && (!stored || (unnoticed && clock_ms() - s->changed_ms < NOTICE_MS))) {
-        command_wake_in(cmd, STORED_POLL_MS);
+    if (!command_await_write(cmd, s->write_seq))
+        return false;
+    if (cmd->conn && unnoticed && clock_ms() - s->changed_ms < NOTICE_MS) {
+        command_wake_in(cmd, COMMAND_POLL_MS);
         return false;
     }
     if (unnoticed && reader_source_stats(reader)->idle)

@@ -49,7 +49,7 @@ void command_wake(void *command)
 
 void command_wake_in(struct command *cmd, int64_t ms)
 {
-    event_add(cmd->wakeup, &(struct timeval){ .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
+    clock_set_timer(cmd->wakeup, ms);
 }
 
 static void on_instance_change(struct consumer_waiter *w)
@@ -151,6 +151,24 @@ void command_start(struct command *cmd)
     }
     if (!cmd->has_thread)
         command_wake(cmd);
+}
+
+bool command_await_write(struct command *cmd, uint64_t write_seq)
+{
+    struct state *state = cmd->context->daemon.state;
+    struct error err;
+    bool stored = state_has_stored(state, write_seq);
+    if (!command_still_leader(cmd, &err)) {
+        command_fail(cmd, EX_TEMPFAIL, &err);
+    } else if (cmd->conn && !stored) {
+        if (!state_failing(state, &err)) {
+            command_wake_in(cmd, COMMAND_POLL_MS);
+            return false;
+        }
+        error_prefix(&err, "the change is in force, but a restart would lose it");
+        command_fail(cmd, EX_IOERR, &err);
+    }
+    return true;
 }
 
 void command_finish(struct command *cmd, json_t *result)

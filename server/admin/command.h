@@ -11,6 +11,10 @@
 #include "admin/context.h"
 #include "admin/control_server.h"
 
+enum {
+    COMMAND_POLL_MS = 5 /* for a step that waits for something that does not wake it */
+};
+
 struct command;
 
 struct command_kind {
@@ -63,6 +67,9 @@ bool command_outdated(const struct command *cmd);
 /* Fails unless this server still leads cmd->instance. If it does not, a change that cmd has made
  * may not have been stored. */
 MUST_CHECK bool command_still_leader(const struct command *cmd, struct error *err);
+/* Returns false, having scheduled the step, while canalctl must wait for write_seq to be stored.
+ * Fails cmd if the state file cannot be written, or as command_still_leader does. */
+MUST_CHECK bool command_await_write(struct command *cmd, uint64_t write_seq);
 
 /* As control_conn_finish and control_conn_fail, if canalctl is still connected. */
 void command_finish(struct command *cmd, json_t *result);

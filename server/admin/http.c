@@ -93,8 +93,7 @@ static void on_conn_timer(evutil_socket_t fd, short what, void *arg)
     c->connection = connection;
     evhttp_connection_set_closecb(c->connection, http_conn_free, c);
     const struct server_settings *limits = c->server->context->daemon.settings;
-    event_add(c->timer, &(struct timeval){ .tv_sec = limits->http_life_ms / 1000,
-                                           .tv_usec = limits->http_life_ms % 1000 * 1000 });
+    clock_set_timer(c->timer, limits->http_life_ms);
     struct http_conn *oldest = TAILQ_FIRST(&c->server->conns);
     if (c->server->count > (size_t)limits->max_http_connections && oldest->connection)
         http_conn_close(oldest);
@@ -229,7 +228,7 @@ static void on_poll(evutil_socket_t fd, short what, void *arg)
     (void)fd;
     (void)what;
     if (refresh_backlogs(c)) {
-        event_add(c->poll, &(struct timeval){ .tv_usec = BACKLOG_POLL_MS * 1000L });
+        clock_set_timer(c->poll, BACKLOG_POLL_MS);
         return;
     }
     c->request = NULL;

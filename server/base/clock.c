@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include <event2/event.h>
+
 static int64_t read_ms(clockid_t clock)
 {
     struct timespec now;
@@ -41,4 +43,9 @@ bool clock_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t deadli
 {
     struct timespec at = { .tv_sec = deadline_ms / 1000, .tv_nsec = deadline_ms % 1000 * 1000000 };
     return pthread_cond_timedwait(cond, lock, &at) == 0;
+}
+
+void clock_set_timer(struct event *timer, int64_t ms)
+{
+    event_add(timer, &(struct timeval){ .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
 }

@@ -21,3 +21,7 @@ struct clock_date clock_date(int64_t seconds);
 void clock_cond_init(pthread_cond_t *cond);
 /* Waits until signalled or until clock_ms() reaches deadline_ms. Returns false in the last case. */
 bool clock_cond_wait(pthread_cond_t *cond, pthread_mutex_t *lock, int64_t deadline_ms);
+
+struct event;
+/* Makes a libevent timer go off in ms, or every ms if it is persistent. */
+void clock_set_timer(struct event *timer, int64_t ms);

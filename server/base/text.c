@@ -2,12 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <locale.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <wctype.h>
 
 #include "base/utf8.h"
 #include "protocol/alloc.h"
@@ -175,35 +172,6 @@ bool text_accept(const char **at, char expected)
         return false;
     ++*at;
     return true;
-}
-
-/* The C library's case tables, whatever locale the process runs in. Kept until exit. */
-static locale_t unicode;
-
-static void open_unicode(void)
-{
-    unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-}
-
-static uint32_t fold(uint32_t c)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (c < 0x80)
-        return c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c;
-    pthread_once(&once, open_unicode);
-    bool turkish_i = c == 0x130 || c == 0x131; /* Unicode folds neither to i */
-    return unicode && !turkish_i ? towlower_l(towupper_l(c, unicode), unicode) : c;
-}
-
-void text_add_folded(struct buf *out, struct span text)
-{
-    while (text.size > 0) {
-        uint32_t c;
-        size_t size = utf8_decode(text, &c);
-        utf8_add(out, size > 0 ? fold(c) : 0xFFFD);
-        size += size == 0;
-        text = span_from(text, size);
-    }
 }
 
 size_t text_distance(const char *a, const char *b)

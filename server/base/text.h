@@ -31,8 +31,6 @@ void text_replace(char **text, const char *value);
 bool text_starts_with(const char *text, const char *prefix);
 /* Moves *at past its first byte if that is the expected one, and returns whether it was. */
 bool text_accept(const char **at, char expected);
-/* Appends a form of UTF-8 text that is the same for every mix of upper and lower case. */
-void text_add_folded(struct buf *out, struct span text);
 /* How many bytes must be inserted, deleted or replaced to turn a into b, whatever the case of
  * ASCII letters. */
 size_t text_distance(const char *a, const char *b);

@@ -115,17 +115,38 @@ void utf8_add_printable(struct buf *b, struct span text)
     }
 }
 
+/* The C library's case tables, whatever locale the process runs in. Kept until exit. */
 static locale_t unicode;
+static pthread_once_t unicode_once = PTHREAD_ONCE_INIT;
 
 static void open_unicode(void)
 {
     unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 }
 
+static uint32_t fold(uint32_t c)
+{
+    if (c < 0x80)
+        return c >= 'A' && c <= 'Z' ? c + ('a' - 'A') : c;
+    pthread_once(&unicode_once, open_unicode);
+    bool turkish_i = c == 0x130 || c == 0x131; /* Unicode folds neither to i */
+    return unicode && !turkish_i ? towlower_l(towupper_l(c, unicode), unicode) : c;
+}
+
+void utf8_add_folded(struct buf *out, struct span text)
+{
+    while (text.size > 0) {
+        uint32_t c;
+        size_t size = utf8_decode(text, &c);
+        utf8_add(out, size > 0 ? fold(c) : 0xFFFD);
+        size += size == 0;
+        text = span_from(text, size);
+    }
+}
+
 /* Takes one character from *text, which is not at its end, and returns it in lower case. */
 static uint32_t take_lower(const char **text)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint32_t c = (uint8_t) * *text;
     size_t size =
         c < 0x80 ? 0 : utf8_decode((struct span){ (const uint8_t *)*text, strnlen(*text, 4) }, &c);
@@ -134,7 +155,7 @@ static uint32_t take_lower(const char **text)
         return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
     }
     *text += size;
-    pthread_once(&once, open_unicode);
+    pthread_once(&unicode_once, open_unicode);
     return unicode ? towlower_l(c, unicode) : c;
 }
 

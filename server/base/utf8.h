@@ -13,6 +13,8 @@ void utf8_add_repaired(struct buf *b, struct span text);
 void utf8_add_binary(struct buf *b, struct span bytes);
 /* Appends text for a log or a terminal: controls and stray bytes become \n, \t or \xXX. */
 void utf8_add_printable(struct buf *b, struct span text);
+/* Appends a form of UTF-8 text that is the same for every mix of upper and lower case. */
+void utf8_add_folded(struct buf *out, struct span text);
 void utf8_add_lower(struct buf *b, const char *text);
 /* Whether the two are the same in lower case. */
 bool utf8_equal_caseless(const char *a, const char *b);

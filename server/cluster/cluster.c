@@ -245,8 +245,7 @@ static void on_changed(evutil_socket_t fd, short what, void *arg)
     for (struct election *e = c->elections; e; e = e->next)
         update_leadership(c, e, left_ms > 0);
     if (left_ms > 0)
-        event_add(c->lease_timer,
-                  &(struct timeval){ .tv_sec = left_ms / 1000, .tv_usec = left_ms % 1000 * 1000 });
+        clock_set_timer(c->lease_timer, left_ms);
 }
 
 static struct leadership *enter(struct election_ops *election_ops,

@@ -4,11 +4,10 @@ canalctl_SOURCES += \
     server/ctl/control_client.c server/ctl/control_client.h \
     server/ctl/main.c \
     server/ctl/offline.c server/ctl/offline.h \
-    server/ctl/pause.c \
+    server/ctl/position.c \
     server/ctl/print.c server/ctl/print.h \
     server/ctl/reload.c \
     server/ctl/schema.c \
-    server/ctl/seek.c \
     server/ctl/snapshot.c \
     server/ctl/status.c \
     server/ctl/tail.c \

@@ -4,6 +4,7 @@
 
 #include <event2/event.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "protocol/alloc.h"
 
@@ -63,7 +64,7 @@ struct durable *durable_new(struct event_base *loop, struct consumer *consumer,
     struct durable *d = xmalloc(sizeof *d);
     *d = (struct durable){ .consumer = consumer, .reader = reader };
     d->timer = xcheck(event_new(loop, -1, EV_PERSIST, on_timer, d));
-    event_add(d->timer, &(struct timeval){ .tv_usec = INTERVAL_MS * 1000L });
+    clock_set_timer(d->timer, INTERVAL_MS);
     return d;
 }
 

@@ -3,12 +3,13 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "protocol/alloc.h"
 
 char *column_rules_fold(const char *name)
 {
     struct buf folded = { 0 };
-    text_add_folded(&folded, span_of(name));
+    utf8_add_folded(&folded, span_of(name));
     return buf_to_string(&folded);
 }
 

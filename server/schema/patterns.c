@@ -71,7 +71,7 @@ static bool add_name(struct patterns *p, const char *piece)
         return false;
     struct buf key = { 0 };
     size_t dots = 0;
-    text_add_folded(&key, span_of(piece));
+    utf8_add_folded(&key, span_of(piece));
     size_t size = 0;
     for (size_t i = 0; i < key.size; i++) {
         bool any = key.data[i] == '.';
@@ -302,7 +302,7 @@ bool patterns_empty(const struct patterns *p)
 static bool has_name(const struct patterns *p, struct span name)
 {
     struct buf folded = { 0 }, masked = { 0 };
-    text_add_folded(&folded, name);
+    utf8_add_folded(&folded, name);
     bool found = map_get(&p->names, buf_span(&folded)) != NULL;
     for (size_t at = 0, end; p->any_dots && !found && at < folded.size; at = end) {
         uint32_t c;
@@ -321,7 +321,7 @@ static bool has_name(const struct patterns *p, struct span name)
 static bool has_prefix(const struct patterns *p, struct span prefix)
 {
     struct buf folded = { 0 };
-    text_add_folded(&folded, prefix);
+    utf8_add_folded(&folded, prefix);
     bool found = false;
     for (struct map_walk w = { 0 }; !found && map_next(&p->names, &w);) {
         size_t at = 0;

@@ -1,6 +1,5 @@
 libserver_a_SOURCES += \
     server/snapshot/chunk.c server/snapshot/chunk.h \
-    server/snapshot/hidden_tables.c server/snapshot/hidden_tables.h \
     server/snapshot/keyless.c server/snapshot/keyless.h \
     server/snapshot/queue.c server/snapshot/queue.h \
     server/snapshot/read_back.c server/snapshot/read_back.h \

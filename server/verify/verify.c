@@ -6,7 +6,7 @@
 #include "base/utf8.h"
 #include "db/dialect.h"
 #include "protocol/alloc.h"
-#include "snapshot/hidden_tables.h"
+#include "snapshot/table_selection.h"
 #include "verify/compare.h"
 #include "verify/ranges.h"
 

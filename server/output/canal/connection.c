@@ -138,13 +138,12 @@ static bool next_frame_fits(const struct connection *c)
     return false;
 }
 
-/* Clients show an error only as the answer to their login, so it waits for the first request. */
-static void refuse_peer(struct connection *c)
+void connection_refuse(int fd, const char *peer, const char *reason)
 {
     struct buf frame = { 0 };
-    log_peer("refused a connection", c->session.peer, NULL, c->refusal);
-    frame_add_error(&frame, FRAME_REFUSED, c->refusal);
-    send(c->fd, frame.data, frame.size, MSG_NOSIGNAL);
+    log_peer("refused a connection", peer, NULL, reason);
+    frame_add_error(&frame, FRAME_REFUSED, reason);
+    send(fd, frame.data, frame.size, MSG_NOSIGNAL);
     buf_free(&frame);
 }
 
@@ -156,7 +155,9 @@ static bool serve_frames(struct connection *c)
     bool good = true;
     for (struct span packet; good && frame_at(c, used, &packet);) {
         if (c->refusal) {
-            refuse_peer(c);
+            /* Clients show an error only as the answer to their login, so it has waited for this.
+             */
+            connection_refuse(c->fd, c->session.peer, c->refusal);
             return false;
         }
         bool blocked = has_output(c);
@@ -233,7 +234,7 @@ static void set_timer(struct connection *c)
     int64_t ms = deadline - clock_ms();
     ms = ms < 0 ? 0 : ms < INT32_MAX ? ms : INT32_MAX;
     c->timer_ms = deadline;
-    event_add(c->timer, &(struct timeval){ .tv_sec = ms / 1000, .tv_usec = ms % 1000 * 1000 });
+    clock_set_timer(c->timer, ms);
 }
 
 /* Does all that can be done now. Returns false if that closed the connection. */

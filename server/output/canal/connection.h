@@ -19,5 +19,7 @@ struct connections {
 /* Takes fd over. The connection frees itself when it ends. With a refusal, which is a literal, it
  * ends at its first request, and the peer gets that text as an error. */
 void connection_open(struct connections *all, int fd, const char *peer, const char *refusal);
+/* Logs reason, and sends it to the peer as an error, which fits any socket's buffer. */
+void connection_refuse(int fd, const char *peer, const char *reason);
 /* Takes the acknowledgements that have arrived, and closes every connection. */
 void connections_close(struct connections *all);

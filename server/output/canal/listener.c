@@ -22,15 +22,10 @@ struct canal_listener {
     struct networks allowed; /* canald.clients.allow */
 };
 
-/* The error takes the place of the handshake. It fits any socket's buffer. */
+/* The error takes the place of the handshake. */
 static void refuse_over_limit(int client, const char *peer)
 {
-    static const char reason[] = "canald.limit.connections is reached";
-    struct buf frame = { 0 };
-    log_peer("refused a connection", peer, NULL, reason);
-    frame_add_error(&frame, FRAME_REFUSED, reason);
-    send(client, frame.data, frame.size, MSG_NOSIGNAL);
-    buf_free(&frame);
+    connection_refuse(client, peer, "canald.limit.connections is reached");
     close(client);
 }
 

@@ -146,7 +146,7 @@ static bool read_rule(const struct routes *r, enum route_rule_list list, const c
         good = rule->regex ||
                error_hint(err, "Every comma and semicolon ends a rule, even within brackets.");
     } else if (list != COUNTS || rule->argument) {
-        text_add_folded(&rule->folded, span_of(pattern));
+        utf8_add_folded(&rule->folded, span_of(pattern));
     }
     free(pattern);
     return good;
@@ -187,7 +187,7 @@ static bool match(const struct routes *r, enum route_rule_list list, struct span
                   const struct route_rule **found, struct error *err)
 {
     struct buf folded = { 0 };
-    text_add_folded(&folded, name);
+    utf8_add_folded(&folded, name);
     bool dotted = memchr(name.data, '.', name.size) != NULL, good = true;
     *found = NULL;
     for (const struct route_rule *rule = r->lists[list]; rule && good && !*found;
