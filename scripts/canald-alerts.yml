@@ -43,14 +43,14 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The source may soon remove log that {{ $labels.destination }} still needs.
+          summary: The source may soon purge changes that {{ $labels.destination }} still needs.
 
       - alert: CanaldCursorNotInLog
         expr: canald_instance_cursor_in_log == 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The source's log does not have the cursor of {{ $labels.destination }}.
+          summary: The source does not have the cursor of {{ $labels.destination }}.
 
       - alert: CanaldChangesNotDelivered
         expr: >
@@ -58,7 +58,7 @@ groups:
           or increase(canald_instance_statements_without_rows_total[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.destination }} has passed over changes: see the log."
+          summary: "{{ $labels.destination }} has skipped changes: see canald's log."
 
       - alert: CanaldStateFileFailing
         expr: canald_state_file_failing == 1

@@ -23,7 +23,7 @@ ALTER DATABASE OPEN;
 --   ALTER DATABASE OPEN;
 -- If the server refuses that, set ARCH_FLUSH_BUF_SIZE = 0 in dmarch.ini and restart it.
 
--- 2. Whole rows in the log, for every table. Some builds need a restart after this.
+-- 2. Whole rows in the redo, for every table. Some builds need a restart after this.
 SP_SET_PARA_VALUE(1, 'RLOG_APPEND_LOGIC', 2);
 SP_SET_PARA_VALUE(1, 'RLOG_IGNORE_TABLE_SET', 1);
 

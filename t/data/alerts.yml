@@ -59,12 +59,12 @@ tests:
         alertname: CanaldPurgeNear
         exp_alerts:
           - exp_labels: {severity: critical, destination: a}
-            exp_annotations: {summary: The source may soon remove log that a still needs.}
+            exp_annotations: {summary: The source may soon purge changes that a still needs.}
       - eval_time: 10m
         alertname: CanaldCursorNotInLog
         exp_alerts:
           - exp_labels: {severity: critical, destination: a}
-            exp_annotations: {summary: The source's log does not have the cursor of a.}
+            exp_annotations: {summary: The source does not have the cursor of a.}
 
   - interval: 1m
     input_series:
@@ -85,6 +85,6 @@ tests:
         alertname: CanaldChangesNotDelivered
         exp_alerts:
           - exp_labels: {severity: warning, destination: a}
-            exp_annotations: {summary: "a has passed over changes: see the log."}
+            exp_annotations: {summary: "a has skipped changes: see canald's log."}
           - exp_labels: {severity: warning, destination: c}
-            exp_annotations: {summary: "c has passed over changes: see the log."}
+            exp_annotations: {summary: "c has skipped changes: see canald's log."}
