@@ -21,7 +21,7 @@ for (
     [ qr/--count .*"x"/,           qw(tail a -n x) ],
     [ qr/--count .*twice/,         qw(tail a -n 1 -n 2) ],
     [ qr/JSON.*--transactions/,    qw(tail a --json --transactions) ],
-    [ qr/DATABASE\.TABLE/,         qw(schema a t) ],
+    [ qr/not DATABASE\.TABLE/,     qw(schema a t) ],
     )
 {
     my ($why, @arguments) = @$_;

@@ -97,7 +97,8 @@ sub report ($db) {
     $canald->stop;
     $db->sql('INSERT INTO a VALUES (1); FLUSH BINARY LOGS');
     $db->purge_logs;
-    like($canald->start->findings, qr/^failed cursor: /m, 'a cursor that was purged is reported');
+    like($canald->start->findings, qr/^failed cursor: .*no longer.*purged/m,
+        'a cursor that was purged is reported');
     return;
 }
 

@@ -78,7 +78,7 @@ sub on_amazon ($db) {
         END
     like(
         reports($db)->{check},
-        qr/^warning +retention .*binlog retention hours.*rds_set_configuration/ms,
+        qr/^warning +retention .*hours is not set.*rds_set_configuration/ms,
         q{Amazon's default of no retention gets a warning}
     );
     $db->sql(q{UPDATE mysql.rds_configuration SET value = 72 WHERE name LIKE 'binlog%'});

@@ -57,7 +57,7 @@ each_server(
         is_deeply($client->wait_for_ids(2), [ 3, 4 ], 'by time');
         my $skips = status_of($canald)->{totals}{skips};
 
-        like(move($canald, '--end'), qr/\bskipped\b/, 'says what will be skipped');
+        like(move($canald, '--end'), qr/will be skipped/, 'says what will be skipped');
         $client->ack_all;
         $db->insert('t', 5);
         is_deeply($client->wait_for_ids(1), [5], 'to the end: stale acks change nothing');
@@ -94,7 +94,7 @@ subtest 'seek asks first' => sub {
         [ 64, qr/FILE:OFFSET/,            qw(--offset 4) ],
         [ 1,  qr/\[position-missing\]/,   qw(--offset bin.000009:4) ],
         [ 1,  qr/"x".*\[gtid-invalid\]/,  qw(--gtid x) ],
-        [ 1,  qr/SCN/,                    qw(--scn 5) ],
+        [ 1,  qr/no SCNs/,                qw(--scn 5) ],
         )
     {
         my ($status, $why, @target) = @$_;
@@ -104,7 +104,7 @@ subtest 'seek asks first' => sub {
     is(cursor($canald), $cursor, 'none of that moved the cursor');
     like(
         on_terminal($canald, "y\n", qw(seek example --end))->{out},
-        qr/skipped.*\[y\/N\].*moved/s,
+        qr/will be skipped.*\[y\/N\].*is moved/s,
         'yes moves it'
     );
     is(cursor($canald) =~ s/.*offset=(\d+).*/$1/r, $db->position->{offset}, 'to the end');

@@ -179,7 +179,7 @@ subtest 'DNS that changes, fails and hangs' => sub {
         $fault eq 'fails' ? $dns->answer('zk.test', undef) : $dns->hang('zk.test');
         $relay->refuse(1);
         $relay->cut;
-        $canald->wait_for_log(qr/not answer/, ++$id - 9);
+        $canald->wait_for_log(qr/ZooKeeper.*not answer/, ++$id - 9);
         $relay->refuse(0);
         is_deeply(consume($client, $id), [$id], "DNS $fault: serving goes on");
         ok($cluster->await_stored($canald), 'and ZooKeeper is reached again at its last address');

@@ -310,7 +310,7 @@ subtest 'TLS while DNS hangs' => sub {
     my ($cluster, $relay) = (fresh_cluster(), start_relay($secure_port));
     my $canald = tls_member($cluster, 'localhost:' . $relay->port);
     my $dns    = Canald::Chaos::Dns->new($canald)->answer(localhost => '127.0.0.2');
-    $canald->start->wait_for_log(qr/not answer/);
+    $canald->start->wait_for_log(qr/ZooKeeper.*not answer/);
     $dns->answer(localhost => '127.0.0.1');
     delivers($canald, 1, 'a new address is found');
     like($owner->acl($cluster->path('running')), qr/^digest:canald:/, 'and gets the login');

@@ -87,7 +87,7 @@ subtest 'partitions' => sub {
     is_deeply(
         stops(
             'SPLIT',
-            qr/APP\.P\b.*SPLIT/,
+            qr/APP\.P is changed by SPLIT/,
             'ALTER TABLE APP.P SPLIT PARTITION B AT(50) INTO(PARTITION C,PARTITION D)'
         ),
         ['ALTER APP.P'],
@@ -96,7 +96,7 @@ subtest 'partitions' => sub {
     is_deeply(
         stops(
             'MERGE',
-            qr/APP\.P\b.*MERGE/,
+            qr/APP\.P is changed by MERGE/,
             'ALTER TABLE APP.P MERGE PARTITIONS C,D INTO PARTITION B'
         ),
         ['ALTER APP.P'],
@@ -105,7 +105,7 @@ subtest 'partitions' => sub {
     is_deeply(
         stops(
             'EXCHANGE with an included table',
-            qr/APP\.W\b.*EXCHANGE/,
+            qr/APP\.W is changed by EXCHANGE/,
             'ALTER TABLE APP.U_PARTS EXCHANGE PARTITION A WITH TABLE APP.W'
         ),
         ['ALTER APP.W'],
@@ -115,7 +115,7 @@ subtest 'partitions' => sub {
     $db->sql('ALTER TABLE APP.P EXCHANGE PARTITION A WITH TABLE APP.U');
     like(
         wait_for_code('rows-missing'),
-        qr/APP\.P\b.*EXCHANGE/,
+        qr/APP\.P is changed by EXCHANGE/,
         'EXCHANGE of an included partition'
     );
     $canald->ctl(qw(resume example --resend));
@@ -135,7 +135,7 @@ subtest 'partitions' => sub {
         my $ddl = logged("ALTER TABLE APP.P $clause", 'P');
         passes("$clause without rows", ['ALTER APP.P'], $ddl);
         $app->sql($row, $ddl, 'COMMIT');
-        is_deeply(stops('with rows, which a HASH moves', qr/APP\.P\b.*ADD PARTITION/),
+        is_deeply(stops('with rows, which a HASH moves', qr/APP\.P is changed by ADD PARTITION/),
             ['ALTER APP.P'], 'a skip leaves them out');
         $app->sql($row, logged("ALTER TABLE APP.P $clause VALUES (7)", 'P'), 'COMMIT');
         passes('with VALUES it moves none', [ 'INSERT APP.P', 'ALTER APP.P' ]);
@@ -208,13 +208,13 @@ subtest 'TRUNCATE ... CASCADE' => sub {
 subtest 'FLASHBACK and RESTORE' => sub {
     stops(
         'the second of two tables',
-        qr/APP\.W\b.*FLASHBACK/,
+        qr/APP\.W is changed by FLASHBACK/,
         logged('FLASHBACK TABLE U, W TO LSN 7', 'U')
     );
     is_deeply(
         stops(
             'a table that only DATA_OBJ# names',
-            qr/APP\.W\b.*RESTORE/,
+            qr/APP\.W is changed by RESTORE/,
             logged(q{RESTORE TABLE FROM BACKUPSET 'b' IDENTIFIED BY hunter2}, 'W')
         ),
         [],

@@ -1,6 +1,6 @@
 /* Binary log events and row images, through the whole reader. The input is an option byte and the
  * events of a log file. The link is a stand-in that the linker puts in the session's place; it
- * mends each checksum, so that mutations reach the parsers behind it. */
+ * fixes each checksum, so that mutations reach the parsers behind it. */
 #include <stdlib.h>
 
 #include <zlib.h>
@@ -23,7 +23,7 @@ static _Thread_local struct {
     struct mysql_conn_params opened;
     struct input events;
     struct buf packet;
-    bool mend;
+    bool fix_checksums;
 } stand_in;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -106,7 +106,7 @@ bool __wrap_mysql_session_receive(struct mysql_session *s, struct span *packet, 
     *p = (struct buf){ xcalloc(1, size + 1), size + 1, size + 1 };
     memcpy(p->data + 1, event.data, size);
     uint32_t sum = htole32((uint32_t)crc32(0, event.data, (uInt)size - 4));
-    if (stand_in.mend)
+    if (stand_in.fix_checksums)
         memcpy(p->data + 1 + size - 4, &sum, 4);
     *packet = buf_span(p);
     return true;
@@ -151,7 +151,7 @@ void fuzz_binlog(struct input input)
     at.gtids = mysql_gtids_parse("", server->mariadb);
     stand_in.conn_params = &conn_params;
     stand_in.events = input;
-    stand_in.mend = !(options & KEEP_CHECKSUMS);
+    stand_in.fix_checksums = !(options & KEEP_CHECKSUMS);
 
     mysql_stream_run(&(struct mysql_stream_setup){ context, &conn_params, server, &prepared, 1,
                                                    tick, NULL, NULL,

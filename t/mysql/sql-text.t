@@ -1,5 +1,5 @@
 # SQL text that accompanies rows, or stands for them, holds values. It is delivered only if every
-# table that it changes is included and has no column filter.
+# table that it changes is included and has no field filter.
 use v5.30;
 use warnings;
 use experimental 'signatures';

@@ -50,10 +50,10 @@ sub test_running ($primary, $replica) {
         qr/log_(slave|replica)_updates=ON.*\[replica-not-logging\]/,
         'a replica that does not log is a stop'
     );
-    like(failures($canald), qr/^log_\w+_updates: .*\breplica\b/, 'which check foretells');
+    like(failures($canald), qr/^log_\w+_updates: .* is a replica/, 'which check foretells');
     like(
         failures($canald, 'standby'),
-        qr/^standby log_\w+_updates: .*\breplica\b/,
+        qr/^standby log_\w+_updates: .* is a replica/,
         'for a standby too'
     );
     like(stop_line($canald, 'partly'),

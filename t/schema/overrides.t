@@ -83,7 +83,7 @@ sub reread ($db) {
     refused($canald, qr/no table.*shop\.T/, 'a wrong name is refused', 'shop.T', @$_)
         for [], ['--reread'];
     accepted($canald, 'a table is reread through later DDL', 'shop.t', '--reread');
-    $canald->wait_for_log(qr/ warning .*reread shop\.t/);
+    $canald->wait_for_log(qr/ warning .*applying .*reread shop\.t/);
     delivers_across_crashes(
         $canald,
         [ { a => 1 }, { b => 2, a => 3 }, { c => 4, b => 5, a => 6 } ],

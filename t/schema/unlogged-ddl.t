@@ -110,7 +110,7 @@ sub behind_with_an_id ($db) {
     my $canald = started($db);
     book($db, 1);
     $canald->client->wait_for_rows(1, ack => 1);
-    like($canald->findings, qr/^good structures: /m, 'check finds no change');
+    like($canald->findings, qr/^good structures: .*agree/m, 'check finds no change');
     $canald->stop;
     $db->sql('FLUSH BINARY LOGS');
     my @old = map { book($db, $_) } 2, 3;
@@ -278,7 +278,7 @@ sub order_in_advance ($db) {
     $db->sql($ACCOUNTS);
     my $canald = started($db);
     override($canald, 't', '--reread');
-    $canald->wait_for_log(qr/ warning .*reread shop\.t/);
+    $canald->wait_for_log(qr/applying .*reread shop\.t/);
     unlogged($db, $REORDER);
     book($db, 1);
     return like($canald->wait_for_stop, qr/shop\.t\b/, 'an override vouches for no later change');

@@ -323,8 +323,8 @@ sub test_bad_input ($db) {
         map { [ $_->[0], 'shop.t', '--where', $_->[1] ] } (
             [ qr/Unknown column 'nope'/,       'nope = 1' ],
             [ qr/error in your SQL syntax/,    'id = = 1' ],
-            [ qr/a bracket/,                   '1) UNION (SELECT 1' ],
-            [ qr/a quote/,                     q{id = 'a\\'} ],
+            [ qr/bracket.*closes nothing/,                   '1) UNION (SELECT 1' ],
+            [ qr/quote.*not closed/,                         q{id = 'a\\'} ],
             [ qr/it has ;/,                    '1; SELECT 1' ],
             [ qr/it has --/,                   '1 -- ' ],
             [ qr/it has UPDATE/,               'id IN (SELECT id FROM t for update)' ],

@@ -60,9 +60,9 @@ subtest 'seeks' => sub {
     $id = send_unacknowledged();
     $canald->stop;
     seek_to_end();
-    like(seek_to_end(), qr/Snapshot $id\b/, 'seeks while the daemon is down keep it');
+    like(seek_to_end(), qr/Snapshot $id\b.*unfinished/, 'seeks while the daemon is down keep it');
     $canald->configure_server('canal.instance.global.lazy' => 'true')->start;
-    like(seek_to_end(), qr/Snapshot $id\b/, 'and so does one of a lazy instance');
+    like(seek_to_end(), qr/Snapshot $id\b.*unfinished/, 'and so does one of a lazy instance');
     $canald->configure_server('canal.instance.global.lazy' => undef)->crash_and_restart;
     check_arrival($id, 'every row arrives');
 };
@@ -105,7 +105,7 @@ subtest 'a filter that leaves the table out' => sub {
     my $id = send_unacknowledged();
     $run->{client}->subscribe('shop\.(other|mark)');
     my $reason = wait_until('a reason', sub { snapshot_state($run, $id)->{trouble} });
-    like($reason->{cause}, mentions('filter', qr/shop\.t\b/), 'holds it up');
+    like($reason->{cause}, qr/filter.*leaves out shop\.t\b/, 'holds it up');
     is_deeply(ids_of(take_snapshot($run, 'shop.other')), [1], 'and no other');
     $canald->restart;
     check_arrival($id, 'until a filter passes it again');
@@ -171,7 +171,7 @@ subtest 'DM8, on the stand-in' => sub {
     $canald->client;
     send_unacknowledged('APP.T');
     $canald->stop;
-    like(seek_to_end(), qr/Snapshot 1\b/, 'a seek names it');
+    like(seek_to_end(), qr/Snapshot 1\b.*unfinished/, 'a seek names it');
     my $rows = $canald->start->client->wait_for_rows(scalar @ALL);
     is_deeply([ map { $_->{ID} } @$rows ], \@ALL, 'every row arrives');
     $canald->stop;
@@ -185,7 +185,7 @@ subtest 'in a cluster' => sub {
     my $standby = await_standby($cluster->member(source => $db)->start);
     my $id      = send_unacknowledged();
     $canald->ctl(qw(pause example));
-    like(seek_to_end(), qr/Snapshot $id\b/, 'a seek names it');
+    like(seek_to_end(), qr/Snapshot $id\b.*unfinished/, 'a seek names it');
     $canald->stop;
     $run->{canald} = $canald = await_active($standby);
     $canald->ctl(qw(resume example));

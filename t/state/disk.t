@@ -95,7 +95,7 @@ subtest 'commands on a full disk' => sub {
     acknowledge($client, 6);
     like(
         $canald->ctl(qw(seek example --yes --offset), "$start->{file}:$start->{offset}")->{err},
-        qr/restart.*state\.db/s,
+        qr/restart would lose.*state\.db/s,
         'a seek is not stored'
     );
     is_deeply($client->wait_for_ids(1), [6], 'but is in force');
@@ -129,7 +129,7 @@ subtest 'a copy that cannot be written' => sub {
     my $path = $canald->stop->state_dir . '/state.db.gz';
     my $copy = read_file($path);
     $disk->fail(EIO, 'sync', '/state.db.gz');
-    like($canald->start->stop->log_text, qr/ (?:warning|error) .*\Q$path\E/, 'is reported');
+    like($canald->start->stop->log_text, qr/cannot renew \Q$path\E/, 'is reported');
     ok(read_file($path) eq $copy, 'and the one before is kept');
 };
 

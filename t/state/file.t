@@ -38,13 +38,13 @@ sub changed ($bytes, $offset, $with) {
 my $good   = read_file($file);
 my %damage = (
     'a newer format'   => [ changed($good, 60, pack 'N', 99), qr/format 99/ ],
-    'noise'            => [ 'x' x 8192,                       qr/ damaged\b/ ],
-    'a zeroed page'    => [ changed($good, 4096, "\0" x 4096), qr/ damaged\b/ ],
-    'a lost end'       => [ substr($good, 0, 9000),           qr/ damaged\b/ ],
-    'no bytes at all'  => [ '',                               qr/ damaged\b/ ],
+    'noise'            => [ 'x' x 8192,                       qr/is damaged/ ],
+    'a zeroed page'    => [ changed($good, 4096, "\0" x 4096), qr/is damaged/ ],
+    'a lost end'       => [ substr($good, 0, 9000),           qr/is damaged/ ],
+    'no bytes at all'  => [ '',                               qr/is damaged/ ],
     'another database' => [ changed($good, 68, 'else'),       qr/not canald's/ ],
-    'a changed digit'  => [ $good =~ s/ offset=(\d)/' offset=' . ($1 % 9 + 1)/ger, qr/ damaged\b/ ],
-    'a changed name'   => [ $good =~ s/old/odd/gr,            qr/ damaged\b/ ],
+    'a changed digit'  => [ $good =~ s/ offset=(\d)/' offset=' . ($1 % 9 + 1)/ger, qr/is damaged/ ],
+    'a changed name'   => [ $good =~ s/old/odd/gr,            qr/is damaged/ ],
 );
 for my $name (sort keys %damage) {
     my ($bytes, $message) = $damage{$name}->@*;

@@ -74,7 +74,7 @@ sub test_checks ($server) {
     my ($unused, $used) = map { with_cursor($db, journalName => $file, position => 0 + $offset) } 1, 2;
     $db->insert('t', 1);
     like("$_->{status} $_->{out}",
-        qr/^0 .*first start:? [^\n]*meta\.dat[^\n]*\Q$file:$offset\E\b.*source has/s,
+        qr/^0 .*first start:? [^\n]*meta\.dat[^\n]*\Q$file:$offset\E; the source has/s,
         'a check says where the first start will be')
         for checks_of($unused);
     ok(!-e $unused->state_dir, 'and stores nothing');
@@ -84,7 +84,7 @@ sub test_checks ($server) {
     $db->sql('FLUSH BINARY LOGS');
     $used->wait_until_stored($db->position->{file});
     $db->purge_logs;
-    like("$_->{status} $_->{out}$_->{err}", qr/^[1-9].*canal's cursor.*purged/s,
+    like("$_->{status} $_->{out}$_->{err}", qr/^[1-9].*will stop at canal's cursor.*purged/s,
         'it fails once that is purged')
         for checks_of($unused);
     like("$_->{status} $_->{out}", qr/^0 (?!.*first start)/s, 'but not if there is a stored cursor')
@@ -92,7 +92,7 @@ sub test_checks ($server) {
 
     $db->crash;
     my ($offline) = checks_of($unused);
-    like("$offline->{status} $offline->{err}", qr/^0 .*cannot tell/s,
+    like("$offline->{status} $offline->{err}", qr/^0 .*cannot tell whether/s,
         'a source that is down does not fail --check');
     write_file($unused->dir . '/example/meta.dat', '{"clientDatas": [');
     like("$_->{status} $_->{out}$_->{err}", qr/^[1-9].*meta\.dat.*not JSON/s,
@@ -126,7 +126,7 @@ sub test_cursors ($server) {
         $canald->stop;
     }
     my $canald = from_cursor($db, $at->(qr/^Xid/), serverId => 77);
-    like($canald->wait_for_stop, coded('source-changed', 'meta.dat'),
+    like($canald->wait_for_stop, coded('source-changed', 'meta.dat', 'not belong'),
         'one of another server stops the instance');
     $canald->stop;
     $canald = from_cursor($db, $at->(qr/^Xid/), timestamp => 1_000_000);

@@ -1,6 +1,6 @@
 /* A stand-in for a failing disk, loaded with LD_PRELOAD.
  *
- * CANALD_DISK_ORDER names a symbolic link. While it exists, its text "ERRNO CALL PART" fails those
+ * CANALD_DISK_FAULT names a symbolic link. While it exists, its text "ERRNO CALL PART" fails those
  * calls on every file whose path holds PART. CALL is read, write, sync, or late-read, which spares
  * the start of a file. Each failure makes the directory CANALD_DISK_NOTE. Neither needs a
  * descriptor, which the process may have run out of. */
@@ -25,13 +25,13 @@ static bool read_link(const char *link, char text[static PATH_MAX])
     return size > 0;
 }
 
-/* Returns the error that is ordered for this call, or 0. */
-static int ordered_error(int fd, const char *call)
+/* Returns the error with which this call is to fail, or 0. */
+static int injected_error(int fd, const char *call)
 {
-    char order[PATH_MAX], path[PATH_MAX], link[64], *rest;
-    if (!read_link(getenv("CANALD_DISK_ORDER"), order))
+    char fault[PATH_MAX], path[PATH_MAX], link[64], *rest;
+    if (!read_link(getenv("CANALD_DISK_FAULT"), fault))
         return 0;
-    int error = (int)strtol(order, &rest, 10);
+    int error = (int)strtol(fault, &rest, 10);
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
     bool hit = strncmp(rest, call, strlen(call)) == 0 && read_link(link, path) &&
                strstr(path, rest + strlen(call));
@@ -50,7 +50,7 @@ static int strike(int error)
 /* A disk that fills up takes a part of the bytes first. */
 ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset)
 {
-    int error = ordered_error(fd, " write ");
+    int error = injected_error(fd, " write ");
     if (error && (error != ENOSPC || n < 2))
         return strike(error);
     return syscall(SYS_pwrite64, fd, buf, error ? n / 2 : n, offset);
@@ -58,21 +58,21 @@ ssize_t pwrite64(int fd, const void *buf, size_t n, off64_t offset)
 
 ssize_t pread64(int fd, void *buf, size_t nbytes, off64_t offset)
 {
-    int error = ordered_error(fd, " read ");
+    int error = injected_error(fd, " read ");
     if (!error && offset >= LATE_OFFSET)
-        error = ordered_error(fd, " late-read ");
+        error = injected_error(fd, " late-read ");
     return error ? strike(error) : syscall(SYS_pread64, fd, buf, nbytes, offset);
 }
 
 int fsync(int fd)
 {
-    int error = ordered_error(fd, " sync ");
+    int error = injected_error(fd, " sync ");
     return error ? strike(error) : (int)syscall(SYS_fsync, fd);
 }
 
 int fdatasync(int fildes)
 {
-    int error = ordered_error(fildes, " sync ");
+    int error = injected_error(fildes, " sync ");
     return error ? strike(error) : (int)syscall(SYS_fdatasync, fildes);
 }
 

@@ -15,16 +15,16 @@
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *req,
                 struct addrinfo **pai)
 {
-    char link[PATH_MAX], order[128] = "";
+    char link[PATH_MAX], reply[128] = "";
     __typeof__(getaddrinfo) *real;
     *(void **)&real = dlsym(RTLD_NEXT, "getaddrinfo");
     snprintf(link, sizeof link, "%s/%s", getenv("CANALD_DNS_DIR"), name ? name : "");
-    char *blank = readlink(link, order, sizeof order - 1) > 0 ? strchr(order, ' ') : NULL;
+    char *blank = readlink(link, reply, sizeof reply - 1) > 0 ? strchr(reply, ' ') : NULL;
     if (blank) {
         *blank = '\0';
         poll(NULL, 0, (int)strtol(blank + 1, NULL, 10));
     }
     struct addrinfo hints = req ? *req : (struct addrinfo){ 0 };
     hints.ai_flags |= AI_NUMERICHOST;
-    return real(blank ? order : name, service, &hints, pai);
+    return real(blank ? reply : name, service, &hints, pai);
 }

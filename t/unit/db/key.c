@@ -42,7 +42,7 @@ int main(void)
     check(table_with("int"), small, "first", "the first unique index is the key");
     check(table_with("int"), (struct db_key_needs){ .accepts = accept_none }, NULL,
           "unless the caller refuses its column");
-    check(table_with("year(2)"), any, "second", "a YEAR(2) is passed over");
+    check(table_with("year(2)"), any, "second", "a YEAR(2) is skipped");
     check(table_with("point"), any, "second", "and a geometry");
     check(table_with("point"), (struct db_key_needs){ .compares_geometry = true }, "first",
           "unless the caller can compare one");

@@ -19,16 +19,16 @@ static struct filter *make(struct filter_settings s, const char *regex, const ch
 static bool passes(const struct filter *f, const char *schema, const char *table)
 {
     struct error err;
-    bool wanted;
-    need(f && filter_table(f, (struct table_name){ schema, table }, &wanted, &err), table);
-    return wanted;
+    bool included;
+    need(f && filter_table(f, (struct table_name){ schema, table }, &included, &err), table);
+    return included;
 }
 
 static void test_patterns(void)
 {
     static const struct {
         const char *list, *schema, *table;
-        bool wanted;
+        bool included;
     } cases[] = {
         { ".*\\..*", "a", "b\nc", true },
         { "", "a", "b", true },
@@ -73,8 +73,8 @@ static void test_patterns(void)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error err;
         struct filter *f = make(limits, cases[i].list, NULL, &err);
-        ok(f && passes(f, cases[i].schema, cases[i].table) == cases[i].wanted, "case %zu: %s %s", i,
-           cases[i].list, cases[i].wanted ? "matches" : "does not match");
+        ok(f && passes(f, cases[i].schema, cases[i].table) == cases[i].included, "case %zu: %s %s",
+           i, cases[i].list, cases[i].included ? "matches" : "does not match");
         filter_free(f);
     }
 }
@@ -99,11 +99,11 @@ static void test_refusals(void)
 static bool renames(const struct filter *f, const char *from, const char *to)
 {
     struct error err;
-    bool wanted;
-    need(filter_rename(f, (struct table_name){ from, "t" }, (struct table_name){ to, "t" }, &wanted,
-                       &err),
+    bool included;
+    need(filter_rename(f, (struct table_name){ from, "t" }, (struct table_name){ to, "t" },
+                       &included, &err),
          from);
-    return wanted;
+    return included;
 }
 
 static void test_lists(void)
@@ -136,7 +136,7 @@ static void test_system_schemas(void)
 {
     static const struct {
         const char *list;
-        bool wanted;
+        bool included;
     } cases[] = {
         { "", false },
         { ".*", false },
@@ -157,9 +157,9 @@ static void test_system_schemas(void)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct filter *own = make(limits, cases[i].list, NULL, &err);
         struct filter *clients = make(limits, "", cases[i].list, &err);
-        ok(passes(own, "mysql", "user") == cases[i].wanted &&
-               passes(clients, "mysql", "user") == cases[i].wanted,
-           "\"%s\" %s mysql.user", cases[i].list, cases[i].wanted ? "takes" : "leaves");
+        ok(passes(own, "mysql", "user") == cases[i].included &&
+               passes(clients, "mysql", "user") == cases[i].included,
+           "\"%s\" %s mysql.user", cases[i].list, cases[i].included ? "takes" : "leaves");
         filter_free(own);
         filter_free(clients);
     }
@@ -240,7 +240,7 @@ static bool is_too_costly(const char *list, const char *table)
     struct filter_settings s = limits;
     s.max_steps = 200000;
     struct filter *f = make(s, list, NULL, &err);
-    bool wanted, judged = filter_table(f, (struct table_name){ "db", table }, &wanted, &err);
+    bool included, judged = filter_table(f, (struct table_name){ "db", table }, &included, &err);
     filter_free(f);
     return !judged && strcmp(err.code, "filter-too-costly") == 0 &&
            strstr(err.remedy, "canald.limit.filter.steps");

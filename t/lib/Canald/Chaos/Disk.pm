@@ -22,7 +22,7 @@ sub new ($class, $canald) {
     my $options = join ':', $ENV{ASAN_OPTIONS} // (), 'verify_asan_link_order=0';
     $canald->{wrapper} = [
         'env', "LD_PRELOAD=$library",
-        "CANALD_DISK_ORDER=$self->{fault_file}",
+        "CANALD_DISK_FAULT=$self->{fault_file}",
         "CANALD_DISK_NOTE=$self->{note}",
         "ASAN_OPTIONS=$options"
     ];

@@ -123,7 +123,7 @@ static const struct {
     { "IS NULL assigns", "INT",
       "UPDATE " T " SET \"COL 2\" IS NULL, \"COL 1\" = 1 WHERE \"COL 1\" = 1 AND \"COL 2\" = 5",
       "(1|5)(1|<null>)" },
-    { "a ROWID is passed over", "INT",
+    { "a ROWID is skipped", "INT",
       "DELETE FROM " T " WHERE \"COL 1\" = 1 AND \"COL 2\" = 5 AND ROWID = 'AAAB'", "(1|5)" },
     { "a LOB may be missing from WHERE", "TEXT",
       "UPDATE " T " SET \"COL 1\" = 2 WHERE \"COL 1\" = 1", "(1|<absent>)(2|<absent>)" },

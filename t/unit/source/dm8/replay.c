@@ -122,7 +122,7 @@ static void transactions(void)
     row(1, 7, NULL, "\"SCN\":200,\"RBABLK\":9");
     row(2, 7, NULL, "\"SCN\":200,\"RBABLK\":8");
     expect("INSERT T [{'ID':'2','V':null}]; INSERT T [{'ID':'1','V':null}]; ",
-           "commits at one SCN come in the order of the log, not of their XIDs");
+           "commits at one SCN come in the order of the redo, not of their XIDs");
 
     alone(1, INSERT "(1, OUT_CLOB)", "");
     insert(9, 2, "");
@@ -198,13 +198,13 @@ static void statements(void)
     alone(1, INSERT "(3, 4)", "");
     expect("ALTER T; INSERT T [{'ID':'1','V':'a','W':'2'}]; ALTER T; RENAME U; "
            "INSERT U [{'ID':'3','W':'4'}]; ERASE U; [table-unknown] *",
-           "each row has the columns of its moment");
+           "each row has the columns of its time");
 
     alone(5, "CREATE TABLE P LIKE Q", "\"DATA_OBJ#\":1002");
     alone(1, INSERT "(1, 'a')", "");
     alone(1, "INSERT INTO \"APP\".\"P\"(\"A\") VALUES(1)", "\"DATA_OBJ#\":null");
     expect("CREATE P; INSERT T [{'ID':'1','V':'a'}]; [table-unknown] APP.P *",
-           "a structure that DDL does not give matters only when a row of its table comes");
+           "a definition that DDL does not give matters only when a row of its table comes");
 
     static const char *const without_rows[] = { "ALTER TABLE T EXCHANGE PARTITION X WITH TABLE P",
                                                 "TRUNCATE TABLE T CASCADE",

@@ -202,7 +202,7 @@ static void test_states(void)
     is_text(s.error,
             "the definition of d.v is not known, since a statement on it could not be followed: "
             "its text is not understood at \"'...'\"",
-            "the trouble names the table and quotes no string");
+            "the error names the table and quotes no string");
     mysql_statement_free(&s);
     bench_close(&b);
 }

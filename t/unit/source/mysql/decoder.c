@@ -264,7 +264,7 @@ static void test_history(void)
     restart((struct filter_settings){ .dml_insert = true }, false);
     ok(!*feed_pair() && progress.skips == 2, "or the change is");
     restart((struct filter_settings){ .table_error = true }, false);
-    ok(!*feed_pair() && progress.skips == 3, "filter.table.error is an order to skip");
+    ok(!*feed_pair() && progress.skips == 3, "filter.table.error allows a skip");
 
     restart((struct filter_settings){ .black_field = (char *)"d.t:a" }, false);
     define("float", NULL, 2);
