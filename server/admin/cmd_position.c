@@ -5,7 +5,6 @@
  * cursor when canalctl confirms. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sysexits.h>
 
 #include "admin/cmd.h"
 #include "admin/seek_audit.h"

@@ -2,7 +2,6 @@
  * to the reader's thread, so the work is handed to the reader, which interrupts its reading for
  * it. */
 #include <stdlib.h>
-#include <sysexits.h>
 
 #include "admin/cmd.h"
 #include "base/log.h"

@@ -12,7 +12,6 @@
 #include "admin/health.h"
 #include "admin/prometheus.h"
 #include "admin/status_snapshots.h"
-#include "base/clock.h"
 #include "output/output.h"
 
 /* A scrape starts a backlog query, whose result later scrapes give once the lag reaches this. */

@@ -1,9 +1,9 @@
 #include "base/worker.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "protocol/alloc.h"
 
 struct worker {

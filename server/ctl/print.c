@@ -8,7 +8,6 @@
 
 #include "base/utf8.h"
 #include "instance/sources.h"
-#include "protocol/alloc.h"
 
 enum {
     ESCAPE = 033,

@@ -1,6 +1,5 @@
 /* canalctl tail: prints the entries that the daemon sends (admin/cmd_tail.c), as text or as flat
  * JSON. */
-#include <stdlib.h>
 #include <sysexits.h>
 #include <unistd.h>
 

@@ -3,7 +3,6 @@
 #include <getopt.h>
 #include <stdlib.h>
 
-#include "base/number.h"
 #include "base/text.h"
 #include "ctl/command.h"
 #include "ctl/print.h"

@@ -10,8 +10,6 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "base/input.h"
-
 enum {
     HEAD_SIZE = 4,
     MAX_LENGTH = 0xFFFFFF,

@@ -312,8 +312,7 @@ bool consumer_subscribe(struct consumer *c, int16_t client, const char *filter, 
     bool changed = strcmp(resolve_filter(c, filter), c->filter) != 0;
     if (changed)
         end_subscriptions(c);
-    free(c->filter);
-    c->filter = xstrdup(resolve_filter(c, filter));
+    text_replace(&c->filter, resolve_filter(c, filter));
     c->filter_unchecked = false;
     bool filter_stored = instance_state_set_filter(c->setup.stored, filter);
     if (filter_stored)

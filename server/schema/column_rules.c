@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/text.h"
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 

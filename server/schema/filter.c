@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "base/map.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "config/module.h"

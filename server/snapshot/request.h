@@ -40,8 +40,7 @@ bool snapshot_request_next_table(struct input *tables, struct listed_table *tabl
  * functions that read a part return false if none is left. */
 static inline void counted_part_add(struct buf *parts, struct span part)
 {
-    buf_add_le(parts, 4, part.size);
-    buf_add_span(parts, part);
+    buf_add_counted(parts, 4, part);
 }
 
 static inline MUST_CHECK bool counted_part_next(struct input *parts, struct span *part)

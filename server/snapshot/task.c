@@ -30,7 +30,7 @@ static void each_record(struct snapshot_task *task, const char *suffix,
 static struct span after_prefix(struct snapshot_task *task, const char *suffix, struct span key)
 {
     size_t size = snapshot_queue_key(&task->key, task->id, suffix).size;
-    return (struct span){ key.data + size, key.size - size };
+    return span_from(key, size);
 }
 
 struct table_name snapshot_table_name(const struct snapshot_table *t)

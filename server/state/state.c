@@ -11,7 +11,6 @@
 #include "base/write_batch.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
-#include "schema/undo_log.h"
 
 enum {
     COALESCE_MS = 25, /* between writes of cursors: about what a crash can repeat */

@@ -376,7 +376,7 @@ bool recheck_locate_keys(const struct table_pair *p, struct key_location *keys, 
     struct recheck_batch b = { .pair = p, .entries = xcalloc(max_keys, sizeof *b.entries) };
     bool good = true;
     for (; good && count > 0; keys += b.count, count -= b.count) {
-        b.count = count < max_keys ? count : max_keys;
+        b.count = MIN(count, max_keys);
         for (size_t i = 0; i < b.count; i++)
             b.entries[i] = (struct recheck_entry){ .candidate = keys[i].candidate };
         good = read_side(&b, SOURCE, err);

@@ -13,7 +13,6 @@
 
 #include "base/number.h"
 #include "base/text.h"
-#include "config/keys.h"
 #include "config/similar_keys.h"
 #include "protocol/alloc.h"
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "source/dm8/datetime.h"
 #include "source/dm8/ddl/catalog.h"
@@ -10,7 +11,6 @@
 #include "source/dm8/ddl/parser.h"
 #include "source/dm8/logminer/logminer.h"
 #include "source/dm8/logminer/unarchived.h"
-#include "source/dm8/row/redo.h"
 #include "source/dm8/settings.h"
 #include "source/dm8/start.h"
 
@@ -37,7 +37,7 @@ static void describe_move(const char *cursor, const struct dm8_position *to, str
                    to->scn);
     else
         buf_printf(effect, "The commits after SCN %" PRIu64 ", up to %" PRIu64 ", will be %s.",
-                   from.scn < to->scn ? from.scn : to->scn, from.scn < to->scn ? to->scn : from.scn,
+                   MIN(from.scn, to->scn), MAX(from.scn, to->scn),
                    from.scn < to->scn ? "skipped" : "repeated");
     dm8_position_free(&from);
 }
@@ -116,7 +116,7 @@ static bool parse_position(const struct dm8_session *s, const char *text, struct
 
 static int64_t bytes_after(const struct dm8_archives *a, const struct dm8_position *p)
 {
-    uint64_t lsn = p->scn > p->restart ? p->scn : p->restart;
+    uint64_t lsn = MAX(p->scn, p->restart);
     return (int64_t)(dm8_archives_offset(a, UINT64_MAX) - dm8_archives_offset(a, lsn));
 }
 
@@ -245,8 +245,8 @@ static bool define_table(struct dm8_table *t, const char *sql, struct dm8_syntax
     dm8_ddl_parse(&d, span_of(sql), syntax);
     bool good = d.kind == DM8_DDL_CREATE && d.table && utf8_valid(span_of(sql));
     if (good && dm8_redo_object(t->def.name)) {
-        dm8_replace_string(&t->def.schema, d.schema ? d.schema : t->def.schema);
-        dm8_replace_string(&t->def.name, d.table);
+        text_replace(&t->def.schema, d.schema ? d.schema : t->def.schema);
+        text_replace(&t->def.name, d.table);
     }
     if (good)
         dm8_ddl_apply(&d, t);

@@ -12,7 +12,6 @@
 #include "source/mysql/catalog/restore.h"
 #include "source/mysql/continuity.h"
 #include "source/mysql/ddl/name.h"
-#include "source/mysql/ddl/statement.h"
 #include "source/mysql/locate.h"
 #include "source/mysql/preflight/retention.h"
 #include "source/mysql/preflight/unlogged.h"
@@ -318,7 +317,7 @@ static bool measure_retention(struct mysql_session *s, const struct binlog_pos *
     int64_t room = r.max_bytes;
     for (size_t i = 0; i < count; i++)
         room -= (int64_t)files[i].offset;
-    backlog->room_bytes = room > 0 ? room : 0;
+    backlog->room_bytes = MAX(room, 0);
     if (room <= 0)
         backlog->margin_seconds = 0;
     return true;

@@ -86,8 +86,7 @@ static struct mysql_conn_params with_detecting_timeout(struct mysql_conn_params 
     const struct mysql_settings *mysql = mysql_settings_of(settings);
     int64_t seconds = mysql->detecting_seconds * (mysql->detecting_threshold + 1);
     if (mysql->detecting && seconds < settings->timeout_seconds)
-        conn_params.timeout_seconds =
-            seconds > MIN_DETECTING_TIMEOUT ? seconds : MIN_DETECTING_TIMEOUT;
+        conn_params.timeout_seconds = MAX(seconds, MIN_DETECTING_TIMEOUT);
     return conn_params;
 }
 

@@ -1,7 +1,6 @@
 /* settings.h: the settings that only a MySQL or MariaDB source has. */
 #pragma once
 
-#include "config/module.h"
 #include "db/mysql_conn_params.h"
 #include "source/source.h"
 

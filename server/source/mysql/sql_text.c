@@ -220,7 +220,7 @@ struct span mysql_sql_text_of(const struct binlog_event *event)
 {
     /* A ROWS_QUERY event starts with a one-byte length, which is too short to be of use. */
     size_t skipped = event->header.type == BINLOG_ROWS_QUERY && event->body.size > 0;
-    return (struct span){ event->body.data + skipped, event->body.size - skipped };
+    return span_from(event->body, skipped);
 }
 
 bool mysql_sql_text_allows_annotation(struct mysql_sql_text *s, const struct binlog_txn *txn,

@@ -1,6 +1,5 @@
 #include "source/mysql/start.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 

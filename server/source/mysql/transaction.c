@@ -8,7 +8,6 @@
 
 #include "base/text.h"
 #include "config/oversize.h"
-#include "protocol/alloc.h"
 #include "source/mysql/ddl/lexer.h"
 #include "source/mysql/ddl/name.h"
 

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/log.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 #include "source/dm8/ddl/lexer.h"
@@ -43,9 +43,7 @@ char *dm8_catalog_name(struct span stored)
 {
     struct buf name = { 0 };
     (utf8_valid(stored) ? buf_add_span : utf8_add_printable)(&name, stored);
-    char *copy = xstrdup(buf_text(&name));
-    buf_free(&name);
-    return copy;
+    return buf_to_string(&name);
 }
 
 static void require_utf8(struct dm8_table *t, struct span name)
@@ -231,7 +229,7 @@ static bool on_key_row(void *arg, const struct odbc_value *row, struct error *er
     (void)err;
     struct dm8_table *t = table_of_row(arg, row);
     if (t)
-        dm8_replace_string(&t->key_name, odbc_value_text(&row[2]));
+        text_replace(&t->key_name, odbc_value_text(&row[2]));
     return true;
 }
 

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "protocol/alloc.h"
 #include "source/dm8/datetime.h"
 #include "source/dm8/ddl/catalog.h"
@@ -196,7 +197,7 @@ static void rename_columns(struct dm8_table *t, const struct dm8_ddl *d)
                                ? dm8_table_column(t, d->syntax, step->name)
                                : NULL;
         if (c)
-            dm8_replace_string(&c->name, drops ? "" : step->text);
+            text_replace(&c->name, drops ? "" : step->text);
     }
 }
 
@@ -223,8 +224,8 @@ static void apply_later(struct dm8_current_names *current, const struct dm8_late
             dm8_current_names_free(current);
         } else if (version != dm8_schema_version(tables)) {
             current->unparsed |= s->statement.ddl.unparsed;
-            dm8_replace_string(&current->table->def.schema, t->def.schema);
-            dm8_replace_string(&current->table->def.name, t->def.name);
+            text_replace(&current->table->def.schema, t->def.schema);
+            text_replace(&current->table->def.name, t->def.name);
             rename_columns(current->table, &s->statement.ddl);
         }
     }

@@ -1,11 +1,12 @@
 /* Applies the steps of a parsed statement to one table, or undoes them. parser.h declares both. */
+#include "base/text.h"
 #include "source/dm8/ddl/parser.h"
 
 static void drop_key(struct dm8_table *t)
 {
     for (size_t i = 0; i < t->def.column_count; i++)
         t->def.columns[i].key = false;
-    dm8_replace_string(&t->key_name, NULL);
+    text_replace(&t->key_name, NULL);
 }
 
 static bool is_key(const struct dm8_ddl *d, const struct dm8_table *t, const char *constraint)
@@ -28,7 +29,7 @@ static bool rename_column(const struct dm8_ddl *d, struct dm8_table *t, const ch
                   *existing = dm8_table_column(t, d->syntax, to);
     if (!c || (existing && existing != c))
         return false;
-    dm8_replace_string(&c->name, to);
+    text_replace(&c->name, to);
     return true;
 }
 
@@ -104,7 +105,7 @@ static bool apply_step(const struct dm8_ddl *d, const struct dm8_alter_step *ste
     case DM8_ADD_TO_KEY:
         if (c)
             c->key = true;
-        dm8_replace_string(&t->key_name, step->text);
+        text_replace(&t->key_name, step->text);
         return c;
     case DM8_DROP_KEY:
     case DM8_DROP_CONSTRAINT:
@@ -113,7 +114,7 @@ static bool apply_step(const struct dm8_ddl *d, const struct dm8_alter_step *ste
         return !may_be_unnamed_key(t, step->name);
     case DM8_RENAME_CONSTRAINT:
         if (is_key(d, t, step->name))
-            dm8_replace_string(&t->key_name, step->text);
+            text_replace(&t->key_name, step->text);
         return !may_be_unnamed_key(t, step->name);
     }
     return false;
@@ -146,7 +147,7 @@ static bool undo_step(const struct dm8_ddl *d, const struct dm8_alter_step *step
         return table_has_primary_key(&t->def);
     case DM8_RENAME_CONSTRAINT:
         if (is_key(d, t, step->text))
-            dm8_replace_string(&t->key_name, step->name);
+            text_replace(&t->key_name, step->name);
         return true;
     default:
         return false;
@@ -156,14 +157,14 @@ static bool undo_step(const struct dm8_ddl *d, const struct dm8_alter_step *step
 void dm8_ddl_apply(const struct dm8_ddl *d, struct dm8_table *t)
 {
     if (d->new_schema && !dm8_same_name(d->syntax, d->new_schema, t->def.schema))
-        dm8_replace_string(&t->def.schema, d->new_schema);
+        text_replace(&t->def.schema, d->new_schema);
     if (d->new_name)
-        dm8_replace_string(&t->def.name, d->new_name);
+        text_replace(&t->def.name, d->new_name);
     if (d->incomplete)
         dm8_table_set_unknown(t, d->from_query ? "it was created from a query"
                                                : "a DDL statement on it does not give its columns");
     if (d->unparsed && t->def.state == TABLE_UNKNOWN)
-        dm8_replace_string(&t->def.unknown_reason, DM8_REASON_UNPARSED);
+        text_replace(&t->def.unknown_reason, DM8_REASON_UNPARSED);
     /* Keys come last, since a table's key may be declared before its columns. */
     for (int keys = 0; keys <= 1; keys++) {
         for (size_t i = 0; i < d->count && t->def.state == TABLE_KNOWN; i++) {
@@ -176,9 +177,9 @@ void dm8_ddl_apply(const struct dm8_ddl *d, struct dm8_table *t)
 void dm8_ddl_undo(const struct dm8_ddl *d, struct dm8_table *t)
 {
     if (d->new_schema && d->schema && !dm8_same_name(d->syntax, d->schema, t->def.schema))
-        dm8_replace_string(&t->def.schema, d->schema);
+        text_replace(&t->def.schema, d->schema);
     if (d->new_name && d->table)
-        dm8_replace_string(&t->def.name, d->table);
+        text_replace(&t->def.name, d->table);
     bool good = !d->incomplete;
     for (int keys = 1; keys >= 0; keys--) {
         for (size_t i = d->count; good && i > 0 && t->def.state == TABLE_KNOWN; i--) {

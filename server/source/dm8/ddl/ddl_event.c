@@ -102,8 +102,8 @@ static void qualify_several(struct dm8_ddl_event *event, const struct dm8_schema
             d->schema = xstrdup(bare_schema);
         const struct dm8_table *t = d->schema ? dm8_schema_find(tables, d->schema, d->table) : NULL;
         if (t) {
-            dm8_replace_string(&d->schema, t->def.schema);
-            dm8_replace_string(&d->table, t->def.name);
+            text_replace(&d->schema, t->def.schema);
+            text_replace(&d->table, t->def.name);
         }
     }
 }
@@ -143,13 +143,13 @@ void dm8_ddl_event_qualify(struct dm8_ddl_event *event, const struct dm8_schema 
             d->event = EVENT_ALTER; /* consumers empty the whole table on a TRUNCATE */
     }
     if (t && !dm8_redo_object(t->def.name) && d->kind != DM8_DDL_DROP_SCHEMA) {
-        dm8_replace_string(&d->schema, t->def.schema);
-        dm8_replace_string(&d->table, t->def.name);
+        text_replace(&d->schema, t->def.schema);
+        text_replace(&d->table, t->def.name);
     } else if (!d->schema && (d->event != EVENT_QUERY || d->unlogged)) {
         d->schema = xstrdup(event->owner);
     }
     if (d->schema && d->new_schema && dm8_same_name(d->syntax, d->schema, d->new_schema))
-        dm8_replace_string(&d->new_schema, NULL);
+        text_replace(&d->new_schema, NULL);
 }
 
 struct affected_search {
@@ -230,8 +230,8 @@ static void apply_create(const struct dm8_ddl_event *event, struct dm8_schema *t
     if (d->incomplete && override &&
         (override == same_name || dm8_redo_object(override->def.name))) {
         t = dm8_table_copy(override);
-        dm8_replace_string(&t->def.schema, d->schema);
-        dm8_replace_string(&t->def.name, d->table);
+        text_replace(&t->def.schema, d->schema);
+        text_replace(&t->def.name, d->table);
     } else {
         t = dm8_table_new(event->object ? event->object : synthetic_id(event), d->schema, d->table);
         dm8_ddl_apply(d, t);

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "base/text.h"
 #include "base/write_batch.h"
 #include "protocol/alloc.h"
 #include "schema/undo_log.h"
@@ -75,7 +76,7 @@ static bool load_table(void *arg, struct span key, struct span value)
 static bool load_override(void *arg, struct span key, struct span value)
 {
     struct dm8_schema *tables = arg;
-    char *text = xstrndup((const char *)key.data, key.size);
+    char *text = text_copy(key);
     struct dm8_schema_override *o = xmalloc(sizeof *o), **link = &tables->overrides;
     o->scn = strtoull(text + strlen(OVERRIDE_PREFIX), NULL, 10);
     free(text);

@@ -13,6 +13,7 @@
 
 #include "base/input.h"
 #include "base/number.h"
+#include "base/text.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -27,7 +28,7 @@ uint64_t dm8_redo_object(const char *name)
 {
     static const char prefix[] = "OBJ# ";
     uint64_t id;
-    if (!name || strncmp(name, prefix, strlen(prefix)) != 0 ||
+    if (!name || !text_starts_with(name, prefix) ||
         !number_parse(span_of(name + strlen(prefix)), &id))
         return 0;
     return id;
@@ -41,13 +42,6 @@ const char *dm8_declared_type(struct dm8_syntax syntax, const char *declared)
         (dm8_type_starts_with(declared, "FLOAT") || strcasestr(declared, "DOUBLE PRECISION")))
         return "NUMBER";
     return declared;
-}
-
-void dm8_replace_string(char **text, const char *value)
-{
-    char *copy = xstrdup(value);
-    free(*text);
-    *text = copy;
 }
 
 struct dm8_table *dm8_table_new(uint64_t id, const char *schema, const char *name)
@@ -90,7 +84,7 @@ void dm8_table_set_unknown(struct dm8_table *t, const char *reason)
     if (t->def.state != TABLE_KNOWN)
         return;
     t->def.state = TABLE_UNKNOWN;
-    dm8_replace_string(&t->def.unknown_reason, reason);
+    text_replace(&t->def.unknown_reason, reason);
     table_remove_columns(&t->def);
 }
 
@@ -213,7 +207,7 @@ static bool decode_text(struct input *in, char **text)
         return false;
     if (bytes.size > 0) {
         free(*text);
-        *text = xstrndup((const char *)bytes.data, bytes.size);
+        *text = text_copy(bytes);
     }
     return true;
 }

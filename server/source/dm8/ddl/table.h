@@ -69,8 +69,6 @@ const char *dm8_declared_type(struct dm8_syntax syntax, const char *declared);
 /* Drops t's columns and makes it TABLE_UNKNOWN. Does nothing unless t is TABLE_KNOWN, so the
  * first reason stays. */
 void dm8_table_set_unknown(struct dm8_table *t, const char *reason);
-/* Frees *text and puts a copy of value, which may be NULL, in its place. */
-void dm8_replace_string(char **text, const char *value);
 
 bool dm8_same_name(struct dm8_syntax syntax, const char *a, const char *b);
 /* A map's key for a table, by the server's rule for names. The caller frees it. */

@@ -262,7 +262,7 @@ bool dm8_logminer_run_where(struct dm8_session *s, const struct dm8_archives *ar
     for (struct dm8_scn_range r = range;; r.from = r.to + 1) {
         struct dm8_archives part;
         uint64_t end = dm8_archives_part(archives, r.from, &part);
-        r.to = end < range.to ? end : range.to;
+        r.to = MIN(end, range.to);
         if (!run_once(s, &part, r, condition, &(struct dm8_logminer_visit){ s, visit, arg }, err))
             return false;
         if (r.to == range.to)

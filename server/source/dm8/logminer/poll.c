@@ -32,11 +32,6 @@ struct dm8_poll_run {
     uint64_t rows, bytes; /* since the last update_stats */
 };
 
-static uint64_t min_u64(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 static void update_stats(struct dm8_poll_run *run)
 {
     struct source_stats *p = run->poller->stats;
@@ -115,7 +110,7 @@ static bool mine_undelivered(struct dm8_poll_run *run, struct dm8_scn_range rang
     struct dm8_poll *poller = run->poller;
     if (range.from < poller->at.scn) {
         struct buf sql = { 0 };
-        dm8_add_not_within(&sql, range.from + 1, min_u64(range.to, poller->at.scn - 1));
+        dm8_add_not_within(&sql, range.from + 1, MIN(range.to, poller->at.scn - 1));
         bool good = dm8_logminer_run_where(poller->session, &poller->archives, range,
                                            buf_text(&sql), on_row, run, err);
         buf_free(&sql);
@@ -160,7 +155,7 @@ static bool second_run(struct dm8_poll *poller, struct dm8_reassembly *reassembl
     struct dm8_refetch r = { partials, count, 0, 0, poller->keep == DM8_KEEP_DDL, poller->by_scn };
     for (size_t i = 0; i < count; i++) {
         dm8_reassembly_expect(reassembly, &partials[i]);
-        r.to = partials[i].commit > r.to ? partials[i].commit : r.to;
+        r.to = MAX(partials[i].commit, r.to);
     }
     bool good = dm8_refetch(poller->session, &poller->archives, &r, on_row, &run, err) &&
                 dm8_reassembly_end_refill(reassembly, err);
@@ -242,9 +237,9 @@ static bool refetch_partials(struct dm8_poll *poller, struct dm8_reassembly *rea
         return true;
     qsort(partials, count, sizeof *partials, compare_starts);
     poller->earliest =
-        poller->earliest > 0 ? min_u64(poller->earliest, partials->start) : partials->start;
+        poller->earliest > 0 ? MIN(poller->earliest, partials->start) : partials->start;
     for (size_t i = 0, n; i < count; i += n) {
-        n = poller->by_scn ? count - i : min_u64(count - i, DM8_REFETCH_XIDS);
+        n = poller->by_scn ? count - i : MIN(count - i, DM8_REFETCH_XIDS);
         if (!second_run(poller, reassembly, partials + i, n, err))
             return false;
     }
@@ -383,7 +378,8 @@ enum dm8_poll_result dm8_poll_once(struct dm8_poll *poller, struct error *err)
         reach = poller->limit;
         gapless = true;
     }
-    uint64_t to = min_u64(reach, dm8_archives_run_end(&poller->archives, from, poller->run_bytes));
+    uint64_t run_end = dm8_archives_run_end(&poller->archives, from, poller->run_bytes);
+    uint64_t to = MIN(reach, run_end);
     uint64_t stamp = dm8_archives_stamp(&poller->archives);
     bool has_new = to > from || (to == from && to > 0 && stamp != poller->stamp);
     poller->stamp = stamp;
@@ -424,7 +420,7 @@ bool dm8_poll_reach_limit(struct dm8_poll *poller, struct error *err)
             return false;
         if (!dm8_poll_catch_up(poller, err))
             return false;
-        if (dm8_archives_reached(&poller->archives, min_u64(poller->limit, flushed)))
+        if (dm8_archives_reached(&poller->archives, MIN(poller->limit, flushed)))
             return true;
         if (poller->scanned != before)
             moved_ms = clock_ms();
@@ -434,7 +430,7 @@ bool dm8_poll_reach_limit(struct dm8_poll *poller, struct error *err)
     dm8_unarchived_explain(poller->session, err);
     err->transient = true;
     return error_prefix(err, "the archives stay at SCN %" PRIu64 ", short of the server's %" PRIu64,
-                        dm8_archives_end(&poller->archives), min_u64(poller->limit, flushed));
+                        dm8_archives_end(&poller->archives), MIN(poller->limit, flushed));
 }
 
 void dm8_poll_free(struct dm8_poll *poller)

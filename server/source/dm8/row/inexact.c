@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "protocol/alloc.h"
 #include "source/dm8/row/redo_lexer.h"
 
 /* The earliest server builds that have been seen to write exact times and floats to the redo. */

@@ -110,8 +110,7 @@ static struct span key_name(struct dm8_lob_writes *w, const struct dm8_table *t,
         if (image[i].state < VALUE_PRESENT)
             return span_of("");
         buf_add_le(&w->name, 8, t->id);
-        buf_add_le(&w->name, 4, image[i].text.size);
-        buf_add_span(&w->name, image[i].text);
+        buf_add_counted(&w->name, 4, image[i].text);
     }
     return buf_span(&w->name);
 }

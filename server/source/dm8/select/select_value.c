@@ -11,7 +11,6 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "base/utf8.h"
-#include "protocol/alloc.h"
 #include "schema/value.h"
 
 static bool is_date(const struct column *c)

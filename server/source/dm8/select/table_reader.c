@@ -223,7 +223,7 @@ static bool on_transaction_row(void *arg, const struct odbc_value *row, struct e
  * the reader has them, the latest needs the least undo. */
 static uint64_t choose_scn(const struct dm8_table_reader *r)
 {
-    uint64_t scn = r->poller->at.scn > r->delivered_scn ? r->poller->at.scn : r->delivered_scn;
+    uint64_t scn = MAX(r->poller->at.scn, r->delivered_scn);
     return r->flashback && clock_ms() >= r->flashback_from_ms ? scn : 0;
 }
 

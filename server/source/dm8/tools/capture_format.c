@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/number.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 
@@ -70,7 +71,7 @@ struct dm8_table *dm8_table_from_json(json_t *object, struct error *err)
         error_set(err, "the table is malformed: %s", why.text);
         return NULL;
     }
-    dm8_replace_string(&t->key_name, key_name);
+    text_replace(&t->key_name, key_name);
     if (t->def.column_count == 0)
         dm8_table_set_unknown(t, "the capture lists no column of it");
     return t;

@@ -90,7 +90,7 @@ bool dm8_fixture_fetch(struct dm8_fixture *t, const struct dm8_archives *a, uint
 bool dm8_fixture_await(struct dm8_fixture *t, struct error *err)
 {
     int64_t timeout = t->dm8.call_timeout_seconds, start_ms = clock_ms();
-    int64_t seconds = timeout < MAX_WAIT_SECONDS ? timeout : MAX_WAIT_SECONDS;
+    int64_t seconds = MIN(timeout, MAX_WAIT_SECONDS);
     bool flushed = false;
     if (!dm8_session_lsn(&t->reader, &t->last_scn, err))
         return false;

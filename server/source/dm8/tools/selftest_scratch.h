@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/map.h"
-#include "schema/filter.h"
 #include "source/dm8/session.h"
 #include "source/dm8/settings.h"
 #include "source/dm8/tools/selftest_report.h"

@@ -6,7 +6,6 @@
 #include <mysqld_error.h>
 
 #include "base/number.h"
-#include "protocol/alloc.h"
 #include "source/mysql/binlog/event.h"
 #include "source/remedy.h"
 

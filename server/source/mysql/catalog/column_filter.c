@@ -9,7 +9,6 @@
 #include "schema/column_filter_validate.h"
 #include "source/mysql/catalog/ddl_range.h"
 #include "source/mysql/catalog/information_schema.h"
-#include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/temporary.h"
 #include "source/mysql/locate.h"
 #include "source/mysql/settings.h"

@@ -2,7 +2,6 @@
  * that a hidden column stays hidden when it or its table is renamed. */
 #pragma once
 
-#include "schema/column_filter.h"
 #include "source/mysql/ddl/statement.h"
 #include "source/mysql/position.h"
 #include "source/source.h"

@@ -12,7 +12,6 @@
 #include <mysqld_error.h>
 #include <stdlib.h>
 
-#include "base/input.h"
 #include "base/map.h"
 #include "base/number.h"
 #include "base/utf8.h"

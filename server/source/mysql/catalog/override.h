@@ -2,7 +2,6 @@
  * the schema history until the reader reaches their position. override_request.h makes them. */
 #pragma once
 
-#include "schema/filter.h"
 #include "schema/history.h"
 #include "source/mysql/binlog/files.h"
 #include "source/source.h"

@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/utf8.h"
 #include "protocol/alloc.h"
-#include "source/mysql/binlog/files.h"
 #include "source/mysql/binlog/walk.h"
 #include "source/mysql/catalog/catalog.h"
 #include "source/mysql/catalog/column_filter.h"

@@ -13,18 +13,14 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "protocol/alloc.h"
 #include "schema/column_filter.h"
-#include "source/mysql/binlog/walk.h"
 #include "source/mysql/catalog/catalog.h"
-#include "source/mysql/catalog/column_filter.h"
 #include "source/mysql/catalog/dependencies.h"
 #include "source/mysql/catalog/override.h"
 #include "source/mysql/continuity.h"
 #include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/redo_stack.h"
-#include "source/mysql/ddl/statement.h"
 #include "source/mysql/ddl/stored_objects.h"
 #include "source/mysql/locate.h"
 #include "source/mysql/row/table_diff.h"

@@ -35,7 +35,7 @@ void mysql_table_ids_clear(struct mysql_table_ids *ids)
 
 static struct span table_key(struct span id_key)
 {
-    return (struct span){ id_key.data + strlen(PREFIX), id_key.size - strlen(PREFIX) };
+    return span_from(id_key, strlen(PREFIX));
 }
 
 static bool drop_if_gone(void *history, struct span key, struct span value)

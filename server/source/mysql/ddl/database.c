@@ -2,8 +2,6 @@
  * Any other record, the empty one included, means that the database is lost. */
 #include "source/mysql/ddl/database.h"
 
-#include <stdlib.h>
-
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/name.h"
 

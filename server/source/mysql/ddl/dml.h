@@ -2,7 +2,6 @@
 #pragma once
 
 #include "protocol/entry.h"
-#include "schema/filter.h"
 #include "source/mysql/ddl/lexer.h"
 
 struct mysql_dml_write {

@@ -6,7 +6,6 @@
 
 #include "base/number.h"
 #include "base/utf8.h"
-#include "protocol/alloc.h"
 
 enum {
     MAX_QUOTED_IN_ERROR = 32 /* bytes */

@@ -1,7 +1,6 @@
 /* name.h: the server's rules for comparing names, and the history's keys that follow from them. */
 #pragma once
 
-#include "base/input.h"
 #include "db/mysql_server_info.h"
 #include "schema/filter.h"
 

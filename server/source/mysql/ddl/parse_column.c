@@ -1,7 +1,6 @@
 #include "source/mysql/ddl/parse_column.h"
 
 #include "protocol/alloc.h"
-#include "source/mysql/ddl/name.h"
 
 void mysql_ddl_add_clause(struct mysql_ddl *p, struct mysql_clause clause)
 {

@@ -2,7 +2,6 @@
 
 #include "protocol/alloc.h"
 #include "source/mysql/ddl/charset_names.h"
-#include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/parse_column.h"
 
 /* The table options that do not affect rows, and may be written without an equals sign. */

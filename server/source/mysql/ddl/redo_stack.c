@@ -38,8 +38,7 @@ static uint64_t fingerprint(const struct mysql_ddl *p)
 
 static uint64_t height(const struct history *h)
 {
-    uint64_t count;
-    return number_parse(history_get(h, COUNT_KEY), &count) ? count : 0;
+    return number_or_zero(history_get(h, COUNT_KEY));
 }
 
 static void set_height(struct history *h, uint64_t count)
@@ -65,8 +64,7 @@ static void save_record(struct buf *saved, const struct history *h, struct buf *
     struct span value = history_get(h, buf_span(key));
     buf_add_le(saved, 4, key->size);
     buf_add_span(saved, buf_span(key));
-    buf_add_le(saved, 4, value.size);
-    buf_add_span(saved, value);
+    buf_add_counted(saved, 4, value);
     key->size = 0;
 }
 

@@ -7,7 +7,6 @@
 
 #include "db/mysql_server_info.h"
 #include "schema/column_filter.h"
-#include "schema/filter.h"
 #include "schema/history.h"
 #include "schema/table.h"
 

@@ -13,7 +13,6 @@
  * has this after all of the above:
  *
  *     ids        last id given (4) | id (4)...            for each column that is not hidden */
-#include <stdlib.h>
 
 #include "base/input.h"
 #include "db/mysql_type.h"

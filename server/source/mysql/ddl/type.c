@@ -1,10 +1,8 @@
 #include "source/mysql/ddl/type.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "db/mysql_type.h"
-#include "protocol/alloc.h"
 #include "source/mysql/ddl/charset_names.h"
 
 enum {

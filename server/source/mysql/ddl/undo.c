@@ -8,10 +8,8 @@
  * Undoing may leave a table that did not exist yet, as for CREATE TABLE IF NOT EXISTS. That is
  * harmless: the table has no rows in the binlog, and undoing whatever freed its name replaces
  * it. */
-#include <stdlib.h>
 
 #include "base/text.h"
-#include "protocol/alloc.h"
 #include "source/mysql/ddl/apply.h"
 #include "source/mysql/ddl/charset_names.h"
 #include "source/mysql/ddl/database.h"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/float.h"
-#include "protocol/alloc.h"
 #include "source/mysql/ddl/label.h"
 
 static const struct mysql_codec_type types[] = {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
 #include "source/mysql/row/table_map_check.h"
@@ -279,7 +280,7 @@ struct mysql_row_codec *mysql_row_codec_new(const struct source_context *context
                                                : "the schema history has no such table");
     if (codec)
         build_layout(codec, t, context->history, format->server, name);
-    else if (strncmp(err->code, "table-", strlen("table-")) == 0)
+    else if (text_starts_with(err->code, "table-"))
         mysql_row_codec_hint(context, name, err);
     else
         error_hint(err,

@@ -5,7 +5,6 @@
 #include "base/digits.h"
 #include "base/float.h"
 #include "base/input.h"
-#include "base/utf8.h"
 #include "source/mysql/row/decimal.h"
 #include "source/mysql/row/jsonb.h"
 

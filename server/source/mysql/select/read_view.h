@@ -3,7 +3,6 @@
 #pragma once
 
 #include "base/map.h"
-#include "schema/filter.h"
 #include "source/mysql/binlog/files.h"
 #include "source/table_reader.h"
 

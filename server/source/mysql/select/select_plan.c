@@ -4,8 +4,8 @@
 
 #include <mysqld_error.h>
 
+#include "base/text.h"
 #include "protocol/alloc.h"
-#include "source/mysql/catalog/column_filter.h"
 #include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/row/row_codec.h"
 
@@ -67,7 +67,7 @@ static bool on_column_row(void *arg, const struct span *cells, size_t count, str
         return error_retry(err, "the source gave a malformed list of columns");
     struct column *c = mysql_table_column(plan->table, (const char *)cells[0].data);
     if (c && !c->type.collation && cells[2].data)
-        c->type.collation = xstrndup((const char *)cells[2].data, cells[2].size);
+        c->type.collation = text_copy(cells[2]);
     return true;
 }
 

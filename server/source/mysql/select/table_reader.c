@@ -9,7 +9,6 @@
 #include "db/mysql.h"
 #include "protocol/alloc.h"
 #include "snapshot/snapshot.h"
-#include "source/mysql/catalog/information_schema.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/select/key_sql.h"
 #include "source/mysql/select/long_query.h"

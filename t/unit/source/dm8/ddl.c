@@ -5,6 +5,7 @@
 #include "source/dm8/ddl/lexer.h"
 #include "source/dm8/ddl/parser.h"
 
+#include "base/text.h"
 #include "mangle.h"
 #include "t/unit/tap.h"
 
@@ -19,7 +20,7 @@ static struct dm8_table *base_table(void)
     dm8_table_add_column(t, "ID", "INT")->key = true;
     dm8_table_add_column(t, "A", "VARCHAR(9)");
     dm8_table_add_column(t, "B", "DATE");
-    dm8_replace_string(&t->key_name, "PK");
+    text_replace(&t->key_name, "PK");
     return t;
 }
 
