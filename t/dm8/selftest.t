@@ -25,7 +25,7 @@ sub start_selftest ($canald, %options) {
 
 # Adds the exit status, the output, the report, and its findings as "LEVEL TEXT" by subject.
 sub finish ($run) {
-    $run->{status} = $run->{process}->finish;
+    $run->{status} = $run->{process}->finish(4 * patience());    # a run may take 30 s of CPU
     $run->{out}    = $run->{process}->output;
     $run->{report} = read_file($run->{file});
     for my $line (map { decode_json($_) } split /\n/, $run->{report}) {
