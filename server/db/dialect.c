@@ -200,23 +200,26 @@ bool dialect_add_identity(struct buf *identity, struct db_conn *conn, const stru
     return true;
 }
 
-/* Returns false if the server cannot tell, as one that only resembles MySQL may not. */
-static bool identify_mysql_server(struct db_conn *conn, struct buf *identity)
+/* Returns false if the server cannot tell, as one that only resembles MySQL or DM8 may not. */
+static bool identify_server(struct db_conn *conn, const char *sql, struct buf *identity)
 {
     struct db_query q = { .columns = (const struct column *[]){ &text_column }, .column_count = 1 };
     struct error ignored;
-    buf_add_text(&q.sql, "SELECT CONCAT_WS(':', @@hostname, @@port, @@server_id, @@datadir)");
-    return db_run(conn, &q, append_text, identity, &ignored);
+    buf_add_text(&q.sql, sql);
+    return db_run(conn, &q, append_text, identity, &ignored) && identity->size > 0;
 }
 
 bool dialect_is_same_server(struct db_conn *source, struct db_conn *target)
 {
-    if (source->dialect == DIALECT_DM8)
-        return target->dialect == DIALECT_OTHER;
-    if (source->dialect != DIALECT_MYSQL || target->dialect != DIALECT_MYSQL)
+    const char *sql;
+    if (source->dialect == DIALECT_MYSQL && target->dialect == DIALECT_MYSQL)
+        sql = "SELECT CONCAT_WS(':', @@hostname, @@port, @@server_id, @@datadir)";
+    else if (source->dialect == DIALECT_DM8 && target->dialect == DIALECT_OTHER)
+        sql = "SELECT DB_MAGIC FROM V$RLOG";
+    else
         return false;
     struct buf first = { 0 }, second = { 0 };
-    bool same = identify_mysql_server(source, &first) && identify_mysql_server(target, &second) &&
+    bool same = identify_server(source, sql, &first) && identify_server(target, sql, &second) &&
                 span_equal(buf_span(&first), buf_span(&second));
     buf_free(&first);
     buf_free(&second);

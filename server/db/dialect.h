@@ -28,5 +28,5 @@ MUST_CHECK bool dialect_add_identity(struct buf *identity, struct db_conn *conn,
  * the copy itself and no shard (verify/other_tables.h). False if that cannot be told, as for a
  * dialect without a case here. That is the safe answer: the copy then passes for a shard, and a
  * repair leaves its extra rows. A wrong true would let a repair delete a real shard's rows from the
- * copy. If source is DM8, any target that may be DM8 is taken for the same. */
+ * copy. */
 bool dialect_is_same_server(struct db_conn *source, struct db_conn *target);

@@ -382,6 +382,19 @@ subtest 'a repair' => sub {
     }
 };
 
+subtest "a repair, with a shard that has the name of another server's copy" => sub {
+    my ($db, $target) = (new_dm8(), new_dm8(DB_MAGIC => 7));
+    $_->sql('CREATE SCHEMA COPY', 'CREATE TABLE COPY.R (ID INT PRIMARY KEY)') for $db, $target;
+    $db->sql('CREATE TABLE APP.R (ID INT PRIMARY KEY)', 'INSERT INTO APP.R VALUES (1)');
+    $_->sql('INSERT INTO COPY.R VALUES (2)') for $db, $target;
+    my $canald = follow($db);
+    my $client = $canald->client;
+    $canald->ctl(qw(verify example APP.R --settle 0 --repair --map APP.R=COPY.R --target),
+        'odbc:' . $target->connection_string);
+    is_deeply([ map { $_->{type} } changes_to_end($db, $canald, $client)->@* ],
+        ['INSERT'], "sends the missing row, and does not delete the shard's");
+};
+
 subtest 'undo that is too old' => sub {
     my $db = new_dm8(ENABLE_FLASHBACK => 1, UNDO_FROM => 1e9);
     fill($db, 'A', 5);
