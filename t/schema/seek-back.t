@@ -395,8 +395,9 @@ subtest 'a table with many children' => sub {
     $db->sql('DELETE FROM t WHERE id = 1');
     $canald->wait_for_stop;
     $db->sql((map { "DROP TABLE c$_" } 5 .. 60, 1 .. 4), 'DELETE FROM t WHERE id = 2');
+    $db->sql('ALTER TABLE t COMMENT "the last"');
     $canald->ctl(qw(resume example --skip));
-    $canald->client->entries_through(qr/id = 2/, ack => 1);
+    $canald->client->entries_through(qr/the last/, ack => 1);
     my $sql = q{SELECT max(length(value)) FROM record WHERE CAST(key AS TEXT) LIKE 'undo/step/%'};
     cmp_ok(run([ 'sqlite3', $canald->stop->state_dir . '/state.db', $sql ])->{out},
         '<', 1500, "a step does not repeat its parent's other keys");
