@@ -133,8 +133,8 @@ static bool rewrite_row(struct update_rewrite *r, const struct entry *e, const s
         refuse_row(e, route, "which the partition that it moves to does not have", unlogged.name,
                    err);
         return error_hint(err, "Have the source log whole rows (on MySQL, binlog_row_image=FULL), "
-                               "pass the row with "
-                               "canalctl seek, and repair the copy with canalctl verify --repair.");
+                               "pass the row with canalctl seek, and repair the copy with "
+                               "canalctl verify --repair.");
     }
     packet_add_row(&r->rows, row);
     r->row_count++;

@@ -440,9 +440,8 @@ static bool hint_key(struct error *err)
     return error_hint(
         err, "Give the table a primary key, hide the column with "
              "canal.instance.filter.black.field, or name the table in "
-             "canald.missing.rows.ignore to let its rows pass without such values, "
-             "or with inexact ones. "
-             "canald.dm8.read.lobs=false leaves out all LOBs that the redo archive lacks.");
+             "canald.missing.rows.ignore to let its rows pass without such values, or with inexact "
+             "ones. canald.dm8.read.lobs=false leaves out all LOBs that the redo archive lacks.");
 }
 
 /* Names c's first unlogged column in err. Returns false. */
@@ -628,8 +627,7 @@ bool dm8_unlogged_check(const struct source_context *context, const struct dm8_s
         return true;
     error_set(err,
               "%s.%s will stop the instance: the redo archive lacks values of %s, and there is no "
-              "exact key by "
-              "which to read them back",
+              "exact key by which to read them back",
               t->def.schema, t->def.name, unlogged_column);
     return hint_key(err);
 }

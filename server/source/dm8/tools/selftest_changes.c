@@ -234,8 +234,8 @@ static void report_scenario(struct dm8_fixture *t, const struct scenario *c, uin
     describe_redo(&redo, c, &t->test_rows, after);
     bool same = !failure && dm8_copy_compare(&t->copy, &t->scratch.writer, t->scratch.table,
                                              c->columns ? c->columns : 2, &e);
-    bool unread = !failure && !same && e.transient;
-    bool quotable = !failure && !same && !unread && has_own_values(t);
+    bool select_failed = !failure && !same && e.transient;
+    bool quotable = !failure && !same && !select_failed && has_own_values(t);
     const char *did = buf_text(&redo);
     if (t->test_rows.shared)
         dm8_report_result(t->report, CHECK_LEVEL_WARNING, c->subject, NULL,
@@ -249,7 +249,7 @@ static void report_scenario(struct dm8_fixture *t, const struct scenario *c, uin
     else if (failure)
         dm8_report_result(t->report, CHECK_LEVEL_FAILED, c->subject, failure, "%s; canald fails",
                           did);
-    else if (unread)
+    else if (select_failed)
         dm8_report_result(t->report, CHECK_LEVEL_WARNING, c->subject, &e,
                           "%s; not compared, as the SELECT fails", did);
     else

@@ -70,12 +70,6 @@ void mysql_database_store(struct history *h, const struct mysql_server_info *ser
     buf_free(&record);
 }
 
-void mysql_database_drop(struct history *h, const struct mysql_server_info *server,
-                         const char *name)
-{
-    set_record(h, server, name, (struct span){ 0 });
-}
-
 struct database_ref {
     struct history *h;
     const struct mysql_server_info *server;
@@ -92,7 +86,7 @@ void mysql_database_erase(struct history *h, const struct mysql_server_info *ser
                           const char *name)
 {
     mysql_table_each(h, server, name, drop_table, &(struct database_ref){ h, server });
-    mysql_database_drop(h, server, name);
+    set_record(h, server, name, (struct span){ 0 });
 }
 
 void mysql_database_set_lost(struct history *h, const struct mysql_server_info *server,

@@ -33,7 +33,8 @@ static void skip_nested(struct mysql_lexer *l, const char *opening, const char *
     }
 }
 
-void mysql_parse_skip_value(struct mysql_lexer *l)
+/* Skips a literal, a name, a call or an expression in parentheses. */
+static void skip_value(struct mysql_lexer *l)
 {
     while (mysql_lexer_accept(l, "-|+|@|NEXT VALUE FOR|PREVIOUS VALUE FOR|\\"))
         continue;
@@ -66,7 +67,7 @@ bool mysql_parse_assignment(struct mysql_lexer *l)
         l->at = start;
         return false;
     }
-    mysql_parse_skip_value(l);
+    skip_value(l);
     return true;
 }
 
@@ -103,7 +104,7 @@ static void parse_reference(struct mysql_lexer *l, struct mysql_foreign_key *key
         else if (mysql_lexer_accept(l, "SET NULL"))
             *action = MYSQL_FK_SET_NULL;
         else if (!mysql_lexer_accept(l, "RESTRICT|SET DEFAULT|NO ACTION"))
-            mysql_parse_skip_value(l); /* the column's own ON UPDATE */
+            skip_value(l); /* the column's own ON UPDATE */
     }
 }
 
@@ -155,7 +156,7 @@ static bool skip_other_attribute(struct mysql_lexer *l)
     if (mysql_lexer_accept(l, "COMMENT")) {
         mysql_lexer_string(l);
     } else if (mysql_lexer_accept(l, "DEFAULT|ON UPDATE|CHECK|SRID|COLUMN_FORMAT|STORAGE")) {
-        mysql_parse_skip_value(l);
+        skip_value(l);
     } else if (!mysql_lexer_accept(l,
                                    "VIRTUAL|STORED|PERSISTENT|ENFORCED|NOT ENFORCED|NOT SECONDARY|"
                                    "GENERATED ALWAYS|WITHOUT SYSTEM VERSIONING") &&
@@ -196,7 +197,7 @@ static bool accept_attribute(struct mysql_ddl *p, struct mysql_clause *column,
         column->origin = COLUMN_ROW_END;
     } else if (mysql_lexer_accept(l, "AS")) {
         column->origin = COLUMN_GENERATED;
-        mysql_parse_skip_value(l);
+        skip_value(l);
     } else if (mysql_lexer_sees(l, "CONSTRAINT|REFERENCES")) {
         bool named =
             mysql_lexer_accept(l, "CONSTRAINT") && !mysql_lexer_sees(l, "CHECK|REFERENCES");

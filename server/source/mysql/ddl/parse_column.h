@@ -15,7 +15,5 @@ enum entry_event mysql_parse_element(struct mysql_ddl *p, bool conditional);
 
 /* Skips to the comma or parenthesis that ends an element. */
 void mysql_parse_skip_element(struct mysql_lexer *l);
-/* Skips a literal, a name, a call or an expression in parentheses. */
-void mysql_parse_skip_value(struct mysql_lexer *l);
 /* Skips NAME = VALUE, as any option may be written. Returns false if that is not next. */
 bool mysql_parse_assignment(struct mysql_lexer *l);

@@ -89,10 +89,8 @@ void mysql_table_each(struct history *h, const struct mysql_server_info *server,
 
 /* A database's record says that the history has all its tables, and has its default character set,
  * which is NULL if it is not known. mysql_database_load() returns whether there is such a record,
- * and the caller frees *charset. mysql_database_drop() does not drop the tables. */
+ * and the caller frees *charset. */
 bool mysql_database_load(const struct history *h, const struct mysql_server_info *server,
                          const char *name, char **charset);
 void mysql_database_store(struct history *h, const struct mysql_server_info *server,
                           const char *name, const char *charset);
-void mysql_database_drop(struct history *h, const struct mysql_server_info *server,
-                         const char *name);
