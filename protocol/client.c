@@ -18,7 +18,7 @@
 #define CLIENT_ID "1001" /* the one that canal's own client uses */
 
 enum {
-    TIMEOUT_S = 60,    /* for the server, beyond any wait that was asked of it */
+    TIMEOUT_S = 60,     /* for the server, beyond any wait that was asked of it */
     READ_MAX = 4 << 20, /* memory grows with what arrives, not with what a length promises */
     /* More than any reply but a batch needs. Text from another kind of server reads as more. */
     SMALL_REPLY_MAX = 1 << 20,

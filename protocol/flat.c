@@ -21,7 +21,7 @@ struct flat_column {
     int32_t index, sql_type; /* the type depends on the value, and canal keeps the last row's */
     struct span type;
     size_t name_at, name_size; /* "NAME": in the member names */
-    size_t updated_rows;         /* the rows up to the last that changed it */
+    size_t updated_rows;       /* the rows up to the last that changed it */
     bool key;
 };
 

@@ -207,7 +207,7 @@ static bool may_skip(const struct source_query *q, const char *position)
     enum position_order order = source_ops_of(q->settings)->compare(position, q->stored->cursor);
     if (order == POSITION_AFTER || order == POSITION_INCOMPARABLE)
         return true;
-    struct backlog backlog;
+    struct backlog backlog = { 0 };
     struct error err;
     return !source_query_backlog(q, position, &backlog, &err) || backlog.unacked_bytes < 0;
 }

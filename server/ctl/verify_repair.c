@@ -241,20 +241,19 @@ static bool check_running(const struct repair_batch *batch, struct error *err)
  * once more if it has moved. */
 static bool send_to_shards(struct repair_batch *batch, struct error *err)
 {
-    if (!check_running(batch, err) ||
-        !recheck_locate_keys(batch->pair, batch->keys, batch->count, err))
+    struct table_pair *first = batch->pair;
+    if (!check_running(batch, err) || !recheck_locate_keys(first, batch->keys, batch->count, err))
         return false;
     for (int round = 0; round < REPAIR_ROUNDS && batch->count > 0; round++) {
-        bool good = send_keys(batch, batch->pair, NULL, err);
-        for (const struct table_pair *shard = batch->pair; good && shard; shard = shard->next_shard)
+        bool good = send_keys(batch, first, NULL, err);
+        for (const struct table_pair *shard = first; good && shard; shard = shard->next_shard)
             good = send_keys(batch, shard, shard, err);
         if (!good || !keep_moved_keys(batch, err))
             return false;
     }
     if (batch->count == 0)
         return true;
-    error_set(err, "keys keep moving between the shards of %s",
-              batch->pair->tables[TARGET].def.name);
+    error_set(err, "keys keep moving between the shards of %s", first->tables[TARGET].def.name);
     return error_hint(err, "Run canalctl verify --repair again when they are at rest.");
 }
 
