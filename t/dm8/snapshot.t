@@ -5,7 +5,6 @@ use experimental 'signatures';
 use FindBin;
 use lib "$FindBin::Bin/../lib";
 use Canald::Dm8Test;
-use JSON::PP   qw(decode_json);
 use List::Util qw(any pairs uniq);
 use Test::More;
 
@@ -24,7 +23,8 @@ sub request ($canald, @arguments) {
 }
 
 sub snapshots_left ($canald) {
-    my $list = decode_json($canald->ctl(qw(snapshot example --json))->{out});
+    my $list = $canald->request('snapshot', instance => 'example', action => 'list');
+    die "$list->{error}{cause}\n" if $list->{error};
     return grep { !$_->{ended} } $list->{snapshots}->@*;
 }
 

@@ -52,6 +52,8 @@ like($sanitize->{out}, qr{^skipped, no room: one/memory$}m, 'and leaves checks t
 isnt(run_tests("one/memory 9 - all -\n", '--stage=sanitize')->{status}, 0, 'only if plain runs them');
 
 is_deeply(run_tests($STAGES, '--stage=threads')->{names}, ['two/new'], 'a dash leaves a test out');
+is_deeply(run_tests("one 1 all all -\none/split 2 all all all\n", '--stage=threads')->{names},
+    [qw(two/new one/split)], 'the line of a folder holds for its tests that have none');
 is_deeply(run_tests($STAGES, 'one')->{names}, [qw(one/memory one/split)], 'a folder can be named');
 is_deeply(run_tests($STAGES, 't/two/new.t')->{names}, ['two/new'],        'and a path');
 

@@ -8,8 +8,6 @@ use Canald::Copy;
 use Canald::Snapshot;
 use Canald::Test;
 use HTTP::Tiny;
-use IO::Socket::UNIX;
-use JSON::PP   qw(decode_json);
 use List::Util qw(max uniq);
 use Test::More;
 
@@ -34,17 +32,8 @@ sub metric ($run, $name) {
 
 # What canalctl verify --repair sends.
 sub repair ($run, $table, $columns, @keys) {
-    my $socket  = IO::Socket::UNIX->new($run->{canald}->state_dir . '/control.sock');
-    my $receive = sub {
-        read $socket, my $head, 5;
-        read $socket, my $body, unpack 'xV', $head;
-        return decode_json($body);
-    };
-    my %request = (command => 'repair', instance => 'example', schema => 'shop', table => $table);
-    $receive->();
-    print {$socket} pack 'a V/a*', 'J',
-        JSON::PP->new->encode({ %request, columns => $columns, keys => \@keys });
-    return $receive->()->{snapshot};
+    my %request = (instance => 'example', schema => 'shop', table => $table, columns => $columns);
+    return $run->{canald}->request('repair', %request, keys => \@keys)->{snapshot};
 }
 
 sub test_initial ($db) {

@@ -22,6 +22,8 @@
 #                              user, password, subscribe => 0 and the client's own options
 # ->connection(OPTIONS)        one that has only read the handshake
 # ->ctl(ARGUMENT...)           runs canalctl -c DIR and returns { status, out, err }
+# ->request(COMMAND, KEY => VALUE...)    what canalctl --json would print, asked for on the control
+#                              socket. This is for polling: it starts no process
 # ->findings(NAME?)            canalctl check's results, as lines "VERDICT SUBJECT: TEXT REMEDY"
 # ->log_text                   what this run has logged
 # ->wait_for_log(REGEX, COUNT?)    the first, or the COUNTth, matching line of this run
@@ -38,10 +40,12 @@ use v5.30;
 use warnings;
 use experimental 'signatures';
 
-use Carp         qw(croak);
+use Carp qw(croak);
+use IO::Socket::UNIX;
 use JSON::PP     ();
 use List::Util   qw(pairmap tail);
 use Scalar::Util qw(weaken);
+use Socket       qw(MSG_NOSIGNAL SO_RCVTIMEO);
 use Test::More;
 
 use Canald::Client;
@@ -206,6 +210,20 @@ sub client ($self, %options) {
 
 sub ctl ($self, @arguments) {
     return run([ build_dir() . '/canalctl', '-c', $self->{dir}, @arguments ], env => $self->{env});
+}
+
+sub request ($self, $command, %members) {
+    my $socket = IO::Socket::UNIX->new($self->state_dir . '/control.sock')
+        // return { error => { cause => "cannot connect to canald: $!" } };
+    $socket->sockopt(SO_RCVTIMEO, pack 'l!l!', patience(), 0);
+    my $receive = sub {
+        return { error => { cause => 'canald did not answer' } } if (read($socket, my $head, 5) // 0) < 5;
+        read $socket, my $body, unpack 'xV', $head;
+        return JSON::PP::decode_json($body);
+    };
+    $receive->();    # the greeting
+    send $socket, pack('a V/a*', 'J', JSON::PP::encode_json({ command => $command, %members })), MSG_NOSIGNAL;
+    return $receive->();
 }
 
 sub findings ($self, $name = 'example') {

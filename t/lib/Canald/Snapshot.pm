@@ -34,7 +34,8 @@ sub snapshot ($run, @arguments) {
 }
 
 sub snapshot_state ($run, $id) {
-    return (grep { $_->{id} == $id } snapshot($run)->{snapshots}->@*)[0];
+    my $list = $run->{canald}->request('snapshot', instance => 'example', action => 'list');
+    return (grep { $_->{id} == $id } ($list->{snapshots} // croak $list->{error}{cause})->@*)[0];
 }
 
 sub _is_marker_row ($entry, $id) {

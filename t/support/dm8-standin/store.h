@@ -85,6 +85,7 @@ struct session {
     bool autocommit;
     sqlite3 *db;
     sqlite3 *mining_db; /* streams the mining view, so that db never holds an old snapshot */
+    sqlite3_stmt *prepared[256]; /* recent queries of db_rows and db_number, by a hash of the SQL */
     int lock_fd;
     struct diagnostic diagnostic;
     struct pool pool; /* lives as long as one call */
