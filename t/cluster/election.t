@@ -299,7 +299,7 @@ subtest 'DM8, with COMMITs that have neither START nor rows' => sub {
     $dm8->sql('STANDIN SWITCH', 'STANDIN PURGE', insert(2));
     my %options = (source => undef, instance => { $dm8->settings, 'canald.dm8.poll.ms' => 10 });
     my ($one, $two) = start_pair($cluster, %options);
-    $dm8->wait_for_reader;
+    $one->wait_for_log(qr/\] starting at /);
     $dm8->sql(insert(3), 'STANDIN BARE COMMIT', insert(4));
     $dm8->session('purged')->sql('COMMIT');
     $one->wait_for_stop;

@@ -1,5 +1,6 @@
 # Each limit's refusal, and what clients that misbehave can cost. The limits on JSON depth and on the
-# spool are tested with their subjects, in t/mysql/filters.t and t/mysql/transactions.t.
+# spool are tested with their subjects, in t/mysql/filters.t and t/mysql/transactions.t, and the
+# time that a filter may take to compile in slow-filters.t.
 use v5.30;
 use warnings;
 use experimental 'signatures';
@@ -176,50 +177,6 @@ subtest 'filters' => sub {
     $client->subscribe('shop\.a+');
     is_deeply(outline_of($client->wait_for_entries(1)),
         ["CREATE shop.$name"], 'and nothing is lost');
-};
-
-subtest 'filters that are slow to compile' => sub {
-    my $canald = start_two();
-    my $client = $canald->client;
-    my $other  = $canald->client(destination => 'other');
-    $client->request('SUBSCRIPTION', filter => '[\x{100}-\x{10ffff}],' x 20_000);
-    is_deeply($other->subscribe(join ',', map { "shop\\.t$_\\d+" } 1 .. 100),
-        {}, 'another client is served while wide ranges are compiled');
-    unlike($canald->log_text, qr/not compiled within/, 'before those are refused');
-    like($client->read_ack->{error_message}, qr/not compiled within/, 'for the time that they take');
-    my $tail = $canald->ctl(qw(tail example --filter), '[\x{100}-\x{10ffff}],' x 5000);
-    like("$tail->{status} $tail->{err}", qr/^64 .*not compiled within/, 'canalctl tail is refused too');
-    is_deeply($client->subscribe('[\x{100}-\x{10ffff}]' x 16), {}, 'a few are taken');
-    is_deeply($client->subscribe(join ',', map { "a-库$_\\.[a-z0-9]+" } 1 .. 10_000),
-        {}, 'and so are many narrow ones');
-
-    my $last = $client->frame('SUBSCRIPTION', filter => 'the\.last');
-    $canald->signal('STOP');
-    $client->send_bytes($client->frame('SUBSCRIPTION', filter => '(') x 50 . $last);
-    $other->request('SUBSCRIPTION', filter => 'the\.other');
-    $canald->signal('CONT');
-    $canald->wait_for_log(qr/the\\\.last/);
-    like($canald->log_text, qr/the\\\.other.*the\\\.last/s, 'another client is served in between');
-    $canald->signal('TERM');
-    is($canald->finish, 0, 'the daemon stops without waiting for the compiler');
-};
-
-subtest 'slow filters on every thread' => sub {
-    my $canald = start_two();
-    my $long   = join ',', 'shop\.item', map { "shop\\.t$_\\d+" } 1 .. 100;
-    my $other  = $canald->client(destination => 'other', filter => $long);
-    my @slow   = map { $canald->client(subscribe => 0) } 1 .. 4;
-    $_->request('SUBSCRIPTION', filter => '[\x{100}-\x{10ffff}],' x 20_000) for @slow;
-    like((pop @slow)->read_ack->{error_message}, qr/not compiled within/, 'are refused');
-    is_deeply($other->subscribe($long), {}, 'the filter in force needs no thread');
-
-    my ($waiting, $leaving) = map { $canald->client(subscribe => 0) } 1 .. 2;
-    $_->request('SUBSCRIPTION', filter => $long) for $waiting, $leaving;
-    undef $leaving;
-    $canald->configure_server('canal.destinations' => 'other')->ctl('reload');
-    ok($waiting->read_ack->{error_code}, 'one that waits is refused when its instance is removed');
-    $canald->signal('TERM');
-    is($canald->finish, 0, 'the daemon stops');
 };
 
 subtest 'canald.limit.inflated.bytes' => sub {

@@ -10,19 +10,16 @@ use lib "$FindBin::Bin/../lib";
 use Canald::Chaos;
 use Canald::Chaos::Dm8;
 use Canald::Chaos::Snapshots;
-use Canald::Test;
 use Test::More;
 
 sub strike ($chaos, %settings) {
     return $chaos->test(sub { Canald::Chaos::Dm8->new(%settings) });
 }
 
+subtest('the stream' => \&strike, 'Canald::Chaos');
 subtest('snapshots with flashback' => \&strike, 'Canald::Chaos::Snapshots', ENABLE_FLASHBACK => 1);
-if (!skip_if_sanitized('the other runs use the same threads')) {
-    subtest('the stream' => \&strike, 'Canald::Chaos');
-    subtest(
-        'snapshots without flashback' => \&strike,
-        'Canald::Chaos::Snapshots', ENABLE_FLASHBACK => 0
-    );
-}
+subtest(
+    'snapshots without flashback' => \&strike,
+    'Canald::Chaos::Snapshots', ENABLE_FLASHBACK => 0
+);
 done_testing;

@@ -222,7 +222,7 @@ sub request ($self, $command, %members) {
         return JSON::PP::decode_json($body);
     };
     $receive->();    # the greeting
-    send $socket, pack('a V/a*', 'J', JSON::PP::encode_json({ command => $command, %members })), MSG_NOSIGNAL;
+    send $socket, pack('a V/a*', 'J', JSON::PP->new->encode({ command => $command, %members })), MSG_NOSIGNAL;
     return $receive->();
 }
 

@@ -38,6 +38,7 @@ sub canald_for ($db, %keys) {
 sub follow ($db, %keys) {
     my $canald = canald_for($db, %keys)->start;
     $db->wait_for_reader;
+    $canald->wait_for_log(qr/\] starting (?:at|from) /);    # the search for a start mines too
     return $canald;
 }
 
