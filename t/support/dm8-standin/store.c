@@ -206,7 +206,7 @@ static struct rows collect_sql(struct session *s, const char *sql, struct pool *
     size_t hash = 0;
     for (const char *c = sql; *c; c++)
         hash = hash * 31 + (unsigned char)*c;
-    sqlite3_stmt **slot = &s->prepared[hash % COUNT_OF(s->prepared)], *query = *slot;
+    sqlite3_stmt **slot = &s->prepared[hash % PREPARED_SLOTS], *query = *slot;
     if (query && strcmp(sqlite3_sql(query), sql) == 0)
         *slot = NULL;
     else

@@ -78,6 +78,10 @@ struct rows {
 
 struct value *row_at(struct rows rows, size_t index);
 
+enum {
+    PREPARED_SLOTS = 256
+};
+
 struct session {
     char *dir, *user, *schema;
     int64_t id;
@@ -85,7 +89,7 @@ struct session {
     bool autocommit;
     sqlite3 *db;
     sqlite3 *mining_db; /* streams the mining view, so that db never holds an old snapshot */
-    sqlite3_stmt *prepared[256]; /* recent queries of db_rows and db_number, by a hash of the SQL */
+    sqlite3_stmt *prepared[PREPARED_SLOTS]; /* recent queries of db_rows, by a hash of the SQL */
     int lock_fd;
     struct diagnostic diagnostic;
     struct pool pool; /* lives as long as one call */
