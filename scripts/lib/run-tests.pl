@@ -36,17 +36,19 @@ sub find_tests () {
 
 # Returns { NAME => { seconds, plain, sanitize, threads } } for every test in $paths.
 sub read_stages ($paths) {
+    my %top_folder = map { $_ => (split '/')[0] } keys %$paths;
+    my %known      = map { $_ => 1 } keys %top_folder, values %top_folder;
     my %rows;
     for my $line (grep { /^[^#\s]/ } split /\n/, read_file('t/stages')) {
         my ($name, @cells) = split ' ', $line;
-        die "t/stages: there is no test called $name\n" if !grep { m{^\Q$name\E(?:/|\z)} } keys %$paths;
+        die "t/stages: there is no test called $name\n" if !$known{$name};
         die "t/stages: $name needs one line of five columns\n" if $rows{$name} || @cells != 4;
         $rows{$name}->@{ 'seconds', @STAGES } = @cells;
         my ($plain, $sanitize) = $rows{$name}->@{qw(plain sanitize)};
         die "t/stages: \"plain\" leaves a server of $name to no stage\n"
             if $plain ne 'all' && $plain ne ($sanitize eq 'all' ? '-' : 'rest') && $cells[0] ne '-';
     }
-    return { map { $_ => $rows{$_} // $rows{ (split '/')[0] } // \%UNLISTED } keys %$paths };
+    return { map { $_ => $rows{$_} // $rows{ $top_folder{$_} } // \%UNLISTED } keys %$paths };
 }
 
 # The names of the tests that an argument of scripts/test stands for.

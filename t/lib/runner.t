@@ -61,6 +61,10 @@ like(run_tests($STAGES, 'on')->{err},             qr/no test or folder/, 'an unk
 like(run_tests("one/gone 1 all all -\n")->{err},  qr{no test called one/gone}, 'so is a stale line');
 like(run_tests("one/split 1 - mariadb -\n")->{err}, qr/to no stage/, 'and one that loses a server');
 
+write_file("$tree/Makefile", "print-unit-tests:\n\t\@echo t/unit/inner/deep\n");
+like(run_tests("unit/inner 1 all all -\n")->{err}, qr{no test called unit/inner}, 'and one of a subfolder');
+write_file("$tree/Makefile", "print-unit-tests:\n");
+
 for my $code ('plan skip_all => "no"', 'subtest part => sub { skip_checks("no") }') {
     add_test('two/new', $code);
     my $empty = run_tests($STAGES, 'two');
