@@ -23,9 +23,7 @@ sub request ($canald, @arguments) {
 }
 
 sub snapshots_left ($canald) {
-    my $list = $canald->request('snapshot', instance => 'example', action => 'list');
-    die "$list->{error}{cause}\n" if $list->{error};
-    return grep { !$_->{ended} } $list->{snapshots}->@*;
+    return grep { !$_->{ended} } $canald->snapshots->@*;
 }
 
 sub change_or_statement ($entry) {

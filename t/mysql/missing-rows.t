@@ -38,7 +38,7 @@ sub take () {
             changes_of($batch->{entries})->@*;
         next                         if $batch->{id} > 0;
         return (\@entries, $stopped) if $stopped;
-        my $status = $canald->request('status')->{instances}[0];
+        my $status = $canald->control('status')->{instances}[0];
         $stopped = $status->{state} eq 'stopped' && $status->{last_error};
     }
     die "neither the mark nor a stop came\n";

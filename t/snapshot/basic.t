@@ -33,7 +33,7 @@ sub metric ($run, $name) {
 # What canalctl verify --repair sends.
 sub repair ($run, $table, $columns, @keys) {
     my %request = (instance => 'example', schema => 'shop', table => $table, columns => $columns);
-    return $run->{canald}->request('repair', %request, keys => \@keys)->{snapshot};
+    return $run->{canald}->control('repair', %request, keys => \@keys)->{snapshot};
 }
 
 sub test_initial ($db) {

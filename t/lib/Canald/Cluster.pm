@@ -96,7 +96,7 @@ sub await_active ($canald) {
 }
 
 sub await_problem ($canald, $kind) {
-    my $find = sub { (grep { $_->{kind} eq $kind } $canald->request('status')->{problems}->@*)[0] };
+    my $find = sub { (grep { $_->{kind} eq $kind } $canald->control('status')->{problems}->@*)[0] };
     return wait_until("the problem $kind", $find);
 }
 

@@ -22,8 +22,9 @@
 #                              user, password, subscribe => 0 and the client's own options
 # ->connection(OPTIONS)        one that has only read the handshake
 # ->ctl(ARGUMENT...)           runs canalctl -c DIR and returns { status, out, err }
-# ->request(COMMAND, KEY => VALUE...)    what canalctl --json would print, asked for on the control
+# ->control(COMMAND, KEY => VALUE...)    what canalctl --json would print, asked for on the control
 #                              socket. This is for polling: it starts no process
+# ->snapshots                  the list of those of "example"; dies if canald does not give it
 # ->findings(NAME?)            canalctl check's results, as lines "VERDICT SUBJECT: TEXT REMEDY"
 # ->log_text                   what this run has logged
 # ->wait_for_log(REGEX, COUNT?)    the first, or the COUNTth, matching line of this run
@@ -212,7 +213,7 @@ sub ctl ($self, @arguments) {
     return run([ build_dir() . '/canalctl', '-c', $self->{dir}, @arguments ], env => $self->{env});
 }
 
-sub request ($self, $command, %members) {
+sub control ($self, $command, %members) {
     my $socket = IO::Socket::UNIX->new($self->state_dir . '/control.sock')
         // return { error => { cause => "cannot connect to canald: $!" } };
     $socket->sockopt(SO_RCVTIMEO, pack 'l!l!', patience(), 0);
@@ -224,6 +225,11 @@ sub request ($self, $command, %members) {
     $receive->();    # the greeting
     send $socket, pack('a V/a*', 'J', JSON::PP->new->encode({ command => $command, %members })), MSG_NOSIGNAL;
     return $receive->();
+}
+
+sub snapshots ($self) {
+    my $list = $self->control('snapshot', instance => 'example', action => 'list');
+    return $list->{snapshots} // croak $list->{error}{cause};
 }
 
 sub findings ($self, $name = 'example') {

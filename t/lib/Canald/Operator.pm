@@ -44,7 +44,7 @@ sub status_of ($canald, $name = 'example') {
     return wait_until(
         'a status',
         sub {
-            my $all    = $canald->request('status', instance => $name);
+            my $all    = $canald->control('status', instance => $name);
             my $status = $all->{instances}[0] // croak $all->{error}{cause};
             ($status->{log}{failure} // '') !~ $UNANSWERED && $status;
         }

@@ -34,8 +34,7 @@ sub snapshot ($run, @arguments) {
 }
 
 sub snapshot_state ($run, $id) {
-    my $list = $run->{canald}->request('snapshot', instance => 'example', action => 'list');
-    return (grep { $_->{id} == $id } ($list->{snapshots} // croak $list->{error}{cause})->@*)[0];
+    return (grep { $_->{id} == $id } $run->{canald}->snapshots->@*)[0];
 }
 
 sub _is_marker_row ($entry, $id) {

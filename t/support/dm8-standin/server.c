@@ -191,7 +191,7 @@ void server_disconnect(struct session *s)
     mining_clear(s);
     free(s->transaction);
     free(s->mining);
-    for (size_t i = 0; i < PREPARED_SLOTS; i++)
+    for (size_t i = 0; i < PREPARED_COUNT; i++)
         sqlite3_finalize(s->prepared[i]);
     sqlite3_close_v2(s->mining_db);
     sqlite3_close_v2(s->db);

@@ -200,21 +200,21 @@ struct rows db_collect(struct session *s, sqlite3_stmt *query, struct pool *pool
     return rows;
 }
 
-/* A query is out of its slot while it runs, since an SQL function that it calls may run others. */
+/* A query leaves s->prepared while it runs, since an SQL function that it calls may run others. */
 static struct rows collect_sql(struct session *s, const char *sql, struct pool *pool)
 {
     size_t hash = 0;
     for (const char *c = sql; *c; c++)
         hash = hash * 31 + (unsigned char)*c;
-    sqlite3_stmt **slot = &s->prepared[hash % PREPARED_SLOTS], *query = *slot;
+    sqlite3_stmt **cached = &s->prepared[hash % PREPARED_COUNT], *query = *cached;
     if (query && strcmp(sqlite3_sql(query), sql) == 0)
-        *slot = NULL;
+        *cached = NULL;
     else
         query = db_prepare(s, s->db, sql);
     struct rows rows = db_collect(s, query, pool);
     sqlite3_reset(query);
-    sqlite3_finalize(*slot);
-    *slot = query;
+    sqlite3_finalize(*cached);
+    *cached = query;
     return rows;
 }
 

@@ -79,7 +79,7 @@ struct rows {
 struct value *row_at(struct rows rows, size_t index);
 
 enum {
-    PREPARED_SLOTS = 256
+    PREPARED_COUNT = 256
 };
 
 struct session {
@@ -89,7 +89,7 @@ struct session {
     bool autocommit;
     sqlite3 *db;
     sqlite3 *mining_db; /* streams the mining view, so that db never holds an old snapshot */
-    sqlite3_stmt *prepared[PREPARED_SLOTS]; /* recent queries of db_rows, by a hash of the SQL */
+    sqlite3_stmt *prepared[PREPARED_COUNT]; /* recent queries of db_rows, by a hash of the SQL */
     int lock_fd;
     struct diagnostic diagnostic;
     struct pool pool; /* lives as long as one call */

@@ -28,7 +28,7 @@ sub allows_stop ($, $line) { return $line =~ /\[rows-missing\]/ }
 # A command fails if its effect cannot be stored, as happens just after a disk fault.
 sub _canalctl ($self, @arguments) {
     my $stores = sub {
-        !grep { $_->{kind} eq 'state-file' } $self->canald->request('status')->{problems}->@*;
+        !grep { $_->{kind} eq 'state-file' } $self->canald->control('status')->{problems}->@*;
     };
     $self->repeat_until('the state file', $stores, sub { });
     my $result = $self->canald->ctl(@arguments);
@@ -55,7 +55,7 @@ sub _stop_and_skip ($self, $change) {
     $change->();
     $self->work;
     $self->_maybe_crash;
-    my $stopped = sub { $self->canald->request('status')->{instances}[0]{state} eq 'stopped' };
+    my $stopped = sub { $self->canald->control('status')->{instances}[0]{state} eq 'stopped' };
     $self->repeat_until('the stop', $stopped, sub { $self->consumer->take_and_ack });
     $self->consumer->take_and_ack;
     $self->_canalctl(qw(resume example --skip));

@@ -41,8 +41,8 @@ sub _ask ($self, @arguments) {
 }
 
 sub _has_ended ($self, $id) {
-    my $list = $self->canald->request('snapshot', instance => 'example', action => 'list');
-    my ($state) = grep { $_->{id} == $id } ($list->{snapshots} // return 0)->@*;
+    my $snapshots = eval { $self->canald->snapshots } // return 0;    # it is still recovering
+    my ($state) = grep { $_->{id} == $id } @$snapshots;
     croak "snapshot $id failed: $state->{trouble}{cause}" if $state && $state->{failed_tables};
     $self->work;
     return !$state || $state->{ended};
