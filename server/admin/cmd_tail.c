@@ -38,7 +38,7 @@ static void unpin(const void *bytes, size_t size, void *pin)
 {
     (void)bytes;
     (void)size;
-    ring_unpin(pin);
+    block_unpin(pin);
 }
 
 /* Sends the entries by reference: a huge row might leave no memory for a copy. */
@@ -47,7 +47,7 @@ static void send_entries(struct tail_command *tail, struct ring_bounds bounds)
     struct evbuffer *out = control_conn_output(tail->command.conn);
     struct buf head = { 0 };
     for (uint64_t seq = bounds.acked; seq < bounds.written; head.size = 0) {
-        struct ring_pin *pin;
+        struct block *pin;
         struct span bytes = ring_borrow(tail->ring, &seq, bounds.written, &pin);
         control_add_head(&head, CONTROL_ENTRIES, bytes.size);
         if (evbuffer_add(out, head.data, head.size) != 0 ||

@@ -58,6 +58,7 @@ struct snapshot_settings {
 
 struct filter_settings {
     char *regex, *black_regex, *field, *black_field;
+    char *upstream_regex;      /* a follower gets only tables that this white list has too */
     char *missing_rows_ignore; /* the tables whose changes without rows are skipped */
     bool ceiling;              /* a subscriber's filter can only narrow `regex` */
     bool query_dcl, query_dml, query_ddl;
@@ -89,10 +90,15 @@ struct instance_settings {
     char *name;
     char *meta_path; /* where canal kept this instance's meta.dat */
     bool lazy;
+    /* canald.upstream: the instance whose changes this follower takes. NULL for an instance. A
+     * follower has its upstream's source settings, and its filters include the upstream's. */
+    char *upstream;
+    int64_t changelog_bytes, changelog_keep_hours; /* canald.changelog.* */
 
     const struct config_module *source; /* canald.source */
     void *source_settings;              /* the struct that source's keys fill */
-    /* The source sets these two while it validates its settings. */
+    /* The source sets these three while it validates its settings. */
+    uint64_t entry_options;  /* differs if the source's own keys make it give other entries */
     bool has_start_position; /* a key says where the first start begins */
     int64_t poll_ms;         /* the longest pause that the source makes between two requests */
 

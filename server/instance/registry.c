@@ -91,6 +91,7 @@ static void trim_memory(evutil_socket_t fd, short what, void *arg)
         struct reader *reader = instance_reader(r->running.at[n]);
         activity += ring_bounds(ring).written + (reader && reader_source_stats(reader)->streaming);
     }
+    block_trim_spares();
     if (activity != r->activity || r->untrimmed)
         malloc_trim(0);
     r->untrimmed = activity != r->activity;

@@ -1,5 +1,6 @@
 /* Entries lie side by side in a queue of blocks, so a batch is a few ranges that go to the socket
- * as they are. An array of slots, used circularly, says where each entry is.
+ * as they are. An array of slots, used circularly, says where each entry is. A block is either the
+ * ring's own, or one of the change log's that the ring shares.
  *
  * The writer takes the lock twice for a transaction or a stretch of a long one, not for each entry:
  * once to learn how much room there is, and once to flush. In between it is `writing`, and the
@@ -8,7 +9,6 @@
 #include "store/ring.h"
 
 #include <assert.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -16,24 +16,20 @@
 #include "store/checkpoints.h"
 
 enum {
-    BLOCK_BYTES = 256 * 1024 - 64,
-    BLOCK_SLACK = 4096,    /* after a large entry, for the small ones that follow */
-    ALONE_BYTES = 2 << 20, /* no small entry is to keep so large a block in memory */
     FLUSH_BYTES = 128 * 1024,
-};
-
-struct ring_pin { /* a block */
-    atomic_uint refs;
-    atomic_bool orphaned; /* the ring has released it */
-    struct ring_pin *next;
-    size_t capacity;
-    uint8_t data[];
 };
 
 struct ring_slot {
     struct ring_entry entry;
-    struct ring_pin *block;
-    uint8_t *data;
+    struct block *block;
+    const uint8_t *data;
+};
+
+/* The ring's hold on a block. */
+struct ring_hold {
+    struct block *block;
+    uint64_t end; /* the block has no entry from this one on; UINT64_MAX for the last block */
+    struct ring_hold *next;
 };
 
 struct ring {
@@ -44,14 +40,15 @@ struct ring {
     /* The writer's, and whoever holds the lock while it is not writing. */
     struct ring_counters staged;
     uint64_t entry_limit, byte_limit;
-    uint8_t *free_at, *free_end;
+    uint8_t *free_at, *free_end; /* in the last block, if that is the ring's own */
+    struct block *shared;        /* the last block, if it is not */
     size_t lacking_bytes;
 
     pthread_mutex_t lock;
     pthread_cond_t room;
     struct ring_counters put, acked;
-    struct ring_pin *first, *last, *spare;
-    size_t spare_count, fewest_spares; /* the latter since ring_trim */
+    struct ring_hold *first, *last;
+    uint64_t block_bytes; /* the capacity of the blocks that are held */
     struct checkpoints checkpoints;
     struct buf last_checkpoint;
     uint64_t wake_entries, wake_bytes;
@@ -74,38 +71,25 @@ struct ring *ring_new(const struct ring_setup *setup)
     return r;
 }
 
-void ring_unpin(struct ring_pin *pin)
+/* Releases the blocks that have no entry from seq on. */
+static void release_blocks(struct ring *r, uint64_t seq)
 {
-    if (atomic_fetch_sub(&pin->refs, 1) == 1)
-        free(pin);
-}
-
-size_t ring_pin_orphan_bytes(const struct ring_pin *pin)
-{
-    return pin->orphaned ? pin->capacity : 0;
-}
-
-static void release_block(struct ring_pin *block)
-{
-    block->orphaned = true;
-    ring_unpin(block);
-}
-
-static void release_blocks(struct ring_pin *block)
-{
-    for (struct ring_pin *next; block; block = next) {
-        next = block->next;
-        release_block(block);
+    for (struct ring_hold *hold; (hold = r->first) && hold->end <= seq;) {
+        r->first = hold->next;
+        r->block_bytes -= hold->block->capacity;
+        block_release(hold->block);
+        free(hold);
     }
+    if (r->first || !r->last)
+        return;
+    r->last = NULL;
+    r->shared = NULL;
+    r->free_at = r->free_end = NULL;
 }
 
 static void release_memory(struct ring *r)
 {
-    release_blocks(r->first);
-    release_blocks(r->spare);
-    r->first = r->last = r->spare = NULL;
-    r->spare_count = r->fewest_spares = 0;
-    r->free_at = r->free_end = NULL;
+    release_blocks(r, UINT64_MAX);
     free(r->slots);
     r->slots = NULL;
     checkpoints_free(&r->checkpoints);
@@ -197,86 +181,68 @@ static bool await_room(struct ring *r, uint64_t size, struct cancel *cancel)
     return !r->closed && has_room(r, size);
 }
 
-/* Retires the blocks before keep. One that a socket still sends from is left to that socket. */
-static void retire_blocks(struct ring *r, const struct ring_pin *keep)
+/* Takes over a hold on block, in which the next entries will lie. */
+static void append_block(struct ring *r, struct block *block)
 {
-    while (r->first != keep) {
-        struct ring_pin *block = r->first;
-        r->first = block->next;
-        if (block->capacity == BLOCK_BYTES && atomic_load(&block->refs) == 1) {
-            block->next = r->spare;
-            r->spare = block;
-            r->spare_count++;
-        } else {
-            release_block(block);
-        }
+    if (r->last)
+        r->last->end = r->put.entries;
+    release_blocks(r, r->acked.entries);
+    struct ring_hold *hold = xmalloc(sizeof *hold);
+    *hold = (struct ring_hold){ block, UINT64_MAX, NULL };
+    *(r->last ? &r->last->next : &r->first) = hold;
+    r->last = hold;
+    r->block_bytes += block->capacity;
+    r->shared = NULL;
+    r->free_at = r->free_end = NULL;
+}
+
+static bool add_own_block(struct ring *r, size_t size)
+{
+    if (r->acked.entries == r->put.entries)
+        release_blocks(r, UINT64_MAX);
+    struct block *block = block_new(block_capacity_for(size));
+    if (!block) {
+        r->lacking_bytes = size;
+        return false;
     }
-}
-
-static struct ring_pin *take_spare(struct ring *r)
-{
-    struct ring_pin *block = r->spare;
-    r->spare = block->next;
-    if (--r->spare_count < r->fewest_spares)
-        r->fewest_spares = r->spare_count;
-    return block;
-}
-
-static void drop_spares(struct ring *r, size_t count)
-{
-    for (; r->spare && count > 0; count--)
-        release_block(take_spare(r));
-}
-
-static void *allocate(struct ring *r, size_t size)
-{
-    void *memory = try_realloc(NULL, size);
-    r->lacking_bytes = memory ? 0 : size;
-    return memory;
-}
-
-static bool add_block(struct ring *r, size_t size)
-{
-    size_t capacity = size <= BLOCK_BYTES  ? BLOCK_BYTES
-                      : size < ALONE_BYTES ? size + BLOCK_SLACK
-                                           : size;
-    if (r->acked.entries == r->put.entries) {
-        retire_blocks(r, NULL);
-        r->last = NULL;
-    }
-    struct ring_pin *block;
-    if (r->spare && capacity == BLOCK_BYTES) {
-        block = take_spare(r);
-    } else {
-        drop_spares(r, capacity / BLOCK_BYTES); /* so that the two kinds do not add up */
-        if (!(block = allocate(r, sizeof *block + capacity)))
-            return false;
-        block->capacity = capacity;
-        atomic_init(&block->refs, 1);
-        atomic_init(&block->orphaned, false);
-    }
-    block->next = NULL;
-    *(r->last ? &r->last->next : &r->first) = block;
-    r->last = block;
+    append_block(r, block);
     r->free_at = block->data;
-    r->free_end = block->data + capacity;
+    r->free_end = block->data + block->capacity;
     return true;
 }
 
-static bool provide_memory(struct ring *r, size_t size)
+/* A consumer that takes little of each shared block would keep far more memory than its entries
+ * have. Its entries are copied once that excess is as large as the ring. */
+static bool may_share(const struct ring *r)
 {
-    if (!r->slots && !(r->slots = allocate(r, (r->mask + 1) * sizeof *r->slots)))
-        return false;
-    return (r->last && size <= (size_t)(r->free_end - r->free_at)) || add_block(r, size);
+    uint64_t used = r->put.bytes - r->acked.bytes;
+    return r->block_bytes <= used + r->setup.max_bytes / 2 + 2 * (uint64_t)BLOCK_BYTES;
 }
 
-/* Flushes what is staged, waits until the entry fits, and starts the next stretch of writing. */
-static bool make_room(struct ring *r, size_t size, struct cancel *cancel)
+static bool provide_memory(struct ring *r, size_t size, struct block *shared)
+{
+    size_t slot_bytes = (r->mask + 1) * sizeof *r->slots;
+    if (!r->slots && !(r->slots = try_realloc(NULL, slot_bytes))) {
+        r->lacking_bytes = slot_bytes;
+        return false;
+    }
+    if (shared && shared != r->shared && may_share(r)) {
+        append_block(r, block_hold(shared));
+        r->shared = shared;
+    }
+    if (shared && shared == r->shared)
+        return true;
+    return size <= (size_t)(r->free_end - r->free_at) || add_own_block(r, size);
+}
+
+/* Flushes what is staged, waits until the entry fits, and starts the next stretch of writing.
+ * shared is the block that has the entry, or NULL if the caller is to write it. */
+static bool make_room(struct ring *r, size_t size, struct block *shared, struct cancel *cancel)
 {
     pthread_mutex_lock(&r->lock);
     flush_staged(r);
     r->lacking_bytes = 0;
-    r->writing = await_room(r, size, cancel) && provide_memory(r, size);
+    r->writing = await_room(r, size, cancel) && provide_memory(r, size, shared);
     if (r->writing) {
         r->entry_limit = r->acked.entries + r->setup.max_entries;
         r->byte_limit = r->acked.bytes + r->setup.max_bytes;
@@ -288,18 +254,41 @@ static bool make_room(struct ring *r, size_t size, struct cancel *cancel)
     return made;
 }
 
+static inline bool within_limits(const struct ring *r, const struct ring_entry *entry)
+{
+    return r->staged.entries < r->entry_limit && r->staged.bytes < r->byte_limit &&
+           entry->size <= r->setup.max_bytes;
+}
+
+static inline void stage(struct ring *r, const struct ring_entry *entry, const uint8_t *data)
+{
+    r->slots[r->staged.entries & r->mask] = (struct ring_slot){ *entry, r->last->block, data };
+    ring_counters_add(&r->staged, entry);
+}
+
 uint8_t *ring_put(struct ring *r, const struct ring_entry *entry, struct cancel *cancel)
 {
-    bool fits = r->staged.entries < r->entry_limit && r->staged.bytes < r->byte_limit &&
-                entry->size <= (size_t)(r->free_end - r->free_at) &&
-                entry->size <= r->setup.max_bytes;
-    if (!fits && !make_room(r, entry->size, cancel))
+    bool fits = within_limits(r, entry) && entry->size <= (size_t)(r->free_end - r->free_at);
+    if (!fits && !make_room(r, entry->size, NULL, cancel))
         return NULL;
     uint8_t *data = r->free_at;
-    r->slots[r->staged.entries & r->mask] = (struct ring_slot){ *entry, r->last, data };
     r->free_at += entry->size;
-    ring_counters_add(&r->staged, entry);
+    stage(r, entry, data);
     return data;
+}
+
+bool ring_share(struct ring *r, const struct ring_entry *entry, struct block *block,
+                const uint8_t *data, struct cancel *cancel)
+{
+    bool fits = within_limits(r, entry) && block == r->shared;
+    if (!fits && !make_room(r, entry->size, block, cancel))
+        return false;
+    if (block != r->shared) {
+        data = memcpy(r->free_at, data, entry->size);
+        r->free_at += entry->size;
+    }
+    stage(r, entry, data);
+    return true;
 }
 
 size_t ring_lacking_bytes(const struct ring *r)
@@ -386,14 +375,14 @@ const struct ring_entry *ring_entry(const struct ring *r, uint64_t seq)
     return &slot_at(r, seq)->entry;
 }
 
-struct span ring_borrow(struct ring *r, uint64_t *seq, uint64_t end, struct ring_pin **pin)
+struct span ring_borrow(struct ring *r, uint64_t *seq, uint64_t end, struct block **pin)
 {
-    const struct ring_slot *first = slot_at(r, *seq), *last = first;
-    while (++*seq < end && slot_at(r, *seq)->block == first->block)
-        last = slot_at(r, *seq);
-    *pin = first->block;
-    atomic_fetch_add(&first->block->refs, 1);
-    return (struct span){ first->data, (size_t)(last->data - first->data) + last->entry.size };
+    const struct ring_slot *first = slot_at(r, *seq);
+    size_t size = first->entry.size;
+    while (++*seq < end && slot_at(r, *seq)->data == first->data + size)
+        size += slot_at(r, *seq)->entry.size;
+    *pin = block_pin(first->block);
+    return (struct span){ first->data, size };
 }
 
 void ring_ack(struct ring *r, uint64_t seq)
@@ -407,7 +396,7 @@ void ring_ack(struct ring *r, uint64_t seq)
     if (seq > r->acked.entries)
         r->moved_ms = clock_ms();
     r->acked = acked;
-    retire_blocks(r, seq < r->put.entries ? slot_at(r, seq)->block : r->last);
+    release_blocks(r, seq);
     checkpoints_advance(&r->checkpoints, seq, r->setup.moved, r->setup.arg);
     r->full = false; /* the writer says so again if this was not enough */
     pthread_mutex_unlock(&r->lock);
@@ -443,9 +432,7 @@ void ring_trim(struct ring *r)
     pthread_mutex_lock(&r->lock);
     if (!r->writing && is_empty(r) && r->trimmed_at == r->put.entries)
         release_memory(r);
-    drop_spares(r, r->fewest_spares);
     checkpoints_trim(&r->checkpoints);
-    r->fewest_spares = r->spare_count;
     r->trimmed_at = r->put.entries;
     pthread_mutex_unlock(&r->lock);
 }

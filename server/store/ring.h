@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/cancel.h"
-#include "protocol/buf.h"
+#include "store/block.h"
 
 struct ring_setup {
     size_t max_entries;
@@ -38,6 +38,10 @@ struct ring_entry {
  * see it until ring_flush. Returns NULL if cancelled, if the ring is closed, or if memory runs out.
  */
 uint8_t *ring_put(struct ring *r, const struct ring_entry *entry, struct cancel *cancel);
+/* As ring_put, for an entry that lies complete at data in block. The ring holds the block, and as a
+ * rule copies nothing. */
+MUST_CHECK bool ring_share(struct ring *r, const struct ring_entry *entry, struct block *block,
+                           const uint8_t *data, struct cancel *cancel);
 /* After ring_put has failed: the bytes that it could not allocate, or 0. */
 size_t ring_lacking_bytes(const struct ring *r);
 void ring_flush(struct ring *r);
@@ -70,13 +74,9 @@ struct ring_bounds ring_bounds(struct ring *r);
 bool ring_await(struct ring *r, uint64_t entries, uint64_t bytes);
 /* These two take acked <= seq < written. */
 const struct ring_entry *ring_entry(const struct ring *r, uint64_t seq);
-/* Keeps memory valid past an acknowledgement, and past the ring itself. */
-struct ring_pin;
-/* The entries from *seq on, up to end, that lie side by side. Moves *seq past them. */
-struct span ring_borrow(struct ring *r, uint64_t *seq, uint64_t end, struct ring_pin **pin);
-void ring_unpin(struct ring_pin *pin);
-/* The memory that the ring is done with and that only pins keep: all of the pin's, or 0. */
-size_t ring_pin_orphan_bytes(const struct ring_pin *pin);
+/* The entries from *seq on, up to end, that lie side by side. Moves *seq past them. They stay
+ * valid, also past an acknowledgement and past the ring itself, until block_unpin(*pin). */
+struct span ring_borrow(struct ring *r, uint64_t *seq, uint64_t end, struct block **pin);
 /* Acknowledges the entries before seq. */
 void ring_ack(struct ring *r, uint64_t seq);
 /* While deferred, the cursor passes filtered work only with an acknowledgement. */

@@ -232,14 +232,14 @@ static void stop_waiting(struct canal_session *session)
 void session_sent(struct canal_session *session)
 {
     while (session->pin_count > 0)
-        ring_unpin(session->pins[--session->pin_count]);
+        block_unpin(session->pins[--session->pin_count]);
 }
 
 size_t session_held_bytes(const struct canal_session *session)
 {
     size_t bytes = session->request_size;
     for (size_t n = 0; n < session->pin_count; n++)
-        bytes += ring_pin_orphan_bytes(session->pins[n]);
+        bytes += block_orphan_bytes(session->pins[n]);
     return bytes;
 }
 
@@ -295,11 +295,11 @@ static struct consumer *find_consumer(struct canal_session *session, const struc
     return NULL;
 }
 
-static struct ring_pin **add_pin(struct canal_session *session)
+static struct block **add_pin(struct canal_session *session)
 {
     if (session->pin_count == session->pin_room) {
         session->pin_room = 2 * session->pin_room + 4;
-        session->pins = xrealloc(session->pins, session->pin_room, sizeof(struct ring_pin *));
+        session->pins = xrealloc(session->pins, session->pin_room, sizeof(struct block *));
     }
     return &session->pins[session->pin_count++];
 }

@@ -45,7 +45,7 @@ struct canal_session {
     struct buf reply;
 
     /* The parts of a ring that out refers to. */
-    struct ring_pin **pins;
+    struct block **pins;
     size_t pin_count, pin_room;
 
     /* For the status and the metrics. */

@@ -29,7 +29,7 @@ enum {
 struct pending_batch {
     int64_t batch_id;
     struct span *entries;
-    struct ring_pin **pins;
+    struct block **pins;
     size_t count;
     struct pending_batch *next;
 };
@@ -72,7 +72,7 @@ static void free_pending(struct pending_batch *pending)
     for (struct pending_batch *next; pending; pending = next) {
         next = pending->next;
         for (size_t n = 0; n < pending->count; n++)
-            ring_unpin(pending->pins[n]);
+            block_unpin(pending->pins[n]);
         free(pending->entries);
         free(pending->pins);
         free(pending);
@@ -328,7 +328,7 @@ static struct pending_batch *pin_batch(struct ring *ring, const struct batch *ba
     pending->batch_id = batch->id;
     for (uint64_t seq = batch->first; seq < batch->end; pending->count++) {
         pending->entries = xrealloc(pending->entries, pending->count + 1, sizeof *pending->entries);
-        pending->pins = xrealloc(pending->pins, pending->count + 1, sizeof(struct ring_pin *));
+        pending->pins = xrealloc(pending->pins, pending->count + 1, sizeof(struct block *));
         pending->entries[pending->count] =
             ring_borrow(ring, &seq, batch->end, &pending->pins[pending->count]);
     }

@@ -355,11 +355,11 @@ static void describe_entry(struct buf *text, struct span bytes)
 static void describe_batch(struct buf *text, struct batch batch)
 {
     for (uint64_t seq = batch.first; seq < batch.end;) {
-        struct ring_pin *pin;
+        struct block *pin;
         struct span entry, part = ring_borrow(consumer_ring(consumer), &seq, batch.end, &pin);
         for (struct view_list entries = view_entries(part); view_next(&entries, &entry);)
             describe_entry(text, entry);
-        ring_unpin(pin);
+        block_unpin(pin);
     }
 }
 

@@ -68,7 +68,7 @@ static bool matches_what_was_written(struct ring *r, const struct batch *batch)
     bool right = true;
     size_t total = 0;
     for (uint64_t seq = batch->first; seq < batch->end;) {
-        struct ring_pin *pin;
+        struct block *pin;
         uint64_t at = seq;
         struct span bytes = ring_borrow(r, &seq, batch->end, &pin);
         const uint8_t *entry = bytes.data;
@@ -76,7 +76,7 @@ static bool matches_what_was_written(struct ring *r, const struct batch *batch)
             right &= entry[0] == (uint8_t)at && entry[size_of(at) - 1] == (uint8_t)at;
         right &= entry == bytes.data + bytes.size;
         total += bytes.size;
-        ring_unpin(pin);
+        block_unpin(pin);
     }
     return right && total == batch->wire_size;
 }
@@ -133,7 +133,7 @@ static void test_cursor(void)
     ring_ack(r, 2);
     is_number((long long)cursor, 3, "the rest moves it past the filtered work too");
 
-    struct ring_pin *pin = NULL;
+    struct block *pin = NULL;
     struct span lent = { 0 };
     if (put(r, 10, 7) && checkpoint(r, 4, ""))
         lent = ring_borrow(r, &(uint64_t){ 2 }, 3, &pin);
@@ -146,7 +146,7 @@ static void test_cursor(void)
     ring_free(r);
     ok(lent.size == 10 && lent.data[9] == 7, "borrowed bytes outlive the ring");
     if (pin)
-        ring_unpin(pin);
+        block_unpin(pin);
 }
 
 static void test_held_cursor(void)
@@ -171,15 +171,15 @@ static void test_held_cursor(void)
 static void test_huge_entry(void)
 {
     struct ring *r = new_ring(8, 1000);
-    struct ring_pin *pin;
+    struct block *pin;
     if (!put(r, 3 << 20, 0) || !checkpoint(r, 1, ""))
         abort();
     ring_borrow(r, &(uint64_t){ 0 }, 1, &pin);
-    ok(ring_pin_orphan_bytes(pin) == 0, "the ring keeps a huge entry until it is acknowledged");
+    ok(block_orphan_bytes(pin) == 0, "the ring keeps a huge entry until it is acknowledged");
     ring_ack(r, 1);
-    ok(put(r, 10, 0) && ring_pin_orphan_bytes(pin) >= 3 << 20,
+    ok(put(r, 10, 0) && block_orphan_bytes(pin) >= 3 << 20,
        "and then lets it go, though a small one follows");
-    ring_unpin(pin);
+    block_unpin(pin);
     ring_free(r);
 }
 
