@@ -22,6 +22,7 @@ enum {
     /* The port opens when every instance has its start position, or after this long. */
     READY_TIMEOUT_MS = 10 * 1000,
     READY_POLL_US = 2000,
+    LISTEN_RETRY_MS = 2000,       /* for a port that a reload has made necessary */
     LAST_ACKS_US = 50 * 1000,     /* at shutdown, for acknowledgements that are on their way */
     LAST_CONFIRMATIONS_MS = 2000, /* the same, for a message queue's confirmations */
     READERS_END_MS = 3000,
@@ -38,13 +39,19 @@ struct daemon {
     struct state *state;
     struct cluster *cluster;
     struct registry *registry;
-    const struct output_ops *output;
-    void *listener; /* of output->listener, or NULL */
+    /* NULL until canal.serverMode or an instance's output needs the port for clients. */
+    const struct listener_ops *listener_ops;
+    void *listener;            /* NULL while the port is not bound */
+    struct event *late_listen; /* opens the port if it is first needed after the start */
+    bool ready, listen_failed;
     struct reload *reload;
     struct admin *admin;
     int64_t started_ms;
     int status;
 };
+
+/* For output_of, which has no argument to carry it. */
+static struct daemon *the_daemon;
 
 static bool fail(struct daemon *d, int status, const struct error *err)
 {
@@ -80,8 +87,53 @@ static void on_signal(evutil_socket_t signal_number, short what, void *arg)
     notify_send("STOPPING=1");
     log_info(NULL, "stopping on SIG%s", signal_number == SIGTERM ? "TERM" : "INT");
     event_del(d->ready_poll);
-    bool clients = d->listener && d->output->listener->drain(d->listener);
+    event_del(d->late_listen);
+    d->ready = false;
+    bool clients = d->listener && d->listener_ops->drain(d->listener);
     event_base_loopexit(d->loop, &(struct timeval){ .tv_usec = clients ? LAST_ACKS_US : 0 });
+}
+
+/* Binds the port for clients, if it is needed and not yet bound. */
+static bool bind_listener(struct daemon *d, struct error *err)
+{
+    if (d->listener || !d->listener_ops || d->settings->without_listener)
+        return true;
+    d->listener = d->listener_ops->open(d->loop, d->settings, d->registry, err);
+    return d->listener != NULL;
+}
+
+static bool start_listener(struct daemon *d, struct error *err)
+{
+    return bind_listener(d, err) && (!d->listener || d->listener_ops->start(d->listener, err));
+}
+
+/* A failure here must not end the instances that run, so it is logged and tried again. */
+static void on_late_listen(evutil_socket_t fd, short what, void *arg)
+{
+    struct daemon *d = arg;
+    struct error err;
+    (void)fd;
+    (void)what;
+    if (start_listener(d, &err))
+        return;
+    if (!d->listen_failed)
+        log_failure(LOG_LEVEL_ERROR, NULL, "canald.output=tcp is not served; will keep trying",
+                    &err);
+    d->listen_failed = true;
+    clock_set_timer(d->late_listen, LISTEN_RETRY_MS);
+}
+
+/* Called for each new instance, so it also notes the first one that needs the port. */
+static const struct consumer_output_ops *output_of(const struct instance_settings *s)
+{
+    struct daemon *d = the_daemon;
+    const struct output_ops *output = output_ops_of(s->output);
+    if (output->listener && !d->listener_ops) {
+        d->listener_ops = output->listener;
+        if (d->ready)
+            event_active(d->late_listen, 0, 0);
+    }
+    return output->consumer;
 }
 
 static void on_ready_poll(evutil_socket_t fd, short what, void *arg)
@@ -93,13 +145,15 @@ static void on_ready_poll(evutil_socket_t fd, short what, void *arg)
     if (!registry_ready(d->registry) && clock_ms() - d->started_ms < READY_TIMEOUT_MS)
         return;
     event_del(d->ready_poll);
-    if (d->listener && !d->output->listener->start(d->listener, &err)) {
+    if (!start_listener(d, &err)) {
         fail(d, EX_UNAVAILABLE, &err);
         event_base_loopbreak(d->loop);
         return;
     }
-    if (d->output->ready_message)
-        log_info(NULL, "%s", d->output->ready_message);
+    d->ready = true;
+    const char *message = output_ops_of(d->settings->output)->ready_message;
+    if (message)
+        log_info(NULL, "%s", message);
     notify_send("READY=1");
 }
 
@@ -123,6 +177,7 @@ static void start_loop(struct daemon *d)
     }
     d->ready_poll = xcheck(event_new(d->loop, -1, EV_PERSIST, on_ready_poll, d));
     event_add(d->ready_poll, &(struct timeval){ .tv_usec = READY_POLL_US });
+    d->late_listen = xcheck(evtimer_new(d->loop, on_late_listen, d));
     d->watchdog = xcheck(event_new(d->loop, -1, EV_PERSIST, on_watchdog, NULL));
     int64_t ms = notify_watchdog_ms();
     if (ms > 0)
@@ -143,18 +198,15 @@ static bool start(struct daemon *d)
     struct instance_env env = { .loop = d->loop,
                                 .state = d->state,
                                 .state_dir = d->settings->state_dir,
-                                .output = d->output->consumer };
+                                .output_of = output_of };
     if (d->settings->zk_servers) {
         d->cluster = cluster_new(d->settings, &env, &err);
         if (!d->cluster)
             return fail(d, EX_CONFIG, &err);
     }
     d->registry = registry_new(&env);
-    if (d->output->listener && !d->settings->without_listener) {
-        d->listener = d->output->listener->open(d->loop, d->settings, d->registry, &err);
-        if (!d->listener)
-            return fail(d, EX_UNAVAILABLE, &err);
-    }
+    if (!bind_listener(d, &err))
+        return fail(d, EX_UNAVAILABLE, &err);
     d->reload = reload_start(d->config, &env, d->registry);
     if (!d->reload) {
         d->status = EX_CONFIG;
@@ -174,7 +226,7 @@ static void stop(struct daemon *d)
 {
     struct error err;
     if (d->listener)
-        d->output->listener->free(d->listener);
+        d->listener_ops->free(d->listener);
     int64_t deadline_ms = clock_ms() + LAST_CONFIRMATIONS_MS;
     for (size_t n = 0; d->registry && n < registry_count(d->registry); n++)
         consumer_drain(instance_consumer(registry_at(d->registry, n)), deadline_ms);
@@ -195,6 +247,7 @@ static void stop(struct daemon *d)
     for (size_t i = 0; i < COUNT_OF(d->signals); i++)
         event_free(d->signals[i]);
     event_free(d->ready_poll);
+    event_free(d->late_listen);
     event_free(d->watchdog);
     event_base_free(d->loop);
 }
@@ -203,10 +256,12 @@ int daemon_run(struct config *config)
 {
     struct daemon d = { .config = config,
                         .settings = config_server(config),
-                        .output = output_ops_of(config_server(config)->output),
+                        .listener_ops = output_ops_of(config_server(config)->output)->listener,
                         .started_ms = clock_ms() };
+    the_daemon = &d;
     if (start(&d))
         event_base_dispatch(d.loop);
     stop(&d);
+    the_daemon = NULL;
     return d.status;
 }

@@ -65,6 +65,8 @@ static bool check_start(const struct server_settings *server,
         log_failure(LOG_LEVEL_ERROR, settings->name, NULL, &err);
     else if (server->zk_servers)
         buf_add_text(text, "# start: ZooKeeper may have a cursor; canalctl check asks it\n");
+    else if (settings->upstream && !settings->has_start_position && !canal_cursor)
+        buf_add_text(text, "# first start: the upstream's newest change\n");
     else
         good = check_first_start(settings, canal_cursor, text);
     canal_cursor_free(canal_cursor);

@@ -6,6 +6,7 @@
 #include "instance/sources.h"
 #include "output/output.h"
 #include "schema/filter.h"
+#include "schema/filter_merge.h"
 
 void modules_register(void)
 {
@@ -15,6 +16,7 @@ void modules_register(void)
     }
     config_add_module(&source_support_config);
     config_add_module(&filter_config);
+    config_add_module(&filter_merge_config);
     for (const struct output_ops *const *output = outputs; *output; output++)
         config_add_module(&(*output)->config);
     config_add_module(&cluster_config);

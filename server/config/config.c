@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "config/destinations.h"
+#include "config/follower.h"
 #include "config/module.h"
 #include "config/unknown_keys.h"
 #include "config/validate.h"
@@ -77,27 +78,26 @@ static void free_module_values(void **values)
     free(values);
 }
 
-static void print_module_values(void *const *values, struct buf *out)
+static void print_module_values(void *const *values, bool follower, struct buf *out)
 {
     for (size_t i = 0; i < config_module_count(); i++) {
         const struct config_module *m = config_module_at(i);
         if (!values[i])
             continue;
-        values_print(m->keys, values[i], out);
+        values_print(m->keys, values[i], follower, out);
         if (m->print_extra)
             m->print_extra(values[i], out);
     }
 }
 
-/* The output comes first, as it decides whether the keys for canal's clients matter. */
 static bool load_server_values(struct config *c, const struct lookup *l, struct error *err)
 {
     struct server_settings *s = &c->values.settings;
     if (!values_load(l, server_keys, &c->values, err))
         return false;
-    if (s->output->validate_server && !s->output->validate_server(l, s, NULL, err))
-        return false;
     if (!validate_server_settings(l, s, err))
+        return false;
+    if (s->output->validate_server && !s->output->validate_server(l, s, NULL, err))
         return false;
     for (size_t i = 0; i < config_module_count(); i++) {
         const struct config_module *m = config_module_at(i);
@@ -299,7 +299,9 @@ static bool load_instance_modules(const struct lookup *l, struct instance_values
     return true;
 }
 
+/* upstream is NULL unless v is a follower's. */
 static bool validate_instance_modules(const struct lookup *l, const struct server_settings *server,
+                                      const struct instance_settings *upstream,
                                       struct instance_values *v, struct error *err)
 {
     struct instance_settings *s = &v->settings;
@@ -314,28 +316,76 @@ static bool validate_instance_modules(const struct lookup *l, const struct serve
         } else if (m->validate_instance && !m->validate_instance(l, server, s, own, err)) {
             return false;
         }
+        if (upstream && m->merge_upstream && !m->merge_upstream(l, s, upstream, err))
+            return false;
     }
     return true;
+}
+
+/* l has read its files. upstream is NULL unless they are a follower's. */
+static struct instance_settings *load_settings(const struct config *c, const struct lookup *l,
+                                               const struct instance_settings *upstream,
+                                               struct error *err)
+{
+    struct instance_values *v = xcalloc(1, sizeof *v);
+    v->settings.name = xstrdup(l->name);
+    v->settings.output = c->values.settings.output; /* stays unless canald.output is set */
+    v->module_values = xcalloc(config_module_count(), sizeof *v->module_values);
+    if (unknown_keys_validate(l, &l->instance, err) && values_load(l, instance_keys, v, err) &&
+        load_lazy(l, v, err) && load_instance_modules(l, v, err) &&
+        validate_instance_settings(l, v, err) &&
+        validate_instance_modules(l, &c->values.settings, upstream, v, err))
+        return &v->settings;
+    config_free_instance(&v->settings);
+    return NULL;
+}
+
+static bool read_upstream_files(const struct config *c, struct lookup *l, struct error *err)
+{
+    const struct server_settings *s = &c->values.settings;
+    if (destinations_contain(&c->listed, l->name) ||
+        (s->auto_scan && destinations_is_folder(s->conf_dir, l->name)))
+        return lookup_open(l, err) && read_instance_file(c, l, err);
+    error_set(err, "there is no destination \"%s\"", l->name);
+    return error_hint(err, s->auto_scan
+                               ? "Name the folder of the instance that reads the source."
+                               : "Name an instance of canal.destinations, or add this one there.");
+}
+
+/* The upstream is loaded too, quietly, since it logs its own warnings. */
+static struct instance_settings *load_follower(const struct config *c, struct lookup *l,
+                                               const char *upstream_name, struct error *err)
+{
+    struct lookup upstream_lookup = { .dir = c->dir, .name = upstream_name, .quiet = true };
+    struct instance_settings *upstream = NULL, *follower = NULL;
+    l->upstream = &upstream_lookup;
+    if (!read_upstream_files(c, &upstream_lookup, err)) {
+        lookup_add_location(l, FOLLOWER_KEY, err);
+    } else if (follower_validate(l, err)) {
+        upstream = load_settings(c, &upstream_lookup, NULL, err);
+        if (upstream)
+            follower = load_settings(c, l, upstream, err);
+        else
+            lookup_add_location(l, FOLLOWER_KEY, err);
+    }
+    l->upstream = NULL;
+    config_free_instance(upstream);
+    lookup_close(&upstream_lookup);
+    return follower;
 }
 
 struct instance_settings *config_load_instance(const struct config *c, const char *name,
                                                struct error *err)
 {
-    struct instance_values *v = xcalloc(1, sizeof *v);
-    v->settings.name = xstrdup(name);
-    v->settings.output = c->values.settings.output;
-    v->module_values = xcalloc(config_module_count(), sizeof *v->module_values);
     struct lookup l = { .dir = c->dir, .name = name, .quiet = c->quiet };
-    bool loaded = destinations_validate_name(span_of(name), err) && lookup_open(&l, err) &&
-                  read_instance_file(c, &l, err) && unknown_keys_validate(&l, &l.instance, err) &&
-                  values_load(&l, instance_keys, v, err) && load_lazy(&l, v, err) &&
-                  load_instance_modules(&l, v, err) && validate_instance_settings(&l, v, err) &&
-                  validate_instance_modules(&l, &c->values.settings, v, err);
+    struct instance_settings *s = NULL;
+    char *upstream = NULL;
+    if (destinations_validate_name(span_of(name), err) && lookup_open(&l, err) &&
+        read_instance_file(c, &l, err) && follower_find_upstream(&l, &upstream, err))
+        s = upstream ? load_follower(c, &l, upstream, err) : load_settings(c, &l, NULL, err);
+    free(upstream);
     lookup_close(&l);
-    if (loaded)
-        return &v->settings;
-    config_free_instance(&v->settings);
-    return NULL;
+    return s;
 }
 
 static void **module_values_of(const struct instance_settings *s)
@@ -349,6 +399,7 @@ void config_free_instance(struct instance_settings *s)
         return;
     values_free(instance_keys, s);
     free_module_values(module_values_of(s));
+    free(s->filter.upstream_regex);
     free(s->name);
     free(s->meta_path);
     free(s);
@@ -358,6 +409,10 @@ void config_list_changes(const struct instance_settings *a, const struct instanc
                          struct buf *changed)
 {
     list_changed_keys(instance_keys, a, b, changed);
+    /* A follower's white list is its own and its upstream's together. */
+    if (span_equal(span_of(a->filter.regex), span_of(b->filter.regex)) &&
+        !span_equal(span_of(a->filter.upstream_regex), span_of(b->filter.upstream_regex)))
+        add_key_name(changed, "canal.instance.filter.regex");
     list_changed_modules(module_values_of(a), module_values_of(b), changed);
 }
 
@@ -375,24 +430,50 @@ static bool add_stamp(struct buf *stamp, char *path)
     return exists;
 }
 
+/* The upstream that the instance's file names, or NULL. The caller frees it. */
+static char *read_upstream_name(const struct config *c, const char *name)
+{
+    struct error unused;
+    struct lookup l = { .dir = c->dir, .name = name, .quiet = true };
+    char *path = instance_path(c, name), *upstream = NULL;
+    bool found = properties_read(&l.instance, path, NULL, &unused) &&
+                 properties_get(&l.instance, FOLLOWER_KEY) && lookup_open(&l, &unused) &&
+                 follower_find_upstream(&l, &upstream, &unused);
+    lookup_close(&l);
+    free(path);
+    return found ? upstream : NULL;
+}
+
 uint64_t config_instance_stamp(const struct config *c, const char *name)
 {
     struct buf stamp = { 0 };
     add_stamp(&stamp, text_path(c->dir, "canal.properties"));
-    uint64_t hash = add_stamp(&stamp, instance_path(c, name)) ? map_hash(buf_span(&stamp)) | 1 : 0;
+    bool exists = add_stamp(&stamp, instance_path(c, name));
+    char *upstream = read_upstream_name(c, name);
+    if (upstream)
+        add_stamp(&stamp, instance_path(c, upstream));
+    uint64_t hash = exists ? map_hash(buf_span(&stamp)) | 1 : 0;
+    free(upstream);
     buf_free(&stamp);
     return hash;
 }
 
 void config_print_server(const struct config *c, struct buf *out)
 {
-    values_print(server_keys, &c->values, out);
-    print_module_values(c->module_values, out);
+    values_print(server_keys, &c->values, false, out);
+    print_module_values(c->module_values, false, out);
 }
 
 void config_print_instance(const struct instance_settings *s, struct buf *out)
 {
-    buf_printf(out, "\n# instance %s\n", s->name);
-    values_print(instance_keys, s, out);
-    print_module_values(module_values_of(s), out);
+    bool follower = s->upstream != NULL;
+    buf_printf(out, "\n# %s %s\n", follower ? "follower" : "instance", s->name);
+    if (follower) {
+        buf_printf(out, "# The source's keys are those of %s, and the filters include its own.\n",
+                   s->upstream);
+        buf_add_text(out, "# within the upstream's ");
+        properties_write(out, "canal.instance.filter.regex", s->filter.upstream_regex);
+    }
+    values_print(instance_keys, s, follower, out);
+    print_module_values(module_values_of(s), follower, out);
 }

@@ -30,14 +30,16 @@ char *config_state_dir(const char *dir, struct error *err);
 char **config_instance_names(const struct config *c, size_t *count);
 void config_free_names(char **names, size_t count);
 
-/* Reads the instance's keys afresh from both files. The result may outlive c. */
+/* Reads the instance's keys afresh from both files. A follower gets its upstream's source keys,
+ * and filters that include the upstream's. The result may outlive c. */
 struct instance_settings *config_load_instance(const struct config *c, const char *name,
                                                struct error *err);
 void config_free_instance(struct instance_settings *s);
 /* Appends the keys whose values differ, as a comma list. */
 void config_list_changes(const struct instance_settings *a, const struct instance_settings *b,
                          struct buf *changed);
-/* A number that changes whenever either of the instance's files does; 0 if it has no file. */
+/* A number that changes whenever canal.properties, the instance's file or its upstream's does; 0 if
+ * the instance has no file. */
 uint64_t config_instance_stamp(const struct config *c, const char *name);
 
 /* Append the effective settings as key=value lines, secrets masked. A comment names an instance. */

@@ -85,9 +85,7 @@ bool destinations_parse(struct destinations *names, const char *list, bool range
     return added;
 }
 
-/* Whether dir/name has an instance.properties. True too for a folder that cannot be entered, so
- * that reading its file reports why. */
-static bool has_instance_file(const char *dir, const char *name)
+bool destinations_is_folder(const char *dir, const char *name)
 {
     if (name[0] == '.' || strcmp(name, "spring") == 0 || strcmp(name, "lost+found") == 0)
         return false;
@@ -105,7 +103,7 @@ bool destinations_add_folders(struct destinations *names, const char *dir, struc
     if (count < 0)
         return error_set(err, "cannot list %s: %s", dir, strerror(errno));
     for (int i = 0; i < count; i++) {
-        if (has_instance_file(dir, entries[i]->d_name))
+        if (destinations_is_folder(dir, entries[i]->d_name))
             add_name(names, span_of(entries[i]->d_name));
         free(entries[i]);
     }
@@ -117,6 +115,15 @@ void destinations_add_all(struct destinations *names, const struct destinations 
 {
     for (size_t i = 0; i < more->count; i++)
         add_name(names, span_of(more->items[i]));
+}
+
+bool destinations_contain(const struct destinations *names, const char *name)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        if (strcmp(names->items[i], name) == 0)
+            return true;
+    }
+    return false;
 }
 
 static int compare_names(const void *a, const void *b)

@@ -9,8 +9,10 @@
 
 #define SERVER(type, field) KEY_FIELD(SERVER, type, server_values, field)
 #define INSTANCE(type, field) KEY_FIELD(INSTANCE, type, instance_values, field)
+#define UPSTREAM(type, field) KEY_FIELD(UPSTREAM, type, instance_values, field)
 #define S(type, field) SERVER(type, settings.field)
 #define I(type, field) INSTANCE(type, settings.field)
+#define U(type, field) UPSTREAM(type, settings.field)
 #define IGNORED .scope = KEY_INSTANCE, .type = KEY_IGNORED
 #define REFUSED .scope = KEY_INSTANCE, .type = KEY_REFUSED
 
@@ -72,55 +74,58 @@ const struct config_key server_keys[] = {
 };
 
 const struct config_key instance_keys[] = {
-    { "canald.source", I(SOURCE, source), "mysql", .help = "the kind of database" },
+    { "canald.source", U(SOURCE, source), "mysql", .help = "the kind of database" },
+    { "canald.upstream", I(TEXT, upstream), NULL,
+      .help = "the instance whose changes this follower takes" },
+    { "canald.output", I(OUTPUT, output), NULL, .help = "where this destination's changes go" },
     { "canal.instance.global.lazy", I(BOOL, lazy), "false",
       .help = "whether the instance waits for its first subscriber" },
     { "canal.file.data.dir", INSTANCE(PATH, data_dir), "../conf",
       .help = "the folder under which canal kept its cursors" },
 
-    { "canal.instance.master.address", I(ADDRESS, master), NULL, .help = "the source's host:port" },
+    { "canal.instance.master.address", U(ADDRESS, master), NULL, .help = "the source's host:port" },
     { "canal.instance.master.timestamp", I(NUMBER, master.timestamp_ms), NULL,
       "the time to start at, in milliseconds since 1970", KEY_RANGE(-1, INT64_MAX) },
-    { "canal.instance.master.sslMode", I(CHOICE, master.ssl_mode), NULL,
+    { "canal.instance.master.sslMode", U(CHOICE, master.ssl_mode), NULL,
       "the use of TLS to the source", .choices = ssl_modes, .unset = SSL_UNSET },
-    { "canal.instance.master.tlsVersions", I(LIST, master.tls_versions), NULL,
+    { "canal.instance.master.tlsVersions", U(LIST, master.tls_versions), NULL,
       "the TLS versions allowed with the source", .choices = tls_versions },
-    { "canal.instance.standby.address", I(ADDRESS, standby), NULL,
+    { "canal.instance.standby.address", U(ADDRESS, standby), NULL,
       .help = "the standby's host:port" },
     { "canal.instance.standby.timestamp", I(NUMBER, standby.timestamp_ms), NULL,
       "the time to start at on the standby, in milliseconds since 1970", KEY_RANGE(-1, INT64_MAX) },
-    { "canal.instance.standby.sslMode", I(CHOICE, standby.ssl_mode), NULL,
+    { "canal.instance.standby.sslMode", U(CHOICE, standby.ssl_mode), NULL,
       "the use of TLS to the standby", .choices = ssl_modes, .unset = SSL_UNSET },
-    { "canal.instance.standby.tlsVersions", I(LIST, standby.tls_versions), NULL,
+    { "canal.instance.standby.tlsVersions", U(LIST, standby.tls_versions), NULL,
       "the TLS versions allowed with the standby", .choices = tls_versions },
-    { "canald.tls.ca", I(PATH, tls_ca), NULL, .help = "a PEM file of trusted authorities" },
-    { "canald.tls.cert", I(PATH, tls_cert), NULL, .help = "a PEM file with canald's certificate" },
-    { "canald.tls.key", I(PATH, tls_key), NULL, .help = "a PEM file with the certificate's key" },
+    { "canald.tls.ca", U(PATH, tls_ca), NULL, .help = "a PEM file of trusted authorities" },
+    { "canald.tls.cert", U(PATH, tls_cert), NULL, .help = "a PEM file with canald's certificate" },
+    { "canald.tls.key", U(PATH, tls_key), NULL, .help = "a PEM file with the certificate's key" },
 
-    { "canal.instance.dbUsername", I(TEXT, username), "retl", .help = "the source's account" },
-    { "canal.instance.dbPassword", I(TEXT, password), "retl", "the account's password",
+    { "canal.instance.dbUsername", U(TEXT, username), "retl", .help = "the source's account" },
+    { "canal.instance.dbPassword", U(TEXT, password), "retl", "the account's password",
       .secret = true },
-    { "canald.password.file", INSTANCE(PATH, password_file), NULL,
+    { "canald.password.file", UPSTREAM(PATH, password_file), NULL,
       .help = "a file that holds the password" },
-    { "canald.password.credential", INSTANCE(TEXT, password_credential), NULL,
+    { "canald.password.credential", UPSTREAM(TEXT, password_credential), NULL,
       .help = "a systemd credential that holds the password" },
-    { "canald.password.clear.text", I(BOOL, clear_password), "false",
+    { "canald.password.clear.text", U(BOOL, clear_password), "false",
       .help = "whether the source may ask for the password itself outside verified TLS" },
-    { "canal.instance.enableDruid", INSTANCE(BOOL, druid), "false",
+    { "canal.instance.enableDruid", UPSTREAM(BOOL, druid), "false",
       .help = "whether the password is encrypted by Druid" },
-    { "canal.instance.pwdPublicKey", INSTANCE(TEXT, druid_key), NULL,
+    { "canal.instance.pwdPublicKey", UPSTREAM(TEXT, druid_key), NULL,
       "the key that decrypts the password", .secret = true },
-    { "canal.instance.network.soTimeout", I(NUMBER, timeout_seconds), "30",
+    { "canal.instance.network.soTimeout", U(NUMBER, timeout_seconds), "30",
       "the seconds of silence after which a connection counts as dead", KEY_RANGE(1, INT32_MAX) },
-    { "canal.auto.reset.latest.pos.mode", I(BOOL, auto_reset), "false",
+    { "canal.auto.reset.latest.pos.mode", U(BOOL, auto_reset), "false",
       .help = "whether to skip to the latest change when the position is purged" },
 
-    { "canald.values", I(EITHER, sql_values), "canal", "the form of column values",
+    { "canald.values", U(EITHER, sql_values), "canal", "the form of column values",
       .choices = "canal,sql" },
-    { "canald.timezone", I(TEXT, timezone), NULL, .help = "the zone of TIMESTAMP values" },
-    { "canal.instance.connectionCharset", I(TEXT, connection_charset), "UTF-8",
+    { "canald.timezone", U(TEXT, timezone), NULL, .help = "the zone of TIMESTAMP values" },
+    { "canal.instance.connectionCharset", U(TEXT, connection_charset), "UTF-8",
       .help = "the character set that latin1 columns really hold" },
-    { "canald.latin1.holds.utf8", INSTANCE(BOOL, latin1_holds_utf8), "false",
+    { "canald.latin1.holds.utf8", UPSTREAM(BOOL, latin1_holds_utf8), "false",
       .help = "whether latin1 columns hold UTF-8" },
 
     { "canal.instance.filter.regex", I(TEXT, filter.regex), ".*\\..*",
@@ -153,7 +158,7 @@ const struct config_key instance_keys[] = {
       .help = "whether to drop begin and end entries" },
     { "canal.instance.filter.table.error", I(BOOL, filter.table_error), "false",
       .help = "whether to skip rows whose table definition is unknown" },
-    { "canal.instance.filter.druid.ddl", I(BOOL, filter.druid_ddl), "true",
+    { "canal.instance.filter.druid.ddl", U(BOOL, filter.druid_ddl), "true",
       .help = "which of canal's two ways names statements" },
 
     { "canal.instance.memory.buffer.size", I(NUMBER, ring_entries), "16384",
@@ -178,9 +183,14 @@ const struct config_key instance_keys[] = {
     { "canald.snapshot.chunk.bytes", I(NUMBER, snapshot.chunk_bytes), "4194304",
       "the size at which a chunk ends", KEY_RANGE(1024, KEY_GIB) },
 
-    { "canald.spool.memory.bytes", I(NUMBER, spool_memory_bytes), "8388608",
+    { "canald.changelog.bytes", U(NUMBER, changelog_bytes), "10737418240",
+      "the disk space for the change log, or 0 for none", KEY_RANGE(0, INT64_MAX) },
+    { "canald.changelog.keep.hours", U(NUMBER, changelog_keep_hours), "0",
+      "the hours for which acknowledged changes are kept", KEY_RANGE(0, 1000000) },
+
+    { "canald.spool.memory.bytes", U(NUMBER, spool_memory_bytes), "8388608",
       "the memory for buffered transactions", KEY_RANGE(0, INT64_MAX) },
-    { "canald.limit.spool.bytes", I(NUMBER, max_spool_bytes), "68719476736",
+    { "canald.limit.spool.bytes", U(NUMBER, max_spool_bytes), "68719476736",
       "the disk space for buffered transactions", KEY_RANGE(1, INT64_MAX) },
     { "canald.limit.batches", I(NUMBER, max_batches), "16384",
       "the most unacknowledged batches", KEY_RANGE(1, KEY_GIB) },
@@ -188,11 +198,11 @@ const struct config_key instance_keys[] = {
       "the size of the longest table filter, in bytes", KEY_RANGE(1, 16 * KEY_KIB * KEY_KIB) },
     { "canald.limit.filter.steps", I(NUMBER, filter.max_steps), "10000000",
       "the most steps in matching one table's name", KEY_RANGE(1, UINT32_MAX) },
-    { "canald.limit.json.depth", I(NUMBER, max_json_depth), "150",
+    { "canald.limit.json.depth", U(NUMBER, max_json_depth), "150",
       "the deepest nesting of a JSON value", KEY_RANGE(1, 1000) },
-    { "canald.limit.event.bytes", I(NUMBER, max_event_bytes), "1073741824",
+    { "canald.limit.event.bytes", U(NUMBER, max_event_bytes), "1073741824",
       "the size of the largest event, or row of a snapshot", KEY_RANGE(64 * KEY_KIB, INT64_MAX) },
-    { "canald.limit.inflated.bytes", I(NUMBER, max_inflated_bytes), "1073741824",
+    { "canald.limit.inflated.bytes", U(NUMBER, max_inflated_bytes), "1073741824",
       "the largest size that compressed data may grow to", KEY_RANGE(1, INT64_MAX) },
     { 0 },
 };

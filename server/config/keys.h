@@ -23,6 +23,7 @@ struct instance_values {
 enum key_scope {
     KEY_SERVER,   /* read from canal.properties */
     KEY_INSTANCE, /* read from instance.properties, else from canal.properties */
+    KEY_UPSTREAM, /* the same, but a follower has its upstream's value and may not set its own */
 };
 
 enum key_type {

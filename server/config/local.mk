@@ -1,6 +1,7 @@
 libserver_a_SOURCES += \
     server/config/config.c server/config/config.h \
     server/config/destinations.c server/config/destinations.h \
+    server/config/follower.c server/config/follower.h \
     server/config/keys.c server/config/keys.h \
     server/config/lookup.c server/config/lookup.h \
     server/config/module.c server/config/module.h \

@@ -36,8 +36,16 @@ void lookup_close(struct lookup *l)
     properties_free(&l->server);
 }
 
+/* The lookup that has the value of key: l, or that of its upstream. */
+static const struct lookup *owner_of(const struct lookup *l, const char *key)
+{
+    const struct config_key *k = l->upstream ? key_find(key) : NULL;
+    return k && k->scope == KEY_UPSTREAM ? l->upstream : l;
+}
+
 const struct property *lookup_find(const struct lookup *l, const char *key)
 {
+    l = owner_of(l, key);
     /* As in canal, a blank variable hides a server key and not an instance key. */
     const struct property *p = properties_get(&l->environment, key);
     if (p && (p->value[0] || !l->name))
@@ -75,9 +83,12 @@ static bool expand_property(struct expander *x, const struct property *p, struct
     }
     const struct config_key *k = key_find(p->key);
     x->secret |= k && k->secret;
+    const struct lookup *outer = x->lookup;
+    x->lookup = owner_of(outer, p->key);
     x->open[x->open_count++] = p;
     bool done = expand(x, span_of(p->value), out);
     x->open_count--;
+    x->lookup = outer;
     return done;
 }
 
@@ -168,6 +179,7 @@ bool lookup_add_line_location(const struct property *p, const char *key, struct 
 
 bool lookup_add_location(const struct lookup *l, const char *key, struct error *err)
 {
+    l = owner_of(l, key);
     const struct property *p = lookup_find(l, key);
     if (p)
         return lookup_add_line_location(p, key, err);
@@ -176,7 +188,7 @@ bool lookup_add_location(const struct lookup *l, const char *key, struct error *
 
 void lookup_warn(const struct lookup *l, const char *key, const char *format, ...)
 {
-    if (l->quiet)
+    if (owner_of(l, key)->quiet)
         return;
     struct error warning = { 0 };
     va_list args;

@@ -9,6 +9,8 @@ struct lookup {
     const char *dir;  /* the configuration directory */
     const char *name; /* of the instance; NULL while server keys are read */
     bool quiet;       /* log no warnings */
+    /* For a follower: where the keys of the scope KEY_UPSTREAM are found and expanded. */
+    const struct lookup *upstream;
 };
 
 /* Reads the environment and canal.properties. l needs lookup_close even after a failure. */

@@ -27,16 +27,6 @@ const struct config_module *config_module_at(size_t index)
     return modules[index];
 }
 
-char *config_module_names(enum config_module_kind kind)
-{
-    struct buf list = { 0 };
-    for (size_t i = 0; i < module_count; i++) {
-        if (modules[i]->kind == kind)
-            buf_printf(&list, "%s%s", list.size > 0 ? "," : "", modules[i]->name);
-    }
-    return buf_to_string(&list);
-}
-
 const struct config_module *config_module_find(enum config_module_kind kind, const char *name)
 {
     for (size_t i = 0; i < module_count; i++) {

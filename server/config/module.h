@@ -12,7 +12,7 @@ enum config_module_kind {
     /* A value of canald.source. Its keys are read for every instance, so that a wrong value is
      * always refused. */
     CONFIG_SOURCE,
-    /* A value of canal.serverMode. Its keys are read for every instance, in that mode alone. */
+    /* A value of canald.output. Its keys are read only for the instances that have that output. */
     CONFIG_OUTPUT,
     CONFIG_INSTANCE, /* applies to every instance */
     CONFIG_SERVER,   /* its keys are read once, from canal.properties */
@@ -23,14 +23,18 @@ struct config_module {
     const char *name;              /* of a source or an output: the value that chooses it */
     const struct config_key *keys; /* ends with { 0 }; NULL if there are none */
     size_t size;                   /* of the struct that the keys fill */
+    bool not_server_mode;          /* an output that canal.serverMode cannot choose */
 
     /* These run after all keys are read. They refuse wrong values, warn of suspicious ones, and
      * fill in derived ones. validate_server is for CONFIG_SERVER, and with own NULL for
-     * CONFIG_OUTPUT. */
+     * the output of canal.serverMode. */
     bool (*validate_server)(const struct lookup *l, struct server_settings *server, void *own,
                             struct error *err);
     bool (*validate_instance)(const struct lookup *l, const struct server_settings *server,
                               struct instance_settings *instance, void *own, struct error *err);
+    /* Runs for a follower, after this module's validate_instance. */
+    bool (*merge_upstream)(const struct lookup *l, struct instance_settings *follower,
+                           const struct instance_settings *upstream, struct error *err);
     /* Runs instead of validate_instance for a source that is not the instance's. */
     bool (*validate_unused)(const struct lookup *l, const void *own, struct error *err);
 
@@ -47,7 +51,5 @@ void config_add_module(const struct config_module *module);
 
 size_t config_module_count(void);
 const struct config_module *config_module_at(size_t index);
-/* The names of the modules of a kind, between commas. The caller frees the result. */
-char *config_module_names(enum config_module_kind kind);
 /* NULL if no module of that kind has the name, in whatever case. */
 const struct config_module *config_module_find(enum config_module_kind kind, const char *name);

@@ -16,7 +16,7 @@ struct server_settings {
     bool state_sync; /* canald.state.sync=full: survive a power cut too */
     char *ip;        /* NULL: every interface */
     int64_t port, metrics_port;
-    const struct config_module *output; /* canal.serverMode */
+    const struct config_module *output; /* canal.serverMode: the default of canald.output */
     bool without_listener;              /* canal.withoutNetty */
     char *user, *passwd;
     bool clear_password; /* canald.login.clear.text: also accept the password itself */
@@ -80,6 +80,7 @@ struct instance_settings;
 struct output_needs {
     bool routing;   /* entries carry what choosing a topic and partition needs: see emitter_setup */
     bool ddl_alone; /* each DDL entry is a batch of its own */
+    bool discards;  /* nobody takes the entries: the instance only feeds its followers */
     /* Whether the value of `column` decides which partition a row goes to; `key` says whether it is
      * a key column. NULL if no table is partitioned by its columns. Any thread. */
     bool (*hashes_column)(const struct instance_settings *s, const char *schema, const char *table,
@@ -115,7 +116,7 @@ struct instance_settings {
      * source's own, since canalctl verify applies it to the MySQL target of any source. */
     char *connection_charset;
     struct filter_settings filter;
-    const struct config_module *output; /* the server's canal.serverMode */
+    const struct config_module *output; /* canald.output, else canal.serverMode */
     void *output_settings;              /* the struct that output's keys fill, or NULL */
     struct output_needs output_needs;
     struct snapshot_settings snapshot;

@@ -14,6 +14,7 @@
 
 enum {
     SHA1_DIGITS = 40,
+    LEAST_CHANGELOG_BYTES = 1 << 20,
 };
 
 /* A smaller timestamp is probably in seconds: as milliseconds this one is in 1973, and as seconds
@@ -55,10 +56,18 @@ static bool validate_clients(const struct lookup *l, const struct server_setting
     struct networks allowed = { 0 };
     bool good = networks_parse(&allowed, s->clients_allow, err);
     networks_free(&allowed);
-    if (!good)
-        return lookup_add_location(l, "canald.clients.allow", err);
-    if (!s->passwd && !s->clients_allow && !s->without_listener &&
-        !(s->ip && host_is_loopback(s->ip)))
+    return good || lookup_add_location(l, "canald.clients.allow", err);
+}
+
+bool config_validate_client_port(const struct lookup *l, const struct server_settings *s,
+                                 struct error *err)
+{
+    if (s->without_listener)
+        return true;
+    if (s->port == s->metrics_port)
+        return config_refuse(l, "canal.metrics.pull.port", "canal.port is the same port",
+                             "Choose another, or 0 for no metrics.", err);
+    if (!s->passwd && !s->clients_allow && !(s->ip && host_is_loopback(s->ip)))
         lookup_warn(l, "canal.ip",
                     "clients from other machines will be refused, as there is no password. Set "
                     "canal.passwd, or name their networks in canald.clients.allow");
@@ -73,9 +82,6 @@ bool validate_server_settings(const struct lookup *l, struct server_settings *s,
     if (s->ip && !values_is_host(s->ip))
         return config_refuse(l, "canal.ip", "the value is not an IP address or a host name",
                              "Give one address, without a port.", err);
-    if (s->port == s->metrics_port && !s->without_listener)
-        return config_refuse(l, "canal.metrics.pull.port", "canal.port is the same port",
-                             "Choose another, or 0 for no metrics.", err);
     return validate_login(l, s, err) && validate_clients(l, s, err);
 }
 
@@ -222,6 +228,18 @@ static bool validate_latin1(const struct lookup *l, struct instance_values *v, s
     return true;
 }
 
+static bool validate_changelog(const struct lookup *l, const struct instance_settings *s,
+                               struct error *err)
+{
+    if (s->changelog_bytes > 0 && s->changelog_bytes < LEAST_CHANGELOG_BYTES)
+        return config_refuse(l, "canald.changelog.bytes", "a change log needs at least 1 MiB",
+                             "Set 1048576 or more, or 0 for no change log.", err);
+    if (s->changelog_bytes == 0 && s->changelog_keep_hours > 0)
+        lookup_warn(l, "canald.changelog.keep.hours",
+                    "has no effect while canald.changelog.bytes is 0");
+    return true;
+}
+
 bool validate_instance_settings(const struct lookup *l, struct instance_values *v,
                                 struct error *err)
 {
@@ -230,6 +248,6 @@ bool validate_instance_settings(const struct lookup *l, struct instance_values *
     s->has_start_position = s->master.timestamp_ms > 0;
     warn_if_seconds(l, "canal.instance.master.timestamp", s->master.timestamp_ms);
     warn_if_seconds(l, "canal.instance.standby.timestamp", s->standby.timestamp_ms);
-    return validate_latin1(l, v, err) &&
+    return validate_changelog(l, s, err) && validate_latin1(l, v, err) &&
            (!s->timezone || validate_timezone(l, &s->timezone, err)) && password_resolve(l, v, err);
 }

@@ -19,6 +19,9 @@ MUST_CHECK bool validate_instance_settings(const struct lookup *l, struct instan
 
 /* Whether key is set, and not blank. */
 bool config_has_value(const struct lookup *l, const char *key);
+/* For an output that listens on canal.port. */
+MUST_CHECK bool config_validate_client_port(const struct lookup *l, const struct server_settings *s,
+                                            struct error *err);
 /* Gives port to the master's and the standby's address where they have none. */
 void config_set_default_port(struct instance_settings *s, int64_t port);
 /* For a source that honours sslMode and canald.tls.*: validates them, and fills in the modes. */

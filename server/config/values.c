@@ -27,9 +27,21 @@ static enum config_module_kind module_kind(const struct config_key *k)
     return k->type == KEY_SOURCE ? CONFIG_SOURCE : CONFIG_OUTPUT;
 }
 
+static bool takes_module(const struct config_key *k, const struct config_module *m)
+{
+    return m->kind == module_kind(k) && !(k->scope == KEY_SERVER && m->not_server_mode);
+}
+
 char *values_choices(const struct config_key *k)
 {
-    return is_module(k) ? config_module_names(module_kind(k)) : xstrdup(k->choices);
+    if (!is_module(k))
+        return xstrdup(k->choices);
+    struct buf list = { 0 };
+    for (size_t i = 0; i < config_module_count(); i++) {
+        if (takes_module(k, config_module_at(i)))
+            buf_printf(&list, "%s%s", list.size > 0 ? "," : "", config_module_at(i)->name);
+    }
+    return buf_to_string(&list);
 }
 
 /* The index of word among the choices, or -1. */
@@ -73,7 +85,7 @@ static bool parse_module(const struct config_key *k, const char *text,
                          const struct config_module **out)
 {
     *out = config_module_find(module_kind(k), text);
-    return *out != NULL;
+    return *out && takes_module(k, *out);
 }
 
 static bool parse_list(const struct config_key *k, const char *text, char **out)
@@ -293,11 +305,12 @@ void values_free(const struct config_key *table, void *values)
     }
 }
 
-void values_print(const struct config_key *table, const void *values, struct buf *out)
+void values_print(const struct config_key *table, const void *values, bool follower,
+                  struct buf *out)
 {
     struct buf value = { 0 };
     for (const struct config_key *k = table; k && k->name; k++) {
-        if (!key_has_field(k))
+        if (!key_has_field(k) || (follower && k->scope == KEY_UPSTREAM))
             continue;
         value.size = 0;
         add_value(&value, k, values);

@@ -17,7 +17,9 @@ void values_swap(const struct config_key *k, void *a, void *b);
 MUST_CHECK bool values_load(const struct lookup *l, const struct config_key *table, void *values,
                             struct error *err);
 void values_free(const struct config_key *table, void *values);
-void values_print(const struct config_key *table, const void *values, struct buf *out);
+/* For a follower, leaves out the keys that are its upstream's. */
+void values_print(const struct config_key *table, const void *values, bool follower,
+                  struct buf *out);
 
 /* The values that k takes, between commas, or NULL if it has no such list. The caller frees it. */
 char *values_choices(const struct config_key *k);

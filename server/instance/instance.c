@@ -79,7 +79,7 @@ static struct instance *create(const struct instance_env *env, struct instance_c
     i->consumer = consumer_new(&(struct consumer_setup){
         .loop = env->loop,
         .settings = s,
-        .output = env->output,
+        .output = env->output_of ? env->output_of(s) : NULL,
         .state = env->state,
         .stored = i->stored,
         .source = s->source->name,

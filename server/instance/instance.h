@@ -10,8 +10,9 @@ struct instance_env {
     struct event_base *loop;
     struct state *state;
     const char *state_dir;
-    const struct consumer_output_ops *output; /* NULL: clients fetch the batches */
-    struct election_ops *election_ops;        /* NULL outside a cluster */
+    /* What sends an instance's batches, or NULL if canald does not send them. */
+    const struct consumer_output_ops *(*output_of)(const struct instance_settings *s);
+    struct election_ops *election_ops; /* NULL outside a cluster */
 };
 
 /* What the configuration directory says of an instance. */

@@ -1,4 +1,4 @@
-/* output.h: what an output gives the rest of canald. An output is a value of canal.serverMode: it
+/* output.h: what an output gives the rest of canald. An output is a value of canald.output: it
  * takes a consumer's batches to whoever wants them. Each has a folder of its own, and is named in
  * the list in outputs.c. No other code knows which output is in use. */
 #pragma once
@@ -30,9 +30,10 @@ struct output_ops {
      * output_ops_of can cast. */
     struct config_module config;
 
-    /* One of these two is set. */
+    /* One of these three is set. */
     const struct listener_ops *listener;        /* clients fetch the batches */
     const struct consumer_output_ops *consumer; /* canald sends them */
+    bool discards;                              /* nobody takes them */
 
     /* Its part of `canalctl check`, or NULL. It runs on a thread of its own, and may wait. */
     void (*preflight)(const struct instance_settings *s, struct cancel *cancel,
@@ -46,6 +47,9 @@ struct output_ops {
     const char *blocked_problem; /* the kind of health problem while output_status.blocked is set */
     const char *stall_remedy;    /* for when nothing is confirmed, and no failure says why */
 };
+
+/* canald.output=none, for an instance that only feeds its followers. */
+extern const struct output_ops none_output;
 
 /* Every output, and then NULL. */
 extern const struct output_ops *const outputs[];

@@ -18,6 +18,8 @@ struct filter {
     struct patterns *white, *black;
     struct patterns *ceiling; /* the settings' white list, when a client's may only narrow it */
     bool has_ceiling;
+    char *upstream_text; /* NULL unless the filter is a follower's */
+    struct patterns *upstream;
     struct patterns *missing_rows_ignored;
 };
 
@@ -26,6 +28,18 @@ bool filter_split_field(struct span item, struct span *table, struct span *colum
     struct span extra;
     return text_next_item(&item, ':', table) && text_next_item(&item, ':', columns) &&
            !text_next_item(&item, ':', &extra);
+}
+
+bool filter_validate_overlap(const struct filter *f, struct error *err)
+{
+    if (!f->upstream_text || patterns_may_overlap(f->white, f->upstream, f->black))
+        return true;
+    error_set(err,
+              "the filter \"%.200s\" matches none of the tables that the upstream's filter "
+              "\"%.200s\" and the black lists leave",
+              f->text, f->upstream_text);
+    return error_hint(err, "A follower can only narrow its upstream's filters. Correct this "
+                           "filter, or widen the upstream's canal.instance.filter.regex.");
 }
 
 struct filter *filter_new(const struct filter_settings *settings, const char *client,
@@ -43,9 +57,12 @@ struct filter *filter_new(const struct filter_settings *settings, const char *cl
     f->has_ceiling = from_client && settings->ceiling;
     if (f->black)
         f->ceiling = patterns_new(f->has_ceiling ? configured : NULL, settings, err);
+    f->upstream_text = xstrdup(settings->upstream_regex);
     if (f->ceiling)
+        f->upstream = patterns_new(f->upstream_text, settings, err);
+    if (f->upstream)
         f->missing_rows_ignored = patterns_new(settings->missing_rows_ignore, settings, err);
-    if (!f->missing_rows_ignored) {
+    if (!f->missing_rows_ignored || (from_client && !filter_validate_overlap(f, err))) {
         filter_free(f);
         return NULL;
     }
@@ -60,6 +77,8 @@ void filter_free(struct filter *f)
     patterns_free(f->black);
     patterns_free(f->ceiling);
     patterns_free(f->missing_rows_ignored);
+    patterns_free(f->upstream);
+    free(f->upstream_text);
     free(f->text);
     free(f);
 }
@@ -147,7 +166,10 @@ static bool match_black_original(const struct filter *f, struct table_name name,
 static bool has_hidden_prefix(const struct filter *f, const char *table)
 {
     const char *prefix = f->hidden_prefix;
-    return prefix && table && text_starts_with(table, prefix) && !strcasestr(f->text, prefix);
+    if (!prefix || !table || !text_starts_with(table, prefix))
+        return false;
+    return !strcasestr(f->text, prefix) ||
+           (f->upstream_text && !strcasestr(f->upstream_text, prefix));
 }
 
 /* Matches name against the white and black lists. With any_table, name.table is not set:
@@ -163,7 +185,9 @@ static bool match_lists(const struct filter *f, struct table_name name, bool any
     }
     match->white = true;
     bool good = true;
-    if (f->has_ceiling)
+    if (f->upstream_text)
+        good = match_white_list(f, f->upstream, name.schema, white, &match->white, err);
+    if (good && match->white && f->has_ceiling)
         good = match_white_list(f, f->ceiling, name.schema, white, &match->white, err);
     if (good && match->white)
         good = match_white_list(f, f->white, name.schema, white, &match->white, err);
@@ -217,6 +241,8 @@ static bool match_specific_schema(const struct filter *f, struct table_name name
     bool good = patterns_find(f->white, &query, specific, err);
     if (good && !*specific)
         good = patterns_find(f->ceiling, &query, specific, err);
+    if (good && !*specific)
+        good = patterns_find(f->upstream, &query, specific, err);
     buf_free(&full);
     buf_free(&other);
     return good;
@@ -256,6 +282,8 @@ static bool add_if_schema(const struct filter *f, struct span word, struct map *
     bool literal;
     bool good = match_specific_schema(f, (struct table_name){ .schema = schema }, longer,
                                       PATTERNS_SOME_EXTENSION, &literal, err);
+    if (good && literal && f->upstream_text) /* one list may name what the other rules out */
+        good = filter_may_match_schema(f, schema, &literal, err);
     if (good && literal)
         map_put(schemas, word, schemas);
     free(schema);
@@ -264,11 +292,12 @@ static bool add_if_schema(const struct filter *f, struct span word, struct map *
 }
 
 /* Each word before the first dot of a pattern may be a schema. */
-bool filter_list_schemas(const struct filter *f, struct map *schemas, struct error *err)
+static bool add_schemas_of(const struct filter *f, const char *list, struct map *schemas,
+                           struct error *err)
 {
     size_t depth = 0;
     bool past_dot = false;
-    for (const char *at = f->text; *at;) {
+    for (const char *at = list; *at;) {
         size_t size = strcspn(at, "\\^$.[]|()?*+{},: \t");
         if (size > 0 && !past_dot &&
             !add_if_schema(f, (struct span){ (const uint8_t *)at, size }, schemas, err))
@@ -279,6 +308,12 @@ bool filter_list_schemas(const struct filter *f, struct map *schemas, struct err
         at += size > 0 ? size : 1;
     }
     return true;
+}
+
+bool filter_list_schemas(const struct filter *f, struct map *schemas, struct error *err)
+{
+    return add_schemas_of(f, f->text, schemas, err) &&
+           (!f->upstream_text || add_schemas_of(f, f->upstream_text, schemas, err));
 }
 
 bool filter_ignores_missing_rows(const struct filter *f, struct table_name name, bool *ignored,

@@ -14,11 +14,13 @@ struct filter;
 extern const struct config_module filter_config;
 
 /* client is a subscriber's white list. If it is NULL or empty, that of settings is in force. Copies
- * both. */
+ * both. On a follower, a client's list that fails filter_validate_overlap is refused. */
 struct filter *filter_new(const struct filter_settings *settings, const char *client,
                           struct error *err);
 void filter_free(struct filter *f);
-/* The white list in force. */
+/* Fails if f is a follower's, and is certain to include no table. */
+MUST_CHECK bool filter_validate_overlap(const struct filter *f, struct error *err);
+/* The white list in force. A follower's filter applies its upstream's as well. */
 const char *filter_text(const struct filter *f);
 
 /* Whether the schema is the server's own. Its tables are included only if a pattern of the white
@@ -47,8 +49,8 @@ MUST_CHECK bool filter_ignores_missing_rows(const struct filter *f, struct table
  * not name it. */
 MUST_CHECK bool filter_requires_logging(const struct filter *f, struct table_name name,
                                         bool *required, struct error *err);
-/* Adds to the keys of schemas each schema that the white list names literally. The values mean
- * nothing. */
+/* Adds to the keys of schemas each schema that the white list, or a follower's upstream's, names
+ * literally. The values mean nothing. */
 MUST_CHECK bool filter_list_schemas(const struct filter *f, struct map *schemas, struct error *err);
 
 /* Whether canal.instance.filter.rows or filter.dml.* drops all rows of that event. */
@@ -57,6 +59,21 @@ static inline bool filter_drops_rows(const struct filter_settings *s, enum entry
     return s->rows || (event == EVENT_INSERT && s->dml_insert) ||
            (event == EVENT_UPDATE && s->dml_update) || (event == EVENT_DELETE && s->dml_delete);
 }
+
+/* The next four compare and join the texts of lists, and compile nothing. A list may be NULL. Of
+ * the settings only system_schemas and hidden_prefix count. An empty white list includes every
+ * table outside the system schemas. */
+
+/* True only if the white list `wide` is certain to include every table that `narrow` does. */
+bool filter_list_covers(const struct filter_settings *s, const char *wide, const char *narrow);
+/* Whether every pattern of `items` is a pattern of `list`. */
+bool filter_list_contains(const char *list, const char *items);
+/* A white list that includes what a or b does: a copy of one, if it covers the other. The caller
+ * frees it. Never NULL. */
+char *filter_list_union(const struct filter_settings *s, const char *a, const char *b);
+/* list as it is, followed by the patterns of `items` that it lacks. The caller frees it. NULL if
+ * list is NULL and nothing is added. */
+char *filter_list_join(const char *list, const char *items);
 
 /* Splits an item of a field filter, TABLE:COLUMNS. Returns false if it has another form. */
 bool filter_split_field(struct span item, struct span *table, struct span *columns);

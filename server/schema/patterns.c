@@ -27,16 +27,19 @@ enum {
      * compiled list too: to this many times the setting, and a little more. */
     COMPILED_FACTOR = 16,
     COMPILED_SLACK = 1 << 20,
+    MAX_OVERLAP_MATCHES = 1 << 20, /* after which patterns_may_overlap gives up */
 };
 
 struct code {
     pcre2_code *compiled;
-    bool open_ended; /* it ends in .*, so it matches every extension of a name that it matches */
+    bool open_ended;   /* it ends in .*, so it matches every extension of a name that it matches */
+    struct buf prefix; /* every name that it matches starts so */
 };
 
 struct patterns {
     struct map names;
     bool any_dots;
+    bool unusual; /* see is_unusual */
     struct code *codes;
     size_t code_count, code_room;
     int64_t max_steps;
@@ -114,6 +117,79 @@ static bool is_open_ended(const char *piece)
            !strstr(piece, "(?=") && !strstr(piece, "(*");
 }
 
+/* Whether piece has syntax that may quote brackets, or make the case of a letter matter. */
+static bool is_unusual(const char *piece)
+{
+    static const char *const marks[] = { "(*", "[:", "\\Q", "\\E", "\\c", "\\p", "\\P" };
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (strstr(piece, marks[i]))
+            return true;
+    }
+    for (const char *at = piece; (at = strstr(at, "(?")); at++) {
+        if (at[2] != ':')
+            return true;
+    }
+    return false;
+}
+
+/* at is a [. Returns the ] that closes it, or the last byte. */
+static const char *class_end(const char *at)
+{
+    at += at[1] == '^';
+    at += at[1] == ']';
+    for (bool named = false; at[1];) {
+        at++;
+        if (at[0] == '\\' && at[1])
+            at++;
+        else if (at[0] == '[' && at[1] == ':')
+            named = true;
+        else if (at[0] == ']' && !(named && at[-1] == ':'))
+            break;
+        else if (at[0] == ']')
+            named = false;
+    }
+    return at;
+}
+
+static bool has_outer_alternatives(const char *at)
+{
+    for (size_t depth = 0; *at; at++) {
+        if (at[0] == '\\' && at[1])
+            at++;
+        else if (*at == '[')
+            at = class_end(at);
+        else if (*at == '|' && depth == 0)
+            return true;
+        else if (*at == '(')
+            depth++;
+        else if (*at == ')' && depth > 0)
+            depth--;
+    }
+    return false;
+}
+
+bool patterns_is_simple(const char *piece)
+{
+    return !is_unusual(piece) && !has_outer_alternatives(piece);
+}
+
+void patterns_add_prefix(struct buf *out, const char *piece)
+{
+    if (!patterns_is_simple(piece))
+        return;
+    for (const char *at = piece + (piece[0] == '^'); *at;) {
+        bool escaped = at[0] == '\\' && ispunct((uint8_t)at[1]);
+        if (!escaped && !is_name_byte((uint8_t)*at))
+            return;
+        const char *start = at + escaped;
+        for (at = start + 1; ((uint8_t)*at & 0xC0) == 0x80;) /* the rest of a UTF-8 character */
+            at++;
+        if (*at && strchr("?*{", *at))
+            return;
+        buf_add(out, start, (size_t)(at - start));
+    }
+}
+
 static bool add_code(struct patterns *p, const char *piece, struct error *err)
 {
     const uint32_t options = PCRE2_ANCHORED | PCRE2_CASELESS | PCRE2_DOTALL | PCRE2_UTF |
@@ -135,7 +211,10 @@ static bool add_code(struct patterns *p, const char *piece, struct error *err)
         p->code_room = 2 * p->code_room + 1;
         p->codes = xrealloc(p->codes, p->code_room, sizeof *p->codes);
     }
-    p->codes[p->code_count++] = (struct code){ code, is_open_ended(piece) };
+    struct code *added = &p->codes[p->code_count++];
+    *added = (struct code){ .compiled = code, .open_ended = is_open_ended(piece) };
+    patterns_add_prefix(&added->prefix, piece);
+    p->unusual |= is_unusual(piece);
     size_t size = 0;
     pcre2_pattern_info(code, PCRE2_INFO_SIZE, &size);
     p->bytes += size;
@@ -192,25 +271,6 @@ static bool add_piece(struct patterns *p, const char *piece, struct error *err)
     return added;
 }
 
-/* at is a [. Returns the ] that closes it, or the last byte. */
-static const char *class_end(const char *at)
-{
-    at += at[1] == '^';
-    at += at[1] == ']';
-    for (bool named = false; at[1];) {
-        at++;
-        if (at[0] == '\\' && at[1])
-            at++;
-        else if (at[0] == '[' && at[1] == ':')
-            named = true;
-        else if (at[0] == ']' && !(named && at[-1] == ':'))
-            break;
-        else if (at[0] == ']')
-            named = false;
-    }
-    return at;
-}
-
 /* Returns the first comma that is not escaped or inside (), [] or {}; else the end. */
 static const char *piece_end(const char *at)
 {
@@ -230,14 +290,24 @@ static const char *piece_end(const char *at)
     return at;
 }
 
+bool patterns_next_item(const char **rest, struct span *item)
+{
+    while (*rest && **rest) {
+        const char *end = piece_end(*rest);
+        *item = text_trim((struct span){ (const uint8_t *)*rest, (size_t)(end - *rest) });
+        *rest = end + (*end == ',');
+        if (item->size > 0)
+            return true;
+    }
+    return false;
+}
+
 static bool add_list(struct patterns *p, const char *list, struct error *err)
 {
     bool added = true;
-    for (const char *at = list, *end; added && *at; at = end + (*end == ',')) {
-        end = piece_end(at);
-        char *piece =
-            text_copy(text_trim((struct span){ (const uint8_t *)at, (size_t)(end - at) }));
-        added = !piece[0] || add_piece(p, piece, err);
+    for (struct span item; added && patterns_next_item(&list, &item);) {
+        char *piece = text_copy(item);
+        added = add_piece(p, piece, err);
         free(piece);
     }
     return added;
@@ -246,11 +316,9 @@ static bool add_list(struct patterns *p, const char *list, struct error *err)
 bool patterns_validate_names(const char *list, struct error *err)
 {
     bool good = true;
-    for (const char *at = list ? list : "", *end; good && *at; at = end + (*end == ',')) {
-        end = piece_end(at);
-        char *piece =
-            text_copy(text_trim((struct span){ (const uint8_t *)at, (size_t)(end - at) }));
-        good = !piece[0] || (strpbrk(piece, ".\\[$") && !strpbrk(piece, "`%;"));
+    for (struct span item; good && patterns_next_item(&list, &item);) {
+        char *piece = text_copy(item);
+        good = strpbrk(piece, ".\\[$") && !strpbrk(piece, "`%;");
         if (!good)
             error_set(err, "\"%.200s\" is not a pattern for SCHEMA.TABLE", piece);
         free(piece);
@@ -287,8 +355,10 @@ void patterns_free(struct patterns *p)
 {
     if (!p)
         return;
-    for (size_t i = 0; i < p->code_count; i++)
+    for (size_t i = 0; i < p->code_count; i++) {
         pcre2_code_free(p->codes[i].compiled);
+        buf_free(&p->codes[i].prefix);
+    }
     free(p->codes);
     map_clear(&p->names, NULL);
     free(p);
@@ -401,4 +471,68 @@ bool patterns_find(const struct patterns *p, const struct patterns_query *q, boo
 bool patterns_match(const struct patterns *p, struct span name, bool *matches, struct error *err)
 {
     return patterns_find(p, &(struct patterns_query){ .name = name }, matches, err);
+}
+
+/* What the patterns of one list are tried against. */
+struct overlap {
+    const struct patterns *other, *excluded;
+    size_t matches; /* an upper bound of those made so far */
+};
+
+/* Whether o->other may match, and o->excluded may spare, the name `start` or, unless `whole`, some
+ * name that starts so. True if that cannot be told. */
+static bool may_share(struct overlap *o, struct span start, bool whole)
+{
+    o->matches += o->other->code_count + o->excluded->code_count;
+    o->matches += whole ? 0 : o->other->names.count;
+    if (start.size == 0 || o->matches > MAX_OVERLAP_MATCHES)
+        return true;
+    struct error unused;
+    bool found;
+    struct patterns_query q = { start, .extent = PATTERNS_WHOLE_NAME };
+    if (!whole)
+        q.extent = PATTERNS_SOME_EXTENSION;
+    if (!patterns_empty(o->other) && !o->other->unusual &&
+        patterns_find(o->other, &q, &found, &unused) && !found)
+        return false;
+    if (!whole)
+        q.extent = PATTERNS_EVERY_EXTENSION;
+    return o->excluded->unusual || !patterns_find(o->excluded, &q, &found, &unused) || !found;
+}
+
+/* key is one of patterns.names. Every table's name has a dot, so in a key without one, that is what
+ * ANY stands for. */
+static bool may_share_name(struct overlap *o, struct span key)
+{
+    const uint8_t *any = memchr(key.data, ANY, key.size);
+    if (!any)
+        return may_share(o, key, true);
+    size_t offset = (size_t)(any - key.data);
+    if (memchr(key.data, '.', key.size))
+        return may_share(o, (struct span){ key.data, offset }, false);
+    char *name = text_copy(key);
+    name[offset] = '.';
+    bool may = may_share(o, span_of(name), true);
+    free(name);
+    return may;
+}
+
+static bool may_share_any(const struct patterns *p, struct overlap o)
+{
+    for (struct map_walk w = { 0 }; map_next(&p->names, &w);) {
+        if (may_share_name(&o, w.key))
+            return true;
+    }
+    for (size_t i = 0; i < p->code_count; i++) {
+        if (may_share(&o, buf_span(&p->codes[i].prefix), false))
+            return true;
+    }
+    return patterns_empty(p);
+}
+
+bool patterns_may_overlap(const struct patterns *a, const struct patterns *b,
+                          const struct patterns *excluded)
+{
+    return may_share_any(a, (struct overlap){ .other = b, .excluded = excluded }) &&
+           may_share_any(b, (struct overlap){ .other = a, .excluded = excluded });
 }

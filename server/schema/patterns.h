@@ -35,6 +35,23 @@ struct patterns_query {
 MUST_CHECK bool patterns_find(const struct patterns *p, const struct patterns_query *q, bool *found,
                               struct error *err);
 
+/* Whether some SCHEMA.TABLE may match both a and b, and not `excluded`. An empty a or b stands for
+ * every name. False only if that is certain, from the literal text with which the patterns start.
+ */
+bool patterns_may_overlap(const struct patterns *a, const struct patterns *b,
+                          const struct patterns *excluded);
+
+/* The rest works on the text of a list, and compiles nothing. */
+
+/* Takes the next pattern, trimmed, from *rest, which may be NULL. False if there is none. */
+bool patterns_next_item(const char **rest, struct span *item);
+/* Whether the pattern has no | outside brackets, and no options, assertions, quoting or named
+ * classes. */
+bool patterns_is_simple(const char *piece);
+/* Appends text with which, in some case of its letters, each name that the pattern matches starts.
+ * That may be nothing. */
+void patterns_add_prefix(struct buf *out, const char *piece);
+
 /* Fails for a pattern that is valid but cannot have been meant: a schema or a table alone, or one
  * with SQL's quotes or wildcard, or with a semicolon for a comma. */
 MUST_CHECK bool patterns_validate_names(const char *list, struct error *err);

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "config/networks.h"
+#include "config/validate.h"
 #include "output/canal/connection.h"
 #include "protocol/alloc.h"
 
@@ -137,7 +138,28 @@ static const struct listener_ops listener_ops = {
     .free = listener_free,
 };
 
+static bool validate_server(const struct lookup *l, struct server_settings *server, void *own,
+                            struct error *err)
+{
+    (void)own;
+    return config_validate_client_port(l, server, err);
+}
+
+static bool validate_instance(const struct lookup *l, const struct server_settings *server,
+                              struct instance_settings *s, void *own, struct error *err)
+{
+    (void)own;
+    if (server->without_listener && config_has_value(l, "canald.output"))
+        return config_refuse(l, "canald.output",
+                             "canal.withoutNetty keeps the port for clients closed",
+                             "Set canal.withoutNetty=false, and restart canald.", err);
+    return server->output == s->output || config_validate_client_port(l, server, err);
+}
+
 const struct output_ops canal_output = {
-    .config = { .kind = CONFIG_OUTPUT, .name = "tcp" },
+    .config = { .kind = CONFIG_OUTPUT,
+                .name = "tcp",
+                .validate_server = validate_server,
+                .validate_instance = validate_instance },
     .listener = &listener_ops,
 };

@@ -1,4 +1,4 @@
-/* listener.h: the output of canal.serverMode=tcp: the port that canal clients connect to. */
+/* listener.h: the output `tcp`: the port that canal clients connect to. */
 #pragma once
 
 #include "output/output.h"

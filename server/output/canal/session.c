@@ -14,6 +14,7 @@
 #include "base/number.h"
 #include "base/utf8.h"
 #include "instance/filter_check.h"
+#include "output/output.h"
 #include "protocol/alloc.h"
 
 enum {
@@ -275,6 +276,21 @@ static void refuse_as_passive(struct canal_session *session, const struct consum
            consumer_settings(c)->name, leader[0] ? " for " : "", leader);
 }
 
+/* Whether clients fetch the consumer's batches. */
+static bool has_tcp_output(const struct consumer *c)
+{
+    return output_ops_of(consumer_settings(c)->output)->listener != NULL;
+}
+
+static void refuse_other_output(struct canal_session *session, const struct consumer *c)
+{
+    const struct instance_settings *s = consumer_settings(c);
+    refuse(session, FRAME_REFUSED,
+           "destination:%.255s serves no clients, as its canald.output is %s. Ask for a "
+           "destination with canald.output=tcp",
+           s->name, s->output->name);
+}
+
 /* Returns the consumer that the request is for, or refuses the request and returns NULL. */
 static struct consumer *find_consumer(struct canal_session *session, const struct request *r,
                                       int16_t *client)
@@ -288,6 +304,8 @@ static struct consumer *find_consumer(struct canal_session *session, const struc
         refuse(session, FRAME_REFUSED, "can't find destination:%.255s", r->destination);
     else if (!c)
         refuse(session, FRAME_REFUSED, "destination:%.255s should start first", r->destination);
+    else if (!has_tcp_output(c))
+        refuse_other_output(session, c);
     else if (!consumer_serving(c))
         refuse_as_passive(session, c);
     else
@@ -455,8 +473,14 @@ void session_resume(struct canal_session *session)
     if (!session->waiting)
         return;
     struct consumer *c = registry_find_consumer(session->registry, session->request.destination);
-    if (session->request.type == REQUEST_GET ? resume_get(session, c)
-                                             : resume_subscribe(session, c)) {
+    bool answered = true;
+    if (c && !has_tcp_output(c)) /* a reload has changed it */
+        refuse_other_output(session, c);
+    else if (session->request.type == REQUEST_GET)
+        answered = resume_get(session, c);
+    else
+        answered = resume_subscribe(session, c);
+    if (answered) {
         count_request(session, &session->request, session->began_us);
         stop_waiting(session);
     } else {

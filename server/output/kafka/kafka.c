@@ -67,19 +67,20 @@ static const struct mq_broker broker = {
     .topic_size_limit = "the topic's max.message.bytes",
 };
 
+/* key is the one that has chosen this output. */
+static bool validate_build(const struct lookup *l, const char *key, struct error *err)
+{
+    return broker.producer ||
+           config_refuse(l, key, "this canald was built without Kafka",
+                         "Install librdkafka-dev, and build it with --with-kafka.", err);
+}
+
 static bool validate_server(const struct lookup *l, struct server_settings *server, void *own,
                             struct error *err)
 {
+    (void)server;
     (void)own;
-    server->without_listener = true;
-#ifdef WITH_KAFKA
-    (void)l;
-    (void)err;
-    return true;
-#else
-    return config_refuse(l, "canal.serverMode", "this canald was built without Kafka",
-                         "Install librdkafka-dev, and build it with --with-kafka.", err);
-#endif
+    return validate_build(l, "canal.serverMode", err);
 }
 
 static bool validate_instance(const struct lookup *l, const struct server_settings *server,
@@ -87,7 +88,8 @@ static bool validate_instance(const struct lookup *l, const struct server_settin
 {
     struct kafka_settings *k = own;
     k->mq.broker = &broker;
-    if (!routes_load(l, s, &k->mq, err) || !kafka_options_load(l, k, err))
+    if (!validate_build(l, "canald.output", err) || !routes_load(l, s, &k->mq, err) ||
+        !kafka_options_load(l, k, err))
         return false;
     if (!server->zk_servers)
         k->transactions = false;

@@ -1,4 +1,4 @@
-/* kafka.h: the output of canal.serverMode=kafka. A build without librdkafka has it too: it knows
+/* kafka.h: the output `kafka`. A build without librdkafka has it too: it knows
  * the keys, and refuses the mode. */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* settings.h: an instance's settings for canal.serverMode=kafka. Read-only once loaded. */
+/* settings.h: an instance's settings for the output `kafka`. Read-only once loaded. */
 #pragma once
 
 #include "output/mq/settings.h"

@@ -6,7 +6,8 @@ enum {
     DEFAULT_PORT = 5236
 };
 
-#define D(type, field) KEY_FIELD(INSTANCE, type, dm8_settings, field)
+#define D(type, field) KEY_FIELD(UPSTREAM, type, dm8_settings, field)
+#define START(type, field) KEY_FIELD(INSTANCE, type, dm8_settings, field)
 
 /* clang-format off */
 const struct config_key dm8_keys[] = {
@@ -14,7 +15,7 @@ const struct config_key dm8_keys[] = {
     { "canald.dm8.dsn", D(TEXT, dsn), NULL, .help = "an ODBC data source" },
     { "canald.dm8.options", D(TEXT, options), NULL, "more of the ODBC connection string",
       .secret = true },
-    { "canald.dm8.start.scn", D(NUMBER, start_scn), NULL, "the SCN to start at",
+    { "canald.dm8.start.scn", START(NUMBER, start_scn), NULL, "the SCN to start at",
       KEY_RANGE(0, INT64_MAX) },
     { "canald.dm8.poll.ms", D(NUMBER, poll_ms), "200",
       "the longest pause between polls, in milliseconds", KEY_RANGE(1, KEY_DAY * 1000) },
@@ -67,6 +68,7 @@ bool dm8_settings_validate(const struct lookup *l, const struct server_settings 
                              "Set it to HOST:PORT, or set canald.dm8.dsn.", err);
     config_set_default_port(s, DEFAULT_PORT);
     s->has_start_position |= dm8->start_scn > 0;
+    s->entry_options = dm8->read_lobs;
     s->poll_ms = dm8->poll_ms;
     dm8_settings_complete_filter(&s->filter);
     return refuse_inapplicable(l, s, err);

@@ -6,21 +6,22 @@ enum {
     DEFAULT_PORT = 3306
 };
 
-#define M(type, field) KEY_FIELD(INSTANCE, type, mysql_settings, field)
+#define M(type, field) KEY_FIELD(UPSTREAM, type, mysql_settings, field)
+#define START(type, field) KEY_FIELD(INSTANCE, type, mysql_settings, field)
 
 /* clang-format off */
 const struct config_key mysql_keys[] = {
-    { "canal.instance.master.journal.name", M(TEXT, master.journal_name), NULL,
+    { "canal.instance.master.journal.name", START(TEXT, master.journal_name), NULL,
       .help = "the binlog file to start in" },
-    { "canal.instance.master.position", M(NUMBER, master.position), NULL,
+    { "canal.instance.master.position", START(NUMBER, master.position), NULL,
       "the offset to start at", KEY_RANGE(-1, INT64_MAX) },
-    { "canal.instance.master.gtid", M(TEXT, master.gtid), NULL,
+    { "canal.instance.master.gtid", START(TEXT, master.gtid), NULL,
       .help = "the GTIDs to start after" },
-    { "canal.instance.standby.journal.name", M(TEXT, standby.journal_name), NULL,
+    { "canal.instance.standby.journal.name", START(TEXT, standby.journal_name), NULL,
       .help = "the standby's binlog file to start in" },
-    { "canal.instance.standby.position", M(NUMBER, standby.position), NULL,
+    { "canal.instance.standby.position", START(NUMBER, standby.position), NULL,
       "the offset to start at on the standby", KEY_RANGE(-1, INT64_MAX) },
-    { "canal.instance.standby.gtid", M(TEXT, standby.gtid), NULL,
+    { "canal.instance.standby.gtid", START(TEXT, standby.gtid), NULL,
       .help = "the GTIDs to start after on the standby" },
     { "canal.instance.mysql.slaveId", M(NUMBER, slave_id), "0",
       "the server id that canald replicates under", KEY_RANGE(INT64_MIN, UINT32_MAX) },
@@ -75,13 +76,16 @@ static bool validate_offsets(const struct lookup *l, const struct mysql_settings
 bool mysql_settings_validate(const struct lookup *l, const struct server_settings *server,
                              struct instance_settings *s, void *own, struct error *err)
 {
-    const struct mysql_settings *mysql = own;
+    struct mysql_settings *mysql = own;
     (void)server;
     if (!s->master.host)
         return config_refuse(l, "canal.instance.master.address", "the source's address is not set",
                              "Set it to HOST:PORT.", err);
     config_set_default_port(s, DEFAULT_PORT);
     s->has_start_position |= mysql->master.journal_name || mysql->master.gtid;
+    s->entry_options = mysql->gtid_on;
+    if (s->upstream) /* the source ends a dump when another starts with its server id */
+        mysql->slave_id = 0;
     s->filter.system_schemas = mysql_system_schemas;
     return validate_offsets(l, mysql, err) && config_validate_tls(l, s, err);
 }

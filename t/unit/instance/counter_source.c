@@ -23,7 +23,7 @@ struct counter_settings {
 };
 
 static const struct config_key counter_keys[] = {
-    { "canald.counter.last", KEY_FIELD(INSTANCE, NUMBER, counter_settings, last), "1",
+    { "canald.counter.last", KEY_FIELD(UPSTREAM, NUMBER, counter_settings, last), "1",
       "the number of the last transaction", KEY_RANGE(1, 100) },
     { 0 },
 };
