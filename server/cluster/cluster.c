@@ -204,14 +204,22 @@ static void begin_leaving(struct cluster *c, struct election *e)
     unlock(c, true);
 }
 
+/* Whether e has no upstream, or one that is active on this server. */
+static bool upstream_allows(const struct election *e)
+{
+    return !e->upstream || (e->upstream->leadership.active && !e->upstream->upstream);
+}
+
 static void update_leadership(struct cluster *c, struct election *e, bool leased)
 {
     leased &= !e->leadership.lapsed;
     e->leadership.lapsed = false;
     lock(c);
-    bool elected = e->phase == ELECTION_WON || e->phase == ELECTION_ACTIVE;
-    bool active = elected && leased && e->configured;
-    bool leaving = (elected && !active) || e->phase == ELECTION_RESIGNED;
+    bool elected = election_is_won(e);
+    /* The thread may have won both elections since the loop last looked at the upstream's. */
+    bool early = e->phase == ELECTION_WON && e->upstream && e->upstream->phase == ELECTION_WON;
+    bool active = elected && leased && e->configured && upstream_allows(e);
+    bool leaving = (elected && !active && !early) || e->phase == ELECTION_RESIGNED;
     if (active && e->phase == ELECTION_WON) {
         canal_cursor_free(e->leadership.canal_cursor);
         e->leadership.canal_cursor = e->canal_cursor;
@@ -227,6 +235,8 @@ static void update_leadership(struct cluster *c, struct election *e, bool leased
     if (elected && !leased)
         log_warning(e->name, "no longer active: ZooKeeper has not confirmed the session in time, "
                              "so another server may take over");
+    else if (elected && leaving && !upstream_allows(e))
+        log_info(e->name, "no longer active, as its upstream %s is not", e->upstream->name);
     if (active != e->leadership.active) {
         e->leadership.active = active;
         registry_renew(c->registry, e->name);
@@ -242,10 +252,32 @@ static void on_changed(evutil_socket_t fd, short what, void *arg)
     (void)fd;
     (void)what;
     int64_t left_ms = c->lease_ms - clock_ms();
-    for (struct election *e = c->elections; e; e = e->next)
-        update_leadership(c, e, left_ms > 0);
+    for (struct election *e = c->elections; e; e = e->next) {
+        if (!e->upstream)
+            update_leadership(c, e, left_ms > 0);
+    }
+    for (struct election *e = c->elections; e; e = e->next) {
+        if (e->upstream)
+            update_leadership(c, e, left_ms > 0);
+    }
     if (left_ms > 0)
         clock_set_timer(c->lease_timer, left_ms);
+}
+
+/* Adds the election if need be: a follower may be configured before its upstream. The caller holds
+ * the lock. */
+static struct election *election_of(struct cluster *c, const char *name)
+{
+    struct election *e = map_get(&c->by_name, span_of(name));
+    if (e)
+        return e;
+    e = election_new(&c->env, name);
+    e->leadership.lease_ms = &c->lease_ms;
+    e->leadership.error = c->outage;
+    e->next = c->elections;
+    c->elections = e;
+    map_put(&c->by_name, span_of(e->name), e);
+    return e;
 }
 
 static struct leadership *enter(struct election_ops *election_ops,
@@ -253,18 +285,20 @@ static struct leadership *enter(struct election_ops *election_ops,
 {
     struct cluster *c = (struct cluster *)election_ops;
     lock(c);
-    struct election *e = map_get(&c->by_name, span_of(settings->name));
-    if (!e) {
-        e = election_new(&c->env, settings);
-        e->leadership.lease_ms = &c->lease_ms;
-        e->leadership.error = c->outage;
-        e->next = c->elections;
-        c->elections = e;
-        map_put(&c->by_name, span_of(e->name), e);
-    }
+    struct election *e = election_of(c, settings->name);
+    struct election *upstream = settings->upstream ? election_of(c, settings->upstream) : NULL;
+    bool new_upstream = e->upstream != upstream;
+    if (!e->meta_path)
+        e->meta_path = xstrdup(settings->meta_path);
+    e->upstream = upstream;
     e->origin = canal_nodes_origin(settings);
     e->configured = e->watch_fired = true;
     unlock(c, true);
+    if (new_upstream) {
+        /* If that ends its term, or the terms of its own followers, on_changed makes them leave. */
+        e->leadership.active &= upstream_allows(e);
+        event_active(c->env.changed_event, 0, 0);
+    }
     return &e->leadership;
 }
 
@@ -277,6 +311,7 @@ static void leave(struct election_ops *election_ops, const char *name)
     unlock(c, false);
     e->leadership.active = false;
     begin_leaving(c, e);
+    event_active(c->env.changed_event, 0, 0); /* for its followers */
 }
 
 /* getifaddrs would need a netlink socket, which the service unit does not allow. */

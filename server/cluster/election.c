@@ -23,16 +23,17 @@ enum {
 struct election_inputs {
     enum election_phase phase;
     bool configured, watch_fired;
+    bool has_upstream;
+    bool eligible; /* it has no upstream, or this server is in the upstream's term */
     uint64_t last_write_seq;
     struct canal_nodes_origin origin;
 };
 
-struct election *election_new(struct cluster_env *env, const struct instance_settings *settings)
+struct election *election_new(struct cluster_env *env, const char *name)
 {
     struct election *e = xcalloc(1, sizeof *e);
     e->env = env;
-    e->name = xstrdup(settings->name);
-    e->meta_path = xstrdup(settings->meta_path);
+    e->name = xstrdup(name);
     e->zk_state = zk_state_new(env->zk, e->name);
     e->first_write_seq = UINT64_MAX;
     return e;
@@ -89,7 +90,7 @@ static bool set_holder(struct election *e, const char *address)
 static void resign(struct election *e, const struct error *reason)
 {
     lock(e);
-    bool serving = e->phase == ELECTION_WON || e->phase == ELECTION_ACTIVE;
+    bool serving = election_is_won(e);
     if (serving)
         e->phase = ELECTION_RESIGNED;
     unlock(e, serving);
@@ -147,10 +148,12 @@ static void on_running_node(struct election *e, const struct zk_node *running,
         log_info(e->name, "standing by; the active server is %s", address);
 }
 
-/* As in canal, the last owner may try at once, so that a brief outage does not move the clients. */
-static void on_no_running_node(struct election *e)
+/* As in canal, the last owner may try at once, so that a brief outage does not move the clients.
+ * So may a follower, whose upstream's election has decided the server. */
+static void on_no_running_node(struct election *e, const struct election_inputs *inputs)
 {
-    int64_t delay_ms = e->seen && !e->was_mine ? e->env->settings->cluster->standby_delay_ms : 0;
+    bool waits = e->seen && !e->was_mine && !inputs->has_upstream;
+    int64_t delay_ms = waits ? e->env->settings->cluster->standby_delay_ms : 0;
     if (!e->vacant && e->campaign_ms < clock_ms() + delay_ms)
         e->campaign_ms = clock_ms() + delay_ms;
     e->vacant = true;
@@ -302,7 +305,7 @@ static bool read_nodes(struct election *e, const struct election_inputs *inputs,
     if (good && running.exists)
         on_running_node(e, &running, inputs);
     else if (good)
-        on_no_running_node(e);
+        on_no_running_node(e, inputs);
     e->seen |= good;
     e->owns_running &= !good || running.mine;
     e->leader_term = 0;
@@ -394,9 +397,13 @@ static void watch_or_campaign(struct election *e, const struct election_inputs *
         good = read_nodes(e, inputs, &err);
     if (due && good && inputs->configured)
         good = probe_leader(e, pass, &err);
-    bool candidate = e->vacant && inputs->configured && inputs->phase == ELECTION_PASSIVE;
-    if (due && good && candidate && clock_ms() >= e->campaign_ms)
+    bool candidate =
+        e->vacant && inputs->configured && inputs->eligible && inputs->phase == ELECTION_PASSIVE;
+    if (due && good && candidate && clock_ms() >= e->campaign_ms) {
         good = campaign(e, inputs, &err);
+        if (good) /* for the followers that this pass has already stepped */
+            schedule_pass(pass, 0);
+    }
     if (!good && !err.transient)
         set_error(e, "cannot be elected", &err);
     /* If `running` may not be deleted, only the session's end lets another server take over. */
@@ -453,8 +460,15 @@ static void step_down(struct election *e, struct election_pass *pass)
 static struct election_inputs copy_inputs(struct election *e)
 {
     lock(e);
-    struct election_inputs inputs = { e->phase, e->configured, e->watch_fired, e->last_write_seq,
-                                      e->origin };
+    struct election_inputs inputs = {
+        .phase = e->phase,
+        .configured = e->configured,
+        .watch_fired = e->watch_fired,
+        .has_upstream = e->upstream != NULL,
+        .eligible = !e->upstream || (election_is_won(e->upstream) && !e->upstream->upstream),
+        .last_write_seq = e->last_write_seq,
+        .origin = e->origin,
+    };
     e->watch_fired = false;
     if (e->incoming.pending.dirty) {
         state_row_merge(&e->unsent, &e->incoming);

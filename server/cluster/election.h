@@ -6,7 +6,11 @@
  *
  * The loop also leaves by itself, when the lease runs out or the instance is removed. So the stored
  * state is replaced only while no instance uses it, and the node `running` is deleted only after
- * serving has ended. */
+ * serving has ended.
+ *
+ * A follower has an election and nodes of its own, but is active only where its upstream is. The
+ * thread lets it campaign only during its upstream's term, and the loop makes it leave as soon as
+ * the upstream is no longer active. */
 #pragma once
 
 #include <pthread.h>
@@ -36,7 +40,8 @@ enum election_phase {
 
 struct election {
     struct cluster_env *env;
-    char *name, *meta_path;
+    char *name;
+    char *meta_path; /* set once, when it is first configured */
     struct election *next;
 
     struct leadership leadership; /* event loop only */
@@ -46,6 +51,8 @@ struct election {
     bool configured;  /* the instance is in the configuration */
     bool watch_fired; /* a node may have changed */
     struct canal_nodes_origin origin;
+    /* NULL unless it is a follower's. The loop alone changes it, and reads it without the lock. */
+    struct election *upstream;
     /* The leader's address. The cluster's thread alone changes it, and reads it without the lock.
      */
     char leader_address[LEADERSHIP_ADDRESS_SIZE];
@@ -71,8 +78,15 @@ struct election {
     int64_t campaign_ms, retry_ms, write_ms; /* by clock_ms: not before then */
 };
 
-struct election *election_new(struct cluster_env *env, const struct instance_settings *settings);
+/* meta_path must be set before the election is configured. */
+struct election *election_new(struct cluster_env *env, const char *name);
 void election_free(struct election *e);
+
+/* Whether this server has won, and has not begun to give the term up. The caller holds the lock. */
+static inline bool election_is_won(const struct election *e)
+{
+    return e->phase == ELECTION_WON || e->phase == ELECTION_ACTIVE;
+}
 
 /* The rest is for the cluster's thread. */
 
