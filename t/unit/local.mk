@@ -6,6 +6,7 @@ check_PROGRAMS += \
     t/unit/base/text \
     t/unit/base/timezone \
     t/unit/config/directory \
+    t/unit/config/follower \
     t/unit/config/manual \
     t/unit/config/properties \
     t/unit/config/values \

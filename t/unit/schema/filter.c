@@ -311,8 +311,136 @@ static void test_cut_shadow_tables(void)
     }
 }
 
+static struct filter *make_follower(const char *upstream, const char *black, const char *client)
+{
+    struct error err;
+    struct filter_settings s = limits;
+    s.hidden_prefix = "HIDDEN";
+    s.upstream_regex = xstrdup(upstream);
+    s.black_regex = xstrdup(black);
+    struct filter *f = make(s, ".*\\..*", client, &err);
+    free(s.upstream_regex);
+    free(s.black_regex);
+    return f;
+}
+
+static void test_upstream_list(void)
+{
+    struct error err;
+    bool yes;
+    struct map schemas = { 0 };
+    struct filter *f = make_follower("shop\\..*,crm\\.users", NULL, NULL);
+    ok(passes(f, "shop", "a") && !passes(f, "crm", "a"), "the upstream's list limits a follower");
+    ok(filter_may_match_schema(f, "other", &yes, &err) && !yes, "also for a whole schema");
+    ok(filter_rename(f, (struct table_name){ "x", "a" }, (struct table_name){ "x", "b" }, &yes,
+                     &err) &&
+           !yes,
+       "and for a rename");
+    ok(filter_requires_logging(f, (struct table_name){ "shop", NULL }, &yes, &err) && yes,
+       "a schema that only the upstream spells out must be logged");
+    ok(filter_list_schemas(f, &schemas, &err) && schemas.count == 2, "and is listed");
+    map_clear(&schemas, NULL);
+    filter_free(f);
+
+    f = make_follower("shop\\..*,crm\\.users", NULL, "shop\\.(a|HIDDEN1),other\\.a,mysql\\.user");
+    ok(passes(f, "shop", "a") && !passes(f, "shop", "b") && !passes(f, "other", "a") &&
+           !passes(f, "mysql", "user") && !passes(f, "shop", "HIDDEN1"),
+       "a subscriber cannot widen the upstream's list");
+    ok(filter_list_schemas(f, &schemas, &err) && schemas.count == 1 &&
+           map_get(&schemas, span_of("shop")),
+       "a schema that one of the lists rules out is not listed");
+    map_clear(&schemas, NULL);
+    filter_free(f);
+}
+
+static void test_overlap(void)
+{
+    static const struct {
+        const char *upstream, *black, *client;
+        bool accepted;
+    } cases[] = {
+        { "shop\\..*", NULL, "crm\\..*", false },
+        { "shop\\..*", NULL, "shop2\\..*", false },
+        { "shop.a,shop.b", NULL, "shop.c", false },
+        { "shop\\.a_.*", NULL, "shop\\.b_.*", false },
+        { "shop\\.(a|b)", NULL, "shop\\.c.*", false },
+        { "(shop|crm)\\..*", NULL, "hr\\..*", false },
+        { "shop\\.a", NULL, ".*\\.b", false },
+        { "店\\..*", NULL, "厂\\..*", false },
+        { ".*\\..*", "shop\\..*", "shop\\.a.*,shop.b", false },
+        { "shop.a,crm.a", "shop.a", "shop\\..*", false },
+        { "", "shop.a", "shop.a", false },
+        { "shop\\..*", NULL, "crm.a,SHOP.a", true },
+        { "shop\\..*", NULL, ".*\\.a", true },
+        { "shop\\..*", NULL, "crm\\..*|shop\\.a+", true },
+        { "shop\\..*", NULL, "a{b|shop\\.c}", true },
+        { "shop\\..*", NULL, "x?shop\\.a", true },
+        { "shop\\..*", NULL, "店*shop\\.a", true },
+        { "shop\\..*", NULL, "x{0}shop\\.a", true },
+        { "shop\\..*", NULL, "x\\E?shop\\.a", true },
+        { "shop\\..*", NULL, "x(?#)?shop\\.a", true },
+        { "shop\\..*", NULL, "x[(]|shop\\.a", true },
+        { "shop\\..*", NULL, "sho.\\.a", true },
+        { "shop\\..*", NULL, "*.*", true },
+        { "(?-i)SHOP\\..*", NULL, "shop.a", true },
+        { "shop\\.a_b", NULL, "shop\\.a.b", true },
+        { ".*", "(?-i)shop\\..*", "shop.a", true },
+        { ".*", "shop\\.a", "shop\\.a.*", true },
+        { "", NULL, "shop.a", true },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct filter *f = make_follower(cases[i].upstream, cases[i].black, cases[i].client);
+        ok((f != NULL) == cases[i].accepted, "%s is %s within \"%s\"", cases[i].client,
+           cases[i].accepted ? "accepted" : "refused", cases[i].upstream);
+        filter_free(f);
+    }
+}
+
+static void test_list_texts(void)
+{
+    static const struct {
+        const char *wide, *narrow;
+        bool covers;
+        const char *both;
+    } cases[] = {
+        { NULL, NULL, true, "" },
+        { ".*", " , ", true, ".*" },
+        { NULL, "shop\\..*,systems\\.a,.*\\.history,(a|b)\\..*", true, "" },
+        { "a.b , c.d", "c.d", true, "a.b , c.d" },
+        { "a.b", NULL, false, "" },
+        { "a.b", "c.d,a.b", false, "c.d,a.b" },
+        { "a.b,e.f", "c.d,a.b", false, "a.b,e.f,c.d" },
+        { "a\\.b{1,2}", "2}", false, "a\\.b{1,2},2}" },
+        { NULL, "mysql\\.user", false, ".*\\..*,mysql\\.user" },
+        { ".*", "MY(sql|db)\\..*", false, ".*,MY(sql|db)\\..*" },
+        { ".*", "s[x-y]s\\..*", false, ".*,s[x-y]s\\..*" },
+        { ".*", "a\\.b|sys\\.c", false, ".*,a\\.b|sys\\.c" },
+        { ".*", "a\\.hidden_1", false, ".*,a\\.hidden_1" },
+        { ".*,mysql.user", "mysql.user,a.b", true, ".*,mysql.user" },
+        { "mysql.user", NULL, false, "mysql.user,.*\\..*" },
+    };
+    struct filter_settings s = limits;
+    s.hidden_prefix = "HIDDEN";
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *wide = cases[i].wide, *narrow = cases[i].narrow;
+        char *both = filter_list_union(&s, wide, narrow);
+        ok(filter_list_covers(&s, wide, narrow) == cases[i].covers, "\"%s\" %s \"%s\"",
+           wide ? wide : "", cases[i].covers ? "covers" : "may not cover", narrow ? narrow : "");
+        is_text(both, cases[i].both, "their union");
+        ok(filter_list_covers(&s, both, wide) && filter_list_covers(&s, both, narrow),
+           "covers both");
+        free(both);
+    }
+    ok(filter_list_contains("a.b, c.d", "c.d,a.b") && filter_list_contains(NULL, " ") &&
+           !filter_list_contains(NULL, "a.b") && !filter_list_contains(".*", "a.b"),
+       "a black list contains only its own items");
+}
+
 int main(void)
 {
+    test_upstream_list();
+    test_overlap();
+    test_list_texts();
     test_cut_shadow_tables();
     test_shadow_tables();
     test_patterns();
