@@ -11,6 +11,7 @@ dist_man_MANS = \
     man/canald-errors.7 \
     man/canald-extending.7 \
     man/canald-figures.7 \
+    man/canald-followers.7 \
     man/canald-from-canal.7 \
     man/canald-glossary.7 \
     man/canald-kafka.7 \

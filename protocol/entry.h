@@ -140,6 +140,8 @@ void entry_mark_updated(const struct entry_value *before, struct entry_value *af
  * `updated` is taken from the after image, and written as false in the before image. */
 void entry_add_row(struct buf *rows, const struct entry_layout *layout,
                    const struct entry_value *before, const struct entry_value *after);
+/* Appends a RowData that view_rows has given. */
+void entry_add_encoded_row(struct buf *rows, struct span row);
 /* Notes as ROUTING_ABSENT each column that the row's first image lacks and that is not hidden, and
  * also as ROUTING_UNLOGGED if it is required and the second image lacks it too. */
 void entry_add_absent(struct buf *routing, const struct entry_layout *layout,

@@ -183,6 +183,13 @@ void entry_add_row(struct buf *rows, const struct entry_layout *layout,
     wire_finish(&w, rows);
 }
 
+void entry_add_encoded_row(struct buf *rows, struct span row)
+{
+    struct wire w = wire_append(rows, wire_field_size(CHANGE_ROW_DATAS, row.size));
+    wire_bytes(&w, CHANGE_ROW_DATAS, row);
+    wire_finish(&w, rows);
+}
+
 /* A head is a whole Column without a value or a type. */
 static void add_head(struct buf *routing, unsigned field, const struct entry_layout_column *c)
 {

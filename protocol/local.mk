@@ -8,6 +8,7 @@ libprotocol_a_SOURCES += \
     protocol/fields.h \
     protocol/flat.c protocol/flat.h \
     protocol/frame.c protocol/request.c protocol/frame.h \
+    protocol/narrow.c protocol/narrow.h \
     protocol/packet.c protocol/packet.h \
     protocol/render.c protocol/render.h \
     protocol/scramble.c protocol/scramble.h \

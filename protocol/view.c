@@ -76,6 +76,18 @@ bool view_next(struct view_list *list, struct span *value)
     return false;
 }
 
+bool view_next_field(struct span *message, unsigned *field, struct span *value)
+{
+    struct span rest = *message;
+    struct view_field f;
+    if (!take_field(&rest, &f) || (f.tag & 7) != WIRE_BYTES || f.tag > UINT32_MAX)
+        return false;
+    *message = rest;
+    *field = (unsigned)(f.tag >> 3);
+    *value = f.bytes;
+    return true;
+}
+
 bool view_number(struct span message, unsigned field, uint64_t *value)
 {
     for (struct view_field f; take_field(&message, &f);)
@@ -208,6 +220,31 @@ bool view_entry(struct span entry, struct entry *e)
     *e = (struct entry){ .type = (enum entry_type)type, .routing = routing };
     return read_header(header, e) &&
            (type == ENTRY_ROWDATA ? read_change(store_value, e) : read_transaction(store_value, e));
+}
+
+bool view_head(struct span written, struct view_head *head)
+{
+    struct view_field f;
+    *head = (struct view_head){ 0 };
+    if (!take_field(&written, &f) || f.tag != BYTES(MESSAGES_ENTRY))
+        return false;
+    struct span entry = f.bytes;
+    while (take_field(&entry, &f) && f.tag == BYTES(ENTRY_ROUTING))
+        head->routing = f.bytes;
+    if (f.tag != BYTES(ENTRY_HEADER))
+        return false;
+    struct span header = f.bytes;
+    while (take_field(&header, &f)) {
+        if (f.tag == BYTES(HEADER_SCHEMA_NAME)) {
+            head->schema = f.bytes;
+        } else if (f.tag == BYTES(HEADER_TABLE_NAME)) {
+            head->table = f.bytes;
+        } else if (f.tag == NUMBER(HEADER_EVENT_TYPE)) {
+            head->event = (enum entry_event)f.number;
+            return f.number <= EVENT_XAROLLBACK;
+        }
+    }
+    return header.size == 0;
 }
 
 bool view_has_prop(const struct entry *e, const char *key)

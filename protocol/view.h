@@ -21,6 +21,9 @@ static inline struct view_list view_list(struct span message, unsigned field)
 }
 
 MUST_CHECK bool view_next(struct view_list *list, struct span *value);
+/* Takes the next field of any number, unless that is the end of message or its value is not bytes.
+ */
+MUST_CHECK bool view_next_field(struct span *message, unsigned *field, struct span *value);
 
 /* The last value of a field that is a number, or of one that is not. An absent field leaves *value
  * alone. Both return false if the message is broken. */
@@ -29,6 +32,15 @@ MUST_CHECK bool view_bytes(struct span message, unsigned field, struct span *val
 
 /* The entries in a Messages, or in what entry_write wrote. */
 struct view_list view_entries(struct span messages);
+
+/* What a filter needs to know of an entry. */
+struct view_head {
+    struct span routing, schema, table;
+    enum entry_event event;
+};
+
+/* Reads only the start of what entry_write wrote for a ROWDATA entry. */
+MUST_CHECK bool view_head(struct span written, struct view_head *head);
 
 /* Fills e. row_count is counted rather than taken from the header, and rows
  * is only good for view_rows. The rows themselves are not looked into yet. */

@@ -198,6 +198,7 @@ static bool start(struct daemon *d)
     struct instance_env env = { .loop = d->loop,
                                 .state = d->state,
                                 .state_dir = d->settings->state_dir,
+                                .state_sync = d->settings->state_sync,
                                 .output_of = output_of };
     if (d->settings->zk_servers) {
         d->cluster = cluster_new(d->settings, &env, &err);

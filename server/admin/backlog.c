@@ -32,7 +32,7 @@ struct backlog_command {
     bool reading; /* the reader is reading; otherwise the query also updates unread */
     struct unread_status unread;
     struct error err;
-    bool good;
+    bool good, found;
 };
 
 /* Updates b->unread. The oldest unread change stays the same while the reader's position does, so
@@ -58,6 +58,23 @@ static void find_oldest_unread(struct backlog_command *b, const struct source_qu
         unread->empty_at_ms = began_ms;
 }
 
+/* The purge threatens only what the change log does not keep. */
+static void query_beyond_changelog(struct backlog_command *b, struct source_query query,
+                                   const char *read)
+{
+    struct state_row stored = { .source = query.stored->source,
+                                .cursor = source_query_changelog_end(&query),
+                                .filter = query.stored->filter };
+    int64_t unacked_bytes = b->result.unacked_bytes;
+    query.stored = &stored;
+    if (stored.cursor) {
+        b->good = source_query_backlog(&query, read, &b->result, &b->err);
+        b->found = b->result.unacked_bytes >= 0;
+        b->result.unacked_bytes = unacked_bytes;
+    }
+    free(stored.cursor);
+}
+
 static void query_source(struct command *cmd)
 {
     struct backlog_command *b = (struct backlog_command *)cmd;
@@ -65,6 +82,9 @@ static void query_source(struct command *cmd)
     const char *read = b->read.size > 0 ? buf_text(&b->read) : cmd->stored.cursor;
     int64_t began_ms = clock_wall_ms();
     b->good = source_query_backlog(&query, read, &b->result, &b->err);
+    b->found = b->result.unacked_bytes >= 0;
+    if (b->good)
+        query_beyond_changelog(b, query, read);
     if (!b->reading)
         find_oldest_unread(b, &query, began_ms);
     if (!b->good && cancel_requested(cmd->cancel))
@@ -86,7 +106,8 @@ static bool store_result(struct command *cmd)
                         ? stats->backlog.running_since_ms
                         : 0,
         .result = b->result,
-        .misses_cursor = b->good && cmd->stored.cursor && b->result.unacked_bytes < 0,
+        .finds_cursor = b->good && b->found,
+        .misses_cursor = b->good && cmd->stored.cursor && !b->found,
         .failure = b->good ? NULL : xstrdup(b->err.cause),
     };
     stats->unread = b->unread;
@@ -102,7 +123,7 @@ static void set_read_position(struct backlog_command *b, struct instance *i)
     health_get(i, HEALTH_STALL_MS, &h);
     b->reading = !health_resume_position(i, &h, &b->read);
     if (b->reading)
-        ring_last_checkpoint(instance_ring(i), &b->read);
+        instance_source_position(i, &b->read);
     else
         b->unread.position_hash = map_hash(buf_span(&b->read));
     if (b->unread.position_hash == instance_stats(i)->unread.position_hash)
@@ -181,9 +202,10 @@ bool backlog_refresh_health(struct admin_context *context, struct instance *i)
         return false;
     }
     bool has_consumer = output_ops_of(instance_settings(i)->output)->consumer ||
+                        instance_settings(i)->output_needs.discards ||
                         !LIST_EMPTY(&consumer_stats(instance_consumer(i))->clients);
     bool caught_up = h.state == HEALTH_STREAMING && has_consumer && !h.problem &&
-                     h.lag_ms < HELD_BACK_LAG_MS && h.source->held == 0;
+                     h.lag_ms < HELD_BACK_LAG_MS && h.source.held == 0;
     return backlog_refresh(context, i,
                            clock_ms() - (caught_up ? CAUGHT_UP_EVERY_MS : HELD_BACK_EVERY_MS));
 }
@@ -197,6 +219,12 @@ struct backlog backlog_recent(struct instance *i)
 {
     const struct backlog_status *last = &instance_stats(i)->backlog;
     return is_recent(last) && !last->failure ? last->result : backlog_unknown();
+}
+
+bool backlog_finds_cursor(struct instance *i)
+{
+    const struct backlog_status *last = &instance_stats(i)->backlog;
+    return is_recent(last) && last->finds_cursor;
 }
 
 bool backlog_misses_cursor(struct instance *i)

@@ -14,7 +14,9 @@ bool backlog_refresh(struct admin_context *context, struct instance *i, int64_t 
 bool backlog_refresh_health(struct admin_context *context, struct instance *i);
 /* The last query's result, or backlog_unknown() if that query failed or is too old. */
 struct backlog backlog_recent(struct instance *i);
-/* Whether a recent query found that the source does not have the cursor's position. */
+/* Whether a recent query found that the source has, or does not have, the position from which it
+ * would be read after a restart. */
+bool backlog_finds_cursor(struct instance *i);
 bool backlog_misses_cursor(struct instance *i);
 /* Why the last query failed or the running one is overdue, or NULL. */
 const char *backlog_failure(struct instance *i);

@@ -17,5 +17,8 @@ static inline struct source_query command_source_query(const struct command *cmd
     return (struct source_query){ .settings = instance_settings(cmd->instance),
                                   .stored = &cmd->stored,
                                   .cancel = cmd->cancel,
-                                  .server = cmd->context->daemon.settings };
+                                  .server = cmd->context->daemon.settings,
+                                  .changelog = instance_is_passive(cmd->instance)
+                                                   ? NULL
+                                                   : instance_changelog(cmd->instance) };
 }

@@ -64,6 +64,8 @@ static void set_paused(struct admin_context *context, struct control_conn *conn,
         else
             instance_resume(i);
     }
+    if (changed && !paused)
+        group_retry(registry_group(context->daemon.registry, i));
     if (!paused)
         instance_start(i);
     await_stored(s, control_pack("{so sb sb}", "instance", control_text(name), "paused", paused,

@@ -50,9 +50,14 @@ static void send_result(struct schema_command *s)
 {
     const struct schema_override *r = &s->reader_command.request;
     const char *name = instance_settings(s->command.instance)->name;
-    if (r->action != SCHEMA_SHOW)
+    if (r->action != SCHEMA_SHOW) {
+        struct instance *i = s->command.instance;
         log_warning(name, "%s made the override \"%s\" for the table %s.%s", s->peer,
                     actions[r->action], r->name.schema, r->name.table);
+        /* A skip is one consumer's choice, but a definition is of use to all. */
+        if (r->action != SCHEMA_SKIP)
+            group_adopt_history(registry_group(s->command.context->daemon.registry, i), i);
+    }
     command_finish(&s->command, control_pack("{so ss ss ss so}", "instance", control_text(name),
                                              "database", r->name.schema, "table", r->name.table,
                                              "action", actions[r->action], "text",

@@ -128,9 +128,8 @@ static bool choose_tables(struct snapshot_command *s, const struct table_name *n
     struct filter *filter = filter_new(&settings->filter, s->command.stored.filter, &s->err);
     if (!filter)
         return false;
-    struct source_stats stats = {
-        .on_standby = reader_source_stats(instance_reader(s->command.instance))->on_standby
-    };
+    struct source_stats stats;
+    instance_source_stats(s->command.instance, &stats);
     struct source_context context = {
         .settings = settings, .filter = filter, .cancel = s->command.cancel, .stats = &stats
     };
@@ -327,6 +326,12 @@ static bool require_snapshot(struct control_conn *conn, const struct instance *i
 {
     struct error err;
     if (!source_require_table_reader(instance_settings(i), &err)) {
+        control_conn_fail(conn, EX_CONFIG, &err);
+        return false;
+    }
+    if (instance_settings(i)->output_needs.discards) {
+        error_set(&err, "the instance has canald.output=none, so it has nobody to send rows to");
+        error_hint(&err, "Give the command for one of its followers.");
         control_conn_fail(conn, EX_CONFIG, &err);
         return false;
     }

@@ -1,19 +1,22 @@
-/* The command "tail". A tail has a reader and a small ring of its own, and shares nothing with the
- * consumers. Entries go to canalctl as they are, so the event loop renders none. A slow canalctl
- * holds up only its own reader, and one that reads nothing for a minute is disconnected
- * (control_server.c). */
+/* The command "tail". A tail has a reader and a small ring of its own. It replays the change log
+ * where that has its tables and is up to date, and otherwise reads the source. Nothing is kept for
+ * it, so a slow canalctl holds up only its own reader; one that reads nothing for a minute is
+ * disconnected (control_server.c). Entries go to canalctl as they are, so the event loop renders
+ * none. */
 #include <stdlib.h>
 #include <sysexits.h>
 
 #include <event2/buffer.h>
 
 #include "admin/cmd.h"
+#include "admin/health.h"
 #include "base/log.h"
 #include "instance/filter_check.h"
 #include "protocol/alloc.h"
 
 enum {
     MAX_TAILS = 8,
+    MAX_LAG_MS = 2000, /* of a reader whose changes still count as new */
     RING_ENTRIES = 1024,
     RING_BYTES = 512 * 1024,
 };
@@ -105,6 +108,15 @@ static void serve(struct tail_command *tail)
         command_wake_in(cmd, 1000);
 }
 
+/* With the change log turned off, any consumer can hold up the instance's reader. */
+static bool can_replay(struct instance *i)
+{
+    struct health h;
+    health_get(i, HEALTH_STALL_MS, &h);
+    return instance_settings(i)->changelog_bytes > 0 && h.state == HEALTH_STREAMING &&
+           h.read_lag_ms < MAX_LAG_MS;
+}
+
 static void start_reader(struct tail_command *tail)
 {
     struct command *cmd = &tail->command;
@@ -116,6 +128,9 @@ static void start_reader(struct tail_command *tail)
     struct reader_setup setup = { .settings = settings,
                                   .ring = tail->ring,
                                   .spool_dir = cmd->context->daemon.state_dir,
+                                  .shared = can_replay(cmd->instance)
+                                                ? instance_shared_reader(cmd->instance)
+                                                : NULL,
                                   .observer_filter = regex ? regex : cmd->stored.filter,
                                   .observed = instance_stored_state(cmd->instance),
                                   .changed = command_wake,

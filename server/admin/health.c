@@ -37,10 +37,7 @@ static enum health_state state_of(struct instance *i, const struct reader_status
         return HEALTH_PASSIVE;
     if (instance_reader(i))
         return states[status->state];
-    struct state_row stored = instance_state_read(instance_stored_state(i));
-    bool paused = stored.paused;
-    state_row_free(&stored);
-    return paused ? HEALTH_PAUSED : HEALTH_LAZY;
+    return instance_is_paused(i) ? HEALTH_PAUSED : HEALTH_LAZY;
 }
 
 static bool in_contact(const struct health *h, const struct instance_settings *s)
@@ -58,13 +55,9 @@ static bool is_alive(const struct health *h, const struct instance_settings *s, 
 bool health_resume_position(struct instance *i, const struct health *h, struct buf *position)
 {
     bool running = h->state == HEALTH_STARTING || h->state == HEALTH_STREAMING;
-    if ((running && !h->source->before_first_change) || h->state == HEALTH_PASSIVE)
+    if ((running && !h->source.before_first_change) || h->state == HEALTH_PASSIVE)
         return false;
-    ring_last_checkpoint(instance_ring(i), position);
-    struct state_row stored = instance_state_read(instance_stored_state(i));
-    if (position->size == 0 && stored.cursor)
-        buf_add_text(position, stored.cursor);
-    state_row_free(&stored);
+    instance_source_position(i, position);
     return position->size > 0;
 }
 
@@ -75,7 +68,7 @@ static int64_t unread_since_ms(const struct health *h, struct instance *i, struc
 {
     const struct source_ops *source = source_ops_of(instance_settings(i));
     const struct unread_status *unread = &instance_stats(i)->unread;
-    int64_t since_ms = h->source->read_until_ms;
+    int64_t since_ms = h->source.read_until_ms;
     if (source->position_time) {
         int64_t position_ms = source->position_time(buf_text(position));
         since_ms = MAX(since_ms, position_ms);
@@ -96,12 +89,12 @@ static void measure_lag(struct health *h, struct instance *i, int64_t now_ms)
     struct buf position = { 0 };
     int64_t read_until_ms = health_resume_position(i, h, &position)
                                 ? unread_since_ms(h, i, &position, now_ms)
-                                : h->source->read_until_ms;
+                                : h->source.read_until_ms;
     buf_free(&position);
     if (read_until_ms == 0)
         read_until_ms = instance_stats(i)->started_ms;
     int64_t known_ms = in_contact(h, instance_settings(i)) ? now_ms - h->contact_age_ms : now_ms;
-    int64_t unarchived_ms = h->source->unarchived_ms;
+    int64_t unarchived_ms = h->source.unarchived_ms;
     h->archive_lag_ms = MAX(unarchived_ms, 0);
     h->read_lag_ms = age(known_ms, read_until_ms);
     if (h->archive_lag_ms > 0)
@@ -162,6 +155,25 @@ void health_explain_archive_lag(struct instance *i, const struct health *h, stru
                  h->archive_lag_ms / 1000);
 }
 
+/* A follower is concerned only once the shared reader waits. */
+static bool explain_full_changelog(struct health *h, struct instance *i)
+{
+    if (instance_is_passive(i) || !changelog_is_full(instance_changelog(i)))
+        return false;
+    struct changelog_status log;
+    changelog_status(instance_changelog(i), &log);
+    bool concerned = log.full && (!instance_settings(i)->upstream || log.waiting);
+    if (concerned) {
+        h->why = log.failure;
+        error_prefix(&h->why, "%s is behind, and %s", log.held_by ? log.held_by : "a consumer",
+                     log.waiting ? "all consumers wait for it" : "its changes are not kept on disk");
+        error_hint(&h->why, "Let that consumer catch up, or move it on with canalctl seek. Or: %s",
+                   log.failure.remedy);
+    }
+    changelog_status_free(&log);
+    return concerned;
+}
+
 /* Returns the kind of the most serious problem and sets h->why, or returns NULL. */
 static const char *find_problem(struct health *h, struct instance *i, int64_t stall_ms)
 {
@@ -191,6 +203,8 @@ static const char *find_problem(struct health *h, struct instance *i, int64_t st
         h->why = output.failure;
         return output_ops_of(instance_settings(i)->output)->blocked_problem;
     }
+    if (explain_full_changelog(h, i))
+        return "changelog-full";
     if (h->stalled_ms > stall_ms) {
         error_set(&h->why, "changes are waiting, and none has been acknowledged for %" PRId64 " s",
                   h->stalled_ms / 1000);
@@ -219,18 +233,16 @@ static const char *find_problem(struct health *h, struct instance *i, int64_t st
 
 void health_get(struct instance *i, int64_t stall_ms, struct health *out)
 {
-    static const struct source_stats none;
     const struct instance_settings *s = instance_settings(i);
-    struct reader *reader = instance_reader(i);
-    *out = (struct health){ .source = reader ? reader_source_stats(reader) : &none,
-                            .ring = ring_stats(instance_ring(i)),
+    *out = (struct health){ .ring = ring_stats(instance_ring(i)),
                             .ring_bytes = (uint64_t)s->ring_entries * (uint64_t)s->ring_unit };
+    instance_source_stats(i, &out->source);
     consumer_status(instance_consumer(i), &out->reader);
     int64_t now_ms = clock_wall_ms();
     out->state = state_of(i, &out->reader);
-    out->skips = out->source->skips + consumer_stats(instance_consumer(i))->skipping_seeks;
-    out->contact_age_ms = age(now_ms, out->source->contact_ms);
-    out->held_age_ms = age(now_ms, out->source->held_since_ms);
+    out->skips = out->source.skips + consumer_stats(instance_consumer(i))->skipping_seeks;
+    out->contact_age_ms = age(now_ms, out->source.contact_ms);
+    out->held_age_ms = age(now_ms, out->source.held_since_ms);
     out->stalled_ms = out->ring.held_entries > 0 ? out->ring.still_ms : 0;
     measure_lag(out, i, now_ms);
     out->bottleneck = find_bottleneck(out, s);

@@ -27,7 +27,7 @@ extern const char *const health_state_names[HEALTH_STATES];
 struct health {
     enum health_state state;
     struct reader_status reader;
-    const struct source_stats *source;
+    struct source_stats source;
     struct ring_stats ring;
     uint64_t ring_bytes; /* its capacity */
     uint64_t skips;

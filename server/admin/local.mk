@@ -18,6 +18,8 @@ libserver_a_SOURCES += \
     server/admin/prometheus.c server/admin/prometheus.h \
     server/admin/reload.c server/admin/reload.h \
     server/admin/seek_audit.c server/admin/seek_audit.h \
+    server/admin/seek_changelog.c server/admin/seek_changelog.h \
     server/admin/source_query.c server/admin/source_query.h \
     server/admin/status.c \
+    server/admin/status_changelog.c server/admin/status_changelog.h \
     server/admin/status_snapshots.c server/admin/status_snapshots.h

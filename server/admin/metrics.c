@@ -11,6 +11,7 @@
 #include "admin/backlog.h"
 #include "admin/health.h"
 #include "admin/prometheus.h"
+#include "admin/status_changelog.h"
 #include "admin/status_snapshots.h"
 #include "output/output.h"
 
@@ -44,7 +45,7 @@ static void add_canal_reader(struct prometheus_page *p, struct instance *i, cons
     prometheus_label(p, "parallel", "false");
     prometheus_gauge(p, "canal_instance_parser_mode", 1, "Always 1.");
     prometheus_label(p, "parser", "0");
-    prometheus_counter(p, "canal_instance_received_binlog_bytes", (double)h->source->received_bytes,
+    prometheus_counter(p, "canal_instance_received_binlog_bytes", (double)h->source.received_bytes,
                        "Bytes received from the source.");
     prometheus_label(p, "parser", "0");
     prometheus_counter(p, "canal_instance_publish_blocking_time", (double)h->ring.blocked_ms,
@@ -140,7 +141,7 @@ static void add_state(struct prometheus_page *p, struct instance *i, const struc
         prometheus_gauge(p, "canald_instance_stop_info", 1,
                          "The code of the error that has stopped it.");
     }
-    prometheus_gauge(p, "canald_instance_on_standby", h->source->on_standby,
+    prometheus_gauge(p, "canald_instance_on_standby", h->source.on_standby,
                      "1 while it reads the standby server.");
     prometheus_counter(p, "canald_instance_errors_total", (double)h->reader.failures,
                        "Failures of the reader, each retry included.");
@@ -150,7 +151,7 @@ static void add_state(struct prometheus_page *p, struct instance *i, const struc
                        (double)consumer_stats(instance_consumer(i))->seeks,
                        "Moves of the cursor by canalctl seek.");
     prometheus_counter(p, "canald_instance_statements_without_rows_total",
-                       (double)h->source->statements,
+                       (double)h->source.statements,
                        "Changes that the source logged as statements, without their rows.");
 }
 
@@ -175,7 +176,7 @@ static void add_lag(struct prometheus_page *p, struct instance *i, const struct 
     prometheus_gauge(p, "canald_instance_ring_fill_ratio", MAX(by_entries, by_bytes),
                      "How full the ring is, by entries or by bytes.");
     prometheus_gauge(p, "canald_instance_clients", (double)clients, "Connections that use it.");
-    prometheus_gauge(p, "canald_instance_held_transactions", (double)h->source->held,
+    prometheus_gauge(p, "canald_instance_held_transactions", (double)h->source.held,
                      "Transactions that are open or prepared, and held until they end.");
     prometheus_gauge(p, "canald_instance_held_age_seconds",
                      h->held_age_ms > 0 ? (double)h->held_age_ms / 1000 : 0,
@@ -187,7 +188,7 @@ static void add_backlog(struct prometheus_page *p, struct instance *i)
     struct backlog s = backlog_recent(i);
     gauge_if_known(p, "canald_instance_lag_bytes", s.unacked_bytes, 1,
                    "Bytes of binlog or redo archive after the cursor.");
-    if (s.unacked_bytes >= 0 || backlog_misses_cursor(i))
+    if (backlog_finds_cursor(i) || backlog_misses_cursor(i))
         prometheus_gauge(p, "canald_instance_cursor_in_log", !backlog_misses_cursor(i),
                          "0 if the source does not have the cursor's position.");
     gauge_if_known(p, "canald_instance_purge_margin_bytes", s.margin_bytes, 1,
@@ -227,6 +228,7 @@ static void add_instance(struct prometheus_page *p, struct admin_context *contex
     add_canal_clients(p, &consumer_stats(instance_consumer(i))->requests);
     add_state(p, i, &h);
     add_lag(p, i, &h);
+    status_changelog_add_metrics(p, i);
     status_snapshots_add_metrics(p, i);
     add_output(p, i);
     if (h.lag_ms >= BACKLOG_LAG_MS || h.held_age_ms >= BACKLOG_LAG_MS)

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "admin/seek_changelog.h"
 #include "cluster/preflight.h"
+#include "instance/scope.h"
 #include "instance/sources.h"
 #include "output/output.h"
 #include "protocol/alloc.h"
@@ -29,6 +31,22 @@ static struct filter *open_context(const struct source_query *q, struct source_c
     *context =
         (struct source_context){ .settings = q->settings, .filter = filter, .cancel = q->cancel };
     return filter;
+}
+
+/* What is only in memory yet will be written, unless the change log is full. */
+char *source_query_changelog_end(const struct source_query *q)
+{
+    const char *cursor = cursor_of(q);
+    if (!cursor || !q->changelog || !changelog_load(q->changelog, &(struct error){ 0 }))
+        return NULL;
+    char *scope = scope_new(q->settings, q->stored->filter, q->settings->output_needs.routing);
+    char *end = changelog_reach(q->changelog, scope, cursor, CHANGELOG_ON_DISK);
+    if (end && !changelog_is_full(q->changelog)) {
+        free(end);
+        end = changelog_reach(q->changelog, scope, cursor, CHANGELOG_ALL);
+    }
+    free(scope);
+    return end;
 }
 
 static void add_finding(void *result, enum check_level level, const char *subject, const char *text,
@@ -105,7 +123,9 @@ static void check_first_start(const struct source_query *q, json_t *result)
     struct error err;
     bool good = read_canal_cursor(q, &canal_cursor, &err);
     bool first = !canal_cursor || !canal_cursor->whole_position;
-    if (good && first) {
+    if (good && q->settings->upstream && !q->settings->has_start_position && !canal_cursor) {
+        add_finding(result, CHECK_LEVEL_GOOD, "first start", "the upstream's newest change", NULL);
+    } else if (good && first) {
         good = source_query_first_start(q->settings, canal_cursor, q->cancel, &text, &err);
         if (good)
             add_finding(result, CHECK_LEVEL_GOOD, "first start", buf_text(&text), NULL);
@@ -127,12 +147,19 @@ json_t *source_query_check(const struct source_query *q)
         add_finding(
             result, CHECK_LEVEL_FAILED, "cursor", "it was stored for another kind of source",
             "Set canald.source back, or run canalctl seek INSTANCE --end and canalctl snapshot.");
-    context.history = q->history;
+    char *kept_until = source_query_changelog_end(q);
+    if (kept_until)
+        add_finding(result, CHECK_LEVEL_GOOD, "change log",
+                    "it has the changes after the cursor, so the source is checked from its end",
+                    NULL);
+    context.history = kept_until ? NULL : q->history;
     if (filter)
         source_ops_of(q->settings)
-            ->preflight(&context, cursor_of(q), &(struct check_report){ add_finding, result });
+            ->preflight(&context, kept_until ? kept_until : cursor_of(q),
+                        &(struct check_report){ add_finding, result });
     else
         add_finding(result, CHECK_LEVEL_FAILED, "filter", err.cause, err.remedy);
+    free(kept_until);
     if (filter && column_filter_is_set(&q->settings->filter))
         check_column_filter(q, context, result);
     const struct output_ops *output = output_ops_of(q->settings->output);
@@ -212,6 +239,20 @@ static bool may_skip(const struct source_query *q, const char *position)
     return !source_query_backlog(q, position, &backlog, &err) || backlog.unacked_bytes < 0;
 }
 
+static bool locate_in_source(const struct source_query *q, const struct seek *seek,
+                             struct seek_plan *out, struct error *err)
+{
+    struct source_context context;
+    struct filter *filter = open_context(q, &context, err);
+    bool good = filter && source_ops_of(q->settings)
+                              ->locate(&context, cursor_of(q), seek, &out->position, &out->effect,
+                                       err);
+    filter_free(filter);
+    if (!good)
+        remedy_name_instance(err, q->settings->name);
+    return good;
+}
+
 bool source_query_locate(const struct source_query *q, const json_t *request, struct seek_plan *out,
                          struct error *err)
 {
@@ -221,15 +262,16 @@ bool source_query_locate(const struct source_query *q, const json_t *request, st
         return error_hint(err, "To read from another position, add an instance that starts there.");
     }
     struct seek seek;
-    struct source_context context;
-    struct filter *filter = open_context(q, &context, err);
-    bool good = filter && parse_seek(request, source, &seek, err) &&
-                source->locate(&context, cursor_of(q), &seek, &out->position, &out->effect, err);
-    filter_free(filter);
-    if (!good)
-        remedy_name_instance(err, q->settings->name);
-    out->skips = good && may_skip(q, buf_text(&out->position));
-    return good;
+    if (!parse_seek(request, source, &seek, err))
+        return false;
+    struct kept_target kept = seek_changelog_find(q, cursor_of(q), &seek);
+    bool located = !kept.needs_no_source && locate_in_source(q, &seek, out, err);
+    if (seek_changelog_is_better(q, &kept, located ? buf_text(&out->position) : NULL))
+        seek_changelog_plan(q, cursor_of(q), &kept, out);
+    else
+        out->skips = located && may_skip(q, buf_text(&out->position));
+    free(kept.position);
+    return located || out->in_changelog;
 }
 
 void seek_explain_snapshots(struct instance_state *instance_state, struct buf *effect)
@@ -314,7 +356,7 @@ json_t *seek_list_unknown_tables(const struct source_query *q,
     struct map tables = { 0 };
     struct error err;
     json_t *list = json_null();
-    if (control_get_flag(request, "end") ||
+    if (control_get_flag(request, "end") || plan->in_changelog ||
         find_unknown(q, instance_state, buf_text(&plan->position), &tables, &err))
         list = describe_unknown(&tables, &plan->effect);
     else

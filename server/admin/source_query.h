@@ -5,12 +5,14 @@
 #include "admin/control_protocol.h"
 #include "source/source.h"
 #include "state/state.h"
+#include "store/changelog.h"
 
 struct source_query {
     const struct instance_settings *settings;
     const struct state_row *stored;
     struct cancel *cancel;
     const struct server_settings *server;
+    struct changelog *changelog; /* of the instance or its upstream; may be NULL */
 
     /* For source_query_check only. */
     struct span column_records; /* from history_copy_export_filters, or empty */
@@ -25,6 +27,10 @@ MUST_CHECK bool source_query_first_start(const struct instance_settings *setting
                                          struct cancel *cancel, struct buf *text,
                                          struct error *err);
 
+/* Where the segments that go on from the cursor end, or NULL if there are none: a restart needs the
+ * source only from there. The caller frees the result. */
+char *source_query_changelog_end(const struct source_query *q);
+
 /* Runs the checks of the source, the output and the cluster. Returns what `canalctl check --json`
  * prints. */
 json_t *source_query_check(const struct source_query *q);
@@ -33,6 +39,7 @@ json_t *source_query_check(const struct source_query *q);
 struct seek_plan {
     struct buf position;
     struct buf effect; /* sentences for the operator */
+    bool in_changelog; /* the position was found there */
     bool skips;        /* the seek skips changes, or may do so */
 };
 

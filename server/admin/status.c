@@ -7,6 +7,7 @@
 #include "admin/backlog.h"
 #include "admin/cmd.h"
 #include "admin/health.h"
+#include "admin/status_changelog.h"
 #include "admin/status_snapshots.h"
 #include "base/clock.h"
 #include "output/output.h"
@@ -46,7 +47,7 @@ static json_t *describe_role(const struct instance *i)
 
 static json_t *describe_source(const struct instance_settings *s, const struct health *h)
 {
-    bool standby = h->source->on_standby;
+    bool standby = h->source.on_standby;
     const struct endpoint *at = standby ? &s->standby : &s->master;
     char *address = !at->host ? NULL
                               : xasprintf(strchr(at->host, ':') ? "[%s]:%" PRId64 : "%s:%" PRId64,
@@ -61,9 +62,10 @@ static json_t *describe_source(const struct instance_settings *s, const struct h
 static json_t *describe_positions(struct instance *i, const struct state_row *stored)
 {
     struct buf read = { 0 };
-    ring_last_checkpoint(instance_ring(i), &read);
+    if (!instance_is_passive(i))
+        instance_source_position(i, &read);
     json_t *positions =
-        control_pack("{so so}", "read", control_text(read.size ? buf_text(&read) : stored->cursor),
+        control_pack("{so so}", "read", control_text(read.size ? buf_text(&read) : NULL),
                      "acknowledged", control_text(stored->cursor));
     buf_free(&read);
     return positions;
@@ -72,7 +74,7 @@ static json_t *describe_positions(struct instance *i, const struct state_row *st
 static json_t *describe_backlog(struct instance *i)
 {
     struct backlog s = backlog_recent(i);
-    bool found = s.unacked_bytes >= 0, known = found || backlog_misses_cursor(i);
+    bool found = backlog_finds_cursor(i), known = found || backlog_misses_cursor(i);
     int64_t age_ms = clock_ms() - instance_stats(i)->backlog.asked_ms;
     json_t *o = control_pack("{so}", "has_cursor", known ? json_boolean(found) : json_null());
     control_set(o, "unread_bytes", control_count(s.unread_bytes));
@@ -158,13 +160,13 @@ static json_t *describe_filter(struct instance *i, const struct state_row *store
 static json_t *describe_totals(const struct health *h)
 {
     return control_pack("{so so so so so so so so}", "received_bytes",
-                        unsigned_count(h->source->received_bytes), "read_rows",
+                        unsigned_count(h->source.received_bytes), "read_rows",
                         unsigned_count(h->ring.put.rows), "read_transactions",
                         unsigned_count(h->ring.put.transactions), "acknowledged_rows",
                         unsigned_count(h->ring.acked.rows), "acknowledged_transactions",
                         unsigned_count(h->ring.acked.transactions), "errors",
                         unsigned_count(h->reader.failures), "skips", unsigned_count(h->skips),
-                        "statements_without_rows", unsigned_count(h->source->statements));
+                        "statements_without_rows", unsigned_count(h->source.statements));
 }
 
 static json_t *describe_last_error(const struct reader_status *r)
@@ -199,6 +201,9 @@ static json_t *describe_instance(struct status_command *s, struct instance *i)
     json_t *o = control_pack("{so ss sb}", "name", control_text(settings->name), "state",
                              health_state_names[h.state], "healthy", !h.problem);
     control_set(o, "cluster", describe_role(i));
+    control_set(o, "upstream", control_text(settings->upstream));
+    control_set(o, "output", control_text(settings->output->name));
+    control_set(o, "reads_from", control_text(status_changelog_reads_from(i)));
     control_set(o, "source", describe_source(settings, &h));
     control_set(o, "position", describe_positions(i, &stored));
     control_set(o, "lag_ms", control_count(h.lag_ms));
@@ -207,9 +212,10 @@ static json_t *describe_instance(struct status_command *s, struct instance *i)
     control_set(o, "archive_delay", describe_archive_delay(i, &h));
     control_set(o, "bottleneck", control_text(h.bottleneck));
     control_set(o, "log", describe_backlog(i));
+    control_set(o, "changelog", status_changelog_describe(i));
     control_set(o, "ring", describe_ring(i, &h));
     control_set(o, "held",
-                control_pack("{so so}", "transactions", unsigned_count(h.source->held), "age_ms",
+                control_pack("{so so}", "transactions", unsigned_count(h.source.held), "age_ms",
                              control_count(h.held_age_ms)));
     control_set(o, "clients", describe_clients(i));
     add_outputs(o, i);

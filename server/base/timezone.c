@@ -148,12 +148,12 @@ static bool add_rule(struct time_zone *z, const char *at)
 
 /* TZif files. */
 
-struct block {
+struct tzif_block {
     struct span times, kinds_used, kinds;
     bool leap_seconds;
 };
 
-static bool take_block(struct input *c, size_t time_size, struct block *b)
+static bool take_block(struct input *c, size_t time_size, struct tzif_block *b)
 {
     enum {
         UT_FLAGS,
@@ -179,7 +179,7 @@ static bool take_block(struct input *c, size_t time_size, struct block *b)
                       n[CHARACTERS] + n[LEAPS] * (time_size + 4) + n[STANDARD_FLAGS] + n[UT_FLAGS]);
 }
 
-static bool add_kind(struct time_zone *z, int64_t start, const struct block *b, size_t kind)
+static bool add_kind(struct time_zone *z, int64_t start, const struct tzif_block *b, size_t kind)
 {
     struct input kinds = input_over(b->kinds);
     uint64_t offset;
@@ -194,7 +194,7 @@ static bool add_kind(struct time_zone *z, int64_t start, const struct block *b, 
 static bool add_tzif(struct time_zone *z, struct span file)
 {
     struct input c = input_over(file);
-    struct block b;
+    struct tzif_block b;
     if (!take_block(&c, 4, &b) || !take_block(&c, 8, &b) || b.leap_seconds ||
         !add_kind(z, INT64_MIN, &b, 0))
         return false;

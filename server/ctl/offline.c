@@ -8,6 +8,7 @@
 #include <sysexits.h>
 #include <unistd.h>
 
+#include "instance/group.h"
 #include "protocol/alloc.h"
 
 int offline_open(struct offline_instance *o, const char *conf_dir, const char *instance,
@@ -62,6 +63,7 @@ int offline_lock(struct offline_instance *o, struct error *err)
     if (!o->state)
         return err->transient ? EX_TEMPFAIL : EX_IOERR;
     o->stored = instance_state_read(state_get_instance(o->state, o->settings->name));
+    o->query.changelog = group_open_changelog(o->state_dir, o->settings);
     return EX_OK;
 }
 
@@ -74,6 +76,7 @@ void offline_unlock(struct offline_instance *o)
 void offline_close(struct offline_instance *o)
 {
     offline_unlock(o);
+    changelog_free(o->query.changelog);
     state_row_free(&o->stored);
     if (o->query.cancel)
         cancel_free(o->query.cancel);

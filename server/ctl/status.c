@@ -122,6 +122,8 @@ static void print_source(const json_t *i)
               address ? address : "");
     if (control_get_flag(json_object_get(i, "source"), "standby"))
         print_coloured(COLOUR_YELLOW, " (the standby)");
+    if (control_get_text(i, "upstream"))
+        print_add(", through %s", control_get_text(i, "upstream"));
     if (age_ms >= 0)
         print_add(", last heard %s ago", format_duration(age_ms).text);
     print_end_line(INDENT);
@@ -217,6 +219,30 @@ static void print_purge(const json_t *i)
         add_margin(i);
     else
         print_coloured(COLOUR_RED, "this server does not have the cursor's position");
+    print_end_line(INDENT);
+}
+
+static void print_changelog(const json_t *status, const json_t *i)
+{
+    const char *held_by = get_text(i, "changelog", "held_by");
+    int64_t bytes = get_count(i, "changelog", "bytes"),
+            left_ms = get_count(i, "changelog", "time_left_ms");
+    bool full = control_get_flag(json_object_get(i, "changelog"), "full");
+    if (bytes <= 0 && !full)
+        return;
+    add_label("changelog");
+    if (full)
+        print_coloured(COLOUR_RED, "full: ");
+    print_add("%s of %s", format_bytes(bytes).text,
+              format_bytes(get_count(i, "changelog", "max_bytes")).text);
+    if (get_count(i, "changelog", "oldest_ms") > 0)
+        print_add(", for the last %s", format_duration(control_get_count(status, "time_ms") -
+                                                       get_count(i, "changelog", "oldest_ms"))
+                                           .text);
+    if (held_by)
+        print_add("; kept for %s", held_by);
+    if (left_ms > 0)
+        print_add("; full in %s at this rate", format_duration(left_ms).text);
     print_end_line(INDENT);
 }
 
@@ -407,11 +433,12 @@ static void print_instance(const json_t *status, const json_t *i)
     print_lag(i);
     print_positions(i);
     print_purge(i);
+    print_changelog(status, i);
     print_ring(i);
-    const char *output = find_open_output(i);
+    const char *output = find_open_output(i), *kind = control_get_text(i, "output");
     if (output)
         print_output(i, output);
-    else
+    else if (!kind || strcmp(kind, none_output.config.name) != 0)
         print_clients(i);
     print_filter(i);
     print_snapshots(i);

@@ -118,7 +118,8 @@ static bool has_batch_id(struct consumer *c)
 static void on_subscribers_changed(struct consumer *c)
 {
     struct state_row stored = instance_state_read(c->setup.stored);
-    bool subscribed = state_row_subscriber_count(&stored) > 0 || c->setup.output;
+    bool subscribed = state_row_subscriber_count(&stored) > 0 || c->setup.output ||
+                      c->setup.settings->output_needs.discards;
     state_row_free(&stored);
     ring_defer_cursor(c->setup.ring, !subscribed);
     if (subscribed && snapshot_queue_allow_initial(c->setup.snapshots))

@@ -15,6 +15,7 @@ enum {
 struct durable {
     struct consumer *consumer;
     struct reader *reader;
+    struct changelog *log;
     struct event *timer;
     char *position;     /* the cursor as it was last seen, or NULL */
     uint64_t write_seq; /* of the write that stores position, or a later one */
@@ -22,12 +23,30 @@ struct durable {
     uint64_t restarts;  /* reader_restart_count, when position was seen */
 };
 
+/* Replaces *cursor with any earlier one of a follower. Returns false if one cannot be compared. */
+static bool go_back_to_slowest(const struct durable *d, char **cursor)
+{
+    const struct source_ops *source = source_ops_of(consumer_settings(d->consumer));
+    size_t count;
+    struct changelog_member *members = changelog_members(d->log, &count);
+    bool known = count > 0;
+    for (const struct changelog_member *m = members; count > 1 && m < members + count; m++) {
+        enum position_order order = m->cursor ? source->compare(m->cursor, *cursor) : POSITION_SAME;
+        known &= order != POSITION_INCOMPARABLE;
+        if (order == POSITION_BEFORE)
+            text_replace(cursor, m->cursor);
+    }
+    changelog_free_members(members, count);
+    return known;
+}
+
 static void request_write_if_moved(struct durable *d)
 {
     struct state_row stored = instance_state_read(consumer_stored_state(d->consumer));
     const char *source = consumer_settings(d->consumer)->source->name;
     bool own = stored.cursor && stored.source && strcmp(stored.source, source) == 0;
-    if (own && (!d->position || strcmp(d->position, stored.cursor) != 0)) {
+    if (own && go_back_to_slowest(d, &stored.cursor) &&
+        (!d->position || strcmp(d->position, stored.cursor) != 0)) {
         text_replace(&d->position, stored.cursor);
         d->write_seq = state_request_write(consumer_daemon_state(d->consumer));
         d->reported = false;
@@ -57,12 +76,12 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 }
 
 struct durable *durable_new(struct event_base *loop, struct consumer *consumer,
-                            struct reader *reader)
+                            struct reader *reader, struct changelog *log)
 {
-    if (!source_ops_of(consumer_settings(consumer))->durable)
+    if (consumer_settings(consumer)->upstream || !source_ops_of(consumer_settings(consumer))->durable)
         return NULL;
     struct durable *d = xmalloc(sizeof *d);
-    *d = (struct durable){ .consumer = consumer, .reader = reader };
+    *d = (struct durable){ .consumer = consumer, .reader = reader, .log = log };
     d->timer = xcheck(event_new(loop, -1, EV_PERSIST, on_timer, d));
     clock_set_timer(d->timer, INTERVAL_MS);
     return d;

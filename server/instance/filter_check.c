@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "protocol/alloc.h"
-#include "schema/patterns.h"
+#include "schema/filter.h"
 
 enum {
     SHORT_FILTER_BYTES = 128, /* hold at most 21 ranges, so they need no thread */
@@ -18,7 +18,7 @@ enum {
 
 struct filter_check {
     atomic_int refs; /* the caller's, and the thread's while it runs */
-    struct filter_settings limits;
+    struct filter_settings settings; /* the limits, and of a follower the lists that narrow it */
     char *text;
     int64_t deadline_ms;
     bool started;
@@ -32,9 +32,15 @@ struct filter_check *filter_check_new(const struct filter_settings *settings, co
 {
     struct filter_check *check = xmalloc(sizeof *check);
     *check = (struct filter_check){ .refs = 1,
-                                    .limits.max_length = settings->max_length,
+                                    .settings.max_length = settings->max_length,
+                                    .settings.max_steps = settings->max_steps,
                                     .text = xstrdup(text),
                                     .deadline_ms = clock_ms() + TIMEOUT_SECONDS * INT64_C(1000) };
+    if (settings->upstream_regex && text[0]) {
+        check->settings.upstream_regex = xstrdup(settings->upstream_regex);
+        check->settings.black_regex = xstrdup(settings->black_regex);
+        check->settings.system_schemas = settings->system_schemas;
+    }
     return check;
 }
 
@@ -42,15 +48,17 @@ void filter_check_free(struct filter_check *check)
 {
     if (!check || --check->refs > 0)
         return;
+    free(check->settings.upstream_regex);
+    free(check->settings.black_regex);
     free(check->text);
     free(check);
 }
 
 static void compile(struct filter_check *check)
 {
-    struct patterns *patterns = patterns_new(check->text, &check->limits, &check->refusal);
-    enum filter_check_result result = patterns ? FILTER_CHECK_VALID : FILTER_CHECK_REFUSED;
-    patterns_free(patterns);
+    struct filter *filter = filter_new(&check->settings, check->text, &check->refusal);
+    enum filter_check_result result = filter ? FILTER_CHECK_VALID : FILTER_CHECK_REFUSED;
+    filter_free(filter);
     check->result = result;
 }
 
@@ -62,10 +70,16 @@ static void *compile_on_thread(void *check)
     return NULL;
 }
 
+static bool is_short(const char *list)
+{
+    return !list || strlen(list) <= SHORT_FILTER_BYTES;
+}
+
 /* Returns false if no thread is free. */
 static bool start(struct filter_check *check)
 {
-    if (strlen(check->text) <= SHORT_FILTER_BYTES) {
+    if (is_short(check->text) && is_short(check->settings.upstream_regex) &&
+        is_short(check->settings.black_regex)) {
         compile(check);
         return true;
     }

@@ -16,7 +16,7 @@ enum filter_check_result {
 };
 
 struct filter_check;
-/* Copies text, and the limits in settings. */
+/* Copies text, and what it needs of settings. */
 struct filter_check *filter_check_new(const struct filter_settings *settings, const char *text);
 /* A short filter has its result at the first call. Sets err for FILTER_CHECK_REFUSED. */
 enum filter_check_result filter_check_poll(struct filter_check *check, struct error *err);

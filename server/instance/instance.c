@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "config/config.h"
 #include "instance/durable.h"
+#include "instance/scope.h"
 #include "protocol/alloc.h"
 #include "snapshot/queue.h"
 
@@ -18,6 +19,7 @@ struct instance {
     struct canal_cursor *canal_cursor; /* the cluster's, else the config's */
     struct instance_state *stored;
     struct snapshot_queue *snapshots;
+    struct shared_reader *shared;
     struct ring *ring;
     struct reader *reader;
     struct durable *durable; /* NULL unless the reader runs, and its source has a use for it */
@@ -60,11 +62,11 @@ static void enter_election(struct instance *i)
 }
 
 static struct instance *create(const struct instance_env *env, struct instance_config config,
-                               size_t *config_users)
+                               size_t *config_users, struct shared_reader *shared)
 {
     const struct instance_settings *s = config.settings;
     struct instance *i = xcalloc(1, sizeof *i);
-    *i = (struct instance){ .env = *env, .config = config, .config_users = config_users };
+    *i = (struct instance){ .env = *env, .config = config, .config_users = config_users, .shared = shared };
     ++*config_users;
     enter_election(i);
     i->stored = state_get_instance(env->state, s->name);
@@ -97,17 +99,18 @@ static struct instance *create(const struct instance_env *env, struct instance_c
     return i;
 }
 
-struct instance *instance_new(const struct instance_env *env, struct instance_config config)
+struct instance *instance_new(const struct instance_env *env, struct instance_config config,
+                              struct shared_reader *shared)
 {
-    return create(env, config, xcalloc(1, sizeof(size_t)));
+    return create(env, config, xcalloc(1, sizeof(size_t)), shared);
 }
 
 struct instance *instance_successor(struct instance *retired)
 {
-    return create(&retired->env, retired->config, retired->config_users);
+    return create(&retired->env, retired->config, retired->config_users, retired->shared);
 }
 
-static bool is_paused(const struct instance *i)
+bool instance_is_paused(const struct instance *i)
 {
     struct state_row stored = instance_state_read(i->stored);
     bool paused = stored.paused;
@@ -119,7 +122,7 @@ void instance_start(struct instance *i)
 {
     if (i->reader || i->passive)
         return;
-    bool paused = is_paused(i);
+    bool paused = instance_is_paused(i);
     if (paused)
         log_warning(i->config.settings->name,
                     "paused by an operator; run canalctl resume to continue");
@@ -127,6 +130,7 @@ void instance_start(struct instance *i)
                                   .canal_cursor = i->canal_cursor,
                                   .ring = i->ring,
                                   .spool_dir = i->env.state_dir,
+                                  .shared = i->shared,
                                   .state = i->env.state,
                                   .instance_state = i->stored,
                                   .snapshots = i->snapshots,
@@ -134,7 +138,7 @@ void instance_start(struct instance *i)
                                   .arg = i };
     i->stats.started_ms = clock_wall_ms();
     i->reader = reader_start(&setup, paused);
-    i->durable = durable_new(i->env.loop, i->consumer, i->reader);
+    i->durable = durable_new(i->env.loop, i->consumer, i->reader, instance_changelog(i));
     consumer_set_reader(i->consumer, i->reader);
 }
 
@@ -156,7 +160,7 @@ static bool reader_is_failing(struct reader *reader)
 /* reader_pause makes a reader connect again, so one that works is left alone. */
 void instance_resume(struct instance *i)
 {
-    bool was_paused = is_paused(i);
+    bool was_paused = instance_is_paused(i);
     instance_state_set_paused(i->stored, false);
     if (i->reader && (was_paused || reader_is_failing(i->reader)))
         reader_pause(i->reader, false);
@@ -224,6 +228,72 @@ const struct instance_settings *instance_settings(const struct instance *i)
 struct instance_state *instance_stored_state(const struct instance *i)
 {
     return i->stored;
+}
+
+struct shared_reader *instance_shared_reader(const struct instance *i)
+{
+    return i->shared;
+}
+
+struct changelog *instance_changelog(const struct instance *i)
+{
+    return shared_reader_changelog(i->shared);
+}
+
+char *instance_scope(const struct instance *i)
+{
+    struct state_row stored = instance_state_read(i->stored);
+    const struct instance_settings *s = i->config.settings;
+    char *scope = scope_new(s, stored.filter, s->output_needs.routing);
+    state_row_free(&stored);
+    return scope;
+}
+
+void instance_read_position(const struct instance *i, struct buf *position)
+{
+    size_t before = position->size;
+    ring_last_checkpoint(i->ring, position);
+    struct state_row stored = instance_state_read(i->stored);
+    if (position->size == before && stored.cursor)
+        buf_add_text(position, stored.cursor);
+    state_row_free(&stored);
+}
+
+bool instance_is_replaying(const struct instance *i)
+{
+    return i->reader && reader_feed_stats(i->reader)->replaying;
+}
+
+void instance_source_position(const struct instance *i, struct buf *position)
+{
+    char *newest = instance_is_replaying(i) ? changelog_newest(instance_changelog(i), NULL) : NULL;
+    if (newest)
+        buf_add_text(position, newest);
+    else
+        instance_read_position(i, position);
+    free(newest);
+}
+
+void instance_source_stats(const struct instance *i, struct source_stats *out)
+{
+    static const struct source_stats none;
+    const struct source_stats *own = i->reader ? reader_source_stats(i->reader) : &none;
+    const struct source_stats *shared = shared_reader_stats(i->shared);
+    const struct source_stats *from = instance_is_replaying(i) ? shared : own;
+    *out = (struct source_stats){
+        .streaming = from->streaming,
+        .on_standby = from->on_standby,
+        .received_bytes =
+            own->received_bytes + (i->config.settings->upstream ? 0 : shared->received_bytes),
+        .contact_ms = from->contact_ms,
+        .read_until_ms = from->read_until_ms,
+        .before_first_change = from->before_first_change,
+        .unarchived_ms = from->unarchived_ms,
+        .skips = own->skips,
+        .statements = own->statements,
+        .held = from->held,
+        .held_since_ms = from->held_since_ms,
+    };
 }
 
 struct ring *instance_ring(const struct instance *i)

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "instance/backoff.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
 #include "snapshot/queue.h"
@@ -14,8 +15,6 @@
 #include "state/history_copy.h"
 
 enum {
-    FIRST_BACKOFF_MS = 100,
-    LAST_BACKOFF_MS = 5000,
     FOREVER_MS = INT32_MAX,
 };
 
@@ -32,6 +31,7 @@ struct reader {
     bool has_thread;
     struct cancel *cancel;
     struct source_stats stats;
+    struct feed_stats feed_stats;
     struct snapshot_queue *snapshots;
     atomic_bool ready; /* see reader_ready */
     atomic_bool found_invalid_filter;
@@ -46,11 +46,13 @@ struct reader {
 
     /* The thread's own. */
     struct source_context context;
+    struct instance_settings discarding; /* see discard_all */
     struct filter *filter;
+    struct feed *feed; /* NULL without setup.shared */
     void *source;
     const char *position;
     struct missing_rows missing_rows;
-    int64_t backoff_ms;
+    struct backoff backoff;
 };
 
 static void set_ready(struct reader *r)
@@ -74,8 +76,16 @@ static void before_first_position(void *arg)
 {
     struct reader *r = arg;
     ring_expect_start(r->setup.ring);
+    if (r->feed)
+        feed_on_start(r->feed);
     if (r->context.snapshot)
         snapshot_restart(r->context.snapshot);
+}
+
+static bool on_commit(void *arg, struct span position)
+{
+    struct reader *r = arg;
+    return !r->feed || feed_on_commit(r->feed, position);
 }
 
 /* Rows that a snapshot has read may be newer than the changes around the one that is skipped. */
@@ -101,12 +111,14 @@ static void close_source(struct reader *r)
 {
     if (r->source)
         r->ops->close(r->source);
+    feed_free(r->feed);
     snapshot_free(r->context.snapshot);
     emitter_free(r->context.emitter);
     history_free(r->context.history);
     filter_free(r->filter);
     missing_rows_clear(&r->missing_rows);
     r->source = NULL;
+    r->feed = NULL;
     r->context.snapshot = NULL;
     r->context.emitter = NULL;
     r->context.history = NULL;
@@ -144,9 +156,27 @@ static bool load_history(struct reader *r, const char *cursor, struct error *err
     return true;
 }
 
+static void set_source(struct reader *r, void *source)
+{
+    pthread_mutex_lock(&r->lock);
+    r->open_source = r->source = source;
+    pthread_mutex_unlock(&r->lock);
+}
+
+static void open_feed(struct reader *r, const char *client_filter)
+{
+    struct feed_setup setup = { .context = &r->context,
+                                .shared = r->setup.shared,
+                                .ring = r->setup.ring,
+                                .member = r->setup.instance_state,
+                                .snapshots = r->snapshots,
+                                .stats = &r->feed_stats };
+    r->feed = feed_new(&setup, client_filter);
+}
+
 static bool open_source_at(struct reader *r, const struct state_row *stored, struct error *err)
 {
-    const struct instance_settings *settings = r->setup.settings;
+    const struct instance_settings *settings = r->context.settings;
     if (stored->cursor && stored->source && strcmp(stored->source, r->ops->config.name) != 0) {
         error_fatal(err, "source-changed", "the stored cursor is for a %s source", stored->source);
         error_hint(err, "Set canald.source back.");
@@ -176,15 +206,15 @@ static bool open_source_at(struct reader *r, const struct state_row *stored, str
                                      .store = store_first_position,
                                      .starting = before_first_position,
                                      .skipped = on_skip,
+                                     .committed = on_commit,
                                      .arg = r };
     r->context.emitter = emitter_new(&emitter, stored->cursor);
     r->position = emitter_rewind(r->context.emitter);
     if (r->snapshots)
         open_snapshots(r, !stored->cursor);
-    r->source = r->ops->open(&r->context);
-    pthread_mutex_lock(&r->lock);
-    r->open_source = r->source;
-    pthread_mutex_unlock(&r->lock);
+    if (r->setup.shared)
+        open_feed(r, stored->filter);
+    set_source(r, r->ops->open(&r->context));
     return true;
 }
 
@@ -232,20 +262,44 @@ static void record_failure(struct reader *r, const struct error *err, bool was_s
     set_ready(r);
 }
 
+static void reopen_source(struct reader *r)
+{
+    void *former = r->source;
+    set_source(r, NULL);
+    r->ops->close(former);
+    set_source(r, r->ops->open(&r->context));
+}
+
+/* Takes changes from the change log or from the source, as the feed says, until that fails. */
+static void read_changes(struct reader *r, struct error *err)
+{
+    do {
+        *err = (struct error){ .transient = true };
+        bool rewound = !r->context.snapshot || snapshot_rewind(r->context.snapshot);
+        enum feed_result next = rewound ? FEED_RUN_SOURCE : FEED_ENDED;
+        if (rewound && r->feed)
+            next = feed_replay(r->feed, &r->position, err);
+        if (next == FEED_REOPEN_SOURCE)
+            reopen_source(r);
+        if (next != FEED_ENDED)
+            r->ops->run(r->source, r->position, err);
+        emitter_get_error(r->context.emitter, err);
+        r->position = emitter_rewind(r->context.emitter);
+        if (next == FEED_ENDED)
+            return;
+    } while (r->feed && feed_end_source(r->feed, r->position, err));
+}
+
 /* Runs the source until it fails or is cancelled. Returns false after an error that is not
  * transient. */
 static bool run_source(struct reader *r)
 {
     struct error err = { .transient = true };
-    int64_t began_ms = clock_ms();
+    backoff_begin_attempt(&r->backoff);
     missing_rows_clear(&r->missing_rows);
     /* The last run may have been interrupted while its first position was being stored. */
-    if (open_source(r, &err) && (r->ready || !r->position || store_first_position(r))) {
-        if (!r->context.snapshot || snapshot_rewind(r->context.snapshot))
-            r->ops->run(r->source, r->position, &err);
-        emitter_get_error(r->context.emitter, &err);
-        r->position = emitter_rewind(r->context.emitter);
-    }
+    if (open_source(r, &err) && (r->ready || !r->position || store_first_position(r)))
+        read_changes(r, &err);
     bool was_streaming = atomic_exchange(&r->stats.streaming, false);
     /* reader_restart() closes the ring and then cancels, both under r->lock. Take the lock so
      * that a run ended by the closed ring counts as cancelled, not as failed. */
@@ -260,10 +314,7 @@ static bool run_source(struct reader *r)
     record_failure(r, &err, was_streaming);
     if (!err.transient)
         return false;
-    if (was_streaming && clock_ms() - began_ms > r->backoff_ms)
-        r->backoff_ms = FIRST_BACKOFF_MS;
-    cancel_sleep(r->cancel, r->backoff_ms);
-    r->backoff_ms = r->backoff_ms < LAST_BACKOFF_MS / 2 ? r->backoff_ms * 2 : LAST_BACKOFF_MS;
+    backoff_sleep(&r->backoff, was_streaming, r->cancel);
     return true;
 }
 
@@ -376,7 +427,7 @@ static void *read_until_quit(void *arg)
         bool changed = requests.command && run_command(r, requests.command);
         if (requests.restart || requests.retry || changed) {
             stopped = false;
-            r->backoff_ms = FIRST_BACKOFF_MS;
+            r->backoff = (struct backoff){ 0 };
             set_state(r, READER_STARTING);
         }
         if (requests.command)
@@ -403,6 +454,16 @@ static void *read_until_quit(void *arg)
     return NULL;
 }
 
+/* The reader of an instance without an output only keeps its cursor and its history up to date. */
+static const struct instance_settings *discard_all(struct reader *r)
+{
+    r->discarding = *r->setup.settings;
+    r->discarding.filter.black_regex = (char *)".*";
+    r->discarding.filter.query_ddl = r->discarding.filter.query_dml = true;
+    r->discarding.filter.rows = true;
+    return &r->discarding;
+}
+
 struct reader *reader_start(const struct reader_setup *setup, bool paused)
 {
     const struct instance_settings *settings = setup->settings;
@@ -410,13 +471,13 @@ struct reader *reader_start(const struct reader_setup *setup, bool paused)
     r->setup = *setup;
     r->ops = source_ops_of(settings);
     r->cancel = cancel_new();
-    r->snapshots = r->ops->table_reader ? setup->snapshots : NULL;
+    bool discards = settings->output_needs.discards && setup->instance_state;
+    r->snapshots = r->ops->table_reader && !discards ? setup->snapshots : NULL;
     r->requests.paused = paused;
     r->status.since_ms = clock_ms();
-    r->backoff_ms = FIRST_BACKOFF_MS;
     pthread_mutex_init(&r->lock, NULL);
     r->context = (struct source_context){
-        .settings = settings,
+        .settings = discards ? discard_all(r) : settings,
         .cancel = r->cancel,
         .spool = spool_new(setup->spool_dir, (uint64_t)settings->spool_memory_bytes,
                            (uint64_t)settings->max_spool_bytes),
@@ -526,6 +587,31 @@ bool reader_submit(struct reader *r, struct reader_command *command)
     return true;
 }
 
+/* A reader that replays the change log depends on the shared reader. A fatal error there is the
+ * instance's: each follower meets it, or not, when it gets there. */
+static void add_shared_status(const struct reader *r, struct reader_status *out)
+{
+    struct shared_status shared;
+    shared_reader_status(r->setup.shared, &shared);
+    bool is_instance = !r->setup.settings->upstream;
+    bool failing = shared.state == SHARED_RETRYING || (shared.state == SHARED_STOPPED && is_instance);
+    if (is_instance)
+        out->failures += shared.failures;
+    if (!r->feed_stats.replaying)
+        return;
+    if (failing || shared.failed_at_ms > out->failed_at_ms) {
+        out->failure = shared.failure;
+        out->failed_at_ms = shared.failed_at_ms;
+        out->skippable = false;
+    }
+    if (failing)
+        out->state = shared.state == SHARED_RETRYING ? READER_RETRYING : READER_STOPPED;
+    else if (shared.state == SHARED_PAUSED && r->feed_stats.behind_since_ms == 0)
+        out->state = READER_PAUSED;
+    else if (shared.state == SHARED_STARTING || shared.state == SHARED_UNDECIDED)
+        out->state = READER_STARTING;
+}
+
 void reader_status(struct reader *r, struct reader_status *out)
 {
     pthread_mutex_lock(&r->lock);
@@ -533,11 +619,16 @@ void reader_status(struct reader *r, struct reader_status *out)
     pthread_mutex_unlock(&r->lock);
     if (r->stats.streaming)
         out->state = READER_STREAMING;
+    if (r->setup.shared && r->setup.instance_state)
+        add_shared_status(r, out);
 }
 
 bool reader_ready(struct reader *r)
 {
-    return r->ready;
+    if (r->ready || !r->feed_stats.replaying)
+        return r->ready;
+    enum shared_state shared = shared_reader_state(r->setup.shared);
+    return shared == SHARED_RETRYING || shared == SHARED_PAUSED;
 }
 
 bool reader_found_invalid_filter(struct reader *r)
@@ -548,4 +639,9 @@ bool reader_found_invalid_filter(struct reader *r)
 const struct source_stats *reader_source_stats(const struct reader *r)
 {
     return &r->stats;
+}
+
+const struct feed_stats *reader_feed_stats(const struct reader *r)
+{
+    return &r->feed_stats;
 }

@@ -1,10 +1,12 @@
-/* reader.h: the thread that runs an instance's source into its ring.
+/* reader.h: the thread that fills a destination's ring, from its source or, as feed.h decides, from
+ * the change log.
  *
  * It starts at the stored cursor, tries again with back-off after a transient error, and waits
  * for an operator after any other. Call these functions on the event loop. Only reader_free waits.
  */
 #pragma once
 
+#include "instance/feed.h"
 #include "source/source.h"
 #include "state/state.h"
 #include "store/ring.h"
@@ -17,6 +19,7 @@ struct reader_setup {
     const struct canal_cursor *canal_cursor;
     struct ring *ring;
     const char *spool_dir;
+    struct shared_reader *shared; /* of the instance; if NULL, only the source is read */
 
     /* Without these three the reader is an observer: it starts at the latest change, stores
      * nothing, and uses observer_filter as the subscribers' filter. */
@@ -101,3 +104,4 @@ bool reader_ready(struct reader *r);
 /* Whether the reader has ever failed to compile its filter. A restart does not reset the answer. */
 bool reader_found_invalid_filter(struct reader *r);
 const struct source_stats *reader_source_stats(const struct reader *r);
+const struct feed_stats *reader_feed_stats(const struct reader *r);

@@ -7,10 +7,12 @@
 #include <event2/event.h>
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "protocol/alloc.h"
 
 enum {
-    TRIM_SECONDS = 5
+    TRIM_SECONDS = 5,
+    GROUP_UPDATE_MS = 100,
 };
 
 struct instance_list {
@@ -22,7 +24,8 @@ struct registry {
     struct instance_env env;
     struct instance_list running; /* sorted by name */
     struct instance_list retired; /* until their readers have ended */
-    struct event *stored, *trim_timer;
+    struct map groups;            /* the name of an instance -> struct group; none is removed */
+    struct event *stored, *trim_timer, *group_timer;
     uint64_t activity; /* a sum that changes with any work, as trim_memory last saw it */
     bool untrimmed;    /* the last interval had activity, so the next one trims again */
     struct request_stats unmatched_requests;
@@ -107,6 +110,15 @@ static void wake_consumers(evutil_socket_t fd, short what, void *arg)
         consumer_wake(instance_consumer(r->running.at[n]));
 }
 
+static void update_groups(evutil_socket_t fd, short what, void *arg)
+{
+    struct registry *r = arg;
+    (void)fd;
+    (void)what;
+    for (struct map_walk w = { 0 }; map_next(&r->groups, &w);)
+        group_update(w.value);
+}
+
 static void on_stored(void *arg)
 {
     event_active(arg, 0, 0);
@@ -119,27 +131,69 @@ struct registry *registry_new(const struct instance_env *env)
     r->stored = xcheck(event_new(env->loop, -1, 0, wake_consumers, r));
     r->trim_timer = xcheck(event_new(env->loop, -1, EV_PERSIST, trim_memory, r));
     event_add(r->trim_timer, &(struct timeval){ .tv_sec = TRIM_SECONDS });
+    r->group_timer = xcheck(event_new(env->loop, -1, EV_PERSIST, update_groups, r));
+    clock_set_timer(r->group_timer, GROUP_UPDATE_MS);
     state_watch(env->state, on_stored, r->stored);
     return r;
+}
+
+static struct group *group_for(struct registry *r, const struct instance_settings *s)
+{
+    const char *name = s->upstream ? s->upstream : s->name;
+    struct group *g = map_get(&r->groups, span_of(name));
+    if (!g) {
+        g = group_new(&r->env, name, s);
+        map_put(&r->groups, span_of(name), g);
+    }
+    return g;
+}
+
+struct group *registry_group(struct registry *r, const struct instance *i)
+{
+    return group_for(r, instance_settings(i));
+}
+
+/* The groups act only once the event loop runs again, and so after all the changes of a reload. */
+static void add(struct registry *r, size_t index, struct instance *i)
+{
+    insert(&r->running, index, i);
+    group_add(registry_group(r, i), i);
+    event_active(r->group_timer, 0, 0);
 }
 
 static void retire(struct registry *r, size_t index)
 {
     struct instance *i = extract(&r->running, index);
+    group_remove(registry_group(r, i), i);
     instance_retire(i);
     insert(&r->retired, r->retired.count, i);
+}
+
+/* Returns whether all threads have ended. */
+static bool close_groups(struct registry *r)
+{
+    bool closed = true;
+    reap(r);
+    for (struct map_walk w = { 0 }; map_next(&r->groups, &w);)
+        closed &= group_close(w.value, r->retired.count == 0);
+    return closed;
 }
 
 bool registry_close(struct registry *r, int64_t timeout_ms)
 {
     while (r->running.count > 0)
         retire(r, r->running.count - 1);
-    for (int64_t deadline = clock_ms() + timeout_ms; reap(r), r->retired.count > 0;) {
+    for (int64_t deadline = clock_ms() + timeout_ms; !close_groups(r) || r->retired.count > 0;) {
         if (clock_ms() > deadline)
             return false;
         usleep(1000);
     }
     return true;
+}
+
+static void free_group(void *group)
+{
+    group_free(group);
 }
 
 void registry_free(struct registry *r)
@@ -149,6 +203,8 @@ void registry_free(struct registry *r)
     state_watch(r->env.state, NULL, NULL);
     event_free(r->stored);
     event_free(r->trim_timer);
+    event_free(r->group_timer);
+    map_clear(&r->groups, free_group);
     free(r->running.at);
     free(r->retired.at);
     free(r);
@@ -180,7 +236,9 @@ void registry_put(struct registry *r, struct instance_config config)
         retire(r, index);
         malloc_trim(0); /* the new reader may not allocate from the heap that had the old ring */
     }
-    insert(&r->running, index, instance_new(&r->env, config));
+    struct group *g = group_for(r, config.settings);
+    group_prepare(g, config.settings);
+    add(r, index, instance_new(&r->env, config, group_shared_reader(g)));
 }
 
 void registry_renew(struct registry *r, const char *name)
@@ -191,7 +249,8 @@ void registry_renew(struct registry *r, const char *name)
         return;
     struct instance *old = r->running.at[index];
     retire(r, index);
-    insert(&r->running, index, instance_successor(old));
+    group_prepare(registry_group(r, old), instance_settings(old));
+    add(r, index, instance_successor(old));
 }
 
 void registry_remove(struct registry *r, const char *name)

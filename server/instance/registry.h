@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "instance/instance.h"
+#include "instance/group.h"
 
 /* Reads an instance's files, canal's meta.dat included, which may be damaged only if the state has
  * a cursor already. Waits for the disk. */
@@ -28,6 +28,8 @@ void registry_remove(struct registry *r, const char *name);
  * rather than the pointer. */
 struct instance *registry_find(const struct registry *r, const char *name);
 struct consumer *registry_find_consumer(const struct registry *r, const char *name);
+/* The result lives as long as the registry. */
+struct group *registry_group(struct registry *r, const struct instance *i);
 size_t registry_count(const struct registry *r);
 /* In the order of their names. */
 struct instance *registry_at(const struct registry *r, size_t index);

@@ -53,7 +53,8 @@ struct backlog_status {
     int64_t queued_since_ms, running_since_ms;
     int64_t asked_ms; /* when the last query that has ended began */
     struct backlog result;
-    bool misses_cursor;
+    /* Whether the source has the cursor or, if the change log goes on from that, its end. */
+    bool finds_cursor, misses_cursor;
     char *failure;
 };
 

@@ -9,6 +9,45 @@
 #include "protocol/alloc.h"
 #include "schema/column_rules.h"
 
+/* The values are stored. */
+enum call_function {
+    CALL_ALTER = 1,
+    CALL_CREATE = 2,
+    CALL_CREATE_LIKE = 3,
+    CALL_MOVE_ROWS = 4,
+    CALL_RENAME = 5,
+    CALL_DROP = 6,
+};
+
+struct ddl_call {
+    enum call_function function;
+    struct table_name table, second;
+    bool transient;
+    size_t count; /* of changes, or else of columns */
+    const struct column_filter_change *changes;
+    const char *const *columns;
+};
+
+/* Appends call to ddl.calls, and returns true, unless that is NULL. */
+static bool add_call(struct column_filter_ddl ddl, struct ddl_call call)
+{
+    if (!ddl.calls)
+        return false;
+    struct buf b = { 0 };
+    buf_add_byte(&b, (uint8_t)call.function);
+    buf_add_byte(&b, ddl.conditional);
+    buf_add_byte(&b, call.transient);
+    name_list_add_optional_table(&b, call.table);
+    name_list_add_optional_table(&b, call.second);
+    for (size_t i = 0; i < call.count; i++) {
+        name_list_add_optional(&b, call.changes ? call.changes[i].from : NULL);
+        name_list_add_optional(&b, call.changes ? call.changes[i].to : call.columns[i]);
+    }
+    buf_add_counted(ddl.calls, 4, buf_span(&b));
+    buf_free(&b);
+    return true;
+}
+
 struct folded_change {
     char *from, *to; /* swapped if the statement is undone */
 };
@@ -134,6 +173,8 @@ static void add_change(struct alteration *a, const char *from, const char *to)
 void column_filter_ddl_alter(struct column_filter_ddl ddl, struct table_name table,
                              const struct column_filter_change *changes, size_t count)
 {
+    if (add_call(ddl, (struct ddl_call){ CALL_ALTER, table, .count = count, .changes = changes }))
+        return;
     struct column_rules before;
     column_rules_load(&before, ddl.history, table);
     struct column_rules after = { .table = xstrdup(before.table), .state = before.state };
@@ -264,6 +305,9 @@ static void merge_if_original(void *undone_shadow, struct column_rules *r)
 
 void column_filter_ddl_create(struct column_filter_ddl ddl, const struct column_filter_table *table)
 {
+    if (add_call(ddl, (struct ddl_call){ CALL_CREATE, table->name, .count = table->count,
+                                         .columns = table->columns }))
+        return;
     struct column_rules r, original = { 0 };
     column_rules_load(&r, ddl.history, table->name);
     column_rules_load_original(&original, ddl.history, table->name);
@@ -289,6 +333,8 @@ void column_filter_ddl_create(struct column_filter_ddl ddl, const struct column_
 void column_filter_ddl_create_like(struct column_filter_ddl ddl, struct table_name from,
                                    struct table_name to)
 {
+    if (add_call(ddl, (struct ddl_call){ CALL_CREATE_LIKE, from, .second = to }))
+        return;
     struct column_rules original, copy;
     column_rules_load(&original, ddl.history, from);
     column_rules_load(&copy, ddl.history, to);
@@ -308,6 +354,8 @@ void column_filter_ddl_create_like(struct column_filter_ddl ddl, struct table_na
 void column_filter_ddl_move_rows(struct column_filter_ddl ddl, struct table_name from,
                                  struct table_name to)
 {
+    if (add_call(ddl, (struct ddl_call){ CALL_MOVE_ROWS, from, .second = to }))
+        return;
     struct column_rules from_rules, to_rules;
     column_rules_load(&from_rules, ddl.history, from);
     column_rules_load(&to_rules, ddl.history, to);
@@ -321,6 +369,8 @@ void column_filter_ddl_move_rows(struct column_filter_ddl ddl, struct table_name
 void column_filter_ddl_rename(struct column_filter_ddl ddl, struct table_name from,
                               struct table_name to, bool transient)
 {
+    if (add_call(ddl, (struct ddl_call){ CALL_RENAME, from, to, .transient = transient }))
+        return;
     struct column_rules vacated, taken;
     column_rules_load(&vacated, ddl.history, ddl.backward ? to : from);
     column_rules_load(&taken, ddl.history, ddl.backward ? from : to);
@@ -350,6 +400,8 @@ static void note_drop(void *arg, struct column_rules *r)
 
 void column_filter_ddl_drop(struct column_filter_ddl ddl, struct table_name name)
 {
+    if (add_call(ddl, (struct ddl_call){ CALL_DROP, .table = name }))
+        return;
     if (!name.table) {
         column_rules_update(ddl.history, name.schema, note_drop, NULL);
         return;
@@ -363,4 +415,79 @@ void column_filter_ddl_drop(struct column_filter_ddl ddl, struct table_name name
     column_rules_store(&r, ddl.history);
     column_rules_free(&r);
     free(table);
+}
+
+/* Reads call->count changes into changes, and their new names into columns. */
+static bool read_changes(struct input *in, struct ddl_call *call,
+                         struct column_filter_change *changes, const char **columns)
+{
+    for (; in->left > 0; call->count++) {
+        struct column_filter_change *c = &changes[call->count];
+        if (!name_list_next_optional(in, &c->from) || !name_list_next_optional(in, &c->to) ||
+            (call->function == CALL_CREATE && !c->to))
+            return false;
+        columns[call->count] = c->to;
+    }
+    call->changes = changes;
+    call->columns = columns;
+    return true;
+}
+
+/* Returns false if call lacks an argument. */
+static bool make_call(struct column_filter_ddl ddl, const struct ddl_call *call)
+{
+    bool has_second = call->second.schema && call->second.table;
+    if (!call->table.schema || (!call->table.table && call->function != CALL_DROP))
+        return false;
+    if (call->function == CALL_ALTER)
+        column_filter_ddl_alter(ddl, call->table, call->changes, call->count);
+    else if (call->function == CALL_CREATE)
+        column_filter_ddl_create(
+            ddl, &(struct column_filter_table){ call->table, call->columns, call->count });
+    else if (call->function == CALL_CREATE_LIKE && has_second)
+        column_filter_ddl_create_like(ddl, call->table, call->second);
+    else if (call->function == CALL_MOVE_ROWS && has_second)
+        column_filter_ddl_move_rows(ddl, call->table, call->second);
+    else if (call->function == CALL_RENAME && has_second)
+        column_filter_ddl_rename(ddl, call->table, call->second, call->transient);
+    else if (call->function == CALL_DROP)
+        column_filter_ddl_drop(ddl, call->table);
+    else
+        return false;
+    return true;
+}
+
+static bool repeat_call(struct column_filter_ddl ddl, struct span stored)
+{
+    struct input in = input_over(stored);
+    struct ddl_call call = { 0 };
+    uint64_t function, conditional, transient;
+    if (!input_le(&in, 1, &function) || !input_le(&in, 1, &conditional) ||
+        !input_le(&in, 1, &transient) || !name_list_next_optional_table(&in, &call.table) ||
+        !name_list_next_optional_table(&in, &call.second))
+        return false;
+    call.function = (enum call_function)function;
+    call.transient = transient;
+    ddl.conditional = conditional;
+    struct column_filter_change *changes = xcalloc(in.left / 2 + 1, sizeof *changes);
+    const char **columns = xcalloc(in.left / 2 + 1, sizeof *columns);
+    bool good = read_changes(&in, &call, changes, columns) && make_call(ddl, &call);
+    free(changes);
+    free((void *)columns);
+    return good;
+}
+
+bool column_filter_ddl_repeat(struct history *h, struct span calls, bool backward)
+{
+    struct column_filter_ddl ddl = { .history = h, .backward = backward };
+    struct input in = input_over(calls);
+    struct buf list = { 0 };
+    for (struct span call; input_counted(&in, 4, &call);)
+        buf_add(&list, &call, sizeof call);
+    const struct span *each = (const void *)list.data;
+    bool good = in.left == 0;
+    for (size_t n = 0, count = list.size / sizeof *each; n < count; n++)
+        good &= repeat_call(ddl, each[backward ? count - 1 - n : n]);
+    buf_free(&list);
+    return good;
 }

@@ -14,6 +14,8 @@ struct column_filter_ddl {
     struct history *history;
     bool backward;
     bool conditional; /* IF EXISTS or IF NOT EXISTS: the statement may have done nothing */
+    /* If set, a call is appended here for column_filter_ddl_repeat, and has no other effect. */
+    struct buf *calls;
 };
 
 /* A column is added if from is NULL, dropped if to is NULL, and else renamed. */
@@ -37,3 +39,13 @@ void column_filter_ddl_rename(struct column_filter_ddl ddl, struct table_name fr
                               struct table_name to, bool transient);
 /* With a NULL name.table, all tables of the schema are dropped. */
 void column_filter_ddl_drop(struct column_filter_ddl ddl, struct table_name name);
+
+/* Makes the calls that were appended to column_filter_ddl.calls going forward: in their order, or
+ * with `backward` from the last to the first. Returns false if it has left out a malformed one.
+ * The format is stored in the change log. X? is from name_list_add_optional:
+ *
+ *     size (4) | function (1) | conditional (1) | transient (1) | schema? | table? |
+ *                second schema? | second table? | { from? | to? }...
+ *
+ * A column of a new table is a change that has only `to`. */
+bool column_filter_ddl_repeat(struct history *h, struct span calls, bool backward);

@@ -133,6 +133,23 @@ bool history_key_lasts(struct span key)
            history_key_starts(key, "cluster/") || history_key_starts(key, "undo/");
 }
 
+bool history_key_is_definition(struct span key)
+{
+    if (history_key_lasts(key))
+        return history_key_starts(key, "names/");
+    return !history_key_starts(key, HISTORY_SKIP_PREFIX) &&
+           !history_key_starts(key, HISTORY_OVERRIDE_PREFIX);
+}
+
+bool history_has_overrides(const struct history *h)
+{
+    for (struct map_walk w = { 0 }; map_next(&h->records, &w);) {
+        if (history_key_starts(w.key, HISTORY_OVERRIDE_PREFIX))
+            return true;
+    }
+    return false;
+}
+
 void history_reset(struct history *h)
 {
     for (struct map_walk w = { 0 }; map_next(&h->records, &w);) {

@@ -11,6 +11,11 @@
 /* Present if a seek came before the instance's first start, which is therefore still to come. */
 #define HISTORY_FIRST_START "snapshot/first-start"
 
+/* What the keys of operators' requests start with: to skip a change without rows, and to override a
+ * table's definition. A source adds its own separator to the second. */
+#define HISTORY_SKIP_PREFIX "skip/"
+#define HISTORY_OVERRIDE_PREFIX "order"
+
 struct history;
 struct history *history_new(void);
 void history_free(struct history *h);
@@ -34,6 +39,10 @@ void history_reset(struct history *h);
  * "names/" (former names of tables and columns), "cluster/" (the first start that the cursor
  * descends from) and "undo/" (undo_log.h) do: no catalog could give them. */
 bool history_key_lasts(struct span key);
+/* Whether a record belongs in the change log: those under "names/", and all that neither last nor
+ * are an operator's request to one destination. */
+bool history_key_is_definition(struct span key);
+bool history_has_overrides(const struct history *h);
 bool history_key_starts(struct span key, const char *prefix);
 /* A number that differs after any change. */
 uint64_t history_version(const struct history *h);

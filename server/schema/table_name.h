@@ -40,6 +40,33 @@ static inline MUST_CHECK bool name_list_next_table(struct input *list, struct ta
     return name_list_next(list, &name->schema) && name_list_next(list, &name->table);
 }
 
+/* A name that may be NULL: a zero byte, or else the byte 1 and the name as in any list. */
+static inline void name_list_add_optional(struct buf *list, const char *name)
+{
+    buf_add_byte(list, name != NULL);
+    if (name)
+        name_list_add(list, name);
+}
+
+static inline MUST_CHECK bool name_list_next_optional(struct input *list, const char **name)
+{
+    *name = NULL;
+    return input_accept(list, 0) || (input_accept(list, 1) && name_list_next(list, name));
+}
+
+static inline void name_list_add_optional_table(struct buf *list, struct table_name name)
+{
+    name_list_add_optional(list, name.schema);
+    name_list_add_optional(list, name.table);
+}
+
+static inline MUST_CHECK bool name_list_next_optional_table(struct input *list,
+                                                            struct table_name *name)
+{
+    return name_list_next_optional(list, &name->schema) &&
+           name_list_next_optional(list, &name->table);
+}
+
 /* Replaces the contents of key with SCHEMA, a zero byte and TABLE, and returns them. */
 static inline struct span table_name_key(struct buf *key, struct table_name name)
 {

@@ -359,19 +359,19 @@ static bool steps_get(struct steps *steps, uint64_t number, struct undo_step *ou
 }
 
 /* The steps [first, end) lead from start to finish. */
-struct segment {
+struct undo_segment {
     uint64_t first, end;
     char *start, *finish;
 };
 
-static void set_start(struct segment *s, const char *start)
+static void set_start(struct undo_segment *s, const char *start)
 {
     text_replace(&s->start, start);
 }
 
 /* Completes the segment that ends with s->end and s->finish. Returns the finish of the one before
  * it, or NULL. The log begins after any step that is not stored. */
-static char *find_start(struct steps *steps, const struct undo_range *r, struct segment *s)
+static char *find_start(struct steps *steps, const struct undo_range *r, struct undo_segment *s)
 {
     struct undo_step step;
     set_start(s, s->finish);
@@ -388,16 +388,16 @@ static char *find_start(struct steps *steps, const struct undo_range *r, struct 
 }
 
 /* The newest comes first. */
-static struct segment *list_segments(struct steps *steps, const struct undo_range *r,
+static struct undo_segment *list_segments(struct steps *steps, const struct undo_range *r,
                                      const char *last, size_t *count)
 {
-    struct segment *list = NULL;
+    struct undo_segment *list = NULL;
     uint64_t end = r->end;
     *count = 0;
     for (char *finish = xstrdup(last); finish;) {
         list = xrealloc(list, *count + 1, sizeof *list);
-        struct segment *s = &list[(*count)++];
-        *s = (struct segment){ .end = end, .finish = finish };
+        struct undo_segment *s = &list[(*count)++];
+        *s = (struct undo_segment){ .end = end, .finish = finish };
         finish = find_start(steps, r, s);
         end = s->first - 1;
     }
@@ -405,8 +405,8 @@ static struct segment *list_segments(struct steps *steps, const struct undo_rang
 }
 
 /* Newer segments come first, since an operator may have corrected a definition in them. */
-static void choose_better_segment(const struct undo_log_search *search, const struct segment *s,
-                                  struct segment *best, struct undo_log_match *m)
+static void choose_better_segment(const struct undo_log_search *search, const struct undo_segment *s,
+                                  struct undo_segment *best, struct undo_log_match *m)
 {
     void *arg = search->arg;
     unsigned kind = search->reached(arg, search->target, NULL, s->finish)  ? UNDO_MATCH_EARLIER
@@ -433,7 +433,7 @@ static void visit_values(const struct undo_log_search *search, struct span value
 
 /* Visits what was replaced after the target. saved is the step that ends the newest segment, and
  * NULL for any other. */
-static void visit_segment(struct steps *steps, const struct segment *s,
+static void visit_segment(struct steps *steps, const struct undo_segment *s,
                           const struct undo_step *saved, const struct undo_log_search *search)
 {
     struct undo_step step;
@@ -451,7 +451,7 @@ static void visit_segment(struct steps *steps, const struct segment *s,
 }
 
 /* m->history is the state after the step before `end`. */
-static void rewind_to(struct steps *steps, uint64_t end, const struct segment *s,
+static void rewind_to(struct steps *steps, uint64_t end, const struct undo_segment *s,
                       const struct undo_log_search *search, struct undo_log_match *m)
 {
     struct undo_step step;
@@ -485,7 +485,7 @@ bool undo_log_find(const struct history *h, struct undo_log_store store,
     range_load(h, &r);
     struct steps steps = { .store = store, .err = err };
     size_t count;
-    struct segment *segments = list_segments(&steps, &r, saved.from, &count), best = { 0 };
+    struct undo_segment *segments = list_segments(&steps, &r, saved.from, &count), best = { 0 };
     for (size_t i = 0; i < count && out->kind != UNDO_MATCH_EXACT; i++)
         choose_better_segment(search, &segments[i], &best, out);
     if (out->kind != UNDO_MATCH_NONE) {

@@ -34,6 +34,20 @@ struct snapshot {
     struct row_keys change;
 };
 
+static void on_altered(void *snapshot, struct table_name name)
+{
+    snapshot_altered(snapshot, name);
+}
+
+static void on_renamed(void *snapshot, struct table_name from, struct table_name to)
+{
+    struct snapshot *s = snapshot;
+    snapshot_altered(s, from);
+    snapshot_altered(s, to);
+    for (struct snapshot_task *task = s->tasks; task; task = task->next)
+        snapshot_task_rename(task, from, to);
+}
+
 struct snapshot *snapshot_new(const struct source_context *context,
                               const struct table_reader_ops *ops, struct snapshot_queue *queue,
                               const char *spool_dir)
@@ -46,6 +60,7 @@ struct snapshot *snapshot_new(const struct source_context *context,
                                  .queue = queue,
                                  .spool_dir = spool_dir,
                                  .emit.emitter = context->emitter };
+    emitter_watch_tables(context->emitter, on_altered, on_renamed, s);
     return s;
 }
 
@@ -172,14 +187,6 @@ void snapshot_altered(struct snapshot *s, struct table_name name)
     }
 }
 
-void snapshot_renamed(struct snapshot *s, struct table_name from, struct table_name to)
-{
-    snapshot_altered(s, from);
-    snapshot_altered(s, to);
-    for (struct snapshot_task *task = s ? s->tasks : NULL; task; task = task->next)
-        snapshot_task_rename(task, from, to);
-}
-
 static void report_progress(struct snapshot *s, const struct snapshot_task *task, bool ended)
 {
     struct snapshot_progress p;
@@ -278,7 +285,7 @@ static bool remove_ended(struct snapshot *s, bool *refused)
         snapshot_task_erase(task);
         store_if_failed(s, task);
         *refused = !emitter_recommit(s->context->emitter);
-        if (!*refused)
+        if (!*refused || !history_pending(task->history)) /* the commit has taken effect */
             report_progress(s, task, true);
         *link = task->next;
         snapshot_task_free(task);

@@ -26,11 +26,8 @@ void snapshot_detach_table_reader(struct snapshot *s, const struct table_reader 
 /* Whether snapshot_step has anything to do. */
 bool snapshot_busy(struct snapshot *s);
 
-/* Call these for each logged statement that changes a table or its rows, whether or not the filter
- * includes the table, before the statement's emitter_commit. A NULL name.table stands for all
- * tables of the schema, and a NULL name.schema for all schemas. */
+/* As emitter_note_altered, for this destination alone. */
 void snapshot_altered(struct snapshot *s, struct table_name name);
-void snapshot_renamed(struct snapshot *s, struct table_name from, struct table_name to);
 
 /* The second part is for the instance's reader, which runs the source. */
 

@@ -5,6 +5,7 @@
 #include "config/validate.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
+#include "schema/column_filter_validate.h"
 
 static bool refuse_key(const struct lookup *l, const struct source_ops *source, const char *key,
                        const char *what, const char *remedy, struct error *err)
@@ -62,4 +63,45 @@ const char *source_missing_member(const struct source_ops *source)
             return members[i].name;
     }
     return NULL;
+}
+
+struct catalog_visitor {
+    column_filter_visit_fn *visit;
+    void *arg;
+};
+
+static void visit_table(void *visitor, const struct column_filter_table *table, bool skipped)
+{
+    const struct catalog_visitor *v = visitor;
+    (void)skipped;
+    v->visit(v->arg, table);
+}
+
+static void visit_tables(const void *context, column_filter_visit_fn *visit, void *arg)
+{
+    const struct source_context *c = context;
+    const struct source_ops *ops = source_ops_of(c->settings);
+    if (ops->each_table)
+        ops->each_table(c->history, visit_table, &(struct catalog_visitor){ visit, arg });
+}
+
+bool source_validate_column_filter(const struct source_context *context, struct history *records,
+                                   struct error *err)
+{
+    return column_filter_validate_all(records, &context->settings->filter, context->filter,
+                                      (struct column_filter_catalog){ visit_tables, context }, err);
+}
+
+static bool note_if_column_record(void *found, struct span key, struct span before)
+{
+    (void)before;
+    *(bool *)found |= history_key_starts(key, COLUMN_FILTER_PREFIX);
+    return true;
+}
+
+bool source_commit_column_filter(const struct source_context *context)
+{
+    bool due = column_filter_is_set(&context->settings->filter);
+    history_each_pending(context->history, note_if_column_record, &due);
+    return !due || emitter_recommit(context->emitter);
 }

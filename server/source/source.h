@@ -12,12 +12,14 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "config/module.h"
+#include "schema/column_filter.h"
 #include "schema/filter.h"
 #include "schema/undo_log.h"
 #include "source/canal_cursor.h"
 #include "source/emitter.h"
 #include "source/spool.h"
 #include "source/stats.h"
+#include "store/position.h"
 
 /* Everything here outlives the source, and belongs to the thread that calls it. */
 struct source_context {
@@ -44,6 +46,9 @@ struct source_context {
     const struct canal_cursor *canal_cursor; /* canal's cursor, or NULL */
     struct missing_rows *missing_rows;       /* see source/missing_rows.h; may be NULL */
     bool observer; /* a second reader beside the instance's own: it starts at the log's end */
+    /* The reader only fills a change log, for several destinations. What would stop one of them for
+     * the sake of a table does not stop it, and leaves a note (source/note.h) instead. */
+    bool shared;
 };
 
 enum check_level {
@@ -114,14 +119,6 @@ struct schema_override {
     const char *sql; /* the CREATE TABLE of SCHEMA_DEFINE */
 };
 
-/* How a first position compares with a second. */
-enum position_order {
-    POSITION_BEFORE,
-    POSITION_SAME,
-    POSITION_AFTER,
-    POSITION_INCOMPARABLE, /* of different or diverged logs, or not a position at all */
-};
-
 /* A position in the terms of canal's cursor in ZooKeeper. */
 struct canal_position {
     struct buf journal_name, gtid;
@@ -136,6 +133,9 @@ struct source_tool {
     /* argv[0] is the source's name, and conf_dir may be NULL. Returns the exit code. */
     int (*run)(const char *conf_dir, int argc, char **argv);
 };
+
+/* skipped says that the table's state is TABLE_SKIPPED. */
+typedef void source_table_fn(void *arg, const struct column_filter_table *table, bool skipped);
 
 /* Required: config, title, open, run, close, preflight and preflight_first_start. Any other member
  * may be NULL, and its comment says what that means. */
@@ -177,6 +177,23 @@ struct source_ops {
     /* Returns false if position is not this source's. out starts empty, with its -1s set.
      * NULL if canal's tools could make nothing of a position. */
     bool (*to_canal_position)(const char *position, struct canal_position *out);
+    /* How position compares with the target of a SEEK_TO_FORM. Among checkpoints, take the first
+     * that is not POSITION_BEFORE. If it is POSITION_SAME, locate would go there. If it is
+     * POSITION_AFTER, it has passed a change that the seek is to deliver, so locate would go to the
+     * checkpoint before it. NULL if such a seek needs the source. */
+    enum position_order (*compare_form)(const char *position, const struct seek *seek);
+    /* Appends the same position as locate would give it, which run accepts with an empty history.
+     * NULL if every seek needs the source. */
+    void (*mark_seek)(const char *position, struct buf *out);
+
+    /* These read the schema history for source/replay.h. They do no I/O. */
+
+    /* Visits each table. visit may change the field filters' records. NULL only if
+     * update_column_filter and override_schema are. */
+    void (*each_table)(struct history *h, source_table_fn *visit, void *arg);
+    /* Applies to context->history those overrides of override_schema that are due at position, as
+     * run would. NULL only if override_schema is. */
+    void (*apply_overrides)(const struct source_context *context, const char *position);
 
     /* The rest make their own connection and may run on any thread. */
 
@@ -226,8 +243,17 @@ struct source_ops {
     const struct table_reader_ops *table_reader;
 };
 
+/* Call it after step 3 of schema/column_filter.h, so that the reader can go back to the change log
+ * although the source is idle. Returns false as emitter_commit does. */
+MUST_CHECK bool source_commit_column_filter(const struct source_context *context);
+
 /* The name of a required member that source lacks, or NULL. */
 const char *source_missing_member(const struct source_ops *source);
+
+/* Calls column_filter_validate_all for the field filters in `records`, with the tables that
+ * source_ops.each_table finds in context->history. */
+bool source_validate_column_filter(const struct source_context *context, struct history *records,
+                                   struct error *err);
 
 /* Refuses the settings that need a member which the instance's source lacks. */
 extern const struct config_module source_support_config;

@@ -431,6 +431,14 @@ struct state_row instance_state_read(struct instance_state *in)
     return row;
 }
 
+char *instance_state_cursor(struct instance_state *in)
+{
+    lock(in);
+    char *cursor = xstrdup(in->row.cursor);
+    unlock(in, false);
+    return cursor;
+}
+
 /* Returns whether *text has changed. */
 static bool replace_text(char **text, const char *by)
 {

@@ -47,6 +47,8 @@ struct instance_state *state_get_instance(struct state *s, const char *instance)
 
 /* Returns a copy, which needs state_row_free. */
 struct state_row instance_state_read(struct instance_state *in);
+/* Returns a copy of the cursor alone, or NULL. */
+char *instance_state_cursor(struct instance_state *in);
 
 /* Moves the cursor, and applies changes (base/write_batch.h) to the stored history. */
 void instance_state_move(struct instance_state *in, const char *source, struct span cursor,

@@ -7,6 +7,23 @@
 #include "store/record.h"
 
 struct appender;
+struct changelog;
+struct history;
+
+struct appender_setup {
+    struct changelog *log;
+    const char *scope;
+    struct cancel *cancel;
+    /* The caller also gives each entry to the only member's ring, which sets the pace. So the
+     * appender does not wait for that member, and records that do not fit in memory are dropped. */
+    bool optional;
+};
+
+/* Begins a sequence at position, with the definitions that h has. */
+struct appender *appender_new(const struct appender_setup *setup, struct span position,
+                              struct history *h);
+/* Ends the sequence at its last checkpoint. a may be NULL. */
+void appender_free(struct appender *a);
 
 /* Returns where to write an entry of that size, and sets *block to the block that this is in. The
  * entry is added only by appender_add_entry, which must be the next call if it comes at all. */

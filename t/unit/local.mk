@@ -14,6 +14,7 @@ check_PROGRAMS += \
     t/unit/db/keyset \
     t/unit/db/mysql_packets \
     t/unit/db/mysql_type \
+    t/unit/instance/scope \
     t/unit/instance/third_source \
     t/unit/protocol/alloc \
     t/unit/protocol/entry \
@@ -43,6 +44,7 @@ check_PROGRAMS += \
     t/unit/source/spool \
     t/unit/state/state \
     t/unit/store/batches \
+    t/unit/store/changelog \
     t/unit/store/ring
 
 t_unit_instance_third_source_SOURCES = t/unit/instance/third_source.c \

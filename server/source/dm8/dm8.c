@@ -53,6 +53,39 @@ static bool to_canal_position(const char *position, struct canal_position *out)
     return true;
 }
 
+/* A seek to an SCN goes to just before the commits at that SCN. */
+static enum position_order compare_form(const char *position, const struct seek *seek)
+{
+    struct dm8_position p;
+    if (!dm8_position_parse(&p, position, &(struct error){ 0 }))
+        return POSITION_INCOMPARABLE;
+    enum position_order order = p.scn >= seek->number ? POSITION_AFTER : POSITION_BEFORE;
+    if (order == POSITION_BEFORE && dm8_position_next(&p) == seek->number)
+        order = POSITION_SAME;
+    dm8_position_free(&p);
+    return order;
+}
+
+/* A run loads the catalog whenever the history is empty, whatever its position. */
+static void mark_seek(const char *position, struct buf *out)
+{
+    buf_add_text(out, position);
+}
+
+static void apply_overrides(const struct source_context *context, const char *position)
+{
+    struct dm8_position p;
+    struct error unused; /* the next run reports it */
+    if (!dm8_position_parse(&p, position, &unused))
+        return;
+    struct dm8_schema *tables =
+        dm8_schema_load(context->history, (struct dm8_syntax){ 0 }, &unused);
+    if (tables)
+        dm8_schema_apply_overrides(tables, dm8_position_next(&p));
+    dm8_schema_free(tables);
+    dm8_position_free(&p);
+}
+
 static const struct seek_form seek_forms[] = {
     { "scn", "SCN", .number_member = "scn", .plural = "SCNs" },
     { 0 },
@@ -76,6 +109,10 @@ const struct source_ops dm8_source = {
     .compare = dm8_position_compare,
     .shorten_position = shorten_position,
     .to_canal_position = to_canal_position,
+    .compare_form = compare_form,
+    .mark_seek = mark_seek,
+    .each_table = dm8_column_filter_each_table,
+    .apply_overrides = apply_overrides,
     .preflight = dm8_preflight,
     .preflight_first_start = dm8_preflight_first_start,
     .locate = dm8_admin_locate,

@@ -10,7 +10,6 @@
 #include "base/number.h"
 #include "config/oversize.h"
 #include "protocol/alloc.h"
-#include "snapshot/snapshot.h"
 #include "source/dm8/ddl/column_filter.h"
 #include "source/dm8/ddl/ddl_event.h"
 #include "source/dm8/missing.h"
@@ -18,6 +17,7 @@
 #include "source/dm8/select/lob_writes.h"
 #include "source/emitter.h"
 #include "source/missing_rows.h"
+#include "source/note.h"
 #include "source/partition_key.h"
 #include "source/remedy.h"
 
@@ -36,6 +36,7 @@ struct dm8_emit {
     struct dm8_lob_writes *lob_writes;
     struct dm8_missing missing;
     struct buf props, position;
+    struct map warned; /* for missing_rows_note_undecoded */
     uint64_t server_id;
 
     /* Of the current transaction. */
@@ -67,6 +68,7 @@ struct dm8_emit *dm8_emit_new(const struct source_context *context, struct time_
         .table_cache = { .tables = tables,
                          .filter = context->filter,
                          .history = context->history,
+                         .emitter = context->emitter,
                          .at = at },
         .missing = { .context = context, .tables = tables, .session = session },
         .server_id = dm8_position_server_id(at),
@@ -85,6 +87,7 @@ void dm8_emit_free(struct dm8_emit *emit)
     dm8_lob_writes_free(emit->lob_writes);
     dm8_unlogged_free(emit->unlogged);
     dm8_missing_free(&emit->missing);
+    map_clear(&emit->warned, NULL);
     buf_free(&emit->props);
     buf_free(&emit->position);
     free(emit);
@@ -169,6 +172,18 @@ static bool may_be_long(const struct dm8_row_change *c)
     return false;
 }
 
+static bool omit_row(struct dm8_emit *emit, const struct dm8_row_change *c, struct error *err)
+{
+    struct emitter *em = emit->context->emitter;
+    if (!end_rows(emit, err))
+        return false;
+    emitter_omit_rows(em, 1);
+    note_add_rows(emitter_notes(em),
+                  &(struct note_rows){ ROWS_OMITTED, c->redo->event,
+                                       .name = table_name_of(&c->plan->table->def) });
+    return true;
+}
+
 /* Completes the row c and adds it to the entry being built. by_row_id says that the redo identifies
  * the row only by its ROW_ID, as for some LOB writes. */
 static bool add_row(struct dm8_emit *emit, const struct dm8_row_change *c, bool by_row_id,
@@ -189,10 +204,8 @@ static bool add_row(struct dm8_emit *emit, const struct dm8_row_change *c, bool 
         good = dm8_unlogged_validate_inexact(emit->unlogged, c, err);
     if (!good)
         return oversize_is_no_memory(err) ? false : prefix_change(emit, c->change, err);
-    if (!found) { /* its DELETE follows */
-        emitter_omit_row(emit->context->emitter);
-        return end_rows(emit, err);
-    }
+    if (!found) /* its DELETE follows */
+        return omit_row(emit, c, err);
     if (r->any_promoted)
         dm8_table_cache_promote(&emit->table_cache, c->plan, r);
     drop_unpaired_columns(c->plan->table, r);
@@ -208,13 +221,18 @@ static bool add_row(struct dm8_emit *emit, const struct dm8_row_change *c, bool 
 }
 
 /* err says why change, a row of an included table, cannot be delivered. Returns true, with a
- * warning, if the operator has allowed such rows to be skipped. */
+ * warning, if the operator has allowed such rows to be skipped, and always for a shared reader. */
 static bool skip_or_fail(struct dm8_emit *emit, const struct dm8_change *change, struct error *err)
 {
     const struct dm8_table *t = emit->plan->table;
     prefix_change(emit, change, err);
-    if (t->def.state != TABLE_SKIPPED && !emit->settings->filter.table_error)
+    bool shared = emit->context->shared;
+    if (t->def.state != TABLE_SKIPPED && !emit->settings->filter.table_error && !shared)
         return false;
+    missing_rows_note_undecoded(emit->context, &emit->warned, table_name_of(&t->def),
+                                dm8_table_is_unnamed(t), dm8_event_of(change->code), err);
+    if (shared)
+        return true;
     emit->context->stats->skips++;
     log_warning(emit->settings->name, "skipped a row because %s: %s",
                 t->def.state == TABLE_SKIPPED ? "of canalctl schema --skip"
@@ -396,15 +414,15 @@ static bool filter_ddl(const struct filter *filter, const struct dm8_ddl *d, boo
                        : filter_table(filter, name, included, err);
 }
 
-static void notify_snapshots(struct snapshot *snapshot, const struct dm8_ddl *d)
+static void notify_snapshots(struct emitter *em, const struct dm8_ddl *d)
 {
     struct table_name name = { d->schema, d->table };
     if (d->schema && d->table && d->new_name)
-        snapshot_renamed(snapshot, name, dm8_ddl_new_name(d));
+        emitter_note_renamed(em, name, dm8_ddl_new_name(d));
     else if (d->schema && (d->table || d->kind == DM8_DDL_DROP_SCHEMA))
-        snapshot_altered(snapshot, name);
+        emitter_note_altered(em, name);
     if (d->unparsed || dm8_ddl_truncates_others(d) || (d->unlogged && (!d->schema || !d->table)))
-        snapshot_altered(snapshot, (struct table_name){ 0 });
+        emitter_note_altered(em, (struct table_name){ 0 });
 }
 
 struct emptied_list {
@@ -444,19 +462,34 @@ static bool before_apply(const struct source_context *context, const struct dm8_
 {
     const struct dm8_table *t = dm8_schema_get(tables, s->object);
     if (t)
-        snapshot_altered(context->snapshot, table_name_of(&t->def));
+        emitter_note_altered(context->emitter, table_name_of(&t->def));
     for (const struct dm8_ddl *d = &s->ddl; d; d = d->next) {
         bool included;
         if (!validate_partition_key(context, d, tables, commit, err) ||
             !filter_ddl(context->filter, d, &included, err))
             return false;
-        notify_snapshots(context->snapshot, d);
+        notify_snapshots(context->emitter, d);
         if (included)
             list_emptied(context, tables, d, routing);
         if (included && !*first)
             *first = d;
     }
     return true;
+}
+
+/* Notes what filter_ddl goes by, for the statement's parts from `first` on. */
+static void note_statement(struct buf *notes, const struct dm8_ddl *first)
+{
+    struct buf parts = { 0 };
+    for (const struct dm8_ddl *d = first; notes && d; d = d->next) {
+        struct note_part part = { d->event, .name = { d->schema, d->table } };
+        if (d->new_name)
+            part = (struct note_part){ d->event, dm8_ddl_new_name(d), part.name };
+        note_add_part(&parts, &part);
+    }
+    unsigned flags = first->next ? STATEMENT_IS_DDL | STATEMENT_NAMED_BY_PART : STATEMENT_IS_DDL;
+    note_add_statement(notes, &(struct note_statement){ flags, .parts = buf_span(&parts) });
+    buf_free(&parts);
 }
 
 /* Applies s to the table definitions, and delivers it if the filter includes its table. */
@@ -472,7 +505,7 @@ static bool emit_statement(struct dm8_emit *emit, struct dm8_ddl_event *s, struc
     dm8_ddl_event_qualify(s, tables);
     bool good = before_apply(context, tables, emit->commit, s, &d, &routing, err);
     if (good) {
-        dm8_column_filter_apply_ddl(s, tables, context->history);
+        dm8_column_filter_apply_ddl(context, s, tables);
         dm8_ddl_event_apply(s, tables);
     }
     if (good && d && !is_withheld(context, &s->ddl)) {
@@ -487,6 +520,7 @@ static bool emit_statement(struct dm8_emit *emit, struct dm8_ddl_event *s, struc
         e.sql = buf_span(&s->sql);
         e.ddl_schema = span_of(d->schema);
         e.routing = (struct span){ routing.data, routing.size };
+        note_statement(emitter_notes(context->emitter), d);
         good = emitter_statement(context->emitter, &e) || interrupted(err);
     }
     buf_free(&routing);

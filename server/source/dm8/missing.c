@@ -14,7 +14,7 @@ enum {
 
 void dm8_missing_clear(struct dm8_missing *m)
 {
-    if (missing_rows_any(&m->rows))
+    if (!missing_rows_is_empty(&m->rows))
         missing_rows_clear(&m->rows);
     if (m->moved.count > 0)
         map_clear(&m->moved, NULL);
@@ -47,23 +47,23 @@ static const struct dm8_table *table_of(const struct dm8_missing *m, const struc
     return d->schema && d->table ? dm8_schema_find(m->tables, d->schema, d->table) : NULL;
 }
 
-static bool add_table(struct dm8_missing *m, struct table_name name, const char *cause,
-                      struct error *err)
+static bool add_table(struct dm8_missing *m, struct table_name name, enum entry_event event,
+                      const char *cause, struct error *err)
 {
-    return missing_rows_add(&m->rows, m->context->filter, name, err, "%s.%s %s", name.schema,
-                            name.table, cause);
+    return missing_rows_add(&m->rows, m->context, (struct missing_change){ name, .event = event },
+                            err, "%s.%s %s", name.schema, name.table, cause);
 }
 
 /* ids is an array of the uint64_t ids of known tables. */
-static bool add_tables(struct dm8_missing *m, const struct buf *ids, const char *cause,
-                       struct error *err)
+static bool add_tables(struct dm8_missing *m, const struct buf *ids, enum entry_event event,
+                       const char *cause, struct error *err)
 {
     bool good = true;
     for (size_t at = 0; good && at < ids->size; at += sizeof(uint64_t)) {
         uint64_t id;
         memcpy(&id, ids->data + at, sizeof id);
         const struct dm8_table *t = dm8_schema_get(m->tables, id);
-        good = add_table(m, table_name_of(&t->def), cause, err);
+        good = add_table(m, table_name_of(&t->def), event, cause, err);
     }
     return good;
 }
@@ -89,12 +89,12 @@ static bool add_unlogged(struct dm8_missing *m, const struct dm8_ddl *d, struct 
     struct table_name name = { d->schema ? d->schema : "?", d->table ? d->table : "?" };
     bool good;
     if (n.ids.size > 0)
-        good = add_tables(m, &n.ids, cause, err);
+        good = add_tables(m, &n.ids, EVENT_NONE, cause, err);
     else if (d->schema && d->table)
-        good = add_table(m, name, cause, err);
+        good = add_table(m, name, EVENT_NONE, cause, err);
     else
-        good = missing_rows_add_unnamed(
-            &m->rows, m->context->filter, name, err,
+        good = missing_rows_add(
+            &m->rows, m->context, (struct missing_change){ name, .unnamed = true }, err,
             "%s has changed a table that the redo archive does not name", d->unlogged);
     free(cause);
     buf_free(&n.ids);
@@ -116,12 +116,14 @@ static bool add_cascade(struct dm8_missing *m, const struct dm8_ddl_event *s, st
         !m->session || id == 0 ||
         dm8_cascade_find(&m->cascades, m->session, m->tables, id, s->scn, &ids, &found, err);
     if (good && found)
-        good = add_tables(m, &ids, cause, err);
+        good = add_tables(m, &ids, EVENT_DELETE, cause, err);
     else if (good)
-        good = missing_rows_add_unnamed(&m->rows, m->context->filter, name, err,
-                                        "TRUNCATE ... CASCADE has emptied the tables that referred "
-                                        "to %s.%s, and the catalog does not show which those were",
-                                        name.schema, name.table);
+        good = missing_rows_add(
+            &m->rows, m->context,
+            (struct missing_change){ name, .unnamed = true, .event = EVENT_DELETE }, err,
+            "TRUNCATE ... CASCADE has emptied the tables that referred "
+            "to %s.%s, and the catalog does not show which those were",
+            name.schema, name.table);
     free(cause);
     buf_free(&ids);
     return good;
@@ -133,16 +135,17 @@ static bool add_unparsed(struct dm8_missing *m, const struct dm8_ddl_event *s, s
     struct buf ids = { 0 };
     dm8_ddl_event_affected(s, m->tables, &ids);
     if (ids.size == 0 && s->ddl.any_table && s->object == 0)
-        return missing_rows_add_unnamed(&m->rows, m->context->filter,
-                                        (struct table_name){ "?", "?" }, err,
-                                        "a statement that is not understood may have changed a "
-                                        "table that the redo archive does not name");
+        return missing_rows_add(&m->rows, m->context,
+                                (struct missing_change){ { "?", "?" }, .unnamed = true }, err,
+                                "a statement that is not understood may have changed a "
+                                "table that the redo archive does not name");
     if (ids.size == 0)
         log_warning(m->context->settings->name,
                     "skipping a statement at SCN %" PRIu64
                     " that is not understood, and that names no known table",
                     s->scn);
-    bool good = add_tables(m, &ids, "may be changed by a statement that is not understood", err);
+    bool good = add_tables(m, &ids, EVENT_NONE,
+                           "may be changed by a statement that is not understood", err);
     buf_free(&ids);
     return good;
 }
@@ -163,13 +166,11 @@ static bool add_rename(struct dm8_missing *m, const struct dm8_ddl *statement,
                        const struct dm8_table *t, struct error *err)
 {
     struct table_name from = table_name_of(&t->def), to = final_name(statement, from);
-    bool was_included;
-    if (!filter_table(m->context->filter, from, &was_included, err))
-        return false;
-    if (was_included || map_get(&m->empty, map_number_key(&t->id)) ||
+    if (map_get(&m->empty, map_number_key(&t->id)) ||
         shadow_role_of(from.table, to.table) == SHADOW_SUCCESSOR)
         return true;
-    return missing_rows_add(&m->rows, m->context->filter, to, err,
+    return missing_rows_add(&m->rows, m->context,
+                            (struct missing_change){ to, .unless_included = from }, err,
                             "%s.%s results from a RENAME of the excluded table %s.%s, whose rows "
                             "the filter has dropped",
                             to.schema, to.table, from.schema, from.table);
@@ -180,15 +181,15 @@ static bool note_empty(struct dm8_missing *m, const struct dm8_ddl_event *s, str
 {
     const struct dm8_ddl *d = &s->ddl;
     const struct dm8_table *t = table_of(m, d);
-    bool created = d->kind == DM8_DDL_CREATE && !d->from_query && !t && d->schema, included;
+    bool created = d->kind == DM8_DDL_CREATE && !d->from_query && !t && d->schema, excluded;
     if (d->unlogged || d->unparsed || m->empty.count == MAX_EMPTY_TABLES)
         map_clear(&m->empty, NULL);
     if (d->unlogged || !(created || (t && d->event == EVENT_TRUNCATE)))
         return true;
-    if (!filter_table(m->context->filter, (struct table_name){ d->schema, d->table }, &included,
-                      err))
+    if (!missing_rows_may_exclude(m->context, (struct table_name){ d->schema, d->table }, &excluded,
+                                  err))
         return false;
-    if (!included)
+    if (excluded)
         map_put(&m->empty, map_number_key(t ? &t->id : &s->object), m);
     return true;
 }
@@ -234,7 +235,7 @@ bool dm8_missing_add(struct dm8_missing *m, const struct dm8_commit *commit,
 
 bool dm8_missing_enforce(struct dm8_missing *m, const struct dm8_commit *commit, struct error *err)
 {
-    if (!missing_rows_any(&m->rows))
+    if (missing_rows_is_empty(&m->rows))
         return true;
     /* The id differs from that of the partition key check in emit.c, so that an operator must
      * allow each of the two separately. */

@@ -19,6 +19,7 @@
 #include "source/dm8/settings.h"
 #include "source/dm8/start.h"
 #include "source/missing_rows.h"
+#include "source/note.h"
 #include "source/remedy.h"
 
 enum {
@@ -228,9 +229,9 @@ static bool accept_bare(void *arg, const struct dm8_commit *commit, struct error
     struct missing_rows poller = { 0 };
     char where[64];
     snprintf(where, sizeof where, "SCN %" PRIu64 ", XID %016" PRIX64, commit->scn, commit->xid);
-    if (!missing_rows_add_unnamed(
-            &poller, stream->context->filter, (struct table_name){ "", "" }, err,
-            "a COMMIT has neither START nor rows, which may have been purged"))
+    struct missing_change change = { { "", "" }, .unnamed = true, .despite_switches = true };
+    if (!missing_rows_add(&poller, stream->context, change, err,
+                          "a COMMIT has neither START nor rows, which may have been purged"))
         return false;
     if (missing_rows_enforce(&poller, stream->context, span_of(where), where, err))
         return true;
@@ -329,7 +330,9 @@ static void skip_to_end(struct dm8_stream *stream, struct error *err)
         return;
     if (stream->context->snapshot)
         snapshot_restart(stream->context->snapshot);
-    if (!emitter_commit(stream->context->emitter, position_text(stream)))
+    struct emitter *em = stream->context->emitter;
+    note_add(emitter_notes(em), NOTE_START, span_of(""));
+    if (!emitter_commit(em, position_text(stream)) && !emitter_was_stopped(em))
         return;
     stream->context->stats->skips++;
     error_retry(err,
@@ -348,12 +351,15 @@ void dm8_stream_run(const struct source_context *context, struct dm8_stream_stat
     error_retry(err, "interrupted");
     if (prepare_run(&stream, position, err)) {
         if (dm8_column_filter_start(context, &stream.session, stream.tables, &stream.poller.at,
-                                    err))
+                                    err) &&
+            source_commit_column_filter(context))
             poll_loop(&stream, err);
         if (stream.settings->auto_reset && error_has_code(err, "position-purged") &&
             emitter_unfinished(context->emitter).size == 0)
             skip_to_end(&stream, err);
     }
+    if (emitter_was_stopped(context->emitter))
+        error_retry(err, "interrupted");
     if (odbc_conn_timed_out(stream.session.conn))
         raise_timeout(&stream, err);
     context->stats->unarchived_ms = 0;

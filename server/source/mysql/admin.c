@@ -148,6 +148,48 @@ bool mysql_admin_locate(const struct source_context *context, const char *cursor
     return good;
 }
 
+static enum position_order compare_with_gtids(const struct mysql_position *at, const char *text)
+{
+    struct mysql_gtids *set =
+        at->gtids ? mysql_gtids_parse(text, mysql_gtids_are_mariadb(at->gtids)) : NULL;
+    if (!set)
+        return POSITION_INCOMPARABLE;
+    enum position_order order = mysql_position_compare_gtids(at->gtids, set);
+    mysql_gtids_free(set);
+    return order;
+}
+
+static enum position_order compare_with_offset(const struct binlog_pos *at, const struct seek *seek)
+{
+    if (strcmp(at->file, seek->text) == 0 && at->offset == seek->number)
+        return POSITION_SAME;
+    if (strcmp(at->file, seek->text) == 0)
+        return at->offset < seek->number ? POSITION_BEFORE : POSITION_AFTER;
+    if (binlog_file_precedes(at->file, seek->text))
+        return POSITION_BEFORE;
+    return binlog_file_precedes(seek->text, at->file) ? POSITION_AFTER : POSITION_INCOMPARABLE;
+}
+
+enum position_order mysql_admin_compare_form(const char *position, const struct seek *seek)
+{
+    struct mysql_position at = { 0 };
+    enum position_order order = POSITION_INCOMPARABLE;
+    if (mysql_position_parse(&at, position, &(struct error){ 0 }))
+        order = seek->form == &mysql_seek_forms[FORM_GTID] ? compare_with_gtids(&at, seek->text)
+                                                           : compare_with_offset(&at.pos, seek);
+    mysql_position_clear(&at);
+    return order;
+}
+
+void mysql_admin_mark_seek(const char *position, struct buf *out)
+{
+    struct mysql_position at = { 0 };
+    bool parsed = mysql_position_parse(&at, position, &(struct error){ 0 });
+    at.fresh = true;
+    buf_add_span(out, parsed ? mysql_position_text(&at) : span_of(position));
+    mysql_position_clear(&at);
+}
+
 /* Predicts the tables at which the reader would stop after a seek, because their definitions would
  * be unknown. */
 struct unknown_table_search {

@@ -1,11 +1,12 @@
-/* admin.h: the functions of source_ops that answer an operator, each on a connection of its own.
- * source/source.h describes them. */
+/* admin.h: the functions of source_ops that answer an operator. source/source.h describes them. */
 #pragma once
 
 #include "source/source.h"
 
 extern const struct seek_form mysql_seek_forms[];
 
+enum position_order mysql_admin_compare_form(const char *position, const struct seek *seek);
+void mysql_admin_mark_seek(const char *position, struct buf *out);
 bool mysql_admin_locate(const struct source_context *context, const char *cursor,
                         const struct seek *seek, struct buf *position, struct buf *effect,
                         struct error *err);

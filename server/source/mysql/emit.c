@@ -17,7 +17,6 @@
 #include "base/utf8.h"
 #include "config/oversize.h"
 #include "protocol/alloc.h"
-#include "snapshot/snapshot.h"
 #include "source/missing_rows.h"
 #include "source/mysql/catalog/column_filter.h"
 #include "source/mysql/catalog/override.h"
@@ -32,6 +31,8 @@
 enum {
     FORMAT_CREATED_OFFSET = 52 /* after the versions of the binlog and of the server */
 };
+
+static const struct table_name accounts_table = { "mysql", "user" };
 
 struct mysql_emit {
     const struct source_context *context;
@@ -182,6 +183,9 @@ static bool emit_text(struct mysql_emit *emit, struct span sql, struct span tabl
     e->event = EVENT_QUERY;
     e->table = table;
     e->sql = sql;
+    struct note_statement conditions = mysql_sql_text_conditions(emit->sql_text);
+    conditions.flags |= STATEMENT_IS_DML;
+    note_add_statement(emitter_notes(emit->context->emitter), &conditions);
     return emitter_statement(emit->context->emitter, e);
 }
 
@@ -208,17 +212,23 @@ static bool emit_variable(struct mysql_emit *emit, const struct binlog_event *ev
     return emit_text(emit, buf_span(&emit->text), span_of(""));
 }
 
+static struct note_part part_of(const struct mysql_ddl_table_ref *ref)
+{
+    return (struct note_part){
+        .name = { ref->schema ? ref->schema : "", ref->table ? ref->table : "" },
+        .old_name = { ref->old_schema ? ref->old_schema : "", ref->old_table },
+    };
+}
+
 /* Sets *included to whether the filter includes any table that the DDL names. */
 static bool includes_any_table(const struct filter *filter, const struct mysql_statement *s,
                                bool *included, struct error *err)
 {
     *included = false;
     for (size_t i = 0; i < s->table_count && !*included; i++) {
-        const struct mysql_ddl_table_ref *ref = &s->tables[i];
-        struct table_name name = { ref->schema ? ref->schema : "", ref->table ? ref->table : "" };
-        struct table_name old = { ref->old_schema ? ref->old_schema : "", ref->old_table };
-        bool good = old.table ? filter_rename(filter, old, name, included, err)
-                              : filter_table(filter, name, included, err);
+        struct note_part p = part_of(&s->tables[i]);
+        bool good = p.old_name.table ? filter_rename(filter, p.old_name, p.name, included, err)
+                                     : filter_table(filter, p.name, included, err);
         if (!good)
             return false;
     }
@@ -239,13 +249,37 @@ static bool is_included(const struct mysql_emit *emit, const struct mysql_statem
     *included = (s->kind == MYSQL_STATEMENT_OTHER && !drop->query_dcl) ||
                 (s->kind == MYSQL_STATEMENT_CHANGE && !drop->query_dml);
     if (*included && s->on_accounts)
-        return filter_table(filter, (struct table_name){ "mysql", "user" }, included, err);
+        return filter_table(filter, accounts_table, included, err);
     return true;
 }
 
-static bool emit_statement(struct mysql_emit *emit, const struct mysql_statement_input *in,
-                           const struct mysql_statement *s)
+/* Adds to conditions, which allows_text() has set, what is_included() goes by, and notes them. */
+static void note_statement(struct buf *notes, const struct mysql_statement *s,
+                           struct note_statement conditions)
 {
+    struct buf parts = { 0 };
+    conditions.flags |= STATEMENT_IS_DDL;
+    if (s->kind == MYSQL_STATEMENT_TABLE) {
+        for (size_t i = 0; i < s->table_count; i++) {
+            struct note_part part = part_of(&s->tables[i]);
+            note_add_part(&parts, &part);
+        }
+    } else {
+        conditions.flags |= s->kind == MYSQL_STATEMENT_CHANGE ? STATEMENT_IS_DML : STATEMENT_IS_DCL;
+        if (s->on_accounts)
+            note_add_part(&parts, &(struct note_part){ .name = accounts_table });
+    }
+    conditions.parts = buf_span(&parts);
+    note_add_statement(notes, &conditions);
+    buf_free(&parts);
+}
+
+static bool emit_statement(struct mysql_emit *emit, const struct mysql_statement_input *in,
+                           const struct mysql_statement *s, struct note_statement conditions)
+{
+    struct buf *notes = emitter_notes(emit->context->emitter);
+    if (notes)
+        note_statement(notes, s, conditions);
     struct entry e = {
         .type = ENTRY_ROWDATA, .event = s->event, .origin = emit->origin, .sql = in->sql
     };
@@ -264,22 +298,22 @@ static bool emit_statement(struct mysql_emit *emit, const struct mysql_statement
 /* Tells the snapshots which tables the statement has renamed or altered. */
 static void notify_snapshots(const struct mysql_emit *emit, const struct mysql_statement *s)
 {
-    struct snapshot *snapshot = emit->context->snapshot;
+    struct emitter *em = emit->context->emitter;
     struct buf scratch[2] = { 0 };
     if (s->table_count == 0 && (s->lacks_rows || s->error))
-        snapshot_altered(snapshot, (struct table_name){ 0 });
+        emitter_note_altered(em, (struct table_name){ 0 });
     for (size_t i = 0; i < s->table_count; i++) {
         const struct mysql_ddl_table_ref *ref = &s->tables[i];
         struct table_name name = mysql_name_fold(&scratch[0], emit->server,
                                                  (struct table_name){ ref->schema, ref->table });
         if (ref->old_table && ref->table)
-            snapshot_renamed(
-                snapshot,
+            emitter_note_renamed(
+                em,
                 mysql_name_fold(&scratch[1], emit->server,
                                 (struct table_name){ ref->old_schema, ref->old_table }),
                 name);
         else
-            snapshot_altered(snapshot, name);
+            emitter_note_altered(em, name);
     }
     for (size_t i = 0; i < COUNT_OF(scratch); i++)
         buf_free(&scratch[i]);
@@ -299,17 +333,22 @@ static bool parse_statement(struct mysql_emit *emit, const struct binlog_event *
 }
 
 /* Sets *allowed to false if the statement stands for rows whose values must not be delivered.
- * Inside a transaction, a statement that is not understood is assumed to stand for rows. */
+ * Inside a transaction, a statement that is not understood is assumed to stand for rows. For such a
+ * statement, sets *conditions. */
 static bool allows_text(struct mysql_emit *emit, const struct mysql_statement_input *in,
-                        bool *allowed, struct error *err)
+                        bool *allowed, struct note_statement *conditions, struct error *err)
 {
     struct mysql_statement s;
     mysql_statement_read(in, NULL, &s);
     bool stands_for_rows = s.lacks_rows || (s.unrecognised && emit->txn->begun);
     mysql_statement_free(&s);
     *allowed = true;
-    return !stands_for_rows ||
-           mysql_sql_text_allows_statement(emit->sql_text, in, false, allowed, err);
+    if (!stands_for_rows)
+        return true;
+    if (!mysql_sql_text_allows_statement(emit->sql_text, in, false, allowed, err))
+        return false;
+    *conditions = mysql_sql_text_conditions(emit->sql_text);
+    return true;
 }
 
 /* Applies the statement to the history, and describes it in s. in_stream is false if consumers get
@@ -339,13 +378,14 @@ static bool on_statement(struct mysql_emit *emit, const struct binlog_event *eve
     if (mysql_statement_empties_memory_table(&in, history, &truncate))
         in.sql = buf_span(&truncate);
     bool in_stream = deliver; /* deliver may yet become false for this statement alone */
-    bool good = !deliver || allows_text(emit, &in, &deliver, err);
+    struct note_statement conditions = { 0 };
+    bool good = !deliver || allows_text(emit, &in, &deliver, &conditions, err);
     emit->routing.size = 0;
     if (deliver && emitter_needs_routing(emit->context->emitter))
         mysql_statement_list_emptied(&in, history, emit->context->filter, &emit->routing);
 
     struct mysql_statement s;
-    mysql_column_filter_apply_ddl(&in, history);
+    mysql_column_filter_apply_ddl(emit->context, &in);
     good &= apply_statement(emit, &in, in_stream && good, &s, err);
     notify_snapshots(emit, &s);
     if (s.error)
@@ -354,7 +394,7 @@ static bool on_statement(struct mysql_emit *emit, const struct binlog_event *eve
     if (good && deliver)
         good = is_included(emit, &s, &deliver, err);
     if (good && deliver)
-        good = emit_statement(emit, &in, &s);
+        good = emit_statement(emit, &in, &s, conditions);
     mysql_statement_free(&s);
     buf_free(&truncate);
 
@@ -386,6 +426,7 @@ static bool on_query(struct mysql_emit *emit, const struct binlog_event *event, 
         size_t offset = binlog_query_text_offset(event->body);
         e->event = EVENT_XACOMMIT;
         e->sql = as_utf8((struct span){ body.at + offset, body.left - offset }, &emit->text);
+        note_add_statement(emitter_notes(emit->context->emitter), &(struct note_statement){ 0 });
         return emitter_statement(emit->context->emitter, e);
     }
     default:

@@ -13,6 +13,7 @@
 #include "source/mysql/admin.h"
 #include "source/mysql/canal_cursor.h"
 #include "source/mysql/catalog/column_filter.h"
+#include "source/mysql/catalog/override.h"
 #include "source/mysql/first_start.h"
 #include "source/mysql/preflight.h"
 #include "source/mysql/preflight/unlogged.h"
@@ -31,6 +32,7 @@ struct mysql_source_state {
     uint32_t replica_id;
     struct mysql_xa xa;
 
+    struct buf position; /* where the last run ended */
     bool started, standby;
     /* for the server that this run has checked, and no other */
     struct mysql_conn_params stream_params;
@@ -44,15 +46,16 @@ struct mysql_source_state {
 };
 
 /* The id is the same at each start, so that a new dump makes the server end the thread of a dead
- * one. An observer gets a random id, so that it does not evict the instance's own dump. */
+ * one. An observer gets a random id, and a shared reader one of its own, so that neither evicts
+ * the instance's dump. */
 static uint32_t choose_replica_id(const struct source_context *context)
 {
     const struct instance_settings *settings = context->settings;
     const struct mysql_settings *mysql = mysql_settings_of(settings);
-    if (mysql->slave_id > 0 && !context->observer)
+    if (mysql->slave_id > 0 && !context->observer && !context->shared)
         return (uint32_t)mysql->slave_id;
     char host[256] = "";
-    uint64_t salt = 0;
+    uint64_t salt = context->shared;
     gethostname(host, sizeof host - 1);
     if (context->observer && getrandom(&salt, sizeof salt, 0) != sizeof salt)
         salt = (uint64_t)clock_wall_ms();
@@ -75,6 +78,7 @@ static void close_source(void *source)
 {
     struct mysql_source_state *src = source;
     mysql_xa_clear(&src->xa, &src->context);
+    buf_free(&src->position);
     free(src);
 }
 
@@ -207,6 +211,16 @@ static void escalate_repeated_error(struct mysql_source_state *src, struct error
     err->transient = src->error_count < SAME_ERROR_LIMIT;
 }
 
+/* Between two runs the change log may have been replayed, past XA statements or a failover. */
+static void forget_if_moved(struct mysql_source_state *src)
+{
+    if (span_equal(buf_span(&src->position), emitter_position(src->context.emitter)))
+        return;
+    mysql_xa_clear(&src->xa, &src->context);
+    src->started = false;
+    src->failing_since_ms = 0;
+}
+
 static void run_source(void *source, const char *position, struct error *err)
 {
     struct mysql_source_state *src = source;
@@ -215,6 +229,7 @@ static void run_source(void *source, const char *position, struct error *err)
     uint64_t standby = 0;
     const struct canal_cursor *canal_cursor = src->context.canal_cursor;
     const char *cursor = !position && canal_cursor ? canal_cursor->whole_position : position;
+    forget_if_moved(src);
     if (!src->started && cursor && settings->standby.host)
         src->standby = kvline_get_number(cursor, "standby", &standby) && standby;
     src->started = true;
@@ -228,7 +243,12 @@ static void run_source(void *source, const char *position, struct error *err)
 
     int64_t began_ms = clock_ms();
     read_server(src, position, err);
-    if (cancel_requested(src->context.cancel))
+    src->position.size = 0;
+    buf_add_span(&src->position, emitter_position(src->context.emitter));
+    bool stopped = emitter_was_stopped(src->context.emitter);
+    if (stopped)
+        error_retry(err, "interrupted");
+    if (stopped || cancel_requested(src->context.cancel))
         return;
     escalate_repeated_error(src, err);
     note_failure(src, progress->streaming ? clock_ms() : began_ms);
@@ -263,6 +283,10 @@ const struct source_ops mysql_source = {
     .shorten_position = mysql_position_shorten,
     .position_time = position_time,
     .to_canal_position = mysql_canal_cursor_from_position,
+    .compare_form = mysql_admin_compare_form,
+    .mark_seek = mysql_admin_mark_seek,
+    .each_table = mysql_column_filter_each_table,
+    .apply_overrides = mysql_overrides_apply_at,
     .preflight = mysql_preflight,
     .preflight_first_start = mysql_preflight_first_start,
     .locate = mysql_admin_locate,

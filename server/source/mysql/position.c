@@ -329,7 +329,7 @@ static bool can_compare_gtids(const struct mysql_position *a, const struct mysql
             (mysql_gtids_text(a->gtids).size > 0 && mysql_gtids_text(b->gtids).size > 0));
 }
 
-static enum position_order compare_gtids(struct mysql_gtids *a, struct mysql_gtids *b)
+enum position_order mysql_position_compare_gtids(struct mysql_gtids *a, struct mysql_gtids *b)
 {
     bool a_has_all = mysql_gtids_contain(a, b), b_has_all = mysql_gtids_contain(b, a);
     if (a_has_all && b_has_all) /* MariaDB's may have one number from two servers */
@@ -349,7 +349,7 @@ static enum position_order compare_parsed(const struct mysql_position *a,
         return in_binlog;
     if (!can_compare_gtids(a, b))
         return in_binlog;
-    enum position_order by_gtids = compare_gtids(a->gtids, b->gtids);
+    enum position_order by_gtids = mysql_position_compare_gtids(a->gtids, b->gtids);
     return one_binlog && by_gtids == POSITION_SAME ? in_binlog : by_gtids;
 }
 

@@ -97,5 +97,6 @@ const char *mysql_position_describe(struct mysql_position *p);
 /* For source_ops.compare. Positions in one server's binlog compare by file and offset, and those of
  * two servers by their GTID sets. */
 enum position_order mysql_position_compare(const char *a, const char *b);
+enum position_order mysql_position_compare_gtids(struct mysql_gtids *a, struct mysql_gtids *b);
 /* For source_ops.shorten_position: FILE:OFFSET, the local time, and the GTID set. */
 bool mysql_position_shorten(const char *position, struct buf *text);

@@ -80,7 +80,7 @@ bool mysql_settings_validate(const struct lookup *l, const struct server_setting
     (void)server;
     if (!s->master.host)
         return config_refuse(l, "canal.instance.master.address", "the source's address is not set",
-                             "Set it to HOST:PORT.", err);
+                             "Set it to HOST:PORT, or set canald.upstream for a follower.", err);
     config_set_default_port(s, DEFAULT_PORT);
     s->has_start_position |= mysql->master.journal_name || mysql->master.gtid;
     s->entry_options = mysql->gtid_on;

@@ -15,12 +15,15 @@ enum {
     MAX_VERDICTS = 65536
 };
 
-static char shown, withheld; /* their addresses are the verdicts */
+/* Their addresses are the verdicts. shown_unknown is for a table that the history lacks. */
+static char shown, shown_unknown, withheld;
 
 struct mysql_sql_text {
     const struct source_context *context;
     const struct mysql_server_info *server;
-    struct buf mapped; /* the names in each TABLE_MAP of a statement, as the event has them */
+    /* Of the last text: a name list of the tables that it changes, and STATEMENT_CHANGES_*. */
+    struct buf changed;
+    unsigned flags;
 
     uint64_t history_version; /* for which the verdicts below hold */
     struct map verdicts;      /* by the names in a TABLE_MAP */
@@ -39,7 +42,7 @@ struct mysql_sql_text *mysql_sql_text_new(const struct source_context *context,
 void mysql_sql_text_free(struct mysql_sql_text *s)
 {
     map_clear(&s->verdicts, NULL);
-    buf_free(&s->mapped);
+    buf_free(&s->changed);
     free(s);
 }
 
@@ -80,6 +83,7 @@ static bool check_table(void *verdict, struct table_name name)
 /* Whether text may be delivered whose tables are unknown: only if every table allows it. */
 static bool allows_all_tables(struct mysql_sql_text *s)
 {
+    s->flags |= STATEMENT_CHANGES_ANY;
     drop_outdated_verdicts(s);
     if (!s->all_tables) {
         struct all_tables_verdict all = { s, true };
@@ -91,35 +95,38 @@ static bool allows_all_tables(struct mysql_sql_text *s)
 
 /* A table that the history lacks may be one with hidden columns that was renamed without
  * logging. */
-static bool may_be_renamed(const struct mysql_sql_text *s, struct table_name name)
+static char *verdict_for_allowed(const struct mysql_sql_text *s, struct table_name name)
 {
     const struct history *h = s->context->history;
-    return column_filter_active(h) && !mysql_table_exists(h, s->server, name);
+    if (mysql_table_exists(h, s->server, name))
+        return &shown;
+    return column_filter_active(h) ? &withheld : &shown_unknown;
 }
 
 static bool allows_mapped(struct mysql_sql_text *s, const struct binlog_table_map *map,
                           bool *allowed, struct error *err)
 {
-    const char *verdict = map_get(&s->verdicts, map->names);
-    if (verdict) {
-        *allowed = verdict == &shown;
-        return true;
+    char *verdict = map_get(&s->verdicts, map->names);
+    if (!verdict) {
+        if (!allows_table(s, map->name, allowed, err))
+            return false;
+        verdict = *allowed ? verdict_for_allowed(s, map->name) : &withheld;
+        map_put(&s->verdicts, map->names, verdict);
     }
-    if (!allows_table(s, map->name, allowed, err))
-        return false;
-    *allowed = *allowed && !may_be_renamed(s, map->name);
-    map_put(&s->verdicts, map->names, *allowed ? &shown : &withheld);
+    if (verdict == &shown_unknown)
+        s->flags |= STATEMENT_CHANGES_UNKNOWN;
+    *allowed = verdict != &withheld;
     return true;
 }
 
 /* Sets *allowed to whether all the tables that are mapped from offset to the statement's end allow
- * the text, and lists them in s->mapped. A damaged event is left for the decoder to report. */
+ * the text, and lists them in s->changed. A damaged event is left for the decoder to report. */
 static bool allows_maps(struct mysql_sql_text *s, const struct binlog_txn *txn, uint64_t offset,
                         bool *allowed, struct error *err)
 {
     struct binlog_event event;
     struct binlog_table_map map;
-    s->mapped.size = 0;
+    s->changed.size = s->flags = 0;
     *allowed = false;
     for (uint64_t end = txn_buffer_end(txn->buffer); offset < end;) {
         if (!binlog_txn_next(txn, &offset, &event, err))
@@ -127,7 +134,7 @@ static bool allows_maps(struct mysql_sql_text *s, const struct binlog_txn *txn, 
         if (event.header.type == BINLOG_TABLE_MAP && binlog_table_map_read(event.body, &map)) {
             if (!allows_mapped(s, &map, allowed, err))
                 return false;
-            buf_add_span(&s->mapped, map.names);
+            name_list_add_table(&s->changed, map.name);
             if (!*allowed || binlog_txn_has_one_map(txn))
                 break;
         } else if (!binlog_is_rows(event.header.type) || binlog_rows_end_statement(event.body)) {
@@ -176,16 +183,11 @@ static bool is_simple_change_of(struct span sql, struct table_name name)
                     : accept_words(&input, " SET ") || accept_words(&input, " WHERE "));
 }
 
-static ALWAYS_INLINE bool next_mapped(struct input *input, struct table_name *name)
-{
-    return binlog_table_map_read_name(input, &name->schema) &&
-           binlog_table_map_read_name(input, &name->table);
-}
-
 static bool is_mapped(const struct mysql_sql_text *s, struct table_name name)
 {
     struct table_name mapped;
-    for (struct input input = input_over(buf_span(&s->mapped)); next_mapped(&input, &mapped);) {
+    for (struct input input = input_over(buf_span(&s->changed));
+         name_list_next_table(&input, &mapped);) {
         if (table_name_equal(mapped, name))
             return true;
     }
@@ -197,9 +199,9 @@ static bool is_mapped(const struct mysql_sql_text *s, struct table_name name)
  * not mapped. The binlog lacks the text's default schema. */
 static bool allows_named(struct mysql_sql_text *s, struct span sql, unsigned version)
 {
-    struct input mapped = input_over(buf_span(&s->mapped));
+    struct input mapped = input_over(buf_span(&s->changed));
     struct table_name first;
-    if (!next_mapped(&mapped, &first))
+    if (!name_list_next_table(&mapped, &first))
         return false;
     if (is_simple_change_of(sql, first))
         return true;
@@ -244,6 +246,8 @@ bool mysql_sql_text_allows_statement(struct mysql_sql_text *s,
     mysql_ddl_parse(&ddl, in);
     bool good = mysql_effects_of_statement(&e, &ddl, MYSQL_INSIDE_TXN, err);
     mysql_ddl_free(&ddl);
+    s->changed.size = s->flags = 0;
+    buf_add_span(&s->changed, buf_span(&e.changed));
     *allowed = e.unnamed || (for_variables && e.lacks_triggers) ? allows_all_tables(s)
                                                                 : e.changed.size > 0;
     for (struct input input = input_over(buf_span(&e.changed));
@@ -251,4 +255,9 @@ bool mysql_sql_text_allows_statement(struct mysql_sql_text *s,
         good = allows_table(s, name, allowed, err);
     mysql_effects_clear(&e);
     return good;
+}
+
+struct note_statement mysql_sql_text_conditions(const struct mysql_sql_text *s)
+{
+    return (struct note_statement){ .flags = s->flags, .changed = buf_span(&s->changed) };
 }

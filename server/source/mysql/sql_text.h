@@ -6,6 +6,7 @@
 
 #include "source/mysql/ddl/statement.h"
 #include "source/mysql/transaction.h"
+#include "source/note.h"
 
 struct mysql_sql_text;
 /* Both arguments must outlive the result. */
@@ -28,3 +29,6 @@ MUST_CHECK bool mysql_sql_text_allows_statement(struct mysql_sql_text *s,
                                                 const struct mysql_statement_input *in,
                                                 bool for_variables, bool *allowed,
                                                 struct error *err);
+/* After one of those two has allowed a text: what a narrower filter has to allow. The result is
+ * valid until the next call of either. */
+struct note_statement mysql_sql_text_conditions(const struct mysql_sql_text *s);

@@ -300,5 +300,5 @@ bool mysql_start_reading(const struct source_context *context, struct mysql_sess
     if (!prepared)
         return false;
     mysql_preflight_filter(context);
-    return mysql_column_filter_start(context, s, at, err);
+    return mysql_column_filter_start(context, s, at, err) && source_commit_column_filter(context);
 }

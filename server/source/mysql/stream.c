@@ -128,10 +128,11 @@ static bool end_xa(struct stream *s)
 {
     struct span xid = buf_span(&s->txn.xid);
     mysql_position_drop_prepared(s->position, xid);
-    if (!advance_past_txn(s))
-        return false;
-    mysql_xa_remove(s->setup->xa, s->context, xid);
-    return true;
+    bool advanced = advance_past_txn(s);
+    struct span committed = emitter_position(s->context->emitter);
+    if (span_equal(committed, mysql_position_text(s->position))) /* it may be, even if refused */
+        mysql_xa_remove(s->setup->xa, s->context, xid);
+    return advanced;
 }
 
 /* For XA COMMIT: emits the prepared transaction, and then the statement itself. */

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "config/config.h"
 #include "config/similar_keys.h"
-#include "instance/instance.h"
+#include "instance/registry.h"
 #include "instance/sources.h"
 #include "modules.h"
 #include "protocol/view.h"
@@ -50,6 +50,7 @@ const struct source_ops *const sources[] = { &mysql_source, &dm8_source, &tested
 
 static struct error err;
 static struct instance_env env;
+static struct registry *registry;
 static struct consumer *consumer;
 static bool confirming = true;
 
@@ -313,17 +314,18 @@ static struct instance *start_instance(const struct config *config, const char *
     file.written = -1;
     file.write_seq = 0;
     state_share(env.state, on_write, NULL);
-    struct instance *instance =
-        instance_new(&env, (struct instance_config){ .settings = settings });
+    registry = registry_new(&env);
+    registry_put(registry, (struct instance_config){ .settings = settings });
+    struct instance *instance = registry_at(registry, 0);
     consumer = instance_consumer(instance);
     need(consumer_subscribe(consumer, 1001, "", &err), err.cause);
     return instance;
 }
 
-static void stop_instance(struct instance *instance)
+static void stop_instance(void)
 {
-    instance_retire(instance);
-    instance_free(instance);
+    need(registry_close(registry, DEADLINE_MS), "the instance does not end");
+    registry_free(registry);
     state_free(env.state);
     event_base_free(env.loop);
     remove_tree("s");
@@ -368,7 +370,7 @@ static void delivers(const struct config *config, const char *setting, const cha
                      const char *name)
 {
     char *settings = xasprintf(COUNTER "canald.counter.last=3\n%s", setting);
-    struct instance *instance = start_instance(config, settings);
+    start_instance(config, settings);
     struct buf text = { 0 };
     for (int64_t end_ms = clock_ms() + DEADLINE_MS; run_loop() != 3 && clock_ms() < end_ms;) {
         struct batch batch;
@@ -379,7 +381,7 @@ static void delivers(const struct config *config, const char *setting, const cha
     }
     is_text(run_loop() == 3 ? buf_text(&text) : "the cursor is not at the end", expected, name);
     buf_free(&text);
-    stop_instance(instance);
+    stop_instance();
     free(settings);
 }
 
@@ -429,7 +431,7 @@ int main(void)
     test_seek();
     test_seek_without_members();
     test_schema_command(instance);
-    stop_instance(instance);
+    stop_instance();
 
     config_free(config);
     leave_scratch(scratch);

@@ -8,6 +8,7 @@
 #include "source/dm8/ddl/catalog_at.h"
 #include "source/dm8/settings.h"
 #include "source/dm8/start.h"
+#include "source/note.h"
 
 /* Several clauses in one statement are MySQL's syntax, in which they take effect at once. A
  * column that an unparsed statement seems to drop may remain under another name, so such a drop
@@ -106,19 +107,25 @@ static void apply_part(struct column_filter_ddl ddl, const struct dm8_ddl_event 
 }
 
 static void apply_statement(const struct dm8_ddl_event *s, const struct dm8_schema *tables,
-                            struct history *h, bool backward)
+                            struct column_filter_ddl ddl)
 {
-    struct column_filter_ddl ddl = { h, backward, s->ddl.optional };
-    for (const struct dm8_ddl *d = backward ? dm8_ddl_previous(&s->ddl, NULL) : &s->ddl; d;
-         d = backward ? dm8_ddl_previous(&s->ddl, d) : d->next)
+    ddl.conditional = s->ddl.optional;
+    for (const struct dm8_ddl *d = ddl.backward ? dm8_ddl_previous(&s->ddl, NULL) : &s->ddl; d;
+         d = ddl.backward ? dm8_ddl_previous(&s->ddl, d) : d->next)
         apply_part(ddl, s, d, tables);
 }
 
-void dm8_column_filter_apply_ddl(const struct dm8_ddl_event *s, const struct dm8_schema *tables,
-                                 struct history *h)
+void dm8_column_filter_apply_ddl(const struct source_context *context,
+                                 const struct dm8_ddl_event *s, const struct dm8_schema *tables)
 {
-    if (column_filter_active(h))
-        apply_statement(s, tables, h, false);
+    struct buf calls = { 0 }, *notes = emitter_notes(context->emitter);
+    if (notes)
+        apply_statement(s, tables, (struct column_filter_ddl){ .calls = &calls });
+    if (calls.size > 0)
+        note_add(notes, NOTE_COLUMN_DDL, buf_span(&calls));
+    buf_free(&calls);
+    if (column_filter_active(context->history))
+        apply_statement(s, tables, (struct column_filter_ddl){ .history = context->history });
 }
 
 /* The caller frees the list of columns, whose names stay t's. */
@@ -138,14 +145,29 @@ bool dm8_column_filter_validate(struct history *h, const struct dm8_table *t, st
     return good;
 }
 
-bool dm8_column_filter_trusts_catalog(struct history *h, const struct dm8_table *t)
+void dm8_column_filter_note(struct buf *notes, const struct dm8_table *t)
 {
-    return !t->def.unknown_reason || strcmp(t->def.unknown_reason, DM8_REASON_UNPARSED) != 0 ||
-           !column_filter_covers(h, table_name_of(&t->def));
+    if (!notes)
+        return;
+    struct column_filter_table table = list_columns(t);
+    note_add_columns(notes, &table);
+    free((void *)table.columns);
 }
 
+bool dm8_column_filter_may_be_renamed(const struct dm8_table *t)
+{
+    return t->def.unknown_reason && strcmp(t->def.unknown_reason, DM8_REASON_UNPARSED) == 0;
+}
+
+bool dm8_column_filter_trusts_catalog(struct history *h, const struct dm8_table *t)
+{
+    return !dm8_column_filter_may_be_renamed(t) || !column_filter_covers(h, table_name_of(&t->def));
+}
+
+/* One of the two functions is set. */
 struct dm8_filter_visitor {
     column_filter_visit_fn *visit;
+    source_table_fn *visit_with_state;
     void *arg;
 };
 
@@ -153,13 +175,25 @@ static void visit_table(void *visitor, const struct dm8_table *t)
 {
     const struct dm8_filter_visitor *v = visitor;
     struct column_filter_table table = list_columns(t);
-    v->visit(v->arg, &table);
+    if (v->visit)
+        v->visit(v->arg, &table);
+    else
+        v->visit_with_state(v->arg, &table, t->def.state == TABLE_SKIPPED);
     free((void *)table.columns);
 }
 
 static void visit_tables(const void *tables, column_filter_visit_fn *visit, void *arg)
 {
-    dm8_schema_each(tables, visit_table, &(struct dm8_filter_visitor){ visit, arg });
+    dm8_schema_each(tables, visit_table, &(struct dm8_filter_visitor){ visit, NULL, arg });
+}
+
+/* The syntax matters only for finding a table by its name. */
+void dm8_column_filter_each_table(struct history *h, source_table_fn *visit, void *arg)
+{
+    struct dm8_schema *tables = dm8_schema_load(h, (struct dm8_syntax){ 0 }, &(struct error){ 0 });
+    if (tables)
+        dm8_schema_each(tables, visit_table, &(struct dm8_filter_visitor){ NULL, visit, arg });
+    dm8_schema_free(tables);
 }
 
 static bool validate_tables(const struct source_context *context, const struct dm8_schema *tables,
@@ -177,8 +211,7 @@ static bool apply_range(struct dm8_session *s, const struct dm8_schema *tables,
     struct dm8_ddl_range past = { 0 };
     bool good = dm8_ddl_range_read(&past, s, from, end, err);
     for (size_t n = 0; good && n < past.count; n++)
-        apply_statement(&past.statements[ddl.backward ? past.count - 1 - n : n], tables,
-                        ddl.history, ddl.backward);
+        apply_statement(&past.statements[ddl.backward ? past.count - 1 - n : n], tables, ddl);
     dm8_ddl_range_free(&past);
     return good;
 }

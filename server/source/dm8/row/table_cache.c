@@ -8,6 +8,7 @@
 #include "source/dm8/ddl/catalog.h"
 #include "source/dm8/ddl/catalog_at.h"
 #include "source/dm8/ddl/column_filter.h"
+#include "source/note.h"
 
 static void free_plan(void *arg)
 {
@@ -80,11 +81,16 @@ static const struct dm8_table *find_by_text(struct dm8_table_cache *cache,
     return named;
 }
 
+bool dm8_table_is_unnamed(const struct dm8_table *t)
+{
+    return strncmp(t->def.name, "OBJ# ", 5) == 0;
+}
+
 static bool apply_filter(const struct dm8_table_cache *cache, const struct dm8_table *t,
                          bool *included, struct error *err)
 {
     *included = true;
-    return strncmp(t->def.name, "OBJ# ", 5) == 0 ||
+    return dm8_table_is_unnamed(t) ||
            filter_table(cache->filter, table_name_of(&t->def), included, err);
 }
 
@@ -108,6 +114,9 @@ static bool read_from_catalog(struct dm8_table_cache *cache, const struct dm8_ta
                  "read the definition of %s.%s from the catalog, as %s", loaded->def.schema,
                  loaded->def.name,
                  (*t)->def.unknown_reason ? (*t)->def.unknown_reason : "it was not known");
+    if (dm8_column_filter_may_be_renamed(*t))
+        note_add_name(emitter_notes(cache->emitter), NOTE_REDEFINED, table_name_of(&(*t)->def),
+                      NULL);
     dm8_schema_replace(cache->tables, loaded);
     if (loaded->def.state == TABLE_KNOWN)
         dm8_schema_record_catalog_read(cache->tables, loaded, cache->at->scn);
@@ -175,6 +184,8 @@ const struct dm8_table_plan *dm8_table_cache_find(struct dm8_table_cache *cache,
         return NULL;
     if (included && !dm8_column_filter_validate(cache->history, t, err))
         return NULL;
+    if (included)
+        dm8_column_filter_note(emitter_notes(cache->emitter), t);
     plan = xmalloc(sizeof *plan);
     *plan = (struct dm8_table_plan){ .table = t, .included = included };
     if (included && t->def.state == TABLE_KNOWN)

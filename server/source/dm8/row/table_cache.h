@@ -30,6 +30,7 @@ struct dm8_table_cache {
     struct dm8_schema *tables;
     const struct filter *filter;
     struct history *history; /* has the field filters */
+    struct emitter *emitter; /* for notes; may be NULL */
     /* The session that reads an unknown table's definition as of the position `at`. May be NULL. */
     struct dm8_session *session;
     const struct dm8_position *at;
@@ -44,6 +45,8 @@ struct dm8_table_cache {
 const struct dm8_table_plan *dm8_table_cache_find(struct dm8_table_cache *cache,
                                                   const struct dm8_change *change,
                                                   struct error *err);
+/* Whether t is such an "OBJ# n". */
+bool dm8_table_is_unnamed(const struct dm8_table *t);
 /* Whether dm8_table_cache_find() is sure not to change cache->tables for a row of the known
  * table t. */
 bool dm8_table_cache_is_stable(const struct dm8_table_cache *cache, const struct dm8_table *t);

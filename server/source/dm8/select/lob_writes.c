@@ -514,11 +514,13 @@ static bool report_unidentified(struct dm8_lob_writes *w, const struct lob_write
         dm8_schema_each(w->table_cache->tables, search_lobs, &search);
     if (!search.found)
         return true;
+    struct missing_change change = { { "?", "?" }, .unnamed = !t, .event = EVENT_UPDATE };
     if (!t)
-        return missing_rows_add_unnamed(
-            missing, w->context->filter, (struct table_name){ "?", "?" }, err,
+        return missing_rows_add(
+            missing, w->context, change, err,
             "a LOB is written to, and the redo archive does not say in which table");
-    return missing_rows_add(missing, w->context->filter, table_name_of(&t->def), err,
+    change.name = table_name_of(&t->def);
+    return missing_rows_add(missing, w->context, change, err,
                             "a LOB of %s.%s is written to, and %s", t->def.schema, t->def.name,
                             counts->reason);
 }

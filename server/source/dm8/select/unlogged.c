@@ -16,6 +16,7 @@
 #include "source/dm8/row/inexact.h"
 #include "source/dm8/select/lookup.h"
 #include "source/dm8/settings.h"
+#include "source/note.h"
 
 enum {
     BATCH_ROWS = 10000,
@@ -457,14 +458,20 @@ static bool prefix_column(const struct dm8_row_change *c, struct error *err)
 /* err says why a row of t cannot be found. Returns true, with one warning for each table, if the
  * row may be delivered without its unlogged values. Otherwise adds the remedy to err. */
 static bool allow_without_key(struct dm8_unlogged *u, struct unlogged_table *table,
-                              const struct dm8_table *t, struct error *err)
+                              const struct dm8_row_change *c, struct error *err)
 {
     const struct source_context *context = u->context;
+    const struct dm8_table *t = c->plan->table;
     bool ignored;
     if (!filter_ignores_missing_rows(context->filter, table_name_of(&t->def), &ignored, err))
         return false;
-    if (!ignored && !context->observer)
+    if (!ignored && !context->observer && !context->shared)
         return hint_key(err);
+    note_add_rows(emitter_notes(context->emitter),
+                  &(struct note_rows){ ROWS_INCOMPLETE, c->redo->event, table_name_of(&t->def),
+                                       .code = err->code, .cause = err->cause });
+    if (context->shared)
+        return true;
     if (!table->warned)
         log_warning(context->settings->name,
                     "table %s.%s: %s; its rows pass without such values, or with inexact ones",
@@ -538,7 +545,7 @@ bool dm8_unlogged_fill(struct dm8_unlogged *u, const struct dm8_row_change *c, s
     if (fill_by_key(u, table, c, err))
         return true;
     prefix_column(c, err);
-    return error_has_code(err, "key-missing") && allow_without_key(u, table, c->plan->table, err);
+    return error_has_code(err, "key-missing") && allow_without_key(u, table, c, err);
 }
 
 /* Returns the first delivered column whose value in the before image is inexact, or is missing from
@@ -582,7 +589,7 @@ bool dm8_unlogged_validate_inexact(struct dm8_unlogged *u, const struct dm8_row_
     error_prefix(err,
                  "cannot tell which row changed, as the redo archive lacks the old value of %s",
                  first->name);
-    return allow_without_key(u, table, t, err);
+    return allow_without_key(u, table, c, err);
 }
 
 bool dm8_unlogged_fill_by_row_id(struct dm8_unlogged *u, const struct dm8_row_change *c,

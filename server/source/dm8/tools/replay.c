@@ -17,7 +17,7 @@ struct printer {
     bool failed;
 };
 
-struct replay {
+struct capture_replay {
     struct dm8_position at;
     struct dm8_schema *tables; /* NULL before the first line */
     struct dm8_reassembly *reassembly;
@@ -38,7 +38,7 @@ static bool print_entry(void *arg, struct span entry)
     return !p->failed;
 }
 
-static bool read_header(struct replay *r, json_t *line, struct error *err)
+static bool read_header(struct capture_replay *r, json_t *line, struct error *err)
 {
     json_t *format = json_object_get(line, "capture");
     if (!format)
@@ -60,7 +60,7 @@ static bool read_header(struct replay *r, json_t *line, struct error *err)
     return true;
 }
 
-static bool read_object(struct replay *r, json_t *line, struct error *err)
+static bool read_object(struct capture_replay *r, json_t *line, struct error *err)
 {
     if (!json_is_object(line))
         return error_set(err, "this is not a JSON object");
@@ -80,7 +80,7 @@ static bool read_object(struct replay *r, json_t *line, struct error *err)
            dm8_reassembly_add(r->reassembly, &row, err);
 }
 
-static bool read_line(struct replay *r, const char *text, size_t size, struct error *err)
+static bool read_line(struct capture_replay *r, const char *text, size_t size, struct error *err)
 {
     static const char bom[] = "\xEF\xBB\xBF";
     size_t start = text_starts_with(text, bom) ? strlen(bom) : 0;
@@ -93,7 +93,7 @@ static bool read_line(struct replay *r, const char *text, size_t size, struct er
     return good;
 }
 
-static bool read_lines(struct replay *r, FILE *in, struct error *err)
+static bool read_lines(struct capture_replay *r, FILE *in, struct error *err)
 {
     char *text = NULL;
     size_t capacity = 0, number = 0;
@@ -110,7 +110,7 @@ static bool read_lines(struct replay *r, FILE *in, struct error *err)
 
 static bool on_commit(void *arg, const struct dm8_commit *c, struct error *err)
 {
-    struct replay *r = arg;
+    struct capture_replay *r = arg;
     if (c->bare && !dm8_position_proves(&r->at, c->scn, c->xid))
         return dm8_commit_lacks_start(c, err);
     dm8_position_advance(&r->at, c->scn, c->xid, c->restart);
@@ -120,7 +120,7 @@ static bool on_commit(void *arg, const struct dm8_commit *c, struct error *err)
 static bool replay_lines(const struct source_context *context, struct time_zone *zone, FILE *in,
                          struct error *err)
 {
-    struct replay r = { 0 };
+    struct capture_replay r = { 0 };
     r.reassembly = dm8_reassembly_new(context->spool, &r.at, DM8_KEEP_ALL);
     bool good = read_lines(&r, in, err) && dm8_reassembly_close(r.reassembly, err);
     if (good) {

@@ -12,6 +12,7 @@
 #include "source/mysql/ddl/temporary.h"
 #include "source/mysql/locate.h"
 #include "source/mysql/settings.h"
+#include "source/note.h"
 
 static void apply_clauses(struct column_filter_ddl ddl, const struct mysql_ddl *p)
 {
@@ -87,14 +88,13 @@ static void apply_renames(struct column_filter_ddl ddl, const struct mysql_ddl *
     }
 }
 
-static void apply_statement(const struct mysql_statement_input *in, struct history *h,
-                            bool backward)
+static void apply_statement(const struct mysql_statement_input *in, struct column_filter_ddl ddl)
 {
     struct mysql_ddl p;
     mysql_ddl_parse(&p, in);
-    if (!backward)
-        mysql_temporary_resolve(&p, h);
-    struct column_filter_ddl ddl = { h, backward, p.conditional };
+    if (!ddl.backward)
+        mysql_temporary_resolve(&p, ddl.history);
+    ddl.conditional = p.conditional;
     enum mysql_ddl_verb verb = p.temporary ? MYSQL_DDL_NONE : p.verb;
     if (verb == MYSQL_DDL_CREATE && p.table_count > 0)
         apply_create(ddl, &p);
@@ -109,17 +109,19 @@ static void apply_statement(const struct mysql_statement_input *in, struct histo
     mysql_ddl_free(&p);
 }
 
-void mysql_column_filter_apply_ddl(const struct mysql_statement_input *in, struct history *h)
+void mysql_column_filter_apply_ddl(const struct source_context *context,
+                                   const struct mysql_statement_input *in)
 {
+    struct history *h = context->history;
+    struct buf calls = { 0 }, *notes = emitter_notes(context->emitter);
+    if (notes)
+        apply_statement(in, (struct column_filter_ddl){ h, .calls = &calls });
+    if (calls.size > 0)
+        note_add(notes, NOTE_COLUMN_DDL, buf_span(&calls));
+    buf_free(&calls);
     if (column_filter_active(h))
-        apply_statement(in, h, false);
+        apply_statement(in, (struct column_filter_ddl){ .history = h });
 }
-
-struct known_tables {
-    struct history *history;
-    const struct mysql_server_info *server;
-    struct buf names; /* a name list: the schema and the name of each table */
-};
 
 static bool add_name(void *names, struct table_name name)
 {
@@ -127,40 +129,28 @@ static bool add_name(void *names, struct table_name name)
     return true;
 }
 
-static void visit_tables(const void *known_tables, column_filter_visit_fn *visit, void *arg)
+/* The names are listed first, since a history must not change while it is walked. */
+void mysql_column_filter_each_table(struct history *h, source_table_fn *visit, void *arg)
 {
-    const struct known_tables *k = known_tables;
-    struct input names = input_over(buf_span(&k->names));
+    const struct mysql_server_info server = { 0 }; /* the names in a history are folded already */
+    struct buf list = { 0 };
+    mysql_table_each(h, &server, NULL, add_name, &list);
+    struct input names = input_over(buf_span(&list));
     for (struct table_name name; name_list_next_table(&names, &name);) {
-        struct mysql_table *t = mysql_table_load(k->history, k->server, name);
+        struct mysql_table *t = mysql_table_load(h, &server, name);
         if (!t)
             continue;
         struct column_filter_table table = mysql_column_filter_table(name, t);
-        visit(arg, &table);
+        visit(arg, &table, t->def.state == TABLE_SKIPPED);
         free((void *)table.columns);
         mysql_table_free(t);
     }
+    buf_free(&list);
 }
 
-/* Validates `records` against the tables of context->history. Their names are listed first, since a
- * history must not change while it is walked. */
-static bool validate_records(const struct source_context *context,
-                             const struct mysql_server_info *server, struct history *records,
-                             struct error *err)
+static bool validate_history(const struct source_context *context, struct error *err)
 {
-    struct known_tables k = { .history = context->history, .server = server };
-    if (column_filter_active(records))
-        mysql_table_each(k.history, server, NULL, add_name, &k.names);
-    bool good = column_filter_validate_all(records, &context->settings->filter, context->filter,
-                                           (struct column_filter_catalog){ visit_tables, &k }, err);
-    buf_free(&k.names);
-    return good;
-}
-
-static bool validate_history(const struct source_context *context,
-                             const struct mysql_server_info *server, struct error *err)
-{
-    return validate_records(context, server, context->history, err);
+    return source_validate_column_filter(context, context->history, err);
 }
 
 static bool add_existing(void *existing, struct table_name name, struct error *err)
@@ -181,7 +171,7 @@ bool mysql_column_filter_inherit(const struct source_context *context, struct my
     struct history *copy = history_new();
     history_copy(context->history, COLUMN_FILTER_PREFIX, copy);
     column_filter_configure(copy, &context->settings->filter);
-    validate_records(context, mysql_session_server(s), copy, &(struct error){ 0 });
+    source_validate_column_filter(context, copy, &(struct error){ 0 });
 
     struct map existing = { 0 };
     struct column_filter_table table = mysql_column_filter_table(name, t);
@@ -208,7 +198,7 @@ static bool apply_file(struct mysql_session *s, const struct binlog_pos *end,
     for (size_t n = 0; read && n < range.count; n++) {
         struct mysql_statement_input in = mysql_ddl_range_input(
             range.entries[ddl.backward ? range.count - 1 - n : n], mysql_session_server(s));
-        apply_statement(&in, ddl.history, ddl.backward);
+        apply_statement(&in, ddl);
     }
     mysql_ddl_range_clear(&range);
     return read;
@@ -300,14 +290,14 @@ bool mysql_column_filter_start(const struct source_context *context, struct mysq
     struct binlog_pos pos = at->pos;
     struct error ignored; /* the DDL ahead may explain a name, and validation is then repeated */
     bool has_new_names = column_filter_configure(h, &context->settings->filter);
-    if (!has_new_names && validate_history(context, mysql_session_server(s), &ignored))
+    if (!has_new_names && validate_history(context, &ignored))
         return true;
     if (!pos.file[0] && !find_binlog_pos(s, at, &pos, err))
         return false;
     if (pos.file[0] && !move_records(s, h, &pos, &pos, err))
         return false;
     column_filter_start(h);
-    return validate_history(context, mysql_session_server(s), err);
+    return validate_history(context, err);
 }
 
 /* Before the instance's first start, a configured start position is assumed to lie at the start of
@@ -329,7 +319,7 @@ static bool update_records(const struct source_context *context, struct mysql_se
     if (!good || !mysql_describe_all(s, h, err))
         return false;
     column_filter_start(h);
-    return validate_history(context, mysql_session_server(s), err);
+    return validate_history(context, err);
 }
 
 bool mysql_column_filter_update(const struct source_context *context, struct error *err)

@@ -6,8 +6,10 @@
 #include "source/mysql/position.h"
 #include "source/source.h"
 
-/* Applies a statement to the records. Call it before the statement is applied to h's tables. */
-void mysql_column_filter_apply_ddl(const struct mysql_statement_input *in, struct history *h);
+/* Applies a statement to the records, and notes it for the change log. Call it before the statement
+ * is applied to the history's tables. */
+void mysql_column_filter_apply_ddl(const struct source_context *context,
+                                   const struct mysql_statement_input *in);
 /* For a table t that an override or the catalog adds to the history: appends to changes the records
  * by which t inherits a field filter. See column_filter_inherit. */
 MUST_CHECK bool mysql_column_filter_inherit(const struct source_context *context,
@@ -28,3 +30,5 @@ MUST_CHECK bool mysql_column_filter_start(const struct source_context *context,
 
 /* source_ops.update_column_filter */
 MUST_CHECK bool mysql_column_filter_update(const struct source_context *context, struct error *err);
+/* source_ops.each_table */
+void mysql_column_filter_each_table(struct history *h, source_table_fn *visit, void *arg);

@@ -19,7 +19,6 @@
 #include "base/write_batch.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
-#include "snapshot/snapshot.h"
 #include "source/mysql/catalog/cache.h"
 #include "source/mysql/catalog/catalog.h"
 #include "source/mysql/catalog/column_filter.h"
@@ -30,6 +29,7 @@
 #include "source/mysql/ddl/database.h"
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/redo_stack.h"
+#include "source/note.h"
 
 enum {
     MAX_READS = 4, /* of the catalog for one comparison, while logged DDL outdates each */
@@ -368,7 +368,9 @@ static bool use_catalog(struct mysql_drift *d, struct table_name name, const str
     mysql_table_replace(context->history, d->setup.server, name, t);
     mysql_redo_stack_invalidate_ids(context->history);
     mysql_override_record_reread(context->history, d->setup.server, name, at);
-    snapshot_altered(context->snapshot, name);
+    note_add_name(emitter_notes(context->emitter), listed ? NOTE_REDEFINED : NOTE_DISCOVERED, name,
+                  NULL);
+    emitter_note_altered(context->emitter, name);
     return true;
 }
 

@@ -25,8 +25,9 @@
 #include "source/mysql/ddl/name.h"
 #include "source/mysql/ddl/redo_stack.h"
 #include "source/mysql/ddl/table.h"
+#include "source/mysql/position.h"
 
-static const char prefix[] = "order/", reread_prefix[] = "taken/";
+static const char prefix[] = HISTORY_OVERRIDE_PREFIX "/", reread_prefix[] = "taken/";
 
 struct override_list {
     struct mysql_override *overrides;
@@ -290,4 +291,18 @@ void mysql_overrides_apply_due(struct mysql_overrides *o, const struct binlog_po
     for (size_t i = passed; i-- > o->retired;)
         retire_override(o, &o->overrides[i]);
     o->retired = passed;
+}
+
+/* An override has its table's name folded, so nothing but the server's identity is needed. */
+void mysql_overrides_apply_at(const struct source_context *context, const char *position)
+{
+    struct mysql_position at = { 0 };
+    if (mysql_position_parse(&at, position, &(struct error){ 0 }) && at.pos.file[0]) {
+        struct mysql_server_info server = { 0 };
+        snprintf(server.identity, sizeof server.identity, "%s", at.server);
+        struct mysql_overrides *o = mysql_overrides_new(context, &server);
+        mysql_overrides_apply_due(o, &at.pos);
+        mysql_overrides_free(o);
+    }
+    mysql_position_clear(&at);
 }

@@ -51,3 +51,5 @@ void mysql_overrides_free(struct mysql_overrides *o);
  * before the first event, after each transaction, and after DDL inside one, with the position of
  * the next event. It costs next to nothing when no override is due. */
 void mysql_overrides_apply_due(struct mysql_overrides *o, const struct binlog_pos *at);
+/* source_ops.apply_overrides */
+void mysql_overrides_apply_at(const struct source_context *context, const char *position);

@@ -359,14 +359,17 @@ static bool inherit_column_filter(const struct override_call *call,
 static void add_override(const struct override_call *call, const char *action, struct buf *text,
                          struct buf *changes)
 {
+    struct buf folded = { 0 }; /* for mysql_overrides_apply_at */
+    struct table_name name = mysql_name_fold(&folded, call->server, call->name);
     struct mysql_override *override = xmalloc(sizeof *override);
     *override = (struct mysql_override){ .serial = next_serial(call->history),
                                          .action = xstrdup(action),
                                          .identity = xstrdup(call->identity),
                                          .pos = *call->at,
                                          .end = call->end,
-                                         .schema = xstrdup(call->name.schema),
-                                         .table = xstrdup(call->name.table) };
+                                         .schema = xstrdup(name.schema),
+                                         .table = xstrdup(name.table) };
+    buf_free(&folded);
     struct buf key = { 0 };
     mysql_name_add_table_key(&key, call->server, call->name);
     override->table_absent = !history_get(call->history, buf_span(&key)).data;

@@ -44,6 +44,7 @@ struct effects_walk {
     /* The rest is set only for a statement. */
     const struct mysql_ddl *p;
     bool rolled_back;
+    struct span listed;          /* the databases that MySQL has logged with it; may be empty */
     const struct mysql_dml *dml; /* the SQL whose names on_name is visiting */
     struct map schemas;          /* of the tables that the statement and its programs name */
     bool names_parent;           /* a foreign key refers to one of those tables */
@@ -97,15 +98,23 @@ static void free_walk(struct effects_walk *w)
 }
 
 /* Records that the table is changed without rows. event is EVENT_NONE for any kind of change. */
-static bool add_changed(struct mysql_effects *e, struct table_name table, enum entry_event event,
-                        const char *cause, struct error *err)
+static bool add_changed(struct effects_walk *w, struct table_name table, enum entry_event event,
+                        const char *cause)
 {
-    const struct filter_settings *switches = &e->context->settings->filter;
-    name_list_add_table(&e->changed, table);
-    if (filter_drops_rows(switches, event))
-        return true;
-    return missing_rows_add(&e->missing, e->context->filter, table, err, "%s.%s is changed by %s",
-                            table.schema, table.table, cause);
+    name_list_add_table(&w->e->changed, table);
+    return missing_rows_add(&w->e->missing, w->e->context,
+                            (struct missing_change){ table, .event = event, .schemas = w->listed },
+                            w->err, "%s.%s is changed by %s", table.schema, table.table, cause);
+}
+
+/* As add_unnamed, if the conditions in change hold. Leaves w->e->unnamed alone. */
+static bool add_unnamed_change(struct effects_walk *w, struct missing_change change,
+                               const char *what)
+{
+    change.unnamed = true;
+    return missing_rows_add(&w->e->missing, w->e->context, change, w->err,
+                            "%s may have changed any table through %s %s.%s", as_statement, what,
+                            change.name.schema, change.name.table);
 }
 
 /* Records that any table may have been changed through an object whose definition is not known. For
@@ -113,11 +122,7 @@ static bool add_changed(struct mysql_effects *e, struct table_name table, enum e
 static bool add_unnamed(struct effects_walk *w, struct table_name through, const char *what)
 {
     w->e->unnamed = true;
-    if (w->e->context->settings->filter.rows)
-        return true;
-    return missing_rows_add_unnamed(&w->e->missing, w->filter, through, w->err,
-                                    "%s may have changed any table through %s %s.%s", as_statement,
-                                    what, through.schema, through.table);
+    return add_unnamed_change(w, (struct missing_change){ through, .schemas = w->listed }, what);
 }
 
 static bool has_triggers(const struct history *h, struct table_name table)
@@ -396,7 +401,7 @@ static bool follow_statement_write(struct effects_walk *w, struct write *write)
         return add_unnamed(w, write->table, "the view, or unknown table,");
     map_put(&w->schemas, span_of(write->table.schema), w);
     write->has_unseen_triggers = !system && !mysql_triggers_are_complete(w->h, write->table);
-    if (!undone && !add_changed(w->e, write->table, write->event, write->cause, w->err))
+    if (!undone && !add_changed(w, write->table, write->event, write->cause))
         return false;
     return follow_triggers(w, write);
 }
@@ -409,7 +414,7 @@ static bool follow_writes(struct effects_walk *w, bool foreign_keys_act)
         if (write->by_sql) {
             if (!follow_statement_write(w, write))
                 return false;
-        } else if (!add_changed(w->e, write->table, write->event, write->cause, w->err)) {
+        } else if (!add_changed(w, write->table, write->event, write->cause)) {
             return false;
         }
         if (foreign_keys_act)
@@ -418,17 +423,13 @@ static bool follow_writes(struct effects_walk *w, bool foreign_keys_act)
     return true;
 }
 
-/* Sets *listed to whether MySQL has logged, with the statement, a database that is not in `except`
- * and may have a table that the filter includes. */
-static bool lists_included_database(const struct effects_walk *w, const struct map *except,
-                                    bool *listed)
+/* Sets *may to whether the filter may include a table of one of the schemas, a name list. */
+static bool may_include_any(const struct effects_walk *w, struct span schemas, bool *may)
 {
     const char *schema;
-    *listed = false;
-    for (struct input c = input_over(w->p->in->query->databases);
-         !*listed && name_list_next(&c, &schema);) {
-        if (!map_get(except, span_of(schema)) &&
-            !filter_may_match_schema(w->filter, schema, listed, w->err))
+    *may = false;
+    for (struct input c = input_over(schemas); !*may && name_list_next(&c, &schema);) {
+        if (!filter_may_match_schema(w->filter, schema, may, w->err))
             return false;
     }
     return true;
@@ -436,27 +437,44 @@ static bool lists_included_database(const struct effects_walk *w, const struct m
 
 /* A trigger that writes to another database puts that in MySQL's list, or has the list withheld.
  * One that stays in its own database leaves no trace. Such a trigger is assumed for an excluded
- * table whose database may have included ones, since nothing else would report that statement. */
+ * table whose database may have included ones, since nothing else would report that statement.
+ * unexplained has the listed databases that the statement does not name. */
+static bool add_unseen_trigger(struct effects_walk *w, struct table_name table,
+                               struct span unexplained)
+{
+    static const char what[] = "a trigger, which the account could not see, of";
+    struct span own_schema = { (const uint8_t *)table.schema, strlen(table.schema) + 1 };
+    bool elsewhere, included, schema_included;
+    w->e->lacks_triggers = true;
+    if (w->p->in->query->databases_withheld && !w->names_parent)
+        return add_unnamed(w, table, what);
+    if (!may_include_any(w, unexplained, &elsewhere) ||
+        !filter_table(w->filter, table, &included, w->err) ||
+        !may_include_any(w, own_schema, &schema_included))
+        return false;
+    w->e->unnamed |= elsewhere || (schema_included && !included);
+    if (elsewhere &&
+        !add_unnamed_change(w, (struct missing_change){ table, .schemas = unexplained }, what))
+        return false;
+    return add_unnamed_change(
+        w, (struct missing_change){ table, .unless_included = table, .schemas = own_schema }, what);
+}
+
 static bool add_unseen_triggers(struct effects_walk *w)
 {
-    bool unexplained;
-    if (!lists_included_database(w, &w->schemas, &unexplained))
-        return false;
-    unexplained |= w->p->in->query->databases_withheld && !w->names_parent;
-    for (size_t i = 0; i < w->count; i++) {
-        struct table_name table = w->writes[i]->table;
-        bool included, schema_included;
-        if (!w->writes[i]->has_unseen_triggers)
-            continue;
-        if (!filter_table(w->filter, table, &included, w->err) ||
-            !filter_may_match_schema(w->filter, table.schema, &schema_included, w->err))
-            return false;
-        w->e->lacks_triggers = true;
-        if ((unexplained || (schema_included && !included)) &&
-            !add_unnamed(w, table, "a trigger, which the account could not see, of"))
-            return false;
+    struct buf unexplained = { 0 };
+    const char *schema;
+    for (struct input c = input_over(w->listed); name_list_next(&c, &schema);) {
+        if (!map_get(&w->schemas, span_of(schema)))
+            name_list_add(&unexplained, schema);
     }
-    return true;
+    bool good = true;
+    for (size_t i = 0; good && i < w->count; i++) {
+        if (w->writes[i]->has_unseen_triggers)
+            good = add_unseen_trigger(w, w->writes[i]->table, buf_span(&unexplained));
+    }
+    buf_free(&unexplained);
+    return good;
 }
 
 static bool follow_change(struct effects_walk *w)
@@ -464,7 +482,8 @@ static bool follow_change(struct effects_walk *w)
     const struct mysql_ddl *p = w->p;
     const struct binlog_query *query = p->in->query;
     bool listed = true;
-    if (query->databases.size > 0 && !lists_included_database(w, &(struct map){ 0 }, &listed))
+    w->listed = query->databases;
+    if (w->listed.size > 0 && !may_include_any(w, w->listed, &listed))
         return false;
     if (!listed)
         return true;
@@ -479,8 +498,8 @@ static bool add_ddl_table(struct effects_walk *w, size_t n, const char *cause)
 {
     struct buf name_buf = { 0 };
     bool added = is_temporary(w, w->p->tables[n]) ||
-                 add_changed(w->e, mysql_name_fold(&name_buf, w->e->server, w->p->tables[n]),
-                             EVENT_NONE, cause, w->err);
+                 add_changed(w, mysql_name_fold(&name_buf, w->e->server, w->p->tables[n]),
+                             EVENT_NONE, cause);
     buf_free(&name_buf);
     return added;
 }

@@ -21,8 +21,10 @@ enum {
 
 /* What one kind of change to a parent leads to, worked out once for each TABLE_MAP. */
 struct cascade {
-    bool any;      /* it changes some table that the filter includes */
-    char *ignored; /* the cause, if canald.missing.rows.ignore names every such table */
+    bool any; /* it changes some table that the filter includes */
+    /* Set if it cannot stop this reader: missing_rows.ignored and missing_rows.changes. */
+    char *ignored;
+    struct buf changes;
     uint64_t pass; /* the last pass in which it was added to the effects */
 };
 
@@ -63,16 +65,22 @@ struct mysql_parent_rows *mysql_parent_rows_new(void)
     return xcalloc(1, sizeof(struct mysql_parent_rows));
 }
 
+static void free_cascade(struct cascade *cascade)
+{
+    free(cascade->ignored);
+    buf_free(&cascade->changes);
+}
+
 static void free_parent(void *arg)
 {
     struct parent *parent = arg;
     buf_free(&parent->name_buf);
     mysql_table_free(parent->table);
     for (size_t i = 0; i < COUNT_OF(parent->on); i++)
-        free(parent->on[i].ignored);
+        free_cascade(&parent->on[i]);
     for (size_t i = 0; i < parent->count; i++) {
-        free(parent->columns[i].on_delete.ignored);
-        free(parent->columns[i].on_update.ignored);
+        free_cascade(&parent->columns[i].on_delete);
+        free_cascade(&parent->columns[i].on_update);
     }
     free(parent->columns);
     free(parent);
@@ -99,8 +107,10 @@ static bool find_cascade(const struct mysql_effects *e, struct table_name name,
     struct mysql_effects trial = { .context = e->context, .server = e->server };
     bool good = mysql_effects_of_row(&trial, name, event, column, err);
     cascade->any = missing_rows_any(&trial.missing);
-    cascade->ignored =
-        cascade->any && !trial.missing.cause[0] ? xstrdup(trial.missing.ignored) : NULL;
+    if (cascade->any && (!trial.missing.cause[0] || e->context->shared)) {
+        cascade->ignored = xstrdup(trial.missing.ignored);
+        buf_add_span(&cascade->changes, buf_span(&trial.missing.changes));
+    }
     mysql_effects_clear(&trial);
     return good;
 }
@@ -117,6 +127,7 @@ static bool add_cascade(const struct mysql_parent_rows *p, const struct parent *
     if (!cascade->ignored)
         return mysql_effects_of_row(e, parent->name, event, column, err);
     snprintf(e->missing.ignored, sizeof e->missing.ignored, "%s", cascade->ignored);
+    missing_rows_copy_changes(&e->missing, buf_span(&cascade->changes));
     return true;
 }
 

@@ -22,8 +22,8 @@
  * includes. The table's rows were filtered out, so consumers lack them, unless it is empty or a
  * shadow table of the one that it replaces. */
 
-/* The excluded tables that have been created since the dump began, and not written since. Zero the
- * struct, and set conn_params. */
+/* The tables that have been created since the dump began, and not written since, if a filter
+ * may exclude them. Zero the struct, and set conn_params. */
 struct mysql_renames {
     const struct mysql_conn_params *conn_params;
     struct map unwritten; /* SCHEMA NUL TABLE; the values mean nothing */
@@ -72,12 +72,12 @@ static bool on_rename(struct mysql_renames *r, struct mysql_effects *e, const st
                       struct table_name from, struct table_name to, struct error *err)
 {
     const struct source_context *context = e->context;
-    bool was_included, included,
+    bool was_excluded, included,
         empty = map_remove(&r->unwritten, table_name_key(&r->key, from)) != NULL;
-    if (!filter_table(context->filter, from, &was_included, err) ||
+    if (!missing_rows_may_exclude(context, from, &was_excluded, err) ||
         !filter_table(context->filter, to, &included, err))
         return false;
-    if (was_included || !included || context->settings->filter.rows || is_shadow_of(from, to))
+    if (!was_excluded || !included || context->settings->filter.rows || is_shadow_of(from, to))
         return true;
     bool is_view = !mysql_table_exists(context->history, e->server, from) &&
                    mysql_view_is_known(context->history, from);
@@ -85,7 +85,8 @@ static bool on_rename(struct mysql_renames *r, struct mysql_effects *e, const st
         return true;
     if (empty && !query_is_logged(r, from.schema, &empty, err))
         return false;
-    return empty || missing_rows_add(&e->missing, context->filter, to, err,
+    return empty || missing_rows_add(&e->missing, context,
+                                     (struct missing_change){ to, .unless_included = from }, err,
                                      "%s.%s results from a RENAME of the excluded table %s.%s, "
                                      "whose rows the filter has dropped",
                                      to.schema, to.table, from.schema, from.table);
@@ -122,10 +123,10 @@ static bool on_create(struct mysql_renames *r, const struct mysql_effects *e,
 {
     struct buf name_buf = { 0 };
     struct table_name name = mysql_name_fold(&name_buf, e->server, p->tables[0]);
-    bool included, good = filter_table(e->context->filter, name, &included, err);
+    bool excluded, good = missing_rows_may_exclude(e->context, name, &excluded, err);
     if (r->unwritten.count == MAX_UNWRITTEN)
         map_clear(&r->unwritten, NULL);
-    if (good && !included && !(p->conditional && may_exist(e, name)))
+    if (good && excluded && !(p->conditional && may_exist(e, name)))
         map_put(&r->unwritten, table_name_key(&r->key, name), r);
     buf_free(&name_buf);
     return good;
@@ -292,7 +293,7 @@ bool mysql_missing_search_run(struct mysql_missing_search *s, const struct binlo
         if (!search_binlog(s, t, err) || !gather_effects(s, t, err))
             return false;
     }
-    return !missing_rows_any(&e->missing) || enforce_policy(s, t, err);
+    return missing_rows_is_empty(&e->missing) || enforce_policy(s, t, err);
 }
 
 void mysql_missing_search_on_table_map(struct mysql_missing_search *s, struct span body)

@@ -12,10 +12,12 @@
 #include "base/log.h"
 #include "config/oversize.h"
 #include "protocol/alloc.h"
+#include "source/missing_rows.h"
 #include "source/mysql/binlog/dump.h"
 #include "source/mysql/binlog/inflate.h"
 #include "source/mysql/row/image.h"
 #include "source/mysql/row/rows_event.h"
+#include "source/note.h"
 
 struct mysql_decoder {
     const struct source_context *context;
@@ -23,6 +25,7 @@ struct mysql_decoder {
     bool dropped[EVENT_DELETE + 1]; /* by filter.rows and filter.dml.* */
     struct mysql_decoder_hooks hooks;
     struct mysql_table_cache tables;
+    struct map warned; /* for missing_rows_note_undecoded */
     struct binlog_image before, after;
     struct buf inflated;
     struct entry entry;          /* of the current event */
@@ -68,6 +71,7 @@ void mysql_decoder_free(struct mysql_decoder *d)
         return;
     timezone_free(d->format.zone);
     mysql_table_cache_free(&d->tables);
+    map_clear(&d->warned, NULL);
     binlog_image_free(&d->before);
     binlog_image_free(&d->after);
     buf_free(&d->inflated);
@@ -155,10 +159,15 @@ static bool allow_missing_values(struct mysql_decoder *d, struct mysql_cached_ta
     bool ignored;
     if (!filter_ignores_missing_rows(context->filter, t->name, &ignored, err))
         return false;
-    if (!ignored && !context->observer) {
+    if (!ignored && !context->observer && !context->shared) {
         error_fatal(err, "key-missing", "%s, and %s", cause, why);
         return mysql_row_codec_hint_key(err);
     }
+    note_add_rows(emitter_notes(context->emitter),
+                  &(struct note_rows){ ROWS_INCOMPLETE, EVENT_UPDATE, t->name,
+                                       .code = "key-missing", .cause = cause });
+    if (context->shared)
+        return true;
     if (!t->warned)
         log_warning(context->settings->name,
                     "table %s.%s: %s, and %s; its updates are delivered without them",
@@ -301,24 +310,30 @@ static bool decode_event(struct mysql_decoder *d, struct mysql_cached_table *t,
     return emitted && !*emit_failed;
 }
 
-static void count_skip(const struct mysql_decoder *d, struct table_name name,
-                       const struct entry_origin *origin, const char *why)
+static void skip_event(struct mysql_decoder *d, struct table_name name, enum entry_event change,
+                       const struct entry_origin *origin, const struct error *why)
 {
+    bool may_delete = change == EVENT_UPDATE && d->format.server->mariadb; /* a versioned row */
+    missing_rows_note_undecoded(d->context, &d->warned, name, false,
+                                may_delete ? EVENT_NONE : change, why);
+    if (d->context->shared)
+        return;
     log_warning(d->context->settings->name,
                 "skipped rows of %s.%s at %.*s:%" PRIu64 " as configured: %s", name.schema,
-                name.table, (int)origin->file.size, origin->file.data, origin->offset, why);
+                name.table, (int)origin->file.size, origin->file.data, origin->offset, why->cause);
     d->context->stats->skips++;
 }
 
 /* Calls the check_table hook, and records in t->refused whether it failed. Returns false if the
- * failure is an error, and true if filter.table.error has the table's rows skipped instead. */
+ * failure is an error, and true if the table's rows are skipped instead. */
 static bool check_table(struct mysql_decoder *d, struct mysql_cached_table *t, uint64_t id,
                         const struct entry_origin *origin, struct error *err)
 {
     struct error why;
     t->refused = d->hooks.check_table && !d->hooks.check_table(d->hooks.arg, t, id, origin, &why);
     t->checked_id = id;
-    if (!t->refused || (!why.transient && d->context->settings->filter.table_error))
+    bool skips = d->context->settings->filter.table_error || d->context->shared;
+    if (!t->refused || (!why.transient && skips))
         return true;
     *err = why;
     return false;
@@ -326,28 +341,30 @@ static bool check_table(struct mysql_decoder *d, struct mysql_cached_table *t, u
 
 /* Brings t->codec up to date with the schema history. Leaves it NULL, and returns true, if the
  * table's rows are to be skipped. */
-static bool renew_codec(struct mysql_decoder *d, struct mysql_cached_table *t, uint64_t id,
-                        const struct entry_origin *origin, struct error *err)
+static bool renew_codec(struct mysql_decoder *d, struct mysql_cached_table *t,
+                        const struct binlog_rows_event *e, const struct entry_origin *origin,
+                        struct error *err)
 {
+    struct error why;
     const struct history *history = d->context->history;
-    if ((t->checked_id != id || t->history_version != history_version(history)) &&
-        !check_table(d, t, id, origin, err))
+    if ((t->checked_id != e->table_id || t->history_version != history_version(history)) &&
+        !check_table(d, t, e->table_id, origin, err))
         return false;
     if (t->codec && !t->refused && t->history_version == history_version(history))
         return true;
     t->history_version = history_version(history);
     if (t->refused) {
         mysql_table_cache_set_codec(&d->tables, t, NULL);
-        count_skip(d, t->name, origin, "the source's catalog differs from the schema history");
+        error_fatal(&why, "table-mismatch", "the source's catalog differs from the schema history");
+        skip_event(d, t->name, e->change, origin, &why);
         return true;
     }
-    struct error why;
     bool skip;
     mysql_table_cache_set_codec(
         &d->tables, t,
         mysql_row_codec_new(d->context, &d->format, t->name, t->description, &skip, &why));
     if (skip)
-        count_skip(d, t->name, origin, why.cause);
+        skip_event(d, t->name, e->change, origin, &why);
     else if (!t->codec)
         *err = why;
     return t->codec || skip;
@@ -389,7 +406,7 @@ static bool deliver_event(struct mysql_decoder *d, struct mysql_cached_table *t,
         return true;
     bool current = t->codec && t->checked_id == e->table_id &&
                    t->history_version == history_version(d->context->history);
-    if (!current && !renew_codec(d, t, e->table_id, origin, err))
+    if (!current && !renew_codec(d, t, e, origin, err))
         return add_table_to_error(d, t->name, err);
     if (!t->codec || (dropped && !t->codec->row_end))
         return true;

@@ -7,6 +7,7 @@
 #include "schema/column_filter.h"
 #include "source/mysql/row/table_map_check.h"
 #include "source/mysql/row/value.h"
+#include "source/note.h"
 
 enum {
     LAYOUT_BYTES_PER_COLUMN = 96 /* not counting its name and type */
@@ -253,6 +254,15 @@ static struct mysql_row_codec *new_known_codec(struct mysql_table *t, struct spa
     return codec;
 }
 
+static void note_columns(struct buf *notes, struct table_name name, const struct mysql_table *t)
+{
+    if (!notes)
+        return;
+    struct column_filter_table table = mysql_column_filter_table(name, t);
+    note_add_columns(notes, &table);
+    free((void *)table.columns);
+}
+
 struct mysql_row_codec *mysql_row_codec_new(const struct source_context *context,
                                             const struct mysql_value_format *format,
                                             struct table_name name, struct span description,
@@ -278,15 +288,17 @@ struct mysql_row_codec *mysql_row_codec_new(const struct source_context *context
         error_fatal(err, "table-unknown", "its definition at this position is not known: %s",
                     t && t->def.unknown_reason ? t->def.unknown_reason
                                                : "the schema history has no such table");
-    if (codec)
+    if (codec) {
+        note_columns(emitter_notes(context->emitter), name, t);
         build_layout(codec, t, context->history, format->server, name);
-    else if (text_starts_with(err->code, "table-"))
+    } else if (text_starts_with(err->code, "table-")) {
         mysql_row_codec_hint(context, name, err);
-    else
+    } else {
         error_hint(err,
                    "To go on without this table, add it to canal.instance.filter.black.regex.");
-    *skip =
-        !codec && ((t && t->def.state == TABLE_SKIPPED) || context->settings->filter.table_error);
+    }
+    *skip = !codec && ((t && t->def.state == TABLE_SKIPPED) ||
+                       context->settings->filter.table_error || context->shared);
     mysql_table_free(t);
     return codec;
 }

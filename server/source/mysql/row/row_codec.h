@@ -24,7 +24,8 @@ static inline bool mysql_server_omits_generated(const struct mysql_server_info *
 }
 
 /* description is the TABLE_MAP from its column count on. Returns NULL if the rows cannot be
- * delivered; *skip is then true if filter.table.error or an override says to skip them. */
+ * delivered; *skip is then true if filter.table.error, an override or context->shared says to skip
+ * them. */
 struct mysql_row_codec *mysql_row_codec_new(const struct source_context *context,
                                             const struct mysql_value_format *format,
                                             struct table_name name, struct span description,

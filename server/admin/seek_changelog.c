@@ -1,0 +1,89 @@
+#include "admin/seek_changelog.h"
+
+#include <stdlib.h>
+
+#include "base/kvline.h"
+#include "instance/feed.h"
+#include "instance/scope.h"
+#include "store/changelog_reader.h"
+
+struct form_target {
+    const struct source_ops *source;
+    const struct seek *seek;
+};
+
+static enum position_order compare_with_form(void *form_target, const char *position)
+{
+    const struct form_target *t = form_target;
+    return t->source->compare_form(position, t->seek);
+}
+
+static char *scope_of(const struct source_query *q)
+{
+    return scope_new(q->settings, q->stored->filter, q->settings->output_needs.routing);
+}
+
+struct kept_target seek_changelog_find(const struct source_query *q, const char *cursor,
+                                       const struct seek *seek)
+{
+    const struct source_ops *source = source_ops_of(q->settings);
+    struct kept_target kept = { 0 };
+    bool by_form = seek->kind == SEEK_TO_FORM;
+    if (!q->changelog || !source->mark_seek || seek->kind == SEEK_TO_END ||
+        (by_form && !source->compare_form) || !changelog_load(q->changelog, &(struct error){ 0 }))
+        return kept;
+    /* Entries have whole seconds. */
+    struct changelog_target target = { seek->kind == SEEK_TO_TIME ? seek->time_ms / 1000 * 1000 : 0,
+                                       by_form ? compare_with_form : NULL,
+                                       &(struct form_target){ source, seek } };
+    char *scope = scope_of(q);
+    kept.position =
+        changelog_locate(&(struct changelog_query){ q->changelog, .wanted = scope }, &target, &kept.exact);
+    free(scope);
+    if (by_form && !kept.exact) { /* such a target is to be met, or refused */
+        free(kept.position);
+        kept.position = NULL;
+    }
+    kept.needs_no_source = kept.position && kept.exact && cursor &&
+                           position_is_reached(source->compare(cursor, kept.position));
+    return kept;
+}
+
+/* Whether the change log has all from `from` up to `to`. */
+static bool leads_to(const struct source_query *q, const char *from, const char *to)
+{
+    char *scope = scope_of(q);
+    char *reach = changelog_reach(q->changelog, scope, from, CHANGELOG_ALL);
+    bool leads = position_is_reached(source_ops_of(q->settings)->compare(reach ? reach : from, to));
+    free(reach);
+    free(scope);
+    return leads;
+}
+
+bool seek_changelog_is_better(const struct source_query *q, const struct kept_target *kept,
+                              const char *located)
+{
+    if (!kept->position || !located)
+        return kept->position != NULL;
+    return !kept->exact &&
+           source_ops_of(q->settings)->compare(kept->position, located) == POSITION_BEFORE &&
+           leads_to(q, kept->position, located);
+}
+
+void seek_changelog_plan(const struct source_query *q, const char *cursor,
+                         const struct kept_target *kept, struct seek_plan *out)
+{
+    const struct source_ops *source = source_ops_of(q->settings);
+    enum position_order order = cursor ? source->compare(kept->position, cursor) : POSITION_SAME;
+    out->position.size = out->effect.size = 0;
+    source->mark_seek(kept->position, &out->position);
+    kvline_add_number(&out->position, FEED_SEEK_WORD, 1);
+    out->in_changelog = true;
+    out->skips = order == POSITION_AFTER || order == POSITION_INCOMPARABLE;
+    buf_add_text(&out->effect, kept->exact ? "The change log has this position."
+                                           : "This is the oldest position that the change log has.");
+    if (out->skips)
+        buf_add_text(&out->effect, " The changes from the cursor up to it are skipped.");
+    else if (order == POSITION_BEFORE)
+        buf_add_text(&out->effect, " The changes from there to the cursor are delivered again.");
+}

@@ -1,0 +1,108 @@
+/* Finds the position of a seek's target in the change log. */
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "protocol/alloc.h"
+#include "store/changelog_index.h"
+#include "store/changelog_reader.h"
+
+static bool begins_before(const struct changelog_target *t, const struct extent *e)
+{
+    if (t->compare)
+        return t->compare(t->arg, e->start.position) == POSITION_BEFORE;
+    return e->start.time_ms > 0 && e->start.time_ms < t->time_ms;
+}
+
+static const struct extent *last_before(const struct changelog_target *t,
+                                        const struct extents *list)
+{
+    const struct extent *e = TAILQ_LAST(list, extents);
+    while (e && !begins_before(t, e))
+        e = TAILQ_PREV(e, extents, link);
+    return e;
+}
+
+/* Returns the target's position, or NULL if r's records end before it. *exact says whether a record
+ * before the target has been seen. */
+static char *find_target(struct changelog_reader *r, const struct changelog_target *t, bool *exact)
+{
+    struct record record;
+    struct error err;
+    struct buf checkpoint = { 0 };
+    bool found = false, passed = false; /* the latter inside a transaction whose start is gone */
+    while (!found && changelog_read(r, &record, &err) == CHANGELOG_RECORD) {
+        if (record.kind == RECORD_CHECKPOINT) {
+            checkpoint.size = 0;
+            buf_add_span(&checkpoint, record.position);
+            enum position_order order =
+                t->compare ? t->compare(t->arg, buf_text(&checkpoint)) : POSITION_INCOMPARABLE;
+            found = passed || position_is_reached(order);
+            *exact |= order == POSITION_BEFORE || order == POSITION_SAME;
+        } else if (record.kind == RECORD_ENTRY && !t->compare) {
+            passed |= record.entry.time_ms >= t->time_ms;
+            found = passed && checkpoint.size > 0;
+            *exact = passed && !found ? false : *exact || !passed;
+        }
+    }
+    if (!found)
+        buf_free(&checkpoint);
+    return found ? buf_to_string(&checkpoint) : NULL;
+}
+
+/* With the lock. A reader in s before the target, or else at the start of the stretch that ends s. */
+static struct changelog_reader *open_before(const struct changelog_query *q,
+                                            const struct sequence *s,
+                                            const struct changelog_target *t, bool *exact)
+{
+    const struct extent *e = last_before(t, &s->pages);
+    if (!e)
+        e = last_before(t, &s->segments);
+    *exact = e != NULL;
+    if (e)
+        return changelog_reader_new(q, s, sequence_search_start(s, e, CHANGELOG_ALL));
+    e = sequence_last_stretch(s);
+    return e ? changelog_reader_new(q, s, e->start.first) : NULL;
+}
+
+/* Searches the newest sequence below *below, and sets *below to it, or to 0 if there is none. */
+static char *search_next(const struct changelog_query *q, const struct changelog_target *t,
+                         uint64_t *below, bool *exact)
+{
+    pthread_mutex_lock(&q->log->lock);
+    const struct sequence *s = TAILQ_LAST(&q->log->sequences, sequences);
+    while (s && (s->id >= *below || !sequence_serves(q->log, s, q->wanted)))
+        s = TAILQ_PREV(s, sequences, link);
+    *below = s ? s->id : 0;
+    struct changelog_reader *r = s ? open_before(q, s, t, exact) : NULL;
+    pthread_mutex_unlock(&q->log->lock);
+    char *position = r ? find_target(r, t, exact) : NULL;
+    changelog_close(r);
+    return position;
+}
+
+/* Whether `from` lies before `to`, and the records go on that far. */
+static bool leads_to(const struct changelog_query *q, const char *from, const char *to)
+{
+    char *reach = changelog_reach(q->log, q->wanted, from, CHANGELOG_ALL);
+    pthread_mutex_lock(&q->log->lock);
+    bool leads = reach && q->log->settings.compare(from, to) == POSITION_BEFORE &&
+                 position_is_reached(q->log->settings.compare(reach, to));
+    pthread_mutex_unlock(&q->log->lock);
+    free(reach);
+    return leads;
+}
+
+char *changelog_locate(const struct changelog_query *q, const struct changelog_target *target,
+                       bool *exact)
+{
+    char *found = NULL;
+    *exact = false;
+    for (uint64_t below = UINT64_MAX; below > 0 && !*exact;) {
+        char *position = search_next(q, target, &below, exact);
+        *exact &= position != NULL;
+        if (position && (*exact || !found || leads_to(q, position, found)))
+            text_replace(&found, position);
+        free(position);
+    }
+    return found;
+}

@@ -1,0 +1,201 @@
+# The change log keeps what a consumer has left waiting, past the source's purge and a crash.
+use v5.30;
+use warnings;
+use experimental 'signatures';
+use FindBin;
+use lib "$FindBin::Bin/../lib";
+use Canald::Chaos::Disk;
+use Canald::Followers;
+use Errno      qw(ENOSPC);
+use List::Util qw(first sum0);
+use Test::More;
+
+my %SMALL_RING = ('memory.buffer.size' => 64);
+
+# Rows of 8 kB that compress to half, each in a transaction of its own.
+sub add_rows ($db, @ids) {
+    my $noise = join ', ', ('SHA2(RAND(), 512)') x 64;
+    $db->sql(join ';', map { "INSERT INTO t VALUES ($_, CONCAT($noise))" } @ids);
+    return \@ids;
+}
+
+sub outlives_purge ($db, @files) {
+    my $canald = start_group($db, @files);
+    my $name   = $files[-2];
+    $canald->client(destination => $name);
+    $db->sql('INSERT INTO t VALUES (1, 0); ALTER TABLE t CHANGE v w TEXT; INSERT INTO t VALUES (2, 0)');
+    my $ids = add_rows($db, 3 .. 100);
+    is(await_on_disk($canald, $db)->{changelog}{held_by}, 'example', 'the status names who it is kept for')
+        if @files == 2;
+    purge($db);
+    await_on_disk($canald, $db);
+    is(sprintf('%o %o', map { (stat)[2] & oct 777 } (segments($canald))[0], $canald->state_dir . '/changelog'),
+        '600 700', 'the files are private');
+    $canald->crash_and_restart;
+    my $status = await_status($canald, 'a stream', sub { $_->{state} eq 'streaming' }, $name);
+    ok($status->{healthy} && $status->{log}{has_cursor}, 'a purged cursor is no problem');
+    is($canald->ctl('check', $name)->{status}, 0, 'nor does the check think so');
+
+    $db->sql('INSERT INTO t VALUES (101, 0); ALTER TABLE t CHANGE w v TEXT');
+    my $rows = $canald->client(destination => $name)->wait_for_rows(101, ack => 1);
+    is_deeply([ map { $_->{id} } @$rows ], [ 1, 2, @$ids, 101 ], 'nothing is lost or repeated');
+    is_deeply([ @$rows[ 0, 1, -1 ] ], [ { id => 1, v => 0 }, { id => 2, w => 0 }, { id => 101, w => 0 } ], 'with the names of its time');
+    wait_until('the segments to be deleted', sub { !segments($canald) });
+    return $canald->stop;
+}
+
+sub costs_nothing ($db) {
+    my $canald  = start_group($db, cache => {});
+    my @clients = map { $canald->client(destination => $_) } qw(example cache);
+    for my $id (1 .. 20) {
+        $db->sql("INSERT INTO t VALUES ($id, 0)");
+        take($_, 1) for @clients;
+    }
+    $canald->stop;
+    return is_deeply([ segments($canald) ], [], 'no segment is left by consumers that keep up');
+}
+
+# Returns a daemon that is down, with several segments that its consumer has yet to get.
+sub with_damage ($db, @files) {
+    my $canald = start_group($db, example => { %SMALL_RING, 'canald.changelog.bytes' => 4 << 20 }, @files);
+    $canald->client(destination => $files[0] // 'example');
+    add_rows($db, 1 .. 300);
+    await_on_disk($canald, $db);
+    $canald->crash;
+    my $path  = (segments($canald))[1];
+    my $bytes = read_file($path);
+    substr $bytes, length($bytes) / 2, 1, ~. substr $bytes, length($bytes) / 2, 1;
+    write_file($path, $bytes);
+    return ($canald, $path);
+}
+
+sub rereads_damage ($db) {
+    my ($canald, $path) = with_damage($db, cache => {});
+    $canald->start;
+    is_deeply(take($canald->client(destination => $_), 300), [ 1 .. 300 ], "$_ gets each row once") for qw(cache example);
+    like($canald->log_text, mentions($path), 'the log names the file');
+    return $canald->stop;
+}
+
+sub names_gap ($db) {
+    my ($canald, $path) = with_damage($db);
+    purge($db);
+    my $client = $canald->start->client;
+    my @ids;
+    wait_until(
+        'the stop',
+        sub {
+            my $stopped = status_of($canald)->{reads_from} ? 0 : 1;
+            my $batch   = $client->get(100);
+            push @ids, ids_of($batch->{entries})->@*;
+            $client->ack($batch->{id});
+            return $stopped && !$batch->{entries}->@* && status_of($canald)->{state} eq 'stopped';
+        }
+    );
+    my $error = await_stopped($canald, 'example');
+    is($error->{code}, 'changelog-gap', 'it stops');
+    like($error->{cause}, mentions($path, qr/from bin\S+.* to bin\S+/), 'and names the file and the gap');
+    is_deeply(\@ids, [ 1 .. @ids ], 'after the rows before it');
+
+    ok(ask($canald, qw(seek example --oldest --yes))->{skips}, 'the remedy skips the gap');
+    my $rest = ids_of($client->entries_until(sub ($entries) { grep { $_ == 300 } ids_of($entries)->@* }, ack => 1));
+    is_deeply($rest, [ $rest->[0] .. 300 ], 'and the rows after it come');
+    cmp_ok(@ids + @$rest, '>', 200, 'which are most');
+    return $canald->stop;
+}
+
+sub back_pressure ($db, $cause) {
+    my $budget = $cause eq 'budget' ? 1 << 20 : 1 << 30;
+    my $canald = new_group(
+        $db,
+        example => { %SMALL_RING, 'canald.changelog.bytes' => $budget, 'canald.output' => 'none' },
+        away    => {%SMALL_RING},
+        quick   => {},
+        metrics => 1
+    );
+    my $disk = Canald::Chaos::Disk->new($canald);
+    $disk->fail(ENOSPC, 'write', '.seg') if $cause eq 'disk';
+    my ($away, $quick) = map { $canald->client(destination => $_) } $canald->start ? qw(away quick) : ();
+    my $ids = add_rows($db, 1 .. 600);
+    my @got;
+    my $problem = wait_until(
+        'back-pressure',
+        sub {
+            my $batch = $quick->get(1000);
+            push @got, ids_of($batch->{entries})->@*;
+            $quick->ack($batch->{id});
+            first { $_->{kind} eq 'changelog-full' } $canald->control('status', instance => 'quick')->{problems}->@*;
+        }
+    );
+    like($problem->{cause}, qr/\Aaway /, 'the status names the consumer that causes it');
+    is(status_of($canald)->{changelog}{time_left_ms}, 0, 'and that no time is left');
+    is(scrape($canald)->{canald_changelog_full}, 1, 'as do the metrics');
+    cmp_ok(sum0(map { -s } segments($canald)), '<=', $budget, 'the budget holds');
+    is_deeply(take($away, 600),                        $ids, 'nothing is dropped');
+    is_deeply([ @got, take($quick, 600 - @got)->@* ], $ids, 'for either');
+    await_status($canald, 'health', sub { $_->{healthy} });
+    return $canald->stop;
+}
+
+sub seeks_without_source ($db) {
+    my $relay  = start_relay($db);
+    my $canald = start_group($relay, example => { 'canald.changelog.keep.hours' => 1 }, cache => { 'filter.black.field' => 'shop.t:v' });
+    my %client = map { $_ => $canald->client(destination => $_) } qw(example cache);
+    $db->sql('INSERT INTO t VALUES (1, 0)');
+    my $second = $db->position;
+    my $time   = time + 1;
+    wait_until('the next second', sub { time >= $time });
+    $db->sql('INSERT INTO t VALUES (2, 0); ALTER TABLE t CHANGE v w TEXT; INSERT INTO t VALUES (3, 0)');
+    take($_, 3) for values %client;
+    purge($db);
+    await_on_disk($canald, $db);
+    $relay->refuse(1);
+    $relay->cut;
+
+    my @rows = ({ id => 1, v => 0 }, { id => 2, v => 0 }, { id => 3, w => 0 });
+    my %seeks = ('--oldest' => 0, "--time=\@$time" => 1, "--offset=$second->{file}:$second->{offset}" => 1);
+    for my $option (sort keys %seeks) {
+        my @expected = @rows[ $seeks{$option} .. 2 ];
+        ok(!ask($canald, 'seek', $_, '--yes', $option)->{skips}, "seek $_ $option") for keys %client;
+        is_deeply($client{example}->wait_for_rows(scalar @expected, ack => 1), \@expected, 'the rows come again');
+        is_deeply($client{cache}->wait_for_rows(scalar @expected, ack => 1), [ map { { id => $_->{id} } } @expected ], 'a hidden column stays hidden');
+        $_->sync for values %client;
+    }
+    $canald->stop;
+    is($canald->ctl(qw(seek example --yes --oldest))->{status}, 0, 'a seek while canald is down');
+    $relay->refuse(0);
+    $db->sql('INSERT INTO t VALUES (4, 0); ALTER TABLE t CHANGE w v TEXT');
+    is_deeply(take($canald->start->client, 4), [ 1 .. 4 ], 'and the source follows the change log');
+    return $canald->stop;
+}
+
+sub other_settings ($db) {
+    my $canald = start_group($db, example => {});
+    $db->sql('INSERT INTO t VALUES (1, 0)');
+    purge($db);
+    await_on_disk($canald, $db);
+    $canald->configure('example', 'canald.values' => 'sql')->ctl('reload');
+    is(await_stopped($canald, 'example')->{code}, 'changelog-settings', 'values in another form are not sent');
+    $canald->configure('example', 'canald.values' => undef, 'filter.black.field' => 'shop.t:v')->ctl('reload');
+    is_deeply($canald->client(filter => 'shop\.t')->wait_for_rows(1), [ { id => 1 } ], 'narrower filters are applied');
+    return $canald->stop;
+}
+
+each_server sub ($server) {
+    my $db   = start_db($server, schema => 'shop', annotate => 0, gtid => 1);
+    my $case = sub ($name, $code, @arguments) {
+        $db->sql('DROP TABLE IF EXISTS t; CREATE TABLE t (id INT PRIMARY KEY, v TEXT)');
+        subtest $name => $code, $db, @arguments;
+    };
+    $case->('what waits in the ring', \&outlives_purge, example => {});
+    $case->('more than the ring',     \&outlives_purge, example => { %SMALL_RING });
+    $case->('a follower', \&outlives_purge, server => { 'canald.state.sync' => 'full' }, example => { 'canald.output' => 'none' }, away => {%SMALL_RING});
+    $case->('consumers that keep up',        \&costs_nothing);
+    $case->('damage while the source has the changes',  \&rereads_damage);
+    $case->('damage after the purge',        \&names_gap);
+    $case->("a full $_",                     \&back_pressure, $_) for qw(budget disk);
+    $case->('seeks',                         \&seeks_without_source);
+    $case->('settings that change meanwhile', \&other_settings);
+}, qw(mariadb mysql84);
+
+done_testing;
