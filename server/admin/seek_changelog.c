@@ -45,19 +45,22 @@ struct kept_target seek_changelog_find(const struct source_query *q, const char 
         kept.position = NULL;
     }
     kept.needs_no_source = kept.position && kept.exact && cursor &&
-                           position_is_reached(source->compare(cursor, kept.position));
+                           source->compare(kept.position, cursor) == POSITION_BEFORE;
     return kept;
 }
 
-/* Whether the change log has all from `from` up to `to`. */
-static bool leads_to(const struct source_query *q, const char *from, const char *to)
+/* Whether the records that go on from `from` end at the cursor, and short of `to`: a seek there
+ * would lead back to the gap at which the destination has stopped. */
+static bool leads_to_gap(const struct source_query *q, const char *from, const char *to)
 {
-    char *scope = scope_of(q);
-    char *reach = changelog_reach(q->changelog, scope, from, CHANGELOG_ALL);
-    bool leads = position_is_reached(source_ops_of(q->settings)->compare(reach ? reach : from, to));
+    const struct source_ops *source = source_ops_of(q->settings);
+    char *scope = scope_of(q), *reach = changelog_reach(q->changelog, scope, from, CHANGELOG_ALL);
+    const char *end = reach ? reach : from;
+    bool stops = !position_is_reached(source->compare(end, to)) && q->stored->cursor &&
+                 source->compare(end, q->stored->cursor) == POSITION_SAME;
     free(reach);
     free(scope);
-    return leads;
+    return stops;
 }
 
 bool seek_changelog_is_better(const struct source_query *q, const struct kept_target *kept,
@@ -67,7 +70,7 @@ bool seek_changelog_is_better(const struct source_query *q, const struct kept_ta
         return kept->position != NULL;
     return !kept->exact &&
            source_ops_of(q->settings)->compare(kept->position, located) == POSITION_BEFORE &&
-           leads_to(q, kept->position, located);
+           !leads_to_gap(q, kept->position, located);
 }
 
 void seek_changelog_plan(const struct source_query *q, const char *cursor,

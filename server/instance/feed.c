@@ -76,7 +76,7 @@ struct feed *feed_new(const struct feed_setup *setup, const char *client_filter)
         .member = setup->member,
     };
     f->replay = replay_new(f->context);
-    f->has_definitions = feed_history_has_definitions(f->context->history);
+    f->has_definitions = history_has_definitions(f->context->history);
     char *cursor = instance_state_cursor(shared_reader_upstream(setup->shared));
     f->as_new_as_upstream = !cursor;
     free(cursor);
@@ -297,6 +297,13 @@ static enum replay_end prepare_history(struct feed *f, struct changelog_reader *
     return END_AT_GAP;
 }
 
+static void log_start(const struct feed *f, const struct changelog_reader *r)
+{
+    char *position = source_shorten_position(f->context->settings, changelog_reader_position(r));
+    log_info(f->context->settings->name, "replaying the change log from %s", position);
+    free(position);
+}
+
 static enum replay_end replay_stretch(struct feed *f, const char **position, struct error *err)
 {
     bool jumps, ready;
@@ -305,9 +312,8 @@ static enum replay_end replay_stretch(struct feed *f, const char **position, str
         return cancel_requested(f->context->cancel) ? END_FAILED : END_NEEDS_SOURCE;
     f->undecoded.cause[0] = '\0';
     enum replay_end end = prepare_history(f, r, *position, jumps, &ready);
-    if (ready && !f->moved && f->setup.member)
-        log_info(f->context->settings->name, "reading the change log from %s",
-                 changelog_reader_position(r));
+    if (ready && !f->moved)
+        log_start(f, r);
     f->moved |= ready;
     f->source_failed &= !ready;
     if (ready)

@@ -11,23 +11,10 @@ bool feed_error_is_gap(const struct error *err)
            (error_has_code(err, "position-purged") || error_has_code(err, "position-missing"));
 }
 
-/* The caller frees the result. */
-static char *shorten(const struct instance_settings *settings, const char *position)
-{
-    const struct source_ops *source = source_ops_of(settings);
-    struct buf text = { 0 };
-    if (!source->shorten_position || !source->shorten_position(position, &text))
-        buf_add_text(&text, position);
-    return buf_to_string(&text);
-}
-
 static void explain_undecoded(const struct error *undecoded, struct error *err)
 {
     *err = *undecoded;
-    error_prefix(err, "the change log lacks some rows, and the source no longer has them");
-    error_hint(err, "To go on without them, set canal.instance.filter.table.error=true or add the "
-                    "table to canal.instance.filter.black.regex, and run canalctl reload. Then "
-                    "undo that, and send the table again with canalctl snapshot INSTANCE.");
+    error_prefix(err, "the source no longer has the position");
 }
 
 static void explain_settings(const char *name, const char *from, struct error *err)
@@ -44,7 +31,7 @@ static void explain_settings(const char *name, const char *from, struct error *e
 static void explain_damage(const struct instance_settings *settings, const char *from,
                            const struct changelog_gap *gap, struct error *err)
 {
-    char *to = gap->end ? shorten(settings, gap->end) : NULL;
+    char *to = gap->end ? source_shorten_position(settings, gap->end) : NULL;
     error_fatal(err, "changelog-gap",
                 "the changes from %.300s to %.300s are lost: %s, and the source no longer has them",
                 from, to ? to : "the source's oldest", gap->damage.cause);
@@ -60,7 +47,7 @@ void feed_error_explain_gap(const struct instance_settings *settings,
     struct changelog_gap gap = changelog_find_gap(query->log, query->wanted, position);
     char *other = changelog_reach(query->log, NULL, position, CHANGELOG_ALL);
     char *own = changelog_reach(query->log, query->wanted, position, CHANGELOG_ALL);
-    char *from = shorten(settings, position);
+    char *from = source_shorten_position(settings, position);
     if (undecoded)
         explain_undecoded(undecoded, err);
     else if (other && !own)

@@ -8,20 +8,6 @@
 #include "schema/column_filter.h"
 #include "source/replay.h"
 
-static bool note_if_table(void *found, struct span key, struct span value)
-{
-    (void)value;
-    *(bool *)found = history_key_is_definition(key) && !history_key_lasts(key);
-    return !*(bool *)found;
-}
-
-bool feed_history_has_definitions(struct history *h)
-{
-    bool found = false;
-    history_each(h, span_of(""), note_if_table, &found);
-    return found;
-}
-
 static bool copy_unless_lasting(void *history, struct span key, struct span value)
 {
     if (!history_key_lasts(key))

@@ -5,8 +5,6 @@
 #include "source/source.h"
 #include "store/changelog_reader.h"
 
-/* Whether h has tables: it has none before a first start, and after a seek. */
-bool feed_history_has_definitions(struct history *h);
 /* For a first start or a seek: takes the table definitions of the position at which r was opened.
  * position is the reader's, or NULL. Returns false if they cannot be read. */
 MUST_CHECK bool feed_history_adopt(const struct source_context *context,

@@ -17,8 +17,8 @@ enum {
     ELECTION_WAIT_MS = 5000, /* for the followers, whose cursors come with their elections */
     /* A lone consumer does not keep up if its ring is full for FULL_MS out of WINDOW_MS, or if it
      * has been replaying for WINDOW_MS. */
-    WINDOW_MS = 500,
-    FULL_MS = 400,
+    WINDOW_MS = 300,
+    FULL_MS = 250,
     STALLED_MS = 1000,
     KEEP_SHARED_MS = 10 * 1000, /* after the last sign of that */
 };

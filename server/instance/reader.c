@@ -458,7 +458,7 @@ static void *read_until_quit(void *arg)
 static const struct instance_settings *discard_all(struct reader *r)
 {
     r->discarding = *r->setup.settings;
-    r->discarding.filter.black_regex = (char *)".*";
+    r->discarding.filter.black_regex = filter_list_join(r->discarding.filter.black_regex, ".*");
     r->discarding.filter.query_ddl = r->discarding.filter.query_dml = true;
     r->discarding.filter.rows = true;
     return &r->discarding;
@@ -526,6 +526,7 @@ void reader_free(struct reader *r)
     if (r->has_thread)
         pthread_join(r->thread, NULL);
     cancel_free(r->cancel);
+    free(r->discarding.filter.black_regex);
     pthread_mutex_destroy(&r->lock);
     free(r);
 }

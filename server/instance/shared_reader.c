@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "base/worker.h"
 #include "instance/backoff.h"
-#include "instance/feed_history.h"
 #include "instance/scope.h"
 #include "protocol/alloc.h"
 #include "source/remedy.h"
@@ -87,10 +86,10 @@ static void report(struct shared_run *run, enum shared_state state, const struct
     bool is_new = current && update_status(s, state, failure);
     s->status.failures += current && failure;
     pthread_mutex_unlock(&s->lock);
-    if (is_new)
-        log_failure(LOG_LEVEL_WARNING, s->setup.settings->name,
-                    failure->transient ? "will keep trying" : "the change log cannot go on",
-                    failure);
+    if (is_new && failure->transient)
+        log_failure(LOG_LEVEL_WARNING, s->setup.settings->name, "will keep trying", failure);
+    else if (is_new) /* each destination that it concerns reports it, with the remedy */
+        log_warning(s->setup.settings->name, "the change log cannot go on: %s", failure->cause);
 }
 
 static bool has_failed_at(const struct shared_run *run, const char *position)
@@ -150,11 +149,11 @@ static bool load_stored(const struct shared_run *run, struct start *start, struc
     bool good = instance_state_load(start->member->arg, INSTANCE_STATE_HISTORY, h, &row,
                                     &(struct error){ 0 }) &&
                 row.cursor && row.source && strcmp(row.source, run->ops->config.name) == 0 &&
-                feed_history_has_definitions(h);
+                history_has_definitions(h);
     if (good)
         text_replace(&start->position, row.cursor);
     if (start->member->arg == run->reader->setup.preferred)
-        history_copy(h, HISTORY_OVERRIDE_PREFIX, overrides);
+        history_copy(h, HISTORY_OVERRIDES, overrides);
     history_each(h, span_of(""), drop_unless_defining, h);
     history_copy(overrides, "", h);
     history_free(overrides);

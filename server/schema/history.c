@@ -137,14 +137,23 @@ bool history_key_is_definition(struct span key)
 {
     if (history_key_lasts(key))
         return history_key_starts(key, "names/");
-    return !history_key_starts(key, HISTORY_SKIP_PREFIX) &&
-           !history_key_starts(key, HISTORY_OVERRIDE_PREFIX);
+    return !history_key_starts(key, HISTORY_SKIPS) &&
+           !history_key_starts(key, HISTORY_OVERRIDES);
+}
+
+bool history_has_definitions(const struct history *h)
+{
+    for (struct map_walk w = { 0 }; map_next(&h->records, &w);) {
+        if (!history_key_lasts(w.key) && history_key_is_definition(w.key))
+            return true;
+    }
+    return false;
 }
 
 bool history_has_overrides(const struct history *h)
 {
     for (struct map_walk w = { 0 }; map_next(&h->records, &w);) {
-        if (history_key_starts(w.key, HISTORY_OVERRIDE_PREFIX))
+        if (history_key_starts(w.key, HISTORY_OVERRIDES))
             return true;
     }
     return false;

@@ -13,8 +13,8 @@
 
 /* What the keys of operators' requests start with: to skip a change without rows, and to override a
  * table's definition. A source adds its own separator to the second. */
-#define HISTORY_SKIP_PREFIX "skip/"
-#define HISTORY_OVERRIDE_PREFIX "order"
+#define HISTORY_SKIPS "skip/"
+#define HISTORY_OVERRIDES "order"
 
 struct history;
 struct history *history_new(void);
@@ -42,6 +42,8 @@ bool history_key_lasts(struct span key);
 /* Whether a record belongs in the change log: those under "names/", and all that neither last nor
  * are an operator's request to one destination. */
 bool history_key_is_definition(struct span key);
+/* Whether a source has loaded its catalog into h. */
+bool history_has_definitions(const struct history *h);
 bool history_has_overrides(const struct history *h);
 bool history_key_starts(struct span key, const char *prefix);
 /* A number that differs after any change. */

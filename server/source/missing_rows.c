@@ -126,7 +126,7 @@ bool missing_rows_may_exclude(const struct source_context *context, struct table
 static struct buf skip_key(struct span id)
 {
     struct buf key = { 0 };
-    buf_add_text(&key, HISTORY_SKIP_PREFIX);
+    buf_add_text(&key, HISTORY_SKIPS);
     buf_add_span(&key, id);
     return key;
 }

@@ -93,7 +93,7 @@ static enum replay_result ok_or_failed(bool good)
 /* As a source does at the start of each run. */
 static bool validate_tables(const struct source_context *c, struct error *err)
 {
-    return !column_filter_active(c->history) || c->settings->output_needs.discards ||
+    return !column_filter_active(c->history) ||
            source_validate_column_filter(c, c->history, err);
 }
 
@@ -397,7 +397,7 @@ enum replay_result replay_record(struct replay *r, const struct record *record, 
     r->validated = true;
     if (record->kind == RECORD_CHECKPOINT)
         return on_checkpoint(r, record, err);
-    if (r->context->settings->output_needs.discards)
+    if (r->context->settings->output_needs.discards && !r->context->observer)
         return discard(r, record);
     r->is_begin = r->is_statement = false;
     for (struct input in = input_over(record->note); in.left > 0;) {

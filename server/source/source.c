@@ -105,3 +105,12 @@ bool source_commit_column_filter(const struct source_context *context)
     history_each_pending(context->history, note_if_column_record, &due);
     return !due || emitter_recommit(context->emitter);
 }
+
+char *source_shorten_position(const struct instance_settings *settings, const char *position)
+{
+    const struct source_ops *source = source_ops_of(settings);
+    struct buf text = { 0 };
+    if (!source->shorten_position || !source->shorten_position(position, &text))
+        buf_add_text(&text, position);
+    return buf_to_string(&text);
+}

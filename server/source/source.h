@@ -247,6 +247,9 @@ struct source_ops {
  * although the source is idle. Returns false as emitter_commit does. */
 MUST_CHECK bool source_commit_column_filter(const struct source_context *context);
 
+/* A position as people are shown it. The caller frees it. */
+char *source_shorten_position(const struct instance_settings *settings, const char *position);
+
 /* The name of a required member that source lacks, or NULL. */
 const char *source_missing_member(const struct source_ops *source);
 

@@ -109,12 +109,22 @@ void appender_free(struct appender *a)
     free(a);
 }
 
-static bool has_room(const struct appender *a)
+/* With the lock. Frees what can go, and wakes the writer if it has work. */
+static bool make_room(struct appender *a)
 {
-    const struct sequence *s = a->sequence;
-    uint64_t limit = a->setup.log->settings.memory_bytes;
-    return TAILQ_FIRST(&s->pages) == &a->page->extent ||
-           s->page_bytes <= (s->optional ? limit + limit / 2 : limit);
+    struct changelog *log = a->setup.log;
+    struct sequence *s = a->sequence;
+    uint64_t limit = log->settings.memory_bytes;
+    changelog_release_pages(log);
+    uint64_t backlog = sequence_backlog(log, s);
+    if (backlog > limit / BACKLOG_WRITE_SHARE)
+        pthread_cond_signal(&log->work);
+    s->stalled &= s->page_bytes > limit / 2;
+    if (TAILQ_FIRST(&s->pages) == &a->page->extent)
+        return true;
+    if (s->optional)
+        return s->page_bytes <= limit + limit / 2;
+    return s->page_bytes <= limit && backlog <= limit / BACKLOG_WAIT_SHARE;
 }
 
 static void note_wait(struct appender *a, int64_t began_ms)
@@ -133,22 +143,17 @@ static bool await_room(struct appender *a)
 {
     struct changelog *log = a->setup.log;
     struct sequence *s = a->sequence;
-    bool crowded = s->page_bytes > log->settings.memory_bytes / 2, going = true;
-    if (++a->pages % RELEASE_EVERY_PAGES == 0 || !has_room(a))
-        changelog_release_pages(log);
-    if (crowded && (!TAILQ_EMPTY(&s->segments) || log->settings.keep_ms > 0))
-        pthread_cond_signal(&log->work);
+    bool going = true;
+    if (++a->pages % RELEASE_EVERY_PAGES != 0 && s->page_bytes <= log->settings.memory_bytes / 2)
+        return true;
     log->waiting_appenders++;
-    while (going && !has_room(a)) {
+    while (going && !make_room(a)) {
         int64_t began_ms = clock_ms();
         int64_t poll_ms = s->stalled && !changelog_can_write(log) ? SLOW_POLL_MS : POLL_MS;
-        if (s->stalled && changelog_can_write(log))
-            pthread_cond_signal(&log->work);
         pthread_mutex_unlock(&log->lock);
         going = cancel_sleep(a->setup.cancel, poll_ms);
         pthread_mutex_lock(&log->lock);
         note_wait(a, began_ms);
-        changelog_release_pages(log);
     }
     log->waiting_appenders--;
     return going;

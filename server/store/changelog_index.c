@@ -208,6 +208,21 @@ bool changelog_can_write(const struct changelog *log)
     return log->settings.max_bytes > 0 && !log->failure.cause[0];
 }
 
+uint64_t sequence_backlog(const struct changelog *log, const struct sequence *s)
+{
+    const struct extent *last = TAILQ_LAST(&s->pages, extents);
+    struct extent *first = TAILQ_FIRST(&s->pages);
+    uint64_t bytes = 0, written = sequence_written(s);
+    if (first == last || !changelog_can_write(log) ||
+        !(s->stalled || log->settings.keep_ms > 0 ||
+          !changelog_is_passed(log, s, first->start.position, false)))
+        return 0;
+    for (struct extent *e = TAILQ_PREV(last, extents, link); e && e->end > written;
+         e = TAILQ_PREV(e, extents, link))
+        bytes += page_of(e)->block->capacity;
+    return bytes;
+}
+
 static bool is_being_read(const struct changelog *log, const struct sequence *s,
                           const struct extent *e)
 {

@@ -14,7 +14,7 @@ struct extent {
     struct extent_start start; /* its position is NULL in a segment whose header is damaged */
     uint64_t end;              /* the number after its last record */
     const char *last;          /* the position of the latest checkpoint before `end` */
-    bool open;                 /* records follow that checkpoint */
+    bool open;                 /* records follow that checkpoint, or were lost to damage */
     TAILQ_ENTRY(extent) link;
 };
 
@@ -80,6 +80,13 @@ struct changelog {
     struct error failure; /* why due records are not written; no cause if they are */
 };
 
+enum {
+    /* A backlog (see sequence_backlog) is written once it takes 1/8 of the memory, and the appender
+     * waits once it takes 1/4. */
+    BACKLOG_WRITE_SHARE = 8,
+    BACKLOG_WAIT_SHARE = 4,
+};
+
 static inline struct page *page_of(struct extent *e)
 {
     return (struct page *)e;
@@ -138,5 +145,8 @@ bool changelog_is_passed(const struct changelog *log, const struct sequence *s, 
                          bool open);
 /* Whether records can be written, or could at the last attempt. */
 bool changelog_can_write(const struct changelog *log);
+/* The memory of the full pages of a growing sequence that are bound to be written, and are not yet:
+ * all, if a member is behind the first page, the appender is stalled, or records are kept. */
+uint64_t sequence_backlog(const struct changelog *log, const struct sequence *s);
 /* Frees the pages that need not be in memory, by the cursors as they are now. */
 void changelog_release_pages(struct changelog *log);

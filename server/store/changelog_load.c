@@ -33,6 +33,7 @@ static void note_damage(const struct changelog *log, struct segment *segment,
                         const struct error *damage)
 {
     segment->damage = xstrdup(damage->cause);
+    segment->extent.open = true;
     log_warning(log->name, "%s; those changes are read from the source if they are needed",
                 damage->cause);
 }

@@ -98,7 +98,7 @@ static enum changelog_result note_damage(struct changelog_reader *r, const struc
         e = TAILQ_NEXT(e, link);
     bool is_new = e && r->at_record < e->end;
     if (is_new) {
-        segment_set_end(segment_of(e), r->at_record, buf_text(&r->intact), false);
+        segment_set_end(segment_of(e), r->at_record, buf_text(&r->intact), true);
         text_replace(&segment_of(e)->damage, damage->cause);
     }
     pthread_mutex_unlock(&log->lock);

@@ -1,7 +1,7 @@
 /* Records become due for writing in four ways:
  *
  *   - a member has left them waiting for WAITING_MS;
- *   - they fill the memory while the appender is stalled, or while a member reads from disk anyway;
+ *   - the appender is stalled, or a member is further behind than the memory reaches;
  *   - the settings keep records that have been passed;
  *   - the writer is ending.
  *
@@ -426,26 +426,17 @@ static void mark_waiting(struct changelog_writer *w, bool all)
         if (e && samples[n].end > 1 &&
             (all || !changelog_is_passed(w->log, s, samples[n].last, false)))
             s->due = e->end;
-        else if (e && !all && !s->stalled)
+        else if (e)
             s->due = 0;
     }
     take_samples(w);
 }
 
-/* Makes the older pages due, down to a quarter of the memory. */
-static void mark_crowded(const struct changelog *log, struct sequence *s)
+/* All but the page that is being filled become due. */
+static void mark_backlog(const struct changelog *log, struct sequence *s)
 {
-    uint64_t limit = log->settings.memory_bytes, left = s->page_bytes;
-    const struct extent *last = TAILQ_LAST(&s->segments, extents);
-    bool lagging = last && !changelog_is_passed(log, s, last->last, last->open);
-    if (left <= limit / 2 || !(s->stalled || lagging || log->settings.keep_ms > 0)) {
-        s->stalled = false;
-        return;
-    }
-    for (struct extent *e = TAILQ_FIRST(&s->pages); e && left > limit / 4; e = TAILQ_NEXT(e, link)) {
-        s->due = MAX(s->due, e->end);
-        left -= page_of(e)->block->capacity;
-    }
+    if (s->growing && sequence_backlog(log, s) > log->settings.memory_bytes / BACKLOG_WRITE_SHARE)
+        s->due = MAX(s->due, TAILQ_LAST(&s->pages, extents)->start.first);
 }
 
 static void compact_definitions(struct changelog_writer *w)
@@ -488,7 +479,7 @@ static void run_pass(struct changelog_writer *w, bool ending)
     if (ending || clock_ms() - w->sampled_ms >= WAITING_MS)
         mark_waiting(w, log->settings.keep_ms > 0);
     for (struct sequence *s = TAILQ_FIRST(&log->sequences); s; s = TAILQ_NEXT(s, link))
-        mark_crowded(log, s);
+        mark_backlog(log, s);
     update_rate(w);
     while (delete_one(w, false))
         continue;

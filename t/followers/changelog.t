@@ -153,10 +153,10 @@ sub seeks_without_source ($db) {
     $relay->cut;
 
     my @rows = ({ id => 1, v => 0 }, { id => 2, v => 0 }, { id => 3, w => 0 });
-    my %seeks = ('--oldest' => 0, "--time=\@$time" => 1, "--offset=$second->{file}:$second->{offset}" => 1);
+    my %seeks = ('--oldest' => 0, "--time=${time}000" => 1, "--offset=$second->{file}:$second->{offset}" => 1);
     for my $option (sort keys %seeks) {
         my @expected = @rows[ $seeks{$option} .. 2 ];
-        ok(!ask($canald, 'seek', $_, '--yes', $option)->{skips}, "seek $_ $option") for keys %client;
+        ok(ask($canald, 'seek', $_, '--yes', $option)->{done}, "seek $_ $option") for keys %client;
         is_deeply($client{example}->wait_for_rows(scalar @expected, ack => 1), \@expected, 'the rows come again');
         is_deeply($client{cache}->wait_for_rows(scalar @expected, ack => 1), [ map { { id => $_->{id} } } @expected ], 'a hidden column stays hidden');
         $_->sync for values %client;

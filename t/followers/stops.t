@@ -60,8 +60,8 @@ sub unknown_and_purged ($db) {
     my %client = unlogged_ddl($db, $canald);
     purge($db);
     await_on_disk($canald, $db);
-    like(await_stopped($canald->restart, 'search')->{remedy}, qr/filter\.table\.error/, 'after a purge the rows are lost');
-    $canald->configure('search', 'filter.table.error' => 'true')->ctl('reload');
+    like(await_stopped($canald->restart, 'search')->{remedy}, qr/schema search shop\.orders --skip/, 'after a purge the rows are lost');
+    is($canald->ctl(qw(schema search shop.orders --skip))->{status}, 0, 'they are skipped');
     is_deeply(take($canald->client(destination => 'search'), 1), [4], 'but the remedy keeps all others');
     return $canald->stop;
 }

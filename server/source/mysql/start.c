@@ -299,6 +299,7 @@ bool mysql_start_reading(const struct source_context *context, struct mysql_sess
     free(st.applied);
     if (!prepared)
         return false;
-    mysql_preflight_filter(context);
+    if (!context->settings->output_needs.discards || context->shared)
+        mysql_preflight_filter(context);
     return mysql_column_filter_start(context, s, at, err) && source_commit_column_filter(context);
 }

@@ -19,7 +19,7 @@
 #define FORMAT_KEY "dm8"
 #define FORMAT "1"
 #define TABLE_PREFIX "table "
-#define OVERRIDE_PREFIX HISTORY_OVERRIDE_PREFIX " "
+#define OVERRIDE_PREFIX HISTORY_OVERRIDES " "
 #define CATALOG_READ_PREFIX "taken "
 
 struct dm8_schema_override {

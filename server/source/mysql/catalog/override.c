@@ -27,7 +27,7 @@
 #include "source/mysql/ddl/table.h"
 #include "source/mysql/position.h"
 
-static const char prefix[] = HISTORY_OVERRIDE_PREFIX "/", reread_prefix[] = "taken/";
+static const char prefix[] = HISTORY_OVERRIDES "/", reread_prefix[] = "taken/";
 
 struct override_list {
     struct mysql_override *overrides;

@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "protocol/alloc.h"
 #include "schema/column_filter.h"
+#include "source/missing_rows.h"
 #include "source/mysql/ddl/table.h"
 #include "source/mysql/row/decoder.h"
 #include "t/unit/protocol/hex.h"
@@ -46,6 +47,19 @@ bool emitter_rows(struct emitter *s, struct entry *e)
 {
     (void)s, (void)e;
     return true;
+}
+
+struct buf *emitter_notes(struct emitter *s)
+{
+    (void)s;
+    return NULL;
+}
+
+void missing_rows_note_undecoded(const struct source_context *c, struct map *warned,
+                                 struct table_name name, bool unnamed, enum entry_event event,
+                                 const struct error *why)
+{
+    (void)c, (void)warned, (void)name, (void)unnamed, (void)event, (void)why;
 }
 
 static void restart(struct filter_settings filter, bool sql_values)
