@@ -39,13 +39,20 @@ struct kept_target seek_changelog_find(const struct source_query *q, const char 
     char *scope = scope_of(q);
     kept.position =
         changelog_locate(&(struct changelog_query){ q->changelog, .wanted = scope }, &target, &kept.exact);
-    free(scope);
-    if (by_form && !kept.exact) { /* such a target is to be met, or refused */
+    char *on_disk =
+        kept.position ? changelog_reach(q->changelog, scope, kept.position, CHANGELOG_ON_DISK) : NULL;
+    if (kept.position && seek->kind == SEEK_TO_TIME && source->position_time) {
+        int64_t time_ms = source->position_time(kept.position);
+        kept.exact |= time_ms > 0 && time_ms <= target.time_ms;
+    }
+    if (seek->kind != SEEK_TO_OLDEST && !kept.exact) { /* a target is met, or refused */
         free(kept.position);
         kept.position = NULL;
     }
-    kept.needs_no_source = kept.position && kept.exact && cursor &&
+    kept.needs_no_source = kept.position && kept.exact && on_disk && cursor &&
                            source->compare(kept.position, cursor) == POSITION_BEFORE;
+    free(on_disk);
+    free(scope);
     return kept;
 }
 

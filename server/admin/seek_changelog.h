@@ -7,7 +7,7 @@
 struct kept_target {
     char *position;       /* NULL if the change log does not have it; the caller frees it */
     bool exact;           /* otherwise the target may lie before position, the oldest that is kept */
-    bool needs_no_source; /* it is exact, and before the cursor */
+    bool needs_no_source; /* it is exact, on disk, and before the cursor */
 };
 
 /* cursor may be NULL. */

@@ -58,6 +58,7 @@ struct feed {
 
 /* How a stretch of replaying has ended. */
 enum replay_end {
+    END_NONE,
     END_FAILED,
     END_AT_GAP,
     END_NEEDS_SOURCE,
@@ -275,26 +276,38 @@ static struct changelog_reader *find_records(struct feed *f, const char *positio
     }
 }
 
-/* Makes the history fit for the records of r. The source is asked first, since it also validates
- * the field filters; but not if it might skip to its end. */
-static enum replay_end prepare_history(struct feed *f, struct changelog_reader *r,
-                                       const char *position, bool jumps, bool *ready)
+/* For a first start or a seek. A first start has no field filter records of its own, and an
+ * instance without an output has the same as the change log. An observer's are those of a cursor,
+ * and only the source can bring them up to date. */
+static bool adopt_definitions(struct feed *f, struct changelog_reader *r, const char *position)
 {
-    bool alone = f->source_failed || f->context->settings->auto_reset;
+    bool same_columns = scope_has_same_columns(changelog_reader_scope(r), f->query.wanted);
+    if (!f->setup.member && !same_columns)
+        return false;
+    return feed_history_adopt(f->context, r, position, !position || (discards(f) && same_columns));
+}
+
+/* Makes the history fit for the records of r. The source is asked first, since it knows the DDL up
+ * to the present; but not if it might skip to its end. */
+static enum replay_end prepare_history(struct feed *f, struct changelog_reader *r,
+                                       const char *position, bool jumps)
+{
+    bool without_source = f->source_failed || f->context->settings->auto_reset;
     bool for_columns = position && !replay_column_filter_is_current(f->context);
-    *ready = false;
-    if (!alone && (for_columns || (!jumps && history_has_overrides(f->context->history))))
+    if (!without_source && (for_columns || (!jumps && history_has_overrides(f->context->history))))
         return END_NEEDS_SOURCE;
     if (for_columns)
         feed_history_update_columns(f->context, &f->query, changelog_reader_position(r));
-    if (jumps && !feed_history_adopt(f->context, r, position))
+    if (jumps && !adopt_definitions(f, r, position))
         return END_NEEDS_SOURCE;
     if (jumps && !emitter_start(f->context->emitter, span_of(changelog_reader_position(r))))
         return END_FAILED;
-    if (!position && !replay_column_filter_is_current(f->context))
-        return END_NEEDS_SOURCE;
-    *ready = true;
-    return END_AT_GAP;
+    if (position || replay_column_filter_is_current(f->context))
+        return END_NONE;
+    /* The names mean the columns that have them now, so the records that the source is about to
+     * commit belong to the first position. */
+    ring_expect_start(f->setup.ring);
+    return END_NEEDS_SOURCE;
 }
 
 static void log_start(const struct feed *f, const struct changelog_reader *r)
@@ -306,12 +319,13 @@ static void log_start(const struct feed *f, const struct changelog_reader *r)
 
 static enum replay_end replay_stretch(struct feed *f, const char **position, struct error *err)
 {
-    bool jumps, ready;
+    bool jumps;
     struct changelog_reader *r = find_records(f, *position, &jumps);
     if (!r)
         return cancel_requested(f->context->cancel) ? END_FAILED : END_NEEDS_SOURCE;
     f->undecoded.cause[0] = '\0';
-    enum replay_end end = prepare_history(f, r, *position, jumps, &ready);
+    enum replay_end end = prepare_history(f, r, *position, jumps);
+    bool ready = end == END_NONE;
     if (ready && !f->moved)
         log_start(f, r);
     f->moved |= ready;

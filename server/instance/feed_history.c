@@ -15,9 +15,8 @@ static bool copy_unless_lasting(void *history, struct span key, struct span valu
     return true;
 }
 
-/* A reader that has a position has field filter records of its own. */
 bool feed_history_adopt(const struct source_context *context, const struct changelog_reader *r,
-                        const char *position)
+                        const char *position, bool with_columns)
 {
     struct history *found = history_new();
     bool good = changelog_reader_definitions(r, found);
@@ -25,8 +24,10 @@ bool feed_history_adopt(const struct source_context *context, const struct chang
         undo_log_leave(context->history, position);
         history_each(found, span_of(""), copy_unless_lasting, context->history);
     }
-    if (good && !position && !context->observer)
+    if (good && with_columns) {
+        history_drop_all(context->history, span_of(COLUMN_FILTER_PREFIX));
         history_copy(found, COLUMN_FILTER_PREFIX, context->history);
+    }
     history_free(found);
     return good;
 }

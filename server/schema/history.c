@@ -137,8 +137,7 @@ bool history_key_is_definition(struct span key)
 {
     if (history_key_lasts(key))
         return history_key_starts(key, "names/");
-    return !history_key_starts(key, HISTORY_SKIPS) &&
-           !history_key_starts(key, HISTORY_OVERRIDES);
+    return !history_key_starts(key, HISTORY_SKIPS) && !history_key_starts(key, HISTORY_OVERRIDES);
 }
 
 bool history_has_definitions(const struct history *h)

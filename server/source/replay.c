@@ -174,8 +174,7 @@ static enum replay_result on_undecoded(struct replay *r, const struct note_rows 
         c->stats->skips += rows->count;
         return REPLAY_OK;
     }
-    error_fatal(err, intern_code(rows->code), "the change log lacks rows of %s.%s: %s", schema,
-                table, rows->cause);
+    error_fatal(err, intern_code(rows->code), "table %s.%s: %s", schema, table, rows->cause);
     error_hint(err,
                "To go on without them, run canalctl schema %s %s.%s --skip, or add the table to "
                "canal.instance.filter.black.regex.",

@@ -22,31 +22,42 @@ static const struct extent *last_before(const struct changelog_target *t,
     return e;
 }
 
-/* Returns the target's position, or NULL if r's records end before it. *exact says whether a record
- * before the target has been seen. */
+/* How a record compares with the target, or POSITION_INCOMPARABLE if it says nothing of that. */
+static enum position_order compare_record(const struct changelog_target *t, const struct record *r)
+{
+    if (t->compare && r->kind == RECORD_CHECKPOINT)
+        return t->compare(t->arg, (const char *)r->position.data);
+    if (!t->compare && r->kind == RECORD_ENTRY)
+        return r->entry.time_ms < t->time_ms ? POSITION_BEFORE : POSITION_AFTER;
+    return POSITION_INCOMPARABLE;
+}
+
+/* Returns the last checkpoint before the first record that is after the target, or NULL if r's
+ * records end first. If that checkpoint is gone, it returns the next, and clears *exact. A record
+ * before the target sets *exact. */
 static char *find_target(struct changelog_reader *r, const struct changelog_target *t, bool *exact)
 {
     struct record record;
     struct error err;
     struct buf checkpoint = { 0 };
-    bool found = false, passed = false; /* the latter inside a transaction whose start is gone */
-    while (!found && changelog_read(r, &record, &err) == CHANGELOG_RECORD) {
-        if (record.kind == RECORD_CHECKPOINT) {
+    bool reached = false;
+    while (!(reached && checkpoint.size > 0)) {
+        if (changelog_read(r, &record, &err) != CHANGELOG_RECORD) {
+            buf_free(&checkpoint);
+            return NULL;
+        }
+        enum position_order order = reached ? POSITION_INCOMPARABLE : compare_record(t, &record);
+        reached |= position_is_reached(order);
+        if (order == POSITION_AFTER)
+            *exact &= checkpoint.size > 0;
+        else if (order != POSITION_INCOMPARABLE)
+            *exact = true;
+        if (record.kind == RECORD_CHECKPOINT && (order != POSITION_AFTER || checkpoint.size == 0)) {
             checkpoint.size = 0;
             buf_add_span(&checkpoint, record.position);
-            enum position_order order =
-                t->compare ? t->compare(t->arg, buf_text(&checkpoint)) : POSITION_INCOMPARABLE;
-            found = passed || position_is_reached(order);
-            *exact |= order == POSITION_BEFORE || order == POSITION_SAME;
-        } else if (record.kind == RECORD_ENTRY && !t->compare) {
-            passed |= record.entry.time_ms >= t->time_ms;
-            found = passed && checkpoint.size > 0;
-            *exact = passed && !found ? false : *exact || !passed;
         }
     }
-    if (!found)
-        buf_free(&checkpoint);
-    return found ? buf_to_string(&checkpoint) : NULL;
+    return buf_to_string(&checkpoint);
 }
 
 /* With the lock. A reader in s before the target, or else at the start of the stretch that ends s. */

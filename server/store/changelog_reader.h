@@ -46,7 +46,7 @@ void changelog_wait(struct changelog_reader *r, int64_t ms, struct cancel *cance
 /* A point in the source's log, described by one of these two. */
 struct changelog_target {
     int64_t time_ms; /* the first transaction that has an entry of this time or later */
-    /* Unless NULL: the first position for which this is not POSITION_BEFORE. */
+    /* Unless NULL: as source_ops.compare_form. */
     enum position_order (*compare)(void *arg, const char *position);
     void *arg;
 };

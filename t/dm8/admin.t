@@ -72,7 +72,7 @@ subtest 'seek' => sub {
     $db->sql(insert(3));
     ids_through($canald->client, 3);
 
-    like(ctl_ok($canald, qw(seek example --yes --scn), $scn), qr/repeated/, 'says what it does');
+    like(ctl_ok($canald, qw(seek example --yes --scn), $scn), qr/repeated|delivered again/, 'says what it does');
     is_deeply(
         $canald->client->wait_for_rows(2),
         [ { ID => 2, C => undef }, { ID => 3, D => undef } ],

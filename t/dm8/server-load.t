@@ -201,7 +201,7 @@ subtest 'bare COMMITs after a start in the past, with earlier archives gone' => 
     $db->sql('STANDIN BARE COMMIT', insert(9));
     $db->session('purged')->sql('COMMIT');
 
-    my $canald = canald_for($db, 'canald.dm8.start.scn' => $scn);
+    my $canald = canald_for($db, 'canald.dm8.start.scn' => $scn, 'canald.changelog.bytes' => 0);
     my $notice = qr/archives before SCN \d+.*\bstop/;
     like($canald->ctl(qw(check example))->{out}, $notice, 'check foretells a stop');
     like($canald->start->wait_for_stop, qr/XID 0+4E21 .*\[dm8-start-missing\]/,

@@ -153,7 +153,7 @@ sub seeks_without_source ($db) {
     $relay->cut;
 
     my @rows = ({ id => 1, v => 0 }, { id => 2, v => 0 }, { id => 3, w => 0 });
-    my %seeks = ('--oldest' => 0, "--time=${time}000" => 1, "--offset=$second->{file}:$second->{offset}" => 1);
+    my %seeks = ('--oldest' => 0, "--time=${time}000" => 1, map { ("--offset=$second->{file}:$_" => 1) } $second->{offset}, $second->{offset} + 50);
     for my $option (sort keys %seeks) {
         my @expected = @rows[ $seeks{$option} .. 2 ];
         ok(ask($canald, 'seek', $_, '--yes', $option)->{done}, "seek $_ $option") for keys %client;

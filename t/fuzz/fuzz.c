@@ -10,9 +10,11 @@
 #include "protocol/flat.h"
 
 const struct fuzz_target fuzz_targets[] = {
-    { "binlog", fuzz_binlog }, { "capture", fuzz_capture }, { "control", fuzz_control },
-    { "ddl", fuzz_ddl },       { "frames", fuzz_frames },   { "gtids", fuzz_gtids },
-    { "json", fuzz_json },     { "meta", fuzz_meta },       { "properties", fuzz_properties },
+    { "binlog", fuzz_binlog },   { "capture", fuzz_capture },
+    { "control", fuzz_control }, { "ddl", fuzz_ddl },
+    { "frames", fuzz_frames },   { "gtids", fuzz_gtids },
+    { "json", fuzz_json },       { "meta", fuzz_meta },
+    { "notes", fuzz_notes },     { "properties", fuzz_properties },
     { "redo", fuzz_redo },
 };
 const size_t fuzz_target_count = COUNT_OF(fuzz_targets);

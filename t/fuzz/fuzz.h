@@ -20,6 +20,7 @@ void fuzz_frames(struct input input);
 void fuzz_gtids(struct input input);
 void fuzz_json(struct input input);
 void fuzz_meta(struct input input);
+void fuzz_notes(struct input input);
 void fuzz_properties(struct input input);
 void fuzz_redo(struct input input);
 

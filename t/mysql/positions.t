@@ -162,7 +162,7 @@ sub test_gtid_cursor ($db) {
 }
 
 sub test_purged_cursor ($db) {
-    my $canald = start_canald(source => $db);
+    my $canald = start_canald(source => $db, instance => { 'canald.changelog.bytes' => 0 });
     $canald->stop;
     $db->sql('FLUSH BINARY LOGS');
     $db->purge_logs;

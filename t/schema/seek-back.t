@@ -332,7 +332,7 @@ subtest 'what a seek leaves to the reader' => sub {
 subtest 'more definitions than are read at a time' => sub {
     plan skip_all => 'no server is in use' if !$db;
     my $start  = new_log($db, 'CREATE TABLE t (id INT PRIMARY KEY, c0 INT) ENGINE=MyISAM');
-    my $canald = started($db);
+    my $canald = started($db, 'canald.changelog.bytes' => 0);
     $db->insert('t', 0);
     $db->sql(map { "ALTER TABLE t CHANGE c${\ ($_ - 1) } c$_ INT" } 1 .. 600);
     $db->sql('FLUSH BINARY LOGS');

@@ -41,6 +41,7 @@ check_PROGRAMS += \
     t/unit/source/mysql/decoder \
     t/unit/source/mysql/gtid \
     t/unit/source/mysql/overrides \
+    t/unit/source/replay \
     t/unit/source/spool \
     t/unit/state/state \
     t/unit/store/batches \

@@ -1,4 +1,5 @@
-/* source_ops.compare of each source: every pair is compared both ways. */
+/* source_ops.compare of each source: every pair is compared both ways. Also compare_form and
+ * mark_seek. */
 #include "source/dm8/dm8.h"
 #include "source/mysql/mysql.h"
 #include "t/unit/tap.h"
@@ -95,9 +96,41 @@ static void check(const struct source_ops *source, const struct position_pair *p
     }
 }
 
+static enum position_order to_form(const struct source_ops *source, size_t form,
+                                   const char *position, const char *text, uint64_t number)
+{
+    struct seek seek = { SEEK_TO_FORM, 0, &source->seek_forms[form], text, number };
+    return source->compare_form(position, &seek);
+}
+
+static void check_seeks(void)
+{
+    const struct source_ops *m = &mysql_source, *d = &dm8_source;
+    const char *at = AT(A, 10, "bin.000002", 90) " gtid=" A ":1-5";
+    is_number(to_form(m, 0, at, A ":1-6", 0), POSITION_BEFORE, "a larger GTID set");
+    is_number(to_form(m, 0, at, A ":1-5", 0), POSITION_SAME, "the same");
+    is_number(to_form(m, 0, at, "0-1-5", 0), POSITION_INCOMPARABLE, "one of the other kind");
+    is_number(to_form(m, 1, at, "bin.000002", 90), POSITION_SAME, "the same offset");
+    is_number(to_form(m, 1, at, "bin.000002", 80), POSITION_AFTER, "an earlier one");
+    is_number(to_form(m, 1, at, "bin.000003", 4), POSITION_BEFORE, "a later file");
+    is_number(to_form(m, 1, at, "other.000002", 90), POSITION_INCOMPARABLE, "another series");
+    is_number(to_form(d, 0, "magic=7 scn=5 restart=5", NULL, 6), POSITION_SAME, "the next SCN");
+    is_number(to_form(d, 0, "magic=7 scn=5 xids=1 restart=5", NULL, 6), POSITION_BEFORE,
+              "some commits of the SCN before");
+    is_number(to_form(d, 0, "magic=7 scn=5 xids=1 restart=5", NULL, 5), POSITION_AFTER,
+              "some of the SCN itself");
+
+    struct buf marked = { 0 };
+    m->mark_seek(at, &marked);
+    ok(strstr(buf_text(&marked), "fresh=1") && m->compare(at, buf_text(&marked)) == POSITION_SAME,
+       "a seek's position asks for the schema load, and is the same");
+    buf_free(&marked);
+}
+
 int main(void)
 {
     check(&mysql_source, mysql_pairs, COUNT_OF(mysql_pairs));
     check(&dm8_source, dm8_pairs, COUNT_OF(dm8_pairs));
+    check_seeks();
     return done_testing();
 }
