@@ -2,6 +2,7 @@
 # always healed before the next, so they also meet the recovery from each other.
 #
 # Canald::Chaos->test(CODE)    runs it on the source that CODE returns, as tests of the current file
+# ->failure_of(CODE, FAULT)    what it dies of if FAULT is the only fault, or ''
 #
 # CANALD_TEST_SEED       chooses the faults and their order (1). It seeds the work too, but how much
 #                        is done while a fault takes its course depends on timing
@@ -10,7 +11,9 @@
 #
 # For another kind of consumer, or more faults, a subclass overrides these:
 # ->daemon_options       for Canald::Daemon->new
-# ->new_checker, ->new_consumer
+# ->new_checker, ->new_consumer, ->consumer_for($checker, DESTINATION)
+# ->await_first_start    returns once nothing that is committed will be missed
+# ->between_faults, ->before_the_end
 # ->allows_stop(LINE)    whether the instance may have stopped with that line in its log
 # ->faults               NAME => [ WEIGHT, CODE ]...; CODE->($chaos) returns once the fault has
 #                        struck and is over. Slow faults have little weight
@@ -20,6 +23,8 @@
 # ->work, ->work_until(WHAT, CODE)    the writers and the consumer go on
 # ->repeat_until(WHAT, CODE, ACTION)
 # ->catch_up, ->provoke(REGEX, CODE)
+# ->canalctl(ARGUMENT...)    dies unless the command succeeds
+# ->checker_of(DESTINATION), ->consumer_of(DESTINATION)
 package Canald::Chaos;
 
 use v5.30;
@@ -55,11 +60,21 @@ sub consumer ($self) { return $self->{consumer} }
 sub disk     ($self) { return $self->{disk} }
 sub source   ($self) { return $self->{source} }
 sub writers  ($self) { return $self->{writers} }
-sub grace    ($)     { return $GRACE }
+sub grace ($) { return $GRACE }
 
-sub new_checker  ($)     { return Canald::Chaos::Checker->new(grace => $GRACE) }
-sub new_consumer ($self) { return Canald::Chaos::Consumer->new($self->canald, $self->checker) }
+sub checker_of  ($self, $) { return $self->checker }
+sub consumer_of ($self, $) { return $self->consumer }
+
+sub new_checker  ($self) { return Canald::Chaos::Checker->new(grace => $self->grace) }
+sub new_consumer ($self) { return $self->consumer_for($self->checker, 'example') }
 sub faults       ($self) { return (daemon_faults($FAULTS > 0), $self->source->faults) }
+
+sub between_faults ($) { return }
+sub before_the_end ($) { return }
+
+sub consumer_for ($self, $checker, $name) {
+    return Canald::Chaos::Consumer->new($self->canald, $checker, $name);
+}
 
 sub daemon_options ($self) {
     return (instance => { $self->source->settings, 'canald.spool.memory.bytes' => 16_384 });
@@ -67,11 +82,11 @@ sub daemon_options ($self) {
 
 sub new ($class, $source) {
     my $self = bless { source => $source }, $class;
-    $self->{checker}         = $self->new_checker;
-    $self->{writers}         = Canald::Chaos::Writers->new($source, $self->checker);
-    $self->{canald}          = Canald::Daemon->new($self->daemon_options);
-    $self->{disk} = Canald::Chaos::Disk->new($self->canald);
-    $self->{consumer}        = $self->new_consumer;
+    $self->{checker}  = $self->new_checker;
+    $self->{writers}  = Canald::Chaos::Writers->new($source, $self->checker);
+    $self->{canald}   = Canald::Daemon->new($self->daemon_options);
+    $self->{disk}     = Canald::Chaos::Disk->new($self->canald);
+    $self->{consumer} = $self->new_consumer;
     return $self;
 }
 
@@ -159,6 +174,17 @@ sub provoke ($self, $pattern, $action, $meanwhile = sub { $self->_step }) {
     return $self->repeat_until("$pattern in the log", sub { $count->() > $before }, $meanwhile);
 }
 
+# A command fails if its effect cannot be stored, as happens just after a disk fault.
+sub canalctl ($self, @arguments) {
+    my $stores = sub {
+        !grep { $_->{kind} eq 'state-file' } $self->canald->control('status')->{problems}->@*;
+    };
+    $self->repeat_until('the state file', $stores, sub { });
+    my $result = $self->canald->ctl(@arguments);
+    croak "canalctl @arguments: $result->{err}" if $result->{status};
+    return;
+}
+
 # One setting always changes, so that the instance is restarted.
 sub reconfigure ($self, %settings) {
     my $reload = sub {
@@ -172,6 +198,10 @@ sub reconfigure ($self, %settings) {
     return $self->checker->restarted;
 }
 
+sub await_first_start ($self) {
+    return $self->canald->wait_for_log(qr/\] (?:reading \S+ from|starting at the end)/);
+}
+
 # The state file is made only once, so that crash point cannot be among the others.
 sub _first_start ($self) {
     if (has_crash_points()) {
@@ -180,22 +210,22 @@ sub _first_start ($self) {
         $self->canald->crash;
         $self->{struck}{'crash at state-created'}++;
     }
-    return $self->start->wait_for_log(qr/\] (?:reading \S+ from|starting at the end)/);
+    $self->start;
+    return $self->await_first_start;
 }
 
 sub _schedule (%faults) {
     my @names   = grep { /$ONLY/ } sort keys %faults;
-    my @weights = map { $faults{$_}[0] => $_ } @names;
+    my @weights = map  { $faults{$_}[0] => $_ } @names;
     return shuffle @names, map { weighted(@weights) } @names + 1 .. $FAULTS;
 }
 
-sub _strike_all ($self) {
-    my %faults   = $self->faults;
-    my @schedule = _schedule(%faults);
+sub _strike_all ($self, $schedule, %faults) {
     $self->_first_start;
-    for my $name (@schedule) {
+    for my $name (@$schedule) {
         my $began = now();
         $self->{doing} = "fault number " . ++$self->{number} . ", $name";
+        $self->between_faults;
         $self->work;
         $faults{$name}[1]->($self);
         $self->{struck}{$name}++;
@@ -204,6 +234,7 @@ sub _strike_all ($self) {
 
     # Anything that should not come would come before the last row.
     $self->{doing} = 'the end';
+    $self->before_the_end;
     $self->writers->finish_all;
     $self->catch_up;
     $self->stop;
@@ -215,12 +246,13 @@ sub _strike_all ($self) {
 
 sub _report ($self) {
     my ($struck, $counts) = ($self->{struck} // {}, $self->checker->counts);
-    note sprintf '%5d %-26s %6.1f s', $struck->{$_}, $_, $self->{seconds}{$_} // 0
+    note sprintf '%5d %-30s %6.1f s', $struck->{$_}, $_, $self->{seconds}{$_} // 0
         for sort keys %$struck;
     note "seed $SEED: ", join ', ', sum(0, values %$struck) . ' faults',
         map { "$counts->{$_} $_" } sort keys %$counts;
     my @ages = sort { $a <=> $b } $self->checker->repeats or return;
-    note sprintf 'acknowledged work repeated by %d kills: median %.0f ms, 99%% %.0f ms, most %.0f ms',
+    note sprintf
+        'acknowledged work repeated by %d kills: median %.0f ms, 99%% %.0f ms, most %.0f ms',
         scalar @ages, map { 1000 * $ages[ $_ * $#ages ] } 0.5, 0.99, 1;
     return;
 }
@@ -229,13 +261,23 @@ sub test ($class, $make_source) {
     time_limit(0) if $FAULTS;
     srand $SEED;
     my $self     = $class->new($make_source->());
-    my $survived = eval { $self->_strike_all; 1 };
+    my %faults   = $self->faults;
+    my $survived = eval { $self->_strike_all([ _schedule(%faults) ], %faults); 1 };
     my $failure  = $@;
     $self->_report;
     return diag "seed $SEED, ", $self->{doing} // 'the start', ": $failure"
         if !ok($survived, 'all that was committed came, in order, and nothing else');
-    return is_deeply($self->writers->model, $self->writers->tables,
-        'what the writers took for committed is what the server holds');
+    return is_deeply(
+        $self->writers->model,
+        $self->writers->tables,
+        'what the writers took for committed is what the server holds'
+    );
+}
+
+sub failure_of ($class, $make_source, $fault) {
+    srand $SEED;
+    my $self = $class->new($make_source->());
+    return eval { $self->_strike_all(['it'], it => [ 1, $fault ]); '' } // $@;
 }
 
 1;

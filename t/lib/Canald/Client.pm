@@ -9,6 +9,7 @@
 #     return the Ack: {} for success, else { error_code, error_message }
 # ->get(SIZE?, FIELDS)         { id, entries }, without acknowledging; dies on an error reply
 # ->send_get(SIZE?, FIELDS), ->read_batch    its two halves
+# ->read_raw_batch             the id, and the bytes of each entry
 # ->ack(ID, FIELDS), ->rollback(ID?, FIELDS)
 # ->ack_all                    acknowledges each batch that this client still holds, and syncs
 # ->sync                       returns once the server has handled all that was sent; it costs a
@@ -131,11 +132,16 @@ sub send_get ($self, $size = 1000, %fields) {
     return $self->request('GET', fetch_size => $size, timeout => -1, unit => 2, %fields);
 }
 
-sub read_batch ($self) {
+sub read_raw_batch ($self) {
     my $messages = decode('Messages', $self->_read_body('MESSAGES'));
     my $id       = $messages->{batch_id};
     $self->{held}{$id} = 1 if $id > 0;
-    return { id => $id, entries => [ map { decode_entry($_) } $messages->{messages}->@* ] };
+    return $id, $messages->{messages}->@*;
+}
+
+sub read_batch ($self) {
+    my ($id, @entries) = $self->read_raw_batch;
+    return { id => $id, entries => [ map { decode_entry($_) } @entries ] };
 }
 
 sub get ($self, @request) {

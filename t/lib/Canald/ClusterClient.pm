@@ -5,6 +5,7 @@
 #     destination, timeout_ms    without the latter the connector has its own timing
 # ->wait_until_subscribed
 # ->withhold_acks      its present connection acknowledges no batch that arrives from now on
+# ->signal(NAME)
 # ->batches            those that have come since the last call: { time, connection, id, entries }
 package Canald::ClusterClient;
 
@@ -33,12 +34,17 @@ sub start ($class, $name, $cluster, %options) {
     my $out     = scratch_dir() . '/out';
     my @command = (
         qw(java -Xmx256m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData),
-        "-Dlogback.configurationFile=$sources/logback.xml", "-Dhold.file=$out.hold",
-        '-cp', "$jars/*", "$sources/Follow.java", $cluster->address,
+        "-Dlogback.configurationFile=$sources/logback.xml",
+        "-Dhold.file=$out.hold",
+        '-cp',
+        "$jars/*",
+        "$sources/Follow.java",
+        $cluster->address,
         $options{destination} // 'example',
         $options{timeout_ms}  // ()
     );
-    return bless { process => Canald::Process->start(\@command, out => $out), out => $out, at => 0 },
+    return
+        bless { process => Canald::Process->start(\@command, out => $out), out => $out, at => 0 },
         $class;
 }
 
@@ -52,6 +58,8 @@ sub wait_until_subscribed ($self) {
         sub { $self->_check_running; $self->{process}->output =~ /^subscribed$/m });
     return $self;
 }
+
+sub signal ($self, $name) { return $self->{process}->signal($name) }
 
 sub withhold_acks ($self) {
     write_file("$self->{out}.hold", '');

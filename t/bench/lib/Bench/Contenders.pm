@@ -19,7 +19,7 @@ use Canald::Daemon;
 use Canald::Process qw(run);
 use Canald::Util;
 
-our @EXPORT_OK = qw(contender_names contender_title build prepare throughput latency watch);
+our @EXPORT_OK = qw(contender_names contender_title build prepare throughput latency watch cpu_s);
 
 my @CONTENDERS = (
     dump          => { title => 'Raw dump, discarded' },
@@ -104,7 +104,7 @@ sub _with_server ($name, $trial, $code) {
 }
 
 # Linux gives each process a clock of its threads' CPU time, numbered as clock_getcpuclockid does.
-sub _cpu_s ($pid) {
+sub cpu_s ($pid) {
     return clock_gettime(-8 * $pid - 6);
 }
 
@@ -114,9 +114,9 @@ sub watch ($server, @command) {
     my $pid    = $server ? $server->{process}->pid : $reader;
     my ($warm_s, %seen);
     while (my $line = <$from>) {
-        $warm_s = _cpu_s($pid) if $line eq "warm\n";
-        next                   if $line !~ /^counted=/;
-        %seen = ($line =~ /(\w+)=(\S+)/g, cpu_s => _cpu_s($pid) - $warm_s);
+        $warm_s = cpu_s($pid) if $line eq "warm\n";
+        next                  if $line !~ /^counted=/;
+        %seen = ($line =~ /(\w+)=(\S+)/g, cpu_s => cpu_s($pid) - $warm_s);
         ($seen{peak_kb}) = read_file("/proc/$pid/status") =~ /^VmHWM:\s*(\d+)/m;
         close $to;
     }

@@ -13,7 +13,7 @@ use List::Util qw(max min);
 
 use Bench::Contenders qw(contender_names contender_title);
 
-our @EXPORT_OK = qw(median grouped load_table target_table);
+our @EXPORT_OK = qw(median grouped verdict load_table target_table);
 
 # [ LOAD, FIGURE, CONTENDER, what it is divided by, BOUND ]. A divisor is a contender of the same
 # load, or LOAD/CONTENDER.
@@ -86,7 +86,7 @@ sub load_table ($result) {
         map { sprintf $row, contender_title($_), $cells->($result, $_) } @names;
 }
 
-sub _verdict ($what, $value, $bound) {
+sub verdict ($what, $value, $bound) {
     my $verdict = '';
     if (my ($sign, $limit) = ($bound // '') =~ /^([<>])=(.+)/) {
         my $met = $sign eq '<' ? $value <= $limit : $value >= $limit;
@@ -100,7 +100,7 @@ sub _ratio ($loads, $target) {
     my ($other_load, $other) = $divisor =~ m{/} ? split m{/}, $divisor : ($load, $divisor);
     my $above = median($loads->{$load},       $contender, $figure) // return;
     my $below = median($loads->{$other_load}, $other,     $figure) // return;
-    return _verdict("$load: $figure, $contender over $divisor", $above / $below, $bound);
+    return verdict("$load: $figure, $contender over $divisor", $above / $below, $bound);
 }
 
 # The bound is for one instance.
@@ -108,7 +108,7 @@ sub _memory ($loads) {
     my @results = $loads->@{ grep { $_ ne 'instances' } keys %$loads };
     my @peaks = map { (_figures($_, 'canald', 'peak_mb'), _figures($_, 'canald-java', 'peak_mb')) }
         @results;
-    return @peaks ? _verdict('peak_mb of canald', max(@peaks), "<=$MEMORY_MB") : ();
+    return @peaks ? verdict('peak_mb of canald', max(@peaks), "<=$MEMORY_MB") : ();
 }
 
 sub target_table ($source, $loads) {

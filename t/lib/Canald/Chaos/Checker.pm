@@ -8,6 +8,7 @@
 #
 # Canald::Chaos::Checker->new(grace => SECONDS, clock => CODE)
 #     grace    how old an acknowledgement may be and still be undone by a crash
+# ->set_clock(CODE)
 #
 # What the source did:
 # ->transaction([CHANGE...], XID?)    a CHANGE is { table, before, after }, an image [ NAME, VALUE... ]
@@ -22,6 +23,7 @@
 # ->held                  the ids of the batches that it has not acknowledged
 # What happened to the daemon:
 # ->stopped, ->restarted, ->crashed(measure => BOOL), ->state_writable(BOOL)
+# ->interrupted           one of those three may have happened, since the last batch or before it
 # ->sought(UNIT)          its cursor was moved to where ->unit_count was that
 #
 # ->backlog     how many lines must yet come; those that a crash may repeat do not count
@@ -66,6 +68,8 @@ sub backlog ($self) { return $self->{lines}->@* - $self->{read}[-1] }
 sub unit_count   ($self) { return $self->{starts}->$#* }
 sub set_barrier  ($self) { return $self->{barrier} = $self->{lines}->@* }
 sub lift_barrier ($self) { return delete $self->{barrier} }
+
+sub set_clock ($self, $clock) { return $self->{clock} = $clock }
 
 sub held ($self) {
     return map { $_->{id} } grep { !$_->{acked} } $self->{batches}->@*;
@@ -242,6 +246,17 @@ sub crashed ($self, %options) {
         while $units[0] > $self->{stored} && $self->_may_be_undone($units[0] - 1, $now);
     delete $self->{failed_at};
     return $self->_restart_at(@units);
+}
+
+# The stream goes on from the last batch or from before it, if the server is the same as it was, and
+# otherwise as after a crash at that batch.
+sub interrupted ($self) {
+    my @places = ($self->{acked}->@*, $self->{read}->@*);
+    $self->acked($_) for $self->held;
+    $self->crashed;
+    $self->{read} = $self->{acked} = [ sort { $a <=> $b } uniqnum @places, $self->{read}->@* ];
+    $self->{counts}{interruptions}++;
+    return;
 }
 
 sub state_writable ($self, $writable) {

@@ -2,6 +2,11 @@
 # that was last seen active.
 #
 # Canald::Chaos::Cluster->test_with($zk, CLIENT, CODE)
+#
+# For a subclass:
+# ->cluster, ->members, ->find_active, ->await_failover
+# ->consumer_for($checker, DESTINATION)
+# ->on_active(CODE, ARGUMENT...)    a fault that runs CODE once the active server is known
 package Canald::Chaos::Cluster;
 
 use v5.30;
@@ -11,9 +16,9 @@ use parent 'Canald::Chaos';
 
 use List::Util qw(first);
 
+use Canald::Chaos::ClusterConsumer;
 use Canald::Chaos::Dice;
 use Canald::Chaos::Faults qw(has_crash_points);
-use Canald::Chaos::Follower;
 use Canald::Cluster;
 use Canald::ClusterClient;
 
@@ -28,13 +33,15 @@ sub test_with ($class, $zookeeper, $client, $make_source) {
 }
 
 # Work is acknowledged for as long as the lease lasts, whether or not ZooKeeper can be told.
-sub new_checker ($self) {
-    return Canald::Chaos::Follower->new(grace => $self->grace + $SESSION_MS / 1000);
-}
+sub grace ($self) { return $self->SUPER::grace + $SESSION_MS / 1000 }
 
-sub new_consumer ($self) {
-    return $self->checker->follow(
-        sub { Canald::ClusterClient->start($client_name, $cluster, timeout_ms => 1500) });
+sub cluster ($)     { return $cluster }
+sub members ($self) { return $self->{members}->@* }
+
+sub consumer_for ($, $checker, $name) {
+    my @options = (destination => $name, timeout_ms => 1500);
+    return Canald::Chaos::ClusterConsumer->new($checker,
+        sub { Canald::ClusterClient->start($client_name, $cluster, @options) });
 }
 
 sub daemon_options ($self) {
@@ -53,7 +60,7 @@ sub _leader ($self) {
     return first { $_->port == ($port // 0) } $self->{members}->@*;
 }
 
-sub _find_active ($self) {
+sub find_active ($self) {
     return $self->{canald} = wait_until('an election', sub { $self->_leader });
 }
 
@@ -63,7 +70,7 @@ sub _standby ($self) {
 
 sub start ($self) {
     $_->start for grep { !$_->running } $self->{members}->@*;
-    return $self->_find_active;
+    return $self->find_active;
 }
 
 sub stop ($self) {
@@ -77,11 +84,11 @@ sub note_death ($, %) { return }
 sub _work_with_ddl ($self) {
     my $statements = sub { $self->checker->counts->{statements} // 0 };
     my $before     = $statements->();
-    $self->writers->step while $statements->() == $before;
+    $self->writers->step while $self->writers->allows_ddl && $statements->() == $before;
     return $self->work;
 }
 
-sub _await_failover ($self) {
+sub await_failover ($self) {
     my $next = $self->_standby;
     $self->_work_with_ddl;
     return $self->work_until('a failover', sub { ($self->_leader // 0) == $next });
@@ -95,19 +102,19 @@ sub _idle_for ($self, $seconds) {
 
 sub _kill ($self) {
     $self->crash;
-    rand() < 0.7 ? $self->_await_failover : $self->_work_with_ddl;
+    rand() < 0.7 ? $self->await_failover : $self->_work_with_ddl;
     return $self->start;
 }
 
 sub _terminate ($self) {
     $self->stop;
-    $self->_await_failover;
+    $self->await_failover;
     return $self->start;
 }
 
 sub _freeze ($self) {
     $self->canald->signal('STOP');
-    $self->_await_failover;
+    $self->await_failover;
     $self->work;
     return $self->canald->signal('CONT');
 }
@@ -156,28 +163,28 @@ sub _crash_at ($self, $point) {
 }
 
 # Most faults meet a client that has found the active server, and the rest one that is still looking.
-sub _on_active ($code, @arguments) {
+sub on_active ($, $code, @arguments) {
     return sub ($self) {
         $self->catch_up if rand() < 0.8;
-        $self->_find_active;
+        $self->find_active;
         $self->work;
         $code->($self, @arguments);
-        $self->_find_active;
+        $self->find_active;
     };
 }
 
-sub faults ($) {
+sub faults ($self) {
     return (
-        'kill -9'               => [ 30, _on_active(\&_kill) ],
-        'kill -9 both'          => [ 5,  _on_active(\&_kill_both) ],
-        'SIGTERM'               => [ 15, _on_active(\&_terminate) ],
-        'frozen until replaced' => [ 30, _on_active(\&_freeze) ],
-        'frozen for a while'    => [ 20, _on_active(\&_freeze_for_a_while) ],
-        'its node removed'      => [ 15, _on_active(\&_hand_over) ],
-        'ZooKeeper restarted'   => [ 3,  _on_active(\&_restart_zookeeper) ],
-        'ZooKeeper frozen'      => [ 8,  _on_active(\&_freeze_for_a_while, $zk) ],
-        'an answer lost'        => [ 25, _on_active(\&_lose_answer) ],
-        map { ("crash at $_" => [ 8, _on_active(\&_crash_at, $_) ]) }
+        'kill -9'               => [ 30, $self->on_active(\&_kill) ],
+        'kill -9 both'          => [ 5,  $self->on_active(\&_kill_both) ],
+        'SIGTERM'               => [ 15, $self->on_active(\&_terminate) ],
+        'frozen until replaced' => [ 30, $self->on_active(\&_freeze) ],
+        'frozen for a while'    => [ 20, $self->on_active(\&_freeze_for_a_while) ],
+        'its node removed'      => [ 15, $self->on_active(\&_hand_over) ],
+        'ZooKeeper restarted'   => [ 3,  $self->on_active(\&_restart_zookeeper) ],
+        'ZooKeeper frozen'      => [ 8,  $self->on_active(\&_freeze_for_a_while, $zk) ],
+        'an answer lost'        => [ 25, $self->on_active(\&_lose_answer) ],
+        map { ("crash at $_" => [ 8, $self->on_active(\&_crash_at, $_) ]) }
             has_crash_points() ? qw(piece-written cursor-shared) : (),
     );
 }

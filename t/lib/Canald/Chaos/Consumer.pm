@@ -1,11 +1,12 @@
 # A consumer that does everything that the protocol allows. It reports each step to the checker.
 #
-# Canald::Chaos::Consumer->new($canald, $checker)
+# Canald::Chaos::Consumer->new($canald, $checker, DESTINATION?)
 # ->step              takes, acknowledges, rolls back or drops batches
 # ->take_and_ack      one batch, as a plain consumer does
 # ->hold_on(BOOL)     while true, it makes no new connection
 # ->sync              returns once the daemon has handled its acknowledgements
 # ->forget            leaves a connection that the daemon has ended, or soon will
+# ->leave, ->come_back    in between it takes no step. It may stay connected, and hold its batches
 package Canald::Chaos::Consumer;
 
 use v5.30;
@@ -14,13 +15,18 @@ use experimental 'signatures';
 
 use Canald::Chaos::Dice;
 
-sub new ($class, $canald, $checker) {
-    return bless { canald => $canald, checker => $checker, stale => -1 }, $class;
+sub new ($class, $canald, $checker, $name = 'example') {
+    return bless { canald => $canald, checker => $checker, name => $name, stale => -1 }, $class;
 }
 
-sub _client ($self) { return $self->{client} //= $self->{canald}->client }
-sub sync    ($self) { return $self->_client->sync }
-sub forget  ($self) { return delete $self->{client} }
+sub _client ($self) {
+    return $self->{client} //= $self->{canald}->client(destination => $self->{name});
+}
+
+sub sync   ($self) { return $self->{client} && $self->{client}->sync }
+sub forget ($self) { return delete $self->{client} }
+sub leave  ($self) { return rand() < 0.5 ? $self->_drop : $self->sync }
+sub come_back ($) { return }
 
 sub hold_on ($self, $on) {
     $self->{holding_on} = $on;
@@ -31,7 +37,7 @@ sub hold_on ($self, $on) {
 sub _follow_take_back ($self) {
     my ($oldest) = $self->{checker}->held;
     $self->{checker}->rolled_back($oldest)
-        if $oldest && $self->{canald}->log_text =~ /but not batch $oldest,/;
+        if $oldest && $self->{canald}->log_text =~ /\[$self->{name}\] .* but not batch $oldest,/;
     return;
 }
 
@@ -63,7 +69,7 @@ sub _roll_back ($self) {
 
 sub _drop ($self) {
     return if $self->{holding_on};
-    $self->sync;
+    $self->_client->sync;
     $self->forget->disconnect;
     return $self->{checker}->rolled_back;
 }
@@ -81,7 +87,7 @@ sub step ($self) {
     return weighted(
         50 => \&_take,
         20 => sub ($) { $self->_ack(@held) },
-        12 => sub ($) { $self->_ack($held[0] // ()) },
+        12 => sub ($) { $self->_ack($held[0]    // ()) },
         10 => sub ($) { $self->_ack(pick(@held) // ()) },
         3  => \&_ack_stale,
         3  => \&_roll_back,

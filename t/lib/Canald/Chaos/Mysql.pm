@@ -1,13 +1,22 @@
 # MySQL or MariaDB as a source of chaos: a server behind a relay, and its faults.
 #
+# Canald::Chaos::Mysql->new(SERVER, without_failover => BOOL)    the option makes purges quicker
+#
 # A source has ->settings for the instance, ->sql, ->session(NAME), ->faults, ->sever, which makes
 # the daemon connect again, ->chore, and the few methods in which the dialects differ.
+#
+# This one also has the following, in which a FILE is the number of a binlog file:
+# ->oldest_file, ->newest_file
+# ->file_needed_by(POSITION)    the oldest that a reader needs to go on from that position of canald's;
+#                               0 if there is none, or it is another server's
+# ->purge_to(FILE)              the server may keep more than that
 package Canald::Chaos::Mysql;
 
 use v5.30;
 use warnings;
 use experimental 'signatures';
 
+use List::Util  qw(min);
 use Time::HiRes qw(sleep);
 
 use Canald::Chaos::Dice;
@@ -30,8 +39,8 @@ sub _node ($name) {
     return { db => $db, relay => start_relay($db) };
 }
 
-sub new ($class, $name) {
-    my $self = bless { _node($name)->%*, spare => _node($name) }, $class;
+sub new ($class, $name, %options) {
+    my $self = bless { _node($name)->%*, spare => _node($name), %options }, $class;
     $self->{db}->start->sql('CREATE DATABASE APP');
     return $self;
 }
@@ -40,15 +49,15 @@ sub settings ($self) {
     return (source => $self->{relay}, 'network.soTimeout' => 2, 'filter.regex' => 'APP\..*');
 }
 
-sub is_mysql  ($)            { return 1 }
-sub text_type ($)            { return 'TEXT CHARSET ' . pick(qw(utf8mb4 utf8mb4 gbk big5)) }
-sub new_name  ($, $name)     { return "APP.$name" }
-sub wording   ($, $verb)     { return $verb }
-sub sql       ($self, @sql)  { return $self->{db}->sql(@sql) }
-sub session   ($self, $name) { return $self->{db}->connection }
-sub position  ($self)        { return $self->{db}->position }
-sub sever     ($self)        { return $self->{relay}->cut }
-sub chore     ($self)        { return $self->sql('FLUSH LOCAL BINARY LOGS') }
+sub is_mysql ($)  { return 1 }
+sub text_type ($) { return 'TEXT CHARSET ' . pick(qw(utf8mb4 utf8mb4 gbk big5)) }
+sub new_name ($, $name)     { return "APP.$name" }
+sub wording  ($, $verb)     { return $verb }
+sub sql      ($self, @sql)  { return $self->{db}->sql(@sql) }
+sub session  ($self, $name) { return $self->{db}->connection }
+sub position ($self)        { return $self->{db}->position }
+sub sever    ($self)        { return $self->{relay}->cut }
+sub chore    ($self)        { return $self->sql('FLUSH LOCAL BINARY LOGS') }
 
 sub _strike_link ($self, $chaos, $kind) {
     my $relay  = $self->{relay};
@@ -94,8 +103,8 @@ sub _kill_server ($self, $committer = undef) {
 }
 
 sub _crash ($self, $chaos) {
-    return $chaos->writers->lose_sessions(sub ($committer) { $self->_kill_server($committer)->start }
-    );
+    return $chaos->writers->lose_sessions(
+        sub ($committer) { $self->_kill_server($committer)->start });
 }
 
 sub _replicate ($from, $to) {
@@ -113,6 +122,38 @@ sub _replicate ($from, $to) {
     return $to->catch_up($from);
 }
 
+# The spare server gets all that the source has logged, and then stops following it.
+sub _update_spare ($self, $meanwhile = sub { }) {
+    my $spare = $self->{spare}{db};
+    $spare->start if !$self->{spare}{running}++;
+    _replicate($self->{db}, $spare);
+    $meanwhile->();
+    $spare->catch_up($self->{db});
+    my $replica = $spare->is_mariadb ? 'SLAVE' : 'REPLICA';
+    return $spare->sql("STOP $replica", "RESET $replica ALL");
+}
+
+sub _number_of ($file) { return 0 + $file =~ s/^bin\.//r }
+
+sub oldest_file ($self) { return _number_of($self->sql('SHOW BINARY LOGS')->[0][0]) }
+sub newest_file ($self) { return _number_of($self->position->{file}) }
+
+sub file_needed_by ($self, $position) {
+    my %part = ($position // '') =~ /(\w+)=(\S+)/g;
+    my $own =
+        $self->{db}->value($self->{db}->is_mariadb ? 'SELECT @@server_id' : 'SELECT @@server_uuid');
+    return 0 if !$part{file} || $part{server} ne $own;
+    return min _number_of($part{file}), ($part{prepared} // '') =~ /(\d+):/g;
+}
+
+# The next failover needs a server that has what is purged. MariaDB keeps a file until its engine
+# has flushed the transactions in it.
+sub purge_to ($self, $file) {
+    return               if $file <= $self->oldest_file;
+    $self->_update_spare if !$self->{without_failover};
+    return $self->sql('FLUSH LOCAL ENGINE LOGS', sprintf q{PURGE BINARY LOGS TO 'bin.%06d'}, $file);
+}
+
 sub _standby_settings ($address) {
     return (
         'standby.address'             => $address,
@@ -126,12 +167,12 @@ sub _standby_settings ($address) {
 # failovers no standby is configured, so that other faults do not send the daemon to a dead server.
 sub _fail_over ($self, $chaos) {
     my $heir = $self->{spare};
-    _replicate($self->{db}, $heir->{db}->start);
-    $chaos->reconfigure(_standby_settings($heir->{relay}->address));
-    $chaos->work;
-    $heir->{db}->catch_up($self->{db});
-    my $replica = $heir->{db}->is_mariadb ? 'SLAVE' : 'REPLICA';
-    $heir->{db}->sql("STOP $replica", "RESET $replica ALL");
+    $self->_update_spare(
+        sub {
+            $chaos->reconfigure(_standby_settings($heir->{relay}->address));
+            $chaos->work;
+        }
+    );
     $chaos->writers->lose_sessions(
         sub ($) {
             $self->_kill_server;

@@ -1,13 +1,15 @@
 # Chaos on MySQL or MariaDB in which an operator has to act too: seeks in both directions, and
 # changes without rows, at which the instance must stop until it is told to skip them.
+#
+# ->maybe_crash
+# ->stopping                 the destinations that want APP.PARENT and APP.CHILD
+# ->move_cursor(BACK, DESTINATION?)
 package Canald::Chaos::Operator;
 
 use v5.30;
 use warnings;
 use experimental 'signatures';
 use parent 'Canald::Chaos';
-
-use Carp qw(croak);
 
 use Canald::Chaos::Dice;
 
@@ -25,18 +27,7 @@ sub new ($class, $source) {
 # One that is not expected keeps the stream from catching up.
 sub allows_stop ($, $line) { return $line =~ /\[rows-missing\]/ }
 
-# A command fails if its effect cannot be stored, as happens just after a disk fault.
-sub _canalctl ($self, @arguments) {
-    my $stores = sub {
-        !grep { $_->{kind} eq 'state-file' } $self->canald->control('status')->{problems}->@*;
-    };
-    $self->repeat_until('the state file', $stores, sub { });
-    my $result = $self->canald->ctl(@arguments);
-    croak "canalctl @arguments: $result->{err}" if $result->{status};
-    return;
-}
-
-sub _maybe_crash ($self) {
+sub maybe_crash ($self) {
     return if rand() < 0.5;
     $self->crash;
     return $self->start;
@@ -49,18 +40,24 @@ sub _as_statement ($self, $sql) {
     );
 }
 
+sub stopping ($) { return 'example' }
+
 # $change commits the change without rows.
 sub _stop_and_skip ($self, $change) {
     $self->catch_up;
     $change->();
     $self->work;
-    $self->_maybe_crash;
-    my $stopped = sub { $self->canald->control('status')->{instances}[0]{state} eq 'stopped' };
-    $self->repeat_until('the stop', $stopped, sub { $self->consumer->take_and_ack });
-    $self->consumer->take_and_ack;
-    $self->_canalctl(qw(resume example --skip));
-    $self->checker->lift_barrier;
-    $self->_maybe_crash;
+    $self->maybe_crash;
+    for my $name ($self->stopping) {
+        my $stopped = sub {
+            $self->canald->control('status', instance => $name)->{instances}[0]{state} eq 'stopped';
+        };
+        $self->repeat_until("$name to stop", $stopped, sub { $self->consumer->take_and_ack });
+        $self->consumer->take_and_ack;
+        $self->canalctl('resume', $name, '--skip');
+        $self->checker_of($name)->lift_barrier;
+    }
+    $self->maybe_crash;
     return $self->catch_up;
 }
 
@@ -70,8 +67,8 @@ sub _statement ($self) {
     return $self->_stop_and_skip(
         sub {
             $self->_as_statement($sql);
-            $self->checker->set_barrier;
-            $self->checker->transaction([ { sql => $sql } ]);
+            $self->checker_of($_)->set_barrier for $self->stopping;
+            $self->checker->transaction([ { table => 'PARENT', sql => $sql } ]);
         }
     );
 }
@@ -85,24 +82,25 @@ sub _cascade ($self) {
     return $self->_stop_and_skip(
         sub {
             $self->source->sql("DELETE FROM APP.PARENT WHERE ID = $id");
-            $self->checker->set_barrier;
+            $self->checker_of($_)->set_barrier for $self->stopping;
             $self->checker->transaction([ { table => 'PARENT', before => [ ID => $id ] } ]);
         }
     );
 }
 
 # A seek reads the catalog anew, and cannot know a table as it was before DDL that dropped a column.
-sub _seek ($self, $back) {
+sub move_cursor ($self, $back, $name = 'example') {
+    my $checker = $self->checker_of($name);
     $self->catch_up;
     $self->writers->allow_ddl(0);
-    my ($position, $unit) = ($self->source->position, $self->checker->unit_count);
+    my ($position, $unit) = ($self->source->position, $checker->unit_count);
     $self->work;
     $self->consumer->sync;
-    $self->_canalctl(qw(seek example --yes),
+    $self->canalctl('seek', $name, '--yes',
         $back ? ('--offset', "$position->{file}:$position->{offset}") : '--end');
-    $self->consumer->forget if rand() < 0.5;
-    $self->checker->sought($back ? $unit : $self->checker->unit_count);
-    $self->_maybe_crash;
+    $self->consumer_of($name)->forget if rand() < 0.5;
+    $checker->sought($back ? $unit : $checker->unit_count);
+    $self->maybe_crash;
     $self->work;
     $self->catch_up;
     return $self->writers->allow_ddl(1);
@@ -113,8 +111,8 @@ sub faults ($self) {
         $self->SUPER::faults,
         'statement'    => [ 30, \&_statement ],
         'cascade'      => [ 30, \&_cascade ],
-        'seek back'    => [ 30, sub ($) { $self->_seek(1) } ],
-        'seek forward' => [ 30, sub ($) { $self->_seek(0) } ],
+        'seek back'    => [ 30, sub ($) { $self->move_cursor(1) } ],
+        'seek forward' => [ 30, sub ($) { $self->move_cursor(0) } ],
     );
 }
 

@@ -1,7 +1,9 @@
 # A checker that also takes snapshots. Each of their rows must be the version that was current at
 # that point in the stream. It keeps a copy too, by the rules of canald-snapshot(7). The writers use
-# no ID twice and give each version a new V, so neither check needs to follow DDL.
+# no ID twice and give each version a new V, so neither check needs to follow DDL. Where a field
+# filter hides V, they can tell only whether the row exists.
 #
+# ->had_rows([CHANGE...])    inserts of the rows that were there before the stream began
 # ->empty_copy
 # ->check_copy    dies unless the copy has exactly the rows that were committed
 package Canald::Chaos::SnapshotChecker;
@@ -18,6 +20,8 @@ use Canald::Entries;
 
 sub empty_copy ($self) { return $self->{copy} = {} }
 
+sub _version_of ($row) { return $row->{V} // 'hidden' }
+
 sub counts ($self) {
     return { $self->SUPER::counts->%*, map { $_ => $self->{$_} // 0 } 'snapshot rows',
         'snapshots' };
@@ -28,7 +32,17 @@ sub transaction ($self, $changes, @xid) {
     for my $change (grep { $_->{table} =~ /^T/ } @$changes) {
         my %row = ($change->{after} // $change->{before})->@*;
         unshift $self->{versions}{ $row{ID} }->@*,
-            { from => scalar $self->{lines}->@*, V => $change->{after} ? $row{V} : 'deleted' };
+            {
+            from => scalar $self->{lines}->@*,
+            V    => $change->{after} ? _version_of(\%row) : 'deleted'
+            };
+    }
+    return;
+}
+
+sub had_rows ($self, $inserts) {
+    for my $row (map { +{ $_->{after}->@* } } @$inserts) {
+        $self->{versions}{ $row->{ID} } = [ { from => 0, V => _version_of($row) } ];
     }
     return;
 }
@@ -40,8 +54,9 @@ sub _version ($self, $id, $index) {
 
 sub _check_row ($self, $row) {
     my @current = map { $self->_version($row->{ID}, $_) } $self->{read}->@*;
-    croak "a snapshot has version $row->{V} of row $row->{ID}, which there is @current"
-        if !any { $_ eq $row->{V} } @current;
+    my $version = _version_of($row);
+    croak "a snapshot has version $version of row $row->{ID}, which there is @current"
+        if !any { $_ eq $version } @current;
     return $self->{'snapshot rows'}++;
 }
 
@@ -49,9 +64,9 @@ sub diverts ($self, $entry) {
     my ($is_snapshot, $copy) = (props_of($entry->{header})->{snapshot}, $self->{copy} //= {});
     for my $change (grep { $_->{table} =~ /^T/ } changes_of([$entry])->@*) {
         my ($before, $after) = $change->@{qw(before after)};
-        $self->_check_row($after)             if $is_snapshot;
-        next                                  if $before && !delete $copy->{ $before->{ID} };
-        $copy->{ $after->{ID} } = $after->{V} if $after;
+        $self->_check_row($after) if $is_snapshot;
+        next                      if $before && !delete $copy->{ $before->{ID} };
+        $copy->{ $after->{ID} } = _version_of($after) if $after;
     }
     return $is_snapshot;
 }

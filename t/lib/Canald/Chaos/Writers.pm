@@ -2,13 +2,15 @@
 # tables, and tell the checker what they commit. One statement runs at a time, so the order of the
 # commits is known, and each writer keeps to rows of its own, so none waits for a lock.
 #
-# Canald::Chaos::Writers->new($source, $checker)    makes the tables
+# Canald::Chaos::Writers->new($source, $checker)    makes the tables. The names of the three that
+#                     DDL changes always start with TA, TB and TC
+# ->table(STEM)       { name, columns, rows } of one of those, as it is now
 # ->step              one statement of one writer, or DDL
 # ->large_commit      a transaction that outgrows the spool's memory
 # ->huge_commit       one that the spool cannot read back in one piece
 # ->small_commit
 # ->finish_all
-# ->allow_ddl(BOOL)   in later steps
+# ->allow_ddl(BOOL)   in later steps; ->allows_ddl
 # ->lose_sessions(CODE)    CODE->(SESSION?) ends every session. The session that it is given has a
 #                     transaction, which it may try to commit; the server says afterwards if it did
 # ->model, ->tables   the rows as they should be, and as the server has them
@@ -30,8 +32,8 @@ sub new ($class, $source, $checker) {
     $source->sql('CREATE TABLE APP.MARK (ID INT PRIMARY KEY)');
     $source->sql('CREATE TABLE APP.PLAIN (ID INT PRIMARY KEY) ENGINE = MyISAM')
         if $source->is_mysql;
-    for (1 .. 3) {
-        my ($name, @columns) = map { $self->_name($_) } qw(T S N S);
+    for my $stem (qw(TA TB TC)) {
+        my ($name, @columns) = map { $self->_name($_) } $stem, qw(S N S);
         unshift @columns, 'LOB' if !$source->is_mysql;
         $source->sql("CREATE TABLE APP.$name (ID INT PRIMARY KEY, V INT, "
                 . join(', ', map { $self->_definition($_) } @columns)
@@ -39,6 +41,10 @@ sub new ($class, $source, $checker) {
         push $self->{tables}->@*, { name => $name, columns => [ qw(ID V), @columns ], rows => {} };
     }
     return $self;
+}
+
+sub table ($self, $stem) {
+    return first { $_->{name} =~ /^$stem/ } $self->{tables}->@*;
 }
 
 # No name, id or version is used twice, so no two changes are alike.
@@ -231,7 +237,8 @@ sub _alteration ($self, $table) {
     my (undef, @spare) = sort { $b cmp $a } _loose_columns($table);
     my $old  = pick(_loose_columns($table));
     my $kind = weighted(4 - @spare => 'add', 0 + @spare => 'drop', 4 => 'rename', 1 => 'table');
-    return 'RENAME TO ' . $self->{source}->new_name($table->{name} = $self->_name('T'))
+    return 'RENAME TO '
+        . $self->{source}->new_name($table->{name} = $self->_name($table->{name} =~ s/\d+//r))
         if $kind eq 'table';
     if ($kind eq 'drop') {
         $old = pick(@spare);
@@ -239,7 +246,8 @@ sub _alteration ($self, $table) {
         return "DROP COLUMN $old";
     }
     my $new = $self->_name($kind eq 'add' ? pick(qw(S N)) : substr $old, 0, 1);
-    return 'ADD COLUMN ' . $self->_definition($new) . $self->_position_column($table, $new) if $kind eq 'add';
+    return 'ADD COLUMN ' . $self->_definition($new) . $self->_position_column($table, $new)
+        if $kind eq 'add';
     $_->{$new} = delete $_->{$old} for values $table->{rows}->%*;
     s/^$old\z/$new/ for $table->{columns}->@*;
     return "RENAME COLUMN $old TO $new" if !$self->{source}->is_mysql || rand() < 0.3;
@@ -257,6 +265,8 @@ sub _define ($self) {
 }
 
 sub allow_ddl ($self, $allowed) { return $self->{without_ddl} = !$allowed }
+
+sub allows_ddl ($self) { return !$self->{without_ddl} }
 
 sub step ($self) {
     return $self->_define if rand() < 0.015 && !$self->{without_ddl};
