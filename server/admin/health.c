@@ -166,7 +166,8 @@ static bool explain_full_changelog(struct health *h, struct instance *i)
     if (concerned) {
         h->why = log.failure;
         error_prefix(&h->why, "%s is behind, and %s", log.held_by ? log.held_by : "a consumer",
-                     log.waiting ? "all consumers wait for it" : "its changes are not kept on disk");
+                     log.waiting ? "all consumers wait for it"
+                                 : "its changes are not kept on disk");
         error_hint(&h->why, "Let that consumer catch up, or move it on with canalctl seek. Or: %s",
                    log.failure.remedy);
     }

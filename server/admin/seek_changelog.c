@@ -18,29 +18,30 @@ static enum position_order compare_with_form(void *form_target, const char *posi
     return t->source->compare_form(position, t->seek);
 }
 
-static char *scope_of(const struct source_query *q)
+static char *scope_of(const struct seek_destination *d)
 {
-    return scope_new(q->settings, q->stored->filter, q->settings->output_needs.routing);
+    return scope_new(d->settings, d->stored->filter, d->settings->output_needs.routing);
 }
 
-struct kept_target seek_changelog_find(const struct source_query *q, const char *cursor,
+struct kept_target seek_changelog_find(const struct seek_destination *d, const char *cursor,
                                        const struct seek *seek)
 {
-    const struct source_ops *source = source_ops_of(q->settings);
+    const struct source_ops *source = source_ops_of(d->settings);
     struct kept_target kept = { 0 };
     bool by_form = seek->kind == SEEK_TO_FORM;
-    if (!q->changelog || !source->mark_seek || seek->kind == SEEK_TO_END ||
-        (by_form && !source->compare_form) || !changelog_load(q->changelog, &(struct error){ 0 }))
+    if (!d->changelog || !source->mark_seek || seek->kind == SEEK_TO_END ||
+        (by_form && !source->compare_form) || !changelog_load(d->changelog, &(struct error){ 0 }))
         return kept;
     /* Entries have whole seconds. */
     struct changelog_target target = { seek->kind == SEEK_TO_TIME ? seek->time_ms / 1000 * 1000 : 0,
                                        by_form ? compare_with_form : NULL,
                                        &(struct form_target){ source, seek } };
-    char *scope = scope_of(q);
-    kept.position =
-        changelog_locate(&(struct changelog_query){ q->changelog, .wanted = scope }, &target, &kept.exact);
-    char *on_disk =
-        kept.position ? changelog_reach(q->changelog, scope, kept.position, CHANGELOG_ON_DISK) : NULL;
+    char *scope = scope_of(d);
+    kept.position = changelog_locate(&(struct changelog_query){ d->changelog, .wanted = scope },
+                                     &target, &kept.exact);
+    char *on_disk = kept.position
+                        ? changelog_reach(d->changelog, scope, kept.position, CHANGELOG_ON_DISK)
+                        : NULL;
     if (kept.position && seek->kind == SEEK_TO_TIME && source->position_time) {
         int64_t time_ms = source->position_time(kept.position);
         kept.exact |= time_ms > 0 && time_ms <= target.time_ms;
@@ -58,40 +59,41 @@ struct kept_target seek_changelog_find(const struct source_query *q, const char 
 
 /* Whether the records that go on from `from` end at the cursor, and short of `to`: a seek there
  * would lead back to the gap at which the destination has stopped. */
-static bool leads_to_gap(const struct source_query *q, const char *from, const char *to)
+static bool leads_to_gap(const struct seek_destination *d, const char *from, const char *to)
 {
-    const struct source_ops *source = source_ops_of(q->settings);
-    char *scope = scope_of(q), *reach = changelog_reach(q->changelog, scope, from, CHANGELOG_ALL);
+    const struct source_ops *source = source_ops_of(d->settings);
+    char *scope = scope_of(d), *reach = changelog_reach(d->changelog, scope, from, CHANGELOG_ALL);
     const char *end = reach ? reach : from;
-    bool stops = !position_is_reached(source->compare(end, to)) && q->stored->cursor &&
-                 source->compare(end, q->stored->cursor) == POSITION_SAME;
+    bool stops = !position_is_reached(source->compare(end, to)) && d->stored->cursor &&
+                 source->compare(end, d->stored->cursor) == POSITION_SAME;
     free(reach);
     free(scope);
     return stops;
 }
 
-bool seek_changelog_is_better(const struct source_query *q, const struct kept_target *kept,
+bool seek_changelog_is_better(const struct seek_destination *d, const struct kept_target *kept,
                               const char *located)
 {
     if (!kept->position || !located)
         return kept->position != NULL;
     return !kept->exact &&
-           source_ops_of(q->settings)->compare(kept->position, located) == POSITION_BEFORE &&
-           !leads_to_gap(q, kept->position, located);
+           source_ops_of(d->settings)->compare(kept->position, located) == POSITION_BEFORE &&
+           !leads_to_gap(d, kept->position, located);
 }
 
-void seek_changelog_plan(const struct source_query *q, const char *cursor,
+void seek_changelog_plan(const struct seek_destination *d, const char *cursor,
                          const struct kept_target *kept, struct seek_plan *out)
 {
-    const struct source_ops *source = source_ops_of(q->settings);
+    const struct source_ops *source = source_ops_of(d->settings);
     enum position_order order = cursor ? source->compare(kept->position, cursor) : POSITION_SAME;
     out->position.size = out->effect.size = 0;
     source->mark_seek(kept->position, &out->position);
     kvline_add_number(&out->position, FEED_SEEK_WORD, 1);
     out->in_changelog = true;
     out->skips = order == POSITION_AFTER || order == POSITION_INCOMPARABLE;
-    buf_add_text(&out->effect, kept->exact ? "The change log has this position."
-                                           : "This is the oldest position that the change log has.");
+    buf_add_text(&out->effect, kept->exact
+                                   ? "The change log has this position."
+                                   : "This is the oldest position that the change log has.");
     if (out->skips)
         buf_add_text(&out->effect, " The changes from the cursor up to it are skipped.");
     else if (order == POSITION_BEFORE)

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "admin/seek_changelog.h"
 #include "cluster/preflight.h"
 #include "instance/scope.h"
 #include "instance/sources.h"
@@ -244,9 +243,9 @@ static bool locate_in_source(const struct source_query *q, const struct seek *se
 {
     struct source_context context;
     struct filter *filter = open_context(q, &context, err);
-    bool good = filter && source_ops_of(q->settings)
-                              ->locate(&context, cursor_of(q), seek, &out->position, &out->effect,
-                                       err);
+    bool good =
+        filter && source_ops_of(q->settings)
+                      ->locate(&context, cursor_of(q), seek, &out->position, &out->effect, err);
     filter_free(filter);
     if (!good)
         remedy_name_instance(err, q->settings->name);
@@ -264,10 +263,11 @@ bool source_query_locate(const struct source_query *q, const json_t *request, st
     struct seek seek;
     if (!parse_seek(request, source, &seek, err))
         return false;
-    struct kept_target kept = seek_changelog_find(q, cursor_of(q), &seek);
+    struct seek_destination destination = { q->settings, q->stored, q->changelog };
+    struct kept_target kept = seek_changelog_find(&destination, cursor_of(q), &seek);
     bool located = !kept.needs_no_source && locate_in_source(q, &seek, out, err);
-    if (seek_changelog_is_better(q, &kept, located ? buf_text(&out->position) : NULL))
-        seek_changelog_plan(q, cursor_of(q), &kept, out);
+    if (seek_changelog_is_better(&destination, &kept, located ? buf_text(&out->position) : NULL))
+        seek_changelog_plan(&destination, cursor_of(q), &kept, out);
     else
         out->skips = located && may_skip(q, buf_text(&out->position));
     free(kept.position);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "admin/control_protocol.h"
+#include "admin/seek_changelog.h"
 #include "source/source.h"
 #include "state/state.h"
 #include "store/changelog.h"
@@ -34,14 +35,6 @@ char *source_query_changelog_end(const struct source_query *q);
 /* Runs the checks of the source, the output and the cluster. Returns what `canalctl check --json`
  * prints. */
 json_t *source_query_check(const struct source_query *q);
-
-/* What a seek would do. */
-struct seek_plan {
-    struct buf position;
-    struct buf effect; /* sentences for the operator */
-    bool in_changelog; /* the position was found there */
-    bool skips;        /* the seek skips changes, or may do so */
-};
 
 /* Plans the seek in request, which has one of "end", "oldest", "time_ms", or the members of a
  * seek_form. out must be zeroed, and is to be freed after a failure too. */

@@ -78,7 +78,8 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
 struct durable *durable_new(struct event_base *loop, struct consumer *consumer,
                             struct reader *reader, struct changelog *log)
 {
-    if (consumer_settings(consumer)->upstream || !source_ops_of(consumer_settings(consumer))->durable)
+    if (consumer_settings(consumer)->upstream ||
+        !source_ops_of(consumer_settings(consumer))->durable)
         return NULL;
     struct durable *d = xmalloc(sizeof *d);
     *d = (struct durable){ .consumer = consumer, .reader = reader, .log = log };

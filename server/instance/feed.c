@@ -43,13 +43,13 @@ struct feed {
     int64_t next_prune_ms;
     bool as_new_as_upstream; /* that had no cursor when the feed was made */
     char *upstream_start;    /* its first */
-    char *failed_at;      /* the position at which the source last failed, or NULL */
+    char *failed_at;         /* the position at which the source last failed, or NULL */
 
     /* While the source runs. */
     struct appender *appender;
     bool starting, returning;
-    char *undecoded_at;     /* the position that the source has to pass, or NULL */
-    struct error undecoded; /* why */
+    char *undecoded_at;       /* the position that the source has to pass, or NULL */
+    struct error undecoded;   /* why */
     uint64_t checked_version; /* of the history, when history_needs_source was set */
     bool history_needs_source;
     int64_t next_look_ms, stay_ms, left_source_ms;
@@ -401,7 +401,8 @@ void feed_on_start(struct feed *f)
 static bool look_for_return(struct feed *f, struct span position)
 {
     struct changelog *log = f->query.log;
-    bool had = f->looked_at.size > 0 && changelog_has(log, f->query.wanted, buf_text(&f->looked_at));
+    bool had =
+        f->looked_at.size > 0 && changelog_has(log, f->query.wanted, buf_text(&f->looked_at));
     f->looked_at.size = 0;
     buf_add_span(&f->looked_at, position);
     f->next_look_ms = clock_ms() + SLOW_POLL_MS;

@@ -23,8 +23,9 @@ static void explain_settings(const char *name, const char *from, struct error *e
                 "only the change log has the changes after %s, and it has them for other filters, "
                 "another output or another form of values",
                 from);
-    error_hint(err, "Go back to the earlier settings and subscriber's filter until the consumer has "
-                    "caught up.");
+    error_hint(err,
+               "Go back to the earlier settings and subscriber's filter until the consumer has "
+               "caught up.");
     remedy_add_seek(err, name, "--oldest");
 }
 
@@ -35,7 +36,7 @@ static void explain_damage(const struct instance_settings *settings, const char 
     error_fatal(err, "changelog-gap",
                 "the changes from %.300s to %.300s are lost: %s, and the source no longer has them",
                 from, to ? to : "the source's oldest", gap->damage.cause);
-    error_hint(err, "If there is an intact copy of the file, put it back and restart canald.");
+    error_hint(err, "If the disk can read the file again, or a copy can be put back, restart canald.");
     remedy_add_seek(err, settings->name, "--oldest");
     free(to);
 }

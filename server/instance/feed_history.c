@@ -95,12 +95,14 @@ static bool is_purged(void *oldest_position, const char *position)
 void feed_history_prune(const struct source_context *context)
 {
     struct oldest_position oldest = { .source = source_ops_of(context->settings) };
-    struct source_context query = { .settings = context->settings, .filter = context->filter, .cancel = context->cancel };
+    struct source_context query = { .settings = context->settings,
+                                    .filter = context->filter,
+                                    .cancel = context->cancel };
     struct buf effect = { 0 };
     struct error err;
     if (oldest.source->locate && undo_log_has_steps(context->history) &&
-        oldest.source->locate(&query, NULL, &(struct seek){ .kind = SEEK_TO_OLDEST }, &oldest.position,
-                              &effect, &err) &&
+        oldest.source->locate(&query, NULL, &(struct seek){ .kind = SEEK_TO_OLDEST },
+                              &oldest.position, &effect, &err) &&
         !undo_log_prune(context->history, context->undo_log, is_purged, &oldest, &err))
         log_failure(LOG_LEVEL_WARNING, context->settings->name, NULL, &err);
     buf_free(&oldest.position);

@@ -17,7 +17,7 @@ enum {
 };
 
 struct filter_check {
-    atomic_int refs; /* the caller's, and the thread's while it runs */
+    atomic_int refs;                 /* the caller's, and the thread's while it runs */
     struct filter_settings settings; /* the limits, and of a follower the lists that narrow it */
     char *text;
     int64_t deadline_ms;

@@ -42,10 +42,11 @@ struct group {
     int64_t added_ms;          /* when that was added */
     bool members_changed;
 
-    struct instance *lender; /* whose settings the shared reader's thread has; NULL if there is none */
-    char *shared_filter;     /* its client filter */
-    bool filter_due;         /* the members have changed since that was chosen */
-    bool outdated;           /* that thread has been asked to end, or is to be */
+    struct instance
+        *lender;         /* whose settings the shared reader's thread has; NULL if there is none */
+    char *shared_filter; /* its client filter */
+    bool filter_due;     /* the members have changed since that was chosen */
+    bool outdated;       /* that thread has been asked to end, or is to be */
     struct instance_state *preferred;
 
     /* For a lone consumer. */
@@ -233,8 +234,8 @@ static bool falls_behind(struct group *g, int64_t now_ms)
         return true;
     if (now_ms - g->window_ms < WINDOW_MS)
         return false;
-    bool full = (int64_t)(ring.blocked_ms - g->blocked_ms) * WINDOW_MS >=
-                (now_ms - g->window_ms) * FULL_MS;
+    bool full =
+        (int64_t)(ring.blocked_ms - g->blocked_ms) * WINDOW_MS >= (now_ms - g->window_ms) * FULL_MS;
     g->window_ms = now_ms;
     g->blocked_ms = ring.blocked_ms;
     if (full)
@@ -430,7 +431,8 @@ struct instance *group_instance(const struct group *g)
 struct changelog *group_open_changelog(const char *state_dir,
                                        const struct instance_settings *settings)
 {
-    struct changelog_setup setup = { .name = settings->upstream ? settings->upstream : settings->name,
+    struct changelog_setup setup = { .name =
+                                         settings->upstream ? settings->upstream : settings->name,
                                      .state_dir = state_dir,
                                      .scope_covers = scope_covers };
     struct changelog_settings limits = changelog_settings_of(settings);

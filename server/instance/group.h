@@ -32,6 +32,7 @@ struct shared_reader *group_shared_reader(const struct group *g);
 /* NULL if no instance of that name is running. */
 struct instance *group_instance(const struct group *g);
 
-/* For canalctl while no daemon runs: the change log of a destination's instance, only to be read. */
+/* For canalctl while no daemon runs: the change log of a destination's instance, only to be read.
+ */
 struct changelog *group_open_changelog(const char *state_dir,
                                        const struct instance_settings *settings);

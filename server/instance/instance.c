@@ -66,7 +66,9 @@ static struct instance *create(const struct instance_env *env, struct instance_c
 {
     const struct instance_settings *s = config.settings;
     struct instance *i = xcalloc(1, sizeof *i);
-    *i = (struct instance){ .env = *env, .config = config, .config_users = config_users, .shared = shared };
+    *i = (struct instance){
+        .env = *env, .config = config, .config_users = config_users, .shared = shared
+    };
     ++*config_users;
     enter_election(i);
     i->stored = state_get_instance(env->state, s->name);

@@ -595,7 +595,8 @@ static void add_shared_status(const struct reader *r, struct reader_status *out)
     struct shared_status shared;
     shared_reader_status(r->setup.shared, &shared);
     bool is_instance = !r->setup.settings->upstream;
-    bool failing = shared.state == SHARED_RETRYING || (shared.state == SHARED_STOPPED && is_instance);
+    bool failing =
+        shared.state == SHARED_RETRYING || (shared.state == SHARED_STOPPED && is_instance);
     if (is_instance)
         out->failures += shared.failures;
     if (!r->feed_stats.replaying)

@@ -141,7 +141,8 @@ static bool shows_no_less(const char *white, const char *wanted_white)
     for (struct span rest = span_of(white); text_next_item(&rest, ',', &item);) {
         if (!filter_split_field(item, &table, &columns))
             continue;
-        struct span shown = find_item(white, table, any), wanted = find_item(wanted_white, table, any);
+        struct span shown = find_item(white, table, any),
+                    wanted = find_item(wanted_white, table, any);
         if (!wanted.data)
             return false;
         while (text_next_item(&wanted, '/', &column)) {

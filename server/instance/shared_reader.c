@@ -35,7 +35,8 @@ struct shared_reader {
 struct start {
     char *position;
     const struct changelog_member *member;
-    bool in_changelog; /* which has the definitions; otherwise the position is the member's cursor */
+    bool
+        in_changelog; /* which has the definitions; otherwise the position is the member's cursor */
 };
 
 /* The thread's own. */
@@ -164,14 +165,14 @@ static bool load_stored(const struct shared_run *run, struct start *start, struc
 static struct history *load_history(const struct shared_run *run, struct start *start)
 {
     struct history *h = history_new();
-    bool good;
+    bool good = false;
     if (start->in_changelog) {
         struct changelog_query query = { run->reader->log, start->member->wanted, .or_end = true };
         struct changelog_reader *r = changelog_open_at(&query, start->position);
         good = r && changelog_reader_definitions(r, h);
         changelog_close(r);
     }
-    if (!start->in_changelog || !good)
+    if (!good)
         good = !has_failed_at(run, start->member->cursor) && load_stored(run, start, h);
     history_commit(h);
     if (!good)

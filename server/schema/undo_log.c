@@ -389,7 +389,7 @@ static char *find_start(struct steps *steps, const struct undo_range *r, struct 
 
 /* The newest comes first. */
 static struct undo_segment *list_segments(struct steps *steps, const struct undo_range *r,
-                                     const char *last, size_t *count)
+                                          const char *last, size_t *count)
 {
     struct undo_segment *list = NULL;
     uint64_t end = r->end;
@@ -405,8 +405,9 @@ static struct undo_segment *list_segments(struct steps *steps, const struct undo
 }
 
 /* Newer segments come first, since an operator may have corrected a definition in them. */
-static void choose_better_segment(const struct undo_log_search *search, const struct undo_segment *s,
-                                  struct undo_segment *best, struct undo_log_match *m)
+static void choose_better_segment(const struct undo_log_search *search,
+                                  const struct undo_segment *s, struct undo_segment *best,
+                                  struct undo_log_match *m)
 {
     void *arg = search->arg;
     unsigned kind = search->reached(arg, search->target, NULL, s->finish)  ? UNDO_MATCH_EARLIER

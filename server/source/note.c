@@ -73,7 +73,7 @@ void note_add_id(struct buf *notes, enum note_kind kind, struct span id)
         uint64_t word;
         if (!input_le(&in, 8, &word) && !input_le(&in, in.left, &word))
             break;
-        *to = word ? (uint8_t)(8 - __builtin_clzll(word) / 8) : 0;
+        *to = (uint8_t)(word ? 8 - __builtin_clzll(word) / 8 : 0);
         word = htole64(word);
         memcpy(to + 1, &word, sizeof word);
         to += 1 + *to;

@@ -93,8 +93,7 @@ static enum replay_result ok_or_failed(bool good)
 /* As a source does at the start of each run. */
 static bool validate_tables(const struct source_context *c, struct error *err)
 {
-    return !column_filter_active(c->history) ||
-           source_validate_column_filter(c, c->history, err);
+    return !column_filter_active(c->history) || source_validate_column_filter(c, c->history, err);
 }
 
 static enum replay_result on_columns(struct replay *r, struct span body, struct error *err)

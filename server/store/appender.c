@@ -57,9 +57,9 @@ static void begin_page(struct appender *a, struct block *block, struct span posi
 {
     struct page *p = xcalloc(1, sizeof *p);
     p->block = block;
-    p->extent.start = (struct extent_start){ a->next, is_open(a) ? a->checkpoint : a->next,
-                                             xstrndup((const char *)position.data, position.size),
-                                             a->time_ms };
+    p->extent.start =
+        (struct extent_start){ a->next, is_open(a) ? a->checkpoint : a->next,
+                               xstrndup((const char *)position.data, position.size), a->time_ms };
     a->page = p;
     a->at = page_start(block);
     a->position = p->extent.start.position;

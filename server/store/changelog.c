@@ -186,7 +186,8 @@ static void describe_sequence(struct changelog *log, const struct sequence *s,
     if (!out->held_by && (newest || last))
         out->held_by = xstrdup(find_slowest(log, s, newest ? newest : last));
     for (struct extent *e = TAILQ_FIRST(&s->segments); e; e = TAILQ_NEXT(e, link)) {
-        if (e->start.position && (out->oldest_ms == 0 || segment_of(e)->created_ms < out->oldest_ms))
+        if (e->start.position &&
+            (out->oldest_ms == 0 || segment_of(e)->created_ms < out->oldest_ms))
             out->oldest_ms = segment_of(e)->created_ms;
         out->segments++;
     }

@@ -52,7 +52,6 @@ struct extent *extents_find(const struct extents *list, uint64_t record)
     return e && record < e->end ? e : NULL;
 }
 
-
 static struct extent *locate_in(const struct changelog *log, const struct extents *list,
                                 const char *position)
 {
@@ -168,15 +167,9 @@ void changelog_read_cursors(struct changelog *log)
     }
 }
 
-static bool has_reached(const struct changelog *log, const char *cursor, const struct extents *list)
-{
-    const struct extent *first = TAILQ_FIRST(list);
-    return first && first->start.position &&
-           position_is_reached(log->settings.compare(cursor, first->start.position));
-}
-
 /* A cursor of another log, as after a reset of the source, has passed the sequences before the one
- * that it is in. */
+ * that it is in. An end that damage has hidden is passed only by a cursor that has made a step in a
+ * later sequence, since a sequence is also begun by a source that is about to fail. */
 bool changelog_member_has_passed(const struct changelog *log, const struct changelog_member *m,
                                  const struct sequence *s, const char *last, bool open)
 {
@@ -187,7 +180,10 @@ bool changelog_member_has_passed(const struct changelog *log, const struct chang
     if (order != POSITION_INCOMPARABLE)
         return order == POSITION_AFTER || (order == POSITION_SAME && !open);
     while ((s = TAILQ_NEXT(s, link))) {
-        if (has_reached(log, m->cursor, &s->segments) || has_reached(log, m->cursor, &s->pages))
+        const struct extent *first = TAILQ_FIRST(TAILQ_EMPTY(&s->segments) ? &s->pages : &s->segments);
+        if (first && first->start.position)
+            order = log->settings.compare(m->cursor, first->start.position);
+        if (order == POSITION_AFTER || (order == POSITION_SAME && last))
             return true;
     }
     return false;

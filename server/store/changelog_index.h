@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <sys/queue.h>
 
-#include "store/changelog.h"
+#include "store/changelog_setup.h"
 #include "store/definitions.h"
 #include "store/segment.h"
 
@@ -31,8 +31,8 @@ struct segment {
     uint64_t number;      /* in the file's name */
     uint64_t size;
     int64_t created_ms, written_ms; /* by the wall clock */
-    uint64_t write_seq;  /* that stores the cursors which have passed it, or 0 */
-    char *damage;        /* why it has no records after extent.end; NULL if it is intact */
+    uint64_t write_seq;             /* that stores the cursors which have passed it, or 0 */
+    char *damage; /* why it has no records after extent.end; NULL if it is intact */
 };
 
 struct sequence {

@@ -9,6 +9,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "protocol/alloc.h"
+#include "store/changelog.h"
 #include "store/changelog_index.h"
 
 #define SUFFIX ".seg"

@@ -22,7 +22,7 @@ struct changelog_reader {
     /* The segment being read, if the page came from one. */
     struct segment_reader *file;
     uint64_t file_number;
-    struct buf intact; /* the latest checkpoint's position in it, as of the last whole page */
+    struct buf intact;  /* the latest checkpoint's position in it, as of the last whole page */
     struct span latest; /* the same in the page being read, or without data */
 };
 

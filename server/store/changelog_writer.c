@@ -45,8 +45,8 @@ struct sample {
 struct changelog_writer {
     struct changelog *log;
     struct segment_writer *file;
-    uint64_t sequence, number; /* of file */
-    uint64_t page_bytes;       /* that file has */
+    uint64_t sequence, number;   /* of file */
+    uint64_t page_bytes;         /* that file has */
     struct page_offsets written; /* of the page that has the file's last record */
 
     struct buf samples; /* struct sample, for each sequence that had pages at sampled_ms */
@@ -100,14 +100,22 @@ static void delete_segment(struct changelog_writer *w, struct sequence *s, struc
     lock(w);
 }
 
+/* The records of a damaged segment may have reached to the start of whatever follows it. */
+static bool is_passed(const struct changelog *log, const struct sequence *s, struct extent *e)
+{
+    const struct extent *next = TAILQ_NEXT(e, link) ? TAILQ_NEXT(e, link) : TAILQ_FIRST(&s->pages);
+    return changelog_is_passed(log, s, e->last, e->open) &&
+           (!segment_of(e)->damage ||
+            changelog_is_passed(log, s, next ? next->start.position : NULL, false));
+}
+
 static bool is_deletable(struct changelog *log, const struct sequence *s, struct segment *segment,
                          bool needs_room)
 {
-    const struct extent *e = &segment->extent;
     if (!needs_room && clock_wall_ms() < segment->written_ms + log->settings.keep_ms &&
         log->settings.keep_ms > 0)
         return false;
-    if (!changelog_is_passed(log, s, e->last, e->open)) {
+    if (!is_passed(log, s, &segment->extent)) {
         segment->write_seq = 0;
         return false;
     }
@@ -121,7 +129,7 @@ static void mark_following(struct changelog *log, const struct sequence *s, stru
 {
     for (struct extent *e = TAILQ_NEXT(&first->extent, link);
          first->write_seq != 0 && e && segment_of(e)->write_seq == 0 &&
-         changelog_is_passed(log, s, e->last, e->open);
+         is_passed(log, s, e);
          e = TAILQ_NEXT(e, link))
         segment_of(e)->write_seq = log->setup.store_cursors(log->setup.arg);
 }

@@ -6,9 +6,10 @@
 
 /* A zeroed one is empty. */
 struct definitions {
-    uint64_t base;      /* packed stands before this record */
-    struct buf packed;  /* a zstd frame of the history's records (base/write_batch.h) */
-    struct buf changes; /* for each checkpoint that has some: its number (8), and them, counted (8) */
+    uint64_t base;     /* packed stands before this record */
+    struct buf packed; /* a zstd frame of the history's records (base/write_batch.h) */
+    struct buf
+        changes; /* for each checkpoint that has some: its number (8), and them, counted (8) */
 };
 
 /* Replaces packed with those records of h that are definitions: see history_key_is_definition. */

@@ -7,6 +7,7 @@ libserver_a_SOURCES += \
     server/store/changelog_load.c \
     server/store/changelog_locate.c \
     server/store/changelog_reader.c server/store/changelog_reader.h \
+    server/store/changelog_setup.h \
     server/store/changelog_writer.c server/store/changelog_writer.h \
     server/store/checkpoints.c server/store/checkpoints.h \
     server/store/definitions.c server/store/definitions.h \

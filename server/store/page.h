@@ -80,8 +80,8 @@ static inline const char *page_add_checkpoint(struct block *b, struct page_offse
                                               struct span position, struct span changes)
 {
     size_t size = PAGE_CHECKPOINT_BYTES + position.size + changes.size;
-    uint8_t *text = page_put_number(page_open_record(b, at, RECORD_CHECKPOINT, size), 4,
-                                    position.size);
+    uint8_t *text =
+        page_put_number(page_open_record(b, at, RECORD_CHECKPOINT, size), 4, position.size);
     page_put_bytes(page_put_number(page_put_bytes(text, position), 1, 0), changes);
     return (const char *)text;
 }

@@ -35,16 +35,21 @@ static void is_wider(struct instance_settings wide, struct instance_settings nar
 
 int main(void)
 {
-    struct instance_settings all = FILTER(.regex = (char *)".*\\..*"), shop = FILTER(.regex = (char *)"shop\\..*");
+    struct instance_settings all = FILTER(.regex = (char *)".*\\..*"),
+                             shop = FILTER(.regex = (char *)"shop\\..*");
     is_wider(all, shop, "a white list");
-    is_wider(FILTER(.regex = (char *)"a\\.a,b\\.b"), FILTER(.regex = (char *)"b\\.b"), "a shorter one");
-    is_wider(shop, FILTER(.regex = (char *)"shop\\.t", .upstream_regex = (char *)"shop\\..*"), "a follower's");
+    is_wider(FILTER(.regex = (char *)"a\\.a,b\\.b"), FILTER(.regex = (char *)"b\\.b"),
+             "a shorter one");
+    is_wider(shop, FILTER(.regex = (char *)"shop\\.t", .upstream_regex = (char *)"shop\\..*"),
+             "a follower's");
     is_wider(all, FILTER(.black_regex = (char *)"shop\\.t"), "a black list");
     is_wider(all, FILTER(.dml_update = true), "a switch");
     is_wider(FILTER(.dml_update = true), FILTER(.rows = true), "a switch that implies another");
     is_wider(all, FILTER(.transaction_entry = true), "begin and end entries");
-    is_wider(FILTER(.black_field = (char *)"s.t:a"), FILTER(.black_field = (char *)"s.t:b/A"), "hidden columns");
-    is_wider(FILTER(.field = (char *)"s.t:a/b"), FILTER(.field = (char *)"s.t:a,s.u:c"), "listed columns");
+    is_wider(FILTER(.black_field = (char *)"s.t:a"), FILTER(.black_field = (char *)"s.t:b/A"),
+             "hidden columns");
+    is_wider(FILTER(.field = (char *)"s.t:a/b"), FILTER(.field = (char *)"s.t:a,s.u:c"),
+             "listed columns");
     is_wider((struct instance_settings){ .output_needs.routing = true }, all, "routing");
     ok(!covers(FILTER(.field = (char *)"s.t:a/b,s.t:c"), FILTER(.field = (char *)"s.t:a")),
        "only a table's last item counts");

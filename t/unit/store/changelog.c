@@ -57,12 +57,13 @@ static bool are_stored(void *arg, uint64_t write_seq)
 
 static void open_log(uint64_t max_bytes, int64_t keep_ms)
 {
-    changes = changelog_new(
-        &(struct changelog_setup){ "a", ".", false, covers, cursor_of, store_cursors, .are_stored = are_stored },
-        &(struct changelog_settings){ compare, max_bytes, MIB, keep_ms });
+    changes = changelog_new(&(struct changelog_setup){ "a", ".", false, covers, cursor_of,
+                                                       store_cursors, .are_stored = are_stored },
+                            &(struct changelog_settings){ compare, max_bytes, MIB, keep_ms });
     struct changelog_member *members = xcalloc(2, sizeof *members);
     for (int n = 0; n < 2; n++)
-        members[n] = (struct changelog_member){ xasprintf("m%d", n), xstrdup("x"), .arg = &cursors[n] };
+        members[n] =
+            (struct changelog_member){ xasprintf("m%d", n), xstrdup("x"), .arg = &cursors[n] };
     changelog_set_members(changes, members, 2);
     need(changelog_load(changes, &err), err.cause);
     writer = worker_start(changelog_writer_run, changes, NULL, &err);
@@ -82,7 +83,8 @@ static void begin(const char *scope, long position)
     struct history *h = history_new();
     history_put(h, span_of("table/t"), span_of(value));
     appender_free(appender);
-    appender = appender_new(&(struct appender_setup){ changes, scope, cancel, false }, span_of(text), h);
+    appender =
+        appender_new(&(struct appender_setup){ changes, scope, cancel, false }, span_of(text), h);
     history_free(h);
     free(text);
     free(value);
@@ -148,8 +150,8 @@ static void append(long first, long last)
 static struct changelog_reader *open_at(long position, int member)
 {
     char *text = xasprintf("%ld", position);
-    struct changelog_reader *r =
-        changelog_open_at(&(struct changelog_query){ changes, "x", .member = &cursors[member] }, text);
+    struct changelog_reader *r = changelog_open_at(
+        &(struct changelog_query){ changes, "x", .member = &cursors[member] }, text);
     free(text);
     return r;
 }
@@ -347,8 +349,9 @@ static bool survives_damage(enum damage kind, uint64_t random)
     long stop = read_from(0, 1000, 0, false);
     char *position = xasprintf("%ld", stop);
     struct changelog_gap gap = changelog_find_gap(changes, "x", position);
-    bool good = stop == 1000 || (stop > 0 && gap.damage.cause[0] && gap.end &&
-                                 reach("x", position) == -1 && read_from(990, 1000, 0, false) == 1000);
+    bool good =
+        stop == 1000 || (stop > 0 && gap.damage.cause[0] && gap.end && reach("x", position) == -1 &&
+                         read_from(990, 1000, 0, false) == 1000);
     close_log();
     free(gap.end);
     free(position);
@@ -363,7 +366,8 @@ static void test_damage(void)
     for (int n = 0; n < 2 * DAMAGES; n++) {
         random = random * 6364136223846793005U + 1442695040888963407U;
         ok(survives_damage((enum damage)(n % DAMAGES), random >> 33),
-           "damage of kind %d is a gap that is named, and the later segments are read", n % DAMAGES);
+           "damage of kind %d is a gap that is named, and the later segments are read",
+           n % DAMAGES);
     }
 }
 
@@ -377,7 +381,8 @@ static void test_sequences(void)
     append(71, 80);
     cursors[0] = cursors[1] = 80;
     AWAIT(has_written(80));
-    ok(has_written(80), "records that are kept for replay are written, though all have passed them");
+    ok(has_written(80),
+       "records that are kept for replay are written, though all have passed them");
     is_number(reach("x", "3"), 60, "overlapping sequences lead on, up to a gap");
     is_number(read_from(45, 80, 0, false), 60, "of two that have a position, the newer is read");
     ok(!changelog_has(changes, "x", "65") && !open_at(65, 0), "a position in the gap is not found");
