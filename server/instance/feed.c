@@ -373,6 +373,17 @@ static void begin_source(struct feed *f, const char *position)
         begin_appending(f, span_of(position));
 }
 
+/* Returns false if cancelled. */
+static bool await_upstream_resumed(struct feed *f)
+{
+    f->setup.stats->behind_since_ms = 0;
+    while (f->setup.member && shared_reader_state(f->setup.shared) == SHARED_PAUSED) {
+        if (!cancel_sleep(f->context->cancel, SLOW_POLL_MS))
+            return false;
+    }
+    return true;
+}
+
 enum feed_result feed_replay(struct feed *f, const char **position, struct error *err)
 {
     enum replay_end end = changelog_load(f->query.log, err) ? END_AT_GAP : END_FAILED;
@@ -380,6 +391,8 @@ enum feed_result feed_replay(struct feed *f, const char **position, struct error
     f->setup.stats->replaying = true;
     while (end == END_AT_GAP)
         end = replay_stretch(f, position, err);
+    if (end == END_NEEDS_SOURCE && !await_upstream_resumed(f))
+        end = END_FAILED;
     f->setup.stats->replaying = false;
     f->setup.stats->behind_since_ms = 0;
     if (end == END_FAILED)

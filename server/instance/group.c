@@ -27,6 +27,7 @@ struct group_member {
     struct instance *instance;
     uint64_t restarts;      /* its reader_restart_count at the last update */
     uint64_t position_hash; /* of its reader's position then, if that was on the source */
+    uint64_t gap_seen, gap_tried; /* hashes, for fill_gap */
     bool reading, paused;
 };
 
@@ -189,7 +190,8 @@ static void send_members(struct group *g)
     g->filter_due = true;
 }
 
-/* A seek or another filter restarts a reader. A lone one may then do without the shared reader. */
+/* A seek or another filter restarts a reader. A lone one may then do without the shared reader, and
+ * a shared reader that fails may have another position to start from. */
 static void observe_members(struct group *g)
 {
     for (struct group_member *m = g->members; m < g->members + g->member_count; m++) {
@@ -197,6 +199,8 @@ static void observe_members(struct group *g)
         uint64_t restarts = reader ? reader_restart_count(reader) : 0;
         if (restarts != m->restarts && m->instance == g->instance)
             g->needed_until_ms = 0;
+        if (restarts != m->restarts && !instance_is_paused(g->instance))
+            group_retry(g);
         g->members_changed |= restarts != m->restarts || m->reading != (reader != NULL);
         m->restarts = restarts;
         m->reading = reader != NULL;
@@ -354,14 +358,19 @@ static bool has_running_snapshot(struct reader *reader)
 }
 
 /* A reader on the source looks at the change log when it commits. One that waits for an idle source
- * or for its ring does not, so it is woken. */
+ * or for its ring does not, so it is woken. So is any once the instance is paused. */
 static void recall_from_source(struct group *g, struct group_member *m)
 {
     struct reader *reader = instance_reader(m->instance);
     const struct feed_stats *feed = reader ? reader_feed_stats(reader) : NULL;
+    enum shared_state state = shared_reader_state(g->shared);
     uint64_t before = m->position_hash;
     m->position_hash = 0;
-    if (!feed || !feed->on_source || clock_ms() < feed->may_return_ms)
+    if (!feed || !feed->on_source)
+        return;
+    if (state == SHARED_PAUSED)
+        reader_wake(reader);
+    if (state != SHARED_RUNNING || clock_ms() < feed->may_return_ms)
         return;
     struct buf position = { 0 };
     instance_read_position(m->instance, &position);
@@ -375,6 +384,45 @@ static void recall_from_source(struct group *g, struct group_member *m)
         free(scope);
     }
     buf_free(&position);
+}
+
+/* Where the change log ends for m, if that is short of the shared reader; otherwise NULL. The caller
+ * frees it. */
+static char *find_gap(const struct group *g, const struct group_member *m)
+{
+    const struct source_ops *source = source_ops_of(instance_settings(g->instance));
+    char *scope = instance_scope(m->instance), *newest = changelog_newest(g->log, scope);
+    char *cursor = cursor_of(instance_stored_state(m->instance));
+    char *end = cursor ? changelog_reach(g->log, scope, cursor, CHANGELOG_ALL) : NULL;
+    if (!end)
+        end = xstrdup(cursor);
+    if (!end || !newest || source->compare(end, newest) != POSITION_BEFORE)
+        text_replace(&end, NULL);
+    free(cursor);
+    free(newest);
+    free(scope);
+    return end;
+}
+
+/* After a seek back, a start position or a full disk, only the source has some of a member's changes.
+ * If its consumer leaves them waiting, the shared reader goes back for them, once for each gap. */
+static void fill_gap(struct group *g, struct group_member *m)
+{
+    struct ring_stats ring = ring_stats(instance_ring(m->instance));
+    bool waiting = m->paused || (ring.held_entries > 0 && ring.still_ms >= STALLED_MS);
+    if (!waiting || !m->reading || shared_reader_state(g->shared) != SHARED_RUNNING ||
+        instance_settings(g->instance)->changelog_bytes == 0 || changelog_is_full(g->log)) {
+        m->gap_seen = 0;
+        return;
+    }
+    char *gap = find_gap(g, m);
+    uint64_t hash = gap ? map_hash(span_of(gap)) + m->paused + 2 * m->restarts : 0;
+    free(gap);
+    if (hash != 0 && hash == m->gap_seen && hash != m->gap_tried) {
+        m->gap_tried = hash;
+        stop_shared(g, SHARED_STARTING, NULL);
+    }
+    m->gap_seen = hash;
 }
 
 static void run_writer(struct group *g)
@@ -399,8 +447,10 @@ void group_update(struct group *g)
     update_shared(g);
     if (!awaits_elections(g))
         run_writer(g);
-    for (size_t n = 0; shared_reader_state(g->shared) == SHARED_RUNNING && n < g->member_count; n++)
+    for (size_t n = 0; n < g->member_count; n++) {
         recall_from_source(g, &g->members[n]);
+        fill_gap(g, &g->members[n]);
+    }
 }
 
 void group_retry(struct group *g)

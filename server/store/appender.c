@@ -10,7 +10,7 @@
 
 enum {
     RELEASE_EVERY_PAGES = 4,
-    POLL_MS = 1, /* for the members' cursors, while the memory is full */
+    POLL_MS = 2, /* for the members' cursors, while the memory is full */
     SLOW_POLL_MS = 20,
     /* An appender that waits for STALL_MS out of STALL_WINDOW_MS has its pages written, so that the
      * slowest member sets nobody's pace. */

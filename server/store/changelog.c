@@ -6,6 +6,10 @@
 #include "protocol/alloc.h"
 #include "store/changelog_index.h"
 
+enum {
+    KEEP_FOR_REMOVED_MS = 10 * 60 * 1000,
+};
+
 struct changelog *changelog_new(const struct changelog_setup *setup,
                                 const struct changelog_settings *settings)
 {
@@ -55,9 +59,27 @@ void changelog_free_members(struct changelog_member *members, size_t count)
     free(members);
 }
 
+/* A follower's file may be missing for a moment while it is being replaced. */
+static void keep_for_removed(struct changelog *log, const struct changelog_member *m)
+{
+    for (struct sequence *s = TAILQ_FIRST(&log->sequences); s; s = TAILQ_NEXT(s, link)) {
+        for (struct extent *e = TAILQ_FIRST(&s->segments); e; e = TAILQ_NEXT(e, link)) {
+            if (!changelog_member_has_passed(log, m, s, e->last, e->open))
+                segment_of(e)->kept_until_ms = clock_ms() + KEEP_FOR_REMOVED_MS;
+        }
+    }
+}
+
 void changelog_set_members(struct changelog *log, struct changelog_member *members, size_t count)
 {
     pthread_mutex_lock(&log->lock);
+    for (const struct changelog_member *m = log->members; m < log->members + log->member_count; m++) {
+        size_t n = 0;
+        while (n < count && members[n].arg != m->arg)
+            n++;
+        if (n == count)
+            keep_for_removed(log, m);
+    }
     changelog_free_members(log->members, log->member_count);
     log->members = members;
     log->member_count = count;

@@ -31,6 +31,7 @@ struct segment {
     uint64_t number;      /* in the file's name */
     uint64_t size;
     int64_t created_ms, written_ms; /* by the wall clock */
+    int64_t kept_until_ms;          /* by clock_ms: for a member that has been removed */
     uint64_t write_seq;             /* that stores the cursors which have passed it, or 0 */
     char *damage; /* why it has no records after extent.end; NULL if it is intact */
 };

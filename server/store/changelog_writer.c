@@ -112,8 +112,9 @@ static bool is_passed(const struct changelog *log, const struct sequence *s, str
 static bool is_deletable(struct changelog *log, const struct sequence *s, struct segment *segment,
                          bool needs_room)
 {
-    if (!needs_room && clock_wall_ms() < segment->written_ms + log->settings.keep_ms &&
-        log->settings.keep_ms > 0)
+    bool kept = log->settings.keep_ms > 0 &&
+                clock_wall_ms() < segment->written_ms + log->settings.keep_ms;
+    if (!needs_room && (kept || clock_ms() < segment->kept_until_ms))
         return false;
     if (!is_passed(log, s, &segment->extent)) {
         segment->write_seq = 0;
@@ -324,7 +325,7 @@ static bool write_pages(struct changelog_writer *w, struct sequence *s, struct s
         good = segment_add(w->file, c->block, c->from, c->to, err);
         w->page_bytes += copy_size(c);
     }
-    good = good && segment_flush(w->file, err) && (!log->setup.sync || segment_sync(w->file, err));
+    good = good && segment_flush(w->file, log->setup.sync, err);
     lock(w);
     if (good && !segment->damage) {
         w->written = last->to;

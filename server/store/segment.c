@@ -152,17 +152,14 @@ bool segment_add(struct segment_writer *w, const struct block *b, struct page_of
            compress_bytes(w, records, ZSTD_e_continue, err);
 }
 
-bool segment_flush(struct segment_writer *w, struct error *err)
+bool segment_flush(struct segment_writer *w, bool sync, struct error *err)
 {
     if (!compress_bytes(w, span_of(""), ZSTD_e_flush, err))
         return false;
+    if (sync && fdatasync(w->fd) != 0)
+        return fail_to_write(w, err);
     w->flushed_size = w->size;
     return true;
-}
-
-bool segment_sync(struct segment_writer *w, struct error *err)
-{
-    return fdatasync(w->fd) == 0 || fail_to_write(w, err);
 }
 
 uint64_t segment_size(const struct segment_writer *w)

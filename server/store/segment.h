@@ -40,8 +40,7 @@ struct segment_writer *segment_create(const char *path, const struct segment_hea
 /* Adds the records of b from `from` to `to`. They reach the file at segment_flush at the latest. */
 MUST_CHECK bool segment_add(struct segment_writer *w, const struct block *b,
                             struct page_offsets from, struct page_offsets to, struct error *err);
-MUST_CHECK bool segment_flush(struct segment_writer *w, struct error *err);
-MUST_CHECK bool segment_sync(struct segment_writer *w, struct error *err);
+MUST_CHECK bool segment_flush(struct segment_writer *w, bool sync, struct error *err);
 uint64_t segment_size(const struct segment_writer *w);
 /* Cuts off what was added since the last flush. w may be NULL. */
 void segment_close_writer(struct segment_writer *w);
