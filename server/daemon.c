@@ -50,9 +50,6 @@ struct daemon {
     int status;
 };
 
-/* For output_of, which has no argument to carry it. */
-static struct daemon *the_daemon;
-
 static bool fail(struct daemon *d, int status, const struct error *err)
 {
     log_failure(LOG_LEVEL_ERROR, NULL, NULL, err);
@@ -124,9 +121,9 @@ static void on_late_listen(evutil_socket_t fd, short what, void *arg)
 }
 
 /* Called for each new instance, so it also notes the first one that needs the port. */
-static const struct consumer_output_ops *output_of(const struct instance_settings *s)
+static const struct consumer_output_ops *output_of(void *arg, const struct instance_settings *s)
 {
-    struct daemon *d = the_daemon;
+    struct daemon *d = arg;
     const struct output_ops *output = output_ops_of(s->output);
     if (output->listener && !d->listener_ops) {
         d->listener_ops = output->listener;
@@ -199,7 +196,7 @@ static bool start(struct daemon *d)
                                 .state = d->state,
                                 .state_dir = d->settings->state_dir,
                                 .state_sync = d->settings->state_sync,
-                                .output_of = output_of };
+                                .output_of = output_of, .output_arg = d };
     if (d->settings->zk_servers) {
         d->cluster = cluster_new(d->settings, &env, &err);
         if (!d->cluster)
@@ -259,10 +256,8 @@ int daemon_run(struct config *config)
                         .settings = config_server(config),
                         .listener_ops = output_ops_of(config_server(config)->output)->listener,
                         .started_ms = clock_ms() };
-    the_daemon = &d;
     if (start(&d))
         event_base_dispatch(d.loop);
     stop(&d);
-    the_daemon = NULL;
     return d.status;
 }

@@ -104,15 +104,24 @@ static void measure_lag(struct health *h, struct instance *i, int64_t now_ms)
     h->lag_ms = MAX(h->get_lag_ms, age(now_ms, h->ring.oldest_ms));
 }
 
-static const char *find_bottleneck(const struct health *h, const struct instance_settings *s)
+static bool waits_for_other_consumer(const struct instance *i)
 {
+    struct changelog_status log;
+    changelog_status(instance_changelog(i), &log);
+    changelog_status_free(&log);
+    return log.waiting;
+}
+
+static const char *find_bottleneck(const struct health *h, const struct instance *i)
+{
+    const struct instance_settings *s = instance_settings(i);
     bool ring_half_full = h->ring.full || h->ring.held_entries > (uint64_t)s->ring_entries / 2 ||
                           h->ring.held_bytes > h->ring_bytes / 2;
     if (h->state == HEALTH_RETRYING)
         return "source";
     if (h->state != HEALTH_STREAMING || (h->lag_ms < BEHIND_MS && !h->ring.full))
         return NULL;
-    if (ring_half_full || h->read_lag_ms < BEHIND_MS)
+    if (ring_half_full || h->read_lag_ms < BEHIND_MS || waits_for_other_consumer(i))
         return "consumer";
     bool unarchived = h->archive_lag_ms > h->read_lag_ms / 2;
     return is_alive(h, s, QUIET_MS) && !unarchived ? "reader" : "source";
@@ -168,7 +177,9 @@ static bool explain_full_changelog(struct health *h, struct instance *i)
         error_prefix(&h->why, "%s is behind, and %s", log.held_by ? log.held_by : "a consumer",
                      log.waiting ? "all consumers wait for it"
                                  : "its changes are not kept on disk");
-        error_hint(&h->why, "Let that consumer catch up, or move it on with canalctl seek. Or: %s",
+        error_hint(&h->why,
+                   "%s Otherwise let that destination's consumer subscribe and catch up, or move it "
+                   "on with canalctl seek.",
                    log.failure.remedy);
     }
     changelog_status_free(&log);
@@ -246,6 +257,6 @@ void health_get(struct instance *i, int64_t stall_ms, struct health *out)
     out->held_age_ms = age(now_ms, out->source.held_since_ms);
     out->stalled_ms = out->ring.held_entries > 0 ? out->ring.still_ms : 0;
     measure_lag(out, i, now_ms);
-    out->bottleneck = find_bottleneck(out, s);
+    out->bottleneck = find_bottleneck(out, i);
     out->problem = find_problem(out, i, stall_ms);
 }

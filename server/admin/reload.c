@@ -32,6 +32,7 @@ struct watched_instance {
     uint64_t stamp; /* config_instance_stamp when the files were last read */
     bool removed;   /* its file has gone, though it is still listed */
     uint64_t pass;  /* the last in which it was listed */
+    uint64_t read_pass; /* the last in which it was read */
 };
 
 /* Finds what has changed in the configuration directory. One thread at a time may use it, and that
@@ -100,8 +101,9 @@ static void poll_instance(struct config_watch *w, const char *name, bool reread_
         map_put(&w->instances, span_of(name), entry);
     }
     entry->pass = w->pass;
-    if (!changed && !reread_all)
+    if ((!changed && !reread_all) || entry->read_pass == w->pass)
         return;
+    entry->read_pass = w->pass;
     struct config_change *c = add_change(w, name);
     if (stamp == 0 && (entry->stamp != 0 || entry->removed)) {
         c->kind = CONFIG_CHANGE_REMOVE;
@@ -117,8 +119,8 @@ static void poll_instance(struct config_watch *w, const char *name, bool reread_
 
 /* Returns the changes since the last call, in order. With reread_all, canal.properties and each
  * instance are read again even if their files look the same, since a password file may have
- * changed. Waits for the disk. */
-static struct config_change *config_watch_poll(struct config_watch *w, bool reread_all)
+ * changed. With `together`, all instances are read if any has changed. Waits for the disk. */
+static struct config_change *config_watch_poll(struct config_watch *w, bool reread_all, bool together)
 {
     w->first = NULL;
     w->end = &w->first;
@@ -129,13 +131,15 @@ static struct config_change *config_watch_poll(struct config_watch *w, bool rere
     char **names = config_instance_names(w->config, &count);
     for (size_t i = 0; i < count; i++)
         poll_instance(w, names[i], reread_all);
-    config_free_names(names, count);
     for (struct map_walk walk = { 0 }; map_next(&w->instances, &walk);) {
         if (((struct watched_instance *)walk.value)->pass != w->pass) {
             add_change(w, (const char *)walk.key.data)->kind = CONFIG_CHANGE_REMOVE;
             free(map_remove(&w->instances, walk.key));
         }
     }
+    for (size_t i = 0; together && w->first && i < count; i++)
+        poll_instance(w, names[i], true);
+    config_free_names(names, count);
     return w->first;
 }
 
@@ -153,6 +157,7 @@ struct reload {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     bool requested, quit;
+    bool postponed;                /* an edit of an upstream waits for that of a follower */
     uint64_t requests;             /* so far */
     struct config_change *changes; /* the thread waits until the loop has taken them */
     uint64_t answered;             /* the last request before they were read; 0 for auto scan */
@@ -237,6 +242,73 @@ static void free_changes(struct config_change *c)
     }
 }
 
+static bool follows(const struct instance_settings *s, const char *upstream)
+{
+    return s->upstream && strcmp(s->upstream, upstream) == 0;
+}
+
+/* A running follower of that upstream whose files are invalid once the changes are applied, or
+ * NULL. */
+static const char *find_invalid_follower(const struct reload *r, const char *upstream,
+                                         const struct config_change *changes)
+{
+    for (size_t n = 0; n < registry_count(r->registry); n++) {
+        const struct instance_settings *s = instance_settings(registry_at(r->registry, n));
+        if (!follows(s, upstream))
+            continue;
+        const struct config_change *c = changes;
+        while (c && !(c->name && strcmp(c->name, s->name) == 0))
+            c = c->next;
+        if (c ? c->kind == CONFIG_CHANGE_BROKEN : map_get(&r->problems, span_of(s->name)) != NULL)
+            return s->name;
+    }
+    return NULL;
+}
+
+static bool edits_running(const struct reload *r, const struct config_change *c)
+{
+    struct instance *old = c->kind == CONFIG_CHANGE_PUT ? registry_find(r->registry, c->name) : NULL;
+    struct buf keys = { 0 };
+    if (old)
+        config_list_changes(instance_settings(old), c->config.settings, &keys);
+    bool edits = keys.size > 0;
+    buf_free(&keys);
+    return edits;
+}
+
+/* A follower with an invalid file keeps its settings, and those include its upstream's. So the
+ * upstream's edit is refused too, also in the other followers. Returns whether any was. */
+static bool postpone_upstream_edits(const struct reload *r, struct config_change *changes)
+{
+    bool any = false;
+    for (const struct config_change *u = changes; u; u = u->next) {
+        const char *follower = edits_running(r, u) ? find_invalid_follower(r, u->name, changes) : NULL;
+        for (struct config_change *c = changes; follower && c; c = c->next) {
+            if (c != u && !(c->kind == CONFIG_CHANGE_PUT && follows(c->config.settings, u->name)))
+                continue;
+            any = true;
+            c->kind = CONFIG_CHANGE_BROKEN;
+            error_set(&c->err, "the edit of %s cannot be applied to its follower %s", u->name, follower);
+            error_hint(&c->err, "Correct the error that is reported for %s, or remove that follower.", follower);
+        }
+    }
+    return any;
+}
+
+/* Those that are still running when their upstream has gone have been refused for that. */
+static void remove_orphans(struct reload *r)
+{
+    for (size_t n = registry_count(r->registry); n-- > 0;) {
+        const struct instance_settings *s = instance_settings(registry_at(r->registry, n));
+        if (s->upstream && !registry_find(r->registry, s->upstream)) {
+            char *name = xstrdup(s->name);
+            log_info(name, "removed with its upstream; its cursor is kept");
+            registry_remove(r->registry, name);
+            free(name);
+        }
+    }
+}
+
 static void on_changes_ready(evutil_socket_t fd, short what, void *arg)
 {
     struct reload *r = arg;
@@ -245,12 +317,14 @@ static void on_changes_ready(evutil_socket_t fd, short what, void *arg)
     pthread_mutex_lock(&r->lock);
     struct config_change *changes = r->changes;
     uint64_t answered = r->answered;
+    r->postponed = postpone_upstream_edits(r, changes);
     r->changes = NULL;
     pthread_cond_signal(&r->wake);
     pthread_mutex_unlock(&r->lock);
     for (struct config_change *c = changes; c; c = c->next)
         report_result(r, answered, c, apply_change(r, c, false));
     free_changes(changes);
+    remove_orphans(r);
     if (answered > 0)
         report_done(r, answered);
 }
@@ -275,9 +349,10 @@ static void *poll_until_quit(void *arg)
     pthread_mutex_lock(&r->lock);
     while (wait_for_next_poll(r)) {
         uint64_t answered = r->requested ? r->requests : 0;
+        bool together = r->postponed;
         r->requested = false;
         pthread_mutex_unlock(&r->lock);
-        struct config_change *changes = config_watch_poll(r->config_watch, answered > 0);
+        struct config_change *changes = config_watch_poll(r->config_watch, answered > 0, together);
         pthread_mutex_lock(&r->lock);
         r->changes = changes;
         r->answered = answered;
@@ -291,7 +366,7 @@ static void *poll_until_quit(void *arg)
 /* No instance starts unless all can, so that a wrong file leaves no cursor behind. */
 static bool start_instances(struct reload *r)
 {
-    struct config_change *changes = config_watch_poll(r->config_watch, true);
+    struct config_change *changes = config_watch_poll(r->config_watch, true, false);
     bool good = true;
     for (struct config_change *c = changes; c; c = c->next) {
         if (c->kind == CONFIG_CHANGE_BROKEN)

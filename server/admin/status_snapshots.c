@@ -43,7 +43,8 @@ bool status_snapshots_cannot_run(const struct instance *i, bool or_paused, struc
                    name);
     } else if (status.state == READER_PAUSED && or_paused) {
         error_set(why, "it cannot run while the instance is paused");
-        error_hint(why, "Run canalctl resume %s.", name);
+        const char *upstream = instance_settings(i)->upstream;
+        error_hint(why, "Run canalctl resume %s.", upstream && !instance_is_paused(i) ? upstream : name);
     } else {
         return false;
     }

@@ -408,7 +408,13 @@ void config_free_instance(struct instance_settings *s)
 void config_list_changes(const struct instance_settings *a, const struct instance_settings *b,
                          struct buf *changed)
 {
-    list_changed_keys(instance_keys, a, b, changed);
+    /* The change log is the upstream's, and its limits do not concern a follower's reader. */
+    struct instance_values compared = *(const struct instance_values *)b;
+    if (a->upstream && b->upstream) {
+        compared.settings.changelog_bytes = a->changelog_bytes;
+        compared.settings.changelog_keep_hours = a->changelog_keep_hours;
+    }
+    list_changed_keys(instance_keys, a, &compared, changed);
     /* A follower's white list is its own and its upstream's together. */
     if (span_equal(span_of(a->filter.regex), span_of(b->filter.regex)) &&
         !span_equal(span_of(a->filter.upstream_regex), span_of(b->filter.upstream_regex)))

@@ -28,6 +28,7 @@ struct group_member {
     uint64_t restarts;      /* its reader_restart_count at the last update */
     uint64_t position_hash; /* of its reader's position then, if that was on the source */
     uint64_t gap_seen, gap_tried; /* hashes, for fill_gap */
+    int64_t next_gap_check_ms;
     bool reading, paused;
 };
 
@@ -408,6 +409,9 @@ static char *find_gap(const struct group *g, const struct group_member *m)
  * If its consumer leaves them waiting, the shared reader goes back for them, once for each gap. */
 static void fill_gap(struct group *g, struct group_member *m)
 {
+    if (clock_ms() < m->next_gap_check_ms)
+        return;
+    m->next_gap_check_ms = clock_ms() + WINDOW_MS;
     struct ring_stats ring = ring_stats(instance_ring(m->instance));
     bool waiting = m->paused || (ring.held_entries > 0 && ring.still_ms >= STALLED_MS);
     if (!waiting || !m->reading || shared_reader_state(g->shared) != SHARED_RUNNING ||

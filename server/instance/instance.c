@@ -83,7 +83,7 @@ static struct instance *create(const struct instance_env *env, struct instance_c
     i->consumer = consumer_new(&(struct consumer_setup){
         .loop = env->loop,
         .settings = s,
-        .output = env->output_of ? env->output_of(s) : NULL,
+        .output = env->output_of ? env->output_of(env->output_arg, s) : NULL,
         .state = env->state,
         .stored = i->stored,
         .source = s->source->name,

@@ -13,7 +13,8 @@ struct instance_env {
     const char *state_dir;
     bool state_sync; /* canald.state.sync=full */
     /* What sends an instance's batches, or NULL if canald does not send them. */
-    const struct consumer_output_ops *(*output_of)(const struct instance_settings *s);
+    const struct consumer_output_ops *(*output_of)(void *arg, const struct instance_settings *s);
+    void *output_arg;
     struct election_ops *election_ops; /* NULL outside a cluster */
 };
 

@@ -17,6 +17,7 @@ enum {
     FIRST_CURSOR_POLL_MS = 2,
     FIRST_CURSOR_POLLS = 500,
     NEXT_START_POLL_MS = 200,
+    MAX_REFUSALS = 2,
 };
 
 struct shared_reader {
@@ -35,8 +36,7 @@ struct shared_reader {
 struct start {
     char *position;
     const struct changelog_member *member;
-    bool
-        in_changelog; /* which has the definitions; otherwise the position is the member's cursor */
+    bool in_changelog; /* which has the definitions; otherwise it is the member's cursor */
 };
 
 /* The thread's own. */
@@ -46,6 +46,7 @@ struct shared_run {
     struct source_context context;
     char *scope;
     struct appender *appender;
+    bool at_follower;  /* it has not yet read anything from a follower's cursor */
     struct buf failed; /* the positions, each with its zero byte, from which it could not go on */
 };
 
@@ -204,8 +205,10 @@ static char *choose_start(struct shared_run *run)
             if (s->position && (!best || comes_before(run, s, best)))
                 best = s;
         }
-        if (best && (run->context.history = load_history(run, best)))
+        if (best && (run->context.history = load_history(run, best))) {
             position = xstrdup(best->position);
+            run->at_follower = !best->in_changelog && best->member->arg != run->reader->upstream;
+        }
         if (best)
             text_replace(&best->position, NULL);
     }
@@ -262,6 +265,20 @@ static void await_new_followers(struct shared_run *run)
         continue;
 }
 
+/* A source that refuses a position may only be lagging, so its error is transient. But a follower's
+ * cursor may be of another source, and must not hold up the rest. */
+static bool gives_up(struct shared_run *run, bool was_streaming, int *refusals)
+{
+    run->at_follower &= !was_streaming;
+    *refusals = atomic_exchange(&run->context.stats->answered, false) ? *refusals + 1 : 0;
+    if (!run->at_follower || *refusals < MAX_REFUSALS)
+        return false;
+    char *own = instance_state_cursor(run->reader->upstream);
+    bool has_other = own && !has_failed_at(run, own);
+    free(own);
+    return has_other;
+}
+
 /* Runs the source from position until a fatal error or the cancellation. */
 static void read_source(struct shared_run *run, const char *position)
 {
@@ -278,6 +295,7 @@ static void read_source(struct shared_run *run, const char *position)
     begin_sequence(run, span_of(position));
     await_new_followers(run);
     struct error err = { .transient = true };
+    int refusals = 0;
     for (struct backoff backoff = { 0 }; err.transient && !cancel_requested(context->cancel);) {
         if (!run->appender)
             begin_sequence(run, span_of(position));
@@ -286,6 +304,8 @@ static void read_source(struct shared_run *run, const char *position)
         emitter_get_error(context->emitter, &err);
         position = emitter_rewind(context->emitter);
         bool was_streaming = atomic_exchange(&context->stats->streaming, false);
+        if (err.transient && gives_up(run, was_streaming, &refusals))
+            break;
         remedy_name_instance(&err, context->settings->name);
         report(run, err.transient ? SHARED_RETRYING : SHARED_STOPPED, &err);
         if (!err.transient || emitter_unfinished(context->emitter).size == 0)

@@ -8,6 +8,7 @@
 #include "protocol/alloc.h"
 #include "schema/filter.h"
 
+#define BLACK_KEY "canal.instance.filter.black.regex"
 #define WHITE_KEY "canal.instance.filter.regex"
 
 /* An item of a field filter. */
@@ -215,7 +216,8 @@ static bool merge_filters(const struct lookup *l, struct instance_settings *foll
     struct filter *f = filter_new(s, NULL, err);
     bool good = f && filter_validate_overlap(f, err);
     filter_free(f);
-    return good || lookup_add_location(l, WHITE_KEY, err);
+    bool by_black = !properties_get(&l->instance, WHITE_KEY) && properties_get(&l->instance, BLACK_KEY);
+    return good || lookup_add_location(l, by_black ? BLACK_KEY : WHITE_KEY, err);
 }
 
 const struct config_module filter_merge_config = {

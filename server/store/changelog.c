@@ -101,14 +101,14 @@ struct changelog_member *changelog_members(struct changelog *log, size_t *count)
     return copy;
 }
 
-/* The furthest position after `position` that one sequence leads to, or NULL. */
+/* The position after `position` that the sequences lead to in their order, or NULL. */
 static const char *reach_once(const struct changelog *log, const char *wanted, const char *position,
                               enum changelog_part part)
 {
     const char *furthest = position;
     for (const struct sequence *s = TAILQ_FIRST(&log->sequences); s; s = TAILQ_NEXT(s, link)) {
         const struct extent *e =
-            sequence_serves(log, s, wanted) ? sequence_locate(log, s, position, part) : NULL;
+            sequence_serves(log, s, wanted) ? sequence_locate(log, s, furthest, part) : NULL;
         const char *last = e ? sequence_reach(s, e, part)->last : NULL;
         if (last && log->settings.compare(last, furthest) == POSITION_AFTER)
             furthest = last;
@@ -236,7 +236,7 @@ void changelog_status(struct changelog *log, struct changelog_status *out)
                                       .full = log->failure.cause[0] != '\0',
                                       .failure = log->failure,
                                       .time_left_ms = -1 };
-    out->waiting = out->full && log->waiting_appenders > 0;
+    out->waiting = !changelog_can_write(log) && log->waiting_appenders > 0;
     if (!TAILQ_EMPTY(&log->sequences))
         changelog_read_cursors(log);
     for (const struct sequence *s = TAILQ_FIRST(&log->sequences); s; s = TAILQ_NEXT(s, link))

@@ -55,7 +55,7 @@ struct changelog_gap changelog_find_gap(struct changelog *log, const char *wante
 struct changelog_status {
     uint64_t bytes, max_bytes, segments;
     bool full;            /* records ought to be written, and `failure` says why they are not */
-    bool waiting;         /* and so an appender waits */
+    bool waiting;         /* an appender waits, as nothing can be written */
     struct error failure; /* set if full */
     char *held_by;        /* the member furthest behind, if the oldest record waits for one */
     int64_t time_left_ms; /* until it is full at the recent rate, or -1 */

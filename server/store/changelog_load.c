@@ -75,6 +75,19 @@ static bool scan(const struct changelog *log, struct segment *segment, struct er
     return ended || !err->transient;
 }
 
+/* After a failed write, the next file begins with the same page again. If a crash has cut that file
+ * short, it would hide the end of the one before. */
+static void move_past_previous(struct segment *segment)
+{
+    struct extent *e = &segment->extent;
+    const struct extent *previous = TAILQ_PREV(e, extents, link);
+    if (!previous || e->end >= previous->end)
+        return;
+    e->start.first = e->start.checkpoint = previous->end;
+    text_replace(&e->start.position, previous->last);
+    segment_set_end(segment, previous->end, previous->last, e->open);
+}
+
 /* Sets the end of the last segment of s. next is the header of the one that follows, or NULL. */
 static bool end_last_segment(const struct changelog *log, const struct sequence *s,
                              const struct segment_header *next, struct error *err)
@@ -94,6 +107,7 @@ static bool end_last_segment(const struct changelog *log, const struct sequence 
         note_damage(log, last, err);
         free(path);
     }
+    move_past_previous(last);
     return true;
 }
 

@@ -152,6 +152,62 @@ sub subscribers_filters ($db) {
     return $canald->stop;
 }
 
+sub pause_ends_own_dumps ($db) {
+    my $start = $db->position;
+    $db->insert('users', 40);
+    my $canald = start_group($db, cache => {});
+    my $cache  = $canald->client(destination => 'cache');
+    $canald->ctl(qw(pause example));
+    $canald->ctl(qw(seek cache --yes --offset), "$start->{file}:$start->{offset}");
+    is_deeply($cache->get(10, timeout => 1000)->{entries}, [], 'the source is not read');
+    is(status_of($canald, 'cache')->{state}, 'paused', 'as the status says');
+    $canald->ctl(qw(resume example));
+    is_deeply(take($cache, 1), [40], 'until the upstream is resumed');
+    return $canald->stop;
+}
+
+sub edits_apply_together ($db) {
+    my %scan   = ('canal.destinations' => undef, 'canal.conf.dir' => '.', 'canal.auto.scan' => 'true', 'canal.auto.scan.interval' => 1);
+    my $canald = start_group($db, cache => {}, search => {}, server => \%scan);
+    $canald->configure('cache',   'memory.buffer.size' => '1o24');
+    $canald->configure('example', 'filter.black.field' => 'shop.orders:card');
+    my $reload = $canald->ctl('reload');
+    like($reload->{out} . $reload->{err}, qr/edit of example cannot be applied to its follower cache/, "an invalid follower holds up its upstream's edit");
+    unlike($reload->{out}, qr/restarted/, 'in all destinations');
+
+    $canald->configure('cache', 'memory.buffer.size' => undef);
+    wait_until('the edit', sub { $canald->control('status')->{problems}->@* == 0 });
+    my @clients = map { $canald->client(destination => $_) } qw(example cache search);
+    $db->sql('INSERT INTO orders VALUES (50, 4111)');
+    is_deeply($_->wait_for_rows(1), [ { id => 50 } ], 'until its file is corrected') for @clients;
+
+    $canald->configure('example', 'canald.changelog.bytes' => 1 << 30);
+    $canald->ctl('reload');
+    is(scalar(() = $canald->log_text =~ /\[cache\] restarting/g), 1, 'a new budget restarts no follower');
+    remove_tree($canald->dir . '/example');
+    $canald->ctl('reload');
+    is_deeply($canald->control('status')->{instances}, [], 'followers go with their upstream');
+    return $canald->stop;
+}
+
+sub foreign_cursor ($db, $other) {
+    $other->insert('users', $_) for 100 .. 199;
+    my $canald = Canald::Daemon->new(
+        instances => {
+            example => { source            => $db },
+            other   => { source            => $other },
+            moved   => { 'canald.upstream' => 'example' },
+            stays   => { 'canald.upstream' => 'other' },
+        }
+    )->start->stop;
+    $canald->configure('moved', 'canald.upstream' => 'other')->start;
+    $other->insert('users', 200);
+    is_deeply(take($canald->client(destination => $_), 1), [200], "$_ is not held up") for qw(other stays);
+    my $status = await_status($canald, 'its own error', sub { $_->{last_error} && $_->{last_error}{remedy} !~ /seek other/ }, 'moved');
+    ok(!$status->{healthy}, 'only the follower that was moved fails');
+    return $canald->stop;
+}
+
 each_server sub ($server) {
     my $db = shop($server);
     subtest 'cursors and filters'    => \&own_cursors,         $db;
@@ -159,6 +215,9 @@ each_server sub ($server) {
     subtest 'seeks'                  => \&own_seeks,           $db;
     subtest 'snapshots and tail'     => \&own_snapshots,       $db;
     subtest "subscribers' filters" => \&subscribers_filters, $db;
+    subtest "the upstream's pause"   => \&pause_ends_own_dumps, $db;
+    subtest 'edits of the upstream'  => \&edits_apply_together, $db;
+    subtest 'a cursor of another source' => \&foreign_cursor, $db, shop($server);
 }, qw(mariadb mysql84);
 
 done_testing;

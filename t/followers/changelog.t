@@ -6,7 +6,7 @@ use FindBin;
 use lib "$FindBin::Bin/../lib";
 use Canald::Chaos::Disk;
 use Canald::Followers;
-use Errno      qw(ENOSPC);
+use Errno      qw(EIO ENOSPC);
 use List::Util qw(first sum0);
 use Test::More;
 
@@ -181,6 +181,79 @@ sub other_settings ($db) {
     return $canald->stop;
 }
 
+# $dump is the shared reader's from before the gap.
+sub survives_purge ($db, $canald, $ids, $dump) {
+    wait_until('the shared reader to go back', sub { !grep { $_ == $dump } $db->dump_threads });
+    add_rows($db, 9999);
+    await_on_disk($canald, $db);
+    purge($db);
+    await_on_disk($canald, $db);
+    is_deeply(take($canald->crash_and_restart->client(destination => 'away'), @$ids + 1), [ @$ids, 9999 ], 'nothing is lost');
+    return $canald->stop;
+}
+
+sub only_dump ($db) {
+    return wait_until('one dump', sub { my @ids = $db->dump_threads; @ids == 1 && $ids[0] });
+}
+
+sub keeps_after_seek ($db) {
+    my $start  = $db->position;
+    my $ids    = add_rows($db, 1 .. 50);
+    my $canald = start_group($db, example => { 'canald.output' => 'none' }, away => {%SMALL_RING});
+    $canald->client(destination => 'away');
+    await_replaying($canald, qw(example away));
+    my $dump = only_dump($db);
+    ask($canald, qw(seek away --yes --offset), "$start->{file}:$start->{offset}");
+    return survives_purge($db, $canald, $ids, $dump);
+}
+
+# The follower's ring takes all, so the shared reader goes on without writing it.
+sub keeps_after_full_disk ($db) {
+    my $canald = new_group($db, example => { %SMALL_RING, 'canald.output' => 'none' }, away => { 'memory.buffer.size' => 16384 });
+    my $disk   = Canald::Chaos::Disk->new($canald);
+    $canald->start->client(destination => 'away');
+    await_replaying($canald, qw(example away));
+    my $dump = only_dump($db);
+    $disk->fail(ENOSPC, 'write', '.seg');
+    my $ids = add_rows($db, 1 .. 300);
+    await_read($canald, $db);
+    $disk->repair;
+    return survives_purge($db, $canald, $ids, $dump);
+}
+
+sub fails_to_sync ($db) {
+    my $canald = new_group($db, server => { 'canald.state.sync' => 'full' });
+    my $disk   = Canald::Chaos::Disk->new($canald);
+    my $client = $canald->start->client;
+    $disk->fail(EIO, 'sync', '.seg');
+    my $ids = add_rows($db, 1 .. 20);
+    await_status($canald, 'the failure', sub { $_->{changelog}{full} });
+    $disk->repair;
+    await_on_disk($canald, $db);
+    is_deeply(take($client, 20), $ids, 'nothing is lost');
+    wait_until('every file to be deleted', sub { !segments($canald) });
+    return $canald->stop;
+}
+
+sub keeps_for_removed ($db) {
+    my $canald = start_group($db, example => {}, away => {});
+    my $client = $canald->client;
+    $canald->client(destination => 'away');
+    my $ids = add_rows($db, 1 .. 20);
+    purge($db);
+    await_on_disk($canald, $db);
+    my $file = $canald->dir . '/away/instance.properties';
+    rename $file, "$file.old" or die "$file: $!\n";
+    $canald->ctl('reload');
+    take($client, 20);
+    $client->sync;
+    sleep 2;    # many times what a deletion takes
+    rename "$file.old", $file or die "$file: $!\n";
+    $canald->ctl('reload');
+    is_deeply(take($canald->client(destination => 'away'), 20), $ids, 'it finds its changes');
+    return $canald->stop;
+}
+
 each_server sub ($server) {
     my $db   = start_db($server, schema => 'shop', annotate => 0, gtid => 1);
     my $case = sub ($name, $code, @arguments) {
@@ -194,6 +267,10 @@ each_server sub ($server) {
     $case->('damage while the source has the changes',  \&rereads_damage);
     $case->('damage after the purge',        \&names_gap);
     $case->("a full $_",                     \&back_pressure, $_) for qw(budget disk);
+    $case->('a seek to before the change log', \&keeps_after_seek);
+    $case->('a disk that was full for a while', \&keeps_after_full_disk);
+    $case->('a sync that fails', \&fails_to_sync);
+    $case->('a follower that is removed for a moment', \&keeps_for_removed);
     $case->('seeks',                         \&seeks_without_source);
     $case->('settings that change meanwhile', \&other_settings);
 }, qw(mariadb mysql84);
