@@ -196,7 +196,8 @@ static bool start(struct daemon *d)
                                 .state = d->state,
                                 .state_dir = d->settings->state_dir,
                                 .state_sync = d->settings->state_sync,
-                                .output_of = output_of, .output_arg = d };
+                                .output_of = output_of,
+                                .output_arg = d };
     if (d->settings->zk_servers) {
         d->cluster = cluster_new(d->settings, &env, &err);
         if (!d->cluster)

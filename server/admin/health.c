@@ -177,10 +177,11 @@ static bool explain_full_changelog(struct health *h, struct instance *i)
         error_prefix(&h->why, "%s is behind, and %s", log.held_by ? log.held_by : "a consumer",
                      log.waiting ? "all consumers wait for it"
                                  : "its changes are not kept on disk");
-        error_hint(&h->why,
-                   "%s Otherwise let that destination's consumer subscribe and catch up, or move it "
-                   "on with canalctl seek.",
-                   log.failure.remedy);
+        error_hint(
+            &h->why,
+            "%s Otherwise let that destination's consumer subscribe and catch up, or move it "
+            "on with canalctl seek.",
+            log.failure.remedy);
     }
     changelog_status_free(&log);
     return concerned;

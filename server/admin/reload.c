@@ -29,9 +29,9 @@ struct config_change {
 };
 
 struct watched_instance {
-    uint64_t stamp; /* config_instance_stamp when the files were last read */
-    bool removed;   /* its file has gone, though it is still listed */
-    uint64_t pass;  /* the last in which it was listed */
+    uint64_t stamp;     /* config_instance_stamp when the files were last read */
+    bool removed;       /* its file has gone, though it is still listed */
+    uint64_t pass;      /* the last in which it was listed */
     uint64_t read_pass; /* the last in which it was read */
 };
 
@@ -120,7 +120,8 @@ static void poll_instance(struct config_watch *w, const char *name, bool reread_
 /* Returns the changes since the last call, in order. With reread_all, canal.properties and each
  * instance are read again even if their files look the same, since a password file may have
  * changed. With `together`, all instances are read if any has changed. Waits for the disk. */
-static struct config_change *config_watch_poll(struct config_watch *w, bool reread_all, bool together)
+static struct config_change *config_watch_poll(struct config_watch *w, bool reread_all,
+                                               bool together)
 {
     w->first = NULL;
     w->end = &w->first;
@@ -267,7 +268,8 @@ static const char *find_invalid_follower(const struct reload *r, const char *ups
 
 static bool edits_running(const struct reload *r, const struct config_change *c)
 {
-    struct instance *old = c->kind == CONFIG_CHANGE_PUT ? registry_find(r->registry, c->name) : NULL;
+    struct instance *old =
+        c->kind == CONFIG_CHANGE_PUT ? registry_find(r->registry, c->name) : NULL;
     struct buf keys = { 0 };
     if (old)
         config_list_changes(instance_settings(old), c->config.settings, &keys);
@@ -282,14 +284,18 @@ static bool postpone_upstream_edits(const struct reload *r, struct config_change
 {
     bool any = false;
     for (const struct config_change *u = changes; u; u = u->next) {
-        const char *follower = edits_running(r, u) ? find_invalid_follower(r, u->name, changes) : NULL;
+        const char *follower =
+            edits_running(r, u) ? find_invalid_follower(r, u->name, changes) : NULL;
         for (struct config_change *c = changes; follower && c; c = c->next) {
             if (c != u && !(c->kind == CONFIG_CHANGE_PUT && follows(c->config.settings, u->name)))
                 continue;
             any = true;
             c->kind = CONFIG_CHANGE_BROKEN;
-            error_set(&c->err, "the edit of %s cannot be applied to its follower %s", u->name, follower);
-            error_hint(&c->err, "Correct the error that is reported for %s, or remove that follower.", follower);
+            error_set(&c->err, "the edit of %s cannot be applied to its follower %s", u->name,
+                      follower);
+            error_hint(&c->err,
+                       "Correct the error that is reported for %s, or remove that follower.",
+                       follower);
         }
     }
     return any;

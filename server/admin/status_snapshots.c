@@ -44,7 +44,8 @@ bool status_snapshots_cannot_run(const struct instance *i, bool or_paused, struc
     } else if (status.state == READER_PAUSED && or_paused) {
         error_set(why, "it cannot run while the instance is paused");
         const char *upstream = instance_settings(i)->upstream;
-        error_hint(why, "Run canalctl resume %s.", upstream && !instance_is_paused(i) ? upstream : name);
+        error_hint(why, "Run canalctl resume %s.",
+                   upstream && !instance_is_paused(i) ? upstream : name);
     } else {
         return false;
     }

@@ -29,6 +29,19 @@ enum {
     /* How long a reader stays with the source if the change log has just failed it. */
     FIRST_STAY_MS = 100,
     LAST_STAY_MS = 30 * 1000,
+    /* For struct drain_rate. */
+    COMMITS_PER_SAMPLE = 64,
+    DRAIN_MS = 250,
+    APPEND_AT_LEAST_MS = 10 * 1000, /* since each new sequence copies the table definitions */
+};
+
+/* While a lone consumer acknowledges a whole ring within DRAIN_MS, nothing waits for long, so its
+ * reader does not fill the change log. If it then slows down, the shared reader reads again what is
+ * left in the ring. */
+struct drain_rate {
+    uint64_t commits, acked; /* the latter is the ring's count at since_ms */
+    int64_t since_ms, append_until_ms;
+    bool fast;
 };
 
 struct feed {
@@ -47,6 +60,7 @@ struct feed {
 
     /* While the source runs. */
     struct appender *appender;
+    struct drain_rate drain;
     bool starting, returning;
     char *undecoded_at;       /* the position that the source has to pass, or NULL */
     struct error undecoded;   /* why */
@@ -431,6 +445,24 @@ static void note_progress(struct feed *f, struct span position)
     free(text);
 }
 
+static bool drains_fast(struct feed *f)
+{
+    const struct instance_settings *s = f->context->settings;
+    struct drain_rate *d = &f->drain;
+    if (++d->commits % COMMITS_PER_SAMPLE != 0 || s->changelog_keep_hours > 0)
+        return d->fast;
+    int64_t now_ms = clock_ms();
+    uint64_t acked = ring_bounds(f->setup.ring).acked;
+    bool late = now_ms - d->since_ms > DRAIN_MS;
+    if (!late && acked - d->acked < (uint64_t)s->ring_entries)
+        return d->fast;
+    if (late && d->fast)
+        d->append_until_ms = now_ms + APPEND_AT_LEAST_MS;
+    d->acked = acked;
+    d->since_ms = now_ms;
+    return d->fast = !late && now_ms >= d->append_until_ms;
+}
+
 bool feed_on_commit(struct feed *f, struct span position)
 {
     bool started = f->starting;
@@ -441,7 +473,9 @@ bool feed_on_commit(struct feed *f, struct span position)
     if (f->undecoded_at)
         note_progress(f, position);
     bool alone = is_alone(f);
-    if (alone && !f->appender)
+    if (alone && drains_fast(f))
+        end_appending(f);
+    else if (alone && !f->appender)
         begin_appending(f, position);
     if (alone && f->setup.stats->may_return_ms != INT64_MAX)
         return true;

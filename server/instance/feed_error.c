@@ -36,7 +36,8 @@ static void explain_damage(const struct instance_settings *settings, const char 
     error_fatal(err, "changelog-gap",
                 "the changes from %.300s to %.300s are lost: %s, and the source no longer has them",
                 from, to ? to : "the source's oldest", gap->damage.cause);
-    error_hint(err, "If the disk can read the file again, or a copy can be put back, restart canald.");
+    error_hint(err,
+               "If the disk can read the file again, or a copy can be put back, restart canald.");
     remedy_add_seek(err, settings->name, "--oldest");
     free(to);
 }

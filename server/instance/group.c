@@ -25,8 +25,8 @@ enum {
 
 struct group_member {
     struct instance *instance;
-    uint64_t restarts;      /* its reader_restart_count at the last update */
-    uint64_t position_hash; /* of its reader's position then, if that was on the source */
+    uint64_t restarts;            /* its reader_restart_count at the last update */
+    uint64_t position_hash;       /* of its reader's position then, if that was on the source */
     uint64_t gap_seen, gap_tried; /* hashes, for fill_gap */
     int64_t next_gap_check_ms;
     bool reading, paused;
@@ -54,6 +54,7 @@ struct group {
     /* For a lone consumer. */
     int64_t needed_until_ms, window_ms;
     uint64_t blocked_ms; /* of its ring, at window_ms */
+    struct buf read;     /* its reader's position then */
 };
 
 static char *cursor_of(void *instance_state)
@@ -107,6 +108,7 @@ void group_free(struct group *g)
     changelog_free(g->log);
     free(g->members);
     free(g->shared_filter);
+    buf_free(&g->read);
     free(g);
 }
 
@@ -151,7 +153,7 @@ void group_add(struct group *g, struct instance *i)
     g->instance = i;
     g->added_ms = g->window_ms = clock_ms();
     g->needed_until_ms = 0;
-    g->blocked_ms = 0;
+    g->blocked_ms = g->read.size = 0;
 }
 
 void group_prepare(struct group *g, const struct instance_settings *settings)
@@ -198,8 +200,10 @@ static void observe_members(struct group *g)
     for (struct group_member *m = g->members; m < g->members + g->member_count; m++) {
         struct reader *reader = instance_reader(m->instance);
         uint64_t restarts = reader ? reader_restart_count(reader) : 0;
-        if (restarts != m->restarts && m->instance == g->instance)
+        if (restarts != m->restarts && m->instance == g->instance) {
             g->needed_until_ms = 0;
+            g->read.size = 0;
+        }
         if (restarts != m->restarts && !instance_is_paused(g->instance))
             group_retry(g);
         g->members_changed |= restarts != m->restarts || m->reading != (reader != NULL);
@@ -213,20 +217,18 @@ static void observe_members(struct group *g)
         send_members(g);
 }
 
-/* Whether the change log lacks some of what waits in the ring, as when a transaction was too large
- * for its memory. */
-static bool ring_is_unprotected(const struct group *g)
+/* Whether a change is neither acknowledged nor in the change log, WINDOW_MS or more after the
+ * reader has passed it. That happens after a fast stretch, or a transaction too large for the
+ * memory. */
+static bool ring_is_unprotected(struct group *g)
 {
     const struct source_ops *source = source_ops_of(instance_settings(g->instance));
-    struct buf read = { 0 };
-    ring_last_checkpoint(instance_ring(g->instance), &read);
     char *cursor = cursor_of(instance_stored_state(g->instance));
     char *reach = cursor ? changelog_reach(g->log, NULL, cursor, CHANGELOG_ALL) : NULL;
-    bool lacks = cursor && read.size > 0 &&
-                 source->compare(reach ? reach : cursor, buf_text(&read)) == POSITION_BEFORE;
+    bool lacks = cursor && g->read.size > 0 &&
+                 source->compare(reach ? reach : cursor, buf_text(&g->read)) == POSITION_BEFORE;
     free(reach);
     free(cursor);
-    buf_free(&read);
     return lacks;
 }
 
@@ -243,11 +245,12 @@ static bool falls_behind(struct group *g, int64_t now_ms)
         (int64_t)(ring.blocked_ms - g->blocked_ms) * WINDOW_MS >= (now_ms - g->window_ms) * FULL_MS;
     g->window_ms = now_ms;
     g->blocked_ms = ring.blocked_ms;
-    if (full)
-        return true;
     bool running = now_ms < g->needed_until_ms;
-    if (ring.held_entries > 0 && ring.still_ms >= STALLED_MS)
-        return running || ring_is_unprotected(g);
+    bool unprotected = !running && ring.held_entries > 0 && ring_is_unprotected(g);
+    g->read.size = 0;
+    ring_last_checkpoint(instance_ring(g->instance), &g->read);
+    if (full || unprotected || (running && ring.held_entries > 0 && ring.still_ms >= STALLED_MS))
+        return true;
     struct reader_status status;
     reader_status(reader, &status);
     return running && status.state == READER_STOPPED;
@@ -387,8 +390,8 @@ static void recall_from_source(struct group *g, struct group_member *m)
     buf_free(&position);
 }
 
-/* Where the change log ends for m, if that is short of the shared reader; otherwise NULL. The caller
- * frees it. */
+/* Where the change log ends for m, if that is short of the shared reader; otherwise NULL. The
+ * caller frees it. */
 static char *find_gap(const struct group *g, const struct group_member *m)
 {
     const struct source_ops *source = source_ops_of(instance_settings(g->instance));
@@ -405,8 +408,9 @@ static char *find_gap(const struct group *g, const struct group_member *m)
     return end;
 }
 
-/* After a seek back, a start position or a full disk, only the source has some of a member's changes.
- * If its consumer leaves them waiting, the shared reader goes back for them, once for each gap. */
+/* After a seek back, a start position or a full disk, only the source has some of a member's
+ * changes. If its consumer leaves them waiting, the shared reader goes back for them, once for each
+ * gap. */
 static void fill_gap(struct group *g, struct group_member *m)
 {
     if (clock_ms() < m->next_gap_check_ms)

@@ -216,7 +216,8 @@ static bool merge_filters(const struct lookup *l, struct instance_settings *foll
     struct filter *f = filter_new(s, NULL, err);
     bool good = f && filter_validate_overlap(f, err);
     filter_free(f);
-    bool by_black = !properties_get(&l->instance, WHITE_KEY) && properties_get(&l->instance, BLACK_KEY);
+    bool by_black =
+        !properties_get(&l->instance, WHITE_KEY) && properties_get(&l->instance, BLACK_KEY);
     return good || lookup_add_location(l, by_black ? BLACK_KEY : WHITE_KEY, err);
 }
 

@@ -253,7 +253,7 @@ static bool copy_begin(struct emitter *em)
     if (em->recorder.appender) {
         r.notes = &em->id_note;
         r.notes->size = 0;
-        note_add_id(r.notes, NOTE_BEGIN, buf_span(&em->id));
+        note_add(r.notes, NOTE_BEGIN, buf_span(&em->id));
     }
     if (!reserve_entry(em, &r))
         return false;
@@ -317,7 +317,7 @@ static bool put_entry(struct emitter *em, const struct entry *e, bool from_sourc
         .notes = from_source ? emitter_notes(em) : NULL,
     };
     if (r.notes && em->id.size > 0 && !emitter_has_sent(em))
-        note_add_id(r.notes, NOTE_TRANSACTION, buf_span(&em->id));
+        note_add(r.notes, NOTE_TRANSACTION, buf_span(&em->id));
     if (!reserve_entry(em, &r))
         return note_refusal(em, e, size);
     entry_write(e, &sizes, r.data);

@@ -61,45 +61,6 @@ void note_add_columns(struct buf *notes, const struct column_filter_table *table
     close_note(notes, start);
 }
 
-/* Every transaction has this note, and most bytes of an id are zeros. */
-void note_add_id(struct buf *notes, enum note_kind kind, struct span id)
-{
-    if (!notes)
-        return;
-    size_t start = open_note(notes, kind);
-    buf_add_le(notes, 2, id.size);
-    uint8_t *to = buf_reserve(notes, (id.size / 8 + 1) * 9);
-    for (struct input in = input_over(id); in.left > 0;) {
-        uint64_t word;
-        if (!input_le(&in, 8, &word) && !input_le(&in, in.left, &word))
-            break;
-        *to = (uint8_t)(word ? 8 - __builtin_clzll(word) / 8 : 0);
-        word = htole64(word);
-        memcpy(to + 1, &word, sizeof word);
-        to += 1 + *to;
-    }
-    notes->size = (size_t)(to - notes->data);
-    close_note(notes, start);
-}
-
-bool note_read_id(struct span body, struct buf *id)
-{
-    struct input in = input_over(body);
-    uint64_t size, count, word;
-    if (!input_le(&in, 2, &size))
-        return false;
-    id->size = 0;
-    uint8_t *to = buf_reserve(id, size + sizeof word);
-    for (size_t at = 0; at < size; at += sizeof word) {
-        if (!input_le(&in, 1, &count) || !input_le(&in, count, &word))
-            return false;
-        word = htole64(word);
-        memcpy(to + at, &word, sizeof word);
-    }
-    id->size = size;
-    return in.left == 0;
-}
-
 void note_add_statement(struct buf *notes, const struct note_statement *s)
 {
     if (!notes)

@@ -17,8 +17,7 @@
 
 /* The values are stored. Each comment gives the body. */
 enum note_kind {
-    /* A transaction's id: size (2) | for each 8 bytes: count (1) | the bytes less trailing zeros.
-     * It comes with the transaction's first entry. */
+    /* A transaction's id. It comes with the transaction's first entry. */
     NOTE_BEGIN = 1,       /* that entry is a begin entry */
     NOTE_TRANSACTION = 2, /* it is another */
     /* Comes with each entry that has SQL: flags (1) | size (4) | parts | name... */
@@ -64,10 +63,6 @@ void note_add(struct buf *notes, enum note_kind kind, struct span body);
 void note_add_name(struct buf *notes, enum note_kind kind, struct table_name name,
                    const struct table_name *to);
 void note_add_columns(struct buf *notes, const struct column_filter_table *table);
-
-void note_add_id(struct buf *notes, enum note_kind kind, struct span id);
-/* Replaces the contents of id. */
-MUST_CHECK bool note_read_id(struct span body, struct buf *id);
 
 /* The values are stored. */
 enum note_statement_flag {

@@ -292,10 +292,9 @@ static enum replay_result on_note(struct replay *r, const struct record *record,
     case NOTE_BEGIN:
     case NOTE_TRANSACTION:
         r->is_begin = note->kind == NOTE_BEGIN;
-        understood = record->kind == RECORD_ENTRY && note_read_id(note->body, &r->scratch);
+        understood = record->kind == RECORD_ENTRY;
         if (understood)
-            emitter_share_begin(r->context->emitter, r->is_begin ? record : NULL,
-                                buf_span(&r->scratch));
+            emitter_share_begin(r->context->emitter, r->is_begin ? record : NULL, note->body);
         break;
     case NOTE_STATEMENT:
         understood = r->is_statement = note_read_statement(note->body, &r->statement);

@@ -73,7 +73,8 @@ static void keep_for_removed(struct changelog *log, const struct changelog_membe
 void changelog_set_members(struct changelog *log, struct changelog_member *members, size_t count)
 {
     pthread_mutex_lock(&log->lock);
-    for (const struct changelog_member *m = log->members; m < log->members + log->member_count; m++) {
+    for (const struct changelog_member *m = log->members; m < log->members + log->member_count;
+         m++) {
         size_t n = 0;
         while (n < count && members[n].arg != m->arg)
             n++;
@@ -83,6 +84,7 @@ void changelog_set_members(struct changelog *log, struct changelog_member *membe
     changelog_free_members(log->members, log->member_count);
     log->members = members;
     log->member_count = count;
+    log->earliest_cursor = NULL;
     pthread_cond_signal(&log->work);
     pthread_mutex_unlock(&log->lock);
 }

@@ -159,12 +159,34 @@ char *changelog_segment_path(const struct changelog *log, uint64_t number)
     return xasprintf("%s/%012" PRIu64 ".seg", log->dir, number);
 }
 
+static const char *find_earliest_cursor(const struct changelog *log)
+{
+    const char *earliest = NULL;
+    for (struct changelog_member *m = log->members; m < log->members + log->member_count; m++) {
+        if (!m->cursor)
+            continue;
+        enum position_order order =
+            earliest ? log->settings.compare(m->cursor, earliest) : POSITION_BEFORE;
+        if (order == POSITION_INCOMPARABLE)
+            return NULL;
+        if (order == POSITION_BEFORE)
+            earliest = m->cursor;
+    }
+    return earliest;
+}
+
 void changelog_read_cursors(struct changelog *log)
 {
     for (struct changelog_member *m = log->members; m < log->members + log->member_count; m++) {
         free(m->cursor);
         m->cursor = log->setup.cursor_of(m->arg);
     }
+    log->earliest_cursor = find_earliest_cursor(log);
+}
+
+static bool is_past(enum position_order order, bool open)
+{
+    return order == POSITION_AFTER || (order == POSITION_SAME && !open);
 }
 
 /* A cursor of another log, as after a reset of the source, has passed the sequences before the one
@@ -178,9 +200,10 @@ bool changelog_member_has_passed(const struct changelog *log, const struct chang
     enum position_order order =
         last ? log->settings.compare(m->cursor, last) : POSITION_INCOMPARABLE;
     if (order != POSITION_INCOMPARABLE)
-        return order == POSITION_AFTER || (order == POSITION_SAME && !open);
+        return is_past(order, open);
     while ((s = TAILQ_NEXT(s, link))) {
-        const struct extent *first = TAILQ_FIRST(TAILQ_EMPTY(&s->segments) ? &s->pages : &s->segments);
+        const struct extent *first =
+            TAILQ_FIRST(TAILQ_EMPTY(&s->segments) ? &s->pages : &s->segments);
         if (first && first->start.position)
             order = log->settings.compare(m->cursor, first->start.position);
         if (order == POSITION_AFTER || (order == POSITION_SAME && last))
@@ -192,6 +215,11 @@ bool changelog_member_has_passed(const struct changelog *log, const struct chang
 bool changelog_is_passed(const struct changelog *log, const struct sequence *s, const char *last,
                          bool open)
 {
+    enum position_order order = last && log->earliest_cursor
+                                    ? log->settings.compare(log->earliest_cursor, last)
+                                    : POSITION_INCOMPARABLE;
+    if (order != POSITION_INCOMPARABLE)
+        return is_past(order, open);
     for (size_t n = 0; n < log->member_count; n++) {
         if (!changelog_member_has_passed(log, &log->members[n], s, last, open))
             return false;

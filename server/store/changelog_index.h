@@ -69,6 +69,7 @@ struct changelog {
     uint64_t last_sequence, last_segment;
     struct changelog_member *members;
     size_t member_count;
+    const char *earliest_cursor; /* of theirs; NULL if they cannot all be compared */
     LIST_HEAD(, read_point) readers;
 
     pthread_cond_t appended, work; /* for the readers; for the writer */

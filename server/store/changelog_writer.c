@@ -112,8 +112,8 @@ static bool is_passed(const struct changelog *log, const struct sequence *s, str
 static bool is_deletable(struct changelog *log, const struct sequence *s, struct segment *segment,
                          bool needs_room)
 {
-    bool kept = log->settings.keep_ms > 0 &&
-                clock_wall_ms() < segment->written_ms + log->settings.keep_ms;
+    bool kept =
+        log->settings.keep_ms > 0 && clock_wall_ms() < segment->written_ms + log->settings.keep_ms;
     if (!needs_room && (kept || clock_ms() < segment->kept_until_ms))
         return false;
     if (!is_passed(log, s, &segment->extent)) {
@@ -129,8 +129,7 @@ static bool is_deletable(struct changelog *log, const struct sequence *s, struct
 static void mark_following(struct changelog *log, const struct sequence *s, struct segment *first)
 {
     for (struct extent *e = TAILQ_NEXT(&first->extent, link);
-         first->write_seq != 0 && e && segment_of(e)->write_seq == 0 &&
-         is_passed(log, s, e);
+         first->write_seq != 0 && e && segment_of(e)->write_seq == 0 && is_passed(log, s, e);
          e = TAILQ_NEXT(e, link))
         segment_of(e)->write_seq = log->setup.store_cursors(log->setup.arg);
 }

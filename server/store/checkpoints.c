@@ -1,5 +1,9 @@
 #include "store/checkpoints.h"
 
+enum {
+    PREFETCH_BYTES = 1024, /* each header says where the next is, and another core wrote them */
+};
+
 /* Followed by the position and the changes. */
 struct checkpoint_header {
     uint64_t seq;
@@ -34,6 +38,8 @@ void checkpoints_advance(struct checkpoints *c, uint64_t seq,
     while (checkpoints_size(c) > 0 && header_at(c, c->first).seq <= seq) {
         struct checkpoint_header header = header_at(c, c->first);
         const uint8_t *position = c->records.data + c->first + sizeof header;
+        for (size_t n = 0; n < 3 && checkpoints_size(c) > 2 * PREFETCH_BYTES; n++)
+            __builtin_prefetch(position + PREFETCH_BYTES + 64 * n);
         c->first += sizeof header + header.position_size + header.changes_size;
         if (header.changes_size > 0 || checkpoints_size(c) == 0 || header_at(c, c->first).seq > seq)
             moved(arg, (struct span){ position, header.position_size },

@@ -19,6 +19,8 @@ enum {
     PAGE_CHECKPOINT_BYTES = 10,
     PAGE_FLAG_DDL = 1,
     PAGE_FLAG_END = 2,
+    PAGE_PREFETCH_BYTES = 1024,
+    PAGE_CACHE_LINE_BYTES = 64,
 };
 
 /* A point between two records of a block. */
@@ -97,6 +99,16 @@ static ALWAYS_INLINE bool page_read_entry(struct input *in, struct ring_entry *e
     return true;
 }
 
+/* As a rule another core has written the page. Filters read the header of each entry. */
+static ALWAYS_INLINE void page_prefetch(const struct block *b, struct page_offsets at,
+                                        struct page_offsets end)
+{
+    if (at.records > end.records + PAGE_PREFETCH_BYTES)
+        __builtin_prefetch(b->data + at.records - PAGE_PREFETCH_BYTES);
+    for (size_t n = 0; n < 3 && at.entries + 2 * PAGE_PREFETCH_BYTES < end.entries; n++)
+        __builtin_prefetch(b->data + at.entries + PAGE_PREFETCH_BYTES + n * PAGE_CACHE_LINE_BYTES);
+}
+
 /* Reads the record at *at, which lies before end, and moves *at past it. A checkpoint's position is
  * followed by a zero byte. Returns false if the record is malformed. */
 static inline MUST_CHECK bool page_read(struct block *b, struct page_offsets *at,
@@ -108,6 +120,7 @@ static inline MUST_CHECK bool page_read(struct block *b, struct page_offsets *at
     if (!input_le(&in, 4, &size) || size < PAGE_NOTE_BYTES || size > left)
         return false;
     at->records -= size;
+    page_prefetch(b, *at, end);
     in = (struct input){ b->data + at->records, size - 4 };
     if (!input_le(&in, 1, &kind))
         return false;

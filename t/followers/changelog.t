@@ -221,6 +221,24 @@ sub keeps_after_full_disk ($db) {
     return survives_purge($db, $canald, $ids, $dump);
 }
 
+# The reader stops filling the change log while the consumer drains whole rings in moments.
+sub stalls_after_burst ($db) {
+    my $canald = start_group($db, example => {%SMALL_RING})->stop;
+    $db->sql(join ';', map { "INSERT INTO t VALUES ($_, 0)" } 1 .. 1000);
+    my ($client, $last) = ($canald->start->client, 0);
+    while ($last < 980) {
+        my $batch = $client->get(3, timeout => 1000);
+        $last = ids_of($batch->{entries})->[-1] // $last;
+        $client->ack($batch->{id});
+    }
+    $client->sync;
+    await_on_disk($canald, $db);
+    purge($db);
+    await_on_disk($canald, $db);
+    is_deeply(take($canald->crash_and_restart->client, 1000 - $last), [ $last + 1 .. 1000 ], 'the rest is not lost');
+    return $canald->stop;
+}
+
 sub fails_to_sync ($db) {
     my $canald = new_group($db, server => { 'canald.state.sync' => 'full' });
     my $disk   = Canald::Chaos::Disk->new($canald);
@@ -269,6 +287,7 @@ each_server sub ($server) {
     $case->("a full $_",                     \&back_pressure, $_) for qw(budget disk);
     $case->('a seek to before the change log', \&keeps_after_seek);
     $case->('a disk that was full for a while', \&keeps_after_full_disk);
+    $case->('a consumer that stalls after a burst', \&stalls_after_burst);
     $case->('a sync that fails', \&fails_to_sync);
     $case->('a follower that is removed for a moment', \&keeps_for_removed);
     $case->('seeks',                         \&seeks_without_source);

@@ -514,22 +514,20 @@ static void test_partition_key(void)
 static void test_notes(void)
 {
     uint8_t bytes[300] = { 1, [9] = 2, [299] = 3 };
-    struct buf notes = { 0 }, id = { 0 };
+    struct buf notes = { 0 };
     bool same = true;
     for (size_t size = 0; size <= sizeof bytes; size++) {
         struct span given = { bytes + sizeof bytes - size, size };
         struct note first, second;
         notes.size = 0;
         note_add(&notes, NOTE_START, given);
-        note_add_id(&notes, NOTE_BEGIN, given);
+        note_add(&notes, NOTE_BEGIN, given);
         struct input in = input_over(buf_span(&notes));
         same &= note_next(&in, &first) && note_next(&in, &second) && in.left == 0 &&
-                span_equal(first.body, given) && note_read_id(second.body, &id) &&
-                span_equal(buf_span(&id), given);
+                span_equal(first.body, given) && span_equal(second.body, given);
     }
-    ok(same, "notes and ids of any size are read back");
+    ok(same, "notes of any size are read back");
     buf_free(&notes);
-    buf_free(&id);
 
     static const char *const malformed[] = { "\x03", "\x03\x05x", "\x7f\x01x", "\x04\x01x",
                                              "\x0b\x01x" };
