@@ -11,8 +11,6 @@
 #include "protocol/narrow.h"
 #include "protocol/view.h"
 
-#define MALFORMED_CODE "changelog-malformed"
-
 enum {
     MAX_TABLES = 16384
 };
@@ -80,13 +78,13 @@ void replay_filter_free(struct replay_filter *f)
 
 bool replay_filter_malformed(struct error *err)
 {
-    error_fatal(err, MALFORMED_CODE, "a record of the change log cannot be understood");
+    error_fatal(err, "changelog-malformed", "a record of the change log cannot be understood");
     return error_hint(err, "Use the release that wrote it, or go past it with canalctl seek.");
 }
 
 bool replay_filter_is_malformed(const struct error *err)
 {
-    return error_has_code(err, MALFORMED_CODE);
+    return error_has_code(err, "changelog-malformed");
 }
 
 static void drop_outdated_verdicts(struct replay_filter *f)

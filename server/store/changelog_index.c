@@ -128,10 +128,14 @@ void sequence_drop_segment(struct changelog *log, struct sequence *s, struct seg
 
 static void drop_sequence(struct changelog *log, struct sequence *s)
 {
-    while (!TAILQ_EMPTY(&s->pages))
-        sequence_drop_page(s, page_of(TAILQ_FIRST(&s->pages)));
-    while (!TAILQ_EMPTY(&s->segments))
-        sequence_drop_segment(log, s, segment_of(TAILQ_FIRST(&s->segments)));
+    for (struct extent *e = TAILQ_FIRST(&s->pages), *next; e; e = next) {
+        next = TAILQ_NEXT(e, link);
+        sequence_drop_page(s, page_of(e));
+    }
+    for (struct extent *e = TAILQ_FIRST(&s->segments), *next; e; e = next) {
+        next = TAILQ_NEXT(e, link);
+        sequence_drop_segment(log, s, segment_of(e));
+    }
     TAILQ_REMOVE(&log->sequences, s, link);
     definitions_free(&s->definitions);
     free(s->scope);
@@ -140,8 +144,10 @@ static void drop_sequence(struct changelog *log, struct sequence *s)
 
 void changelog_clear(struct changelog *log)
 {
-    while (!TAILQ_EMPTY(&log->sequences))
-        drop_sequence(log, TAILQ_FIRST(&log->sequences));
+    for (struct sequence *s = TAILQ_FIRST(&log->sequences), *next; s; s = next) {
+        next = TAILQ_NEXT(s, link);
+        drop_sequence(log, s);
+    }
 }
 
 void segment_set_end(struct segment *segment, uint64_t end, const char *last, bool open)
@@ -294,8 +300,9 @@ static bool may_release(const struct changelog *log, const struct sequence *s,
 
 static void release_pages(struct changelog *log, struct sequence *s)
 {
-    for (struct extent *e; (e = TAILQ_FIRST(&s->pages));) {
-        if ((s->growing && !TAILQ_NEXT(e, link)) || !may_release(log, s, e))
+    for (struct extent *e = TAILQ_FIRST(&s->pages), *next; e; e = next) {
+        next = TAILQ_NEXT(e, link);
+        if ((s->growing && !next) || !may_release(log, s, e))
             return;
         sequence_drop_page(s, page_of(e));
     }

@@ -443,8 +443,9 @@ static void mark_waiting(struct changelog_writer *w, bool all)
 /* All but the page that is being filled become due. */
 static void mark_backlog(const struct changelog *log, struct sequence *s)
 {
-    if (s->growing && sequence_backlog(log, s) > log->settings.memory_bytes / BACKLOG_WRITE_SHARE)
-        s->due = MAX(s->due, TAILQ_LAST(&s->pages, extents)->start.first);
+    const struct extent *last = s->growing ? TAILQ_LAST(&s->pages, extents) : NULL;
+    if (last && sequence_backlog(log, s) > log->settings.memory_bytes / BACKLOG_WRITE_SHARE)
+        s->due = MAX(s->due, last->start.first);
 }
 
 static void compact_definitions(struct changelog_writer *w)

@@ -219,6 +219,7 @@ static bool read_frame(struct segment_reader *r, struct buf *to, bool *ended, st
     struct input in = { head, sizeof head };
     struct stat file;
     uint64_t size, checksum;
+    *ended = false;
     if (fstat(r->fd, &file) != 0)
         return fail_to_read(r, err);
     *ended = r->offset == (uint64_t)file.st_size;

@@ -43,7 +43,7 @@ each_server(
 
         like(
             move($canald, '--offset', "$before[3]{file}:$before[3]{offset}"),
-            qr/delivered again/,
+            qr/ bytes .*delivered again/,
             'says what will repeat'
         );
         is_deeply(

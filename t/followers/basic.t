@@ -10,7 +10,9 @@ use Test::More;
 
 sub shop ($server) {
     my $db = start_db($server, schema => 'shop', annotate => 0);
-    $db->sql('CREATE TABLE orders (id INT PRIMARY KEY, card INT); CREATE TABLE users (id INT PRIMARY KEY)');
+    $db->sql(
+'CREATE TABLE orders (id INT PRIMARY KEY, card INT); CREATE TABLE users (id INT PRIMARY KEY)'
+    );
     return $db;
 }
 
@@ -23,8 +25,9 @@ sub one_dump ($db, $name) {
 sub own_cursors ($db) {
     my $canald = start_group(
         $db,
-        cache   => { 'filter.regex'       => 'shop\.users' },
-        search  => { 'filter.black.field' => 'shop.orders:card', 'filter.transaction.entry' => 'true' },
+        cache  => { 'filter.regex' => 'shop\.users' },
+        search =>
+            { 'filter.black.field' => 'shop.orders:card', 'filter.transaction.entry' => 'true' },
         metrics => 1
     );
     my %client = map { $_ => $canald->client(destination => $_) } qw(example cache search);
@@ -32,29 +35,39 @@ sub own_cursors ($db) {
     one_dump($db, 'three consumers need one dump');
 
     $db->sql('INSERT INTO orders VALUES (1, 4111); INSERT INTO users VALUES (2)');
-    is_deeply($client{example}->wait_for_rows(2), [ { id => 1, card => 4111 }, { id => 2 } ], 'the instance');
+    is_deeply(
+        $client{example}->wait_for_rows(2),
+        [ { id => 1, card => 4111 }, { id => 2 } ],
+        'the instance'
+    );
     is_deeply(take($client{cache}, 1), [2], 'a table filter');
     my $entries = $client{search}->wait_for_entries(2, ack => 1);
     is_deeply(outline_of($entries), [ 'INSERT shop.orders', 'INSERT shop.users' ], 'a switch');
-    is_deeply(rows_of($entries),    [ { id => 1 },          { id => 2 } ],         'a column filter');
+    is_deeply(rows_of($entries), [ { id => 1 }, { id => 2 } ], 'a column filter');
     $client{search}->sync;
 
     my $metrics = scrape($canald);
-    is($metrics->{'canal_instance_ack_rows{destination="cache"}'},                 1, 'metrics of its own');
-    is($metrics->{'canald_follower_info{destination="cache",upstream="example"}'}, 1, 'with its upstream');
+    is($metrics->{'canal_instance_ack_rows{destination="cache"}'}, 1, 'metrics of its own');
+    is($metrics->{'canald_follower_info{destination="cache",upstream="example"}'},
+        1, 'with its upstream');
     like(shown($canald, 'cache')->{out}, qr/through example/, 'which the status names too');
 
     $canald->restart;
     $db->insert('users', 3);
-    is_deeply(take($canald->client,                          3), [ 1, 2, 3 ], 'unacknowledged rows repeat');
-    is_deeply(take($canald->client(destination => 'cache'), 1), [3],         'but not for the others');
+    is_deeply(take($canald->client, 3), [ 1, 2, 3 ],                 'unacknowledged rows repeat');
+    is_deeply(take($canald->client(destination => 'cache'), 1), [3], 'but not for the others');
     return $canald->stop;
 }
 
 sub disturbs_no_other ($db) {
-    my $canald = start_group($db, cache => {}, server => { 'canal.destinations' => undef, 'canal.conf.dir' => '.', 'canal.auto.scan' => 'true' });
-    my $own    = $canald->client;
-    my $cache  = $canald->client(destination => 'cache');
+    my $canald = start_group(
+        $db,
+        cache  => {},
+        server =>
+            { 'canal.destinations' => undef, 'canal.conf.dir' => '.', 'canal.auto.scan' => 'true' }
+    );
+    my $own   = $canald->client;
+    my $cache = $canald->client(destination => 'cache');
     $db->insert('users', 10);
     is_deeply($_->wait_for_ids(1), [10], 'a batch is outstanding') for $own, $cache;
     await_replaying($canald, qw(example cache));
@@ -68,7 +81,8 @@ sub disturbs_no_other ($db) {
     remove_tree($canald->dir . '/late');
     $canald->ctl('reload');
     $db->insert('users', 12);
-    is_deeply($_->wait_for_ids(2), [ 11, 12 ], 'its coming, change and going repeat nothing') for $own, $cache;
+    is_deeply($_->wait_for_ids(2), [ 11, 12 ], 'its coming, change and going repeat nothing')
+        for $own, $cache;
     is_deeply([ $db->dump_threads ], [$dump], 'and the dump goes on');
 
     $_->ack_all for $own, $cache;
@@ -83,7 +97,8 @@ sub disturbs_no_other ($db) {
     $canald->ctl(qw(pause example));
     await_status($canald, 'the pause', sub { $_->{state} eq 'paused' }, 'cache');
     $db->insert('users', 14);
-    is(status_of($canald, 'cache')->{totals}{read_rows}, 4, "the instance's pause ends all reading");
+    is(status_of($canald, 'cache')->{totals}{read_rows}, 4,
+        "the instance's pause ends all reading");
     $canald->ctl(qw(resume example));
     is_deeply(take($_, 1), [14], 'until it is resumed') for $own, $cache;
     return $canald->stop;
@@ -107,7 +122,8 @@ sub own_seeks ($db) {
         is_deeply(take($client{$name}, 3), [ 20 .. 22 ], "$name goes back");
     }
     $db->insert('users', 23);
-    is_deeply(take($client{$_}, 1), [23], "$_ gets nothing of the others' seeks") for sort keys %client;
+    is_deeply(take($client{$_}, 1), [23], "$_ gets nothing of the others' seeks")
+        for sort keys %client;
     await_replaying($canald, keys %client);
     one_dump($db, 'all return to the change log');
     return $canald->stop;
@@ -123,13 +139,15 @@ sub own_snapshots ($db) {
     );
     my %client = map { $_ => $canald->client(destination => $_) } qw(cache search);
     is_deeply(take($client{search}, 2), [ 30, 31 ], 'an initial snapshot');
-    is($canald->ctl(qw(snapshot cache shop.users --where id=31))->{status}, 0, 'another is requested');
+    is($canald->ctl(qw(snapshot cache shop.users --where id=31))->{status},
+        0, 'another is requested');
     is_deeply(take($client{cache}, 1), [31], 'and goes to the follower that asked');
     $db->insert('users', 32);
     is_deeply(take($client{$_}, 1), [32], "$_ gets only its own") for sort keys %client;
     await_replaying($canald, keys %client);
     one_dump($db, 'both return to the change log');
-    like($canald->ctl(qw(snapshot example shop.users))->{err}, qr/canald\.output/, 'none takes no snapshot');
+    like($canald->ctl(qw(snapshot example shop.users))->{err},
+        qr/canald\.output/, 'none takes no snapshot');
     ok(status_of($canald)->{healthy}, 'an instance without an output is healthy');
 
     my $tail = start_tail($canald, qw(-n 1 --filter shop\.users));
@@ -148,7 +166,8 @@ sub subscribers_filters ($db) {
     is_deeply(take($own,   1), [40], "a subscriber replaces the instance's filter");
     is_deeply(take($cache, 1), [41], 'for itself, and a follower stays within the file');
     my $other = $canald->client(destination => 'cache', subscribe => 0);
-    like($other->subscribe('other\.t')->{error_message}, qr/upstream/, 'a filter outside that is refused');
+    like($other->subscribe('other\.t')->{error_message},
+        qr/upstream/, 'a filter outside that is refused');
     return $canald->stop;
 }
 
@@ -167,12 +186,21 @@ sub pause_ends_own_dumps ($db) {
 }
 
 sub edits_apply_together ($db) {
-    my %scan   = ('canal.destinations' => undef, 'canal.conf.dir' => '.', 'canal.auto.scan' => 'true', 'canal.auto.scan.interval' => 1);
+    my %scan = (
+        'canal.destinations'       => undef,
+        'canal.conf.dir'           => '.',
+        'canal.auto.scan'          => 'true',
+        'canal.auto.scan.interval' => 1
+    );
     my $canald = start_group($db, cache => {}, search => {}, server => \%scan);
     $canald->configure('cache',   'memory.buffer.size' => '1o24');
     $canald->configure('example', 'filter.black.field' => 'shop.orders:card');
     my $reload = $canald->ctl('reload');
-    like($reload->{out} . $reload->{err}, qr/edit of example cannot be applied to its follower cache/, "an invalid follower holds up its upstream's edit");
+    like(
+        $reload->{out} . $reload->{err},
+        qr/edit of example cannot be applied to its follower cache/,
+        "an invalid follower holds up its upstream's edit"
+    );
     unlike($reload->{out}, qr/restarted/, 'in all destinations');
 
     $canald->configure('cache', 'memory.buffer.size' => undef);
@@ -183,7 +211,8 @@ sub edits_apply_together ($db) {
 
     $canald->configure('example', 'canald.changelog.bytes' => 1 << 30);
     $canald->ctl('reload');
-    is(scalar(() = $canald->log_text =~ /\[cache\] restarting/g), 1, 'a new budget restarts no follower');
+    is(scalar(() = $canald->log_text =~ /\[cache\] restarting/g),
+        1, 'a new budget restarts no follower');
     remove_tree($canald->dir . '/example');
     $canald->ctl('reload');
     is_deeply($canald->control('status')->{instances}, [], 'followers go with their upstream');
@@ -202,22 +231,28 @@ sub foreign_cursor ($db, $other) {
     )->start->stop;
     $canald->configure('moved', 'canald.upstream' => 'other')->start;
     $other->insert('users', 200);
-    is_deeply(take($canald->client(destination => $_), 1), [200], "$_ is not held up") for qw(other stays);
-    my $status = await_status($canald, 'its own error', sub { $_->{last_error} && $_->{last_error}{remedy} !~ /seek other/ }, 'moved');
+    is_deeply(take($canald->client(destination => $_), 1), [200], "$_ is not held up")
+        for qw(other stays);
+    my $status = await_status(
+        $canald,
+        'its own error',
+        sub { $_->{last_error} && $_->{last_error}{remedy} !~ /seek other/ }, 'moved'
+    );
     ok(!$status->{healthy}, 'only the follower that was moved fails');
     return $canald->stop;
 }
 
 each_server sub ($server) {
     my $db = shop($server);
-    subtest 'cursors and filters'    => \&own_cursors,         $db;
-    subtest 'changes to one'         => \&disturbs_no_other,   $db;
-    subtest 'seeks'                  => \&own_seeks,           $db;
-    subtest 'snapshots and tail'     => \&own_snapshots,       $db;
-    subtest "subscribers' filters" => \&subscribers_filters, $db;
-    subtest "the upstream's pause"   => \&pause_ends_own_dumps, $db;
-    subtest 'edits of the upstream'  => \&edits_apply_together, $db;
-    subtest 'a cursor of another source' => \&foreign_cursor, $db, shop($server);
-}, qw(mariadb mysql84);
+    subtest 'cursors and filters'        => \&own_cursors,          $db;
+    subtest 'changes to one'             => \&disturbs_no_other,    $db;
+    subtest 'seeks'                      => \&own_seeks,            $db;
+    subtest 'snapshots and tail'         => \&own_snapshots,        $db;
+    subtest "subscribers' filters"       => \&subscribers_filters,  $db;
+    subtest "the upstream's pause"       => \&pause_ends_own_dumps, $db;
+    subtest 'edits of the upstream'      => \&edits_apply_together, $db;
+    subtest 'a cursor of another source' => \&foreign_cursor,       $db, shop($server);
+    },
+    qw(mariadb mysql84);
 
 done_testing;

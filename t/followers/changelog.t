@@ -5,6 +5,7 @@ use experimental 'signatures';
 use FindBin;
 use lib "$FindBin::Bin/../lib";
 use Canald::Chaos::Disk;
+use Canald::Chaos::Faults qw(has_crash_points);
 use Canald::Followers;
 use Errno      qw(EIO ENOSPC);
 use List::Util qw(first sum0);
@@ -23,14 +24,21 @@ sub outlives_purge ($db, @files) {
     my $canald = start_group($db, @files);
     my $name   = $files[-2];
     $canald->client(destination => $name);
-    $db->sql('INSERT INTO t VALUES (1, 0); ALTER TABLE t CHANGE v w TEXT; INSERT INTO t VALUES (2, 0)');
+    $db->sql(
+        'INSERT INTO t VALUES (1, 0); ALTER TABLE t CHANGE v w TEXT; INSERT INTO t VALUES (2, 0)');
     my $ids = add_rows($db, 3 .. 100);
-    is(await_on_disk($canald, $db)->{changelog}{held_by}, 'example', 'the status names who it is kept for')
+    is(await_on_disk($canald, $db)->{changelog}{held_by},
+        'example', 'the status names who it is kept for')
         if @files == 2;
     purge($db);
     await_on_disk($canald, $db);
-    is(sprintf('%o %o', map { (stat)[2] & oct 777 } (segments($canald))[0], $canald->state_dir . '/changelog'),
-        '600 700', 'the files are private');
+    is(
+        sprintf('%o %o',
+            map { (stat)[2] & oct 777 } (segments($canald))[0],
+            $canald->state_dir . '/changelog'),
+        '600 700',
+        'the files are private'
+    );
     $canald->crash_and_restart;
     my $status = await_status($canald, 'a stream', sub { $_->{state} eq 'streaming' }, $name);
     ok($status->{healthy} && $status->{log}{has_cursor}, 'a purged cursor is no problem');
@@ -39,7 +47,11 @@ sub outlives_purge ($db, @files) {
     $db->sql('INSERT INTO t VALUES (101, 0); ALTER TABLE t CHANGE w v TEXT');
     my $rows = $canald->client(destination => $name)->wait_for_rows(101, ack => 1);
     is_deeply([ map { $_->{id} } @$rows ], [ 1, 2, @$ids, 101 ], 'nothing is lost or repeated');
-    is_deeply([ @$rows[ 0, 1, -1 ] ], [ { id => 1, v => 0 }, { id => 2, w => 0 }, { id => 101, w => 0 } ], 'with the names of its time');
+    is_deeply(
+        [ @$rows[ 0, 1, -1 ] ],
+        [ { id => 1, v => 0 }, { id => 2, w => 0 }, { id => 101, w => 0 } ],
+        'with the names of its time'
+    );
     wait_until('the segments to be deleted', sub { !segments($canald) });
     return $canald->stop;
 }
@@ -57,7 +69,8 @@ sub costs_nothing ($db) {
 
 # Returns a daemon that is down, with several segments that its consumer has yet to get.
 sub with_damage ($db, @files) {
-    my $canald = start_group($db, example => { %SMALL_RING, 'canald.changelog.bytes' => 4 << 20 }, @files);
+    my $canald =
+        start_group($db, example => { %SMALL_RING, 'canald.changelog.bytes' => 4 << 20 }, @files);
     $canald->client(destination => $files[0] // 'example');
     add_rows($db, 1 .. 300);
     await_on_disk($canald, $db);
@@ -72,7 +85,8 @@ sub with_damage ($db, @files) {
 sub rereads_damage ($db) {
     my ($canald, $path) = with_damage($db, cache => {});
     $canald->start;
-    is_deeply(take($canald->client(destination => $_), 300), [ 1 .. 300 ], "$_ gets each row once") for qw(cache example);
+    is_deeply(take($canald->client(destination => $_), 300), [ 1 .. 300 ], "$_ gets each row once")
+        for qw(cache example);
     like($canald->log_text, mentions($path), 'the log names the file');
     return $canald->stop;
 }
@@ -94,11 +108,22 @@ sub names_gap ($db) {
     );
     my $error = await_stopped($canald, 'example');
     is($error->{code}, 'changelog-gap', 'it stops');
-    like($error->{cause}, mentions($path, qr/from bin\S+.* to bin\S+/), 'and names the file and the gap');
+    like(
+        $error->{cause},
+        mentions($path, qr/from bin\S+.* to bin\S+/),
+        'and names the file and the gap'
+    );
     is_deeply(\@ids, [ 1 .. @ids ], 'after the rows before it');
 
     ok(ask($canald, qw(seek example --oldest --yes))->{skips}, 'the remedy skips the gap');
-    my $rest = ids_of($client->entries_until(sub ($entries) { grep { $_ == 300 } ids_of($entries)->@* }, ack => 1));
+    my $rest = ids_of(
+        $client->entries_until(
+            sub ($entries) {
+                grep { $_ == 300 } ids_of($entries)->@*;
+            },
+            ack => 1
+        )
+    );
     is_deeply($rest, [ $rest->[0] .. 300 ], 'and the rows after it come');
     cmp_ok(@ids + @$rest, '>', 200, 'which are most');
     return $canald->stop;
@@ -115,7 +140,8 @@ sub back_pressure ($db, $cause) {
     );
     my $disk = Canald::Chaos::Disk->new($canald);
     $disk->fail(ENOSPC, 'write', '.seg') if $cause eq 'disk';
-    my ($away, $quick) = map { $canald->client(destination => $_) } $canald->start ? qw(away quick) : ();
+    my ($away, $quick) =
+        map { $canald->client(destination => $_) } $canald->start ? qw(away quick) : ();
     my $ids = add_rows($db, 1 .. 600);
     my @got;
     my $problem = wait_until(
@@ -124,14 +150,15 @@ sub back_pressure ($db, $cause) {
             my $batch = $quick->get(1000);
             push @got, ids_of($batch->{entries})->@*;
             $quick->ack($batch->{id});
-            first { $_->{kind} eq 'changelog-full' } $canald->control('status', instance => 'quick')->{problems}->@*;
+            first { $_->{kind} eq 'changelog-full' }
+                $canald->control('status', instance => 'quick')->{problems}->@*;
         }
     );
     like($problem->{cause}, qr/\Aaway /, 'the status names the consumer that causes it');
     is(status_of($canald)->{changelog}{time_left_ms}, 0, 'and that no time is left');
-    is(scrape($canald)->{canald_changelog_full}, 1, 'as do the metrics');
+    is(scrape($canald)->{canald_changelog_full},      1, 'as do the metrics');
     cmp_ok(sum0(map { -s } segments($canald)), '<=', $budget, 'the budget holds');
-    is_deeply(take($away, 600),                        $ids, 'nothing is dropped');
+    is_deeply(take($away, 600),                       $ids, 'nothing is dropped');
     is_deeply([ @got, take($quick, 600 - @got)->@* ], $ids, 'for either');
     await_status($canald, 'health', sub { $_->{healthy} });
     return $canald->stop;
@@ -139,26 +166,40 @@ sub back_pressure ($db, $cause) {
 
 sub seeks_without_source ($db) {
     my $relay  = start_relay($db);
-    my $canald = start_group($relay, example => { 'canald.changelog.keep.hours' => 1 }, cache => { 'filter.black.field' => 'shop.t:v' });
+    my $canald = start_group(
+        $relay,
+        example => { 'canald.changelog.keep.hours' => 1 },
+        cache   => { 'filter.black.field'          => 'shop.t:v' }
+    );
     my %client = map { $_ => $canald->client(destination => $_) } qw(example cache);
     $db->sql('INSERT INTO t VALUES (1, 0)');
     my $second = $db->position;
     my $time   = time + 1;
     wait_until('the next second', sub { time >= $time });
-    $db->sql('INSERT INTO t VALUES (2, 0); ALTER TABLE t CHANGE v w TEXT; INSERT INTO t VALUES (3, 0)');
+    $db->sql(
+        'INSERT INTO t VALUES (2, 0); ALTER TABLE t CHANGE v w TEXT; INSERT INTO t VALUES (3, 0)');
     take($_, 3) for values %client;
     purge($db);
     await_on_disk($canald, $db);
     $relay->refuse(1);
     $relay->cut;
 
-    my @rows = ({ id => 1, v => 0 }, { id => 2, v => 0 }, { id => 3, w => 0 });
-    my %seeks = ('--oldest' => 0, "--time=${time}000" => 1, map { ("--offset=$second->{file}:$_" => 1) } $second->{offset}, $second->{offset} + 50);
+    my @rows  = ({ id => 1, v => 0 }, { id => 2, v => 0 }, { id => 3, w => 0 });
+    my %seeks = (
+        '--oldest'          => 0,
+        "--time=${time}000" => 1,
+        map { ("--offset=$second->{file}:$_" => 1) } $second->{offset}, $second->{offset} + 50
+    );
     for my $option (sort keys %seeks) {
         my @expected = @rows[ $seeks{$option} .. 2 ];
         ok(ask($canald, 'seek', $_, '--yes', $option)->{done}, "seek $_ $option") for keys %client;
-        is_deeply($client{example}->wait_for_rows(scalar @expected, ack => 1), \@expected, 'the rows come again');
-        is_deeply($client{cache}->wait_for_rows(scalar @expected, ack => 1), [ map { { id => $_->{id} } } @expected ], 'a hidden column stays hidden');
+        is_deeply($client{example}->wait_for_rows(scalar @expected, ack => 1),
+            \@expected, 'the rows come again');
+        is_deeply(
+            $client{cache}->wait_for_rows(scalar @expected, ack => 1),
+            [ map { { id => $_->{id} } } @expected ],
+            'a hidden column stays hidden'
+        );
         $_->sync for values %client;
     }
     $canald->stop;
@@ -175,20 +216,35 @@ sub other_settings ($db) {
     purge($db);
     await_on_disk($canald, $db);
     $canald->configure('example', 'canald.values' => 'sql')->ctl('reload');
-    is(await_stopped($canald, 'example')->{code}, 'changelog-settings', 'values in another form are not sent');
-    $canald->configure('example', 'canald.values' => undef, 'filter.black.field' => 'shop.t:v')->ctl('reload');
-    is_deeply($canald->client(filter => 'shop\.t')->wait_for_rows(1), [ { id => 1 } ], 'narrower filters are applied');
+    is(await_stopped($canald, 'example')->{code},
+        'changelog-settings', 'values in another form are not sent');
+    $canald->configure('example', 'canald.values' => undef, 'filter.black.field' => 'shop.t:v')
+        ->ctl('reload');
+    is_deeply(
+        $canald->client(filter => 'shop\.t')->wait_for_rows(1),
+        [ { id => 1 } ],
+        'narrower filters are applied'
+    );
     return $canald->stop;
 }
 
 # $dump is the shared reader's from before the gap.
 sub survives_purge ($db, $canald, $ids, $dump) {
-    wait_until('the shared reader to go back', sub { !grep { $_ == $dump } $db->dump_threads });
+    wait_until(
+        'the shared reader to go back',
+        sub {
+            !grep { $_ == $dump } $db->dump_threads;
+        }
+    );
     add_rows($db, 9999);
     await_on_disk($canald, $db);
     purge($db);
     await_on_disk($canald, $db);
-    is_deeply(take($canald->crash_and_restart->client(destination => 'away'), @$ids + 1), [ @$ids, 9999 ], 'nothing is lost');
+    is_deeply(
+        take($canald->crash_and_restart->client(destination => 'away'), @$ids + 1),
+        [ @$ids, 9999 ],
+        'nothing is lost'
+    );
     return $canald->stop;
 }
 
@@ -209,8 +265,12 @@ sub keeps_after_seek ($db) {
 
 # The follower's ring takes all, so the shared reader goes on without writing it.
 sub keeps_after_full_disk ($db) {
-    my $canald = new_group($db, example => { %SMALL_RING, 'canald.output' => 'none' }, away => { 'memory.buffer.size' => 16384 });
-    my $disk   = Canald::Chaos::Disk->new($canald);
+    my $canald = new_group(
+        $db,
+        example => { %SMALL_RING, 'canald.output' => 'none' },
+        away    => { 'memory.buffer.size'         => 16384 }
+    );
+    my $disk = Canald::Chaos::Disk->new($canald);
     $canald->start->client(destination => 'away');
     await_replaying($canald, qw(example away));
     my $dump = only_dump($db);
@@ -235,7 +295,45 @@ sub stalls_after_burst ($db) {
     await_on_disk($canald, $db);
     purge($db);
     await_on_disk($canald, $db);
-    is_deeply(take($canald->crash_and_restart->client, 1000 - $last), [ $last + 1 .. 1000 ], 'the rest is not lost');
+    is_deeply(
+        take($canald->crash_and_restart->client, 1000 - $last),
+        [ $last + 1 .. 1000 ],
+        'the rest is not lost'
+    );
+    return $canald->stop;
+}
+
+sub crashes_at ($db, $point) {
+    plan skip_all => 'this build has no crash points' if !has_crash_points();
+    my $canald = start_group($db, example => { %SMALL_RING, 'canald.changelog.bytes' => 4 << 20 });
+    $canald->client;
+    $canald->stop;
+    add_rows($db, 1 .. 300);
+    my %got;
+    $canald->launch(env => { CANALD_CRASH_AT => "$point:3" });
+    if ($point eq 'segment-deleted') {
+        $canald->wait_for_log(qr/listening on/);
+        await_on_disk($canald, $db);
+        purge($db);
+        await_on_disk($canald, $db);
+        my $client = $canald->client;
+        while (my $ids = eval { take($client, 1) }) {    # until the crash
+            $got{$_} = 1 for @$ids;
+        }
+    }
+    $canald->wait_for_log(qr/crashing at $point/);
+    $canald->crash;
+    add_rows($db, 301);
+    my $rest = ids_of(
+        $canald->start->client->entries_until(
+            sub ($entries) {
+                grep { $_ == 301 } ids_of($entries)->@*;
+            },
+            ack => 1
+        )
+    );
+    is_deeply($rest, [ $rest->[0] .. 301 ],                   'the rest comes in order');
+    is_deeply([ grep { !$got{$_} } 1 .. $rest->[0] - 1 ], [], 'and nothing is lost');
     return $canald->stop;
 }
 
@@ -279,19 +377,25 @@ each_server sub ($server) {
         subtest $name => $code, $db, @arguments;
     };
     $case->('what waits in the ring', \&outlives_purge, example => {});
-    $case->('more than the ring',     \&outlives_purge, example => { %SMALL_RING });
-    $case->('a follower', \&outlives_purge, server => { 'canald.state.sync' => 'full' }, example => { 'canald.output' => 'none' }, away => {%SMALL_RING});
-    $case->('consumers that keep up',        \&costs_nothing);
-    $case->('damage while the source has the changes',  \&rereads_damage);
-    $case->('damage after the purge',        \&names_gap);
-    $case->("a full $_",                     \&back_pressure, $_) for qw(budget disk);
-    $case->('a seek to before the change log', \&keeps_after_seek);
-    $case->('a disk that was full for a while', \&keeps_after_full_disk);
-    $case->('a consumer that stalls after a burst', \&stalls_after_burst);
-    $case->('a sync that fails', \&fails_to_sync);
+    $case->('more than the ring',     \&outlives_purge, example => {%SMALL_RING});
+    $case->(
+        'a follower', \&outlives_purge,
+        server  => { 'canald.state.sync' => 'full' },
+        example => { 'canald.output'     => 'none' },
+        away    => {%SMALL_RING}
+    );
+    $case->('consumers that keep up',                  \&costs_nothing);
+    $case->('damage while the source has the changes', \&rereads_damage);
+    $case->('damage after the purge',                  \&names_gap);
+    $case->("a full $_",                               \&back_pressure, $_) for qw(budget disk);
+    $case->('a seek to before the change log',         \&keeps_after_seek);
+    $case->('a disk that was full for a while',        \&keeps_after_full_disk);
+    $case->('a consumer that stalls after a burst',    \&stalls_after_burst);
+    $case->("a crash at $_", \&crashes_at, $_) for qw(segment-frame segment-deleted);
+    $case->('a sync that fails',                       \&fails_to_sync);
     $case->('a follower that is removed for a moment', \&keeps_for_removed);
-    $case->('seeks',                         \&seeks_without_source);
-    $case->('settings that change meanwhile', \&other_settings);
+    $case->('seeks',                                   \&seeks_without_source);
+    $case->('settings that change meanwhile',          \&other_settings);
 }, qw(mariadb mysql84);
 
 done_testing;

@@ -29,18 +29,28 @@ my $client = $canald->client;
 await_replaying($canald, qw(example warehouse));
 
 sub published ($count) {
-    return [ sort { $a->{id} <=> $b->{id} } map { @{ $_->{data} // [] } } $kafka->wait_for_rows('warehouse', $count)->@* ];
+    return [
+        sort { $a->{id} <=> $b->{id} }
+        map  { @{ $_->{data} // [] } } $kafka->wait_for_rows('warehouse', $count)->@*
+    ];
 }
 
 $db->sql('INSERT INTO orders VALUES (1, 4111), (2, 4112); TRUNCATE orders');
 my $entries = $client->entries_through(qr/TRUNCATE/, ack => 1);
-is_deeply(rows_of($entries), [ { id => 1, card => 4111 }, { id => 2, card => 4112 } ], 'the client has the rows');
+is_deeply(
+    rows_of($entries),
+    [ { id => 1, card => 4111 }, { id => 2, card => 4112 } ],
+    'the client has the rows'
+);
 is_deeply([ grep { ord $_->{raw} != 0x0a } @$entries ], [], "and no field that is not canal's");
-is_deeply(published(2), [ { id => 1 }, { id => 2 } ], 'Kafka has them under its own filter');
+is_deeply(published(2), [ { id => 1 }, { id => 2 } ],       'Kafka has them under its own filter');
 
-$db->sql('INSERT INTO orders VALUES (3, 0); ALTER TABLE orders DROP PRIMARY KEY, ADD n INT DEFAULT 0, ADD PRIMARY KEY (id, n)');
+$db->sql(
+'INSERT INTO orders VALUES (3, 0); ALTER TABLE orders DROP PRIMARY KEY, ADD n INT DEFAULT 0, ADD PRIMARY KEY (id, n)'
+);
 $db->insert('orders', 4);
-is(await_stopped($canald, 'warehouse')->{code}, 'rows-missing', 'a new partition key stops the publisher');
+is(await_stopped($canald, 'warehouse')->{code},
+    'rows-missing', 'a new partition key stops the publisher');
 is_deeply(take($client, 2), [ 3, 4 ], 'and not the client');
 $canald->stop;
 

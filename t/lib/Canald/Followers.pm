@@ -54,7 +54,11 @@ sub await_read ($canald, $db) {
 }
 
 sub await_on_disk ($canald, $db) {
-    return _await_end($canald, $db, 'the changes on disk', sub ($s) { $s->{changelog}{synced_position} });
+    return _await_end(
+        $canald, $db,
+        'the changes on disk',
+        sub ($s) { $s->{changelog}{synced_position} }
+    );
 }
 
 sub await_replaying ($canald, @names) {
@@ -64,7 +68,8 @@ sub await_replaying ($canald, @names) {
 }
 
 sub await_stopped ($canald, $name) {
-    return await_status($canald, "$name to stop", sub { $_->{state} eq 'stopped' }, $name)->{last_error};
+    return await_status($canald, "$name to stop", sub { $_->{state} eq 'stopped' }, $name)
+        ->{last_error};
 }
 
 sub purge ($db) {

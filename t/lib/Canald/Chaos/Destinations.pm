@@ -116,6 +116,14 @@ sub between_faults ($self) {
 
 sub before_the_end ($self) { return $self->audience->call_back($AWAY) }
 
+# If it gives up, it says who is behind, and what the daemon makes of that.
+sub catch_up ($self) {
+    return 1 if eval { $self->next::method; 1 };
+    my $failure = $@;
+    my @behind  = grep { $self->checker_of($_)->backlog } $self->audience->names;
+    croak "${failure}These are behind: @behind\n", $self->canald->ctl('status')->{out};
+}
+
 sub all_catch_up ($self) {
     $self->audience->call_back($AWAY);
     return $self->catch_up;
