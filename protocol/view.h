@@ -21,8 +21,7 @@ static inline struct view_list view_list(struct span message, unsigned field)
 }
 
 MUST_CHECK bool view_next(struct view_list *list, struct span *value);
-/* Takes the next field of any number, unless that is the end of message or its value is not bytes.
- */
+/* Takes the next field of any number. Fails at the end, or if its value is not bytes. */
 MUST_CHECK bool view_next_field(struct span *message, unsigned *field, struct span *value);
 
 /* The last value of a field that is a number, or of one that is not. An absent field leaves *value

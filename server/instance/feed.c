@@ -22,8 +22,7 @@ enum {
     SHARED_WAIT_MS = 3000, /* for a shared reader that has yet to reach the position */
     IDLE_WAIT_MS = 1000,
     PRUNE_MS = 3600 * 1000,
-    /* After so many records the reader pauses instead of having itself woken for each transaction.
-     */
+    /* After so many records the reader pauses, and is not woken for each transaction. */
     BUSY_RECORDS = 8,
     BUSY_PAUSE_MS = 2,
     /* How long a reader stays with the source if the change log has just failed it. */

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "base/worker.h"
+#include "instance/lone_consumer.h"
 #include "instance/scope.h"
 #include "protocol/alloc.h"
 #include "snapshot/queue.h"
@@ -15,12 +16,8 @@
 enum {
     LEAST_MEMORY_BYTES = 1 << 20,
     ELECTION_WAIT_MS = 5000, /* for the followers, whose cursors come with their elections */
-    /* A lone consumer does not keep up if its ring is full for FULL_MS out of WINDOW_MS, or if it
-     * has been replaying for WINDOW_MS. */
-    WINDOW_MS = 300,
-    FULL_MS = 250,
+    GAP_CHECK_MS = 300,
     STALLED_MS = 1000,
-    KEEP_SHARED_MS = 10 * 1000, /* after the last sign of that */
 };
 
 struct group_member {
@@ -44,17 +41,12 @@ struct group {
     int64_t added_ms;          /* when that was added */
     bool members_changed;
 
-    struct instance
-        *lender;         /* whose settings the shared reader's thread has; NULL if there is none */
-    char *shared_filter; /* its client filter */
-    bool filter_due;     /* the members have changed since that was chosen */
-    bool outdated;       /* that thread has been asked to end, or is to be */
+    struct instance *lender; /* whose settings the shared reader has; NULL if it has no thread */
+    char *shared_filter;     /* its client filter */
+    bool filter_due;         /* the members have changed since that was chosen */
+    bool outdated;           /* that thread has been asked to end, or is to be */
     struct instance_state *preferred;
-
-    /* For a lone consumer. */
-    int64_t needed_until_ms, window_ms;
-    uint64_t blocked_ms; /* of its ring, at window_ms */
-    struct buf read;     /* its reader's position then */
+    struct lone_consumer lone;
 };
 
 static char *cursor_of(void *instance_state)
@@ -108,7 +100,7 @@ void group_free(struct group *g)
     changelog_free(g->log);
     free(g->members);
     free(g->shared_filter);
-    buf_free(&g->read);
+    lone_consumer_clear(&g->lone);
     free(g);
 }
 
@@ -151,9 +143,8 @@ void group_add(struct group *g, struct instance *i)
     changelog_configure(g->log, &limits);
     shared_reader_reset_counters(g->shared);
     g->instance = i;
-    g->added_ms = g->window_ms = clock_ms();
-    g->needed_until_ms = 0;
-    g->blocked_ms = g->read.size = 0;
+    g->added_ms = clock_ms();
+    lone_consumer_clear(&g->lone);
 }
 
 void group_prepare(struct group *g, const struct instance_settings *settings)
@@ -200,10 +191,8 @@ static void observe_members(struct group *g)
     for (struct group_member *m = g->members; m < g->members + g->member_count; m++) {
         struct reader *reader = instance_reader(m->instance);
         uint64_t restarts = reader ? reader_restart_count(reader) : 0;
-        if (restarts != m->restarts && m->instance == g->instance) {
-            g->needed_until_ms = 0;
-            g->read.size = 0;
-        }
+        if (restarts != m->restarts && m->instance == g->instance)
+            lone_consumer_clear(&g->lone);
         if (restarts != m->restarts && !instance_is_paused(g->instance))
             group_retry(g);
         g->members_changed |= restarts != m->restarts || m->reading != (reader != NULL);
@@ -217,56 +206,14 @@ static void observe_members(struct group *g)
         send_members(g);
 }
 
-/* Whether a change is neither acknowledged nor in the change log, WINDOW_MS or more after the
- * reader has passed it. That happens after a fast stretch, or a transaction too large for the
- * memory. */
-static bool ring_is_unprotected(struct group *g)
-{
-    const struct source_ops *source = source_ops_of(instance_settings(g->instance));
-    char *cursor = cursor_of(instance_stored_state(g->instance));
-    char *reach = cursor ? changelog_reach(g->log, NULL, cursor, CHANGELOG_ALL) : NULL;
-    bool lacks = cursor && g->read.size > 0 &&
-                 source->compare(reach ? reach : cursor, buf_text(&g->read)) == POSITION_BEFORE;
-    free(reach);
-    free(cursor);
-    return lacks;
-}
-
-static bool falls_behind(struct group *g, int64_t now_ms)
-{
-    struct reader *reader = instance_reader(g->instance);
-    struct ring_stats ring = ring_stats(instance_ring(g->instance));
-    int64_t behind_ms = reader_feed_stats(reader)->behind_since_ms;
-    if (behind_ms > 0 && now_ms - behind_ms >= WINDOW_MS)
-        return true;
-    if (now_ms - g->window_ms < WINDOW_MS)
-        return false;
-    bool full =
-        (int64_t)(ring.blocked_ms - g->blocked_ms) * WINDOW_MS >= (now_ms - g->window_ms) * FULL_MS;
-    g->window_ms = now_ms;
-    g->blocked_ms = ring.blocked_ms;
-    bool running = now_ms < g->needed_until_ms;
-    bool unprotected = !running && ring.held_entries > 0 && ring_is_unprotected(g);
-    g->read.size = 0;
-    ring_last_checkpoint(instance_ring(g->instance), &g->read);
-    if (full || unprotected || (running && ring.held_entries > 0 && ring.still_ms >= STALLED_MS))
-        return true;
-    struct reader_status status;
-    reader_status(reader, &status);
-    return running && status.state == READER_STOPPED;
-}
-
 static bool needs_shared_reader(struct group *g)
 {
     const struct instance_settings *s = instance_settings(g->instance);
-    int64_t now_ms = clock_ms();
     if (!instance_reader(g->instance))
         return false;
     if (g->member_count > 1 || s->output_needs.discards)
         return true;
-    if (s->changelog_bytes > 0 && falls_behind(g, now_ms))
-        g->needed_until_ms = now_ms + KEEP_SHARED_MS;
-    return now_ms < g->needed_until_ms;
+    return lone_consumer_needs_shared_reader(&g->lone, g->instance);
 }
 
 static bool awaits_elections(const struct group *g)
@@ -415,7 +362,7 @@ static void fill_gap(struct group *g, struct group_member *m)
 {
     if (clock_ms() < m->next_gap_check_ms)
         return;
-    m->next_gap_check_ms = clock_ms() + WINDOW_MS;
+    m->next_gap_check_ms = clock_ms() + GAP_CHECK_MS;
     struct ring_stats ring = ring_stats(instance_ring(m->instance));
     bool waiting = m->paused || (ring.held_entries > 0 && ring.still_ms >= STALLED_MS);
     if (!waiting || !m->reading || shared_reader_state(g->shared) != SHARED_RUNNING ||

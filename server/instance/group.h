@@ -32,7 +32,6 @@ struct shared_reader *group_shared_reader(const struct group *g);
 /* NULL if no instance of that name is running. */
 struct instance *group_instance(const struct group *g);
 
-/* For canalctl while no daemon runs: the change log of a destination's instance, only to be read.
- */
+/* For canalctl while no daemon runs: a destination's change log, only to be read. */
 struct changelog *group_open_changelog(const char *state_dir,
                                        const struct instance_settings *settings);

@@ -1,7 +1,6 @@
 /* instance.h: one destination: an instance, or a follower of one. It owns a reader, the ring that
  * the reader fills, and the consumer that empties it. What an instance shares with its followers is
- * in group.h. Event loop only. Nothing here waits, except for instance_free before instance_ended.
- */
+ * in group.h. Event loop only. Nothing here waits, but instance_free before instance_ended. */
 #pragma once
 
 #include "instance/consumer.h"

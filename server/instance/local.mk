@@ -9,6 +9,7 @@ libserver_a_SOURCES += \
     server/instance/group.c server/instance/group.h \
     server/instance/instance.c server/instance/instance.h \
     server/instance/leadership.h \
+    server/instance/lone_consumer.c server/instance/lone_consumer.h \
     server/instance/reader.c server/instance/reader.h \
     server/instance/registry.c server/instance/registry.h \
     server/instance/scope.c server/instance/scope.h \

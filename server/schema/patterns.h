@@ -36,8 +36,7 @@ MUST_CHECK bool patterns_find(const struct patterns *p, const struct patterns_qu
                               struct error *err);
 
 /* Whether some SCHEMA.TABLE may match both a and b, and not `excluded`. An empty a or b stands for
- * every name. False only if that is certain, from the literal text with which the patterns start.
- */
+ * every name. False only if that is certain, from the patterns' literal prefixes. */
 bool patterns_may_overlap(const struct patterns *a, const struct patterns *b,
                           const struct patterns *excluded);
 

@@ -62,8 +62,7 @@ void emitter_note_skip(struct emitter *em);
 void emitter_note_altered(struct emitter *em, struct table_name name);
 void emitter_note_renamed(struct emitter *em, struct table_name from, struct table_name to);
 /* Where to add notes (note.h) on what has been read since the last entry or commit. NULL if there
- * is no appender, or if em is NULL. The notes of a transaction that is given again are logged once.
- */
+ * is no appender, or if em is NULL. A repeated transaction's notes are logged once. */
 struct buf *emitter_notes(struct emitter *em);
 /* That of the last commit, or an empty span. It is valid until the next. */
 struct span emitter_position(const struct emitter *em);

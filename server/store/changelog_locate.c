@@ -60,8 +60,7 @@ static char *find_target(struct changelog_reader *r, const struct changelog_targ
     return buf_to_string(&checkpoint);
 }
 
-/* With the lock. A reader in s before the target, or else at the start of the stretch that ends s.
- */
+/* With the lock. A reader in s before the target, or else at the start of its last stretch. */
 static struct changelog_reader *open_before(const struct changelog_query *q,
                                             const struct sequence *s,
                                             const struct changelog_target *t, bool *exact)

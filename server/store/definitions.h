@@ -8,8 +8,8 @@
 struct definitions {
     uint64_t base;     /* packed stands before this record */
     struct buf packed; /* a zstd frame of the history's records (base/write_batch.h) */
-    struct buf
-        changes; /* for each checkpoint that has some: its number (8), and them, counted (8) */
+    /* For each checkpoint that has some: its number (8), and them, counted (8). */
+    struct buf changes;
 };
 
 /* Replaces packed with those records of h that are definitions: see history_key_is_definition. */
