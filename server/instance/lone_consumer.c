@@ -10,7 +10,8 @@ enum {
     WINDOW_MS = 300,
     FULL_MS = 250,
     STALLED_MS = 1000,
-    KEEP_SHARED_MS = 10 * 1000, /* after the last sign of that */
+    LARGE_BYTES_PER_MS = 32 * 1024,
+    KEEP_SHARED_MS = 10 * 1000, /* after the last sign that it does not keep up */
 };
 
 void lone_consumer_clear(struct lone_consumer *l)
@@ -34,6 +35,14 @@ static bool ring_is_unprotected(struct lone_consumer *l, struct instance *i)
     return lacks;
 }
 
+/* An entry that is larger than the ring takes a while to send, and as much memory to read again. */
+static bool is_taking_large_entry(const struct instance *i, const struct ring_stats *ring)
+{
+    const struct instance_settings *s = instance_settings(i);
+    return ring->held_bytes / 2 > (uint64_t)s->ring_entries * (uint64_t)s->ring_unit &&
+           (uint64_t)ring->still_ms < ring->held_bytes / LARGE_BYTES_PER_MS;
+}
+
 static bool falls_behind(struct lone_consumer *l, struct instance *i, int64_t now_ms)
 {
     struct reader *reader = instance_reader(i);
@@ -43,7 +52,8 @@ static bool falls_behind(struct lone_consumer *l, struct instance *i, int64_t no
         return true;
     if (l->window_ms > 0 && now_ms - l->window_ms < WINDOW_MS)
         return false;
-    bool running = now_ms < l->needed_until_ms;
+    bool running = now_ms < l->needed_until_ms,
+         in_time = !running && is_taking_large_entry(i, &ring);
     bool full = l->window_ms > 0 && (int64_t)(ring.blocked_ms - l->blocked_ms) * WINDOW_MS >=
                                         (now_ms - l->window_ms) * FULL_MS;
     bool waits = ring.held_entries > 0 &&
@@ -54,7 +64,7 @@ static bool falls_behind(struct lone_consumer *l, struct instance *i, int64_t no
     ring_last_checkpoint(instance_ring(i), &l->read);
     struct reader_status status;
     reader_status(reader, &status);
-    return full || waits || (running && status.state == READER_STOPPED);
+    return ((full || waits) && !in_time) || (running && status.state == READER_STOPPED);
 }
 
 bool lone_consumer_needs_shared_reader(struct lone_consumer *l, struct instance *i)

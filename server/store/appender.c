@@ -109,8 +109,10 @@ void appender_free(struct appender *a)
     free(a);
 }
 
-/* With the lock. Frees what can go, and wakes the writer if it has work. */
-static bool make_room(struct appender *a)
+/* With the lock. Frees what can go, and wakes the writer if it has work. size is that of the next
+ * record: a small one may follow a large one, since no member can pass that before its checkpoint.
+ */
+static bool make_room(struct appender *a, size_t size)
 {
     struct changelog *log = a->setup.log;
     struct sequence *s = a->sequence;
@@ -122,9 +124,12 @@ static bool make_room(struct appender *a)
     s->stalled &= s->page_bytes > limit / 2;
     if (TAILQ_FIRST(&s->pages) == &a->page->extent)
         return true;
+    uint64_t used = s->page_bytes;
+    if (size < BLOCK_BYTES && a->page->block->capacity > BLOCK_BYTES)
+        used -= a->page->block->capacity;
     if (s->optional)
-        return s->page_bytes <= limit + limit / 2;
-    return s->page_bytes <= limit && backlog <= limit / BACKLOG_WAIT_SHARE;
+        return used <= limit + limit / 2;
+    return used <= limit && backlog <= limit / BACKLOG_WAIT_SHARE;
 }
 
 static void note_wait(struct appender *a, int64_t began_ms)
@@ -139,7 +144,7 @@ static void note_wait(struct appender *a, int64_t began_ms)
 }
 
 /* With the lock, which it releases meanwhile. Returns false if cancelled. */
-static bool await_room(struct appender *a)
+static bool await_room(struct appender *a, size_t size)
 {
     struct changelog *log = a->setup.log;
     struct sequence *s = a->sequence;
@@ -147,7 +152,7 @@ static bool await_room(struct appender *a)
     if (++a->pages % RELEASE_EVERY_PAGES != 0 && s->page_bytes <= log->settings.memory_bytes / 2)
         return true;
     log->waiting_appenders++;
-    while (going && !make_room(a)) {
+    while (going && !make_room(a, size)) {
         int64_t began_ms = clock_ms();
         int64_t poll_ms = s->stalled && !changelog_can_write(log) ? SLOW_POLL_MS : POLL_MS;
         pthread_mutex_unlock(&log->lock);
@@ -165,7 +170,7 @@ static NEVER_INLINE bool add_page(struct appender *a, size_t size)
     struct span position = span_of(a->position);
     pthread_mutex_lock(&log->lock);
     publish(a);
-    bool room = await_room(a);
+    bool room = await_room(a, size);
     pthread_mutex_unlock(&log->lock);
     size += PAGE_CHECKPOINT_BYTES + position.size;
     struct block *block = room ? block_new(block_capacity_for(size)) : NULL;

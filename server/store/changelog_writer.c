@@ -444,7 +444,8 @@ static void mark_waiting(struct changelog_writer *w, bool all)
 static void mark_backlog(const struct changelog *log, struct sequence *s)
 {
     const struct extent *last = s->growing ? TAILQ_LAST(&s->pages, extents) : NULL;
-    if (last && sequence_backlog(log, s) > log->settings.memory_bytes / BACKLOG_WRITE_SHARE)
+    uint64_t tolerated = s->stalled ? 0 : log->settings.memory_bytes / BACKLOG_WRITE_SHARE;
+    if (last && sequence_backlog(log, s) > tolerated)
         s->due = MAX(s->due, last->start.first);
 }
 

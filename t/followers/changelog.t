@@ -337,6 +337,26 @@ sub crashes_at ($db, $point) {
     return $canald->stop;
 }
 
+# Each row is larger than the change log's memory, and than any ring.
+sub large_rows ($db) {
+    $db->sql('ALTER TABLE t MODIFY v LONGTEXT');
+    my %ring = ('memory.buffer.size' => 2048);
+    my $canald =
+        start_group($db, example => { %ring, 'canald.output' => 'none' }, cache => {%ring});
+    my $client = $canald->client(destination => 'cache');
+    my $values = sub (@ids) {
+        join ', ', map { "($_, REPEAT('x', 3000000))" } @ids;
+    };
+    for my $ids ([1], [ 2, 3 ]) {
+        $db->sql('INSERT INTO t VALUES ' . $values->(@$ids));
+        my $entries =
+            $client->entries_until(sub ($entries) { (outline_of($entries)->[-1] // '') eq 'END' },
+            ack => 1);
+        is_deeply(ids_of($entries), $ids, 'the transaction comes to its end');
+    }
+    return $canald->stop;
+}
+
 sub fails_to_sync ($db) {
     my $canald = new_group($db, server => { 'canald.state.sync' => 'full' });
     my $disk   = Canald::Chaos::Disk->new($canald);
@@ -392,6 +412,7 @@ each_server sub ($server) {
     $case->('a disk that was full for a while',        \&keeps_after_full_disk);
     $case->('a consumer that stalls after a burst',    \&stalls_after_burst);
     $case->("a crash at $_", \&crashes_at, $_) for qw(segment-frame segment-deleted);
+    $case->('large rows',                              \&large_rows);
     $case->('a sync that fails',                       \&fails_to_sync);
     $case->('a follower that is removed for a moment', \&keeps_for_removed);
     $case->('seeks',                                   \&seeks_without_source);
