@@ -339,8 +339,10 @@ static enum replay_end replay_stretch(struct feed *f, const char **position, str
     f->undecoded.cause[0] = '\0';
     enum replay_end end = prepare_history(f, r, *position, jumps);
     bool ready = end == END_NONE;
-    if (ready && !f->moved)
+    if (ready && !f->moved) {
+        f->setup.left_source(f->setup.arg);
         log_start(f, r);
+    }
     f->moved |= ready;
     f->source_failed &= !ready;
     if (ready)
@@ -397,7 +399,7 @@ static bool await_upstream_resumed(struct feed *f)
     return true;
 }
 
-enum feed_result feed_replay(struct feed *f, const char **position, struct error *err)
+bool feed_replay(struct feed *f, const char **position, struct error *err)
 {
     enum replay_end end = changelog_load(f->query.log, err) ? END_AT_GAP : END_FAILED;
     text_replace(&f->undecoded_at, NULL);
@@ -409,12 +411,11 @@ enum feed_result feed_replay(struct feed *f, const char **position, struct error
     f->setup.stats->replaying = false;
     f->setup.stats->behind_since_ms = 0;
     if (end == END_FAILED)
-        return FEED_ENDED;
+        return false;
     *err = (struct error){ .transient = true };
     begin_source(f, *position);
-    bool moved = f->moved;
     f->moved = false;
-    return moved ? FEED_REOPEN_SOURCE : FEED_RUN_SOURCE;
+    return true;
 }
 
 void feed_on_start(struct feed *f)

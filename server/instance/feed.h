@@ -34,6 +34,9 @@ struct feed_setup {
     struct instance_state *member;    /* NULL for an observer */
     struct snapshot_queue *snapshots; /* may be NULL */
     struct feed_stats *stats;
+    /* The position is about to move without the source, so what that has kept is of no more use. */
+    void (*left_source)(void *arg);
+    void *arg;
 };
 
 struct feed;
@@ -42,14 +45,10 @@ struct feed *feed_new(const struct feed_setup *setup, const char *client_filter)
 /* f may be NULL. */
 void feed_free(struct feed *f);
 
-enum feed_result {
-    FEED_ENDED,         /* cancelled, or err says why */
-    FEED_RUN_SOURCE,    /* call the source's run, and then feed_end_source */
-    FEED_REOPEN_SOURCE, /* the same, with a new source: the position has moved without it */
-};
-
-/* Replays for as long as it can. *position is from emitter_rewind, and is so again afterwards. */
-enum feed_result feed_replay(struct feed *f, const char **position, struct error *err);
+/* Replays for as long as it can. *position is from emitter_rewind, and is so again afterwards.
+ * Returns true if the source's run is to be called, and then feed_end_source. Otherwise it has been
+ * cancelled, or err says why it ended. */
+bool feed_replay(struct feed *f, const char **position, struct error *err);
 /* After the source's run and emitter_rewind. Returns true if feed_replay is to be called again at
  * once. Otherwise err, which it may have improved, stands. */
 bool feed_end_source(struct feed *f, const char *position, struct error *err);

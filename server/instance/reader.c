@@ -163,6 +163,15 @@ static void set_source(struct reader *r, void *source)
     pthread_mutex_unlock(&r->lock);
 }
 
+static void reopen_source(void *reader)
+{
+    struct reader *r = reader;
+    void *former = r->source;
+    set_source(r, NULL);
+    r->ops->close(former);
+    set_source(r, r->ops->open(&r->context));
+}
+
 static void open_feed(struct reader *r, const char *client_filter)
 {
     struct feed_setup setup = { .context = &r->context,
@@ -170,7 +179,9 @@ static void open_feed(struct reader *r, const char *client_filter)
                                 .ring = r->setup.ring,
                                 .member = r->setup.instance_state,
                                 .snapshots = r->snapshots,
-                                .stats = &r->feed_stats };
+                                .stats = &r->feed_stats,
+                                .left_source = reopen_source,
+                                .arg = r };
     r->feed = feed_new(&setup, client_filter);
 }
 
@@ -262,30 +273,18 @@ static void record_failure(struct reader *r, const struct error *err, bool was_s
     set_ready(r);
 }
 
-static void reopen_source(struct reader *r)
-{
-    void *former = r->source;
-    set_source(r, NULL);
-    r->ops->close(former);
-    set_source(r, r->ops->open(&r->context));
-}
-
 /* Takes changes from the change log or from the source, as the feed says, until that fails. */
 static void read_changes(struct reader *r, struct error *err)
 {
     do {
         *err = (struct error){ .transient = true };
-        bool rewound = !r->context.snapshot || snapshot_rewind(r->context.snapshot);
-        enum feed_result next = rewound ? FEED_RUN_SOURCE : FEED_ENDED;
-        if (rewound && r->feed)
-            next = feed_replay(r->feed, &r->position, err);
-        if (next == FEED_REOPEN_SOURCE)
-            reopen_source(r);
-        if (next != FEED_ENDED)
+        bool runs = (!r->context.snapshot || snapshot_rewind(r->context.snapshot)) &&
+                    (!r->feed || feed_replay(r->feed, &r->position, err));
+        if (runs)
             r->ops->run(r->source, r->position, err);
         emitter_get_error(r->context.emitter, err);
         r->position = emitter_rewind(r->context.emitter);
-        if (next == FEED_ENDED)
+        if (!runs)
             return;
     } while (r->feed && feed_end_source(r->feed, r->position, err));
 }
