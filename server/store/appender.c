@@ -172,7 +172,8 @@ static NEVER_INLINE bool add_page(struct appender *a, size_t size)
     publish(a);
     bool room = await_room(a, size);
     pthread_mutex_unlock(&log->lock);
-    size += PAGE_CHECKPOINT_BYTES + position.size;
+    if (!is_open(a))
+        size += PAGE_CHECKPOINT_BYTES + position.size;
     struct block *block = room ? block_new(block_capacity_for(size)) : NULL;
     a->lacking_bytes = room && !block ? size : 0;
     if (!block)
