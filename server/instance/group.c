@@ -392,12 +392,10 @@ static void run_writer(struct group *g)
 }
 
 /* Without an active instance the cursors are out of date, so the segments are left alone. */
-void group_update(struct group *g)
+bool group_update(struct group *g)
 {
-    if (!g->instance || instance_is_passive(g->instance)) {
-        group_close(g, true);
-        return;
-    }
+    if (!g->instance || instance_is_passive(g->instance))
+        return !group_close(g, true);
     observe_members(g);
     update_shared(g);
     if (!awaits_elections(g))
@@ -406,6 +404,9 @@ void group_update(struct group *g)
         recall_from_source(g, &g->members[n]);
         fill_gap(g, &g->members[n]);
     }
+    return g->lender || !g->writer || shared_reader_state(g->shared) != SHARED_ABSENT ||
+           instance_is_replaying(g->instance) ||
+           ring_stats(instance_ring(g->instance)).held_entries > 0;
 }
 
 void group_retry(struct group *g)

@@ -21,8 +21,9 @@ void group_prepare(struct group *g, const struct instance_settings *settings);
 /* i is the instance, or one of its followers. These take effect with group_update. */
 void group_add(struct group *g, struct instance *i);
 void group_remove(struct group *g, struct instance *i);
-/* Starts or stops the threads, as the members need them now. Call it a few times a second. */
-void group_update(struct group *g);
+/* Starts or stops the threads, as the members need them now. Call it a few times a second.
+ * Returns false if it is an idle instance without followers, which needs that less often. */
+bool group_update(struct group *g);
 /* Has a shared reader that is failing try again at once. */
 void group_retry(struct group *g);
 /* After an override of i's table definitions: the shared reader starts again from i's. */

@@ -13,6 +13,7 @@
 enum {
     TRIM_SECONDS = 5,
     GROUP_UPDATE_MS = 100,
+    IDLE_GROUP_UPDATE_MS = 500,
 };
 
 struct instance_list {
@@ -115,8 +116,10 @@ static void update_groups(evutil_socket_t fd, short what, void *arg)
     struct registry *r = arg;
     (void)fd;
     (void)what;
+    bool busy = false;
     for (struct map_walk w = { 0 }; map_next(&r->groups, &w);)
-        group_update(w.value);
+        busy |= group_update(w.value);
+    clock_set_timer(r->group_timer, busy ? GROUP_UPDATE_MS : IDLE_GROUP_UPDATE_MS);
 }
 
 static void on_stored(void *arg)
@@ -131,8 +134,7 @@ struct registry *registry_new(const struct instance_env *env)
     r->stored = xcheck(event_new(env->loop, -1, 0, wake_consumers, r));
     r->trim_timer = xcheck(event_new(env->loop, -1, EV_PERSIST, trim_memory, r));
     event_add(r->trim_timer, &(struct timeval){ .tv_sec = TRIM_SECONDS });
-    r->group_timer = xcheck(event_new(env->loop, -1, EV_PERSIST, update_groups, r));
-    clock_set_timer(r->group_timer, GROUP_UPDATE_MS);
+    r->group_timer = xcheck(evtimer_new(env->loop, update_groups, r));
     state_watch(env->state, on_stored, r->stored);
     return r;
 }
