@@ -283,14 +283,11 @@ sub keeps_after_full_disk ($db) {
 
 # The reader stops filling the change log while the consumer drains whole rings in moments.
 sub stalls_after_burst ($db) {
-    my $canald = start_group($db, example => {%SMALL_RING})->stop;
+    my %settings = (%SMALL_RING, 'memory.batch.mode' => 'ITEMSIZE');
+    my $canald   = start_group($db, example => \%settings)->stop;
     $db->sql(join ';', map { "INSERT INTO t VALUES ($_, 0)" } 1 .. 1000);
-    my ($client, $last) = ($canald->start->client, 0);
-    while ($last < 980) {
-        my $batch = $client->get(3, timeout => 1000);
-        $last = ids_of($batch->{entries})->[-1] // $last;
-        $client->ack($batch->{id});
-    }
+    my ($client, $last) = ($canald->start->client, 985);
+    $client->ack($client->get(3, timeout => 0)->{id}) for 1 .. $last;    # a transaction each
     $client->sync;
     await_on_disk($canald, $db);
     purge($db);
