@@ -180,8 +180,8 @@ sub health ($canald, $name) {
 sub test_health ($db) {
     $db->sql('CREATE TABLE other (id INT PRIMARY KEY)');
     my %instances = (
-        rows => { source => $db, 'filter.regex' => 'shop\.t' },
-        xa   => { source => $db, 'filter.regex' => 'shop\.other' }
+        rows => { source => $db, 'filter.regex' => 'shop\.t',     'canald.changelog.bytes' => 0 },
+        xa   => { source => $db, 'filter.regex' => 'shop\.other', 'canald.changelog.bytes' => 0 }
     );
     my ($probed, $scraped) = map { start_canald(metrics => 1, instances => \%instances) } 1 .. 2;
     my $client    = $probed->client(destination => 'rows');
@@ -247,7 +247,7 @@ each_server sub ($server) {
 
 subtest 'the DM8 stand-in' => sub {
     my $dm8    = new_dm8();
-    my $canald = follow($dm8);
+    my $canald = follow($dm8, 'canald.changelog.bytes' => 0);
     $dm8->sql(insert(1), 'STANDIN SWITCH', insert(2), 'STANDIN SWITCH', insert(3));
     await_status($canald, 'a row of the newest archive', sub { $_->{totals}{read_rows} == 3 });
     $dm8->sql('STANDIN PURGE');
