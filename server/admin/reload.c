@@ -301,8 +301,8 @@ static bool postpone_upstream_edits(const struct reload *r, struct config_change
     return any;
 }
 
-/* Those that are still running when their upstream has gone have been refused for that. */
-static void remove_orphans(struct reload *r)
+/* Such a follower's file has been refused, which would leave it running on its former settings. */
+static void remove_followers_of_removed(struct reload *r)
 {
     for (size_t n = registry_count(r->registry); n-- > 0;) {
         const struct instance_settings *s = instance_settings(registry_at(r->registry, n));
@@ -330,7 +330,7 @@ static void on_changes_ready(evutil_socket_t fd, short what, void *arg)
     for (struct config_change *c = changes; c; c = c->next)
         report_result(r, answered, c, apply_change(r, c, false));
     free_changes(changes);
-    remove_orphans(r);
+    remove_followers_of_removed(r);
     if (answered > 0)
         report_done(r, answered);
 }

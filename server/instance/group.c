@@ -41,10 +41,10 @@ struct group {
     int64_t added_ms;          /* when that was added */
     bool members_changed;
 
-    struct instance *lender; /* whose settings the shared reader has; NULL if it has no thread */
-    char *shared_filter;     /* its client filter */
-    bool filter_due;         /* the members have changed since that was chosen */
-    bool outdated;           /* that thread has been asked to end, or is to be */
+    struct instance *settings_owner; /* of the shared reader; NULL if that has no thread */
+    char *shared_filter;             /* its client filter */
+    bool filter_due;                 /* the members have changed since that was chosen */
+    bool outdated;                   /* that thread has been asked to end, or is to be */
     struct instance_state *preferred;
     struct lone_consumer lone;
 };
@@ -108,9 +108,9 @@ static void stop_shared(struct group *g, enum shared_state state, const struct e
 {
     shared_reader_stop(g->shared, state, failure);
     g->outdated = true;
-    if (g->lender && shared_reader_ended(g->shared)) {
-        instance_unref(g->lender);
-        g->lender = NULL;
+    if (g->settings_owner && shared_reader_ended(g->shared)) {
+        instance_unref(g->settings_owner);
+        g->settings_owner = NULL;
     }
 }
 
@@ -129,7 +129,7 @@ static bool stop_writer(struct group *g)
 bool group_close(struct group *g, bool readers_ended)
 {
     stop_shared(g, SHARED_ABSENT, NULL);
-    return !g->lender && (readers_ended || !g->writer) && stop_writer(g);
+    return !g->settings_owner && (readers_ended || !g->writer) && stop_writer(g);
 }
 
 void group_add(struct group *g, struct instance *i)
@@ -242,7 +242,7 @@ static char *choose_filter(const struct group *g)
 
 static void run_shared(struct group *g)
 {
-    if (g->lender && !g->outdated && !g->filter_due)
+    if (g->settings_owner && !g->outdated && !g->filter_due)
         return;
     char *filter = choose_filter(g);
     g->filter_due = false;
@@ -253,10 +253,10 @@ static void run_shared(struct group *g)
     g->shared_filter = filter;
     if (g->outdated)
         stop_shared(g, SHARED_STARTING, NULL);
-    if (g->lender)
+    if (g->settings_owner)
         return;
-    g->lender = g->instance;
-    instance_ref(g->lender);
+    g->settings_owner = g->instance;
+    instance_ref(g->settings_owner);
     g->outdated = false;
     shared_reader_start(g->shared,
                         &(struct shared_reader_setup){ instance_settings(g->instance), filter,
@@ -274,7 +274,7 @@ static bool first_start_fails(const struct group *g, struct reader_status *statu
     reader_status(reader, status);
     bool fails = status->state == READER_RETRYING || status->state == READER_STOPPED;
     for (size_t n = 0; fails && n < g->member_count; n++) {
-        char *cursor = cursor_of(instance_stored_state(g->members[n].instance));
+        char *cursor = instance_state_cursor(instance_stored_state(g->members[n].instance));
         fails = !cursor;
         free(cursor);
     }
@@ -310,7 +310,7 @@ static bool has_running_snapshot(struct reader *reader)
 
 /* A reader on the source looks at the change log when it commits. One that waits for an idle source
  * or for its ring does not, so it is woken. So is any once the instance is paused. */
-static void recall_from_source(struct group *g, struct group_member *m)
+static void wake_reader_on_source(struct group *g, struct group_member *m)
 {
     struct reader *reader = instance_reader(m->instance);
     const struct feed_stats *feed = reader ? reader_feed_stats(reader) : NULL;
@@ -343,7 +343,7 @@ static char *find_gap(const struct group *g, const struct group_member *m)
 {
     const struct source_ops *source = source_ops_of(instance_settings(g->instance));
     char *scope = instance_scope(m->instance), *newest = changelog_newest(g->log, scope);
-    char *cursor = cursor_of(instance_stored_state(m->instance));
+    char *cursor = instance_state_cursor(instance_stored_state(m->instance));
     char *end = cursor ? changelog_reach(g->log, scope, cursor, CHANGELOG_ALL) : NULL;
     if (!end)
         end = xstrdup(cursor);
@@ -401,10 +401,10 @@ bool group_update(struct group *g)
     if (!awaits_elections(g))
         run_writer(g);
     for (size_t n = 0; n < g->member_count; n++) {
-        recall_from_source(g, &g->members[n]);
+        wake_reader_on_source(g, &g->members[n]);
         fill_gap(g, &g->members[n]);
     }
-    return g->lender || !g->writer || shared_reader_state(g->shared) != SHARED_ABSENT ||
+    return g->settings_owner || !g->writer || shared_reader_state(g->shared) != SHARED_ABSENT ||
            instance_is_replaying(g->instance) ||
            ring_stats(instance_ring(g->instance)).held_entries > 0;
 }
@@ -418,7 +418,7 @@ void group_retry(struct group *g)
 
 void group_adopt_history(struct group *g, struct instance *i)
 {
-    if (!g->lender)
+    if (!g->settings_owner)
         return;
     g->preferred = instance_stored_state(i);
     stop_shared(g, SHARED_STARTING, NULL);
@@ -427,11 +427,6 @@ void group_adopt_history(struct group *g, struct instance *i)
 struct shared_reader *group_shared_reader(const struct group *g)
 {
     return g->shared;
-}
-
-struct instance *group_instance(const struct group *g)
-{
-    return g->instance;
 }
 
 struct changelog *group_open_changelog(const char *state_dir,

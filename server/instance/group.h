@@ -30,8 +30,6 @@ void group_retry(struct group *g);
 void group_adopt_history(struct group *g, struct instance *i);
 
 struct shared_reader *group_shared_reader(const struct group *g);
-/* NULL if no instance of that name is running. */
-struct instance *group_instance(const struct group *g);
 
 /* For canalctl while no daemon runs: a destination's change log, only to be read. */
 struct changelog *group_open_changelog(const char *state_dir,

@@ -270,7 +270,7 @@ static void await_new_followers(struct shared_run *run)
 static bool gives_up(struct shared_run *run, bool was_streaming, int *refusals)
 {
     run->at_follower &= !was_streaming;
-    *refusals = atomic_exchange(&run->context.stats->answered, false) ? *refusals + 1 : 0;
+    *refusals = atomic_exchange(&run->context.stats->connected, false) ? *refusals + 1 : 0;
     if (!run->at_follower || *refusals < MAX_REFUSALS)
         return false;
     char *own = instance_state_cursor(run->reader->upstream);

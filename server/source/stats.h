@@ -8,7 +8,7 @@
 
 struct source_stats {
     atomic_bool streaming;  /* connected and reading; cleared by the instance when run returns */
-    atomic_bool answered;   /* a login has succeeded; cleared by whoever reads it */
+    atomic_bool connected;  /* a login has succeeded; cleared by whoever reads it */
     atomic_bool on_standby; /* reading from standby.address */
     atomic_bool idle;       /* between transactions, in a wait that may last seconds */
     atomic_uint_fast64_t received_bytes;

@@ -294,7 +294,7 @@ bool mysql_start_reading(const struct source_context *context, struct mysql_sess
     struct mysql_start st = {
         .context = context, .settings = context->settings, .session = s, .stored = stored, .at = at
     };
-    context->stats->answered = true;
+    context->stats->connected = true;
     st.resumes = stored || adopt_cursor(&st);
     bool prepared = prepare_position(&st, err);
     free(st.applied);
