@@ -4,7 +4,7 @@ use warnings;
 use experimental 'signatures';
 use FindBin;
 use lib "$FindBin::Bin/../lib";
-use Canald::Test;
+use Canald::Operator;
 use Test::More;
 use Text::ParseWords qw(shellwords);
 
@@ -21,12 +21,6 @@ sub follow_remedy ($canald, $code, @expected) {
     wait_until('all rows', sub { $seen{$_}++ for ids_of($client->get->{entries})->@*; keys %seen >= @expected });
     is_deeply([ sort keys %seen ], \@expected, 'and then the consumer has every row');
     $canald->stop;
-    return;
-}
-
-sub purge ($db) {
-    $db->sql('FLUSH BINARY LOGS');
-    $db->purge_logs;
     return;
 }
 

@@ -17,7 +17,7 @@ sub shop ($server) {
 }
 
 sub one_dump ($db, $name) {
-    my $dump = wait_until('one dump', sub { my @ids = $db->dump_threads; @ids == 1 && $ids[0] });
+    my $dump = only_dump($db);
     pass($name);
     return $dump;
 }

@@ -248,10 +248,6 @@ sub survives_purge ($db, $canald, $ids, $dump) {
     return $canald->stop;
 }
 
-sub only_dump ($db) {
-    return wait_until('one dump', sub { my @ids = $db->dump_threads; @ids == 1 && $ids[0] });
-}
-
 sub keeps_after_seek ($db) {
     my $start  = $db->position;
     my $ids    = add_rows($db, 1 .. 50);

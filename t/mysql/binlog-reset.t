@@ -30,12 +30,6 @@ sub add_rows ($db, $count) {
     return $last;
 }
 
-sub purge ($db) {
-    $db->sql('FLUSH BINARY LOGS');
-    $db->purge_logs;
-    return;
-}
-
 # A stopped daemon with an instance of each kind, whose cursors follow three new rows.
 sub stopped_after_rows ($db) {
     my $canald =

@@ -8,7 +8,7 @@
 # await_on_disk($canald, $db)      waits until the change log's files reach that end
 # await_replaying($canald, NAME...)    waits until each takes its changes from the change log
 # await_stopped($canald, NAME)     the destination's last error, once it has stopped
-# purge($db)                       removes every change so far from the binlog
+# only_dump($db)                   the id of the source's dump thread, once there is just one
 # take($client, COUNT)             the ids of so many rows, acknowledged
 package Canald::Followers;
 
@@ -21,7 +21,7 @@ use Exporter qw(import);
 use Canald::Operator;
 
 our @EXPORT = (
-    qw(start_group new_group segments await_read await_on_disk await_replaying await_stopped purge take),
+    qw(start_group new_group segments await_read await_on_disk await_replaying await_stopped only_dump take),
     @Canald::Operator::EXPORT
 );
 
@@ -72,9 +72,8 @@ sub await_stopped ($canald, $name) {
         ->{last_error};
 }
 
-sub purge ($db) {
-    $db->sql('FLUSH BINARY LOGS');
-    return $db->purge_logs;
+sub only_dump ($db) {
+    return wait_until('one dump', sub { my @ids = $db->dump_threads; @ids == 1 && $ids[0] });
 }
 
 sub take ($client, $count) {

@@ -9,6 +9,7 @@
 # on_terminal($canald, INPUT, ARGUMENT...)    runs canalctl on a terminal; as ->ctl, all in {out}
 # fetch($canald, PATH)             HTTP::Tiny's response from the metrics port
 # scrape($canald)                  { 'NAME{LABELS}' => VALUE }, less the label destination="example"
+# purge($db)                       removes every change so far from the binlog
 package Canald::Operator;
 
 use v5.30;
@@ -24,7 +25,7 @@ use List::Util qw(first);
 use Canald::Test;
 
 our @EXPORT = (
-    qw(ask status_of shown await_status start_ctl start_tail on_terminal fetch scrape),
+    qw(ask status_of shown await_status start_ctl start_tail on_terminal fetch scrape purge),
     @Canald::Test::EXPORT,
 );
 
@@ -33,6 +34,11 @@ my $UNANSWERED = qr/the source has not answered/;
 
 sub _command ($canald, @arguments) {
     return (build_dir() . '/canalctl', '-c', $canald->dir, @arguments);
+}
+
+sub purge ($db) {
+    $db->sql('FLUSH BINARY LOGS');
+    return $db->purge_logs;
 }
 
 sub ask ($canald, @arguments) {
